@@ -1,0 +1,137 @@
+"""Django settings. Each `CARBON_*` variable is described in docs/settings.md."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import django_stubs_ext
+import environ
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+env.prefix = "CARBON_"
+
+PACKAGE = Path(__file__).resolve().parent
+
+SECRET_KEY = env.str("SECRET_KEY", default="")
+DEBUG = env.bool("DEBUG", default=False)
+ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
+
+INSTALLED_APPS = [
+    "unfold.apps.BasicAppConfig",
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "pgtrigger",
+    "rest_framework",
+    "storage.catalog.builtin",
+    "governance",
+    "carbon",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+ROOT_URLCONF = "carbon.urls"
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+# Templates sit beside the packages in a checkout, and inside this one in a wheel.
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [PACKAGE / "templates", PACKAGE.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+# Databases
+
+THREADS = env.int("THREADS", default=16)
+CARBON_SCHEMA = "carbon"
+
+
+def _database(**test: str) -> dict[str, Any]:
+    database: dict[str, Any] = env.db_url("DATABASE_URL", default="postgresql:///carbon")
+    database["OPTIONS"] = {
+        **database.get("OPTIONS", {}),
+        "options": f"-c search_path={CARBON_SCHEMA},public",
+        # One connection for each request thread, so that no thread waits for another's.
+        "pool": {"min_size": 1, "max_size": THREADS, "max_idle": 60, "timeout": 10},
+    }
+    return {**database, "CONN_HEALTH_CHECKS": True, "TEST": test}
+
+
+# One database, three connections: what is written on the other two outlives a rollback of the
+# index's transaction.
+DATABASES = {
+    "default": _database(),
+    "journal": _database(MIRROR="default"),
+    "catalog": _database(MIRROR="default"),
+}
+DATABASE_ROUTERS = ["carbon.routers.CatalogRouter"]
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Catalog and bucket
+
+S3_ENDPOINT = env.str("S3_ENDPOINT", default="")
+S3_REGION = env.str("S3_REGION", default="us-east-1")
+S3_BUCKET = env.str("S3_BUCKET", default="lakehouse")
+S3_ACCESS_KEY_ID = env.str("S3_ACCESS_KEY_ID", default="")
+S3_SECRET_ACCESS_KEY = env.str("S3_SECRET_ACCESS_KEY", default="")
+
+CATALOG_IDENTITY = env.str("CATALOG_IDENTITY", default="carbon")
+SHARED_WAREHOUSE = env.str("SHARED_WAREHOUSE", default="lakehouse")
+SHARED_PREFIX = env.str("SHARED_PREFIX", default="warehouse/")
+TENANT_PREFIX = env.str("TENANT_PREFIX", default="prod/")
+
+# Background work
+
+CENSUS_EVERY = timedelta(seconds=env.int("CENSUS_EVERY", default=900))
+
+CELERY_BROKER_URL = env.str("BROKER_URL", default="")
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_ACKS_LATE = True
+CELERY_TASK_REJECT_ON_WORKER_LOST = True
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+# Beat only ticks. What is due is read from the database, so a restart loses no schedule.
+CELERY_BEAT_SCHEDULE = {
+    "tick": {"task": "carbon.tick", "schedule": 3.0, "options": {"expires": 3.0}},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+}

@@ -1,0 +1,61 @@
+"""What can go wrong below the index. Messages name the cause and never hold a secret."""
+
+
+class StorageError(Exception):
+    pass
+
+
+class Unavailable(StorageError):
+    """A plane did not answer, and nothing was changed."""
+
+    plane = "storage"
+
+
+class StoreUnavailable(Unavailable):
+    plane = "bucket"
+
+
+class CatalogUnavailable(Unavailable):
+    plane = "catalog"
+
+
+class NotFound(StorageError):
+    pass
+
+
+class NoSuchObject(NotFound):
+    pass
+
+
+class NoSuchWarehouse(NotFound):
+    """The warehouse is absent, or the caller has no grant on it: a catalog does not say which."""
+
+
+class NoSuchTable(NotFound):
+    pass
+
+
+class AlreadyExists(StorageError):
+    pass
+
+
+class BadRequest(StorageError):
+    """The request can never succeed as it stands."""
+
+
+class BadValue(BadRequest):
+    """A value does not fit its column. Rows count from 1."""
+
+    def __init__(self, problem: str, *, row: int | None = None, column: str | None = None) -> None:
+        self.problem, self.row, self.column = problem, row, column
+        place = [f"row {row}"] if row is not None else []
+        place += [f"column {column!r}"] if column is not None else []
+        super().__init__(f"{', '.join(place)}: {problem}" if place else problem)
+
+
+class CommitConflict(StorageError):
+    """A requirement failed or another commit won. Nothing was changed."""
+
+
+class CommitUnknown(StorageError):
+    """The commit may have landed, so its files must be kept."""
