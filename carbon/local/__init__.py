@@ -1,0 +1,1 @@
+"""Installs and supervises all that Carbon needs on one machine. Imports no Django."""

@@ -1,0 +1,125 @@
+"""Child processes that cannot outlive their parent."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from carbon.local.errors import StackError
+
+GRACE_SECONDS = 8
+POLL_SECONDS = 0.03
+
+# Joins the child's process group and waits on a pipe that only the parent holds. The pipe closes
+# however the parent ends, SIGKILL included.
+_WATCHDOG = f"""
+read _
+kill -s "$2" "$1"
+for _ in $(seq {GRACE_SECONDS * 10}); do kill -0 "$1" || break; sleep 0.1; done
+kill -s KILL 0
+"""
+
+
+def after_exit(script: str, *arguments: object, **options: Any) -> subprocess.Popen[bytes]:
+    """Start a shell script whose `read` returns when this process ends."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", f"trap '' HUP INT TERM; {script}", "watchdog", *map(str, arguments)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        **{"process_group": 0, **options},
+    )
+
+
+class Child:
+    """A running program, with its log and its own process group.
+
+    `lease` is a file descriptor that stays open until the whole group is gone. `options` go to
+    `subprocess.Popen`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        *,
+        log: Path,
+        env: Mapping[str, str],
+        stop_signal: signal.Signals = signal.SIGTERM,
+        lease: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.name = name
+        self.log = log
+        self._stop_signal = stop_signal
+        with log.open("ab") as output:
+            self._log_start = output.tell()
+            options = {"stdout": output, "stderr": output, **options}
+            try:
+                self._process = subprocess.Popen(
+                    command, env=env, stdin=subprocess.DEVNULL, process_group=0, **options
+                )
+            except OSError as error:
+                raise StackError(f"Could not start {name}: {error}") from None
+        self.pid = self._process.pid
+        self._watchdog = after_exit(
+            _WATCHDOG,
+            self.pid,
+            stop_signal.name.removeprefix("SIG"),
+            process_group=self.pid,
+            pass_fds=() if lease is None else (lease,),
+        )
+
+    def check(self) -> None:
+        """Raise if the program has ended."""
+        if self._process.poll() is not None:
+            raise self._failure(f"stopped unexpectedly ({self._ending()})")
+
+    def wait_until(self, ready: Callable[[], bool], seconds: float = 90) -> None:
+        deadline = time.monotonic() + seconds
+        while not ready():
+            self.check()
+            if time.monotonic() > deadline:
+                raise self._failure(f"was not ready after {seconds:.0f} s")
+            time.sleep(POLL_SECONDS)
+
+    def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Wait for a program that does one job, and raise unless it succeeds."""
+        try:
+            while self._process.poll() is None:
+                meanwhile()
+                time.sleep(POLL_SECONDS)
+        finally:
+            self.stop()
+        if self._process.returncode:
+            raise self._failure(f"failed ({self._ending()})")
+
+    def stop(self) -> None:
+        self._process.send_signal(self._stop_signal)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(GRACE_SECONDS)
+        self.kill()
+
+    def kill(self) -> None:
+        # Until the watchdog is reaped, no other group can take this group's id.
+        if self._watchdog.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+            self._watchdog.communicate()
+        self._process.wait()
+
+    def _ending(self) -> str:
+        code = self._process.returncode
+        return f"exit status {code}" if code >= 0 else f"signal {-code}"
+
+    def _failure(self, what: str) -> StackError:
+        with self.log.open("rb") as log:
+            log.seek(max(self._log_start, self.log.stat().st_size - 4096))
+            lines = log.read().decode(errors="replace").splitlines()[-12:]
+        tail = "".join(f"\n  | {line}" for line in lines)
+        subject = self.name[0].upper() + self.name[1:]
+        return StackError(f"{subject} {what}. Its log is {self.log}{tail}")

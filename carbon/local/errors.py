@@ -1,0 +1,2 @@
+class StackError(Exception):
+    """The local stack cannot start or go on. The message is written for the person who ran it."""

@@ -1,0 +1,6 @@
+# The first plugin sets Django up, so it must stay first.
+pytest_plugins = [
+    "tests.support.servers",
+    "tests.support.planes",
+    "tests.support.queue",
+]

@@ -1,0 +1,86 @@
+"""This run's own PostgreSQL, Valkey and MinIO, started when a test first needs them.
+
+Their addresses are chosen and Django is set up on import, so that any test module or conftest may
+import models.
+"""
+
+import atexit
+import os
+import secrets
+import shutil
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import django
+import pytest
+
+from carbon.local import binaries
+from carbon.local.ports import free_ports
+from carbon.local.servers import Minio, Postgres, Valkey
+
+FOLDER = Path(tempfile.mkdtemp(prefix="carbon-tests-"))
+atexit.register(shutil.rmtree, FOLDER, ignore_errors=True)
+
+postgres, valkey, minio = SERVERS = [
+    kind(
+        folder=FOLDER / kind.name,
+        log=FOLDER / f"{kind.name}.log",
+        port=port,
+        password=secrets.token_hex(16),
+        durable=False,
+    )
+    for kind, port in zip((Postgres, Valkey, Minio), free_ports(3), strict=True)
+]
+
+
+def without_settings(environment):
+    """The environment, less all that could lead to another installation."""
+    kept = {"CARBON_CACHE", "CARBON_CONDA_CHANNEL"}
+    return {
+        name: value
+        for name, value in environment.items()
+        if name in kept or not name.startswith("CARBON_")
+    }
+
+
+for name in os.environ.keys() - without_settings(os.environ).keys():
+    del os.environ[name]
+os.environ.update(
+    postgres.settings | valkey.settings | minio.settings,
+    CARBON_HOME=str(FOLDER / "home"),
+    CARBON_SECRET_KEY=secrets.token_hex(32),
+    DJANGO_SETTINGS_MODULE="carbon.settings",
+    AWS_EC2_METADATA_DISABLED="true",
+    CELERY_SKIP_CHECKS="true",
+)
+django.setup()
+
+
+@pytest.fixture(scope="session")
+def servers():
+    programs = binaries.install()
+    with ExitStack() as running:
+        for server in reversed(SERVERS):
+            server.start(programs)
+            running.callback(server.stop)
+        for server in SERVERS:
+            server.wait_until_ready()
+        yield
+
+
+@contextmanager
+def stopped(server):
+    """`with stopped(minio): ...` is an outage. The server comes back with its data and port."""
+    server.stop()
+    try:
+        yield
+    finally:
+        server.start(binaries.install())
+        server.wait_until_ready()
+
+
+@pytest.fixture
+def store_outage(planes):
+    """`with store_outage(): ...` runs its body with the object store stopped."""
+    return lambda: stopped(minio)
