@@ -15,6 +15,10 @@ class StoreUnavailable(Unavailable):
     plane = "bucket"
 
 
+class StoreRefused(StoreUnavailable):
+    """The store answered, but not to this key or for this bucket. Trying again will not help."""
+
+
 class CatalogUnavailable(Unavailable):
     plane = "catalog"
 
@@ -37,6 +41,10 @@ class NoSuchTable(NotFound):
 
 class AlreadyExists(StorageError):
     pass
+
+
+class NotPermitted(StorageError):
+    """Only the catalog's administrator may do this."""
 
 
 class BadRequest(StorageError):

@@ -1,0 +1,42 @@
+"""The technical catalog: warehouses, and a pointer to each table's current metadata."""
+
+from django.conf import settings
+
+from storage.catalog.interface import (
+    Catalog,
+    DroppedTable,
+    Json,
+    LoadedTable,
+    TableChange,
+    TableRef,
+    Warehouse,
+)
+
+__all__ = [
+    "Catalog",
+    "DroppedTable",
+    "Json",
+    "LoadedTable",
+    "TableChange",
+    "TableRef",
+    "Warehouse",
+    "open_catalog",
+    "open_catalog_as_admin",
+]
+
+
+def open_catalog() -> Catalog:
+    """As the identity that serves and writes, which sees only the warehouses granted to it."""
+    return _open(settings.CATALOG_IDENTITY)
+
+
+def open_catalog_as_admin() -> Catalog:
+    """As the administrator, who sees every warehouse and manages warehouses and grants."""
+    return _open(None)
+
+
+def _open(identity: str | None) -> Catalog:
+    # Django imports this package on its way to the app, before models may be imported.
+    from storage.catalog.builtin.catalog import BuiltinCatalog
+
+    return BuiltinCatalog(identity)

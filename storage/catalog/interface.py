@@ -109,4 +109,12 @@ class Catalog(ABC):
 
     @abstractmethod
     def drop_table(self, ref: TableRef, *, purge: bool) -> None:
-        """A soft drop keeps the files and frees the name. A purge leaves no record and no file."""
+        """A soft drop keeps the files and frees the name. A purge leaves no record and no file.
+
+        A purge also clears what an interrupted create or purge of this name left. It spares
+        earlier tables of the name that were dropped softly.
+        """
+
+    @abstractmethod
+    def purge_expired(self) -> int:
+        """Purges the soft drops that have expired and the work that crashes left. Counts them."""

@@ -1,0 +1,197 @@
+"""The catalog that Carbon keeps in its own PostgreSQL database."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import connections, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from storage.catalog.builtin import commits, lifecycle, models, names
+from storage.catalog.builtin.database import ALIAS, reaching_database
+from storage.catalog.builtin.models import Grant, State, Table
+from storage.catalog.interface import (
+    Catalog,
+    DroppedTable,
+    Json,
+    LoadedTable,
+    TableChange,
+    TableRef,
+    Warehouse,
+)
+from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse, NotPermitted
+
+RESTORABLE_FOR = timedelta(days=7)
+PAGE_SIZE = 100
+
+# The hottest path: building this with the ORM would take longer than running it.
+_LOAD = """
+    SELECT uuid, location, metadata_location, metadata_text FROM catalog_table t
+    WHERE warehouse_id = %(warehouse)s AND namespace = %(namespace)s::text[] AND name = %(name)s
+      AND state = 'live'
+      AND (%(identity)s::text IS NULL OR EXISTS (
+        SELECT FROM catalog_grant WHERE warehouse_id = t.warehouse_id AND identity = %(identity)s
+      ))
+"""
+
+
+class BuiltinCatalog(Catalog):
+    def __init__(self, identity: str | None) -> None:
+        """With no identity, the administrator's view."""
+        self._identity = identity
+
+    @reaching_database()
+    def warehouses(self) -> list[Warehouse]:
+        return [_warehouse(row) for row in self._visible().order_by("name")]
+
+    @reaching_database()
+    def warehouse(self, warehouse_id: UUID) -> Warehouse:
+        row = self._visible().filter(pk=warehouse_id).first()
+        if row is None:
+            raise NoSuchWarehouse(f"Warehouse {warehouse_id} does not exist, or is not granted")
+        return _warehouse(row)
+
+    @reaching_database()
+    def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
+        self._require_admin("create a warehouse")
+        names.check_name(name, "A warehouse's name")
+        names.check_prefix(key_prefix)
+        with transaction.atomic(using=ALIAS), connections[ALIAS].cursor() as cursor:
+            # No constraint can see an overlap, so creators take turns. Readers are not held up.
+            cursor.execute("LOCK TABLE catalog_warehouse IN SHARE ROW EXCLUSIVE MODE")
+            taken = dict(models.Warehouse.objects.values_list("name", "key_prefix"))
+            if name in taken:
+                raise AlreadyExists(f"A warehouse named {name!r} already exists")
+            for other, prefix in taken.items():
+                if prefix.startswith(key_prefix) or key_prefix.startswith(prefix):
+                    raise AlreadyExists(
+                        f"The key prefix {key_prefix!r} overlaps {prefix!r} of warehouse {other!r}"
+                    )
+            return _warehouse(models.Warehouse.objects.create(name=name, key_prefix=key_prefix))
+
+    @reaching_database()
+    def delete_warehouse(self, warehouse_id: UUID) -> None:
+        self._require_admin("delete a warehouse")
+        name = self.warehouse(warehouse_id).name
+        tables = Table.objects.filter(warehouse_id=warehouse_id)
+        lifecycle.purge(tables.filter(expires_at__lte=timezone.now()))
+        with transaction.atomic(using=ALIAS):
+            row = models.Warehouse.objects.filter(pk=warehouse_id)
+            list(row.select_for_update())  # keeps a table from being created meanwhile
+            if count := tables.count():
+                raise BadRequest(
+                    f"Warehouse {name!r} still holds live or restorable tables: {count}"
+                )
+            row.delete()
+
+    @reaching_database()
+    def grantees(self, warehouse_id: UUID) -> frozenset[str]:
+        self._require_admin("read grants")
+        self.warehouse(warehouse_id)
+        grants = Grant.objects.filter(warehouse_id=warehouse_id)
+        return frozenset(grants.values_list("identity", flat=True))
+
+    @reaching_database()
+    def grant(self, warehouse_id: UUID, identity: str) -> None:
+        self._require_admin("change grants")
+        names.check_name(identity, "An identity")
+        self.warehouse(warehouse_id)
+        Grant.objects.get_or_create(warehouse_id=warehouse_id, identity=identity)
+
+    @reaching_database()
+    def revoke(self, warehouse_id: UUID, identity: str) -> None:
+        self._require_admin("change grants")
+        names.check_name(identity, "An identity")
+        self.warehouse(warehouse_id)
+        Grant.objects.filter(warehouse_id=warehouse_id, identity=identity).delete()
+
+    def tables(self, warehouse_id: UUID) -> Iterator[LoadedTable]:
+        self.warehouse(warehouse_id)
+        rows = _paged(warehouse_id, State.LIVE, "metadata_text")
+        return (LoadedTable(*row) for row in rows)
+
+    def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
+        self.warehouse(warehouse_id)
+        rows = _paged(warehouse_id, State.DROPPED, "dropped_at", "expires_at")
+        return (DroppedTable(*row) for row in rows)
+
+    @reaching_database()
+    def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
+        names.check_ref(ref)
+        return lifecycle.create(ref, self.warehouse(ref.warehouse_id).key_prefix, definition)
+
+    @reaching_database()
+    def load_table(self, ref: TableRef) -> LoadedTable:
+        names.check_ref(ref)
+        with connections[ALIAS].cursor() as cursor:
+            parameters = {
+                "warehouse": ref.warehouse_id,
+                "namespace": list(ref.namespace),
+                "name": ref.name,
+                "identity": self._identity,
+            }
+            cursor.execute(_LOAD, parameters)
+            row = cursor.fetchone()
+        if row is None:
+            self.warehouse(ref.warehouse_id)
+            raise _no_such_table(ref)
+        return LoadedTable(ref, *row)
+
+    def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
+        return commits.commit(changes, self.load_table)
+
+    @reaching_database()
+    def drop_table(self, ref: TableRef, *, purge: bool) -> None:
+        names.check_ref(ref)
+        self.warehouse(ref.warehouse_id)
+        named = Table.objects.filter(
+            warehouse_id=ref.warehouse_id, namespace=list(ref.namespace), name=ref.name
+        )
+        if purge:
+            found = lifecycle.purge(named.exclude(state=State.DROPPED))
+        else:
+            now = timezone.now()
+            found = named.filter(state=State.LIVE).update(
+                state=State.DROPPED, dropped_at=now, expires_at=now + RESTORABLE_FOR
+            )
+        if not found:
+            raise _no_such_table(ref)
+
+    @reaching_database()
+    def purge_expired(self) -> int:
+        visible = Table.objects.filter(warehouse__in=self._visible())
+        return lifecycle.purge(visible.filter(expires_at__lte=timezone.now()))
+
+    def _visible(self) -> QuerySet[models.Warehouse]:
+        if self._identity is None:
+            return models.Warehouse.objects.all()
+        return models.Warehouse.objects.filter(grants__identity=self._identity)
+
+    def _require_admin(self, action: str) -> None:
+        if self._identity is not None:
+            raise NotPermitted(f"Only the catalog's administrator may {action}")
+
+
+def _warehouse(row: models.Warehouse) -> Warehouse:
+    return Warehouse(row.id, row.name, row.key_prefix)
+
+
+def _no_such_table(ref: TableRef) -> NoSuchTable:
+    return NoSuchTable(f"Table does not exist: {names.dotted(ref)}")
+
+
+def _paged(warehouse_id: UUID, state: State, *more: str) -> Iterator[tuple[Any, ...]]:
+    """A page at a time: no cursor stays open, and a warehouse's metadata is never all in memory."""
+    tables = Table.objects.filter(warehouse_id=warehouse_id, state=state).order_by("pk")
+    columns = ("pk", "namespace", "name", "uuid", "location", "metadata_location", *more)
+    after = 0
+    while True:
+        with reaching_database():
+            page = list(tables.filter(pk__gt=after).values_list(*columns)[:PAGE_SIZE])
+        for _, namespace, name, *rest in page:
+            yield TableRef(warehouse_id, tuple(namespace), name), *rest
+        if len(page) < PAGE_SIZE:
+            return
+        after = page[-1][0]

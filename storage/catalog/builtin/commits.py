@@ -1,0 +1,160 @@
+"""A commit writes new metadata files, then moves the tables' pointers by compare-and-swap."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+from django.db import connections, transaction
+from django.utils import timezone
+
+from storage.catalog import metadata
+from storage.catalog.builtin.database import ALIAS, reaching_database
+from storage.catalog.builtin.models import Table
+from storage.catalog.interface import LoadedTable, TableChange, TableRef
+from storage.errors import (
+    BadRequest,
+    CatalogUnavailable,
+    CommitConflict,
+    CommitUnknown,
+    StorageError,
+)
+from storage.objects import contains, open_store
+
+logger = logging.getLogger(__name__)
+
+_SWAP = """
+    UPDATE catalog_table SET metadata_location = %s, metadata_text = %s
+    WHERE location = %s AND metadata_location = %s AND state = 'live'
+"""
+
+Load = Callable[[TableRef], LoadedTable]
+
+
+class _LostRace(CommitConflict):
+    pass
+
+
+@dataclass(frozen=True)
+class _Move:
+    old: LoadedTable
+    new: LoadedTable
+    expired_files: Sequence[str] = ()
+
+
+def commit(changes: Sequence[TableChange], load: Load) -> list[LoadedTable]:
+    if len({change.ref for change in changes}) < len(changes):
+        raise BadRequest("A commit may name each table only once")
+    try:
+        return _Attempt(changes, load).run(queue=False)
+    except _LostRace:
+        # A second race could be lost too. Waiting for the rows lets every writer have its turn.
+        return _Attempt(changes, load).run(queue=True)
+
+
+class _Attempt:
+    def __init__(self, changes: Sequence[TableChange], load: Load) -> None:
+        self.changes, self.load = changes, load
+        self.moves: list[_Move] = []
+        self.written: list[str] = []
+        self.commit_sent = False
+
+    def run(self, *, queue: bool) -> list[LoadedTable]:
+        try:
+            with reaching_database():
+                self._write_and_swap(queue=queue)
+        except StorageError:
+            if not (self.commit_sent and self._landed()):
+                _discard(self.written)
+                raise
+        _discard([file for move in self.moves for file in move.expired_files])
+        return [move.new for move in self.moves]
+
+    def _write_and_swap(self, *, queue: bool) -> None:
+        if not queue:
+            self._write()
+            if not self.written and len(self.moves) < 2:
+                return
+        with transaction.atomic(using=ALIAS):
+            if queue:
+                _lock([self.load(change.ref) for change in self.changes])
+                self._write()
+            elif len(self.moves) > 1:
+                _lock([move.old for move in self.moves])
+            self._swap()
+            self.commit_sent = bool(self.written)
+
+    def _write(self) -> None:
+        # Every change is checked before the first file is written.
+        self.moves = [_plan(change, self.load(change.ref)) for change in self.changes]
+        for move in self.moves:
+            if move.new is not move.old:
+                file = move.new.metadata_location
+                self.written.append(file)  # a write that timed out may still have happened
+                open_store().put(file, metadata.encode_file(move.new.metadata_text, file))
+
+    def _swap(self) -> None:
+        with connections[ALIAS].cursor() as cursor:
+            # An unchanged table is swapped too: its requirements must hold at this moment.
+            for move in self.moves:
+                old, new = move.old, move.new
+                cursor.execute(
+                    _SWAP,
+                    [new.metadata_location, new.metadata_text, old.location, old.metadata_location],
+                )
+                if not cursor.rowcount:
+                    raise _LostRace(f"Table {old.ref.name} changed during the commit")
+
+    def _landed(self) -> bool:
+        """Whether the pointers moved, after the answer to COMMIT was lost."""
+        move = next(move for move in self.moves if move.new is not move.old)
+        with suppress(CatalogUnavailable), reaching_database(), transaction.atomic(using=ALIAS):
+            with connections[ALIAS].cursor() as cursor:
+                cursor.execute("SET LOCAL lock_timeout = '5s'")
+            # The lock waits for the lost transaction to end, one way or the other.
+            row = Table.objects.select_for_update().filter(location=move.old.location).first()
+            if row and row.metadata_text:
+                document = metadata.parse(row.metadata_text)
+                history = metadata.file_history(document, row.metadata_location)
+                if move.new.metadata_location in history:
+                    return True
+                if move.old.metadata_location in history:
+                    return False
+        raise CommitUnknown(
+            "The catalog's database failed during the commit, which may have landed: "
+            "load the table to find out"
+        )
+
+
+def _plan(change: TableChange, old: LoadedTable) -> _Move:
+    document = metadata.apply_commit(
+        old.metadata_text,
+        change.requirements,
+        change.updates,
+        metadata_location=old.metadata_location,
+        root=old.location,
+        now_ms=int(timezone.now().timestamp() * 1000),
+    )
+    if document is None:
+        return _Move(old, old)
+    file = metadata.next_file(document, old.metadata_location, uuid4())
+    new = replace(old, metadata_location=file, metadata_text=metadata.dump(document))
+    expired = metadata.expired_files(old.metadata_text, document)
+    return _Move(old, new, [file for file in expired if contains(old.location, file)])
+
+
+def _lock(tables: Sequence[LoadedTable]) -> None:
+    # Always in the same order, so that two commits cannot deadlock.
+    rows = Table.objects.filter(location__in=[table.location for table in tables])
+    list(rows.order_by("pk").select_for_update().values_list("pk"))
+
+
+def _discard(files: Sequence[str]) -> None:
+    """A file that stays behind is harmless, so failing here must not change the outcome."""
+    if not files:
+        return
+    try:
+        open_store().delete(files)
+    except StorageError as error:
+        logger.warning("Unreferenced metadata files were left behind: %s", error)

@@ -1,0 +1,24 @@
+"""The catalog's own connection, and what its failures mean to a caller."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.db import Error, connections
+
+from storage.errors import CatalogUnavailable
+
+ALIAS = "catalog"
+
+
+@contextmanager
+def reaching_database() -> Iterator[None]:
+    """Goes outside any transaction. Also a decorator."""
+    try:
+        yield
+    except Error as error:
+        # Outside a request nothing else would replace a broken connection.
+        with suppress(Error):
+            connections[ALIAS].close()
+        # The driver's message may quote a row or the connection's settings.
+        cause = type(error.__cause__ or error).__name__
+        raise CatalogUnavailable(f"The catalog's database failed: {cause}") from error

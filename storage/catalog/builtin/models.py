@@ -1,0 +1,79 @@
+import uuid
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+
+class Warehouse(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.TextField(unique=True)
+    key_prefix = models.TextField(unique=True)
+    created_at = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Grant(models.Model):
+    warehouse = models.ForeignKey(Warehouse, models.CASCADE, related_name="grants", db_index=False)
+    identity = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["warehouse", "identity"], name="catalog_grant_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.identity} on {self.warehouse_id}"
+
+
+class State(models.TextChoices):
+    RESERVED = "reserved"  # holds its name and location while the first file is written
+    LIVE = "live"
+    DROPPED = "dropped"  # restorable until it expires
+    PURGING = "purging"  # remembers the location until its last file is gone
+
+
+class Table(models.Model):
+    """A row is written before its table's first file and deleted after its last."""
+
+    warehouse = models.ForeignKey(Warehouse, models.PROTECT, related_name="tables", db_index=False)
+    namespace = ArrayField(models.TextField())
+    name = models.TextField()
+    state = models.TextField(choices=State)
+    uuid = models.UUIDField()
+    location = models.TextField(unique=True)
+    metadata_location = models.TextField()
+    # Text and not jsonb: a load returns the file's own bytes, and parses nothing.
+    metadata_text = models.TextField()
+    created_at = models.DateTimeField(db_default=Now())
+    dropped_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["warehouse", "namespace", "name"],
+                condition=Q(state__in=[State.RESERVED, State.LIVE]),
+                name="catalog_table_name_once",
+            ),
+            models.CheckConstraint(
+                condition=Q(state=State.LIVE, expires_at=None)
+                | Q(state__in=[State.RESERVED, State.PURGING], expires_at__isnull=False)
+                | Q(state=State.DROPPED, expires_at__isnull=False, dropped_at__isnull=False),
+                name="catalog_table_expires_unless_live",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["warehouse", "namespace", "name"], name="catalog_table_name"),
+            models.Index(
+                fields=["expires_at"],
+                condition=Q(expires_at__isnull=False),
+                name="catalog_table_expiry",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return ".".join([*self.namespace, self.name])

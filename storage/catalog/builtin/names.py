@@ -1,0 +1,44 @@
+"""The names and prefixes that the built-in catalog accepts."""
+
+import re
+
+from storage.catalog.interface import TableRef
+from storage.errors import BadRequest
+
+MAX_NAME_BYTES = 1024
+MAX_LEVELS = 32
+MAX_PREFIX_LENGTH = 512
+
+_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+# A prefix ends up in access policies, where `*`, `?` and `$` have meanings.
+_PREFIX = re.compile(r"([A-Za-z0-9_][A-Za-z0-9_.=-]*/)+")
+
+
+def dotted(ref: TableRef) -> str:
+    return ".".join([*ref.namespace, ref.name])
+
+
+def check_name(name: str, what: str) -> None:
+    if not name or _UNSTORABLE.search(name):
+        raise BadRequest(f"{what} must be text without control characters, not {name[:80]!r}")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise BadRequest(f"{what} may have at most {MAX_NAME_BYTES} bytes")
+
+
+def check_ref(ref: TableRef) -> None:
+    if len(ref.namespace) > MAX_LEVELS:
+        raise BadRequest(f"A namespace may have at most {MAX_LEVELS} levels")
+    for level in ref.namespace:
+        check_name(level, "A namespace's name")
+    check_name(ref.name, "A table's name")
+    check_name(dotted(ref), "A table's name with its namespace")
+
+
+def check_prefix(key_prefix: str) -> None:
+    if len(key_prefix) > MAX_PREFIX_LENGTH:
+        raise BadRequest(f"A key prefix may have at most {MAX_PREFIX_LENGTH} characters")
+    if not _PREFIX.fullmatch(key_prefix):
+        raise BadRequest(
+            f"The key prefix {key_prefix!r} must be folder names of letters, digits and '_.=-', "
+            "each starting with a letter, digit or '_' and ending in '/'"
+        )

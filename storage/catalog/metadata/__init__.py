@@ -1,0 +1,23 @@
+"""Iceberg table metadata as plain JSON, so that fields unknown to Carbon survive. No I/O."""
+
+from storage.catalog.metadata.commits import apply_commit, new_table
+from storage.catalog.metadata.documents import dump, parse
+from storage.catalog.metadata.files import (
+    decode_file,
+    encode_file,
+    expired_files,
+    file_history,
+    next_file,
+)
+
+__all__ = [
+    "apply_commit",
+    "decode_file",
+    "dump",
+    "encode_file",
+    "expired_files",
+    "file_history",
+    "new_table",
+    "next_file",
+    "parse",
+]

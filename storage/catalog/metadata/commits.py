@@ -1,0 +1,89 @@
+"""The two ways to a new metadata document: creating a table, and committing to one."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from storage.catalog.interface import Json
+from storage.catalog.metadata import documents, layouts, properties, schemas
+from storage.catalog.metadata.definition_updates import LAST_ADDED, check_definitions_agree
+from storage.catalog.metadata.draft import Draft
+from storage.catalog.metadata.requirements import check_requirements
+from storage.catalog.metadata.shapes import Shape, copied, shapes
+from storage.catalog.metadata.snapshot_updates import settle_snapshots
+from storage.catalog.metadata.updates import apply_update
+
+DEFAULT_VERSION = 2
+DEFAULT_PROPERTIES = {"write.parquet.compression-codec": "zstd"}
+
+
+def new_table(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Json:
+    """From a `CreateTableRequest`. Its name and location are ignored, and its ids replaced."""
+    request = Shape(copied(definition, "request"), "request")
+    asked = request.text_map("properties") if "properties" in request else {}
+    version = properties.integer(asked, "format-version", DEFAULT_VERSION)
+    kept = {name: value for name, value in asked.items() if name not in properties.RESERVED}
+    schema = schemas.read_schema(request.child("schema"))
+    partition = layouts.read_partition_fields(_fields(request, "partition-spec"))
+    order = layouts.read_sort_fields(_fields(request, "write-order"))
+
+    columns = schemas.columns(schema)
+    layouts.check_sources(partition, columns, "partition")
+    layouts.check_sources(order, columns, "sort")
+    fresh = schemas.assign_fresh_ids(schema)
+    for field in (*partition, *order):
+        field["source-id"] = fresh.get(field["source-id"], 0)  # only a void field can lack one
+    for field_id, field in enumerate(partition, layouts.FIRST_PARTITION_ID):
+        field["field-id"] = field_id
+
+    draft = Draft(documents.empty(version, str(uuid), location), location, now_ms)
+    updates = [
+        {"action": "add-schema", "schema": schema},
+        {"action": "set-current-schema", "schema-id": LAST_ADDED},
+        {"action": "add-spec", "spec": {"fields": partition}},
+        {"action": "set-default-spec", "spec-id": LAST_ADDED},
+        {"action": "add-sort-order", "sort-order": {"fields": order}},
+        {"action": "set-default-sort-order", "sort-order-id": LAST_ADDED},
+        {"action": "set-properties", "updates": DEFAULT_PROPERTIES | kept},
+    ]
+    for update in shapes(updates, "request"):
+        apply_update(draft, update)
+    return _finish(draft)
+
+
+def apply_commit(
+    text: str,
+    requirements: Sequence[Json],
+    updates: Sequence[Json],
+    *,
+    metadata_location: str,
+    root: str,
+    now_ms: int,
+) -> Json | None:
+    """The document that follows `text`, or None if the updates change nothing.
+
+    `text` is stored at `metadata_location`. Each location in the updates must lie inside `root`.
+    """
+    document = documents.parse(text)
+    check_requirements(document, shapes(copied(requirements, "requirements"), "requirements"))
+    last_updated = document["last-updated-ms"]
+    draft = Draft(document, root, max(now_ms, last_updated))  # servers' clocks differ
+    for update in shapes(copied(updates, "updates"), "updates"):
+        apply_update(draft, update)
+    if not draft.changed:
+        return None
+    log = document["metadata-log"]
+    log.append({"timestamp-ms": last_updated, "metadata-file": metadata_location})
+    del log[: -properties.previous_versions_max(document["properties"])]
+    return _finish(draft)
+
+
+def _fields(request: Shape, key: str) -> list[Shape]:
+    return request.child(key).children("fields") if key in request else []
+
+
+def _finish(draft: Draft) -> Json:
+    check_definitions_agree(draft)
+    settle_snapshots(draft)
+    documents.derive_fields(draft.document)
+    draft.document["last-updated-ms"] = draft.now_ms
+    return draft.document

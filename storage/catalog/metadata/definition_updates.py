@@ -1,0 +1,112 @@
+"""Updates to schemas, partition specs and sort orders. The catalog chooses their ids."""
+
+from storage.catalog.interface import Json
+from storage.catalog.metadata import layouts, schemas
+from storage.catalog.metadata.documents import ORDERS, SCHEMAS, SPECS, Definitions, in_force
+from storage.catalog.metadata.draft import Draft
+from storage.catalog.metadata.shapes import Shape
+from storage.errors import BadRequest
+
+LAST_ADDED = -1
+
+
+def add_schema(draft: Draft, update: Shape) -> None:
+    schema = schemas.read_schema(update.child("schema"))
+    schemas.check_format_version(schema, draft.version)
+    draft.put("last-column-id", max([draft.document["last-column-id"], *schemas.columns(schema)]))
+    same = [known for known in draft.document["schemas"] if schemas.same_schema(known, schema)]
+    _add(draft, SCHEMAS, schema, same, first_id=0)
+
+
+def add_spec(draft: Draft, update: Shape) -> None:
+    spec = update.child("spec")
+    fields = layouts.read_partition_fields(spec.children("fields"))
+    columns = _current_columns(draft)
+    layouts.check_sources(fields, columns, "partition")
+    layouts.check_partition_names(fields, columns)
+    specs = draft.document["partition-specs"]
+    same = [known for known in specs if layouts.same_partitioning(known["fields"], fields)]
+    if not same:
+        ids = [field["field-id"] for field in fields]
+        first = layouts.FIRST_PARTITION_ID
+        if draft.version == 1 and ids != list(range(first, first + len(ids))):
+            raise BadRequest(f"Spec does not use sequential IDs that are required in v1: {ids}")
+        draft.put("last-partition-id", max([draft.document["last-partition-id"], *ids]))
+    _add(draft, SPECS, spec.json, same, first_id=0)
+
+
+def add_sort_order(draft: Draft, update: Shape) -> None:
+    order = update.child("sort-order")
+    fields = layouts.read_sort_fields(order.children("fields"))
+    layouts.check_sources(fields, _current_columns(draft), "sort")
+    same = [known for known in draft.document["sort-orders"] if known["fields"] == fields]
+    if fields or same:
+        _add(draft, ORDERS, order.json, same, first_id=layouts.UNSORTED + 1)
+    else:
+        _append(draft, ORDERS, order.json, layouts.UNSORTED)
+
+
+def set_current_schema(draft: Draft, update: Shape) -> None:
+    _choose(draft, SCHEMAS, update.integer("schema-id"), "schema")
+
+
+def set_default_spec(draft: Draft, update: Shape) -> None:
+    _choose(draft, SPECS, update.integer("spec-id"), "spec")
+
+
+def set_default_sort_order(draft: Draft, update: Shape) -> None:
+    _choose(draft, ORDERS, update.integer("sort-order-id"), "sort order")
+
+
+def remove_schemas(draft: Draft, update: Shape) -> None:
+    _remove(draft, SCHEMAS, set(update.integers("schema-ids")), "the current schema")
+
+
+def remove_partition_specs(draft: Draft, update: Shape) -> None:
+    _remove(draft, SPECS, set(update.integers("spec-ids")), "the default partition spec")
+
+
+def check_definitions_agree(draft: Draft) -> None:
+    """Between two updates of a commit they need not: a column may go before its partition."""
+    columns = _current_columns(draft)
+    layouts.check_sources(in_force(draft.document, SPECS)["fields"], columns, "partition")
+    layouts.check_sources(in_force(draft.document, ORDERS)["fields"], columns, "sort")
+
+
+def _current_columns(draft: Draft) -> dict[int, schemas.Column]:
+    return schemas.columns(in_force(draft.document, SCHEMAS))
+
+
+def _add(draft: Draft, kind: Definitions, new: Json, same: list[Json], *, first_id: int) -> None:
+    items, id_key, _ = kind
+    if same:
+        # A definition that the table had before this commit does not count as added.
+        known_id = same[0][id_key]
+        draft.last_added[kind] = known_id if known_id in draft.added_ids.get(kind, ()) else None
+    else:
+        _append(draft, kind, new, max([first_id, *(d[id_key] + 1 for d in draft.document[items])]))
+
+
+def _append(draft: Draft, kind: Definitions, new: Json, new_id: int) -> None:
+    items, id_key, _ = kind
+    draft.document[items].append({**new, id_key: new_id})
+    draft.added_ids.setdefault(kind, set()).add(new_id)
+    draft.last_added[kind] = new_id
+    draft.changed = True
+
+
+def _choose(draft: Draft, kind: Definitions, wanted: int, name: str) -> None:
+    items, id_key, pointer = kind
+    chosen = draft.last_added.get(kind) if wanted == LAST_ADDED else wanted
+    if chosen is None:
+        raise BadRequest(f"Cannot set last added {name}: no {name} has been added")
+    if all(known[id_key] != chosen for known in draft.document[items]):
+        raise BadRequest(f"Cannot set current {name} to unknown {name}: {chosen}")
+    draft.put(pointer, chosen)
+
+
+def _remove(draft: Draft, kind: Definitions, ids: set[int], name_in_force: str) -> None:
+    items, id_key, pointer = kind
+    if draft.document[pointer] in ids:
+        raise BadRequest(f"Cannot remove {name_in_force}")
+    draft.put(items, [known for known in draft.document[items] if known[id_key] not in ids])

@@ -1,0 +1,136 @@
+"""Metadata text to a document and back, whichever fields its format version leaves optional."""
+
+import orjson
+
+from storage.catalog.interface import Json
+from storage.catalog.metadata.layouts import FIRST_PARTITION_ID, UNSORTED, read_partition_fields
+from storage.catalog.metadata.shapes import Shape
+from storage.errors import BadRequest
+
+LATEST_VERSION = 3
+MAIN = "main"
+
+# Each list of definitions, the id of its items, and the field that says which is in force.
+SCHEMAS = ("schemas", "schema-id", "current-schema-id")
+SPECS = ("partition-specs", "spec-id", "default-spec-id")
+ORDERS = ("sort-orders", "order-id", "default-sort-order-id")
+Definitions = tuple[str, str, str]
+
+_LISTS = ("snapshots", "statistics", "partition-statistics", "snapshot-log", "metadata-log")
+
+
+def parse(text: str | bytes) -> Json:
+    """Checks the outline and fills in what is optional. It does not visit each snapshot."""
+    try:
+        metadata = Shape(orjson.loads(text), "metadata")
+    except orjson.JSONDecodeError as error:
+        raise BadRequest(f"The table metadata is not JSON: {error}") from None
+    version = metadata.integer("format-version")
+    check_version(version)
+    if version == 1:
+        _fill_version_1(metadata)
+    else:
+        metadata.text("table-uuid")
+        metadata.long("last-sequence-number")
+    if version >= 3:
+        metadata.long("next-row-id")
+    metadata.text("location")
+    metadata.long("last-updated-ms")
+    metadata.integer("last-column-id")
+    metadata.integer("last-partition-id")
+    for items, id_key, in_force in (SCHEMAS, SPECS, ORDERS):
+        ids = [item.integer(id_key) for item in metadata.children(items)]
+        if metadata.integer(in_force) not in ids:
+            metadata.refuse(in_force, f"the id of one of the {items}")
+    _fill_optional(metadata)
+    return metadata.json
+
+
+def dump(document: Json) -> str:
+    try:
+        return orjson.dumps(document).decode()
+    except orjson.JSONEncodeError as error:
+        raise BadRequest(f"The table metadata cannot be written as JSON: {error}") from None
+
+
+def check_version(version: int) -> None:
+    if not 1 <= version <= LATEST_VERSION:
+        raise BadRequest(
+            f"Unsupported format version: v{version} (supported: v1 to v{LATEST_VERSION})"
+        )
+
+
+def empty(version: int, uuid: str, location: str) -> Json:
+    """What updates are applied to when they create the table."""
+    check_version(version)
+    return {
+        "format-version": version,
+        "table-uuid": uuid,
+        "location": location,
+        "last-updated-ms": 0,
+        "last-column-id": 0,
+        "last-partition-id": FIRST_PARTITION_ID - 1,
+        **{in_force: -1 for _, _, in_force in (SCHEMAS, SPECS, ORDERS)},
+        **{items: [] for items, _, _ in (SCHEMAS, SPECS, ORDERS)},
+        "properties": {},
+        "refs": {},
+        **{key: [] for key in _LISTS},
+    }
+
+
+def in_force(document: Json, definitions: Definitions) -> Json:
+    items, id_key, pointer = definitions
+    found: Json | None = next((d for d in document[items] if d[id_key] == document[pointer]), None)
+    if found is None:
+        raise BadRequest(f"The table has no {pointer} yet")
+    return found
+
+
+def derive_fields(document: Json) -> None:
+    """Writes the fields that repeat others, or that depend on the format version."""
+    version = document["format-version"]
+    main = document["refs"].get(MAIN)
+    no_snapshot = None if version >= 3 else -1
+    document["current-snapshot-id"] = main["snapshot-id"] if main else no_snapshot
+    if version == 1:
+        document["schema"] = in_force(document, SCHEMAS)
+        document["partition-spec"] = in_force(document, SPECS)["fields"]
+    else:
+        document.pop("schema", None)
+        document.pop("partition-spec", None)
+        document.setdefault("last-sequence-number", 0)
+    if version >= 3:
+        document.setdefault("next-row-id", 0)
+
+
+def _fill_version_1(metadata: Shape) -> None:
+    document = metadata.json
+    if "schemas" not in metadata:
+        schema = {"type": "struct", "schema-id": 0, **metadata.child("schema").json}
+        document.update({"schemas": [schema], "current-schema-id": schema["schema-id"]})
+    if "partition-specs" not in metadata:
+        spec = {"spec-id": 0, "fields": read_partition_fields(metadata.children("partition-spec"))}
+        document.update({"partition-specs": [spec], "default-spec-id": 0})
+    if "last-partition-id" not in metadata:
+        specs = metadata.children("partition-specs")
+        ids = [f["field-id"] for s in specs for f in read_partition_fields(s.children("fields"))]
+        document["last-partition-id"] = max(ids, default=FIRST_PARTITION_ID - 1)
+    if "sort-orders" not in metadata:
+        order = {"order-id": UNSORTED, "fields": []}
+        document.update({"sort-orders": [order], "default-sort-order-id": UNSORTED})
+
+
+def _fill_optional(metadata: Shape) -> None:
+    document = metadata.json
+    for key in _LISTS:
+        if key not in metadata:
+            document[key] = []
+        elif not isinstance(document[key], list):
+            metadata.refuse(key, "a list")
+    document["properties"] = metadata.text_map("properties") if "properties" in metadata else {}
+    document["refs"] = metadata.child("refs").json if "refs" in metadata else {}
+    if (
+        "current-snapshot-id" in metadata
+        and (current := metadata.long("current-snapshot-id")) != -1
+    ):
+        document["refs"].setdefault(MAIN, {"snapshot-id": current, "type": "branch"})

@@ -1,0 +1,73 @@
+"""Partition specs and sort orders: fields that each transform one column."""
+
+from collections.abc import Mapping
+
+from storage.catalog.interface import Json
+from storage.catalog.metadata.primitives import can_transform, read_transform
+from storage.catalog.metadata.schemas import Column
+from storage.catalog.metadata.shapes import Shape
+from storage.errors import BadRequest
+
+FIRST_PARTITION_ID = 1000
+UNSORTED = 0
+
+
+def read_partition_fields(fields: list[Shape]) -> list[Json]:
+    """A field without an id takes the next one, as in format version 1."""
+    last_id = FIRST_PARTITION_ID - 1
+    for field in fields:
+        _read_source(field)
+        field.name("name")
+        if "field-id" not in field:
+            field.json["field-id"] = last_id + 1
+        last_id = max(last_id, field.integer("field-id"))
+    for key in ("name", "field-id"):
+        seen = set()
+        for field in fields:
+            if field.json[key] in seen:
+                raise BadRequest(f"Cannot use partition {key} more than once: {field.json[key]}")
+            seen.add(field.json[key])
+    return [field.json for field in fields]
+
+
+def read_sort_fields(fields: list[Shape]) -> list[Json]:
+    for field in fields:
+        _read_source(field)
+        field.json["direction"] = field.choice("direction", ("asc", "desc"))
+        field.json["null-order"] = field.choice("null-order", ("nulls-first", "nulls-last"))
+    return [field.json for field in fields]
+
+
+def check_sources(fields: list[Json], columns: Mapping[int, Column], kind: str) -> None:
+    for field in fields:
+        transform, column = field["transform"], columns.get(field["source-id"])
+        if transform == "void":  # what version 1 leaves of a field, whose column may be gone too
+            continue
+        if column is None:
+            raise BadRequest(
+                f"Cannot find source column for {kind} field: {transform}({field['source-id']})"
+            )
+        if not can_transform(transform, column.type):
+            raise BadRequest(
+                f"Invalid source type {column.type} of {column.name} for transform: {transform}"
+            )
+        if column.repeated and kind == "partition":
+            raise BadRequest(f"Cannot partition by {column.name}: it is inside a list or a map")
+
+
+def check_partition_names(fields: list[Json], columns: Mapping[int, Column]) -> None:
+    ids = {column.name: column.id for column in columns.values()}
+    for field in fields:
+        source = field["source-id"]
+        if field["transform"] != "void" and ids.get(field["name"], source) != source:
+            raise BadRequest(f"Cannot name a partition after another column: {field['name']}")
+
+
+def same_partitioning(one: list[Json], other: list[Json]) -> bool:
+    keys = ("source-id", "transform", "name")
+    return [[f[key] for key in keys] for f in one] == [[f[key] for key in keys] for f in other]
+
+
+def _read_source(field: Shape) -> None:
+    field.integer("source-id")
+    field.json["transform"] = read_transform(field)

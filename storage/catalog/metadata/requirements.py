@@ -1,0 +1,64 @@
+"""A commit's preconditions. Failures are worded as Java words them: clients match on the text."""
+
+from storage.catalog.interface import Json
+from storage.catalog.metadata.shapes import Shape
+from storage.errors import CommitConflict
+
+# By type: the requirement's field, the metadata's field, and its name in the message.
+_UNCHANGED_IDS = {
+    "assert-last-assigned-field-id": (
+        "last-assigned-field-id",
+        "last-column-id",
+        "last assigned field id",
+    ),
+    "assert-current-schema-id": ("current-schema-id", "current-schema-id", "current schema"),
+    "assert-last-assigned-partition-id": (
+        "last-assigned-partition-id",
+        "last-partition-id",
+        "last assigned partition id",
+    ),
+    "assert-default-spec-id": ("default-spec-id", "default-spec-id", "default partition spec"),
+    "assert-default-sort-order-id": (
+        "default-sort-order-id",
+        "default-sort-order-id",
+        "default sort order",
+    ),
+}
+TYPES = ("assert-create", "assert-table-uuid", "assert-ref-snapshot-id", *_UNCHANGED_IDS)
+
+
+def check_requirements(document: Json, requirements: list[Shape]) -> None:
+    # All are read first, so that a client is never told to retry a malformed request.
+    failures = [_failure(document, requirement) for requirement in requirements]
+    if failure := next(filter(None, failures), None):
+        raise CommitConflict(f"Requirement failed: {failure}")
+
+
+def _failure(document: Json, requirement: Shape) -> str | None:
+    match requirement.choice("type", TYPES):
+        case "assert-create":
+            return "table already exists"
+        case "assert-table-uuid":
+            actual, asserted = document.get("table-uuid") or "", requirement.text("uuid")
+            if actual.lower() != asserted.lower():
+                return f"UUID does not match: expected {actual} != {asserted}"
+        case "assert-ref-snapshot-id":
+            return _ref_failure(document, requirement)
+        case kind:
+            asked, held, name = _UNCHANGED_IDS[kind]
+            if (expected := requirement.integer(asked)) != document[held]:
+                return f"{name} changed: expected id {expected} != {document[held]}"
+    return None
+
+
+def _ref_failure(document: Json, requirement: Shape) -> str | None:
+    name = requirement.text("ref")
+    expected = requirement.long("snapshot-id") if "snapshot-id" in requirement else None
+    ref = document["refs"].get(name)
+    if ref is None:
+        return None if expected is None else f"branch or tag {name} is missing, expected {expected}"
+    if expected is None:
+        return f"{ref['type']} {name} was created concurrently"
+    if expected != ref["snapshot-id"]:
+        return f"{ref['type']} {name} has changed: expected id {expected} != {ref['snapshot-id']}"
+    return None

@@ -1,0 +1,105 @@
+"""Every table update of the REST spec, by its action."""
+
+from base64 import b64decode
+from collections.abc import Callable
+
+from storage.catalog.metadata import definition_updates, properties, snapshot_updates
+from storage.catalog.metadata.documents import LATEST_VERSION
+from storage.catalog.metadata.draft import Draft
+from storage.catalog.metadata.shapes import Shape
+from storage.errors import BadRequest
+
+
+def apply_update(draft: Draft, update: Shape) -> None:
+    apply = ACTIONS.get(update.text("action"))
+    if apply is None:
+        update.refuse("action", "a table update of the Iceberg REST spec")
+    apply(draft, update)
+
+
+def assign_uuid(draft: Draft, update: Shape) -> None:
+    # The index knows a table by its UUID, so a new one would cut it from its dataset.
+    current = draft.document.get("table-uuid") or ""
+    if update.text("uuid").lower() != current.lower():
+        raise BadRequest(f"Cannot reassign the UUID of table {current}")
+
+
+def upgrade_format_version(draft: Draft, update: Shape) -> None:
+    version = update.integer("format-version")
+    if version > LATEST_VERSION:
+        raise BadRequest(
+            f"Cannot upgrade table to unsupported format version: v{version} "
+            f"(supported: v{LATEST_VERSION})"
+        )
+    if version < draft.version:
+        raise BadRequest(f"Cannot downgrade v{draft.version} table to v{version}")
+    draft.put("format-version", version)
+
+
+def set_location(draft: Draft, update: Shape) -> None:
+    location = update.text("location")
+    draft.check_folder(location, "A new location")
+    draft.put("location", location.removesuffix("/"))
+
+
+def set_properties(draft: Draft, update: Shape) -> None:
+    changes = update.text_map("updates")
+    properties.check(changes)
+    for name in properties.LOCATIONS:
+        if name in changes:
+            draft.check_folder(changes[name], name)
+    draft.put("properties", {**draft.document["properties"], **changes})
+
+
+def remove_properties(draft: Draft, update: Shape) -> None:
+    removed, current = set(update.texts("removals")), draft.document["properties"]
+    draft.put("properties", {name: value for name, value in current.items() if name not in removed})
+
+
+def add_encryption_key(draft: Draft, update: Shape) -> None:
+    key = update.child("encryption-key")
+    key_id = key.text("key-id")
+    try:
+        b64decode(key.text("encrypted-key-metadata"), validate=True)
+    except ValueError:
+        raise BadRequest(f"{key.path}.encrypted-key-metadata must be base64") from None
+    if "encrypted-by-id" in key:
+        key.text("encrypted-by-id")
+    if "properties" in key:
+        key.text_map("properties")
+    keys = draft.document.get("encryption-keys") or []
+    if all(known["key-id"] != key_id for known in keys):
+        draft.put("encryption-keys", [*keys, {k: v for k, v in key.json.items() if v is not None}])
+
+
+def remove_encryption_key(draft: Draft, update: Shape) -> None:
+    key_id = update.text("key-id")
+    if keys := draft.document.get("encryption-keys"):
+        draft.put("encryption-keys", [known for known in keys if known["key-id"] != key_id])
+
+
+ACTIONS: dict[str, Callable[[Draft, Shape], None]] = {
+    "assign-uuid": assign_uuid,
+    "upgrade-format-version": upgrade_format_version,
+    "set-location": set_location,
+    "set-properties": set_properties,
+    "remove-properties": remove_properties,
+    "add-encryption-key": add_encryption_key,
+    "remove-encryption-key": remove_encryption_key,
+    "add-schema": definition_updates.add_schema,
+    "set-current-schema": definition_updates.set_current_schema,
+    "remove-schemas": definition_updates.remove_schemas,
+    "add-spec": definition_updates.add_spec,
+    "set-default-spec": definition_updates.set_default_spec,
+    "remove-partition-specs": definition_updates.remove_partition_specs,
+    "add-sort-order": definition_updates.add_sort_order,
+    "set-default-sort-order": definition_updates.set_default_sort_order,
+    "add-snapshot": snapshot_updates.add_snapshot,
+    "remove-snapshots": snapshot_updates.remove_snapshots,
+    "set-snapshot-ref": snapshot_updates.set_snapshot_ref,
+    "remove-snapshot-ref": snapshot_updates.remove_snapshot_ref,
+    "set-statistics": snapshot_updates.set_statistics,
+    "remove-statistics": snapshot_updates.remove_statistics,
+    "set-partition-statistics": snapshot_updates.set_partition_statistics,
+    "remove-partition-statistics": snapshot_updates.remove_partition_statistics,
+}

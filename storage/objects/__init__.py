@@ -1,0 +1,6 @@
+"""The bucket: locations, and the bytes at them."""
+
+from storage.objects.locations import contains, overlaps
+from storage.objects.store import ObjectStore, StoredObject, open_store
+
+__all__ = ["ObjectStore", "StoredObject", "contains", "open_store", "overlaps"]

@@ -1,0 +1,66 @@
+"""`s3://bucket/key` locations, compared segment by segment so that `a/b` never holds `a/bc`."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from storage.errors import BadRequest
+
+MAX_KEY_BYTES = 1024
+
+_LOCATION = re.compile(r"s3://([a-z0-9][a-z0-9.-]*)(?:/(.*))?", re.DOTALL)
+# Clients disagree on what these mean, so one location could name two objects.
+_AMBIGUOUS = re.compile(r"[\x00-\x1f\x7f\\?#\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Location:
+    bucket: str
+    segments: tuple[str, ...]
+
+    @property
+    def prefix(self) -> str:
+        """What the keys below this location start with."""
+        return "".join(f"{segment}/" for segment in self.segments)
+
+    def holds(self, other: "Location") -> bool:
+        return self.bucket == other.bucket and other.segments[: len(self.segments)] == self.segments
+
+
+def split(location: str) -> tuple[str, str]:
+    """The bucket and the key as written: a bucket may hold keys that `parse` refuses."""
+    match = _LOCATION.fullmatch(location)
+    if not match:
+        raise BadRequest(f"{location[:200]!r} is not a location of the form s3://bucket/key")
+    return match[1], match[2] or ""
+
+
+def parse(location: str) -> Location:
+    """Refuses what a client or a store might resolve elsewhere. A last `/` is ignored."""
+    bucket, key = split(location)
+    segments = tuple(key.removesuffix("/").split("/")) if key else ()
+    if found := _AMBIGUOUS.search(key):
+        problem = f"holds the character {found[0]!r}"
+    elif len(key.encode()) > MAX_KEY_BYTES:
+        problem = f"has a key of more than {MAX_KEY_BYTES} bytes"
+    elif "" in segments:
+        problem = "has an empty segment"
+    elif any(unquote(segment) in (".", "..") for segment in segments):
+        problem = "has a '.' or '..' segment"
+    else:
+        return Location(bucket, segments)
+    raise BadRequest(f"The location {location[:200]!r} {problem}")
+
+
+def contains(prefix: str, location: str) -> bool:
+    """Whether `location` is `prefix` or lies below it. False if either is malformed."""
+    try:
+        return parse(prefix).holds(parse(location))
+    except BadRequest:
+        return False
+
+
+def overlaps(first: str, second: str) -> bool:
+    """Whether either holds the other. Raises if one is malformed, as False would mean "safe"."""
+    one, other = parse(first), parse(second)
+    return one.holds(other) or other.holds(one)

@@ -1,0 +1,189 @@
+"""One bucket of an S3-compatible store."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import boto3
+import botocore.session
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.utils import parse_timestamp
+from django.conf import settings
+
+from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavailable
+from storage.objects.locations import parse, split
+
+DELETE_BATCH = 1000  # the most that S3 takes in one request
+
+_BAD_KEY = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
+
+
+@dataclass(frozen=True, slots=True)
+class StoredObject:
+    key: str
+    size: int
+    modified_at: datetime
+
+
+class ObjectStore:
+    """Safe to share between threads, but not across a fork."""
+
+    def __init__(
+        self, *, endpoint: str, region: str, bucket: str, access_key_id: str, secret_access_key: str
+    ) -> None:
+        self.bucket = bucket
+        self._file_io_properties = {
+            "s3.region": region,  # without it PyArrow asks AWS where the bucket is
+            "s3.access-key-id": access_key_id,
+            "s3.secret-access-key": secret_access_key,
+            **({"s3.endpoint": endpoint} if endpoint else {}),
+        }
+        session = botocore.session.get_session()
+        parsers = session.get_component("response_parser_factory")
+        parsers.set_parser_defaults(timestamp_parser=_parse_timestamp)
+        self._s3 = boto3.Session(botocore_session=session).client(
+            "s3",
+            endpoint_url=endpoint or None,
+            region_name=region,
+            aws_access_key_id=access_key_id,
+            aws_secret_access_key=secret_access_key,
+            config=Config(
+                connect_timeout=1,
+                read_timeout=10,
+                retries={"mode": "standard", "total_max_attempts": 2},
+                max_pool_connections=32,
+                # R2 refuses the checksums that boto3 would otherwise add to every request.
+                request_checksum_calculation="when_required",
+                response_checksum_validation="when_required",
+            ),
+        )
+
+    def location(self, key: str) -> str:
+        return f"s3://{self.bucket}/{key}"
+
+    def get(self, location: str) -> bytes:
+        with _translated("read", location):
+            return self._s3.get_object(Bucket=self.bucket, Key=self._key(location))["Body"].read()
+
+    def put(self, location: str, data: bytes) -> None:
+        parse(location)
+        with _translated("write", location):
+            self._s3.put_object(Bucket=self.bucket, Key=self._key(location), Body=data)
+
+    def exists(self, location: str) -> bool:
+        try:
+            with _translated("look for", location):
+                self._s3.head_object(Bucket=self.bucket, Key=self._key(location))
+        except NoSuchObject:
+            # An answer to HEAD has no body, so an absent bucket looks like an absent key.
+            with _translated("look for", location):
+                self._s3.list_objects_v2(Bucket=self.bucket, Prefix=self._key(location), MaxKeys=1)
+            return False
+        return True
+
+    def list(self, prefix_location: str) -> Iterator[StoredObject]:
+        """Everything below a folder, in key order. The last `/` is optional."""
+        folder = parse(prefix_location)
+        self._check_bucket(folder.bucket)
+        pages = self._s3.get_paginator("list_objects_v2")
+        with _translated("list", prefix_location):
+            for page in pages.paginate(Bucket=self.bucket, Prefix=folder.prefix):
+                for entry in page.get("Contents", ()):
+                    yield StoredObject(entry["Key"], entry["Size"], entry["LastModified"])
+
+    def delete(self, locations: Iterable[str]) -> None:
+        """An object that is already gone is no error."""
+        self._delete_keys(iter([self._key(location) for location in locations]))
+
+    def delete_prefix(self, prefix_location: str) -> None:
+        if not parse(prefix_location).segments:
+            raise BadRequest(f"Refusing to delete the whole bucket {prefix_location}")
+        self._delete_keys(stored.key for stored in self.list(prefix_location))
+
+    def file_io_properties(self) -> dict[str, str]:
+        """For PyIceberg's FileIO. They hold the bucket-wide key: never hand them out."""
+        return dict(self._file_io_properties)
+
+    def _delete_keys(self, keys: Iterator[str]) -> None:
+        while batch := tuple(islice(keys, DELETE_BATCH)):
+            with _translated("delete", self.location(batch[0])):
+                answer = self._s3.delete_objects(
+                    Bucket=self.bucket,
+                    Delete={"Objects": [{"Key": key} for key in batch], "Quiet": True},
+                )
+            # The request as a whole succeeds even when each of its keys fails.
+            if failed := [e for e in answer.get("Errors", ()) if e["Code"] != "NoSuchKey"]:
+                raise StoreRefused(
+                    f"The object store did not delete {len(failed)} of {len(batch)} objects, "
+                    f"such as {self.location(failed[0]['Key'])}: {failed[0]['Code']}"
+                )
+
+    def _key(self, location: str) -> str:
+        bucket, key = split(location)
+        self._check_bucket(bucket)
+        if not key:
+            raise BadRequest(f"{location} names a bucket, not an object")
+        return key
+
+    def _check_bucket(self, bucket: str) -> None:
+        if bucket != self.bucket:
+            raise BadRequest(f"The bucket {bucket!r} is not this installation's, {self.bucket!r}")
+
+
+def open_store() -> ObjectStore:
+    """The bucket that the settings name, with one client for each process."""
+    if not (settings.S3_ACCESS_KEY_ID and settings.S3_SECRET_ACCESS_KEY):
+        raise StoreUnavailable(
+            "No object store is configured: set CARBON_S3_ACCESS_KEY_ID and "
+            "CARBON_S3_SECRET_ACCESS_KEY"
+        )
+    return _shared_store(
+        endpoint=settings.S3_ENDPOINT,
+        region=settings.S3_REGION,
+        bucket=settings.S3_BUCKET,
+        access_key_id=settings.S3_ACCESS_KEY_ID,
+        secret_access_key=settings.S3_SECRET_ACCESS_KEY,
+    )
+
+
+_shared_store = lru_cache(maxsize=4)(ObjectStore)
+# A child that kept its parent's sockets would read its parent's answers.
+os.register_at_fork(after_in_child=_shared_store.cache_clear)
+
+
+def _parse_timestamp(value: Any) -> datetime:
+    # The general parser takes more time than all the rest of a listing.
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return parse_timestamp(value)
+
+
+@contextmanager
+def _translated(verb: str, location: str) -> Iterator[None]:
+    # Only the code is passed on: a store's own message may quote the key id or the signature.
+    try:
+        yield
+    except ClientError as error:
+        code = error.response.get("Error", {}).get("Code", "")
+        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+        if code in ("NoSuchKey", "404"):
+            raise NoSuchObject(f"There is no object at {location}") from None
+        if code in _BAD_KEY:
+            raise BadRequest(f"The object store cannot {verb} {location}: {code}") from None
+        if status >= 500 or status in (408, 429):
+            raise StoreUnavailable(
+                f"The object store failed to {verb} {location}: {code}"
+            ) from None
+        raise StoreRefused(f"The object store refused to {verb} {location}: {code}") from None
+    except BotoCoreError as error:
+        raise StoreUnavailable(
+            f"The object store did not answer when asked to {verb} {location}: "
+            f"{type(error).__name__}"
+        ) from error
