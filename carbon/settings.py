@@ -1,5 +1,6 @@
 """Django settings. Each `CARBON_*` variable is described in docs/settings.md."""
 
+import os
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,12 @@ from typing import Any
 import django_stubs_ext
 import environ
 
+from carbon.home import Home
+
 django_stubs_ext.monkeypatch()
+
+# What the environment leaves unsaid comes from the running `carbon up`, if there is one.
+os.environ.update(Home.current().running_settings() | os.environ)
 env = environ.Env()
 env.prefix = "CARBON_"
 
@@ -77,10 +83,14 @@ WHITENOISE_USE_FINDERS = True
 
 THREADS = env.int("THREADS", default=16)
 CARBON_SCHEMA = "carbon"
+DATABASE_URL = env.str("DATABASE_URL", default="")
 
 
 def _database(**test: str) -> dict[str, Any]:
-    database: dict[str, Any] = env.db_url("DATABASE_URL", default="postgresql:///carbon")
+    if not DATABASE_URL:
+        # Offline commands need PostgreSQL's dialect, and must not find some other local server.
+        return {"ENGINE": "django.db.backends.postgresql", "NAME": "carbon", "HOST": os.devnull}
+    database: dict[str, Any] = env.db_url_config(DATABASE_URL)
     database["OPTIONS"] = {
         **database.get("OPTIONS", {}),
         "options": f"-c search_path={CARBON_SCHEMA},public",

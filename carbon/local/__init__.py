@@ -1,1 +1,1 @@
-"""Installs and supervises all that Carbon needs on one machine. Imports no Django."""
+"""Installs and supervises all that Carbon needs on one machine."""

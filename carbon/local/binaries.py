@@ -56,7 +56,7 @@ def _download(prefix: Path, lease: int) -> None:
     try:
         Child(
             "the download of the servers",
-            [sys.executable, "-m", "carbon.local.conda", "install", staging, prefix],
+            [sys.executable, "-Pm", "carbon.local.conda", "install", staging, prefix],
             log=prefix.with_name("install.log"),
             env=os.environ,
             lease=lease,

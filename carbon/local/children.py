@@ -11,15 +11,17 @@ from typing import Any
 
 from carbon.local.errors import StackError
 
-GRACE_SECONDS = 8
 POLL_SECONDS = 0.03
 
 # Joins the child's process group and waits on a pipe that only the parent holds. The pipe closes
 # however the parent ends, SIGKILL included.
-_WATCHDOG = f"""
+_WATCHDOG = """
 read _
 kill -s "$2" "$1"
-for _ in $(seq {GRACE_SECONDS * 10}); do kill -0 "$1" || break; sleep 0.1; done
+for _ in $(seq "$3"0); do
+    kill -0 "$1" && ! grep -q '^State:.Z' "/proc/$1/status" || break
+    sleep 0.1
+done
 kill -s KILL 0
 """
 
@@ -38,8 +40,8 @@ def after_exit(script: str, *arguments: object, **options: Any) -> subprocess.Po
 class Child:
     """A running program, with its log and its own process group.
 
-    `lease` is a file descriptor that stays open until the whole group is gone. `options` go to
-    `subprocess.Popen`.
+    It is killed `grace` seconds after `stop_signal`. `lease` is a file descriptor that stays open
+    until the whole group is gone. `options` go to `subprocess.Popen`.
     """
 
     def __init__(
@@ -50,12 +52,14 @@ class Child:
         log: Path,
         env: Mapping[str, str],
         stop_signal: signal.Signals = signal.SIGTERM,
+        grace: int = 10,
         lease: int | None = None,
         **options: Any,
     ) -> None:
         self.name = name
         self.log = log
         self._stop_signal = stop_signal
+        self._grace = grace
         with log.open("ab") as output:
             self._log_start = output.tell()
             options = {"stdout": output, "stderr": output, **options}
@@ -70,6 +74,7 @@ class Child:
             _WATCHDOG,
             self.pid,
             stop_signal.name.removeprefix("SIG"),
+            grace,
             process_group=self.pid,
             pass_fds=() if lease is None else (lease,),
         )
@@ -79,9 +84,15 @@ class Child:
         if self._process.poll() is not None:
             raise self._failure(f"stopped unexpectedly ({self._ending()})")
 
-    def wait_until(self, ready: Callable[[], bool], seconds: float = 90) -> None:
+    def wait_until(
+        self,
+        ready: Callable[[], bool],
+        seconds: float = 90,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
         deadline = time.monotonic() + seconds
         while not ready():
+            meanwhile()
             self.check()
             if time.monotonic() > deadline:
                 raise self._failure(f"was not ready after {seconds:.0f} s")
@@ -101,7 +112,7 @@ class Child:
     def stop(self) -> None:
         self._process.send_signal(self._stop_signal)
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(GRACE_SECONDS)
+            self._process.wait(self._grace)
         self.kill()
 
     def kill(self) -> None:

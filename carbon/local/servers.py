@@ -97,9 +97,8 @@ class Postgres(Server):
     def _launch(self, programs: Path) -> Child:
         handle = os.open(self.folder, os.O_RDONLY)
         try:
-            folder, options = self.folder, {}
-            if os.geteuid() == 0:
-                folder, options = self._without_root(programs, handle)
+            root = os.geteuid() == 0
+            folder, options = self._without_root(programs, handle) if root else (self.folder, {})
             if not (self.folder / "data").exists():
                 self._initialise(programs, folder, options)
             return self._spawn(
@@ -218,7 +217,7 @@ class Minio(Server):
     name = "MinIO"
     named_by = "CARBON_S3_ENDPOINT"
 
-    bucket: str = "lakehouse"
+    bucket: str = field(default_factory=lambda: os.environ.get("CARBON_S3_BUCKET", "lakehouse"))
     region: str = "us-east-1"
 
     @property

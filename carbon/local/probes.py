@@ -1,0 +1,55 @@
+"""What the supervisor asks before it calls the stack ready."""
+
+import psycopg
+from django.conf import settings
+from django.db import OperationalError, connection
+from kombu.exceptions import OperationalError as BrokerError
+from redis import RedisError
+
+from carbon.celery import app
+from carbon.local.errors import StackError
+from carbon.local.ports import LOOPBACK
+from carbon.local.servers import answers
+
+
+def require_database() -> None:
+    """Say why it cannot be reached, where the pool would only report a timeout."""
+    try:
+        psycopg.connect(**{"connect_timeout": 10, **connection.get_connection_params()}).close()
+    except psycopg.OperationalError as error:
+        raise StackError(f"Cannot reach the database in CARBON_DATABASE_URL: {error}") from None
+
+
+def web_is_ready(port: int) -> bool:
+    named = (host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*")
+    return answers(port, "/readyz", host=next(named, LOOPBACK))
+
+
+def require_broker() -> None:
+    try:
+        with app.connection_for_write(connect_timeout=10) as broker:
+            broker.ensure_connection(max_retries=0)
+    except BrokerError as error:
+        raise StackError(f"Cannot reach the broker in CARBON_BROKER_URL: {error}") from None
+
+
+def worker_answers() -> bool:
+    try:
+        return bool(app.control.ping(timeout=0.3, limit=1))
+    except (BrokerError, RedisError):
+        return False
+
+
+def census_has_ended() -> bool:
+    from governance.models import Census
+
+    try:
+        return Census.objects.filter(state__in=["complete", "partial", "failed"]).exists()
+    except OperationalError:
+        connection.close()
+        return False
+
+
+def disconnect() -> None:
+    connection.close()
+    connection.close_pool()  # type: ignore[attr-defined]

@@ -1,0 +1,172 @@
+"""Starts the servers and Carbon's own processes in order, watches them, and stops them."""
+
+import json
+import os
+import secrets
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import django
+from django.conf import settings
+
+from carbon.home import Home, write_private
+from carbon.local import binaries, probes
+from carbon.local.children import Child
+from carbon.local.errors import StackError
+from carbon.local.ports import LOOPBACK, free_ports, require_free
+from carbon.local.servers import Minio, Postgres, Server, Valkey
+
+SERVERS: dict[str, type[Server]] = {"postgres": Postgres, "valkey": Valkey, "minio": Minio}
+
+# Work cut short is redelivered, so Carbon's own processes need little time to stop.
+APPLICATION_GRACE_SECONDS = 3
+
+
+class Stack:
+    def __init__(self, home: Home, *, port: int, lease: int, say: Callable[[str], None]) -> None:
+        self.home = home
+        self.port = port
+        self.lease = lease
+        self.say = say
+        self.servers: list[Child] = []
+        self.application: list[Child] = []
+
+    def start(self, *, demo: bool) -> dict[str, Any]:
+        """Bring everything up, and return what was written to local.json."""
+        require_free(self.port)
+        # From here on, this process and its children read the same settings.
+        os.environ.update(self._start_servers(), CARBON_HOME=str(self.home.path))
+        variables = {name: os.environ[name] for name in os.environ if name.startswith("CARBON_")}
+        write_private(self.home.settings, variables)
+        probes.require_database()
+        probes.require_broker()
+
+        self.say("Preparing the database")
+        self._manage("migrate")
+        flags = ["--demo"] if demo else []
+        self._manage("setup", *flags, "--logins", str(self.home.logins), stdout=None)
+
+        self.say("Starting the web server, the worker and the scheduler")
+        self._start_application()
+        local = self._describe()
+        write_private(self.home.local, local)
+        return local
+
+    def watch(self) -> None:
+        """Raises when a child dies, and never returns."""
+        while True:
+            self._check()
+            time.sleep(0.2)
+
+    def stop(self) -> None:
+        self.home.local.unlink(missing_ok=True)
+        with ThreadPoolExecutor() as threads:
+            for children in (self.application, self.servers):
+                list(threads.map(Child.stop, children))
+
+    def _check(self) -> None:
+        # Servers first: when one dies it is the cause, and what used it is a symptom.
+        for child in self.servers + self.application:
+            child.check()
+
+    def _start_servers(self) -> dict[str, str]:
+        passwords = self._secrets()
+        secret_key = os.environ.get("CARBON_SECRET_KEY") or passwords["django"]
+        variables = {"CARBON_SECRET_KEY": secret_key}
+        needed = [name for name, kind in SERVERS.items() if not os.environ.get(kind.named_by)]
+        if not needed:
+            return variables
+        programs = binaries.install(self.say)
+        ports = [port for port in free_ports(len(needed) + 1) if port != self.port]
+        servers = [
+            SERVERS[name](
+                folder=self.home.path / name,
+                log=self.home.path / "logs" / f"{name}.log",
+                port=ports.pop(),
+                password=passwords[name],
+                lease=self.lease,
+            )
+            for name in needed
+        ]
+        self.say("Starting " + ", ".join(server.name for server in servers))
+        for server in reversed(servers):  # PostgreSQL last: its first start blocks for a while
+            server.start(programs)
+            self.servers.append(server.child)
+        for server in servers:
+            server.wait_until_ready()
+            variables |= server.settings
+        return variables
+
+    def _secrets(self) -> dict[str, str]:
+        if not self.home.secrets.exists():
+            fresh = {name: secrets.token_hex(20) for name in SERVERS}
+            write_private(self.home.secrets, {**fresh, "django": secrets.token_hex(32)})
+        try:
+            return dict(json.loads(self.home.secrets.read_text()))
+        except ValueError as error:
+            raise StackError(f"{self.home.secrets} is damaged: {error}") from None
+
+    def _manage(self, command: str, *arguments: str, **options: Any) -> None:
+        child = self._python(command, "carbon.cli", command, *arguments, **options)
+        child.finish(meanwhile=self._check)
+
+    def _python(self, name: str, module: str, *arguments: str, **options: Any) -> Child:
+        return Child(
+            f"the {name} process",
+            [sys.executable, "-P", "-m", module, *arguments],
+            log=self.home.path / "logs" / f"{name}.log",
+            # On SIGTERM the worker hands its tasks back to the broker instead of finishing them.
+            env={**os.environ, "REMAP_SIGTERM": "SIGQUIT", "CELERY_SKIP_CHECKS": "true"},
+            grace=APPLICATION_GRACE_SECONDS,
+            lease=self.lease,
+            **options,
+        )
+
+    def _start_application(self) -> None:
+        require_free(self.port)  # granian would share the port with another granian
+        celery = ("celery", "-A", "carbon.celery")
+        commands = {
+            "beat": (*celery, "beat", "--scheduler=celery.beat:Scheduler"),
+            "worker": (
+                *celery,
+                "worker",
+                "--concurrency=3",
+                "--without-mingle",
+                "--without-gossip",
+            ),
+            "web": (
+                *("granian", "carbon.wsgi:application", "--interface=wsgi", "--no-ws"),
+                f"--host={LOOPBACK}",
+                f"--port={self.port}",
+                f"--blocking-threads={settings.THREADS}",
+            ),
+        }
+        for name, command in commands.items():
+            self.application.append(self._python(name, *command))
+        _, worker, web = self.application
+
+        django.setup()
+        web.wait_until(lambda: probes.web_is_ready(self.port), meanwhile=self._check)
+        worker.wait_until(probes.worker_answers, meanwhile=self._check)
+        if not probes.census_has_ended():
+            self.say("Waiting for the first census")
+            worker.wait_until(probes.census_has_ended, seconds=900, meanwhile=self._check)
+        probes.disconnect()
+
+    def _describe(self) -> dict[str, Any]:
+        logins = self.home.logins
+        return {
+            "url": f"http://{LOOPBACK}:{self.port}",
+            "database_url": os.environ["CARBON_DATABASE_URL"],
+            "s3": {
+                "endpoint": settings.S3_ENDPOINT,
+                "region": settings.S3_REGION,
+                "bucket": settings.S3_BUCKET,
+                "access_key_id": settings.S3_ACCESS_KEY_ID,
+                "secret_access_key": settings.S3_SECRET_ACCESS_KEY,
+            },
+            "logins": json.loads(logins.read_text()) if logins.exists() else {},
+        }
