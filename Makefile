@@ -1,0 +1,51 @@
+# Needs only make and Python 3.11 or later.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+UV ?= uv
+
+BIN := .venv/bin
+# Python compiles what it imports, which is far less than what is installed.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
+	$(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
+COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
+
+.PHONY: demo install test check lock
+
+demo: install
+	@exec $(BIN)/carbon up --demo $(if $(PORT),--port $(PORT))
+
+install: .venv/carbon.installed
+
+test: install .venv/dev.installed
+	$(BIN)/pytest $(ARGS)
+
+check: install .venv/dev.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/carbon makemigrations --check --dry-run
+
+lock: install
+	$(COMPILE) pyproject.toml -o requirements/run.txt
+	$(COMPILE) pyproject.toml --extra dev -c requirements/run.txt -o requirements/dev.txt
+	$(COMPILE) requirements/build.in -c requirements/dev.txt -o requirements/build.txt
+	$(BIN)/python -m carbon.local.conda lock
+
+# Debian leaves ensurepip out of its Python; the system's pip can stand in for it.
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Carbon needs Python 3.11 or later: make PYTHON=/path/to/it" >&2; exit 1; }
+	@$(PYTHON) -m venv --without-pip .venv
+	@$(BIN)/python -m ensurepip --default-pip >/dev/null 2>&1 \
+	|| $(PYTHON) -m pip --python $(BIN)/python install --quiet pip \
+	|| { echo "Could not put pip in .venv. On Debian or Ubuntu: apt install python3-venv" >&2; exit 1; }
+
+.venv/carbon.installed: pyproject.toml .venv/run.installed .venv/build.installed
+	@$(PIP) --no-build-isolation --editable .
+	@touch $@
+
+.venv/%.installed: requirements/%.txt | $(BIN)/pip
+	@echo "Installing $<"
+	@$(PIP) --require-hashes --requirement $<
+	@touch $@
