@@ -1,0 +1,135 @@
+"""Rows between Arrow and their one JSON form. A value that does not fit is never altered."""
+
+from bisect import bisect_left
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from storage.catalog.interface import Json
+from storage.errors import BadRequest, BadValue
+from storage.tables.arrays import BATCH_ROWS, build, rebatch
+from storage.tables.canonical import json_values
+from storage.tables.casts import LosslessCast
+from storage.tables.quick import read_json_block
+from storage.tables.shape import Shape
+from storage.tables.values import load_json, parser
+
+BLOCK_BYTES = 4 * 2**20
+MAX_ROW_BYTES = 64 * 2**20
+
+
+def from_records(records: Sequence[Mapping[str, Any]], shape: Shape) -> pa.Table:
+    batches = (
+        _parse_rows(records[start : start + BATCH_ROWS], shape, start)
+        for start in range(0, len(records), BATCH_ROWS)
+    )
+    return pa.Table.from_batches(batches, shape.arrow)
+
+
+def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
+    """One object a line, in chunks cut anywhere. A blank line is no row."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for block in _whole_lines(chunks):
+            if not rows:
+                block = block.removeprefix(BOM_UTF8)
+            batch = read_json_block(block, shape.arrow)
+            if batch is None:
+                lines = (line for line in block.split(b"\n") if line.strip())
+                batch = _parse_rows(lines, shape, rows, _load_line)
+            if batch.num_rows:
+                rows += batch.num_rows
+                yield batch
+
+    return pa.RecordBatchReader.from_batches(shape.arrow, batches())
+
+
+def to_records(rows: pa.RecordBatch | pa.Table) -> list[Json]:
+    names = rows.schema.names
+    return [
+        dict(zip(names, row, strict=True))
+        for batch in (rows.to_batches() if isinstance(rows, pa.Table) else [rows])
+        for row in zip(*map(json_values, batch.columns), strict=True)
+    ]
+
+
+def to_json_lines(rows: pa.RecordBatch | pa.Table) -> bytes:
+    lines = bytearray()  # orjson over-allocates each result, so do not hold them all to join
+    for record in to_records(rows):
+        lines += orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+    return bytes(lines)
+
+
+def conform(reader: pa.RecordBatchReader, shape: Shape) -> pa.RecordBatchReader:
+    """Matches columns by name and casts without loss. An absent optional column is null."""
+    cast = LosslessCast()
+    cast.sources(list(reader.schema), list(shape.arrow))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for batch in rebatch(reader):
+            try:
+                fitted = cast.batch(batch, shape.arrow)
+            except BadValue:
+                raise _first_misfit(batch, shape, rows) from None
+            rows += batch.num_rows
+            yield fitted
+
+    return pa.RecordBatchReader.from_batches(shape.arrow, batches())
+
+
+def _first_misfit(batch: pa.RecordBatch, shape: Shape, rows_before: int) -> BadValue:
+    errors: dict[int, BadValue] = {}
+
+    def fails(length: int) -> bool:
+        try:
+            LosslessCast().batch(batch.slice(0, length), shape.arrow)
+        except BadValue as error:
+            errors[length] = error
+        return length in errors
+
+    row = bisect_left(range(batch.num_rows + 1), True, lo=1, key=fails)
+    return BadValue(errors[row].problem, row=rows_before + row, column=errors[row].column)
+
+
+def _parse_rows(
+    rows: Iterable[Any], shape: Shape, rows_before: int, load: Callable[[Any], Any] | None = None
+) -> pa.RecordBatch:
+    kind = pa.struct(shape.arrow)
+    parse = parser(pa.field("row", kind, nullable=False))
+    parsed = []
+    for number, row in enumerate(rows, rows_before + 1):
+        try:
+            parsed.append(parse(load(row) if load else row))
+        except BadValue as error:
+            raise BadValue(error.problem, row=number, column=error.column) from None
+    return pa.RecordBatch.from_struct_array(build(parsed, kind))
+
+
+def _load_line(line: bytes) -> Any:
+    try:
+        return load_json(line.decode())
+    except UnicodeDecodeError:
+        raise BadValue("the line is not UTF-8") from None
+
+
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blocks of about BLOCK_BYTES that end where a line does."""
+    held = bytearray()
+    searched = BLOCK_BYTES
+    for chunk in chunks:
+        held += chunk
+        while len(held) > searched:
+            end = held.find(b"\n", searched) + 1
+            if (end or len(held)) > BLOCK_BYTES + MAX_ROW_BYTES:
+                raise BadRequest(f"A line is over {MAX_ROW_BYTES >> 20} MiB. Send one row a line.")
+            if end:
+                yield bytes(held[:end])
+                del held[:end]
+            searched = BLOCK_BYTES if end else len(held)
+    if held:
+        yield bytes(held)

@@ -1,0 +1,279 @@
+"""Whether two sets of rows are the same, and where they differ.
+
+DuckDB sees only positions, keys and hashes, under names of our own, and spills them to disk.
+Readers are drained on the caller's thread, the left before the right, so both may use one
+database connection and their errors arrive as they were raised.
+"""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import IO, Literal
+
+import duckdb
+import orjson
+import pyarrow as pa
+
+from storage.catalog.interface import Json
+from storage.tables.arrays import BATCH_BYTES, BATCH_ROWS, plain, rebatch, ticks
+from storage.tables.codec import conform, to_records
+from storage.tables.fingerprints import row_bytes
+from storage.tables.shape import Shape
+
+Verdict = Literal["equal", "different", "only_left", "only_right", "bad_key"]
+VERDICTS: tuple[Verdict, ...] = ("equal", "different", "only_left", "only_right", "bad_key")
+MEMORY_LIMIT = "512MB"
+_LEFT, _RIGHT = 0, 1
+
+
+@dataclass(frozen=True)
+class Digest:
+    count: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class RowDiff:
+    verdict: Verdict
+    key: Json
+    left: Json | None
+    right: Json | None
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A key repeated on either side puts all of its rows, on both sides, in `repeated_keys`."""
+
+    equal: int
+    different: int
+    only_left: int
+    only_right: int
+    null_keys: int
+    repeated_keys: int
+    samples: tuple[RowDiff, ...]
+
+    @property
+    def identical(self) -> bool:
+        faults = self.null_keys + self.repeated_keys
+        return not (self.different or self.only_left or self.only_right or faults)
+
+
+def digest(reader: pa.RecordBatchReader, shape: Shape) -> Digest:
+    """Blind to the order of rows, but not to how often each occurs."""
+    count = total = 0
+    with _cursor() as db:
+        for batch in _batches(reader, shape):
+            db.register("batch", pa.table({"bytes": row_bytes(batch)}))
+            [(high, low)] = db.execute(
+                "SELECT sum((hash >> 64)::UBIGINT), sum((hash & 18446744073709551615)::UBIGINT) "
+                "FROM (SELECT md5_number(bytes) AS hash FROM batch)"
+            ).fetchall()
+            count, total = count + batch.num_rows, total + (high << 64) + low
+    return Digest(count, f"{total % 2**128:032x}")
+
+
+def key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, int]:
+    """How many rows have a null key, and how many share theirs. The keys alone need be read."""
+    if not shape.identity:
+        return 0, 0
+    keys = shape.select(shape.identity)
+    present = [name for name in reader.schema.names if name in keys.names]
+    narrowed = pa.RecordBatchReader.from_batches(
+        pa.schema(map(reader.schema.field, present)), (batch.select(present) for batch in reader)
+    )
+    with _cursor() as db:
+        matching = _Matching(db, keys)
+        matching.load(_LEFT, _batches(narrowed, keys))
+        counts = matching.match()
+    return counts.get("null_key", 0), counts.get("repeated_key", 0)
+
+
+def compare(
+    left: pa.RecordBatchReader,
+    right: pa.RecordBatchReader,
+    shape: Shape,
+    *,
+    sample: int = 100,
+    on_left: Callable[[str, list[int]], None] | None = None,
+) -> Comparison:
+    """Matches by identity, or as multisets of whole rows where the shape has none.
+
+    `on_left` gets, in batches, a verdict and the positions of all left rows that have it,
+    for every verdict but "equal".
+    """
+    with _cursor() as db, _spool() as left_spool, _spool() as right_spool:
+        matching = _Matching(db, shape)
+        for side, reader, spool in ((_LEFT, left, left_spool), (_RIGHT, right, right_spool)):
+            batches = _batches(reader, shape)
+            matching.load(side, _kept(batches, spool, shape) if sample else batches)
+        counts = matching.match()
+        null_keys, repeated_keys = counts.get("null_key", 0), counts.get("repeated_key", 0)
+        counts["bad_key"] = null_keys + repeated_keys
+        found = [verdict for verdict in VERDICTS if counts.get(verdict)]
+        if on_left:
+            for verdict in (v for v in found if v not in ("equal", "only_right")):
+                for positions in matching.left_positions(verdict):
+                    on_left(verdict, positions)
+        picks = matching.first(found, sample) if sample and found else []
+        lefts = _rows_at(left_spool, {pick[1] for pick in picks})
+        rights = _rows_at(right_spool, {pick[2] for pick in picks})
+    return Comparison(
+        equal=counts.get("equal", 0),
+        different=counts.get("different", 0),
+        only_left=counts.get("only_left", 0),
+        only_right=counts.get("only_right", 0),
+        null_keys=null_keys,
+        repeated_keys=repeated_keys,
+        samples=tuple(_diff(v, lefts.get(a), rights.get(b), shape) for v, a, b in picks),
+    )
+
+
+def _diff(verdict: Verdict, left: Json | None, right: Json | None, shape: Shape) -> RowDiff:
+    row = left or right or {}
+    differing: tuple[str, ...] = ()
+    if left and right:
+        differing = tuple(n for n in shape.names if orjson.dumps(left[n]) != orjson.dumps(right[n]))
+    return RowDiff(verdict, {name: row[name] for name in shape.identity}, left, right, differing)
+
+
+def _batches(reader: pa.RecordBatchReader, shape: Shape) -> Iterator[pa.RecordBatch]:
+    """Rows already in shape are taken as they are: a null key is a finding, not an error."""
+    if tuple(reader.schema.names) == shape.names and reader.schema.types == shape.arrow.types:
+        return rebatch(reader)
+    return iter(conform(reader, shape.relaxed()))
+
+
+def _spool() -> IO[bytes]:
+    return tempfile.SpooledTemporaryFile(BATCH_BYTES)
+
+
+def _kept(
+    batches: Iterator[pa.RecordBatch], spool: IO[bytes], shape: Shape
+) -> Iterator[pa.RecordBatch]:
+    """Writes the batches down as they pass, since a reader cannot be read again for samples."""
+    schema = shape.relaxed().arrow
+    with pa.ipc.new_stream(spool, schema) as writer:
+        for batch in batches:
+            writer.write_batch(pa.RecordBatch.from_arrays(batch.columns, schema=schema))
+            yield batch
+
+
+def _rows_at(spool: IO[bytes], positions: set[int | None]) -> dict[int | None, Json]:
+    wanted = sorted(position for position in positions if position is not None)
+    rows: list[Json] = []
+    start = 0
+    spool.seek(0)
+    for batch in pa.ipc.open_stream(spool) if wanted else ():
+        if here := [p - start for p in wanted if start <= p < start + batch.num_rows]:
+            rows += to_records(batch.take(here))
+        if len(rows) == len(wanted):
+            break
+        start += batch.num_rows
+    return dict(zip(wanted, rows, strict=True))
+
+
+def _cursor() -> duckdb.DuckDBPyConnection:
+    """A session with temporary tables of its own. Starting a database costs far more."""
+    return _database(os.getpid()).cursor()
+
+
+@cache
+def _database(pid: int) -> duckdb.DuckDBPyConnection:
+    spill = Path(tempfile.gettempdir(), f"carbon-compare-{pid}-{secrets.token_hex(8)}")
+    return duckdb.connect(
+        config={
+            "temp_directory": str(spill),
+            "memory_limit": MEMORY_LIMIT,
+            "threads": 1,  # no threads of its own, so a worker may fork
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+    )
+
+
+class _Matching:
+    """Pairs the rows of two sides by key."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, shape: Shape) -> None:
+        self._db, self._identity = db, shape.identity
+        self._keys = [f"key{i}" for i in range(len(shape.identity))] or ["hash", "occurrence"]
+        # Nobody can prepare two rows with one hash when the salt is new each time.
+        self._select = "SELECT * EXCLUDE (bytes), md5_number($1 || bytes) AS hash FROM batch"
+        self._salt = secrets.token_bytes(16)
+        empty = pa.RecordBatch.from_struct_array(pa.nulls(0, pa.struct(shape.arrow)))
+        self._add("CREATE TEMP TABLE rows AS", _LEFT, 0, empty)
+
+    def load(self, side: int, batches: Iterator[pa.RecordBatch]) -> None:
+        start = 0
+        for batch in batches:
+            self._add("INSERT INTO rows", side, start, batch)
+            start += batch.num_rows
+
+    def _add(self, statement: str, side: int, start: int, batch: pa.RecordBatch) -> None:
+        columns = {
+            "side": pa.repeat(pa.scalar(side, pa.int8()), batch.num_rows),
+            "pos": pa.arange(start, start + batch.num_rows),
+            "bytes": row_bytes(batch),
+            **{f"key{i}": ticks(plain(batch[name])) for i, name in enumerate(self._identity)},
+        }
+        self._db.register("batch", pa.table(columns))
+        self._db.execute(f"{statement} {self._select}", [self._salt])
+
+    def match(self) -> dict[str, int]:
+        """Counts pairs by verdict, and rows by the fault of their key."""
+        keys = ", ".join(self._keys)
+        numbered = "SELECT *, row_number() OVER (PARTITION BY side, hash ORDER BY pos) occurrence"
+        self._db.execute(f"""
+            CREATE TEMP TABLE pairs AS
+            SELECT {keys},
+                min(pos) FILTER (side = {_LEFT}) AS left_pos,
+                min(pos) FILTER (side = {_RIGHT}) AS right_pos,
+                count(*) AS size,
+                CASE
+                    WHEN {" OR ".join(f"{key} IS NULL" for key in self._keys)} THEN 'null_key'
+                    WHEN size > count(*) FILTER (side = {_LEFT}) + 1
+                      OR size > count(*) FILTER (side = {_RIGHT}) + 1 THEN 'repeated_key'
+                    WHEN right_pos IS NULL THEN 'only_left'
+                    WHEN left_pos IS NULL THEN 'only_right'
+                    WHEN min(hash) = max(hash) THEN 'equal'
+                    ELSE 'different'
+                END AS verdict
+            FROM {"rows" if self._identity else f"({numbered} FROM rows)"}
+            GROUP BY {keys}
+        """)
+        counts = "SELECT verdict, sum(if(verdict LIKE '%_key', size, 1)) FROM pairs GROUP BY 1"
+        return dict(self._db.execute(counts).fetchall())
+
+    def _having(self, verdict: Verdict) -> str:
+        if verdict != "bad_key":
+            return f"(FROM pairs WHERE verdict = '{verdict}')"
+        same_key = " AND ".join(f"rows.{k} IS NOT DISTINCT FROM bad.{k}" for k in self._keys)
+        return f"""(
+            SELECT *, if(side = {_LEFT}, pos, NULL) left_pos, if(side = {_RIGHT}, pos, NULL) right_pos
+            FROM rows SEMI JOIN (FROM pairs WHERE verdict LIKE '%_key') bad ON {same_key}
+        )"""
+
+    def left_positions(self, verdict: Verdict) -> Iterator[list[int]]:
+        self._db.execute(
+            f"SELECT left_pos FROM {self._having(verdict)} WHERE left_pos IS NOT NULL ORDER BY 1"
+        )
+        while rows := self._db.fetchmany(BATCH_ROWS):
+            yield [position for (position,) in rows]
+
+    def first(
+        self, verdicts: list[Verdict], limit: int
+    ) -> list[tuple[Verdict, int | None, int | None]]:
+        """The first few of each verdict, all in key order; with no identity, in reading order."""
+        order = ", ".join([*(self._keys if self._identity else ()), "left_pos", "right_pos"])
+        each = " UNION ALL ".join(
+            f"(SELECT '{v}' verdict, {order} FROM {self._having(v)} ORDER BY {order} LIMIT {limit:d})"
+            for v in verdicts
+        )
+        query = f"SELECT verdict, left_pos, right_pos FROM ({each}) ORDER BY {order}"
+        return self._db.execute(query).fetchall()

@@ -1,0 +1,84 @@
+"""Iceberg row filters, applied to Arrow batches with SQL's rules for null."""
+
+from functools import reduce
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg import expressions as ice
+from pyiceberg.expressions.parser import parse
+from pyiceberg.expressions.visitors import bind, rewrite_not
+from pyiceberg.schema import Schema
+from pyparsing import ParseBaseException
+
+from storage.errors import BadRequest
+from storage.tables.arrays import plain, ticks
+from storage.tables.projection import field_id
+
+_COMPARISONS = {
+    ice.BoundEqualTo: pc.equal,
+    ice.BoundNotEqualTo: pc.not_equal,
+    ice.BoundLessThan: pc.less,
+    ice.BoundLessThanOrEqual: pc.less_equal,
+    ice.BoundGreaterThan: pc.greater,
+    ice.BoundGreaterThanOrEqual: pc.greater_equal,
+}
+
+
+class RowFilter:
+    def __init__(self, given: str | ice.BooleanExpression, schema: Schema) -> None:
+        try:
+            self.expression = rewrite_not(parse(given) if isinstance(given, str) else given)
+            self._bound = bind(schema, self.expression, case_sensitive=True)
+        except (ParseBaseException, ValueError, TypeError, ArithmeticError) as error:
+            raise BadRequest(f"Cannot filter by {given!s:.200}: {error!s:.200}") from None
+        self._schema = schema
+        self.column_ids = {self._path(term)[0] for term in _terms(self._bound)}
+
+    def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch.filter(self._mask(self._bound, batch))
+
+    def _path(self, term: Any) -> list[int]:
+        """The ids from a column down through its structs to the field."""
+        accessor, fields, path = term.ref().accessor, self._schema.fields, []
+        while accessor:
+            path.append((field := fields[accessor.position]).field_id)
+            accessor, fields = accessor.inner, getattr(field.field_type, "fields", ())
+        return path
+
+    def _mask(self, node: Any, batch: pa.RecordBatch) -> pa.Array:
+        if isinstance(node, ice.And | ice.Or):
+            combine = pc.and_kleene if isinstance(node, ice.And) else pc.or_kleene
+            return combine(self._mask(node.left, batch), self._mask(node.right, batch))
+        if isinstance(node, ice.AlwaysTrue | ice.AlwaysFalse):
+            return pa.repeat(isinstance(node, ice.AlwaysTrue), batch.num_rows)
+        values = ticks(plain(reduce(_member, self._path(node.term), batch.to_struct_array())))
+        if compare := _COMPARISONS.get(type(node)):
+            return compare(values, _literals([node.literal], values.type)[0])
+        if isinstance(node, ice.BoundIn | ice.BoundNotIn):
+            found = pc.is_in(values, _literals(node.literals, values.type))
+            mask = pc.if_else(values.is_valid(), found, None)
+        elif isinstance(node, ice.BoundStartsWith | ice.BoundNotStartsWith):
+            mask = pc.starts_with(values, node.literal.value)
+        elif isinstance(node, ice.BoundIsNaN | ice.BoundNotNaN):
+            mask = pc.is_nan(values)
+        else:
+            mask = values.is_null()
+        negated = ice.BoundNotIn | ice.BoundNotStartsWith | ice.BoundNotNaN | ice.BoundNotNull
+        return pc.invert(mask) if isinstance(node, negated) else mask
+
+
+def _terms(node: Any) -> list[Any]:
+    if isinstance(node, ice.And | ice.Or):
+        return _terms(node.left) + _terms(node.right)
+    return [node.term] if isinstance(node, ice.BoundPredicate) else []
+
+
+def _member(struct: pa.Array, wanted: int) -> pa.Array:
+    return pc.struct_field(struct, [[field_id(field) for field in struct.type].index(wanted)])
+
+
+def _literals(literals: Any, kind: pa.DataType) -> pa.Array:
+    values = (literal.value for literal in literals)
+    return pa.array([value.bytes if isinstance(value, UUID) else value for value in values], kind)

@@ -1,0 +1,45 @@
+"""A data file's columns as the table's are today. Fields are matched by id, never by name."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from storage.catalog.interface import Json
+from storage.tables.arrays import Fitter, is_listlike
+from storage.tables.types import FIELD_ID
+
+
+def field_id(field: pa.Field) -> int | None:
+    found = (field.metadata or {}).get(FIELD_ID)
+    return None if found is None else int(found)
+
+
+class Projection(Fitter):
+    def sources(self, given: Sequence[pa.Field], wanted: Sequence[pa.Field]) -> list[int | None]:
+        positions = {field_id(field): position for position, field in enumerate(given)}
+        return [positions.get(field_id(field)) for field in wanted]
+
+    def primitive(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        if kind == pa.uuid():
+            return pa.ExtensionArray.from_storage(kind, array)
+        return array if array.type == kind else array.cast(kind)
+
+
+def with_mapped_ids(fields: Sequence[pa.Field], mapping: list[Json]) -> list[pa.Field]:
+    """Ids from the table's name mapping, for a file that was written without any."""
+    entries = {name: entry for entry in mapping for name in entry["names"]}
+    return [_mapped(field, entries.get(field.name, {})) for field in fields]
+
+
+def _mapped(field: pa.Field, entry: Json) -> pa.Field:
+    kind, inner = field.type, entry.get("fields") or []
+    if pa.types.is_struct(kind):
+        kind = pa.struct(with_mapped_ids(list(kind), inner))
+    elif pa.types.is_map(kind):
+        parts = [kind.key_field.with_name("key"), kind.item_field.with_name("value")]
+        kind = pa.map_(*with_mapped_ids(parts, inner))
+    elif is_listlike(kind):
+        [element] = with_mapped_ids([kind.value_field.with_name("element")], inner)
+        kind = pa.large_list(element) if pa.types.is_large_list(kind) else pa.list_(element)
+    metadata = {FIELD_ID: str(entry["field-id"])} if "field-id" in entry else None
+    return pa.field(field.name, kind, field.nullable, metadata)

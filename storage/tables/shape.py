@@ -1,0 +1,114 @@
+"""A table's columns, and which of them identify a row."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+
+import pyarrow as pa
+
+from storage.catalog.interface import Json
+from storage.errors import BadRequest
+from storage.tables.types import IcebergType, arrow_schema, checked_fields, checked_type, with_ids
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: IcebergType = field(hash=False)
+    required: bool = False
+    doc: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "type", checked_type(self.type, self.name))
+
+    def to_json(self) -> Json:
+        doc = {"doc": self.doc} if self.doc else {}
+        return {"name": self.name, "type": self.type, "required": self.required, **doc}
+
+
+@dataclass(frozen=True)
+class Shape:
+    columns: tuple[Column, ...]
+    identity: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, columns: Sequence[Json], identity: Sequence[str] = ()) -> "Shape":
+        """Checks a user's declaration. Identity columns become required."""
+        fields = {field["name"]: field for field in checked_fields(columns)}
+        if not isinstance(identity, list | tuple) or not all(isinstance(n, str) for n in identity):
+            raise BadRequest("The identity is a list of column names.")
+        if len(set(identity)) < len(identity):
+            raise BadRequest("The identity names a column twice.")
+        for name in identity:
+            if name not in fields:
+                raise BadRequest(f"The identity names {name!r}, which is not a column.")
+            if not isinstance(kind := fields[name]["type"], str):
+                raise BadRequest(f"Column {name!r} is nested, so it cannot identify a row.")
+            if kind in ("float", "double"):
+                raise BadRequest(f"Column {name!r} is floating point, so it cannot identify a row.")
+            fields[name]["required"] = True
+        return cls(tuple(Column(**field) for field in fields.values()), tuple(identity))
+
+    @classmethod
+    def from_json(cls, document: Json) -> "Shape":
+        return cls.parse(document.get("columns", ()), document.get("identity") or ())
+
+    @classmethod
+    def from_metadata(cls, metadata: Json) -> "Shape":
+        """The current schema of an Iceberg table. An identity inside a struct counts as none."""
+        schema = current_schema(metadata)
+        names = {field["id"]: field["name"] for field in schema["fields"]}
+        ids = schema.get("identifier-field-ids") or ()
+        return cls(
+            tuple(
+                Column(field["name"], field["type"], field["required"], field.get("doc") or None)
+                for field in schema["fields"]
+            ),
+            tuple(names[i] for i in ids) if names.keys() >= set(ids) else (),
+        )
+
+    def to_json(self) -> Json:
+        return {"columns": [c.to_json() for c in self.columns], "identity": list(self.identity)}
+
+    def iceberg_json(self) -> Json:
+        struct = with_ids({"type": "struct", "fields": self.to_json()["columns"]}, count(1))
+        identity = [self.names.index(name) + 1 for name in self.identity]
+        return {**struct, "schema-id": 0, "identifier-field-ids": identity}
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def arrow(self) -> pa.Schema:
+        return arrow_schema(self.to_json()["columns"])
+
+    def select(self, names: Iterable[str]) -> "Shape":
+        """These columns, in this order. The identity survives only whole."""
+        columns = dict(zip(self.names, self.columns, strict=True))
+        chosen = dict.fromkeys(names)
+        if not chosen:
+            raise BadRequest("Select at least one column.")
+        for name in chosen:
+            if name not in columns:
+                raise BadRequest(f"There is no column {name!r}. {list_columns(self.names)}")
+        identity = self.identity if chosen.keys() >= set(self.identity) else ()
+        return Shape(tuple(columns[name] for name in chosen), identity)
+
+    def relaxed(self) -> "Shape":
+        """The same with no required column, to read rows whose keys may be null."""
+        return Shape(tuple(replace(c, required=False) for c in self.columns), self.identity)
+
+
+def current_schema(metadata: Json) -> Json:
+    """Format version 1 may have a single `schema` in place of the list."""
+    current = metadata.get("current-schema-id")
+    schemas = (s for s in metadata.get("schemas", ()) if s.get("schema-id") == current)
+    schema: Json = next(schemas, None) or metadata["schema"]
+    return schema
+
+
+def list_columns(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return f"The columns are {', '.join(map(repr, names[:20]))}{more}."

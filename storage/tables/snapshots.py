@@ -1,0 +1,131 @@
+"""One write's files, and the change that adds them to a table as a snapshot."""
+
+import secrets
+from collections.abc import Mapping
+from itertools import count
+from uuid import UUID
+
+from pyiceberg.manifest import (
+    DataFile,
+    ManifestEntry,
+    ManifestEntryStatus,
+    ManifestFile,
+    write_manifest,
+    write_manifest_list,
+)
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.snapshots import (
+    Operation,
+    Snapshot,
+    SnapshotSummaryCollector,
+    Summary,
+    update_snapshot_summaries,
+)
+
+from storage.catalog.interface import TableChange, TableRef
+from storage.tables.files import file_io, reaching, reading
+
+WRITE_ID = "carbon.write-id"
+
+
+class Write:
+    """Every file is directly under data/ or metadata/, and its name starts with the write's id."""
+
+    def __init__(self, metadata: TableMetadata, write_id: UUID) -> None:
+        self.id = write_id
+        self.locations: list[str] = []
+        self.snapshot_id = metadata.new_snapshot_id()
+        self._base = metadata
+        # A second try under the same id must not overwrite what the first may have committed.
+        self._stem, self._numbers = f"{write_id}-{secrets.token_hex(4)}", count()
+        self._manifests: list[ManifestFile] = []
+        self._added = SnapshotSummaryCollector()
+
+    def new_data_location(self) -> str:
+        return self._new_location("data", ".parquet")
+
+    def _new_location(self, folder: str, ending: str) -> str:
+        name = f"{self._stem}-{next(self._numbers):05}{ending}"
+        self.locations.append(f"{self._base.location.rstrip('/')}/{folder}/{name}")
+        return self.locations[-1]
+
+    def add(self, files: list[DataFile]) -> None:
+        """Writes the manifest. It inherits its sequence number, so it serves every attempt."""
+        if not files:
+            return
+        spec, schema = self._base.spec(), self._base.schema()
+        location = self._new_location("metadata", "-m.avro")
+        with reaching(location):
+            output = file_io().new_output(location)
+            with write_manifest(
+                self._base.format_version, spec, schema, output, self.snapshot_id, "deflate"
+            ) as manifest:
+                for file in files:
+                    self._added.add_file(file, schema, spec)
+                    manifest.add(
+                        ManifestEntry.from_args(
+                            status=ManifestEntryStatus.ADDED,
+                            snapshot_id=self.snapshot_id,
+                            data_file=file,
+                        )
+                    )
+            self._manifests.append(manifest.to_manifest_file())
+
+    def append_to(
+        self, ref: TableRef, metadata: TableMetadata, properties: Mapping[str, str]
+    ) -> TableChange:
+        """Writes a manifest list, the last of `locations`, on top of the table as it is now."""
+        parent = metadata.current_snapshot()
+        parent_id = parent.snapshot_id if parent else None
+        sequence_number = metadata.next_sequence_number()
+        manifests = list(self._manifests)
+        if parent:
+            with reading(parent.manifest_list):
+                manifests += parent.manifests(file_io())
+        location = self._new_location("metadata", "-snap.avro")
+        with (
+            reaching(location),
+            write_manifest_list(
+                metadata.format_version,
+                file_io().new_output(location),
+                self.snapshot_id,
+                parent_id,
+                sequence_number,
+                "deflate",
+            ) as listing,
+        ):
+            listing.add_manifests(manifests)
+        snapshot = Snapshot(
+            snapshot_id=self.snapshot_id,
+            parent_snapshot_id=parent_id,
+            sequence_number=sequence_number,
+            manifest_list=location,
+            schema_id=metadata.current_schema_id,
+            summary=self._summary(parent, properties),
+        )
+        main = metadata.refs.get("main")
+        retention = main.model_dump(mode="json") if main else {}
+        return TableChange(
+            ref,
+            requirements=[
+                {"type": "assert-table-uuid", "uuid": str(metadata.table_uuid)},
+                {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent_id},
+            ],
+            updates=[
+                {"action": "add-snapshot", "snapshot": snapshot.model_dump(mode="json")},
+                {
+                    **retention,
+                    "action": "set-snapshot-ref",
+                    "ref-name": "main",
+                    "type": "branch",
+                    "snapshot-id": self.snapshot_id,
+                },
+            ],
+        )
+
+    def _summary(self, parent: Snapshot | None, properties: Mapping[str, str]) -> Summary:
+        own = {**properties, **self._added.build(), WRITE_ID: str(self.id)}
+        summary = Summary(Operation.APPEND, **own)
+        if parent and not parent.summary:
+            return summary  # totals that were not known stay unknown
+        return update_snapshot_summaries(summary, parent.summary if parent else None)

@@ -1,0 +1,197 @@
+"""Iceberg's column types in their JSON form, and the Arrow type of each."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from storage.catalog.interface import Json
+from storage.errors import BadRequest
+
+IcebergType = str | Json
+
+MAX_DEPTH = 8
+MAX_FIELDS = 1000
+MAX_NAME_LENGTH = 255
+MAX_FIXED_LENGTH = 4096
+FIELD_ID = b"PARQUET:field_id"
+
+PRIMITIVES = {
+    "boolean": pa.bool_(),
+    "int": pa.int32(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+    "string": pa.string(),
+    "uuid": pa.uuid(),
+    "binary": pa.binary(),
+}
+_DECIMAL = re.compile(r"decimal\( *([0-9]{1,9}) *, *([0-9]{1,9}) *\)")
+_FIXED = re.compile(r"fixed\[ *([0-9]{1,9}) *\]")
+_GOOD_TYPES = ", ".join(
+    [*PRIMITIVES, "decimal(P,S)", "fixed[N]", "or a struct, list or map object"]
+)
+_KEYS = {
+    "field": {"name", "type", "required", "doc", "id", "initial-default", "write-default"},
+    "struct": {"type", "fields"},
+    "list": {"type", "element", "element-required", "element-id"},
+    "map": {"type", "key", "value", "value-required", "key-id", "value-id"},
+}
+
+
+def checked_fields(fields: Any, parent: str = "", depth: int = 0) -> list[Json]:
+    """The fields of a table or a struct in one spelling, without ids."""
+    owner = f"Struct {parent!r}" if parent else "A table"
+    if not isinstance(fields, list | tuple) or not fields:
+        raise BadRequest(f"{owner} needs a list of at least one column.")
+    if len(fields) > MAX_FIELDS:
+        raise BadRequest(f"{owner} takes at most {MAX_FIELDS:,} columns, not {len(fields):,}.")
+    checked: dict[str, Json] = {}
+    for field in (_checked_field(field, parent, depth) for field in fields):
+        name = field["name"]
+        if (first := checked.setdefault(name.lower(), field)) is not field:
+            raise BadRequest(
+                f"Duplicate column names {first['name']!r} and {name!r}: "
+                "names must differ by more than case."
+            )
+    return list(checked.values())
+
+
+def _checked_field(field: Any, parent: str, depth: int) -> Json:
+    if not isinstance(field, Mapping):
+        raise BadRequest("A column is an object with a name and a type.")
+    name, doc = field.get("name"), field.get("doc")
+    if not isinstance(name, str) or not name.strip():
+        raise BadRequest("A column's name must be text, and not empty.")
+    if len(name) > MAX_NAME_LENGTH:
+        raise BadRequest(f"Column name {name[:40]!r}… is over {MAX_NAME_LENGTH} characters.")
+    if not _is_storable(name):
+        raise BadRequest(f"Column name {name!r} holds a NUL or a broken character.")
+    path = f"{parent}.{name}" if parent else name
+    _check_keys(field, "field", path)
+    if doc is not None and not (isinstance(doc, str) and _is_storable(doc)):
+        raise BadRequest(f"Column {path!r}: doc must be text with no NUL or broken character.")
+    return {
+        "name": name,
+        "type": checked_type(field.get("type"), path, depth),
+        "required": _flag(field, "required", path),
+        **({"doc": doc} if doc else {}),
+    }
+
+
+def checked_type(given: Any, path: str, depth: int = 0) -> IcebergType:
+    if isinstance(given, str):
+        return _checked_primitive(given, path)
+    kind = given.get("type") if isinstance(given, Mapping) else None
+    if kind not in ("struct", "list", "map"):
+        raise _unknown_type(kind or given, path)
+    if depth >= MAX_DEPTH:
+        raise BadRequest(f"Column {path!r} is nested more than {MAX_DEPTH} levels deep.")
+    _check_keys(given, kind, path)
+    if kind == "struct":
+        return {"type": kind, "fields": checked_fields(given.get("fields"), path, depth + 1)}
+    parts = ("element",) if kind == "list" else ("key", "value")
+    required = f"{parts[-1]}-required"
+    return {
+        "type": kind,
+        **{part: checked_type(given.get(part), f"{path}.{part}", depth + 1) for part in parts},
+        required: _flag(given, required, path),
+    }
+
+
+def _checked_primitive(name: str, path: str) -> str:
+    if name in PRIMITIVES:
+        return name
+    if match := _DECIMAL.fullmatch(name):
+        precision, scale = map(int, match.groups())
+        if not 1 <= precision <= 38 or scale > precision:
+            raise BadRequest(
+                f"Column {path!r}: a decimal's precision is 1 to 38, and its scale at most that."
+            )
+        return f"decimal({precision},{scale})"
+    if match := _FIXED.fullmatch(name):
+        if not 1 <= int(match[1]) <= MAX_FIXED_LENGTH:
+            raise BadRequest(f"Column {path!r}: fixed holds 1 to {MAX_FIXED_LENGTH:,} bytes.")
+        return f"fixed[{int(match[1])}]"
+    raise _unknown_type(name, path)
+
+
+def _unknown_type(given: Any, path: str) -> BadRequest:
+    problem = "has no type" if given is None else f"has the unknown type {given!r:.60}"
+    return BadRequest(f"Column {path!r} {problem}. Use one of: {_GOOD_TYPES}.")
+
+
+def _check_keys(given: Mapping[str, Any], kind: str, path: str) -> None:
+    # "nullable": false, passed over, would give an optional column in silence.
+    if unknown := given.keys() - _KEYS[kind]:
+        raise BadRequest(
+            f"Column {path!r} has the unknown key {min(unknown)!r:.60}. "
+            f"A {kind} takes: {', '.join(sorted(_KEYS[kind]))}."
+        )
+
+
+def _flag(given: Mapping[str, Any], key: str, path: str) -> bool:
+    value = given.get(key, False)
+    if not isinstance(value, bool):
+        raise BadRequest(f"Column {path!r}: {key} must be true or false.")
+    return value
+
+
+def _is_storable(text: str) -> bool:
+    return not re.search("[\0\ud800-\udfff]", text)
+
+
+def with_ids(kind: IcebergType, ids: Iterator[int]) -> Any:
+    """Numbers the fields as catalogs do: a struct's own fields first, then what is inside them."""
+    if isinstance(kind, str):
+        return kind
+    if kind["type"] == "struct":
+        fields = [{"id": next(ids), **field} for field in kind["fields"]]
+        return {**kind, "fields": [{**f, "type": with_ids(f["type"], ids)} for f in fields]}
+    parts = ("element",) if kind["type"] == "list" else ("key", "value")
+    own = {f"{part}-id": next(ids) for part in parts}
+    return {**kind, **own, **{part: with_ids(kind[part], ids) for part in parts}}
+
+
+def arrow_schema(fields: list[Json]) -> pa.Schema:
+    """Fields that have an id carry it as Parquet expects it."""
+    return pa.schema(_field(f["name"], f["type"], f["required"], f.get("id")) for f in fields)
+
+
+def _field(name: str, kind: IcebergType, required: bool, field_id: int | None) -> pa.Field:
+    metadata = None if field_id is None else {FIELD_ID: str(field_id)}
+    return pa.field(name, _arrow_type(kind), nullable=not required, metadata=metadata)
+
+
+def _arrow_type(kind: IcebergType) -> pa.DataType:
+    if isinstance(kind, str):
+        if match := _DECIMAL.fullmatch(kind):
+            return pa.decimal128(int(match[1]), int(match[2]))
+        if match := _FIXED.fullmatch(kind):
+            return pa.binary(int(match[1]))
+        return PRIMITIVES[kind]
+    if kind["type"] == "struct":
+        return pa.struct(arrow_schema(kind["fields"]))
+
+    def part(name: str) -> pa.Field:
+        required = name == "key" or kind[f"{name}-required"]
+        return _field(name, kind[name], required, kind.get(f"{name}-id"))
+
+    if kind["type"] == "list":
+        return pa.list_(part("element"))
+    return pa.map_(part("key"), part("value"))
+
+
+def type_name(arrow_type: pa.DataType) -> str:
+    """What a user calls this type, for messages."""
+    if pa.types.is_decimal(arrow_type):
+        return f"decimal({arrow_type.precision},{arrow_type.scale})"
+    if pa.types.is_fixed_size_binary(arrow_type):
+        return f"fixed[{arrow_type.byte_width}]"
+    names = (name for name, known in PRIMITIVES.items() if known == arrow_type)
+    return next(names, str(arrow_type).partition("<")[0])
