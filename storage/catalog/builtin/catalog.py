@@ -126,7 +126,7 @@ class BuiltinCatalog(Catalog):
     def load_table(self, ref: TableRef) -> LoadedTable:
         names.check_ref(ref)
         with connections[ALIAS].cursor() as cursor:
-            parameters = {
+            parameters: dict[str, Any] = {
                 "warehouse": ref.warehouse_id,
                 "namespace": list(ref.namespace),
                 "name": ref.name,

@@ -4,6 +4,7 @@ import orjson
 
 from storage.catalog.interface import Json
 from storage.catalog.metadata.layouts import FIRST_PARTITION_ID, UNSORTED, read_partition_fields
+from storage.catalog.metadata.schemas import read_schema
 from storage.catalog.metadata.shapes import Shape
 from storage.errors import BadRequest
 
@@ -37,11 +38,11 @@ def parse(text: str | bytes) -> Json:
     metadata.text("location")
     metadata.long("last-updated-ms")
     metadata.integer("last-column-id")
-    metadata.integer("last-partition-id")
-    for items, id_key, in_force in (SCHEMAS, SPECS, ORDERS):
+    for items, id_key, pointer in (SCHEMAS, SPECS, ORDERS):
         ids = [item.integer(id_key) for item in metadata.children(items)]
-        if metadata.integer(in_force) not in ids:
-            metadata.refuse(in_force, f"the id of one of the {items}")
+        if metadata.integer(pointer) not in ids:
+            metadata.refuse(pointer, f"the id of one of the {items}")
+    metadata.integer("last-partition-id")
     _fill_optional(metadata)
     return metadata.json
 
@@ -70,7 +71,7 @@ def empty(version: int, uuid: str, location: str) -> Json:
         "last-updated-ms": 0,
         "last-column-id": 0,
         "last-partition-id": FIRST_PARTITION_ID - 1,
-        **{in_force: -1 for _, _, in_force in (SCHEMAS, SPECS, ORDERS)},
+        **{pointer: -1 for _, _, pointer in (SCHEMAS, SPECS, ORDERS)},
         **{items: [] for items, _, _ in (SCHEMAS, SPECS, ORDERS)},
         "properties": {},
         "refs": {},
@@ -106,7 +107,7 @@ def derive_fields(document: Json) -> None:
 def _fill_version_1(metadata: Shape) -> None:
     document = metadata.json
     if "schemas" not in metadata:
-        schema = {"type": "struct", "schema-id": 0, **metadata.child("schema").json}
+        schema = {"schema-id": 0, **read_schema(metadata.child("schema"))}
         document.update({"schemas": [schema], "current-schema-id": schema["schema-id"]})
     if "partition-specs" not in metadata:
         spec = {"spec-id": 0, "fields": read_partition_fields(metadata.children("partition-spec"))}

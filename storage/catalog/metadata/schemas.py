@@ -33,7 +33,6 @@ class Column:
 
 def read_schema(schema: Shape) -> Json:
     """Checks a schema and settles its spelling, in place."""
-    schema.json.setdefault("type", "struct")
     schema.choice("type", ("struct",))
     _read_nested(schema, depth=1)
     by_id = columns(schema.json)

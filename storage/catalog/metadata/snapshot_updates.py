@@ -127,10 +127,8 @@ def _read_snapshot(draft: Draft, snapshot: Shape) -> int:
     if "key-id" in snapshot:
         snapshot.text("key-id")
     if "summary" in snapshot:
-        summary = snapshot.text_map("summary")
-        if "operation" in summary:
-            summary["operation"] = snapshot.child("summary").choice("operation", _OPERATIONS)
-        snapshot.json["summary"] = summary
+        operation = snapshot.child("summary").choice("operation", _OPERATIONS)
+        snapshot.json["summary"] = snapshot.text_map("summary") | {"operation": operation}
     if "manifests" in snapshot:
         for manifest in snapshot.texts("manifests"):
             draft.check_file(manifest, "A manifest")
