@@ -71,6 +71,11 @@ def check_definitions_agree(draft: Draft) -> None:
     columns = _current_columns(draft)
     layouts.check_sources(in_force(draft.document, SPECS)["fields"], columns, "partition")
     layouts.check_sources(in_force(draft.document, ORDERS)["fields"], columns, "sort")
+    # Java binds even retired specs to the current schema, and cannot load a table where that fails.
+    for spec in draft.document["partition-specs"]:
+        fields = [field for field in spec["fields"] if field["source-id"] in columns]
+        layouts.check_sources(fields, columns, "partition")
+        layouts.check_partition_names(fields, columns)
 
 
 def _current_columns(draft: Draft) -> dict[int, schemas.Column]:

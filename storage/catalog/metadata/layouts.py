@@ -59,8 +59,8 @@ def check_partition_names(fields: list[Json], columns: Mapping[int, Column]) -> 
     ids = {column.name: column.id for column in columns.values()}
     for field in fields:
         source = field["source-id"]
-        if field["transform"] != "void" and ids.get(field["name"], source) != source:
-            raise BadRequest(f"Cannot name a partition after another column: {field['name']}")
+        if source in columns and ids.get(field["name"], source) != source:
+            raise BadRequest(f"A partition cannot have the name of another column: {field['name']}")
 
 
 def same_partitioning(one: list[Json], other: list[Json]) -> bool:

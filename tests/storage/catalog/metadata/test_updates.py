@@ -66,6 +66,14 @@ def test_a_column_can_be_dropped_only_with_the_partition_that_reads_it():
     assert table["partition-spec"] == [partition(2, "void", field_id=1000)]
 
 
+@pytest.mark.parametrize("transform", ["bucket[4]", "void"])
+def test_a_new_column_cannot_take_the_name_of_a_partition_even_a_retired_one(transform):
+    table = Table()
+    table.commit(add_spec(partition(1, transform, "new")))
+    with pytest.raises(BadRequest, match="name of another column: new"):
+        table.commit(WIDER, USE_SCHEMA)
+
+
 def test_an_upgrade_keeps_the_snapshots_and_starts_the_new_counters():
     table = Table(version=1)
     table.commit(add_snapshot(1, sequence_number=0), set_ref(1))
