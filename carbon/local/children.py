@@ -13,27 +13,30 @@ from carbon.local.errors import StackError
 
 POLL_SECONDS = 0.03
 
-# Joins the child's process group and waits on a pipe that only the parent holds. The pipe closes
+# Leads the child's process group and waits on a pipe that only the parent holds. The pipe closes
 # however the parent ends, SIGKILL included.
 _WATCHDOG = """
+read pid || kill -s KILL 0
 read _
-kill -s "$2" "$1"
-for _ in $(seq "$3"0); do
-    kill -0 "$1" && ! grep -q '^State:.Z' "/proc/$1/status" || break
+kill -s "$1" "$pid"
+for _ in $(seq "$2"); do
+    kill -0 "$pid" && ! grep -q '^State:.Z' "/proc/$pid/status" || break
     sleep 0.1
 done
 kill -s KILL 0
 """
 
 
-def after_exit(script: str, *arguments: object, **options: Any) -> subprocess.Popen[bytes]:
+def after_exit(script: str, *arguments: object, lease: int | None) -> subprocess.Popen[bytes]:
     """Start a shell script whose `read` returns when this process ends."""
     return subprocess.Popen(
         ["/bin/sh", "-c", f"trap '' HUP INT TERM; {script}", "watchdog", *map(str, arguments)],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        **{"process_group": 0, **options},
+        bufsize=0,
+        process_group=0,
+        pass_fds=() if lease is None else (lease,),
     )
 
 
@@ -60,24 +63,24 @@ class Child:
         self.log = log
         self._stop_signal = stop_signal
         self._grace = grace
-        with log.open("ab") as output:
-            self._log_start = output.tell()
-            options = {"stdout": output, "stderr": output, **options}
-            try:
+        # The watchdog comes first, so that the program is never without one.
+        signal_name = stop_signal.name.removeprefix("SIG")
+        self._watchdog = after_exit(_WATCHDOG, signal_name, grace * 10, lease=lease)
+        try:
+            with log.open("ab") as output:
+                self._log_start = output.tell()
                 self._process = subprocess.Popen(
-                    command, env=env, stdin=subprocess.DEVNULL, process_group=0, **options
+                    command,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    process_group=self._watchdog.pid,
+                    **{"stdout": output, "stderr": output, **options},
                 )
-            except OSError as error:
-                raise StackError(f"Could not start {name}: {error}") from None
-        self.pid = self._process.pid
-        self._watchdog = after_exit(
-            _WATCHDOG,
-            self.pid,
-            stop_signal.name.removeprefix("SIG"),
-            grace,
-            process_group=self.pid,
-            pass_fds=() if lease is None else (lease,),
-        )
+        except OSError as error:
+            self._watchdog.communicate()
+            raise StackError(f"Could not start {name}: {error}") from None
+        assert self._watchdog.stdin
+        self._watchdog.stdin.write(b"%d\n" % self._process.pid)
 
     def check(self) -> None:
         """Raise if the program has ended."""
@@ -119,7 +122,7 @@ class Child:
         # Until the watchdog is reaped, no other group can take this group's id.
         if self._watchdog.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL)
+                os.killpg(self._watchdog.pid, signal.SIGKILL)
             self._watchdog.communicate()
         self._process.wait()
 

@@ -1,7 +1,9 @@
 """What the supervisor asks before it calls the stack ready."""
 
+import django
 import psycopg
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection
 from kombu.exceptions import OperationalError as BrokerError
 from redis import RedisError
@@ -10,6 +12,15 @@ from carbon.celery import app
 from carbon.local.errors import StackError
 from carbon.local.ports import LOOPBACK
 from carbon.local.servers import answers
+
+
+def load_settings() -> None:
+    try:
+        django.setup()
+    except (ImproperlyConfigured, ValueError) as error:
+        raise StackError(f"A CARBON_* variable is not valid: {error}") from None
+    if connection.vendor != "postgresql":
+        raise StackError("CARBON_DATABASE_URL must start with postgresql://")
 
 
 def require_database() -> None:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import psycopg
 import redis
+from botocore.exceptions import BotoCoreError, ClientError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -38,8 +39,8 @@ def answers(port: int, path: str, host: str = LOOPBACK) -> bool:
 @dataclass
 class Server(ABC):
     name: ClassVar[str]
-    # Where this setting is given already, the server is not needed.
-    named_by: ClassVar[str]
+    # Where one of these is set, the user has a server of their own.
+    named_by: ClassVar[tuple[str, ...]]
 
     folder: Path
     log: Path
@@ -79,11 +80,11 @@ class Server(ABC):
 
 class Postgres(Server):
     name = "PostgreSQL"
-    named_by = "CARBON_DATABASE_URL"
+    named_by = ("CARBON_DATABASE_URL",)
 
     @property
     def settings(self) -> dict[str, str]:
-        return {self.named_by: self.url()}
+        return {"CARBON_DATABASE_URL": self.url()}
 
     def url(self, database: str = "carbon") -> str:
         return f"postgresql://{ACCOUNT}:{self.password}@{LOOPBACK}:{self.port}/{database}"
@@ -182,11 +183,11 @@ class Postgres(Server):
 
 class Valkey(Server):
     name = "Valkey"
-    named_by = "CARBON_BROKER_URL"
+    named_by = ("CARBON_BROKER_URL",)
 
     @property
     def settings(self) -> dict[str, str]:
-        return {self.named_by: self.url()}
+        return {"CARBON_BROKER_URL": self.url()}
 
     def url(self) -> str:
         return f"redis://:{self.password}@{LOOPBACK}:{self.port}/0"
@@ -215,7 +216,7 @@ class Valkey(Server):
 @dataclass
 class Minio(Server):
     name = "MinIO"
-    named_by = "CARBON_S3_ENDPOINT"
+    named_by = ("CARBON_S3_ENDPOINT", "CARBON_S3_ACCESS_KEY_ID")  # Amazon S3 needs no endpoint
 
     bucket: str = field(default_factory=lambda: os.environ.get("CARBON_S3_BUCKET", "lakehouse"))
     region: str = "us-east-1"
@@ -223,7 +224,7 @@ class Minio(Server):
     @property
     def settings(self) -> dict[str, str]:
         return {
-            self.named_by: f"http://{LOOPBACK}:{self.port}",
+            "CARBON_S3_ENDPOINT": f"http://{LOOPBACK}:{self.port}",
             "CARBON_S3_REGION": self.region,
             "CARBON_S3_BUCKET": self.bucket,
             "CARBON_S3_ACCESS_KEY_ID": ACCOUNT,
@@ -236,7 +237,7 @@ class Minio(Server):
 
         return boto3.session.Session().client(
             "s3",
-            endpoint_url=self.settings[self.named_by],
+            endpoint_url=self.settings["CARBON_S3_ENDPOINT"],
             region_name=self.region,
             aws_access_key_id=ACCOUNT,
             aws_secret_access_key=self.password,
@@ -246,7 +247,10 @@ class Minio(Server):
     def wait_until_ready(self) -> None:
         super().wait_until_ready()
         if not (self.folder / "data" / self.bucket).exists():
-            self.client().create_bucket(Bucket=self.bucket)
+            try:
+                self.client().create_bucket(Bucket=self.bucket)
+            except (BotoCoreError, ClientError) as error:
+                raise StackError(f"Could not create the bucket {self.bucket!r}: {error}") from None
 
     def _launch(self, programs: Path) -> Child:
         return self._spawn(

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import django
 from django.conf import settings
 
 from carbon.home import Home, write_private
@@ -41,11 +40,12 @@ class Stack:
         os.environ.update(self._start_servers(), CARBON_HOME=str(self.home.path))
         variables = {name: os.environ[name] for name in os.environ if name.startswith("CARBON_")}
         write_private(self.home.settings, variables)
+        probes.load_settings()
         probes.require_database()
         probes.require_broker()
 
         self.say("Preparing the database")
-        self._manage("migrate")
+        self._manage("migrate", "--skip-checks")  # the checks would import every view
         flags = ["--demo"] if demo else []
         self._manage("setup", *flags, "--logins", str(self.home.logins), stdout=None)
 
@@ -76,7 +76,7 @@ class Stack:
         passwords = self._secrets()
         secret_key = os.environ.get("CARBON_SECRET_KEY") or passwords["django"]
         variables = {"CARBON_SECRET_KEY": secret_key}
-        needed = [name for name, kind in SERVERS.items() if not os.environ.get(kind.named_by)]
+        needed = [name for name, kind in SERVERS.items() if not any(map(os.getenv, kind.named_by))]
         if not needed:
             return variables
         programs = binaries.install(self.say)
@@ -148,7 +148,6 @@ class Stack:
             self.application.append(self._python(name, *command))
         _, worker, web = self.application
 
-        django.setup()
         web.wait_until(lambda: probes.web_is_ready(self.port), meanwhile=self._check)
         worker.wait_until(probes.worker_answers, meanwhile=self._check)
         if not probes.census_has_ended():

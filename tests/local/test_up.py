@@ -11,6 +11,7 @@ import psycopg
 import pytest
 import requests
 
+from carbon.local import binaries
 from carbon.local.ports import LOOPBACK, free_ports
 from storage.objects import ObjectStore
 from tests.support.servers import minio, postgres, valkey
@@ -134,6 +135,29 @@ def test_a_named_database_that_is_down_is_a_plain_failure(tmp_path):
     with Stack(tmp_path / "home", CARBON_DATABASE_URL=nowhere) as stack:
         assert_failed_plainly(stack.launch(), "CARBON_DATABASE_URL", "Connection refused")
         assert "hunter2" not in stack.output
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("CARBON_THREADS", "many", "'many'"),
+        ("CARBON_S3_BUCKET", "UPPER", "Could not create the bucket 'UPPER'"),
+    ],
+)
+def test_a_bad_setting_is_a_plain_failure(home, variable, value, message):
+    with Stack(home, **{variable: value}) as stack:
+        assert_failed_plainly(stack.launch(), message)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root runs PostgreSQL as another user")
+def test_root_is_told_when_postgresql_cannot_reach_its_programs(tmp_path):
+    prefix = binaries.install().parent
+    tmp_path.chmod(0o700)
+    (tmp_path / prefix.name).symlink_to(prefix)
+
+    with Stack(tmp_path / "home", CARBON_CACHE=str(tmp_path)) as stack:
+        assert_failed_plainly(stack.launch(), "Unset CARBON_CACHE")
+    assert mode(tmp_path) == 0o700
 
 
 def test_a_taken_port_is_refused_and_a_stale_local_json_removed(tmp_path):
