@@ -63,7 +63,8 @@ def unnest(array: pa.Array) -> tuple[pa.Array, pa.Array]:
         array = array.view(pa.list_(array.type.field(0)))
     lengths = pc.list_value_length(array).cast(pa.int32()).fill_null(0)
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum_checked(lengths)])
-    return offsets, array.flatten()
+    # `flatten` cannot make an empty array of UUIDs.
+    return offsets, array.flatten() if offsets[-1].as_py() else array.values[:0]
 
 
 def rebatch(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -255,7 +255,8 @@ class _Matching:
             return f"(FROM pairs WHERE verdict = '{verdict}')"
         same_key = " AND ".join(f"rows.{k} IS NOT DISTINCT FROM bad.{k}" for k in self._keys)
         return f"""(
-            SELECT *, if(side = {_LEFT}, pos, NULL) left_pos, if(side = {_RIGHT}, pos, NULL) right_pos
+            SELECT *, if(side = {_LEFT}, pos, NULL) left_pos,
+                if(side = {_RIGHT}, pos, NULL) right_pos
             FROM rows SEMI JOIN (FROM pairs WHERE verdict LIKE '%_key') bad ON {same_key}
         )"""
 
@@ -272,7 +273,8 @@ class _Matching:
         """The first few of each verdict, all in key order; with no identity, in reading order."""
         order = ", ".join([*(self._keys if self._identity else ()), "left_pos", "right_pos"])
         each = " UNION ALL ".join(
-            f"(SELECT '{v}' verdict, {order} FROM {self._having(v)} ORDER BY {order} LIMIT {limit:d})"
+            f"(SELECT '{v}' verdict, {order} FROM {self._having(v)} "
+            f"ORDER BY {order} LIMIT {limit:d})"
             for v in verdicts
         )
         query = f"SELECT verdict, left_pos, right_pos FROM ({each}) ORDER BY {order}"

@@ -120,8 +120,10 @@ def _batches(
             continue
         try:
             fields = _split(line, lines, delimiter)
-            if fields.count(None) == len(fields) and any(c.required for c in shape.columns):
-                continue  # a spreadsheet's empty row: it cannot be a row of this table
+            if fields.count(None) == len(fields):
+                if any(column.required for column in shape.columns):
+                    continue  # a spreadsheet's empty row: it cannot be a row of this table
+                raise BadValue("every field is empty; remove the line, or send nulls as JSON")
             if len(fields) != len(names):
                 raise BadValue(f"found {len(fields)} fields where the header has {len(names)}")
         except BadValue as error:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -69,5 +70,5 @@ def reading(location: str) -> Iterator[None]:
     try:
         with reaching(location):
             yield
-    except (pa.ArrowInvalid, ValueError, EOFError) as error:
+    except (pa.ArrowInvalid, ValueError, EOFError, zlib.error) as error:
         raise CorruptFile(f"Cannot read {location}: {error}") from error

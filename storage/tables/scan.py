@@ -127,7 +127,7 @@ class Scan:
                 columns[wanted] = field, value.take(pa.repeat(0, batch.num_rows))
         given, arrays = zip(*columns.values(), strict=True)
         try:
-            return Projection().batch(pa.record_batch(arrays, pa.schema(given)), self._schema)
+            return Projection().batch(pa.record_batch(list(arrays), pa.schema(given)), self._schema)
         except BadValue as error:
             raise CorruptFile(f"{file.file_path} does not fit the table: {error}") from None
 

@@ -9,7 +9,14 @@ import pyarrow as pa
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
-from storage.tables.types import IcebergType, arrow_schema, checked_fields, checked_type, with_ids
+from storage.tables.types import (
+    IcebergType,
+    arrow_schema,
+    check_paths,
+    checked_fields,
+    checked_type,
+    with_ids,
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Shape:
     def parse(cls, columns: Sequence[Json], identity: Sequence[str] = ()) -> "Shape":
         """Checks a user's declaration. Identity columns become required."""
         fields = {field["name"]: field for field in checked_fields(columns)}
+        check_paths(list(fields.values()))
         if not isinstance(identity, list | tuple) or not all(isinstance(n, str) for n in identity):
             raise BadRequest("The identity is a list of column names.")
         if len(set(identity)) < len(identity):

@@ -182,7 +182,8 @@ class IcebergTable:
                 write.locations.clear()  # nobody knows how far the commit got, so keep the files
                 raise
             else:
-                return self._move_to(committed)
+                self._move_to(committed)
+                return
             _remove([write.locations.pop()])
             time.sleep(random.uniform(0, min(1, 0.01 * 2**attempt)))
             self._reload()

@@ -1,6 +1,7 @@
 """Iceberg's column types in their JSON form, and the Arrow type of each."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ IcebergType = str | Json
 
 MAX_DEPTH = 8
 MAX_FIELDS = 1000
+MAX_NESTED_FIELDS = 10_000
 MAX_NAME_LENGTH = 255
 MAX_FIXED_LENGTH = 4096
 FIELD_ID = b"PARQUET:field_id"
@@ -144,6 +146,24 @@ def _flag(given: Mapping[str, Any], key: str, path: str) -> bool:
 
 def _is_storable(text: str) -> bool:
     return not re.search("[\0\ud800-\udfff]", text)
+
+
+def check_paths(fields: list[Json]) -> None:
+    """Engines name a nested field by its dotted path, so no two may share one."""
+    paths = Counter(path for field in fields for path in _paths(field["name"], field["type"]))
+    if paths.total() > MAX_NESTED_FIELDS:
+        raise BadRequest(f"A table takes at most {MAX_NESTED_FIELDS:,} fields, nested included.")
+    [(path, uses)] = paths.most_common(1)
+    if uses > 1:
+        raise BadRequest(f"{path!r} names two columns, one of them nested. Rename one.")
+
+
+def _paths(path: str, kind: IcebergType) -> Iterator[str]:
+    yield path
+    if not isinstance(kind, str):
+        parts = [(part, kind[part]) for part in ("element", "key", "value") if part in kind]
+        for name, inner in parts or [(f["name"], f["type"]) for f in kind["fields"]]:
+            yield from _paths(f"{path}.{name}", inner)
 
 
 def with_ids(kind: IcebergType, ids: Iterator[int]) -> Any:
