@@ -1,5 +1,7 @@
 """What the supervisor asks before it calls the stack ready."""
 
+import os
+
 import django
 import psycopg
 from django.conf import settings
@@ -15,12 +17,13 @@ from carbon.local.servers import answers
 
 
 def load_settings() -> None:
+    # Checked first: django-environ would print a URL that it does not know, password and all.
+    if not os.environ["CARBON_DATABASE_URL"].startswith(("postgresql://", "postgres://")):
+        raise StackError("CARBON_DATABASE_URL must start with postgresql://")
     try:
         django.setup()
     except (ImproperlyConfigured, ValueError) as error:
         raise StackError(f"A CARBON_* variable is not valid: {error}") from None
-    if connection.vendor != "postgresql":
-        raise StackError("CARBON_DATABASE_URL must start with postgresql://")
 
 
 def require_database() -> None:
@@ -40,7 +43,7 @@ def require_broker() -> None:
     try:
         with app.connection_for_write(connect_timeout=10) as broker:
             broker.ensure_connection(max_retries=0)
-    except BrokerError as error:
+    except (BrokerError, KeyError) as error:  # KeyError: an unknown scheme
         raise StackError(f"Cannot reach the broker in CARBON_BROKER_URL: {error}") from None
 
 

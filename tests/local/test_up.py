@@ -141,6 +141,8 @@ def test_a_named_database_that_is_down_is_a_plain_failure(tmp_path):
     ("variable", "value", "message"),
     [
         ("CARBON_THREADS", "many", "'many'"),
+        ("CARBON_DATABASE_URL", "mysql://carbon@127.0.0.1/carbon", "must start with postgresql://"),
+        ("CARBON_BROKER_URL", "pigeon://127.0.0.1", "No such transport: pigeon"),
         ("CARBON_S3_BUCKET", "UPPER", "Could not create the bucket 'UPPER'"),
     ],
 )
