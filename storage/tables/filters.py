@@ -2,7 +2,6 @@
 
 from functools import reduce
 from typing import Any
-from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -80,5 +79,4 @@ def _member(struct: pa.Array, wanted: int) -> pa.Array:
 
 
 def _literals(literals: Any, kind: pa.DataType) -> pa.Array:
-    values = (literal.value for literal in literals)
-    return pa.array([value.bytes if isinstance(value, UUID) else value for value in values], kind)
+    return pa.array([literal.value for literal in literals], kind)

@@ -13,6 +13,7 @@ from pyiceberg.table import FileScanTask, ManifestGroupPlanner
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import IdentityTransform
+from pyiceberg.types import UUIDType
 
 from storage.errors import BadValue
 from storage.tables.arrays import BATCH_BYTES, BATCH_ROWS, build
@@ -43,13 +44,24 @@ def plan(
         return True
 
     io = file_io()
-    planner = ManifestGroupPlanner(
-        metadata, io, row_filter.expression if row_filter else AlwaysTrue()
-    )
+    pruning = row_filter.expression if row_filter and _can_prune(metadata) else AlwaysTrue()
+    planner = ManifestGroupPlanner(metadata, io, pruning)
     with reading(snapshot.manifest_list):
         # Writers list the newest manifest first, and format version 1 has no other sign of age.
         tasks = planner.plan_files(snapshot.manifests(io)[::-1], admit)
     return sorted(tasks, key=lambda task: ages[task.file.file_path])
+
+
+def _can_prune(metadata: TableMetadata) -> bool:
+    """PyIceberg holds a UUID partition against a filter's bytes, and so prunes every file."""
+    schema = metadata.schema()
+    return not any(
+        isinstance(part.transform, IdentityTransform)
+        and part.source_id in schema.field_ids
+        and schema.find_type(part.source_id) == UUIDType()
+        for spec in metadata.partition_specs
+        for part in spec.fields
+    )
 
 
 class Scan:
@@ -123,7 +135,8 @@ class Scan:
         }
         for field in self._schema:
             if (wanted := field_id(field)) not in columns:
-                value = build([constants.get(wanted)], field.type)
+                constant = constants.get(wanted)
+                value = build([getattr(constant, "bytes", constant)], field.type)
                 columns[wanted] = field, value.take(pa.repeat(0, batch.num_rows))
         given, arrays = zip(*columns.values(), strict=True)
         try:

@@ -1,0 +1,174 @@
+import io
+import json
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.table.metadata import TableMetadataUtil
+from pyiceberg.typedef import Record
+
+from storage.catalog import TableChange
+from storage.errors import BadRequest, NoSuchObject
+from storage.objects import open_store
+from storage.tables.data_files import ROW_GROUP_SIZE
+from storage.tables.files import CorruptFile, UnsupportedTable
+from storage.tables.snapshots import Write
+from storage.tables.table import IcebergTable, NoSuchSnapshot
+from tests.storage.tables.examples import (
+    arrow_reader,
+    list_of,
+    reader_of,
+    records_of,
+    shape_of,
+    struct_of,
+)
+
+
+def ids(table, **options):
+    return table.scan(**options).read_all()["id"].to_pylist()
+
+
+def data_files(table):
+    store = open_store()
+    found = store.list(table.loaded.location + "/data")
+    return [store.location(f.key) for f in sorted(found, key=lambda f: f.modified_at)]
+
+
+@pytest.fixture
+def table(create):
+    """Ids 0 to 19, in two files of five row groups."""
+    table = create(shape_of(id="long"), {ROW_GROUP_SIZE: "16"})
+    table.append(arrow_reader(id=range(10)), {})
+    table.append(arrow_reader(id=range(10, 20)), {})
+    return table
+
+
+@pytest.fixture
+def add_file(catalog):
+    """Adds a file as another engine might have written it."""
+
+    def add_file(table, rows, content=DataFileContent.DATA):
+        metadata = TableMetadataUtil.parse_raw(table.loaded.metadata_text)
+        write = Write(metadata, uuid4())
+        pq.write_table(rows, sink := io.BytesIO())
+        open_store().put(location := write.new_data_location(), sink.getvalue())
+        file = DataFile.from_args(
+            content=content,
+            file_path=location,
+            file_format=FileFormat.PARQUET,
+            partition=Record(),
+            record_count=rows.num_rows,
+            file_size_in_bytes=sink.tell(),
+            spec_id=0,
+        )
+        file.spec_id = 0
+        write.add([file])
+        [loaded] = catalog.commit([write.append_to(table.loaded.ref, metadata, {})])
+        return IcebergTable(catalog, loaded)
+
+    return add_file
+
+
+def test_an_offset_skips_exactly_that_many_rows(table):
+    for offset in (0, 1, 4, 10, 13, 20, 21):
+        assert ids(table, offset=offset) == list(range(offset, 20))
+    assert ids(table, row_filter="id > 6", offset=5) == list(range(12, 20))
+
+
+def test_a_skipped_file_is_not_opened_and_a_missing_one_is_named(table):
+    open_store().delete([first := data_files(table)[0]])
+    assert ids(table, offset=10) == ids(table, row_filter="id >= 10") == list(range(10, 20))
+    with pytest.raises(NoSuchObject, match=first):
+        ids(table)
+
+
+@pytest.mark.parametrize("ending", [".parquet", "-m.avro", "-snap.avro"])
+def test_a_damaged_file_is_a_typed_error(table, ending):
+    store = open_store()
+    for found in store.list(table.loaded.location):
+        if found.key.endswith(ending):
+            store.put(store.location(found.key), store.get(store.location(found.key))[:-30])
+    with pytest.raises(CorruptFile):
+        ids(table)
+
+
+def test_a_filter_may_use_columns_that_are_not_selected(create):
+    shape = shape_of(id="long", name="string", at=struct_of(gate="int"))
+    rows = [{"id": 1, "name": "ab", "at": {"gate": 7}}, {"id": 2, "name": "b"}, {"id": 3}]
+    (table := create(shape)).append(reader_of(rows, shape), {})
+    assert table.scan(columns=["name", "id"]).schema.names == ["name", "id"]
+    for wanted, found in {
+        "at.gate = 7": [1],
+        "name LIKE 'a%' OR name IS NULL": [1, 3],
+        "name NOT IN ('ab', 'c')": [2],
+        "NOT (name = 'b')": [1],
+        "id < 99999999999999999999": [1, 2, 3],
+    }.items():
+        assert ids(table, columns=["id"], row_filter=wanted) == found
+
+
+def test_a_very_long_value_does_not_hide_its_file_from_a_filter(create):
+    table = create(shape_of(id="string"), {"write.parquet.row-group-limit": "1"})
+    table.append(arrow_reader(id=["a", long := "z" * 5000]), {})
+    assert ids(table, row_filter="id > 'y'") == [long]
+
+
+def test_a_bad_request_is_refused_before_reading(table):
+    for options in ({"row_filter": "nope = 1"}, {"row_filter": "id ="}, {"offset": -1}):
+        with pytest.raises(BadRequest):
+            table.scan(**options)
+    with pytest.raises(NoSuchSnapshot):
+        table.scan(snapshot_id=1)
+
+
+def test_position_deletes_are_applied_before_the_offset(table, add_file):
+    first, second = data_files(table)
+    deletes = pa.table({"file_path": [first, first, first, second], "pos": [0, 5, 5, 9]})
+    table = add_file(table, deletes, DataFileContent.POSITION_DELETES)
+    left = [i for i in range(20) if i not in (0, 5, 19)]
+    for offset in (0, 1, 5, 8, 9):
+        assert ids(table, offset=offset) == left[offset:]
+    assert table.row_count is None
+
+
+def test_equality_deletes_are_refused(table, add_file):
+    table = add_file(table, pa.table({"id": [1]}), DataFileContent.EQUALITY_DELETES)
+    with pytest.raises(UnsupportedTable, match="equality deletes"):
+        table.scan()
+
+
+def test_old_files_are_read_by_field_id(create, catalog):
+    shape = shape_of(id="int", note="string", legs=list_of(struct_of(miles="float")))
+    rows = [{"id": 1, "note": "dropped", "legs": [{"miles": 1.5}, None]}, {"id": 2}]
+    (table := create(shape)).append(reader_of(rows, shape), {})
+    schema = shape.iceberg_json() | {"schema-id": 1}
+    key, note, legs = schema["fields"]
+    key.update(name="number", type="long")
+    note.update(id=10)
+    leg = legs["type"]["element"]["fields"]
+    leg[0].update(name="distance", type="double")
+    leg.insert(0, {"id": 11, "name": "miles", "type": "int", "required": False})
+    updates = [
+        {"action": "add-schema", "schema": schema},
+        {"action": "set-current-schema", "schema-id": -1},
+    ]
+    table = IcebergTable(catalog, *catalog.commit([TableChange(table.loaded.ref, [], updates)]))
+    assert records_of(table.scan()) == [
+        {"number": 1, "note": None, "legs": [{"miles": None, "distance": 1.5}, None]},
+        {"number": 2, "note": None, "legs": None},
+    ]
+    assert records_of(table.scan(columns=["note"])) == [{"note": None}] * 2
+
+
+def test_a_file_without_ids_needs_a_name_mapping(create, add_file):
+    shape, rows = shape_of(id="long", tags=list_of("string")), pa.table({"n": [1], "tags": [["a"]]})
+    mapping = [
+        {"field-id": 1, "names": ["id", "n"]},
+        {"field-id": 2, "names": ["tags"], "fields": [{"field-id": 3, "names": ["element"]}]},
+    ]
+    mapped = add_file(create(shape, {"schema.name-mapping.default": json.dumps(mapping)}), rows)
+    assert records_of(mapped.scan()) == [{"id": 1, "tags": ["a"]}]
+    with pytest.raises(UnsupportedTable, match="no field ids"):
+        ids(add_file(create(shape), rows))
