@@ -76,6 +76,32 @@ TEMPLATES = [
     }
 ]
 
+AUTH_USER_MODEL = "governance.Principal"
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+REST_FRAMEWORK: dict[str, Any] = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Carbon",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+    "POSTPROCESSING_HOOKS": [],  # Choices stay inline: several fields are named `state` or `kind`.
+}
+
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
@@ -108,6 +134,7 @@ DATABASES = {
     "catalog": _database(MIRROR="default"),
 }
 DATABASE_ROUTERS = ["carbon.routers.CatalogRouter"]
+PGTRIGGER_SCHEMA = CARBON_SCHEMA
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Catalog and bucket

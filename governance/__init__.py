@@ -1,0 +1,1 @@
+"""The index: who and what is governed, and every rule that Carbon keeps."""

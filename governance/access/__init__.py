@@ -1,0 +1,1 @@
+"""Principals, their privileges and tokens, and the audit log."""

@@ -1,0 +1,134 @@
+"""Creating and changing principals.
+
+Nothing here but `create_first_owners` makes or unmakes an owner, or acts in one's name. That is
+a decision; otherwise any owner could make a second signature, or remove the need for one.
+"""
+
+import re
+import secrets
+from collections.abc import Iterable
+
+from django.contrib.auth import password_validation
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+
+from governance import locks
+from governance.access import audit
+from governance.access.privileges import require_owner
+from governance.models import Principal, Role
+from governance.refusals import Forbidden, Invalid, NameTaken
+
+NAME = re.compile(r"[\w][\w.@+-]{0,149}")
+BY_DECISION = "Owners are appointed and removed by a set-role decision. Propose one."
+
+
+def active_owners() -> QuerySet[Principal]:
+    return Principal.objects.filter(role=Role.OWNER, is_active=True)
+
+
+def new_password() -> str:
+    return secrets.token_urlsafe(15)
+
+
+@transaction.atomic
+def create_first_owners(passwords: dict[str, str]) -> list[Principal]:
+    locks.hold("owners")
+    if active_owners().exists():
+        raise Forbidden(BY_DECISION)
+    carbon = Principal.system()
+    return [
+        _create(name, Principal.Kind.PERSON, Role.OWNER, password, carbon)
+        for name, password in passwords.items()
+    ]
+
+
+@transaction.atomic
+def create_principal(
+    name: str, kind: Principal.Kind, *, role: str = "", password: str = "", actor: Principal
+) -> Principal:
+    require_owner(actor, "create a principal")
+    if kind == Principal.Kind.SYSTEM:
+        raise Invalid("A principal is a person, a group or a service.", field="kind")
+    _check_role(kind, role)
+    return _create(name, kind, role, password, actor)
+
+
+@transaction.atomic
+def change_principal(
+    principal: Principal,
+    *,
+    role: str,
+    is_active: bool,
+    groups: Iterable[Principal],
+    actor: Principal,
+) -> None:
+    require_owner(actor, "change a principal")
+    principal = Principal.objects.select_for_update().get(id=principal.id)
+    if principal.kind == Principal.Kind.SYSTEM:
+        raise Forbidden("Carbon's own principal cannot be changed.")
+    if (role, is_active) != (principal.role, principal.is_active):
+        if principal.role == Role.OWNER:
+            raise Forbidden(BY_DECISION)
+        _check_role(principal.kind, role)
+    groups = list(groups)
+    if groups and principal.kind == Principal.Kind.GROUP:
+        raise Invalid("Groups do not nest.", field="groups")
+    if any(group.kind != Principal.Kind.GROUP for group in groups):
+        raise Invalid("Only a group has members.", field="groups")
+    principal.role, principal.is_active = role, is_active
+    principal.save(update_fields=["role", "is_active"])
+    principal.groups.set(groups)
+    names = sorted(group.name for group in groups)
+    audit.record("changed", principal, actor=actor, role=role, active=is_active, groups=names)
+
+
+@transaction.atomic
+def set_password(principal: Principal, password: str, *, actor: Principal) -> None:
+    require_steward(actor, principal, "set the password")
+    _set_password(principal, password)
+    principal.save(update_fields=["password"])
+    audit.record("password-set", principal, actor=actor)
+
+
+def require_steward(actor: Principal, principal: Principal, to: str) -> None:
+    """People look after their own secrets, and owners after those of all but other owners."""
+    if actor == principal and actor.kind == Principal.Kind.PERSON:
+        return
+    require_owner(actor, f"{to} of another principal")
+    if principal.role == Role.OWNER:
+        raise Forbidden(f"Nobody may {to} of another owner.")
+
+
+def _check_role(kind: str, role: str) -> None:
+    if role == Role.OWNER:
+        raise Forbidden(BY_DECISION, field="role")
+    if role and role not in Role.values:
+        raise Invalid(f"There is no role {role!r}.", field="role")
+    if role and kind == Principal.Kind.GROUP:
+        raise Invalid("A group holds grants, not a role.", field="role")
+
+
+def _create(name: str, kind: str, role: str, password: str, actor: Principal) -> Principal:
+    if not NAME.fullmatch(name):
+        raise Invalid("Use up to 150 letters, digits and . @ + - _", field="name")
+    principal = Principal(name=name, kind=kind, role=role)
+    principal.set_unusable_password()
+    if password:
+        _set_password(principal, password)
+    try:
+        principal.save(force_insert=True)
+    except IntegrityError:
+        raise NameTaken(f"There is already a principal named {name}.", field="name") from None
+    audit.record("created", principal, actor=actor, kind=kind, role=role)
+    return principal
+
+
+def _set_password(principal: Principal, password: str) -> None:
+    if principal.kind != Principal.Kind.PERSON:
+        raise Invalid("Only a person has a password.", field="password")
+    try:
+        password_validation.validate_password(password, principal)
+    except ValidationError as error:
+        raise Invalid(" ".join(error.messages), field="password") from None
+    principal.set_password(password)

@@ -1,0 +1,115 @@
+"""What a principal may do. Roles govern the installation; grants govern objects and rows."""
+
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from governance.models import (
+    Catalog,
+    Dataset,
+    DatasetQuerySet,
+    Finding,
+    FindingQuerySet,
+    Grant,
+    Principal,
+    Privilege,
+    Schema,
+    Workspace,
+)
+from governance.refusals import Forbidden, NotFound
+
+Securable = Workspace | Catalog | Schema | Dataset
+
+# Any privilege lets its holder describe, and a key that writes can always read.
+SATISFIED_BY = {privilege: [privilege] for privilege in Privilege} | {
+    Privilege.DESCRIBE: list(Privilege),
+    Privilege.TABLE_READ_DATA: [Privilege.TABLE_READ_DATA, Privilege.TABLE_WRITE_DATA],
+}
+
+
+def require_owner(actor: Principal, to: str) -> None:
+    if not actor.is_owner:
+        raise Forbidden(f"Only an owner may {to}. Ask one.")
+
+
+def require_operator(actor: Principal, to: str) -> None:
+    if not actor.is_operator:
+        raise Forbidden(f"Only an operator or an owner may {to}. Ask one.")
+
+
+def require_role(actor: Principal, to: str) -> None:
+    if not actor.role:
+        raise Forbidden(f"Only a viewer, an operator or an owner may {to}.")
+
+
+def grants_of(principal: Principal) -> QuerySet[Grant]:
+    """Its own, and those of its active groups."""
+    groups = principal.groups.filter(is_active=True)
+    return Grant.objects.filter(Q(principal=principal) | Q(principal__in=groups))
+
+
+def ancestry(securable: Securable) -> list[UUID]:
+    """The ids from which it inherits privileges, from its own up to its workspace's."""
+    match securable:
+        case Workspace():
+            return [securable.id]
+        case Catalog():
+            return [securable.id, securable.workspace_id]
+        case Schema():
+            return [securable.id, *ancestry(securable.catalog)]
+        case Dataset():
+            above = ancestry(securable.schema)[:-1] if securable.schema else []
+            return [securable.id, *above, securable.workspace_id]
+
+
+def holds(principal: Principal, privilege: Privilege, securable: Securable) -> bool:
+    if not principal.is_active:
+        return False
+    if privilege == Privilege.DESCRIBE and principal.role:
+        return True
+    grants = grants_of(principal).filter(scope_id__in=ancestry(securable))
+    return grants.filter(privilege__in=SATISFIED_BY[privilege]).exists()
+
+
+def require(principal: Principal, privilege: Privilege, securable: Securable) -> None:
+    if not holds(principal, privilege, securable):
+        raise Forbidden(
+            f"{principal} does not hold {privilege} on {securable}. "
+            "An owner, or a holder of MANAGE, can grant it."
+        )
+
+
+def visible_workspaces(principal: Principal) -> QuerySet[Workspace]:
+    if principal.role:
+        return Workspace.objects.all()
+    return Workspace.objects.filter(id__in=grants_of(principal).values("workspace"))
+
+
+def visible_datasets(principal: Principal) -> DatasetQuerySet:
+    datasets = Dataset.objects.live()
+    if principal.role:
+        return datasets
+    scopes = grants_of(principal).values("scope_id")
+    return datasets.filter(
+        Q(id__in=scopes)
+        | Q(schema__in=scopes)
+        | Q(schema__catalog__in=scopes)
+        | Q(project__workspace__in=scopes)
+    )
+
+
+def visible_dataset(principal: Principal, dataset_id: UUID) -> Dataset:
+    """One that may not be described is as absent as one that never was."""
+    try:
+        return visible_datasets(principal).placed().get(id=dataset_id)
+    except Dataset.DoesNotExist:
+        raise NotFound(f"There is no object {dataset_id} that {principal} may see.") from None
+
+
+def visible_findings(principal: Principal) -> FindingQuerySet:
+    if principal.role:
+        return Finding.objects.all()
+    whole_workspaces = grants_of(principal).values("scope_id")
+    return Finding.objects.filter(
+        Q(dataset__in=visible_datasets(principal)) | Q(dataset=None, workspace__in=whole_workspaces)
+    )

@@ -1,0 +1,101 @@
+"""What every route shares: the bearer token, paging, strict input, problems and idempotency."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from django.db.models import Model
+from django.http import HttpResponse
+from django_filters.rest_framework import DjangoFilterBackend
+from rest_framework import serializers
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.pagination import PageNumberPagination
+from rest_framework.permissions import IsAuthenticated
+from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
+from rest_framework.viewsets import GenericViewSet
+
+from governance.access import tokens
+from governance.api import idempotency, problems
+from governance.api.bodies import JsonParser, spooled
+from governance.api.openapi import CarbonSchema
+from governance.models import Principal
+from governance.refusals import Invalid
+
+LARGEST_PAGE = 1000
+
+M = TypeVar("M", bound=Model)
+
+
+class BearerToken(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Principal, None] | None:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        return (tokens.authenticate(secret.strip()), None) if scheme.lower() == "bearer" else None
+
+
+class Pages(PageNumberPagination):
+    page_size = 100
+    page_size_query_param = "page_size"
+    max_page_size = LARGEST_PAGE
+
+    def get_page_size(self, request: Request) -> int:
+        asked = request.query_params.get("page_size", str(self.page_size))
+        if not (asked.isdecimal() and len(asked) < 5 and 0 < int(asked) <= LARGEST_PAGE):
+            raise Invalid(f"A page holds 1 to {LARGEST_PAGE} results.", field="page_size")
+        return int(asked)
+
+
+class Input(serializers.Serializer[Any]):
+    """Refuses a field that it does not know, since that is most often a misspelt one."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
+            known = f"There is no such field. Use: {', '.join(self.fields) or 'none'}."
+            raise serializers.ValidationError({name: [known] for name in sorted(unknown)})
+        return super().to_internal_value(data)
+
+    @classmethod
+    def read(cls, data: Any) -> dict[str, Any]:
+        serializer = cls(data=data)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class Resource(GenericViewSet[M]):
+    authentication_classes = [BearerToken]
+    permission_classes = [IsAuthenticated]
+    parser_classes = [JsonParser]
+    renderer_classes = [JSONRenderer]
+    pagination_class: type[Pages] | None = Pages
+    filter_backends = [DjangoFilterBackend]
+    schema = CarbonSchema()
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+
+    @property
+    def actor(self) -> Principal:
+        assert isinstance(self.request.user, Principal)
+        return self.request.user
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            raise Invalid("The URL holds a NUL character.")
+        if request.method == "POST" and hasattr(self, "post"):
+            spooled(request)
+            self.post: Callable[..., HttpResponse] = partial(self._post_once, self.post)
+
+    def handle_exception(self, exc: Exception) -> HttpResponse:  # type: ignore[override]
+        return problems.render(exc)
+
+    def _post_once(self, post: Callable[..., Any], request: Request, **kwargs: Any) -> HttpResponse:
+        def answer() -> HttpResponse:
+            try:
+                response = self.finalize_response(request, post(request, **kwargs))
+            except Exception as error:
+                # Not raised through the key's transaction: a refusal may have recorded something.
+                return problems.render(error)
+            response.render()
+            return response
+
+        return idempotency.once(request, self.actor, answer)

@@ -1,0 +1,97 @@
+"""Censuses and their findings."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters import CharFilter, ChoiceFilter, FilterSet, UUIDFilter
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from governance.access.privileges import visible_findings
+from governance.api.base import Input, Resource
+from governance.census import findings
+from governance.census.checks import CHECKS
+from governance.census.runs import request_census
+from governance.models import Census, Finding, Severity
+
+
+class CensusSerializer(serializers.ModelSerializer[Census]):
+    class Meta:
+        model = Census
+        fields = read_only_fields = (
+            *("id", "state", "trigger", "requested_at", "started_at", "finished_at"),
+            *("step", "steps_done", "steps", "counts", "figures", "unknowns", "error"),
+        )
+
+
+class Censuses(ListModelMixin, RetrieveModelMixin, Resource[Census]):
+    """Censuses, newest first. They span tenants, so only a role sees them."""
+
+    queryset = Census.objects.none()
+    serializer_class = CensusSerializer
+
+    def get_queryset(self) -> QuerySet[Census]:
+        return (
+            Census.objects.order_by("-requested_at") if self.actor.role else Census.objects.none()
+        )
+
+    @extend_schema(request=None, responses={202: CensusSerializer})
+    def create(self, request: Request) -> Response:
+        """Queues a census. Poll it until its state is complete, partial or failed."""
+        census = request_census(actor=self.actor)
+        headers = {"Location": f"{request.path}/{census.id}"}
+        return Response(CensusSerializer(census).data, 202, headers=headers)
+
+
+class FindingSerializer(serializers.ModelSerializer[Finding]):
+    workspace = serializers.CharField(source="workspace.slug", allow_null=True)
+    object = serializers.CharField(source="dataset_id", allow_null=True)
+    remedy = serializers.SerializerMethodField()
+    accepted_by = serializers.CharField(source="accepted_by.name", allow_null=True)
+
+    class Meta:
+        model = Finding
+        fields = read_only_fields = (
+            *("id", "kind", "severity", "state", "subject", "workspace", "object", "summary"),
+            *("evidence", "remedy", "first_seen", "last_seen", "closed_at", "reopened"),
+            *("accepted_by", "accepted_reason", "accepted_until"),
+        )
+
+    def get_remedy(self, finding: Finding) -> str:
+        return CHECKS[finding.kind].remedy
+
+
+class FindingFilter(FilterSet):
+    kind = CharFilter()
+    state = ChoiceFilter(choices=Finding.State.choices)
+    severity = ChoiceFilter(choices=Severity.choices)
+    workspace = CharFilter("workspace__slug")
+    object = UUIDFilter("dataset")
+
+
+class AcceptanceInput(Input):
+    reason = serializers.CharField(max_length=10_000)
+    until = serializers.DateTimeField()
+
+
+class Findings(ListModelMixin, RetrieveModelMixin, Resource[Finding]):
+    """What censuses have found, worst first."""
+
+    queryset = Finding.objects.none()
+    serializer_class = FindingSerializer
+    filterset_class = FindingFilter
+
+    def get_queryset(self) -> QuerySet[Finding]:
+        return visible_findings(self.actor).select_related("workspace", "accepted_by").worst_first()
+
+    @extend_schema(request=AcceptanceInput)
+    @action(detail=True, methods=["post"])
+    def accept(self, request: Request, **path: Any) -> Response:
+        """Accepts a finding until a date. Guards still count it."""
+        finding = self.get_object()
+        findings.accept(finding, **AcceptanceInput.read(request.data), actor=self.actor)
+        return Response(FindingSerializer(finding).data)

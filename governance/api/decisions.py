@@ -1,0 +1,141 @@
+"""Proposing and deciding."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters import CharFilter, ChoiceFilter, FilterSet
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from governance.access.privileges import require_operator
+from governance.api.base import Input, Resource
+from governance.decisions import approval, proposals
+from governance.decisions.kind import KINDS, parse
+from governance.decisions.plan import Guard, Preview
+from governance.models import Comment, Decision
+
+
+@extend_schema_field(Guard)  # type: ignore[arg-type]
+class GuardField(serializers.JSONField):
+    pass
+
+
+@extend_schema_field(Preview)  # type: ignore[arg-type]
+class PreviewField(serializers.JSONField):
+    pass
+
+
+class CommentSerializer(serializers.ModelSerializer[Comment]):
+    author = serializers.CharField(source="author.name")
+
+    class Meta:
+        model = Comment
+        fields = read_only_fields = ("id", "author", "text", "at")
+
+
+class DecisionSerializer(serializers.ModelSerializer[Decision]):
+    guards = serializers.ListField(child=GuardField())
+    preview = PreviewField()
+    proposer = serializers.CharField(source="proposer.name")
+    decider = serializers.CharField(source="decider.name", allow_null=True)
+    comments = CommentSerializer(many=True)
+
+    class Meta:
+        model = Decision
+        fields = read_only_fields = (
+            *("id", "kind", "params", "title", "reason", "state", "guards", "preview"),
+            *("proposer", "proposed_at", "decider", "decided_at", "waiver", "scheduled_for"),
+            *("applied_at", "note", "outcome", "undoes", "comments"),
+        )
+
+
+class ReasonInput(Input):
+    reason = serializers.CharField()
+
+
+class ProposalInput(ReasonInput):
+    kind = serializers.CharField(help_text=f"One of {', '.join(sorted(KINDS))}.")
+    params = serializers.DictField(default=dict)
+
+
+class NoteInput(Input):
+    reason = serializers.CharField(default="", allow_blank=True, max_length=proposals.LONGEST_TEXT)
+
+
+class ApprovalInput(Input):
+    at = serializers.DateTimeField(
+        default=None, allow_null=True, help_text="Apply it then, not now."
+    )
+
+
+class CommentInput(Input):
+    text = serializers.CharField()
+
+
+class DecisionFilter(FilterSet):
+    kind = CharFilter()
+    state = ChoiceFilter(choices=Decision.State.choices)
+
+
+class Decisions(ListModelMixin, RetrieveModelMixin, Resource[Decision]):
+    """Decisions, newest first. They span tenants, so only a role sees them."""
+
+    queryset = Decision.objects.none()
+    serializer_class = DecisionSerializer
+    filterset_class = DecisionFilter
+
+    def get_queryset(self) -> QuerySet[Decision]:
+        decisions = Decision.objects.all() if self.actor.role else Decision.objects.none()
+        decisions = decisions.select_related("proposer", "decider")
+        return decisions.prefetch_related("comments__author").order_by("-proposed_at")
+
+    @extend_schema(request=ProposalInput, responses={201: DecisionSerializer})
+    def create(self, request: Request) -> Response:
+        """Files a proposal, with its guards' results and its preview."""
+        require_operator(self.actor, "propose a decision")
+        asked = ProposalInput.read(request.data)
+        kind = parse(asked["kind"], asked["params"])
+        return self._show(proposals.propose(kind, asked["reason"], actor=self.actor), 201)
+
+    @extend_schema(request=ApprovalInput)
+    @action(detail=True, methods=["post"])
+    def approve(self, request: Request, **path: Any) -> Response:
+        """Runs the guards afresh, and applies or schedules the decision."""
+        at = ApprovalInput.read(request.data)["at"]
+        return self._show(approval.approve(self.get_object(), at=at, actor=self.actor))
+
+    @extend_schema(request=NoteInput)
+    @action(detail=True, methods=["post"])
+    def reject(self, request: Request, **path: Any) -> Response:
+        """Ends a pending decision."""
+        note = NoteInput.read(request.data)["reason"]
+        return self._show(proposals.reject(self.get_object(), note, actor=self.actor))
+
+    @extend_schema(request=NoteInput)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, **path: Any) -> Response:
+        """Withdraws a pending or scheduled decision."""
+        note = NoteInput.read(request.data)["reason"]
+        return self._show(proposals.cancel(self.get_object(), note, actor=self.actor))
+
+    @extend_schema(request=ReasonInput, responses={201: DecisionSerializer})
+    @action(detail=True, methods=["post"])
+    def undo(self, request: Request, **path: Any) -> Response:
+        """Proposes the decision that takes this one back."""
+        reason = ReasonInput.read(request.data)["reason"]
+        return self._show(proposals.propose_undo(self.get_object(), reason, actor=self.actor), 201)
+
+    @extend_schema(request=CommentInput, responses={201: CommentSerializer})
+    @action(detail=True, methods=["post"])
+    def comments(self, request: Request, **path: Any) -> Response:
+        """Adds a comment."""
+        text = CommentInput.read(request.data)["text"]
+        comment = proposals.comment(self.get_object(), text, actor=self.actor)
+        return Response(CommentSerializer(comment).data, 201)
+
+    def _show(self, decision: Decision, status: int = 200) -> Response:
+        return Response(DecisionSerializer(decision).data, status)

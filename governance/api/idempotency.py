@@ -1,0 +1,63 @@
+"""`Idempotency-Key`: a repeated POST gets the first one's answer, and has no second effect."""
+
+import hashlib
+from collections.abc import Callable
+from uuid import UUID, uuid4, uuid5
+
+from django.db import transaction
+from django.http import HttpResponse
+from rest_framework.request import Request
+
+from governance import locks
+from governance.api.bodies import MIB, media_type, spooled
+from governance.models import IdempotentRequest, Principal
+from governance.refusals import Invalid, KeyReused
+
+HEADER = "Idempotency-Key"
+LONGEST_KEY = 255
+
+
+def once(request: Request, actor: Principal, answer: Callable[[], HttpResponse]) -> HttpResponse:
+    """The effect and the kept answer commit together. A refusal is not kept: it may be retried."""
+    key = request.headers.get(HEADER)
+    if key is None:
+        return answer()
+    if not (0 < len(key) <= LONGEST_KEY and key.isprintable()):
+        raise Invalid(f"A key has 1 to {LONGEST_KEY} printable characters.", field=HEADER)
+    fingerprint = _fingerprint(request)
+    with transaction.atomic():
+        locks.hold("idempotency", actor.id, key)
+        if kept := IdempotentRequest.objects.filter(principal=actor, key=key).first():
+            if kept.fingerprint != fingerprint:
+                raise KeyReused(
+                    "This key was sent with another request. Use a new key.", field=HEADER
+                )
+            headers = {"Idempotent-Replayed": "true"}
+            headers |= {"Location": kept.location} if kept.location else {}
+            return HttpResponse(bytes(kept.body), "application/json", kept.status, headers=headers)
+        response = answer()
+        if response.status_code < 300:
+            IdempotentRequest.objects.create(
+                principal=actor,
+                key=key,
+                fingerprint=fingerprint,
+                status=response.status_code,
+                body=response.content,
+                location=response.get("Location", ""),
+            )
+        return response
+
+
+def effect_id(request: Request, actor: Principal) -> UUID:
+    """The same for a repeated request. A write to Iceberg can outlive a crash that loses the kept
+    answer, and is recognised by this."""
+    key = request.headers.get(HEADER)
+    return uuid5(actor.id, f"{key}\n{_fingerprint(request)}") if key else uuid4()
+
+
+def _fingerprint(request: Request) -> str:
+    digest = hashlib.sha256(f"{request.get_full_path()}\n{media_type(request)}\n".encode())
+    body = spooled(request)
+    while chunk := body.read(MIB):
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,82 @@
+"""Renders every error as `application/problem+json`."""
+
+import logging
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+from uuid import uuid4
+
+import orjson
+from django.core.exceptions import SuspiciousOperation
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions, serializers
+
+from governance.refusals import Invalid, NotFound, Refusal, Unauthenticated, as_refusal
+from storage.errors import StorageError
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class ProblemSerializer(serializers.Serializer[Any]):
+    type = serializers.CharField()
+    title = serializers.CharField()
+    status = serializers.IntegerField()
+    code = serializers.CharField(help_text="Stable; branch on this.")
+    detail = serializers.CharField(help_text="The cause, and the next step.")
+    fields = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))  # type: ignore[assignment]
+
+
+def problem(status: int, code: str, detail: str, fields: Any = None) -> HttpResponse:
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "code": code,
+        "detail": detail.encode(errors="replace").decode(),
+        "fields": fields or {},
+    }
+    headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    return HttpResponse(orjson.dumps(body), MEDIA_TYPE, status, headers=headers)
+
+
+def render(error: Exception) -> HttpResponse:
+    match error:
+        case Refusal():
+            return problem(error.status, error.code, error.detail, error.fields)
+        case StorageError():
+            return render(as_refusal(error))
+        case exceptions.ValidationError():
+            return render(Invalid.of(dict(_flatten(error.detail))))
+        case exceptions.NotAuthenticated():
+            return render(Unauthenticated("Send the header `Authorization: Bearer TOKEN`."))
+        case exceptions.ParseError() | SuspiciousOperation():
+            return render(Invalid(str(error)))
+        case Http404():
+            return render(NotFound("There is nothing with this id that you may see."))
+        case exceptions.APIException():
+            return problem(error.status_code, error.default_code.replace("_", "-"), str(error))
+    reference = uuid4().hex[:12]
+    logger.error("Request failed; reference %s.", reference, exc_info=error)
+    if isinstance(error, OperationalError | InterfaceError):
+        return problem(503, "index-unavailable", "The database did not answer. Try again.")
+    return problem(500, "internal", f"Carbon failed. Its log has the cause, under {reference}.")
+
+
+@csrf_exempt
+def no_route(request: HttpRequest) -> HttpResponse:
+    hint = "Routes have no trailing slash." if request.path.endswith("/") else "See /api/v1/docs."
+    return render(NotFound(f"There is no such route. {hint}"))
+
+
+def _flatten(detail: Any, path: str = "") -> Iterator[tuple[str, list[str]]]:
+    if isinstance(detail, list) and all(isinstance(each, str) for each in detail):
+        if detail:
+            yield path or "body", [str(each) for each in detail]
+        return
+    for key, value in detail.items() if isinstance(detail, dict) else enumerate(detail):
+        inner = "" if key == "non_field_errors" else str(key)
+        yield from _flatten(value, ".".join(filter(None, (path, inner))))

@@ -1,0 +1,23 @@
+from django.urls import path, re_path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+from rest_framework.routers import SimpleRouter
+
+from governance.api import census, decisions, objects, problems, records, rollout
+
+router = SimpleRouter(trailing_slash=False, use_regex_path=False)
+router.register("objects", objects.Objects, "object")
+router.register("censuses", census.Censuses, "census")
+router.register("findings", census.Findings, "finding")
+router.register("decisions", decisions.Decisions, "decision")
+router.register("phases", rollout.Phases, "phase")
+router.register("ports", rollout.Ports, "port")
+router.register("access-events", records.AccessEvents, "access-event")
+router.register("audit", records.AuditRecords, "audit")
+
+app_name = "api"
+urlpatterns = [
+    *router.urls,
+    path("schema", SpectacularAPIView.as_view(), name="schema"),
+    path("docs", SpectacularSwaggerView.as_view(url_name="api:schema"), name="docs"),
+    re_path("", problems.no_route),
+]

@@ -1,0 +1,9 @@
+from django.apps import AppConfig
+
+
+class GovernanceConfig(AppConfig):
+    name = "governance"
+
+    def ready(self) -> None:
+        # Importing a kind of decision registers it.
+        from governance import rollout, stewardship  # noqa: F401

@@ -1,0 +1,106 @@
+"""What a check is: one function from the planes to what it saw there."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+from uuid import UUID
+
+from governance.census.planes import Planes
+from governance.models import Dataset, Severity, Workspace
+from storage.errors import StorageError, Unavailable
+
+Facts = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Subject:
+    key: str
+    name: str
+    workspace_id: UUID | None = None
+    dataset_id: UUID | None = None
+
+    @classmethod
+    def dataset(cls, dataset: Dataset) -> Self:
+        return cls(str(dataset.id), dataset.name, dataset.workspace_id, dataset.id)
+
+    @classmethod
+    def tenant(cls, workspace: Workspace) -> Self:
+        return cls(str(workspace.id), workspace.slug, workspace.id)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A fault, with what each plane says. Evidence never holds the content of a row."""
+
+    subject: Subject
+    summary: str
+    index: Facts = field(default_factory=dict)
+    catalog: Facts = field(default_factory=dict)
+    bucket: Facts = field(default_factory=dict)
+
+    @property
+    def evidence(self) -> dict[str, Facts]:
+        return {"index": self.index, "catalog": self.catalog, "bucket": self.bucket}
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """What could not be read: one subject, or with none, everything that the check looks at."""
+
+    subject: Subject | None
+    plane: str
+    reason: str
+
+    @classmethod
+    def because(cls, error: StorageError, subject: Subject | None = None) -> Self:
+        return cls(subject, error.plane if isinstance(error, Unavailable) else "bucket", str(error))
+
+
+Look = Callable[[Planes], Iterable[Sighting | Unknown]]
+
+
+@dataclass(frozen=True)
+class Report:
+    sightings: list[Sighting]
+    unknowns: list[Unknown]
+
+    @property
+    def count(self) -> int | None:
+        return None if self.unknowns else len(self.sightings)
+
+
+@dataclass(frozen=True)
+class Check:
+    kind: str
+    severity: Severity
+    meaning: str
+    remedy: str
+    look: Look
+
+    def run(self, planes: Planes) -> Report:
+        report = Report([], [])
+        try:
+            for seen in self.look(planes):
+                if isinstance(seen, Unknown):
+                    report.unknowns.append(seen)
+                else:
+                    report.sightings.append(seen)
+        except StorageError as error:
+            report.unknowns.append(Unknown.because(error))
+        return report
+
+
+def check(kind: str, severity: Severity, *, meaning: str, remedy: str) -> Callable[[Look], Check]:
+    return lambda look: Check(kind, severity, meaning, remedy, look)
+
+
+def each(
+    datasets: Iterable[Dataset], look: Callable[[Dataset], Sighting | None]
+) -> Iterator[Sighting | Unknown]:
+    """One dataset that cannot be read does not hide the others."""
+    for dataset in datasets:
+        try:
+            if sighting := look(dataset):
+                yield sighting
+        except StorageError as error:
+            yield Unknown.because(error, Subject.dataset(dataset))

@@ -1,0 +1,43 @@
+"""Natives that a port serves from PostgreSQL, or would on an outage."""
+
+from collections.abc import Iterator
+
+from governance.census.check import Sighting, Subject, check
+from governance.census.planes import Planes
+from governance.door.facts import dataset_facts
+from governance.door.routing import PortFacts, Route, route
+from governance.models import Dataset, Severity
+
+
+def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
+    for dataset in planes.natives:
+        facts = dataset_facts(dataset)
+        for port in planes.ports:
+            yield dataset, port, route(facts, port, planes.flags)
+
+
+@check(
+    "exposed-pair",
+    Severity.HIGH,
+    meaning="A port reads a native from PostgreSQL, and so gets an empty or stale answer.",
+    remedy="Reach phase P3 and put the port under the column's authority.",
+)
+def exposed_pair(planes: Planes) -> Iterator[Sighting]:
+    for dataset, port, way in native_routes(planes):
+        if way.exposed:
+            yield Sighting(
+                Subject(
+                    f"{dataset.id}/{port.name}",
+                    f"{dataset.name} via {port.name}",
+                    dataset.workspace_id,
+                    dataset.id,
+                ),
+                f"{port.name} serves it from PostgreSQL. {way.steps[-1].says}",
+                index={
+                    "port": port.name,
+                    "authority": way.authority,
+                    "failed_test": way.steps[-1].test,
+                    "served_from": way.substrate,
+                    "has_postgres_rows": dataset.id in planes.with_postgres_rows,
+                },
+            )

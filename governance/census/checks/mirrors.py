@@ -1,0 +1,104 @@
+"""What the sync log claims of each mirror, against its table."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db.models import Count, Min
+from django.utils.timesince import timesince
+
+from governance.census.check import Sighting, Subject, Unknown, check, each
+from governance.census.checks.natives import sighting_of
+from governance.census.planes import Planes
+from governance.mirror.sides import Misfit
+from governance.models import Dataset, Severity, SyncLog
+from storage.tables.compare import key_faults
+from storage.tables.shape import Shape
+from storage.tables.table import IcebergTable
+
+STUCK_AFTER = timedelta(hours=1)
+
+
+@check(
+    "stuck-sync",
+    Severity.MEDIUM,
+    meaning="A copy to Iceberg has been pending for over an hour, so the mirror is falling behind.",
+    remedy="Find out whether its writer is still alive; if not, close the sync and copy again.",
+)
+def stuck_sync(planes: Planes) -> Iterator[Sighting]:
+    pending = SyncLog.objects.filter(
+        status=SyncLog.Status.PENDING, started_at__lt=planes.now - STUCK_AFTER
+    )
+    by_dataset = pending.values("dataset").annotate(since=Min("started_at"), syncs=Count("id"))
+    stuck = {row["dataset"]: row for row in by_dataset}
+    for dataset in planes.datasets:
+        if row := stuck.get(dataset.id):
+            yield Sighting(
+                Subject.dataset(dataset),
+                f"A sync has been pending for {timesince(row['since'], planes.now, depth=1)}.",
+                index={
+                    "pending_since": row["since"],
+                    "pending_syncs": row["syncs"],
+                    "caught_up": dataset.caught_up,
+                },
+            )
+
+
+@check(
+    "missing-identity",
+    Severity.MEDIUM,
+    meaning="A mirror's Iceberg rows cannot be told apart by a key, whatever the sync log claims.",
+    remedy="Give the dataset identity columns that are unique and never null, and copy it again.",
+)
+def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
+    def faults(table: IcebergTable) -> tuple[int, int]:
+        keys = table.shape.select(table.shape.identity)
+        return key_faults(table.scan(columns=keys.names), keys)
+
+    def look(dataset: Dataset) -> Sighting | None:
+        if dataset.claims_identity is None or (table := planes.table(dataset)) is None:
+            return None
+        identity = Shape.from_metadata(table.metadata).identity
+        null, repeated = planes.read(table, faults) if identity else (None, None)
+        if not identity:
+            fault = "Its Iceberg table names no identity columns."
+        elif null or repeated:
+            fault = f"Its Iceberg table has {null} null and {repeated} repeated keys."
+        else:
+            return None
+        return Sighting(
+            Subject.dataset(dataset),
+            fault + (" The sync log claims otherwise." if dataset.claims_identity else ""),
+            index={"has_identity": dataset.claims_identity},
+            catalog={"has_identity": bool(identity), "identity": list(identity)},
+            bucket={"null_keys": null, "repeated_keys": repeated} if identity else {},
+        )
+
+    return each(planes.mirrors, look)
+
+
+@check(
+    "mirror-mismatch",
+    Severity.HIGH,
+    meaning="The sync log says that a mirror is caught up, but its two sides hold different rows.",
+    remedy="PostgreSQL is the truth. Find the writer that went round the log, and copy it again.",
+)
+def mirror_mismatch(planes: Planes) -> Iterator[Sighting | Unknown]:
+    def look(dataset: Dataset) -> Sighting | None:
+        if (table := planes.table(dataset)) is None:
+            return None
+        sides = planes.sides(dataset, table)
+        if isinstance(sides, Misfit):
+            says = f"{sides}."
+        elif not sides.comparison.identical:
+            says = f"Its rows: {sides}; {sides.comparison.only_right} only in Iceberg."
+        else:
+            return None
+        return None if _written_since(dataset) else sighting_of(dataset, table, sides, says)
+
+    return each((mirror for mirror in planes.mirrors if mirror.caught_up), look)
+
+
+def _written_since(dataset: Dataset) -> bool:
+    """A write during the comparison leaves a mirror that lags, not one that is wrong."""
+    now = Dataset.objects.with_seal().filter(id=dataset.id).first()
+    return now is None or now.latest_transaction_id != dataset.latest_transaction_id

@@ -1,0 +1,94 @@
+"""Natives against their column, and against the rows that they left in PostgreSQL."""
+
+from collections.abc import Iterator
+
+from governance.census.check import Sighting, Subject, Unknown, check, each
+from governance.census.planes import Planes
+from governance.mirror.sides import Misfit, Sides
+from governance.models import Dataset, Severity, Substrate
+from storage.catalog import LoadedTable
+
+
+@check(
+    "substrate-divergence",
+    Severity.HIGH,
+    meaning="The column that says where a dataset's rows live disagrees with its seal or table.",
+    remedy="Enter P1, which stamps sealed natives, or propose declare-substrate for this one.",
+)
+def substrate_divergence(planes: Planes) -> Iterator[Sighting | Unknown]:
+    def look(dataset: Dataset) -> Sighting | None:
+        table = planes.table(dataset)
+        if dataset.storage_backend != Substrate.ICEBERG:
+            fault = f"Sealed as a native, but declared {dataset.storage_backend}."
+        elif table is None:
+            fault = "Declared iceberg, but the catalog has no table for it."
+        elif not dataset.sealed:
+            fault = "Declared iceberg, but its latest transaction has no seal."
+        else:
+            return None
+        return Sighting(
+            Subject.dataset(dataset),
+            fault,
+            index={
+                "declared": dataset.storage_backend,
+                "sealed": dataset.sealed,
+                "latest_transaction": dataset.latest_transaction_id,
+            },
+            catalog={"table": table and table.uuid, "location": table and table.location},
+        )
+
+    return each(planes.natives, look)
+
+
+@check(
+    "stranded-rows",
+    Severity.CRITICAL,
+    meaning="A native has rows in PostgreSQL that its Iceberg table lacks or holds differently.",
+    remedy="Read the comparison, then propose declare-substrate to keep the table or merge rows.",
+)
+def stranded_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
+    return _left_in_postgres(planes, stranded=True)
+
+
+@check(
+    "leftover-rows",
+    Severity.LOW,
+    meaning="A native has rows in PostgreSQL, and its Iceberg table holds every one of them too.",
+    remedy="Nothing is at risk. They take up space until an owner reclaims them.",
+)
+def leftover_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
+    return _left_in_postgres(planes, stranded=False)
+
+
+def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[Sighting | Unknown]:
+    def look(dataset: Dataset) -> Sighting | None:
+        if (table := planes.table(dataset)) is None:
+            return None  # With no table, this is a divergence.
+        sides = planes.sides(dataset, table)
+        if stranded != (isinstance(sides, Misfit) or sides.stranded > 0):
+            return None
+        return sighting_of(dataset, table, sides, _diagnosis(sides))
+
+    return each((one for one in planes.natives if one.id in planes.with_postgres_rows), look)
+
+
+def _diagnosis(sides: Sides | Misfit) -> str:
+    if isinstance(sides, Misfit):
+        return f"{sides}."
+    summary = f"Of its PostgreSQL rows: {sides}."
+    if sides.comparison.only_left:
+        summary += " Absent rows point to an incident, such as half a sync."
+    if sides.comparison.different:
+        summary += " Different rows point to a structural fault: updates that are not replicated."
+    return summary
+
+
+def sighting_of(dataset: Dataset, table: LoadedTable, sides: Sides | Misfit, says: str) -> Sighting:
+    catalog: dict[str, object] = {"location": table.location}
+    if isinstance(sides, Misfit):
+        index = {"row": sides.row, "column": sides.column}
+        return Sighting(Subject.dataset(dataset), says, index=index, catalog=catalog)
+    counts = sides.counts
+    in_bucket = {"only_in_iceberg": counts.pop("only_in_iceberg")}
+    catalog["snapshot"] = sides.snapshot_id and str(sides.snapshot_id)
+    return Sighting(Subject.dataset(dataset), says, index=counts, catalog=catalog, bucket=in_bucket)

@@ -1,0 +1,74 @@
+"""The registry against the catalog's warehouses."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+
+from governance.census.check import Sighting, Subject, Unknown, check
+from governance.census.planes import Planes
+from governance.models import Severity
+
+
+@check(
+    "prefix-drift",
+    Severity.HIGH,
+    meaning="The registry and the catalog disagree about where a tenant's bytes go.",
+    remedy="Give the registry the catalog's prefix. Until then a dedicated tenant has no births.",
+)
+def prefix_drift(planes: Planes) -> Iterator[Sighting]:
+    for registration in planes.registrations:
+        if fault := registration.prefix_drift:
+            row, warehouse = registration.row, registration.warehouse
+            yield Sighting(
+                Subject.tenant(row.workspace),
+                fault,
+                index={
+                    "warehouse": row.warehouse_name,
+                    "key_prefix": row.key_prefix,
+                    "dedicated_storage": row.dedicated_storage,
+                },
+                catalog={
+                    "warehouse": warehouse and warehouse.name,
+                    "key_prefix": warehouse and warehouse.key_prefix,
+                },
+            )
+
+
+@check(
+    "ungranted-warehouse",
+    Severity.HIGH,
+    meaning="A tenant's warehouse exists, but the identity that serves it has no grant there.",
+    remedy="Grant that identity the warehouse. Until then the catalog answers it with 404.",
+)
+def ungranted_warehouse(planes: Planes) -> Iterator[Sighting | Unknown]:
+    for registration in planes.registrations:
+        subject = Subject.tenant(registration.row.workspace)
+        if registration.warehouse and registration.grantees is None:
+            yield Unknown(subject, "catalog", "The catalog does not tell who holds grants.")
+        elif fault := registration.missing_grant:
+            name = registration.row.warehouse_name
+            yield Sighting(
+                subject,
+                fault,
+                index={"warehouse": name, "granted_to": [settings.CATALOG_IDENTITY]},
+                catalog={"warehouse": name, "granted_to": sorted(registration.grantees or ())},
+            )
+
+
+@check(
+    "unregistered-warehouse",
+    Severity.MEDIUM,
+    meaning="The catalog has a warehouse that no tenant's registry row names.",
+    remedy="Adopt or drop its tables, then retire the warehouse.",
+)
+def unregistered_warehouse(planes: Planes) -> Iterator[Sighting]:
+    warehouses = planes.warehouses  # First: a tenant's warehouse is made before its registry row.
+    known = {each.row.warehouse_id for each in planes.registrations}
+    for warehouse in warehouses:
+        if warehouse.id not in known and warehouse.id != planes.installation.shared_warehouse_id:
+            yield Sighting(
+                Subject(str(warehouse.id), warehouse.name),
+                f"No registry row names it. It holds the prefix {warehouse.key_prefix}.",
+                index={"warehouse": None},
+                catalog={"warehouse": warehouse.name, "key_prefix": warehouse.key_prefix},
+            )

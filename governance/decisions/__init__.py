@@ -1,0 +1,1 @@
+"""Propose, preview, guard, approve, apply, undo. Nothing here knows a particular kind."""

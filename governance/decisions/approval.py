@@ -1,0 +1,138 @@
+"""Approving a decision and applying it: once, and only on evidence read at that moment."""
+
+import logging
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from governance import jobs, locks
+from governance.access.principals import active_owners
+from governance.access.privileges import require_owner
+from governance.census.runs import queue
+from governance.decisions.kind import Kind, kind_of
+from governance.decisions.plan import Plan, differences, some_of
+from governance.decisions.proposals import lock, move
+from governance.models import Census, Decision, Principal
+from governance.refusals import GuardFailed, Invalid, Refusal, SelfApproval, Stale, as_refusal
+from storage.errors import StorageError
+
+logger = logging.getLogger(__name__)
+
+State = Decision.State
+
+
+def approve(decision: Decision, *, at: datetime | None = None, actor: Principal) -> Decision:
+    """Applies it now, or schedules it for `at`."""
+    require_owner(actor, "approve a decision")
+    if at and at <= timezone.now():
+        raise Invalid("Schedule it for a time in the future.", field="at")
+    with transaction.atomic():
+        locks.hold("decisions")
+        decision = lock(decision, [State.PENDING])
+        waiver = waiver_for(decision, actor)
+        kind = kind_of(decision)
+        try:
+            plan = _recheck(decision, kind)
+        except Stale as stale:
+            move(decision, State.STALE, note=stale.detail, actor=actor)
+        else:
+            if waiver == Decision.Waiver.HARMLESS and not plan.preview.harmless:
+                raise SelfApproval("This would now expose something. Ask another owner.")
+            decision.decider, decision.decided_at = actor, timezone.now()
+            decision.waiver, decision.scheduled_for = waiver, at
+            if at:
+                return move(decision, State.SCHEDULED, actor=actor)
+            return _start(decision, kind, actor)
+    raise Stale(decision.note)  # Out here, so that the state is kept.
+
+
+def waiver_for(decision: Decision, approver: Principal) -> str:
+    """Why the approver needs no second owner; empty if they are the second."""
+    if approver != decision.proposer:
+        return ""
+    if not active_owners().exclude(id=approver.id).exists():
+        return Decision.Waiver.ONLY_OWNER
+    if decision.preview["harmless"]:
+        return Decision.Waiver.HARMLESS
+    raise SelfApproval("You proposed this decision, so another owner must approve it.")
+
+
+def changed_since_proposal(decision: Decision, plan: Plan) -> list[str]:
+    return differences(decision.preview["evidence"], plan.preview.evidence)
+
+
+def send_due() -> None:
+    """Those whose time has come, and long ones whose worker may have died."""
+    due = Q(state=State.SCHEDULED, scheduled_for__lte=timezone.now()) | Q(state=State.APPLYING)
+    for decision_id in Decision.objects.filter(due).values_list("id", flat=True):
+        if locks.is_free("decision", decision_id):
+            jobs.enqueue("carry_out_decision", decision_id)
+
+
+def carry_out(decision_id: UUID) -> None:
+    """The worker's part. A message that comes twice, early, or after a cancel does nothing."""
+    with locks.alone("decision", decision_id) as ours:
+        if not ours:
+            return
+        try:
+            _start_if_due(decision_id)
+            if decision := Decision.objects.filter(id=decision_id, state=State.APPLYING).first():
+                assert decision.decider
+                outcome = kind_of(decision).apply(decision, decision.decider)
+                with transaction.atomic():
+                    _finish(decision, outcome, decision.decider)
+        except Stale as stale:
+            _end(decision_id, State.STALE, stale.detail)
+        except (Refusal, StorageError) as error:
+            _end(decision_id, State.FAILED, as_refusal(error).detail)
+        except Exception as error:
+            logger.exception("Decision %s failed.", decision_id)
+            _end(decision_id, State.FAILED, f"{type(error).__name__}; see the worker's log.")
+
+
+@transaction.atomic
+def _start_if_due(decision_id: UUID) -> None:
+    locks.hold("decisions")
+    due = Decision.objects.filter(state=State.SCHEDULED, scheduled_for__lte=timezone.now())
+    if decision := due.select_for_update().filter(id=decision_id).first():
+        assert decision.decider
+        if not decision.decider.is_owner:
+            raise Stale(f"{decision.decider}, who approved it, is no longer an owner.")
+        kind = kind_of(decision)
+        _recheck(decision, kind)
+        _start(decision, kind, decision.decider)
+
+
+def _recheck(decision: Decision, kind: Kind) -> Plan:
+    kind.lock()
+    plan = kind.plan()
+    if changed := changed_since_proposal(decision, plan):
+        raise Stale(
+            f"The evidence has changed since the proposal: {some_of(changed)}. Propose anew."
+        )
+    if plan.failed:
+        raise GuardFailed(" ".join(f"{guard.name}: {guard.detail}" for guard in plan.failed))
+    return plan
+
+
+def _start(decision: Decision, kind: Kind, actor: Principal) -> Decision:
+    if kind.long:
+        jobs.enqueue("carry_out_decision", decision.id)
+        return move(decision, State.APPLYING, actor=actor)
+    return _finish(decision, kind.apply(decision, actor), actor)
+
+
+def _finish(decision: Decision, outcome: dict[str, object] | None, actor: Principal) -> Decision:
+    decision.outcome, decision.applied_at = outcome or {}, timezone.now()
+    queue(Census.Trigger.DECISION, actor)  # So that the findings catch up with the change.
+    return move(decision, State.APPLIED, actor=actor)
+
+
+@transaction.atomic
+def _end(decision_id: UUID, state: Decision.State, note: str) -> None:
+    unended = Decision.objects.select_for_update().filter(id=decision_id, state__in=Decision.OPEN)
+    if decision := unended.first():
+        move(decision, state, note=note, actor=Principal.system())

@@ -1,0 +1,66 @@
+"""A kind of decision is one small class, whose fields are its params."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from governance.decisions.plan import Plan
+from governance.models import Decision, Principal
+from governance.refusals import Invalid
+
+KINDS: dict[str, type["Kind"]] = {}
+
+# One line that PostgreSQL can store.
+Text = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f]*$")]
+
+
+class Kind(BaseModel, frozen=True, extra="forbid"):
+    kind: ClassVar[str]
+    # A long one is applied by the worker, and must be able to start again after a crash.
+    long: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    @abstractmethod
+    def title(self) -> str: ...
+
+    def validate_proposal(self) -> None:
+        """Refuses params that make no sense, so that they are never filed."""
+
+    def lock(self) -> None:
+        """Holds the target still from the last look at the guards until the change commits."""
+
+    @abstractmethod
+    def plan(self) -> Plan:
+        """Guards and preview, from evidence read now. Changes nothing."""
+
+    @abstractmethod
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any] | None:
+        """Makes the change, in the transaction that records it. Returns what is worth keeping."""
+
+    def inverse(self, decision: Decision) -> "Kind | None":
+        """The decision that would undo this one."""
+        return None
+
+
+def parse(kind: str, params: Any) -> Kind:
+    if kind not in KINDS:
+        raise Invalid(
+            f"There is no such kind. Use one of {', '.join(sorted(KINDS))}.", field="kind"
+        )
+    try:
+        return KINDS[kind].model_validate(params)
+    except ValidationError as error:
+        fields: dict[str, list[str]] = {}
+        for fault in error.errors():
+            name = ".".join(map(str, ("params", *fault["loc"])))
+            fields.setdefault(name, []).append(f"{fault['msg']}.")
+        raise Invalid.of(fields) from None
+
+
+def kind_of(decision: Decision) -> Kind:
+    return parse(decision.kind, decision.params)

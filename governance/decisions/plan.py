@@ -1,0 +1,93 @@
+"""What a decision would do if it were applied now."""
+
+from typing import Literal
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from governance.census.check import Report
+from governance.models import Dataset
+
+MOST_NAMED = 200
+
+
+class Guard(BaseModel, frozen=True):
+    name: str
+    passed: bool
+    detail: str
+    # What stands in the way, by name.
+    obstacles: list[str] = []
+
+    @classmethod
+    def that(cls, name: str, passed: bool, *, yes: str, no: str) -> "Guard":
+        return cls(name=name, passed=passed, detail=yes if passed else no)
+
+    @classmethod
+    def clear_of(cls, name: str, obstacles: list[str], *, yes: str, no: str) -> "Guard":
+        """`no` is followed by the first few obstacles."""
+        if not obstacles:
+            return cls(name=name, passed=True, detail=yes)
+        detail = f"{no}: {some_of(obstacles)}."
+        return cls(name=name, passed=False, detail=detail, obstacles=obstacles[:MOST_NAMED])
+
+    @classmethod
+    def none_found(cls, kind: str, report: Report) -> "Guard":
+        """From a check run just now. What could not be read does not pass."""
+        name = f"No {kind}"
+        if report.unknowns and not report.sightings:
+            return cls(name=name, passed=False, detail=f"Unknown: {report.unknowns[0].reason}")
+        found = [sighting.subject.name for sighting in report.sightings]
+        return cls.clear_of(
+            name, found, yes="None was found just now.", no=f"{len(found)} {kind} still open"
+        )
+
+
+class Change(BaseModel, frozen=True):
+    """One line of a preview. `hold` and `keep` say what is left alone on purpose."""
+
+    action: str
+    subject: str
+    object: UUID | None = None
+    before: str = ""
+    after: str = ""
+    note: str = ""
+
+    @classmethod
+    def to(cls, dataset: Dataset, action: str, **how: str) -> "Change":
+        return cls(action=action, subject=dataset.name, object=dataset.id, **how)
+
+
+class Preview(BaseModel, frozen=True):
+    summary: str
+    changes: list[Change] = []
+    # Who would be worse off, and how.
+    harms: list[str] = []
+    figures: dict[str, int] = {}
+    recommendation: Literal["approve", "review", "reject"] = "approve"
+    advice: str = ""
+    # The state of the target, by name. If any of it has changed by approval, the decision is stale.
+    evidence: dict[str, str] = {}
+    # A stop or a rollback that exposes nothing, and so needs no second owner.
+    harmless: bool = False
+
+
+class Plan(BaseModel, frozen=True):
+    guards: list[Guard]
+    preview: Preview
+
+    @property
+    def failed(self) -> list[Guard]:
+        return [guard for guard in self.guards if not guard.passed]
+
+
+def differences(then: dict[str, str], now: dict[str, str]) -> list[str]:
+    return [
+        f"{name} was {then.get(name, 'not involved')}, and is now {now.get(name, 'not involved')}"
+        for name in sorted(then.keys() | now.keys())
+        if then.get(name) != now.get(name)
+    ]
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    rest = len(names) - most
+    return "; ".join(names[:most]) + (f"; and {rest} more" if rest > 0 else "")

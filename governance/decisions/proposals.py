@@ -1,0 +1,107 @@
+"""Filing a decision, and everything done to one short of approving it."""
+
+from collections.abc import Container
+
+from django.db import transaction
+from django.utils import timezone
+
+from governance.access import audit
+from governance.access.privileges import require_operator, require_owner, require_role
+from governance.decisions.kind import Kind, kind_of
+from governance.decisions.plan import Plan
+from governance.models import Comment, Decision, Principal
+from governance.refusals import AlreadyDecided, Conflict, Invalid
+
+LONGEST_TEXT = 10_000
+State = Decision.State
+
+
+def preview(kind: Kind) -> Plan:
+    """What a proposal made now would hold."""
+    kind.validate_proposal()
+    plan = kind.plan()
+    if not plan.failed:
+        return plan
+    advice = f"It cannot be approved yet. {plan.failed[0].detail}"
+    refused = plan.preview.model_copy(update={"recommendation": "reject", "advice": advice})
+    return Plan(guards=plan.guards, preview=refused)
+
+
+def propose(
+    kind: Kind, reason: str, *, undoes: Decision | None = None, actor: Principal
+) -> Decision:
+    require_operator(actor, "propose a decision")
+    _check_text(reason, "reason")
+    plan = preview(kind).model_dump(mode="json")
+    with transaction.atomic():
+        decision = Decision.objects.create(
+            kind=kind.kind,
+            params=kind.model_dump(mode="json"),
+            title=kind.title(),
+            reason=reason,
+            guards=plan["guards"],
+            preview=plan["preview"],
+            proposer=actor,
+            undoes=undoes,
+        )
+        audit.record("proposed", decision, actor=actor)
+    return decision
+
+
+def inverse_of(decision: Decision) -> Kind:
+    if decision.state != State.APPLIED:
+        raise Conflict(f"Only an applied decision can be undone, and this one is {decision.state}.")
+    if decision.undone_by.filter(state=State.APPLIED).exists():
+        raise Conflict("This decision has been undone already.")
+    if inverse := kind_of(decision).inverse(decision):
+        return inverse
+    raise Conflict("This decision changed nothing that can be taken back.")
+
+
+def propose_undo(decision: Decision, reason: str, *, actor: Principal) -> Decision:
+    require_operator(actor, "propose a decision")
+    return propose(inverse_of(decision), reason, undoes=decision, actor=actor)
+
+
+@transaction.atomic
+def reject(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
+    require_owner(actor, "reject a decision")
+    decision = lock(decision, [State.PENDING])
+    decision.decider, decision.decided_at = actor, timezone.now()
+    return move(decision, State.REJECTED, note=note, actor=actor)
+
+
+@transaction.atomic
+def cancel(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
+    if actor != decision.proposer:
+        require_owner(actor, "cancel another's proposal")
+    decision = lock(decision, [State.PENDING, State.SCHEDULED])
+    return move(decision, State.CANCELLED, note=note, actor=actor)
+
+
+def comment(decision: Decision, text: str, *, actor: Principal) -> Comment:
+    require_role(actor, "comment on a decision")
+    _check_text(text, "text")
+    return Comment.objects.create(decision=decision, author=actor, text=text)
+
+
+def lock(decision: Decision, expected: Container[str]) -> Decision:
+    decision = Decision.objects.select_for_update().get(id=decision.id)
+    if decision.state not in expected:
+        raise AlreadyDecided(f"This decision is already {decision.state}. Propose a new one.")
+    return decision
+
+
+def move(
+    decision: Decision, state: Decision.State, *, note: str = "", actor: Principal
+) -> Decision:
+    decision.state, decision.note = state, note
+    decision.save()
+    detail = {"note": note, "waiver": decision.waiver, "scheduled_for": decision.scheduled_for}
+    audit.record(state, decision, actor=actor, **{k: v for k, v in detail.items() if v})
+    return decision
+
+
+def _check_text(text: str, field: str) -> None:
+    if not text.strip() or len(text) > LONGEST_TEXT:
+        raise Invalid(f"Write the {field}, in up to {LONGEST_TEXT:,} characters.", field=field)

@@ -1,0 +1,1 @@
+"""The one way to a dataset's rows, whichever substrate holds them."""

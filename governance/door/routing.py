@@ -1,0 +1,157 @@
+"""Which substrate serves a read, and why. Pure: the census and previews ask it too."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+from governance.models import ReadMode, Substrate
+
+# Modes by (dataset, port), where None stands for all of them.
+Flags = Mapping[tuple[UUID | None, str | None], str]
+
+
+class Authority(StrEnum):
+    FLAGS = "flags"
+    COLUMN = "column"
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    id: UUID
+    declared: str
+    sealed: bool
+    caught_up: bool
+    has_identity: bool | None  # None: no sync has ever succeeded.
+
+    @property
+    def native(self) -> bool:
+        return self.sealed or self.declared == Substrate.ICEBERG
+
+
+@dataclass(frozen=True)
+class PortFacts:
+    name: str
+    strict: bool
+    column_share: int
+
+
+@dataclass(frozen=True)
+class Step:
+    test: str
+    passed: bool
+    says: str
+
+
+@dataclass(frozen=True)
+class Route:
+    substrate: Substrate
+    authority: Authority
+    steps: tuple[Step, ...]
+    native: bool
+    # PostgreSQL is served if Iceberg fails.
+    falls_back: bool = False
+    # PostgreSQL is served, and compared with Iceberg.
+    shadowed: bool = False
+
+    @property
+    def exposed(self) -> bool:
+        """A native is served from PostgreSQL, where it is empty or stale."""
+        return self.native and self.substrate == Substrate.POSTGRES
+
+    @property
+    def latent(self) -> bool:
+        """It would be exposed on an outage."""
+        return self.native and self.falls_back
+
+
+BY_COLUMN = Route(
+    Substrate.ICEBERG,
+    Authority.COLUMN,
+    (Step("column", True, "The dataset is declared iceberg, and has no other side."),),
+    native=True,
+)
+
+
+def percentile(port: str, dataset_id: UUID) -> int:
+    """A dataset's fixed place, 0 to 99, in a port's canaries: a growing share loses nobody."""
+    digest = hashlib.sha256(f"{port}:{dataset_id}".encode()).digest()
+    return int.from_bytes(digest[:4]) % 100
+
+
+def authority_of(port: PortFacts, dataset_id: UUID) -> Authority:
+    member = percentile(port.name, dataset_id) < port.column_share
+    return Authority.COLUMN if member else Authority.FLAGS
+
+
+def mode_of(flags: Flags, dataset_id: UUID | None, port: str | None) -> tuple[str, str]:
+    """The most specific flag's mode, and where it was set."""
+    for key, where in (
+        ((dataset_id, port), "for this dataset and port"),
+        ((dataset_id, None), "for this dataset"),
+        ((None, port), "for this port"),
+        ((None, None), "for everything"),
+    ):
+        if key in flags:
+            return flags[key], where
+    return ReadMode.OFF, "by default"
+
+
+def route(dataset: DatasetFacts, port: PortFacts, flags: Flags) -> Route:
+    return route_under(authority_of(port, dataset.id), dataset, port, flags)
+
+
+def route_under(
+    authority: Authority, dataset: DatasetFacts, port: PortFacts, flags: Flags
+) -> Route:
+    steps = []
+    if authority == Authority.COLUMN:
+        if dataset.declared == Substrate.ICEBERG:
+            return BY_COLUMN
+        steps.append(Step("column", True, "The dataset is declared postgres, so flags apply."))
+    mode, where = mode_of(flags, dataset.id, port.name)
+    tests = (
+        Step("mode", mode == ReadMode.ICEBERG, f"The mode is {mode}, {where}."),
+        _caught_up(dataset, port),
+        _has_identity(dataset),
+    )
+    for step in tests:
+        steps.append(step)
+        if not step.passed:
+            shadowed = mode == ReadMode.SHADOW
+            return Route(
+                Substrate.POSTGRES, authority, (*steps,), dataset.native, shadowed=shadowed
+            )
+    return Route(Substrate.ICEBERG, authority, (*steps,), dataset.native, falls_back=True)
+
+
+def route_without_port(declared: str, *, sealed: bool) -> Route:
+    if declared == Substrate.ICEBERG:
+        return BY_COLUMN
+    says = (
+        "The latest transaction is sealed, so the rows are in Iceberg alone."
+        if sealed
+        else "The latest transaction has no seal, so the rows live in PostgreSQL."
+    )
+    steps = (
+        Step("column", not sealed, "The dataset is declared postgres."),
+        Step("seal", True, says),
+    )
+    return Route(
+        Substrate.ICEBERG if sealed else Substrate.POSTGRES, Authority.COLUMN, steps, sealed
+    )
+
+
+def _caught_up(dataset: DatasetFacts, port: PortFacts) -> Step:
+    if dataset.caught_up:
+        return Step("caught up", True, "The latest transaction has a succeeded sync.")
+    if not port.strict and dataset.has_identity is not None:
+        return Step("caught up", True, "The copy lags, which this port accepts.")
+    return Step("caught up", False, "The latest transaction has no succeeded sync.")
+
+
+def _has_identity(dataset: DatasetFacts) -> Step:
+    if dataset.has_identity:
+        return Step("has identity", True, "The sync log says that row identity was kept.")
+    return Step("has identity", False, "The sync log does not say that row identity was kept.")

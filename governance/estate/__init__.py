@@ -1,0 +1,1 @@
+"""The estate's tables as PostgreSQL has them, where the ORM does not reach."""

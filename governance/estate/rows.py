@@ -1,0 +1,76 @@
+"""A dataset's JSONB rows, to and from Arrow by COPY."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from uuid import UUID
+
+import psycopg
+import pyarrow as pa
+from django.db import connection
+
+from storage.tables.codec import from_json_lines, to_json_lines
+from storage.tables.shape import Shape
+
+# JSON text holds no raw control character, so with these COPY has nothing to quote or escape.
+RAW_LINES = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')"
+
+
+@contextmanager
+def reading(
+    dataset_id: UUID, shape: Shape, *, offset: int = 0, limit: int | None = None
+) -> Iterator[pa.RecordBatchReader]:
+    """The rows in the order written. The connection is busy until they are read or this ends."""
+    query = (
+        "SELECT data FROM dataset_rows WHERE dataset_id = %s ORDER BY position OFFSET %s LIMIT %s"
+    )
+    with closing(_copy_out(query, [dataset_id, offset, limit])) as lines:
+        yield from_json_lines(lines, shape)
+
+
+def append(dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader) -> int:
+    prefix = f"{dataset_id}\x02{transaction_id}\x02".encode()
+    statement = f"COPY dataset_rows (dataset_id, transaction_id, data) FROM STDIN {RAW_LINES}"
+    count = 0
+    with (
+        connection.cursor() as cursor,
+        connection.wrap_database_errors,
+        cursor.copy(statement) as copy,
+    ):
+        for batch in rows:
+            if batch.num_rows:
+                lines = to_json_lines(batch).rstrip(b"\n")
+                copy.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
+                count += batch.num_rows
+    return count
+
+
+def lock(dataset_id: UUID) -> None:
+    """Holds the rows still until the transaction ends, against writers other than Carbon too."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*) FROM (SELECT FROM dataset_rows WHERE dataset_id = %s FOR UPDATE) rows",
+            [dataset_id],
+        )
+
+
+def fingerprint(dataset_id: UUID) -> str:
+    """Changes when any row does, and tells nothing of their content."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*), md5(coalesce(sum(hashtextextended(id || data::text, 0)), 0)::text)"
+            " FROM dataset_rows WHERE dataset_id = %s",
+            [dataset_id],
+        )
+        count, checksum = cursor.fetchone()
+    return f"{count} rows, checksum {checksum[:12]}"
+
+
+def _copy_out(query: str, params: list[object]) -> Generator[bytes]:
+    connection.ensure_connection()
+    # The driver's own cursor: an engine may pull these lines from a thread of its own.
+    return _lines(connection.connection, f"COPY ({query}) TO STDOUT {RAW_LINES}", params)
+
+
+def _lines(driver: psycopg.Connection, statement: str, params: list[object]) -> Generator[bytes]:
+    with driver.cursor() as cursor, cursor.copy(statement, params) as copy:
+        yield from map(bytes, copy)

@@ -1,0 +1,179 @@
+"""The gate: one function through which every governed object is born, whatever the surface."""
+
+from dataclasses import dataclass, field
+from uuid import UUID, uuid4
+
+from django.db import transaction
+
+from governance import locks
+from governance.access import audit
+from governance.access.privileges import require
+from governance.gate import placement
+from governance.gate.commits import seal
+from governance.gate.layout import Layout, Retention
+from governance.gate.lineage import Source, provenance_for, tier_for
+from governance.gate.new_tables import new_table
+from governance.gate.placement import Place
+from governance.gate.view_sql import tables_of
+from governance.gate.warehouses import warehouse_for_birth
+from governance.models import (
+    Binding,
+    Birth,
+    Dataset,
+    Installation,
+    Phase,
+    Principal,
+    Privilege,
+    ProjectFile,
+    Schema,
+    Substrate,
+)
+from governance.refusals import Invalid, NameTaken, PhaseRequired
+from storage.objects import open_store
+from storage.tables.shape import Shape
+from storage.tables.table import table_definition
+
+# The first of each is the default.
+SUBSTRATES = {
+    Dataset.Kind.TABLE: (Substrate.ICEBERG, Substrate.POSTGRES),
+    Dataset.Kind.VIEW: (Substrate.POSTGRES,),
+    Dataset.Kind.VOLUME: (Substrate.S3,),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewObject:
+    workspace: str
+    name: str
+    kind: Dataset.Kind = Dataset.Kind.TABLE
+    storage_backend: str | None = None
+    catalog: str | None = None
+    schema: str | None = None
+    project: str | None = None
+    parent: UUID | None = None
+    satellite: bool = True
+    shape: Shape | None = None
+    view_definition: str | None = None
+    tier: str | None = None
+    producer: str | None = None
+    sources: tuple[UUID, ...] = ()
+    layout: Layout = field(default_factory=Layout)
+    retention: Retention = field(default_factory=Retention)
+
+    @property
+    def substrate(self) -> str:
+        return self.storage_backend or SUBSTRATES[self.kind][0]
+
+
+def create_object(new: NewObject, *, actor: Principal) -> Dataset:
+    """Dataset, satellite, table and audit record all exist afterwards, or none does."""
+    _check(new)
+    workspace = placement.find_workspace(new.workspace, actor)
+    place = placement.find_place(
+        workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
+    )
+    require(actor, Privilege.CREATE, place.schema)
+    dataset = _conceive(new, place, _sources(new, place, actor))
+
+    with transaction.atomic():
+        claim_name(place.schema, new.name)
+        if new.shape and new.substrate == Substrate.ICEBERG:
+            properties = new.layout.properties | new.retention.properties
+            definition = table_definition(new.shape, properties)
+            with new_table(dataset.id, warehouse_for_birth(workspace), definition) as table:
+                _insert(dataset, new, place, actor)
+                Binding.to(table, dataset).save(force_insert=True)
+                seal(dataset, "birth", actor_name=actor.name, transaction_id=uuid4())
+        else:
+            _insert(dataset, new, place, actor)
+        if new.kind == Dataset.Kind.VOLUME:
+            warehouse = warehouse_for_birth(workspace)
+            location = open_store().location(f"{warehouse.key_prefix}volumes/{dataset.id}")
+            Binding.objects.create(dataset=dataset, warehouse_id=warehouse.id, location=location)
+        # An owner's triggers and defaults may have had their say.
+        return Dataset.objects.placed().get(id=dataset.id)
+
+
+def claim_name(schema: Schema, name: str) -> None:
+    """Holds the name until the transaction ends. The estate's table may have no unique index.
+
+    Names that differ only in case are one name, as they are to SQL engines.
+    """
+    locks.hold("name", schema.id, name.upper().casefold())
+    if schema.datasets.live().filter(name__iexact=name).exists():
+        raise NameTaken(
+            f"{schema.catalog}.{schema} already has an object named {name}. Choose another name.",
+            field="name",
+        )
+
+
+def _check(new: NewObject) -> None:
+    placement.check_name(new.name)
+    if new.substrate not in SUBSTRATES[new.kind]:
+        choices = " or ".join(SUBSTRATES[new.kind])
+        raise Invalid(f"A {new.kind} is born on {choices}.", field="storage_backend")
+    if new.kind == Dataset.Kind.TABLE and new.shape is None:
+        raise Invalid("A table needs columns.", field="columns")
+    if new.kind == Dataset.Kind.VOLUME and new.shape is not None:
+        raise Invalid("A volume holds files, and has no columns.", field="columns")
+    if (new.kind == Dataset.Kind.VIEW) != bool(new.view_definition):
+        raise Invalid(
+            "A view needs a definition, and only a view has one.", field="view_definition"
+        )
+    if new.parent and not new.satellite:
+        raise Invalid("Only an object with a satellite has a parent folder.", field="parent")
+    if new.substrate == Substrate.ICEBERG and not Installation.current_phase().reached(Phase.P0):
+        raise PhaseRequired(
+            "The index accepts iceberg only from phase P0. Enter P0, or create this on postgres.",
+            field="storage_backend",
+        )
+
+
+def _sources(new: NewObject, place: Place, actor: Principal) -> list[Source]:
+    datasets = placement.find_sources(new.sources, place.workspace, actor)
+    if new.view_definition:
+        read = [_read_by_view(name, place, actor) for name in tables_of(new.view_definition)]
+        if not set(datasets) <= set(read):
+            raise Invalid("A view's sources are the tables of its own SQL.", field="provenance")
+        datasets = read
+    return [
+        Source(each.id, each.name, each.tier, each.provenance.upstream if each.provenance else ())
+        for each in datasets
+    ]
+
+
+def _read_by_view(name: tuple[str, ...], place: Place, actor: Principal) -> Dataset:
+    if dataset := placement.find_by_sql_name(name, place.schema, actor):
+        return dataset
+    raise Invalid(
+        f"The view reads {'.'.join(name)}, but {place.workspace} has no such table or view.",
+        field="view_definition",
+    )
+
+
+def _conceive(new: NewObject, place: Place, sources: list[Source]) -> Dataset:
+    producer = new.producer or ("view" if new.kind == Dataset.Kind.VIEW else None)
+    if sources and not producer:
+        raise Invalid("Sources need a producer.", field="provenance")
+    return Dataset(
+        project=place.project,
+        schema=place.schema,
+        name=new.name,
+        kind=new.kind,
+        storage_backend=new.substrate,
+        tier=tier_for(new.name, new.tier, sources),
+        shape=new.shape.to_json() if new.shape else None,
+        view_definition=new.view_definition,
+        metadata=provenance_for(producer, sources).as_metadata() if producer else {},
+        row_count=0 if new.kind == Dataset.Kind.TABLE else None,
+    )
+
+
+def _insert(dataset: Dataset, new: NewObject, place: Place, actor: Principal) -> None:
+    if new.satellite:
+        dataset.file = ProjectFile.objects.create(
+            project=place.project, parent=place.folder, name=new.name, kind=ProjectFile.Kind.DATASET
+        )
+    dataset.save(force_insert=True)
+    Birth.objects.create(dataset=dataset, actor=actor)
+    audit.record("born", dataset, actor=actor, kind=new.kind, substrate=new.substrate)

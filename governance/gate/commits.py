@@ -1,0 +1,149 @@
+"""Every commit to a native is a sealed transaction in the index, whatever crashes in between."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import DatabaseError, transaction
+
+from governance.models import (
+    SEAL,
+    Binding,
+    Clock,
+    Dataset,
+    DatasetTransaction,
+    Installation,
+    PendingCommit,
+    Phase,
+    Principal,
+    SyncLog,
+)
+from governance.refusals import SubstrateUnavailable
+from storage.catalog import open_catalog
+from storage.errors import CommitUnknown, NotFound, StorageError
+from storage.tables.table import IcebergTable
+
+logger = logging.getLogger(__name__)
+
+# The snapshot summary property by which a commit is recognised after a crash.
+TRANSACTION = "carbon.transaction-id"
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: UUID
+    table: IcebergTable
+
+    @property
+    def summary(self) -> dict[str, str]:
+        return {TRANSACTION: str(self.id)}
+
+
+def table_of(dataset: Dataset) -> IcebergTable:
+    try:
+        binding = dataset.binding
+    except Binding.DoesNotExist:
+        raise SubstrateUnavailable(f"{dataset} has no Iceberg table. Run a census.") from None
+    return IcebergTable.open(open_catalog(), binding.ref)
+
+
+def lock_for_write(dataset_id: UUID) -> Dataset:
+    """Makes this transaction the dataset's only writer, and returns it as it then stands.
+
+    The lock is on the row, so it also holds back another application that inserts rows.
+    """
+    list(Dataset.objects.filter(id=dataset_id).select_for_update().values("id"))
+    for abandoned in PendingCommit.objects.filter(dataset=dataset_id):
+        _settle(abandoned)
+    return Dataset.objects.placed().with_seal().get(id=dataset_id)
+
+
+@contextmanager
+def sealed_commit(
+    dataset: Dataset, operation: str, *, transaction_id: UUID, tagged: bool = True, actor: Principal
+) -> Iterator[Commit]:
+    """Yields the table for one commit. The caller holds `lock_for_write`.
+
+    A commit that cannot put `Commit.summary` on a snapshot is not `tagged`, and is recognised
+    by the pointer having moved.
+    """
+    table = table_of(dataset)
+    intent = PendingCommit(
+        id=transaction_id,
+        dataset_id=dataset.id,
+        actor_name=actor.name,
+        operation=operation,
+        base_location="" if tagged else table.loaded.metadata_location,
+    )
+    intent.save(using="journal", force_insert=True)
+    try:
+        with transaction.atomic():
+            # First, so that an index which refuses the record stops the write.
+            seal(dataset, operation, actor_name=actor.name, transaction_id=transaction_id)
+            yield Commit(transaction_id, table)
+            _count(dataset.id, table if tagged else table_of(dataset))
+            PendingCommit.objects.filter(id=intent.id).delete()
+    except CommitUnknown:
+        raise
+    except Exception:
+        with suppress(DatabaseError, StorageError), transaction.atomic():  # The sweep tries again.
+            _settle(intent)
+        raise
+
+
+def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:
+    sealed = DatasetTransaction.objects.create(
+        id=transaction_id,
+        dataset=dataset,
+        status=DatasetTransaction.Status.COMMITTED,
+        committed_at=Clock(),
+        metadata={"sink": SEAL, "operation": operation, "actor": actor_name},
+    )
+    if not Installation.current_phase().reached(Phase.P4):
+        # Ports under flags still ask the oracle, and would serve PostgreSQL without this row.
+        SyncLog.objects.create(
+            dataset=dataset,
+            transaction=sealed,
+            status=SyncLog.Status.SUCCEEDED,
+            has_identity=True,
+            finished_at=Clock(),
+        )
+
+
+def sweep_commits() -> None:
+    for dataset_id in set(PendingCommit.objects.values_list("dataset", flat=True)):
+        try:
+            with transaction.atomic():
+                if Dataset.objects.filter(id=dataset_id).select_for_update(skip_locked=True):
+                    lock_for_write(dataset_id)
+        except StorageError as error:
+            logger.warning("An abandoned commit to %s is not settled yet: %s", dataset_id, error)
+
+
+def _settle(intent: PendingCommit) -> None:
+    """Records the commit if it landed, and otherwise removes its files."""
+    dataset = Dataset.objects.placed().get(id=intent.dataset_id)
+    with suppress(NotFound):
+        table = table_of(dataset)
+        if _landed(intent, table):
+            seal(dataset, intent.operation, actor_name=intent.actor_name, transaction_id=intent.id)
+            _count(dataset.id, table)
+            PendingCommit.objects.filter(id=intent.id).delete()
+            return
+        table.discard_write(intent.id)
+    # At once, not with this transaction: a retry under the same id may follow within it.
+    PendingCommit.objects.using("journal").filter(id=intent.id).delete()
+
+
+def _landed(intent: PendingCommit, table: IcebergTable) -> bool:
+    if intent.base_location:
+        return table.loaded.metadata_location != intent.base_location
+    return table.find_snapshot(TRANSACTION, str(intent.id)) is not None
+
+
+def _count(dataset_id: UUID, table: IcebergTable) -> None:
+    Dataset.objects.filter(id=dataset_id).update(
+        row_count=table.row_count, size_bytes=table.size_bytes
+    )

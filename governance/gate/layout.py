@@ -1,0 +1,32 @@
+"""The layout and retention that every Iceberg table is born declaring."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+MIB = 1024 * 1024
+
+TARGET_FILE = "write.target-file-size-bytes"
+ROW_GROUP = "write.parquet.row-group-size-bytes"
+SNAPSHOT_AGE = "history.expire.max-snapshot-age-ms"
+SNAPSHOTS_KEPT = "history.expire.min-snapshots-to-keep"
+
+
+@dataclass(frozen=True)
+class Layout:
+    target_file_bytes: int = 256 * MIB
+    row_group_bytes: int = 128 * MIB
+
+    @property
+    def properties(self) -> dict[str, str]:
+        return {TARGET_FILE: str(self.target_file_bytes), ROW_GROUP: str(self.row_group_bytes)}
+
+
+@dataclass(frozen=True)
+class Retention:
+    snapshot_days: int = 7
+    snapshots_kept: int = 10
+
+    @property
+    def properties(self) -> dict[str, str]:
+        age = timedelta(days=self.snapshot_days) // timedelta(milliseconds=1)
+        return {SNAPSHOT_AGE: str(age), SNAPSHOTS_KEPT: str(self.snapshots_kept)}

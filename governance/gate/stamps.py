@@ -1,0 +1,43 @@
+"""Changes to a declared substrate after birth. Each is asked for by a decision."""
+
+from django.db import transaction
+
+from governance.access import audit
+from governance.models import Dataset, Decision, Principal, Stamp, Substrate
+
+
+@transaction.atomic
+def stamp(
+    dataset: Dataset,
+    substrate: Substrate,
+    *,
+    snapshot_id: int | None,
+    decision: Decision,
+    actor: Principal,
+) -> None:
+    Stamp.objects.create(
+        dataset=dataset,
+        decision=decision,
+        previous=dataset.storage_backend,
+        snapshot_id=snapshot_id,
+    )
+    _declare(dataset, substrate, "stamped", decision, actor)
+
+
+@transaction.atomic
+def unstamp(stamp: Stamp, *, decision: Decision, actor: Principal) -> None:
+    """Restores the column, unless a later stamp has declared it since."""
+    later = stamp.dataset.stamps.filter(stamped_at__gt=stamp.stamped_at).order_by("stamped_at")
+    if successor := later.first():
+        Stamp.objects.filter(id=successor.id).update(previous=stamp.previous)
+    else:
+        _declare(stamp.dataset, stamp.previous, "unstamped", decision, actor)
+    stamp.delete()
+
+
+def _declare(
+    dataset: Dataset, substrate: str, action: str, decision: Decision, actor: Principal
+) -> None:
+    was, dataset.storage_backend = dataset.storage_backend, substrate
+    dataset.save(update_fields=["storage_backend"])
+    audit.record(action, dataset, actor=actor, was=was, now=substrate, decision=decision.id)

@@ -1,0 +1,59 @@
+"""Which warehouse a tenant's bytes go to, and whether the registry agrees with the catalog."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from governance.models import Installation, TenantWarehouse, Workspace
+from governance.refusals import WarehouseDrift
+from storage.catalog import Catalog, Warehouse, open_catalog_as_admin
+from storage.errors import NoSuchWarehouse
+
+
+@dataclass(frozen=True)
+class Registration:
+    """A registry row beside what the catalog says of the warehouse that it names."""
+
+    row: TenantWarehouse
+    warehouse: Warehouse | None
+    grantees: frozenset[str] | None
+
+    @classmethod
+    def read(cls, row: TenantWarehouse, catalog: Catalog) -> "Registration":
+        try:
+            return cls(row, catalog.warehouse(row.warehouse_id), catalog.grantees(row.warehouse_id))
+        except NoSuchWarehouse:
+            return cls(row, None, None)
+
+    @property
+    def prefix_drift(self) -> str | None:
+        believed = self.row.key_prefix
+        if self.warehouse is None:
+            return f"The registry says {believed}, but the catalog has no such warehouse."
+        if believed.rstrip("/") != self.warehouse.key_prefix.rstrip("/"):
+            return (
+                f"The registry says {believed}, but the catalog says {self.warehouse.key_prefix}."
+            )
+        return None
+
+    @property
+    def missing_grant(self) -> str | None:
+        if self.grantees is None or settings.CATALOG_IDENTITY in self.grantees:
+            return None
+        return f"The catalog identity {settings.CATALOG_IDENTITY} has no grant on the warehouse."
+
+
+def warehouse_for_birth(workspace: Workspace) -> Warehouse:
+    catalog = open_catalog_as_admin()
+    row = TenantWarehouse.objects.filter(workspace=workspace, dedicated_storage=True).first()
+    if row is None:
+        return catalog.warehouse(Installation.get().shared_warehouse_id)
+    registration = Registration.read(row, catalog)
+    faults = [fault for fault in (registration.prefix_drift, registration.missing_grant) if fault]
+    if faults or registration.warehouse is None:
+        raise WarehouseDrift(
+            f"The warehouse of {workspace} has drifted. {' '.join(faults)} "
+            "Nothing was created; an owner must repair the registry first.",
+            field="workspace",
+        )
+    return registration.warehouse

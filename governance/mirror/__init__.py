@@ -1,0 +1,1 @@
+"""A dataset's two sides, PostgreSQL and Iceberg."""

@@ -1,0 +1,143 @@
+"""Who may do what."""
+
+from datetime import timedelta
+from typing import Any, ClassVar, Self
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.db.models import Q
+
+from governance.models.base import LOOSE, Clock, Identified
+from governance.models.tenants import Workspace
+
+
+class Role(models.TextChoices):
+    OWNER = "owner"
+    OPERATOR = "operator"
+    VIEWER = "viewer"
+
+
+class Privilege(models.TextChoices):
+    DESCRIBE = "DESCRIBE", "DESCRIBE"
+    TABLE_READ_DATA = "TABLE_READ_DATA", "TABLE_READ_DATA"
+    TABLE_WRITE_DATA = "TABLE_WRITE_DATA", "TABLE_WRITE_DATA"
+    CREATE = "CREATE", "CREATE"
+    MANAGE = "MANAGE", "MANAGE"
+
+
+class Principal(Identified, AbstractBaseUser):
+    """A person, a group or a service. There is no superuser."""
+
+    class Kind(models.TextChoices):
+        PERSON = "person"
+        GROUP = "group"
+        SERVICE = "service"
+        SYSTEM = "system"
+
+    name = models.CharField(max_length=150, unique=True)
+    kind = models.TextField(choices=Kind)
+    role = models.TextField(choices=Role, blank=True)
+    is_active = models.BooleanField("active", default=True)
+    groups = models.ManyToManyField("self", symmetrical=False, related_name="members", blank=True)
+    created_at = models.DateTimeField(db_default=Clock())
+
+    objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
+
+    USERNAME_FIELD = "name"
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="only_people_own", condition=~Q(role=Role.OWNER) | Q(kind="person")
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def system(cls) -> "Principal":
+        """The actor of what Carbon does by itself, so that no record lacks one."""
+        return cls.objects.get_or_create(name="carbon", kind=cls.Kind.SYSTEM)[0]
+
+    @property
+    def is_owner(self) -> bool:
+        return self.is_active and self.role == Role.OWNER
+
+    @property
+    def is_operator(self) -> bool:
+        """An owner is an operator too."""
+        return self.is_active and self.role in (Role.OWNER, Role.OPERATOR)
+
+    # What the Django admin asks of a user. A role may view everything, and changes are made by
+    # actions that authorize for themselves.
+
+    @property
+    def is_staff(self) -> bool:
+        return self.is_active and self.kind == self.Kind.PERSON and bool(self.role)
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.is_staff
+
+    def has_perm(self, perm: str, obj: Any = None) -> bool:
+        return self.is_staff and perm.partition(".")[2].startswith("view_")
+
+
+class Grant(Identified):
+    """A privilege on a workspace, catalog, schema or object, inherited downward."""
+
+    class Scope(models.TextChoices):
+        WORKSPACE = "workspace"
+        CATALOG = "catalog"
+        SCHEMA = "schema"
+        DATASET = "dataset"
+
+    principal = models.ForeignKey(Principal, models.CASCADE, related_name="grants")
+    privilege = models.TextField(choices=Privilege)
+    workspace = models.ForeignKey(Workspace, related_name="grants", **LOOSE)
+    scope = models.TextField(choices=Scope)
+    scope_id = models.UUIDField(db_index=True)
+    created_at = models.DateTimeField(db_default=Clock())
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="one_grant", fields=["principal", "scope_id", "privilege"])
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.privilege} to {self.principal}"
+
+
+class ApiToken(Identified):
+    principal = models.ForeignKey(Principal, models.CASCADE, related_name="tokens")
+    name = models.TextField()
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(db_default=Clock())
+    expires_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return f"{self.name} of {self.principal}"
+
+
+class IdempotentRequest(models.Model):
+    """The answer that a repeated POST is given."""
+
+    KEPT_FOR = timedelta(hours=24)
+
+    principal = models.ForeignKey(Principal, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=255)
+    fingerprint = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField()
+    body = models.BinaryField()
+    location = models.TextField(blank=True)
+    created_at = models.DateTimeField(db_default=Clock(), db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_answer", fields=["principal", "key"])]
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,97 @@
+"""What the gate keeps: where an object's bytes are, and the intents that survive a crash."""
+
+from typing import Self
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from governance.models.access import Principal
+from governance.models.base import LOOSE, Clock, Identified
+from governance.models.datasets import Dataset, Substrate
+from storage.catalog import LoadedTable, TableRef
+
+
+class Birth(models.Model):
+    """Says that an object came through the gate."""
+
+    dataset = models.OneToOneField(Dataset, primary_key=True, related_name="birth", **LOOSE)
+    actor = models.ForeignKey(Principal, models.PROTECT, related_name="+")
+    born_at = models.DateTimeField(db_default=Clock())
+
+    def __str__(self) -> str:
+        return str(self.dataset_id)
+
+
+class NamesTable(models.Model):
+    warehouse_id = models.UUIDField()
+    namespace = ArrayField(models.TextField(), default=list)
+    name = models.TextField()
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return ".".join([*self.namespace, self.name])
+
+    @property
+    def ref(self) -> TableRef:
+        return TableRef(self.warehouse_id, tuple(self.namespace), self.name)
+
+
+class Binding(NamesTable):
+    """Ties a dataset to its table in the technical catalog. A volume has only the location."""
+
+    dataset = models.OneToOneField(Dataset, primary_key=True, related_name="binding", **LOOSE)
+    table_uuid = models.UUIDField(null=True, db_index=True)
+    location = models.TextField()
+
+    @classmethod
+    def to(cls, table: LoadedTable, dataset: Dataset) -> Self:
+        return cls(
+            dataset=dataset,
+            warehouse_id=table.ref.warehouse_id,
+            namespace=list(table.ref.namespace),
+            name=table.ref.name,
+            table_uuid=table.uuid,
+            location=table.location,
+        )
+
+
+class PendingTable(Identified, NamesTable):
+    """Recorded before a table is created, and deleted with the commit of its binding."""
+
+    dataset_id = models.UUIDField()
+    started_at = models.DateTimeField(db_default=Clock())
+
+
+class PendingCommit(Identified):
+    """Recorded before a commit to a native, and deleted with the commit of its transaction.
+
+    Its id is that transaction's.
+    """
+
+    dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
+    actor_name = models.TextField()
+    operation = models.TextField()
+    base_location = models.TextField(
+        blank=True, help_text="The pointer before a commit that adds no snapshot of Carbon's."
+    )
+    started_at = models.DateTimeField(db_default=Clock())
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Stamp(Identified):
+    """A substrate declared by a decision, with what is needed to take it back."""
+
+    dataset = models.ForeignKey(Dataset, related_name="stamps", **LOOSE)
+    decision = models.ForeignKey("Decision", models.PROTECT, related_name="stamps")
+    previous = models.TextField(choices=Substrate)
+    snapshot_id = models.BigIntegerField(
+        null=True, help_text="The snapshot that the rows left in PostgreSQL were found equal to."
+    )
+    stamped_at = models.DateTimeField(db_default=Clock())
+
+    def __str__(self) -> str:
+        return str(self.dataset_id)

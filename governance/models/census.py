@@ -1,0 +1,116 @@
+from typing import Self
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.db.models import Case, Q, Value, When
+
+from governance.models.access import Principal
+from governance.models.base import LOOSE, Clock, Identified
+from governance.models.datasets import Dataset
+from governance.models.tenants import Workspace
+
+
+class Severity(models.TextChoices):
+    """Least serious first."""
+
+    INFO = "info"
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+    def and_worse(self) -> list[str]:
+        return Severity.values[Severity.values.index(self) :]
+
+
+class CensusQuerySet(models.QuerySet["Census"]):
+    def measured(self) -> Self:
+        """Those that gave findings and figures, newest first."""
+        states = (Census.State.COMPLETE, Census.State.PARTIAL)
+        return self.filter(state__in=states).order_by("-finished_at")
+
+
+class Census(Identified):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        COMPLETE = "complete"
+        PARTIAL = "partial"
+        FAILED = "failed"
+
+    class Trigger(models.TextChoices):
+        SCHEDULE = "schedule"
+        REQUEST = "request"
+        DECISION = "decision"
+
+    UNFINISHED = (State.QUEUED, State.RUNNING)
+
+    state = models.TextField(choices=State, default=State.QUEUED)
+    trigger = models.TextField(choices=Trigger)
+    requester = models.ForeignKey(Principal, models.PROTECT, related_name="+")
+    requested_at = models.DateTimeField(db_default=Clock(), db_index=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True, db_index=True)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    step = models.TextField(blank=True)
+    steps_done = models.PositiveIntegerField(default=0)
+    steps = models.PositiveIntegerField(default=0)
+    counts = models.JSONField(default=dict, help_text="Findings seen by kind; null if unknown.")
+    figures = models.JSONField(default=dict)
+    unknowns = models.JSONField(default=list, help_text="What could not be read, and why.")
+    error = models.TextField(blank=True)
+
+    objects = CensusQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "censuses"
+
+    def __str__(self) -> str:
+        return f"Census of {self.requested_at:%Y-%m-%d %H:%M:%S}"
+
+
+class FindingQuerySet(models.QuerySet["Finding"]):
+    def worst_first(self) -> Self:
+        ranks = [When(severity=name, then=Value(n)) for n, name in enumerate(Severity.values)]
+        return self.order_by(Case(*ranks).desc(), "kind", "subject", "id")
+
+
+class Finding(Identified):
+    class State(models.TextChoices):
+        OPEN = "open"
+        ACCEPTED = "accepted"
+        CLOSED = "closed"
+
+    kind = models.TextField()
+    key = models.TextField(help_text="Identifies the subject from one census to the next.")
+    subject = models.TextField()
+    workspace = models.ForeignKey(Workspace, null=True, related_name="findings", **LOOSE)
+    dataset = models.ForeignKey(Dataset, null=True, related_name="findings", **LOOSE)
+    severity = models.TextField(choices=Severity)
+    summary = models.TextField()
+    evidence = models.JSONField(encoder=DjangoJSONEncoder, help_text="Facts by plane.")
+
+    state = models.TextField(choices=State, default=State.OPEN)
+    first_seen = models.DateTimeField()
+    last_seen = models.DateTimeField()
+    closed_at = models.DateTimeField(null=True)
+    reopened = models.PositiveIntegerField(default=0, help_text="How often it has come back.")
+
+    accepted_by = models.ForeignKey(Principal, models.PROTECT, null=True, related_name="+")
+    accepted_reason = models.TextField(blank=True)
+    accepted_until = models.DateTimeField(null=True)
+
+    objects = FindingQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(name="findings_by_state", fields=["state", "kind"])]
+        constraints = [
+            models.UniqueConstraint(name="one_finding", fields=["kind", "key"]),
+            models.CheckConstraint(
+                name="acceptance_expires",
+                condition=~Q(state="accepted") | Q(accepted_until__isnull=False),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.subject}"

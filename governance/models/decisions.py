@@ -1,0 +1,99 @@
+import pgtrigger
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.db.models import F, Q
+
+from governance.models.access import Principal
+from governance.models.base import LOOSE, Clock, Identified, append_only
+from governance.models.datasets import Dataset
+
+PROPOSAL = ["kind", "params", "title", "reason", "guards", "preview", "proposer", "proposed_at"]
+
+
+class Decision(Identified):
+    class State(models.TextChoices):
+        PENDING = "pending"
+        SCHEDULED = "scheduled"
+        APPLYING = "applying"
+        APPLIED = "applied"
+        FAILED = "failed"
+        REJECTED = "rejected"
+        CANCELLED = "cancelled"
+        STALE = "stale"
+
+    class Waiver(models.TextChoices):
+        """Why no second owner was needed."""
+
+        ONLY_OWNER = "only-owner", "The proposer was the only active owner"
+        HARMLESS = "harmless", "A stop or a rollback that exposes nothing"
+
+    OPEN = (State.PENDING, State.SCHEDULED, State.APPLYING)
+
+    kind = models.TextField()
+    params = models.JSONField()
+    title = models.TextField()
+    reason = models.TextField()
+    guards = models.JSONField()
+    preview = models.JSONField()
+    proposer = models.ForeignKey(Principal, models.PROTECT, related_name="+")
+    proposed_at = models.DateTimeField(db_default=Clock())
+    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undone_by")
+
+    state = models.TextField(choices=State, default=State.PENDING, db_index=True)
+    decider = models.ForeignKey(Principal, models.PROTECT, null=True, related_name="+")
+    decided_at = models.DateTimeField(null=True)
+    waiver = models.TextField(choices=Waiver, blank=True)
+    scheduled_for = models.DateTimeField(null=True)
+    applied_at = models.DateTimeField(null=True)
+    note = models.TextField(blank=True, help_text="Why it ended as it did.")
+    outcome = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="approved_by_another_or_waived",
+                condition=~Q(state__in=["scheduled", "applying", "applied"])
+                | (Q(decider__isnull=False) & (~Q(decider=F("proposer")) | ~Q(waiver=""))),
+            )
+        ]
+        triggers = [
+            pgtrigger.ReadOnly(name="proposal_is_immutable", fields=[*PROPOSAL, "undoes"]),
+            pgtrigger.Protect(name="never_deleted", operation=pgtrigger.Delete),
+            pgtrigger.Protect(
+                name="ended_is_final",
+                operation=pgtrigger.Update,
+                condition=~pgtrigger.Q(old__state__in=["pending", "scheduled", "applying"]),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Comment(Identified):
+    decision = models.ForeignKey(Decision, models.PROTECT, related_name="comments")
+    author = models.ForeignKey(Principal, models.PROTECT, related_name="+")
+    text = models.TextField()
+    at = models.DateTimeField(db_default=Clock())
+
+    class Meta:
+        ordering = ["at"]
+        triggers = append_only()
+
+    def __str__(self) -> str:
+        return f"{self.author} on {self.decision}"
+
+
+class QuarantinedRow(models.Model):
+    """A row taken out of `dataset_rows` by a decision, exactly as it was."""
+
+    id = models.UUIDField(primary_key=True)
+    decision = models.ForeignKey(Decision, models.PROTECT, related_name="quarantined_rows")
+    dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
+    verdict = models.TextField()
+    transaction_id = models.UUIDField(null=True)
+    position = models.BigIntegerField()
+    data = models.JSONField()
+
+    def __str__(self) -> str:
+        return str(self.id)

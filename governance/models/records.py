@@ -1,0 +1,66 @@
+"""Records that only grow: what was changed, and who was handed a key."""
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+
+from governance.models.access import Principal
+from governance.models.base import LOOSE, Clock, Identified, append_only
+from governance.models.datasets import Dataset
+from governance.models.tenants import Workspace
+
+
+class AuditRecord(Identified):
+    at = models.DateTimeField(db_default=Clock(), db_index=True)
+    actor = models.ForeignKey(Principal, models.PROTECT, related_name="+")
+    action = models.TextField()
+    subject_type = models.TextField()
+    subject_id = models.TextField()
+    subject = models.TextField(help_text="The subject's name at the time.")
+    detail = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+
+    class Meta:
+        indexes = [models.Index(name="audit_timeline", fields=["subject_id", "at"])]
+        triggers = append_only()
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.subject}"
+
+
+class AccessEvent(Identified):
+    """A credential minted, a request signed, or a refusal of either."""
+
+    at = models.DateTimeField(db_default=Clock())
+    principal = models.TextField()
+    workspace = models.ForeignKey(Workspace, null=True, related_name="+", **LOOSE)
+    dataset = models.ForeignKey(Dataset, null=True, related_name="+", **LOOSE)
+    action = models.TextField()
+    privilege = models.TextField()
+    outcome = models.TextField()
+    location = models.TextField(blank=True)
+    expires_at = models.DateTimeField(null=True)
+    detail = models.JSONField(db_default={})
+
+    class Meta:
+        managed = False
+        db_table = "access_events"
+
+    def __str__(self) -> str:
+        return f"{self.action} for {self.principal}"
+
+
+class ReportedKey(Identified):
+    """What a service last said about the storage key that it holds. Never the secret."""
+
+    class Scope(models.TextChoices):
+        BUCKET = "bucket"
+        PREFIX = "prefix"
+        UNKNOWN = "unknown"
+
+    service = models.TextField(unique=True)
+    fingerprint = models.TextField()
+    scope = models.TextField(choices=Scope)
+    works = models.BooleanField()
+    reported_at = models.DateTimeField(db_default=Clock())
+
+    def __str__(self) -> str:
+        return self.service

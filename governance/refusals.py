@@ -1,0 +1,122 @@
+"""Every way in which Carbon says no. Each surface renders these; none invents its own."""
+
+from collections.abc import Mapping
+
+from storage import errors
+
+
+class Refusal(Exception):
+    """`code` is stable. `detail` names the cause and the next step."""
+
+    status: int
+    code: str
+
+    def __init__(self, detail: str, *, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.fields: dict[str, list[str]] = {field: [detail]} if field else {}
+
+
+class Invalid(Refusal):
+    status, code = 400, "invalid"
+
+    @classmethod
+    def of(cls, fields: Mapping[str, list[str]]) -> "Invalid":
+        refusal = cls(" ".join(f"{name}: {' '.join(why)}" for name, why in fields.items()))
+        refusal.fields = dict(fields)
+        return refusal
+
+
+class CoordinateRequired(Refusal):
+    status, code = 400, "coordinate-required"
+
+
+class Unauthenticated(Refusal):
+    status, code = 401, "unauthenticated"
+
+
+class Forbidden(Refusal):
+    status, code = 403, "forbidden"
+
+
+class CrossWorkspace(Refusal):
+    status, code = 403, "cross-workspace"
+
+
+class SelfApproval(Refusal):
+    status, code = 403, "self-approval"
+
+
+class NotFound(Refusal):
+    status, code = 404, "not-found"
+
+
+class NameTaken(Refusal):
+    status, code = 409, "name-taken"
+
+
+class WarehouseDrift(Refusal):
+    status, code = 409, "warehouse-drift"
+
+
+class PhaseRequired(Refusal):
+    status, code = 409, "phase-required"
+
+
+class PromotionRequired(Refusal):
+    status, code = 409, "promotion-required"
+
+
+class NoRows(Refusal):
+    """The object is not one whose rows Carbon reads or writes."""
+
+    status, code = 409, "no-rows"
+
+
+class Conflict(Refusal):
+    status, code = 409, "conflict"
+
+
+class GuardFailed(Refusal):
+    status, code = 409, "guard-failed"
+
+
+class Stale(Refusal):
+    status, code = 409, "stale"
+
+
+class AlreadyDecided(Refusal):
+    status, code = 409, "already-decided"
+
+
+class TooLarge(Refusal):
+    status, code = 413, "too-large"
+
+
+class KeyReused(Refusal):
+    status, code = 422, "idempotency-key-reused"
+
+
+class OutcomeUnknown(Refusal):
+    status, code = 500, "outcome-unknown"
+
+
+class SubstrateUnavailable(Refusal):
+    status, code = 503, "substrate-unavailable"
+
+
+def as_refusal(error: Refusal | errors.StorageError) -> Refusal:
+    """Says what went wrong in storage in the terms that callers of Carbon know."""
+    match error:
+        case Refusal():
+            return error
+        case errors.BadValue():
+            return Invalid(f"{error}. Nothing was written.", field=error.column or "rows")
+        case errors.BadRequest():
+            return Invalid(str(error))
+        case errors.CommitConflict() | errors.AlreadyExists():
+            return Conflict(f"{error}. Nothing was changed; try again.")
+        case errors.CommitUnknown():
+            return OutcomeUnknown(f"{error}. Repeat the request with the same Idempotency-Key.")
+        case _:
+            return SubstrateUnavailable(f"{error}. Try again; if it lasts, run a census.")

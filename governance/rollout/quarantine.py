@@ -1,0 +1,49 @@
+"""Takes rows out of `dataset_rows` without losing them, and puts them back exactly as they were."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+
+from governance.models import Decision, QuarantinedRow
+
+TABLE = QuarantinedRow._meta.db_table
+COLUMNS = "id, dataset_id, transaction_id, position, data"
+
+TAKE = f"""
+    WITH numbered AS (
+        SELECT id, row_number() OVER (ORDER BY position) - 1 AS place
+        FROM dataset_rows WHERE dataset_id = %(dataset)s
+    ), strays AS (
+        SELECT id AS stray, verdict
+        FROM numbered JOIN unnest(%(places)s::bigint[], %(verdicts)s::text[]) AS s (place, verdict)
+        USING (place)
+    ), taken AS (
+        DELETE FROM dataset_rows USING strays WHERE id = stray RETURNING {COLUMNS}, verdict
+    )
+    INSERT INTO {TABLE} ({COLUMNS}, verdict, decision_id) SELECT *, %(decision)s FROM taken
+"""
+
+PUT_BACK = f"""
+    WITH freed AS (DELETE FROM {TABLE} WHERE decision_id = %s RETURNING {COLUMNS})
+    INSERT INTO dataset_rows ({COLUMNS}) SELECT * FROM freed
+"""
+
+
+def take(dataset_id: UUID, strays: dict[str, list[int]], decision: Decision) -> int:
+    """`strays` holds places in the order written, by verdict. The caller has locked the rows."""
+    params: dict[str, Any] = {
+        "dataset": dataset_id,
+        "places": [place for places in strays.values() for place in places],
+        "verdicts": [verdict for verdict, places in strays.items() for _ in places],
+        "decision": decision.id,
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(TAKE, params)
+        return int(cursor.rowcount)
+
+
+def put_back(decision: Decision) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(PUT_BACK, [decision.id])
+        return int(cursor.rowcount)

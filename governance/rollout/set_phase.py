@@ -1,0 +1,95 @@
+"""Moving the installation one phase on, or one back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from governance.access import audit
+from governance.census.planes import Planes
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.models import Decision, Installation, Phase, Principal
+from governance.refusals import Invalid
+from governance.rollout.phases import STAGES
+from governance.rollout.phases.stage import Stage
+
+
+class SetPhase(Kind, frozen=True):
+    kind = "set-phase"
+
+    phase: Phase
+
+    def title(self) -> str:
+        if self.phase.reached(Installation.current_phase()):
+            return f"Enter {self.phase}: {STAGES[self.phase].title.lower()}"
+        return f"Go back to {self.phase}"
+
+    def validate_proposal(self) -> None:
+        current = Installation.current_phase()
+        if self.phase not in neighbours(current):
+            choices = " or ".join(neighbours(current))
+            raise Invalid(
+                f"The phase is {current}, and moves one at a time. Propose {choices}.",
+                field="params.phase",
+            )
+
+    def plan(self) -> Plan:
+        planes = Planes()
+        current = Phase(planes.installation.phase)
+        if self.phase not in neighbours(current):
+            guards, preview = [], Preview(summary=f"The phase is {current}.")
+        elif self.phase.reached(current):
+            guards, preview = STAGES[self.phase].guards(planes), STAGES[self.phase].preview(planes)
+        else:
+            guards, preview = (
+                STAGES[current].guards_back(planes),
+                STAGES[current].preview_back(planes),
+            )
+        move = Change(action="set", subject="phase", before=current, after=self.phase)
+        whole = {
+            "changes": [move, *preview.changes],
+            "evidence": {"The phase": current.value, **preview.evidence},
+        }
+        return Plan(guards=guards, preview=preview.model_copy(update=whole))
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        installation = Installation.objects.select_for_update().get()
+        was = Phase(installation.phase)
+        move = STAGES[self.phase].enter if self.phase.reached(was) else STAGES[was].leave
+        outcome = move(decision, actor) or {}
+        installation.phase = self.phase
+        installation.save(update_fields=["phase"])
+        audit.record("phase-set", installation, actor=actor, was=was, decision=decision.id)
+        return {"was": was, **outcome}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return SetPhase(phase=decision.outcome["was"])
+
+
+def neighbours(current: Phase) -> list[Phase]:
+    return [
+        phase
+        for phase in Phase
+        if abs(phase.rank - current.rank) == 1
+        and max(phase, current, key=lambda p: p.rank) in STAGES
+    ]
+
+
+@dataclass(frozen=True)
+class Standing:
+    stage: Stage
+    state: str  # done, current, next or later
+    guards: list[Guard]
+
+
+def standings(*, with_guards: bool = True) -> list[Standing]:
+    """Every phase, with the live guards of those still ahead."""
+    planes = Planes()
+    current = Phase(planes.installation.phase)
+    result = []
+    for stage in STAGES.values():
+        ahead = stage.phase.rank - current.rank
+        state = "done" if ahead < 0 else {0: "current", 1: "next"}.get(ahead, "later")
+        result.append(
+            Standing(stage, state, stage.guards(planes) if ahead > 0 and with_guards else [])
+        )
+    return result

@@ -1,0 +1,58 @@
+from typing import Any, Literal
+
+from governance.access import audit
+from governance.access.principals import active_owners
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.models import Decision, Principal
+from governance.refusals import Invalid
+
+
+class SetRole(Kind, frozen=True):
+    """Appoints or removes an owner."""
+
+    kind = "set-role"
+
+    person: Text
+    role: Literal["owner", "operator", "viewer", "none"]
+
+    def title(self) -> str:
+        return f"Give {self.person} the role {self.role}"
+
+    def plan(self) -> Plan:
+        person = self._person()
+        was = person.role or "none"
+        remains = active_owners().exclude(id=person.id).exists() or (
+            self.role == "owner" and person.is_active
+        )
+        guard = Guard.that(
+            "An owner remains",
+            remains,
+            yes="There will still be an active owner.",
+            no="Nobody would be left to approve anything. Appoint another owner first.",
+        )
+        can = "can" if self.role == "owner" else "cannot"
+        preview = Preview(
+            summary=f"Afterwards {person} {can} approve decisions.",
+            changes=[
+                Change(action="set", subject=f"role of {person}", before=was, after=self.role)
+            ],
+            recommendation="review",
+            evidence={f"The role of {person}": was},
+        )
+        return Plan(guards=[guard], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        person = self._person()
+        was, person.role = person.role or "none", "" if self.role == "none" else self.role
+        person.save(update_fields=["role"])
+        audit.record("changed", person, actor=actor, role=person.role, decision=decision.id)
+        return {"was": was}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return SetRole(person=self.person, role=decision.outcome["was"])
+
+    def _person(self) -> Principal:
+        if person := Principal.objects.filter(kind=Principal.Kind.PERSON, name=self.person).first():
+            return person
+        raise Invalid(f"There is no person named {self.person}.", field="params.person")
