@@ -59,7 +59,7 @@ def _download(prefix: Path, lease: int) -> None:
             [sys.executable, "-Pm", "carbon.local.conda", "install", staging, prefix],
             log=prefix.with_name("install.log"),
             env=os.environ,
-            lease=lease,
+            leases=[lease],
         ).finish()
         (staging / "prefix").rename(prefix)
     except StackError as error:

@@ -27,7 +27,7 @@ kill -s KILL 0
 """
 
 
-def after_exit(script: str, *arguments: object, lease: int | None) -> subprocess.Popen[bytes]:
+def after_exit(script: str, *arguments: object, leases: Sequence[int]) -> subprocess.Popen[bytes]:
     """Start a shell script whose `read` returns when this process ends."""
     return subprocess.Popen(
         ["/bin/sh", "-c", f"trap '' HUP INT TERM; {script}", "watchdog", *map(str, arguments)],
@@ -36,14 +36,14 @@ def after_exit(script: str, *arguments: object, lease: int | None) -> subprocess
         stderr=subprocess.DEVNULL,
         bufsize=0,
         process_group=0,
-        pass_fds=() if lease is None else (lease,),
+        pass_fds=leases,
     )
 
 
 class Child:
     """A running program, with its log and its own process group.
 
-    It is killed `grace` seconds after `stop_signal`. `lease` is a file descriptor that stays open
+    It is killed `grace` seconds after `stop_signal`. `leases` are file descriptors that stay open
     until the whole group is gone. `options` go to `subprocess.Popen`.
     """
 
@@ -56,7 +56,8 @@ class Child:
         env: Mapping[str, str],
         stop_signal: signal.Signals = signal.SIGTERM,
         grace: int = 10,
-        lease: int | None = None,
+        leases: Sequence[int] = (),
+        pass_fds: Sequence[int] = (),
         **options: Any,
     ) -> None:
         self.name = name
@@ -65,7 +66,7 @@ class Child:
         self._grace = grace
         # The watchdog comes first, so that the program is never without one.
         signal_name = stop_signal.name.removeprefix("SIG")
-        self._watchdog = after_exit(_WATCHDOG, signal_name, grace * 10, lease=lease)
+        self._watchdog = after_exit(_WATCHDOG, signal_name, grace * 10, leases=leases)
         try:
             with log.open("ab") as output:
                 self._log_start = output.tell()
@@ -74,6 +75,7 @@ class Child:
                     env=env,
                     stdin=subprocess.DEVNULL,
                     process_group=self._watchdog.pid,
+                    pass_fds=[*leases, *pass_fds],
                     **{"stdout": output, "stderr": output, **options},
                 )
         except OSError as error:

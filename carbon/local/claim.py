@@ -47,7 +47,7 @@ def claim(home: Home) -> Iterator[int]:
             path.unlink(missing_ok=True)
         if not _acquire(lease, seconds=30):
             raise StackError(f"Servers of an earlier start on {home.path} have not stopped yet.")
-        sweeper = after_exit('read _; rm -f "$@"', *announcements, lease=lease.fileno())
+        sweeper = after_exit('read _; rm -f "$@"', *announcements, leases=[lease.fileno()])
         held.callback(sweeper.communicate)
         yield lease.fileno()
 

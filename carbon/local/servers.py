@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -47,7 +48,7 @@ class Server(ABC):
     port: int
     password: str = field(repr=False)
     durable: bool = True
-    lease: int | None = None
+    leases: Sequence[int] = ()
     child: Child = field(init=False, repr=False)
 
     @property
@@ -75,7 +76,7 @@ class Server(ABC):
         # The user's own PG* or MINIO_* variables are meant for other servers.
         env = {"PATH": os.defpath, "LC_ALL": "C", "TZ": "UTC", **env}
         options = {"cwd": self.folder, **options}
-        return Child(self.name, command, log=self.log, env=env, lease=self.lease, **options)
+        return Child(self.name, command, log=self.log, env=env, leases=self.leases, **options)
 
 
 class Postgres(Server):
@@ -102,6 +103,10 @@ class Postgres(Server):
             folder, options = self._without_root(programs, handle) if root else (self.folder, {})
             if not (self.folder / "data").exists():
                 self._initialise(programs, folder, options)
+            if self.leases:
+                # The lease proves that no earlier server lives. PostgreSQL would go by the process
+                # id in this file, which a zombie or a stranger may hold after a crash.
+                (self.folder / "data/postmaster.pid").unlink(missing_ok=True)
             return self._spawn(
                 programs / "postgres",
                 *("-D", folder / "data"),

@@ -87,7 +87,7 @@ class Stack:
                 log=self.home.path / "logs" / f"{name}.log",
                 port=ports.pop(),
                 password=passwords[name],
-                lease=self.lease,
+                leases=[self.lease],
             )
             for name in needed
         ]
@@ -121,7 +121,7 @@ class Stack:
             # On SIGTERM the worker hands its tasks back to the broker instead of finishing them.
             env={**os.environ, "REMAP_SIGTERM": "SIGQUIT", "CELERY_SKIP_CHECKS": "true"},
             grace=APPLICATION_GRACE_SECONDS,
-            lease=self.lease,
+            leases=[self.lease],
             **options,
         )
 

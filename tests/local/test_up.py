@@ -5,6 +5,7 @@ import signal
 import socket
 import stat
 import time
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import psycopg
@@ -103,6 +104,17 @@ def test_sigkill_with_no_next_start_leaves_nothing_behind(stack):
         time.sleep(0.1)
     assert stack.processes() == {}
     assert not (stack.home / "settings.json").exists()
+
+
+def test_it_starts_again_after_every_process_was_killed_at_once(stack):
+    stack.launch().wait_for("Preparing the database")
+    for how in signal.SIGSTOP, signal.SIGKILL:
+        for pid in stack.processes():
+            with suppress(ProcessLookupError):
+                os.kill(pid, how)
+    stack.wait()
+
+    stack.launch().wait_for("Starting the web server")
 
 
 def test_a_child_that_dies_stops_the_rest_and_shows_its_log(stack):
