@@ -17,7 +17,7 @@ from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_owner
 from governance.models import Principal, Role
-from governance.refusals import Forbidden, Invalid, NameTaken
+from governance.refusals import Forbidden, Invalid, NameTaken, NotFound
 
 NAME = re.compile(r"[\w][\w.@+-]{0,149}")
 BY_DECISION = "Owners are appointed and removed by a set-role decision. Propose one."
@@ -89,6 +89,22 @@ def set_password(principal: Principal, password: str, *, actor: Principal) -> No
     _set_password(principal, password)
     principal.save(update_fields=["password"])
     audit.record("password-set", principal, actor=actor)
+
+
+@transaction.atomic
+def reset_password(name: str) -> str:
+    """The way back in for a locked-out owner. It asks for no actor, so only the command line may
+    offer it: whoever runs that holds the database already."""
+    principal = Principal.objects.select_for_update().filter(name=name).first()
+    if principal is None:
+        raise NotFound(f"There is nobody named {name!r}.")
+    if not principal.is_active:
+        raise Invalid(f"{name} is deactivated, and could not log in with any password.")
+    password = new_password()
+    _set_password(principal, password)
+    principal.save(update_fields=["password"])
+    audit.record("password-reset", principal, actor=Principal.system())
+    return password
 
 
 def require_steward(actor: Principal, principal: Principal, to: str) -> None:

@@ -1,0 +1,19 @@
+"""The record that this database was given to the demo. It precedes all that the builder makes."""
+
+from django.db import transaction
+
+from governance.access import audit
+from governance.models import Principal
+
+ACTION = "demo-begun"
+
+
+@transaction.atomic
+def record() -> None:
+    carbon = Principal.system()
+    audit.record(ACTION, carbon, actor=carbon)
+
+
+def is_recorded() -> bool:
+    carbon = Principal.objects.filter(kind=Principal.Kind.SYSTEM).first()
+    return carbon is not None and audit.timeline(carbon).filter(action=ACTION).exists()

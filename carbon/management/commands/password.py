@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from governance.access.principals import reset_password
+from governance.refusals import Refusal
+
+
+class Command(BaseCommand):
+    help = "Give a person a new random password, and print it."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("name", help="the name that they log in with")
+
+    def handle(self, *, name: str, **options: Any) -> None:
+        try:
+            self.stdout.write(reset_password(name))
+        except Refusal as refusal:
+            raise CommandError(refusal) from None

@@ -1,0 +1,68 @@
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import transaction
+
+from carbon.demo import intent
+from carbon.home import write_private
+from governance import locks
+from governance.access.principals import create_first_owners, new_password
+from governance.access.tokens import issue_token
+from governance.gate.tenants import take_over
+from governance.models import Installation, Phase
+from governance.refusals import Refusal
+from storage.errors import StorageError
+
+Logins = dict[str, dict[str, str]]
+
+
+class Command(BaseCommand):
+    help = "Found the installation and its first owner, unless that is done already."
+    requires_system_checks = []  # They import every view, and this runs at every start.
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--demo", action="store_true", help="build the demo estate")
+        parser.add_argument(
+            "--logins", type=Path, metavar="FILE", help="write the logins here, and not to stdout"
+        )
+
+    def handle(self, *, demo: bool, logins: Path | None, **options: Any) -> None:
+        try:
+            with locks.alone("setup", wait=True):
+                self._set_up(demo, partial(self._hand_over, file=logins))
+        except (Refusal, StorageError) as error:
+            raise CommandError(error) from None
+
+    def _set_up(self, demo: bool, hand_over: Callable[[Logins], None]) -> None:
+        if Installation.objects.exists():
+            if demo and not intent.is_recorded():
+                raise CommandError(
+                    "This installation is not a demo, and the demo is never mixed into one. "
+                    "Start it without --demo, or use another CARBON_HOME for the demo."
+                )
+            return
+        found = _found
+        # The logins are handed over before the commit: a crash may void them, but cannot lose them.
+        with transaction.atomic():
+            hand_over(found())
+
+    def _hand_over(self, logins: Logins, file: Path | None) -> None:
+        if file is None:
+            self.stdout.write(json.dumps(logins, indent=2))
+            self.stdout.flush()
+            return
+        try:
+            write_private(file, logins)
+        except OSError as error:
+            raise CommandError(f"Cannot write the logins to {file}: {error.strerror}.") from None
+
+
+def _found() -> Logins:
+    take_over(Phase.P5)
+    password = new_password()
+    [owner] = create_first_owners({"owner": password})
+    return {"owner": {"password": password, "token": issue_token(owner, "setup", actor=owner)}}
