@@ -90,7 +90,8 @@ class Fitter:
 
     def sources(self, given: Sequence[pa.Field], wanted: Sequence[pa.Field]) -> list[int | None]:
         """For each wanted field, the position of the given one that fills it."""
-        names, positions = {field.name for field in wanted}, {}
+        names = {field.name for field in wanted}
+        positions: dict[str, int] = {}
         for position, field in enumerate(given):
             if field.name not in names:
                 raise BadValue("there is no such column", column=field.name)

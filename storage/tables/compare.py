@@ -145,7 +145,7 @@ def _batches(reader: pa.RecordBatchReader, shape: Shape) -> Iterator[pa.RecordBa
     """Rows already in shape are taken as they are: a null key is a finding, not an error."""
     if tuple(reader.schema.names) == shape.names and reader.schema.types == shape.arrow.types:
         return rebatch(reader)
-    return iter(conform(reader, shape.relaxed()))
+    return rebatch(conform(reader, shape.relaxed()))
 
 
 def _spool() -> IO[bytes]:

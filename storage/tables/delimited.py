@@ -41,10 +41,11 @@ def read_csv(lines: Iterator[str], shape: Shape) -> pa.RecordBatchReader:
 
 
 def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
-    delimiters = _DELIMITERS
     line = next((line for line in lines if line.strip()), "")
+    # A space after each of the header's delimiters is part of the delimiter, not of the values.
+    delimiters = [f"{d} " for d in _DELIMITERS if f"{d} " in line] + list(_DELIMITERS)
     if hint := re.fullmatch(r"sep=([,;\t|])[\r\n]+", line):  # Excel's way to name the delimiter
-        delimiters, line = hint[1], next(lines, "")
+        delimiters, line = [hint[1]], next(lines, "")
     if not line:
         raise BadRequest("The CSV is empty. Its first line must name the columns.")
     known = {name.strip().lower(): name for name in shape.names} | {n: n for n in shape.names}
@@ -81,7 +82,7 @@ def _split(line: str, more: Iterator[str], delimiter: str) -> Fields:
         if line.startswith('"', at):
             text, line, at = _quoted(line, at + 1, more)
             fields.append(text)
-            if line[at : at + 1] not in (delimiter, "\r", "\n", ""):
+            if at < len(line) and not line.startswith((delimiter, "\r", "\n"), at):
                 raise BadValue('text follows a closing quote; write a quote inside quotes as ""')
         else:
             end = line.find(delimiter, at)
@@ -92,7 +93,7 @@ def _split(line: str, more: Iterator[str], delimiter: str) -> Fields:
             at = end
         if not line.startswith(delimiter, at):
             return fields
-        at += 1
+        at += len(delimiter)
 
 
 def _quoted(first: str, at: int, more: Iterator[str]) -> tuple[str, str, int]:
@@ -125,7 +126,10 @@ def _batches(
                     continue  # a spreadsheet's empty row: it cannot be a row of this table
                 raise BadValue("every field is empty; remove the line, or send nulls as JSON")
             if len(fields) != len(names):
-                raise BadValue(f"found {len(fields)} fields where the header has {len(names)}")
+                raise BadValue(
+                    f"found {len(fields)} fields where the header has {len(names)}, "
+                    f"separated by {delimiter!r}"
+                )
         except BadValue as error:
             raise BadValue(error.problem, row=done + len(rows) + 1) from None
         rows.append(fields)

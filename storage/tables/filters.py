@@ -1,5 +1,6 @@
 """Iceberg row filters, applied to Arrow batches with SQL's rules for null."""
 
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -9,6 +10,7 @@ from pyiceberg import expressions as ice
 from pyiceberg.expressions.parser import parse
 from pyiceberg.expressions.visitors import bind, rewrite_not
 from pyiceberg.schema import Schema
+from pyiceberg.types import IntegerType, LongType
 from pyparsing import ParseBaseException
 
 from storage.errors import BadRequest
@@ -29,6 +31,7 @@ class RowFilter:
     def __init__(self, given: str | ice.BooleanExpression, schema: Schema) -> None:
         try:
             self.expression = rewrite_not(parse(given) if isinstance(given, str) else given)
+            _refuse_rounding(self.expression, schema)
             self._bound = bind(schema, self.expression, case_sensitive=True)
         except (ParseBaseException, ValueError, TypeError, ArithmeticError) as error:
             raise BadRequest(f"Cannot filter by {given!s:.200}: {error!s:.200}") from None
@@ -66,6 +69,17 @@ class RowFilter:
             mask = values.is_null()
         negated = ice.BoundNotIn | ice.BoundNotStartsWith | ice.BoundNotNaN | ice.BoundNotNull
         return pc.invert(mask) if isinstance(node, negated) else mask
+
+
+def _refuse_rounding(node: Any, schema: Schema) -> None:
+    """Binding would turn `id = 1.5` into `id = 2`."""
+    if isinstance(node, ice.And | ice.Or):
+        _refuse_rounding(node.left, schema)
+        _refuse_rounding(node.right, schema)
+    for literal in [node.literal] if hasattr(node, "literal") else getattr(node, "literals", ()):
+        is_whole = isinstance(schema.find_type(node.term.name), IntegerType | LongType)
+        if is_whole and Decimal(literal.value) % 1:
+            raise ValueError(f"{node.term.name} holds whole numbers")
 
 
 def _terms(node: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -128,7 +129,7 @@ class Scan:
     ) -> pa.RecordBatch:
         columns = {field_id(f): (f, batch[f.name].view(f.type)) for f in fields}
         # A column that the file lacks may be spelled out in its partition; otherwise it is null.
-        constants = {
+        constants: dict[int | None, Any] = {
             part.source_id: file.partition[position]
             for position, part in enumerate(self._metadata.specs()[file.spec_id].fields)
             if isinstance(part.transform, IdentityTransform)

@@ -112,8 +112,8 @@ class Shape:
 def current_schema(metadata: Json) -> Json:
     """Format version 1 may have a single `schema` in place of the list."""
     current = metadata.get("current-schema-id")
-    schemas = (s for s in metadata.get("schemas", ()) if s.get("schema-id") == current)
-    schema: Json = next(schemas, None) or metadata["schema"]
+    schemas = [s for s in metadata.get("schemas", ()) if s.get("schema-id") == current]
+    schema: Json = schemas[0] if schemas else metadata["schema"]
     return schema
 
 

@@ -1,12 +1,14 @@
 """One write's files, and the change that adds them to a table as a snapshot."""
 
 import secrets
-from collections.abc import Mapping
-from itertools import count
+import time
+from collections.abc import Iterable, Mapping
+from itertools import count, takewhile
 from uuid import UUID
 
 from pyiceberg.manifest import (
     DataFile,
+    ManifestContent,
     ManifestEntry,
     ManifestEntryStatus,
     ManifestFile,
@@ -26,6 +28,8 @@ from storage.catalog.interface import TableChange, TableRef
 from storage.tables.files import file_io, reaching, reading
 
 WRITE_ID = "carbon.write-id"
+MERGE_AT = 32
+FULL_MANIFEST_FILES = 1000
 
 
 class Write:
@@ -54,34 +58,59 @@ class Write:
         if not files:
             return
         spec, schema = self._base.spec(), self._base.schema()
-        location = self._new_location("metadata", "-m.avro")
-        with reaching(location):
+        for file in files:
+            self._added.add_file(file, schema, spec)
+        status = ManifestEntryStatus.ADDED
+        entries = (
+            ManifestEntry.from_args(status=status, snapshot_id=self.snapshot_id, data_file=file)
+            for file in files
+        )
+        self._manifests.append(self._write_manifest(self._base, entries))
+
+    def _write_manifest(
+        self, metadata: TableMetadata, entries: Iterable[ManifestEntry]
+    ) -> ManifestFile:
+        spec, schema = metadata.spec(), metadata.schema()
+        with reaching(location := self._new_location("metadata", "-m.avro")):
             output = file_io().new_output(location)
             with write_manifest(
-                self._base.format_version, spec, schema, output, self.snapshot_id, "deflate"
+                metadata.format_version, spec, schema, output, self.snapshot_id, "deflate"
             ) as manifest:
-                for file in files:
-                    self._added.add_file(file, schema, spec)
-                    manifest.add(
-                        ManifestEntry.from_args(
-                            status=ManifestEntryStatus.ADDED,
-                            snapshot_id=self.snapshot_id,
-                            data_file=file,
-                        )
-                    )
-            self._manifests.append(manifest.to_manifest_file())
+                for entry in entries:
+                    is_new = entry.snapshot_id == self.snapshot_id
+                    (manifest.add if is_new else manifest.existing)(entry)
+            return manifest.to_manifest_file()
+
+    def _merged(self, metadata: TableMetadata, manifests: list[ManifestFile]) -> list[ManifestFile]:
+        """Joins the newest small manifests, or a read would fetch one for every append."""
+
+        def is_small(manifest: ManifestFile) -> bool:
+            files = (manifest.added_files_count or 0) + (manifest.existing_files_count or 0)
+            return (
+                manifest.content == ManifestContent.DATA
+                and manifest.partition_spec_id == metadata.default_spec_id
+                and files < FULL_MANIFEST_FILES
+            )
+
+        run = list(takewhile(is_small, manifests))
+        enabled = metadata.properties.get("commit.manifest-merge.enabled", "true").lower() == "true"
+        if len(run) < MERGE_AT or not enabled:
+            return manifests
+        entries = [e for manifest in run[::-1] for e in manifest.fetch_manifest_entry(file_io())]
+        merged = [self._write_manifest(metadata, entries)] if entries else []
+        return merged + manifests[len(run) :]
 
     def append_to(
         self, ref: TableRef, metadata: TableMetadata, properties: Mapping[str, str]
     ) -> TableChange:
-        """Writes a manifest list, the last of `locations`, on top of the table as it is now."""
+        """Writes a manifest list on top of the table as it is now."""
         parent = metadata.current_snapshot()
         parent_id = parent.snapshot_id if parent else None
         sequence_number = metadata.next_sequence_number()
         manifests = list(self._manifests)
         if parent:
             with reading(parent.manifest_list):
-                manifests += parent.manifests(file_io())
+                manifests += self._merged(metadata, parent.manifests(file_io()))
         location = self._new_location("metadata", "-snap.avro")
         with (
             reaching(location),
@@ -95,14 +124,15 @@ class Write:
             ) as listing,
         ):
             listing.add_manifests(manifests)
-        snapshot = Snapshot(
-            snapshot_id=self.snapshot_id,
-            parent_snapshot_id=parent_id,
-            sequence_number=sequence_number,
-            manifest_list=location,
-            schema_id=metadata.current_schema_id,
-            summary=self._summary(parent, properties),
-        )
+        snapshot = {
+            "snapshot-id": self.snapshot_id,
+            **({"parent-snapshot-id": parent_id} if parent else {}),
+            **({"sequence-number": sequence_number} if metadata.format_version > 1 else {}),
+            "timestamp-ms": max(time.time_ns() // 10**6, parent.timestamp_ms if parent else 0),
+            "manifest-list": location,
+            "schema-id": metadata.current_schema_id,
+            "summary": self._summary(parent, properties).model_dump(mode="json"),
+        }
         main = metadata.refs.get("main")
         retention = main.model_dump(mode="json") if main else {}
         return TableChange(
@@ -112,7 +142,7 @@ class Write:
                 {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent_id},
             ],
             updates=[
-                {"action": "add-snapshot", "snapshot": snapshot.model_dump(mode="json")},
+                {"action": "add-snapshot", "snapshot": snapshot},
                 {
                     **retention,
                     "action": "set-snapshot-ref",

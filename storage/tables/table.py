@@ -21,6 +21,7 @@ from storage.errors import (
     NoSuchTable,
     NotFound,
     StorageError,
+    StoreUnavailable,
 )
 from storage.objects import open_store
 from storage.tables.codec import conform
@@ -169,6 +170,7 @@ class IcebergTable:
         return locations
 
     def _commit(self, write: Write, summary: Mapping[str, str]) -> None:
+        lasting = len(write.locations)
         for attempt in count(1):
             change = write.append_to(self.loaded.ref, self._metadata, summary)
             try:
@@ -184,7 +186,8 @@ class IcebergTable:
             else:
                 self._move_to(committed)
                 return
-            _remove([write.locations.pop()])
+            _remove(write.locations[lasting:])
+            del write.locations[lasting:]
             time.sleep(random.uniform(0, min(1, 0.01 * 2**attempt)))
             self._reload()
 
@@ -222,6 +225,8 @@ def _removed_on_failure(write: Write) -> Iterator[None]:
         yield
     except CommitUnknown:
         raise
+    except StoreUnavailable:
+        raise  # deleting would only wait out a second timeout; `discard_write` can do it later
     except Exception:
         _remove(write.locations)
         raise

@@ -73,6 +73,7 @@ def test_any_rows_round_trip_through_csv(table):
         CSV.replace("\n", "\r"),
         CSV.replace(",", ";"),
         CSV.replace(",", "\t"),
+        CSV.replace(",", ", ").replace("007", '"007"'),
         "sep=;\n" + CSV.replace(",", ";"),
         "\n" + CSV.replace("\n", "\n\n,,\n"),
         CSV.replace("\n", ",\n"),

@@ -116,9 +116,11 @@ def test_a_very_long_value_does_not_hide_its_file_from_a_filter(create):
 
 
 def test_a_bad_request_is_refused_before_reading(table):
-    for options in ({"row_filter": "nope = 1"}, {"row_filter": "id ="}, {"offset": -1}):
-        with pytest.raises(BadRequest):
-            table.scan(**options)
+    for wanted in ("nope = 1", "id =", "id = 1.5", "id IN (1.5, 2.5)", "id = 'x'"):
+        with pytest.raises(BadRequest, match="Cannot filter"):
+            table.scan(row_filter=wanted)
+    with pytest.raises(BadRequest, match="negative"):
+        table.scan(offset=-1)
     with pytest.raises(NoSuchSnapshot):
         table.scan(snapshot_id=1)
 

@@ -10,6 +10,7 @@ from pyiceberg.table import StaticTable
 from storage.catalog.builtin.catalog import BuiltinCatalog
 from storage.errors import BadValue, CommitUnknown, NoSuchTable, StoreUnavailable
 from storage.objects import open_store
+from storage.tables import snapshots
 from storage.tables.codec import from_records, to_records
 from storage.tables.data_files import ROW_GROUP_SIZE, TARGET_FILE_SIZE
 from storage.tables.table import IcebergTable, table_definition
@@ -23,7 +24,6 @@ from tests.storage.tables.examples import (
     shape_of,
     tables,
 )
-from tests.support.servers import minio, stopped
 
 IDS = shape_of("id", id="long")
 
@@ -91,6 +91,18 @@ def test_each_append_is_one_snapshot_and_rows_keep_their_order(create, version):
     assert table.find_snapshot("run", "3") is None
     sizes = [o.size for o in open_store().list(table.loaded.location + "/data")]
     assert table.size_bytes == sum(sizes)
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_manifests_are_merged_and_rows_keep_their_order(create, monkeypatch, version):
+    monkeypatch.setattr(snapshots, "MERGE_AT", 3)
+    table = create(IDS, {"format-version": version})
+    for number in range(8):
+        table.append(arrow_reader(id=[number]), {})
+    theirs = in_pyiceberg(table)
+    assert len(theirs.current_snapshot().manifests(theirs.io)) == 2
+    assert (ids(table), ids(table, row_filter="id = 1")) == (list(range(8)), [1])
+    assert sorted(theirs.scan().to_arrow()["id"].to_pylist()) == list(range(8))
 
 
 def test_files_and_row_groups_follow_the_declared_layout(create):
@@ -178,13 +190,13 @@ def test_discarding_removes_only_the_try_that_crashed(create):
     assert ids(table) == [2]
 
 
-def test_an_outage_is_a_typed_error_before_and_during_a_read(create):
+def test_an_outage_is_a_typed_error_before_and_during_a_read(create, store_outage):
     table = create(IDS)
     table.append(arrow_reader(id=[1]), {})
     table.append(arrow_reader(id=[2]), {})
     begun = table.scan()
     begun.read_next_batch()
-    with stopped(minio):
+    with store_outage():
         for attempt in (begun.read_all, table.scan, lambda: table.append(arrow_reader(id=[3]), {})):
             with pytest.raises(StoreUnavailable):
                 attempt()
