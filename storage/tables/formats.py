@@ -85,19 +85,23 @@ def _conformed(
     name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], shape: Shape
 ) -> pa.RecordBatchReader:
     def validated() -> Iterator[pa.RecordBatch]:
-        with _reading(name):
-            for batch in batches:
-                batch.validate(full=True)  # Arrow trusts offsets and UTF-8 until asked
-                yield batch
+        for batch in batches:
+            batch.validate(full=True)  # Arrow trusts offsets and UTF-8 until asked
+            yield batch
 
-    return conform(pa.RecordBatchReader.from_batches(schema, validated()), shape)
+    def guarded(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        with _reading(name):  # damage in the schema shows only once its values are cast
+            yield from rows
+
+    rows = conform(pa.RecordBatchReader.from_batches(schema, validated()), shape)
+    return pa.RecordBatchReader.from_batches(shape.arrow, guarded(rows))
 
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, OverflowError, MemoryError) as error:
+    except (pa.ArrowException, OSError, ValueError, ArithmeticError, MemoryError) as error:
         raise BadRequest(f"The body is not valid {name}: {error!s:.200}") from None
 
 

@@ -15,6 +15,7 @@ from tests.storage.tables.examples import (
     records_of,
     seeded,
     shape_of,
+    struct_of,
     tables,
 )
 
@@ -132,6 +133,13 @@ def test_a_cut_or_foreign_body_is_a_bad_request(media_type):
     for broken in (b"", CSV.encode(), body[:-20], body[: len(body) // 2]):
         with pytest.raises(BadRequest, match="not valid"):
             read(broken, media_type)
+
+
+def test_a_damaged_name_deep_in_the_schema_is_a_bad_request():
+    shape, media_type = shape_of(at=struct_of(gate="int")), "application/vnd.apache.arrow.stream"
+    body = written(from_records([{"at": {"gate": 1}}], shape), media_type)
+    with pytest.raises(BadRequest, match="not valid Arrow"):
+        read(body.replace(b"gate", b"g\xffte"), media_type, shape)
 
 
 def test_an_unknown_media_type_lists_the_known_ones():
