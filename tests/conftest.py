@@ -4,4 +4,6 @@ pytest_plugins = [
     "tests.support.planes",
     "tests.support.queue",
     "tests.support.stack",
+    "tests.support.estate",
+    "tests.support.demo",
 ]

@@ -44,11 +44,14 @@ class Command(BaseCommand):
                     "This installation is not a demo, and the demo is never mixed into one. "
                     "Start it without --demo, or use another CARBON_HOME for the demo."
                 )
-            return
-        found = _found
-        # The logins are handed over before the commit: a crash may void them, but cannot lose them.
-        with transaction.atomic():
-            hand_over(found())
+        elif demo or intent.is_recorded():
+            from carbon.demo.build import build  # Late: it brings in Arrow and PyIceberg.
+
+            build(hand_over)
+        else:
+            # Handed over before the commit: a crash may void the logins, but cannot lose them.
+            with transaction.atomic():
+                hand_over(_found())
 
     def _hand_over(self, logins: Logins, file: Path | None) -> None:
         if file is None:
