@@ -74,7 +74,8 @@ def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
 
 def _split(line: str, more: Iterator[str], delimiter: str) -> Fields:
     """One record, where None is an empty field with no quotes. It may go on into `more`."""
-    if '"' not in line:
+    delimiter, padded = delimiter[0], delimiter.endswith(" ")
+    if '"' not in line and not padded:
         return [field or None for field in line.rstrip("\r\n").split(delimiter)]
     fields: Fields = []
     at = 0
@@ -93,7 +94,7 @@ def _split(line: str, more: Iterator[str], delimiter: str) -> Fields:
             at = end
         if not line.startswith(delimiter, at):
             return fields
-        at += len(delimiter)
+        at += 2 if padded and line.startswith(" ", at + 1) else 1
 
 
 def _quoted(first: str, at: int, more: Iterator[str]) -> tuple[str, str, int]:

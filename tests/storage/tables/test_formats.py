@@ -74,6 +74,7 @@ def test_any_rows_round_trip_through_csv(table):
         CSV.replace("\n", "\r"),
         CSV.replace(",", ";"),
         CSV.replace(",", "\t"),
+        'id, code, knots\n1,"007", 1.5\n2, Zürich,',
         CSV.replace(",", ", ").replace("007", '"007"'),
         "sep=;\n" + CSV.replace(",", ";"),
         "\n" + CSV.replace("\n", "\n\n,,\n"),
