@@ -17,7 +17,7 @@ from rest_framework.viewsets import GenericViewSet
 
 from governance.access import tokens
 from governance.api import idempotency, problems
-from governance.api.bodies import JsonParser, spooled
+from governance.api.bodies import JsonParser, body_of, spool
 from governance.api.openapi import CarbonSchema
 from governance.models import Principal
 from governance.refusals import Invalid
@@ -82,7 +82,7 @@ class Resource(GenericViewSet[M]):
         if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             raise Invalid("The URL holds a NUL character.")
         if request.method == "POST" and hasattr(self, "post"):
-            spooled(request)
+            spool(request)
             self.post: Callable[..., HttpResponse] = partial(self._post_once, self.post)
 
     def handle_exception(self, exc: Exception) -> HttpResponse:  # type: ignore[override]
@@ -98,4 +98,5 @@ class Resource(GenericViewSet[M]):
             response.render()
             return response
 
-        return idempotency.once(request, self.actor, answer)
+        with body_of(request):
+            return idempotency.once(request, self.actor, answer)

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 
 from governance import locks
-from governance.api.bodies import MIB, media_type, spooled
+from governance.api.bodies import MIB, body_of, media_type
 from governance.models import IdempotentRequest, Principal
 from governance.refusals import Invalid, KeyReused
 
@@ -57,7 +57,8 @@ def effect_id(request: Request, actor: Principal) -> UUID:
 
 def _fingerprint(request: Request) -> str:
     digest = hashlib.sha256(f"{request.get_full_path()}\n{media_type(request)}\n".encode())
-    body = spooled(request)
+    body = body_of(request)
     while chunk := body.read(MIB):
         digest.update(chunk)
+    body.seek(0)
     return digest.hexdigest()

@@ -112,4 +112,4 @@ def _source(request: Request) -> Source:
     if media_type not in MEDIA_TYPES:
         choices = ", ".join(["application/json", *MEDIA_TYPES])
         raise UnsupportedMediaType(media_type, f"Set Content-Type to one of {choices}.")
-    return partial(read_body, bodies.spooled(request), media_type)
+    return partial(read_body, bodies.body_of(request), media_type)

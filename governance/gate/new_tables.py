@@ -58,4 +58,4 @@ def _settle(intent: PendingTable) -> None:
     if not Binding.objects.filter(dataset=intent.dataset_id, name=intent.name).exists():
         with suppress(NotFound):
             open_catalog_as_admin().drop_table(intent.ref, purge=True)
-    PendingTable.objects.filter(id=intent.id).delete()
+    PendingTable.objects.using("journal").filter(id=intent.id).delete()

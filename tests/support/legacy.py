@@ -1,0 +1,51 @@
+"""Datasets as an older application leaves them, and short ways to count and decide."""
+
+import json
+
+from governance.census import runs
+from governance.decisions.approval import approve
+from governance.decisions.kind import parse
+from governance.decisions.proposals import propose
+from governance.models import Dataset, Finding, Principal
+from tests.support.estate import sql
+
+
+def legacy_native(estate, in_iceberg, in_postgres, *, name="native", **options):
+    """Sealed, but declared postgres."""
+    dataset = estate.create(name, **options)
+    written = estate.append(dataset, in_iceberg)
+    sql("UPDATE datasets SET storage_backend = 'postgres' WHERE id = %s", dataset.id)
+    for row in in_postgres:
+        sql(
+            "INSERT INTO dataset_rows (dataset_id, transaction_id, data) VALUES (%s, %s, %s)",
+            *(dataset.id, written.transaction_id, json.dumps(row)),
+        )
+    return Dataset.objects.placed().get(id=dataset.id)
+
+
+def mirror_of(estate, rows, *, name="mirror", **options):
+    """Caught up, by a sync that was not Carbon's."""
+    dataset = legacy_native(estate, rows, rows, name=name, **options)
+    dataset.transactions.update(metadata={})
+    return dataset
+
+
+def census():
+    taken = runs.queue("request", Principal.system(), send=False)
+    runs.run_censuses()
+    taken.refresh_from_db()
+    assert taken.state != "failed"
+    return taken
+
+
+def open_findings():
+    census()
+    return set(Finding.objects.filter(state="open").values_list("kind", "subject"))
+
+
+def proposal(estate, kind, *, actor=None, **params):
+    return propose(parse(kind, params), "A reason.", actor=actor or estate.operator)
+
+
+def decide(estate, kind, **params):
+    return approve(proposal(estate, kind, **params), actor=estate.owner)
