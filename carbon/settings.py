@@ -41,6 +41,7 @@ INSTALLED_APPS = [
     "rest_framework",
     "storage.catalog.builtin",
     "governance",
+    "governance.console",
     "carbon",
 ]
 
@@ -77,6 +78,8 @@ TEMPLATES = [
 ]
 
 AUTH_USER_MODEL = "governance.Principal"
+LOGIN_URL = LOGOUT_REDIRECT_URL = "admin:login"
+LOGIN_REDIRECT_URL = "console:overview"
 AUTH_PASSWORD_VALIDATORS = [
     {
         "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",

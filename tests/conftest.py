@@ -6,4 +6,5 @@ pytest_plugins = [
     "tests.support.stack",
     "tests.support.estate",
     "tests.support.demo",
+    "tests.support.browser",
 ]

@@ -1,0 +1,1 @@
+"""The web console: pages inside the Django admin, which call the actions and hold no rule."""

@@ -1,0 +1,1 @@
+"""One module a subject. `urls.py` puts each view behind the login."""

@@ -1,0 +1,61 @@
+"""The list of datasets, and the page of one."""
+
+from django.db.models import Count, Q, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext_lazy as _
+from django_filters import FilterSet
+
+from governance.access.privileges import visible_datasets
+from governance.console.fields import choice_filter, search_filter, tenant_filter
+from governance.console.frame import REFUSALS, Request, listing, render
+from governance.console.sections import SECTIONS
+from governance.models import SEAL, Dataset, Finding, Substrate, Tier
+from governance.refusals import as_refusal
+
+
+class DatasetFilters(FilterSet):
+    q = search_filter("name")
+    tenant = tenant_filter("project__workspace")
+    substrate = choice_filter(_("Substrate"), Substrate.values, field_name="storage_backend")
+    kind = choice_filter(_("Kind"), Dataset.Kind.values)
+    tier = choice_filter(_("Tier"), Tier.values)
+    lives = choice_filter(_("Lives as"), ["native", "mirror"], method="by_nature")
+
+    def by_nature(self, datasets: QuerySet[Dataset], name: str, nature: str) -> QuerySet[Dataset]:
+        # Most transactions have no sink, and null is neither equal nor unequal to the seal.
+        tables = datasets.filter(kind=Dataset.Kind.TABLE).alias(
+            mark=Coalesce("sink", Value(""), output_field=TextField())
+        )
+        native = Q(storage_backend=Substrate.ICEBERG) | Q(mark=SEAL)
+        return tables.filter(native if nature == "native" else ~native & Q(binding__isnull=False))
+
+
+def index(request: Request) -> HttpResponse:
+    datasets = visible_datasets(request.user).placed().with_seal().order_by("name", "id")
+    shown = listing(request, DatasetFilters, datasets)
+    troubled = Finding.objects.filter(state=Finding.State.OPEN, dataset__in=list(shown["page"]))
+    counts = dict(troubled.values_list("dataset").annotate(Count("id")))
+    rows = [(dataset, counts.get(dataset.id)) for dataset in shown["page"]]
+    return render(request, "datasets/index", _("Datasets"), rows=rows, **shown)
+
+
+def show(request: Request, dataset: str, section: str = "summary") -> HttpResponse:
+    found = get_object_or_404(visible_datasets(request.user).placed().with_oracle(), id=dataset)
+    sections = {slug: each for slug, each in SECTIONS.items() if each.applies(found)}
+    if section not in sections:
+        raise Http404
+    try:
+        content = sections[section].read(found, request.user)
+    except REFUSALS as error:  # The rest of the page still stands.
+        content = {"refusal": as_refusal(error)}
+    return render(
+        request,
+        "datasets/show",
+        found.name,
+        dataset=found,
+        sections=sections.values(),
+        section=sections[section],
+        **content,
+    )

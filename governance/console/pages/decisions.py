@@ -1,0 +1,150 @@
+"""The inbox, and everything that is done to a decision once it is filed."""
+
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Any
+
+from django import forms
+from django.db.models import Case, When
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+from django_filters import ChoiceFilter, FilterSet
+from django_htmx.http import HttpResponseClientRefresh
+
+from governance.access import audit
+from governance.access.privileges import require_owner
+from governance.console.fields import choice_filter, plain, search_filter
+from governance.console.frame import Request, done, fragment, listing, objection, posted, render
+from governance.console.pages.comparison import compared_by, quarantined
+from governance.console.pages.proposals import propose_url
+from governance.decisions import approval, proposals
+from governance.decisions.kind import KINDS, kind_of
+from governance.models import Decision, Principal
+
+State = Decision.State
+
+
+class DecisionFilters(FilterSet):
+    q = search_filter("title")
+    state = choice_filter(_("State"), State.values)
+    kind = ChoiceFilter(label=_("Kind"), choices=lambda: plain(sorted(KINDS)), empty_label=_("any"))
+
+
+class ApprovalForm(forms.Form):
+    at = forms.DateTimeField(required=False)
+
+
+class NoteForm(forms.Form):
+    note = forms.CharField(required=False, max_length=proposals.LONGEST_TEXT)
+
+
+def why_not_approver(user: Principal, decision: Decision) -> str:
+    return objection(require_owner, user, "approve a decision") or objection(
+        approval.waiver_for, decision, user
+    )
+
+
+def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision]:
+    """Those that this user may approve. Asked once for all that are alike, as it takes a query."""
+    answers: dict[tuple[bool, bool], bool] = {}
+
+    def may_approve(decision: Decision) -> bool:
+        alike = (decision.proposer_id == user.id, decision.preview["harmless"])
+        if alike not in answers:
+            answers[alike] = not why_not_approver(user, decision)
+        return answers[alike]
+
+    return [each for each in decisions if each.state == State.PENDING and may_approve(each)]
+
+
+def index(request: Request) -> HttpResponse:
+    open_first = Case(When(state__in=Decision.OPEN, then=0), default=1)
+    decisions = Decision.objects.select_related("proposer").order_by(open_first, "-proposed_at")
+    shown = listing(request, DecisionFilters, decisions)
+    waiting = waiting_for(request.user, shown["page"])
+    return render(request, "decisions/index", _("Decisions"), waiting=waiting, **shown)
+
+
+def show(request: Request, decision: str) -> HttpResponse:
+    found = _find(decision)
+    is_open = found.state in Decision.OPEN
+    return render(
+        request,
+        "decisions/show",
+        found.title,
+        decision=found,
+        is_open=is_open,
+        compared=compared_by(kind_of(found)) if is_open else None,
+        quarantine=quarantined(request.user, found.quarantined_rows.all()),
+        events=_events(found),
+        undoable=not objection(proposals.inverse_of, found),
+        undone_by=found.undone_by.order_by("proposed_at"),
+        again=propose_url(found.kind, **found.params),
+    )
+
+
+def live(request: Request, decision: str) -> HttpResponse:
+    """The guards and the evidence as they are now, and with them whether it can be approved."""
+    found = _find(decision)
+    if found.state == State.APPLYING:
+        return fragment(request, "decisions/_applying", decision=found)
+    if found.state not in Decision.OPEN:
+        return HttpResponseClientRefresh()
+    plan = kind_of(found).plan()
+    why_not = why_not_approver(request.user, found)
+    waiver = "" if why_not else approval.waiver_for(found, request.user)
+    as_proposed = {guard["name"]: guard for guard in found.guards}
+    return fragment(
+        request,
+        "decisions/_live",
+        decision=found,
+        guards=[(guard, as_proposed.get(guard.name)) for guard in plan.guards],
+        failed=plan.failed,
+        changed=approval.changed_since_proposal(found, plan),
+        why_not=why_not,
+        waiver=waiver and Decision.Waiver(waiver).label,
+        again=propose_url(found.kind, **found.params),
+    )
+
+
+@require_POST
+def approve(request: Request, decision: str) -> HttpResponse:
+    at = posted(request, ApprovalForm)["at"]
+    approval.approve(_find(decision), at=at, actor=request.user)
+    return done(request, _("Approved."), "console:decision", decision)
+
+
+@require_POST
+def reject(request: Request, decision: str) -> HttpResponse:
+    proposals.reject(_find(decision), posted(request, NoteForm)["note"], actor=request.user)
+    return done(request, _("Rejected. Nothing was changed."), "console:decision", decision)
+
+
+@require_POST
+def cancel(request: Request, decision: str) -> HttpResponse:
+    proposals.cancel(_find(decision), posted(request, NoteForm)["note"], actor=request.user)
+    return done(request, _("Cancelled. Nothing was changed."), "console:decision", decision)
+
+
+@require_POST
+def comment(request: Request, decision: str) -> HttpResponse:
+    proposals.comment(_find(decision), posted(request, NoteForm)["note"], actor=request.user)
+    return done(request, _("Comment added."), "console:decision", decision)
+
+
+def _find(decision_id: str) -> Decision:
+    return get_object_or_404(Decision.objects.select_related("proposer", "decider"), id=decision_id)
+
+
+def _events(decision: Decision) -> list[dict[str, Any]]:
+    moves = [
+        {"at": each.at, "actor": each.actor, "action": each.action, "text": each.detail.get("note")}
+        for each in audit.timeline(decision)
+    ]
+    comments = [
+        {"at": each.at, "actor": each.author, "action": _("commented"), "text": each.text}
+        for each in decision.comments.select_related("author")
+    ]
+    return sorted(moves + comments, key=itemgetter("at"))

@@ -1,0 +1,29 @@
+"""The migration's phases, and what stands before each."""
+
+from django.http import Http404, HttpResponse
+from django.utils.translation import gettext as _
+
+from governance.census.planes import Planes
+from governance.console.frame import Request, fragment, render
+from governance.models import Installation, Phase
+from governance.rollout.phases import STAGES
+from governance.rollout.set_phase import neighbours, standings
+
+
+def index(request: Request) -> HttpResponse:
+    current = Installation.current_phase()
+    return render(
+        request,
+        "phases/index",
+        _("Phases"),
+        current=current,
+        finished=current == Phase.P5,
+        standings=standings(with_guards=False),
+        previous=next((phase for phase in neighbours(current) if current.reached(phase)), None),
+    )
+
+
+def guards(request: Request, phase: str) -> HttpResponse:
+    if phase not in STAGES:
+        raise Http404
+    return fragment(request, "parts/guards", guards=STAGES[phase].guards(Planes()))

@@ -1,0 +1,106 @@
+"""Proposing a decision of any kind, with its preview in sight."""
+
+from inspect import cleandoc
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from governance.access.privileges import require_operator
+from governance.console.frame import Request, bound, done, fragment, objection, render, submit
+from governance.console.pages.comparison import compared_by
+from governance.console.params import ParamsForm, ProposalForm, ReasonForm, as_text
+from governance.decisions import proposals
+from governance.decisions.kind import KINDS, Kind
+from governance.models import Decision
+
+# A kind that is not here is described by its docstring.
+PURPOSES = {
+    "set-phase": _("Moves the migration one phase on, or one back."),
+    "declare-substrate": _(
+        "Settles a native whose declared substrate or PostgreSQL rows disagree with its table. "
+        "keep-catalog leaves Iceberg as it is; merge-rows adds the rows that it lacks."
+    ),
+    "undeclare-substrate": _("Takes a declaration back. Start from that decision's Undo button."),
+    "set-role": _("Appoints or removes an owner."),
+    "open-question": _("Puts a choice on record. Approving it changes nothing else."),
+}
+
+
+def propose_url(kind: str, /, **params: Any) -> str:
+    query = urlencode({name: as_text(value) for name, value in params.items()})
+    return f"{reverse('console:propose', args=[kind])}?{query}"
+
+
+def kinds(request: Request) -> HttpResponse:
+    purposes = {name: _purpose(KINDS[name]) for name in sorted(KINDS)}
+    return render(request, "decisions/kinds", _("Propose a decision"), purposes=purposes)
+
+
+def propose(request: Request, kind: str) -> HttpResponse:
+    form = bound(request, ProposalForm, kind=_kind(kind))
+
+    def file(reason: str, **params: Any) -> HttpResponse:
+        return _filed(request, proposals.propose(form.proposal(), reason, actor=request.user))
+
+    return submit(form, file) or render(
+        request,
+        "decisions/propose",
+        _("Propose %(kind)s") % {"kind": kind},
+        form=form,
+        kind=kind,
+        purpose=_purpose(form.kind),
+        why_not=objection(require_operator, request.user, "propose a decision"),
+    )
+
+
+@require_POST
+def preview(request: Request, kind: str) -> HttpResponse:
+    form = bound(request, ParamsForm, kind=_kind(kind))
+
+    def show(**params: Any) -> HttpResponse:
+        return fragment(request, "decisions/_preview", **_previewed(form.proposal()))
+
+    return submit(form, show) or fragment(request, "decisions/_preview", form=form)
+
+
+def undo(request: Request, decision: str) -> HttpResponse:
+    original = get_object_or_404(Decision, id=decision)
+    form = bound(request, ReasonForm)
+
+    def file(reason: str) -> HttpResponse:
+        return _filed(request, proposals.propose_undo(original, reason, actor=request.user))
+
+    return submit(form, file) or render(
+        request,
+        "decisions/propose",
+        _("Undo: %(title)s") % {"title": original.title},
+        form=form,
+        purpose=_("An undo is a decision of its own, with its own guards and approval."),
+        why_not=objection(require_operator, request.user, "propose a decision"),
+        **_previewed(proposals.inverse_of(original)),
+    )
+
+
+def _previewed(proposal: Kind) -> dict[str, Any]:
+    plan = proposals.preview(proposal)
+    return {"plan": plan, "heading": proposal.title(), "compared": compared_by(proposal)}
+
+
+def _filed(request: Request, decision: Decision) -> HttpResponse:
+    message = _("Proposed. Nothing changes until an owner approves it.")
+    return done(request, message, "console:decision", decision.id)
+
+
+def _kind(name: str) -> type[Kind]:
+    if name not in KINDS:
+        raise Http404
+    return KINDS[name]
+
+
+def _purpose(kind: type[Kind]) -> object:
+    return PURPOSES.get(kind.kind) or cleandoc(kind.__doc__ or "")

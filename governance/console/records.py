@@ -1,0 +1,92 @@
+"""The tables behind the pages, in the admin. Nothing here can add, change or delete."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Model
+from django.http import HttpRequest
+from unfold.admin import ModelAdmin
+
+from governance import models
+from governance.console.site import site
+
+
+class Records(ModelAdmin):
+    actions = None
+    list_per_page = 50
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """The admin filters by any column named in the URL, which would reveal a hidden one."""
+        return lookup.partition("__")[0] in self.list_filter
+
+
+def show(
+    model: type[Model],
+    columns: str,
+    *,
+    filters: str = "",
+    search: str = "",
+    order: str = "",
+    hide: Sequence[str] = (),
+) -> None:
+    related = [name for name in columns.split() if model._meta.get_field(name).is_relation]
+    site.register(
+        model,
+        Records,
+        list_display=columns.split(),
+        list_select_related=related,
+        list_filter=filters.split(),
+        search_fields=search.split(),
+        ordering=order.split(),
+        exclude=hide,
+    )
+
+
+def register_records() -> None:
+    show(models.Workspace, "slug name created_at", search="slug name", order="slug")
+    show(models.TenantWarehouse, "warehouse_name workspace key_prefix dedicated_storage")
+    show(models.Project, "name workspace created_at", search="name")
+    show(
+        models.ProjectFile, "name kind project parent", filters="kind", search="name", order="name"
+    )
+    show(models.Catalog, "name workspace is_default", search="name")
+    show(models.Schema, "name catalog is_default", search="name")
+    show(models.Dataset, "name kind storage_backend tier status", filters="status", search="name")
+    show(models.DatasetTransaction, "id dataset status committed_at", filters="status")
+    show(models.DatasetRow, "id dataset position", hide=["data"])
+    show(models.SyncLog, "id dataset status has_identity started_at", filters="status")
+    show(models.Binding, "dataset name location", search="location")
+    show(models.Birth, "dataset actor born_at", order="-born_at")
+    show(models.Stamp, "dataset previous decision stamped_at", order="-stamped_at")
+    show(models.QuarantinedRow, "id dataset decision verdict", hide=["data"])
+
+    show(models.Installation, "phase took_over_at")
+    show(models.Port, "name strict column_share description", order="name")
+    show(models.ReadFlag, "id port dataset mode", filters="mode")
+    show(models.WriteFlag, "id port dataset mode", filters="mode")
+
+    show(
+        models.Principal, "name kind role is_active", search="name", order="name", hide=["password"]
+    )
+    show(models.Grant, "privilege principal workspace scope", filters="privilege")
+    show(models.ApiToken, "name principal expires_at revoked_at", hide=["digest"])
+    show(models.ReportedKey, "service fingerprint scope works reported_at")
+
+    show(models.AccessEvent, "at principal action dataset outcome", filters="outcome", order="-at")
+    show(
+        models.AuditRecord,
+        "at actor action subject_type subject",
+        filters="action subject_type",
+        search="subject actor__name",
+        order="-at",
+    )

@@ -1,0 +1,115 @@
+"""The small pieces that pages are written in."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+from django import template
+from django.contrib.humanize.templatetags.humanize import intcomma, naturaltime
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+
+from governance.console.terms import TERMS
+from governance.models import ApiToken, Dataset
+
+register = template.Library()
+
+TONES = {
+    word: tone
+    for tone, words in {
+        "bad": "critical high failed reject refused revoked quarantine absent drifted",
+        "warn": "medium partial stale review hold pending different unknown expired",
+        "good": "complete applied approve passed succeeded committed done active equal",
+        "info": "open scheduled applying running queued current native owner stamp set merge",
+    }.items()
+    for word in words.split()
+}
+
+
+@register.filter
+def badge(word: str) -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', TONES.get(word, ""), _(str(word)))
+
+
+@register.filter
+def explained(text: object) -> SafeString:
+    """The text, with the first use of each known term opening its meaning."""
+    unused = {str(term): meaning for term, meaning in TERMS.items()}
+    pattern = rf"(?i)(?<![\w-])((?:{'|'.join(map(re.escape, unused))})s?)(?![\w-])"
+    pieces = []
+    for piece in re.split(pattern, str(text)):
+        meaning = unused.pop(piece.lower(), None) or unused.pop(piece.lower()[:-1], None)
+        pieces.append([_term(piece, meaning) if meaning else piece])
+    return format_html_join("", "{}", pieces)
+
+
+def _term(word: str, meaning: object) -> SafeString:
+    return format_html(
+        '<button type="button" class="term" popovertarget="{id}">{word}</button>'
+        '<span popover id="{id}">{meaning}</span>',
+        id=f"term-{uuid4().hex[:8]}",
+        word=word,
+        meaning=meaning,
+    )
+
+
+@register.filter
+def ago(moment: datetime | None) -> str:
+    if moment is None:
+        return "—"
+    roughly = str(naturaltime(moment))
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        moment.isoformat(),
+        f"{moment:%Y-%m-%d %H:%M:%S %Z}",
+        re.sub(r", \d+\xa0\w+", "", roughly),
+    )
+
+
+@register.filter
+def figure(number: object) -> str:
+    """What was not measured is unknown, never zero."""
+    if isinstance(number, int):
+        return str(intcomma(number))
+    return format_html('<span class="unknown">{}</span>', _("unknown"))
+
+
+@register.filter
+def cell(value: Any) -> str:
+    """A JSON value, such as one of a row or of evidence."""
+    if value is None:
+        return format_html('<span class="unknown">{}</span>', "null")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@register.filter
+def words(name: str) -> str:
+    return name.replace("_", " ").replace("-", " ")
+
+
+@register.filter
+def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """`mapping.items` in a template would find a key named "items" first."""
+    return list(mapping.items())
+
+
+@register.filter
+def nature(dataset: Dataset) -> str:
+    """Native, mirror or neither, of a dataset loaded `placed` and `with_seal`."""
+    if dataset.kind != Dataset.Kind.TABLE:
+        return ""
+    if dataset.native:
+        return "native"
+    return "mirror" if hasattr(dataset, "binding") else ""
+
+
+@register.filter
+def standing(token: ApiToken) -> str:
+    if token.revoked_at:
+        return "revoked"
+    return "active" if token.expires_at > timezone.now() else "expired"

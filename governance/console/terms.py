@@ -1,0 +1,33 @@
+"""The words that explain themselves wherever a page uses them."""
+
+from django.utils.translation import gettext_lazy as _
+
+# By the word as it stands in running text, which is itself translated.
+TERMS = {
+    _("exposed pair"): _(
+        "A native, and a port that reads it from PostgreSQL today. "
+        "That port gets an empty or stale answer."
+    ),
+    _("latent pair"): _(
+        "A native, and a port that reads it from Iceberg but would fall back to PostgreSQL "
+        "in an outage. Nothing is wrong until then."
+    ),
+    _("native"): _("A table whose rows live in Iceberg alone."),
+    _("mirror"): _("A table that lives in PostgreSQL, with a copy in Iceberg that follows it."),
+    _("seal"): _("The mark on a table's latest transaction that says it was written to Iceberg."),
+    _("substrate"): _("Where the index declares that a dataset's bytes live."),
+    _("port"): _("One consumer of rows in the application, such as an export or a dashboard."),
+    _("census"): _(
+        "A reading of the index, the catalog and the bucket, each held against the others. "
+        "It changes none of them."
+    ),
+    _("guard"): _("A condition that is tested on fresh evidence when a decision is applied."),
+    _("registry"): _("The index's record of each tenant's warehouse and key prefix."),
+    _("warehouse"): _("A group of tables in the catalog, under one key prefix of the bucket."),
+    _("stranded row"): _("A native's row in PostgreSQL that Iceberg lacks or holds differently."),
+    _("quarantine"): _(
+        "Where a decision keeps the rows that it removes, so that it can be undone."
+    ),
+    _("provenance"): _("What produced a dataset, and from which sources. Recorded only at birth."),
+    _("satellite"): _("The dataset's entry in its project's authoring tree."),
+}
