@@ -93,8 +93,13 @@ def leave_loose_objects() -> None:
 
 def _write_table(ref: TableRef, table: plan.Table) -> IcebergTable:
     catalog = open_catalog_as_admin()
+    # A build that was cut short may have left it whole, or in part.
     with suppress(NoSuchTable):
-        catalog.drop_table(ref, purge=True)  # What a build that was cut short left of it.
+        left = catalog.load_table(ref)
+        if len(left.metadata.get("snapshots", ())) == len(table.snapshots):
+            return IcebergTable(catalog, left)
+    with suppress(NoSuchTable):
+        catalog.drop_table(ref, purge=True)
     created = catalog.create_table(ref, table_definition(table.shape, table.properties))
     iceberg = IcebergTable(catalog, created)
     for rows in table.snapshots:
