@@ -20,6 +20,7 @@ env.prefix = "CARBON_"
 PACKAGE = Path(__file__).resolve().parent
 
 SECRET_KEY = env.str("SECRET_KEY", default="")
+SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])
 DEBUG = env.bool("DEBUG", default=False)
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
 
@@ -148,6 +149,11 @@ S3_BUCKET = env.str("S3_BUCKET", default="lakehouse")
 S3_ACCESS_KEY_ID = env.str("S3_ACCESS_KEY_ID", default="")
 S3_SECRET_ACCESS_KEY = env.str("S3_SECRET_ACCESS_KEY", default="")
 
+VENDING = env.str("VENDING", default="sts")
+CREDENTIAL_SECONDS = env.int("CREDENTIAL_SECONDS", default=3600)
+STS_ENDPOINT = env.str("STS_ENDPOINT", default="")
+STS_ROLE_ARN = env.str("STS_ROLE_ARN", default="arn:aws:iam::000000000000:role/carbon")
+
 CATALOG_IDENTITY = env.str("CATALOG_IDENTITY", default="carbon")
 SHARED_WAREHOUSE = env.str("SHARED_WAREHOUSE", default="lakehouse")
 SHARED_PREFIX = env.str("SHARED_PREFIX", default="warehouse/")
@@ -174,4 +180,6 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # At DEBUG it prints each answer of STS, secret and all.
+    "loggers": {"botocore": {"level": "WARNING"}},
 }

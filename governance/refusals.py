@@ -89,6 +89,32 @@ class AlreadyDecided(Refusal):
     status, code = 409, "already-decided"
 
 
+class OutOfTenant(Refusal):
+    status, code = 403, "out-of-tenant"
+
+
+class MirrorReadOnly(Refusal):
+    status, code = 403, "mirror-read-only"
+
+
+class MirrorLags(Refusal):
+    status, code = 409, "mirror-lags"
+
+
+class NoBytes(Refusal):
+    """The object has nothing in the bucket to give access to."""
+
+    status, code = 409, "no-bytes"
+
+
+class SigningOnly(Refusal):
+    status, code = 409, "signing-only"
+
+
+class LeaseEnded(Refusal):
+    status, code = 410, "lease-ended"
+
+
 class TooLarge(Refusal):
     status, code = 413, "too-large"
 

@@ -1,0 +1,100 @@
+"""The belt: whatever the grants say, a tenant is given nothing outside its own bounds."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection
+
+from governance.models import Privilege
+from governance.refusals import Invalid, OutOfTenant
+from governance.vending.targets import Target
+from storage.catalog import open_catalog_as_admin
+from storage.credentials import Scope
+from storage.errors import BadRequest, NoSuchWarehouse
+from storage.objects.locations import parse
+
+DATA_PRIVILEGES = (Privilege.TABLE_READ_DATA, Privilege.TABLE_WRITE_DATA)
+
+# Asked on every table load: building this with the ORM would take longer than running it.
+_REGISTRY = """
+    SELECT i.shared_warehouse_id, r.warehouse_id, r.key_prefix, r.dedicated_storage
+    FROM governance_installation i LEFT JOIN tenant_warehouses r ON r.workspace_id = %s
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    """Pure, so that a guard can ask what would be denied under other facts."""
+
+    bucket: str
+    dedicated: bool
+    registry_prefix: str | None  # None: the tenant has no registry row.
+    shared_prefix: str | None = None
+    catalog_prefix: str | None = None  # That of the warehouse which the registry names.
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        own, actual = _folder(self.registry_prefix), _folder(self.catalog_prefix)
+        if self.dedicated:
+            allowed = [own]
+        else:
+            allowed = [_folder(self.shared_prefix), own if own == actual else None]
+        return tuple(filter(None, allowed))
+
+    def admit(self, location: str) -> bool:
+        """Only what lies strictly below a bound: the bound itself holds other tables too."""
+        try:
+            place = parse(location)
+        except BadRequest:
+            return False
+        key = place.prefix
+        return place.bucket == self.bucket and any(
+            key.startswith(prefix) and key != prefix for prefix in self.prefixes
+        )
+
+
+def scope_within_bounds(target: Target, privilege: Privilege) -> Scope:
+    """The only way to a `Scope`, so nothing is minted or signed without passing the belt."""
+    if privilege not in DATA_PRIVILEGES:
+        raise Invalid(f"Ask for {' or '.join(DATA_PRIVILEGES)}.", field="privilege")
+    if not _admitted(target):
+        raise OutOfTenant(
+            f"The location {target.location} is outside its tenant's bounds, so no access is "
+            "given to it. An owner must relocate the tenant or repair its registry row."
+        )
+    return Scope.of(target.location, writable=privilege == Privilege.TABLE_WRITE_DATA)
+
+
+def _admitted(target: Target) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(_REGISTRY, [target.workspace_id])
+        shared_id, own_id, own, dedicated = cursor.fetchone()
+    bucket, location = settings.S3_BUCKET, target.location
+    if dedicated:
+        return Bounds(bucket, True, own).admit(location)
+    shared = _shared_prefix(shared_id)
+    # The catalog is asked about drift only where its answer matters.
+    if Bounds(bucket, False, own, shared).admit(location):
+        return True
+    return bool(own_id) and Bounds(bucket, False, own, shared, _prefix_of(own_id)).admit(location)
+
+
+@lru_cache(maxsize=1)
+def _shared_prefix(warehouse_id: UUID) -> str:
+    """A warehouse keeps its prefix for life."""
+    return open_catalog_as_admin().warehouse(warehouse_id).key_prefix
+
+
+def _prefix_of(warehouse_id: UUID) -> str | None:
+    try:
+        return open_catalog_as_admin().warehouse(warehouse_id).key_prefix
+    except NoSuchWarehouse:
+        return None
+
+
+def _folder(prefix: str | None) -> str | None:
+    """An empty prefix would be the whole bucket, and is no bound."""
+    name = (prefix or "").rstrip("/")
+    return f"{name}/" if name else None

@@ -1,0 +1,55 @@
+"""What every way of vending offers, and the reuse of credentials that are still young."""
+
+import time
+from datetime import datetime
+from functools import lru_cache
+from typing import ClassVar
+from uuid import UUID
+
+from storage.credentials import sigv4
+from storage.credentials.operations import Operation
+from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest
+from storage.errors import StoreRefused
+
+LIFETIMES = range(900, 12 * 3600 + 1)  # in seconds, as STS accepts them
+MOST_REMEMBERED = 4096
+
+
+class Issuer:
+    """Remote signing, which any store allows. The ways that also mint credentials extend it."""
+
+    mints: ClassVar[bool] = False
+
+    def __init__(self, bucket: Bucket, parent: Key, seconds: int) -> None:
+        if seconds not in LIFETIMES:
+            raise StoreRefused(
+                f"CARBON_CREDENTIAL_SECONDS is {seconds}; "
+                f"set it between {LIFETIMES[0]} and {LIFETIMES[-1]}"
+            )
+        self.bucket, self.seconds, self._parent = bucket, seconds, parent
+        self._remembered = lru_cache(MOST_REMEMBERED)(
+            lambda scope, holder, period: self.mint(scope, holder)
+        )
+
+    def credential(self, scope: Scope, holder: UUID) -> Credential:
+        """One with at least half of its life left. It is remembered in this process only."""
+        # Periods are staggered, so that not every table is minted for in the same instant.
+        period = (int(time.time()) + hash(scope) % self.seconds) // (self.seconds // 2)
+        return self._remembered(scope, holder, period)
+
+    def mint(self, scope: Scope, holder: UUID) -> Credential:
+        raise StoreRefused("This store mints no credentials; its requests are signed one by one")
+
+    def sign(self, operation: Operation, holder: UUID) -> SignedRequest:
+        return sigv4.sign(operation, self.bucket, self._parent)
+
+    def _as_credential(self, key: Key, scope: Scope, expires_at: datetime) -> Credential:
+        return Credential(
+            access_key_id=key.access_key_id,
+            secret_access_key=key.secret_access_key,
+            session_token=key.session_token or "",
+            expires_at=expires_at,
+            prefix=scope.location,
+            endpoint=self.bucket.endpoint,
+            region=self.bucket.region,
+        )

@@ -1,0 +1,59 @@
+"""Cloudflare R2's temporary credentials, signed here with no call to Cloudflare.
+
+An R2 session token gives its secret away, so requests are never signed with one.
+"""
+
+import hashlib
+import hmac
+import time
+from base64 import b64encode, urlsafe_b64encode
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+from uuid import UUID
+
+import orjson
+
+from storage.credentials.issuer import Issuer
+from storage.credentials.values import Bucket, Credential, Key, Scope
+from storage.errors import StoreRefused
+
+HEADER = orjson.dumps({"alg": "HS256", "typ": "JWT"})
+
+
+class R2Issuer(Issuer):
+    mints = True
+
+    def __init__(self, bucket: Bucket, parent: Key, seconds: int) -> None:
+        super().__init__(bucket, parent, seconds)
+        self._host = urlsplit(bucket.endpoint).netloc
+        if not self._host.endswith(".r2.cloudflarestorage.com"):
+            raise StoreRefused(
+                "R2 credentials need CARBON_S3_ENDPOINT to be of the form "
+                "https://ACCOUNT[.JURISDICTION].r2.cloudflarestorage.com"
+            )
+
+    def mint(self, scope: Scope, holder: UUID) -> Credential:
+        now = int(time.time())
+        claims = {
+            "bucket": scope.bucket,
+            "scope": "object-read-write" if scope.writable else "object-read-only",
+            "paths": {"prefixPaths": [scope.prefix], "objectPaths": []},
+            "sub": self._host.partition(".")[0],
+            "iss": self._parent.access_key_id,
+            "aud": self._host,
+            "iat": now,
+            "exp": now + self.seconds,
+        }
+        signed = _segment(HEADER) + b"." + _segment(orjson.dumps(claims))
+        signature = hmac.digest(self._parent.secret_access_key.encode(), signed, "sha256")
+        jwt = signed + b"." + _segment(signature)
+        key = Key(
+            self._parent.access_key_id,
+            hashlib.sha256(jwt).hexdigest(),
+            b64encode(b"jwt/" + jwt).decode(),
+        )
+        return self._as_credential(key, scope, datetime.fromtimestamp(now + self.seconds, UTC))
+
+
+def _segment(data: bytes) -> bytes:
+    return urlsafe_b64encode(data).rstrip(b"=")
