@@ -3,6 +3,7 @@
 from governance.models.access import ApiToken, Grant, IdempotentRequest, Principal, Privilege, Role
 from governance.models.base import Clock
 from governance.models.births import Binding, Birth, PendingCommit, PendingTable, Stamp
+from governance.models.canaries import Canary, MovedMirror, Observation, Replay
 from governance.models.census import Census, Finding, FindingQuerySet, Severity
 from governance.models.datasets import (
     SEAL,
@@ -16,6 +17,8 @@ from governance.models.datasets import (
     Tier,
 )
 from governance.models.decisions import Comment, Decision, QuarantinedRow
+from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
+from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.records import AccessEvent, AuditRecord, ReportedKey
 from governance.models.routing import (
     Flag,
@@ -43,6 +46,7 @@ __all__ = [
     "AuditRecord",
     "Binding",
     "Birth",
+    "Canary",
     "Catalog",
     "Census",
     "Clock",
@@ -52,12 +56,18 @@ __all__ = [
     "DatasetRow",
     "DatasetTransaction",
     "Decision",
+    "DeletedKey",
+    "Drop",
     "Finding",
     "FindingQuerySet",
     "Flag",
     "Grant",
     "IdempotentRequest",
     "Installation",
+    "Mirror",
+    "MovedMirror",
+    "Namespace",
+    "Observation",
     "PendingCommit",
     "PendingTable",
     "Phase",
@@ -70,15 +80,19 @@ __all__ = [
     "QuarantinedRow",
     "ReadFlag",
     "ReadMode",
+    "Replay",
     "ReportedKey",
     "Role",
     "Schema",
     "Severity",
+    "StagedTable",
     "Stamp",
     "Substrate",
     "SyncLog",
+    "SyncRequest",
     "TenantWarehouse",
     "Tier",
+    "ViewMetadata",
     "Workspace",
     "WriteFlag",
     "WriteMode",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -52,12 +52,25 @@ class DroppedTable:
 
 
 @dataclass(frozen=True)
+class Occupant:
+    """A table that holds a location, in whatever state."""
+
+    ref: TableRef
+    uuid: UUID
+    location: str
+    metadata_location: str
+    dropped: bool
+
+
+@dataclass(frozen=True)
 class TableChange:
     """Requirements and updates, as the Iceberg REST spec writes them."""
 
     ref: TableRef
     requirements: Sequence[Json]
     updates: Sequence[Json]
+    # The table as a caller who keeps other writers out has just loaded it. It saves a load.
+    base: LoadedTable | None = field(default=None, compare=False, repr=False)
 
 
 class Catalog(ABC):
@@ -97,8 +110,28 @@ class Catalog(ABC):
     def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]: ...
 
     @abstractmethod
+    def occupants(self, warehouse_id: UUID, *, near: str | None = None) -> list[Occupant]:
+        """Live, staged, dropped and half purged tables: all, or those that overlap a location."""
+
+    @abstractmethod
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
         """Creates from the spec's `CreateTableRequest`. The catalog assigns the location."""
+
+    @abstractmethod
+    def stage_table(self, ref: TableRef, definition: Json) -> LoadedTable:
+        """Reserves a name and a location for a day. It writes no file, and cannot be loaded."""
+
+    @abstractmethod
+    def commit_staged(self, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
+        """Creates a staged table from updates that describe all of it."""
+
+    @abstractmethod
+    def register_table(self, ref: TableRef, metadata_location: str, location: str) -> LoadedTable:
+        """Adopts the files at `location`, which may overlap no other table's.
+
+        At a dropped table's location it cancels that drop. On a live table it moves the pointer
+        to another of that table's own files.
+        """
 
     @abstractmethod
     def load_table(self, ref: TableRef) -> LoadedTable: ...
@@ -108,12 +141,19 @@ class Catalog(ABC):
         """Applies all of the changes or none, by compare-and-swap."""
 
     @abstractmethod
-    def drop_table(self, ref: TableRef, *, purge: bool) -> None:
-        """A soft drop keeps the files and frees the name. A purge leaves no record and no file.
+    def drop_table(
+        self, ref: TableRef, *, purge: bool, until: datetime | None = None, keep_files: bool = False
+    ) -> None:
+        """A soft drop frees the name, and can be undone `until` it expires. Then its files go,
+        unless it is to `keep_files`. A purge leaves no record and no file, at once.
 
         A purge also clears what an interrupted create or purge of this name left. It spares
         earlier tables of the name that were dropped softly.
         """
+
+    @abstractmethod
+    def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
+        """Undoes a soft drop that has not expired. It does not look at the files."""
 
     @abstractmethod
     def purge_expired(self) -> int:

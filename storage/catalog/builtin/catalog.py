@@ -1,7 +1,8 @@
 """The catalog that Carbon keeps in its own PostgreSQL database."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -9,7 +10,7 @@ from django.db import connections, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from storage.catalog.builtin import commits, lifecycle, models, names
+from storage.catalog.builtin import adoption, commits, lifecycle, models, names
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Grant, State, Table
 from storage.catalog.interface import (
@@ -17,10 +18,12 @@ from storage.catalog.interface import (
     DroppedTable,
     Json,
     LoadedTable,
+    Occupant,
     TableChange,
     TableRef,
     Warehouse,
 )
+from storage.catalog.overlap import overlapping
 from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse, NotPermitted
 
 RESTORABLE_FOR = timedelta(days=7)
@@ -118,9 +121,42 @@ class BuiltinCatalog(Catalog):
         return (DroppedTable(*row) for row in rows)
 
     @reaching_database()
+    def occupants(self, warehouse_id: UUID, *, near: str | None = None) -> list[Occupant]:
+        self.warehouse(warehouse_id)
+        rows = Table.objects.filter(warehouse_id=warehouse_id).defer("metadata_text")
+        return [
+            Occupant(
+                TableRef(warehouse_id, tuple(row.namespace), row.name),
+                row.uuid,
+                row.location,
+                row.metadata_location,
+                dropped=row.state == State.DROPPED,
+            )
+            for row in (rows.filter(overlapping(near)) if near else rows)
+        ]
+
+    @reaching_database()
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
         names.check_ref(ref)
         return lifecycle.create(ref, self.warehouse(ref.warehouse_id).key_prefix, definition)
+
+    @reaching_database()
+    def stage_table(self, ref: TableRef, definition: Json) -> LoadedTable:
+        names.check_ref(ref)
+        staged = lifecycle.stage(ref, self.warehouse(ref.warehouse_id).key_prefix, definition)
+        return replace(staged, metadata_location="")
+
+    @reaching_database()
+    def commit_staged(self, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
+        names.check_ref(ref)
+        self.warehouse(ref.warehouse_id)
+        return lifecycle.commit_staged(ref, updates)
+
+    @reaching_database()
+    def register_table(self, ref: TableRef, metadata_location: str, location: str) -> LoadedTable:
+        names.check_ref(ref)
+        key_prefix = self.warehouse(ref.warehouse_id).key_prefix
+        return adoption.register(ref, key_prefix, metadata_location, location)
 
     @reaching_database()
     def load_table(self, ref: TableRef) -> LoadedTable:
@@ -143,21 +179,30 @@ class BuiltinCatalog(Catalog):
         return commits.commit(changes, self.load_table)
 
     @reaching_database()
-    def drop_table(self, ref: TableRef, *, purge: bool) -> None:
+    def drop_table(
+        self, ref: TableRef, *, purge: bool, until: datetime | None = None, keep_files: bool = False
+    ) -> None:
         names.check_ref(ref)
         self.warehouse(ref.warehouse_id)
-        named = Table.objects.filter(
-            warehouse_id=ref.warehouse_id, namespace=list(ref.namespace), name=ref.name
-        )
+        named = Table.objects.named(ref)
         if purge:
             found = lifecycle.purge(named.exclude(state=State.DROPPED))
         else:
             now = timezone.now()
             found = named.filter(state=State.LIVE).update(
-                state=State.DROPPED, dropped_at=now, expires_at=now + RESTORABLE_FOR
+                state=State.DROPPED,
+                dropped_at=now,
+                expires_at=until or now + RESTORABLE_FOR,
+                keep_files=keep_files,
             )
         if not found:
             raise _no_such_table(ref)
+
+    @reaching_database()
+    def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
+        names.check_ref(ref)
+        self.warehouse(ref.warehouse_id)
+        adoption.undrop(ref, uuid)
 
     @reaching_database()
     def purge_expired(self) -> int:

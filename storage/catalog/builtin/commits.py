@@ -73,21 +73,21 @@ class _Attempt:
 
     def _write_and_swap(self, *, queue: bool) -> None:
         if not queue:
-            self._write()
+            self._write([change.base or self.load(change.ref) for change in self.changes])
             if not self.written and len(self.moves) < 2:
                 return
         with transaction.atomic(using=ALIAS):
             if queue:
                 _lock([self.load(change.ref) for change in self.changes])
-                self._write()
+                self._write([self.load(change.ref) for change in self.changes])
             elif len(self.moves) > 1:
                 _lock([move.old for move in self.moves])
             self._swap()
             self.commit_sent = bool(self.written)
 
-    def _write(self) -> None:
+    def _write(self, tables: Sequence[LoadedTable]) -> None:
         # Every change is checked before the first file is written.
-        self.moves = [_plan(change, self.load(change.ref)) for change in self.changes]
+        self.moves = list(map(_plan, self.changes, tables))
         for move in self.moves:
             if move.new is not move.old:
                 file = move.new.metadata_location
@@ -140,6 +140,7 @@ def _plan(change: TableChange, old: LoadedTable) -> _Move:
         return _Move(old, old)
     file = metadata.next_file(document, old.metadata_location, uuid4())
     new = replace(old, metadata_location=file, metadata_text=metadata.dump(document))
+    vars(new)["metadata"] = document  # fills the cache, so that nobody parses the text again
     expired = metadata.expired_files(old.metadata_text, document)
     return _Move(old, new, [file for file in expired if contains(old.location, file)])
 

@@ -1,5 +1,6 @@
 """Creating and purging, ordered so that at every moment each file lies under some row."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from uuid import uuid4
@@ -18,6 +19,7 @@ from storage.errors import (
     CatalogUnavailable,
     CommitConflict,
     CommitUnknown,
+    NoSuchTable,
     NoSuchWarehouse,
     StorageError,
 )
@@ -26,7 +28,7 @@ from storage.objects import open_store
 RESERVED_FOR = timedelta(days=1)
 
 
-def create(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
+def stage(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
     uuid = uuid4()
     location = open_store().location(f"{key_prefix}{uuid}")
     now_ms = int(timezone.now().timestamp() * 1000)
@@ -34,6 +36,26 @@ def create(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
     first_file = metadata.next_file(document, None, uuid4())
     table = LoadedTable(ref, uuid, location, first_file, metadata.dump(document))
     _reserve(table)
+    return table
+
+
+def commit_staged(ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
+    """A failure leaves the table staged, with the files that its writer has put there."""
+    now = timezone.now()
+    row = Table.objects.named(ref).filter(state=State.RESERVED, expires_at__gt=now).first()
+    if row is None:
+        raise NoSuchTable(f"Table is not staged: {dotted(ref)}")
+    document = metadata.staged_table(
+        updates, uuid=row.uuid, location=row.location, now_ms=int(now.timestamp() * 1000)
+    )
+    first_file = metadata.next_file(document, None, uuid4())
+    table = LoadedTable(ref, row.uuid, row.location, first_file, metadata.dump(document))
+    _publish(table)
+    return table
+
+
+def create(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
+    table = stage(ref, key_prefix, definition)
     try:
         with reaching_database():
             _publish(table)
@@ -46,10 +68,12 @@ def create(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
 def purge(tables: QuerySet[Table]) -> int:
     """If the store fails, the tables stay hidden and a later purge finishes the work."""
     with transaction.atomic(using=ALIAS):
-        doomed = dict(tables.select_for_update().order_by("pk").values_list("pk", "location"))
-        _hide(Table.objects.filter(pk__in=doomed))
-    for pk, location in doomed.items():
-        open_store().delete_prefix(location)
+        locked = tables.select_for_update(of=["self"]).order_by("pk")
+        doomed = list(locked.values_list("pk", "location", "keep_files"))
+        _hide(Table.objects.filter(pk__in=[pk for pk, _, _ in doomed]))
+    for pk, location, keep_files in doomed:
+        if not keep_files:
+            open_store().delete_prefix(location)
         Table.objects.filter(pk=pk).delete()
     return len(doomed)
 
@@ -82,10 +106,12 @@ def _publish(table: LoadedTable) -> None:
     # The update locks the row, so a purge waits for the file and cannot miss it.
     with transaction.atomic(using=ALIAS):
         reserved = Table.objects.filter(location=table.location, state=State.RESERVED)
-        if not reserved.update(state=State.LIVE, expires_at=None):
+        file, text = table.metadata_location, table.metadata_text
+        if not reserved.update(
+            state=State.LIVE, expires_at=None, metadata_location=file, metadata_text=text
+        ):
             raise CommitConflict(f"Table {dotted(table.ref)} was purged while it was created")
-        file = table.metadata_location
-        open_store().put(file, metadata.encode_file(table.metadata_text, file))
+        open_store().put(file, metadata.encode_file(text, file))
 
 
 def _abandon(table: LoadedTable) -> bool:

@@ -1,9 +1,12 @@
 import uuid
+from typing import Self
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+
+from storage.catalog.interface import TableRef
 
 
 class Warehouse(models.Model):
@@ -30,10 +33,17 @@ class Grant(models.Model):
 
 
 class State(models.TextChoices):
-    RESERVED = "reserved"  # holds its name and location while the first file is written
+    RESERVED = "reserved"  # holds its name and location until the first file is written
     LIVE = "live"
     DROPPED = "dropped"  # restorable until it expires
     PURGING = "purging"  # remembers the location until its last file is gone
+
+
+class TableQuerySet(models.QuerySet["Table"]):
+    def named(self, ref: TableRef) -> Self:
+        return self.filter(
+            warehouse_id=ref.warehouse_id, namespace=list(ref.namespace), name=ref.name
+        )
 
 
 class Table(models.Model):
@@ -51,6 +61,9 @@ class Table(models.Model):
     created_at = models.DateTimeField(db_default=Now())
     dropped_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
+    keep_files = models.BooleanField(db_default=False, help_text="Expiry deletes only this row.")
+
+    objects = TableQuerySet.as_manager()
 
     class Meta:
         constraints = [

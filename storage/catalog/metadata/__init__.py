@@ -1,6 +1,7 @@
 """Iceberg table metadata as plain JSON, so that fields unknown to Carbon survive. No I/O."""
 
-from storage.catalog.metadata.commits import apply_commit, new_table
+from storage.catalog.metadata.adoption import check_adopted
+from storage.catalog.metadata.commits import apply_commit, new_table, staged_table
 from storage.catalog.metadata.documents import dump, parse
 from storage.catalog.metadata.files import (
     decode_file,
@@ -12,6 +13,7 @@ from storage.catalog.metadata.files import (
 
 __all__ = [
     "apply_commit",
+    "check_adopted",
     "decode_file",
     "dump",
     "encode_file",
@@ -20,4 +22,5 @@ __all__ = [
     "new_table",
     "next_file",
     "parse",
+    "staged_table",
 ]

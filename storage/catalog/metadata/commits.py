@@ -50,6 +50,21 @@ def new_table(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Js
     return _finish(draft)
 
 
+def staged_table(updates: Sequence[Json], *, uuid: UUID, location: str, now_ms: int) -> Json:
+    """From the commit that ends a staged create, whose updates describe the whole table."""
+    given = shapes(copied(updates, "updates"), "updates")
+    versions = (
+        update.integer("format-version")
+        for update in given
+        if update.json.get("action") == "upgrade-format-version"
+    )
+    empty = documents.empty(next(versions, DEFAULT_VERSION), str(uuid), location)
+    draft = Draft(empty, location, now_ms)
+    for update in given:
+        apply_update(draft, update)
+    return _finish(draft)
+
+
 def apply_commit(
     text: str,
     requirements: Sequence[Json],

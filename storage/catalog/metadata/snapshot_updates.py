@@ -18,7 +18,7 @@ _RETENTION = {**_BRANCH_RETENTION, "max-ref-age-ms": 64}
 
 def add_snapshot(draft: Draft, update: Shape) -> None:
     snapshot = update.child("snapshot")
-    snapshot_id = _read_snapshot(draft, snapshot)
+    snapshot_id = read_snapshot(draft, snapshot)
     if snapshot_id in draft.snapshots:
         raise BadRequest(f"Snapshot already exists for id: {snapshot_id}")
     if draft.version >= 2:
@@ -34,7 +34,7 @@ def add_snapshot(draft: Draft, update: Shape) -> None:
 
 
 def set_snapshot_ref(draft: Draft, update: Shape) -> None:
-    name, ref = update.name("ref-name"), _read_ref(update)
+    name, ref = update.name("ref-name"), read_ref(update)
     snapshot_id = ref["snapshot-id"]
     if snapshot_id not in draft.snapshots:
         raise BadRequest(f"Cannot set {name} to unknown snapshot: {snapshot_id}")
@@ -113,7 +113,7 @@ def settle_snapshots(draft: Draft) -> None:
     document["snapshot-log"] = log
 
 
-def _read_snapshot(draft: Draft, snapshot: Shape) -> int:
+def read_snapshot(draft: Draft, snapshot: Shape) -> int:
     longs = ("parent-snapshot-id", "sequence-number", "first-row-id", "added-rows")
     _drop_nulls(snapshot, *longs, "schema-id", "key-id", "summary", "manifest-list", "manifests")
     snapshot.long("timestamp-ms", least=0)
@@ -167,7 +167,7 @@ def _stale(problem: str) -> CommitConflict:
     return CommitConflict(f"Validation failed, please retry: {problem}")
 
 
-def _read_ref(update: Shape) -> Json:
+def read_ref(update: Shape) -> Json:
     kind = update.choice("type", ("branch", "tag"))
     ref: Json = {"snapshot-id": update.long("snapshot-id"), "type": kind}
     for key, bits in _RETENTION.items():

@@ -1,0 +1,62 @@
+"""Bringing files that exist already under a live table: register and undrop."""
+
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from storage.catalog import metadata
+from storage.catalog.builtin import names
+from storage.catalog.builtin.database import ALIAS
+from storage.catalog.builtin.models import State, Table, Warehouse
+from storage.catalog.files import read_metadata_file
+from storage.catalog.interface import LoadedTable, TableRef
+from storage.catalog.overlap import overlapping
+from storage.errors import AlreadyExists, BadRequest, NoSuchTable
+from storage.objects import open_store
+
+_ALIVE = {"state": State.LIVE, "dropped_at": None, "expires_at": None, "keep_files": False}
+
+
+def register(ref: TableRef, key_prefix: str, file: str, location: str) -> LoadedTable:
+    folder = open_store().location(key_prefix)
+    if not location.startswith(folder):
+        raise BadRequest(f"A table's location must lie below {folder}: {location}")
+    names.check_prefix(f"{key_prefix}{location.removeprefix(folder)}/")
+    if not file.startswith(f"{location}/"):
+        raise BadRequest(f"The metadata file must lie inside the table's location {location}")
+    text = read_metadata_file(file)
+    uuid = UUID(metadata.check_adopted(text, metadata_location=file, root=location)["table-uuid"])
+    pointer = {"uuid": uuid, "metadata_location": file, "metadata_text": text}
+    name = {"warehouse_id": ref.warehouse_id, "namespace": list(ref.namespace), "name": ref.name}
+    try:
+        with transaction.atomic(using=ALIAS):
+            # No constraint can see an overlap, so those who register take turns.
+            list(Warehouse.objects.filter(pk=ref.warehouse_id).select_for_update(no_key=True))
+            neighbours = Table.objects.filter(overlapping(location))
+            if not all(_yields(row, ref, location, uuid) for row in neighbours.select_for_update()):
+                raise AlreadyExists(f"The location {location} overlaps that of another table")
+            Table.objects.update_or_create(location=location, defaults=name | pointer | _ALIVE)
+    except IntegrityError:
+        raise AlreadyExists(f"Table already exists: {names.dotted(ref)}") from None
+    return LoadedTable(ref, uuid, location, file, text)
+
+
+def undrop(ref: TableRef, uuid: UUID) -> None:
+    restorable = Table.objects.named(ref).filter(
+        uuid=uuid, state=State.DROPPED, expires_at__gt=timezone.now()
+    )
+    try:
+        found = restorable.update(**_ALIVE)
+    except IntegrityError:
+        raise AlreadyExists(f"Table already exists: {names.dotted(ref)}") from None
+    if not found:
+        raise NoSuchTable(f"No dropped table {names.dotted(ref)} can be restored")
+
+
+def _yields(row: Table, ref: TableRef, location: str, uuid: UUID) -> bool:
+    """A dropped table gives up its own location, and a live one takes another of its own files."""
+    is_itself = (tuple(row.namespace), row.name, row.uuid) == (ref.namespace, ref.name, uuid)
+    return row.location == location and (
+        row.state == State.DROPPED or (row.state == State.LIVE and is_itself)
+    )
