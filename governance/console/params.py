@@ -23,6 +23,12 @@ class Lines(forms.CharField):
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()] or None
 
 
+class JsonText(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        """What is prefilled is JSON text already."""
+        return value if isinstance(value, str) or value is None else super().prepare_value(value)
+
+
 class ParamsForm(forms.Form):
     def __init__(self, data: Any, *, kind: type[Kind], initial: dict[str, str]) -> None:
         super().__init__(data, initial={PREFIX + name: text for name, text in initial.items()})
@@ -40,7 +46,8 @@ class ParamsForm(forms.Form):
                 chosen = data.get(PREFIX + name) if data else initial.get(name)
                 self.fields[PREFIX + name] = _dataset_field(chosen, options)
             else:
-                self.fields[PREFIX + name] = _field(param, _resolved_items(param, schema), options)
+                items = _resolved(param.get("items", {}), schema)
+                self.fields[PREFIX + name] = _field(param, items, options)
 
     def proposal(self) -> Kind:
         params = {
@@ -63,8 +70,8 @@ class ProposalForm(ParamsForm, ReasonForm):
 
 def as_text(value: Any) -> str:
     """A param as its field holds it."""
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        return "\n".join(value)
+    if isinstance(value, list) and all(isinstance(each, str | int | float) for each in value):
+        return "\n".join(map(str, value))
     if isinstance(value, dict | list | bool):
         return json.dumps(value)
     return "" if value is None else str(value)
@@ -80,10 +87,6 @@ def _resolved(param: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     return param
 
 
-def _resolved_items(param: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    return _resolved(param.get("items", {}), schema)
-
-
 def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]) -> forms.Field:
     match param:
         case {"enum": values}:
@@ -92,20 +95,17 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
                 choices=[("", "—"), *plain(values)], coerce=kinds.get, **options
             )
         case {"type": "boolean"}:
-            return forms.BooleanField(**options | {"required": False})
+            options["required"] = False  # Or it could only be true.
+            return forms.BooleanField(**options)
         case {"type": "integer"}:
             return forms.IntegerField(**options)
         case {"type": "string" | "number"}:
             return forms.CharField(**options)
         case {"type": "array"} if items.get("type") in ("string", "integer", "number"):
-            return Lines(**options | {"help_text": options["help_text"] or _("One on each line.")})
-    return JsonText(**options | {"help_text": options["help_text"] or _("As JSON.")})
-
-
-class JsonText(forms.JSONField):
-    def prepare_value(self, value: Any) -> Any:
-        """What is prefilled is JSON text already."""
-        return value if isinstance(value, str) or value is None else super().prepare_value(value)
+            options["help_text"] = options["help_text"] or _("One on each line.")
+            return Lines(**options)
+    options["help_text"] = options["help_text"] or _("As JSON.")
+    return JsonText(**options)
 
 
 def _dataset_field(chosen: str | None, options: dict[str, Any]) -> forms.Field:
@@ -118,4 +118,5 @@ def _dataset_field(chosen: str | None, options: dict[str, Any]) -> forms.Field:
             options["help_text"] = _("If it is not listed, start from its finding or its page.")
     choices = [(str(each.id), f"{each} ({each.project.workspace})") for each in offered]
     widget = forms.Select(choices=[("", "—"), *choices])
-    return forms.CharField(widget=widget, **options | {"label": _("Dataset")})
+    options["label"] = _("Dataset")
+    return forms.CharField(widget=widget, **options)

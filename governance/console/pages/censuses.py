@@ -29,7 +29,7 @@ class CensusStatus:
     @property
     def overdue(self) -> bool:
         """A whole turn of the schedule has been missed."""
-        since = self.ended and self.ended.finished_at
+        since = self.ended.finished_at if self.ended else None
         return since is not None and timezone.now() - since > 2 * settings.CENSUS_EVERY
 
     @property

@@ -8,6 +8,7 @@ from django import forms
 from django.db.models import Case, When
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
+from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_filters import ChoiceFilter, FilterSet
@@ -81,7 +82,7 @@ def show(request: Request, decision: str) -> HttpResponse:
         events=_events(found),
         undoable=not objection(proposals.inverse_of, found),
         undone_by=found.undone_by.order_by("proposed_at"),
-        again=propose_url(found.kind, **found.params),
+        again=_anew(found),
     )
 
 
@@ -105,7 +106,7 @@ def live(request: Request, decision: str) -> HttpResponse:
         changed=approval.changed_since_proposal(found, plan),
         why_not=why_not,
         waiver=waiver and Decision.Waiver(waiver).label,
-        again=propose_url(found.kind, **found.params),
+        again=_anew(found),
     )
 
 
@@ -136,6 +137,12 @@ def comment(request: Request, decision: str) -> HttpResponse:
 
 def _find(decision_id: str) -> Decision:
     return get_object_or_404(Decision.objects.select_related("proposer", "decider"), id=decision_id)
+
+
+def _anew(decision: Decision) -> str:
+    if decision.undoes_id:
+        return reverse("console:undo", args=[decision.undoes_id])
+    return propose_url(decision.kind, **decision.params)
 
 
 def _events(decision: Decision) -> list[dict[str, Any]]:

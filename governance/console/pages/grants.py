@@ -38,6 +38,7 @@ class GrantForm(forms.Form):
         Principal.objects.exclude(kind=Principal.Kind.SYSTEM).order_by("name"),
         label=_("To"),
         to_field_name="name",
+        empty_label="—",
     )
     on = forms.ChoiceField(
         label=_("On"), help_text=_("Inherited downward. For one dataset, start from its page.")
@@ -48,10 +49,10 @@ class GrantForm(forms.Form):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.places = _places(self.data.get("on") or self.initial.get("on"))
+        self.places = _places(self.data.get("on") or self.initial.get("on", ""))
         field: Any = self.fields["on"]
         named = sorted(self.places.items(), key=lambda place: place[1][0])
-        field.choices = [(key, name) for key, (name, _place) in named]
+        field.choices = [("", "—"), *((key, name) for key, (name, _place) in named)]
 
     def clean_on(self) -> Any:
         return self.places[self.cleaned_data["on"]][1]
@@ -99,7 +100,7 @@ def revoke(request: Request, grant: str) -> HttpResponse:
     return done(request, _("Revoked."), "console:principal", found.principal_id)
 
 
-def _places(chosen: str | None) -> dict[str, tuple[str, Any]]:
+def _places(chosen: str) -> dict[str, tuple[str, Any]]:
     """Every tenant, catalog and schema by id, with its name; of datasets, only the chosen one."""
     places: list[tuple[str, Any]] = [(each.slug, each) for each in Workspace.objects.all()]
     places += [

@@ -20,7 +20,16 @@ from governance.console.frame import Request, bound, done, form_page, listing, o
 from governance.console.pages.grants import with_targets
 from governance.console.pages.tokens import reveal
 from governance.gate.tenants import SLUG, create_catalog, create_schema, create_tenant
-from governance.models import Catalog, Dataset, Finding, Principal, Privilege, Schema, Workspace
+from governance.models import (
+    Catalog,
+    Dataset,
+    Finding,
+    Principal,
+    Privilege,
+    Schema,
+    Severity,
+    Workspace,
+)
 from governance.refusals import NameTaken
 
 SLUG_RULE = _("Up to 63 of a-z, 0-9 and -, starting with a letter.")
@@ -80,6 +89,7 @@ def show(request: Request, tenant: str) -> HttpResponse:
     live = Count("datasets", filter=~Q(datasets__status=Dataset.Status.DELETED))
     schemas = Schema.objects.filter(catalog__workspace=found).select_related("catalog")
     findings = found.findings.filter(state=Finding.State.OPEN)
+    by_kind = findings.values_list("kind", "severity").annotate(Count("id"))
     return render(
         request,
         "tenants/show",
@@ -87,7 +97,7 @@ def show(request: Request, tenant: str) -> HttpResponse:
         tenant=found,
         schemas=schemas.annotate(size=live).order_by("catalog__name", "name"),
         empty_catalogs=found.catalogs.filter(schemas=None),
-        findings=findings.values_list("kind", "severity").annotate(Count("id")).order_by("kind"),
+        findings=sorted(by_kind, key=lambda row: (-Severity.values.index(row[1]), row[0])),
         grants=with_targets(found.grants.select_related("principal", "workspace")),
         timeline=audit.timeline(found),
     )
