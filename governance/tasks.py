@@ -9,6 +9,7 @@ from governance.census import findings, runs
 from governance.decisions import approval
 from governance.gate.commits import sweep_commits
 from governance.gate.new_tables import sweep_new_tables
+from governance.mirror import sync
 from governance.models import IdempotentRequest
 
 
@@ -18,6 +19,7 @@ def tick() -> None:
     now = timezone.now()
     runs.keep_schedule()
     approval.send_due()
+    sync.send_due()
     findings.expire_acceptances(now)
     IdempotentRequest.objects.filter(created_at__lt=now - IdempotentRequest.KEPT_FOR).delete()
     sweep_new_tables()
@@ -32,3 +34,8 @@ def run_censuses() -> None:
 @shared_task(name="carbon.carry_out_decision")
 def carry_out_decision(decision_id: str) -> None:
     approval.carry_out(UUID(decision_id))
+
+
+@shared_task(name="carbon.sync_mirror")
+def sync_mirror(dataset_id: str) -> None:
+    sync.run_requested(UUID(dataset_id))

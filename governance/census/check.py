@@ -51,6 +51,10 @@ class Unknown:
     plane: str
     reason: str
 
+    @property
+    def summary(self) -> str:
+        return f"Unknown: {self.reason}"
+
     @classmethod
     def because(cls, error: StorageError, subject: Subject | None = None) -> Self:
         return cls(subject, error.plane if isinstance(error, Unavailable) else "bucket", str(error))

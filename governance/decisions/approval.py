@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
@@ -64,6 +64,14 @@ def changed_since_proposal(decision: Decision, plan: Plan) -> list[str]:
     return differences(decision.preview["evidence"], plan.preview.evidence)
 
 
+def expire_overtaken(decisions: QuerySet[Decision]) -> None:
+    """Marks as stale, without waiting for an approver to find out, those that now are."""
+    waiting = decisions.filter(state__in=[State.PENDING, State.SCHEDULED])
+    for decision in waiting.select_for_update():
+        if changed := changed_since_proposal(decision, kind_of(decision).plan()):
+            move(decision, State.STALE, note=_stale(changed).detail, actor=Principal.system())
+
+
 def send_due() -> None:
     """Those whose time has come, and long ones whose worker may have died."""
     due = Q(state=State.SCHEDULED, scheduled_for__lte=timezone.now()) | Q(state=State.APPLYING)
@@ -106,13 +114,18 @@ def _start_if_due(decision_id: UUID) -> None:
         _start(decision, kind, decision.decider)
 
 
+def _stale(changed: list[str]) -> Stale:
+    return Stale(f"The evidence has changed since the proposal: {some_of(changed)}. Propose anew.")
+
+
 def _recheck(decision: Decision, kind: Kind) -> Plan:
-    kind.lock()
-    plan = kind.plan()
+    try:
+        kind.lock()
+        plan = kind.plan()
+    except Invalid as gone:  # Its params made sense when it was filed.
+        raise _stale([gone.detail.rstrip(".")]) from None
     if changed := changed_since_proposal(decision, plan):
-        raise Stale(
-            f"The evidence has changed since the proposal: {some_of(changed)}. Propose anew."
-        )
+        raise _stale(changed)
     if plan.failed:
         raise GuardFailed(" ".join(f"{guard.name}: {guard.detail}" for guard in plan.failed))
     return plan

@@ -35,7 +35,7 @@ class Guard(BaseModel, frozen=True):
         """From a check run just now. What could not be read does not pass."""
         name = f"No {kind}"
         if report.unknowns and not report.sightings:
-            return cls(name=name, passed=False, detail=f"Unknown: {report.unknowns[0].reason}")
+            return cls(name=name, passed=False, detail=report.unknowns[0].summary)
         found = [sighting.subject.name for sighting in report.sightings]
         return cls.clear_of(
             name, found, yes="None was found just now.", no=f"{len(found)} {kind} still open"

@@ -29,6 +29,9 @@ class DatasetFacts:
     def native(self) -> bool:
         return self.sealed or self.declared == Substrate.ICEBERG
 
+    def promoted(self) -> "DatasetFacts":
+        return DatasetFacts(self.id, Substrate.ICEBERG, True, caught_up=True, has_identity=True)
+
 
 @dataclass(frozen=True)
 class PortFacts:

@@ -7,6 +7,7 @@ from uuid import UUID
 import psycopg
 import pyarrow as pa
 from django.db import connection
+from psycopg.types.json import Jsonb
 
 from storage.tables.codec import from_json_lines, to_json_lines
 from storage.tables.shape import Shape
@@ -17,13 +18,20 @@ RAW_LINES = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')"
 
 @contextmanager
 def reading(
-    dataset_id: UUID, shape: Shape, *, offset: int = 0, limit: int | None = None
+    dataset_id: UUID,
+    shape: Shape,
+    *,
+    offset: int = 0,
+    limit: int | None = None,
+    written_by: list[UUID] | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
     """The rows in the order written. The connection is busy until they are read or this ends."""
+    only, ids = ("", []) if written_by is None else ("AND transaction_id = ANY (%s)", [written_by])
     query = (
-        "SELECT data FROM dataset_rows WHERE dataset_id = %s ORDER BY position OFFSET %s LIMIT %s"
+        f"SELECT data FROM dataset_rows WHERE dataset_id = %s {only}"
+        " ORDER BY position OFFSET %s LIMIT %s"
     )
-    with closing(_copy_out(query, [dataset_id, offset, limit])) as lines:
+    with closing(_copy_out(query, [dataset_id, *ids, offset, limit])) as lines:
         yield from_json_lines(lines, shape)
 
 
@@ -42,6 +50,15 @@ def append(dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader) -
                 copy.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
                 count += batch.num_rows
     return count
+
+
+def set_shape(dataset_id: UUID, shape: Shape) -> None:
+    """Keeps whatever else an owner has put in that JSON."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE datasets SET schema = coalesce(schema, '{}') || %s WHERE id = %s",
+            [Jsonb(shape.to_json()), dataset_id],  # type: ignore[list-item]
+        )
 
 
 def lock(dataset_id: UUID) -> None:

@@ -94,7 +94,7 @@ def sealed_commit(
 
 
 def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:
-    sealed = DatasetTransaction.objects.create(
+    DatasetTransaction.objects.create(
         id=transaction_id,
         dataset=dataset,
         status=DatasetTransaction.Status.COMMITTED,
@@ -102,14 +102,18 @@ def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: U
         metadata={"sink": SEAL, "operation": operation, "actor": actor_name},
     )
     if not Installation.current_phase().reached(Phase.P4):
-        # Ports under flags still ask the oracle, and would serve PostgreSQL without this row.
-        SyncLog.objects.create(
-            dataset=dataset,
-            transaction=sealed,
-            status=SyncLog.Status.SUCCEEDED,
-            has_identity=True,
-            finished_at=Clock(),
-        )
+        fabricate_sync(dataset, transaction_id)
+
+
+def fabricate_sync(dataset: Dataset, transaction_id: UUID) -> None:
+    """Ports under flags still ask the oracle, and would serve PostgreSQL without this row."""
+    SyncLog.objects.create(
+        dataset=dataset,
+        transaction_id=transaction_id,
+        status=SyncLog.Status.SUCCEEDED,
+        has_identity=True,
+        finished_at=Clock(),
+    )
 
 
 def sweep_commits() -> None:

@@ -35,6 +35,13 @@ def unstamp(stamp: Stamp, *, decision: Decision, actor: Principal) -> None:
     stamp.delete()
 
 
+@transaction.atomic
+def release(dataset: Dataset, *, decision: Decision, actor: Principal) -> None:
+    """Declares it postgres again, once its rows are there. No earlier stamp is left to undo."""
+    dataset.stamps.all().delete()
+    _declare(dataset, Substrate.POSTGRES, "demoted", decision, actor)
+
+
 def _declare(
     dataset: Dataset, substrate: str, action: str, decision: Decision, actor: Principal
 ) -> None:

@@ -107,7 +107,7 @@ CREATE TABLE public.iceberg_sync_log (
     finished_at timestamptz
 );
 CREATE INDEX ON iceberg_sync_log (transaction_id);
-CREATE INDEX ON iceberg_sync_log (dataset_id, started_at DESC);
+CREATE INDEX ON iceberg_sync_log (dataset_id, finished_at DESC NULLS LAST);
 CREATE INDEX ON iceberg_sync_log (started_at) WHERE status = 'pending';
 
 CREATE TABLE public.lakehouse_read_flags (

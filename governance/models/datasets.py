@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Exists, OuterRef, Subquery
+from django.db.models import Exists, F, OuterRef, Subquery
 from django.db.models.fields.json import KT
 from django.db.models.functions import Now
 
@@ -85,7 +85,9 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
     def with_oracle(self) -> Self:
         """The seal, and what the sync log claims. An older success does not count as caught up."""
         succeeded = SyncLog.objects.filter(status=SyncLog.Status.SUCCEEDED)
-        newest = succeeded.filter(dataset=OuterRef("pk")).order_by("-started_at")
+        newest = succeeded.filter(dataset=OuterRef("pk")).order_by(
+            F("finished_at").desc(nulls_last=True)
+        )
         claims: dict[str, Combinable] = {
             "caught_up": Exists(succeeded.filter(transaction=OuterRef("latest_transaction_id"))),
             "claims_identity": Subquery(newest.values("has_identity")[:1]),
@@ -138,6 +140,15 @@ class Dataset(Identified):
     @property
     def workspace_id(self) -> UUID:
         return self.project.workspace_id
+
+    @property
+    def handle(self) -> str:
+        """A name that tells it from its namesakes in other schemas."""
+        return f"{self.name} ({self.id.hex[:8]})"
+
+    def written_since_loaded(self) -> bool:
+        now = Dataset.objects.with_seal().filter(id=self.id).first()
+        return now is None or now.latest_transaction_id != self.latest_transaction_id
 
     @property
     def sealed(self) -> bool:

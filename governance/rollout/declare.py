@@ -16,7 +16,7 @@ from governance.mirror.sides import ABSENT, Misfit, Sides, compare_native
 from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
 from governance.refusals import Invalid, SubstrateUnavailable
 from governance.rollout import quarantine
-from governance.rollout.targets import OnDataset
+from governance.rollout.targets import OnDataset, phase_guard
 from storage.catalog import TableChange, TableRef, open_catalog
 from storage.errors import NotFound
 
@@ -44,15 +44,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
 
     def plan(self) -> Plan:
         dataset = self.dataset()
-        phase = Installation.current_phase()
-        guards = [
-            Guard.that(
-                "The column accepts iceberg",
-                phase.reached(Phase.P0),
-                yes=f"The phase is {phase}.",
-                no="Enter P0 first.",
-            )
-        ]
+        guards = [phase_guard(Phase.P0)]
         evidence = {
             "Its declared substrate": dataset.storage_backend,
             "Its seal": "present" if dataset.sealed else "absent",

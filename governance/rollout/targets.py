@@ -1,29 +1,54 @@
-"""Kinds of decision that act on one dataset."""
+"""What several kinds of decision share: how they find their target, and a guard on the phase."""
 
 from abc import ABC
 from uuid import UUID
 
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Guard
 from governance.estate import rows
 from governance.gate.commits import lock_for_write
-from governance.models import Dataset
+from governance.models import Dataset, Installation, Phase, Port
 from governance.refusals import Invalid
+
+
+def find_table(dataset_id: UUID) -> Dataset:
+    if dataset := Dataset.objects.tables().placed().with_oracle().filter(id=dataset_id).first():
+        return dataset
+    raise Invalid(f"There is no table {dataset_id} on postgres or iceberg.", field="params.object")
+
+
+def find_port(name: str) -> Port:
+    if port := Port.objects.filter(name=name).first():
+        return port
+    raise Invalid(f"There is no port {name!r}.", field="params.port")
+
+
+def lock_both_sides(dataset_id: UUID) -> Dataset:
+    lock_for_write(dataset_id)
+    rows.lock(dataset_id)
+    return find_table(dataset_id)
+
+
+def phase_guard(needed: Phase) -> Guard:
+    phase = Installation.current_phase()
+    says = f"The phase is {phase}."
+    return Guard.that(
+        f"Phase {needed}", phase.reached(needed), yes=says, no=f"{says} Enter {needed} first."
+    )
 
 
 class OnDataset(Kind, ABC, frozen=True):
     object: UUID
 
     def dataset(self) -> Dataset:
-        if (
-            dataset := Dataset.objects.tables()
-            .placed()
-            .with_oracle()
-            .filter(id=self.object)
-            .first()
-        ):
-            return dataset
-        raise Invalid(f"There is no table {self.object}.", field="params.object")
+        return find_table(self.object)
 
     def lock(self) -> None:
-        lock_for_write(self.dataset().id)
-        rows.lock(self.object)
+        lock_both_sides(self.dataset().id)
+
+
+class OnPort(Kind, ABC, frozen=True):
+    port: Text
+
+    def target(self) -> Port:
+        return find_port(self.port)

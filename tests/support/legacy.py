@@ -5,7 +5,7 @@ import json
 from governance.census import runs
 from governance.decisions.approval import approve
 from governance.decisions.kind import parse
-from governance.decisions.proposals import propose
+from governance.decisions.proposals import propose, propose_undo
 from governance.models import Dataset, Finding, Principal
 from tests.support.estate import sql
 
@@ -49,3 +49,8 @@ def proposal(estate, kind, *, actor=None, **params):
 
 def decide(estate, kind, **params):
     return approve(proposal(estate, kind, **params), actor=estate.owner)
+
+
+def undo(estate, decision):
+    decision.refresh_from_db()
+    return approve(propose_undo(decision, "Undo.", actor=estate.operator), actor=estate.owner)

@@ -22,7 +22,7 @@ STUCK_AFTER = timedelta(hours=1)
     "stuck-sync",
     Severity.MEDIUM,
     meaning="A copy to Iceberg has been pending for over an hour, so the mirror is falling behind.",
-    remedy="Find out whether its writer is still alive; if not, close the sync and copy again.",
+    remedy="Find out whether its writer is still alive; if not, propose close-sync.",
 )
 def stuck_sync(planes: Planes) -> Iterator[Sighting]:
     pending = SyncLog.objects.filter(
@@ -47,7 +47,7 @@ def stuck_sync(planes: Planes) -> Iterator[Sighting]:
     "missing-identity",
     Severity.MEDIUM,
     meaning="A mirror's Iceberg rows cannot be told apart by a key, whatever the sync log claims.",
-    remedy="Give the dataset identity columns that are unique and never null, and copy it again.",
+    remedy="Propose repair-identity, with columns that are unique and never null.",
 )
 def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
     def faults(table: IcebergTable) -> tuple[int, int]:
@@ -80,25 +80,22 @@ def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
     "mirror-mismatch",
     Severity.HIGH,
     meaning="The sync log says that a mirror is caught up, but its two sides hold different rows.",
-    remedy="PostgreSQL is the truth. Find the writer that went round the log, and copy it again.",
+    remedy="Find the writer that went round the log, then propose recopy-mirror.",
 )
 def mirror_mismatch(planes: Planes) -> Iterator[Sighting | Unknown]:
-    def look(dataset: Dataset) -> Sighting | None:
-        if (table := planes.table(dataset)) is None:
-            return None
-        sides = planes.sides(dataset, table)
-        if isinstance(sides, Misfit):
-            says = f"{sides}."
-        elif not sides.comparison.identical:
-            says = f"Its rows: {sides}; {sides.comparison.only_right} only in Iceberg."
-        else:
-            return None
-        return None if _written_since(dataset) else sighting_of(dataset, table, sides, says)
-
-    return each((mirror for mirror in planes.mirrors if mirror.caught_up), look)
+    caught_up = (mirror for mirror in planes.mirrors if mirror.caught_up)
+    return each(caught_up, lambda mirror: mismatch_of(mirror, planes))
 
 
-def _written_since(dataset: Dataset) -> bool:
-    """A write during the comparison leaves a mirror that lags, not one that is wrong."""
-    now = Dataset.objects.with_seal().filter(id=dataset.id).first()
-    return now is None or now.latest_transaction_id != dataset.latest_transaction_id
+def mismatch_of(dataset: Dataset, planes: Planes) -> Sighting | None:
+    if (table := planes.table(dataset)) is None:
+        return None
+    sides = planes.sides(dataset, table)
+    if isinstance(sides, Misfit):
+        says = f"{sides}."
+    elif not sides.comparison.identical:
+        says = f"Its rows: {sides}; {sides.comparison.only_right} only in Iceberg."
+    else:
+        return None
+    # A write during the comparison leaves a mirror that lags, not one that is wrong.
+    return None if dataset.written_since_loaded() else sighting_of(dataset, table, sides, says)

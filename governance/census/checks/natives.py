@@ -16,28 +16,29 @@ from storage.catalog import LoadedTable
     remedy="Enter P1, which stamps sealed natives, or propose declare-substrate for this one.",
 )
 def substrate_divergence(planes: Planes) -> Iterator[Sighting | Unknown]:
-    def look(dataset: Dataset) -> Sighting | None:
-        table = planes.table(dataset)
-        if dataset.storage_backend != Substrate.ICEBERG:
-            fault = f"Sealed as a native, but declared {dataset.storage_backend}."
-        elif table is None:
-            fault = "Declared iceberg, but the catalog has no table for it."
-        elif not dataset.sealed:
-            fault = "Declared iceberg, but its latest transaction has no seal."
-        else:
-            return None
-        return Sighting(
-            Subject.dataset(dataset),
-            fault,
-            index={
-                "declared": dataset.storage_backend,
-                "sealed": dataset.sealed,
-                "latest_transaction": dataset.latest_transaction_id,
-            },
-            catalog={"table": table and table.uuid, "location": table and table.location},
-        )
+    return each(planes.natives, lambda native: divergence_of(native, planes))
 
-    return each(planes.natives, look)
+
+def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
+    table = planes.table(dataset)
+    if dataset.storage_backend != Substrate.ICEBERG:
+        fault = f"Sealed as a native, but declared {dataset.storage_backend}."
+    elif table is None:
+        fault = "Declared iceberg, but the catalog has no table for it."
+    elif not dataset.sealed:
+        fault = "Declared iceberg, but its latest transaction has no seal."
+    else:
+        return None
+    return Sighting(
+        Subject.dataset(dataset),
+        fault,
+        index={
+            "declared": dataset.storage_backend,
+            "sealed": dataset.sealed,
+            "latest_transaction": dataset.latest_transaction_id,
+        },
+        catalog={"table": table and table.uuid, "location": table and table.location},
+    )
 
 
 @check(
@@ -54,7 +55,7 @@ def stranded_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
     "leftover-rows",
     Severity.LOW,
     meaning="A native has rows in PostgreSQL, and its Iceberg table holds every one of them too.",
-    remedy="Nothing is at risk. They take up space until an owner reclaims them.",
+    remedy="Nothing is at risk. Propose reclaim-rows to free the space.",
 )
 def leftover_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
     return _left_in_postgres(planes, stranded=False)

@@ -56,7 +56,7 @@ class StampNatives(Stage):
             figures={"to_stamp": count, "held": len(held)},
             advice="Each held dataset needs a decision of its own before P2." if held else "",
             evidence={
-                evidence_name(each.dataset): "held" if each.held_because else "to be stamped"
+                each.dataset.handle: "held" if each.held_because else "to be stamped"
                 for each in candidates
             },
         )
@@ -66,8 +66,7 @@ class StampNatives(Stage):
         ready = [
             each
             for each in _candidates(Planes())
-            if not each.held_because
-            and approved.get(evidence_name(each.dataset)) == "to be stamped"
+            if not each.held_because and approved.get(each.dataset.handle) == "to be stamped"
         ]
         for each in ready:
             proven = each.snapshot_id
@@ -86,7 +85,7 @@ class StampNatives(Stage):
             ],
             figures={"to_unstamp": len(stamps)},
             advice="Datasets born on Iceberg, or declared by their own decision, keep their value.",
-            evidence={evidence_name(each.dataset): "stamped by P1" for each in stamps},
+            evidence={each.dataset.handle: "stamped by P1" for each in stamps},
             harmless=True,
         )
 
@@ -99,11 +98,6 @@ class StampNatives(Stage):
     def _stamps(self) -> QuerySet[Stamp]:
         by_phase = Stamp.objects.filter(decision__kind="set-phase")
         return by_phase.select_related("dataset").order_by("dataset__name")
-
-
-def evidence_name(dataset: Dataset) -> str:
-    """Names repeat across schemas."""
-    return f"{dataset.name} ({dataset.id.hex[:8]})"
 
 
 def _candidates(planes: Planes) -> list[Candidate]:

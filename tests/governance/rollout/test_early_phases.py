@@ -6,11 +6,18 @@ from django.utils import timezone
 
 from governance.census.findings import accept
 from governance.decisions.approval import approve
-from governance.decisions.proposals import propose_undo
 from governance.models import Dataset, Finding, Installation, QuarantinedRow
 from governance.refusals import GuardFailed, Invalid, Stale
 from tests.support.estate import sql
-from tests.support.legacy import census, decide, legacy_native, mirror_of, open_findings, proposal
+from tests.support.legacy import (
+    census,
+    decide,
+    legacy_native,
+    mirror_of,
+    open_findings,
+    proposal,
+    undo,
+)
 
 ICEBERG = [{"id": 1, "tail": "same"}, {"id": 2, "tail": "new"}]
 POSTGRES = [{"id": 3, "tail": "absent"}, {"id": 1, "tail": "same"}, {"id": 2, "tail": "old"}]
@@ -18,10 +25,6 @@ POSTGRES = [{"id": 3, "tail": "absent"}, {"id": 1, "tail": "same"}, {"id": 2, "t
 
 def declared():
     return dict(Dataset.objects.values_list("name", "storage_backend"))
-
-
-def undo(estate, decision):
-    return approve(propose_undo(decision, "Undo.", actor=estate.operator), actor=estate.owner)
 
 
 @pytest.fixture

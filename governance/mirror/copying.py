@@ -1,0 +1,116 @@
+"""One copy of a mirror's rows, read back before it counts.
+
+A copy goes on in steps only from the snapshot that the last verified copy left. Anything else
+(a worker killed halfway, another writer's commit) has moved the table, and it is replaced. That
+is what makes each transaction land exactly once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+import pyarrow as pa
+
+from governance.estate import rows
+from governance.gate.commits import table_of
+from governance.models import Dataset, DatasetTransaction, DeletedKey
+from storage.errors import BadValue
+from storage.tables.codec import from_records
+from storage.tables.compare import Tally, digest, key_faults
+from storage.tables.shape import Shape
+from storage.tables.table import IcebergTable
+
+SUMMARY = {"carbon.sync": "true"}
+
+
+class SyncStopped(Exception):
+    """Trying again will not help until somebody mends the cause."""
+
+
+class Method(StrEnum):
+    APPEND = "append"
+    MERGE = "merge"
+    REPLACE = "replace"
+
+
+@dataclass(frozen=True)
+class Copied:
+    method: Method
+    rows: int
+    snapshot_id: int | None
+    has_identity: bool
+
+
+def method_for(window: Sequence[object], *, keyed: bool) -> Method:
+    """From the metadata of the transactions to copy."""
+    operations = set()
+    for metadata in window:
+        if not isinstance(metadata, dict) or metadata.get("changes") != "recorded":
+            return Method.REPLACE
+        operations.add(metadata.get("operation"))
+    if operations <= {"append", "evolve"}:
+        return Method.APPEND
+    return Method.MERGE if keyed else Method.REPLACE
+
+
+def copy(dataset: Dataset, window: list[DatasetTransaction], *, everything: bool) -> Copied | None:
+    """None if there was nothing to copy."""
+    shape, table = Shape.from_json(dataset.shape), table_of(dataset)
+    verified = hasattr(dataset, "mirror") and dataset.mirror.snapshot_id == table.snapshot_id
+    if verified and not everything and not window:
+        return None
+    method = Method.REPLACE
+    if verified and not everything:
+        method = method_for([each.metadata for each in window], keyed=bool(shape.identity))
+    table.evolve(shape)
+    count = _try(method, dataset, table, shape, [each.id for each in window])
+    if count is None and method != Method.REPLACE:
+        count = _try(method := Method.REPLACE, dataset, table, shape, [])
+    if count is None:
+        raise SyncStopped("The rows read back from Iceberg differ from those that were written.")
+    return Copied(method, count, table.snapshot_id, has_identity(table))
+
+
+def has_identity(table: IcebergTable) -> bool:
+    if not table.shape.identity:
+        return False
+    keys = table.shape.select(table.shape.identity)
+    return key_faults(table.scan(columns=keys.names), keys) == (0, 0)
+
+
+def _try(
+    method: Method, dataset: Dataset, table: IcebergTable, shape: Shape, window: list[UUID]
+) -> int | None:
+    """How many rows were written, or None if the table did not then read back right."""
+    written_by = None if method == Method.REPLACE else window
+    tally = Tally(shape)
+    try:
+        with rows.reading(dataset.id, shape, written_by=written_by) as source:
+            changed = tally.through(source)
+            if method == Method.MERGE:
+                table.merge(changed, _deleted(dataset, shape, window), SUMMARY)
+            else:
+                (table.append if method == Method.APPEND else table.replace)(changed, SUMMARY)
+    except BadValue as error:
+        raise SyncStopped(_misfit(dataset, written_by, error)) from None
+    total, written = dataset.rows.count(), tally.digest
+    if table.row_count != total:
+        return None
+    newest = table.scan(columns=shape.names, offset=total - written.count)
+    return written.count if digest(newest, shape) == written else None
+
+
+def _deleted(dataset: Dataset, shape: Shape, window: list[UUID]) -> pa.RecordBatchReader:
+    keys = DeletedKey.objects.filter(dataset=dataset, transaction_id__in=window)
+    columns = shape.select(shape.identity)
+    return from_records(list(keys.values_list("key", flat=True)), columns).to_reader()
+
+
+def _misfit(dataset: Dataset, written_by: list[UUID] | None, error: BadValue) -> str:
+    """Names the row, and not its value: the log is shown to people who may not read rows."""
+    copied = dataset.rows.filter(transaction__in=written_by) if written_by else dataset.rows.all()
+    place = (error.row or 1) - 1
+    row_id = copied.order_by("position").values_list("id", flat=True)[place:].first()
+    column = f"column {error.column!r}" if error.column else "the dataset's columns"
+    return f"Row {row_id} of dataset_rows has a value that does not fit {column}. Mend it."

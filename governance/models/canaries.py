@@ -1,0 +1,124 @@
+"""Evidence about ports, and the canaries that are judged on it."""
+
+from datetime import timedelta
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+
+from governance.models.access import Principal
+from governance.models.base import LOOSE, Clock, Identified
+from governance.models.census import Census
+from governance.models.datasets import Dataset, Substrate
+from governance.models.decisions import Decision
+
+
+class Observation(models.Model):
+    """One read through a port. The door records it, and the worker judges it afterwards."""
+
+    class Outcome(models.TextChoices):
+        UNJUDGED = "unjudged"
+        AGREES = "agrees", "Both routes agree"
+        MENDS = "mends", "The column mends an exposed pair"
+        MATCH = "match", "Both sides hold the same rows"
+        LAGS = "lags", "The mirror lags, so its sides were not compared"
+        MISMATCH = "mismatch", "The sides differ"
+        DISCREPANCY = "discrepancy", "The column disagrees with the seal or the table"
+        ERROR = "error"
+
+    class Source(models.TextChoices):
+        TRAFFIC = "traffic"
+        REPLAY = "replay"
+
+    KEPT_FOR = timedelta(days=14)
+
+    at = models.DateTimeField(db_default=Clock(), db_index=True)
+    port = models.TextField()
+    dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
+    source = models.TextField(choices=Source)
+    authority = models.TextField()
+    shadowed = models.BooleanField()
+    served_from = models.TextField(choices=Substrate, blank=True)
+    by_column = models.TextField(choices=Substrate, help_text="Where the column would send it.")
+    postgres_seconds = models.FloatField(null=True)
+    iceberg_seconds = models.FloatField(null=True)
+    outcome = models.TextField(choices=Outcome, default=Outcome.UNJUDGED)
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="observations_of_port", fields=["port", "at"]),
+            models.Index(name="unjudged", fields=["id"], condition=Q(outcome="unjudged")),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.port}: {self.outcome}"
+
+
+class Replay(Identified):
+    """Real reads of a port's datasets, for evidence where traffic is thin."""
+
+    port = models.TextField()
+    state = models.TextField(choices=Census.State, default=Census.State.QUEUED, db_index=True)
+    requester = models.ForeignKey(Principal, models.PROTECT, related_name="+")
+    requested_at = models.DateTimeField(db_default=Clock())
+    finished_at = models.DateTimeField(null=True)
+    planned = models.PositiveIntegerField(default=0)
+    reads = models.PositiveIntegerField(default=0)
+    errors = models.PositiveIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"Replay of {self.port}"
+
+
+class Canary(Identified):
+    class Moves(models.TextChoices):
+        AUTHORITY = "authority"
+        MODE = "mode"
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        PASSED = "passed"
+        HELD = "held"
+        ROLLED_BACK = "rolled-back"
+        STOPPED = "stopped"
+
+    class Verdict(models.TextChoices):
+        PASS = "pass"
+        FAIL = "fail"
+        INCONCLUSIVE = "inconclusive"
+
+    port = models.TextField()
+    moves = models.TextField(choices=Moves)
+    decision = models.ForeignKey(Decision, models.PROTECT, related_name="canaries")
+    steps = ArrayField(models.PositiveSmallIntegerField())
+    share = models.PositiveSmallIntegerField(help_text="The step that it is at, in per cent.")
+    state = models.TextField(choices=State, default=State.RUNNING)
+    verdict = models.TextField(choices=Verdict, default=Verdict.INCONCLUSIVE)
+    because = models.TextField(blank=True)
+    started_at = models.DateTimeField(db_default=Clock())
+    stepped_at = models.DateTimeField(db_default=Clock())
+
+    class Meta:
+        verbose_name_plural = "canaries"
+        constraints = [
+            models.UniqueConstraint(
+                name="one_canary", fields=["port"], condition=Q(state="running")
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.moves} canary of {self.port}"
+
+
+class MovedMirror(models.Model):
+    """A mirror whose flag for a port was set by a mode canary, which may therefore unset it."""
+
+    port = models.TextField()
+    dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="moved_once", fields=["port", "dataset"])]
+
+    def __str__(self) -> str:
+        return f"{self.dataset_id} via {self.port}"

@@ -1,0 +1,43 @@
+"""What Carbon keeps in order to copy a mirror's writes incrementally."""
+
+from django.db import models
+
+from governance.models.base import LOOSE, Clock
+from governance.models.datasets import Dataset
+
+
+class SyncRequest(models.Model):
+    """Says that a sync is Carbon's to run, and to run again if its worker dies."""
+
+    dataset = models.OneToOneField(Dataset, primary_key=True, related_name="+", **LOOSE)
+    requested_at = models.DateTimeField(db_default=Clock())
+    not_before = models.DateTimeField(db_default=Clock())
+    recopy_asked_at = models.DateTimeField(null=True)
+    failures = models.PositiveIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return str(self.dataset_id)
+
+
+class Mirror(models.Model):
+    """How Carbon's last verified sync left the table. Only from there can it go on in steps."""
+
+    dataset = models.OneToOneField(Dataset, primary_key=True, related_name="mirror", **LOOSE)
+    snapshot_id = models.BigIntegerField(null=True)
+    method = models.TextField()
+    rows_copied = models.BigIntegerField()
+    synced_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return str(self.dataset_id)
+
+
+class DeletedKey(models.Model):
+    """The identity of a PostgreSQL row that a write deleted, kept until a sync has copied that."""
+
+    dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
+    transaction_id = models.UUIDField()
+    key = models.JSONField()
+
+    def __str__(self) -> str:
+        return str(self.transaction_id)

@@ -1,0 +1,151 @@
+"""A canary's life: started by a decision, then stepped, held or rolled back on its verdicts."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.utils import timezone
+
+from governance import locks
+from governance.access import audit
+from governance.census.checks.natives import substrate_divergence
+from governance.census.planes import Planes
+from governance.decisions.approval import expire_overtaken
+from governance.decisions.plan import Guard
+from governance.door.routing import Authority, percentile
+from governance.models import (
+    Canary,
+    Clock,
+    Dataset,
+    Decision,
+    Finding,
+    MovedMirror,
+    Observation,
+    Port,
+    Principal,
+    ReadMode,
+)
+from governance.rollout import modes
+from governance.rollout.verdict import Samples, judge
+
+Moves, State, Verdict = Canary.Moves, Canary.State, Canary.Verdict
+
+FRESH_FOR = timedelta(hours=24)
+
+
+def running(port: str | None = None) -> QuerySet[Canary]:
+    canaries = Canary.objects.filter(state=State.RUNNING)
+    return canaries.filter(port=port) if port else canaries
+
+
+def latest(port: str) -> Canary | None:
+    return Canary.objects.filter(port=port).order_by("-started_at").first()
+
+
+def no_discrepancy(planes: Planes) -> Guard:
+    guard = Guard.none_found("discrepancy", substrate_divergence.run(planes))
+    return guard.model_copy(update={"name": "The column agrees with every seal and table"})
+
+
+def fresh(port: str, since: datetime | None = None) -> QuerySet[Observation]:
+    oldest = timezone.now() - FRESH_FOR
+    return Observation.objects.filter(port=port, at__gte=max(since or oldest, oldest))
+
+
+def count(observations: QuerySet[Observation], moves: Canary.Moves) -> Samples:
+    return Samples.of(dict(observations.values_list("outcome").annotate(Count("id"))), moves)
+
+
+def samples_of(canary: Canary) -> Samples:
+    """Reads of its members since its last step."""
+    seen = fresh(canary.port, canary.stepped_at)
+    if canary.moves == Moves.AUTHORITY:
+        return count(seen.filter(authority=Authority.COLUMN), Moves.AUTHORITY)
+    moved = MovedMirror.objects.filter(port=canary.port).values("dataset")
+    return count(seen.filter(dataset__in=moved), Moves.MODE)
+
+
+def members(canary: Canary, datasets: Iterable[Dataset]) -> list[Dataset]:
+    if canary.moves == Moves.AUTHORITY:
+        return [each for each in datasets if percentile(canary.port, each.id) < canary.share]
+    moved = set(MovedMirror.objects.filter(port=canary.port).values_list("dataset", flat=True))
+    return [each for each in datasets if each.id in moved and not each.native]
+
+
+def start(
+    port: str, moves: Canary.Moves, steps: list[int], decision: Decision, actor: Principal
+) -> Canary:
+    """Takes over from one that is running, whose members stay members."""
+    stop(running(port), f"Succeeded by: {decision}.", actor)
+    canary = Canary.objects.create(port=port, moves=moves, decision=decision, steps=steps, share=0)
+    _step(canary, steps[0], actor)
+    return canary
+
+
+def stop(canaries: QuerySet[Canary], because: str, actor: Principal) -> None:
+    for canary in canaries:
+        _end(canary, State.STOPPED, because, actor)
+
+
+def step_canaries() -> None:
+    for canary_id in running().values_list("id", flat=True):
+        with transaction.atomic():
+            # A canary changes what decisions preview, so it takes its turn with them.
+            if locks.try_hold("decisions") and (canary := running().filter(id=canary_id).first()):
+                _decide(canary, Principal.system())
+
+
+def _decide(canary: Canary, carbon: Principal) -> None:
+    canary.verdict, canary.because = _verdict(canary)
+    canary.save(update_fields=["verdict", "because"])
+    later = [step for step in canary.steps if step > canary.share]
+    if canary.verdict == Verdict.FAIL:
+        if canary.moves == Moves.MODE:
+            modes.move_back(canary.port)
+        # Going back to flags could expose natives, so for authority that is left to the owners.
+        _end(
+            canary,
+            State.ROLLED_BACK if canary.moves == Moves.MODE else State.HELD,
+            canary.because,
+            carbon,
+        )
+        expire_overtaken(Decision.objects.filter(params__port=canary.port))
+    elif canary.verdict == Verdict.PASS and later:
+        _step(canary, later[0], carbon)
+    elif canary.verdict == Verdict.PASS:
+        if canary.moves == Moves.MODE and canary.share == 100:
+            modes.settle(canary.port, ReadMode.ICEBERG)
+        _end(canary, State.PASSED, canary.because, carbon)
+
+
+def _verdict(canary: Canary) -> tuple[Canary.Verdict, str]:
+    samples, planes = samples_of(canary), Planes()
+    verdict, because = judge(samples, settings.CANARY_SAMPLES)
+    if not samples.total and canary.share < 100 and not members(canary, planes.datasets):
+        verdict, because = Verdict.PASS, f"No dataset falls within {canary.share}%."
+    suspected = Finding.objects.filter(kind=substrate_divergence.kind).exclude(state="closed")
+    if canary.moves == Moves.AUTHORITY and (verdict == Verdict.PASS or suspected.exists()):
+        guard = no_discrepancy(planes)
+        if not guard.passed:
+            return Verdict.FAIL if guard.obstacles else Verdict.INCONCLUSIVE, guard.detail
+    return verdict, because
+
+
+def _step(canary: Canary, share: int, actor: Principal) -> None:
+    if canary.moves == Moves.AUTHORITY:
+        Port.objects.filter(name=canary.port).update(column_share=share)
+    else:
+        modes.move(canary.port, share)
+    audit.record("stepped", canary, actor=actor, share=share, because=canary.because)
+    verdict, because = judge(Samples(), settings.CANARY_SAMPLES)
+    Canary.objects.filter(id=canary.id).update(
+        share=share, stepped_at=Clock(), verdict=verdict, because=because
+    )
+
+
+def _end(canary: Canary, state: Canary.State, because: str, actor: Principal) -> None:
+    canary.state, canary.because = state, because
+    canary.save(update_fields=["state", "because"])
+    audit.record(state, canary, actor=actor, share=canary.share, because=because)

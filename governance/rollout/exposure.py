@@ -1,0 +1,94 @@
+"""What a change to ports or flags would do to every route, worked out before it is made."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from governance.census.planes import Planes
+from governance.decisions.plan import Change
+from governance.door.facts import dataset_facts
+from governance.door.routing import Flags, PortFacts, Route, route
+from governance.models import Dataset
+
+Pair = tuple[Dataset, str]
+
+
+@dataclass(frozen=True)
+class Rerouting:
+    """Pairs of dataset and port, by what happens to them."""
+
+    exposed: list[Pair] = field(default_factory=list)
+    mended: list[Pair] = field(default_factory=list)
+    latent: list[Pair] = field(default_factory=list)
+    unfailing: list[Pair] = field(default_factory=list)
+    mirrors_moved: int = 0
+
+    @property
+    def harmless(self) -> bool:
+        return not (self.exposed or self.latent)
+
+    @property
+    def changes(self) -> list[Change]:
+        return [
+            *_lines("expose", self.exposed, before="iceberg", after="postgres"),
+            *_lines("mend", self.mended, before="postgres", after="iceberg"),
+        ]
+
+    @property
+    def harms(self) -> list[str]:
+        harms = {
+            "will be exposed: a native read from PostgreSQL, empty or stale.": self.exposed,
+            "will be latent: served from PostgreSQL, wrongly, on an outage.": self.latent,
+            "will give an error on an outage of Iceberg, and no longer an answer.": self.unfailing,
+        }
+        return [f"{len(pairs)} pairs {harm}" for harm, pairs in harms.items() if pairs]
+
+    @property
+    def figures(self) -> dict[str, int]:
+        return {
+            "exposed": len(self.exposed),
+            "mended": len(self.mended),
+            "mirror_routes_moved": self.mirrors_moved,
+        }
+
+    @property
+    def evidence(self) -> dict[str, str]:
+        """A pair that the approver was not shown must not be exposed on their word."""
+        return {f"{dataset.handle} via {port}": "to be exposed" for dataset, port in self.exposed}
+
+
+def reroute(
+    planes: Planes,
+    *,
+    shares: dict[str, int] | None = None,
+    flags: Flags | None = None,
+    added: PortFacts | None = None,
+) -> Rerouting:
+    """Against today's routes: with these ports at other shares, other flags, or one more port."""
+    result, moved = Rerouting(), 0
+    for dataset in planes.datasets:
+        facts = dataset_facts(dataset)
+        for port in [added] if added else planes.ports:
+            after = replace(port, column_share=(shares or {}).get(port.name, port.column_share))
+            new = route(facts, after, planes.flags if flags is None else flags)
+            old = None if added else route(facts, port, planes.flags)
+            if dataset.native:
+                _sort((dataset, port.name), old, new, result)
+            elif old:
+                moved += old.substrate != new.substrate
+    return replace(result, mirrors_moved=moved)
+
+
+def _sort(pair: Pair, old: Route | None, new: Route, into: Rerouting) -> None:
+    was_exposed, was_latent = (old.exposed, old.latent) if old else (False, False)
+    if new.exposed and not was_exposed:
+        into.exposed.append(pair)
+    if was_exposed and not new.exposed:
+        into.mended.append(pair)
+    if new.latent and not (was_exposed or was_latent):
+        into.latent.append(pair)
+    if (was_exposed or was_latent) and not (new.exposed or new.latent):
+        into.unfailing.append(pair)
+
+
+def _lines(action: str, pairs: Iterable[Pair], **how: str) -> list[Change]:
+    return [Change.to(dataset, action, note=f"via {port}", **how) for dataset, port in pairs]

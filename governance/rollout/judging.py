@@ -1,0 +1,97 @@
+"""Judges observations off the request's path: against seal and table, and side against side."""
+
+import time
+from collections import defaultdict
+from datetime import datetime
+
+from django.db.models import Case, F, Q, QuerySet, Value, When
+from django.db.models.functions import Coalesce
+
+from governance import locks
+from governance.census.checks.mirrors import mismatch_of
+from governance.census.checks.natives import divergence_of
+from governance.census.planes import Planes
+from governance.estate import rows
+from governance.models import Dataset, MovedMirror, Observation
+from storage.catalog import LoadedTable
+from storage.errors import StorageError
+from storage.tables.table import IcebergTable
+
+Outcome = Observation.Outcome
+
+BATCH = 5000
+TIMED_ROWS = 1000
+
+
+def unjudged() -> QuerySet[Observation]:
+    return Observation.objects.filter(outcome=Outcome.UNJUDGED)
+
+
+def judge_observations(*, wait: bool = False) -> None:
+    """One batch at a time, and each dataset once a batch, however often it was read."""
+    with locks.alone("judging", wait=wait) as ours:
+        batch = list(unjudged().order_by("id").values_list("id", "dataset")[:BATCH]) if ours else []
+        by_dataset = defaultdict(list)
+        for observation_id, dataset_id in batch:
+            by_dataset[dataset_id].append(observation_id)
+        planes = Planes()
+        for dataset_id, ids in by_dataset.items():
+            seen = unjudged().filter(id__in=ids)
+            if (
+                dataset := Dataset.objects.tables()
+                .placed()
+                .with_oracle()
+                .filter(id=dataset_id)
+                .first()
+            ):
+                _judge(dataset, seen, planes)
+            else:
+                seen.delete()
+
+
+def forget_old(now: datetime) -> None:
+    Observation.objects.filter(at__lt=now - Observation.KEPT_FOR).delete()
+
+
+def _judge(dataset: Dataset, seen: QuerySet[Observation], planes: Planes) -> None:
+    moved_ports = MovedMirror.objects.filter(dataset=dataset).values("port")
+    to_compare = seen.filter(Q(shadowed=True) | Q(port__in=moved_ports))
+    try:
+        if dataset.native:
+            if divergence := divergence_of(dataset, planes):
+                seen.update(outcome=Outcome.DISCREPANCY, detail=divergence.summary)
+        elif to_compare.exists() and (table := planes.table(dataset)):
+            _compare(dataset, table, to_compare, planes)
+    except StorageError as error:
+        failed = seen if dataset.native else to_compare
+        failed.update(outcome=Outcome.ERROR, detail=type(error).__name__)
+    agrees = When(served_from=F("by_column"), then=Value(Outcome.AGREES))
+    seen.update(outcome=Case(agrees, default=Value(Outcome.MENDS)))
+
+
+def _compare(
+    dataset: Dataset, table: LoadedTable, seen: QuerySet[Observation], planes: Planes
+) -> None:
+    mismatch = mismatch_of(dataset, planes) if dataset.caught_up else None
+    if mismatch:
+        seen.update(outcome=Outcome.MISMATCH, detail=mismatch.summary)
+    elif not dataset.caught_up or dataset.written_since_loaded():
+        seen.update(outcome=Outcome.LAGS)
+    else:
+        postgres, iceberg = planes.read(table, lambda opened: _time_first_rows(dataset, opened))
+        seen.update(
+            outcome=Outcome.MATCH,
+            postgres_seconds=Coalesce("postgres_seconds", Value(postgres)),
+            iceberg_seconds=Coalesce("iceberg_seconds", Value(iceberg)),
+        )
+
+
+def _time_first_rows(dataset: Dataset, table: IcebergTable) -> tuple[float, float]:
+    """For the side that did not serve the read."""
+    started = time.perf_counter()
+    with rows.reading(dataset.id, table.shape, limit=TIMED_ROWS) as postgres:
+        postgres.read_all()
+    between = time.perf_counter()
+    with table.scan() as iceberg:
+        next(iter(iceberg), None)
+    return between - started, time.perf_counter() - between

@@ -1,0 +1,82 @@
+"""Decisions that add a port or remove one."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from governance.census.planes import Planes
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.door.routing import PortFacts
+from governance.models import Decision, Installation, Phase, Port, Principal
+from governance.rollout import canaries, modes
+from governance.rollout.exposure import reroute
+from governance.rollout.targets import OnPort
+
+
+class AddPort(Kind, frozen=True):
+    kind = "add-port"
+
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
+    description: Text | None = None
+    strict: bool = True
+
+    def title(self) -> str:
+        return f"Add the port {self.name}"
+
+    def plan(self) -> Plan:
+        rerouting = reroute(Planes(), added=self._facts())
+        guard = Guard.that(
+            "The name is free",
+            not Port.objects.filter(name=self.name).exists(),
+            yes="No port has it.",
+            no=f"There is already a port {self.name}.",
+        )
+        authority = "the column" if self._facts().column_share else "flags"
+        preview = Preview(
+            summary=f"{self.name} starts under {authority}.",
+            changes=[Change(action="add", subject=self.name), *rerouting.changes],
+            harms=rerouting.harms,
+            recommendation="review" if rerouting.exposed else "approve",
+            evidence=rerouting.evidence,
+        )
+        return Plan(guards=[guard], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> None:
+        Port.objects.create(**vars(self._facts()), description=self.description or "")
+
+    def inverse(self, decision: Decision) -> Kind:
+        return RemovePort(port=self.name)
+
+    def _facts(self) -> PortFacts:
+        """From P4 flags would expose every native, so a port is born under the column."""
+        return PortFacts(
+            self.name, self.strict, 100 * Installation.current_phase().reached(Phase.P4)
+        )
+
+
+class RemovePort(OnPort, frozen=True):
+    kind = "remove-port"
+
+    def title(self) -> str:
+        return f"Remove the port {self.port}"
+
+    def plan(self) -> Plan:
+        reads = canaries.fresh(self.target().name).filter(source="traffic").count()
+        preview = Preview(
+            summary=f"A read that names {self.port} is refused. Its flags are kept.",
+            changes=[Change(action="remove", subject=self.port)],
+            harms=[f"It was seen to serve {reads} reads in the last day."] if reads else [],
+            recommendation="review",
+        )
+        return Plan(guards=[], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        port = self.target()
+        canaries.stop(canaries.running(self.port), decision.reason, actor)
+        modes.move_back(self.port)
+        port.delete()
+        return {"description": port.description or None, "strict": port.strict}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return AddPort(name=self.port, **decision.outcome)

@@ -1,0 +1,48 @@
+"""Whether the old tables can go. Carbon deletes nothing: it shows the SQL, and an owner runs it."""
+
+from dataclasses import dataclass
+
+from governance.decisions.plan import MOST_NAMED, Guard
+from governance.models import Dataset, DatasetRow, Phase, ReadFlag, Substrate, SyncLog, WriteFlag
+from governance.rollout.targets import phase_guard
+
+# Emptied, not dropped: a dataset can still be born on postgres, or demoted.
+RETIRED = (DatasetRow, SyncLog, ReadFlag, WriteFlag)
+
+
+@dataclass(frozen=True)
+class Retirement:
+    guards: list[Guard]
+
+    @property
+    def ready(self) -> bool:
+        return all(guard.passed for guard in self.guards)
+
+    @property
+    def sql(self) -> str | None:
+        tables = ", ".join(model._meta.db_table for model in RETIRED)
+        return f"TRUNCATE {tables};" if self.ready else None
+
+
+def check_retirement() -> Retirement:
+    remaining = Dataset.objects.tables().filter(storage_backend=Substrate.POSTGRES)
+    holding = Dataset.objects.exclude(id__in=remaining).filter(
+        id__in=DatasetRow.objects.values("dataset")
+    )
+    return Retirement(
+        [
+            phase_guard(Phase.P5),
+            Guard.clear_of(
+                "No table declares postgres",
+                list(remaining.order_by("name").values_list("name", flat=True)),
+                yes="Every table lives in Iceberg.",
+                no="Promote these",
+            ),
+            Guard.clear_of(
+                "No other dataset has rows in PostgreSQL",
+                list(holding.order_by("name").values_list("name", flat=True)[:MOST_NAMED]),
+                yes="Nothing would be lost.",
+                no="Reclaim or settle the rows of these",
+            ),
+        ]
+    )

@@ -1,0 +1,51 @@
+"""How a canary's step is judged. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from governance.models import Canary, Observation
+
+Outcome, Verdict = Observation.Outcome, Canary.Verdict
+
+# One error in a hundred reads is an outage's blip; more is the route's fault.
+TOLERATED_ERRORS = 0.01
+
+
+@dataclass(frozen=True)
+class Samples:
+    good: int = 0
+    errors: int = 0
+    mismatches: int = 0
+    discrepancies: int = 0
+
+    @classmethod
+    def of(cls, outcomes: Mapping[str, int], moves: Canary.Moves) -> Self:
+        """A mode is judged on comparisons alone. Authority is not judged on them at all: a
+        native's empty PostgreSQL side is no control."""
+        errors = outcomes.get(Outcome.ERROR, 0)
+        if moves == Canary.Moves.MODE:
+            return cls(outcomes.get(Outcome.MATCH, 0), errors, outcomes.get(Outcome.MISMATCH, 0))
+        discrepancies = outcomes.get(Outcome.DISCREPANCY, 0)
+        judged = sum(outcomes.values()) - outcomes.get(Outcome.UNJUDGED, 0)
+        return cls(judged - errors - discrepancies, errors, discrepancies=discrepancies)
+
+    @property
+    def total(self) -> int:
+        return self.good + self.errors + self.mismatches + self.discrepancies
+
+
+def judge(samples: Samples, needed: int) -> tuple[Canary.Verdict, str]:
+    reads = f"of {samples.total} reads"
+    if samples.discrepancies:
+        return Verdict.FAIL, f"{samples.discrepancies} {reads} met a discrepancy."
+    if samples.mismatches:
+        return Verdict.FAIL, f"{samples.mismatches} {reads} were of a mirror whose sides differ."
+    tolerated = TOLERATED_ERRORS * max(samples.total, needed) if samples.good else 0
+    if samples.errors > tolerated:
+        return Verdict.FAIL, f"{samples.errors} {reads} met an error in Iceberg."
+    if samples.good < needed:
+        return Verdict.INCONCLUSIVE, (
+            f"{samples.good} of the {needed} fresh samples needed. Wait for traffic, or replay."
+        )
+    return Verdict.PASS, f"{samples.good} {reads} were good."
