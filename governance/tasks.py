@@ -11,12 +11,14 @@ from governance.gate.commits import sweep_commits
 from governance.gate.new_tables import sweep_new_tables
 from governance.mirror import sync
 from governance.models import IdempotentRequest
+from governance.vending import renewals
 
 
 @shared_task(name="carbon.tick")
 def tick() -> None:
     """Beat's one task: starts whatever the database says is due or was left half done."""
     now = timezone.now()
+    renewals.keep_leases(now)
     runs.keep_schedule()
     approval.send_due()
     sync.send_due()
@@ -39,3 +41,8 @@ def carry_out_decision(decision_id: str) -> None:
 @shared_task(name="carbon.sync_mirror")
 def sync_mirror(dataset_id: str) -> None:
     sync.run_requested(UUID(dataset_id))
+
+
+@shared_task(name="carbon.renew_lease")
+def renew_lease(lease_id: str) -> None:
+    renewals.renew(UUID(lease_id))

@@ -16,6 +16,11 @@ from governance.refusals import Invalid, KeyReused
 HEADER = "Idempotency-Key"
 LONGEST_KEY = 255
 
+# The headers of an answer that holds a secret. Its key is bound to the request like any other,
+# but the answer is not kept: a repeat is authorized, recorded and answered afresh.
+SECRET = {"Cache-Control": "no-store"}
+NOT_KEPT = 0  # in place of a status
+
 
 def once(request: Request, actor: Principal, answer: Callable[[], HttpResponse]) -> HttpResponse:
     """The effect and the kept answer commit together. A refusal is not kept: it may be retried."""
@@ -32,17 +37,20 @@ def once(request: Request, actor: Principal, answer: Callable[[], HttpResponse])
                 raise KeyReused(
                     "This key was sent with another request. Use a new key.", field=HEADER
                 )
+            if kept.status == NOT_KEPT:
+                return answer()
             headers = {"Idempotent-Replayed": "true"}
             headers |= {"Location": kept.location} if kept.location else {}
             return HttpResponse(bytes(kept.body), "application/json", kept.status, headers=headers)
         response = answer()
         if response.status_code < 300:
+            secret = "no-store" in response.get("Cache-Control", "")
             IdempotentRequest.objects.create(
                 principal=actor,
                 key=key,
                 fingerprint=fingerprint,
-                status=response.status_code,
-                body=response.content,
+                status=NOT_KEPT if secret else response.status_code,
+                body=b"" if secret else response.content,
                 location=response.get("Location", ""),
             )
         return response

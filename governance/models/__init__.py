@@ -18,6 +18,7 @@ from governance.models.datasets import (
 )
 from governance.models.decisions import Comment, Decision, QuarantinedRow
 from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
+from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.records import AccessEvent, AuditRecord, ReportedKey
 from governance.models.routing import (
@@ -64,6 +65,8 @@ __all__ = [
     "Grant",
     "IdempotentRequest",
     "Installation",
+    "Lease",
+    "LeasedObject",
     "Mirror",
     "MovedMirror",
     "Namespace",
