@@ -5,13 +5,10 @@ Readers are drained on the caller's thread, the left before the right, so both m
 database connection and their errors arrive as they were raised.
 """
 
-import os
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import IO, Literal
 
 import duckdb
@@ -22,18 +19,23 @@ from storage.catalog.interface import Json
 from storage.tables.arrays import BATCH_BYTES, BATCH_ROWS, plain, rebatch, ticks
 from storage.tables.codec import conform, to_records
 from storage.tables.fingerprints import row_bytes
+from storage.tables.scratch import scratch
 from storage.tables.shape import Shape
 
 Verdict = Literal["equal", "different", "only_left", "only_right", "bad_key"]
 VERDICTS: tuple[Verdict, ...] = ("equal", "different", "only_left", "only_right", "bad_key")
-MEMORY_LIMIT = "512MB"
 _LEFT, _RIGHT = 0, 1
 
 
 @dataclass(frozen=True)
 class Digest:
-    count: int
-    checksum: str
+    count: int = 0
+    checksum: str = "0" * 32
+
+    def __add__(self, other: "Digest") -> "Digest":
+        """The digest of both sets of rows together."""
+        total = int(self.checksum, 16) + int(other.checksum, 16)
+        return Digest(self.count + other.count, f"{total % 2**128:032x}")
 
 
 @dataclass(frozen=True)
@@ -63,18 +65,35 @@ class Comparison:
         return not (self.different or self.only_left or self.only_right or faults)
 
 
+class Tally:
+    """Adds up the digest of rows on their way elsewhere, so that they are read only once."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self.digest = Digest()
+
+    def through(self, reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in rebatch(reader):
+                alone = pa.RecordBatchReader.from_batches(batch.schema, [batch])
+                self.digest += digest(alone, self._shape)
+                yield batch
+
+        return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+
 def digest(reader: pa.RecordBatchReader, shape: Shape) -> Digest:
     """Blind to the order of rows, but not to how often each occurs."""
-    count = total = 0
-    with _cursor() as db:
+    total = Digest()
+    with scratch() as db:
         for batch in _batches(reader, shape):
             db.register("batch", pa.table({"bytes": row_bytes(batch)}))
             [(high, low)] = db.execute(
                 "SELECT sum((hash >> 64)::UBIGINT), sum((hash & 18446744073709551615)::UBIGINT) "
                 "FROM (SELECT md5_number(bytes) AS hash FROM batch)"
             ).fetchall()
-            count, total = count + batch.num_rows, total + (high << 64) + low
-    return Digest(count, f"{total % 2**128:032x}")
+            total += Digest(batch.num_rows, f"{(high << 64) + low:x}")
+    return total
 
 
 def key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, int]:
@@ -86,7 +105,7 @@ def key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, int]:
     narrowed = pa.RecordBatchReader.from_batches(
         pa.schema(map(reader.schema.field, present)), (batch.select(present) for batch in reader)
     )
-    with _cursor() as db:
+    with scratch() as db:
         matching = _Matching(db, keys)
         matching.load(_LEFT, _batches(narrowed, keys))
         counts = matching.match()
@@ -106,7 +125,7 @@ def compare(
     `on_left` gets, in batches, a verdict and the positions of all left rows that have it,
     for every verdict but "equal".
     """
-    with _cursor() as db, _spool() as left_spool, _spool() as right_spool:
+    with scratch() as db, _spool() as left_spool, _spool() as right_spool:
         matching = _Matching(db, shape)
         for side, reader, spool in ((_LEFT, left, left_spool), (_RIGHT, right, right_spool)):
             batches = _batches(reader, shape)
@@ -175,26 +194,6 @@ def _rows_at(spool: IO[bytes], positions: set[int | None]) -> dict[int | None, J
             break
         start += batch.num_rows
     return dict(zip(wanted, rows, strict=True))
-
-
-def _cursor() -> duckdb.DuckDBPyConnection:
-    """A session with temporary tables of its own. Starting a database costs far more."""
-    return _database(os.getpid()).cursor()
-
-
-@cache
-def _database(pid: int) -> duckdb.DuckDBPyConnection:
-    spill = Path(tempfile.gettempdir(), f"carbon-compare-{pid}-{secrets.token_hex(8)}")
-    return duckdb.connect(
-        config={
-            "temp_directory": str(spill),
-            "memory_limit": MEMORY_LIMIT,
-            "threads": 1,  # no threads of its own, so a worker may fork
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-        }
-    )
 
 
 class _Matching:

@@ -15,7 +15,6 @@ from pyparsing import ParseBaseException
 
 from storage.errors import BadRequest
 from storage.tables.arrays import plain, ticks
-from storage.tables.projection import field_id
 
 _COMPARISONS = {
     ice.BoundEqualTo: pc.equal,
@@ -36,16 +35,20 @@ class RowFilter:
         except (ParseBaseException, ValueError, TypeError, ArithmeticError) as error:
             raise BadRequest(f"Cannot filter by {given!s:.200}: {error!s:.200}") from None
         self._schema = schema
-        self.column_ids = {self._path(term)[0] for term in _terms(self._bound)}
+        self.columns = {self._path(term)[0] for term in _terms(self._bound)}
 
     def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return batch.filter(self._mask(self._bound, batch))
+        return batch.filter(self.mask(batch))
 
-    def _path(self, term: Any) -> list[int]:
-        """The ids from a column down through its structs to the field."""
+    def mask(self, batch: pa.RecordBatch) -> pa.Array:
+        """True for the rows that pass, and never null."""
+        return self._mask(self._bound, batch).fill_null(False)
+
+    def _path(self, term: Any) -> list[str]:
+        """The names from a column down through its structs to the field."""
         accessor, fields, path = term.ref().accessor, self._schema.fields, []
         while accessor:
-            path.append((field := fields[accessor.position]).field_id)
+            path.append((field := fields[accessor.position]).name)
             accessor, fields = accessor.inner, getattr(field.field_type, "fields", ())
         return path
 
@@ -88,8 +91,8 @@ def _terms(node: Any) -> list[Any]:
     return [node.term] if isinstance(node, ice.BoundPredicate) else []
 
 
-def _member(struct: pa.Array, wanted: int) -> pa.Array:
-    return pc.struct_field(struct, [[field_id(field) for field in struct.type].index(wanted)])
+def _member(struct: pa.Array, name: str) -> pa.Array:
+    return pc.struct_field(struct, [struct.type.names.index(name)])
 
 
 def _literals(literals: Any, kind: pa.DataType) -> pa.Array:

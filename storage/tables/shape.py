@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
+from storage.tables.evolution import check_fields
 from storage.tables.types import (
     IcebergType,
     arrow_schema,
@@ -103,6 +104,11 @@ class Shape:
                 raise BadRequest(f"There is no column {name!r}. {list_columns(self.names)}")
         identity = self.identity if chosen.keys() >= set(self.identity) else ()
         return Shape(tuple(columns[name] for name in chosen), identity)
+
+    def check_evolution(self, new: "Shape") -> None:
+        """Refuses all but added optional columns, wider types, required columns that become
+        optional, and another identity."""
+        check_fields(self.to_json()["columns"], new.to_json()["columns"], new.identity)
 
     def relaxed(self) -> "Shape":
         """The same with no required column, to read rows whose keys may be null."""

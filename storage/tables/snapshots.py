@@ -1,8 +1,8 @@
-"""One write's files, and the change that adds them to a table as a snapshot."""
+"""One write's files, and the change that puts them in a table as a snapshot."""
 
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count, takewhile
 from uuid import UUID
 
@@ -15,6 +15,7 @@ from pyiceberg.manifest import (
     write_manifest,
     write_manifest_list,
 )
+from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import (
     Operation,
@@ -24,12 +25,23 @@ from pyiceberg.table.snapshots import (
     update_snapshot_summaries,
 )
 
-from storage.catalog.interface import TableChange, TableRef
+from storage.catalog.interface import Json, TableChange, TableRef
 from storage.tables.files import file_io, reaching, reading
 
 WRITE_ID = "carbon.write-id"
 MERGE_AT = 32
 FULL_MANIFEST_FILES = 1000
+
+
+def unchanged(metadata: TableMetadata) -> list[Json]:
+    """The requirements that the table still has these rows and these columns."""
+    current = metadata.current_snapshot()
+    at = current.snapshot_id if current else None
+    return [
+        {"type": "assert-table-uuid", "uuid": str(metadata.table_uuid)},
+        {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": at},
+        {"type": "assert-current-schema-id", "current-schema-id": metadata.current_schema_id},
+    ]
 
 
 class Write:
@@ -43,7 +55,9 @@ class Write:
         # A second try under the same id must not overwrite what the first may have committed.
         self._stem, self._numbers = f"{write_id}-{secrets.token_hex(4)}", count()
         self._manifests: list[ManifestFile] = []
-        self._added = SnapshotSummaryCollector()
+        self._changes = SnapshotSummaryCollector()
+        self._operation = Operation.APPEND
+        self._kept: list[ManifestFile] | None = None
 
     def new_data_location(self) -> str:
         return self._new_location("data", ".parquet")
@@ -59,7 +73,7 @@ class Write:
             return
         spec, schema = self._base.spec(), self._base.schema()
         for file in files:
-            self._added.add_file(file, schema, spec)
+            self._changes.add_file(file, schema, spec)
         status = ManifestEntryStatus.ADDED
         entries = (
             ManifestEntry.from_args(status=status, snapshot_id=self.snapshot_id, data_file=file)
@@ -67,18 +81,49 @@ class Write:
         )
         self._manifests.append(self._write_manifest(self._base, entries))
 
+    def remove(self, goes: Callable[[DataFile], bool]) -> None:
+        """Call once, after `add`. The write then holds only for the snapshot that it began on."""
+        self._operation = Operation.OVERWRITE if self._manifests else Operation.DELETE
+        self._kept = []
+        if parent := self._base.current_snapshot():
+            with reading(parent.manifest_list):
+                for manifest in parent.manifests(file_io()):
+                    self._kept += self._without(manifest, goes)
+
+    def _without(
+        self, manifest: ManifestFile, goes: Callable[[DataFile], bool]
+    ) -> list[ManifestFile]:
+        entries = manifest.fetch_manifest_entry(file_io())
+        gone = [entry for entry in entries if goes(entry.data_file)]
+        spec = self._base.specs()[manifest.partition_spec_id]
+        for entry in gone:
+            self._changes.remove_file(entry.data_file, self._base.schema(), spec)
+            entry.status = ManifestEntryStatus.DELETED
+        if not gone:
+            return [manifest] if entries else []
+        if manifest.content == ManifestContent.DELETES:
+            return []  # Delete files go only when every file does.
+        return [self._write_manifest(self._base, entries, spec)]
+
     def _write_manifest(
-        self, metadata: TableMetadata, entries: Iterable[ManifestEntry]
+        self,
+        metadata: TableMetadata,
+        entries: Iterable[ManifestEntry],
+        spec: PartitionSpec | None = None,
     ) -> ManifestFile:
-        spec, schema = metadata.spec(), metadata.schema()
+        spec, schema = metadata.spec() if spec is None else spec, metadata.schema()
         with reaching(location := self._new_location("metadata", "-m.avro")):
             output = file_io().new_output(location)
             with write_manifest(
                 metadata.format_version, spec, schema, output, self.snapshot_id, "deflate"
             ) as manifest:
                 for entry in entries:
-                    is_new = entry.snapshot_id == self.snapshot_id
-                    (manifest.add if is_new else manifest.existing)(entry)
+                    if entry.status == ManifestEntryStatus.DELETED:
+                        manifest.delete(entry)
+                    elif entry.snapshot_id == self.snapshot_id:
+                        manifest.add(entry)
+                    else:
+                        manifest.existing(entry)
             return manifest.to_manifest_file()
 
     def _merged(self, metadata: TableMetadata, manifests: list[ManifestFile]) -> list[ManifestFile]:
@@ -89,6 +134,7 @@ class Write:
             return (
                 manifest.content == ManifestContent.DATA
                 and manifest.partition_spec_id == metadata.default_spec_id
+                and manifest.added_snapshot_id != self.snapshot_id
                 and files < FULL_MANIFEST_FILES
             )
 
@@ -110,7 +156,8 @@ class Write:
         manifests = list(self._manifests)
         if parent:
             with reading(parent.manifest_list):
-                manifests += self._merged(metadata, parent.manifests(file_io()))
+                kept = parent.manifests(file_io()) if self._kept is None else self._kept
+                manifests += self._merged(metadata, kept)
         location = self._new_location("metadata", "-snap.avro")
         with (
             reaching(location),
@@ -137,10 +184,7 @@ class Write:
         retention = main.model_dump(mode="json") if main else {}
         return TableChange(
             ref,
-            requirements=[
-                {"type": "assert-table-uuid", "uuid": str(metadata.table_uuid)},
-                {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": parent_id},
-            ],
+            requirements=unchanged(metadata),
             updates=[
                 {"action": "add-snapshot", "snapshot": snapshot},
                 {
@@ -154,8 +198,8 @@ class Write:
         )
 
     def _summary(self, parent: Snapshot | None, properties: Mapping[str, str]) -> Summary:
-        own = {**properties, **self._added.build(), WRITE_ID: str(self.id)}
-        summary = Summary(Operation.APPEND, **own)
+        own = {**properties, **self._changes.build(), WRITE_ID: str(self.id)}
+        summary = Summary(self._operation, **own)
         if parent and not parent.summary:
             return summary  # totals that were not known stay unknown
         return update_snapshot_summaries(summary, parent.summary if parent else None)

@@ -1,40 +1,39 @@
-"""An Iceberg table, read and appended to as a stream of Arrow batches."""
+"""An Iceberg table, read and written as a stream of Arrow batches."""
 
-import logging
 import random
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import count
 from uuid import UUID, uuid4
 
 import pyarrow as pa
 from pyiceberg.expressions import BooleanExpression
-from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
+from pyiceberg.table.metadata import TableMetadata
 
-from storage.catalog.interface import Catalog, Json, LoadedTable, TableRef
+from storage.catalog.interface import Catalog, Json, LoadedTable, TableChange, TableRef
 from storage.errors import (
     BadRequest,
     CommitConflict,
-    CommitUnknown,
     NoSuchTable,
     NotFound,
     StorageError,
-    StoreUnavailable,
 )
-from storage.objects import open_store
 from storage.tables.codec import conform
 from storage.tables.data_files import DataFileWriter
-from storage.tables.files import UnsupportedTable, file_io, reading
+from storage.tables.documents import parse_metadata
+from storage.tables.evolution import schema_updates
+from storage.tables.files import UnsupportedTable
 from storage.tables.filters import RowFilter
-from storage.tables.projection import field_id
+from storage.tables.keys import KeySet
+from storage.tables.litter import discard, remove_files, removed_on_failure
+from storage.tables.rewrites import Rewrite
 from storage.tables.scan import Scan, plan
+from storage.tables.scratch import scratch
 from storage.tables.shape import Shape, current_schema
-from storage.tables.snapshots import WRITE_ID, Write
+from storage.tables.snapshots import Write, unchanged
 from storage.tables.types import arrow_schema
-
-logger = logging.getLogger(__name__)
 
 COMMIT_ATTEMPTS = 30
 
@@ -49,7 +48,7 @@ def table_definition(shape: Shape, properties: Mapping[str, str]) -> Json:
 
 
 class IcebergTable:
-    """The table as it was when loaded. Only its own appends move it on."""
+    """The table as it was when loaded. Only its own writes move it on."""
 
     def __init__(self, catalog: Catalog, loaded: LoadedTable) -> None:
         self._catalog = catalog
@@ -109,10 +108,8 @@ class IcebergTable:
         at = self.snapshot_id if snapshot_id is None else snapshot_id
         snapshot = None if at is None else metadata.snapshot_by_id(at)
         tasks = plan(metadata, snapshot, test) if snapshot else []
-        names, tested = set(shape.names), test.column_ids if test else ()
-        needed = pa.schema(
-            f for f in self._file_schema() if f.name in names or field_id(f) in tested
-        )
+        names = {*shape.names, *(test.columns if test else ())}
+        needed = pa.schema(f for f in self._file_schema() if f.name in names)
         batches = (
             pa.record_batch([batch[f.name].view(f.type) for f in shape.arrow], shape.arrow)
             for batch in Scan(metadata, needed, test, offset).batches(tasks)
@@ -127,56 +124,122 @@ class IcebergTable:
         write_id: UUID | None = None,
     ) -> int:
         """Adds one snapshot, even for no rows, so that its summary is always on record."""
-        if self._metadata.format_version > 2:
-            raise UnsupportedTable("Tables of format version 3 can be read here, but not written.")
-        write = Write(self._metadata, write_id or uuid4())
-        with _removed_on_failure(write):
-            writer = DataFileWriter(self._metadata, self._file_schema(), write.new_data_location)
-            files = writer.write(conform(reader, self.shape))
-            write.add(files)
+        with self._writing(write_id) as write:
+            added = self._add(write, conform(reader, self.shape))
+            self._commit(write, summary, attempts=COMMIT_ATTEMPTS)
+        return added
+
+    def replace(
+        self,
+        reader: pa.RecordBatchReader,
+        summary: Mapping[str, str],
+        *,
+        write_id: UUID | None = None,
+    ) -> int:
+        """Counts the new rows. Like every write that removes rows, it adds one snapshot, or
+        raises CommitConflict if the table has moved since it was loaded."""
+        with self._writing(write_id) as write:
+            added = self._add(write, conform(reader, self.shape))
+            write.remove(lambda file: True)
             self._commit(write, summary)
-        return sum(file.record_count for file in files)
+        return added
+
+    def merge(
+        self,
+        upserts: pa.RecordBatchReader,
+        deleted_keys: pa.RecordBatchReader | None,
+        summary: Mapping[str, str],
+        *,
+        write_id: UUID | None = None,
+        unique: bool = False,
+    ) -> int:
+        """Removes every row whose key is in either, then adds the upserts and counts them.
+
+        The upserts are read to their end first. `unique` refuses a key that they repeat.
+        """
+        with self._writing(write_id) as write, scratch() as db:
+            keys = KeySet(db, self.shape)
+            added = self._add(write, keys.through(conform(upserts, self.shape)))
+            if unique:
+                keys.refuse_repeats()
+            if deleted_keys is not None:
+                keys.add(conform(deleted_keys, keys.shape))
+            rewrite = Rewrite.of_keys(self._metadata, self._file_schema(), keys)
+            self._rewrite(write, rewrite, summary)
+        return added
+
+    def delete(
+        self,
+        row_filter: str | BooleanExpression,
+        summary: Mapping[str, str],
+        *,
+        write_id: UUID | None = None,
+    ) -> int:
+        """Counts the rows removed."""
+        test = RowFilter(row_filter, self._metadata.schema())
+        with self._writing(write_id) as write:
+            rewrite = Rewrite.of_matches(self._metadata, self._file_schema(), test)
+            return self._rewrite(write, rewrite, summary)
+
+    def delete_keys(
+        self,
+        reader: pa.RecordBatchReader,
+        summary: Mapping[str, str],
+        *,
+        write_id: UUID | None = None,
+    ) -> int:
+        """Counts the rows removed."""
+        with self._writing(write_id) as write, scratch() as db:
+            keys = KeySet(db, self.shape)
+            keys.add(conform(reader, keys.shape))
+            rewrite = Rewrite.of_keys(self._metadata, self._file_schema(), keys)
+            return self._rewrite(write, rewrite, summary)
+
+    def evolve(self, shape: Shape) -> None:
+        """Commits a schema, and no snapshot. `Shape.check_evolution` has the rule."""
+        if shape == self.shape:
+            return
+        self.shape.check_evolution(shape)
+        for column in self.shape.columns:
+            tightened = column.name in shape.identity and not column.required
+            if tightened and any(batch[0].null_count for batch in self.scan(columns=[column.name])):
+                raise BadRequest(f"Column {column.name!r} holds nulls, so it cannot be a key.")
+        updates = schema_updates(
+            self.loaded.metadata, current_schema(self.loaded.metadata), shape.to_json()
+        )
+        change = TableChange(self.loaded.ref, unchanged(self._metadata), updates)
+        self._move_to(*self._catalog.commit([change]))
 
     def discard_write(self, write_id: UUID) -> int:
         """Deletes the files of a dead write, and counts them. What it did commit is kept."""
         self._reload()
-        store, root = open_store(), self.loaded.location.rstrip("/")
-        found = {
-            location
-            for stored in store.list(root)
-            for location in [store.location(stored.key)]
-            if location.startswith((f"{root}/data/{write_id}", f"{root}/metadata/{write_id}"))
-        }
-        if found:
-            found -= self._referenced(write_id)
-            store.delete(found)
-        return len(found)
+        return discard(self._metadata, write_id)
 
-    def _referenced(self, write_id: UUID) -> set[str]:
-        """Files outlive the snapshot that added them, so the oldest snapshots are read too."""
-        io, locations = file_io(), set()
-        for snapshot in self._metadata.snapshots:
-            is_own = snapshot.summary and snapshot.summary[WRITE_ID] == str(write_id)
-            parent = snapshot.parent_snapshot_id
-            if not is_own and (parent is None or self._metadata.snapshot_by_id(parent)):
-                continue
-            locations.add(snapshot.manifest_list)
-            with reading(snapshot.manifest_list):
-                for manifest in snapshot.manifests(io):
-                    locations.add(manifest.manifest_path)
-                    locations.update(
-                        e.data_file.file_path for e in manifest.fetch_manifest_entry(io)
-                    )
-        return locations
+    def _writing(self, write_id: UUID | None) -> AbstractContextManager[Write]:
+        if self._metadata.format_version > 2:
+            raise UnsupportedTable("Tables of format version 3 can be read here, but not written.")
+        return removed_on_failure(Write(self._metadata, write_id or uuid4()))
 
-    def _commit(self, write: Write, summary: Mapping[str, str]) -> None:
+    def _add(self, write: Write, batches: Iterable[pa.RecordBatch]) -> int:
+        writer = DataFileWriter(self._metadata, self._file_schema(), write.new_data_location)
+        write.add(files := writer.write(batches))
+        return sum(file.record_count for file in files)
+
+    def _rewrite(self, write: Write, rewrite: Rewrite, summary: Mapping[str, str]) -> int:
+        self._add(write, rewrite.survivors())
+        if paths := rewrite.paths:
+            write.remove(lambda file: file.file_path in paths)
+        self._commit(write, summary)
+        return rewrite.removed_rows
+
+    def _commit(self, write: Write, summary: Mapping[str, str], *, attempts: int = 1) -> None:
         lasting = len(write.locations)
         for attempt in count(1):
             change = write.append_to(self.loaded.ref, self._metadata, summary)
             try:
                 [committed] = self._catalog.commit([change])
             except CommitConflict:
-                if attempt == COMMIT_ATTEMPTS:
+                if attempt == attempts:
                     raise
             except StorageError:
                 raise
@@ -186,7 +249,7 @@ class IcebergTable:
             else:
                 self._move_to(committed)
                 return
-            _remove(write.locations[lasting:])
+            remove_files(write.locations[lasting:])
             del write.locations[lasting:]
             time.sleep(random.uniform(0, min(1, 0.01 * 2**attempt)))
             self._reload()
@@ -204,7 +267,7 @@ class IcebergTable:
 
     @cached_property
     def _metadata(self) -> TableMetadata:
-        return TableMetadataUtil.parse_raw(self.loaded.metadata_text)
+        return parse_metadata(self.loaded.metadata_text)
 
     def _file_schema(self) -> pa.Schema:
         return arrow_schema(current_schema(self.loaded.metadata)["fields"])
@@ -217,23 +280,3 @@ class IcebergTable:
             return 0
         text = self._snapshots()[self.snapshot_id].get("summary", {}).get(name, "")
         return int(text) if text.isdecimal() else None
-
-
-@contextmanager
-def _removed_on_failure(write: Write) -> Iterator[None]:
-    try:
-        yield
-    except CommitUnknown:
-        raise
-    except StoreUnavailable:
-        raise  # deleting would only wait out a second timeout; `discard_write` can do it later
-    except Exception:
-        _remove(write.locations)
-        raise
-
-
-def _remove(locations: list[str]) -> None:
-    try:
-        open_store().delete(locations)
-    except StorageError as error:
-        logger.warning("Left %d uncommitted files behind: %s", len(locations), error)

@@ -1,8 +1,15 @@
+import io
 from uuid import uuid4
 
+import pyarrow.parquet as pq
 import pytest
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.table.metadata import TableMetadataUtil
+from pyiceberg.typedef import Record
 
 from storage.catalog import TableRef, open_catalog_as_admin
+from storage.objects import open_store
+from storage.tables.snapshots import Write
 from storage.tables.table import IcebergTable, table_definition
 
 
@@ -21,3 +28,29 @@ def create(catalog):
         return IcebergTable(catalog, catalog.create_table(ref, definition))
 
     return create
+
+
+@pytest.fixture
+def add_file(catalog):
+    """Adds a file as another engine might have written it."""
+
+    def add_file(table, rows, content=DataFileContent.DATA):
+        metadata = TableMetadataUtil.parse_raw(table.loaded.metadata_text)
+        write = Write(metadata, uuid4())
+        pq.write_table(rows, sink := io.BytesIO())
+        open_store().put(location := write.new_data_location(), sink.getvalue())
+        file = DataFile.from_args(
+            content=content,
+            file_path=location,
+            file_format=FileFormat.PARQUET,
+            partition=Record(),
+            record_count=rows.num_rows,
+            file_size_in_bytes=sink.tell(),
+            spec_id=0,
+        )
+        file.spec_id = 0
+        write.add([file])
+        [loaded] = catalog.commit([write.append_to(table.loaded.ref, metadata, {})])
+        return IcebergTable(catalog, loaded)
+
+    return add_file

@@ -1,20 +1,14 @@
-import io
 import json
-from uuid import uuid4
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
-from pyiceberg.table.metadata import TableMetadataUtil
-from pyiceberg.typedef import Record
+from pyiceberg.manifest import DataFileContent
 
 from storage.catalog import TableChange
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import open_store
 from storage.tables.data_files import ROW_GROUP_SIZE
 from storage.tables.files import CorruptFile, UnsupportedTable
-from storage.tables.snapshots import Write
 from storage.tables.table import IcebergTable, NoSuchSnapshot
 from tests.storage.tables.examples import (
     arrow_reader,
@@ -43,32 +37,6 @@ def table(create):
     table.append(arrow_reader(id=range(10)), {})
     table.append(arrow_reader(id=range(10, 20)), {})
     return table
-
-
-@pytest.fixture
-def add_file(catalog):
-    """Adds a file as another engine might have written it."""
-
-    def add_file(table, rows, content=DataFileContent.DATA):
-        metadata = TableMetadataUtil.parse_raw(table.loaded.metadata_text)
-        write = Write(metadata, uuid4())
-        pq.write_table(rows, sink := io.BytesIO())
-        open_store().put(location := write.new_data_location(), sink.getvalue())
-        file = DataFile.from_args(
-            content=content,
-            file_path=location,
-            file_format=FileFormat.PARQUET,
-            partition=Record(),
-            record_count=rows.num_rows,
-            file_size_in_bytes=sink.tell(),
-            spec_id=0,
-        )
-        file.spec_id = 0
-        write.add([file])
-        [loaded] = catalog.commit([write.append_to(table.loaded.ref, metadata, {})])
-        return IcebergTable(catalog, loaded)
-
-    return add_file
 
 
 def test_an_offset_skips_exactly_that_many_rows(table):
