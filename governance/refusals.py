@@ -115,6 +115,16 @@ class LeaseEnded(Refusal):
     status, code = 410, "lease-ended"
 
 
+class StoredMisfit(Refusal):
+    """Another writer left a PostgreSQL row that the dataset's columns cannot hold."""
+
+    status, code = 409, "stored-misfit"
+
+
+class CursorExpired(Refusal):
+    status, code = 410, "cursor-expired"
+
+
 class TooLarge(Refusal):
     status, code = 413, "too-large"
 
