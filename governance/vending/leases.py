@@ -58,7 +58,9 @@ def open_lease(
             belt.scope_within_bounds(target, privilege)
             require_minting()
     lease = Lease.objects.create(holder=actor, privilege=privilege, ends_at=ends_at)
-    LeasedObject.objects.bulk_create(LeasedObject(lease=lease, dataset_id=each) for each in ids)
+    LeasedObject.objects.bulk_create(
+        LeasedObject(lease=lease, dataset_id=each, renew_at=now) for each in ids
+    )
     audit.record("lease-opened", lease, actor=actor, objects=ids, ends_at=ends_at)
     jobs.enqueue("renew_lease", lease.id)
     return lease

@@ -18,9 +18,9 @@ def sign(
         issuer = open_issuer()
         try:
             operation = check(request, scope, issuer.bucket)
+            signed = issuer.sign(operation, actor.id)
         except NotPermitted as error:
             raise Forbidden(f"{error}.") from None
-        signed = issuer.sign(operation, actor.id)
     events.record(
         target,
         Privilege.TABLE_WRITE_DATA if operation.writes else Privilege.TABLE_READ_DATA,

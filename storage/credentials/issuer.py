@@ -9,10 +9,12 @@ from uuid import UUID
 from storage.credentials import sigv4
 from storage.credentials.operations import Operation
 from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest
-from storage.errors import StoreRefused
+from storage.errors import NotPermitted, StoreRefused
 
 LIFETIMES = range(900, 12 * 3600 + 1)  # in seconds, as STS accepts them
 MOST_REMEMBERED = 4096
+# Stores that are trusted to compare a body with its signed hash. On a bulk delete MinIO does not.
+CHECK_BODIES = (".amazonaws.com", ".r2.cloudflarestorage.com")
 
 
 class Issuer:
@@ -41,6 +43,12 @@ class Issuer:
         raise StoreRefused("This store mints no credentials; its requests are signed one by one")
 
     def sign(self, operation: Operation, holder: UUID) -> SignedRequest:
+        """With the bucket's own key, so only the signature stands between it and other tables."""
+        if operation.name == "DeleteObjects" and not self.bucket.url.endswith(CHECK_BODIES):
+            raise NotPermitted(
+                "A bulk delete is not signed with the bucket's key, as this store may not hold it "
+                "to the keys that were checked. Delete one by one, or set CARBON_VENDING to sts"
+            )
         return sigv4.sign(operation, self.bucket, self._parent)
 
     def _as_credential(self, key: Key, scope: Scope, expires_at: datetime) -> Credential:
