@@ -21,6 +21,7 @@ from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
 from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.records import AccessEvent, AuditRecord, ReportedKey
+from governance.models.relocations import FormerLocation, RelocatedTenant, Relocation
 from governance.models.routing import (
     Flag,
     Installation,
@@ -62,6 +63,7 @@ __all__ = [
     "Finding",
     "FindingQuerySet",
     "Flag",
+    "FormerLocation",
     "Grant",
     "IdempotentRequest",
     "Installation",
@@ -83,6 +85,8 @@ __all__ = [
     "QuarantinedRow",
     "ReadFlag",
     "ReadMode",
+    "RelocatedTenant",
+    "Relocation",
     "Replay",
     "ReportedKey",
     "Role",
