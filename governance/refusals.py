@@ -125,6 +125,18 @@ class CursorExpired(Refusal):
     status, code = 410, "cursor-expired"
 
 
+class NotEmpty(Refusal):
+    status, code = 409, "not-empty"
+
+
+class LocationTaken(Refusal):
+    status, code = 403, "location-taken"
+
+
+class BytesGone(Refusal):
+    status, code = 409, "bytes-gone"
+
+
 class TooLarge(Refusal):
     status, code = 413, "too-large"
 

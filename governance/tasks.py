@@ -8,7 +8,10 @@ from django.utils import timezone
 from governance.census import findings, runs
 from governance.decisions import approval
 from governance.gate.commits import sweep_commits
+from governance.gate.drops import sweep_drops
 from governance.gate.new_tables import sweep_new_tables
+from governance.gate.staging import sweep_staged
+from governance.gate.view_files import sweep_view_files
 from governance.mirror import sync
 from governance.models import IdempotentRequest
 from governance.vending import renewals
@@ -26,6 +29,9 @@ def tick() -> None:
     IdempotentRequest.objects.filter(created_at__lt=now - IdempotentRequest.KEPT_FOR).delete()
     sweep_new_tables()
     sweep_commits()
+    sweep_staged()
+    sweep_view_files()
+    sweep_drops()
 
 
 @shared_task(name="carbon.run_censuses")

@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.db.models import Q, QuerySet
 
 from governance.models import (
@@ -11,6 +12,7 @@ from governance.models import (
     Finding,
     FindingQuerySet,
     Grant,
+    Namespace,
     Principal,
     Privilege,
     Schema,
@@ -56,7 +58,10 @@ def ancestry(securable: Securable) -> list[UUID]:
         case Catalog():
             return [securable.id, securable.workspace_id]
         case Schema():
-            return [securable.id, *ancestry(securable.catalog)]
+            # Only a name with a dot can be nested, which saves the others a query.
+            nested = "." in securable.name and hasattr(securable, "namespace")
+            above = securable.namespace.ancestors if nested else []
+            return [securable.id, *above, *ancestry(securable.catalog)]
         case Dataset():
             above = ancestry(securable.schema)[:-1] if securable.schema else []
             return [securable.id, *above, securable.workspace_id]
@@ -86,16 +91,42 @@ def visible_workspaces(principal: Principal) -> QuerySet[Workspace]:
 
 
 def visible_datasets(principal: Principal) -> DatasetQuerySet:
-    datasets = Dataset.objects.live()
+    return describable_datasets(principal).live()
+
+
+def describable_datasets(principal: Principal) -> DatasetQuerySet:
+    """Dropped ones too."""
+    datasets = Dataset.objects.all()
     if principal.role:
         return datasets
     scopes = grants_of(principal).values("scope_id")
     return datasets.filter(
         Q(id__in=scopes)
         | Q(schema__in=scopes)
+        | Q(schema__in=_nested_in_granted(principal))
         | Q(schema__catalog__in=scopes)
         | Q(project__workspace__in=scopes)
     )
+
+
+def visible_schemas(principal: Principal, catalog: Catalog) -> QuerySet[Schema]:
+    """Those that it may describe, and those on the way to something that it may."""
+    if holds(principal, Privilege.DESCRIBE, catalog):
+        return catalog.schemas.all()
+    scopes = grants_of(principal).values("scope_id")
+    reached = catalog.schemas.filter(
+        Q(id__in=scopes)
+        | Q(id__in=_nested_in_granted(principal))
+        | Q(id__in=Dataset.objects.live().filter(id__in=scopes).values("schema"))
+    )
+    above = Namespace.objects.filter(schema__in=reached).values_list("ancestors", flat=True)
+    on_the_way = {each for ancestors in above for each in ancestors}
+    return catalog.schemas.filter(Q(id__in=reached) | Q(id__in=on_the_way))
+
+
+def _nested_in_granted(principal: Principal) -> QuerySet[Schema]:
+    scopes = ArraySubquery(grants_of(principal).values("scope_id"))
+    return Schema.objects.filter(namespace__ancestors__overlap=scopes)
 
 
 def visible_dataset(principal: Principal, dataset_id: UUID) -> Dataset:

@@ -2,8 +2,12 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
+from uuid import UUID
 
+from django.core import signing
 from django.db import transaction
 from django.utils import timezone
 
@@ -11,10 +15,24 @@ from governance.access import audit
 from governance.access.principals import require_steward
 from governance.access.privileges import require_owner
 from governance.models import ApiToken, Principal
+from governance.prepared import fetch_row
 from governance.refusals import Invalid, Unauthenticated
 
 DEFAULT_LIFETIME = timedelta(days=90)
 LONGEST_LIFETIME = timedelta(days=366)
+EXCHANGED_LIFETIME = timedelta(hours=1)
+
+_SHORT_LIVED = "carbon."
+_UNKNOWN = "Carbon does not know this token. Check it, or issue a new one."
+_PRINCIPAL = ("id", "name", "kind", "role", "is_active")
+
+# As SQL, so that a table load can ask it in the same query as everything else.
+BEARER = """
+    SELECT p.id, p.name, p.kind, p.role, p.is_active, t.revoked_at, t.expires_at
+    FROM governance_apitoken t JOIN governance_principal p ON p.id = t.principal_id
+    WHERE t.digest = %(digest)s::text OR t.id = %(token)s::uuid
+"""
+BEARER_WIDTH = len(_PRINCIPAL) + 2
 
 
 @transaction.atomic
@@ -44,17 +62,48 @@ def revoke_token(token: ApiToken, *, actor: Principal) -> None:
 
 
 def authenticate(secret: str) -> Principal:
-    token = ApiToken.objects.select_related("principal").filter(digest=digest(secret)).first()
-    if token is None:
-        raise Unauthenticated("Carbon does not know this token. Check it, or issue a new one.")
-    if token.revoked_at or not token.principal.is_active:
+    return bearer(fetch_row(BEARER, bearer_parameters(secret)))
+
+
+def exchange(name: str, secret: str) -> tuple[str, timedelta]:
+    """A short-lived token and its lifetime. It only names the API token, and so dies with it."""
+    if secret.startswith(_SHORT_LIVED):
+        raise Unauthenticated("The client secret must be an API token.")
+    if authenticate(secret).name != name:
+        raise Unauthenticated("The client id must be the name of the token's principal.")
+    token, now = ApiToken.objects.get(digest=digest(secret)), timezone.now()
+    until = min(now + EXCHANGED_LIFETIME, token.expires_at)
+    return _SHORT_LIVED + _signer().sign(f"{token.id.hex}.{int(until.timestamp())}"), until - now
+
+
+def bearer_parameters(secret: str) -> dict[str, Any]:
+    if not secret.startswith(_SHORT_LIVED):
+        return {"digest": digest(secret), "token": None}
+    try:
+        token, until = _signer().unsign(secret.removeprefix(_SHORT_LIVED)).split(".")
+    except signing.BadSignature:
+        raise Unauthenticated(_UNKNOWN) from None
+    if int(until) <= timezone.now().timestamp():
+        raise Unauthenticated("This short-lived token has expired. Ask for another.")
+    return {"digest": None, "token": UUID(token)}
+
+
+def bearer(row: Sequence[Any] | None) -> Principal:
+    """From a row that starts with the columns of `BEARER`."""
+    if row is None:
+        raise Unauthenticated(_UNKNOWN)
+    principal = Principal.from_db("default", _PRINCIPAL, row[: len(_PRINCIPAL)])
+    revoked_at, expires_at = row[len(_PRINCIPAL) : BEARER_WIDTH]
+    if revoked_at or not principal.is_active:
         raise Unauthenticated("This token was revoked. Ask an owner for a new one.")
-    if token.expires_at <= timezone.now():
-        raise Unauthenticated(
-            f"This token expired on {token.expires_at:%Y-%m-%d}. Issue a new one."
-        )
-    return token.principal
+    if expires_at <= timezone.now():
+        raise Unauthenticated(f"This token expired on {expires_at:%Y-%m-%d}. Issue a new one.")
+    return principal
 
 
 def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _signer() -> signing.Signer:
+    return signing.Signer(salt="carbon.short-lived-token", sep=".")

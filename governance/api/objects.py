@@ -15,6 +15,7 @@ from rest_framework.response import Response
 from governance.access.privileges import visible_datasets
 from governance.api.births import BirthInput, ColumnInput, new_object
 from governance.api.credentials import CredentialRoutes
+from governance.api.drops import DropRoutes
 from governance.api.rows import RowRoutes
 from governance.gate.births import create_object
 from governance.models import Dataset, Principal, Substrate, Tier
@@ -81,7 +82,7 @@ class ObjectFilter(FilterSet):
     tier = ChoiceFilter(choices=Tier.choices)
 
 
-class Objects(ListModelMixin, RetrieveModelMixin, CredentialRoutes, RowRoutes):
+class Objects(ListModelMixin, RetrieveModelMixin, CredentialRoutes, DropRoutes, RowRoutes):
     """Tables, views and volumes."""
 
     queryset = Dataset.objects.none()

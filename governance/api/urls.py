@@ -2,10 +2,11 @@ from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
-from governance.api import census, decisions, leases, objects, problems, records, rollout
+from governance.api import census, decisions, drops, leases, objects, problems, records, rollout
 
 router = SimpleRouter(trailing_slash=False, use_regex_path=False)
 router.register("objects", objects.Objects, "object")
+router.register("drops", drops.Drops, "drop")
 router.register("leases", leases.Leases, "lease")
 router.register("censuses", census.Censuses, "census")
 router.register("findings", census.Findings, "finding")

@@ -1,6 +1,7 @@
 """The gate: one function through which every governed object is born, whatever the surface."""
 
 from dataclasses import dataclass, field
+from typing import Any, Self
 from uuid import UUID, uuid4
 
 from django.db import transaction
@@ -9,13 +10,15 @@ from governance import locks
 from governance.access import audit
 from governance.access.privileges import require
 from governance.gate import placement
-from governance.gate.commits import seal
+from governance.gate.columns import columns_of
+from governance.gate.commits import keep_true, seal
 from governance.gate.layout import Layout, Retention
 from governance.gate.lineage import Source, provenance_for, tier_for
-from governance.gate.new_tables import new_table
+from governance.gate.origins import Defined, Origin
 from governance.gate.placement import Place
+from governance.gate.view_files import save_view
 from governance.gate.view_sql import tables_of
-from governance.gate.warehouses import warehouse_for_birth
+from governance.gate.warehouses import VOLUMES, warehouse_for_birth
 from governance.models import (
     Binding,
     Birth,
@@ -29,9 +32,11 @@ from governance.models import (
     Substrate,
 )
 from governance.refusals import Invalid, NameTaken, PhaseRequired
+from storage.catalog import Json, open_catalog
+from storage.catalog.metadata.views import view_schema
 from storage.objects import open_store
 from storage.tables.shape import Shape
-from storage.tables.table import table_definition
+from storage.tables.table import IcebergTable, table_definition
 
 # The first of each is the default.
 SUBSTRATES = {
@@ -59,6 +64,19 @@ class NewObject:
     sources: tuple[UUID, ...] = ()
     layout: Layout = field(default_factory=Layout)
     retention: Retention = field(default_factory=Retention)
+    # What an engine brings: a table in place of a shape, or a view with its sources found.
+    origin: Origin | None = None
+    view_metadata: Json | None = None
+    id: UUID | None = None
+
+    @classmethod
+    def within(cls, schema: Schema, name: str, **more: Any) -> Self:
+        workspace = str(schema.catalog.workspace_id)
+        return cls(workspace=workspace, schema=str(schema.id), name=name, **more)
+
+    @property
+    def table_properties(self) -> dict[str, str]:
+        return self.layout.properties | self.retention.properties
 
     @property
     def substrate(self) -> str:
@@ -67,40 +85,48 @@ class NewObject:
 
 def create_object(new: NewObject, *, actor: Principal) -> Dataset:
     """Dataset, satellite, table and audit record all exist afterwards, or none does."""
+    place = admit(new, actor=actor)
+    dataset = _conceive(new, place, _sources(new, place, actor))
+
+    with transaction.atomic():
+        claim_name(place.schema, new.name)
+        if origin := _origin(new):
+            with origin.table(dataset, new.table_properties, actor=actor) as table:
+                _insert(dataset, new, place, actor)
+                Binding.to(table, dataset).save(force_insert=True)
+                seal(dataset, "birth", actor_name=actor.name, transaction_id=uuid4())
+                if new.origin:
+                    keep_true(dataset.id, IcebergTable(open_catalog(), table), columns=True)
+        else:
+            _insert(dataset, new, place, actor)
+        if new.view_metadata:
+            save_view(dataset, new.view_metadata)
+        if new.kind == Dataset.Kind.VOLUME:
+            warehouse = warehouse_for_birth(place.workspace)
+            location = open_store().location(f"{warehouse.key_prefix}{VOLUMES}/{dataset.id}")
+            Binding.objects.create(dataset=dataset, warehouse_id=warehouse.id, location=location)
+        # An owner's triggers and defaults may have had their say.
+        return Dataset.objects.placed().get(id=dataset.id)
+
+
+def admit(new: NewObject, *, actor: Principal) -> Place:
+    """Where the object would be born, if the actor may have it born there."""
     _check(new)
     workspace = placement.find_workspace(new.workspace, actor)
     place = placement.find_place(
         workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
     )
     require(actor, Privilege.CREATE, place.schema)
-    dataset = _conceive(new, place, _sources(new, place, actor))
-
-    with transaction.atomic():
-        claim_name(place.schema, new.name)
-        if new.shape and new.substrate == Substrate.ICEBERG:
-            properties = new.layout.properties | new.retention.properties
-            definition = table_definition(new.shape, properties)
-            with new_table(dataset.id, warehouse_for_birth(workspace), definition) as table:
-                _insert(dataset, new, place, actor)
-                Binding.to(table, dataset).save(force_insert=True)
-                seal(dataset, "birth", actor_name=actor.name, transaction_id=uuid4())
-        else:
-            _insert(dataset, new, place, actor)
-        if new.kind == Dataset.Kind.VOLUME:
-            warehouse = warehouse_for_birth(workspace)
-            location = open_store().location(f"{warehouse.key_prefix}volumes/{dataset.id}")
-            Binding.objects.create(dataset=dataset, warehouse_id=warehouse.id, location=location)
-        # An owner's triggers and defaults may have had their say.
-        return Dataset.objects.placed().get(id=dataset.id)
+    return place
 
 
-def claim_name(schema: Schema, name: str) -> None:
+def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
     """Holds the name until the transaction ends. The estate's table may have no unique index.
 
     Names that differ only in case are one name, as they are to SQL engines.
     """
     locks.hold("name", schema.id, name.upper().casefold())
-    if schema.datasets.live().filter(name__iexact=name).exists():
+    if schema.datasets.live().filter(name__iexact=name).exclude(pk__in=[but]).exists():
         raise NameTaken(
             f"{schema.catalog}.{schema} already has an object named {name}. Choose another name.",
             field="name",
@@ -112,7 +138,7 @@ def _check(new: NewObject) -> None:
     if new.substrate not in SUBSTRATES[new.kind]:
         choices = " or ".join(SUBSTRATES[new.kind])
         raise Invalid(f"A {new.kind} is born on {choices}.", field="storage_backend")
-    if new.kind == Dataset.Kind.TABLE and new.shape is None:
+    if new.kind == Dataset.Kind.TABLE and new.shape is None and new.origin is None:
         raise Invalid("A table needs columns.", field="columns")
     if new.kind == Dataset.Kind.VOLUME and new.shape is not None:
         raise Invalid("A volume holds files, and has no columns.", field="columns")
@@ -129,17 +155,20 @@ def _check(new: NewObject) -> None:
         )
 
 
+def _origin(new: NewObject) -> Origin | None:
+    if new.shape and new.substrate == Substrate.ICEBERG:
+        return Defined(table_definition(new.shape, {}))
+    return new.origin
+
+
 def _sources(new: NewObject, place: Place, actor: Principal) -> list[Source]:
     datasets = placement.find_sources(new.sources, place.workspace, actor)
-    if new.view_definition:
+    if new.view_definition and not new.view_metadata:
         read = [_read_by_view(name, place, actor) for name in tables_of(new.view_definition)]
         if not set(datasets) <= set(read):
             raise Invalid("A view's sources are the tables of its own SQL.", field="provenance")
         datasets = read
-    return [
-        Source(each.id, each.name, each.tier, each.provenance.upstream if each.provenance else ())
-        for each in datasets
-    ]
+    return [Source.of(each) for each in datasets]
 
 
 def _read_by_view(name: tuple[str, ...], place: Place, actor: Principal) -> Dataset:
@@ -152,17 +181,19 @@ def _read_by_view(name: tuple[str, ...], place: Place, actor: Principal) -> Data
 
 
 def _conceive(new: NewObject, place: Place, sources: list[Source]) -> Dataset:
-    producer = new.producer or ("view" if new.kind == Dataset.Kind.VIEW else None)
+    producer = new.producer or ("view" if new.view_definition and not new.view_metadata else None)
+    shape = new.shape.to_json() if new.shape else None
     if sources and not producer:
         raise Invalid("Sources need a producer.", field="provenance")
     return Dataset(
+        id=new.id or uuid4(),
         project=place.project,
         schema=place.schema,
         name=new.name,
         kind=new.kind,
         storage_backend=new.substrate,
         tier=tier_for(new.name, new.tier, sources),
-        shape=new.shape.to_json() if new.shape else None,
+        shape=columns_of(view_schema(new.view_metadata)) if new.view_metadata else shape,
         view_definition=new.view_definition,
         metadata=provenance_for(producer, sources).as_metadata() if producer else {},
         row_count=0 if new.kind == Dataset.Kind.TABLE else None,

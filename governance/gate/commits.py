@@ -1,13 +1,15 @@
 """Every commit to a native is a sealed transaction in the index, whatever crashes in between."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import DatabaseError, transaction
 
+from governance.access import audit
+from governance.gate.columns import columns_of
 from governance.models import (
     SEAL,
     Binding,
@@ -23,12 +25,15 @@ from governance.models import (
 from governance.refusals import SubstrateUnavailable
 from storage.catalog import open_catalog
 from storage.errors import CommitUnknown, NotFound, StorageError
+from storage.tables.shape import current_schema
 from storage.tables.table import IcebergTable
 
 logger = logging.getLogger(__name__)
 
 # The snapshot summary property by which a commit is recognised after a crash.
 TRANSACTION = "carbon.transaction-id"
+# The operation of a commit that changes more than data.
+ALTER = "alter"
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ def sealed_commit(
             # First, so that an index which refuses the record stops the write.
             seal(dataset, operation, actor_name=actor.name, transaction_id=transaction_id)
             yield Commit(transaction_id, table)
-            _count(dataset.id, table if tagged else table_of(dataset))
+            keep_true(dataset.id, table if tagged else table_of(dataset), columns=not tagged)
             PendingCommit.objects.filter(id=intent.id).delete()
     except CommitUnknown:
         raise
@@ -116,6 +121,17 @@ def fabricate_sync(dataset: Dataset, transaction_id: UUID) -> None:
     )
 
 
+def keep_true(dataset_id: UUID, table: IcebergTable, *, columns: bool) -> None:
+    """Makes the index say what the table says of its size and, if asked, of its columns."""
+    facts: dict[str, object] = {
+        "row_count": _figure(lambda: table.row_count),
+        "size_bytes": _figure(lambda: table.size_bytes),
+    }
+    if columns:
+        facts["shape"] = columns_of(current_schema(table.loaded.metadata))
+    Dataset.objects.filter(id=dataset_id).update(**facts)
+
+
 def sweep_commits() -> None:
     for dataset_id in set(PendingCommit.objects.values_list("dataset", flat=True)):
         try:
@@ -133,7 +149,9 @@ def _settle(intent: PendingCommit) -> None:
         table = table_of(dataset)
         if _landed(intent, table):
             seal(dataset, intent.operation, actor_name=intent.actor_name, transaction_id=intent.id)
-            _count(dataset.id, table)
+            keep_true(dataset.id, table, columns=intent.operation == ALTER)
+            if intent.operation == ALTER:
+                audit.record("altered", dataset, actor=Principal.system(), by=intent.actor_name)
             PendingCommit.objects.filter(id=intent.id).delete()
             return
         table.discard_write(intent.id)
@@ -147,7 +165,9 @@ def _landed(intent: PendingCommit, table: IcebergTable) -> bool:
     return table.find_snapshot(TRANSACTION, str(intent.id)) is not None
 
 
-def _count(dataset_id: UUID, table: IcebergTable) -> None:
-    Dataset.objects.filter(id=dataset_id).update(
-        row_count=table.row_count, size_bytes=table.size_bytes
-    )
+def _figure(read: Callable[[], int | None]) -> int | None:
+    """An engine's summary may claim any number. One that no column can hold is unknown."""
+    with suppress(ValueError):
+        if (figure := read()) is not None and figure < 1 << 63:
+            return figure
+    return None

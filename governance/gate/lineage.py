@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 from uuid import UUID
 
-from governance.models import Provenance, Tier
+from governance.models import Dataset, Provenance, Tier
 from governance.refusals import Invalid
 
 DERIVING_PRODUCERS = frozenset({"checkpoint", "split", "join", "transform"})
@@ -16,6 +17,11 @@ class Source:
     name: str
     tier: str | None
     upstream: tuple[UUID, ...] = ()
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        upstream = dataset.provenance.upstream if dataset.provenance else ()
+        return cls(dataset.id, dataset.name, dataset.tier, upstream)
 
 
 def tier_of_name(name: str) -> Tier | None:

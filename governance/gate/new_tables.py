@@ -11,31 +11,47 @@ from contextlib import contextmanager, suppress
 from uuid import UUID, uuid4
 
 from django.db import DatabaseError, transaction
+from django.utils import timezone
 
 from governance import locks
-from governance.models import Binding, PendingTable
-from storage.catalog import LoadedTable, Warehouse, open_catalog, open_catalog_as_admin
+from governance.models import Binding, PendingTable, StagedTable
+from storage.catalog import LoadedTable, TableRef, Warehouse, open_catalog, open_catalog_as_admin
 from storage.catalog.interface import Json
 from storage.errors import NotFound, StorageError
 
 logger = logging.getLogger(__name__)
 
-NAMESPACE = ["datasets"]
+NAMESPACE = ("datasets",)
+ADOPTED = ("adopted",)  # Its tables' files were there before them, and outlive a failed birth.
+
+
+def opaque_name() -> str:
+    """So that a rename touches the index alone, and tenants can share a warehouse."""
+    return f"t_{uuid4().hex}"
 
 
 @contextmanager
 def new_table(dataset_id: UUID, warehouse: Warehouse, definition: Json) -> Iterator[LoadedTable]:
     """Yields the table inside a transaction, which must save its binding."""
-    # Opaque, so that a rename touches the index alone and tenants can share a warehouse.
-    name = f"t_{uuid4().hex}"
+    ref = TableRef(warehouse.id, NAMESPACE, opaque_name())
+    with pending(dataset_id, ref):
+        yield open_catalog().create_table(ref, definition)
+
+
+@contextmanager
+def pending(dataset_id: UUID, ref: TableRef) -> Iterator[None]:
+    """A transaction in which a table comes to life under `ref`, and its binding is saved."""
     intent = PendingTable(
-        dataset_id=dataset_id, warehouse_id=warehouse.id, namespace=NAMESPACE, name=name
+        dataset_id=dataset_id,
+        warehouse_id=ref.warehouse_id,
+        namespace=list(ref.namespace),
+        name=ref.name,
     )
     try:
         with transaction.atomic():
-            locks.hold("new-table", name)
+            locks.hold("new-table", ref.name)
             intent.save(using="journal", force_insert=True)
-            yield open_catalog().create_table(intent.ref, definition)
+            yield
             PendingTable.objects.filter(id=intent.id).delete()
     except Exception:
         with suppress(DatabaseError, StorageError):  # The sweep tries again.
@@ -55,7 +71,17 @@ def sweep_new_tables() -> None:
 def _settle(intent: PendingTable) -> None:
     if not locks.try_hold("new-table", intent.name):
         return
-    if not Binding.objects.filter(dataset=intent.dataset_id, name=intent.name).exists():
+    if not Binding.objects.filter(warehouse_id=intent.warehouse_id, name=intent.name).exists():
         with suppress(NotFound):
-            open_catalog_as_admin().drop_table(intent.ref, purge=True)
+            _remove(intent.ref)
     PendingTable.objects.using("journal").filter(id=intent.id).delete()
+
+
+def _remove(ref: TableRef) -> None:
+    catalog = open_catalog_as_admin()
+    if ref.namespace == ADOPTED:
+        catalog.drop_table(ref, purge=False, until=timezone.now(), keep_files=True)
+        return
+    if StagedTable.objects.filter(name=ref.name).exists():
+        catalog.load_table(ref)  # Not found while it is still staged, and may yet be committed.
+    catalog.drop_table(ref, purge=True)

@@ -80,8 +80,12 @@ def create_catalog(workspace: Workspace, name: str, *, actor: Principal) -> Cata
 
 
 @transaction.atomic
-def create_schema(catalog: Catalog, name: str, *, actor: Principal) -> Schema:
-    _claim(name, catalog, actor)
+def create_schema(
+    catalog: Catalog, name: str, *, parent: Schema | None = None, actor: Principal
+) -> Schema:
+    """Beneath a parent, it is CREATE on the parent that is needed."""
+    locks.hold("children", catalog.id)
+    _claim(name, parent or catalog, actor)
     if catalog.schemas.filter(name__iexact=name).exists():
         raise NameTaken(f"{catalog} already has a schema {name}.", field="name")
     schema = Schema.objects.create(catalog=catalog, name=name)

@@ -9,8 +9,13 @@ from governance.refusals import Invalid
 FIELD = "view_definition"
 
 
-def tables_of(sql: str, dialect: str = "duckdb") -> list[tuple[str, ...]]:
-    """Each as written, in one to three parts. Common table expressions are left out."""
+def tables_of(
+    sql: str, dialect: str = "duckdb", *, only_tables: bool = False
+) -> list[tuple[str, ...]]:
+    """Each as written, in parts. Common table expressions are left out.
+
+    So are table functions, which may read anything; `only_tables` refuses them instead.
+    """
     try:
         statements = [each for each in sqlglot.parse(sql, dialect=dialect) if each]
     except ParseError as error:
@@ -26,10 +31,12 @@ def tables_of(sql: str, dialect: str = "duckdb") -> list[tuple[str, ...]]:
             pass
         case _:
             raise Invalid("A view is defined by exactly one query.", field=FIELD)
+    read = list(query.find_all(exp.Table, bfs=False))
+    tables = [table for table in read if isinstance(table.this, exp.Identifier | exp.Dot)]
+    if only_tables and len(tables) < len(read):
+        raise Invalid("The SQL reads from a function.", field=FIELD)
     names = (
-        tuple(part.name for part in table.parts)
-        for table in query.find_all(exp.Table, bfs=False)
-        if isinstance(table.this, exp.Identifier | exp.Dot) and not _names_a_cte(table)
+        tuple(part.name for part in table.parts) for table in tables if not _names_a_cte(table)
     )
     return list(dict.fromkeys(names))
 

@@ -9,6 +9,9 @@ from governance.refusals import WarehouseDrift
 from storage.catalog import Catalog, Warehouse, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse
 
+# Folders of a warehouse in which the gate, and not the catalog, assigns locations.
+VOLUMES, VIEWS = "volumes", "views"
+
 
 @dataclass(frozen=True)
 class Registration:

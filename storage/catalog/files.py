@@ -1,6 +1,7 @@
 """Reads a metadata file that a caller named."""
 
 from storage.catalog.metadata.files import MAX_FILE_BYTES, decode_file
+from storage.catalog.metadata.shapes import refuse_nul
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import open_store
 
@@ -14,4 +15,6 @@ def read_metadata_file(location: str) -> str:
         raise NoSuchObject(f"There is no metadata file at {location}")
     if size > MAX_FILE_BYTES:
         raise BadRequest(f"The metadata file holds more than {MAX_FILE_BYTES >> 20} MiB")
-    return decode_file(store.get(location))
+    text = decode_file(store.get(location))
+    refuse_nul(text.encode(), "The metadata file")
+    return text

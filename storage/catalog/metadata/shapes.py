@@ -1,5 +1,6 @@
 """Reads untrusted JSON. A value of the wrong shape is a BadRequest that gives its path."""
 
+import re
 from collections.abc import Collection
 from typing import Any, NoReturn
 
@@ -7,6 +8,14 @@ import orjson
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
+
+_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+
+
+def refuse_nul(json: bytes, what: str) -> None:
+    """Names and properties end up in PostgreSQL, which cannot hold this character."""
+    if rb"\u0000" in json and _NUL.search(json):
+        raise BadRequest(f"{what} holds a NUL character")
 
 
 def copied(value: object, path: str) -> Any:

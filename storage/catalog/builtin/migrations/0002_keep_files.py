@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('catalog', '0001_initial'),
+        ("catalog", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='table',
-            name='keep_files',
-            field=models.BooleanField(db_default=False, help_text='Expiry deletes only this row.'),
+            model_name="table",
+            name="keep_files",
+            field=models.BooleanField(db_default=False, help_text="Expiry deletes only this row."),
         ),
     ]

@@ -1,0 +1,93 @@
+"""Renders every error as the spec's `ErrorModel`. Clients act on the status and the type."""
+
+import logging
+from uuid import uuid4
+
+import orjson
+from django.core.exceptions import SuspiciousOperation
+from django.db import InterfaceError, OperationalError
+from django.http import HttpResponse, UnreadablePostError
+
+from governance import refusals
+from governance.refusals import Refusal
+from storage import errors
+
+logger = logging.getLogger(__name__)
+
+
+class NoSuchWarehouse(refusals.NotFound):
+    code = "no-such-warehouse"
+
+
+class NoSuchNamespace(refusals.NotFound):
+    code = "no-such-namespace"
+
+
+class NoSuchTable(refusals.NotFound):
+    code = "no-such-table"
+
+
+class NoSuchView(refusals.NotFound):
+    code = "no-such-view"
+
+
+class Unprocessable(Refusal):
+    status, code = 422, "unprocessable-entity"
+
+
+class WrongMethod(Refusal):
+    status, code = 405, "unsupported-operation"
+
+
+# Where the spec has a name of its own. Every other type is its code in camel case.
+_TYPES = {
+    "invalid": "BadRequest",
+    "unauthenticated": "NotAuthorized",
+    "name-taken": "AlreadyExists",
+    "not-empty": "NamespaceNotEmpty",
+    "conflict": "CommitFailed",
+    "outcome-unknown": "CommitStateUnknown",
+    "substrate-unavailable": "ServiceUnavailable",
+    "no-bytes": "NoIcebergTable",
+}
+# An engine reads any 409 as "it exists already" or "commit again", so other ones are 400 here.
+_CONFLICTS = {"name-taken", "not-empty", "conflict"}
+
+
+def render(error: Exception, *, writing: bool) -> HttpResponse:
+    refusal = _as_refusal(error, writing)
+    status = 400 if refusal.status == 409 and refusal.code not in _CONFLICTS else refusal.status
+    kind = _TYPES.get(refusal.code) or refusal.code.title().replace("-", "")
+    message = refusal.detail.encode(errors="replace").decode()
+    body = {"error": {"message": message, "type": f"{kind}Exception", "code": status}}
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return HttpResponse(orjson.dumps(body), "application/json", status, headers=headers)
+
+
+def _as_refusal(error: Exception, writing: bool) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case errors.NoSuchTable():
+            return NoSuchTable("Table does not exist in the catalog. Run a census.")
+        case errors.CommitConflict():
+            return refusals.Conflict(str(error))
+        case errors.StorageError():
+            return refusals.as_refusal(error)
+        case SuspiciousOperation() | UnreadablePostError():
+            return refusals.Invalid(f"The request cannot be read: {error}")
+    reference = uuid4().hex[:12]
+    logger.error("Request failed; reference %s.", reference, exc_info=error)
+    if writing:
+        # Never a 409: an engine would take it for a clean failure, and delete its files.
+        return refusals.OutcomeUnknown(
+            f"Carbon failed (reference {reference}), and the change may have landed. "
+            "Repeat the request with the same Idempotency-Key, or load the table."
+        )
+    if isinstance(error, OperationalError | InterfaceError):
+        return refusals.SubstrateUnavailable("The database did not answer. Try again.")
+    return _Internal(f"Carbon failed. Its log has the cause, under {reference}.")
+
+
+class _Internal(Refusal):
+    status, code = 500, "internal-server-error"

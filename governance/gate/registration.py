@@ -1,0 +1,173 @@
+"""Adopting files that are already in the bucket, without adopting anybody else's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+
+from governance import locks
+from governance.access import audit
+from governance.access.privileges import holds, require
+from governance.gate.commits import ALTER, lock_for_write, sealed_commit
+from governance.gate.drops import unsettle
+from governance.gate.new_tables import ADOPTED, opaque_name, pending
+from governance.gate.origins import Origin
+from governance.gate.warehouses import VIEWS, VOLUMES
+from governance.models import (
+    Binding,
+    Dataset,
+    Drop,
+    Installation,
+    Principal,
+    Privilege,
+    ViewMetadata,
+)
+from governance.refusals import Invalid, LocationTaken, MirrorReadOnly
+from governance.vending.belt import scope_within_bounds
+from governance.vending.targets import Target
+from storage.catalog import LoadedTable, TableChange, TableRef, Warehouse, metadata, open_catalog
+from storage.catalog.files import read_metadata_file
+from storage.catalog.overlap import overlapping
+from storage.errors import NoSuchObject
+from storage.objects import contains, open_store
+from storage.objects.locations import overlaps, parse
+
+FIELD = "metadata-location"
+
+
+@dataclass(frozen=True)
+class Registered(Origin):
+    metadata_location: str
+
+    @contextmanager
+    def table(
+        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
+    ) -> Iterator[LoadedTable]:
+        file, catalog = self.metadata_location, open_catalog()
+        warehouse = _warehouse_holding(file, dataset.workspace_id)
+        locks.hold("register", warehouse.id)
+        former = _dropped_binding(file, dataset.workspace_id, actor)
+        location = former.location if former else _free_location(file, warehouse, dataset)
+        drop = former and Drop.objects.filter(dataset=former.dataset_id).first()
+        # Under its old name, a dropped table is dropped again by the sweep if this is cut short.
+        ref = former.ref if former and drop else TableRef(warehouse.id, ADOPTED, opaque_name())
+        with pending(dataset.id, ref):
+            if drop:
+                unsettle(drop)
+            with _file_must_exist():
+                table = catalog.register_table(ref, file, location)
+            if missing := {k: v for k, v in defaults.items() if k not in _properties(table)}:
+                declare = {"action": "set-properties", "updates": missing}
+                [table] = catalog.commit([TableChange(ref, [], [declare], table)])
+            if former:
+                audit.record("drop-cancelled", former.dataset, actor=actor, successor=dataset.id)
+                Drop.objects.filter(dataset=former.dataset_id).delete()
+                former.delete()
+            yield table
+
+
+@transaction.atomic
+def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: Principal) -> None:
+    """Points a native at another of its own metadata files."""
+    dataset = lock_for_write(dataset_id)
+    require(actor, Privilege.MANAGE, dataset)
+    require(actor, Privilege.TABLE_WRITE_DATA, dataset)
+    if not dataset.native:
+        raise MirrorReadOnly(f"{dataset} lives in PostgreSQL, so engines may only read it.")
+    if dataset.transactions.filter(id=transaction_id).exists():
+        return
+    with sealed_commit(
+        dataset, ALTER, transaction_id=transaction_id, tagged=False, actor=actor
+    ) as commit:
+        table = commit.table.loaded
+        if not contains(table.location, file):
+            raise Invalid(f"Only a file inside {table.location} can overwrite it.", field=FIELD)
+        with _file_must_exist():
+            open_catalog().register_table(table.ref, file, table.location)
+        audit.record("altered", dataset, actor=actor, changes=["register"], file=file)
+
+
+def read_view_file(file: str, workspace_id: UUID, actor: Principal) -> str:
+    """One that lies in the tenant's bounds, and belongs to nothing or to a view of the actor's."""
+    warehouse = _warehouse_holding(file, workspace_id)
+    view = ViewMetadata.objects.filter(overlapping(file)).first()
+    if view is None:
+        _require_unclaimed(file, warehouse)
+    elif view.dataset.workspace_id != workspace_id or not holds(
+        actor, Privilege.DESCRIBE, view.dataset
+    ):
+        raise _taken(file)
+    with _file_must_exist():
+        return read_metadata_file(file)
+
+
+def _warehouse_holding(location: str, workspace_id: UUID) -> Warehouse:
+    parse(location)
+    scope_within_bounds(Target(workspace_id, location), Privilege.TABLE_READ_DATA)
+    for warehouse in open_catalog().warehouses():
+        if contains(open_store().location(warehouse.key_prefix), location):
+            return warehouse
+    raise Invalid(f"No warehouse that Carbon serves holds {location}.", field=FIELD)
+
+
+def _dropped_binding(file: str, workspace_id: UUID, actor: Principal) -> Binding | None:
+    """The dropped table that holds the file, if the actor could also undrop it."""
+    holder = Binding.objects.filter(overlapping(file)).first()
+    if holder is None:
+        return None
+    if holder.table_uuid and holder.dataset.workspace_id == workspace_id:
+        list(Dataset.objects.filter(id=holder.dataset_id).select_for_update().values("id"))
+        dataset = Dataset.objects.placed().get(id=holder.dataset_id)
+        is_dropped = dataset.status == Dataset.Status.DELETED and hasattr(dataset, "binding")
+        if is_dropped and holds(actor, Privilege.MANAGE, dataset):
+            return dataset.binding
+    raise _taken(file)
+
+
+def _free_location(file: str, warehouse: Warehouse, dataset: Dataset) -> str:
+    """The location of the table that the file describes. Its path is checked before it is read."""
+    # A dropped table that no dataset claims is the tenant's only in the tenant's own warehouse.
+    if warehouse.id != Installation.get().shared_warehouse_id:
+        match open_catalog().occupants(warehouse.id, near=file):
+            case [occupant] if occupant.dropped:
+                return occupant.location
+    _require_unclaimed(file, warehouse)
+    with _file_must_exist():
+        location: str = metadata.parse(read_metadata_file(file))["location"].removesuffix("/")
+    if _warehouse_holding(location, dataset.workspace_id) != warehouse:
+        raise Invalid(f"The file must lie inside its table's location {location}.", field=FIELD)
+    _require_unclaimed(location, warehouse)
+    return location
+
+
+def _require_unclaimed(location: str, warehouse: Warehouse) -> None:
+    kept = [open_store().location(f"{warehouse.key_prefix}{name}") for name in (VIEWS, VOLUMES)]
+    if (
+        any(overlaps(folder, location) for folder in kept)
+        or Binding.objects.filter(overlapping(location)).exists()
+        or open_catalog().occupants(warehouse.id, near=location)
+    ):
+        raise _taken(location)
+
+
+def _taken(location: str) -> LocationTaken:
+    """The same words whoever holds it."""
+    return LocationTaken(
+        f"{location} overlaps the location of another table, view or volume. "
+        "Only unclaimed files, and a dropped table that you manage, can be registered.",
+        field=FIELD,
+    )
+
+
+def _properties(table: LoadedTable) -> dict[str, str]:
+    return table.metadata.get("properties") or {}
+
+
+@contextmanager
+def _file_must_exist() -> Iterator[None]:
+    try:
+        yield
+    except NoSuchObject as error:
+        raise Invalid(f"{error}.", field=FIELD) from None

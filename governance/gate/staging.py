@@ -1,0 +1,62 @@
+"""A staged create reserves a location to write to. Nothing is born until its commit."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from governance.access import audit
+from governance.gate.births import NewObject, admit, claim_name
+from governance.gate.new_tables import NAMESPACE, opaque_name, pending
+from governance.gate.origins import Defined, Origin
+from governance.gate.warehouses import warehouse_for_birth
+from governance.models import Dataset, Principal, StagedTable
+from governance.refusals import Conflict
+from storage.catalog import Json, LoadedTable, TableRef, open_catalog
+
+
+@transaction.atomic
+def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
+    """Refuses what the birth would. The catalog purges a table that is never committed."""
+    assert isinstance(new.origin, Defined)
+    place = admit(new, actor=actor)
+    claim_name(place.schema, new.name)
+    ref = TableRef(warehouse_for_birth(place.workspace).id, NAMESPACE, opaque_name())
+    table = open_catalog().stage_table(ref, new.origin.declaring(new.table_properties))
+    audit.record("staged", place.schema, actor=actor, name=new.name, location=table.location)
+    return StagedTable.objects.create(
+        principal=actor,
+        schema=place.schema,
+        dataset_name=new.name,
+        warehouse_id=ref.warehouse_id,
+        namespace=list(ref.namespace),
+        name=ref.name,
+        table_uuid=table.uuid,
+        location=table.location,
+        metadata_text=table.metadata_text,
+        expires_at=timezone.now() + StagedTable.KEPT_FOR,
+    )
+
+
+@dataclass(frozen=True)
+class Staged(Origin):
+    staged: StagedTable
+    updates: Sequence[Json]
+
+    @contextmanager
+    def table(
+        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
+    ) -> Iterator[LoadedTable]:
+        ref = self.staged.ref
+        if warehouse_for_birth(dataset.project.workspace).id != ref.warehouse_id:
+            raise Conflict("The tenant has moved since this table was staged. Create it again.")
+        updates = [{"action": "set-properties", "updates": defaults}, *self.updates]
+        with pending(dataset.id, ref):
+            yield open_catalog().commit_staged(ref, updates)
+            StagedTable.objects.filter(id=self.staged.id).delete()
+
+
+def sweep_staged() -> None:
+    StagedTable.objects.filter(expires_at__lte=timezone.now()).delete()
