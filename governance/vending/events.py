@@ -33,8 +33,8 @@ def record(
     expires_at: datetime | None = None,
     **detail: Any,
 ) -> None:
-    who = [uuid4(), actor.name, target.workspace_id, target.dataset_id]
-    what = [action, str(privilege), outcome, target.location, expires_at]
+    who = (uuid4(), actor.name, target.workspace_id, target.dataset_id)
+    what = (action, str(privilege), outcome, target.location, expires_at)
     with connections["journal"].cursor() as cursor:
         cursor.execute(_INSERT, [*who, *what, orjson.dumps(detail).decode()])
 

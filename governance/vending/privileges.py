@@ -33,9 +33,9 @@ def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
     if not actor.is_active:
         return None
     postgres = dataset.storage_backend == Substrate.POSTGRES
-    facts = {"actor": actor.id, "dataset": dataset.id, "scopes": ancestry(dataset)}
+    ids = {"actor": actor.id, "dataset": dataset.id}
     with connection.cursor() as cursor:
-        cursor.execute(_HELD, {**facts, "postgres": postgres})
+        cursor.execute(_HELD, {**ids, "scopes": ancestry(dataset), "postgres": postgres})
         writes, sink = cursor.fetchone()
     if writes is None:
         return None
