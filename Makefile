@@ -10,7 +10,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-dep
 	$(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
 
-.PHONY: demo install test check lock
+.PHONY: demo install test conformance check lock
 
 demo: install
 	@exec $(BIN)/carbon up --demo $(if $(PORT),--port $(PORT))
@@ -19,6 +19,9 @@ install: .venv/carbon.installed
 
 test: install .venv/dev.installed
 	$(BIN)/pytest $(ARGS)
+
+conformance: install .venv/dev.installed
+	$(BIN)/pytest tests/conformance -rs $(ARGS)
 
 check: install .venv/dev.installed
 	$(BIN)/ruff check
