@@ -14,7 +14,7 @@ from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from governance import locks
-from governance.models import Binding, PendingTable, StagedTable
+from governance.models import Binding, Dataset, PendingCommit, PendingTable, StagedTable
 from storage.catalog import LoadedTable, TableRef, Warehouse, open_catalog, open_catalog_as_admin
 from storage.catalog.interface import Json
 from storage.errors import NotFound, StorageError
@@ -59,8 +59,9 @@ def pending(dataset_id: UUID, ref: TableRef) -> Iterator[None]:
         raise
 
 
-def sweep_new_tables() -> None:
-    for intent in PendingTable.objects.all():
+def sweep_new_tables(of: UUID | None = None) -> None:
+    intents = PendingTable.objects.all()
+    for intent in intents.filter(dataset_id=of) if of else intents:
         try:
             _settle(intent)
         except StorageError as error:
@@ -74,6 +75,9 @@ def _settle(intent: PendingTable) -> None:
     if not Binding.objects.filter(warehouse_id=intent.warehouse_id, name=intent.name).exists():
         with suppress(NotFound):
             _remove(intent.ref)
+    if not Dataset.objects.filter(id=intent.dataset_id).exists():
+        # A write that began inside the lost birth: no other sweep can lock its dataset.
+        PendingCommit.objects.using("journal").filter(dataset=intent.dataset_id).delete()
     PendingTable.objects.using("journal").filter(id=intent.id).delete()
 
 
