@@ -60,6 +60,7 @@ class Occupant:
     location: str
     metadata_location: str
     dropped: bool
+    moved: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,16 @@ class Catalog(ABC):
 
         At a dropped table's location it cancels that drop. On a live table it moves the pointer
         to another of that table's own files.
+        """
+
+    @abstractmethod
+    def move_table(
+        self, table: LoadedTable, ref: TableRef, metadata_location: str, location: str
+    ) -> LoadedTable:
+        """Makes a copy of the table's files the table, under `ref`, if it is still as loaded.
+
+        For a short while the old name still loads what it did, and takes no commit. The old
+        files are never deleted.
         """
 
     @abstractmethod

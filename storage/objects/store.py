@@ -11,6 +11,7 @@ from typing import Any
 
 import boto3
 import botocore.session
+from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.utils import parse_timestamp
@@ -20,6 +21,8 @@ from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavaila
 from storage.objects.locations import parse, split
 
 DELETE_BATCH = 1000  # the most that S3 takes in one request
+LARGEST_COPY = 5 * 10**9  # and the most that it copies in one
+COPY_PART = 256 * 2**20
 
 _BAD_KEY = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
 
@@ -75,6 +78,21 @@ class ObjectStore:
         parse(location)
         with _translated("write", location):
             self._s3.put_object(Bucket=self.bucket, Key=self._key(location), Body=data)
+
+    def tail(self, location: str, length: int) -> bytes:
+        with _translated("read", location):
+            key, last = self._key(location), f"bytes=-{length}"
+            return self._s3.get_object(Bucket=self.bucket, Key=key, Range=last)["Body"].read()
+
+    def copy(self, source: str, target: str, size: int) -> None:
+        """Within the store: the bytes do not come here."""
+        original: Any = {"Bucket": self.bucket, "Key": self._key(source)}
+        with _translated("copy", source):
+            if size <= LARGEST_COPY:
+                self._s3.copy_object(CopySource=original, Bucket=self.bucket, Key=self._key(target))
+            else:
+                parts = TransferConfig(LARGEST_COPY, multipart_chunksize=COPY_PART)
+                self._s3.copy(original, self.bucket, self._key(target), Config=parts)
 
     def exists(self, location: str) -> bool:
         try:

@@ -7,10 +7,10 @@ from typing import Any
 from uuid import UUID
 
 from django.db import connections, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from storage.catalog.builtin import adoption, commits, lifecycle, models, names
+from storage.catalog.builtin import adoption, commits, lifecycle, models, moves, names
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Grant, State, Table
 from storage.catalog.interface import (
@@ -33,7 +33,7 @@ PAGE_SIZE = 100
 _LOAD = """
     SELECT uuid, location, metadata_location, metadata_text FROM catalog_table t
     WHERE warehouse_id = %(warehouse)s AND namespace = %(namespace)s::text[] AND name = %(name)s
-      AND state = 'live'
+      AND state IN ('live', 'moved')
       AND (%(identity)s::text IS NULL OR EXISTS (
         SELECT FROM catalog_grant WHERE warehouse_id = t.warehouse_id AND identity = %(identity)s
       ))
@@ -79,7 +79,7 @@ class BuiltinCatalog(Catalog):
         self._require_admin("delete a warehouse")
         name = self.warehouse(warehouse_id).name
         tables = Table.objects.filter(warehouse_id=warehouse_id)
-        lifecycle.purge(tables.filter(expires_at__lte=timezone.now()))
+        lifecycle.purge(tables.filter(Q(expires_at__lte=timezone.now()) | Q(state=State.MOVED)))
         with transaction.atomic(using=ALIAS):
             row = models.Warehouse.objects.filter(pk=warehouse_id)
             list(row.select_for_update())  # keeps a table from being created meanwhile
@@ -131,6 +131,7 @@ class BuiltinCatalog(Catalog):
                 row.location,
                 row.metadata_location,
                 dropped=row.state == State.DROPPED,
+                moved=row.state == State.MOVED,
             )
             for row in (rows.filter(overlapping(near)) if near else rows)
         ]
@@ -157,6 +158,15 @@ class BuiltinCatalog(Catalog):
         names.check_ref(ref)
         key_prefix = self.warehouse(ref.warehouse_id).key_prefix
         return adoption.register(ref, key_prefix, metadata_location, location)
+
+    @reaching_database()
+    def move_table(
+        self, table: LoadedTable, ref: TableRef, metadata_location: str, location: str
+    ) -> LoadedTable:
+        self._require_admin("move a table")
+        names.check_ref(ref)
+        key_prefix = self.warehouse(ref.warehouse_id).key_prefix
+        return moves.move(table, ref, key_prefix, metadata_location, location)
 
     @reaching_database()
     def load_table(self, ref: TableRef) -> LoadedTable:

@@ -36,6 +36,7 @@ class State(models.TextChoices):
     RESERVED = "reserved"  # holds its name and location until the first file is written
     LIVE = "live"
     DROPPED = "dropped"  # restorable until it expires
+    MOVED = "moved"  # can still be loaded, as it was, by those who have yet to hear of the move
     PURGING = "purging"  # remembers the location until its last file is gone
 
 
@@ -69,12 +70,14 @@ class Table(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["warehouse", "namespace", "name"],
-                condition=Q(state__in=[State.RESERVED, State.LIVE]),
+                condition=Q(state__in=[State.RESERVED, State.LIVE, State.MOVED]),
                 name="catalog_table_name_once",
             ),
             models.CheckConstraint(
                 condition=Q(state=State.LIVE, expires_at=None)
-                | Q(state__in=[State.RESERVED, State.PURGING], expires_at__isnull=False)
+                | Q(
+                    state__in=[State.RESERVED, State.MOVED, State.PURGING], expires_at__isnull=False
+                )
                 | Q(state=State.DROPPED, expires_at__isnull=False, dropped_at__isnull=False),
                 name="catalog_table_expires_unless_live",
             ),
