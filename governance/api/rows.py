@@ -1,54 +1,69 @@
 """The door over REST."""
 
-from dataclasses import asdict
-from functools import partial
 from typing import Any
 from uuid import UUID
 
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.exceptions import UnsupportedMediaType
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from governance.api import bodies, idempotency
-from governance.api.base import Input, Resource
-from governance.door.handle import open_dataset
-from governance.door.writes import Source
+from governance.api import row_writes
+from governance.api.base import Resource
+from governance.api.row_writes import ColumnsInput, PortQuery, WriteQuery, WrittenSerializer
+from governance.door.v1 import Answer, Handle, open_dataset, to_records
 from governance.models import Dataset
-from storage.tables.codec import from_records, to_records
-from storage.tables.formats import MEDIA_TYPES, read_body
+from storage.tables.exports import FORMATS
 
 MOST_ROWS = 10_000
+_REPEATED = "Repeat the parameter, or put commas between the names."
 
 
-class PortQuery(Input):
-    port = serializers.CharField(required=False, allow_blank=True)
+def _names(help_text: str) -> serializers.ListField:
+    child = serializers.CharField(trim_whitespace=False)
+    return serializers.ListField(child=child, required=False, help_text=help_text)
 
 
-class RowsQuery(PortQuery):
+class FilterQuery(PortQuery):
+    filter = serializers.CharField(required=False, help_text="As SQL: `miles > 500 AND id != 3`.")
+
+
+class ColumnsQuery(FilterQuery):
+    columns = _names(_REPEATED)
+
+
+class RowsQuery(ColumnsQuery):
     limit = serializers.IntegerField(default=1000, min_value=1, max_value=MOST_ROWS)
-    cursor = serializers.IntegerField(default=0, min_value=0, max_value=2**62)
+    cursor = serializers.CharField(required=False, help_text="Follow `next` instead of setting it.")
 
 
-class RowsInput(Input):
-    rows = serializers.ListField()
+class StreamQuery(ColumnsQuery):
+    format = serializers.ChoiceField(list(FORMATS), required=False, help_text="Else by `Accept`.")
 
 
-class PageSerializer(serializers.Serializer[Any]):
+class AggregateQuery(FilterQuery):
+    measure = _names("`count` (the default), `sum(price)` and so on. Repeat the parameter.")
+    group_by = _names(_REPEATED)
+
+
+class AnswerSerializer(serializers.Serializer[Any]):
     rows = serializers.ListField(child=serializers.DictField())
-    next = serializers.URLField(allow_null=True)
     served_from = serializers.CharField()
     warning = serializers.CharField(allow_null=True)
 
 
-class WrittenSerializer(serializers.Serializer[Any]):
-    transaction_id = serializers.UUIDField()
-    substrate = serializers.CharField()
-    rows = serializers.IntegerField(allow_null=True, help_text="Null if an earlier try wrote them.")
+class PageSerializer(AnswerSerializer):
+    next = serializers.URLField(allow_null=True)
+
+
+class ShapeSerializer(serializers.Serializer[Any]):
+    columns = serializers.ListField(child=serializers.DictField())
+    identity = serializers.ListField(child=serializers.CharField())
 
 
 class StepSerializer(serializers.Serializer[Any]):
@@ -70,46 +85,106 @@ class RowRoutes(Resource[Dataset]):
     @action(detail=True)
     def rows(self, request: Request, id: UUID) -> Response:  # noqa: A002
         """A page of rows, and where they were served from."""
-        query = RowsQuery.read(request.query_params)
-        handle = open_dataset(id, port=query.get("port") or None, actor=self.actor)
-        page = handle.read(limit=query["limit"], offset=query["cursor"])
-        after = query["cursor"] + query["limit"]
-        following = replace_query_param(request.build_absolute_uri(), "cursor", after)
-        return Response(
-            {
-                "rows": to_records(page.rows),
-                "next": following if page.more else None,
-                "served_from": page.served_from,
-                "warning": page.warning,
-            }
+        handle, query = self._open(id, RowsQuery)
+        page = handle.read(
+            limit=query["limit"],
+            columns=_columns(handle, query.get("columns")),
+            where=query.get("filter"),
+            cursor=query.get("cursor"),
         )
+        url = request.build_absolute_uri()
+        following = page.next and replace_query_param(url, "cursor", page.next)
+        return Response(_answer(page) | {"next": following})
 
     @extend_schema(
-        request={"application/json": RowsInput} | dict.fromkeys(MEDIA_TYPES, OpenApiTypes.BINARY),
-        responses={201: WrittenSerializer},
+        parameters=[WriteQuery], request=row_writes.BODIES, responses={201: WrittenSerializer}
     )
     @rows.mapping.post
     def append(self, request: Request, id: UUID) -> Response:  # noqa: A002
-        """Appends all of the rows or none."""
-        handle = open_dataset(id, actor=self.actor)
-        transaction_id = idempotency.effect_id(request, self.actor)
-        written = handle.append(_source(request), transaction_id=transaction_id)
-        return Response(asdict(written), 201)
+        """Appends, upserts, deletes or replaces: all of the rows or none."""
+        handle, query = self._open(id, WriteQuery)
+        return Response(row_writes.write(handle, query["mode"], request), 201)
+
+    @extend_schema(
+        parameters=[StreamQuery],
+        responses={(200, kind.media_type): OpenApiTypes.BINARY for kind in FORMATS.values()},
+    )
+    @action(detail=True)
+    def stream(self, request: Request, id: UUID) -> StreamingHttpResponse:  # noqa: A002
+        """Every row, as a file. `Carbon-Served-From` and `Carbon-Warning` are headers."""
+        handle, query = self._open(id, StreamQuery)
+        name = query.get("format") or _accepted_format(request)
+        columns = _columns(handle, query.get("columns"))
+        filename = "".join(filter(str.isprintable, f"{handle.dataset}.{FORMATS[name].extension}"))
+        stream = handle.stream(columns=columns, where=query.get("filter"))
+        headers = {
+            "Carbon-Served-From": stream.served_from.value,
+            **({"Carbon-Warning": stream.warning} if stream.warning else {}),
+            "Content-Disposition": content_disposition_header(True, filename),
+            "X-Accel-Buffering": "no",
+        }
+        response = StreamingHttpResponse(
+            stream.encode(name), content_type=FORMATS[name].media_type, headers=headers
+        )
+        # Closing a generator that never started runs none of it, as when the client has left.
+        response._resource_closers.append(stream.close)  # type: ignore[attr-defined]
+        return response
+
+    @extend_schema(parameters=[AggregateQuery], responses=AnswerSerializer)
+    @action(detail=True)
+    def aggregate(self, request: Request, id: UUID) -> Response:  # noqa: A002
+        """A row of measures for each group."""
+        handle, query = self._open(id, AggregateQuery)
+        answer = handle.aggregate(
+            query.get("measure") or ["count"],
+            group_by=_columns(handle, query.get("group_by")) or (),
+            where=query.get("filter"),
+        )
+        return Response(_answer(answer))
+
+    @extend_schema(parameters=[PortQuery], responses=ShapeSerializer)
+    @action(detail=True, url_path="schema")
+    def shape(self, request: Request, id: UUID) -> Response:  # noqa: A002
+        """The columns, and which of them identify a row."""
+        handle, _ = self._open(id, PortQuery)
+        return Response(handle.schema().to_json())
+
+    @extend_schema(parameters=[PortQuery], request=ColumnsInput, responses=ShapeSerializer)
+    @shape.mapping.post
+    def evolve(self, request: Request, id: UUID) -> Response:  # noqa: A002
+        """Adds the columns that are new, and widens or relaxes those that are not."""
+        handle, _ = self._open(id, PortQuery)
+        row_writes.evolve(handle, request)
+        return Response(handle.schema().to_json())
 
     @extend_schema(parameters=[PortQuery], responses=RouteSerializer)
     @action(detail=True)
     def route(self, request: Request, id: UUID) -> Response:  # noqa: A002
         """Where a read would be served from, and why."""
-        port = PortQuery.read(request.query_params).get("port") or None
-        return Response(RouteSerializer(open_dataset(id, port=port, actor=self.actor).route).data)
+        handle, _ = self._open(id, PortQuery)
+        return Response(RouteSerializer(handle.route).data)
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force or self.action == "stream")
+
+    def _open(self, dataset_id: UUID, parameters: type[PortQuery]) -> tuple[Handle, dict[str, Any]]:
+        query = parameters.read(self.request.query_params)
+        return open_dataset(dataset_id, port=query.get("port") or None, actor=self.actor), query
 
 
-def _source(request: Request) -> Source:
-    media_type = bodies.media_type(request)
-    if media_type == "application/json":
-        records = RowsInput.read(request.data)["rows"]
-        return lambda shape: from_records(records, shape).to_reader()
-    if media_type not in MEDIA_TYPES:
-        choices = ", ".join(["application/json", *MEDIA_TYPES])
-        raise UnsupportedMediaType(media_type, f"Set Content-Type to one of {choices}.")
-    return partial(read_body, bodies.body_of(request), media_type)
+def _answer(answer: Answer) -> dict[str, Any]:
+    rows = to_records(answer.rows)
+    return {"rows": rows, "served_from": answer.served_from, "warning": answer.warning}
+
+
+def _columns(handle: Handle, given: list[str] | None) -> list[str] | None:
+    """A comma parts two names, unless a column has it in its own."""
+    if not given or not any("," in text for text in given):
+        return given or None
+    known = handle.schema().names
+    return [name for text in given for name in ([text] if text in known else text.split(","))]
+
+
+def _accepted_format(request: Request) -> str:
+    names = {kind.media_type.partition(";")[0]: name for name, kind in reversed(FORMATS.items())}
+    return names.get(request.get_preferred_type(list(names)[::-1]) or "", "arrow")

@@ -1,22 +1,25 @@
 """A dataset as one caller holds it, through one port."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 from uuid import UUID, uuid4
 
 import pyarrow as pa
 
-from governance.access.privileges import require, visible_dataset
-from governance.door import writes
+from governance.access.privileges import require, visible_dataset, visible_datasets
+from governance.door import reads, sides, writes
 from governance.door.facts import route_for
+from governance.door.reads import Answer, Page, Stream
 from governance.door.routing import Route
-from governance.door.writes import Written
-from governance.estate import rows
-from governance.gate.commits import table_of
+from governance.door.writes import Operation, Source, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
-from governance.refusals import NoRows, SubstrateUnavailable
-from storage.errors import StorageError
+from governance.refusals import Invalid, NoRows, NotFound
+from storage.catalog.interface import Json
+from storage.tables.codec import from_records
 from storage.tables.shape import Shape
+
+__all__ = ["Handle", "Page", "Rows", "open_dataset"]
 
 WHY_NO_ROWS: dict[str, str] = {
     Dataset.Kind.VIEW: "is a view, and stores no rows. Read its sources.",
@@ -24,13 +27,7 @@ WHY_NO_ROWS: dict[str, str] = {
     Substrate.SUPABASE_STORAGE: "lives in supabase_storage, which Carbon lists but never reads.",
 }
 
-
-@dataclass(frozen=True)
-class Page:
-    rows: pa.Table
-    more: bool
-    served_from: Substrate
-    warning: str | None
+Rows = Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatchReader | Source
 
 
 def open_dataset(dataset_id: UUID, *, port: str | None = None, actor: Principal) -> "Handle":
@@ -42,41 +39,98 @@ def open_dataset(dataset_id: UUID, *, port: str | None = None, actor: Principal)
 
 @dataclass(frozen=True)
 class Handle:
-    dataset: Dataset
+    """Safe to keep: each call looks again at the dataset, its route and the actor's grants.
+
+    A write is whole or absent, and one repeated with its `transaction_id` is not made twice.
+    """
+
+    dataset: Dataset  # as it was when opened
     port: str | None
     actor: Principal
 
-    @cached_property
+    @property
     def route(self) -> Route:
-        return route_for(self.dataset, self.port)
+        return route_for(self._current(), self.port)
 
-    def read(self, *, limit: int, offset: int = 0) -> Page:
-        require(self.actor, Privilege.TABLE_READ_DATA, self.dataset)
-        if self.route.substrate == Substrate.ICEBERG:
-            try:
-                found = _head(table_of(self.dataset).scan(offset=offset), limit + 1)
-                return Page(found[:limit], len(found) > limit, Substrate.ICEBERG, None)
-            except (StorageError, SubstrateUnavailable):
-                if not self.route.falls_back:
-                    raise
-        shape = Shape.from_json(self.dataset.shape)
-        with rows.reading(self.dataset.id, shape, offset=offset, limit=limit + 1) as reader:
-            found = reader.read_all()
-        warning = "exposed" if self.route.native else None
-        return Page(found[:limit], len(found) > limit, Substrate.POSTGRES, warning)
+    def schema(self) -> Shape:
+        return reads.shape_of(self._current())
 
-    def append(self, source: writes.Source, *, transaction_id: UUID | None = None) -> Written:
-        require(self.actor, Privilege.TABLE_WRITE_DATA, self.dataset)
-        return writes.append(
-            self.dataset.id, source, transaction_id=transaction_id or uuid4(), actor=self.actor
+    def read(
+        self,
+        *,
+        limit: int = 1000,
+        columns: Sequence[str] | None = None,
+        where: str | None = None,
+        cursor: str | None = None,
+    ) -> Page:
+        return reads.read(
+            self._readable, self.port, limit=limit, columns=columns, where=where, cursor=cursor
         )
 
+    def stream(self, *, columns: Sequence[str] | None = None, where: str | None = None) -> Stream:
+        return reads.stream(self._readable, self.port, columns=columns, where=where)
 
-def _head(reader: pa.RecordBatchReader, count: int) -> pa.Table:
-    batches, seen = [], 0
-    with reader:
-        for batch in reader:
-            batches.append(batch)
-            if (seen := seen + batch.num_rows) >= count:
-                break
-    return pa.Table.from_batches(batches, reader.schema)[:count]
+    def aggregate(
+        self, measures: Sequence[str], *, group_by: Sequence[str] = (), where: str | None = None
+    ) -> Answer:
+        return reads.aggregate(
+            self._readable, self.port, measures=measures, group_by=group_by, where=where
+        )
+
+    def append(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
+        return self._write(writes.appending(_source(rows)), transaction_id)
+
+    def upsert(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
+        return self._write(writes.upserting(_source(rows)), transaction_id)
+
+    def replace(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
+        return self._write(writes.replacing(_source(rows)), transaction_id)
+
+    def delete(
+        self,
+        *,
+        keys: Rows | None = None,
+        where: str | None = None,
+        transaction_id: UUID | None = None,
+    ) -> Written:
+        if keys is not None and where is None:
+            return self._write(writes.deleting_keys(_source(keys)), transaction_id)
+        if where is not None and keys is None:
+            return self._write(writes.deleting(where), transaction_id)
+        raise Invalid("A delete takes either keys or a filter. The filter `true` deletes all.")
+
+    def evolve(self, columns: Sequence[Json], *, transaction_id: UUID | None = None) -> Written:
+        """Adds the columns that are new, and widens or relaxes those that are not."""
+        return self._write(writes.evolving(columns), transaction_id)
+
+    def _write(self, operation: Operation, transaction_id: UUID | None) -> Written:
+        require(self.actor, Privilege.TABLE_WRITE_DATA, self._current())
+        return writes.write(
+            self.dataset.id,
+            operation,
+            port=self.port,
+            transaction_id=transaction_id or uuid4(),
+            actor=self.actor,
+        )
+
+    def _readable(self) -> Dataset:
+        require(self.actor, Privilege.TABLE_READ_DATA, dataset := self._current())
+        return dataset
+
+    def _current(self) -> Dataset:
+        try:
+            return sides.for_reading(visible_datasets(self.actor)).get(id=self.dataset.id)
+        except Dataset.DoesNotExist:
+            raise NotFound(
+                f"{self.dataset} is gone, or {self.actor} may no longer see it."
+            ) from None
+
+
+def _source(rows: Rows) -> Source:
+    if callable(rows):
+        return rows
+    if isinstance(rows, pa.RecordBatchReader):
+        return lambda shape: rows
+    if isinstance(rows, pa.Table):
+        return lambda shape: rows.to_reader()
+    return lambda shape: from_records(rows, shape).to_reader()

@@ -1,16 +1,35 @@
 """Writes go to the side on which the dataset lives, under its lock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID
 
+import orjson
 import pyarrow as pa
 from django.db import transaction
 from django.db.models import F
+from django.db.models.expressions import RawSQL
 
-from governance.estate import rows
-from governance.gate.commits import lock_for_write, sealed_commit
-from governance.models import Clock, Dataset, DatasetTransaction, Principal, Substrate
+from governance.door import facts, routing
+from governance.door.reads import shape_of
+from governance.estate.changes import Change, Changed
+from governance.gate.commits import Commit, lock_for_write, sealed_commit, table_of
+from governance.mirror.sync import request_sync
+from governance.models import (
+    Clock,
+    Dataset,
+    DatasetTransaction,
+    Principal,
+    Substrate,
+    WriteFlag,
+    WriteMode,
+)
+from governance.refusals import Invalid, PromotionRequired
+from storage.catalog.interface import Json
+from storage.errors import BadRequest
+from storage.tables.keys import key_shape
+from storage.tables.predicates import parse_filter
 from storage.tables.shape import Shape
 
 # Rows are read against the columns that the dataset has once it is locked.
@@ -24,26 +43,156 @@ class Written:
     rows: int | None  # None: an earlier attempt wrote them.
 
 
-@transaction.atomic
+@dataclass(frozen=True)
+class Operation:
+    """One change, as each substrate makes it."""
+
+    name: str
+    in_iceberg: Callable[[Commit], int]
+    in_postgres: Callable[[Change], Changed]
+
+
+def appending(source: Source) -> Operation:
+    return Operation(
+        "append",
+        lambda c: c.table.append(source(c.table.shape), c.summary, write_id=c.id),
+        lambda change: change.append(source(change.shape)),
+    )
+
+
+def replacing(source: Source) -> Operation:
+    return Operation(
+        "replace",
+        lambda c: c.table.replace(source(c.table.shape), c.summary, write_id=c.id),
+        lambda change: change.replace(source(change.shape)),
+    )
+
+
+def upserting(source: Source) -> Operation:
+    return Operation(
+        "upsert",
+        lambda c: c.table.merge(source(c.table.shape), None, c.summary, write_id=c.id, unique=True),
+        lambda change: change.upsert(source(change.shape)),
+    )
+
+
+def deleting_keys(keys: Source) -> Operation:
+    return Operation(
+        "delete",
+        lambda c: c.table.delete_keys(keys(key_shape(c.table.shape)), c.summary, write_id=c.id),
+        lambda change: change.delete_keys(keys(key_shape(change.shape))),
+    )
+
+
+def deleting(where: str) -> Operation:
+    return Operation(
+        "delete",
+        lambda c: c.table.delete(parse_filter(where, c.table.shape), c.summary, write_id=c.id),
+        lambda change: change.delete(where),
+    )
+
+
+def evolving(columns: Sequence[Json]) -> Operation:
+    def in_iceberg(commit: Commit) -> int:
+        commit.table.evolve(_with_columns(commit.table.shape, columns))
+        return 0
+
+    def in_postgres(change: Change) -> Changed:
+        changed = change.evolve(shape := _with_columns(change.shape, columns))
+        _declare(change.dataset_id, shape)
+        return changed
+
+    return Operation("evolve", in_iceberg, in_postgres)
+
+
 def append(dataset_id: UUID, source: Source, *, transaction_id: UUID, actor: Principal) -> Written:
+    return write(dataset_id, appending(source), transaction_id=transaction_id, actor=actor)
+
+
+@transaction.atomic
+def write(
+    dataset_id: UUID,
+    operation: Operation,
+    *,
+    port: str | None = None,
+    transaction_id: UUID,
+    actor: Principal,
+) -> Written:
     """A transaction id that has committed already is not written again."""
+    if port is not None:
+        facts.find_port(port)
     dataset = lock_for_write(dataset_id)
-    substrate = Substrate.ICEBERG if dataset.native else Substrate.POSTGRES
     if dataset.transactions.filter(id=transaction_id).exists():
-        return Written(transaction_id, substrate, None)
-    if dataset.native:
-        with sealed_commit(dataset, "append", transaction_id=transaction_id, actor=actor) as commit:
-            count = commit.table.append(
-                source(commit.table.shape), commit.summary, write_id=commit.id
-            )
+        count = None
+        if dataset.native and operation.name == "evolve":
+            _follow(dataset, table_of(dataset).shape)
+    elif dataset.native:
+        tagged = operation.name != "evolve"  # which adds no snapshot
+        with sealed_commit(
+            dataset, operation.name, transaction_id=transaction_id, tagged=tagged, actor=actor
+        ) as commit:
+            count = operation.in_iceberg(commit)
+            _follow(dataset, commit.table.shape)
     else:
-        count = rows.append(dataset.id, transaction_id, source(Shape.from_json(dataset.shape)))
-        DatasetTransaction.objects.create(
-            id=transaction_id,
-            dataset=dataset,
-            status=DatasetTransaction.Status.COMMITTED,
-            committed_at=Clock(),
-            metadata={"operation": "append", "actor": actor.name},
-        )
-        Dataset.objects.filter(id=dataset.id).update(row_count=F("row_count") + count)
+        count = _write_postgres(dataset, operation, port, transaction_id, actor)
+    substrate = Substrate.ICEBERG if dataset.native else Substrate.POSTGRES
     return Written(transaction_id, substrate, count)
+
+
+def _write_postgres(
+    dataset: Dataset, operation: Operation, port: str | None, transaction_id: UUID, actor: Principal
+) -> int:
+    mode, where = routing.mode_of(facts.flags(WriteFlag, dataset), dataset.id, port)
+    if mode == WriteMode.NATIVE:
+        raise PromotionRequired(
+            f"The write mode is native, {where}, but {dataset} lives in PostgreSQL. "
+            "Propose a `promote` decision, or another mode."
+        )
+    changed = operation.in_postgres(Change(dataset.id, transaction_id, shape_of(dataset)))
+    DatasetTransaction.objects.create(
+        id=transaction_id,
+        dataset=dataset,
+        status=DatasetTransaction.Status.COMMITTED,
+        committed_at=Clock(),
+        metadata={"operation": operation.name, "actor": actor.name}
+        | ({"changes": "recorded"} if changed.recorded else {}),
+    )
+    # Only an append costs less than counting, and trusts the figure that it finds.
+    adds = operation.name == "append" and dataset.row_count is not None
+    row_count = F("row_count") + changed.rows if adds else dataset.rows.count()
+    Dataset.objects.filter(id=dataset.id).update(row_count=row_count)
+    if mode == WriteMode.MIRROR:
+        request_sync(Dataset.objects.placed().with_seal().get(id=dataset.id))
+    return changed.rows
+
+
+def _with_columns(shape: Shape, given: Sequence[Json]) -> Shape:
+    """A column that exists keeps whatever is not said of it."""
+    names = [each.get("name") if isinstance(each, Mapping) else None for each in given]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise Invalid("Give at least one column, and each its name.", field="columns")
+    if len(set(names)) < len(names):
+        raise Invalid("A column is given twice.", field="columns")
+    columns = {column.name: column.to_json() for column in shape.columns}
+    for each in given:
+        if each["name"] in shape.identity and each.get("required") is False:
+            raise Invalid(f"Column {each['name']!r} is a key, and stays required.", field="columns")
+        columns[each["name"]] = columns.get(each["name"], {}) | each
+    return Shape.parse(list(columns.values()), shape.identity)
+
+
+def _follow(native: Dataset, shape: Shape) -> None:
+    """Declares a table's shape where it is ahead, as after a crash that kept only its change."""
+    if native.shape != shape.to_json():
+        with suppress(BadRequest):
+            if native.shape:
+                shape_of(native).check_evolution(shape)
+            _declare(native.id, shape)
+
+
+def _declare(dataset_id: UUID, shape: Shape) -> None:
+    # Other writers may keep more in this JSON.
+    merged = RawSQL(
+        "coalesce(\"schema\", '{}') || %s::jsonb", [orjson.dumps(shape.to_json()).decode()]
+    )
+    Dataset.objects.filter(id=dataset_id).update(shape=merged)

@@ -1,14 +1,14 @@
 """A dataset's JSONB rows, to and from Arrow by COPY."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from uuid import UUID
 
 import psycopg
 import pyarrow as pa
 from django.db import connection
-from psycopg.types.json import Jsonb
 
+from storage.tables.arrays import rebatch
 from storage.tables.codec import from_json_lines, to_json_lines
 from storage.tables.shape import Shape
 
@@ -36,29 +36,23 @@ def reading(
 
 
 def append(dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader) -> int:
-    prefix = f"{dataset_id}\x02{transaction_id}\x02".encode()
-    statement = f"COPY dataset_rows (dataset_id, transaction_id, data) FROM STDIN {RAW_LINES}"
-    count = 0
-    with (
-        connection.cursor() as cursor,
-        connection.wrap_database_errors,
-        cursor.copy(statement) as copy,
-    ):
-        for batch in rows:
-            if batch.num_rows:
-                lines = to_json_lines(batch).rstrip(b"\n")
-                copy.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
-                count += batch.num_rows
+    target = "dataset_rows (dataset_id, transaction_id, data)"
+    return copy_in(target, rows, dataset_id, transaction_id)
+
+
+def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
+    """Each row as JSON, after the ids. One COPY a batch: they may come over this connection."""
+    prefix, count = "".join(f"{each}\x02" for each in ids).encode(), 0
+    for batch in rebatch(batches):
+        lines = to_json_lines(batch).rstrip(b"\n")
+        with (
+            connection.cursor() as cursor,
+            connection.wrap_database_errors,
+            cursor.copy(f"COPY {target} FROM STDIN {RAW_LINES}") as copy,
+        ):
+            copy.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
+        count += batch.num_rows
     return count
-
-
-def set_shape(dataset_id: UUID, shape: Shape) -> None:
-    """Keeps whatever else an owner has put in that JSON."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "UPDATE datasets SET schema = coalesce(schema, '{}') || %s WHERE id = %s",
-            [Jsonb(shape.to_json()), dataset_id],  # type: ignore[list-item]
-        )
 
 
 def lock(dataset_id: UUID) -> None:

@@ -1,0 +1,24 @@
+"""Version 1 of the door's contract. Names and arguments may be added here, and never changed."""
+
+from governance.door.handle import Handle, Rows, open_dataset
+from governance.door.reads import Answer, Page, Stream
+from governance.door.writes import Written
+from governance.refusals import Refusal, as_refusal
+from storage.errors import StorageError
+from storage.tables.codec import to_records
+from storage.tables.shape import Shape
+
+__all__ = [
+    "Answer",
+    "Handle",
+    "Page",
+    "Refusal",
+    "Rows",
+    "Shape",
+    "StorageError",
+    "Stream",
+    "Written",
+    "as_refusal",
+    "open_dataset",
+    "to_records",
+]

@@ -1,0 +1,128 @@
+"""Copies all that a table's snapshots reach. It can be run again as the table moves on."""
+
+from contextlib import suppress
+
+from storage.catalog import Json, LoadedTable, metadata
+from storage.errors import NoSuchObject
+from storage.objects import contains, open_store
+from storage.tables.relocate import deletes
+from storage.tables.relocate.avro import AvroFile
+from storage.tables.relocate.documents import moved_document, statistics_files
+from storage.tables.relocate.paths import CannotRelocate, Paths, in_threads, sizes_under
+from storage.tables.relocate.verification import DELETED, Verification
+
+
+class TableCopy:
+    """A table's files never change. So what an earlier run left is used, and what this one has
+    done is not done again."""
+
+    def __init__(self, source: str, target: str) -> None:
+        self._paths = Paths(source.removesuffix("/"), target)
+        self._store = open_store()
+        self._verification = Verification(self._paths)
+        self._copies = sizes_under(target)
+        self._spare: set[str] = set()
+        # By old path.
+        self._lists: set[str] = set()
+        self._lengths: dict[str, int] = {}
+        self._deletes: dict[str, deletes.Rewritten] = {}
+        self._history: set[str] = set()
+
+    def catch_up(self, table: LoadedTable) -> str:
+        """Returns the copy's metadata file, once it is verified."""
+        document = table.metadata
+        snapshots = document.get("snapshots") or ()
+        lists = {path for each in snapshots if (path := each.get("manifest-list"))}
+        try:
+            self._carry_manifests([path for s in snapshots for path in s.get("manifests") or ()])
+            for path in sorted(lists - self._lists):
+                self._carry_list(path)
+            for file in statistics_files(document):
+                self._copy(file["statistics-path"], file["file-size-in-bytes"])
+            log = {entry["metadata-file"] for entry in document.get("metadata-log") or ()}
+            self._carry_history(log)
+            file = self._write_document(table.metadata_location, table.metadata_text)
+            self._spare = self._verification.check(document, file)
+        except NoSuchObject as error:
+            raise CannotRelocate(str(error)) from None
+        return file
+
+    def tidy(self) -> None:
+        """After the last `catch_up`: deletes the copies that only expired snapshots needed."""
+        self._store.delete(self._spare)
+
+    def _carry_list(self, path: str) -> None:
+        listing = self._read(path)
+        self._carry_manifests([record["manifest_path"] for record in listing.records])
+        for record in listing.records:
+            record["manifest_length"] = self._lengths[record["manifest_path"]]
+            record["manifest_path"] = self._paths.moved(record["manifest_path"])
+        self._store.put(self._paths.moved(path), listing.to_bytes())
+        self._lists.add(path)
+
+    def _carry_manifests(self, paths: list[str]) -> None:
+        in_threads(self._carry_manifest, set(paths) - self._lengths.keys())
+
+    def _carry_manifest(self, path: str) -> None:
+        manifest = self._read(path)
+        # One Puffin file has an entry for each of its vectors.
+        live = {
+            entry["data_file"]["file_path"]: entry["data_file"]
+            for entry in manifest.records
+            if entry["status"] != DELETED
+        }
+        in_threads(self._carry_file, live.values())
+        for entry in manifest.records:
+            self._redescribe(entry["data_file"])
+        data = manifest.to_bytes()
+        self._store.put(self._paths.moved(path), data)
+        self._lengths[path] = len(data)
+
+    def _carry_file(self, file: Json) -> None:
+        path = file["file_path"]
+        if file.get("content") != deletes.POSITION_DELETES:
+            self._copy(path, file["file_size_in_bytes"])
+        elif path not in self._deletes:
+            target = self._paths.of_own(path)
+            data, rewritten = deletes.rewrite(self._store.get(path), file, self._paths)
+            self._store.put(target, data)
+            self._deletes[path] = rewritten
+
+    def _redescribe(self, file: Json) -> None:
+        if file.get("content") == deletes.POSITION_DELETES:
+            for bound in (*(file.get("lower_bounds") or ()), *(file.get("upper_bounds") or ())):
+                if bound["key"] == deletes.PATH_ID:
+                    bound["value"] = self._paths.moved(bound["value"].decode()).encode()
+        if rewritten := self._deletes.get(file["file_path"]):
+            rewritten.describe(file)
+        file["file_path"] = self._paths.moved(file["file_path"])
+        if file.get("referenced_data_file"):
+            file["referenced_data_file"] = self._paths.moved(file["referenced_data_file"])
+
+    def _copy(self, path: str, size: int) -> None:
+        target = self._paths.of_own(path)
+        if self._copies.get(target) != size:
+            self._store.copy(path, target, size)
+            self._copies[target] = size
+
+    def _carry_history(self, log: set[str]) -> None:
+        """Earlier metadata files may have been deleted, as a table can ask for."""
+        texts = {}
+
+        def read(path: str) -> None:
+            with suppress(NoSuchObject):
+                texts[path] = metadata.decode_file(self._store.get(path))
+
+        in_threads(read, (p for p in log - self._history if contains(self._paths.source, p)))
+        self._history.update(texts)
+        in_threads(lambda path: self._write_document(path, texts[path]), texts)
+
+    def _write_document(self, path: str, text: str) -> str:
+        target = self._paths.of_own(path)
+        document = moved_document(text, self._paths, history=self._history)
+        self._store.put(target, metadata.encode_file(metadata.dump(document), target))
+        return target
+
+    def _read(self, path: str) -> AvroFile:
+        self._paths.of_own(path)
+        return AvroFile.parse(self._store.get(path), path)

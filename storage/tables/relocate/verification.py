@@ -1,0 +1,159 @@
+"""Reads a table and its copy back from the store, and requires every snapshot to be the same.
+
+Each side is reduced to a digest in which paths are relative to its own location. Manifests and
+position deletes count record by record. A file that the store copied counts by its size and by
+its last bytes, where Parquet and ORC keep their footers.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from storage.catalog import Json, metadata
+from storage.objects import open_store
+from storage.tables.relocate.avro import AvroFile
+from storage.tables.relocate.deletes import PATH_ID, POSITION_DELETES
+from storage.tables.relocate.documents import statistics_files
+from storage.tables.relocate.paths import CannotRelocate, Paths, in_threads, sizes_under
+from storage.tables.relocate.puffin import REFERENCED_FILE, PuffinFile
+
+TAIL_BYTES = 64 * 1024
+DELETED = 2  # The status of an entry that only records a file's removal.
+
+_CHANGED_BY_REWRITING = ("file_size_in_bytes", "split_offsets", "column_sizes")
+
+
+class Verification:
+    """Keeps what it has read, so that a later check reads only what is new."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._old, self._new = _Side(paths.source), _Side(paths.target)
+
+    def check(self, original: Json, copy_file: str) -> set[str]:
+        """Returns the files under the new location that the copy does not need."""
+        present = sizes_under(self._new.root)
+        copy = orjson.loads(metadata.decode_file(open_store().get(copy_file)))
+        before, after = self._old.snapshots(original), self._new.snapshots(copy)
+        if differing := [each for each in before | after if before.get(each) != after.get(each)]:
+            raise CannotRelocate(f"The copy of snapshot {differing[0]} does not read the same")
+        needed = self._new.reached(copy)
+        for path, size in needed:
+            if path not in present or size not in (None, present[path]):
+                found = f"has {present[path]} bytes" if path in present else "is missing"
+                raise CannotRelocate(f"{path} {found}, where the table expects {size or 'it'}")
+        return present.keys() - {path for path, _ in needed} - {copy_file}
+
+
+Reference = tuple[str, int | None]  # A path, and the size that is stated for it.
+
+
+@dataclass(frozen=True)
+class _Read:
+    digest: str
+    refers_to: list[Reference] = field(default_factory=list)
+
+
+class _Side:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._store = open_store()
+        self._files: dict[str, _Read] = {}
+
+    def snapshots(self, document: Json) -> dict[int, str]:
+        return {each["snapshot-id"]: self._snapshot(each) for each in _snapshots(document)}
+
+    def reached(self, document: Json) -> set[Reference]:
+        """After `snapshots`."""
+        found: set[Reference] = {
+            *((e["metadata-file"], None) for e in document.get("metadata-log") or ()),
+            *((f["statistics-path"], f["file-size-in-bytes"]) for f in statistics_files(document)),
+        }
+        waiting: list[Reference] = [(p, None) for s in _snapshots(document) for p in _roots(s)]
+        while waiting:
+            if (reference := waiting.pop()) not in found:
+                found.add(reference)
+                waiting += self._files[reference[0]].refers_to
+        return found
+
+    def _snapshot(self, snapshot: Json) -> str:
+        read = self._list if snapshot.get("manifest-list") else self._manifest
+        rest = {k: v for k, v in snapshot.items() if k not in ("manifest-list", "manifests")}
+        return _digest([rest, [self._once(read, path) for path in _roots(snapshot)]])
+
+    def _once(self, read: Callable[[str], _Read], path: str) -> str:
+        if path not in self._files:
+            self._files[path] = read(path)
+        return self._files[path].digest
+
+    def _list(self, path: str) -> _Read:
+        records = AvroFile.parse(self._store.get(path), path).records
+        manifests = [(each.pop("manifest_path"), each.pop("manifest_length")) for each in records]
+        unread = {path for path, _ in manifests} - self._files.keys()
+        in_threads(partial(self._once, self._manifest), unread)
+        return _Read(_digest([records, [self._files[p].digest for p, _ in manifests]]), manifests)
+
+    def _manifest(self, path: str) -> _Read:
+        entries = AvroFile.parse(self._store.get(path), path).records
+        live = [entry["data_file"] for entry in entries if entry["status"] != DELETED]
+        files = [(file["file_path"], file["file_size_in_bytes"]) for file in live]
+        unread = {f["file_path"]: f for f in live if f["file_path"] not in self._files}
+        in_threads(lambda p: self._once(partial(self._content, unread[p]), p), unread)
+        for entry in entries:
+            self._make_relative(entry["data_file"])
+        return _Read(_digest([entries, [self._files[p].digest for p, _ in files]]), files)
+
+    def _make_relative(self, file: Json) -> None:
+        for key in ("file_path", "referenced_data_file"):
+            file[key] = (file.get(key) or "").removeprefix(self.root)
+        if file.get("content") == POSITION_DELETES:
+            for key in _CHANGED_BY_REWRITING:
+                file.pop(key, None)
+            for key in ("lower_bounds", "upper_bounds"):
+                file[key] = [bound for bound in file.get(key) or () if bound["key"] != PATH_ID]
+
+    def _content(self, file: Json, path: str) -> _Read:
+        if file.get("content") != POSITION_DELETES:
+            return _Read(sha256(self._store.tail(path, TAIL_BYTES)).hexdigest())
+        data = self._store.get(path)
+        match file["file_format"].lower():
+            case "puffin":
+                puffin = PuffinFile.parse(data, path)
+                for vector in puffin.vectors:
+                    named = vector["properties"][REFERENCED_FILE]
+                    vector["properties"][REFERENCED_FILE] = named.removeprefix(self.root)
+                return _Read(_digest([sha256(puffin.blobs).hexdigest(), puffin.footer]))
+            case "avro":
+                rows = pa.Table.from_pylist(AvroFile.parse(data, path).records)
+            case _:
+                rows = pq.ParquetFile(pa.BufferReader(data)).read(["file_path", "pos"])
+        return _Read(self._positions(rows))
+
+    def _positions(self, rows: pa.Table) -> str:
+        if not rows.num_rows:
+            return ""
+        paths = pc.dictionary_encode(rows["file_path"].cast(pa.large_string()).combine_chunks())
+        names = [each.removeprefix(self.root) for each in paths.dictionary.to_pylist()]
+        columns = (paths.indices, rows["pos"].combine_chunks())
+        hashes = [sha256(c.buffers()[1][: c.type.byte_width * len(c)]).digest() for c in columns]
+        return _digest([names, hashes])
+
+
+def _snapshots(document: Json) -> list[Json]:
+    return document.get("snapshots") or []
+
+
+def _roots(snapshot: Json) -> list[str]:
+    """Format version 1 may list the manifests in the snapshot itself."""
+    listing = snapshot.get("manifest-list")
+    return [listing] if listing else snapshot["manifests"]
+
+
+def _digest(value: Any) -> str:
+    return sha256(repr(value).encode()).hexdigest()

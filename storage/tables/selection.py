@@ -1,0 +1,60 @@
+"""The columns and rows that a reader asks for, picked by one rule whatever their source."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+from pyiceberg.schema import Schema
+
+from storage.tables.casts import LosslessCast
+from storage.tables.filters import RowFilter
+from storage.tables.predicates import parse_filter
+from storage.tables.shape import Shape
+from storage.tables.table import IcebergTable
+
+
+class Selection:
+    """`shape` is that of the answer. `needed` also has the columns that the filter tests."""
+
+    def __init__(
+        self, whole: Shape, columns: Sequence[str] | None = None, where: str | None = None
+    ) -> None:
+        self.whole = whole
+        self.shape = self.needed = whole if columns is None else whole.select(columns)
+        self._filter = None
+        if where is not None:
+            schema = Schema.model_validate(whole.iceberg_json())
+            self._filter = RowFilter(parse_filter(where, whole), schema)
+            self.needed = whole.select([*self.shape.names, *sorted(self._filter.columns)])
+
+    def pick(self, batch: pa.RecordBatch, marks: pa.Array) -> tuple[pa.RecordBatch, pa.Array]:
+        """Of rows in the `needed` shape, and of an array that runs beside them."""
+        if self._filter is None:
+            return batch, marks
+        mask = self._filter.mask(batch)
+        return batch.select(self.shape.names).filter(mask), marks.filter(mask)
+
+    def scan(
+        self, table: IcebergTable, snapshot_id: int | None, after: int
+    ) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+        """The table may have an older shape. Beside each row is a mark to go on `after`."""
+        pushed = self._filter if self._filter and self._same_in(table, self._filter) else None
+        shape = self.shape if pushed else self.needed
+        present = [name for name in shape.names if name in table.shape.names]
+        for batch in table.scan(
+            columns=present or table.shape.names[:1],
+            row_filter=pushed.expression if pushed else None,
+            snapshot_id=snapshot_id,
+            offset=after,
+        ):
+            marks = pa.arange(after + 1, after + 1 + batch.num_rows)
+            after += batch.num_rows
+            if batch.schema != shape.arrow:
+                batch = LosslessCast().batch(batch.select(present), shape.arrow)
+            yield (batch, marks) if pushed else self.pick(batch, marks)
+
+    def _same_in(self, table: IcebergTable, test: RowFilter) -> bool:
+        known = table.shape.arrow
+        return all(
+            name in known.names and known.field(name) == self.whole.arrow.field(name)
+            for name in test.columns
+        )
