@@ -1,5 +1,6 @@
 """Celery tasks. Each takes only ids, and is safe to deliver twice."""
 
+from collections.abc import Callable
 from uuid import UUID
 
 from celery import shared_task
@@ -14,6 +15,7 @@ from governance.gate.staging import sweep_staged
 from governance.gate.view_files import sweep_view_files
 from governance.mirror import sync
 from governance.models import IdempotentRequest
+from governance.rollout import canaries, judging, replays
 from governance.vending import renewals
 
 
@@ -21,17 +23,31 @@ from governance.vending import renewals
 def tick() -> None:
     """Beat's one task: starts whatever the database says is due or was left half done."""
     now = timezone.now()
-    renewals.keep_leases(now)
-    runs.keep_schedule()
-    approval.send_due()
-    sync.send_due()
-    findings.expire_acceptances(now)
-    IdempotentRequest.objects.filter(created_at__lt=now - IdempotentRequest.KEPT_FOR).delete()
-    sweep_new_tables()
-    sweep_commits()
-    sweep_staged()
-    sweep_view_files()
-    sweep_drops()
+    chores: list[Callable[[], object]] = [
+        lambda: renewals.keep_leases(now),
+        runs.keep_schedule,
+        approval.send_due,
+        sync.send_due,
+        replays.send_unfinished,
+        judging.send_unjudged,
+        canaries.step_canaries,
+        lambda: findings.expire_acceptances(now),
+        lambda: judging.forget_old(now),
+        IdempotentRequest.objects.filter(created_at__lt=now - IdempotentRequest.KEPT_FOR).delete,
+        sweep_new_tables,
+        sweep_commits,
+        sweep_staged,
+        sweep_view_files,
+        sweep_drops,
+    ]
+    failures = []
+    for chore in chores:
+        try:
+            chore()
+        except Exception as error:  # One that keeps failing must not starve those after it.
+            failures.append(error)
+    if failures:
+        raise ExceptionGroup("Some of the tick's chores failed.", failures)
 
 
 @shared_task(name="carbon.run_censuses")
@@ -52,3 +68,13 @@ def sync_mirror(dataset_id: str) -> None:
 @shared_task(name="carbon.renew_lease")
 def renew_lease(lease_id: str) -> None:
     renewals.renew(UUID(lease_id))
+
+
+@shared_task(name="carbon.judge_observations")
+def judge_observations() -> None:
+    judging.judge_observations()
+
+
+@shared_task(name="carbon.run_replay")
+def run_replay(replay_id: str) -> None:
+    replays.run_replay(UUID(replay_id))

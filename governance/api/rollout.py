@@ -1,17 +1,17 @@
-"""Where the migration stands: phases and ports."""
+"""Where the migration stands: its phases, and whether the old tables can go."""
 
 from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_serializer
 from rest_framework import serializers
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from governance.access.privileges import require_role
 from governance.api.base import Resource
 from governance.api.decisions import GuardField
-from governance.door import facts, routing
-from governance.models import Installation, Port, ReadFlag
+from governance.models import Installation
+from governance.rollout.retirement import check_retirement
 from governance.rollout.set_phase import standings
 
 
@@ -49,35 +49,21 @@ class Phases(Resource[Installation]):
         return Response({"current": Installation.current_phase(), "phases": phases})
 
 
-class PortSerializer(serializers.ModelSerializer[Port]):
-    mode = serializers.SerializerMethodField()
-    authority = serializers.SerializerMethodField()
-
-    class Meta:
-        model = Port
-        fields = read_only_fields = (
-            "name",
-            "description",
-            "strict",
-            "mode",
-            "authority",
-            "column_share",
-        )
-
-    def get_mode(self, port: Port) -> str:
-        if "flags" not in self.context:
-            self.context["flags"] = facts.flags(ReadFlag)
-        return routing.mode_of(self.context["flags"], None, port.name)[0]
-
-    def get_authority(self, port: Port) -> str:
-        """`column` once the port is wholly under it."""
-        return routing.Authority.COLUMN if port.column_share == 100 else routing.Authority.FLAGS
+@extend_schema_serializer(many=False)
+class RetirementSerializer(serializers.Serializer[Any]):
+    ready = serializers.BooleanField()
+    guards = serializers.ListField(child=GuardField())
+    sql = serializers.CharField(allow_null=True, help_text="For an owner to run, once ready.")
 
 
-class Ports(ListModelMixin, RetrieveModelMixin, Resource[Port]):
-    """The application's consumers of rows."""
+class Retirement(Resource[Installation]):
+    pagination_class = None
+    filter_backends = []
 
-    queryset = Port.objects.order_by("name")
-    serializer_class = PortSerializer
-    lookup_field = "name"
-    lookup_value_converter = "str"
+    @extend_schema(responses=RetirementSerializer)
+    def list(self, request: Request) -> Response:
+        """Whether the tables that served PostgreSQL datasets can be emptied."""
+        require_role(self.actor, "check the retirement")
+        retirement = check_retirement()
+        guards = [guard.model_dump() for guard in retirement.guards]
+        return Response({"ready": retirement.ready, "guards": guards, "sql": retirement.sql})

@@ -2,7 +2,17 @@ from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
-from governance.api import census, decisions, drops, leases, objects, problems, records, rollout
+from governance.api import (
+    census,
+    decisions,
+    drops,
+    leases,
+    objects,
+    ports,
+    problems,
+    records,
+    rollout,
+)
 
 router = SimpleRouter(trailing_slash=False, use_regex_path=False)
 router.register("objects", objects.Objects, "object")
@@ -12,7 +22,8 @@ router.register("censuses", census.Censuses, "census")
 router.register("findings", census.Findings, "finding")
 router.register("decisions", decisions.Decisions, "decision")
 router.register("phases", rollout.Phases, "phase")
-router.register("ports", rollout.Ports, "port")
+router.register("retirement", rollout.Retirement, "retirement")
+router.register("ports", ports.Ports, "port")
 router.register("access-events", records.AccessEvents, "access-event")
 router.register("audit", records.AuditRecords, "audit")
 

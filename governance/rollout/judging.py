@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
-from governance import locks
+from governance import jobs, locks
 from governance.census.checks.mirrors import mismatch_of
 from governance.census.checks.natives import divergence_of
 from governance.census.planes import Planes
@@ -25,6 +25,11 @@ TIMED_ROWS = 1000
 
 def unjudged() -> QuerySet[Observation]:
     return Observation.objects.filter(outcome=Outcome.UNJUDGED)
+
+
+def send_unjudged() -> None:
+    if unjudged().exists() and locks.is_free("judging"):
+        jobs.enqueue("judge_observations")
 
 
 def judge_observations(*, wait: bool = False) -> None:

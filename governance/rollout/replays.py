@@ -1,0 +1,107 @@
+"""Replays: real reads through the door, made by the worker, for a port whose traffic is thin."""
+
+import logging
+from itertools import cycle, islice
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from governance import jobs, locks
+from governance.access import audit
+from governance.access.privileges import require_operator
+from governance.census.planes import Planes
+from governance.door import observations
+from governance.door.reads import probe
+from governance.models import (
+    Canary,
+    Census,
+    Dataset,
+    Installation,
+    Observation,
+    Phase,
+    Port,
+    Principal,
+    Replay,
+)
+from governance.refusals import PhaseRequired, Refusal
+from governance.rollout import canaries
+from governance.rollout.judging import judge_observations
+from storage.errors import StorageError
+
+logger = logging.getLogger(__name__)
+
+State = Census.State
+
+ROWS_READ = 100
+MOST_DATASETS = 1000
+
+
+@transaction.atomic
+def request_replay(port: Port, *, actor: Principal) -> Replay:
+    require_operator(actor, "replay a port")
+    if not Installation.current_phase().reached(Phase.P2):
+        raise PhaseRequired("The door records what it sees only from phase P2. Enter P2 first.")
+    locks.hold("replay-queue", port.name)
+    if waiting := Replay.objects.filter(port=port.name, state=State.QUEUED).first():
+        return waiting
+    replay = Replay.objects.create(port=port.name, requester=actor)
+    audit.record("replayed", port, actor=actor)
+    jobs.enqueue("run_replay", replay.id)
+    return replay
+
+
+def send_unfinished() -> None:
+    for replay_id in Replay.objects.filter(state__in=Census.UNFINISHED).values_list(
+        "id", flat=True
+    ):
+        if locks.is_free("replay", replay_id):
+            jobs.enqueue("run_replay", replay_id)
+
+
+def run_replay(replay_id: UUID) -> None:
+    replays = Replay.objects.filter(id=replay_id, state__in=Census.UNFINISHED)
+    with locks.alone("replay", replay_id) as ours:
+        if not ours or not (replay := replays.first()):
+            return
+        token = observations.source.set(Observation.Source.REPLAY)
+        try:
+            reads = _plan(replay.port)
+            replays.update(state=State.RUNNING, planned=len(reads), reads=0, errors=0)
+            errors = 0
+            for dataset in reads:
+                errors += not _read(dataset, replay.port)
+                replays.update(reads=F("reads") + 1, errors=errors)
+            judge_observations(wait=True)
+            canaries.step_canaries()
+            state = State.PARTIAL if errors else State.COMPLETE
+        except Exception:
+            logger.exception("Replay %s failed.", replay_id)
+            state = State.FAILED
+        finally:
+            observations.source.reset(token)
+        replays.update(state=state, finished_at=timezone.now())
+
+
+def _plan(port: str) -> list[Dataset]:
+    """Each dataset once, and again in turn until a verdict could be reached.
+
+    While a canary runs only its members count, so only they are read.
+    """
+    datasets = sorted(Planes().datasets, key=lambda each: not each.native)
+    if canary := canaries.running(port).first():
+        datasets = canaries.members(canary, datasets)
+        if canary.moves == Canary.Moves.MODE:
+            datasets = [each for each in datasets if each.caught_up]
+    datasets = datasets[:MOST_DATASETS]
+    return list(islice(cycle(datasets), max(len(datasets), settings.CANARY_SAMPLES)))
+
+
+def _read(dataset: Dataset, port: str) -> bool:
+    try:
+        probe(dataset, port, ROWS_READ)
+    except (Refusal, StorageError):
+        return False
+    return True
