@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,10 +11,9 @@ from typing import Any
 from pyiceberg.avro.decoder import new_decoder
 from pyiceberg.avro.file import MAGIC, META_SCHEMA, SYNC_SIZE, AvroFileHeader
 from pyiceberg.avro.reader import Reader
-from pyiceberg.avro.resolver import construct_reader, resolve_reader
+from pyiceberg.avro.resolver import construct_reader
 from pyiceberg.manifest import DataFileContent, ManifestEntryStatus
-from pyiceberg.schema import Schema
-from pyiceberg.types import IntegerType, LongType, NestedField, StringType, StructType
+from pyiceberg.types import StructType
 from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
 from storage.catalog.interface import Json
@@ -21,17 +21,10 @@ from storage.objects import open_store
 from storage.tables.files import CorruptFile
 
 _HEADER = construct_reader(META_SCHEMA, {-1: AvroFileHeader})
-# The fields that are needed, which have these ids in every version.
-_LIST = Schema(NestedField(500, "manifest_path", StringType(), required=True))
-_FILE = StructType(
-    NestedField(100, "file_path", StringType(), required=True),
-    NestedField(104, "file_size_in_bytes", LongType(), required=True),
-    NestedField(134, "content", IntegerType(), required=False),
-)
-_MANIFEST = Schema(
-    NestedField(0, "status", IntegerType(), required=True),
-    NestedField(2, "data_file", _FILE, required=True),
-)
+# Fields have these ids in every version, wherever a writer puts them.
+_MANIFEST_PATH, _STATUS, _DATA_FILE, _PATH, _SIZE, _CONTENT = 500, 0, 2, 100, 104, 134
+
+Positions = dict[int, int]  # By field id.
 
 
 @dataclass(frozen=True)
@@ -82,45 +75,59 @@ def accessories(metadata: Json) -> set[str]:
 
 
 def read_manifest_list(location: str) -> Contents:
-    return Contents([canonical(record[0]) for record in _records(location, is_list=True)])
+    with _decoding(location) as records:
+        return Contents([canonical(record[at[_MANIFEST_PATH]]) for record, at in records])
 
 
 def read_manifest(location: str) -> Contents:
     """Data files, delete files and deletion vectors, less those that it records as removed."""
-    files = [
-        entry[1]
-        for entry in _records(location, is_list=False)
-        if entry[0] != ManifestEntryStatus.DELETED
-    ]
-    sizes = [file[1] for file in files if file[2] in (None, DataFileContent.DATA)]
-    return Contents([canonical(file[0]) for file in files], len(sizes), sum(sizes))
+    files, sizes = [], []
+    with _decoding(location) as entries:
+        for entry, at in entries:
+            if entry[at[_STATUS]] != ManifestEntryStatus.DELETED:
+                file = entry[at[_DATA_FILE]]
+                files.append(canonical(file[at[_PATH]]))
+                if _CONTENT not in at or file[at[_CONTENT]] == DataFileContent.DATA:
+                    sizes.append(file[at[_SIZE]])
+    return Contents(files, len(sizes), sum(sizes))
 
 
-def _records(location: str, *, is_list: bool) -> Iterator[Any]:
-    """PyIceberg's own loop takes a file that was cut short for a whole one with fewer entries."""
+@contextmanager
+def _decoding(location: str) -> Iterator[Iterator[tuple[Any, Positions]]]:
     data = open_store().get(location)
     try:
-        if not data.startswith(MAGIC):
-            raise ValueError("it is not Avro")
-        sync = data[-SYNC_SIZE:]
-        decoder = new_decoder(data)
-        header = _HEADER.read(decoder)
-        if header.sync != sync:
-            raise ValueError("it is cut short")
-        reader, codec = _reader(header.meta["avro.schema"], is_list), header.compression_codec()
-        while decoder.tell() < len(data):
-            count, block = decoder.read_int(), decoder.read_bytes()
-            if decoder.read(SYNC_SIZE) != sync:
-                raise ValueError("a block is damaged")
-            records = new_decoder(codec.decompress(block) if codec else block)
-            for _ in range(count):
-                yield reader.read(records)
+        yield _records(data)
     except Exception as error:  # Each codec and decoder has errors of its own.
         raise CorruptFile(f"Cannot read {location}: {error!s:.200}") from error
 
 
+def _records(data: bytes) -> Iterator[tuple[Any, Positions]]:
+    """PyIceberg's own loop takes a file that was cut short for a whole one with fewer entries."""
+    if not data.startswith(MAGIC):
+        raise ValueError("it is not Avro")
+    decoder, sync = new_decoder(data), data[-SYNC_SIZE:]
+    header = _HEADER.read(decoder)
+    if header.sync != sync:
+        raise ValueError("it is cut short")
+    (reader, positions), codec = _reader(header.meta["avro.schema"]), header.compression_codec()
+    while decoder.tell() < len(data):
+        count, block = decoder.read_int(), decoder.read_bytes()
+        if decoder.read(SYNC_SIZE) != sync:
+            raise ValueError("a block is damaged")
+        records = new_decoder(codec.decompress(block) if codec else block)
+        for _ in range(count):
+            yield reader.read(records), positions
+
+
 @lru_cache(maxsize=256)
-def _reader(written: str, is_list: bool) -> Reader:
+def _reader(written: str) -> tuple[Reader, Positions]:
     """Making one takes longer than reading a small manifest with it."""
     schema = AvroSchemaConversion().avro_to_iceberg(json.loads(written))
-    return resolve_reader(schema, _LIST if is_list else _MANIFEST)
+    nested = [field.field_type for field in schema.fields if field.field_id == _DATA_FILE]
+    positions = {
+        field.field_id: position
+        for struct in (schema.as_struct(), *nested)
+        if isinstance(struct, StructType)
+        for position, field in enumerate(struct.fields)
+    }
+    return construct_reader(schema), positions
