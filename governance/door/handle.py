@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import UUID, uuid4
 
 import pyarrow as pa
@@ -27,7 +27,7 @@ WHY_NO_ROWS: dict[str, str] = {
     Substrate.SUPABASE_STORAGE: "lives in supabase_storage, which Carbon lists but never reads.",
 }
 
-Rows = Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatchReader | Source
+Rows: TypeAlias = Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatchReader | Source
 
 
 def open_dataset(dataset_id: UUID, *, port: str | None = None, actor: Principal) -> "Handle":

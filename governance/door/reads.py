@@ -113,8 +113,9 @@ def read(
 
         def page(side: Side, held: ExitStack) -> Page:
             rows, marks = _head(side, limit + 1)
-            last = side.cursor(marks[limit - 1].as_py()) if len(rows) > limit else None
-            return Page(rows[:limit], side.substrate, side.warning, last and last.sign(*asked))
+            more = len(rows) > limit
+            following = side.cursor(marks[limit - 1].as_py()).sign(*asked) if more else None
+            return Page(rows[:limit], side.substrate, side.warning, following)
 
         selection = Selection(shape_of(visit.dataset), columns, where)
         resumed = None if cursor is None else Cursor.verify(cursor, *asked)

@@ -1,7 +1,6 @@
 """A set of row identities, of any size."""
 
-from collections.abc import Iterable, Iterator
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
 
 import duckdb
 import pyarrow as pa
@@ -11,6 +10,9 @@ from pyiceberg import expressions as ice
 from storage.errors import BadRequest, BadValue
 from storage.tables.arrays import plain, rebatch, ticks
 from storage.tables.shape import Shape
+
+_AT_LEAST: Callable[..., ice.BooleanExpression] = ice.GreaterThanOrEqual
+_AT_MOST: Callable[..., ice.BooleanExpression] = ice.LessThanOrEqual
 
 
 def key_shape(shape: Shape) -> Shape:
@@ -57,11 +59,12 @@ class KeySet:
         """A filter that every key passes, by which files can be left unopened."""
         if not self.count:
             return ice.AlwaysFalse()
-        extremes, tests = pa.concat_tables(self._extremes), []
+        extremes = pa.concat_tables(self._extremes)
+        tests: list[ice.BooleanExpression] = []
         for name, column in zip(self.shape.names, self._columns, strict=True):
             low, high = pc.min_max(extremes[column]).as_py().values()
-            tests += [ice.GreaterThanOrEqual(name, low), ice.LessThanOrEqual(name, high)]  # type: ignore[call-arg, misc]
-        return reduce(ice.And, tests)
+            tests += [_AT_LEAST(name, low), _AT_MOST(name, high)]
+        return ice.And(*tests)
 
     def find(self, files: Iterable[Iterable[pa.RecordBatch]]) -> list[int]:
         """Which of the files, counting from 0, hold any of the keys."""

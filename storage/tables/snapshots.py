@@ -51,6 +51,8 @@ class Write:
         self.id = write_id
         self.locations: list[str] = []
         self.snapshot_id = metadata.new_snapshot_id()
+        # Whether it holds whatever rows the table has, and so may follow another writer's commit.
+        self.is_blind = False
         self._base = metadata
         # A second try under the same id must not overwrite what the first may have committed.
         self._stem, self._numbers = f"{write_id}-{secrets.token_hex(4)}", count()

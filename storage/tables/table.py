@@ -126,7 +126,8 @@ class IcebergTable:
         """Adds one snapshot, even for no rows, so that its summary is always on record."""
         with self._writing(write_id) as write:
             added = self._add(write, conform(reader, self.shape))
-            self._commit(write, summary, attempts=COMMIT_ATTEMPTS)
+            write.is_blind = True
+            self._commit(write, summary)
         return added
 
     def replace(
@@ -232,14 +233,14 @@ class IcebergTable:
         self._commit(write, summary)
         return rewrite.removed_rows
 
-    def _commit(self, write: Write, summary: Mapping[str, str], *, attempts: int = 1) -> None:
+    def _commit(self, write: Write, summary: Mapping[str, str]) -> None:
         lasting = len(write.locations)
         for attempt in count(1):
             change = write.append_to(self.loaded.ref, self._metadata, summary)
             try:
                 [committed] = self._catalog.commit([change])
             except CommitConflict:
-                if attempt == attempts:
+                if attempt == COMMIT_ATTEMPTS or not write.is_blind:
                     raise
             except StorageError:
                 raise

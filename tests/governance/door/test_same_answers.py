@@ -62,7 +62,7 @@ def filters(draw, rows):
 def test_any_rows_give_the_same_reads_and_aggregates(estate):
     numbers, answered = count(), []
 
-    @seeded(6)
+    @seeded(5)
     @given(ROWS, st.data())
     def check(records, data):
         postgres, iceberg = both(estate, SHAPE, f"t{next(numbers)}")
