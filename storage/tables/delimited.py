@@ -52,7 +52,7 @@ def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
     readings = {}
     for delimiter in delimiters:
         with suppress(BadValue):
-            titles = (title or "" for title in _split(line, iter(()), delimiter))
+            titles = (title or "" for title in split_record(line, iter(()), delimiter))
             readings[delimiter] = [known.get(t) or known.get(t.strip().lower(), t) for t in titles]
     if not readings:
         raise BadRequest("The CSV's header has a quote that is not closed, or text after one.")
@@ -72,7 +72,7 @@ def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
     return delimiter, names
 
 
-def _split(line: str, more: Iterator[str], delimiter: str) -> Fields:
+def split_record(line: str, more: Iterator[str], delimiter: str) -> Fields:
     """One record, where None is an empty field with no quotes. It may go on into `more`."""
     delimiter, padded = delimiter[0], delimiter.endswith(" ")
     if '"' not in line and not padded:
@@ -121,7 +121,7 @@ def _batches(
         if line.isspace():
             continue
         try:
-            fields = _split(line, lines, delimiter)
+            fields = split_record(line, lines, delimiter)
             if fields.count(None) == len(fields):
                 if any(column.required for column in shape.columns):
                     continue  # a spreadsheet's empty row: it cannot be a row of this table
@@ -151,7 +151,7 @@ def _batch(rows: list[Fields], names: list[str], shape: Shape, done: int) -> pa.
             raise BadValue("a value is under no column name", row=row)
     for field in shape.arrow:
         try:
-            columns.append(_column(given.get(field.name, (None,) * len(rows)), field, done))
+            columns.append(read_column(given.get(field.name, (None,) * len(rows)), field, done))
         except BadValue as error:
             errors.append(error)
     if errors:
@@ -159,7 +159,7 @@ def _batch(rows: list[Fields], names: list[str], shape: Shape, done: int) -> pa.
     return pa.RecordBatch.from_arrays(columns, schema=shape.arrow)
 
 
-def _column(texts: tuple[str | None, ...], field: pa.Field, done: int) -> pa.Array:
+def read_column(texts: tuple[str | None, ...], field: pa.Field, done: int) -> pa.Array:
     with suppress(BadValue, UnicodeError):
         array = pa.array(texts, pa.string())
         check_storable(array)

@@ -47,7 +47,7 @@ def read_body(file: BinaryIO, media_type: str, shape: Shape) -> pa.RecordBatchRe
 
 
 def _csv(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
-    return read_csv(_lines(_decoded(file, charset)), shape)
+    return read_csv(split_lines(_decoded(file, charset)), shape)
 
 
 def _json_lines(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
@@ -55,7 +55,7 @@ def _json_lines(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordB
 
 
 def _parquet(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
-    with _reading("Parquet"):
+    with reading_as("Parquet"):
         source = pq.ParquetFile(
             file, buffer_size=_CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True
         )
@@ -66,7 +66,7 @@ def _parquet(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatc
 def _arrow(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
     is_file = file.read(6) == b"ARROW1"
     file.seek(0)
-    with _reading("Arrow"):
+    with reading_as("Arrow"):
         if is_file:
             source = pa.ipc.open_file(file)
             batches = map(source.get_batch, range(source.num_record_batches))
@@ -90,7 +90,7 @@ def _conformed(
             yield batch
 
     def guarded(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-        with _reading(name):  # damage in the schema shows only once its values are cast
+        with reading_as(name):  # damage in the schema shows only once its values are cast
             yield from rows
 
     rows = conform(pa.RecordBatchReader.from_batches(schema, validated()), shape)
@@ -98,14 +98,14 @@ def _conformed(
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading_as(name: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, ArithmeticError, MemoryError) as error:
         raise BadRequest(f"The body is not valid {name}: {error!s:.200}") from None
 
 
-def _encoding(start: bytes, charset: str | None) -> str:
+def encoding_of(start: bytes, charset: str | None) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if start.startswith(mark):
             return encoding
@@ -119,7 +119,11 @@ def _encoding(start: bytes, charset: str | None) -> str:
 
 
 def _decoded(file: BinaryIO, charset: str | None) -> Iterator[str]:
-    encoding = _encoding(file.read(4), charset)
+    encoding = encoding_of(file.read(4), charset)
+    return decode(file, encoding, "as in 'text/csv; charset=windows-1252'")
+
+
+def decode(file: BinaryIO, encoding: str, how_to_name_it: str) -> Iterator[str]:
     file.seek(0)
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     try:
@@ -131,11 +135,11 @@ def _decoded(file: BinaryIO, charset: str | None) -> Iterator[str]:
         line += error.object[: error.start].count(b"\n")
         raise BadRequest(
             f"Line {line} is not {encoding.removesuffix('-sig').upper()} text. Save the file as "
-            "UTF-8, or name its encoding, as in 'text/csv; charset=windows-1252'."
+            f"UTF-8, or name its encoding, {how_to_name_it}."
         ) from None
 
 
-def _lines(texts: Iterable[str]) -> Iterator[str]:
+def split_lines(texts: Iterable[str]) -> Iterator[str]:
     """Lines with their endings, which may be LF, CRLF or CR."""
     last = ""
     for text in texts:

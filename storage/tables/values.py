@@ -53,7 +53,7 @@ def parser(field: pa.Field) -> Parser:
 def load_json(text: str) -> Any:
     """Keeps every digit of a number, and refuses a repeated key."""
     try:
-        return _DECODER.decode(text)
+        return JSON_DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise BadValue(f"not valid JSON: {error.msg} (character {error.pos + 1})") from None
     except (ValueError, ArithmeticError, RecursionError):
@@ -66,7 +66,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_unique_keys)
+JSON_DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_unique_keys)
 
 
 def inside(name: str, error: BadValue) -> BadValue:
