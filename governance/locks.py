@@ -13,6 +13,11 @@ def hold(*name: object) -> None:
     _call("pg_advisory_xact_lock", name)
 
 
+def share(*name: object) -> None:
+    """Keeps out whoever would `hold` it, until the transaction ends, if there is one."""
+    _call("pg_advisory_xact_lock_shared", name)
+
+
 def try_hold(*name: object) -> bool:
     assert connection.in_atomic_block
     return _call("pg_try_advisory_xact_lock", name)

@@ -116,7 +116,8 @@ def admit(new: NewObject, *, actor: Principal) -> Place:
     place = placement.find_place(
         workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
     )
-    require(actor, Privilege.CREATE, place.schema)
+    if not (new.origin and new.origin.decided):
+        require(actor, Privilege.CREATE, place.schema)
     return place
 
 

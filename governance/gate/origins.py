@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import ClassVar
 
 from governance.gate.new_tables import new_table
 from governance.gate.warehouses import warehouse_for_birth
@@ -12,6 +13,9 @@ from storage.catalog.metadata.shapes import Shape as Fields
 
 
 class Origin(ABC):
+    # An approved decision brings it, which takes the place of the CREATE privilege.
+    decided: ClassVar[bool] = False
+
     @abstractmethod
     def table(
         self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal

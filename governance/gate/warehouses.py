@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from django.conf import settings
+from django.db.models import Q
 
+from governance import locks
 from governance.models import Installation, TenantWarehouse, Workspace
 from governance.refusals import WarehouseDrift
 from storage.catalog import Catalog, Warehouse, open_catalog_as_admin
@@ -48,7 +50,9 @@ class Registration:
 
 def warehouse_for_birth(workspace: Workspace) -> Warehouse:
     catalog = open_catalog_as_admin()
-    row = TenantWarehouse.objects.filter(workspace=workspace, dedicated_storage=True).first()
+    locks.share("bounds", workspace.id)  # So that no birth lands behind a move or a dedication.
+    in_its_own = Q(dedicated_storage=True) | Q(workspace__relocated__isnull=False)
+    row = TenantWarehouse.objects.filter(in_its_own, workspace=workspace).first()
     if row is None:
         return catalog.warehouse(Installation.get().shared_warehouse_id)
     registration = Registration.read(row, catalog)

@@ -21,7 +21,6 @@ class TableCopy:
         self._store = open_store()
         self._verification = Verification(self._paths)
         self._copies = sizes_under(target)
-        self._spare: set[str] = set()
         # By old path.
         self._lists: set[str] = set()
         self._lengths: dict[str, int] = {}
@@ -42,14 +41,11 @@ class TableCopy:
             log = {entry["metadata-file"] for entry in document.get("metadata-log") or ()}
             self._carry_history(log)
             file = self._write_document(table.metadata_location, table.metadata_text)
-            self._spare = self._verification.check(document, file)
+            spare = self._verification.check(document, file)
         except NoSuchObject as error:
             raise CannotRelocate(str(error)) from None
+        self._store.delete(spare)  # What only snapshots that have expired meanwhile needed.
         return file
-
-    def tidy(self) -> None:
-        """After the last `catch_up`: deletes the copies that only expired snapshots needed."""
-        self._store.delete(self._spare)
 
     def _carry_list(self, path: str) -> None:
         listing = self._read(path)
