@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID
 
-import orjson
 import pyarrow as pa
 from django.db import transaction
 from django.db.models import F
-from django.db.models.expressions import RawSQL
 
 from governance.door import facts, routing
 from governance.door.reads import shape_of
+from governance.estate import rows
 from governance.estate.changes import Change, Changed
 from governance.gate.commits import Commit, lock_for_write, sealed_commit, table_of
 from governance.mirror.sync import request_sync
@@ -99,7 +98,7 @@ def evolving(columns: Sequence[Json]) -> Operation:
 
     def in_postgres(change: Change) -> Changed:
         changed = change.evolve(shape := _with_columns(change.shape, columns))
-        _declare(change.dataset_id, shape)
+        rows.set_shape(change.dataset_id, shape)
         return changed
 
     return Operation("evolve", in_iceberg, in_postgres)
@@ -187,12 +186,4 @@ def _follow(native: Dataset, shape: Shape) -> None:
         with suppress(BadRequest):
             if native.shape:
                 shape_of(native).check_evolution(shape)
-            _declare(native.id, shape)
-
-
-def _declare(dataset_id: UUID, shape: Shape) -> None:
-    # Other writers may keep more in this JSON.
-    merged = RawSQL(
-        "coalesce(\"schema\", '{}') || %s::jsonb", [orjson.dumps(shape.to_json()).decode()]
-    )
-    Dataset.objects.filter(id=dataset_id).update(shape=merged)
+            rows.set_shape(native.id, shape)

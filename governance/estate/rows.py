@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from uuid import UUID
 
+import orjson
 import psycopg
 import pyarrow as pa
 from django.db import connection
@@ -53,6 +54,15 @@ def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
             copy.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
         count += batch.num_rows
     return count
+
+
+def set_shape(dataset_id: UUID, shape: Shape) -> None:
+    """Other writers may keep more in that JSON."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE datasets SET schema = coalesce(schema, '{}') || %s::jsonb WHERE id = %s",
+            [orjson.dumps(shape.to_json()).decode(), dataset_id],
+        )
 
 
 def lock(dataset_id: UUID) -> None:

@@ -94,11 +94,10 @@ def _try(
                 (table.append if method == Method.APPEND else table.replace)(changed, SUMMARY)
     except BadValue as error:
         raise SyncStopped(_misfit(dataset, written_by, error)) from None
-    total, written = dataset.rows.count(), tally.digest
-    if table.row_count != total:
-        return None
-    newest = table.scan(columns=shape.names, offset=total - written.count)
-    return written.count if digest(newest, shape) == written else None
+    right = (
+        table.row_count == dataset.rows.count() and digest(table.read_back(), shape) == tally.digest
+    )
+    return tally.digest.count if right else None
 
 
 def _deleted(dataset: Dataset, shape: Shape, window: list[UUID]) -> pa.RecordBatchReader:

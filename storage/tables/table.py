@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 
 import pyarrow as pa
 from pyiceberg.expressions import BooleanExpression
+from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata
 
 from storage.catalog.interface import Catalog, Json, LoadedTable, TableChange, TableRef
@@ -53,6 +54,7 @@ class IcebergTable:
     def __init__(self, catalog: Catalog, loaded: LoadedTable) -> None:
         self._catalog = catalog
         self.loaded = loaded
+        self._last_input: frozenset[str] = frozenset()
 
     @classmethod
     def open(cls, catalog: Catalog, ref: TableRef) -> "IcebergTable":
@@ -108,11 +110,26 @@ class IcebergTable:
         at = self.snapshot_id if snapshot_id is None else snapshot_id
         snapshot = None if at is None else metadata.snapshot_by_id(at)
         tasks = plan(metadata, snapshot, test) if snapshot else []
+        return self._read(tasks, shape, test, offset)
+
+    def read_back(self) -> pa.RecordBatchReader:
+        """The rows that the last write through this object was given, as the table now has them."""
+        snapshot = self._metadata.current_snapshot()
+        tasks = plan(self._metadata, snapshot, None) if snapshot else []
+        return self._read([t for t in tasks if t.file.file_path in self._last_input], self.shape)
+
+    def _read(
+        self,
+        tasks: list[FileScanTask],
+        shape: Shape,
+        test: RowFilter | None = None,
+        offset: int = 0,
+    ) -> pa.RecordBatchReader:
         names = {*shape.names, *(test.columns if test else ())}
         needed = pa.schema(f for f in self._file_schema() if f.name in names)
         batches = (
             pa.record_batch([batch[f.name].view(f.type) for f in shape.arrow], shape.arrow)
-            for batch in Scan(metadata, needed, test, offset).batches(tasks)
+            for batch in Scan(self._metadata, needed, test, offset).batches(tasks)
         )
         return pa.RecordBatchReader.from_batches(shape.arrow, batches)
 
@@ -221,13 +238,15 @@ class IcebergTable:
             raise UnsupportedTable("Tables of format version 3 can be read here, but not written.")
         return removed_on_failure(Write(self._metadata, write_id or uuid4()))
 
-    def _add(self, write: Write, batches: Iterable[pa.RecordBatch]) -> int:
+    def _add(self, write: Write, batches: Iterable[pa.RecordBatch], *, given: bool = True) -> int:
         writer = DataFileWriter(self._metadata, self._file_schema(), write.new_data_location)
         write.add(files := writer.write(batches))
+        if given:
+            self._last_input = frozenset(file.file_path for file in files)
         return sum(file.record_count for file in files)
 
     def _rewrite(self, write: Write, rewrite: Rewrite, summary: Mapping[str, str]) -> int:
-        self._add(write, rewrite.survivors())
+        self._add(write, rewrite.survivors(), given=False)
         if paths := rewrite.paths:
             write.remove(lambda file: file.file_path in paths)
         self._commit(write, summary)

@@ -74,11 +74,16 @@ def test_a_mirror_follows_each_kind_of_write_copying_only_what_changed(estate, m
     assert last_sync() == ("merge", 2)
     assert in_iceberg(mirror) == [row(1, "again"), row(2, "b"), row(3)]
 
+    handle.upsert([row(2, "c")])  # Its file holds other rows, which are written again.
+    queue.drain()
+    assert last_sync() == ("merge", 1)
+
     handle.replace([row(9)])
     queue.drain()
     assert (last_sync(), in_iceberg(mirror)) == (("replace", 1), [row(9)])
     assert set(mirror.syncs.values_list("status", flat=True)) == {"succeeded"}
-    assert not (DeletedKey.objects.exists() or SyncRequest.objects.exists() or open_findings())
+    assert (DeletedKey.objects.count(), SyncRequest.objects.count()) == (0, 0)
+    assert open_findings() == set()
 
 
 def test_added_and_widened_columns_are_followed(estate, mirror, queue):
@@ -112,7 +117,8 @@ def test_a_value_that_does_not_fit_stops_the_sync_and_names_its_row(estate, mirr
     queue.drain()
 
     error = mirror.syncs.get(status="failed").error
-    assert (str(row_id) in error, "'id'" in error, "1.5" in error) == (True, True, False)
+    assert error.startswith(f"Row {row_id} ")
+    assert error.endswith("does not fit column 'id'. Mend it.")
     assert (in_iceberg(mirror), oracle(mirror)[0]) == ([row(1), row(2)], False)
 
     sql("DELETE FROM dataset_rows WHERE id = %s", row_id)

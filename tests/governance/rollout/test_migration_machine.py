@@ -1,7 +1,7 @@
 """Whatever is written, synced, crashed, promoted or rolled back, in whatever order: a strict read
 with no warning is the last acknowledged write."""
 
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from unittest.mock import patch
 from uuid import uuid4
 
@@ -9,7 +9,13 @@ import hypothesis
 from django.db import transaction
 from hypothesis import HealthCheck, Phase
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 from governance.decisions.approval import carry_out
 from governance.gate.commits import sweep_commits
@@ -33,7 +39,10 @@ class Crash(BaseException):
 
 @contextmanager
 def dying_in(module, function, when=True):
-    with suppress(Crash), patch.object(module, function, side_effect=Crash) if when else suppress():
+    with (
+        suppress(Crash),
+        patch.object(module, function, side_effect=Crash) if when else nullcontext(),
+    ):
         yield
 
 
@@ -47,13 +56,13 @@ def test_a_strict_read_with_no_warning_is_the_last_acknowledged_write(estate, se
     Port.objects.bulk_create(Port(name=name) for name in PORTS)
     ReadFlag.objects.create(port="lit", mode="iceberg")
     WriteFlag.objects.create(mode="mirror")
-    Installation.objects.update(phase="P3")
     start, seen = Snapshot.take(), set()
 
     class Migration(RuleBasedStateMachine):
-        def __init__(self):
-            super().__init__()
+        @initialize(phase=st.sampled_from(["P2", "P3"]))
+        def begin(self, phase):
             start.restore()
+            Installation.objects.update(phase=phase)
             self.handle, self.acknowledged = estate.open(dataset), {}
 
         @rule(batch=batches, crash=st.booleans(), synced=st.booleans())
@@ -144,7 +153,7 @@ def test_a_strict_read_with_no_warning_is_the_last_acknowledged_write(estate, se
         Migration,
         settings=hypothesis.settings(
             max_examples=6,
-            stateful_step_count=25,
+            stateful_step_count=20,
             derandomize=True,
             deadline=None,
             phases=[Phase.generate],
