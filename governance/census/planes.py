@@ -63,6 +63,9 @@ class Planes:
 
     # The catalog
 
+    def ask(self, question: Callable[[], T]) -> T:
+        return question()
+
     @cached_property
     def warehouses(self) -> list[Warehouse]:
         return self.catalog.warehouses()

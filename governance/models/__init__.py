@@ -32,6 +32,7 @@ from governance.models.routing import (
     WriteFlag,
     WriteMode,
 )
+from governance.models.surveys import CensusPart, FindingChange, Manifest, RowCheck, Usage
 from governance.models.tenants import (
     Catalog,
     Project,
@@ -51,6 +52,7 @@ __all__ = [
     "Canary",
     "Catalog",
     "Census",
+    "CensusPart",
     "Clock",
     "Comment",
     "Dataset",
@@ -61,6 +63,7 @@ __all__ = [
     "DeletedKey",
     "Drop",
     "Finding",
+    "FindingChange",
     "FindingQuerySet",
     "Flag",
     "FormerLocation",
@@ -69,6 +72,7 @@ __all__ = [
     "Installation",
     "Lease",
     "LeasedObject",
+    "Manifest",
     "Mirror",
     "MovedMirror",
     "Namespace",
@@ -90,6 +94,7 @@ __all__ = [
     "Replay",
     "ReportedKey",
     "Role",
+    "RowCheck",
     "Schema",
     "Severity",
     "StagedTable",
@@ -99,6 +104,7 @@ __all__ = [
     "SyncRequest",
     "TenantWarehouse",
     "Tier",
+    "Usage",
     "ViewMetadata",
     "Workspace",
     "WriteFlag",

@@ -2,22 +2,21 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 import boto3
-import botocore.session
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from botocore.utils import parse_timestamp
 from django.conf import settings
 
 from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavailable
+from storage.objects.bucket import Expiry, expiries, jurisdiction
+from storage.objects.listing import OBJECTS, StoredObject, take_objects
 from storage.objects.locations import parse, split
 
 DELETE_BATCH = 1000  # the most that S3 takes in one request
@@ -25,13 +24,7 @@ LARGEST_COPY = 5 * 10**9  # and the most that it copies in one
 COPY_PART = 256 * 2**20
 
 _BAD_KEY = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
-
-
-@dataclass(frozen=True, slots=True)
-class StoredObject:
-    key: str
-    size: int
-    modified_at: datetime
+_NO_RULES = {"NoSuchLifecycleConfiguration", "NotImplemented"}
 
 
 class ObjectStore:
@@ -41,16 +34,14 @@ class ObjectStore:
         self, *, endpoint: str, region: str, bucket: str, access_key_id: str, secret_access_key: str
     ) -> None:
         self.bucket = bucket
+        self.jurisdiction = jurisdiction(endpoint)
         self._file_io_properties = {
             "s3.region": region,  # without it PyArrow asks AWS where the bucket is
             "s3.access-key-id": access_key_id,
             "s3.secret-access-key": secret_access_key,
             **({"s3.endpoint": endpoint} if endpoint else {}),
         }
-        session = botocore.session.get_session()
-        parsers = session.get_component("response_parser_factory")
-        parsers.set_parser_defaults(timestamp_parser=_parse_timestamp)
-        self._s3 = boto3.Session(botocore_session=session).client(
+        self._s3 = boto3.Session().client(
             "s3",
             endpoint_url=endpoint or None,
             region_name=region,
@@ -66,6 +57,7 @@ class ObjectStore:
                 response_checksum_validation="when_required",
             ),
         )
+        self._s3.meta.events.register("before-parse.s3.ListObjectsV2", take_objects)
 
     def location(self, key: str) -> str:
         return f"s3://{self.bucket}/{key}"
@@ -109,11 +101,33 @@ class ObjectStore:
         """Everything below a folder, in key order. The last `/` is optional."""
         folder = parse(prefix_location)
         self._check_bucket(folder.bucket)
-        pages = self._s3.get_paginator("list_objects_v2")
-        with _translated("list", prefix_location):
-            for page in pages.paginate(Bucket=self.bucket, Prefix=folder.prefix):
-                for entry in page.get("Contents", ()):
-                    yield StoredObject(entry["Key"], entry["Size"], entry["LastModified"])
+        yield from self._listing(prefix_location, Prefix=folder.prefix)
+
+    def between(self, after: str, until: str | None) -> Iterator[StoredObject]:
+        """The keys past `after`, up to and including `until`, in order."""
+        previous = after
+        for stored in self._listing(self.location(""), until, StartAfter=after):
+            if stored.key <= previous:
+                raise StoreRefused("The object store does not list its keys in order")
+            if until is not None and stored.key > until:
+                return
+            previous = stored.key
+            yield stored
+
+    def expiries(self) -> tuple[Expiry, ...]:
+        with _translated("show the lifecycle rules of", self.location("")):
+            try:
+                answer = self._s3.get_bucket_lifecycle_configuration(Bucket=self.bucket)
+            except ClientError as error:
+                if error.response.get("Error", {}).get("Code") in _NO_RULES:
+                    return ()
+                raise
+        return tuple(expiries(answer.get("Rules", ())))
+
+    def region(self) -> str | None:
+        """Where the store says that the bucket is: a hint, and no guarantee."""
+        with _translated("locate", self.location("")):
+            return self._s3.get_bucket_location(Bucket=self.bucket).get("LocationConstraint")
 
     def delete(self, locations: Iterable[str]) -> None:
         """An object that is already gone is no error."""
@@ -127,6 +141,26 @@ class ObjectStore:
     def file_io_properties(self) -> dict[str, str]:
         """For PyIceberg's FileIO. They hold the bucket-wide key: never hand them out."""
         return dict(self._file_io_properties)
+
+    def _listing(
+        self, location: str, until: str | None = None, **query: Any
+    ) -> Iterator[StoredObject]:
+        def fetch(**more: Any) -> Any:
+            with _translated("list", location):
+                return self._s3.list_objects_v2(
+                    Bucket=self.bucket, EncodingType="url", **query, **more
+                )
+
+        page = fetch()
+        # The store works on the next page while the caller works on this one.
+        with ThreadPoolExecutor(1) as ahead:
+            while page["IsTruncated"]:
+                if until is not None and page[OBJECTS] and page[OBJECTS][-1].key >= until:
+                    break
+                following = ahead.submit(fetch, ContinuationToken=page["NextContinuationToken"])
+                yield from page[OBJECTS]
+                page = following.result()
+        yield from page[OBJECTS]
 
     def _delete_keys(self, keys: Iterator[str]) -> None:
         while batch := tuple(islice(keys, DELETE_BATCH)):
@@ -173,14 +207,6 @@ def open_store() -> ObjectStore:
 _shared_store = lru_cache(maxsize=4)(ObjectStore)
 # A child that kept its parent's sockets would read its parent's answers.
 os.register_at_fork(after_in_child=_shared_store.cache_clear)
-
-
-def _parse_timestamp(value: Any) -> datetime:
-    # The general parser takes more time than all the rest of a listing.
-    try:
-        return datetime.fromisoformat(value)
-    except (TypeError, ValueError):
-        return parse_timestamp(value)
 
 
 @contextmanager

@@ -1,0 +1,47 @@
+"""Reads a page of a listing several times faster than botocore's general parser does."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import unquote_plus
+from xml.etree import ElementTree
+
+from botocore.exceptions import HTTPClientError
+
+OBJECTS = "StoredObjects"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredObject:
+    key: str
+    size: int
+    modified_at: datetime
+
+
+def take_objects(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
+) -> None:
+    """For botocore's `before-parse` event, which is left only the page's few other fields."""
+    if response_dict["status_code"] != 200:
+        return
+    try:
+        page = ElementTree.fromstring(response_dict["body"])
+        namespace, root, _rest = page.tag.partition("ListBucketResult")
+        if not root:
+            raise ValueError(page.tag)
+        contents, key, size, modified = (
+            namespace + name for name in ("Contents", "Key", "Size", "LastModified")
+        )
+        decode = unquote_plus if page.findtext(f"{namespace}EncodingType") == "url" else str
+        customized_response_dict[OBJECTS] = [
+            StoredObject(
+                decode(entry.findtext(key, "")),
+                int(entry.findtext(size, "")),
+                datetime.fromisoformat(entry.findtext(modified, "")),
+            )
+            for entry in page.findall(contents)
+        ]
+    except (ElementTree.ParseError, ValueError):
+        raise HTTPClientError(error="the answer is not a listing") from None
+    page[:] = [field for field in page if field.tag != contents]
+    response_dict["body"] = ElementTree.tostring(page)
