@@ -1,0 +1,99 @@
+
+from django.db import transaction
+
+from governance.gate.drops import sweep_drops, undrop_object
+from governance.models import Dataset, Drop, Privilege
+from governance.tasks import tick
+from storage.objects import open_store
+from tests.governance.face.engine import Engine, age, files, ok, table
+from tests.governance.face.views import create_view
+from tests.support.estate import refusal, sql
+
+
+def drop(api, dataset, query=""):
+    return api.client.delete(f"/api/v1/objects/{dataset.id}{query}")
+
+
+def undrop(api, dataset, **body):
+    return api.post(f"/objects/{dataset.id}/undrop", body)
+
+
+def one_of_each(estate, engine):
+    native, rows = estate.create("native"), estate.create("rows", storage_backend="postgres")
+    for dataset in (native, rows):
+        estate.append(dataset, [{"id": 1}])
+    volume = estate.create("volume", kind="volume", shape=None)
+    open_store().put(f"{volume.binding.location}/a", b"a")
+    ok(create_view(engine, "SELECT 1"))
+    return native, rows, volume, Dataset.objects.get(name="report")
+
+
+def test_every_kind_is_dropped_softly_undropped_and_purged_at_expiry(estate, engine, queue):
+    api, objects = estate.api(), one_of_each(estate, engine)
+    bucket = files(open_store().location(""))
+    writer = estate.api(Engine.holding(estate, [Privilege.TABLE_WRITE_DATA], estate.east).principal)
+    stranger = estate.api(estate.west_app)
+
+    for dataset in objects:
+        assert refusal(drop(writer, dataset)) == (403, "forbidden")
+        ok(drop(api, dataset, "?purge=true"))
+        assert api.get(f"/objects/{dataset.id}").status_code == 404
+        assert (
+            refusal(drop(api, dataset)) == refusal(undrop(stranger, dataset)) == (404, "not-found")
+        )
+        assert refusal(undrop(writer, dataset)) == (403, "forbidden")
+    sweep_drops()
+    assert (ok(api.get("/drops"))["count"], ok(stranger.get("/drops"))["count"]) == (4, 0)
+    assert files(open_store().location("")) == bucket
+    for dataset in objects:
+        assert ok(undrop(api, dataset))["name"] == dataset.name
+    assert estate.read(objects[0]) == estate.read(objects[1]) == [{"id": 1, "tail": None}]
+
+    for dataset in objects:
+        ok(drop(api, dataset, "?purge=true"))
+    age(days=8)
+    assert refusal(undrop(api, objects[0])) == (404, "not-found")
+    tick()
+    assert not files(open_store().location(""))
+    assert not sql("SELECT 1 FROM dataset_rows UNION SELECT 1 FROM catalog_table")
+    assert not Drop.objects.exists()
+
+
+def test_a_drop_with_no_purge_parameter_keeps_the_files_past_its_expiry(engine):
+    kept, purged = (ok(engine.create(name))["metadata"]["location"] for name in ("kept", "purged"))
+    ok(engine.send("DELETE", table("kept")))
+    ok(engine.send("DELETE", f"{table('purged')}?purgeRequested=True"))
+    assert files(purged)
+
+    age(days=8)
+    sweep_drops()
+
+    assert (len(files(kept)), len(files(purged))) == (1, 0)
+
+
+def test_undrop_first_looks_for_the_bytes_and_the_name(estate, engine):
+    api, (native, rows, volume, view) = estate.api(), one_of_each(estate, engine)
+    for dataset in (native, rows, volume, view):
+        ok(drop(api, dataset))
+    open_store().delete_prefix(f"{native.binding.location}/data")
+    open_store().delete_prefix(volume.binding.location)
+    sql("DELETE FROM dataset_rows")
+    estate.create("report")
+
+    assert {refusal(undrop(api, each)) for each in (native, rows, volume)} == {(409, "bytes-gone")}
+    assert refusal(undrop(api, view)) == (409, "name-taken")
+    assert ok(undrop(api, view, name="old report"))["name"] == "old report"
+
+
+def test_an_undrop_cut_short_is_dropped_again_with_its_old_expiry(estate):
+    dataset = estate.create()
+    ok(drop(estate.api(), dataset))
+    before = sql("SELECT state, expires_at, keep_files FROM catalog_table")
+    with transaction.atomic():
+        undrop_object(dataset.id, actor=estate.app)
+        transaction.set_rollback(True)
+    assert sql("SELECT state FROM catalog_table") == [("live",)]
+
+    sweep_drops()
+
+    assert sql("SELECT state, expires_at, keep_files FROM catalog_table") == before
