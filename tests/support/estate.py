@@ -23,6 +23,10 @@ COLUMNS = [{"name": "id", "type": "long", "required": True}, {"name": "tail", "t
 SHAPE = Shape.parse(COLUMNS, ["id"])
 
 
+class Crash(BaseException):
+    """Passes every handler, as the death of the process would."""
+
+
 def sql(statement, *params):
     """Behind Carbon's back."""
     with connection.cursor() as cursor:

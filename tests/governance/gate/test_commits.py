@@ -8,11 +8,7 @@ from governance.gate.commits import sweep_commits, table_of
 from governance.models import Dataset, PendingCommit
 from storage.errors import BadValue
 from storage.tables.table import IcebergTable
-from tests.support.estate import everything, sql
-
-
-class Crash(BaseException):
-    """Passes every handler, as the death of the process would."""
+from tests.support.estate import Crash, everything, sql
 
 
 def crash_after_commit(estate, dataset, **options):
