@@ -6,4 +6,4 @@ class GovernanceConfig(AppConfig):
 
     def ready(self) -> None:
         # Importing a kind of decision registers it.
-        from governance import rollout, stewardship  # noqa: F401
+        from governance import repairs, rollout, stewardship  # noqa: F401
