@@ -31,7 +31,8 @@ def commit_table(call: Call) -> HttpResponse:
             return commit_staged(call, updates)
         found = _writable(call, call.name)
         change = _change(found, requirements, updates)
-        fresh.append((found, *commit_changes([change], effect_id=effect_id, actor=call.actor)))
+        [table] = commit_changes([change], effect_id=effect_id, actor=call.actor)
+        fresh.append((found, table))
         return found.id
 
     dataset_id = once(call, commit)

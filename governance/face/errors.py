@@ -11,6 +11,7 @@ from django.http import HttpResponse, UnreadablePostError
 from governance import refusals
 from governance.refusals import Refusal
 from storage import errors
+from storage.catalog.metadata.views import InvalidVersion
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,10 @@ class NoSuchTable(refusals.NotFound):
 
 class NoSuchView(refusals.NotFound):
     code = "no-such-view"
+
+
+class IllegalArgument(refusals.Invalid):
+    code = "illegal-argument"
 
 
 class Unprocessable(Refusal):
@@ -70,6 +75,8 @@ def _as_refusal(error: Exception, writing: bool) -> Refusal:
             return error
         case errors.NoSuchTable():
             return NoSuchTable("Table does not exist in the catalog. Run a census.")
+        case InvalidVersion():
+            return IllegalArgument(str(error))
         case errors.CommitConflict():
             return refusals.Conflict(str(error))
         case errors.StorageError():

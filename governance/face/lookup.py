@@ -19,6 +19,7 @@ from governance.models import SEAL, Catalog, Dataset, Principal, Privilege, Sche
 from governance.prepared import fetch_row
 from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
 from governance.vending.targets import Target
+from storage import interlock
 from storage.catalog import TableRef
 
 TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
@@ -84,7 +85,7 @@ class Found:
     @property
     def data_privilege(self) -> Privilege | None:
         """The most that may be vended."""
-        if self.native and self.holds(Privilege.TABLE_WRITE_DATA):
+        if self.native and self.holds(Privilege.TABLE_WRITE_DATA) and not interlock.engaged():
             return Privilege.TABLE_WRITE_DATA
         return Privilege.TABLE_READ_DATA if self.holds(Privilege.TABLE_READ_DATA) else None
 

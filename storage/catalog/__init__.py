@@ -2,7 +2,9 @@
 
 from django.conf import settings
 
+from storage import interlock
 from storage.catalog.interface import (
+    READS,
     Catalog,
     DroppedTable,
     Json,
@@ -29,12 +31,12 @@ __all__ = [
 
 def open_catalog() -> Catalog:
     """As the identity that serves and writes, which sees only the warehouses granted to it."""
-    return _open(settings.CATALOG_IDENTITY)
+    return interlock.guarded(_open(settings.CATALOG_IDENTITY), reads=READS)
 
 
 def open_catalog_as_admin() -> Catalog:
     """As the administrator, who sees every warehouse and manages warehouses and grants."""
-    return _open(None)
+    return interlock.guarded(_open(None), reads=READS)
 
 
 def _open(identity: str | None) -> Catalog:

@@ -74,6 +74,12 @@ class TableChange:
     base: LoadedTable | None = field(default=None, compare=False, repr=False)
 
 
+# The methods of a catalog that change nothing. While Carbon only observes, no other is allowed.
+READS = frozenset(
+    {"warehouses", "warehouse", "grantees", "tables", "dropped_tables", "occupants", "load_table"}
+)
+
+
 class Catalog(ABC):
     """A catalog as one identity sees it. A warehouse without a grant looks absent.
 

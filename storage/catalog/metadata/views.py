@@ -21,6 +21,10 @@ DROP_DIALECT = "replace.drop-dialect.allowed"
 _MEANING = ("summary", "representations", "default-catalog", "default-namespace", "schema-id")
 
 
+class InvalidVersion(BadRequest):
+    """Java's clients expect this one under a name of its own."""
+
+
 def new_view(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Json:
     """From a `CreateViewRequest`. Its name and location are ignored."""
     request = Shape(copied(definition, "request"), "request")
@@ -220,7 +224,7 @@ def _read_version(version: Shape) -> Json:
         if representation.text("type") == "sql":
             representation.name("sql")
             if (dialect := representation.name("dialect").lower()) in dialects:
-                raise BadRequest(
+                raise InvalidVersion(
                     f"Invalid view version: Cannot add multiple queries for dialect {dialect}"
                 )
             dialects.add(dialect)

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.conformance.jvm import require_java
+from tests.conformance.tenants import found_tenant
+from tests.support.stack import running
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """One real `carbon up` for all the suites."""
+    require_java()
+    with running(tmp_path_factory.mktemp("stack") / "home") as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def tenant(stack, request):
+    """Each suite has its own, named after its file."""
+    return found_tenant(stack, request.path.stem.removeprefix("test_").replace("_", "-"))

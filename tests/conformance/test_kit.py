@@ -1,0 +1,74 @@
+"""Apache Iceberg's REST Compatibility Kit, unchanged, against a real Carbon."""
+
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.conformance.jvm import classpath, keyless_environment
+
+POM = Path(__file__).with_name("kit") / "pom.xml"
+SUITE = "org.apache.iceberg.rest.RESTCompatibilityKitSuite"
+SETTINGS = {
+    "rck.local": "false",
+    "rck.requires-namespace-create": "true",
+    "rck.overrides-requested-location": "true",
+    "rck.supports-names-with-dot": "true",
+}
+# They run, and must fail for these reasons. docs/engines.md explains them.
+EXCLUDED = {
+    "testLoadTableWithMissingMetadataFile": "java.nio.file.NoSuchFileException",
+    "testCompleteReplaceTransaction": "'file:/tmp/newdb/newtable' is not a location",
+    "testCompleteCreateOrReplaceTransactionReplace": "'file:/tmp/newdb/newtable' is not a location",
+    "createViewWithCustomMetadataLocation": "must lie inside the view's location: file:",
+}
+PASSING = 143
+
+
+@pytest.fixture(scope="module")
+def outcomes(tenant, tmp_path_factory):
+    """Each test's name, verdict and message."""
+    scratch = tmp_path_factory.mktemp("kit")
+    client = {
+        "CATALOG_URI": tenant.uri,
+        "CATALOG_WAREHOUSE": tenant.warehouse,
+        "CATALOG_CREDENTIAL": f"{tenant.principal}:{tenant.token}",
+    }
+    command = ["java", "-XX:TieredStopAtLevel=1", "-cp", classpath(POM, scratch)]
+    command += [f"-D{name}={value}" for name, value in SETTINGS.items()]
+    command += ["org.junit.platform.console.ConsoleLauncher", "execute", "--select-class", SUITE]
+    command += ["--reports-dir", scratch, "--details", "summary"]
+    done = subprocess.run(
+        command, env=keyless_environment() | client, cwd=scratch, capture_output=True, text=True
+    )
+    report = scratch / "TEST-junit-platform-suite.xml"
+    assert report.exists(), done.stdout + done.stderr
+    return [_outcome(case) for case in ElementTree.parse(report).iter("testcase")]
+
+
+def _outcome(case):
+    name = case.get("name").partition("(")[0]
+    for verdict in ("failure", "error", "skipped"):
+        if (found := case.find(verdict)) is not None:
+            return name, "skipped" if verdict == "skipped" else "failed", found.text or ""
+    return name, "passed", ""
+
+
+@pytest.mark.timeout(1200)
+def test_the_kit_passes_but_for_its_exclusions(outcomes, capsys):
+    verdicts = [verdict for _, verdict, _ in outcomes]
+    with capsys.disabled():
+        counts = (f"{verdicts.count(each)} {each}" for each in ("passed", "failed", "skipped"))
+        print(f"\nCompatibility Kit: {', '.join(counts)}")  # noqa: T201
+    failures = [(name, why) for name, verdict, why in outcomes if verdict == "failed"]
+
+    unexpected = [
+        f"{name}: {why[:800]}"
+        for name, why in failures
+        if name not in EXCLUDED or EXCLUDED[name] not in why
+    ]
+
+    assert not unexpected, "\n\n".join(unexpected)
+    assert {name for name, _ in failures} == EXCLUDED.keys(), "An exclusion is no longer needed."
+    assert verdicts.count("passed") == PASSING
