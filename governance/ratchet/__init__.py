@@ -1,0 +1,1 @@
+"""Ratchets keep an application's code from going round the gate, the door and the perimeter."""

@@ -1,0 +1,164 @@
+"""carbon-ratchet.toml: the names to look for, and where they are allowed."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pathspec import GitIgnoreSpec
+
+from governance.ratchet.files import read_text
+from governance.ratchet.names import Credentials, Tables
+from governance.ratchet.places import Misuse, Ratchet
+
+FILE = "carbon-ratchet.toml"
+
+DEFAULTS: dict[Ratchet, dict[str, list[str]]] = {
+    Ratchet.BIRTHS: {"tables": ["datasets"], "models": []},
+    Ratchet.ROWS: {"tables": ["dataset_rows"], "models": []},
+    Ratchet.PERIMETER: {
+        "credentials": [
+            *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+            *("R2_*ACCESS_KEY*", "R2_SECRET*", "R2_*TOKEN", "CLOUDFLARE_API_TOKEN"),
+            *("S3_*ACCESS_KEY*", "S3_SECRET*", "MINIO_ROOT_PASSWORD", "MINIO_SECRET_KEY"),
+        ]
+    },
+}
+
+TEMPLATE = """\
+# Names this repository in Carbon's console.
+name = {name}
+# Never read, beside what .gitignore names. Paths here are patterns, as in .gitignore.
+exclude = []
+
+[births]
+tables = {tables}
+
+# An exception needs a reason, under any of the three ratchets:
+# [[births.allow]]
+# paths = ["/src/gate/"]
+# reason = "The one module that asks Carbon for a birth."
+
+[rows]
+tables = {row_tables}
+
+[perimeter]
+credentials = {credentials}
+"""
+
+_TEST_FOLDERS = re.compile(r"(?<![^/])(?:tests?|__tests__|specs?)/")
+_TEST_AFFIXES = re.compile(r"(?<![^/])test_(?=[^/]*$)|[._](?:test|spec)(?=\.\w+$)")
+
+
+@dataclass(frozen=True)
+class Allowance:
+    paths: GitIgnoreSpec
+    reason: str
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    exclude: GitIgnoreSpec
+    births: Tables
+    rows: Tables
+    credentials: Credentials
+    allowances: Mapping[Ratchet, list[Allowance]]
+
+    @classmethod
+    def load(cls, root: Path) -> Self:
+        if not (root / FILE).is_file():
+            raise Misuse(f"There is no {FILE} in {root}. Run `carbon ratchet init` there.")
+        return cls.parse(read_text(root / FILE) or "", root)
+
+    @classmethod
+    def parse(cls, text: str, root: Path) -> Self:
+        try:
+            written = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise Misuse(f"{FILE} is not valid TOML: {error}") from None
+        top = _table(written, "the top", name=root.resolve().name, exclude=[], **DEFAULTS)
+        births, rows, perimeter = sections = [
+            _table(top[ratchet], f"[{ratchet}]", **DEFAULTS[ratchet], allow=[])
+            for ratchet in Ratchet
+        ]
+        return cls(
+            name=top["name"],
+            exclude=_patterns(top["exclude"], "exclude"),
+            births=Tables(_names(births, "tables"), _names(births, "models", least=0)),
+            rows=Tables(_names(rows, "tables"), _names(rows, "models", least=0)),
+            credentials=Credentials(_names(perimeter, "credentials")),
+            allowances={
+                ratchet: [_allowance(each, f"[[{ratchet}.allow]]") for each in section["allow"]]
+                for ratchet, section in zip(Ratchet, sections, strict=True)
+            },
+        )
+
+    def excuse(self, ratchet: Ratchet, path: str) -> str:
+        """The reason why `path` may do what the ratchet counts, if it may."""
+        paths = [path, *(_tested_by(path) if ratchet == Ratchet.PERIMETER else ())]
+        for allowance in self.allowances[ratchet]:
+            if any(map(allowance.paths.match_file, paths)):
+                return allowance.reason
+        return ""
+
+
+def template(root: Path) -> str:
+    return TEMPLATE.format(
+        name=json.dumps(root.resolve().name, ensure_ascii=False),
+        tables=json.dumps(DEFAULTS[Ratchet.BIRTHS]["tables"]),
+        row_tables=json.dumps(DEFAULTS[Ratchet.ROWS]["tables"]),
+        credentials=json.dumps(DEFAULTS[Ratchet.PERIMETER]["credentials"], indent=2),
+    )
+
+
+def _tested_by(path: str) -> list[str]:
+    """Where the code that a test covers would be: the perimeter's tests are inside it."""
+    code = _TEST_AFFIXES.sub("", path)
+    return [_TEST_FOLDERS.sub(folder, code, count=1) for folder in ("", "src/", "lib/")]
+
+
+def _table(written: Any, where: str, /, **defaults: Any) -> dict[str, Any]:
+    if not isinstance(written, dict):
+        raise Misuse(f"{FILE}: {where} must be a table.")
+    for key, value in written.items():
+        if key not in defaults:
+            raise Misuse(f"{FILE}: there is no {key} in {where}. Use: {', '.join(defaults)}.")
+        if not isinstance(value, kind := type(defaults[key])):
+            wanted = {str: "a string", list: "a list", dict: "a table"}[kind]
+            raise Misuse(f"{FILE}: {key} in {where} must be {wanted}.")
+    return defaults | written
+
+
+def _allowance(written: Any, where: str) -> Allowance:
+    allowance = _table(written, where, paths=[], reason="")
+    if not allowance["paths"]:
+        raise Misuse(f"{FILE}: an exception in {where} names no paths.")
+    if not any(map(str.isalpha, allowance["reason"])):
+        raise Misuse(f"{FILE}: the exception for {allowance['paths']} in {where} needs a reason.")
+    return Allowance(_patterns(allowance["paths"], where), allowance["reason"].strip())
+
+
+def _patterns(patterns: list[Any], where: str) -> GitIgnoreSpec:
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise Misuse(f"{FILE}: the paths in {where} must be strings.")
+    try:
+        return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", pattern) for pattern in patterns)
+    except ValueError as error:
+        raise Misuse(f"{FILE}: {where}: {error}") from None
+
+
+def _names(section: dict[str, Any], key: str, least: int = 1) -> list[str]:
+    names: list[str] = section[key]
+    shape = r"[\w*]*\w[\w*]*" if key == "credentials" else r"\w+"
+    if len(names) < least:
+        raise Misuse(f"{FILE}: {key} is empty, so nothing would be counted.")
+    for name in names:
+        if not (isinstance(name, str) and re.fullmatch(shape, name)):
+            raise Misuse(
+                f"{FILE}: {name!r} in {key} must be a bare name, with no schema or quotes."
+            )
+    return names

@@ -1,0 +1,124 @@
+"""Which files are source, and their text however it was saved."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from governance.ratchet.places import Misuse
+
+LANGUAGES = {
+    **dict.fromkeys(("ts", "mts", "cts"), "typescript"),
+    **dict.fromkeys(("js", "mjs", "cjs", "jsx"), "javascript"),
+    **dict.fromkeys(("sql", "psql", "pgsql"), "sql"),
+    "tsx": "tsx",
+    "py": "python",
+}
+NEVER_READ = {".git", ".hg", "node_modules", "__pycache__"}
+LARGEST_READ = 256 * 2**20
+
+# UTF-32's mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+@dataclass(frozen=True)
+class _Ignores:
+    """One .gitignore, with the absolute path of its folder."""
+
+    folder: str
+    patterns: GitIgnoreSpec
+
+
+def language_of(path: str) -> str | None:
+    _, dot, extension = path.rpartition(".")
+    return LANGUAGES.get(extension.lower()) if dot else None
+
+
+def sources(root: Path, exclude: GitIgnoreSpec) -> Iterator[str]:
+    """Relative to `root`. Links are not followed: what they lead to is counted where it lives."""
+    root = root.resolve()
+    top = root.as_posix().rstrip("/") + "/"
+    waiting = [(top, [each for folder in _above(root) for each in _ignores_in(folder)])]
+    while waiting:
+        folder, ignores = waiting.pop()
+        with os.scandir(folder) as listing:
+            entries = {entry.name: entry for entry in listing}
+        if "pyvenv.cfg" in entries and folder != top:
+            continue
+        if ".gitignore" in entries:
+            ignores = [*ignores, *_ignores_in(Path(folder))]
+        for name, entry in entries.items():
+            if entry.is_dir(follow_symlinks=False) and name not in NEVER_READ:
+                path = f"{folder}{name}/"
+            elif entry.is_file(follow_symlinks=False) and language_of(name):
+                path = folder + name
+            else:
+                continue
+            if _ignored(path, ignores) or exclude.match_file(path[len(top) :]):
+                continue
+            if path.endswith("/"):
+                waiting.append((path, ignores))
+            else:
+                yield path[len(top) :]
+
+
+def read_text(path: Path) -> str | None:
+    """With every line ending as a newline. None for a binary file."""
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size > LARGEST_READ:
+            if _decode(file.read(8192)) is None:
+                return None
+            raise Misuse(f"{path} is over {LARGEST_READ >> 20} MiB. Name it in `exclude`.")
+        text = _decode(file.read())
+    return text.replace("\r\n", "\n").replace("\r", "\n") if text and "\r" in text else text
+
+
+def _decode(data: bytes) -> str | None:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    if b"\0" not in data:
+        return data.decode("utf-8-sig", "replace")
+    # UTF-16 with no mark: source is mostly ASCII, so every other byte is zero.
+    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
+    if max(even, odd) > len(data[:4096]) / 4 > 4 * min(even, odd):
+        return data.decode("utf-16-be" if even > odd else "utf-16-le", "replace")
+    try:
+        return data.decode("utf-8-sig").replace("\0", " ")
+    except UnicodeDecodeError:
+        return None
+
+
+def _above(root: Path) -> list[Path]:
+    """The folders of the same repository that hold `root`, outermost first."""
+    line = [root, *root.parents]
+    depth = next((n for n, folder in enumerate(line) if (folder / ".git").exists()), 0)
+    return line[depth:0:-1]
+
+
+def _ignores_in(folder: Path) -> list[_Ignores]:
+    file = folder / ".gitignore"
+    if not file.is_file():
+        return []
+    valid = []
+    for line in (read_text(file) or "").splitlines():
+        with suppress(ValueError):  # Git passes over a malformed pattern too.
+            valid += GitIgnoreSpec.from_lines([line]).patterns
+    return [_Ignores(folder.as_posix().rstrip("/") + "/", GitIgnoreSpec(valid))]
+
+
+def _ignored(path: str, ignores: list[_Ignores]) -> bool:
+    for nearest in reversed(ignores):
+        verdict = nearest.patterns.check_file(path[len(nearest.folder) :]).include
+        if verdict is not None:
+            return verdict
+    return False

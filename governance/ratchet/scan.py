@@ -1,0 +1,121 @@
+"""From a folder to its offending places."""
+
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
+
+from governance.ratchet.code import scan_code
+from governance.ratchet.config import Config
+from governance.ratchet.files import language_of, read_text, sources
+from governance.ratchet.places import Comment, Hit, Misuse, Place, Ratchet
+from governance.ratchet.sql import scan_sql
+
+LARGEST_PARSED = 16 * 2**20
+FILES_A_BATCH = 250
+
+# Every way to create a dataset has one of these in it.
+_BIRTH_WORDS = ("sert", "create", "merge", "into", "copy", "save", "add", "persist", "to_sql")
+_EXCEPTION = re.compile(r"^\W*carbon-ratchet:\s*allow\b[ \t]*(\w*)(.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Scan:
+    files: frozenset[str]
+    places: list[Place]
+
+
+def scan(root: Path, config: Config) -> Scan:
+    paths = sorted(sources(root, config.exclude))
+    batches = [paths[n : n + FILES_A_BATCH] for n in range(0, len(paths), FILES_A_BATCH)]
+    found = _spread(partial(_scan_files, root, config), batches)
+    return Scan(frozenset(paths), [place for batch in found for place in batch])
+
+
+def places_in(path: str, text: str, config: Config) -> list[Place]:
+    if not (wanted := _possible(text.lower(), config)):
+        return []
+    if len(text) > LARGEST_PARSED:
+        raise Misuse(
+            f"{path} may hold an offence, but is over {LARGEST_PARSED >> 20} MiB and too large "
+            "to parse. Split it, or name it in `exclude`."
+        )
+    if (language := language_of(path)) == "sql":
+        found = set(scan_sql(text, config, maybe_prose=False))
+    else:
+        found = set(scan_code(text, str(language), config, wanted))
+    return sorted(_placed(path, text, found, config)) if found else []
+
+
+def _scan_files(root: Path, config: Config, paths: list[str]) -> list[Place]:
+    return [
+        each for path in paths for each in places_in(path, read_text(root / path) or "", config)
+    ]
+
+
+def _spread(
+    work: Callable[[list[str]], list[Place]], batches: list[list[str]]
+) -> Iterable[list[Place]]:
+    workers = min(os.cpu_count() or 1, len(batches) // 4, 8)
+    if workers < 2:
+        return map(work, batches)
+    from concurrent.futures import ProcessPoolExecutor  # Slow to import, and seldom needed.
+
+    with ProcessPoolExecutor(workers) as pool:
+        return list(pool.map(work, batches))
+
+
+def _possible(lowered: str, config: Config) -> set[Ratchet]:
+    """Most files have none of the words, and need no parsing."""
+
+    def has(words: Iterable[str]) -> bool:
+        return any(word in lowered for word in words)
+
+    possible = {
+        Ratchet.BIRTHS: has(config.births.stems) and has(_BIRTH_WORDS),
+        Ratchet.ROWS: has(config.rows.stems),
+        Ratchet.PERIMETER: has(config.credentials.stems),
+    }
+    return {ratchet for ratchet, may in possible.items() if may}
+
+
+def _placed(path: str, text: str, found: set[Hit | Comment], config: Config) -> Iterator[Place]:
+    starts = [0, *(newline.end() for newline in re.finditer("\n", text)), len(text) + 1]
+    line_of = partial(bisect_right, starts)
+
+    @cache
+    def fingerprint(line: int) -> str:
+        written = "".join(text[starts[line - 1] : starts[line]].split())
+        return sha256(written.encode()).hexdigest()[:8]
+
+    excuses: dict[tuple[Ratchet, int], str] = {}
+    for comment in (each for each in found if isinstance(each, Comment)):
+        if written := _EXCEPTION.search(comment.text):
+            first = line_of(comment.at)
+            ratchet, reason = _exception(written, f"{path}:{first}")
+            alone = not text[starts[first - 1] : comment.at].strip()
+            excuses[ratchet, first + comment.text.count("\n") + 1 if alone else first] = reason
+
+    allowed = cache(partial(config.excuse, path=path))
+    for hit in (each for each in found if isinstance(each, Hit)):
+        line = line_of(hit.at)
+        lines = range(line_of(hit.since), line + 1) if excuses else ()
+        written_here = (excuses[hit.ratchet, n] for n in lines if (hit.ratchet, n) in excuses)
+        excuse = next(written_here, "") or allowed(hit.ratchet)
+        column = hit.at - starts[line - 1] + 1
+        yield Place(path, line, column, hit.ratchet, fingerprint(line), excuse)
+
+
+def _exception(written: re.Match[str], where: str) -> tuple[Ratchet, str]:
+    name, reason = written[1], written[2].strip(" \t-—:*/")
+    if name not in list(Ratchet):
+        raise Misuse(f"{where}: an exception names its ratchet: {', '.join(Ratchet)}.")
+    if not any(map(str.isalpha, reason)):
+        raise Misuse(
+            f"{where}: an exception needs a reason: `carbon-ratchet: allow {name} -- why`."
+        )
+    return Ratchet(name), reason
