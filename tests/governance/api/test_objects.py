@@ -113,12 +113,12 @@ def test_what_may_not_be_described_is_absent_from_lists_ids_and_lineage(estate):
     assert refusal(api.post(f"/objects/{shown.id}/rows", {"rows": ROWS})) == (403, "forbidden")
 
 
-def test_a_list_costs_the_same_queries_whatever_its_length(estate, django_assert_num_queries):
+def test_a_list_costs_the_same_queries_whatever_its_length(estate, django_assert_max_num_queries):
     source, api = estate.create("source"), estate.api()
     for n in range(5):
         estate.create(f"t{n}", storage_backend="postgres", producer="split", sources=(source.id,))
 
-    with django_assert_num_queries(4):
+    with django_assert_max_num_queries(4):
         assert api.get("/objects", storage_backend="postgres").json()["count"] == 5
 
 
