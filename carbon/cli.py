@@ -10,10 +10,15 @@ from carbon.home import Home
 
 # Commands that run without Django. Each module has `main(arguments) -> int`, and its docstring
 # is its line in the help.
-STANDALONE = {"up": "carbon.local.up"}
+STANDALONE = {
+    "keys": "carbon.keys",
+    "up": "carbon.local.up",
+    "ratchet": "governance.ratchet.command",
+}
 
 # Django commands that need no database.
 OFFLINE = {"check", "collectstatic", "diffsettings", "findstatic", "makemigrations", "spectacular"}
+OFFLINE |= {"estate"}  # `check` needs none, and `attach` says itself which it needs.
 
 HELP = {"help", "--help", "-h"}
 

@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 
 
 class GovernanceConfig(AppConfig):
@@ -7,3 +8,6 @@ class GovernanceConfig(AppConfig):
     def ready(self) -> None:
         # Importing a kind of decision registers it.
         from governance import repairs, rollout, stewardship  # noqa: F401
+        from governance.estate.attachment import on_connect
+
+        connection_created.connect(on_connect)

@@ -145,6 +145,20 @@ class KeyReused(Refusal):
     status, code = 422, "idempotency-key-reused"
 
 
+class Observing(Refusal):
+    status, code = 403, "observing"
+
+
+class EstateRefused(Refusal):
+    """A constraint, trigger or grant of the owner's stopped a write."""
+
+    status, code = 409, "estate-refused"
+
+
+class EstateUnreachable(Refusal):
+    status, code = 503, "estate-unreachable"
+
+
 class OutcomeUnknown(Refusal):
     status, code = 500, "outcome-unknown"
 

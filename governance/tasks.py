@@ -15,6 +15,8 @@ from governance.gate.staging import sweep_staged
 from governance.gate.view_files import sweep_view_files
 from governance.mirror import sync
 from governance.models import IdempotentRequest
+from governance.refusals import Observing
+from governance.repairs.moves import sweep_relocations
 from governance.rollout import canaries, judging, replays
 from governance.vending import renewals
 
@@ -38,12 +40,15 @@ def tick() -> None:
         sweep_commits,
         sweep_staged,
         sweep_view_files,
+        sweep_relocations,
         sweep_drops,
     ]
     failures = []
     for chore in chores:
         try:
             chore()
+        except Observing:  # An observer has nothing to sweep.
+            continue
         except Exception as error:  # One that keeps failing must not starve those after it.
             failures.append(error)
     if failures:
@@ -52,7 +57,7 @@ def tick() -> None:
 
 @shared_task(name="carbon.run_censuses")
 def run_censuses() -> None:
-    runs.run_censuses()
+    runs.run_step()
 
 
 @shared_task(name="carbon.carry_out_decision")

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -33,7 +34,7 @@ class Stack:
         self.servers: list[Child] = []
         self.application: list[Child] = []
 
-    def start(self, *, demo: bool) -> dict[str, Any]:
+    def start(self, *, demo: bool, observe: Path | None = None) -> dict[str, Any]:
         """Bring everything up, and return what was written to local.json."""
         require_free(self.port)
         # From here on, this process and its children read the same settings.
@@ -45,6 +46,8 @@ class Stack:
         probes.require_broker()
 
         self.say("Preparing the database")
+        if observe:
+            self._manage("estate", "attach", "--mode=observe", f"--mapping={observe.resolve()}")
         self._manage("migrate", "--skip-checks")  # the checks would import every view
         flags = ["--demo"] if demo else []
         self._manage("setup", *flags, "--logins", str(self.home.logins), stdout=None)

@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 from carbon.home import Home
@@ -18,12 +19,16 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="carbon up", description=__doc__, epilog="State is kept in CARBON_HOME."
     )
-    parser.add_argument("--demo", action="store_true", help="build the demo estate on first start")
+    estate = parser.add_mutually_exclusive_group()
+    estate.add_argument("--demo", action="store_true", help="build the demo estate on first start")
+    estate.add_argument(
+        "--observe", type=Path, metavar="MAPPING", help="observe the database in CARBON_ESTATE_URL"
+    )
     parser.add_argument("--port", type=_port, default=8000, help="the console's port (8000)")
     options = parser.parse_args(arguments)
     try:
         _on_signal(_interrupt)
-        _run(Home.current(), port=options.port, demo=options.demo)
+        _run(Home.current(), port=options.port, demo=options.demo, observe=options.observe)
     except Interrupted:
         _say("Carbon has stopped.")
         return 0
@@ -32,14 +37,14 @@ def main(arguments: list[str]) -> int:
     return 1
 
 
-def _run(home: Home, *, port: int, demo: bool) -> None:
+def _run(home: Home, *, port: int, demo: bool, observe: Path | None) -> None:
     with claim(home) as lease:
         # Imported late, so that a stale local.json is gone as early as it can be.
         from carbon.local.stack import Stack
 
         stack = Stack(home, port=port, lease=lease, say=_say)
         try:
-            _say(_welcome(stack.start(demo=demo), home))
+            _say(_welcome(stack.start(demo=demo, observe=observe), home))
             stack.watch()
         finally:
             _on_signal(signal.SIG_IGN)

@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 from unfold.sites import UnfoldAdminSite
 
+from governance.estate.attachment import current_mode
 from governance.models import Decision
 
 
@@ -31,9 +32,12 @@ NAVIGATION = {
         Link(_("Overview"), "space_dashboard", "console:overview"),
         Link(_("Decisions"), "gavel", "console:decisions"),
         Link(_("Phases"), "stairs", "console:phases"),
+        Link(_("Programmes"), "trending_up", "console:programmes"),
+        Link(_("Ports"), "alt_route", "console:ports"),
     ],
     _("Evidence"): [
         Link(_("Findings"), "report", "console:findings"),
+        Link(_("Exposure"), "grid_on", "console:exposure"),
         Link(_("Drift"), "compare_arrows", "console:drift"),
         Link(_("Censuses"), "fact_check", "console:censuses"),
     ],
@@ -45,6 +49,7 @@ NAVIGATION = {
         Link(_("Principals"), "group", "console:principals"),
         Link(_("Grants"), "verified_user", "console:grants"),
         Link(_("Tokens"), "key", "console:tokens"),
+        Link(_("Access events"), "receipt_long", "console:access-events"),
     ],
     _("Records"): [
         Link(_("Audit log"), "history", "admin:governance_auditrecord_changelist"),
@@ -67,6 +72,7 @@ class ConsoleSite(UnfoldAdminSite):
             "show_history": False,
             "styles": [static("console/console.css")],
             "scripts": [static("console/console.js")],
+            "estate_mode": current_mode(),
             "navigation": NAVIGATION,
             "here": max(above, key=lambda link: len(link.url)),
             "pending_decisions": Decision.objects.filter(state=Decision.State.PENDING).count,

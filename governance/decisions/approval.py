@@ -17,6 +17,7 @@ from governance.decisions.plan import Plan, differences, some_of
 from governance.decisions.proposals import lock, move
 from governance.models import Census, Decision, Principal
 from governance.refusals import GuardFailed, Invalid, Refusal, SelfApproval, Stale, as_refusal
+from storage import interlock
 from storage.errors import StorageError
 
 logger = logging.getLogger(__name__)
@@ -119,6 +120,8 @@ def _stale(changed: list[str]) -> Stale:
 
 
 def _recheck(decision: Decision, kind: Kind) -> Plan:
+    if kind.touches_estate:
+        interlock.before_write()
     try:
         kind.lock()
         plan = kind.plan()

@@ -19,6 +19,8 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
     kind: ClassVar[str]
     # A long one is applied by the worker, and must be able to start again after a crash.
     long: ClassVar[bool] = False
+    # One that is only about who governs, and on what record, is open to an observer too.
+    touches_estate: ClassVar[bool] = True
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:

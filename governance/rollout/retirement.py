@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from governance.decisions.plan import MOST_NAMED, Guard
+from governance.estate.occupancy import real_table
 from governance.models import Dataset, DatasetRow, Phase, ReadFlag, Substrate, SyncLog, WriteFlag
 from governance.rollout.targets import phase_guard
 
@@ -20,7 +21,7 @@ class Retirement:
 
     @property
     def sql(self) -> str | None:
-        tables = ", ".join(model._meta.db_table for model in RETIRED)
+        tables = ", ".join(real_table(model._meta.db_table) for model in RETIRED)
         return f"TRUNCATE {tables};" if self.ready else None
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import Field
+
 from governance.access import audit
 from governance.census.planes import Planes
 from governance.decisions.kind import Kind
@@ -10,13 +12,21 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Decision, Installation, Phase, Principal
 from governance.refusals import Invalid
 from governance.rollout.phases import STAGES
+from governance.rollout.phases.accept import attestation
 from governance.rollout.phases.stage import Stage
 
 
 class SetPhase(Kind, frozen=True):
+    """Moves the migration one phase on, or one back."""
+
     kind = "set-phase"
 
     phase: Phase
+    writer_copes: bool = Field(
+        False,
+        description="For P0 on an attached estate: the application's writer copes with iceberg.",
+        exclude_if=lambda attested: not attested,
+    )
 
     def title(self) -> str:
         if self.phase.reached(Installation.current_phase()):
@@ -39,6 +49,8 @@ class SetPhase(Kind, frozen=True):
             guards, preview = [], Preview(summary=f"The phase is {current}.")
         elif self.phase.reached(current):
             guards, preview = STAGES[self.phase].guards(planes), STAGES[self.phase].preview(planes)
+            if self.phase == Phase.P0:
+                guards += attestation(writer_copes=self.writer_copes)
         else:
             guards, preview = (
                 STAGES[current].guards_back(planes),

@@ -11,6 +11,7 @@ class OpenQuestion(Kind, frozen=True):
     """A choice to put on record. Approving it adopts the recommended option, and does no more."""
 
     kind = "open-question"
+    touches_estate = False
 
     question: Text
     options: Annotated[list[Text], Field(min_length=2, max_length=10)]

@@ -12,6 +12,7 @@ class SetRole(Kind, frozen=True):
     """Appoints or removes an owner."""
 
     kind = "set-role"
+    touches_estate = False
 
     person: Text
     role: Literal["owner", "operator", "viewer", "none"]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from storage import interlock
 from storage.errors import BadRequest
 from storage.objects.locations import parse
 
@@ -48,6 +49,8 @@ class Scope:
             raise BadRequest(f"{location} is a whole bucket, which is never handed out")
         if "*" in location or "$" in location:
             raise BadRequest(f"A policy would read the * or $ in {location!r} as a pattern")
+        if writable:
+            interlock.before_write()
         return cls(folder.bucket, folder.prefix, writable)
 
     @property

@@ -14,6 +14,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from django.conf import settings
 
+from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavailable
 from storage.objects.bucket import Expiry, expiries, jurisdiction
 from storage.objects.listing import OBJECTS, StoredObject, take_objects
@@ -57,6 +58,7 @@ class ObjectStore:
                 response_checksum_validation="when_required",
             ),
         )
+        self._s3.meta.events.register("before-call.s3", interlock.before_s3_call)
         self._s3.meta.events.register("before-parse.s3.ListObjectsV2", take_objects)
 
     def location(self, key: str) -> str:

@@ -12,9 +12,11 @@ from pyarrow.fs import AwsStandardS3RetryStrategy
 from pyiceberg.io import FileIO
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
+from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
 from storage.objects import open_store
 
+_READS = frozenset({"new_input", "fs_by_scheme", "parse_location"})
 _MISSING = {"NO_SUCH_KEY", "RESOURCE_NOT_FOUND"}
 _REFUSED = {"ACCESS_DENIED", "INVALID_ACCESS_KEY_ID", "SIGNATURE_DOES_NOT_MATCH", "NO_SUCH_BUCKET"}
 
@@ -33,7 +35,8 @@ class TryTwice(AwsStandardS3RetryStrategy):
 
 
 def file_io() -> FileIO:
-    return _shared_io(os.getpid(), tuple(open_store().file_io_properties().items()))
+    shared = _shared_io(os.getpid(), tuple(open_store().file_io_properties().items()))
+    return interlock.guarded(shared, reads=_READS)
 
 
 @lru_cache(maxsize=4)

@@ -60,7 +60,9 @@ class Shape:
         return cls(tuple(Column(**field) for field in fields.values()), tuple(identity))
 
     @classmethod
-    def from_json(cls, document: Json) -> "Shape":
+    def from_json(cls, document: Json | None) -> "Shape":
+        if not isinstance(document, dict):
+            raise BadRequest("Its columns are not declared, or not in a form that is understood.")
         return cls.parse(document.get("columns", ()), document.get("identity") or ())
 
     @classmethod

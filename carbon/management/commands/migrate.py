@@ -1,14 +1,20 @@
 from typing import Any
 
-from django.conf import settings
+from django.core.management.base import CommandError
 from django.core.management.commands import migrate
 from django.db import connection
+
+from governance.estate.occupancy import make_schema, refuse_strangers
+from governance.refusals import Refusal
 
 
 class Command(migrate.Command):
     def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            refuse_strangers()
+        except Refusal as refusal:
+            raise CommandError(refusal) from None
         # PostgreSQL skips a missing schema in the search path, and would put Carbon's tables,
         # the record of migrations first, among the estate's.
-        with connection.cursor() as cursor:
-            cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {settings.CARBON_SCHEMA}")
+        make_schema(connection.connection)
         super().handle(*args, **options)

@@ -10,8 +10,9 @@ from django.db import transaction
 from carbon.demo import intent
 from carbon.home import write_private
 from governance import locks
-from governance.access.principals import create_first_owners, new_password
+from governance.access.principals import active_owners, create_first_owners, new_password
 from governance.access.tokens import issue_token
+from governance.estate.attachment import current_mode
 from governance.gate.tenants import take_over
 from governance.models import Installation, Phase
 from governance.refusals import Refusal
@@ -38,7 +39,13 @@ class Command(BaseCommand):
             raise CommandError(error) from None
 
     def _set_up(self, demo: bool, hand_over: Callable[[Logins], None]) -> None:
-        if Installation.objects.exists():
+        if current_mode() and not demo:
+            if not Installation.objects.exists():
+                raise CommandError("The attach did not finish. Run `carbon estate attach` again.")
+            if not active_owners().exists():
+                with transaction.atomic():
+                    hand_over(_first_owner())
+        elif current_mode() or Installation.objects.exists():
             if demo and not intent.is_recorded():
                 raise CommandError(
                     "This installation is not a demo, and the demo is never mixed into one. "
@@ -51,7 +58,8 @@ class Command(BaseCommand):
         else:
             # Handed over before the commit: a crash may void the logins, but cannot lose them.
             with transaction.atomic():
-                hand_over(_found())
+                take_over(Phase.P5)
+                hand_over(_first_owner())
 
     def _hand_over(self, logins: Logins, file: Path | None) -> None:
         if file is None:
@@ -64,8 +72,7 @@ class Command(BaseCommand):
             raise CommandError(f"Cannot write the logins to {file}: {error.strerror}.") from None
 
 
-def _found() -> Logins:
-    take_over(Phase.P5)
+def _first_owner() -> Logins:
     password = new_password()
     [owner] = create_first_owners({"owner": password})
     return {"owner": {"password": password, "token": issue_token(owner, "setup", actor=owner)}}

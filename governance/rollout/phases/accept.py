@@ -1,7 +1,9 @@
 from governance.census.planes import Planes
 from governance.decisions.plan import Guard, Preview
-from governance.estate.constraints import objections
-from governance.models import Dataset, Phase, Substrate
+from governance.estate.attachment import current_mode
+from governance.estate.constraints import live_objections
+from governance.models import Phase, Substrate
+from governance.refusals import EstateUnreachable
 from governance.rollout.phases.stage import Stage
 
 
@@ -11,10 +13,15 @@ class AcceptIceberg(Stage):
     summary = "The gate may declare a new table iceberg. No port reads the column yet."
 
     def guards(self, planes: Planes) -> list[Guard]:
+        name = "The column admits iceberg"
+        try:
+            objections = live_objections()
+        except EstateUnreachable as error:
+            return [Guard(name=name, passed=False, detail=f"Unknown. {error}")]
         return [
             Guard.clear_of(
-                "The column admits iceberg",
-                objections(Dataset._meta.db_table, "storage_backend", Substrate.ICEBERG),
+                name,
+                [str(each) for each in objections],
                 yes="No constraint of the live database refuses the value.",
                 no="The database refuses the value; widen this first",
             )
@@ -32,3 +39,14 @@ class AcceptIceberg(Stage):
 
     def preview_back(self, planes: Planes) -> Preview:
         return Preview(summary="The gate refuses births on Iceberg again.", harmless=True)
+
+
+def attestation(*, writer_copes: bool) -> list[Guard]:
+    """No query can tell what another application does with a value that it has never seen."""
+    guard = Guard.that(
+        "The application copes with iceberg",
+        writer_copes,
+        yes="The owner who approves this attests that its writer copes with the value.",
+        no="Try its writer on a dataset declared iceberg, then propose P0 with writer_copes.",
+    )
+    return [guard] if current_mode() else []

@@ -1,0 +1,89 @@
+"""Whether this database stands over an owner's estate, and what follows for each connection."""
+
+from enum import StrEnum
+from types import TracebackType
+from typing import Any
+
+import psycopg
+from django.db import connection
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.utils import DatabaseErrorWrapper
+
+from governance.refusals import EstateRefused, Observing
+from storage import interlock
+
+WRITE_FUNCTION = "estate_write_"
+# Bad data, a constraint, a missing grant, and a trigger's own RAISE.
+_OBJECTIONS = ("22", "23", "42501", "P0")
+
+
+class Mode(StrEnum):
+    OBSERVE = "observe"
+    GOVERN = "govern"
+
+
+# By database. Once one has an estate its mode never changes: governing takes another database.
+_modes: dict[str, Mode | None] = {}
+
+
+def current_mode() -> Mode | None:
+    """None where the estate's tables are Carbon's own."""
+    connection.ensure_connection()
+    return _modes.get(connection.settings_dict["NAME"])
+
+
+def mapping_text() -> str:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT mapping FROM carbon.estate_attachment")
+        return str(cursor.fetchone()[0])
+
+
+def on_connect(connection: BaseDatabaseWrapper, **details: Any) -> None:
+    """Nothing is done without the index, so the interlock is set before any write could start."""
+    if connection.alias == "catalog":
+        return
+    database = connection.settings_dict["NAME"]
+    if database not in _modes:
+        attached, founded = connection.connection.execute(
+            "SELECT to_regclass('carbon.estate_attachment'),"
+            " to_regclass('carbon.governance_installation')"
+        ).fetchone()
+        if attached:
+            [(mode,)] = connection.connection.execute("SELECT mode FROM carbon.estate_attachment")
+            _modes[database] = Mode(mode)
+        elif founded:
+            _modes[database] = None
+    mode = _modes.get(database)
+    interlock.engage(_observing if mode == Mode.OBSERVE else None)
+    errors = _EstateErrors if mode else DatabaseErrorWrapper
+    vars(connection)["wrap_database_errors"] = errors(connection)
+
+
+def _observing() -> Observing:
+    return Observing(
+        "Carbon is attached in observe mode, and changes nothing in the estate, the catalog or "
+        "the bucket. To make changes, attach it in govern mode."
+    )
+
+
+class _EstateErrors(DatabaseErrorWrapper):
+    """What the owner's side refuses is a refusal, and no failure of Carbon's."""
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction) and interlock.engaged():
+            raise _observing() from None
+        if (
+            isinstance(error, psycopg.Error)
+            and (error.sqlstate or "").startswith(_OBJECTIONS)
+            and WRITE_FUNCTION in (error.diag.context or "")
+        ):
+            raise EstateRefused(
+                f"The estate's database refused the write: {error.diag.message_primary}. "
+                "`carbon estate check --mapping` shows what it needs."
+            ) from None
+        super().__exit__(kind, error, traceback)
