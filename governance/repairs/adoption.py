@@ -17,13 +17,11 @@ from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.routing import DatasetFacts, route
 from governance.gate import placement
-from governance.gate.adoption import Adopted, disown, undeclared
+from governance.gate.adoption import Adopted, undeclared
 from governance.gate.births import NewObject, create_object
-from governance.gate.commits import lock_for_write
 from governance.gate.layout import Retention
 from governance.gate.warehouses import warehouse_for_birth
 from governance.models import (
-    AuditRecord,
     Binding,
     Dataset,
     Decision,
@@ -36,13 +34,14 @@ from governance.models import (
 )
 from governance.refusals import Conflict, Invalid, WarehouseDrift
 from governance.repairs.batches import Step, run_steps
-from governance.repairs.choice import Claims, OnTables, name_of, occupant_of
+from governance.repairs.choice import OnTables, Ownership, name_of, occupant_of
+from governance.repairs.disowning import DisownTable, adopted_by
 from governance.repairs.moves import holding, move_dataset, move_stray
 from governance.repairs.tenants import Slug, Tenant, plural
-from governance.repairs.undo import Undo
 from storage.catalog import LoadedTable, TableRef
 
-NOBODYS = "nobody's"
+# In the evidence, of a table with no dataset, and of a pair. Of any other table: its dataset's id.
+NOBODYS, EXPOSED = "nobody's", "to be exposed"
 
 
 @dataclass(frozen=True)
@@ -81,10 +80,10 @@ class AdoptTable(OnTables, frozen=True):
             placement.check_name(each.name, "params.name")
 
     def adoptees(self, tenant: Tenant) -> list[Adoptee]:
-        tables, claims, adoptees = list(self.chosen()), Claims(), []
+        tables, owners, adoptees = list(self.chosen()), Ownership(), []
         for table in tables:
-            dataset, moves = claims.dataset_of(table), _misplaced(table.ref, table.location, tenant)
-            if claims.is_stray(table):
+            dataset, moves = owners.dataset_of(table), _misplaced(table.ref, table.location, tenant)
+            if owners.is_stray(table):
                 adoptees.append(Adoptee(table, None, self.name or table.ref.name, moves))
             elif dataset and moves and dataset.workspace_id == tenant.workspace.id:
                 adoptees.append(Adoptee(table, dataset, dataset.name, moves))
@@ -94,8 +93,10 @@ class AdoptTable(OnTables, frozen=True):
         return adoptees
 
     def home(self, tenant: Tenant) -> Schema:
-        where = {"catalog": self.catalog, "schema": self.schema_name}
-        return placement.find_place(tenant.workspace, **where).schema  # type: ignore[arg-type]
+        place = placement.find_place(
+            tenant.workspace, catalog=self.catalog, schema=self.schema_name
+        )
+        return place.schema
 
     def plan(self) -> Plan:
         tenant = Tenant.find(self.workspace)
@@ -133,7 +134,7 @@ class AdoptTable(OnTables, frozen=True):
             advice="Put those ports under the column first." if exposed else "",
             evidence={
                 **{e.table.location: str(e.dataset.id) if e.dataset else NOBODYS for e in adoptees},
-                **{f"{name} via {port}": "to be exposed" for name, port in exposed},
+                **{f"{name} via {port}": EXPOSED for name, port in exposed},
             },
         )
         return Plan(guards=guards, preview=preview)
@@ -145,10 +146,10 @@ class AdoptTable(OnTables, frozen=True):
         for location, whose in decision.preview["evidence"].items():
             if whose == NOBODYS:
                 steps[location] = partial(self._adopt, location, tenant, decision, actor)
-            elif location.startswith("s3://") and whose != "to be exposed":
+            elif whose != EXPOSED:
                 steps[location] = partial(move_dataset, UUID(whose), to, decision)
         run_steps(decision, steps)
-        return {"adopted": len(_adopted_by(decision)), "moved": decision.former_locations.count()}
+        return {"adopted": len(adopted_by(decision)), "moved": decision.former_locations.count()}
 
     def _adopt(self, location: str, tenant: Tenant, decision: Decision, actor: Principal) -> None:
         moved = decision.former_locations.filter(location=location)
@@ -160,7 +161,7 @@ class AdoptTable(OnTables, frozen=True):
                 move_stray(table, warehouse_for_birth(tenant.workspace), decision)
             now = moved.values_list("moved_to", flat=True).first() or location
             with holding(now), transaction.atomic():
-                if any(each.binding.location == now for each in _adopted_by(decision, now)):
+                if adopted_by(decision, now):
                     return
                 if (arrived := occupant_of(now)) is None or arrived.dropped or arrived.moved:
                     raise Conflict("It has been dropped or moved since the approval.")
@@ -174,41 +175,7 @@ class AdoptTable(OnTables, frozen=True):
                 audit.record("adopted", dataset, actor=actor, was=location, decision=decision.id)
 
     def inverse(self, decision: Decision) -> Kind | None:
-        return DisownTable(decision=decision.id) if _adopted_by(decision) else None
-
-
-class DisownTable(Undo, frozen=True):
-    """Takes back an adopt-table: its datasets are deleted, and their tables stay as nobody's."""
-
-    kind = "disown-table"
-    takes_back = AdoptTable.kind
-
-    def lock(self) -> None:
-        for dataset in _adopted_by(self.original()):
-            lock_for_write(dataset.id)
-
-    def plan(self) -> Plan:
-        datasets = _adopted_by(self.original())
-        guard = Guard.clear_of(
-            "None has been written to",
-            [each.name for each in datasets if each.transactions.count() > 1],
-            yes="Each table is as it was adopted.",
-            no="These hold the tenant's work now, so drop them as datasets instead",
-        )
-        preview = Preview(
-            summary=f"{plural(len(datasets), 'dataset')} will be deleted. No byte is, and a table "
-            "that was moved stays where it is.",
-            changes=[Change.to(each, "disown", note=each.binding.location) for each in datasets],
-            harms=["Whoever reads them will get 404."] if datasets else [],
-            evidence={each.handle: "adopted" for each in datasets},
-        )
-        return Plan(guards=[guard], preview=preview)
-
-    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        datasets = _adopted_by(self.original())
-        for dataset in datasets:
-            disown(dataset, decision=decision, actor=actor)
-        return {"disowned": len(datasets)}
+        return DisownTable(decision=decision.id) if adopted_by(decision) else None
 
 
 def _misplaced(ref: TableRef, location: str, tenant: Tenant) -> bool:
@@ -218,15 +185,6 @@ def _misplaced(ref: TableRef, location: str, tenant: Tenant) -> bool:
         homes.add(tenant.shared.id)
     unserved = ref.warehouse_id == tenant.row.warehouse_id and tenant.registration.missing_grant
     return ref.warehouse_id not in homes or not tenant.bounds.admit(location) or bool(unserved)
-
-
-def _adopted_by(decision: Decision, location: str | None = None) -> list[Dataset]:
-    records = AuditRecord.objects.filter(action="adopted", detail__decision=str(decision.id))
-    datasets = Dataset.objects.live().placed().filter(binding__isnull=False)
-    if location:
-        datasets = datasets.filter(binding__location=location)
-    ids = list(records.values_list("subject_id", flat=True))
-    return list(datasets.filter(id__in=ids).order_by("id"))
 
 
 def _name_shown(decision: Decision, location: str) -> str:

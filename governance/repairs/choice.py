@@ -42,7 +42,7 @@ class OnTables(Kind, ABC, frozen=True):
             raise Invalid("Name some tables, or a warehouse.", field="params.tables")
 
 
-class Claims:
+class Ownership:
     """Whose each table is. Read it after the tables, so that a birth is in one or the other."""
 
     def __init__(self) -> None:

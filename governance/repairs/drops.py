@@ -12,7 +12,7 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Binding, Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
 from governance.repairs.batches import run_steps
-from governance.repairs.choice import Claims, OnTables, name_of, occupant_of
+from governance.repairs.choice import OnTables, Ownership, name_of, occupant_of
 from governance.repairs.moves import holding
 from governance.repairs.tenants import plural
 from governance.repairs.undo import Undo
@@ -38,12 +38,12 @@ class DropTable(OnTables, frozen=True):
             raise Invalid("No table there is without a dataset.", field="params.warehouse")
 
     def plan(self) -> Plan:
-        catalog, tables, claims = open_catalog_as_admin(), list(self.chosen()), Claims()
+        catalog, tables, owners = open_catalog_as_admin(), list(self.chosen()), Ownership()
         if not self.tables:
-            tables = list(filter(claims.is_stray, tables))
+            tables = list(filter(owners.is_stray, tables))
         guard = Guard.clear_of(
             "None is a dataset's",
-            [str(claims.dataset_of(t) or name_of(t)) for t in tables if not claims.is_stray(t)],
+            [str(owners.dataset_of(t) or name_of(t)) for t in tables if not owners.is_stray(t)],
             yes="No dataset has any of them.",
             no="These are dropped as datasets, by whoever manages them",
         )

@@ -17,7 +17,7 @@ from governance.gate.layout import MIB, Layout, Retention
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Invalid
 from governance.repairs.batches import Step, run_steps
-from governance.repairs.choice import Claims, OnTables, name_of
+from governance.repairs.choice import OnTables, Ownership, name_of
 from governance.repairs.tenants import plural
 from governance.repairs.undo import Undo
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin
@@ -61,15 +61,15 @@ class DeclarePolicy(OnTables, frozen=True):
             raise Invalid("Every one of these tables declares it already.", field="params.tables")
 
     def plan(self) -> Plan:
-        claims, changes, evidence, with_history = Claims(), [], {}, 0
+        owners, changes, evidence, with_history = Ownership(), [], {}, 0
         for table in self.chosen():
             if lacking := self.lacking(table):
                 evidence[str(table.uuid)] = AND.join(lacking)
-                changes.append(_line("declare", table, claims, after=AND.join(lacking)))
+                changes.append(_line("declare", table, owners, after=AND.join(lacking)))
                 snapshots = len(table.metadata.get("snapshots") or ())
                 with_history += "retention" in lacking and snapshots > self.snapshots_kept
             elif self.tables:
-                changes.append(_line("keep", table, claims, note="It declares its own."))
+                changes.append(_line("keep", table, owners, note="It declares its own."))
         guard = Guard.that(
             "A row group fits in a file",
             "layout" not in self.declared or self.row_group_mib <= self.target_file_mib,
@@ -118,13 +118,13 @@ class WithdrawPolicy(Undo, frozen=True):
     long = True
 
     def plan(self) -> Plan:
-        original, claims, changes, evidence = self.original(), Claims(), [], {}
+        original, owners, changes, evidence = self.original(), Ownership(), [], {}
         for table in _tables_shown(original):
             if standing := AND.join(_standing(original, table)):
                 evidence[str(table.uuid)] = standing
-                changes.append(_line("withdraw", table, claims, before=standing))
+                changes.append(_line("withdraw", table, owners, before=standing))
             else:
-                changes.append(_line("keep", table, claims, note="It has been changed since."))
+                changes.append(_line("keep", table, owners, note="It has been changed since."))
         preview = Preview(
             summary=f"{plural(len(evidence), 'table')} will no longer declare it. Snapshots that "
             "have expired do not come back.",
@@ -160,8 +160,8 @@ def _tables_shown(decision: Decision) -> Iterator[LoadedTable]:
         yield from (table for table in catalog.tables(warehouse.id) if str(table.uuid) in shown)
 
 
-def _line(action: str, table: LoadedTable, claims: Claims, **how: str) -> Change:
-    if dataset := claims.dataset_of(table):
+def _line(action: str, table: LoadedTable, owners: Ownership, **how: str) -> Change:
+    if dataset := owners.dataset_of(table):
         return Change.to(dataset, action, **how)
     return Change(action=action, subject=name_of(table), object=None, **how)
 

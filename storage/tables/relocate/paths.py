@@ -41,6 +41,12 @@ def sizes_under(location: str) -> dict[str, int]:
     return {store.location(each.key): each.size for each in store.list(location)}
 
 
+def a_few_at_a_time(paths: Iterable[str]) -> list[list[str]]:
+    """Enough to keep the threads busy, and few enough to hold in memory."""
+    ordered, size = sorted(paths), 4 * THREADS
+    return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+
+
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if len(items := list(items)) < 2:
         return list(map(work, items))

@@ -1,14 +1,18 @@
 """Copies all that a table's snapshots reach. It can be run again as the table moves on."""
 
-from contextlib import suppress
-
 from storage.catalog import Json, LoadedTable, metadata
 from storage.errors import NoSuchObject
 from storage.objects import contains, open_store
 from storage.tables.relocate import deletes
 from storage.tables.relocate.avro import AvroFile
 from storage.tables.relocate.documents import moved_document, statistics_files
-from storage.tables.relocate.paths import CannotRelocate, Paths, in_threads, sizes_under
+from storage.tables.relocate.paths import (
+    CannotRelocate,
+    Paths,
+    a_few_at_a_time,
+    in_threads,
+    sizes_under,
+)
 from storage.tables.relocate.verification import DELETED, Verification
 
 
@@ -34,27 +38,28 @@ class TableCopy:
         lists = {path for each in snapshots if (path := each.get("manifest-list"))}
         try:
             self._carry_manifests([path for s in snapshots for path in s.get("manifests") or ()])
-            for path in sorted(lists - self._lists):
-                self._carry_list(path)
+            for some in a_few_at_a_time(lists - self._lists):
+                self._carry_lists(some)
             for file in statistics_files(document):
                 self._copy(file["statistics-path"], file["file-size-in-bytes"])
             log = {entry["metadata-file"] for entry in document.get("metadata-log") or ()}
             self._carry_history(log)
-            file = self._write_document(table.metadata_location, table.metadata_text)
+            file = self._write_document(table.metadata_location, table.metadata_text, self._history)
             spare = self._verification.check(document, file)
         except NoSuchObject as error:
             raise CannotRelocate(str(error)) from None
         self._store.delete(spare)  # What only snapshots that have expired meanwhile needed.
         return file
 
-    def _carry_list(self, path: str) -> None:
-        listing = self._read(path)
-        self._carry_manifests([record["manifest_path"] for record in listing.records])
-        for record in listing.records:
+    def _carry_lists(self, paths: list[str]) -> None:
+        lists = dict(zip(paths, in_threads(self._read, paths), strict=True))
+        records = [record for listing in lists.values() for record in listing.records]
+        self._carry_manifests([record["manifest_path"] for record in records])
+        for record in records:
             record["manifest_length"] = self._lengths[record["manifest_path"]]
             record["manifest_path"] = self._paths.moved(record["manifest_path"])
-        self._store.put(self._paths.moved(path), listing.to_bytes())
-        self._lists.add(path)
+        in_threads(lambda p: self._store.put(self._paths.moved(p), lists[p].to_bytes()), paths)
+        self._lists.update(paths)
 
     def _carry_manifests(self, paths: list[str]) -> None:
         in_threads(self._carry_manifest, set(paths) - self._lengths.keys())
@@ -103,19 +108,21 @@ class TableCopy:
 
     def _carry_history(self, log: set[str]) -> None:
         """Earlier metadata files may have been deleted, as a table can ask for."""
-        texts = {}
+        if not (new := log - self._history):
+            return
+        folders = {p.rpartition("/")[0] for p in new if contains(self._paths.source, p)}
+        new &= {path for folder in folders for path in sizes_under(folder)}
+        known = self._history | new
 
-        def read(path: str) -> None:
-            with suppress(NoSuchObject):
-                texts[path] = metadata.decode_file(self._store.get(path))
+        def carry(path: str) -> None:
+            self._write_document(path, metadata.decode_file(self._store.get(path)), known)
 
-        in_threads(read, (p for p in log - self._history if contains(self._paths.source, p)))
-        self._history.update(texts)
-        in_threads(lambda path: self._write_document(path, texts[path]), texts)
+        in_threads(carry, new)
+        self._history = known
 
-    def _write_document(self, path: str, text: str) -> str:
+    def _write_document(self, path: str, text: str, history: set[str]) -> str:
         target = self._paths.of_own(path)
-        document = moved_document(text, self._paths, history=self._history)
+        document = moved_document(text, self._paths, history=history)
         self._store.put(target, metadata.encode_file(metadata.dump(document), target))
         return target
 

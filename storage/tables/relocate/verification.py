@@ -21,7 +21,13 @@ from storage.objects import open_store
 from storage.tables.relocate.avro import AvroFile
 from storage.tables.relocate.deletes import PATH_ID, POSITION_DELETES
 from storage.tables.relocate.documents import statistics_files
-from storage.tables.relocate.paths import CannotRelocate, Paths, in_threads, sizes_under
+from storage.tables.relocate.paths import (
+    CannotRelocate,
+    Paths,
+    a_few_at_a_time,
+    in_threads,
+    sizes_under,
+)
 from storage.tables.relocate.puffin import REFERENCED_FILE, PuffinFile
 
 TAIL_BYTES = 64 * 1024
@@ -67,6 +73,9 @@ class _Side:
         self._files: dict[str, _Read] = {}
 
     def snapshots(self, document: Json) -> dict[int, str]:
+        lists = {path for each in _snapshots(document) if (path := each.get("manifest-list"))}
+        for some in a_few_at_a_time(lists - self._files.keys()):
+            self._read_lists(some)
         return {each["snapshot-id"]: self._snapshot(each) for each in _snapshots(document)}
 
     def reached(self, document: Json) -> set[Reference]:
@@ -83,24 +92,28 @@ class _Side:
         return found
 
     def _snapshot(self, snapshot: Json) -> str:
-        read = self._list if snapshot.get("manifest-list") else self._manifest
         rest = {k: v for k, v in snapshot.items() if k not in ("manifest-list", "manifests")}
-        return _digest([rest, [self._once(read, path) for path in _roots(snapshot)]])
+        return _digest([rest, [self._once(self._manifest, path) for path in _roots(snapshot)]])
 
     def _once(self, read: Callable[[str], _Read], path: str) -> str:
         if path not in self._files:
             self._files[path] = read(path)
         return self._files[path].digest
 
-    def _list(self, path: str) -> _Read:
-        records = AvroFile.parse(self._store.get(path), path).records
-        manifests = [(each.pop("manifest_path"), each.pop("manifest_length")) for each in records]
-        unread = {path for path, _ in manifests} - self._files.keys()
-        in_threads(partial(self._once, self._manifest), unread)
-        return _Read(_digest([records, [self._files[p].digest for p, _ in manifests]]), manifests)
+    def _read_lists(self, paths: list[str]) -> None:
+        lists = in_threads(self._records, paths)
+        unread = {each["manifest_path"] for records in lists for each in records}
+        in_threads(partial(self._once, self._manifest), unread - self._files.keys())
+        for path, records in zip(paths, lists, strict=True):
+            named = [(each.pop("manifest_path"), each.pop("manifest_length")) for each in records]
+            digest = _digest([records, [self._files[each].digest for each, _ in named]])
+            self._files[path] = _Read(digest, named)
+
+    def _records(self, path: str) -> list[Json]:
+        return AvroFile.parse(self._store.get(path), path).records
 
     def _manifest(self, path: str) -> _Read:
-        entries = AvroFile.parse(self._store.get(path), path).records
+        entries = self._records(path)
         live = [entry["data_file"] for entry in entries if entry["status"] != DELETED]
         files = [(file["file_path"], file["file_size_in_bytes"]) for file in live]
         unread = {f["file_path"]: f for f in live if f["file_path"] not in self._files}
