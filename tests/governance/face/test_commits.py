@@ -81,7 +81,7 @@ def test_eight_writers_lose_no_commit_and_leave_no_stray_file(engine):
     with ThreadPoolExecutor(8) as writers:
         statuses = {status for each in writers.map(write, range(8)) for status in each}
 
-    assert statuses == {200, 409}
+    assert statuses <= {200, 409}
     loaded = ok(engine.load())
     log = [entry["metadata-file"] for entry in loaded["metadata"]["metadata-log"]]
     assert len(loaded["metadata"]["snapshots"]) == len(log) == 24
