@@ -1,4 +1,3 @@
-
 from django.db import transaction
 
 from governance.gate.drops import sweep_drops, undrop_object
