@@ -13,8 +13,10 @@ from rest_framework.response import Response
 
 from governance.access.privileges import describable_datasets, visible_dataset
 from governance.api.base import Input, Resource
+from governance.api.lineage import DependentsSerializer
 from governance.gate.drops import drop_object, undrop_object
 from governance.gate.placement import check_name
+from governance.lineage.graph import dependents
 from governance.models import Dataset, Drop
 
 
@@ -43,12 +45,15 @@ class DropSerializer(serializers.ModelSerializer[Drop]):
 
 
 class DropRoutes(Resource[Dataset]):
-    @extend_schema(parameters=[DropQuery], responses={204: None})
+    @extend_schema(parameters=[DropQuery], responses=DependentsSerializer)
     def destroy(self, request: Request, **kwargs: Any) -> Response:
-        """Frees the name at once. The object can be undropped for seven days."""
+        """Frees the name at once. The object can be undropped for seven days. The answer
+        lists what was made from it."""
         purge = DropQuery.read(request.query_params.dict())["purge"]
-        drop_object(visible_dataset(self.actor, kwargs["id"]).id, purge=purge, actor=self.actor)
-        return Response(status=204)
+        dataset = visible_dataset(self.actor, kwargs["id"])
+        affected = dependents(dataset, actor=self.actor)
+        drop_object(dataset.id, purge=purge, actor=self.actor)
+        return Response(DependentsSerializer(affected).data)
 
     @extend_schema(request=UndropInput)
     @action(["POST"], detail=True)

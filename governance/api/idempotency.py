@@ -65,6 +65,16 @@ def effect_id(request: Request, actor: Principal) -> UUID:
 
 def _fingerprint(request: Request) -> str:
     digest = hashlib.sha256(f"{request.get_full_path()}\n{media_type(request)}\n".encode())
+    if media_type(request) == "multipart/form-data":
+        # A client picks a new boundary each time, so the parts count and their framing does not.
+        for name, values in sorted(request.data.lists()):
+            for value in values:
+                part = value.chunks() if hasattr(value, "chunks") else [value.encode()]
+                inner = hashlib.sha256(f"{name}\n".encode())
+                for chunk in part:
+                    inner.update(chunk)
+                digest.update(inner.digest())
+        return digest.hexdigest()
     body = body_of(request)
     while chunk := body.read(MIB):
         digest.update(chunk)

@@ -16,6 +16,7 @@ from governance.access.privileges import visible_datasets
 from governance.api.births import BirthInput, ColumnInput, new_object
 from governance.api.credentials import CredentialRoutes
 from governance.api.drops import DropRoutes
+from governance.api.lineage import LineageRoutes
 from governance.api.rows import RowRoutes
 from governance.gate.births import create_object
 from governance.models import Dataset, Principal, Substrate, Tier
@@ -82,7 +83,9 @@ class ObjectFilter(FilterSet):
     tier = ChoiceFilter(choices=Tier.choices)
 
 
-class Objects(ListModelMixin, RetrieveModelMixin, CredentialRoutes, DropRoutes, RowRoutes):
+class Objects(
+    ListModelMixin, RetrieveModelMixin, CredentialRoutes, DropRoutes, LineageRoutes, RowRoutes
+):
     """Tables, views and volumes."""
 
     queryset = Dataset.objects.none()

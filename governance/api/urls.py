@@ -6,24 +6,34 @@ from governance.api import (
     census,
     decisions,
     drops,
+    keys,
     leases,
     objects,
     ports,
     problems,
+    programmes,
     records,
     rollout,
+    storage,
+    uploads,
 )
 
 router = SimpleRouter(trailing_slash=False, use_regex_path=False)
 router.register("objects", objects.Objects, "object")
+router.register("uploads", uploads.Uploads, "upload")
 router.register("drops", drops.Drops, "drop")
 router.register("leases", leases.Leases, "lease")
 router.register("censuses", census.Censuses, "census")
 router.register("findings", census.Findings, "finding")
+router.register("storage", storage.Storage, "storage")
+router.register("storage-history", storage.StorageHistory, "storage-history")
+router.register("keys", keys.Keys, "key")
 router.register("decisions", decisions.Decisions, "decision")
 router.register("phases", rollout.Phases, "phase")
 router.register("retirement", rollout.Retirement, "retirement")
 router.register("ports", ports.Ports, "port")
+router.register("programmes", programmes.Programmes, "programme")
+router.register("ratchet-reports", programmes.RatchetReports, "ratchet-report")
 router.register("access-events", records.AccessEvents, "access-event")
 router.register("audit", records.AuditRecords, "audit")
 

@@ -4,20 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
 from governance.access import audit
+from governance.access.explain import who_can
 from governance.access.privileges import visible_datasets
+from governance.console.pages.access_events import EventFilters
 from governance.console.pages.comparison import quarantined
+from governance.console.pages.engines import has_table, metadata_of
+from governance.console.pages.lineage import lineage_tab
+from governance.console.pages.routes import routing_of
 from governance.door.handle import open_dataset
-from governance.models import Dataset, Finding, Principal, QuarantinedRow
+from governance.models import Dataset, Finding, Principal, Privilege, QuarantinedRow, Substrate
 from storage.tables.codec import to_records
 
 MOST_SHOWN = 50
 
 Context = dict[str, Any]
-Read = Callable[[Dataset, Principal], Context]
+Read = Callable[..., Context]  # of a dataset, the user and, if `queried`, the URL's query
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Section:
     title: StrOrPromise
     applies: Callable[[Dataset], bool]
     read: Read
+    queried: bool
 
     @property
     def template(self) -> str:
@@ -36,10 +43,12 @@ SECTIONS: dict[str, Section] = {}
 
 
 def section(
-    title: StrOrPromise, applies: Callable[[Dataset], bool] = lambda dataset: True
+    title: StrOrPromise,
+    applies: Callable[[Dataset], bool] = lambda dataset: True,
+    queried: bool = False,
 ) -> Callable[[Read], Read]:
     def register(read: Read) -> Read:
-        SECTIONS[read.__name__] = Section(read.__name__, title, applies, read)
+        SECTIONS[read.__name__] = Section(read.__name__, title, applies, read, queried)
         return read
 
     return register
@@ -47,6 +56,10 @@ def section(
 
 def _is_table(dataset: Dataset) -> bool:
     return dataset.kind == Dataset.Kind.TABLE
+
+
+def _is_routed(dataset: Dataset) -> bool:
+    return _is_table(dataset) and dataset.storage_backend in (Substrate.POSTGRES, Substrate.ICEBERG)
 
 
 @section(_("Summary"))
@@ -68,6 +81,16 @@ def rows(dataset: Dataset, user: Principal) -> Context:
     return {"first": first, "columns": first.rows.column_names, "values": values}
 
 
+@section(_("Route"), _is_routed)
+def route(dataset: Dataset, user: Principal) -> Context:
+    return routing_of(dataset)
+
+
+@section(_("Iceberg"), lambda dataset: _is_routed(dataset) and has_table(dataset))
+def iceberg(dataset: Dataset, user: Principal) -> Context:
+    return metadata_of(dataset)
+
+
 @section(_("Comparison"), lambda dataset: dataset.native)
 def comparison(dataset: Dataset, user: Principal) -> Context:
     return {"quarantine": quarantined(user, QuarantinedRow.objects.filter(dataset=dataset))}
@@ -77,6 +100,16 @@ def comparison(dataset: Dataset, user: Principal) -> Context:
 def writes(dataset: Dataset, user: Principal) -> Context:
     transactions = dataset.transactions.order_by("-created_at").prefetch_related("syncs")
     return {"transactions": transactions[:MOST_SHOWN], "total": transactions.count()}
+
+
+@section(_("Access"))
+def access(dataset: Dataset, user: Principal) -> Context:
+    return {"holders": who_can(Privilege.TABLE_READ_DATA, dataset), "filters": EventFilters().form}
+
+
+@section(_("Lineage"), queried=True)
+def lineage(dataset: Dataset, user: Principal, query: QueryDict) -> Context:
+    return lineage_tab(dataset, user, query)
 
 
 @section(_("Timeline"))

@@ -1,17 +1,16 @@
 """The list of datasets, and the page of one."""
 
-from django.db.models import Count, Q, QuerySet, TextField, Value
-from django.db.models.functions import Coalesce
+from django.db.models import Count
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from django_filters import FilterSet
 
 from governance.access.privileges import visible_datasets
-from governance.console.fields import choice_filter, search_filter, tenant_filter
+from governance.console.fields import by_nature, choice_filter, search_filter, tenant_filter
 from governance.console.frame import REFUSALS, Request, listing, render
 from governance.console.sections import SECTIONS
-from governance.models import SEAL, Dataset, Finding, Substrate, Tier
+from governance.models import Dataset, Finding, Substrate, Tier
 from governance.refusals import as_refusal
 
 
@@ -21,15 +20,7 @@ class DatasetFilters(FilterSet):
     substrate = choice_filter(_("Substrate"), Substrate.values, field_name="storage_backend")
     kind = choice_filter(_("Kind"), Dataset.Kind.values)
     tier = choice_filter(_("Tier"), Tier.values)
-    lives = choice_filter(_("Lives as"), ["native", "mirror"], method="by_nature")
-
-    def by_nature(self, datasets: QuerySet[Dataset], name: str, nature: str) -> QuerySet[Dataset]:
-        # Most transactions have no sink, and null is neither equal nor unequal to the seal.
-        tables = datasets.filter(kind=Dataset.Kind.TABLE).alias(
-            mark=Coalesce("sink", Value(""), output_field=TextField())
-        )
-        native = Q(storage_backend=Substrate.ICEBERG) | Q(mark=SEAL)
-        return tables.filter(native if nature == "native" else ~native & Q(binding__isnull=False))
+    lives = choice_filter(_("Lives as"), ["native", "mirror"], method=by_nature)
 
 
 def index(request: Request) -> HttpResponse:
@@ -46,8 +37,9 @@ def show(request: Request, dataset: str, section: str = "summary") -> HttpRespon
     sections = {slug: each for slug, each in SECTIONS.items() if each.applies(found)}
     if section not in sections:
         raise Http404
+    query = [request.GET] if sections[section].queried else []
     try:
-        content = sections[section].read(found, request.user)
+        content = sections[section].read(found, request.user, *query)
     except REFUSALS as error:  # The rest of the page still stands.
         content = {"refusal": as_refusal(error)}
     return render(

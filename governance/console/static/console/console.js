@@ -29,3 +29,27 @@ document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
+
+// An upload is read again whenever something that bears on its preview changes.
+document.addEventListener("change", ({ target }) => {
+  const form = target.closest("[data-upload]");
+  if (!form || ["name", "tier", "storage_backend"].includes(target.name)) return;
+  const { file, name } = form.elements;
+  const [chosen] = file.files;
+  if (!chosen) return;
+  if (target === file && name.value === name.defaultValue) {
+    name.value = name.defaultValue = chosen.name.replace(/\.[^.]*$/, "");
+  }
+  file.setCustomValidity(chosen.size > form.dataset.largest ? form.dataset.tooLarge : "");
+  if (form.reportValidity()) htmx.trigger(form, "reread");
+});
+
+// Plain HTTP has no clipboard, so the text is selected too.
+document.addEventListener("click", async ({ target }) => {
+  const source = document.getElementById(target.dataset?.copy ?? "");
+  if (!source) return;
+  getSelection().selectAllChildren(source);
+  if (!navigator.clipboard) return;
+  await navigator.clipboard.writeText(source.textContent);
+  target.textContent = target.dataset.copied;
+});

@@ -1,0 +1,1 @@
+"""Where an object came from and what was made from it, by the provenance of each."""

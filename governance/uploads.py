@@ -1,0 +1,70 @@
+"""A table born from a file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import BinaryIO
+
+from governance.access.privileges import require
+from governance.door.filled import create_filled
+from governance.gate import placement
+from governance.gate.births import NewObject
+from governance.models import Dataset, Principal, Privilege
+from governance.refusals import Invalid, TooLarge
+from storage.catalog.interface import Json
+from storage.errors import BadRequest
+from storage.tables.codec import to_records
+from storage.tables.shape import Shape
+from storage.uploads.files import examine
+from storage.uploads.options import NeedsOption, Options, OverLimit, Reading
+
+PRODUCER = "upload"
+FIRST_ROWS = 20
+
+
+def upload(
+    file: BinaryIO,
+    new: NewObject,
+    options: Options,
+    *,
+    identity: Sequence[str] = (),
+    actor: Principal,
+) -> tuple[Dataset, Reading]:
+    """The table exists with all of the file's rows afterwards, or not at all."""
+    placement.check_name(new.name)
+    reading = preview(file, new, options, actor=actor)
+    try:
+        shape = Shape.parse(reading.shape.to_json()["columns"], identity)
+    except BadRequest as error:
+        raise Invalid(str(error), field="identity") from None
+    with _refusing():
+        born = replace(new, shape=shape, producer=PRODUCER)
+        return create_filled(born, reading.rows(), actor=actor), reading
+
+
+def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principal) -> Reading:
+    """Reads the whole file, so only for one who could create the table. The name is not used."""
+    workspace = placement.find_workspace(new.workspace, actor)
+    place = placement.find_place(
+        workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
+    )
+    require(actor, Privilege.CREATE, place.schema)
+    with _refusing():
+        return examine(file, options)
+
+
+def first_rows(reading: Reading) -> list[Json]:
+    with _refusing():
+        first = next(reading.batches(), None)
+    return [] if first is None else to_records(first.slice(0, FIRST_ROWS))
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except OverLimit as error:
+        raise TooLarge(str(error), field="file") from None
+    except BadRequest as error:
+        field = error.option if isinstance(error, NeedsOption) else "file"
+        raise Invalid(str(error), field=field) from None

@@ -1,0 +1,77 @@
+"""Tells a file's format by its content, and reads it."""
+
+import io
+import re
+from dataclasses import replace
+from functools import partial
+from typing import BinaryIO
+
+from storage.errors import BadRequest
+from storage.uploads import text
+from storage.uploads.columns import read_grid
+from storage.uploads.grid import Grid
+from storage.uploads.options import MAX_FILE_BYTES, Options, OverLimit, Reading
+from storage.uploads.parquet import read_parquet
+from storage.uploads.records import SPACE, read_records
+
+_UNREAD = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    b"\x1f\x8b": "compressed with gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"ARROW1": "in Arrow's format",
+    b"Obj\x01": "in Avro's format",
+    b"SQLite format 3": "a SQLite database",
+}
+_JSON = re.compile(SPACE.pattern + r'(?:\{\s*["\'}]|\[\s*[\[{\]"\d])')
+_MARKUP = re.compile(r"(?i)\s*<(?:\?xml|!doctype|html|table)")
+
+
+def examine(file: BinaryIO, options: Options) -> Reading:
+    """The first pass. It looks at every row, and holds only a block of them at a time."""
+    size = file.seek(0, io.SEEK_END)
+    if size > MAX_FILE_BYTES:
+        raise OverLimit(f"A file is at most {MAX_FILE_BYTES >> 20:,} MiB. Append the rest later.")
+    file.seek(0)
+    start = file.read(16)
+    if re.match(rb"PAR1[\x00-\x08\x15]", start):
+        return read_parquet(file, size, options)
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return _read_workbook(file, size, options)
+    for magic, what in _UNREAD.items():
+        if start.startswith(magic):
+            raise _unread(what)
+    return _read_text(file, options)
+
+
+def _read_workbook(file: BinaryIO, size: int, options: Options) -> Reading:
+    from storage.uploads.workbook import Sheet  # openpyxl is slow to import
+
+    sheet = Sheet(file, size, options.sheet)
+    reading = read_grid("xlsx", lambda: Grid(sheet.rows(), options, is_sheet=True), options, [])
+    return replace(reading, notes=(*sheet.notes, *reading.notes))
+
+
+def _read_text(file: BinaryIO, options: Options) -> Reading:
+    notes: list[str] = []
+    encoding = text.find_encoding(file, options, notes)
+    texts = partial(text.texts_of, file, encoding)
+    start = next(texts())
+    if _JSON.match(start):
+        return read_records(texts, options, notes)
+    if _MARKUP.match(start):
+        raise _unread("HTML or XML")
+    delimiter = text.find_delimiter(file, encoding, options)
+
+    def grid() -> Grid:
+        rows = text.delimited_rows(file, encoding, delimiter, options)
+        return Grid(rows, options, is_sheet=False)
+
+    name = "tsv" if delimiter[0] == "\t" else "csv"
+    return read_grid(name, grid, options, notes, commas=delimiter[0] == ",")
+
+
+def _unread(what: str) -> BadRequest:
+    return BadRequest(f"The file is {what}. Save it as CSV, JSON Lines, Parquet or plain xlsx.")

@@ -1,0 +1,252 @@
+"""Finds the table in a grid of cells: below its titles, and above its totals and notes."""
+
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, count, islice, pairwise
+from typing import NamedTuple
+
+from storage.errors import BadRequest
+from storage.tables.types import MAX_NAME_LENGTH
+from storage.uploads.options import (
+    MAX_CELL_LENGTH,
+    MIB,
+    ROWS_AT_ONCE,
+    NeedsOption,
+    Options,
+    cell_too_long,
+    check_extent,
+)
+
+SAMPLE_ROWS = 100
+MAX_FOOTER_ROWS = 50
+
+# These mean "no value" among numbers or dates. Among text they are text: NA is Namibia.
+MISSING = re.compile(
+    r"(?i:n/?a|null|none)|\\N|[-–—]|#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NU(?:M|LL)!)"
+)
+_FIGURE = re.compile(r"[-+($€£]*\d[\d\s.,:/'TZ+-]*[%)€]?")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|totale|sum|summe|gesamt|average)\b.{0,20}")
+_NOTE = re.compile(r"(?i)[#*©]|\(\d+ rows?\b|(?:sources?|notes?):|(?:generated|exported|end of) ")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str | None]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell and not cell.isspace()]
+
+    @property
+    def figures(self) -> list[str]:
+        """The cells that look like numbers or dates, as a column's name seldom does."""
+        return [cell for cell in self.filled if _FIGURE.fullmatch(cell)]
+
+    def __str__(self) -> str:
+        return f"{self.line} ({', '.join(self.filled[:8])!r:.60})"
+
+
+class Grid:
+    """One pass over the rows. `notes` is whole once `blocks` has ended."""
+
+    def __init__(self, rows: Iterator[Row], options: Options, *, is_sheet: bool) -> None:
+        self.notes: list[str] = []
+        self._options = options
+        rows = filter(_has_values, rows)
+        if options.header_row:
+            rows = (row for row in rows if row.line >= (options.header_row or 0))
+        if not (sample := list(islice(rows, SAMPLE_ROWS))):
+            raise BadRequest("The file has no rows. It needs at least the columns' names.")
+        if options.header_row and sample[0].line != options.header_row:
+            raise NeedsOption("header_row", f"Line {options.header_row} is empty.")
+        at = _find_header(sample) if options.header_row is None else 0
+        if at:
+            self.notes.append(f"The header is line {sample[at]}. What is above it was skipped.")
+        self.header = sample[at] if options.header_row != 0 else Row(0, [])
+        body = sample[at + bool(self.header.line) :]
+        # In text, more fields than names means a stray delimiter. A sheet's cells cannot shift.
+        measured = [self.header, *(body if is_sheet or not self.header.line else ())]
+        self.width = max(len(row.cells) for row in measured)
+        check_extent(columns=self.width)
+        self._is_sheet, self._rows = is_sheet, chain(body, rows)
+        if first := options.first_row:
+            self._rows = (row for row in self._rows if row.line >= first)
+        elif self.header.line and len(body) > 2 and _holds_units(body[0], body[1:]):
+            raise NeedsOption(
+                "first_row",
+                f"Line {body[0]} may hold units, and not a row. Set first_row to {body[1].line} "
+                f"to skip it, or to {body[0].line} to keep it.",
+            )
+
+    def blocks(self) -> Iterator[list[Row]]:
+        block, size = [], 0
+        for number, row in enumerate(self._fitted(self._without_footer()), 1):
+            length = sum(map(len, filter(None, row.cells)))
+            if length > MAX_CELL_LENGTH and max(map(len, row.filled)) > MAX_CELL_LENGTH:
+                raise cell_too_long(f"Line {row.line}")
+            block.append(row)
+            if (size := size + length + 50 * self.width) > 8 * MIB or len(block) == ROWS_AT_ONCE:
+                check_extent(rows=number)
+                yield block
+                block, size = [], 0
+        if block:
+            yield block
+
+    def names(self, used: Sequence[bool]) -> dict[int, str]:
+        """By position. A column with neither a name nor a value is no column."""
+        cells = self.header.cells + [None] * (self.width - len(self.header.cells))
+        titles = [_tidy(cell or "") for cell in cells]
+        names: dict[int, str] = {}
+        written, taken = {title.lower() for title in titles}, set()
+        for at, title in enumerate(titles):
+            if not (title or used[at]):
+                continue
+            name = base = title or f"column_{at + 1}"
+            suffixes = count(2)
+            while name.lower() in taken or (name != title and name.lower() in written):
+                name = f"{base}_{next(suffixes)}"
+            if name != title and self.header.line:
+                why = f"repeats the name {title!r}" if title else "has no name"
+                self.notes.append(f"Column {at + 1} {why}, and was named {name!r}.")
+            taken.add(name.lower())
+            names[at] = name
+        return names
+
+    def _fitted(self, rows: Iterator[Row]) -> Iterator[Row]:
+        short, repeated = _Tally(), _Tally()
+        for row in rows:
+            if row.cells == self.header.cells and len(row.cells) > 1:
+                repeated.add(row)
+                continue
+            if len(row.cells) > self.width:
+                if Row(0, row.cells[self.width :]).filled:
+                    raise BadRequest(
+                        f"Line {row} has {len(row.cells)} values where the header has "
+                        f"{self.width}. Name every column, and quote a value that holds the "
+                        "delimiter."
+                    )
+                del row.cells[self.width :]
+            elif missing := self.width - len(row.cells):
+                if not self._is_sheet and any(self.header.cells[-missing:]):
+                    short.add(row)
+                row.cells.extend([None] * missing)
+            yield row
+        self.notes += short.note("Rows that end early were filled with nulls")
+        self.notes += repeated.note("Repeats of the header were skipped")
+
+    def _without_footer(self) -> Iterator[Row]:
+        held: deque[Row] = deque()
+        for row in self._rows:
+            held.append(row)
+            if len(held) > MAX_FOOTER_ROWS:
+                yield held.popleft()
+        last, footer = list(held), self._options.footer_rows
+        if footer is None:
+            footer = _count_footer(last) if len(self.header.filled) > 1 else 0
+        end = max(len(last) - footer, 0)
+        yield from last[:end]
+        self.notes += [
+            f"Line {row} was skipped as a total or a note. To keep it, set footer_rows."
+            for row in last[end:]
+        ]
+
+
+class _Tally:
+    first = count = 0
+
+    def add(self, row: Row) -> None:
+        self.first, self.count = self.first or row.line, self.count + 1
+
+    def note(self, what: str) -> list[str]:
+        return [f"{what}: {self.count:,}, first on line {self.first}."] if self.count else []
+
+
+def _tidy(title: str) -> str:
+    """As it would be typed in a query, with room for a suffix."""
+    return unicodedata.normalize("NFC", " ".join(title.split()))[: MAX_NAME_LENGTH - 5]
+
+
+def _has_values(row: Row) -> bool:
+    return any(cell and not cell.isspace() for cell in row.cells)
+
+
+def _find_header(sample: list[Row]) -> int:
+    width = max(len(row.filled) for row in sample)
+    at = next(at for at, row in enumerate(sample) if len(row.filled) == width)
+    full, above = sample[at], sample[:at]
+    is_apart = bool(above) and above[-1].line + 1 < full.line
+    # A header may leave names out, so the first full row is not always it.
+    rivals = [row for row in above if not row.figures and len(row.filled) * 2 > width]
+    if not all(map(_YEAR.fullmatch, full.figures)) or (full.figures and rivals):
+        if rivals or (above and not above[-1].cells[0] and not above[-1].figures):
+            return above.index((rivals or above)[-1]) if len(rivals) < 2 else _ask(*rivals[:2])
+        raise NeedsOption(
+            "header_row",
+            f"Line {full} holds values, such as {full.figures[0]!r:.40}, where names were "
+            "expected. Set header_row to the line that names the columns, or to 0 if none does.",
+        )
+    if width == 1 and len(sample) > 2 and _is_title(*sample[:3]):
+        _ask(*sample[:2])
+    stands_out = any(row.figures for row in sample[at + 1 :]) and not full.figures
+    if above and not is_apart and (rivals or (width == 2 and not stands_out)):
+        _ask((rivals or above)[-1], full)
+    return at
+
+
+def _is_title(first: Row, second: Row, third: Row) -> bool:
+    is_apart = second.line - first.line > third.line - second.line
+    return not second.figures and (is_apart or bool(third.figures))
+
+
+def _holds_units(row: Row, below: list[Row]) -> bool:
+    columns = [at for at, cell in enumerate(row.cells) if cell and cell.strip()]
+    is_plain = not row.figures and not any(MISSING.fullmatch(cell) for cell in row.filled)
+    return is_plain and len(row.cells) > 1 and all(_are_figures(below, at) for at in columns)
+
+
+def _are_figures(rows: list[Row], column: int) -> bool:
+    cells = Row(0, [row.cells[column] for row in rows if column < len(row.cells)])
+    return 0 < len(cells.figures) == len(cells.filled)
+
+
+def _ask(one: Row, other: Row) -> int:
+    raise NeedsOption(
+        "header_row", f"The header may be line {one} or line {other}. Set header_row to one."
+    )
+
+
+def _count_footer(last: list[Row]) -> int:
+    """A row is dropped only on two signs. On one, the user is asked."""
+    start = len(last)
+    while start > 1 and _may_be_footer(last[start - 1]):
+        start -= 1
+    body = last[:start]
+    is_spaced = any(below.line > above.line + 1 for above, below in pairwise(body))
+    for at in range(start, len(last)):
+        row, label = last[at], last[at].filled[0]
+        column = next(i for i, cell in enumerate(row.cells) if cell and cell.strip())
+        is_out_of_place = _are_figures(body, column) and not MISSING.fullmatch(label)
+        is_apart = not is_spaced and row.line > last[at - 1].line + 1
+        is_sparse = len(row.filled) < min(len(each.filled) for each in body)
+        is_labelled = bool(_TOTAL.fullmatch(label) or _NOTE.match(label))
+        is_prose = is_sparse and len(label.split()) > 2
+        signs = sum((is_labelled, is_out_of_place, is_apart, is_prose or is_labelled & is_sparse))
+        if signs > 1:
+            return len(last) - at
+        if signs:
+            raise NeedsOption(
+                "footer_rows",
+                f"Line {row} may be a total or a note, and not a row. Set footer_rows to "
+                f"{len(last) - at} to skip from there on, or to 0 to keep it.",
+            )
+    return 0
+
+
+def _may_be_footer(row: Row) -> bool:
+    label, *others = row.filled
+    if _TOTAL.fullmatch(label):
+        return len(row.figures) == len(others)
+    return not (others or row.figures)

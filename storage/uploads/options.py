@@ -1,0 +1,97 @@
+"""What a user can say about a file, what Carbon says back, and the limits."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from storage.errors import BadRequest
+from storage.tables.arrays import BATCH_ROWS
+from storage.tables.shape import Shape, list_columns
+from storage.tables.types import MAX_FIELDS, IcebergType
+
+MIB = 2**20
+MAX_FILE_BYTES = 1000 * MIB
+MAX_ROWS = 100_000_000
+MAX_CELL_LENGTH = MIB
+MAX_UNPACKED_BYTES = 16 * 1024 * MIB
+MAX_RATIO = 200
+# A small file may pack as well as it likes.
+RATIO_FREE_BYTES = 32 * MIB
+ROWS_AT_ONCE = BATCH_ROWS // 8
+
+DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "none": "\0"}
+ENCODINGS = (
+    *("utf-8", "utf-16-le", "utf-16-be", "windows-1252", "windows-1250", "windows-1251"),
+    *("mac-roman", "cp850", "cp932", "gb18030", "big5", "cp949"),
+)
+DECIMALS = ("point", "comma")
+DATES = ("day-first", "month-first")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """None leaves it to the file."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None  # 0: there is none
+    first_row: int | None = None
+    footer_rows: int | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    types: Mapping[str, IcebergType] = field(default_factory=dict)
+
+    def shape(self, inferred: Mapping[str, IcebergType]) -> Shape:
+        if unknown := self.types.keys() - inferred.keys():
+            problem = f"There is no column {min(unknown)!r:.60}. {list_columns(list(inferred))}"
+            raise NeedsOption("types", problem)
+        types = {**inferred, **self.types}
+        return Shape.parse([{"name": name, "type": kind} for name, kind in types.items()])
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a whole file was found to hold."""
+
+    format: str
+    shape: Shape
+    row_count: int
+    notes: tuple[str, ...]  # all that was skipped, renamed or presumed
+    batches: Callable[[], Iterator[pa.RecordBatch]]
+
+    def rows(self) -> pa.RecordBatchReader:
+        """Reads the file again, so it must still be open."""
+        return pa.RecordBatchReader.from_batches(self.shape.arrow, self.batches())
+
+
+class NeedsOption(BadRequest):
+    """The file can be read in more than one way, or not in the way that was asked."""
+
+    def __init__(self, option: str, problem: str) -> None:
+        super().__init__(problem)
+        self.option = option
+
+
+class OverLimit(BadRequest):
+    pass
+
+
+def check_packing(packed: int, unpacked: int) -> None:
+    if unpacked > min(MAX_UNPACKED_BYTES, max(RATIO_FREE_BYTES, packed * MAX_RATIO)):
+        raise OverLimit(
+            f"The file's {packed:,} bytes unpack to {unpacked:,}. The limit is {MAX_RATIO} times "
+            f"its size, and {MAX_UNPACKED_BYTES >> 30} GiB. Split it, or save it as CSV."
+        )
+
+
+def check_extent(*, rows: int = 0, columns: int = 0) -> None:
+    if rows > MAX_ROWS:
+        raise OverLimit(f"An upload has at most {MAX_ROWS:,} rows. Append the rest afterwards.")
+    if columns > MAX_FIELDS:
+        raise OverLimit(f"A table takes at most {MAX_FIELDS:,} columns, not {columns:,}.")
+
+
+def cell_too_long(place: str) -> OverLimit:
+    return OverLimit(f"{place} has a value of over {MAX_CELL_LENGTH:,} characters. Shorten it.")

@@ -1,0 +1,85 @@
+"""Parquet, which states its own columns."""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from storage.tables.arrays import BATCH_BYTES, plain
+from storage.tables.arrow_shapes import shape_for
+from storage.tables.codec import conform
+from storage.tables.formats import reading_as
+from storage.uploads.options import (
+    MAX_CELL_LENGTH,
+    MAX_UNPACKED_BYTES,
+    MIB,
+    ROWS_AT_ONCE,
+    Options,
+    OverLimit,
+    Reading,
+    cell_too_long,
+    check_extent,
+    check_packing,
+)
+
+
+def read_parquet(file: BinaryIO, size: int, options: Options) -> Reading:
+    with reading_as("Parquet"):
+        footer = pq.ParquetFile(file)
+        metadata, schema = footer.metadata, footer.schema_arrow
+        check_extent(rows=metadata.num_rows, columns=len(schema))
+        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+        check_packing(size, sum(chunk.total_uncompressed_size for chunk in chunks))
+        shape = options.shape({column.name: column.type for column in shape_for(schema).columns})
+    # A long value that is repeated is small in the file, and must stay so until it is measured.
+    large = {c.path_in_schema for c in chunks if c.total_uncompressed_size > 16 * MIB}
+    coded = {c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY"} - large
+    widest = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
+    at_once = max(1, min(ROWS_AT_ONCE, BATCH_BYTES // (widest + 1)))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with reading_as("Parquet"):
+            source = pq.ParquetFile(
+                file,
+                read_dictionary=[f.name for f in schema if f.name in coded and _is_text(f.type)],
+                buffer_size=MIB,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            pieces = _unpacked(source.iter_batches(at_once, use_threads=False), schema)
+            yield from conform(pa.RecordBatchReader.from_batches(schema, pieces), shape)
+
+    return Reading("parquet", shape, metadata.num_rows, (), batches)
+
+
+def _unpacked(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    total = 0
+    for batch in batches:
+        batch.validate(full=True)  # Arrow trusts offsets and UTF-8 until asked
+        longest = sum(map(_longest, batch.columns, schema.names))
+        step = max(1, BATCH_BYTES // (longest + 1))
+        for start in range(0, batch.num_rows, step):
+            columns = zip(batch.slice(start, step).columns, schema.types, strict=True)
+            arrays = [each if each.type == kind else plain(each) for each, kind in columns]
+            piece = pa.RecordBatch.from_arrays(arrays, schema=schema)
+            if (total := total + piece.nbytes) > MAX_UNPACKED_BYTES:
+                raise OverLimit(f"The rows unpack to over {MAX_UNPACKED_BYTES >> 30} GiB.")
+            yield piece
+
+
+def _longest(array: Any, name: str) -> int:
+    values = array.dictionary if pa.types.is_dictionary(array.type) else array
+    if not _is_text(values.type):
+        return 0
+    is_bytes = values.type in (pa.binary(), pa.large_binary())
+    longest: int = pc.max((pc.binary_length if is_bytes else pc.utf8_length)(values)).as_py() or 0
+    if longest > MAX_CELL_LENGTH:
+        raise cell_too_long(f"Column {name!r}")
+    return longest
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())

@@ -1,0 +1,133 @@
+"""A text file's encoding and, if it is delimited, its rows."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import BinaryIO
+
+from storage.errors import BadRequest, BadValue
+from storage.tables.delimited import split_record
+from storage.tables.formats import decode, encoding_of, split_lines
+from storage.uploads.grid import SAMPLE_ROWS, Row
+from storage.uploads.options import DELIMITERS, MIB, NeedsOption, Options
+
+_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+# How exports keep Excel from dropping leading zeros.
+_KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
+_UTF8_LETTER = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe2-\xef][\x80-\xbf]{2}")
+# Western text has no such runs, and these bytes are rare signs or nothing in Windows-1252.
+_NOT_WESTERN = re.compile(
+    rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]|[a-z][\x82-\x8b\x8e\x9f\xa3\xa5\xb9][a-z]"
+)
+
+
+def find_encoding(file: BinaryIO, options: Options, notes: list[str]) -> str:
+    file.seek(0)
+    marked = encoding_of(file.read(4), None)
+    if marked != "utf-8" or options.encoding:
+        return marked if marked != "utf-8" else options.encoding or marked
+    with suppress(UnicodeDecodeError):
+        for _ in codecs.iterdecode((chunk for _, chunk in _chunks(file)), "utf-8"):
+            pass
+        return "utf-8"
+    for line, chunk in _chunks(file):
+        if odd := _UTF8_LETTER.search(chunk) or _NOT_WESTERN.search(chunk):
+            line += chunk.count(b"\n", 0, odd.start())
+            raise NeedsOption(
+                "encoding",
+                f"The file is not all UTF-8, and line {line} ({odd[0]!r}) does not look like "
+                "Windows-1252. Set encoding, or save the file as UTF-8.",
+            )
+    notes.append("The file is not UTF-8, and was read as Windows-1252. If it is not, set encoding.")
+    return "windows-1252"
+
+
+def _chunks(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    file.seek(0)
+    line = 1
+    while chunk := file.read(MIB):
+        yield line, chunk
+        line += chunk.count(b"\n")
+
+
+def texts_of(file: BinaryIO, encoding: str) -> Iterator[str]:
+    texts = decode(file, encoding, "with the option encoding")
+    return chain([next(texts).lstrip("\ufeff")], texts)
+
+
+def find_delimiter(file: BinaryIO, encoding: str, options: Options) -> str:
+    """With a space after it, if the file puts one after each."""
+    lines = split_lines(texts_of(file, encoding))
+    hint = _HINT.fullmatch(first := next(lines, ""))
+    lines = islice(chain(["" if hint else first], lines), _above_header(options), None)
+    sample, size = [], 0
+    for line in islice(filter(str.strip, lines), SAMPLE_ROWS):
+        sample.append(line)
+        if (size := size + len(line)) > 4 * MIB:
+            break
+    if options.delimiter or hint:
+        return _padded(sample, hint[1] if hint else DELIMITERS[options.delimiter or ""])
+    scores = {name: _score(sample, mark) for name, mark in DELIMITERS.items() if name != "none"}
+    best, second, *_ = sorted(scores, key=scores.__getitem__, reverse=True)
+    if not any(scores[best]):
+        return DELIMITERS["none"]
+    if scores[best] == scores[second]:
+        raise NeedsOption(
+            "delimiter",
+            f"{sample[0].strip()!r:.60} and the lines after it split as well on a {best} as on "
+            f"a {second}. Set delimiter.",
+        )
+    return _padded(sample, DELIMITERS[best])
+
+
+def _sampled(sample: list[str], delimiter: str) -> Iterator[list[str | None]]:
+    lines = iter(sample)
+    for line in lines:
+        with suppress(BadValue):  # It is reported when the rows are read.
+            yield split_record(line, lines, delimiter)
+
+
+def _score(sample: list[str], delimiter: str) -> tuple[int, int]:
+    """How many lines it splits and how evenly, then into how many fields."""
+    widths = [len(fields) for fields in _sampled(sample, f"{delimiter} ")]
+    split = Counter(width for width in widths if width > 1)
+    if not split or (split.total() == 1 and widths[0] == 1):
+        return 0, 0
+    [(width, rows)] = split.most_common(1)
+    return split.total() + rows, width
+
+
+def _padded(sample: list[str], delimiter: str) -> str:
+    bare = [line for line in (re.sub('"[^"]*"', "x", s) for s in sample) if delimiter in line]
+    tight = re.compile(rf"{re.escape(delimiter)}[^ \r\n]")
+    padded = sum(f"{delimiter} " in line and not tight.search(line) for line in bare)
+    return f"{delimiter} " if padded * 2 > len(bare) else delimiter
+
+
+def _above_header(options: Options) -> int:
+    return max((options.header_row or 0) - 1, 0)
+
+
+def delimited_rows(
+    file: BinaryIO, encoding: str, delimiter: str, options: Options
+) -> Iterator[Row]:
+    numbered = enumerate(split_lines(texts_of(file, encoding)), 1)
+    more, is_fenced = (line for _, line in numbered), False
+    for number, line in islice(numbered, _above_header(options), None):
+        is_fenced = is_fenced or (number == 1 and line.startswith("```"))
+        if (is_fenced and line.startswith("```")) or (number == 1 and _HINT.fullmatch(line)):
+            continue
+        if line == "\x1a":  # how DOS ends a file
+            continue
+        if "\0" in line:
+            raise BadRequest(f"Line {number} holds a NUL character, so this is not a text file.")
+        try:
+            cells = split_record(line, more, delimiter)
+        except BadValue as error:
+            raise BadRequest(f"Line {number}: {error.problem}.") from None
+        if '="' in line:
+            cells = [c and (kept[1] if (kept := _KEPT_AS_TEXT.fullmatch(c)) else c) for c in cells]
+        yield Row(number, cells)
