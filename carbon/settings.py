@@ -163,6 +163,7 @@ TENANT_PREFIX = env.str("TENANT_PREFIX", default="prod/")
 # Background work
 
 CENSUS_EVERY = timedelta(seconds=env.int("CENSUS_EVERY", default=900))
+CENSUS_WORKERS = env.int("CENSUS_WORKERS", default=2)
 CANARY_SAMPLES = env.int("CANARY_SAMPLES", default=100)
 
 CELERY_BROKER_URL = env.str("BROKER_URL", default="")

@@ -1,10 +1,11 @@
 """Censuses and their findings."""
 
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django_filters import CharFilter, ChoiceFilter, FilterSet, UUIDFilter
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
@@ -13,10 +14,13 @@ from rest_framework.response import Response
 
 from governance.access.privileges import visible_findings
 from governance.api.base import Input, Resource
+from governance.api.storage import UsageSerializer
 from governance.census import findings
+from governance.census.changes import diff
 from governance.census.checks import CHECKS
 from governance.census.runs import request_census
 from governance.models import Census, Finding, Severity
+from governance.refusals import NotFound
 
 
 class CensusSerializer(serializers.ModelSerializer[Census]):
@@ -24,8 +28,51 @@ class CensusSerializer(serializers.ModelSerializer[Census]):
         model = Census
         fields = read_only_fields = (
             *("id", "state", "trigger", "requested_at", "started_at", "finished_at"),
-            *("step", "steps_done", "steps", "counts", "figures", "unknowns", "error"),
+            *("step", "steps_done", "steps", "counts", "seen", "figures", "unknowns", "error"),
         )
+
+
+class FindingSerializer(serializers.ModelSerializer[Finding]):
+    workspace = serializers.CharField(source="workspace.slug", allow_null=True)
+    object = serializers.CharField(source="dataset_id", allow_null=True)
+    remedy = serializers.SerializerMethodField()
+    accepted_by = serializers.CharField(source="accepted_by.name", allow_null=True)
+
+    class Meta:
+        model = Finding
+        fields = read_only_fields = (
+            *("id", "kind", "severity", "state", "subject", "workspace", "object", "summary"),
+            *("evidence", "remedy", "first_seen", "last_seen", "closed_at", "reopened"),
+            *("accepted_by", "accepted_reason", "accepted_until"),
+        )
+
+    def get_remedy(self, finding: Finding) -> str:
+        return CHECKS[finding.kind].remedy
+
+
+class CountChangeSerializer(serializers.Serializer[Any]):
+    kind = serializers.CharField()
+    before = serializers.IntegerField(allow_null=True)
+    after = serializers.IntegerField(allow_null=True)
+
+
+class UsageChangeSerializer(serializers.Serializer[Any]):
+    before = UsageSerializer(allow_null=True)
+    after = UsageSerializer(allow_null=True)
+    growth = serializers.DictField(child=serializers.IntegerField())
+
+
+class DifferenceSerializer(serializers.Serializer[Any]):
+    older = serializers.UUIDField(source="older.id")
+    newer = serializers.UUIDField(source="newer.id")
+    opened = FindingSerializer(many=True)
+    closed = FindingSerializer(many=True)
+    counts = CountChangeSerializer(many=True)
+    storage = UsageChangeSerializer(many=True, allow_null=True)
+
+
+class SinceInput(Input):
+    since = serializers.UUIDField(required=False)
 
 
 class Censuses(ListModelMixin, RetrieveModelMixin, Resource[Census]):
@@ -46,23 +93,21 @@ class Censuses(ListModelMixin, RetrieveModelMixin, Resource[Census]):
         headers = {"Location": f"{request.path}/{census.id}"}
         return Response(CensusSerializer(census).data, 202, headers=headers)
 
-
-class FindingSerializer(serializers.ModelSerializer[Finding]):
-    workspace = serializers.CharField(source="workspace.slug", allow_null=True)
-    object = serializers.CharField(source="dataset_id", allow_null=True)
-    remedy = serializers.SerializerMethodField()
-    accepted_by = serializers.CharField(source="accepted_by.name", allow_null=True)
-
-    class Meta:
-        model = Finding
-        fields = read_only_fields = (
-            *("id", "kind", "severity", "state", "subject", "workspace", "object", "summary"),
-            *("evidence", "remedy", "first_seen", "last_seen", "closed_at", "reopened"),
-            *("accepted_by", "accepted_reason", "accepted_until"),
-        )
-
-    def get_remedy(self, finding: Finding) -> str:
-        return CHECKS[finding.kind].remedy
+    @extend_schema(
+        parameters=[OpenApiParameter("since", UUID, description="By default, the one before.")],
+        responses=DifferenceSerializer,
+    )
+    @action(detail=True)
+    def changes(self, request: Request, **path: Any) -> Response:
+        """What changed since an older census, in findings and in storage."""
+        newer, measured = self.get_object(), Census.objects.measured()
+        if since := SinceInput.read(request.query_params.dict()).get("since"):
+            older = measured.filter(id=since).first()
+        else:
+            older = measured.filter(requested_at__lt=newer.requested_at).first()
+        if older is None:
+            raise NotFound("There is no such complete or partial census to compare this one with.")
+        return Response(DifferenceSerializer(diff(older, newer)).data)
 
 
 class FindingFilter(FilterSet):

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import UUID
 
+from governance.census.claims import Claim
 from governance.census.planes import Planes
-from governance.models import Dataset, Severity, Workspace
-from storage.errors import StorageError, Unavailable
+from governance.models import CensusPart, Dataset, Severity, Workspace
+from storage.catalog import LoadedTable
+from storage.errors import NotPermitted, StorageError, Unavailable
 
 Facts = dict[str, Any]
+Scope = CensusPart.Scope
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Subject:
     @classmethod
     def dataset(cls, dataset: Dataset) -> Self:
         return cls(str(dataset.id), dataset.name, dataset.workspace_id, dataset.id)
+
+    @classmethod
+    def table(cls, claim: Claim, planes: Planes) -> Self:
+        return cls(claim.location, claim.name, planes.tenant_of(claim), claim.dataset_id)
 
     @classmethod
     def tenant(cls, workspace: Workspace) -> Self:
@@ -37,6 +44,9 @@ class Sighting:
     index: Facts = field(default_factory=dict)
     catalog: Facts = field(default_factory=dict)
     bucket: Facts = field(default_factory=dict)
+    # What it is counted under when there are too many to name, and how many it stands for.
+    group: Subject | None = None
+    weight: int = 1
 
     @property
     def evidence(self) -> dict[str, Facts]:
@@ -57,7 +67,8 @@ class Unknown:
 
     @classmethod
     def because(cls, error: StorageError, subject: Subject | None = None) -> Self:
-        return cls(subject, error.plane if isinstance(error, Unavailable) else "bucket", str(error))
+        plane = "catalog" if isinstance(error, NotPermitted) else "bucket"
+        return cls(subject, error.plane if isinstance(error, Unavailable) else plane, str(error))
 
 
 Look = Callable[[Planes], Iterable[Sighting | Unknown]]
@@ -69,8 +80,12 @@ class Report:
     unknowns: list[Unknown]
 
     @property
+    def seen(self) -> int:
+        return sum(sighting.weight for sighting in self.sightings)
+
+    @property
     def count(self) -> int | None:
-        return None if self.unknowns else len(self.sightings)
+        return None if self.unknowns else self.seen
 
 
 @dataclass(frozen=True)
@@ -80,6 +95,8 @@ class Check:
     meaning: str
     remedy: str
     look: Look
+    # The parts of a census that run it, each on its own share of the planes.
+    scopes: tuple[Scope, ...] = (Scope.ESTATE,)
 
     def run(self, planes: Planes) -> Report:
         report = Report([], [])
@@ -94,8 +111,10 @@ class Check:
         return report
 
 
-def check(kind: str, severity: Severity, *, meaning: str, remedy: str) -> Callable[[Look], Check]:
-    return lambda look: Check(kind, severity, meaning, remedy, look)
+def check(
+    kind: str, severity: Severity, *scopes: Scope, meaning: str, remedy: str
+) -> Callable[[Look], Check]:
+    return lambda look: Check(kind, severity, meaning, remedy, look, scopes or (Scope.ESTATE,))
 
 
 def each(
@@ -108,3 +127,28 @@ def each(
                 yield sighting
         except StorageError as error:
             yield Unknown.because(error, Subject.dataset(dataset))
+
+
+def each_table(
+    planes: Planes, look: Callable[[Claim, LoadedTable], Sighting | None], claims: Iterable[Claim]
+) -> Iterator[Sighting | Unknown]:
+    """Those that are live now, which is later than their claims were read."""
+    for claim in claims:
+        try:
+            if (table := planes.load(claim)) and (sighting := look(claim, table)):
+                yield sighting
+        except StorageError as error:
+            yield Unknown.because(error, Subject.table(claim, planes))
+
+
+def table_facts(claim: Claim) -> Facts:
+    """Enough to find the table again."""
+    assert claim.table
+    ref = claim.table.ref
+    return {
+        "warehouse_id": str(ref.warehouse_id),
+        "namespace": list(ref.namespace),
+        "name": ref.name,
+        "uuid": str(claim.table.uuid),
+        "location": claim.location,
+    }

@@ -3,14 +3,14 @@
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_owner
 from governance.census.check import Check, Report
-from governance.models import Finding, Principal
+from governance.models import Census, Finding, FindingChange, Principal
 from governance.refusals import Conflict, Invalid
 
 LONGEST_ACCEPTANCE = timedelta(days=366)
@@ -18,9 +18,11 @@ UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None
 
 
 @transaction.atomic
-def reconcile(check: Check, report: Report, now: datetime) -> None:
+def reconcile(check: Check, report: Report, census: Census) -> None:
     """Brings the findings of one kind up to date. What could not be read stays as it was."""
     locks.hold("findings")
+    now = census.started_at
+    assert now
     Finding.objects.bulk_create(
         (
             Finding(
@@ -35,21 +37,51 @@ def reconcile(check: Check, report: Report, now: datetime) -> None:
                 first_seen=now,
                 last_seen=now,
             )
-            for seen in report.sightings
+            for seen in {seen.subject.key: seen for seen in report.sightings}.values()
         ),
         batch_size=1000,
         update_conflicts=True,
         unique_fields=["kind", "key"],
-        update_fields=["subject", "workspace", "severity", "summary", "evidence", "last_seen"],
+        update_fields=[
+            "subject",
+            "workspace",
+            "dataset",
+            "severity",
+            "summary",
+            "evidence",
+            "last_seen",
+        ],
     )
     findings = Finding.objects.filter(kind=check.kind)
-    findings.filter(state=Finding.State.CLOSED, last_seen=now).update(
-        state=Finding.State.OPEN, closed_at=None, reopened=F("reopened") + 1
+    back = findings.filter(state=Finding.State.CLOSED, last_seen=now)
+    _record(census, back | findings.filter(first_seen=now), opened=True)
+    back.update(state=Finding.State.OPEN, closed_at=None, reopened=F("reopened") + 1)
+    if census.outages or not all(unknown.subject for unknown in report.unknowns):
+        return
+    unread = {unknown.subject.key for unknown in report.unknowns if unknown.subject}
+    unseen = findings.exclude(last_seen=now).exclude(state=Finding.State.CLOSED)
+    ids = [pk for pk, key in unseen.values_list("id", "key") if not _lies_under(key, unread)]
+    if ids:
+        gone = findings.filter(id__in=ids)
+        _record(census, gone, opened=False)
+        gone.update(state=Finding.State.CLOSED, closed_at=now, **UNACCEPTED)
+
+
+def _lies_under(key: str, subjects: set[str]) -> bool:
+    """The key of a file's finding starts with that of its table."""
+    while key and key not in subjects:
+        key = key.rpartition("/")[0]
+    return bool(key)
+
+
+def _record(census: Census, findings: QuerySet[Finding], *, opened: bool) -> None:
+    FindingChange.objects.bulk_create(
+        (
+            FindingChange(census=census, finding_id=pk, opened=opened)
+            for pk in findings.values_list("id", flat=True)
+        ),
+        batch_size=1000,
     )
-    if all(unknown.subject for unknown in report.unknowns):
-        unread = [unknown.subject.key for unknown in report.unknowns if unknown.subject]
-        gone = findings.exclude(last_seen=now).exclude(state=Finding.State.CLOSED)
-        gone.exclude(key__in=unread).update(state=Finding.State.CLOSED, closed_at=now, **UNACCEPTED)
 
 
 @transaction.atomic

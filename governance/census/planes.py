@@ -1,6 +1,7 @@
 """The three planes as one census sees them. Each part is read when a check first asks for it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
@@ -9,26 +10,49 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from governance.census.claims import TABLE, Claim, Claims
+from governance.census.survey import KeyRange, Survey, Surveyor
 from governance.door import facts
 from governance.door.routing import Flags, PortFacts
 from governance.gate.warehouses import Registration
 from governance.mirror.sides import Misfit, Sides, compare_native, compare_sides
-from governance.models import Dataset, DatasetRow, Installation, Port, ReadFlag, TenantWarehouse
-from storage.catalog import LoadedTable, Warehouse, open_catalog_as_admin
-from storage.errors import NotFound, StoreUnavailable
+from governance.models import (
+    Dataset,
+    DatasetQuerySet,
+    DatasetRow,
+    Installation,
+    Port,
+    ReadFlag,
+    TenantWarehouse,
+)
+from storage.catalog import LoadedTable, Occupant, TableRef, Warehouse, open_catalog_as_admin
+from storage.errors import CatalogUnavailable, NotFound, StorageError, StoreUnavailable, Unavailable
 from storage.objects import open_store
 from storage.tables.table import IcebergTable
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Share:
+    """All that one part of a census sees of the datasets, the tables and the bucket."""
+
+    datasets: list[UUID] = field(default_factory=list)
+    tables: list[Claim] = field(default_factory=list)
+    keys: KeyRange | None = None
+
+
 class Planes:
-    def __init__(self) -> None:
+    def __init__(self, share: Share | None = None, outages: dict[str, str] | None = None) -> None:
+        self.share = share
+        self.outages = dict(outages or {})  # Reasons, by plane.
         self.now: datetime = timezone.now()
         # As the administrator, since a catalog hides from others what they have no grant on.
         self.catalog = open_catalog_as_admin()
-        self._sides: dict[UUID, Sides | Misfit] = {}
-        self._outage: StoreUnavailable | None = None
+        self.compared: dict[UUID, Sides | Misfit] = {}
+        self.fingerprints: dict[UUID, str] = {}
+        self._expiries: dict[UUID, dict[str, datetime]] = {}
+        self._survey: Survey | StorageError | None = None
 
     # The index
 
@@ -38,7 +62,12 @@ class Planes:
 
     @cached_property
     def datasets(self) -> list[Dataset]:
-        return list(Dataset.objects.tables().placed().with_oracle().order_by("name", "id"))
+        return list(self._datasets.placed().with_oracle().order_by("name", "id"))
+
+    @property
+    def _datasets(self) -> DatasetQuerySet:
+        tables = Dataset.objects.tables()
+        return tables.filter(id__in=self.share.datasets) if self.share else tables
 
     @cached_property
     def natives(self) -> list[Dataset]:
@@ -50,7 +79,7 @@ class Planes:
 
     @cached_property
     def with_postgres_rows(self) -> frozenset[UUID]:
-        holding = Dataset.objects.filter(Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))))
+        holding = self._datasets.filter(Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))))
         return frozenset(holding.values_list("id", flat=True))
 
     @cached_property
@@ -61,48 +90,137 @@ class Planes:
     def flags(self) -> Flags:
         return facts.flags(ReadFlag)
 
-    # The catalog
+    def changed_since_loaded(self, dataset: Dataset) -> bool:
+        """Dropped, or bound to another table: either explains why its table is not there."""
+        now = Dataset.objects.live().filter(id=dataset.id)
+        bound = now.values_list("binding__table_uuid", "binding__location").first()
+        binding = getattr(dataset, "binding", None)
+        return bound != ((binding.table_uuid, binding.location) if binding else (None, None))
 
-    def ask(self, question: Callable[[], T]) -> T:
-        return question()
+    # The catalog
 
     @cached_property
     def warehouses(self) -> list[Warehouse]:
-        return self.catalog.warehouses()
+        return self.ask(self.catalog.warehouses)
 
     @cached_property
     def registrations(self) -> list[Registration]:
         registry = TenantWarehouse.objects.select_related("workspace").order_by("workspace__slug")
-        return [Registration.read(row, self.catalog) for row in registry]
+        return self.ask(lambda: [Registration.read(row, self.catalog) for row in registry])
+
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims(self)
+
+    @cached_property
+    def tables(self) -> list[Claim]:
+        claims = self.share.tables if self.share else self.claims.tables
+        return [claim for claim in claims if claim.kind == TABLE]
+
+    @cached_property
+    def prefixes(self) -> dict[UUID, str]:
+        """By warehouse."""
+        return {each.id: f"{each.key_prefix.rstrip('/')}/" for each in self.warehouses}
+
+    @cached_property
+    def tenants_by_prefix(self) -> dict[str, UUID | None]:
+        """Each warehouse's tenant: the one whose registry row names it, or else its prefix."""
+        rows = TenantWarehouse.objects.values_list("workspace", "warehouse_id", "key_prefix")
+        believed = {f"{prefix.rstrip('/')}/": tenant for tenant, _, prefix in rows}
+        named = {warehouse: tenant for tenant, warehouse, _ in rows}
+        shared = self.installation.shared_warehouse_id
+        return {
+            prefix: None if warehouse == shared else named.get(warehouse, believed.get(prefix))
+            for warehouse, prefix in self.prefixes.items()
+        }
+
+    def prefix_of(self, claim: Claim) -> str:
+        assert claim.table
+        return self.prefixes.get(claim.table.ref.warehouse_id, "")
+
+    def tenant_of(self, claim: Claim) -> UUID | None:
+        return claim.workspace_id or self.tenants_by_prefix.get(self.prefix_of(claim))
 
     def table(self, dataset: Dataset) -> LoadedTable | None:
         """Not kept: a table's metadata can be large, and there can be very many."""
         if not hasattr(dataset, "binding"):
             return None
+        return self._load(dataset.binding.ref, dataset.binding.table_uuid)
+
+    def load(self, claim: Claim) -> LoadedTable | None:
+        assert claim.table
+        table = self._load(claim.table.ref, claim.table.uuid)
+        return table if table and table.location == claim.table.location else None
+
+    def restorable_until(self, table: Occupant, *, afresh: bool = False) -> datetime | None:
+        warehouse_id = table.ref.warehouse_id
+        if afresh or warehouse_id not in self._expiries:
+            dropped = self.ask(lambda: list(self.catalog.dropped_tables(warehouse_id)))
+            self._expiries[warehouse_id] = {each.location: each.expires_at for each in dropped}
+        until = self._expiries[warehouse_id].get(table.location)
+        return until if until and until > timezone.now() else None
+
+    def ask(self, question: Callable[[], T]) -> T:
+        """Of the catalog."""
+        return self._unless_down(CatalogUnavailable, question, probe=self.catalog.warehouses)
+
+    def _load(self, ref: TableRef, uuid: UUID | None) -> LoadedTable | None:
         try:
-            table = self.catalog.load_table(dataset.binding.ref)
+            table = self.ask(lambda: self.catalog.load_table(ref))
         except NotFound:
             return None
-        return table if table.uuid == dataset.binding.table_uuid else None
+        return table if table.uuid == uuid else None
 
     # The bucket
 
+    @property
+    def survey(self) -> Survey:
+        """A failure is kept too, so that the bucket is listed once whatever happens."""
+        if self._survey is None:
+            keys = self.share.keys if self.share else KeyRange()
+            try:
+                self._survey = self.fetch(lambda: Surveyor(self, keys).walk()) if keys else Survey()
+            except StorageError as error:
+                self._survey = error
+        if isinstance(self._survey, StorageError):
+            raise self._survey
+        return self._survey
+
     def sides(self, dataset: Dataset, table: LoadedTable) -> Sides | Misfit:
-        if dataset.id not in self._sides:
+        if dataset.id not in self.compared:
             compare = compare_native if dataset.native else compare_sides
-            self._sides[dataset.id] = self.read(table, lambda opened: compare(dataset, opened))
-        return self._sides[dataset.id]
+            self.compared[dataset.id] = self.read(table, lambda opened: compare(dataset, opened))
+        return self.compared[dataset.id]
 
     def read(self, table: LoadedTable, reading: Callable[[IcebergTable], T]) -> T:
-        """Once the whole store is known to be down, no more time is spent waiting for it."""
-        if self._outage:
-            raise self._outage
+        return self.fetch(lambda: reading(IcebergTable(self.catalog, table)))
+
+    def fetch(self, reading: Callable[[], T]) -> T:
+        """From the bucket."""
+        return self._unless_down(StoreUnavailable, reading, probe=probe_store)
+
+    def _unless_down(
+        self, failure: type[Unavailable], work: Callable[[], T], *, probe: Callable[[], object]
+    ) -> T:
+        """Once a whole plane is known to be down, no more time is spent waiting for it."""
+        if failure.plane in self.outages:
+            raise failure(self.outages[failure.plane])
         try:
-            return reading(IcebergTable(self.catalog, table))
-        except StoreUnavailable:
-            store = open_store()
-            try:
-                store.exists(store.location("probe"))
-            except StoreUnavailable as outage:
-                self._outage = outage
+            return work()
+        except failure as error:
+            if failure.plane not in self.outages and (work == probe or _fails(probe)):
+                self.outages[failure.plane] = str(error)
             raise
+
+
+def probe_store() -> None:
+    store = open_store()
+    store.exists(store.location("probe"))
+
+
+def _fails(probe: Callable[[], object]) -> bool:
+    try:
+        probe()
+    except Unavailable:
+        return True
+    return False

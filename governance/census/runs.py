@@ -1,7 +1,13 @@
-"""Requesting, scheduling and running censuses. Only one runs at a time."""
+"""Requesting, scheduling and running censuses. Only one runs at a time.
+
+A census advances by steps: its plan, each of its parts, its conclusion. A task takes one step and
+goes to the back of the queue, so other work never waits for a whole census.
+"""
 
 import logging
+import time
 from collections.abc import Callable
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
@@ -9,15 +15,14 @@ from django.utils import timezone
 
 from governance import jobs, locks
 from governance.access.privileges import require_operator
-from governance.census import figures, findings
-from governance.census.checks import CHECKS
-from governance.census.planes import Planes
+from governance.census import parts
+from governance.census.check import Scope
+from governance.census.conclusion import conclude
 from governance.models import Census, Installation, Principal
 
 logger = logging.getLogger(__name__)
 
-MOST_ATTEMPTS = 3
-MOST_UNKNOWNS_KEPT = 100  # Of each kind.
+STALLED_AFTER = timedelta(seconds=5)
 
 Progress = Callable[[Census], None]
 
@@ -39,71 +44,99 @@ def queue(trigger: Census.Trigger, requester: Principal, *, send: bool = True) -
 
 def keep_schedule() -> None:
     """Queues a census when one is due, and nudges one whose message or worker was lost."""
-    recent = Census.objects.filter(requested_at__gt=timezone.now() - settings.CENSUS_EVERY)
-    if Census.objects.filter(state__in=Census.UNFINISHED).exists():
-        if locks.is_free("census"):
+    now = timezone.now()
+    recent = Census.objects.filter(requested_at__gt=now - settings.CENSUS_EVERY)
+    if census := _current():
+        is_stalled = not census.progressed_at or census.progressed_at < now - STALLED_AFTER
+        if is_stalled and any(locks.is_free("census-slot", slot) for slot in _slots()):
             jobs.enqueue("run_censuses")
     elif not recent.exists() and Installation.objects.exists():
         queue(Census.Trigger.SCHEDULE, Principal.system())
 
 
 def run_censuses(*, wait: bool = False, progress: Progress = lambda census: None) -> None:
-    with locks.alone("census", wait=wait) as ours:
-        # With the lock in hand, one that says it is running has lost its worker.
-        unfinished = Census.objects.filter(state__in=Census.UNFINISHED).order_by("requested_at")
-        while ours and (census := unfinished.first()):
-            if census.attempts == MOST_ATTEMPTS:
-                _finish(census, Census.State.FAILED, error="Its worker died each time that it ran.")
-                continue
-            try:
-                _run(census, progress)
-            except Exception as error:
-                logger.exception("Census %s failed.", census.id)
-                _finish(census, Census.State.FAILED, error=f"{type(error).__name__}; see the log.")
-
-
-def _run(census: Census, progress: Progress) -> None:
-    _update(
-        census,
-        state=Census.State.RUNNING,
-        started_at=timezone.now(),
-        attempts=census.attempts + 1,
-        steps=len(CHECKS),
-    )
-    planes, reports = Planes(), {}
-    for done, check in enumerate(CHECKS.values()):
-        _update(census, step=check.kind, steps_done=done)
+    """In this process. With `wait`, until none is left, even if others hold its last parts."""
+    while census := _current():
         progress(census)
-        reports[check.kind] = check.run(planes)
-    unknowns = [
-        {
-            "kind": kind,
-            "subject": unknown.subject and unknown.subject.name,
-            "plane": unknown.plane,
-            "reason": unknown.reason,
-        }
-        for kind, report in reports.items()
-        for unknown in report.unknowns[:MOST_UNKNOWNS_KEPT]
-    ]
-    measured = figures.measure(planes)
-    with transaction.atomic():
-        for kind, report in reports.items():
-            findings.reconcile(CHECKS[kind], report, planes.now)
-        _finish(
-            census,
-            Census.State.PARTIAL if unknowns else Census.State.COMPLETE,
-            counts={kind: report.count for kind, report in reports.items()},
-            figures=measured,
-            unknowns=unknowns,
-            steps_done=len(CHECKS),
-        )
+        if not _step(census):
+            if not wait:
+                return
+            time.sleep(0.1)
 
 
-def _finish(census: Census, state: Census.State, **results: object) -> None:
-    _update(census, state=state, finished_at=timezone.now(), step="", **results)
+def run_step() -> None:
+    """For a worker. The slots keep a census from taking every worker there is."""
+    for slot in _slots():
+        with locks.alone("census-slot", slot) as ours:
+            if not ours:
+                continue
+            census = _current()
+            followers = _step(census) if census else 0
+        # Outside the slot, which the next task may need at once.
+        if followers and _current():
+            for _ in range(followers):
+                jobs.enqueue("run_censuses")
+        return
 
 
-def _update(census: Census, **changes: object) -> None:
-    for name, value in changes.items():
-        setattr(census, name, value)
-    census.save(update_fields=changes)
+def _slots() -> range:
+    return range(max(1, settings.CENSUS_WORKERS))
+
+
+def _current() -> Census | None:
+    return Census.objects.filter(state__in=Census.UNFINISHED).order_by("requested_at").first()
+
+
+def _step(census: Census) -> int:
+    """Returns how many workers could go on from here: none if it found nothing free to do."""
+    try:
+        if census.parts.filter(result__isnull=True).exists():
+            return _do_a_part(census)
+        with locks.alone("census") as ours:
+            return _plan_or_conclude(census) if ours else 0
+    except Exception as error:
+        logger.exception("Census %s failed.", census.id)
+        _fail(census, f"{type(error).__name__}; see the log.")
+        return 1
+
+
+def _do_a_part(census: Census) -> int:
+    undone = census.parts.filter(result__isnull=True)
+    by_table = undone.filter(scope=Scope.TABLES)
+    ready = undone.exclude(scope=Scope.PREFIX) if by_table.exists() else undone
+    for part_id in ready.order_by("id").values_list("id", flat=True):
+        with locks.alone("census-part", part_id) as ours:
+            if ours and (part := undone.filter(id=part_id).first()):
+                parts.do(part)
+                opened_prefixes = part.scope == Scope.TABLES and not by_table.exists()
+                return len(_slots()) if opened_prefixes else 1
+    return 0
+
+
+def _plan_or_conclude(census: Census) -> int:
+    census.refresh_from_db()
+    if census != _current() or census.parts.filter(result__isnull=True).exists():
+        return 1  # Somebody else was first.
+    # Planning and concluding take one attempt each, unless their worker dies.
+    planned = census.parts.exists()
+    if census.attempts >= parts.MOST_ATTEMPTS + planned:
+        _fail(census, "Its worker died each time that it ran.")
+        return 1
+    census.attempts += 1
+    census.state, census.started_at = Census.State.RUNNING, census.started_at or timezone.now()
+    census.save(update_fields=["attempts", "state", "started_at"])
+    if planned:
+        conclude(census)
+        return 1
+    parts.plan(census)
+    return len(_slots())
+
+
+@transaction.atomic
+def _fail(census: Census, error: str) -> None:
+    unfinished = Census.objects.filter(id=census.id, state__in=Census.UNFINISHED)
+    if unfinished.update(
+        state=Census.State.FAILED, finished_at=timezone.now(), step="", error=error
+    ):
+        census.parts.all().delete()
+        census.usage.all().delete()

@@ -1,6 +1,15 @@
 """Every check, in the order that a census runs them."""
 
-from governance.census.checks import exposure, mirrors, natives, warehouses
+from governance.census.checks import (
+    births,
+    bucket,
+    exposure,
+    keys,
+    mirrors,
+    natives,
+    tables,
+    warehouses,
+)
 
 CHECKS = {
     check.kind: check
@@ -10,10 +19,23 @@ CHECKS = {
         natives.stranded_rows,
         natives.leftover_rows,
         mirrors.stuck_sync,
-        mirrors.missing_identity,
         mirrors.mirror_mismatch,
+        mirrors.missing_identity,  # After the comparison, which spares it a second scan.
+        births.ungoverned_birth,
         warehouses.prefix_drift,
         warehouses.ungranted_warehouse,
         warehouses.unregistered_warehouse,
+        tables.misplaced_table,
+        tables.unlinked_table,
+        tables.missing_table,
+        tables.undeclared_layout,
+        tables.undeclared_retention,
+        bucket.orphan_object,
+        bucket.unreferenced_file,
+        bucket.unrecoverable_drop,
+        bucket.lifecycle_conflict,
+        keys.shared_key,
+        keys.dead_key,
+        keys.static_key,
     )
 }

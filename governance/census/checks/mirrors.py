@@ -6,10 +6,11 @@ from datetime import timedelta
 from django.db.models import Count, Min
 from django.utils.timesince import timesince
 
-from governance.census.check import Sighting, Subject, Unknown, check, each
+from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
 from governance.census.checks.natives import sighting_of
 from governance.census.planes import Planes
-from governance.mirror.sides import Misfit
+from governance.census.row_checks import remembering
+from governance.mirror.sides import Misfit, Sides
 from governance.models import Dataset, Severity, SyncLog
 from storage.tables.compare import key_faults
 from storage.tables.shape import Shape
@@ -46,6 +47,7 @@ def stuck_sync(planes: Planes) -> Iterator[Sighting]:
 @check(
     "missing-identity",
     Severity.MEDIUM,
+    Scope.TABLES,
     meaning="A mirror's Iceberg rows cannot be told apart by a key, whatever the sync log claims.",
     remedy="Propose repair-identity, with columns that are unique and never null.",
 )
@@ -58,6 +60,9 @@ def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
         if dataset.claims_identity is None or (table := planes.table(dataset)) is None:
             return None
         identity = Shape.from_metadata(table.metadata).identity
+        sides = planes.compared.get(dataset.id)
+        if identity and isinstance(sides, Sides) and sides.comparison.identical:
+            return None  # That comparison has looked at every key.
         null, repeated = planes.read(table, faults) if identity else (None, None)
         if not identity:
             fault = "Its Iceberg table names no identity columns."
@@ -73,18 +78,20 @@ def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
             bucket={"null_keys": null, "repeated_keys": repeated} if identity else {},
         )
 
-    return each(planes.mirrors, look)
+    return each(planes.mirrors, remembering("missing-identity", planes, look))
 
 
 @check(
     "mirror-mismatch",
     Severity.HIGH,
+    Scope.TABLES,
     meaning="The sync log says that a mirror is caught up, but its two sides hold different rows.",
     remedy="Find the writer that went round the log, then propose recopy-mirror.",
 )
 def mirror_mismatch(planes: Planes) -> Iterator[Sighting | Unknown]:
     caught_up = (mirror for mirror in planes.mirrors if mirror.caught_up)
-    return each(caught_up, lambda mirror: mismatch_of(mirror, planes))
+    look = remembering("mirror-mismatch", planes, lambda mirror: mismatch_of(mirror, planes))
+    return each(caught_up, look)
 
 
 def mismatch_of(dataset: Dataset, planes: Planes) -> Sighting | None:

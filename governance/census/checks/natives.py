@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from governance.census.check import Sighting, Subject, Unknown, check, each
+from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
 from governance.census.planes import Planes
+from governance.census.row_checks import remembering
 from governance.mirror.sides import Misfit, Sides
 from governance.models import Dataset, Severity, Substrate
 from storage.catalog import LoadedTable
@@ -12,6 +13,7 @@ from storage.catalog import LoadedTable
 @check(
     "substrate-divergence",
     Severity.HIGH,
+    Scope.TABLES,
     meaning="The column that says where a dataset's rows live disagrees with its seal or table.",
     remedy="Enter P1, which stamps sealed natives, or propose declare-substrate for this one.",
 )
@@ -21,6 +23,8 @@ def substrate_divergence(planes: Planes) -> Iterator[Sighting | Unknown]:
 
 def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
     table = planes.table(dataset)
+    if table is None and planes.changed_since_loaded(dataset):
+        return None
     if dataset.storage_backend != Substrate.ICEBERG:
         fault = f"Sealed as a native, but declared {dataset.storage_backend}."
     elif table is None:
@@ -44,6 +48,7 @@ def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
 @check(
     "stranded-rows",
     Severity.CRITICAL,
+    Scope.TABLES,
     meaning="A native has rows in PostgreSQL that its Iceberg table lacks or holds differently.",
     remedy="Read the comparison, then propose declare-substrate to keep the table or merge rows.",
 )
@@ -54,6 +59,7 @@ def stranded_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
 @check(
     "leftover-rows",
     Severity.LOW,
+    Scope.TABLES,
     meaning="A native has rows in PostgreSQL, and its Iceberg table holds every one of them too.",
     remedy="Nothing is at risk. Propose reclaim-rows to free the space.",
 )
@@ -70,7 +76,10 @@ def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[Sighting | 
             return None
         return sighting_of(dataset, table, sides, _diagnosis(sides))
 
-    return each((one for one in planes.natives if one.id in planes.with_postgres_rows), look)
+    holding = (one for one in planes.natives if one.id in planes.with_postgres_rows)
+    return each(
+        holding, remembering("stranded-rows" if stranded else "leftover-rows", planes, look)
+    )
 
 
 def _diagnosis(sides: Sides | Misfit) -> str:

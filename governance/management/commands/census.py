@@ -48,10 +48,15 @@ class Command(BaseCommand):
     def _take(self) -> Census:
         census = queue(Census.Trigger.REQUEST, Principal.system(), send=False)
         with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("Waiting for another census", total=len(CHECKS))
+            task = bar.add_task("Waiting for another census", total=None)
             run_censuses(
                 wait=True,
-                progress=lambda at: bar.update(task, description=at.step, completed=at.steps_done),
+                progress=lambda at: bar.update(
+                    task,
+                    description=at.step or "planning",
+                    completed=at.steps_done,
+                    total=at.steps or None,
+                ),
             )
         census.refresh_from_db()
         return census
@@ -60,9 +65,16 @@ class Command(BaseCommand):
         table = Table("Kind", "Severity", "Found", title=f"The census is {census.state}")
         for kind, check in CHECKS.items():
             count = census.counts[kind]
-            table.add_row(kind, check.severity, "unknown" if count is None else str(count))
+            unknown = f"{seen} or more" if (seen := census.seen[kind]) else "unknown"
+            table.add_row(kind, check.severity, unknown if count is None else str(count))
         console = Console(file=self.stdout, markup=False, highlight=False)  # type: ignore[arg-type]
         self.stdout.ending = ""
         console.print(table)
+        if held := census.figures["storage"]:
+            console.print(
+                "The bucket holds {total_objects:,} objects of {total_bytes:,} bytes.".format(
+                    **held
+                )
+            )
         for plane, reason in dict.fromkeys((u["plane"], u["reason"]) for u in census.unknowns):
             console.print(f"Could not read the {plane}: {reason}")

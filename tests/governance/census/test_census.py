@@ -93,7 +93,7 @@ def test_divergence_is_seen_in_both_directions_and_not_in_a_mirror(estate):
 
     assert open_findings() == {
         ("substrate-divergence", name) for name in ("sealed", "unsealed", "tableless")
-    }
+    } | {("missing-table", "tableless")}
 
 
 def test_a_native_is_exposed_where_a_port_fails_any_of_the_three_tests(estate):
@@ -166,12 +166,13 @@ def test_one_unreadable_table_is_unknown_and_its_finding_stays_open(estate):
     census()
     sql("UPDATE iceberg_sync_log SET status = 'failed' WHERE dataset_id = %s", mirrors[0].id)
     open_store().delete_prefix(f"{mirrors[1].binding.location}/data/")
+    sql("DELETE FROM governance_rowcheck")
 
     taken = census()
 
     assert (taken.state, taken.counts["mirror-mismatch"]) == ("partial", None)
     assert {unknown["subject"] for unknown in taken.unknowns} == {"b"}
-    assert dict(Finding.objects.values_list("subject", "state")) == {
+    assert dict(Finding.objects.filter(kind="mirror-mismatch").values_list("subject", "state")) == {
         "a": "closed",
         "b": "open",
         "c": "open",

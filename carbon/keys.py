@@ -1,0 +1,160 @@
+"""Tries a service's storage key, and reports to Carbon whether it works. Never the secret."""
+
+import argparse
+import hashlib
+import json
+import os
+import sys
+from dataclasses import asdict, dataclass
+from urllib.parse import urlsplit
+
+import boto3
+import urllib3
+from botocore.config import Config
+from botocore.credentials import ConfigProvider, Credentials, EnvProvider, SharedCredentialProvider
+from botocore.exceptions import BotoCoreError, ClientError
+
+TOKEN = "CARBON_TOKEN"
+REPORTED, FAILED = 0, 1
+
+_DEAD = {
+    *("InvalidAccessKeyId", "SignatureDoesNotMatch", "Unauthorized", "AccountProblem"),
+    *("ExpiredToken", "InvalidToken", "InvalidTokenId", "XMinioAccessKeyDisabled"),
+}
+
+
+class Failure(Exception):
+    """Nothing was reported."""
+
+
+@dataclass(frozen=True)
+class Report:
+    service: str
+    fingerprint: str
+    scope: str
+    works: bool
+
+
+def main(arguments: list[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    token = os.environ.get(TOKEN, "").strip()
+    if not (token.isascii() and token.isprintable() and token):
+        parser.error(f"set {TOKEN} to the API token of this service, or of an operator")
+    if not options.endpoint:
+        parser.error("name the object store with --endpoint or AWS_ENDPOINT_URL")
+    try:
+        key = find_key(options.profile)
+        report = Report(options.service, fingerprint(key.access_key), *try_key(key, options))
+        send(report, options.url, token)
+    except Failure as failure:
+        sys.stderr.write(f"{failure}\n")
+        return FAILED
+    verdict = f"works; its scope is {report.scope}" if report.works else "is dead"
+    sys.stdout.write(f"Reported that the key {report.fingerprint} of {report.service} {verdict}.\n")
+    return REPORTED
+
+
+def fingerprint(access_key_id: str) -> str:
+    return hashlib.sha256(access_key_id.encode()).hexdigest()[:16]
+
+
+def find_key(profile: str | None) -> Credentials:
+    """Only where a static key is kept: no role is assumed, and no metadata service is asked."""
+    variable, name = os.environ.get, profile or os.environ.get("AWS_PROFILE") or "default"
+    providers = [
+        *([] if profile else [EnvProvider()]),
+        SharedCredentialProvider(
+            variable("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"), name
+        ),
+        ConfigProvider(variable("AWS_CONFIG_FILE", "~/.aws/config"), name),
+    ]
+    try:
+        for provider in providers:
+            if key := provider.load():
+                return key
+    except BotoCoreError as error:
+        raise Failure(f"The key cannot be read: {error}") from None
+    raise Failure(f"There is no key in AWS_ACCESS_KEY_ID or in the profile {name}.")
+
+
+def try_key(key: Credentials, options: argparse.Namespace) -> tuple[str, bool]:
+    """Its scope, and whether it works. It only asks for the name of one object."""
+    folders = {"bucket": "", **({"prefix": options.prefix} if options.prefix else {})}
+    for scope, prefix in folders.items():
+        try:
+            boto3.Session(key.access_key, key.secret_key, key.token, options.region).client(
+                "s3",
+                endpoint_url=options.endpoint,
+                config=Config(
+                    connect_timeout=3,
+                    read_timeout=10,
+                    retries={"total_max_attempts": 2},
+                    defaults_mode="legacy",  # "auto" would ask the metadata service.
+                ),
+            ).list_objects_v2(Bucket=options.bucket, Prefix=prefix, MaxKeys=1)
+        except ClientError as error:
+            # Only the code: a store's own message may quote the key id or the signature.
+            code = error.response.get("Error", {}).get("Code")
+            if code in _DEAD:
+                return "unknown", False
+            if code != "AccessDenied":
+                raise Failure(f"The store answered {code} for {options.bucket}.") from None
+        except (BotoCoreError, ValueError) as error:
+            cause = type(error).__name__
+            raise Failure(f"Could not try the key at {options.endpoint}: {cause}.") from None
+        else:
+            return scope, True
+    return "unknown", True  # The store knows the key, and allows it less than was tried.
+
+
+def send(report: Report, url: str, token: str) -> None:
+    try:
+        answer = urllib3.request(
+            "POST",
+            f"{url.rstrip('/')}/api/v1/keys",
+            json=asdict(report),
+            headers={"Authorization": f"Bearer {token}"},
+            retries=False,  # Nor is the token taken along a redirect.
+            timeout=15,
+        )
+    except urllib3.exceptions.HTTPError as error:
+        raise Failure(f"Carbon did not answer at {url}: {type(error).__name__}.") from None
+    if answer.status != 201:
+        is_problem = answer.headers.get("Content-Type") == "application/problem+json"
+        detail = json.loads(answer.data)["detail"] if is_problem else "Is --url Carbon's address?"
+        raise Failure(f"The report was refused with {answer.status}. {detail}")
+
+
+def _address(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        raise argparse.ArgumentTypeError("give an http or https address, with no password in it")
+    return text
+
+
+def _parser() -> argparse.ArgumentParser:
+    variable = os.environ.get
+    parser = argparse.ArgumentParser(
+        "carbon keys", description=__doc__, epilog=f"The API token is read from {TOKEN}."
+    )
+    parser.add_argument("action", choices=["report"])
+    parser.add_argument("--service", required=True, help="the service that holds the key")
+    parser.add_argument("--url", required=True, type=_address, help="Carbon's address")
+    parser.add_argument(
+        "--endpoint",
+        type=_address,
+        default=variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL") or None,
+        help="the object store's address (default: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL)",
+    )
+    parser.add_argument(
+        "--bucket",
+        default=variable("CARBON_S3_BUCKET", "lakehouse"),
+        help="default: CARBON_S3_BUCKET, or lakehouse",
+    )
+    parser.add_argument(
+        "--region", default=variable("AWS_REGION") or variable("AWS_DEFAULT_REGION") or "us-east-1"
+    )
+    parser.add_argument("--prefix", help="a folder to try if the key may not list the whole bucket")
+    parser.add_argument("--profile", help="take the key from this AWS profile")
+    return parser

@@ -1,0 +1,91 @@
+"""What is in the bucket, against what the catalog says should be."""
+
+from collections.abc import Iterator
+
+from governance.census import floods
+from governance.census.check import Scope, Sighting, Subject, Unknown, check, table_facts
+from governance.census.claims import DROPPED
+from governance.census.planes import Planes
+from governance.models import Severity
+from storage.objects import open_store
+
+
+@check(
+    "orphan-object",
+    Severity.LOW,
+    Scope.PREFIX,
+    meaning="An object lies under no table, view, volume, birth, relocation or quarantine.",
+    remedy="Find out who wrote it. If nobody needs it, propose purge.",
+)
+def orphan_object(planes: Planes) -> Iterator[Sighting]:
+    for prefix, pile in planes.survey.orphans.items():
+        name, tenant = prefix or "outside every warehouse", planes.tenants_by_prefix.get(prefix)
+        yield from floods.sightings(
+            pile,
+            Subject(open_store().location(prefix), name, tenant),
+            "Nothing claims it.",
+            {"claimant": None, "every_warehouse_listed": planes.claims.complete},
+        )
+
+
+@check(
+    "unreferenced-file",
+    Severity.LOW,
+    Scope.PREFIX,
+    meaning="A file has lain in a table for over three days, and nothing in the table names it.",
+    remedy="Propose purge. A write that failed most often leaves these.",
+)
+def unreferenced_file(planes: Planes) -> Iterator[Sighting | Unknown]:
+    for table in planes.survey.tables:
+        subject = Subject.table(table.claim, planes)
+        if table.doubt and table.claim.kind != DROPPED:
+            yield Unknown.because(table.doubt, subject)
+        else:
+            says = f"No snapshot or metadata log of {subject.name} reaches it."
+            yield from floods.sightings(table.unreferenced, subject, says, table_facts(table.claim))
+
+
+@check(
+    "unrecoverable-drop",
+    Severity.HIGH,
+    Scope.PREFIX,
+    meaning="A dropped table is promised to be restorable, but files that it needs are gone.",
+    remedy="Put the files back from a backup, or accept the loss. It closes when the drop expires.",
+)
+def unrecoverable_drop(planes: Planes) -> Iterator[Sighting | Unknown]:
+    for table in planes.survey.tables:
+        if table.claim.kind != DROPPED:
+            continue
+        subject, until = Subject.table(table.claim, planes), table.restorable_until
+        if table.error:
+            yield Unknown.because(table.error, subject)
+        elif table.missing and until:
+            yield Sighting(
+                subject,
+                f"It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone.",
+                catalog=table_facts(table.claim) | {"restorable_until": until},
+                bucket=table.losses,
+            )
+
+
+@check(
+    "lifecycle-conflict",
+    Severity.CRITICAL,
+    meaning="A lifecycle rule of the bucket deletes files by age, and live tables lie under it.",
+    remedy="Remove or narrow the rule at the store. Expire snapshots with declare-policy.",
+)
+def lifecycle_conflict(planes: Planes) -> Iterator[Sighting]:
+    for rule in planes.fetch(lambda: open_store().expiries()):
+        doomed = open_store().location(rule.prefix)
+        under = (
+            claim
+            for claim in planes.tables
+            if f"{claim.location}/".startswith(doomed) or doomed.startswith(f"{claim.location}/")
+        )
+        if names := [claim.name for claim in under if planes.load(claim)]:
+            yield Sighting(
+                Subject(f"{rule.name} {doomed}", rule.name or doomed),
+                f"It deletes all under {doomed} {rule.when}. Live tables there: {len(names):,}.",
+                catalog={"live_tables": len(names), "such_as": names[:5]},
+                bucket={"rule": rule.name, "prefix": rule.prefix, "expires": rule.when},
+            )

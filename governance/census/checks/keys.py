@@ -1,0 +1,56 @@
+"""The storage keys that services have reported."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from governance.census.check import Sighting, Subject, check
+from governance.census.planes import Planes
+from governance.models import ReportedKey, Severity
+
+
+@check(
+    "shared-key",
+    Severity.HIGH,
+    meaning="Services hold one key, so the store cannot tell them apart or shut out only one.",
+    remedy="Give each its own key or a vended credential, then run carbon keys report for each.",
+)
+def shared_key(planes: Planes) -> Iterator[Sighting]:
+    reports = ReportedKey.objects.order_by("fingerprint", "service")
+    for fingerprint, holders in groupby(reports, lambda key: key.fingerprint):
+        if len(services := [key.service for key in holders]) > 1:
+            yield Sighting(
+                Subject(fingerprint, ", ".join(services)),
+                f"{len(services)} services hold the key {fingerprint}.",
+                index={"fingerprint": fingerprint, "services": services},
+            )
+
+
+@check(
+    "dead-key",
+    Severity.MEDIUM,
+    meaning="A service holds a key that the store no longer accepts.",
+    remedy="Replace the key and run carbon keys report, or withdraw a retired service's report.",
+)
+def dead_key(planes: Planes) -> Iterator[Sighting]:
+    for key in ReportedKey.objects.filter(works=False):
+        yield _sighting(key, "The store refused its key.")
+
+
+@check(
+    "static-key",
+    Severity.MEDIUM,
+    meaning="A service holds a working key to the whole bucket, which passes no belt.",
+    remedy="Have it ask Carbon for credentials, take its key away, and withdraw its report.",
+)
+def static_key(planes: Planes) -> Iterator[Sighting]:
+    for key in ReportedKey.objects.filter(works=True, scope=ReportedKey.Scope.BUCKET):
+        yield _sighting(key, "Its key opens the whole bucket.")
+
+
+def _sighting(key: ReportedKey, says: str) -> Sighting:
+    return Sighting(
+        Subject(key.service, key.service),
+        says,
+        index={"fingerprint": key.fingerprint, "reported_at": key.reported_at},
+        bucket={"works": key.works, "scope": key.scope},
+    )

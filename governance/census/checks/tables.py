@@ -1,0 +1,162 @@
+"""The catalog's tables against the index: where they lie, whose they are, what they declare."""
+
+from collections.abc import Iterator
+from uuid import UUID
+
+from django.conf import settings
+
+from governance.census.check import (
+    Scope,
+    Sighting,
+    Subject,
+    Unknown,
+    check,
+    each,
+    each_table,
+    table_facts,
+)
+from governance.census.claims import DROPPED, Claim
+from governance.census.planes import Planes
+from governance.gate.layout import ROW_GROUP, SNAPSHOT_AGE, SNAPSHOTS_KEPT, TARGET_FILE
+from governance.models import Dataset, Severity
+from governance.vending.belt import Bounds
+from storage.catalog import LoadedTable
+
+
+@check(
+    "misplaced-table",
+    Severity.HIGH,
+    meaning="A table lies in a warehouse that nobody registered, or outside its tenant's bounds.",
+    remedy="Propose adopt-table if it has no dataset; if it has, repair-registry and "
+    "relocate-tenant. Then retire-warehouse.",
+)
+def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
+    tables = planes.tables  # First: a tenant is registered before its first table is born.
+    governed, bounds = _governed_warehouses(planes), _bounds(planes)
+
+    def fault(claim: Claim) -> str | None:
+        assert claim.table
+        if claim.table.ref.warehouse_id not in governed:
+            return (
+                f"It lies under {planes.prefix_of(claim)}, in a warehouse that is not registered."
+            )
+        own = bounds.get(claim.workspace_id, bounds[None])
+        if claim.dataset_id and not own.admit(claim.location):
+            return f"It lies outside its tenant's bounds: {', '.join(own.prefixes) or 'none'}."
+        return None
+
+    def look(claim: Claim, table: LoadedTable) -> Sighting:
+        return _sighting(claim, planes, fault(claim) or "")
+
+    return each_table(planes, look, (c for c in tables if not c.in_transit and fault(c)))
+
+
+@check(
+    "unlinked-table",
+    Severity.LOW,
+    meaning="A table in a governed warehouse belongs to no dataset, so nobody can be granted it.",
+    remedy="Propose adopt-table, which gives it a dataset through the gate.",
+)
+def unlinked_table(planes: Planes) -> Iterator[Sighting | Unknown]:
+    loose = [claim for claim in planes.tables if not (claim.dataset_id or claim.in_transit)]
+    governed = _governed_warehouses(planes)
+    return each_table(
+        planes,
+        lambda claim, table: _sighting(claim, planes, "No dataset is bound to it."),
+        (claim for claim in loose if claim.table and claim.table.ref.warehouse_id in governed),
+    )
+
+
+@check(
+    "missing-table",
+    Severity.CRITICAL,
+    Scope.TABLES,
+    Scope.PREFIX,
+    meaning="A dataset's Iceberg table is gone from the catalog, or its files from the bucket.",
+    remedy="For a mirror, propose recopy-mirror. For a native, put the files back from a backup.",
+)
+def missing_table(planes: Planes) -> Iterator[Sighting | Unknown]:
+    def look(dataset: Dataset) -> Sighting | None:
+        if planes.table(dataset) or planes.changed_since_loaded(dataset):
+            return None
+        binding = getattr(dataset, "binding", None)
+        return Sighting(
+            Subject.dataset(dataset),
+            "The catalog has no table for it.",
+            index={
+                "uuid": binding and binding.table_uuid,
+                "location": binding and binding.location,
+            },
+            catalog={"uuid": None, "location": None},
+        )
+
+    yield from each([*planes.natives, *planes.mirrors], look)
+    for table in planes.survey.tables:
+        claim = table.claim
+        if claim.dataset_id and claim.kind != DROPPED:
+            subject = Subject(
+                str(claim.dataset_id), claim.name, claim.workspace_id, claim.dataset_id
+            )
+            if table.error:
+                yield Unknown.because(table.error, subject)
+            elif table.missing:
+                says = f"Files that its table needs are gone from the bucket: {table.missing:,}."
+                yield Sighting(subject, says, catalog=table_facts(claim), bucket=table.losses)
+
+
+@check(
+    "undeclared-layout",
+    Severity.INFO,
+    Scope.TABLES,
+    meaning="A table states no file or row group size, so each engine writes what it likes.",
+    remedy="Propose declare-policy.",
+)
+def undeclared_layout(planes: Planes) -> Iterator[Sighting | Unknown]:
+    return _declaring_none((TARGET_FILE, ROW_GROUP), planes, "It declares no layout.")
+
+
+@check(
+    "undeclared-retention",
+    Severity.INFO,
+    Scope.TABLES,
+    meaning="A table does not state how long snapshots are kept, so none is ever expired.",
+    remedy="Propose declare-policy.",
+)
+def undeclared_retention(planes: Planes) -> Iterator[Sighting | Unknown]:
+    return _declaring_none((SNAPSHOT_AGE, SNAPSHOTS_KEPT), planes, "It declares no retention.")
+
+
+def _declaring_none(
+    names: tuple[str, ...], planes: Planes, says: str
+) -> Iterator[Sighting | Unknown]:
+    def look(claim: Claim, table: LoadedTable) -> Sighting | None:
+        properties = table.metadata.get("properties") or {}
+        return None if any(name in properties for name in names) else _sighting(claim, planes, says)
+
+    return each_table(planes, look, (claim for claim in planes.tables if not claim.in_transit))
+
+
+def _sighting(claim: Claim, planes: Planes, says: str) -> Sighting:
+    index = {"dataset": claim.dataset_id}
+    return Sighting(Subject.table(claim, planes), says, index=index, catalog=table_facts(claim))
+
+
+def _governed_warehouses(planes: Planes) -> set[UUID]:
+    registered = {each.row.warehouse_id for each in planes.registrations}
+    return registered | {planes.installation.shared_warehouse_id}
+
+
+def _bounds(planes: Planes) -> dict[UUID | None, Bounds]:
+    """By tenant. None stands for those that have no registry row."""
+    bucket, shared = (
+        settings.S3_BUCKET,
+        planes.prefixes.get(planes.installation.shared_warehouse_id),
+    )
+    bounds: dict[UUID | None, Bounds] = {None: Bounds(bucket, False, None, shared)}
+    for registration in planes.registrations:
+        row, warehouse = registration.row, registration.warehouse
+        actual = warehouse.key_prefix if warehouse else None
+        bounds[row.workspace_id] = Bounds(
+            bucket, row.dedicated_storage, row.key_prefix, shared, actual
+        )
+    return bounds

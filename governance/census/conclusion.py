@@ -1,0 +1,73 @@
+"""Puts the results of a census's parts together."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from governance.census import figures, findings, floods, parts, reach, row_checks, usage
+from governance.census.check import Report
+from governance.census.checks import CHECKS
+from governance.census.piles import Tally
+from governance.census.planes import Planes
+from governance.census.survey import Place
+from governance.models import Census
+from governance.programmes import progress
+
+MOST_UNKNOWNS_KEPT = 200
+
+
+def conclude(census: Census) -> None:
+    reports = {kind: Report([], []) for kind in CHECKS}
+    tallies: list[tuple[Place, Tally]] = []
+    prefixes, listed = set[str](), True
+    for result in parts.results(census):
+        for kind, report in result.reports.items():
+            so_far = reports[kind]
+            so_far.sightings[:] = floods.fold(so_far.sightings + report.sightings)
+            so_far.unknowns.extend(report.unknowns)
+        listed = listed and result.tallies is not None
+        tallies += result.tallies or ()
+        prefixes.update(result.prefixes)
+
+    with transaction.atomic():
+        bucket = usage.sum_up(census, tallies, prefixes) if listed else None
+        census.figures = figures.measure(Planes(outages=census.outages), bucket)
+        for kind, report in reports.items():
+            findings.reconcile(CHECKS[kind], report, census)
+        census.counts = {kind: report.count for kind, report in reports.items()}
+        census.seen = {kind: report.seen for kind, report in reports.items()}
+        census.unknowns = list(_unknowns(reports, census.outages))[:MOST_UNKNOWNS_KEPT]
+        census.state = Census.State.PARTIAL if census.unknowns else Census.State.COMPLETE
+        census.finished_at, census.step = timezone.now(), ""
+        census.save()
+        progress.measure()
+        census.parts.all().delete()
+    usage.thin_out()
+    if not census.outages:
+        reach.forget_unused()
+        row_checks.forget_untrusted()
+
+
+def _unknowns(reports: dict[str, Report], outages: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """One for each thing that could not be read, however many checks wanted it."""
+    entries: dict[tuple[str, object], dict[str, Any]] = {}
+    for kind, report in reports.items():
+        for unknown in report.unknowns:
+            subject = None if unknown.plane in outages else unknown.subject
+            identity = (subject.dataset_id or subject.key) if subject else None
+            first = {
+                "kind": kind,
+                "kinds": [],
+                "subject": subject and subject.name,
+                "plane": unknown.plane,
+                "reason": outages.get(unknown.plane, unknown.reason),
+            }
+            kinds = entries.setdefault((unknown.plane, identity), first)["kinds"]
+            if kind not in kinds:
+                kinds.append(kind)
+    for plane, reason in outages.items():
+        unasked = {"kind": "", "kinds": [], "subject": None, "plane": plane, "reason": reason}
+        entries.setdefault((plane, None), unasked)
+    yield from sorted(entries.values(), key=lambda entry: entry["subject"] is not None)

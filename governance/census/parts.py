@@ -1,0 +1,171 @@
+"""Splitting a census into parts, and doing one. A part can be done again without harm.
+
+The parts by table come first. They read the manifests, so that the parts by prefix know of every
+file that a table names outside its own location.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+from pydantic import TypeAdapter
+
+from governance.census import usage
+from governance.census.check import Check, Report, Scope, Unknown
+from governance.census.checks import CHECKS
+from governance.census.claims import DROPPED, Claim
+from governance.census.piles import Tally, batches
+from governance.census.planes import Planes, Share, probe_store
+from governance.census.reach import Reach
+from governance.census.survey import KeyRange, Place, end_of
+from governance.estate.attach.bindings import discover
+from governance.estate.attachment import current_mode
+from governance.models import Census, CensusPart, Dataset, Usage
+from storage.errors import StorageError
+
+TABLES_IN_A_PART = 24
+TABLES_IN_A_RANGE = 100
+OBJECTS_IN_A_PART = 50_000
+MOST_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Result:
+    reports: dict[str, Report]
+    # None from a part that had a range of keys to list, and could not.
+    tallies: list[tuple[Place, Tally]] | None = field(default_factory=list)
+    prefixes: list[str] = field(default_factory=list)
+    outages: dict[str, str] = field(default_factory=dict)
+
+
+_SHARE: TypeAdapter[Share | None] = TypeAdapter(Share | None)
+_RESULT = TypeAdapter(Result)
+
+
+def plan(census: Census) -> None:
+    planes, tables = Planes(), None
+    with suppress(StorageError):
+        planes.fetch(probe_store)
+    if current_mode():  # The owner's application goes on making tables.
+        try:
+            discover()
+        except StorageError as error:  # A table that was not looked for is not missing.
+            planes.outages["catalog"] = str(error)
+    with suppress(StorageError):  # Each check that needs the claims will meet this error again.
+        tables = planes.claims.tables
+    shares = [
+        *((Scope.TABLES, share) for share in _by_table(tables)),
+        (Scope.ESTATE, None),
+        *((Scope.PREFIX, Share(keys=keys)) for keys in _by_prefix(tables or [])),
+    ]
+    with transaction.atomic():
+        CensusPart.objects.bulk_create(_part(census, scope, share) for scope, share in shares)
+        Census.objects.filter(id=census.id).update(
+            steps=len(shares), steps_done=0, outages=planes.outages, progressed_at=timezone.now()
+        )
+
+
+def do(part: CensusPart) -> None:
+    """The caller holds the part's lock."""
+    census, share = part.census, _SHARE.validate_python(part.share or None)
+    checks = [check for check in CHECKS.values() if part.scope in check.scopes]
+    if part.attempts >= MOST_ATTEMPTS:
+        _record(part, _given_up(part, checks))
+        return
+    CensusPart.objects.filter(id=part.id).update(attempts=F("attempts") + 1)
+    Census.objects.filter(id=census.id).update(step=_title(part, share))
+
+    planes = Planes(share, census.outages)
+    reports = {check.kind: check.run(planes) for check in checks}
+    if share is None or share.keys is None:
+        _read_manifests(share.tables if share else [], planes)
+        _record(part, Result(reports, outages=planes.outages))
+        return
+    try:
+        survey = planes.survey
+    except StorageError:
+        _record(part, Result(reports, None, outages=planes.outages))
+        return
+    prefixes = list(planes.tenants_by_prefix)
+    result = Result(reports, list(survey.tallies.items()), prefixes, planes.outages)
+    with transaction.atomic():
+        if _record(part, result):
+            # A table that is moved during the census can be met at both of its locations.
+            Usage.objects.bulk_create(usage.of_tables(census, planes), ignore_conflicts=True)
+            if survey.stopped_at:
+                rest = Share(keys=replace(share.keys, after=survey.stopped_at))
+                _part(census, Scope.PREFIX, rest).save()
+                Census.objects.filter(id=census.id).update(steps=F("steps") + 1)
+
+
+def results(census: Census) -> Iterator[Result]:
+    for result in census.parts.order_by("id").values_list("result", flat=True).iterator(10):
+        yield _RESULT.validate_python(result)
+
+
+def _by_table(tables: list[Claim] | None) -> Iterator[Share | None]:
+    if tables is None:
+        yield None  # With no list of tables to share out, one part is left to say what is unknown.
+        return
+    unbound = set(Dataset.objects.tables().values_list("id", flat=True))
+    for claims in batches(tables, TABLES_IN_A_PART):
+        bound = unbound & {claim.dataset_id for claim in claims}
+        unbound -= bound
+        yield Share(sorted(bound), claims)
+    for datasets in batches(sorted(unbound), TABLES_IN_A_RANGE):
+        yield Share(datasets)
+
+
+def _by_prefix(tables: list[Claim]) -> Iterator[KeyRange]:
+    """Ranges that cover every possible key, and cut through no table."""
+    folders = [claim.location.removeprefix(f"s3://{settings.S3_BUCKET}/") for claim in tables]
+    after = ""
+    for some in list(batches(folders, TABLES_IN_A_RANGE))[:-1]:
+        if (until := max(map(end_of, some))) > after:
+            yield KeyRange(after, until, OBJECTS_IN_A_PART)
+            after = until
+    yield KeyRange(after, None, OBJECTS_IN_A_PART)
+
+
+def _part(census: Census, scope: Scope, share: Share | None) -> CensusPart:
+    return CensusPart(
+        census=census, scope=scope, share=_SHARE.dump_python(share, mode="json") or {}
+    )
+
+
+def _title(part: CensusPart, share: Share | None) -> str:
+    if share and share.keys:
+        return f"the bucket after {share.keys.after}" if share.keys.after else "the bucket"
+    return "tables" if part.scope == Scope.TABLES else "the estate"
+
+
+def _read_manifests(claims: list[Claim], planes: Planes) -> None:
+    for claim in claims:
+        with suppress(StorageError):  # The part that lists the table tries again, and reports it.
+            if table := claim.table if claim.kind == DROPPED else planes.load(claim):
+                planes.fetch(partial(Reach.of, table))
+
+
+def _given_up(part: CensusPart, checks: list[Check]) -> Result:
+    unknown = Unknown(None, "worker", f"A worker died each time that it took up part {part}.")
+    reports = {check.kind: Report([], [unknown]) for check in checks}
+    return Result(reports, None if part.scope == Scope.PREFIX else [])
+
+
+@transaction.atomic
+def _record(part: CensusPart, result: Result) -> bool:
+    """False if a worker that had lost its lock, but not its life, was first."""
+    census = Census.objects.select_for_update().get(id=part.census_id)
+    undone = CensusPart.objects.filter(id=part.id, result__isnull=True)
+    if not undone.update(result=_RESULT.dump_python(result, mode="json")):
+        return False
+    census.outages = result.outages | census.outages
+    census.steps_done += 1
+    census.progressed_at = timezone.now()
+    census.save(update_fields=["outages", "steps_done", "progressed_at"])
+    return True

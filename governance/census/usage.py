@@ -1,0 +1,116 @@
+"""What the bucket holds by table, prefix and tenant, kept from census to census."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from datetime import timedelta
+from statistics import median, median_low
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from governance.census.piles import Tally
+from governance.census.planes import Planes
+from governance.census.survey import ELSEWHERE, Place
+from governance.models import Census, Usage, Workspace
+
+EVERY_CENSUS_FOR = timedelta(days=2)  # After that, each day's last.
+TABLES_FOR = timedelta(days=90)
+
+Level = Usage.Level
+
+
+def of_tables(census: Census, planes: Planes) -> Iterator[Usage]:
+    for table in planes.survey.tables:
+        if table.is_live:
+            claim, reach = table.claim, table.reach
+            usage = Usage(
+                census=census,
+                level=Level.TABLE,
+                key=str(claim.dataset_id or claim.location),
+                name=claim.name,
+                prefix=planes.prefix_of(claim),
+                workspace_id=planes.tenant_of(claim),
+                dataset_id=claim.dataset_id,
+                tables=1,
+                target_file_bytes=table.target_file_bytes,
+                snapshots=reach.snapshots if reach else None,
+                **asdict(table.tally),
+            )
+            if reach and not reach.lost:
+                usage.manifests = len(reach.manifest_ids)
+                usage.scan_files, usage.scan_bytes = reach.scan_files, reach.scan_bytes
+            yield usage
+
+
+def sum_up(
+    census: Census, tallies: Iterable[tuple[Place, Tally]], prefixes: Iterable[str]
+) -> Usage:
+    """Given a listing of the whole bucket, records each prefix and tenant. Returns the bucket."""
+    slugs = dict(Workspace.objects.values_list("id", "slug"))
+    sums: dict[tuple[Level, Any], Tally] = defaultdict(Tally, {(Level.BUCKET, ""): Tally()})
+    sums |= {(Level.PREFIX, prefix): Tally() for prefix in prefixes}
+    sums |= {(Level.TENANT, tenant): Tally() for tenant in slugs}
+    for place, tally in tallies:
+        for group in _groups(place):
+            sums[group].add(tally)
+    tables = defaultdict(list)
+    for table in census.usage.filter(level=Level.TABLE):
+        for group in _groups((table.prefix, table.workspace_id)):
+            tables[group].append(table)
+
+    names = {
+        (Level.BUCKET, ""): "the bucket",
+        (Level.PREFIX, ELSEWHERE): "outside every warehouse",
+        (Level.TENANT, None): "no tenant",
+        **{(Level.TENANT, tenant): slug for tenant, slug in slugs.items()},
+    }
+    rows = Usage.objects.bulk_create(
+        Usage(
+            census=census,
+            level=level,
+            key=str(key or ""),
+            name=names.get((level, key), str(key)),
+            workspace_id=key if level == Level.TENANT else None,
+            **asdict(tally),
+            **_over(tables[level, key]),
+        )
+        for (level, key), tally in sums.items()
+    )
+    return rows[0]
+
+
+def thin_out() -> None:
+    now = timezone.now()
+    old = Census.objects.measured().filter(finished_at__lt=now - EVERY_CENSUS_FOR)
+    counted = old.filter(usage__level=Level.BUCKET).values_list("id", "finished_at")
+    last_of_day = {at.date(): pk for pk, at in counted.reverse() if at}
+    outdated = Q(level=Level.TABLE, census__finished_at__lt=now - TABLES_FOR)
+    surplus = Q(census__in=old.exclude(id__in=last_of_day.values()))
+    for doomed in (surplus, outdated):
+        Usage.objects.filter(doomed).delete()
+
+
+def _groups(place: Place) -> list[tuple[Level, Any]]:
+    prefix, tenant = place
+    return [(Level.BUCKET, ""), (Level.PREFIX, prefix), (Level.TENANT, tenant)]
+
+
+def _over(tables: list[Usage]) -> dict[str, Any]:
+    """A figure that is unknown for one table is unknown for all together."""
+
+    def known(name: str) -> list[Any] | None:
+        values = [getattr(table, name) for table in tables]
+        return None if None in values else values
+
+    targets = [table.target_file_bytes for table in tables if table.target_file_bytes]
+    return {
+        "tables": len(tables),
+        "snapshots": median(snapshots) if (snapshots := known("snapshots")) else None,
+        "target_file_bytes": median_low(targets) if targets else None,
+        **{
+            name: None if (values := known(name)) is None else sum(values)
+            for name in ("manifests", "scan_files", "scan_bytes")
+        },
+    }
