@@ -20,11 +20,13 @@ from tests.console.furniture import (
 from tests.support.estate import everything
 
 BUTTONS = {"preview", "approve", "reject", "cancel", "comment", "withdraw", "run-census"}
-BUTTONS |= {"revoke-grant", "revoke-token"}
+BUTTONS |= {"revoke-grant", "revoke-token", "replay"}
+BUTTONS |= {"undrop"}
 # The decision is pending, so it has no undo yet.
 STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409}
 LISTS = ["overview", "decisions", "findings", "censuses", "datasets", "tenants"]
 LISTS += ["principals", "grants", "tokens", "new-grant", "new-dataset"]
+LISTS += ["ports", "exposure", "access-events", "retirement"]
 
 
 def test_every_role_sees_every_page_but_no_row_secret_or_markup(estate, furnished):
@@ -46,6 +48,7 @@ def test_markup_in_rows_stays_text_for_one_who_may_read_them(furnished):
     client = client_of(furnished.principal)
     for address in (
         url("comparison", furnished.dataset),
+        url("why", furnished.dataset),
         url("dataset-section", furnished.dataset, "rows"),
     ):
         page = client.get(address).text
@@ -68,7 +71,8 @@ def test_a_viewer_changes_nothing_by_pressing_any_button(estate, furnished):
     client, before = client_of(estate.viewer), AuditRecord.objects.count()
     for name, address in furnished.addresses():
         status = client.post(address).status_code
-        assert status == 403 if name in BUTTONS - {"preview", "comment"} else status < 500, address
+        forbidden = name in BUTTONS - {"preview", "comment", "undrop"}
+        assert status == 403 if forbidden else status < 500, address
     assert AuditRecord.objects.count() == before
 
 
