@@ -8,6 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import transaction
 
 from carbon.local.errors import StackError
 from carbon.local.probes import require_database
@@ -101,7 +102,8 @@ class Command(BaseCommand):
             observer=address_of(history) if history else None,
         )
         installation, found = Installation.get(), attached.discovery
-        audit.record("attached", installation, actor=Principal.system(), mode=mode)
+        with transaction.atomic():
+            audit.record("attached", installation, actor=Principal.system(), mode=mode)
         self._print_notes(attached.fit)
         self._list("These lead to the same Iceberg table as another dataset", found.contested)
         self.stdout.write(

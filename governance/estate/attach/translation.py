@@ -53,10 +53,11 @@ class Translation:
 
     def read(self, name: str) -> str:
         ours, theirs = self.match.ours[name], self.match.columns.get(name)
-        if theirs is None:
+        if theirs is None and name not in self.kept:
+            value = NULL
+        elif theirs is None:
             arrow = "->" if ours.type == "jsonb" else "->>"
             value = f"({self._facts} {arrow} {literal(name)})::{ours.type}"
-            value = value if name in self.kept else NULL
         else:
             value = self._inward(name, self.stored(name))
             if theirs.not_null or ours.type in ("uuid", "bigint", "timestamptz"):

@@ -72,16 +72,13 @@ def _insert(translation: Translation) -> str:
     end = "".join(f", {literal(str(value))}" for value in fill.values())
     end += f") {_returning(translation)}"
     defaulted = [name for name in columns if match.columns[name].has_default]
-    values = [
-        f"CASE WHEN NEW.{identifier(name)} IS NULL THEN 'DEFAULT' ELSE {given} END"
-        if name in defaulted
-        else given
-        for name in columns
-        for given in [literal(_value(translation, name, "($1)"))]
-    ]
+    values = {name: literal(_value(translation, name, "($1)")) for name in columns}
+    for name in defaulted:
+        is_unsaid = f"NEW.{identifier(name)} IS NULL"
+        values[name] = f"CASE WHEN {is_unsaid} THEN 'DEFAULT' ELSE {values[name]} END"
     general = (
-        f"EXECUTE {literal(start)} || concat_ws(', ', {', '.join(values)}) || {literal(end)}"
-        " INTO carbon_id, carbon_stored USING NEW;"
+        f"EXECUTE {literal(start)} || concat_ws(', ', {', '.join(values.values())})"
+        f" || {literal(end)} INTO carbon_id, carbon_stored USING NEW;"
     )
     if translation.table != ROWS:
         return general
