@@ -28,6 +28,7 @@ check: install .venv/dev.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/carbon ratchet check --strict
 	$(BIN)/carbon makemigrations --check --dry-run
 
 lock: install

@@ -13,6 +13,7 @@ from governance.access.privileges import Securable, require, require_owner
 from governance.gate.placement import check_name
 from governance.models import (
     Catalog,
+    InheritedDataset,
     Installation,
     Phase,
     Principal,
@@ -39,6 +40,7 @@ def take_over(phase: Phase) -> Installation:
     )
     catalog.grant(shared.id, settings.CATALOG_IDENTITY)
     installation = Installation.objects.create(phase=phase, shared_warehouse_id=shared.id)
+    InheritedDataset.note_all()
     audit.record("took-over", installation, actor=Principal.system())
     return installation
 

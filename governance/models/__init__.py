@@ -20,6 +20,7 @@ from governance.models.decisions import Comment, Decision, QuarantinedRow
 from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
 from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
+from governance.models.programmes import InheritedDataset, Measurement, RatchetReport
 from governance.models.records import AccessEvent, AuditRecord, ReportedKey
 from governance.models.relocations import FormerLocation, RelocatedTenant, Relocation
 from governance.models.routing import (
@@ -69,10 +70,12 @@ __all__ = [
     "FormerLocation",
     "Grant",
     "IdempotentRequest",
+    "InheritedDataset",
     "Installation",
     "Lease",
     "LeasedObject",
     "Manifest",
+    "Measurement",
     "Mirror",
     "MovedMirror",
     "Namespace",
@@ -87,6 +90,7 @@ __all__ = [
     "ProjectFile",
     "Provenance",
     "QuarantinedRow",
+    "RatchetReport",
     "ReadFlag",
     "ReadMode",
     "RelocatedTenant",

@@ -19,7 +19,8 @@ _IDENTIFIERS = (
 # A comment, a docstring, or a line with those that carry on its chain of calls.
 _STATEMENT = re.compile(r'/\*(?s:.*?)\*/|"""(?s:.*?)"""|\S.*(?:\n\s*\..*)*')
 _NAME = re.compile(r'[\w."]{1,200}')
-_MAY_BE_SQL = r"(?i)from|join|into|update|table|truncate|copy|using|\bon\b|analyze|vacuum"
+_MAY_BE_SQL = re.compile(r"(?i)from|join|into|update|table|truncate|copy|using|on\b|analyze|vacuum")
+_MAY_INSERT = re.compile(r"(?i)into|copy")
 # In a shell command or an environment file: `$NAME`, `${NAME}` or `NAME=value`.
 _VARIABLE = re.compile(r"(?<=\$)\w+|(?<=\$\{)\w+|\b\w++(?==)")
 
@@ -40,6 +41,7 @@ def scan_code(
 def _offences(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Hit | Comment]:
     if wanted - {Ratchet.PERIMETER}:
         yield from scan_calls(tree, config, wanted)
+    if Ratchet.ROWS in wanted or (Ratchet.BIRTHS in wanted and _MAY_INSERT.search(tree.source)):
         yield from _in_sql(tree, config)
     if Ratchet.PERIMETER in wanted:
         yield from _credentials(tree, config)
@@ -59,8 +61,8 @@ def _unparsed(tree: Tree, source: str) -> Iterator[tuple[int, str]]:
 
 
 def _in_sql(tree: Tree, config: Config) -> Iterator[Hit | Comment]:
-    wholes = dict.fromkeys(map(whole_of, tree.find(*STRINGS, regex=_MAY_BE_SQL)))
-    for whole in wholes:
+    strings = (string for string in tree.find(*STRINGS) if _MAY_BE_SQL.search(string.text()))
+    for whole in dict.fromkeys(map(whole_of, strings)):
         if _is_documentation(whole):
             continue
         text = Text()
@@ -92,7 +94,9 @@ def _interpolated(tree: Tree, expression: SgNode, config: Config) -> str:
 
 def _credentials(tree: Tree, config: Config) -> Iterator[Hit]:
     credentials = config.credentials
-    for node in tree.find(*_IDENTIFIERS, *STRINGS, regex=f"(?i){'|'.join(credentials.stems)}"):
+    for node in tree.find(*_IDENTIFIERS, *STRINGS):
+        if not credentials.may_be_in(node.text().lower()):
+            continue
         if node.kind() in _IDENTIFIERS:
             found = [start(node)] if credentials.named(node.text()) else []
         elif _is_documentation(node):

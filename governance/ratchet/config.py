@@ -128,7 +128,7 @@ def _table(written: Any, where: str, /, **defaults: Any) -> dict[str, Any]:
         if key not in defaults:
             raise Misuse(f"{FILE}: there is no {key} in {where}. Use: {', '.join(defaults)}.")
         if not isinstance(value, kind := type(defaults[key])):
-            wanted = {str: "a string", list: "a list", dict: "a table"}[kind]
+            wanted = {"str": "a string", "list": "a list", "dict": "a table"}[kind.__name__]
             raise Misuse(f"{FILE}: {key} in {where} must be {wanted}.")
     return defaults | written
 

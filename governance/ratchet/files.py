@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
+from pathspec import GitIgnoreSpec, Pattern
 
 from governance.ratchet.places import Misuse
 
@@ -109,7 +109,7 @@ def _ignores_in(folder: Path) -> list[_Ignores]:
     file = folder / ".gitignore"
     if not file.is_file():
         return []
-    valid = []
+    valid: list[Pattern] = []
     for line in (read_text(file) or "").splitlines():
         with suppress(ValueError):  # Git passes over a malformed pattern too.
             valid += GitIgnoreSpec.from_lines([line]).patterns

@@ -20,7 +20,10 @@ class Tables:
         self._singulars = {_folded(_singular(table)) for table in self.names}
         # One of these is in every spelling, in lower case.
         stems = {re.sub(r"(ie)?s$", "", table) for table in self.names}
-        self.stems = {*stems, *map(_folded, stems), *map(str.lower, self._models)}
+        self._stems = {*stems, *map(_folded, stems), *map(str.lower, self._models)}
+
+    def may_be_in(self, lowered: str) -> bool:
+        return any(map(lowered.__contains__, self._stems))
 
     def named(self, text: str) -> bool:
         """As a query builder takes it: `datasets`, `public."Datasets"` or `datasets as d`."""
@@ -48,9 +51,12 @@ class Tables:
 class Credentials:
     def __init__(self, patterns: Iterable[str]) -> None:
         lowered = [pattern.lower() for pattern in patterns]
-        self.stems = {max(pattern.split("*"), key=len) for pattern in lowered}
+        self._stems = {max(pattern.split("*"), key=len) for pattern in lowered}
         choices = "|".join(pattern.replace("*", r"\w*") for pattern in lowered)
         self._whole = re.compile(rf"(?:\w*_)?(?:{choices})", re.IGNORECASE)
+
+    def may_be_in(self, lowered: str) -> bool:
+        return any(map(lowered.__contains__, self._stems))
 
     def named(self, word: str) -> bool:
         """Under any prefix too, as in `NEXT_PUBLIC_R2_SECRET`."""

@@ -35,6 +35,7 @@ _TAKES_TABLE = _names(
 _MANAGER = _names(r"\w*objects _(default|base)_manager query __table__")
 _DATABASE = _names(r"(?i:\w*(prisma|session|db|database|repo|repository|manager)) tr?x s sess em")
 _REMOTE = _names(r"(?i:\w*(client|api|sdk|carbon))")
+_NESTED = re.compile(r"(?:reate|reateMany|upsert)\s*[:,}]")
 _NO_TABLE = {"schema", "withSchema", "with"}
 _NOT_DATABASES = {"Array", "Buffer", "Object", "storage", "path", "console"}
 
@@ -56,13 +57,15 @@ def scan_calls(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Hit
             yield Hit(Ratchet.BIRTHS, start(steps[-1].node), start(call))
         if touches and rows.touches(steps):
             yield Hit(Ratchet.ROWS, start(steps[-1].node), start(call))
-    if Ratchet.BIRTHS in wanted and not tree.is_python:
+    if Ratchet.BIRTHS in wanted and not tree.is_python and _NESTED.search(tree.source):
         yield from (Hit(Ratchet.BIRTHS, start(key), start(top)) for key, top in births.nested())
 
 
 def _last_names(call: SgNode) -> tuple[str, str]:
     """`objects` and `filter`, of `Row.objects.filter()`."""
     callee = call.field("function")
+    if callee and (method := callee.field("property")):  # Most calls in JavaScript.
+        return "", method.text()
     parts = operands(callee := bare(callee)) if callee else []
     if not parts:
         return "", callee.text() if callee else ""
@@ -94,7 +97,7 @@ class _Uses:
 
     def nested(self) -> Iterator[tuple[SgNode, SgNode]]:
         """Prisma's `data: {datasets: {create: …}}`: each such key, with its call."""
-        for pair in self.tree.find("pair", regex=r"^\w+\s*:\s*\{[^}]*([cC]reate|upsert)"):
+        for pair in self.tree.find("pair"):
             key, value = pair.field("key"), pair.field("value")
             if key and value and self.tables.is_delegate(key.text()):
                 above = pair.ancestors()

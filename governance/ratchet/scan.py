@@ -71,14 +71,11 @@ def _spread(
 
 def _possible(lowered: str, config: Config) -> set[Ratchet]:
     """Most files have none of the words, and need no parsing."""
-
-    def has(words: Iterable[str]) -> bool:
-        return any(word in lowered for word in words)
-
     possible = {
-        Ratchet.BIRTHS: has(config.births.stems) and has(_BIRTH_WORDS),
-        Ratchet.ROWS: has(config.rows.stems),
-        Ratchet.PERIMETER: has(config.credentials.stems),
+        Ratchet.BIRTHS: config.births.may_be_in(lowered)
+        and any(w in lowered for w in _BIRTH_WORDS),
+        Ratchet.ROWS: config.rows.may_be_in(lowered),
+        Ratchet.PERIMETER: config.credentials.may_be_in(lowered),
     }
     return {ratchet for ratchet, may in possible.items() if may}
 

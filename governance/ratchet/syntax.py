@@ -82,13 +82,13 @@ class Text:
 
 class Tree:
     def __init__(self, source: str, language: str) -> None:
-        self.is_python = language == "python"
+        self.source, self.is_python = source, language == "python"
         self.root = SgRoot(source, language).root()
 
-    def find(self, *kinds: str, regex: str = "") -> list[SgNode]:
+    def find(self, *kinds: str) -> list[SgNode]:
+        # Asking for a kind that the grammar lacks is an error.
         foreign = _JAVASCRIPT_KINDS if self.is_python else _PYTHON_KINDS
-        known = [{"kind": kind} for kind in kinds if kind not in foreign]
-        return self.root.find_all(any=known, **({"regex": regex} if regex else {}))  # type: ignore[call-overload,no-any-return]
+        return self.root.find_all(any=[{"kind": kind} for kind in kinds if kind not in foreign])
 
     @cached_property
     def _bindings(self) -> dict[str, list[tuple[int, SgNode]]]:

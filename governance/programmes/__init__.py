@@ -1,0 +1,1 @@
+"""Two programmes that are measured, not switched: births and unification."""
