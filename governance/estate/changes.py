@@ -13,7 +13,7 @@ import pyarrow as pa
 from django.db import DataError, connection
 
 from governance.estate import cursors, rows
-from governance.models import DeletedKey
+from governance.models import DeletedKey, Mirror
 from governance.refusals import StoredMisfit
 from storage.tables.casts import LosslessCast
 from storage.tables.codec import conform, to_json_lines
@@ -76,8 +76,8 @@ class Change:
             self._stage(conform(reader, key_shape(self.shape)))
             self._match()
             gone = self._run("DELETE FROM dataset_rows WHERE id IN (SELECT id FROM matches)")
-            self._record_keys("staged WHERE place IN (SELECT place FROM matches)")
-        return Changed(gone)
+            recorded = self._record_keys("staged WHERE place IN (SELECT place FROM matches)")
+        return Changed(gone, recorded)
 
     def delete(self, where: str) -> Changed:
         identity, gone = self.shape.identity, 0
@@ -92,8 +92,7 @@ class Change:
                     )
                     self._stage([keys] if identity else [])
             # A sync would take every row of a recorded key, the ones that stay here too.
-            if recorded := bool(identity) and not self._match():
-                self._record_keys("staged")
+            recorded = bool(identity) and not self._match() and self._record_keys("staged")
         return Changed(gone, recorded)
 
     def evolve(self, new: Shape) -> Changed:
@@ -162,12 +161,16 @@ class Change:
         self._run("SET LOCAL enable_nestloop TO DEFAULT; ANALYZE staged, matches")
         return pairs
 
-    def _record_keys(self, source: str) -> None:
+    def _record_keys(self, source: str) -> bool:
+        """Not for a dataset that has never been synced: its first sync copies everything."""
+        if not Mirror.objects.filter(dataset=self.dataset_id).exists():
+            return False
         self._run(
             f"INSERT INTO {DeletedKey._meta.db_table} (dataset_id, transaction_id, key)"
             " SELECT %(dataset)s, %(transaction)s, data"
             f" FROM (SELECT DISTINCT data FROM {source}) AS keys"
         )
+        return True
 
     def _run(self, statement: str, **params: Any) -> int:
         """Counts the rows that it changed."""

@@ -3,6 +3,7 @@
 from django.db import transaction
 
 from governance.access import audit
+from governance.estate import rows
 from governance.models import Dataset, Decision, Principal, Stamp, Substrate
 
 
@@ -12,14 +13,18 @@ def stamp(
     substrate: Substrate,
     *,
     snapshot_id: int | None,
+    only_in_iceberg: int = 0,
     decision: Decision,
     actor: Principal,
 ) -> None:
+    """The caller has seen that every row left in PostgreSQL has its equal in that snapshot."""
     Stamp.objects.create(
         dataset=dataset,
         decision=decision,
         previous=dataset.storage_backend,
         snapshot_id=snapshot_id,
+        postgres_rows=rows.fingerprint(dataset.id),
+        only_in_iceberg=only_in_iceberg,
     )
     _declare(dataset, substrate, "stamped", decision, actor)
 

@@ -85,4 +85,12 @@ def compare_native(dataset: Dataset, table: IcebergTable, *, sample: int = 0) ->
     stamp = dataset.stamps.order_by("-stamped_at").first()
     proven = stamp.snapshot_id if stamp else None
     kept = proven if proven and table.has_snapshot(proven) else None
-    return compare_sides(dataset, table, snapshot_id=kept, sample=sample)
+    sides = compare_sides(dataset, table, snapshot_id=kept, sample=sample)
+    if isinstance(sides, Sides) and not sides.stranded:
+        return sides
+    if stamp is None or stamp.postgres_rows != rows.fingerprint(dataset.id):
+        return sides
+    # The rows have not changed, so the proof stands. The table has since changed its columns, or
+    # let that snapshot expire.
+    equal = dataset.rows.count()
+    return Sides(Comparison(equal, 0, 0, stamp.only_in_iceberg, 0, 0, ()), proven, {})

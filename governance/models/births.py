@@ -91,6 +91,8 @@ class Stamp(Identified):
     snapshot_id = models.BigIntegerField(
         null=True, help_text="The snapshot that the rows left in PostgreSQL were found equal to."
     )
+    postgres_rows = models.TextField(blank=True, help_text="Their fingerprint at that moment.")
+    only_in_iceberg = models.BigIntegerField(default=0)
     stamped_at = models.DateTimeField(db_default=Clock())
 
     def __str__(self) -> str:

@@ -27,6 +27,8 @@ class Resolution(StrEnum):
 
 
 class DeclareSubstrate(OnDataset, frozen=True):
+    """Settles a disputed native: keep-catalog leaves its table, merge-rows adds what it lacks."""
+
     kind = "declare-substrate"
 
     resolution: Resolution
@@ -101,6 +103,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
             dataset,
             Substrate.ICEBERG,
             snapshot_id=sides.snapshot_id,
+            only_in_iceberg=sides.comparison.only_right + sides.comparison.different,
             decision=decision,
             actor=actor,
         )
@@ -147,6 +150,8 @@ class DeclareSubstrate(OnDataset, frozen=True):
 
 
 class UndeclareSubstrate(OnDataset, frozen=True):
+    """Takes a declaration back. Start from that decision's Undo button."""
+
     kind = "undeclare-substrate"
 
     decision: UUID

@@ -11,10 +11,12 @@ import pyarrow as pa
 from pyarrow.fs import AwsStandardS3RetryStrategy
 from pyiceberg.io import FileIO
 from pyiceberg.io.pyarrow import PyArrowFileIO
+from pyiceberg.manifest import ManifestFile
+from pyiceberg.table.snapshots import Snapshot
 
 from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
-from storage.objects import open_store
+from storage.objects import contains, open_store
 
 _READS = frozenset({"new_input", "fs_by_scheme", "parse_location"})
 _MISSING = {"NO_SUCH_KEY", "RESOURCE_NOT_FOUND"}
@@ -47,6 +49,21 @@ def _shared_io(pid: int, properties: tuple[tuple[str, str], ...]) -> FileIO:
         "s3.retry-strategy-impl": f"{__name__}.{TryTwice.__name__}",
     }
     return PyArrowFileIO(impatience | dict(properties))
+
+
+def require_inside(root: str, path: str) -> None:
+    """Engines write their own manifests, and Carbon reads with a key to the whole bucket. A path
+    that leads out of the table could name another tenant's file, or a local one."""
+    if not contains(root, path):
+        raise UnsupportedTable(f"The table refers to {path:.300}, which lies outside its location.")
+
+
+def manifests_of(snapshot: Snapshot, root: str) -> list[ManifestFile]:
+    require_inside(root, snapshot.manifest_list)
+    manifests = snapshot.manifests(file_io())
+    for manifest in manifests:
+        require_inside(root, manifest.manifest_path)
+    return manifests
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pyiceberg.table.metadata import TableMetadata
 
 from storage.errors import CommitUnknown, StorageError, StoreUnavailable
 from storage.objects import open_store
-from storage.tables.files import file_io, reading
+from storage.tables.files import file_io, manifests_of, reading
 from storage.tables.snapshots import WRITE_ID, Write
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def _referenced(metadata: TableMetadata, write_id: UUID) -> set[str]:
             continue
         locations.add(snapshot.manifest_list)
         with reading(snapshot.manifest_list):
-            for manifest in snapshot.manifests(io):
+            for manifest in manifests_of(snapshot, metadata.location):
                 locations.add(manifest.manifest_path)
                 locations.update(e.data_file.file_path for e in manifest.fetch_manifest_entry(io))
     return locations

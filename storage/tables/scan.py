@@ -18,7 +18,14 @@ from pyiceberg.types import UUIDType
 
 from storage.errors import BadValue
 from storage.tables.arrays import BATCH_BYTES, BATCH_ROWS, build
-from storage.tables.files import CorruptFile, UnsupportedTable, file_io, reading
+from storage.tables.files import (
+    CorruptFile,
+    UnsupportedTable,
+    file_io,
+    manifests_of,
+    reading,
+    require_inside,
+)
 from storage.tables.filters import RowFilter
 from storage.tables.projection import Projection, field_id, with_mapped_ids
 
@@ -34,6 +41,7 @@ def plan(
 
     def admit(entry: ManifestEntry) -> bool:
         file = entry.data_file
+        require_inside(metadata.location, file.file_path)
         if file.content == DataFileContent.EQUALITY_DELETES:
             raise UnsupportedTable(
                 "The table has equality deletes, which cannot be applied here. "
@@ -49,7 +57,7 @@ def plan(
     planner = ManifestGroupPlanner(metadata, io, pruning)
     with reading(snapshot.manifest_list):
         # Writers list the newest manifest first, and format version 1 has no other sign of age.
-        tasks = planner.plan_files(snapshot.manifests(io)[::-1], admit)
+        tasks = planner.plan_files(manifests_of(snapshot, metadata.location)[::-1], admit)
     return sorted(tasks, key=lambda task: ages[task.file.file_path])
 
 

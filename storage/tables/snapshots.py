@@ -26,7 +26,7 @@ from pyiceberg.table.snapshots import (
 )
 
 from storage.catalog.interface import Json, TableChange, TableRef
-from storage.tables.files import file_io, reaching, reading
+from storage.tables.files import file_io, manifests_of, reaching, reading
 
 WRITE_ID = "carbon.write-id"
 MERGE_AT = 32
@@ -89,7 +89,7 @@ class Write:
         self._kept = []
         if parent := self._base.current_snapshot():
             with reading(parent.manifest_list):
-                for manifest in parent.manifests(file_io()):
+                for manifest in manifests_of(parent, self._base.location):
                     self._kept += self._without(manifest, goes)
 
     def _without(
@@ -158,7 +158,9 @@ class Write:
         manifests = list(self._manifests)
         if parent:
             with reading(parent.manifest_list):
-                kept = parent.manifests(file_io()) if self._kept is None else self._kept
+                kept = (
+                    manifests_of(parent, self._base.location) if self._kept is None else self._kept
+                )
                 manifests += self._merged(metadata, kept)
         location = self._new_location("metadata", "-snap.avro")
         with (

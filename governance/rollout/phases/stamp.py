@@ -20,6 +20,7 @@ class Candidate:
     dataset: Dataset
     held_because: str = ""
     snapshot_id: int | None = None
+    only_in_iceberg: int = 0
 
     @property
     def change(self) -> Change:
@@ -69,9 +70,13 @@ class StampNatives(Stage):
             if not each.held_because and approved.get(each.dataset.handle) == "to be stamped"
         ]
         for each in ready:
-            proven = each.snapshot_id
             stamp(
-                each.dataset, Substrate.ICEBERG, snapshot_id=proven, decision=decision, actor=actor
+                each.dataset,
+                Substrate.ICEBERG,
+                snapshot_id=each.snapshot_id,
+                only_in_iceberg=each.only_in_iceberg,
+                decision=decision,
+                actor=actor,
             )
         return {"stamped": len(ready)}
 
@@ -113,4 +118,6 @@ def _judge(dataset: Dataset, planes: Planes) -> Candidate:
     sides = planes.sides(dataset, table)
     if isinstance(sides, Misfit) or sides.stranded:
         return Candidate(dataset, f"It has stranded rows: {sides}.")
-    return Candidate(dataset, snapshot_id=sides.snapshot_id)
+    return Candidate(
+        dataset, snapshot_id=sides.snapshot_id, only_in_iceberg=sides.comparison.only_right
+    )

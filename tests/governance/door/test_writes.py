@@ -4,6 +4,7 @@ import pytest
 
 from governance.door.v1 import Shape, to_records
 from governance.gate.commits import table_of
+from governance.mirror.sync import sync
 from governance.models import Dataset, DeletedKey, Port, SyncRequest, WriteFlag
 from governance.refusals import PromotionRequired
 from storage.errors import BadRequest, BadValue
@@ -65,7 +66,9 @@ def test_keys_need_an_identity_and_columns_only_grow(estate, substrate):
 def test_a_postgres_write_records_what_a_sync_needs(estate):
     dataset = estate.create(storage_backend="postgres")
     handle = estate.open(dataset)
-    first = handle.append(rows((1, "a"), (2, "b"), (3, "c"), (4, "d"), (4, "e")))
+    first = handle.append(rows((1, "a"), (2, "b"), (3, "c"), (4, "d"), (4, "e"), (5, "f")))
+    handle.delete(keys=[{"id": 5}])  # Not recorded: the first sync copies everything.
+    sync(dataset.id)
     positions = dict(dataset.rows.values_list("data__tail", "position"))
 
     upsert = handle.upsert(rows((2, "x")))

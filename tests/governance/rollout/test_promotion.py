@@ -8,6 +8,7 @@ from django.db import connections
 from governance.decisions.approval import approve
 from governance.models import Dataset, Decision, Installation, Port
 from governance.refusals import GuardFailed, Stale
+from storage.tables.shape import Shape
 from tests.support.estate import sql
 from tests.support.legacy import decide, legacy_native, mirror_of, open_findings, proposal, undo
 
@@ -49,6 +50,21 @@ def test_a_dataset_goes_to_iceberg_is_reclaimed_and_comes_back_whole(estate, tab
     assert sorted(page.rows["tail"].to_pylist()) == ["a", "later"]
     assert Dataset.objects.with_oracle().get().caught_up
     assert open_findings() == set()
+
+
+def test_leftover_rows_stay_leftover_when_the_tables_columns_change(estate, queue):
+    table = estate.create(
+        storage_backend="postgres", shape=Shape.parse([{"name": "x", "type": "float"}], [])
+    )
+    estate.append(table, [{"x": 0.1}])
+    decide(estate, "promote", object=table.id)
+    queue.drain()
+
+    estate.open(table).evolve([{"name": "x", "type": "double"}])
+
+    assert open_findings() == {("leftover-rows", "flights")}
+    sql("""UPDATE dataset_rows SET data = '{"x": 2}'""")
+    assert open_findings() == {("stranded-rows", "flights")}
 
 
 def test_a_promotion_under_concurrent_writers_loses_no_row(estate, table, queue):

@@ -34,14 +34,14 @@ def create(catalog):
 def add_file(catalog):
     """Adds a file as another engine might have written it."""
 
-    def add_file(table, rows, content=DataFileContent.DATA):
+    def add_file(table, rows, content=DataFileContent.DATA, *, claimed_path=None):
         metadata = TableMetadataUtil.parse_raw(table.loaded.metadata_text)
         write = Write(metadata, uuid4())
         pq.write_table(rows, sink := io.BytesIO())
         open_store().put(location := write.new_data_location(), sink.getvalue())
         file = DataFile.from_args(
             content=content,
-            file_path=location,
+            file_path=claimed_path or location,
             file_format=FileFormat.PARQUET,
             partition=Record(),
             record_count=rows.num_rows,

@@ -109,6 +109,15 @@ def test_equality_deletes_are_refused(table, add_file):
         table.scan()
 
 
+@pytest.mark.parametrize("content", [DataFileContent.DATA, DataFileContent.POSITION_DELETES])
+@pytest.mark.parametrize("path", ["{own}-next/x.parquet", "{own}/../x.parquet", "file://{local}"])
+def test_a_manifest_cannot_lead_a_scan_out_of_its_table(table, add_file, tmp_path, path, content):
+    claimed = path.format(own=table.loaded.location, local=tmp_path / "x.parquet")
+    table = add_file(table, pa.table({"id": [1]}), content, claimed_path=claimed)
+    with pytest.raises(UnsupportedTable, match="outside its location"):
+        table.scan()
+
+
 def test_old_files_are_read_by_field_id(create, catalog):
     shape = shape_of(id="int", note="string", legs=list_of(struct_of(miles="float")))
     rows = [{"id": 1, "note": "dropped", "legs": [{"miles": 1.5}, None]}, {"id": 2}]
