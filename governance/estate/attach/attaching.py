@@ -15,7 +15,7 @@ from governance.estate.attach.live import Address, Session, cause, describe, rea
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attachment import Mode, current_mode
 from governance.estate.occupancy import make_schema
-from governance.models import Installation, Phase, Port
+from governance.models import InheritedDataset, Installation, Phase, Port
 from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
 from storage.catalog.builtin.catalog import BuiltinCatalog
@@ -129,4 +129,6 @@ def _take_over() -> None:
             f"The catalog has no warehouse {settings.SHARED_WAREHOUSE}. Attach again with "
             f"CARBON_SHARED_WAREHOUSE set to the shared one of: {', '.join(list(known)[:20])}."
         )
-    Installation.objects.create(phase=Phase.BEFORE, shared_warehouse_id=shared.id)
+    with transaction.atomic():
+        Installation.objects.create(phase=Phase.BEFORE, shared_warehouse_id=shared.id)
+        InheritedDataset.note_all()
