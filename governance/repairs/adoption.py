@@ -36,7 +36,7 @@ from governance.refusals import Conflict, Invalid, WarehouseDrift
 from governance.repairs.batches import Step, run_steps
 from governance.repairs.choice import OnTables, Ownership, name_of, occupant_of
 from governance.repairs.disowning import DisownTable, adopted_by
-from governance.repairs.moves import holding, move_dataset, move_stray
+from governance.repairs.moves import holding, move_dataset, move_stray, moves_of
 from governance.repairs.tenants import Slug, Tenant, plural
 from storage.catalog import LoadedTable, TableRef
 
@@ -149,10 +149,10 @@ class AdoptTable(OnTables, frozen=True):
             elif whose != EXPOSED:
                 steps[location] = partial(move_dataset, UUID(whose), to, decision)
         run_steps(decision, steps)
-        return {"adopted": len(adopted_by(decision)), "moved": decision.former_locations.count()}
+        return {"adopted": len(adopted_by(decision)), "moved": moves_of(decision).count()}
 
     def _adopt(self, location: str, tenant: Tenant, decision: Decision, actor: Principal) -> None:
-        moved = decision.former_locations.filter(location=location)
+        moved = moves_of(decision).filter(location=location)
         with holding(location):
             table = occupant_of(location)
             if not moved.exists() and table and _misplaced(table.ref, location, tenant):
@@ -230,7 +230,10 @@ def _changes(adoptee: Adoptee, schema: Schema) -> Iterator[Change]:
     location, dataset = adoptee.table.location, adoptee.dataset
     if adoptee.moves:
         yield Change(
-            action="move", subject=adoptee.name, object=dataset and dataset.id, before=location
+            action="move",
+            subject=adoptee.name,
+            object=dataset.id if dataset else None,
+            before=location,
         )
     if dataset is None:
         lacking = " and ".join(undeclared(adoptee.table))

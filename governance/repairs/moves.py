@@ -15,6 +15,7 @@ from uuid import UUID, uuid4
 import orjson
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from governance import locks
@@ -52,6 +53,10 @@ LONG_AGO = datetime.fromtimestamp(0, UTC)
 def holding(location: str, *, wait: bool = True) -> AbstractContextManager[bool]:
     """Whoever moves, adopts or drops what is at a location holds this."""
     return locks.alone("location", location, wait=wait)
+
+
+def moves_of(decision: Decision) -> QuerySet[FormerLocation]:
+    return FormerLocation.objects.filter(decision=decision)
 
 
 def move_dataset(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:

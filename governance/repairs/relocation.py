@@ -14,7 +14,7 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Dataset, Decision, Principal, RelocatedTenant, StagedTable
 from governance.refusals import GuardFailed
 from governance.repairs.batches import Step, run_steps
-from governance.repairs.moves import move_dataset, move_view
+from governance.repairs.moves import move_dataset, move_view, moves_of
 from governance.repairs.tenants import OnTenant, Tenant, counted, plural
 from storage.catalog import Warehouse, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse
@@ -82,8 +82,8 @@ class MoveTenant(OnTenant, ABC, frozen=True):
                 )
                 for each in movers
             }
-            run_steps(decision, steps, done=decision.former_locations.count())
-        return {"moved": decision.former_locations.count(), "to": to.key_prefix}
+            run_steps(decision, steps, done=moves_of(decision).count())
+        return {"moved": moves_of(decision).count(), "to": to.key_prefix}
 
 
 class RelocateTenant(MoveTenant, frozen=True):

@@ -40,8 +40,8 @@ class TableCopy:
             self._carry_manifests([path for s in snapshots for path in s.get("manifests") or ()])
             for some in a_few_at_a_time(lists - self._lists):
                 self._carry_lists(some)
-            for file in statistics_files(document):
-                self._copy(file["statistics-path"], file["file-size-in-bytes"])
+            for each in statistics_files(document):
+                self._copy(each["statistics-path"], each["file-size-in-bytes"])
             log = {entry["metadata-file"] for entry in document.get("metadata-log") or ()}
             self._carry_history(log)
             file = self._write_document(table.metadata_location, table.metadata_text, self._history)
