@@ -1,0 +1,140 @@
+"""The census's pass over the bucket against rclone, its memory, and what a second census reads.
+
+`python -m benchmarks.census [OBJECTS]`. Most of its time goes into putting the objects.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks import harness
+from carbon.local import binaries
+
+RCLONE = "rclone"
+IN_A_FOLDER = 1000
+
+
+def main(objects: int = 200_000) -> None:
+    rclone = _rclone()
+    with harness.installation():
+        location = _table()
+        peaks = []
+        for start, end in ((0, objects // 10), (objects // 10, objects)):
+            _put(location, range(start, end))
+            peaks.append(harness.peak_megabytes(__spec__.name, "census"))
+            harness.figure(f"Peak memory of a census of {end:,} objects", peaks[-1], "MB")
+        harness.ratio("Memory, with ten times the objects", peaks[1] / peaks[0], at_most=1.5)
+
+        held, listed = _census().figures["storage"], _size(rclone)
+        assert (held["total_objects"], held["total_bytes"]) == (listed["count"], listed["bytes"])
+        times = harness.medians({"A whole census": _census, "rclone": lambda: _size(rclone)}, 3)
+        for name, seconds in times.items():
+            harness.figure(name, listed["count"] / seconds, "objects/s")
+        speed = times["rclone"] / times["A whole census"]
+        harness.ratio("A whole census against rclone size --fast-list", speed, at_least=0.8)
+        harness.figure("Manifests read by a repeated census", _manifests_read(), "requests")
+
+
+def _table() -> str:
+    from governance.gate.births import NewObject, create_object
+    from governance.gate.commits import table_of
+    from governance.models import Principal
+    from storage.tables.codec import from_records
+    from storage.tables.shape import Shape
+
+    shape = Shape.parse([{"name": "id", "type": "long"}], [])
+    new = NewObject(workspace="bench", name="events", shape=shape)
+    table = table_of(create_object(new, actor=Principal.objects.get(name="bench-app")))
+    for number in range(20):
+        table.append(from_records([{"id": number}], shape).to_reader(), {})
+    return table.loaded.location
+
+
+def _put(table: str, numbers: range) -> None:
+    """Half inside the table, and half as orphans."""
+    from storage.objects import open_store
+
+    store = open_store()
+    folders = (f"{table}/data", store.location("junk"))
+
+    def put(number: int) -> None:
+        store.put(f"{folders[number % 2]}/{number // (2 * IN_A_FOLDER)}/{number}.parquet", b"x")
+
+    with ThreadPoolExecutor(8) as threads:
+        for start in range(0, len(numbers), 5000):
+            list(threads.map(put, numbers[start : start + 5000]))
+
+
+def _census() -> Any:
+    from governance.census import runs
+    from governance.models import Census, Principal
+
+    census = runs.queue(Census.Trigger.REQUEST, Principal.system(), send=False)
+    runs.run_censuses(wait=True)
+    census.refresh_from_db()
+    assert census.state == Census.State.COMPLETE, (census.error, census.unknowns)
+    return census
+
+
+def _manifests_read() -> int:
+    from storage.objects import open_store
+
+    reads: list[str] = []
+    open_store()._s3.meta.events.register(
+        "before-send.s3.GetObject", lambda request, **_: reads.append(request.url)
+    )
+    _census()
+    return sum(url.endswith(".avro") for url in reads)
+
+
+def _size(rclone: str) -> dict[str, int]:
+    from django.conf import settings
+
+    environment = {
+        "RCLONE_CONFIG": os.devnull,
+        "RCLONE_S3_PROVIDER": "Minio",
+        "RCLONE_S3_ENDPOINT": settings.S3_ENDPOINT,
+        "RCLONE_S3_ACCESS_KEY_ID": settings.S3_ACCESS_KEY_ID,
+        "RCLONE_S3_SECRET_ACCESS_KEY": settings.S3_SECRET_ACCESS_KEY,
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    command = [rclone, "size", "--fast-list", "--json", f":s3:{settings.S3_BUCKET}"]
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+def _rclone() -> str:
+    program = binaries.cache_folder() / RCLONE / "bin" / RCLONE
+    if found := shutil.which(RCLONE) or shutil.which(program):
+        return found
+    command = [sys.executable, "-m", __spec__.name, "install", program.parents[1]]
+    subprocess.run(command, check=True)
+    return str(program)
+
+
+async def _install(prefix: Path) -> None:
+    import rattler
+
+    from carbon.local.conda import CHANNEL
+
+    channel = os.environ.get("CARBON_CONDA_CHANNEL") or CHANNEL
+    system = rattler.VirtualPackage.detect()
+    records = await rattler.solve([channel], [RCLONE], virtual_packages=system)
+    await rattler.install(records, prefix, execute_link_scripts=False, show_progress=False)
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["census"]:
+            harness.attach()
+            _census()
+        case ["install", prefix]:
+            asyncio.run(_install(Path(prefix)))
+            os._exit(0)  # py-rattler sometimes crashes at interpreter exit.
+        case sizes:
+            main(*map(int, sizes))
