@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
 
 from governance.ratchet.places import Misuse
 
@@ -109,11 +109,11 @@ def _ignores_in(folder: Path) -> list[_Ignores]:
     file = folder / ".gitignore"
     if not file.is_file():
         return []
-    valid: list[Pattern] = []
+    valid = GitIgnoreSpec([])
     for line in (read_text(file) or "").splitlines():
         with suppress(ValueError):  # Git passes over a malformed pattern too.
-            valid += GitIgnoreSpec.from_lines([line]).patterns
-    return [_Ignores(folder.as_posix().rstrip("/") + "/", GitIgnoreSpec(valid))]
+            valid += GitIgnoreSpec.from_lines([line])
+    return [_Ignores(folder.as_posix().rstrip("/") + "/", valid)]
 
 
 def _ignored(path: str, ignores: list[_Ignores]) -> bool:
