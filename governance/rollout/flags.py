@@ -68,6 +68,8 @@ class SetFlag(Kind, ABC, frozen=True):
 
 
 class SetReadFlag(SetFlag, frozen=True):
+    """Sets the read mode of a port, a dataset or both; with neither, of everything."""
+
     kind = "set-read-flag"
 
     mode: Literal["off", "shadow", "iceberg", "unset"]
@@ -88,6 +90,8 @@ class SetReadFlag(SetFlag, frozen=True):
 
 
 class SetWriteFlag(SetFlag, frozen=True):
+    """Starts or stops mirroring the writes of a port, a dataset, both, or everything."""
+
     kind = "set-write-flag"
 
     mode: Literal["off", "mirror", "native", "unset"]
@@ -136,7 +140,7 @@ class SetWriteFlag(SetFlag, frozen=True):
 
 
 class Pin(OnDataset, frozen=True):
-    """One read flag for the dataset, in place of any that it has for single ports."""
+    """Holds one dataset's reads to a side, in place of any flags that it has for single ports."""
 
     kind = "pin"
 

@@ -45,6 +45,8 @@ class OnMirror(OnDataset, ABC, frozen=True):
 
 
 class RecopyMirror(OnMirror, frozen=True):
+    """Replaces the Iceberg copy of a mirror with its PostgreSQL rows."""
+
     kind = "recopy-mirror"
 
     def title(self) -> str:
@@ -62,6 +64,8 @@ class RecopyMirror(OnMirror, frozen=True):
 
 
 class CloseSync(OnDataset, frozen=True):
+    """Fails a sync that has been pending for over an hour, and copies the mirror again."""
+
     kind = "close-sync"
 
     def title(self) -> str:
@@ -103,6 +107,8 @@ class CloseSync(OnDataset, frozen=True):
 
 
 class RepairIdentity(OnMirror, frozen=True):
+    """Names the columns that tell a mirror's rows apart, and copies it again."""
+
     kind = "repair-identity"
 
     columns: Annotated[list[Text], Field(description="Together unique, and never null.")]
@@ -156,6 +162,8 @@ class RepairIdentity(OnMirror, frozen=True):
 
 
 class ReclaimRows(OnDataset, frozen=True):
+    """Deletes the rows that a native left behind in PostgreSQL."""
+
     kind = "reclaim-rows"
 
     def title(self) -> str:

@@ -72,6 +72,8 @@ class StartCanary(OnPort, ABC, frozen=True):
 
 
 class PortAuthority(StartCanary, frozen=True):
+    """Starts a canary that puts a port under the column, which mends its exposed pairs."""
+
     kind = "port-authority"
     moves = Moves.AUTHORITY
 
@@ -128,6 +130,8 @@ class PortAuthority(StartCanary, frozen=True):
 
 
 class PortMode(StartCanary, frozen=True):
+    """Starts a canary that serves a port's mirrors from Iceberg, and rolls back on a mismatch."""
+
     kind = "port-mode"
     moves = Moves.MODE
 
@@ -176,7 +180,7 @@ class PortMode(StartCanary, frozen=True):
 
 
 class StopCanary(OnPort, frozen=True):
-    """Authority stays at the share that it has reached. Mirrors moved by mode go back."""
+    """Stops a canary. Authority stays at its share, and mirrors moved by mode go back."""
 
     kind = "stop-canary"
 
@@ -203,6 +207,8 @@ class StopCanary(OnPort, frozen=True):
 
 
 class ReturnToFlags(OnPort, frozen=True):
+    """Lowers a port's share under the column, which can expose natives again."""
+
     kind = "return-to-flags"
 
     share: Annotated[int, Field(ge=0, le=99, description="Per cent left under the column.")] = 0

@@ -15,6 +15,8 @@ from governance.rollout.targets import OnPort
 
 
 class AddPort(Kind, frozen=True):
+    """Registers a consumer of rows. A strict port is never served a mirror that lags."""
+
     kind = "add-port"
 
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
@@ -56,6 +58,8 @@ class AddPort(Kind, frozen=True):
 
 
 class RemovePort(OnPort, frozen=True):
+    """Removes a port, so that reads which name it are refused."""
+
     kind = "remove-port"
 
     def title(self) -> str:

@@ -75,6 +75,8 @@ def _sides(datasets: list[Dataset]) -> dict[str, str]:
 
 
 class Promote(MoveDatasets, frozen=True):
+    """Makes PostgreSQL datasets natives, once both sides are proved equal."""
+
     kind = "promote"
 
     def title(self) -> str:
@@ -163,6 +165,8 @@ def _obstacle(dataset: Dataset) -> str | None:
 
 
 class Demote(MoveDatasets, frozen=True):
+    """Copies natives back to PostgreSQL, and keeps their tables as mirrors."""
+
     kind = "demote"
 
     def title(self) -> str:
