@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from django import forms
+from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce
 from django.utils.translation import gettext_lazy as _
 from django_filters import CharFilter, ChoiceFilter, ModelChoiceFilter
 from django_stubs_ext import StrOrPromise
 
-from governance.models import Schema, Workspace
+from governance.models import SEAL, Dataset, Schema, Substrate, Workspace
 
 
 def plain(values: Iterable[Any]) -> list[tuple[str, str]]:
@@ -33,6 +35,16 @@ def tenant_filter(field: str) -> ModelChoiceFilter:
     return ModelChoiceFilter(
         field, label=_("Tenant"), queryset=tenants, to_field_name="slug", empty_label=_("any")
     )
+
+
+def by_nature(datasets: QuerySet[Dataset], name: str, nature: str) -> QuerySet[Dataset]:
+    """A filter's method, for datasets loaded `with_seal`."""
+    # Most transactions have no sink, and null is neither equal nor unequal to the seal.
+    tables = datasets.filter(kind=Dataset.Kind.TABLE).alias(
+        mark=Coalesce("sink", Value(""), output_field=TextField())
+    )
+    native = Q(storage_backend=Substrate.ICEBERG) | Q(mark=SEAL)
+    return tables.filter(native if nature == "native" else ~native & Q(binding__isnull=False))
 
 
 class SchemaField(forms.ModelChoiceField[Schema]):

@@ -44,7 +44,7 @@ def behind_login(view: View) -> View:
         if not site.has_permission(request):
             return _to_login(request)
         try:
-            if any("\x00" in value for value in request.GET.dict().values()):
+            if any("\x00" in value for _name, values in request.GET.lists() for value in values):
                 raise Invalid(_("The address holds a NUL character."))
             return view(request, **path)
         except REFUSALS as error:
@@ -75,7 +75,8 @@ def listing(request: Request, filters: type[FilterSet], rows: Any, **defaults: s
 
 def bound(request: Request, form: Callable[..., F], **options: Any) -> F:
     """With what was posted; until then, prefilled from the URL."""
-    initial = options.pop("initial", {}) | request.GET.dict()
+    asked = {name: "\n".join(values) for name, values in request.GET.lists()}
+    initial = options.pop("initial", {}) | asked
     return form(request.POST if request.method == "POST" else None, initial=initial, **options)
 
 
@@ -121,15 +122,18 @@ def objection(check: Callable[..., object], *args: Any) -> str:
     return ""
 
 
+def came_from(request: Request) -> str:
+    """The page that sent the request, if it is one of ours."""
+    page = request.headers.get("Referer", "")
+    return page if url_has_allowed_host_and_scheme(page, {request.get_host()}) else ""
+
+
 def _refused(request: Request, refusal: Refusal) -> HttpResponse:
-    came_from = request.headers.get("Referer", "")
     if request.htmx:
         response = fragment(request, "parts/refusal", refusal=refusal)
-    elif request.method == "POST" and url_has_allowed_host_and_scheme(
-        came_from, {request.get_host()}
-    ):
+    elif request.method == "POST" and came_from(request):
         messages.error(request, refusal.detail)
-        return shortcuts.redirect(came_from)
+        return shortcuts.redirect(came_from(request))
     else:
         response = render(request, "refused", _("Refused"), refusal=refusal)
     response.status_code = refusal.status

@@ -9,11 +9,13 @@ from django.utils.translation import gettext_lazy as _
 
 from governance.console.fields import plain, prose
 from governance.decisions.kind import Kind, parse
-from governance.models import Dataset
+from governance.models import Dataset, Port, Workspace
+from storage.tables.shape import Shape
 
 # As refusals name them, which puts each error on its field.
 PREFIX = "params."
 MOST_DATASETS = 500
+LABELS = {"object": _("Dataset"), "objects": _("Datasets"), "workspace": _("Tenant")}
 
 
 class Lines(forms.CharField):
@@ -21,6 +23,24 @@ class Lines(forms.CharField):
 
     def clean(self, value: Any) -> list[str] | None:
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()] or None
+
+
+class Ticks(Lines):
+    """Lines, as a box to tick for each that is possible."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return value.splitlines() if isinstance(value, str) else value
+
+    def clean(self, value: Any) -> list[str] | None:
+        return super().clean("\n".join(value or ()))
+
+
+class Numbers(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return value and value.replace("\n", ", ")
+
+    def clean(self, value: Any) -> list[str] | None:
+        return super().clean(value).replace(",", " ").split() or None
 
 
 class JsonText(forms.JSONField):
@@ -31,23 +51,31 @@ class JsonText(forms.JSONField):
 
 class ParamsForm(forms.Form):
     def __init__(self, data: Any, *, kind: type[Kind], initial: dict[str, str]) -> None:
+        schema = kind.model_json_schema()
+        params = schema["properties"]
+        if {"object", "objects"} <= params.keys():  # One list does for both.
+            del params["object"]
+            both = f"{initial.get('object', '')}\n{initial.get('objects', '')}"
+            initial = initial | {"objects": both.strip()}
         super().__init__(data, initial={PREFIX + name: text for name, text in initial.items()})
         self.kind = kind
-        schema = kind.model_json_schema()
-        for name, described in schema["properties"].items():
+        chosen = {
+            name: data.getlist(PREFIX + name) if data else [initial.get(name, "")]
+            for name in ("object", "objects")
+        }
+        for name, described in params.items():
             param = _resolved(described, schema)
+            label = LABELS.get(name, name.replace("_", " ").capitalize())
+            optional = param.get("default", "") is None
             options = {
-                "label": name.replace("_", " ").capitalize(),
-                "help_text": described.get("description", ""),
+                "label": _("%s (optional)") % label if optional else label,
+                "help_text": param.get("description", ""),
                 "required": name in schema.get("required", ()),
                 "initial": as_text(param["default"]) if "default" in param else None,
             }
-            if name == "object":
-                chosen = data.get(PREFIX + name) if data else initial.get(name)
-                self.fields[PREFIX + name] = _dataset_field(chosen, options)
-            else:
-                items = _resolved(param.get("items", {}), schema)
-                self.fields[PREFIX + name] = _field(param, items, options)
+            items = _resolved(param.get("items", {}), schema)
+            field = _offered(name, chosen, options) or _field(param, items, options)
+            self.fields[PREFIX + name] = field
 
     def proposal(self) -> Kind:
         params = {
@@ -101,22 +129,56 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
             return forms.IntegerField(**options)
         case {"type": "string" | "number"}:
             return forms.CharField(**options)
-        case {"type": "array"} if items.get("type") in ("string", "integer", "number"):
+        case {"type": "array"} if items.get("type") in ("integer", "number"):
+            options["help_text"] = f"{options['help_text']} {_('Separate them with commas.')}"
+            return Numbers(**options)
+        case {"type": "array"} if items.get("type") == "string":
             options["help_text"] = options["help_text"] or _("One on each line.")
             return Lines(**options)
     options["help_text"] = options["help_text"] or _("As JSON.")
     return JsonText(**options)
 
 
-def _dataset_field(chosen: str | None, options: dict[str, Any]) -> forms.Field:
-    datasets = Dataset.objects.live().placed().order_by("name")
+def _offered(
+    name: str, chosen: dict[str, list[str]], options: dict[str, Any]
+) -> forms.Field | None:
+    """A param that names something which exists is picked, not typed."""
+    match name:
+        case "port":
+            return _select(plain(Port.objects.order_by("name")), options)
+        case "workspace":
+            tenants = Workspace.objects.order_by("slug").values_list("slug", flat=True)
+            return _select(plain(tenants), options)
+        case "object":
+            return _select(_datasets(chosen["object"], options), options)
+        case "objects":
+            return _ticks(_datasets(chosen["objects"], options), options | {"required": True})
+        case "columns" if ids := _ids(chosen["object"]):
+            dataset = Dataset.objects.filter(id__in=ids).first()
+            if dataset and dataset.shape:
+                return _ticks(plain(Shape.from_json(dataset.shape).names), options)
+    return None
+
+
+def _select(choices: list[tuple[str, str]], options: dict[str, Any]) -> forms.Field:
+    return forms.CharField(widget=forms.Select(choices=[("", "—"), *choices]), **options)
+
+
+def _ticks(choices: list[tuple[str, str]], options: dict[str, Any]) -> forms.Field:
+    return Ticks(widget=forms.CheckboxSelectMultiple(choices=choices), **options)
+
+
+def _datasets(chosen: list[str], options: dict[str, Any]) -> list[tuple[str, str]]:
+    """Those that were chosen on another page, or else all."""
+    datasets, ids = Dataset.objects.live().placed().order_by("name"), _ids(chosen)
+    offered = list((datasets.filter(id__in=ids) if ids else datasets)[:MOST_DATASETS])
+    if not ids and len(offered) == MOST_DATASETS:
+        options["help_text"] = _("If it is not listed, start from its finding or its page.")
+    return [(str(each.id), f"{each} ({each.project.workspace})") for each in offered]
+
+
+def _ids(texts: list[str]) -> list[UUID]:
     try:
-        offered = list(datasets.filter(id=UUID(chosen or "")))
+        return [UUID(text) for text in "\n".join(texts).split()]
     except ValueError:
-        offered = list(datasets[:MOST_DATASETS])
-        if len(offered) == MOST_DATASETS:
-            options["help_text"] = _("If it is not listed, start from its finding or its page.")
-    choices = [(str(each.id), f"{each} ({each.project.workspace})") for each in offered]
-    widget = forms.Select(choices=[("", "—"), *choices])
-    options["label"] = _("Dataset")
-    return forms.CharField(widget=widget, **options)
+        return []

@@ -65,6 +65,10 @@ def register_records() -> None:
     show(models.DatasetTransaction, "id dataset status committed_at", filters="status")
     show(models.DatasetRow, "id dataset position", hide=["data"])
     show(models.SyncLog, "id dataset status has_identity started_at", filters="status")
+    show(models.Namespace, "schema levels")
+    show(models.StagedTable, "dataset_name principal location expires_at", hide=["metadata_text"])
+    show(models.ViewMetadata, "dataset metadata_location filed")
+    show(models.Drop, "dataset actor purge dropped_at expires_at", order="-dropped_at")
     show(models.Binding, "dataset name location", search="location")
     show(models.Birth, "dataset actor born_at", order="-born_at")
     show(models.Stamp, "dataset previous decision stamped_at", order="-stamped_at")
@@ -74,12 +78,19 @@ def register_records() -> None:
     show(models.Port, "name strict column_share description", order="name")
     show(models.ReadFlag, "id port dataset mode", filters="mode")
     show(models.WriteFlag, "id port dataset mode", filters="mode")
+    show(models.Canary, "port moves share state verdict", filters="state", order="-started_at")
+    show(models.Observation, "at port dataset served_from outcome", filters="outcome", order="-at")
+    show(models.Replay, "requested_at port state reads errors", order="-requested_at")
+    show(models.MovedMirror, "port dataset")
+    show(models.Mirror, "dataset method rows_copied synced_at", order="-synced_at")
+    show(models.SyncRequest, "dataset requested_at not_before failures")
 
     show(
         models.Principal, "name kind role is_active", search="name", order="name", hide=["password"]
     )
     show(models.Grant, "privilege principal workspace scope", filters="privilege")
     show(models.ApiToken, "name principal expires_at revoked_at", hide=["digest"])
+    show(models.Lease, "holder privilege created_at ends_at ending", order="-created_at")
     show(models.ReportedKey, "service fingerprint scope works reported_at")
 
     show(models.AccessEvent, "at principal action dataset outcome", filters="outcome", order="-at")

@@ -17,7 +17,15 @@ from governance.console.pages.engines import has_table, metadata_of
 from governance.console.pages.lineage import lineage_tab
 from governance.console.pages.routes import routing_of
 from governance.door.handle import open_dataset
-from governance.models import Dataset, Finding, Principal, Privilege, QuarantinedRow, Substrate
+from governance.models import (
+    AccessEvent,
+    Dataset,
+    Finding,
+    Principal,
+    Privilege,
+    QuarantinedRow,
+    Substrate,
+)
 from storage.tables.codec import to_records
 
 MOST_SHOWN = 50
@@ -104,7 +112,8 @@ def writes(dataset: Dataset, user: Principal) -> Context:
 
 @section(_("Access"))
 def access(dataset: Dataset, user: Principal) -> Context:
-    return {"holders": who_can(Privilege.TABLE_READ_DATA, dataset), "filters": EventFilters().form}
+    filters = EventFilters(queryset=AccessEvent.objects.none())
+    return {"holders": who_can(Privilege.TABLE_READ_DATA, dataset), "filters": filters.form}
 
 
 @section(_("Lineage"), queried=True)

@@ -17,6 +17,19 @@ TERMS = {
     _("seal"): _("The mark on a table's latest transaction that says it was written to Iceberg."),
     _("substrate"): _("Where the index declares that a dataset's bytes live."),
     _("port"): _("One consumer of rows in the application, such as an export or a dashboard."),
+    _("authority"): _(
+        "What routes a port's reads: the old flags, or the column that declares each dataset's "
+        "substrate. Only the column is always right about a native."
+    ),
+    _("read mode"): _(
+        "A flag: off serves PostgreSQL, shadow also compares Iceberg afterwards, "
+        "and iceberg serves a copy that is caught up."
+    ),
+    _("canary"): _("A change made to a growing share of datasets, judged on real reads each step."),
+    _("mismatch"): _("A read of a mirror whose two sides turned out to hold different rows."),
+    _("discrepancy"): _("A read of a dataset whose column disagrees with its seal or its table."),
+    _("replay"): _("Reads of a port's datasets that the worker makes. Nobody sees their rows."),
+    _("snapshot"): _("An Iceberg table's rows as one commit left them."),
     _("census"): _(
         "A reading of the index, the catalog and the bucket, each held against the others. "
         "It changes none of them."

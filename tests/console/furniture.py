@@ -19,8 +19,18 @@ from governance.console.urls import PAGES
 from governance.decisions import proposals
 from governance.decisions.kind import KINDS, parse
 from governance.gate.tenants import create_catalog, create_schema, create_tenant
-from governance.models import DatasetRow, Finding, Port, Privilege, TenantWarehouse
+from governance.models import (
+    Canary,
+    DatasetRow,
+    Finding,
+    Observation,
+    Port,
+    Privilege,
+    TenantWarehouse,
+)
 from governance.rollout.phases import STAGES
+from governance.vending.credentials import vend
+from governance.vending.targets import Target
 from tests.support.demo import take_census
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -55,6 +65,7 @@ class Furniture:
     principal: object
     grant: object
     token: object
+    port: object
 
     def addresses(self):
         """(name, address) of every route. A new kind of parameter fails here until it is added."""
@@ -84,13 +95,14 @@ def furnish(estate):
     create_schema(create_catalog(tenant, name, actor=owner), name, actor=owner)
     principal = create_principal(f"p{unique}", "person", role="viewer", actor=owner)
     issue_token(principal, name, actor=owner)
-    Port.objects.create(name=name)
+    port = Port.objects.create(name=name)
 
     dataset = estate.create(name)
     grant(principal, [Privilege.TABLE_READ_DATA], dataset, actor=owner)
     estate.append(dataset, [{"id": 1, "tail": MARKUP}, {"id": 2, "tail": IN_ICEBERG}])
     for n, tail in enumerate([MARKUP, IN_POSTGRES, IN_POSTGRES], start=1):
         DatasetRow.objects.create(dataset=dataset, position=n, data={"id": n, "tail": tail})
+    vend(Target.of(dataset), Privilege.TABLE_READ_DATA, actor=principal)
     TenantWarehouse.objects.filter(workspace=tenant).update(key_prefix=name)
     census = take_census()
 
@@ -100,6 +112,11 @@ def furnish(estate):
     decision = proposals.propose(declare, MARKUP, actor=estate.operator)
     proposals.comment(decision, MARKUP, actor=owner)
     proposals.propose(declare, "The owner's own", actor=owner)
+    held = {"moves": "authority", "steps": [10], "share": 0, "state": "held", "because": MARKUP}
+    Canary.objects.create(port=name, decision=decision, **held)
+    Observation.objects.create(
+        port=name, dataset=dataset, shadowed=False, outcome="mismatch", detail=MARKUP
+    )
     return Furniture(
         dataset=dataset,
         decision=decision,
@@ -109,4 +126,5 @@ def furnish(estate):
         principal=principal,
         grant=principal.grants.get(),
         token=principal.tokens.get(),
+        port=port,
     )

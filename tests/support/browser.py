@@ -73,6 +73,13 @@ class Visitor:
             expect(self.page.locator(within)).to_contain_text(text)
         return self
 
+    def counts(self, figures):
+        """The large figures at the head of a page, by their names."""
+        for name, count in figures.items():
+            figure = self.page.locator(".figures > div", has_text=name).locator("dd")
+            expect(figure).to_have_text(str(count))
+        return self
+
     def propose(self, reason):
         """Files the proposal on this page. Returns the decision's address."""
         return self.fill(Reason=reason).press("File the proposal").sees("Proposed.").page.url

@@ -116,8 +116,9 @@ def empty_stack(tmp_path_factory):
         yield stack
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def demo_stack(tmp_path_factory):
-    """The demo after its first census, shared by the tests of one module."""
-    with running(tmp_path_factory.mktemp("stack") / "home", demo=True) as stack:
+    """The demo after its first census, shared by every journey: it is slow to start."""
+    home = tmp_path_factory.mktemp("stack") / "home"
+    with running(home, demo=True, CARBON_CANARY_SAMPLES="5") as stack:
         yield stack

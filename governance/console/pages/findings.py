@@ -19,8 +19,9 @@ from governance.census import findings
 from governance.census.checks import CHECKS
 from governance.console.fields import choice_filter, prose, search_filter, tenant_filter
 from governance.console.frame import Request, bound, done, form_page, listing, objection, render
+from governance.console.next_steps import authority_url
 from governance.console.pages.proposals import propose_url
-from governance.models import Census, Finding, Severity
+from governance.models import Census, Finding, Port, Severity
 
 PLANES = ("index", "catalog", "bucket")
 
@@ -29,10 +30,26 @@ def _declare(finding: Finding) -> str:
     return propose_url("declare-substrate", object=finding.dataset_id, resolution="keep-catalog")
 
 
+def _on_dataset(kind: str) -> Callable[[Finding], str]:
+    return lambda finding: propose_url(kind, object=finding.dataset_id)
+
+
+def _reroute(finding: Finding) -> str:
+    """A pair that is exposed under the column has a wrong column."""
+    pair = finding.evidence["index"]
+    port = Port.objects.filter(name=pair["port"]).first()
+    return authority_url(port) if port and pair["authority"] == "flags" else _declare(finding)
+
+
 # From a kind of finding to the address of the proposal that mends it.
 REMEDIES: dict[str, Callable[[Finding], str]] = {
     "substrate-divergence": _declare,
     "stranded-rows": _declare,
+    "exposed-pair": _reroute,
+    "leftover-rows": _on_dataset("reclaim-rows"),
+    "stuck-sync": _on_dataset("close-sync"),
+    "missing-identity": _on_dataset("repair-identity"),
+    "mirror-mismatch": _on_dataset("recopy-mirror"),
 }
 WITH_COMPARISON = {"stranded-rows", "leftover-rows"}
 

@@ -8,6 +8,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
+from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_filters import FilterSet
@@ -15,7 +16,7 @@ from django_filters import FilterSet
 from governance.access import grants
 from governance.access.grants import SECURABLES
 from governance.console.fields import choice_filter, search_filter, tenant_filter
-from governance.console.frame import Request, bound, done, form_page, listing, render
+from governance.console.frame import Request, bound, came_from, done, form_page, listing, render
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
 
 PRIVILEGES = {
@@ -97,7 +98,8 @@ def create(request: Request) -> HttpResponse:
 def revoke(request: Request, grant: str) -> HttpResponse:
     found = get_object_or_404(Grant, id=grant)
     grants.revoke(found, actor=request.user)
-    return done(request, _("Revoked."), "console:principal", found.principal_id)
+    holder = reverse("console:principal", args=[found.principal_id])
+    return done(request, _("Revoked."), came_from(request) or holder)
 
 
 def _places(chosen: str) -> dict[str, tuple[str, Any]]:

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from governance.access.principals import active_owners
 from governance.census.check import Check
 from governance.census.checks import CHECKS
+from governance.console.alarms import failed_canaries, failed_mirrors
 from governance.console.frame import Request, render
 from governance.console.pages.censuses import census_status
 from governance.console.pages.decisions import waiting_for
@@ -46,6 +47,8 @@ def show(request: Request) -> HttpResponse:
         "overview",
         _("Overview"),
         status=status,
+        failed_canaries=failed_canaries(),
+        failed_mirrors=failed_mirrors(),
         waiting=waiting,
         waiting_for_others=pending.count() - len(waiting),
         troubles=[tally for tally in tallies if tally.open or not tally.measured],

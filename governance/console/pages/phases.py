@@ -7,6 +7,7 @@ from governance.census.planes import Planes
 from governance.console.frame import Request, fragment, render
 from governance.models import Installation, Phase
 from governance.rollout.phases import STAGES
+from governance.rollout.retirement import check_retirement
 from governance.rollout.set_phase import neighbours, standings
 
 
@@ -21,6 +22,10 @@ def index(request: Request) -> HttpResponse:
         standings=standings(with_guards=False),
         previous=next((phase for phase in neighbours(current) if current.reached(phase)), None),
     )
+
+
+def retirement(request: Request) -> HttpResponse:
+    return fragment(request, "phases/_retirement", retirement=check_retirement())
 
 
 def guards(request: Request, phase: str) -> HttpResponse:

@@ -18,16 +18,14 @@ from governance.decisions import proposals
 from governance.decisions.kind import KINDS, Kind
 from governance.models import Decision
 
-# A kind that is not here is described by its docstring.
-PURPOSES = {
-    "set-phase": _("Moves the migration one phase on, or one back."),
-    "declare-substrate": _(
-        "Settles a native whose declared substrate or PostgreSQL rows disagree with its table. "
-        "keep-catalog leaves Iceberg as it is; merge-rows adds the rows that it lacks."
-    ),
-    "undeclare-substrate": _("Takes a declaration back. Start from that decision's Undo button."),
-    "set-role": _("Appoints or removes an owner."),
-    "open-question": _("Puts a choice on record. Approving it changes nothing else."),
+# By the module or package of a kind. The first that matches wins, and the last takes the rest.
+GROUPS = {
+    _("Phases"): ("rollout.set_phase", "rollout.declare"),
+    _("Ports and canaries"): ("rollout.port",),
+    _("Flags"): ("rollout.flags",),
+    _("Mirrors and promotion"): ("rollout",),
+    _("Storage and the catalog"): ("repairs",),
+    _("Stewardship"): ("",),
 }
 
 
@@ -37,8 +35,13 @@ def propose_url(kind: str, /, **params: Any) -> str:
 
 
 def kinds(request: Request) -> HttpResponse:
-    purposes = {name: _purpose(KINDS[name]) for name in sorted(KINDS)}
-    return render(request, "decisions/kinds", _("Propose a decision"), purposes=purposes)
+    groups: dict[object, list[tuple[str, str]]] = {heading: [] for heading in GROUPS}
+    for name, kind in sorted(KINDS.items()):
+        module = kind.__module__.removeprefix("governance.")
+        heading = next(each for each, modules in GROUPS.items() if module.startswith(modules))
+        groups[heading].append((name, _purpose(kind)))
+    filled = [(heading, purposes) for heading, purposes in groups.items() if purposes]
+    return render(request, "decisions/kinds", _("Propose a decision"), groups=filled)
 
 
 def propose(request: Request, kind: str) -> HttpResponse:
@@ -102,5 +105,5 @@ def _kind(name: str) -> type[Kind]:
     return KINDS[name]
 
 
-def _purpose(kind: type[Kind]) -> object:
-    return PURPOSES.get(kind.kind) or cleandoc(kind.__doc__ or "")
+def _purpose(kind: type[Kind]) -> str:
+    return cleandoc(kind.__doc__ or "")

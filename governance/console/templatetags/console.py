@@ -22,9 +22,12 @@ register = template.Library()
 TONES = {
     word: tone
     for tone, words in {
-        "bad": "critical high failed reject refused revoked quarantine absent drifted",
-        "warn": "medium partial stale review hold pending different unknown expired",
-        "good": "complete applied approve passed succeeded committed done active equal",
+        "bad": "exposed held rolled-back fail mismatch discrepancy error "
+        "critical high failed reject refused revoked quarantine absent drifted",
+        "warn": "latent inconclusive "
+        "medium partial stale review hold pending different unknown expired",
+        "good": "right pass granted "
+        "complete applied approve passed succeeded committed done active equal",
         "info": "open scheduled applying running queued current native owner stamp set merge",
     }.items()
     for word in words.split()
