@@ -73,7 +73,6 @@ class Digits:
         self.is_whole &= exponent == 0
         if len(digits) > DOUBLE_DIGITS or abs(exponent) > 290:
             self.fits_double &= Decimal(repr(float(number))) == number
-            self.fits_double &= exponent != 0 or abs(number) <= 2**53
 
     @property
     def fraction_type(self) -> str:

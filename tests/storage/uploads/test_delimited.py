@@ -125,10 +125,14 @@ def test_codes_stay_text_and_times_get_their_types():
         "ip,land,at,utc,clock,ok\n192.168.100.200,NA,2024-01-31,2024-01-31T10:00+02:00,9:05,TRUE\n"
         "172.116.254.101,BR,2024-01-31 17:30,2024-01-31 10:00:00 UTC,5:30 PM,false\n"
     )
-    assert [list(row.values()) for row in table.rows] == [
-        ["192.168.100.200", "NA", "2024-01-31T00:00:00", "2024-01-31T08:00:00+00:00", "09:05:00", True],
-        ["172.116.254.101", "BR", "2024-01-31T17:30:00", "2024-01-31T10:00:00+00:00", "17:30:00", False],
-    ]  # fmt: skip
+    assert {name: [row[name] for row in table.rows] for name in table.types} == {
+        "ip": ["192.168.100.200", "172.116.254.101"],
+        "land": ["NA", "BR"],
+        "at": ["2024-01-31T00:00:00", "2024-01-31T17:30:00"],
+        "utc": ["2024-01-31T08:00:00+00:00", "2024-01-31T10:00:00+00:00"],
+        "clock": ["09:05:00", "17:30:00"],
+        "ok": [True, False],
+    }
 
 
 def test_empty_and_repeated_names_are_replaced_and_short_rows_filled():

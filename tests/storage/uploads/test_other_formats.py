@@ -119,7 +119,7 @@ def test_only_one_of_several_filled_sheets_is_read_and_the_user_says_which():
     book.create_sheet("Empty")
     assert read(saved(book)).rows == [{"a": 1}]
     book.create_sheet("Notes").append(["b"])
-    with pytest.raises(NeedsOption, match="has 'Sheet', 'Notes'. Set sheet"):
+    with pytest.raises(NeedsOption, match=r"has 'Sheet', 'Notes'\. Set sheet"):
         read(saved(book))
     assert read(saved(book), sheet="Notes").types == {"b": "string"}
     with pytest.raises(NeedsOption, match="no sheet 'notes'"):
