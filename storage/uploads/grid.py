@@ -71,7 +71,8 @@ class Grid:
         measured = [self.header, *(body if is_sheet or not self.header.line else ())]
         self.width = max(len(row.cells) for row in measured)
         check_extent(columns=self.width)
-        self._is_sheet, self._rows = is_sheet, chain(body, rows)
+        self._is_sheet = is_sheet
+        self._rows: Iterator[Row] = chain(body, rows)
         if first := options.first_row:
             self._rows = (row for row in self._rows if row.line >= first)
         elif self.header.line and len(body) > 2 and _holds_units(body[0], body[1:]):
