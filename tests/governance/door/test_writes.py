@@ -86,8 +86,10 @@ def test_a_postgres_write_records_what_a_sync_needs(estate):
     ]
     handle.replace([])
     history = dataset.transactions.order_by("committed_at").values_list("metadata", flat=True)
-    assert [(each["operation"], each.get("changes")) for each in history][-6:] == [
-        *[(operation, "recorded") for operation in ("append", "upsert", "delete", "delete")],
+    assert [(each["operation"], each.get("changes")) for each in history] == [
+        ("append", "recorded"),
+        ("delete", None),
+        *[(operation, "recorded") for operation in ("upsert", "delete", "delete")],
         ("delete", None),
         ("replace", None),
     ]
