@@ -160,6 +160,14 @@ SHARED_WAREHOUSE = env.str("SHARED_WAREHOUSE", default="lakehouse")
 SHARED_PREFIX = env.str("SHARED_PREFIX", default="warehouse/")
 TENANT_PREFIX = env.str("TENANT_PREFIX", default="prod/")
 
+# SQL
+
+SQL_SECONDS = env.int("SQL_SECONDS", default=120)
+SQL_MEMORY_MB = env.int("SQL_MEMORY_MB", default=2048)
+SQL_ROWS = env.int("SQL_ROWS", default=100_000)
+SQL_AT_ONCE = env.int("SQL_AT_ONCE", default=4)
+SQL_POSTGRES_URL = env.str("SQL_POSTGRES_URL", default="")
+
 # Background work
 
 CENSUS_EVERY = timedelta(seconds=env.int("CENSUS_EVERY", default=900))

@@ -159,6 +159,34 @@ class EstateUnreachable(Refusal):
     status, code = 503, "estate-unreachable"
 
 
+class QueryFailed(Refusal):
+    """The engine found fault with the SQL, or with a value that it met."""
+
+    status, code = 400, "query-failed"
+
+
+class EngineUnable(Refusal):
+    """This engine cannot run the query. Another may."""
+
+    status, code = 409, "engine-unable"
+
+
+class QueryCancelled(Refusal):
+    status, code = 409, "query-cancelled"
+
+
+class QueryLimit(Refusal):
+    status, code = 422, "query-limit"
+
+
+class Exposed(Refusal):
+    status, code = 409, "exposed"
+
+
+class EngineUnavailable(Refusal):
+    status, code = 503, "engine-unavailable"
+
+
 class OutcomeUnknown(Refusal):
     status, code = 500, "outcome-unknown"
 

@@ -18,6 +18,7 @@ from governance.models import IdempotentRequest
 from governance.refusals import Observing
 from governance.repairs.moves import sweep_relocations
 from governance.rollout import canaries, judging, replays
+from governance.sql.history import sweep_queries
 from governance.vending import renewals
 
 
@@ -36,6 +37,7 @@ def tick() -> None:
         lambda: findings.expire_acceptances(now),
         lambda: judging.forget_old(now),
         IdempotentRequest.objects.filter(created_at__lt=now - IdempotentRequest.KEPT_FOR).delete,
+        lambda: sweep_queries(now),
         sweep_new_tables,
         sweep_commits,
         sweep_staged,

@@ -14,6 +14,7 @@ from governance.api import (
     programmes,
     records,
     rollout,
+    sql,
     storage,
     uploads,
 )
@@ -21,6 +22,8 @@ from governance.api import (
 router = SimpleRouter(trailing_slash=False, use_regex_path=False)
 router.register("objects", objects.Objects, "object")
 router.register("uploads", uploads.Uploads, "upload")
+router.register("sql", sql.Sql, "sql")
+router.register("queries", sql.Queries, "query")
 router.register("drops", drops.Drops, "drop")
 router.register("leases", leases.Leases, "lease")
 router.register("censuses", census.Censuses, "census")

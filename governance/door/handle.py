@@ -1,6 +1,7 @@
 """A dataset as one caller holds it, through one port."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 from uuid import UUID, uuid4
@@ -10,7 +11,7 @@ import pyarrow as pa
 from governance.access.privileges import require, visible_dataset, visible_datasets
 from governance.door import reads, sides, writes
 from governance.door.facts import route_for
-from governance.door.reads import Answer, Page, Stream
+from governance.door.reads import Answer, Files, Page, Stream
 from governance.door.routing import Route
 from governance.door.writes import Operation, Source, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
@@ -69,6 +70,19 @@ class Handle:
 
     def stream(self, *, columns: Sequence[str] | None = None, where: str | None = None) -> Stream:
         return reads.stream(self._readable, self.port, columns=columns, where=where)
+
+    def files(
+        self,
+        kept: ExitStack,
+        *,
+        columns: Sequence[str] | None = None,
+        where: str | None = None,
+        pulse: Callable[[], None] = lambda: None,
+    ) -> Files:
+        """As Parquet, readable until `kept` closes. `pulse` is called often, and may raise."""
+        return reads.files(
+            self._readable, self.port, columns=columns, where=where, kept=kept, pulse=pulse
+        )
 
     def aggregate(
         self, measures: Sequence[str], *, group_by: Sequence[str] = (), where: str | None = None

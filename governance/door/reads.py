@@ -20,6 +20,7 @@ from governance.models import Dataset, Substrate
 from governance.refusals import Conflict, Invalid, NoRows, NotFound, SubstrateUnavailable
 from storage.tables.aggregates import Aggregation
 from storage.tables.exports import export
+from storage.tables.parts import Part, spool
 from storage.tables.selection import Selection
 from storage.tables.shape import Shape
 
@@ -44,6 +45,15 @@ class Page(Answer):
     @property
     def more(self) -> bool:
         return self.next is not None
+
+
+@dataclass(frozen=True)
+class Files:
+    """Every wanted row, and perhaps others: the reader applies its filter again."""
+
+    parts: list[Part]
+    served_from: Substrate
+    warning: str | None
 
 
 class Stream:
@@ -130,6 +140,37 @@ def stream(
     def attempt(visit: _Visit) -> Stream:
         selection = Selection(shape_of(visit.dataset), columns, where)
         return visit.serve(selection, lambda side, held: Stream(side, held, visit), lasting=True)
+
+    return _routed(load, port, attempt)
+
+
+def files(
+    load: Load,
+    port: str | None,
+    *,
+    columns: Sequence[str] | None,
+    where: str | None,
+    kept: ExitStack,
+    pulse: Callable[[], None],
+) -> Files:
+    def gather(side: Side, held: ExitStack) -> Files:
+        parts: list[Part] = []
+
+        def loose_rows() -> Iterator[pa.RecordBatch]:
+            for each in side.files or (batch for batch, _ in side.rows):
+                pulse()
+                if isinstance(each, Part):
+                    parts.append(each)
+                else:
+                    yield each
+
+        rest = loose_rows()
+        if (first := next(rest, None)) is not None:
+            parts.append(spool(side.shape.arrow, chain([first], rest), kept))
+        return Files(parts, side.substrate, side.warning)
+
+    def attempt(visit: _Visit) -> Files:
+        return visit.serve(Selection(shape_of(visit.dataset), columns, where), gather)
 
     return _routed(load, port, attempt)
 

@@ -16,6 +16,7 @@ from governance.gate.commits import table_of
 from governance.models import SEAL, Dataset, DatasetQuerySet, DatasetTransaction, Substrate
 from governance.refusals import CursorExpired, SubstrateUnavailable
 from storage.errors import StorageError
+from storage.tables.parts import Part
 from storage.tables.selection import Selection
 from storage.tables.shape import Shape
 from storage.tables.table import NoSuchSnapshot
@@ -38,6 +39,8 @@ class Side:
     native: bool
     pin: Callable[[], int]
     since: str | None = None
+    # In place of `rows`, for an engine that reads Parquet itself.
+    files: Iterator[Part | pa.RecordBatch] | None = None
 
     @property
     def warning(self) -> str | None:
@@ -67,7 +70,11 @@ def iceberg(
         with _unavailable(dataset):
             yield from selection.scan(table, pin, after)
 
-    yield Side(Substrate.ICEBERG, selection.shape, rows(), native, lambda: pin or 0)
+    def files() -> Iterator[Part | pa.RecordBatch]:
+        with _unavailable(dataset):
+            yield from selection.parts(table)
+
+    yield Side(Substrate.ICEBERG, selection.shape, rows(), native, lambda: pin or 0, files=files())
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
 from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.programmes import InheritedDataset, Measurement, RatchetReport
+from governance.models.queries import EngineChoice, Equivalence, Query
 from governance.models.records import AccessEvent, AuditRecord, ReportedKey
 from governance.models.relocations import FormerLocation, RelocatedTenant, Relocation
 from governance.models.routing import (
@@ -63,6 +64,8 @@ __all__ = [
     "Decision",
     "DeletedKey",
     "Drop",
+    "EngineChoice",
+    "Equivalence",
     "Finding",
     "FindingChange",
     "FindingQuerySet",
@@ -90,6 +93,7 @@ __all__ = [
     "ProjectFile",
     "Provenance",
     "QuarantinedRow",
+    "Query",
     "RatchetReport",
     "ReadFlag",
     "ReadMode",

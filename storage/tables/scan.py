@@ -47,6 +47,11 @@ def plan(
                 "The table has equality deletes, which cannot be applied here. "
                 "Compact it with the engine that wrote them."
             )
+        if file.file_format == FileFormat.PUFFIN:
+            raise UnsupportedTable(
+                "The table has deletion vectors, which cannot be applied here. "
+                "Compact it with the engine that wrote them."
+            )
         if file.file_format != FileFormat.PARQUET:
             raise UnsupportedTable(f"Only Parquet can be read, and {file.file_path} is not.")
         ages[file.file_path] = entry.sequence_number or 0
@@ -84,7 +89,7 @@ class Scan:
 
     def batches(self, tasks: list[FileScanTask]) -> Iterator[pa.RecordBatch]:
         for task in tasks:
-            deleted = _deleted_positions(task)
+            deleted = deleted_positions(task)
             if not self._skips(task.file.record_count - len(deleted)):
                 with reading(task.file.file_path), closing(_open(task.file)) as source:
                     yield from self._read(task.file, _parquet(source), deleted)
@@ -168,7 +173,7 @@ def _parquet(source: pa.NativeFile) -> pq.ParquetFile:
     )
 
 
-def _deleted_positions(task: FileScanTask) -> pa.Array:
+def deleted_positions(task: FileScanTask) -> pa.Array:
     positions = []
     for file in task.delete_files:
         with reading(file.file_path), closing(_open(file)) as source:

@@ -7,6 +7,7 @@ from pyiceberg.schema import Schema
 
 from storage.tables.casts import LosslessCast
 from storage.tables.filters import RowFilter
+from storage.tables.parts import Part
 from storage.tables.predicates import parse_filter
 from storage.tables.shape import Shape
 from storage.tables.table import IcebergTable
@@ -51,6 +52,16 @@ class Selection:
             if batch.schema != shape.arrow:
                 batch = LosslessCast().batch(batch.select(present), shape.arrow)
             yield (batch, marks) if pushed else self.pick(batch, marks)
+
+    def parts(self, table: IcebergTable) -> Iterator[Part | pa.RecordBatch]:
+        """Files where they can be read as they are, and else rows. The filter only prunes."""
+        known = table.shape.arrow
+        if not all(f.name in known.names and known.field(f.name) == f for f in self.shape.arrow):
+            yield from (batch for batch, _ in self.scan(table, None, 0))
+            return
+        pruning = self._filter if self._filter and self._same_in(table, self._filter) else None
+        for each in table.parts(self.shape, pruning):
+            yield from [each] if isinstance(each, Part) else each
 
     def _same_in(self, table: IcebergTable, test: RowFilter) -> bool:
         known = table.shape.arrow

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import count
@@ -29,6 +29,7 @@ from storage.tables.files import UnsupportedTable
 from storage.tables.filters import RowFilter
 from storage.tables.keys import KeySet
 from storage.tables.litter import discard, remove_files, removed_on_failure
+from storage.tables.parts import Part, lend
 from storage.tables.rewrites import Rewrite
 from storage.tables.scan import Scan, plan
 from storage.tables.scratch import scratch
@@ -111,6 +112,16 @@ class IcebergTable:
         snapshot = None if at is None else metadata.snapshot_by_id(at)
         tasks = plan(metadata, snapshot, test) if snapshot else []
         return self._read(tasks, shape, test, offset)
+
+    def parts(
+        self, shape: Shape, pruning: RowFilter | None
+    ) -> Iterator[Part | pa.RecordBatchReader]:
+        """Each file that may hold a wanted row: as it is, or else its rows. None is filtered."""
+        snapshot = self._metadata.current_snapshot()
+        tasks = plan(self._metadata, snapshot, pruning) if snapshot else []
+        wanted = pa.schema(map(self._file_schema().field, shape.names))
+        for each in lend(self._metadata, tasks, wanted):
+            yield each if isinstance(each, Part) else self._read([each], shape)
 
     def read_back(self) -> pa.RecordBatchReader:
         """The rows that the last write through this object was given, as the table now has them."""

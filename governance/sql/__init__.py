@@ -1,0 +1,1 @@
+"""One SQL gateway, and the engines behind it."""

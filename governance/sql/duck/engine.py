@@ -1,0 +1,141 @@
+"""The gateway's side of a sandbox: it lends the files, relays the rows, and kills the process."""
+
+import os
+import re
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from governance.refusals import EngineUnavailable, QueryFailed, QueryLimit, SubstrateUnavailable
+from governance.sql.duck import nursery, wire
+from governance.sql.engines import Task
+from storage.errors import StorageError
+from storage.tables.parts import Part
+
+READS_AT_ONCE = 8
+PULSE_SECONDS = 0.1
+DELETED = pa.schema([("part", pa.int64()), ("position", pa.int64())])
+
+
+class DuckDB:
+    @contextmanager
+    def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
+        with ExitStack() as kept:
+            lent = [source.files(kept, task.pulse).parts for source in task.sources]
+            sandbox = _Sandbox(task, lent, kept)
+            schema = pa.ipc.read_schema(pa.py_buffer(sandbox.hear()[1]))
+            yield pa.RecordBatchReader.from_batches(schema, sandbox.batches())
+
+
+class _Sandbox:
+    def __init__(self, task: Task, lent: list[list[Part]], kept: ExitStack) -> None:
+        self._task, self._parts = task, [part for parts in lent for part in parts]
+        self._pid: int | None = None
+        self._unread: Exception | None = None
+        spill = kept.enter_context(TemporaryDirectory(prefix="carbon-sql-"))
+        pairs = [socket.socketpair() for _ in range(1 + (READS_AT_ONCE if self._parts else 0))]
+        ours, theirs = zip(*pairs, strict=True)
+        self._line = kept.enter_context(ours[0])
+        for line in ours[1:]:
+            threading.Thread(target=self._lend, args=[line], daemon=True).start()
+        try:
+            nursery.hand_over(list(theirs))
+        finally:
+            for line in theirs:
+                line.close()
+        self._line.settimeout(PULSE_SECONDS)
+        self._pid = int(self.hear()[1])
+        kept.callback(self._kill)
+        self._line.settimeout(None)
+        with suppress(ConnectionError):  # The next message that is awaited says so.
+            self._brief(lent, spill)
+        self._line.settimeout(PULSE_SECONDS)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        while (message := self.hear())[0] == wire.BATCH:
+            for batch in pa.ipc.open_stream(message[1]):
+                batch.validate(full=True)
+                yield batch
+
+    def hear(self) -> tuple[bytes, bytes]:
+        try:
+            kind, body = wire.receive(self._line, self._task.pulse)
+        except wire.Oversized:
+            raise QueryLimit("The rows of the answer are too wide. Ask for less.") from None
+        except (EOFError, ConnectionError):
+            if self._pid is None:
+                raise EngineUnavailable("DuckDB's process did not start. Try again.") from None
+            self._pid = None
+            self._task.pulse()
+            raise self._exhausted("ended DuckDB's process, most likely by passing") from None
+        if self._unread:
+            raise SubstrateUnavailable(
+                f"A table's file could not be read: {self._unread}. "
+                "Try again; if it lasts, run a census."
+            ) from self._unread
+        if kind == wire.EXHAUSTED:
+            raise self._exhausted("was stopped at")
+        if kind == wire.FAULT:
+            # DuckDB's echo of the SQL shows the names that Carbon gave the tables.
+            said = re.split(r"\n\s*LINE \d+:", body.decode(errors="replace"))[0]
+            raise QueryFailed(" ".join(said.split()), field="sql")
+        return kind, body
+
+    def _exhausted(self, how: str) -> QueryLimit:
+        limit = self._task.memory_bytes >> 20
+        return QueryLimit(f"The query {how} the limit of {limit:,} MiB of memory. Ask for less.")
+
+    def _brief(self, lent: list[list[Part]], spill: str) -> None:
+        task, numbers, layouts = self._task, iter(range(len(self._parts))), dict[str, int]()
+
+        def describe(part: Part) -> dict[str, Any]:
+            return {
+                "number": next(numbers),
+                "names": part.names,
+                "layout": layouts.setdefault(part.layout, len(layouts)),
+                "has_deletes": len(part.deleted) > 0,
+            }
+
+        brief = {
+            "sql": task.sql,
+            "seconds": task.seconds,
+            "memory_bytes": task.memory_bytes,
+            "spill": spill,
+            "sizes": [part.size for part in self._parts],
+            "sources": [
+                {"schema": source.schema, "name": source.name, "parts": list(map(describe, parts))}
+                for source, parts in zip(task.sources, lent, strict=True)
+            ],
+        }
+        wire.send(self._line, wire.TASK, orjson.dumps(brief))
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), DELETED) as writer:
+            for number, part in enumerate(self._parts):
+                if count := len(part.deleted):
+                    writer.write(pa.record_batch([pa.repeat(number, count), part.deleted], DELETED))
+        wire.send(self._line, wire.BATCH, sink.getvalue())
+        for source in task.sources:
+            wire.send(self._line, wire.SCHEMA, source.shape.arrow.serialize())
+
+    def _lend(self, line: socket.socket) -> None:
+        with line, suppress(EOFError, OSError, ValueError):
+            while True:
+                number, offset, length = wire.RANGE.unpack(wire.receive(line)[1])
+                part = self._parts[number]
+                try:
+                    data = part.read(offset, max(0, min(length, part.size - offset)))
+                except StorageError as error:
+                    self._unread = error
+                    return
+                wire.send(line, wire.BYTES, data)
+
+    def _kill(self) -> None:
+        if self._pid:
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)

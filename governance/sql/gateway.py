@@ -1,0 +1,194 @@
+"""Runs one statement for one caller."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import TypeVar
+from uuid import UUID
+
+import pyarrow as pa
+from django.conf import settings
+
+from governance.door.facts import find_port
+from governance.door.filled import create_filled
+from governance.door.sides import EXPOSED
+from governance.gate import placement
+from governance.gate.births import NewObject, admit, create_object
+from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
+from governance.refusals import EngineUnable, EngineUnavailable, Exposed, Invalid
+from governance.sql import history, results
+from governance.sql.binding import Bound, bind
+from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_engine
+from governance.sql.history import Watch
+from governance.sql.results import Result
+from governance.sql.statements import LONGEST, Statement, Target, parse, parse_query
+from storage.tables.arrow_shapes import shape_for
+from storage.tables.shape import Shape
+
+FELL_BACK = "fell-back"
+DEFAULT_ROWS = 10_000
+
+T = TypeVar("T")
+Take = Callable[[pa.RecordBatchReader, list[Source]], T]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ask:
+    workspace: str
+    sql: str
+    # Where a name with no catalog or schema is looked for.
+    catalog: str | None = None
+    schema: str | None = None
+    engine: str | None = None
+    port: str | None = None
+    limit: int | None = None
+    # Chosen by a caller who may want to cancel before the answer comes.
+    id: UUID | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: UUID
+    engine: str
+    result: Result
+    sources: list[Source]
+    warnings: list[str] = field(default_factory=list)
+    created: Dataset | None = None
+
+
+def run(ask: Ask, *, actor: Principal) -> Answer:
+    workspace, home = admitted(ask, actor)
+    with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:
+        statement = parse(ask.sql)
+        if statement.creates:
+            return _create(ask, statement, statement.creates, home, watch, actor)
+        bound = bind(statement, home, port=ask.port, actor=actor)
+        limit = ask.limit or min(DEFAULT_ROWS, settings.SQL_ROWS)
+        result, answer = _served(ask, bound, watch, lambda rows, _: results.collect(rows, limit))
+        watch.query.row_count = len(result.rows)
+        return replace(answer, result=result)
+
+
+def admitted(ask: Ask, actor: Principal) -> tuple[Workspace, Schema]:
+    if len(ask.sql) > LONGEST or "\0" in ask.sql:
+        raise Invalid(f"A statement has at most {LONGEST:,} characters, and no NUL.", field="sql")
+    if ask.limit is not None and not 0 < ask.limit <= settings.SQL_ROWS:
+        raise Invalid(f"An answer holds 1 to {settings.SQL_ROWS:,} rows.", field="limit")
+    if ask.engine:
+        check_engine(ask.engine)
+    if ask.port:
+        find_port(ask.port)
+    workspace = placement.find_workspace(ask.workspace, actor)
+    return workspace, placement.find_place(workspace, catalog=ask.catalog, schema=ask.schema).schema
+
+
+def engine_of(datasets: Iterable[Dataset]) -> str:
+    """The one that they all have, or else the default."""
+    ids = [dataset.id for dataset in datasets]
+    chosen = dict(EngineChoice.objects.filter(dataset__in=ids).values_list("dataset", "engine"))
+    engines = {chosen.get(each, DEFAULT) for each in ids}
+    return engines.pop() if len(engines) == 1 else DEFAULT
+
+
+def execute(engine: str, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, list[Source]]:
+    watch.query.engine, watch.query.datasets = engine, [each.id for each in bound.datasets]
+    sources = bound.sources()
+    with _turn(watch):
+        memory = settings.SQL_MEMORY_MB * 2**20
+        task = Task(bound.sql, sources, watch.seconds_left, memory, watch.pulse)
+        with open_engine(engine).run(task) as reader:
+            watched = pa.RecordBatchReader.from_batches(reader.schema, _pulsing(reader, watch))
+            return take(watched, sources), sources
+
+
+def _served(ask: Ask, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, Answer]:
+    """Only the engine ever falls back. The door routes each table the same for the next one."""
+    engine, warnings = ask.engine or engine_of(bound.datasets), []
+    try:
+        taken, sources = execute(engine, bound, watch, take)
+    except (EngineUnable, EngineUnavailable):
+        if ask.engine or engine == DEFAULT:
+            raise
+        engine, warnings = DEFAULT, [FELL_BACK]
+        taken, sources = execute(engine, bound, watch, take)
+    warnings += sorted({source.warning for source in sources if source.warning})
+    return taken, Answer(watch.query.id, engine, results.NOTHING, sources, warnings)
+
+
+def _create(
+    ask: Ask, statement: Statement, target: Target, home: Schema, watch: Watch, actor: Principal
+) -> Answer:
+    *_, catalog, schema, name = (
+        *(home.catalog.name, home.name)[: 3 - len(target.name)],
+        *target.name,
+    )
+    is_view = target.kind == Dataset.Kind.VIEW
+    new = NewObject(
+        workspace=ask.workspace,
+        catalog=catalog,
+        schema=schema,
+        name=name,
+        kind=target.kind,
+        shape=Shape(()),
+        view_definition=statement.query if is_view else None,
+        tier=target.options.get("tier"),
+        storage_backend=target.options.get("storage_backend"),
+    )
+    place = admit(new, actor=actor)
+    if is_view:
+        # It will be read from its own schema. It is run for no rows, to learn its columns.
+        empty = parse_query(f"SELECT * FROM ({statement.query}) AS defined LIMIT 0")
+        bound = bind(empty, place.schema, port=ask.port, actor=actor)
+        take = partial(_bear_view, new, actor)
+    else:
+        bound = bind(statement, home, port=ask.port, actor=actor)
+        new = replace(new, producer="sql", sources=tuple(each.id for each in bound.named))
+        take = partial(_bear_table, new, actor)
+    dataset, answer = _served(ask, bound, watch, take)
+    watch.query.row_count = dataset.row_count
+    return replace(answer, created=dataset)
+
+
+def _bear_view(
+    new: NewObject, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
+) -> Dataset:
+    return create_object(replace(new, shape=shape_for(rows.schema)), actor=actor)
+
+
+def _bear_table(
+    new: NewObject, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
+) -> Dataset:
+    def checked() -> Iterator[pa.RecordBatch]:
+        yield from rows
+        # Only now: an engine may open a source as late as it likes.
+        if exposed := [source.name for source in sources if source.warning == EXPOSED]:
+            raise Exposed(
+                f"This port serves {', '.join(exposed)} from PostgreSQL, where it is empty or "
+                "stale, so nothing was saved. Run the statement with no port."
+            )
+
+    reader = pa.RecordBatchReader.from_batches(rows.schema, checked())
+    return create_filled(replace(new, shape=None), reader, actor=actor)
+
+
+def _pulsing(reader: pa.RecordBatchReader, watch: Watch) -> Iterator[pa.RecordBatch]:
+    for batch in reader:
+        watch.pulse()
+        yield batch
+
+
+@contextmanager
+def _turn(watch: Watch) -> Iterator[None]:
+    while not _turns().acquire(timeout=history.LOOKS_EVERY):
+        watch.pulse()
+    try:
+        yield
+    finally:
+        _turns().release()
+
+
+@cache
+def _turns() -> threading.Semaphore:
+    return threading.Semaphore(settings.SQL_AT_ONCE)

@@ -1,0 +1,1 @@
+"""PostgreSQL over JSONB rows: the old way, kept as the control."""

@@ -1,0 +1,76 @@
+"""An engine's rows as an answer: within limits, and in the column types that Carbon spells."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from governance.refusals import QueryFailed, QueryLimit
+from governance.sql.engines import WHOLE
+from storage.errors import BadRequest
+from storage.tables.arrow_shapes import shape_for
+from storage.tables.canonical import json_values
+from storage.tables.codec import conform
+from storage.tables.types import IcebergType
+
+LARGEST_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Result:
+    """Names may repeat. A column of nothing but nulls may have no type."""
+
+    rows: pa.Table
+    types: list[IcebergType | None]
+    truncated: bool = False
+
+    @property
+    def columns(self) -> list[dict[str, Any]]:
+        pairs = zip(self.rows.column_names, self.types, strict=True)
+        return [{"name": name, "type": kind} for name, kind in pairs]
+
+    def values(self) -> list[tuple[Any, ...]]:
+        return [
+            row
+            for batch in self.rows.to_batches()
+            for row in zip(*map(json_values, batch.columns), strict=True)
+        ]
+
+
+NOTHING = Result(pa.table({}), [])
+
+
+def collect(reader: pa.RecordBatchReader, limit: int) -> Result:
+    batches, count, size = [], 0, 0
+    for batch in reader:
+        batches.append(batch := batch[: limit + 1 - count])
+        count, size = count + batch.num_rows, size + batch.nbytes
+        if size > LARGEST_BYTES:
+            raise QueryLimit(
+                f"The answer is over {LARGEST_BYTES >> 20} MiB. Ask for fewer rows or columns, "
+                "or save it with CREATE TABLE AS."
+            )
+        if count > limit:
+            break
+    given = pa.Table.from_batches(batches, reader.schema)[:limit]
+    columns = list(map(_narrowed, given.schema, given.columns))
+    numbered = pa.table(columns, [f"#{n + 1}" for n in range(len(columns))])
+    try:
+        shape = shape_for(numbered.schema)
+        rows = pa.Table.from_batches(conform(numbered.to_reader(), shape), shape.arrow)
+    except BadRequest as error:
+        raise QueryFailed(f"The answer cannot be sent: {error}. Cast it to VARCHAR.") from None
+    types = [
+        None if pa.types.is_null(field.type) else column.type
+        for field, column in zip(numbered.schema, shape.columns, strict=True)
+    ]
+    return Result(rows.rename_columns(given.column_names), types, count > limit)
+
+
+def _narrowed(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A decimal is text in JSON, and nobody expects that of a sum of integers."""
+    if field.metadata == WHOLE:
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    return column

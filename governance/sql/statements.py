@@ -1,0 +1,135 @@
+"""Reads a user's statement: which kind it is, and which tables it names.
+
+The parser only chooses what is registered, and words the common refusals. What a query can reach
+is for the engine to enforce.
+"""
+
+from dataclasses import dataclass
+
+from sqlglot import Dialect, TokenType, exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokens import Token
+
+from governance.gate.view_sql import _names_a_cte as names_a_cte
+from governance.models import Dataset, Substrate, Tier
+from governance.refusals import Invalid
+
+DIALECT = Dialect.get_or_raise("duckdb")
+LONGEST = 100_000
+
+QUERIES = (exp.Query, exp.Values, exp.Describe, exp.Summarize, exp.Pivot)
+TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "range", "unnest"}
+OPTIONS = {"tier": Tier.values, "storage_backend": [Substrate.ICEBERG, Substrate.POSTGRES]}
+CREATE_FORM = (
+    "Write CREATE TABLE name [WITH (tier = '…', storage_backend = '…')] AS query, or the same "
+    "with VIEW. Nothing is replaced, and columns are named in the query."
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Dataset.Kind
+    name: tuple[str, ...]
+    options: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Statement:
+    query: str
+    tree: exp.Expr
+    creates: Target | None = None
+
+
+def parse(sql: str) -> Statement:
+    tree, tokens = _one_statement(sql)
+    text = sql[tokens[0].start : tokens[-1].end + 1]
+    if isinstance(tree, exp.Create) and tree.kind in ("TABLE", "VIEW"):
+        target = _target(tree)
+        body = next((t.end + 1 for t in tokens if t.token_type == TokenType.ALIAS), len(sql))
+        query = parse_query(sql[body:])
+        return Statement(query.query, query.tree, target)
+    if not isinstance(tree, QUERIES) or tree.find(exp.DML, exp.DDL, exp.Into):
+        raise _invalid(
+            "The gateway runs a query, CREATE TABLE AS or CREATE VIEW, and no other SQL."
+        )
+    # Offsets in the tree must be offsets in the text.
+    return parse(text) if tokens[0].start else Statement(text, tree)
+
+
+def parse_query(sql: str) -> Statement:
+    if (statement := parse(sql)).creates:
+        raise _invalid("A query is needed here, and CREATE is not one.")
+    return statement
+
+
+def tables_in(tree: exp.Expr) -> list[exp.Table]:
+    """Each mention of a table or view."""
+    for function in tree.find_all(exp.Anonymous):
+        if function.name.lower() == "current_setting":
+            raise _invalid("SQL cannot read the engine's settings.")
+    named = []
+    for table in tree.find_all(exp.Table):
+        if isinstance(table.this, exp.Identifier | exp.Dot):
+            named += [] if names_a_cte(table) else [table]
+        elif not (isinstance(table.this, exp.GenerateSeries) or _called(table) in TABLE_FUNCTIONS):
+            raise _invalid(
+                f"SQL reads the workspace's tables and views, not {table.this.sql(DIALECT):.80}. "
+                "Upload a file to query it."
+            )
+    return named
+
+
+def name_of(table: exp.Table | exp.Column) -> tuple[str, ...]:
+    return tuple(part.name for part in table.parts)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _called(table: exp.Table) -> str:
+    return table.this.name.lower() if isinstance(table.this, exp.Anonymous) else ""
+
+
+def _one_statement(sql: str) -> tuple[exp.Expr, list[Token]]:
+    if len(sql) > LONGEST:
+        raise _invalid(f"A statement has at most {LONGEST:,} characters, with its views expanded.")
+    if "\0" in sql:
+        raise _invalid("The SQL holds a NUL character.")
+    try:
+        tokens = DIALECT.tokenize(sql)
+        while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+            tokens.pop()
+        if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
+            raise _invalid("Send exactly one statement.")
+        if tokens[0].token_type in DIALECT.tokenizer_class.COMMANDS:
+            return exp.Command(), tokens  # The parser would write it to the log.
+        return DIALECT.parser().parse(tokens, sql)[0] or exp.Command(), tokens
+    except ParseError as error:
+        at = error.errors[0] if error.errors else {}
+        place = f"line {at.get('line')}, column {at.get('col')}, near {at.get('highlight')!r:.80}"
+        raise _invalid(f"The SQL does not parse at {place}.") from None
+    except (SqlglotError, RecursionError):
+        raise _invalid("The SQL does not parse. Check its quotes and nesting.") from None
+
+
+def _target(create: exp.Create) -> Target:
+    given = {key for key, value in create.args.items() if value}
+    if not (
+        given - {"properties"} == {"this", "kind", "expression"}
+        and isinstance(create.this, exp.Table)
+        and len(create.this.parts) <= 3
+    ):
+        raise _invalid(CREATE_FORM)
+    options = {}
+    for each in (create.args.get("properties") or exp.Properties()).expressions:
+        if type(each) is not exp.Property or (key := each.name.lower()) not in OPTIONS:
+            raise _invalid(CREATE_FORM)
+        options[key] = each.text("value")
+        if options[key] not in OPTIONS[key]:
+            raise _invalid(f"The {key} is one of: {', '.join(OPTIONS[key])}.")
+    return Target(Dataset.Kind(str(create.kind).lower()), name_of(create.this), options)
+
+
+def _invalid(detail: str) -> Invalid:
+    return Invalid(detail, field="sql")
