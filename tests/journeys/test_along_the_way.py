@@ -192,7 +192,11 @@ class Way:
     def move_dashboards_in_the_browser(self):
         operator, row = self.operator.follow("Ports"), "[data-port='dashboards.data']"
         operator.sees("Ports in mode off go first", within="[data-port='sdk.rows']")
-        operator.follow("dashboards.data").press("Replay").follow("Put under the column")
+        replay = operator.page.locator(row).get_by_role("button", name="Replay")
+        replay.click()
+        operator.sees("It is ready to move", within=row)
+        expect(replay).to_be_visible()  # It has ended, so none of its reads will judge a step.
+        operator.follow("dashboards.data").follow("Put under the column")
         expect(operator.page.get_by_label("Steps")).to_have_value("10, 50, 100")
         operator.sees("That mends 15 exposed pairs")
         self.owner.approve(operator.propose("Dashboards show nothing for natives."))
@@ -200,7 +204,7 @@ class Way:
         operator.follow("Ports")
         for share in (10, 50, 100):  # Never reloaded: the page follows the canary by itself.
             operator.sees(f"column {share}%", "inconclusive", within=row)
-            operator.page.locator(row).get_by_role("button", name="Replay").click()
+            replay.click()
         operator.sees("passed", "The column rules it", within=row)
 
     def move_by_api(self, *ports):
