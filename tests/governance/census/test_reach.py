@@ -18,9 +18,12 @@ from governance.census import reach
 from governance.census.reach import Reach, borrowed, reachable
 from governance.models import Manifest
 from storage.catalog import Occupant, TableRef
+from storage.catalog.metadata import new_table
 from storage.errors import NoSuchObject
 from storage.objects import open_store
 from storage.tables.files import CorruptFile, file_io
+from storage.tables.table import table_definition
+from tests.support.estate import SHAPE
 
 ROOT = "s3://lakehouse/t"
 ADDED, REMOVED = 1, 2
@@ -61,7 +64,9 @@ def snapshot(version, number, *manifests):
 
 
 def table(snapshots, **more):
-    document = {"location": ROOT, "current-snapshot-id": 2, "snapshots": snapshots, **more}
+    document = new_table(table_definition(SHAPE, {}), uuid=uuid4(), location=ROOT, now_ms=0)
+    refs = {"main": {"snapshot-id": 2, "type": "branch"}}
+    document |= {"current-snapshot-id": 2, "refs": refs, "snapshots": snapshots, **more}
     file = f"{ROOT}/metadata/2.gz.metadata.json"
     open_store().put(file, gzip.compress(json.dumps(document).encode()))
     return Occupant(TableRef(uuid4(), (), "t"), uuid4(), ROOT, file, dropped=True)
