@@ -1,0 +1,1 @@
+from tests.support.attached import owner  # noqa: F401
