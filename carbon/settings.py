@@ -112,6 +112,7 @@ WHITENOISE_USE_FINDERS = True
 
 # Databases
 
+WORKERS = env.int("WORKERS", default=1)
 THREADS = env.int("THREADS", default=16)
 CARBON_SCHEMA = "carbon"
 DATABASE_URL = env.str("DATABASE_URL", default="")

@@ -84,6 +84,10 @@ class Child:
         assert self._watchdog.stdin
         self._watchdog.stdin.write(b"%d\n" % self._process.pid)
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def check(self) -> None:
         """Raise if the program has ended."""
         if self._process.poll() is not None:

@@ -144,6 +144,7 @@ class Stack:
                 *("granian", "carbon.wsgi:application", "--interface=wsgi", "--no-ws"),
                 f"--host={LOOPBACK}",
                 f"--port={self.port}",
+                f"--workers={settings.WORKERS}",
                 f"--blocking-threads={settings.THREADS}",
             ),
         }
