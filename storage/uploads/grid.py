@@ -203,9 +203,10 @@ def _is_title(first: Row, second: Row, third: Row) -> bool:
 
 
 def _holds_units(row: Row, below: list[Row]) -> bool:
-    columns = [at for at, cell in enumerate(row.cells) if cell and cell.strip()]
-    is_plain = not row.figures and not any(MISSING.fullmatch(cell) for cell in row.filled)
-    return is_plain and len(row.cells) > 1 and all(_are_figures(below, at) for at in columns)
+    cells = [(cell or "").strip() for cell in row.cells]
+    columns = [at for at, cell in enumerate(cells) if cell and not MISSING.fullmatch(cell)]
+    is_wordy = bool(columns) and len(cells) > 1 and not row.figures
+    return is_wordy and all(_are_figures(below, at) for at in columns)
 
 
 def _are_figures(rows: list[Row], column: int) -> bool:
