@@ -38,7 +38,7 @@ def metadata_of(dataset: Dataset) -> dict[str, Any]:
     metadata, schema = table.loaded.metadata, current_schema(table.loaded.metadata)
     names = {field["id"]: field["name"] for field in schema["fields"]}
     specs = {spec["spec-id"]: spec["fields"] for spec in metadata.get("partition-specs", ())}
-    spec = specs.get(metadata.get("default-spec-id"), metadata.get("partition-spec", ()))
+    spec = specs.get(metadata.get("default-spec-id")) or metadata.get("partition-spec") or []
     history = sorted(metadata.get("snapshots", ()), key=lambda each: -each["timestamp-ms"])
     return {
         "table": table,
