@@ -13,7 +13,7 @@ from storage.objects import open_store
 from storage.tables.codec import from_records
 from storage.tables.table import IcebergTable, table_definition
 from tests.support.estate import SHAPE, sql
-from tests.support.legacy import mirror_of, proposal
+from tests.support.legacy import mirror_of, open_findings, proposal
 
 ROWS = [{"id": 1, "tail": "a"}]
 EAST = {"workspace": "east"}
@@ -70,6 +70,8 @@ def test_adopted_tables_are_natives_within_bounds(estate, catalog, stray, carry_
         dataset = named(name)
         assert (dataset.sealed, dataset.row_count, dataset.birth.actor) == (True, 1, estate.owner)
         assert (dataset.binding.warehouse_id, estate.read(dataset)) == (own, ROWS)
+    carry_out(estate, "retire-warehouse", warehouse="old")
+    assert {kind for kind, _ in open_findings()} == {"exposed-pair"}
     assert named("orders").binding.table_uuid == misplaced.uuid
     declared = table_of(named("fares")).loaded.metadata["properties"]
     assert declared.items() >= ({TARGET_FILE: "1024"} | Retention().properties).items()
