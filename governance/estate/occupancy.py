@@ -46,3 +46,10 @@ def real_table(name: str) -> str:
     if f"kept_{name}" in connection.introspection.table_names():
         return f"carbon.kept_{name}"
     return identifier(*Mapping.attached().place(name))
+
+
+def has_every_view() -> bool:
+    """Where one has been dropped, the search path would lead to the owner's table unmapped."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT viewname FROM pg_views WHERE schemaname = 'carbon'")
+        return {name for (name,) in cursor.fetchall()} >= TABLES.keys()

@@ -23,7 +23,7 @@ class SetPhase(Kind, frozen=True):
 
     phase: Phase
     writer_copes: bool = Field(
-        False,
+        default=False,
         description="For P0 on an attached estate: the application's writer copes with iceberg.",
         exclude_if=lambda attested: not attested,
     )

@@ -13,6 +13,7 @@ from governance import locks
 from governance.access.principals import active_owners, create_first_owners, new_password
 from governance.access.tokens import issue_token
 from governance.estate.attachment import current_mode
+from governance.estate.occupancy import has_every_view
 from governance.gate.tenants import take_over
 from governance.models import Installation, Phase
 from governance.refusals import Refusal
@@ -40,8 +41,8 @@ class Command(BaseCommand):
 
     def _set_up(self, demo: bool, hand_over: Callable[[Logins], None]) -> None:
         if current_mode() and not demo:
-            if not Installation.objects.exists():
-                raise CommandError("The attach did not finish. Run `carbon estate attach` again.")
+            if not (Installation.objects.exists() and has_every_view()):
+                raise CommandError("The attach is not whole. Run `carbon estate attach` again.")
             if not active_owners().exists():
                 with transaction.atomic():
                     hand_over(_first_owner())

@@ -37,7 +37,7 @@ def attach(
     text: str,
     mode: Mode,
     *,
-    migrate: Callable[[], None],
+    migrate: Callable[[], object],
     estate: Address | None = None,
     observer: Address | None = None,
 ) -> Attached:

@@ -51,7 +51,9 @@ class Table:
 
 
 def _id(derived: str | None = None) -> Column:
-    return Column("id", "uuid", "", derived, "Nothing.", "gen_random_uuid()")
+    return Column(
+        "id", "uuid", "", derived, "It is derived from the row, at no cost.", "gen_random_uuid()"
+    )
 
 
 def _optional(name: str, kind: str, aliases: str = "", cost: str = "It is unknown.") -> Column:

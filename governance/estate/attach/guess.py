@@ -72,8 +72,8 @@ def guess(session: Session, database: Database) -> Json:
         "iceberg": _iceberg(metadata),
         "tables": tables,
     }
-    for table, key in (("catalogs", "default_catalog"), ("schemas", "default_schema")):
-        if (names := sample(table, "name")) and "is_default" not in found[table][1]:
+    for name, key in (("catalogs", "default_catalog"), ("schemas", "default_schema")):
+        if (names := sample(name, "name")) and "is_default" not in found[name][1]:
             mapping[key] = names[0]
     return mapping
 

@@ -12,7 +12,7 @@ from governance.gate.tenants import create_tenant
 from governance.models import AccessEvent, Binding, Dataset, DatasetRow, Installation, Workspace
 from governance.refusals import EstateRefused
 from governance.rollout.retirement import Retirement
-from tests.support.attached import COLUMNS, MAPPING, OLD_NAMESPACE, SEALED, TENANT
+from tests.support.attached import COLUMNS, MAPPING, OLD_NAMESPACE, SEALED, TENANT, carbon
 from tests.support.estate import SHAPE, source
 from tests.support.legacy import decide, open_findings, undo
 
@@ -153,10 +153,10 @@ def test_a_mirror_of_theirs_is_written_synced_promoted_and_demoted(owner, queue,
     ]
 
 
-def test_stranded_rows_go_to_quarantine_and_come_back(owner, queue):
+def test_stranded_rows_are_settled_and_the_estate_reaches_p5(owner, queue):
     gliders = owner.dataset("gliders", [{"id": 9, "tail": "lost"}], seal=SEALED)
     owner.table(f"{OLD_NAMESPACE}.gliders", ROWS)
-    estate = govern(owner)
+    estate = govern(owner, mapping=MAPPING.replace('"browse", "map"', ""))
     their_rows = "SELECT id, txn_id, seq, row_data FROM dataset_rows"
     before = owner.sql(their_rows)
     declared = decide(estate, "declare-substrate", object=gliders, resolution="merge-rows")
@@ -165,6 +165,15 @@ def test_stranded_rows_go_to_quarantine_and_come_back(owner, queue):
     undo(estate, declared)
     queue.drain()
     assert owner.sql(their_rows) == before
+
+    decide(estate, "declare-substrate", object=gliders, resolution="keep-catalog")
+    queue.drain()
+    for phase in ("P1", "P2", "P3", "P4", "P5"):
+        decide(estate, "set-phase", phase=phase)
+    syncs = owner.sql("SELECT count(*) FROM iceberg_sync_log")
+    estate.append(Dataset(gliders), [{"id": 3}])
+    assert Installation.current_phase() == "P5"
+    assert owner.sql("SELECT count(*) FROM iceberg_sync_log") == syncs
 
 
 def test_attaching_again_follows_the_new_mapping_or_keeps_the_old(owner):
@@ -189,6 +198,9 @@ def test_attaching_again_follows_the_new_mapping_or_keeps_the_old(owner):
     bound = Binding.objects.values_list("dataset", "table_uuid")
     assert list(bound.all()) == [(ids["map"], first.uuid)]
 
+    owner.sql("DROP VIEW carbon.datasets; ALTER TABLE data_sets ALTER size_bytes TYPE int")
+    with pytest.raises(CommandError, match="attach` again"):
+        carbon("setup")
     names = '"datasets.t_{id_hex}", "ws_{workspace_id_snake}.{name}"'
     said = owner.attach("govern", mapping=MAPPING.replace(names, '"v2.{name}", "all.shared"'))
     assert "same Iceberg table" in said
