@@ -9,8 +9,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
 	$(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
+BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
-.PHONY: demo install test conformance check lock
+.PHONY: demo install test conformance bench check lock
 
 demo: install
 	@exec $(BIN)/carbon up --demo $(if $(PORT),--port $(PORT))
@@ -20,8 +21,14 @@ install: .venv/carbon.installed
 test: install .venv/dev.installed
 	$(BIN)/pytest $(ARGS)
 
-conformance: install .venv/dev.installed
+conformance: install .venv/dev.installed .venv/spark.installed
 	$(BIN)/pytest tests/conformance -rs $(ARGS)
+
+# One at a time, so that none disturbs another's figures.
+bench: install
+	@for name in $(BENCHMARKS); do \
+	echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; done; \
+	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
 
 check: install .venv/dev.installed
 	$(BIN)/ruff check
@@ -34,6 +41,7 @@ check: install .venv/dev.installed
 lock: install
 	$(COMPILE) pyproject.toml -o requirements/run.txt
 	$(COMPILE) pyproject.toml --extra dev -c requirements/run.txt -o requirements/dev.txt
+	$(COMPILE) pyproject.toml --extra spark -c requirements/dev.txt -o requirements/spark.txt
 	$(COMPILE) requirements/build.in -c requirements/dev.txt -o requirements/build.txt
 	$(BIN)/python -m carbon.local.conda lock
 

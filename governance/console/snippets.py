@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 SPARK_PACKAGES = (
-    "org.apache.iceberg:iceberg-spark-runtime-4.0_2.13:1.11.0",
+    "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.11.0",
     "org.apache.iceberg:iceberg-aws-bundle:1.11.0",
 )
 
@@ -48,6 +48,8 @@ spark = (
     SparkSession.builder
     .config("spark.jars.packages", "{SPARK_PACKAGES[0]},"
                                    "{SPARK_PACKAGES[1]}")
+    .config("spark.sql.extensions",
+            "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions")
     .config(carbon, "org.apache.iceberg.spark.SparkCatalog")
     .config(carbon + ".type", "rest")
     .config(carbon + ".uri", {address.uri!r})

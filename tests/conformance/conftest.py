@@ -1,6 +1,7 @@
 import pytest
 
 from tests.conformance.jvm import require_java
+from tests.conformance.sparks import running_spark
 from tests.conformance.tenants import found_tenant
 from tests.support.stack import running
 
@@ -17,3 +18,11 @@ def stack(tmp_path_factory):
 def tenant(stack, request):
     """Each suite has its own, named after its file."""
     return found_tenant(stack, request.path.stem.removeprefix("test_").replace("_", "-"))
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """One JVM for all the suites."""
+    require_java()
+    with running_spark(tmp_path_factory.mktemp("spark")) as started:
+        yield started

@@ -14,7 +14,8 @@ from governance.models import Principal, Privilege
 
 owner = Principal.objects.get(name="owner")
 app = create_principal("{slug}-app", "service", actor=owner)
-grant(app, Privilege, create_tenant("{slug}", "{slug}", actor=owner), actor=owner)
+tenant = create_tenant("{slug}", "{slug}", dedicated={dedicated}, actor=owner)
+grant(app, Privilege, tenant, actor=owner)
 print(json.dumps(issue_token(app, "engine", actor=owner)))
 """
 
@@ -27,7 +28,8 @@ class Tenant:
     token: str
 
 
-def found_tenant(stack, slug):
-    done = stack.carbon("shell", "--no-imports", "-c", FOUND.format(slug=slug))
+def found_tenant(stack, slug, *, dedicated=True):
+    script = FOUND.format(slug=slug, dedicated=dedicated)
+    done = stack.carbon("shell", "--no-imports", "-c", script)
     assert done.returncode == 0, done.stderr
     return Tenant(f"{stack.url}/iceberg", slug, f"{slug}-app", json.loads(done.stdout))
