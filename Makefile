@@ -3,6 +3,8 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
 UV ?= uv
+# Each test process has servers of its own.
+JOBS ?= 3
 
 BIN := .venv/bin
 # Python compiles what it imports, which is far less than what is installed.
@@ -19,7 +21,7 @@ demo: install
 install: .venv/carbon.installed
 
 test: install .venv/dev.installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 conformance: install .venv/dev.installed .venv/spark.installed
 	$(BIN)/pytest tests/conformance -rs $(ARGS)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from django.db.models import Prefetch
 
-from governance.access.privileges import SATISFIED_BY, Securable
-from governance.models import Dataset, Grant, Principal, Privilege
+from governance.access.privileges import SATISFIED_BY, Securable, ancestry
+from governance.models import Dataset, Grant, Principal, Privilege, Schema
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,11 @@ class Holder:
 
 
 def who_can(privilege: Privilege, dataset: Dataset) -> list[Holder]:
-    """By name, groups included, for a dataset loaded `placed`. At most three queries."""
+    """By name, groups included, for a dataset loaded `placed`. In a fixed number of queries."""
     above = (dataset.schema, dataset.schema.catalog) if dataset.schema else ()
     places: list[Securable] = [dataset, *above, dataset.project.workspace]
     scopes = {place.id: place for place in places}
+    scopes |= Schema.objects.in_bulk(set(ancestry(dataset)) - scopes.keys())  # Outer namespaces.
     active = Principal.objects.filter(is_active=True)
     grants = Grant.objects.filter(
         scope_id__in=scopes, privilege__in=SATISFIED_BY[privilege], principal__is_active=True

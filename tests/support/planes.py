@@ -133,7 +133,14 @@ def django_db_setup():
     pytest.fail("Ask for the `planes` fixture instead of `db` or the `django_db` mark.")
 
 
-@pytest.hookimpl(trylast=True)
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # Going from an empty bucket to the demo's is slow, so it happens once.
-    items.sort(key=lambda item: "demo" in getattr(item, "fixturenames", ()))
+    """Tests that share something slow to build run together, in one process, and start first."""
+    shared = ("demo_stack", "demo")
+
+    def group(item):
+        return next((name for name in shared if name in item.fixturenames), item.path.as_posix())
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item).rpartition("/tests/")[2]))
+    items.sort(key=lambda item: [group(item) != name for name in shared])

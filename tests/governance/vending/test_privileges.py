@@ -5,6 +5,7 @@ from governance.access.explain import ByRole, who_can
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.access.privileges import holds
+from governance.gate.namespaces import create_namespace
 from governance.models import Principal, Privilege
 from governance.vending import data_privilege
 from tests.support.credentials import READ, WRITE
@@ -47,3 +48,14 @@ def test_vending_and_its_explanation_agree_with_the_grants(estate):
     ]
     why = {holder.principal.name: holder.reasons for holder in who_can(Privilege.DESCRIBE, table)}
     assert why["viewer"] == (ByRole("viewer"),)
+
+
+def test_a_grant_on_an_outer_namespace_is_a_reason_too(estate):
+    catalog = estate.east.catalogs.get()
+    inner = create_namespace(catalog, ["ops", "crews"], {}, actor=estate.app)
+    outer = catalog.schemas.get(name="ops")
+    grant(estate.viewer, ["TABLE_READ_DATA"], outer, actor=estate.owner)
+
+    holders = who_can("TABLE_READ_DATA", estate.create(schema=str(inner.id)))
+
+    assert {each.principal: each.reasons[0].on for each in holders}[estate.viewer] == outer
