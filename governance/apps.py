@@ -9,5 +9,6 @@ class GovernanceConfig(AppConfig):
         # Importing a kind of decision registers it.
         from governance import repairs, rollout, stewardship  # noqa: F401
         from governance.estate.attachment import on_connect
+        from governance.repairs import purge  # noqa: F401
 
         connection_created.connect(on_connect)

@@ -17,6 +17,8 @@ from governance.mirror import sync
 from governance.models import IdempotentRequest
 from governance.refusals import Observing
 from governance.repairs.moves import sweep_relocations
+from governance.repairs.quarantine import sweep_quarantine
+from governance.retention import runs as retention
 from governance.rollout import canaries, judging, replays
 from governance.sql.history import sweep_queries
 from governance.vending import renewals
@@ -44,6 +46,8 @@ def tick() -> None:
         sweep_view_files,
         sweep_relocations,
         sweep_drops,
+        sweep_quarantine,
+        retention.keep_schedule,
     ]
     failures = []
     for chore in chores:
@@ -65,6 +69,11 @@ def run_censuses() -> None:
 @shared_task(name="carbon.carry_out_decision")
 def carry_out_decision(decision_id: str) -> None:
     approval.carry_out(UUID(decision_id))
+
+
+@shared_task(name="carbon.run_retention")
+def run_retention() -> None:
+    retention.run_if_due()
 
 
 @shared_task(name="carbon.sync_mirror")

@@ -21,6 +21,7 @@ from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
 from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.programmes import InheritedDataset, Measurement, RatchetReport
+from governance.models.quarantine import ExpiredFile, PurgedObject, RetentionRun
 from governance.models.queries import EngineChoice, Equivalence, Query
 from governance.models.records import AccessEvent, AuditRecord, ReportedKey
 from governance.models.relocations import FormerLocation, RelocatedTenant, Relocation
@@ -66,6 +67,7 @@ __all__ = [
     "Drop",
     "EngineChoice",
     "Equivalence",
+    "ExpiredFile",
     "Finding",
     "FindingChange",
     "FindingQuerySet",
@@ -92,6 +94,7 @@ __all__ = [
     "Project",
     "ProjectFile",
     "Provenance",
+    "PurgedObject",
     "QuarantinedRow",
     "Query",
     "RatchetReport",
@@ -101,6 +104,7 @@ __all__ = [
     "Relocation",
     "Replay",
     "ReportedKey",
+    "RetentionRun",
     "Role",
     "RowCheck",
     "Schema",

@@ -1,0 +1,116 @@
+"""What a purge chooses from: findings, and the folders that relocations left."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Self
+
+from django.utils import timezone
+
+from governance.census import inspection
+from governance.census.piles import batches
+from governance.census.planes import Planes
+from governance.models import Finding, FormerLocation, PurgedObject
+from governance.repairs.stillness import LeftAlone, collectable, needed
+from governance.repairs.tenants import plural
+from storage.objects import StoredObject, open_store
+
+Reason = PurgedObject.Reason
+
+FORMER_CLAIM = "former location"
+LISTED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Lot:
+    """One object, or all that there is to purge in a folder."""
+
+    reason: str
+    key: str
+    objects: int
+    size: int
+    table: str = ""
+    only: StoredObject | None = None
+    # Why it stays for now.
+    wait: str = ""
+
+    @classmethod
+    def found(cls, finding: Finding, grace: timedelta) -> Self:
+        facts, only, wait = finding.evidence["bucket"], None, ""
+        if "key" in facts:
+            written = datetime.fromisoformat(facts["modified_at"])
+            only = StoredObject(facts["key"], facts["size"], written)
+            wait = _wait(written, grace_for(finding.kind, grace), "Written")
+        table = finding.evidence["catalog"].get("location", "")
+        count = facts.get("objects", 1)
+        return cls(finding.kind, finding.key, count, facts["size"], table, only, wait)
+
+    @classmethod
+    def left_at(cls, former: FormerLocation, grace: timedelta, *, is_loadable: bool) -> Self:
+        objects = size = 0
+        for stored in open_store().list(former.location):
+            objects, size = objects + 1, size + stored.size
+        wait = _wait(former.left_at, grace, "Left")
+        if is_loadable or former.copied_through:
+            wait = "It has only just moved, and may still be in use at its old place."
+        return cls(Reason.FORMER, f"{former.location}/*", objects, size, wait=wait)
+
+    @property
+    def contents(self) -> str:
+        if self.only:
+            return f"{plural(self.size, 'byte')}, written {self.only.modified_at.isoformat()}"
+        return f"{plural(self.objects, 'object')} of {plural(self.size, 'byte')}"
+
+    def members(self, planes: Planes, written_before: datetime) -> Iterator[StoredObject]:
+        """A folder's are picked out afresh. Each is judged once more before it goes."""
+        if self.only:
+            yield self.only
+            return
+        store, folder = open_store(), self.key.removesuffix("*")
+        old = (each for each in store.list(folder) if each.modified_at < written_before)
+        if self.reason == Reason.FORMER:
+            yield from old
+        elif self.reason == Reason.ORPHAN:
+            # The lot of what lies in no warehouse has the whole bucket for its folder.
+            others = tuple(p for p in planes.prefixes.values() if store.location(p) != folder)
+            for stored in old:
+                is_ours = "\0" not in stored.key and not stored.key.startswith(others)
+                if is_ours and not planes.claims.claimant(store.location(stored.key)):
+                    yield stored
+        else:
+            yield from self._unreached(old, planes)
+
+    def _unreached(self, objects: Iterable[StoredObject], planes: Planes) -> Iterator[StoredObject]:
+        locate, own = open_store().location, planes.claims.claimant(self.table)
+        try:
+            table = collectable(self.table)
+            for batch in batches(each for each in objects if "\0" not in each.key):
+                files = {locate(stored.key): stored for stored in batch}
+                for location in sorted(files.keys() - needed(table, files)):
+                    if planes.claims.claimant(location) is own:
+                        yield files[location]
+        except LeftAlone:
+            return
+
+
+def grace_for(reason: str, asked: timedelta) -> timedelta:
+    """Inside a table a new file may be a write that has yet to commit, so there is a floor."""
+    return max(asked, inspection.GRACE) if reason == Reason.UNREFERENCED else asked
+
+
+def left_by_moves(formers: Iterable[FormerLocation], grace: timedelta) -> list[Lot]:
+    claims = Planes().claims
+
+    def measure(former: FormerLocation) -> Lot:
+        is_loadable = any(each.kind != FORMER_CLAIM for each in claims.claimants(former.location))
+        return Lot.left_at(former, grace, is_loadable=is_loadable)
+
+    with ThreadPoolExecutor(LISTED_AT_ONCE) as threads:
+        return [lot for lot in threads.map(measure, list(formers)) if lot.objects]
+
+
+def _wait(since: datetime, grace: timedelta, what: str) -> str:
+    if since + grace <= timezone.now():
+        return ""
+    return f"{what} within the grace period, which ends {since + grace:%Y-%m-%d %H:%M} UTC."

@@ -1,0 +1,105 @@
+"""Which snapshots and refs a table's retention policy lets go of. It touches nothing."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from math import inf
+
+from storage.catalog.interface import Json
+from storage.errors import BadRequest
+
+SNAPSHOT_AGE = "history.expire.max-snapshot-age-ms"
+SNAPSHOTS_KEPT = "history.expire.min-snapshots-to-keep"
+REF_AGE = "history.expire.max-ref-age-ms"
+FIVE_DAYS_MS = 5 * 24 * 3600 * 1000  # Iceberg's default, for a policy that states only a count.
+
+
+@dataclass(frozen=True)
+class Expiry:
+    snapshot_ids: frozenset[int] = frozenset()
+    refs: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.snapshot_ids or self.refs)
+
+    @property
+    def updates(self) -> list[Json]:
+        return [
+            *({"action": "remove-snapshot-ref", "ref-name": name} for name in sorted(self.refs)),
+            {"action": "remove-snapshots", "snapshot-ids": sorted(self.snapshot_ids)},
+        ]
+
+
+def collects_garbage(metadata: Json) -> bool:
+    """A table says no when it shares its files. As in Java, all but "true" is no."""
+    setting: str = (metadata.get("properties") or {}).get("gc.enabled", "true")
+    return setting.lower() == "true"
+
+
+def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) -> Expiry:
+    """A ref's own limits come before the table's. Raises if a limit is no usable number."""
+    if not collects_garbage(metadata):
+        return Expiry()
+    snapshot_age = _limit(metadata, SNAPSHOT_AGE, FIVE_DAYS_MS, least=0)
+    count = _limit(metadata, SNAPSHOTS_KEPT, 1, least=1)
+    ref_age = _limit(metadata, REF_AGE, inf, least=0)
+    snapshots = {each["snapshot-id"]: each for each in metadata.get("snapshots") or ()}
+    ages = {each: now_ms - snapshot["timestamp-ms"] for each, snapshot in snapshots.items()}
+
+    kept, in_history, old_refs = set(pinned), set[int](), set[str]()
+    for name, ref in _refs(metadata).items():
+        head = ref["snapshot-id"]
+        if name != "main" and ages.get(head, 0) > _own(ref, "max-ref-age-ms", ref_age):
+            old_refs.add(name)
+            continue
+        kept.add(head)
+        if ref["type"] == "branch":
+            history = list(_ancestry(head, snapshots))
+            in_history.update(history)
+            for newer, each in enumerate(history):
+                is_old = ages[each] > _own(ref, "max-snapshot-age-ms", snapshot_age)
+                if is_old and newer >= _own(ref, "min-snapshots-to-keep", count):
+                    break
+                kept.add(each)
+    # Those on no branch, such as a write that awaits its audit, go by the table's age alone.
+    kept.update(each for each in ages.keys() - in_history if ages[each] <= snapshot_age)
+    return Expiry(frozenset(ages.keys() - kept), frozenset(old_refs))
+
+
+def refs_unmoved(metadata: Json) -> list[Json]:
+    """The requirements under which an expiry worked out from this metadata is still right."""
+    return [
+        {"type": "assert-table-uuid", "uuid": metadata["table-uuid"]},
+        *(
+            {"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": ref["snapshot-id"]}
+            for name, ref in _refs(metadata).items()
+        ),
+    ]
+
+
+def _refs(metadata: Json) -> dict[str, Json]:
+    """Older writers state only the current snapshot."""
+    current = metadata.get("current-snapshot-id")
+    main = {} if current in (None, -1) else {"main": {"snapshot-id": current, "type": "branch"}}
+    return main | (metadata.get("refs") or {})
+
+
+def _ancestry(head: int, snapshots: dict[int, Json]) -> Iterator[int]:
+    seen, at = set(), head
+    while at in snapshots and at not in seen:
+        yield at
+        seen.add(at)
+        at = snapshots[at].get("parent-snapshot-id", -1)
+
+
+def _own(ref: Json, name: str, default: float) -> float:
+    return default if ref.get(name) is None else int(ref[name])
+
+
+def _limit(metadata: Json, name: str, default: float, *, least: int) -> float:
+    text = (metadata.get("properties") or {}).get(name)
+    if text is None:
+        return default
+    if not re.fullmatch(r"\+?[0-9]{1,19}", text) or int(text) < least:
+        raise BadRequest(f"{name} must be a whole number from {least} up, not {text!r:.40}")
+    return int(text)
