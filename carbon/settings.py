@@ -125,7 +125,7 @@ def _database(**test: str) -> dict[str, Any]:
     database: dict[str, Any] = env.db_url_config(DATABASE_URL)
     database["OPTIONS"] = {
         **database.get("OPTIONS", {}),
-        "options": f"-c search_path={CARBON_SCHEMA},public",
+        "options": f"-c search_path={CARBON_SCHEMA},public -c plan_cache_mode=force_generic_plan",
         # One connection for each request thread, so that no thread waits for another's.
         "pool": {"min_size": 1, "max_size": THREADS, "max_idle": 60, "timeout": 10},
     }
@@ -168,6 +168,8 @@ SQL_MEMORY_MB = env.int("SQL_MEMORY_MB", default=2048)
 SQL_ROWS = env.int("SQL_ROWS", default=100_000)
 SQL_AT_ONCE = env.int("SQL_AT_ONCE", default=4)
 SQL_POSTGRES_URL = env.str("SQL_POSTGRES_URL", default="")
+SPARK_URL = env.str("SPARK_URL", default="")
+SPARK_CATALOG_URL = env.str("SPARK_CATALOG_URL", default="")
 
 # Background work
 

@@ -15,8 +15,8 @@ from governance.access import audit
 from governance.access.principals import require_steward
 from governance.access.privileges import require_owner
 from governance.models import ApiToken, Principal
-from governance.prepared import fetch_row
 from governance.refusals import Invalid, Unauthenticated
+from storage.prepared import fetch_row
 
 DEFAULT_LIFETIME = timedelta(days=90)
 LONGEST_LIFETIME = timedelta(days=366)

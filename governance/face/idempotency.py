@@ -16,12 +16,22 @@ from django.http import HttpResponse
 from governance import locks
 from governance.face import errors
 from governance.face.call import Call
-from governance.models import IdempotentRequest
 from governance.refusals import Invalid, KeyReused, Refusal
 from storage.errors import StorageError
+from storage.prepared import fetch_row
 
 LONGEST_KEY = 255
 FINAL_REFUSALS = (400, 404, 409)
+
+_RECALL = """
+    SELECT fingerprint = %(fingerprint)s, status, body FROM governance_idempotentrequest
+    WHERE principal_id = %(principal)s AND key = %(key)s
+"""
+_KEEP = """
+    INSERT INTO governance_idempotentrequest
+        (principal_id, key, fingerprint, status, body, location)
+    VALUES (%(principal)s, %(key)s, %(fingerprint)s, %(status)s, %(body)s, '')
+"""
 
 Note = TypeVar("Note")
 
@@ -47,17 +57,19 @@ def once(call: Call, effect: Callable[[UUID], Note]) -> Note:
     fingerprint = _fingerprint(call)
     with transaction.atomic():
         locks.hold("idempotency", actor.id, key)
-        kept = IdempotentRequest.objects.filter(principal=actor, key=key).first()
-        if kept is None:
+        request = {"principal": actor.id, "key": key, "fingerprint": fingerprint}
+        if kept := fetch_row(_RECALL, request):
+            same, status, body = kept
+            if not same:
+                raise KeyReused(
+                    "This Idempotency-Key was sent with another request. Use a new key."
+                )
+        else:
             status, body = _attempt(effect, uuid5(actor.id, f"{key}\n{fingerprint}"))
-            kept = IdempotentRequest.objects.create(
-                principal=actor, key=key, fingerprint=fingerprint, status=status, body=body
-            )
-    if kept.fingerprint != fingerprint:
-        raise KeyReused("This Idempotency-Key was sent with another request. Use a new key.")
-    if kept.status != 200:
-        raise Refused(kept.status, bytes(kept.body))
-    note: Note = orjson.loads(kept.body)
+            fetch_row(_KEEP, request | {"status": status, "body": body})
+    if status != 200:
+        raise Refused(status, body)
+    note: Note = orjson.loads(body)
     return note
 
 

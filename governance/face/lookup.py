@@ -16,11 +16,11 @@ from governance.face.call import Call, Name
 from governance.face.errors import NoSuchNamespace, NoSuchTable, NoSuchView
 from governance.gate.namespaces import find_schema
 from governance.models import SEAL, Catalog, Dataset, Principal, Privilege, Schema
-from governance.prepared import fetch_row
 from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
 from governance.vending.targets import Target
 from storage import interlock
 from storage.catalog import TableRef
+from storage.prepared import fetch_row
 
 TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import DatabaseError, transaction
+from psycopg.types.json import Jsonb
 
 from governance.access import audit
 from governance.gate.columns import columns_of
@@ -15,8 +16,6 @@ from governance.models import (
     Binding,
     Clock,
     Dataset,
-    DatasetTransaction,
-    Installation,
     PendingCommit,
     Phase,
     Principal,
@@ -25,6 +24,7 @@ from governance.models import (
 from governance.refusals import SubstrateUnavailable
 from storage.catalog import open_catalog
 from storage.errors import CommitUnknown, NotFound, StorageError
+from storage.prepared import fetch_row
 from storage.tables.shape import current_schema
 from storage.tables.table import IcebergTable
 
@@ -34,6 +34,13 @@ logger = logging.getLogger(__name__)
 TRANSACTION = "carbon.transaction-id"
 # The operation of a commit that changes more than data.
 ALTER = "alter"
+
+_SEAL = """
+    INSERT INTO dataset_transactions (id, dataset_id, status, committed_at, metadata)
+    VALUES (%(id)s, %(dataset)s, 'committed', clock_timestamp(), %(metadata)s)
+    RETURNING (SELECT phase FROM governance_installation)
+"""
+_MEASURE = "UPDATE datasets SET row_count = %(rows)s, size_bytes = %(size)s WHERE id = %(id)s"
 
 
 @dataclass(frozen=True)
@@ -99,14 +106,10 @@ def sealed_commit(
 
 
 def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:
-    DatasetTransaction.objects.create(
-        id=transaction_id,
-        dataset=dataset,
-        status=DatasetTransaction.Status.COMMITTED,
-        committed_at=Clock(),
-        metadata={"sink": SEAL, "operation": operation, "actor": actor_name},
-    )
-    if not Installation.current_phase().reached(Phase.P4):
+    metadata = Jsonb({"sink": SEAL, "operation": operation, "actor": actor_name})
+    row = fetch_row(_SEAL, {"id": transaction_id, "dataset": dataset.id, "metadata": metadata})
+    assert row
+    if not Phase(row[0]).reached(Phase.P4):
         fabricate_sync(dataset, transaction_id)
 
 
@@ -123,13 +126,11 @@ def fabricate_sync(dataset: Dataset, transaction_id: UUID) -> None:
 
 def keep_true(dataset_id: UUID, table: IcebergTable, *, columns: bool) -> None:
     """Makes the index say what the table says of its size and, if asked, of its columns."""
-    facts: dict[str, object] = {
-        "row_count": _figure(lambda: table.row_count),
-        "size_bytes": _figure(lambda: table.size_bytes),
-    }
+    rows, size = _figure(lambda: table.row_count), _figure(lambda: table.size_bytes)
+    fetch_row(_MEASURE, {"id": dataset_id, "rows": rows, "size": size})
     if columns:
-        facts["shape"] = columns_of(current_schema(table.loaded.metadata))
-    Dataset.objects.filter(id=dataset_id).update(**facts)
+        shape = columns_of(current_schema(table.loaded.metadata))
+        Dataset.objects.filter(id=dataset_id).update(shape=shape)
 
 
 def sweep_commits() -> None:

@@ -10,10 +10,10 @@ from django.db import DatabaseError, connection, transaction
 from governance.access import audit
 from governance.gate.commits import ALTER, keep_true, lock_for_write, seal
 from governance.models import SEAL, Dataset, PendingCommit, Principal
-from governance.prepared import fetch_row
 from governance.refusals import Invalid, MirrorReadOnly
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog
 from storage.errors import CommitUnknown, NoSuchTable, StorageError
+from storage.prepared import fetch_row
 from storage.tables.table import IcebergTable
 
 MOST_TABLES = 100
@@ -30,6 +30,10 @@ _STATE = f"""
            EXISTS (SELECT FROM dataset_transactions WHERE id = %(transaction)s)
     FROM datasets d JOIN governance_binding b ON b.dataset_id = d.id
     WHERE d.id = %(dataset)s AND d.status <> 'deleted'
+"""
+_INTEND = """
+    INSERT INTO governance_pendingcommit (id, dataset_id, actor_name, operation, base_location)
+    VALUES (%(id)s, %(dataset_id)s, %(actor_name)s, %(operation)s, %(base_location)s)
 """
 
 
@@ -83,7 +87,7 @@ def commit_changes(
         if change.updates
     ]
     for intent in intents:
-        intent.save(using="journal", force_insert=True)
+        fetch_row(_INTEND, vars(intent), using="journal")
         # First, so that an index which refuses the record stops the write.
         dataset = by_id[intent.dataset_id].dataset
         seal(dataset, intent.operation, actor_name=actor.name, transaction_id=intent.id)
@@ -128,5 +132,5 @@ def _lock(dataset: Dataset, transaction_id: UUID) -> tuple[TableRef, bool]:
 
 
 def _forget(intents: Sequence[PendingCommit], *, using: str) -> None:
-    statement = "DELETE FROM governance_pendingcommit WHERE id = ANY(%(ids)s) RETURNING 1"
+    statement = "DELETE FROM governance_pendingcommit WHERE id = ANY(%(ids)s)"
     fetch_row(statement, {"ids": [intent.id for intent in intents]}, using=using)

@@ -5,7 +5,6 @@ from functools import lru_cache
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection
 
 from governance.models import Privilege
 from governance.refusals import Invalid, OutOfTenant
@@ -14,13 +13,14 @@ from storage.catalog import open_catalog_as_admin
 from storage.credentials import Scope
 from storage.errors import BadRequest, NoSuchWarehouse
 from storage.objects.locations import parse
+from storage.prepared import fetch_row
 
 DATA_PRIVILEGES = (Privilege.TABLE_READ_DATA, Privilege.TABLE_WRITE_DATA)
 
 # Asked on every table load: building this with the ORM would take longer than running it.
 _REGISTRY = """
     SELECT i.shared_warehouse_id, r.warehouse_id, r.key_prefix, r.dedicated_storage
-    FROM governance_installation i LEFT JOIN tenant_warehouses r ON r.workspace_id = %s
+    FROM governance_installation i LEFT JOIN tenant_warehouses r ON r.workspace_id = %(workspace)s
 """
 
 
@@ -68,9 +68,9 @@ def scope_within_bounds(target: Target, privilege: Privilege) -> Scope:
 
 
 def _admitted(target: Target) -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute(_REGISTRY, [target.workspace_id])
-        shared_id, own_id, own, dedicated = cursor.fetchone()
+    registry = fetch_row(_REGISTRY, {"workspace": target.workspace_id})
+    assert registry
+    shared_id, own_id, own, dedicated = registry
     bucket, location = settings.S3_BUCKET, target.location
     if dedicated:
         return Bounds(bucket, True, own).admit(location)

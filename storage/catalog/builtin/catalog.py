@@ -25,6 +25,7 @@ from storage.catalog.interface import (
 )
 from storage.catalog.overlap import overlapping
 from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse, NotPermitted
+from storage.prepared import fetch_row
 
 RESTORABLE_FOR = timedelta(days=7)
 PAGE_SIZE = 100
@@ -171,15 +172,13 @@ class BuiltinCatalog(Catalog):
     @reaching_database()
     def load_table(self, ref: TableRef) -> LoadedTable:
         names.check_ref(ref)
-        with connections[ALIAS].cursor() as cursor:
-            parameters: dict[str, Any] = {
-                "warehouse": ref.warehouse_id,
-                "namespace": list(ref.namespace),
-                "name": ref.name,
-                "identity": self._identity,
-            }
-            cursor.execute(_LOAD, parameters)
-            row = cursor.fetchone()
+        parameters = {
+            "warehouse": ref.warehouse_id,
+            "namespace": list(ref.namespace),
+            "name": ref.name,
+            "identity": self._identity,
+        }
+        row = fetch_row(_LOAD, parameters, using=ALIAS)
         if row is None:
             self.warehouse(ref.warehouse_id)
             raise _no_such_table(ref)

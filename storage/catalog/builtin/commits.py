@@ -21,12 +21,14 @@ from storage.errors import (
     StorageError,
 )
 from storage.objects import contains, open_store
+from storage.prepared import fetch_row
 
 logger = logging.getLogger(__name__)
 
 _SWAP = """
-    UPDATE catalog_table SET metadata_location = %s, metadata_text = %s
-    WHERE location = %s AND metadata_location = %s AND state = 'live'
+    UPDATE catalog_table SET metadata_location = %(file)s, metadata_text = %(text)s
+    WHERE location = %(location)s AND metadata_location = %(base)s AND state = 'live'
+    RETURNING 1
 """
 
 Load = Callable[[TableRef], LoadedTable]
@@ -95,16 +97,12 @@ class _Attempt:
                 open_store().put(file, metadata.encode_file(move.new.metadata_text, file))
 
     def _swap(self) -> None:
-        with connections[ALIAS].cursor() as cursor:
-            # An unchanged table is swapped too: its requirements must hold at this moment.
-            for move in self.moves:
-                old, new = move.old, move.new
-                cursor.execute(
-                    _SWAP,
-                    [new.metadata_location, new.metadata_text, old.location, old.metadata_location],
-                )
-                if not cursor.rowcount:
-                    raise _LostRace(f"Table {old.ref.name} changed during the commit")
+        # An unchanged table is swapped too: its requirements must hold at this moment.
+        for move in self.moves:
+            old = {"location": move.old.location, "base": move.old.metadata_location}
+            new = {"file": move.new.metadata_location, "text": move.new.metadata_text}
+            if not fetch_row(_SWAP, old | new, using=ALIAS):
+                raise _LostRace(f"Table {move.old.ref.name} changed during the commit")
 
     def _landed(self) -> bool:
         """Whether the pointers moved, after the answer to COMMIT was lost."""

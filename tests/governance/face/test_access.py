@@ -28,6 +28,7 @@ from tests.governance.face.engine import (
     table,
 )
 from tests.support.credentials import READ, WRITE, events
+from tests.support.estate import sql
 
 
 def later(**delay):
@@ -83,11 +84,11 @@ def test_the_one_query_of_a_load_agrees_with_the_rules_of_access(estate, engine)
     assert ok(Engine(estate, estate.viewer).load("t", "a%1Fb%1Fc"))
 
 
-def test_a_load_skips_the_orm_and_the_browsers_middleware(engine):
+def test_a_load_is_one_query_of_the_index_and_skips_the_browsers_middleware(engine):
     ok(engine.create())
-    with CaptureQueriesContext(connections["default"]) as through_the_orm:
+    with CaptureQueriesContext(connections["default"]) as queries:
         response = engine.load()
-    assert len(through_the_orm) == 0
+    assert len(queries) == 1
     assert not hasattr(response.wsgi_request, "session")
 
 
@@ -184,3 +185,11 @@ def test_an_oauth_token_is_short_lived_and_dies_with_its_api_token(estate, engin
         engine.token = token
         assert error(engine.load()) == error(engine.send("GET", "/v1/config"))
         assert error(engine.load()) == (401, "NotAuthorized")
+
+
+def test_the_query_of_a_load_is_planned_once(engine):
+    ok(engine.create())
+    ok(engine.load())
+    plans = sql("SELECT sum(generic_plans), sum(custom_plans) FROM pg_prepared_statements")
+    [(kept, made_afresh)] = plans
+    assert (kept > 0, made_afresh) == (True, 0)
