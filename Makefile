@@ -23,11 +23,11 @@ install: .venv/carbon.installed
 test: install .venv/dev.installed
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
-conformance: install .venv/dev.installed .venv/spark.installed
+conformance: install .venv/dev.installed .venv/spark.installed .venv/tpch.installed
 	$(BIN)/pytest tests/conformance -rs $(ARGS)
 
 # One at a time, so that none disturbs another's figures.
-bench: install
+bench: install .venv/tpch.installed
 	@for name in $(BENCHMARKS); do \
 	echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; done; \
 	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
@@ -44,6 +44,7 @@ lock: install
 	$(COMPILE) pyproject.toml -o requirements/run.txt
 	$(COMPILE) pyproject.toml --extra dev -c requirements/run.txt -o requirements/dev.txt
 	$(COMPILE) pyproject.toml --extra spark -c requirements/dev.txt -o requirements/spark.txt
+	$(COMPILE) requirements/tpch.in --no-deps -o requirements/tpch.txt
 	$(COMPILE) requirements/build.in -c requirements/dev.txt -o requirements/build.txt
 	$(BIN)/python -m carbon.local.conda lock
 

@@ -13,8 +13,8 @@ from rest_framework.response import Response
 
 from governance.api.base import Input, Resource
 from governance.api.idempotency import SECRET
-from governance.models import Query
-from governance.sql import gateway, history
+from governance.models import Equivalence, Query
+from governance.sql import equivalence, gateway, history
 from governance.sql.gateway import Ask
 
 
@@ -34,6 +34,10 @@ class StatementInput(Input):
 class SqlInput(StatementInput):
     engine = _optional("This one and no other. Else the tables' own engine.")
     limit = serializers.IntegerField(required=False, help_text="Rows; 10,000 unless given.")
+
+
+class EquivalenceInput(StatementInput):
+    candidate = serializers.CharField(help_text="The engine to hold against the control.")
 
 
 class ResultColumnSerializer(serializers.Serializer[Any]):
@@ -59,12 +63,15 @@ class CreatedSerializer(serializers.Serializer[Any]):
 class SqlAnswerSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     columns = ResultColumnSerializer(source="result.columns", many=True)
-    rows = serializers.ReadOnlyField(source="result.values")
+    rows = serializers.SerializerMethodField()
     truncated = serializers.BooleanField(source="result.truncated")
     engine = serializers.CharField()
     tables = ReadTableSerializer(source="sources", many=True)
     warnings = serializers.ListField(child=serializers.CharField())
     created = CreatedSerializer(allow_null=True)
+
+    def get_rows(self, answer: gateway.Answer) -> list[tuple[Any, ...]]:
+        return answer.result.values()
 
 
 class AuthoredSerializer(serializers.ModelSerializer[Any]):
@@ -72,7 +79,7 @@ class AuthoredSerializer(serializers.ModelSerializer[Any]):
     workspace = serializers.CharField(source="workspace.slug")
     sql = serializers.SerializerMethodField(help_text="For its author alone: it may quote data.")
 
-    def get_sql(self, record: Query) -> str | None:
+    def get_sql(self, record: Query | Equivalence) -> str | None:
         return record.sql if record.principal_id == self.context["request"].user.id else None
 
 
@@ -80,6 +87,12 @@ class QuerySerializer(AuthoredSerializer):
     class Meta:
         model = Query
         exclude = ("deadline",)
+
+
+class EquivalenceSerializer(AuthoredSerializer):
+    class Meta:
+        model = Equivalence
+        fields = "__all__"
 
 
 class Sql(Resource[Query]):
@@ -106,3 +119,23 @@ class Queries(ListModelMixin, RetrieveModelMixin, Resource[Query]):
     def cancel(self, request: Request, id: UUID) -> Response:  # noqa: A002
         """Stops it, whichever web process runs it."""
         return Response(self.get_serializer(history.cancel(id, actor=self.actor)).data, 202)
+
+
+class Equivalences(ListModelMixin, RetrieveModelMixin, Resource[Equivalence]):
+    """Queries that were run on two engines: the evidence for a `move-sql` decision."""
+
+    queryset = Equivalence.objects.none()
+    serializer_class = EquivalenceSerializer
+    filterset_fields = ("verdict", "candidate")
+
+    def get_queryset(self) -> QuerySet[Equivalence]:
+        return equivalence.visible_equivalences(self.actor)
+
+    @extend_schema(request=EquivalenceInput, responses={201: EquivalenceSerializer})
+    def create(self, request: Request) -> Response:
+        """Runs a query on the control and on a candidate, and compares types and rows."""
+        asked = EquivalenceInput.read(request.data)
+        candidate = asked.pop("candidate")
+        evidence = equivalence.compare(Ask(**asked), candidate, actor=self.actor)
+        headers = {"Location": f"{request.path}/{evidence.id}"}
+        return Response(self.get_serializer(evidence).data, 201, headers=headers)

@@ -1,6 +1,6 @@
 """The unification programme: every reader goes through the door, whatever its engine."""
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, Func, OuterRef, Q, QuerySet, UUIDField
 from django.utils import timezone
 
 from governance.models import (
@@ -11,6 +11,7 @@ from governance.models import (
     Observation,
     Phase,
     Port,
+    Query,
     ReportedKey,
     Substrate,
 )
@@ -64,28 +65,37 @@ def ports_through_door() -> Figure | None:
 @milestone(
     "sql-through-gateway",
     "SQL through the gateway",
-    meaning="Tables whose SQL the gateway runs.",
-    unknown="Nothing records which tables the gateway has served.",
+    meaning=f"Tables that a query read through the gateway in the last {LATELY.days} days.",
+    unknown=f"The gateway has answered no query in the last {LATELY.days} days.",
 )
 def sql_through_gateway() -> Figure | None:
-    return None
+    if not _answered().exists():
+        return None
+    read = _answered().annotate(table=Func("datasets", function="unnest", output_field=UUIDField()))
+    tables = Dataset.objects.tables()
+    return share(tables.filter(id__in=read.values("table")).count(), tables.count())
 
 
 @milestone(
     "engines-behind-door",
     "Engines behind the door",
     meaning=(
-        f"Of all who were vended access in the last {LATELY.days} days or report a working "
-        "bucket-wide key, those with no such key."
+        f"Of the gateway's engines and all who were vended access in the last {LATELY.days} days, "
+        "and all who report a working bucket-wide key, those with no such key."
     ),
     unknown="Nobody has been vended access lately, and no service reports a working key.",
 )
 def engines_behind_door() -> Figure | None:
     events = AccessEvent.objects.filter(outcome=GRANTED, at__gt=timezone.now() - LATELY)
     vended = set(events.values_list("principal", flat=True).distinct())
+    vended |= set(_answered().values_list("engine", flat=True).distinct())
     keys = ReportedKey.objects.filter(works=True, scope=ReportedKey.Scope.BUCKET)
     keyed = set(keys.values_list("service", flat=True))
     return share(len(vended - keyed), len(vended | keyed))
+
+
+def _answered() -> QuerySet[Query]:
+    return Query.objects.filter(state=Query.State.SUCCEEDED, started_at__gt=timezone.now() - LATELY)
 
 
 PROGRAMME = Programme(

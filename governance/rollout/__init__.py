@@ -1,5 +1,23 @@
 """The migration from PostgreSQL to Iceberg, as kinds of decision."""
 
-from governance.rollout import declare, flags, mending, port_canaries, ports, promotion, set_phase
+from governance.rollout import (
+    declare,
+    flags,
+    mending,
+    port_canaries,
+    ports,
+    promotion,
+    set_phase,
+    sql_engine,
+)
 
-__all__ = ["declare", "flags", "mending", "port_canaries", "ports", "promotion", "set_phase"]
+__all__ = [
+    "declare",
+    "flags",
+    "mending",
+    "port_canaries",
+    "ports",
+    "promotion",
+    "set_phase",
+    "sql_engine",
+]

@@ -1,16 +1,18 @@
 """What an engine is given and what it gives back. Engines are found by entry point."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
 from governance.door.handle import Handle
 from governance.door.reads import Files, Stream
+from governance.door.routing import Route
 from governance.refusals import EngineUnavailable, Invalid
 from storage.tables.shape import Shape
 
@@ -18,6 +20,9 @@ GROUP = "carbon.engines"
 DEFAULT = "duckdb"
 # Field metadata for a column of integers that came as decimal(38,0) only to be safe from overflow.
 WHOLE = {b"carbon.whole": b""}
+PULSE_SECONDS = 0.1
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -33,8 +38,21 @@ class Source:
     served_from: str | None = None
     warning: str | None = None
 
-    def stream(self) -> Stream:
-        stream = self.handle.stream(columns=self.shape.names, where=self.where)
+    @property
+    def route(self) -> Route:
+        return self.handle.route
+
+    @property
+    def address(self) -> tuple[str, ...]:
+        """At the face: its warehouse, the levels of its namespace, and its name."""
+        schema = self.handle.dataset.schema
+        assert schema
+        levels = schema.namespace.levels if hasattr(schema, "namespace") else [schema.name]
+        return f"{schema.catalog.workspace.slug}/{schema.catalog.name}", *levels, self.name
+
+    def stream(self, *, ported: bool = True) -> Stream:
+        handle = self.handle if ported else replace(self.handle, port=None)
+        stream = handle.stream(columns=self.shape.names, where=self.where)
         self.served_from, self.warning = stream.served_from, stream.warning
         return stream
 
@@ -61,6 +79,22 @@ class Engine(Protocol):
 
         Raises QueryFailed for a fault in the SQL, and EngineUnable where another engine may do.
         """
+
+
+def patiently(work: Callable[[], T], pulse: Callable[[], None], stop: Callable[[], object]) -> T:
+    """Does blocking work on another thread, and calls `stop` if the query must end first."""
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(work)
+    try:
+        while not wait([future], PULSE_SECONDS).done:
+            pulse()
+        return future.result()
+    finally:
+        if not future.done():
+            with suppress(Exception):  # The reason for stopping is the one to report.
+                stop()
+            wait([future], 5)
+        thread.shutdown(wait=False)
 
 
 @cache

@@ -10,7 +10,7 @@ from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokens import Token
 
-from governance.gate.view_sql import _names_a_cte as names_a_cte
+from governance.gate.view_sql import _names_a_cte
 from governance.models import Dataset, Substrate, Tier
 from governance.refusals import Invalid
 
@@ -70,13 +70,18 @@ def tables_in(tree: exp.Expr) -> list[exp.Table]:
     named = []
     for table in tree.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier | exp.Dot):
-            named += [] if names_a_cte(table) else [table]
+            named += [] if is_cte(table) else [table]
         elif not (isinstance(table.this, exp.GenerateSeries) or _called(table) in TABLE_FUNCTIONS):
             raise _invalid(
                 f"SQL reads the workspace's tables and views, not {table.this.sql(DIALECT):.80}. "
                 "Upload a file to query it."
             )
     return named
+
+
+def is_cte(table: exp.Table) -> bool:
+    """By the gate's rule, so that a view reads what its provenance says."""
+    return _names_a_cte(table)
 
 
 def name_of(table: exp.Table | exp.Column) -> tuple[str, ...]:

@@ -15,12 +15,11 @@ import pyarrow as pa
 
 from governance.refusals import EngineUnavailable, QueryFailed, QueryLimit, SubstrateUnavailable
 from governance.sql.duck import nursery, wire
-from governance.sql.engines import Task
+from governance.sql.engines import PULSE_SECONDS, Task
 from storage.errors import StorageError
 from storage.tables.parts import Part
 
 READS_AT_ONCE = 8
-PULSE_SECONDS = 0.1
 DELETED = pa.schema([("part", pa.int64()), ("position", pa.int64())])
 
 

@@ -1,0 +1,108 @@
+"""Runs a query on the control and on a candidate, and keeps the verdict without the rows."""
+
+import time
+from dataclasses import dataclass, replace
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from governance.models import Dataset, Equivalence, Principal
+from governance.refusals import Invalid, QueryCancelled, Refusal, as_refusal
+from governance.sql import gateway, history, results
+from governance.sql.agreement import difference, ordering
+from governance.sql.binding import Bound, bind
+from governance.sql.engines import DEFAULT, check_engine
+from governance.sql.gateway import Ask
+from governance.sql.history import Watch
+from governance.sql.results import Result
+from governance.sql.statements import parse_query
+from storage.errors import StorageError
+
+OLD_WAY = "postgres"
+Verdict = Equivalence.Verdict
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    result: Result | None
+    seconds: float | None = None
+    problem: str = ""
+
+    @property
+    def rows(self) -> int | None:
+        return len(self.result.rows) if self.result else None
+
+
+def control_for(datasets: list[Dataset], candidate: str) -> str:
+    """PostgreSQL where it holds the rows and is not itself on trial; else the current engine."""
+    tables = Dataset.objects.with_seal().filter(id__in=[each.id for each in datasets])
+    if candidate != OLD_WAY and not any(table.native for table in tables):
+        return OLD_WAY
+    return gateway.engine_of(datasets) if datasets else DEFAULT
+
+
+def compare(ask: Ask, candidate: str, *, actor: Principal) -> Equivalence:
+    check_engine(candidate, "candidate")
+    workspace, home = gateway.admitted(ask, actor)
+    with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:
+        bound = bind(parse_query(ask.sql), home, port=ask.port, actor=actor)
+        control = control_for(bound.datasets, candidate)
+        if control == candidate:
+            raise Invalid(f"{control} is the control here. Name another engine.", field="candidate")
+        expected, found = _run(control, bound, watch), _run(candidate, bound, watch)
+        verdict, because = _judge(bound, expected, found)
+        if verdict == Verdict.DIFFERENT and found.result:
+            again = _run(control, bound, watch)
+            if _judge(bound, expected, again)[0] != Verdict.EQUAL:
+                verdict = Verdict.INCONCLUSIVE
+                because = "The control gave another answer the second time."
+        return Equivalence.objects.create(
+            principal=actor,
+            workspace=workspace,
+            sql=ask.sql,
+            datasets=[each.id for each in bound.datasets],
+            control=control,
+            candidate=candidate,
+            verdict=verdict,
+            because=because,
+            control_rows=expected.rows,
+            candidate_rows=found.rows,
+            control_seconds=expected.seconds,
+            candidate_seconds=found.seconds,
+        )
+
+
+def visible_equivalences(principal: Principal) -> QuerySet[Equivalence]:
+    evidence = Equivalence.objects.select_related("principal", "workspace").order_by("-at")
+    return evidence if principal.role else evidence.filter(principal=principal)
+
+
+def _run(engine: str, bound: Bound, watch: Watch) -> _Outcome:
+    started = time.perf_counter()
+    try:
+        result, sources = gateway.execute(
+            engine, bound, watch, lambda rows, _: results.collect(rows, settings.SQL_ROWS)
+        )
+    except QueryCancelled:
+        raise
+    except (Refusal, StorageError) as error:
+        # Only its code: the message may quote a row.
+        return _Outcome(None, problem=f"failed with {as_refusal(error).code}")
+    outcome = _Outcome(result, time.perf_counter() - started)
+    if result.truncated:
+        return replace(outcome, problem=f"gave over {settings.SQL_ROWS:,} rows")
+    if any(source.warning for source in sources):
+        return replace(outcome, problem="read a native from PostgreSQL")
+    return outcome
+
+
+def _judge(bound: Bound, control: _Outcome, candidate: _Outcome) -> tuple[str, str]:
+    """Two errors are no match."""
+    if control.problem or not control.result:
+        return Verdict.INCONCLUSIVE, f"The control {control.problem}."
+    if candidate.problem or not candidate.result:
+        return Verdict.DIFFERENT, f"The candidate {candidate.problem}."
+    order = ordering(bound.tree, control.result.rows.column_names)
+    if because := difference(control.result, candidate.result, order):
+        return Verdict.DIFFERENT, because
+    return Verdict.EQUAL, f"The types and rows agree{', in order' if order else ''}."

@@ -1,0 +1,145 @@
+"""Spark, by Spark Connect, for what outgrows one machine.
+
+Each query has a session of its own, which loads its tables through the face as the caller.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from django.conf import settings
+from django.utils import timezone
+
+from governance.access.tokens import digest
+from governance.models import ApiToken, Principal, Substrate
+from governance.refusals import EngineUnable, EngineUnavailable, QueryFailed
+from governance.sql import portable
+from governance.sql.engines import Source, Task, patiently
+
+CATALOG = "carbon_query"
+SESSION = {
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.runSQLOnFiles": "false",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.timestampType": "TIMESTAMP_NTZ",
+    # Or else '${...}' in a string would read a setting.
+    "spark.sql.variable.substitute": "false",
+}
+
+T = TypeVar("T")
+
+
+class Spark:
+    @contextmanager
+    def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
+        sql = portable.translate(task, "spark")
+        for source in task.sources:
+            if source.route.substrate != Substrate.ICEBERG:
+                raise EngineUnable(f"Spark cannot read {source.name}: it is served by PostgreSQL.")
+        with _session() as session, _token(task) as token:
+
+            def wait(work: Callable[[], T]) -> T:
+                with _translated(token):
+                    return patiently(work, task.pulse, session.interruptAll)
+
+            def start() -> tuple[pa.Schema, Iterator[Any]]:
+                from pyspark.sql.pandas.types import to_arrow_schema
+
+                _register(session, task.sources, token)
+                frame = session.sql(sql)
+                numbered = frame.toDF(*(f"c{n}" for n in range(len(frame.columns))))
+                names = portable.respelled(task, frame.columns)
+                schema = pa.schema(zip(names, to_arrow_schema(numbered.schema).types, strict=True))
+                # PySpark has no public way to a stream of Arrow tables.
+                plan = numbered._plan.to_proto(session.client)
+                return schema, session.client.to_table_as_iterator(plan, {})
+
+            def batches() -> Iterator[pa.RecordBatch]:
+                while (table := wait(lambda: next(tables, None))) is not None:
+                    for batch in table.to_batches() if isinstance(table, pa.Table) else ():
+                        yield batch.rename_columns(schema.names).cast(schema)
+
+            schema, tables = wait(start)
+            for source in task.sources:
+                source.served_from = Substrate.ICEBERG
+            yield pa.RecordBatchReader.from_batches(schema, batches())
+
+
+@contextmanager
+def _session() -> Iterator[Any]:
+    if not (settings.SPARK_URL and settings.SPARK_CATALOG_URL):
+        raise EngineUnavailable("Spark needs CARBON_SPARK_URL and CARBON_SPARK_CATALOG_URL.")
+    try:
+        from pyspark.sql.connect.client.retries import DefaultPolicy
+        from pyspark.sql.connect.session import SparkSession
+    except ImportError:
+        raise EngineUnavailable("Spark needs the extra: carbon-governance[spark].") from None
+    session = SparkSession(settings.SPARK_URL)
+    # By default it tries for ten minutes.
+    session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
+    try:
+        yield session
+    finally:
+        for end in (session.client.release_session, session.client.close):
+            with suppress(Exception):  # The server expires what it was not told to release.
+                end()
+
+
+@contextmanager
+def _token(task: Task) -> Iterator[str]:
+    """The caller's, for as long as the query runs. The journal lets the face see it at once."""
+    secret = f"carbon_{secrets.token_urlsafe(32)}"
+    tokens = ApiToken.objects.using("journal")
+    if task.sources:
+        caller: Principal = task.sources[0].handle.actor
+        until = timezone.now() + timedelta(seconds=task.seconds)
+        tokens.create(
+            principal_id=caller.id, name="A query on Spark", digest=digest(secret), expires_at=until
+        )
+    try:
+        yield secret
+    finally:
+        tokens.filter(digest=digest(secret)).delete()
+
+
+def _register(session: Any, sources: list[Source], token: str) -> None:
+    for key, value in SESSION.items():
+        session.conf.set(key, value)
+    for source in sources:
+        # A catalog for each, since a warehouse is one of the workspace's catalogs.
+        catalog, (warehouse, *name) = f"{CATALOG}_{source.schema}", source.address
+        for key, value in {
+            "": "org.apache.iceberg.spark.SparkCatalog",
+            ".type": "rest",
+            ".uri": settings.SPARK_CATALOG_URL,
+            ".warehouse": warehouse,
+            ".token": token,
+            ".token-refresh-enabled": "false",
+            ".header.X-Iceberg-Access-Delegation": "vended-credentials,remote-signing",
+        }.items():
+            session.conf.set(f"spark.sql.catalog.{catalog}{key}", value)
+        table = session.table(".".join(map(_quoted, (catalog, *name))))
+        table.select(*map(_quoted, source.shape.names)).createTempView(source.schema)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+@contextmanager
+def _translated(token: str) -> Iterator[None]:
+    from pyspark.errors import AnalysisException, PySparkException
+
+    try:
+        yield
+    except PySparkException as error:
+        said = f"Spark says: {str(error).strip().splitlines()[0].replace(token, '…'):.500}"
+        state = error.getSqlState() or ""
+        if state.startswith(("21", "22")):
+            raise QueryFailed(said, field="sql") from None
+        if isinstance(error, AnalysisException):
+            raise EngineUnable(said) from None
+        raise EngineUnavailable(said) from None

@@ -1,0 +1,138 @@
+"""TPC-H through the gateway, on every engine, against bare DuckDB on the generated files."""
+
+import threading
+
+import duckdb
+import pytest
+from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+from django.core.wsgi import get_wsgi_application
+
+from benchmarks import tpch
+from governance.access.tokens import issue_token
+from governance.door.filled import create_filled
+from governance.gate.births import NewObject
+from governance.models import AccessEvent, ApiToken
+from governance.sql import gateway
+from governance.sql.agreement import difference, ordering
+from governance.sql.gateway import Ask
+from governance.sql.results import collect
+from governance.sql.statements import parse
+from tests.conformance.tenants import Tenant
+from tests.support.estate import refusal
+
+pytestmark = pytest.mark.timeout(1800)
+
+SCALE = 0.01
+ON_SPARK = (1, 3, 4, 6, 8, 13, 15, 22)
+MIXED = {"lineitem", "part", "customer", "nation"}
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    return tpch.generate(tmp_path_factory.mktemp("tpch"), SCALE)
+
+
+@pytest.fixture
+def load(estate, generated):
+    def on_iceberg(natives):
+        for name, path in generated.items():
+            substrate = "iceberg" if name in natives else "postgres"
+            new = NewObject(workspace="east", name=name, storage_backend=substrate)
+            create_filled(new, tpch.reader(path), actor=estate.app)
+
+    return on_iceberg
+
+
+@pytest.fixture
+def differences(estate, generated):
+    bare = duckdb.connect()
+    for name, path in generated.items():
+        bare.read_parquet(str(path)).create_view(name)
+
+    def of(number, engine):
+        sql = tpch.query(number)
+        rows = bare.sql(sql)
+        # The gateway gives a sum of integers as an integer.
+        narrow = ("::BIGINT" if kind.id == "hugeint" else "" for kind in rows.types)
+        rows = rows.project(", ".join(f"#{n}{cast}" for n, cast in enumerate(narrow, 1)))
+        expected = collect(rows.to_arrow_reader(), 10_000)
+        found = gateway.run(Ask(workspace="east", sql=sql, engine=engine), actor=estate.app).result
+        assert len(expected.rows), number
+        return difference(expected, found, ordering(parse(sql).tree, found.rows.column_names))
+
+    return lambda numbers, engine: {n: why for n in numbers if (why := of(n, engine))}
+
+
+@pytest.mark.parametrize("natives", [tpch.TABLES, MIXED], ids=["iceberg", "mixed"])
+def test_all_22_on_duckdb(load, differences, natives):
+    load(natives)
+    assert differences(range(1, 23), "duckdb") == {}
+
+
+def test_all_22_on_jsonb_rows(load, differences):
+    load(())
+    assert differences(range(1, 23), "duckdb") == {}
+    assert differences(range(1, 23), "postgres") == {}
+
+
+@pytest.fixture
+def face(estate, spark, settings):
+    """This process's own, so that Spark sees the test's estate."""
+    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
+        server.set_app(get_wsgi_application())
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings.SPARK_URL, settings.SQL_SECONDS = spark.connect_url, 900
+        settings.SPARK_CATALOG_URL = f"http://127.0.0.1:{server.server_port}/iceberg"
+        yield settings.SPARK_CATALOG_URL
+        server.shutdown()
+
+
+def test_a_sample_on_spark(face, load, differences):
+    load(tpch.TABLES)
+    assert differences(ON_SPARK, "spark") == {}
+    assert {*AccessEvent.objects.values_list("principal", flat=True)} == {"east-app"}
+    assert not ApiToken.objects.exists()
+
+
+def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, face):
+    token = issue_token(estate.app, "spark", actor=estate.owner)
+    table = spark.attach("changing", Tenant(face, "east", "east-app", token)) + ".default.t"
+    modes = ", ".join(f"'write.{each}.mode' = 'merge-on-read'" for each in ("delete", "update"))
+    for statement in (
+        f"CREATE TABLE {table} (id INT, a STRING, b STRING) USING iceberg TBLPROPERTIES ({modes})",
+        f"INSERT INTO {table} SELECT id, 'a', 'b' FROM range(5)",
+        f"DELETE FROM {table} WHERE id = 1",
+        f"UPDATE {table} SET a = 'changed' WHERE id = 2",
+        f"ALTER TABLE {table} DROP COLUMN b",
+        f"ALTER TABLE {table} RENAME COLUMN a TO b",
+        f"ALTER TABLE {table} ADD COLUMN a STRING",
+        f"ALTER TABLE {table} ALTER COLUMN id TYPE BIGINT",
+        f"INSERT INTO {table} VALUES (9, 'new', 'added')",
+        "CREATE VIEW changing.default.v (n) AS SELECT `id` FROM changing.default.t WHERE b <=> 'a'",
+    ):
+        spark.sql(statement)
+
+    def ask(sql, engine):
+        return estate.api().post("/sql", {"workspace": "east", "sql": sql, "engine": engine})
+
+    kept = [[0, "a", None], [2, "changed", None], [3, "a", None], [4, "a", None]]
+    for engine in ("duckdb", "spark"):
+        answer = ask("FROM t ORDER BY id", engine).json()
+        assert answer.get("rows") == [*kept, [9, "new", "added"]], answer
+        assert ask("SELECT sum(n) FROM v", engine).json().get("rows") == [[7]]
+
+    setting = "${spark.sql.session.timeZone}"
+    assert ask(f"SELECT '{setting}', 'a\\'", "spark").json()["rows"] == [[setting, "a\\"]]
+    assert refusal(ask("SELECT b::INT FROM t", "spark")) == (400, "query-failed")
+    unlisted = ask("SELECT reflect('java.lang.Math', 'abs', 1)", "spark")
+    assert refusal(unlisted) == (409, "engine-unable")
+
+
+def test_a_runaway_on_spark_is_stopped(estate, face, settings):
+    digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))"
+    endless = "SELECT count(*) FROM " + ", ".join(f"{digits} t{n}(n)" for n in range(13))
+    body = {"workspace": "east", "engine": "spark"}
+    settings.SQL_SECONDS = 10
+    assert refusal(estate.api().post("/sql", body | {"sql": endless})) == (422, "query-limit")
+    settings.SQL_SECONDS = 300
+    assert estate.api().post("/sql", body | {"sql": "SELECT 1"}).json()["rows"] == [[1]]
