@@ -55,6 +55,8 @@ os.environ.update(
     CELERY_SKIP_CHECKS="true",
 )
 django.setup()
+# A parallel test process that inherited this would set Django up early, on this process's servers.
+del os.environ["DJANGO_SETTINGS_MODULE"]
 
 
 @pytest.fixture(scope="session")
