@@ -1,6 +1,7 @@
 """How an engine reaches a table's files: a vended credential, or a signature for each request."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from enum import StrEnum
 from uuid import UUID
 
@@ -13,16 +14,19 @@ from governance.face import lookup
 from governance.face.call import Call, answer
 from governance.face.errors import NoSuchNamespace
 from governance.face.lookup import TABLE, Found
-from governance.models import Dataset, Privilege, StagedTable
+from governance.models import Dataset, Drop, Privilege, StagedTable
 from governance.refusals import Forbidden, Invalid, NotFound
 from governance.vending import events
 from governance.vending.credentials import vend
+from governance.vending.privileges import data_privilege
 from governance.vending.signing import sign
 from governance.vending.targets import Target
 from storage.catalog import Json
 from storage.credentials import Credential, SignRequest, open_issuer
 
 READ, WRITE = Privilege.TABLE_READ_DATA, Privilege.TABLE_WRITE_DATA
+# Spark's PURGE drops a table first, and then reads and deletes its files.
+SIGNED_AFTER_DROP = timedelta(hours=1)
 
 
 class Way(StrEnum):
@@ -32,7 +36,7 @@ class Way(StrEnum):
 
 @dataclass(frozen=True)
 class Reach:
-    """A live or a staged table, and the most that the caller may do to its files."""
+    """A live, staged or just dropped table, and the most that the caller may do to its files."""
 
     id: UUID
     target: Target
@@ -115,6 +119,13 @@ def staged_by(call: Call) -> QuerySet[StagedTable]:
     return own.filter(schema=schema, dataset_name__in=[name, name.replace("+", " ")])
 
 
+def newest_staged(call: Call) -> StagedTable | None:
+    try:
+        return staged_by(call).first()
+    except NoSuchNamespace:
+        return None
+
+
 def _authorize(call: Call, action: str) -> tuple[Reach, Privilege]:
     by_id = call.path.get("id")
     found = lookup.search_by_id(call, by_id) if by_id else lookup.search(call, call.name)
@@ -122,6 +133,8 @@ def _authorize(call: Call, action: str) -> tuple[Reach, Privilege]:
         reach = Reach.of_table(found)
         with events.refusals_recorded(reach.target, READ, actor=call.actor, action=action):
             found.readable_ref()
+    elif by_id and action == "sign" and (dropped := _just_dropped(call, UUID(by_id))):
+        reach = dropped
     else:
         reach = _staged_reach(call, action)
     if reach.privilege is None:
@@ -129,12 +142,19 @@ def _authorize(call: Call, action: str) -> tuple[Reach, Privilege]:
     return reach, reach.privilege
 
 
+def _just_dropped(call: Call, dataset_id: UUID) -> Reach | None:
+    """Only for the one who dropped it, who is left what a vended credential would leave them."""
+    since = timezone.now() - SIGNED_AFTER_DROP
+    drops = Drop.objects.filter(actor=call.actor, catalog=call.catalog_id, dropped_at__gt=since)
+    tables = Dataset.objects.placed().filter(id=dataset_id, kind=TABLE, drop__in=drops)
+    if (dataset := tables.first()) and data_privilege(call.actor, dataset) == WRITE:
+        return Reach(dataset.id, Target.of(dataset), WRITE)
+    return None
+
+
 def _staged_reach(call: Call, action: str) -> Reach:
-    try:
-        if staged := staged_by(call).first():
-            return Reach.of_staged(staged, call)
-    except NoSuchNamespace:
-        pass
+    if staged := newest_staged(call):
+        return Reach.of_staged(staged, call)
     refusal = lookup.absent(call.path.get("id") or call.name, TABLE)
     _record_hidden(call, refusal, action)
     raise refusal

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from governance.face import lookup
 from governance.face.call import Call, answer, no_content
-from governance.face.delegation import Reach, Way, delegate, way_asked
+from governance.face.delegation import Reach, Way, delegate, newest_staged, way_asked
 from governance.face.lookup import TABLE, Found
 from storage.catalog import LoadedTable, metadata, open_catalog
 
@@ -55,9 +55,12 @@ def version_of(
 
 def report_metrics(call: Call) -> HttpResponse:
     kind = call.body.choice("report-type", ("scan-report", "commit-report"))
-    found = lookup.find(call, call.name, TABLE)
+    # Java reports on a staged table too, while it commits it: hence the second look.
+    found = lookup.search(call, call.name)
+    known = found if found and found.kind == TABLE else newest_staged(call)
+    table = known or lookup.find(call, call.name, TABLE)
     logger.info(
-        "%s on %s by %s: %.2000r", kind, found.id, call.actor, call.body.json.get("metrics")
+        "%s on %s by %s: %.2000r", kind, table.id, call.actor, call.body.json.get("metrics")
     )
     return no_content()
 

@@ -182,3 +182,10 @@ def test_a_register_cut_short_keeps_the_files_and_can_be_repeated(engine, was_dr
 
     assert sql("SELECT state FROM catalog_table") == [("dropped",)]
     ok(engine.register(file))
+
+
+def test_metrics_of_a_staged_table_are_taken_from_its_creator_alone(estate, engine):
+    engine.stage()
+    report = ("POST", "namespaces/default/tables/flights/metrics", {"report-type": "commit-report"})
+    assert engine.send(*report).status_code == 204
+    assert error(Engine(estate, estate.viewer).send(*report)) == (404, "NoSuchTable")

@@ -1,10 +1,11 @@
 from django.db import transaction
 
+from governance.access.grants import revoke
 from governance.gate.drops import sweep_drops, undrop_object
 from governance.models import Dataset, Drop, Privilege
 from governance.tasks import tick
 from storage.objects import open_store
-from tests.governance.face.engine import Engine, age, files, ok, table
+from tests.governance.face.engine import SIGNED, Engine, age, files, ok, table
 from tests.governance.face.views import create_view
 from tests.support.estate import refusal, sql
 
@@ -68,6 +69,29 @@ def test_a_drop_with_no_purge_parameter_keeps_the_files_past_its_expiry(engine):
     sweep_drops()
 
     assert (len(files(kept)), len(files(purged))) == (1, 0)
+
+
+def test_only_the_one_who_dropped_a_table_may_sign_for_it_and_not_for_long(
+    estate, engine, settings
+):
+    created = ok(engine.create(way=SIGNED))
+    dropper = Engine.holding(estate, [Privilege.MANAGE, Privilege.TABLE_WRITE_DATA], estate.east)
+    ok(dropper.send("DELETE", table()))
+    route = f"/{created['config']['signer.endpoint']}"
+    file = created["metadata-location"].replace("s3:/", settings.S3_ENDPOINT)
+
+    def sign(who, uri=file):
+        request = {"method": "DELETE", "uri": uri, "region": settings.S3_REGION, "headers": {}}
+        return who.send("POST", route, request).status_code
+
+    neighbour = file.replace("/metadata/", "x/metadata/")
+    assert (sign(dropper), sign(dropper, neighbour), sign(engine)) == (200, 403, 404)
+    assert dropper.send("GET", route.replace("/sign", "/credentials")).status_code == 404
+    sql("UPDATE governance_drop SET dropped_at = now() - interval '61 minutes'")
+    assert sign(dropper) == 404
+    sql("UPDATE governance_drop SET dropped_at = now()")
+    revoke(dropper.principal.grants.get(privilege=Privilege.TABLE_WRITE_DATA), actor=estate.owner)
+    assert sign(dropper) == 404
 
 
 def test_undrop_first_looks_for_the_bytes_and_the_name(estate, engine):
