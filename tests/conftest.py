@@ -7,4 +7,5 @@ pytest_plugins = [
     "tests.support.estate",
     "tests.support.demo",
     "tests.support.browser",
+    "tests.support.litter",
 ]

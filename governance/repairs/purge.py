@@ -20,7 +20,7 @@ from governance.refusals import GuardFailed, Invalid, Stale
 from governance.repairs import quarantine
 from governance.repairs.purge_lots import Lot, Reason, grace_for, left_by_moves
 from governance.repairs.purge_moves import quarantine_chosen
-from governance.repairs.quarantine import Purged, State, quarantined, totals
+from governance.repairs.quarantine import Purged, State, objects_of, quarantined, totals
 from governance.repairs.tenants import plural
 from governance.repairs.undo import Undo
 from storage.objects import open_store
@@ -110,10 +110,10 @@ class Purge(Kind, frozen=True):
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         _require_all_seen()
         quarantine.read_every_manifest()
-        if not decision.purged_objects.exists():
+        if not objects_of(decision).exists():
             self._choose(decision)
         quarantine_chosen(decision)
-        objects = decision.purged_objects
+        objects = objects_of(decision)
         spared = objects.filter(state=State.SPARED)
         return totals(objects.exclude(state=State.SPARED)) | {"spared": spared.count()}
 
@@ -186,7 +186,7 @@ class RestorePurge(Undo, frozen=True):
         return Plan(guards=[guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        objects = self.original().purged_objects
+        objects = objects_of(self.original())
         held = objects.filter(state=State.QUARANTINED)
         total = held.count()
         for done, purged in enumerate(held.iterator()):

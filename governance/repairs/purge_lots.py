@@ -11,6 +11,7 @@ from django.utils import timezone
 from governance.census import inspection
 from governance.census.piles import batches
 from governance.census.planes import Planes
+from governance.census.reach import borrowed
 from governance.models import Finding, FormerLocation, PurgedObject
 from governance.repairs.stillness import LeftAlone, collectable, needed
 from governance.repairs.tenants import plural
@@ -68,30 +69,25 @@ class Lot:
             yield self.only
             return
         store, folder = open_store(), self.key.removesuffix("*")
-        old = (each for each in store.list(folder) if each.modified_at < written_before)
-        if self.reason == Reason.FORMER:
-            yield from old
-        elif self.reason == Reason.ORPHAN:
-            # The lot of what lies in no warehouse has the whole bucket for its folder.
-            others = tuple(p for p in planes.prefixes.values() if store.location(p) != folder)
-            for stored in old:
-                is_ours = "\0" not in stored.key and not stored.key.startswith(others)
-                if is_ours and not planes.claims.claimant(store.location(stored.key)):
-                    yield stored
-        else:
-            yield from self._unreached(old, planes)
+        listed = (each for each in store.list(folder) if "\0" not in each.key)
+        for batch in batches(each for each in listed if each.modified_at < written_before):
+            files = {store.location(stored.key): stored for stored in batch}
+            yield from map(files.__getitem__, sorted(self._unneeded(set(files), planes)))
 
-    def _unreached(self, objects: Iterable[StoredObject], planes: Planes) -> Iterator[StoredObject]:
-        locate, own = open_store().location, planes.claims.claimant(self.table)
+    def _unneeded(self, locations: set[str], planes: Planes) -> set[str]:
+        if self.reason == Reason.FORMER:
+            return locations
+        holder = planes.claims.claimant(self.table)
+        locations = {each for each in locations if planes.claims.claimant(each) is holder}
+        if self.reason == Reason.ORPHAN:
+            # The lot of what lies in no warehouse has the whole bucket for its folder.
+            warehouses = map(open_store().location, planes.prefixes.values())
+            others = tuple(each for each in warehouses if f"{each}*" != self.key)
+            return {each for each in locations - borrowed(locations) if not each.startswith(others)}
         try:
-            table = collectable(self.table)
-            for batch in batches(each for each in objects if "\0" not in each.key):
-                files = {locate(stored.key): stored for stored in batch}
-                for location in sorted(files.keys() - needed(table, files)):
-                    if planes.claims.claimant(location) is own:
-                        yield files[location]
+            return locations - needed(collectable(self.table), locations)
         except LeftAlone:
-            return
+            return set()
 
 
 def grace_for(reason: str, asked: timedelta) -> timedelta:

@@ -17,7 +17,7 @@ from governance.decisions import progress
 from governance.models import Decision, PurgedObject
 from governance.refusals import GuardFailed
 from governance.repairs.purge_lots import FORMER_CLAIM, Reason
-from governance.repairs.quarantine import BATCH, State, mark, place_of, settle
+from governance.repairs.quarantine import BATCH, State, mark, objects_of, place_of, settle
 from governance.repairs.stillness import LeftAlone, collectable, held_still, needed
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import open_store
@@ -29,8 +29,8 @@ Objections = dict[str, str]  # By location.
 
 
 def quarantine_chosen(decision: Decision) -> None:
-    total = decision.purged_objects.count()
-    chosen = decision.purged_objects.filter(state=State.CHOSEN).order_by("table", "location")
+    total = objects_of(decision).count()
+    chosen = objects_of(decision).filter(state=State.CHOSEN).order_by("table", "location")
     while first := chosen.first():
         progress.report(decision, total - chosen.count(), total)
         _quarantine(list(chosen.filter(table=first.table)[:BATCH]), first.table)

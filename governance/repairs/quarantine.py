@@ -31,6 +31,10 @@ PREFIX = "_quarantine/"
 BATCH = 500
 
 
+def objects_of(decision: Decision) -> Purged:
+    return PurgedObject.objects.filter(decision=decision)
+
+
 def quarantined() -> Purged:
     return PurgedObject.objects.filter(state=State.QUARANTINED)
 
@@ -167,7 +171,7 @@ def _by_table(objects: Purged) -> Iterator[tuple[Occupant, Purged]]:
     folders = set(objects.values_list("folder", flat=True).distinct())
     if not folders:
         return
-    catalog, tables, inside = open_catalog_as_admin(), {}, defaultdict(list)
+    catalog, tables, inside = open_catalog_as_admin(), dict[str, Occupant](), defaultdict(list)
     for warehouse in catalog.warehouses():
         with suppress(NoSuchWarehouse):
             tables |= {each.location: each for each in catalog.occupants(warehouse.id)}

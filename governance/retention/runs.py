@@ -1,5 +1,6 @@
 """Scheduling and running retention over every table. Only one run is under way at a time."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,6 +20,8 @@ from storage import interlock
 from storage.catalog import LoadedTable, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse, StorageError
 from storage.tables.expiry import collects_garbage
+
+logger = logging.getLogger(__name__)
 
 EVERY = timedelta(hours=6)
 MOST_NAMED = 200
@@ -89,10 +92,13 @@ def _attempt(run: RetentionRun, location: str, work: Callable[[], Counter[str]])
     """One table's trouble stops no other. The next run tries it again."""
     try:
         done = work()
-    except (Refusal, StorageError) as error:
-        done = Counter(left_alone=1)
+    except Exception as error:
+        done, why = Counter(left_alone=1), str(error)
+        if not isinstance(error, Refusal | StorageError):
+            logger.exception("Retention failed at %s.", location)
+            why = f"{type(error).__name__}; see the worker's log."
         if len(run.left_alone) < MOST_NAMED:
-            run.left_alone[location] = str(error)
+            run.left_alone[location] = why
     if +done:
         run.figures |= {name: run.figures[name] + count for name, count in done.items()}
         run.save()
