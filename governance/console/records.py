@@ -73,6 +73,28 @@ def register_records() -> None:
     show(models.Birth, "dataset actor born_at", order="-born_at")
     show(models.Stamp, "dataset previous decision stamped_at", order="-stamped_at")
     show(models.QuarantinedRow, "id dataset decision verdict", hide=["data"])
+    show(models.InheritedDataset, "dataset")
+    show(models.PendingTable, "name dataset_id started_at")
+    show(models.PendingCommit, "dataset operation started_at")
+
+    show(models.Usage, "census level name total_objects total_bytes", filters="level", order="-id")
+    show(models.FindingChange, "census finding opened", order="-id")
+    show(models.CensusPart, "id census scope attempts")
+    show(models.Manifest, "location data_files data_bytes used_at", search="location")
+    show(models.RowCheck, "dataset kind checked_at", order="-checked_at")
+    show(models.RelocatedTenant, "workspace started_at")
+    show(models.Relocation, "source_location target_location decision started_at")
+    show(models.FormerLocation, "location dataset left_at", search="location", order="-left_at")
+    show(models.PurgedObject, "location reason state kept_until", filters="state reason")
+    show(models.ExpiredFile, "location expired_at", search="location")
+    show(models.RetentionRun, "started_at finished_at figures", order="-started_at")
+    show(models.RatchetReport, "repository reporter holds at", order="-at")
+    show(models.Measurement, "at", order="-at")
+
+    # A statement may quote a row.
+    show(models.Query, "started_at principal engine state", order="-started_at", hide=["sql"])
+    show(models.Equivalence, "at control candidate verdict", order="-at", hide=["sql", "because"])
+    show(models.EngineChoice, "dataset engine")
 
     show(models.Installation, "phase took_over_at")
     show(models.Port, "name strict column_share description", order="name")
@@ -91,6 +113,7 @@ def register_records() -> None:
     show(models.Grant, "privilege principal workspace scope", filters="privilege")
     show(models.ApiToken, "name principal expires_at revoked_at", hide=["digest"])
     show(models.Lease, "holder privilege created_at ends_at ending", order="-created_at")
+    show(models.LeasedObject, "lease dataset expires_at problem", hide=["ciphertext"])
     show(models.ReportedKey, "service fingerprint scope works reported_at")
 
     show(models.AccessEvent, "at principal action dataset outcome", filters="outcome", order="-at")

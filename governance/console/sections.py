@@ -16,6 +16,7 @@ from governance.console.pages.comparison import quarantined
 from governance.console.pages.engines import has_table, metadata_of
 from governance.console.pages.lineage import lineage_tab
 from governance.console.pages.routes import routing_of
+from governance.console.pages.storage import storage_of
 from governance.door.handle import open_dataset
 from governance.models import (
     AccessEvent,
@@ -97,6 +98,11 @@ def route(dataset: Dataset, user: Principal) -> Context:
 @section(_("Iceberg"), lambda dataset: _is_routed(dataset) and has_table(dataset))
 def iceberg(dataset: Dataset, user: Principal) -> Context:
     return metadata_of(dataset)
+
+
+@section(_("Storage"), lambda dataset: _is_routed(dataset) and has_table(dataset))
+def storage(dataset: Dataset, user: Principal) -> Context:
+    return storage_of(dataset)
 
 
 @section(_("Comparison"), lambda dataset: dataset.native)

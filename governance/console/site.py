@@ -43,12 +43,15 @@ NAVIGATION = {
     ],
     _("Estate"): [
         Link(_("Datasets"), "table", "console:datasets"),
+        Link(_("SQL"), "terminal", "console:sql"),
         Link(_("Tenants"), "domain", "console:tenants"),
+        Link(_("Storage"), "hard_drive", "console:storage"),
     ],
     _("Access"): [
         Link(_("Principals"), "group", "console:principals"),
         Link(_("Grants"), "verified_user", "console:grants"),
         Link(_("Tokens"), "key", "console:tokens"),
+        Link(_("Storage keys"), "lock_open", "console:keys"),
         Link(_("Access events"), "receipt_long", "console:access-events"),
     ],
     _("Records"): [

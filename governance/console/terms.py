@@ -37,9 +37,17 @@ TERMS = {
     _("guard"): _("A condition that is tested on fresh evidence when a decision is applied."),
     _("registry"): _("The index's record of each tenant's warehouse and key prefix."),
     _("warehouse"): _("A group of tables in the catalog, under one key prefix of the bucket."),
+    _("scan size"): _(
+        "The data files of the current snapshot: what an engine reads. "
+        "Metadata and older snapshots are stored, but not scanned."
+    ),
+    _("manifest"): _("A metadata file that lists some of a snapshot's data files."),
+    _("orphan"): _("An object in the bucket that no table, view or volume claims."),
+    _("location hint"): _("Where the store says that it put the bucket. It promises nothing."),
+    _("jurisdiction"): _("Where the store guarantees that the bytes stay, if it does."),
     _("stranded row"): _("A native's row in PostgreSQL that Iceberg lacks or holds differently."),
     _("quarantine"): _(
-        "Where a decision keeps the rows that it removes, so that it can be undone."
+        "Where a decision keeps the rows or objects that it removes, so that it can be undone."
     ),
     _("provenance"): _("What produced a dataset, and from which sources. Recorded only at birth."),
     _("satellite"): _("The dataset's entry in its project's authoring tree."),

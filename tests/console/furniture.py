@@ -13,6 +13,7 @@ from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.access.tokens import issue_token
 from governance.census.findings import accept
+from governance.census.keys import report_key
 from governance.console.sections import SECTIONS
 from governance.console.site import site
 from governance.console.urls import PAGES
@@ -66,11 +67,13 @@ class Furniture:
     grant: object
     token: object
     port: object
+    key: object
 
     def addresses(self):
         """(name, address) of every route. A new kind of parameter fails here until it is added."""
         values = {name: [thing.pk] for name, thing in vars(self).items()}
         values |= {"kind": list(KINDS), "phase": list(STAGES), "section": list(SECTIONS)}
+        values |= {"check": ["stranded-rows", "dead-key"]}
         return [
             (page.name, url(page.name, *args))
             for page in PAGES
@@ -104,6 +107,7 @@ def furnish(estate):
         DatasetRow.objects.create(dataset=dataset, position=n, data={"id": n, "tail": tail})
     vend(Target.of(dataset), Privilege.TABLE_READ_DATA, actor=principal)
     TenantWarehouse.objects.filter(workspace=tenant).update(key_prefix=name)
+    key = report_key(name, fingerprint=unique, scope="bucket", works=True, actor=owner)
     census = take_census()
 
     drift = Finding.objects.get(kind="prefix-drift", workspace=tenant)
@@ -127,4 +131,5 @@ def furnish(estate):
         grant=principal.grants.get(),
         token=principal.tokens.get(),
         port=port,
+        key=key,
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django import forms
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -12,12 +13,15 @@ from django.views.decorators.http import require_POST
 from django_filters import FilterSet
 from django_htmx.http import HttpResponseClientRefresh
 
+from governance.census.changes import COMPARED, Difference, diff
 from governance.census.runs import request_census
 from governance.console.fields import choice_filter
 from governance.console.frame import Request, fragment, listing, render
-from governance.models import Census
+from governance.models import Census, Usage
+from governance.refusals import Invalid
 
 LONG_IN_QUEUE = timedelta(minutes=1)
+MOST_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,10 @@ class CensusFilters(FilterSet):
     trigger = choice_filter(_("Started by"), Census.Trigger.values)
 
 
+class SinceForm(forms.Form):
+    since = forms.ModelChoiceField(Census.objects.all(), required=False)
+
+
 def index(request: Request) -> HttpResponse:
     censuses = Census.objects.select_related("requester").order_by("-requested_at")
     shown = listing(request, CensusFilters, censuses)
@@ -66,6 +74,28 @@ def show(request: Request, census: str) -> HttpResponse:
     return render(request, "censuses/show", found, census=found)
 
 
+def changes(request: Request, census: str) -> HttpResponse:
+    """Since the census that the URL names, or else the one before."""
+    newer, asked = get_object_or_404(Census, id=census), SinceForm(request.GET)
+    if not asked.is_valid():
+        raise Invalid(str(_("There is no such census to compare with.")), field="since")
+    before = Census.objects.measured().filter(finished_at__lt=newer.finished_at or timezone.now())
+    earlier = list(before[:MOST_SHOWN])
+    older = asked.cleaned_data["since"] or next(iter(earlier), None)
+    difference = diff(older, newer) if older else None
+    return render(
+        request,
+        "censuses/changes",
+        _("What changed"),
+        census=newer,
+        earlier=dict.fromkeys([*earlier, older]),
+        difference=difference,
+        turned=difference and {_("Opened"): difference.opened, _("Closed"): difference.closed},
+        growth=difference and _growth(difference),
+        most=MOST_SHOWN,
+    )
+
+
 @require_POST
 def run(request: Request) -> HttpResponse:
     request_census(actor=request.user)
@@ -77,6 +107,13 @@ def progress(request: Request) -> HttpResponse:
     if status.unfinished is None:
         return HttpResponseClientRefresh()  # Every figure on the page may have moved.
     return fragment(request, "censuses/_status", status=status)
+
+
+def _growth(difference: Difference) -> dict[str, int] | None:
+    if difference.storage is None:
+        return None
+    whole = (each for each in difference.storage if each.subject.level == Usage.Level.BUCKET)
+    return next((each.growth for each in whole), dict.fromkeys(COMPARED, 0))
 
 
 def _total(census: Census) -> int | None:

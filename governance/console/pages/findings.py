@@ -1,12 +1,14 @@
 """What censuses have found, the evidence from each plane, and what to do about it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from hashlib import sha256
 from typing import Any
 
 from django import forms
-from django.http import HttpResponse
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -18,39 +20,21 @@ from governance.access.privileges import require_owner, visible_findings
 from governance.census import findings
 from governance.census.checks import CHECKS
 from governance.console.fields import choice_filter, prose, search_filter, tenant_filter
-from governance.console.frame import Request, bound, done, form_page, listing, objection, render
-from governance.console.next_steps import authority_url
-from governance.console.pages.proposals import propose_url
-from governance.models import Census, Finding, Port, Severity
+from governance.console.frame import (
+    Request,
+    bound,
+    done,
+    form_page,
+    listing,
+    objection,
+    render,
+    submit,
+)
+from governance.console.remedies import REMEDIES, offers_for
+from governance.models import Census, Finding, Severity
+from governance.refusals import Conflict
 
 PLANES = ("index", "catalog", "bucket")
-
-
-def _declare(finding: Finding) -> str:
-    return propose_url("declare-substrate", object=finding.dataset_id, resolution="keep-catalog")
-
-
-def _on_dataset(kind: str) -> Callable[[Finding], str]:
-    return lambda finding: propose_url(kind, object=finding.dataset_id)
-
-
-def _reroute(finding: Finding) -> str:
-    """A pair that is exposed under the column has a wrong column."""
-    pair = finding.evidence["index"]
-    port = Port.objects.filter(name=pair["port"]).first()
-    return authority_url(port) if port and pair["authority"] == "flags" else _declare(finding)
-
-
-# From a kind of finding to the address of the proposal that mends it.
-REMEDIES: dict[str, Callable[[Finding], str]] = {
-    "substrate-divergence": _declare,
-    "stranded-rows": _declare,
-    "exposed-pair": _reroute,
-    "leftover-rows": _on_dataset("reclaim-rows"),
-    "stuck-sync": _on_dataset("close-sync"),
-    "missing-identity": _on_dataset("repair-identity"),
-    "mirror-mismatch": _on_dataset("recopy-mirror"),
-}
 WITH_COMPARISON = {"stranded-rows", "leftover-rows"}
 
 
@@ -69,6 +53,10 @@ class AcceptanceForm(forms.Form):
         widget=forms.DateTimeInput({"type": "date"}, "%Y-%m-%d"),
         initial=lambda: timezone.now() + timedelta(days=30),
     )
+
+
+class KindAcceptanceForm(AcceptanceForm):
+    shown = forms.CharField(widget=forms.HiddenInput)
 
 
 @dataclass(frozen=True)
@@ -93,13 +81,23 @@ def aligned(evidence: dict[str, dict[str, Any]]) -> list[Fact]:
 
 def index(request: Request) -> HttpResponse:
     found = visible_findings(request.user).select_related("workspace").worst_first()
+    shown = listing(request, FindingFilters, found, state=Finding.State.OPEN)
+    kind = request.GET.get("kind", "")
+    alike = list(_open(request, kind)) if kind in CHECKS else []
+    counted = shown["page"].paginator.object_list.values_list("kind", "severity")
     return render(
         request,
         "findings/index",
         _("Findings"),
-        check=CHECKS.get(request.GET.get("kind", "")),
+        check=CHECKS.get(kind),
+        alike=len(alike),
+        offers=offers_for(kind, alike),
+        kinds=sorted(
+            counted.order_by().annotate(Count("id")),
+            key=lambda row: (-Severity.values.index(row[1]), row[0]),
+        ),
         census=Census.objects.measured().first(),
-        **listing(request, FindingFilters, found, state=Finding.State.OPEN),
+        **shown,
     )
 
 
@@ -138,10 +136,46 @@ def accept(request: Request, finding: str) -> HttpResponse:
     )
 
 
+def accept_kind(request: Request, check: str) -> HttpResponse:
+    if check not in CHECKS:
+        raise Http404
+    alike = list(_open(request, check))
+    digest = sha256(b"".join(sorted(each.id.bytes for each in alike))).hexdigest()
+
+    @transaction.atomic
+    def act(shown: str, **terms: Any) -> HttpResponse:
+        if shown != digest:
+            raise Conflict(str(_("These are no longer the findings that you saw. Open it again.")))
+        for each in alike:
+            findings.accept(each, **terms, actor=request.user)
+        return done(request, _("Accepted %d.") % len(alike), "console:findings")
+
+    form = bound(request, KindAcceptanceForm, initial={"shown": digest})
+    return submit(form, act) or render(
+        request,
+        "findings/accept_kind",
+        _("Accept every open %(kind)s") % {"kind": check},
+        form=form,
+        findings=alike,
+        purpose=_(
+            "They leave the overview until the date that you give. A guard still counts them, "
+            "and one that is found later is open."
+        ),
+        button=_("Accept"),
+        why_not=objection(require_owner, request.user, "accept a finding")
+        or ("" if alike else _("None is open.")),
+    )
+
+
 @require_POST
 def withdraw(request: Request, finding: str) -> HttpResponse:
     findings.withdraw_acceptance(_find(request, finding), actor=request.user)
     return done(request, _("The acceptance is withdrawn."), "console:finding", finding)
+
+
+def _open(request: Request, kind: str) -> QuerySet[Finding]:
+    alike = visible_findings(request.user).filter(kind=kind, state=Finding.State.OPEN)
+    return alike.select_related("workspace").order_by("subject", "id")
 
 
 def _find(request: Request, finding_id: str) -> Finding:

@@ -11,7 +11,7 @@ from django import template
 from django.contrib.humanize.templatetags.humanize import intcomma, naturaltime
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
-from django.utils.safestring import SafeString
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
 from governance.console.terms import TERMS
@@ -19,6 +19,7 @@ from governance.models import ApiToken, Dataset
 
 register = template.Library()
 
+UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 TONES = {
     word: tone
     for tone, words in {
@@ -77,9 +78,24 @@ def ago(moment: datetime | None) -> str:
 @register.filter
 def figure(number: object) -> str:
     """What was not measured is unknown, never zero."""
-    if isinstance(number, int):
-        return str(intcomma(number))
+    if isinstance(number, int | float):
+        return str(intcomma(int(number) if number % 1 == 0 else number))
     return format_html('<span class="unknown">{}</span>', _("unknown"))
+
+
+@register.filter
+def size(count: object) -> str:
+    """Bytes, in the binary units that a table's layout is declared in."""
+    if not isinstance(count, int):
+        return figure(None)
+    power = min(max(abs(count).bit_length() - 1, 0) // 10, len(UNITS) - 1)
+    amount = f"{count / 1024**power:,.1f}".removesuffix(".0")
+    return f"{amount}\xa0{UNITS[power]}"
+
+
+@register.filter
+def plus(growth: object) -> str:
+    return "+" if isinstance(growth, int) and growth > 0 else ""
 
 
 @register.filter
@@ -93,6 +109,12 @@ def cell(value: Any) -> str:
 @register.filter
 def words(name: str) -> str:
     return name.replace("_", " ").replace("-", " ")
+
+
+@register.filter
+def breakable(name: object) -> SafeString:
+    """A dotted name that may wrap after each dot."""
+    return format_html_join(mark_safe(".<wbr>"), "{}", zip(str(name).split(".")))
 
 
 @register.filter
