@@ -10,7 +10,7 @@ from django.db import connections, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from storage.catalog.builtin import adoption, commits, lifecycle, models, moves, names
+from storage.catalog.builtin import adoption, commits, lifecycle, models, moves, names, recent
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Grant, State, Table
 from storage.catalog.interface import (
@@ -31,8 +31,10 @@ RESTORABLE_FOR = timedelta(days=7)
 PAGE_SIZE = 100
 
 # The hottest path: building this with the ORM would take longer than running it.
-_LOAD = """
-    SELECT uuid, location, metadata_location, metadata_text FROM catalog_table t
+_LOAD = f"""
+    SELECT uuid, location, metadata_location, {recent.VERSION},
+           CASE WHEN {recent.VERSION} <> %(known)s THEN metadata_text END
+    FROM catalog_table t
     WHERE warehouse_id = %(warehouse)s AND namespace = %(namespace)s::text[] AND name = %(name)s
       AND state IN ('live', 'moved')
       AND (%(identity)s::text IS NULL OR EXISTS (
@@ -172,7 +174,9 @@ class BuiltinCatalog(Catalog):
     @reaching_database()
     def load_table(self, ref: TableRef) -> LoadedTable:
         names.check_ref(ref)
+        known, known_text = recent.recall(ref)
         parameters = {
+            "known": known,
             "warehouse": ref.warehouse_id,
             "namespace": list(ref.namespace),
             "name": ref.name,
@@ -182,7 +186,11 @@ class BuiltinCatalog(Catalog):
         if row is None:
             self.warehouse(ref.warehouse_id)
             raise _no_such_table(ref)
-        return LoadedTable(ref, *row)
+        uuid, location, file, version, text = row
+        if text is None:
+            return LoadedTable(ref, uuid, location, file, known_text)
+        recent.remember(ref, version, text)
+        return LoadedTable(ref, uuid, location, file, text)
 
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
         return commits.commit(changes, self.load_table)

@@ -10,6 +10,7 @@ from django.db import connections, transaction
 from django.utils import timezone
 
 from storage.catalog import metadata
+from storage.catalog.builtin import recent
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Table
 from storage.catalog.interface import LoadedTable, TableChange, TableRef
@@ -25,10 +26,10 @@ from storage.prepared import fetch_row
 
 logger = logging.getLogger(__name__)
 
-_SWAP = """
+_SWAP = f"""
     UPDATE catalog_table SET metadata_location = %(file)s, metadata_text = %(text)s
     WHERE location = %(location)s AND metadata_location = %(base)s AND state = 'live'
-    RETURNING 1
+    RETURNING {recent.VERSION}
 """
 
 Load = Callable[[TableRef], LoadedTable]
@@ -101,8 +102,10 @@ class _Attempt:
         for move in self.moves:
             old = {"location": move.old.location, "base": move.old.metadata_location}
             new = {"file": move.new.metadata_location, "text": move.new.metadata_text}
-            if not fetch_row(_SWAP, old | new, using=ALIAS):
+            swapped = fetch_row(_SWAP, old | new, using=ALIAS)
+            if not swapped:
                 raise _LostRace(f"Table {move.old.ref.name} changed during the commit")
+            recent.remember(move.new.ref, swapped[0], move.new.metadata_text)
 
     def _landed(self) -> bool:
         """Whether the pointers moved, after the answer to COMMIT was lost."""

@@ -16,6 +16,7 @@ from storage.errors import (
     CommitConflict,
     CommitUnknown,
     NoSuchTable,
+    NoSuchWarehouse,
     StoreUnavailable,
 )
 from storage.objects import open_store
@@ -70,6 +71,21 @@ def test_a_load_is_one_query_and_reads_no_object(catalog, table):
     with CaptureQueriesContext(connections["catalog"]) as queries:
         assert catalog.load_table(table.ref) == table
     assert len(queries) == 1
+
+
+def test_large_metadata_is_sent_once_and_is_never_stale(catalog, table):
+    update = {"action": "set-properties", "updates": {"note": "old " * 10_000}}
+    [large] = catalog.commit([TableChange(table.ref, [], [update])])
+    assert catalog.load_table(table.ref).metadata_text is large.metadata_text
+
+    with connections["catalog"].cursor() as cursor:
+        cursor.execute(
+            "UPDATE catalog_table SET metadata_text = translate(metadata_text, ' ', '!')"
+        )
+        assert "old!old!" in catalog.load_table(table.ref).metadata_text
+        cursor.execute("DELETE FROM catalog_grant")
+    with pytest.raises(NoSuchWarehouse):
+        catalog.load_table(table.ref)
 
 
 @pytest.mark.parametrize("count", [4, 5])
