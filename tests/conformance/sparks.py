@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.peers import classpath
 from carbon.local.ports import LOOPBACK, free_ports
-from tests.conformance.jvm import classpath, keyless_environment
+from tests.conformance.jvm import keyless_environment
 
 POM = Path(__file__).with_name("spark") / "pom.xml"
 EXTENSIONS = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
@@ -19,6 +20,7 @@ VENDED, SIGNED = "vended-credentials", "remote-signing"
 @dataclass(frozen=True)
 class Spark:
     session: Any
+    pid: int
     connect_url: str  # The same JVM serves Spark Connect.
 
     def attach(self, name, tenant, way=VENDED):
@@ -52,7 +54,7 @@ def running_spark(scratch):
     settings = {
         "spark.master": "local[2]",
         "spark.driver.extraClassPath": classpath(POM, scratch),
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -Djava.net.preferIPv4Stack=true",
         "spark.driver.memory": "1g",
         "spark.driver.host": LOOPBACK,
         "spark.driver.bindAddress": LOOPBACK,
@@ -74,7 +76,7 @@ def running_spark(scratch):
         session = builder.getOrCreate()
     jvm = session.sparkContext._gateway.proc
     try:
-        yield Spark(session, f"sc://{LOOPBACK}:{port}")
+        yield Spark(session, jvm.pid, f"sc://{LOOPBACK}:{port}")
     finally:
         session.stop()
         jvm.stdin.close()  # It lives for as long as this pipe.

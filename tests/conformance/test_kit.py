@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.conformance.jvm import classpath, keyless_environment
+from benchmarks.peers import classpath
+from tests.conformance.jvm import keyless_environment
 
 POM = Path(__file__).with_name("kit") / "pom.xml"
 SUITE = "org.apache.iceberg.rest.RESTCompatibilityKitSuite"

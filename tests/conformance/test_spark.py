@@ -10,6 +10,7 @@ import requests
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.types import StringType
 
+from benchmarks.peers import require_loopback
 from governance.console.snippets import SPARK_PACKAGES, Address, snippets
 from tests.conformance.sparks import EXTENSIONS, POM, SIGNED, VENDED, catalog_settings
 from tests.conformance.tenants import found_tenant
@@ -20,6 +21,7 @@ ACTIONS = {VENDED: "vend", SIGNED: "sign"}
 MERGE_ON_READ = ", ".join(
     f"'write.{each}.mode' = 'merge-on-read'" for each in ("delete", "update", "merge")
 )
+EVERY_FILE = "options => map('rewrite-all', 'true')"
 SEALS = """
     SELECT t.metadata ->> 'sink' FROM dataset_transactions t
     WHERE dataset_id = %s AND status = 'committed'
@@ -85,7 +87,8 @@ def way(request):
 @pytest.fixture(scope="module")
 def schema(spark, tenant, way):
     """A namespace that Spark made, in a catalog that reaches the store in one way."""
-    name = f"{spark.attach(ACTIONS[way], tenant, way)}.by_{ACTIONS[way]}"
+    catalog = {VENDED: tenant.warehouse, SIGNED: "main"}[way]  # Names that lineage knows.
+    name = f"{spark.attach(catalog, tenant, way)}.by_{ACTIONS[way]}"
     spark.sql(f"CREATE NAMESPACE {name}")
     return name
 
@@ -178,8 +181,14 @@ def test_it_creates_as_select_and_merges(spark, index, named, version, deletes):
     assert spark.sql(f"SELECT * FROM {table}") == merged
     assert delete_formats(spark, table) == {deletes}
     assert index.seals(name) == ["iceberg_native"] * 2
+    assert index.object(name)["row_count"] is None  # Unknown, and not too high.
+    if version == 3:
+        refusal = index.read(name).json()
+        assert refusal["code"] == "substrate-unavailable"
+        assert "deletion vectors" in refusal["detail"]
+        catalog, _, short = table.partition(".")
+        spark.sql(f"CALL {catalog}.system.rewrite_data_files(table => '{short}', {EVERY_FILE})")
     assert index.rows(name) == merged
-    assert index.object(name)["row_count"] in (3, None)
 
 
 def test_it_replaces_a_table_and_maintains_it(spark, index, named):
@@ -189,8 +198,7 @@ def test_it_replaces_a_table_and_maintains_it(spark, index, named):
     spark.sql(f"CREATE OR REPLACE TABLE {table} AS SELECT 1 AS id")
     spark.sql(f"INSERT INTO {table} VALUES (2)")
 
-    everything = "options => map('rewrite-all', 'true')"
-    spark.sql(f"CALL {catalog}.system.rewrite_data_files(table => '{short}', {everything})")
+    spark.sql(f"CALL {catalog}.system.rewrite_data_files(table => '{short}', {EVERY_FILE})")
     [(deleted, *_)] = spark.sql(
         f"CALL {catalog}.system.expire_snapshots('{short}', TIMESTAMP '2999-01-01')"
     )
@@ -202,9 +210,12 @@ def test_it_replaces_a_table_and_maintains_it(spark, index, named):
 def test_its_view_is_a_dataset_that_knows_its_source(spark, index, named):
     (source, table), (name, view) = named("legs"), named("long_legs")
     spark.sql(f"CREATE TABLE {table} AS SELECT id FROM range(4)")
-    spark.sql(f"CREATE VIEW {view} AS SELECT id FROM {source} WHERE id > 2")
+    spark.sql(f"CREATE VIEW {view} AS SELECT id FROM {table} WHERE id > 2")
     assert spark.sql(f"SELECT * FROM {view}") == [(3,)]
-    spark.sql(f"CREATE OR REPLACE VIEW {view} AS SELECT id FROM {source} WHERE id > 1")
+    assert index.object(name)["provenance"]["sources"] == [index.object(source)["id"]]
+    spark.sql(f"USE {view.rpartition('.')[0]}")
+    spark.sql(f"CREATE OR REPLACE VIEW {name} AS SELECT id FROM {source} WHERE id > 1")
+    spark.sql("USE spark_catalog.default")
 
     assert spark.sql(f"SELECT * FROM {view}") == [(2,), (3,)]
     dataset = index.object(name)
@@ -282,6 +293,17 @@ def test_tables_with_delete_files_read_the_same_after_a_relocation(stack, spark)
         assert "/prod/" in home
         assert all(path.startswith(f"{home}/") for (path,) in files)
         spark.sql(f"DELETE FROM {table} WHERE id = 7")
-        assert (
-            spark.sql(f"SELECT * FROM {table}") == index.rows(name) == before[name]["'main'"][:-1]
-        )
+        assert spark.sql(f"SELECT * FROM {table}") == before[name]["'main'"][:-1]
+    assert index.rows("v2") == before["v2"]["'main'"][:-1]
+
+
+def test_spark_listens_on_loopback_alone_and_serves_spark_connect(spark, tenant):
+    from pyspark.sql.connect.session import SparkSession
+
+    require_loopback("Spark", spark.pid)
+    remote = SparkSession(spark.connect_url)
+    for key, value in catalog_settings("remote", tenant).items():
+        remote.conf.set(key, value)
+    remote.sql("CREATE TABLE remote.default.connected AS SELECT 7 AS id")
+    assert [tuple(row) for row in remote.table("remote.default.connected").collect()] == [(7,)]
+    remote.client.close()
