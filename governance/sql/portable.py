@@ -8,6 +8,7 @@ import re
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.optimizer.qualify import qualify
 
 from governance.refusals import EngineUnable
 from governance.sql.engines import Task
@@ -35,6 +36,15 @@ TYPES = (
     *("boolean", "smallint", "int", "bigint", "float", "double", "decimal", "text", "varchar"),
     *("date", "time", "timestamp", "timestampntz", "timestamptz", "uuid"),
 )
+TUPLE_HOLDERS = (
+    exp.Values,
+    exp.In,
+    exp.Distinct,
+    exp.Group,
+    exp.GroupingSets,
+    exp.Rollup,
+    exp.Cube,
+)
 # These are printed without quotes.
 WORD = re.compile(r"[A-Za-z_]+")
 NUMBER = re.compile(r"-?[0-9]*\.?[0-9]*([eE][+-]?[0-9]+)?")
@@ -52,6 +62,7 @@ def translate(task: Task, dialect: str) -> str:
     for name in tree.find_all(exp.Identifier):
         name.set("this", name.name.lower())
     _rename_tables(tree, {source.schema for source in task.sources}, dialect)
+    _check_columns(tree, task, dialect)
     for node in list(tree.find_all(exp.Div, *FRACTIONAL)):
         operands = node.this.expressions if isinstance(node.this, exp.Distinct) else [node.this]
         for operand in list(operands):
@@ -83,6 +94,12 @@ def _is_allowed(node: exp.Expr) -> bool:
             return bool(WORD.fullmatch(node.name))
         case exp.Interval():
             return isinstance(node.this, exp.Literal) and isinstance(node.unit, exp.Var)
+        case exp.Tuple():
+            return isinstance(node.parent, TUPLE_HOLDERS)
+        case exp.Column() if node.is_star:
+            return isinstance(node.parent, exp.Select)
+        case exp.Star():
+            return isinstance(node.parent, exp.Select | exp.Column | exp.Count)
         case exp.With():
             return not node.recursive
         case exp.Join():
@@ -90,6 +107,20 @@ def _is_allowed(node: exp.Expr) -> bool:
         case exp.Table():
             return isinstance(node.this, exp.Identifier) and not node.catalog
     return type(node) in ALLOWED
+
+
+def _check_columns(tree: exp.Expr, task: Task, dialect: str) -> None:
+    """To PostgreSQL, `t.name` is a call of the function `name` where `t` has no such column."""
+    schema: dict[str, object] = {
+        source.schema: {name.lower(): "unknown" for name in source.shape.names}
+        for source in task.sources
+    }
+    try:
+        resolved = qualify(tree.copy(), dialect=DIALECT, schema=schema)
+    except (SqlglotError, RecursionError) as error:
+        raise EngineUnable(f"On {dialect}, every column must be known. {error!s:.200}") from None
+    if resolved.find(exp.TableColumn):
+        raise EngineUnable(f"On {dialect}, a whole row cannot be used as a value. Use duckdb.")
 
 
 def _rename_tables(tree: exp.Expr, sources: set[str], dialect: str) -> None:

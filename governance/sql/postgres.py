@@ -80,8 +80,10 @@ def _connect(task: Task) -> psycopg.Connection[Any]:
         if settings.SQL_POSTGRES_URL:
             database = psycopg.connect(settings.SQL_POSTGRES_URL, connect_timeout=5)
         else:
+            # Without Django's adapters, and its cursor.
             own = connection.get_connection_params()
-            database = psycopg.connect(**own | {"context": None, "cursor_factory": psycopg.Cursor})
+            own.update(context=None, cursor_factory=psycopg.Cursor)
+            database = psycopg.connect(**own)
     except psycopg.OperationalError:
         raise EngineUnavailable("PostgreSQL did not take the connection. Try again.") from None
     database.execute(f"""

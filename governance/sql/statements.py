@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from governance.gate.view_sql import _names_a_cte
 from governance.models import Dataset, Substrate, Tier
@@ -19,7 +19,10 @@ LONGEST = 100_000
 
 QUERIES = (exp.Query, exp.Values, exp.Describe, exp.Summarize, exp.Pivot)
 TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "range", "unnest"}
-OPTIONS = {"tier": Tier.values, "storage_backend": [Substrate.ICEBERG, Substrate.POSTGRES]}
+OPTIONS: dict[str, list[str]] = {
+    "tier": Tier.values,
+    "storage_backend": [Substrate.ICEBERG, Substrate.POSTGRES],
+}
 CREATE_FORM = (
     "Write CREATE TABLE name [WITH (tier = '…', storage_backend = '…')] AS query, or the same "
     "with VIEW. Nothing is replaced, and columns are named in the query."

@@ -91,7 +91,7 @@ def spool(schema: pa.Schema, batches: Iterable[pa.RecordBatch], held: ExitStack)
 
 class _Remote:
     def __init__(self, path: str, size: int) -> None:
-        self._file = file_io().new_input(path).open()
+        self._file: pa.NativeFile = file_io().new_input(path).open()
         self._tail_at = max(size - TAIL_BYTES, 0)
         self._tail: bytes = self._file.read_at(size - self._tail_at, self._tail_at)
 

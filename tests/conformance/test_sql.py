@@ -96,7 +96,7 @@ def test_a_sample_on_spark(face, load, differences):
 
 def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, face):
     token = issue_token(estate.app, "spark", actor=estate.owner)
-    table = spark.attach("changing", Tenant(face, "east", "east-app", token)) + ".default.t"
+    table = spark.attach("east", Tenant(face, "east", "east-app", token)) + ".default.t"
     modes = ", ".join(f"'write.{each}.mode' = 'merge-on-read'" for each in ("delete", "update"))
     for statement in (
         f"CREATE TABLE {table} (id INT, a STRING, b STRING) USING iceberg TBLPROPERTIES ({modes})",
@@ -108,7 +108,7 @@ def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, fa
         f"ALTER TABLE {table} ADD COLUMN a STRING",
         f"ALTER TABLE {table} ALTER COLUMN id TYPE BIGINT",
         f"INSERT INTO {table} VALUES (9, 'new', 'added')",
-        "CREATE VIEW changing.default.v (n) AS SELECT `id` FROM changing.default.t WHERE b <=> 'a'",
+        "CREATE VIEW east.default.v (n) AS SELECT `id` FROM east.default.t WHERE b <=> 'a'",
     ):
         spark.sql(statement)
 

@@ -124,7 +124,7 @@ def _export(request: Request, ask: Ask) -> HttpResponse:
 def _columns(dataset: Dataset) -> list[tuple[str, str, Any]]:
     """Other writers own this JSON too."""
     try:
-        pairs = [(each["name"], each["type"]) for each in dataset.shape["columns"]]  # type: ignore[index]
+        pairs = [(each["name"], each["type"]) for each in dataset.shape["columns"]]
         return [
             (name, quoted(name), kind if isinstance(kind, str) else kind["type"])
             for name, kind in pairs

@@ -30,7 +30,7 @@ def _parent(pid: int) -> tuple[socket.socket, subprocess.Popen[bytes]]:
     with theirs:
         return ours, subprocess.Popen(
             [sys.executable, "-B", "-P", "-m", "governance.sql.duck.sandbox"],
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",

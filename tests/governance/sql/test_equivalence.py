@@ -2,11 +2,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from secrets import token_hex
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
+from hypothesis import settings as examples
 from hypothesis import strategies as st
+from psycopg.conninfo import make_conninfo
 
 from governance.decisions.approval import approve
 from governance.door.handle import open_dataset
@@ -20,6 +23,7 @@ from governance.sql.statements import parse
 from storage.tables.shape import Shape
 from tests.support.estate import refusal, sql
 from tests.support.legacy import decide, proposal, undo
+from tests.support.servers import postgres
 
 
 @pytest.fixture
@@ -118,6 +122,11 @@ def test_postgres_runs_nothing_that_is_not_listed(tables, ask, rows):
         "SELECT INTERVAL '1'' || pg_sleep(1) || ''' DAY",
         "SELECT extract('year FROM now()), (1' FROM DATE '2024-01-01')",
         "SELECT repeat('x', 1000000000)",
+        "SELECT o.row_to_json FROM old o",
+        "SELECT o.concat FROM (SELECT 1 AS a) o",
+        "SELECT (SELECT o.concat) FROM old o",
+        "SELECT o::TEXT, (id, id)::TEXT FROM old o",
+        "SELECT o::TEXT FROM old o",
         "FROM old FOR UPDATE",
         "FROM pg_authid",
         "FROM pg_catalog.pg_settings",
@@ -129,6 +138,15 @@ def test_postgres_runs_nothing_that_is_not_listed(tables, ask, rows):
         assert "PostgreSQL says" not in response.json()["detail"], query
     assert rows("WITH pg_authid AS (SELECT 1) FROM pg_authid", engine="postgres") == [[1]]
     assert sql("SELECT count(*) FROM dataset_rows") == [(3,)]
+
+
+def test_postgres_needs_no_rights_but_temp(tables, ask, rows, settings):
+    role, password = f"engine_{token_hex(4)}", token_hex(16)
+    sql(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
+    settings.SQL_POSTGRES_URL = make_conninfo(postgres.url(), user=role, password=password)
+    assert rows("SELECT sum(id) FROM old", engine="postgres") == [[6]]
+    sql(f"ALTER ROLE {role} NOLOGIN")
+    assert refusal(ask("FROM old", engine="postgres")) == (503, "engine-unavailable")
 
 
 def answer(**columns):
@@ -167,7 +185,7 @@ def test_only_the_outer_order_counts(query, keys):
     assert ordering(parse(query).tree, ["a", "b"]) == keys
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
+@examples(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 9)), min_size=1), st.randoms())
 def test_noise_and_shuffling_are_no_difference_but_one_changed_value_is(pairs, random):
     def of(rows):
