@@ -20,6 +20,6 @@ def fetch_row(
     database.connection.prepare_threshold = 0
     wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
     with database.wrap_database_errors:
-        cursor = psycopg.Cursor(database.connection)
+        cursor: Any = psycopg.Cursor(database.connection)
         wrap(cursor).execute(statement, parameters)
         return None if cursor.rownumber is None else cursor.fetchone()
