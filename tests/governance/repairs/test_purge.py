@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
+from carbon.demo.lake import leave_loose_objects
 from governance import tasks
 from governance.census import claims, piles
 from governance.gate.drops import drop_object, sweep_drops
@@ -12,7 +13,6 @@ from governance.repairs import moves, purge_moves
 from governance.repairs.quarantine import sweep_quarantine
 from storage.objects import open_store
 from tests.governance.face.engine import Engine, age, files, ok, set_property
-from tests.support.demo import take_census
 from tests.support.estate import Crash, everything
 from tests.support.legacy import census, decide, open_findings, proposal, undo
 from tests.support.litter import SlowAppend, commit, finish, history, loaded, put
@@ -214,8 +214,11 @@ def test_what_a_relocation_left_goes_once_nobody_can_load_it(sharing, refused):
     assert (history(loaded(dataset)), FormerLocation.objects.count()) == ([[1]], 0)
 
 
-def test_the_demos_loose_objects_can_be_purged_at_once_and_restored(demo):
-    operator, owner, before = demo.api("operator"), demo.api("owner"), everything()["bucket"]
+def test_the_demos_loose_objects_can_be_purged_at_once_and_restored(estate):
+    leave_loose_objects()
+    census()
+    operator, owner = estate.api(estate.operator), estate.api(estate.owner)
+    before = everything()["bucket"]
 
     def carry_out(proposed):
         assert owner.post(f"/decisions/{proposed['id']}/approve").status_code == 200
@@ -224,6 +227,6 @@ def test_the_demos_loose_objects_can_be_purged_at_once_and_restored(demo):
     asked = {"kind": "purge", "params": NOW, "reason": "Probes."}
     purge = carry_out(operator.post("/decisions", asked).json())
     assert purge.outcome == {"objects": 4, "bytes": 9, "spared": 0}
-    assert take_census().counts["orphan-object"] == 0
+    assert census().counts["orphan-object"] == 0
     carry_out(operator.post(f"/decisions/{purge.id}/undo", {"reason": "Undo."}).json())
     assert everything()["bucket"] == before
