@@ -23,7 +23,7 @@ cancel.addEventListener("click", async () => {
   const values = { query: queryId.value };
   cancel.disabled = true;
   while (run.disabled && queryId.value === values.query) {
-    await htmx.ajax("POST", cancel.dataset.url, { source: cancel, target: "#history", swap: "none", values });
+    await htmx.ajax("POST", cancel.dataset.url, { source: "#history", target: "#history", values });
     await new Promise((resume) => setTimeout(resume, 500));
   }
 });
