@@ -1,18 +1,14 @@
-"""The demo from P0 to P5 and back, with each refusal met on the way.
+"""The demo from P0 to P5, to no open finding, and back, with each refusal met on the way.
 
-Its figures are those of the untouched demo, so its name puts it before the other journeys.
+Each journey starts where the last ended, so that the slow steps are taken once. The first needs
+the untouched demo, so the file's name puts it before the others.
 """
 
-import os
-import subprocess
-import sys
-
-import psycopg
 import pytest
-from playwright.sync_api import expect
 
-PHONE = {"width": 390, "height": 800}
-NATIVE = "fuel_uplifts_archive"
+from tests.journeys.mending import Mending
+from tests.journeys.way import Way
+
 IN_MODE_ICEBERG = [
     "datasets.browse",
     "graph.explorer",
@@ -21,16 +17,23 @@ IN_MODE_ICEBERG = [
     "sdk.rows",
 ]
 
+pytestmark = pytest.mark.timeout(900)
 
-@pytest.mark.timeout(900)
-def test_owners_take_the_demo_to_p5_and_back(demo_stack, visit):
-    way = Way(demo_stack, visit)
+
+def starting_at(phase, stack, visit):
+    way = Way(stack, visit)
+    assert way.phase() == phase, "The journey before this one has not run to its end."
+    return way
+
+
+def test_owners_take_the_demo_to_p5(demo_stack, visit):
+    way = starting_at("P0", demo_stack, visit)
     way.overview_shows(postgres=112, iceberg=0, divergent=15, exposed=45, latent=75)
     way.dashboards_are_exposed()
 
     way.stamp_the_natives()
     way.overview_shows(postgres=98, iceberg=14, divergent=1, exposed=45, latent=75)
-    remedy = way.settle_fighter_jets_and_observe()
+    way.settle_fighter_jets_and_observe()
     way.overview_shows(postgres=97, iceberg=15, divergent=0, exposed=45, latent=75)
 
     way.enter("P3")
@@ -49,194 +52,26 @@ def test_owners_take_the_demo_to_p5_and_back(demo_stack, visit):
     way.matrix_shows(exposed=0, latent=0)
     way.an_engine_reads_with_the_snippet()
 
+
+def test_the_console_alone_brings_the_demo_to_no_open_finding(demo_stack, visit):
+    mend = Mending(starting_at("P5", demo_stack, visit))
+    mend.the_registry()
+    mend.dedicated_storage()
+    mend.the_rows()
+    mend.the_strays()
+    mend.the_policies()
+    mend.the_orphans()
+    mend.accept_the_rest()
+    mend.nothing_is_open()
+    mend.the_storage_pages_agree()
+
+
+def test_going_back_to_p2_exposes_the_natives_again(demo_stack, visit):
+    way, natives = starting_at("P5", demo_stack, visit), 15 + 62 + 14
+    exposed, latent = 3 * natives, 5 * natives
     way.go_back_to("P4")
-    way.overview_shows(postgres=97, iceberg=15, divergent=0, exposed=0, latent=0)
     way.go_back_to("P3")
-    way.go_back_to("P2", "8 ports return to flags. That exposes 45 pairs.")
-    way.overview_shows(postgres=97, iceberg=15, divergent=0, exposed=45, latent=75)
+    way.matrix_shows(exposed=0, latent=0)
+    way.go_back_to("P2", f"8 ports return to flags. That exposes {exposed} pairs.")
+    way.overview_shows(postgres=97, iceberg=natives, divergent=0, exposed=exposed, latent=latent)
     way.dashboards_are_exposed()
-
-    # The column is restored: P1's stamps with P1, and the other by its own undo.
-    way.go_back_to("P1")
-    way.go_back_to("P0")
-    assert way.declared_iceberg() == 1
-    way.owner.approve(way.operator.open(remedy).follow("Undo").propose("A rehearsal."))
-    assert way.declared_iceberg() == 0
-
-
-class Way:
-    def __init__(self, stack, visit):
-        self.stack, self.visit = stack, visit
-        self.operator, self.owner = visit(stack, "operator"), visit(stack, "owner")
-        [(self.native, self.native_rows)] = self.sql(
-            f"SELECT id, row_count FROM datasets WHERE name = '{NATIVE}'"
-        )
-
-    def sql(self, statement):
-        with psycopg.connect(self.stack.local["database_url"]) as database:
-            return database.execute(statement).fetchall()
-
-    def declared_iceberg(self):
-        return len(self.sql("SELECT FROM datasets WHERE storage_backend = 'iceberg'"))
-
-    def token(self, login):
-        return self.stack.local["logins"][login]["token"]
-
-    def api(self, login, method, path, body=None):
-        headers = {"Authorization": f"Bearer {self.token(login)}"}
-        answer = self.owner.page.request.fetch(
-            f"/api/v1{path}", method=method, headers=headers, data=body
-        )
-        assert answer.ok, answer.text()
-        return answer.json()
-
-    # What the pages say
-
-    def overview_shows(self, *, postgres, iceberg, divergent, exposed, latent):
-        """A census follows every decision, and the page reloads itself when that ends."""
-        page = self.owner.open("/").page
-        expect(self.owner.button("Run a census")).to_be_visible(timeout=240_000)
-        self.owner.settle().counts({"Exposed pairs": exposed, "Latent pairs": latent})
-        substrates = {"postgres": postgres, "iceberg": iceberg, "supabase_storage": 11}
-        for substrate, count in substrates.items():
-            shown = page.locator(f"a[href$='substrate={substrate}'] + strong")
-            expect(shown).to_have_text([str(count)] if count else [])
-        self.owner.open("/findings/?kind=substrate-divergence")
-        self.owner.sees(f"1–{divergent} of {divergent}" if divergent else "Nothing matches")
-
-    def matrix_shows(self, *, exposed, latent):
-        self.owner.follow("Exposure").counts({"Exposed pairs": exposed, "Latent pairs": latent})
-        for standing, count in {"exposed": exposed, "latent": latent}.items():
-            cells = self.owner.page.locator(".matrix td").get_by_text(standing, exact=True)
-            expect(cells).to_have_count(count)
-
-    def read_as_dashboards(self):
-        page = self.owner.follow("Exposure").page
-        page.locator("tr", has_text=NATIVE).locator("a[href$='port=dashboards.data']").click()
-        self.owner.sees("dashboards.data is served from", within="#why")
-        return self.api("owner", "GET", f"/objects/{self.native}/rows?port=dashboards.data")
-
-    def dashboards_are_exposed(self):
-        answer = self.read_as_dashboards()
-        self.owner.sees("The mode is off", within="#why")
-        self.owner.sees("It is served no rows", "warning exposed", within="#served")
-        assert (answer["rows"], answer["warning"]) == ([], "exposed")
-
-    def dashboards_get_the_real_rows(self):
-        answer = self.read_as_dashboards()
-        self.owner.sees("from iceberg", "no warning", within="#served")
-        expect(self.owner.page.locator("#served tbody tr")).to_have_count(10)
-        assert answer["rows"] == self.api("owner", "GET", f"/objects/{self.native}/rows")["rows"]
-        assert len(answer["rows"]) == self.native_rows
-
-    # The phases
-
-    def enter(self, phase):
-        self.operator.follow("Phases").follow(f"Preview {phase}")
-        self.owner.approve(self.operator.propose("The next step."))
-
-    def go_back_to(self, phase, *previewed):
-        self.operator.follow("Phases").follow(f"Preview going back to {phase}").sees(*previewed)
-        self.owner.approve(self.operator.propose("A rehearsal."))
-
-    def stamp_the_natives(self):
-        """The operator sees what P1 would do. A viewer may not approve it; an owner does."""
-        operator = self.operator
-        operator.follow("Phases").follow("Preview P1").sees("14 to stamp iceberg, 1 held")
-        expect(operator.page.locator(".plan li", has_text="fighter_jets")).to_contain_text("hold")
-        p1 = operator.propose("Stamping moves no row.")
-        self.visit(self.stack, "viewer").cannot_approve(p1, "Only an owner may approve")
-        self.owner.open("/").sees("Enter P1", within="#waiting").approve(p1)
-
-    def settle_fighter_jets_and_observe(self):
-        owner = self.owner
-        p2 = self.operator.follow("Phases").follow("Preview P2").propose("Start observing.")
-        owner.cannot_approve(p2, "1 substrate-divergence still open: fighter_jets")
-
-        # The owner reads the rows, and may not approve their own remedy.
-        owner.follow("Overview").follow("stranded-rows").follow("fighter_jets")
-        for verdict, rows in {"equal": 14, "different": 4, "only_left": 2}.items():
-            expect(owner.page.locator(f"[data-verdict={verdict}] tbody")).to_have_count(rows)
-        remedy = owner.follow("Propose the remedy").propose("Iceberg has the corrections.")
-        owner.cannot_approve(remedy, "another owner must approve it")
-
-        # A row changes while the second owner reads it on a phone.
-        second = self.visit(self.stack, "second-owner", viewport=PHONE).open(remedy)
-        assert second.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-        self.sql("""
-            DELETE FROM dataset_rows WHERE id = (
-                SELECT r.id FROM dataset_rows r JOIN datasets d ON d.id = r.dataset_id
-                WHERE d.name = 'fighter_jets' ORDER BY r.position LIMIT 1
-            ) RETURNING id
-        """)
-        owner.open(remedy).sees("The evidence has changed", within="#verdict")
-        second.press("Approve and apply").sees("The evidence has changed")
-        second.sees("stale", within="#state")
-        assert self.declared_iceberg() == 14
-
-        # Proposed anew, it is applied, and P2 passes.
-        remedy = owner.follow("Propose it anew").propose("The same, on today's rows.")
-        second.approve(remedy).sees("Rows in quarantine")
-        owner.approve(p2).follow("Phases").sees("This installation is at P2")
-        return remedy
-
-    def close_the_stuck_sync_and_finish(self):
-        p5 = self.operator.follow("Phases").follow("Preview P5").propose("The last step.")
-        self.owner.cannot_approve(p5, "1 stuck-sync still open: runway_inspections")
-        self.operator.open("/findings/?kind=stuck-sync").follow("runway_inspections")
-        self.owner.approve(self.operator.follow("Propose the remedy").propose("Its writer died."))
-        self.owner.approve(p5)
-
-    # The ports
-
-    def move_dashboards_in_the_browser(self):
-        operator, row = self.operator.follow("Ports"), "[data-port='dashboards.data']"
-        operator.sees("Ports in mode off go first", within="[data-port='sdk.rows']")
-        replay = operator.page.locator(row).get_by_role("button", name="Replay")
-        replay.click()
-        operator.sees("It is ready to move", within=row)
-        expect(replay).to_be_visible()  # It has ended, so none of its reads will judge a step.
-        operator.follow("dashboards.data").follow("Put under the column")
-        expect(operator.page.get_by_label("Steps")).to_have_value("10, 50, 100")
-        operator.sees("That mends 15 exposed pairs")
-        self.owner.approve(operator.propose("Dashboards show nothing for natives."))
-
-        operator.follow("Ports")
-        for share in (10, 50, 100):  # Never reloaded: the page follows the canary by itself.
-            operator.sees(f"column {share}%", "inconclusive", within=row)
-            replay.click()
-        operator.sees("passed", "The column rules it", within=row)
-
-    def move_by_api(self, *ports):
-        """On the application's own traffic."""
-
-        def traffic():
-            for port in ports * 5:
-                self.api("aerodata-app", "GET", f"/objects/{self.native}/rows?limit=1&port={port}")
-
-        def each_shows(text):
-            for port in ports:
-                self.operator.follow("Ports").sees(text, within=f"[data-port='{port}']")
-
-        traffic()
-        each_shows("It is ready to move")
-        for port in ports:
-            params = {"port": port, "steps": [100]}
-            proposal = {"kind": "port-authority", "params": params, "reason": "As before."}
-            decision = self.api("operator", "POST", "/decisions", proposal)
-            self.api("owner", "POST", f"/decisions/{decision['id']}/approve", {})
-        traffic()
-        each_shows("passed")
-
-    def an_engine_reads_with_the_snippet(self):
-        owner = self.owner.open(f"/datasets/{self.native}/").follow("Iceberg")
-        owner.context.grant_permissions(["clipboard-read", "clipboard-write"])
-        owner.press("Copy").sees("Copied", within="#connect")
-        code = owner.page.evaluate("navigator.clipboard.readText()")
-        environment = os.environ | {"CARBON_TOKEN": self.token("aerodata-app")}
-        run = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
-        assert b"pyarrow.Table" in run.stdout, run.stderr.decode()
-
-        owner.follow("Access").sees("aerodata-app", within="#readers")
-        owner.sees("aerodata-app", "vend", "granted", within="#events")
-        owner.fill(Outcome="refused").sees("Nothing matches", within="#events")

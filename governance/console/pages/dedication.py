@@ -19,15 +19,15 @@ from governance.repairs.tenants import Tenant
 STEPS = {
     "repair-registry": (
         _("Repair the registry"),
-        _("Its row names the prefix that the catalog has, and Carbon holds a grant there."),
+        _("Give its row the prefix that the catalog has, and Carbon a grant there."),
     ),
     "relocate-tenant": (
         _("Relocate"),
-        _("All of its bytes lie in its own warehouse. They stay readable while they move."),
+        _("Move all of its bytes to its own warehouse. They stay readable meanwhile."),
     ),
     "dedicate-storage": (
         _("Dedicate"),
-        _("Its credentials open nothing outside its own prefix."),
+        _("Confine its credentials to its own prefix."),
     ),
 }
 
@@ -66,6 +66,8 @@ def show(request: Request, tenant: str) -> HttpResponse:
         params = {"workspace": workspace.slug}
         state = "done" if reached[kind] else "next" if kind == upcoming else "later"
         guards = [] if reached[kind] or moving else parse(kind, params).plan().guards
+        if state == "later":
+            guards = [guard for guard in guards if not guard.passed][:1]
         return Step(*STEPS[kind], state, guards, decisions.get(kind), propose_url(kind, **params))
 
     return fragment(

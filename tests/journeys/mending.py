@@ -1,0 +1,97 @@
+"""Closing the demo's findings, with nothing but the console's links and forms."""
+
+from playwright.sync_api import expect
+
+DRIFTED = ["aerodata", "borealis", "cobalt", "dunmore"]
+BEYOND_MENDING = {"unrecoverable-drop": 6, "shared-key": 1, "dead-key": 1, "static-key": 2}
+
+
+class Mending:
+    def __init__(self, way):
+        self.way, self.operator, self.owner = way, way.operator, way.owner
+
+    def findings(self, kind, visitor=None):
+        visitor = (visitor or self.operator).follow("Findings")
+        visitor.page.locator(".tallies a", has_text=kind).click()
+        return visitor.settle()
+
+    def decide(self, *previewed):
+        """Files and approves what the operator is looking at."""
+        self.owner.approve(self.operator.sees(*previewed, within="#preview").propose("Mend."))
+
+    def the_registry(self):
+        """Aerodata cannot have dedicated storage yet, and its page says why."""
+        tenant = self.operator.follow("Tenants").follow("aerodata")
+        tenant.sees("0 of 112", "112 tables would be denied", within="#dedication")
+        tenant.follow("Preview this step")
+        self.decide("Repair the registry of aerodata")
+        for slug in DRIFTED[1:]:
+            self.findings("prefix-drift").follow(f"Mend {slug}")
+            self.decide(f"Repair the registry of {slug}")
+
+    def dedicated_storage(self):
+        tenant = self.operator.follow("Tenants").follow("aerodata")
+        move = tenant.follow("Preview this step").sees("Moves 112 tables").propose("Its own.")
+        self.owner.open(move).press("Approve and apply").sees("of 112 done")
+        tenant.follow("Tenants").follow("aerodata")
+        tenant.sees("112 of 112 tables", within="#dedication")
+        tenant.sees("next", within="[data-step='3']").follow("Preview this step")
+        self.decide("Dedicate storage to aerodata")
+
+    def the_rows(self):
+        for native in ("fighter_jets", "fleet_register"):
+            self.findings("leftover-rows").follow(f"Mend {native}")
+            self.decide(f"Reclaim the leftover rows of {native}")
+        self.findings("missing-identity").follow("radar_plots").follow("Propose the remedy")
+        for column in ("seen_at", "flight"):
+            self.operator.page.get_by_label(column).check()
+        self.decide("Identify the rows of radar_plots by seen_at, flight")
+
+    def the_strays(self):
+        """Nothing says whose the shared warehouse's are, so the operator does."""
+        self.findings("unlinked-table").follow("Mend the 62 in lakehouse").fill(Tenant="aerodata")
+        self.decide("62 natives will be born")
+        for slug, tables in {"aerodata": 3, "borealis": 11}.items():
+            self.findings("misplaced-table").follow(f"Mend the {tables} of {slug}")
+            self.decide(f"{tables} natives will be born in {slug}")
+        offers = self.findings("unregistered-warehouse").page.locator("#kind .button")
+        for label in offers.all_inner_texts():
+            self.findings("unregistered-warehouse").follow(label)
+            self.decide("Retire the warehouse")
+
+    def the_policies(self):
+        self.way.after_the_census()
+        for policy in ("layout", "retention"):
+            self.findings(f"undeclared-{policy}").page.get_by_role("link", name="Mend all").click()
+            self.decide(f"Declare {policy} on the tables that lack it")
+
+    def the_orphans(self):
+        """They were written minutes ago, so the grace period must be waived."""
+        self.way.after_the_census()
+        operator = self.findings("orphan-object").follow("Mend all 4").sees("All of it must wait")
+        operator.fill(**{"Grace hours": "0"}).page.get_by_label("Reason").focus()
+        self.decide("Up to 4 objects", "The grace period is cut")
+
+    def accept_the_rest(self):
+        owner = self.way.after_the_census().follow("Findings")
+        expect(owner.page.locator(".tallies a")).to_have_count(len(BEYOND_MENDING))
+        for kind, count in BEYOND_MENDING.items():
+            self.findings(kind, owner).page.get_by_role("link", name="for now").click()
+            owner.fill(Why="Carbon cannot mend it.").press("Accept").sees(f"Accepted {count}.")
+
+    def nothing_is_open(self):
+        owner = self.way.after_the_census().counts({"Open findings": 0})
+        owner.sees("Nothing is open. Every check was measured.", "10 accepted for now")
+
+    def the_storage_pages_agree(self):
+        owner = self.owner.follow("Storage").counts({"Tables": 188})
+        owner.sees("4 purged objects can still be restored", "their old bytes in 188 places")
+        owner.follow("11 tables").sees("1–11 of 11")
+        owner.page.locator("#results tbody a").first.click()
+        owner.sees("prod/", "test/", "The mean data file is")
+
+        owner.follow("What changed").page.get_by_label("Since").select_option(self._first_census())
+        owner.press("Compare").counts({"Findings opened": 0, "Findings closed": 426 - 10})
+
+    def _first_census(self):
+        return self.owner.page.locator("#since option").last.get_attribute("value")
