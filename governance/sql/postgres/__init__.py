@@ -1,1 +1,0 @@
-"""PostgreSQL over JSONB rows: the old way, kept as the control."""
