@@ -81,16 +81,18 @@ def find_key(profile: str | None) -> Credentials:
 def try_key(key: Credentials, options: argparse.Namespace) -> tuple[str, bool]:
     """Its scope, and whether it works. It only asks for the name of one object."""
     folders = {"bucket": "", **({"prefix": options.prefix} if options.prefix else {})}
+    session = boto3.Session(key.access_key, key.secret_key, key.token, options.region)
     for scope, prefix in folders.items():
         try:
-            boto3.Session(key.access_key, key.secret_key, key.token, options.region).client(
+            session.client(
                 "s3",
                 endpoint_url=options.endpoint,
                 config=Config(
                     connect_timeout=3,
                     read_timeout=10,
                     retries={"total_max_attempts": 2},
-                    defaults_mode="legacy",  # "auto" would ask the metadata service.
+                    # "auto" would ask the metadata service.
+                    defaults_mode="legacy",  # type: ignore[arg-type]
                 ),
             ).list_objects_v2(Bucket=options.bucket, Prefix=prefix, MaxKeys=1)
         except ClientError as error:

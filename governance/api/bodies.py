@@ -1,7 +1,7 @@
 """Request bodies: read once, within limits, and kept off the heap when large."""
 
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, Any, BinaryIO
 
 import orjson
 from rest_framework.parsers import BaseParser
@@ -35,7 +35,7 @@ def spool(request: Request) -> None:
 
 def body_of(request: Request) -> BinaryIO:
     """Whoever reads it leaves it rewound, or is the last to need it."""
-    return cast(BinaryIO, request._request._stream)
+    return request._request._stream
 
 
 def media_type(request: Request) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from typing import Any
 from uuid import UUID, uuid4, uuid5
 
 from django.db import transaction
@@ -67,7 +68,8 @@ def _fingerprint(request: Request) -> str:
     digest = hashlib.sha256(f"{request.get_full_path()}\n{media_type(request)}\n".encode())
     if media_type(request) == "multipart/form-data":
         # A client picks a new boundary each time, so the parts count and their framing does not.
-        for name, values in sorted(request.data.lists()):
+        parts: Any = request.data
+        for name, values in sorted(parts.lists()):
             for value in values:
                 part = value.chunks() if hasattr(value, "chunks") else [value.encode()]
                 inner = hashlib.sha256(f"{name}\n".encode())

@@ -57,7 +57,7 @@ def _unknowns(reports: dict[str, Report], outages: dict[str, str]) -> Iterator[d
         for unknown in report.unknowns:
             subject = None if unknown.plane in outages else unknown.subject
             identity = (subject.dataset_id or subject.key) if subject else None
-            first = {
+            first: dict[str, Any] = {
                 "kind": kind,
                 "kinds": [],
                 "subject": subject and subject.name,
@@ -68,6 +68,12 @@ def _unknowns(reports: dict[str, Report], outages: dict[str, str]) -> Iterator[d
             if kind not in kinds:
                 kinds.append(kind)
     for plane, reason in outages.items():
-        unasked = {"kind": "", "kinds": [], "subject": None, "plane": plane, "reason": reason}
+        unasked: dict[str, Any] = {
+            "kind": "",
+            "kinds": [],
+            "subject": None,
+            "plane": plane,
+            "reason": reason,
+        }
         entries.setdefault((plane, None), unasked)
     yield from sorted(entries.values(), key=lambda entry: entry["subject"] is not None)

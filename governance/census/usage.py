@@ -60,7 +60,7 @@ def sum_up(
         for group in _groups((table.prefix, table.workspace_id)):
             tables[group].append(table)
 
-    names = {
+    names: dict[tuple[str, object], str] = {
         (Level.BUCKET, ""): "the bucket",
         (Level.PREFIX, ELSEWHERE): "outside every warehouse",
         (Level.TENANT, None): "no tenant",

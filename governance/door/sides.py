@@ -15,7 +15,7 @@ from governance.estate import cursors
 from governance.gate.commits import table_of
 from governance.models import SEAL, Dataset, DatasetQuerySet, DatasetTransaction, Substrate
 from governance.refusals import CursorExpired, SubstrateUnavailable
-from storage.errors import StorageError
+from storage.errors import BadRequest, StorageError
 from storage.tables.parts import Part
 from storage.tables.selection import Selection
 from storage.tables.shape import Shape
@@ -120,7 +120,8 @@ def _unavailable(dataset: Dataset) -> Iterator[None]:
     except NoSuchSnapshot:
         raise expired("its snapshot has expired") from None
     except StorageError as error:
+        # A table that uses what Carbon cannot read says what to do, and waiting is not it.
+        advice = "" if isinstance(error, BadRequest) else " Try again; if it lasts, run a census."
         raise SubstrateUnavailable(
-            f"Iceberg cannot serve {dataset}: {str(error).rstrip('.')}. "
-            "Try again; if it lasts, run a census."
+            f"Iceberg cannot serve {dataset}: {str(error).rstrip('.')}.{advice}"
         ) from error

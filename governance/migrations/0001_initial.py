@@ -1,6 +1,7 @@
 import uuid
 
 import django.contrib.postgres.fields
+import django.contrib.postgres.indexes
 import django.core.serializers.json
 import django.db.models.deletion
 import django.db.models.functions.datetime
@@ -337,6 +338,44 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="ExpiredFile",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("table", models.TextField(db_index=True)),
+                ("location", models.TextField(unique=True)),
+                ("expired_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Measurement",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "at",
+                    models.DateTimeField(db_default=governance.models.base.Clock(), db_index=True),
+                ),
+                (
+                    "figures",
+                    models.JSONField(
+                        help_text="By milestone: its value and its total; null if unknown."
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="PendingTable",
             fields=[
                 (
@@ -385,6 +424,30 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="RetentionRun",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "started_at",
+                    models.DateTimeField(db_default=governance.models.base.Clock(), db_index=True),
+                ),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("figures", models.JSONField(default=dict)),
+                (
+                    "left_alone",
+                    models.JSONField(default=dict, help_text="Why, by the table's location."),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="Binding",
             fields=[
                 ("warehouse_id", models.UUIDField()),
@@ -412,6 +475,128 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
             },
+        ),
+        migrations.CreateModel(
+            name="EngineChoice",
+            fields=[
+                (
+                    "dataset",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="governance.dataset",
+                    ),
+                ),
+                ("engine", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="InheritedDataset",
+            fields=[
+                (
+                    "dataset",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="inherited",
+                        serialize=False,
+                        to="governance.dataset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Mirror",
+            fields=[
+                (
+                    "dataset",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="mirror",
+                        serialize=False,
+                        to="governance.dataset",
+                    ),
+                ),
+                ("snapshot_id", models.BigIntegerField(null=True)),
+                ("method", models.TextField()),
+                ("rows_copied", models.BigIntegerField()),
+                ("synced_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SyncRequest",
+            fields=[
+                (
+                    "dataset",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="governance.dataset",
+                    ),
+                ),
+                ("requested_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("not_before", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("recopy_asked_at", models.DateTimeField(null=True)),
+                ("failures", models.PositiveIntegerField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Namespace",
+            fields=[
+                (
+                    "schema",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="namespace",
+                        serialize=False,
+                        to="governance.schema",
+                    ),
+                ),
+                (
+                    "levels",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
+                (
+                    "ancestors",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.UUIDField(),
+                        default=list,
+                        help_text="Schemas, nearest first.",
+                        size=None,
+                    ),
+                ),
+                ("properties", models.JSONField(default=dict)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="RelocatedTenant",
+            fields=[
+                (
+                    "workspace",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="relocated",
+                        serialize=False,
+                        to="governance.workspace",
+                    ),
+                ),
+                ("started_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+            ],
         ),
         migrations.CreateModel(
             name="Principal",
@@ -558,6 +743,13 @@ class Migration(migrations.Migration):
                 ),
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(db_index=True, null=True)),
+                ("progressed_at", models.DateTimeField(null=True)),
+                (
+                    "outages",
+                    models.JSONField(
+                        default=dict, help_text="Planes that could not be reached, and why."
+                    ),
+                ),
                 ("attempts", models.PositiveSmallIntegerField(default=0)),
                 ("step", models.TextField(blank=True)),
                 ("steps_done", models.PositiveIntegerField(default=0)),
@@ -566,6 +758,12 @@ class Migration(migrations.Migration):
                     "counts",
                     models.JSONField(
                         default=dict, help_text="Findings seen by kind; null if unknown."
+                    ),
+                ),
+                (
+                    "seen",
+                    models.JSONField(
+                        default=dict, help_text="The same, counting only what could be read."
                     ),
                 ),
                 ("figures", models.JSONField(default=dict)),
@@ -586,6 +784,34 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "censuses",
             },
+        ),
+        migrations.CreateModel(
+            name="CensusPart",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "scope",
+                    models.TextField(
+                        choices=[("tables", "Tables"), ("estate", "Estate"), ("prefix", "Prefix")]
+                    ),
+                ),
+                ("share", models.JSONField()),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                ("result", models.JSONField(null=True)),
+                (
+                    "census",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="parts",
+                        to="governance.census",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Decision",
@@ -701,6 +927,144 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Canary",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("port", models.TextField()),
+                ("moves", models.TextField(choices=[("authority", "Authority"), ("mode", "Mode")])),
+                (
+                    "steps",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.PositiveSmallIntegerField(), size=None
+                    ),
+                ),
+                (
+                    "share",
+                    models.PositiveSmallIntegerField(
+                        help_text="The step that it is at, in per cent."
+                    ),
+                ),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("running", "Running"),
+                            ("passed", "Passed"),
+                            ("held", "Held"),
+                            ("rolled-back", "Rolled Back"),
+                            ("stopped", "Stopped"),
+                        ],
+                        default="running",
+                    ),
+                ),
+                (
+                    "verdict",
+                    models.TextField(
+                        choices=[
+                            ("pass", "Pass"),
+                            ("fail", "Fail"),
+                            ("inconclusive", "Inconclusive"),
+                        ],
+                        default="inconclusive",
+                    ),
+                ),
+                ("because", models.TextField(blank=True)),
+                ("started_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("stepped_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                (
+                    "decision",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="canaries",
+                        to="governance.decision",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "canaries",
+            },
+        ),
+        migrations.CreateModel(
+            name="DeletedKey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("transaction_id", models.UUIDField()),
+                ("key", models.JSONField()),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.dataset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Equivalence",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("sql", models.TextField()),
+                (
+                    "datasets",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.UUIDField(), size=None
+                    ),
+                ),
+                ("control", models.TextField()),
+                ("candidate", models.TextField()),
+                (
+                    "verdict",
+                    models.TextField(
+                        choices=[
+                            ("equal", "Equal"),
+                            ("different", "Different"),
+                            ("inconclusive", "Inconclusive"),
+                        ]
+                    ),
+                ),
+                ("because", models.TextField()),
+                ("control_rows", models.BigIntegerField(null=True)),
+                ("candidate_rows", models.BigIntegerField(null=True)),
+                ("control_seconds", models.FloatField(null=True)),
+                ("candidate_seconds", models.FloatField(null=True)),
+                ("at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                (
+                    "principal",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Finding",
             fields=[
                 (
@@ -783,6 +1147,76 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="FindingChange",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("opened", models.BooleanField(help_text="Otherwise closed.")),
+                (
+                    "census",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="changes",
+                        to="governance.census",
+                    ),
+                ),
+                (
+                    "finding",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="changes",
+                        to="governance.finding",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="FormerLocation",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("location", models.TextField(db_index=True)),
+                ("moved_to", models.TextField()),
+                ("left_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                (
+                    "copied_through",
+                    models.DateTimeField(
+                        help_text="Set while a volume's old credentials may still write here: what is newer has yet to be copied, so nothing may be purged.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="former_locations",
+                        to="governance.dataset",
+                    ),
+                ),
+                (
+                    "decision",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="former_locations",
+                        to="governance.decision",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Grant",
@@ -893,6 +1327,229 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Lease",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "privilege",
+                    models.TextField(
+                        choices=[
+                            ("DESCRIBE", "DESCRIBE"),
+                            ("TABLE_READ_DATA", "TABLE_READ_DATA"),
+                            ("TABLE_WRITE_DATA", "TABLE_WRITE_DATA"),
+                            ("CREATE", "CREATE"),
+                            ("MANAGE", "MANAGE"),
+                        ]
+                    ),
+                ),
+                ("created_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("ends_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "ending",
+                    models.TextField(
+                        blank=True,
+                        choices=[
+                            ("released", "its holder ended it"),
+                            ("expired", "its end date passed"),
+                            ("revoked", "its holder, a grant or one of its objects is gone"),
+                        ],
+                    ),
+                ),
+                (
+                    "holder",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="leases",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LeasedObject",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "ciphertext",
+                    models.TextField(blank=True, help_text="The waiting credential, encrypted."),
+                ),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("renew_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("problem", models.TextField(blank=True, help_text="Why the last renewal failed.")),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.dataset",
+                    ),
+                ),
+                (
+                    "lease",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="leased",
+                        to="governance.lease",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Manifest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "table",
+                    models.TextField(help_text="The location of the table that it was read for."),
+                ),
+                ("location", models.TextField()),
+                (
+                    "files",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
+                (
+                    "borrowed",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(),
+                        help_text="Files outside the table's location.",
+                        size=None,
+                    ),
+                ),
+                ("data_files", models.BigIntegerField()),
+                ("data_bytes", models.BigIntegerField()),
+                ("used_at", models.DateTimeField(db_index=True)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("borrowed", []), _negated=True),
+                        fields=["id"],
+                        name="borrowers",
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("location", "table"), name="one_manifest")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="MovedMirror",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("port", models.TextField()),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.dataset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Observation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "at",
+                    models.DateTimeField(db_default=governance.models.base.Clock(), db_index=True),
+                ),
+                ("port", models.TextField()),
+                (
+                    "source",
+                    models.TextField(choices=[("traffic", "Traffic"), ("replay", "Replay")]),
+                ),
+                ("authority", models.TextField()),
+                ("shadowed", models.BooleanField()),
+                (
+                    "served_from",
+                    models.TextField(
+                        blank=True,
+                        choices=[
+                            ("postgres", "postgres"),
+                            ("iceberg", "iceberg"),
+                            ("s3", "s3"),
+                            ("supabase_storage", "supabase_storage"),
+                        ],
+                    ),
+                ),
+                (
+                    "by_column",
+                    models.TextField(
+                        choices=[
+                            ("postgres", "postgres"),
+                            ("iceberg", "iceberg"),
+                            ("s3", "s3"),
+                            ("supabase_storage", "supabase_storage"),
+                        ],
+                        help_text="Where the column would send it.",
+                    ),
+                ),
+                ("postgres_seconds", models.FloatField(null=True)),
+                ("iceberg_seconds", models.FloatField(null=True)),
+                (
+                    "outcome",
+                    models.TextField(
+                        choices=[
+                            ("unjudged", "Unjudged"),
+                            ("agrees", "Both routes agree"),
+                            ("mends", "The column mends an exposed pair"),
+                            ("match", "Both sides hold the same rows"),
+                            ("lags", "The mirror lags, so its sides were not compared"),
+                            ("mismatch", "The sides differ"),
+                            ("discrepancy", "The column disagrees with the seal or the table"),
+                            ("error", "Error"),
+                        ],
+                        default="unjudged",
+                    ),
+                ),
+                ("detail", models.TextField(blank=True)),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.dataset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="PendingCommit",
             fields=[
                 (
@@ -959,6 +1616,65 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="PurgedObject",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "reason",
+                    models.TextField(
+                        choices=[
+                            ("orphan-object", "Orphan"),
+                            ("unreferenced-file", "Unreferenced"),
+                            ("former-location", "Former"),
+                        ]
+                    ),
+                ),
+                ("location", models.TextField()),
+                ("folder", models.TextField()),
+                (
+                    "table",
+                    models.TextField(
+                        blank=True, help_text="The location of the live table that held it."
+                    ),
+                ),
+                ("size", models.BigIntegerField()),
+                ("modified_at", models.DateTimeField()),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("chosen", "Chosen"),
+                            ("spared", "Spared"),
+                            ("quarantined", "Quarantined"),
+                            ("restored", "Restored"),
+                            ("deleted", "Deleted"),
+                        ],
+                        default="chosen",
+                    ),
+                ),
+                ("note", models.TextField(blank=True)),
+                ("changed_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("kept_until", models.DateTimeField(help_text="It cannot be deleted before this.")),
+                (
+                    "unreached_from",
+                    models.TextField(blank=True, help_text="The metadata file last looked at."),
+                ),
+                (
+                    "decision",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="purged_objects",
+                        to="governance.decision",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="QuarantinedRow",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -984,6 +1700,245 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Query",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("sql", models.TextField()),
+                ("engine", models.TextField(blank=True)),
+                (
+                    "datasets",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.UUIDField(),
+                        default=list,
+                        help_text="The tables that it read.",
+                        size=None,
+                    ),
+                ),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("running", "Running"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="running",
+                    ),
+                ),
+                (
+                    "error",
+                    models.TextField(
+                        blank=True, help_text="The code alone: a message may quote a row."
+                    ),
+                ),
+                ("row_count", models.BigIntegerField(null=True)),
+                ("cancel_requested", models.BooleanField(default=False)),
+                (
+                    "started_at",
+                    models.DateTimeField(db_default=governance.models.base.Clock(), db_index=True),
+                ),
+                ("deadline", models.DateTimeField()),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "principal",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "queries",
+            },
+        ),
+        migrations.CreateModel(
+            name="RatchetReport",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("repository", models.TextField()),
+                ("at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("holds", models.BooleanField()),
+                ("files", models.PositiveIntegerField()),
+                ("counts", models.JSONField(help_text="Offending places, by ratchet.")),
+                (
+                    "reporter",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Relocation",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("source_location", models.TextField(unique=True)),
+                ("target_warehouse_id", models.UUIDField()),
+                ("target_location", models.TextField(unique=True)),
+                ("started_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.dataset",
+                    ),
+                ),
+                (
+                    "decision",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="relocations",
+                        to="governance.decision",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Replay",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("port", models.TextField()),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("complete", "Complete"),
+                            ("partial", "Partial"),
+                            ("failed", "Failed"),
+                        ],
+                        db_index=True,
+                        default="queued",
+                    ),
+                ),
+                ("requested_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("planned", models.PositiveIntegerField(default=0)),
+                ("reads", models.PositiveIntegerField(default=0)),
+                ("errors", models.PositiveIntegerField(default=0)),
+                (
+                    "requester",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="RowCheck",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("kind", models.TextField()),
+                ("basis", models.TextField()),
+                ("sighting", models.JSONField(null=True)),
+                ("checked_at", models.DateTimeField()),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.dataset",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="StagedTable",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("warehouse_id", models.UUIDField()),
+                (
+                    "namespace",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("dataset_name", models.TextField()),
+                ("table_uuid", models.UUIDField(unique=True)),
+                ("location", models.TextField()),
+                ("metadata_text", models.TextField()),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                (
+                    "principal",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "schema",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.schema",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Stamp",
@@ -1012,6 +1967,11 @@ class Migration(migrations.Migration):
                         null=True,
                     ),
                 ),
+                (
+                    "postgres_rows",
+                    models.TextField(blank=True, help_text="Their fingerprint at that moment."),
+                ),
+                ("only_in_iceberg", models.BigIntegerField(default=0)),
                 ("stamped_at", models.DateTimeField(db_default=governance.models.base.Clock())),
                 (
                     "dataset",
@@ -1034,6 +1994,99 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
             },
+        ),
+        migrations.CreateModel(
+            name="Usage",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "level",
+                    models.TextField(
+                        choices=[
+                            ("bucket", "Bucket"),
+                            ("prefix", "Prefix"),
+                            ("tenant", "Tenant"),
+                            ("table", "Table"),
+                        ]
+                    ),
+                ),
+                (
+                    "key",
+                    models.TextField(
+                        help_text="Identifies the subject from one census to the next."
+                    ),
+                ),
+                ("name", models.TextField()),
+                (
+                    "prefix",
+                    models.TextField(
+                        blank=True, help_text="That of the warehouse which holds a table."
+                    ),
+                ),
+                ("total_objects", models.BigIntegerField()),
+                ("total_bytes", models.BigIntegerField()),
+                ("data_objects", models.BigIntegerField()),
+                ("data_bytes", models.BigIntegerField()),
+                ("metadata_objects", models.BigIntegerField()),
+                ("metadata_bytes", models.BigIntegerField()),
+                ("orphan_objects", models.BigIntegerField()),
+                ("orphan_bytes", models.BigIntegerField()),
+                ("tables", models.IntegerField(default=0)),
+                ("manifests", models.BigIntegerField(null=True)),
+                (
+                    "snapshots",
+                    models.FloatField(help_text="Of several tables, the median.", null=True),
+                ),
+                (
+                    "scan_files",
+                    models.BigIntegerField(
+                        help_text="The current snapshots' data files.", null=True
+                    ),
+                ),
+                ("scan_bytes", models.BigIntegerField(null=True)),
+                (
+                    "target_file_bytes",
+                    models.BigIntegerField(
+                        help_text="Of several tables, the median of those that declare one.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "census",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="usage",
+                        to="governance.census",
+                    ),
+                ),
+                (
+                    "dataset",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.dataset",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.workspace",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Birth",
@@ -1059,6 +2112,83 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Drop",
+            fields=[
+                (
+                    "dataset",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="drop",
+                        serialize=False,
+                        to="governance.dataset",
+                    ),
+                ),
+                ("schema_name", models.TextField(blank=True)),
+                ("purge", models.BooleanField(help_text="The bytes go when the drop expires.")),
+                (
+                    "held",
+                    models.BigIntegerField(help_text="Its PostgreSQL rows, or a volume's files."),
+                ),
+                (
+                    "settled",
+                    models.BooleanField(
+                        default=False, help_text="The catalog has dropped its table."
+                    ),
+                ),
+                ("dropped_at", models.DateTimeField(db_default=governance.models.base.Clock())),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                (
+                    "actor",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "catalog",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="governance.catalog",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ViewMetadata",
+            fields=[
+                (
+                    "dataset",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="view_metadata",
+                        serialize=False,
+                        to="governance.dataset",
+                    ),
+                ),
+                ("location", models.TextField()),
+                ("metadata_location", models.TextField()),
+                ("text", models.TextField()),
+                ("filed", models.BooleanField(default=False)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("filed", False)),
+                        fields=["dataset"],
+                        name="unfiled_views",
+                    )
+                ],
+            },
         ),
         migrations.AddConstraint(
             model_name="principal",
@@ -1200,6 +2330,18 @@ class Migration(migrations.Migration):
                 ),
             ),
         ),
+        migrations.AddConstraint(
+            model_name="canary",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("state", "running")), fields=("port",), name="one_canary"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="equivalence",
+            index=django.contrib.postgres.indexes.GinIndex(
+                fields=["datasets"], name="equivalences_of_dataset"
+            ),
+        ),
         migrations.AddIndex(
             model_name="finding",
             index=models.Index(fields=["state", "kind"], name="findings_by_state"),
@@ -1228,5 +2370,71 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="idempotentrequest",
             constraint=models.UniqueConstraint(fields=("principal", "key"), name="one_answer"),
+        ),
+        migrations.AddIndex(
+            model_name="lease",
+            index=models.Index(
+                condition=models.Q(("ended_at", None)), fields=["ends_at"], name="live_leases"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="leasedobject",
+            constraint=models.UniqueConstraint(fields=("lease", "dataset"), name="leased_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="movedmirror",
+            constraint=models.UniqueConstraint(fields=("port", "dataset"), name="moved_once"),
+        ),
+        migrations.AddIndex(
+            model_name="observation",
+            index=models.Index(fields=["port", "at"], name="observations_of_port"),
+        ),
+        migrations.AddIndex(
+            model_name="observation",
+            index=models.Index(
+                condition=models.Q(("outcome", "unjudged")), fields=["id"], name="unjudged"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="purgedobject",
+            index=models.Index(
+                condition=models.Q(("state__in", ["chosen", "quarantined"])),
+                fields=["state", "folder", "unreached_from"],
+                name="unsettled_purges",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="purgedobject",
+            index=models.Index(
+                fields=["decision", "state", "table", "location"], name="purged_in_order"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="query",
+            index=models.Index(fields=["principal", "-started_at"], name="query_history"),
+        ),
+        migrations.AddIndex(
+            model_name="query",
+            index=models.Index(
+                condition=models.Q(("state", "running")),
+                fields=["deadline"],
+                name="running_queries",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ratchetreport",
+            index=models.Index(fields=["repository", "-at"], name="latest_report"),
+        ),
+        migrations.AddConstraint(
+            model_name="rowcheck",
+            constraint=models.UniqueConstraint(fields=("dataset", "kind"), name="one_row_check"),
+        ),
+        migrations.AddIndex(
+            model_name="usage",
+            index=models.Index(fields=["level", "key"], name="usage_over_time"),
+        ),
+        migrations.AddConstraint(
+            model_name="usage",
+            constraint=models.UniqueConstraint(fields=("census", "level", "key"), name="one_usage"),
         ),
     ]

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from tempfile import TemporaryFile
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -91,7 +92,7 @@ def spool(schema: pa.Schema, batches: Iterable[pa.RecordBatch], held: ExitStack)
 
 class _Remote:
     def __init__(self, path: str, size: int) -> None:
-        self._file: pa.NativeFile = file_io().new_input(path).open()
+        self._file = cast(pa.NativeFile, file_io().new_input(path).open())
         self._tail_at = max(size - TAIL_BYTES, 0)
         self._tail: bytes = self._file.read_at(size - self._tail_at, self._tail_at)
 

@@ -125,7 +125,7 @@ def _chosen_types(request: Request) -> dict[str, str]:
         pairs = map(json.loads, filter(None, request.POST.getlist("types")))
         return {str(column): str(kind) for column, kind in pairs}
     except (TypeError, ValueError):
-        raise Invalid(_("Choose each column's type from its list.")) from None
+        raise Invalid(str(_("Choose each column's type from its list."))) from None
 
 
 def _created(request: Request, dataset: Dataset, reading: Reading) -> HttpResponse:

@@ -85,7 +85,8 @@ def test_an_owner_cannot_make_remove_or_become_another_owner(estate):
 def test_a_token_is_stored_hashed_expires_and_is_revoked_at_once(estate):
     secret = tokens.issue_token(estate.app, "ci", lifetime=timedelta(days=1), actor=estate.owner)
     stored = sql(
-        "SELECT t::text FROM governance_apitoken t UNION SELECT a::text FROM governance_auditrecord a"
+        "SELECT t::text FROM governance_apitoken t"
+        " UNION SELECT a::text FROM governance_auditrecord a"
     )
 
     assert tokens.authenticate(secret) == estate.app
