@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from dataclasses import asdict, dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 import boto3
@@ -71,7 +72,8 @@ def find_key(profile: str | None) -> Credentials:
     ]
     try:
         for provider in providers:
-            if key := provider.load():
+            key: Credentials | None = provider.load()
+            if key:
                 return key
     except BotoCoreError as error:
         raise Failure(f"The key cannot be read: {error}") from None
@@ -81,7 +83,7 @@ def find_key(profile: str | None) -> Credentials:
 def try_key(key: Credentials, options: argparse.Namespace) -> tuple[str, bool]:
     """Its scope, and whether it works. It only asks for the name of one object."""
     folders = {"bucket": "", **({"prefix": options.prefix} if options.prefix else {})}
-    session = boto3.Session(key.access_key, key.secret_key, key.token, options.region)
+    session: Any = boto3.Session(key.access_key, key.secret_key, key.token, options.region)
     for scope, prefix in folders.items():
         try:
             session.client(

@@ -35,13 +35,11 @@ def tables_of(
     tables = [table for table in read if isinstance(table.this, exp.Identifier | exp.Dot)]
     if only_tables and len(tables) < len(read):
         raise Invalid("The SQL reads from a function.", field=FIELD)
-    names = (
-        tuple(part.name for part in table.parts) for table in tables if not _names_a_cte(table)
-    )
+    names = (tuple(part.name for part in table.parts) for table in tables if not names_a_cte(table))
     return list(dict.fromkeys(names))
 
 
-def _names_a_cte(table: exp.Table) -> bool:
+def names_a_cte(table: exp.Table) -> bool:
     """A CTE is visible after its own definition, and within it only if it is recursive."""
     if table.db:
         return False

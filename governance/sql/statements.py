@@ -10,7 +10,7 @@ from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token
 
-from governance.gate.view_sql import _names_a_cte
+from governance.gate.view_sql import names_a_cte
 from governance.models import Dataset, Substrate, Tier
 from governance.refusals import Invalid
 
@@ -84,7 +84,7 @@ def tables_in(tree: exp.Expr) -> list[exp.Table]:
 
 def is_cte(table: exp.Table) -> bool:
     """By the gate's rule, so that a view reads what its provenance says."""
-    return _names_a_cte(table)
+    return names_a_cte(table)
 
 
 def name_of(table: exp.Table | exp.Column) -> tuple[str, ...]:
