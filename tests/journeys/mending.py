@@ -50,10 +50,10 @@ class Mending:
     def the_strays(self):
         """Nothing says whose the shared warehouse's are, so the operator does."""
         self.findings("unlinked-table").follow("Mend the 62 in lakehouse").fill(Tenant="aerodata")
-        self.decide("62 natives will be born")
+        self.decide("will be born in aerodata, and 62 tables moved")
         for slug, tables in {"aerodata": 3, "borealis": 11}.items():
             self.findings("misplaced-table").follow(f"Mend the {tables} of {slug}")
-            self.decide(f"{tables} natives will be born in {slug}")
+            self.decide(f"will be born in {slug}, and {tables} tables moved")
         offers = self.findings("unregistered-warehouse").page.locator("#kind .button")
         for label in offers.all_inner_texts():
             self.findings("unregistered-warehouse").follow(label)

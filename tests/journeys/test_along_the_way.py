@@ -72,6 +72,6 @@ def test_going_back_to_p2_exposes_the_natives_again(demo_stack, visit):
     way.go_back_to("P4")
     way.go_back_to("P3")
     way.matrix_shows(exposed=0, latent=0)
-    way.go_back_to("P2", f"8 ports return to flags. That exposes {exposed} pairs.")
+    way.go_back_to("P2", f"That exposes {exposed} pairs.")
     way.overview_shows(postgres=97, iceberg=natives, divergent=0, exposed=exposed, latent=latent)
     way.dashboards_are_exposed()
