@@ -48,11 +48,13 @@ class Mending:
         self.decide("Identify the rows of radar_plots by seen_at, flight")
 
     def the_strays(self):
-        """Nothing says whose the shared warehouse's are, so the operator does."""
+        """With the registry repaired, nothing says whose these are, so the operator does."""
         self.findings("unlinked-table").follow("Mend the 62 in lakehouse").fill(Tenant="aerodata")
         self.decide("will be born in aerodata, and 62 tables moved")
         for slug, tables in {"aerodata": 3, "borealis": 11}.items():
-            self.findings("misplaced-table").follow(f"Mend the {tables} of {slug}")
+            page = self.findings("misplaced-table").page
+            page.get_by_role("link", name=f"Mend the {tables} ").click()
+            self.operator.settle().fill(Tenant=slug)
             self.decide(f"will be born in {slug}, and {tables} tables moved")
         offers = self.findings("unregistered-warehouse").page.locator("#kind .button")
         for label in offers.all_inner_texts():
