@@ -78,7 +78,7 @@ def storage_of(dataset: Dataset) -> dict[str, Any]:
     usage = Usage.objects.filter(census=census, level=Level.TABLE, dataset=dataset)
     return {
         "line": next(iter(with_trends(usage, census)), None),
-        "former": dataset.former_locations.order_by("-left_at"),
+        "former": FormerLocation.objects.filter(dataset=dataset).order_by("-left_at"),
         **_source(census),
     }
 
