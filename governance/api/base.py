@@ -45,6 +45,18 @@ class Pages(PageNumberPagination):
         return int(asked)
 
 
+class Filters(DjangoFilterBackend):
+    """A misspelt filter that was passed over would answer another question than the one asked."""
+
+    def filter_queryset(self, request: Request, queryset: Any, view: Any) -> Any:
+        if view.action == "list" and (filters := self.get_filterset_class(view, queryset)):
+            known = [*filters.base_filters, "page", "page_size"]
+            if unknown := sorted(request.query_params.keys() - known):
+                why = [f"There is no such filter. Use: {', '.join(known)}."]
+                raise Invalid.of(dict.fromkeys(unknown, why))
+        return super().filter_queryset(request, queryset, view)
+
+
 class Input(serializers.Serializer[Any]):
     """Refuses a field that it does not know, since that is most often a misspelt one."""
 
@@ -67,7 +79,7 @@ class Resource(GenericViewSet[M]):
     parser_classes = [JsonParser]
     renderer_classes = [JSONRenderer]
     pagination_class: type[Pages] | None = Pages
-    filter_backends = [DjangoFilterBackend]
+    filter_backends = [Filters]
     schema = CarbonSchema()
     lookup_field = "id"
     lookup_value_converter = "uuid"

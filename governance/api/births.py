@@ -76,4 +76,5 @@ def _shape(columns: list[dict[str, Any]], identity: list[str]) -> Shape | None:
     try:
         return Shape.parse(columns, identity) if columns or identity else None
     except BadRequest as error:
-        raise Invalid(str(error), field="columns") from None
+        field = "identity" if str(error).startswith("The identity") else "columns"
+        raise Invalid(str(error), field=field) from None

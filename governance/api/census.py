@@ -111,7 +111,7 @@ class Censuses(ListModelMixin, RetrieveModelMixin, Resource[Census]):
 
 
 class FindingFilter(FilterSet):
-    kind = CharFilter()
+    kind = ChoiceFilter(choices=[(kind, kind) for kind in CHECKS])
     state = ChoiceFilter(choices=Finding.State.choices)
     severity = ChoiceFilter(choices=Severity.choices)
     workspace = CharFilter("workspace__slug")

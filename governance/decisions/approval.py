@@ -130,7 +130,7 @@ def _recheck(decision: Decision, kind: Kind) -> Plan:
     if changed := changed_since_proposal(decision, plan):
         raise _stale(changed)
     if plan.failed:
-        raise GuardFailed(" ".join(f"{guard.name}: {guard.detail}" for guard in plan.failed))
+        raise GuardFailed(" ".join(f"“{each.name}” fails. {each.detail}" for each in plan.failed))
     return plan
 
 

@@ -64,7 +64,7 @@ class DedicateStorage(SetDedication, frozen=True):
         tenant = self.tenant()
         denied = tenant.outside(replace(tenant.bounds, dedicated=True))
         guards = [
-            none_denied(denied, remedy="Propose relocate-tenant first"),
+            none_denied(denied, remedy="Mend any drift, then propose relocate-tenant for"),
             *tenant.soundness(),
             tenant.stillness(),
         ]

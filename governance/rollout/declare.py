@@ -134,6 +134,9 @@ class DeclareSubstrate(OnDataset, frozen=True):
             harms.append(
                 "A port that still reads this dataset from PostgreSQL will miss those rows."
             )
+        if equal := sides.comparison.equal:
+            note = f"{equal} equal rows stay in PostgreSQL as leftovers, until reclaimed."
+            changes.append(Change.to(dataset, "keep", note=note))
         if absent and not self._merges:
             advice = "Unless the absent rows were deleted on purpose, merge-rows loses less."
         else:

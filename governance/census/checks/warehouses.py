@@ -13,7 +13,7 @@ from governance.models import Severity
     "prefix-drift",
     Severity.HIGH,
     meaning="The registry and the catalog disagree about where a tenant's bytes go.",
-    remedy="Give the registry the catalog's prefix. Until then a dedicated tenant has no births.",
+    remedy="Propose repair-registry. Until then a dedicated tenant has no births.",
 )
 def prefix_drift(planes: Planes) -> Iterator[Sighting]:
     for registration in planes.registrations:
@@ -38,7 +38,7 @@ def prefix_drift(planes: Planes) -> Iterator[Sighting]:
     "ungranted-warehouse",
     Severity.HIGH,
     meaning="A tenant's warehouse exists, but the identity that serves it has no grant there.",
-    remedy="Grant that identity the warehouse. Until then the catalog answers it with 404.",
+    remedy="Propose repair-registry. Until then the catalog answers it with 404.",
 )
 def ungranted_warehouse(planes: Planes) -> Iterator[Sighting | Unknown]:
     for registration in planes.registrations:
@@ -59,7 +59,7 @@ def ungranted_warehouse(planes: Planes) -> Iterator[Sighting | Unknown]:
     "unregistered-warehouse",
     Severity.MEDIUM,
     meaning="The catalog has a warehouse that no tenant's registry row names.",
-    remedy="Adopt or drop its tables, then retire the warehouse.",
+    remedy="Propose adopt-table or drop-table for its tables, then retire-warehouse.",
 )
 def unregistered_warehouse(planes: Planes) -> Iterator[Sighting]:
     warehouses = planes.warehouses  # First: a tenant's warehouse is made before its registry row.

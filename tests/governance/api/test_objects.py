@@ -130,7 +130,7 @@ def test_a_list_costs_the_same_queries_whatever_its_length(estate, django_assert
         (BIRTH | {"tier": "platinum"}, "tier"),
         (BIRTH | {"columns": [{"name": "a", "type": "varchar"}]}, "columns"),
         (BIRTH | {"columns": [{"name": "a"}]}, "columns.0.type"),
-        (BIRTH | {"identity": ["nope"]}, "columns"),
+        (BIRTH | {"identity": ["nope"]}, "identity"),
         (BIRTH | {"provenance": {"producer": "x", "sources": ["1"]}}, "provenance.sources.0"),
         ([1], "body"),
     ],
@@ -152,6 +152,8 @@ def test_every_error_is_a_problem_with_a_code(estate):
     assert refusal(Client().get("/api/v1/objects")) == (401, "unauthenticated")
     assert refusal(Api("wrong").get("/objects")) == (401, "unauthenticated")
     assert refusal(api.get("/objects/")) == (404, "not-found")
+    assert refusal(api.get("/objects", workspce="east")) == (400, "invalid")
+    assert refusal(api.get("/findings", kind="exposed-pairs")) == (400, "invalid")
     assert refusal(api.get("/objects", page_size=1001)) == (400, "invalid")
     assert refusal(api.get("/objects", name="a\x00")) == (400, "invalid")
     assert refusal(api.get(f"/objects/{view.id}/rows")) == (409, "no-rows")
