@@ -10,10 +10,11 @@ BIN := .venv/bin
 # Python compiles what it imports, which is far less than what is installed.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
 	$(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
+PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
-.PHONY: demo install test conformance bench check lock
+.PHONY: demo install test test-slow conformance bench check lock
 
 demo: install
 	@exec $(BIN)/carbon up --demo $(if $(PORT),--port $(PORT))
@@ -21,7 +22,10 @@ demo: install
 install: .venv/carbon.installed
 
 test: install .venv/dev.installed
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: install .venv/dev.installed
+	$(PYTEST) -m slow $(ARGS)
 
 conformance: install .venv/dev.installed .venv/spark.installed .venv/tpch.installed
 	$(BIN)/pytest tests/conformance -rs $(ARGS)

@@ -1,6 +1,6 @@
 """The census's pass over the bucket against rclone, its memory, and what a second census reads.
 
-`python -m benchmarks.census [OBJECTS]`. Most of its time goes into putting the objects.
+`python -m benchmarks.census [OBJECTS]`.
 """
 
 import asyncio
@@ -9,12 +9,12 @@ import os
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from benchmarks import harness
 from carbon.local import binaries
+from carbon.local.servers import Minio
 
 RCLONE = "rclone"
 IN_A_FOLDER = 1000
@@ -33,6 +33,7 @@ def main(objects: int = 200_000) -> None:
 
         held, listed = _census().figures["storage"], _size(rclone)
         assert (held["total_objects"], held["total_bytes"]) == (listed["count"], listed["bytes"])
+        assert listed["count"] > objects
         times = harness.medians({"A whole census": _census, "rclone": lambda: _size(rclone)}, 3)
         for name, seconds in times.items():
             harness.figure(name, listed["count"] / seconds, "objects/s")
@@ -57,18 +58,22 @@ def _table() -> str:
 
 
 def _put(table: str, numbers: range) -> None:
-    """Half inside the table, and half as orphans."""
+    """Half inside the table, and half as orphans.
+
+    MinIO keeps a small object as one file that does not hold its key, so they are copied on its
+    disk: as many requests would take ten minutes.
+    """
     from storage.objects import open_store
 
     store = open_store()
-    folders = (f"{table}/data", store.location("junk"))
-
-    def put(number: int) -> None:
-        store.put(f"{folders[number % 2]}/{number // (2 * IN_A_FOLDER)}/{number}.parquet", b"x")
-
-    with ThreadPoolExecutor(8) as threads:
-        for start in range(0, len(numbers), 5000):
-            list(threads.map(put, numbers[start : start + 5000]))
+    store.put(store.location("seed"), b"x")
+    bucket = Path(os.environ["CARBON_HOME"], Minio.name, "data", store.bucket)
+    seed = (bucket / "seed" / "xl.meta").read_bytes()
+    folders = (f"{table.removeprefix(store.location(''))}/data", "junk")
+    for number in numbers:
+        path = bucket / folders[number % 2] / f"{number // (2 * IN_A_FOLDER)}/{number}.parquet"
+        path.mkdir(parents=True)
+        (path / "xl.meta").write_bytes(seed)
 
 
 def _census() -> Any:

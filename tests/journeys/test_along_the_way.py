@@ -17,7 +17,7 @@ IN_MODE_ICEBERG = [
     "sdk.rows",
 ]
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 
 def starting_at(phase, stack, visit):

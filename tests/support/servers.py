@@ -14,6 +14,7 @@ from pathlib import Path
 
 import django
 import pytest
+from django.conf import settings
 
 from carbon.local import binaries
 from carbon.local.ports import free_ports
@@ -55,6 +56,8 @@ os.environ.update(
     CELERY_SKIP_CHECKS="true",
 )
 django.setup()
+# Or each new test client would index every static file.
+settings.WHITENOISE_AUTOREFRESH = True
 # A parallel test process that inherited this would set Django up early, on this process's servers.
 del os.environ["DJANGO_SETTINGS_MODULE"]
 
