@@ -23,7 +23,8 @@ Level = Usage.Level
 
 def of_tables(census: Census, planes: Planes) -> Iterator[Usage]:
     for table in planes.survey.tables:
-        if table.is_live:
+        # A table that has moved can still be loaded at its old place for a while.
+        if table.is_live and not (table.claim.table and table.claim.table.moved):
             claim, reach = table.claim, table.reach
             usage = Usage(
                 census=census,

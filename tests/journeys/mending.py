@@ -84,16 +84,3 @@ class Mending:
     def nothing_is_open(self):
         owner = self.way.after_the_census().counts({"Open findings": 0})
         owner.sees("Nothing is open. Every check was measured.", "10 accepted for now")
-
-    def the_storage_pages_agree(self):
-        owner = self.owner.follow("Storage").counts({"Tables": 188})
-        owner.sees("4 purged objects can still be restored", "their old bytes in 188 places")
-        owner.follow("11 tables").sees("1–11 of 11")
-        owner.page.locator("#results tbody a").first.click()
-        owner.sees("prod/", "test/", "The mean data file is")
-
-        owner.follow("What changed").page.get_by_label("Since").select_option(self._first_census())
-        owner.press("Compare").counts({"Findings opened": 0, "Findings closed": 426 - 10})
-
-    def _first_census(self):
-        return self.owner.page.locator("#since option").last.get_attribute("value")

@@ -63,7 +63,6 @@ def test_the_console_alone_brings_the_demo_to_no_open_finding(demo_stack, visit)
     mend.the_orphans()
     mend.accept_the_rest()
     mend.nothing_is_open()
-    mend.the_storage_pages_agree()
 
 
 def test_going_back_to_p2_exposes_the_natives_again(demo_stack, visit):

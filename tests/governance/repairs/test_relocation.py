@@ -17,7 +17,7 @@ from storage.errors import CatalogUnavailable
 from storage.objects import open_store
 from storage.tables.relocate import TableCopy
 from tests.support.estate import everything, source
-from tests.support.legacy import decide, open_findings, proposal
+from tests.support.legacy import census, decide, open_findings, proposal
 
 EAST = {"workspace": "east"}
 
@@ -96,6 +96,7 @@ def test_a_tenant_moves_out_is_dedicated_and_comes_back(sharing, carry_out, refu
     queue.drain()
     assert Mirror.objects.get().rows_copied == 1
     assert table_of(fresh(mirror)).row_count == 3
+    assert census().usage.get(level="bucket").tables == 3
 
     dedicated = carry_out(estate, "dedicate-storage", **EAST)
     assert "1 table would be denied once restored" in dedicated.preview["harms"][0]
