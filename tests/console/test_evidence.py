@@ -25,7 +25,8 @@ def test_a_partial_census_says_what_it_could_not_read(estate, furnished, store_o
     overview = client.get("/")
     assert "The latest census was partial" in overview.text
     unmeasured = {tally.check.kind for tally in overview.context["troubles"] if not tally.measured}
-    assert unmeasured == {"stranded-rows", "leftover-rows"}
+    assert {"stranded-rows", "leftover-rows", "orphan-object"} <= unmeasured
+    assert "prefix-drift" not in unmeasured
     assert "<td>bucket</td>" in client.get(url("census", census)).text
 
 

@@ -1,8 +1,11 @@
 """From a file to a table, its lineage, its drop and its return."""
 
+import pytest
 from playwright.sync_api import expect
 
 FILE = "Prices\n\nid;name;price;day\n1;<b>Zoë</b>;1.234,5;01/02/2024\nTotal;;1.234,5;\n"
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_file_is_previewed_uploaded_traced_dropped_and_undropped(empty_stack, visit):

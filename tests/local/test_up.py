@@ -74,6 +74,7 @@ def test_it_serves_guards_its_secrets_and_stops_on_ctrl_c(stack):
     assert "Carbon is not running" in stack.carbon("migrate").stderr
 
 
+@pytest.mark.slow
 def test_a_start_right_after_sigkill_finds_the_data_and_no_strays(stack):
     before = stack.start().local
     with psycopg.connect(before["database_url"]) as database:
@@ -93,6 +94,7 @@ def test_a_start_right_after_sigkill_finds_the_data_and_no_strays(stack):
         assert again.processes() == {}
 
 
+@pytest.mark.slow
 def test_sigkill_with_no_next_start_leaves_nothing_behind(stack):
     stack.launch().wait_for("Starting the web server")
 
@@ -106,6 +108,7 @@ def test_sigkill_with_no_next_start_leaves_nothing_behind(stack):
     assert not (stack.home / "settings.json").exists()
 
 
+@pytest.mark.slow
 def test_it_starts_again_after_every_process_was_killed_at_once(stack):
     stack.launch().wait_for("Preparing the database")
     for how in signal.SIGSTOP, signal.SIGKILL:
@@ -135,6 +138,7 @@ def test_a_first_start_that_is_interrupted_stops_cleanly(tmp_path):
         stack.launch().wait_for("Preparing the database")
 
 
+@pytest.mark.slow
 def test_servers_that_the_settings_name_are_not_started(tmp_path, planes):
     named = postgres.settings | valkey.settings | minio.settings
     with Stack(tmp_path / "home", **named) as stack:

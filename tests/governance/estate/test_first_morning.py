@@ -40,6 +40,8 @@ FAULTS = {
     ("prefix-drift", TENANT),
 }
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ids(owner):

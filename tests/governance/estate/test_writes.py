@@ -33,6 +33,8 @@ NUMBERED = """
     GRANT SELECT, INSERT ON access_events TO carbon_governor
 """
 
+pytestmark = pytest.mark.slow
+
 
 def govern(owner, *, alter=None, mapping=MAPPING):
     owner.sql("ALTER TABLE data_sets DROP CONSTRAINT backend_is_known")

@@ -1,3 +1,4 @@
+import pytest
 from pyiceberg.table import StaticTable
 
 from governance import tasks
@@ -12,6 +13,8 @@ MENDED_HERE = (
     *("prefix-drift", "ungranted-warehouse", "unregistered-warehouse", "misplaced-table"),
     *("unlinked-table", "undeclared-layout", "undeclared-retention"),
 )
+
+pytestmark = pytest.mark.slow
 
 
 def tables():

@@ -1,10 +1,13 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 ENDLESS = "SELECT sum(a.range * b.range) FROM range(100000000) a, range(100000000) b"
 SAVE = """CREATE TABLE fares WITH (storage_backend = 'postgres') AS
 SELECT range AS id, '=N' || range AS tail, (range * 9.5)::DECIMAL(9, 2) AS fare FROM range(6)"""
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_owner_saves_browses_exports_compares_and_cancels(empty_stack, visit):
