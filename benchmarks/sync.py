@@ -47,14 +47,15 @@ def verified_copy(dataset_id: UUID) -> None:
 
 def plain_copy(source: Any, target: Any) -> None:
     """Fetch, `from_pylist` and append. It checks nothing."""
+    import psycopg
     import pyarrow as pa
-    from django.db import connection
+    from django.conf import settings
 
     from governance.gate.commits import table_of
 
-    with connection.connection.cursor(binary=True) as cursor:
-        cursor.execute("SELECT data FROM dataset_rows WHERE dataset_id = %s", [source.id])
-        records = [data for (data,) in cursor.fetchall()]
+    with psycopg.connect(settings.DATABASE_URL) as database:
+        rows = database.execute("SELECT data FROM dataset_rows WHERE dataset_id = %s", [source.id])
+        records = [data for (data,) in rows.fetchall()]
     iceberg = table_of(target)
     iceberg.append(pa.Table.from_pylist(records, iceberg.shape.arrow).to_reader(), {})
 

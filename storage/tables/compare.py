@@ -24,6 +24,8 @@ from storage.tables.shape import Shape
 
 Verdict = Literal["equal", "different", "only_left", "only_right", "bad_key"]
 VERDICTS: tuple[Verdict, ...] = ("equal", "different", "only_left", "only_right", "bad_key")
+# Every sync checks its keys, and its memory must not grow with the table.
+KEYS_MEMORY_LIMIT = "128MB"
 _LEFT, _RIGHT = 0, 1
 
 
@@ -105,11 +107,25 @@ def key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, int]:
     narrowed = pa.RecordBatchReader.from_batches(
         pa.schema(map(reader.schema.field, present)), (batch.select(present) for batch in reader)
     )
-    with scratch() as db:
-        matching = _Matching(db, keys)
-        matching.load(_LEFT, _batches(narrowed, keys))
-        counts = matching.match()
-    return counts.get("null_key", 0), counts.get("repeated_key", 0)
+    names = [f"key{i}" for i in range(len(keys.names))]
+    with scratch(KEYS_MEMORY_LIMIT) as db:
+        statement = "CREATE TEMP TABLE keys AS"
+        for batch in _batches(narrowed, keys):
+            db.register("batch", pa.table([ticks(plain(c)) for c in batch.columns], names))
+            db.execute(f"{statement} FROM batch")
+            statement = "INSERT INTO keys"
+        if statement.startswith("CREATE"):
+            return 0, 0
+        [(null, repeated)] = db.execute(f"""
+            SELECT coalesce(sum(size) FILTER (is_null), 0),
+                coalesce(sum(size) FILTER (size > 1 AND NOT is_null), 0)
+            FROM (
+                SELECT {" OR ".join(f"{name} IS NULL" for name in names)} AS is_null,
+                    count(*) AS size
+                FROM keys GROUP BY {", ".join(names)}
+            )
+        """).fetchall()
+    return null, repeated
 
 
 def compare(

@@ -21,10 +21,10 @@ class OutOfRoom(StorageError):
 
 
 @contextmanager
-def scratch() -> Iterator[duckdb.DuckDBPyConnection]:
+def scratch(memory_limit: str = MEMORY_LIMIT) -> Iterator[duckdb.DuckDBPyConnection]:
     """A session with temporary tables of its own. Starting a database costs far more."""
     try:
-        with _database(os.getpid()).cursor() as session:
+        with _database(os.getpid(), memory_limit).cursor() as session:
             yield session
     # Nothing here touches a file but to spill, and no two sessions share a table.
     except (duckdb.OutOfMemoryException, duckdb.IOException, duckdb.TransactionException) as error:
@@ -40,12 +40,12 @@ def _out_of_room(cause: str) -> OutOfRoom:
 
 
 @cache
-def _database(pid: int) -> duckdb.DuckDBPyConnection:
+def _database(pid: int, memory_limit: str) -> duckdb.DuckDBPyConnection:
     spill = Path(tempfile.gettempdir(), f"carbon-scratch-{pid}-{secrets.token_hex(8)}")
     return duckdb.connect(
         config={
             "temp_directory": str(spill),
-            "memory_limit": MEMORY_LIMIT,
+            "memory_limit": memory_limit,
             "threads": 1,  # no threads of its own, so a worker may fork
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
