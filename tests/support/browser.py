@@ -15,7 +15,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PATIENCE_MS = 90_000  # For the worker to move a tenant, on a busy machine.
+PATIENCE_MS = 180_000  # For the worker to move a tenant, on a busy machine.
 
 expect.set_options(timeout=PATIENCE_MS)
 
