@@ -21,6 +21,8 @@ PACKAGE = Path(__file__).resolve().parent
 
 SECRET_KEY = env.str("SECRET_KEY", default="")
 SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])
+# Where people reach Carbon.
+URL = env.str("URL", default="").rstrip("/")
 DEBUG = env.bool("DEBUG", default=False)
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
 
