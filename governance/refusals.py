@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from django.db import InterfaceError, OperationalError
+
 from storage import errors
 
 
@@ -193,6 +195,14 @@ class OutcomeUnknown(Refusal):
 
 class SubstrateUnavailable(Refusal):
     status, code = 503, "substrate-unavailable"
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether a server was away, so that the same work may succeed later."""
+    if isinstance(error, errors.StoreRefused):
+        return False
+    passing = errors.Unavailable | errors.CommitUnknown | OperationalError | InterfaceError
+    return isinstance(error, passing | SubstrateUnavailable | OutcomeUnknown)
 
 
 def as_refusal(error: Refusal | errors.StorageError) -> Refusal:

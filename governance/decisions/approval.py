@@ -1,11 +1,11 @@
 """Approving a decision and applying it: once, and only on evidence read at that moment."""
 
 import logging
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
@@ -16,13 +16,25 @@ from governance.decisions.kind import Kind, kind_of
 from governance.decisions.plan import Plan, differences, some_of
 from governance.decisions.proposals import lock, move
 from governance.models import Census, Decision, Principal
-from governance.refusals import GuardFailed, Invalid, Refusal, SelfApproval, Stale, as_refusal
+from governance.refusals import (
+    GuardFailed,
+    Invalid,
+    Refusal,
+    SelfApproval,
+    Stale,
+    as_refusal,
+    is_outage,
+)
 from storage import interlock
 from storage.errors import StorageError
 
 logger = logging.getLogger(__name__)
 
 State = Decision.State
+
+# Together, about an hour of waiting.
+MOST_OUTAGES = 20
+LONGEST_PAUSE = timedelta(minutes=5)
 
 
 def approve(decision: Decision, *, at: datetime | None = None, actor: Principal) -> Decision:
@@ -75,8 +87,10 @@ def expire_overtaken(decisions: QuerySet[Decision]) -> None:
 
 def send_due() -> None:
     """Those whose time has come, and long ones whose worker may have died."""
-    due = Q(state=State.SCHEDULED, scheduled_for__lte=timezone.now()) | Q(state=State.APPLYING)
-    for decision_id in Decision.objects.filter(due).values_list("id", flat=True):
+    now = timezone.now()
+    due = Q(state=State.SCHEDULED, scheduled_for__lte=now) | Q(state=State.APPLYING)
+    decisions = Decision.objects.filter(due).exclude(resume_at__gt=now)
+    for decision_id in decisions.values_list("id", flat=True):
         if locks.is_free("decision", decision_id):
             jobs.enqueue("carry_out_decision", decision_id)
 
@@ -95,11 +109,27 @@ def carry_out(decision_id: UUID) -> None:
                     _finish(decision, outcome, decision.decider)
         except Stale as stale:
             _end(decision_id, State.STALE, stale.detail)
-        except (Refusal, StorageError) as error:
-            _end(decision_id, State.FAILED, as_refusal(error).detail)
         except Exception as error:
-            logger.exception("Decision %s failed.", decision_id)
-            _end(decision_id, State.FAILED, f"{type(error).__name__}; see the worker's log.")
+            if not (is_outage(error) and _pause(decision_id)):
+                _end(decision_id, State.FAILED, _cause(decision_id, error))
+
+
+def _pause(decision_id: UUID) -> bool:
+    """Leaves it to a later tick, unless it has met too many outages already."""
+    patient = Decision.objects.filter(id=decision_id, state__in=Decision.OPEN)
+    decision = patient.filter(outages__lt=MOST_OUTAGES).first()
+    if decision:
+        pause = min(timedelta(seconds=2**decision.outages), LONGEST_PAUSE)
+        note = "A server did not answer. Carbon will try again."
+        patient.update(outages=F("outages") + 1, resume_at=timezone.now() + pause, note=note)
+    return decision is not None
+
+
+def _cause(decision_id: UUID, error: Exception) -> str:
+    if isinstance(error, Refusal | StorageError):
+        return as_refusal(error).detail
+    logger.error("Decision %s failed.", decision_id, exc_info=error)
+    return f"{type(error).__name__}; see the worker's log."
 
 
 @transaction.atomic

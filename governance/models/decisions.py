@@ -45,7 +45,9 @@ class Decision(Identified):
     waiver = models.TextField(choices=Waiver, blank=True)
     scheduled_for = models.DateTimeField(null=True)
     applied_at = models.DateTimeField(null=True)
-    note = models.TextField(blank=True, help_text="Why it ended as it did.")
+    outages = models.PositiveIntegerField(db_default=0, default=0)
+    resume_at = models.DateTimeField(null=True, help_text="When it goes on after an outage.")
+    note = models.TextField(blank=True, help_text="Why it waits, or ended as it did.")
     outcome = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
 
     class Meta:

@@ -7,6 +7,7 @@ from django.db import connections
 from django.utils import timezone
 
 from governance import tasks
+from governance.decisions import approval
 from governance.gate.commits import table_of
 from governance.gate.drops import drop_object
 from governance.gate.views import view_of
@@ -223,6 +224,21 @@ def test_a_damaged_table_stays_and_the_others_move(sharing, carry_out, refused):
     assert refused(sharing, "relocate-tenant", **EAST) == absent
 
 
+def test_a_relocation_waits_out_an_outage_of_the_store(sharing, queue, store_outage, time_machine):
+    table = sharing.create()
+    decision = decide(sharing, "relocate-tenant", **EAST)
+    with store_outage():
+        approval.carry_out(decision.id)
+    decision.refresh_from_db()
+    assert (decision.state, decision.outages) == ("applying", 1)
+
+    time_machine.move_to(decision.resume_at + timedelta(seconds=1))
+    approval.send_due()
+    queue.drain()
+    decision.refresh_from_db()
+    assert (decision.state, decision.note, place(table)) == ("applied", "", "prod")
+
+
 def test_a_copy_cut_short_by_an_outage_is_removed_after_a_day(sharing, carry_out, monkeypatch):
     table = sharing.create()
 
@@ -231,6 +247,7 @@ def test_a_copy_cut_short_by_an_outage_is_removed_after_a_day(sharing, carry_out
 
     before = everything()["bucket"]
     monkeypatch.setattr(moves, "_swap", outage)
+    monkeypatch.setattr(approval, "MOST_OUTAGES", 0)
     carry_out(sharing, "relocate-tenant", ends="failed", **EAST)
     moves.sweep_relocations()
     assert names_under(Relocation.objects.get().target_location)
