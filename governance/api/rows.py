@@ -16,8 +16,9 @@ from rest_framework.utils.urls import replace_query_param
 from governance.api import row_writes
 from governance.api.base import Resource
 from governance.api.row_writes import ColumnsInput, PortQuery, WriteQuery, WrittenSerializer
+from governance.door.routing import Authority
 from governance.door.v1 import Answer, Handle, open_dataset, to_records
-from governance.models import Dataset
+from governance.models import Dataset, Substrate
 from storage.tables.exports import FORMATS
 
 MOST_ROWS = 10_000
@@ -73,9 +74,12 @@ class StepSerializer(serializers.Serializer[Any]):
 
 
 class RouteSerializer(serializers.Serializer[Any]):
-    substrate = serializers.CharField()
-    authority = serializers.CharField()
+    substrate = serializers.ChoiceField([Substrate.POSTGRES.value, Substrate.ICEBERG.value])
+    authority = serializers.ChoiceField([each.value for each in Authority])
     steps = StepSerializer(many=True)
+    native = serializers.BooleanField()
+    falls_back = serializers.BooleanField(help_text="PostgreSQL is served if Iceberg fails.")
+    shadowed = serializers.BooleanField(help_text="PostgreSQL is served, and compared.")
     exposed = serializers.BooleanField()
     latent = serializers.BooleanField()
 

@@ -14,7 +14,7 @@ from governance.models.decisions import Decision
 
 
 class Observation(models.Model):
-    """One read through a port. The door records it, and the worker judges it afterwards."""
+    """One read through a port. The door or the application records it, and the worker judges it."""
 
     class Outcome(models.TextChoices):
         UNJUDGED = "unjudged"
@@ -29,6 +29,7 @@ class Observation(models.Model):
     class Source(models.TextChoices):
         TRAFFIC = "traffic"
         REPLAY = "replay"
+        APPLICATION = "application"
 
     KEPT_FOR = timedelta(days=14)
 
@@ -44,8 +45,21 @@ class Observation(models.Model):
     iceberg_seconds = models.FloatField(null=True)
     outcome = models.TextField(choices=Outcome, default=Outcome.UNJUDGED)
     detail = models.TextField(blank=True)
+    # Of a read that the application made by itself.
+    reporter = models.ForeignKey(
+        Principal, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    reported_id = models.UUIDField(null=True)
+    sides_agreed = models.BooleanField(null=True, help_text="Null unless it compared them.")
 
     class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="reported_once",
+                fields=["reporter", "reported_id"],
+                condition=Q(reported_id__isnull=False),
+            )
+        ]
         indexes = [
             models.Index(name="observations_of_port", fields=["port", "at"]),
             models.Index(name="unjudged", fields=["id"], condition=Q(outcome="unjudged")),

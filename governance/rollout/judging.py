@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from datetime import datetime
 
-from django.db.models import Case, F, Q, QuerySet, Value, When
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from governance import jobs, locks
@@ -12,7 +12,7 @@ from governance.census.checks.mirrors import mismatch_of
 from governance.census.checks.natives import divergence_of
 from governance.census.planes import Planes
 from governance.estate import rows
-from governance.models import Dataset, MovedMirror, Observation
+from governance.models import Dataset, MovedMirror, Observation, Substrate, SyncLog
 from storage.catalog import LoadedTable
 from storage.errors import StorageError
 from storage.tables.table import IcebergTable
@@ -60,7 +60,11 @@ def forget_old(now: datetime) -> None:
 
 def _judge(dataset: Dataset, seen: QuerySet[Observation], planes: Planes) -> None:
     moved_ports = MovedMirror.objects.filter(dataset=dataset).values("port")
-    to_compare = seen.filter(Q(shadowed=True) | Q(port__in=moved_ports))
+    # An application that has not seen the flip yet still reads PostgreSQL, and proves nothing.
+    tried_iceberg = ~Q(source=Observation.Source.APPLICATION) | Q(served_from=Substrate.ICEBERG)
+    to_compare = seen.filter(
+        Q(shadowed=True) | Q(sides_agreed=False) | (Q(port__in=moved_ports) & tried_iceberg)
+    )
     try:
         if dataset.native:
             if divergence := divergence_of(dataset, planes):
@@ -83,12 +87,25 @@ def _compare(
     elif not dataset.caught_up or dataset.written_since_loaded():
         seen.update(outcome=Outcome.LAGS)
     else:
+        _weigh_reported_differences(dataset, seen.filter(sides_agreed=False))
         postgres, iceberg = planes.read(table, lambda opened: _time_first_rows(dataset, opened))
         seen.update(
             outcome=Outcome.MATCH,
             postgres_seconds=Coalesce("postgres_seconds", Value(postgres)),
             iceberg_seconds=Coalesce("iceberg_seconds", Value(iceberg)),
         )
+
+
+def _weigh_reported_differences(mirror: Dataset, differing: QuerySet[Observation]) -> None:
+    """The sides are equal, so the application's reader is at fault, unless the mirror lagged."""
+    caught_up_by_then = mirror.syncs.filter(
+        transaction=mirror.latest_transaction_id, status=SyncLog.Status.SUCCEEDED
+    ).alias(ended=Coalesce("finished_at", "started_at"))
+    differing.filter(Exists(caught_up_by_then.filter(ended__lte=OuterRef("at")))).update(
+        outcome=Outcome.MISMATCH,
+        detail="The application got two different answers, though both sides hold the same rows.",
+    )
+    differing.update(outcome=Outcome.LAGS)
 
 
 def _time_first_rows(dataset: Dataset, table: IcebergTable) -> tuple[float, float]:

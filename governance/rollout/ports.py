@@ -66,7 +66,7 @@ class RemovePort(OnPort, frozen=True):
         return f"Remove the port {self.port}"
 
     def plan(self) -> Plan:
-        reads = canaries.fresh(self.target().name).filter(source="traffic").count()
+        reads = canaries.fresh(self.target().name).exclude(source="replay").count()
         preview = Preview(
             summary=f"A read that names {self.port} is refused. Its flags are kept.",
             changes=[Change(action="remove", subject=self.port)],
