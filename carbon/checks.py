@@ -1,0 +1,80 @@
+"""What `carbon check --deploy` adds to Django's own checks."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core import checks
+from django.core.checks import CheckMessage, Error
+
+from governance.access.identities import PROVIDED_ROLES
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+REQUIRED = {
+    "CARBON_URL": "URL",
+    "CARBON_DATABASE_URL": "DATABASE_URL",
+    "CARBON_BROKER_URL": "CELERY_BROKER_URL",
+    "CARBON_S3_ACCESS_KEY_ID": "S3_ACCESS_KEY_ID",
+    "CARBON_S3_SECRET_ACCESS_KEY": "S3_SECRET_ACCESS_KEY",
+}
+# Passwords, tokens or vended keys travel to each of these.
+CONFIDENTIAL = ("URL", "S3_ENDPOINT", "STS_ENDPOINT", "OIDC_ISSUER")
+
+
+@checks.register(checks.Tags.security, deploy=True)
+def production(**options: Any) -> list[CheckMessage]:
+    return [*_missing(), *_weak(), *(_sign_on() if settings.OIDC_ISSUER else ())]
+
+
+def _missing() -> Iterator[CheckMessage]:
+    for variable, name in REQUIRED.items():
+        if not getattr(settings, name):
+            yield Error(f"{variable} is not set.", id="carbon.E001")
+
+
+def _weak() -> Iterator[CheckMessage]:
+    for name in CONFIDENTIAL:
+        address = urlsplit(getattr(settings, name))
+        if address.geturl() and address.scheme != "https" and address.hostname not in LOOPBACK:
+            yield checks.Warning(
+                f"CARBON_{name} is not https, so secrets would cross the network in the clear.",
+                id="carbon.W001",
+            )
+    if "*" in settings.ALLOWED_HOSTS:
+        yield checks.Warning("CARBON_ALLOWED_HOSTS admits any host. Name them.", id="carbon.W002")
+    if not settings.RATE_LIMIT:
+        yield checks.Warning("CARBON_RATE_LIMIT is 0, which is no limit.", id="carbon.W003")
+    if settings.SECRET_KEY_FALLBACKS:
+        yield checks.Warning(
+            "Earlier secret keys are still accepted.",
+            hint="Run `carbon rekey`, then empty CARBON_SECRET_KEY_FALLBACKS.",
+            id="carbon.W004",
+        )
+    if urlsplit(settings.URL).scheme == "https" and not settings.PROXIES:
+        yield checks.Warning(
+            "CARBON_PROXIES is 0, so all who come through the proxy share one address, "
+            "and any of them can lock another out.",
+            id="carbon.W005",
+        )
+
+
+def _sign_on() -> Iterator[CheckMessage]:
+    if not (settings.OIDC_RP_CLIENT_ID and settings.OIDC_RP_CLIENT_SECRET):
+        yield Error(
+            "Single sign-on needs CARBON_OIDC_CLIENT_ID and CARBON_OIDC_CLIENT_SECRET.",
+            id="carbon.E002",
+        )
+    for group, role in settings.OIDC_ROLES.items():
+        if role not in PROVIDED_ROLES:
+            yield Error(
+                f"CARBON_OIDC_ROLES gives {group} the role {role}, which has no effect.",
+                hint="Give operator or viewer. Owners are appointed by a set-role decision.",
+                id="carbon.E003",
+            )
+    if settings.OIDC_AUDIENCE and settings.OIDC_AUDIENCE == settings.OIDC_RP_CLIENT_ID:
+        yield checks.Warning(
+            "CARBON_OIDC_AUDIENCE is the client's id, so an ID token would pass on the APIs.",
+            hint="Give the APIs an audience of their own.",
+            id="carbon.W006",
+        )

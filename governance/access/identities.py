@@ -1,0 +1,110 @@
+"""Admits those whom the identity provider vouches for, and follows their groups there.
+
+The provider never makes or unmakes an owner. Otherwise whoever edits its groups could give
+themselves both signatures on a decision.
+"""
+
+import hashlib
+import re
+from datetime import UTC, datetime
+
+from django.conf import settings
+from django.db import transaction
+
+from governance import locks
+from governance.access import audit
+from governance.access.provider import Claims
+from governance.models import Identity, Principal, Role
+from governance.refusals import Unauthenticated
+
+PROVIDED_ROLES = (Role.OPERATOR, Role.VIEWER)  # The first that applies.
+LONGEST_SUBJECT = 255
+
+
+@transaction.atomic
+def admit(claims: Claims) -> Principal:
+    """For verified claims. The principal is made on first sight, and never found by its name."""
+    issuer, subject = claims["iss"], claims["sub"]
+    if not (0 < len(subject) <= LONGEST_SUBJECT and subject.isprintable()):
+        raise Unauthenticated(f"A token's subject has 1 to {LONGEST_SUBJECT} printable characters.")
+    theirs = _groups_in(claims)
+    roles = {settings.OIDC_ROLES.get(group) for group in theirs}
+    role = next((role.value for role in PROVIDED_ROLES if role in roles), "")
+    groups = sorted({settings.OIDC_GROUPS[group] for group in theirs & settings.OIDC_GROUPS.keys()})
+    issued_at = datetime.fromtimestamp(max(int(claims["iat"]), 0), UTC)
+
+    locks.hold("identity", issuer, subject)
+    known = Identity.objects.select_related("principal").select_for_update(no_key=True)
+    identity = known.filter(issuer=issuer, subject=subject).first()
+    if identity is None:
+        if not (role or groups or _is_service(claims)):
+            raise Unauthenticated(
+                "None of your groups at the identity provider has access to Carbon. Ask an owner."
+            )
+        identity = _enrol(claims, issued_at)
+    if not identity.principal.is_active:
+        raise Unauthenticated(f"{identity.principal} is deactivated in Carbon. Ask an owner.")
+    # An older token must not bring back what a newer one took away.
+    if issued_at >= identity.asserted_at:
+        _follow(identity, role, groups)
+        identity.groups, identity.asserted_at = groups, issued_at
+        identity.save(update_fields=["groups", "asserted_at"])
+    return identity.principal
+
+
+def _groups_in(claims: Claims) -> set[str]:
+    """Some providers leave an empty claim out, so no claim means no groups."""
+    named = claims.get(settings.OIDC_GROUPS_CLAIM)
+    named = named if isinstance(named, list) else [named]
+    return {each for each in named if isinstance(each, str)}
+
+
+def _is_service(claims: Claims) -> bool:
+    """A client that asks for itself is its own subject (RFC 9068)."""
+    return bool(claims["sub"] == claims.get("client_id"))
+
+
+def _enrol(claims: Claims, issued_at: datetime) -> Identity:
+    carbon = Principal.system()  # First, so that nobody takes its name.
+    kind = Principal.Kind.SERVICE if _is_service(claims) else Principal.Kind.PERSON
+    principal = Principal(name=_free_name(claims), kind=kind)
+    principal.set_unusable_password()
+    principal.save(force_insert=True)
+    at_provider = {"issuer": claims["iss"], "subject": claims["sub"]}
+    audit.record("created", principal, actor=carbon, kind=kind, identity=at_provider)
+    return Identity.objects.create(principal=principal, asserted_at=issued_at, **at_provider)
+
+
+def _free_name(claims: Claims) -> str:
+    wanted = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
+    # ASCII only, so that no name merely looks like an owner's.
+    name = re.sub(r"[^\w.@+-]+", "-", wanted, flags=re.ASCII).lstrip(".@+-")[:130] or "person"
+    locks.hold("principal-name", name.lower())
+    if not Principal.objects.filter(name__iexact=name).exists():
+        return name
+    mark = hashlib.sha256(f"{claims['iss']} {claims['sub']}".encode()).hexdigest()[:10]
+    return f"{name}-{mark}"
+
+
+def _follow(identity: Identity, role: str, groups: list[str]) -> None:
+    """Groups that the provider has no say in are left as an owner set them."""
+    principal = identity.principal
+    role = principal.role if principal.role == Role.OWNER else role
+    governed = {*settings.OIDC_GROUPS.values(), *identity.groups}
+    before = set(principal.groups.all())
+    after = {group for group in before if group.name not in governed}
+    after |= set(Principal.objects.filter(kind=Principal.Kind.GROUP, name__in=groups))
+    if (role, after) == (principal.role, before):
+        return
+    was, principal.role = principal.role, role
+    principal.save(update_fields=["role"])
+    principal.groups.set(after)
+    audit.record(
+        "changed",
+        principal,
+        actor=Principal.system(),
+        role=role,
+        was=was,
+        groups=sorted(group.name for group in after),
+        by=identity.issuer,
+    )

@@ -1,0 +1,48 @@
+"""What django-axes needs to know to throttle logins, and the way to lift a lockout."""
+
+from collections.abc import Mapping
+from ipaddress import ip_address
+from typing import Any
+
+from axes.utils import reset
+from django.conf import settings
+from django.db import transaction
+from django.http import HttpRequest
+
+from governance.access import audit
+from governance.models import Principal
+from governance.refusals import NotFound
+
+
+def client_address(request: HttpRequest) -> str | None:
+    """Each proxy appends its peer to X-Forwarded-For. Whatever is further left, the client wrote."""
+    peer = request.META.get("REMOTE_ADDR", "")
+    hops = [*request.headers.get("X-Forwarded-For", "").split(","), peer]
+    outermost = hops[-1 - settings.PROXIES] if len(hops) > settings.PROXIES else peer
+    return _address(outermost) or _address(peer)
+
+
+def guesses_no_password(request: HttpRequest, credentials: Mapping[str, Any] | None) -> bool:
+    """A login at the provider is the provider's to throttle."""
+    return "code_verifier" in (credentials or {})
+
+
+@transaction.atomic
+def unlock(name: str) -> int:
+    """Returns how many clients had failures. It asks for no actor, so it is for the command line."""
+    principal = Principal.objects.filter(name=name).first()
+    if principal is None:
+        raise NotFound(f"There is nobody named {name!r}.")
+    if forgotten := int(reset(username=name)):
+        audit.record("unlocked", principal, actor=Principal.system())
+    return forgotten
+
+
+def _address(hop: str) -> str | None:
+    host = hop.strip()
+    if host.startswith("[") or host.count(":") == 1:  # Some proxies add the port.
+        host = host.rpartition(":")[0].strip("[]")
+    try:
+        return str(ip_address(host.partition("%")[0]))
+    except ValueError:
+        return None

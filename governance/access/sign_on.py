@@ -1,0 +1,75 @@
+"""The back channel of a login at the identity provider: from a code to a principal."""
+
+import logging
+from typing import Any
+from urllib.parse import quote
+
+import requests
+from django.conf import settings
+from django.contrib.auth.backends import ModelBackend
+from django.http import HttpRequest
+from django.utils.crypto import constant_time_compare
+from mozilla_django_oidc.auth import OIDCAuthenticationBackend
+
+from governance.access.identities import admit
+from governance.access.provider import Claims, current_provider
+from governance.models import Principal
+from governance.refusals import Forbidden, ProviderUnavailable, Unauthenticated
+
+logger = logging.getLogger(__name__)
+
+
+class SignOnBackend(ModelBackend):
+    """Django makes one for every request of a session, so it asks the provider nothing until a
+    login; and by its signature, Django never offers it a password."""
+
+    def authenticate(  # type: ignore[override]
+        self, request: HttpRequest, *, nonce: str, code_verifier: str
+    ) -> Principal | None:
+        try:
+            found = _CodeFlow().authenticate(request, nonce=nonce, code_verifier=code_verifier)
+        except requests.RequestException as error:
+            logger.warning("The identity provider did not complete a login: %.500s", error)
+            raise ProviderUnavailable(
+                "The identity provider did not complete the login. Try again."
+            ) from None
+        if found and not found.is_staff:
+            raise Forbidden(
+                "None of your groups at the identity provider gives a role in the console. "
+                "Ask an owner."
+            )
+        return found if isinstance(found, Principal) else None
+
+
+class _CodeFlow(OIDCAuthenticationBackend):
+    def __init__(self) -> None:
+        self.published = current_provider().published()
+        super().__init__()
+
+    def get_settings(self, name: str, *default: Any) -> Any:
+        discovered = {
+            "OIDC_OP_TOKEN_ENDPOINT": self.published.token_endpoint,
+            "OIDC_OP_USER_ENDPOINT": self.published.userinfo_endpoint,
+            "OIDC_TOKEN_USE_BASIC_AUTH": self.published.takes_basic_auth,
+        }
+        return discovered[name] if name in discovered else super().get_settings(name, *default)
+
+    def get_token(self, payload: dict[str, str]) -> Any:
+        if self.published.takes_basic_auth:  # RFC 6749 wants it escaped; the library does not.
+            payload["client_secret"] = quote(payload["client_secret"], safe="")
+        return super().get_token(payload)
+
+    def verify_token(self, token: str | None, *, nonce: str | None = None) -> Claims:
+        """The library's own check looks at neither the issuer nor the audience."""
+        claims = current_provider().verify(token or "", audience=settings.OIDC_RP_CLIENT_ID)
+        if not (nonce and constant_time_compare(nonce, str(claims.get("nonce")))):
+            raise Unauthenticated("The provider's answer belongs to another login. Try again.")
+        return claims
+
+    def get_or_create_user(self, access_token: str, id_token: str, claims: Claims) -> Principal:
+        if settings.OIDC_GROUPS_CLAIM not in claims and self.published.userinfo_endpoint:
+            more = self.get_userinfo(access_token, id_token, claims)
+            if more.get("sub") != claims["sub"]:
+                raise Unauthenticated("The provider described somebody else. Try again.")
+            claims = {**more, **claims}
+        return admit(claims)
