@@ -3,6 +3,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
 from governance.api import (
+    application,
     census,
     decisions,
     drops,
@@ -36,6 +37,8 @@ router.register("decisions", decisions.Decisions, "decision")
 router.register("phases", rollout.Phases, "phase")
 router.register("retirement", rollout.Retirement, "retirement")
 router.register("ports", ports.Ports, "port")
+router.register("routing", application.Routing, "routing")
+router.register("observations", application.Observations, "observation")
 router.register("programmes", programmes.Programmes, "programme")
 router.register("ratchet-reports", programmes.RatchetReports, "ratchet-report")
 router.register("access-events", records.AccessEvents, "access-event")
