@@ -6,4 +6,4 @@ class CarbonConfig(AppConfig):
 
     def ready(self) -> None:
         # Whatever enqueues work must find the configured application as Celery's default.
-        from carbon import celery  # noqa: F401
+        from carbon import celery, checks  # noqa: F401

@@ -1,10 +1,13 @@
 from django.urls import include, path
 
 from carbon import health
+from governance.console import sign_on
 
 urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
     path("api/v1/", include("governance.api.urls")),
+    path("oidc/start", sign_on.start, name="sign-on"),
+    path("oidc/callback", sign_on.finish, name="signed-on"),
     path("", include("governance.console.urls")),
 ]

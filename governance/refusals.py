@@ -17,6 +17,7 @@ class Refusal(Exception):
         super().__init__(detail)
         self.detail = detail
         self.fields: dict[str, list[str]] = {field: [detail]} if field else {}
+        self.headers: dict[str, str] = {}
 
 
 class Invalid(Refusal):
@@ -141,6 +142,18 @@ class BytesGone(Refusal):
 
 class TooLarge(Refusal):
     status, code = 413, "too-large"
+
+
+class RateLimited(Refusal):
+    status, code = 429, "rate-limited"
+
+    def __init__(self, detail: str, *, retry_after: int) -> None:
+        super().__init__(detail)
+        self.headers["Retry-After"] = str(retry_after)
+
+
+class ProviderUnavailable(Refusal):
+    status, code = 503, "provider-unavailable"
 
 
 class KeyReused(Refusal):

@@ -46,7 +46,10 @@ def problem(status: int, code: str, detail: str, fields: Any = None) -> HttpResp
 def render(error: Exception) -> HttpResponse:
     match error:
         case Refusal():
-            return problem(error.status, error.code, error.detail, error.fields)
+            response = problem(error.status, error.code, error.detail, error.fields)
+            for name, value in error.headers.items():
+                response[name] = value
+            return response
         case StorageError():
             return render(as_refusal(error))
         case exceptions.ValidationError():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.templatetags.static import static
@@ -73,6 +74,7 @@ class ConsoleSite(UnfoldAdminSite):
             "site_url": None,
             "site_favicons": [{"rel": "icon", "href": static("console/carbon.svg")}],
             "show_history": False,
+            "single_sign_on": bool(settings.OIDC_ISSUER),
             "styles": [static("console/console.css")],
             "scripts": [static("console/console.js")],
             "estate_mode": current_mode(),

@@ -53,6 +53,7 @@ _TYPES = {
     "conflict": "CommitFailed",
     "outcome-unknown": "CommitStateUnknown",
     "substrate-unavailable": "ServiceUnavailable",
+    "provider-unavailable": "ServiceUnavailable",
     "no-bytes": "NoIcebergTable",
 }
 # An engine reads any 409 as "it exists already" or "commit again", so other ones are 400 here.
@@ -65,7 +66,7 @@ def render(error: Exception, *, writing: bool) -> HttpResponse:
     kind = _TYPES.get(refusal.code) or refusal.code.title().replace("-", "")
     message = refusal.detail.encode(errors="replace").decode()
     body = {"error": {"message": message, "type": f"{kind}Exception", "code": status}}
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else refusal.headers
     return HttpResponse(orjson.dumps(body), "application/json", status, headers=headers)
 
 

@@ -18,6 +18,7 @@ from governance.models.datasets import (
 )
 from governance.models.decisions import Comment, Decision, QuarantinedRow
 from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
+from governance.models.identities import Identity
 from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.programmes import InheritedDataset, Measurement, RatchetReport
@@ -75,6 +76,7 @@ __all__ = [
     "FormerLocation",
     "Grant",
     "IdempotentRequest",
+    "Identity",
     "InheritedDataset",
     "Installation",
     "Lease",
