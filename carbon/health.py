@@ -24,7 +24,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
 @require_safe
 @never_cache
 def readyz(request: HttpRequest) -> JsonResponse:
-    database = _database()
+    database = database_state()
     needed = {
         "database": database,
         "migrations": _migrations() if database == "ok" else "unknown",
@@ -38,7 +38,7 @@ def readyz(request: HttpRequest) -> JsonResponse:
     )
 
 
-def _database() -> str:
+def database_state() -> str:
     # Not from the pool, which would wait ten seconds for a server that is down.
     parameters = {**connection.get_connection_params(), "connect_timeout": TIMEOUT_SECONDS}
     try:

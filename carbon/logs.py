@@ -11,8 +11,8 @@ from governance.tracing import request_id
 FORMATS = ("json", "text")
 LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
-# Below WARNING they print secrets (an answer of STS, a signed URL), or three lines for each tick.
-_QUIET = ("boto3", "botocore", "celery.app.trace", "celery.beat", "celery.worker.strategy")
+# Below WARNING they print secrets (an answer of STS, a signed URL), or a line for each tick.
+_QUIET = ("boto3", "botocore", "celery.beat", "celery.worker.strategy")
 
 
 def configuration(style: str, level: str) -> dict[str, Any]:
@@ -24,10 +24,12 @@ def configuration(style: str, level: str) -> dict[str, Any]:
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {"json": {"()": f"{__name__}.Json"}, "text": {"()": f"{__name__}.Text"}},
+        "filters": {"no_ticks": {"()": f"{__name__}.NoTicks"}},
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": style}},
         "root": {"handlers": ["stderr"], "level": level.upper()},
         "loggers": {
             **{name: {"level": "WARNING"} for name in _QUIET},
+            "celery.app.trace": {"filters": ["no_ticks"]},
             # Each request has its line already. This one adds the traceback of a failure.
             "django.request": {"level": "ERROR"},
             # Even their warnings may quote a destination's URL.
@@ -60,6 +62,14 @@ class Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         heading = self.formatTime(record), record.levelname, record.name, request_id()
         return " ".join([*filter(None, heading), record.message])
+
+
+class NoTicks(logging.Filter):
+    """A tick that went well is no news."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        task = getattr(record, "data", {}).get("name")
+        return record.levelno > logging.INFO or task != "carbon.tick"
 
 
 def _encodable(text: str) -> str:

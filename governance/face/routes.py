@@ -103,7 +103,18 @@ def _pattern(path: str) -> re.Pattern[str]:
     )
 
 
-_PATTERNS = [(_pattern(path), each) for path, each in (CATALOG_ROUTES | _OTHER_ROUTES).items()]
+_ROUTES = CATALOG_ROUTES | _OTHER_ROUTES
+_PATTERNS = [(_pattern(path), each) for path, each in _ROUTES.items()]
+_ANY = re.compile(
+    "|".join(f"({re.sub(r'[?]P<[a-z]+>', '?:', each.pattern)})" for each, _ in _PATTERNS)
+)
+_TEMPLATES = list(_ROUTES)
+
+
+def template_of(path: str) -> str | None:
+    """The route as the spec writes it, with no tenant's names."""
+    match = _ANY.fullmatch(path)
+    return _TEMPLATES[match.lastindex - 1] if match and match.lastindex else None
 
 
 def resolve(method: str, path: str) -> tuple[Handler, dict[str, str]]:

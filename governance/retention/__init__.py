@@ -1,1 +1,1 @@
-"""Expires snapshots by each table's declared policy, and later removes their files."""
+"""What expires by itself: snapshots by their table's policy, and Carbon's records by its settings."""

@@ -1,0 +1,34 @@
+"""Writes the signs of life that the overview and the metrics read."""
+
+import logging
+import time
+
+import psycopg
+from django.db import connection
+
+from governance.models import Heartbeat
+
+logger = logging.getLogger(__name__)
+
+_BEAT = f"""
+    INSERT INTO {Heartbeat._meta.db_table} ("of") VALUES (%s)
+    ON CONFLICT ("of") DO UPDATE SET at = excluded.at
+"""
+
+_next_due: dict[str, float] = {}
+
+
+def beat(of: Heartbeat.Of) -> None:
+    """May be called as often as is handy. Never raises: the work matters more than the sign."""
+    now = time.monotonic()
+    if now < _next_due.get(of, 0):
+        return
+    _next_due[of] = now + Heartbeat.EVERY.total_seconds()
+    # Not from the pool, whose threads and sockets a worker's main process would fork.
+    parameters = {**connection.get_connection_params(), "connect_timeout": 2}
+    parameters["options"] += " -c statement_timeout=2s -c synchronous_commit=off"
+    try:
+        with psycopg.connect(**parameters) as database:
+            database.execute(_BEAT, [of.value])
+    except psycopg.Error as error:
+        logger.warning("The %s's heartbeat was not written: %s", of.value, type(error).__name__)

@@ -1,0 +1,78 @@
+"""The outermost middleware: gives each request an id, a log line and a place in the metrics."""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+from time import perf_counter
+
+from django.conf import settings
+from django.contrib.admindocs.views import simplify_regex
+from django.http import HttpRequest, HttpResponse
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from governance import tracing
+from governance.face.middleware import ROOT as FACE
+from governance.face.routes import template_of
+
+logger = logging.getLogger("carbon.request")
+
+View = Callable[[HttpRequest], HttpResponse]
+
+# Labels come only from closed sets, so that no client can make the series grow.
+METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
+PROBES = frozenset({"/healthz", "/readyz", "/metrics"})
+
+THIS_PROCESS = CollectorRegistry()
+_REQUESTS = Counter(
+    "carbon_http_requests",
+    "Requests answered.",
+    ["route", "method", "status"],
+    registry=THIS_PROCESS,
+)
+_SECONDS = Histogram(
+    "carbon_http_request_duration_seconds",
+    "Time until the answer began; a streamed body is not included.",
+    ["route", "method"],
+    buckets=(0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60),
+    registry=THIS_PROCESS,
+)
+
+
+def traffic(rest: View) -> View:
+    def observe(request: HttpRequest) -> HttpResponse:
+        started = perf_counter()
+        request_id = tracing.begin(request.META.get("HTTP_X_REQUEST_ID"))
+        response = rest(request)
+        response[tracing.HEADER] = request_id
+        _record(request, response.status_code, perf_counter() - started)
+        return response
+
+    return observe
+
+
+def _record(request: HttpRequest, status: int, seconds: float) -> None:
+    route, method = _route(request), request.method if request.method in METHODS else "other"
+    count, latency = _series(route, method, status)
+    count.inc()
+    latency.observe(seconds)
+    if logger.isEnabledFor(logging.INFO) and not (route in PROBES and status < 400):
+        # No query string: it may hold a cursor, a login's code or a value from a row.
+        fields = {"method": method, "route": route, "status": status, "seconds": round(seconds, 4)}
+        logger.info("%s %.500r %d", method, request.path, status, extra={"fields": fields})
+
+
+@cache
+def _series(route: str, method: str, status: int) -> tuple[Counter, Histogram]:
+    return _REQUESTS.labels(route, method, status), _SECONDS.labels(route, method)
+
+
+def _route(request: HttpRequest) -> str:
+    path = request.path_info
+    if request.resolver_match:
+        return _readable(request.resolver_match.route)
+    if path.startswith(FACE) and (template := template_of(path.removeprefix(FACE))):
+        return FACE + template
+    return settings.STATIC_URL if path.startswith(settings.STATIC_URL) else "unmatched"
+
+
+_readable = cache(simplify_regex)

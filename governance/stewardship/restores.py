@@ -1,0 +1,82 @@
+"""After a restore nothing is purged or expired, until an owner says that it may be."""
+
+from typing import Any
+
+from django.contrib.sessions.models import Session
+from django.db import transaction
+from django.db.models import Max
+
+from governance.access import audit
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.models import (
+    AuditRecord,
+    Census,
+    Clock,
+    Decision,
+    Finding,
+    Heartbeat,
+    Installation,
+    Principal,
+    Restore,
+)
+
+# What later writes look like to a database that has not heard of them.
+STRAYS = ("orphan-object", "unreferenced-file", "unlinked-table")
+
+
+@transaction.atomic
+def record_restore(*, actor: Principal) -> Restore:
+    signs = [model.objects.aggregate(at=Max("at"))["at"] for model in (AuditRecord, Heartbeat)]
+    knows_until = max(filter(None, [*signs, Installation.get().took_over_at]))
+    restore = Restore.objects.create(knows_until=knows_until)
+    Session.objects.all().delete()  # Some were logged out of since.
+    audit.record("restored", restore, actor=actor, knows_until=knows_until)
+    return restore
+
+
+class SettleRestore(Kind, frozen=True):
+    """Says that all that was written after a restored backup has been recovered, or given up."""
+
+    kind = "settle-restore"
+    touches_estate = False
+
+    def title(self) -> str:
+        return "Settle the restore from a backup"
+
+    def plan(self) -> Plan:
+        restores = list(Restore.objects.unsettled())
+        last = max((restore.at for restore in restores), default=None)
+        census = Census.objects.measured().filter(state=Census.State.COMPLETE).first()
+        guards = [
+            Guard.that(
+                "A restore is unsettled",
+                bool(restores),
+                yes="Purges and expiry are held back.",
+                no="There is none to settle.",
+            ),
+            Guard.that(
+                "A complete census has run since",
+                bool(last and census and census.started_at and census.started_at > last),
+                yes="It has held the restored database against the bucket.",
+                no="Run a census, and read what it finds.",
+            ),
+        ]
+        strays = Finding.objects.filter(kind__in=STRAYS).exclude(state=Finding.State.CLOSED).count()
+        preview = Preview(
+            summary="Purges will be possible again, and dropped tables, abandoned births and old "
+            "snapshots will expire again.",
+            changes=[Change(action="set", subject=str(each), after="settled") for each in restores],
+            harms=["What was written after the backup, and is not recovered, may then be deleted."],
+            figures={"findings of stray files or tables": strays},
+            recommendation="review",
+            advice="Files that were added to a live table become findings only after three days.",
+            evidence={str(each): "unsettled" for each in restores},
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        restores = list(Restore.objects.unsettled())
+        Restore.objects.filter(id__in=[each.id for each in restores]).update(settled_at=Clock())
+        audit.record_each("settled", restores, actor=actor, decision=decision.id)
+        return {"restores": len(restores)}
