@@ -1,16 +1,21 @@
 """Form fields and list filters that several pages use."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce
 from django.utils.translation import gettext_lazy as _
-from django_filters import CharFilter, ChoiceFilter, ModelChoiceFilter
+from django_filters import CharFilter, ChoiceFilter, DateTimeFilter, ModelChoiceFilter
 from django_stubs_ext import StrOrPromise
 
 from governance.models import SEAL, Dataset, Schema, Substrate, Workspace
+
+# At least the eight digits that a dataset's handle shows.
+ID = re.compile(r"[0-9a-f]{8,32}")
 
 
 def plain(values: Iterable[Any]) -> list[tuple[str, str]]:
@@ -26,8 +31,36 @@ def choice_filter(label: StrOrPromise, values: Iterable[Any], **options: Any) ->
     return ChoiceFilter(label=label, choices=plain(values), empty_label=_("any"), **options)
 
 
-def search_filter(field: str) -> CharFilter:
-    return CharFilter(field, "icontains", label=_("Search"), widget=forms.SearchInput)
+def by_name_or_id(text: str, *fields: str) -> Q:
+    tests = [Q((f"{field}__icontains", text)) for field in fields]
+    if ID.fullmatch(digits := text.lower().replace("-", "")):
+        tests.append(Q(pk__range=[UUID(digits.ljust(32, pad)) for pad in "0f"]))
+    return Q(*tests, _connector=Q.OR)
+
+
+def search_filter(*fields: str) -> CharFilter:
+    return CharFilter(
+        label=_("Search"),
+        widget=forms.SearchInput,
+        method=lambda rows, name, text: rows.filter(by_name_or_id(text, *fields)),
+    )
+
+
+def dataset_filter() -> CharFilter:
+    """By its id, or by part of its name."""
+
+    def narrow(rows: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
+        try:
+            return rows.filter(dataset=UUID(text))
+        except ValueError:
+            return rows.filter(dataset__name__icontains=text)
+
+    return CharFilter(label=_("Dataset"), method=narrow)
+
+
+def moment_filter(label: StrOrPromise, field: str, lookup: str) -> DateTimeFilter:
+    widget = forms.DateTimeInput({"type": "datetime-local"})
+    return DateTimeFilter(field, lookup, label=label, widget=widget)
 
 
 def tenant_filter(field: str) -> ModelChoiceFilter:

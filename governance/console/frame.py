@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 from django import forms, shortcuts
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
-from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
@@ -17,12 +16,13 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 from django_stubs_ext import StrOrPromise
 
+from governance.console.exports import MOST_EXPORTED
+from governance.console.paging import Pages
 from governance.console.site import site
 from governance.models import Principal
 from governance.refusals import Invalid, Refusal, as_refusal
 from storage.errors import StorageError
 
-PAGE_SIZE = 50
 REFUSALS = (Refusal, StorageError)
 
 
@@ -33,14 +33,15 @@ class Request(HttpRequest):
     htmx: HtmxDetails
 
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
+Act = Callable[..., HttpResponse]
 F = TypeVar("F", bound=forms.Form)
 
 
 def behind_login(view: View) -> View:
     @never_cache
     @wraps(view)
-    def guarded(request: Request, **path: Any) -> HttpResponse:
+    def guarded(request: Request, **path: Any) -> HttpResponseBase:
         if not site.has_permission(request):
             return _to_login(request)
         try:
@@ -66,11 +67,14 @@ def listing(request: Request, filters: type[FilterSet], rows: Any, **defaults: s
     """A list's context. `defaults` are the filters that apply until the URL says otherwise."""
     chosen = filters(defaults | request.GET.dict(), rows)
     found = chosen.qs if chosen.is_valid() else rows.none()
-    page = Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))
-    filtered = any(
-        value != defaults.get(name, "") for name, value in chosen.data.items() if name != "page"
-    )
-    return {"filters": chosen.form, "page": page, "filtered": filtered}
+    page = Pages(found).get_page(request.GET.get("page"))
+    filtered = any(chosen.data.get(name, "") != defaults.get(name, "") for name in chosen.filters)
+    return {
+        "filters": chosen.form,
+        "page": page,
+        "filtered": filtered,
+        "most_exported": MOST_EXPORTED,
+    }
 
 
 def bound(request: Request, form: Callable[..., F], **options: Any) -> F:
@@ -80,7 +84,7 @@ def bound(request: Request, form: Callable[..., F], **options: Any) -> F:
     return form(request.POST if request.method == "POST" else None, initial=initial, **options)
 
 
-def submit(form: forms.Form, act: View) -> HttpResponse | None:
+def submit(form: forms.Form, act: Act) -> HttpResponse | None:
     """Calls `act` with a valid form's values. A refusal lands on the fields that it names."""
     if not form.is_valid():
         return None
@@ -95,7 +99,7 @@ def submit(form: forms.Form, act: View) -> HttpResponse | None:
 
 
 def form_page(
-    request: Request, form: forms.Form, act: View, title: object, **context: Any
+    request: Request, form: forms.Form, act: Act, title: object, **context: Any
 ) -> HttpResponse:
     return submit(form, act) or render(request, "form", title, form=form, **context)
 

@@ -134,16 +134,14 @@ class PortLine:
             phases = Offer(_("Go to phases"), reverse("console:phases"))
             return NextStep(_("It has enough reads, and can move from phase P3."), phases)
         why = _("Mend the cause, then start again.") if self._held else _("It is ready to move.")
-        return NextStep(why, Offer(_("Put under the column"), authority_url(self.port)))
+        steps = steps_from(self.port.column_share)
+        url = propose_url("port-authority", port=self.port.name, steps=steps)
+        return NextStep(why, Offer(_("Put under the column"), url))
 
 
 def steps_from(share: int) -> list[int]:
     """Membership only grows, so a canary starts no lower than the port already is."""
     return [step for step in STEPS if step >= share]
-
-
-def authority_url(port: Port) -> str:
-    return propose_url("port-authority", port=port.name, steps=steps_from(port.column_share))
 
 
 def is_held(canary: Canary, port: Port) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Model
 from django.http import HttpRequest
 from unfold.admin import ModelAdmin
+from unfold.paginator import InfinitePaginator
 
 from governance import models
 from governance.console.site import site
@@ -14,6 +15,8 @@ from governance.console.site import site
 class Records(ModelAdmin):
     actions = None
     list_per_page = 50
+    # Neither counts the rows, of which there may be millions.
+    paginator = InfinitePaginator
     show_full_result_count = False
 
     def has_add_permission(self, request: HttpRequest) -> bool:

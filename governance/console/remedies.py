@@ -1,53 +1,99 @@
-"""From findings to the proposals that mend them: for one, and for all of a kind together."""
+"""From findings to the proposals that mend them: for one, for some, or for all of a kind."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from django.utils.translation import gettext as _
 
-from governance.console.next_steps import Offer, authority_url
+from governance.console.next_steps import Offer, steps_from
 from governance.console.pages.proposals import propose_url
-from governance.models import Finding, Installation, Phase, Port
+from governance.decisions.kind import Kind, parse
+from governance.models import Decision, Finding, Installation, Phase, Port
+from governance.refusals import Invalid
 from storage.catalog import open_catalog_as_admin
 from storage.errors import StorageError
 
 MOST_OFFERED = 12
 POLICIES = {"undeclared-layout": "layout", "undeclared-retention": "retention"}
+LISTED = {"tables", "findings"}
 
 
-def _declare(finding: Finding) -> str:
-    return propose_url("declare-substrate", object=finding.dataset_id, resolution="keep-catalog")
+@dataclass(frozen=True)
+class Remedy:
+    """A proposal that is not filed yet, and the findings that it would mend."""
+
+    kind: str
+    params: dict[str, Any]
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def url(self) -> str:
+        return propose_url(self.kind, **self.params)
+
+    @cached_property
+    def proposal(self) -> Kind | None:
+        """None where somebody has a choice to make first."""
+        with suppress(Invalid):
+            return parse(self.kind, self.params)
+        return None
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        """The same proposal, if it is filed and open."""
+        if self.proposal is None:
+            return None
+        params = self.proposal.model_dump(mode="json")
+        return Decision.objects.filter(
+            state__in=Decision.OPEN, kind=self.kind, params=params
+        ).first()
 
 
-def _on_dataset(kind: str) -> Callable[[Finding], str]:
-    return lambda finding: propose_url(kind, object=finding.dataset_id)
+def _declare(finding: Finding) -> Remedy:
+    return Remedy("declare-substrate", {"object": finding.dataset_id, "resolution": "keep-catalog"})
 
 
-def _reroute(finding: Finding) -> str:
+def _on_dataset(kind: str) -> Callable[[Finding], Remedy]:
+    return lambda finding: Remedy(kind, {"object": finding.dataset_id})
+
+
+def _reroute(finding: Finding) -> Remedy:
     """A pair that is exposed under the column has a wrong column."""
     pair = finding.evidence["index"]
     port = Port.objects.filter(name=pair["port"]).first()
-    return authority_url(port) if port and pair["authority"] == "flags" else _declare(finding)
+    if port is None or pair["authority"] != "flags":
+        return _declare(finding)
+    return Remedy("port-authority", {"port": port.name, "steps": steps_from(port.column_share)})
 
 
-def _repair(finding: Finding) -> str:
-    return propose_url("repair-registry", workspace=finding.workspace)
+def _repair(finding: Finding) -> Remedy:
+    return Remedy("repair-registry", {"workspace": _slug(finding)})
 
 
-def _adopt(finding: Finding) -> str:
-    return propose_url("adopt-table", workspace=finding.workspace, tables=[finding.key])
+def _retire(finding: Finding) -> Remedy:
+    return Remedy("retire-warehouse", {"warehouse": finding.subject})
 
 
-def _declare_policy(finding: Finding) -> str:
-    return propose_url("declare-policy", policies=POLICIES[finding.kind], tables=[finding.key])
+def _adopt(finding: Finding) -> Remedy:
+    return Remedy("adopt-table", {"workspace": _slug(finding), "tables": [finding.key]})
 
 
-def _purge(finding: Finding) -> str:
-    return propose_url("purge", findings=[str(finding.id)])
+def _declare_policy(finding: Finding) -> Remedy:
+    return Remedy("declare-policy", {"policies": POLICIES[finding.kind], "tables": [finding.key]})
 
 
-# From a kind of finding to the address of the proposal that mends one.
-REMEDIES: dict[str, Callable[[Finding], str]] = {
+def _purge(finding: Finding) -> Remedy:
+    return Remedy("purge", {"findings": [str(finding.id)]})
+
+
+def _slug(finding: Finding) -> str | None:
+    return finding.workspace.slug if finding.workspace else None
+
+
+# From a kind of finding to the proposal that mends one.
+REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
     "substrate-divergence": _declare,
     "stranded-rows": _declare,
     "exposed-pair": _reroute,
@@ -57,7 +103,7 @@ REMEDIES: dict[str, Callable[[Finding], str]] = {
     "mirror-mismatch": _on_dataset("recopy-mirror"),
     "prefix-drift": _repair,
     "ungranted-warehouse": _repair,
-    "unregistered-warehouse": lambda one: propose_url("retire-warehouse", warehouse=one.subject),
+    "unregistered-warehouse": _retire,
     "unlinked-table": _adopt,
     "misplaced-table": _adopt,
     "undeclared-layout": _declare_policy,
@@ -65,6 +111,19 @@ REMEDIES: dict[str, Callable[[Finding], str]] = {
     "orphan-object": _purge,
     "unreferenced-file": _purge,
 }
+
+
+def gathered(findings: list[Finding]) -> list[Remedy]:
+    """The fewest proposals for just these: remedies that differ only in what they list are one."""
+    remedies: dict[tuple[str, str], Remedy] = {}
+    for finding in (each for each in findings if each.kind in REMEDIES):
+        own = REMEDIES[finding.kind](finding)
+        fixed = {name: value for name, value in own.params.items() if name not in LISTED}
+        shared = remedies.setdefault((own.kind, repr(fixed)), own)
+        shared.findings.append(finding)
+        for name in own.params.keys() & LISTED:
+            shared.params[name] = sorted({*shared.params[name], *own.params[name]})
+    return list(remedies.values())
 
 
 def offers_for(kind: str, findings: list[Finding]) -> list[Offer]:
@@ -87,10 +146,10 @@ def _together(kind: str, findings: list[Finding]) -> Iterator[Offer]:
             yield from _adoptions(findings)
         case "exposed-pair":
             for port, pairs in _grouped(findings, "index", "port"):
-                yield Offer(_some(pairs, _("via %s") % port), _reroute(pairs[0]))
+                yield Offer(_some(pairs, _("via %s") % port), _reroute(pairs[0]).url)
         case _:
             for finding in findings[:MOST_OFFERED]:
-                yield Offer(_("Mend %s") % finding.subject, REMEDIES[kind](finding))
+                yield Offer(_("Mend %s") % finding.subject, REMEDIES[kind](finding).url)
 
 
 def _adoptions(findings: list[Finding]) -> Iterator[Offer]:

@@ -8,7 +8,6 @@ from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
-from governance.access import audit
 from governance.access.explain import who_can
 from governance.access.privileges import visible_datasets
 from governance.console.pages.access_events import EventFilters
@@ -17,6 +16,7 @@ from governance.console.pages.engines import has_table, metadata_of
 from governance.console.pages.lineage import lineage_tab
 from governance.console.pages.routes import routing_of
 from governance.console.pages.storage import storage_of
+from governance.console.timelines import timeline_of
 from governance.door.handle import open_dataset
 from governance.models import (
     AccessEvent,
@@ -129,4 +129,4 @@ def lineage(dataset: Dataset, user: Principal, query: QueryDict) -> Context:
 
 @section(_("Timeline"))
 def timeline(dataset: Dataset, user: Principal) -> Context:
-    return {"timeline": audit.timeline(dataset)}
+    return {"timeline": timeline_of(dataset)}

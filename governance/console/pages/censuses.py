@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django import forms
 from django.conf import settings
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -15,6 +15,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from governance.census.changes import COMPARED, Difference, diff
 from governance.census.runs import request_census
+from governance.console.exports import exported, named
 from governance.console.fields import choice_filter
 from governance.console.frame import Request, fragment, listing, render
 from governance.models import Census, Usage
@@ -60,11 +61,21 @@ class SinceForm(forms.Form):
     since = forms.ModelChoiceField(Census.objects.all(), required=False)
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     censuses = Census.objects.select_related("requester").order_by("-requested_at")
     shown = listing(request, CensusFilters, censuses)
+    columns = named(
+        "id",
+        "requested_at",
+        "finished_at",
+        "state",
+        "trigger",
+        "requester",
+        "error",
+        findings_seen=_total,
+    )
     totals = [(census, _total(census)) for census in shown["page"]]
-    return render(
+    return exported(request, shown, columns) or render(
         request, "censuses/index", _("Censuses"), status=census_status(), totals=totals, **shown
     )
 

@@ -1,17 +1,34 @@
 """The list of datasets, and the page of one."""
 
 from django.db.models import Count
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from django_filters import FilterSet
 
 from governance.access.privileges import visible_datasets
+from governance.console.exports import exported, named
 from governance.console.fields import by_nature, choice_filter, search_filter, tenant_filter
 from governance.console.frame import REFUSALS, Request, listing, render
 from governance.console.sections import SECTIONS
+from governance.console.templatetags.console import nature
 from governance.models import Dataset, Finding, Substrate, Tier
 from governance.refusals import as_refusal
+
+COLUMNS = named(
+    "id",
+    "name",
+    "kind",
+    "tier",
+    "row_count",
+    "size_bytes",
+    "created_at",
+    tenant="project.workspace.slug",
+    catalog="schema.catalog.name",
+    schema="schema.name",
+    substrate="storage_backend",
+    lives_as=nature,
+)
 
 
 class DatasetFilters(FilterSet):
@@ -23,13 +40,15 @@ class DatasetFilters(FilterSet):
     lives = choice_filter(_("Lives as"), ["native", "mirror"], method=by_nature)
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     datasets = visible_datasets(request.user).placed().with_seal().order_by("name", "id")
     shown = listing(request, DatasetFilters, datasets)
     troubled = Finding.objects.filter(state=Finding.State.OPEN, dataset__in=list(shown["page"]))
     counts = dict(troubled.values_list("dataset").annotate(Count("id")))
     rows = [(dataset, counts.get(dataset.id)) for dataset in shown["page"]]
-    return render(request, "datasets/index", _("Datasets"), rows=rows, **shown)
+    return exported(request, shown, COLUMNS) or render(
+        request, "datasets/index", _("Datasets"), rows=rows, **shown
+    )
 
 
 def show(request: Request, dataset: str, section: str = "summary") -> HttpResponse:

@@ -1,36 +1,51 @@
 """The inbox, and everything that is done to a decision once it is filed."""
 
 from collections.abc import Iterable
-from operator import itemgetter
-from typing import Any
 
 from django import forms
 from django.db.models import Case, When
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
-from django_filters import ChoiceFilter, FilterSet
+from django_filters import CharFilter, ChoiceFilter, FilterSet
 from django_htmx.http import HttpResponseClientRefresh
 
-from governance.access import audit
 from governance.access.privileges import require_owner
+from governance.console.exports import exported, named
 from governance.console.fields import choice_filter, plain, search_filter
 from governance.console.frame import Request, done, fragment, listing, objection, posted, render
 from governance.console.pages.comparison import compared_by, quarantined
 from governance.console.pages.proposals import propose_url
+from governance.console.timelines import timeline_of
 from governance.decisions import approval, proposals
 from governance.decisions.kind import KINDS, kind_of
 from governance.models import Decision, Principal
 
 State = Decision.State
 
+COLUMNS = named(
+    "id",
+    "title",
+    "kind",
+    "state",
+    "reason",
+    "proposer",
+    "proposed_at",
+    "decider",
+    "decided_at",
+    "scheduled_for",
+    "applied_at",
+    "note",
+)
+
 
 class DecisionFilters(FilterSet):
-    q = search_filter("title")
+    q = search_filter("title", "kind")
     state = choice_filter(_("State"), State.values)
     kind = ChoiceFilter(label=_("Kind"), choices=lambda: plain(sorted(KINDS)), empty_label=_("any"))
+    proposer = CharFilter("proposer__name", "icontains", label=_("Proposed by"))
 
 
 class ApprovalForm(forms.Form):
@@ -60,12 +75,16 @@ def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision
     return [each for each in decisions if each.state == State.PENDING and may_approve(each)]
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     open_first = Case(When(state__in=Decision.OPEN, then=0), default=1)
-    decisions = Decision.objects.select_related("proposer").order_by(open_first, "-proposed_at")
+    decisions = Decision.objects.select_related("proposer", "decider").order_by(
+        open_first, "-proposed_at"
+    )
     shown = listing(request, DecisionFilters, decisions)
     waiting = waiting_for(request.user, shown["page"])
-    return render(request, "decisions/index", _("Decisions"), waiting=waiting, **shown)
+    return exported(request, shown, COLUMNS) or render(
+        request, "decisions/index", _("Decisions"), waiting=waiting, **shown
+    )
 
 
 def show(request: Request, decision: str) -> HttpResponse:
@@ -79,7 +98,7 @@ def show(request: Request, decision: str) -> HttpResponse:
         is_open=is_open,
         compared=compared_by(kind_of(found)) if is_open else None,
         quarantine=quarantined(request.user, found.quarantined_rows.all()),
-        events=_events(found),
+        timeline=timeline_of(found),
         undoable=not objection(proposals.inverse_of, found),
         undone_by=found.undone_by.order_by("proposed_at"),
         again=_anew(found),
@@ -143,15 +162,3 @@ def _anew(decision: Decision) -> str:
     if decision.undoes_id:
         return reverse("console:undo", args=[decision.undoes_id])
     return propose_url(decision.kind, **decision.params)
-
-
-def _events(decision: Decision) -> list[dict[str, Any]]:
-    moves = [
-        {"at": each.at, "actor": each.actor, "action": each.action, "text": each.detail.get("note")}
-        for each in audit.timeline(decision)
-    ]
-    comments = [
-        {"at": each.at, "actor": each.author, "action": _("commented"), "text": each.text}
-        for each in decision.comments.select_related("author")
-    ]
-    return sorted(moves + comments, key=itemgetter("at"))

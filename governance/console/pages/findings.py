@@ -8,18 +8,24 @@ from typing import Any
 from django import forms
 from django.db import transaction
 from django.db.models import Count, QuerySet
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_filters import FilterSet
 
-from governance.access import audit
 from governance.access.privileges import require_owner, visible_findings
 from governance.census import findings
 from governance.census.checks import CHECKS
-from governance.console.fields import choice_filter, prose, search_filter, tenant_filter
+from governance.console.exports import exported, named
+from governance.console.fields import (
+    choice_filter,
+    dataset_filter,
+    prose,
+    search_filter,
+    tenant_filter,
+)
 from governance.console.frame import (
     Request,
     bound,
@@ -30,20 +36,37 @@ from governance.console.frame import (
     render,
     submit,
 )
-from governance.console.remedies import REMEDIES, offers_for
+from governance.console.remedies import gathered, offers_for
+from governance.console.timelines import timeline_of
 from governance.models import Census, Finding, Severity
 from governance.refusals import Conflict
 
 PLANES = ("index", "catalog", "bucket")
+COLUMNS = named(
+    "id",
+    "severity",
+    "kind",
+    "subject",
+    "summary",
+    "state",
+    "first_seen",
+    "last_seen",
+    "closed_at",
+    "accepted_until",
+    "accepted_reason",
+    "evidence",
+    tenant="workspace.slug",
+)
 WITH_COMPARISON = {"stranded-rows", "leftover-rows"}
 
 
 class FindingFilters(FilterSet):
-    q = search_filter("subject")
+    q = search_filter("subject", "kind")
     kind = choice_filter(_("Kind"), sorted(CHECKS))
     state = choice_filter(_("State"), Finding.State.values)
     severity = choice_filter(_("Severity"), reversed(Severity.values))
     tenant = tenant_filter("workspace")
+    dataset = dataset_filter()
 
 
 class AcceptanceForm(forms.Form):
@@ -79,12 +102,14 @@ def aligned(evidence: dict[str, dict[str, Any]]) -> list[Fact]:
     ]
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     found = visible_findings(request.user).select_related("workspace").worst_first()
     shown = listing(request, FindingFilters, found, state=Finding.State.OPEN)
+    if file := exported(request, shown, COLUMNS):
+        return file
     kind = request.GET.get("kind", "")
     alike = list(_open(request, kind)) if kind in CHECKS else []
-    counted = shown["page"].paginator.object_list.values_list("kind", "severity")
+    counted = shown["page"].paginator.rows.values_list("kind", "severity")
     return render(
         request,
         "findings/index",
@@ -104,7 +129,7 @@ def index(request: Request) -> HttpResponse:
 def show(request: Request, finding: str) -> HttpResponse:
     found = _find(request, finding)
     unclosed = found.state != Finding.State.CLOSED
-    remedy = REMEDIES.get(found.kind) if unclosed else None
+    remedy = next(iter(gathered([found])), None) if unclosed else None
     return render(
         request,
         "findings/show",
@@ -112,9 +137,10 @@ def show(request: Request, finding: str) -> HttpResponse:
         finding=found,
         check=CHECKS.get(found.kind),
         facts=aligned(found.evidence),
-        remedy=remedy and remedy(found),
+        remedy=remedy and remedy.url,
+        decision=remedy and remedy.decision,
         compared=found.dataset_id if unclosed and found.kind in WITH_COMPARISON else None,
-        timeline=audit.timeline(found),
+        timeline=timeline_of(found),
     )
 
 

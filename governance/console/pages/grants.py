@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
@@ -15,6 +15,7 @@ from django_filters import FilterSet
 
 from governance.access import grants
 from governance.access.grants import SECURABLES
+from governance.console.exports import Columns, exported
 from governance.console.fields import choice_filter, search_filter, tenant_filter
 from governance.console.frame import Request, bound, came_from, done, form_page, listing, render
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
@@ -25,6 +26,18 @@ PRIVILEGES = {
     Privilege.TABLE_WRITE_DATA: _("TABLE_WRITE_DATA: read and write its rows"),
     Privilege.CREATE: _("CREATE: create objects in it"),
     Privilege.MANAGE: _("MANAGE: grant and revoke on it"),
+}
+
+
+# Of a grant with its target.
+COLUMNS: Columns = {
+    "principal": lambda line: line[0].principal,
+    "privilege": lambda line: line[0].privilege,
+    "tenant": lambda line: line[0].workspace,
+    "scope": lambda line: line[0].scope,
+    "on": lambda line: line[1],
+    "on_id": lambda line: line[0].scope_id,
+    "created_at": lambda line: line[0].created_at,
 }
 
 
@@ -69,12 +82,12 @@ def with_targets(held: Iterable[Grant]) -> list[tuple[Grant, Any]]:
     return [(each, targets.get(each.scope_id)) for each in held]
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     held = Grant.objects.select_related("principal", "workspace")
     shown = listing(
         request, GrantFilters, held.order_by("principal__name", "scope_id", "privilege")
     )
-    return render(
+    return exported(request, shown, COLUMNS, with_targets) or render(
         request, "access/grants", _("Grants"), grants=with_targets(shown["page"]), **shown
     )
 

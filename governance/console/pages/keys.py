@@ -1,26 +1,33 @@
 """The storage keys that services say they hold."""
 
-from collections import Counter
-
-from django.http import HttpResponse
+from django.db.models import Exists, OuterRef
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
-from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
+from django_filters import FilterSet
 
 from governance.census.keys import withdraw_report
-from governance.console.frame import Request, done, render
+from governance.console.exports import exported, named
+from governance.console.fields import choice_filter, search_filter
+from governance.console.frame import Request, done, listing, render
 from governance.models import ReportedKey
 
+COLUMNS = named("service", "fingerprint", "scope", "works", "shared", "reported_at")
 
-def index(request: Request) -> HttpResponse:
-    keys = list(ReportedKey.objects.order_by("service"))
-    holders = Counter(key.fingerprint for key in keys)
-    return render(
-        request,
-        "storage/keys",
-        _("Storage keys"),
-        keys=[(key, holders[key.fingerprint] > 1) for key in keys],
-        address=request.build_absolute_uri("/").rstrip("/"),
+
+class KeyFilters(FilterSet):
+    q = search_filter("service", "fingerprint")
+    scope = choice_filter(_("Opens"), ReportedKey.Scope.values)
+
+
+def index(request: Request) -> HttpResponseBase:
+    twins = ReportedKey.objects.filter(fingerprint=OuterRef("fingerprint"))
+    keys = ReportedKey.objects.annotate(shared=Exists(twins.exclude(id=OuterRef("id"))))
+    shown = listing(request, KeyFilters, keys.order_by("service"))
+    address = request.build_absolute_uri("/").rstrip("/")
+    return exported(request, shown, COLUMNS) or render(
+        request, "storage/keys", _("Storage keys"), address=address, **shown
     )
 
 

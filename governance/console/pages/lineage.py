@@ -4,13 +4,14 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse, HttpResponseBase, QueryDict
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_filters import FilterSet
 
 from governance.access.privileges import describable_datasets, require, visible_dataset
+from governance.console.exports import exported, named
 from governance.console.fields import plain, search_filter, tenant_filter
 from governance.console.frame import (
     Request,
@@ -87,12 +88,23 @@ class DropFilters(FilterSet):
     tenant = tenant_filter("dataset__project__workspace")
 
 
-def drops(request: Request) -> HttpResponse:
+def drops(request: Request) -> HttpResponseBase:
     kept = Drop.objects.filter(
         dataset__in=describable_datasets(request.user), expires_at__gt=timezone.now()
     ).select_related("dataset__project__workspace", "dataset__schema__catalog", "actor")
     shown = listing(request, DropFilters, kept.order_by("-dropped_at"))
-    return render(request, "lineage/drops", _("Dropped"), **shown)
+    columns = named(
+        "dataset_id",
+        "dropped_at",
+        "actor",
+        "expires_at",
+        "purge",
+        name="dataset.name",
+        tenant="dataset.project.workspace.slug",
+    )
+    return exported(request, shown, columns) or render(
+        request, "lineage/drops", _("Dropped"), **shown
+    )
 
 
 class UndropForm(forms.Form):

@@ -4,13 +4,12 @@ from typing import Any
 
 from django import forms
 from django.contrib.auth import update_session_auth_hash
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 from django_filters import FilterSet
 
-from governance.access import audit
 from governance.access.principals import (
     change_principal,
     create_principal,
@@ -18,10 +17,12 @@ from governance.access.principals import (
     set_password,
 )
 from governance.access.privileges import grants_of, require_owner
+from governance.console.exports import exported, named
 from governance.console.fields import choice_filter, plain, search_filter
 from governance.console.frame import Request, bound, done, form_page, listing, objection, render
 from governance.console.pages.grants import with_targets
 from governance.console.pages.proposals import propose_url
+from governance.console.timelines import timeline_of
 from governance.models import Principal, Role
 
 Kind = Principal.Kind
@@ -30,6 +31,16 @@ ROLES = [("", _("none")), *plain([Role.VIEWER, Role.OPERATOR])]
 ABOUT_ROLES = _(
     "A viewer sees the console; an operator also proposes. No role reads rows. "
     "Owners are appointed by a set-role decision."
+)
+COLUMNS = named(
+    "id",
+    "name",
+    "kind",
+    "role",
+    "is_active",
+    "last_login",
+    "created_at",
+    groups=lambda principal: ", ".join(map(str, principal.groups.all())),
 )
 
 
@@ -92,10 +103,12 @@ class PasswordForm(forms.Form):
             self.add_error("again", _("The two passwords differ."))
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     principals = Principal.objects.exclude(kind=Kind.SYSTEM).prefetch_related("groups")
     shown = listing(request, PrincipalFilters, principals.order_by("name"))
-    return render(request, "access/principals", _("Principals"), **shown)
+    return exported(request, shown, COLUMNS) or render(
+        request, "access/principals", _("Principals"), **shown
+    )
 
 
 def show(request: Request, principal: str) -> HttpResponse:
@@ -110,7 +123,7 @@ def show(request: Request, principal: str) -> HttpResponse:
         tokens=found.tokens.select_related("principal").order_by("-created_at"),
         is_steward=not objection(require_steward, request.user, found, "set the password"),
         set_role=propose_url("set-role", person=found.name, role=role),
-        timeline=audit.timeline(found),
+        timeline=timeline_of(found),
     )
 
 

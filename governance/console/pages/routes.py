@@ -1,16 +1,18 @@
 """Which side serves each dataset to each port, worked out now, and why."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from django_filters import ChoiceFilter, FilterSet
 
 from governance.access.privileges import holds, visible_datasets
+from governance.console.exports import Columns, exported, named
 from governance.console.fields import by_nature, plain, search_filter, tenant_filter
 from governance.console.frame import REFUSALS, Request, fragment, listing, render
 from governance.console.next_steps import Offer
@@ -46,6 +48,11 @@ class Cell:
     def standing(self) -> str:
         return "exposed" if self.route.exposed else "latent" if self.route.latent else "right"
 
+    @property
+    def word(self) -> str:
+        """Either side may rightly serve a table that is no native."""
+        return self.standing if self.route.native else self.route.substrate.value
+
 
 class MatrixFilters(FilterSet):
     q = search_filter("name")
@@ -58,10 +65,12 @@ class MatrixFilters(FilterSet):
     )
 
 
-def matrix(request: Request) -> HttpResponse:
+def matrix(request: Request) -> HttpResponseBase:
     ports, flags = _ports(), facts.flags(ReadFlag)
     tables = visible_datasets(request.user).tables().with_oracle()
     shown = listing(request, MatrixFilters, tables.placed().order_by("name", "id"), lives="native")
+    if file := exported(request, shown, _columns(ports, flags)):
+        return file
     natives: QuerySet[Dataset] = by_nature(tables, "lives", "native")
     pairs = Counter(cell.standing for each in natives for cell in _cells(each, ports, flags))
     return render(
@@ -97,6 +106,14 @@ def routing_of(dataset: Dataset) -> dict[str, Any]:
         "retrying": SyncRequest.objects.filter(dataset=dataset, failures__gt=0).first(),
         "offers": _offers(dataset, mirrored=mirrored),
     }
+
+
+def _columns(ports: list[PortFacts], flags: Flags) -> Columns:
+    def via(port: PortFacts) -> Callable[[Dataset], str]:
+        return lambda dataset: _cells(dataset, [port], flags)[0].word
+
+    pairs = {f"via {port.name}": via(port) for port in ports}
+    return named("id", "name", tenant="project.workspace.slug", **pairs)
 
 
 def _ports() -> list[PortFacts]:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from django import forms
 from django.db.models import Exists, OuterRef, Q
-from django.http import HttpResponse
+from django.http import HttpResponseBase
 from django.utils.translation import gettext_lazy as _
 from django_filters import CharFilter, ChoiceFilter, FilterSet
 
-from governance.console.fields import plain, search_filter, tenant_filter
+from governance.console.exports import exported, named
+from governance.console.fields import plain, tenant_filter
 from governance.console.frame import Request, listing, render
 from governance.console.sparklines import Sparkline, draw
 from governance.models import Census, Dataset, FormerLocation, PurgedObject, Usage
@@ -19,13 +21,31 @@ Level = Usage.Level
 
 TREND_FOR = timedelta(days=30)
 TREND_POINTS = 40
+COLUMNS = named(
+    "level",
+    "name",
+    "prefix",
+    "tables",
+    "total_objects",
+    "total_bytes",
+    "data_bytes",
+    "metadata_bytes",
+    "orphan_bytes",
+    "scan_files",
+    "scan_bytes",
+    "manifests",
+    "snapshots",
+    "mean_file_bytes",
+    "target_file_bytes",
+    tenant="workspace.slug",
+)
 
 
 class UsageFilters(FilterSet):
     level = ChoiceFilter(
         label=_("By"), choices=plain([Level.TENANT, Level.PREFIX, Level.TABLE]), empty_label=None
     )
-    q = search_filter("name")
+    q = CharFilter("name", "icontains", label=_("Search"), widget=forms.SearchInput)
     tenant = tenant_filter("workspace")
     prefix = CharFilter(label=_("Tables under prefix"), lookup_expr="startswith")
 
@@ -54,11 +74,13 @@ class Line:
         }
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     census = last_listing()
     usage = Usage.objects.filter(census=census).select_related("workspace")
     largest = usage.exclude(level=Level.BUCKET).order_by("-total_bytes", "name", "id")
     shown = listing(request, UsageFilters, largest, level=Level.TENANT)
+    if file := exported(request, shown, COLUMNS):
+        return file
     lines = with_trends([*usage.filter(level=Level.BUCKET), *shown["page"]], census)
     return render(
         request,

@@ -1,24 +1,26 @@
 """Tenants, and the catalogs and schemas inside them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from django import forms
 from django.db import transaction
 from django.db.models import Count, Q
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from django_filters import FilterSet
 
-from governance.access import audit
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.access.privileges import require_owner, visible_workspaces
 from governance.access.tokens import issue_token
+from governance.console.exports import exported, named
 from governance.console.fields import search_filter
 from governance.console.frame import Request, bound, done, form_page, listing, objection, render
 from governance.console.pages.grants import with_targets
 from governance.console.pages.tokens import reveal
+from governance.console.timelines import timeline_of
 from governance.gate.tenants import SLUG, create_catalog, create_schema, create_tenant
 from governance.models import (
     Catalog,
@@ -28,15 +30,25 @@ from governance.models import (
     Privilege,
     Schema,
     Severity,
+    TenantWarehouse,
     Workspace,
 )
 from governance.refusals import NameTaken
 
 SLUG_RULE = _("Up to 63 of a-z, 0-9 and -, starting with a letter.")
+COLUMNS = named(
+    id="tenant.id",
+    slug="tenant.slug",
+    name="tenant.name",
+    dedicated="registry.dedicated_storage",
+    key_prefix="registry.key_prefix",
+    datasets="datasets",
+    open_findings="findings",
+)
 
 
 class TenantFilters(FilterSet):
-    q = search_filter("slug")
+    q = search_filter("slug", "name")
 
 
 class TenantForm(forms.Form):
@@ -72,16 +84,23 @@ class SchemaForm(forms.Form):
         field.queryset = tenant.catalogs.order_by("name")
 
 
-def index(request: Request) -> HttpResponse:
+@dataclass(frozen=True)
+class Line:
+    tenant: Workspace
+    datasets: int
+    findings: int
+
+    @property
+    def registry(self) -> TenantWarehouse | None:
+        return getattr(self.tenant, "registry", None)
+
+
+def index(request: Request) -> HttpResponseBase:
     tenants = visible_workspaces(request.user).select_related("registry").order_by("slug")
     shown = listing(request, TenantFilters, tenants)
-    page = list(shown["page"])
-    live = Dataset.objects.live().filter(project__workspace__in=page)
-    datasets = dict(live.values_list("project__workspace").annotate(Count("id")))
-    found = Finding.objects.filter(state=Finding.State.OPEN, workspace__in=page)
-    findings = dict(found.values_list("workspace").annotate(Count("id")))
-    rows = [(each, datasets.get(each.id, 0), findings.get(each.id)) for each in page]
-    return render(request, "tenants/index", _("Tenants"), rows=rows, **shown)
+    return exported(request, shown, COLUMNS, _lines) or render(
+        request, "tenants/index", _("Tenants"), lines=_lines(list(shown["page"])), **shown
+    )
 
 
 def show(request: Request, tenant: str) -> HttpResponse:
@@ -99,7 +118,7 @@ def show(request: Request, tenant: str) -> HttpResponse:
         empty_catalogs=found.catalogs.filter(schemas=None),
         findings=sorted(by_kind, key=lambda row: (-Severity.values.index(row[1]), row[0])),
         grants=with_targets(found.grants.select_related("principal", "workspace")),
-        timeline=audit.timeline(found),
+        timeline=timeline_of(found),
     )
 
 
@@ -151,6 +170,14 @@ def add_schema(request: Request, tenant: str) -> HttpResponse:
     title = _("New schema in %(tenant)s") % {"tenant": found}
     form = bound(request, SchemaForm, tenant=found)
     return form_page(request, form, act, title, button=_("Create schema"))
+
+
+def _lines(tenants: list[Workspace]) -> list[Line]:
+    live = Dataset.objects.live().filter(project__workspace__in=tenants)
+    datasets = dict(live.values_list("project__workspace").annotate(Count("id")))
+    found = Finding.objects.filter(state=Finding.State.OPEN, workspace__in=tenants)
+    findings = dict(found.values_list("workspace").annotate(Count("id")))
+    return [Line(each, datasets.get(each.id, 0), findings.get(each.id, 0)) for each in tenants]
 
 
 def _service_for(slug: str, actor: Principal) -> Principal:

@@ -3,22 +3,35 @@
 from datetime import timedelta
 
 from django import forms
-from django.http import HttpResponse
+from django.db.models import Q, QuerySet
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_filters import FilterSet
 
 from governance.access.tokens import DEFAULT_LIFETIME, LONGEST_LIFETIME, issue_token, revoke_token
-from governance.console.fields import search_filter
-from governance.console.frame import Request, bound, done, form_page, listing, render
+from governance.console.exports import exported, named
+from governance.console.fields import choice_filter, search_filter
+from governance.console.frame import Request, bound, came_from, done, form_page, listing, render
+from governance.console.templatetags.console import standing
 from governance.models import ApiToken, Principal, Workspace
 
 HOLDERS = (Principal.Kind.PERSON, Principal.Kind.SERVICE)
+COLUMNS = named("id", "principal", "name", "created_at", "expires_at", "revoked_at", state=standing)
 
 
 class TokenFilters(FilterSet):
-    q = search_filter("principal__name")
+    q = search_filter("principal__name", "name")
+    state = choice_filter(_("State"), ["active", "expired", "revoked"], method="by_state")
+
+    def by_state(self, tokens: QuerySet[ApiToken], name: str, state: str) -> QuerySet[ApiToken]:
+        if state == "revoked":
+            return tokens.exclude(revoked_at=None)
+        expired = Q(expires_at__lte=timezone.now())
+        return tokens.filter(expired if state == "expired" else ~expired, revoked_at=None)
 
 
 class TokenForm(forms.Form):
@@ -36,9 +49,12 @@ class TokenForm(forms.Form):
     )
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     tokens = ApiToken.objects.select_related("principal").order_by("-created_at")
-    return render(request, "access/tokens", _("Tokens"), **listing(request, TokenFilters, tokens))
+    shown = listing(request, TokenFilters, tokens)
+    return exported(request, shown, COLUMNS) or render(
+        request, "access/tokens", _("Tokens"), **shown
+    )
 
 
 def issue(request: Request) -> HttpResponse:
@@ -74,4 +90,5 @@ def reveal(
 def revoke(request: Request, token: str) -> HttpResponse:
     found = get_object_or_404(ApiToken, id=token)
     revoke_token(found, actor=request.user)
-    return done(request, _("The token no longer works."), "console:principal", found.principal_id)
+    holder = reverse("console:principal", args=[found.principal_id])
+    return done(request, _("The token no longer works."), came_from(request) or holder)

@@ -30,6 +30,63 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// A proposal's reason has no bearing on its preview.
+document.addEventListener("change", ({ target }) => {
+  if (target.form?.matches("#proposal") && target.name !== "reason") htmx.trigger(target.form, "reread");
+});
+
+// A list's ticks belong to the form "selection", whose button waits for the first.
+function showSelection() {
+  const ticks = [...document.querySelectorAll("[form=selection]:enabled")];
+  const all = document.querySelector("[data-tick-all]");
+  if (!all) return;
+  const count = ticks.filter((tick) => tick.checked).length;
+  all.checked = count > 0 && count === ticks.length;
+  all.indeterminate = count > 0 && count < ticks.length;
+  document.querySelector("#selection button").disabled = count === 0;
+}
+addEventListener("pageshow", showSelection);
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-tick-all]")) {
+    for (const tick of document.querySelectorAll("[form=selection]:enabled")) tick.checked = target.checked;
+  }
+  showSelection();
+});
+
+document.addEventListener("click", ({ target }) => {
+  const menu = target.closest("[data-menu]");
+  if (menu) menu.ariaExpanded = menu.ariaExpanded !== "true";
+  if (target.closest("[data-theme-switch]")) {
+    const page = document.documentElement;
+    Alpine.$data(page).switchTheme(page.classList.contains("dark") ? "light" : "dark");
+  }
+});
+
+// "/" goes to the search box, and the arrows go from it through the results.
+document.addEventListener("keydown", (event) => {
+  const box = [...document.querySelectorAll("[data-search]")].at(-1);
+  if (!box || event.ctrlKey || event.metaKey || event.altKey) return;
+  const stops = [box, ...document.querySelectorAll("[data-hit]")];
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (event.key === "/" && !event.target.matches("input:not([type=checkbox]), textarea, select")) {
+    event.preventDefault();
+    if (!box.checkVisibility()) document.querySelector("[data-menu]").click();
+    box.focus();
+    box.select();
+  } else if (step && stops.includes(event.target)) {
+    event.preventDefault();
+    stops[stops.indexOf(event.target) + step]?.focus();
+  }
+});
+
+// The keyboard can scroll only what it can focus.
+function letScroll() {
+  for (const box of document.querySelectorAll(".console :is(.scrolls, pre)")) {
+    if (box.scrollWidth > box.clientWidth) box.tabIndex = 0;
+  }
+}
+for (const moment of ["load", "resize", "htmx:afterSettle"]) addEventListener(moment, letScroll);
+
 // An upload is read again whenever something that bears on its preview changes.
 document.addEventListener("change", ({ target }) => {
   const form = target.closest("[data-upload]");
