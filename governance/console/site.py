@@ -56,7 +56,7 @@ NAVIGATION = {
         Link(_("Access events"), "receipt_long", "console:access-events"),
     ],
     _("Records"): [
-        Link(_("Audit log"), "history", "admin:governance_auditrecord_changelist"),
+        Link(_("Audit log"), "history", "console:audit"),
         Link(_("All records"), "database", "admin:app_list", ("governance",)),
     ],
 }

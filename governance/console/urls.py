@@ -3,6 +3,7 @@ from django.urls import URLPattern, include, path
 from governance.console.frame import View, behind_login
 from governance.console.pages import (
     access_events,
+    audit,
     births,
     censuses,
     comparison,
@@ -15,6 +16,7 @@ from governance.console.pages import (
     grants,
     keys,
     lineage,
+    mending,
     overview,
     phases,
     ports,
@@ -22,6 +24,7 @@ from governance.console.pages import (
     programmes,
     proposals,
     routes,
+    search,
     sql,
     storage,
     tenants,
@@ -38,6 +41,8 @@ def page(route: str, view: View, name: str) -> URLPattern:
 
 PAGES = [
     page("", overview.show, "overview"),
+    page("search/", search.show, "search"),
+    page("audit/", audit.index, "audit"),
     page("phases/", phases.index, "phases"),
     page("phases/<slug:phase>/guards/", phases.guards, "phase-guards"),
     page("phases/retirement/", phases.retirement, "retirement"),
@@ -58,6 +63,8 @@ PAGES = [
     page("decisions/<uuid:decision>/comment/", decisions.comment, "comment"),
     page("decisions/<uuid:decision>/undo/", proposals.undo, "undo"),
     page("findings/", findings.index, "findings"),
+    page("findings/mend/", mending.propose, "mend"),
+    page("findings/mend/preview/", mending.preview, "mend-preview"),
     page("findings/<uuid:finding>/", findings.show, "finding"),
     page("findings/<uuid:finding>/accept/", findings.accept, "accept"),
     page("findings/<uuid:finding>/withdraw/", findings.withdraw, "withdraw"),
