@@ -1,1 +1,1 @@
-"""What expires by itself: snapshots by their table's policy, and Carbon's records by its settings."""
+"""What expires by itself: snapshots by their policy, and Carbon's records by its settings."""

@@ -87,7 +87,7 @@ def _history(before: datetime) -> Iterator[QuerySet[Any]]:
     yield Replay.objects.filter(finished_at__lt=before)
     yield RetentionRun.objects.filter(finished_at__lt=before)
     yield RatchetReport.objects.filter(at__lt=before)
-    # Trends and comparisons read the others: the last of each day, and those that changed a finding.
+    # Trends and comparisons read the others: each day's last, and those that changed a finding.
     yield Census.objects.filter(
         ~Exists(Usage.objects.filter(census=OuterRef("pk"))),
         ~Exists(FindingChange.objects.filter(census=OuterRef("pk"))),
