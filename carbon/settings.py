@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
+from carbon import logs
 from carbon.home import Home
 
 django_stubs_ext.monkeypatch()
@@ -68,6 +69,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "carbon.traffic.traffic",
     "django.middleware.security.SecurityMiddleware",
     "governance.face.middleware.face",
     "carbon.headers.security_headers",
@@ -233,18 +235,28 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_ACKS_LATE = True
 CELERY_TASK_REJECT_ON_WORKER_LOST = True
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 # Beat only ticks. What is due is read from the database, so a restart loses no schedule.
 CELERY_BEAT_SCHEDULE = {
     "tick": {"task": "carbon.tick", "schedule": 3.0, "options": {"expires": 3.0}},
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # At DEBUG it prints each answer of STS, secret and all.
-    "loggers": {"botocore": {"level": "WARNING"}},
+# Notices, logs and records
+
+NOTIFY = {
+    name.removeprefix("CARBON_NOTIFY_").lower(): url.strip()
+    for name, url in sorted(os.environ.items())
+    if name.startswith("CARBON_NOTIFY_") and url.strip()
 }
+SMTP_URL = env.str("SMTP_URL", default="")
+EMAIL_FROM = env.str("EMAIL_FROM", default="")
+
+METRICS_TOKEN = env.str("METRICS_TOKEN", default="")
+LOGGING = logs.configuration(
+    env.str("LOG_FORMAT", default="text"), env.str("LOG_LEVEL", default="WARNING")
+)
+
+KEEP_ACCESS_EVENTS = timedelta(env.int("KEEP_ACCESS_EVENTS_DAYS", default=400))
+KEEP_OBSERVATIONS = timedelta(env.int("KEEP_OBSERVATIONS_DAYS", default=14))
+KEEP_HISTORY = timedelta(env.int("KEEP_HISTORY_DAYS", default=90))

@@ -21,6 +21,8 @@ from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
 from governance.models.identities import Identity
 from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
+from governance.models.notices import Delivery, Notice
+from governance.models.operations import Heartbeat, Restore
 from governance.models.programmes import InheritedDataset, Measurement, RatchetReport
 from governance.models.quarantine import ExpiredFile, PurgedObject, RetentionRun
 from governance.models.queries import EngineChoice, Equivalence, Query
@@ -65,6 +67,7 @@ __all__ = [
     "DatasetTransaction",
     "Decision",
     "DeletedKey",
+    "Delivery",
     "Drop",
     "EngineChoice",
     "Equivalence",
@@ -75,6 +78,7 @@ __all__ = [
     "Flag",
     "FormerLocation",
     "Grant",
+    "Heartbeat",
     "IdempotentRequest",
     "Identity",
     "InheritedDataset",
@@ -86,6 +90,7 @@ __all__ = [
     "Mirror",
     "MovedMirror",
     "Namespace",
+    "Notice",
     "Observation",
     "PendingCommit",
     "PendingTable",
@@ -106,6 +111,7 @@ __all__ = [
     "Relocation",
     "Replay",
     "ReportedKey",
+    "Restore",
     "RetentionRun",
     "Role",
     "RowCheck",
