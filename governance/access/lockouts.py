@@ -15,7 +15,7 @@ from governance.refusals import NotFound
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """Each proxy appends its peer to X-Forwarded-For. Whatever is further left, the client wrote."""
+    """Each proxy appends its peer to X-Forwarded-For. What is further left, the client wrote."""
     peer = request.META.get("REMOTE_ADDR", "")
     hops = [*request.headers.get("X-Forwarded-For", "").split(","), peer]
     outermost = hops[-1 - settings.PROXIES] if len(hops) > settings.PROXIES else peer
@@ -29,7 +29,7 @@ def guesses_no_password(request: HttpRequest, credentials: Mapping[str, Any] | N
 
 @transaction.atomic
 def unlock(name: str) -> int:
-    """Returns how many clients had failures. It asks for no actor, so it is for the command line."""
+    """Returns how many clients had failures. It asks for no actor: its callers authorize."""
     principal = Principal.objects.filter(name=name).first()
     if principal is None:
         raise NotFound(f"There is nobody named {name!r}.")

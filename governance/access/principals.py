@@ -15,8 +15,9 @@ from django.db.models import QuerySet
 
 from governance import locks
 from governance.access import audit
+from governance.access.lockouts import unlock
 from governance.access.privileges import require_owner
-from governance.models import Principal, Role
+from governance.models import Identity, Principal, Role
 from governance.refusals import Forbidden, Invalid, NameTaken, NotFound
 
 NAME = re.compile(r"[\w][\w.@+-]{0,149}")
@@ -71,6 +72,11 @@ def change_principal(
         if principal.role == Role.OWNER:
             raise Forbidden(BY_DECISION)
         _check_role(principal.kind, role)
+    if role != principal.role and _is_provided(principal):
+        raise Invalid(
+            f"The role of {principal} follows its groups at the identity provider. Change those.",
+            field="role",
+        )
     groups = list(groups)
     if groups and principal.kind == Principal.Kind.GROUP:
         raise Invalid("Groups do not nest.", field="groups")
@@ -86,9 +92,12 @@ def change_principal(
 @transaction.atomic
 def set_password(principal: Principal, password: str, *, actor: Principal) -> None:
     require_steward(actor, principal, "set the password")
+    if _is_provided(principal):  # Or they would stay in when the provider puts them out.
+        raise Invalid(f"{principal} logs in at the identity provider.", field="password")
     _set_password(principal, password)
     principal.save(update_fields=["password"])
     audit.record("password-set", principal, actor=actor)
+    unlock(principal.name)
 
 
 @transaction.atomic
@@ -104,6 +113,7 @@ def reset_password(name: str) -> str:
     _set_password(principal, password)
     principal.save(update_fields=["password"])
     audit.record("password-reset", principal, actor=Principal.system())
+    unlock(name)
     return password
 
 
@@ -114,6 +124,10 @@ def require_steward(actor: Principal, principal: Principal, to: str) -> None:
     require_owner(actor, f"{to} of another principal")
     if principal.role == Role.OWNER:
         raise Forbidden(f"Nobody may {to} of another owner.")
+
+
+def _is_provided(principal: Principal) -> bool:
+    return Identity.objects.filter(principal=principal).exists()
 
 
 def _check_role(kind: str, role: str) -> None:

@@ -75,7 +75,7 @@ class Provider:
                 leeway=CLOCK_SKEW_SECONDS,
                 options={"require": ["sub", "exp", "iat"]},
             )
-        except (jwt.PyJWTError, UnicodeError) as error:
+        except (jwt.PyJWTError, UnicodeError, RecursionError) as error:
             raise Unauthenticated(
                 f"The token was refused: {error!s:.200}. Ask the identity provider for another."
             ) from None

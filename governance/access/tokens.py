@@ -1,19 +1,27 @@
-"""API tokens. Only a digest is stored; the secret is random enough to need no slow hash."""
+"""Bearer tokens: Carbon's own, and the identity provider's.
+
+Of Carbon's only a digest is stored; the secret is random enough to need no slow hash.
+"""
 
 import hashlib
 import secrets
+import time
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.core import signing
 from django.db import transaction
 from django.utils import timezone
 
 from governance.access import audit
+from governance.access.identities import admit
 from governance.access.principals import require_steward
 from governance.access.privileges import require_owner
+from governance.access.provider import CLOCK_SKEW_SECONDS, current_provider
 from governance.models import ApiToken, Principal
 from governance.refusals import Invalid, Unauthenticated
 from storage.prepared import fetch_row
@@ -21,8 +29,12 @@ from storage.prepared import fetch_row
 DEFAULT_LIFETIME = timedelta(days=90)
 LONGEST_LIFETIME = timedelta(days=366)
 EXCHANGED_LIFETIME = timedelta(hours=1)
+# A process checks the signature of a provider's token this often, and its principal every time.
+RECHECK_SECONDS = 60
 
 _SHORT_LIVED = "carbon."
+_JWT = "ey"
+_NOBODY = dict.fromkeys(("digest", "token", "principal"))
 _UNKNOWN = "Carbon does not know this token. Check it, or issue a new one."
 _PRINCIPAL = ("id", "name", "kind", "role", "is_active")
 
@@ -31,6 +43,9 @@ BEARER = """
     SELECT p.id, p.name, p.kind, p.role, p.is_active, t.revoked_at, t.expires_at
     FROM governance_apitoken t JOIN governance_principal p ON p.id = t.principal_id
     WHERE t.digest = %(digest)s::text OR t.id = %(token)s::uuid
+    UNION ALL
+    SELECT id, name, kind, role, is_active, NULL, NULL
+    FROM governance_principal WHERE id = %(principal)s::uuid
 """
 BEARER_WIDTH = len(_PRINCIPAL) + 2
 
@@ -67,7 +82,7 @@ def authenticate(secret: str) -> Principal:
 
 def exchange(name: str, secret: str) -> tuple[str, timedelta]:
     """A short-lived token and its lifetime. It only names the API token, and so dies with it."""
-    if secret.startswith(_SHORT_LIVED):
+    if secret.startswith((_SHORT_LIVED, _JWT)):
         raise Unauthenticated("The client secret must be an API token.")
     if authenticate(secret).name != name:
         raise Unauthenticated("The client id must be the name of the token's principal.")
@@ -77,15 +92,14 @@ def exchange(name: str, secret: str) -> tuple[str, timedelta]:
 
 
 def bearer_parameters(secret: str) -> dict[str, Any]:
-    if not secret.startswith(_SHORT_LIVED):
-        return {"digest": digest(secret), "token": None}
-    try:
-        token, until = _signer().unsign(secret.removeprefix(_SHORT_LIVED)).split(".")
-    except signing.BadSignature:
-        raise Unauthenticated(_UNKNOWN) from None
-    if int(until) <= timezone.now().timestamp():
-        raise Unauthenticated("This short-lived token has expired. Ask for another.")
-    return {"digest": None, "token": UUID(token)}
+    if secret.startswith(_SHORT_LIVED):
+        return _NOBODY | {"token": _exchanged(secret)}
+    if secret.startswith(_JWT) and settings.OIDC_ISSUER and settings.OIDC_AUDIENCE:
+        principal, until = _vouched_for(secret, int(time.time()) // RECHECK_SECONDS)
+        if until + CLOCK_SKEW_SECONDS <= time.time():
+            raise Unauthenticated("This token has expired. Ask the identity provider for another.")
+        return _NOBODY | {"principal": principal}
+    return _NOBODY | {"digest": digest(secret)}
 
 
 def bearer(row: Sequence[Any] | None) -> Principal:
@@ -96,13 +110,30 @@ def bearer(row: Sequence[Any] | None) -> Principal:
     revoked_at, expires_at = row[len(_PRINCIPAL) : BEARER_WIDTH]
     if revoked_at or not principal.is_active:
         raise Unauthenticated("This token was revoked. Ask an owner for a new one.")
-    if expires_at <= timezone.now():
+    if expires_at and expires_at <= timezone.now():
         raise Unauthenticated(f"This token expired on {expires_at:%Y-%m-%d}. Issue a new one.")
     return principal
 
 
 def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _exchanged(secret: str) -> UUID:
+    try:
+        token, until = _signer().unsign(secret.removeprefix(_SHORT_LIVED)).split(".")
+    except signing.BadSignature:
+        raise Unauthenticated(_UNKNOWN) from None
+    if int(until) <= timezone.now().timestamp():
+        raise Unauthenticated("This short-lived token has expired. Ask for another.")
+    return UUID(token)
+
+
+@lru_cache(1024)
+def _vouched_for(secret: str, period: int) -> tuple[UUID, int]:
+    """Its principal, and when it expires."""
+    claims = current_provider().verify(secret, audience=settings.OIDC_AUDIENCE)
+    return admit(claims).id, int(claims["exp"])
 
 
 def _signer() -> signing.Signer:

@@ -16,6 +16,7 @@ from rest_framework.request import Request
 from rest_framework.viewsets import GenericViewSet
 
 from governance.access import tokens
+from governance.access.rates import meter
 from governance.api import idempotency, problems
 from governance.api.bodies import JsonParser, body_of, spool
 from governance.api.openapi import CarbonSchema
@@ -30,7 +31,11 @@ M = TypeVar("M", bound=Model)
 class BearerToken(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Principal, None] | None:
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        return (tokens.authenticate(secret.strip()), None) if scheme.lower() == "bearer" else None
+        if scheme.lower() != "bearer":
+            return None
+        principal = tokens.authenticate(secret.strip())
+        meter.count(principal)
+        return principal, None
 
 
 class Pages(PageNumberPagination):

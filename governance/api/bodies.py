@@ -3,14 +3,13 @@
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO
 
-import orjson
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 
-from governance.refusals import Invalid, TooLarge
+from governance.access.documents import LARGEST_JSON, read_json
+from governance.refusals import TooLarge
 
 MIB = 1024 * 1024
-LARGEST_JSON = 16 * MIB
 LARGEST_FILE = 1024 * MIB
 
 
@@ -46,7 +45,4 @@ class JsonParser(BaseParser):
     media_type = "application/json"
 
     def parse(self, stream: IO[bytes], media_type: Any = None, parser_context: Any = None) -> Any:
-        try:
-            return orjson.loads(stream.read())
-        except orjson.JSONDecodeError as error:
-            raise Invalid(f"The body is not JSON: {error}.") from None
+        return read_json(stream.read())

@@ -1,8 +1,6 @@
 """Governed objects: their birth, their description, and their rows."""
 
-from collections.abc import Iterable
 from typing import Any
-from uuid import UUID
 
 from django.db.models import QuerySet
 from django_filters import CharFilter, ChoiceFilter, FilterSet
@@ -19,7 +17,8 @@ from governance.api.drops import DropRoutes
 from governance.api.lineage import LineageRoutes
 from governance.api.rows import RowRoutes
 from governance.gate.births import create_object
-from governance.models import Dataset, Principal, Substrate, Tier
+from governance.lineage.ancestors import nameable_ancestors
+from governance.models import Dataset, Substrate, Tier
 
 
 class ProvenanceSerializer(serializers.Serializer[Any]):
@@ -58,19 +57,12 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
     def get_provenance(self, dataset: Dataset) -> dict[str, Any] | None:
         if (provenance := dataset.provenance) is None:
             return None
-        nameable = self.context["nameable"]
+        nameable = self.context["nameable"][dataset.id]
         return {
             "producer": provenance.producer,
             "sources": [each for each in provenance.sources if each in nameable],
             "upstream": [each for each in provenance.upstream if each in nameable],
         }
-
-
-def nameable_ancestors(datasets: Iterable[Dataset], actor: Principal) -> set[UUID]:
-    """Lineage does not name what the caller may not describe."""
-    provenances = filter(None, (dataset.provenance for dataset in datasets))
-    ids = {each for provenance in provenances for each in provenance.sources + provenance.upstream}
-    return set(visible_datasets(actor).filter(id__in=ids).values_list("id", flat=True))
 
 
 class ObjectFilter(FilterSet):
@@ -97,7 +89,7 @@ class Objects(
 
     def get_serializer(self, *shown: Any, many: bool = False, **kwargs: Any) -> ObjectSerializer:
         datasets = shown[0] if many else shown
-        nameable = nameable_ancestors(datasets, self.actor) if datasets else set()
+        nameable = nameable_ancestors(datasets, actor=self.actor) if datasets else {}
         return ObjectSerializer(*shown, many=many, context={"nameable": nameable})
 
     @extend_schema(request=BirthInput, responses={201: ObjectSerializer})

@@ -10,12 +10,13 @@ import orjson
 from django.http import HttpRequest, HttpResponse
 
 from governance.access import tokens
+from governance.access.documents import LARGEST_JSON, read_json
+from governance.access.rates import meter
 from governance.face.errors import NoSuchWarehouse
 from governance.models import Principal
 from governance.refusals import Invalid, TooLarge, Unauthenticated
 from storage.catalog.metadata.shapes import Shape, refuse_nul
 
-LARGEST_BODY = 16 << 20
 SEPARATOR = "\x1f"
 
 
@@ -39,6 +40,7 @@ class Name:
 class Call:
     request: HttpRequest
     path: dict[str, str]
+    _actor: Principal | None = None
 
     @cached_property
     def secret(self) -> str:
@@ -47,9 +49,16 @@ class Call:
             raise Unauthenticated("Send the header `Authorization: Bearer TOKEN`.")
         return secret.strip()
 
-    @cached_property
+    @property
     def actor(self) -> Principal:
-        return tokens.authenticate(self.secret)
+        return self._actor or self.admit(tokens.authenticate(self.secret))
+
+    def admit(self, principal: Principal) -> Principal:
+        """A request counts once against its sender's rate, however often it is looked up."""
+        if self._actor is None:
+            meter.count(principal)
+        self._actor = principal
+        return principal
 
     @cached_property
     def catalog_id(self) -> UUID:
@@ -69,8 +78,8 @@ class Call:
     @cached_property
     def raw_body(self) -> bytes:
         declared = self.request.META.get("CONTENT_LENGTH") or "0"
-        too_large = TooLarge(f"A body is at most {LARGEST_BODY >> 20} MiB.")
-        if declared.isdecimal() and (len(declared) > 12 or int(declared) > LARGEST_BODY):
+        too_large = TooLarge(f"A body is at most {LARGEST_JSON >> 20} MiB.")
+        if declared.isdecimal() and (len(declared) > 12 or int(declared) > LARGEST_JSON):
             raise too_large
         # Django reads nothing of a chunked body, since it has no length; the server can.
         chunked = "chunked" in self.header("TRANSFER_ENCODING").lower()
@@ -78,17 +87,14 @@ class Call:
         body = bytearray()
         while chunk := source.read(1 << 20):
             body += chunk
-            if len(body) > LARGEST_BODY:
+            if len(body) > LARGEST_JSON:
                 raise too_large
         return bytes(body)
 
     @cached_property
     def body(self) -> Shape:
         refuse_nul(self.raw_body, "The body")
-        try:
-            return Shape(orjson.loads(self.raw_body), "request")
-        except orjson.JSONDecodeError as error:
-            raise Invalid(f"The body is not JSON: {error}.") from None
+        return Shape(read_json(self.raw_body), "request")
 
     def header(self, name: str) -> str:
         return str(self.request.META.get(f"HTTP_{name}", ""))

@@ -189,7 +189,7 @@ def _spellings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
 def _fetch(call: Call, statement: str, wanted: dict[str, Any]) -> Found | None:
     parameters = tokens.bearer_parameters(call.secret) | wanted | {"catalog": call.catalog_id}
     row = fetch_row(statement, parameters)
-    call.actor = tokens.bearer(row)
+    call.admit(tokens.bearer(row))
     assert row
     dataset_id, name, kind, workspace_id, warehouse_id, namespace, table, *more = row[
         tokens.BEARER_WIDTH :

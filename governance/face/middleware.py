@@ -36,7 +36,7 @@ def serve(request: HttpRequest) -> HttpResponse:
         call = Call(request, path)
         # Before a body is read. A load does it in the query that finds its table.
         if handler not in (loads.load_table, oauth.issue_token):
-            call.actor = tokens.authenticate(call.secret)
+            call.admit(tokens.authenticate(call.secret))
             writing = method in ("POST", "DELETE")
         return handler(call)
     except Refused as refused:

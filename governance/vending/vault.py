@@ -1,14 +1,24 @@
-"""Encrypts the credentials that wait in the database for their holder."""
+"""Encrypts the secrets that are kept in the database, and moves them to a new key."""
 
 from base64 import urlsafe_b64encode
+from dataclasses import dataclass
 from datetime import datetime
 
 import orjson
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
+from django.db import transaction
 from django.utils.crypto import salted_hmac
 
+from governance.access import audit
+from governance.models import Installation, LeasedObject, Principal
 from storage.credentials import Credential
+
+
+@dataclass(frozen=True)
+class Rekeyed:
+    moved: int
+    unreadable: int
 
 
 def encrypt(credential: Credential) -> str:
@@ -22,6 +32,24 @@ def decrypt(ciphertext: str) -> Credential | None:
     except InvalidToken:
         return None
     return Credential(**fields | {"expires_at": datetime.fromisoformat(fields["expires_at"])})
+
+
+@transaction.atomic
+def rekey() -> Rekeyed:
+    """Puts every secret under the current key. What no key opens is left as it is, so that the
+    right fallback can still be found."""
+    keys, moved, unreadable = _keys(), [], 0
+    for leased in LeasedObject.objects.exclude(ciphertext="").select_for_update():
+        try:
+            leased.ciphertext = keys.rotate(leased.ciphertext.encode()).decode()
+        except InvalidToken:
+            unreadable += 1
+        else:
+            moved.append(leased)
+    LeasedObject.objects.bulk_update(moved, ["ciphertext"], batch_size=500)
+    counts = {"moved": len(moved), "unreadable": unreadable}
+    audit.record("rekeyed", Installation.get(), actor=Principal.system(), **counts)
+    return Rekeyed(**counts)
 
 
 def _keys() -> MultiFernet:

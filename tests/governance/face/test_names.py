@@ -3,7 +3,6 @@
 from copy import deepcopy
 from urllib.parse import quote
 
-from governance.face.call import LARGEST_BODY
 from governance.gate.tenants import create_catalog
 from governance.models import Dataset, Grant, Privilege, Schema
 from tests.governance.face.engine import SCHEMA, Engine, error, identifier, ok, set_property, table
@@ -148,5 +147,5 @@ def test_bad_input_is_refused_and_is_never_a_5xx(engine):
     assert error(engine.create("new", properties=3)) == (400, "BadRequest")
     assert error(engine.create("x" * 256)) == (400, "BadRequest")
     assert error(engine.send("GET", "/v1/nope/namespaces")) == (404, "NoSuchWarehouse")
-    assert error(engine.send("POST", f"{table()}/sign", b" " * (LARGEST_BODY + 1)))[0] == 413
+    assert error(engine.send("POST", f"{table()}/sign", b" " * (LARGEST_JSON + 1)))[0] == 413
     assert error(engine.send("PUT", table(), SCHEMA)) == (405, "UnsupportedOperation")
