@@ -9,7 +9,6 @@ from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
 from governance.access.explain import who_can
-from governance.access.privileges import visible_datasets
 from governance.console.pages.access_events import EventFilters
 from governance.console.pages.comparison import quarantined
 from governance.console.pages.engines import has_table, metadata_of
@@ -18,6 +17,7 @@ from governance.console.pages.routes import routing_of
 from governance.console.pages.storage import storage_of
 from governance.console.timelines import timeline_of
 from governance.door.handle import open_dataset
+from governance.lineage.ancestors import nameable_ancestors
 from governance.models import (
     AccessEvent,
     Dataset,
@@ -75,11 +75,12 @@ def _is_routed(dataset: Dataset) -> bool:
 def summary(dataset: Dataset, user: Principal) -> Context:
     provenance = dataset.provenance
     ids = provenance.sources if provenance else ()
-    known = visible_datasets(user).in_bulk(ids)
+    known = nameable_ancestors([dataset], actor=user).get(dataset.id, {})
     return {
         "findings": Finding.objects.filter(dataset=dataset, state=Finding.State.OPEN).worst_first(),
         "provenance": provenance,
-        "sources": [(source, known.get(source)) for source in ids],
+        "sources": [known[source] for source in ids if source in known],
+        "unnamed": sum(source not in known for source in ids),
     }
 
 
