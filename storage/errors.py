@@ -51,6 +51,10 @@ class BadRequest(StorageError):
     """The request can never succeed as it stands."""
 
 
+class Unsupported(BadRequest):
+    """This kind of catalog cannot do it."""
+
+
 class BadValue(BadRequest):
     """A value does not fit its column. Rows count from 1."""
 

@@ -1,8 +1,13 @@
 """The technical catalog: warehouses, and a pointer to each table's current metadata."""
 
+import os
+from dataclasses import replace
+from functools import lru_cache
+
 from django.conf import settings
 
 from storage import interlock
+from storage.catalog.config import Upstream
 from storage.catalog.interface import (
     READS,
     Catalog,
@@ -14,6 +19,7 @@ from storage.catalog.interface import (
     TableRef,
     Warehouse,
 )
+from storage.catalog.pair import Pair
 
 __all__ = [
     "Catalog",
@@ -26,21 +32,41 @@ __all__ = [
     "Warehouse",
     "open_catalog",
     "open_catalog_as_admin",
+    "open_each_catalog",
 ]
 
 
 def open_catalog() -> Catalog:
     """As the identity that serves and writes, which sees only the warehouses granted to it."""
-    return interlock.guarded(_open(settings.CATALOG_IDENTITY), reads=READS)
+    return _guarded(getattr(settings, "CATALOGS", (None,)), admin=False)
 
 
 def open_catalog_as_admin() -> Catalog:
     """As the administrator, who sees every warehouse and manages warehouses and grants."""
-    return interlock.guarded(_open(None), reads=READS)
+    return _guarded(getattr(settings, "CATALOGS", (None,)), admin=True)
 
 
-def _open(identity: str | None) -> Catalog:
+def open_each_catalog() -> list[Catalog]:
+    """As the administrator: the catalog, and then the other one, if the settings name two."""
+    return [_guarded((config,), admin=True) for config in getattr(settings, "CATALOGS", (None,))]
+
+
+def _guarded(configs: tuple[Upstream | None, ...], *, admin: bool) -> Catalog:
+    return interlock.guarded(_open(configs, settings.CATALOG_IDENTITY, admin), reads=READS)
+
+
+@lru_cache(maxsize=16)  # An upstream's client keeps its connections and its token.
+def _open(configs: tuple[Upstream | None, ...], identity: str, admin: bool) -> Catalog:
     # Django imports this package on its way to the app, before models may be imported.
+    if len(configs) > 1:
+        return Pair(*(_open((config,), identity, admin) for config in configs))
+    if config := configs[0]:
+        from storage.catalog.upstream import connect
+
+        return connect(replace(config, identity=identity), admin=admin)
     from storage.catalog.builtin.catalog import BuiltinCatalog
 
-    return BuiltinCatalog(identity)
+    return BuiltinCatalog(None if admin else identity)
+
+
+os.register_at_fork(after_in_child=_open.cache_clear)

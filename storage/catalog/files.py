@@ -1,14 +1,17 @@
 """Reads a metadata file that a caller named."""
 
+from uuid import UUID
+
+from storage.catalog import metadata, names
 from storage.catalog.metadata.files import MAX_FILE_BYTES, decode_file
 from storage.catalog.metadata.shapes import refuse_nul
 from storage.errors import BadRequest, NoSuchObject
-from storage.objects import open_store
+from storage.objects import ObjectStore, open_store
 
 
-def read_metadata_file(location: str) -> str:
+def read_metadata_file(location: str, store: ObjectStore | None = None) -> str:
     """Looks at the size first: whoever named the file may have written it, at any size."""
-    store = open_store()
+    store = store or open_store()
     folder = store.list(location.rpartition("/")[0])
     size = next((each.size for each in folder if store.location(each.key) == location), None)
     if size is None:
@@ -18,3 +21,18 @@ def read_metadata_file(location: str) -> str:
     text = decode_file(store.get(location))
     refuse_nul(text.encode(), "The metadata file")
     return text
+
+
+def read_table_file(
+    file: str, location: str, key_prefix: str, store: ObjectStore
+) -> tuple[str, UUID]:
+    """The text and the UUID of a table that lies wholly at `location`, inside a warehouse."""
+    folder = store.location(key_prefix)
+    if not location.startswith(folder):
+        raise BadRequest(f"A table's location must lie below {folder}: {location}")
+    names.check_prefix(f"{key_prefix}{location.removeprefix(folder)}/")
+    if not file.startswith(f"{location}/"):
+        raise BadRequest(f"The metadata file must lie inside the table's location {location}")
+    text = read_metadata_file(file, store)
+    document = metadata.check_adopted(text, metadata_location=file, root=location)
+    return text, UUID(document["table-uuid"])

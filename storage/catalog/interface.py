@@ -1,16 +1,23 @@
 """What Carbon asks of a technical catalog, built-in or upstream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 from uuid import UUID
 
 import orjson
 
+from storage.errors import StorageError
+
 Json = dict[str, Any]
+
+# How long a table stays staged, can be restored after a drop, and loads after it has moved.
+RESERVED_FOR = timedelta(days=1)
+RESTORABLE_FOR = timedelta(days=7)
+READABLE_FOR = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,9 @@ class TableChange:
     base: LoadedTable | None = field(default=None, compare=False, repr=False)
 
 
+# Is told of each table that a catalog lists and will not load. Without one, a listing raises.
+Unreadable = Callable[[TableRef, StorageError], None]
+
 # The methods of a catalog that change nothing. While Carbon only observes, no other is allowed.
 READS = frozenset(
     {"warehouses", "warehouse", "grantees", "tables", "dropped_tables", "occupants", "load_table"}
@@ -83,8 +93,11 @@ READS = frozenset(
 class Catalog(ABC):
     """A catalog as one identity sees it. A warehouse without a grant looks absent.
 
-    No call joins the caller's database transaction.
+    No call joins the caller's database transaction. What a catalog cannot do is `Unsupported`.
     """
+
+    # Whether the administrator is known to be shown every warehouse.
+    lists_every_warehouse = False
 
     @abstractmethod
     def warehouses(self) -> list[Warehouse]: ...
@@ -111,13 +124,17 @@ class Catalog(ABC):
     def revoke(self, warehouse_id: UUID, identity: str) -> None: ...
 
     @abstractmethod
-    def tables(self, warehouse_id: UUID) -> Iterator[LoadedTable]: ...
+    def tables(
+        self, warehouse_id: UUID, *, unreadable: Unreadable | None = None
+    ) -> Iterator[LoadedTable]: ...
 
     @abstractmethod
     def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]: ...
 
     @abstractmethod
-    def occupants(self, warehouse_id: UUID, *, near: str | None = None) -> list[Occupant]:
+    def occupants(
+        self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
+    ) -> list[Occupant]:
         """Live, staged, dropped and half purged tables: all, or those that overlap a location."""
 
     @abstractmethod
@@ -149,6 +166,11 @@ class Catalog(ABC):
         For a short while the old name still loads what it did, and takes no commit. The old
         files are never deleted.
         """
+
+    @abstractmethod
+    def release_table(self, table: LoadedTable) -> None:
+        """Gives the table up to another catalog, if it is still as loaded. It ends as the old
+        name of a move does."""
 
     @abstractmethod
     def load_table(self, ref: TableRef) -> LoadedTable: ...

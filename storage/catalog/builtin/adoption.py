@@ -5,28 +5,20 @@ from uuid import UUID
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from storage.catalog import metadata
-from storage.catalog.builtin import names
+from storage.catalog import names
 from storage.catalog.builtin.database import ALIAS
 from storage.catalog.builtin.models import State, Table, Warehouse
-from storage.catalog.files import read_metadata_file
+from storage.catalog.files import read_table_file
 from storage.catalog.interface import LoadedTable, TableRef
 from storage.catalog.overlap import overlapping
-from storage.errors import AlreadyExists, BadRequest, NoSuchTable
+from storage.errors import AlreadyExists, NoSuchTable
 from storage.objects import open_store
 
 _ALIVE = {"state": State.LIVE, "dropped_at": None, "expires_at": None, "keep_files": False}
 
 
 def register(ref: TableRef, key_prefix: str, file: str, location: str) -> LoadedTable:
-    folder = open_store().location(key_prefix)
-    if not location.startswith(folder):
-        raise BadRequest(f"A table's location must lie below {folder}: {location}")
-    names.check_prefix(f"{key_prefix}{location.removeprefix(folder)}/")
-    if not file.startswith(f"{location}/"):
-        raise BadRequest(f"The metadata file must lie inside the table's location {location}")
-    text = read_metadata_file(file)
-    uuid = UUID(metadata.check_adopted(text, metadata_location=file, root=location)["table-uuid"])
+    text, uuid = read_table_file(file, location, key_prefix, open_store())
     pointer = {"uuid": uuid, "metadata_location": file, "metadata_text": text}
     name = {"warehouse_id": ref.warehouse_id, "namespace": list(ref.namespace), "name": ref.name}
     try:
@@ -55,8 +47,11 @@ def undrop(ref: TableRef, uuid: UUID) -> None:
 
 
 def _yields(row: Table, ref: TableRef, location: str, uuid: UUID) -> bool:
-    """A dropped table gives up its own location, and a live one takes another of its own files."""
+    """A dropped table gives up its own location, a released one comes back to it, and a live one
+    takes another of its own files."""
     is_itself = (tuple(row.namespace), row.name, row.uuid) == (ref.namespace, ref.name, uuid)
     return row.location == location and (
-        row.state == State.DROPPED or (row.state == State.LIVE and is_itself)
+        row.state == State.DROPPED
+        or (row.state == State.MOVED and row.uuid == uuid)
+        or (row.state == State.LIVE and is_itself)
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -10,10 +10,12 @@ from django.db import connections, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from storage.catalog.builtin import adoption, commits, lifecycle, models, moves, names, recent
+from storage.catalog import names
+from storage.catalog.builtin import adoption, commits, lifecycle, models, moves, recent
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Grant, State, Table
 from storage.catalog.interface import (
+    RESTORABLE_FOR,
     Catalog,
     DroppedTable,
     Json,
@@ -21,13 +23,13 @@ from storage.catalog.interface import (
     Occupant,
     TableChange,
     TableRef,
+    Unreadable,
     Warehouse,
 )
 from storage.catalog.overlap import overlapping
 from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse, NotPermitted
 from storage.prepared import fetch_row
 
-RESTORABLE_FOR = timedelta(days=7)
 PAGE_SIZE = 100
 
 # The hottest path: building this with the ORM would take longer than running it.
@@ -44,6 +46,8 @@ _LOAD = f"""
 
 
 class BuiltinCatalog(Catalog):
+    lists_every_warehouse = True
+
     def __init__(self, identity: str | None) -> None:
         """With no identity, the administrator's view."""
         self._identity = identity
@@ -113,7 +117,9 @@ class BuiltinCatalog(Catalog):
         self.warehouse(warehouse_id)
         Grant.objects.filter(warehouse_id=warehouse_id, identity=identity).delete()
 
-    def tables(self, warehouse_id: UUID) -> Iterator[LoadedTable]:
+    def tables(
+        self, warehouse_id: UUID, *, unreadable: Unreadable | None = None
+    ) -> Iterator[LoadedTable]:
         self.warehouse(warehouse_id)
         rows = _paged(warehouse_id, State.LIVE, "metadata_text")
         return (LoadedTable(*row) for row in rows)
@@ -124,7 +130,9 @@ class BuiltinCatalog(Catalog):
         return (DroppedTable(*row) for row in rows)
 
     @reaching_database()
-    def occupants(self, warehouse_id: UUID, *, near: str | None = None) -> list[Occupant]:
+    def occupants(
+        self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
+    ) -> list[Occupant]:
         self.warehouse(warehouse_id)
         rows = Table.objects.filter(warehouse_id=warehouse_id).defer("metadata_text")
         return [
@@ -170,6 +178,11 @@ class BuiltinCatalog(Catalog):
         names.check_ref(ref)
         key_prefix = self.warehouse(ref.warehouse_id).key_prefix
         return moves.move(table, ref, key_prefix, metadata_location, location)
+
+    @reaching_database()
+    def release_table(self, table: LoadedTable) -> None:
+        self._require_admin("release a table")
+        moves.release(table)
 
     @reaching_database()
     def load_table(self, ref: TableRef) -> LoadedTable:

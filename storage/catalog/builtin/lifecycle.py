@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
 from uuid import uuid4
 
 from django.db import IntegrityError, transaction
@@ -12,8 +11,8 @@ from django.utils import timezone
 from storage.catalog import metadata
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import State, Table, Warehouse
-from storage.catalog.builtin.names import dotted
-from storage.catalog.interface import Json, LoadedTable, TableRef
+from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableRef
+from storage.catalog.names import dotted
 from storage.errors import (
     AlreadyExists,
     CatalogUnavailable,
@@ -24,8 +23,6 @@ from storage.errors import (
     StorageError,
 )
 from storage.objects import open_store
-
-RESERVED_FOR = timedelta(days=1)
 
 
 def stage(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:

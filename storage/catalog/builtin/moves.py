@@ -1,32 +1,21 @@
 """Moving a table to a copy of its files, by compare-and-swap."""
 
-from datetime import timedelta
-
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from storage.catalog import metadata
-from storage.catalog.builtin import names
+from storage.catalog import names
 from storage.catalog.builtin.database import ALIAS
 from storage.catalog.builtin.models import State, Table, Warehouse
-from storage.catalog.files import read_metadata_file
-from storage.catalog.interface import LoadedTable, TableRef
-from storage.catalog.metadata.adoption import read_uuid
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.files import read_table_file
+from storage.catalog.interface import READABLE_FOR, LoadedTable, TableRef
 from storage.catalog.overlap import overlapping
 from storage.errors import AlreadyExists, BadRequest, CommitConflict
 from storage.objects import open_store
 
-READABLE_FOR = timedelta(minutes=15)
-
 
 def move(old: LoadedTable, ref: TableRef, key_prefix: str, file: str, location: str) -> LoadedTable:
-    folder = open_store().location(key_prefix)
-    if not (location.startswith(folder) and file.startswith(f"{location}/")):
-        raise BadRequest(f"The copy and its metadata file must lie below {folder}: {file}")
-    text = read_metadata_file(file)
-    document = metadata.check_adopted(text, metadata_location=file, root=location)
-    if read_uuid(Shape(document, "metadata"), "table-uuid") != old.uuid:
+    text, uuid = read_table_file(file, location, key_prefix, open_store())
+    if uuid != old.uuid:
         raise BadRequest(f"{file} describes another table")
     try:
         with transaction.atomic(using=ALIAS):
@@ -34,12 +23,7 @@ def move(old: LoadedTable, ref: TableRef, key_prefix: str, file: str, location: 
             list(Warehouse.objects.filter(pk=ref.warehouse_id).select_for_update(no_key=True))
             if Table.objects.filter(overlapping(location)).exists():
                 raise AlreadyExists(f"The location {location} overlaps that of another table")
-            unchanged = Table.objects.filter(
-                location=old.location, metadata_location=old.metadata_location, state=State.LIVE
-            )
-            until = timezone.now() + READABLE_FOR
-            if not unchanged.update(state=State.MOVED, expires_at=until, keep_files=True):
-                raise CommitConflict(f"Table {names.dotted(old.ref)} changed during the move")
+            release(old)
             Table.objects.named(ref).filter(state=State.MOVED).delete()  # It is moving back.
             Table.objects.create(
                 warehouse_id=ref.warehouse_id,
@@ -54,3 +38,12 @@ def move(old: LoadedTable, ref: TableRef, key_prefix: str, file: str, location: 
     except IntegrityError:
         raise AlreadyExists(f"Table already exists: {names.dotted(ref)}") from None
     return LoadedTable(ref, old.uuid, location, file, text)
+
+
+def release(old: LoadedTable) -> None:
+    unchanged = Table.objects.filter(
+        location=old.location, metadata_location=old.metadata_location, state=State.LIVE
+    )
+    until = timezone.now() + READABLE_FOR
+    if not unchanged.update(state=State.MOVED, expires_at=until, keep_files=True):
+        raise CommitConflict(f"Table {names.dotted(old.ref)} changed during the move")

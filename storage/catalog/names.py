@@ -1,8 +1,8 @@
-"""The names and prefixes that the built-in catalog accepts."""
+"""The names and prefixes that Carbon gives to a catalog."""
 
 import re
 
-from storage.catalog.interface import TableRef
+from storage.catalog.interface import TableRef, Warehouse
 from storage.errors import BadRequest
 
 MAX_NAME_BYTES = 1024
@@ -42,3 +42,9 @@ def check_prefix(key_prefix: str) -> None:
             f"The key prefix {key_prefix!r} must be folder names of letters, digits and '_.=-', "
             "each starting with a letter, digit or '_' and ending in '/'"
         )
+
+
+def clash(name: str, key_prefix: str, other: Warehouse) -> bool:
+    """Whether a warehouse of this name and prefix could not stand beside the other."""
+    theirs = other.key_prefix
+    return name == other.name or theirs.startswith(key_prefix) or key_prefix.startswith(theirs)

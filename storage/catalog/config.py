@@ -1,0 +1,129 @@
+"""Which upstream catalog to use, and how to reach it. Needs neither Django nor a database."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import urlsplit
+from uuid import UUID, uuid5
+
+from storage.catalog import names
+from storage.catalog.interface import Warehouse
+from storage.errors import BadRequest
+
+BUILTIN, REST, LAKEKEEPER = KINDS = ("builtin", "rest", "lakekeeper")
+
+_WAREHOUSE_IDS = UUID("6f0b4c0e-52d7-4a56-9f0e-0c6b1d3f7a21")
+
+
+@dataclass(frozen=True)
+class Login:
+    """A static token, or OAuth client credentials as `id:secret`. With neither, nobody."""
+
+    token: str = field(default="", repr=False)
+    credential: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        if self.token and self.credential:
+            raise BadRequest("Give the catalog a token or a credential, not both")
+        if self.credential and ":" not in self.credential:
+            raise BadRequest("The catalog's credential must have the form id:secret")
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise BadRequest("The catalog's token must be one line of ASCII")
+
+
+@dataclass(frozen=True)
+class Upstream:
+    url: str  # What comes before `/v1/config`.
+    kind: str = REST
+    login: Login = Login()
+    admin_login: Login | None = None  # None: the same login.
+    token_url: str = ""  # Empty: the catalog's own `/v1/oauth/tokens`.
+    scope: str = "catalog"
+    seconds: float = 10  # To wait for an answer.
+    # Iceberg REST has no route that lists warehouses. Lakekeeper has, and ignores these.
+    warehouses: tuple[Warehouse, ...] = ()
+    # The rest is Lakekeeper's alone. It knows Carbon's `identity` as the `user` behind `login`.
+    identity: str = "carbon"
+    user: str = ""
+    project: str = ""
+    storage_key: str = field(default="", repr=False)  # For new warehouses.
+
+    def __post_init__(self) -> None:
+        if self.kind not in (REST, LAKEKEEPER):
+            raise BadRequest(f"A catalog is one of {', '.join(KINDS)}, not {self.kind!r}")
+        _check_url(self.url, "The catalog's URL")
+        if self.token_url:
+            _check_url(self.token_url, "The catalog's token URL")
+        if not 0 < self.seconds <= 600:
+            raise BadRequest("The catalog's time-out must be above 0 and at most 600 seconds")
+        if self.storage_key and ":" not in self.storage_key:
+            raise BadRequest("The key for new warehouses must have the form id:secret")
+        if self.kind == REST and not self.warehouses:
+            raise BadRequest("Iceberg REST cannot list warehouses, so name them: name=key/prefix/")
+        for at, one in enumerate(self.warehouses):
+            for other in self.warehouses[:at]:
+                if one.id == other.id or names.clash(one.name, one.key_prefix, other):
+                    raise BadRequest(f"The warehouses {other.name} and {one.name} overlap")
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str], name: str) -> Self | None:
+        """From `name`, `name_URL` and so on. None stands for the built-in catalog."""
+
+        def read(suffix: str) -> str:
+            return environment.get(f"{name}_{suffix}", "").strip()
+
+        kind = environment.get(name) or (REST if read("URL") else BUILTIN)
+        if kind == BUILTIN:
+            return None
+        try:
+            admin = Login(read("ADMIN_TOKEN"), read("ADMIN_CREDENTIAL"))
+            return cls(
+                url=read("URL"),
+                kind=kind,
+                login=Login(read("TOKEN"), read("CREDENTIAL")),
+                admin_login=admin if admin != Login() else None,
+                token_url=read("TOKEN_URL"),
+                scope=read("SCOPE") or cls.scope,
+                seconds=float(read("SECONDS") or cls.seconds),
+                warehouses=parse_warehouses(read("WAREHOUSES")),
+                project=read("PROJECT"),
+                user=read("USER"),
+                storage_key=read("STORAGE_KEY"),
+            )
+        except (BadRequest, ValueError) as error:
+            raise BadRequest(f"{error}. Mend the {name} settings: see docs/upstream.md") from None
+
+
+def catalogs_in(environment: Mapping[str, str]) -> tuple[Upstream | None, ...]:
+    """The catalog, and then the other one if tables are being re-registered."""
+    first = Upstream.from_environment(environment, "CARBON_CATALOG")
+    if not (environment.get("CARBON_OTHER_CATALOG") or environment.get("CARBON_OTHER_CATALOG_URL")):
+        return (first,)
+    other = Upstream.from_environment(environment, "CARBON_OTHER_CATALOG")
+    if (first and (first.url, first.project)) == (other and (other.url, other.project)):
+        raise BadRequest("CARBON_OTHER_CATALOG names the same catalog as CARBON_CATALOG")
+    return first, other
+
+
+def named_warehouse(name: str, key_prefix: str) -> Warehouse:
+    """Its id follows from its name, so that every process agrees on it."""
+    return Warehouse(uuid5(_WAREHOUSE_IDS, name), name, key_prefix)
+
+
+def parse_warehouses(text: str) -> tuple[Warehouse, ...]:
+    """`name=key/prefix/`, with commas between. `@<UUID>` after a prefix gives the id."""
+    found = []
+    for entry in filter(None, map(str.strip, text.split(","))):
+        name, _, rest = entry.partition("=")
+        prefix, _, given_id = rest.partition("@")
+        names.check_name(name, "A warehouse's name")
+        names.check_prefix(prefix)
+        named = named_warehouse(name, prefix)
+        found.append(Warehouse(UUID(given_id), name, prefix) if given_id else named)
+    return tuple(found)
+
+
+def _check_url(url: str, what: str) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        raise BadRequest(f"{what} must start with http:// or https://, and hold no password")

@@ -1,0 +1,17 @@
+"""Somebody else's Iceberg REST catalog, in place of the built-in one."""
+
+from collections.abc import Callable
+
+from storage.catalog.config import LAKEKEEPER, Upstream
+from storage.catalog.interface import Catalog
+from storage.catalog.upstream.lakekeeper import Lakekeeper
+from storage.catalog.upstream.plain import PlainCatalog
+from storage.objects import ObjectStore, open_store
+
+
+def connect(
+    config: Upstream, store: Callable[[], ObjectStore] = open_store, *, admin: bool = True
+) -> Catalog:
+    """Given a store, it needs no Django settings. It sends nothing until it is asked."""
+    kind = Lakekeeper if config.kind == LAKEKEEPER else PlainCatalog
+    return kind(config, store, admin=admin)

@@ -1,0 +1,202 @@
+"""HTTP to an upstream catalog: its token, its time-outs, and what may be sent a second time."""
+
+import random
+import threading
+import time
+from typing import Any
+from urllib.parse import quote_plus
+
+import orjson
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ConnectTimeoutError, MaxRetryError, ProxyError
+
+from storage.catalog.config import Login, Upstream
+from storage.catalog.interface import Json
+from storage.errors import (
+    AlreadyExists,
+    BadRequest,
+    CatalogUnavailable,
+    CommitUnknown,
+    NotFound,
+    NotPermitted,
+    StorageError,
+    Unsupported,
+)
+
+ATTEMPTS = 3
+CONNECT_SECONDS = 2
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+EXPIRED = (401, 419)
+
+
+class NoSuchRoute(CatalogUnavailable):
+    """A 404 that is not the spec's error. It may be a proxy's, so it does not mean "absent"."""
+
+
+class _NotNow(Exception):
+    """A request that changed nothing, and may succeed if it is sent again."""
+
+    def __init__(self, reason: str, seconds: float = 0) -> None:
+        self.reason, self.seconds = reason, seconds
+
+
+class Connection:
+    """Safe to share between threads, but not across a fork."""
+
+    def __init__(self, config: Upstream, login: Login) -> None:
+        self._config, self._login = config, login
+        self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(pool_maxsize=32))
+        if config.project:
+            self._session.headers["x-project-id"] = config.project
+        self._token, self._renew_at = login.token, 0.0
+        self._renewing = threading.Lock()
+
+    def call(
+        self, method: str, url: str, body: Json | None = None, query: Json | None = None
+    ) -> Json:
+        """A write that may have been acted on is never sent again: it is `CommitUnknown`."""
+        attempt = 1
+        while True:
+            try:
+                return self._attempt(method, url, body, query)
+            except _NotNow as failure:
+                if attempt == ATTEMPTS or failure.seconds > LONGEST_PAUSE:
+                    raise CatalogUnavailable(failure.reason) from None
+                time.sleep(failure.seconds or pause(attempt))
+                attempt += 1
+
+    def _attempt(self, method: str, url: str, body: Json | None, query: Json | None) -> Json:
+        def doubt(reason: str, seconds: float = 0) -> Exception:
+            if method == "GET":
+                return _NotNow(reason, seconds)
+            return CommitUnknown(f"{reason}, and may have made the change")
+
+        token = self._bearer()
+        try:
+            data = None if body is None else orjson.dumps(body)
+            answer = self._send(method, url, token, data, "application/json", query)
+        except orjson.JSONEncodeError as error:
+            raise BadRequest(f"The request cannot be written as JSON: {error}") from None
+        except requests.RequestException as error:
+            if _never_sent(error):
+                raise _NotNow(f"The catalog at {self._config.url} cannot be reached") from None
+            reason = f"The catalog did not answer: {type(error).__name__}"
+            if method == "GET" and isinstance(error, requests.Timeout):
+                raise CatalogUnavailable(reason) from None  # The caller has waited long enough.
+            raise doubt(reason) from None
+
+        status, document = answer.status_code, _document(answer)
+        if 200 <= status < 300:
+            if document is None and status != 204 and (answer.content or method == "GET"):
+                raise doubt("The catalog's answer is not a JSON object")
+            return document or {}
+        reason = f"The catalog answered {status}{self._message(document)}"
+        wait = answer.headers.get("Retry-After", "")
+        if status in EXPIRED and self._login.credential:
+            self._discard(token)
+            raise _NotNow(f"The catalog refused Carbon's token with {status}")
+        # The spec: a 503 may have been partly processed, unless it says when to try again.
+        if status == 429 or (status == 503 and wait):
+            raise _NotNow(reason, int(wait) if wait.isdecimal() else 0)
+        if status == 408 or (status >= 500 and status != 501):
+            raise doubt(reason)
+        raise _refusal(status, reason, is_spec_error="error" in (document or {}))
+
+    def _send(
+        self, method: str, url: str, token: str, data: Any, kind: str, query: Json | None
+    ) -> requests.Response:
+        def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            if token:
+                request.headers["Authorization"] = f"Bearer {token}"
+            return request
+
+        return self._session.request(
+            method,
+            url,
+            params=query,
+            data=data,
+            headers={} if data is None else {"Content-Type": kind},
+            auth=sign,  # Even with no token, or requests would look in ~/.netrc.
+            timeout=(min(CONNECT_SECONDS, self._config.seconds), self._config.seconds),
+            allow_redirects=False,
+        )
+
+    def _bearer(self) -> str:
+        with self._renewing:
+            if self._login.credential and time.monotonic() >= self._renew_at:
+                self._renew()
+            return self._token
+
+    def _discard(self, token: str) -> None:
+        with self._renewing:
+            if token == self._token:
+                self._renew_at = 0
+
+    def _renew(self) -> None:
+        client, _, secret = self._login.credential.partition(":")
+        url = self._config.token_url or f"{self._config.url.rstrip('/')}/v1/oauth/tokens"
+        form = {
+            "grant_type": "client_credentials",
+            "client_id": client,
+            "client_secret": secret,
+            "scope": self._config.scope,
+        }
+        try:
+            answer = self._send("POST", url, "", form, "application/x-www-form-urlencoded", {})
+        except requests.RequestException as error:
+            raise _NotNow(f"{url} gave no token: {type(error).__name__}") from None
+        grant = _document(answer) or {}
+        token, seconds = grant.get("access_token"), str(grant.get("expires_in"))
+        if not (answer.ok and token and isinstance(token, str) and token.isprintable()):
+            reason = f"{url} gave the client {client} no token: it answered {answer.status_code}"
+            raise _NotNow(reason) if answer.status_code >= 500 else CatalogUnavailable(reason)
+        lasts = int(seconds) if seconds.isdecimal() else 3600
+        self._token, self._renew_at = token, time.monotonic() + 0.8 * lasts
+
+    def _message(self, document: Json | None) -> str:
+        """The catalog's own words, less any secret that they quote."""
+        error = (document or {}).get("error")
+        message = str(error.get("message") or "") if isinstance(error, dict) else ""
+        pairs = (self._login.credential, self._config.storage_key)
+        for secret in filter(None, (self._token, *(pair.partition(":")[2] for pair in pairs))):
+            message = message.replace(secret, "…").replace(quote_plus(secret), "…")
+        return f": {' '.join(message.split())[:500].rstrip('.')}" if message else ""
+
+
+def pause(attempt: int) -> float:
+    return random.uniform(0.5, 1) * min(FIRST_PAUSE * 2.0 ** (attempt - 1), LONGEST_PAUSE)
+
+
+def _never_sent(error: requests.RequestException) -> bool:
+    """A refused connection and an unknown host are kinds of `ConnectTimeoutError` too."""
+    cause = error.args[0] if error.args else None
+    reason = cause.reason if isinstance(cause, MaxRetryError) else None
+    return isinstance(reason, ConnectTimeoutError | ProxyError)
+
+
+def _document(answer: requests.Response) -> Json | None:
+    try:
+        document = orjson.loads(answer.content)
+    except orjson.JSONDecodeError:
+        return None
+    return document if isinstance(document, dict) else None
+
+
+def _refusal(status: int, reason: str, *, is_spec_error: bool) -> StorageError:
+    match status:
+        case 400 | 413 | 422:
+            return BadRequest(reason)
+        case 403:
+            return NotPermitted(reason)
+        case 404 if is_spec_error:
+            return NotFound(reason)
+        case 404:
+            return NoSuchRoute(f"{reason}, and not as an Iceberg catalog does. Check its URL")
+        case 405 | 406 | 501:
+            return Unsupported(reason)
+        case 409:
+            return AlreadyExists(reason)
+    return CatalogUnavailable(reason)

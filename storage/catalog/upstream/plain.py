@@ -1,0 +1,62 @@
+"""A catalog that speaks Iceberg REST and nothing more. The settings name its warehouses."""
+
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+from uuid import UUID
+
+from storage.catalog.interface import LoadedTable, Warehouse
+from storage.catalog.upstream.routes import Routes
+from storage.catalog.upstream.shelf import Shelf
+from storage.catalog.upstream.tables import UpstreamCatalog
+from storage.errors import NoSuchWarehouse, NotFound, Unsupported
+
+
+class PlainCatalog(UpstreamCatalog):
+    def warehouses(self) -> list[Warehouse]:
+        found = []
+        for warehouse in sorted(self._config.warehouses, key=lambda each: each.name):
+            with suppress(NoSuchWarehouse):
+                found.append(self.warehouse(warehouse.id))
+        return found
+
+    def warehouse(self, warehouse_id: UUID) -> Warehouse:
+        return self._routes(warehouse_id).warehouse
+
+    def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
+        self._refuse("create a warehouse")
+
+    def delete_warehouse(self, warehouse_id: UUID) -> None:
+        self._refuse("delete a warehouse")
+
+    def grantees(self, warehouse_id: UUID) -> None:
+        self._require_admin("read grants")
+        self.warehouse(warehouse_id)
+
+    def grant(self, warehouse_id: UUID, identity: str) -> None:
+        self._refuse("change grants")
+
+    def revoke(self, warehouse_id: UUID, identity: str) -> None:
+        self._refuse("change grants")
+
+    def _refuse(self, action: str) -> NoReturn:
+        self._require_admin(action)
+        raise Unsupported(f"Iceberg REST has no way to {action}. Use the catalog's own tools")
+
+    def _open_shelf(self, warehouse_id: UUID) -> Shelf:
+        return Shelf(self._routes(warehouse_id), partial(self._is_anothers, warehouse_id))
+
+    def _routes(self, warehouse_id: UUID) -> Routes:
+        for warehouse in self._config.warehouses:
+            if warehouse.id == warehouse_id:
+                return Routes(self._connection, self._config.url, warehouse, drop={})
+        raise NoSuchWarehouse(f"Warehouse {warehouse_id} is not among those in the settings")
+
+    def _is_anothers(self, warehouse_id: UUID, table: LoadedTable) -> bool:
+        """Some catalogs show every warehouse the same tables. Then the location decides."""
+        key = table.location.split("/", 3)[-1]
+        for other in self._config.warehouses:
+            if other.id != warehouse_id and key.startswith(other.key_prefix):
+                with suppress(NotFound):
+                    return self._shelf(other.id).routes.load(table.ref).uuid == table.uuid
+        return False

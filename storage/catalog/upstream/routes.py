@@ -1,0 +1,227 @@
+"""The Iceberg REST routes of one warehouse, as its `/config` describes them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import quote, unquote
+from uuid import UUID
+
+import orjson
+
+from storage.catalog import metadata, names
+from storage.catalog.interface import Json, LoadedTable, TableChange, TableRef, Warehouse
+from storage.catalog.upstream.connection import Connection
+from storage.errors import (
+    AlreadyExists,
+    BadRequest,
+    CatalogUnavailable,
+    CommitUnknown,
+    NoSuchTable,
+    NoSuchWarehouse,
+    NotFound,
+    NotPermitted,
+    StorageError,
+    Unsupported,
+)
+
+PAGE_SIZE = 500
+TRANSACTIONS = "POST /v1/{prefix}/transactions/commit"
+
+Namespace = tuple[str, ...]
+
+
+class Routes:
+    def __init__(self, connection: Connection, url: str, warehouse: Warehouse, drop: Json) -> None:
+        """`drop` is what this kind of catalog needs to be told, to forget a table at once."""
+        self.warehouse, self._connection, self._drop = warehouse, connection, drop
+        root = f"{url.rstrip('/')}/v1"
+        try:
+            config = connection.call("GET", f"{root}/config", query={"warehouse": warehouse.name})
+        except (NotFound, NotPermitted, BadRequest) as error:
+            raise NoSuchWarehouse(
+                f"Warehouse {warehouse.name!r} does not exist, or is not granted. {error}"
+            ) from None
+        with understood():
+            # Its `uri` is not followed: the token goes only where the settings say.
+            said = config["defaults"] | config["overrides"]
+            self._root = f"{root}/{said.get('prefix') or ''}".rstrip("/")
+            self._separator = unquote(said.get("namespace-separator") or "%1F")
+            self._transacts = TRANSACTIONS in (config.get("endpoints") or [TRANSACTIONS])
+
+    # Namespaces
+
+    def children(self, parent: Namespace) -> list[Namespace]:
+        query = {"parent": self._joined(parent)} if parent else {}
+        listed = map(tuple, self._listing("namespaces", "namespaces", query, parent))
+        # A catalog with flat namespaces may ignore the parent.
+        return [each for each in listed if each[:-1] == parent]
+
+    def create_namespace(self, namespace: Namespace, properties: dict[str, str]) -> None:
+        def create() -> None:
+            self._call("POST", "namespaces", {"namespace": namespace, "properties": properties})
+
+        try:
+            create()
+        except (NotFound, BadRequest):  # Catalogs disagree on how to say that a parent is absent.
+            if len(namespace) == 1:
+                raise
+            self._ensure(namespace[:-1])
+            create()
+
+    def properties(self, namespace: Namespace) -> dict[str, str]:
+        return self._call("GET", self._namespace(namespace)).get("properties") or {}
+
+    def drop_namespace(self, namespace: Namespace) -> None:
+        with suppress(NotFound):
+            self._call("DELETE", self._namespace(namespace), query=self._drop)
+
+    # Tables
+
+    def names(self, namespace: Namespace) -> list[TableRef]:
+        listed = self._listing(f"{self._namespace(namespace)}/tables", "identifiers", {}, namespace)
+        with understood():
+            return [TableRef(self.warehouse.id, namespace, each["name"]) for each in listed]
+
+    def load(self, ref: TableRef) -> LoadedTable:
+        with _naming(ref):
+            answer = self._call("GET", self._table(ref))
+        with understood():
+            return _loaded(ref, answer)
+
+    def create(self, ref: TableRef, request: Json) -> LoadedTable:
+        return self._add(ref, "tables", request)
+
+    def register(self, ref: TableRef, file: str, *, overwrite: bool = False) -> LoadedTable:
+        request = {"metadata-location": file} | ({"overwrite": True} if overwrite else {})
+        return self._add(ref, "register", request)
+
+    def commit(self, change: TableChange) -> LoadedTable:
+        """A 409 is `AlreadyExists`."""
+        answer = self._call("POST", self._table(change.ref), _commit_request(change))
+        with understood(CommitUnknown):
+            return _loaded(change.ref, answer)
+
+    def transact(self, changes: Sequence[TableChange]) -> None:
+        if not self._transacts:
+            raise Unsupported("The catalog cannot commit to several tables at once")
+        requests = [_commit_request(change) for change in changes]
+        self._call("POST", "transactions/commit", {"table-changes": requests})
+
+    def rename(self, source: TableRef, target: TableRef) -> None:
+        self._table(target)  # Refuses a name that could not be loaded.
+        request = {"source": _identifier(source), "destination": _identifier(target)}
+        with _naming(source, target):
+            self._post_into(target.namespace, "tables/rename", request)
+
+    def forget(self, ref: TableRef) -> None:
+        """Deletes no file. Left unsaid, `purgeRequested` is true to some catalogs."""
+        with _naming(ref):
+            self._call("DELETE", self._table(ref), query={"purgeRequested": "false"} | self._drop)
+
+    def _add(self, ref: TableRef, route: str, request: Json) -> LoadedTable:
+        self._table(ref)
+        path = f"{self._namespace(ref.namespace)}/{route}"
+        with _naming(ref):
+            answer = self._post_into(ref.namespace, path, request | {"name": ref.name})
+        with understood(CommitUnknown):
+            return _loaded(ref, answer)
+
+    def _post_into(self, namespace: Namespace, path: str, request: Json) -> Json:
+        try:
+            return self._call("POST", path, request)
+        except NotFound:
+            self._ensure(namespace)
+            return self._call("POST", path, request)
+
+    def _ensure(self, namespace: Namespace) -> None:
+        with suppress(NotFound):
+            self.properties(namespace)
+            return
+        # Whoever loses a race to make it may be answered in any way. The next request will tell.
+        with suppress(AlreadyExists, CommitUnknown):
+            self.create_namespace(namespace, {})
+
+    def _listing(self, path: str, key: str, query: Json, within: Namespace) -> list[Any]:
+        try:
+            return list(paged(self._connection, f"{self._root}/{path}", key, query))
+        except NotFound as error:
+            if within:
+                return []
+            raise NoSuchWarehouse(f"Warehouse {self.warehouse.name!r} is gone. {error}") from None
+
+    def _call(
+        self, method: str, path: str, body: Json | None = None, query: Json | None = None
+    ) -> Json:
+        return self._connection.call(method, f"{self._root}/{path}", body, query)
+
+    def _table(self, ref: TableRef) -> str:
+        names.check_ref(ref)
+        return f"{self._namespace(ref.namespace)}/tables/{_segment(ref.name)}"
+
+    def _namespace(self, namespace: Namespace) -> str:
+        return f"namespaces/{_segment(self._joined(namespace))}"
+
+    def _joined(self, namespace: Namespace) -> str:
+        if not namespace or any(self._separator in level for level in namespace):
+            raise Unsupported(
+                f"This catalog needs a namespace, with no {self._separator!r} inside a level"
+            )
+        return self._separator.join(namespace)
+
+
+def paged(connection: Connection, url: str, key: str, query: Json) -> Iterator[Any]:
+    """The first token is empty and not absent: without one, a catalog may stop short in silence."""
+    token, seen = "", set()
+    while token not in seen:
+        seen.add(token)
+        page = connection.call(
+            "GET", url, None, query | {"pageToken": token, "pageSize": PAGE_SIZE}
+        )
+        yield from page.get(key) or ()
+        if not (token := page.get("next-page-token") or ""):
+            return
+    raise CatalogUnavailable("The catalog's listing goes round in a circle")
+
+
+@contextmanager
+def understood(failure: type[StorageError] = CatalogUnavailable) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, BadRequest, LookupError, TypeError, ValueError) as error:
+        raise failure(f"The catalog's answer is not as its spec says: {error!r}") from None
+
+
+@contextmanager
+def _naming(ref: TableRef, taken: TableRef | None = None) -> Iterator[None]:
+    try:
+        yield
+    except NotFound:
+        raise NoSuchTable(f"Table does not exist: {names.dotted(ref)}") from None
+    except AlreadyExists as error:
+        raise AlreadyExists(
+            f"Table already exists: {names.dotted(taken or ref)}. {error}"
+        ) from None
+
+
+def _segment(name: str) -> str:
+    if name in (".", ".."):
+        raise Unsupported(f"The name {name!r} cannot be part of a URL")
+    return quote(name, safe="")
+
+
+def _identifier(ref: TableRef) -> Json:
+    return {"namespace": ref.namespace, "name": ref.name}
+
+
+def _commit_request(change: TableChange) -> Json:
+    return {
+        "identifier": _identifier(change.ref),
+        "requirements": change.requirements,
+        "updates": change.updates,
+    }
+
+
+def _loaded(ref: TableRef, answer: Json) -> LoadedTable:
+    document = metadata.parse(orjson.dumps(answer["metadata"]))  # Fills in what was left out.
+    location, file = document["location"].rstrip("/"), answer.get("metadata-location") or ""
+    return LoadedTable(ref, UUID(document["table-uuid"]), location, file, metadata.dump(document))

@@ -1,0 +1,344 @@
+"""Tables in any Iceberg REST catalog. Each kind of upstream adds what it knows of warehouses."""
+
+import logging
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from uuid import UUID, uuid4
+
+from storage.catalog import metadata, names
+from storage.catalog.config import Upstream
+from storage.catalog.files import read_table_file
+from storage.catalog.interface import (
+    READABLE_FOR,
+    RESERVED_FOR,
+    RESTORABLE_FOR,
+    Catalog,
+    DroppedTable,
+    Json,
+    LoadedTable,
+    Occupant,
+    TableChange,
+    TableRef,
+    Unreadable,
+)
+from storage.catalog.upstream import commits
+from storage.catalog.upstream.connection import Connection
+from storage.catalog.upstream.holds import Hold, State
+from storage.catalog.upstream.shelf import Shelf, overlap
+from storage.errors import (
+    AlreadyExists,
+    BadRequest,
+    CommitUnknown,
+    NoSuchTable,
+    NoSuchWarehouse,
+    NotFound,
+    NotPermitted,
+    StorageError,
+    Unsupported,
+)
+from storage.objects import ObjectStore, contains
+
+logger = logging.getLogger(__name__)
+
+_DEFINING = ("schema", "partition-spec", "write-order", "properties")
+
+
+class UpstreamCatalog(Catalog):
+    def __init__(self, config: Upstream, store: Callable[[], ObjectStore], *, admin: bool) -> None:
+        self._config, self._store, self._is_admin = config, store, admin
+        self._connection = Connection(config, (admin and config.admin_login) or config.login)
+        self._shelves: dict[UUID, Shelf] = {}
+
+    @abstractmethod
+    def _open_shelf(self, warehouse_id: UUID) -> Shelf: ...
+
+    def tables(
+        self, warehouse_id: UUID, *, unreadable: Unreadable | None = None
+    ) -> Iterator[LoadedTable]:
+        return self._afresh(warehouse_id).tables(unreadable)
+
+    def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
+        return (
+            DroppedTable(h.ref, h.uuid, h.location, h.metadata_location, h.since, h.until)
+            for h in self._afresh(warehouse_id).standing()
+            if h.state == State.DROPPED
+        )
+
+    def occupants(
+        self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
+    ) -> list[Occupant]:
+        if near and (found := self._afresh(warehouse_id).occupant_at(near)):
+            return [found]
+        everyone = self._everyone(warehouse_id, unreadable)
+        return [each for each in everyone if not near or overlap(each.location, near)]
+
+    def load_table(self, ref: TableRef) -> LoadedTable:
+        with self._at(ref) as shelf:
+            return shelf.load(ref)
+
+    def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
+        if len({change.ref for change in changes}) < len(changes):
+            raise BadRequest("A commit may name each table only once")
+        if len({change.ref.warehouse_id for change in changes}) > 1:
+            raise Unsupported("An upstream catalog cannot commit to two warehouses at once")
+        if not changes:
+            return []
+        with self._at(changes[0].ref) as shelf:
+            return commits.commit(changes, shelf.routes, shelf.load)
+
+    # Births
+
+    def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
+        return self._create(ref, definition, staged=False)
+
+    def stage_table(self, ref: TableRef, definition: Json) -> LoadedTable:
+        table = replace(self._create(ref, definition, staged=True), metadata_location="")
+        self._shelf(ref.warehouse_id).holds.open(table, State.STAGED, _now() + RESERVED_FOR)
+        return table
+
+    def commit_staged(self, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
+        with self._at(ref) as shelf:
+            hold = next((h for h in shelf.holds.of(ref, State.STAGED) if not h.expired), None)
+            if hold is None:
+                raise NoSuchTable(f"Table is not staged: {names.dotted(ref)}")
+            document = metadata.staged_table(
+                updates, uuid=hold.uuid, location=hold.location, now_ms=_now_ms()
+            )
+            commits.require_in_place(document, hold.location)
+            assigned = [
+                {"action": "assign-uuid", "uuid": str(hold.uuid)},
+                {"action": "set-location", "location": hold.location},
+            ]
+            creating = TableChange(ref, [{"type": "assert-create"}], [*assigned, *updates])
+            table = shelf.routes.commit(creating)
+            shelf.holds.close_if_possible(hold)
+            return table
+
+    def _create(self, ref: TableRef, definition: Json, *, staged: bool) -> LoadedTable:
+        with self._at(ref) as shelf:
+            folder, uuid = self._store().location(shelf.warehouse.key_prefix), uuid4()
+            location = f"{folder}{uuid}"
+            metadata.new_table(definition, uuid=uuid, location=location, now_ms=_now_ms())
+            self._require_free(ref, State.STAGED, State.MOVED)
+            request = {key: definition[key] for key in _DEFINING if definition.get(key)}
+            try:
+                table = shelf.routes.create(
+                    ref, request | {"location": location, "stage-create": staged}
+                )
+            except AlreadyExists:
+                with suppress(StorageError):  # The loser of a race may have written its file.
+                    if shelf.routes.load(ref).location != location:
+                        self._store().delete_prefix(location)
+                raise
+            if not _lies_below(folder, table.location):
+                if not staged:
+                    shelf.routes.forget(ref)
+                raise Unsupported(
+                    f"The catalog put the table at {table.location}, which is not below {folder}. "
+                    "Give Carbon the warehouse's true key prefix"
+                )
+            return table
+
+    def _require_free(self, ref: TableRef, *states: State) -> None:
+        if self._shelf(ref.warehouse_id).holds.of(ref, *states):
+            raise AlreadyExists(f"Table already exists: {names.dotted(ref)}")
+
+    # Files that exist already
+
+    def register_table(self, ref: TableRef, metadata_location: str, location: str) -> LoadedTable:
+        with self._at(ref) as shelf:
+            uuid = self._read(shelf, metadata_location, location)
+            self._require_free(ref, State.STAGED)
+            neighbours = self.occupants(ref.warehouse_id, near=location)
+            if not all(_yields(each, ref, location, uuid) for each in neighbours):
+                raise AlreadyExists(f"The location {location} overlaps that of another table")
+            if not neighbours:
+                return shelf.routes.register(ref, metadata_location)
+            if all(each.dropped or each.moved for each in neighbours):
+                self._revive(neighbours[0], ref)
+            table = shelf.routes.load(ref)
+            if table.metadata_location == metadata_location:
+                return table
+            with suppress(AlreadyExists, Unsupported):
+                return shelf.routes.register(ref, metadata_location, overwrite=True)
+            return self._succeed(table, ref, metadata_location, location)
+
+    def move_table(
+        self, table: LoadedTable, ref: TableRef, metadata_location: str, location: str
+    ) -> LoadedTable:
+        self._require_admin("move a table")
+        with self._at(ref) as shelf:
+            if self._read(shelf, metadata_location, location) != table.uuid:
+                raise BadRequest(f"{metadata_location} describes another table")
+            if self.occupants(ref.warehouse_id, near=location):
+                raise AlreadyExists(f"The location {location} overlaps that of another table")
+            for earlier in shelf.holds.of(ref, State.MOVED):  # It is moving back.
+                if earlier.location != table.location:
+                    shelf.holds.forget(earlier)
+        return self._succeed(table, ref, metadata_location, location)
+
+    def release_table(self, table: LoadedTable) -> None:
+        self._require_admin("release a table")
+        self._set_aside(table, None)
+
+    def _succeed(self, old: LoadedTable, ref: TableRef, file: str, location: str) -> LoadedTable:
+        """The old table is stopped first, so no commit is lost. After a crash, it comes back."""
+        holds = self._shelf(old.ref.warehouse_id).holds
+        for cut_short in holds.of(old.ref, State.MOVED):
+            if cut_short.location == old.location and not self._has_arrived(cut_short):
+                holds.restore(cut_short, old.ref)
+        hold = self._set_aside(old, (ref.warehouse_id, location))
+        try:
+            table = self._shelf(ref.warehouse_id).routes.register(ref, file)
+        except CommitUnknown:
+            raise
+        except StorageError:
+            holds.restore(hold, old.ref)
+            raise
+        if location == old.location:
+            with suppress(StorageError):
+                holds.forget(hold)
+        return table
+
+    def _set_aside(self, table: LoadedTable, bound_for: tuple[UUID, str] | None) -> Hold:
+        with self._at(table.ref) as shelf:
+            until = _now() + READABLE_FOR
+            hold = shelf.holds.open(table, State.MOVED, until, keep_files=True, bound_for=bound_for)
+            shelf.holds.take_unchanged(table, hold)
+            return hold
+
+    def _has_arrived(self, hold: Hold) -> bool:
+        if hold.bound_for is None:
+            return True
+        warehouse_id, location = hold.bound_for
+        try:
+            there = self.occupants(warehouse_id, near=location)
+        except NoSuchWarehouse:
+            return False
+        return any(each != hold.occupant for each in there)
+
+    def _read(self, shelf: Shelf, file: str, location: str) -> UUID:
+        text, uuid = read_table_file(file, location, shelf.warehouse.key_prefix, self._store())
+        commits.require_in_place(metadata.parse(text), location)
+        return uuid
+
+    def _revive(self, table: Occupant, ref: TableRef) -> None:
+        holds = self._shelf(ref.warehouse_id).holds
+        for hold in holds.of(table.ref, State.DROPPED, State.MOVED):
+            if hold.location == table.location:
+                return holds.restore(hold, ref)
+        raise NoSuchTable(f"No dropped table {names.dotted(table.ref)} can be restored")
+
+    # Drops
+
+    def drop_table(
+        self, ref: TableRef, *, purge: bool, until: datetime | None = None, keep_files: bool = False
+    ) -> None:
+        with self._at(ref) as shelf:
+            if not purge:
+                table, now = shelf.routes.load(ref), _now()
+                until = until or now + RESTORABLE_FOR
+                hold = shelf.holds.open(table, State.DROPPED, until, keep_files=keep_files)
+                return shelf.holds.take(table, hold)
+            with suppress(NoSuchTable):
+                table = shelf.routes.load(ref)
+                # Not due at once, or a sweep could close the hold while it is still empty.
+                hold = shelf.holds.open(table, State.PURGING, _now() + READABLE_FOR)
+                shelf.holds.take(table, hold)
+            if not self._purge(shelf, shelf.holds.of(ref, State.PURGING, State.STAGED)):
+                raise NoSuchTable(f"Table does not exist: {names.dotted(ref)}")
+            return None
+
+    def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
+        with self._at(ref) as shelf:
+            for hold in shelf.holds.of(ref, State.DROPPED):
+                if hold.uuid == uuid and not hold.expired:
+                    self._require_free(ref, State.STAGED, State.MOVED)
+                    return shelf.holds.restore(hold, ref)
+            raise NoSuchTable(f"No dropped table {names.dotted(ref)} can be restored")
+
+    def purge_expired(self) -> int:
+        purged = 0
+        for warehouse in self.warehouses():
+            with suppress(NoSuchWarehouse):
+                purged += self._purge_expired(self._shelf(warehouse.id))
+        return purged
+
+    def _purge_expired(self, shelf: Shelf) -> int:
+        due = []
+        for hold in (hold for hold in shelf.holds.all() if hold.expired):
+            if not shelf.holds.stands(hold):
+                if hold.since + READABLE_FOR <= _now():
+                    shelf.holds.close(hold)
+            elif self._has_arrived(hold):
+                due.append(hold)
+            else:
+                shelf.holds.restore(hold, hold.ref)
+        return self._purge(shelf, due)
+
+    def _purge(self, shelf: Shelf, holds: Sequence[Hold]) -> int:
+        """The files go first, so that a crash leaves none that the catalog cannot find."""
+        doomed = [hold for hold in holds if not hold.keep_files]
+        # An upstream lets tables overlap, and one of its users may have registered these files.
+        everyone = self._everyone(shelf.warehouse.id) if doomed else []
+        for hold in doomed:
+            folder = self._store().location(shelf.warehouse.key_prefix)
+            there = [each for each in everyone if overlap(each.location, hold.location)]
+            if there == [hold.occupant] and _lies_below(folder, hold.location):
+                self._store().delete_prefix(hold.location)
+            else:
+                logger.warning("The files at %s may be another's, and stay.", hold.location)
+        for hold in holds:
+            shelf.holds.forget(hold)
+        return len(holds)
+
+    # Warehouses
+
+    def _everyone(self, warehouse_id: UUID, unreadable: Unreadable | None = None) -> list[Occupant]:
+        return self._afresh(warehouse_id).occupants(unreadable)
+
+    def _shelf(self, warehouse_id: UUID) -> Shelf:
+        if (shelf := self._shelves.get(warehouse_id)) is None:
+            shelf = self._shelves[warehouse_id] = self._open_shelf(warehouse_id)
+        return shelf
+
+    def _afresh(self, warehouse_id: UUID) -> Shelf:
+        """Or a warehouse whose grant has been revoked would look empty."""
+        self.warehouse(warehouse_id)
+        return self._shelf(warehouse_id)
+
+    @contextmanager
+    def _at(self, ref: TableRef) -> Iterator[Shelf]:
+        names.check_ref(ref)
+        try:
+            yield self._shelf(ref.warehouse_id)
+        except (NotFound, NotPermitted):
+            self.warehouse(ref.warehouse_id)  # It may be the warehouse that cannot be found.
+            raise
+
+    def _require_admin(self, action: str) -> None:
+        if not self._is_admin:
+            raise NotPermitted(f"Only the catalog's administrator may {action}")
+
+
+def _yields(table: Occupant, ref: TableRef, location: str, uuid: UUID) -> bool:
+    """A dropped table gives up its own location, a released one comes back to it, and a live one
+    takes another of its own files."""
+    is_itself = table.uuid == uuid and (table.moved or table.ref == ref)
+    return table.location == location and (table.dropped or is_itself)
+
+
+def _lies_below(folder: str, location: str) -> bool:
+    return contains(folder, location) and not contains(location, folder)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 10**6
