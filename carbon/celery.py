@@ -1,12 +1,50 @@
-"""The Celery application: `celery -A carbon.celery worker`, and `beat`."""
+"""The Celery application, and what it does around every task."""
 
 import os
+from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
+
+from governance import tracing
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "carbon.settings")
+
+TICK = "carbon.tick"
 
 app = Celery("carbon")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks(["governance"])
 app.set_default()
+
+
+@signals.before_task_publish.connect
+def _pass_on_request_id(headers: dict[str, Any], **details: Any) -> None:
+    headers["request_id"] = tracing.request_id()
+
+
+@signals.task_prerun.connect
+def _take_up_request_id(task: Any, **details: Any) -> None:
+    tracing.begin((task.request.headers or {}).get("request_id"))
+
+
+@signals.after_task_publish.connect(sender=TICK)
+def _scheduler_lives(**details: Any) -> None:
+    _beat("scheduler")
+
+
+@signals.heartbeat_sent.connect
+def _worker_lives(**details: Any) -> None:
+    """Celery sends this from the main process, so it goes on while every child is busy."""
+    _beat("worker")
+
+
+@signals.task_postrun.connect
+def _tick_ran(task: Any, **details: Any) -> None:
+    if task.name == TICK:
+        _beat("tick")
+
+
+def _beat(of: str) -> None:
+    from carbon.heartbeats import beat  # Late: Celery imports this module before Django is set up.
+
+    beat(of)

@@ -18,7 +18,7 @@ _BEAT = f"""
 _next_due: dict[str, float] = {}
 
 
-def beat(of: Heartbeat.Of) -> None:
+def beat(of: str) -> None:
     """May be called as often as is handy. Never raises: the work matters more than the sign."""
     now = time.monotonic()
     if now < _next_due.get(of, 0):
@@ -29,6 +29,6 @@ def beat(of: Heartbeat.Of) -> None:
     parameters["options"] += " -c statement_timeout=2s -c synchronous_commit=off"
     try:
         with psycopg.connect(**parameters) as database:
-            database.execute(_BEAT, [of.value])
+            database.execute(_BEAT, [Heartbeat.Of(of).value])
     except psycopg.Error as error:
-        logger.warning("The %s's heartbeat was not written: %s", of.value, type(error).__name__)
+        logger.warning("The %s's heartbeat was not written: %s", of, type(error).__name__)

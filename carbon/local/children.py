@@ -138,7 +138,9 @@ class Child:
 
     def _failure(self, what: str) -> StackError:
         with self.log.open("rb") as log:
-            log.seek(max(self._log_start, self.log.stat().st_size - 4096))
+            size = self.log.stat().st_size
+            start = self._log_start if self._log_start <= size else 0  # It may have been rotated.
+            log.seek(max(start, size - 4096))
             lines = log.read().decode(errors="replace").splitlines()[-12:]
         tail = "".join(f"\n  | {line}" for line in lines)
         subject = self.name[0].upper() + self.name[1:]

@@ -5,6 +5,7 @@ import os
 import django
 import psycopg
 from django.conf import settings
+from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection
 from kombu.exceptions import OperationalError as BrokerError
@@ -24,6 +25,8 @@ def load_settings() -> None:
         django.setup()
     except (ImproperlyConfigured, ValueError) as error:
         raise StackError(f"A CARBON_* variable is not valid: {error}") from None
+    if faults := checks.run_checks(tags=["settings"]):
+        raise StackError("\n".join(str(fault.msg) for fault in faults))
 
 
 def require_database() -> None:
@@ -51,6 +54,16 @@ def worker_answers() -> bool:
     try:
         return bool(app.control.ping(timeout=0.3, limit=1))
     except (BrokerError, RedisError):
+        return False
+
+
+def all_are_heard() -> bool:
+    from governance.models import Heartbeat
+
+    try:
+        return not Heartbeat.silent()
+    except OperationalError:
+        connection.close()
         return False
 
 

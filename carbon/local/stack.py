@@ -5,30 +5,34 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
+from carbon import services
 from carbon.home import Home, write_private
-from carbon.local import binaries, probes
+from carbon.local import binaries, logins, probes
 from carbon.local.children import Child
 from carbon.local.errors import StackError
 from carbon.local.ports import LOOPBACK, free_ports, require_free
+from carbon.local.rotation import rotate
 from carbon.local.servers import Minio, Postgres, Server, Valkey
 
 SERVERS: dict[str, type[Server]] = {"postgres": Postgres, "valkey": Valkey, "minio": Minio}
 
 # Work cut short is redelivered, so Carbon's own processes need little time to stop.
 APPLICATION_GRACE_SECONDS = 3
+WORKER_PROCESSES = 3
 
 
 class Stack:
     def __init__(self, home: Home, *, port: int, lease: int, say: Callable[[str], None]) -> None:
         self.home = home
         self.port = port
+        self.url = f"http://{LOOPBACK}:{port}"
         self.lease = lease
         self.say = say
         self.servers: list[Child] = []
@@ -39,6 +43,7 @@ class Stack:
         require_free(self.port)
         # From here on, this process and its children read the same settings.
         os.environ.update(self._start_servers(), CARBON_HOME=str(self.home.path))
+        os.environ["CARBON_URL"] = os.getenv("CARBON_URL") or self.url
         variables = {name: os.environ[name] for name in os.environ if name.startswith("CARBON_")}
         write_private(self.home.settings, variables)
         probes.load_settings()
@@ -55,6 +60,7 @@ class Stack:
         self.say("Starting the web server, the worker and the scheduler")
         self._start_application()
         local = self._describe()
+        self._wait_for_application()
         write_private(self.home.local, local)
         return local
 
@@ -62,6 +68,7 @@ class Stack:
         """Raises when a child dies, and never returns."""
         while True:
             self._check()
+            rotate(self.home.path / "logs")
             time.sleep(0.2)
 
     def stop(self) -> None:
@@ -113,16 +120,18 @@ class Stack:
             raise StackError(f"{self.home.secrets} is damaged: {error}") from None
 
     def _manage(self, command: str, *arguments: str, **options: Any) -> None:
-        child = self._python(command, "carbon.cli", command, *arguments, **options)
-        child.finish(meanwhile=self._check)
+        program = [sys.executable, "-P", "-m", "carbon.cli", command, *arguments]
+        self._child(command, program, os.environ, **options).finish(meanwhile=self._check)
 
-    def _python(self, name: str, module: str, *arguments: str, **options: Any) -> Child:
+    def _child(
+        self, name: str, command: list[str], env: Mapping[str, str], **options: Any
+    ) -> Child:
         return Child(
             f"the {name} process",
-            [sys.executable, "-P", "-m", module, *arguments],
+            command,
             log=self.home.path / "logs" / f"{name}.log",
             # On SIGTERM the worker hands its tasks back to the broker instead of finishing them.
-            env={**os.environ, "REMAP_SIGTERM": "SIGQUIT", "CELERY_SKIP_CHECKS": "true"},
+            env={**env, "REMAP_SIGTERM": "SIGQUIT"},
             grace=APPLICATION_GRACE_SECONDS,
             leases=[self.lease],
             **options,
@@ -130,26 +139,14 @@ class Stack:
 
     def _start_application(self) -> None:
         require_free(self.port)  # granian would share the port with another granian
-        celery = ("celery", "-A", "carbon.celery")
-        commands = {
-            "beat": (*celery, "beat", "--scheduler=celery.beat:Scheduler"),
-            "worker": (
-                *celery,
-                "worker",
-                "--concurrency=3",
-                "--without-mingle",
-                "--without-gossip",
-            ),
-            "web": (
-                *("granian", "carbon.wsgi:application", "--interface=wsgi", "--no-ws"),
-                f"--host={LOOPBACK}",
-                f"--port={self.port}",
-                f"--workers={settings.WORKERS}",
-                f"--blocking-threads={settings.THREADS}",
-            ),
-        }
-        for name, command in commands.items():
-            self.application.append(self._python(name, *command))
+        for name, service in {
+            "scheduler": services.scheduler(),
+            "worker": services.worker(WORKER_PROCESSES),
+            "web": services.web(LOOPBACK, self.port),
+        }.items():
+            self.application.append(self._child(name, service.command, service.environment))
+
+    def _wait_for_application(self) -> None:
         _, worker, web = self.application
 
         web.wait_until(lambda: probes.web_is_ready(self.port), meanwhile=self._check)
@@ -157,12 +154,12 @@ class Stack:
         if not probes.census_has_ended():
             self.say("Waiting for the first census")
             worker.wait_until(probes.census_has_ended, seconds=900, meanwhile=self._check)
+        worker.wait_until(probes.all_are_heard, meanwhile=self._check)
         probes.disconnect()
 
     def _describe(self) -> dict[str, Any]:
-        logins = self.home.logins
         return {
-            "url": f"http://{LOOPBACK}:{self.port}",
+            "url": self.url,
             "database_url": os.environ["CARBON_DATABASE_URL"],
             "s3": {
                 "endpoint": settings.S3_ENDPOINT,
@@ -171,5 +168,5 @@ class Stack:
                 "access_key_id": settings.S3_ACCESS_KEY_ID,
                 "secret_access_key": settings.S3_SECRET_ACCESS_KEY,
             },
-            "logins": json.loads(logins.read_text()) if logins.exists() else {},
+            "logins": logins.still_valid(self.home),
         }

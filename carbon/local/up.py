@@ -59,6 +59,8 @@ def _welcome(local: dict[str, Any], home: Home) -> str:
         width = max(map(len, ["Log in as", *people]))
         rows = {"Log in as": "Password", **people}
         lines += [*(f"  {name:{width}}  {password}" for name, password in rows.items()), ""]
+    else:
+        lines += ["A forgotten password is replaced by `carbon password NAME`."]
     lines += [f"API tokens are in {home.local}", f"Logs are in {home.path / 'logs'}"]
     return "\n".join([*lines, "Press Ctrl-C to stop."])
 

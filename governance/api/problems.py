@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
-from uuid import uuid4
 
 import orjson
 from django.core.exceptions import SuspiciousOperation
@@ -14,6 +13,7 @@ from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions, serializers
 
 from governance.refusals import Invalid, NotFound, Refusal, Unauthenticated, as_refusal
+from governance.tracing import request_id
 from storage.errors import StorageError
 
 logger = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ class ProblemSerializer(serializers.Serializer[Any]):
     code = serializers.CharField(help_text="Stable; branch on this.")
     detail = serializers.CharField(help_text="The cause, and the next step.")
     fields = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))  # type: ignore[assignment]
+    request_id = serializers.CharField(help_text="Finds the request in Carbon's logs.")
 
 
 def problem(status: int, code: str, detail: str, fields: Any = None) -> HttpResponse:
@@ -38,6 +39,7 @@ def problem(status: int, code: str, detail: str, fields: Any = None) -> HttpResp
         "code": code,
         "detail": detail.encode(errors="replace").decode(),
         "fields": fields or {},
+        "request_id": request_id(),
     }
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
     return HttpResponse(orjson.dumps(body), MEDIA_TYPE, status, headers=headers)
@@ -62,11 +64,10 @@ def render(error: Exception) -> HttpResponse:
             return render(NotFound("There is nothing with this id that you may see."))
         case exceptions.APIException():
             return problem(error.status_code, error.default_code.replace("_", "-"), str(error))
-    reference = uuid4().hex[:12]
-    logger.error("Request failed; reference %s.", reference, exc_info=error)
+    logger.error("The request failed.", exc_info=error)
     if isinstance(error, OperationalError | InterfaceError):
         return problem(503, "index-unavailable", "The database did not answer. Try again.")
-    return problem(500, "internal", f"Carbon failed. Its log has the cause, under {reference}.")
+    return problem(500, "internal", f"Carbon failed. Its log has the cause, under {request_id()}.")
 
 
 @csrf_exempt

@@ -13,6 +13,7 @@ from governance.census.piles import Tally
 from governance.census.planes import Planes
 from governance.census.survey import Place
 from governance.models import Census
+from governance.notices import events
 from governance.programmes import progress
 
 MOST_UNKNOWNS_KEPT = 200
@@ -43,6 +44,7 @@ def conclude(census: Census) -> None:
         census.finished_at, census.step = timezone.now(), ""
         census.save()
         progress.measure()
+        events.findings_opened(census)
         census.parts.all().delete()
     usage.thin_out()
     if not census.outages:

@@ -1,17 +1,53 @@
-"""What has stopped by itself. Carbon sends no message: the overview is how owners are told."""
+"""What has stopped by itself, for the top of the overview."""
 
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
 from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
 from governance.console.next_steps import is_held
-from governance.models import Canary, Dataset, Observation, Port, SyncLog, SyncRequest
+from governance.models import (
+    Canary,
+    Dataset,
+    Delivery,
+    Heartbeat,
+    Port,
+    Restore,
+    SyncLog,
+    SyncRequest,
+)
+
+
+def alarms() -> dict[str, Any]:
+    return {
+        "silent": silent_processes(),
+        "restore": Restore.objects.unsettled().first(),
+        "failed_canaries": failed_canaries(),
+        "failed_mirrors": failed_mirrors(),
+        "failing_destinations": failing_destinations(),
+    }
+
+
+def silent_processes() -> list[tuple[str, datetime | None]]:
+    """Each with when it was last heard, if ever."""
+    now = timezone.now()
+    return [(of, now - age if age else None) for of, age in Heartbeat.silent().items()]
+
+
+def failing_destinations() -> list[Delivery]:
+    """The latest attempt of each, where it failed and was not the notice's first."""
+    tried = Delivery.objects.filter(destination__in=settings.NOTIFY, attempted_at__isnull=False)
+    latest = tried.order_by("destination", "-attempted_at").distinct("destination")
+    return [each for each in latest if each.error and each.attempts > 1]
 
 
 def failed_canaries() -> list[tuple[Port, Canary]]:
     """Until the port's next canary. A rollback, for as long as its evidence is kept."""
     ports = Port.objects.in_bulk(field_name="name")
     latest = Canary.objects.filter(port__in=ports).order_by("port", "-started_at").distinct("port")
-    since = timezone.now() - Observation.KEPT_FOR
+    since = timezone.now() - settings.KEEP_OBSERVATIONS
     return [
         (ports[canary.port], canary)
         for canary in latest

@@ -10,6 +10,7 @@ from governance.access.privileges import require_operator, require_owner, requir
 from governance.decisions.kind import Kind, kind_of
 from governance.decisions.plan import Plan
 from governance.models import Comment, Decision, Principal
+from governance.notices import events
 from governance.refusals import AlreadyDecided, Conflict, Invalid
 
 LONGEST_TEXT = 10_000
@@ -45,6 +46,7 @@ def propose(
             undoes=undoes,
         )
         audit.record("proposed", decision, actor=actor)
+        events.decision_waits(decision)
     return decision
 
 

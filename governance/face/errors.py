@@ -1,7 +1,6 @@
 """Renders every error as the spec's `ErrorModel`. Clients act on the status and the type."""
 
 import logging
-from uuid import uuid4
 
 import orjson
 from django.core.exceptions import SuspiciousOperation
@@ -10,6 +9,7 @@ from django.http import HttpResponse, UnreadablePostError
 
 from governance import refusals
 from governance.refusals import Refusal
+from governance.tracing import request_id
 from storage import errors
 from storage.catalog.metadata.views import InvalidVersion
 
@@ -65,7 +65,8 @@ def render(error: Exception, *, writing: bool) -> HttpResponse:
     status = 400 if refusal.status == 409 and refusal.code not in _CONFLICTS else refusal.status
     kind = _TYPES.get(refusal.code) or refusal.code.title().replace("-", "")
     message = refusal.detail.encode(errors="replace").decode()
-    body = {"error": {"message": message, "type": f"{kind}Exception", "code": status}}
+    model = {"message": message, "type": f"{kind}Exception", "code": status}
+    body = {"error": model | {"request_id": request_id()}}
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else refusal.headers
     return HttpResponse(orjson.dumps(body), "application/json", status, headers=headers)
 
@@ -84,17 +85,16 @@ def _as_refusal(error: Exception, writing: bool) -> Refusal:
             return refusals.as_refusal(error)
         case SuspiciousOperation() | UnreadablePostError():
             return refusals.Invalid(f"The request cannot be read: {error}")
-    reference = uuid4().hex[:12]
-    logger.error("Request failed; reference %s.", reference, exc_info=error)
+    logger.error("The request failed.", exc_info=error)
     if writing:
         # Never a 409: an engine would take it for a clean failure, and delete its files.
         return refusals.OutcomeUnknown(
-            f"Carbon failed (reference {reference}), and the change may have landed. "
+            f"Carbon failed (request {request_id()}), and the change may have landed. "
             "Repeat the request with the same Idempotency-Key, or load the table."
         )
     if isinstance(error, OperationalError | InterfaceError):
         return refusals.SubstrateUnavailable("The database did not answer. Try again.")
-    return _Internal(f"Carbon failed. Its log has the cause, under {reference}.")
+    return _Internal(f"Carbon failed. Its log has the cause, under {request_id()}.")
 
 
 class _Internal(Refusal):

@@ -1,5 +1,6 @@
 """The unification programme: every reader goes through the door, whatever its engine."""
 
+from django.conf import settings
 from django.db.models import Exists, Func, OuterRef, Q, QuerySet, UUIDField
 from django.utils import timezone
 
@@ -20,7 +21,7 @@ from governance.programmes.milestone import Figure, Programme, milestone, share
 from governance.ratchet.places import Ratchet
 from governance.vending.events import GRANTED
 
-LATELY = Observation.KEPT_FOR
+LATELY = settings.KEEP_OBSERVATIONS
 
 
 @milestone(

@@ -15,7 +15,15 @@ from governance.census.planes import Planes
 from governance.decisions import progress
 from governance.decisions.kind import Kind
 from governance.decisions.plan import MOST_NAMED, Change, Guard, Plan, Preview
-from governance.models import Census, Decision, Finding, FormerLocation, Principal, PurgedObject
+from governance.models import (
+    Census,
+    Decision,
+    Finding,
+    FormerLocation,
+    Principal,
+    PurgedObject,
+    Restore,
+)
 from governance.refusals import GuardFailed, Invalid, Stale
 from governance.repairs import quarantine
 from governance.repairs.purge_lots import Lot, Reason, grace_for, left_by_moves
@@ -252,6 +260,13 @@ def _all_was_seen() -> list[Guard]:
             Planes().claims.complete,
             yes="The catalog hides none from Carbon.",
             no="This catalog may hide warehouses, and their tables would look like orphans.",
+        ),
+        Guard.that(
+            "No restore is unsettled",
+            not Restore.objects.unsettled().exists(),
+            yes="The database is not known to be older than the bucket.",
+            no="The database came from a backup, so what was written after it looks like litter. "
+            "Recover that, and then propose settle-restore.",
         ),
     ]
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 from governance import jobs, locks
 from governance.access import audit
 from governance.gate.adoption import undeclared
-from governance.models import Census, ExpiredFile, Principal, RetentionRun
+from governance.models import Census, ExpiredFile, Principal, Restore, RetentionRun
 from governance.refusals import Refusal
 from governance.retention.snapshots import due, expire_snapshots, remove_files
 from storage import interlock
@@ -69,7 +69,7 @@ def run_retention() -> RetentionRun:
 
 def _is_due() -> bool:
     """The first run waits too, so that a new owner sees a census before anything expires."""
-    if interlock.engaged():
+    if interlock.engaged() or Restore.objects.unsettled().exists():
         return False
     since = timezone.now() - EVERY
     if last := RetentionRun.objects.order_by("-started_at").first():

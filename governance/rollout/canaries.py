@@ -27,6 +27,7 @@ from governance.models import (
     Principal,
     ReadMode,
 )
+from governance.notices import events
 from governance.rollout import modes
 from governance.rollout.verdict import Samples, judge
 
@@ -111,6 +112,7 @@ def _decide(canary: Canary, carbon: Principal) -> None:
             canary.because,
             carbon,
         )
+        events.canary_failed(canary)
         expire_overtaken(Decision.objects.filter(params__port=canary.port))
     elif canary.verdict == Verdict.PASS and later:
         _step(canary, later[0], carbon)

@@ -9,6 +9,7 @@ from django.db.models import Max
 from governance.access import audit
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.proposals import move
 from governance.models import (
     AuditRecord,
     Census,
@@ -20,17 +21,24 @@ from governance.models import (
     Principal,
     Restore,
 )
+from governance.refusals import Conflict
 
 # What later writes look like to a database that has not heard of them.
 STRAYS = ("orphan-object", "unreferenced-file", "unlinked-table")
 
 
 @transaction.atomic
-def record_restore(*, actor: Principal) -> Restore:
+def record_restore() -> Restore:
+    if not Installation.objects.exists():
+        raise Conflict("This database holds no installation of Carbon, so nothing was restored.")
+    actor = Principal.system()
     signs = [model.objects.aggregate(at=Max("at"))["at"] for model in (AuditRecord, Heartbeat)]
     knows_until = max(filter(None, [*signs, Installation.get().took_over_at]))
     restore = Restore.objects.create(knows_until=knows_until)
     Session.objects.all().delete()  # Some were logged out of since.
+    for decision in Decision.objects.filter(state=Decision.State.SCHEDULED).select_for_update():
+        note = "A backup was restored, and this may have been cancelled since. Propose it again."
+        move(decision, Decision.State.CANCELLED, note=note, actor=actor)
     audit.record("restored", restore, actor=actor, knows_until=knows_until)
     return restore
 

@@ -143,7 +143,7 @@ def test_servers_that_the_settings_name_are_not_started(tmp_path, planes):
     named = postgres.settings | valkey.settings | minio.settings
     with Stack(tmp_path / "home", **named) as stack:
         assert stack.start().local["database_url"] == postgres.url()
-        assert {path.name for path in stack.home.iterdir() if path.is_dir()} == {"logs"}
+        assert {path.name for path in stack.home.iterdir() if path.is_dir()} == {"logs", "run"}
 
 
 def test_a_named_database_that_is_down_is_a_plain_failure(tmp_path):

@@ -2,6 +2,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from carbon.home import Home
+from carbon.local import logins
 from governance.access.principals import reset_password
 from governance.refusals import Refusal
 
@@ -15,6 +17,8 @@ class Command(BaseCommand):
 
     def handle(self, *, name: str, **options: Any) -> None:
         try:
-            self.stdout.write(reset_password(name))
+            password = reset_password(name)
         except Refusal as refusal:
             raise CommandError(refusal) from None
+        self.stdout.write(password)
+        logins.remember(Home.current(), name, password)

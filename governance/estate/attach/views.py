@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from governance.estate import event_guard
 from governance.estate.attach.expected import EVENTS, TABLES, Table
 from governance.estate.attach.fit import Fit
 from governance.estate.attach.remote import REMOTE
@@ -31,7 +32,7 @@ def statements(fit: Fit, mode: Mode) -> Iterator[str]:
             sources.append(f"SELECT {', '.join(columns)} FROM {source} t")
         yield f"CREATE VIEW carbon.{name} AS {' UNION ALL '.join(sources)}"
         if mode == Mode.OBSERVE and not own_events:
-            yield _refusing(name, "INSTEAD OF INSERT OR UPDATE OR DELETE", "ROW")
+            yield _refusing(name)
         elif match and not own_events:
             yield write_trigger(translation)
 
@@ -46,11 +47,11 @@ def _own_table(table: Table) -> Iterator[str]:
     for column in {"at", "dataset_id", "transaction_id", "workspace_id"} & set(table.names):
         yield f"CREATE INDEX IF NOT EXISTS {name}_{column} ON carbon.{name} ({column})"
     if table.name == EVENTS:
-        yield _refusing(name, "BEFORE UPDATE OR DELETE OR TRUNCATE", "STATEMENT")
+        yield from event_guard.triggers(f"carbon.{name}", "carbon.estate_refuse")
 
 
-def _refusing(relation: str, when: str, level: str) -> str:
+def _refusing(view: str) -> str:
     return (
-        f"CREATE OR REPLACE TRIGGER refuse {when} ON carbon.{relation}"
-        f" FOR EACH {level} EXECUTE FUNCTION carbon.estate_refuse()"
+        f"CREATE OR REPLACE TRIGGER refuse INSTEAD OF INSERT OR UPDATE OR DELETE ON carbon.{view}"
+        " FOR EACH ROW EXECUTE FUNCTION carbon.estate_refuse()"
     )

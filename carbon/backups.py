@@ -1,0 +1,64 @@
+"""The database to a file and back, by PostgreSQL's own tools. The bucket is not copied."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from django.conf import settings
+from django.db import connection
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from governance.estate.attachment import current_mode
+from governance.models import Installation
+from governance.refusals import Conflict, Invalid
+
+
+def dump(file: Path) -> None:
+    """One snapshot of the index and the built-in catalog, taken while Carbon runs."""
+    if current_mode():
+        raise Conflict("This estate is attached. Back it up with the tools of its own database.")
+    if file.exists():
+        raise Conflict(f"{file} exists, and a backup never replaces another.")
+    # Written aside, so that a file with the name that was asked for is always whole.
+    with NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.") as draft:
+        _run("pg_dump", "--format=custom", f"--file={draft.name}", *_database())
+        os.link(draft.name, file)
+
+
+def load(file: Path) -> None:
+    """All of it or none of it, and only into an empty database."""
+    if connection.introspection.table_names(include_views=True):
+        raise Conflict("The database is not empty. Restore into a new one, before `migrate`.")
+    if f" {Installation._meta.db_table} " not in _run("pg_restore", "--list", "--", str(file)):
+        raise Invalid(f"{file} is not a backup of Carbon.")
+    options = ("--single-transaction", "--no-owner", "--no-acl")
+    _run("pg_restore", *options, *_database(), "--", str(file))
+
+
+def _database() -> list[str]:
+    """With no password: any user can read a command line."""
+    parts = conninfo_to_dict(settings.DATABASE_URL)
+    parts.pop("password", None)
+    return [f"--dbname={make_conninfo('', **parts)}", "--no-password"]
+
+
+def _run(tool: str, *arguments: str) -> str:
+    password = conninfo_to_dict(settings.DATABASE_URL).get("password")
+    done = subprocess.run(
+        [_find(tool), *arguments],
+        env=os.environ | ({"PGPASSWORD": str(password)} if password else {}),
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise Invalid(f"{tool} failed, and nothing was changed.\n{done.stderr.strip()}")
+    return done.stdout
+
+
+def _find(tool: str) -> str:
+    from carbon.local import binaries  # Late: it brings in the installer.
+
+    return shutil.which(tool) or str(binaries.install() / tool)

@@ -1,0 +1,45 @@
+"""The logins that `carbon up` made, as far as they still hold."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from django.conf import settings
+from django.contrib.auth.hashers import check_password
+
+from carbon.home import Home, write_private
+
+Logins = dict[str, dict[str, str]]
+
+
+def still_valid(home: Home) -> Logins:
+    """Forgets each password that has been changed since, in the console or anywhere else."""
+    from governance.models import Principal  # Late: Django is set up after this is imported.
+
+    if not home.logins.exists():
+        return {}
+    logins: Logins = json.loads(home.logins.read_text())
+    people = [name for name, login in logins.items() if "password" in login]
+    hashes = dict(Principal.objects.filter(name__in=people).values_list("name", "password"))
+
+    def works(name: str) -> bool:
+        return name in hashes and check_password(logins[name]["password"], hashes[name])
+
+    with ThreadPoolExecutor() as threads:  # A password's hash is slow on purpose.
+        verdicts = list(threads.map(works, people))
+    if changed := [name for name, valid in zip(people, verdicts, strict=True) if not valid]:
+        for name in changed:
+            del logins[name]["password"]
+        write_private(home.logins, logins)
+    return logins
+
+
+def remember(home: Home, name: str, password: str) -> None:
+    """Only for one of the running stack's own logins."""
+    if home.running_settings().get("CARBON_DATABASE_URL") != settings.DATABASE_URL:
+        return
+    logins = json.loads(home.logins.read_text()) if home.logins.exists() else {}
+    if name in logins:
+        logins[name]["password"] = password
+        write_private(home.logins, logins)
+        if home.local.exists():
+            write_private(home.local, json.loads(home.local.read_text()) | {"logins": logins})

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import call_command
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import DatabaseError
+
+from carbon import backups
+from carbon.local.errors import StackError
+from governance.refusals import Refusal
+from governance.stewardship.restores import record_restore
+
+
+class Command(BaseCommand):
+    help = "Load a backup into an empty database, and hold back purges until an owner settles it."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        source = parser.add_mutually_exclusive_group(required=True)
+        source.add_argument("file", nargs="?", type=Path, help="written by `carbon backup`")
+        source.add_argument(
+            "--already-loaded", action="store_true", help="another tool has put the database back"
+        )
+
+    def handle(self, *, file: Path | None, **options: Any) -> None:
+        try:
+            if file:
+                backups.load(file)
+                self.stdout.write("Loaded. If this stops now, run it with --already-loaded.")
+            call_command("migrate", verbosity=0)  # The backup may be of an earlier version.
+            restore = record_restore()
+        except (Refusal, StackError, OSError, DatabaseError) as error:
+            raise CommandError(error) from None
+        self.stdout.write(
+            f"Restored. The database knows nothing after {restore.knows_until:%Y-%m-%d %H:%M} UTC: "
+            "revoke again any token or grant that was revoked since.\n"
+            "Nothing is purged or expired until a settle-restore decision is approved."
+        )

@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from carbon import services
+from carbon.management.service import ServiceCommand, positive
+
+
+class Command(ServiceCommand):
+    help = "Run censuses, syncs, long decisions and notices. Start as many as you need."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--processes", type=positive, default=4, help="tasks at once (4)")
+
+    def service(self, **options: Any) -> services.Service:
+        return services.worker(options["processes"])

@@ -1,0 +1,77 @@
+"""How each of Carbon's three long-running programs is started, by `carbon up` or by itself."""
+
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from django.conf import settings
+
+from carbon import logs
+from carbon.home import Home
+
+_CELERY = ("celery", "--quiet", "--app=carbon.celery")
+
+
+@dataclass(frozen=True)
+class Service:
+    """A Python module and its arguments."""
+
+    arguments: tuple[str, ...]
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", *self.arguments]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        style, level = _logging()
+        ours = {"CARBON_LOG_FORMAT": style, "CARBON_LOG_LEVEL": level, "CELERY_SKIP_CHECKS": "true"}
+        return {**os.environ, **ours, **self.variables}
+
+    def become(self) -> NoReturn:
+        """Replaces this process, so that signals and the exit status are the service's own."""
+        os.execve(sys.executable, self.command, self.environment)
+
+
+def web(host: str, port: int, *options: str) -> Service:
+    """Empties the folder in which this server's processes add up their metrics."""
+    folder = Home.current().path / "run" / f"web-{port}"
+    shutil.rmtree(folder, ignore_errors=True)
+    for each in (Home.current().path, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    log_config = folder / "logging.json"
+    log_config.write_text(json.dumps(logs.configuration(*_logging())))
+    return Service(
+        (
+            *("granian", "carbon.wsgi:application", "--interface=wsgi", "--no-ws"),
+            *(f"--host={host}", f"--port={port}", f"--log-config={log_config}"),
+            *(f"--workers={settings.WORKERS}", f"--blocking-threads={settings.THREADS}"),
+            *options,
+        ),
+        {"PROMETHEUS_MULTIPROC_DIR": str(folder)},
+    )
+
+
+def worker(processes: int) -> Service:
+    return Service(
+        (
+            *(*_CELERY, "worker", f"--concurrency={processes}", f"--loglevel={_logging()[1]}"),
+            *("--without-mingle", "--without-gossip", f"--hostname={os.getpid()}@%h"),
+        )
+    )
+
+
+def scheduler() -> Service:
+    # The default scheduler would keep a file, and the database knows what is due.
+    return Service(
+        (*_CELERY, "beat", "--scheduler=celery.beat:Scheduler", f"--loglevel={_logging()[1]}")
+    )
+
+
+def _logging() -> tuple[str, str]:
+    """A service says more than a command does, and says it to a machine."""
+    return os.getenv("CARBON_LOG_FORMAT", "json"), os.getenv("CARBON_LOG_LEVEL", "INFO").upper()
