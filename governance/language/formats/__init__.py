@@ -1,0 +1,1 @@
+"""Overrides of the formats that Django gives each language."""
