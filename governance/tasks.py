@@ -14,10 +14,12 @@ from governance.gate.new_tables import sweep_new_tables
 from governance.gate.staging import sweep_staged
 from governance.gate.view_files import sweep_view_files
 from governance.mirror import sync
-from governance.models import IdempotentRequest
+from governance.models import IdempotentRequest, Restore
+from governance.notices import delivery, events
 from governance.refusals import Observing
 from governance.repairs.moves import sweep_relocations
 from governance.repairs.quarantine import sweep_quarantine
+from governance.retention import records
 from governance.retention import runs as retention
 from governance.rollout import canaries, judging, replays
 from governance.sql.history import sweep_queries
@@ -37,18 +39,20 @@ def tick() -> None:
         judging.send_unjudged,
         canaries.step_canaries,
         lambda: findings.expire_acceptances(now),
-        lambda: judging.forget_old(now),
+        lambda: events.census_overdue(now),
+        delivery.send_due,
         IdempotentRequest.objects.filter(created_at__lt=now - IdempotentRequest.KEPT_FOR).delete,
         lambda: sweep_queries(now),
-        sweep_new_tables,
         sweep_commits,
         sweep_staged,
         sweep_view_files,
-        sweep_relocations,
-        sweep_drops,
         sweep_quarantine,
         retention.keep_schedule,
+        lambda: records.keep_house(now),
     ]
+    # These delete files, and a restored database may be wrong about which are still needed.
+    if not Restore.objects.unsettled().exists():
+        chores += [sweep_new_tables, sweep_relocations, sweep_drops]
     failures = []
     for chore in chores:
         try:
@@ -69,6 +73,11 @@ def run_censuses() -> None:
 @shared_task(name="carbon.carry_out_decision")
 def carry_out_decision(decision_id: str) -> None:
     approval.carry_out(UUID(decision_id))
+
+
+@shared_task(name="carbon.deliver_notices")
+def deliver_notices() -> None:
+    delivery.deliver_due()
 
 
 @shared_task(name="carbon.run_retention")

@@ -117,6 +117,10 @@ def register_records() -> None:
     show(models.ApiToken, "name principal expires_at revoked_at", hide=["digest"])
     show(models.Lease, "holder privilege created_at ends_at ending", order="-created_at")
     show(models.LeasedObject, "lease dataset expires_at problem", hide=["ciphertext"])
+    show(models.Notice, "at kind title", filters="kind", order="-at")
+    show(models.Delivery, "notice destination state attempts error", filters="state")
+    show(models.Heartbeat, "of at")
+    show(models.Restore, "at knows_until settled_at", order="-at")
     show(models.ReportedKey, "service fingerprint scope works reported_at")
 
     show(models.AccessEvent, "at principal action dataset outcome", filters="outcome", order="-at")

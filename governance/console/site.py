@@ -57,6 +57,7 @@ NAVIGATION = {
     ],
     _("Records"): [
         Link(_("Audit log"), "history", "console:audit"),
+        Link(_("Notices"), "notifications", "console:notices"),
         Link(_("All records"), "database", "admin:app_list", ("governance",)),
     ],
 }

@@ -1,7 +1,5 @@
 """Evidence about ports, and the canaries that are judged on it."""
 
-from datetime import timedelta
-
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
@@ -30,8 +28,6 @@ class Observation(models.Model):
         TRAFFIC = "traffic"
         REPLAY = "replay"
         APPLICATION = "application"
-
-    KEPT_FOR = timedelta(days=14)
 
     at = models.DateTimeField(db_default=Clock(), db_index=True)
     port = models.TextField()

@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from datetime import datetime
 
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
@@ -52,10 +51,6 @@ def judge_observations(*, wait: bool = False) -> None:
                 _judge(dataset, seen, planes)
             else:
                 seen.delete()
-
-
-def forget_old(now: datetime) -> None:
-    Observation.objects.filter(at__lt=now - Observation.KEPT_FOR).delete()
 
 
 def _judge(dataset: Dataset, seen: QuerySet[Observation], planes: Planes) -> None:

@@ -23,7 +23,9 @@ from governance.gate.tenants import create_catalog, create_schema, create_tenant
 from governance.models import (
     Canary,
     DatasetRow,
+    Delivery,
     Finding,
+    Notice,
     Observation,
     Port,
     Privilege,
@@ -68,6 +70,7 @@ class Furniture:
     token: object
     port: object
     key: object
+    delivery: object
 
     def addresses(self):
         """(name, address) of every route. A new kind of parameter fails here until it is added."""
@@ -90,20 +93,20 @@ def record_addresses():
             yield reverse(f"{name}_change", args=[row.pk])
 
 
-def furnish(estate):
-    """Every name that allows markup has some. The dataset is a native with stranded rows."""
+def furnish(estate, text=MARKUP):
+    """Every name that allows the text has it. The dataset is a native with stranded rows."""
     owner, unique = estate.owner, uuid4().hex[:8]
-    name = f"{MARKUP}{unique}"
+    name = f"{text}{unique}"
     tenant = create_tenant(f"t{unique}", name, actor=owner)
     create_schema(create_catalog(tenant, name, actor=owner), name, actor=owner)
     principal = create_principal(f"p{unique}", "person", role="viewer", actor=owner)
     issue_token(principal, name, actor=owner)
-    port = Port.objects.create(name=name)
+    port = Port.objects.create(name=name, description=text)
 
     dataset = estate.create(name)
     grant(principal, [Privilege.TABLE_READ_DATA], dataset, actor=owner)
-    estate.append(dataset, [{"id": 1, "tail": MARKUP}, {"id": 2, "tail": IN_ICEBERG}])
-    for n, tail in enumerate([MARKUP, IN_POSTGRES, IN_POSTGRES], start=1):
+    estate.append(dataset, [{"id": 1, "tail": text}, {"id": 2, "tail": IN_ICEBERG}])
+    for n, tail in enumerate([text, IN_POSTGRES, IN_POSTGRES], start=1):
         DatasetRow.objects.create(dataset=dataset, position=n, data={"id": n, "tail": tail})
     vend(Target.of(dataset), Privilege.TABLE_READ_DATA, actor=principal)
     TenantWarehouse.objects.filter(workspace=tenant).update(key_prefix=name)
@@ -111,16 +114,17 @@ def furnish(estate):
     census = take_census()
 
     drift = Finding.objects.get(kind="prefix-drift", workspace=tenant)
-    accept(drift, reason=MARKUP, until=timezone.now() + timedelta(1), actor=owner)
+    accept(drift, reason=text, until=timezone.now() + timedelta(1), actor=owner)
     declare = parse("declare-substrate", {"object": dataset.id, "resolution": "keep-catalog"})
-    decision = proposals.propose(declare, MARKUP, actor=estate.operator)
-    proposals.comment(decision, MARKUP, actor=owner)
+    decision = proposals.propose(declare, text, actor=estate.operator)
+    proposals.comment(decision, text, actor=owner)
     proposals.propose(declare, "The owner's own", actor=owner)
-    held = {"moves": "authority", "steps": [10], "share": 0, "state": "held", "because": MARKUP}
+    held = {"moves": "authority", "steps": [10], "share": 0, "state": "held", "because": text}
     Canary.objects.create(port=name, decision=decision, **held)
     Observation.objects.create(
-        port=name, dataset=dataset, shadowed=False, outcome="mismatch", detail=MARKUP
+        port=name, dataset=dataset, shadowed=False, outcome="mismatch", detail=text
     )
+    notice = Notice.objects.create(kind="notice.test", about=unique, title=MARKUP, text=MARKUP)
     return Furniture(
         dataset=dataset,
         decision=decision,
@@ -132,4 +136,5 @@ def furnish(estate):
         token=principal.tokens.get(),
         port=port,
         key=key,
+        delivery=Delivery.objects.create(notice=notice, destination=name, error=MARKUP),
     )

@@ -21,12 +21,13 @@ from tests.support.estate import everything
 
 BUTTONS = {"preview", "approve", "reject", "cancel", "comment", "withdraw", "run-census"}
 BUTTONS |= {"revoke-grant", "revoke-token", "replay"}
+BUTTONS |= {"test-notice", "retry-notice"}
 BUTTONS |= {"withdraw-key", "undrop"}
 # The decision is pending, so it has no undo yet.
 STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409}
 LISTS = ["overview", "decisions", "findings", "censuses", "datasets", "tenants"]
-LISTS += ["principals", "grants", "tokens", "new-grant", "new-dataset"]
-LISTS += ["ports", "exposure", "access-events", "retirement", "storage", "keys"]
+LISTS += ["notices", "principals", "grants", "tokens", "new-grant", "new-dataset"]
+LISTS += ["ports", "exposure", "access-events", "retirement", "storage", "keys", "audit"]
 
 
 def test_every_role_sees_every_page_but_no_row_secret_or_markup(estate, furnished):

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from governance.access.principals import active_owners
 from governance.census.check import Check
 from governance.census.checks import CHECKS
-from governance.console.alarms import failed_canaries, failed_mirrors
+from governance.console.alarms import alarms
 from governance.console.frame import Request, render
 from governance.console.pages.censuses import census_status
 from governance.console.pages.decisions import waiting_for
@@ -39,6 +39,7 @@ def show(request: Request) -> HttpResponse:
     tallies = _tallies(status.measured)
     pending = Decision.objects.filter(state=Decision.State.PENDING).select_related("proposer")
     waiting = waiting_for(request.user, pending.order_by("proposed_at"))
+    approved = Decision.objects.filter(state__in=Decision.OPEN).exclude(decider=None)
     counted = Dataset.objects.live().values_list("storage_backend").annotate(n=Count("id"))
     substrates = dict(counted.order_by("-n"))
     phase = Installation.current_phase()
@@ -47,9 +48,9 @@ def show(request: Request) -> HttpResponse:
         "overview",
         _("Overview"),
         status=status,
-        failed_canaries=failed_canaries(),
-        failed_mirrors=failed_mirrors(),
+        **alarms(),
         waiting=waiting,
+        underway=approved.order_by("state", "scheduled_for")[:10],
         waiting_for_others=pending.count() - len(waiting),
         troubles=[tally for tally in tallies if tally.open or not tally.measured],
         clear=[tally for tally in tallies if tally.measured and not tally.open],

@@ -27,7 +27,7 @@ TONES = {
         "critical high failed reject refused revoked quarantine absent drifted",
         "warn": "latent inconclusive "
         "medium partial stale review hold pending different unknown expired",
-        "good": "right pass granted "
+        "good": "right pass granted sent "
         "complete applied approve passed succeeded committed done active equal",
         "info": "open scheduled applying running queued current native owner stamp set merge",
     }.items()
