@@ -30,7 +30,15 @@ def attach() -> None:
 
 @contextmanager
 def installation(phase: str = "P5") -> Iterator[None]:
-    """Durable servers in a temporary folder, with a tenant `bench` and its service `bench-app`."""
+    """With a tenant `bench` and its service `bench-app`."""
+    with servers():
+        _found(phase)
+        yield
+
+
+@contextmanager
+def servers() -> Iterator[None]:
+    """Durable and empty, in a temporary folder."""
     with tempfile.TemporaryDirectory(prefix="carbon-bench-") as name, ExitStack() as running:
         folder, programs = Path(name), binaries.install()
         os.environ.update(
@@ -47,13 +55,16 @@ def installation(phase: str = "P5") -> Iterator[None]:
             server.wait_until_ready()
             os.environ.update(server.settings)
         attach()
-        _found(phase)
         yield
-        from django.db import connections
+        disconnect()
 
-        for connection in connections.all():
-            connection.close()
-            connection.close_pool()
+
+def disconnect() -> None:
+    from django.db import connections
+
+    for connection in connections.all():
+        connection.close()
+        connection.close_pool()
 
 
 def _found(phase: str) -> None:
