@@ -3,6 +3,7 @@
 from copy import deepcopy
 from urllib.parse import quote
 
+from governance.access.documents import LARGEST_JSON
 from governance.gate.tenants import create_catalog
 from governance.models import Dataset, Grant, Privilege, Schema
 from tests.governance.face.engine import SCHEMA, Engine, error, identifier, ok, set_property, table
