@@ -57,7 +57,7 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
     def get_provenance(self, dataset: Dataset) -> dict[str, Any] | None:
         if (provenance := dataset.provenance) is None:
             return None
-        nameable = self.context["nameable"][dataset.id]
+        nameable = self.context["nameable"].get(dataset.id, ())
         return {
             "producer": provenance.producer,
             "sources": [each for each in provenance.sources if each in nameable],

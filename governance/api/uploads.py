@@ -93,7 +93,7 @@ class Uploads(Resource[Dataset]):
         asked = UploadInput.read(_parts(request))
         identity = asked.pop("identity", ())
         dataset, reading = uploads.upload(*_upload(asked), identity=identity, actor=self.actor)
-        born = ObjectSerializer(dataset, context={"nameable": set()}).data
+        born = ObjectSerializer(dataset, context={"nameable": {}}).data
         headers = {"Location": reverse("api:object-detail", args=[dataset.id])}
         return Response({**born, "notes": reading.notes}, 201, headers=headers)
 
