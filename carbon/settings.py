@@ -11,6 +11,7 @@ import environ
 
 from carbon import logs
 from carbon.home import Home
+from storage.catalog.config import catalogs_in
 
 django_stubs_ext.monkeypatch()
 
@@ -209,6 +210,8 @@ CREDENTIAL_SECONDS = env.int("CREDENTIAL_SECONDS", default=3600)
 STS_ENDPOINT = env.str("STS_ENDPOINT", default="")
 STS_ROLE_ARN = env.str("STS_ROLE_ARN", default="arn:aws:iam::000000000000:role/carbon")
 
+# From CARBON_CATALOG* and CARBON_OTHER_CATALOG*. None is the built-in one.
+CATALOGS = catalogs_in(os.environ)
 CATALOG_IDENTITY = env.str("CATALOG_IDENTITY", default="carbon")
 SHARED_WAREHOUSE = env.str("SHARED_WAREHOUSE", default="lakehouse")
 SHARED_PREFIX = env.str("SHARED_PREFIX", default="warehouse/")
