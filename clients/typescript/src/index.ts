@@ -1,0 +1,74 @@
+import { createObject } from "./births.js";
+import type { Birth, BirthOptions, GovernedObject } from "./births.js";
+import { Observer } from "./observer.js";
+import type { ObservingOptions, Seen } from "./observer.js";
+import type { DatasetFacts } from "./route.js";
+import { Router } from "./router.js";
+import type { Routed, RoutingOptions } from "./router.js";
+import { Transport } from "./transport.js";
+
+export { CarbonError, ObservationsLost, Refused, Unreachable } from "./errors.js";
+export type { ProblemCode } from "./errors.js";
+export type { Route, Side } from "./route.js";
+export type { Birth, BirthOptions, DatasetFacts, GovernedObject, Routed, Seen };
+
+export interface CarbonOptions {
+  /** Carbon's address, without `/api/v1`. */
+  url: string;
+  token: string;
+  /** Told of what fails in the background. By default it is a process warning. */
+  onError?: (error: Error) => void;
+  routing?: RoutingOptions;
+  observing?: ObservingOptions;
+  fetch?: typeof fetch;
+}
+
+/** Make one for each process. Its timers do not keep the process alive. */
+export class Carbon {
+  readonly #transport: Transport;
+  readonly #router: Router;
+  readonly #observer: Observer;
+
+  constructor({ url, token, onError = process.emitWarning, ...options }: CarbonOptions) {
+    // Async, so that a handler's failure is a rejection whether it throws or rejects.
+    const tell = async (error: unknown) => onError(error as Error);
+    const report = (error: unknown) => void tell(error).catch(() => {});
+    this.#transport = new Transport(url, token, options.fetch ?? fetch);
+    this.#router = new Router(this.#transport, report, options.routing ?? {});
+    this.#observer = new Observer(this.#transport, report, options.observing ?? {});
+  }
+
+  /** Creates a table, view or volume through the gate: once, however often it must be tried. */
+  createObject(birth: Birth, options: BirthOptions = {}): Promise<GovernedObject> {
+    return createObject(this.#transport, birth, options);
+  }
+
+  /**
+   * Where this read is to be served from. Given facts that you have just read, it answers from
+   * the snapshot, with no request. Given only an id, it asks the door.
+   */
+  route(port: string, dataset: string | DatasetFacts): Promise<Routed> {
+    return this.#router.route(port, dataset);
+  }
+
+  /** Polls for the snapshot now, and rejects if that fails. */
+  refresh(): Promise<void> {
+    return this.#router.refresh();
+  }
+
+  /** Notes what a read saw, as evidence for the port's canary. Returns at once; never throws. */
+  observe(routed: Routed, seen: Seen): void {
+    this.#observer.observe(routed, seen);
+  }
+
+  /** Sends the observations that wait. Never rejects. */
+  flush(): Promise<void> {
+    return this.#observer.flush();
+  }
+
+  /** Stops polling, and sends the observations that wait. Never rejects. */
+  close(): Promise<void> {
+    this.#router.close();
+    return this.#observer.close();
+  }
+}
