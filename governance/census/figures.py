@@ -22,13 +22,13 @@ def measure(planes: Planes, bucket: Usage | None) -> dict[str, Any]:
         "mirrors": len(planes.mirrors),
         "latent_pairs": sum(route.latent for _, _, route in native_routes(planes)),
         "storage": bucket and {name: getattr(bucket, name) for name in HEADLINES},
-        "bucket": _whereabouts(planes),
+        "bucket": whereabouts(planes),
     }
 
 
-def _whereabouts(planes: Planes) -> dict[str, str | None]:
-    whereabouts: dict[str, str | None] = {"location_hint": None, "jurisdiction": None}
+def whereabouts(planes: Planes) -> dict[str, str | None]:
+    known: dict[str, str | None] = {"location_hint": None, "jurisdiction": None}
     with suppress(StorageError):
-        whereabouts["jurisdiction"] = open_store().jurisdiction
-        whereabouts["location_hint"] = planes.fetch(open_store().region)
-    return whereabouts
+        known["jurisdiction"] = open_store().jurisdiction
+        known["location_hint"] = planes.fetch(open_store().region)
+    return known

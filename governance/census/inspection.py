@@ -1,6 +1,6 @@
 """One table's listed objects, held against the files that it can reach."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from governance.census.claims import DROPPED, Claim, Claims
 from governance.census.piles import MOST_NAMED, Pile, Tally, batches
-from governance.census.reach import Reach, Role, borrowed
+from governance.census.reach import Reach, Role
 from governance.gate.layout import TARGET_FILE
 from storage.errors import CommitConflict, NoSuchObject, StorageError
 from storage.objects import StoredObject, open_store
@@ -57,13 +57,13 @@ class Inspection:
             if self.claim.kind == DROPPED:
                 if until := planes.restorable_until(table):
                     self.restorable_until = until
-                    self.reach = planes.fetch(lambda: Reach.of(table, current_only=True))
+                    self.reach = planes.reach(table, current_only=True)
             elif loaded := planes.load(self.claim):
                 self.is_live, self.pointer = True, loaded.metadata_location
                 target = (loaded.metadata.get("properties") or {}).get(TARGET_FILE, "")
                 if target.isdecimal() and len(target) < 19:
                     self.target_file_bytes = int(target)
-                self.reach = planes.fetch(lambda: Reach.of(loaded))
+                self.reach = planes.reach(loaded)
         except StorageError as error:
             self.is_live, self.error = self.claim.kind != DROPPED, error
 
@@ -72,7 +72,7 @@ class Inspection:
         old = (each for each in self._unreached(objects) if each.modified_at < now - GRACE)
         for batch in batches(old):
             if self.reach and self.is_live:
-                lent = borrowed([locate(stored.key) for stored in batch])
+                lent = self.reach.memory.borrowed([locate(stored.key) for stored in batch])
                 for stored in batch:
                     location = locate(stored.key)
                     if location not in lent and claims.claimant(location) is self.claim:
@@ -90,14 +90,14 @@ class Inspection:
             elif (loaded := planes.load(self.claim)) is None:
                 self.missing, self.unreferenced = 0, Pile()
             elif loaded.metadata_location != self.pointer:
-                self._revise(planes.fetch(lambda: Reach.of(loaded)))
+                self._revise(planes.reach(loaded))
         except StorageError as error:
             self.error = error
 
     def _unreached(self, objects: Iterable[StoredObject]) -> Iterator[StoredObject]:
         """Walks the listing and the reachable files side by side: both are in order."""
         locate = open_store().location
-        with closing((self.reach or Reach("", {})).files()) as files:
+        with closing(self.reach.files() if self.reach else _nothing()) as files:
             upcoming = next(files, None)
             for stored in objects:
                 location, role = locate(stored.key), None
@@ -138,6 +138,10 @@ class Inspection:
             self.first_missing, self.missing = needed, len(needed)
         assert self.reach
         self.reach.lost += reach.lost
+
+
+def _nothing() -> Generator[tuple[str, Role]]:
+    yield from ()
 
 
 def looks_like_metadata(key: str) -> bool:

@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from governance.census.claims import TABLE, Claim, Claims
+from governance.census.reach import IN_DATABASE, Memory, Reach, Table
 from governance.census.survey import KeyRange, Survey, Surveyor
 from governance.door import facts
 from governance.door.routing import Flags, PortFacts
@@ -43,6 +44,9 @@ class Share:
 
 
 class Planes:
+    has_index = True
+    manifests: Memory = IN_DATABASE
+
     def __init__(self, share: Share | None = None, outages: dict[str, str] | None = None) -> None:
         self.share = share
         self.outages = dict(outages or {})  # Reasons, by plane.
@@ -185,6 +189,9 @@ class Planes:
         if isinstance(self._survey, StorageError):
             raise self._survey
         return self._survey
+
+    def reach(self, table: Table, *, current_only: bool = False) -> Reach:
+        return self.fetch(lambda: Reach.of(table, current_only=current_only, memory=self.manifests))
 
     def sides(self, dataset: Dataset, table: LoadedTable) -> Sides | Misfit:
         if dataset.id not in self.compared:

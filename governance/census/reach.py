@@ -1,12 +1,13 @@
 """Every file that a table can reach. Each manifest is read once, and then remembered."""
 
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import IntEnum
 from heapq import merge
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from django.db import connection
 from django.utils import timezone
@@ -40,6 +41,7 @@ _BORROWED = """
 """
 
 Table = LoadedTable | DroppedTable | Occupant
+Recalled = dict[str, dict[str, Any]]  # By location.
 
 
 class Role(IntEnum):
@@ -67,12 +69,59 @@ def forget_unused() -> None:
     Manifest.objects.filter(used_at__lt=timezone.now() - FORGOTTEN_AFTER).delete()
 
 
+class Memory(Protocol):
+    """Where the manifests and manifest lists that have been read are kept."""
+
+    def keep(self, manifests: Iterable[Manifest]) -> None: ...
+
+    def recall(self, table: str, locations: set[str], fields: Sequence[str]) -> Recalled:
+        """Those that it has, each with its `id` and at least these fields."""
+
+    def files(self, manifest_ids: list[int], entries: int) -> Generator[str]:
+        """What they name: each file once, in the order of a bucket's listing."""
+
+    def borrowed(self, locations: Collection[str]) -> set[str]: ...
+
+
+class InDatabase:
+    """From one census to the next."""
+
+    def keep(self, manifests: Iterable[Manifest]) -> None:
+        # On its own connection: a caller's long transaction must not hold up other readers.
+        Manifest.objects.using("journal").bulk_create(manifests, ignore_conflicts=True)
+
+    def recall(self, table: str, locations: set[str], fields: Sequence[str]) -> Recalled:
+        now = timezone.now()
+        remembered = Manifest.objects.filter(table=table, location__in=locations)
+        columns = ("id", "location", "used_at", *fields)
+        rows = list(remembered.values(*columns))
+        if any(row["used_at"] < now - FORGOTTEN_AFTER / 2 for row in rows):
+            remembered.update(used_at=now)  # From here on, `forget_unused` passes them over.
+            rows = list(remembered.values(*columns))
+        return {row["location"]: row for row in rows}
+
+    def files(self, manifest_ids: list[int], entries: int) -> Generator[str]:
+        # A cursor on the server costs more than a small table's whole answer does.
+        is_large = entries > FETCHED_AT_ONCE
+        with connection.chunked_cursor() if is_large else connection.cursor() as cursor:
+            cursor.execute(_FILES, [manifest_ids])
+            while page := cursor.fetchmany(FETCHED_AT_ONCE):
+                yield from (file for (file,) in page)
+
+    def borrowed(self, locations: Collection[str]) -> set[str]:
+        return borrowed(locations)
+
+
+IN_DATABASE = InDatabase()
+
+
 @dataclass
 class Reach:
-    """Holds a table's metadata files by name. Its data files stay in the database."""
+    """Holds a table's metadata files by name. Its data files stay in the `memory`."""
 
     location: str
     named: dict[str, Role]
+    memory: Memory
     # Metadata files that are gone. What they named is not known.
     lost: list[str] = field(default_factory=list)
     manifest_ids: list[int] = field(default_factory=list)
@@ -82,9 +131,9 @@ class Reach:
     scan_bytes: int = 0
 
     @classmethod
-    def of(cls, table: Table, *, current_only: bool = False) -> Self:
+    def of(cls, table: Table, *, current_only: bool = False, memory: Memory = IN_DATABASE) -> Self:
         file = canonical(table.metadata_location)
-        reach = cls(canonical(table.location).rstrip("/"), {file: Role.METADATA})
+        reach = cls(canonical(table.location).rstrip("/"), {file: Role.METADATA}, memory)
         if isinstance(table, LoadedTable):
             document = table.metadata
         else:
@@ -98,13 +147,8 @@ class Reach:
 
     def files(self) -> Generator[tuple[str, Role]]:
         """In order."""
-        # A cursor on the server costs more than a small table's whole answer does.
-        is_large = self.entries > FETCHED_AT_ONCE
-        with connection.chunked_cursor() if is_large else connection.cursor() as cursor:
-            cursor.execute(_FILES, [self.manifest_ids])
-            pages = iter(lambda: cursor.fetchmany(FETCHED_AT_ONCE), [])
-            data = ((file, Role.DATA) for page in pages for (file,) in page)
-            yield from merge(sorted(self.named.items()), data)
+        with closing(self.memory.files(self.manifest_ids, self.entries)) as data:
+            yield from merge(sorted(self.named.items()), ((file, Role.DATA) for file in data))
 
     def _follow(self, document: Json, current_only: bool) -> None:
         try:
@@ -131,19 +175,13 @@ class Reach:
 
     def _recall(
         self, locations: set[str], read: Callable[[str], Contents], *fields: str
-    ) -> dict[str, dict[str, Any]]:
+    ) -> Recalled:
         self.named.update(dict.fromkeys(locations, Role.METADATA))
-        now = timezone.now()
-        remembered = Manifest.objects.filter(table=self.location, location__in=locations)
-        columns = ("id", "location", "used_at", *fields)
-        rows = {row["location"]: row for row in remembered.values(*columns)}
-        if any(row["used_at"] < now - FORGOTTEN_AFTER / 2 for row in rows.values()):
-            remembered.update(used_at=now)  # From here on, `forget_unused` passes them over.
-            rows = {row["location"]: row for row in remembered.values(*columns)}
+        rows = self.memory.recall(self.location, locations, fields)
         if unread := sorted(locations - rows.keys()):
             for start in range(0, len(unread), READ_AT_ONCE):
                 self._remember(unread[start : start + READ_AT_ONCE], read)
-            rows = {row["location"]: row for row in remembered.values(*columns)}
+            rows = self.memory.recall(self.location, locations, fields)
         return rows
 
     def _remember(self, locations: list[str], read: Callable[[str], Contents]) -> None:
@@ -168,5 +206,4 @@ class Reach:
 
         with ThreadPoolExecutor(READ_AT_ONCE) as threads:
             rows = list(threads.map(row, locations))
-        # On its own connection: a caller's long transaction must not hold up other readers.
-        Manifest.objects.using("journal").bulk_create(filter(None, rows), ignore_conflicts=True)
+        self.memory.keep(filter(None, rows))

@@ -14,7 +14,6 @@ from uuid import UUID
 from governance.census.claims import Claim, Claims
 from governance.census.inspection import Inspection, looks_like_metadata
 from governance.census.piles import JUDGED_AT_ONCE, Pile, Tally
-from governance.census.reach import borrowed
 from storage.errors import BadRequest
 from storage.objects import StoredObject, open_store
 
@@ -135,7 +134,7 @@ class Surveyor:
             return
         claims = Claims(self._planes)
         locations = [self._root + stored.key for stored in self._unclaimed]
-        lent = borrowed([location for location in locations if "\0" not in location])
+        lent = self._planes.manifests.borrowed([each for each in locations if "\0" not in each])
         for stored, location in zip(self._unclaimed, locations, strict=True):
             if claim := claims.claimant(location):
                 self._count(stored, claim)

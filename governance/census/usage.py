@@ -1,11 +1,12 @@
 """What the bucket holds by table, prefix and tenant, kept from census to census."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from datetime import timedelta
 from statistics import median, median_low
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Q
 from django.utils import timezone
@@ -50,6 +51,18 @@ def sum_up(
 ) -> Usage:
     """Given a listing of the whole bucket, records each prefix and tenant. Returns the bucket."""
     slugs = dict(Workspace.objects.values_list("id", "slug"))
+    rows = summed(census, tallies, prefixes, census.usage.filter(level=Level.TABLE), slugs)
+    return Usage.objects.bulk_create(rows)[0]
+
+
+def summed(
+    census: Census,
+    tallies: Iterable[tuple[Place, Tally]],
+    prefixes: Iterable[str],
+    of_each_table: Iterable[Usage],
+    slugs: Mapping[UUID, str],
+) -> list[Usage]:
+    """The bucket first, and then each prefix and tenant."""
     sums: dict[tuple[Level, Any], Tally] = defaultdict(Tally, {(Level.BUCKET, ""): Tally()})
     sums |= {(Level.PREFIX, prefix): Tally() for prefix in prefixes}
     sums |= {(Level.TENANT, tenant): Tally() for tenant in slugs}
@@ -57,7 +70,7 @@ def sum_up(
         for group in _groups(place):
             sums[group].add(tally)
     tables = defaultdict(list)
-    for table in census.usage.filter(level=Level.TABLE):
+    for table in of_each_table:
         for group in _groups((table.prefix, table.workspace_id)):
             tables[group].append(table)
 
@@ -67,7 +80,7 @@ def sum_up(
         (Level.TENANT, None): "no tenant",
         **{(Level.TENANT, tenant): slug for tenant, slug in slugs.items()},
     }
-    rows = Usage.objects.bulk_create(
+    return [
         Usage(
             census=census,
             level=level,
@@ -78,8 +91,7 @@ def sum_up(
             **_over(tables[level, key]),
         )
         for (level, key), tally in sums.items()
-    )
-    return rows[0]
+    ]
 
 
 def thin_out() -> None:

@@ -93,10 +93,10 @@ def missing_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     yield from each([*planes.natives, *planes.mirrors], look)
     for table in planes.survey.tables:
         claim = table.claim
-        if claim.dataset_id and claim.kind != DROPPED:
-            subject = Subject(
-                str(claim.dataset_id), claim.name, claim.workspace_id, claim.dataset_id
-            )
+        # With no index to tell which tables are datasets', every one is answered for.
+        if (claim.dataset_id or not planes.has_index) and claim.kind != DROPPED:
+            key = str(claim.dataset_id or claim.location)
+            subject = Subject(key, claim.name, claim.workspace_id, claim.dataset_id)
             if table.error:
                 yield Unknown.because(table.error, subject)
             elif table.missing:
