@@ -2,12 +2,13 @@
 
 from django.conf import settings
 from django.db.models import Count, Max, Q
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_filters import CharFilter, FilterSet
 
+from governance.console.exports import exported, named
 from governance.console.fields import choice_filter, search_filter
 from governance.console.frame import Request, done, listing, render
 from governance.models import Delivery, Notice
@@ -17,6 +18,11 @@ from governance.notices.destinations import channel_of
 
 State = Delivery.State
 
+COLUMNS = named(
+    *("destination", "state", "attempts", "attempted_at", "error"),
+    **{name: f"notice.{name}" for name in ("id", "at", "kind", "title")},
+)
+
 
 class DeliveryFilters(FilterSet):
     q = search_filter("notice__title")
@@ -25,14 +31,15 @@ class DeliveryFilters(FilterSet):
     destination = CharFilter(label=_("Destination"))
 
 
-def index(request: Request) -> HttpResponse:
+def index(request: Request) -> HttpResponseBase:
     deliveries = Delivery.objects.select_related("notice").order_by("-notice__at", "destination")
+    shown = listing(request, DeliveryFilters, deliveries)
     tallies = Delivery.objects.values("destination").annotate(
         last_sent=Max("attempted_at", filter=Q(state=State.SENT)),
         unsent=Count("id", filter=~Q(state=State.SENT)),
     )
     by_name = {tally["destination"]: tally for tally in tallies}
-    return render(
+    return exported(request, shown, COLUMNS) or render(
         request,
         "notices",
         _("Notices"),
@@ -42,7 +49,7 @@ def index(request: Request) -> HttpResponse:
         ],
         has_links=bool(settings.URL),
         most_attempts=MOST_ATTEMPTS,
-        **listing(request, DeliveryFilters, deliveries),
+        **shown,
     )
 
 
