@@ -60,7 +60,8 @@ $(BIN)/pip:
 	|| $(PYTHON) -m pip --python $(BIN)/python install --quiet pip \
 	|| { echo "Could not put pip in .venv. On Debian or Ubuntu: apt install python3-venv" >&2; exit 1; }
 
-.venv/carbon.installed: pyproject.toml .venv/run.installed .venv/build.installed
+.venv/carbon.installed: pyproject.toml .venv/run.installed .venv/build.installed \
+	$(wildcard governance/language/locale/*/*/*.po)
 	@$(PIP) --no-build-isolation --editable .
 	@touch $@
 

@@ -75,6 +75,7 @@ MIDDLEWARE = [
     "governance.face.middleware.face",
     "carbon.headers.security_headers",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "governance.language.middleware.language",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -88,6 +89,17 @@ MIDDLEWARE = [
 ROOT_URLCONF = "carbon.urls"
 USE_TZ = True
 TIME_ZONE = "UTC"
+
+# What is stored, and what the APIs say, is English. Only the console changes language.
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("es", "Español")]
+CONSOLE_LANGUAGE = env.str("LANGUAGE", default="")
+if CONSOLE_LANGUAGE not in ("", *dict(LANGUAGES)):
+    raise environ.ImproperlyConfigured(f"CARBON_LANGUAGE is one of: {', '.join(dict(LANGUAGES))}.")
+LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
+LANGUAGE_COOKIE_SAMESITE = "Lax"
+LOCALE_PATHS = [PACKAGE.parent / "governance/language/locale"]
+FORMAT_MODULE_PATH = "governance.language.formats"
 
 # Templates sit beside the packages in a checkout, and inside this one in a wheel.
 TEMPLATES = [

@@ -1,4 +1,5 @@
 from django.urls import include, path
+from django.views.i18n import set_language
 
 from carbon import health, metrics
 from governance.console import sign_on
@@ -7,6 +8,7 @@ urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
     path("metrics", metrics.metrics),
+    path("language/", set_language, name="set-language"),
     path("api/v1/", include("governance.api.urls")),
     path("oidc/start", sign_on.start, name="sign-on"),
     path("oidc/callback", sign_on.finish, name="signed-on"),

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from django.db.models import Count, Min
-from django.utils.timesince import timesince
 
 from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
 from governance.census.checks.natives import sighting_of
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
+from governance.language.english import time_since
 from governance.mirror.sides import Misfit, Sides
 from governance.models import Dataset, Severity, SyncLog
 from storage.tables.compare import key_faults
@@ -35,7 +35,7 @@ def stuck_sync(planes: Planes) -> Iterator[Sighting]:
         if row := stuck.get(dataset.id):
             yield Sighting(
                 Subject.dataset(dataset),
-                f"A sync has been pending for {timesince(row['since'], planes.now, depth=1)}.",
+                f"A sync has been pending for {time_since(row['since'], planes.now)}.",
                 index={
                     "pending_since": row["since"],
                     "pending_syncs": row["syncs"],

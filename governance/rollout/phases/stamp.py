@@ -3,11 +3,11 @@ from datetime import timedelta
 from typing import Any
 
 from django.db.models import QuerySet
-from django.utils.timesince import timesince
 
 from governance.census.planes import Planes
 from governance.decisions.plan import Change, Guard, Preview
 from governance.gate.stamps import stamp, unstamp
+from governance.language.english import time_since
 from governance.mirror.sides import Misfit
 from governance.models import Census, Dataset, Decision, Phase, Principal, Stamp, Substrate
 from governance.rollout.phases.stage import Stage
@@ -41,7 +41,7 @@ class StampNatives(Stage):
         name = "A fresh, complete census"
         if census is None or census.started_at is None:
             return [Guard(name=name, passed=False, detail="No census has finished. Run one.")]
-        says = f"The latest is {census.state}, from {timesince(census.started_at, depth=1)} ago."
+        says = f"The latest is {census.state}, from {time_since(census.started_at)} ago."
         passed = (
             census.state == Census.State.COMPLETE and planes.now - census.started_at < FRESH_FOR
         )
