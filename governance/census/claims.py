@@ -44,6 +44,7 @@ class Claim:
         return f"{self.kind} {self.name or self.location}"
 
 
+Bound = tuple[tuple[TableRef, UUID | None], Claim]
 Source = Callable[[], Iterable[Claim]]
 SOURCES: list[Source] = []
 
@@ -64,11 +65,9 @@ class Claims:
     def __init__(self, planes: "Planes") -> None:
         # The order matters: work under way hands its claim on to a binding, in one transaction.
         occupants = planes.ask(lambda: list(_occupants(planes)))
-        births = {pending.ref for pending in PendingTable.objects.all()}
-        others = [claim for source in SOURCES for claim in source()]
-        bound = list(_bound())
+        births, others, bound = _in_the_index() if planes.has_index else (set(), [], [])
 
-        self._by_location = {_folder(claim.location): claim for claim in [*_views(), *others]}
+        self._by_location = {_folder(claim.location): claim for claim in others}
         moving = set(self._by_location)
         datasets = dict(bound)
         for _, claim in bound:
@@ -111,6 +110,13 @@ class Claims:
         return [claim for at, claim in self._by_location.items() if f"{at}/".startswith(folder)]
 
 
+def _in_the_index() -> tuple[set[TableRef], list[Claim], list[Bound]]:
+    births = {pending.ref for pending in PendingTable.objects.all()}
+    others = [claim for source in SOURCES for claim in source()]
+    bound = list(_bound())
+    return births, [*_views(), *others], bound
+
+
 def _folder(location: str) -> str:
     return canonical(location).rstrip("/")
 
@@ -125,7 +131,7 @@ _LIVE_OR_RESTORABLE = ~Q(dataset__status=Dataset.Status.DELETED) | Q(dataset__dr
 _WHOSE = ("location", "dataset__name", "dataset__project__workspace", "dataset")
 
 
-def _bound() -> Iterator[tuple[tuple[TableRef, UUID | None], Claim]]:
+def _bound() -> Iterator[Bound]:
     """A dataset keeps its claim when the catalog loses its table: the files can be registered."""
     bindings = Binding.objects.filter(_LIVE_OR_RESTORABLE).values_list(
         "warehouse_id", "namespace", "name", "table_uuid", "dataset__status", *_WHOSE

@@ -39,7 +39,7 @@ def conclude(census: Census) -> None:
             findings.reconcile(CHECKS[kind], report, census)
         census.counts = {kind: report.count for kind, report in reports.items()}
         census.seen = {kind: report.seen for kind, report in reports.items()}
-        census.unknowns = list(_unknowns(reports, census.outages))[:MOST_UNKNOWNS_KEPT]
+        census.unknowns = list(distinct_unknowns(reports, census.outages))[:MOST_UNKNOWNS_KEPT]
         census.state = Census.State.PARTIAL if census.unknowns else Census.State.COMPLETE
         census.finished_at, census.step = timezone.now(), ""
         census.save()
@@ -52,7 +52,9 @@ def conclude(census: Census) -> None:
         row_checks.forget_untrusted()
 
 
-def _unknowns(reports: dict[str, Report], outages: dict[str, str]) -> Iterator[dict[str, Any]]:
+def distinct_unknowns(
+    reports: dict[str, Report], outages: dict[str, str]
+) -> Iterator[dict[str, Any]]:
     """One for each thing that could not be read, however many checks wanted it."""
     entries: dict[tuple[str, object], dict[str, Any]] = {}
     for kind, report in reports.items():
