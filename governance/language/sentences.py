@@ -12,11 +12,11 @@ Wording = tuple[str | ast.expr, ...]
 PROSE = re.compile(r"[A-Za-z]{2}[,:;.]? [\w{(]|[\w})][,:;.]? \(?[A-Za-z]{2}")
 CODE = re.compile(
     r"\b(SELECT|FROM|WHERE|INSERT|UPDATE|CREATE|ALTER|DROP|SET|AND|AS|IS|OR|BY|ON|TABLE|NULL)\b"
-    r"(?![,.]| [a-z]+ [a-z]+ )|\b(COLLATE|COPY|DISTINCT|RAISE|TRUNCATE|UNION)\b|%s|\\|\w=|::"
+    r"(?![,.]| [a-z]+ [a-z]+ )|\b(COLLATE|COPY|DISTINCT|RAISE|TRUNCATE|UNION|WHEN)\b|%s|\\|\w=|::"
 )
 # Their text is for a programmer, a log or a machine.
 UNSEEN_CALLS = re.compile(
-    r"(log|logger|logging|re)\.\w+|.*\.(SQL|execute|split|startswith|endswith|strftime)"
+    r"_|n?p?gettext\w*|(log|logger|logging|re)\.\w+|.*\.(SQL|execute|split|startswith|endswith|strftime)"
     r"|(Assertion|Key|Lookup|NotImplemented|Runtime|Type)Error|ImproperlyConfigured"
 )
 # Arguments whose keys the console shows as labels.
