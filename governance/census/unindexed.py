@@ -1,0 +1,109 @@
+"""A census of a catalog and a bucket alone: the same checks, with no index and no database."""
+
+from contextlib import closing, suppress
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from governance.census import floods, usage
+from governance.census.check import Check, Report
+from governance.census.checks import CHECKS, bucket, tables
+from governance.census.conclusion import distinct_unknowns
+from governance.census.figures import whereabouts
+from governance.census.planes import Planes
+from governance.census.reach import Memory
+from governance.census.scratch import Scratch
+from governance.models import Census, Dataset, Severity, Usage
+from storage.errors import StorageError
+
+NEED_NO_INDEX = (
+    tables.missing_table,
+    tables.undeclared_layout,
+    tables.undeclared_retention,
+    bucket.orphan_object,
+    bucket.unreferenced_file,
+    bucket.unrecoverable_drop,
+    bucket.lifecycle_conflict,
+)
+FIGURES = (
+    *("name", "tables", "total_objects", "total_bytes", "data_objects", "data_bytes"),
+    *("metadata_objects", "metadata_bytes", "orphan_objects", "orphan_bytes", "manifests"),
+    *("snapshots", "scan_files", "scan_bytes", "mean_file_bytes", "target_file_bytes"),
+)
+
+
+class TwoPlanes(Planes):
+    """No table is a dataset's, and no warehouse a tenant's."""
+
+    has_index = False
+
+    def __init__(self, manifests: Memory) -> None:
+        super().__init__()
+        self.manifests = manifests
+
+    @cached_property
+    def datasets(self) -> list[Dataset]:
+        return []
+
+    @cached_property
+    def tenants_by_prefix(self) -> dict[str, UUID | None]:
+        return dict.fromkeys(self.prefixes.values())
+
+
+def take_census(*, lists_drops: bool) -> dict[str, Any]:
+    """As JSON would hold it. A count or a figure that is not known is None."""
+    not_checked = {
+        kind: "It needs Carbon's index."
+        for kind, check in CHECKS.items()
+        if check not in NEED_NO_INDEX
+    }
+    if not lists_drops:
+        not_checked[bucket.unrecoverable_drop.kind] = "This catalog does not list dropped tables."
+    with closing(Scratch()) as manifests:
+        planes = TwoPlanes(manifests)
+        reports = {kind: _run(CHECKS[kind], planes) for kind in CHECKS if kind not in not_checked}
+        figures = {"storage": _storage(planes), "bucket": whereabouts(planes)}
+    unknowns = list(distinct_unknowns(reports, planes.outages))
+    return {
+        "state": Census.State.PARTIAL if unknowns else Census.State.COMPLETE,
+        "counts": {kind: report.count for kind, report in reports.items()},
+        "seen": {kind: report.seen for kind, report in reports.items()},
+        "not_checked": not_checked,
+        "unknowns": unknowns,
+        "findings": _findings(reports),
+        "figures": figures,
+    }
+
+
+def _run(check: Check, planes: Planes) -> Report:
+    report = check.run(planes)
+    return Report(floods.fold(report.sightings), report.unknowns)
+
+
+def _findings(reports: dict[str, Report]) -> list[dict[str, Any]]:
+    """The worst first."""
+    kinds = sorted(reports, key=lambda kind: -Severity.values.index(CHECKS[kind].severity))
+    return [
+        {
+            "kind": kind,
+            "severity": CHECKS[kind].severity,
+            "subject": seen.subject.name,
+            "summary": seen.summary,
+            "evidence": {"catalog": seen.catalog, "bucket": seen.bucket},
+        }
+        for kind in kinds
+        for seen in reports[kind].sightings
+    ]
+
+
+def _storage(planes: Planes) -> list[dict[str, Any]] | None:
+    with suppress(StorageError):  # The checks have met it, and said why.
+        unsaved, tallies = Census(), planes.survey.tallies.items()
+        each = list(usage.of_tables(unsaved, planes))
+        sums = usage.summed(unsaved, tallies, planes.tenants_by_prefix, each, slugs={})
+        return [
+            {"level": row.level} | {name: getattr(row, name) for name in FIGURES}
+            for row in (*sums, *each)
+            if row.level != Usage.Level.TENANT
+        ]
+    return None
