@@ -8,12 +8,13 @@ from importlib import import_module
 
 from carbon.home import Home
 
-# Commands that run without Django. Each module has `main(arguments) -> int`, and its docstring
+# Commands that Django does not run. Each module has `main(arguments) -> int`, and its docstring
 # is its line in the help.
 STANDALONE = {
     "keys": "carbon.keys",
     "up": "carbon.local.up",
     "ratchet": "governance.ratchet.command",
+    "survey": "carbon.survey",
 }
 
 # Django commands that need no database.
