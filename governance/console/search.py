@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Length
 from django.urls import reverse
 from django.utils.http import urlencode
@@ -14,7 +14,7 @@ from django_stubs_ext import StrOrPromise
 from governance.access.privileges import visible_datasets, visible_findings, visible_workspaces
 from governance.console.fields import by_name_or_id
 from governance.console.site import NAVIGATION
-from governance.models import Dataset, Decision, Finding, Port, Principal
+from governance.models import Dataset, Decision, Finding, Port, Principal, Severity
 
 MOST_OF_A_KIND = 8
 
@@ -46,7 +46,7 @@ class Source:
     fields: tuple[str, ...]
     describe: Callable[[Any], tuple[str, str]]
     # Of those that match, the shortest name is the nearest, unless this says otherwise.
-    order: tuple[str, ...] = ()
+    order: tuple[Any, ...] = ()
 
     def search(self, text: str, user: Principal) -> Group:
         rows, name = self.rows(user), self.fields[0]
@@ -115,7 +115,7 @@ SOURCES = [
         visible_findings,
         ("subject", "kind"),
         _trouble,
-        order=("-closed_at",),  # Those that never closed come first.
+        order=(Q(state=Finding.State.CLOSED), ~Q(severity__in=Severity.HIGH.and_worse())),
     ),
 ]
 

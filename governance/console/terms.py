@@ -50,5 +50,14 @@ TERMS = {
         "Where a decision keeps the rows or objects that it removes, so that it can be undone."
     ),
     _("provenance"): _("What produced a dataset, and from which sources. Recorded only at birth."),
+    _("plane"): _(
+        "One of the three places that each hold part of the truth: the index, the catalog "
+        "and the bucket."
+    ),
+    _("gate"): _("The one way in which a dataset is created. It declares the substrate."),
+    _("door"): _("The one way in which rows are read and written. It chooses the side."),
+    _("vend"): _("To hand out a temporary storage credential for one table or volume."),
+    _("sign"): _("To sign one request to the store, for an engine that holds no credential."),
+    _("lease"): _("Credentials that Carbon keeps renewing for a long job."),
     _("satellite"): _("The dataset's entry in its project's authoring tree."),
 }

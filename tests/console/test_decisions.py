@@ -89,9 +89,9 @@ def test_a_rejection_and_comments_are_on_the_timeline(estate, furnished):
     client = client_of(estate.owner)
     client.post(url("comment", furnished.decision), {"note": "Why now?"})
     page = client.post(url("reject", furnished.decision), {"note": "Too soon"}, follow=True)
-    assert [(each["action"], each["text"]) for each in page.context["events"]][-2:] == [
-        ("commented", "Why now?"),
+    assert [(each.action, each.text) for each in page.context["timeline"].events[:2]] == [
         ("rejected", "Too soon"),
+        ("commented", "Why now?"),
     ]
 
 

@@ -41,7 +41,7 @@ def test_a_hidden_column_cannot_be_guessed_through_a_filter(estate, furnished):
         address = reverse(f"admin:governance_{model}_changelist")
         assert client.get(address, {lookup: IN_POSTGRES}).status_code == 400
     audit = reverse("admin:governance_auditrecord_changelist")
-    assert client.get(audit, {"action": "born"}).context["cl"].result_count == 1
+    assert client.get(audit, {"action": "born"}).context["cl"].result_list.count() == 1
 
 
 def test_the_admin_hands_password_changes_to_the_audited_form(estate):

@@ -146,7 +146,7 @@ def test_a_kind_is_accepted_whole_and_only_as_it_was_shown(estate):
     assert accept(estate.owner, digest()) == 2
 
     client.post(url("withdraw-key", ReportedKey.objects.get(service="one")))
-    assert [key.service for key, _shared in client.get(url("keys")).context["keys"]] == ["two"]
+    assert [key.service for key in client.get(url("keys")).context["page"]] == ["two"]
 
 
 def test_a_tenants_way_shows_the_next_step_and_watches_a_move(estate, furnished):

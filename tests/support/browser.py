@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -101,9 +102,9 @@ class Visitor:
         route.abort()
 
 
-# Not for the session: while Playwright's event loop runs, Django's ORM refuses to.
-@pytest.fixture(scope="module")
-def chromium():
+@contextmanager
+def launched():
+    """While Playwright's event loop runs, Django's ORM refuses to in the same thread."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
@@ -111,6 +112,12 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with launched() as browser:
+        yield browser
 
 
 @pytest.fixture

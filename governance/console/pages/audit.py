@@ -18,7 +18,7 @@ COLUMNS = named("at", "actor", "action", "subject_type", "subject", "subject_id"
 
 class AuditFilters(FilterSet):
     q = search_filter("subject")
-    actor = CharFilter("actor__name", "icontains", label=_("Actor"))
+    actor = CharFilter("actor__name", "iexact", label=_("Actor"))
     action = CharFilter(label=_("Action"), lookup_expr="icontains")
     about = UUIDFilter(label=_("About (id)"), method="by_subject")
     since = moment_filter(_("From (UTC)"), "at", "gte")

@@ -182,6 +182,7 @@ def accept_kind(request: Request, check: str) -> HttpResponse:
         "findings/accept_kind",
         _("Accept every open %(kind)s") % {"kind": check},
         form=form,
+        check=CHECKS[check],
         findings=alike,
         purpose=_(
             "They leave the overview until the date that you give. A guard still counts them, "

@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 
 from governance.census.planes import Planes
 from governance.console.frame import Request, fragment, render
-from governance.models import Installation, Phase
+from governance.models import Decision, Installation, Phase
 from governance.rollout.phases import STAGES
 from governance.rollout.retirement import check_retirement
 from governance.rollout.set_phase import neighbours, standings
@@ -18,6 +18,7 @@ def index(request: Request) -> HttpResponse:
         "phases/index",
         _("Phases"),
         current=current,
+        undecided=Decision.objects.filter(kind="set-phase", state__in=Decision.OPEN),
         finished=current == Phase.P5,
         standings=standings(with_guards=False),
         previous=next((phase for phase in neighbours(current) if current.reached(phase)), None),

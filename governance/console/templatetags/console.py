@@ -76,6 +76,13 @@ def ago(moment: datetime | None) -> str:
 
 
 @register.filter
+def moment(value: object) -> object:
+    """A time that was stored as JSON, to the minute. Anything else is left as it is."""
+    stored = re.fullmatch(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):[\d.]+Z", str(value))
+    return f"{stored[1]} {stored[2]} UTC" if stored else value
+
+
+@register.filter
 def figure(number: object) -> str:
     """What was not measured is unknown, never zero."""
     if isinstance(number, int | float):

@@ -79,6 +79,13 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
+// The page is hidden until its theme is known, which is too late for the browser's own autofocus.
+addEventListener("load", () => {
+  const box = document.querySelector("[data-search][autofocus]");
+  box?.focus();
+  box?.setSelectionRange(box.value.length, box.value.length);
+});
+
 // The keyboard can scroll only what it can focus.
 function letScroll() {
   for (const box of document.querySelectorAll(".console :is(.scrolls, pre)")) {
