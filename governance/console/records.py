@@ -113,6 +113,7 @@ def register_records() -> None:
     show(
         models.Principal, "name kind role is_active", search="name", order="name", hide=["password"]
     )
+    show(models.Identity, "principal issuer subject asserted_at", search="subject")
     show(models.Grant, "privilege principal workspace scope", filters="privilege")
     show(models.ApiToken, "name principal expires_at revoked_at", hide=["digest"])
     show(models.Lease, "holder privilege created_at ends_at ending", order="-created_at")
@@ -123,11 +124,6 @@ def register_records() -> None:
     show(models.Restore, "at knows_until settled_at", order="-at")
     show(models.ReportedKey, "service fingerprint scope works reported_at")
 
-    show(models.AccessEvent, "at principal action dataset outcome", filters="outcome", order="-at")
-    show(
-        models.AuditRecord,
-        "at actor action subject_type subject",
-        filters="action subject_type",
-        search="subject actor__name",
-        order="-at",
-    )
+    # A filter here would read every row for its choices. Their own pages have filters.
+    show(models.AccessEvent, "at principal action dataset outcome", order="-at")
+    show(models.AuditRecord, "at actor action subject_type subject", order="-at")

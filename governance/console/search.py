@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 from django.db.models.functions import Length
 from django.urls import reverse
 from django.utils.http import urlencode
@@ -17,6 +17,7 @@ from governance.console.site import NAVIGATION
 from governance.models import Dataset, Decision, Finding, Port, Principal, Severity
 
 MOST_OF_A_KIND = 8
+SERIOUS = Q(state=Finding.State.OPEN, severity__in=Severity.HIGH.and_worse())
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ SOURCES = [
         visible_findings,
         ("subject", "kind"),
         _trouble,
-        order=(Q(state=Finding.State.CLOSED), ~Q(severity__in=Severity.HIGH.and_worse())),
+        order=(Case(When(SERIOUS, then=0), When(state=Finding.State.CLOSED, then=2), default=1),),
     ),
 ]
 

@@ -124,7 +124,7 @@ def furnish(estate, text=MARKUP):
     Observation.objects.create(
         port=name, dataset=dataset, shadowed=False, outcome="mismatch", detail=text
     )
-    notice = Notice.objects.create(kind="notice.test", about=unique, title=MARKUP, text=MARKUP)
+    notice = Notice.objects.create(kind="notice.test", about=unique, title=name, text=text)
     return Furniture(
         dataset=dataset,
         decision=decision,
@@ -136,5 +136,5 @@ def furnish(estate, text=MARKUP):
         token=principal.tokens.get(),
         port=port,
         key=key,
-        delivery=Delivery.objects.create(notice=notice, destination=name, error=MARKUP),
+        delivery=Delivery.objects.create(notice=notice, destination=name, error=text),
     )

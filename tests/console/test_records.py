@@ -40,8 +40,8 @@ def test_a_hidden_column_cannot_be_guessed_through_a_filter(estate, furnished):
     ]:
         address = reverse(f"admin:governance_{model}_changelist")
         assert client.get(address, {lookup: IN_POSTGRES}).status_code == 400
-    audit = reverse("admin:governance_auditrecord_changelist")
-    assert client.get(audit, {"action": "born"}).context["cl"].result_list.count() == 1
+    managers = client.get(reverse("admin:governance_grant_changelist"), {"privilege": "MANAGE"})
+    assert managers.context["cl"].result_list.count() == 2
 
 
 def test_the_admin_hands_password_changes_to_the_audited_form(estate):
