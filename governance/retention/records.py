@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.db.models.functions import TruncDay
 
 from governance import locks
@@ -94,8 +94,8 @@ def _history(before: datetime) -> Iterator[QuerySet[Any]]:
         finished_at__lt=before,
     ).exclude(id__in=Census.objects.measured().values("id")[:1])
     old = Measurement.objects.filter(at__lt=before)
-    last_of_day = old.annotate(day=TruncDay("at")).order_by("day", "-at").distinct("day")
-    yield old.exclude(id__in=last_of_day.values("id"))
+    last_of_day = old.values(day=TruncDay("at")).annotate(last=Max("at")).values("last")
+    yield old.exclude(at__in=last_of_day)
 
 
 def _delete(doomed: QuerySet[Any]) -> int:
