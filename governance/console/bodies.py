@@ -1,0 +1,27 @@
+"""Refuses an oversized form by its length. Django would write files of any size to disk first."""
+
+from collections.abc import Callable
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from storage.uploads.options import MAX_FILE_BYTES
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def limit_bodies(rest: View) -> View:
+    def limited(request: HttpRequest) -> HttpResponse:
+        length, form = (
+            request.headers.get("Content-Length", ""),
+            settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+        )
+        # The REST API has limits of its own, and its own way to say so.
+        if length.isdecimal() and int(length) > form and not request.path_info.startswith("/api/"):
+            largest = form + (MAX_FILE_BYTES if request.user.is_staff else 0)
+            if int(length) > largest:
+                return render(request, "413.html", {"largest": largest}, status=413)
+        return rest(request)
+
+    return limited
