@@ -5,11 +5,13 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 FOUND, UNKNOWN = 1, 3
 SEVERITIES = ("info", "low", "medium", "high", "critical")
 SHOWN_OF_A_KIND = 10
+PARTS = ("total", "data", "metadata", "orphan")
 
 # Each option, and the setting that it stands in for.
 SETTINGS = {
@@ -88,10 +90,10 @@ def _print(census: dict[str, Any]) -> None:
     console.print(counts)
 
     if storage := census["figures"]["storage"]:
-        sizes = Table("Where", "Tables", "Objects", "Data", "Metadata", "Orphans")
+        sizes = Table("Where", "Tables", "Objects", *map(str.title, PARTS))
         for row in (row for row in storage if row["level"] != "table"):
-            held = (decimal(row[f"{part}_bytes"]) for part in ("data", "metadata", "orphan"))
-            numbers = (f"{row[name]:,}" for name in ("tables", "total_objects"))
+            numbers = (_shown(row[name], "{:,}".format) for name in ("tables", "total_objects"))
+            held = (_shown(row[f"{part}_bytes"], decimal) for part in PARTS)
             sizes.add_row(_plain(row["name"]), *numbers, *held)
         console.print(sizes)
 
@@ -112,6 +114,10 @@ def _print(census: dict[str, Any]) -> None:
     for reason in dict.fromkeys(census["not_checked"].values()):
         kinds = (kind for kind, why in census["not_checked"].items() if why == reason)
         say(f"Not checked: {', '.join(kinds)}. {reason}")
+
+
+def _shown(figure: int | None, written: Callable[[int], str]) -> str:
+    return "unknown" if figure is None else written(figure)
 
 
 def _plain(text: str) -> str:

@@ -55,6 +55,8 @@ class Planes:
         self.catalog = open_catalog_as_admin()
         self.compared: dict[UUID, Sides | Misfit] = {}
         self.fingerprints: dict[UUID, str] = {}
+        # With no index: the tables that will not load, so that nothing says where they lie.
+        self.unplaced: dict[TableRef, StorageError] = {}
         self._expiries: dict[UUID, dict[str, datetime]] = {}
         self._survey: Survey | StorageError | None = None
 

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from governance.census import floods, usage
-from governance.census.check import Check, Report
+from governance.census.check import Check, Report, Subject, Unknown
 from governance.census.checks import CHECKS, bucket, tables
 from governance.census.conclusion import distinct_unknowns
 from governance.census.figures import whereabouts
@@ -14,6 +14,7 @@ from governance.census.planes import Planes
 from governance.census.reach import Memory
 from governance.census.scratch import Scratch
 from governance.models import Census, Dataset, Severity, Usage
+from storage.catalog.names import dotted
 from storage.errors import StorageError
 
 NEED_NO_INDEX = (
@@ -25,8 +26,10 @@ NEED_NO_INDEX = (
     bucket.unrecoverable_drop,
     bucket.lifecycle_conflict,
 )
-FIGURES = (
-    *("name", "tables", "total_objects", "total_bytes", "data_objects", "data_bytes"),
+LISTED = ("level", "name", "total_objects", "total_bytes")
+# Of several tables, these are known only if every table is.
+ATTRIBUTED = (
+    *("tables", "data_objects", "data_bytes"),
     *("metadata_objects", "metadata_bytes", "orphan_objects", "orphan_bytes", "manifests"),
     *("snapshots", "scan_files", "scan_bytes", "mean_file_bytes", "target_file_bytes"),
 )
@@ -77,6 +80,10 @@ def take_census(*, lists_drops: bool) -> dict[str, Any]:
 
 def _run(check: Check, planes: Planes) -> Report:
     report = check.run(planes)
+    for ref, error in planes.unplaced.items():
+        report.unknowns.append(Unknown(Subject(str(ref), dotted(ref)), "catalog", str(error)))
+    if planes.unplaced and check is bucket.orphan_object:
+        return Report([], report.unknowns)  # Any of them may be that table's own.
     return Report(floods.fold(report.sightings), report.unknowns)
 
 
@@ -101,9 +108,13 @@ def _storage(planes: Planes) -> list[dict[str, Any]] | None:
         unsaved, tallies = Census(), planes.survey.tallies.items()
         each = list(usage.of_tables(unsaved, planes))
         sums = usage.summed(unsaved, tallies, planes.tenants_by_prefix, each, slugs={})
+        unknown = dict.fromkeys(ATTRIBUTED if planes.unplaced else ())
         return [
-            {"level": row.level} | {name: getattr(row, name) for name in FIGURES}
-            for row in (*sums, *each)
-            if row.level != Usage.Level.TENANT
+            *(_figures(row) | unknown for row in sums if row.level != Usage.Level.TENANT),
+            *map(_figures, each),
         ]
     return None
+
+
+def _figures(row: Usage) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in (*LISTED, *ATTRIBUTED)}
