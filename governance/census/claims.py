@@ -17,8 +17,7 @@ from governance.models import (
     ViewMetadata,
 )
 from storage.catalog import Occupant, TableRef
-from storage.catalog.builtin.catalog import BuiltinCatalog
-from storage.errors import NoSuchWarehouse
+from storage.errors import NoSuchWarehouse, StorageError
 from storage.tables.reach import canonical
 
 if TYPE_CHECKING:
@@ -64,7 +63,7 @@ class Claims:
 
     def __init__(self, planes: "Planes") -> None:
         # The order matters: work under way hands its claim on to a binding, in one transaction.
-        occupants = planes.ask(lambda: list(_occupants(planes)))
+        occupants = planes.ask(lambda: _occupants(planes))
         births, others, bound = _in_the_index() if planes.has_index else (set(), [], [])
 
         self._by_location = {_folder(claim.location): claim for claim in others}
@@ -87,8 +86,8 @@ class Claims:
             )
             self.tables.append(claim)
 
-        # Any other catalog may hide warehouses from its caller, and not say so.
-        self.complete = isinstance(planes.catalog, BuiltinCatalog)
+        # An upstream may hide warehouses from its caller, and not say so.
+        self.complete = planes.catalog.lists_every_warehouse
 
     def __iter__(self) -> Iterator[Claim]:
         return iter(self._by_location.values())
@@ -121,10 +120,26 @@ def _folder(location: str) -> str:
     return canonical(location).rstrip("/")
 
 
-def _occupants(planes: "Planes") -> Iterator[Occupant]:
+def _occupants(planes: "Planes") -> list[Occupant]:
+    found: list[Occupant] = []
+
+    def go_by_the_binding(ref: TableRef, error: StorageError) -> None:
+        """Then only that table is unknown. With no binding, any object might be one of its own."""
+        if not planes.has_index:
+            planes.unplaced[ref] = error
+            return
+        names = {"warehouse_id": ref.warehouse_id, "namespace": list(ref.namespace)}
+        binding = Binding.objects.filter(**names, name=ref.name).first()
+        if binding is None or binding.table_uuid is None:
+            raise error
+        found.append(Occupant(ref, binding.table_uuid, binding.location, "", dropped=False))
+
     for warehouse in planes.catalog.warehouses():
         with suppress(NoSuchWarehouse):  # Retired this moment, which only an empty one can be.
-            yield from planes.catalog.occupants(warehouse.id)
+            found.extend(planes.catalog.occupants(warehouse.id, unreadable=go_by_the_binding))
+    # A table that was re-registered a moment ago is in both catalogs.
+    held = {each.location for each in found if not each.moved}
+    return [each for each in found if not (each.moved and each.location in held)]
 
 
 _LIVE_OR_RESTORABLE = ~Q(dataset__status=Dataset.Status.DELETED) | Q(dataset__drop__isnull=False)
