@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from uuid import UUID
 
+from django.core.cache import cache
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
@@ -103,8 +104,11 @@ def sweep_drops() -> None:
     for dataset_id in Drop.objects.filter(settled=False).values_list("pk", flat=True):
         _try(_settle, dataset_id)
     expired = list(Drop.objects.filter(expires_at__lte=timezone.now()).values_list("pk", flat=True))
+    catalog = open_catalog_as_admin()
+    if not (expired or cache.add("purged-expired", True, catalog.rests_for.total_seconds())):
+        return
     try:
-        open_catalog_as_admin().purge_expired()
+        catalog.purge_expired()
     except errors.StorageError as error:
         logger.warning("Expired tables are not purged yet: %s", error)
         return

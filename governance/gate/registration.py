@@ -22,6 +22,7 @@ from governance.models import (
     Installation,
     Principal,
     Privilege,
+    TenantWarehouse,
     ViewMetadata,
 )
 from governance.refusals import Invalid, LocationTaken, MirrorReadOnly
@@ -106,7 +107,10 @@ def read_view_file(file: str, workspace_id: UUID, actor: Principal) -> str:
 def _warehouse_holding(location: str, workspace_id: UUID) -> Warehouse:
     parse(location)
     scope_within_bounds(Target(workspace_id, location), Privilege.TABLE_READ_DATA)
-    for warehouse in open_catalog().warehouses():
+    # While two catalogs have a warehouse there, the one that births go to.
+    own = TenantWarehouse.objects.filter(workspace=workspace_id).values_list("warehouse_id")
+    serving = {Installation.get().shared_warehouse_id, *(each for (each,) in own)}
+    for warehouse in sorted(open_catalog().warehouses(), key=lambda each: each.id not in serving):
         if contains(open_store().location(warehouse.key_prefix), location):
             return warehouse
     raise Invalid(f"No warehouse that Carbon serves holds {location}.", field=FIELD)

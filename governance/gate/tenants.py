@@ -11,6 +11,7 @@ from governance import locks
 from governance.access import audit
 from governance.access.privileges import Securable, require, require_owner
 from governance.gate.placement import check_name
+from governance.gate.warehouses import serve_from
 from governance.models import (
     Catalog,
     InheritedDataset,
@@ -35,10 +36,14 @@ def take_over(phase: Phase) -> Installation:
     """Starts governing, with the shared warehouse that the catalog has or a new one."""
     catalog = open_catalog_as_admin()
     known = {warehouse.name: warehouse for warehouse in catalog.warehouses()}
-    shared = known.get(settings.SHARED_WAREHOUSE) or catalog.create_warehouse(
-        settings.SHARED_WAREHOUSE, settings.SHARED_PREFIX
-    )
-    catalog.grant(shared.id, settings.CATALOG_IDENTITY)
+    name = settings.SHARED_WAREHOUSE
+    if name not in known and not catalog.makes_warehouses:
+        raise Invalid(
+            f"The catalog shows no warehouse {name}, and Carbon cannot create one there. "
+            "Set CARBON_SHARED_WAREHOUSE to one that it has: see docs/upstream.md."
+        )
+    shared = known.get(name) or catalog.create_warehouse(name, settings.SHARED_PREFIX)
+    serve_from(shared, catalog)
     installation = Installation.objects.create(phase=phase, shared_warehouse_id=shared.id)
     InheritedDataset.note_all()
     audit.record("took-over", installation, actor=Principal.system())
@@ -59,6 +64,15 @@ def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Princi
     Project.objects.create(workspace=workspace, name="Default")
     main = Catalog.objects.create(workspace=workspace, name="main", is_default=True)
     Schema.objects.create(catalog=main, name="default", is_default=True)
+    if not open_catalog_as_admin().makes_warehouses:
+        if dedicated:
+            raise Invalid(
+                "Carbon cannot create a warehouse in this catalog, so a new tenant must keep its "
+                "bytes in the shared one.",
+                field="dedicated",
+            )
+        audit.record("created", workspace, actor=actor)
+        return workspace
     with _new_warehouse(f"w_{workspace.id.hex}") as warehouse:
         TenantWarehouse.objects.create(
             workspace=workspace,
@@ -108,7 +122,7 @@ def _new_warehouse(name: str) -> Iterator[Warehouse]:
     catalog = open_catalog_as_admin()
     warehouse = catalog.create_warehouse(name, f"{settings.TENANT_PREFIX}{name}/")
     try:
-        catalog.grant(warehouse.id, settings.CATALOG_IDENTITY)
+        serve_from(warehouse, catalog)
         yield warehouse
     except Exception:
         with suppress(StorageError):

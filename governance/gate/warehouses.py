@@ -1,5 +1,6 @@
 """Which warehouse a tenant's bytes go to, and whether the registry agrees with the catalog."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -9,7 +10,7 @@ from governance import locks
 from governance.models import Installation, TenantWarehouse, Workspace
 from governance.refusals import WarehouseDrift
 from storage.catalog import Catalog, Warehouse, open_catalog_as_admin
-from storage.errors import NoSuchWarehouse
+from storage.errors import NoSuchWarehouse, Unsupported
 
 # Folders of a warehouse in which the gate, and not the catalog, assigns locations.
 VOLUMES, VIEWS = "volumes", "views"
@@ -46,6 +47,12 @@ class Registration:
         if self.grantees is None or settings.CATALOG_IDENTITY in self.grantees:
             return None
         return f"The catalog identity {settings.CATALOG_IDENTITY} has no grant on the warehouse."
+
+
+def serve_from(warehouse: Warehouse, catalog: Catalog) -> None:
+    """Grants it to Carbon. Where Carbon cannot, the census says that the grant is unknown."""
+    with suppress(Unsupported):
+        catalog.grant(warehouse.id, settings.CATALOG_IDENTITY)
 
 
 def warehouse_for_birth(workspace: Workspace) -> Warehouse:

@@ -9,7 +9,7 @@ from pydantic import Field
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import some_of
 from governance.models import Binding, Dataset, PendingTable, Relocation
-from governance.refusals import Invalid
+from governance.refusals import Conflict, Invalid
 from storage.catalog import LoadedTable, Occupant, Warehouse, open_catalog_as_admin
 from storage.objects import contains, open_store
 
@@ -68,11 +68,15 @@ def find_warehouse(name: str) -> Warehouse:
 
 
 def occupant_of(location: str) -> Occupant | None:
-    catalog = open_catalog_as_admin()
+    """Two warehouses hold one location while its table is re-registered."""
+    catalog, found = open_catalog_as_admin(), []
     for warehouse in catalog.warehouses():
         if contains(open_store().location(warehouse.key_prefix), location):
-            return next(iter(catalog.occupants(warehouse.id, near=location)), None)
-    return None
+            found += catalog.occupants(warehouse.id, near=location)[:1]
+    holders = [each for each in found if not each.moved]
+    if len(holders) > 1:  # One of them may be behind, and know nothing of the newest files.
+        raise Conflict(f"Two catalogs hold {location}. Finish re-registering its warehouse first.")
+    return next(iter(holders or found), None)
 
 
 def name_of(table: LoadedTable | Occupant) -> str:

@@ -10,6 +10,7 @@ from governance import locks
 from governance.access import audit
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.gate.warehouses import serve_from
 from governance.models import Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid
 from governance.repairs.tenants import OnTenant, Tenant, counted, denials, none_denied
@@ -78,7 +79,7 @@ class RepairRegistry(OnTenant, frozen=True):
         if warehouse not in catalog.warehouses():
             warehouse = catalog.create_warehouse(warehouse.name, warehouse.key_prefix)
         # The catalog first: a grant that a crash leaves behind does no harm.
-        catalog.grant(warehouse.id, settings.CATALOG_IDENTITY)
+        serve_from(warehouse, catalog)
         was = {name: str(getattr(tenant.row, name)) for name in REPAIRED}
         now = (str(warehouse.id), warehouse.name, warehouse.key_prefix)
         _write(tenant, dict(zip(REPAIRED, now, strict=True)), decision, actor)

@@ -38,17 +38,17 @@ __all__ = [
 
 def open_catalog() -> Catalog:
     """As the identity that serves and writes, which sees only the warehouses granted to it."""
-    return _guarded(getattr(settings, "CATALOGS", (None,)), admin=False)
+    return _guarded(settings.CATALOGS, admin=False)
 
 
 def open_catalog_as_admin() -> Catalog:
     """As the administrator, who sees every warehouse and manages warehouses and grants."""
-    return _guarded(getattr(settings, "CATALOGS", (None,)), admin=True)
+    return _guarded(settings.CATALOGS, admin=True)
 
 
 def open_each_catalog() -> list[Catalog]:
     """As the administrator: the catalog, and then the other one, if the settings name two."""
-    return [_guarded((config,), admin=True) for config in getattr(settings, "CATALOGS", (None,))]
+    return [_guarded((config,), admin=True) for config in settings.CATALOGS]
 
 
 def _guarded(configs: tuple[Upstream | None, ...], *, admin: bool) -> Catalog:

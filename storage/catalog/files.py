@@ -27,12 +27,22 @@ def read_table_file(
     file: str, location: str, key_prefix: str, store: ObjectStore
 ) -> tuple[str, UUID]:
     """The text and the UUID of a table that lies wholly at `location`, inside a warehouse."""
+    _check_place(file, location, key_prefix, store)  # Before the file is opened.
+    text = read_metadata_file(file, store)
+    return text, check_table_file(text, file, location, key_prefix, store)
+
+
+def check_table_file(
+    text: str, file: str, location: str, key_prefix: str, store: ObjectStore
+) -> UUID:
+    _check_place(file, location, key_prefix, store)
+    return UUID(metadata.check_adopted(text, metadata_location=file, root=location)["table-uuid"])
+
+
+def _check_place(file: str, location: str, key_prefix: str, store: ObjectStore) -> None:
     folder = store.location(key_prefix)
     if not location.startswith(folder):
         raise BadRequest(f"A table's location must lie below {folder}: {location}")
     names.check_prefix(f"{key_prefix}{location.removeprefix(folder)}/")
     if not file.startswith(f"{location}/"):
         raise BadRequest(f"The metadata file must lie inside the table's location {location}")
-    text = read_metadata_file(file, store)
-    document = metadata.check_adopted(text, metadata_location=file, root=location)
-    return text, UUID(document["table-uuid"])

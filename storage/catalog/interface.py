@@ -98,6 +98,9 @@ class Catalog(ABC):
 
     # Whether the administrator is known to be shown every warehouse.
     lists_every_warehouse = False
+    makes_warehouses = False
+    # How long to leave between looks for what has expired, if nothing is known to have.
+    rests_for = timedelta(0)
 
     @abstractmethod
     def warehouses(self) -> list[Warehouse]: ...

@@ -23,6 +23,8 @@ class Pair(Catalog):
 
     def __init__(self, first: Catalog, second: Catalog) -> None:
         self._both = (first, second)
+        self.makes_warehouses = first.makes_warehouses
+        self.rests_for = max(first.rests_for, second.rests_for)
         self._holders: dict[UUID, Catalog] = {}
 
     def warehouses(self) -> list[Warehouse]:

@@ -18,7 +18,6 @@ from governance.estate.occupancy import make_schema
 from governance.models import InheritedDataset, Installation, Phase, Port
 from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
-from storage.catalog.builtin.catalog import BuiltinCatalog
 
 _RECORD = """
     INSERT INTO carbon.estate_attachment (mode, mapping) VALUES (%s, %s)
@@ -121,7 +120,7 @@ def _take_over() -> None:
     catalog = open_catalog_as_admin()
     known = {warehouse.name: warehouse for warehouse in catalog.warehouses()}
     shared = known.get(settings.SHARED_WAREHOUSE)
-    if not known and isinstance(catalog, BuiltinCatalog):
+    if not known and catalog.lists_every_warehouse:
         shared = catalog.create_warehouse(settings.SHARED_WAREHOUSE, settings.SHARED_PREFIX)
         catalog.grant(shared.id, settings.CATALOG_IDENTITY)
     if shared is None:

@@ -46,7 +46,7 @@ _LOAD = f"""
 
 
 class BuiltinCatalog(Catalog):
-    lists_every_warehouse = True
+    lists_every_warehouse = makes_warehouses = True
 
     def __init__(self, identity: str | None) -> None:
         """With no identity, the administrator's view."""

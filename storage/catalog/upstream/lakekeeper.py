@@ -1,9 +1,8 @@
 """Lakekeeper, whose management API tells of warehouses, grants and its own soft deletes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import chain
 from uuid import UUID
 
 from storage.catalog import names
@@ -14,7 +13,6 @@ from storage.catalog.interface import (
     Json,
     Occupant,
     TableRef,
-    Unreadable,
     Warehouse,
 )
 from storage.catalog.upstream.connection import NoSuchRoute
@@ -44,6 +42,7 @@ class Lakekeeper(UpstreamCatalog):
         self._management = f"{config.url.rstrip('/').removesuffix('/catalog')}/management/v1"
         self._identity, self._user = config.identity, config.user or config.identity
         self._remains = Remains(store)
+        self.makes_warehouses = bool(config.storage_key)
 
     # Warehouses
 
@@ -61,7 +60,7 @@ class Lakekeeper(UpstreamCatalog):
         self._require_admin("create a warehouse")
         names.check_name(name, "A warehouse's name")
         names.check_prefix(key_prefix)
-        if not self._config.storage_key:
+        if not self.makes_warehouses:
             raise Unsupported(
                 "Lakekeeper needs a key to the bucket for a new warehouse: set the catalog's "
                 "STORAGE_KEY, or create the warehouse there"
@@ -204,9 +203,6 @@ class Lakekeeper(UpstreamCatalog):
 
     # The soft deletes of those who go straight to Lakekeeper
 
-    def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
-        return chain(super().dropped_tables(warehouse_id), self._deleted(warehouse_id))
-
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
         with suppress(NoSuchTable):
             return super().undrop_table(ref, uuid)
@@ -223,17 +219,12 @@ class Lakekeeper(UpstreamCatalog):
             self._shelf(ref.warehouse_id).routes.rename(table.ref, ref)
         return None
 
-    def _everyone(self, warehouse_id: UUID, unreadable: Unreadable | None = None) -> list[Occupant]:
-        return super()._everyone(warehouse_id, unreadable) + [
-            Occupant(each.ref, each.uuid, each.location, each.metadata_location, dropped=True)
-            for each in self._deleted(warehouse_id)
-        ]
-
     def _undelete(self, ref: TableRef, uuid: UUID) -> None:
         targets = {"targets": [{"type": "table", "id": str(uuid)}]}
         self._call("POST", f"warehouse/{ref.warehouse_id}/deleted-tabulars/undrop", targets)
 
     def _deleted(self, warehouse_id: UUID) -> list[DroppedTable]:
+        prefix = self._afresh(warehouse_id).warehouse.key_prefix
         url = f"{self._management}/warehouse/{warehouse_id}/deleted-tabulars"
         listed = list(paged(self._connection, url, "tabulars", {}))
         with understood():
@@ -246,7 +237,6 @@ class Lakekeeper(UpstreamCatalog):
                 for each in listed
                 if each["typ"] == "table"
             }
-        prefix = self._shelf(warehouse_id).warehouse.key_prefix
         places = self._remains.find(prefix, {(uuid, at) for uuid, (_, at, _) in tables.items()})
         return [
             DroppedTable(ref, uuid, *places[uuid, at], at, until)

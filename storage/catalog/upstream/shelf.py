@@ -1,24 +1,27 @@
 """What one warehouse of an upstream catalog holds: its live tables, and Carbon's holds."""
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
-from storage.catalog.interface import LoadedTable, Occupant, TableRef, Unreadable
+from storage.catalog.interface import DroppedTable, LoadedTable, Occupant, TableRef, Unreadable
 from storage.catalog.names import MAX_LEVELS
 from storage.catalog.upstream.holds import Hold, Holds, State, is_hold
 from storage.catalog.upstream.routes import Namespace, Routes
 from storage.errors import CatalogUnavailable, NoSuchTable, StorageError
 
 THREADS = 8
+TRUSTED_SECONDS = 300
 
 
 class Shelf:
     def __init__(self, routes: Routes, is_anothers: Callable[[LoadedTable], bool]) -> None:
         self.warehouse, self.routes, self.holds = routes.warehouse, routes, Holds(routes)
         self._is_anothers = is_anothers
-        self._last_seen: dict[str, TableRef] = {}  # By location.
+        # Where each table was at its last load, and when that was.
+        self._seen: dict[TableRef, tuple[str, float]] = {}
 
     def load(self, ref: TableRef) -> LoadedTable:
         try:
@@ -29,8 +32,40 @@ class Shelf:
             raise
 
     def tables(self, unreadable: Unreadable | None = None) -> Iterator[LoadedTable]:
+        return self._load_each(self._names(()), unreadable)
+
+    def standing(self, near: str | None = None) -> list[Hold]:
+        holds = [hold for hold in self.holds.all() if not near or overlap(hold.location, near)]
+        with ThreadPoolExecutor(THREADS) as threads:
+            stand = threads.map(self.holds.stands, holds)
+            return [hold for hold, stands in zip(holds, stand, strict=True) if stands]
+
+    def occupants(self, unreadable: Unreadable | None = None) -> list[Occupant]:
+        return _together(list(map(occupant, self.tables(unreadable))), self.standing())
+
+    def near(self, location: str) -> list[Occupant]:
+        """Passes over the names just seen elsewhere, or registering n tables would load n²."""
+        lately = time.monotonic() - TRUSTED_SECONDS
+        self._seen = {ref: seen for ref, seen in self._seen.copy().items() if seen[1] > lately}
+        far = {ref for ref, (at, _) in self._seen.copy().items() if not overlap(at, location)}
+        tables = self._load_each(ref for ref in self._names(()) if ref not in far)
+        live = [occupant(table) for table in tables if overlap(table.location, location)]
+        return _together(live, self.standing(location))
+
+    def occupant_at(self, location: str) -> Occupant | None:
+        """A short cut past loading every table. None proves nothing."""
+        for ref in (ref for ref, (at, _) in self._seen.copy().items() if at == location):
+            with suppress(NoSuchTable):
+                table = self.routes.load(ref)
+                if table.location == location and not self._is_anothers(table):
+                    return occupant(table)
+        held = (hold for hold in self.standing(location) if hold.location == location)
+        return next((hold.occupant for hold in held if hold.state == State.DROPPED), None)
+
+    def _load_each(
+        self, refs: Iterator[TableRef], unreadable: Unreadable | None = None
+    ) -> Iterator[LoadedTable]:
         """A few at a time, so that a warehouse's metadata is never all in memory."""
-        refs = self._names(())
         with ThreadPoolExecutor(THREADS) as threads:
             while batch := list(islice(refs, 4 * THREADS)):
                 loads = [(ref, threads.submit(self.routes.load, ref)) for ref in batch]
@@ -46,32 +81,9 @@ class Shelf:
                             self.routes.children(())  # An outage is no fault of one table's.
                         unreadable(ref, error)
                         continue
+                    self._seen[ref] = table.location, time.monotonic()
                     if not self._is_anothers(table):
-                        self._last_seen[table.location] = ref
                         yield table
-
-    def standing(self) -> list[Hold]:
-        holds = self.holds.all()
-        with ThreadPoolExecutor(THREADS) as threads:
-            stand = threads.map(self.holds.stands, holds)
-            return [hold for hold, stands in zip(holds, stand, strict=True) if stands]
-
-    def occupants(self, unreadable: Unreadable | None = None) -> list[Occupant]:
-        live = [_occupant(table) for table in self.tables(unreadable)]
-        born = {each.location for each in live}
-        holds = (h for h in self.standing() if not (h.state == State.STAGED and h.location in born))
-        return [*live, *(hold.occupant for hold in holds)]
-
-    def occupant_at(self, location: str) -> Occupant | None:
-        """A short cut past loading every table. None proves nothing."""
-        if ref := self._last_seen.get(location):
-            with suppress(NoSuchTable):
-                if (table := self.routes.load(ref)).location == location:
-                    return _occupant(table)
-        for hold in self.holds.all():
-            if hold.location == location and hold.state == State.DROPPED:
-                return hold.occupant if self.holds.stands(hold) else None
-        return None
 
     def _names(self, parent: Namespace) -> Iterator[TableRef]:
         if len(parent) > MAX_LEVELS:
@@ -82,8 +94,16 @@ class Shelf:
                 yield from self._names(namespace)
 
 
-def _occupant(table: LoadedTable) -> Occupant:
-    return Occupant(table.ref, table.uuid, table.location, table.metadata_location, dropped=False)
+def occupant(table: LoadedTable | DroppedTable) -> Occupant:
+    dropped = isinstance(table, DroppedTable)
+    return Occupant(table.ref, table.uuid, table.location, table.metadata_location, dropped)
+
+
+def _together(live: list[Occupant], holds: list[Hold]) -> list[Occupant]:
+    """A crash may have left the hold of a staged table that has been committed."""
+    born = {each.location for each in live}
+    stale = [hold for hold in holds if hold.state == State.STAGED and hold.location in born]
+    return [*live, *(hold.occupant for hold in holds if hold not in stale)]
 
 
 def overlap(one: str, other: str) -> bool:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from uuid import UUID, uuid4
 
 from storage.catalog import metadata, names
@@ -28,7 +28,7 @@ from storage.catalog.interface import (
 from storage.catalog.upstream import commits
 from storage.catalog.upstream.connection import Connection
 from storage.catalog.upstream.holds import Hold, State
-from storage.catalog.upstream.shelf import Shelf, overlap
+from storage.catalog.upstream.shelf import Shelf, occupant, overlap
 from storage.errors import (
     AlreadyExists,
     BadRequest,
@@ -48,6 +48,8 @@ _DEFINING = ("schema", "partition-spec", "write-order", "properties")
 
 
 class UpstreamCatalog(Catalog):
+    rests_for = timedelta(minutes=5)
+
     def __init__(self, config: Upstream, store: Callable[[], ObjectStore], *, admin: bool) -> None:
         self._config, self._store, self._is_admin = config, store, admin
         self._connection = Connection(config, (admin and config.admin_login) or config.login)
@@ -62,11 +64,12 @@ class UpstreamCatalog(Catalog):
         return self._afresh(warehouse_id).tables(unreadable)
 
     def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
-        return (
+        held = [
             DroppedTable(h.ref, h.uuid, h.location, h.metadata_location, h.since, h.until)
             for h in self._afresh(warehouse_id).standing()
             if h.state == State.DROPPED
-        )
+        ]
+        return iter(held + self._deleted(warehouse_id))
 
     def occupants(
         self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
@@ -153,7 +156,7 @@ class UpstreamCatalog(Catalog):
         with self._at(ref) as shelf:
             uuid = self._read(shelf, metadata_location, location)
             self._require_free(ref, State.STAGED)
-            neighbours = self.occupants(ref.warehouse_id, near=location)
+            neighbours = self._neighbours(shelf, location)
             if not all(_yields(each, ref, location, uuid) for each in neighbours):
                 raise AlreadyExists(f"The location {location} overlaps that of another table")
             if not neighbours:
@@ -174,7 +177,7 @@ class UpstreamCatalog(Catalog):
         with self._at(ref) as shelf:
             if self._read(shelf, metadata_location, location) != table.uuid:
                 raise BadRequest(f"{metadata_location} describes another table")
-            if self.occupants(ref.warehouse_id, near=location):
+            if self._neighbours(shelf, location):
                 raise AlreadyExists(f"The location {location} overlaps that of another table")
             for earlier in shelf.holds.of(ref, State.MOVED):  # It is moving back.
                 if earlier.location != table.location:
@@ -298,8 +301,17 @@ class UpstreamCatalog(Catalog):
 
     # Warehouses
 
+    def _deleted(self, warehouse_id: UUID) -> list[DroppedTable]:
+        """The soft deletes that the catalog itself keeps, for those who go straight to it."""
+        return []
+
     def _everyone(self, warehouse_id: UUID, unreadable: Unreadable | None = None) -> list[Occupant]:
-        return self._afresh(warehouse_id).occupants(unreadable)
+        deleted = map(occupant, self._deleted(warehouse_id))
+        return [*self._afresh(warehouse_id).occupants(unreadable), *deleted]
+
+    def _neighbours(self, shelf: Shelf, location: str) -> list[Occupant]:
+        deleted = map(occupant, self._deleted(shelf.warehouse.id))
+        return [*shelf.near(location), *(d for d in deleted if overlap(d.location, location))]
 
     def _shelf(self, warehouse_id: UUID) -> Shelf:
         if (shelf := self._shelves.get(warehouse_id)) is None:

@@ -5,12 +5,13 @@ from django.db.models import F
 
 from carbon.demo.lake import leave_loose_objects
 from governance import tasks
-from governance.census import claims, piles
+from governance.census import piles
 from governance.gate.drops import drop_object, sweep_drops
 from governance.models import AuditRecord, Census, Decision, Finding, FormerLocation, PurgedObject
 from governance.refusals import Invalid
 from governance.repairs import moves, purge_moves
 from governance.repairs.quarantine import sweep_quarantine
+from storage.catalog.builtin.catalog import BuiltinCatalog
 from storage.objects import open_store
 from tests.governance.face.engine import Engine, age, files, ok, set_property
 from tests.support.estate import Crash, everything
@@ -67,7 +68,7 @@ def test_nothing_goes_unless_everything_was_seen(estate, refused, monkeypatch):
     assert "census" in finish(purge, "failed").note
 
     census()
-    monkeypatch.setattr(claims, "BuiltinCatalog", type("Another", (), {}))
+    monkeypatch.setattr(BuiltinCatalog, "lists_every_warehouse", False)
     assert refused(estate, "purge", **NOW) == {"Every warehouse is listed": []}
     with pytest.raises(Invalid, match="open orphan-object"):
         proposal(estate, "purge", findings=[purge.id])
