@@ -1,6 +1,7 @@
 """The database to a file and back, by PostgreSQL's own tools. The bucket is not copied."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -59,6 +60,13 @@ def _run(tool: str, *arguments: str) -> str:
 
 
 def _find(tool: str) -> str:
+    """The one on the PATH, unless it is missing or too old for the server."""
     from carbon.local import binaries  # Late: it brings in the installer.
 
-    return shutil.which(tool) or str(binaries.install() / tool)
+    if found := shutil.which(tool):
+        said = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
+        connection.ensure_connection()
+        major = re.search(r"\d+", said)
+        if major and int(major[0]) >= connection.connection.info.server_version // 10_000:
+            return found
+    return str(binaries.install() / tool)

@@ -95,6 +95,23 @@ def test_a_start_right_after_sigkill_finds_the_data_and_no_strays(stack):
 
 
 @pytest.mark.slow
+def test_it_never_prints_a_password_that_no_longer_works(stack):
+    first = stack.start().local["logins"]["owner"]
+    second = stack.carbon("password", "owner").stdout.strip()
+    assert stack.local["logins"]["owner"] == first | {"password": second} != first
+    stack.stop()
+
+    assert second in stack.start().output
+    with psycopg.connect(stack.local["database_url"]) as database:
+        database.execute("UPDATE carbon.governance_principal SET password = '!'")
+    stack.stop()
+
+    assert second not in stack.start().output
+    assert stack.local["logins"]["owner"] == {"token": first["token"]}
+    stack.carbon("password", "owner")
+
+
+@pytest.mark.slow
 def test_sigkill_with_no_next_start_leaves_nothing_behind(stack):
     stack.launch().wait_for("Starting the web server")
 
@@ -159,6 +176,7 @@ def test_a_named_database_that_is_down_is_a_plain_failure(tmp_path):
         ("CARBON_THREADS", "many", "'many'"),
         ("CARBON_DATABASE_URL", "mysql://carbon@127.0.0.1/carbon", "must start with postgresql://"),
         ("CARBON_BROKER_URL", "pigeon://127.0.0.1", "No such transport: pigeon"),
+        ("CARBON_NOTIFY_TEAM", "pigeon://coop", "CARBON_NOTIFY_TEAM is not valid"),
         ("CARBON_S3_BUCKET", "UPPER", "Could not create the bucket 'UPPER'"),
     ],
 )
