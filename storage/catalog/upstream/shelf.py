@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from storage.catalog.interface import DroppedTable, LoadedTable, Occupant, TableRef, Unreadable
-from storage.catalog.names import MAX_LEVELS
+from storage.catalog.names import MAX_LEVELS, dotted
 from storage.catalog.upstream.holds import Hold, Holds, State, is_hold
 from storage.catalog.upstream.routes import Namespace, Routes
 from storage.errors import CatalogUnavailable, NoSuchTable, StorageError
@@ -30,6 +30,10 @@ class Shelf:
             for moved in self.holds.of(ref, State.MOVED):
                 return self.holds.load(moved)
             raise
+
+    def doubt(self, ref: TableRef) -> None:
+        """The name may be about to stand for another table."""
+        self._seen.pop(ref, None)
 
     def tables(self, unreadable: Unreadable | None = None) -> Iterator[LoadedTable]:
         return self._load_each(self._names(()), unreadable)
@@ -73,6 +77,10 @@ class Shelf:
                     try:
                         table = loading.result()
                     except NoSuchTable:
+                        # Java answers 404 for a lost metadata file too. Its files are no orphans.
+                        if unreadable and ref in self.routes.names(ref.namespace):
+                            says = f"The catalog lists {dotted(ref)}, and cannot load it"
+                            unreadable(ref, CatalogUnavailable(says))
                         continue
                     except StorageError as error:
                         if unreadable is None:
