@@ -18,11 +18,16 @@ UNFOLD = [
     ngettext_lazy("%(counter)s result", "%(counter)s results"),
 ]
 
-# Lone words that reach a sentence or a label through a variable.
-WORDS = ["and", "can", "cannot", "list", "missing", "nothing", "read", "write"]
+# Lone words that reach a sentence, a badge or a table of evidence through a variable.
+WORDS = """
+    Births Unification absent and approve can cannot claimant column current done drifted
+    every_warehouse_listed item items key latent layout layout_and_retention left list missing
+    missing_files modified_at nothing objects_left only_in_iceberg or read refused reject retention
+    review right row seal snapshot write written
+"""
 
 # Nouns that are counted by a variable, and the units of Django's timesince.
-NOUNS = ["file", "hour", "minute", "month", "row", "view", "volume", "week", "year"]
+NOUNS = "file hour minute month row view volume week year"
 
 # What Pydantic says of a decision's params.
 PYDANTIC = [

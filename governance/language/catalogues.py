@@ -15,7 +15,7 @@ from governance.language.phrasebook import slots_of
 from governance.language.sentences import sentences_in
 
 LOCALE = "governance/language/locale"
-HOLDS = {"", "number", "phrase"}
+HOLDS = {"", "label", "number", "phrase"}
 # The console marks its own text, and that of the others never reaches it.
 NO_PROSE = re.compile(
     r"governance/(api|console|estate/attach|face|management|ratchet)/"

@@ -1,15 +1,17 @@
 """Finds the messages that an English text was made from, and says it in another language. Pure.
 
 A message has numbered slots. Its translation says what each slot holds: `{0}` is somebody's own
-name or text and is copied, `{0:number}` matches only digits, and `{0:phrase}` is more of Carbon's
-prose, to be translated in turn.
+name or text and is copied, `{0:number}` matches only digits, `{0:phrase}` is more of Carbon's
+prose, and `{0:label}` is a state, a role or the like.
+
+Only a label is translated when it is one word. Anywhere else, `rows` may be a dataset's name.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from string import Formatter
 from typing import NamedTuple, Self
 
@@ -24,7 +26,7 @@ LONGEST_NAME = 4
 
 WORD = re.compile(r"[A-Za-z]+")
 NUMBER = re.compile(r"-?\d[\d,.]*")
-JOINT = re.compile(r"((?<=[.?])\s|[;:,] | and )")
+JOINT = re.compile(r"((?<=[.?])\s|[;:,] | and | or )")
 
 
 class Reading(NamedTuple):
@@ -62,6 +64,11 @@ class Entry:
         )
 
     @property
+    def only_links(self) -> bool:
+        """Such as `{0} of {1}`, which the name `Rate of climb` would match too."""
+        return len(self.words) == 1 and self.literals[0] == self.literals[-1] == ""
+
+    @cached_property
     def words(self) -> list[str]:
         """Those that no value can run into, so that every text made from it has them."""
         return re.findall(r"(?<![A-Za-z\0])[A-Za-z]+(?![A-Za-z\0])", "\0".join(self.literals))
@@ -90,26 +97,29 @@ class Phrasebook:
                 self._by_word[max(entry.words, key=len, default="")].append(entry)
             else:
                 self._fixed[entry.literals[0]] = translation.format()
+        self._joints = {f" {word} ": f" {self.label(word)} " for word in ("and", "or")}
         self._read = lru_cache(maxsize=8192)(self._best)
 
     def translate(self, text: str) -> str:
         """What matches no message stays as it is."""
         return self._read(text, DEEPEST).text if len(text) <= LONGEST_TEXT else text
 
+    def label(self, text: str) -> str:
+        return (self._look_up(text) or Reading(text)).text
+
     def _best(self, text: str, depth: int) -> Reading:
         """Of all the ways to cut the text into messages, the one that leaves least unknown."""
-        if fixed := self._look_up(" ".join(text.split())):
+        if " " in text and (fixed := self._look_up(" ".join(text.split()))):
             return fixed
         parts = JOINT.split(text)
         clauses, joints = parts[::2], ["", *parts[1::2]]
         best = [Reading("")]  # Of the first so many clauses.
         for end in range(1, len(clauses) + 1):
             ways = [Reading(best[-1].text + joints[end - 1] + clauses[end - 1], best[-1].known)]
-            for start in range(max(end - MOST_CLAUSES, 0), end):
-                before, joint = best[start], joints[start]
+            whole = [0] if end == len(clauses) > MOST_CLAUSES else []
+            for start in [*whole, *range(max(end - MOST_CLAUSES, 0), end)]:
+                before, joint = best[start], self._joints.get(joints[start], joints[start])
                 for said in self._readings("".join(parts[2 * start : 2 * end - 1]), depth):
-                    if joint == " and ":
-                        joint = f" {self._fixed.get('and', 'and')} "
                     ways.append(Reading(before.text + joint + said.text, before.known + said.known))
             best.append(max(ways, key=lambda way: way.known))
         return best[-1]
@@ -118,7 +128,6 @@ class Phrasebook:
         """As one message, to which the code that used it may have added a full stop."""
         for stop in ("", ".") if text.endswith(".") else ("",):
             bare = text.removesuffix(stop)
-            # A lone word in a list is more likely somebody's name for something than a label.
             if " " in bare and (fixed := self._look_up(bare)):
                 yield Reading(fixed.text + stop, fixed.known)
             for word in dict.fromkeys(["", *WORD.findall(bare)]):
@@ -141,14 +150,19 @@ class Phrasebook:
         slots = list(zip(values, entry.holds, strict=True))
         if any(holds == "number" and not NUMBER.fullmatch(value) for value, holds in slots):
             return None
-        said = [
-            self._read(value, depth - 1) if holds == "phrase" and depth else Reading(value)
-            for value, holds in slots
-        ]
+        said = [self._value(value, holds, depth) for value, holds in slots]
         if len(entry.words) <= FEW_WORDS and any(map(_is_unknown_prose, said)):
+            return None
+        if entry.only_links and not any(each.known for each in said):
             return None
         known = sum(map(len, entry.literals)) + sum(each.known for each in said)
         return Reading(entry.translation.format(*(each.text for each in said)), known)
+
+    def _value(self, value: str, holds: str, depth: int) -> Reading:
+        if holds == "label" and (label := self._look_up(value)):
+            return label
+        nested = holds in ("label", "phrase") and depth > 0
+        return self._read(value, depth - 1) if nested else Reading(value)
 
 
 def _is_unknown_prose(value: Reading) -> bool:

@@ -17,6 +17,13 @@ def translated(text: object) -> str:
     return book.translate(str(text)) if book else str(text)
 
 
+def label(name: object) -> str:
+    """One of Carbon's own names for a state, an action or a figure, such as `caught_up`."""
+    words = str(name).replace("_", " ").replace("-", " ")
+    book = phrasebook(get_language() or "en")
+    return book.label(words) if book else words
+
+
 @cache
 def phrasebook(language: str) -> Phrasebook | None:
     compiled = gettext.translation("prose", LOCALE, [language], fallback=True)

@@ -11,8 +11,8 @@ Wording = tuple[str | ast.expr, ...]
 
 PROSE = re.compile(r"[A-Za-z]{2}[,:;.]? [\w{(]|[\w})][,:;.]? \(?[A-Za-z]{2}")
 CODE = re.compile(
-    r"\b(SELECT|FROM|WHERE|INSERT|UPDATE|CREATE|ALTER|DROP|SET|AND|AS|IS|OR|BY|ON|TABLE|NULL)\b"
-    r"(?![,.]| [a-z]+ [a-z]+ )|\b(COLLATE|COPY|DISTINCT|RAISE|TRUNCATE|UNION|WHEN)\b|%s|\\|\w=|::"
+    r"\b(ALTER|AND|AS|BY|COLLATE|COPY|CREATE|DISTINCT|DROP|FROM|INSERT|IS|NULL|ON|OR|RAISE|SELECT"
+    r"|SET|TRUNCATE|UNION|UPDATE|WHEN|WHERE)\b|%s|\\|\w=|::"
 )
 # Their text is for a programmer, a log or a machine.
 UNSEEN_CALLS = re.compile(
@@ -39,12 +39,15 @@ def _visit(node: ast.AST) -> Iterator[Sentence]:
     match node:
         case ast.Assert() | ast.Expr(ast.Constant()) | ast.keyword("help_text"):
             return
+        case ast.Assign([ast.Name("WORDS" | "NOUNS" as name)], ast.Constant(str(listed))):
+            yield from (_labels if name == "WORDS" else _counted)(*listed.split())  # borrowed.py
+            return
         case ast.Call(func) if UNSEEN_CALLS.fullmatch(ast.unparse(func)):
             return
         case ast.Constant(str()) | ast.JoinedStr() | ast.BinOp(op=ast.Add()) if _is_text(node):
             for wording in _wordings(node):
                 sentence = _sentence(wording)
-                if PROSE.search(sentence.text) and not CODE.search(sentence.text):
+                if _is_prose(sentence.text):
                     yield sentence
                 for part in wording:
                     if not isinstance(part, str):
@@ -53,6 +56,11 @@ def _visit(node: ast.AST) -> Iterator[Sentence]:
     yield from _implied(node)
     for child in ast.iter_child_nodes(node):
         yield from _visit(child)
+
+
+def _is_prose(text: str) -> bool:
+    """A whole sentence may quote SQL. A mere phrase that does is most likely SQL itself."""
+    return bool(PROSE.search(text)) and (text.endswith(".") or not CODE.search(text))
 
 
 def _is_text(node: ast.AST) -> bool:
@@ -108,12 +116,8 @@ def _implied(node: ast.AST) -> Iterator[Sentence]:
     match node:
         case ast.Call(ast.Name("plural"), [_, ast.Constant(str(noun))]):
             yield from _counted(noun)
-        case ast.Assign([ast.Name("NOUNS")], ast.List(nouns)):
-            yield from _counted(*(noun for each in nouns for noun in _literals(each)))
         case ast.Call(ast.Attribute(ast.Name("audit"), "record" | "record_each"), args, details):
             yield from _labels(*_literals(args[0]), *(each.arg for each in details))
-        case ast.Assign([ast.Name("WORDS")], ast.Dict(values=words) | ast.List(words)):
-            yield from _labels(*(word for each in words for word in _literals(each)))
         case ast.Call(ast.Attribute(ast.Name("Change"), "to"), [_, action, *_]):
             yield from _labels(*_literals(action))
         case ast.keyword("action" | "before" | "after" | "name" | "note", value):

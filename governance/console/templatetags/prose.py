@@ -1,10 +1,11 @@
-"""`{{ finding.summary|prose }}` is that stored English in the reader's language."""
+"""Stored English in the reader's language: `{{ finding.summary|prose }}`, `{{ state|label }}`."""
 
 from django import template
 
-from governance.language.prose import translated
+from governance.language.prose import label, translated
 
 register = template.Library()
+register.filter(label)
 
 
 @register.filter
