@@ -1,5 +1,6 @@
 """The Celery application, and what it does around every task."""
 
+import logging
 import os
 from typing import Any
 
@@ -15,6 +16,12 @@ app = Celery("carbon")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks(["governance"])
 app.set_default()
+
+
+@signals.celeryd_init.connect
+def _log_warnings(**details: Any) -> None:
+    """Celery warns before it sets up its logging, and those lines would not be JSON."""
+    logging.captureWarnings(True)
 
 
 @signals.before_task_publish.connect

@@ -32,7 +32,7 @@ def test_several_web_and_worker_processes_make_one_installation(estate, hook, tm
     [port] = free_ports(1)
     address, token = f"http://{LOOPBACK}:{port}", issue_token(estate.owner, "t", actor=estate.owner)
     variables = {"CARBON_WORKERS": "2", "CARBON_NOTIFY_HOOK": hook.webhook, "CARBON_URL": address}
-    variables |= {"CARBON_HOME": str(tmp_path), "C_FORCE_ROOT": "1"}
+    variables |= {"CARBON_HOME": str(tmp_path)}
 
     def start(name, *arguments):
         log = tmp_path / f"{name}.log"
