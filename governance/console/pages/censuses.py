@@ -14,11 +14,12 @@ from django_filters import FilterSet
 from django_htmx.http import HttpResponseClientRefresh
 
 from governance.census.changes import COMPARED, Difference, diff
+from governance.census.checks import CHECKS
 from governance.census.runs import request_census
 from governance.console.exports import exported, named
 from governance.console.fields import choice_filter
 from governance.console.frame import Request, fragment, listing, render
-from governance.models import Census, Usage
+from governance.models import Census, Severity, Usage
 from governance.refusals import Invalid
 
 LONG_IN_QUEUE = timedelta(minutes=1)
@@ -82,7 +83,16 @@ def index(request: Request) -> HttpResponseBase:
 
 def show(request: Request, census: str) -> HttpResponse:
     found = get_object_or_404(Census, id=census)
-    return render(request, "censuses/show", found, census=found)
+    checks = sorted(CHECKS.values(), key=lambda check: -Severity.values.index(check.severity))
+    counts = [(check, found.counts.get(check.kind)) for check in checks]
+    return render(
+        request,
+        "censuses/show",
+        found,
+        census=found,
+        seen=[(check, count) for check, count in counts if count != 0],
+        clear=[check.kind for check, count in counts if count == 0],
+    )
 
 
 def changes(request: Request, census: str) -> HttpResponse:
