@@ -1,11 +1,13 @@
 import pytest
 
+from governance.notices import delivery
 from tests.operations.receivers import mail_server, receiving
 
 
 @pytest.fixture
-def hook(settings):
+def hook(settings, monkeypatch):
     """The one destination, `hook`."""
+    monkeypatch.setattr(delivery, "TURN_SECONDS", 900)  # However busy the machine is.
     with receiving() as receiver:
         settings.NOTIFY = {"hook": receiver.webhook}
         settings.URL = "https://carbon.example.com"

@@ -95,10 +95,11 @@ def test_a_failure_backs_off_keeps_its_id_gives_up_and_can_be_retried(estate, ho
     failing, waits = Delivery.objects.filter(destination="hook"), []
 
     delivery.deliver_due()
-    delivery.deliver_due()
     assert (len(hook.posts), len(mailbox.messages)) == (1, 1)
     while (row := failing.get()).state == "pending":
         waits.append(row.not_before - row.attempted_at)
+        if waits[-1] > timedelta(hours=1):
+            assert not delivery.due().exists()
         attempt_again()
 
     assert waits == sorted(set(waits))

@@ -35,8 +35,9 @@ def test_several_web_and_worker_processes_make_one_installation(estate, hook, tm
     variables |= {"CARBON_HOME": str(tmp_path)}
 
     def start(name, *arguments):
-        log = tmp_path / f"{name}.log"
-        child = Child(name, [*CARBON, *arguments], log=log, env=os.environ | variables, grace=60)
+        log, env = tmp_path / f"{name}.log", os.environ | variables
+        # Logs go to stderr. Celery says goodbye on stdout.
+        child = Child(name, [*CARBON, *arguments], log=log, env=env, stdout=subprocess.DEVNULL)
         running.callback(child.kill)
         return child
 
