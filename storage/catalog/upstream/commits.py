@@ -5,7 +5,9 @@ An upstream knows no tenants, so it would let one table name the files of anothe
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import compress
 
 from storage.catalog import metadata
 from storage.catalog.interface import Json, LoadedTable, TableChange, TableRef
@@ -21,7 +23,7 @@ from storage.errors import (
     Unsupported,
 )
 
-ATTEMPTS = 6
+ATTEMPTS = 8
 
 Load = Callable[[TableRef], LoadedTable]
 
@@ -29,55 +31,66 @@ Load = Callable[[TableRef], LoadedTable]
 def commit(changes: Sequence[TableChange], routes: Routes, load: Load) -> list[LoadedTable]:
     bases = [change.base or load(change.ref) for change in changes]
     try:
-        changing = list(map(_changes, changes, bases))
+        changing = list(compress(changes, list(map(_changes, changes, bases))))
     except (BadRequest, CommitConflict):
         if not any(change.base for change in changes):
             raise
         return commit([replace(change, base=None) for change in changes], routes, load)
+    return _Commit(changes, changing, routes, load).land(bases) if changing else bases
 
-    for attempt in range(1, ATTEMPTS + 1):
-        if not any(changing):
-            return bases
+
+@dataclass
+class _Commit:
+    """A 409 does not prove that nothing changed: a proxy may have sent the commit twice, and not
+    every catalog's transaction is atomic. So the tables are looked at before it is believed."""
+
+    changes: Sequence[TableChange]
+    changing: Sequence[TableChange]
+    routes: Routes
+    load: Load
+    in_doubt: bool = False
+
+    def land(self, bases: list[LoadedTable]) -> list[LoadedTable]:
         try:
-            return _send(list(map(_pinned, changes, bases)), routes, load)
+            return self._persist(bases)
+        except StorageError as error:
+            if self.in_doubt and not isinstance(error, CommitUnknown):
+                raise CommitUnknown(f"{error}, and the commit may have landed in part") from None
+            raise
+
+    def _persist(self, bases: list[LoadedTable]) -> list[LoadedTable]:
+        for attempt in range(1, ATTEMPTS + 1):
+            with suppress(AlreadyExists):
+                return self._send(list(map(_pinned, self.changes, bases)))
+            was_in_doubt, self.in_doubt = self.in_doubt, True
+            now = {change.ref: self.load(change.ref) for change in self.changes}
+            bases = list(now.values())
+            landed = [_shows(change, now[change.ref]) for change in self.changing]
+            if all(landed) and all(map(_snapshots_added, self.changing)):
+                return bases
+            self.in_doubt = was_in_doubt or any(landed)
+            if not any(list(map(_changes, self.changes, bases))):  # If they pass, a race was lost.
+                return bases
+            time.sleep(pause(attempt) / 2)
+        raise CommitConflict(f"Other writers changed the table at each of {ATTEMPTS} attempts")
+
+    def _send(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
+        try:
+            if len(changes) == 1:
+                return [self.routes.commit(changes[0])]
+            self.routes.transact(changes)
         except NotFound:
             for change in changes:
-                load(change.ref)
+                self.load(change.ref)
             raise CommitConflict("The table has moved, and takes no commit here") from None
-        except AlreadyExists as error:
-            refusal = str(error)
-        # A proxy may have sent it twice, and not every catalog's transaction is atomic.
-        bases = _reload(changes, load)
-        landed = [_shows(c, t) for c, t, real in zip(changes, bases, changing, strict=True) if real]
-        if all(landed) and all(map(_snapshots_added, changes)):
-            return bases
-        if any(landed) and (len(changes) > 1 or _snapshots_added(changes[0])):
-            raise CommitUnknown(f"{refusal}, yet a part of the commit seems to have landed")
-        changing = list(map(_changes, changes, bases))  # If it passes, only a race was lost.
-        time.sleep(pause(attempt) / 2)
-    raise CommitConflict(refusal)
+        self.in_doubt = True
+        return [self.load(change.ref) for change in changes]
 
 
 def require_in_place(document: Json, location: str) -> None:
     """Only the metadata says where an upstream's table is, so its old files would be lost."""
     if document["location"].rstrip("/") != location:
         raise Unsupported(f"In an upstream catalog a table's location must stay {location}")
-
-
-def _send(changes: Sequence[TableChange], routes: Routes, load: Load) -> list[LoadedTable]:
-    if len(changes) == 1:
-        return [routes.commit(changes[0])]
-    routes.transact(changes)
-    return _reload(changes, load)
-
-
-def _reload(changes: Sequence[TableChange], load: Load) -> list[LoadedTable]:
-    try:
-        return [load(change.ref) for change in changes]
-    except StorageError as error:
-        if isinstance(error, NotFound) and len(changes) == 1:
-            raise
-        raise CommitUnknown(f"{error}, so what became of the commit is not known") from None
 
 
 def _changes(change: TableChange, table: LoadedTable) -> bool:

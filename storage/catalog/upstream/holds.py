@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from uuid import UUID, uuid4
 
@@ -86,20 +86,21 @@ class Holds:
         self,
         table: LoadedTable,
         state: State,
-        until: datetime,
+        until: datetime | timedelta,
         *,
         keep_files: bool = False,
         bound_for: tuple[UUID, str] | None = None,
     ) -> Hold:
         namespace, ref = (HELD, f"{_digest(table.ref)}_{uuid4().hex}"), table.ref
+        now = datetime.now(UTC)
         facts = {
             "state": state,
             "table": [ref.warehouse_id, ref.namespace, ref.name],
             "uuid": table.uuid,
             "location": table.location,
             "metadata-location": table.metadata_location,
-            "since": datetime.now(UTC),
-            "until": until,
+            "since": now,
+            "until": now + until if isinstance(until, timedelta) else until,
             "keep-files": keep_files,
             "bound-for": bound_for,
         }

@@ -65,8 +65,16 @@ class Routes:
         except (NotFound, BadRequest):  # Catalogs disagree on how to say that a parent is absent.
             if len(namespace) == 1:
                 raise
-            self._ensure(namespace[:-1])
+            self.ensure(namespace[:-1])
             create()
+
+    def ensure(self, namespace: Namespace) -> None:
+        with suppress(NotFound):
+            self.properties(namespace)
+            return
+        # Whoever loses a race to make it may be answered in any way. The next request will tell.
+        with suppress(AlreadyExists, CommitUnknown):
+            self.create_namespace(namespace, {})
 
     def properties(self, namespace: Namespace) -> dict[str, str]:
         return self._call("GET", self._namespace(namespace)).get("properties") or {}
@@ -130,16 +138,8 @@ class Routes:
         try:
             return self._call("POST", path, request)
         except NotFound:
-            self._ensure(namespace)
+            self.ensure(namespace)
             return self._call("POST", path, request)
-
-    def _ensure(self, namespace: Namespace) -> None:
-        with suppress(NotFound):
-            self.properties(namespace)
-            return
-        # Whoever loses a race to make it may be answered in any way. The next request will tell.
-        with suppress(AlreadyExists, CommitUnknown):
-            self.create_namespace(namespace, {})
 
     def _listing(self, path: str, key: str, query: Json, within: Namespace) -> list[Any]:
         try:

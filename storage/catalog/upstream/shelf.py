@@ -10,7 +10,8 @@ from storage.catalog.interface import DroppedTable, LoadedTable, Occupant, Table
 from storage.catalog.names import MAX_LEVELS, dotted
 from storage.catalog.upstream.holds import Hold, Holds, State, is_hold
 from storage.catalog.upstream.routes import Namespace, Routes
-from storage.errors import CatalogUnavailable, NoSuchTable, StorageError
+from storage.errors import AlreadyExists, CatalogUnavailable, NoSuchTable, StorageError
+from storage.objects import contains
 
 THREADS = 8
 TRUSTED_SECONDS = 300
@@ -30,6 +31,10 @@ class Shelf:
             for moved in self.holds.of(ref, State.MOVED):
                 return self.holds.load(moved)
             raise
+
+    def require_free(self, ref: TableRef, *states: State) -> None:
+        if self.holds.of(ref, *states):
+            raise AlreadyExists(f"Table already exists: {dotted(ref)}")
 
     def doubt(self, ref: TableRef) -> None:
         """The name may be about to stand for another table."""
@@ -118,3 +123,7 @@ def overlap(one: str, other: str) -> bool:
     """By the text alone: an upstream's table may lie where Carbon would put none."""
     one, other = (f"{each.partition('://')[2].rstrip('/')}/" for each in (one, other))
     return one.startswith(other) or other.startswith(one)
+
+
+def lies_below(folder: str, location: str) -> bool:
+    return contains(folder, location) and not contains(location, folder)

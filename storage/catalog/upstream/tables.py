@@ -1,20 +1,17 @@
 """Tables in any Iceberg REST catalog. Each kind of upstream adds what it knows of warehouses."""
 
 import logging
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from storage.catalog import metadata, names
 from storage.catalog.config import Upstream
 from storage.catalog.files import read_table_file
 from storage.catalog.interface import (
     READABLE_FOR,
-    RESERVED_FOR,
     RESTORABLE_FOR,
     Catalog,
     DroppedTable,
@@ -25,10 +22,10 @@ from storage.catalog.interface import (
     TableRef,
     Unreadable,
 )
-from storage.catalog.upstream import commits
+from storage.catalog.upstream import births, commits
 from storage.catalog.upstream.connection import Connection
 from storage.catalog.upstream.holds import Hold, State
-from storage.catalog.upstream.shelf import Shelf, occupant, overlap
+from storage.catalog.upstream.shelf import Shelf, lies_below, occupant, overlap
 from storage.errors import (
     AlreadyExists,
     BadRequest,
@@ -40,11 +37,9 @@ from storage.errors import (
     StorageError,
     Unsupported,
 )
-from storage.objects import ObjectStore, contains
+from storage.objects import ObjectStore
 
 logger = logging.getLogger(__name__)
-
-_DEFINING = ("schema", "partition-spec", "write-order", "properties")
 
 
 class UpstreamCatalog(Catalog):
@@ -93,69 +88,24 @@ class UpstreamCatalog(Catalog):
         with self._at(changes[0].ref) as shelf:
             return commits.commit(changes, shelf.routes, shelf.load)
 
-    # Births
-
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
-        return self._create(ref, definition, staged=False)
+        with self._at(ref) as shelf:
+            return births.create(shelf, self._store(), ref, definition)
 
     def stage_table(self, ref: TableRef, definition: Json) -> LoadedTable:
-        table = replace(self._create(ref, definition, staged=True), metadata_location="")
-        self._shelf(ref.warehouse_id).holds.open(table, State.STAGED, _now() + RESERVED_FOR)
-        return table
+        with self._at(ref) as shelf:
+            return births.stage(shelf, self._store(), ref, definition)
 
     def commit_staged(self, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
         with self._at(ref) as shelf:
-            hold = next((h for h in shelf.holds.of(ref, State.STAGED) if not h.expired), None)
-            if hold is None:
-                raise NoSuchTable(f"Table is not staged: {names.dotted(ref)}")
-            document = metadata.staged_table(
-                updates, uuid=hold.uuid, location=hold.location, now_ms=_now_ms()
-            )
-            commits.require_in_place(document, hold.location)
-            assigned = [
-                {"action": "assign-uuid", "uuid": str(hold.uuid)},
-                {"action": "set-location", "location": hold.location},
-            ]
-            creating = TableChange(ref, [{"type": "assert-create"}], [*assigned, *updates])
-            table = shelf.routes.commit(creating)
-            shelf.holds.close_if_possible(hold)
-            return table
-
-    def _create(self, ref: TableRef, definition: Json, *, staged: bool) -> LoadedTable:
-        with self._at(ref) as shelf:
-            folder, uuid = self._store().location(shelf.warehouse.key_prefix), uuid4()
-            location = f"{folder}{uuid}"
-            metadata.new_table(definition, uuid=uuid, location=location, now_ms=_now_ms())
-            self._require_free(ref, State.STAGED, State.MOVED)
-            request = {key: definition[key] for key in _DEFINING if definition.get(key)}
-            try:
-                table = shelf.routes.create(
-                    ref, request | {"location": location, "stage-create": staged}
-                )
-            except AlreadyExists:
-                with suppress(StorageError):  # The loser of a race may have written its file.
-                    if shelf.routes.load(ref).location != location:
-                        self._store().delete_prefix(location)
-                raise
-            if not _lies_below(folder, table.location):
-                if not staged:
-                    shelf.routes.forget(ref)
-                raise Unsupported(
-                    f"The catalog put the table at {table.location}, which is not below {folder}. "
-                    "Give Carbon the warehouse's true key prefix"
-                )
-            return table
-
-    def _require_free(self, ref: TableRef, *states: State) -> None:
-        if self._shelf(ref.warehouse_id).holds.of(ref, *states):
-            raise AlreadyExists(f"Table already exists: {names.dotted(ref)}")
+            return births.commit_staged(shelf, ref, updates)
 
     # Files that exist already
 
     def register_table(self, ref: TableRef, metadata_location: str, location: str) -> LoadedTable:
         with self._at(ref) as shelf:
             uuid = self._read(shelf, metadata_location, location)
-            self._require_free(ref, State.STAGED)
+            shelf.require_free(ref, State.STAGED)
             neighbours = self._neighbours(shelf, location)
             if not all(_yields(each, ref, location, uuid) for each in neighbours):
                 raise AlreadyExists(f"The location {location} overlaps that of another table")
@@ -209,8 +159,9 @@ class UpstreamCatalog(Catalog):
 
     def _set_aside(self, table: LoadedTable, bound_for: tuple[UUID, str] | None) -> Hold:
         with self._at(table.ref) as shelf:
-            until = _now() + READABLE_FOR
-            hold = shelf.holds.open(table, State.MOVED, until, keep_files=True, bound_for=bound_for)
+            hold = shelf.holds.open(
+                table, State.MOVED, READABLE_FOR, keep_files=True, bound_for=bound_for
+            )
             shelf.holds.take_unchanged(table, hold)
             return hold
 
@@ -243,14 +194,13 @@ class UpstreamCatalog(Catalog):
     ) -> None:
         with self._at(ref) as shelf:
             if not purge:
-                table, now = shelf.routes.load(ref), _now()
-                until = until or now + RESTORABLE_FOR
-                hold = shelf.holds.open(table, State.DROPPED, until, keep_files=keep_files)
+                table, end = shelf.routes.load(ref), until or RESTORABLE_FOR
+                hold = shelf.holds.open(table, State.DROPPED, end, keep_files=keep_files)
                 return shelf.holds.take(table, hold)
             with suppress(NoSuchTable):
                 table = shelf.routes.load(ref)
                 # Not due at once, or a sweep could close the hold while it is still empty.
-                hold = shelf.holds.open(table, State.PURGING, _now() + READABLE_FOR)
+                hold = shelf.holds.open(table, State.PURGING, READABLE_FOR)
                 shelf.holds.take(table, hold)
             if not self._purge(shelf, shelf.holds.of(ref, State.PURGING, State.STAGED)):
                 raise NoSuchTable(f"Table does not exist: {names.dotted(ref)}")
@@ -260,7 +210,7 @@ class UpstreamCatalog(Catalog):
         with self._at(ref) as shelf:
             for hold in shelf.holds.of(ref, State.DROPPED):
                 if hold.uuid == uuid and not hold.expired:
-                    self._require_free(ref, State.STAGED, State.MOVED)
+                    shelf.require_free(ref, State.STAGED, State.MOVED)
                     return shelf.holds.restore(hold, ref)
             raise NoSuchTable(f"No dropped table {names.dotted(ref)} can be restored")
 
@@ -275,7 +225,7 @@ class UpstreamCatalog(Catalog):
         due = []
         for hold in (hold for hold in shelf.holds.all() if hold.expired):
             if not shelf.holds.stands(hold):
-                if hold.since + READABLE_FOR <= _now():
+                if hold.since + READABLE_FOR <= datetime.now(UTC):
                     shelf.holds.close(hold)
             elif self._has_arrived(hold):
                 due.append(hold)
@@ -291,7 +241,7 @@ class UpstreamCatalog(Catalog):
         for hold in doomed:
             folder = self._store().location(shelf.warehouse.key_prefix)
             there = [each for each in everyone if overlap(each.location, hold.location)]
-            if there == [hold.occupant] and _lies_below(folder, hold.location):
+            if there == [hold.occupant] and lies_below(folder, hold.location):
                 self._store().delete_prefix(hold.location)
             else:
                 logger.warning("The files at %s may be another's, and stay.", hold.location)
@@ -327,7 +277,9 @@ class UpstreamCatalog(Catalog):
     def _at(self, ref: TableRef) -> Iterator[Shelf]:
         names.check_ref(ref)
         try:
-            yield self._shelf(ref.warehouse_id)
+            shelf = self._shelf(ref.warehouse_id)
+            shelf.doubt(ref)
+            yield shelf
         except (NotFound, NotPermitted):
             self.warehouse(ref.warehouse_id)  # It may be the warehouse that cannot be found.
             raise
@@ -342,15 +294,3 @@ def _yields(table: Occupant, ref: TableRef, location: str, uuid: UUID) -> bool:
     takes another of its own files."""
     is_itself = table.uuid == uuid and (table.moved or table.ref == ref)
     return table.location == location and (table.dropped or is_itself)
-
-
-def _lies_below(folder: str, location: str) -> bool:
-    return contains(folder, location) and not contains(location, folder)
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 10**6

@@ -6,12 +6,18 @@ from tests.storage.catalog.examples import definition
 
 
 @pytest.fixture
-def admin(planes):
+def backend(planes):
+    """Which catalog the settings name. The same tests run over each upstream, in its place."""
+    return "builtin"
+
+
+@pytest.fixture
+def admin(backend):
     return open_catalog_as_admin()
 
 
 @pytest.fixture
-def catalog(planes):
+def catalog(backend):
     return open_catalog()
 
 
@@ -20,6 +26,11 @@ def warehouse(admin):
     created = admin.create_warehouse("main", "prod/main/")
     admin.grant(created.id, settings.CATALOG_IDENTITY)
     return created
+
+
+@pytest.fixture
+def second_warehouse(admin):
+    return admin.create_warehouse("second", "prod/second/")
 
 
 @pytest.fixture

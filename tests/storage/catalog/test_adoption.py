@@ -1,15 +1,18 @@
 """Staging, registering and undropping. Uses the interface alone."""
 
 from dataclasses import replace
+from datetime import timedelta
+from uuid import uuid4
 
 import orjson
 import pytest
+import time_machine
 from django.utils import timezone
 
 from storage.catalog import TableChange
 from storage.errors import AlreadyExists, BadRequest, NoSuchTable
 from storage.objects import open_store
-from tests.storage.catalog.examples import definition, files, set_properties
+from tests.storage.catalog.examples import definition, files, set_properties, update
 
 
 def test_a_staged_table_holds_its_name_and_location_and_cannot_be_loaded(catalog, warehouse, ref):
@@ -25,10 +28,33 @@ def test_a_staged_table_holds_its_name_and_location_and_cannot_be_loaded(catalog
         catalog.commit_staged(ref, [])
 
 
+def test_a_staged_table_is_born_where_it_was_staged_or_is_purged_in_a_day(catalog, ref):
+    staged, left = (catalog.stage_table(replace(ref, name=n), definition()) for n in "ab")
+    for each in (staged, left):
+        open_store().put(f"{each.location}/data/a.parquet", b"rows")
+    whole = [
+        update("add-schema", schema=staged.metadata["schemas"][0]),
+        update("set-current-schema", schema_id=-1),
+        update("add-spec", spec={"spec-id": 0, "fields": []}),
+        update("set-default-spec", spec_id=-1),
+        update("add-sort-order", sort_order={"order-id": 0, "fields": []}),
+        update("set-default-sort-order", sort_order_id=-1),
+    ]
+
+    born = catalog.commit_staged(staged.ref, whole)
+
+    assert (born.uuid, born.location) == (staged.uuid, staged.location)
+    with time_machine.travel(timezone.now() + timedelta(hours=25)):
+        assert catalog.purge_expired() == 1
+    assert list(catalog.tables(ref.warehouse_id)) == [born]
+    assert files() == {born.metadata_location, f"{born.location}/data/a.parquet"}
+
+
 def test_register_refuses_an_overlap_in_either_direction(catalog, warehouse, table):
     def register(name, location):
         file = f"{location}/metadata/00000-x.metadata.json"
-        open_store().put(file, orjson.dumps(table.metadata | {"location": location}))
+        own = {"location": location, "table-uuid": str(uuid4())}
+        open_store().put(file, orjson.dumps(table.metadata | own))
         return catalog.register_table(replace(table.ref, name=name), file, location)
 
     folder = open_store().location(warehouse.key_prefix)

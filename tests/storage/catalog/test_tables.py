@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
 from django.db import transaction
 from pyiceberg.table import StaticTable
 
 from storage.catalog import TableChange, metadata
-from storage.errors import AlreadyExists, BadRequest, CommitConflict, NoSuchTable, StoreUnavailable
+from storage.errors import AlreadyExists, BadRequest, CommitConflict, NoSuchTable, Unsupported
 from storage.objects import contains, open_store, overlaps
 from tests.storage.catalog.examples import (
     add_snapshot,
@@ -26,6 +27,10 @@ def change(table, properties, *requirements):
     return TableChange(table.ref, requirements, [set_properties(properties)])
 
 
+def stored(table):
+    return metadata.parse(metadata.decode_file(open_store().get(table.metadata_location)))
+
+
 def read_by_pyiceberg(table):
     return StaticTable.from_metadata(table.metadata_location, open_store().file_io_properties())
 
@@ -39,15 +44,16 @@ def test_a_created_table_loads_lists_and_is_read_by_pyiceberg(catalog, warehouse
     assert read.schema().column_names == ["id", "city"]
 
 
-def test_the_catalog_assigns_the_location_whatever_is_asked_for(catalog, warehouse, table):
+def test_the_catalog_assigns_the_location_whatever_is_asked_for(backend, catalog, warehouse, table):
     other = catalog.create_table(
         replace(table.ref, name="a/../b"), definition(location=table.location)
     )
-    assert other.location == open_store().location(f"{warehouse.key_prefix}{other.uuid}")
+    folder = UUID(other.location.removeprefix(open_store().location(warehouse.key_prefix)))
+    assert folder == other.uuid or backend != "builtin"  # An upstream chooses the UUID later.
     assert not overlaps(other.location, table.location)
 
 
-def test_names_are_kept_as_written(catalog, ref):
+def test_names_are_kept_as_written_or_refused(backend, catalog, ref):
     refs = [
         replace(ref, namespace=namespace, name=name)
         for namespace, name in [
@@ -55,10 +61,16 @@ def test_names_are_kept_as_written(catalog, ref):
             (("a.b",), "c"),
             (("a",), "b.c"),
             (("a",), "B.c"),
-            ((), "%s'; --"),
+            ((), "c"),
+            (("a",), "%s'; --"),
             (('{x,"y"}', "NULL"), "é +"),
         ]
     ]
+    if backend != "builtin":
+        for each in [each for each in refs if each.namespace in ((), ("a.b",))]:
+            with pytest.raises(BadRequest, match=r"(?i)namespace"):
+                catalog.create_table(each, definition())
+            refs.remove(each)
     created = [catalog.create_table(each, definition()) for each in refs]
     assert [catalog.load_table(each) for each in refs] == created
     assert {listed.ref for listed in catalog.tables(ref.warehouse_id)} == set(refs)
@@ -81,14 +93,14 @@ def test_a_refused_create_leaves_nothing(catalog, table):
         catalog.drop_table(fresh, purge=True)
 
 
-def test_a_commit_moves_the_pointer_to_a_file_with_the_same_text(catalog, table):
+def test_a_commit_moves_the_pointer_to_a_file_with_the_same_content(catalog, table):
     [after] = catalog.commit(
         [change(table, {"a": "\0é"}, require("table-uuid", uuid=str(table.uuid)))]
     )
 
     assert catalog.load_table(table.ref) == after
     assert after.metadata_location.startswith(f"{table.location}/metadata/00001-")
-    assert open_store().get(after.metadata_location).decode() == after.metadata_text
+    assert stored(after) == after.metadata
     assert read_by_pyiceberg(after).properties["a"] == "\0é"
 
 
@@ -126,10 +138,14 @@ def test_a_commit_cannot_name_a_neighbours_files(catalog, table):
         catalog.commit([TableChange(table.ref, [], [add_snapshot(1, other.location)])])
 
 
-def test_a_table_moved_within_its_location_is_still_purged_whole(catalog, table):
+def test_a_table_moved_within_its_location_is_still_purged_whole(backend, catalog, table):
     moved = update("set-location", location=f"{table.location}/v2")
-    [after] = catalog.commit([TableChange(table.ref, [], [moved])])
-    assert contains(f"{table.location}/v2", after.metadata_location)
+    if backend == "builtin":
+        [after] = catalog.commit([TableChange(table.ref, [], [moved])])
+        assert contains(f"{table.location}/v2", after.metadata_location)
+    else:
+        with pytest.raises(Unsupported, match="must stay"):
+            catalog.commit([TableChange(table.ref, [], [moved])])
     catalog.drop_table(table.ref, purge=True)
     assert files() == set()
 
@@ -143,7 +159,7 @@ def test_metadata_is_gzipped_while_the_table_asks_for_it(catalog, ref):
         data = open_store().get(table.metadata_location)
         assert table.metadata_location.endswith(".gz.metadata.json") == is_zipped
         assert data.startswith(b"\x1f\x8b") == is_zipped
-        assert metadata.decode_file(data) == table.metadata_text
+        assert stored(table) == table.metadata
         assert read_by_pyiceberg(table).metadata.table_uuid == table.uuid
 
 
@@ -160,12 +176,6 @@ def test_files_that_leave_the_log_are_deleted_only_on_request(catalog, ref, dele
     written = [version.metadata_location for version in versions]
     assert metadata.file_history(versions[-1].metadata, written[-1]) == written[-3:]
     assert files() == set(written[-kept:])
-
-
-def test_a_commit_during_a_store_outage_changes_nothing(catalog, table, store_outage):
-    with store_outage(), pytest.raises(StoreUnavailable):
-        catalog.commit([change(table, {"a": "1"})])
-    assert catalog.load_table(table.ref) == table
 
 
 def test_a_soft_drop_keeps_the_files_and_frees_the_name(catalog, warehouse, table):

@@ -8,6 +8,8 @@ from django.conf import settings
 from storage.catalog import TableChange
 from storage.errors import AlreadyExists, BadRequest, NoSuchWarehouse, NotPermitted
 from tests.storage.catalog.examples import definition, set_properties
+from tests.storage.catalog.test_concurrency import WRITERS, race
+from tests.storage.catalog.upstream.keeper import ADMIN
 
 
 def test_a_new_warehouse_is_seen_by_the_administrator_alone_until_it_is_granted(admin, catalog):
@@ -19,7 +21,7 @@ def test_a_new_warehouse_is_seen_by_the_administrator_alone_until_it_is_granted(
         admin.grant(created.id, settings.CATALOG_IDENTITY)
 
     assert catalog.warehouses() == [catalog.warehouse(created.id)] == [created]
-    assert admin.grantees(created.id) == {"another", settings.CATALOG_IDENTITY}
+    assert admin.grantees(created.id) - {ADMIN} == {"another", settings.CATALOG_IDENTITY}
 
 
 def test_without_a_grant_every_call_finds_no_warehouse(admin, catalog, warehouse, table):
@@ -82,7 +84,12 @@ def test_a_warehouse_with_a_live_or_restorable_table_is_not_deleted(admin, wareh
 def test_deleting_a_warehouse_frees_its_name_and_prefix_and_ends_its_grants(admin, warehouse):
     admin.delete_warehouse(warehouse.id)
     again = admin.create_warehouse(warehouse.name, warehouse.key_prefix)
-    assert admin.grantees(again.id) == set()
+    assert admin.grantees(again.id) <= {ADMIN}
     for call in (admin.delete_warehouse, admin.grantees):
         with pytest.raises(NoSuchWarehouse):
             call(uuid4())
+
+
+def test_racing_warehouses_never_overlap(admin):
+    results = race(lambda writer: admin.create_warehouse(f"w{writer}", "a/" * (writer + 1)))
+    assert results.count(AlreadyExists) == WRITERS - 1

@@ -213,3 +213,14 @@ def test_a_commit_of_unknown_outcome_keeps_its_file(catalog, table, after_next, 
 def test_a_create_whose_answer_is_lost_is_a_success(catalog, ref, after_next):
     after_next(connections["catalog"], "_commit", cut_connection)
     assert catalog.create_table(ref, definition()) == catalog.load_table(ref)
+
+
+def test_a_commit_during_a_store_outage_changes_nothing(catalog, table, store_outage):
+    with store_outage(), pytest.raises(StoreUnavailable):
+        catalog.commit([TableChange(table.ref, [], [set_properties({"a": "1"})])])
+    assert catalog.load_table(table.ref) == table
+
+
+def test_a_load_gives_the_files_own_text(catalog, table):
+    [after] = catalog.commit([TableChange(table.ref, [], [set_properties({"a": "\0é"})])])
+    assert open_store().get(after.metadata_location).decode() == after.metadata_text

@@ -1,0 +1,73 @@
+"""New tables in an upstream catalog, at once or staged. Carbon asks for a folder of its own."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from uuid import uuid4
+
+from storage.catalog import metadata, names
+from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableChange, TableRef
+from storage.catalog.upstream.commits import require_in_place
+from storage.catalog.upstream.holds import State
+from storage.catalog.upstream.shelf import Shelf, lies_below
+from storage.errors import AlreadyExists, NoSuchTable, NotFound, StorageError, Unsupported
+from storage.objects import ObjectStore
+
+_DEFINING = ("schema", "partition-spec", "write-order", "properties")
+
+
+def create(
+    shelf: Shelf, store: ObjectStore, ref: TableRef, definition: Json, *, staged: bool = False
+) -> LoadedTable:
+    folder, uuid = store.location(shelf.warehouse.key_prefix), uuid4()
+    location = f"{folder}{uuid}"
+    # Refuses what the built-in catalog would, such as a path outside the table.
+    metadata.new_table(definition, uuid=uuid, location=location, now_ms=_now_ms())
+    shelf.require_free(ref, State.STAGED, State.MOVED)
+    request = {key: definition[key] for key in _DEFINING if definition.get(key)}
+    try:
+        table = shelf.routes.create(ref, request | {"location": location, "stage-create": staged})
+    except AlreadyExists:
+        with suppress(StorageError):  # The loser of a race may have written its file.
+            if shelf.routes.load(ref).location != location:
+                store.delete_prefix(location)
+        raise
+    if not lies_below(folder, table.location):
+        if not staged:
+            shelf.routes.forget(ref)
+        raise Unsupported(
+            f"The catalog put the table at {table.location}, which is not below {folder}. "
+            "Give Carbon the warehouse's true key prefix"
+        )
+    return table
+
+
+def stage(shelf: Shelf, store: ObjectStore, ref: TableRef, definition: Json) -> LoadedTable:
+    table = replace(create(shelf, store, ref, definition, staged=True), metadata_location="")
+    shelf.holds.open(table, State.STAGED, RESERVED_FOR)
+    return table
+
+
+def commit_staged(shelf: Shelf, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
+    hold = next((each for each in shelf.holds.of(ref, State.STAGED) if not each.expired), None)
+    if hold is None:
+        raise NoSuchTable(f"Table is not staged: {names.dotted(ref)}")
+    whole = metadata.staged_table(updates, uuid=hold.uuid, location=hold.location, now_ms=_now_ms())
+    require_in_place(whole, hold.location)
+    assigned = [
+        {"action": "assign-uuid", "uuid": str(hold.uuid)},
+        {"action": "set-location", "location": hold.location},
+    ]
+    creating = TableChange(ref, [{"type": "assert-create"}], [*assigned, *updates])
+    try:
+        table = shelf.routes.commit(creating)
+    except NotFound:  # Not every catalog looks for the namespace when a table is staged.
+        shelf.routes.ensure(ref.namespace)
+        table = shelf.routes.commit(creating)
+    shelf.holds.close_if_possible(hold)
+    return table
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 10**6

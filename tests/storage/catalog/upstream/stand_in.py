@@ -1,0 +1,169 @@
+"""A stand-in for Lakekeeper 0.13, which cannot run here: its HTTP side, tokens and faults.
+
+Every request, and every answer of the management API, is held against the published specs.
+"""
+
+import secrets
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import orjson
+
+from storage import errors
+from storage.catalog.config import Login, Upstream
+from tests.storage.catalog.upstream.keeper import ADMIN, SERVER, Keeper, Refused
+from tests.storage.catalog.upstream.spec import published
+
+SECRETS = {ADMIN: "admin-secret", SERVER: "server-secret"}
+STATUSES = {errors.BadRequest: 400, errors.CommitConflict: 409, errors.StorageError: 503}
+HANG_UP = 0
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: dict
+    body: object
+
+
+@dataclass
+class Fault:
+    """What a proxy or a failing server might do to the requests whose line holds `matching`."""
+
+    matching: str
+    status: int | None
+    times: int = 1
+    served: int = 0  # How often the request is acted on first.
+    headers: dict | None = None
+    body: object = None
+    before: object = None
+
+
+class StandIn(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self):
+        self.management = published("lakekeeper-management-0.13.3.yaml")
+        self.iceberg = published("iceberg-rest-1.11.0.yaml")
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.keeper, self.lock = Keeper(), threading.Lock()
+        self.tokens, self.token_seconds = {}, 3600
+        self.requests, self.faults, self.breaches = [], [], []
+
+    def config(self, **more):
+        logins = {user: Login(credential=f"{user}:{secret}") for user, secret in SECRETS.items()}
+        settings = {
+            "url": f"http://127.0.0.1:{self.server_port}/catalog",
+            "kind": "lakekeeper",
+            "login": logins[SERVER],
+            "admin_login": logins[ADMIN],
+            "user": SERVER,
+            "storage_key": "keeper:keeper-secret",
+            "seconds": 120,
+        }
+        return Upstream(**settings | more)
+
+    def fail(self, matching, status, **how):
+        self.faults.append(Fault(matching, status, **how))
+
+    def sent(self, matching):
+        return [each for each in self.requests if matching in f"{each.method} {each.path}"]
+
+    def serve(self, request, token):
+        if request.path.endswith("/oauth/tokens"):
+            return self._grant(request.body)
+        method, path, query, body = vars(request).values()
+        manages = path.startswith("/management/")
+        if manages:
+            self.breaches += self.management.request_faults(method, path, query, body)
+        else:
+            inner = path.removeprefix("/catalog")
+            self.breaches += self.iceberg.request_faults(
+                method, inner, query, body, beyond=["force"]
+            )
+        segments = [unquote(each) for each in path.split("/")[3:]]
+        try:
+            if token not in self.tokens:
+                raise Refused(401, "The token has expired")
+            with self.lock:
+                act = self.keeper.manage if manages else self.keeper.serve
+                status, answer = act(self.tokens[token], method, segments, query, body)
+        except (Refused, errors.StorageError) as error:
+            known = (code for kind, code in STATUSES.items() if isinstance(error, kind))
+            status = next(known, None) or error.status
+            answer = error_model(status, str(error))
+        # The spec lists no error for assignments, and has no route for them under allow-all.
+        if manages and (status < 400 or "/permissions/" not in path):
+            self.breaches += self.management.answer_faults(method, path, status, answer)
+        return status, answer
+
+    def _grant(self, form):
+        if form["grant_type"] != ["client_credentials"] or form["client_secret"] != [
+            SECRETS.get(form["client_id"][0])
+        ]:
+            return 401, {"error": "invalid_client", "error_description": str(form)}
+        token = secrets.token_hex(8)
+        self.tokens[token] = form["client_id"][0]
+        return 200, {
+            "access_token": token,
+            "token_type": "bearer",
+            "expires_in": self.token_seconds,
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def answer(self):
+        url, data = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"] or 0))
+        is_form = "form" in (self.headers["Content-Type"] or "")
+        body = parse_qs(data.decode()) if is_form else orjson.loads(data) if data else None
+        request = Request(self.command, url.path, parse_qs(url.query, keep_blank_values=True), body)
+        token = (self.headers["Authorization"] or "").removeprefix("Bearer ")
+        self.server.requests.append(request)
+        line, headers = f"{self.command} {url.path}", {}
+        if fault := next((f for f in self.server.faults if f.times and f.matching in line), None):
+            fault.times -= 1
+            if fault.before:
+                fault.before()
+            for _ in range(fault.served):
+                status, document = self.server.serve(request, token)
+            if fault.status is not None:
+                status, headers = fault.status, fault.headers or {}
+                document = error_model(status, "Injected") if fault.body is None else fault.body
+        else:
+            status, document = self.server.serve(request, token)
+        self.close_connection = status == HANG_UP
+        if status != HANG_UP:
+            data = b"" if document is None else orjson.dumps(document)
+            with suppress(OSError):
+                self.send_response(status)
+                for name, value in (headers | {"Content-Length": len(data)}).items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(data)
+
+    do_GET = do_POST = do_DELETE = answer
+
+    def log_message(self, *details):
+        pass
+
+
+def error_model(status, message):
+    return {"error": {"message": message, "type": "Error", "code": status}}
+
+
+@contextmanager
+def standing_in():
+    with StandIn() as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+    assert not server.breaches, server.breaches[:5]
