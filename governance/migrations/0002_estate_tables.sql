@@ -71,7 +71,9 @@ CREATE TABLE public.datasets (
         CHECK (storage_backend IN ('postgres', 'iceberg', 's3', 'supabase_storage')),
     created_at timestamptz NOT NULL DEFAULT now()
 );
-CREATE INDEX ON datasets (project_id);
+-- With the status, so that live datasets are counted without reading them.
+CREATE INDEX ON datasets (project_id, status);
+CREATE INDEX ON datasets (storage_backend, status);
 CREATE INDEX ON datasets (schema_id, upper(name));
 CREATE INDEX ON datasets (name, id);
 
@@ -85,6 +87,7 @@ CREATE TABLE public.dataset_transactions (
     CHECK (status <> 'committed' OR committed_at IS NOT NULL)
 );
 CREATE INDEX ON dataset_transactions (dataset_id, committed_at DESC, id DESC);
+CREATE INDEX ON dataset_transactions (dataset_id) WHERE metadata ->> 'sink' = 'iceberg_native';
 
 CREATE TABLE public.dataset_rows (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
@@ -109,6 +112,7 @@ CREATE TABLE public.iceberg_sync_log (
 CREATE INDEX ON iceberg_sync_log (transaction_id);
 CREATE INDEX ON iceberg_sync_log (dataset_id, finished_at DESC NULLS LAST);
 CREATE INDEX ON iceberg_sync_log (started_at) WHERE status = 'pending';
+CREATE INDEX ON iceberg_sync_log (dataset_id) WHERE status = 'failed';
 
 CREATE TABLE public.lakehouse_read_flags (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),

@@ -2,7 +2,8 @@ from typing import Self
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
-from django.db.models import Case, Q, Value, When
+from django.db.models import Case, F, Q, Value, When
+from django.db.models.functions import Left
 
 from governance.models.access import Principal
 from governance.models.base import LOOSE, Clock, Identified
@@ -72,10 +73,14 @@ class Census(Identified):
         return f"Census of {self.requested_at:%Y-%m-%d %H:%M:%S}"
 
 
+RANK = Case(*(When(severity=name, then=Value(n)) for n, name in enumerate(Severity.values)))
+# An index holds this order, and a subject may be longer than an entry of one can be.
+WORST_FIRST = (RANK.desc(), F("kind"), Left("subject", 500), F("id"))
+
+
 class FindingQuerySet(models.QuerySet["Finding"]):
     def worst_first(self) -> Self:
-        ranks = [When(severity=name, then=Value(n)) for n, name in enumerate(Severity.values)]
-        return self.order_by(Case(*ranks).desc(), "kind", "subject", "id")
+        return self.order_by(*WORST_FIRST)
 
 
 class Finding(Identified):
@@ -106,7 +111,11 @@ class Finding(Identified):
     objects = FindingQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(name="findings_by_state", fields=["state", "kind"])]
+        indexes = [
+            models.Index(name="findings_by_state", fields=["state", "kind", "severity"]),
+            models.Index(name="findings_by_tenant", fields=["workspace", "state"]),
+            models.Index(*WORST_FIRST, name="findings_worst_first"),
+        ]
         constraints = [
             models.UniqueConstraint(name="one_finding", fields=["kind", "key"]),
             models.CheckConstraint(
