@@ -49,14 +49,13 @@ def _take(parser: argparse.ArgumentParser) -> dict[str, Any]:
     import django
 
     from storage import interlock
-    from storage.catalog.config import LAKEKEEPER, catalogs_in
+    from storage.catalog.config import catalogs_in
     from storage.errors import NotPermitted, StorageError
     from storage.objects import open_store
 
     interlock.engage(lambda: NotPermitted("A survey changes nothing"))
     try:
-        upstreams = list(filter(None, catalogs_in(os.environ)))
-        if len(upstreams) != len(catalogs_in(os.environ)):
+        if None in catalogs_in(os.environ):
             parser.error("the built-in catalog needs Carbon's database: run `carbon census`")
         # A `carbon up` that happens to be running must lend it no key and no database.
         with tempfile.TemporaryDirectory() as nowhere:
@@ -68,7 +67,7 @@ def _take(parser: argparse.ArgumentParser) -> dict[str, Any]:
 
     from governance.census.unindexed import take_census
 
-    return take_census(lists_drops=all(each.kind == LAKEKEEPER for each in upstreams))
+    return take_census()
 
 
 def _print(census: dict[str, Any]) -> None:

@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
+
 from governance.census import floods, usage
 from governance.census.check import Check, Report, Subject, Unknown
 from governance.census.checks import CHECKS, bucket, tables
@@ -14,6 +16,7 @@ from governance.census.planes import Planes
 from governance.census.reach import Memory
 from governance.census.scratch import Scratch
 from governance.models import Census, Dataset, Severity, Usage
+from storage.catalog.config import REST
 from storage.catalog.names import dotted
 from storage.errors import StorageError
 
@@ -43,6 +46,13 @@ class TwoPlanes(Planes):
     def __init__(self, manifests: Memory) -> None:
         super().__init__()
         self.manifests = manifests
+        # A listing leaves out a warehouse that the catalog refuses, and all in it would be orphans.
+        try:
+            for upstream in filter(None, settings.CATALOGS):
+                for warehouse in upstream.warehouses if upstream.kind == REST else ():
+                    self.catalog.warehouse(warehouse.id)
+        except StorageError as error:
+            self.outages["catalog"] = str(error)
 
     @cached_property
     def datasets(self) -> list[Dataset]:
@@ -53,14 +63,14 @@ class TwoPlanes(Planes):
         return dict.fromkeys(self.prefixes.values())
 
 
-def take_census(*, lists_drops: bool) -> dict[str, Any]:
+def take_census() -> dict[str, Any]:
     """As JSON would hold it. A count or a figure that is not known is None."""
     not_checked = {
         kind: "It needs Carbon's index."
         for kind, check in CHECKS.items()
         if check not in NEED_NO_INDEX
     }
-    if not lists_drops:
+    if any(upstream and upstream.kind == REST for upstream in settings.CATALOGS):
         not_checked[bucket.unrecoverable_drop.kind] = "This catalog does not list dropped tables."
     with closing(Scratch()) as manifests:
         planes = TwoPlanes(manifests)
