@@ -20,8 +20,8 @@ CARBON = [sys.executable, "-m", "carbon.cli"]
 class Stack:
     """Keyword arguments are environment variables for it and for `carbon()`."""
 
-    def __init__(self, home, *, port=None, **environment):
-        self.home = home
+    def __init__(self, home, *, port=None, command=CARBON, cwd=None, **environment):
+        self.home, self.command, self.cwd = home, command, cwd
         self.port = port or free_ports(1)[0]
         self.url = f"http://127.0.0.1:{self.port}"
         self.environment = without_settings(os.environ) | {"CARBON_HOME": str(home)} | environment
@@ -42,8 +42,9 @@ class Stack:
         self._output.parent.mkdir(parents=True, exist_ok=True)
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                [*CARBON, "up", f"--port={self.port}", *(["--demo"] if demo else [])],
+                [*self.command, "up", f"--port={self.port}", *(["--demo"] if demo else [])],
                 env=self.environment,
+                cwd=self.cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -74,7 +75,7 @@ class Stack:
     def carbon(self, *arguments, **environment):
         """Run another `carbon` command on this home."""
         return subprocess.run(
-            [*CARBON, *arguments],
+            [*self.command, *arguments],
             env=self.environment | environment,
             capture_output=True,
             text=True,
