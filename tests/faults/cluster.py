@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import subprocess
-import sys
 import time
 
 from carbon.local import binaries
@@ -79,38 +78,15 @@ class Cluster:
         self.children[name].kill()
 
     def start(self, name):
-        if name in self.servers:
-            return self._start_server(name)
-        log = self.folder / f"{name}.log"
-        child = self.children[name] = Child(
-            name, self._command(name), log=log, env=self.environment, grace=3
-        )
-        if name == "web":
-            child.wait_until(lambda: answers(self.port, "/healthz"))
-        return None
+        (self._start_server if name in SERVERS else self._start_program)(name)
 
-    def _command(self, name):
-        celery = [sys.executable, "-m", "celery", "-A", "carbon.celery"]
-        return {
-            "scheduler": [*celery, "beat", "--scheduler=celery.beat:Scheduler"],
-            "worker": [
-                *celery,
-                "worker",
-                "--concurrency=3",
-                "--without-mingle",
-                "--without-gossip",
-            ],
-            "web": [
-                sys.executable,
-                "-m",
-                "granian",
-                "carbon.wsgi:application",
-                "--interface=wsgi",
-                f"--host={LOOPBACK}",
-                f"--port={self.port}",
-                "--blocking-threads=16",
-            ],
-        }[name]
+    def _start_program(self, name):
+        options = {"web": [f"--port={self.port}"], "worker": ["--processes=3"]}
+        command = [*CARBON, name, *options.get(name, ())]
+        log = self.folder / f"{name}.log"
+        self.children[name] = Child(name, command, log=log, env=self.environment, grace=3)
+        if name == "web":
+            self.children[name].wait_until(lambda: answers(self.port, "/healthz"))
 
     def _start_server(self, name, tries=20):
         server = self.servers[name]
