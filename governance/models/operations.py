@@ -34,7 +34,7 @@ class Heartbeat(models.Model):
 
     @classmethod
     def silent(cls) -> dict[str, timedelta | None]:
-        """For how long, or None if never heard. The tick is named only where nothing explains it."""
+        """For how long, or None if never heard. The tick is named only if nothing explains it."""
         ages = cls.ages()
 
         def among(*parts: str) -> dict[str, timedelta | None]:
