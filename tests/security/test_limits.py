@@ -11,6 +11,7 @@ from governance.access.documents import DEEPEST_JSON, LARGEST_JSON, read_json
 from governance.access.rates import Meter
 from governance.refusals import Invalid, RateLimited
 from storage.catalog.metadata.schemas import MAX_DEPTH
+from tests.console.furniture import client_of
 from tests.governance.face.engine import Engine, error, ok
 from tests.support.estate import refusal
 from tests.support.servers import stopped, valkey
@@ -100,3 +101,12 @@ def test_without_the_broker_nobody_within_the_rate_is_refused(estate, settings, 
 def test_zero_is_no_limit(estate, settings):
     settings.RATE_LIMIT = 0
     assert admitted([Meter()], estate.app, 10) == 10
+
+
+def test_the_console_refuses_by_length_and_takes_a_large_file_only_after_login(estate):
+    def status(person, megabytes):
+        length = str(megabytes << 20)
+        return client_of(person).generic("POST", "/ports/", CONTENT_LENGTH=length).status_code
+
+    assert [status(None, 2), status(None, 3)] == [302, 413]
+    assert [status(estate.viewer, 1000), status(estate.viewer, 1003)] == [200, 413]

@@ -1,0 +1,271 @@
+"""Who may use each route. A new route needs one line here."""
+
+from tests.governance.face.engine import SCHEMA, identifier, set_property
+from tests.governance.face.views import VERSION
+from tests.security.matrix.rules import (
+    DESCRIBERS,
+    KNOWN,
+    LOGIN,
+    MEMBER,
+    NOBODY,
+    OPERATORS,
+    OWNER,
+    ROLES,
+    api,
+    bearer,
+    browser,
+    button,
+    face,
+    form,
+    page,
+    public,
+)
+from tests.support.estate import COLUMNS
+
+# Each body is one that works, so that only the caller can be the reason for a refusal.
+WHY = {"reason": "Because"}
+UNTIL = WHY | {"until": "{tomorrow}"}
+BIRTH = {"workspace": "east", "name": "new", "columns": COLUMNS}
+UPLOAD = {"workspace": "east", "name": "new", "file": b"id\n1\n"}
+QUERY = {"workspace": "east", "sql": "SELECT id FROM eastern_table"}
+KEY = {"service": "etl", "fingerprint": "0" * 16, "scope": "bucket", "works": True}
+PROPOSAL = WHY | {"kind": "set-role", "params": {"person": "viewer", "role": "operator"}}
+COUNTS = {"births": 0, "rows": 0, "perimeter": 0}
+RATCHETS = {"repository": "app", "holds": True, "files": 1, "counts": COUNTS}
+
+REST = [
+    *api("GET /objects", KNOWN),
+    *api("POST /objects", MEMBER, 201, BIRTH, outside=403),
+    *api("GET /objects/{table}", DESCRIBERS),
+    *api("DELETE /objects/{table}", MEMBER),
+    *api("GET /objects/{table}/aggregate", MEMBER),
+    *api("POST /objects/{table}/credentials", MEMBER),
+    *api("GET /objects/{table}/lineage", DESCRIBERS),
+    *api("GET /objects/{table}/route", DESCRIBERS),
+    *api("GET /objects/{table}/rows", MEMBER),
+    *api("POST /objects/{table}/rows", MEMBER, 201, {"rows": [{"id": 9}]}),
+    *api("GET /objects/{table}/schema", DESCRIBERS),
+    *api("POST /objects/{table}/schema", MEMBER, 200, {"columns": [{"name": "n", "type": "int"}]}),
+    *api("GET /objects/{table}/stream", MEMBER),
+    *api("POST /objects/{dropped}/undrop", MEMBER),
+    *api("GET /drops", KNOWN),
+    *api("POST /uploads", MEMBER, 201, UPLOAD, form=True, outside=403),
+    *api("POST /uploads/preview", MEMBER, 200, UPLOAD, form=True, outside=403),
+    *api("POST /sql", MEMBER, 200, QUERY, outside=403),
+    *api("GET /queries", KNOWN),
+    *api("GET /queries/{query}", OPERATORS | MEMBER, refused=404),
+    *api("POST /queries/{query}/cancel", OPERATORS | MEMBER, 202, refused=404),
+    *api("GET /equivalences", KNOWN),
+    *api("POST /equivalences", MEMBER, 201, QUERY | {"candidate": "postgres"}, outside=403),
+    *api("GET /equivalences/{equivalence}", DESCRIBERS),
+    *api("GET /leases", KNOWN),
+    *api("POST /leases", MEMBER, 201, {"objects": ["{table}"]}),
+    *api("GET /leases/{lease}", DESCRIBERS),
+    *api("POST /leases/{lease}/credentials", MEMBER),
+    *api("POST /leases/{lease}/end", MEMBER),
+    *api("GET /censuses", KNOWN),
+    *api("POST /censuses", OPERATORS, 202, outside=403),
+    *api("GET /censuses/{census}", ROLES, hidden=True),
+    *api("GET /censuses/{census}/changes", ROLES, hidden=True),
+    *api("GET /findings", KNOWN),
+    *api("GET /findings/{finding}", DESCRIBERS),
+    *api("POST /findings/{finding}/accept", OWNER, 200, UNTIL),
+    *api("GET /storage", KNOWN),
+    *api("GET /storage-history", KNOWN),
+    *api("GET /keys", KNOWN),
+    *api("POST /keys", OPERATORS, 201, KEY, outside=403),
+    *api("GET /keys/{key}", ROLES, hidden=True),
+    *api("DELETE /keys/{key}", OWNER, 204, hidden=True),
+    *api("GET /decisions", KNOWN),
+    *api("POST /decisions", OPERATORS, 201, PROPOSAL, outside=403),
+    *api("GET /decisions/{decision}", ROLES, hidden=True),
+    *api("POST /decisions/{pending}/approve", OWNER, hidden=True),
+    *api("POST /decisions/{decision}/reject", OWNER, hidden=True),
+    *api("POST /decisions/{decision}/cancel", OPERATORS, hidden=True),
+    *api("POST /decisions/{decision}/comments", ROLES, 201, {"text": "Hm"}, hidden=True),
+    *api("POST /decisions/{applied}/undo", OPERATORS, 201, WHY, hidden=True),
+    *api("GET /phases", KNOWN),
+    *api("GET /retirement", ROLES, outside=403),
+    *api("GET /ports", KNOWN),
+    *api("GET /ports/{port_name}", KNOWN),
+    *api("POST /ports/{port_name}/replays", OPERATORS, 202, outside=403),
+    *api("GET /ports/{port_name}/replays/{replay}", ROLES, outside=403),
+    *api("GET /routing", KNOWN),
+    *api("POST /observations", NOBODY, body={"observations": []}, outside=403),  # Only a service.
+    *api("GET /programmes", ROLES, outside=403),
+    *api("POST /ratchet-reports", OPERATORS, 201, RATCHETS, outside=403),
+    *api("GET /access-events", KNOWN),
+    *api("GET /audit", KNOWN),
+    *public("/api/v1/schema"),
+    *public("/api/v1/docs"),
+    *public("/api/v1/", 404, 404),
+]
+
+SPACE = "/{prefix}/namespaces/{namespace}"
+TABLE, VIEW = SPACE + "/tables/{table_name}", SPACE + "/views/{view_name}"
+COMMIT = {"requirements": [], "updates": [set_property("touched")]}
+CHANGES = {"table-changes": [COMMIT | {"identifier": identifier("{table_name}")}]}
+SIGN = {"method": "GET", "uri": "{file_url}", "region": "us-east-1", "headers": {}}
+NEW = {"name": "new", "schema": SCHEMA}
+CLIENT = b"grant_type=client_credentials&client_id=member&client_secret=unknown"
+
+
+def renaming(name):
+    return {"source": identifier(name), "destination": identifier("renamed")}
+
+
+def registering(file):
+    return {"name": "registered", "metadata-location": file}
+
+
+ICEBERG = [
+    *face("GET /config?warehouse=east", DESCRIBERS),
+    *face("POST /oauth/tokens", NOBODY, body=CLIENT, refused=401, outside=401),
+    *face("GET /{prefix}/namespaces", DESCRIBERS),
+    *face("POST /{prefix}/namespaces", MEMBER | OWNER, 200, {"namespace": ["new"]}),
+    *face(f"GET {SPACE}", DESCRIBERS),
+    *face(f"HEAD {SPACE}", DESCRIBERS, 204),
+    *face("DELETE /{prefix}/namespaces/{empty_namespace}", MEMBER, 204),
+    *face(f"POST {SPACE}/properties", MEMBER, 200, {"updates": {"a": "b"}}),
+    *face(f"GET {SPACE}/tables", DESCRIBERS),
+    *face(f"POST {SPACE}/tables", MEMBER, 200, NEW),
+    *face(f"POST {SPACE}/register", MEMBER, 200, registering("{dropped_metadata}")),
+    *face(f"GET {TABLE}", DESCRIBERS),
+    *face(f"HEAD {TABLE}", DESCRIBERS, 204),
+    *face(f"POST {TABLE}", MEMBER, 200, COMMIT),
+    *face(f"DELETE {TABLE}", MEMBER, 204),
+    *face(f"GET {TABLE}/credentials", MEMBER),
+    *face(f"POST {TABLE}/sign", MEMBER, 200, SIGN),
+    *face(f"POST {TABLE}/metrics", DESCRIBERS, 204, {"report-type": "scan-report"}),
+    *face("GET /{prefix}/access/{table}/credentials", MEMBER),
+    *face("POST /{prefix}/access/{table}/sign", MEMBER, 200, SIGN),
+    *face("POST /{prefix}/tables/rename", MEMBER, 204, renaming("{table_name}")),
+    *face("POST /{prefix}/transactions/commit", MEMBER, 204, CHANGES),
+    *face(f"GET {SPACE}/views", DESCRIBERS),
+    *face(f"POST {SPACE}/views", MEMBER, 200, NEW | {"view-version": VERSION}),
+    *face(f"POST {SPACE}/register-view", MEMBER, 200, registering("{view_metadata}")),
+    *face(f"GET {VIEW}", DESCRIBERS),
+    *face(f"HEAD {VIEW}", DESCRIBERS, 204),
+    *face(f"POST {VIEW}", MEMBER, 200, COMMIT),
+    *face(f"DELETE {VIEW}", MEMBER, 204),
+    *face("POST /{prefix}/views/rename", MEMBER, 204, renaming("{view_name}")),
+]
+
+IN_EAST = {"schema": "{schema}", "name": "new"}
+UPLOAD_FORM = UPLOAD | IN_EAST | {"create": "", "storage_backend": "iceberg"}
+SET_ROLE = {"params.person": "viewer", "params.role": "operator"}
+PASSWORD = dict.fromkeys(("password", "again"), "a long enough password")
+GRANT = {"principal": "viewer", "on": "{east}", "privileges": "DESCRIBE"}
+
+# No role gives a privilege on a tenant, so NOBODY here creates, drops or reads in one.
+CONSOLE = [
+    *page("/"),
+    *page("/search/?q=eastern"),
+    *page("/audit/"),
+    *page("/phases/"),
+    *page("/phases/{phase}/guards/"),
+    *page("/phases/retirement/"),
+    *page("/ports/"),
+    *page("/ports/{port}/"),
+    *button("/ports/{port}/replay/", OPERATORS),
+    *page("/exposure/"),
+    *page("/programmes/"),
+    *page("/decisions/"),
+    *page("/decisions/new/"),
+    *form("/decisions/new/{kind}/", OPERATORS, SET_ROLE | WHY),
+    *button("/decisions/new/{kind}/preview/", ROLES, SET_ROLE, 200),
+    *page("/decisions/{decision}/"),
+    *page("/decisions/{decision}/live/"),
+    *button("/decisions/{pending}/approve/", OWNER),
+    *button("/decisions/{decision}/reject/", OWNER),
+    *button("/decisions/{decision}/cancel/", OPERATORS),
+    *button("/decisions/{decision}/comment/", ROLES, {"note": "Hm"}),
+    *form("/decisions/{applied}/undo/", OPERATORS, WHY),
+    *page("/findings/"),
+    *form("/findings/mend/?finding={accepted}", OPERATORS, WHY),
+    *page("/findings/mend/preview/?finding={accepted}"),
+    *page("/findings/{finding}/"),
+    *form("/findings/{finding}/accept/", OWNER, UNTIL),
+    *button("/findings/{accepted}/withdraw/", OWNER),
+    *form("/findings/kinds/{check}/accept/", OWNER, UNTIL | {"shown": "{shown}"}),
+    *page("/drift/"),
+    *page("/censuses/"),
+    *button("/censuses/run/", OPERATORS),
+    *page("/censuses/progress/"),
+    *page("/censuses/{census}/"),
+    *page("/censuses/{census}/changes/"),
+    *page("/storage/"),
+    *page("/notices/"),
+    *button("/notices/test/", OPERATORS, {"destination": "owners"}),
+    *button("/notices/{delivery}/retry/", OPERATORS),
+    *page("/keys/"),
+    *button("/keys/{key}/withdraw/", OWNER),
+    *page("/datasets/"),
+    *form("/datasets/new/", NOBODY, IN_EAST | {"kind": "table", "columns": "id long"}),
+    *form("/datasets/upload/", NOBODY, UPLOAD_FORM),
+    *page("/datasets/dropped/"),
+    *form("/datasets/{table}/drop/", NOBODY, {}),
+    *button("/datasets/{dropped}/undrop/", NOBODY),
+    *page("/datasets/{dataset}/"),
+    *page("/datasets/{dataset}/{section}/"),
+    *page("/comparisons/{dataset}/"),
+    *page("/routes/{dataset}/"),
+    *page("/snippets/{dataset}/"),
+    *form("/sql/", NOBODY, IN_EAST | QUERY, refused=403),
+    *page("/sql/tables/"),
+    *form("/sql/history/", OPERATORS, {"query": "{query}"}, 200, refused=404),
+    *page("/access-events/"),
+    *page("/tenants/"),
+    *form("/tenants/new/", OWNER, {"slug": "new", "name": "New"}),
+    *page("/tenants/{east}/"),
+    *form("/tenants/{east}/new-catalog/", OWNER, {"name": "new"}),
+    *form("/tenants/{east}/new-schema/", OWNER, {"catalog": "{prefix}", "name": "new"}),
+    *page("/tenants/{east}/dedication/"),
+    *page("/principals/"),
+    *form("/principals/new/", OWNER, {"name": "new", "kind": "service"}),
+    *page("/principals/{principal}/"),
+    *form("/principals/{principal}/change/", OWNER, {"role": "operator"}),
+    *form("/principals/{principal}/password/", OWNER, PASSWORD),
+    *page("/grants/"),
+    *form("/grants/new/", OWNER, GRANT),
+    *button("/grants/{grant}/revoke/", OWNER),
+    *page("/tokens/"),
+    *form("/tokens/new/", OWNER, {"principal": "east-app", "name": "new", "lifetime": 1}, 200),
+    *button("/tokens/{token}/revoke/", OWNER),
+]
+
+# `{model}` is each model of the admin in turn, and `{row}` its first row.
+RECORDS = [
+    *page("/governance/"),
+    *page("/governance/{model}/"),
+    *page("/governance/{model}/add/", 403),
+    *page("/governance/{model}/{row}/", 302),
+    *browser("/governance/{model}/{row}/change/"),
+    *page("/governance/{model}/{row}/delete/", 403),
+    *page("/governance/{model}/{row}/history/"),
+    *browser("/autocomplete/", get=(ROLES, 403), refused=405),
+    *browser("/jsi18n/", refused=405),
+    *page("/r/{content_type}/{east}/", 404),
+]
+
+OTHERS = [
+    *public("/healthz"),
+    *public("/readyz"),
+    *bearer("GET /metrics", ROLES, outside=403),
+    *bearer("POST /metrics", NOBODY, refused=405, outside=405, anonymous=405),
+    *public("/language/", 302, 302),
+    *public("/oidc/start", 404),
+    *public("/oidc/callback", 404),
+    *browser("/login/", get=(ROLES, 302), refused=200, outside=200),
+    *browser("/logout/", get=(ROLES, 405), post=(ROLES, LOGIN), outside=302),
+    *page("/password_change/", 302),
+    *browser("/password_change/done/", refused=405),
+]
+
+SURFACES = {
+    "rest": REST,
+    "iceberg": ICEBERG,
+    "console": CONSOLE,
+    "records": RECORDS,
+    "others": OTHERS,
+}

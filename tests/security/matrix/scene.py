@@ -1,0 +1,115 @@
+"""Two tenants, the callers, and one of everything of east's that a route can name."""
+
+import re
+from datetime import timedelta
+from hashlib import sha256
+
+from django.contrib.contenttypes.models import ContentType
+from django.utils import timezone
+
+from governance.access.grants import grant
+from governance.access.principals import create_principal
+from governance.decisions import approval, proposals
+from governance.decisions.kind import parse
+from governance.gate.drops import drop_object
+from governance.models import (
+    Dataset,
+    Delivery,
+    Finding,
+    Installation,
+    Phase,
+    Port,
+    Privilege,
+    ReadFlag,
+    Replay,
+    Workspace,
+)
+from governance.vending.leases import open_lease
+from storage.objects import open_store
+from tests.console.furniture import furnish
+from tests.governance.face.engine import Engine, ok
+from tests.governance.face.views import create_view
+from tests.support.demo import take_census
+from tests.support.servers import minio
+
+
+def callers_of(estate):
+    people = {"viewer": estate.viewer, "operator": estate.operator, "owner": estate.owner}
+    for name, tenant in [("member", estate.east), ("foreign", estate.west)]:
+        people[name] = create_principal(name, "person", actor=estate.owner)
+        grant(people[name], Privilege, tenant, actor=estate.owner)
+    return people
+
+
+def things_of(estate, member):
+    """By the names that expectations.py puts in braces."""
+    furniture = furnish(estate, "eastern")
+    Port.objects.update(name="export", description="")  # Any principal may see a port.
+    Delivery.objects.update(destination="owners")
+    engine, api = Engine(estate, member), estate.api(member)
+    table, dropped = estate.create("eastern_table"), estate.create("eastern_dropped")
+    western = estate.create("western_table", workspace="west", actor=estate.west_app)
+    estate.append(table, [{"id": 1}])
+    dropped_metadata = ok(engine.load(dropped.name))["metadata-location"]
+    drop_object(dropped.id, purge=False, actor=member)
+    view = ok(create_view(engine, "SELECT 1", "eastern_view"))
+    ok(engine.create_namespace("eastern_empty"))
+    query = {"workspace": "east", "sql": f"SELECT id FROM {table.name}"}
+    open_lease([western.id], Privilege.TABLE_READ_DATA, actor=estate.west_app)
+    for each in (table, western):
+        ReadFlag.objects.create(port="export", dataset=each, mode="shadow")
+    pending, applied = (
+        proposals.propose(
+            parse("set-role", {"person": name, "role": "operator"}), "Why", actor=estate.operator
+        )
+        for name in (furniture.principal.name, "second-owner")
+    )
+    approval.approve(applied, actor=estate.owner)
+    census = take_census()
+    Installation.objects.update(phase=Phase.P2)  # From which a port can be replayed.
+    catalog = estate.east.catalogs.get(is_default=True)
+    things = vars(furniture) | {
+        "census": census,
+        "east": estate.east,
+        "table": table,
+        "table_name": table.name,
+        "file_url": f"{minio.settings['CARBON_S3_ENDPOINT']}/{table.binding.location[5:]}/data/a",
+        "dropped": dropped,
+        "dropped_metadata": dropped_metadata,
+        "view_name": "eastern_view",
+        "view_metadata": view["metadata-location"],
+        "prefix": catalog,
+        "schema": table.schema,
+        "namespace": "default",
+        "empty_namespace": "eastern_empty",
+        "query": api.post("/sql", query).json()["id"],
+        "equivalence": api.post("/equivalences", query | {"candidate": "postgres"}).json()["id"],
+        "lease": open_lease([table.id], Privilege.TABLE_READ_DATA, actor=member),
+        "port_name": "export",
+        "replay": Replay.objects.create(port="export", requester=estate.operator, state="complete"),
+        "pending": pending,
+        "applied": applied,
+        "accepted": Finding.objects.get(kind="prefix-drift"),
+        "check": "stranded-rows",
+        "shown": sha256(furniture.finding.id.bytes).hexdigest(),
+        "kind": "set-role",
+        "phase": "P1",
+        "section": "summary",
+        "content_type": ContentType.objects.get_for_model(Workspace),
+        "tomorrow": (timezone.now() + timedelta(1)).isoformat(),
+    }
+    return {name: str(getattr(thing, "pk", thing)) for name, thing in things.items()}
+
+
+def marks_of(tenant):
+    """Whatever would give the tenant away: its names, its ids and its prefix."""
+    datasets = Dataset.objects.filter(project__workspace=tenant)
+    ids = [tenant.id, *datasets.values_list("id", flat=True)]
+    ids += tenant.catalogs.values_list("id", flat=True)
+    ids += datasets.exclude(binding=None).values_list("binding__location", flat=True)
+    return re.compile(rf"\b{tenant.slug}(?:ern\w*|\b)|" + "|".join(map(re.escape, map(str, ids))))
+
+
+def bucket():
+    store = open_store()
+    return {stored.key for stored in store.list(store.location(""))}
