@@ -24,7 +24,7 @@ def read_json(body: bytes) -> Any:
 
 
 def _is_shallow(document: Any) -> bool:
-    level = [[document]]
+    level: list[Any] = [[document]]
     for _ in range(DEEPEST_JSON + 1):
         level = [
             member

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
@@ -40,7 +40,7 @@ class _Finish(OIDCAuthenticationCallbackView):
 def _explained(view: View) -> View:
     @never_cache
     @require_GET
-    def explained(request: HttpRequest) -> HttpResponse:
+    def explained(request: HttpRequest) -> HttpResponseBase:
         if not settings.OIDC_ISSUER:
             raise Http404
         try:

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import F
-
 from governance.access.privileges import visible_datasets
 from governance.models import Dataset, Principal
 
@@ -19,13 +17,13 @@ def nameable_ancestors(
         for dataset in datasets
         if (provenance := dataset.provenance)
     }
-    visible = visible_datasets(actor).annotate(tenant=F("project__workspace"))
+    visible = visible_datasets(actor).select_related("project")
     found = visible.in_bulk({each for ids in recorded.values() for each in ids})
     return {
         dataset.id: {
             each: found[each]
             for each in ids
-            if each in found and found[each].tenant == dataset.workspace_id
+            if each in found and found[each].workspace_id == dataset.workspace_id
         }
         for dataset, ids in recorded.items()
     }
