@@ -35,7 +35,7 @@ class Phases(Resource[Installation]):
 
     @extend_schema(responses=PhasesSerializer)
     def list(self, request: Request) -> Response:
-        """The current phase, and the live guards of those ahead."""
+        """The current phase, and the guards of those ahead: live, unless one has `as_of`."""
         phases = [
             {
                 "phase": standing.stage.phase,

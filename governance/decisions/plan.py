@@ -1,14 +1,17 @@
 """What a decision would do if it were applied now."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
 
 from governance.census.check import Report
 from governance.models import Dataset
 
 MOST_NAMED = 200
+FEW = 5
 
 
 class Guard(BaseModel, frozen=True):
@@ -17,6 +20,11 @@ class Guard(BaseModel, frozen=True):
     detail: str
     # What stands in the way, by name.
     obstacles: list[str] = []
+    as_of: datetime | None = Field(
+        default=None,
+        description="Only if it was not run just now: the start of the census that it is from.",
+        exclude_if=lambda moment: moment is None,
+    )
 
     @classmethod
     def that(cls, name: str, passed: bool, *, yes: str, no: str) -> "Guard":
@@ -29,6 +37,15 @@ class Guard(BaseModel, frozen=True):
             return cls(name=name, passed=True, detail=yes)
         detail = f"{no}: {some_of(obstacles)}."
         return cls(name=name, passed=False, detail=detail, obstacles=obstacles[:MOST_NAMED])
+
+    @classmethod
+    def clear_of_rows(cls, name: str, rows: QuerySet[Any, Any], *, yes: str, no: str) -> "Guard":
+        """For obstacles that may be very many: it reads no more of their names than it keeps."""
+        obstacles = list(rows[: MOST_NAMED + 1])
+        if len(obstacles) <= MOST_NAMED:
+            return cls.clear_of(name, obstacles, yes=yes, no=no)
+        some = f"{'; '.join(obstacles[:FEW])}; and over {MOST_NAMED - FEW} more"
+        return cls(name=name, passed=False, detail=f"{no}: {some}.", obstacles=obstacles[:-1])
 
     @classmethod
     def none_found(cls, kind: str, report: Report) -> "Guard":
@@ -88,6 +105,6 @@ def differences(then: dict[str, str], now: dict[str, str]) -> list[str]:
     ]
 
 
-def some_of(names: list[str], most: int = 5) -> str:
+def some_of(names: list[str], most: int = FEW) -> str:
     rest = len(names) - most
     return "; ".join(names[:most]) + (f"; and {rest} more" if rest > 0 else "")

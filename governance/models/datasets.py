@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Subquery
+from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.fields.json import KT
 from django.db.models.functions import Now
 
@@ -81,6 +81,14 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
             latest_transaction_id=Subquery(latest.values("id")[:1]),
             sink=Subquery(latest.annotate(sink=KT("metadata__sink")).values("sink")[:1]),
         )
+
+    def natives(self) -> Self:
+        """Of those loaded `with_seal`."""
+        # An index says which were ever sealed, so only theirs is the latest write looked up.
+        sealed = DatasetTransaction.objects.alias(sink=KT("metadata__sink")).filter(
+            dataset=OuterRef("pk"), sink=SEAL
+        )
+        return self.filter(Q(storage_backend=Substrate.ICEBERG) | Q(Exists(sealed), sink=SEAL))
 
     def with_oracle(self) -> Self:
         """The seal, and what the sync log claims. An older success does not count as caught up."""

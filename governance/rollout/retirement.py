@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from governance.decisions.plan import MOST_NAMED, Guard
+from django.db.models import Exists, OuterRef
+
+from governance.decisions.plan import Guard
 from governance.estate.occupancy import real_table
 from governance.models import Dataset, DatasetRow, Phase, ReadFlag, Substrate, SyncLog, WriteFlag
 from governance.rollout.targets import phase_guard
@@ -27,21 +29,22 @@ class Retirement:
 
 def check_retirement() -> Retirement:
     remaining = Dataset.objects.tables().filter(storage_backend=Substrate.POSTGRES)
-    holding = Dataset.objects.exclude(id__in=remaining).filter(
-        id__in=DatasetRow.objects.values("dataset")
+    holding = Dataset.objects.filter(
+        Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
+        ~Exists(remaining.filter(id=OuterRef("pk"))),
     )
     return Retirement(
         [
             phase_guard(Phase.P5),
-            Guard.clear_of(
+            Guard.clear_of_rows(
                 "No table declares postgres",
-                list(remaining.order_by("name").values_list("name", flat=True)),
+                remaining.order_by("name").values_list("name", flat=True),
                 yes="Every table lives in Iceberg.",
                 no="Promote these",
             ),
-            Guard.clear_of(
+            Guard.clear_of_rows(
                 "No other dataset has rows in PostgreSQL",
-                list(holding.order_by("name").values_list("name", flat=True)[:MOST_NAMED]),
+                holding.order_by("name").values_list("name", flat=True),
                 yes="Nothing would be lost.",
                 no="Reclaim or settle the rows of these",
             ),

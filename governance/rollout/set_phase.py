@@ -94,7 +94,7 @@ class Standing:
 
 
 def standings(*, with_guards: bool = True) -> list[Standing]:
-    """Every phase, with the live guards of those still ahead."""
+    """Every phase, with a glance at the guards of those still ahead."""
     planes = Planes()
     current = Phase(planes.installation.phase)
     result = []
@@ -102,6 +102,6 @@ def standings(*, with_guards: bool = True) -> list[Standing]:
         ahead = stage.phase.rank - current.rank
         state = "done" if ahead < 0 else {0: "current", 1: "next"}.get(ahead, "later")
         result.append(
-            Standing(stage, state, stage.guards(planes) if ahead > 0 and with_guards else [])
+            Standing(stage, state, stage.glance(planes) if ahead > 0 and with_guards else [])
         )
     return result

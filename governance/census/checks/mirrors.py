@@ -31,17 +31,18 @@ def stuck_sync(planes: Planes) -> Iterator[Sighting]:
     )
     by_dataset = pending.values("dataset").annotate(since=Min("started_at"), syncs=Count("id"))
     stuck = {row["dataset"]: row for row in by_dataset}
-    for dataset in planes.datasets:
-        if row := stuck.get(dataset.id):
-            yield Sighting(
-                Subject.dataset(dataset),
-                f"A sync has been pending for {time_since(row['since'], planes.now)}.",
-                index={
-                    "pending_since": row["since"],
-                    "pending_syncs": row["syncs"],
-                    "caught_up": dataset.caught_up,
-                },
-            )
+    tables = Dataset.objects.tables().filter(id__in=stuck).placed().with_oracle()
+    for dataset in tables.order_by("name", "id"):
+        row = stuck[dataset.id]
+        yield Sighting(
+            Subject.dataset(dataset),
+            f"A sync has been pending for {time_since(row['since'], planes.now)}.",
+            index={
+                "pending_since": row["since"],
+                "pending_syncs": row["syncs"],
+                "caught_up": dataset.caught_up,
+            },
+        )
 
 
 @check(

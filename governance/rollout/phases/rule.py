@@ -1,10 +1,12 @@
 from typing import Any
 
+from governance.census.checks.natives import substrate_divergence
 from governance.census.planes import Planes
 from governance.decisions.plan import Change, Guard, Preview
 from governance.models import Canary, Decision, Phase, Port, Principal
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
+from governance.rollout.glance import last_seen, too_many_to_read
 from governance.rollout.phases.stage import Stage
 
 
@@ -15,6 +17,11 @@ class ColumnRules(Stage):
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [canaries.no_discrepancy(planes)]
+
+    def glance(self, planes: Planes) -> list[Guard]:
+        if too_many_to_read():
+            return [last_seen(substrate_divergence, "The column agrees with every seal and table")]
+        return self.guards(planes)
 
     def preview(self, planes: Planes) -> Preview:
         return Preview(

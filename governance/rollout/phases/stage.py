@@ -16,6 +16,10 @@ class Stage(ABC):
     @abstractmethod
     def guards(self, planes: Planes) -> list[Guard]: ...
 
+    def glance(self, planes: Planes) -> list[Guard]:
+        """The guards for a page, which may give the latest census's word where they are slow."""
+        return self.guards(planes)
+
     def preview(self, planes: Planes) -> Preview:
         return Preview(summary=self.summary)
 
