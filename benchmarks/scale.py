@@ -1,15 +1,14 @@
 """Every page and list route, and the census, at 10,000 and at 100,000 datasets.
 
-`python -m benchmarks.scale [PART OF AN ADDRESS]`. Both estates are the demo, grown by SQL, with a
-million access events. Each has its own database and process, and they take turns.
+`python -m benchmarks.scale [--rounds N] [PART OF AN ADDRESS]`. Both estates are the demo, grown by
+SQL, with a million access events. Each has its own database and process, and they take turns.
 """
 
-import json
+import argparse
 import os
-import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -23,7 +22,6 @@ import psycopg
 from benchmarks import harness
 
 SMALL, LARGE = 10_000, 100_000
-ROUNDS = int(os.environ.get("ROUNDS", "5"))
 
 EVENTS = """
     INSERT INTO access_events (at, principal, workspace_id, dataset_id, action, privilege, outcome)
@@ -32,28 +30,61 @@ EVENTS = """
     FROM datasets d JOIN projects p ON p.id = d.project_id, generate_series(1, 100)
 """
 
+# One of the demo's services, and one that is granted a tenant of a thousand datasets.
+SERVICES = ("aerodata-app", "tenant-0-app")
+# Two terms: one that few names hold, and one that nearly all do.
+SEARCHES = [f"{page}?q={term}" for page in ("search/", "datasets/") for term in ("jets", "table")]
+FILTERED_PAGES = [
+    "datasets/?tenant=tenant-0",
+    "datasets/?substrate=iceberg",
+    "datasets/?lives=native",
+    "datasets/?lives=mirror",
+    "datasets/?page=100",
+    "exposure/?tenant=aerodata",
+    "findings/?q=jets",
+    "findings/?kind=exposed-pair",
+    "findings/?kind=substrate-divergence",
+    "findings/?severity=low",
+    "findings/?tenant=tenant-0",
+    "access-events/?tenant=tenant-0",
+    "access-events/?outcome=refused",
+    "audit/?actor=owner",
+]
+FILTERED_LISTS = [
+    "objects?workspace=tenant-0",
+    "objects?name=fighter_jets",
+    "objects?storage_backend=iceberg",
+    "findings?state=open",
+    "findings?state=open&kind=substrate-divergence",
+    "findings?state=open&workspace=tenant-0",
+    "access-events?workspace=tenant-0",
+]
 
-def main(only: str = "") -> None:
+
+def main(only: str, rounds: int) -> None:
     with harness.servers(), ExitStack() as running:
-        logins = _demo()
+        _demo()
         small, large = (running.enter_context(_estate(url)) for url in _databases())
         censuses = [each.submit(_census).result() for each in (small, large)]
         for size, seconds in zip((SMALL, LARGE), censuses, strict=True):
             harness.figure(f"The first census of {size:,} datasets", seconds, "s")
         harness.ratio("The census, at ten times the size", censuses[1] / censuses[0], at_most=10)
-        compare(small, large, logins, only)
+        for each in (small, large):
+            each.submit(_furnish).result()
+        compare(small, large, only, rounds)
 
 
-def compare(small: Any, large: Any, logins: dict[str, Any], only: str) -> None:
-    visits = [each for each in small.submit(_visits).result() if only in each[1]]
-    same_queries = quick = 0
-    for who, address in visits:
-        rounds = [
-            [each.submit(_visit, who, logins[who], address).result() for each in (small, large)]
-            for _ in range(ROUNDS)
-        ]
-        (few, _), (many, _) = rounds[-1]
-        short, long = (statistics.median(r[size][1] for r in rounds) for size in (0, 1))
+def compare(small: Any, large: Any, only: str, rounds: int) -> None:
+    """By the quickest of the rounds: noise only ever adds, and would make any two look alike."""
+    addresses = same_queries = quick = 0
+    for visits in zip(*(each.submit(_visits).result() for each in (small, large)), strict=True):
+        who, address = visits[0]
+        turns = list(zip((small, large), visits, strict=True))
+        if only not in address or not small.submit(_opens, who, address).result():
+            continue
+        seen = [[at.submit(_visit, *visit).result() for at, visit in turns] for _ in range(rounds)]
+        (short, few), (long, many) = map(min, zip(*seen, strict=True))
+        addresses += 1
         same_queries += few == many
         quick += long <= 2 * short
         mark = "" if few == many and long <= 2 * short else "  MISSED"
@@ -61,19 +92,17 @@ def compare(small: Any, large: Any, logins: dict[str, Any], only: str) -> None:
             f"{few:4} {many:4} queries {short * 1000:7.0f} {long * 1000:7.0f} ms"
             f"  {address[:70]} as {who}{mark}\n"
         )
-    harness.figure("Addresses", len(visits), "")
+    harness.figure("Addresses", addresses, "")
     harness.figure("With the same number of queries", same_queries, "")
     harness.figure("At most twice as slow", quick, "")
 
 
-def _demo() -> dict[str, Any]:
+def _demo() -> None:
     from django.core.management import call_command
 
-    logins = Path(os.environ["CARBON_HOME"], "logins.json")
     call_command("migrate", verbosity=0, skip_checks=True)
-    call_command("setup", demo=True, logins=logins)
+    call_command("setup", demo=True, logins=Path(os.environ["CARBON_HOME"], "logins.json"))
     harness.disconnect()
-    return json.loads(logins.read_text())
 
 
 def _databases() -> tuple[str, str]:
@@ -119,35 +148,54 @@ def _census() -> float:
     return seconds
 
 
+def _furnish() -> None:
+    """A large grant, and a decision that names every native."""
+    from governance.access.grants import grant
+    from governance.access.principals import create_principal
+    from governance.decisions.proposals import propose
+    from governance.models import Phase, Principal, Privilege, Workspace
+    from governance.rollout.set_phase import SetPhase
+
+    owner = Principal.objects.get(name="owner")
+    service = create_principal("tenant-0-app", Principal.Kind.SERVICE, actor=owner)
+    grant(service, Privilege, Workspace.objects.get(slug="tenant-0"), actor=owner)
+    propose(SetPhase(phase=Phase.P1), "To be read.", actor=Principal.objects.get(name="operator"))
+
+
 def _visits() -> list[tuple[str, str]]:
     from django.urls import reverse
 
     from governance.api.urls import router
     from governance.console.site import site
 
-    lists = [f"/api/v1/{path}" for path, view, _ in router.registry if hasattr(view, "list")]
+    routes = [path for path, view, _ in router.registry if hasattr(view, "list")]
+    lists = [f"/api/v1/{path}" for path in (*routes, *FILTERED_LISTS)]
+    pages = [*_pages(), *(f"/{path}" for path in SEARCHES + FILTERED_PAGES)]
+    # The URL table registers these, so only now are they there.
     tables = [f"admin:{m._meta.app_label}_{m._meta.model_name}_changelist" for m in site._registry]
-    return [
-        *(("owner", address) for address in (*_pages(), *map(reverse, tables), *lists)),
-        *(("aerodata-app", address) for address in lists),
-    ]
+    pages += map(reverse, tables)
+    return [*product(["owner"], pages + lists), *product(SERVICES, lists)]
 
 
 def _pages() -> Iterator[str]:
-    """Those of the console's URL table that need no argument, or one that both estates share."""
+    """Those of the console's URL table that need no argument, or one that both estates have."""
     from django.urls import reverse
 
     from governance.console.sections import SECTIONS
     from governance.console.urls import PAGES
     from governance.decisions.kind import KINDS
-    from governance.models import Dataset, Port, Principal, Workspace
+    from governance.models import Census, Dataset, Decision, Finding, Port, Principal, Workspace
     from governance.rollout.phases import STAGES
 
     choices: dict[str, Any] = {
         "dataset": [Dataset.objects.get(name="fighter_jets").id],
-        "tenant": [Workspace.objects.get(slug="aerodata").id],
+        "tenant": [Workspace.objects.get(slug=slug).id for slug in ("aerodata", "tenant-0")],
         "port": [Port.objects.get(name="map.geo").id],
-        "principal": [Principal.objects.get(name="aerodata-app").id],
+        "principal": [Principal.objects.get(name=name).id for name in SERVICES],
+        "finding": [Finding.objects.get(kind="stranded-rows").id],
+        "decision": [Decision.objects.get().id],
+        "census": [Census.objects.measured()[0].id],
+        "check": ["exposed-pair"],
         "section": SECTIONS,
         "phase": STAGES,
         "kind": KINDS,
@@ -157,32 +205,51 @@ def _pages() -> Iterator[str]:
             yield reverse(f"console:{page.name}", args=values)
 
 
-def _visit(who: str, login: dict[str, str], address: str) -> tuple[int, float]:
-    """Queries on all three connections, and seconds."""
-    from django.db import connections
-    from django.test.utils import CaptureQueriesContext
+def _opens(who: str, address: str) -> bool:
+    """A button's address or a refusal is quick at any size, and would flatter the figures."""
+    status: int = _client(who).get(address).status_code
+    assert status < 500, address
+    return status == 200
 
-    client = _client(who, login["token"])
+
+def _visit(who: str, address: str) -> tuple[float, int]:
+    """Seconds, and queries on all three connections."""
+    from django.db import connections
+
+    client, queries = _client(who), 0
+
+    def counting(execute: Callable[..., Any], *query: Any) -> Any:
+        nonlocal queries
+        queries += 1
+        return execute(*query)
+
     with ExitStack() as watching:
-        made = [watching.enter_context(CaptureQueriesContext(each)) for each in connections.all()]
+        for each in connections.all():
+            watching.enter_context(each.execute_wrapper(counting))
         started = time.perf_counter()
         response = client.get(address)
         response.getvalue()
         seconds = time.perf_counter() - started
-    assert response.status_code < 500, address
-    return sum(map(len, made)), seconds
+    assert response.status_code == 200, (address, response.status_code)
+    return seconds, queries
 
 
 @cache
-def _client(who: str, token: str) -> Any:
+def _client(who: str) -> Any:
     from django.test import Client
 
+    from governance.access.tokens import issue_token
     from governance.models import Principal
 
+    principal = Principal.objects.get(name=who)
+    token = issue_token(principal, "bench", actor=Principal.objects.get(name="owner"))
     client = Client(headers={"Authorization": f"Bearer {token}"})
-    client.force_login(Principal.objects.get(name=who), "django.contrib.auth.backends.ModelBackend")
+    client.force_login(principal, "django.contrib.auth.backends.ModelBackend")
     return client
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", metavar="PART OF AN ADDRESS")
+    parser.add_argument("--rounds", type=int, default=5)
+    main(**vars(parser.parse_args()))
