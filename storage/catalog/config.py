@@ -15,6 +15,10 @@ BUILTIN, REST, LAKEKEEPER = KINDS = ("builtin", "rest", "lakekeeper")
 _WAREHOUSE_IDS = UUID("6f0b4c0e-52d7-4a56-9f0e-0c6b1d3f7a21")
 
 
+class Misconfigured(BadRequest, ValueError):
+    """A `ValueError`, as the fault of any other setting is."""
+
+
 @dataclass(frozen=True)
 class Login:
     """A static token, or OAuth client credentials as `id:secret`. With neither, nobody."""
@@ -91,7 +95,9 @@ class Upstream:
                 storage_key=read("STORAGE_KEY"),
             )
         except (BadRequest, ValueError) as error:
-            raise BadRequest(f"{error}. Mend the {name} settings: see docs/upstream.md") from None
+            raise Misconfigured(
+                f"{error}. Mend the {name} settings: see docs/upstream.md"
+            ) from None
 
 
 def catalogs_in(environment: Mapping[str, str]) -> tuple[Upstream | None, ...]:
@@ -101,7 +107,7 @@ def catalogs_in(environment: Mapping[str, str]) -> tuple[Upstream | None, ...]:
         return (first,)
     other = Upstream.from_environment(environment, "CARBON_OTHER_CATALOG")
     if (first and (first.url, first.project)) == (other and (other.url, other.project)):
-        raise BadRequest("CARBON_OTHER_CATALOG names the same catalog as CARBON_CATALOG")
+        raise Misconfigured("CARBON_OTHER_CATALOG names the same catalog as CARBON_CATALOG")
     return first, other
 
 

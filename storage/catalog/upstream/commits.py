@@ -5,7 +5,6 @@ An upstream knows no tenants, so it would let one table name the files of anothe
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -41,8 +40,11 @@ def commit(changes: Sequence[TableChange], routes: Routes, load: Load) -> list[L
 
 @dataclass
 class _Commit:
-    """A 409 does not prove that nothing changed: a proxy may have sent the commit twice, and not
-    every catalog's transaction is atomic. So the tables are looked at before it is believed."""
+    """The tables are looked at before a 409, or a transaction's 204, is believed.
+
+    A proxy may have sent the commit twice. And when RESTCatalogServer's transaction loses a race
+    for one table, it leaves that table out and still answers 204.
+    """
 
     changes: Sequence[TableChange]
     changing: Sequence[TableChange]
@@ -60,13 +62,23 @@ class _Commit:
 
     def _persist(self, bases: list[LoadedTable]) -> list[LoadedTable]:
         for attempt in range(1, ATTEMPTS + 1):
-            with suppress(AlreadyExists):
-                return self._send(list(map(_pinned, self.changes, bases)))
+            first, *others = map(_pinned, self.changes, bases)
+            try:
+                if not others:
+                    return [self.routes.commit(first)]
+                self.routes.transact([first, *others])
+                accepted = True
+            except AlreadyExists:
+                accepted = False
+            except NotFound:
+                self._load()
+                raise CommitConflict("The table has moved, and takes no commit here") from None
+
             was_in_doubt, self.in_doubt = self.in_doubt, True
-            now = {change.ref: self.load(change.ref) for change in self.changes}
+            now = self._load()
             bases = list(now.values())
-            landed = [_shows(change, now[change.ref]) for change in self.changing]
-            if all(landed) and all(map(_snapshots_added, self.changing)):
+            landed = [_shows(each, now[each.ref], accepted=accepted) for each in self.changing]
+            if all(landed) and (accepted or all(map(_snapshots_added, self.changing))):
                 return bases
             self.in_doubt = was_in_doubt or any(landed)
             if not any(list(map(_changes, self.changes, bases))):  # If they pass, a race was lost.
@@ -74,17 +86,8 @@ class _Commit:
             time.sleep(pause(attempt) / 2)
         raise CommitConflict(f"Other writers changed the table at each of {ATTEMPTS} attempts")
 
-    def _send(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
-        try:
-            if len(changes) == 1:
-                return [self.routes.commit(changes[0])]
-            self.routes.transact(changes)
-        except NotFound:
-            for change in changes:
-                self.load(change.ref)
-            raise CommitConflict("The table has moved, and takes no commit here") from None
-        self.in_doubt = True
-        return [self.load(change.ref) for change in changes]
+    def _load(self) -> dict[TableRef, LoadedTable]:
+        return {change.ref: self.load(change.ref) for change in self.changes}
 
 
 def require_in_place(document: Json, location: str) -> None:
@@ -123,11 +126,11 @@ def _identity(snapshot: Json) -> tuple[int, str | None]:
     return snapshot["snapshot-id"], snapshot.get("manifest-list")
 
 
-def _shows(change: TableChange, table: LoadedTable) -> bool:
+def _shows(change: TableChange, table: LoadedTable, *, accepted: bool) -> bool:
     """Whether the table looks as if the change had been made. Only a snapshot proves it."""
     if added := _snapshots_added(change):
         return not added.isdisjoint(map(_identity, table.metadata["snapshots"]))
     try:
         return not _changes(replace(change, requirements=[]), table)
     except (BadRequest, CommitConflict):
-        return False
+        return accepted

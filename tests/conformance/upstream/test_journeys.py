@@ -21,7 +21,9 @@ from tests.support.stack import running
 
 def names_in(url, *namespace):
     """As the outside catalog itself tells it."""
-    return [name for *_, name in RestCatalog("outside", uri=url).list_tables(namespace)]
+    catalog = RestCatalog("outside", uri=url)
+    listed = catalog.list_tables(namespace) if namespace in catalog.list_namespaces() else []
+    return [name for *_, name in listed]
 
 
 def test_a_table_lives_its_whole_life_in_the_outside_catalog(outside, tmp_path):

@@ -29,7 +29,9 @@ def test_a_staged_table_holds_its_name_and_location_and_cannot_be_loaded(catalog
 
 
 def test_a_staged_table_is_born_where_it_was_staged_or_is_purged_in_a_day(catalog, ref):
-    staged, left = (catalog.stage_table(replace(ref, name=n), definition()) for n in "ab")
+    staged = catalog.stage_table(ref, definition())
+    with time_machine.travel(timezone.now() - timedelta(hours=25)):
+        left = catalog.stage_table(replace(ref, name="left"), definition())
     for each in (staged, left):
         open_store().put(f"{each.location}/data/a.parquet", b"rows")
     whole = [
@@ -44,8 +46,7 @@ def test_a_staged_table_is_born_where_it_was_staged_or_is_purged_in_a_day(catalo
     born = catalog.commit_staged(staged.ref, whole)
 
     assert (born.uuid, born.location) == (staged.uuid, staged.location)
-    with time_machine.travel(timezone.now() + timedelta(hours=25)):
-        assert catalog.purge_expired() == 1
+    assert catalog.purge_expired() == 1
     assert list(catalog.tables(ref.warehouse_id)) == [born]
     assert files() == {born.metadata_location, f"{born.location}/data/a.parquet"}
 

@@ -62,7 +62,7 @@ def test_names_are_kept_as_written_or_refused(backend, catalog, ref):
             (("a",), "b.c"),
             (("a",), "B.c"),
             ((), "c"),
-            (("a",), "%s'; --"),
+            (("a",), "s'; --" if backend == "rest" else "%s'; --"),  # Jetty takes no % in a path.
             (('{x,"y"}', "NULL"), "é +"),
         ]
     ]

@@ -116,6 +116,13 @@ def test_a_transaction_that_lands_in_part_is_unknown(lakekeeper, admin, catalog,
         catalog.commit([append(table), append(other)])
 
 
+def test_a_transaction_that_is_accepted_and_not_applied_is_sent_again(lakekeeper, catalog, table):
+    other = catalog.create_table(replace(table.ref, name="other"), definition())
+    lakekeeper.fail("/transactions", 200, body={})
+    catalog.commit([append(table), append(other)])
+    assert snapshots(catalog, table) == snapshots(catalog, other) == [1]
+
+
 def test_a_catalog_that_is_silent_or_down_is_given_up_on(lakekeeper):
     answer = threading.Event()
     lakekeeper.fail("/warehouse", 500, times=2, before=answer.wait)
