@@ -99,8 +99,10 @@ def describable_datasets(principal: Principal) -> DatasetQuerySet:
     datasets = Dataset.objects.all()
     if principal.role:
         return datasets
-    scopes = grants_of(principal).values("scope_id")
-    return datasets.filter(
+    grants = grants_of(principal)
+    scopes = grants.values("scope_id")
+    # No grant reaches beyond its tenant. Saying so lets an index pass over every other tenant.
+    return datasets.filter(project__workspace__in=grants.values("workspace")).filter(
         Q(id__in=scopes)
         | Q(schema__in=scopes)
         | Q(schema__in=_nested_in_granted(principal))
@@ -141,6 +143,7 @@ def visible_findings(principal: Principal) -> FindingQuerySet:
     if principal.role:
         return Finding.objects.all()
     whole_workspaces = grants_of(principal).values("scope_id")
-    return Finding.objects.filter(
-        Q(dataset__in=visible_datasets(principal)) | Q(dataset=None, workspace__in=whole_workspaces)
-    )
+    of_datasets = Finding.objects.filter(dataset__in=visible_datasets(principal))
+    of_tenants = Finding.objects.filter(dataset=None, workspace__in=whole_workspaces)
+    # With an OR, every finding would be read.
+    return Finding.objects.filter(id__in=of_datasets.values("id").union(of_tenants.values("id")))

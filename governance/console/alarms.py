@@ -63,13 +63,14 @@ def failed_mirrors() -> list[Dataset]:
     retrying = SyncRequest.objects.filter(failures__gt=0).values("dataset")
     tables = (
         Dataset.objects.tables()
+        .filter(id__in=failed.union(retrying))
         .with_oracle()
         .annotate(
             sync_status=Subquery(newest.values("status")),
             sync_error=Subquery(newest.values("error")),
         )
     )
-    stopped = Q(id__in=failed, sync_status=SyncLog.Status.FAILED, caught_up=False)
+    stopped = Q(sync_status=SyncLog.Status.FAILED, caught_up=False)
     return [
         each
         for each in tables.filter(stopped | Q(id__in=retrying)).order_by("name")

@@ -40,7 +40,7 @@ def show(request: Request) -> HttpResponse:
     pending = Decision.objects.filter(state=Decision.State.PENDING).select_related("proposer")
     waiting = waiting_for(request.user, pending.order_by("proposed_at"))
     approved = Decision.objects.filter(state__in=Decision.OPEN).exclude(decider=None)
-    counted = Dataset.objects.live().values_list("storage_backend").annotate(n=Count("id"))
+    counted = Dataset.objects.live().values_list("storage_backend").annotate(n=Count("*"))
     substrates = dict(counted.order_by("-n"))
     phase = Installation.current_phase()
     return render(
@@ -69,7 +69,7 @@ def show(request: Request) -> HttpResponse:
 
 def _tallies(census: Census | None) -> list[Tally]:
     found = Finding.objects.filter(state=Finding.State.OPEN).values_list("kind")
-    counts = dict(found.annotate(Count("id")))
+    counts = dict(found.annotate(n=Count("*")))
     seen = census.counts if census else {}
     tallies = [
         Tally(check, counts.get(kind, 0), seen.get(kind) is not None)

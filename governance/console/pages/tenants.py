@@ -174,9 +174,9 @@ def add_schema(request: Request, tenant: str) -> HttpResponse:
 
 def _lines(tenants: list[Workspace]) -> list[Line]:
     live = Dataset.objects.live().filter(project__workspace__in=tenants)
-    datasets = dict(live.values_list("project__workspace").annotate(Count("id")))
+    datasets = dict(live.values_list("project__workspace").annotate(n=Count("*")))
     found = Finding.objects.filter(state=Finding.State.OPEN, workspace__in=tenants)
-    findings = dict(found.values_list("workspace").annotate(Count("id")))
+    findings = dict(found.values_list("workspace").annotate(n=Count("*")))
     return [Line(each, datasets.get(each.id, 0), findings.get(each.id, 0)) for each in tenants]
 
 
