@@ -77,7 +77,9 @@ class Planes:
 
     @cached_property
     def natives(self) -> list[Dataset]:
-        return [dataset for dataset in self.datasets if dataset.native]
+        if self.share:  # Its checks need them all, and as they were at one moment.
+            return [dataset for dataset in self.datasets if dataset.native]
+        return list(self._datasets.placed().with_oracle().natives().order_by("name", "id"))
 
     @cached_property
     def mirrors(self) -> list[Dataset]:
@@ -113,6 +115,11 @@ class Planes:
     def registrations(self) -> list[Registration]:
         registry = TenantWarehouse.objects.select_related("workspace").order_by("workspace__slug")
         return self.ask(lambda: [Registration.read(row, self.catalog) for row in registry])
+
+    @cached_property
+    def governed_warehouses(self) -> set[UUID]:
+        registered = {each.row.warehouse_id for each in self.registrations}
+        return registered | {self.installation.shared_warehouse_id}
 
     @cached_property
     def claims(self) -> Claims:

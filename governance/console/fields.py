@@ -8,11 +8,13 @@ from uuid import UUID
 from django import forms
 from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce
+from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy as _
 from django_filters import CharFilter, ChoiceFilter, DateTimeFilter, ModelChoiceFilter
 from django_stubs_ext import StrOrPromise
 
-from governance.models import SEAL, Dataset, Schema, Substrate, Workspace
+from governance.language.prose import word
+from governance.models import SEAL, Dataset, DatasetQuerySet, Schema, Substrate, Workspace
 
 # At least the eight digits that a dataset's handle shows.
 ID = re.compile(r"[0-9a-f]{8,32}")
@@ -23,11 +25,20 @@ def plain(values: Iterable[Any]) -> list[tuple[str, str]]:
     return [(str(value), str(value)) for value in values]
 
 
+def worded(values: Iterable[Any]) -> list[tuple[str, StrOrPromise]]:
+    """Choices that are Carbon's own words, such as states, in the reader's language."""
+    return [(str(value), lazy(word, str)(value)) for value in values]
+
+
 def prose(label: StrOrPromise, *, rows: int = 3, **options: Any) -> forms.CharField:
     return forms.CharField(label=label, widget=forms.Textarea({"rows": rows}), **options)
 
 
 def choice_filter(label: StrOrPromise, values: Iterable[Any], **options: Any) -> ChoiceFilter:
+    return ChoiceFilter(label=label, choices=worded(values), empty_label=_("any"), **options)
+
+
+def identifier_filter(label: StrOrPromise, values: Iterable[Any], **options: Any) -> ChoiceFilter:
     return ChoiceFilter(label=label, choices=plain(values), empty_label=_("any"), **options)
 
 
@@ -70,14 +81,16 @@ def tenant_filter(field: str) -> ModelChoiceFilter:
     )
 
 
-def by_nature(datasets: QuerySet[Dataset], name: str, nature: str) -> QuerySet[Dataset]:
+def by_nature(datasets: DatasetQuerySet, name: str, nature: str) -> DatasetQuerySet:
     """A filter's method, for datasets loaded `with_seal`."""
+    tables = datasets.filter(kind=Dataset.Kind.TABLE)
+    if nature == "native":
+        return tables.natives()
     # Most transactions have no sink, and null is neither equal nor unequal to the seal.
-    tables = datasets.filter(kind=Dataset.Kind.TABLE).alias(
+    bound = tables.filter(binding__isnull=False).alias(
         mark=Coalesce("sink", Value(""), output_field=TextField())
     )
-    native = Q(storage_backend=Substrate.ICEBERG) | Q(mark=SEAL)
-    return tables.filter(native if nature == "native" else ~native & Q(binding__isnull=False))
+    return bound.exclude(Q(storage_backend=Substrate.ICEBERG) | Q(mark=SEAL))
 
 
 class SchemaField(forms.ModelChoiceField[Schema]):

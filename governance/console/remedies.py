@@ -126,15 +126,16 @@ def gathered(findings: list[Finding]) -> list[Remedy]:
     return list(remedies.values())
 
 
-def offers_for(kind: str, findings: list[Finding]) -> list[Offer]:
-    """The fewest proposals that mend all of these, which are every open one of their kind."""
+def offers_for(kind: str, findings: list[Finding], total: int) -> list[Offer]:
+    """The fewest proposals that mend these: the first of the `total` open ones of their kind."""
     if not findings or kind not in REMEDIES:
         return []
-    return list(_together(kind, findings))[:MOST_OFFERED]
+    return list(_together(kind, findings, total))[:MOST_OFFERED]
 
 
-def _together(kind: str, findings: list[Finding]) -> Iterator[Offer]:
-    every = _("Mend all %(count)d") % {"count": len(findings)}
+def _together(kind: str, findings: list[Finding], total: int) -> Iterator[Offer]:
+    every = _("Mend all %(count)d") % {"count": total}
+    whole = len(findings) == total
     match kind:
         case "undeclared-layout" | "undeclared-retention":
             yield Offer(every, propose_url("declare-policy", policies=POLICIES[kind]))
@@ -143,16 +144,16 @@ def _together(kind: str, findings: list[Finding]) -> Iterator[Offer]:
         case "substrate-divergence" if Installation.current_phase() == Phase.P0:
             yield Offer(_("Preview P1"), propose_url("set-phase", phase=Phase.P1.value))
         case "unlinked-table" | "misplaced-table":
-            yield from _adoptions(findings)
+            yield from _adoptions(findings, whole=whole)
         case "exposed-pair":
             for port, pairs in _grouped(findings, "index", "port"):
-                yield Offer(_some(pairs, _("via %s") % port), _reroute(pairs[0]).url)
+                yield Offer(_some(pairs, _("via %s") % port, whole=whole), _reroute(pairs[0]).url)
         case _:
             for finding in findings[:MOST_OFFERED]:
                 yield Offer(_("Mend %s") % finding.subject, REMEDIES[kind](finding).url)
 
 
-def _adoptions(findings: list[Finding]) -> Iterator[Offer]:
+def _adoptions(findings: list[Finding], *, whole: bool) -> Iterator[Offer]:
     names = {}
     with suppress(StorageError):  # The id does as well, and the list must open in an outage.
         names = {str(each.id): each.name for each in open_catalog_as_admin().warehouses()}
@@ -162,7 +163,7 @@ def _adoptions(findings: list[Finding]) -> Iterator[Offer]:
             own = [table for table in tables if table.workspace == tenant]
             whose = _("of %s") % tenant if tenant else _("in %s") % warehouse
             url = propose_url("adopt-table", workspace=tenant, warehouse=warehouse)
-            yield Offer(_some(own, whose), url)
+            yield Offer(_some(own, whose, whole=whole), url)
 
 
 def _grouped(findings: list[Finding], plane: str, fact: str) -> Iterable[tuple[str, list[Finding]]]:
@@ -172,5 +173,7 @@ def _grouped(findings: list[Finding], plane: str, fact: str) -> Iterable[tuple[s
     return groups.items()
 
 
-def _some(findings: list[Finding], which: str) -> str:
+def _some(findings: list[Finding], which: str, *, whole: bool) -> str:
+    if not whole:  # There may be more like them among those that were not read.
+        return _("Mend those %(which)s") % {"which": which}
     return _("Mend the %(count)d %(which)s") % {"count": len(findings), "which": which}

@@ -68,7 +68,7 @@ def waiver_for(decision: Decision, approver: Principal) -> str:
         return ""
     if not active_owners().exclude(id=approver.id).exists():
         return Decision.Waiver.ONLY_OWNER
-    if decision.preview["harmless"]:
+    if decision.harmless:
         return Decision.Waiver.HARMLESS
     raise SelfApproval("You proposed this decision, so another owner must approve it.")
 

@@ -1,3 +1,5 @@
+from functools import cached_property
+
 import pgtrigger
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
@@ -70,6 +72,11 @@ class Decision(Identified):
 
     def __str__(self) -> str:
         return self.title
+
+    @cached_property
+    def harmless(self) -> bool:
+        """A list annotates it, and so need not load the preview."""
+        return bool(self.preview["harmless"])
 
 
 class Comment(Identified):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from django import forms
-from django.db.models import Case, When
+from django.db.models import Case, F, QuerySet, When
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
@@ -19,12 +19,14 @@ from governance.console.frame import Request, done, fragment, listing, objection
 from governance.console.pages.comparison import compared_by, quarantined
 from governance.console.pages.proposals import propose_url
 from governance.console.timelines import timeline_of
+from governance.console.titles import title_of
 from governance.decisions import approval, proposals
 from governance.decisions.kind import KINDS, kind_of
 from governance.models import Decision, Principal
 
 State = Decision.State
 
+MOST_CHANGES = 500
 COLUMNS = named(
     "id",
     "title",
@@ -67,7 +69,7 @@ def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision
     answers: dict[tuple[bool, bool], bool] = {}
 
     def may_approve(decision: Decision) -> bool:
-        alike = (decision.proposer_id == user.id, decision.preview["harmless"])
+        alike = (decision.proposer_id == user.id, decision.harmless)
         if alike not in answers:
             answers[alike] = not why_not_approver(user, decision)
         return answers[alike]
@@ -75,12 +77,19 @@ def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision
     return [each for each in decisions if each.state == State.PENDING and may_approve(each)]
 
 
+def without_plans(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
+    """For a list. A plan may name every dataset, and run to megabytes."""
+    return decisions.defer("preview", "guards").annotate(
+        harmless=F("preview__harmless"), recommendation=F("preview__recommendation")
+    )
+
+
 def index(request: Request) -> HttpResponseBase:
     open_first = Case(When(state__in=Decision.OPEN, then=0), default=1)
     decisions = Decision.objects.select_related("proposer", "decider").order_by(
         open_first, "-proposed_at"
     )
-    shown = listing(request, DecisionFilters, decisions)
+    shown = listing(request, DecisionFilters, without_plans(decisions))
     waiting = waiting_for(request.user, shown["page"])
     return exported(request, shown, COLUMNS) or render(
         request, "decisions/index", _("Decisions"), waiting=waiting, **shown
@@ -90,11 +99,15 @@ def index(request: Request) -> HttpResponseBase:
 def show(request: Request, decision: str) -> HttpResponse:
     found = _find(decision)
     is_open = found.state in Decision.OPEN
+    changes = found.preview["changes"]
+    listed = changes if request.GET.get("changes") == "all" else changes[:MOST_CHANGES]
     return render(
         request,
         "decisions/show",
-        found.title,
+        title_of(found),
         decision=found,
+        preview=found.preview | {"changes": listed},
+        unlisted=len(changes) - len(listed),
         is_open=is_open,
         compared=compared_by(kind_of(found)) if is_open else None,
         quarantine=quarantined(request.user, found.quarantined_rows.all()),

@@ -22,6 +22,7 @@ from governance.console.exports import exported, named
 from governance.console.fields import (
     choice_filter,
     dataset_filter,
+    identifier_filter,
     prose,
     search_filter,
     tenant_filter,
@@ -58,11 +59,12 @@ COLUMNS = named(
     tenant="workspace.slug",
 )
 WITH_COMPARISON = {"stranded-rows", "leftover-rows"}
+MOST_AT_ONCE = 1000
 
 
 class FindingFilters(FilterSet):
     q = search_filter("subject", "kind")
-    kind = choice_filter(_("Kind"), sorted(CHECKS))
+    kind = identifier_filter(_("Kind"), sorted(CHECKS))
     state = choice_filter(_("State"), Finding.State.values)
     severity = choice_filter(_("Severity"), reversed(Severity.values))
     tenant = tenant_filter("workspace")
@@ -108,17 +110,19 @@ def index(request: Request) -> HttpResponseBase:
     if file := exported(request, shown, COLUMNS):
         return file
     kind = request.GET.get("kind", "")
-    alike = list(_open(request, kind)) if kind in CHECKS else []
+    alike = _open(request, kind) if kind in CHECKS else Finding.objects.none()
+    total = alike.count()
     counted = shown["page"].paginator.rows.values_list("kind", "severity")
     return render(
         request,
         "findings/index",
         _("Findings"),
         check=CHECKS.get(kind),
-        alike=len(alike),
-        offers=offers_for(kind, alike),
+        alike=total,
+        acceptable=total <= MOST_AT_ONCE,
+        offers=offers_for(kind, list(alike[:MOST_AT_ONCE]), total),
         kinds=sorted(
-            counted.order_by().annotate(Count("id")),
+            counted.order_by().annotate(n=Count("*")),
             key=lambda row: (-Severity.values.index(row[1]), row[0]),
         ),
         census=Census.objects.measured().first(),
@@ -165,7 +169,12 @@ def accept(request: Request, finding: str) -> HttpResponse:
 def accept_kind(request: Request, check: str) -> HttpResponse:
     if check not in CHECKS:
         raise Http404
-    alike = list(_open(request, check))
+    alike = list(_open(request, check)[: MOST_AT_ONCE + 1])
+    if len(alike) > MOST_AT_ONCE:
+        raise Conflict(
+            _("Over %d are open, too many to accept at once. Mend them, or accept each.")
+            % MOST_AT_ONCE
+        )
     digest = sha256(b"".join(sorted(each.id.bytes for each in alike))).hexdigest()
 
     @transaction.atomic
@@ -202,7 +211,7 @@ def withdraw(request: Request, finding: str) -> HttpResponse:
 
 def _open(request: Request, kind: str) -> QuerySet[Finding]:
     alike = visible_findings(request.user).filter(kind=kind, state=Finding.State.OPEN)
-    return alike.select_related("workspace").order_by("subject", "id")
+    return alike.select_related("workspace").worst_first()
 
 
 def _find(request: Request, finding_id: str) -> Finding:

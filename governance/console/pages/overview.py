@@ -12,7 +12,7 @@ from governance.census.checks import CHECKS
 from governance.console.alarms import alarms
 from governance.console.frame import Request, render
 from governance.console.pages.censuses import census_status
-from governance.console.pages.decisions import waiting_for
+from governance.console.pages.decisions import waiting_for, without_plans
 from governance.models import (
     Census,
     Dataset,
@@ -38,7 +38,7 @@ def show(request: Request) -> HttpResponse:
     status = census_status()
     tallies = _tallies(status.measured)
     pending = Decision.objects.filter(state=Decision.State.PENDING).select_related("proposer")
-    waiting = waiting_for(request.user, pending.order_by("proposed_at"))
+    waiting = waiting_for(request.user, without_plans(pending).order_by("proposed_at"))
     approved = Decision.objects.filter(state__in=Decision.OPEN).exclude(decider=None)
     counted = Dataset.objects.live().values_list("storage_backend").annotate(n=Count("*"))
     substrates = dict(counted.order_by("-n"))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
@@ -13,7 +12,7 @@ from django_filters import ChoiceFilter, FilterSet
 
 from governance.access.privileges import holds, visible_datasets
 from governance.console.exports import Columns, exported, named
-from governance.console.fields import by_nature, plain, search_filter, tenant_filter
+from governance.console.fields import by_nature, search_filter, tenant_filter, worded
 from governance.console.frame import REFUSALS, Request, fragment, listing, render
 from governance.console.next_steps import Offer
 from governance.console.pages.proposals import propose_url
@@ -21,7 +20,9 @@ from governance.door import facts
 from governance.door.handle import open_dataset
 from governance.door.routing import Flags, PortFacts, Route, mode_of, route
 from governance.models import (
+    Census,
     Dataset,
+    DatasetQuerySet,
     Installation,
     Mirror,
     Phase,
@@ -34,6 +35,7 @@ from governance.models import (
     WriteMode,
 )
 from governance.refusals import as_refusal
+from governance.rollout.glance import too_many_to_read
 from storage.tables.codec import to_records
 
 FIRST_ROWS = 10
@@ -59,7 +61,7 @@ class MatrixFilters(FilterSet):
     tenant = tenant_filter("project__workspace")
     lives = ChoiceFilter(
         label=_("Lives as"),
-        choices=plain(["native", "mirror"]),
+        choices=worded(["native", "mirror"]),
         empty_label=_("any"),
         method=by_nature,
     )
@@ -71,14 +73,12 @@ def matrix(request: Request) -> HttpResponseBase:
     shown = listing(request, MatrixFilters, tables.placed().order_by("name", "id"), lives="native")
     if file := exported(request, shown, _columns(ports, flags)):
         return file
-    natives: QuerySet[Dataset] = by_nature(tables, "lives", "native")
-    pairs = Counter(cell.standing for each in natives for cell in _cells(each, ports, flags))
     return render(
         request,
         "ports/exposure",
         _("Exposure"),
         ports=[(port, mode_of(flags, None, port.name)[0]) for port in ports],
-        pairs={standing: pairs[standing] for standing in ("exposed", "latent", "right")},
+        pairs=_pairs_last_seen() if too_many_to_read() else _pairs(tables, ports, flags),
         rows=[(each, _cells(each, ports, flags)) for each in shown["page"]],
         **shown,
     )
@@ -105,6 +105,22 @@ def routing_of(dataset: Dataset) -> dict[str, Any]:
         "sync": dataset.syncs.order_by("-started_at").first(),
         "retrying": SyncRequest.objects.filter(dataset=dataset, failures__gt=0).first(),
         "offers": _offers(dataset, mirrored=mirrored),
+    }
+
+
+def _pairs(tables: DatasetQuerySet, ports: list[PortFacts], flags: Flags) -> dict[str, Any]:
+    cells = (cell for each in tables.natives() for cell in _cells(each, ports, flags))
+    pairs = Counter(cell.standing for cell in cells)
+    return {standing: pairs[standing] for standing in ("exposed", "latent", "right")}
+
+
+def _pairs_last_seen() -> dict[str, Any]:
+    census = Census.objects.measured().first()
+    return {
+        "from_census": True,
+        "as_of": census and census.started_at,
+        "exposed": census and census.counts.get("exposed-pair"),
+        "latent": census and census.figures.get("latent_pairs"),
     }
 
 
