@@ -8,7 +8,6 @@ import orjson
 from django.db import transaction
 from django.db.models import JSONField
 from django.db.models.expressions import RawSQL
-from django.utils import timezone
 
 from governance.access import audit
 from governance.access.privileges import require
@@ -23,6 +22,7 @@ from governance.gate.warehouses import VIEWS, warehouse_for_birth
 from governance.models import Dataset, Principal, Privilege, Schema, ViewMetadata, Workspace
 from storage.catalog import Json
 from storage.catalog.metadata import views
+from storage.clock import now_ms
 from storage.objects import open_store
 from storage.tables.shape import Shape
 
@@ -33,7 +33,7 @@ def create_view(schema: Schema, name: str, request: Json, *, actor: Principal) -
     """From the spec's `CreateViewRequest`."""
 
     def document(location: str) -> Json:
-        return views.new_view(request, uuid=uuid4(), location=location, now_ms=_now_ms())
+        return views.new_view(request, uuid=uuid4(), location=location, now_ms=now_ms())
 
     return _bear(schema, name, document, actor)
 
@@ -56,7 +56,7 @@ def change_view(
     require(actor, Privilege.MANAGE, dataset)
     view = view_of(dataset)
     before = orjson.loads(view.text)
-    after = views.apply_view_commit(view.text, requirements, updates, now_ms=_now_ms())
+    after = views.apply_view_commit(view.text, requirements, updates, now_ms=now_ms())
     if after == before:
         return
     save_view(dataset, after, view.metadata_location)
@@ -76,7 +76,7 @@ def view_of(dataset: Dataset) -> ViewMetadata:
             return view
         location = view.location if view else _location(dataset.project.workspace, dataset.id)
         document = views.new_view(
-            _request_for(dataset), uuid=dataset.id, location=location, now_ms=_now_ms()
+            _request_for(dataset), uuid=dataset.id, location=location, now_ms=now_ms()
         )
         return save_view(dataset, document, view.metadata_location if view else None)
 
@@ -131,7 +131,7 @@ def _request_for(dataset: Dataset) -> Json:
         "schema": shape.iceberg_json(),
         "view-version": {
             "version-id": 1,
-            "timestamp-ms": _now_ms(),
+            "timestamp-ms": now_ms(),
             "default-namespace": dataset.schema.name.split("."),
             "representations": [
                 {"type": "sql", "sql": dataset.view_definition, "dialect": DIALECT}
@@ -143,7 +143,3 @@ def _request_for(dataset: Dataset) -> Json:
 def _location(workspace: Workspace, dataset_id: UUID) -> str:
     prefix = warehouse_for_birth(workspace).key_prefix
     return open_store().location(f"{prefix}{VIEWS}/{dataset_id}")
-
-
-def _now_ms() -> int:
-    return int(timezone.now().timestamp() * 1000)

@@ -1,7 +1,6 @@
 """One write's files, and the change that puts them in a table as a snapshot."""
 
 import secrets
-import time
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count, takewhile
 from uuid import UUID
@@ -26,6 +25,7 @@ from pyiceberg.table.snapshots import (
 )
 
 from storage.catalog.interface import Json, TableChange, TableRef
+from storage.clock import now_ms
 from storage.tables.files import file_io, manifests_of, reaching, reading
 
 WRITE_ID = "carbon.write-id"
@@ -179,7 +179,7 @@ class Write:
             "snapshot-id": self.snapshot_id,
             **({"parent-snapshot-id": parent_id} if parent else {}),
             **({"sequence-number": sequence_number} if metadata.format_version > 1 else {}),
-            "timestamp-ms": max(time.time_ns() // 10**6, parent.timestamp_ms if parent else 0),
+            "timestamp-ms": max(now_ms(), parent.timestamp_ms if parent else 0),
             "manifest-list": location,
             "schema-id": metadata.current_schema_id,
             "summary": self._summary(parent, properties).model_dump(mode="json"),
