@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from uuid import uuid4
 
 from django.db import connections, transaction
-from django.utils import timezone
 
 from storage.catalog import metadata
 from storage.catalog.builtin import recent
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Table
 from storage.catalog.interface import LoadedTable, TableChange, TableRef
+from storage.clock import now_ms
 from storage.errors import (
     BadRequest,
     CatalogUnavailable,
@@ -135,7 +135,7 @@ def _plan(change: TableChange, old: LoadedTable) -> _Move:
         change.updates,
         metadata_location=old.metadata_location,
         root=old.location,
-        now_ms=int(timezone.now().timestamp() * 1000),
+        now_ms=now_ms(),
     )
     if document is None:
         return _Move(old, old)

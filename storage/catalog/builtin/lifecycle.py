@@ -13,6 +13,7 @@ from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import State, Table, Warehouse
 from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableRef
 from storage.catalog.names import dotted
+from storage.clock import now_ms
 from storage.errors import (
     AlreadyExists,
     CatalogUnavailable,
@@ -28,8 +29,7 @@ from storage.objects import open_store
 def stage(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
     uuid = uuid4()
     location = open_store().location(f"{key_prefix}{uuid}")
-    now_ms = int(timezone.now().timestamp() * 1000)
-    document = metadata.new_table(definition, uuid=uuid, location=location, now_ms=now_ms)
+    document = metadata.new_table(definition, uuid=uuid, location=location, now_ms=now_ms())
     first_file = metadata.next_file(document, None, uuid4())
     table = LoadedTable(ref, uuid, location, first_file, metadata.dump(document))
     _reserve(table)
@@ -42,9 +42,7 @@ def commit_staged(ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
     row = Table.objects.named(ref).filter(state=State.RESERVED, expires_at__gt=now).first()
     if row is None:
         raise NoSuchTable(f"Table is not staged: {dotted(ref)}")
-    document = metadata.staged_table(
-        updates, uuid=row.uuid, location=row.location, now_ms=int(now.timestamp() * 1000)
-    )
+    document = metadata.staged_table(updates, uuid=row.uuid, location=row.location, now_ms=now_ms())
     first_file = metadata.next_file(document, None, uuid4())
     table = LoadedTable(ref, row.uuid, row.location, first_file, metadata.dump(document))
     _publish(table)

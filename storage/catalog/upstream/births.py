@@ -1,6 +1,5 @@
 """New tables in an upstream catalog, at once or staged. Carbon asks for a folder of its own."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableChan
 from storage.catalog.upstream.commits import require_in_place
 from storage.catalog.upstream.holds import State
 from storage.catalog.upstream.shelf import Shelf, lies_below
+from storage.clock import now_ms
 from storage.errors import AlreadyExists, NoSuchTable, NotFound, StorageError, Unsupported
 from storage.objects import ObjectStore
 
@@ -23,7 +23,7 @@ def create(
     folder, uuid = store.location(shelf.warehouse.key_prefix), uuid4()
     location = f"{folder}{uuid}"
     # Refuses what the built-in catalog would, such as a path outside the table.
-    metadata.new_table(definition, uuid=uuid, location=location, now_ms=_now_ms())
+    metadata.new_table(definition, uuid=uuid, location=location, now_ms=now_ms())
     shelf.require_free(ref, State.STAGED, State.MOVED)
     request = {key: definition[key] for key in _DEFINING if definition.get(key)}
     try:
@@ -53,7 +53,7 @@ def commit_staged(shelf: Shelf, ref: TableRef, updates: Sequence[Json]) -> Loade
     hold = next((each for each in shelf.holds.of(ref, State.STAGED) if not each.expired), None)
     if hold is None:
         raise NoSuchTable(f"Table is not staged: {names.dotted(ref)}")
-    whole = metadata.staged_table(updates, uuid=hold.uuid, location=hold.location, now_ms=_now_ms())
+    whole = metadata.staged_table(updates, uuid=hold.uuid, location=hold.location, now_ms=now_ms())
     require_in_place(whole, hold.location)
     assigned = [
         {"action": "assign-uuid", "uuid": str(hold.uuid)},
@@ -67,7 +67,3 @@ def commit_staged(shelf: Shelf, ref: TableRef, updates: Sequence[Json]) -> Loade
         table = shelf.routes.commit(creating)
     shelf.holds.close_if_possible(hold)
     return table
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 10**6

@@ -12,6 +12,7 @@ from storage.catalog import metadata
 from storage.catalog.interface import Json, LoadedTable, TableChange, TableRef
 from storage.catalog.upstream.connection import pause
 from storage.catalog.upstream.routes import Routes
+from storage.clock import now_ms
 from storage.errors import (
     AlreadyExists,
     BadRequest,
@@ -103,7 +104,7 @@ def _changes(change: TableChange, table: LoadedTable) -> bool:
         change.updates,
         metadata_location=table.metadata_location,
         root=table.location,
-        now_ms=time.time_ns() // 10**6,
+        now_ms=now_ms(),
     )
     if document:
         require_in_place(document, table.location)

@@ -20,7 +20,7 @@ from storage.catalog.upstream.holds import State
 from storage.catalog.upstream.remains import Remains
 from storage.catalog.upstream.routes import Routes, paged, understood
 from storage.catalog.upstream.shelf import Shelf
-from storage.catalog.upstream.tables import UpstreamCatalog
+from storage.catalog.upstream.tables import InactiveWarehouse, UpstreamCatalog
 from storage.errors import (
     AlreadyExists,
     BadRequest,
@@ -143,7 +143,7 @@ class Lakekeeper(UpstreamCatalog):
         with understood():
             warehouse = self._warehouse(described)
         if described.get("status") != "active":
-            raise NotPermitted(
+            raise InactiveWarehouse(
                 f"Warehouse {warehouse.name!r} is inactive, so its tables are unknown"
             )
         return warehouse

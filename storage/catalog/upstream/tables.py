@@ -42,6 +42,10 @@ from storage.objects import ObjectStore
 logger = logging.getLogger(__name__)
 
 
+class InactiveWarehouse(NotPermitted):
+    """It is listed, but nothing in it can be read or purged for now."""
+
+
 class UpstreamCatalog(Catalog):
     rests_for = timedelta(minutes=5)
 
@@ -217,7 +221,7 @@ class UpstreamCatalog(Catalog):
     def purge_expired(self) -> int:
         purged = 0
         for warehouse in self.warehouses():
-            with suppress(NoSuchWarehouse):
+            with suppress(NoSuchWarehouse, InactiveWarehouse):
                 purged += self._purge_expired(self._shelf(warehouse.id))
         return purged
 

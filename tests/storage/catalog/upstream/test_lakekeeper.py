@@ -54,6 +54,16 @@ def test_an_inactive_or_foreign_warehouse_is_listed_as_what_it_is(admin, warehou
     assert admin.warehouse(warehouse.id).key_prefix == "s3://other/prod/main/"
 
 
+def test_an_inactive_warehouse_keeps_no_other_from_being_purged(lakekeeper, admin, ref):
+    table = admin.create_table(ref, definition())
+    admin.drop_table(ref, purge=False, until=timezone.now())
+    idle = admin.create_warehouse("idle", "idle/")
+    lakekeeper.keeper.warehouses[str(idle.id)].described["status"] = "inactive"
+
+    assert admin.purge_expired() == 1
+    assert not open_store().exists(table.metadata_location)
+
+
 def test_its_own_soft_deletes_are_found_in_the_bucket_and_restored(lakekeeper, admin, ref):
     tables = [admin.create_table(replace(ref, name=name), definition()) for name in "abcd"]
     tables[0] = touch(admin, tables[0])
