@@ -1,12 +1,13 @@
 """What the bucket holds, now and over time."""
 
 from django.db.models import QuerySet
-from django_filters import CharFilter, ChoiceFilter, FilterSet, IsoDateTimeFilter, UUIDFilter
+from django_filters import CharFilter, ChoiceFilter, FilterSet, UUIDFilter
 from rest_framework import serializers
 from rest_framework.mixins import ListModelMixin
 
 from governance.access.privileges import visible_datasets
 from governance.api.base import Resource
+from governance.api.instants import InstantFilter
 from governance.models import Census, Principal, Usage
 
 
@@ -34,7 +35,7 @@ class UsageFilter(FilterSet):
     prefix = CharFilter()
     workspace = CharFilter("workspace__slug")
     object = UUIDFilter("dataset")
-    since = IsoDateTimeFilter("census__finished_at", "gte")
+    since = InstantFilter("census__finished_at", "gte")
 
 
 class Storage(ListModelMixin, Resource[Usage]):

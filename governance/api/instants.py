@@ -1,0 +1,23 @@
+"""A filter on an instant."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django_filters import IsoDateTimeFilter
+from django_filters.fields import IsoDateTimeField
+
+
+class InstantField(IsoDateTimeField):
+    """In UTC, since ISO 8601 has offsets that PostgreSQL does not take."""
+
+    def to_python(self, value: Any) -> datetime | None:
+        instant: datetime | None = super().to_python(value)
+        try:
+            return instant and instant.astimezone(UTC)
+        except OverflowError:
+            raise ValidationError("In UTC, the year must be from 1 to 9999.") from None
+
+
+class InstantFilter(IsoDateTimeFilter):
+    field_class = InstantField
