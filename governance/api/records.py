@@ -1,12 +1,13 @@
 """The audit log and the access events."""
 
 from django.db.models import QuerySet
-from django_filters import CharFilter, FilterSet, IsoDateTimeFilter, UUIDFilter
+from django_filters import CharFilter, FilterSet, UUIDFilter
 from rest_framework import serializers
 from rest_framework.mixins import ListModelMixin
 
 from governance.access.privileges import visible_datasets
 from governance.api.base import Resource
+from governance.api.instants import InstantFilter
 from governance.models import AccessEvent, AuditRecord
 
 
@@ -54,7 +55,7 @@ class AccessEventFilter(FilterSet):
     principal = CharFilter()
     action = CharFilter()
     outcome = CharFilter()
-    since = IsoDateTimeFilter("at", "gte")
+    since = InstantFilter("at", "gte")
 
 
 class AccessEvents(ListModelMixin, Resource[AccessEvent]):
