@@ -19,6 +19,7 @@ from django_stubs_ext import StrOrPromise
 from governance.console.exports import MOST_EXPORTED
 from governance.console.paging import Pages
 from governance.console.site import site
+from governance.language.prose import translated
 from governance.models import Principal
 from governance.refusals import Invalid, Refusal, as_refusal
 from storage.errors import StorageError
@@ -94,7 +95,7 @@ def submit(form: forms.Form, act: Act) -> HttpResponse | None:
         refusal = as_refusal(error)
     for path, reasons in (refusal.fields or {"": [refusal.detail]}).items():
         named = (name for name in form.fields if f"{path}.".startswith(f"{name}."))
-        form.add_error(next(named, None), forms.ValidationError(reasons))
+        form.add_error(next(named, None), forms.ValidationError(list(map(translated, reasons))))
     return None
 
 
@@ -122,7 +123,7 @@ def objection(check: Callable[..., object], *args: Any) -> str:
     try:
         check(*args)
     except Refusal as refusal:
-        return refusal.detail
+        return translated(refusal.detail)
     return ""
 
 
@@ -136,7 +137,7 @@ def _refused(request: Request, refusal: Refusal) -> HttpResponse:
     if request.htmx:
         response = fragment(request, "parts/refusal", refusal=refusal)
     elif request.method == "POST" and came_from(request):
-        messages.error(request, refusal.detail)
+        messages.error(request, translated(refusal.detail))
         return shortcuts.redirect(came_from(request))
     else:
         response = render(request, "refused", _("Refused"), refusal=refusal)

@@ -13,6 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from governance.console.pages.proposals import propose_url
+from governance.console.titles import title_of
 from governance.models import (
     Canary,
     Census,
@@ -92,7 +93,7 @@ class PortLine:
     def next(self) -> NextStep:
         if self.decision:
             review = Offer(_("Review it"), reverse("console:decision", args=[self.decision.id]))
-            return NextStep(_("A decision is open: %s.") % self.decision.title, review)
+            return NextStep(_("A decision is open: %s.") % title_of(self.decision), review)
         if not self.can_replay:
             return NextStep(_("It cannot move yet: reads are recorded from phase P2."))
         if self.judging:

@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from governance.console.fields import plain, prose
 from governance.decisions.kind import Kind, parse
+from governance.language.prose import label, translated
 from governance.models import Dataset, Port, Workspace
 from storage.tables.shape import Shape
 
@@ -65,11 +66,11 @@ class ParamsForm(forms.Form):
         }
         for name, described in params.items():
             param = _resolved(described, schema)
-            label = LABELS.get(name, name.replace("_", " ").capitalize())
+            called = LABELS.get(name, label(name).capitalize())
             optional = param.get("default", "") is None
             options = {
-                "label": _("%s (optional)") % label if optional else label,
-                "help_text": param.get("description", ""),
+                "label": _("%s (optional)") % called if optional else called,
+                "help_text": translated(param.get("description", "")),
                 "required": name in schema.get("required", ()),
                 "initial": as_text(param["default"]) if "default" in param else None,
             }

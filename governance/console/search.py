@@ -14,6 +14,8 @@ from django_stubs_ext import StrOrPromise
 from governance.access.privileges import visible_datasets, visible_findings, visible_workspaces
 from governance.console.fields import by_name_or_id
 from governance.console.site import NAVIGATION
+from governance.console.titles import title_of
+from governance.language.prose import word
 from governance.models import Dataset, Decision, Finding, Port, Principal, Severity
 
 MOST_OF_A_KIND = 8
@@ -61,7 +63,8 @@ class Source:
 
     def _hit(self, row: Any) -> Hit:
         url = reverse(self.route, args=[row.pk])
-        return Hit(getattr(row, self.fields[0]), url, *self.describe(row), str(row.pk))
+        name = title_of(row) if isinstance(row, Decision) else getattr(row, self.fields[0])
+        return Hit(name, url, *self.describe(row), str(row.pk))
 
 
 def _place(dataset: Dataset) -> tuple[str, str]:
@@ -100,7 +103,7 @@ SOURCES = [
         "console:principal",
         lambda user: Principal.objects.exclude(kind=Principal.Kind.SYSTEM),
         ("name",),
-        lambda principal: (principal.role, principal.kind),
+        lambda principal: (word(principal.role), principal.kind),
     ),
     Source(
         _("Decisions"),

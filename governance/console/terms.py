@@ -1,5 +1,6 @@
 """The words that explain themselves wherever a page uses them."""
 
+from django.utils.translation import get_language
 from django.utils.translation import gettext_lazy as _
 
 # By the word as it stands in running text, which is itself translated.
@@ -61,3 +62,20 @@ TERMS = {
     _("lease"): _("Credentials that Carbon keeps renewing for a long job."),
     _("satellite"): _("The dataset's entry in its project's authoring tree."),
 }
+
+
+def terms_by_spelling() -> dict[str, object]:
+    """Each meaning, by its term in the singular and in the plural."""
+    plural = _spanish_plural if get_language() == "es" else "{}s".format
+    return {
+        spelling: meaning
+        for term, meaning in TERMS.items()
+        for spelling in (term.lower(), plural(term.lower()))
+    }
+
+
+def _spanish_plural(term: str) -> str:
+    """A noun and its adjectives agree, but not what follows "de": `modos de lectura`."""
+    head, de, rest = term.partition(" de ")
+    words = [word + ("s" if word[-1] in "aeiou" else "es") for word in head.split()]
+    return " ".join(words).replace("ónes", "ones").replace("énes", "enes") + de + rest

@@ -8,6 +8,8 @@ from django.db.models import Model, Q, QuerySet
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
+from governance.console.titles import subjects_of
+from governance.language.prose import translated
 from governance.models import (
     AuditRecord,
     Canary,
@@ -21,6 +23,8 @@ from governance.models import (
 )
 
 MOST_SHOWN = 50
+# The note of any other action is Carbon's.
+WITH_OWN_NOTE = (Decision.State.REJECTED, Decision.State.CANCELLED)
 # The kinds of subject that have a page, with its route.
 ROUTES = {
     Dataset: "console:dataset",
@@ -55,7 +59,8 @@ class Timeline:
 
 def timeline_of(subject: Model) -> Timeline:
     records = about(subject, AuditRecord.objects.select_related("actor").order_by("-at"))
-    events = [_event(record, subject) for record in records[: MOST_SHOWN + 1]]
+    latest = list(records[: MOST_SHOWN + 1])
+    events = [_event(*each, subject) for each in zip(latest, subjects_of(latest), strict=True)]
     events += _unaudited(subject)
     events.sort(key=lambda event: event.at, reverse=True)
     if isinstance(subject, Decision):  # Its comments can be read nowhere else.
@@ -97,15 +102,16 @@ def _related(subject: Model) -> list[QuerySet[Any]]:
     return []
 
 
-def _event(record: AuditRecord, subject: Model) -> Event:
+def _event(record: AuditRecord, name: str, subject: Model) -> Event:
     detail, own = dict(record.detail), record.subject_id == str(subject.pk)
+    note = detail.pop("note", "")
     return Event(
         record.at,
         record.actor,
         _("started applying") if record.action == Decision.State.APPLYING else record.action,
-        subject="" if own else record.subject,
+        subject="" if own else name,
         url="" if own else url_of(record),
-        text=detail.pop("note", ""),
+        text=note if record.action in WITH_OWN_NOTE else translated(note),
         detail=detail,
     )
 
@@ -130,7 +136,7 @@ def _sightings(finding: Finding) -> list[Event]:
             change.census.finished_at or change.census.requested_at,
             carbon,
             _("found it") if change.opened else _("no longer found it"),
-            subject=str(change.census),
+            subject=translated(change.census),
             url=reverse("console:census", args=[change.census_id]),
         )
         for change in changes

@@ -19,9 +19,18 @@ def translated(text: object) -> str:
 
 def label(name: object) -> str:
     """One of Carbon's own names for a state, an action or a figure, such as `caught_up`."""
-    words = str(name).replace("_", " ").replace("-", " ")
     book = phrasebook(get_language() or "en")
-    return book.label(words) if book else words
+    return book.label(_spaced(name)) if book else _spaced(name)
+
+
+def word(value: object) -> str:
+    """A label that is spelled as in the API, such as `rolled-back`, unless it is translated."""
+    said = label(value)
+    return str(value) if said == _spaced(value) else said
+
+
+def _spaced(name: object) -> str:
+    return str(name).replace("_", " ").replace("-", " ")
 
 
 @cache

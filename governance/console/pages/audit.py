@@ -11,6 +11,7 @@ from governance.console import timelines
 from governance.console.exports import exported, named
 from governance.console.fields import moment_filter, search_filter
 from governance.console.frame import Request, listing, render
+from governance.console.titles import subjects_of
 from governance.models import AuditRecord
 
 COLUMNS = named("at", "actor", "action", "subject_type", "subject", "subject_id", "detail")
@@ -37,7 +38,8 @@ class AuditFilters(FilterSet):
 def index(request: Request) -> HttpResponseBase:
     records = AuditRecord.objects.select_related("actor").order_by("-at", "id")
     shown = listing(request, AuditFilters, records)
-    lines = [(record, timelines.url_of(record)) for record in shown["page"]]
+    page = list(shown["page"])
+    lines = zip(page, subjects_of(page), map(timelines.url_of, page), strict=True)
     return exported(request, shown, COLUMNS) or render(
         request, "access/audit", _("Audit log"), lines=lines, **shown
     )

@@ -6,7 +6,7 @@ from django import forms
 from django.http import HttpResponse
 from django.utils.translation import gettext_lazy as _
 
-from governance.console.fields import SchemaField, plain, prose
+from governance.console.fields import SchemaField, plain, prose, worded
 from governance.console.frame import Request, bound, done, render, submit
 from governance.gate.births import SUBSTRATES, NewObject, create_object
 from governance.models import Dataset, Schema, Tier
@@ -19,7 +19,7 @@ TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
 class BirthForm(forms.Form):
     schema = SchemaField(label=_("Schema"), empty_label=None)
     name = forms.CharField(label=_("Name"))
-    kind = forms.ChoiceField(label=_("Kind"), choices=plain(Dataset.Kind.values))
+    kind = forms.ChoiceField(label=_("Kind"), choices=worded(Dataset.Kind.values))
     storage_backend = forms.ChoiceField(
         label=_("Substrate"), choices=plain(SUBSTRATES[TABLE]), required=False
     )

@@ -19,6 +19,7 @@ from governance.census.runs import request_census
 from governance.console.exports import exported, named
 from governance.console.fields import choice_filter
 from governance.console.frame import Request, fragment, listing, render
+from governance.language.prose import translated
 from governance.models import Census, Severity, Usage
 from governance.refusals import Invalid
 
@@ -88,7 +89,7 @@ def show(request: Request, census: str) -> HttpResponse:
     return render(
         request,
         "censuses/show",
-        found,
+        translated(found),
         census=found,
         seen=[(check, count) for check, count in counts if count != 0],
         clear=[check.kind for check, count in counts if count == 0],

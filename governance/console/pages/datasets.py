@@ -8,7 +8,13 @@ from django_filters import FilterSet
 
 from governance.access.privileges import visible_datasets
 from governance.console.exports import exported, named
-from governance.console.fields import by_nature, choice_filter, search_filter, tenant_filter
+from governance.console.fields import (
+    by_nature,
+    choice_filter,
+    identifier_filter,
+    search_filter,
+    tenant_filter,
+)
 from governance.console.frame import REFUSALS, Request, listing, render
 from governance.console.sections import SECTIONS
 from governance.console.templatetags.console import nature
@@ -34,9 +40,9 @@ COLUMNS = named(
 class DatasetFilters(FilterSet):
     q = search_filter("name")
     tenant = tenant_filter("project__workspace")
-    substrate = choice_filter(_("Substrate"), Substrate.values, field_name="storage_backend")
+    substrate = identifier_filter(_("Substrate"), Substrate.values, field_name="storage_backend")
     kind = choice_filter(_("Kind"), Dataset.Kind.values)
-    tier = choice_filter(_("Tier"), Tier.values)
+    tier = identifier_filter(_("Tier"), Tier.values)
     lives = choice_filter(_("Lives as"), ["native", "mirror"], method=by_nature)
 
 

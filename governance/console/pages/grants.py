@@ -16,7 +16,7 @@ from django_filters import FilterSet
 from governance.access import grants
 from governance.access.grants import SECURABLES
 from governance.console.exports import Columns, exported
-from governance.console.fields import choice_filter, search_filter, tenant_filter
+from governance.console.fields import identifier_filter, search_filter, tenant_filter
 from governance.console.frame import Request, bound, came_from, done, form_page, listing, render
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
 
@@ -44,7 +44,7 @@ COLUMNS: Columns = {
 class GrantFilters(FilterSet):
     q = search_filter("principal__name")
     tenant = tenant_filter("workspace")
-    privilege = choice_filter(_("Privilege"), Privilege.values)
+    privilege = identifier_filter(_("Privilege"), Privilege.values)
 
 
 class GrantForm(forms.Form):

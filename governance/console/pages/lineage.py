@@ -12,7 +12,7 @@ from django_filters import FilterSet
 
 from governance.access.privileges import describable_datasets, require, visible_dataset
 from governance.console.exports import exported, named
-from governance.console.fields import plain, search_filter, tenant_filter
+from governance.console.fields import plain, search_filter, tenant_filter, worded
 from governance.console.frame import (
     Request,
     bound,
@@ -35,11 +35,11 @@ MOST_BOXES, MOST_ARROWS = 100, 300
 
 
 class LineageForm(forms.Form):
-    direction = forms.ChoiceField(label=_("Direction"), choices=plain(DIRECTIONS))
+    direction = forms.ChoiceField(label=_("Direction"), choices=worded(DIRECTIONS))
     depth = forms.TypedChoiceField(
         label=_("Depth"), choices=plain(range(1, MAX_DEPTH + 1)), coerce=int
     )
-    view = forms.ChoiceField(label=_("View"), choices=plain(["graph", "table"]))
+    view = forms.ChoiceField(label=_("View"), choices=worded(["graph", "table"]))
 
 
 def lineage_tab(dataset: Dataset, user: Principal, query: QueryDict) -> dict[str, Any]:

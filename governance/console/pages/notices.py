@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from django_filters import CharFilter, FilterSet
 
 from governance.console.exports import exported, named
-from governance.console.fields import choice_filter, search_filter
+from governance.console.fields import choice_filter, identifier_filter, search_filter
 from governance.console.frame import Request, done, listing, render
 from governance.models import Delivery, Notice
 from governance.notices import outbox
@@ -27,7 +27,7 @@ COLUMNS = named(
 class DeliveryFilters(FilterSet):
     q = search_filter("notice__title")
     state = choice_filter(_("State"), State.values)
-    kind = choice_filter(_("Event"), Notice.Kind.values, field_name="notice__kind")
+    kind = identifier_filter(_("Event"), Notice.Kind.values, field_name="notice__kind")
     destination = CharFilter(label=_("Destination"))
 
 

@@ -18,7 +18,7 @@ from governance.access.principals import (
 )
 from governance.access.privileges import grants_of, require_owner
 from governance.console.exports import exported, named
-from governance.console.fields import choice_filter, plain, search_filter
+from governance.console.fields import choice_filter, search_filter, worded
 from governance.console.frame import Request, bound, done, form_page, listing, objection, render
 from governance.console.pages.grants import with_targets
 from governance.console.pages.proposals import propose_url
@@ -27,7 +27,7 @@ from governance.models import Principal, Role
 
 Kind = Principal.Kind
 KINDS = [Kind.PERSON, Kind.SERVICE, Kind.GROUP]
-ROLES = [("", _("none")), *plain([Role.VIEWER, Role.OPERATOR])]
+ROLES = [("", _("none")), *worded([Role.VIEWER, Role.OPERATOR])]
 ABOUT_ROLES = _(
     "A viewer sees the console; an operator also proposes. No role reads rows. "
     "Owners are appointed by a set-role decision."
@@ -57,7 +57,7 @@ class PrincipalFilters(FilterSet):
 
 class PrincipalForm(forms.Form):
     name = forms.CharField(label=_("Name"))
-    kind = forms.ChoiceField(label=_("Kind"), choices=plain(KINDS))
+    kind = forms.ChoiceField(label=_("Kind"), choices=worded(KINDS))
     role = forms.ChoiceField(label=_("Role"), choices=ROLES, required=False, help_text=ABOUT_ROLES)
     password = _new_password(_("Password"), required=False, help_text=_("For a person only."))
 
@@ -80,7 +80,7 @@ class ChangeForm(forms.Form):
         super().__init__(*args, **options)
         if self.initial["role"] == Role.OWNER:
             self.fields["role"] = forms.ChoiceField(
-                label=_("Role"), choices=plain([Role.OWNER]), help_text=ABOUT_ROLES
+                label=_("Role"), choices=worded([Role.OWNER]), help_text=ABOUT_ROLES
             )
 
 

@@ -14,8 +14,10 @@ from governance.access.privileges import require_operator
 from governance.console.frame import Request, bound, done, fragment, objection, render, submit
 from governance.console.pages.comparison import compared_by
 from governance.console.params import ParamsForm, ProposalForm, ReasonForm, as_text
+from governance.console.titles import QUESTION, title_of
 from governance.decisions import proposals
 from governance.decisions.kind import KINDS, Kind
+from governance.language.prose import translated
 from governance.models import Decision
 
 # By the module or package of a kind. The first that matches wins, and the last takes the rest.
@@ -81,7 +83,7 @@ def undo(request: Request, decision: str) -> HttpResponse:
     return submit(form, file) or render(
         request,
         "decisions/propose",
-        _("Undo: %(title)s") % {"title": original.title},
+        _("Undo: %(title)s") % {"title": title_of(original)},
         form=form,
         purpose=_("An undo is a decision of its own, with its own guards and approval."),
         why_not=objection(require_operator, request.user, "propose a decision"),
@@ -91,7 +93,8 @@ def undo(request: Request, decision: str) -> HttpResponse:
 
 def _previewed(proposal: Kind) -> dict[str, Any]:
     plan = proposals.preview(proposal)
-    return {"plan": plan, "heading": proposal.title(), "compared": compared_by(proposal)}
+    heading = proposal.title() if proposal.kind == QUESTION else translated(proposal.title())
+    return {"plan": plan, "heading": heading, "compared": compared_by(proposal)}
 
 
 def _filed(request: Request, decision: Decision) -> HttpResponse:
@@ -106,4 +109,4 @@ def _kind(name: str) -> type[Kind]:
 
 
 def _purpose(kind: type[Kind]) -> str:
-    return cleandoc(kind.__doc__ or "")
+    return translated(cleandoc(kind.__doc__ or ""))

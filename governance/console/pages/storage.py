@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from django_filters import CharFilter, ChoiceFilter, FilterSet
 
 from governance.console.exports import exported, named
-from governance.console.fields import plain, tenant_filter
+from governance.console.fields import tenant_filter, worded
 from governance.console.frame import Request, listing, render
 from governance.console.sparklines import Sparkline, draw
 from governance.models import Census, Dataset, FormerLocation, PurgedObject, Usage
@@ -43,7 +43,7 @@ COLUMNS = named(
 
 class UsageFilters(FilterSet):
     level = ChoiceFilter(
-        label=_("By"), choices=plain([Level.TENANT, Level.PREFIX, Level.TABLE]), empty_label=None
+        label=_("By"), choices=worded([Level.TENANT, Level.PREFIX, Level.TABLE]), empty_label=None
     )
     q = CharFilter("name", "icontains", label=_("Search"), widget=forms.SearchInput)
     tenant = tenant_filter("workspace")

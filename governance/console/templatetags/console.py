@@ -14,10 +14,13 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
-from governance.console.terms import TERMS
+from governance.console.terms import terms_by_spelling
+from governance.console.titles import title_of
+from governance.language import prose
 from governance.models import ApiToken, Dataset
 
 register = template.Library()
+register.filter("headline", title_of)
 
 UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 TONES = {
@@ -37,17 +40,18 @@ TONES = {
 
 @register.filter
 def badge(word: str) -> SafeString:
-    return format_html('<span class="badge {}">{}</span>', TONES.get(word, ""), _(str(word)))
+    return format_html('<span class="badge {}">{}</span>', TONES.get(word, ""), prose.word(word))
 
 
 @register.filter
 def explained(text: object) -> SafeString:
     """The text, with the first use of each known term opening its meaning."""
-    unused = {str(term): meaning for term, meaning in TERMS.items()}
-    pattern = rf"(?i)(?<![\w-])((?:{'|'.join(map(re.escape, unused))})s?)(?![\w-])"
+    unused = terms_by_spelling()
+    pattern = rf"(?i)(?<![\w-])({'|'.join(map(re.escape, unused))})(?![\w-])"
     pieces = []
     for piece in re.split(pattern, str(text)):
-        meaning = unused.pop(piece.lower(), None) or unused.pop(piece.lower()[:-1], None)
+        if meaning := unused.get(piece.lower()):
+            unused = {spelling: each for spelling, each in unused.items() if each is not meaning}
         pieces.append([_term(piece, meaning) if meaning else piece])
     return format_html_join("", "{}", pieces)
 
@@ -111,11 +115,6 @@ def cell(value: Any) -> str:
     if value is None:
         return format_html('<span class="unknown">{}</span>', "null")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-@register.filter
-def words(name: str) -> str:
-    return name.replace("_", " ").replace("-", " ")
 
 
 @register.filter

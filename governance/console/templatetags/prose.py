@@ -2,10 +2,11 @@
 
 from django import template
 
-from governance.language.prose import label, translated
+from governance.language.prose import label, translated, word
 
 register = template.Library()
 register.filter(label)
+register.filter(word)
 
 
 @register.filter
