@@ -45,7 +45,7 @@ class DropSerializer(serializers.ModelSerializer[Drop]):
 
 
 class DropRoutes(Resource[Dataset]):
-    @extend_schema(parameters=[DropQuery], responses=DependentsSerializer)
+    @extend_schema(parameters=[DropQuery], responses={200: DependentsSerializer})
     def destroy(self, request: Request, **kwargs: Any) -> Response:
         """Frees the name at once. The object can be undropped for seven days. The answer
         lists what was made from it."""

@@ -5,6 +5,7 @@ from typing import Any
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter
+from rest_framework.serializers import ChoiceField, ModelSerializer
 
 from governance.api import idempotency, problems
 
@@ -25,6 +26,13 @@ class CarbonSchema(AutoSchema):
             "content": {problems.MEDIA_TYPE: {"schema": schema}},
         }
         return super()._get_response_bodies(direction) | {"default": refusal}
+
+    def _map_serializer_field(self, field: Any, *args: Any, **kwargs: Any) -> Any:
+        # A read-only choice has forgotten that its column may be blank.
+        if isinstance(field, ChoiceField) and isinstance(field.parent, ModelSerializer):
+            column = field.parent.Meta.model._meta.get_field(field.source)
+            field.allow_blank = column.blank and not column.null
+        return super()._map_serializer_field(field, *args, **kwargs)
 
 
 class BearerScheme(OpenApiAuthenticationExtension):

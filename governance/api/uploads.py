@@ -74,7 +74,7 @@ class UploadedSerializer(ObjectSerializer):
         fields = (*ObjectSerializer.Meta.fields, "notes")
 
 
-class PreviewSerializer(serializers.Serializer[Any]):
+class UploadPreviewSerializer(serializers.Serializer[Any]):
     format = serializers.ChoiceField(["csv", "tsv", "json", "parquet", "xlsx"])
     columns = ColumnInput(many=True)
     row_count = serializers.IntegerField()
@@ -97,7 +97,7 @@ class Uploads(Resource[Dataset]):
         headers = {"Location": reverse("api:object-detail", args=[dataset.id])}
         return Response({**born, "notes": reading.notes}, 201, headers=headers)
 
-    @extend_schema(request=PreviewInput, responses=PreviewSerializer)
+    @extend_schema(request=PreviewInput, responses=UploadPreviewSerializer)
     @action(["POST"], detail=False)
     def preview(self, request: Request) -> Response:
         """Says how the file would be read, and creates nothing."""
