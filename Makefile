@@ -14,7 +14,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-r
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
-.PHONY: demo install test test-slow conformance bench check lock
+.PHONY: demo install test test-slow conformance faults bench check lock
 
 demo: install
 	@exec $(BIN)/carbon up --demo $(if $(PORT),--port $(PORT))
@@ -30,6 +30,10 @@ test-slow: install .venv/dev.installed
 conformance: install .venv/dev.installed .venv/spark.installed .venv/tpch.installed
 	$(BIN)/pytest tests/conformance -rs $(ARGS)
 
+# `make test-slow` runs the same with 10 faults.
+faults: install .venv/dev.installed
+	FAULTS=100 $(BIN)/pytest tests/faults -s $(ARGS)
+
 # One at a time, so that none disturbs another's figures.
 bench: install .venv/tpch.installed
 	@for name in $(BENCHMARKS); do \
@@ -42,6 +46,7 @@ check: install .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/carbon ratchet check --strict
+	$(BIN)/python -m governance.language.catalogues --check
 	$(BIN)/carbon makemigrations --check --dry-run
 
 lock: install
