@@ -34,11 +34,13 @@ from governance.models import (
 )
 from governance.refusals import Conflict, Invalid, WarehouseDrift
 from governance.repairs.batches import Step, run_steps
-from governance.repairs.choice import OnTables, Ownership, name_of, occupant_of
+from governance.repairs.choice import OnTables, Ownership, occupant_of
 from governance.repairs.disowning import DisownTable, adopted_by
 from governance.repairs.moves import holding, move_dataset, move_stray, moves_of
-from governance.repairs.tenants import Slug, Tenant, plural
+from governance.repairs.tenants import Slug, Tenant
+from governance.repairs.wording import plural
 from storage.catalog import LoadedTable, TableRef
+from storage.catalog.names import dotted
 
 # In the evidence, of a table with no dataset, and of a pair. Of any other table: its dataset's id.
 NOBODYS, EXPOSED = "nobody's", "to be exposed"
@@ -89,7 +91,9 @@ class AdoptTable(OnTables, frozen=True):
                 adoptees.append(Adoptee(table, dataset, dataset.name, moves))
             elif self.tables:
                 whose = f"{dataset} in {dataset.project.workspace}" if dataset else "a new dataset"
-                raise Invalid(f"{name_of(table)} is the table of {whose}.", field="params.tables")
+                raise Invalid(
+                    f"{dotted(table.ref)} is the table of {whose}.", field="params.tables"
+                )
         return adoptees
 
     def home(self, tenant: Tenant) -> Schema:

@@ -6,8 +6,8 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.gate.adoption import disown
 from governance.gate.commits import lock_for_write
 from governance.models import AuditRecord, Dataset, Decision, Principal
-from governance.repairs.tenants import plural
 from governance.repairs.undo import Undo
+from governance.repairs.wording import plural
 
 
 class DisownTable(Undo, frozen=True):

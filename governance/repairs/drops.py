@@ -12,11 +12,12 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Binding, Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
 from governance.repairs.batches import run_steps
-from governance.repairs.choice import OnTables, Ownership, name_of, occupant_of
+from governance.repairs.choice import OnTables, Ownership, occupant_of
 from governance.repairs.moves import holding
-from governance.repairs.tenants import plural
 from governance.repairs.undo import Undo
+from governance.repairs.wording import plural
 from storage.catalog import DroppedTable, open_catalog_as_admin
+from storage.catalog.names import dotted
 from storage.objects import open_store
 from storage.tables.table import IcebergTable
 
@@ -43,7 +44,7 @@ class DropTable(OnTables, frozen=True):
             tables = list(filter(owners.is_stray, tables))
         guard = Guard.clear_of(
             "None is a dataset's",
-            [str(owners.dataset_of(t) or name_of(t)) for t in tables if not owners.is_stray(t)],
+            [str(owners.dataset_of(t) or dotted(t.ref)) for t in tables if not owners.is_stray(t)],
             yes="No dataset has any of them.",
             no="These are dropped as datasets, by whoever manages them",
         )
@@ -55,7 +56,7 @@ class DropTable(OnTables, frozen=True):
             changes=[
                 Change(
                     action="drop",
-                    subject=name_of(table),
+                    subject=dotted(table.ref),
                     before=table.location,
                     note="Rows: unknown." if count is None else f"Rows: {count:,}.",
                 )

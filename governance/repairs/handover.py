@@ -4,18 +4,14 @@ The new catalog registers it, the old one releases it if it has not changed sinc
 binding follows. Between the last two the old name still loads, and takes no commit.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from django.db import transaction
-
-from governance import locks
 from governance.access import audit
-from governance.gate.commits import lock_for_write
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Conflict
 from governance.repairs.moves import ATTEMPTS, holding
+from governance.repairs.stillness import writers_held
 from storage.catalog import Catalog, LoadedTable, Occupant, TableRef, Warehouse, metadata
 from storage.errors import CommitConflict, NoSuchTable, StorageError, Unavailable
 
@@ -31,7 +27,7 @@ class Handover:
     def hand_over(self, table: Occupant) -> None:
         """Does nothing if it has been dropped meanwhile."""
         there = replace(table.ref, warehouse_id=self.to.id)
-        with _writers_held(table.location):
+        with holding(table.location), writers_held(table.location):
             try:
                 self._register_and_release(table, there)
             except Unavailable:
@@ -46,7 +42,7 @@ class Handover:
 
     def follow(self, arrived: Occupant) -> None:
         """Finishes a handover that was cut short after the release."""
-        with _writers_held(arrived.location):
+        with holding(arrived.location), writers_held(arrived.location):
             self._rebind(arrived.location, arrived.ref)
 
     def _register_and_release(self, listed: Occupant, there: TableRef) -> None:
@@ -77,17 +73,6 @@ class Handover:
             warehouse_id=there.warehouse_id, namespace=list(there.namespace), name=there.name
         )
         audit.record("reregistered", self.decision, actor=self.actor, location=location)
-
-
-@contextmanager
-def _writers_held(location: str) -> Iterator[None]:
-    with holding(location):
-        bound = Binding.objects.filter(location=location).first()
-        syncs = locks.alone("sync", bound.dataset_id, wait=True) if bound else nullcontext()
-        with syncs, transaction.atomic():
-            if bound:
-                lock_for_write(bound.dataset_id)
-            yield
 
 
 def _follows(table: LoadedTable, earlier: LoadedTable) -> bool:

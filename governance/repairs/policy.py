@@ -17,10 +17,11 @@ from governance.gate.layout import MIB, Layout, Retention
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Invalid
 from governance.repairs.batches import Step, run_steps
-from governance.repairs.choice import OnTables, Ownership, name_of
-from governance.repairs.tenants import plural
+from governance.repairs.choice import OnTables, Ownership
 from governance.repairs.undo import Undo
+from governance.repairs.wording import plural
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin
+from storage.catalog.names import dotted
 
 AND = " and "
 
@@ -163,7 +164,7 @@ def _tables_shown(decision: Decision) -> Iterator[LoadedTable]:
 def _line(action: str, table: LoadedTable, owners: Ownership, **how: str) -> Change:
     if dataset := owners.dataset_of(table):
         return Change.to(dataset, action, **how)
-    return Change(action=action, subject=name_of(table), object=None, **how)
+    return Change(action=action, subject=dotted(table.ref), object=None, **how)
 
 
 def _edit_each(decision: Decision, edit: Edit, actor: Principal) -> dict[str, Any]:

@@ -29,8 +29,8 @@ from governance.repairs import quarantine
 from governance.repairs.purge_lots import Lot, Reason, grace_for, left_by_moves
 from governance.repairs.purge_moves import quarantine_chosen
 from governance.repairs.quarantine import Purged, State, objects_of, quarantined, totals
-from governance.repairs.tenants import plural
 from governance.repairs.undo import Undo
+from governance.repairs.wording import plural
 from storage.objects import open_store
 
 GRACE_HOURS = 72

@@ -14,7 +14,7 @@ from governance.census.planes import Planes
 from governance.census.reach import borrowed
 from governance.models import Finding, FormerLocation, PurgedObject
 from governance.repairs.stillness import LeftAlone, collectable, needed
-from governance.repairs.tenants import plural
+from governance.repairs.wording import plural
 from storage.objects import StoredObject, open_store
 
 Reason = PurgedObject.Reason

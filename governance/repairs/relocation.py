@@ -15,7 +15,8 @@ from governance.models import Dataset, Decision, Principal, RelocatedTenant, Sta
 from governance.refusals import GuardFailed
 from governance.repairs.batches import Step, run_steps
 from governance.repairs.moves import move_dataset, move_view, moves_of
-from governance.repairs.tenants import OnTenant, Tenant, counted, plural
+from governance.repairs.tenants import OnTenant, Tenant, counted
+from governance.repairs.wording import plural
 from storage.catalog import Warehouse, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse
 from storage.objects import open_store

@@ -27,9 +27,9 @@ from governance.models import (
 )
 from governance.refusals import Invalid
 from governance.repairs.batches import Step, run_steps
-from governance.repairs.choice import name_of
 from governance.repairs.handover import Handover
-from governance.repairs.tenants import MOVES, plural
+from governance.repairs.tenants import MOVES
+from governance.repairs.wording import plural
 from storage.catalog import Catalog, Occupant, Warehouse, names, open_each_catalog
 from storage.catalog.files import check_table_file
 from storage.errors import BadRequest
@@ -80,7 +80,9 @@ class Crossing:
         """What would be re-registered, and what could not be."""
         changes, obstacles, store = [], [], open_store()
         present = self.target.occupants(self.twin.id) if self.twin else []
-        by_name = {name_of(each): each for each in present if not (each.dropped or each.moved)}
+        by_name = {
+            names.dotted(each.ref): each for each in present if not (each.dropped or each.moved)
+        }
         by_location = {each.location: each for each in present}
         bindings = _bindings(self.warehouse).select_related("dataset")
         datasets = {each.location: each.dataset for each in bindings}
@@ -88,7 +90,7 @@ class Crossing:
             self.warehouse.id,
             unreadable=lambda ref, error: obstacles.append(f"{names.dotted(ref)} ({error})"),
         ):
-            name, at = name_of(table), table.location
+            name, at = names.dotted(table.ref), table.location
             dataset = datasets.get(at)
             changes.append(
                 Change.to(dataset, "register", note=at)
@@ -111,12 +113,12 @@ class Crossing:
         unborn = {each.ref for model in (PendingTable, StagedTable) for each in model.objects.all()}
         for table in _live(here):
             if table.ref not in unborn and table.metadata_location:
-                steps[name_of(table)] = partial(handover.hand_over, table)
+                steps[names.dotted(table.ref)] = partial(handover.hand_over, table)
         kept = {each.location for each in here if not each.moved}
         behind = set(_bindings(self.warehouse).values_list("location", "table_uuid"))
         for table in _live(self.target.occupants(handover.to.id)):
             if (table.location, table.uuid) in behind and table.location not in kept:
-                steps[name_of(table)] = partial(handover.follow, table)
+                steps[names.dotted(table.ref)] = partial(handover.follow, table)
         return steps
 
 
@@ -188,7 +190,6 @@ class ReregisterWarehouse(Kind, frozen=True):
         return {"reregistered": done.count(), "warehouse": str(twin.id)}
 
     def inverse(self, decision: Decision) -> Kind | None:
-        """One that failed may have done a part of its work."""
         begun = audit.timeline(decision).filter(action="redirected").first()
         return ReregisterWarehouse(warehouse=begun.detail["warehouse"]) if begun else None
 

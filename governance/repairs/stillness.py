@@ -28,10 +28,17 @@ def held_still(location: str) -> Iterator[Dataset | None]:
     _refuse_if_moving(location)  # Before waiting too: a move can take hours.
     with holding(location):
         _refuse_if_moving(location)
-        bound = Binding.objects.filter(location=location).first()
-        syncs = locks.alone("sync", bound.dataset_id, wait=True) if bound else nullcontext()
-        with syncs, transaction.atomic():
-            yield lock_for_write(bound.dataset_id) if bound else None
+        with writers_held(location) as dataset:
+            yield dataset
+
+
+@contextmanager
+def writers_held(location: str) -> Iterator[Dataset | None]:
+    """A transaction in which nobody syncs or writes it. The caller is `holding` the location."""
+    bound = Binding.objects.filter(location=location).first()
+    syncs = locks.alone("sync", bound.dataset_id, wait=True) if bound else nullcontext()
+    with syncs, transaction.atomic():
+        yield lock_for_write(bound.dataset_id) if bound else None
 
 
 def collectable(location: str, dataset: Dataset | None = None) -> LoadedTable:

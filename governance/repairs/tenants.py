@@ -14,6 +14,7 @@ from governance.decisions.plan import Change, Guard
 from governance.gate.warehouses import Registration
 from governance.models import Dataset, Decision, Installation, TenantWarehouse, Workspace
 from governance.refusals import Invalid
+from governance.repairs.wording import plural
 from governance.vending.belt import Bounds
 from storage.catalog import Warehouse, open_catalog_as_admin
 
@@ -117,10 +118,6 @@ def counted(datasets: list[Dataset]) -> str:
     kinds = [str(each.kind) for each in datasets]
     parts = [plural(kinds.count(kind), kind) for kind in Dataset.Kind.values if kind in kinds]
     return " and ".join(parts) or "nothing"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class OnTenant(Kind, ABC, frozen=True):

@@ -17,9 +17,10 @@ from governance.models import (
     TenantWarehouse,
 )
 from governance.refusals import Invalid
-from governance.repairs.choice import find_warehouse, name_of
+from governance.repairs.choice import find_warehouse
 from governance.repairs.undo import Undo
 from storage.catalog import Warehouse, open_catalog_as_admin
+from storage.catalog.names import clash, dotted
 
 
 class RetireWarehouse(Kind, frozen=True):
@@ -75,7 +76,7 @@ def _held(warehouse: Warehouse) -> list[str]:
     catalog, now = open_catalog_as_admin(), timezone.now()
     expired = {t.location for t in catalog.dropped_tables(warehouse.id) if t.expires_at <= now}
     held = {
-        table.location: f"{name_of(table)}{' (dropped)' if table.dropped else ''}"
+        table.location: f"{dotted(table.ref)}{' (dropped)' if table.dropped else ''}"
         for table in catalog.occupants(warehouse.id)
         if not table.moved and table.location not in expired
     }
@@ -105,9 +106,7 @@ class RestoreWarehouse(Undo, frozen=True):
             [
                 other.name
                 for other in open_catalog_as_admin().warehouses()
-                if other.name == name
-                or other.key_prefix.startswith(prefix)
-                or prefix.startswith(other.key_prefix)
+                if clash(name, prefix, other)
             ],
             yes="No warehouse has taken them.",
             no="They are taken by",
