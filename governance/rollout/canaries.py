@@ -41,10 +41,6 @@ def running(port: str | None = None) -> QuerySet[Canary]:
     return canaries.filter(port=port) if port else canaries
 
 
-def latest(port: str) -> Canary | None:
-    return Canary.objects.filter(port=port).order_by("-started_at").first()
-
-
 def no_discrepancy(planes: Planes) -> Guard:
     guard = Guard.none_found("discrepancy", substrate_divergence.run(planes))
     return guard.model_copy(update={"name": "The column agrees with every seal and table"})

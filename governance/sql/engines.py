@@ -13,6 +13,7 @@ import pyarrow as pa
 from governance.door.handle import Handle
 from governance.door.reads import Files, Stream
 from governance.door.routing import Route
+from governance.gate.namespaces import namespace_of
 from governance.refusals import EngineUnavailable, Invalid
 from storage.tables.shape import Shape
 
@@ -47,7 +48,7 @@ class Source:
         """At the face: its warehouse, the levels of its namespace, and its name."""
         schema = self.handle.dataset.schema
         assert schema
-        levels = schema.namespace.levels if hasattr(schema, "namespace") else [schema.name]
+        levels = namespace_of(schema).levels
         return f"{schema.catalog.workspace.slug}/{schema.catalog.name}", *levels, self.name
 
     def stream(self, *, ported: bool = True) -> Stream:

@@ -10,9 +10,10 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
+from governance.gate.view_sql import names_a_cte
 from governance.refusals import EngineUnable
 from governance.sql.engines import Task
-from governance.sql.statements import DIALECT, is_cte, parse_query
+from governance.sql.statements import DIALECT, parse_query
 
 # None has a side effect, looks anything up by name, or can make a value much larger.
 ALLOWED = {
@@ -131,7 +132,7 @@ def _rename_tables(tree: exp.Expr, sources: set[str], dialect: str) -> None:
         return made_up.setdefault(name, f"carbon_cte_{len(made_up)}")
 
     for table in list(tree.find_all(exp.Table)):
-        if table.db not in sources and not is_cte(table):
+        if table.db not in sources and not names_a_cte(table):
             raise EngineUnable(f"On {dialect}, SQL reads only the workspace's tables and views.")
         if not table.alias:
             table.set("alias", exp.TableAlias(this=table.this.copy()))

@@ -73,18 +73,14 @@ def tables_in(tree: exp.Expr) -> list[exp.Table]:
     named = []
     for table in tree.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier | exp.Dot):
-            named += [] if is_cte(table) else [table]
+            # By the gate's rule, so that a view reads what its provenance says.
+            named += [] if names_a_cte(table) else [table]
         elif not (isinstance(table.this, exp.GenerateSeries) or _called(table) in TABLE_FUNCTIONS):
             raise _invalid(
                 f"SQL reads the workspace's tables and views, not {table.this.sql(DIALECT):.80}. "
                 "Upload a file to query it."
             )
     return named
-
-
-def is_cte(table: exp.Table) -> bool:
-    """By the gate's rule, so that a view reads what its provenance says."""
-    return names_a_cte(table)
 
 
 def name_of(table: exp.Table | exp.Column) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ from storage.catalog import LoadedTable
 )
 def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     tables = planes.tables  # First: a tenant is registered before its first table is born.
-    governed, bounds = _governed_warehouses(planes), _bounds(planes)
+    governed, bounds = planes.governed_warehouses, _bounds(planes)
 
     def fault(claim: Claim) -> str | None:
         assert claim.table
@@ -59,7 +59,7 @@ def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
 )
 def unlinked_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     loose = [claim for claim in planes.tables if not (claim.dataset_id or claim.in_transit)]
-    governed = _governed_warehouses(planes)
+    governed = planes.governed_warehouses
     return each_table(
         planes,
         lambda claim, table: _sighting(claim, planes, "No dataset is bound to it."),
@@ -139,11 +139,6 @@ def _declaring_none(
 def _sighting(claim: Claim, planes: Planes, says: str) -> Sighting:
     index = {"dataset": claim.dataset_id}
     return Sighting(Subject.table(claim, planes), says, index=index, catalog=table_facts(claim))
-
-
-def _governed_warehouses(planes: Planes) -> set[UUID]:
-    registered = {each.row.warehouse_id for each in planes.registrations}
-    return registered | {planes.installation.shared_warehouse_id}
 
 
 def _bounds(planes: Planes) -> dict[UUID | None, Bounds]:

@@ -63,9 +63,9 @@ def ungranted_warehouse(planes: Planes) -> Iterator[Sighting | Unknown]:
 )
 def unregistered_warehouse(planes: Planes) -> Iterator[Sighting]:
     warehouses = planes.warehouses  # First: a tenant's warehouse is made before its registry row.
-    known = {each.row.warehouse_id for each in planes.registrations}
+    governed = planes.governed_warehouses
     for warehouse in warehouses:
-        if warehouse.id not in known and warehouse.id != planes.installation.shared_warehouse_id:
+        if warehouse.id not in governed:
             yield Sighting(
                 Subject(str(warehouse.id), warehouse.name),
                 f"No registry row names it. It holds the prefix {warehouse.key_prefix}.",

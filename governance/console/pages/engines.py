@@ -10,6 +10,7 @@ from governance.access.privileges import visible_datasets
 from governance.console.frame import Request, fragment
 from governance.console.snippets import Address, snippets
 from governance.gate.commits import table_of
+from governance.gate.namespaces import namespace_of
 from governance.models import Dataset
 from storage.catalog import Json
 from storage.tables.shape import current_schema
@@ -26,7 +27,7 @@ def connect(request: Request, dataset: str) -> HttpResponse:
     found = get_object_or_404(tables, id=dataset)
     code = {}
     if schema := found.schema:
-        levels = schema.namespace.levels if hasattr(schema, "namespace") else [schema.name]
+        levels = namespace_of(schema).levels
         warehouse = f"{found.project.workspace.slug}/{schema.catalog.name}"
         uri = request.build_absolute_uri("/iceberg")
         code = snippets(Address(uri, warehouse, tuple(levels), found.name))
