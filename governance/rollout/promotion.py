@@ -11,6 +11,7 @@ from governance import locks
 from governance.census.check import each
 from governance.census.checks.mirrors import mismatch_of
 from governance.census.planes import Planes
+from governance.decisions import progress
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.facts import dataset_facts
@@ -55,6 +56,7 @@ class MoveDatasets(Kind, ABC, frozen=True):
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         for done, dataset_id in enumerate(self.ids):
+            progress.report(decision, done, len(self.ids))
             try:
                 with locks.alone("sync", dataset_id, wait=True):
                     self.move(dataset_id, decision, actor)

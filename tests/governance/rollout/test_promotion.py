@@ -52,6 +52,18 @@ def test_a_dataset_goes_to_iceberg_is_reclaimed_and_comes_back_whole(estate, tab
     assert open_findings() == set()
 
 
+def test_a_promotion_that_stops_half_way_says_how_far_it_got(estate, table, queue):
+    repeated = estate.create(name="repeated", storage_backend="postgres")
+    estate.append(repeated, ROWS)
+    promotion = decide(estate, "promote", objects=[table.id, repeated.id])
+    sql("""UPDATE dataset_rows SET data = data || '{"id": 1}' WHERE dataset_id = %s""", repeated.id)
+
+    queue.drain()
+
+    promotion.refresh_from_db()
+    assert (promotion.state, promotion.outcome) == ("failed", {"done": 1, "total": 2})
+
+
 def test_leftover_rows_stay_leftover_when_the_tables_columns_change(estate, queue):
     table = estate.create(
         storage_backend="postgres", shape=Shape.parse([{"name": "x", "type": "float"}], [])
