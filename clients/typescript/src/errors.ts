@@ -18,10 +18,12 @@ export type ProblemCode =
   | "no-rows"
   | "too-large"
   | "idempotency-key-reused"
+  | "rate-limited"
   | "outcome-unknown"
   | "internal"
   | "substrate-unavailable"
   | "index-unavailable"
+  | "provider-unavailable"
   | (string & {});
 
 export class CarbonError extends Error {
