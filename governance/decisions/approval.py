@@ -81,7 +81,11 @@ def expire_overtaken(decisions: QuerySet[Decision]) -> None:
     """Marks as stale, without waiting for an approver to find out, those that now are."""
     waiting = decisions.filter(state__in=[State.PENDING, State.SCHEDULED])
     for decision in waiting.select_for_update():
-        if changed := changed_since_proposal(decision, kind_of(decision).plan()):
+        try:
+            changed = changed_since_proposal(decision, kind_of(decision).plan())
+        except Invalid as gone:
+            changed = [gone.detail.rstrip(".")]
+        if changed:
             move(decision, State.STALE, note=_stale(changed).detail, actor=Principal.system())
 
 

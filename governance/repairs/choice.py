@@ -77,7 +77,3 @@ def occupant_of(location: str) -> Occupant | None:
     if len(holders) > 1:  # One of them may be behind, and know nothing of the newest files.
         raise Conflict(f"Two catalogs hold {location}. Finish re-registering its warehouse first.")
     return next(iter(holders or found), None)
-
-
-def name_of(table: LoadedTable | Occupant) -> str:
-    return ".".join([*table.ref.namespace, table.ref.name])
