@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
-from governance.models import Dataset, Grant, Lease, LeasedObject, Principal, Privilege
+from governance.models import Dataset, Grant, Lease, LeasedObject, Namespace, Principal, Privilege
 from governance.refusals import Refusal
 from governance.vending import vault
 from governance.vending.credentials import vend
@@ -68,9 +68,13 @@ def _without_entitlement() -> QuerySet[LeasedObject]:
     """In one query, since every tick asks."""
     holder = OuterRef("lease__holder")
     above = ("", "__schema", "__schema__catalog", "__project__workspace")
+    by_path = Q(*(("scope_id", OuterRef(f"dataset{path}")) for path in above), _connector=Q.OR)
+    nested_in_scope = Namespace.objects.filter(
+        schema=OuterRef(OuterRef("dataset__schema")), ancestors__contains=[OuterRef("scope_id")]
+    )
     grants = Grant.objects.filter(
         Q(principal=holder) | Q(principal__members=holder, principal__is_active=True),
-        Q(*(("scope_id", OuterRef(f"dataset{path}")) for path in above), _connector=Q.OR),
+        by_path | Exists(nested_in_scope),
         Q(privilege=OuterRef("lease__privilege")) | Q(privilege=Privilege.TABLE_WRITE_DATA),
     )
     return LeasedObject.objects.filter(

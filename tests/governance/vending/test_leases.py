@@ -11,6 +11,7 @@ from django.utils import timezone
 from governance import jobs
 from governance.access.grants import grant
 from governance.access.principals import create_principal
+from governance.gate.namespaces import create_namespace
 from governance.models import Grant, Lease, LeasedObject, Principal
 from governance.vending import vault
 from governance.vending.leases import open_lease
@@ -120,6 +121,24 @@ def test_a_lease_ends_when_a_grant_the_principal_or_an_object_goes(estate):
     endings = dict(Lease.objects.values_list("holder__name", "ending"))
     assert endings == dict.fromkeys(names, "revoked") | {"kept": ""}
     assert sum(map(bool, waiting())) == 1
+
+
+def test_a_grant_on_an_outer_namespace_keeps_a_lease_until_it_goes(estate):
+    catalog = estate.create().schema.catalog
+    outer, _ = (
+        create_namespace(catalog, levels, {}, actor=estate.app)
+        for levels in (["ops"], ["ops", "eu"])
+    )
+    holder = create_principal("holder", "service", actor=estate.owner)
+    grant(holder, [READ], outer, actor=estate.owner)
+    open_lease([estate.create("crews", schema="ops.eu").id], READ, actor=holder)
+
+    keep_leases(timezone.now())
+    assert Lease.objects.get().ending == ""
+
+    holder.grants.update(scope_id=catalog.schemas.get(is_default=True).id)
+    keep_leases(timezone.now())
+    assert Lease.objects.get().ending == "revoked"
 
 
 def test_collecting_outlives_an_outage_and_a_new_key_but_not_the_belt(estate, settings):
