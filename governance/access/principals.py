@@ -92,8 +92,7 @@ def change_principal(
 @transaction.atomic
 def set_password(principal: Principal, password: str, *, actor: Principal) -> None:
     require_steward(actor, principal, "set the password")
-    if _is_provided(principal):  # Or they would stay in when the provider puts them out.
-        raise Invalid(f"{principal} logs in at the identity provider.", field="password")
+    _refuse_provided(principal)
     _set_password(principal, password)
     principal.save(update_fields=["password"])
     audit.record("password-set", principal, actor=actor)
@@ -109,6 +108,8 @@ def reset_password(name: str) -> str:
         raise NotFound(f"There is nobody named {name!r}.")
     if not principal.is_active:
         raise Invalid(f"{name} is deactivated, and could not log in with any password.")
+    if not principal.is_owner:  # An owner may need a way in while the provider is away.
+        _refuse_provided(principal)
     password = new_password()
     _set_password(principal, password)
     principal.save(update_fields=["password"])
@@ -128,6 +129,12 @@ def require_steward(actor: Principal, principal: Principal, to: str) -> None:
 
 def _is_provided(principal: Principal) -> bool:
     return Identity.objects.filter(principal=principal).exists()
+
+
+def _refuse_provided(principal: Principal) -> None:
+    """With a password they would stay in when the provider puts them out."""
+    if _is_provided(principal):
+        raise Invalid(f"{principal} logs in at the identity provider.", field="password")
 
 
 def _check_role(kind: str, role: str) -> None:

@@ -12,7 +12,12 @@ from django.utils import timezone
 
 from governance.access import audit
 from governance.access.grants import grant
-from governance.access.principals import change_principal, create_principal, set_password
+from governance.access.principals import (
+    change_principal,
+    create_principal,
+    reset_password,
+    set_password,
+)
 from governance.decisions import approval, proposals
 from governance.decisions.kind import parse
 from governance.models import Identity, Principal, Privilege
@@ -156,6 +161,15 @@ def test_what_the_provider_decides_is_not_set_by_hand(estate, issuer):
         change_principal(ana(), role="operator", is_active=True, groups=[], actor=estate.owner)
     with pytest.raises(Invalid, match="logs in at the identity provider"):
         set_password(ana(), "a long enough password", actor=estate.owner)
+    with pytest.raises(Invalid, match="logs in at the identity provider"):
+        reset_password(ana().name)
+
+
+def test_the_command_line_lets_an_owner_in_without_the_provider(estate, issuer):
+    statuses(issuer.token())
+    Principal.objects.filter(id=ana().id).update(role="owner")
+    password = reset_password(ana().name)
+    assert ana().check_password(password)
 
 
 def test_a_client_is_a_service_that_holds_nothing_until_granted(estate, issuer, clock):
