@@ -40,8 +40,10 @@ def unlock(name: str) -> int:
 
 def _address(hop: str) -> str | None:
     host = hop.strip()
-    if host.startswith("[") or host.count(":") == 1:  # Some proxies add the port.
-        host = host.rpartition(":")[0].strip("[]")
+    if host.startswith("["):  # Some proxies add the port.
+        host = host[1:].partition("]")[0]
+    elif host.count(":") == 1:
+        host = host.partition(":")[0]
     try:
         return str(ip_address(host.partition("%")[0]))
     except ValueError:
