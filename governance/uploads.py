@@ -5,13 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
-from governance.access.privileges import require
 from governance.door.filled import create_filled
 from governance.gate import placement
-from governance.gate.births import NewObject
-from governance.models import Dataset, Principal, Privilege
+from governance.gate.births import NewObject, birthplace
+from governance.models import Dataset, Principal
 from governance.refusals import Invalid, TooLarge
-from storage.catalog.interface import Json
+from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.tables.codec import to_records
 from storage.tables.shape import Shape
@@ -44,11 +43,7 @@ def upload(
 
 def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principal) -> Reading:
     """Reads the whole file, so only for one who could create the table. The name is not used."""
-    workspace = placement.find_workspace(new.workspace, actor)
-    place = placement.find_place(
-        workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
-    )
-    require(actor, Privilege.CREATE, place.schema)
+    birthplace(new, actor=actor)
     with _refusing():
         return examine(file, options)
 

@@ -110,8 +110,12 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
 
 
 def admit(new: NewObject, *, actor: Principal) -> Place:
-    """Where the object would be born, if the actor may have it born there."""
     _check(new)
+    return birthplace(new, actor=actor)
+
+
+def birthplace(new: NewObject, *, actor: Principal) -> Place:
+    """Where the object would be born, if the actor may have it born there."""
     workspace = placement.find_workspace(new.workspace, actor)
     place = placement.find_place(
         workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
