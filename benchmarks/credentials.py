@@ -15,8 +15,11 @@ def main() -> None:
 
     from governance.gate.births import NewObject, create_object
     from governance.models import Principal, Privilege
-    from governance.vending import SignRequest, Target, data_privilege, sign, vend
-    from storage.credentials import Scope, open_issuer
+    from governance.vending.credentials import vend
+    from governance.vending.privileges import data_privilege
+    from governance.vending.signing import sign
+    from governance.vending.targets import Target
+    from storage.credentials import Scope, SignRequest, open_issuer
     from storage.credentials.r2 import R2Issuer
     from storage.credentials.values import Bucket, Key
     from storage.tables.shape import Shape

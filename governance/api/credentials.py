@@ -12,8 +12,8 @@ from rest_framework.response import Response
 from governance.api.base import Input, Resource
 from governance.api.idempotency import SECRET
 from governance.models import Dataset, Privilege
-from governance.vending import vend
 from governance.vending.belt import DATA_PRIVILEGES
+from governance.vending.credentials import vend
 from governance.vending.privileges import authorize
 
 

@@ -10,8 +10,8 @@ from governance.refusals import MirrorLags, MirrorReadOnly, NoBytes, NotFound
 from governance.vending import events
 from governance.vending.targets import Target
 
-# Asked on every table load. It says what `grants_of` and `with_seal` say, and a test holds it
-# to that. The seal is looked up only for a dataset that is declared postgres.
+# In one query, what `grants_of` and `with_seal` say; a test holds it to that. The seal is looked
+# up only for a dataset that is declared postgres.
 _HELD = """
     SELECT bool_or(privilege = 'TABLE_WRITE_DATA'), CASE WHEN %(postgres)s THEN (
         SELECT metadata ->> 'sink' FROM dataset_transactions

@@ -1,8 +1,8 @@
 import pytest
 
 from governance.refusals import OutOfTenant
-from governance.vending import Target
 from governance.vending.belt import Bounds, scope_within_bounds
+from governance.vending.targets import Target
 from tests.support.credentials import READ
 from tests.support.estate import sql
 

@@ -9,7 +9,8 @@ from django.utils import timezone
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from governance.refusals import Invalid, OutOfTenant, SigningOnly, SubstrateUnavailable
-from governance.vending import Target, vend
+from governance.vending.credentials import vend
+from governance.vending.targets import Target
 from storage.objects import open_store
 from tests.support.credentials import READ, WRITE, Holder, allowed, events
 from tests.support.estate import sql

@@ -7,7 +7,7 @@ from governance.access.principals import create_principal
 from governance.access.privileges import holds
 from governance.gate.namespaces import create_namespace
 from governance.models import Principal, Privilege
-from governance.vending import data_privilege
+from governance.vending.privileges import data_privilege
 from tests.support.credentials import READ, WRITE
 
 

@@ -11,7 +11,9 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from governance.refusals import Forbidden, Invalid, OutOfTenant
-from governance.vending import SignRequest, Target, sign
+from governance.vending.signing import sign
+from governance.vending.targets import Target
+from storage.credentials import SignRequest
 from storage.objects import open_store
 from tests.support.credentials import READ, WRITE, events
 from tests.support.estate import sql
