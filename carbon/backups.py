@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import connection
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from carbon.local import binaries
 from governance.estate.attachment import current_mode
 from governance.models import Installation
 from governance.refusals import Conflict, Invalid
@@ -61,8 +62,6 @@ def _run(tool: str, *arguments: str) -> str:
 
 def _find(tool: str) -> str:
     """The one on the PATH, unless it is missing or too old for the server."""
-    from carbon.local import binaries  # Late: it brings in the installer.
-
     if found := shutil.which(tool):
         said = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
         connection.ensure_connection()

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+# By name: a `token`, and for a person a `password`.
+Logins = dict[str, dict[str, str]]
+
 
 @dataclass(frozen=True)
 class Home:

@@ -10,9 +10,10 @@ from django.db import transaction
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 from carbon.demo import index, intent, lake, plan, takeover, vacancy
+from carbon.home import Logins
 
 
-def build(hand_over: Callable[[dict[str, dict[str, str]]], None]) -> None:
+def build(hand_over: Callable[[Logins], None]) -> None:
     """The logins are handed over before the commit."""
     vacancy.require_vacant_index()
     if not intent.is_recorded():

@@ -1,9 +1,9 @@
 """Carbon's own records, once the old application's work is done."""
 
-from hashlib import sha256
-
 from carbon.demo import plan
 from carbon.demo.index import PORTS
+from carbon.home import Logins
+from carbon.keys import fingerprint
 from governance.access.grants import grant
 from governance.access.principals import create_first_owners, create_principal, new_password
 from governance.access.tokens import issue_token
@@ -49,7 +49,7 @@ def govern(datasets: list[plan.Dataset], tables: dict[str, IcebergTable]) -> Non
     ReportedKey.objects.bulk_create(
         ReportedKey(
             service=service,
-            fingerprint=sha256(key.encode()).hexdigest()[:16],
+            fingerprint=fingerprint(key),
             scope=ReportedKey.Scope.BUCKET,
             works=works,
         )
@@ -57,7 +57,7 @@ def govern(datasets: list[plan.Dataset], tables: dict[str, IcebergTable]) -> Non
     )
 
 
-def create_logins() -> dict[str, dict[str, str]]:
+def create_logins() -> Logins:
     workspaces = {workspace.slug: workspace for workspace in Workspace.objects.all()}
     passwords = {name: new_password() for name in (*OWNERS, "operator", "viewer")}
     people = create_first_owners({name: passwords[name] for name in OWNERS})

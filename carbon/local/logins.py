@@ -6,9 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from django.conf import settings
 from django.contrib.auth.hashers import check_password
 
-from carbon.home import Home, write_private
-
-Logins = dict[str, dict[str, str]]
+from carbon.home import Home, Logins, write_private
 
 
 def still_valid(home: Home) -> Logins:

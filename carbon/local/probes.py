@@ -71,7 +71,7 @@ def census_has_ended() -> bool:
     from governance.models import Census
 
     try:
-        return Census.objects.filter(state__in=["complete", "partial", "failed"]).exists()
+        return Census.objects.exclude(state__in=Census.UNFINISHED).exists()
     except OperationalError:
         connection.close()
         return False

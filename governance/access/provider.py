@@ -19,8 +19,10 @@ logger = logging.getLogger(__name__)
 Claims = Mapping[str, Any]
 
 # None with a shared secret: whoever could check such a token could also make one.
-ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
-ALGORITHMS += ["EdDSA"]
+ALGORITHMS = [
+    *("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
+    *("ES256", "ES384", "ES512", "EdDSA"),
+]
 CLOCK_SKEW_SECONDS = 30
 TIMEOUT_SECONDS = 5
 # The keys are read again when they are this old, or when a token names an unknown one...

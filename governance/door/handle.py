@@ -16,7 +16,7 @@ from governance.door.routing import Route
 from governance.door.writes import Operation, Source, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
 from governance.refusals import Invalid, NoRows, NotFound
-from storage.catalog.interface import Json
+from storage.catalog import Json
 from storage.tables.codec import from_records
 from storage.tables.shape import Shape
 

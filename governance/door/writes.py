@@ -25,7 +25,7 @@ from governance.models import (
     WriteMode,
 )
 from governance.refusals import Invalid, PromotionRequired
-from storage.catalog.interface import Json
+from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.tables.keys import key_shape
 from storage.tables.predicates import parse_filter

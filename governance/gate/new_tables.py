@@ -15,8 +15,14 @@ from django.utils import timezone
 
 from governance import locks
 from governance.models import Binding, Dataset, PendingCommit, PendingTable, StagedTable
-from storage.catalog import LoadedTable, TableRef, Warehouse, open_catalog, open_catalog_as_admin
-from storage.catalog.interface import Json
+from storage.catalog import (
+    Json,
+    LoadedTable,
+    TableRef,
+    Warehouse,
+    open_catalog,
+    open_catalog_as_admin,
+)
 from storage.errors import NotFound, StorageError
 
 logger = logging.getLogger(__name__)

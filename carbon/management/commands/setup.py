@@ -8,7 +8,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
 from carbon.demo import intent
-from carbon.home import write_private
+from carbon.home import Logins, write_private
 from governance import locks
 from governance.access.principals import active_owners, create_first_owners, new_password
 from governance.access.tokens import issue_token
@@ -18,8 +18,6 @@ from governance.gate.tenants import take_over
 from governance.models import Installation, Phase
 from governance.refusals import Refusal
 from storage.errors import StorageError
-
-Logins = dict[str, dict[str, str]]
 
 
 class Command(BaseCommand):
