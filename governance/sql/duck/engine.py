@@ -60,7 +60,13 @@ class _Sandbox:
     def batches(self) -> Iterator[pa.RecordBatch]:
         while (message := self.hear())[0] == wire.BATCH:
             for batch in pa.ipc.open_stream(message[1]):
-                batch.validate(full=True)
+                try:
+                    batch.validate(full=True)
+                except pa.ArrowInvalid as error:  # DuckDB's types hold more than Arrow's.
+                    why = str(error).rpartition("Invalid: ")[2]
+                    raise QueryFailed(
+                        f"The answer cannot be sent: {why}. Cast it to VARCHAR."
+                    ) from None
                 yield batch
 
     def hear(self) -> tuple[bytes, bytes]:

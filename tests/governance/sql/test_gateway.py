@@ -73,7 +73,8 @@ def test_every_type_comes_back_as_the_door_spells_it(estate, ask, rows):
 
     odd = "SELECT 1 AS a, 2 AS a, INTERVAL 1 DAY, NULL, 10::HUGEINT * 9223372036854775807"
     assert rows(odd) == [[1, 2, "1 day", None, "92233720368547758070"]]
-    assert refusal(ask("SELECT DATE 'infinity'")) == (400, "query-failed")
+    for beyond in ("DATE 'infinity'", "TIME '24:00:00'", f"{2**127 - 1}::HUGEINT"):
+        assert refusal(ask(f"SELECT {beyond}")) == (400, "query-failed")
 
 
 def test_a_view_runs_with_its_readers_rights(estate, tables, ask, rows):
