@@ -120,6 +120,7 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
     match param:
         case {"enum": values}:
             kinds = {str(value): value for value in values}
+            options["widget"] = forms.Select({"translate": "no"})  # Its help text names them.
             return forms.TypedChoiceField(
                 choices=[("", "—"), *plain(values)], coerce=kinds.get, **options
             )

@@ -5,11 +5,14 @@ from django.utils.translation import gettext_noop, ngettext_lazy
 # Unfold ships no translations.
 UNFOLD = [
     gettext_noop("Apply Filters"),
+    gettext_noop("Dark"),
     gettext_noop("Expand row"),
     gettext_noop("False"),
     gettext_noop("Go back"),
+    gettext_noop("Light"),
     gettext_noop("No results found"),
     gettext_noop("Reset filters"),
+    gettext_noop("System"),
     gettext_noop("This page yielded into no results. Create a new item or reset your filters."),
     gettext_noop("Toggle password visibility"),
     gettext_noop("True"),
@@ -20,10 +23,15 @@ UNFOLD = [
 
 # Lone words that reach a sentence, a badge or a table of evidence through a variable.
 WORDS = """
-    Births Unification absent and approve can cannot claimant column current done drifted
-    every_warehouse_listed item items key latent layout layout_and_retention left list missing
-    missing_files modified_at nothing objects_left only_in_iceberg or read refused reject retention
-    review right row seal snapshot write written
+    Births Unification absent access_key_id and apitoken append approve both branch can cannot
+    census claimant code column comma current data data_bytes day_first declare delivery demo_begun
+    done downstream drifted email every_warehouse_listed expose exposed_pairs fell_back finding full
+    gone graph inactive index installation item items jurisdiction key keys latent latent_pairs
+    later layout layout_and_retention left list location_hint mend mended metadata metadata_bytes
+    mirror_routes_moved missing missing_files modified_at month_first natives new next nothing
+    notice objects_left only_in_iceberg operation or orphans other pipe point principal
+    ratchetreport read refused reject replace reportedkey retention review right row seal semicolon
+    snapshot tab tag total_bytes total_objects upstream vend withdraw write written
 """
 
 # Nouns that are counted by a variable, and the units of Django's timesince.

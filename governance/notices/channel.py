@@ -3,7 +3,9 @@
 from typing import ClassVar, Protocol
 
 from django.conf import settings
+from django.utils import translation
 
+from governance.language.prose import translated
 from governance.models import Notice
 
 TIMEOUT_SECONDS = 10
@@ -21,6 +23,12 @@ class Channel(Protocol):
 
     def send(self, notice: Notice) -> None:
         """Returns once the other side has taken it, or raises `Undelivered`."""
+
+
+def for_people(text: str) -> str:
+    """In the installation's language. A webhook is read by a program, and stays English."""
+    with translation.override(settings.CONSOLE_LANGUAGE or "en"):
+        return "\n".join(map(translated, text.split("\n")))
 
 
 def link_to(notice: Notice) -> str | None:

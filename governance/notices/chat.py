@@ -4,7 +4,7 @@ import re
 from typing import ClassVar
 
 from governance.models import Notice
-from governance.notices.channel import TIMEOUT_SECONDS, Undelivered, link_to
+from governance.notices.channel import TIMEOUT_SECONDS, Undelivered, for_people, link_to
 
 # Each service has its own markup and its own escapes, and some have none. Look-alikes are inert in
 # all of them: no mention, no link, no emphasis.
@@ -23,10 +23,10 @@ class Chat:
             raise Undelivered("It is not a mailto: address, a webhook or one URL of Apprise's.")
 
     def send(self, notice: Notice) -> None:
-        footer = link_to(notice), f"Notice {notice.id}"
+        footer = link_to(notice), for_people(f"Notice {notice.id}")
         with self._service.notify(
-            title=inert(f"Carbon: {notice.title}"),
-            body="\n".join(filter(None, [inert(notice.text), *footer])),
+            title=inert(f"Carbon: {for_people(notice.title)}"),
+            body="\n".join(filter(None, [inert(for_people(notice.text)), *footer])),
             body_format="text",
             timeout=TIMEOUT_SECONDS,
         ) as result:

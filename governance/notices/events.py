@@ -52,7 +52,7 @@ def canary_failed(canary: Canary) -> None:
         Notice.Kind.CANARY_FAILED,
         canary.id,
         title=f"The canary of {quoted(canary.port)} failed",
-        text=f"{outcome}\nCause: {quoted(canary.because)}",
+        text="\n".join([outcome, f"Cause: {quoted(canary.because)}"]),
         path=f"/ports/{port.id}/" if port else "/ports/",
         data={
             "canary": canary.id,

@@ -12,7 +12,7 @@ from django.core.mail.backends.smtp import EmailBackend
 from django.core.validators import validate_email
 
 from governance.models import Notice
-from governance.notices.channel import TIMEOUT_SECONDS, Undelivered, link_to
+from governance.notices.channel import TIMEOUT_SECONDS, Undelivered, for_people, link_to
 
 PORTS = {"smtp": 25, "smtp+tls": 587, "smtp+ssl": 465}
 
@@ -31,8 +31,8 @@ class Mail:
     def send(self, notice: Notice) -> None:
         message = EmailMessage(
             # A mail reader would decode `=?…?=` in a user's text into something else.
-            subject=f"[Carbon] {notice.title}".replace("=?", "= ?"),
-            body="\n\n".join(filter(None, [notice.text, link_to(notice)])) + "\n",
+            subject=f"[Carbon] {for_people(notice.title)}".replace("=?", "= ?"),
+            body="\n\n".join(filter(None, [for_people(notice.text), link_to(notice)])) + "\n",
             from_email=settings.EMAIL_FROM,
             to=[self._to],
             headers={"Message-ID": f"<{notice.id}@carbon>", "Auto-Submitted": "auto-generated"},

@@ -121,21 +121,33 @@ class DeclareSubstrate(OnDataset, frozen=True):
         changes = [Change.to(dataset, "stamp", before=dataset.storage_backend, after="iceberg")]
         harms = []
         if absent and self._merges:
-            changes.append(
-                Change.to(dataset, "merge", note=f"{absent} absent rows are added to Iceberg.")
-            )
+            note = f"{absent} absent {'row is' if absent == 1 else 'rows are'} added to Iceberg."
+            changes.append(Change.to(dataset, "merge", note=note))
         elif absent:
-            harms.append(f"{absent} rows that exist only in PostgreSQL will not be in the table.")
+            harms.append(
+                f"{absent} {'row that exists' if absent == 1 else 'rows that exist'} "
+                "only in PostgreSQL will not be in the table."
+            )
         if different:
-            harms.append(f"Where the sides differ, in {different} rows, Iceberg's values stand.")
+            harms.append(
+                f"Where the sides differ, in {different} {'row' if different == 1 else 'rows'}, "
+                "Iceberg's values stand."
+            )
         if sides.stranded:
-            note = f"{sides.stranded} stranded rows move from PostgreSQL to quarantine."
+            note = (
+                f"{sides.stranded} stranded {'row moves' if sides.stranded == 1 else 'rows move'} "
+                "from PostgreSQL to quarantine."
+            )
             changes.append(Change.to(dataset, "quarantine", note=note))
             harms.append(
                 "A port that still reads this dataset from PostgreSQL will miss those rows."
             )
         if equal := sides.comparison.equal:
-            note = f"{equal} equal rows stay in PostgreSQL as leftovers, until reclaimed."
+            note = (
+                "1 equal row stays in PostgreSQL as a leftover, until reclaimed."
+                if equal == 1
+                else f"{equal} equal rows stay in PostgreSQL as leftovers, until reclaimed."
+            )
             changes.append(Change.to(dataset, "keep", note=note))
         if absent and not self._merges:
             advice = "Unless the absent rows were deleted on purpose, merge-rows loses less."

@@ -40,7 +40,11 @@ class Rerouting:
             "will be latent: served from PostgreSQL, wrongly, on an outage.": self.latent,
             "will give an error on an outage of Iceberg, and no longer an answer.": self.unfailing,
         }
-        return [f"{len(pairs)} pairs {harm}" for harm, pairs in harms.items() if pairs]
+        return [
+            f"{len(pairs)} {'pair' if len(pairs) == 1 else 'pairs'} {harm}"
+            for harm, pairs in harms.items()
+            if pairs
+        ]
 
     @property
     def figures(self) -> dict[str, int]:

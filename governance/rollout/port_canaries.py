@@ -95,7 +95,8 @@ class PortAuthority(StartCanary, frozen=True):
         )
         preview = Preview(
             summary=f"The column rules {self.port}, a step at a time as each passes. "
-            f"That mends {len(rerouting.mended)} exposed pairs.",
+            f"That mends {len(rerouting.mended)} exposed "
+            f"{'pair' if len(rerouting.mended) == 1 else 'pairs'}.",
             changes=[share, *rerouting.changes],
             harms=rerouting.harms,
             figures=rerouting.figures,
@@ -235,7 +236,8 @@ class ReturnToFlags(OnPort, frozen=True):
         ]
         share = Change(action="set", subject=self.port, before=f"{now}%", after=f"{self.share}%")
         preview = Preview(
-            summary=f"Flags rule {self.port} again. That exposes {len(rerouting.exposed)} pairs.",
+            summary=f"Flags rule {self.port} again. That exposes {len(rerouting.exposed)} "
+            f"{'pair' if len(rerouting.exposed) == 1 else 'pairs'}.",
             changes=[share, *rerouting.changes],
             harms=rerouting.harms,
             figures=rerouting.figures,

@@ -89,6 +89,21 @@ def test_a_notice_goes_with_its_event_and_none_is_kept_without_a_destination(
     assert not Notice.objects.exists()
 
 
+def test_people_are_told_in_the_installations_language_and_programs_in_english(
+    estate, hook, chat, mailbox, settings
+):
+    settings.CONSOLE_LANGUAGE = "es"
+    waiting_decision(estate)
+
+    delivery.deliver_due()
+
+    [post], [message], [said] = hook.posts, mailbox.messages, chat.posts
+    assert "Hay una decisión en espera" in message["Subject"]
+    assert "Motivo: A reason." in message.get_content()
+    assert "Propuesta por operator." in str(said.json)
+    assert "A decision waits" in str(post.json)
+
+
 def test_a_failure_backs_off_keeps_its_id_gives_up_and_can_be_retried(estate, hook, mailbox):
     hook.status = 503
     waiting_decision(estate)

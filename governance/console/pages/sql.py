@@ -109,12 +109,13 @@ def _export(request: Request, ask: Ask) -> HttpResponse:
     parse_query(ask.sql)
     answer = gateway.run(replace(ask, limit=settings.SQL_ROWS), actor=request.user)
     if answer.result.truncated:
-        raise QueryLimit(
-            f"An export holds at most {settings.SQL_ROWS:,} rows. Add a LIMIT, or save the answer "
+        advice = _(
+            "An export holds at most %s rows. Add a LIMIT, or save the answer "
             "with CREATE TABLE AS and stream that table."
         )
+        raise QueryLimit(advice % f"{settings.SQL_ROWS:,}")
     if EXPOSED in answer.warnings:
-        raise Exposed("This port serves a native from PostgreSQL. Export with no port.")
+        raise Exposed(str(_("This port serves a native from PostgreSQL. Export with no port.")))
     rows = answer.result.rows
     headers = {"Content-Disposition": content_disposition_header(True, "answer.csv")}
     body = export(rows.schema, rows.to_batches(), "csv")

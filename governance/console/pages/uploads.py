@@ -13,7 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_stubs_ext import StrOrPromise
 
 from governance import uploads
-from governance.console.fields import SchemaField, plain
+from governance.console.fields import SchemaField, plain, worded
 from governance.console.frame import REFUSALS, Request, bound, fragment, render
 from governance.gate.births import SUBSTRATES, NewObject
 from governance.models import Dataset, Principal, Schema, Tier
@@ -28,7 +28,7 @@ TYPES = [*PRIMITIVES, "decimal(18,2)", "decimal(38,9)"]
 
 
 def _option(label: StrOrPromise, values: Any) -> forms.ChoiceField:
-    choices = [("", _("from the file")), *plain(values)]
+    choices = [("", _("from the file")), *worded(values)]
     return forms.ChoiceField(label=label, choices=choices, required=False)
 
 

@@ -17,7 +17,7 @@ from django.utils.translation import gettext as _
 from governance.console.terms import terms_by_spelling
 from governance.console.titles import title_of
 from governance.language import prose
-from governance.models import ApiToken, Dataset
+from governance.models import ApiToken, Dataset, Principal
 
 register = template.Library()
 register.filter("headline", title_of)
@@ -115,6 +115,18 @@ def cell(value: Any) -> str:
     if value is None:
         return format_html('<span class="unknown">{}</span>', "null")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@register.filter
+def recorded(value: object, name: str) -> object:
+    """A detail of an audit record. Only what is known to be Carbon's wording is translated."""
+    if not isinstance(value, str):
+        return value
+    if name == "because":
+        return prose.translated(value)
+    if name == "role" or (name == "kind" and value in (*Principal.Kind, *Dataset.Kind)):
+        return prose.word(value)
+    return value
 
 
 @register.filter
