@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 from unfold.sites import UnfoldAdminSite
 
+from governance.console.login import LoginForm
 from governance.estate.attachment import current_mode
 from governance.models import Decision
 
@@ -66,6 +67,7 @@ NAVIGATION = {
 class ConsoleSite(UnfoldAdminSite):
     # An unknown address is 404, not an invitation to log in.
     final_catch_all_view = False
+    login_form = LoginForm
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         links = [link for group in NAVIGATION.values() for link in group]
