@@ -79,7 +79,7 @@ def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision
 
 def without_plans(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
     """For a list. A plan may name every dataset, and run to megabytes."""
-    return decisions.defer("preview", "guards").annotate(
+    return decisions.defer("preview", "guards").annotate(  # type: ignore[no-redef]
         harmless=F("preview__harmless"), recommendation=F("preview__recommendation")
     )
 
