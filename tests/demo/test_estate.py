@@ -2,6 +2,7 @@ from collections import Counter
 from datetime import timedelta
 
 from django.contrib.auth import authenticate
+from django.http import HttpRequest
 from django.utils import timezone
 from pyiceberg.table import StaticTable
 
@@ -195,7 +196,9 @@ def test_every_login_works_and_has_its_role_and_grants(demo):
         grants = sorted(principal.grants.values_list("workspace__slug", "privilege"))
         assert (principal.name, (principal.role, grants)) == (name, expected[name])
         if principal.role:
-            assert authenticate(name=name, password=login["password"]) == principal
+            assert (
+                authenticate(HttpRequest(), username=name, password=login["password"]) == principal
+            )
         else:
             assert login.keys() == {"token"}
 

@@ -5,6 +5,7 @@ import time
 import pytest
 from django.contrib.auth import authenticate
 from django.core.management import CommandError, call_command
+from django.http import HttpRequest
 
 from governance.access import audit, tokens
 from governance.access.principals import change_principal
@@ -25,7 +26,7 @@ def logins(tmp_path):
 def assert_owner_can_log_in(text):
     login = json.loads(text)["owner"]
     assert tokens.authenticate(login["token"]).is_owner
-    assert authenticate(name="owner", password=login["password"]).is_owner
+    assert authenticate(HttpRequest(), username="owner", password=login["password"]).is_owner
 
 
 def test_a_new_installation_is_at_p5_with_one_owner_and_is_founded_once(planes, logins):
@@ -128,7 +129,8 @@ def test_a_build_cut_short_is_finished_by_the_next_start(planes, logins):
 def test_a_locked_out_owner_gets_a_new_password(planes, logins, capsys):
     call_command("setup", logins=logins)
     call_command("password", "owner")
-    owner = authenticate(name="owner", password=capsys.readouterr().out.strip())
+    password = capsys.readouterr().out.strip()
+    owner = authenticate(HttpRequest(), username="owner", password=password)
     assert not owner.check_password(json.loads(logins.read_text())["owner"]["password"])
     latest = audit.timeline(owner).first()
     assert (latest.action, latest.actor, latest.detail) == (
