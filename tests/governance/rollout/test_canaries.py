@@ -193,6 +193,19 @@ class TestMode:
         assert (canary().state, waiting.state) == ("rolled-back", "stale")
         assert self.served(estate, mirrors) == ["iceberg", "postgres"]
 
+    def test_a_request_about_a_dropped_table_does_not_hold_up_a_rollback(
+        self, estate, mirrors, replay
+    ):
+        decide(estate, "port-mode", port="dark", steps=[100])
+        waiting = proposal(estate, "set-read-flag", port="dark", object=mirrors[0].id, mode="off")
+        Dataset.objects.filter(id=mirrors[0].id).update(status=Dataset.Status.DELETED)
+        sql(TAMPER, mirrors[1].id)
+
+        replay("dark")
+
+        waiting.refresh_from_db()
+        assert (canary().state, waiting.state) == ("rolled-back", "stale")
+
     def test_a_pinned_mirror_stays_where_it_is_and_a_stop_needs_one_owner(self, estate, mirrors):
         decide(estate, "pin", object=mirrors[0].id, substrate="postgres")
         decide(estate, "port-mode", port="dark", steps=[100])
