@@ -1,7 +1,6 @@
 """Who has a claim on a location. What nobody claims is an orphan."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -17,7 +16,7 @@ from governance.models import (
     ViewMetadata,
 )
 from storage.catalog import Occupant, TableRef
-from storage.errors import NoSuchWarehouse, StorageError
+from storage.errors import CatalogUnavailable, NoSuchWarehouse, StorageError
 from storage.tables.reach import canonical
 
 if TYPE_CHECKING:
@@ -135,8 +134,12 @@ def _occupants(planes: "Planes") -> list[Occupant]:
         found.append(Occupant(ref, binding.table_uuid, binding.location, "", dropped=False))
 
     for warehouse in planes.catalog.warehouses():
-        with suppress(NoSuchWarehouse):  # Retired this moment, which only an empty one can be.
+        try:
             found.extend(planes.catalog.occupants(warehouse.id, unreadable=go_by_the_binding))
+        except NoSuchWarehouse as error:
+            # Unless it was retired this moment, which only an empty one can be.
+            if warehouse in planes.catalog.warehouses():
+                raise CatalogUnavailable(str(error)) from None
     # A table that was re-registered a moment ago is in both catalogs.
     held = {each.location for each in found if not each.moved}
     return [each for each in found if not (each.moved and each.location in held)]

@@ -46,16 +46,13 @@ class TwoPlanes(Planes):
     def __init__(self, manifests: Memory) -> None:
         super().__init__()
         self.manifests = manifests
-        # A listing leaves out a warehouse that the catalog refuses, and all in it would be orphans.
-        try:
-            for upstream in filter(None, settings.CATALOGS):
-                for warehouse in upstream.warehouses if upstream.kind == REST else ():
-                    self.catalog.warehouse(warehouse.id)
-        except StorageError as error:
-            self.outages["catalog"] = str(error)
 
     @cached_property
     def datasets(self) -> list[Dataset]:
+        return []
+
+    @cached_property
+    def natives(self) -> list[Dataset]:
         return []
 
     @cached_property

@@ -9,15 +9,19 @@ from storage.catalog.interface import LoadedTable, Warehouse
 from storage.catalog.upstream.routes import Routes
 from storage.catalog.upstream.shelf import Shelf
 from storage.catalog.upstream.tables import UpstreamCatalog
-from storage.errors import NoSuchWarehouse, NotFound, Unsupported
+from storage.errors import CatalogUnavailable, NoSuchWarehouse, NotFound, Unsupported
 
 
 class PlainCatalog(UpstreamCatalog):
     def warehouses(self) -> list[Warehouse]:
+        """The administrator is refused none in silence: all its files would look like orphans."""
         found = []
         for warehouse in sorted(self._config.warehouses, key=lambda each: each.name):
-            with suppress(NoSuchWarehouse):
+            try:
                 found.append(self.warehouse(warehouse.id))
+            except NoSuchWarehouse as error:
+                if self._is_admin:
+                    raise CatalogUnavailable(str(error)) from None
         return found
 
     def warehouse(self, warehouse_id: UUID) -> Warehouse:
