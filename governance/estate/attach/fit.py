@@ -1,12 +1,13 @@
 """Holds a mapping against the live database: what is there, what is not, and what that costs."""
 
+import json
 from dataclasses import dataclass, field
 
 from governance.estate.attach.expected import EVENTS, ROWS, TABLES, Column, Table
 from governance.estate.attach.live import Database, LiveColumn, LiveTable, Session
 from governance.estate.attach.mapping import Mapping, instead
 from governance.estate.attachment import Mode
-from governance.estate.quoting import identifier
+from governance.estate.quoting import identifier, literal
 
 TEXT = ("text", "varchar", "citext")
 TIMES = ("timestamptz", "timestamp")
@@ -70,6 +71,8 @@ def fit(session: Session, database: Database, mapping: Mapping, mode: Mode) -> F
             _check_inserts(match, result)
     if mode == Mode.GOVERN and not result.problems:
         _check_positions(session, result.matches[ROWS], result)
+    if not result.problems:
+        _check_seal(session, result.matches["dataset_transactions"], result)
     if not (mapping.iceberg.names or mapping.iceberg.path):
         says = "With neither names nor path, none of their datasets finds its Iceberg table."
         result.warnings.append(Note("iceberg", says))
@@ -103,8 +106,10 @@ def _find_column(table: Table, ours: Column, theirs: LiveTable, result: Fit) -> 
         fix = "Name another column" + (", or say false." if ours.derived else ".")
         says = f"{theirs}.{name} is {found.type}, and Carbon needs {ours.type}. {fix}"
         result.problems.append(Note(key, says))
-    elif ours.derived is None or given.get(ours.name):
-        name = name or ours.name
+    elif ours.derived is None and not name:
+        says = f"Carbon cannot do without it. Name a column of {theirs} that is {ours.type}."
+        result.problems.append(Note(key, says))
+    elif name and (ours.derived is None or ours.name in given):
         says = f"{theirs} has no column {name}. {instead(name, theirs.columns)}"
         result.problems.append(Note(key, says))
     else:
@@ -154,6 +159,20 @@ def _check_inserts(match: Match, result: Fit) -> None:
         if column.not_null and not column.has_default and name not in fill:
             says = "It is required and has no default. Unless a trigger fills it, give it a value."
             result.warnings.append(Note(f"{key}.{name}", says))
+
+
+def _check_seal(session: Session, transactions: Match, result: Fit) -> None:
+    """With a wrong seal every native passes for a mirror, and a census finds nothing amiss."""
+    seal, metadata = result.mapping.seal, identifier(transactions.columns["metadata"].name)
+    mark = f"{metadata}::jsonb #> ARRAY[{', '.join(map(literal, seal.path))}]::text[]"
+    sealed = f"({mark} = {literal(json.dumps(seal.value))}::jsonb) IS TRUE AS sealed"
+    part = f"SELECT {sealed} FROM {transactions.theirs.sql} LIMIT 1000000"
+    if session.execute(f"SELECT FROM ({part}) AS part HAVING NOT bool_or(sealed)").rowcount:
+        says = (
+            f"No transaction that was read has {json.dumps(seal.value)} at {'.'.join(seal.path)}, "
+            "so the census will see no natives. If there are any, set path and value."
+        )
+        result.warnings.append(Note("seal", says))
 
 
 def _check_positions(session: Session, rows: Match, result: Fit) -> None:

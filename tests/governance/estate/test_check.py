@@ -90,6 +90,25 @@ def test_what_would_make_a_false_census_is_in_the_way(owner):
     assert "'dual'" in str(*fit.warnings)
 
 
+def test_a_seal_that_no_transaction_bears_is_worth_a_look(owner):
+    def warned(mapping):
+        return {each.key: each.says for each in check(address, mapping).fit.warnings}
+
+    address = address_of(owner.observer_url)
+    owner.dataset("jets", seal=SEALED)
+    assert "seal" not in warned(MAPPING)
+    assert (
+        '"misspelt" at write.target' in warned(MAPPING.replace("lake_native", "misspelt"))["seal"]
+    )
+
+
+def test_a_column_that_carbon_needs_cannot_be_said_to_be_absent(owner):
+    mapping = 'schema = "app"\ntables.dataset_rows.columns.id = false'
+    problems = check(address_of(owner.observer_url), mapping).fit.problems
+    said = {each.key: each.says for each in problems}
+    assert "cannot do without it" in said["tables.dataset_rows.columns.id"]
+
+
 def test_an_empty_database_does_not_fit_and_carbons_own_does(planes):
     empty = check(address_of(postgres.url("postgres")))
     assert (empty.fits, empty.admits_iceberg, len(empty.fit.problems)) == (False, None, 7)
