@@ -27,7 +27,14 @@ from governance.models import (
     TenantWarehouse,
 )
 from storage.catalog import LoadedTable, Occupant, TableRef, Warehouse, open_catalog_as_admin
-from storage.errors import CatalogUnavailable, NotFound, StorageError, StoreUnavailable, Unavailable
+from storage.errors import (
+    CatalogUnavailable,
+    NoSuchWarehouse,
+    NotFound,
+    StorageError,
+    StoreUnavailable,
+    Unavailable,
+)
 from storage.objects import open_store
 from storage.tables.table import IcebergTable
 
@@ -180,7 +187,9 @@ class Planes:
     def _load(self, ref: TableRef, uuid: UUID | None) -> LoadedTable | None:
         try:
             table = self.ask(lambda: self.catalog.load_table(ref))
-        except NotFound:
+        except NotFound as error:
+            if isinstance(error, NoSuchWarehouse) and not self.catalog.lists_every_warehouse:
+                raise CatalogUnavailable(str(error)) from None  # Hidden, or misnamed: not gone.
             return None
         return table if table.uuid == uuid else None
 
