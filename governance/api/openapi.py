@@ -30,7 +30,8 @@ class CarbonSchema(AutoSchema):
     def _map_serializer_field(self, field: Any, *args: Any, **kwargs: Any) -> Any:
         # A read-only choice has forgotten that its column may be blank.
         if isinstance(field, ChoiceField) and isinstance(field.parent, ModelSerializer):
-            column = field.parent.Meta.model._meta.get_field(field.source)
+            model: Any = field.parent.Meta.model
+            column = model._meta.get_field(field.source)
             field.allow_blank = column.blank and not column.null
         return super()._map_serializer_field(field, *args, **kwargs)
 
