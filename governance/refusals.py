@@ -1,6 +1,6 @@
 """Every way in which Carbon says no. Each surface renders these; none invents its own."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from django.db import InterfaceError, OperationalError
 
@@ -24,9 +24,10 @@ class Invalid(Refusal):
     status, code = 400, "invalid"
 
     @classmethod
-    def of(cls, fields: Mapping[str, list[str]]) -> "Invalid":
+    def of(cls, errors: Mapping[str, Iterable[object]]) -> "Invalid":
+        fields = {name: list(map(str, why)) for name, why in errors.items()}
         refusal = cls(" ".join(f"{name}: {' '.join(why)}" for name, why in fields.items()))
-        refusal.fields = dict(fields)
+        refusal.fields = fields
         return refusal
 
 

@@ -96,7 +96,7 @@ def _run(check: Check, planes: Planes) -> Report:
 
 def _findings(reports: dict[str, Report]) -> list[dict[str, Any]]:
     """The worst first."""
-    kinds = sorted(reports, key=lambda kind: -Severity.values.index(CHECKS[kind].severity))
+    kinds = sorted(reports, key=lambda kind: Severity.worst_first(CHECKS[kind].severity))
     return [
         {
             "kind": kind,

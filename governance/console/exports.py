@@ -37,7 +37,7 @@ def exported(
     if "export" not in request.GET:
         return None
     if errors := shown["filters"].errors:  # An empty file would say that nothing matches.
-        raise Invalid.of({name: list(map(str, why)) for name, why in errors.items()})
+        raise Invalid.of(errors)
     assert request.resolver_match
     name = f"{request.resolver_match.url_name}.csv"
     cut = _("TRUNCATED after %d rows. Narrow the filters to get the rest.") % MOST_EXPORTED

@@ -109,7 +109,7 @@ def posted(request: Request, form: type[forms.Form]) -> dict[str, Any]:
     """The values of a small form that has no page of its own to show errors on."""
     filled = form(request.POST)
     if not filled.is_valid():
-        raise Invalid.of({name: list(map(str, why)) for name, why in filled.errors.items()})
+        raise Invalid.of(filled.errors)
     return filled.cleaned_data
 
 

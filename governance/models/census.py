@@ -20,6 +20,11 @@ class Severity(models.TextChoices):
     HIGH = "high"
     CRITICAL = "critical"
 
+    @classmethod
+    def worst_first(cls, severity: str) -> int:
+        """A key to sort by."""
+        return -cls.values.index(severity)
+
     def and_worse(self) -> list[str]:
         return Severity.values[Severity.values.index(self) :]
 

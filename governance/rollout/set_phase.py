@@ -78,12 +78,7 @@ class SetPhase(Kind, frozen=True):
 
 
 def neighbours(current: Phase) -> list[Phase]:
-    return [
-        phase
-        for phase in Phase
-        if abs(phase.rank - current.rank) == 1
-        and max(phase, current, key=lambda p: p.rank) in STAGES
-    ]
+    return [phase for phase in Phase if abs(phase.rank - current.rank) == 1]
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def index(request: Request) -> HttpResponseBase:
 
 def show(request: Request, census: str) -> HttpResponse:
     found = get_object_or_404(Census, id=census)
-    checks = sorted(CHECKS.values(), key=lambda check: -Severity.values.index(check.severity))
+    checks = sorted(CHECKS.values(), key=lambda check: Severity.worst_first(check.severity))
     counts = [(check, found.counts.get(check.kind)) for check in checks]
     return render(
         request,

@@ -123,7 +123,7 @@ def index(request: Request) -> HttpResponseBase:
         offers=offers_for(kind, list(alike[:MOST_AT_ONCE]), total),
         kinds=sorted(
             counted.order_by().annotate(n=Count("*")),
-            key=lambda row: (-Severity.values.index(row[1]), row[0]),
+            key=lambda row: (Severity.worst_first(row[1]), row[0]),
         ),
         census=Census.objects.measured().first(),
         **shown,

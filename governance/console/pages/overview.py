@@ -75,4 +75,4 @@ def _tallies(census: Census | None) -> list[Tally]:
         Tally(check, counts.get(kind, 0), seen.get(kind) is not None)
         for kind, check in CHECKS.items()
     ]
-    return sorted(tallies, key=lambda tally: -Severity.values.index(tally.check.severity))
+    return sorted(tallies, key=lambda tally: Severity.worst_first(tally.check.severity))

@@ -116,7 +116,7 @@ def show(request: Request, tenant: str) -> HttpResponse:
         tenant=found,
         schemas=schemas.annotate(size=live).order_by("catalog__name", "name"),
         empty_catalogs=found.catalogs.filter(schemas=None),
-        findings=sorted(by_kind, key=lambda row: (-Severity.values.index(row[1]), row[0])),
+        findings=sorted(by_kind, key=lambda row: (Severity.worst_first(row[1]), row[0])),
         grants=with_targets(found.grants.select_related("principal", "workspace")),
         timeline=timeline_of(found),
     )

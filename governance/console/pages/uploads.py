@@ -73,7 +73,7 @@ def create(request: Request) -> HttpResponse:
             largest=options.MAX_FILE_BYTES,
         )
     if not form.is_valid():
-        raise Invalid.of({name: list(map(str, why)) for name, why in form.errors.items()})
+        raise Invalid.of(form.errors)
     asked, chosen = form.cleaned_data, _chosen_types(request)
     shown: dict[str, Any] = {}
     try:
