@@ -73,7 +73,7 @@ class DeclarePolicy(OnTables, frozen=True):
                 changes.append(_line("keep", table, owners, note="It declares its own."))
         guard = Guard.that(
             "A row group fits in a file",
-            "layout" not in self.declared or self.row_group_mib <= self.target_file_mib,
+            self.row_group_mib <= self.target_file_mib,
             yes="It does.",
             no=f"{self.row_group_mib} MiB is more than the target of {self.target_file_mib} MiB.",
         )
@@ -95,7 +95,7 @@ class DeclarePolicy(OnTables, frozen=True):
             },
             evidence=evidence,
         )
-        return Plan(guards=[guard], preview=preview)
+        return Plan(guards=[guard] if "layout" in self.declared else [], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         shown = decision.preview["evidence"]

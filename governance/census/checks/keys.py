@@ -39,7 +39,7 @@ def dead_key(planes: Planes) -> Iterator[Sighting]:
 @check(
     "static-key",
     Severity.MEDIUM,
-    meaning="A service holds a working key to the whole bucket, which passes no belt.",
+    meaning="A service holds a working key to the whole bucket, so it can reach every tenant.",
     remedy="Have it ask Carbon for credentials, take its key away, and withdraw its report.",
 )
 def static_key(planes: Planes) -> Iterator[Sighting]:

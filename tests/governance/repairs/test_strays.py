@@ -150,6 +150,14 @@ def test_a_datasets_table_is_not_dropped_this_way(estate, refused):
     assert refused(estate, "drop-table", tables=tables) == {"None is a dataset's": ["flights"]}
 
 
+def test_a_retention_alone_is_not_guarded_by_the_layout(estate, stray, carry_out):
+    stray("bare")
+
+    declared = carry_out(estate, "declare-policy", policies="retention", target_file_mib=64)
+
+    assert declared.guards == []
+
+
 def test_a_policy_fills_only_what_is_lacking(estate, catalog, stray, carry_out, refused):
     native, mirror = estate.create("native"), mirror_of(estate, ROWS)
     refs = [native.binding.ref, mirror.binding.ref, stray("own", **{SNAPSHOT_AGE: "5"}).ref]
