@@ -1,6 +1,7 @@
 """A census and a survey over Iceberg REST alone, whose warehouses the settings name."""
 
 from dataclasses import replace
+from uuid import uuid4
 
 import pytest
 
@@ -61,3 +62,12 @@ def test_a_warehouse_whose_tables_cannot_be_listed_is_unknown_too(server, name_w
     survey = take_census()
 
     assert (survey["state"], survey["counts"]["orphan-object"]) == ("partial", None)
+
+
+def test_tables_in_a_warehouse_that_the_settings_no_longer_name_are_not_missing(name_warehouses):
+    name_warehouses(lambda warehouse: replace(warehouse, id=uuid4()))
+
+    taken = census()
+
+    assert (taken.state, taken.counts["missing-table"]) == ("partial", None)
+    assert not Finding.objects.filter(kind="missing-table").exists()
