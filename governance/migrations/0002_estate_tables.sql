@@ -151,5 +151,14 @@ CREATE FUNCTION public.refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     RAISE EXCEPTION '% is append-only', TG_TABLE_NAME;
 END $$;
-CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON access_events
+CREATE TRIGGER append_only BEFORE UPDATE OR TRUNCATE ON access_events
     FOR EACH STATEMENT EXECUTE FUNCTION public.refuse_change();
+
+-- Events go only when a transaction declares a cutoff, and never within 30 days.
+CREATE TRIGGER deleted_by_retention BEFORE DELETE ON access_events FOR EACH STATEMENT
+    WHEN (nullif(current_setting('carbon.events_kept_since', true), '') IS NULL)
+    EXECUTE FUNCTION public.refuse_change();
+CREATE TRIGGER kept_until_expired BEFORE DELETE ON access_events FOR EACH ROW
+    WHEN (OLD.at >= least(nullif(current_setting('carbon.events_kept_since', true), '')::timestamptz,
+                          now() - interval '30 days'))
+    EXECUTE FUNCTION public.refuse_change();
