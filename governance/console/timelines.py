@@ -25,6 +25,8 @@ from governance.models import (
 MOST_SHOWN = 50
 # The note of any other action is Carbon's.
 WITH_OWN_NOTE = (Decision.State.REJECTED, Decision.State.CANCELLED)
+# A decision's work can leave a record for each table, which would crowd these out.
+STEPS = ("proposed", *Decision.State)
 # The kinds of subject that have a page, with its route.
 ROUTES = {
     Dataset: "console:dataset",
@@ -59,6 +61,8 @@ class Timeline:
 
 def timeline_of(subject: Model) -> Timeline:
     records = about(subject, AuditRecord.objects.select_related("actor").order_by("-at"))
+    if isinstance(subject, Decision):
+        records = records.filter(action__in=STEPS)
     latest = list(records[: MOST_SHOWN + 1])
     events = [_event(*each, subject) for each in zip(latest, subjects_of(latest), strict=True)]
     events += _unaudited(subject)

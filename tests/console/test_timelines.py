@@ -1,7 +1,9 @@
 from datetime import timedelta
 
+from django.db import transaction
 from django.utils import timezone
 
+from governance.access import audit
 from governance.console import timelines
 from governance.decisions import approval, proposals
 from governance.decisions.kind import parse
@@ -45,6 +47,14 @@ def test_what_a_timeline_has_no_room_for_is_in_the_audit_log(estate, furnished, 
     assert (len(told(page)), "Earlier, in the audit log" in page.text) == (3, True)
     log = client.get(url("audit"), {"about": furnished.dataset.id}).context["page"]
     assert [record.action for record in log] == ["proposed", "proposed", "granted", "born"]
+
+
+def test_a_decision_keeps_its_steps_in_sight_however_much_it_changed(estate, furnished):
+    with transaction.atomic():
+        for _ in range(timelines.MOST_SHOWN + 1):
+            audit.record("altered", furnished.decision, actor=estate.owner)
+    page = client_of(estate.viewer).get(url("decision", furnished.decision))
+    assert told(page) == [("owner", "commented"), ("operator", "proposed")]
 
 
 def test_a_scheduled_decision_is_in_sight_until_it_is_applied(estate, furnished):
