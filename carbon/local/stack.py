@@ -52,7 +52,8 @@ class Stack:
 
         self.say("Preparing the database")
         if observe:
-            self._manage("estate", "attach", "--mode=observe", f"--mapping={observe.resolve()}")
+            mapping = f"--mapping={observe.resolve()}"
+            self._manage("estate", "attach", "--mode=observe", mapping, stdout=None)
         self._manage("migrate", "--skip-checks")  # the checks would import every view
         flags = ["--demo"] if demo else []
         self._manage("setup", *flags, "--logins", str(self.home.logins), stdout=None)

@@ -7,7 +7,7 @@ from rest_framework.mixins import ListModelMixin
 
 from governance.access.privileges import visible_datasets
 from governance.api.base import Resource
-from governance.api.instants import InstantFilter
+from governance.instants import InstantFilter
 from governance.models import AccessEvent, AuditRecord
 
 

@@ -10,9 +10,10 @@ from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce
 from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy as _
-from django_filters import CharFilter, ChoiceFilter, DateTimeFilter, ModelChoiceFilter
+from django_filters import CharFilter, ChoiceFilter, ModelChoiceFilter
 from django_stubs_ext import StrOrPromise
 
+from governance.instants import InstantFilter
 from governance.language.prose import word
 from governance.models import SEAL, Dataset, DatasetQuerySet, Schema, Substrate, Workspace
 
@@ -69,9 +70,9 @@ def dataset_filter() -> CharFilter:
     return CharFilter(label=_("Dataset"), method=narrow)
 
 
-def moment_filter(label: StrOrPromise, field: str, lookup: str) -> DateTimeFilter:
+def moment_filter(label: StrOrPromise, field: str, lookup: str) -> InstantFilter:
     widget = forms.DateTimeInput({"type": "datetime-local"})
-    return DateTimeFilter(field, lookup, label=label, widget=widget)
+    return InstantFilter(field, lookup, label=label, widget=widget)
 
 
 def tenant_filter(field: str) -> ModelChoiceFilter:

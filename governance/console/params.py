@@ -16,7 +16,13 @@ from storage.tables.shape import Shape
 # As refusals name them, which puts each error on its field.
 PREFIX = "params."
 MOST_DATASETS = 500
-LABELS = {"object": _("Dataset"), "objects": _("Datasets"), "workspace": _("Tenant")}
+LABELS = {
+    "target_file_mib": _("Target file size, in MiB"),
+    "row_group_mib": _("Row group size, in MiB"),
+    "object": _("Dataset"),
+    "objects": _("Datasets"),
+    "workspace": _("Tenant"),
+}
 
 
 class Lines(forms.CharField):

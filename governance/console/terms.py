@@ -22,6 +22,7 @@ TERMS = {
         "What routes a port's reads: the old flags, or the column that declares each dataset's "
         "substrate. Only the column is always right about a native."
     ),
+    _("oracle"): _("The sync log, as the old route asks it whether an Iceberg copy is caught up."),
     _("read mode"): _(
         "A flag: off serves PostgreSQL, shadow also compares Iceberg afterwards, "
         "and iceberg serves a copy that is caught up."
@@ -62,6 +63,10 @@ TERMS = {
     _("lease"): _("Credentials that Carbon keeps renewing for a long job."),
     _("satellite"): _("The dataset's entry in its project's authoring tree."),
 }
+# Their plurals are ordinary words.
+SINGULAR_TERMS = {
+    _("the column"): _("The index's storage_backend, which declares each dataset's substrate."),
+}
 
 
 def terms_by_spelling() -> dict[str, object]:
@@ -71,7 +76,7 @@ def terms_by_spelling() -> dict[str, object]:
         spelling: meaning
         for term, meaning in TERMS.items()
         for spelling in (term.lower(), plural(term.lower()))
-    }
+    } | {term.lower(): meaning for term, meaning in SINGULAR_TERMS.items()}
 
 
 def _spanish_plural(term: str) -> str:

@@ -97,6 +97,8 @@ def test_a_bad_filter_is_named_and_lists_nothing(estate, furnished):
     page = says(client.get(url("findings"), {"severity": "dire", "page": "x"}))
     assert "dire is not one of the available choices" in page
     assert "Nothing matches" in page
+    far_east = {"since": "2026-01-01T00:00+23:59"}
+    assert client.get(url("access-events"), far_east).status_code == 200
     assert client.get(url("new-grant"), {"on": "\x00"}).status_code == 400
     assert client.get(url("new-grant"), {"on": "no-id"}).status_code == 200
 

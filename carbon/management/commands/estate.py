@@ -111,7 +111,7 @@ class Command(BaseCommand):
             f"Datasets that have found their Iceberg table: {found.bound}."
         )
         if attached.is_new:
-            self.stdout.write("Next, `carbon up` or `carbon setup` makes the first owner.")
+            self.stdout.write("The first owner is made by `carbon up`, or by `carbon setup`.")
 
     def _print(self, report: Report, *, with_mapping: bool) -> None:
         matches = report.fit.matches.items()

@@ -22,6 +22,7 @@ from governance.console.timelines import timeline_of
 from governance.console.titles import title_of
 from governance.decisions import approval, proposals
 from governance.decisions.kind import KINDS, kind_of
+from governance.instants import InstantField
 from governance.models import Decision, Principal
 
 State = Decision.State
@@ -51,7 +52,7 @@ class DecisionFilters(FilterSet):
 
 
 class ApprovalForm(forms.Form):
-    at = forms.DateTimeField(required=False)
+    at = InstantField(required=False)
 
 
 class NoteForm(forms.Form):
@@ -146,7 +147,12 @@ def live(request: Request, decision: str) -> HttpResponse:
 def approve(request: Request, decision: str) -> HttpResponse:
     at = posted(request, ApprovalForm)["at"]
     approval.approve(_find(decision), at=at, actor=request.user)
-    return done(request, _("Approved."), "console:decision", decision)
+    return done(
+        request,
+        _("Approved, and scheduled.") if at else _("Approved."),
+        "console:decision",
+        decision,
+    )
 
 
 @require_POST

@@ -39,6 +39,7 @@ from governance.console.frame import (
 )
 from governance.console.remedies import gathered, offers_for
 from governance.console.timelines import timeline_of
+from governance.instants import InstantField
 from governance.models import Census, Finding, Severity
 from governance.refusals import Conflict
 
@@ -73,7 +74,7 @@ class FindingFilters(FilterSet):
 
 class AcceptanceForm(forms.Form):
     reason = prose(_("Why it can be lived with"), max_length=10_000)
-    until = forms.DateTimeField(
+    until = InstantField(
         label=_("Until (UTC)"),
         widget=forms.DateTimeInput({"type": "date"}, "%Y-%m-%d"),
         initial=lambda: timezone.now() + timedelta(days=30),

@@ -1,4 +1,4 @@
-"""A filter on an instant."""
+"""An instant, as a form or a filter takes it."""
 
 from datetime import UTC, datetime
 from typing import Any
