@@ -30,9 +30,9 @@ WORDS = """
     later layout layout_and_retention left list location_hint mend mended metadata metadata_bytes
     mirror_routes_moved missing missing_files modified_at month_first natives new next nothing
     notice objects_left only_in_iceberg operation or orphans other pipe point principal
-    ratchetreport read refused reject replace reportedkey retention review right row scheduled_for seal
-    semicolon snapshot tab tag total_bytes total_objects upstream vend withdraw write
-    written
+    ratchetreport read refused reject replace reportedkey retention review right row
+    scheduled_for seal semicolon snapshot tab tag total_bytes total_objects upstream vend withdraw
+    write written
 """
 
 # Nouns that are counted by a variable, and the units of Django's timesince.
