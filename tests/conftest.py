@@ -1,3 +1,5 @@
+import pytest
+
 # The first plugin sets Django up, so it must stay first.
 pytest_plugins = [
     "tests.support.servers",
@@ -9,3 +11,13 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.litter",
 ]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Half a character in a captured log would end a parallel run, which sends reports as UTF-8."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report
