@@ -61,8 +61,9 @@ class Visitor:
 
     def fill(self, **values):
         """By the start of each field's label."""
+        beside_the_sidebar = self.page.locator(":not([data-search])")
         for label, value in values.items():
-            field = self.page.get_by_label(label).first
+            field = self.page.get_by_label(label).and_(beside_the_sidebar).first
             if field.evaluate("field => field.tagName") == "SELECT":
                 field.select_option(label=value)
             else:
