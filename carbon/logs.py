@@ -11,8 +11,8 @@ from governance.tracing import request_id
 FORMATS = ("json", "text")
 LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
-# Below WARNING they print secrets (an answer of STS, a signed URL), or a line for each tick.
-_QUIET = ("boto3", "botocore", "celery.beat", "celery.worker.strategy")
+# Below WARNING they print secrets (an answer of STS, a signed URL), or routine chatter.
+_QUIET = ("axes", "boto3", "botocore", "celery.beat", "celery.worker.strategy")
 
 
 def configuration(style: str, level: str) -> dict[str, Any]:
