@@ -10,7 +10,7 @@ BIN := .venv/bin
 # Python compiles what it imports, which is far less than what is installed.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
 	$(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
-PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder
+PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
@@ -24,6 +24,8 @@ install: .venv/carbon.installed
 test: install .venv/dev.installed
 	$(PYTEST) -m "not slow" $(ARGS)
 
+# Many of these start a whole stack, so fewer run at once.
+test-slow: JOBS = 2
 test-slow: install .venv/dev.installed
 	$(PYTEST) -m slow $(ARGS)
 

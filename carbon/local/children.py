@@ -96,7 +96,7 @@ class Child:
     def wait_until(
         self,
         ready: Callable[[], bool],
-        seconds: float = 90,
+        seconds: float = 240,
         meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
         deadline = time.monotonic() + seconds

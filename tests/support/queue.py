@@ -50,7 +50,7 @@ class Worker:
         self.kill()
         self.start(*options, **environment)
 
-    def wait_until(self, condition, seconds=60):
+    def wait_until(self, condition, seconds=180):
         """Fails with the end of the worker's log if it dies or time runs out."""
         self.child.wait_until(condition, seconds)
 

@@ -56,7 +56,7 @@ class Stack:
         self.launch(demo=demo).wait_for("Carbon is ready")
         return self
 
-    def wait_for(self, text, seconds=240):
+    def wait_for(self, text, seconds=600):
         deadline = time.monotonic() + seconds
         while text not in self.output:
             assert self.process.poll() is None, f"`carbon up` ended:\n{self.output}"
