@@ -45,6 +45,9 @@ def backup(estate, settings, tmp_path):
     """Where a backup goes. Carbon runs on a copy of its database, which can be destroyed."""
     connect_to("doomed")
     try:
+        # A template can have no session, and an earlier test's thread may have left one.
+        sessions = "FROM pg_stat_activity WHERE datname = 'carbon'"
+        run("postgres", f"SELECT pg_terminate_backend(pid) {sessions}")
         run("postgres", "CREATE DATABASE doomed TEMPLATE carbon")
         settings.DATABASE_URL = postgres.url("doomed")
         yield str(tmp_path / "carbon.dump")

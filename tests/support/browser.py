@@ -17,6 +17,8 @@ FLAGS = [
     "--disable-sync",
 ]
 PATIENCE_MS = 180_000  # For the worker to move a tenant, on a busy machine.
+# What htmx logs when it drops a request for a newer one.
+SUPERSEDED = {"htmx:afterRequest", "htmx:sendAbort"}
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -95,7 +97,7 @@ class Visitor:
         return self
 
     def _heard(self, message):
-        if message.type == "error":
+        if message.type == "error" and message.text not in SUPERSEDED:
             self.faults.append(f"{message.text} at {message.location['url']}")
 
     def _leaving(self, route):
