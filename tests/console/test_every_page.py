@@ -30,6 +30,7 @@ LISTS += ["notices", "principals", "grants", "tokens", "new-grant", "new-dataset
 LISTS += ["ports", "exposure", "access-events", "retirement", "storage", "keys", "audit"]
 
 
+@pytest.mark.slow
 def test_every_role_sees_every_page_but_no_row_secret_or_markup(estate, furnished):
     secrets = [IN_POSTGRES, IN_ICEBERG, MARKUP]
     secrets += ApiToken.objects.values_list("digest", flat=True)

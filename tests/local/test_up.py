@@ -46,6 +46,7 @@ def stack(home):
         yield stack
 
 
+@pytest.mark.slow
 def test_it_serves_guards_its_secrets_and_stops_on_ctrl_c(stack):
     local = stack.start().local
     owner = local["logins"]["owner"]
@@ -137,6 +138,7 @@ def test_it_starts_again_after_every_process_was_killed_at_once(stack):
     stack.launch().wait_for("Starting the web server")
 
 
+@pytest.mark.slow
 def test_a_child_that_dies_stops_the_rest_and_shows_its_log(stack):
     stack.start()
     (broker,) = [pid for pid, command in stack.processes().items() if "valkey-server" in command]

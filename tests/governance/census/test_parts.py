@@ -65,6 +65,7 @@ def test_other_tasks_run_between_parts_and_the_next_census_waits_its_turn(estate
     assert not CensusPart.objects.exists()
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_only_the_part_in_its_hands(estate, tap, tmp_path):
     mirror_of(estate, ROWS)
     open_store().put(open_store().location("stray"), b"")

@@ -3,6 +3,7 @@
 from itertools import count
 
 import orjson
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -59,6 +60,7 @@ def filters(draw, rows):
     return f"{draw(st.sampled_from(['', 'NOT']))} {name} {draw(st.sampled_from(tests))}"
 
 
+@pytest.mark.slow
 def test_any_rows_give_the_same_reads_and_aggregates(estate):
     numbers, answered = count(), []
 

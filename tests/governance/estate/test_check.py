@@ -14,6 +14,7 @@ from tests.support.servers import postgres, without_settings
 from tests.support.stack import CARBON
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_carbon_and_keeps_the_password_to_itself(owner, tmp_path):
     def carbon(url, *options):
         command = [*CARBON, "estate", "check", "--database-url", url, *options]

@@ -172,6 +172,7 @@ def test_a_crash_after_the_deletion_loses_nothing(estate, monkeypatch):
 
 
 @pytest.mark.usefixtures("impatient")
+@pytest.mark.slow
 def test_a_killed_worker_is_resumed(estate, worker):
     dataset, loose = estate.create(), put("loose")
     litter = put(f"{dataset.binding.location}/data/litter")

@@ -183,6 +183,7 @@ def test_a_crash_between_the_catalog_and_the_binding_is_finished(
     assert (Relocation.objects.count(), FormerLocation.objects.count()) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_resumed(sharing, worker):
     tables = [sharing.create(f"t{number}") for number in range(14)]
     for number, table in enumerate(tables):
