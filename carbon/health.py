@@ -27,7 +27,7 @@ def readyz(request: HttpRequest) -> JsonResponse:
     database = database_state()
     needed = {
         "database": database,
-        "migrations": _migrations() if database == "ok" else "unknown",
+        "migrations": migrations_state() if database == "ok" else "unknown",
         "broker": _broker(),
     }
     # Datasets in PostgreSQL can be served while the object store is away.
@@ -48,7 +48,7 @@ def database_state() -> str:
     return "ok"
 
 
-def _migrations() -> str:
+def migrations_state() -> str:
     try:
         executor = MigrationExecutor(connection)
     except DatabaseError:

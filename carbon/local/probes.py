@@ -37,6 +37,12 @@ def require_database() -> None:
         raise StackError(f"Cannot reach the database in CARBON_DATABASE_URL: {error}") from None
 
 
+def is_migrated() -> bool:
+    from carbon.health import migrations_state
+
+    return migrations_state() == "ok"
+
+
 def web_is_ready(port: int) -> bool:
     named = (host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*")
     return answers(port, "/readyz", host=next(named, LOOPBACK))

@@ -54,7 +54,8 @@ class Stack:
         if observe:
             mapping = f"--mapping={observe.resolve()}"
             self._manage("estate", "attach", "--mode=observe", mapping, stdout=None)
-        self._manage("migrate", "--skip-checks")  # the checks would import every view
+        if not (self.home.logins.exists() and probes.is_migrated()):  # A restart saves a process.
+            self._manage("migrate", "--skip-checks")  # The checks would import every view.
         flags = ["--demo"] if demo else []
         self._manage("setup", *flags, "--logins", str(self.home.logins), stdout=None)
 
