@@ -7,6 +7,7 @@ pytest_plugins = [
     "tests.support.queue",
     "tests.support.stack",
     "tests.support.estate",
+    "tests.support.web",
     "tests.support.demo",
     "tests.support.browser",
     "tests.support.litter",

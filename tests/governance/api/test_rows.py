@@ -1,15 +1,8 @@
 import io
-import os
-import socket
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from http.client import HTTPConnection, IncompleteRead
 
 import pytest
 
-from carbon.local.ports import free_ports
 from governance.access.tokens import issue_token
 from governance.door.v1 import to_records
 from storage.tables.formats import read_body
@@ -72,23 +65,6 @@ def test_a_bad_request_is_refused_with_its_cause(estate):
     ):
         assert refusal(response) == (400, "invalid")
         assert cause in response.json()["detail"]
-
-
-@pytest.fixture
-def web(estate):
-    """The real web server's port."""
-    [port] = free_ports(1)
-    options = ["--interface=wsgi", "--no-ws", "--host=127.0.0.1", f"--port={port}"]
-    command = [sys.executable, "-m", "granian", "carbon.wsgi:application", *options]
-    with subprocess.Popen([*command, "--blocking-threads=1"], env=os.environ) as server:
-        try:
-            while server.poll() is None:
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.05)
-            yield port
-        finally:
-            server.terminate()
 
 
 def test_the_web_server_breaks_off_a_failed_stream_and_lets_go_of_an_abandoned_one(estate, web):

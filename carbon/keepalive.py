@@ -1,0 +1,64 @@
+"""Keeps a connection fit for the next request when the answer did not need the body.
+
+The web server hangs up, unannounced, on a connection whose body was left unread. The client has by
+then put that connection back in its pool, so a refusal would make its next request fail.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvironment
+
+# More than this is not worth waiting for: the answer goes at once, and says `Connection: close`.
+LARGEST_REMAINDER = 1024 * 1024
+
+
+class _Body:
+    """Counts what is read of it."""
+
+    def __init__(self, stream: InputStream, length: int | None, *, on_its_way: bool) -> None:
+        self._stream, self._unread, self._on_its_way = stream, length, on_its_way
+
+    def read(self, size: int = -1) -> bytes:
+        return self._count(self._stream.read(size) if size >= 0 else self._stream.read(), size)
+
+    def readline(self, size: int = -1) -> bytes:
+        return self._count(self._stream.readline(size), size)
+
+    def finish(self) -> bool:
+        """Reads a short remainder. False if some of the body is left."""
+        while self._on_its_way and self._unread and self._unread <= LARGEST_REMAINDER:
+            self.read(self._unread)
+        return self._unread == 0
+
+    def _count(self, chunk: bytes, asked: int) -> bytes:
+        self._on_its_way = True
+        if asked and not chunk:
+            self._unread = 0
+        elif self._unread:
+            self._unread -= len(chunk)
+        return chunk
+
+
+def keep_alive(application: WSGIApplication) -> WSGIApplication:
+    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        length = _length(environ)
+        if length == 0:
+            return application(environ, start_response)
+        # With `Expect: 100-continue`, the client sends nothing until the body is asked for.
+        body = _Body(environ["wsgi.input"], length, on_its_way="HTTP_EXPECT" not in environ)
+        environ["wsgi.input"] = body
+
+        def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
+            closing = [] if body.finish() else [("Connection", "close")]
+            return start_response(status, headers + closing, *error)
+
+        return application(environ, start)
+
+    return serve
+
+
+def _length(environ: WSGIEnvironment) -> int | None:
+    declared = environ.get("CONTENT_LENGTH") or "0"
+    return (
+        int(declared) if declared.isdecimal() and "HTTP_TRANSFER_ENCODING" not in environ else None
+    )
