@@ -59,6 +59,5 @@ def keep_alive(application: WSGIApplication) -> WSGIApplication:
 
 def _length(environ: WSGIEnvironment) -> int | None:
     declared = environ.get("CONTENT_LENGTH") or "0"
-    return (
-        int(declared) if declared.isdecimal() and "HTTP_TRANSFER_ENCODING" not in environ else None
-    )
+    chunked = "HTTP_TRANSFER_ENCODING" in environ
+    return int(declared) if declared.isdecimal() and not chunked else None

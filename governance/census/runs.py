@@ -19,6 +19,7 @@ from governance.census import parts
 from governance.census.check import Scope
 from governance.census.conclusion import conclude
 from governance.models import Census, Installation, Principal
+from governance.refusals import Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +97,9 @@ def _step(census: Census) -> int:
             return _plan_or_conclude(census) if ours else 0
     except Exception as error:
         logger.exception("Census %s failed.", census.id)
-        _fail(census, f"{type(error).__name__}; see the log.")
+        # Another error's words might quote a row or a secret.
+        unsaid = f"{type(error).__name__}; see the log."
+        _fail(census, error.detail if isinstance(error, Refusal) else unsaid)
         return 1
 
 

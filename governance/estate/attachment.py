@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.utils import DatabaseErrorWrapper
 
-from governance.refusals import EstateRefused, Observing
+from governance.refusals import EstateRefused, EstateUnreachable, Observing
 from storage import interlock
 
 WRITE_FUNCTION = "estate_write_"
@@ -66,6 +66,22 @@ def _observing() -> Observing:
     )
 
 
+def _link_failed(error: psycopg.Error) -> bool:
+    """postgres_fdw could not connect, or the owner has taken away a grant, table or column."""
+    state, is_remote = error.sqlstate or "", (error.diag.context or "").startswith("remote")
+    return state in ("08001", "08006") or (state.startswith("42") and is_remote)
+
+
+def _unreachable(error: psycopg.Error) -> EstateUnreachable:
+    said = (error.diag.message_detail or error.diag.message_primary or "").partition("\n")[0]
+    # Without the server's address, which a tenant has no need to know.
+    cause = said.rpartition("failed: ")[2].removeprefix("FATAL:").strip(" .")
+    return EstateUnreachable(
+        f"Cannot read the estate's database: {cause}. If its address, login or tables have "
+        "changed, attach it again."
+    )
+
+
 class _EstateErrors(DatabaseErrorWrapper):
     """What the owner's side refuses is a refusal, and no failure of Carbon's."""
 
@@ -77,6 +93,8 @@ class _EstateErrors(DatabaseErrorWrapper):
     ) -> None:
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction) and interlock.engaged():
             raise _observing() from None
+        if isinstance(error, psycopg.Error) and interlock.engaged() and _link_failed(error):
+            raise _unreachable(error) from None
         if (
             isinstance(error, psycopg.Error)
             and (error.sqlstate or "").startswith(_OBJECTIONS)

@@ -32,6 +32,7 @@ from governance.models import (
     Substrate,
 )
 from governance.refusals import Invalid, NameTaken, PhaseRequired
+from storage import interlock
 from storage.catalog import Json, open_catalog
 from storage.catalog.metadata.views import view_schema
 from storage.objects import open_store
@@ -154,6 +155,7 @@ def _check(new: NewObject) -> None:
     if new.parent and not new.satellite:
         raise Invalid("Only an object with a satellite has a parent folder.", field="parent")
     if new.substrate == Substrate.ICEBERG and not Installation.current_phase().reached(Phase.P0):
+        interlock.before_write()  # An observer could follow neither piece of advice.
         raise PhaseRequired(
             "The index accepts iceberg only from phase P0. Enter P0, or create this on postgres.",
             field="storage_backend",

@@ -1,9 +1,12 @@
 """From a first look at somebody else's database to P1 and back."""
 
+from html import unescape
+
 import pytest
 from django.core.management import CommandError
 from django.test import Client
 
+from governance.census import runs
 from governance.decisions.approval import approve
 from governance.estate.attach.live import address_of
 from governance.estate.attach.report import check
@@ -113,6 +116,7 @@ def test_an_observer_takes_a_true_census_and_changes_nothing(owner, ids):
     commit = {"requirements": [], "updates": [{"action": "set-properties", "updates": {"a": "b"}}]}
     for answer in (
         api.post("/objects", birth),
+        api.post("/objects", birth | {"storage_backend": "iceberg"}),
         api.post(f"/objects/{ids['jets']}/rows", {"rows": [{"id": 3}]}),
         api.post(f"/objects/{ids['routes']}/rows", {"rows": [{"id": 3}]}),
         api.post(credentials, {"privilege": "TABLE_WRITE_DATA"}),
@@ -149,6 +153,44 @@ def test_an_observer_takes_a_true_census_and_changes_nothing(owner, ids):
         table = owner.table(f"datasets.t_{late.hex}", ROWS)
     assert faults() == FAULTS | {("substrate-divergence", "late")}
     assert Binding.objects.get(dataset=late).table_uuid == table.uuid
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("ALTER ROLE carbon_observer PASSWORD 'rotated'", "password authentication failed"),
+        ("REVOKE SELECT ON data_sets FROM carbon_observer", "permission denied for table"),
+        ("ALTER TABLE data_sets RENAME title TO label", 'column "title" does not exist'),
+    ],
+)
+def test_an_observer_that_is_cut_off_says_why_and_closes_nothing(owner, ids, change, cause):
+    owner.observe()
+    estate = owner.staff()
+    census()
+    seen = set(Finding.objects.values_list("id", "state"))
+    console = Client()
+    console.force_login(estate.owner)
+
+    owner.sql(change)
+    owner.sql(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+        " WHERE usename = 'carbon_observer'"
+    )
+
+    failed = runs.queue("request", estate.owner, send=False)
+    runs.run_censuses()
+    failed.refresh_from_db()
+    answer, page = estate.api().get("/objects"), console.get("/datasets/")
+    assert (failed.state, page.status_code) == ("failed", 503)
+    assert refusal(answer) == (503, "estate-unreachable")
+    for said in (failed.error, answer.json()["detail"], unescape(page.text)):
+        assert cause in said
+        assert "attach it again" in said
+        assert PASSWORD not in said
+        assert str(postgres.port) not in said
+    assert set(Finding.objects.values_list("id", "state")) == seen
+    for path in ("/", f"/censuses/{failed.id}/"):
+        assert cause in unescape(console.get(path).text), path
 
 
 def test_governing_goes_on_from_the_observer_and_alters_no_table(owner, ids):
