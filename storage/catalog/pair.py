@@ -96,7 +96,13 @@ class Pair(Catalog):
         self._of(ref.warehouse_id).undrop_table(ref, uuid)
 
     def purge_expired(self) -> int:
-        return sum(catalog.purge_expired() for catalog in self._both)
+        """One that is down does not keep the other from purging."""
+        first, second = self._both
+        try:
+            purged = first.purge_expired()
+        finally:
+            more = second.purge_expired()
+        return purged + more
 
     def _of_all(self, refs: Sequence[TableRef]) -> Catalog:
         first, *others = {self._of(ref.warehouse_id) for ref in refs}

@@ -1,6 +1,7 @@
 """Between the built-in catalog and the stand-in for Lakekeeper."""
 
 import pytest
+from django.utils import timezone
 
 from governance.decisions import approval
 from governance.gate.drops import drop_object, undrop_object
@@ -8,8 +9,9 @@ from governance.models import Binding, Finding, TenantWarehouse
 from governance.refusals import Conflict, Invalid
 from governance.repairs.choice import occupant_of
 from governance.repairs.handover import Handover
-from storage.catalog import TableChange, TableRef, open_each_catalog
+from storage.catalog import TableChange, TableRef, open_catalog_as_admin, open_each_catalog
 from storage.catalog.builtin.catalog import BuiltinCatalog
+from storage.errors import CatalogUnavailable
 from tests.storage.catalog.examples import definition, files, set_properties
 from tests.storage.catalog.upstream.stand_in import standing_in
 from tests.support.estate import Crash
@@ -152,3 +154,14 @@ def test_each_guard_refuses(estate, lakekeeper, flights, refused, settings):
     settings.CATALOGS = (None,)
     with pytest.raises(Invalid, match="CARBON_OTHER_CATALOG"):
         proposal(estate, KIND, warehouse=row.warehouse_name)
+
+
+def test_one_catalog_purges_while_the_other_is_down(estate, lakekeeper, flights):
+    builtin, binding = open_each_catalog()[1], bound(flights)
+    builtin.drop_table(binding.ref, purge=False, until=timezone.now())
+    lakekeeper.fail("/", 503, times=100)
+
+    with pytest.raises(CatalogUnavailable):
+        open_catalog_as_admin().purge_expired()
+
+    assert not [file for file in files() if file.startswith(binding.location)]
