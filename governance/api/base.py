@@ -63,9 +63,10 @@ class Filters(DjangoFilterBackend):
 
 
 class Input(serializers.Serializer[Any]):
-    """Refuses a field that it does not know, since that is most often a misspelt one."""
+    # No docstring: it would describe every body in the OpenAPI document.
 
     def to_internal_value(self, data: Any) -> Any:
+        """Refuses a field that it does not know, since that is most often a misspelt one."""
         if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
             known = f"There is no such field. Use: {', '.join(self.fields) or 'none'}."
             raise serializers.ValidationError({name: [known] for name in sorted(unknown)})

@@ -73,7 +73,6 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
-        /** @description Refuses a field that it does not know, since that is most often a misspelt one. */
         BirthInput: {
             /** @description A slug or an id. */
             workspace: string;
@@ -121,7 +120,6 @@ export interface components {
             layout?: components["schemas"]["LayoutInput"] | null;
             retention?: components["schemas"]["RetentionInput"] | null;
         };
-        /** @description Refuses a field that it does not know, since that is most often a misspelt one. */
         ColumnInput: {
             name: string;
             /** @description An Iceberg type: "long", "decimal(9,2)", or an object. */
@@ -129,18 +127,15 @@ export interface components {
             required?: boolean;
             doc?: string | null;
         };
-        /** @description Refuses a field that it does not know, since that is most often a misspelt one. */
         ProvenanceInput: {
             producer: string;
             sources?: string[];
         };
-        /** @description Refuses a field that it does not know, since that is most often a misspelt one. */
         LayoutInput: {
             /** Format: int64 */
             target_file_bytes?: number;
             row_group_bytes?: number;
         };
-        /** @description Refuses a field that it does not know, since that is most often a misspelt one. */
         RetentionInput: {
             snapshot_days?: number;
             snapshots_kept?: number;
@@ -235,11 +230,9 @@ export interface components {
             passed: boolean;
             says: string;
         };
-        /** @description Refuses a field that it does not know, since that is most often a misspelt one. */
         ObservationBatchInput: {
             observations: components["schemas"]["ObservationInput"][];
         };
-        /** @description Refuses a field that it does not know, since that is most often a misspelt one. */
         ObservationInput: {
             /**
              * Format: uuid

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { components } from "./api.js";
-import { CarbonError } from "./errors.js";
+import { CarbonError, Refused } from "./errors.js";
 import type { Transport } from "./transport.js";
 
 export type Birth = components["schemas"]["BirthInput"];
@@ -19,6 +19,8 @@ export interface BirthOptions {
 }
 
 const LONGEST_PAUSE_MS = 10_000;
+// Carbon's rate limit is by the minute. A longer wait is the caller's to decide on.
+const LONGEST_WAIT_MS = 60_000;
 
 export async function createObject(
   transport: Transport,
@@ -37,8 +39,10 @@ export async function createObject(
     } catch (error) {
       if (!(error instanceof CarbonError)) throw error;
       error.idempotencyKey = idempotencyKey;
-      if (!(error.transient && attempt < attempts)) throw error;
+      const asked = (error instanceof Refused && error.retryAfterMs) || 0;
+      if (!(error.transient && attempt < attempts) || asked > LONGEST_WAIT_MS) throw error;
+      const pause = Math.min(pauseMs * 2 ** (attempt - 1), LONGEST_PAUSE_MS);
+      await sleep(asked + pause * (1 - Math.random() / 2));
     }
-    await sleep(Math.min(pauseMs * 2 ** (attempt - 1), LONGEST_PAUSE_MS) * (1 - Math.random() / 2));
   }
 }

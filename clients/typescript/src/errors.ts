@@ -24,6 +24,7 @@ export type ProblemCode =
   | "substrate-unavailable"
   | "index-unavailable"
   | "provider-unavailable"
+  | "estate-unreachable"
   | (string & {});
 
 export class CarbonError extends Error {
@@ -43,14 +44,17 @@ export class Refused extends CarbonError {
   readonly fields: Problem["fields"];
   /** Finds the request in Carbon's logs. */
   readonly requestId: string;
+  /** How long Carbon asks to be left alone, if it says. */
+  readonly retryAfterMs?: number;
 
-  constructor(problem: Problem) {
+  constructor(problem: Problem, retryAfter: string | null = null) {
     super(problem.detail);
     this.status = problem.status;
     this.code = problem.code;
     this.fields = problem.fields;
     this.requestId = problem.request_id;
     this.transient = problem.status >= 500 || problem.status === 429;
+    if (retryAfter && /^\d+$/.test(retryAfter)) this.retryAfterMs = Number(retryAfter) * 1000;
   }
 }
 

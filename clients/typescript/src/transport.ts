@@ -1,4 +1,3 @@
-import type { components } from "./api.js";
 import { Refused, Unreachable } from "./errors.js";
 
 interface Call {
@@ -42,7 +41,7 @@ export class Transport {
 
   async send<T>(path: string, call: Call): Promise<Answer<T>> {
     const url = this.#base + path;
-    let problem: components["schemas"]["Problem"];
+    let refused: Refused;
     try {
       const response = await this.#fetch(url, {
         method: call.body === undefined ? "GET" : "POST",
@@ -62,11 +61,11 @@ export class Transport {
       if (!response.headers.get("Content-Type")?.startsWith("application/problem+json")) {
         throw new Error(`something else answered with status ${response.status}`);
       }
-      problem = JSON.parse(text);
+      refused = new Refused(JSON.parse(text), response.headers.get("Retry-After"));
     } catch (cause) {
       const why = cause instanceof Error ? cause.message : cause;
       throw new Unreachable(`Carbon did not answer at ${url}: ${why}.`, { cause });
     }
-    throw new Refused(problem);
+    throw refused;
   }
 }

@@ -31,11 +31,11 @@ const ok =
 const taken = ok({ recorded: 1, repeated: 0, early: 0, refused: [] });
 const down: Answer = () => Promise.reject(new TypeError("fetch failed"));
 const problem =
-  (status: number, code: string): Answer =>
+  (status: number, code: string, headers = {}): Answer =>
   () =>
     Response.json(
       { status, code, detail: "Why.", fields: { name: ["Why."] } },
-      { status, headers: { "Content-Type": "application/problem+json" } },
+      { status, headers: { "Content-Type": "application/problem+json", ...headers } },
     );
 
 function scripted(answers: Answer[], options: Partial<CarbonOptions> = {}) {
@@ -73,6 +73,17 @@ test("a birth is tried again under one key, through outages and a proxy's errors
   const keys = sent.map((each) => each.headers.get("Idempotency-Key"));
   assert.ok(keys[0]);
   assert.deepEqual(keys, Array(4).fill(keys[0]));
+});
+
+test("a birth waits for as long as Retry-After says, up to a minute", async () => {
+  const wait = (seconds: number) => problem(429, "rate-limited", { "Retry-After": `${seconds}` });
+  const { carbon, sent } = scripted([wait(1), wait(61)]);
+  const started = performance.now();
+
+  await assert.rejects(carbon.createObject(BIRTH, { pauseMs: 0 }), { retryAfterMs: 61_000 });
+
+  assert.ok(performance.now() - started > 900);
+  assert.equal(sent.length, 2);
 });
 
 test("a refused birth is not tried again, and names its code and fields", async () => {
