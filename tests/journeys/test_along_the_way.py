@@ -32,6 +32,10 @@ def test_owners_take_the_demo_to_p5(demo_stack, visit):
     way.dashboards_are_exposed()
 
     way.stamp_the_natives()
+    way.go_back_to("P0")
+    assert way.declared_iceberg() == 0
+    way.after_the_census()
+    way.enter("P1")
     way.overview_shows(postgres=98, iceberg=14, divergent=1, exposed=45, latent=75)
     way.settle_fighter_jets_and_observe()
     way.overview_shows(postgres=97, iceberg=15, divergent=0, exposed=45, latent=75)
