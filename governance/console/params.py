@@ -25,6 +25,12 @@ LABELS = {
 }
 
 
+class Tick(forms.BooleanField):
+    def prepare_value(self, value: Any) -> bool:
+        """What is prefilled is text, and a checkbox would take "false" for true."""
+        return bool(self.to_python(value))
+
+
 class Lines(forms.CharField):
     widget = forms.Textarea({"rows": 4})
 
@@ -132,7 +138,7 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
             )
         case {"type": "boolean"}:
             options["required"] = False  # Or it could only be true.
-            return forms.BooleanField(**options)
+            return Tick(**options)
         case {"type": "integer"}:
             return forms.IntegerField(**options)
         case {"type": "string" | "number"}:

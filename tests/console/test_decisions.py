@@ -38,6 +38,17 @@ def test_a_new_kind_gets_its_form_from_its_fields(estate, monkeypatch):
     assert Decision.objects.get().params == params | {"steps": [10, 100]}
 
 
+def test_a_box_is_ticked_only_where_its_param_is_true(estate):
+    def ticked(kind, name, **params):
+        page = client_of(estate.operator).get(propose_url(kind, **params))
+        return "checked" in str(page.context["form"][f"params.{name}"])
+
+    assert not ticked("set-phase", "writer_copes")
+    assert ticked("set-phase", "writer_copes", writer_copes=True)
+    assert ticked("add-port", "strict")
+    assert not ticked("add-port", "strict", strict=False)
+
+
 def test_a_preview_files_nothing(estate):
     page = client_of(estate.viewer).post(url("preview", "open-question"), QUESTION, headers=HTMX)
     assert "The proposer recommends: a" in page.text
