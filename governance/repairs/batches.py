@@ -8,8 +8,8 @@ from django.db import connections
 from governance.decisions import progress
 from governance.decisions.plan import some_of
 from governance.models import Decision
-from governance.refusals import Conflict, Refusal
-from storage.errors import StorageError, Unavailable
+from governance.refusals import Conflict, Refusal, is_outage
+from storage.errors import StorageError, StoreRefused
 
 THREADS = 4
 
@@ -17,7 +17,7 @@ Step = Callable[[], object]
 
 
 def run_steps(decision: Decision, steps: Mapping[str, Step], *, done: int = 0) -> None:
-    """Steps are by the name of their subject. An outage ends the run at once."""
+    """Steps are by the name of their subject. What would stop them all ends the run at once."""
     total, failures = done + len(steps), []
     progress.report(decision, done, total)
     threads = ThreadPoolExecutor(THREADS)
@@ -26,9 +26,9 @@ def run_steps(decision: Decision, steps: Mapping[str, Step], *, done: int = 0) -
         for finished in as_completed(names):
             try:
                 finished.result()
-            except Unavailable:
-                raise
             except (Refusal, StorageError) as error:
+                if is_outage(error) or isinstance(error, StoreRefused):
+                    raise
                 failures.append(f"{names[finished]}: {str(error).rstrip('.')}")
             else:
                 done += 1

@@ -36,7 +36,14 @@ from governance.models import (
 )
 from governance.refusals import Conflict
 from storage.catalog import LoadedTable, Occupant, TableRef, Warehouse, open_catalog_as_admin
-from storage.errors import AlreadyExists, CommitConflict, NotFound, StorageError, Unavailable
+from storage.errors import (
+    AlreadyExists,
+    CommitConflict,
+    CommitUnknown,
+    NotFound,
+    StorageError,
+    Unavailable,
+)
 from storage.objects import open_store
 from storage.tables.relocate import CannotRelocate, FolderCopy, TableCopy
 
@@ -133,9 +140,10 @@ def _move(
             _move_volume(relocation)
     except Unavailable:
         raise
-    except (Conflict, StorageError):
+    except (Conflict, StorageError) as error:
         if not _finish_if_moved(relocation):
-            _abandon(relocation)
+            if not isinstance(error, CommitUnknown):  # It may yet land, and need the copy.
+                _abandon(relocation)
             raise
 
 

@@ -14,7 +14,7 @@ from governance.gate.views import view_of
 from governance.models import Binding, Dataset, Decision, FormerLocation, Mirror, Relocation
 from governance.repairs import moves
 from storage.catalog import open_catalog_as_admin
-from storage.errors import CatalogUnavailable
+from storage.errors import CatalogUnavailable, CommitUnknown
 from storage.objects import open_store
 from storage.tables.relocate import TableCopy
 from tests.support.estate import everything, source
@@ -238,6 +238,25 @@ def test_a_relocation_waits_out_an_outage_of_the_store(sharing, queue, store_out
     queue.drain()
     decision.refresh_from_db()
     assert (decision.state, decision.note, place(table)) == ("applied", "", "prod")
+
+
+def test_a_swap_of_unknown_outcome_is_waited_out_too(sharing, monkeypatch):
+    table = sharing.create()
+
+    def unanswered(*args):
+        raise CommitUnknown("The catalog did not answer")
+
+    decision = decide(sharing, "relocate-tenant", **EAST)
+    with monkeypatch.context() as outage:
+        outage.setattr(moves, "_swap", unanswered)
+        approval.carry_out(decision.id)
+    decision.refresh_from_db()
+    assert (decision.state, decision.outages) == ("applying", 1)
+    assert names_under(Relocation.objects.get().target_location)
+
+    approval.carry_out(decision.id)
+    decision.refresh_from_db()
+    assert (decision.state, place(table)) == ("applied", "prod")
 
 
 def test_a_copy_cut_short_by_an_outage_is_removed_after_a_day(sharing, carry_out, monkeypatch):
