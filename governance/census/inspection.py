@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from governance.census.claims import DROPPED, Claim, Claims
 from governance.census.piles import MOST_NAMED, Pile, Tally, batches
 from governance.census.reach import Reach, Role
-from governance.gate.layout import TARGET_FILE
 from storage.errors import CommitConflict, NoSuchObject, StorageError
 from storage.objects import StoredObject, open_store
+from storage.tables.data_files import TARGET_FILE
 
 if TYPE_CHECKING:
     from governance.census.planes import Planes

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-MIB = 1024 * 1024
+from storage.tables.data_files import ROW_GROUP, TARGET_FILE
+from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 
-TARGET_FILE = "write.target-file-size-bytes"
-ROW_GROUP = "write.parquet.row-group-size-bytes"
-SNAPSHOT_AGE = "history.expire.max-snapshot-age-ms"
-SNAPSHOTS_KEPT = "history.expire.min-snapshots-to-keep"
+MIB = 1024 * 1024
 
 
 @dataclass(frozen=True)

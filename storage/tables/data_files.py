@@ -19,8 +19,8 @@ from storage.errors import BadRequest
 from storage.tables.files import file_io, reaching
 from storage.tables.partitions import Partition, split
 
-TARGET_FILE_SIZE = "write.target-file-size-bytes"
-ROW_GROUP_SIZE = "write.parquet.row-group-size-bytes"
+TARGET_FILE = "write.target-file-size-bytes"
+ROW_GROUP = "write.parquet.row-group-size-bytes"
 MAX_BUFFER_BYTES = 32 * 2**20  # a row group is held in memory, so this also caps its size
 MAX_OPEN_FILES = 32
 
@@ -41,10 +41,10 @@ class DataFileWriter:
         self, metadata: TableMetadata, schema: pa.Schema, new_location: Callable[[], str]
     ) -> None:
         self._metadata, self._schema, self._new_location = metadata, schema, new_location
-        self._file_size = self._setting(TARGET_FILE_SIZE, 512 * 2**20)
+        self._file_size = self._setting(TARGET_FILE, 512 * 2**20)
         self._group_rows = self._setting("write.parquet.row-group-limit", 2**20)
         self._group_size = min(
-            self._setting(ROW_GROUP_SIZE, MAX_BUFFER_BYTES), self._file_size, MAX_BUFFER_BYTES
+            self._setting(ROW_GROUP, MAX_BUFFER_BYTES), self._file_size, MAX_BUFFER_BYTES
         )
         codec = metadata.properties.get("write.parquet.compression-codec", "zstd")
         self._codec = _CODECS.get(codec.lower(), "zstd")

@@ -17,10 +17,11 @@ from governance.census.check import (
 )
 from governance.census.claims import DROPPED, Claim
 from governance.census.planes import Planes
-from governance.gate.layout import ROW_GROUP, SNAPSHOT_AGE, SNAPSHOTS_KEPT, TARGET_FILE
 from governance.models import Dataset, Severity
 from governance.vending.belt import Bounds
 from storage.catalog import LoadedTable
+from storage.tables.data_files import ROW_GROUP, TARGET_FILE
+from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 
 
 @check(

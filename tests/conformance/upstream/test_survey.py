@@ -8,8 +8,9 @@ import pyarrow as pa
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
-from governance.gate.layout import SNAPSHOTS_KEPT, TARGET_FILE
 from storage.objects import open_store
+from storage.tables.data_files import TARGET_FILE
+from storage.tables.expiry import SNAPSHOTS_KEPT
 from tests.support.planes import s3
 from tests.support.servers import minio, without_settings
 from tests.support.stack import CARBON

@@ -5,12 +5,14 @@ from django.utils import timezone
 
 from governance.decisions.approval import approve
 from governance.gate.commits import table_of
-from governance.gate.layout import ROW_GROUP, SNAPSHOT_AGE, TARGET_FILE, Layout, Retention
+from governance.gate.layout import Layout, Retention
 from governance.models import Dataset, Installation, Phase, Port, TenantWarehouse
 from governance.refusals import Invalid, Stale
 from storage.catalog import TableChange, TableRef, open_catalog_as_admin
 from storage.objects import open_store
 from storage.tables.codec import from_records
+from storage.tables.data_files import ROW_GROUP, TARGET_FILE
+from storage.tables.expiry import SNAPSHOT_AGE
 from storage.tables.table import IcebergTable, table_definition
 from tests.support.estate import SHAPE, sql
 from tests.support.legacy import mirror_of, open_findings, proposal

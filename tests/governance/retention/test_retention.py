@@ -5,7 +5,7 @@ from django.db.models import F
 
 from governance import tasks
 from governance.census.reach import reachable
-from governance.gate.layout import SNAPSHOT_AGE, SNAPSHOTS_KEPT, Retention
+from governance.gate.layout import Retention
 from governance.models import (
     AuditRecord,
     Census,
@@ -20,6 +20,7 @@ from governance.retention import runs, snapshots
 from storage import interlock
 from storage.catalog import TableChange, open_catalog
 from storage.catalog.builtin.catalog import BuiltinCatalog
+from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 from tests.governance.face.engine import files, set_property
 from tests.support.estate import Crash, everything, source
 from tests.support.legacy import census, decide, open_findings, proposal

@@ -7,7 +7,7 @@ from pyiceberg.manifest import DataFileContent
 from storage.catalog import TableChange
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import open_store
-from storage.tables.data_files import ROW_GROUP_SIZE
+from storage.tables.data_files import ROW_GROUP
 from storage.tables.files import CorruptFile, UnsupportedTable
 from storage.tables.table import IcebergTable, NoSuchSnapshot
 from tests.storage.tables.examples import (
@@ -33,7 +33,7 @@ def data_files(table):
 @pytest.fixture
 def table(create):
     """Ids 0 to 19, in two files of five row groups."""
-    table = create(shape_of(id="long"), {ROW_GROUP_SIZE: "16"})
+    table = create(shape_of(id="long"), {ROW_GROUP: "16"})
     table.append(arrow_reader(id=range(10)), {})
     table.append(arrow_reader(id=range(10, 20)), {})
     return table

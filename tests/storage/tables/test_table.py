@@ -12,7 +12,7 @@ from storage.errors import BadValue, CommitUnknown, NoSuchTable, StoreUnavailabl
 from storage.objects import open_store
 from storage.tables import snapshots
 from storage.tables.codec import from_records, to_records
-from storage.tables.data_files import ROW_GROUP_SIZE, TARGET_FILE_SIZE
+from storage.tables.data_files import ROW_GROUP, TARGET_FILE
 from storage.tables.table import IcebergTable, table_definition
 from tests.storage.tables.examples import (
     EVERY_ROW,
@@ -106,7 +106,7 @@ def test_manifests_are_merged_and_rows_keep_their_order(create, monkeypatch, ver
 
 
 def test_files_and_row_groups_follow_the_declared_layout(create):
-    table = create(IDS, {TARGET_FILE_SIZE: "40000", ROW_GROUP_SIZE: "16000"})
+    table = create(IDS, {TARGET_FILE: "40000", ROW_GROUP: "16000"})
     table.append(arrow_reader(id=pa.arange(0, 50_000)), {})
     files = [open_store().get(name) for name in sorted(stored(table)) if name.endswith(".parquet")]
     assert len(files) > 2
@@ -154,7 +154,7 @@ def test_concurrent_appends_all_land_and_write_their_data_once(create, catalog):
 
 
 def test_a_bad_value_late_in_the_input_leaves_no_file(create):
-    table = create(IDS, {TARGET_FILE_SIZE: "100000", ROW_GROUP_SIZE: "30000"})
+    table = create(IDS, {TARGET_FILE: "100000", ROW_GROUP: "30000"})
     before = stored(table)
     with pytest.raises(BadValue, match="row 100001"):
         table.append(arrow_reader(id=[*range(100_000), None]), {})
