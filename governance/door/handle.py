@@ -20,7 +20,7 @@ from storage.catalog import Json
 from storage.tables.codec import from_records
 from storage.tables.shape import Shape
 
-__all__ = ["Handle", "Page", "Rows", "open_dataset"]
+__all__ = ["Handle", "Page", "Rows", "handle_on", "open_dataset"]
 
 WHY_NO_ROWS: dict[str, str] = {
     Dataset.Kind.VIEW: "is a view, and stores no rows. Read its sources.",
@@ -32,7 +32,11 @@ Rows: TypeAlias = Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatchReader 
 
 
 def open_dataset(dataset_id: UUID, *, port: str | None = None, actor: Principal) -> "Handle":
-    dataset = visible_dataset(actor, dataset_id)
+    return handle_on(visible_dataset(actor, dataset_id), port=port, actor=actor)
+
+
+def handle_on(dataset: Dataset, *, port: str | None, actor: Principal) -> "Handle":
+    """For a caller that has just found it among those that the actor may see."""
     if why := WHY_NO_ROWS.get(dataset.kind) or WHY_NO_ROWS.get(dataset.storage_backend):
         raise NoRows(f"{dataset} {why}")
     return Handle(dataset, port, actor)

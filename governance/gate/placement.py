@@ -89,7 +89,7 @@ def find_by_sql_name(parts: Sequence[str], home: Schema, actor: Principal) -> Da
         schema__name__iexact=schema,
         name__iexact=name,
     )
-    matches = candidates.exclude(kind=Dataset.Kind.VOLUME).select_related("file")
+    matches = candidates.exclude(kind=Dataset.Kind.VOLUME).placed().select_related("file")
     return min(matches, key=lambda match: match.name != name, default=None)
 
 

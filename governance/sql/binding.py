@@ -12,7 +12,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
 from governance.access.privileges import require
-from governance.door.handle import Handle, open_dataset
+from governance.door.handle import Handle, handle_on
 from governance.door.reads import shape_of
 from governance.gate.placement import find_by_sql_name
 from governance.gate.view_sources import sources_of
@@ -46,10 +46,10 @@ class Bound:
 
     def sources(self) -> list[Source]:
         """Fresh ones, since each records how it was served."""
-        sources = []
-        for schema, handle in self.tables.items():
-            whole = shape_of(handle.dataset)
-            shape = whole.select(pushdown.columns(self.tree, schema, whole))
+        sources, shapes = [], [shape_of(dataset) for dataset in self.datasets]
+        in_doubt = pushdown.names_no_column(self.tree, shapes)
+        for (schema, handle), whole in zip(self.tables.items(), shapes, strict=True):
+            shape = whole if in_doubt else whole.select(pushdown.columns(self.tree, schema, whole))
             where = pushdown.condition(self.tree, schema, whole)
             sources.append(Source(schema, handle.dataset.name, shape, where, handle))
         return sources
@@ -121,8 +121,8 @@ class _Binder:
         return self.relations[dataset.id]
 
     def _table(self, dataset: Dataset) -> str:
-        handle = open_dataset(dataset.id, port=self.port, actor=self.actor)
-        require(self.actor, Privilege.TABLE_READ_DATA, handle.dataset)
+        handle = handle_on(dataset, port=self.port, actor=self.actor)
+        require(self.actor, Privilege.TABLE_READ_DATA, dataset)
         self.tables[schema := f"source_{len(self.tables) + 1}"] = handle
         return f"{quoted(schema)}.{quoted(dataset.name)}"
 

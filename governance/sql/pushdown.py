@@ -1,7 +1,7 @@
 """The columns and rows of a table that a query can need. When in doubt, all of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sqlglot import exp
 
@@ -34,6 +34,17 @@ def columns(tree: exp.Expr, schema: str, shape: Shape) -> list[str]:
         return list(shape.names)
     spoken = {node.name.lower() for node in tree.find_all(exp.Identifier)}
     return [name for name in shape.names if name.lower() in spoken] or [shape.names[0]]
+
+
+def names_no_column(tree: exp.Expr, shapes: Iterable[Shape]) -> bool:
+    """Whether a name is likely misspelt. The engine suggests only among the columns it is given."""
+    known = {name.lower() for shape in shapes for name in shape.names}
+    names = tree.find_all(exp.Identifier)
+    known |= {name.name.lower() for name in names if not isinstance(name.parent, exp.Column)}
+    return any(
+        not column.table and column.name.lower() not in known
+        for column in tree.find_all(exp.Column)
+    )
 
 
 def condition(tree: exp.Expr, schema: str, shape: Shape) -> str | None:

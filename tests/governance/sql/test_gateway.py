@@ -77,6 +77,11 @@ def test_every_type_comes_back_as_the_door_spells_it(estate, ask, rows):
         assert refusal(ask(f"SELECT {beyond}")) == (400, "query-failed")
 
 
+def test_a_misspelt_column_is_answered_with_the_one_that_was_meant(tables, ask):
+    for query in ("SELECT tial FROM flights", "SELECT id FROM old WHERE tial = 'N1'"):
+        assert '"tail"' in ask(query).json()["detail"], query
+
+
 def test_a_view_runs_with_its_readers_rights(estate, tables, ask, rows):
     flights, _ = tables
     view = ask("CREATE VIEW low AS SELECT * FROM flights WHERE id < 3 -- the first").json()
