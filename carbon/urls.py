@@ -1,7 +1,8 @@
-from django.urls import include, path
+from django.urls import include, path, re_path
 from django.views.i18n import set_language
 
 from carbon import health, metrics
+from governance.api import problems
 from governance.console import sign_on
 
 urlpatterns = [
@@ -10,6 +11,7 @@ urlpatterns = [
     path("metrics", metrics.metrics),
     path("language/", set_language, name="set-language"),
     path("api/v1/", include("governance.api.urls")),
+    re_path("^api/", problems.no_route),
     path("oidc/start", sign_on.start, name="sign-on"),
     path("oidc/callback", sign_on.finish, name="signed-on"),
     path("", include("governance.console.urls")),

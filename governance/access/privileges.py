@@ -1,5 +1,6 @@
 """What a principal may do. Roles govern the installation; grants govern objects and rows."""
 
+from typing import Any
 from uuid import UUID
 
 from django.contrib.postgres.expressions import ArraySubquery
@@ -79,9 +80,19 @@ def holds(principal: Principal, privilege: Privilege, securable: Securable) -> b
 def require(principal: Principal, privilege: Privilege, securable: Securable) -> None:
     if not holds(principal, privilege, securable):
         raise Forbidden(
-            f"{principal} does not hold {privilege} on {securable}. "
+            f"{principal} does not hold {privilege} on {_in_full(securable)}. "
             "An owner, or a holder of MANAGE, can grant it."
         )
+
+
+def _in_full(securable: Securable) -> str:
+    """Every tenant has a `main` and a `default`."""
+    match securable:
+        case Catalog():
+            return f"{securable.workspace}/{securable}"
+        case Schema():
+            return f"{_in_full(securable.catalog)}.{securable}"
+    return str(securable)
 
 
 def visible_workspaces(principal: Principal) -> QuerySet[Workspace]:
@@ -105,7 +116,7 @@ def describable_datasets(principal: Principal) -> DatasetQuerySet:
     return datasets.filter(project__workspace__in=grants.values("workspace")).filter(
         Q(id__in=scopes)
         | Q(schema__in=scopes)
-        | Q(schema__in=_nested_in_granted(principal))
+        | Q(schema__in=_nested_in(scopes))
         | Q(schema__catalog__in=scopes)
         | Q(project__workspace__in=scopes)
     )
@@ -118,7 +129,7 @@ def visible_schemas(principal: Principal, catalog: Catalog) -> QuerySet[Schema]:
     scopes = grants_of(principal).values("scope_id")
     reached = catalog.schemas.filter(
         Q(id__in=scopes)
-        | Q(id__in=_nested_in_granted(principal))
+        | Q(id__in=_nested_in(scopes))
         | Q(id__in=Dataset.objects.live().filter(id__in=scopes).values("schema"))
     )
     above = Namespace.objects.filter(schema__in=reached).values_list("ancestors", flat=True)
@@ -126,9 +137,8 @@ def visible_schemas(principal: Principal, catalog: Catalog) -> QuerySet[Schema]:
     return catalog.schemas.filter(Q(id__in=reached) | Q(id__in=on_the_way))
 
 
-def _nested_in_granted(principal: Principal) -> QuerySet[Schema]:
-    scopes = ArraySubquery(grants_of(principal).values("scope_id"))
-    return Schema.objects.filter(namespace__ancestors__overlap=scopes)
+def _nested_in(scopes: QuerySet[Grant, Any]) -> QuerySet[Schema]:
+    return Schema.objects.filter(namespace__ancestors__overlap=ArraySubquery(scopes))
 
 
 def visible_dataset(principal: Principal, dataset_id: UUID) -> Dataset:

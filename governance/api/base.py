@@ -1,15 +1,19 @@
 """What every route shares: the bearer token, paging, strict input, problems and idempotency."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
 from django.db.models import Model
 from django.http import HttpResponse
+from django_filters import ChoiceFilter
 from django_filters.rest_framework import DjangoFilterBackend
 from rest_framework import serializers
 from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import UnsupportedMediaType
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import PageNumberPagination
+from rest_framework.parsers import BaseParser
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
@@ -50,6 +54,14 @@ class Pages(PageNumberPagination):
         return int(asked)
 
 
+class Negotiation(DefaultContentNegotiation):
+    def select_parser(self, request: Request, parsers: Iterable[BaseParser]) -> BaseParser:
+        if parser := super().select_parser(request, parsers):
+            return parser
+        taken = " or ".join(parser.media_type for parser in parsers)
+        raise UnsupportedMediaType(request.content_type, f"Set Content-Type to {taken}.")
+
+
 class Filters(DjangoFilterBackend):
     """A misspelt filter that was passed over would answer another question than the one asked."""
 
@@ -61,9 +73,24 @@ class Filters(DjangoFilterBackend):
                 raise Invalid.of(dict.fromkeys(unknown, why))
         return super().filter_queryset(request, queryset, view)
 
+    def get_filterset(self, request: Request, queryset: Any, view: Any) -> Any:
+        if filters := super().get_filterset(request, queryset, view):
+            for field in filters.form.fields.values():
+                # Not one that picks a row, which could be another tenant's.
+                if type(field) is ChoiceFilter.field_class:
+                    _name_choices(field, dict(field.choices))
+        return filters
+
 
 class Input(serializers.Serializer[Any]):
     # No docstring: it would describe every body in the OpenAPI document.
+
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        for field in fields.values():
+            if isinstance(field, serializers.ChoiceField):
+                _name_choices(field, field.choices)
+        return fields
 
     def to_internal_value(self, data: Any) -> Any:
         """Refuses a field that it does not know, since that is most often a misspelt one."""
@@ -79,10 +106,16 @@ class Input(serializers.Serializer[Any]):
         return dict(serializer.validated_data)
 
 
+def _name_choices(field: Any, choices: Iterable[object]) -> None:
+    named = ", ".join(repr(str(choice)) for choice in choices if choice != "")
+    field.error_messages["invalid_choice"] = f"That is no choice here. Use one of {named}."
+
+
 class Resource(GenericViewSet[M]):
     authentication_classes = [BearerToken]
     permission_classes = [IsAuthenticated]
     parser_classes = [JsonParser]
+    content_negotiation_class = Negotiation
     renderer_classes = [JSONRenderer]
     pagination_class: type[Pages] | None = Pages
     filter_backends = [Filters]

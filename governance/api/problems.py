@@ -1,6 +1,7 @@
 """Renders every error as `application/problem+json`."""
 
 import logging
+import re
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
@@ -19,6 +20,8 @@ from storage.errors import StorageError
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+
+_BY_NAME = re.compile(r"/api/v1/objects/(?![0-9a-f-]{36}(/|$))")
 
 
 class ProblemSerializer(serializers.Serializer[Any]):
@@ -72,7 +75,11 @@ def render(error: Exception) -> HttpResponse:
 
 @csrf_exempt
 def no_route(request: HttpRequest) -> HttpResponse:
-    hint = "Routes have no trailing slash." if request.path.endswith("/") else "See /api/v1/docs."
+    hint = "See /api/v1/docs."
+    if request.path.endswith("/"):
+        hint = "Routes have no trailing slash."
+    elif _BY_NAME.match(request.path_info):
+        hint = "An object is addressed by its id, which /api/v1/objects?name= finds."
     return render(NotFound(f"There is no such route. {hint}"))
 
 

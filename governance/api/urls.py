@@ -1,4 +1,4 @@
-from django.urls import path, re_path
+from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
@@ -11,7 +11,6 @@ from governance.api import (
     leases,
     objects,
     ports,
-    problems,
     programmes,
     records,
     rollout,
@@ -49,5 +48,4 @@ urlpatterns = [
     *router.urls,
     path("schema", SpectacularAPIView.as_view(), name="schema"),
     path("docs", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
-    re_path("", problems.no_route),
 ]

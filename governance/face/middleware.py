@@ -8,6 +8,7 @@ from governance.access import tokens
 from governance.face import errors, loads, oauth, routes
 from governance.face.call import Call
 from governance.face.idempotency import Refused
+from governance.refusals import NotFound
 
 ROOT = "/iceberg"
 
@@ -16,6 +17,9 @@ View = Callable[[HttpRequest], HttpResponse]
 
 def face(rest: View) -> View:
     def dispatch(request: HttpRequest) -> HttpResponse:
+        if request.path_info.startswith("/v1/"):
+            astray = NotFound(f"The catalog is under {ROOT}. Add that to the client's `uri`.")
+            return errors.render(astray, writing=False)
         if not request.path_info.startswith(f"{ROOT}/"):
             return rest(request)
         response = serve(request)

@@ -53,7 +53,7 @@ def test_a_table_a_view_and_a_volume_are_born_in_a_new_schema(estate):
         asked = form | {"kind": kind, "name": f"{kind}1"} | changes
         return client.post(url("new-dataset"), asked, follow=True)
 
-    assert "does not hold CREATE" in create("table").text
+    assert "does not hold CREATE on east/lab.trials" in create("table").text
     grant(estate.owner, [Privilege.CREATE], schema, actor=estate.owner)
     assert list(create("table", columns="id wide").context["form"].errors) == ["columns"]
     assert "not recorded" in create("table").text

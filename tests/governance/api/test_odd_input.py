@@ -47,3 +47,20 @@ def test_an_instant_in_a_filter_takes_any_offset_but_stays_within_the_calendar(e
     assert api.get("/access-events", since=(at + timedelta(0, 1)).isoformat()).json()["count"] == 0
     for route in ("/access-events", "/storage", "/storage-history"):
         assert refusal(api.get(route, since="0001-01-01T00:00:00+01:00")) == (400, "invalid")
+
+
+def test_a_near_miss_is_told_what_would_have_worked(estate):
+    api, table = estate.api(), estate.create(storage_backend="postgres")
+    form = "application/x-www-form-urlencoded"
+
+    for answer, status, advice in (
+        (api.get(f"/objects/{table.name}/rows"), 404, "addressed by its id"),
+        (api.get(f"/objects/{table.id}/row"), 404, "See /api/v1/docs"),
+        (api.client.post("/api/sql"), 404, "See /api/v1/docs"),
+        (api.client.get("/v1/config"), 404, "under /iceberg"),
+        (api.post("/sql", "sql=1", content_type=form), 415, "to application/json"),
+        (api.post("/uploads", "name=a", content_type=form), 415, "to multipart/form-data"),
+        (api.get(f"/objects/{table.id}/stream?format=xlsx"), 400, "'parquet'"),
+        (api.get("/findings?kind=exposed"), 400, "'exposed-pair'"),
+    ):
+        assert (answer.status_code, advice in str(answer.json())) == (status, True), answer.text

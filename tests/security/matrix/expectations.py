@@ -98,7 +98,7 @@ REST = [
     *api("GET /audit", KNOWN),
     *public("/api/v1/schema"),
     *public("/api/v1/docs"),
-    *public("/api/v1/", 404, 404),
+    *public("/api/", 404, 404),
 ]
 
 SPACE = "/{prefix}/namespaces/{namespace}"

@@ -30,7 +30,7 @@ def django_routes(patterns, above="/"):
         if isinstance(pattern, URLResolver):
             yield from django_routes(pattern.url_patterns, path)
             continue
-        path = re.sub(r"\^\(\?P<app_label>(\w+)\)/\$", r"\1/", path)
+        path = re.sub(r"\^\(\?P<app_label>(\w+)\)/\$", r"\1/", path).replace("^", "")
         path = re.sub(rf"^/governance/({'|'.join(MODELS)})/", "/governance/{}/", path)
         # The first request to a resource gives it HEAD, which its GET serves.
         methods = getattr(pattern.callback, "actions", {"get": 0, "post": 0}).keys() - {"head"}
