@@ -54,6 +54,8 @@ os.environ.update(
     DJANGO_SETTINGS_MODULE="carbon.settings",
     AWS_EC2_METADATA_DISABLED="true",
     CELERY_SKIP_CHECKS="true",
+    # As docs/engines.md advises: PyIceberg's threads would swap each other's signer.
+    FSSPEC_S3_SKIP_INSTANCE_CACHE="true",
 )
 django.setup()
 # Or each new test client would index every static file.
