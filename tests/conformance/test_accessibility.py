@@ -131,6 +131,7 @@ def test_the_keyboard_goes_from_a_search_to_a_proposal(estate, furnished):
         expect(operator.settle().button("Mend the selected")).to_be_disabled()
         page.get_by_label("Select all on this page").press("Space")
         operator.button("Mend the selected").press("Enter")
+        expect(page.get_by_label("Reason")).to_be_visible()  # Typing does not wait for that.
         page.get_by_label("Reason").press_sequentially("a/b")
         expect(page.get_by_label("Reason")).to_have_value("a/b")
         keys.press("Tab")

@@ -62,6 +62,11 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
+// The theme hides a page until its scripts have run, and a hidden field loses its autofocus.
+addEventListener("load", () => {
+  if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
+});
+
 // "/" goes to the search box, and the arrows go from it through the results.
 document.addEventListener("keydown", (event) => {
   const box = [...document.querySelectorAll("[data-search]")].at(-1);
