@@ -196,7 +196,7 @@ def _database(**test: str) -> dict[str, Any]:
         # One connection for each request thread, so that no thread waits for another's.
         "pool": {"min_size": 1, "max_size": THREADS, "max_idle": 60, "timeout": 10},
     }
-    return {**database, "CONN_HEALTH_CHECKS": True, "TEST": test}
+    return {**database, "ENGINE": "carbon.postgres", "TEST": test}
 
 
 # One database, three connections: what is written on the other two outlives a rollback of the
