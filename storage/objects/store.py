@@ -10,8 +10,10 @@ from typing import Any
 
 import boto3
 from boto3.s3.transfer import TransferConfig
+from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.utils import determine_content_length
 from django.conf import settings
 
 from storage import interlock
@@ -23,6 +25,7 @@ from storage.objects.locations import parse, split
 DELETE_BATCH = 1000  # the most that S3 takes in one request
 LARGEST_COPY = 5 * 10**9  # and the most that it copies in one
 COPY_PART = 256 * 2**20
+SMALL_BODY = 256 * 2**10
 
 _BAD_KEY = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
 _NO_RULES = {"NoSuchLifecycleConfiguration", "NotImplemented"}
@@ -59,6 +62,7 @@ class ObjectStore:
             ),
         )
         self._s3.meta.events.register("before-call.s3", interlock.before_s3_call)
+        self._s3.meta.events.register("before-sign.s3.PutObject", _send_at_once)
         self._s3.meta.events.register("before-parse.s3.ListObjectsV2", take_objects)
 
     def location(self, key: str) -> str:
@@ -209,6 +213,12 @@ def open_store() -> ObjectStore:
 _shared_store = lru_cache(maxsize=4)(ObjectStore)
 # A child that kept its parent's sockets would read its parent's answers.
 os.register_at_fork(after_in_child=_shared_store.cache_clear)
+
+
+def _send_at_once(request: AWSRequest, **details: Any) -> None:
+    """To ask first whether the store wants a small body costs each commit a round trip."""
+    if (determine_content_length(request.data) or 0) <= SMALL_BODY:
+        del request.headers["Expect"]
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pyiceberg.io import load_file_io
 
 from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavailable
 from storage.objects import open_store
+from storage.objects.store import SMALL_BODY
 from tests.support.planes import s3
 
 
@@ -61,6 +62,22 @@ def test_a_listed_key_can_be_deleted_though_it_could_not_be_written(store):
     s3().put_object(Bucket=store.bucket, Key="what?#", Body=b"")
     store.delete(store.location(key) for key in keys(store))
     assert keys(store) == []
+
+
+def test_only_a_large_body_waits_for_the_stores_leave(store):
+    asked = []
+
+    def note(request, **details):
+        asked.append("Expect" in request.headers)
+
+    store._s3.meta.events.register("before-send.s3.PutObject", note)
+    try:
+        for size in (SMALL_BODY, SMALL_BODY + 1):
+            store.put(store.location("a"), b"x" * size)
+            assert store.get(store.location("a")) == b"x" * size
+    finally:
+        store._s3.meta.events.unregister("before-send.s3.PutObject", note)
+    assert asked == [False, True]
 
 
 def test_a_bad_request_deletes_nothing(store):
