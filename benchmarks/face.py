@@ -39,7 +39,7 @@ Trials = dict[str, dict[str, Trial]]
 
 @contextmanager
 def granian(name: str, application: str, probe: str, root: str = "") -> Iterator[peers.Served]:
-    """As `carbon up` runs it, with a process for each core."""
+    """With a process for each core, and no log of requests."""
     from django.conf import settings
 
     [port] = free_ports(1)
