@@ -40,6 +40,7 @@ def _resolve(name: Sequence[str], version: Json, home: Catalog, actor: Principal
     schemas = Q(pk__in=[])
     for reading in readings:
         schemas |= Q(schema__name__iexact=".".join(reading))
-    readable = visible_datasets(actor).exclude(kind=Dataset.Kind.VOLUME).select_related("file")
+    readable = visible_datasets(actor).exclude(kind=Dataset.Kind.VOLUME)
+    readable = readable.placed().select_related("file")
     matches = list(readable.filter(schemas, schema__catalog=home, name__iexact=table))
     return matches[0] if len(matches) == 1 else None
