@@ -248,8 +248,11 @@ CANARY_SAMPLES = env.int("CANARY_SAMPLES", default=100)
 
 CELERY_BROKER_URL = env.str("BROKER_URL", default="")
 CELERY_TASK_IGNORE_RESULT = True
-CELERY_TASK_ACKS_LATE = True
-CELERY_TASK_REJECT_ON_WORKER_LOST = True
+CELERY_TASK_ACKS_LATE = True  # So that a busy worker holds no message that another could take.
+# The tick sends lost work again, so the broker need not track who has a message. Where it does, a
+# task that ends after the broker's restart takes its worker down.
+CELERY_BROKER_TRANSPORT_OPTIONS = {"ack_emulation": False}
+CELERY_WORKER_CONSUMER = "carbon.consumer:Consumer"
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True

@@ -23,7 +23,7 @@ from carbon.local.servers import Minio, Postgres, Server, Valkey
 
 SERVERS: dict[str, type[Server]] = {"postgres": Postgres, "valkey": Valkey, "minio": Minio}
 
-# Work cut short is redelivered, so Carbon's own processes need little time to stop.
+# Work cut short is sent again, so Carbon's own processes need little time to stop.
 APPLICATION_GRACE_SECONDS = 3
 WORKER_PROCESSES = 3
 

@@ -74,7 +74,19 @@ class Cluster:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def check(self):
+        """Nothing may die that was not killed."""
+        for child in self.children.values():
+            child.check()
+
+    def failures(self):
+        """The tracebacks that the web server logged, less those of a lost database."""
+        lines = (self.folder / "web.log").read_text().splitlines()
+        logged = [json.loads(line).get("exception", "") for line in lines if line.endswith("}")]
+        return "\n".join({each for each in logged if "db.utils.OperationalError" not in each})
+
     def kill(self, name):
+        self.check()
         self.children[name].kill()
 
     def start(self, name):

@@ -50,7 +50,7 @@ def test_every_request_was_answered_in_the_end(run):
 
 
 def test_an_outage_was_never_called_an_internal_error(run):
-    assert "internal" not in run.ledger.retries
+    assert "internal" not in run.ledger.retries, run.cluster.failures()
 
 
 def test_each_acknowledged_birth_exists_once_and_no_other(run):

@@ -1,0 +1,26 @@
+import psycopg
+import pytest
+
+from governance.census.runs import request_census
+from governance.models import Census
+from tests.support.estate import sql
+from tests.support.servers import postgres, stopped, valkey
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_worker_outlives_a_broker_that_is_lost_in_the_middle_of_a_task(estate, worker):
+    def said(words):
+        return worker.log.read_text().count(words)
+
+    worker.restart("--pool=prefork", "--concurrency=2")
+    with psycopg.connect(postgres.url()) as obstacle:
+        obstacle.execute("LOCK governance_censuspart")
+        census = request_census(actor=estate.owner)
+        worker.wait_until(lambda: sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        connected = said("Connected to")
+        with stopped(valkey):
+            worker.wait_until(lambda: said("Connection to broker lost"))
+        worker.wait_until(lambda: said("Connected to") > connected)
+
+    worker.wait_until(Census.objects.filter(id=census.id, state="complete").exists)
