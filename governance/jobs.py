@@ -23,4 +23,5 @@ def enqueue(task: str, *ids: UUID) -> None:
         except OperationalError:
             logger.warning("The broker did not take %s; the next tick will send it again.", task)
 
-    transaction.on_commit(send)
+    # The work has committed, so no failure to send may be told to the caller as a failure of it.
+    transaction.on_commit(send, robust=True)

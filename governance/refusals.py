@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from django.db import InterfaceError, OperationalError
+import psycopg
+from django import db
 
 from storage import errors
 
@@ -211,12 +212,18 @@ class SubstrateUnavailable(Refusal):
     status, code = 503, "substrate-unavailable"
 
 
+def is_index_lost(error: BaseException) -> bool:
+    """The driver's errors count too: COPY and named cursors go round Django's."""
+    ours = db.OperationalError | db.InterfaceError
+    return isinstance(error, ours | psycopg.OperationalError | psycopg.InterfaceError)
+
+
 def is_outage(error: BaseException) -> bool:
     """Whether a server was away, so that the same work may succeed later."""
     if isinstance(error, errors.StoreRefused):
         return False
-    passing = errors.Unavailable | errors.CommitUnknown | OperationalError | InterfaceError
-    return isinstance(error, passing | SubstrateUnavailable | OutcomeUnknown)
+    passing = errors.Unavailable | errors.CommitUnknown | SubstrateUnavailable | OutcomeUnknown
+    return isinstance(error, passing) or is_index_lost(error)
 
 
 def as_refusal(error: Refusal | errors.StorageError) -> Refusal:

@@ -8,12 +8,18 @@ from typing import Any
 
 import orjson
 from django.core.exceptions import SuspiciousOperation
-from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions, serializers
 
-from governance.refusals import Invalid, NotFound, Refusal, Unauthenticated, as_refusal
+from governance.refusals import (
+    Invalid,
+    NotFound,
+    Refusal,
+    Unauthenticated,
+    as_refusal,
+    is_index_lost,
+)
 from governance.tracing import request_id
 from storage.errors import StorageError
 
@@ -68,8 +74,10 @@ def render(error: Exception) -> HttpResponse:
         case exceptions.APIException():
             return problem(error.status_code, error.default_code.replace("_", "-"), str(error))
     logger.error("The request failed.", exc_info=error)
-    if isinstance(error, OperationalError | InterfaceError):
-        return problem(503, "index-unavailable", "The database did not answer. Try again.")
+    if is_index_lost(error):
+        # It may have been lost between a commit and the answer to it.
+        again = "The database did not answer. Repeat the request with the same Idempotency-Key."
+        return problem(503, "index-unavailable", again)
     return problem(500, "internal", f"Carbon failed. Its log has the cause, under {request_id()}.")
 
 

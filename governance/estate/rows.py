@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 from uuid import UUID
 
 import orjson
-import psycopg
 import pyarrow as pa
 from django.db import connection
 
@@ -88,10 +87,12 @@ def fingerprint(dataset_id: UUID) -> str:
 
 def _copy_out(query: str, params: list[object]) -> Generator[bytes]:
     connection.ensure_connection()
-    # The driver's own cursor: an engine may pull these lines from a thread of its own.
-    return _lines(connection.connection, f"COPY ({query}) TO STDOUT {RAW_LINES}", params)
+    # Taken now: an engine may pull the lines from a thread whose `connection` is another.
+    driver, django_errors = connection.connection, connection.wrap_database_errors
 
+    def lines() -> Generator[bytes]:
+        statement = f"COPY ({query}) TO STDOUT {RAW_LINES}"
+        with django_errors, driver.cursor() as cursor, cursor.copy(statement, params) as copy:
+            yield from map(bytes, copy)
 
-def _lines(driver: psycopg.Connection, statement: str, params: list[object]) -> Generator[bytes]:
-    with driver.cursor() as cursor, cursor.copy(statement, params) as copy:
-        yield from map(bytes, copy)
+    return lines()

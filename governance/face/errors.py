@@ -4,7 +4,6 @@ import logging
 
 import orjson
 from django.core.exceptions import SuspiciousOperation
-from django.db import InterfaceError, OperationalError
 from django.http import HttpResponse, UnreadablePostError
 
 from governance import refusals
@@ -92,7 +91,7 @@ def _as_refusal(error: Exception, writing: bool) -> Refusal:
             f"Carbon failed (request {request_id()}), and the change may have landed. "
             "Repeat the request with the same Idempotency-Key, or load the table."
         )
-    if isinstance(error, OperationalError | InterfaceError):
+    if refusals.is_index_lost(error):
         return refusals.SubstrateUnavailable("The database did not answer. Try again.")
     return _Internal(f"Carbon failed. Its log has the cause, under {request_id()}.")
 

@@ -1,9 +1,14 @@
 from contextlib import ExitStack
 
 import psycopg
-from django.db import connection
+import pytest
+from django.db import OperationalError, connection
 
-from tests.support.estate import sql
+from governance.api import problems
+from governance.estate import rows
+from governance.face import errors
+from governance.refusals import is_outage
+from tests.support.estate import SHAPE, sql
 from tests.support.servers import postgres
 
 
@@ -22,3 +27,20 @@ def test_a_pool_full_of_ended_sessions_fails_no_query(planes):
     [(pid,)] = sql("SELECT pg_backend_pid()")
 
     assert pid not in ended
+
+
+def test_a_session_that_ends_during_a_copy_is_an_error_of_djangos(estate):
+    dataset = estate.create(storage_backend="postgres")
+    with rows.reading(dataset.id, SHAPE) as reader, psycopg.connect(postgres.url()) as admin:
+        admin.execute(
+            "SELECT pg_terminate_backend(%s, 60000)", [connection.connection.info.backend_pid]
+        )
+        with pytest.raises(OperationalError):
+            reader.read_all()
+
+
+@pytest.mark.parametrize("lost", [OperationalError(), psycopg.errors.AdminShutdown()])
+def test_a_lost_session_is_an_outage_whoever_reports_it(lost):
+    assert is_outage(lost)
+    assert problems.render(lost).status_code == 503
+    assert errors.render(lost, writing=False).status_code == 503

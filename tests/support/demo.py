@@ -9,7 +9,7 @@ from django.core.management import call_command
 from governance.census import runs
 from governance.models import Census, Dataset, Principal, Workspace
 from tests.support.estate import Api
-from tests.support.planes import Snapshot, _disconnect
+from tests.support.planes import Snapshot, disconnect
 
 
 def _named(name):
@@ -59,7 +59,7 @@ def built_demo(migrated, django_db_blocker, tmp_path_factory):
         call_command("setup", demo=True, logins=logins)
         census = take_census()
         assert census.state == Census.State.COMPLETE, (census.error, census.unknowns)
-        _disconnect()
+        disconnect()
     return Snapshot.take(), logins.read_text()
 
 

@@ -102,7 +102,7 @@ def _each(function, keys):
         return list(threads.map(function, keys))
 
 
-def _disconnect():
+def disconnect():
     # Closing the pools also reclaims what a test's threads borrowed and never gave back.
     for connection in connections.all():
         connection.close()
@@ -114,7 +114,7 @@ def migrated(servers, django_db_blocker):
     """The snapshot of a new installation."""
     with django_db_blocker.unblock():
         call_command("migrate", verbosity=0, skip_checks=True)
-        _disconnect()
+        disconnect()
     return Snapshot.take()
 
 
@@ -125,7 +125,7 @@ def planes(request, migrated, django_db_blocker):
         migrated.restore()
     with django_db_blocker.unblock():
         yield
-        _disconnect()
+        disconnect()
 
 
 @pytest.fixture(scope="session")
