@@ -24,6 +24,13 @@ def _log_warnings(**details: Any) -> None:
     logging.captureWarnings(True)
 
 
+@signals.after_setup_logger.connect
+def _log_deaths(**details: Any) -> None:
+    """The pool reports a child's death through a handler of its own, which writes no JSON."""
+    pool = logging.getLogger("multiprocessing")
+    pool.handlers, pool.propagate = [], True
+
+
 @signals.before_task_publish.connect
 def _pass_on_request_id(headers: dict[str, Any], **details: Any) -> None:
     headers["request_id"] = tracing.request_id()

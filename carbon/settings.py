@@ -193,8 +193,14 @@ def _database(**test: str) -> dict[str, Any]:
     database["OPTIONS"] = {
         **database.get("OPTIONS", {}),
         "options": f"-c search_path={CARBON_SCHEMA},public -c plan_cache_mode=force_generic_plan",
-        # One connection for each request thread, so that no thread waits for another's.
-        "pool": {"min_size": 1, "max_size": THREADS, "max_idle": 60, "timeout": 10},
+        "pool": {
+            "min_size": 1,
+            "max_size": THREADS,  # So that no request thread waits for another's connection.
+            "max_idle": 60,
+            "timeout": 10,
+            # Its pauses double until this ends them. Then the next request tries at once.
+            "reconnect_timeout": 10,
+        },
     }
     return {**database, "ENGINE": "carbon.postgres", "TEST": test}
 
@@ -249,13 +255,14 @@ CANARY_SAMPLES = env.int("CANARY_SAMPLES", default=100)
 CELERY_BROKER_URL = env.str("BROKER_URL", default="")
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_ACKS_LATE = True  # So that a busy worker holds no message that another could take.
-# The tick sends lost work again, so the broker need not track who has a message. Where it does, a
-# task that ends after the broker's restart takes its worker down.
-CELERY_BROKER_TRANSPORT_OPTIONS = {"ack_emulation": False}
+# The tick sends lost work again. So no request waits for the broker to come back, and the broker
+# does not track who has a message: where it does, its restart takes a busy worker down.
+CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "ack_emulation": False}
 CELERY_WORKER_CONSUMER = "carbon.consumer:Consumer"
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # A worker waits for it however long it is away.
 # Beat only ticks. What is due is read from the database, so a restart loses no schedule.
 CELERY_BEAT_SCHEDULE = {
     "tick": {"task": "carbon.tick", "schedule": 3.0, "options": {"expires": 3.0}},

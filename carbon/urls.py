@@ -3,7 +3,9 @@ from django.views.i18n import set_language
 
 from carbon import health, metrics
 from governance.api import problems
-from governance.console import sign_on
+from governance.console import failures, sign_on
+
+handler500 = failures.server_error
 
 urlpatterns = [
     path("healthz", health.healthz),

@@ -96,10 +96,11 @@ def _step(census: Census) -> int:
         with locks.alone("census") as ours:
             return _plan_or_conclude(census) if ours else 0
     except Exception as error:
-        logger.exception("Census %s failed.", census.id)
         # Another error's words might quote a row or a secret.
         unsaid = f"{type(error).__name__}; see the log."
         _fail(census, error.detail if isinstance(error, Refusal) else unsaid)
+        # Only now: without the database it cannot be failed, and goes on when that is back.
+        logger.exception("Census %s failed.", census.id)
         return 1
 
 

@@ -1,15 +1,17 @@
+import time
 from contextlib import ExitStack
 
 import psycopg
 import pytest
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, connections
 
 from governance.api import problems
 from governance.estate import rows
 from governance.face import errors
 from governance.refusals import is_outage
+from tests.console.furniture import client_of
 from tests.support.estate import SHAPE, sql
-from tests.support.servers import postgres
+from tests.support.servers import postgres, stopped
 
 
 def test_a_pool_full_of_ended_sessions_fails_no_query(planes):
@@ -44,3 +46,17 @@ def test_a_lost_session_is_an_outage_whoever_reports_it(lost):
     assert is_outage(lost)
     assert problems.render(lost).status_code == 503
     assert errors.render(lost, writing=False).status_code == 503
+
+
+@pytest.mark.slow
+def test_a_long_outage_is_named_in_the_console_and_over_when_the_server_is_back(estate):
+    console = client_of(estate.owner)
+    console.raise_request_exception = False
+    connections.close_all()
+    with stopped(postgres):
+        page = console.get("/")
+        time.sleep(8)  # Past the pool's attempt at 15 s. If it went on, its next would be at 31.
+
+    assert page.status_code == 503
+    assert "The database is not answering" in page.text
+    assert console.get("/").status_code == 200

@@ -55,7 +55,7 @@ class Worker:
         self.child.wait_until(condition, seconds)
 
     def _starts(self):
-        return self.log.read_text().count(" ready.\n") if self.log.exists() else 0
+        return self.log.read_text().count(" ready.") if self.log.exists() else 0
 
 
 @pytest.fixture
