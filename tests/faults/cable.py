@@ -18,6 +18,7 @@ class Cable:
         self._relay = threading.Thread(target=self._carry)
         self._closing = self._refusing = self._lasting = self.was_cut = False
         self._left = None
+        self._turn = threading.Lock()  # Or a block's last message could cut it after the block.
         self.on_outage = lambda: None
 
     def __enter__(self):
@@ -37,19 +38,22 @@ class Cable:
 
         New connections are refused until the block ends if the cut is `lasting`.
         """
-        self.was_cut, self._lasting, self._left = False, lasting, messages
+        with self._turn:
+            self.was_cut, self._lasting, self._left = False, lasting, messages
         try:
             yield
         finally:
-            self._left, self._refusing = None, False
+            with self._turn:
+                self._left, self._refusing = None, False
 
     def _carry(self):
         while not self._closing:
             for key, _ in self._ends.select(0.05):
-                if key.fileobj is self._listener:
-                    self._accept()
-                elif key.fileobj.fileno() != -1:
-                    self._pass_on(key.fileobj, key.data)
+                with self._turn:
+                    if key.fileobj is self._listener:
+                        self._accept()
+                    elif key.fileobj.fileno() != -1:
+                        self._pass_on(key.fileobj, key.data)
 
     def _accept(self):
         client, _ = self._listener.accept()

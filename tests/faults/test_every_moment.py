@@ -4,6 +4,7 @@ The fault run meets such a moment by chance. This meets one in every STRIDE.
 """
 
 import os
+import time
 from contextlib import contextmanager, suppress
 from itertools import count
 
@@ -91,6 +92,11 @@ def cut(cable, moment, lasting):
     with cable.cut_after(moment, lasting=lasting):
         yield
     reconnect()
+    # A lost session keeps its locks until its backend notices.
+    deadline = time.monotonic() + 60
+    while sql("SELECT 1 FROM pg_locks WHERE locktype IN ('advisory', 'transactionid')"):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def reconnect():
@@ -108,9 +114,8 @@ def cause(answer):
 def nothing_is_left_half_done():
     sweep_commits()
     sweep_new_tables()
-    assert sql("SELECT count(*) FROM catalog_table") == sql(
-        "SELECT count(*) FROM governance_binding"
-    )
+    tables = sql("SELECT count(*) FROM catalog_table")
+    assert tables == sql("SELECT count(*) FROM governance_binding")
 
 
 @on_each_cable(REQUESTS)
