@@ -43,6 +43,17 @@ def is_migrated() -> bool:
     return migrations_state() == "ok"
 
 
+def is_set_up(*, demo: bool) -> bool:
+    """Never for an attached estate, whose views `carbon setup` checks at every start."""
+    from carbon.demo import intent
+    from governance.estate.attachment import current_mode
+    from governance.models import Installation
+
+    if current_mode() or not Installation.objects.exists():
+        return False
+    return not demo or intent.is_recorded()
+
+
 def web_is_ready(port: int) -> bool:
     named = (host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*")
     return answers(port, "/readyz", host=next(named, LOOPBACK))

@@ -54,10 +54,12 @@ class Stack:
         if observe:
             mapping = f"--mapping={observe.resolve()}"
             self._manage("estate", "attach", "--mode=observe", mapping, stdout=None)
-        if not (self.home.logins.exists() and probes.is_migrated()):  # A restart saves a process.
+        # Asked here first, because a process that finds nothing to do still takes seconds.
+        if not (self.home.logins.exists() and probes.is_migrated()):
             self._manage("migrate", "--skip-checks")  # The checks would import every view.
-        flags = ["--demo"] if demo else []
-        self._manage("setup", *flags, "--logins", str(self.home.logins), stdout=None)
+        if not (self.home.logins.exists() and probes.is_set_up(demo=demo)):
+            flags = ["--demo"] if demo else []
+            self._manage("setup", *flags, "--logins", str(self.home.logins), stdout=None)
 
         self.say("Starting the web server, the worker and the scheduler")
         self._start_application()

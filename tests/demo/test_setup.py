@@ -7,6 +7,7 @@ from django.contrib.auth import authenticate
 from django.core.management import CommandError, call_command
 from django.http import HttpRequest
 
+from carbon.local.probes import is_set_up
 from governance.access import audit, tokens
 from governance.access.principals import change_principal
 from governance.models import Installation, Principal
@@ -39,6 +40,13 @@ def test_a_new_installation_is_at_p5_with_one_owner_and_is_founded_once(planes, 
     assert_owner_can_log_in(logins.read_text())
 
 
+def test_a_start_skips_setup_only_where_it_would_neither_found_nor_refuse(planes, logins):
+    assert not is_set_up(demo=False)
+    call_command("setup", logins=logins)
+    assert is_set_up(demo=False)
+    assert not is_set_up(demo=True)
+
+
 def test_without_a_file_the_logins_are_printed_once(planes, capsys):
     call_command("setup")
     assert_owner_can_log_in(capsys.readouterr().out)
@@ -60,6 +68,8 @@ def test_a_demo_starts_again_with_or_without_the_flag(demo, logins):
     call_command("setup", logins=logins)
     assert everything() == before
     assert not logins.exists()
+    assert is_set_up(demo=True)
+    assert is_set_up(demo=False)
 
 
 def put_object():
@@ -115,6 +125,7 @@ def test_a_build_cut_short_is_finished_by_the_next_start(planes, logins):
     with pytest.raises(CommandError, match="Cannot write the logins"):
         call_command("setup", demo=True, logins=logins / "no" / "such-folder.json")
     assert count("governance_installation") == count("datasets") == 0
+    assert not is_set_up(demo=True)
 
     call_command("setup", logins=logins)
 
