@@ -13,6 +13,7 @@ from storage.errors import BadRequest
 from storage.tables.shape import Shape
 
 OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
+TEXT: dict[str, Any] = {"allow_blank": True, "trim_whitespace": False, **OPTIONAL}
 BY_NAME_OR_ID = "A name or an id. Left out, it is the workspace's default."
 
 
@@ -55,6 +56,12 @@ class BirthInput(Input):
     view_definition = serializers.CharField(max_length=100_000, **OPTIONAL)
     tier = serializers.ChoiceField(Tier.values, **OPTIONAL)
     provenance = ProvenanceInput(**OPTIONAL)
+    description = serializers.CharField(max_length=10_000, **TEXT)
+    created_by = serializers.CharField(
+        max_length=255, help_text="The application's own user. It grants nothing.", **TEXT
+    )
+    metadata = serializers.DictField(help_text="The application's own JSON.", **OPTIONAL)
+    satellite_metadata = serializers.DictField(help_text="The same, for the satellite.", **OPTIONAL)
     layout = LayoutInput(**OPTIONAL)
     retention = RetentionInput(**OPTIONAL)
 

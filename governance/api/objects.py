@@ -1,5 +1,6 @@
 """Governed objects: their birth, their description, and their rows."""
 
+from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
@@ -17,8 +18,12 @@ from governance.api.drops import DropRoutes
 from governance.api.lineage import LineageRoutes
 from governance.api.rows import RowRoutes
 from governance.gate.births import create_object
+from governance.gate.metadata import reserved_paths, without_paths
 from governance.lineage.ancestors import nameable_ancestors
 from governance.models import Dataset, Substrate, Tier
+
+# What an application kept there before Carbon was not written for everyone who may describe it.
+GATE_ONLY = "Null for an object that was not born through the gate."
 
 
 class ProvenanceSerializer(serializers.Serializer[Any]):
@@ -37,6 +42,10 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
     columns = serializers.SerializerMethodField()
     identity = serializers.SerializerMethodField()
     provenance = serializers.SerializerMethodField()
+    description = serializers.SerializerMethodField()
+    created_by = serializers.SerializerMethodField()
+    metadata = serializers.SerializerMethodField(help_text=GATE_ONLY)
+    satellite_metadata = serializers.SerializerMethodField(help_text=GATE_ONLY)
 
     class Meta:
         model = Dataset
@@ -44,7 +53,28 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
             *("id", "workspace", "catalog", "schema", "name", "kind", "storage_backend", "tier"),
             *("project_id", "file_id", "location", "columns", "identity", "view_definition"),
             *("provenance", "row_count", "size_bytes", "created_at"),
+            *("description", "created_by", "metadata", "satellite_metadata"),
         )
+
+    def get_description(self, dataset: Dataset) -> str | None:
+        return dataset.birth.description or None if hasattr(dataset, "birth") else None
+
+    def get_created_by(self, dataset: Dataset) -> str | None:
+        return dataset.birth.created_by or None if hasattr(dataset, "birth") else None
+
+    def get_metadata(self, dataset: Dataset) -> dict[str, Any] | None:
+        if hasattr(dataset, "birth"):
+            return without_paths(dataset.metadata, self._reserved)
+        return None
+
+    def get_satellite_metadata(self, dataset: Dataset) -> dict[str, Any] | None:
+        if hasattr(dataset, "birth") and dataset.file:
+            return without_paths(dataset.file.metadata, self._reserved)
+        return None
+
+    @cached_property
+    def _reserved(self) -> list[list[str]]:
+        return reserved_paths()
 
     @extend_schema_field(ColumnInput(many=True, allow_null=True))
     def get_columns(self, dataset: Dataset) -> Any:
@@ -85,7 +115,8 @@ class Objects(
     filterset_class = ObjectFilter
 
     def get_queryset(self) -> QuerySet[Dataset]:
-        return visible_datasets(self.actor).placed().select_related("file").order_by("name", "id")
+        datasets = visible_datasets(self.actor).placed().select_related("file", "birth")
+        return datasets.order_by("name", "id")
 
     def get_serializer(self, *shown: Any, many: bool = False, **kwargs: Any) -> ObjectSerializer:
         datasets = shown[0] if many else shown

@@ -14,6 +14,7 @@ from governance.gate.columns import columns_of
 from governance.gate.commits import keep_true, seal
 from governance.gate.layout import Layout, Retention
 from governance.gate.lineage import Source, provenance_for, tier_for
+from governance.gate.metadata import check_metadata
 from governance.gate.origins import Defined, Origin
 from governance.gate.placement import Place
 from governance.gate.view_files import save_view
@@ -63,6 +64,11 @@ class NewObject:
     tier: str | None = None
     producer: str | None = None
     sources: tuple[UUID, ...] = ()
+    # The application's own user. Only `actor` is authorized and audited.
+    created_by: str = ""
+    description: str = ""
+    metadata: Json = field(default_factory=dict)
+    satellite_metadata: Json = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
     retention: Retention = field(default_factory=Retention)
     # What an engine brings: a table in place of a shape, or a view with its sources found.
@@ -154,6 +160,12 @@ def _check(new: NewObject) -> None:
         )
     if new.parent and not new.satellite:
         raise Invalid("Only an object with a satellite has a parent folder.", field="parent")
+    if new.satellite_metadata and not new.satellite:
+        raise Invalid(
+            "Only an object with a satellite has satellite metadata.", field="satellite_metadata"
+        )
+    check_metadata(new.metadata, "metadata")
+    check_metadata(new.satellite_metadata, "satellite_metadata")
     if new.substrate == Substrate.ICEBERG and not Installation.current_phase().reached(Phase.P0):
         interlock.before_write()  # An observer could follow neither piece of advice.
         raise PhaseRequired(
@@ -192,6 +204,7 @@ def _conceive(new: NewObject, place: Place, sources: list[Source]) -> Dataset:
     shape = new.shape.to_json() if new.shape else None
     if sources and not producer:
         raise Invalid("Sources need a producer.", field="provenance")
+    provenance = provenance_for(producer, sources).as_metadata() if producer else {}
     return Dataset(
         id=new.id or uuid4(),
         project=place.project,
@@ -202,16 +215,28 @@ def _conceive(new: NewObject, place: Place, sources: list[Source]) -> Dataset:
         tier=tier_for(new.name, new.tier, sources),
         shape=columns_of(view_schema(new.view_metadata)) if new.view_metadata else shape,
         view_definition=new.view_definition,
-        metadata=provenance_for(producer, sources).as_metadata() if producer else {},
+        metadata=new.metadata | provenance,
         row_count=0 if new.kind == Dataset.Kind.TABLE else None,
     )
 
 
 def _insert(dataset: Dataset, new: NewObject, place: Place, actor: Principal) -> None:
-    if new.satellite:
+    # First, so that an attached estate's triggers can copy from it to the application's columns.
+    birth = Birth.objects.create(
+        dataset_id=dataset.id,
+        satellite_id=uuid4() if new.satellite else None,
+        actor=actor,
+        created_by=new.created_by,
+        description=new.description,
+    )
+    if birth.satellite_id:
         dataset.file = ProjectFile.objects.create(
-            project=place.project, parent=place.folder, name=new.name, kind=ProjectFile.Kind.DATASET
+            id=birth.satellite_id,
+            project=place.project,
+            parent=place.folder,
+            name=new.name,
+            kind=ProjectFile.Kind.DATASET,
+            metadata=new.satellite_metadata,
         )
     dataset.save(force_insert=True)
-    Birth.objects.create(dataset=dataset, actor=actor)
     audit.record("born", dataset, actor=actor, kind=new.kind, substrate=new.substrate)

@@ -12,11 +12,16 @@ from storage.catalog import LoadedTable, TableRef
 
 
 class Birth(models.Model):
-    """Says that an object came through the gate."""
+    """Says that an object came through the gate, and keeps what the estate has no column for."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="birth", **LOOSE)
     actor = models.ForeignKey(Principal, models.PROTECT, related_name="+")
     born_at = models.DateTimeField(db_default=Clock())
+    satellite_id = models.UUIDField(null=True, db_index=True)
+    created_by = models.TextField(
+        blank=True, db_default="", help_text="The application's own user, as the caller named them."
+    )
+    description = models.TextField(blank=True, db_default="")
 
     def __str__(self) -> str:
         return str(self.dataset_id)
