@@ -13,12 +13,12 @@ from governance.door import facts, routing
 from governance.door.reads import shape_of
 from governance.estate import rows
 from governance.estate.changes import Change, Changed
+from governance.estate.ports import is_write_port
+from governance.estate.transactions import recording
 from governance.gate.commits import Commit, lock_for_write, sealed_commit, table_of
 from governance.mirror.sync import request_sync
 from governance.models import (
-    Clock,
     Dataset,
-    DatasetTransaction,
     Principal,
     Substrate,
     WriteFlag,
@@ -118,7 +118,7 @@ def write(
     actor: Principal,
 ) -> Written:
     """A transaction id that has committed already is not written again."""
-    if port is not None:
+    if port is not None and not is_write_port(port):
         facts.find_port(port)
     dataset = lock_for_write(dataset_id)
     if dataset.transactions.filter(id=transaction_id).exists():
@@ -147,15 +147,11 @@ def _write_postgres(
             f"The write mode is native, {where}, but {dataset} lives in PostgreSQL. "
             "Propose a `promote` decision, or another mode."
         )
-    changed = operation.in_postgres(Change(dataset.id, transaction_id, shape_of(dataset)))
-    DatasetTransaction.objects.create(
-        id=transaction_id,
-        dataset=dataset,
-        status=DatasetTransaction.Status.COMMITTED,
-        committed_at=Clock(),
-        metadata={"operation": operation.name, "actor": actor.name}
-        | ({"changes": "recorded"} if changed.recorded else {}),
-    )
+    about = {"operation": operation.name, "actor": actor.name}
+    with recording(dataset, transaction_id, about) as metadata:
+        changed = operation.in_postgres(Change(dataset.id, transaction_id, shape_of(dataset)))
+        if changed.recorded:
+            metadata["changes"] = "recorded"
     # Only an append costs less than counting, and trusts the figure that it finds.
     adds = operation.name == "append" and dataset.row_count is not None
     row_count = F("row_count") + changed.rows if adds else dataset.rows.count()

@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 
 from governance.access.privileges import ancestry, visible_datasets, visible_workspaces
 from governance.models import Catalog, Dataset, Principal, Project, ProjectFile, Schema, Workspace
-from governance.refusals import CoordinateRequired, CrossWorkspace, Invalid
+from governance.refusals import Conflict, CoordinateRequired, CrossWorkspace, Invalid
 
 LONGEST_NAME = 255
 
@@ -90,7 +90,25 @@ def find_by_sql_name(parts: Sequence[str], home: Schema, actor: Principal) -> Da
         name__iexact=name,
     )
     matches = candidates.exclude(kind=Dataset.Kind.VOLUME).placed().select_related("file")
-    return min(matches, key=lambda match: match.name != name, default=None)
+    return _only(list(matches), parts, (catalog, schema, name))
+
+
+def _only(matches: list[Dataset], written: Sequence[str], name: Sequence[str]) -> Dataset | None:
+    """The one that is spelled most exactly. An attached estate may hold several of one name."""
+
+    def exactness(match: Dataset) -> tuple[bool, ...]:
+        assert match.schema
+        own = (match.name, match.schema.name, match.schema.catalog.name)
+        return tuple(part == asked for part, asked in zip(own, reversed(name), strict=True))
+
+    best = max(map(exactness, matches), default=None)
+    closest = [match for match in matches if exactness(match) == best]
+    if len(closest) > 1:
+        ids = ", ".join(sorted(str(match.id) for match in closest))
+        raise Conflict(
+            f"The name {'.'.join(written)} is shared by the datasets {ids}. Rename all but one."
+        )
+    return next(iter(closest), None)
 
 
 def _find_schema(workspace: Workspace, catalog: str | None, schema: str | None) -> Schema:

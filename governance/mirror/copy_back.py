@@ -15,11 +15,6 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
     """The caller holds the write lock, and has seen that no PostgreSQL row is stranded."""
     table, transaction_id = table_of(dataset), uuid4()
     tally = Tally(table.shape)
-    dataset.rows.all().delete()
-    count = rows.append(dataset.id, transaction_id, tally.through(table.scan()))
-    with rows.reading(dataset.id, table.shape) as written:
-        if digest(written, table.shape) != tally.digest:
-            raise SyncStopped("The rows read back from PostgreSQL differ from the table's.")
     DatasetTransaction.objects.create(
         id=transaction_id,
         dataset=dataset,
@@ -27,6 +22,11 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
         committed_at=Clock(),
         metadata={"operation": "demote", "actor": actor.name},
     )
+    dataset.rows.all().delete()
+    count = rows.append(dataset.id, transaction_id, tally.through(table.scan()))
+    with rows.reading(dataset.id, table.shape) as written:
+        if digest(written, table.shape) != tally.digest:
+            raise SyncStopped("The rows read back from PostgreSQL differ from the table's.")
     Dataset.objects.filter(id=dataset.id).update(row_count=count)
     dataset.latest_transaction_id = transaction_id
     copied = Copied(Method.REPLACE, count, table.snapshot_id, has_identity(table))

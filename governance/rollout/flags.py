@@ -9,6 +9,7 @@ from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door import facts
 from governance.door.routing import Flags, mode_of
+from governance.estate.ports import is_write_port
 from governance.mirror.sync import request_sync
 from governance.models import (
     Dataset,
@@ -45,7 +46,7 @@ class SetFlag(Kind, ABC, frozen=True):
         return f"{dataset} via {self.port or 'every port'}"
 
     def validate_proposal(self) -> None:
-        if self.port:
+        if self.port and not (self.kind == "set-write-flag" and is_write_port(self.port)):
             find_port(self.port)
         if self.object:
             _refuse_if_flags_are_moot(find_table(self.object))

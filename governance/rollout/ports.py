@@ -8,6 +8,7 @@ from governance.census.planes import Planes
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.routing import PortFacts
+from governance.estate.attach.mapping import PORT
 from governance.models import Decision, Installation, Phase, Port, Principal
 from governance.rollout import canaries, modes
 from governance.rollout.exposure import reroute
@@ -19,7 +20,7 @@ class AddPort(Kind, frozen=True):
 
     kind = "add-port"
 
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
+    name: Annotated[str, Field(pattern=PORT)]
     description: Text | None = None
     strict: bool = True
 

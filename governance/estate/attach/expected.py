@@ -29,6 +29,8 @@ class Column:
     # SQL for what is inserted when neither Carbon nor the owner's default says.
     default: str | None = None
     values: tuple[str, ...] = ()
+    # Carbon's models have no such column. It is filled for the application, if that has it.
+    extra: bool = False
 
 
 @dataclass(frozen=True)

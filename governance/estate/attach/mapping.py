@@ -16,7 +16,8 @@ from storage.errors import BadRequest
 from storage.tables.types import checked_type
 
 LARGEST_FILE = 1024 * 1024
-PORT = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+PORT = r"^[A-Za-z0-9][A-Za-z0-9._*-]{0,99}$"
+PRINTABLE = r"^[^\x00-\x1f]*$"
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 IDS = ("id", "project_id", "workspace_id")
 PLACEHOLDERS = (
@@ -33,7 +34,8 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Text = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f]*$")]
+Text = Annotated[str, Field(min_length=1, max_length=500, pattern=PRINTABLE)]
+Ports = list[Annotated[str, Field(pattern=PORT)]]
 # TOML has no null, so `false` says that the owner has no such thing.
 Name = Annotated[Text | None, BeforeValidator(_false_is_none)]
 Texts = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1, max_length=100)]
@@ -72,6 +74,9 @@ class Shapes(Section, frozen=True):
 
 class Iceberg(Section, frozen=True):
     path: Texts = []
+    # How Carbon writes a new table at `path`. Every form is read.
+    form: Literal["name", "object", "uuid", "location"] = "name"
+    # New tables are named by the first.
     names: Texts = []
 
 
@@ -80,7 +85,14 @@ class Mapping(Section, frozen=True):
     search_path: Texts = []
     default_catalog: Text = "main"
     default_schema: Text = "default"
-    ports: list[Annotated[str, Field(pattern=PORT)]] = []
+    # The application's user for the rows that Carbon inserts when a request names none.
+    created_by: Text | int | None = None
+    ports: Ports = []
+    write_ports: Ports = []
+    # What a flag's `port` holds when the flag is for every port.
+    any_port: Annotated[str, Field(max_length=100, pattern=PRINTABLE)] | None = None
+    # What the owner knows to be right, though the catalog or the bucket suggests otherwise.
+    confirmed: list[Literal["seal", "iceberg.names", "prefix", "bucket"]] = []
     tables: dict[str, TableMapping] = {}
     seal: Seal = Seal()
     provenance: Provenance = Provenance()
@@ -140,6 +152,8 @@ class Mapping(Section, frozen=True):
         yield from _unknown(f"{key}.values", given.values, valued)
         for column in given.values.keys() & valued.keys():
             yield from _unknown(f"{key}.values.{column}", given.values[column], valued[column])
+            if table[column].extra:  # Never read, so one of theirs may stand for several.
+                continue
             theirs = [
                 each for ours in valued[column] for each in self.spellings(name, column, ours)
             ]
