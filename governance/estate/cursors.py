@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 from uuid import UUID, uuid4
 
 import psycopg
@@ -12,8 +13,9 @@ from django.db import connection
 from governance.refusals import StoredMisfit
 from storage.errors import BadValue
 from storage.tables.arrays import BATCH_ROWS
-from storage.tables.codec import BLOCK_BYTES, from_json_lines
+from storage.tables.codec import BLOCK_BYTES
 from storage.tables.shape import Shape
+from storage.tables.stored import read_block
 
 LAST = 2**63 - 1
 FIRST_FETCH = 64  # until the rows' size is known
@@ -21,13 +23,23 @@ FIRST_FETCH = 64  # until the rows' size is known
 LONGEST_PAUSE = "10min"
 
 ROWS = """
-    SELECT position, convert_to(({data})::text, 'UTF8') FROM dataset_rows
+    SELECT {mark}, convert_to(({data})::text, 'UTF8') FROM dataset_rows
     WHERE dataset_id = %(dataset)s AND position > %(after)s AND position <= %(until)s
     ORDER BY position
 """
+NARROWED = "CASE WHEN jsonb_typeof(data) = 'object' THEN data - %(unwanted)s::text[] ELSE data END"
 
 # Rows, and beside them their positions.
 Placed = Iterator[tuple[pa.RecordBatch, pa.Array]]
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """Some rows that have a reading, and the misfits among them. Each is known by its mark."""
+
+    rows: pa.RecordBatch
+    marks: pa.Array
+    misfits: list[tuple[Any, BadValue]]
 
 
 @contextmanager
@@ -44,8 +56,31 @@ def snapshot(
 
     No fetch reads on past the first `enough` rows; a further one may follow.
     """
+
+    def placed(found: Iterator[Fetch]) -> Placed:
+        for fetch in found:
+            if fetch.misfits:
+                raise refusal(*fetch.misfits[0])
+            yield fetch.rows, fetch.marks
+
+    with fetches(dataset_id, whole, wanted, after=after, until=until, enough=enough) as found:
+        yield placed(found)
+
+
+@contextmanager
+def fetches(
+    dataset_id: UUID,
+    whole: Shape,
+    wanted: Shape,
+    *,
+    mark: Literal["position", "id::text"] = "position",
+    after: int = -LAST,
+    until: int = LAST,
+    enough: int = LAST,
+) -> Iterator[Iterator[Fetch]]:
+    """As `snapshot`, but it goes on past a row that has no reading in the wanted columns."""
     unwanted = [name for name in whole.names if name not in wanted.names]
-    query = ROWS.format(data="data - %(unwanted)s::text[]" if unwanted else "data")
+    query = ROWS.format(mark=mark, data=NARROWED if unwanted else "data")
     params = {"dataset": dataset_id, "after": after, "until": until, "unwanted": unwanted}
     with (
         connection.wrap_database_errors,
@@ -76,31 +111,28 @@ def _in_transaction() -> Iterator[psycopg.Connection]:
         yield own
 
 
-def _fetched(cursor: psycopg.ServerCursor[Any], shape: Shape, enough: int) -> Placed:
+def _fetched(cursor: psycopg.ServerCursor[Any], shape: Shape, enough: int) -> Iterator[Fetch]:
     size = min(FIRST_FETCH, enough)
     while True:
         with connection.wrap_database_errors:
             rows = cursor.fetchmany(size)
         if not rows:
             return
-        positions = pa.array([row[0] for row in rows], pa.int64())
+        marks = pa.array([row[0] for row in rows])
         block = b"\n".join([row[1] for row in rows])
-        try:
-            batches = list(from_json_lines([block], shape))
-        except BadValue as error:
-            raise _misfit(error, positions[(error.row or 1) - 1].as_py()) from None
-        for batch in batches:
-            yield batch, positions[: batch.num_rows]
-            positions = positions[batch.num_rows :]
+        batch, misfits = read_block(block, shape)
+        if misfits:
+            marks = marks.filter([index not in misfits for index in range(len(rows))])
+        yield Fetch(batch, marks, [(rows[index][0], misfits[index]) for index in sorted(misfits)])
         if len(rows) < size:
             return
         enough = enough - size if enough > size else LAST
         size = max(1, min(BLOCK_BYTES * size // len(block), BATCH_ROWS, enough))
 
 
-def _misfit(error: BadValue, position: int) -> StoredMisfit:
+def refusal(position: int, error: BadValue) -> StoredMisfit:
     at = f" in column {error.column!r}" if error.column else ""
     return StoredMisfit(
         f"The PostgreSQL row at position {position} does not fit the dataset{at}: "
-        f"{error.problem}. Mend the row, or add or widen the column."
+        f"{error.problem}. Upsert the row, or delete it by its key or its position."
     )

@@ -8,12 +8,19 @@ import orjson
 import pyarrow as pa
 from django.db import connection
 
+from governance.models import Dataset
 from storage.tables.arrays import rebatch
-from storage.tables.codec import from_json_lines, to_json_lines
 from storage.tables.shape import Shape
+from storage.tables.stored import read_stored, to_stored_lines
 
 # JSON text holds no raw control character, so with these COPY has nothing to quote or escape.
 RAW_LINES = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')"
+
+_EXTRA_KEYS = """
+    SELECT count(DISTINCT id), array_agg(DISTINCT key) FROM dataset_rows, jsonb_each(
+        CASE WHEN jsonb_typeof(data) = 'object' THEN data - %(columns)s::text[] END
+    ) WHERE dataset_id = %(dataset)s AND value <> 'null'
+"""
 
 
 @contextmanager
@@ -32,19 +39,23 @@ def reading(
         " ORDER BY position OFFSET %s LIMIT %s"
     )
     with closing(_copy_out(query, [dataset_id, *ids, offset, limit])) as lines:
-        yield from_json_lines(lines, shape)
+        yield read_stored(lines, shape)
 
 
-def append(dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader) -> int:
+def append(
+    dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader, shape: Shape | None = None
+) -> int:
     target = "dataset_rows (dataset_id, transaction_id, data)"
-    return copy_in(target, rows, dataset_id, transaction_id)
+    return copy_in(target, rows, dataset_id, transaction_id, shape=shape)
 
 
-def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
+def copy_in(
+    target: str, batches: Iterable[pa.RecordBatch], *ids: UUID, shape: Shape | None = None
+) -> int:
     """Each row as JSON, after the ids. One COPY a batch: they may come over this connection."""
     prefix, count = "".join(f"{each}\x02" for each in ids).encode(), 0
     for batch in rebatch(batches):
-        lines = to_json_lines(batch).rstrip(b"\n")
+        lines = to_stored_lines(batch, shape).rstrip(b"\n")
         with (
             connection.cursor() as cursor,
             connection.wrap_database_errors,
@@ -56,12 +67,21 @@ def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
 
 
 def set_shape(dataset_id: UUID, shape: Shape) -> None:
-    """Other writers may keep more in that JSON."""
+    """Other writers may keep more in that JSON. A column keeps the type `array` or `object`."""
+    stored = Dataset.objects.values_list("shape", flat=True).get(id=dataset_id)
     with connection.cursor() as cursor:
         cursor.execute(
             "UPDATE datasets SET schema = coalesce(schema, '{}') || %s::jsonb WHERE id = %s",
-            [orjson.dumps(shape.to_json()).decode(), dataset_id],
+            [orjson.dumps(shape.declared_like(stored).declaration()).decode(), dataset_id],
         )
+
+
+def extra_keys(dataset_id: UUID, columns: Iterable[str]) -> tuple[int, list[str]]:
+    """How many rows hold a value under a key that is none of these columns, and those keys."""
+    with connection.cursor() as cursor:
+        cursor.execute(_EXTRA_KEYS, {"dataset": dataset_id, "columns": list(columns)})
+        count, keys = cursor.fetchone()
+    return count, sorted(keys or ())
 
 
 def lock(dataset_id: UUID) -> None:

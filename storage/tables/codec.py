@@ -34,7 +34,7 @@ def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchRead
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = 0
-        for block in _whole_lines(chunks):
+        for block in whole_lines(chunks):
             if not rows:
                 block = block.removeprefix(BOM_UTF8)
             batch = read_json_block(block, shape.arrow)
@@ -117,7 +117,7 @@ def _load_line(line: bytes) -> Any:
         raise BadValue("the line is not UTF-8") from None
 
 
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Blocks of about BLOCK_BYTES that end where a line does."""
     held = bytearray()
     searched = BLOCK_BYTES

@@ -20,8 +20,15 @@ class Doubt(Exception):
     """The quick path cannot vouch for this input."""
 
 
-def read_json_block(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
-    """The rows of whole JSON lines, or None where the slow path must decide."""
+def read_json_block(
+    block: bytes, schema: pa.Schema, *, extra_keys: bool = False
+) -> pa.RecordBatch | None:
+    """The rows of whole JSON lines, or None where the slow path must decide.
+
+    `extra_keys` passes over a row's keys that are no column. A struct's never are.
+    """
+    # Arrow has one setting for both.
+    ignore = extra_keys and not any(map(_has_struct, schema.types))
     block = (block.replace(b"\r\n", b"\n") if b"\r" in block else block).strip(b"\n")
     lines = block.count(b"\n") + 1
     # Arrow takes several objects on a line, and one object over several lines.
@@ -33,7 +40,7 @@ def read_json_block(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
             pyarrow.json.ParseOptions(
                 explicit_schema=pa.schema(map(_as_written, schema)),
-                unexpected_field_behavior="error",
+                unexpected_field_behavior="ignore" if ignore else "error",
             ),
         )
         table.validate(full=True)
@@ -67,6 +74,10 @@ def _everyday_spelling(kind: pa.DataType) -> str | None:
         pa.date32(): DATE,
         pa.float64(): r"-?[0-9]{1,15}(?:\.[0-9]{1,30})?",
     }.get(kind)
+
+
+def _has_struct(kind: pa.DataType) -> bool:
+    return _has_struct(kind.value_type) if pa.types.is_list(kind) else pa.types.is_struct(kind)
 
 
 def _as_written(field: pa.Field) -> pa.Field:

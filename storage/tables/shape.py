@@ -19,6 +19,9 @@ from storage.tables.types import (
     with_ids,
 )
 
+# An application's types for JSON of any structure. Iceberg holds such a column as JSON text.
+JSON_TYPES = ("array", "object")
+
 
 @dataclass(frozen=True)
 class Column:
@@ -26,6 +29,8 @@ class Column:
     type: IcebergType = field(hash=False)
     required: bool = False
     doc: str | None = None
+    # One of JSON_TYPES, for a `string` column that was declared so.
+    json_type: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "type", checked_type(self.type, self.name))
@@ -61,9 +66,14 @@ class Shape:
 
     @classmethod
     def from_json(cls, document: Json | None) -> "Shape":
+        """Reads a stored declaration, which may also use JSON_TYPES."""
         if not isinstance(document, dict):
             raise BadRequest("Its columns are not declared, or not in a form that is understood.")
-        return cls.parse(document.get("columns", ()), document.get("identity") or ())
+        columns = document.get("columns", ())
+        if json_types := _json_types(document):
+            columns = [c | {"type": "string"} if _is_json(c) else c for c in columns]
+        shape = cls.parse(columns, document.get("identity") or ())
+        return shape.declared_like(document) if json_types else shape
 
     @classmethod
     def from_metadata(cls, metadata: Json) -> "Shape":
@@ -81,6 +91,20 @@ class Shape:
 
     def to_json(self) -> Json:
         return {"columns": [c.to_json() for c in self.columns], "identity": list(self.identity)}
+
+    def declaration(self) -> Json:
+        """What `from_json` reads."""
+        columns = [c.to_json() | {"type": c.json_type or c.type} for c in self.columns]
+        return {"columns": columns, "identity": list(self.identity)}
+
+    def declared_like(self, document: Json | None) -> "Shape":
+        """The same, with the text columns marked that this declaration gives a JSON type."""
+        json_types = _json_types(document)
+        columns = (
+            replace(c, json_type=json_types.get(c.name)) if c.type == "string" else c
+            for c in self.columns
+        )
+        return Shape(tuple(columns), self.identity)
 
     def iceberg_json(self) -> Json:
         struct = with_ids({"type": "struct", "fields": self.to_json()["columns"]}, count(1))
@@ -115,6 +139,16 @@ class Shape:
     def relaxed(self) -> "Shape":
         """The same with no required column, to read rows whose keys may be null."""
         return Shape(tuple(replace(c, required=False) for c in self.columns), self.identity)
+
+
+def _json_types(document: Json | None) -> dict[str, str]:
+    columns = document.get("columns") if isinstance(document, dict) else None
+    listed = columns if isinstance(columns, list) else []
+    return {str(column.get("name")): column["type"] for column in listed if _is_json(column)}
+
+
+def _is_json(column: object) -> bool:
+    return isinstance(column, dict) and column.get("type") in JSON_TYPES
 
 
 def current_schema(metadata: Json) -> Json:

@@ -18,6 +18,8 @@ from storage.errors import BadValue
 from storage.tables.types import type_name
 
 Parser = Callable[[Any], Any]
+# For a type, the function that rewrites a value in that type's own JSON form.
+Respelling = Callable[[pa.DataType], Parser]
 
 EXACT_INTEGERS = 2**53
 NAMED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0.0": -0.0}
@@ -36,11 +38,14 @@ _UUID = re.compile("[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def parser(field: pa.Field) -> Parser:
+def parser(field: pa.Field, respelling: Respelling | None = None) -> Parser:
     """Turns a JSON or Python value into what Arrow stores for the field, or raises BadValue."""
-    parse, nullable = _type_parser(field.type), field.nullable
+    parse, nullable = _type_parser(field.type, respelling), field.nullable
+    respell = respelling(field.type) if respelling else None
 
     def parse_field(value: Any) -> Any:
+        if respell and value is not None:
+            value = respell(value)
         if value is not None:
             return parse(value)
         if not nullable:
@@ -87,14 +92,15 @@ def _shown(value: Any) -> str:
     return text if len(text) <= 60 else f"{text[:60]}…"
 
 
-def _type_parser(kind: pa.DataType) -> Parser:
+def _type_parser(kind: pa.DataType, respelling: Respelling | None) -> Parser:
     if pa.types.is_struct(kind):
-        return partial(_struct, {field.name: parser(field) for field in kind})
+        return partial(_struct, {field.name: parser(field, respelling) for field in kind})
     if pa.types.is_map(kind):
         parse = _object_map if pa.types.is_string(kind.key_type) else _entry_map
-        return partial(parse, _type_parser(pa.struct([kind.key_field, kind.item_field])))
+        entry = pa.struct([kind.key_field, kind.item_field])
+        return partial(parse, _type_parser(entry, respelling))
     if pa.types.is_list(kind):
-        return partial(_list, parser(kind.value_field))
+        return partial(_list, parser(kind.value_field, respelling))
     if pa.types.is_decimal(kind):
         context = Context(prec=kind.precision, traps=[Inexact, InvalidOperation])
         return partial(_decimal, kind, context, Decimal(1).scaleb(-kind.scale))

@@ -1,0 +1,168 @@
+"""Stored rows as Arrow, by the lossless reading of each value. Input goes through `codec`.
+
+A row's keys that are no column are passed over, and stay where they are stored.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.errors import BadValue
+from storage.tables.arrays import build
+from storage.tables.canonical import json_values
+from storage.tables.casts import LosslessCast
+from storage.tables.codec import to_json_lines, to_records, whole_lines
+from storage.tables.quick import from_text, read_json_block
+from storage.tables.readings import MIDNIGHT, UTC_ZONE, json_text, stored_parser, structure_in
+from storage.tables.shape import Shape
+from storage.tables.values import DATE, expected, inside
+
+# Why each row has no reading, by its index.
+Misfits = dict[int, BadValue]
+
+# A double keeps any number of so many digits.
+_DOUBLE_DIGITS = 15
+_decode = json.JSONDecoder(parse_float=Decimal).decode
+
+
+def read_stored(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
+    """Reads JSON lines, in chunks cut anywhere. Raises BadValue at the first row that has no
+    lossless reading."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for block in whole_lines(chunks):
+            batch, misfits = read_block(block, shape)
+            if misfits:
+                first = misfits[index := min(misfits)]
+                raise BadValue(first.problem, row=rows + index + 1, column=first.column)
+            rows += batch.num_rows
+            yield batch
+
+    return pa.RecordBatchReader.from_batches(shape.arrow, batches())
+
+
+def read_block(block: bytes, shape: Shape) -> tuple[pa.RecordBatch, Misfits]:
+    """Of these whole JSON lines, the rows that have a reading, and why the others have none."""
+    if (batch := read_json_block(block, shape.arrow, extra_keys=True)) is not None:
+        return with_plain_json(batch, shape), {}
+    misfits: Misfits = {}
+    lines = [line for line in block.decode().split("\n") if line]
+    rows = [_row(line, index, misfits) for index, line in enumerate(lines)]
+    columns = [_column([row.get(f.name) for row in rows], f, misfits) for f in shape.arrow]
+    if misfits:
+        fits = pa.array([index not in misfits for index in range(len(rows))])
+        columns = [column.filter(fits) for column in columns]
+    return with_plain_json(pa.RecordBatch.from_arrays(columns, schema=shape.arrow), shape), misfits
+
+
+def read_as(batch: pa.RecordBatch, shape: Shape) -> pa.RecordBatch:
+    """Reads a table's rows as this shape, which may give its columns other types. A column that
+    the rows lack is null."""
+    columns = []
+    for field in shape.arrow:
+        present = field.name in batch.schema.names
+        columns.append(_retyped(batch[field.name] if present else pa.nulls(len(batch)), field))
+    return with_plain_json(pa.RecordBatch.from_arrays(columns, schema=shape.arrow), shape)
+
+
+def with_plain_json(batch: pa.RecordBatch, shape: Shape) -> pa.RecordBatch:
+    """Spells the text of `array` and `object` columns in one way, whoever wrote it."""
+    for index, column in enumerate(shape.columns):
+        if column.json_type:
+            texts = [text and _plain_json(text) for text in batch[index].to_pylist()]
+            texts = texts if column.required else [text or None for text in texts]
+            batch = batch.set_column(index, batch.schema.field(index), pa.array(texts, pa.string()))
+    return batch
+
+
+def to_stored_lines(batch: pa.RecordBatch, shape: Shape | None) -> bytes:
+    """JSON lines in which `array` and `object` columns hold JSON, as their application expects."""
+    names = [column.name for column in (shape.columns if shape else ()) if column.json_type]
+    if not names:
+        return to_json_lines(batch)
+    lines = bytearray()
+    for record in to_records(batch):
+        for name in names:
+            if record[name] and not isinstance(value := structure_in(record[name]), str):
+                with suppress(RecursionError):
+                    if _jsonb_holds(text := json_text(value)):
+                        record[name] = orjson.Fragment(text)
+        lines += orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+    return bytes(lines)
+
+
+def _plain_json(text: str) -> str:
+    with suppress(RecursionError):
+        if not isinstance(value := structure_in(text), str):
+            return plain if _jsonb_holds(plain := json_text(value)) else text
+    return text
+
+
+def _jsonb_holds(text: str) -> bool:
+    """Python's JSON also takes NaN, a NUL and half a surrogate pair."""
+    try:
+        orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return False
+    return "\\u0000" not in text
+
+
+def _row(line: str, index: int, misfits: Misfits) -> dict[str, Any]:
+    try:
+        row = _decode(line)
+    except (ValueError, RecursionError):
+        misfits[index] = BadValue("the JSON holds a number too long, or is nested too deep")
+        return {}
+    if isinstance(row, dict):
+        return row
+    misfits[index] = expected("an object", row)
+    return {}
+
+
+def _column(values: list[Any], field: pa.Field, misfits: Misfits) -> pa.Array:
+    """A value with no reading is null here, and its row is added to the misfits."""
+    quick = _quickly(values, field.type)
+    if quick is not None and (field.nullable or not quick.null_count):
+        return quick
+    parse, parsed = stored_parser(field), []
+    for index, value in enumerate(values):
+        try:
+            parsed.append(parse(value))
+        except BadValue as error:
+            misfits.setdefault(index, inside(field.name, error))
+            parsed.append(None)
+    return build(parsed, field.type)
+
+
+def _quickly(values: list[Any], kind: pa.DataType) -> pa.Array | None:
+    """Reads a whole column of text in the everyday spellings. Any other is left to the rule."""
+    if pa.types.is_nested(kind) or not set(map(type, values)) <= {str, type(None)}:
+        return None
+    texts = pa.array(values, pa.string())
+    if pa.types.is_string(kind):
+        return texts
+    texts = pc.if_else(pc.equal(texts, ""), None, texts)
+    if pa.types.is_date(kind):
+        texts = pc.replace_substring_regex(texts, f"^({DATE}){MIDNIGHT}$", r"\1")
+    elif pa.types.is_timestamp(kind) and not kind.tz:
+        texts = pc.replace_substring_regex(texts, f"{UTC_ZONE}$", "")
+    longest = pc.max(pc.binary_length(texts)).as_py() or 0
+    may_round = pa.types.is_floating(kind) and longest > _DOUBLE_DIGITS
+    return None if may_round else from_text(texts, kind)
+
+
+def _retyped(array: pa.Array, field: pa.Field) -> pa.Array:
+    with suppress(BadValue):
+        return LosslessCast().field(array, field)
+    misfits: Misfits = {}
+    column = _column(json_values(array), field, misfits)
+    if misfits:
+        raise misfits[min(misfits)]
+    return column
