@@ -6,8 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import Q, QuerySet, TextField, Value
-from django.db.models.functions import Coalesce
+from django.db.models import Q, QuerySet
 from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy as _
 from django_filters import CharFilter, ChoiceFilter, ModelChoiceFilter
@@ -15,7 +14,8 @@ from django_stubs_ext import StrOrPromise
 
 from governance.instants import InstantFilter
 from governance.language.prose import word
-from governance.models import SEAL, Dataset, DatasetQuerySet, Schema, Substrate, Workspace
+from governance.models import Dataset, DatasetQuerySet, Schema, Workspace
+from governance.models.datasets import NATIVE
 
 # At least the eight digits that a dataset's handle shows.
 ID = re.compile(r"[0-9a-f]{8,32}")
@@ -87,11 +87,7 @@ def by_nature(datasets: DatasetQuerySet, name: str, nature: str) -> DatasetQuery
     tables = datasets.filter(kind=Dataset.Kind.TABLE)
     if nature == "native":
         return tables.natives()
-    # Most transactions have no sink, and null is neither equal nor unequal to the seal.
-    bound = tables.filter(binding__isnull=False).alias(
-        mark=Coalesce("sink", Value(""), output_field=TextField())
-    )
-    return bound.exclude(Q(storage_backend=Substrate.ICEBERG) | Q(mark=SEAL))
+    return tables.filter(binding__isnull=False).exclude(NATIVE)
 
 
 class SchemaField(forms.ModelChoiceField[Schema]):

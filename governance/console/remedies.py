@@ -55,6 +55,10 @@ def _declare(finding: Finding) -> Remedy:
     return Remedy("declare-substrate", {"object": finding.dataset_id, "resolution": "keep-catalog"})
 
 
+def _merge(finding: Finding) -> Remedy:
+    return Remedy("declare-substrate", {"object": finding.dataset_id, "resolution": "merge-rows"})
+
+
 def _on_dataset(kind: str) -> Callable[[Finding], Remedy]:
     return lambda finding: Remedy(kind, {"object": finding.dataset_id})
 
@@ -95,6 +99,7 @@ def _slug(finding: Finding) -> str | None:
 # From a kind of finding to the proposal that mends one.
 REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
     "substrate-divergence": _declare,
+    "unsealed-write": _merge,
     "stranded-rows": _declare,
     "exposed-pair": _reroute,
     "leftover-rows": _on_dataset("reclaim-rows"),

@@ -15,7 +15,7 @@ TERMS = {
     ),
     _("native"): _("A table whose rows live in Iceberg alone."),
     _("mirror"): _("A table that lives in PostgreSQL, with a copy in Iceberg that follows it."),
-    _("seal"): _("The mark on a table's latest transaction that says it was written to Iceberg."),
+    _("seal"): _("The mark on a transaction that says it was written to Iceberg alone."),
     _("substrate"): _("Where the index declares that a dataset's bytes live."),
     _("port"): _("One consumer of rows in the application, such as an export or a dashboard."),
     _("authority"): _(

@@ -7,6 +7,7 @@ from enum import StrEnum
 from uuid import UUID
 
 from governance.models import ReadMode, Substrate
+from governance.models.datasets import is_native
 
 # Modes by (dataset, port), where None stands for all of them.
 Flags = Mapping[tuple[UUID | None, str | None], str]
@@ -27,7 +28,7 @@ class DatasetFacts:
 
     @property
     def native(self) -> bool:
-        return self.sealed or self.declared == Substrate.ICEBERG
+        return is_native(self.declared, sealed=self.sealed)
 
     def promoted(self) -> "DatasetFacts":
         return DatasetFacts(self.id, Substrate.ICEBERG, True, caught_up=True, has_identity=True)
@@ -133,9 +134,9 @@ def route_without_port(declared: str, *, sealed: bool) -> Route:
     if declared == Substrate.ICEBERG:
         return BY_COLUMN
     says = (
-        "The latest transaction is sealed, so the rows are in Iceberg alone."
+        "The dataset is sealed, so its rows are in Iceberg alone."
         if sealed
-        else "The latest transaction has no seal, so the rows live in PostgreSQL."
+        else "The dataset is not sealed, so its rows live in PostgreSQL."
     )
     steps = (
         Step("column", not sealed, "The dataset is declared postgres."),

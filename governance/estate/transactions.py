@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
-from governance.models import Clock, Dataset, DatasetTransaction
+from governance.models import Dataset, DatasetTransaction
 
 Status = DatasetTransaction.Status
 
@@ -23,5 +23,7 @@ def recording(
     )
     yield metadata
     DatasetTransaction.objects.filter(id=transaction_id).update(
-        status=Status.COMMITTED, committed_at=Clock(), metadata=metadata
+        status=Status.COMMITTED,
+        committed_at=DatasetTransaction.objects.next_commit_time(dataset.id),
+        metadata=metadata,
     )

@@ -15,7 +15,7 @@ from governance.access.privileges import SATISFIED_BY, visible_schemas
 from governance.face.call import Call, Name
 from governance.face.errors import NoSuchNamespace, NoSuchTable, NoSuchView
 from governance.gate.namespaces import find_schema
-from governance.models import SEAL, Catalog, Dataset, Principal, Privilege, Schema
+from governance.models import Catalog, Dataset, Principal, Privilege, Schema, compiled
 from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
 from governance.vending.targets import Target
 from storage import interlock
@@ -29,7 +29,7 @@ _FIND = f"""
     SELECT caller.*, found.* FROM ({tokens.BEARER}) caller LEFT JOIN LATERAL (
         SELECT d.id, d.name, d.kind, c.workspace_id, b.warehouse_id, b.namespace, b.name,
                coalesce(b.location, ''),
-               d.storage_backend = 'iceberg' OR latest.sealed IS TRUE,
+               {compiled.native("d.id")},
                latest.synced IS NOT FALSE,
                ARRAY(
                    SELECT privilege FROM governance_grant
@@ -46,7 +46,7 @@ _FIND = f"""
         LEFT JOIN governance_namespace n ON n.schema_id = s.id
         LEFT JOIN governance_binding b ON b.dataset_id = d.id AND b.table_uuid IS NOT NULL
         LEFT JOIN LATERAL (
-            SELECT t.metadata ->> 'sink' = '{SEAL}' AS sealed, EXISTS (
+            SELECT EXISTS (
                 SELECT FROM iceberg_sync_log WHERE transaction_id = t.id AND status = 'succeeded'
             ) AS synced
             FROM dataset_transactions t

@@ -35,9 +35,13 @@ TRANSACTION = "carbon.transaction-id"
 # The operation of a commit that changes more than data.
 ALTER = "alter"
 
+# Dated as `next_commit_time` says.
 _SEAL = """
     INSERT INTO dataset_transactions (id, dataset_id, status, committed_at, metadata)
-    VALUES (%(id)s, %(dataset)s, 'committed', clock_timestamp(), %(metadata)s)
+    VALUES (%(id)s, %(dataset)s, 'committed', greatest(clock_timestamp(), (
+        SELECT max(committed_at) + interval '1 microsecond' FROM dataset_transactions
+        WHERE dataset_id = %(dataset)s
+    )), %(metadata)s)
     RETURNING (SELECT phase FROM governance_installation)
 """
 _MEASURE = "UPDATE datasets SET row_count = %(rows)s, size_bytes = %(size)s WHERE id = %(id)s"

@@ -9,7 +9,7 @@ from django.db import DatabaseError, connection, transaction
 
 from governance.access import audit
 from governance.gate.commits import ALTER, keep_true, lock_for_write, seal
-from governance.models import SEAL, Dataset, PendingCommit, Principal
+from governance.models import Dataset, PendingCommit, Principal, compiled
 from governance.refusals import Invalid, MirrorReadOnly
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog
 from storage.errors import CommitUnknown, NoSuchTable, StorageError
@@ -21,11 +21,7 @@ MOST_TABLES = 100
 # Apart from the lock, so that it sees what the writer before this one left.
 _STATE = f"""
     SELECT b.warehouse_id, b.namespace, b.name,
-           d.storage_backend = 'iceberg' OR (
-               SELECT metadata ->> 'sink' = '{SEAL}' FROM dataset_transactions
-               WHERE dataset_id = d.id AND status = 'committed'
-               ORDER BY committed_at DESC, id DESC LIMIT 1
-           ),
+           {compiled.native("d.id")},
            EXISTS (SELECT FROM governance_pendingcommit WHERE dataset_id = d.id),
            EXISTS (SELECT FROM dataset_transactions WHERE id = %(transaction)s)
     FROM datasets d JOIN governance_binding b ON b.dataset_id = d.id

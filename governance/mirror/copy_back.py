@@ -7,7 +7,8 @@ from governance.gate.commits import table_of
 from governance.mirror import sync
 from governance.mirror.copying import Copied, Method, SyncStopped, has_identity
 from governance.mirror.log import window
-from governance.models import Clock, Dataset, DatasetTransaction, Principal
+from governance.models import Dataset, DatasetTransaction, Principal
+from governance.models.datasets import DEMOTE
 from storage.tables.compare import Tally, digest
 
 
@@ -19,8 +20,8 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
         id=transaction_id,
         dataset=dataset,
         status=DatasetTransaction.Status.COMMITTED,
-        committed_at=Clock(),
-        metadata={"operation": "demote", "actor": actor.name},
+        committed_at=DatasetTransaction.objects.next_commit_time(dataset.id),
+        metadata={"operation": DEMOTE, "actor": actor.name},
     )
     dataset.rows.all().delete()
     count = rows.append(dataset.id, transaction_id, tally.through(table.scan()))

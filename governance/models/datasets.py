@@ -1,13 +1,15 @@
 """Estate tables that hold a dataset, its PostgreSQL rows and the history of its writes."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Q, Subquery
+from django.db.models import Case, Exists, F, OuterRef, Q, Subquery, When
 from django.db.models.fields.json import KT
-from django.db.models.functions import Now
+from django.db.models.functions import Coalesce, Greatest, Now
+from django.db.models.lookups import Exact
 
 from governance.models.base import LOOSE, Clock, Identified
 from governance.models.tenants import Project, ProjectFile, Schema
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
     from django.db.models.expressions import Combinable
 
 SEAL = "iceberg_native"
+# Two values of a transaction's `metadata.operation`. The first ends a dataset's being a native.
+# The second settles every unsealed write before it.
+DEMOTE, DECLARE = "demote", "declare"
 
 
 class Substrate(models.TextChoices):
@@ -23,6 +28,15 @@ class Substrate(models.TextChoices):
     ICEBERG = "iceberg", "iceberg"
     S3 = "s3", "s3"
     SUPABASE_STORAGE = "supabase_storage", "supabase_storage"
+
+
+def is_native(declared: str, *, sealed: bool) -> bool:
+    """Whether a dataset lives in Iceberg alone. `with_seal` says what it is to be sealed."""
+    return declared == Substrate.ICEBERG or sealed
+
+
+# The same, as a condition on datasets loaded `with_seal`.
+NATIVE = Q(storage_backend=Substrate.ICEBERG) | Q(sealed=True)
 
 
 class Tier(models.TextChoices):
@@ -74,21 +88,24 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
         return self.select_related("project__workspace", "schema__catalog", "binding")
 
     def with_seal(self) -> Self:
-        latest = DatasetTransaction.objects.filter(
-            dataset=OuterRef("pk"), status=DatasetTransaction.Status.COMMITTED
-        ).order_by("-committed_at", "-id")
+        """With its latest transaction, and whether it is `sealed`.
+
+        A dataset is sealed from its first sealed transaction until it is demoted. Other
+        transactions, with no seal, change nothing of that.
+        """
+        history = DatasetTransaction.objects.filter(dataset=OuterRef("pk")).committed()
+        moves = history.annotate(sink=KT("metadata__sink"), operation=KT("metadata__operation"))
+        last_move = moves.filter(Q(sink=SEAL) | Q(operation=DEMOTE)).values("sink")[:1]
+        # An index says which were ever sealed, so only their history is searched.
+        sealed = When(Q(Exists(history.sealed()), Exact(Subquery(last_move), SEAL)), then=True)
         return self.annotate(
-            latest_transaction_id=Subquery(latest.values("id")[:1]),
-            sink=Subquery(latest.annotate(sink=KT("metadata__sink")).values("sink")[:1]),
+            latest_transaction_id=Subquery(history.values("id")[:1]),
+            sealed=Case(sealed, default=False),
         )
 
     def natives(self) -> Self:
         """Of those loaded `with_seal`."""
-        # An index says which were ever sealed, so only theirs is the latest write looked up.
-        sealed = DatasetTransaction.objects.alias(sink=KT("metadata__sink")).filter(
-            dataset=OuterRef("pk"), sink=SEAL
-        )
-        return self.filter(Q(storage_backend=Substrate.ICEBERG) | Q(Exists(sealed), sink=SEAL))
+        return self.filter(NATIVE)
 
     def with_oracle(self) -> Self:
         """The seal, and what the sync log claims. An older success does not count as caught up."""
@@ -134,7 +151,7 @@ class Dataset(Identified):
 
     if TYPE_CHECKING:  # Set by `with_seal` and `with_oracle`.
         latest_transaction_id: UUID | None
-        sink: str | None
+        sealed: bool
         caught_up: bool
         claims_identity: bool | None
 
@@ -159,17 +176,67 @@ class Dataset(Identified):
         return now is None or now.latest_transaction_id != self.latest_transaction_id
 
     @property
-    def sealed(self) -> bool:
-        return self.sink == SEAL
-
-    @property
     def native(self) -> bool:
-        return self.storage_backend == Substrate.ICEBERG or self.sealed
+        # One that is declared need not have been loaded `with_seal`.
+        declared = self.storage_backend
+        return is_native(declared, sealed=declared != Substrate.ICEBERG and self.sealed)
+
+    def unsealed_writes(self) -> "TransactionQuerySet":
+        return DatasetTransaction.objects.unsealed_writes(self.id)
 
     @property
     def provenance(self) -> Provenance | None:
         own = Provenance.read(self.metadata)
         return own or (Provenance.read(self.file.metadata) if self.file else None)
+
+
+class TransactionQuerySet(models.QuerySet["DatasetTransaction"]):
+    def committed(self) -> Self:
+        """Newest first."""
+        return self.filter(status=DatasetTransaction.Status.COMMITTED).order_by(
+            "-committed_at", "-id"
+        )
+
+    def sealed(self) -> Self:
+        return self.committed().alias(sink=KT("metadata__sink")).filter(sink=SEAL)
+
+    def unsealed(self) -> Self:
+        sink = Coalesce(KT("metadata__sink"), models.Value(""), output_field=models.TextField())
+        return self.committed().alias(sink=sink).exclude(sink=SEAL)
+
+    def of_operation(self, name: str) -> Self:
+        return self.alias(operation=KT("metadata__operation")).filter(operation=name)
+
+    def next_commit_time(self, dataset_id: UUID) -> Greatest:
+        """Now, or just after the latest commit if an application dated that by a fast clock."""
+        latest = Subquery(self.filter(dataset=dataset_id).committed().values("committed_at")[:1])
+        return Greatest(Clock(), latest + timedelta(microseconds=1))
+
+    def unsealed_writes(self, dataset: UUID | OuterRef) -> Self:
+        """What was committed with no seal while the dataset was sealed, and is not settled.
+
+        A later sealed write settles nothing: it does not bring those rows into the table.
+        """
+
+        def time_of_first(transactions: Self) -> Subquery:
+            return Subquery(transactions.values("committed_at")[:1])
+
+        def of_dataset(depth: int) -> Self:
+            return self.filter(dataset=_from_subquery(dataset, depth))
+
+        demotion = time_of_first(of_dataset(2).unsealed().of_operation(DEMOTE))
+        long_ago = models.Value(datetime.min.replace(tzinfo=UTC))
+        seals = of_dataset(1).sealed().filter(committed_at__gt=Coalesce(demotion, long_ago))
+        first_seal = time_of_first(seals.reverse())
+        settlement = time_of_first(seals.of_operation(DECLARE))
+        return of_dataset(0).unsealed().filter(committed_at__gte=Greatest(first_seal, settlement))
+
+
+def _from_subquery(dataset: UUID | OuterRef, depth: int) -> UUID | OuterRef:
+    """The same dataset, as a subquery that many levels down must name it."""
+    if depth and isinstance(dataset, OuterRef):
+        return OuterRef(_from_subquery(dataset, depth - 1))  # type: ignore[arg-type]
+    return dataset
 
 
 class DatasetTransaction(Identified):
@@ -183,6 +250,8 @@ class DatasetTransaction(Identified):
     committed_at = models.DateTimeField(null=True)
     metadata = models.JSONField(db_default={})
     created_at = models.DateTimeField(db_default=Clock())
+
+    objects = TransactionQuerySet.as_manager()
 
     class Meta:
         managed = False

@@ -5,7 +5,6 @@ from django.db.models import Exists, Func, OuterRef, Q, QuerySet, UUIDField
 from django.utils import timezone
 
 from governance.models import (
-    SEAL,
     AccessEvent,
     Dataset,
     Installation,
@@ -14,8 +13,8 @@ from governance.models import (
     Port,
     Query,
     ReportedKey,
-    Substrate,
 )
+from governance.models.datasets import NATIVE
 from governance.programmes import ratchets
 from governance.programmes.milestone import Figure, Programme, milestone, share
 from governance.ratchet.places import Ratchet
@@ -42,7 +41,7 @@ def one_door() -> Figure | None:
 )
 def reachable_by_rest() -> Figure | None:
     tables = Dataset.objects.tables()
-    current = Q(storage_backend=Substrate.ICEBERG) | Q(sink=SEAL) | Q(caught_up=True)
+    current = NATIVE | Q(caught_up=True)
     named = tables.filter(schema__isnull=False, binding__table_uuid__isnull=False)
     reachable = named.with_oracle().filter(current | Q(latest_transaction_id=None))
     return share(reachable.count(), tables.count())

@@ -14,6 +14,7 @@ from governance.gate.commits import seal, sealed_commit, table_of
 from governance.gate.stamps import stamp, unstamp
 from governance.mirror.sides import ABSENT, Misfit, Sides, compare_native
 from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
+from governance.models.datasets import DECLARE
 from governance.refusals import Invalid, SubstrateUnavailable
 from governance.rollout import quarantine
 from governance.rollout.targets import OnDataset, phase_guard
@@ -68,7 +69,8 @@ class DeclareSubstrate(OnDataset, frozen=True):
                 "There is something to settle",
                 bool(sides.stranded)
                 or dataset.storage_backend != Substrate.ICEBERG
-                or not dataset.sealed,
+                or not dataset.sealed
+                or dataset.unsealed_writes().exists(),
                 yes="Its column, seal or rows disagree with its table.",
                 no="It is declared and sealed, and has no stranded rows.",
             )
@@ -96,8 +98,8 @@ class DeclareSubstrate(OnDataset, frozen=True):
                 "before": _text(before),
                 "after": _text(commit.table.snapshot_id),
             }
-        elif not dataset.sealed:
-            seal(dataset, "declare", actor_name=actor.name, transaction_id=uuid4())
+        if not dataset.sealed or dataset.unsealed_writes().exists():
+            seal(dataset, DECLARE, actor_name=actor.name, transaction_id=uuid4())
         outcome["quarantined"] = quarantine.take(dataset.id, sides.strays, decision)
         stamp(
             dataset,

@@ -5,19 +5,13 @@ from uuid import UUID
 from django.db import connection
 
 from governance.access.privileges import ancestry, require, visible_dataset
-from governance.models import SEAL, Dataset, Principal, Privilege, Substrate
+from governance.models import Dataset, Principal, Privilege, Substrate, compiled
 from governance.refusals import MirrorLags, MirrorReadOnly, NoBytes, NotFound
 from governance.vending import events
 from governance.vending.targets import Target
 
-# In one query, what `grants_of` and `with_seal` say; a test holds it to that. The seal is looked
-# up only for a dataset that is declared postgres.
-_HELD = """
-    SELECT bool_or(privilege = 'TABLE_WRITE_DATA'), CASE WHEN %(postgres)s THEN (
-        SELECT metadata ->> 'sink' FROM dataset_transactions
-        WHERE dataset_id = %(dataset)s AND status = 'committed'
-        ORDER BY committed_at DESC, id DESC LIMIT 1
-    ) END
+_HELD = f"""
+    SELECT bool_or(privilege = 'TABLE_WRITE_DATA'), {compiled.native("%%(dataset)s")}
     FROM governance_grant
     WHERE scope_id = ANY(%(scopes)s) AND privilege IN ('TABLE_READ_DATA', 'TABLE_WRITE_DATA')
       AND (principal_id = %(actor)s OR principal_id IN (
@@ -32,14 +26,13 @@ def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
     """The most that may be vended on a dataset loaded `placed`. A mirror is never writable."""
     if not actor.is_active:
         return None
-    postgres = dataset.storage_backend == Substrate.POSTGRES
     ids = {"actor": actor.id, "dataset": dataset.id}
     with connection.cursor() as cursor:
-        cursor.execute(_HELD, {**ids, "scopes": ancestry(dataset), "postgres": postgres})
-        writes, sink = cursor.fetchone()
+        cursor.execute(_HELD, {**ids, "scopes": ancestry(dataset)})
+        writes, native = cursor.fetchone()
     if writes is None:
         return None
-    mirror = postgres and sink != SEAL
+    mirror = dataset.storage_backend == Substrate.POSTGRES and not native
     return Privilege.TABLE_WRITE_DATA if writes and not mirror else Privilege.TABLE_READ_DATA
 
 
@@ -65,7 +58,7 @@ def authorize(dataset_id: UUID, privilege: Privilege, *, actor: Principal, actio
 
 
 def _check_mirror(dataset: Dataset, privilege: Privilege) -> None:
-    if dataset.sealed:
+    if dataset.native:
         return
     if privilege == Privilege.TABLE_WRITE_DATA:
         raise MirrorReadOnly(

@@ -129,8 +129,8 @@ def test_the_database_picks_the_same_natives_as_the_model(estate):
     aborted.transactions.create(status="aborted", metadata={"sink": "iceberg_native"})
 
     datasets = Dataset.objects.with_seal().order_by("name")
-    assert [each.name for each in datasets.natives()] == ["born", "sealed"]
-    assert [each.name for each in datasets if each.native] == ["born", "sealed"]
+    assert [each.name for each in datasets.natives()] == ["born", "once_sealed", "sealed"]
+    assert [each.name for each in datasets if each.native] == ["born", "once_sealed", "sealed"]
 
 
 def test_pages_that_show_a_part_say_so(estate):

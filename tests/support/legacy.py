@@ -30,6 +30,20 @@ def mirror_of(estate, rows, *, name="mirror", **options):
     return dataset
 
 
+def unsealed_write(dataset, rows=(), *, after="0 s"):
+    """As an application commits one that does not know that the dataset has left PostgreSQL."""
+    [(transaction_id,)] = sql(
+        "INSERT INTO dataset_transactions (dataset_id, status, committed_at)"
+        " VALUES (%s, 'committed', clock_timestamp() + %s::interval) RETURNING id",
+        *(dataset.id, after),
+    )
+    for row in rows:
+        sql(
+            "INSERT INTO dataset_rows (dataset_id, transaction_id, data) VALUES (%s, %s, %s)",
+            *(dataset.id, transaction_id, json.dumps(row)),
+        )
+
+
 def census():
     taken = runs.queue("request", Principal.system(), send=False)
     runs.run_censuses()

@@ -18,6 +18,7 @@ export interface DatasetFacts {
   /** A UUID, in lower case. */
   id: string;
   declared: Side;
+  /** A committed transaction has the seal, and no demotion came after it. */
   sealed: boolean;
   caught_up: boolean;
   /** Null if no sync has ever succeeded. */
@@ -82,8 +83,8 @@ export function route(dataset: DatasetFacts, port: PortFacts, flags: Flags): Rou
 export function routeWithoutPort({ declared, sealed }: DatasetFacts): Route {
   if (declared === "iceberg") return byColumn();
   const says = sealed
-    ? "The latest transaction is sealed, so the rows are in Iceberg alone."
-    : "The latest transaction has no seal, so the rows live in PostgreSQL.";
+    ? "The dataset is sealed, so its rows are in Iceberg alone."
+    : "The dataset is not sealed, so its rows live in PostgreSQL.";
   const steps = [
     step("column", !sealed, "The dataset is declared postgres."),
     step("seal", true, says),

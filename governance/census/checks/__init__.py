@@ -15,6 +15,7 @@ CHECKS = {
     check.kind: check
     for check in (
         natives.substrate_divergence,
+        natives.unsealed_write,
         exposure.exposed_pair,
         natives.stranded_rows,
         natives.leftover_rows,

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from django.db.models import Exists, OuterRef
+
 from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
 from governance.mirror.sides import Misfit, Sides
-from governance.models import Dataset, Severity, Substrate
+from governance.models import Dataset, DatasetTransaction, Severity, Substrate
 from storage.catalog import LoadedTable
 
 
@@ -30,7 +32,7 @@ def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
     elif table is None:
         fault = "Declared iceberg, but the catalog has no table for it."
     elif not dataset.sealed:
-        fault = "Declared iceberg, but its latest transaction has no seal."
+        fault = "Declared iceberg, but no transaction has sealed it."
     else:
         return None
     return Sighting(
@@ -43,6 +45,33 @@ def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
         },
         catalog={"table": table and table.uuid, "location": table and table.location},
     )
+
+
+@check(
+    "unsealed-write",
+    Severity.CRITICAL,
+    meaning="Something still writes a native's PostgreSQL side, which no read of it is served.",
+    remedy="Stop that writer, then propose declare-substrate with merge-rows, which loses no row.",
+)
+def unsealed_write(planes: Planes) -> Iterator[Sighting]:
+    written = Exists(DatasetTransaction.objects.unsealed_writes(OuterRef("pk")))
+    natives = Dataset.objects.tables().placed().with_seal().natives()
+    for dataset in natives.filter(written).order_by("name", "id"):
+        writes = dataset.unsealed_writes()
+        if latest := writes.first():
+            count = writes.count()
+            yield Sighting(
+                Subject.dataset(dataset),
+                "It is a native, but 1 later transaction has no seal."
+                if count == 1
+                else f"It is a native, but {count} later transactions have no seal.",
+                index={
+                    "declared": dataset.storage_backend,
+                    "unsealed_writes": count,
+                    "latest_transaction": latest.id,
+                    "committed_at": latest.committed_at,
+                },
+            )
 
 
 @check(
