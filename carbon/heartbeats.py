@@ -4,6 +4,7 @@ import logging
 import time
 
 import psycopg
+from django.conf import settings
 from django.db import connection
 
 from governance.models import Heartbeat
@@ -11,7 +12,7 @@ from governance.models import Heartbeat
 logger = logging.getLogger(__name__)
 
 _BEAT = f"""
-    INSERT INTO {Heartbeat._meta.db_table} ("of") VALUES (%s)
+    INSERT INTO {settings.CARBON_SCHEMA}.{Heartbeat._meta.db_table} ("of") VALUES (%s)
     ON CONFLICT ("of") DO UPDATE SET at = excluded.at
 """
 
@@ -26,9 +27,11 @@ def beat(of: str) -> None:
     _next_due[of] = now + Heartbeat.EVERY.total_seconds()
     # Not from the pool, whose threads and sockets a worker's main process would fork.
     parameters = {**connection.get_connection_params(), "connect_timeout": 2}
-    parameters["options"] += " -c statement_timeout=2s -c synchronous_commit=off"
     try:
         with psycopg.connect(**parameters) as database:
+            database.execute(
+                "SET LOCAL statement_timeout = '2s'; SET LOCAL synchronous_commit = off"
+            )
             database.execute(_BEAT, [Heartbeat.Of(of).value])
     except psycopg.Error as error:
         logger.warning("The %s's heartbeat was not written: %s", of, type(error).__name__)

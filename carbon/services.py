@@ -52,7 +52,7 @@ def web(host: str, port: int, *options: str) -> Service:
             *(f"--workers={settings.WORKERS}", f"--blocking-threads={settings.THREADS}"),
             *options,
         ),
-        {"PROMETHEUS_MULTIPROC_DIR": str(folder)},
+        {"PROMETHEUS_MULTIPROC_DIR": str(folder), "CARBON_SERVICE": "web"},
     )
 
 

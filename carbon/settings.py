@@ -11,6 +11,7 @@ import environ
 
 from carbon import logs
 from carbon.home import Home
+from carbon.postgres import budget
 from storage.catalog.config import catalogs_in
 
 django_stubs_ext.monkeypatch()
@@ -183,19 +184,27 @@ WORKERS = env.int("WORKERS", default=1)
 THREADS = env.int("THREADS", default=16)
 CARBON_SCHEMA = "carbon"
 DATABASE_URL = env.str("DATABASE_URL", default="")
+budget.refuse_transaction_mode(DATABASE_URL)
+# An observer's every connection opens another to the estate, so the estate's limit binds it too.
+DATABASE_CONNECTIONS = env.int(
+    "DATABASE_CONNECTIONS",
+    default=budget.default_limit(DATABASE_URL, env.str("ESTATE_URL", default="")),
+)
+_budget = budget.Budget.divide(DATABASE_CONNECTIONS, web_processes=WORKERS, threads=THREADS)
+DATABASE_POOLS = _budget.web if env.str("SERVICE", default="") == "web" else _budget.other
+WORKER_PROCESSES = _budget.worker_processes
 
 
-def _database(**test: str) -> dict[str, Any]:
+def _database(size: int, **test: str) -> dict[str, Any]:
     if not DATABASE_URL:
         # Offline commands need PostgreSQL's dialect, and must not find some other local server.
         return {"ENGINE": "django.db.backends.postgresql", "NAME": "carbon", "HOST": os.devnull}
     database: dict[str, Any] = env.db_url_config(DATABASE_URL)
     database["OPTIONS"] = {
         **database.get("OPTIONS", {}),
-        "options": f"-c search_path={CARBON_SCHEMA},public -c plan_cache_mode=force_generic_plan",
         "pool": {
             "min_size": 1,
-            "max_size": THREADS,  # So that no request thread waits for another's connection.
+            "max_size": size,
             "max_idle": 60,
             "timeout": 10,
             # Its pauses double until this ends them. Then the next request tries at once.
@@ -208,9 +217,9 @@ def _database(**test: str) -> dict[str, Any]:
 # One database, three connections: what is written on the other two outlives a rollback of the
 # index's transaction.
 DATABASES = {
-    "default": _database(),
-    "journal": _database(MIRROR="default"),
-    "catalog": _database(MIRROR="default"),
+    "default": _database(DATABASE_POOLS.main),
+    "journal": _database(DATABASE_POOLS.side, MIRROR="default"),
+    "catalog": _database(DATABASE_POOLS.side, MIRROR="default"),
 }
 DATABASE_ROUTERS = ["carbon.routers.CatalogRouter"]
 PGTRIGGER_SCHEMA = CARBON_SCHEMA
@@ -221,10 +230,14 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 S3_ENDPOINT = env.str("S3_ENDPOINT", default="")
 S3_REGION = env.str("S3_REGION", default="us-east-1")
 S3_BUCKET = env.str("S3_BUCKET", default="lakehouse")
+# With no key, AWS's default chain gives one, but only for a bucket that was named on purpose.
+S3_BUCKET_IS_NAMED = "CARBON_S3_BUCKET" in os.environ
 S3_ACCESS_KEY_ID = env.str("S3_ACCESS_KEY_ID", default="")
 S3_SECRET_ACCESS_KEY = env.str("S3_SECRET_ACCESS_KEY", default="")
 
 VENDING = env.str("VENDING", default="sts")
+VENDING_ACCESS_KEY_ID = env.str("VENDING_ACCESS_KEY_ID", default=S3_ACCESS_KEY_ID)
+VENDING_SECRET_ACCESS_KEY = env.str("VENDING_SECRET_ACCESS_KEY", default=S3_SECRET_ACCESS_KEY)
 CREDENTIAL_SECONDS = env.int("CREDENTIAL_SECONDS", default=3600)
 STS_ENDPOINT = env.str("STS_ENDPOINT", default="")
 STS_ROLE_ARN = env.str("STS_ROLE_ARN", default="arn:aws:iam::000000000000:role/carbon")
@@ -241,7 +254,7 @@ TENANT_PREFIX = env.str("TENANT_PREFIX", default="prod/")
 SQL_SECONDS = env.int("SQL_SECONDS", default=120)
 SQL_MEMORY_MB = env.int("SQL_MEMORY_MB", default=2048)
 SQL_ROWS = env.int("SQL_ROWS", default=100_000)
-SQL_AT_ONCE = env.int("SQL_AT_ONCE", default=4)
+SQL_AT_ONCE = env.int("SQL_AT_ONCE", default=min(4, max(_budget.web.main // 2, 1)))
 SQL_POSTGRES_URL = env.str("SQL_POSTGRES_URL", default="")
 SPARK_URL = env.str("SPARK_URL", default="")
 SPARK_CATALOG_URL = env.str("SPARK_CATALOG_URL", default="")
@@ -249,7 +262,7 @@ SPARK_CATALOG_URL = env.str("SPARK_CATALOG_URL", default="")
 # Background work
 
 CENSUS_EVERY = timedelta(seconds=env.int("CENSUS_EVERY", default=900))
-CENSUS_WORKERS = env.int("CENSUS_WORKERS", default=2)
+CENSUS_WORKERS = env.int("CENSUS_WORKERS", default=min(2, WORKER_PROCESSES - 1))
 CANARY_SAMPLES = env.int("CANARY_SAMPLES", default=100)
 
 CELERY_BROKER_URL = env.str("BROKER_URL", default="")

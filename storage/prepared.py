@@ -19,7 +19,7 @@ def fetch_row(
     # Django's own cursors bind on the client, and so never prepare whatever this says.
     database.connection.prepare_threshold = 0
     wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
-    with database.wrap_database_errors:
-        cursor: Any = psycopg.Cursor(database.connection)
-        wrap(cursor).execute(statement, parameters)
+    driver_cursor: Any = psycopg.Cursor(database.connection)
+    with database.wrap_database_errors, wrap(driver_cursor) as cursor:
+        cursor.execute(statement, parameters)
         return None if cursor.rownumber is None else cursor.fetchone()

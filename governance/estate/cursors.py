@@ -102,12 +102,12 @@ def last_position(dataset_id: UUID) -> int:
 
 @contextmanager
 def _in_transaction() -> Iterator[psycopg.Connection]:
-    """The caller's, if there is one. A long read is otherwise kept out of the pool."""
+    """The caller's, if there is one. A long read otherwise has a connection to itself."""
     if connection.in_atomic_block:
         yield connection.connection
         return
-    with psycopg.connect(**connection.get_connection_params()) as own:
-        own.execute(f"SET idle_in_transaction_session_timeout = '{LONGEST_PAUSE}'")
+    with connection.second_connection() as own:  # type: ignore[attr-defined]
+        own.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_PAUSE}'")
         yield own
 
 

@@ -1,8 +1,10 @@
 """A long decision's work on many tables: a few at a time, and one that fails stops no other."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
 
+from django.conf import settings
 from django.db import connections
 
 from governance.decisions import progress
@@ -20,26 +22,40 @@ def run_steps(decision: Decision, steps: Mapping[str, Step], *, done: int = 0) -
     """Steps are by the name of their subject. What would stop them all ends the run at once."""
     total, failures = done + len(steps), []
     progress.report(decision, done, total)
-    threads = ThreadPoolExecutor(THREADS)
-    try:
-        names = {threads.submit(_run, step): name for name, step in steps.items()}
-        for finished in as_completed(names):
+    with closing(_started(steps)) as started:
+        for name, finish in started:
             try:
-                finished.result()
+                finish()
             except (Refusal, StorageError) as error:
                 if is_outage(error) or isinstance(error, StoreRefused):
                     raise
-                failures.append(f"{names[finished]}: {str(error).rstrip('.')}")
+                failures.append(f"{name}: {str(error).rstrip('.')}")
             else:
                 done += 1
                 progress.report(decision, done, total)
-    finally:
-        threads.shutdown(cancel_futures=True)
     if failures:
         raise Conflict(
             f"{done} of {total} are done. Mend the rest, and propose it again. "
             f"{some_of(sorted(failures))}."
         )
+
+
+def _started(steps: Mapping[str, Step]) -> Generator[tuple[str, Step]]:
+    """Each step's name, and a call that gives its outcome.
+
+    A thread needs a database connection of its own. With none to spare, the caller runs the steps.
+    """
+    spare = min(THREADS, settings.DATABASE_POOLS.main - 1)
+    if not spare:
+        yield from steps.items()
+        return
+    threads = ThreadPoolExecutor(spare)
+    try:
+        names = {threads.submit(_run, step): name for name, step in steps.items()}
+        for finished in as_completed(names):
+            yield names[finished], finished.result
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def _run(step: Step) -> None:

@@ -5,6 +5,7 @@ from django.core.management.commands import migrate
 from django.db import connection
 
 from governance.estate.occupancy import make_schema, refuse_strangers
+from governance.estate.public_roles import revoke_from_public_roles
 from governance.refusals import Refusal
 
 
@@ -17,4 +18,7 @@ class Command(migrate.Command):
         # PostgreSQL skips a missing schema in the search path, and would put Carbon's tables,
         # the record of migrations first, among the estate's.
         make_schema(connection.connection)
-        super().handle(*args, **options)
+        try:
+            super().handle(*args, **options)
+        finally:
+            revoke_from_public_roles()

@@ -7,6 +7,7 @@ from django.db import DatabaseError
 
 from carbon import backups
 from carbon.local.errors import StackError
+from governance.estate.public_roles import revoke_from_public_roles
 from governance.refusals import Refusal
 from governance.stewardship.restores import record_restore
 
@@ -26,6 +27,7 @@ class Command(BaseCommand):
         try:
             if file:
                 backups.load(file)
+                revoke_from_public_roles()
                 self.stdout.write("Loaded. If this stops now, run it with --already-loaded.")
             call_command("migrate", verbosity=0)  # The backup may be of an earlier version.
             restore = record_restore()

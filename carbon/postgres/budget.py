@@ -1,0 +1,73 @@
+"""Divides a limit on database connections among Carbon's processes."""
+
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+# Supabase's pooler refuses a role's sessions past its pool size, which is 15 unless it was raised.
+SUPABASE_POOLER = ".pooler.supabase.com"
+SUPABASE_SESSIONS = 15
+SUPABASE_TRANSACTION_PORT = ":6543"
+
+# For heartbeats, probes and one command.
+RESERVED = 2
+
+
+@dataclass(frozen=True)
+class Pools:
+    """The most connections that one process holds."""
+
+    # Each is kept for a whole request or task.
+    main: int
+    # For the journal, the built-in catalog and long reads of PostgreSQL rows.
+    side: int
+
+    @property
+    def total(self) -> int:
+        return self.main + self.side
+
+
+SMALLEST = Pools(main=1, side=2)
+
+
+@dataclass(frozen=True)
+class Budget:
+    web: Pools
+    other: Pools  # a worker's process, or a command
+    worker_processes: int
+
+    @classmethod
+    def divide(cls, limit: int, *, web_processes: int, threads: int) -> Self:
+        """Among one web server, one worker and the scheduler. A limit of 0 is none."""
+        if not limit:
+            ample = Pools(main=threads, side=3 * threads)
+            return cls(ample, ample, worker_processes=4)
+        workers = min(max(limit // 8, 2), 4)
+        others = RESERVED + workers * SMALLEST.total
+        each = (limit - others) // web_processes
+        if each <= SMALLEST.total:
+            least = others + web_processes * (SMALLEST.total + 1)
+            raise ImproperlyConfigured(
+                f"CARBON_DATABASE_CONNECTIONS is {limit}, and Carbon needs {least} "
+                f"with CARBON_WORKERS at {web_processes}."
+            )
+        side = max(each * 3 // 7, SMALLEST.side)
+        return cls(Pools(min(each - side, threads), side), SMALLEST, workers)
+
+
+def default_limit(*urls: str) -> int:
+    """The limit that these databases are known to have, or 0."""
+    hosts = [urlsplit(url).netloc.rpartition("@")[2] for url in urls]
+    return SUPABASE_SESSIONS if any(SUPABASE_POOLER in host for host in hosts) else 0
+
+
+def refuse_transaction_mode(url: str) -> None:
+    """Such a pooler would hand one of Carbon's session locks to another client."""
+    host = urlsplit(url).netloc.rpartition("@")[2]
+    if ".supabase." in host and host.endswith(SUPABASE_TRANSACTION_PORT):
+        raise ImproperlyConfigured(
+            "CARBON_DATABASE_URL names Supabase's pooler in transaction mode (port 6543). "
+            "Carbon holds session locks, so use session mode (port 5432)."
+        )
