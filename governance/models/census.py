@@ -77,6 +77,17 @@ class Census(Identified):
     def __str__(self) -> str:
         return f"Census of {self.requested_at:%Y-%m-%d %H:%M:%S}"
 
+    @property
+    def read_every_plane(self) -> bool:
+        """Whether it is complete, or lacks only what a key for objects may not read.
+
+        On R2 the lifecycle rules take a permission over the whole account.
+        """
+        lacks_only_rules = all(each["kinds"] == ["lifecycle-conflict"] for each in self.unknowns)
+        return self.state == self.State.COMPLETE or (
+            self.state == self.State.PARTIAL and lacks_only_rules
+        )
+
 
 RANK = Case(*(When(severity=name, then=Value(n)) for n, name in enumerate(Severity.values)))
 # An index holds this order, and a subject may be longer than an entry of one can be.

@@ -251,7 +251,7 @@ def _all_was_seen() -> list[Guard]:
     return [
         Guard.that(
             "The last census is complete",
-            census is not None and census.state == Census.State.COMPLETE,
+            census is not None and census.read_every_plane,
             yes="It read all three planes.",
             no="What a census could not read may need these bytes. Run a complete one.",
         ),

@@ -55,7 +55,7 @@ class SettleRestore(Kind, frozen=True):
     def plan(self) -> Plan:
         restores = list(Restore.objects.unsettled())
         last = max((restore.at for restore in restores), default=None)
-        census = Census.objects.measured().filter(state=Census.State.COMPLETE).first()
+        census = next((each for each in Census.objects.measured() if each.read_every_plane), None)
         guards = [
             Guard.that(
                 "A restore is unsettled",

@@ -42,9 +42,7 @@ class StampNatives(Stage):
         if census is None or census.started_at is None:
             return [Guard(name=name, passed=False, detail="No census has finished. Run one.")]
         says = f"The latest is {census.state}, from {time_since(census.started_at)} ago."
-        passed = (
-            census.state == Census.State.COMPLETE and planes.now - census.started_at < FRESH_FOR
-        )
+        passed = census.read_every_plane and planes.now - census.started_at < FRESH_FOR
         return [Guard.that(name, passed, yes=says, no=f"{says} Run another.")]
 
     def preview(self, planes: Planes) -> Preview:

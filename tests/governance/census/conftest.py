@@ -32,7 +32,7 @@ class Relay(BaseHTTPRequestHandler):
             tap.before_listing = None
             act()
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if tap.denied and tap.denied in path.partition("?")[0]:
+        if tap.denied and tap.denied in (path if "?" in tap.denied else path.partition("?")[0]):
             status, headers, answer = 403, [("Content-Length", len(DENIED))], DENIED
         else:
             store = http.client.HTTPConnection("127.0.0.1", minio.port)

@@ -17,7 +17,7 @@ from storage.catalog import TableChange, TableRef, open_catalog_as_admin
 from storage.objects import open_store
 from storage.tables.table import table_definition
 from tests.support.estate import SHAPE, refusal, sql
-from tests.support.legacy import census, mirror_of, open_findings
+from tests.support.legacy import census, decide, mirror_of, open_findings
 from tests.support.planes import minio, s3
 
 ROWS = [{"id": 1, "tail": "a"}, {"id": 2, "tail": "b"}]
@@ -200,6 +200,19 @@ def test_only_a_lifecycle_rule_that_would_expire_a_live_table_conflicts(estate):
         assert open_findings() == {("lifecycle-conflict", "harmful")}
     finally:
         s3().delete_bucket_lifecycle(Bucket=minio.bucket)
+
+
+def test_a_key_that_may_not_read_lifecycle_rules_bars_no_phase(estate, tap, settings):
+    filled(estate)
+    settings.S3_ENDPOINT, tap.denied = tap.url, "?lifecycle"
+
+    taken = census()
+
+    assert (taken.state, taken.counts["lifecycle-conflict"]) == ("partial", None)
+    assert decide(estate, "set-phase", phase="P1").state == "applied"
+
+    tap.denied = "?list-type"
+    assert not census().read_every_plane
 
 
 def test_a_repeated_census_reads_only_the_manifests_that_are_new(estate, tap, settings):
