@@ -15,8 +15,6 @@ REQUIRED = {
     "CARBON_URL": "URL",
     "CARBON_DATABASE_URL": "DATABASE_URL",
     "CARBON_BROKER_URL": "CELERY_BROKER_URL",
-    "CARBON_S3_ACCESS_KEY_ID": "S3_ACCESS_KEY_ID",
-    "CARBON_S3_SECRET_ACCESS_KEY": "S3_SECRET_ACCESS_KEY",
 }
 # Passwords, tokens or vended keys travel to each of these.
 CONFIDENTIAL = ("URL", "S3_ENDPOINT", "STS_ENDPOINT", "OIDC_ISSUER")
@@ -31,6 +29,14 @@ def _missing() -> Iterator[CheckMessage]:
     for variable, name in REQUIRED.items():
         if not getattr(settings, name):
             yield Error(f"{variable} is not set.", id="carbon.E001")
+    from storage.objects.store import is_configured  # Late: it brings in boto3.
+
+    if not is_configured():
+        yield Error(
+            "Set CARBON_S3_BUCKET, and both or neither of CARBON_S3_ACCESS_KEY_ID and "
+            "CARBON_S3_SECRET_ACCESS_KEY.",
+            id="carbon.E001",
+        )
 
 
 def _weak() -> Iterator[CheckMessage]:

@@ -1,6 +1,8 @@
 """The three embedded servers. Passwords reach them by file or environment, never by argument."""
 
+import hmac
 import os
+import secrets
 import shutil
 import signal
 import sys
@@ -13,12 +15,14 @@ from typing import Any, ClassVar
 
 import psycopg
 import redis
+from botocore.credentials import Credentials
 from botocore.exceptions import BotoCoreError, ClientError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from carbon.local.children import Child
 from carbon.local.errors import StackError
+from carbon.local.minio_users import make_users
 from carbon.local.ports import LOOPBACK
 
 ACCOUNT = "carbon"
@@ -225,6 +229,19 @@ class Minio(Server):
 
     bucket: str = field(default_factory=lambda: os.environ.get("CARBON_S3_BUCKET", "lakehouse"))
     region: str = "us-east-1"
+    # Made anew at each start, and kept nowhere.
+    root: Credentials = field(
+        default_factory=lambda: Credentials(secrets.token_hex(10), secrets.token_hex(20)),
+        repr=False,
+    )
+
+    @property
+    def own(self) -> Credentials:
+        return Credentials(self._derived("own name")[:20], self.password)
+
+    @property
+    def vending(self) -> Credentials:
+        return Credentials("carbon-vending", self._derived("vending secret")[:40])
 
     @property
     def settings(self) -> dict[str, str]:
@@ -232,8 +249,10 @@ class Minio(Server):
             "CARBON_S3_ENDPOINT": f"http://{LOOPBACK}:{self.port}",
             "CARBON_S3_REGION": self.region,
             "CARBON_S3_BUCKET": self.bucket,
-            "CARBON_S3_ACCESS_KEY_ID": ACCOUNT,
+            "CARBON_S3_ACCESS_KEY_ID": self.own.access_key,
             "CARBON_S3_SECRET_ACCESS_KEY": self.password,
+            "CARBON_VENDING_ACCESS_KEY_ID": self.vending.access_key,
+            "CARBON_VENDING_SECRET_ACCESS_KEY": self.vending.secret_key,
         }
 
     def client(self) -> Any:
@@ -244,13 +263,14 @@ class Minio(Server):
             "s3",
             endpoint_url=self.settings["CARBON_S3_ENDPOINT"],
             region_name=self.region,
-            aws_access_key_id=ACCOUNT,
+            aws_access_key_id=self.own.access_key,
             aws_secret_access_key=self.password,
             config=Config(proxies={}),
         )
 
     def wait_until_ready(self) -> None:
         super().wait_until_ready()
+        make_users(self.port, self.region, root=self.root, own=self.own, vending=self.vending)
         if not (self.folder / "data" / self.bucket).exists():
             try:
                 self.client().create_bucket(Bucket=self.bucket)
@@ -263,8 +283,8 @@ class Minio(Server):
             *("server", "data", "--address", f"{LOOPBACK}:{self.port}", "--certs-dir", "certs"),
             env={
                 "HOME": str(self.folder),
-                "MINIO_ROOT_USER": ACCOUNT,
-                "MINIO_ROOT_PASSWORD": self.password,
+                "MINIO_ROOT_USER": self.root.access_key,
+                "MINIO_ROOT_PASSWORD": self.root.secret_key,
                 "MINIO_BROWSER": "off",
                 "MINIO_UPDATE": "off",
                 "MINIO_CALLHOME_ENABLE": "off",
@@ -273,3 +293,6 @@ class Minio(Server):
 
     def _ready(self) -> bool:
         return answers(self.port, "/minio/health/cluster")
+
+    def _derived(self, purpose: str) -> str:
+        return hmac.digest(self.password.encode(), purpose.encode(), "sha256").hex()

@@ -1,15 +1,20 @@
 """What every way of vending offers, and the reuse of credentials that are still young."""
 
 import time
+from dataclasses import astuple
 from datetime import datetime
 from functools import lru_cache
 from typing import ClassVar
 from uuid import UUID
 
+import boto3
+from botocore.exceptions import BotoCoreError, ClientError
+
 from storage.credentials import sigv4
 from storage.credentials.operations import Operation
 from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest
-from storage.errors import NotPermitted, StoreRefused
+from storage.errors import NotPermitted, StoreRefused, StoreUnavailable
+from storage.objects.store import NO_KEY
 
 LIFETIMES = range(900, 12 * 3600 + 1)  # in seconds, as STS accepts them
 MOST_REMEMBERED = 4096
@@ -22,13 +27,15 @@ class Issuer:
 
     mints: ClassVar[bool] = False
 
-    def __init__(self, bucket: Bucket, parent: Key, seconds: int) -> None:
+    def __init__(self, bucket: Bucket, parent: Key | None, seconds: int) -> None:
+        """With no parent key, AWS's default chain gives one and renews it."""
         if seconds not in LIFETIMES:
             raise StoreRefused(
                 f"CARBON_CREDENTIAL_SECONDS is {seconds}; "
                 f"set it between {LIFETIMES[0]} and {LIFETIMES[-1]}"
             )
-        self.bucket, self.seconds, self._parent = bucket, seconds, parent
+        self.bucket, self.seconds = bucket, seconds
+        self._session = boto3.Session(*astuple(parent) if parent else ())
         self._remembered = lru_cache(MOST_REMEMBERED)(
             lambda scope, holder, period: self.mint(scope, holder)
         )
@@ -50,6 +57,18 @@ class Issuer:
                 "to the keys that were checked. Delete one by one, or set CARBON_VENDING to sts"
             )
         return sigv4.sign(operation, self.bucket, self._parent)
+
+    @property
+    def _parent(self) -> Key:
+        try:
+            found = self._session.get_credentials()
+            current = found.get_frozen_credentials() if found else None
+        except (BotoCoreError, ClientError) as error:
+            cause = type(error).__name__
+            raise StoreUnavailable(f"AWS's default chain failed: {cause}") from None
+        if not (current and current.access_key and current.secret_key):
+            raise StoreRefused(NO_KEY)
+        return Key(current.access_key, current.secret_key, current.token)
 
     def _as_credential(self, key: Key, scope: Scope, expires_at: datetime) -> Credential:
         return Credential(

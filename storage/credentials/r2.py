@@ -23,7 +23,7 @@ HEADER = orjson.dumps({"alg": "HS256", "typ": "JWT"})
 class R2Issuer(Issuer):
     mints = True
 
-    def __init__(self, bucket: Bucket, parent: Key, seconds: int) -> None:
+    def __init__(self, bucket: Bucket, parent: Key | None, seconds: int) -> None:
         super().__init__(bucket, parent, seconds)
         self._host = urlsplit(bucket.endpoint).netloc
         if not self._host.endswith(".r2.cloudflarestorage.com"):
@@ -33,22 +33,22 @@ class R2Issuer(Issuer):
             )
 
     def mint(self, scope: Scope, holder: UUID) -> Credential:
-        now = int(time.time())
+        now, parent = int(time.time()), self._parent
         claims = {
             "bucket": scope.bucket,
             "scope": "object-read-write" if scope.writable else "object-read-only",
             "paths": {"prefixPaths": [scope.prefix], "objectPaths": []},
             "sub": self._host.partition(".")[0],
-            "iss": self._parent.access_key_id,
+            "iss": parent.access_key_id,
             "aud": self._host,
             "iat": now,
             "exp": now + self.seconds,
         }
         signed = _segment(HEADER) + b"." + _segment(orjson.dumps(claims))
-        signature = hmac.digest(self._parent.secret_access_key.encode(), signed, "sha256")
+        signature = hmac.digest(parent.secret_access_key.encode(), signed, "sha256")
         jwt = signed + b"." + _segment(signature)
         key = Key(
-            self._parent.access_key_id,
+            parent.access_key_id,
             hashlib.sha256(jwt).hexdigest(),
             b64encode(b"jwt/" + jwt).decode(),
         )

@@ -3,7 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-import boto3
 import orjson
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
@@ -19,7 +18,7 @@ READ = ["s3:GetObject"]
 WRITE = [*READ, "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"]
 
 
-def session_policy(scope: Scope, partition: str = "aws") -> dict[str, Any]:
+def session_policy(scope: Scope, partition: str = "aws", *, kms: bool = False) -> dict[str, Any]:
     bucket = f"arn:{partition}:s3:::{scope.bucket}"
     objects = {"Action": WRITE if scope.writable else READ, "Resource": f"{bucket}/{scope.prefix}*"}
     # A reader lists too: a volume has no manifest to name its files.
@@ -28,23 +27,25 @@ def session_policy(scope: Scope, partition: str = "aws") -> dict[str, Any]:
         "Resource": bucket,
         "Condition": {"StringLike": {"s3:prefix": f"{scope.prefix}*"}},
     }
-    return {
-        "Version": "2012-10-17",
-        "Statement": [{"Effect": "Allow", **objects}, {"Effect": "Allow", **listing}],
+    # A bucket may encrypt with a key of its own. The role says which keys; this only lets S3 ask.
+    keys = {
+        "Action": ["kms:Decrypt", *(["kms:GenerateDataKey"] if scope.writable else [])],
+        "Resource": "*",
+        "Condition": {"StringLike": {"kms:ViaService": "s3.*"}},
     }
+    allowed = [objects, listing, *([keys] if kms else [])]
+    return {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **one} for one in allowed]}
 
 
 class StsIssuer(Issuer):
     mints = True
 
-    def __init__(self, bucket: Bucket, parent: Key, seconds: int) -> None:
+    def __init__(self, bucket: Bucket, parent: Key | None, seconds: int) -> None:
         super().__init__(bucket, parent, seconds)
-        self._sts = boto3.Session().client(
+        self._sts = self._session.client(
             "sts",
             endpoint_url=settings.STS_ENDPOINT or bucket.endpoint or None,
             region_name=bucket.region,
-            aws_access_key_id=parent.access_key_id,
-            aws_secret_access_key=parent.secret_access_key,
             config=Config(
                 connect_timeout=1,
                 read_timeout=10,
@@ -54,12 +55,13 @@ class StsIssuer(Issuer):
         )
 
     def mint(self, scope: Scope, holder: UUID) -> Credential:
+        policy = session_policy(scope, self._sts.meta.partition, kms=self.bucket.is_amazon)
         # Only the code is passed on: a store's own message may quote the key id or the signature.
         try:
             minted = self._sts.assume_role(
                 RoleArn=settings.STS_ROLE_ARN,
                 RoleSessionName=f"carbon-{holder}",
-                Policy=orjson.dumps(session_policy(scope, self._sts.meta.partition)).decode(),
+                Policy=orjson.dumps(policy).decode(),
                 DurationSeconds=self.seconds,
             )["Credentials"]
         except ClientError as error:

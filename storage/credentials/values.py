@@ -19,6 +19,10 @@ class Bucket:
     def url(self) -> str:
         return self.endpoint.rstrip("/") or f"https://s3.{self.region}.amazonaws.com"
 
+    @property
+    def is_amazon(self) -> bool:
+        return self.url.endswith((".amazonaws.com", ".amazonaws.com.cn"))
+
     def iceberg_properties(self) -> dict[str, str]:
         """How an engine finds the bucket. PyIceberg reads the first region, Java the second."""
         properties = {"s3.region": self.region, "client.region": self.region}

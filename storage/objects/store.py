@@ -3,16 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import boto3
-from boto3.s3.transfer import TransferConfig
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.utils import determine_content_length
 from django.conf import settings
 
@@ -22,46 +21,41 @@ from storage.objects.bucket import Expiry, expiries, jurisdiction
 from storage.objects.listing import OBJECTS, StoredObject, take_objects
 from storage.objects.locations import parse, split
 
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
 DELETE_BATCH = 1000  # the most that S3 takes in one request
 LARGEST_COPY = 5 * 10**9  # and the most that it copies in one
 COPY_PART = 256 * 2**20
+MAX_PARTS = 10_000
+COPY_SECONDS = 300  # a store may say nothing until it has copied
 SMALL_BODY = 256 * 2**10
+
+NO_KEY = (
+    "AWS's default chain has no credentials for the object store: give this process a role, "
+    "or set CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
+)
 
 _BAD_KEY = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
 _NO_RULES = {"NoSuchLifecycleConfiguration", "NotImplemented"}
 
 
 class ObjectStore:
-    """Safe to share between threads, but not across a fork."""
+    """Safe to share between threads, but not across a fork. An empty key means AWS's own chain."""
 
     def __init__(
         self, *, endpoint: str, region: str, bucket: str, access_key_id: str, secret_access_key: str
     ) -> None:
         self.bucket = bucket
         self.jurisdiction = jurisdiction(endpoint)
-        self._file_io_properties = {
+        properties = {
             "s3.region": region,  # without it PyArrow asks AWS where the bucket is
             "s3.access-key-id": access_key_id,
             "s3.secret-access-key": secret_access_key,
-            **({"s3.endpoint": endpoint} if endpoint else {}),
+            "s3.endpoint": endpoint,
         }
-        self._s3 = boto3.Session().client(
-            "s3",
-            endpoint_url=endpoint or None,
-            region_name=region,
-            aws_access_key_id=access_key_id,
-            aws_secret_access_key=secret_access_key,
-            config=Config(
-                connect_timeout=1,
-                read_timeout=10,
-                retries={"mode": "standard", "total_max_attempts": 2},
-                max_pool_connections=32,
-                # R2 refuses the checksums that boto3 would otherwise add to every request.
-                request_checksum_calculation="when_required",
-                response_checksum_validation="when_required",
-            ),
-        )
-        self._s3.meta.events.register("before-call.s3", interlock.before_s3_call)
+        self._file_io_properties = {name: value for name, value in properties.items() if value}
+        self._s3 = self._connect(read_timeout=10)
         self._s3.meta.events.register("before-sign.s3.PutObject", _send_at_once)
         self._s3.meta.events.register("before-parse.s3.ListObjectsV2", take_objects)
 
@@ -84,13 +78,13 @@ class ObjectStore:
 
     def copy(self, source: str, target: str, size: int) -> None:
         """Within the store: the bytes do not come here."""
-        original: Any = {"Bucket": self.bucket, "Key": self._key(source)}
+        original = {"Bucket": self.bucket, "Key": self._key(source)}
+        copy = {"Bucket": self.bucket, "Key": self._key(target)}
         with _translated("copy", source):
             if size <= LARGEST_COPY:
-                self._s3.copy_object(CopySource=original, Bucket=self.bucket, Key=self._key(target))
+                self._copier.copy_object(CopySource=original, **copy)
             else:
-                parts = TransferConfig(LARGEST_COPY, multipart_chunksize=COPY_PART)
-                self._s3.copy(original, self.bucket, self._key(target), Config=parts)
+                self._copy_in_parts(original, copy)
 
     def exists(self, location: str) -> bool:
         try:
@@ -148,6 +142,57 @@ class ObjectStore:
         """For PyIceberg's FileIO. They hold the bucket-wide key: never hand them out."""
         return dict(self._file_io_properties)
 
+    def _connect(self, *, read_timeout: int) -> "S3Client":
+        given = self._file_io_properties.get
+        with _translated("open", self.location("")):
+            client = boto3.Session().client(
+                "s3",
+                endpoint_url=given("s3.endpoint"),
+                region_name=given("s3.region"),
+                aws_access_key_id=given("s3.access-key-id"),
+                aws_secret_access_key=given("s3.secret-access-key"),
+                config=Config(
+                    connect_timeout=1,
+                    read_timeout=read_timeout,
+                    retries={"mode": "standard", "total_max_attempts": 2},
+                    max_pool_connections=32,
+                    # R2 refuses the checksums that boto3 would otherwise add to every request.
+                    request_checksum_calculation="when_required",
+                    response_checksum_validation="when_required",
+                ),
+            )
+        client.meta.events.register("before-call.s3", interlock.before_s3_call)
+        return client
+
+    @cached_property
+    def _copier(self) -> Any:
+        return self._connect(read_timeout=COPY_SECONDS)
+
+    def _copy_in_parts(self, original: dict[str, str], copy: dict[str, str]) -> None:
+        """boto3's own copy puts a condition on each part, which R2 lacks. This looks again last."""
+        s3 = self._copier
+        before = s3.head_object(**original)
+        size = before["ContentLength"]
+        step = max(COPY_PART, -(-size // MAX_PARTS))
+        kept = {name: before[name] for name in ("ContentType", "Metadata") if name in before}
+        upload = copy | {"UploadId": s3.create_multipart_upload(**copy, **kept)["UploadId"]}
+        try:
+            parts = []
+            for number, start in enumerate(range(0, size, step), 1):
+                span = f"bytes={start}-{min(start + step, size) - 1}"
+                copied = s3.upload_part_copy(
+                    **upload, PartNumber=number, CopySource=original, CopySourceRange=span
+                )
+                parts.append({"PartNumber": number, "ETag": copied["CopyPartResult"]["ETag"]})
+            if s3.head_object(**original)["ETag"] != before["ETag"]:
+                changed = self.location(original["Key"])
+                raise StoreUnavailable(f"{changed} was overwritten while it was being copied")
+            s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+        except BaseException:
+            with suppress(BotoCoreError, ClientError):  # The first failure is the one to report.
+                s3.abort_multipart_upload(**upload)
+            raise
+
     def _listing(
         self, location: str, until: str | None = None, **query: Any
     ) -> Iterator[StoredObject]:
@@ -194,12 +239,18 @@ class ObjectStore:
             raise BadRequest(f"The bucket {bucket!r} is not this installation's, {self.bucket!r}")
 
 
+def is_configured() -> bool:
+    """Whether the settings give a whole key, or else name a bucket for AWS's default chain."""
+    key = (settings.S3_ACCESS_KEY_ID, settings.S3_SECRET_ACCESS_KEY)
+    return all(key) or (settings.S3_BUCKET_IS_NAMED and not any(key))
+
+
 def open_store() -> ObjectStore:
     """The bucket that the settings name, with one client for each process."""
-    if not (settings.S3_ACCESS_KEY_ID and settings.S3_SECRET_ACCESS_KEY):
+    if not is_configured():
         raise StoreUnavailable(
-            "No object store is configured: set CARBON_S3_ACCESS_KEY_ID and "
-            "CARBON_S3_SECRET_ACCESS_KEY"
+            "No object store is configured: set CARBON_S3_BUCKET, and both or neither of "
+            "CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
         )
     return _shared_store(
         endpoint=settings.S3_ENDPOINT,
@@ -238,6 +289,8 @@ def _translated(verb: str, location: str) -> Iterator[None]:
                 f"The object store failed to {verb} {location}: {code}"
             ) from None
         raise StoreRefused(f"The object store refused to {verb} {location}: {code}") from None
+    except NoCredentialsError:
+        raise StoreRefused(NO_KEY) from None
     except BotoCoreError as error:
         raise StoreUnavailable(
             f"The object store did not answer when asked to {verb} {location}: "

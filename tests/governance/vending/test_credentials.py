@@ -121,7 +121,7 @@ def test_what_cannot_be_minted_is_refused_with_its_cause(estate, settings, store
         vend(Target(estate.east.id, f"{target.location}*"), READ, actor=estate.app)
     with store_outage(), pytest.raises(SubstrateUnavailable, match="did not answer"):
         vend(target, READ, actor=estate.app)
-    settings.S3_SECRET_ACCESS_KEY = "a-key-that-was-withdrawn"
+    settings.VENDING_SECRET_ACCESS_KEY = "a-key-that-was-withdrawn"
     with pytest.raises(SubstrateUnavailable, match="refused to mint") as refused:
         vend(target, READ, actor=estate.app)
     assert "withdrawn" not in refused.value.detail

@@ -146,14 +146,14 @@ def test_collecting_outlives_an_outage_and_a_new_key_but_not_the_belt(estate, se
     renew(lease)
     (first,) = waiting()
 
-    working, settings.S3_SECRET_ACCESS_KEY = settings.S3_SECRET_ACCESS_KEY, "withdrawn"
+    working, settings.VENDING_SECRET_ACCESS_KEY = settings.VENDING_SECRET_ACCESS_KEY, "withdrawn"
     LeasedObject.objects.update(renew_at=timezone.now())
     renew(lease)
     assert "refused to mint" in api.get(f"/leases/{lease}").json()["objects"][0]["problem"]
     settings.SECRET_KEY_FALLBACKS, settings.SECRET_KEY = [settings.SECRET_KEY], "a new key"
     assert collect(api, lease).json()["credentials"][0]["session_token"] == first.session_token
 
-    settings.SECRET_KEY_FALLBACKS, settings.S3_SECRET_ACCESS_KEY = [], working
+    settings.SECRET_KEY_FALLBACKS, settings.VENDING_SECRET_ACCESS_KEY = [], working
     assert waiting() == [None]
     assert len(collect(api, lease).json()["credentials"]) == 1
 
@@ -193,4 +193,4 @@ def test_no_secret_reaches_the_broker_the_workers_log_or_the_database(estate, se
     for name in ("secret_access_key", "session_token"):
         assert credential[name] not in seen
         assert credential[name].encode().hex() not in seen
-    assert settings.S3_SECRET_ACCESS_KEY not in seen
+    assert settings.VENDING_SECRET_ACCESS_KEY not in seen

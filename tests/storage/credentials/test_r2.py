@@ -19,7 +19,7 @@ SECRET = "5ec2e7" * 10 + "abcd"  # Hexadecimal, as R2's are, and still used as t
 @pytest.fixture(autouse=True)
 def r2(settings):
     settings.VENDING, settings.S3_ENDPOINT, settings.S3_REGION = "r2", f"https://{HOST}", "auto"
-    settings.S3_ACCESS_KEY_ID, settings.S3_SECRET_ACCESS_KEY = "parent", SECRET
+    settings.VENDING_ACCESS_KEY_ID, settings.VENDING_SECRET_ACCESS_KEY = "parent", SECRET
 
 
 @pytest.mark.parametrize(
