@@ -13,6 +13,7 @@ from governance.refusals import Invalid, TooLarge
 from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.tables.codec import to_records
+from storage.tables.compare import key_faults
 from storage.tables.shape import Shape
 from storage.uploads.files import examine
 from storage.uploads.options import NeedsOption, Options, OverLimit, Reading
@@ -37,6 +38,7 @@ def upload(
     except BadRequest as error:
         raise Invalid(str(error), field="identity") from None
     with _refusing():
+        _require_unique(reading, shape)
         born = replace(new, shape=shape, producer=PRODUCER)
         return create_filled(born, reading.rows(), actor=actor), reading
 
@@ -52,6 +54,15 @@ def first_rows(reading: Reading) -> list[Json]:
     with _refusing():
         first = next(reading.batches(), None)
     return [] if first is None else to_records(first.slice(0, FIRST_ROWS))
+
+
+def _require_unique(reading: Reading, shape: Shape) -> None:
+    if shape.identity and (repeated := key_faults(reading.rows(), shape)[1]):
+        raise Invalid(
+            f"{repeated:,} rows share their {', '.join(shape.identity)} with another row. "
+            "Remove the repeats, or choose columns that tell every row apart.",
+            field="identity",
+        )
 
 
 @contextmanager

@@ -23,9 +23,12 @@ from storage.tables.values import NAMED_FLOATS, NUMBER, expected, inside, load_j
 Fields = list[str | None]
 
 _DELIMITERS = ",;\t|"
+# As spreadsheets save them in English, Spanish, Portuguese, French, Italian and German.
+TRUE_WORDS = ("true", "verdadero", "verdadeiro", "vrai", "vero", "wahr")
+FALSE_WORDS = ("false", "falso", "faux", "falsch")
 _BOOLEANS = {
-    **dict.fromkeys(("true", "t", "yes", "1"), True),
-    **dict.fromkeys(("false", "f", "no", "0"), False),
+    **dict.fromkeys((*TRUE_WORDS, "t", "yes", "sí", "si", "1"), True),
+    **dict.fromkeys((*FALSE_WORDS, "f", "no", "0"), False),
 }
 _FLOAT_NAMES = {name.lower(): name for name in NAMED_FLOATS} | {
     "inf": "Infinity",

@@ -8,12 +8,12 @@ from email.message import Message
 from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from storage.errors import BadRequest
 from storage.tables.arrays import BATCH_ROWS
 from storage.tables.codec import MAX_ROW_BYTES, conform, from_json_lines
 from storage.tables.delimited import read_csv
+from storage.tables.parquet_files import open_parquet, refuse_nanoseconds
 from storage.tables.shape import Shape
 
 _CHUNK_BYTES = 2**20
@@ -56,9 +56,8 @@ def _json_lines(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordB
 
 def _parquet(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
     with reading_as("Parquet"):
-        source = pq.ParquetFile(
-            file, buffer_size=_CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True
-        )
+        refuse_nanoseconds(file)
+        source = open_parquet(file)
         batches = source.iter_batches(BATCH_ROWS // 8, use_threads=False)
         return _conformed("Parquet", source.schema_arrow, batches, shape)
 

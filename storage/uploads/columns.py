@@ -10,7 +10,7 @@ from storage.errors import BadRequest, BadValue
 from storage.tables.delimited import read_column
 from storage.uploads.grid import MISSING, Grid, Row
 from storage.uploads.options import DATES, DECIMALS, NeedsOption, Options, Reading
-from storage.uploads.spellings import Moment, Number, Spelling, Truth, matches
+from storage.uploads.spellings import Moment, Number, Outline, Spelling, Truth, matches
 
 
 class Stored(str):
@@ -34,6 +34,7 @@ class Survey:
     def __init__(self) -> None:
         self.spellings: list[Spelling] = [Truth(), *map(Number, DECIMALS), *map(Moment, DATES)]
         self.used = self.is_stored = False
+        self.outline = Outline()
         self.telling: dict[Spelling, Sighting] = {}
         self.first: Sighting | None = None
         self.misfit: Sighting | None = None  # the value that left no spelling
@@ -53,6 +54,7 @@ class Survey:
             return
         self.used, self.first = True, self.first or sighting(texts[0].as_py())
         self.is_stored = self.is_stored or Stored in set(map(type, cells))
+        self.outline.see(texts)
         misfits = []
         for spelling in list(self.spellings):
             if (misfit := spelling.misfit(texts)) is not None:
@@ -110,6 +112,12 @@ class _Chooser:
 
     def choose(self, name: str, survey: Survey) -> Spelling | None:
         if self._options.types.get(name) == "string" or not survey.first:
+            return None
+        if name not in self._options.types and (codes := survey.outline.codes):
+            self.notes.append(
+                f"{name!r} is text, because it has both {codes[0]} and {codes[1]}, as codes do. "
+                "If they are numbers, set its type."
+            )
             return None
         spelling = self._settle(name, survey) if survey.spellings else None
         if spelling and spelling.type == "string":

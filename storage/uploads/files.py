@@ -9,6 +9,7 @@ from typing import BinaryIO
 from storage.errors import BadRequest
 from storage.uploads import text
 from storage.uploads.columns import read_grid
+from storage.uploads.encodings import find_encoding
 from storage.uploads.grid import Grid
 from storage.uploads.options import MAX_FILE_BYTES, Options, OverLimit, Reading
 from storage.uploads.parquet import read_parquet
@@ -56,7 +57,7 @@ def _read_workbook(file: BinaryIO, size: int, options: Options) -> Reading:
 
 def _read_text(file: BinaryIO, options: Options) -> Reading:
     notes: list[str] = []
-    encoding = text.find_encoding(file, options, notes)
+    encoding = find_encoding(file, options, notes)
     texts = partial(text.texts_of, file, encoding)
     start = next(texts())
     if _JSON.match(start):

@@ -25,11 +25,16 @@ MAX_FOOTER_ROWS = 50
 # These mean "no value" among numbers or dates. Among text they are text: NA is Namibia.
 MISSING = re.compile(
     r"(?i:n/?a|null|none)|\\N|[-–—]|#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NU(?:M|LL)!)"
+    r"|#(?:N/D|¡(?:DIV/0|VALOR|REF|NUM|NULO)!|¿NOMBRE\?)"  # Excel's errors in Spanish
 )
 _FIGURE = re.compile(r"[-+($€£]*\d[\d\s.,:/'TZ+-]*[%)€]?")
 _YEAR = re.compile(r"(?:19|20)\d\d")
-_TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|totale|sum|summe|gesamt|average)\b.{0,20}")
-_NOTE = re.compile(r"(?i)[#*©]|\(\d+ rows?\b|(?:sources?|notes?):|(?:generated|exported|end of) ")
+_TOTAL = re.compile(
+    r"(?i)(?:grand? |sub)?(?:total(?:e?s|e)?|sum(?:a|me)?|gesamt|average|promedio)\b.{0,20}"
+)
+# No value starts as a sure note does. A name may start as the others do.
+_SURE_NOTE = re.compile(r"(?i)©|\(\d+ (?:row|fila)s?\b|(?:source|note|fuente|nota)s?:")
+_NOTE = re.compile(r"(?i)[#*]|(?:generated|exported|end of|generado|exportado) ")
 
 
 class Row(NamedTuple):
@@ -75,11 +80,12 @@ class Grid:
         self._rows: Iterator[Row] = chain(body, rows)
         if first := options.first_row:
             self._rows = (row for row in self._rows if row.line >= first)
-        elif self.header.line and len(body) > 2 and _holds_units(body[0], body[1:]):
+        elif self.header.line and _holds_units(body):
             raise NeedsOption(
                 "first_row",
                 f"Line {body[0]} may hold units, and not a row. Set first_row to {body[1].line} "
-                f"to skip it, or to {body[0].line} to keep it.",
+                f"to skip it, or to {body[0].line} to keep it. If it names the columns, set "
+                f"header_row to {body[0].line}.",
             )
 
     def blocks(self) -> Iterator[list[Row]]:
@@ -177,6 +183,7 @@ def _has_values(row: Row) -> bool:
 def _find_header(sample: list[Row]) -> int:
     width = max(len(row.filled) for row in sample)
     at = next(at for at, row in enumerate(sample) if len(row.filled) == width)
+    at = _below_wide_titles(sample, at)
     full, above = sample[at], sample[:at]
     is_apart = bool(above) and above[-1].line + 1 < full.line
     # A header may leave names out, so the first full row is not always it.
@@ -192,8 +199,29 @@ def _find_header(sample: list[Row]) -> int:
     if width == 1 and len(sample) > 2 and _is_title(*sample[:3]):
         _ask(*sample[:2])
     stands_out = any(row.figures for row in sample[at + 1 :]) and not full.figures
+    rivals = [row for row in rivals if len(row.filled) < width]  # The others were titles.
     if above and not is_apart and (rivals or (width == 2 and not stands_out)):
         _ask((rivals or above)[-1], full)
+    return at
+
+
+def _below_wide_titles(sample: list[Row], at: int) -> int:
+    """Passes over a title that fills as many cells as the header, or asks if it may be one."""
+    first, width = sample[at], len(sample[at].filled)
+    full = (n for n in range(at + 1, len(sample) - 1) if len(sample[n].filled) == width)
+    if width == 1 or (then := next(full, None)) is None:
+        return at
+    second, below = sample[then], sample[then + 1 :]
+    if second.cells == first.cells or not all(map(_YEAR.fullmatch, second.figures)):
+        return at
+    is_apart = second.line - sample[then - 1].line > below[0].line - second.line
+    heads_figures = any(_are_figures(below, column) for column in _with_words(second))
+    is_merged = len(set(first.filled)) == 1 < len(set(second.filled))
+    if is_apart + heads_figures + is_merged > 1:
+        return _below_wide_titles(sample, then)
+    is_all_text = not any(row.figures for row in sample[then:])
+    if (heads_figures and not _holds_units(sample[then:])) or (is_apart and is_all_text):
+        _ask(first, second)
     return at
 
 
@@ -202,11 +230,21 @@ def _is_title(first: Row, second: Row, third: Row) -> bool:
     return not second.figures and (is_apart or bool(third.figures))
 
 
-def _holds_units(row: Row, below: list[Row]) -> bool:
+def _holds_units(body: list[Row]) -> bool:
+    """Whether the first row has only words, each above a column of figures."""
+    if len(body) < 3 or len(body[0].cells) < 2 or body[0].figures:
+        return False
+    columns = _with_words(body[0])
+    return bool(columns) and all(_are_figures(body[1:], at) for at in columns)
+
+
+def _with_words(row: Row) -> list[int]:
     cells = [(cell or "").strip() for cell in row.cells]
-    columns = [at for at, cell in enumerate(cells) if cell and not MISSING.fullmatch(cell)]
-    is_wordy = bool(columns) and len(cells) > 1 and not row.figures
-    return is_wordy and all(_are_figures(below, at) for at in columns)
+    return [
+        at
+        for at, cell in enumerate(cells)
+        if cell and not (MISSING.fullmatch(cell) or _FIGURE.fullmatch(cell))
+    ]
 
 
 def _are_figures(rows: list[Row], column: int) -> bool:
@@ -233,9 +271,11 @@ def _count_footer(last: list[Row]) -> int:
         is_out_of_place = _are_figures(body, column) and not MISSING.fullmatch(label)
         is_apart = not is_spaced and row.line > last[at - 1].line + 1
         is_sparse = len(row.filled) < min(len(each.filled) for each in body)
-        is_labelled = bool(_TOTAL.fullmatch(label) or _NOTE.match(label))
-        is_prose = is_sparse and len(label.split()) > 2
-        signs = sum((is_labelled, is_out_of_place, is_apart, is_prose or is_labelled & is_sparse))
+        is_labelled = bool(_TOTAL.fullmatch(label) or _NOTE.match(label) or _SURE_NOTE.match(label))
+        is_prose = is_sparse and len(row.filled) == 1 and len(label.split()) > 2
+        # How a row reads is one sign at most: "Total Energies" is a firm, whatever cells it lacks.
+        signs = sum((is_labelled or is_prose, is_out_of_place, is_apart))
+        signs += 2 * bool(is_sparse and _SURE_NOTE.match(label))
         if signs > 1:
             return len(last) - at
         if signs:

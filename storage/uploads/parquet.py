@@ -5,12 +5,12 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from storage.tables.arrays import BATCH_BYTES, plain
 from storage.tables.arrow_shapes import shape_for
 from storage.tables.codec import conform
 from storage.tables.formats import reading_as
+from storage.tables.parquet_files import open_parquet, refuse_nanoseconds
 from storage.uploads.options import (
     MAX_CELL_LENGTH,
     MAX_UNPACKED_BYTES,
@@ -27,28 +27,26 @@ from storage.uploads.options import (
 
 def read_parquet(file: BinaryIO, size: int, options: Options) -> Reading:
     with reading_as("Parquet"):
-        footer = pq.ParquetFile(file)
+        footer = open_parquet(file)
         metadata, schema = footer.metadata, footer.schema_arrow
         check_extent(rows=metadata.num_rows, columns=len(schema))
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
         chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
         check_packing(size, sum(chunk.total_uncompressed_size for chunk in chunks))
+        refuse_nanoseconds(file)
         shape = options.shape({column.name: column.type for column in shape_for(schema).columns})
     # A long value that is repeated is small in the file, and must stay so until it is measured.
     large = {c.path_in_schema for c in chunks if c.total_uncompressed_size > 16 * MIB}
     coded = {c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY"} - large
+    # Arrow cannot read these encodings into a dictionary.
+    coded -= {c.path_in_schema for c in chunks if any("DELTA" in way for way in c.encodings)}
     widest = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
     at_once = max(1, min(ROWS_AT_ONCE, BATCH_BYTES // (widest + 1)))
 
     def batches() -> Iterator[pa.RecordBatch]:
         with reading_as("Parquet"):
-            source = pq.ParquetFile(
-                file,
-                read_dictionary=[f.name for f in schema if f.name in coded and _is_text(f.type)],
-                buffer_size=MIB,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
+            texts = [field.name for field in schema if field.name in coded and _is_text(field.type)]
+            source = open_parquet(file, as_dictionary=texts)
             pieces = _unpacked(source.iter_batches(at_once, use_threads=False), schema)
             yield from conform(pa.RecordBatchReader.from_batches(schema, pieces), shape)
 

@@ -11,6 +11,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from storage.tables.delimited import FALSE_WORDS, TRUE_WORDS
 from storage.tables.quick import from_text
 from storage.tables.types import PRIMITIVES
 from storage.tables.values import ZONE
@@ -18,6 +19,7 @@ from storage.tables.values import ZONE
 DOUBLE_DIGITS = 15
 DECIMAL_DIGITS = 38
 
+_OUTLINE = r"\d{1,4}(?:\.\d{1,3})?"
 _IP_ADDRESS = r"[12]\d\d(?:\.[12]\d\d){3}"
 
 
@@ -48,13 +50,42 @@ class Spelling:
 
 
 class Truth(Spelling):
+    """As a spreadsheet writes it, in its user's language."""
+
     type = "boolean"
 
     def misfit(self, texts: pa.Array) -> str | None:
-        return _first(texts, pc.invert(matches(texts, "(?i:true|false)")))
+        words = "|".join(TRUE_WORDS + FALSE_WORDS)
+        return _first(texts, pc.invert(matches(texts, f"(?i:{words})")))
 
     def plain(self, texts: pa.Array) -> pa.Array:
-        return pc.ascii_lower(texts)
+        return pc.if_else(matches(texts, f"(?i:{'|'.join(TRUE_WORDS)})"), "true", "false")
+
+
+class Outline:
+    """Watches for codes such as `1.9` and `1.10`, whose last zero is a part of their name."""
+
+    def __init__(self) -> None:
+        self._may_be = True
+        # By the part before the point: the shortest value, and the longest that ends in a zero.
+        self._shortest: dict[str, str] = {}
+        self._padded: dict[str, str] = {}
+
+    def see(self, texts: pa.Array) -> None:
+        self._may_be = self._may_be and pc.all(matches(texts, _OUTLINE)).as_py()
+        if not self._may_be:
+            return
+        for text in pc.unique(texts.filter(pc.match_substring(texts, "."))).to_pylist():
+            whole = text.partition(".")[0]
+            self._shortest[whole] = min(self._shortest.get(whole, text), text, key=len)
+            if text.endswith("0"):
+                self._padded[whole] = max(self._padded.get(whole, text), text, key=len)
+
+    @property
+    def codes(self) -> tuple[str, str] | None:
+        """Two values that no way of formatting numbers would put in one column."""
+        pairs = ((self._shortest[whole], text) for whole, text in self._padded.items())
+        return next((p for p in pairs if self._may_be and len(p[0]) < len(p[1])), None)
 
 
 class Digits:
@@ -134,9 +165,15 @@ class Number(Spelling):
         return "long" if is_long else self._digits.fraction_type
 
 
-_NAMES = "january february march april may june july august september october november december"
+_NAMES = (
+    "january february march april may june july august september october november december",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+)
 _MONTHS = {
-    spelt: number for number, name in enumerate(_NAMES.split(), 1) for spelt in (name, name[:3])
+    spelt: number
+    for names in _NAMES
+    for number, name in enumerate(names.split(), 1)
+    for spelt in (name, name[:3])
 } | {"sept": 9}
 _CLOCK = r"(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d{1,6})0*)?)?\s?(?P<p>[AaPp][Mm])?"
 _compile = partial(re.compile, flags=re.ASCII)
@@ -144,7 +181,7 @@ _TIME = _compile(_CLOCK)
 _AFTER_DAY = rf"(?:(?:T|,? +){_CLOCK} ?(?P<z>{ZONE}|UTC)?)?"
 _CERTAIN_DAYS = (
     r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)",
-    r"(?P<d>\d\d?)[- ](?P<m>[A-Za-z]{3,9})[- ](?P<y>\d{4})",
+    r"(?P<d>\d\d?)(?:[- ]| de )(?P<m>[A-Za-z]{3,10})\.?(?:[- ]| de )(?P<y>\d{4})",
     r"(?P<m>[A-Za-z]{3,9})\.? (?P<d>\d\d?),? (?P<y>\d{4})",
 )
 _ORDERED_DAYS = {

@@ -1,6 +1,5 @@
-"""A text file's encoding and, if it is delimited, its rows."""
+"""A text file's delimiter and its rows."""
 
-import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -10,47 +9,14 @@ from typing import BinaryIO
 
 from storage.errors import BadRequest, BadValue
 from storage.tables.delimited import split_record
-from storage.tables.formats import decode, encoding_of, split_lines
+from storage.tables.formats import decode, split_lines
 from storage.uploads.grid import SAMPLE_ROWS, Row
 from storage.uploads.options import DELIMITERS, MIB, NeedsOption, Options
 
 _HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 # How exports keep Excel from dropping leading zeros.
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
-_UTF8_LETTER = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe2-\xef][\x80-\xbf]{2}")
-# Western text has no such runs, and these bytes are rare signs or nothing in Windows-1252.
-_NOT_WESTERN = re.compile(
-    rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]|[a-z][\x82-\x8b\x8e\x9f\xa3\xa5\xb9][a-z]"
-)
-
-
-def find_encoding(file: BinaryIO, options: Options, notes: list[str]) -> str:
-    file.seek(0)
-    marked = encoding_of(file.read(4), None)
-    if marked != "utf-8" or options.encoding:
-        return marked if marked != "utf-8" else options.encoding or marked
-    with suppress(UnicodeDecodeError):
-        for _ in codecs.iterdecode((chunk for _, chunk in _chunks(file)), "utf-8"):
-            pass
-        return "utf-8"
-    for line, chunk in _chunks(file):
-        if odd := _UTF8_LETTER.search(chunk) or _NOT_WESTERN.search(chunk):
-            line += chunk.count(b"\n", 0, odd.start())
-            raise NeedsOption(
-                "encoding",
-                f"The file is not all UTF-8, and line {line} ({odd[0]!r}) does not look like "
-                "Windows-1252. Set encoding, or save the file as UTF-8.",
-            )
-    notes.append("The file is not UTF-8, and was read as Windows-1252. If it is not, set encoding.")
-    return "windows-1252"
-
-
-def _chunks(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    file.seek(0)
-    line = 1
-    while chunk := file.read(MIB):
-        yield line, chunk
-        line += chunk.count(b"\n")
+_AMOUNT = re.compile(r"[-−+($€£\s]*\d[\d.'\s]*(?:,\d+)+(?:\.\d+)?[-%)€\s]*")
 
 
 def texts_of(file: BinaryIO, encoding: str) -> Iterator[str]:
@@ -70,6 +36,8 @@ def find_delimiter(file: BinaryIO, encoding: str, options: Options) -> str:
             break
     if options.delimiter or hint:
         return _padded(sample, hint[1] if hint else DELIMITERS[options.delimiter or ""])
+    if _is_one_column_of_amounts(sample, options):
+        return DELIMITERS["none"]
     scores = {name: _score(sample, mark) for name, mark in DELIMITERS.items() if name != "none"}
     best, second, *_ = sorted(scores, key=scores.__getitem__, reverse=True)
     if not any(scores[best]):
@@ -81,6 +49,23 @@ def find_delimiter(file: BinaryIO, encoding: str, options: Options) -> str:
             f"a {second}. Set delimiter.",
         )
     return _padded(sample, DELIMITERS[best])
+
+
+def _is_one_column_of_amounts(sample: list[str], options: Options) -> bool:
+    """Whether every comma is inside a number such as `1,5`, and nothing else splits a line."""
+    with_comma = [line for line in sample if "," in line]
+    if not (with_comma and all(map(_AMOUNT.fullmatch, with_comma))):
+        return False
+    if any(mark in line for line in sample for mark in ";\t|"):
+        return False
+    if "," not in sample[0] or options.decimal == "comma":
+        return True
+    if all(line.count(",") == 1 for line in with_comma):
+        raise NeedsOption(
+            "delimiter",
+            f"{sample[0].strip()!r:.60} may be one number or two. Set delimiter to none or comma.",
+        )
+    return False
 
 
 def _sampled(sample: list[str], delimiter: str) -> Iterator[list[str | None]]:

@@ -8,9 +8,13 @@ from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from typing import Any, BinaryIO
 
-import openpyxl
+from defusedxml.ElementTree import iterparse
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from storage.errors import BadRequest, StorageError
 from storage.uploads.columns import Stored
@@ -21,7 +25,6 @@ from storage.uploads.options import MIB, NeedsOption, OverLimit, check_extent, c
 MAX_HELD_BYTES = 128 * MIB
 MAX_SHEET_ROWS = 2**20
 
-_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")
 _ZERO_PADDED = re.compile("0{2,}")
 
 
@@ -30,7 +33,9 @@ class Sheet:
         self.notes: list[str] = []
         with _reading(), warnings.catch_warnings(action="ignore"):
             _check_archive(file, size)
-            self._book = openpyxl.load_workbook(file, read_only=True, keep_links=False)
+            reader = _Reader(file, read_only=True, keep_links=False)
+            reader.read()
+        self._book = reader.wb
         self._sheet = self._choose(name)
 
     def rows(self) -> Iterator[Row]:
@@ -79,6 +84,18 @@ class Sheet:
                 self.notes.append(f"Of merged cells, as in {down.ref}, only the first has a value.")
 
 
+class _Reader(ExcelReader):
+    """Keeps shared text as it is stored. openpyxl deletes every `x005F_`, escape or not."""
+
+    def read_strings(self) -> None:
+        if part := self.package.find(SHARED_STRINGS):
+            with self.archive.open(part.PartName.removeprefix("/")) as source:
+                for _, element in iterparse(source):
+                    if element.tag == f"{{{SHEET_MAIN_NS}}}si":
+                        self.shared_strings.append(Text.from_tree(element).content)
+                        element.clear()
+
+
 class _Parser(WorkSheetParser):
     """openpyxl's public rows trust the sheet's stated size, keep every row's height, and read a
     formula that was never calculated as empty."""
@@ -112,7 +129,8 @@ def _text(cell: Any) -> str:
             return f"{sign}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(
                 ".000"
             )
-    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), str(value))
+    # An escape is a unit of UTF-16, so two may make one character.
+    return unescape(str(value)).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _check_archive(file: BinaryIO, size: int) -> None:

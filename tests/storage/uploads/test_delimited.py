@@ -79,7 +79,7 @@ def test_an_everyday_variant_gives_the_clean_files_rows(variant):
         ("who\nLee, Ann\nDoe, Jo\n", "line 1", {"header_row": 2}, "Jo"),
         ("n,w\n-,kg\n1,5\n2,6\n", "Line 2 ('-, kg')", {"first_row": 3}, "5"),
         ("firm,n\nShell,4\nTotal,5\n", "Line 3 ('Total, 5')", {"footer_rows": 0}, "4"),
-        ("n,a\n1,Привет\n".encode("cp1251"), "line 2", {"encoding": "windows-1251"}, "Привет"),
+        ("n,a\n1,Łódź\n".encode("cp1250"), "line 2", {"encoding": "windows-1250"}, "Łódź"),
     ],
 )
 def test_an_ambiguous_file_names_the_place_and_the_option(text, words, option, first):
