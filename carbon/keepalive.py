@@ -1,12 +1,17 @@
-"""Keeps a connection fit for the next request when the answer did not need the body.
+"""Counts a request's body as it is read, for two things that the web server leaves undone.
 
-The web server hangs up, unannounced, on a connection whose body was left unread. The client has by
-then put that connection back in its pool, so a refusal would make its next request fail.
+It ends a body whose sender has gone as if it were whole, so reading a short one raises here.
+
+It hangs up, unannounced, on a connection whose body was left unread. The client has by then put
+that connection back in its pool, so a refusal would make its next request fail.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvironment
+
+from django.core.exceptions import BadRequest
 
 # More than this is not worth waiting for: the answer goes at once, and says `Connection: close`.
 LARGEST_REMAINDER = 1024 * 1024
@@ -19,23 +24,32 @@ class _Body:
         self._stream, self._unread, self._on_its_way = stream, length, on_its_way
 
     def read(self, size: int = -1) -> bytes:
-        return self._count(self._stream.read(size) if size >= 0 else self._stream.read(), size)
+        chunk = self._stream.read(size) if size >= 0 else self._stream.read()
+        return self._count(chunk, is_last=size < 0 or len(chunk) < size)
 
     def readline(self, size: int = -1) -> bytes:
-        return self._count(self._stream.readline(size), size)
+        line = self._stream.readline(size)
+        return self._count(line, is_last=size != 0 and not line)
 
     def finish(self) -> bool:
         """Reads a short remainder. False if some of the body is left."""
-        while self._on_its_way and self._unread and self._unread <= LARGEST_REMAINDER:
-            self.read(self._unread)
+        with suppress(BadRequest):
+            if self._on_its_way and self._unread and self._unread <= LARGEST_REMAINDER:
+                self.read(self._unread)
         return self._unread == 0
 
-    def _count(self, chunk: bytes, asked: int) -> bytes:
+    def _count(self, chunk: bytes, *, is_last: bool) -> bytes:
         self._on_its_way = True
-        if asked and not chunk:
-            self._unread = 0
+        if self._unread is None:
+            self._unread = 0 if is_last else None
         elif self._unread:
-            self._unread -= len(chunk)
+            self._unread = max(0, self._unread - len(chunk))
+        if is_last and self._unread:
+            # Not an OSError: after one, Django's CSRF check lets the view see an empty form.
+            raise BadRequest(
+                f"The body ended {self._unread} bytes before its Content-Length, "
+                "so nothing was done. Send it again."
+            )
         return chunk
 
 

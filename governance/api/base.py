@@ -1,11 +1,13 @@
 """What every route shares: the bearer token, paging, strict input, problems and idempotency."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from django.db.models import Model
+from django.db.models import Model, Q
 from django.http import HttpResponse
+from django.urls.converters import UUIDConverter
 from django_filters import ChoiceFilter
 from django_filters.rest_framework import DjangoFilterBackend
 from rest_framework import serializers
@@ -111,6 +113,15 @@ def _name_choices(field: Any, choices: Iterable[object]) -> None:
     field.error_messages["invalid_choice"] = f"That is no choice here. Use one of {named}."
 
 
+def is_id(reference: str) -> bool:
+    return bool(re.fullmatch(UUIDConverter.regex, reference.lower()))
+
+
+def named(reference: str, field: str = "name") -> Q:
+    """Matches a row by its id or, for text that is no UUID, by its name."""
+    return Q(id=reference) if is_id(reference) else Q(**{field: reference})
+
+
 class Resource(GenericViewSet[M]):
     authentication_classes = [BearerToken]
     permission_classes = [IsAuthenticated]
@@ -132,9 +143,14 @@ class Resource(GenericViewSet[M]):
         super().initial(request, *args, **kwargs)
         if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             raise Invalid("The URL holds a NUL character.")
+        if request.method == "PATCH" and hasattr(self, "patch"):
+            self.receive_body(request)
         if request.method == "POST" and hasattr(self, "post"):
-            spool(request)
+            self.receive_body(request)
             self.post: Callable[..., HttpResponse] = partial(self._post_once, self.post)
+
+    def receive_body(self, request: Request) -> None:
+        spool(request)
 
     def handle_exception(self, exc: Exception) -> HttpResponse:  # type: ignore[override]
         return problems.render(exc)

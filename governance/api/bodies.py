@@ -7,29 +7,66 @@ from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 
 from governance.access.documents import LARGEST_JSON, read_json
-from governance.refusals import TooLarge
+from governance.refusals import Invalid, TooLarge
 
 MIB = 1024 * 1024
 LARGEST_FILE = 1024 * MIB
 
+_MAX_EPILOGUE_BYTES = 4096
+_MARKS_ITS_END = ("application/json", "application/vnd.apache.parquet", "application/x-parquet")
 
-def spool(request: Request) -> None:
-    """Puts a file in place of the request's stream, so that the body can be read again."""
+
+def spool(request: Request, *, in_one_read: bool = False) -> None:
+    """Puts a file in place of the request's stream, so that the body can be read again.
+
+    Refuses a body that did not arrive whole. One that has a `Content-Length` is checked by the
+    WSGI application; `needs_one_read` says how one in chunks is.
+    """
     raw: Any = request._request
     limit = LARGEST_JSON if media_type(request) == "application/json" else LARGEST_FILE
     too_large = TooLarge(f"A body of this type is at most {limit // MIB} MiB. Send it in parts.")
-    if int(raw.META.get("CONTENT_LENGTH") or 0) > limit:
+    length = raw.META.get("CONTENT_LENGTH")
+    if int(length or 0) > limit:
         raise too_large
+    if not length and media_type(request) and raw.META.get("SERVER_PROTOCOL") == "HTTP/2":
+        raise Invalid("Over HTTP/2 a body needs a Content-Length. Send one, or use HTTP/1.1.")
     # Django reads nothing of a chunked body, since it has no length; the server can.
-    chunked = "chunked" in raw.headers.get("Transfer-Encoding", "").lower()
-    source = raw.META["wsgi.input"] if chunked else raw._stream
+    source = raw.META["wsgi.input"] if _is_chunked(request) else raw._stream
     raw._stream = body = SpooledTemporaryFile(LARGEST_JSON)  # noqa: SIM115
-    while chunk := source.read(MIB):
-        body.write(chunk)
-        if body.tell() > limit:
+    while chunk := source.read() if in_one_read else source.read(MIB):
+        if body.tell() + len(chunk) > limit:
             raise too_large
+        body.write(chunk)
+    if _is_chunked(request) and media_type(request) and not body.tell():
+        raise Invalid(
+            "The chunked body was cut short, or was empty, so nothing was done. "
+            "Send it again; to send no body, set Content-Length to 0."
+        )
     raw.META["CONTENT_LENGTH"] = str(body.tell())
+    if media_type(request) == "multipart/form-data":
+        _check_closing_boundary(body, raw.content_params.get("boundary", ""))
     body.seek(0)
+
+
+def needs_one_read(request: Request) -> bool:
+    """Whether the body can be known to be whole only by reading it into memory in one call.
+
+    To `read(size)`, granian ends a chunked body that was cut just as it ends a whole one. To
+    `read()` it gives nothing at all of a cut one. That call has no bound, so it is kept for
+    formats that do not mark their own end, and for callers who may write.
+    """
+    return _is_chunked(request) and media_type(request) not in _MARKS_ITS_END
+
+
+def _is_chunked(request: Request) -> bool:
+    return "chunked" in request.headers.get("Transfer-Encoding", "").lower()
+
+
+def _check_closing_boundary(body: IO[bytes], boundary: str) -> None:
+    """Django's parser takes the end of the stream for the end of the last part."""
+    body.seek(max(0, body.tell() - _MAX_EPILOGUE_BYTES))
+    if boundary and f"--{boundary}--".encode() not in body.read():
+        raise Invalid("The multipart body ends before its closing boundary. Send all of it again.")
 
 
 def body_of(request: Request) -> BinaryIO:

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Any
 
 import orjson
-from django.core.exceptions import SuspiciousOperation
+from django.core.exceptions import BadRequest, SuspiciousOperation
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions, serializers
@@ -67,7 +67,7 @@ def render(error: Exception) -> HttpResponse:
             return render(Invalid.of(dict(_flatten(error.detail))))
         case exceptions.NotAuthenticated():
             return render(Unauthenticated("Send the header `Authorization: Bearer TOKEN`."))
-        case exceptions.ParseError() | SuspiciousOperation():
+        case exceptions.ParseError() | BadRequest() | SuspiciousOperation():
             return render(Invalid(str(error)))
         case Http404():
             return render(NotFound("There is nothing with this id that you may see."))

@@ -1,9 +1,15 @@
 """The door over REST: what a write's request may hold."""
 
+import json
+import re
+from collections.abc import Callable
 from dataclasses import asdict
+from decimal import Decimal
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, BinaryIO
 
+import pyarrow as pa
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 from rest_framework.exceptions import UnsupportedMediaType
@@ -14,6 +20,10 @@ from governance.api.base import Input
 from governance.door.v1 import Handle
 from governance.refusals import Invalid
 from storage.tables.formats import MEDIA_TYPES, read_body
+from storage.tables.shape import Shape
+
+JSON_LINES = ("application/x-ndjson", "application/jsonl")
+_MAY_BE_ROUNDED = re.compile(rb"[:,\[]\s*-?(?:[0-9.]{17}|[0-9.]+[eE]-0*[0-9]{3})")
 
 
 class PortQuery(Input):
@@ -59,6 +69,8 @@ def write(handle: Handle, mode: str, request: Request) -> dict[str, Any]:
         raise Invalid("Only mode=delete takes a filter.", field="filter")
     if rows is None:
         raise Invalid('Send {"rows": [...]}.', field="rows")
+    if mode == "replace" and bodies.media_type(request) in JSON_LINES:
+        rows = partial(_at_least_one_row, rows)
     operation = {"append": handle.append, "upsert": handle.upsert, "replace": handle.replace}[mode]
     return asdict(operation(rows, transaction_id=transaction_id))
 
@@ -68,11 +80,38 @@ def evolve(handle: Handle, request: Request) -> None:
     handle.evolve(ColumnsInput.read(request.data)["columns"], transaction_id=transaction_id)
 
 
+def _at_least_one_row(read: Callable[[Shape], pa.RecordBatchReader], shape: Shape) -> Any:
+    """Every other format needs a header to say "no rows"; a program that failed writes none."""
+    batches = iter(read(shape))
+    if (first := next(batches, None)) is None:
+        raise Invalid(
+            'The body is empty, so nothing was replaced. To remove every row, send {"rows": []}.',
+            field="rows",
+        )
+    return pa.RecordBatchReader.from_batches(shape.arrow, chain([first], batches))
+
+
 def _body(request: Request) -> dict[str, Any]:
     media_type = bodies.media_type(request)
     if media_type == "application/json":
-        return RowsInput.read(request.data)
+        return _with_every_digit(RowsInput.read(request.data), bodies.body_of(request))
     if media_type not in MEDIA_TYPES:
         choices = ", ".join(["application/json", *MEDIA_TYPES])
         raise UnsupportedMediaType(media_type, f"Set Content-Type to one of {choices}.")
     return {"rows": partial(read_body, bodies.body_of(request), request.content_type)}
+
+
+def _with_every_digit(body: dict[str, Any], file: BinaryIO) -> dict[str, Any]:
+    """Reads the rows again, slowly, if the quick parser may have rounded a number to a double."""
+    file.seek(0)
+    if "rows" not in body or not _MAY_BE_ROUNDED.search(text := file.read()):
+        return body
+    try:
+        return body | {"rows": json.loads(text, parse_float=_fraction)["rows"]}
+    except (ValueError, ArithmeticError):
+        raise Invalid("A number has too many digits.", field="rows") from None
+
+
+def _fraction(text: str) -> float | Decimal:
+    number, exact = float(text), Decimal(text)
+    return number if Decimal(repr(number)) == exact else exact

@@ -13,12 +13,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from governance.api import row_writes
+from governance.access.privileges import require, visible_dataset
+from governance.api import bodies, row_writes
 from governance.api.base import Resource
 from governance.api.row_writes import ColumnsInput, PortQuery, WriteQuery, WrittenSerializer
 from governance.door.routing import Authority
 from governance.door.v1 import Answer, Handle, open_dataset, to_records
-from governance.models import Dataset, Substrate
+from governance.models import Dataset, Privilege, Substrate
 from storage.tables.exports import FORMATS
 
 MOST_ROWS = 10_000
@@ -167,6 +168,13 @@ class RowRoutes(Resource[Dataset]):
         """Where a read would be served from, and why."""
         handle, _ = self._open(id, PortQuery)
         return Response(RouteSerializer(handle.route).data)
+
+    def receive_body(self, request: Request) -> None:
+        in_one_read = self.action == "append" and bodies.needs_one_read(request)
+        if in_one_read:
+            dataset = visible_dataset(self.actor, self.kwargs["id"])
+            require(self.actor, Privilege.TABLE_WRITE_DATA, dataset)
+        bodies.spool(request, in_one_read=in_one_read)
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force or self.action == "stream")

@@ -1,10 +1,14 @@
-"""Refuses an oversized form by its length. Django would write files of any size to disk first."""
+"""Refuses a form that is too long, or does not declare its length.
+
+Django would write files of any size to disk first, and takes a form of no length for an empty one.
+"""
 
 from collections.abc import Callable
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.translation import gettext as _
 
 from storage.uploads.options import MAX_FILE_BYTES
 
@@ -18,7 +22,12 @@ def limit_bodies(rest: View) -> View:
             settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
         )
         # The REST API has limits of its own, and its own way to say so.
-        if length.isdecimal() and int(length) > form and not request.path_info.startswith("/api/"):
+        if request.path_info.startswith("/api/"):
+            return rest(request)
+        has_body = "Transfer-Encoding" in request.headers or request.META.get("CONTENT_TYPE")
+        if request.method == "POST" and has_body and not length:
+            return HttpResponse(_("A form needs a Content-Length."), "text/plain", status=411)
+        if length.isdecimal() and int(length) > form:
             largest = form + (MAX_FILE_BYTES if request.user.is_staff else 0)
             if int(length) > largest:
                 return render(request, "413.html", {"largest": largest}, status=413)

@@ -3,7 +3,7 @@
 import logging
 
 import orjson
-from django.core.exceptions import SuspiciousOperation
+from django.core.exceptions import BadRequest, SuspiciousOperation
 from django.http import HttpResponse, UnreadablePostError
 
 from governance import refusals
@@ -82,7 +82,7 @@ def _as_refusal(error: Exception, writing: bool) -> Refusal:
             return refusals.Conflict(str(error))
         case errors.StorageError():
             return refusals.as_refusal(error)
-        case SuspiciousOperation() | UnreadablePostError():
+        case BadRequest() | SuspiciousOperation() | UnreadablePostError():
             return refusals.Invalid(f"The request cannot be read: {error}")
     logger.error("The request failed.", exc_info=error)
     if writing:
