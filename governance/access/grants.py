@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
+from django.db.models import Q, QuerySet
 
 from governance.access import audit
-from governance.access.privileges import Securable, ancestry, require
+from governance.access.privileges import Securable, ancestry, grants_of, require
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
 from governance.refusals import Invalid
 
@@ -22,11 +24,32 @@ def securable_of(grant: Grant) -> Securable:
     return SECURABLES[grant.scope].objects.filter(id=grant.scope_id).first() or grant.workspace
 
 
+def visible_grants(principal: Principal) -> QuerySet[Grant]:
+    """A role sees all. Anyone else sees what they hold, and what they could revoke."""
+    if principal.role:
+        return Grant.objects.all()
+    managing = grants_of(principal).filter(privilege=Privilege.MANAGE)
+    managed = managing.values("scope_id")
+    schemas = Schema.objects.filter(
+        Q(id__in=managed)
+        | Q(catalog__in=managed)
+        | Q(namespace__ancestors__overlap=ArraySubquery(managed))
+    )
+    beneath = (
+        Q(workspace__in=managed)
+        | Q(scope_id__in=managed)
+        | Q(scope_id__in=schemas.values("id"))
+        | Q(scope_id__in=Dataset.objects.filter(schema__in=schemas).values("id"))
+    )
+    revocable = beneath & Q(workspace__in=managing.values("workspace"))
+    return Grant.objects.filter(Q(id__in=grants_of(principal).values("id")) | revocable)
+
+
 @transaction.atomic
 def grant(
     principal: Principal, privileges: Iterable[Privilege], on: Securable, *, actor: Principal
 ) -> None:
-    _authorize(actor, on)
+    require_manager(actor, on)
     if principal.kind == Principal.Kind.SYSTEM:
         raise Invalid("Carbon's own principal holds no grants.", field="principal")
     place = {"scope": on._meta.model_name, "workspace_id": ancestry(on)[-1]}
@@ -41,13 +64,14 @@ def grant(
 @transaction.atomic
 def revoke(grant: Grant, *, actor: Principal) -> None:
     on = securable_of(grant)
-    _authorize(actor, on)
+    require_manager(actor, on)
     grant.delete()
     audit.record(
         "revoked", on, actor=actor, principal=str(grant.principal), privilege=grant.privilege
     )
 
 
-def _authorize(actor: Principal, on: Securable) -> None:
+def require_manager(actor: Principal, on: Securable) -> None:
+    """An owner grants anywhere; a holder of MANAGE grants where they hold it."""
     if not actor.is_owner:
         require(actor, Privilege.MANAGE, on)

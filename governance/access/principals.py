@@ -28,6 +28,19 @@ def active_owners() -> QuerySet[Principal]:
     return Principal.objects.filter(role=Role.OWNER, is_active=True)
 
 
+def visible_principals(actor: Principal) -> QuerySet[Principal]:
+    """A role sees all. Anyone else sees only themselves: names would give other tenants away."""
+    principals = Principal.objects.exclude(kind=Principal.Kind.SYSTEM)
+    return principals if actor.role else principals.filter(id=actor.id)
+
+
+def find_principal(name: str, field: str = "principal") -> Principal:
+    """Authorize first: the refusal tells that a name is free."""
+    if found := Principal.objects.filter(name=name).first():
+        return found
+    raise Invalid(f"There is no principal named {name!r}.", field=field)
+
+
 def new_password() -> str:
     return secrets.token_urlsafe(15)
 

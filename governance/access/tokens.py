@@ -58,6 +58,8 @@ def issue_token(
     require_steward(actor, principal, "issue a token")
     if principal.kind not in (Principal.Kind.PERSON, Principal.Kind.SERVICE):
         raise Invalid("Only a person or a service has tokens.", field="principal")
+    if not principal.is_active:
+        raise Invalid(f"{principal} is deactivated. Activate it first.", field="principal")
     if not timedelta(0) < lifetime <= LONGEST_LIFETIME:
         raise Invalid(f"A token lives for at most {LONGEST_LIFETIME.days} days.", field="lifetime")
     secret = f"carbon_{secrets.token_urlsafe(32)}"

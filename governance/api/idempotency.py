@@ -7,7 +7,9 @@ from uuid import UUID, uuid4, uuid5
 
 from django.db import transaction
 from django.http import HttpResponse
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
+from rest_framework.response import Response
 
 from governance import locks
 from governance.api.bodies import MIB, body_of, media_type
@@ -21,6 +23,14 @@ LONGEST_KEY = 255
 # but the answer is not kept: a repeat is authorized, recorded and answered afresh.
 SECRET = {"Cache-Control": "no-store"}
 NOT_KEPT = 0  # in place of a status
+
+
+class ShownOnce(Response):
+    """An answer that holds a secret which its request made. A repeat gets null in its place."""
+
+    def __init__(self, data: dict[str, Any], *, secret: str, location: str) -> None:
+        super().__init__(data, 201, headers=SECRET | {"Location": location})
+        self.without_secret = JSONRenderer().render(data | {secret: None})
 
 
 def once(request: Request, actor: Principal, answer: Callable[[], HttpResponse]) -> HttpResponse:
@@ -45,13 +55,13 @@ def once(request: Request, actor: Principal, answer: Callable[[], HttpResponse])
             return HttpResponse(bytes(kept.body), "application/json", kept.status, headers=headers)
         response = answer()
         if response.status_code < 300:
-            secret = "no-store" in response.get("Cache-Control", "")
+            status, body = _to_keep(response)
             IdempotentRequest.objects.create(
                 principal=actor,
                 key=key,
                 fingerprint=fingerprint,
-                status=NOT_KEPT if secret else response.status_code,
-                body=b"" if secret else response.content,
+                status=status,
+                body=body,
                 location=response.get("Location", ""),
             )
         return response
@@ -62,6 +72,14 @@ def effect_id(request: Request, actor: Principal) -> UUID:
     answer, and is recognised by this."""
     key = request.headers.get(HEADER)
     return uuid5(actor.id, f"{key}\n{_fingerprint(request)}") if key else uuid4()
+
+
+def _to_keep(response: HttpResponse) -> tuple[int, bytes]:
+    if isinstance(response, ShownOnce):
+        return response.status_code, response.without_secret
+    if "no-store" in response.get("Cache-Control", ""):
+        return NOT_KEPT, b""
+    return response.status_code, response.content
 
 
 def _fingerprint(request: Request) -> str:

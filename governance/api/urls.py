@@ -7,15 +7,19 @@ from governance.api import (
     census,
     decisions,
     drops,
+    grants,
     keys,
     leases,
     objects,
     ports,
+    principals,
     programmes,
     records,
     rollout,
     sql,
     storage,
+    tenants,
+    tokens,
     uploads,
 )
 
@@ -40,6 +44,10 @@ router.register("routing", application.Routing, "routing")
 router.register("observations", application.Observations, "observation")
 router.register("programmes", programmes.Programmes, "programme")
 router.register("ratchet-reports", programmes.RatchetReports, "ratchet-report")
+router.register("tenants", tenants.Tenants, "tenant")
+router.register("principals", principals.Principals, "principal")
+router.register("grants", grants.Grants, "grant")
+router.register("tokens", tokens.Tokens, "token")
 router.register("access-events", records.AccessEvents, "access-event")
 router.register("audit", records.AuditRecords, "audit")
 

@@ -32,6 +32,7 @@ KEY = {"service": "etl", "fingerprint": "0" * 16, "scope": "bucket", "works": Tr
 PROPOSAL = WHY | {"kind": "set-role", "params": {"person": "viewer", "role": "operator"}}
 COUNTS = {"births": 0, "rows": 0, "perimeter": 0}
 RATCHETS = {"repository": "app", "holds": True, "files": 1, "counts": COUNTS}
+TO_VIEWER = {"principal": "viewer", "privilege": "DESCRIBE", "workspace": "east"}
 
 REST = [
     *api("GET /objects", KNOWN),
@@ -94,6 +95,22 @@ REST = [
     *api("POST /observations", NOBODY, body={"observations": []}, outside=403),  # Only a service.
     *api("GET /programmes", ROLES, outside=403),
     *api("POST /ratchet-reports", OPERATORS, 201, RATCHETS, outside=403),
+    *api("GET /tenants", KNOWN),
+    *api("POST /tenants", OWNER, 201, {"slug": "new", "name": "New"}, outside=403),
+    *api("GET /tenants/{east}", DESCRIBERS),
+    *api("GET /principals", KNOWN),
+    *api("POST /principals", OWNER, 201, {"name": "new", "kind": "service"}, outside=403),
+    *api("GET /principals/{principal}", ROLES, hidden=True),
+    *api("PATCH /principals/{principal}", OWNER, 200, {"role": "operator"}, hidden=True),
+    *api("DELETE /principals/{principal}", OWNER, 204, hidden=True),
+    *api("GET /grants", KNOWN),
+    *api("POST /grants", MEMBER | OWNER, 201, TO_VIEWER, outside=403),
+    *api("GET /grants/{grant}", DESCRIBERS),
+    *api("DELETE /grants/{grant}", MEMBER | OWNER, 204),
+    *api("GET /tokens", KNOWN),
+    *api("POST /tokens", OWNER, 201, {"principal": "east-app", "name": "new"}, outside=403),
+    *api("GET /tokens/{token}", ROLES, hidden=True),
+    *api("DELETE /tokens/{token}", OWNER, 204, hidden=True),
     *api("GET /access-events", KNOWN),
     *api("GET /audit", KNOWN),
     *public("/api/v1/schema"),

@@ -120,7 +120,7 @@ class Walk:
             }
             return self.client.post(path, parts, headers=headers)
         if not isinstance(body, bytes):
-            body = orjson.dumps(body or {}) if rule.method == "POST" else b""
+            body = orjson.dumps(body or {}) if rule.method in ("POST", "PATCH") else b""
         return self.client.generic(rule.method, path, body, "application/json", headers=headers)
 
 
