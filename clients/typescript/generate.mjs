@@ -6,18 +6,25 @@ import { json } from "node:stream/consumers";
 import openapiTS, { astToString } from "openapi-typescript";
 
 const USED = {
-  "/api/v1/objects": "post",
-  "/api/v1/objects/{id}/route": "get",
-  "/api/v1/observations": "post",
-  "/api/v1/routing": "get",
+  "/api/v1/objects": ["post"],
+  "/api/v1/objects/{id}/aggregate": ["get"],
+  "/api/v1/objects/{id}/route": ["get"],
+  "/api/v1/objects/{id}/rows": ["get", "post"],
+  "/api/v1/objects/{id}/schema": ["get", "post"],
+  "/api/v1/objects/{id}/stream": ["get"],
+  "/api/v1/observations": ["post"],
+  "/api/v1/routing": ["get"],
+  "/api/v1/sql": ["post"],
 };
 const HEADER = "// Generated from Carbon's OpenAPI document by generate.mjs. Do not edit.\n\n";
 
 const whole = await json(process.stdin);
 const paths = {};
-for (const [path, method] of Object.entries(USED)) {
-  if (!whole.paths[path]?.[method]) throw new Error(`Carbon has no route ${method} ${path}.`);
-  paths[path] = { [method]: whole.paths[path][method] };
+for (const [path, methods] of Object.entries(USED)) {
+  for (const method of methods) {
+    if (!whole.paths[path]?.[method]) throw new Error(`Carbon has no route ${method} ${path}.`);
+    paths[path] = { ...paths[path], [method]: whole.paths[path][method] };
+  }
 }
 
 const schemas = {};

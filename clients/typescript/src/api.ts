@@ -18,6 +18,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/objects/{id}/aggregate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description A row of measures for each group. */
+        get: operations["objects_aggregate_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/objects/{id}/route": {
         parameters: {
             query?: never;
@@ -27,6 +44,59 @@ export interface paths {
         };
         /** @description Where a read would be served from, and why. */
         get: operations["objects_route_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/objects/{id}/rows": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description A page of rows, and where they were served from. */
+        get: operations["objects_rows_retrieve"];
+        put?: never;
+        /** @description Appends, upserts, deletes or replaces: all of the rows or none. */
+        post: operations["objects_rows_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/objects/{id}/schema": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description The columns, and which of them identify a row. */
+        get: operations["objects_schema_retrieve"];
+        put?: never;
+        /** @description Adds the columns that are new, and widens or relaxes those that are not. */
+        post: operations["objects_schema_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/objects/{id}/stream": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description Every row, as a file. `Carbon-Served-From` and `Carbon-Warning` are headers. */
+        get: operations["objects_stream_retrieve"];
         put?: never;
         post?: never;
         delete?: never;
@@ -63,6 +133,23 @@ export interface paths {
         get: operations["routing_retrieve"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sql": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Runs a query, CREATE TABLE AS or CREATE VIEW. */
+        post: operations["sql_create"];
         delete?: never;
         options?: never;
         head?: never;
@@ -117,6 +204,17 @@ export interface components {
              */
             tier?: "bronze" | "silver" | "gold" | null;
             provenance?: components["schemas"]["ProvenanceInput"] | null;
+            description?: string | null;
+            /** @description The application's own user. It grants nothing. */
+            created_by?: string | null;
+            /** @description The application's own JSON. */
+            metadata?: {
+                [key: string]: unknown;
+            } | null;
+            /** @description The same, for the satellite. */
+            satellite_metadata?: {
+                [key: string]: unknown;
+            } | null;
             layout?: components["schemas"]["LayoutInput"] | null;
             retention?: components["schemas"]["RetentionInput"] | null;
         };
@@ -183,6 +281,16 @@ export interface components {
             readonly size_bytes: number | null;
             /** Format: date-time */
             readonly created_at: string;
+            readonly description: string | null;
+            readonly created_by: string | null;
+            /** @description Null for an object that was not born through the gate. */
+            readonly metadata: {
+                [key: string]: unknown;
+            } | null;
+            /** @description Null for an object that was not born through the gate. */
+            readonly satellite_metadata: {
+                [key: string]: unknown;
+            } | null;
         };
         Provenance: {
             producer: string;
@@ -202,6 +310,13 @@ export interface components {
             };
             /** @description Finds the request in Carbon's logs. */
             request_id: string;
+        };
+        Answer: {
+            rows: {
+                [key: string]: unknown;
+            }[];
+            served_from: string;
+            warning: string | null;
         };
         Route: {
             /**
@@ -229,6 +344,39 @@ export interface components {
             test: string;
             passed: boolean;
             says: string;
+        };
+        Page: {
+            rows: {
+                [key: string]: unknown;
+            }[];
+            served_from: string;
+            warning: string | null;
+            /** Format: uri */
+            next: string | null;
+        };
+        RowsInput: {
+            /** @description To delete, their keys alone. */
+            rows?: unknown[];
+            /** @description To delete, in place of rows. */
+            filter?: string;
+        };
+        Written: {
+            /** Format: uuid */
+            transaction_id: string;
+            substrate: string;
+            /** @description Null if an earlier try wrote them. */
+            rows: number | null;
+        };
+        Shape: {
+            columns: {
+                [key: string]: unknown;
+            }[];
+            identity: string[];
+        };
+        ColumnsInput: {
+            columns: {
+                [key: string]: unknown;
+            }[];
         };
         ObservationBatchInput: {
             observations: components["schemas"]["ObservationInput"][];
@@ -319,6 +467,57 @@ export interface components {
             /** @description Null for every dataset. */
             datasets: string[] | null;
         };
+        SqlInput: {
+            workspace: string;
+            /** @description One statement, in DuckDB's dialect. */
+            sql: string;
+            /** @description For names that give none. Else the workspace's default. */
+            catalog?: string | null;
+            /** @description For names that give none. Else the catalog's default. */
+            schema?: string | null;
+            /** @description Routes every table as this port does. */
+            port?: string | null;
+            /**
+             * Format: uuid
+             * @description Choose one, to cancel the query by it.
+             */
+            id?: string;
+            /** @description This one and no other. Else the tables' own engine. */
+            engine?: string | null;
+            /** @description Rows; 10,000 unless given. */
+            limit?: number;
+        };
+        SqlAnswer: {
+            /** Format: uuid */
+            id: string;
+            columns: components["schemas"]["ResultColumn"][];
+            readonly rows: unknown[][];
+            truncated: boolean;
+            engine: string;
+            tables: components["schemas"]["ReadTable"][];
+            warnings: string[];
+            created: components["schemas"]["Created"] | null;
+        };
+        ResultColumn: {
+            name: string;
+            /** @description Iceberg's. */
+            type: unknown | null;
+        };
+        ReadTable: {
+            /** Format: uuid */
+            id: string;
+            name: string;
+            served_from: string | null;
+            warning: string | null;
+        };
+        Created: {
+            /** Format: uuid */
+            id: string;
+            name: string;
+            kind: string;
+            tier: string | null;
+            row_count: number | null;
+        };
     };
     responses: never;
     parameters: never;
@@ -363,6 +562,44 @@ export interface operations {
             };
         };
     };
+    objects_aggregate_retrieve: {
+        parameters: {
+            query?: {
+                /** @description As SQL: `miles > 500 AND id != 3`. */
+                filter?: string;
+                /** @description Repeat the parameter, or put commas between the names. */
+                group_by?: string[];
+                /** @description `count` (the default), `sum(price)` and so on. Repeat the parameter. */
+                measure?: string[];
+                port?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Answer"];
+                };
+            };
+            /** @description A refusal. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     objects_route_retrieve: {
         parameters: {
             query?: {
@@ -382,6 +619,218 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Route"];
+                };
+            };
+            /** @description A refusal. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    objects_rows_retrieve: {
+        parameters: {
+            query?: {
+                /** @description Repeat the parameter, or put commas between the names. */
+                columns?: string[];
+                /** @description Follow `next` instead of setting it. */
+                cursor?: string;
+                /** @description As SQL: `miles > 500 AND id != 3`. */
+                filter?: string;
+                limit?: number;
+                port?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page"];
+                };
+            };
+            /** @description A refusal. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    objects_rows_create: {
+        parameters: {
+            query?: {
+                /**
+                 * @description * `append` - append
+                 *     * `upsert` - upsert
+                 *     * `delete` - delete
+                 *     * `replace` - replace
+                 */
+                mode?: "append" | "upsert" | "delete" | "replace";
+                port?: string;
+            };
+            header?: {
+                /** @description The same request under the same key replays its answer for 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["RowsInput"];
+                "text/csv": string;
+                "application/x-ndjson": string;
+                "application/jsonl": string;
+                "application/vnd.apache.parquet": string;
+                "application/x-parquet": string;
+                "application/vnd.apache.arrow.stream": string;
+                "application/vnd.apache.arrow.file": string;
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Written"];
+                };
+            };
+            /** @description A refusal. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    objects_schema_retrieve: {
+        parameters: {
+            query?: {
+                port?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Shape"];
+                };
+            };
+            /** @description A refusal. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    objects_schema_create: {
+        parameters: {
+            query?: {
+                port?: string;
+            };
+            header?: {
+                /** @description The same request under the same key replays its answer for 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ColumnsInput"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Shape"];
+                };
+            };
+            /** @description A refusal. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    objects_stream_retrieve: {
+        parameters: {
+            query?: {
+                /** @description Repeat the parameter, or put commas between the names. */
+                columns?: string[];
+                /** @description As SQL: `miles > 500 AND id != 3`. */
+                filter?: string;
+                /**
+                 * @description Else by `Accept`.
+                 *
+                 *     * `arrow` - arrow
+                 *     * `csv` - csv
+                 *     * `raw-csv` - raw-csv
+                 *     * `jsonl` - jsonl
+                 *     * `parquet` - parquet
+                 */
+                format?: "arrow" | "csv" | "raw-csv" | "jsonl" | "parquet";
+                port?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/vnd.apache.arrow.stream": string;
+                    "text/csv; charset=utf-8": string;
+                    "application/x-ndjson": string;
+                    "application/vnd.apache.parquet": string;
                 };
             };
             /** @description A refusal. */
@@ -455,6 +904,41 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A refusal. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sql_create: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request under the same key replays its answer for 24 hours. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SqlInput"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SqlAnswer"];
+                };
             };
             /** @description A refusal. */
             default: {

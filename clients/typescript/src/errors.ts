@@ -16,6 +16,16 @@ export type ProblemCode =
   | "phase-required"
   | "estate-refused"
   | "no-rows"
+  | "exposed"
+  | "promotion-required"
+  | "stored-misfit"
+  | "cursor-expired"
+  | "conflict"
+  | "query-failed"
+  | "query-limit"
+  | "query-cancelled"
+  | "engine-unable"
+  | "engine-unavailable"
   | "too-large"
   | "idempotency-key-reused"
   | "rate-limited"
@@ -31,7 +41,7 @@ export class CarbonError extends Error {
   override name = "CarbonError";
   /** Whether the same request may succeed later. */
   readonly transient: boolean = false;
-  /** Of a birth. Pass it again to finish that birth without making a second object. */
+  /** Of a birth, a write or a statement. Pass it again to finish that one, and not make two. */
   idempotencyKey?: string;
 }
 

@@ -1,15 +1,25 @@
 import { createObject } from "./births.js";
 import type { Birth, BirthOptions, GovernedObject } from "./births.js";
+import { Dataset } from "./dataset.js";
+import type { AnyRow } from "./dataset.js";
 import { Observer } from "./observer.js";
 import type { ObservingOptions, Seen } from "./observer.js";
+import type { WriteOptions } from "./retries.js";
 import type { DatasetFacts } from "./route.js";
 import { Router } from "./router.js";
 import type { Routed, RoutingOptions } from "./router.js";
+import { runSql } from "./sql.js";
+import type { SqlAnswer, Statement } from "./sql.js";
 import { Transport } from "./transport.js";
 
+export type * from "./dataset.js";
 export { CarbonError, ObservationsLost, Refused, Unreachable } from "./errors.js";
 export type { ProblemCode } from "./errors.js";
+export type { RequestOptions, WriteOptions } from "./retries.js";
 export type { Route, Side } from "./route.js";
+export { sql } from "./sql.js";
+export type { Literal, SqlAnswer, Statement } from "./sql.js";
+export type { Stream } from "./stream.js";
 export type { Birth, BirthOptions, DatasetFacts, GovernedObject, Routed, Seen };
 
 export interface CarbonOptions {
@@ -41,6 +51,16 @@ export class Carbon {
   /** Creates a table, view or volume through the gate: once, however often it must be tried. */
   createObject(birth: Birth, options: BirthOptions = {}): Promise<GovernedObject> {
     return createObject(this.#transport, birth, options);
+  }
+
+  /** A table to read and write through the door. Makes no request. */
+  dataset<Row extends object = AnyRow>(id: string, { port }: { port?: string } = {}): Dataset<Row> {
+    return new Dataset(this.#transport, id, port);
+  }
+
+  /** Runs a query, `CREATE TABLE AS` or `CREATE VIEW`. Quote values with the `sql` tag. */
+  sql(statement: Statement, options: WriteOptions = {}): Promise<SqlAnswer> {
+    return runSql(this.#transport, statement, options);
   }
 
   /**

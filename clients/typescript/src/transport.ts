@@ -1,10 +1,12 @@
 import { Refused, Unreachable } from "./errors.js";
+import { parse } from "./json.js";
 
-interface Call {
-  /** JSON, which makes the call a POST. */
-  body?: string;
+export interface Call {
+  /** It makes the call a POST. JSON, unless the headers say otherwise. */
+  body?: string | Blob;
   headers?: Record<string, string>;
   timeoutMs: number;
+  signal?: AbortSignal;
 }
 
 interface Answer<T> {
@@ -13,7 +15,7 @@ interface Answer<T> {
   etag: string | null;
 }
 
-/** One try at one request. It throws only `Refused` and `Unreachable`. */
+/** One try at one request. It throws only `Refused`, `Unreachable` and a signal's reason. */
 export class Transport {
   readonly #base: string;
   readonly #token: string;
@@ -35,15 +37,35 @@ export class Transport {
 
   async json<T>(path: string, call: Call): Promise<T> {
     const { body } = await this.send<T>(path, call);
-    if (body === undefined) throw new Unreachable(`${this.#base}${path} answered with nothing.`);
+    if (body === undefined) throw new Unreachable("Carbon answered with nothing.");
     return body;
   }
 
-  async send<T>(path: string, call: Call): Promise<Answer<T>> {
-    const url = this.#base + path;
+  send<T>(path: string, call: Call): Promise<Answer<T>> {
+    return this.#request(path, call, async (response) => ({
+      body: response.status === 304 ? undefined : (parse(await response.text()) as T),
+      etag: response.headers.get("ETag"),
+    }));
+  }
+
+  /** An answer whose body is still to be read. The time-out covers only its headers. */
+  open(path: string, call: Call): Promise<Response> {
+    return this.#request(path, call, async (response) => {
+      if (response.headers.has("Carbon-Served-From")) return response;
+      await response.body?.cancel();
+      throw new Error("something else answered");
+    });
+  }
+
+  async #request<T>(path: string, call: Call, take: (response: Response) => Promise<T>) {
+    const late = new AbortController();
+    const timer = setTimeout(
+      () => late.abort(new Error(`it took over ${call.timeoutMs} ms`)),
+      call.timeoutMs,
+    ).unref();
     let refused: Refused;
     try {
-      const response = await this.#fetch(url, {
+      const response = await this.#fetch(this.#base + path, {
         method: call.body === undefined ? "GET" : "POST",
         body: call.body,
         headers: {
@@ -53,18 +75,22 @@ export class Transport {
         },
         // Followed, a redirect would turn a POST into a GET that succeeds.
         redirect: "manual",
-        signal: AbortSignal.timeout(call.timeoutMs),
+        signal: call.signal ? AbortSignal.any([call.signal, late.signal]) : late.signal,
       });
-      const [text, etag] = [await response.text(), response.headers.get("ETag")];
-      if (response.status === 304) return { body: undefined, etag };
-      if (response.ok) return { body: JSON.parse(text), etag };
+      if (response.ok || response.status === 304) return await take(response);
+      const text = await response.text();
       if (!response.headers.get("Content-Type")?.startsWith("application/problem+json")) {
         throw new Error(`something else answered with status ${response.status}`);
       }
       refused = new Refused(JSON.parse(text), response.headers.get("Retry-After"));
     } catch (cause) {
+      call.signal?.throwIfAborted();
+      // With no query: a filter may quote a row.
+      const url = this.#base + path.replace(/\?.*/, "");
       const why = cause instanceof Error ? cause.message : cause;
       throw new Unreachable(`Carbon did not answer at ${url}: ${why}.`, { cause });
+    } finally {
+      clearTimeout(timer);
     }
     throw refused;
   }
