@@ -116,7 +116,7 @@ def test_no_other_route_acts_on_part_of_a_body(estate, web):
     namespaces = f"/iceberg/v1/{estate.east.catalogs.get().id}/namespaces"
     app, owner = (bearer(each, estate, "application/json") for each in (estate.app, estate.owner))
     app["Idempotency-Key"] = owner["Idempotency-Key"] = str(uuid4())
-    as_upload = app | {"Content-Type": MULTIPART_CONTENT}
+    as_upload = app | {"Content-Type": MULTIPART_CONTENT, "Idempotency-Key": "upload"}
     requests = [
         ("POST", "/api/v1/uploads", as_upload, upload, upload.rindex(b"3456"), 201),
         ("POST", namespaces, app, b'{"namespace": ["new"]}', -1, 200),
