@@ -99,6 +99,10 @@ class Fitter:
                 raise BadValue("the column is given twice", column=field.name)
         return [positions.get(field.name) for field in wanted]
 
+    def absent(self, field: pa.Field, length: int) -> pa.Array:
+        """The values of a wanted field that nothing fills."""
+        return pa.nulls(length)
+
     def batch(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         columns = self._members(batch.columns, list(batch.schema), list(schema), batch.num_rows)
         return pa.RecordBatch.from_arrays(columns, schema=schema)
@@ -143,7 +147,7 @@ class Fitter:
         members = []
         for field, source in zip(wanted, self.sources(given, wanted), strict=True):
             try:
-                array = pa.nulls(length) if source is None else arrays[source]
+                array = self.absent(field, length) if source is None else arrays[source]
                 members.append(self.field(array, field))
             except BadValue as error:
                 raise inside(field.name, error) from None

@@ -1,11 +1,14 @@
 """Writing a stream of rows as Parquet data files."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyiceberg.io.fileformat import DataFileStatistics
 from pyiceberg.io.pyarrow import (
     compute_statistics_plan,
     data_file_statistics_from_parquet_metadata,
@@ -18,6 +21,7 @@ from pyiceberg.typedef import Record
 from storage.errors import BadRequest
 from storage.tables.files import file_io, reaching
 from storage.tables.partitions import Partition, split
+from storage.tables.projection import field_id
 
 TARGET_FILE = "write.target-file-size-bytes"
 ROW_GROUP = "write.parquet.row-group-size-bytes"
@@ -32,6 +36,8 @@ class _OpenFile:
     location: str
     stream: pa.NativeFile
     writer: pq.ParquetWriter
+    partition: Partition
+    nans: Counter[int | None] = field(default_factory=Counter)
 
 
 class DataFileWriter:
@@ -48,7 +54,8 @@ class DataFileWriter:
         )
         codec = metadata.properties.get("write.parquet.compression-codec", "zstd")
         self._codec = _CODECS.get(codec.lower(), "zstd")
-        self._open: dict[Partition, _OpenFile] = {}
+        # By the partition's `repr`, in which -0.0 is not 0.0, and NaN is NaN.
+        self._open: dict[str, _OpenFile] = {}
         self._written: list[DataFile] = []
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> list[DataFile]:
@@ -57,8 +64,8 @@ class DataFileWriter:
             for group in self._row_groups(batches):
                 for partition, rows in split(group, spec, schema):
                     self._add(partition, rows)
-            for partition in list(self._open):
-                self._close(partition)
+            for key in list(self._open):
+                self._close(key)
         finally:
             # Left open, an upload would finish on garbage collection, after the clean-up.
             for file in self._open.values():
@@ -92,7 +99,7 @@ class DataFileWriter:
             yield pa.Table.from_batches(held)
 
     def _add(self, partition: Partition, rows: pa.Table) -> None:
-        if partition not in self._open:
+        if (key := repr(partition)) not in self._open:
             if len(self._open) == MAX_OPEN_FILES:
                 self._close(next(iter(self._open)))
             with reaching(location := self._new_location()):
@@ -100,38 +107,53 @@ class DataFileWriter:
                 writer = pq.ParquetWriter(
                     stream, self._schema, compression=self._codec, store_decimal_as_integer=True
                 )
-            self._open[partition] = _OpenFile(location, stream, writer)
-        file = self._open[partition]
+            self._open[key] = _OpenFile(location, stream, writer, partition)
+        file = self._open[key]
+        for column, values in zip(self._schema, rows.columns, strict=True):
+            if pa.types.is_floating(column.type):
+                file.nans[field_id(column)] += pc.sum(pc.is_nan(values), min_count=0).as_py()
         with reaching(file.location):
             file.writer.write_table(rows, self._group_rows)
             full = file.stream.tell() >= self._file_size
         if full:
-            self._close(partition)
+            self._close(key)
 
-    def _close(self, partition: Partition) -> None:
-        file, schema = self._open[partition], self._metadata.schema()
+    def _close(self, key: str) -> None:
+        file = self._open[key]
         with reaching(file.location):
             file.writer.close()
             size = file.stream.tell()
             file.stream.close()
-        del self._open[partition]
+        del self._open[key]
+        self._written.append(
+            DataFile.from_args(
+                content=DataFileContent.DATA,
+                file_path=file.location,
+                file_format=FileFormat.PARQUET,
+                partition=Record(*file.partition),
+                file_size_in_bytes=size,
+                spec_id=self._metadata.default_spec_id,
+                **self._statistics(file).to_serialized_dict(),
+            )
+        )
+
+    def _statistics(self, file: _OpenFile) -> DataFileStatistics:
+        schema = self._metadata.schema()
         footer, ids = file.writer.writer.metadata, parquet_path_to_id_mapping(schema)
         statistics = data_file_statistics_from_parquet_metadata(
             footer, compute_statistics_plan(schema, self._metadata.properties), ids
         )
         for path in _unbounded_columns(footer):
             statistics.column_aggregates.pop(ids[path], None)
-        self._written.append(
-            DataFile.from_args(
-                content=DataFileContent.DATA,
-                file_path=file.location,
-                file_format=FileFormat.PARQUET,
-                partition=Record(*partition),
-                file_size_in_bytes=size,
-                spec_id=self._metadata.default_spec_id,
-                **statistics.to_serialized_dict(),
-            )
-        )
+        for key, aggregate in list(statistics.column_aggregates.items()):
+            try:
+                aggregate.max_as_bytes()
+            except UnicodeEncodeError:  # A bound cut at U+D7FF is rounded up to a surrogate.
+                del statistics.column_aggregates[key]
+        # Bounds leave NaN out. Without its count, an engine that deletes `x < 1` drops whole files.
+        counted = statistics.value_counts.keys() & file.nans.keys()
+        statistics.nan_value_counts.update({key: file.nans[key] for key in counted})
+        return statistics
 
 
 def _unbounded_columns(footer: pq.FileMetaData) -> Iterator[str]:

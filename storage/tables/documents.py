@@ -1,5 +1,7 @@
 """A table's metadata as PyIceberg can take it."""
 
+from typing import Any
+
 import orjson
 from pyiceberg.exceptions import ValidationError
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
@@ -18,9 +20,20 @@ def parse_metadata(text: str) -> TableMetadata:
     document = orjson.loads(text)
     for key in _NOT_NEEDED:
         document.pop(key, None)
-    if "schemas" in document:
-        document["schemas"] = [current_schema(document)]
+    schema = _without_defaults(current_schema(document))
+    document |= {"schemas": [schema]} if "schemas" in document else {}
+    document |= {"schema": schema} if "schema" in document else {}
     try:
         return TableMetadataUtil.parse_raw(orjson.dumps(document).decode())
     except (ValidationError, ValueError) as error:
         raise UnsupportedTable(f"The table's metadata cannot be read: {error!s:.300}") from None
+
+
+def _without_defaults(node: Any) -> Any:
+    """PyIceberg cannot parse those of nested types. Rows get theirs from the document itself."""
+    if isinstance(node, list):
+        return list(map(_without_defaults, node))
+    if not isinstance(node, dict):
+        return node
+    defaults = ("initial-default", "write-default")
+    return {key: _without_defaults(value) for key, value in node.items() if key not in defaults}

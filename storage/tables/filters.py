@@ -62,7 +62,11 @@ class RowFilter:
         if compare := _COMPARISONS.get(type(node)):
             return compare(values, _literals([node.literal], values.type)[0])
         if isinstance(node, ice.BoundIn | ice.BoundNotIn):
-            found = pc.is_in(values, _literals(node.literals, values.type))
+            listed = _literals(node.literals, values.type)
+            if pa.types.is_floating(values.type):  # `is_in` compares bits, and -0.0 equals 0.0.
+                zeros = listed.filter(pc.equal(listed, 0))
+                listed = pa.concat_arrays([listed, pc.negate(zeros)])
+            found = pc.is_in(values, listed)
             mask = pc.if_else(values.is_valid(), found, None)
         elif isinstance(node, ice.BoundStartsWith | ice.BoundNotStartsWith):
             mask = pc.starts_with(values, node.literal.value)

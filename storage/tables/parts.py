@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata
-from pyiceberg.transforms import IdentityTransform
 
 from storage.tables.arrays import rebatch
+from storage.tables.defaults import has_initial_default
 from storage.tables.files import file_io, reading
 from storage.tables.projection import field_id
-from storage.tables.scan import deleted_positions
+from storage.tables.scan import deleted_positions, identity_values
 
 TAIL_BYTES = 2**16  # holds most footers, and the whole of a small file
 KEPT_OPEN = 512
@@ -60,8 +60,7 @@ def lend(
         path, size = task.file.file_path, task.file.file_size_in_bytes
         with reading(path):
             written = opened(path, size).schema()
-        spec = metadata.specs()[task.file.spec_id]
-        constants = {f.source_id for f in spec.fields if isinstance(f.transform, IdentityTransform)}
+        constants = set(identity_values(metadata, task.file))
         if (names := _written_names(written, wanted, constants)) is None:
             return task
         layout = written.remove_metadata().serialize().hex().decode()
@@ -117,7 +116,9 @@ def _written_names(
     names = []
     for field in wanted:
         found = fields.get(field_id(field))
-        if field_id(field) in constants if found is None else not _reads_as(found, field):
+        if found is None and (field_id(field) in constants or has_initial_default(field)):
+            return None
+        if found is not None and not _reads_as(found, field):
             return None
         names.append(None if found is None else found.name)
     return tuple(names)

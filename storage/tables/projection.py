@@ -1,11 +1,13 @@
 """A data file's columns as the table's are today. Fields are matched by id, never by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from storage.catalog.interface import Json
-from storage.tables.arrays import Fitter, is_listlike
+from storage.tables.arrays import Fitter, build, is_listlike
+from storage.tables.defaults import initial_default
 from storage.tables.types import FIELD_ID
 
 
@@ -15,6 +17,19 @@ def field_id(field: pa.Field) -> int | None:
 
 
 class Projection(Fitter):
+    """`constants` are the file's identity partition values, by the ids of their columns."""
+
+    def __init__(self, constants: Mapping[int, Any]) -> None:
+        self._constants = constants
+
+    def absent(self, field: pa.Field, length: int) -> pa.Array:
+        if (key := field_id(field)) in self._constants:
+            constant = self._constants[key]
+            value = build([getattr(constant, "bytes", constant)], field.type)
+        else:
+            value = initial_default(field)
+        return value.take(pa.repeat(0, length))
+
     def sources(self, given: Sequence[pa.Field], wanted: Sequence[pa.Field]) -> list[int | None]:
         positions = {field_id(field): position for position, field in enumerate(given)}
         return [positions.get(field_id(field)) for field in wanted]
@@ -41,5 +56,5 @@ def _mapped(field: pa.Field, entry: Json) -> pa.Field:
     elif is_listlike(kind):
         [element] = with_mapped_ids([kind.value_field.with_name("element")], inner)
         kind = pa.large_list(element) if pa.types.is_large_list(kind) else pa.list_(element)
-    metadata = {FIELD_ID: str(entry["field-id"])} if "field-id" in entry else None
+    metadata = None if entry.get("field-id") is None else {FIELD_ID: str(entry["field-id"])}
     return pa.field(field.name, kind, field.nullable, metadata)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -9,15 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyiceberg.expressions import AlwaysTrue
-from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestEntry
-from pyiceberg.table import FileScanTask, ManifestGroupPlanner
+from pyiceberg.manifest import (
+    DataFile,
+    DataFileContent,
+    FileFormat,
+    ManifestContent,
+    ManifestEntry,
+    ManifestFile,
+)
+from pyiceberg.table import FileScanTask
+from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import IdentityTransform
-from pyiceberg.types import UUIDType
+from pyiceberg.typedef import Record
+from pyiceberg.utils.concurrent import ExecutorFactory
 
 from storage.errors import BadValue
-from storage.tables.arrays import BATCH_BYTES, BATCH_ROWS, build
+from storage.tables.arrays import BATCH_BYTES, BATCH_ROWS
 from storage.tables.files import (
     CorruptFile,
     UnsupportedTable,
@@ -27,7 +37,9 @@ from storage.tables.files import (
     require_inside,
 )
 from storage.tables.filters import RowFilter
+from storage.tables.manifests import live_entries
 from storage.tables.projection import Projection, field_id, with_mapped_ids
+from storage.tables.pruning import Pruner
 
 SMALL_FILE_BYTES = 4 * 2**20  # fetched in one request, not in one for each column
 READ_BUFFER_BYTES = 2**20
@@ -37,45 +49,70 @@ def plan(
     metadata: TableMetadata, snapshot: Snapshot, row_filter: RowFilter | None
 ) -> list[FileScanTask]:
     """The data files that may hold a wanted row, oldest first."""
-    ages: dict[str, int] = {}
+    pruner = Pruner(metadata, row_filter.expression if row_filter else AlwaysTrue())
 
-    def admit(entry: ManifestEntry) -> bool:
-        file = entry.data_file
-        require_inside(metadata.location, file.file_path)
-        if file.content == DataFileContent.EQUALITY_DELETES:
-            raise UnsupportedTable(
-                "The table has equality deletes, which cannot be applied here. "
-                "Compact it with the engine that wrote them."
-            )
-        if file.file_format == FileFormat.PUFFIN:
-            raise UnsupportedTable(
-                "The table has deletion vectors, which cannot be applied here. "
-                "Compact it with the engine that wrote them."
-            )
-        if file.file_format != FileFormat.PARQUET:
-            raise UnsupportedTable(f"Only Parquet can be read, and {file.file_path} is not.")
-        ages[file.file_path] = entry.sequence_number or 0
-        return True
+    def matching(manifest: ManifestFile) -> list[ManifestEntry]:
+        return [entry for entry in live_entries(manifest) if pruner.file_may_match(entry.data_file)]
 
-    io = file_io()
-    pruning = row_filter.expression if row_filter and _can_prune(metadata) else AlwaysTrue()
-    planner = ManifestGroupPlanner(metadata, io, pruning)
     with reading(snapshot.manifest_list):
         # Writers list the newest manifest first, and format version 1 has no other sign of age.
-        tasks = planner.plan_files(manifests_of(snapshot, metadata.location)[::-1], admit)
-    return sorted(tasks, key=lambda task: ages[task.file.file_path])
+        listed = manifests_of(snapshot, metadata.location)[::-1]
+        manifests = _without_spent_deletes(list(filter(pruner.manifest_may_match, listed)))
+        entries = list(chain(*ExecutorFactory.get_or_create().map(matching, manifests)))
+    data, deletes = [], DeleteFileIndex()
+    for entry in entries:
+        _require_readable(file := entry.data_file, metadata.location)
+        if file.content == DataFileContent.DATA:
+            data.append((entry.sequence_number or 0, file))
+        else:
+            deletes.add_delete_file(entry, _partition_key(file))
+    return [
+        FileScanTask(file, deletes.for_data_file(age, file, _partition_key(file)))
+        for age, file in sorted(data, key=lambda each: each[0])
+    ]
 
 
-def _can_prune(metadata: TableMetadata) -> bool:
-    """PyIceberg holds a UUID partition against a filter's bytes, and so prunes every file."""
-    schema = metadata.schema()
-    return not any(
-        isinstance(part.transform, IdentityTransform)
-        and part.source_id in schema.field_ids
-        and schema.find_type(part.source_id) == UUIDType()
-        for spec in metadata.partition_specs
-        for part in spec.fields
-    )
+def _without_spent_deletes(manifests: list[ManifestFile]) -> list[ManifestFile]:
+    """Deletes apply to no data that is newer than they are."""
+    data = [each for each in manifests if each.content == ManifestContent.DATA]
+    oldest = min((each.min_sequence_number or 0 for each in data), default=0)
+    return [
+        each
+        for each in manifests
+        if each.content == ManifestContent.DATA or (data and (each.sequence_number or 0) >= oldest)
+    ]
+
+
+def _require_readable(file: DataFile, root: str) -> None:
+    require_inside(root, file.file_path)
+    if file.content == DataFileContent.EQUALITY_DELETES:
+        raise UnsupportedTable(
+            "The table has equality deletes, which cannot be applied here. "
+            "Compact it with the engine that wrote them."
+        )
+    if file.file_format == FileFormat.PUFFIN:
+        raise UnsupportedTable(
+            "The table has deletion vectors, which cannot be applied here. "
+            "Compact it with the engine that wrote them."
+        )
+    if file.file_format != FileFormat.PARQUET:
+        raise UnsupportedTable(f"Only Parquet can be read, and {file.file_path} is not.")
+
+
+def _partition_key(file: DataFile) -> Record:
+    """Equal for a data file and its position deletes. Those name their file, so a key may be
+    shared: floats are left out, since NaN equals nothing and PyIceberg rounds doubles."""
+    values = (file.partition[position] for position in range(len(file.partition)))
+    return Record(*(None if isinstance(value, float) else value for value in values))
+
+
+def identity_values(metadata: TableMetadata, file: DataFile) -> dict[int, Any]:
+    """The values that a file's partition spells out, by the ids of their columns."""
+    return {
+        part.source_id: file.partition[position]
+        for position, part in enumerate(metadata.specs()[file.spec_id].fields)
+        if isinstance(part.transform, IdentityTransform)
+    }
 
 
 class Scan:
@@ -140,21 +177,10 @@ class Scan:
     def _project(
         self, batch: pa.RecordBatch, fields: list[pa.Field], file: DataFile
     ) -> pa.RecordBatch:
-        columns = {field_id(f): (f, batch[f.name].view(f.type)) for f in fields}
-        # A column that the file lacks may be spelled out in its partition; otherwise it is null.
-        constants: dict[int | None, Any] = {
-            part.source_id: file.partition[position]
-            for position, part in enumerate(self._metadata.specs()[file.spec_id].fields)
-            if isinstance(part.transform, IdentityTransform)
-        }
-        for field in self._schema:
-            if (wanted := field_id(field)) not in columns:
-                constant = constants.get(wanted)
-                value = build([getattr(constant, "bytes", constant)], field.type)
-                columns[wanted] = field, value.take(pa.repeat(0, batch.num_rows))
-        given, arrays = zip(*columns.values(), strict=True)
+        if fields:  # A batch with no columns still has its number of rows.
+            batch = pa.record_batch([batch[f.name].view(f.type) for f in fields], pa.schema(fields))
         try:
-            return Projection().batch(pa.record_batch(list(arrays), pa.schema(given)), self._schema)
+            return Projection(identity_values(self._metadata, file)).batch(batch, self._schema)
         except BadValue as error:
             raise CorruptFile(f"{file.file_path} does not fit the table: {error}") from None
 

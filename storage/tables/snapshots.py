@@ -11,10 +11,8 @@ from pyiceberg.manifest import (
     ManifestEntry,
     ManifestEntryStatus,
     ManifestFile,
-    write_manifest,
     write_manifest_list,
 )
-from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import (
     Operation,
@@ -27,6 +25,7 @@ from pyiceberg.table.snapshots import (
 from storage.catalog.interface import Json, TableChange, TableRef
 from storage.clock import now_ms
 from storage.tables.files import file_io, manifests_of, reaching, reading
+from storage.tables.manifests import ManifestSpec, live_entries, manifest_spec, write_entries
 
 WRITE_ID = "carbon.write-id"
 MERGE_AT = 32
@@ -73,7 +72,7 @@ class Write:
         """Writes the manifest. It inherits its sequence number, so it serves every attempt."""
         if not files:
             return
-        spec, schema = self._base.spec(), self._base.schema()
+        spec, schema = manifest_spec(self._base), self._base.schema()
         for file in files:
             self._changes.add_file(file, schema, spec)
         status = ManifestEntryStatus.ADDED
@@ -81,7 +80,7 @@ class Write:
             ManifestEntry.from_args(status=status, snapshot_id=self.snapshot_id, data_file=file)
             for file in files
         )
-        self._manifests.append(self._write_manifest(self._base, entries))
+        self._manifests.append(self._write_manifest(self._base, entries, spec))
 
     def remove(self, goes: Callable[[DataFile], bool]) -> None:
         """Call once, after `add`. The write then holds only for the snapshot that it began on."""
@@ -95,38 +94,22 @@ class Write:
     def _without(
         self, manifest: ManifestFile, goes: Callable[[DataFile], bool]
     ) -> list[ManifestFile]:
-        entries = manifest.fetch_manifest_entry(file_io())
-        gone = [entry for entry in entries if goes(entry.data_file)]
-        spec = self._base.specs()[manifest.partition_spec_id]
+        entries = live_entries(manifest)
+        if not (gone := [entry for entry in entries if goes(entry.data_file)]):
+            return [manifest] if entries else []
+        spec = manifest_spec(self._base, manifest)
         for entry in gone:
             self._changes.remove_file(entry.data_file, self._base.schema(), spec)
             entry.status = ManifestEntryStatus.DELETED
-        if not gone:
-            return [manifest] if entries else []
         if manifest.content == ManifestContent.DELETES:
             return []  # Delete files go only when every file does.
         return [self._write_manifest(self._base, entries, spec)]
 
     def _write_manifest(
-        self,
-        metadata: TableMetadata,
-        entries: Iterable[ManifestEntry],
-        spec: PartitionSpec | None = None,
+        self, metadata: TableMetadata, entries: Iterable[ManifestEntry], spec: ManifestSpec
     ) -> ManifestFile:
-        spec, schema = metadata.spec() if spec is None else spec, metadata.schema()
-        with reaching(location := self._new_location("metadata", "-m.avro")):
-            output = file_io().new_output(location)
-            with write_manifest(
-                metadata.format_version, spec, schema, output, self.snapshot_id, "deflate"
-            ) as manifest:
-                for entry in entries:
-                    if entry.status == ManifestEntryStatus.DELETED:
-                        manifest.delete(entry)
-                    elif entry.snapshot_id == self.snapshot_id:
-                        manifest.add(entry)
-                    else:
-                        manifest.existing(entry)
-            return manifest.to_manifest_file()
+        location = self._new_location("metadata", "-m.avro")
+        return write_entries(location, metadata, spec, self.snapshot_id, entries)
 
     def _merged(self, metadata: TableMetadata, manifests: list[ManifestFile]) -> list[ManifestFile]:
         """Joins the newest small manifests, or a read would fetch one for every append."""
@@ -144,8 +127,9 @@ class Write:
         enabled = metadata.properties.get("commit.manifest-merge.enabled", "true").lower() == "true"
         if len(run) < MERGE_AT or not enabled:
             return manifests
-        entries = [e for manifest in run[::-1] for e in manifest.fetch_manifest_entry(file_io())]
-        merged = [self._write_manifest(metadata, entries)] if entries else []
+        entries = [entry for manifest in run[::-1] for entry in live_entries(manifest)]
+        spec = manifest_spec(metadata)
+        merged = [self._write_manifest(metadata, entries, spec)] if entries else []
         return merged + manifests[len(run) :]
 
     def append_to(

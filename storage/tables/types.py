@@ -1,5 +1,6 @@
 """Iceberg's column types in their JSON form, and the Arrow type of each."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ MAX_NESTED_FIELDS = 10_000
 MAX_NAME_LENGTH = 255
 MAX_FIXED_LENGTH = 4096
 FIELD_ID = b"PARQUET:field_id"
+INITIAL_DEFAULT = b"iceberg:initial-default"
 
 PRIMITIVES = {
     "boolean": pa.bool_(),
@@ -179,13 +181,20 @@ def with_ids(kind: IcebergType, ids: Iterator[int]) -> Any:
 
 
 def arrow_schema(fields: list[Json]) -> pa.Schema:
-    """Fields that have an id carry it as Parquet expects it."""
-    return pa.schema(_field(f["name"], f["type"], f["required"], f.get("id")) for f in fields)
+    """Fields that have an id carry it as Parquet expects it, and any initial default as JSON."""
+    return pa.schema(
+        _field(f["name"], f["type"], f["required"], f.get("id"), f.get("initial-default"))
+        for f in fields
+    )
 
 
-def _field(name: str, kind: IcebergType, required: bool, field_id: int | None) -> pa.Field:
-    metadata = None if field_id is None else {FIELD_ID: str(field_id)}
-    return pa.field(name, _arrow_type(kind), nullable=not required, metadata=metadata)
+def _field(
+    name: str, kind: IcebergType, required: bool, field_id: int | None, default: Any = None
+) -> pa.Field:
+    metadata = {} if field_id is None else {FIELD_ID: str(field_id)}
+    if default is not None:
+        metadata[INITIAL_DEFAULT] = json.dumps(default)
+    return pa.field(name, _arrow_type(kind), nullable=not required, metadata=metadata or None)
 
 
 def _arrow_type(kind: IcebergType) -> pa.DataType:

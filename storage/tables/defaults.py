@@ -1,0 +1,65 @@
+"""A field's `initial-default`: its value in the files that were written before it was added."""
+
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import orjson
+import pyarrow as pa
+
+from storage.tables.arrays import build
+from storage.tables.files import UnsupportedTable
+from storage.tables.types import FIELD_ID, INITIAL_DEFAULT
+
+
+def has_initial_default(field: pa.Field) -> bool:
+    return INITIAL_DEFAULT in (field.metadata or {})
+
+
+def initial_default(field: pa.Field) -> pa.Array:
+    """An array of one value, which is null where the field has no default."""
+    try:
+        return build([_value(_declared(field), field.type)], field.type)
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+        raise UnsupportedTable(
+            f"The initial default of column {field.name!r} is not a value of its type."
+        ) from None
+
+
+def _declared(field: pa.Field) -> Any:
+    return orjson.loads(field.metadata[INITIAL_DEFAULT]) if has_initial_default(field) else None
+
+
+def _value(given: Any, kind: pa.DataType) -> Any:
+    """From the spec's JSON single-value serialization."""
+    if given is None:
+        return None
+    if pa.types.is_struct(kind):
+        return {
+            f.name: _value(given.get(f.metadata[FIELD_ID].decode(), _declared(f)), f.type)
+            for f in kind
+        }
+    if pa.types.is_map(kind):
+        pairs = zip(given["keys"], given["values"], strict=True)
+        return [(_value(key, kind.key_type), _value(item, kind.item_type)) for key, item in pairs]
+    if pa.types.is_list(kind):
+        return [_value(element, kind.value_type) for element in given]
+    return _primitive(given, kind)
+
+
+def _primitive(given: Any, kind: pa.DataType) -> Any:
+    if kind == pa.uuid():
+        return UUID(given).bytes
+    for is_kind, parse in (
+        (pa.types.is_floating, float),
+        (pa.types.is_decimal, Decimal),
+        (pa.types.is_date, date.fromisoformat),
+        (pa.types.is_time, time.fromisoformat),
+        (pa.types.is_timestamp, datetime.fromisoformat),
+        (pa.types.is_binary, bytes.fromhex),
+        (pa.types.is_fixed_size_binary, bytes.fromhex),
+    ):
+        if is_kind(kind):
+            return parse(given)
+    return given
