@@ -245,9 +245,12 @@ class IcebergTable:
         return discard(self._metadata, write_id)
 
     def _writing(self, write_id: UUID | None) -> AbstractContextManager[Write]:
+        self._require_writable()
+        return removed_on_failure(Write(self._metadata, write_id or uuid4()))
+
+    def _require_writable(self) -> None:
         if self._metadata.format_version > 2:
             raise UnsupportedTable("Tables of format version 3 can be read here, but not written.")
-        return removed_on_failure(Write(self._metadata, write_id or uuid4()))
 
     def _add(self, write: Write, batches: Iterable[pa.RecordBatch], *, given: bool = True) -> int:
         writer = DataFileWriter(self._metadata, self._file_schema(), write.new_data_location)
@@ -284,6 +287,7 @@ class IcebergTable:
             del write.locations[lasting:]
             time.sleep(random.uniform(0, min(1, 0.01 * 2**attempt)))
             self._reload()
+            self._require_writable()
 
     def _reload(self) -> None:
         loaded = self._catalog.load_table(self.loaded.ref)

@@ -63,7 +63,21 @@ def checked_fields(fields: Any, parent: str = "", depth: int = 0) -> list[Json]:
                 f"Duplicate column names {first['name']!r} and {name!r}: "
                 "names must differ by more than case."
             )
+    if not depth:
+        _refuse_defaults(fields)
     return list(checked.values())
+
+
+def _refuse_defaults(node: Any) -> None:
+    """In a declaration, where one would be passed over. An engine's table may have them."""
+    if isinstance(node, Mapping):
+        if node.get("initial-default") is not None or node.get("write-default") is not None:
+            raise BadRequest(
+                f"Column {node['name']!r} cannot be given a default here. Write its values instead."
+            )
+        node = list(node.values())
+    for inner in node if isinstance(node, list | tuple) else ():
+        _refuse_defaults(inner)
 
 
 def _checked_field(field: Any, parent: str, depth: int) -> Json:

@@ -34,7 +34,9 @@ def create(catalog):
 def add_file(catalog):
     """Adds a file as another engine might have written it."""
 
-    def add_file(table, rows, content=DataFileContent.DATA, *, claimed_path=None):
+    def add_file(
+        table, rows, content=DataFileContent.DATA, *, claimed_path=None, partition=(), **metrics
+    ):
         metadata = TableMetadataUtil.parse_raw(table.loaded.metadata_text)
         write = Write(metadata, uuid4())
         pq.write_table(rows, sink := io.BytesIO())
@@ -43,10 +45,11 @@ def add_file(catalog):
             content=content,
             file_path=claimed_path or location,
             file_format=FileFormat.PARQUET,
-            partition=Record(),
+            partition=Record(*partition),
             record_count=rows.num_rows,
             file_size_in_bytes=sink.tell(),
             spec_id=0,
+            **metrics,
         )
         file.spec_id = 0
         write.add([file])
