@@ -4,12 +4,16 @@ import pytest
 import requests
 
 from tests.support.evolving import EvolvingTable
-from tests.support.extremes import VALUES, family, is_float, one_of_each, parsed, quoted
+from tests.support.extremes import ORDERINGS, VALUES, family, is_float, one_of_each, parsed, quoted
 
 pytestmark = pytest.mark.timeout(900)
 
 KINDS = [kind for kind in VALUES if kind != "time"]  # Spark's runtime has no such type.
 SPARK_TYPES = {"timestamp": "timestamp_ntz", "timestamptz": "timestamp", "uuid": "string"}
+# Java's own faults, which it has on its own tables too. Truncating these overflows, so it looks for
+# them in the wrong partitions; and it holds -0.0 and 0.0 unequal, where Spark holds them equal.
+OVERFLOWING = (-(2**31), -(2**63))
+ZEROS = ("-0.0", "0.0")
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +51,15 @@ def has_value(column, value, kind):
     return f"{column} = {literal(value, kind)}"
 
 
+def is_fair(test):
+    return not any(value in OVERFLOWING or str(value) in ZEROS for value in test.values)
+
+
+def judged(table, test, keys):
+    is_ordering = test.operator in ORDERINGS
+    return [key for key in keys if not (is_ordering and table.rows[key] in OVERFLOWING)]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_spark_finds_the_same_rows_as_a_table_evolves(spark, schema, send, tenant, kind):
     table = EvolvingTable(send, tenant.warehouse, kind)
@@ -62,13 +75,17 @@ def test_spark_finds_the_same_rows_as_a_table_evolves(spark, schema, send, tenan
     assert found == [(key, True) for key in sorted(table.rows)]
     tests = {
         test.for_engine(table.column, literal, "startswith"): test
-        for test in one_of_each(table.filters(), table.random)
+        for test in one_of_each(list(filter(is_fair, table.filters())), table.random)
     }
     selects = (f"SELECT {n}, id FROM {name} WHERE {where}" for n, where in enumerate(tests))
     found = spark.sql(" UNION ALL ".join(selects))
-    assert {
-        where: [key for number, key in found if number == n] for n, where in enumerate(tests)
-    } == {where: table.passing(test) for where, test in tests.items()}
+    answers = {
+        where: judged(table, test, [key for number, key in found if number == n])
+        for n, (where, test) in enumerate(tests.items())
+    }
+    assert answers == {
+        where: judged(table, test, table.passing(test)) for where, test in tests.items()
+    }
 
     table.drop_column()
 
