@@ -6,12 +6,12 @@ from django.utils.translation import gettext_lazy as _
 # By the word as it stands in running text, which is itself translated.
 TERMS = {
     _("exposed pair"): _(
-        "A native, and a port that reads it from PostgreSQL today. "
-        "That port gets an empty or stale answer."
+        "A native, and a port that routes it to PostgreSQL today. "
+        "That port's reads of it are refused."
     ),
     _("latent pair"): _(
-        "A native, and a port that reads it from Iceberg but would fall back to PostgreSQL "
-        "in an outage. Nothing is wrong until then."
+        "A native, and a port that reads it from Iceberg but whose flags would turn to PostgreSQL "
+        "in an outage. The read then fails."
     ),
     _("native"): _("A table whose rows live in Iceberg alone."),
     _("mirror"): _("A table that lives in PostgreSQL, with a copy in Iceberg that follows it."),

@@ -16,6 +16,8 @@ class Cursor:
     # When the latest transaction then was committed.
     since: str | None
     after: int
+    # In Iceberg, `after` counts the rows that a filter passed. See `Selection.basis`.
+    basis: str = ""
 
     def sign(self, *read: object) -> str:
         return signing.Signer(salt=_salt(read)).sign_object(astuple(self), compress=True)

@@ -57,6 +57,11 @@ class Handle:
     def route(self) -> Route:
         return route_for(self._current(), self.port)
 
+    def refuse_if_exposed(self) -> None:
+        """Every read does so by itself. This is for an engine that reads the table's own files."""
+        if self.port:
+            reads.refuse_if_exposed(self._readable(), self.port)
+
     def schema(self) -> Shape:
         return reads.shape_of(self._current())
 

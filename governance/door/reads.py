@@ -13,11 +13,12 @@ from django.db import transaction
 from governance.door import observations, sides
 from governance.door.cursors import Cursor
 from governance.door.facts import route_for
-from governance.door.routing import Route
+from governance.door.routing import Authority, Route
 from governance.door.sides import Moved, Side
+from governance.door.warnings import warning_for
 from governance.estate.cursors import LAST
 from governance.models import Dataset, Substrate
-from governance.refusals import Conflict, Invalid, NoRows, NotFound, SubstrateUnavailable
+from governance.refusals import Conflict, Exposed, Invalid, NoRows, NotFound, SubstrateUnavailable
 from storage.tables.aggregates import Aggregation
 from storage.tables.exports import export
 from storage.tables.parts import Part, spool
@@ -60,7 +61,7 @@ class Stream:
     """Arrow batches, to be read once. Close it, or use it in a `with`."""
 
     def __init__(self, side: Side, held: ExitStack, visit: "_Visit") -> None:
-        self.shape, self.served_from, self.warning = side.shape, side.substrate, side.warning
+        self.shape, self.served_from, self.warning = side.shape, side.substrate, visit.warning
         rest = (batch for batch, _ in side.rows if batch.num_rows)
         # Up to its first row, a read can still be refused or sent to the other side.
         first = next(rest, None)
@@ -125,7 +126,7 @@ def read(
             rows, marks = _head(side, limit + 1)
             more = len(rows) > limit
             following = side.cursor(marks[limit - 1].as_py()).sign(*asked) if more else None
-            return Page(rows[:limit], side.substrate, side.warning, following)
+            return Page(rows[:limit], side.substrate, visit.warning, following)
 
         selection = Selection(shape_of(visit.dataset), columns, where)
         resumed = None if cursor is None else Cursor.verify(cursor, *asked)
@@ -153,7 +154,7 @@ def files(
     kept: ExitStack,
     pulse: Callable[[], None],
 ) -> Files:
-    def gather(side: Side, held: ExitStack) -> Files:
+    def gather(side: Side, held: ExitStack) -> list[Part]:
         parts: list[Part] = []
 
         def loose_rows() -> Iterator[pa.RecordBatch]:
@@ -167,10 +168,12 @@ def files(
         rest = loose_rows()
         if (first := next(rest, None)) is not None:
             parts.append(spool(side.shape.arrow, chain([first], rest), kept))
-        return Files(parts, side.substrate, side.warning)
+        return parts
 
     def attempt(visit: _Visit) -> Files:
-        return visit.serve(Selection(shape_of(visit.dataset), columns, where), gather)
+        parts = visit.serve(Selection(shape_of(visit.dataset), columns, where), gather)
+        assert visit.served_from
+        return Files(parts, visit.served_from, visit.warning)
 
     return _routed(load, port, attempt)
 
@@ -186,7 +189,7 @@ def aggregate(
     def attempt(visit: _Visit) -> Answer:
         def answer(side: Side, held: ExitStack) -> Answer:
             rows = aggregation.over(batch for batch, _ in side.rows)
-            return Answer(rows, side.substrate, side.warning)
+            return Answer(rows, side.substrate, visit.warning)
 
         shape = shape_of(visit.dataset)
         aggregation = Aggregation(shape, measures, group_by)
@@ -204,6 +207,11 @@ def probe(dataset: Dataset, port_name: str | None, limit: int) -> Page:
         raise NotFound(f"{dataset} is no longer a table with rows.")
 
     return read(load, port_name, limit=limit)
+
+
+def refuse_if_exposed(dataset: Dataset, port: str | None) -> None:
+    """For a reader that will get the rows some other way."""
+    _Visit(dataset, port, route_for(dataset, port)).refuse_if_exposed()
 
 
 def _routed(load: Load, port: str | None, attempt: Callable[["_Visit"], T]) -> T:
@@ -226,6 +234,7 @@ class _Visit:
     served_from: Substrate | None = None
     seconds: float = 0.0
     error: Exception | None = None
+    warning: str | None = None
 
     def serve(
         self,
@@ -238,17 +247,20 @@ class _Visit:
     ) -> T:
         """A `lasting` answer takes over what is held open, and notes the read at its end."""
         dataset, native = self.dataset, self.route.native
-        if cursor and cursor.native != native:
+        if cursor is None:
+            self.refuse_if_exposed()
+        elif cursor.native != native or (native and cursor.substrate == Substrate.POSTGRES):
             raise sides.expired("the dataset has changed substrate")
 
         def served_by(substrate: str) -> T:
+            self.warning = warning_for(dataset, native=native)
             started = time.perf_counter()
             with ExitStack() as held:
                 if substrate == Substrate.ICEBERG:
                     opening = sides.iceberg(dataset, selection, native, cursor)
                 else:
                     held.enter_context(nullcontext() if lasting else transaction.atomic())
-                    opening = sides.postgres(dataset, selection, native, cursor, enough)
+                    opening = sides.postgres(dataset, selection, cursor, enough)
                 answer = take(held.enter_context(opening), held)
             self.served_from, self.seconds = Substrate(substrate), time.perf_counter() - started
             return answer
@@ -266,6 +278,23 @@ class _Visit:
         if not lasting:
             self.note()
         return answer
+
+    def refuse_if_exposed(self) -> None:
+        """The refused read is still a sample for the port's canary, and no error."""
+        if not self.route.exposed:
+            return
+        self.note()
+        dataset, port, why = self.dataset, self.port, self.route.steps[-1].says
+        if self.route.authority == Authority.COLUMN:
+            raise Exposed(
+                f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which "
+                f"lacks its rows. {why} Propose declare-substrate for it, or read it with no port."
+            )
+        raise Exposed(
+            f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
+            f"its rows. {why} Propose port-authority, from phase P3, to put the port under the "
+            "column, or read it with no port."
+        )
 
     def failed(self, error: SubstrateUnavailable) -> None:
         self.error = error.__cause__ if isinstance(error.__cause__, Exception) else error

@@ -54,20 +54,17 @@ class Route:
     authority: Authority
     steps: tuple[Step, ...]
     native: bool
-    # PostgreSQL is served if Iceberg fails.
+    # PostgreSQL is served if Iceberg fails. Never for a native.
     falls_back: bool = False
     # PostgreSQL is served, and compared with Iceberg.
     shadowed: bool = False
+    # A native that flags would send to PostgreSQL in an outage. The read then fails.
+    latent: bool = False
 
     @property
     def exposed(self) -> bool:
-        """A native is served from PostgreSQL, where it is empty or stale."""
+        """A native is routed to PostgreSQL, which lacks its rows. The read is refused."""
         return self.native and self.substrate == Substrate.POSTGRES
-
-    @property
-    def latent(self) -> bool:
-        """It would be exposed on an outage."""
-        return self.native and self.falls_back
 
 
 BY_COLUMN = Route(
@@ -127,7 +124,10 @@ def route_under(
             return Route(
                 Substrate.POSTGRES, authority, (*steps,), dataset.native, shadowed=shadowed
             )
-    return Route(Substrate.ICEBERG, authority, (*steps,), dataset.native, falls_back=True)
+    native = dataset.native
+    return Route(
+        Substrate.ICEBERG, authority, (*steps,), native, falls_back=not native, latent=native
+    )
 
 
 def route_without_port(declared: str, *, sealed: bool) -> Route:

@@ -8,12 +8,19 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import Exists, OuterRef, Q, Subquery
 
 from governance.door.cursors import Cursor
 from governance.estate import cursors
 from governance.gate.commits import table_of
-from governance.models import SEAL, Dataset, DatasetQuerySet, DatasetTransaction, Substrate
+from governance.models import (
+    SEAL,
+    Dataset,
+    DatasetQuerySet,
+    DatasetRow,
+    DatasetTransaction,
+    Substrate,
+)
 from governance.refusals import CursorExpired, SubstrateUnavailable
 from storage.errors import BadRequest, StorageError
 from storage.tables.parts import Part
@@ -21,8 +28,7 @@ from storage.tables.selection import Selection
 from storage.tables.shape import Shape
 from storage.tables.table import NoSuchSnapshot
 
-EXPOSED = "exposed"
-COMMITTED = DatasetTransaction.objects.filter(status=DatasetTransaction.Status.COMMITTED)
+COMMITTED = DatasetTransaction.objects.committed()
 
 
 class Moved(Exception):
@@ -39,21 +45,21 @@ class Side:
     native: bool
     pin: Callable[[], int]
     since: str | None = None
+    basis: str = ""
     # In place of `rows`, for an engine that reads Parquet itself.
     files: Iterator[Part | pa.RecordBatch] | None = None
 
-    @property
-    def warning(self) -> str | None:
-        return EXPOSED if self.native and self.substrate == Substrate.POSTGRES else None
-
     def cursor(self, after: int) -> Cursor:
-        return Cursor(self.substrate, self.native, self.pin(), self.since, after)
+        return Cursor(self.substrate, self.native, self.pin(), self.since, after, self.basis)
 
 
 def for_reading(datasets: DatasetQuerySet) -> DatasetQuerySet:
     """With the time of the latest commit, from which a later look can tell what has happened."""
-    latest = COMMITTED.filter(dataset=OuterRef("pk")).order_by("-committed_at")
-    annotations: dict[str, Any] = {"written_at": Subquery(latest.values("committed_at")[:1])}
+    latest = COMMITTED.filter(dataset=OuterRef("pk"))
+    annotations: dict[str, Any] = {
+        "written_at": Subquery(latest.values("committed_at")[:1]),
+        "has_postgres_rows": Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
+    }
     return datasets.placed().annotate(**annotations)
 
 
@@ -65,6 +71,9 @@ def iceberg(
     with _unavailable(dataset):
         table = table_of(dataset)
     pin, after = (cursor.pin, cursor.after) if cursor else (table.snapshot_id, 0)
+    basis = selection.basis(table)
+    if cursor and cursor.basis != basis:
+        raise expired("a column that it filters on has changed")
 
     def rows() -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         with _unavailable(dataset):
@@ -74,12 +83,20 @@ def iceberg(
         with _unavailable(dataset):
             yield from selection.parts(table)
 
-    yield Side(Substrate.ICEBERG, selection.shape, rows(), native, lambda: pin or 0, files=files())
+    yield Side(
+        Substrate.ICEBERG,
+        selection.shape,
+        rows(),
+        native,
+        lambda: pin or 0,
+        basis=basis,
+        files=files(),
+    )
 
 
 @contextmanager
 def postgres(
-    dataset: Dataset, selection: Selection, native: bool, cursor: Cursor | None, enough: int
+    dataset: Dataset, selection: Selection, cursor: Cursor | None, enough: int
 ) -> Iterator[Side]:
     written_at: datetime | None = dataset.written_at  # type: ignore[attr-defined]
     since = cursor.since if cursor else written_at.isoformat() if written_at else None
@@ -90,10 +107,10 @@ def postgres(
         # The rows are now held still, so a dataset that has not moved yet had not moved for them.
         if has_changed(dataset):
             raise Moved
-        if not native and _rows_may_have_gone(dataset, since, paging=cursor is not None):
+        if _rows_may_have_gone(dataset, since, paging=cursor is not None):
             raise expired("its rows were replaced or moved") if cursor else Moved()
         rows = (selection.pick(*each) for each in found)
-        yield Side(Substrate.POSTGRES, selection.shape, rows, native, pin, since)
+        yield Side(Substrate.POSTGRES, selection.shape, rows, False, pin, since)
 
 
 def has_changed(dataset: Dataset) -> bool:

@@ -260,11 +260,11 @@ def _harms(
         yield f"Some are taken from the warehouse of {other.workspace}."
     if exposed:
         yield (
-            f"{plural(len(exposed), 'pair')} will be exposed: a port under flags will read the "
-            "new native from PostgreSQL, and find it empty."
+            f"{plural(len(exposed), 'pair')} will be exposed: a port under flags will route the "
+            "new native to PostgreSQL, and its reads will be refused."
         )
     if latent:
-        yield f"{plural(latent, 'pair')} will be latent: wrongly empty on an outage."
+        yield f"{plural(latent, 'pair')} will be latent: an outage of Iceberg will be an error."
     if any("retention" in undeclared(each.table) for each in born):
         policy = Retention()
         yield (

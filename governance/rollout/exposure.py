@@ -36,9 +36,9 @@ class Rerouting:
     @property
     def harms(self) -> list[str]:
         harms = {
-            "will be exposed: a native read from PostgreSQL, empty or stale.": self.exposed,
-            "will be latent: served from PostgreSQL, wrongly, on an outage.": self.latent,
-            "will give an error on an outage of Iceberg, and no longer an answer.": self.unfailing,
+            "will be exposed: a native routed to PostgreSQL, and so refused.": self.exposed,
+            "will be latent: refused whenever the sync log lacks the latest write.": self.latent,
+            "will be read from Iceberg alone, so an outage of it is an error.": self.unfailing,
         }
         return [
             f"{len(pairs)} {'pair' if len(pairs) == 1 else 'pairs'} {harm}"

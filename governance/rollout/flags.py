@@ -154,13 +154,16 @@ class Pin(OnDataset, frozen=True):
 
     def validate_proposal(self) -> None:
         _refuse_if_flags_are_moot(self.dataset())
+        if not (guard := self._side_has_its_rows()).passed:
+            raise Invalid(guard.detail, field="params.substrate")
 
     def plan(self) -> Plan:
         planes = Planes()
         flags = {key: mode for key, mode in planes.flags.items() if key[0] != self.object}
         flags |= {(self.object, None): self._mode} if self._mode else {}
         change = Change.to(self.dataset(), "pin", before=self._pinned(), after=self.substrate)
-        return _plan_reads(planes, flags, change, None)
+        plan = _plan_reads(planes, flags, change, None)
+        return Plan(guards=[self._side_has_its_rows(), *plan.guards], preview=plan.preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         was = self._pinned()
@@ -172,6 +175,16 @@ class Pin(OnDataset, frozen=True):
 
     def inverse(self, decision: Decision) -> Kind:
         return Pin(object=self.object, substrate=decision.outcome["was"])
+
+    def _side_has_its_rows(self) -> Guard:
+        dataset = self.dataset()
+        return Guard.that(
+            "No native is pinned to PostgreSQL",
+            not (dataset.native and self.substrate == "postgres"),
+            yes="This pins no native there.",
+            no=f"{dataset} is a native, and PostgreSQL lacks its rows. To move them there, "
+            "propose demote.",
+        )
 
     @property
     def _mode(self) -> str | None:
@@ -205,7 +218,7 @@ def _plan_reads(planes: Planes, flags: Flags, change: Change, port: str | None) 
         harms=rerouting.harms,
         figures=rerouting.figures,
         recommendation="reject" if rerouting.exposed else "approve",
-        advice="This sends natives to PostgreSQL, which lacks their rows."
+        advice="This routes natives to PostgreSQL, so their reads will be refused."
         if rerouting.exposed
         else "",
         evidence={"The flag": change.before, **rerouting.evidence},

@@ -60,6 +60,7 @@ def report_reads(reads: Sequence[Read], *, actor: Principal) -> Receipt:
     ports = {port.name: port_facts(port) for port in Port.objects.all()}
     tables = visible_datasets(actor).tables().filter(id__in={read.dataset for read in reads})
     declared = dict(tables.values_list("id", "storage_backend"))
+    natives = set(tables.with_seal().natives().values_list("id", flat=True))
     recording = Installation.current_phase().reached(Phase.P2)
     receipt, observations = Receipt(), []
     for read in reads:
@@ -69,7 +70,8 @@ def report_reads(reads: Sequence[Read], *, actor: Principal) -> Receipt:
             receipt.refused.append(Refused(read.id, *objection))
         elif recording or read.shadowed:
             known.add(read.id)
-            observations.append(_observation(read, declared[read.dataset], actor))
+            native = read.dataset in natives
+            observations.append(_observation(read, declared[read.dataset], actor, native=native))
         else:
             receipt.early += 1
     receipt.recorded = len(Observation.objects.bulk_create(observations))
@@ -101,9 +103,10 @@ def _objection(read: Read, port: PortFacts | None, declared: str | None) -> tupl
     return None
 
 
-def _observation(read: Read, declared: str, reporter: Principal) -> Observation:
+def _observation(read: Read, declared: str, reporter: Principal, *, native: bool) -> Observation:
     fault = read.error
-    if not fault and read.served_from != read.routed_to:
+    refused_as_exposed = native and read.routed_to == Substrate.POSTGRES and not read.served_from
+    if not (fault or refused_as_exposed) and read.served_from != read.routed_to:
         fault = f"It was routed to {read.routed_to}, which did not serve it."
     return Observation(
         at=Clock() - timedelta(milliseconds=read.age_ms),

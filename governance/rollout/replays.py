@@ -26,7 +26,7 @@ from governance.models import (
     Principal,
     Replay,
 )
-from governance.refusals import PhaseRequired, Refusal
+from governance.refusals import Exposed, PhaseRequired, Refusal
 from governance.rollout import canaries
 from governance.rollout.judging import judge_observations
 from storage.errors import StorageError
@@ -102,6 +102,8 @@ def _plan(port: str) -> list[Dataset]:
 def _read(dataset: Dataset, port: str) -> bool:
     try:
         probe(dataset, port, ROWS_READ)
+    except Exposed:
+        return True  # A sample like any other: it is what the canary is there to fix.
     except (Refusal, StorageError):
         return False
     return True

@@ -92,7 +92,7 @@ def _run(engine: str, bound: Bound, watch: Watch) -> _Outcome:
     if result.truncated:
         return replace(outcome, problem=f"gave over {settings.SQL_ROWS:,} rows")
     if any(source.warning for source in sources):
-        return replace(outcome, problem="read a native from PostgreSQL")
+        return replace(outcome, problem="read a table that may lack rows")
     return outcome
 
 

@@ -13,11 +13,10 @@ from django.conf import settings
 
 from governance.door.facts import find_port
 from governance.door.filled import create_filled
-from governance.door.sides import EXPOSED
 from governance.gate import placement
 from governance.gate.births import NewObject, admit, create_object
 from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
-from governance.refusals import EngineUnable, EngineUnavailable, Exposed, Invalid
+from governance.refusals import EngineUnable, EngineUnavailable, Invalid
 from governance.sql import history, results
 from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_engine
@@ -95,6 +94,8 @@ def engine_of(datasets: Iterable[Dataset]) -> str:
 def execute(engine: str, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, list[Source]]:
     watch.query.engine, watch.query.datasets = engine, [each.id for each in bound.datasets]
     sources = bound.sources()
+    for source in sources:  # Whatever the engine, and however it would reach the rows.
+        source.handle.refuse_if_exposed()
     with _turn(watch):
         memory = settings.SQL_MEMORY_MB * 2**20
         task = Task(bound.sql, sources, watch.seconds_left, memory, watch.pulse)
@@ -140,7 +141,7 @@ def _create(
     if is_view:
         # It will be read from its own schema. It is run for no rows, to learn its columns.
         empty = parse_query(f"SELECT * FROM ({statement.query}) AS defined LIMIT 0")
-        bound = bind(empty, place.schema, port=ask.port, actor=actor)
+        bound = bind(empty, place.schema, port=None, actor=actor)
         take = partial(_bear_view, new, actor)
     else:
         bound = bind(statement, home, port=ask.port, actor=actor)
@@ -160,17 +161,7 @@ def _bear_view(
 def _bear_table(
     new: NewObject, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
 ) -> Dataset:
-    def checked() -> Iterator[pa.RecordBatch]:
-        yield from rows
-        # Only now: an engine may open a source as late as it likes.
-        if exposed := [source.name for source in sources if source.warning == EXPOSED]:
-            raise Exposed(
-                f"This port serves {', '.join(exposed)} from PostgreSQL, where it is empty or "
-                "stale, so nothing was saved. Run the statement with no port."
-            )
-
-    reader = pa.RecordBatchReader.from_batches(rows.schema, checked())
-    return create_filled(replace(new, shape=None), reader, actor=actor)
+    return create_filled(replace(new, shape=None), rows, actor=actor)
 
 
 def _pulsing(reader: pa.RecordBatchReader, watch: Watch) -> Iterator[pa.RecordBatch]:

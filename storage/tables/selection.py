@@ -1,7 +1,9 @@
 """The columns and rows that a reader asks for, picked by one rule whatever their source."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 
+import orjson
 import pyarrow as pa
 from pyiceberg.schema import Schema
 
@@ -9,7 +11,7 @@ from storage.tables.casts import LosslessCast
 from storage.tables.filters import RowFilter
 from storage.tables.parts import Part
 from storage.tables.predicates import parse_filter
-from storage.tables.shape import Shape
+from storage.tables.shape import Shape, current_schema
 from storage.tables.table import IcebergTable
 
 
@@ -52,6 +54,25 @@ class Selection:
             if batch.schema != shape.arrow:
                 batch = LosslessCast().batch(batch.select(present), shape.arrow)
             yield (batch, marks) if pushed else self.pick(batch, marks)
+
+    def basis(self, table: IcebergTable) -> str:
+        """A digest of the filter's columns, here and in the table. Empty with no filter.
+
+        The marks of one `scan` hold for another only while this stays the same. Once such a column
+        is widened, renamed or replaced, other rows may pass the filter, or be counted.
+        """
+        if self._filter is None:
+            return ""
+        fields = {field["name"]: field for field in current_schema(table.loaded.metadata)["fields"]}
+        columns = [
+            (self.whole.arrow.field(name).type, stored.get("id"), stored.get("type"))
+            for name in sorted(self._filter.columns)
+            for stored in [fields.get(name, {})]
+        ]
+        described = orjson.dumps(
+            (self._same_in(table, self._filter), columns), str, orjson.OPT_SORT_KEYS
+        )
+        return hashlib.sha256(described).hexdigest()[:16]
 
     def parts(self, table: IcebergTable) -> Iterator[Part | pa.RecordBatch]:
         """Files where they can be read as they are, and else rows. The filter only prunes."""

@@ -93,7 +93,7 @@ def test_the_matrix_leads_to_why_and_to_the_rows_as_a_port_gets_them(estate, nat
     grant = {"principal": "viewer", "on": native.id, "privileges": "TABLE_READ_DATA"}
     client_of(estate.owner).post(url("new-grant"), grant)
     dark, lit = (client.get(url("why", native), {"port": p}).context for p in ("dark", "lit"))
-    assert (dark["values"], dark["first"].warning) == ([], "exposed")
+    assert (dark["refusal"].code, "first" in dark) == ("exposed", False)
     assert (lit["values"], lit["first"].warning) == ([[1, "a"]], None)
 
 

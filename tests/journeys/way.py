@@ -32,12 +32,12 @@ class Way:
     def token(self, login):
         return self.stack.local["logins"][login]["token"]
 
-    def api(self, login, method, path, body=None):
+    def api(self, login, method, path, body=None, status=None):
         headers = {"Authorization": f"Bearer {self.token(login)}"}
         answer = self.owner.page.request.fetch(
             f"/api/v1{path}", method=method, headers=headers, data=body
         )
-        assert answer.ok, answer.text()
+        assert answer.status == status if status else answer.ok, answer.text()
         return answer.json()
 
     # What the pages say
@@ -64,17 +64,19 @@ class Way:
             cells = self.owner.page.locator(".matrix td").get_by_text(standing, exact=True)
             expect(cells).to_have_count(count)
 
-    def read_as_dashboards(self):
+    def read_as_dashboards(self, says="is served from", status=200):
         page = self.owner.open(f"/exposure/?q={NATIVE}").page
         page.locator("tr", has_text=NATIVE).locator("a[href$='port=dashboards.data']").click()
-        self.owner.sees("dashboards.data is served from", within="#why")
-        return self.api("owner", "GET", f"/objects/{self.native}/rows?port=dashboards.data")
+        self.owner.sees(f"dashboards.data {says}", within="#why")
+        return self.api(
+            "owner", "GET", f"/objects/{self.native}/rows?port=dashboards.data", status=status
+        )
 
     def dashboards_are_exposed(self):
-        answer = self.read_as_dashboards()
+        answer = self.read_as_dashboards("is refused these rows", 409)
         self.owner.sees("The mode is off", within="#why")
-        self.owner.sees("It is served no rows", "warning exposed", within="#served")
-        assert (answer["rows"], answer["warning"]) == ([], "exposed")
+        self.owner.sees("Propose port-authority", within="#served")
+        assert answer["code"] == "exposed"
 
     def dashboards_get_the_real_rows(self):
         answer = self.read_as_dashboards()
@@ -165,7 +167,11 @@ class Way:
 
         def traffic():
             for port in ports * 5:
-                self.api("aerodata-app", "GET", f"/objects/{self.native}/rows?limit=1&port={port}")
+                answer = self.owner.page.request.get(
+                    f"/api/v1/objects/{self.native}/rows?limit=1&port={port}",
+                    headers={"Authorization": f"Bearer {self.token('aerodata-app')}"},
+                )
+                assert answer.ok or answer.json()["code"] == "exposed", answer.text()
 
         def each_shows(text):
             for port in ports:

@@ -44,7 +44,8 @@ export class Carbon {
     const tell = async (error: unknown) => onError(error as Error);
     const report = (error: unknown) => void tell(error).catch(() => {});
     this.#transport = new Transport(url, token, options.fetch ?? fetch);
-    this.#router = new Router(this.#transport, report, options.routing ?? {});
+    const sample = (routed: Routed) => this.observe(routed, { servedFrom: null });
+    this.#router = new Router(this.#transport, report, sample, options.routing ?? {});
     this.#observer = new Observer(this.#transport, report, options.observing ?? {});
   }
 
@@ -65,7 +66,8 @@ export class Carbon {
 
   /**
    * Where this read is to be served from. Given facts that you have just read, it answers from
-   * the snapshot, with no request. Given only an id, it asks the door.
+   * the snapshot, with no request. Given only an id, it asks the door. It rejects with `exposed`
+   * if the port routes a native to PostgreSQL, and reports that read itself.
    */
   route(port: string, dataset: string | DatasetFacts): Promise<Routed> {
     return this.#router.route(port, dataset);

@@ -76,7 +76,7 @@ export function route(dataset: DatasetFacts, port: PortFacts, flags: Flags): Rou
       return to("postgres", authority, steps, { native, shadowed: mode === "shadow" });
     }
   }
-  return to("iceberg", authority, steps, { native, falls_back: true });
+  return to("iceberg", authority, steps, { native, falls_back: !native, latent: native });
 }
 
 /** By the column and the seal. It needs no port or flag, and is never wrong. */
@@ -121,8 +121,8 @@ function to(
   substrate: Side,
   authority: Route["authority"],
   steps: Step[],
-  { native = false, falls_back = false, shadowed = false },
+  { native = false, falls_back = false, shadowed = false, latent = false },
 ): Route {
-  const [exposed, latent] = [native && substrate === "postgres", native && falls_back];
+  const exposed = native && substrate === "postgres";
   return { substrate, authority, steps, native, falls_back, shadowed, exposed, latent };
 }

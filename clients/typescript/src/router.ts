@@ -49,12 +49,21 @@ export class Router {
   constructor(
     private readonly transport: Transport,
     private readonly report: (error: unknown) => void,
+    private readonly onExposed: (routed: Routed) => void,
     { pollMs = 5_000, maxAgeMs = 30_000, timeoutMs = 5_000 }: RoutingOptions,
   ) {
     this.#options = { pollMs, maxAgeMs, timeoutMs };
   }
 
+  /** Rejects with `exposed` where the port would read a native from PostgreSQL. */
   async route(port: string, dataset: string | DatasetFacts): Promise<Routed> {
+    const routed = await this.#route(port, dataset);
+    if (!routed.exposed) return routed;
+    this.onExposed(routed);
+    throw exposed(routed);
+  }
+
+  async #route(port: string, dataset: string | DatasetFacts): Promise<Routed> {
     // The door would take an empty port for none.
     if (!port) throw new TypeError("Name the port that reads.");
     const id = canonical(typeof dataset === "string" ? dataset : dataset.id);
@@ -117,6 +126,18 @@ export class Router {
     const path = `/objects/${id}/route?${new URLSearchParams({ port })}`;
     return this.transport.json<Route>(path, { timeoutMs: this.#options.timeoutMs });
   }
+}
+
+function exposed({ port, dataset, authority, steps }: Routed): Refused {
+  const remedy =
+    authority === "column"
+      ? "Propose declare-substrate for it."
+      : "Propose port-authority, from phase P3, to put the port under the column.";
+  const detail =
+    `${dataset} lives in Iceberg, but the port ${port} routes it to PostgreSQL, ` +
+    `which lacks its rows. ${steps.at(-1)?.says} ${remedy}`;
+  const problem = { type: "about:blank", title: "Conflict", status: 409, code: "exposed" };
+  return new Refused({ ...problem, detail, fields: {}, request_id: "" });
 }
 
 function indexed({ ports, flags, covers }: Snapshot, etag: string | null): Held {

@@ -140,6 +140,36 @@ test("one snapshot routes many reads, each by its own facts", async () => {
   assert.equal(sent.length, 1);
 });
 
+test("an exposed read is refused with its remedy, and is still reported", async () => {
+  const byDoor = { substrate: "postgres", authority: "column", exposed: true, steps: [] };
+  const { carbon, sent } = scripted([ok({ ...SNAPSHOT, flags: [] }), ok(byDoor), taken]);
+
+  await assert.rejects(carbon.route("export", { ...MIRROR, sealed: true }), {
+    name: "Refused",
+    status: 409,
+    code: "exposed",
+    message: /The mode is off.* port-authority/,
+  });
+  await assert.rejects(carbon.route("export", ID), { code: "exposed", message: /declare-subs/ });
+  await carbon.flush();
+
+  assert.deepEqual(
+    sent[2]?.body.observations.map((each: any) => [each.routed_to, each.served_from, each.error]),
+    Array(2).fill(["postgres", null, undefined]),
+  );
+});
+
+test("a native is never told to fall back to PostgreSQL", async () => {
+  const { carbon } = scripted([ok(SNAPSHOT)]);
+
+  const { substrate, falls_back, latent } = await carbon.route("export", {
+    ...MIRROR,
+    sealed: true,
+  });
+
+  assert.deepEqual([substrate, falls_back, latent], ["iceberg", false, true]);
+});
+
 test("polling goes on after a failure and a 304, and brings a flip", async () => {
   const unchanged: Answer = () => new Response(null, { status: 304 });
   const answers = [ok(SNAPSHOT), down, unchanged, ok({ ...SNAPSHOT, flags: [] })];

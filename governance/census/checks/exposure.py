@@ -1,4 +1,4 @@
-"""Natives that a port serves from PostgreSQL, or would on an outage."""
+"""Natives that a port routes to PostgreSQL, or would on an outage."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
 @check(
     "exposed-pair",
     Severity.HIGH,
-    meaning="A port reads a native from PostgreSQL, and so gets an empty or stale answer.",
+    meaning="A port routes a native to PostgreSQL, which lacks its rows, so its reads are refused.",
     remedy="Reach phase P3 and put the port under the column's authority.",
 )
 def exposed_pair(planes: Planes) -> Iterator[Sighting]:
@@ -32,7 +32,7 @@ def exposed_pair(planes: Planes) -> Iterator[Sighting]:
                     dataset.workspace_id,
                     dataset.id,
                 ),
-                f"{port.name} serves it from PostgreSQL. {way.steps[-1].says}",
+                f"{port.name} routes it to PostgreSQL. {way.steps[-1].says}",
                 index={
                     "port": port.name,
                     "authority": way.authority,

@@ -12,9 +12,8 @@ from django.utils.translation import gettext_lazy as _
 from governance.access.privileges import visible_datasets
 from governance.console.fields import SchemaField, plain
 from governance.console.frame import Request, bound, fragment, posted, render
-from governance.door.sides import EXPOSED
 from governance.models import Dataset, Port, Schema
-from governance.refusals import Exposed, QueryLimit
+from governance.refusals import Conflict, QueryLimit
 from governance.sql import equivalence, gateway, history
 from governance.sql.engines import DEFAULT, installed
 from governance.sql.gateway import Ask
@@ -114,8 +113,11 @@ def _export(request: Request, ask: Ask) -> HttpResponse:
             "with CREATE TABLE AS and stream that table."
         )
         raise QueryLimit(advice % f"{settings.SQL_ROWS:,}")
-    if EXPOSED in answer.warnings:
-        raise Exposed(str(_("This port serves a native from PostgreSQL. Export with no port.")))
+    if warned := next((source for source in answer.sources if source.warning), None):
+        advice = _(
+            "%(table)s may lack rows, so it is not exported. Settle its %(kind)s finding first."
+        )
+        raise Conflict(advice % {"table": warned.name, "kind": warned.warning})
     rows = answer.result.rows
     headers = {"Content-Disposition": content_disposition_header(True, "answer.csv")}
     body = export(rows.schema, rows.to_batches(), "csv")

@@ -73,12 +73,14 @@ def test_the_remedy_brings_in_the_rows_and_holds_until_the_next_unsealed_write(e
     unsealed_write(native, rows, after=after)
     assert ("unsealed-write", "flights") in open_findings()
 
+    assert estate.open(native).read().warning == ("unsealed-write" if rows else None)
+
     remedy = REMEDIES["unsealed-write"](Finding.objects.get(kind="unsealed-write"))
     decision = decide(estate, remedy.kind, **remedy.params)
 
     assert (decision.state, decision.preview["recommendation"]) == ("applied", "approve")
     assert sorted(estate.read(native), key=str) == ROWS[:2] + rows
-    assert open_findings() == set()
+    assert (open_findings(), estate.open(native).read().warning) == (set(), None)
     unsealed_write(native, after="2 h")
     assert open_findings() == {("unsealed-write", "flights")}
 

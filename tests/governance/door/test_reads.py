@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from itertools import product
 from uuid import uuid4
 
 import pytest
@@ -85,18 +86,15 @@ def test_pages_show_each_row_once_whatever_is_written_between_them(estate, subst
             handle.read(cursor=cursor, **asked)
 
 
-def test_pages_keep_their_substrate_and_their_warning_when_the_route_flips(estate):
-    mirror = estate.open(mirror_of(estate, ROWS), "flags")
-    native = estate.open(legacy_native(estate, ROWS, ROWS[:5]), "flags")
-    from_iceberg = mirror.read(limit=2)
+@pytest.mark.parametrize("native", [False, True])
+def test_pages_keep_their_substrate_when_the_route_flips(estate, native):
+    dataset = legacy_native(estate, ROWS, ROWS[:5]) if native else mirror_of(estate, ROWS)
+    handle = estate.open(dataset, "flags")
+    first = handle.read(limit=2)
     ReadFlag.objects.update(mode="off")
-    exposed = native.read(limit=2)
 
-    pages = rest(mirror, from_iceberg)
+    pages = rest(handle, first)
     assert (ids(pages), {page.served_from for page in pages}) == (list(range(7)), {"iceberg"})
-    ReadFlag.objects.update(mode="iceberg")
-    assert [page.warning for page in rest(native, exposed)] == ["exposed"] * 3
-    assert native.read().warning is None
 
 
 def test_a_cursor_ends_with_its_snapshot_its_rows_or_its_substrate(estate):
@@ -131,24 +129,21 @@ def test_a_promotion_between_routing_and_reading_loses_no_row(estate, how):
     assert (answer.served_from, answer.warning) == ("iceberg", None)
 
 
-def test_with_the_store_stopped_only_a_native_under_column_is_refused(estate, store_outage):
+def test_with_the_store_stopped_a_native_is_refused_and_a_mirror_falls_back(estate, store_outage):
     native, mirror = estate.create(), mirror_of(estate, ROWS)
     estate.append(native, ROWS)
     api = estate.api()
 
     with store_outage():
-        for route in ("rows", "stream", "aggregate"):
-            refused = api.get(f"/objects/{native.id}/{route}", port="column")
+        for route, port in product(("rows", "stream", "aggregate"), ("column", "flags")):
+            refused = api.get(f"/objects/{native.id}/{route}", port=port)
             assert refusal(refused) == (503, "substrate-unavailable")
         served = api.get(f"/objects/{mirror.id}/rows", port="column").json()
         counted = api.get(f"/objects/{mirror.id}/aggregate", port="column").json()
-        stream = api.get(f"/objects/{native.id}/stream", port="flags", format="jsonl")
-        assert stream.getvalue() == b""
 
     assert (served["rows"], served["served_from"], served["warning"]) == (ROWS, "postgres", None)
     assert counted == {"rows": [{"count": 7}], "served_from": "postgres", "warning": None}
-    assert (stream["Carbon-Served-From"], stream["Carbon-Warning"]) == ("postgres", "exposed")
-    assert list(Observation.objects.values_list("outcome", "detail")) == 6 * [
+    assert list(Observation.objects.values_list("outcome", "detail")) == 8 * [
         ("error", "StoreUnavailable")
     ]
     assert probe(mirror, "column", 3).served_from == "iceberg"

@@ -5,7 +5,7 @@ from governance.decisions.approval import approve
 from governance.door.facts import route_for
 from governance.door.routing import percentile
 from governance.models import Canary, Dataset, Installation, Observation, Port, ReadFlag, SyncLog
-from governance.refusals import GuardFailed, Invalid, PromotionRequired, SelfApproval
+from governance.refusals import Exposed, GuardFailed, Invalid, PromotionRequired, SelfApproval
 from tests.support.estate import sql
 from tests.support.legacy import census, decide, mirror_of, open_findings, proposal, undo
 
@@ -52,7 +52,8 @@ def test_authority_moves_in_steps_on_fresh_samples_and_mends_the_exposed(
 ):
     first = percentile("dark", native.id) + 1
     steps = sorted({first, 100})
-    assert estate.open(native, "dark").read(limit=9).warning == "exposed"
+    with pytest.raises(Exposed, match="port-authority"):
+        estate.open(native, "dark").read(limit=9)
     with pytest.raises(GuardFailed, match="Replay the port"):
         decide(estate, "port-authority", port="dark", steps=steps)
 

@@ -1,5 +1,5 @@
 """Whatever is written, synced, crashed, promoted or rolled back, in whatever order: a strict read
-with no warning is the last acknowledged write. `WALKS=50 pytest` takes more walks."""
+is the last acknowledged write, or is refused. `WALKS=50 pytest` takes more walks."""
 
 import os
 from contextlib import nullcontext, suppress
@@ -15,7 +15,7 @@ from governance.decisions.approval import carry_out
 from governance.gate.commits import sweep_commits
 from governance.mirror import sync
 from governance.models import Dataset, Installation, Port, ReadFlag, WriteFlag
-from governance.refusals import GuardFailed
+from governance.refusals import Exposed, GuardFailed
 from governance.rollout import promotion
 from storage.tables.codec import to_records
 from tests.support.estate import Crash
@@ -46,14 +46,17 @@ class Walk:
     def check(self):
         native = self.native()
         for port in (None, *PORTS):
-            page = self.estate.open(self.dataset, port).read()
-            self.seen |= {(native, page.served_from, page.warning), Installation.current_phase()}
-            if page.warning is None:
-                found = sorted(to_records(page.rows), key=lambda record: record["id"])
-                assert found == records(self.acknowledged)
-            else:
+            self.seen.add(Installation.current_phase())
+            try:
+                page = self.estate.open(self.dataset, port).read()
+            except Exposed:
+                self.seen.add((native, "exposed"))
                 assert native
                 assert Port.objects.get(name=port).column_share < 100
+            else:
+                self.seen.add((native, page.served_from))
+                found = sorted(to_records(page.rows), key=lambda record: record["id"])
+                assert (found, page.warning) == (records(self.acknowledged), None)
 
     def upsert(self):
         batch, attempt = self.batch(), uuid4()
@@ -131,7 +134,7 @@ class Walk:
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WALKS", 2))))
-def test_a_strict_read_with_no_warning_is_the_last_acknowledged_write(estate, settings, seed):
+def test_a_strict_read_is_the_last_acknowledged_write_or_is_refused(estate, settings, seed):
     settings.CANARY_SAMPLES = 0
     Port.objects.bulk_create(Port(name=name) for name in PORTS)
     ReadFlag.objects.create(port="lit", mode="iceberg")
@@ -140,10 +143,10 @@ def test_a_strict_read_with_no_warning_is_the_last_acknowledged_write(estate, se
     walk = Walk(estate, seed)
     everywhere = {
         *("P2", "P3", "P4", "P5"),
-        (False, "postgres", None),
-        (False, "iceberg", None),
-        (True, "iceberg", None),
-        (True, "postgres", "exposed"),
+        (False, "postgres"),
+        (False, "iceberg"),
+        (True, "iceberg"),
+        (True, "exposed"),
     }
 
     steps = 0

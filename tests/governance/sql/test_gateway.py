@@ -138,11 +138,11 @@ def test_a_saved_answer_is_a_birth_with_provenance_and_tier(estate, tables, ask,
     assert everything() == before
 
 
-def test_an_exposed_answer_says_so_and_is_never_saved(tables, ask):
+def test_an_exposed_native_is_refused_by_every_engine_and_never_saved(tables, ask):
     Port.objects.create(name="report")
 
-    answer = ask("FROM flights", port="report").json()
-    assert (answer["rows"], answer["warnings"]) == ([], ["exposed"])
+    for engine in ("duckdb", "postgres", "spark"):
+        assert refusal(ask("FROM flights", port="report", engine=engine)) == (409, "exposed")
     assert refusal(ask("CREATE TABLE kept AS FROM flights", port="report")) == (409, "exposed")
     assert not Dataset.objects.filter(name="kept").exists()
 
