@@ -3,9 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from django.db.models import Prefetch
+from django.contrib.postgres.expressions import ArraySubquery
+from django.db.models import Func, Prefetch
 
 from governance.access.privileges import SATISFIED_BY, Securable, ancestry
+from governance.access.reach import reaching_dataset
 from governance.models import Dataset, Grant, Principal, Privilege, Schema
 
 
@@ -36,8 +38,10 @@ def who_can(privilege: Privilege, dataset: Dataset) -> list[Holder]:
     scopes = {place.id: place for place in places}
     scopes |= Schema.objects.in_bulk(set(ancestry(dataset)) - scopes.keys())  # Outer namespaces.
     active = Principal.objects.filter(is_active=True)
+    reaching = ArraySubquery(Grant.objects.filter(reaching_dataset()).values("id"))
+    ids = Dataset.objects.filter(id=dataset.id).values_list(Func(reaching, function="unnest"))
     grants = Grant.objects.filter(
-        scope_id__in=scopes, privilege__in=SATISFIED_BY[privilege], principal__is_active=True
+        id__in=ids, privilege__in=SATISFIED_BY[privilege], principal__is_active=True
     ).select_related("principal")
     with_members = grants.prefetch_related(Prefetch("principal__members", active))
     reasons: dict[Principal, list[ByGrant | ByRole]] = defaultdict(list)

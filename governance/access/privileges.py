@@ -1,11 +1,13 @@
 """What a principal may do. Roles govern the installation; grants govern objects and rows."""
 
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, Q, QuerySet
 
+from governance.access.reach import grants_of, privileges_on, reaching_dataset
 from governance.models import (
     Catalog,
     Dataset,
@@ -45,14 +47,8 @@ def require_role(actor: Principal, to: str) -> None:
         raise Forbidden(f"Only a viewer, an operator or an owner may {to}.")
 
 
-def grants_of(principal: Principal) -> QuerySet[Grant]:
-    """Its own, and those of its active groups."""
-    groups = principal.groups.filter(is_active=True)
-    return Grant.objects.filter(Q(principal=principal) | Q(principal__in=groups))
-
-
 def ancestry(securable: Securable) -> list[UUID]:
-    """The ids from which it inherits privileges, from its own up to its workspace's."""
+    """The ids of what it lies in, from its own up to its workspace's."""
     match securable:
         case Workspace():
             return [securable.id]
@@ -68,11 +64,17 @@ def ancestry(securable: Securable) -> list[UUID]:
             return [securable.id, *above, securable.workspace_id]
 
 
+def satisfies(granted: Iterable[str], privilege: Privilege) -> bool:
+    return any(each in SATISFIED_BY[privilege] for each in granted)
+
+
 def holds(principal: Principal, privilege: Privilege, securable: Securable) -> bool:
     if not principal.is_active:
         return False
     if privilege == Privilege.DESCRIBE and principal.role:
         return True
+    if isinstance(securable, Dataset):
+        return satisfies(privileges_on(securable.id, principal), privilege)
     grants = grants_of(principal).filter(scope_id__in=ancestry(securable))
     return grants.filter(privilege__in=SATISFIED_BY[privilege]).exists()
 
@@ -111,14 +113,12 @@ def describable_datasets(principal: Principal) -> DatasetQuerySet:
     if principal.role:
         return datasets
     grants = grants_of(principal)
-    scopes = grants.values("scope_id")
-    # No grant reaches beyond its tenant. Saying so lets an index pass over every other tenant.
-    return datasets.filter(project__workspace__in=grants.values("workspace")).filter(
-        Q(id__in=scopes)
-        | Q(schema__in=scopes)
-        | Q(schema__in=_nested_in(scopes))
-        | Q(schema__catalog__in=scopes)
-        | Q(project__workspace__in=scopes)
+    # The first two tests follow from the third. They let an index pass over other tenants, and
+    # spare a whole tenant's datasets a lookup each.
+    return datasets.filter(
+        Q(project__workspace__in=grants.values("workspace")),
+        Q(project__workspace__in=grants.values("scope_id"))
+        | Exists(grants.filter(reaching_dataset())),
     )
 
 

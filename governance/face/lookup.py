@@ -11,12 +11,14 @@ from typing import Any
 from uuid import UUID
 
 from governance.access import tokens
-from governance.access.privileges import SATISFIED_BY, visible_schemas
+from governance.access.privileges import satisfies, visible_schemas
+from governance.access.reach import privileges_sql
 from governance.face.call import Call, Name
 from governance.face.errors import NoSuchNamespace, NoSuchTable, NoSuchView
 from governance.gate.namespaces import find_schema
 from governance.models import Catalog, Dataset, Principal, Privilege, Schema, compiled
 from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
+from governance.vending.privileges import most_vendable
 from governance.vending.targets import Target
 from storage import interlock
 from storage.catalog import TableRef
@@ -24,25 +26,17 @@ from storage.prepared import fetch_row
 
 TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
 
-# It says what `grants_of`, `ancestry` and `with_oracle` say, and a test holds it to that.
 _FIND = f"""
     SELECT caller.*, found.* FROM ({tokens.BEARER}) caller LEFT JOIN LATERAL (
-        SELECT d.id, d.name, d.kind, c.workspace_id, b.warehouse_id, b.namespace, b.name,
+        SELECT d.id, d.name, d.kind, p.workspace_id, b.warehouse_id, b.namespace, b.name,
                coalesce(b.location, ''),
                {compiled.native("d.id")},
                latest.synced IS NOT FALSE,
-               ARRAY(
-                   SELECT privilege FROM governance_grant
-                   WHERE scope_id = ANY(ARRAY[d.id, s.id, c.id, c.workspace_id] || n.ancestors)
-                     AND (principal_id = caller.id OR principal_id IN (
-                       SELECT g.id FROM governance_principal_groups m
-                       JOIN governance_principal g ON g.id = m.to_principal_id AND g.is_active
-                       WHERE m.from_principal_id = caller.id
-                     ))
-               )
+               {privileges_sql("caller.id", "d.id")}
         FROM catalogs c
         JOIN schemas s ON s.catalog_id = c.id
         JOIN datasets d ON d.schema_id = s.id AND d.status <> 'deleted'
+        JOIN projects p ON p.id = d.project_id
         LEFT JOIN governance_namespace n ON n.schema_id = s.id
         LEFT JOIN governance_binding b ON b.dataset_id = d.id AND b.table_uuid IS NOT NULL
         LEFT JOIN LATERAL (
@@ -85,12 +79,10 @@ class Found:
     @property
     def data_privilege(self) -> Privilege | None:
         """The most that may be vended."""
-        if self.native and self.holds(Privilege.TABLE_WRITE_DATA) and not interlock.engaged():
-            return Privilege.TABLE_WRITE_DATA
-        return Privilege.TABLE_READ_DATA if self.holds(Privilege.TABLE_READ_DATA) else None
+        return most_vendable(self.privileges, writable=self.native and not interlock.engaged())
 
     def holds(self, privilege: Privilege) -> bool:
-        return any(held in SATISFIED_BY[privilege] for held in self.privileges)
+        return satisfies(self.privileges, privilege)
 
     def readable_ref(self) -> TableRef:
         if self.ref is None:

@@ -1,39 +1,35 @@
 """Who may be given access to a dataset's bytes, and which datasets have bytes to give."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
-from django.db import connection
-
-from governance.access.privileges import ancestry, require, visible_dataset
+from governance.access.privileges import require, satisfies, visible_dataset
+from governance.access.reach import privileges_sql
 from governance.models import Dataset, Principal, Privilege, Substrate, compiled
 from governance.refusals import MirrorLags, MirrorReadOnly, NoBytes, NotFound
 from governance.vending import events
 from governance.vending.targets import Target
+from storage.prepared import fetch_row
 
 _HELD = f"""
-    SELECT bool_or(privilege = 'TABLE_WRITE_DATA'), {compiled.native("%%(dataset)s")}
-    FROM governance_grant
-    WHERE scope_id = ANY(%(scopes)s) AND privilege IN ('TABLE_READ_DATA', 'TABLE_WRITE_DATA')
-      AND (principal_id = %(actor)s OR principal_id IN (
-        SELECT g.id FROM governance_principal_groups m
-        JOIN governance_principal g ON g.id = m.to_principal_id AND g.is_active
-        WHERE m.from_principal_id = %(actor)s
-      ))
+    SELECT {privileges_sql("%%(actor)s", "%%(dataset)s")}, {compiled.native("%%(dataset)s")}
 """
 
 
 def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
-    """The most that may be vended on a dataset loaded `placed`. A mirror is never writable."""
-    if not actor.is_active:
-        return None
-    ids = {"actor": actor.id, "dataset": dataset.id}
-    with connection.cursor() as cursor:
-        cursor.execute(_HELD, {**ids, "scopes": ancestry(dataset)})
-        writes, native = cursor.fetchone()
-    if writes is None:
-        return None
-    mirror = dataset.storage_backend == Substrate.POSTGRES and not native
-    return Privilege.TABLE_WRITE_DATA if writes and not mirror else Privilege.TABLE_READ_DATA
+    """The most that may be vended to the actor on that dataset."""
+    row = fetch_row(_HELD, {"actor": actor.id, "dataset": dataset.id})
+    granted, native = row if row and actor.is_active else (None, None)
+    return most_vendable(
+        granted or (), writable=native or dataset.storage_backend != Substrate.POSTGRES
+    )
+
+
+def most_vendable(granted: Sequence[str], *, writable: bool) -> Privilege | None:
+    """A mirror is never writable."""
+    if writable and satisfies(granted, Privilege.TABLE_WRITE_DATA):
+        return Privilege.TABLE_WRITE_DATA
+    return Privilege.TABLE_READ_DATA if satisfies(granted, Privilege.TABLE_READ_DATA) else None
 
 
 def authorize(dataset_id: UUID, privilege: Privilege, *, actor: Principal, action: str) -> Target:

@@ -9,7 +9,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
-from governance.models import Dataset, Grant, Lease, LeasedObject, Namespace, Principal, Privilege
+from governance.access.reach import grants_of, reaching_dataset
+from governance.models import Dataset, Lease, LeasedObject, Principal, Privilege
 from governance.refusals import Refusal
 from governance.vending import vault
 from governance.vending.credentials import vend
@@ -66,15 +67,8 @@ def _renewed(leased: LeasedObject, lease: Lease) -> dict[str, Any]:
 
 def _without_entitlement() -> QuerySet[LeasedObject]:
     """In one query, since every tick asks."""
-    holder = OuterRef("lease__holder")
-    above = ("", "__schema", "__schema__catalog", "__project__workspace")
-    by_path = Q(*(("scope_id", OuterRef(f"dataset{path}")) for path in above), _connector=Q.OR)
-    nested_in_scope = Namespace.objects.filter(
-        schema=OuterRef(OuterRef("dataset__schema")), ancestors__contains=[OuterRef("scope_id")]
-    )
-    grants = Grant.objects.filter(
-        Q(principal=holder) | Q(principal__members=holder, principal__is_active=True),
-        by_path | Exists(nested_in_scope),
+    grants = grants_of(OuterRef("lease__holder")).filter(
+        reaching_dataset("dataset__"),
         Q(privilege=OuterRef("lease__privilege")) | Q(privilege=Privilege.TABLE_WRITE_DATA),
     )
     return LeasedObject.objects.filter(

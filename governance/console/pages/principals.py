@@ -16,7 +16,8 @@ from governance.access.principals import (
     require_steward,
     set_password,
 )
-from governance.access.privileges import grants_of, require_owner
+from governance.access.privileges import require_owner
+from governance.access.reach import grants_of
 from governance.console.exports import exported, named
 from governance.console.fields import choice_filter, search_filter, worded
 from governance.console.frame import Request, bound, done, form_page, listing, objection, render

@@ -10,6 +10,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from governance.access.explain import who_can
 from governance.access.grants import grant, revoke
 from governance.access.principals import create_principal
 from governance.access.privileges import holds, visible_datasets
@@ -82,6 +83,42 @@ def test_the_one_query_of_a_load_agrees_with_the_rules_of_access(estate, engine)
                 assert events("privilege")[-1] == (data_privilege(member.principal, dataset),)
             revoke(holder_of_grant.grants.get(), actor=estate.owner)
     assert ok(Engine(estate, estate.viewer).load("t", "a%1Fb%1Fc"))
+
+
+def test_a_dataset_in_another_tenants_schema_answers_only_to_its_projects_tenant(estate, engine):
+    stray = estate.create("stray", workspace="west", actor=estate.west_app)
+    schema = estate.create().schema
+    Dataset.objects.filter(id=stray.id).update(schema=schema)
+    bait = estate.create("bait", workspace="west", actor=estate.west_app)
+
+    for scope in (estate.east, schema.catalog, schema, estate.west, stray):
+        caller = Engine.holding(estate, list(Privilege), scope)
+        # A foothold in its tenant must not let a grant from the other one count.
+        grant(caller.principal, [Privilege.DESCRIBE], bait, actor=estate.owner)
+        holders = who_can(READ, Dataset.objects.placed().get(id=stray.id))
+        answers = {
+            "load": caller.load("stray", way=VENDED).status_code == 200,
+            "rest": estate.api(caller.principal).get(f"/objects/{stray.id}/rows").status_code
+            == 200,
+            "holds": holds(caller.principal, Privilege.MANAGE, stray),
+            "vend": data_privilege(caller.principal, stray) == WRITE,
+            "explain": caller.principal in [each.principal for each in holders],
+        }
+        assert answers == dict.fromkeys(answers, scope in (estate.west, stray)), scope
+
+    assert engine.names() == ["flights"]
+    assert error(engine.send("DELETE", table("stray"))) == (404, "NoSuchTable")
+    assert error(engine.commit(set_property("k", "v"), name="stray")) == (404, "NoSuchTable")
+    assert set(events("workspace_id")) == {(estate.west.id,)}
+
+
+def test_a_grant_reaches_a_dataset_that_has_no_schema(estate):
+    dataset = estate.create()
+    Dataset.objects.update(schema=None)
+    guest = Engine.holding(estate, [READ], Dataset.objects.get()).principal
+
+    assert list(visible_datasets(guest)) == [dataset]
+    assert (holds(guest, READ, dataset), holds(guest, WRITE, dataset)) == (True, False)
 
 
 def test_a_load_is_one_query_of_the_index_and_skips_the_browsers_middleware(engine):
