@@ -2,7 +2,7 @@
 
 
 class StorageError(Exception):
-    pass
+    plane = "bucket"  # Where it went wrong. A catalog sets its own name on what it answers.
 
 
 class Unavailable(StorageError):
@@ -34,9 +34,11 @@ class NoSuchObject(NotFound):
 class NoSuchWarehouse(NotFound):
     """The warehouse is absent, or the caller has no grant on it: a catalog does not say which."""
 
+    plane = "catalog"
+
 
 class NoSuchTable(NotFound):
-    pass
+    plane = "catalog"
 
 
 class AlreadyExists(StorageError):
@@ -46,6 +48,8 @@ class AlreadyExists(StorageError):
 class NotPermitted(StorageError):
     """Only the catalog's administrator may do this."""
 
+    plane = "catalog"
+
 
 class BadRequest(StorageError):
     """The request can never succeed as it stands."""
@@ -53,6 +57,12 @@ class BadRequest(StorageError):
 
 class Unsupported(BadRequest):
     """This kind of catalog cannot do it."""
+
+
+class ProtectedTable(BadRequest):
+    """The catalog protects the table against deletion."""
+
+    plane = "catalog"
 
 
 class BadValue(BadRequest):

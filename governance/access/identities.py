@@ -14,6 +14,7 @@ from django.db import transaction
 from governance import locks
 from governance.access import audit
 from governance.access.provider import Claims
+from governance.access.token_claims import client_of, groups_of, omits_groups, subject_of
 from governance.models import Identity, Principal, Role
 from governance.refusals import Unauthenticated
 
@@ -24,20 +25,24 @@ LONGEST_SUBJECT = 255
 @transaction.atomic
 def admit(claims: Claims) -> Principal:
     """For verified claims. The principal is made on first sight, and never found by its name."""
-    issuer, subject = claims["iss"], claims["sub"]
+    issuer, subject = claims["iss"], subject_of(claims)
     if not (0 < len(subject) <= LONGEST_SUBJECT and subject.isprintable()):
         raise Unauthenticated(f"A token's subject has 1 to {LONGEST_SUBJECT} printable characters.")
-    theirs = _groups_in(claims)
+    theirs = groups_of(claims)
     roles = {settings.OIDC_ROLES.get(group) for group in theirs}
     role = next((role.value for role in PROVIDED_ROLES if role in roles), "")
     groups = sorted({settings.OIDC_GROUPS[group] for group in theirs & settings.OIDC_GROUPS.keys()})
     issued_at = datetime.fromtimestamp(max(int(claims["iat"]), 0), UTC)
 
     locks.hold("identity", issuer, subject)
-    known = Identity.objects.select_related("principal").select_for_update(no_key=True)
-    identity = known.filter(issuer=issuer, subject=subject).first()
+    identity = _find(issuer, subject, claims["sub"])
+    if omits_groups(claims) and not (identity and identity.principal.role == Role.OWNER):
+        raise Unauthenticated(
+            "The identity provider left your groups out of the token, as it does when they are too "
+            "many. Ask its administrator to send only the groups that are assigned to Carbon."
+        )
     if identity is None:
-        if not (role or groups or _is_service(claims)):
+        if not (role or groups or client_of(claims)):
             raise Unauthenticated(
                 "None of your groups at the identity provider has access to Carbon. Ask an owner."
             )
@@ -52,37 +57,36 @@ def admit(claims: Claims) -> Principal:
     return identity.principal
 
 
-def _groups_in(claims: Claims) -> set[str]:
-    """Some providers leave an empty claim out, so no claim means no groups."""
-    named = claims.get(settings.OIDC_GROUPS_CLAIM)
-    named = named if isinstance(named, list) else [named]
-    return {each for each in named if isinstance(each, str)}
-
-
-def _is_service(claims: Claims) -> bool:
-    """A client that asks for itself is its own subject (RFC 9068)."""
-    return bool(claims["sub"] == claims.get("client_id"))
+def _find(issuer: str, subject: str, sub: str) -> Identity | None:
+    """One that is stored under the token's `sub` takes the stable subject, if that is free."""
+    known = Identity.objects.select_related("principal").select_for_update(no_key=True)
+    found = {each.subject: each for each in known.filter(issuer=issuer, subject__in={subject, sub})}
+    if sub in found and subject not in found:
+        found[sub].subject = subject
+        found[sub].save(update_fields=["subject"])
+    return found.get(sub) or found.get(subject)
 
 
 def _enrol(claims: Claims, issued_at: datetime) -> Identity:
     carbon = Principal.system()  # First, so that nobody takes its name.
-    kind = Principal.Kind.SERVICE if _is_service(claims) else Principal.Kind.PERSON
+    kind = Principal.Kind.SERVICE if client_of(claims) else Principal.Kind.PERSON
     principal = Principal(name=_free_name(claims), kind=kind)
     principal.set_unusable_password()
     principal.save(force_insert=True)
-    at_provider = {"issuer": claims["iss"], "subject": claims["sub"]}
+    at_provider = {"issuer": claims["iss"], "subject": subject_of(claims)}
     audit.record("created", principal, actor=carbon, kind=kind, identity=at_provider)
     return Identity.objects.create(principal=principal, asserted_at=issued_at, **at_provider)
 
 
 def _free_name(claims: Claims) -> str:
-    wanted = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
+    names = (claims.get(name) for name in ("preferred_username", "email", "upn", "sub"))
+    wanted = client_of(claims) or str(next(filter(None, names)))
     # ASCII only, so that no name merely looks like an owner's.
     name = re.sub(r"[^\w.@+-]+", "-", wanted, flags=re.ASCII).lstrip(".@+-")[:130] or "person"
     locks.hold("principal-name", name.lower())
     if not Principal.objects.filter(name__iexact=name).exists():
         return name
-    mark = hashlib.sha256(f"{claims['iss']} {claims['sub']}".encode()).hexdigest()[:10]
+    mark = hashlib.sha256(f"{claims['iss']} {subject_of(claims)}".encode()).hexdigest()[:10]
     return f"{name}-{mark}"
 
 

@@ -68,7 +68,7 @@ class Provider:
     def verify(self, token: str, *, audience: str) -> Claims:
         try:
             if jwt.decode(token, options={"verify_signature": False}).get("iss") != self.issuer:
-                raise jwt.InvalidIssuerError("Another issuer made it")
+                raise jwt.InvalidIssuerError(f"Its issuer is not {self.issuer}")
             return jwt.decode(
                 token,
                 self._key(jwt.get_unverified_header(token).get("kid")),

@@ -9,7 +9,7 @@ from governance.census.claims import Claim
 from governance.census.planes import Planes
 from governance.models import CensusPart, Dataset, Severity, Workspace
 from storage.catalog import LoadedTable
-from storage.errors import NotPermitted, StorageError, Unavailable
+from storage.errors import StorageError
 
 Facts = dict[str, Any]
 Scope = CensusPart.Scope
@@ -67,8 +67,7 @@ class Unknown:
 
     @classmethod
     def because(cls, error: StorageError, subject: Subject | None = None) -> Self:
-        plane = "catalog" if isinstance(error, NotPermitted) else "bucket"
-        return cls(subject, error.plane if isinstance(error, Unavailable) else plane, str(error))
+        return cls(subject, error.plane, str(error))
 
 
 Look = Callable[[Planes], Iterable[Sighting | Unknown]]

@@ -15,7 +15,7 @@ from governance.models import (
     Relocation,
     ViewMetadata,
 )
-from storage.catalog import Occupant, TableRef
+from storage.catalog import Occupant, TableRef, Warehouse
 from storage.errors import CatalogUnavailable, NoSuchWarehouse, StorageError
 from storage.tables.reach import canonical
 
@@ -62,8 +62,11 @@ class Claims:
 
     def __init__(self, planes: "Planes") -> None:
         # The order matters: work under way hands its claim on to a binding, in one transaction.
-        occupants = planes.ask(lambda: _occupants(planes))
+        warehouses = planes.ask(planes.catalog.warehouses)
+        occupants = planes.ask(lambda: _occupants(planes, warehouses))
+        self.coverage = planes.coverage(warehouses)
         births, others, bound = _in_the_index() if planes.has_index else (set(), [], [])
+        others += [Claim(each.kind, each.location, each.name) for each in self.coverage.others]
 
         self._by_location = {_folder(claim.location): claim for claim in others}
         moving = set(self._by_location)
@@ -84,9 +87,6 @@ class Claims:
                 in_transit=dataset.in_transit or is_born or location in moving,
             )
             self.tables.append(claim)
-
-        # An upstream may hide warehouses from its caller, and not say so.
-        self.complete = planes.catalog.lists_every_warehouse
 
     def __iter__(self) -> Iterator[Claim]:
         return iter(self._by_location.values())
@@ -119,7 +119,7 @@ def _folder(location: str) -> str:
     return canonical(location).rstrip("/")
 
 
-def _occupants(planes: "Planes") -> list[Occupant]:
+def _occupants(planes: "Planes", warehouses: list[Warehouse]) -> list[Occupant]:
     found: list[Occupant] = []
 
     def go_by_the_binding(ref: TableRef, error: StorageError) -> None:
@@ -133,7 +133,7 @@ def _occupants(planes: "Planes") -> list[Occupant]:
             raise error
         found.append(Occupant(ref, binding.table_uuid, binding.location, "", dropped=False))
 
-    for warehouse in planes.catalog.warehouses():
+    for warehouse in warehouses:
         try:
             found.extend(planes.catalog.occupants(warehouse.id, unreadable=go_by_the_binding))
         except NoSuchWarehouse as error:

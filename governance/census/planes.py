@@ -18,15 +18,24 @@ from governance.door.routing import Flags, PortFacts
 from governance.gate.warehouses import Registration
 from governance.mirror.sides import Misfit, Sides, compare_native, compare_sides
 from governance.models import (
+    Binding,
     Dataset,
     DatasetQuerySet,
     DatasetRow,
+    Finding,
     Installation,
     Port,
     ReadFlag,
     TenantWarehouse,
 )
-from storage.catalog import LoadedTable, Occupant, TableRef, Warehouse, open_catalog_as_admin
+from storage.catalog import (
+    Coverage,
+    LoadedTable,
+    Occupant,
+    TableRef,
+    Warehouse,
+    open_catalog_as_admin,
+)
 from storage.errors import (
     CatalogUnavailable,
     NoSuchWarehouse,
@@ -132,6 +141,12 @@ class Planes:
     def claims(self) -> Claims:
         return Claims(self)
 
+    def coverage(self, listed: list[Warehouse]) -> Coverage:
+        """Where the tables of these warehouses are known to be all that the catalog has."""
+        is_needed = self.has_index and not self.catalog.lists_every_warehouse
+        remembered = _warehouses_on_record() if is_needed else set()
+        return self.ask(lambda: self.catalog.coverage(listed, remembered))
+
     @cached_property
     def tables(self) -> list[Claim]:
         claims = self.share.tables if self.share else self.claims.tables
@@ -236,6 +251,17 @@ class Planes:
             if failure.plane not in self.outages and (work == probe or _fails(probe)):
                 self.outages[failure.plane] = str(error)
             raise
+
+
+def _warehouses_on_record() -> set[UUID]:
+    """A catalog that leaves an inactive warehouse out of its listing may still describe it."""
+    unregistered = Finding.objects.filter(kind="unregistered-warehouse")
+    return {
+        *TenantWarehouse.objects.values_list("warehouse_id", flat=True),
+        *Installation.objects.values_list("shared_warehouse_id", flat=True),
+        *Binding.objects.values_list("warehouse_id", flat=True).distinct(),
+        *map(UUID, unregistered.values_list("key", flat=True)),
+    }
 
 
 def probe_store() -> None:

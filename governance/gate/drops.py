@@ -52,6 +52,7 @@ def drop_object(dataset_id: UUID, *, purge: bool, actor: Principal) -> Drop:
     require(actor, Privilege.MANAGE, dataset)
     if purge and dataset.storage_backend == Substrate.SUPABASE_STORAGE:
         raise Invalid("Carbon never touches supabase_storage, so cannot purge it.", field="purge")
+    _require_unprotected(dataset)
     drop = Drop.objects.create(
         dataset=dataset,
         actor=actor,
@@ -116,6 +117,18 @@ def sweep_drops() -> None:
         _try(_expire, dataset_id)
 
 
+def _require_unprotected(dataset: Dataset) -> None:
+    """If the catalog cannot be asked, the drop goes on. It then keeps a protected table itself."""
+    if binding := Binding.objects.filter(dataset=dataset, table_uuid__isnull=False).first():
+        assert binding.table_uuid
+        with suppress(errors.StorageError):
+            if open_catalog_as_admin().is_protected(binding.ref, binding.table_uuid):
+                raise Conflict(
+                    f"The catalog protects the table of {dataset} against deletion. Lift the "
+                    "protection there first."
+                )
+
+
 def _try(step: Callable[[Drop], None], dataset_id: UUID) -> None:
     try:
         with transaction.atomic():
@@ -139,6 +152,9 @@ def _expire(drop: Drop) -> None:
     """Files that are kept keep their binding too, so that no other tenant can register them."""
     if not drop.settled:
         return
+    for table in Binding.objects.filter(dataset=drop.pk):
+        if table.table_uuid and open_catalog_as_admin().is_protected(table.ref, table.table_uuid):
+            return
     if drop.purge:
         bindings = Binding.objects.filter(dataset=drop.pk)
         views = ViewMetadata.objects.filter(dataset=drop.pk)

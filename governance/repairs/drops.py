@@ -48,6 +48,12 @@ class DropTable(OnTables, frozen=True):
             yes="No dataset has any of them.",
             no="These are dropped as datasets, by whoever manages them",
         )
+        unprotected = Guard.clear_of(
+            "None is protected",
+            [dotted(t.ref) for t in tables if catalog.is_protected(t.ref, t.uuid)],
+            yes="The catalog protects none of them against deletion.",
+            no="The catalog protects these against deletion",
+        )
         rows = [IcebergTable(catalog, each).row_count for each in tables]
         days = Drop.KEPT_FOR.days
         preview = Preview(
@@ -72,7 +78,7 @@ class DropTable(OnTables, frozen=True):
             # A commit shows that somebody uses the table.
             evidence={each.location: each.metadata_location.rpartition("/")[2] for each in tables},
         )
-        return Plan(guards=[guard], preview=preview)
+        return Plan(guards=[guard, unprotected], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         shown = decision.preview["evidence"]

@@ -1,6 +1,7 @@
 """Purging bytes that nothing needs, taking that back, and making it final."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -31,6 +32,7 @@ from governance.repairs.purge_moves import quarantine_chosen
 from governance.repairs.quarantine import Purged, State, objects_of, quarantined, totals
 from governance.repairs.undo import Undo
 from governance.repairs.wording import plural
+from storage.catalog import Coverage
 from storage.objects import open_store
 
 GRACE_HOURS = 72
@@ -70,7 +72,14 @@ class Purge(Kind, frozen=True):
         if self.findings and self.what != "findings":
             raise Invalid("Former locations have no findings to name.", field="params.findings")
 
-    def lots(self) -> list[Lot]:
+    def lots(self, coverage: Coverage) -> list[Lot]:
+        """What lies where the catalog may have left a table out has to wait."""
+        return [
+            lot if coverage.covers(lot.key) else replace(lot, wait=coverage.reason)
+            for lot in self._candidates()
+        ]
+
+    def _candidates(self) -> list[Lot]:
         grace = timedelta(hours=self.grace_hours)
         if self.what == "former-locations":
             return left_by_moves(FormerLocation.objects.order_by("location"), grace)
@@ -80,7 +89,8 @@ class Purge(Kind, frozen=True):
         return [Lot.found(finding, grace) for finding in found.order_by("key")]
 
     def plan(self) -> Plan:
-        lots = self.lots()
+        coverage = Planes().claims.coverage
+        lots = self.lots(coverage)
         if self.findings and len(lots) < len(set(self.findings)):
             raise Invalid(
                 "Each must be an open orphan-object or unreferenced-file.", field="params.findings"
@@ -113,7 +123,7 @@ class Purge(Kind, frozen=True):
             advice="Find out who wrote them, and who reads them." if harms else "",
             evidence={lot.key: lot.contents for lot in going},
         )
-        return Plan(guards=[*_all_was_seen(), something], preview=preview)
+        return Plan(guards=[*_all_was_seen(coverage), something], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         _require_all_seen()
@@ -144,7 +154,7 @@ class Purge(Kind, frozen=True):
         """No more than the owner was shown."""
         shown, planes, now = decision.preview["evidence"], Planes(), timezone.now()
         kept_until = now + timedelta(days=self.quarantine_days)
-        for lot in self.lots():
+        for lot in self.lots(planes.claims.coverage):
             if lot.wait or shown.get(lot.key) != lot.contents:
                 continue
             # A former location's grace runs from the move, and not from each file's writing.
@@ -215,16 +225,23 @@ class EmptyQuarantine(Kind, frozen=True):
         return "Empty the quarantine" + (" of one purge" if self.decision else "")
 
     def plan(self) -> Plan:
+        coverage = Planes().claims.coverage
         held = quarantined().exclude(decision__state__in=Decision.OPEN)
         held = held.filter(decision=self.decision) if self.decision else held
-        due = held.filter(kept_until__lte=timezone.now())
+        waited = held.filter(kept_until__lte=timezone.now())
+        due = _covered(waited, coverage)
         figures, first = totals(due), held.aggregate(at=Min("kept_until"))["at"]
         guard = Guard.that(
             "They have waited their time",
-            bool(figures["objects"]),
+            waited.exists(),
             yes="Each has been kept for as long as its purge promised.",
             no=f"They are kept until {first:%Y-%m-%d %H:%M} UTC." if first else "It is empty.",
         )
+        guards = [*_all_was_seen(coverage), guard]
+        if guard.passed and not figures["objects"]:
+            guards.append(
+                Guard.that("Their places are still listed", False, yes="", no=coverage.reason)
+            )
         purges = due.values_list("decision", flat=True).distinct()
         preview = Preview(
             summary=f"{_amount(figures)} will be deleted. One that a table has come to need is "
@@ -234,19 +251,24 @@ class EmptyQuarantine(Kind, frozen=True):
             figures=figures,
             evidence={str(purge): "due" for purge in purges},
         )
-        return Plan(guards=[*_all_was_seen(), guard], preview=preview)
+        return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        _require_all_seen()
+        coverage = _require_all_seen()
         objects = PurgedObject.objects.filter(decision__in=list(decision.preview["evidence"]))
         held = objects.filter(state=State.QUARANTINED)
-        quarantine.empty(held)
+        quarantine.empty(_covered(held, coverage))
         if objects.filter(reason=Reason.FORMER).exists():
             _forget_vacated()
         return totals(objects.filter(state=State.DELETED)) | {"still_quarantined": held.count()}
 
 
-def _all_was_seen() -> list[Guard]:
+def _covered(objects: Purged, coverage: Coverage) -> Purged:
+    folders = objects.values_list("folder", flat=True).distinct()
+    return objects.exclude(folder__in=[at for at in folders if not coverage.covers(f"{at}/")])
+
+
+def _all_was_seen(coverage: Coverage) -> list[Guard]:
     census = Census.objects.measured().first()
     return [
         Guard.that(
@@ -256,10 +278,10 @@ def _all_was_seen() -> list[Guard]:
             no="What a census could not read may need these bytes. Run a complete one.",
         ),
         Guard.that(
-            "Every warehouse is listed",
-            Planes().claims.complete,
-            yes="The catalog hides none from Carbon.",
-            no="This catalog may hide warehouses, and their tables would look like orphans.",
+            "The catalog's listing is whole",
+            bool(coverage.key_prefixes),
+            yes="Nothing goes from a place where the catalog may have left a table out.",
+            no=coverage.reason,
         ),
         Guard.that(
             "No restore is unsettled",
@@ -271,11 +293,13 @@ def _all_was_seen() -> list[Guard]:
     ]
 
 
-def _require_all_seen() -> None:
+def _require_all_seen() -> Coverage:
     """Again in the worker, which may start or resume long after the approval."""
-    for guard in _all_was_seen():
+    coverage = Planes().claims.coverage
+    for guard in _all_was_seen(coverage):
         if not guard.passed:
             raise GuardFailed(f"{guard.name}: {guard.detail}")
+    return coverage
 
 
 def _forget_vacated() -> None:

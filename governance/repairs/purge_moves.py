@@ -15,10 +15,10 @@ from governance.census.planes import Planes
 from governance.census.reach import borrowed
 from governance.decisions import progress
 from governance.models import Decision, PurgedObject
-from governance.refusals import GuardFailed
 from governance.repairs.purge_lots import FORMER_CLAIM, Reason
 from governance.repairs.quarantine import BATCH, State, mark, objects_of, place_of, settle
 from governance.repairs.stillness import LeftAlone, collectable, held_still, needed
+from governance.repairs.unlisted_tables import in_unlisted_tables
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import open_store
 
@@ -79,10 +79,14 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
         for warehouse_id, prefix in sorted(planes.prefixes.items()):
             if any(each.startswith(open_store().location(prefix)) for each in locations):
                 locks.hold("register", warehouse_id)
-        if not planes.claims.complete:
-            raise GuardFailed("The catalog's listing is not known to cover every warehouse.")
         objections = dict.fromkeys(borrowed(locations), "A table reaches it now.")
+        objections |= dict.fromkeys(
+            in_unlisted_tables(objects, planes.claims.coverage),
+            "Its table is older than the warehouse, and may be in an inactive one.",
+        )
         for each in objects:
+            if not planes.claims.coverage.covers(each.location):
+                objections[each.location] = planes.claims.coverage.reason
             for claim in planes.claims.claimants(each.location):
                 if not (each.reason == Reason.FORMER and claim.kind == FORMER_CLAIM):
                     objections[each.location] = f"The {claim} claims it now."

@@ -11,6 +11,7 @@ from storage.catalog.config import Upstream
 from storage.catalog.interface import (
     READS,
     Catalog,
+    Coverage,
     DroppedTable,
     Json,
     LoadedTable,
@@ -23,6 +24,7 @@ from storage.catalog.pair import Pair
 
 __all__ = [
     "Catalog",
+    "Coverage",
     "DroppedTable",
     "Json",
     "LoadedTable",

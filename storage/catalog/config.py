@@ -62,6 +62,8 @@ class Upstream:
             raise BadRequest("The catalog's time-out must be above 0 and at most 600 seconds")
         if self.storage_key and ":" not in self.storage_key:
             raise BadRequest("The key for new warehouses must have the form id:secret")
+        if self.kind == LAKEKEEPER and self.user and "~" not in self.user:
+            raise BadRequest("Lakekeeper's id for a user has the form provider~subject")
         if self.kind == REST and not self.warehouses:
             raise BadRequest("Iceberg REST cannot list warehouses, so name them: name=key/prefix/")
         for at, one in enumerate(self.warehouses):

@@ -1,7 +1,7 @@
 """What Carbon asks of a technical catalog, built-in or upstream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -71,6 +71,30 @@ class Occupant:
 
 
 @dataclass(frozen=True)
+class OtherOccupant:
+    """What holds a location and is not among a catalog's listed tables, such as a view."""
+
+    kind: str
+    name: str
+    location: str
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Where in the bucket a catalog's listing is known to leave nothing out."""
+
+    key_prefixes: tuple[str, ...]  # The empty one is the whole bucket.
+    # Why it is not known elsewhere, in whole sentences.
+    reason: str = ""
+    others: tuple[OtherOccupant, ...] = ()
+    # By key prefix: a table that was written before this may be in a warehouse that is not listed.
+    since: Mapping[str, datetime] = field(default_factory=dict)
+
+    def covers(self, location: str) -> bool:
+        return location.split("/", 3)[-1].startswith(self.key_prefixes)
+
+
+@dataclass(frozen=True)
 class TableChange:
     """Requirements and updates, as the Iceberg REST spec writes them."""
 
@@ -86,7 +110,8 @@ Unreadable = Callable[[TableRef, StorageError], None]
 
 # The methods of a catalog that change nothing. While Carbon only observes, no other is allowed.
 READS = frozenset(
-    {"warehouses", "warehouse", "grantees", "tables", "dropped_tables", "occupants", "load_table"}
+    {"warehouses", "warehouse", "grantees", "coverage"}
+    | {"tables", "dropped_tables", "occupants", "load_table", "is_protected"}
 )
 
 
@@ -139,6 +164,21 @@ class Catalog(ABC):
         self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
     ) -> list[Occupant]:
         """Live, staged, dropped and half purged tables: all, or those that overlap a location."""
+
+    def coverage(self, listed: Sequence[Warehouse], remembered: Collection[UUID]) -> Coverage:
+        """What is known once the `occupants` of the `listed` warehouses have been read.
+
+        `remembered` are the ids of any warehouses that the caller has heard of before.
+        """
+        if self.lists_every_warehouse:
+            return Coverage(("",))
+        return Coverage(
+            (), "This catalog may hide warehouses, and their tables would look like orphans."
+        )
+
+    def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
+        """Whether the table is marked against deletion. Then no call drops, moves or purges it."""
+        return False
 
     @abstractmethod
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:

@@ -1,11 +1,12 @@
 """Two catalogs as one, while tables are re-registered from one into the other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from uuid import UUID
 
 from storage.catalog.interface import (
     Catalog,
+    Coverage,
     DroppedTable,
     Json,
     LoadedTable,
@@ -60,6 +61,14 @@ class Pair(Catalog):
         self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
     ) -> list[Occupant]:
         return self._of(warehouse_id).occupants(warehouse_id, near=near, unreadable=unreadable)
+
+    def coverage(self, listed: Sequence[Warehouse], remembered: Collection[UUID]) -> Coverage:
+        first, second = (catalog.coverage(listed, remembered) for catalog in self._both)
+        reason = "Nothing is purged while tables are changing catalogs."
+        return Coverage((), reason, first.others + second.others)
+
+    def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
+        return self._of(ref.warehouse_id).is_protected(ref, uuid)
 
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
         return self._of(ref.warehouse_id).create_table(ref, definition)

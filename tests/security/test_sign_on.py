@@ -35,7 +35,7 @@ def test_an_answer_that_is_wrong_in_any_one_way_logs_nobody_in_and_locks_nobody_
         ({"nonce": "another"}, "belongs to another login"),
         ({"nonce": None}, "belongs to another login"),
         ({"aud": "another-client"}, "Audience"),
-        ({"iss": "https://other.test"}, "Another issuer"),
+        ({"iss": "https://other.test"}, "Its issuer is not"),
         ({"exp": 1}, "expired"),
         ({"groups": ["strangers"]}, "has access to Carbon"),
         ({"groups": ["east-analysts"]}, "gives a role in the console"),

@@ -20,11 +20,12 @@ from storage.objects import open_store
 def orphan_object(planes: Planes) -> Iterator[Sighting]:
     for prefix, pile in planes.survey.orphans.items():
         name, tenant = prefix or "outside every warehouse", planes.tenants_by_prefix.get(prefix)
+        location = open_store().location(prefix)
         yield from floods.sightings(
             pile,
-            Subject(open_store().location(prefix), name, tenant),
+            Subject(location, name, tenant),
             "Nothing claims it.",
-            {"claimant": None, "every_warehouse_listed": planes.claims.complete},
+            {"claimant": None, "every_warehouse_listed": planes.claims.coverage.covers(location)},
         )
 
 

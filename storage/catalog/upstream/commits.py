@@ -10,7 +10,7 @@ from itertools import compress
 
 from storage.catalog import metadata
 from storage.catalog.interface import Json, LoadedTable, TableChange, TableRef
-from storage.catalog.upstream.connection import pause
+from storage.catalog.upstream.connection import DatabaseFailed, pause
 from storage.catalog.upstream.routes import Routes
 from storage.clock import now_ms
 from storage.errors import (
@@ -44,7 +44,8 @@ class _Commit:
     """The tables are looked at before a 409, or a transaction's 204, is believed.
 
     A proxy may have sent the commit twice. And when RESTCatalogServer's transaction loses a race
-    for one table, it leaves that table out and still answers 204.
+    for one table, it leaves that table out and still answers 204. Lakekeeper answers 503 to
+    the loser of a deadlock in its database, which is looked into in the same way.
     """
 
     changes: Sequence[TableChange]
@@ -62,6 +63,9 @@ class _Commit:
             raise
 
     def _persist(self, bases: list[LoadedTable]) -> list[LoadedTable]:
+        failure: StorageError = CommitConflict(
+            f"Other writers changed the table at each of {ATTEMPTS} attempts"
+        )
         for attempt in range(1, ATTEMPTS + 1):
             first, *others = map(_pinned, self.changes, bases)
             try:
@@ -71,6 +75,8 @@ class _Commit:
                 accepted = True
             except AlreadyExists:
                 accepted = False
+            except DatabaseFailed as error:
+                accepted, failure = False, CommitUnknown(f"{error}, and may have made the change")
             except NotFound:
                 self._load()
                 raise CommitConflict("The table has moved, and takes no commit here") from None
@@ -85,7 +91,7 @@ class _Commit:
             if not any(list(map(_changes, self.changes, bases))):  # If they pass, a race was lost.
                 return bases
             time.sleep(pause(attempt) / 2)
-        raise CommitConflict(f"Other writers changed the table at each of {ATTEMPTS} attempts")
+        raise failure
 
     def _load(self) -> dict[TableRef, LoadedTable]:
         return {change.ref: self.load(change.ref) for change in self.changes}

@@ -3,8 +3,9 @@
 import random
 import threading
 import time
-from typing import Any
-from urllib.parse import quote_plus
+from collections.abc import Mapping
+from typing import Any, ClassVar
+from urllib.parse import quote_plus, urlsplit
 
 import orjson
 import requests
@@ -34,6 +35,10 @@ class NoSuchRoute(CatalogUnavailable):
     """A 404 that is not the spec's error. It may be a proxy's, so it does not mean "absent"."""
 
 
+class DatabaseFailed(CommitUnknown):
+    """The catalog has finished with a write, and says that its own database failed."""
+
+
 class _NotNow(Exception):
     """A request that changed nothing, and may succeed if it is sent again."""
 
@@ -44,11 +49,16 @@ class _NotNow(Exception):
 class Connection:
     """Safe to share between threads, but not across a fork."""
 
+    HEADERS: ClassVar[Mapping[str, str]] = {}
+    # The errors, by status and type, whose status alone would mislead.
+    ERRORS: ClassVar[Mapping[tuple[int, str], type[StorageError]]] = {}
+
     def __init__(self, config: Upstream, login: Login) -> None:
         self._config, self._login = config, login
         self._session = requests.Session()
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=32))
+        self._session.headers.update(self.HEADERS)
         if config.project:
             self._session.headers["x-project-id"] = config.project
         self._token, self._renew_at = login.token, 0.0
@@ -67,6 +77,15 @@ class Connection:
                     raise CatalogUnavailable(failure.reason) from None
                 time.sleep(failure.seconds or pause(attempt))
                 attempt += 1
+            except StorageError as error:
+                error.plane = CatalogUnavailable.plane
+                raise
+
+    def encode(self, body: Json) -> bytes:
+        try:
+            return orjson.dumps(body)
+        except orjson.JSONEncodeError as error:
+            raise BadRequest(f"The request cannot be written as JSON: {error}") from None
 
     def _attempt(self, method: str, url: str, body: Json | None, query: Json | None) -> Json:
         def doubt(reason: str, seconds: float = 0) -> Exception:
@@ -74,16 +93,14 @@ class Connection:
                 return _NotNow(reason, seconds)
             return CommitUnknown(f"{reason}, and may have made the change")
 
-        token = self._bearer()
+        token, route = self._bearer(), f"{method} {urlsplit(url).path}"
         try:
-            data = None if body is None else orjson.dumps(body)
+            data = None if body is None else self.encode(body)
             answer = self._send(method, url, token, data, "application/json", query)
-        except orjson.JSONEncodeError as error:
-            raise BadRequest(f"The request cannot be written as JSON: {error}") from None
         except requests.RequestException as error:
             if _never_sent(error):
                 raise _NotNow(f"The catalog at {self._config.url} cannot be reached") from None
-            reason = f"The catalog did not answer: {type(error).__name__}"
+            reason = f"The catalog did not answer {route}: {type(error).__name__}"
             if method == "GET" and isinstance(error, requests.Timeout):
                 raise CatalogUnavailable(reason) from None  # The caller has waited long enough.
             raise doubt(reason) from None
@@ -91,19 +108,24 @@ class Connection:
         status, document = answer.status_code, _document(answer)
         if 200 <= status < 300:
             if document is None and status != 204 and (answer.content or method == "GET"):
-                raise doubt("The catalog's answer is not a JSON object")
+                raise doubt(f"The catalog's answer to {route} is not a JSON object")
             return document or {}
-        reason = f"The catalog answered {status}{self._message(document)}"
+        error = (document or {}).get("error")
+        kind = str(error.get("type") or "") if isinstance(error, dict) else ""
+        reason = f"The catalog answered {status} to {route}{self._words(answer, kind, error)}"
         wait = answer.headers.get("Retry-After", "")
+        known = self.ERRORS.get((status, kind))
+        if known and not (method == "GET" and issubclass(known, CommitUnknown)):
+            raise known(reason)
         if status in EXPIRED and self._login.credential:
             self._discard(token)
-            raise _NotNow(f"The catalog refused Carbon's token with {status}")
+            raise _NotNow(reason)
         # The spec: a 503 may have been partly processed, unless it says when to try again.
         if status == 429 or (status == 503 and wait):
             raise _NotNow(reason, int(wait) if wait.isdecimal() else 0)
         if status == 408 or (status >= 500 and status != 501):
             raise doubt(reason)
-        raise _refusal(status, reason, is_spec_error="error" in (document or {}))
+        raise _refusal(status, reason, is_spec_error=error is not None)
 
     def _send(
         self, method: str, url: str, token: str, data: Any, kind: str, query: Json | None
@@ -156,10 +178,14 @@ class Connection:
         lasts = int(seconds) if seconds.isdecimal() else 3600
         self._token, self._renew_at = token, time.monotonic() + 0.8 * lasts
 
-    def _message(self, document: Json | None) -> str:
-        """The catalog's own words, less any secret that they quote."""
-        error = (document or {}).get("error")
-        message = str(error.get("message") or "") if isinstance(error, dict) else ""
+    def _words(self, answer: requests.Response, kind: str, error: object) -> str:
+        """The catalog's own words, less any secret that they quote. A proxy's page has none."""
+        if isinstance(error, dict):
+            message = ": ".join(filter(None, (kind, str(error.get("message") or ""))))
+        else:
+            is_text = answer.headers.get("Content-Type", "").startswith("text/plain")
+            message = answer.text if is_text else ""
+        message = message.replace("\0", "")
         pairs = (self._login.credential, self._config.storage_key)
         for secret in filter(None, (self._token, *(pair.partition(":")[2] for pair in pairs))):
             message = message.replace(secret, "…").replace(quote_plus(secret), "…")

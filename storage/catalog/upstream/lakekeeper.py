@@ -1,6 +1,7 @@
 """Lakekeeper, whose management API tells of warehouses, grants and its own soft deletes."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from uuid import UUID
@@ -9,52 +10,68 @@ from storage.catalog import names
 from storage.catalog.config import Upstream
 from storage.catalog.interface import (
     RESTORABLE_FOR,
+    Coverage,
     DroppedTable,
     Json,
     Occupant,
     TableRef,
     Warehouse,
 )
-from storage.catalog.upstream.connection import NoSuchRoute
+from storage.catalog.upstream.connection import pause
+from storage.catalog.upstream.coverage import CoverageReader
+from storage.catalog.upstream.grants import Grants
 from storage.catalog.upstream.holds import State
+from storage.catalog.upstream.management import LakekeeperConnection, Management
 from storage.catalog.upstream.remains import Remains
-from storage.catalog.upstream.routes import Routes, paged, understood
+from storage.catalog.upstream.routes import Routes, understood
 from storage.catalog.upstream.shelf import Shelf
 from storage.catalog.upstream.tables import InactiveWarehouse, UpstreamCatalog
 from storage.errors import (
     AlreadyExists,
     BadRequest,
+    CatalogUnavailable,
     NoSuchTable,
-    NoSuchWarehouse,
     NotFound,
     NotPermitted,
     Unsupported,
 )
 from storage.objects import ObjectStore
 
-# The relations that together let an identity serve and write. An owner has both.
-SERVING = frozenset({"create", "modify"})
+# How often the winner of a race for a key prefix looks whether the losers have withdrawn.
+LOOKS_AFTER_A_RACE = 8
 
 
 class Lakekeeper(UpstreamCatalog):
+    connection_class = LakekeeperConnection
+
     def __init__(self, config: Upstream, store: Callable[[], ObjectStore], *, admin: bool) -> None:
         super().__init__(config, store, admin=admin)
-        self._management = f"{config.url.rstrip('/').removesuffix('/catalog')}/management/v1"
-        self._identity, self._user = config.identity, config.user or config.identity
+        self._api = serving = Management(self._connection, config.url, store)
+        if admin and config.admin_login:
+            serving = Management(LakekeeperConnection(config, config.login), config.url, store)
+        self._grants = Grants(self._api, serving, config)
         self._remains = Remains(store)
+        self._coverage = CoverageReader(self._api, store)
         self.makes_warehouses = bool(config.storage_key)
 
     # Warehouses
 
     def warehouses(self) -> list[Warehouse]:
-        listed = self._call("GET", "warehouse", query={"warehouseStatus": ["active", "inactive"]})
-        with understood():
-            return sorted(map(self._warehouse, listed["warehouses"]), key=lambda each: each.name)
+        """The active ones. Lakekeeper has a parameter for the others, and refuses any value."""
+        try:
+            return self._api.warehouses()
+        except (NotFound, NotPermitted) as error:  # This login holds no grant in the project.
+            if self._is_admin:
+                raise CatalogUnavailable(str(error)) from None
+            return []
 
     def warehouse(self, warehouse_id: UUID) -> Warehouse:
-        described = self._describe(warehouse_id)
-        with understood():
-            return self._warehouse(described)
+        return self._api.as_warehouse(self._api.describe(warehouse_id))
+
+    def coverage(self, listed: Sequence[Warehouse], remembered: Collection[UUID]) -> Coverage:
+        own = set(self.warehouses())
+        routes = [self._shelf(each.id).routes for each in listed if each in own]
+        return self._coverage.read(routes, remembered)
 
     def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
         self._require_admin("create a warehouse")
@@ -65,42 +82,46 @@ class Lakekeeper(UpstreamCatalog):
                 "Lakekeeper needs a key to the bucket for a new warehouse: set the catalog's "
                 "STORAGE_KEY, or create the warehouse there"
             )
-        for other in self.warehouses():
-            if names.clash(name, key_prefix, other):
-                raise AlreadyExists(
-                    f"The name {name!r} or the key prefix {key_prefix!r} is taken by the warehouse "
-                    f"{other.name!r} at {other.key_prefix!r}"
-                )
-        created = self._call("POST", "warehouse", self._new_warehouse(name, key_prefix))
-        with understood():
-            return self._warehouse(created)
+        self._require_no_clash(name, key_prefix)
+        request = self._new_warehouse(name, key_prefix)
+        created = self._api.as_warehouse(self._api.call("POST", "warehouse", request))
+        self._withdraw_if_overlapping(created)
+        return created
 
     def delete_warehouse(self, warehouse_id: UUID) -> None:
         self._require_admin("delete a warehouse")
         shelf = self._afresh(warehouse_id)
+        name = shelf.warehouse.name
+        if self._api.describe(warehouse_id).get("protected"):
+            raise BadRequest(f"The catalog protects the warehouse {name!r} against deletion")
         self._purge_expired(shelf)
         moved = [hold for hold in shelf.standing() if hold.state == State.MOVED]
         self._purge(shelf, list(filter(self._has_arrived, moved)))
         if count := len(self._everyone(warehouse_id)):
-            name = shelf.warehouse.name
             raise BadRequest(f"Warehouse {name!r} still holds live or restorable tables: {count}")
-        self._call("DELETE", f"warehouse/{warehouse_id}")
+        # Lakekeeper wants even the empty ones gone, and itself refuses one that holds a view.
+        for namespace in reversed(list(shelf.routes.descendants())):
+            shelf.routes.drop_namespace(namespace)
+        self._api.call("DELETE", f"warehouse/{warehouse_id}")
 
-    def _describe(self, warehouse_id: UUID) -> Json:
-        try:
-            return self._call("GET", f"warehouse/{warehouse_id}")
-        except (NotFound, NotPermitted):
-            raise NoSuchWarehouse(
-                f"Warehouse {warehouse_id} does not exist, or is not granted"
-            ) from None
+    def _require_no_clash(self, name: str, key_prefix: str) -> None:
+        for other in self.warehouses():
+            if names.clash(name, key_prefix, other):
+                raise _taken(name, key_prefix, other)
 
-    def _warehouse(self, described: Json) -> Warehouse:
-        profile = described["storage-profile"]
-        prefix = f"{(profile.get('key-prefix') or '').strip('/')}/".removeprefix("/")
-        if (profile["type"], profile.get("bucket")) != ("s3", self._store().bucket):
-            # No key of Carbon's bucket starts with this, so it bounds and claims nothing there.
-            prefix = f"{profile['type']}://{profile.get('bucket', '')}/{prefix}"
-        return Warehouse(UUID(described["warehouse-id"]), described["name"], prefix)
+    def _withdraw_if_overlapping(self, created: Warehouse) -> None:
+        """Lakekeeper lets racing creations overlap. The lowest id waits for the others to go."""
+        name, key_prefix = created.name, created.key_prefix
+        for attempt in range(1, LOOKS_AFTER_A_RACE + 1):
+            others = (each for each in self.warehouses() if each.id != created.id)
+            rivals = [each for each in others if names.clash(name, key_prefix, each)]
+            if not rivals:
+                return
+            if any(rival.id < created.id for rival in rivals):
+                break
+            time.sleep(pause(attempt))
+        self._api.call("DELETE", f"warehouse/{created.id}")
+        raise _taken(name, key_prefix, rivals[0])
 
     def _new_warehouse(self, name: str, key_prefix: str) -> Json:
         store = self._store()
@@ -139,67 +160,47 @@ class Lakekeeper(UpstreamCatalog):
         return self._shelf(warehouse_id)
 
     def _active(self, warehouse_id: UUID) -> Warehouse:
-        described = self._describe(warehouse_id)
-        with understood():
-            warehouse = self._warehouse(described)
+        described = self._api.describe(warehouse_id)
+        warehouse = self._api.as_warehouse(described)
         if described.get("status") != "active":
             raise InactiveWarehouse(
                 f"Warehouse {warehouse.name!r} is inactive, so its tables are unknown"
             )
         return warehouse
 
+    def _require_whole_listing(self, warehouse: Warehouse) -> None:
+        """A grant on one namespace or table shows its warehouse, and nothing else in it."""
+        if self._is_admin and "list_everything" not in self._api.actions(warehouse.id):
+            raise NotPermitted(
+                f"The catalog shows Carbon only a part of the warehouse {warehouse.name!r}. "
+                "Grant it describe on that warehouse, or on the project"
+            )
+
     # Grants
 
     def grantees(self, warehouse_id: UUID) -> frozenset[str] | None:
         self._require_admin("read grants")
-        try:
-            held = self._relations(warehouse_id)
-            users = {user for user, has in held.items() if has >= SERVING or "ownership" in has}
-            if self._user not in held and self._inherits(warehouse_id):
-                users.add(self._user)
-        except (Unsupported, NotPermitted):
-            return None
-        return frozenset(self._identity if user == self._user else user for user in users)
+        return self._grants.grantees(warehouse_id)
 
     def grant(self, warehouse_id: UUID, identity: str) -> None:
-        self._assign(warehouse_id, identity, "writes", lambda has: SERVING - has)
+        self._require_admin("change grants")
+        self._grants.grant(warehouse_id, identity)
 
     def revoke(self, warehouse_id: UUID, identity: str) -> None:
-        self._assign(warehouse_id, identity, "deletes", lambda has: SERVING & has)
-
-    def _assign(
-        self,
-        warehouse_id: UUID,
-        identity: str,
-        verb: str,
-        choose: Callable[[set[str]], frozenset[str]],
-    ) -> None:
-        """Lakekeeper refuses to write an assignment twice, and to delete one that is absent."""
         self._require_admin("change grants")
-        names.check_name(identity, "An identity")
-        user = self._user if identity == self._identity else identity
-        if relations := choose(self._relations(warehouse_id).get(user, set())):
-            change = {verb: [{"type": each, "user": user} for each in sorted(relations)]}
-            self._call("POST", f"permissions/warehouse/{warehouse_id}/assignments", change)
+        self._grants.revoke(warehouse_id, identity)
 
-    def _relations(self, warehouse_id: UUID) -> dict[str, set[str]]:
-        self._describe(warehouse_id)
+    # Protection
+
+    def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
+        """Lakekeeper enforces it on neither a rename nor a forced drop, which Carbon uses."""
         try:
-            answer = self._call("GET", f"permissions/warehouse/{warehouse_id}/assignments")
-        except (NoSuchRoute, NotFound):
-            raise Unsupported("This Lakekeeper's authorizer keeps no grants") from None
-        held: dict[str, set[str]] = {}
+            answer = self._api.call("GET", f"warehouse/{ref.warehouse_id}/table/{uuid}/protection")
+        except NotFound:
+            self._active(ref.warehouse_id)
+            return False
         with understood():
-            for assignment in (each for each in answer["assignments"] if "user" in each):
-                held.setdefault(assignment["user"], set()).add(assignment["type"])
-        return held
-
-    def _inherits(self, warehouse_id: UUID) -> bool:
-        """Through a role or the project, neither of which the warehouse's assignments show."""
-        query = {"principalUser": self._user}
-        answer = self._call("GET", f"warehouse/{warehouse_id}/actions", query=query)
-        with understood():
-            return any(each["action"] == "create_namespace" for each in answer["allowed-actions"])
+            return bool(answer["protected"])
 
     # The soft deletes of those who go straight to Lakekeeper
 
@@ -221,12 +222,11 @@ class Lakekeeper(UpstreamCatalog):
 
     def _undelete(self, ref: TableRef, uuid: UUID) -> None:
         targets = {"targets": [{"type": "table", "id": str(uuid)}]}
-        self._call("POST", f"warehouse/{ref.warehouse_id}/deleted-tabulars/undrop", targets)
+        self._api.call("POST", f"warehouse/{ref.warehouse_id}/deleted-tabulars/undrop", targets)
 
     def _deleted(self, warehouse_id: UUID) -> list[DroppedTable]:
         prefix = self._afresh(warehouse_id).warehouse.key_prefix
-        url = f"{self._management}/warehouse/{warehouse_id}/deleted-tabulars"
-        listed = list(paged(self._connection, url, "tabulars", {}))
+        listed = self._api.deleted_tabulars(warehouse_id)
         with understood():
             tables = {
                 UUID(each["id"]): (
@@ -243,7 +243,9 @@ class Lakekeeper(UpstreamCatalog):
             for uuid, (ref, at, until) in tables.items()
         ]
 
-    def _call(
-        self, method: str, path: str, body: Json | None = None, query: Json | None = None
-    ) -> Json:
-        return self._connection.call(method, f"{self._management}/{path}", body, query)
+
+def _taken(name: str, key_prefix: str, other: Warehouse) -> AlreadyExists:
+    return AlreadyExists(
+        f"The name {name!r} or the key prefix {key_prefix!r} is taken by the warehouse "
+        f"{other.name!r} at {other.key_prefix!r}"
+    )

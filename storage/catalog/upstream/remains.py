@@ -1,11 +1,12 @@
-"""Lakekeeper says which tables it has deleted softly, but not where they lie. The bucket does."""
+"""Lakekeeper says which tables and views it has deleted softly, but not where. The bucket does."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
-from storage.catalog import metadata
+import orjson
+
 from storage.catalog.files import read_metadata_file
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import ObjectStore
@@ -39,9 +40,12 @@ class Remains:
         names = tuple(map(str, wanted))
         files = sorted(self._newest(key_prefix), key=lambda place: not place[0].endswith(names))
         for _, file in files:
-            with suppress(BadRequest, NoSuchObject, KeyError, ValueError):
-                document = metadata.parse(read_metadata_file(file, store))
-                if (uuid := UUID(document["table-uuid"])) in wanted and uuid not in found:
+            with suppress(
+                BadRequest, NoSuchObject, AttributeError, KeyError, TypeError, ValueError
+            ):
+                document = orjson.loads(read_metadata_file(file, store))
+                uuid = UUID(document.get("view-uuid") or document["table-uuid"])
+                if uuid in wanted and uuid not in found:
                     found[uuid] = (document["location"].rstrip("/"), file)
             if len(found) == len(wanted):
                 break

@@ -1,9 +1,10 @@
 """The Iceberg REST routes of one warehouse, as its `/config` describes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 from uuid import UUID
 
 import orjson
@@ -26,6 +27,14 @@ from storage.errors import (
 
 PAGE_SIZE = 500
 TRANSACTIONS = "POST /v1/{prefix}/transactions/commit"
+_ORDERED_BY = {
+    "schemas": "schema-id",
+    "partition-specs": "spec-id",
+    "sort-orders": "order-id",
+    "statistics": "snapshot-id",
+    "partition-statistics": "snapshot-id",
+    "encryption-keys": "key-id",
+}
 
 Namespace = tuple[str, ...]
 
@@ -53,8 +62,22 @@ class Routes:
     def children(self, parent: Namespace) -> list[Namespace]:
         query = {"parent": self._joined(parent)} if parent else {}
         listed = map(tuple, self._listing("namespaces", "namespaces", query, parent))
-        # A catalog with flat namespaces may ignore the parent.
-        return [each for each in listed if each[:-1] == parent]
+        # A catalog with flat namespaces may ignore the parent, and Lakekeeper ignores its case.
+        return [each for each in listed if _folded(each[:-1]) == _folded(parent)]
+
+    def descendants(
+        self, parent: Namespace = (), *, skip: Callable[[Namespace], bool] | None = None
+    ) -> Iterator[Namespace]:
+        """The namespaces below one, each before its children."""
+        if len(parent) > names.MAX_LEVELS:
+            raise CatalogUnavailable(f"The catalog's namespaces nest over {names.MAX_LEVELS} deep")
+        for namespace in self.children(parent):
+            if not (skip and skip(namespace)):
+                yield namespace
+                yield from self.descendants(namespace, skip=skip)
+
+    def namespace_path(self, namespace: Namespace) -> str:
+        return f"namespaces/{segment(self._joined(namespace))}"
 
     def create_namespace(self, namespace: Namespace, properties: dict[str, str]) -> None:
         def create() -> None:
@@ -77,16 +100,18 @@ class Routes:
             self.create_namespace(namespace, {})
 
     def properties(self, namespace: Namespace) -> dict[str, str]:
-        return self._call("GET", self._namespace(namespace)).get("properties") or {}
+        return self._call("GET", self.namespace_path(namespace)).get("properties") or {}
 
     def drop_namespace(self, namespace: Namespace) -> None:
         with suppress(NotFound):
-            self._call("DELETE", self._namespace(namespace), query=self._drop)
+            self._call("DELETE", self.namespace_path(namespace))
 
     # Tables
 
     def names(self, namespace: Namespace) -> list[TableRef]:
-        listed = self._listing(f"{self._namespace(namespace)}/tables", "identifiers", {}, namespace)
+        listed = self._listing(
+            f"{self.namespace_path(namespace)}/tables", "identifiers", {}, namespace
+        )
         with understood():
             return [TableRef(self.warehouse.id, namespace, each["name"]) for each in listed]
 
@@ -119,7 +144,13 @@ class Routes:
         self._table(target)  # Refuses a name that could not be loaded.
         request = {"source": _identifier(source), "destination": _identifier(target)}
         with _naming(source, target):
-            self._post_into(target.namespace, "tables/rename", request)
+            try:
+                self._post_into(target.namespace, "tables/rename", request)
+            except NotFound:
+                # Lakekeeper answers 404 as well when it is the target that exists.
+                if source not in self.names(source.namespace):
+                    raise
+                raise AlreadyExists("A live, staged or soft-deleted table has that name") from None
 
     def forget(self, ref: TableRef) -> None:
         """Deletes no file. Left unsaid, `purgeRequested` is true to some catalogs."""
@@ -128,7 +159,7 @@ class Routes:
 
     def _add(self, ref: TableRef, route: str, request: Json) -> LoadedTable:
         self._table(ref)
-        path = f"{self._namespace(ref.namespace)}/{route}"
+        path = f"{self.namespace_path(ref.namespace)}/{route}"
         with _naming(ref):
             answer = self._post_into(ref.namespace, path, request | {"name": ref.name})
         with understood(CommitUnknown):
@@ -156,10 +187,7 @@ class Routes:
 
     def _table(self, ref: TableRef) -> str:
         names.check_ref(ref)
-        return f"{self._namespace(ref.namespace)}/tables/{_segment(ref.name)}"
-
-    def _namespace(self, namespace: Namespace) -> str:
-        return f"namespaces/{_segment(self._joined(namespace))}"
+        return f"{self.namespace_path(ref.namespace)}/tables/{segment(ref.name)}"
 
     def _joined(self, namespace: Namespace) -> str:
         if not namespace or any(self._separator in level for level in namespace):
@@ -169,9 +197,12 @@ class Routes:
         return self._separator.join(namespace)
 
 
-def paged(connection: Connection, url: str, key: str, query: Json) -> Iterator[Any]:
-    """The first token is empty and not absent: without one, a catalog may stop short in silence."""
-    token, seen = "", set()
+def paged(
+    connection: Connection, url: str, key: str, query: Json, *, token: str | None = ""
+) -> Iterator[Any]:
+    """Every item of a listing. On Iceberg's routes the first `token` is empty and not absent:
+    without one, a catalog may stop short in silence."""
+    seen = set()
     while token not in seen:
         seen.add(token)
         page = connection.call(
@@ -180,7 +211,7 @@ def paged(connection: Connection, url: str, key: str, query: Json) -> Iterator[A
         yield from page.get(key) or ()
         if not (token := page.get("next-page-token") or ""):
             return
-    raise CatalogUnavailable("The catalog's listing goes round in a circle")
+    raise CatalogUnavailable(f"The catalog's listing at {urlsplit(url).path} goes in a circle")
 
 
 @contextmanager
@@ -203,10 +234,14 @@ def _naming(ref: TableRef, taken: TableRef | None = None) -> Iterator[None]:
         ) from None
 
 
-def _segment(name: str) -> str:
+def segment(name: str) -> str:
     if name in (".", ".."):
         raise Unsupported(f"The name {name!r} cannot be part of a URL")
     return quote(name, safe="")
+
+
+def _folded(namespace: Namespace) -> list[str]:
+    return [level.casefold() for level in namespace]
 
 
 def _identifier(ref: TableRef) -> Json:
@@ -222,6 +257,19 @@ def _commit_request(change: TableChange) -> Json:
 
 
 def _loaded(ref: TableRef, answer: Json) -> LoadedTable:
-    document = metadata.parse(orjson.dumps(answer["metadata"]))  # Fills in what was left out.
+    text = orjson.dumps(answer["metadata"], option=orjson.OPT_SORT_KEYS)
+    document = metadata.parse(text)  # Fills in what was left out.
+    _put_in_order(document)
     location, file = document["location"].rstrip("/"), answer.get("metadata-location") or ""
     return LoadedTable(ref, UUID(document["table-uuid"]), location, file, metadata.dump(document))
+
+
+def _put_in_order(document: Json) -> None:
+    """Lakekeeper keeps these in hash maps, so each load of a table has them in another order."""
+    document["snapshots"].sort(
+        key=lambda each: (each.get("sequence-number", 0), each["timestamp-ms"], each["snapshot-id"])
+    )
+    for items, key in _ORDERED_BY.items():
+        document.get(items, []).sort(key=itemgetter(key))
+    for schema in document["schemas"]:
+        schema.get("identifier-field-ids", []).sort()

@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 
 from storage.catalog.interface import DroppedTable, LoadedTable, Occupant, TableRef, Unreadable
-from storage.catalog.names import MAX_LEVELS, dotted
+from storage.catalog.names import dotted
 from storage.catalog.upstream.holds import Hold, Holds, State, is_hold
-from storage.catalog.upstream.routes import Namespace, Routes
+from storage.catalog.upstream.routes import Routes
 from storage.errors import AlreadyExists, CatalogUnavailable, NoSuchTable, StorageError
 from storage.objects import contains
 
@@ -41,7 +41,7 @@ class Shelf:
         self._seen.pop(ref, None)
 
     def tables(self, unreadable: Unreadable | None = None) -> Iterator[LoadedTable]:
-        return self._load_each(self._names(()), unreadable)
+        return self._load_each(self._names(), unreadable)
 
     def standing(self, near: str | None = None) -> list[Hold]:
         holds = [hold for hold in self.holds.all() if not near or overlap(hold.location, near)]
@@ -57,7 +57,7 @@ class Shelf:
         lately = time.monotonic() - TRUSTED_SECONDS
         self._seen = {ref: seen for ref, seen in self._seen.copy().items() if seen[1] > lately}
         far = {ref for ref, (at, _) in self._seen.copy().items() if not overlap(at, location)}
-        tables = self._load_each(ref for ref in self._names(()) if ref not in far)
+        tables = self._load_each(ref for ref in self._names() if ref not in far)
         live = [occupant(table) for table in tables if overlap(table.location, location)]
         return _together(live, self.standing(location))
 
@@ -98,13 +98,9 @@ class Shelf:
                     if not self._is_anothers(table):
                         yield table
 
-    def _names(self, parent: Namespace) -> Iterator[TableRef]:
-        if len(parent) > MAX_LEVELS:
-            raise CatalogUnavailable(f"The catalog's namespaces nest over {MAX_LEVELS} deep")
-        for namespace in self.routes.children(parent):
-            if not is_hold(namespace):
-                yield from self.routes.names(namespace)
-                yield from self._names(namespace)
+    def _names(self) -> Iterator[TableRef]:
+        for namespace in self.routes.descendants(skip=is_hold):
+            yield from self.routes.names(namespace)
 
 
 def occupant(table: LoadedTable | DroppedTable) -> Occupant:

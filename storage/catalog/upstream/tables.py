@@ -21,6 +21,7 @@ from storage.catalog.interface import (
     TableChange,
     TableRef,
     Unreadable,
+    Warehouse,
 )
 from storage.catalog.upstream import births, commits
 from storage.catalog.upstream.connection import Connection
@@ -34,6 +35,7 @@ from storage.errors import (
     NoSuchWarehouse,
     NotFound,
     NotPermitted,
+    ProtectedTable,
     StorageError,
     Unsupported,
 )
@@ -43,15 +45,17 @@ logger = logging.getLogger(__name__)
 
 
 class InactiveWarehouse(NotPermitted):
-    """It is listed, but nothing in it can be read or purged for now."""
+    """It is described, but nothing in it can be read or purged for now."""
 
 
 class UpstreamCatalog(Catalog):
     rests_for = timedelta(minutes=5)
+    connection_class = Connection
 
     def __init__(self, config: Upstream, store: Callable[[], ObjectStore], *, admin: bool) -> None:
         self._config, self._store, self._is_admin = config, store, admin
-        self._connection = Connection(config, (admin and config.admin_login) or config.login)
+        login = (admin and config.admin_login) or config.login
+        self._connection = self.connection_class(config, login)
         self._shelves: dict[UUID, Shelf] = {}
 
     @abstractmethod
@@ -60,7 +64,9 @@ class UpstreamCatalog(Catalog):
     def tables(
         self, warehouse_id: UUID, *, unreadable: Unreadable | None = None
     ) -> Iterator[LoadedTable]:
-        return self._afresh(warehouse_id).tables(unreadable)
+        shelf = self._afresh(warehouse_id)
+        self._require_whole_listing(shelf.warehouse)
+        return shelf.tables(unreadable)
 
     def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
         held = [
@@ -80,7 +86,11 @@ class UpstreamCatalog(Catalog):
 
     def load_table(self, ref: TableRef) -> LoadedTable:
         with self._at(ref) as shelf:
-            return shelf.load(ref)
+            try:
+                return shelf.load(ref)
+            except NoSuchTable:
+                self._require_whole_listing(shelf.warehouse)  # Or it may only be hidden.
+                raise
 
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
         if len({change.ref for change in changes}) < len(changes):
@@ -120,6 +130,7 @@ class UpstreamCatalog(Catalog):
             table = shelf.routes.load(ref)
             if table.metadata_location == metadata_location:
                 return table
+            self._require_unprotected(table)  # To overwrite a table is to drop it first.
             with suppress(AlreadyExists, Unsupported):
                 return shelf.routes.register(ref, metadata_location, overwrite=True)
             return self._succeed(table, ref, metadata_location, location)
@@ -163,6 +174,7 @@ class UpstreamCatalog(Catalog):
 
     def _set_aside(self, table: LoadedTable, bound_for: tuple[UUID, str] | None) -> Hold:
         with self._at(table.ref) as shelf:
+            self._require_unprotected(table)
             hold = shelf.holds.open(
                 table, State.MOVED, READABLE_FOR, keep_files=True, bound_for=bound_for
             )
@@ -199,10 +211,12 @@ class UpstreamCatalog(Catalog):
         with self._at(ref) as shelf:
             if not purge:
                 table, end = shelf.routes.load(ref), until or RESTORABLE_FOR
+                self._require_unprotected(table)
                 hold = shelf.holds.open(table, State.DROPPED, end, keep_files=keep_files)
                 return shelf.holds.take(table, hold)
             with suppress(NoSuchTable):
                 table = shelf.routes.load(ref)
+                self._require_unprotected(table)
                 # Not due at once, or a sweep could close the hold while it is still empty.
                 hold = shelf.holds.open(table, State.PURGING, READABLE_FOR)
                 shelf.holds.take(table, hold)
@@ -239,6 +253,8 @@ class UpstreamCatalog(Catalog):
 
     def _purge(self, shelf: Shelf, holds: Sequence[Hold]) -> int:
         """The files go first, so that a crash leaves none that the catalog cannot find."""
+        # A table can be given protection while it is held. It then waits until that is lifted.
+        holds = [hold for hold in holds if not self.is_protected(hold.ref, hold.uuid)]
         doomed = [hold for hold in holds if not hold.keep_files]
         # An upstream lets tables overlap, and one of its users may have registered these files.
         everyone = self._everyone(shelf.warehouse.id) if doomed else []
@@ -253,15 +269,31 @@ class UpstreamCatalog(Catalog):
             shelf.holds.forget(hold)
         return len(holds)
 
+    def _require_unprotected(self, table: LoadedTable) -> None:
+        if self.is_protected(table.ref, table.uuid):
+            raise ProtectedTable(
+                f"The catalog protects the table {names.dotted(table.ref)} against deletion. "
+                "Lift the protection there first"
+            )
+
     # Warehouses
+
+    def _require_whole_listing(self, warehouse: Warehouse) -> None:
+        """Raises where the catalog says that it shows only some of a warehouse's tables."""
 
     def _deleted(self, warehouse_id: UUID) -> list[DroppedTable]:
         """The soft deletes that the catalog itself keeps, for those who go straight to it."""
         return []
 
     def _everyone(self, warehouse_id: UUID, unreadable: Unreadable | None = None) -> list[Occupant]:
-        deleted = map(occupant, self._deleted(warehouse_id))
-        return [*self._afresh(warehouse_id).occupants(unreadable), *deleted]
+        shelf = self._afresh(warehouse_id)
+        self._require_whole_listing(shelf.warehouse)
+        # Twice, or a table that is deleted or restored meanwhile could be in neither listing.
+        deleted = self._deleted(warehouse_id)
+        live = shelf.occupants(unreadable)
+        deleted = list(dict.fromkeys([*deleted, *self._deleted(warehouse_id)]))
+        uuids = {each.uuid for each in live}
+        return [*live, *(occupant(each) for each in deleted if each.uuid not in uuids)]
 
     def _neighbours(self, shelf: Shelf, location: str) -> list[Occupant]:
         deleted = map(occupant, self._deleted(shelf.warehouse.id))
@@ -285,7 +317,7 @@ class UpstreamCatalog(Catalog):
             shelf.doubt(ref)
             yield shelf
         except (NotFound, NotPermitted):
-            self.warehouse(ref.warehouse_id)  # It may be the warehouse that cannot be found.
+            self._afresh(ref.warehouse_id)  # It may be the warehouse that cannot be found.
             raise
 
     def _require_admin(self, action: str) -> None:

@@ -31,7 +31,7 @@ def test_each_kind_of_holder_claims_its_own_location_and_no_neighbour(estate):
         assert claims.claimant(f"{location}/a//b").kind == kind
         assert claims.claimant(f"{location}2/a") is None
     assert claims.claimant(live.binding.location).dataset_id == live.id
-    assert claims.complete
+    assert claims.coverage.covers(open_store().location("anywhere"))
 
 
 def test_a_table_reaches_the_files_of_every_snapshot_and_nothing_else(estate):

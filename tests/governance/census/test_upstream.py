@@ -28,7 +28,7 @@ def test_a_table_that_answers_403_is_unknown_and_the_others_are_measured(lakekee
     drop_object(first.id, purge=False, actor=estate.app)
     assert (census().state, Finding.objects.count()) == ("complete", 0)
     undrop_object(first.id, actor=estate.app)
-    assert (estate.read(first), Planes().claims.complete) == (ROWS, False)
+    assert estate.read(first) == ROWS
 
     lakekeeper.fail(f"/tables/{Binding.objects.get(dataset=first).name}", 403, times=10**6)
 

@@ -9,23 +9,25 @@ from storage.catalog import TableChange
 from storage.errors import AlreadyExists, BadRequest, NoSuchWarehouse, NotPermitted
 from tests.storage.catalog.examples import definition, set_properties
 from tests.storage.catalog.test_concurrency import WRITERS, race
-from tests.storage.catalog.upstream.keeper import ADMIN
+
+ANOTHER = "oidc~another"  # Lakekeeper takes no other form.
 
 
 def test_a_new_warehouse_is_seen_by_the_administrator_alone_until_it_is_granted(admin, catalog):
     created = admin.create_warehouse("new", "prod/new/")
-    admin.grant(created.id, "another")
+    owners = admin.grantees(created.id)
+    admin.grant(created.id, ANOTHER)
     assert (admin.warehouses(), catalog.warehouses()) == ([created], [])
 
     for _ in range(2):
         admin.grant(created.id, settings.CATALOG_IDENTITY)
 
     assert catalog.warehouses() == [catalog.warehouse(created.id)] == [created]
-    assert admin.grantees(created.id) - {ADMIN} == {"another", settings.CATALOG_IDENTITY}
+    assert admin.grantees(created.id) - owners == {ANOTHER, settings.CATALOG_IDENTITY}
 
 
 def test_without_a_grant_every_call_finds_no_warehouse(admin, catalog, warehouse, table):
-    admin.grant(warehouse.id, "another")
+    admin.grant(warehouse.id, ANOTHER)
     admin.revoke(warehouse.id, settings.CATALOG_IDENTITY)
     for call in (
         lambda: catalog.warehouse(warehouse.id),
@@ -84,7 +86,7 @@ def test_a_warehouse_with_a_live_or_restorable_table_is_not_deleted(admin, wareh
 def test_deleting_a_warehouse_frees_its_name_and_prefix_and_ends_its_grants(admin, warehouse):
     admin.delete_warehouse(warehouse.id)
     again = admin.create_warehouse(warehouse.name, warehouse.key_prefix)
-    assert admin.grantees(again.id) <= {ADMIN}
+    assert settings.CATALOG_IDENTITY not in admin.grantees(again.id)
     for call in (admin.delete_warehouse, admin.grantees):
         with pytest.raises(NoSuchWarehouse):
             call(uuid4())

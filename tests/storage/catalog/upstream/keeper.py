@@ -1,5 +1,9 @@
-"""What the stand-in for Lakekeeper knows, and its rules, as its spec and source give them."""
+"""The Iceberg routes of the stand-in for Lakekeeper, and what it stores.
 
+test_answers.py holds it to what the real one answers.
+"""
+
+import random
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -9,14 +13,16 @@ from storage.catalog import metadata
 from storage.catalog.metadata.properties import CODEC
 from storage.objects import open_store, overlaps
 
-ADMIN, SERVER = "oidc~admin", "oidc~server"
 PAGE = 3  # A page may be shorter than was asked for, and so every listing has several.
+UNORDERED = ("snapshots", "schemas", "partition-specs", "sort-orders")
 
 
 class Refused(Exception):
-    def __init__(self, status, message):
+    """With no `kind`, it is answered in plain text."""
+
+    def __init__(self, status, kind, message):
         super().__init__(message)
-        self.status = status
+        self.status, self.kind = status, kind
 
 
 @dataclass
@@ -26,10 +32,16 @@ class Table:
     expired_files: list = field(default_factory=list)
 
     @property
+    def uuid(self):
+        return self.document.get("table-uuid") or self.document["view-uuid"]
+
+    @property
     def result(self):
-        """Lakekeeper leaves out what is empty."""
+        """Lakekeeper leaves out what is empty, and keeps much of the rest in hash maps."""
         optional = ("snapshots", "refs", "statistics", "snapshot-log", "metadata-log")
         shown = {k: v for k, v in self.document.items() if v or k not in optional}
+        shown |= {key: _shuffled(shown[key]) for key in UNORDERED if key in shown}
+        shown["properties"] = dict(_shuffled(list(shown["properties"].items())))
         return {"metadata-location": self.file, "metadata": shown}
 
 
@@ -37,149 +49,104 @@ class Table:
 class Warehouse:
     described: dict
     assignments: list
-    inheriting: set = field(default_factory=set)  # Users with a grant on the project.
     namespaces: dict = field(default_factory=dict)
     tables: dict = field(default_factory=dict)
+    views: dict = field(default_factory=dict)
+    generic_tables: dict = field(default_factory=dict)  # Their locations.
     deleted: dict = field(default_factory=dict)
-
-    def admits(self, user):
-        return user in self.inheriting or any(a.get("user") == user for a in self.assignments)
-
-
-class Keeper:
-    def __init__(self):
-        self.warehouses, self.keeps_grants = {}, True
-
-    def manage(self, user, method, path, query, body):
-        match method, path:
-            case "GET", ["warehouse"]:
-                statuses = query.get("warehouseStatus", ["active"])
-                seen = [each.described for each in self._visible(user).values()]
-                return 200, {"warehouses": [each for each in seen if each["status"] in statuses]}
-            case "POST", ["warehouse"]:
-                return 201, self._create_warehouse(user, body)
-            case _, ["permissions", "warehouse", key, "assignments"] if self.keeps_grants:
-                return _assignments(self._find(user, key), body)
-            case "GET", ["warehouse", key]:
-                return 200, self._find(user, key).described
-            case "DELETE", ["warehouse", key]:
-                if self._find(user, key).tables or self._find(user, key).deleted:
-                    raise Refused(409, "Warehouse is not empty")
-                del self.warehouses[key]
-                return 204, None
-            case "GET", ["warehouse", key, "actions"]:
-                allowed = self._find(user, key).admits(query["principalUser"][0])
-                return 200, {"allowed-actions": [{"action": "create_namespace"}] * allowed}
-            case "GET", ["warehouse", key, "deleted-tabulars"]:
-                return _page(
-                    "tabulars", [e for e, _ in self._find(user, key).deleted.values()], query
-                )
-            case "POST", ["warehouse", key, "deleted-tabulars", "undrop"]:
-                warehouse = self._find(user, key)
-                for target in body["targets"]:
-                    entry, table = warehouse.deleted[target["id"]]
-                    name = _free(warehouse, tuple(entry["namespace"]), entry["name"])
-                    warehouse.tables[name] = table
-                    del warehouse.deleted[target["id"]]
-                return 204, None
-        return 404, None
-
-    def serve(self, user, method, path, query, body):
-        if path == ["config"]:
-            named = {each.described["name"]: key for key, each in self._visible(user).items()}
-            self._find(user, key := named.get(query["warehouse"][0]))
-            return 200, {"defaults": {"prefix": key}, "overrides": {}}
-        warehouse = self._find(user, path[0])
-        match method, path[1:]:
-            case "GET", ["namespaces"]:
-                parent = _namespace(warehouse, query["parent"][0]) if "parent" in query else ()
-                return _page(
-                    "namespaces", [n for n in warehouse.namespaces if n[:-1] == parent], query
-                )
-            case "POST", ["namespaces"]:
-                return _create_namespace(warehouse, tuple(body["namespace"]), body)
-            case "POST", ["tables", "rename"]:
-                source = _existing(warehouse, *_identifier(body["source"]))
-                target = _free(warehouse, *_identifier(body["destination"]))
-                warehouse.tables[target] = warehouse.tables.pop(source)
-                return 204, None
-            case "POST", ["transactions", "commit"]:
-                _commit(warehouse, body["table-changes"])
-                return 204, None
-            case _, ["namespaces", levels, *rest]:
-                return _in_namespace(
-                    warehouse, _namespace(warehouse, levels), method, rest, query, body
-                )
-        return 404, None
-
-    def _visible(self, user):
-        found = self.warehouses.items()
-        return {key: each for key, each in found if each.admits(user) or not self.keeps_grants}
-
-    def _find(self, user, key):
-        if key not in self._visible(user):
-            raise Refused(404, "Warehouse not found or access denied")
-        return self.warehouses[key]
-
-    def _create_warehouse(self, user, body):
-        name, profile, key = body["warehouse-name"], body["storage-profile"], str(uuid4())
-        for other in self.warehouses.values():
-            if other.described["name"] == name or overlaps(_base(other.described), _base(body)):
-                raise Refused(409, "The name or the storage profile is taken")
-        described = {
-            "id": key,
-            "warehouse-id": key,
-            "name": name,
-            "project-id": str(UUID(int=0)),
-            "storage-profile": profile,
-            "delete-profile": body.get("delete-profile", {"type": "hard"}),
-            "status": "active",
-            "protected": False,
-            "allowed-format-versions": [1, 2, 3],
-        }
-        self.warehouses[key] = Warehouse(described, [{"type": "ownership", "user": user}])
-        return described
+    protected: set = field(default_factory=set)  # The ids of tables.
+    readers: dict = field(default_factory=dict)  # By user: the ids of tables granted one by one.
 
 
-def _assignments(warehouse, body):
-    held = warehouse.assignments
-    if body is None:
-        return 200, {"assignments": held}
-    writes, deletes = body.get("writes", []), body.get("deletes", [])
-    if any(each in held for each in writes) or any(each not in held for each in deletes):
-        raise Refused(409, "The tuple exists already, or does not exist")
-    warehouse.assignments = [each for each in held + writes if each not in deletes]
+def serve(warehouse, method, path, query, body, shown):
+    """`shown` says whether the caller may see a table."""
+    match method, path:
+        case "GET", ["namespaces"]:
+            parent = _namespace(warehouse, query["parent"][0]) if "parent" in query else ()
+            return page("namespaces", [n for n in warehouse.namespaces if n[:-1] == parent], query)
+        case "POST", ["namespaces"]:
+            return _create_namespace(warehouse, tuple(body["namespace"]), body)
+        case "POST", ["tables", "rename"]:
+            return _rename(warehouse, _identifier(body["source"]), _identifier(body["destination"]))
+        case "POST", ["transactions", "commit"]:
+            _commit(warehouse, body["table-changes"])
+            return 204, None
+        case _, ["namespaces", levels, "views" | "generic-tables" as kind, *rest]:
+            return _other(warehouse, _namespace(warehouse, levels), method, kind, rest, query, body)
+        case _, ["namespaces", levels, *rest]:
+            namespace = _namespace(warehouse, levels)
+            return _in_namespace(warehouse, namespace, method, rest, query, body, shown)
+    return 404, None
+
+
+def undrop(warehouse, uuid):
+    entry, table = warehouse.deleted[uuid]
+    warehouse.tables[_free(warehouse, tuple(entry["namespace"]), entry["name"])] = table
+    del warehouse.deleted[uuid]
+
+
+def _rename(warehouse, source, target):
+    source = _existing(warehouse, *source)
+    _namespace(warehouse, "\x1f".join(target[0]))
+    taken = [*warehouse.tables, *(_identifier(entry) for entry, _ in warehouse.deleted.values())]
+    if _folded(target) in map(_folded, set(taken) - {source}):
+        raise Refused(404, "NoSuchTableException", "Table not found")
+    warehouse.tables[target] = warehouse.tables.pop(source)
     return 204, None
+
+
+def _other(warehouse, namespace, method, kind, path, query, body):
+    held = warehouse.views if kind == "views" else warehouse.generic_tables
+    match method, kind, path:
+        case "GET", _, []:
+            names = [{"namespace": n, "name": name} for n, name in held if n == namespace]
+            return page("identifiers", names, query)
+        case "GET", "generic-tables", [name]:
+            return 200, {"table": {"name": name, "base-location": held[namespace, name]}}
+        case "GET", "views", [name]:
+            return 200, held[namespace, name].result
+        case "POST", "views", []:
+            location = f"{base(warehouse.described)}/{(uuid := uuid4())}"
+            document = {"view-uuid": str(uuid), "location": location, "properties": {}}
+            view = Table(f"{location}/metadata/00000-{uuid}.gz.metadata.json", document)
+            held[namespace, body["name"]] = _written(view)
+            return 200, view.result
+        case "DELETE", "views", [name]:
+            _drop(warehouse, held, (namespace, name), query)
+            return 204, None
+    return 404, None
 
 
 def _create_namespace(warehouse, namespace, body):
     if any("." in level for level in namespace):
-        raise Refused(400, "Namespace parts cannot contain '.'")
+        raise Refused(400, "NamespacePartContainsDot", "Namespace parts cannot contain '.'")
     if len(namespace) > 1:
         _namespace(warehouse, "\x1f".join(namespace[:-1]))
     if namespace in warehouse.namespaces:
-        raise Refused(409, "Namespace already exists")
-    warehouse.namespaces[namespace] = body["properties"] | {"location": _base(warehouse.described)}
+        raise Refused(409, "AlreadyExistsException", "Namespace already exists")
+    warehouse.namespaces[namespace] = body["properties"] | {"location": base(warehouse.described)}
     return 200, body
 
 
-def _in_namespace(warehouse, namespace, method, path, query, body):
-    names = [{"namespace": n, "name": name} for n, name in warehouse.tables if n == namespace]
+def _in_namespace(warehouse, namespace, method, path, query, body, shown):
+    tables = [name for name, table in warehouse.tables.items() if shown(table)]
+    names = [{"namespace": n, "name": name} for n, name in tables if n == namespace]
     match method, path:
         case "GET", []:
             return 200, {"namespace": namespace, "properties": warehouse.namespaces[namespace]}
         case "DELETE", []:
-            if names or any(
-                tuple(e["namespace"]) == namespace for e, _ in warehouse.deleted.values()
-            ):
-                raise Refused(409, "Namespace is not empty")
+            deleted = [_identifier(entry) for entry, _ in warehouse.deleted.values()]
+            children = [(each[:-1], each[-1]) for each in warehouse.namespaces]
+            if any(n == namespace for n, _ in [*tables, *warehouse.views, *deleted, *children]):
+                raise Refused(409, "NamespaceNotEmptyException", "Namespace is not empty")
             del warehouse.namespaces[namespace]
             return 204, None
         case "GET", ["tables"]:
-            return _page("identifiers", names, query)
+            return page("identifiers", names, query)
         case "POST", ["tables"]:
+            _check_properties(body.get("properties", {}))
             name, uuid = _free(warehouse, namespace, body["name"]), uuid4()
-            location = body.get("location") or f"{_base(warehouse.described)}/{uuid}"
+            location = body.get("location") or f"{base(warehouse.described)}/{uuid}"
             document = metadata.new_table(body, uuid=uuid, location=location, now_ms=_now_ms())
             if body.get("stage-create"):
                 return 200, {"metadata": document}
@@ -188,11 +155,13 @@ def _in_namespace(warehouse, namespace, method, path, query, body):
         case "POST", ["register"]:
             return 200, _register(warehouse, (namespace, body["name"]), body).result
         case "GET", ["tables", name]:
-            return 200, warehouse.tables[_existing(warehouse, namespace, name)].result
+            if not shown(table := warehouse.tables[_existing(warehouse, namespace, name)]):
+                raise Refused(404, "NoSuchTableException", "Table not found or access denied")
+            return 200, table.result
         case "POST", ["tables", name]:
             return 200, _commit(warehouse, [body])[namespace, name].result
         case "DELETE", ["tables", name]:
-            _drop(warehouse, _existing(warehouse, namespace, name), query)
+            _drop(warehouse, warehouse.tables, _existing(warehouse, namespace, name), query)
             return 204, None
     return 404, None
 
@@ -204,10 +173,12 @@ def _register(warehouse, name, body):
     table = Table(file, metadata.parse(metadata.decode_file(open_store().get(file))))
     live = [each for key, each in warehouse.tables.items() if key != name]
     for other in [*live, *(each for _, each in warehouse.deleted.values())]:
-        if other.document["table-uuid"] == table.document["table-uuid"]:
-            raise Refused(409, "A table with this id already exists")
+        if other.uuid == table.uuid:
+            raise Refused(409, "AlreadyExistsException", "A table with this id already exists")
         if overlaps(other.document["location"], table.document["location"]):
-            raise Refused(409, "Location is already taken by another table or view")
+            raise Refused(
+                409, "LocationAlreadyTaken", "Location is already taken by another table or view"
+            )
     warehouse.tables[name] = table
     return table
 
@@ -216,6 +187,8 @@ def _commit(warehouse, changes):
     planned = {}
     for change in changes:
         name, updates = _identifier(change["identifier"]), change["updates"]
+        for update in updates:
+            _check_properties(update.get("updates", {}))
         if {"type": "assert-create"} in change["requirements"]:
             said = {key: value for update in updates for key, value in update.items()}
             document = metadata.staged_table(
@@ -237,6 +210,14 @@ def _commit(warehouse, changes):
     return planned
 
 
+def _check_properties(properties):
+    if "write.data.path" in properties:
+        says = "Properties contain unsupported property: 'write.data.path'"
+        raise Refused(409, "FailedToSetProperties", says)
+    if any("\0" in key + value for key, value in properties.items()):
+        raise Refused(503, "CatalogBackendError", "invalid byte sequence for encoding UTF8: 0x00")
+
+
 def _following(document, old):
     gzipped = document | {"properties": {CODEC: "gzip"} | document["properties"]}
     expired = metadata.expired_files(metadata.dump(old.document), document) if old else []
@@ -249,23 +230,25 @@ def _written(table):
     return table
 
 
-def _drop(warehouse, name, query):
-    table, profile = warehouse.tables.pop(name), warehouse.described["delete-profile"]
-    if profile["type"] == "soft" and query.get("force") != ["true"]:
-        now, uuid = datetime.now(UTC), table.document["table-uuid"]
+def _drop(warehouse, held, name, query):
+    is_forced, profile = query.get("force") == ["true"], warehouse.described["delete-profile"]
+    if held[name].uuid in warehouse.protected and not is_forced:
+        raise Refused(409, "ProtectedTabularDeletionWithoutForce", "The tabular is protected")
+    table = held.pop(name)
+    if profile["type"] == "soft" and not is_forced:
+        now, uuid = datetime.now(UTC), table.uuid
         until = now + timedelta(seconds=profile["expiration-seconds"])
         times = {"created-at": now, "deleted-at": now, "expiration-date": until}
-        entry = {"id": uuid, "namespace": list(name[0]), "name": name[1], "typ": "table"}
+        entry = {"id": uuid, "namespace": list(name[0]), "name": name[1]}
+        entry["typ"] = "view" if held is warehouse.views else "table"
         entry |= {key: at.isoformat() for key, at in times.items()}
         warehouse.deleted[uuid] = entry | {"warehouse-id": warehouse.described["id"]}, table
     elif query.get("purgeRequested") != ["false"]:  # Left out, it purges.
         open_store().delete_prefix(table.document["location"])
 
 
-def _page(key, items, query):
-    if "pageToken" not in query:  # It stops short, and does not say so.
-        return 200, {key: items[:PAGE]}
-    start = int(query["pageToken"][0] or 0)
+def page(key, items, query):
+    start = int(query.get("pageToken", [""])[0] or 0)
     more = start + PAGE < len(items)
     return 200, {
         key: items[start : start + PAGE],
@@ -275,28 +258,37 @@ def _page(key, items, query):
 
 def _namespace(warehouse, levels):
     if (namespace := tuple(levels.split("\x1f"))) not in warehouse.namespaces:
-        raise Refused(404, "Namespace not found")
+        raise Refused(404, "NoSuchNamespaceException", "Namespace not found")
     return namespace
 
 
 def _existing(warehouse, *name):
-    if name not in warehouse.tables:
-        raise Refused(404, "Table not found")
-    return name
+    for each in warehouse.tables:
+        if _folded(each) == _folded(name):
+            return each
+    raise Refused(404, "NoSuchTableException", "Table not found")
 
 
 def _free(warehouse, *name):
     _namespace(warehouse, "\x1f".join(name[0]))
-    if name in warehouse.tables:
-        raise Refused(409, "A table of that name exists")
+    if _folded(name) in map(_folded, warehouse.tables):
+        raise Refused(409, "AlreadyExistsException", "A table of that name exists")
     return name
+
+
+def _folded(name):
+    return [each.casefold() for each in (*name[0], name[1])]
+
+
+def _shuffled(items):
+    return random.sample(items, len(items))
 
 
 def _identifier(given):
     return tuple(given["namespace"]), given["name"]
 
 
-def _base(described):
+def base(described):
     return "s3://{bucket}/{key-prefix}".format_map(described["storage-profile"])
 
 

@@ -1,25 +1,32 @@
-"""A stand-in for Lakekeeper 0.13, which cannot run here: its HTTP side, tokens and faults.
+"""A stand-in for Lakekeeper, which CI cannot build: its HTTP side, tokens and faults.
 
 Every request, and every answer of the management API, is held against the published specs.
 """
 
 import secrets
 import threading
+import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 from urllib.parse import parse_qs, unquote, urlsplit
+from uuid import uuid4
 
 import orjson
 
 from storage import errors
 from storage.catalog.config import Login, Upstream
-from tests.storage.catalog.upstream.keeper import ADMIN, SERVER, Keeper, Refused
+from tests.storage.catalog.upstream.client import ADMIN, SERVER, Client
+from tests.storage.catalog.upstream.keeper import Refused
+from tests.storage.catalog.upstream.keeper_management import PROJECT, Keeper
 from tests.storage.catalog.upstream.spec import published
 
 SECRETS = {ADMIN: "admin-secret", SERVER: "server-secret"}
 STATUSES = {errors.BadRequest: 400, errors.CommitConflict: 409, errors.StorageError: 503}
 HANG_UP = 0
+# Of these it gives only the fields that Carbon reads.
+ABRIDGED = ("/info", "/whoami")
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Request:
     path: str
     query: dict
     body: object
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -43,8 +51,9 @@ class Fault:
     before: object = None
 
 
-class StandIn(ThreadingHTTPServer):
+class StandIn(ThreadingHTTPServer, Client):
     request_queue_size = 64
+    project, scope = PROJECT, "catalog"
 
     def __init__(self):
         self.management = published("lakekeeper-management-0.13.3.yaml")
@@ -53,11 +62,16 @@ class StandIn(ThreadingHTTPServer):
         self.keeper, self.lock = Keeper(), threading.Lock()
         self.tokens, self.token_seconds = {}, 3600
         self.requests, self.faults, self.breaches = [], [], []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.token_url = f"{self.url}/catalog/v1/oauth/tokens"
+        self.credentials = {user: f"{user}:{secret}" for user, secret in SECRETS.items()}
+        self.users = {user: user for user in SECRETS}
+        self._deadlocks = cycle([True, False, False, False, False])
 
     def config(self, **more):
-        logins = {user: Login(credential=f"{user}:{secret}") for user, secret in SECRETS.items()}
+        logins = {user: Login(credential=each) for user, each in self.credentials.items()}
         settings = {
-            "url": f"http://127.0.0.1:{self.server_port}/catalog",
+            "url": f"{self.url}/catalog",
             "kind": "lakekeeper",
             "login": logins[SERVER],
             "admin_login": logins[ADMIN],
@@ -66,6 +80,10 @@ class StandIn(ThreadingHTTPServer):
             "seconds": 120,
         }
         return Upstream(**settings | more)
+
+    def new_project(self):
+        self.keeper.projects[project := str(uuid4())] = list(self.keeper.projects[PROJECT])
+        return project
 
     def fail(self, matching, status, **how):
         self.faults.append(Fault(matching, status, **how))
@@ -76,30 +94,46 @@ class StandIn(ThreadingHTTPServer):
     def serve(self, request, token):
         if request.path.endswith("/oauth/tokens"):
             return self._grant(request.body)
-        method, path, query, body = vars(request).values()
+        method, path, query, body, headers = vars(request).values()
         manages = path.startswith("/management/")
         if manages:
             self.breaches += self.management.request_faults(method, path, query, body)
-        else:
+        elif path.startswith("/catalog/"):
             inner = path.removeprefix("/catalog")
             self.breaches += self.iceberg.request_faults(
-                method, inner, query, body, beyond=["force"]
+                method, inner, query, body, beyond=["force", "purgeRequested"]
             )
+        if path == "/management/v1/warehouse" and (project := headers.get("x-project-id")):
+            query, body = {"projectId": [project]} | query, body and {"project-id": project} | body
         segments = [unquote(each) for each in path.split("/")[3:]]
         try:
             if token not in self.tokens:
-                raise Refused(401, "The token has expired")
+                raise Refused(401, "AuthenticationFailed", "The token has expired")
+            self._before_the_lock(method, path, body)
             with self.lock:
                 act = self.keeper.manage if manages else self.keeper.serve
                 status, answer = act(self.tokens[token], method, segments, query, body)
-        except (Refused, errors.StorageError) as error:
-            known = (code for kind, code in STATUSES.items() if isinstance(error, kind))
-            status = next(known, None) or error.status
+        except Refused as error:
+            status = error.status
+            answer = (
+                error_model(status, str(error), error.kind) if error.kind else str(error).encode()
+            )
+        except errors.StorageError as error:
+            status = next(code for kind, code in STATUSES.items() if isinstance(error, kind))
             answer = error_model(status, str(error))
-        # The spec lists no error for assignments, and has no route for them under allow-all.
-        if manages and (status < 400 or "/permissions/" not in path):
+        # The spec has no plain text, no error for assignments, and none of those under allow-all.
+        is_described = status < 400 or (isinstance(answer, dict) and "/permissions/" not in path)
+        if manages and is_described and not path.endswith(ABRIDGED):
             self.breaches += self.management.answer_faults(method, path, status, answer)
         return status, answer
+
+    def _before_the_lock(self, method, path, body):
+        """What goes wrong in the real one when requests race."""
+        if (method, path) == ("POST", "/management/v1/warehouse"):
+            self.keeper.check_overlap(body)
+            time.sleep(0.02)
+        if path.endswith("/transactions/commit") and self.lock.locked() and next(self._deadlocks):
+            raise Refused(503, "CatalogBackendError", "deadlock detected")
 
     def _grant(self, form):
         if form["grant_type"] != ["client_credentials"] or form["client_secret"] != [
@@ -123,7 +157,8 @@ class _Handler(BaseHTTPRequestHandler):
         url, data = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"] or 0))
         is_form = "form" in (self.headers["Content-Type"] or "")
         body = parse_qs(data.decode()) if is_form else orjson.loads(data) if data else None
-        request = Request(self.command, url.path, parse_qs(url.query, keep_blank_values=True), body)
+        query = parse_qs(url.query, keep_blank_values=True)
+        request = Request(self.command, url.path, query, body, dict(self.headers))
         token = (self.headers["Authorization"] or "").removeprefix("Bearer ")
         self.server.requests.append(request)
         line, headers = f"{self.command} {url.path}", {}
@@ -140,7 +175,10 @@ class _Handler(BaseHTTPRequestHandler):
             status, document = self.server.serve(request, token)
         self.close_connection = status == HANG_UP
         if status != HANG_UP:
-            data = b"" if document is None else orjson.dumps(document)
+            if isinstance(document, bytes):
+                data, headers = document, {"Content-Type": "text/plain; charset=utf-8"} | headers
+            else:
+                data = b"" if document is None else orjson.dumps(document)
             with suppress(OSError):
                 self.send_response(status)
                 for name, value in (headers | {"Content-Length": len(data)}).items():
@@ -154,8 +192,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def error_model(status, message):
-    return {"error": {"message": message, "type": "Error", "code": status}}
+def error_model(status, message, kind="Error"):
+    return {"error": {"message": message, "type": kind, "code": status}}
 
 
 @contextmanager

@@ -9,14 +9,14 @@ from carbon.local.ports import free_ports
 from storage.catalog import TableChange
 from storage.catalog.config import Login
 from storage.catalog.upstream import connect, connection
-from storage.errors import CatalogUnavailable, CommitConflict, CommitUnknown, NotPermitted
+from storage.errors import CatalogUnavailable, CommitConflict, CommitUnknown
 from tests.storage.catalog.examples import (
     add_snapshot,
     definition,
     require,
     set_ref,
 )
-from tests.storage.catalog.upstream.keeper import ADMIN
+from tests.storage.catalog.upstream.client import ADMIN
 from tests.storage.catalog.upstream.stand_in import HANG_UP, Request, error_model
 
 TOKENS, ORDERS = "/oauth/tokens", "/tables/orders"
@@ -57,7 +57,11 @@ def test_logins_that_fail_say_so_and_keep_their_secrets(lakekeeper):
     assert (listing(token="static-token"), lakekeeper.sent(TOKENS)) == ([], [])
     lakekeeper.fail("/warehouse", 403, body=error_model(403, "static-token may not"))
     for login, kind, says in [
-        ({"token": "static-token"}, NotPermitted, "403: … may not"),
+        (
+            {"token": "static-token"},
+            CatalogUnavailable,
+            "403 to GET /management/v1/warehouse: .* … may not",
+        ),
         ({"token": "wrong-token"}, CatalogUnavailable, "401"),
         ({"credential": f"{ADMIN}:wrong-token"}, CatalogUnavailable, "no token: it answered 401"),
     ]:

@@ -8,12 +8,16 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from storage.catalog.upstream import connect
+from storage.catalog.interface import OtherOccupant
+from storage.catalog.upstream import connect, connection
 from storage.errors import CatalogUnavailable, CommitUnknown, NotPermitted, Unsupported
 from storage.objects import open_store
 from tests.storage.catalog.examples import definition, files
-from tests.storage.catalog.test_moves import copy_of, touch
-from tests.storage.catalog.upstream.keeper import ADMIN, SERVER, Table
+from tests.storage.catalog.test_moves import copy_of
+from tests.storage.catalog.upstream.client import ADMIN, namespace_path
+from tests.storage.catalog.upstream.keeper import Table
+from tests.storage.catalog.upstream.stand_in import error_model
+from tests.storage.catalog.upstream.test_connection import append
 
 
 @pytest.fixture
@@ -21,66 +25,69 @@ def kept(lakekeeper, warehouse):
     return lakekeeper.keeper.warehouses[str(warehouse.id)]
 
 
-def drop_behind_carbon(lakekeeper, ref):
-    path = [str(ref.warehouse_id), "namespaces", "\x1f".join(ref.namespace), "tables", ref.name]
-    lakekeeper.keeper.serve(ADMIN, "DELETE", path, {}, None)
-
-
 def later(**by):
     return time_machine.travel(timezone.now() + timedelta(**by))
 
 
-def test_grants_are_unknown_where_the_authorizer_keeps_none(lakekeeper, admin, warehouse, kept):
+def test_carbon_holds_every_grant_where_the_authorizer_keeps_none(lakekeeper, admin, warehouse):
     admin.revoke(warehouse.id, "carbon")
     assert admin.grantees(warehouse.id) == {ADMIN}
-    kept.inheriting.add(SERVER)
-    assert admin.grantees(warehouse.id) == {ADMIN, "carbon"}
 
     lakekeeper.keeper.keeps_grants = False
-    assert admin.grantees(warehouse.id) is None
+    assert admin.grantees(warehouse.id) == {"carbon"}
     with pytest.raises(Unsupported, match="keeps no grants"):
-        admin.grant(warehouse.id, "carbon")
+        admin.grant(warehouse.id, "oidc~another")
     with pytest.raises(Unsupported, match="STORAGE_KEY"):
         connect(lakekeeper.config(storage_key="")).create_warehouse("new", "new/")
 
 
-def test_an_inactive_or_foreign_warehouse_is_listed_as_what_it_is(admin, warehouse, kept):
-    kept.described["status"] = "inactive"
-    assert admin.warehouses() == [warehouse]
-    with pytest.raises(NotPermitted, match="inactive"):
-        admin.occupants(warehouse.id)
-
+def test_a_warehouse_in_another_bucket_is_described_as_such(admin, warehouse, kept):
     kept.described["storage-profile"]["bucket"] = "other"
     assert admin.warehouse(warehouse.id).key_prefix == "s3://other/prod/main/"
 
 
-def test_an_inactive_warehouse_keeps_no_other_from_being_purged(lakekeeper, admin, ref):
-    table = admin.create_table(ref, definition())
-    admin.drop_table(ref, purge=False, until=timezone.now())
-    idle = admin.create_warehouse("idle", "idle/")
-    lakekeeper.keeper.warehouses[str(idle.id)].described["status"] = "inactive"
-
-    assert admin.purge_expired() == 1
-    assert not open_store().exists(table.metadata_location)
+def test_every_request_asks_for_no_credential(lakekeeper, admin, table):
+    list(admin.tables(table.ref.warehouse_id))
+    asked = {each.headers.get("X-Iceberg-Access-Delegation") for each in lakekeeper.sent("/tables")}
+    assert asked == {"client-managed"}
 
 
-def test_its_own_soft_deletes_are_found_in_the_bucket_and_restored(lakekeeper, admin, ref):
-    tables = [admin.create_table(replace(ref, name=name), definition()) for name in "abcd"]
-    tables[0] = touch(admin, tables[0])
-    open_store().delete_prefix(tables[3].location)
-    for table in tables:
-        drop_behind_carbon(lakekeeper, table.ref)
+def test_a_commit_that_lost_a_deadlock_is_looked_into_and_sent_again(lakekeeper, admin, table):
+    deadlock = {"body": error_model(503, "deadlock detected", "CatalogBackendError")}
+    lakekeeper.fail("/tables/orders", 503, **deadlock)
+    [after] = admin.commit([append(table)])
+    assert [each["snapshot-id"] for each in after.metadata["snapshots"]] == [1]
 
-    *found, lost = admin.dropped_tables(ref.warehouse_id)
-    assert [(t.ref, t.location, t.metadata_location) for t in found] == [
-        (t.ref, t.location, t.metadata_location) for t in tables[:3]
-    ]
-    assert not open_store().exists(lost.metadata_location)
-    assert [each.dropped for each in admin.occupants(ref.warehouse_id)] == [True] * 4
+    other = admin.create_table(replace(table.ref, name="other"), definition())
+    lakekeeper.fail("/tables/other", 503, served=1, **deadlock)
+    admin.commit([append(other)])
+    assert sum(each.method == "POST" for each in lakekeeper.sent("/tables/other")) == 1
 
-    admin.undrop_table(tables[0].ref, tables[0].uuid)
-    again = admin.register_table(ref, tables[1].metadata_location, tables[1].location)
-    assert list(admin.tables(ref.warehouse_id)) == [tables[0], again]
+
+def test_a_database_that_keeps_failing_leaves_a_commit_unknown(
+    lakekeeper, admin, table, monkeypatch
+):
+    monkeypatch.setattr(connection, "FIRST_PAUSE", 0)
+    path = f"POST {namespace_path(table.ref)}/tables/orders"
+    lakekeeper.fail(path, 503, times=99, body=error_model(503, "no pool", "CatalogBackendError"))
+    with pytest.raises(CommitUnknown, match=r"503 to POST .*no pool"):
+        admin.commit([append(table)])
+
+
+def test_generic_tables_keep_their_places(lakekeeper, admin, warehouse, table, kept):
+    lakekeeper.keeper.version, place = "0.13.3", open_store().location("prod/main/lance")
+    kept.generic_tables[table.ref.namespace, "vectors"] = place
+    coverage = admin.coverage([warehouse], [])
+    assert coverage.others == (OtherOccupant("generic table", "sales.eu.vectors", place),)
+    assert coverage.covers(f"{place}2/a")
+
+    lakekeeper.drop(table.ref)
+    kept.deleted[str(table.uuid)][0]["typ"] = "generic-table"
+    assert not admin.coverage([warehouse], []).covers(f"{place}2/a")
+
+    lakekeeper.fail("/lakekeeper/v1", 404, body="A proxy has no such route")
+    with pytest.raises(CatalogUnavailable, match="generic-tables"):
+        admin.coverage([warehouse], [])
 
 
 def test_a_drop_is_soft_in_a_warehouse_that_deletes_hard(lakekeeper, admin, table, kept):

@@ -1,4 +1,4 @@
-"""What any catalog must do, over the stand-in for Lakekeeper."""
+"""What any catalog must do, over a real Lakekeeper or else its stand-in."""
 
 import pytest
 
@@ -7,5 +7,6 @@ from tests.storage.catalog.test_concurrency import *  # noqa: F403
 from tests.storage.catalog.test_moves import *  # noqa: F403
 from tests.storage.catalog.test_tables import *  # noqa: F403
 from tests.storage.catalog.test_warehouses import *  # noqa: F403
+from tests.storage.catalog.upstream.real import lakekeeper  # noqa: F401
 
 pytestmark = pytest.mark.slow
