@@ -16,6 +16,7 @@ from governance.access.privileges import visible_findings
 from governance.api.base import Input, Resource
 from governance.api.storage import UsageSerializer
 from governance.census import findings
+from governance.census.acceptances import fingerprint_of
 from governance.census.changes import diff
 from governance.census.checks import CHECKS
 from governance.census.runs import request_census
@@ -36,6 +37,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
     workspace = serializers.CharField(source="workspace.slug", allow_null=True)
     object = serializers.CharField(source="dataset_id", allow_null=True)
     remedy = serializers.SerializerMethodField()
+    fingerprint = serializers.SerializerMethodField()
     accepted_by = serializers.CharField(source="accepted_by.name", allow_null=True)
 
     class Meta:
@@ -43,11 +45,14 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         fields = read_only_fields = (
             *("id", "kind", "severity", "state", "subject", "workspace", "object", "summary"),
             *("evidence", "remedy", "first_seen", "last_seen", "closed_at", "reopened"),
-            *("accepted_by", "accepted_reason", "accepted_until"),
+            *("accepted_by", "accepted_reason", "accepted_until", "fingerprint"),
         )
 
     def get_remedy(self, finding: Finding) -> str:
         return CHECKS[finding.kind].remedy
+
+    def get_fingerprint(self, finding: Finding) -> str:
+        return fingerprint_of(finding)
 
 
 class CountChangeSerializer(serializers.Serializer[Any]):
@@ -121,6 +126,9 @@ class FindingFilter(FilterSet):
 class AcceptanceInput(Input):
     reason = serializers.CharField(max_length=10_000)
     until = serializers.DateTimeField()
+    fingerprint = serializers.CharField(
+        required=False, help_text="The finding's, as you read it. Refused if it has changed since."
+    )
 
 
 class Findings(ListModelMixin, RetrieveModelMixin, Resource[Finding]):
@@ -136,7 +144,7 @@ class Findings(ListModelMixin, RetrieveModelMixin, Resource[Finding]):
     @extend_schema(request=AcceptanceInput)
     @action(detail=True, methods=["post"])
     def accept(self, request: Request, **path: Any) -> Response:
-        """Accepts a finding until a date. Guards still count it."""
+        """Accepts a finding until a date, or until it grows. Guards still count it."""
         finding = self.get_object()
         findings.accept(finding, **AcceptanceInput.read(request.data), actor=self.actor)
         return Response(FindingSerializer(finding).data)

@@ -15,6 +15,7 @@ from governance.api import (
     principals,
     programmes,
     records,
+    retention,
     rollout,
     sql,
     storage,
@@ -33,6 +34,7 @@ router.register("drops", drops.Drops, "drop")
 router.register("leases", leases.Leases, "lease")
 router.register("censuses", census.Censuses, "census")
 router.register("findings", census.Findings, "finding")
+router.register("retention-runs", retention.RetentionRuns, "retention-run")
 router.register("storage", storage.Storage, "storage")
 router.register("storage-history", storage.StorageHistory, "storage-history")
 router.register("keys", keys.Keys, "key")

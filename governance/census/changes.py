@@ -63,7 +63,8 @@ def diff(older: Census, newer: Census) -> Difference:
     changes = FindingChange.objects.filter(census__in=between).order_by("id")
     net: dict[UUID, bool] = {}
     for finding_id, opened in changes.values_list("finding", "opened"):
-        if net.pop(finding_id, None) is None:  # Openings and closings take turns.
+        # An opening follows another when a finding outgrows its acceptance.
+        if net.pop(finding_id, opened) == opened:
             net[finding_id] = opened
     findings = Finding.objects.filter(id__in=net).select_related("workspace", "accepted_by")
     changed = list(findings.worst_first())

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import UUID
 
-from governance.census.claims import Claim
 from governance.census.planes import Planes
+from governance.gate.locations import Claim
 from governance.models import CensusPart, Dataset, Severity, Workspace
 from storage.catalog import LoadedTable
 from storage.errors import StorageError
@@ -47,6 +47,8 @@ class Sighting:
     # What it is counted under when there are too many to name, and how many it stands for.
     group: Subject | None = None
     weight: int = 1
+    # A hash of each object or lost file, where it stands for those.
+    members: list[int] = field(default_factory=list)
 
     @property
     def evidence(self) -> dict[str, Facts]:

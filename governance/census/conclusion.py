@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from governance.census import figures, findings, floods, parts, reach, row_checks, usage
+from governance.census import figures, findings, floods, moves, parts, reach, row_checks, usage
 from governance.census.check import Report
 from governance.census.checks import CHECKS
 from governance.census.piles import Tally
@@ -31,6 +31,10 @@ def conclude(census: Census) -> None:
         listed = listed and result.tallies is not None
         tallies += result.tallies or ()
         prefixes.update(result.prefixes)
+    if moved := list(moves.moved_during(census)):
+        listed = False
+        for check in filter(moves.is_affected, CHECKS.values()):
+            reports[check.kind].unknowns.extend(moved)
 
     with transaction.atomic():
         bucket = usage.sum_up(census, tallies, prefixes) if listed else None

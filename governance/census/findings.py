@@ -9,9 +9,11 @@ from django.utils import timezone
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_owner
-from governance.census.check import Check, Report
-from governance.models import Census, Finding, FindingChange, Principal
-from governance.refusals import Conflict, Invalid
+from governance.census.acceptances import OF_OBJECTS, covers, fingerprint_of, members_of
+from governance.census.check import Check, Report, Sighting
+from governance.census.floods import is_flood
+from governance.models import Census, Finding, FindingChange, FormerLocation, Principal
+from governance.refusals import Conflict, Invalid, Stale
 
 LONGEST_ACCEPTANCE = timedelta(days=366)
 UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None}
@@ -23,22 +25,19 @@ def reconcile(check: Check, report: Report, census: Census) -> None:
     locks.hold("findings")
     now = census.started_at
     assert now
+    findings = Finding.objects.filter(kind=check.kind)
+    accepted = {f.key: f for f in findings.filter(state=Finding.State.ACCEPTED).with_members()}
+    seen = {each.subject.key: _finding(check, each, now) for each in report.sightings}
+    outgrown = []
+    for key in accepted.keys() & seen.keys():
+        if not covers(accepted[key], seen[key]):
+            if is_flood(key) and accepted[key].members:
+                # It was accepted after its objects were listed. The next census tells them apart.
+                del seen[key]
+            else:
+                outgrown.append(accepted[key])
     Finding.objects.bulk_create(
-        (
-            Finding(
-                kind=check.kind,
-                key=seen.subject.key,
-                subject=seen.subject.name,
-                workspace_id=seen.subject.workspace_id,
-                dataset_id=seen.subject.dataset_id,
-                severity=check.severity,
-                summary=seen.summary,
-                evidence=seen.evidence,
-                first_seen=now,
-                last_seen=now,
-            )
-            for seen in {seen.subject.key: seen for seen in report.sightings}.values()
-        ),
+        seen.values(),
         batch_size=1000,
         update_conflicts=True,
         unique_fields=["kind", "key"],
@@ -49,10 +48,11 @@ def reconcile(check: Check, report: Report, census: Census) -> None:
             "severity",
             "summary",
             "evidence",
+            "members",
             "last_seen",
         ],
     )
-    findings = Finding.objects.filter(kind=check.kind)
+    _end_acceptances(outgrown, census)
     back = findings.filter(state=Finding.State.CLOSED, last_seen=now)
     _record(census, back | findings.filter(first_seen=now), opened=True)
     back.update(state=Finding.State.OPEN, closed_at=None, reopened=F("reopened") + 1)
@@ -60,11 +60,50 @@ def reconcile(check: Check, report: Report, census: Census) -> None:
         return
     unread = {unknown.subject.key for unknown in report.unknowns if unknown.subject}
     unseen = findings.exclude(last_seen=now).exclude(state=Finding.State.CLOSED)
+    if check.kind in OF_OBJECTS:
+        unread |= _still_there([each for key, each in accepted.items() if key not in seen], report)
     ids = [pk for pk, key in unseen.values_list("id", "key") if not _lies_under(key, unread)]
     if ids:
         gone = findings.filter(id__in=ids)
         _record(census, gone, opened=False)
         gone.update(state=Finding.State.CLOSED, closed_at=now, **UNACCEPTED)
+
+
+def _finding(check: Check, seen: Sighting, now: datetime) -> Finding:
+    return Finding(
+        kind=check.kind,
+        key=seen.subject.key,
+        subject=seen.subject.name,
+        workspace_id=seen.subject.workspace_id,
+        dataset_id=seen.subject.dataset_id,
+        severity=check.severity,
+        summary=seen.summary,
+        evidence=seen.evidence,
+        members=seen.members,
+        first_seen=now,
+        last_seen=now,
+    )
+
+
+def _end_acceptances(outgrown: list[Finding], census: Census) -> None:
+    if outgrown:
+        reopened = Finding.objects.filter(id__in=[each.id for each in outgrown])
+        _record(census, reopened, opened=True)
+        reopened.update(state=Finding.State.OPEN, **UNACCEPTED)
+        audit.record_each("acceptance-outgrown", outgrown, actor=Principal.system())
+
+
+def _still_there(unseen: list[Finding], report: Report) -> set[str]:
+    """The keys of accepted objects that were counted with others, or that a move left behind."""
+    if not unseen:
+        return set()
+    counted = {member for sighting in report.sightings for member in sighting.members}
+    left = set(FormerLocation.objects.values_list("location", flat=True))
+    return {
+        each.key
+        for each in unseen
+        if not counted.isdisjoint(members_of(each)) or _lies_under(each.key, left)
+    }
 
 
 def _lies_under(key: str, subjects: set[str]) -> bool:
@@ -85,8 +124,13 @@ def _record(census: Census, findings: QuerySet[Finding], *, opened: bool) -> Non
 
 
 @transaction.atomic
-def accept(finding: Finding, *, reason: str, until: datetime, actor: Principal) -> None:
-    """Takes it off the list of what needs an owner. Guards still count it."""
+def accept(
+    finding: Finding, *, reason: str, until: datetime, fingerprint: str = "", actor: Principal
+) -> None:
+    """Takes it off the list of what needs an owner, until it grows. Guards still count it.
+
+    `fingerprint` is that of the finding as the owner read it.
+    """
     require_owner(actor, "accept a finding")
     if not reason.strip():
         raise Invalid("Say why this finding can be lived with.", field="reason")
@@ -94,6 +138,9 @@ def accept(finding: Finding, *, reason: str, until: datetime, actor: Principal) 
         raise Invalid("An acceptance expires in the future, and within a year.", field="until")
     locks.hold("findings")
     unclosed = Finding.objects.filter(id=finding.id).exclude(state=Finding.State.CLOSED)
+    current = unclosed.first()
+    if current and fingerprint_of(current) != (fingerprint or fingerprint_of(finding)):
+        raise Stale("A census has changed this finding since you read it. Read it again.")
     if not unclosed.update(
         state=Finding.State.ACCEPTED,
         accepted_by=actor,
@@ -101,7 +148,7 @@ def accept(finding: Finding, *, reason: str, until: datetime, actor: Principal) 
         accepted_until=until,
     ):
         raise Conflict("This finding is closed, so there is nothing to accept.")
-    audit.record("accepted", finding, actor=actor, reason=reason, until=until)
+    audit.record("accepted", finding, actor=actor, reason=reason, until=until, saw=finding.summary)
     finding.refresh_from_db()
 
 

@@ -4,25 +4,46 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from governance.census.acceptances import AcceptedObjects
 from governance.census.check import Facts, Sighting, Subject
-from governance.census.piles import MOST_NAMED, Pile
-from storage.objects import open_store
+from governance.census.piles import MOST_NAMED, Pile, member_of
+from storage.objects import StoredObject, open_store
 
 MOST_NAMED_OF_A_KIND = 1000
 
 
-def sightings(pile: Pile, folder: Subject, says: str, catalog: Facts) -> Iterator[Sighting]:
-    """`folder` is the table or prefix that holds the pile, and its key is its location."""
-    group = replace(folder, key=f"{folder.key.rstrip('/')}/*")
-    if pile.overflows:
-        yield _flood(group, pile.objects, pile.size, catalog)
-        return
-    for stored in pile.first:
+def sightings(
+    pile: Pile, folder: Subject, says: str, catalog: Facts, accepted: AcceptedObjects
+) -> Iterator[Sighting]:
+    """`folder` is the table or prefix that holds the pile, and its key is its location.
+
+    What an owner has accepted stays the finding that it was, and nothing joins it.
+    """
+
+    def one(stored: StoredObject, group: Subject | None) -> Sighting:
         key = stored.key.replace("\0", "\ufffd")  # PostgreSQL holds no NUL.
-        location = open_store().location(key)
         facts = {"key": key, "size": stored.size, "modified_at": stored.modified_at.isoformat()}
-        subject = replace(folder, key=location, name=key)
-        yield Sighting(subject, says, catalog=catalog, bucket=facts, group=group)
+        subject = replace(folder, key=open_store().location(key), name=key)
+        members = [member_of(stored)]
+        return Sighting(subject, says, catalog=catalog, bucket=facts, group=group, members=members)
+
+    for key, kept in pile.accepted.items():
+        named = one(kept.first[0], None)
+        if named.subject.key == key:
+            yield named
+        else:
+            yield _flood(replace(folder, key=key), kept.members, kept.size, catalog)
+    group = replace(folder, key=f"{folder.key.rstrip('/')}/*")
+    while group.key in accepted.findings:
+        group = replace(group, key=f"{group.key}*")
+    if pile.overflows:
+        yield _flood(group, pile.members, pile.size, catalog)
+    else:
+        yield from (one(stored, group) for stored in pile.first)
+
+
+def is_flood(key: str) -> bool:
+    return key.endswith("*") and key.rstrip("*").endswith("/")
 
 
 def fold(seen: list[Sighting]) -> list[Sighting]:
@@ -31,20 +52,22 @@ def fold(seen: list[Sighting]) -> list[Sighting]:
     for sighting in seen:
         groups[sighting.group].append(sighting)
     folded = groups.pop(None, [])
-    too_many = sum(each.subject != each.group for each in seen) > MOST_NAMED_OF_A_KIND
+    too_many = sum(each.group not in (None, each.subject) for each in seen) > MOST_NAMED_OF_A_KIND
     for group, members in groups.items():
         assert group
         objects = sum(member.weight for member in members)
         if too_many or objects > MOST_NAMED or any(m.subject == group for m in members):
             size = sum(member.bucket["size"] for member in members)
-            folded.append(_flood(group, objects, size, members[0].catalog))
+            hashes = [each for member in members for each in member.members]
+            folded.append(_flood(group, hashes, size, members[0].catalog))
         else:
             folded += members
     return folded
 
 
-def _flood(group: Subject, objects: int, size: int, catalog: Facts) -> Sighting:
-    prefix = group.key.removeprefix(open_store().location("")).removesuffix("*")
+def _flood(group: Subject, members: list[int], size: int, catalog: Facts) -> Sighting:
+    prefix = group.key.removeprefix(open_store().location("")).rstrip("*")
+    objects = len(members)
     return Sighting(
         group,
         f"{objects:,} such objects of {size:,} bytes in all: too many to name one by one.",
@@ -52,4 +75,5 @@ def _flood(group: Subject, objects: int, size: int, catalog: Facts) -> Sighting:
         bucket={"prefix": prefix, "objects": objects, "size": size},
         group=group,
         weight=objects,
+        members=members,
     )

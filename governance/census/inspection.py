@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from governance.census.claims import DROPPED, Claim, Claims
-from governance.census.piles import MOST_NAMED, Pile, Tally, batches
+from governance.census.losses import Losses
+from governance.census.piles import Pile, Tally, batches
 from governance.census.reach import Reach, Role
+from governance.gate.locations import DROPPED, Claim
 from storage.errors import CommitConflict, NoSuchObject, StorageError
 from storage.objects import StoredObject, open_store
 from storage.tables.data_files import TARGET_FILE
@@ -32,8 +33,9 @@ class Inspection:
     error: StorageError | None = None
     tally: Tally = field(default_factory=Tally)
     unreferenced: Pile = field(default_factory=Pile)
-    first_missing: list[str] = field(default_factory=list)
-    missing: int = 0
+    losses: Losses = field(default_factory=Losses)
+    # What it reaches outside its location, where this listing does not go.
+    _elsewhere: list[str] = field(default_factory=list)
 
     @property
     def doubt(self) -> StorageError | None:
@@ -43,10 +45,11 @@ class Inspection:
         return self.error
 
     @property
-    def losses(self) -> dict[str, object]:
+    def loss_facts(self) -> dict[str, object]:
         return {
-            "missing_files": self.missing,
-            "such_as": self.first_missing[:5],
+            "missing_files": self.losses.missing,
+            **({"outside_files": self.losses.outside} if self.losses.outside else {}),
+            "such_as": self.losses.examples,
             "objects_left": self.tally.total_objects,
         }
 
@@ -67,8 +70,9 @@ class Inspection:
         except StorageError as error:
             self.is_live, self.error = self.claim.kind != DROPPED, error
 
-    def hold_against(self, objects: Iterable[StoredObject], claims: Claims, now: datetime) -> None:
-        locate = open_store().location
+    def hold_against(self, objects: Iterable[StoredObject], planes: "Planes") -> None:
+        locate, claims, now = open_store().location, planes.claims, planes.now
+        accepted = planes.accepted("unreferenced-file")
         old = (each for each in self._unreached(objects) if each.modified_at < now - GRACE)
         for batch in batches(old):
             if self.reach and self.is_live:
@@ -76,19 +80,22 @@ class Inspection:
                 for stored in batch:
                     location = locate(stored.key)
                     if location not in lent and claims.claimant(location) is self.claim:
-                        self.unreferenced.add(stored)
+                        self.unreferenced.add(stored, accepted.key_of(stored))
 
     def confirm(self, planes: "Planes") -> None:
         """Takes back what a commit, an expiry or a drop since the beginning explains."""
-        if not (self.missing or self.unreferenced.objects):
+        if not (self.losses or self._elsewhere or self.unreferenced.objects):
             return
         assert self.claim.table
+        assert self.reach
         try:
+            for batch in batches(self._elsewhere):
+                self.losses.look_for(batch, self.reach)
             if not self.is_live:
                 if not planes.restorable_until(self.claim.table, afresh=True):
-                    self.missing = 0
+                    self.losses = Losses()
             elif (loaded := planes.load(self.claim)) is None:
-                self.missing, self.unreferenced = 0, Pile()
+                self.losses, self.unreferenced = Losses(), Pile()
             elif loaded.metadata_location != self.pointer:
                 self._revise(planes.reach(loaded))
         except StorageError as error:
@@ -116,26 +123,23 @@ class Inspection:
                 upcoming = next(files, None)
 
     def _miss(self, location: str, role: Role) -> None:
-        assert self.reach
-        is_own = location.startswith(f"{self.claim.location}/")
-        if role != Role.ACCESSORY and (is_own or location in self.reach.lost):
-            self.missing += 1
-            if len(self.first_missing) < MOST_NAMED:
-                self.first_missing.append(location)
+        if role == Role.ACCESSORY:
+            return
+        if location.startswith(f"{self.claim.location}/"):
+            self.losses.add_missing(location)
+        else:
+            self._elsewhere.append(location)
 
     def _revise(self, reach: Reach) -> None:
         locate = open_store().location
         suspects = {locate(stored.key): stored for stored in self.unreferenced.first}
-        asked = {*suspects, *self.first_missing}
-        roles = {location: role for location, role in reach.files() if location in asked}
-        if adopted := [stored for location, stored in suspects.items() if location in roles]:
+        if adopted := [suspects[location] for location, _ in reach.files() if location in suspects]:
             if self.unreferenced.overflows:
                 raise CommitConflict("A commit took up old files while the table was listed.")
             for stored in adopted:
                 self.unreferenced.remove(stored)
-        needed = [f for f in self.first_missing if roles.get(f, Role.ACCESSORY) != Role.ACCESSORY]
-        if needed != self.first_missing:
-            self.first_missing, self.missing = needed, len(needed)
+        if self.losses:
+            self.losses = Losses.of(reach)
         assert self.reach
         self.reach.lost += reach.lost
 

@@ -1,7 +1,9 @@
-"""Counting objects in memory that does not grow with their number."""
+"""Counting objects without holding them in memory."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
+from hashlib import blake2b
 from itertools import islice
 from typing import TypeVar
 
@@ -49,19 +51,35 @@ class Tally:
             setattr(self, name, getattr(self, name) + value)
 
 
+def member(*facts: object) -> int:
+    """A hash by which a finding remembers each of the many things that it stands for."""
+    return int.from_bytes(blake2b(json.dumps(facts).encode(), digest_size=8).digest(), signed=True)
+
+
+def member_of(stored: StoredObject) -> int:
+    """An object that is written again is another."""
+    return member(stored.key.replace("\0", "\ufffd"), stored.size, stored.modified_at.timestamp())
+
+
 @dataclass(slots=True)
 class Pile:
-    """The first few objects, and the true totals of all."""
+    """The first few objects, and the true totals of all. Those that are accepted lie apart."""
 
     first: list[StoredObject] = field(default_factory=list)
     objects: int = 0
     size: int = 0
+    members: list[int] = field(default_factory=list)
+    accepted: dict[str, "Pile"] = field(default_factory=dict)  # By the key of their finding.
 
     @property
     def overflows(self) -> bool:
         return self.objects > len(self.first)
 
-    def add(self, stored: StoredObject) -> None:
+    def add(self, stored: StoredObject, accepted_as: str | None = None) -> None:
+        if accepted_as:
+            self.accepted.setdefault(accepted_as, Pile()).add(stored)
+            return
+        self.members.append(member_of(stored))
         self.objects += 1
         self.size += stored.size
         if len(self.first) < MOST_NAMED:
@@ -69,6 +87,7 @@ class Pile:
 
     def remove(self, stored: StoredObject) -> None:
         self.first.remove(stored)
+        self.members.remove(member_of(stored))
         self.objects -= 1
         self.size -= stored.size
 

@@ -10,11 +10,13 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from governance.census.claims import TABLE, Claim, Claims
+from governance.census.acceptances import AcceptedObjects
+from governance.census.claims import Claims
 from governance.census.reach import IN_DATABASE, Memory, Reach, Table
 from governance.census.survey import KeyRange, Survey, Surveyor
 from governance.door import facts
 from governance.door.routing import Flags, PortFacts
+from governance.gate.locations import TABLE, Claim
 from governance.gate.warehouses import Registration
 from governance.mirror.sides import Misfit, Sides, compare_native, compare_sides
 from governance.models import (
@@ -74,6 +76,7 @@ class Planes:
         # With no index: the tables that will not load, so that nothing says where they lie.
         self.unplaced: dict[TableRef, StorageError] = {}
         self._expiries: dict[UUID, dict[str, datetime]] = {}
+        self._accepted: dict[str, AcceptedObjects] = {}
         self._survey: Survey | StorageError | None = None
 
     # The index
@@ -113,6 +116,13 @@ class Planes:
     @cached_property
     def flags(self) -> Flags:
         return facts.flags(ReadFlag)
+
+    def accepted(self, kind: str) -> AcceptedObjects:
+        if kind not in self._accepted:
+            self._accepted[kind] = (
+                AcceptedObjects.load(kind) if self.has_index else AcceptedObjects()
+            )
+        return self._accepted[kind]
 
     def changed_since_loaded(self, dataset: Dataset) -> bool:
         """Dropped, or bound to another table: either explains why its table is not there."""

@@ -21,6 +21,7 @@ from storage.tables.reach import (
     Contents,
     accessories,
     canonical,
+    normalized,
     read_manifest,
     read_manifest_list,
     snapshots,
@@ -193,12 +194,14 @@ class Reach:
                 return None
             if any("\0" in file for file in contents.files):
                 raise CorruptFile(f"{location} names a file with a NUL character")
-            named = (location, *contents.files)
+            named = {location, *contents.files, *map(normalized, contents.files)}
             return Manifest(
                 table=self.location,
                 location=location,
                 files=contents.files,
-                borrowed=[file for file in named if not file.startswith(f"{self.location}/")],
+                borrowed=[
+                    file for file in sorted(named) if not file.startswith(f"{self.location}/")
+                ],
                 data_files=contents.data_files,
                 data_bytes=contents.data_bytes,
                 used_at=timezone.now(),

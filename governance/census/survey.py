@@ -11,9 +11,10 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from governance.census.claims import Claim, Claims
+from governance.census.claims import Claims
 from governance.census.inspection import Inspection, looks_like_metadata
 from governance.census.piles import JUDGED_AT_ONCE, Pile, Tally
+from governance.gate.locations import DATASET, VIEW, Claim
 from storage.errors import BadRequest
 from storage.objects import StoredObject, open_store
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 ELSEWHERE = ""  # The prefix of all that lies in no warehouse.
 CLOCK_SKEW = timedelta(seconds=30)
-HOLDING_FILES = {"dataset", "view"}
+HOLDING_FILES = {DATASET, VIEW}
 
 Place = tuple[str, UUID | None]  # A prefix and a tenant.
 
@@ -73,7 +74,7 @@ class Surveyor:
                     if len(self._unclaimed) == JUDGED_AT_ONCE:
                         self._judge_unclaimed()
             elif inspection := self._inspections.get(claim.location):
-                inspection.hold_against(objects, self._claims, self._planes.now)
+                inspection.hold_against(objects, self._planes)
             else:
                 for stored in objects:
                     self._count(stored, claim)
@@ -105,7 +106,7 @@ class Surveyor:
             prefix = f"{location.removeprefix(self._root)}/"
             if stopped_at is None or prefix <= stopped_at:
                 if not inspection.tally.total_objects:
-                    inspection.hold_against((), self._claims, self._planes.now)
+                    inspection.hold_against((), self._planes)
                 inspection.confirm(self._planes)
                 self._survey.tables.append(inspection)
                 self._tally(prefix, inspection.claim).add(inspection.tally)
@@ -142,7 +143,8 @@ class Surveyor:
                 self._tally(stored.key, None).count_file(stored.size, is_metadata=False)
             else:
                 self._tally(stored.key, None).count_orphan(stored.size)
-                self._survey.orphans[self._prefix_of(stored.key)].add(stored)
+                accepted = self._planes.accepted("orphan-object").key_of(stored)
+                self._survey.orphans[self._prefix_of(stored.key)].add(stored, accepted)
         self._unclaimed.clear()
 
     def _forget_short_lived(self) -> None:

@@ -90,7 +90,7 @@ def register_records() -> None:
     show(models.FormerLocation, "location dataset left_at", search="location", order="-left_at")
     show(models.PurgedObject, "location reason state kept_until", filters="state reason")
     show(models.ExpiredFile, "location expired_at", search="location")
-    show(models.RetentionRun, "started_at finished_at figures", order="-started_at")
+    show(models.RetentionRun, "requested_at state finished_at figures", order="-requested_at")
     show(models.RatchetReport, "repository reporter holds at", order="-at")
     show(models.Measurement, "at", order="-at")
 

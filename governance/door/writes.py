@@ -15,7 +15,8 @@ from governance.estate import rows
 from governance.estate.changes import Change, Changed
 from governance.estate.ports import is_write_port
 from governance.estate.transactions import recording
-from governance.gate.commits import Commit, lock_for_write, sealed_commit, table_of
+from governance.gate.commits import Commit, sealed_commit, table_of
+from governance.gate.drops import lock_live
 from governance.mirror.sync import request_sync
 from governance.models import (
     Dataset,
@@ -120,7 +121,7 @@ def write(
     """A transaction id that has committed already is not written again."""
     if port is not None and not is_write_port(port):
         facts.find_port(port)
-    dataset = lock_for_write(dataset_id)
+    dataset = lock_live(dataset_id)
     if dataset.transactions.filter(id=transaction_id).exists():
         count = None
         if dataset.native and operation.name == "evolve":

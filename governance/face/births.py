@@ -14,7 +14,6 @@ from governance.face.idempotency import once
 from governance.face.loads import table_result
 from governance.face.lookup import TABLE, Found
 from governance.gate.births import NewObject, create_object
-from governance.gate.layout import Retention
 from governance.gate.namespaces import namespace_of
 from governance.gate.origins import Defined
 from governance.gate.registration import Registered, register_over
@@ -25,9 +24,6 @@ from storage.catalog import Json
 from storage.catalog.metadata.adoption import read_uuid
 from storage.catalog.metadata.shapes import shapes
 
-# Iceberg's own floor. With a higher one, an engine that is told to expire snapshots keeps them.
-RETENTION = Retention(snapshots_kept=1)
-
 
 def create_table(call: Call) -> HttpResponse:
     name = call.body.name("name")
@@ -35,7 +31,7 @@ def create_table(call: Call) -> HttpResponse:
 
     def create(_: UUID) -> UUID:
         schema = lookup.find_namespace(call, call.levels)
-        new = NewObject.within(schema, name, origin=Defined(call.body.json), retention=RETENTION)
+        new = NewObject.within(schema, name, origin=Defined(call.body.json))
         with lookup.naming(schema, name, TABLE):
             return (stage_table if staging else create_object)(new, actor=call.actor).id
 
@@ -58,7 +54,7 @@ def register_table(call: Call) -> HttpResponse:
             found.require_changeable(Privilege.MANAGE, call.actor)
             register_over(found.id, file, transaction_id=effect_id, actor=call.actor)
             return found.id
-        new = NewObject.within(schema, name, origin=Registered(file), retention=RETENTION)
+        new = NewObject.within(schema, name, origin=Registered(file))
         with lookup.naming(schema, name, TABLE):
             return create_object(new, actor=call.actor).id
 
@@ -85,9 +81,7 @@ def commit_staged(call: Call, updates: Sequence[Json]) -> UUID:
     name, origin = staged.dataset_name, Staged(staged, updates)
     try:
         with lookup.naming(staged.schema, name, TABLE):
-            new = NewObject.within(
-                staged.schema, name, id=staged.id, origin=origin, retention=RETENTION
-            )
+            new = NewObject.within(staged.schema, name, id=staged.id, origin=origin)
             return create_object(new, actor=call.actor).id
     except NameTaken as taken:
         raise (exists if taken.detail.startswith("Table") else taken) from None

@@ -9,13 +9,13 @@ from django.db import transaction
 from governance.access import audit
 from governance.gate.commits import lock_for_write
 from governance.gate.layout import Layout, Retention
+from governance.gate.locations import recorded_claims
 from governance.gate.origins import Origin
-from governance.models import Binding, Dataset, Decision, Principal, Privilege
+from governance.models import Dataset, Decision, Principal, Privilege
 from governance.refusals import LocationTaken
 from governance.vending.belt import scope_within_bounds
 from governance.vending.targets import Target
 from storage.catalog import LoadedTable, TableChange, TableRef, open_catalog
-from storage.catalog.overlap import overlapping
 
 POLICIES = {"layout": tuple(Layout().properties), "retention": tuple(Retention().properties)}
 
@@ -24,6 +24,15 @@ def undeclared(table: LoadedTable) -> list[str]:
     """A policy that is stated in part is declared: adding the rest would change what it means."""
     stated = table.metadata.get("properties") or {}
     return [policy for policy, names in POLICIES.items() if not stated.keys() & names]
+
+
+def declare_layout(table: LoadedTable, defaults: dict[str, str]) -> LoadedTable:
+    """For a table that had a life before its birth. It keeps its own retention, or has none."""
+    if "layout" not in undeclared(table):
+        return table
+    declare = {"action": "set-properties", "updates": {n: defaults[n] for n in POLICIES["layout"]}}
+    [declared] = open_catalog().commit([TableChange(table.ref, [], [declare])])
+    return declared
 
 
 @dataclass(frozen=True)
@@ -38,15 +47,11 @@ class Adopted(Origin):
     def table(
         self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
     ) -> Iterator[LoadedTable]:
-        catalog = open_catalog()
-        table = catalog.load_table(self.ref)
+        table = open_catalog().load_table(self.ref)
         scope_within_bounds(Target(dataset.workspace_id, table.location), Privilege.TABLE_READ_DATA)
-        if Binding.objects.filter(overlapping(table.location)).exists():
+        if recorded_claims(table.location):
             raise LocationTaken(f"{table.location} belongs to a dataset already.")
-        if lacking := {n: defaults[n] for policy in undeclared(table) for n in POLICIES[policy]}:
-            declare = {"action": "set-properties", "updates": lacking}
-            [table] = catalog.commit([TableChange(self.ref, [], [declare], table)])
-        yield table
+        yield declare_layout(table, defaults)
 
 
 @transaction.atomic

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.db import DatabaseError, transaction
 from psycopg.types.json import Jsonb
@@ -19,10 +19,11 @@ from governance.models import (
     PendingCommit,
     Phase,
     Principal,
+    Restore,
     SyncLog,
 )
 from governance.refusals import SubstrateUnavailable
-from storage.catalog import open_catalog
+from storage.catalog import TableChange, open_catalog, open_catalog_as_admin
 from storage.errors import CommitUnknown, NotFound, StorageError
 from storage.prepared import fetch_row
 from storage.tables.shape import current_schema
@@ -109,6 +110,16 @@ def sealed_commit(
         raise
 
 
+def alter_table(dataset: Dataset | None, change: TableChange, *, actor: Principal) -> None:
+    """Commits a change of Carbon's own that adds no snapshot. The caller holds `lock_for_write`."""
+    with ExitStack() as sealed:
+        if dataset and dataset.native:
+            sealed.enter_context(
+                sealed_commit(dataset, ALTER, transaction_id=uuid4(), tagged=False, actor=actor)
+            )
+        open_catalog_as_admin().commit([change])
+
+
 def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:
     metadata = Jsonb({"sink": SEAL, "operation": operation, "actor": actor_name})
     row = fetch_row(_SEAL, {"id": transaction_id, "dataset": dataset.id, "metadata": metadata})
@@ -148,7 +159,10 @@ def sweep_commits() -> None:
 
 
 def _settle(intent: PendingCommit) -> None:
-    """Records the commit if it landed, and otherwise removes its files."""
+    """Records the commit if it landed, and otherwise removes its files.
+
+    After a restore they stay for an owner to purge: the write may have been acknowledged.
+    """
     dataset = Dataset.objects.placed().get(id=intent.dataset_id)
     with suppress(NotFound):
         table = table_of(dataset)
@@ -159,7 +173,8 @@ def _settle(intent: PendingCommit) -> None:
                 audit.record("altered", dataset, actor=Principal.system(), by=intent.actor_name)
             PendingCommit.objects.filter(id=intent.id).delete()
             return
-        table.discard_write(intent.id)
+        if not Restore.objects.may_hide_outcome(intent.started_at):
+            table.discard_write(intent.id)
     # At once, not with this transaction: a retry under the same id may follow within it.
     PendingCommit.objects.using("journal").filter(id=intent.id).delete()
 

@@ -9,6 +9,7 @@ from django.db import DatabaseError, connection, transaction
 
 from governance.access import audit
 from governance.gate.commits import ALTER, keep_true, lock_for_write, seal
+from governance.gate.moved_tables import refuse_files_left_behind
 from governance.models import Dataset, PendingCommit, Principal, compiled
 from governance.refusals import Invalid, MirrorReadOnly
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog
@@ -70,6 +71,8 @@ def commit_changes(
     bases = [catalog.load_table(locked[each][0]) for each in by_id]
     if any(landed for _, landed in locked.values()):
         return bases
+    for change, base in zip(changes, bases, strict=True):
+        refuse_files_left_behind(base, change.updates)
 
     intents = [
         PendingCommit(

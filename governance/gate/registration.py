@@ -10,11 +10,12 @@ from django.db import transaction
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import holds, require
-from governance.gate.commits import ALTER, lock_for_write, sealed_commit
-from governance.gate.drops import unsettle
+from governance.gate.adoption import declare_layout
+from governance.gate.commits import ALTER, sealed_commit
+from governance.gate.drops import lock_live, unsettle
+from governance.gate.locations import DATASET, DROPPED, VIEW, claims_on, recorded_claims
 from governance.gate.new_tables import ADOPTED, opaque_name, pending
 from governance.gate.origins import Origin
-from governance.gate.warehouses import VIEWS, VOLUMES
 from governance.models import (
     Binding,
     Dataset,
@@ -23,17 +24,15 @@ from governance.models import (
     Principal,
     Privilege,
     TenantWarehouse,
-    ViewMetadata,
 )
 from governance.refusals import Invalid, LocationTaken, MirrorReadOnly
 from governance.vending.belt import scope_within_bounds
 from governance.vending.targets import Target
-from storage.catalog import LoadedTable, TableChange, TableRef, Warehouse, metadata, open_catalog
+from storage.catalog import LoadedTable, TableRef, Warehouse, metadata, open_catalog
 from storage.catalog.files import read_metadata_file
-from storage.catalog.overlap import overlapping
 from storage.errors import NoSuchObject
 from storage.objects import contains, open_store
-from storage.objects.locations import overlaps, parse
+from storage.objects.locations import parse
 
 FIELD = "metadata-location"
 
@@ -59,9 +58,7 @@ class Registered(Origin):
                 unsettle(drop)
             with _file_must_exist():
                 table = catalog.register_table(ref, file, location)
-            if missing := {k: v for k, v in defaults.items() if k not in _properties(table)}:
-                declare = {"action": "set-properties", "updates": missing}
-                [table] = catalog.commit([TableChange(ref, [], [declare], table)])
+            table = declare_layout(table, defaults)
             if former:
                 audit.record("drop-cancelled", former.dataset, actor=actor, successor=dataset.id)
                 Drop.objects.filter(dataset=former.dataset_id).delete()
@@ -72,7 +69,7 @@ class Registered(Origin):
 @transaction.atomic
 def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: Principal) -> None:
     """Points a native at another of its own metadata files."""
-    dataset = lock_for_write(dataset_id)
+    dataset = lock_live(dataset_id)
     require(actor, Privilege.MANAGE, dataset)
     require(actor, Privilege.TABLE_WRITE_DATA, dataset)
     if not dataset.native:
@@ -93,11 +90,11 @@ def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: P
 def read_view_file(file: str, workspace_id: UUID, actor: Principal) -> str:
     """One that lies in the tenant's bounds, and belongs to nothing or to a view of the actor's."""
     warehouse = _warehouse_holding(file, workspace_id)
-    view = ViewMetadata.objects.filter(overlapping(file)).first()
+    view = next((claim for claim in recorded_claims(file) if claim.kind == VIEW), None)
     if view is None:
         _require_unclaimed(file, warehouse)
-    elif view.dataset.workspace_id != workspace_id or not holds(
-        actor, Privilege.DESCRIBE, view.dataset
+    elif view.workspace_id != workspace_id or not holds(
+        actor, Privilege.DESCRIBE, Dataset.objects.placed().get(pk=view.dataset_id)
     ):
         raise _taken(file)
     with _file_must_exist():
@@ -118,10 +115,10 @@ def _warehouse_holding(location: str, workspace_id: UUID) -> Warehouse:
 
 def _dropped_binding(file: str, workspace_id: UUID, actor: Principal) -> Binding | None:
     """The dropped table that holds the file, if the actor could also undrop it."""
-    holder = Binding.objects.filter(overlapping(file)).first()
+    holder = next(iter(recorded_claims(file)), None)
     if holder is None:
         return None
-    if holder.table_uuid and holder.dataset.workspace_id == workspace_id:
+    if holder.kind == DATASET and holder.dataset_id and holder.workspace_id == workspace_id:
         list(Dataset.objects.filter(id=holder.dataset_id).select_for_update().values("id"))
         dataset = Dataset.objects.placed().get(id=holder.dataset_id)
         is_dropped = dataset.status == Dataset.Status.DELETED and hasattr(dataset, "binding")
@@ -134,9 +131,9 @@ def _free_location(file: str, warehouse: Warehouse, dataset: Dataset) -> str:
     """The location of the table that the file describes. Its path is checked before it is read."""
     # A dropped table that no dataset claims is the tenant's only in the tenant's own warehouse.
     if warehouse.id != Installation.get().shared_warehouse_id:
-        match open_catalog().occupants(warehouse.id, near=file):
-            case [occupant] if occupant.dropped:
-                return occupant.location
+        match claims_on(file, warehouse):
+            case [claim] if claim.kind == DROPPED:
+                return claim.location
     _require_unclaimed(file, warehouse)
     with _file_must_exist():
         location: str = metadata.parse(read_metadata_file(file))["location"].removesuffix("/")
@@ -147,12 +144,7 @@ def _free_location(file: str, warehouse: Warehouse, dataset: Dataset) -> str:
 
 
 def _require_unclaimed(location: str, warehouse: Warehouse) -> None:
-    kept = [open_store().location(f"{warehouse.key_prefix}{name}") for name in (VIEWS, VOLUMES)]
-    if (
-        any(overlaps(folder, location) for folder in kept)
-        or Binding.objects.filter(overlapping(location)).exists()
-        or open_catalog().occupants(warehouse.id, near=location)
-    ):
+    if claims_on(location, warehouse):
         raise _taken(location)
 
 
@@ -163,10 +155,6 @@ def _taken(location: str) -> LocationTaken:
         "Only unclaimed files, and a dropped table that you manage, can be registered.",
         field=FIELD,
     )
-
-
-def _properties(table: LoadedTable) -> dict[str, str]:
-    return table.metadata.get("properties") or {}
 
 
 @contextmanager

@@ -17,6 +17,9 @@ class Birth(models.Model):
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="birth", **LOOSE)
     actor = models.ForeignKey(Principal, models.PROTECT, related_name="+")
     born_at = models.DateTimeField(db_default=Clock())
+    retention_in_doubt = models.BooleanField(
+        db_default=False, help_text="An earlier release may have invented its table's retention."
+    )
     satellite_id = models.UUIDField(null=True, db_index=True)
     created_by = models.TextField(
         blank=True, db_default="", help_text="The application's own user, as the caller named them."

@@ -1,5 +1,6 @@
 from typing import Self
 
+from django.contrib.postgres.fields import ArrayField
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import Case, F, Q, Value, When
@@ -98,6 +99,15 @@ class FindingQuerySet(models.QuerySet["Finding"]):
     def worst_first(self) -> Self:
         return self.order_by(*WORST_FIRST)
 
+    def with_members(self) -> Self:
+        return self.defer(None)
+
+
+class FindingManager(models.Manager["Finding"]):
+    def get_queryset(self) -> models.QuerySet["Finding"]:
+        """A finding can stand for millions of objects."""
+        return super().get_queryset().defer("members")
+
 
 class Finding(Identified):
     class State(models.TextChoices):
@@ -113,6 +123,12 @@ class Finding(Identified):
     severity = models.TextField(choices=Severity)
     summary = models.TextField()
     evidence = models.JSONField(encoder=DjangoJSONEncoder, help_text="Facts by plane.")
+    members = ArrayField(
+        models.BigIntegerField(),
+        default=list,
+        db_default=[],
+        help_text="A hash of each stray object or lost file that it stands for.",
+    )
 
     state = models.TextField(choices=State, default=State.OPEN)
     first_seen = models.DateTimeField()
@@ -124,7 +140,7 @@ class Finding(Identified):
     accepted_reason = models.TextField(blank=True)
     accepted_until = models.DateTimeField(null=True)
 
-    objects = FindingQuerySet.as_manager()
+    objects = FindingManager.from_queryset(FindingQuerySet)()
 
     class Meta:
         indexes = [

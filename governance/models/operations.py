@@ -1,10 +1,10 @@
 """The state of the installation itself: what is running, and whether it came from a backup."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self
 
 from django.db import models
-from django.db.models import F
+from django.db.models import F, Q
 
 from governance.models.base import Clock, Identified
 
@@ -47,6 +47,10 @@ class Heartbeat(models.Model):
 class RestoreQuerySet(models.QuerySet["Restore"]):
     def unsettled(self) -> Self:
         return self.filter(settled_at=None).order_by("knows_until")
+
+    def may_hide_outcome(self, started_at: datetime) -> bool:
+        """Whether work that looks abandoned may have been finished after a backup was taken."""
+        return self.filter(Q(settled_at=None) | Q(at__gt=started_at)).exists()
 
 
 class Restore(Identified):

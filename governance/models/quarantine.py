@@ -3,7 +3,9 @@
 from django.db import models
 from django.db.models import Q
 
+from governance.models.access import Principal
 from governance.models.base import Clock, Identified
+from governance.models.census import Census
 from governance.models.decisions import Decision
 
 
@@ -62,10 +64,14 @@ class ExpiredFile(models.Model):
 
 
 class RetentionRun(Identified):
-    started_at = models.DateTimeField(db_default=Clock(), db_index=True)
+    state = models.TextField(choices=Census.State, default=Census.State.QUEUED)
+    requester = models.ForeignKey(Principal, models.PROTECT, null=True, related_name="+")
+    requested_at = models.DateTimeField(db_default=Clock())
+    started_at = models.DateTimeField(null=True, db_index=True)
     finished_at = models.DateTimeField(null=True)
     figures = models.JSONField(default=dict)
     left_alone = models.JSONField(default=dict, help_text="Why, by the table's location.")
+    error = models.TextField(blank=True)
 
     def __str__(self) -> str:
-        return f"Retention of {self.started_at:%Y-%m-%d %H:%M:%S}"
+        return f"Retention of {self.requested_at:%Y-%m-%d %H:%M:%S}"

@@ -38,12 +38,15 @@ class FormerLocation(Identified):
     decision = models.ForeignKey(Decision, models.PROTECT, related_name="former_locations")
     dataset = models.ForeignKey(Dataset, null=True, related_name="former_locations", **LOOSE)
     location = models.TextField(db_index=True)
-    moved_to = models.TextField()
+    moved_to = models.TextField(db_index=True)
     left_at = models.DateTimeField(db_default=Clock())
     copied_through = models.DateTimeField(
         null=True,
         help_text="Set while a volume's old credentials may still write here: what is newer "
         "has yet to be copied, so nothing may be purged.",
+    )
+    versions = models.JSONField(
+        null=True, help_text="Meanwhile, the version of each file here and of its copy."
     )
 
     def __str__(self) -> str:

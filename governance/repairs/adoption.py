@@ -19,7 +19,6 @@ from governance.door.routing import DatasetFacts, route
 from governance.gate import placement
 from governance.gate.adoption import Adopted, undeclared
 from governance.gate.births import NewObject, create_object
-from governance.gate.layout import Retention
 from governance.gate.warehouses import warehouse_for_birth
 from governance.models import (
     Binding,
@@ -240,13 +239,13 @@ def _changes(adoptee: Adoptee, schema: Schema) -> Iterator[Change]:
             before=location,
         )
     if dataset is None:
-        lacking = " and ".join(undeclared(adoptee.table))
+        lacks_layout = "layout" in undeclared(adoptee.table)
         yield Change(
             action="adopt",
             subject=adoptee.name,
             before=location,
             after=f"{schema.catalog}.{schema}",
-            note=lacking and f"It gets the default {lacking}.",
+            note="It gets the default layout." if lacks_layout else "",
         )
 
 
@@ -265,9 +264,3 @@ def _harms(
         )
     if latent:
         yield f"{plural(latent, 'pair')} will be latent: an outage of Iceberg will be an error."
-    if any("retention" in undeclared(each.table) for each in born):
-        policy = Retention()
-        yield (
-            f"Under the default retention, snapshots older than {policy.snapshot_days} days "
-            f"expire, but for the last {policy.snapshots_kept}."
-        )

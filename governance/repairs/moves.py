@@ -9,13 +9,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from uuid import UUID, uuid4
 
 import orjson
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from governance import locks
@@ -32,6 +32,7 @@ from governance.models import (
     FormerLocation,
     Principal,
     Relocation,
+    Restore,
     ViewMetadata,
 )
 from governance.refusals import Conflict
@@ -45,7 +46,7 @@ from storage.errors import (
     Unavailable,
 )
 from storage.objects import open_store
-from storage.tables.relocate import CannotRelocate, FolderCopy, TableCopy
+from storage.tables.relocate import CannotRelocate, FolderCopy, TableCopy, Versions
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ POLITE_ATTEMPTS = 3
 ATTEMPTS = 10
 # How long a copy that an outage cut short waits for another decision to go on with it.
 RESUMABLE_FOR = timedelta(days=1)
-LONG_AGO = datetime.fromtimestamp(0, UTC)
+# How often a volume's old place is looked at, while a credential for it may be in use.
+FOLLOWED_EVERY = timedelta(minutes=1)
 
 
 def holding(location: str, *, wait: bool = True) -> AbstractContextManager[bool]:
@@ -106,10 +108,18 @@ def sweep_relocations() -> None:
                 if ended and left.started_at < now - RESUMABLE_FOR:
                     _abandon(left)
     expired = now - timedelta(seconds=settings.CREDENTIAL_SECONDS)
-    followed = FormerLocation.objects.filter(copied_through__isnull=False, left_at__lt=expired)
-    for former in followed.order_by("left_at"):
-        with _logged(former):
-            _copy_late_writes(former)
+    followed = FormerLocation.objects.filter(copied_through__isnull=False).order_by("left_at")
+    due = (
+        Q(left_at__lt=expired)
+        | Q(copied_through__lt=now - FOLLOWED_EVERY)
+        | Q(versions__isnull=True)
+    )
+    for location in followed.filter(due).values_list("location", flat=True):
+        with _logged(location), holding(location, wait=False) as ours:
+            if ours and (former := followed.filter(location=location).first()):
+                # What is still to arrive from an earlier move has to be passed on.
+                is_fed = followed.filter(moved_to=location).exists()
+                _follow_volume(former, is_last=former.left_at < expired and not is_fed)
 
 
 def _move(
@@ -118,7 +128,7 @@ def _move(
     relocation = Relocation.objects.filter(source_location=source).first()
     if relocation and _finish_if_moved(relocation):
         return
-    if relocation and relocation.target_warehouse_id == to.id:
+    if relocation and relocation.target_warehouse_id == to.id and not _may_be_in_use(relocation):
         relocation.decision, relocation.dataset_id = decision, dataset_id
         relocation.save()
     else:
@@ -189,9 +199,8 @@ def _move_volume(relocation: Relocation) -> None:
     copy.catch_up()
     with _writers_held(relocation.dataset_id):
         copy.catch_up()
-        copy.verify()
-        # No lock holds back whoever has a credential, so the sweep looks once more.
-        _finish(relocation, None, copied_through=copy.newest or LONG_AGO)
+        # No lock holds back whoever has a credential, so the sweep goes on looking.
+        _finish(relocation, None, versions=copy.verify())
 
 
 @contextmanager
@@ -222,7 +231,7 @@ def _finish_if_moved(relocation: Relocation) -> bool:
 
 
 def _finish(
-    relocation: Relocation, ref: TableRef | None, *, copied_through: datetime | None = None
+    relocation: Relocation, ref: TableRef | None, *, versions: Versions | None = None
 ) -> None:
     source, target = relocation.source_location, relocation.target_location
     Binding.objects.filter(dataset=relocation.dataset_id).update(
@@ -230,7 +239,7 @@ def _finish(
         location=target,
         **({"name": ref.name} if ref else {}),
     )
-    _record(relocation.decision, relocation.dataset, source, target, copied_through)
+    _record(relocation.decision, relocation.dataset, source, target, versions)
     Relocation.objects.filter(id=relocation.id).delete()
 
 
@@ -239,14 +248,15 @@ def _record(
     dataset: Dataset | None,
     source: str,
     target: str,
-    copied_through: datetime | None = None,
+    versions: Versions | None = None,
 ) -> None:
     former = FormerLocation.objects.create(
         decision=decision,
         dataset=dataset,
         location=source,
         moved_to=target,
-        copied_through=copied_through,
+        copied_through=None if versions is None else timezone.now(),
+        versions=versions,
     )
     actor = decision.decider or Principal.system()
     audit.record(
@@ -256,16 +266,29 @@ def _record(
 
 def _abandon(relocation: Relocation) -> None:
     """Only once the catalog has said that it does not point at the copy."""
-    open_store().delete_prefix(relocation.target_location)
+    if not _may_be_in_use(relocation):
+        open_store().delete_prefix(relocation.target_location)
     Relocation.objects.filter(id=relocation.id).delete()
 
 
-def _copy_late_writes(former: FormerLocation) -> None:
+def _may_be_in_use(relocation: Relocation) -> bool:
+    """After a restore, the move may have ended, and its copy may hold later writes."""
+    return Restore.objects.may_hide_outcome(relocation.started_at)
+
+
+def _follow_volume(former: FormerLocation, *, is_last: bool) -> None:
+    """Repeats at the new place what old credentials have written and deleted at the old."""
     assert former.copied_through
-    # To where it is now, which after a second move is not where it went.
-    if binding := Binding.objects.filter(dataset=former.dataset_id).first():
-        FolderCopy(former.location, binding.location).copy_late_writes(former.copied_through)
-    FormerLocation.objects.filter(id=former.id).update(copied_through=None)
+    copy, versions, now = FolderCopy(former.location, former.moved_to), None, timezone.now()
+    if Binding.objects.filter(dataset=former.dataset_id).exists():
+        before = former.versions
+        if before is None:  # An earlier release moved it.
+            before = copy.versions_as_of(former.copied_through, former.left_at)
+        versions = copy.follow(before)
+    is_over = is_last or versions is None
+    FormerLocation.objects.filter(id=former.id).update(
+        copied_through=None if is_over else now, versions=None if is_over else versions
+    )
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any, Literal
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from django.db import transaction
 from pydantic import Field
@@ -12,7 +12,7 @@ from governance.access import audit
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.gate.adoption import undeclared
-from governance.gate.commits import ALTER, lock_for_write, sealed_commit
+from governance.gate.commits import alter_table, lock_for_write
 from governance.gate.layout import MIB, Layout, Retention
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Invalid
@@ -187,8 +187,4 @@ def _edit(ref: TableRef, uuid: UUID, edit: Edit, decision: Decision, actor: Prin
     change = TableChange(table.ref, [{"type": "assert-table-uuid", "uuid": str(uuid)}], [update])
     detail = {"changes": [update], "location": table.location, "decision": decision.id}
     audit.record("altered", dataset or decision, actor=actor, **detail)
-    if dataset and dataset.native:
-        with sealed_commit(dataset, ALTER, transaction_id=uuid4(), tagged=False, actor=actor):
-            catalog.commit([change])
-    else:
-        catalog.commit([change])
+    alter_table(dataset, change, actor=actor)

@@ -9,9 +9,11 @@ from typing import Self
 from django.utils import timezone
 
 from governance.census import inspection
-from governance.census.piles import batches
+from governance.census.acceptances import named_object
+from governance.census.piles import batches, member_of
 from governance.census.planes import Planes
 from governance.census.reach import borrowed
+from governance.gate.locations import FORMER
 from governance.models import Finding, FormerLocation, PurgedObject
 from governance.repairs.stillness import LeftAlone, collectable, needed
 from governance.repairs.wording import plural
@@ -19,7 +21,6 @@ from storage.objects import StoredObject, open_store
 
 Reason = PurgedObject.Reason
 
-FORMER_CLAIM = "former location"
 LISTED_AT_ONCE = 8
 
 
@@ -38,14 +39,14 @@ class Lot:
 
     @classmethod
     def found(cls, finding: Finding, grace: timedelta) -> Self:
-        facts, only, wait = finding.evidence["bucket"], None, ""
-        if "key" in facts:
-            written = datetime.fromisoformat(facts["modified_at"])
-            only = StoredObject(facts["key"], facts["size"], written)
-            wait = _wait(written, grace_for(finding.kind, grace), "Written")
-        table = finding.evidence["catalog"].get("location", "")
-        count = facts.get("objects", 1)
-        return cls(finding.kind, finding.key, count, facts["size"], table, only, wait)
+        facts, table = finding.evidence["bucket"], finding.evidence["catalog"]
+        only, wait = named_object(finding), ""
+        if table.get("damaged"):
+            wait = "Its table is damaged, so what the table needs is not known."
+        elif only:
+            wait = _wait(only.modified_at, grace_for(finding.kind, grace), "Written")
+        location, count = table.get("location", ""), facts.get("objects", 1)
+        return cls(finding.kind, finding.key, count, facts["size"], location, only, wait)
 
     @classmethod
     def left_at(cls, former: FormerLocation, grace: timedelta, *, is_loadable: bool) -> Self:
@@ -58,18 +59,25 @@ class Lot:
         return cls(Reason.FORMER, f"{former.location}/*", objects, size, wait=wait)
 
     @property
+    def folder(self) -> str:
+        return self.key.rstrip("*")
+
+    @property
     def contents(self) -> str:
         if self.only:
             return f"{plural(self.size, 'byte')}, written {self.only.modified_at.isoformat()}"
         return f"{plural(self.objects, 'object')} of {plural(self.size, 'byte')}"
 
     def members(self, planes: Planes, written_before: datetime) -> Iterator[StoredObject]:
-        """A folder's are picked out afresh. Each is judged once more before it goes."""
+        """Of a folder, those that the census saw. Each is judged once more before it goes."""
         if self.only:
             yield self.only
             return
-        store, folder = open_store(), self.key.removesuffix("*")
-        listed = (each for each in store.list(folder) if "\0" not in each.key)
+        store = open_store()
+        listed = (each for each in store.list(self.folder) if "\0" not in each.key)
+        finding = Finding.objects.filter(kind=self.reason, key=self.key)
+        if seen := set(finding.values_list("members", flat=True).first() or ()):
+            listed = (each for each in listed if member_of(each) in seen)
         for batch in batches(each for each in listed if each.modified_at < written_before):
             files = {store.location(stored.key): stored for stored in batch}
             yield from map(files.__getitem__, sorted(self._unneeded(set(files), planes)))
@@ -82,7 +90,7 @@ class Lot:
         if self.reason == Reason.ORPHAN:
             # The lot of what lies in no warehouse has the whole bucket for its folder.
             warehouses = map(open_store().location, planes.prefixes.values())
-            others = tuple(each for each in warehouses if f"{each}*" != self.key)
+            others = tuple(each for each in warehouses if each != self.folder)
             return {each for each in locations - borrowed(locations) if not each.startswith(others)}
         try:
             return locations - needed(collectable(self.table), locations)
@@ -99,7 +107,7 @@ def left_by_moves(formers: Iterable[FormerLocation], grace: timedelta) -> list[L
     claims = Planes().claims
 
     def measure(former: FormerLocation) -> Lot:
-        is_loadable = any(each.kind != FORMER_CLAIM for each in claims.claimants(former.location))
+        is_loadable = any(each.kind != FORMER for each in claims.claimants(former.location))
         return Lot.left_at(former, grace, is_loadable=is_loadable)
 
     with ThreadPoolExecutor(LISTED_AT_ONCE) as threads:

@@ -11,16 +11,18 @@ from itertools import groupby
 from django.db import transaction
 
 from governance import locks
+from governance.census.acceptances import AcceptedObjects
 from governance.census.planes import Planes
 from governance.census.reach import borrowed
 from governance.decisions import progress
+from governance.gate.locations import FORMER
 from governance.models import Decision, PurgedObject
-from governance.repairs.purge_lots import FORMER_CLAIM, Reason
+from governance.repairs.purge_lots import Reason
 from governance.repairs.quarantine import BATCH, State, mark, objects_of, place_of, settle
 from governance.repairs.stillness import LeftAlone, collectable, held_still, needed
 from governance.repairs.unlisted_tables import in_unlisted_tables
 from storage.errors import BadRequest, NoSuchObject
-from storage.objects import open_store
+from storage.objects import StoredObject, open_store
 
 COPIED_AT_ONCE = 8
 
@@ -45,7 +47,7 @@ def _quarantine(objects: Objects, table: str) -> None:
             objections |= failure
     try:
         with _judged(objects, table) as in_use:
-            objections |= in_use | _changes(objects)
+            objections |= in_use | _changes(objects) | _accepted(objects)
             going = [each for each in objects if each.location not in objections]
             open_store().delete(each.location for each in going)
             mark(going, State.QUARANTINED)
@@ -88,9 +90,22 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
             if not planes.claims.coverage.covers(each.location):
                 objections[each.location] = planes.claims.coverage.reason
             for claim in planes.claims.claimants(each.location):
-                if not (each.reason == Reason.FORMER and claim.kind == FORMER_CLAIM):
+                if not (each.reason == Reason.FORMER and claim.kind == FORMER):
                     objections[each.location] = f"The {claim} claims it now."
         yield objections
+
+
+def _accepted(objects: Objects) -> Objections:
+    """None of the others can be accepted until the transaction ends."""
+    locks.hold("findings")
+    accepted, root = AcceptedObjects.load(), open_store().location("")
+    return {
+        each.location: "An owner has accepted it."
+        for each in objects
+        if accepted.key_of(
+            StoredObject(each.location.removeprefix(root), each.size, each.modified_at)
+        )
+    }
 
 
 def _changes(objects: Objects) -> Objections:

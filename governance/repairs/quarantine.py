@@ -11,10 +11,11 @@ from django.db.models import Count, QuerySet, Sum
 
 from governance import locks
 from governance.access import audit
-from governance.census.claims import Claim, claims_locations
+from governance.census.losses import Losses
 from governance.census.piles import batches
 from governance.census.planes import Planes
 from governance.census.reach import Reach, borrowed
+from governance.gate.locations import Claim, claims_locations
 from governance.models import Clock, Decision, Principal, PurgedObject
 from governance.repairs.stillness import LeftAlone, held_still, reached
 from storage import interlock
@@ -132,7 +133,7 @@ def read_every_manifest() -> None:
 @transaction.atomic
 def _delete_unneeded(batch: Purged) -> None:
     for table, held in _by_table(batch):
-        if not _recall(table, held):
+        if Losses.of(_recall(table, held)):
             batch = batch.exclude(id__in=list(held.values_list("id", flat=True)))
     lent = borrowed(list(batch.values_list("location", flat=True)))
     _recall_each(batch.filter(location__in=lent))
@@ -141,8 +142,8 @@ def _delete_unneeded(batch: Purged) -> None:
     mark(going, State.DELETED)
 
 
-def _recall(table: Occupant, held: Purged) -> bool:
-    """Returns whether all that the table reaches is known."""
+def _recall(table: Occupant, held: Purged) -> Reach:
+    """Puts back what the table reaches, and returns all that it then reaches."""
     # One read of the rows: an object that arrives meanwhile has not been looked at.
     ids = dict(held.values_list("location", "id"))
     held = quarantined().filter(id__in=list(ids.values()))
@@ -151,7 +152,7 @@ def _recall(table: Occupant, held: Purged) -> bool:
         if not _recall_each(held.filter(location__in=reached(reach, ids))):
             break
     held.update(unreached_from=table.metadata_location)
-    return not reach.lost
+    return reach
 
 
 def _recall_each(objects: Purged) -> int:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from django.conf import settings
 from django.db import transaction
 
 from governance.decisions.kind import Kind
@@ -167,8 +166,8 @@ def _harms(tenant: Tenant, movers: list[Dataset], to: Warehouse | None) -> Itera
         )
     if any(each.kind == Dataset.Kind.VOLUME for each in movers):
         yield (
-            "A file written to a volume with a credential from before its move appears up to "
-            f"{settings.CREDENTIAL_SECONDS // 60} minutes late, and one deleted that way stays."
+            "What is written or deleted in a volume with a credential from before its move shows "
+            "up to a minute late."
         )
     staged = StagedTable.objects.filter(schema__catalog__workspace=tenant.workspace)
     if to and (count := staged.exclude(warehouse_id=to.id).count()):

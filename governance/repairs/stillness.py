@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from governance import locks
+from governance.census.losses import Losses
 from governance.census.reach import Reach, borrowed
 from governance.gate.commits import lock_for_write
 from governance.models import Binding, Dataset, Relocation
@@ -58,9 +59,14 @@ def collectable(location: str, dataset: Dataset | None = None) -> LoadedTable:
 def needed(table: LoadedTable, locations: Collection[str]) -> set[str]:
     """Those that the table reaches, or that another has borrowed."""
     reach = Reach.of(table)
-    if reach.lost:
-        raise LeftAlone(f"{reach.lost[0]} is missing, so what the table needs is not known.")
+    require_whole(reach)
     return reached(reach, locations) | borrowed(locations)
+
+
+def require_whole(reach: Reach) -> None:
+    """Any file of a damaged table may be the one that it lacks, or the way to repair it."""
+    if losses := Losses.of(reach):
+        raise LeftAlone(f"The table is damaged: its readers cannot get {losses.examples[0]}.")
 
 
 def reached(reach: Reach, locations: Collection[str]) -> set[str]:

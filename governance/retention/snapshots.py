@@ -1,22 +1,20 @@
 """One table's expiry: first the commit, and a while later the files that it let go of."""
 
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta
-from uuid import uuid4
 
 from django.utils import timezone
 
 from governance.access import audit
 from governance.census.piles import batches
-from governance.census.reach import reachable
+from governance.census.reach import Reach, reachable
 from governance.gate.adoption import undeclared
-from governance.gate.commits import ALTER, sealed_commit
+from governance.gate.commits import alter_table
 from governance.models import ExpiredFile, Principal
 from governance.repairs.choice import occupant_of
-from governance.repairs.stillness import LeftAlone, collectable, held_still, needed
-from storage.catalog import LoadedTable, TableChange, metadata, open_catalog_as_admin
+from governance.repairs.stillness import LeftAlone, collectable, held_still, needed, require_whole
+from storage.catalog import LoadedTable, TableChange, metadata
 from storage.objects import contains, open_store
 from storage.tables.expiry import Expiry, expire, refs_unmoved
 
@@ -33,6 +31,7 @@ def due(table: LoadedTable, now: datetime, *, pinned: int | None = None) -> Expi
 def expire_snapshots(seen: LoadedTable) -> Counter[str]:
     """Waits its turn behind the table's writers, and works from the table as they left it."""
     reachable(seen)  # Reads the manifests now, so that no writer waits for that.
+    require_whole(Reach.of(seen, current_only=True))  # Or its history is the way back.
     with held_still(seen.location) as dataset:
         if dataset is None:
             # No requirement in the spec would notice a tag that was made meanwhile.
@@ -43,9 +42,7 @@ def expire_snapshots(seen: LoadedTable) -> Counter[str]:
             return Counter()
         _record_files(table, expiry, now)
         change = TableChange(table.ref, refs_unmoved(table.metadata), expiry.updates, table)
-        sealed = sealed_commit(dataset, ALTER, transaction_id=uuid4(), tagged=False, actor=system)
-        with sealed if dataset.native else nullcontext():
-            open_catalog_as_admin().commit([change])
+        alter_table(dataset, change, actor=system)
         count, refs = len(expiry.snapshot_ids), sorted(expiry.refs)
         audit.record("expired-snapshots", dataset, actor=system, snapshots=count, refs=refs)
     return Counter(tables_expired=1, snapshots_expired=count, refs_expired=len(refs))

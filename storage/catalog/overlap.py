@@ -1,11 +1,11 @@
-"""Finds the rows whose `location` column overlaps a location."""
+"""Finds the rows whose location overlaps a location."""
 
 from django.db.models import Q
 
 from storage.objects.locations import parse
 
 
-def overlapping(location: str) -> Q:
+def overlapping(location: str, column: str = "location") -> Q:
     """Those that hold it, equal it or lie inside it."""
     place = parse(location)
     folders = [
@@ -13,4 +13,4 @@ def overlapping(location: str) -> Q:
         for depth in range(len(place.segments) + 1)
     ]
     holding = [*folders, *(f"{folder}/" for folder in folders)]
-    return Q(location__in=holding) | Q(location__startswith=f"{folders[-1]}/")
+    return Q((f"{column}__in", holding)) | Q((f"{column}__startswith", f"{folders[-1]}/"))

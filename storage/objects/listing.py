@@ -1,6 +1,6 @@
 """Reads a page of a listing several times faster than botocore's general parser does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from urllib.parse import unquote_plus
@@ -16,6 +16,7 @@ class StoredObject:
     key: str
     size: int
     modified_at: datetime
+    etag: str = field(default="", compare=False)
 
 
 def take_objects(
@@ -29,8 +30,8 @@ def take_objects(
         namespace, root, _rest = page.tag.partition("ListBucketResult")
         if not root:
             raise ValueError(page.tag)
-        contents, key, size, modified = (
-            namespace + name for name in ("Contents", "Key", "Size", "LastModified")
+        contents, key, size, modified, etag = (
+            namespace + name for name in ("Contents", "Key", "Size", "LastModified", "ETag")
         )
         decode = unquote_plus if page.findtext(f"{namespace}EncodingType") == "url" else str
         customized_response_dict[OBJECTS] = [
@@ -38,10 +39,11 @@ def take_objects(
                 decode(entry.findtext(key, "")),
                 int(entry.findtext(size, "")),
                 datetime.fromisoformat(entry.findtext(modified, "")),
+                entry.findtext(etag, ""),
             )
             for entry in page.findall(contents)
         ]
     except (ElementTree.ParseError, ValueError):
         raise HTTPClientError(error="the answer is not a listing") from None
-    page[:] = [field for field in page if field.tag != contents]
+    page[:] = [each for each in page if each.tag != contents]
     response_dict["body"] = ElementTree.tostring(page)

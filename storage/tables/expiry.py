@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from math import inf
 
 from storage.catalog.interface import Json
@@ -37,27 +38,36 @@ def collects_garbage(metadata: Json) -> bool:
 
 
 def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) -> Expiry:
-    """A ref's own limits come before the table's. Raises if a limit is no usable number."""
+    """A ref's own limits come before the table's. Raises if a limit is no usable number.
+
+    A snapshot's age counts from when it stopped being current, so the table can be read as it was
+    at any time within the limit. A ref's age is that of the snapshot's making, as in the spec.
+    """
     if not collects_garbage(metadata):
         return Expiry()
     snapshot_age = _limit(metadata, SNAPSHOT_AGE, FIVE_DAYS_MS, least=0)
     count = _limit(metadata, SNAPSHOTS_KEPT, 1, least=1)
     ref_age = _limit(metadata, REF_AGE, inf, least=0)
     snapshots = {each["snapshot-id"]: each for each in metadata.get("snapshots") or ()}
-    ages = {each: now_ms - snapshot["timestamp-ms"] for each, snapshot in snapshots.items()}
+    left_main = _left_main_at(metadata)
+    ages = {each: now_ms - at for each, at in _replaced_at(snapshots, left_main).items()}
 
     kept, in_history, old_refs = set(pinned), set[int](), set[str]()
     for name, ref in _refs(metadata).items():
         head = ref["snapshot-id"]
-        if name != "main" and ages.get(head, 0) > _own(ref, "max-ref-age-ms", ref_age):
+        made_at = snapshots[head]["timestamp-ms"] if head in snapshots else now_ms
+        if name != "main" and now_ms - made_at > _own(ref, "max-ref-age-ms", ref_age):
             old_refs.add(name)
             continue
         kept.add(head)
         if ref["type"] == "branch":
             history = list(_ancestry(head, snapshots))
             in_history.update(history)
+            oldest = _own(ref, "max-snapshot-age-ms", snapshot_age)
+            if name == "main":  # After a rollback, its history is not all that has been current.
+                kept.update(each for each, at in left_main.items() if now_ms - at <= oldest)
             for newer, each in enumerate(history):
-                is_old = ages[each] > _own(ref, "max-snapshot-age-ms", snapshot_age)
+                is_old = ages[each] > oldest
                 if is_old and newer >= _own(ref, "min-snapshots-to-keep", count):
                     break
                 kept.add(each)
@@ -82,6 +92,21 @@ def _refs(metadata: Json) -> dict[str, Json]:
     current = metadata.get("current-snapshot-id")
     main = {} if current in (None, -1) else {"main": {"snapshot-id": current, "type": "branch"}}
     return main | (metadata.get("refs") or {})
+
+
+def _left_main_at(metadata: Json) -> dict[int, int]:
+    """When each snapshot in the log last gave way to another."""
+    log = metadata.get("snapshot-log") or ()
+    return {entry["snapshot-id"]: following["timestamp-ms"] for entry, following in pairwise(log)}
+
+
+def _replaced_at(snapshots: dict[int, Json], left_main: dict[int, int]) -> dict[int, int]:
+    """Only `main` has a log. On any branch, a snapshot is current until its child is made."""
+    times = {each: max(s["timestamp-ms"], left_main.get(each, 0)) for each, s in snapshots.items()}
+    for child in snapshots.values():
+        if (parent := child.get("parent-snapshot-id")) in times:
+            times[parent] = max(times[parent], child["timestamp-ms"])
+    return times
 
 
 def _ancestry(head: int, snapshots: dict[int, Json]) -> Iterator[int]:

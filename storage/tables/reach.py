@@ -1,6 +1,7 @@
 """The files that a table's metadata and its manifests name, in format versions 1 to 3."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,6 +47,12 @@ class Snapshot:
 def canonical(location: str) -> str:
     """Hadoop has two more names for the same scheme."""
     return re.sub(r"^s3[an]?://", "s3://", location, flags=re.IGNORECASE)
+
+
+def normalized(location: str) -> str:
+    """The object that a client reads which, like Hadoop's, resolves `//`, `.` and `..`."""
+    scheme, separator, path = location.partition("://")
+    return f"{scheme}{separator}{posixpath.normpath(path)}" if path else location
 
 
 def snapshots(metadata: Json) -> list[Snapshot]:

@@ -200,7 +200,7 @@ def test_it_replaces_a_table_and_maintains_it(spark, index, named):
 
     spark.sql(f"CALL {catalog}.system.rewrite_data_files(table => '{short}', {EVERY_FILE})")
     [(deleted, *_)] = spark.sql(
-        f"CALL {catalog}.system.expire_snapshots('{short}', TIMESTAMP '2999-01-01')"
+        f"CALL {catalog}.system.expire_snapshots('{short}', TIMESTAMP '2999-01-01', 1)"
     )
 
     assert (deleted, len(snapshots(spark, table))) == (3, 1)

@@ -4,7 +4,9 @@ from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table import StaticTable
+from pyiceberg.typedef import Record
 
 from governance.census import inspection
 from governance.decisions import approval
@@ -74,10 +76,30 @@ class SlowAppend:
     def commit(self):
         while True:
             table = loaded(self.dataset)
-            change = self.write.append_to(table.ref, parse_metadata(table.metadata_text), {})
+            self.write._base = metadata = parse_metadata(table.metadata_text)  # It may have moved.
+            change = self.write.append_to(table.ref, metadata, {})
             try:
                 return commit(
                     self.estate, self.dataset, *change.updates, requires=change.requirements
                 )
             except CommitConflict:
                 continue
+
+
+def add_file(estate, dataset, path):
+    """Commits a data file of one row under any path, as an engine's `add_files` does."""
+    table = loaded(dataset)
+    metadata = parse_metadata(table.metadata_text)
+    file = DataFile.from_args(
+        content=DataFileContent.DATA,
+        file_path=path,
+        file_format=FileFormat.PARQUET,
+        partition=Record(),
+        record_count=1,
+        file_size_in_bytes=3,
+    )
+    file.spec_id = 0
+    write = Write(metadata, uuid4())
+    write.add([file])
+    change = write.append_to(table.ref, metadata, {})
+    commit(estate, dataset, *change.updates, requires=change.requirements)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from governance.census import floods
 from governance.census.check import Scope, Sighting, Subject, Unknown, check, table_facts
-from governance.census.claims import DROPPED
 from governance.census.planes import Planes
+from governance.gate.locations import DROPPED
 from governance.models import Severity
 from storage.objects import open_store
 
@@ -26,6 +26,7 @@ def orphan_object(planes: Planes) -> Iterator[Sighting]:
             Subject(location, name, tenant),
             "Nothing claims it.",
             {"claimant": None, "every_warehouse_listed": planes.claims.coverage.covers(location)},
+            planes.accepted("orphan-object"),
         )
 
 
@@ -43,7 +44,11 @@ def unreferenced_file(planes: Planes) -> Iterator[Sighting | Unknown]:
             yield Unknown.because(table.doubt, subject)
         else:
             says = f"No snapshot or metadata log of {subject.name} reaches it."
-            yield from floods.sightings(table.unreferenced, subject, says, table_facts(table.claim))
+            facts, accepted = table_facts(table.claim), planes.accepted("unreferenced-file")
+            if table.losses:
+                says = "Its table is damaged, and may need it under another name."
+                facts["damaged"] = True
+            yield from floods.sightings(table.unreferenced, subject, says, facts, accepted)
 
 
 @check(
@@ -60,12 +65,13 @@ def unrecoverable_drop(planes: Planes) -> Iterator[Sighting | Unknown]:
         subject, until = Subject.table(table.claim, planes), table.restorable_until
         if table.error:
             yield Unknown.because(table.error, subject)
-        elif table.missing and until:
+        elif table.losses.missing and until:
             yield Sighting(
                 subject,
                 f"It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone.",
                 catalog=table_facts(table.claim) | {"restorable_until": until},
-                bucket=table.losses,
+                bucket=table.loss_facts,
+                members=table.losses.members,
             )
 
 

@@ -1,6 +1,7 @@
 """The catalog's tables against the index: where they lie, whose they are, what they declare."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from uuid import UUID
 
 from django.conf import settings
@@ -15,8 +16,8 @@ from governance.census.check import (
     each_table,
     table_facts,
 )
-from governance.census.claims import DROPPED, Claim
 from governance.census.planes import Planes
+from governance.gate.locations import DROPPED, Claim
 from governance.models import Dataset, Severity
 from governance.vending.belt import Bounds
 from storage.catalog import LoadedTable
@@ -73,8 +74,10 @@ def unlinked_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     Severity.CRITICAL,
     Scope.TABLES,
     Scope.PREFIX,
-    meaning="A dataset's Iceberg table is gone from the catalog, or its files from the bucket.",
-    remedy="For a mirror, propose recopy-mirror. For a native, put the files back from a backup.",
+    meaning="A dataset's table is gone from the catalog, or a table names files that its readers "
+    "cannot get.",
+    remedy="For a mirror, propose recopy-mirror. For another table, put the files back from a "
+    "backup, or roll it back to a snapshot that is whole.",
 )
 def missing_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     def look(dataset: Dataset) -> Sighting | None:
@@ -94,15 +97,23 @@ def missing_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     yield from each([*planes.natives, *planes.mirrors], look)
     for table in planes.survey.tables:
         claim = table.claim
-        # With no index to tell which tables are datasets', every one is answered for.
-        if (claim.dataset_id or not planes.has_index) and claim.kind != DROPPED:
-            key = str(claim.dataset_id or claim.location)
-            subject = Subject(key, claim.name, claim.workspace_id, claim.dataset_id)
-            if table.error:
-                yield Unknown.because(table.error, subject)
-            elif table.missing:
-                says = f"Files that its table needs are gone from the bucket: {table.missing:,}."
-                yield Sighting(subject, says, catalog=table_facts(claim), bucket=table.losses)
+        # The old name of a table that has moved is answered for at the new.
+        if claim.kind == DROPPED or (claim.table and claim.table.moved and not claim.dataset_id):
+            continue
+        subject = replace(Subject.table(claim, planes), key=str(claim.dataset_id or claim.location))
+        if table.error:
+            yield Unknown.because(table.error, subject)
+        elif losses := table.losses:
+            says = f"Files that its table needs are gone from the bucket: {losses.missing:,}."
+            if not losses.missing:
+                says = f"Its table names files outside its location: {losses.outside:,}."
+            yield Sighting(
+                subject,
+                says,
+                catalog=table_facts(claim),
+                bucket=table.loss_facts,
+                members=losses.members,
+            )
 
 
 @check(

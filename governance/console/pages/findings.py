@@ -17,6 +17,7 @@ from django_filters import FilterSet
 
 from governance.access.privileges import require_owner, visible_findings
 from governance.census import findings
+from governance.census.acceptances import fingerprint_of
 from governance.census.checks import CHECKS
 from governance.console.exports import exported, named
 from governance.console.fields import (
@@ -79,6 +80,10 @@ class AcceptanceForm(forms.Form):
         widget=forms.DateTimeInput({"type": "date"}, "%Y-%m-%d"),
         initial=lambda: timezone.now() + timedelta(days=30),
     )
+
+
+class FindingAcceptanceForm(AcceptanceForm):
+    fingerprint = forms.CharField(widget=forms.HiddenInput, required=False)
 
 
 class KindAcceptanceForm(AcceptanceForm):
@@ -158,7 +163,7 @@ def accept(request: Request, finding: str) -> HttpResponse:
 
     return form_page(
         request,
-        bound(request, AcceptanceForm),
+        bound(request, FindingAcceptanceForm, initial={"fingerprint": fingerprint_of(found)}),
         act,
         _("Accept %(finding)s") % {"finding": found},
         purpose=_("It leaves the overview until the date that you give. A guard still counts it."),
@@ -176,7 +181,7 @@ def accept_kind(request: Request, check: str) -> HttpResponse:
             _("Over %d are open, too many to accept at once. Mend them, or accept each.")
             % MOST_AT_ONCE
         )
-    digest = sha256(b"".join(sorted(each.id.bytes for each in alike))).hexdigest()
+    digest = sha256("".join(sorted(map(fingerprint_of, alike))).encode()).hexdigest()
 
     @transaction.atomic
     def act(shown: str, **terms: Any) -> HttpResponse:

@@ -100,7 +100,7 @@ def test_register_is_a_birth_that_declares_what_the_file_does_not(engine):
     adopted = ok(engine.register(file))
 
     assert adopted["metadata"]["unknown"] == {"kept": 1}
-    assert "history.expire.max-snapshot-age-ms" in adopted["metadata"]["properties"]
+    assert "write.target-file-size-bytes" in adopted["metadata"]["properties"]
     assert Birth.objects.filter(dataset__name="adopted").exists()
     ok(engine.commit(set_property("x"), name="adopted"))
     assert error(engine.register(file)) == (409, "AlreadyExists")

@@ -1,9 +1,7 @@
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Event
 
 import pytest
-from django.db import connections
 from django.utils import timezone
 
 from governance import tasks
@@ -19,6 +17,7 @@ from storage.objects import open_store
 from storage.tables.relocate import TableCopy
 from tests.support.estate import everything, source
 from tests.support.legacy import census, decide, open_findings, proposal
+from tests.support.threads import apart
 
 EAST = {"workspace": "east"}
 
@@ -50,21 +49,6 @@ def place(dataset):
 
 def names_under(location):
     return sorted(each.key.rpartition("/")[2] for each in open_store().list(location))
-
-
-def apart(work, *args):
-    """On another connection, as another process would."""
-
-    def run():
-        try:
-            return work(*args)
-        finally:
-            connections.close_all()
-
-    thread = ThreadPoolExecutor(1)
-    result = thread.submit(run)
-    thread.shutdown(wait=False)
-    return result
 
 
 def test_a_tenant_moves_out_is_dedicated_and_comes_back(sharing, carry_out, refused, queue):

@@ -73,11 +73,11 @@ def test_adopted_tables_are_natives_within_bounds(estate, catalog, stray, carry_
         assert (dataset.sealed, dataset.row_count, dataset.birth.actor) == (True, 1, estate.owner)
         assert (dataset.binding.warehouse_id, estate.read(dataset)) == (own, ROWS)
     carry_out(estate, "retire-warehouse", warehouse="old")
-    assert {kind for kind, _ in open_findings()} == {"exposed-pair"}
+    assert {kind for kind, _ in open_findings()} == {"exposed-pair", "undeclared-retention"}
     assert named("orders").binding.table_uuid == misplaced.uuid
     declared = table_of(named("fares")).loaded.metadata["properties"]
-    assert declared.items() >= ({TARGET_FILE: "1024"} | Retention().properties).items()
-    assert ROW_GROUP not in declared
+    assert declared[TARGET_FILE] == "1024"
+    assert declared.keys().isdisjoint([ROW_GROUP, *Retention().properties])
     with pytest.raises(Invalid, match="is the table of old_orders in east"):
         proposal(estate, "adopt-table", tables=both[:1], workspace="west")
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
+from governance.census.acceptances import fingerprint_of
 from governance.decisions import approval, proposals
 from governance.decisions.kind import parse
 from governance.gate.drops import drop_object
@@ -22,6 +23,7 @@ from governance.models import (
     Privilege,
     ReadFlag,
     Replay,
+    RetentionRun,
     Workspace,
 )
 from governance.vending.leases import open_lease
@@ -70,6 +72,7 @@ def things_of(estate, member):
     catalog = estate.east.catalogs.get(is_default=True)
     things = vars(furniture) | {
         "census": census,
+        "retention_run": RetentionRun.objects.create(state="complete", finished_at=timezone.now()),
         "east": estate.east,
         "table": table,
         "table_name": table.name,
@@ -91,7 +94,9 @@ def things_of(estate, member):
         "applied": applied,
         "accepted": Finding.objects.get(kind="prefix-drift"),
         "check": "stranded-rows",
-        "shown": sha256(furniture.finding.id.bytes).hexdigest(),
+        "shown": sha256(
+            fingerprint_of(Finding.objects.get(id=furniture.finding.id)).encode()
+        ).hexdigest(),
         "kind": "set-role",
         "phase": "P1",
         "section": "summary",

@@ -29,17 +29,25 @@ def ref(snapshot_id, kind="branch", **limits):
 AGES, MAIN, POLICY = [50, 40, 30, 20, 10], {"main": ref(5)}, {SNAPSHOT_AGE: "20"}
 
 
+def log(*entries):
+    return {"snapshot-log": [{"snapshot-id": n, "timestamp-ms": NOW - age} for n, age in entries]}
+
+
+ROLLED_BACK = log(*enumerate(AGES, 1), (1, 2), (2, 1))
+
+
 @pytest.mark.parametrize(
     ("metadata", "snapshots", "refs"),
     [
-        (table(AGES, MAIN, **POLICY), {1, 2, 3}, set()),
+        # The third gave way to the fourth 20 ms ago.
+        (table(AGES, MAIN, **POLICY), {1, 2}, set()),
         (table(AGES, MAIN, **POLICY, **{SNAPSHOTS_KEPT: "4"}), {1}, set()),
         (table(AGES, MAIN, **{SNAPSHOTS_KEPT: "1"}), set(), set()),
         (table(AGES, MAIN, **POLICY, **{"gc.enabled": "false"}), set(), set()),
-        (table(AGES, {"main": ref(5, max_snapshot_age_ms=40)}, **POLICY), {1}, set()),
-        (table(AGES, MAIN | {"v1": ref(2, "tag")}, **POLICY), {1, 3}, set()),
-        (table(AGES, MAIN | {"v1": ref(2, "tag", max_ref_age_ms=39)}, **POLICY), {1, 2, 3}, {"v1"}),
-        (table(AGES, MAIN | {"dev": ref(2, min_snapshots_to_keep=2)}, **POLICY), {3}, set()),
+        (table(AGES, {"main": ref(5, max_snapshot_age_ms=30)}, **POLICY), {1}, set()),
+        (table(AGES, MAIN | {"v1": ref(2, "tag")}, **POLICY), {1}, set()),
+        (table(AGES, MAIN | {"v1": ref(2, "tag", max_ref_age_ms=39)}, **POLICY), {1, 2}, {"v1"}),
+        (table(AGES, MAIN | {"dev": ref(2, min_snapshots_to_keep=2)}, **POLICY), set(), set()),
         (
             table(AGES, MAIN | {"dev": ref(2)}, **{SNAPSHOT_AGE: "0", REF_AGE: "0"}),
             {1, 2, 3, 4},
@@ -48,7 +56,9 @@ AGES, MAIN, POLICY = [50, 40, 30, 20, 10], {"main": ref(5)}, {SNAPSHOT_AGE: "20"
         # On no branch, 4 and 5 go by their age alone.
         (table(AGES, {"main": ref(3)}, {5: 3}, **{SNAPSHOT_AGE: "15"}), {1, 2, 4}, set()),
         # A branch is cut at its first old snapshot, whatever lies behind that.
-        (table([5, 40, 10], {"main": ref(3)}, **POLICY), {1, 2}, set()),
+        (table([5, 40, 30, 10], {"main": ref(4)}, **POLICY), {1, 2}, set()),
+        # Rolled back from 5 to 1 and forward to 2, both just now.
+        (table(AGES, {"main": ref(2)}, **{SNAPSHOT_AGE: "5"}) | ROLLED_BACK, {3, 4}, set()),
         (table(AGES, {}, **{SNAPSHOT_AGE: "0"}) | {"current-snapshot-id": 2}, {1, 3, 4, 5}, set()),
         (table(AGES, MAIN, {1: 5}, **{SNAPSHOTS_KEPT: "9"}), set(), set()),
     ],
@@ -107,3 +117,23 @@ def test_every_ref_keeps_what_it_is_promised_and_time_only_takes_more(metadata, 
     assert afterwards.refs >= expiry.refs
     if afterwards.refs == expiry.refs:  # An expired branch leaves its history to the table's age.
         assert afterwards.snapshot_ids >= expiry.snapshot_ids
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 6)), min_size=1), st.integers(0, 40))
+def test_the_table_can_be_read_as_it_was_at_any_time_within_its_limit(steps, limit):
+    """Each step waits, and then commits, or else sets main to an earlier snapshot."""
+    ages, parents, entries, age, current = [], {}, [], sum(wait for wait, _ in steps) + 3, 0
+    for wait, back_to in steps:
+        age -= wait
+        if not 0 < back_to <= len(ages):
+            ages.append(age)
+            back_to, parents[len(ages)] = len(ages), current
+        entries.append((current := back_to, age))
+    metadata = table(ages, {"main": ref(current)}, parents, **{SNAPSHOT_AGE: str(limit)})
+
+    expiry = expire(metadata | log(*entries), NOW)
+
+    for ago in range(limit + 1):
+        as_of = [n for n, age in entries if age >= ago]
+        assert not expiry.snapshot_ids.intersection(as_of[-1:])

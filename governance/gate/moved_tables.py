@@ -1,0 +1,63 @@
+"""Refuses a commit of files that were written before their table moved.
+
+An engine can load the table again after the move, and put a new manifest around its old files. The
+catalog sees only the manifest list, which is in the right place, so the manifests are read here.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from governance.refusals import Invalid
+from storage.catalog import Json, LoadedTable
+from storage.errors import NoSuchObject
+from storage.objects import contains
+from storage.prepared import fetch_row
+from storage.tables.files import CorruptFile
+from storage.tables.reach import Snapshot, read_manifest, read_manifest_list, snapshots
+
+# Asked on every commit of data.
+_HAS_MOVED = "SELECT 1 FROM governance_formerlocation WHERE moved_to = %(location)s LIMIT 1"
+
+
+def refuse_files_left_behind(table: LoadedTable, updates: Sequence[Json]) -> None:
+    added = list(_added_snapshots(table, updates))
+    if not added or not fetch_row(_HAS_MOVED, {"location": table.location}):
+        return
+    try:
+        current = {
+            m for each in snapshots(table.metadata) if each.current for m in _manifests(each)
+        }
+        outside = _outside(table, {m for each in added for m in _manifests(each)} - current)
+        if outside:  # What the table names already must not stop the commits that remove it.
+            outside -= _outside(table, current)
+    except (CorruptFile, NoSuchObject) as error:
+        raise Invalid(f"The manifests of this commit cannot be checked: {error}.") from None
+    if outside:
+        raise Invalid(
+            f"The table has moved to {table.location}, and its readers cannot get "
+            f"{min(outside):.300}. Load the table and write the files again."
+        )
+
+
+def _added_snapshots(table: LoadedTable, updates: Sequence[Json]) -> Iterator[Snapshot]:
+    """Those that can be read. The catalog refuses one that is malformed or lies elsewhere."""
+    for update in updates:
+        match update:
+            case {"action": "add-snapshot", "snapshot": {"key-id": str()}}:
+                continue  # Its manifests are encrypted.
+            case {"action": "add-snapshot", "snapshot": {"manifest-list": str(path)}}:
+                if contains(table.location, path):
+                    yield Snapshot(False, path, [])
+            case {"action": "add-snapshot", "snapshot": {"manifests": list(paths)}}:
+                yield Snapshot(False, None, list(map(str, paths)))
+
+
+def _manifests(snapshot: Snapshot) -> list[str]:
+    listing = snapshot.manifest_list
+    return read_manifest_list(listing).files if listing else snapshot.manifests
+
+
+def _outside(table: LoadedTable, manifests: set[str]) -> set[str]:
+    """A manifest that lies outside the table is not opened: it may be another tenant's."""
+    own = [each for each in manifests if contains(table.location, each)]
+    named = manifests.union(*(read_manifest(each).files for each in own))
+    return {each for each in named if not contains(table.location, each)}
