@@ -84,7 +84,7 @@ class Census(Identified):
 
         On R2 the lifecycle rules take a permission over the whole account.
         """
-        lacks_only_rules = all(each["kinds"] == ["lifecycle-conflict"] for each in self.unknowns)
+        lacks_only_rules = {tuple(u["kinds"]) for u in self.unknowns} == {("lifecycle-conflict",)}
         return self.state == self.State.COMPLETE or (
             self.state == self.State.PARTIAL and lacks_only_rules
         )
