@@ -17,7 +17,7 @@ from governance.census.check import (
     table_facts,
 )
 from governance.census.planes import Planes
-from governance.gate.locations import DROPPED, Claim
+from governance.gate.locations import DROPPED, FORMER, Claim, recorded_claims
 from governance.models import Dataset, Severity
 from governance.vending.belt import Bounds
 from storage.catalog import LoadedTable
@@ -36,8 +36,16 @@ def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     tables = planes.tables  # First: a tenant is registered before its first table is born.
     governed, bounds = planes.governed_warehouses, _bounds(planes)
 
+    left_by = {
+        each.location: each.workspace_id for each in recorded_claims() if each.kind == FORMER
+    }
+
     def fault(claim: Claim) -> str | None:
         assert claim.table
+        if claim.dataset_id and left_by.get(claim.location) not in (None, claim.workspace_id):
+            return "It was registered from files that another tenant's move left behind. Drop it."
+        if claim.in_transit:
+            return None
         if claim.table.ref.warehouse_id not in governed:
             return (
                 f"It lies under {planes.prefix_of(claim)}, in a warehouse that is not registered."
@@ -50,7 +58,7 @@ def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     def look(claim: Claim, table: LoadedTable) -> Sighting:
         return _sighting(claim, planes, fault(claim) or "")
 
-    return each_table(planes, look, (c for c in tables if not c.in_transit and fault(c)))
+    return each_table(planes, look, (c for c in tables if fault(c)))
 
 
 @check(

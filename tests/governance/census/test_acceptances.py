@@ -1,9 +1,11 @@
 """An acceptance covers what its owner saw, and no more."""
 
 from datetime import timedelta
+from importlib import import_module
 from random import Random
 
 import pytest
+from django.apps import apps
 from django.utils import timezone
 
 from governance.census import findings, floods, parts, piles, runs
@@ -200,3 +202,17 @@ def test_a_group_that_an_earlier_release_accepted_stays_accepted(estate, few):
 
     put("backups/extra")
     assert open_findings() == {("orphan-object", "backups/extra")}
+
+
+def test_the_upgrade_reopens_an_accepted_loss_and_no_other_finding(estate):
+    dataset = estate.create()
+    estate.append(dataset, [{"id": 1}])
+    open_store().delete_prefix(f"{dataset.binding.location}/data")
+    backups(1)
+    census()
+    accept_all(estate)
+    Finding.objects.update(members=[])
+
+    import_module("governance.migrations.0004_kept_bytes").reopen_accepted_losses(apps, None)
+
+    assert open_findings() == {("missing-table", "flights")}

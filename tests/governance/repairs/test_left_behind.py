@@ -7,15 +7,16 @@ import pytest
 from django.db.models import F
 
 from governance.census import parts, runs
+from governance.gate import locations
 from governance.gate.drops import sweep_drops
-from governance.models import Census, Dataset, Finding, FormerLocation, Relocation
+from governance.models import Census, Dataset, Finding, FormerLocation, Relocation, TenantWarehouse
 from governance.refusals import Invalid
 from governance.repairs import moves
 from governance.stewardship.restores import record_restore
 from storage.objects import open_store
-from tests.governance.face.engine import Engine, age, error, files
+from tests.governance.face.engine import Engine, age, error, files, ok
 from tests.support.estate import everything
-from tests.support.legacy import census, decide
+from tests.support.legacy import census, decide, open_findings
 from tests.support.litter import SlowAppend, add_file, finish, history, loaded, put
 
 
@@ -68,6 +69,19 @@ def test_nobody_can_register_what_a_move_left(sharing):
 
     for engine in (Engine(sharing, sharing.west_app, sharing.west), Engine(sharing)):
         assert error(engine.register(old)) == (403, "LocationTaken")
+
+
+def test_a_table_that_was_registered_there_in_spite_of_that_is_reported(sharing, monkeypatch):
+    old = loaded(sharing.create()).metadata_location
+    move(sharing)
+    age(minutes=16)
+    sweep_drops()
+    TenantWarehouse.objects.update(dedicated_storage=False)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(locations, "_of_moves", lambda kind, rows: ())
+        ok(Engine(sharing, sharing.west_app, sharing.west).register(old))
+
+    assert open_findings() == {("misplaced-table", "adopted")}
 
 
 def test_a_move_resumed_after_a_restore_deletes_nothing_from_its_first_copy(sharing):
