@@ -253,7 +253,9 @@ class _Visit:
             raise sides.expired("the dataset has changed substrate")
 
         def served_by(substrate: str) -> T:
-            self.warning = warning_for(dataset, native=native)
+            self.warning = warning_for(
+                dataset, substrate, native=native, fell_back=bool(self.error)
+            )
             started = time.perf_counter()
             with ExitStack() as held:
                 if substrate == Substrate.ICEBERG:

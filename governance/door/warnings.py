@@ -2,14 +2,23 @@
 
 from django.db.models import Q
 
-from governance.models import Dataset
+from governance.door.gaps import gaps_of
+from governance.models import Dataset, Substrate
 
-UNSEALED_WRITE = "unsealed-write"
+# Each is named for the finding that explains it.
+UNSEALED_WRITE, MIRROR_MISMATCH = "unsealed-write", "mirror-mismatch"
 
 
-def warning_for(dataset: Dataset, *, native: bool) -> str | None:
-    """Of a dataset loaded `for_reading`. A warning is named for the finding that explains it."""
-    return UNSEALED_WRITE if native and _has_unsealed_rows(dataset) else None
+def warning_for(dataset: Dataset, served_from: str, *, native: bool, fell_back: bool) -> str | None:
+    """Of a dataset loaded `for_reading`."""
+    if native:
+        return UNSEALED_WRITE if _has_unsealed_rows(dataset) else None
+    if not hasattr(dataset, "binding"):
+        return None
+    gaps = gaps_of(dataset, iceberg_is_up=not fell_back)
+    from_postgres = served_from == Substrate.POSTGRES
+    short = gaps.postgres_lacks_rows if from_postgres else gaps.iceberg_lacks_rows
+    return MIRROR_MISMATCH if short else None
 
 
 def _has_unsealed_rows(native: Dataset) -> bool:

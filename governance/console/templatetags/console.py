@@ -26,7 +26,8 @@ UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 TONES = {
     word: tone
     for tone, words in {
-        "bad": "exposed unsealed-write held rolled-back fail mismatch discrepancy error "
+        "bad": "exposed unsealed-write mirror-mismatch "
+        "held rolled-back fail mismatch discrepancy error "
         "critical high failed reject refused revoked quarantine absent drifted",
         "warn": "latent inconclusive "
         "medium partial stale review hold pending different unknown expired",

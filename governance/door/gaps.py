@@ -1,0 +1,107 @@
+"""Finds out whether one side of a mirror holds rows that the other lacks, for a read to say so.
+
+A native whose seal is not recognised looks like a mirror, and PostgreSQL would serve it short.
+The first read after each write or sync looks at the table, and later ones reuse its answer.
+"""
+
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+
+from django.db import connection
+from django.db.models import F
+from django.utils import timezone
+
+from governance.gate.commits import table_of
+from governance.mirror.sides import Sides, compare_sides
+from governance.models import Dataset, Finding, RowCheck, SyncLog
+from storage.errors import StorageError
+
+KIND = "gaps"
+# A read waits for the answer, so larger sides are only counted. The census compares them.
+MAX_COMPARED_ROWS = 2_000
+RETRY_AFTER = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    postgres_lacks_rows: bool = False
+    # Only while the sync log says that the table is caught up. One that lags is no fault.
+    iceberg_lacks_rows: bool = False
+    snapshot_id: int | None = None
+    compared: bool = False
+
+
+def gaps_of(mirror: Dataset, *, iceberg_is_up: bool) -> Gaps:
+    """Of one loaded `for_reading`. While its table cannot be read, the last answer stands."""
+    gaps = _current(mirror, iceberg_is_up)
+    if gaps.compared:
+        return gaps
+    findings = Finding.objects.filter(kind="mirror-mismatch", dataset=mirror)
+    seen = findings.exclude(state=Finding.State.CLOSED).values_list("evidence", flat=True).first()
+    if seen is None:
+        return gaps
+    return Gaps(
+        gaps.postgres_lacks_rows or bool(seen["bucket"].get("only_in_iceberg")),
+        gaps.iceberg_lacks_rows or bool(seen["index"].get("absent")),
+    )
+
+
+def _current(mirror: Dataset, iceberg_is_up: bool) -> Gaps:
+    basis, now = _basis(mirror), timezone.now()
+    stored = RowCheck.objects.filter(dataset=mirror, kind=KIND).first()
+    gaps = Gaps(**stored.sighting) if stored and stored.sighting else Gaps()
+    failed_lately = stored and not stored.basis and now - stored.checked_at < RETRY_AFTER
+    if not iceberg_is_up or failed_lately or (stored and stored.basis == basis):
+        return gaps
+    try:
+        gaps = _measure(mirror, gaps)
+    except StorageError:
+        basis = ""
+    if not connection.in_atomic_block:  # Other readers would wait for the caller's transaction.
+        check = RowCheck(
+            dataset=mirror, kind=KIND, basis=basis, sighting=asdict(gaps), checked_at=now
+        )
+        RowCheck.objects.bulk_create(
+            [check],
+            update_conflicts=True,
+            unique_fields=["dataset", "kind"],
+            update_fields=["basis", "sighting", "checked_at"],
+        )
+    return gaps
+
+
+def _basis(mirror: Dataset) -> str:
+    """Changes with each write and each sync."""
+    syncs = mirror.syncs.filter(status=SyncLog.Status.SUCCEEDED)
+    newest = syncs.order_by(F("finished_at").desc(nulls_last=True)).values_list("id", "finished_at")
+    written_at = mirror.written_at  # type: ignore[attr-defined]
+    return f"{written_at} {newest.first()} {mirror.binding.table_uuid}"
+
+
+def _measure(mirror: Dataset, before: Gaps) -> Gaps:
+    table = table_of(mirror)
+    current = Dataset.objects.with_oracle().select_related("mirror").get(id=mirror.id)
+    snapshot_id = table.snapshot_id
+    if hasattr(current, "mirror") and current.mirror.snapshot_id == snapshot_id:
+        return Gaps(snapshot_id=snapshot_id, compared=True)  # Carbon's own sync left it so.
+    if before.snapshot_id == snapshot_id and not current.caught_up:
+        # Only PostgreSQL has changed, and what was deleted there is not missing.
+        return Gaps(before.postgres_lacks_rows, False, snapshot_id, before.compared)
+    in_postgres, in_iceberg = mirror.rows.count(), table.row_count
+    if in_iceberg is None:
+        return Gaps(snapshot_id=snapshot_id)
+    sides = (
+        compare_sides(mirror, table) if max(in_postgres, in_iceberg) <= MAX_COMPARED_ROWS else None
+    )
+    if isinstance(sides, Sides):
+        only_postgres, only_iceberg = sides.comparison.only_left, sides.comparison.only_right
+    else:
+        only_postgres, only_iceberg = in_postgres - in_iceberg, in_iceberg - in_postgres
+    return Gaps(
+        postgres_lacks_rows=only_iceberg > 0,
+        iceberg_lacks_rows=only_postgres > 0
+        and current.caught_up
+        and not current.written_since_loaded(),
+        snapshot_id=snapshot_id,
+        compared=isinstance(sides, Sides),
+    )
