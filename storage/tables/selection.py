@@ -65,13 +65,10 @@ class Selection:
             return ""
         fields = {field["name"]: field for field in current_schema(table.loaded.metadata)["fields"]}
         columns = [
-            (self.whole.arrow.field(name).type, stored.get("id"), stored.get("type"))
+            (self.whole.arrow.field(name), fields.get(name, {}) | {"doc": None})
             for name in sorted(self._filter.columns)
-            for stored in [fields.get(name, {})]
         ]
-        described = orjson.dumps(
-            (self._same_in(table, self._filter), columns), str, orjson.OPT_SORT_KEYS
-        )
+        described = orjson.dumps(columns, str, orjson.OPT_SORT_KEYS)
         return hashlib.sha256(described).hexdigest()[:16]
 
     def parts(self, table: IcebergTable) -> Iterator[Part | pa.RecordBatch]:
