@@ -38,7 +38,7 @@ class Stack:
         self.servers: list[Child] = []
         self.application: list[Child] = []
 
-    def start(self, *, demo: bool, observe: Path | None = None) -> dict[str, Any]:
+    def start(self, *, demo: bool, attach: Mapping[str, Path] = {}) -> dict[str, Any]:
         """Bring everything up, and return what was written to local.json."""
         require_free(self.port)
         # From here on, this process and its children read the same settings.
@@ -51,9 +51,9 @@ class Stack:
         probes.require_broker()
 
         self.say("Preparing the database")
-        if observe:
-            mapping = f"--mapping={observe.resolve()}"
-            self._manage("estate", "attach", "--mode=observe", mapping, stdout=None)
+        for mode, file in attach.items():
+            mapping = f"--mapping={file.resolve()}"
+            self._manage("estate", "attach", f"--mode={mode}", mapping, stdout=None)
         # Asked here first, because a process that finds nothing to do still takes seconds.
         if not (self.home.logins.exists() and probes.is_migrated()):
             self._manage("migrate", "--skip-checks")  # The checks would import every view.

@@ -1,6 +1,7 @@
 """Run Carbon and its servers on this machine, until Ctrl-C."""
 
 import argparse
+import os
 import signal
 import sys
 from pathlib import Path
@@ -24,11 +25,17 @@ def main(arguments: list[str]) -> int:
     estate.add_argument(
         "--observe", type=Path, metavar="MAPPING", help="observe the database in CARBON_ESTATE_URL"
     )
+    estate.add_argument(
+        "--govern", type=Path, metavar="MAPPING", help="govern the database in CARBON_DATABASE_URL"
+    )
     parser.add_argument("--port", type=_port, default=8000, help="the console's port (8000)")
     options = parser.parse_args(arguments)
+    if options.govern and not os.environ.get("CARBON_DATABASE_URL"):
+        parser.error("--govern needs the estate's database in CARBON_DATABASE_URL")
+    attach = {mode: file for mode in ("observe", "govern") if (file := getattr(options, mode))}
     try:
         _on_signal(_interrupt)
-        _run(Home.current(), port=options.port, demo=options.demo, observe=options.observe)
+        _run(Home.current(), port=options.port, demo=options.demo, attach=attach)
     except Interrupted:
         _say("Carbon has stopped.")
         return 0
@@ -37,14 +44,14 @@ def main(arguments: list[str]) -> int:
     return 1
 
 
-def _run(home: Home, *, port: int, demo: bool, observe: Path | None) -> None:
+def _run(home: Home, *, port: int, demo: bool, attach: dict[str, Path]) -> None:
     with claim(home) as lease:
         # Imported late, so that a stale local.json is gone as early as it can be.
         from carbon.local.stack import Stack
 
         stack = Stack(home, port=port, lease=lease, say=_say)
         try:
-            _say(_welcome(stack.start(demo=demo, observe=observe), home))
+            _say(_welcome(stack.start(demo=demo, attach=attach), home))
             stack.watch()
         finally:
             _on_signal(signal.SIG_IGN)

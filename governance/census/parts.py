@@ -33,6 +33,10 @@ TABLES_IN_A_RANGE = 100
 OBJECTS_IN_A_PART = 50_000
 MOST_ATTEMPTS = 3
 
+# An attached estate's mapping counts as a plane. While it is wrong, only these checks can be right.
+MAPPING = "mapping"
+NEED_NO_MAPPING = ("stuck-sync", "lifecycle-conflict", "shared-key", "dead-key", "static-key")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -53,7 +57,8 @@ def plan(census: Census) -> None:
         planes.fetch(probe_store)
     if current_mode():  # The owner's application goes on making tables.
         try:
-            discover()
+            if faults := discover().verification.faults:
+                planes.outages[MAPPING] = " ".join(each.says for each in faults)
         except StorageError as error:  # A table that was not looked for is not missing.
             planes.outages["catalog"] = str(error)
     with suppress(StorageError):  # Each check that needs the claims will meet this error again.
@@ -81,7 +86,7 @@ def do(part: CensusPart) -> None:
     Census.objects.filter(id=census.id).update(step=_title(part, share))
 
     planes = Planes(share, census.outages)
-    reports = {check.kind: check.run(planes) for check in checks}
+    reports = {check.kind: _run(check, planes) for check in checks}
     if share is None or share.keys is None:
         _read_manifests(share.tables if share else [], planes)
         _record(part, Result(reports, outages=planes.outages))
@@ -106,6 +111,12 @@ def do(part: CensusPart) -> None:
 def results(census: Census) -> Iterator[Result]:
     for result in census.parts.order_by("id").values_list("result", flat=True).iterator(10):
         yield _RESULT.validate_python(result)
+
+
+def _run(check: Check, planes: Planes) -> Report:
+    if MAPPING in planes.outages and check.kind not in NEED_NO_MAPPING:
+        return Report([], [Unknown(None, MAPPING, planes.outages[MAPPING])])
+    return check.run(planes)
 
 
 def _by_table(tables: list[Claim] | None) -> Iterator[Share | None]:

@@ -48,6 +48,7 @@ NAVIGATION = {
         Link(_("SQL"), "terminal", "console:sql"),
         Link(_("Tenants"), "domain", "console:tenants"),
         Link(_("Storage"), "hard_drive", "console:storage"),
+        Link(_("Attachment"), "cable", "console:attachment"),
     ],
     _("Access"): [
         Link(_("Principals"), "group", "console:principals"),

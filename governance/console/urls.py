@@ -3,6 +3,7 @@ from django.urls import URLPattern, include, path
 from governance.console.frame import View, behind_login
 from governance.console.pages import (
     access_events,
+    attachment,
     audit,
     births,
     censuses,
@@ -44,6 +45,7 @@ PAGES = [
     page("", overview.show, "overview"),
     page("search/", search.show, "search"),
     page("audit/", audit.index, "audit"),
+    page("attachment/", attachment.show, "attachment"),
     page("phases/", phases.index, "phases"),
     page("phases/<slug:phase>/guards/", phases.guards, "phase-guards"),
     page("phases/retirement/", phases.retirement, "retirement"),

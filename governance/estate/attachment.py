@@ -9,10 +9,12 @@ from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.utils import DatabaseErrorWrapper
 
-from governance.refusals import EstateRefused, EstateUnreachable, Observing
+from governance.refusals import EstateRefused, EstateUnreachable, Invalid, Observing
 from storage import interlock
 
 WRITE_FUNCTION = "estate_write_"
+# SQLSTATEs that the write triggers raise about the application's user.
+USER_MISSING, USER_UNKNOWN = "CB001", "CB002"
 # Bad data, a constraint, a missing grant, and a trigger's own RAISE.
 _OBJECTIONS = ("22", "23", "42501", "P0")
 
@@ -82,6 +84,23 @@ def _unreachable(error: psycopg.Error) -> EstateUnreachable:
     )
 
 
+def user_refusal(error: psycopg.Error) -> Invalid | None:
+    table = error.diag.table_name
+    if error.sqlstate == USER_MISSING:
+        return Invalid(
+            f"Each row of {table} needs one of the application's users. Give a birth created_by, "
+            "or have an owner set created_by in the mapping.",
+            field="created_by",
+        )
+    if error.sqlstate == USER_UNKNOWN:
+        return Invalid(
+            f"{table} refuses the created_by of this request, or else of the mapping. "
+            "Give the id of one of the application's users.",
+            field="created_by",
+        )
+    return None
+
+
 class _EstateErrors(DatabaseErrorWrapper):
     """What the owner's side refuses is a refusal, and no failure of Carbon's."""
 
@@ -95,6 +114,8 @@ class _EstateErrors(DatabaseErrorWrapper):
             raise _observing() from None
         if isinstance(error, psycopg.Error) and interlock.engaged() and _link_failed(error):
             raise _unreachable(error) from None
+        if isinstance(error, psycopg.Error) and (refusal := user_refusal(error)):
+            raise refusal from None
         if (
             isinstance(error, psycopg.Error)
             and (error.sqlstate or "").startswith(_OBJECTIONS)

@@ -1,128 +1,30 @@
-"""Asks the live database, not the models, whether a value would be accepted."""
+"""Asks the database that holds the estate's real tables what it would refuse."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
 
-import psycopg
 from django.db import connection
 
 from governance.estate.attach.live import Session, read_only
 from governance.estate.attach.mapping import Mapping
+from governance.estate.attach.objections import Objection, objections_to_iceberg
 from governance.estate.attach.remote import linked_address
 from governance.estate.attachment import Mode, current_mode
-from governance.estate.quoting import identifier, literal
-from governance.models import Substrate
-
-_COLUMN = """
-    SELECT c.oid, a.attnum, a.atttypid,
-           CASE WHEN a.atttypid = 'varchar'::regtype AND a.atttypmod > 0 THEN a.atttypmod - 4 END
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    JOIN pg_attribute a ON a.attrelid = c.oid
-    WHERE n.nspname = %s AND c.relname = %s AND a.attname = %s
-"""
-# A domain, and all that it is built on.
-_TYPES = """
-    WITH RECURSIVE types AS (
-        SELECT * FROM pg_type WHERE oid = %s
-        UNION ALL SELECT base.* FROM pg_type base JOIN types ON base.oid = types.typbasetype
-    )
-    SELECT format_type(t.oid, NULL), t.typtype,
-           ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid),
-           c.conname, pg_get_expr(c.conbin, 0)
-    FROM types t LEFT JOIN pg_constraint c ON c.contypid = t.oid AND c.contype = 'c'
-"""
-# With each other column that the check reads, as null.
-_CHECKS = """
-    SELECT c.conname, pg_get_expr(c.conbin, c.conrelid), ARRAY(
-        SELECT format('NULL::%%s AS %%I', coalesce(nullif(t.typbasetype, 0), t.oid)::regtype,
-                      attname)
-        FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-        WHERE attrelid = c.conrelid AND attnum = ANY (c.conkey) AND attnum <> %(column)s
-    )
-    FROM pg_constraint c
-    WHERE c.conrelid = %(table)s AND c.contype = 'c' AND %(column)s = ANY (c.conkey) ORDER BY 1
-"""
-_LOOKUPS = """
-    SELECT c.conname, c.confrelid::regclass::text, quote_ident(a.attname)
-    FROM pg_constraint c JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.confrelid, c.confkey[1])
-    WHERE c.conrelid = %(table)s AND c.contype = 'f' AND c.conkey = ARRAY[%(column)s]::int2[]
-"""
 
 
-@dataclass(frozen=True)
-class Objection:
-    name: str
-    says: str
-    # For the owner to read and run.
-    remedy: str
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.says}"
+@contextmanager
+def estate_session() -> Iterator[Session]:
+    """Carbon's own connection or, for an observer, a new one to the observed database."""
+    if current_mode() == Mode.OBSERVE:
+        with read_only(linked_address(connection.connection)) as session:
+            yield session
+    else:
+        with connection.wrap_database_errors:
+            yield connection.connection
 
 
 def live_objections() -> list[Objection]:
     """To `iceberg`, from the real table behind this installation's `datasets`."""
-    mode, mapping = current_mode(), Mapping.attached()
-    if mode == Mode.OBSERVE:
-        with read_only(linked_address(connection.connection)) as session:
-            return objections_to_iceberg(session, mapping)
-    with connection.wrap_database_errors:
-        return objections_to_iceberg(connection.connection, mapping)
-
-
-def objections_to_iceberg(session: Session, mapping: Mapping) -> list[Objection]:
-    column = mapping.of("datasets").columns.get("storage_backend") or "storage_backend"
-    value = mapping.spellings("datasets", "storage_backend", Substrate.ICEBERG)[0]
-    return list(_objections(session, mapping.place("datasets"), column, value))
-
-
-def _objections(
-    session: Session, place: tuple[str, str], column: str, value: str
-) -> Iterator[Objection]:
-    """Each constraint or type that would refuse the value in that column. Writes nothing."""
-    [(table_id, number, type_id, longest)] = session.execute(_COLUMN, [*place, column])
-    table, name, wanted = identifier(*place), identifier(column), literal(value)
-    if longest and len(value) > longest:
-        widen = f"ALTER TABLE {table} ALTER COLUMN {name} TYPE text;"
-        yield Objection(column, f"it holds at most {longest} characters", widen)
-
-    types = session.execute(_TYPES, [type_id]).fetchall()
-    base, _, labels, *_ = next(each for each in types if each[1] != "d")
-    if labels and value not in labels:
-        add = f"ALTER TYPE {base} ADD VALUE {wanted};"
-        yield Objection(base, f"the enum has no value {value}", add)
-        return  # Until it has, no check can be asked about the value.
-    for domain, _, _, constraint, check in types:
-        if check and _holds(session, f"({check}) IS FALSE", f"{wanted}::{base} AS value"):
-            alter, named = f"ALTER DOMAIN {domain}", identifier(constraint)
-            widen = (
-                f"{alter} DROP CONSTRAINT {named};\n"
-                f"{alter} ADD CONSTRAINT {named} CHECK ({check} OR VALUE = {wanted});"
-            )
-            yield Objection(constraint, f"CHECK {check} of the domain {domain}", widen)
-
-    ids = {"table": table_id, "column": number}
-    for constraint, check, others in session.execute(_CHECKS, ids).fetchall():
-        if _holds(session, f"({check}) IS FALSE", f"{wanted}::{base} AS {name}", *others):
-            named = identifier(constraint)
-            widen = (
-                f"ALTER TABLE {table} DROP CONSTRAINT {named},\n"
-                f"    ADD CONSTRAINT {named} CHECK ({check} OR {name} = {wanted});"
-            )
-            yield Objection(constraint, f"CHECK {check}", widen)
-    for constraint, lookup, key in session.execute(_LOOKUPS, ids).fetchall():
-        if _holds(session, f"NOT EXISTS (SELECT FROM {lookup} WHERE {key}::text = {wanted})"):
-            add = f"INSERT INTO {lookup} ({key}) VALUES ({wanted});"
-            yield Objection(constraint, f"this role finds no {value} in {lookup}", add)
-
-
-def _holds(session: Session, objection: str, *columns: str) -> bool:
-    """An objection that cannot be tried stands."""
-    try:
-        with session.transaction():
-            [(held,)] = session.execute(
-                f"SELECT {objection} FROM (SELECT {', '.join(columns)}) AS candidate"
-            )
-    except (psycopg.DataError, psycopg.ProgrammingError, psycopg.InternalError):
-        return True
-    return bool(held)
+    mapping = Mapping.attached()
+    with estate_session() as session:
+        return objections_to_iceberg(session, mapping)

@@ -7,7 +7,6 @@ project's public key acts as them.
 from django.db import connection
 
 from governance.estate.attach.expected import TABLES
-from governance.estate.attachment import current_mode
 
 PUBLIC_ROLES = ["anon", "authenticated"]
 
@@ -30,8 +29,10 @@ _REVOKES = """
 
 def revoke_from_public_roles() -> None:
     """An attached estate's tables are its owner's, and keep their grants."""
-    tables = [] if current_mode() else list(TABLES)
     with connection.cursor() as cursor:
+        # Not `current_mode`, which a connection learns as it opens: a first attach is under way.
+        cursor.execute("SELECT to_regclass('carbon.estate_attachment') IS NOT NULL")
+        tables = [] if cursor.fetchone()[0] else list(TABLES)
         cursor.execute(_REVOKES, {"roles": PUBLIC_ROLES, "tables": tables})
         for (statement,) in cursor.fetchall():
             cursor.execute(statement)

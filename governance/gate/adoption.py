@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from governance.access import audit
+from governance.estate import table_names
 from governance.gate.commits import lock_for_write
 from governance.gate.layout import Layout, Retention
 from governance.gate.locations import recorded_claims
@@ -52,6 +53,7 @@ class Adopted(Origin):
         if recorded_claims(table.location):
             raise LocationTaken(f"{table.location} belongs to a dataset already.")
         yield declare_layout(table, defaults)
+        table_names.record(dataset.id)
 
 
 @transaction.atomic

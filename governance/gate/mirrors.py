@@ -13,6 +13,6 @@ def give_table(dataset: Dataset) -> None:
     properties = Layout().properties | Retention().properties
     definition = table_definition(Shape.from_json(dataset.shape), properties)
     warehouse = warehouse_for_birth(dataset.project.workspace)
-    with new_table(dataset.id, warehouse, definition) as table:
+    with new_table(dataset, warehouse, definition) as table:
         Binding.to(table, dataset).save(force_insert=True)
         audit.record("mirrored", dataset, actor=Principal.system(), location=table.location)

@@ -6,6 +6,7 @@ there when nobody holds its lock marks a table to remove.
 """
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from uuid import UUID, uuid4
@@ -14,7 +15,9 @@ from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from governance import locks
+from governance.estate import table_names
 from governance.models import Binding, Dataset, PendingCommit, PendingTable, StagedTable
+from governance.refusals import NameTaken
 from storage.catalog import (
     Json,
     LoadedTable,
@@ -23,12 +26,15 @@ from storage.catalog import (
     open_catalog,
     open_catalog_as_admin,
 )
-from storage.errors import NotFound, StorageError
+from storage.catalog.names import dotted
+from storage.errors import AlreadyExists, NotFound, StorageError
 
 logger = logging.getLogger(__name__)
 
 NAMESPACE = ("datasets",)
 ADOPTED = ("adopted",)  # Its tables' files were there before them, and outlive a failed birth.
+# A property that marks a table as Carbon's, under a name that the application could take too.
+CREATION = "carbon.creation-id"
 
 
 def opaque_name() -> str:
@@ -36,16 +42,33 @@ def opaque_name() -> str:
     return f"t_{uuid4().hex}"
 
 
+def ref_for(dataset: Dataset, warehouse: Warehouse, *, staged: bool = False) -> TableRef:
+    """Named by an attached application's template, if there is one, so that it finds the table."""
+    *namespace, name = table_names.name_for(dataset, by_id=staged) or (*NAMESPACE, opaque_name())
+    return TableRef(warehouse.id, tuple(namespace), name)
+
+
 @contextmanager
-def new_table(dataset_id: UUID, warehouse: Warehouse, definition: Json) -> Iterator[LoadedTable]:
+def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Iterator[LoadedTable]:
     """Yields the table inside a transaction, which must save its binding."""
-    ref = TableRef(warehouse.id, NAMESPACE, opaque_name())
-    with pending(dataset_id, ref):
-        yield open_catalog().create_table(ref, definition)
+    ref = ref_for(dataset, warehouse)
+    with pending(dataset.id, ref) as intent:
+        if table_names.name_for(dataset):
+            marked = definition.get("properties", {}) | {CREATION: str(intent.id)}
+            definition = definition | {"properties": marked}
+        try:
+            table = open_catalog().create_table(ref, definition)
+        except AlreadyExists:
+            raise NameTaken(
+                f"The application would look for this table at {dotted(ref)}, where the catalog "
+                "has another. Choose another name; if it is this dataset's, run a census.",
+                field="name",
+            ) from None
+        yield table
 
 
 @contextmanager
-def pending(dataset_id: UUID, ref: TableRef) -> Iterator[None]:
+def pending(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
     """A transaction in which a table comes to life under `ref`, and its binding is saved."""
     intent = PendingTable(
         dataset_id=dataset_id,
@@ -57,7 +80,8 @@ def pending(dataset_id: UUID, ref: TableRef) -> Iterator[None]:
         with transaction.atomic():
             locks.hold("new-table", ref.name)
             intent.save(using="journal", force_insert=True)
-            yield
+            yield intent
+            table_names.record(dataset_id)
             PendingTable.objects.filter(id=intent.id).delete()
     except Exception:
         with suppress(DatabaseError, StorageError):  # The sweep tries again.
@@ -78,20 +102,31 @@ def sweep_new_tables(of: UUID | None = None) -> None:
 def _settle(intent: PendingTable) -> None:
     if not locks.try_hold("new-table", intent.name):
         return
-    if not Binding.objects.filter(warehouse_id=intent.warehouse_id, name=intent.name).exists():
+    bindings = Binding.objects.filter(warehouse_id=intent.warehouse_id, name=intent.name)
+    if not bindings.filter(namespace=intent.namespace).exists():
         with suppress(NotFound):
-            _remove(intent.ref)
+            _remove(intent)
     if not Dataset.objects.filter(id=intent.dataset_id).exists():
         # A write that began inside the lost birth: no other sweep can lock its dataset.
         PendingCommit.objects.using("journal").filter(dataset=intent.dataset_id).delete()
     PendingTable.objects.using("journal").filter(id=intent.id).delete()
 
 
-def _remove(ref: TableRef) -> None:
-    catalog = open_catalog_as_admin()
+def _remove(intent: PendingTable) -> None:
+    catalog, ref = open_catalog_as_admin(), intent.ref
     if ref.namespace == ADOPTED:
         catalog.drop_table(ref, purge=False, until=timezone.now(), keep_files=True)
         return
     if StagedTable.objects.filter(name=ref.name).exists():
         catalog.load_table(ref)  # Not found while it is still staged, and may yet be committed.
+    elif not _is_opaque(intent):
+        properties = catalog.load_table(ref).metadata.get("properties") or {}
+        if properties.get(CREATION) != str(intent.id):
+            return  # The application's own, which had the name first.
     catalog.drop_table(ref, purge=True)
+
+
+def _is_opaque(intent: PendingTable) -> bool:
+    """Whether nobody else could have chosen its name. A template can spell an id the same way."""
+    is_random = re.fullmatch("t_[0-9a-f]{32}", intent.name) and intent.ref.namespace == NAMESPACE
+    return bool(is_random) and intent.name != f"t_{intent.dataset_id.hex}"

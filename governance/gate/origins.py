@@ -36,7 +36,7 @@ class Defined(Origin):
         self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
     ) -> AbstractContextManager[LoadedTable]:
         warehouse = warehouse_for_birth(dataset.project.workspace)
-        return new_table(dataset.id, warehouse, self.declaring(defaults))
+        return new_table(dataset, warehouse, self.declaring(defaults))
 
     def declaring(self, defaults: dict[str, str]) -> Json:
         request = Fields(self.request, "request")

@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from governance.access import audit
 from governance.gate.births import NewObject, admit, claim_name
-from governance.gate.new_tables import NAMESPACE, opaque_name, pending
+from governance.gate.new_tables import pending, ref_for
 from governance.gate.origins import Defined, Origin
 from governance.gate.warehouses import warehouse_for_birth
 from governance.models import Dataset, Principal, StagedTable
 from governance.refusals import Conflict
-from storage.catalog import Json, LoadedTable, TableRef, open_catalog
+from storage.catalog import Json, LoadedTable, open_catalog
 
 
 @transaction.atomic
@@ -23,10 +23,12 @@ def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
     assert isinstance(new.origin, Defined)
     place = admit(new, actor=actor)
     claim_name(place.schema, new.name)
-    ref = TableRef(warehouse_for_birth(place.workspace).id, NAMESPACE, opaque_name())
+    unborn = Dataset(project=place.project, schema=place.schema, name=new.name)
+    ref = ref_for(unborn, warehouse_for_birth(place.workspace), staged=True)
     table = open_catalog().stage_table(ref, new.origin.declaring(new.table_properties))
     audit.record("staged", place.schema, actor=actor, name=new.name, location=table.location)
     return StagedTable.objects.create(
+        id=unborn.id,
         principal=actor,
         schema=place.schema,
         dataset_name=new.name,

@@ -20,6 +20,7 @@ from django.utils import timezone
 
 from governance import locks
 from governance.access import audit
+from governance.estate import table_names
 from governance.gate.commits import lock_for_write
 from governance.gate.new_tables import opaque_name
 from governance.gate.view_files import save_view
@@ -239,6 +240,8 @@ def _finish(
         location=target,
         **({"name": ref.name} if ref else {}),
     )
+    if ref and relocation.dataset_id:
+        table_names.record(relocation.dataset_id)
     _record(relocation.decision, relocation.dataset, source, target, versions)
     Relocation.objects.filter(id=relocation.id).delete()
 

@@ -7,6 +7,7 @@ import io
 import json
 import re
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,6 +20,8 @@ from carbon.local import binaries
 from governance.access.grants import grant
 from governance.access.principals import create_first_owners, create_principal
 from governance.estate import attachment
+from governance.estate.attach.live import address_of
+from governance.estate.attach.report import printed_sql
 from governance.models import Principal, Privilege, Workspace
 from storage import interlock
 from storage.catalog import TableRef, open_catalog_as_admin
@@ -35,21 +38,21 @@ TENANT = "acme-air-acacacac"
 OLD_NAMESPACE = "ws_acacacac_0000_4000_8000_000000000001"
 COLUMNS = [{"name": "id", "type": "bigint"}, {"name": "tail", "type": "text", "width": 120}]
 SEALED = {"write": {"target": "lake_native"}}
-# The guide's tables, as this owner calls them.
-NAMES = {"workspaces": "tenants", "datasets": "data_sets", "dataset_transactions": "dataset_txns"}
 
 
 def guide(heading):
-    """The SQL that docs/attach.md gives, for the tables that this owner has."""
+    """The SQL that docs/attach.md gives."""
     text = (ROOT / "docs/attach.md").read_text()
-    sql = re.search(rf"```sql\n-- {heading}\n(.*?)```", text, re.S)[1]
-    sql = re.sub(r"GRANT [A-Z, ]+ ON app.access_events .*|,\s+app.lakehouse_write_flags", "", sql)
-    sql = re.sub(r"app\.(\w+)", lambda at: f"app.{NAMES.get(at[1], at[1])}", sql)
-    return sql.replace("choose one", PASSWORD)
+    return re.search(rf"```sql\n-- {heading}\n(.*?)```", text, re.S)[1]
 
 
 def url(role, database):
     return f"postgresql://{role}:{PASSWORD}@127.0.0.1:{postgres.port}/{database}"
+
+
+def with_password(sql):
+    """In place of the random one."""
+    return re.sub(r"PASSWORD '\w+'", f"PASSWORD '{PASSWORD}'", sql)
 
 
 def run(database, statement, *params):
@@ -76,6 +79,13 @@ def point_carbon_at(**database):
         connections[alias].settings_dict.update(database)
 
 
+def point_carbon_at_an_observers_database():
+    run("postgres", f"CREATE ROLE carbon_own LOGIN PASSWORD '{PASSWORD}'")
+    run("postgres", "CREATE DATABASE observer OWNER carbon_own")
+    run("observer", guide("observer's own database"))
+    point_carbon_at(NAME="observer", USER="carbon_own", PASSWORD=PASSWORD)
+
+
 class Owner:
     observer_url = url("carbon_observer", "theirs")
 
@@ -83,13 +93,18 @@ class Owner:
         self.folder = folder
         run("postgres", "CREATE DATABASE theirs")
         self.sql((FILES / "owner.sql").read_text())
-        self.sql(guide("observe"))
+        self.admit("observe")
         self.catalog = open_catalog_as_admin()
         self.shared = self.catalog.create_warehouse("lakehouse", "warehouse/")
         self.catalog.grant(self.shared.id, "carbon")
 
     def sql(self, statement, *params):
         return run("theirs", statement, *params)
+
+    def admit(self, mode):
+        """Makes Carbon's role by the SQL that the check prints."""
+        sql = printed_sql(address_of(postgres.url("theirs")), MAPPING)[mode]
+        self.sql(with_password("\n".join(sql)))
 
     def dump(self, *options):
         command = [binaries.install() / "pg_dump", "--restrict-key=k", *options]
@@ -128,35 +143,42 @@ class Owner:
         return carbon("estate", "attach", "--mapping", file, "--mode", mode, *options)
 
     def observe(self, **options):
-        run("postgres", f"CREATE ROLE carbon_own LOGIN PASSWORD '{PASSWORD}'")
-        run("postgres", "CREATE DATABASE observer OWNER carbon_own")
-        run("observer", guide("observer's own database"))
-        point_carbon_at(NAME="observer", USER="carbon_own", PASSWORD=PASSWORD)
+        point_carbon_at_an_observers_database()
         return self.attach("observe", "--database-url", self.observer_url, **options)
 
     def admit_governor(self):
-        self.sql(guide("govern"))
+        self.admit("govern")
         point_carbon_at(NAME="theirs", USER="carbon_governor", PASSWORD=PASSWORD)
 
     def staff(self):
-        """An `Estate`, so that the helpers for decisions and the API serve here too."""
-        owner, second = create_first_owners({"owner": "", "second-owner": ""})
-        staff = [create_principal(r, "person", role=r, actor=owner) for r in ("operator", "viewer")]
-        app, acme = (
-            create_principal("app", Principal.Kind.SERVICE, actor=owner),
-            Workspace.objects.get(),
-        )
-        grant(app, Privilege, acme, actor=owner)
-        return Estate(owner, second, *staff, acme, None, app, None)
+        return staff(Workspace.objects.get())
 
 
-@pytest.fixture
-def owner(planes, tmp_path):
+def staff(*tenants):
+    """An `Estate`, so that the helpers for decisions and the API serve here too."""
+    owner, second = create_first_owners({"owner": "", "second-owner": ""})
+    people = [create_principal(r, "person", role=r, actor=owner) for r in ("operator", "viewer")]
+    app = create_principal("app", Principal.Kind.SERVICE, actor=owner)
+    for tenant in tenants:
+        grant(app, Privilege, tenant, actor=owner)
+    return Estate(owner, second, *people, tenants[0], tenants[-1], app, app)
+
+
+@contextmanager
+def leaving_nothing(*roles):
+    """Points Carbon back at its usual database, and drops the owner's with its roles."""
     usual = {key: connections["default"].settings_dict[key] for key in ("NAME", "USER", "PASSWORD")}
     try:
-        yield Owner(tmp_path)
+        yield
     finally:
         point_carbon_at(**usual)
         for database in ("theirs", "observer"):
             run("postgres", f"DROP DATABASE IF EXISTS {database} WITH (FORCE)")
-        run("postgres", "DROP ROLE IF EXISTS carbon_observer, carbon_governor, carbon_own")
+        for role in ("carbon_observer", "carbon_governor", "carbon_own", *roles):
+            run("postgres", f"DROP ROLE IF EXISTS {role}")
+
+
+@pytest.fixture
+def owner(planes, tmp_path):
+    with leaving_nothing():
+        yield Owner(tmp_path)

@@ -17,7 +17,10 @@ from governance.estate.attach.attaching import attach
 from governance.estate.attach.fit import Fit
 from governance.estate.attach.live import address_of
 from governance.estate.attach.mapping import LARGEST_FILE
-from governance.estate.attach.report import Report, check
+from governance.estate.attach.report import Report, check, printed_sql
+from governance.estate.attach.sampling import Sample
+from governance.estate.attach.trials import Trials
+from governance.estate.attach.verification import Verification
 from governance.estate.attachment import Mode
 from governance.models import Installation, Principal
 from governance.refusals import Invalid, Refusal
@@ -28,7 +31,15 @@ URL = "the estate's database; CARBON_ESTATE_URL keeps its password out of the pr
 SQL_HEADINGS = {
     "observe": "To observe",
     "govern": "To govern",
+    "admit_values": "To admit the values that Carbon writes",
     "admit_iceberg": "To admit iceberg, before P0",
+    "facts": "For the application, to read a dataset's facts",
+}
+# What `carbon estate sql` prints for each purpose.
+SQL_PARTS = {
+    "observe": ["observe"],
+    "govern": ["govern", "admit_values", "admit_iceberg"],
+    "facts": ["facts"],
 }
 
 
@@ -47,6 +58,14 @@ class Command(BaseCommand):
         checking.add_argument("--mapping", type=Path, metavar="FILE", help="check this mapping")
         checking.add_argument("--suggest", type=Path, metavar="FILE", help="write a mapping here")
         checking.add_argument("--json", action="store_true", help="print the report as JSON")
+        checking.add_argument(
+            "--no-writes", action="store_true", help="try no write, though each is rolled back"
+        )
+
+        printing = actions.add_parser("sql", help="print SQL under the database's own names")
+        printing.add_argument("purpose", choices=list(SQL_PARTS))
+        printing.add_argument("--database-url", metavar="URL", help=URL)
+        printing.add_argument("--mapping", type=Path, metavar="FILE", required=True)
 
         attaching = actions.add_parser("attach", help="attach by a mapping, or by a changed one")
         attaching.add_argument("--mapping", type=Path, metavar="FILE", required=True)
@@ -58,11 +77,11 @@ class Command(BaseCommand):
 
     def handle(self, *, action: str, **options: Any) -> None:
         try:
-            (self._check if action == "check" else self._attach)(**options)
+            getattr(self, f"_{action}")(**options)
         except (Refusal, StackError, StorageError) as error:
             fields = getattr(error, "fields", {}).items()
             lines = "".join(f"\n  {key}: {' '.join(fixes)}" for key, fixes in fields)
-            said = f"The mapping needs mending.{lines}" if lines else error
+            said = f"The mapping needs fixing.{lines}" if lines else error
             raise CommandError(said, returncode=MISUSE) from None
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}.", returncode=MISUSE) from None
@@ -70,9 +89,8 @@ class Command(BaseCommand):
     def _check(
         self, *, database_url: str | None, mapping: Path | None, suggest: Path | None, **rest: Any
     ) -> None:
-        if not (url := database_url or os.environ.get("CARBON_ESTATE_URL")):
-            raise Invalid("Name the database to check, in --database-url or CARBON_ESTATE_URL.")
-        report = check(address_of(url), _read(mapping) if mapping else None)
+        text = _read(mapping) if mapping else None
+        report = check(address_of(_url(database_url)), text, writes=not rest["no_writes"])
         if suggest:
             with suggest.open("x", encoding="utf-8") as file:
                 file.write(report.mapping)
@@ -82,6 +100,10 @@ class Command(BaseCommand):
             self._print(report, with_mapping=not (mapping or suggest))
         if not report.fits:
             raise SystemExit(MISFIT)
+
+    def _sql(self, *, purpose: str, database_url: str | None, mapping: Path, **_: Any) -> None:
+        sql = printed_sql(address_of(_url(database_url)), _read(mapping))
+        self.stdout.write("\n".join(line for part in SQL_PARTS[purpose] for line in sql[part]))
 
     def _attach(
         self, *, mapping: Path, mode: str, database_url: str | None, history: str | None, **_: Any
@@ -106,29 +128,51 @@ class Command(BaseCommand):
             audit.record("attached", installation, actor=Principal.system(), mode=mode)
         self._print_notes(attached.fit)
         self._list("These lead to the same Iceberg table as another dataset", found.contested)
-        self.stdout.write(
-            f"Attached in {mode} mode, at {installation.phase}. "
-            f"Datasets that have found their Iceberg table: {found.bound}."
-        )
+        self._print_proof(attached.sample, attached.trials, found.verification)
+        self.stdout.write(f"Attached in {mode} mode, at {installation.phase}.")
         if attached.is_new:
             self.stdout.write("The first owner is made by `carbon up`, or by `carbon setup`.")
 
     def _print(self, report: Report, *, with_mapping: bool) -> None:
         matches = report.fit.matches.items()
         self._list("Found", (f"{name}: {match.theirs}" for name, match in matches))
-        self._print_notes(report.fit)
-        self._list("storage_backend does not admit iceberg", report.objections or ())
         if with_mapping:
             self._list("Suggested mapping", report.mapping.splitlines())
         for key, heading in SQL_HEADINGS.items():
             lines = "\n".join(report.sql[key]).splitlines()
             self._list(f"{heading} (suggested SQL; none of it was run)", lines)
-        if report.fits:
-            self.stdout.write("It fits, and storage_backend admits iceberg.")
-        elif report.attachable:
-            self.stdout.write("It can be attached now, but P0 needs the column widened first.")
-        else:
-            self.stdout.write("It does not fit yet. Mend the mapping, and check with --mapping.")
+        self._print_notes(report.fit)
+        self._list("These refuse a value that Carbon writes", report.fit.objections)
+        self._list("storage_backend does not admit iceberg", report.objections or ())
+        self._list("Not checked", report.unchecked)
+        self._print_proof(report.sample, report.trials, report.verification)
+        self.stdout.write(report.verdict)
+
+    def _print_proof(
+        self, sample: Sample | None, trials: Trials | None, found: Verification | None
+    ) -> None:
+        figures = []
+        if sample:
+            self._list("These datasets cannot be read", sample.unreadable)
+            figures.append(
+                f"Datasets whose first rows can be read: {sample.readable} of {sample.sampled}."
+            )
+        if trials:
+            self._list("These writes were refused", trials.refused)
+            self._list("These could then not be tried", trials.untried)
+            tried = len(trials.passed) + len(trials.refused) + len(trials.untried)
+            figures.append(
+                f"Trial writes that worked, all rolled back: {len(trials.passed)} of {tried}."
+            )
+        if found:
+            self._list("Worth a look, in the catalog and the bucket", found.warnings)
+            self._list("These should have an Iceberg table, and found none", found.unmatched)
+            self._list("The catalog or the bucket disagrees with the mapping", found.faults)
+            figures.append(
+                f"Datasets that found their Iceberg table: {found.matched} of {found.expected}."
+            )
+        for line in figures:
+            self.stdout.write(line)
 
     def _print_notes(self, fit: Fit) -> None:
         self._list("In the way", fit.problems)
@@ -138,6 +182,12 @@ class Command(BaseCommand):
     def _list(self, heading: str, items: Iterable[object]) -> None:
         if lines := [f"  {each}".rstrip() for each in items]:
             self.stdout.write("\n".join([f"{heading}:", *lines, "\n"]))
+
+
+def _url(given: str | None) -> str:
+    if url := given or os.environ.get("CARBON_ESTATE_URL"):
+        return url
+    raise Invalid("Name the database to check, in --database-url or CARBON_ESTATE_URL.")
 
 
 def _read(mapping: Path) -> str:

@@ -4,6 +4,7 @@ from django.core.management.base import CommandError
 from django.core.management.commands import migrate
 from django.db import connection
 
+from governance.estate.attach.attaching import renew_views
 from governance.estate.occupancy import make_schema, refuse_strangers
 from governance.estate.public_roles import revoke_from_public_roles
 from governance.refusals import Refusal
@@ -13,6 +14,7 @@ class Command(migrate.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             refuse_strangers()
+            renew_views()
         except Refusal as refusal:
             raise CommandError(refusal) from None
         # PostgreSQL skips a missing schema in the search path, and would put Carbon's tables,

@@ -8,27 +8,41 @@ from django.conf import settings
 from django.db import connection, connections, transaction
 
 from governance import locks
-from governance.estate.attach import history, remote, views
+from governance.estate import ports
+from governance.estate.attach import history, record, remote
 from governance.estate.attach.bindings import Discovery, discover
-from governance.estate.attach.fit import Fit, fit
+from governance.estate.attach.fit import Fit, Note, fit
 from governance.estate.attach.live import Address, Session, cause, describe, read_only
 from governance.estate.attach.mapping import Mapping
-from governance.estate.attachment import Mode, current_mode
+from governance.estate.attach.objections import objections_to_iceberg
+from governance.estate.attach.sampling import Sample, sample_rows, shared_names
+from governance.estate.attach.trials import Trials, try_writes
+from governance.estate.attach.verification import misspelt_prefix
+from governance.estate.attach.views import DROP, Views
+from governance.estate.attachment import Mode, current_mode, mapping_text
 from governance.estate.occupancy import make_schema
-from governance.models import InheritedDataset, Installation, Phase, Port
+from governance.models import InheritedDataset, Installation, Phase
 from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
+from storage.objects import open_store
 
-_RECORD = """
-    INSERT INTO carbon.estate_attachment (mode, mapping) VALUES (%s, %s)
-    ON CONFLICT (single) DO UPDATE SET mapping = excluded.mapping
+# Raised whenever Carbon's code comes to need something new of the views.
+EDITION = 1
+
+_RECORD = f"""
+    INSERT INTO carbon.estate_attachment (mode, mapping, edition) VALUES (%s, %s, {EDITION})
+    ON CONFLICT (single) DO UPDATE SET mapping = excluded.mapping, edition = excluded.edition
 """
+_EDITION = "SELECT to_jsonb(attachment) -> 'edition' FROM carbon.estate_attachment attachment"
 
 
 @dataclass(frozen=True)
 class Attached:
     fit: Fit
     discovery: Discovery
+    sample: Sample
+    # None for an observer, which writes nothing.
+    trials: Trials | None
     is_new: bool
 
 
@@ -43,21 +57,16 @@ def attach(
     """`estate` is the database to observe. `observer` is the one whose history to bring."""
     mapping, was = Mapping.parse(text), current_mode()
     _check_order(was, mode, estate, observer)
+    earlier = Mapping.attached() if was else None
     own: Session = connection.connection
     if mode == Mode.OBSERVE:
         estate = estate or remote.linked_address(own)
-    with read_only(estate or _own_address()) as session:
-        result = fit(session, describe(session), mapping, mode)
-        if estate and _identity(session) == _identity(own):
-            raise Invalid("An observer needs a database of its own in CARBON_DATABASE_URL.")
-    if result.problems:
-        raise Invalid.of({each.key: [each.says] for each in result.problems})
+    result = _fit(mapping, mode, estate)
 
     try:
         with transaction.atomic():
             locks.hold("attach")
-            _stand_over(own, result, mode, estate)
-            own.execute(_RECORD, [mode.value, text])
+            _stand_over(own, result, mode, estate, text)
             migrate()
             if observer:
                 with read_only(observer, at_length=True) as source:
@@ -66,11 +75,60 @@ def attach(
     except psycopg.Error as error:
         raise Conflict(f"Nothing was attached: {cause(error)}. See docs/attach.md.") from None
     if is_new:
-        _take_over()
-    Port.objects.bulk_create([Port(name=name) for name in mapping.ports], ignore_conflicts=True)
+        _take_over(mapping)
+    for name in ports.follow(mapping, earlier):
+        says = f"{name} is no longer listed, but a canary has moved it. Propose remove-port."
+        result.warnings.append(Note("ports", says))
     for each in connections.all():  # A connection learns the mode as it opens.
         each.close()
-    return Attached(result, discover(afresh=True), is_new)
+    sample, trials = _prove(result, mode)
+    return Attached(result, discover(afresh=True), sample, trials, is_new)
+
+
+def renew_views() -> None:
+    """Makes the views again, by the same mapping, if an earlier release made them."""
+    if (mode := current_mode()) is None:
+        return
+    own: Session = connection.connection
+    if Views(own).execute(_EDITION).fetchone() == (EDITION,):
+        return
+    estate = remote.linked_address(own) if mode == Mode.OBSERVE else None
+    result = _fit(Mapping.attached(), mode, estate)
+    with transaction.atomic():
+        locks.hold("attach")
+        _stand_over(own, result, mode, estate, mapping_text())
+        _remember(result)
+
+
+def _fit(mapping: Mapping, mode: Mode, estate: Address | None) -> Fit:
+    with read_only(estate or _own_address()) as session:
+        result = fit(session, describe(session), mapping, mode)
+        if estate and _identity(session) == _identity(connection.connection):
+            raise Invalid("An observer needs a database of its own in CARBON_DATABASE_URL.")
+    if result.problems:
+        raise Invalid.of({each.key: [each.says] for each in result.problems})
+    return result
+
+
+def _prove(result: Fit, mode: Mode) -> tuple[Sample, Trials | None]:
+    """Samples rows and tries writes as the role that is attached, and keeps the results."""
+    with transaction.atomic(), connection.wrap_database_errors:
+        views, trials = Views(connection.connection), None
+        views.execute("SET LOCAL lock_timeout = '5s'")
+        result.warnings += shared_names(views)
+        sample = sample_rows(views)
+        if mode == Mode.GOVERN:
+            admits_iceberg = not objections_to_iceberg(views.session, result.mapping)
+            trials = try_writes(views, result, admits_iceberg=admits_iceberg)
+        else:
+            result.warnings += result.unfilled
+        _remember(result, sample=sample, trials=trials)
+    return sample, trials
+
+
+def _remember(result: Fit, **more: object) -> None:
+    tables = {name: str(match.theirs) for name, match in result.matches.items()}
+    record.remember(tables=tables, warnings=result.warnings, missing=result.missing, **more)
 
 
 def _check_order(
@@ -103,24 +161,26 @@ def _identity(session: Session) -> object:
     return session.execute("SELECT current_database(), pg_postmaster_start_time()").fetchone()
 
 
-def _stand_over(own: Session, result: Fit, mode: Mode, estate: Address | None) -> None:
+def _stand_over(own: Session, result: Fit, mode: Mode, estate: Address | None, text: str) -> None:
     make_schema(own)
-    own.execute(views.DROP)
-    own.execute(views.FUNCTIONS.read_text())
+    own.execute(DROP)
     if estate:
         remote.link(own, estate, result)
-    for statement in views.statements(result, mode):
-        own.execute(statement)
+    Views(own).create(result, mode)
+    own.execute(_RECORD, [mode.value, text])
     for name in result.matches:  # So that a link which does not work is found out now.
         own.execute(f"SELECT * FROM carbon.{name} LIMIT 1")
 
 
-def _take_over() -> None:
+def _take_over(mapping: Mapping) -> None:
     """Before P0, with the owner's catalog as it is. Only the built-in one can be new and empty."""
     catalog = open_catalog_as_admin()
     known = {warehouse.name: warehouse for warehouse in catalog.warehouses()}
     shared = known.get(settings.SHARED_WAREHOUSE)
     if not known and catalog.lists_every_warehouse:
+        if "prefix" not in mapping.confirmed:  # It cannot be changed once the warehouse exists.
+            for fault in misspelt_prefix(settings.SHARED_PREFIX, open_store()):
+                raise Invalid(f"{fault.says} Attach again with another CARBON_SHARED_PREFIX.")
         shared = catalog.create_warehouse(settings.SHARED_WAREHOUSE, settings.SHARED_PREFIX)
         catalog.grant(shared.id, settings.CATALOG_IDENTITY)
     if shared is None:

@@ -14,6 +14,8 @@ from governance.models import (
 )
 
 NULL = "NULL"
+# The schema where Supabase keeps functions that defaults and triggers call unqualified.
+EXTENSIONS = "extensions"
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,17 @@ def _optional(name: str, kind: str, aliases: str = "", cost: str = "It is unknow
     return Column(name, kind, aliases, NULL, cost)
 
 
+def _extra(name: str, kind: str, aliases: str = "", values: tuple[str, ...] = ()) -> Column:
+    return Column(name, kind, aliases, NULL, values=values, extra=True)
+
+
 def _flags(name: str, aliases: str, modes: list[str], cost: str) -> Table:
     columns = (
         _id("md5(coalesce({port}, '') || '/' || coalesce({dataset_id}::text, ''))::uuid"),
         Column("port", "text", "port_name consumer"),
         _DATASET,
         Column("mode", "text", "read_mode write_mode value", values=tuple(modes)),
+        _AUTHOR,
     )
     return Table(name, aliases, columns, cost, ("port", "dataset_id"), _DELETES)
 
@@ -80,6 +87,8 @@ _DATASET = Column("dataset_id", "uuid", "data_set_id")
 _CREATED = Column(
     "created_at", "timestamptz", "inserted_at created", NULL, "It is unknown.", "now()"
 )
+_AUTHOR = _extra("created_by", "text", "owner_id creator_id author_id user_id")
+_DESCRIPTION = _extra("description", "text", "comment")
 _JSON_NAMES = "meta properties attributes details"
 _METADATA = Column(
     "metadata", "jsonb", _JSON_NAMES, "'{{}}'", "Their objects show no provenance.", "'{}'"
@@ -98,8 +107,9 @@ _TABLES = (
         ),
         _NAME,
         _CREATED,
+        _AUTHOR,
     )),
-    Table("projects", "", (_id(), _WORKSPACE, _NAME, _CREATED)),
+    Table("projects", "", (_id(), _WORKSPACE, _NAME, _CREATED, _AUTHOR)),
     Table("project_files", "files project_nodes", (
         _id(),
         _PROJECT,
@@ -112,6 +122,9 @@ _TABLES = (
         ),
         _METADATA,
         _CREATED,
+        _AUTHOR,
+        _DESCRIPTION,
+        _extra("deleted_at", "timestamptz"),
     ), "Their datasets have no satellite."),
     Table("catalogs", "", (
         _id(),
@@ -121,6 +134,7 @@ _TABLES = (
             "is_default", "boolean", "default", "{name} = {default_catalog}",
             "The one named by default_catalog is the default.", "false",
         ),
+        _AUTHOR,
     )),
     Table("schemas", "namespaces catalog_schemas", (
         _id(),
@@ -130,6 +144,7 @@ _TABLES = (
             "is_default", "boolean", "default", "{name} = {default_schema}",
             "The one named by default_schema is the default.", "false",
         ),
+        _AUTHOR,
     ), privileges=_DELETES),
     Table("datasets", "data_sets", (
         _id(),
@@ -163,6 +178,11 @@ _TABLES = (
             default="'postgres'", values=tuple(Substrate.values),
         ),
         _CREATED,
+        _AUTHOR,
+        _DESCRIPTION,
+        _extra("column_count", "bigint", "num_columns"),
+        _extra("iceberg_namespace", "text", "lake_namespace lakehouse_namespace"),
+        _extra("iceberg_table", "text", "iceberg_table_name lake_table lakehouse_table"),
     )),
     Table("dataset_transactions", "transactions dataset_txns dataset_commits", (
         _id(),
@@ -176,6 +196,11 @@ _TABLES = (
         Column("committed_at", "timestamptz", "finished_at completed_at closed_at"),
         Column("metadata", "jsonb", _JSON_NAMES, default="'{}'"),
         _CREATED,
+        _AUTHOR,
+        _extra(
+            "operation", "text", "transaction_type txn_type type kind",
+            ("append", "replace", "update", "delete"),
+        ),
     )),
     Table("dataset_rows", "data_rows dataset_records records", (
         _id(),
@@ -187,6 +212,7 @@ _TABLES = (
             "Rows come in a fixed order that is not the order written, and each page sorts them.",
         ),
         Column("data", "jsonb", "row_data payload row values"),
+        _AUTHOR,
     ), privileges=_DELETES),
     Table("iceberg_sync_log", "sync_log iceberg_syncs lakehouse_sync_log", (
         _id(),
@@ -222,6 +248,7 @@ _TABLES = (
             "dedicated_storage", "boolean", "dedicated is_dedicated", "false",
             "Every tenant starts in the shared warehouse.", "false",
         ),
+        _AUTHOR,
     ), "No tenant has a warehouse of its own.", ("workspace_id",)),
     Table("access_events", "", (
         _id(),
@@ -240,4 +267,5 @@ _TABLES = (
 # fmt: on
 
 TABLES = {table.name: table for table in _TABLES}
-EVENTS, ROWS = "access_events", "dataset_rows"
+EVENTS, ROWS, TRANSACTIONS = "access_events", "dataset_rows", "dataset_transactions"
+FLAGS = ("lakehouse_read_flags", "lakehouse_write_flags")

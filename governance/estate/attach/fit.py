@@ -1,16 +1,20 @@
 """Holds a mapping against the live database: what is there, what is not, and what that costs."""
 
-import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from governance.estate.attach.expected import EVENTS, ROWS, TABLES, Column, Table
-from governance.estate.attach.live import Database, LiveColumn, LiveTable, Session
+from governance.estate.attach.expected import EVENTS, FLAGS, ROWS, TABLES, Column, Table
+from governance.estate.attach.live import Access, Database, LiveColumn, LiveTable, Session, describe
 from governance.estate.attach.mapping import Mapping, instead
+from governance.estate.attach.objections import Objection, objections
 from governance.estate.attachment import Mode
-from governance.estate.quoting import identifier, literal
+from governance.estate.quoting import identifier
 
 TEXT = ("text", "varchar", "citext")
 TIMES = ("timestamptz", "timestamp")
+ANY_PORT = "*"
+# Values that Carbon only reads.
+NEVER_WRITTEN = ("aborted", "folder")
 # The owner's types that each of Carbon's can stand over.
 ACCEPTED = {
     "uuid": ("uuid", *TEXT),
@@ -31,6 +35,13 @@ class Note:
         return f"{self.key}: {self.says}"
 
 
+NO_USER = Note(
+    "created_by",
+    "The database needs one of the application's users on new rows. Set created_by to the id of a "
+    "user that stands for Carbon. Until then it refuses new tenants, and births that name no user.",
+)
+
+
 @dataclass(frozen=True)
 class Match:
     """One of Carbon's tables beside the owner's, with their column for each of its own."""
@@ -38,6 +49,7 @@ class Match:
     ours: Table
     theirs: LiveTable
     columns: dict[str, LiveColumn]
+    access: Access
 
 
 @dataclass
@@ -49,30 +61,31 @@ class Fit:
     # Carbon derives these, and keeps on its own side what it writes to them.
     missing: list[Note] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
+    # Constraints that refuse a value which Carbon writes, `iceberg` apart.
+    objections: list[Objection] = field(default_factory=list)
+    # Required columns that only a trigger could fill. A trial write tells whether one does.
+    unfilled: list[Note] = field(default_factory=list)
 
 
 def accepts(table: Table, ours: Column, theirs: LiveColumn) -> bool:
     is_deleted_at = (table.name, ours.name) == ("datasets", "status") and theirs.base in TIMES
-    return is_deleted_at or theirs.base in ACCEPTED[ours.type]
+    is_user_number = ours.name == "created_by" and theirs.base in ("uuid", *ACCEPTED["bigint"])
+    return is_deleted_at or is_user_number or theirs.base in ACCEPTED[ours.type]
 
 
 def fit(session: Session, database: Database, mapping: Mapping, mode: Mode) -> Fit:
     result = Fit(mapping)
     for table in TABLES.values():
         if theirs := _find(table, database, result):
-            columns = {
-                column.name: found
-                for column in table.columns
-                if (found := _find_column(table, column, theirs, result))
-            }
-            match = result.matches[table.name] = Match(table, theirs, columns)
-            _check_access(session, match, mode, result)
+            columns = _find_columns(session, table, theirs, result)
+            match = Match(table, theirs, columns, theirs.access(session))
+            result.matches[table.name] = match
+            result.problems += access_problems(match, mode)
             _check_values(session, match, result)
             _check_inserts(match, result)
+            _check_flags(match, result)
     if mode == Mode.GOVERN and not result.problems:
         _check_positions(session, result.matches[ROWS], result)
-    if not result.problems:
-        _check_seal(session, result.matches["dataset_transactions"], result)
     if not (mapping.iceberg.names or mapping.iceberg.path):
         says = "With neither names nor path, none of their datasets finds its Iceberg table."
         result.warnings.append(Note("iceberg", says))
@@ -91,6 +104,29 @@ def _find(table: Table, database: Database, result: Fit) -> LiveTable | None:
     else:
         result.missing.append(Note(key, table.cost))
     return None
+
+
+def _find_columns(
+    session: Session, table: Table, theirs: LiveTable, result: Fit
+) -> dict[str, LiveColumn]:
+    given, columns = result.mapping.of(table.name).columns, dict[str, LiveColumn]()
+    for ours in table.columns:
+        if ours.extra and ours.name not in given:
+            found = theirs.columns.get(ours.name)
+            # One with values needs their spellings, so only the mapping can name it.
+            is_usable = found and accepts(table, ours, found) and not ours.values
+            if found and is_usable and found not in columns.values():
+                columns[ours.name] = found
+        elif found := _find_column(table, ours, theirs, result):
+            columns[ours.name] = found
+
+    status, deleted_at = columns.get("status"), theirs.columns.get("deleted_at")
+    if table.name == "datasets" and status and deleted_at and "status" not in given:
+        deleted = result.mapping.spellings("datasets", "status", "deleted")[:1]
+        place = theirs.schema, theirs.name
+        if deleted_at.base in TIMES and any(objections(session, place, status.name, deleted)):
+            columns["status"] = deleted_at
+    return columns
 
 
 def _find_column(table: Table, ours: Column, theirs: LiveTable, result: Fit) -> LiveColumn | None:
@@ -112,19 +148,37 @@ def _find_column(table: Table, ours: Column, theirs: LiveTable, result: Fit) -> 
     elif name and (ours.derived is None or ours.name in given):
         says = f"{theirs} has no column {name}. {instead(name, theirs.columns)}"
         result.problems.append(Note(key, says))
-    else:
+    elif not ours.extra:
         result.missing.append(Note(key, ours.cost))
     return None
 
 
-def _check_access(session: Session, match: Match, mode: Mode, result: Fit) -> None:
-    key, (hidden, held) = f"tables.{match.ours.name}", match.theirs.access(session)
-    if lacking := [each for each in privileges(match.ours, mode) if each not in held]:
+def access_problems(match: Match, mode: Mode) -> Iterator[Note]:
+    key, needed = f"tables.{match.ours.name}", privileges(match.ours, mode)
+    if lacking := [each for each in needed if each not in match.access.held]:
         says = f"Grant this role {', '.join(lacking)} on {match.theirs}, and USAGE on its schema."
-        result.problems.append(Note(key, says))
-    if hidden:
-        says = f"Row security would hide rows of {match.theirs}. Give this role BYPASSRLS."
-        result.problems.append(Note(key, says))
+        yield Note(key, says)
+    if set(needed) & set(match.access.limited):
+        yield _hiding(key, match.theirs)
+
+
+def hidden_rows(session: Session, mapping: Mapping) -> list[Note]:
+    """The tables that row security has come to hide rows of since the attach."""
+    database, hidden = describe(session), []
+    for name in TABLES:
+        theirs = database.get(mapping.place(name))
+        is_read = name != EVENTS and mapping.of(name).name is not None
+        if theirs and is_read and "SELECT" in theirs.access(session).limited:
+            hidden.append(_hiding(f"tables.{name}", theirs))
+    return hidden
+
+
+def _hiding(key: str, theirs: LiveTable) -> Note:
+    says = (
+        f"Row security hides rows of {theirs} from this role. "
+        "Run the SQL that `carbon estate check` prints, which gives it a policy."
+    )
+    return Note(key, says)
 
 
 def privileges(table: Table, mode: Mode) -> tuple[str, ...]:
@@ -134,12 +188,20 @@ def privileges(table: Table, mode: Mode) -> tuple[str, ...]:
 
 
 def _check_values(session: Session, match: Match, result: Fit) -> None:
-    table = match.ours.name
+    table, place = match.ours.name, (match.theirs.schema, match.theirs.name)
     for name, theirs in match.columns.items():
         values = match.ours[name].values
-        if not values or theirs.base in TIMES or table == "project_files":
+        if not values or theirs.base in TIMES:
             continue
-        known = {each for ours in values for each in result.mapping.spellings(table, name, ours)}
+        spellings = {ours: result.mapping.spellings(table, name, ours) for ours in values}
+        if name != "storage_backend":
+            written = {each[0] for ours, each in spellings.items() if ours not in NEVER_WRITTEN}
+            result.objections += objections(
+                session, place, theirs.name, sorted(written), alone=True
+            )
+        if match.ours[name].extra or table == "project_files":
+            continue
+        known = {each for theirs in spellings.values() for each in theirs}
         if strange := set(match.theirs.sample(session, theirs.name, 20)) - known:
             says = (
                 f"Carbon takes {', '.join(map(repr, sorted(strange)))} for none of "
@@ -150,34 +212,44 @@ def _check_values(session: Session, match: Match, result: Fit) -> None:
 
 def _check_inserts(match: Match, result: Fit) -> None:
     key, fill = f"tables.{match.ours.name}.fill", result.mapping.of(match.ours.name).fill
-    mapped = {column.name for column in match.columns.values()}
-    extra = {name: each for name, each in match.theirs.columns.items() if name not in mapped}
-    for name in fill.keys() - extra.keys():
-        says = f"{match.theirs} has no unmapped column {name}. {instead(name, extra)}"
+    mapped = {theirs.name for name, theirs in match.columns.items() if not match.ours[name].extra}
+    others = {name: each for name, each in match.theirs.columns.items() if name not in mapped}
+    for name in fill.keys() - others.keys():
+        says = f"{match.theirs} has no unmapped column {name}. {instead(name, others)}"
         result.problems.append(Note(f"{key}.{name}", says))
-    for name, column in extra.items():
-        if column.not_null and not column.has_default and name not in fill:
+    is_unwarned = result.mapping.created_by is None and NO_USER not in result.warnings
+    for name, column in others.items():
+        if not column.not_null or column.has_default or name in fill:
+            continue
+        if column not in match.columns.values():
             says = "It is required and has no default. Unless a trigger fills it, give it a value."
-            result.warnings.append(Note(f"{key}.{name}", says))
+            result.unfilled.append(Note(f"{key}.{name}", says))
+        elif column == match.columns.get("created_by") and is_unwarned:
+            result.warnings.append(NO_USER)
 
 
-def _check_seal(session: Session, transactions: Match, result: Fit) -> None:
-    """With a wrong seal every native passes for a mirror, and a census finds nothing amiss."""
-    seal, metadata = result.mapping.seal, identifier(transactions.columns["metadata"].name)
-    mark = f"{metadata}::jsonb #> ARRAY[{', '.join(map(literal, seal.path))}]::text[]"
-    sealed = f"({mark} = {literal(json.dumps(seal.value))}::jsonb) IS TRUE AS sealed"
-    part = f"SELECT {sealed} FROM {transactions.theirs.sql} LIMIT 1000000"
-    if session.execute(f"SELECT FROM ({part}) AS part HAVING NOT bool_or(sealed)").rowcount:
+def _check_flags(match: Match, result: Fit) -> None:
+    if match.ours.name not in FLAGS:
+        return
+    port, dataset = match.columns.get("port"), match.columns.get("dataset_id")
+    if port and port.not_null and result.mapping.any_port is None:
         says = (
-            f"No transaction that was read has {json.dumps(seal.value)} at {'.'.join(seal.path)}, "
-            "so the census will see no natives. If there are any, set path and value."
+            f"{match.theirs}.{port.name} is never null, so a flag for every port is written as "
+            f"{ANY_PORT}. If the application has another word for that, set any_port."
         )
-        result.warnings.append(Note("seal", says))
+        result.warnings.append(Note("any_port", says))
+    if dataset and dataset.not_null:
+        allow = f"ALTER TABLE {match.theirs.sql} ALTER {identifier(dataset.name)} DROP NOT NULL;"
+        says = "it is never null, so no flag can be for every dataset"
+        result.objections.append(Objection(f"{match.theirs}.{dataset.name}", says, allow))
 
 
 def _check_positions(session: Session, rows: Match, result: Fit) -> None:
     """Rows are deleted by position, so two in one place would go together."""
-    if (position := rows.columns.get("position")) is None or position.has_default:
+    if (position := rows.columns.get("position")) is None or position.is_serial:
+        return
+    key = [rows.columns["dataset_id"].name, position.name]
+    if position.not_null and rows.theirs.is_unique(session, key):
         return
     dataset, place = identifier(rows.columns["dataset_id"].name), identifier(position.name)
     repeats = f"GROUP BY {dataset}, {place} HAVING count(*) > 1 OR {place} IS NULL LIMIT 1"

@@ -5,6 +5,10 @@ CREATE TABLE IF NOT EXISTS carbon.estate_attachment (
     mode text NOT NULL,
     mapping text NOT NULL
 );
+-- Which edition of the views stands, and what was last seen of the estate.
+ALTER TABLE carbon.estate_attachment
+    ADD COLUMN IF NOT EXISTS edition integer,
+    ADD COLUMN IF NOT EXISTS seen jsonb NOT NULL DEFAULT '{}';
 
 -- What Carbon knows of an owner's row and has no column for.
 CREATE TABLE IF NOT EXISTS carbon.estate_kept (

@@ -3,13 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
-from governance.estate.attach.expected import EVENTS, TABLES, Column, Table
+from governance.estate.attach.expected import EVENTS, FLAGS, TABLES, Column, Table
 from governance.estate.attach.fit import TIMES, accepts
 from governance.estate.attach.live import Database, LiveTable, Session
 from governance.estate.attach.mapping import PORT
+from governance.estate.attach.marks import likely_seal, walk
 from governance.estate.attach.translation import TYPES
 from governance.estate.quoting import identifier
 from governance.models import SEAL
@@ -32,7 +32,12 @@ _SYNONYMS = {
     "succeeded": "ok success done synced completed",
     "failed": "error errored",
     "off": "disabled",
+    "mirror": "dual dual_write both",
+    "append": "insert add",
+    "replace": "snapshot overwrite",
+    "update": "upsert merge",
 }
+_ANY_PORT = ("*", "", "all", "any", "global")
 
 
 def guess(session: Session, database: Database) -> Json:
@@ -48,6 +53,8 @@ def guess(session: Session, database: Database) -> Json:
         columns = {
             each.name: match for each in table.columns if (match := _column(table, each, theirs))
         }
+        if name == "datasets" and _drops_by_time(session, theirs, columns.get("status")):
+            columns["status"] = "deleted_at"
         if name == EVENTS and len(columns) < len(table.columns):
             tables[name] = {"name": False}
             continue
@@ -61,20 +68,23 @@ def guess(session: Session, database: Database) -> Json:
     def documents(table: str, column: str) -> list[Any]:
         return [json.loads(each) for each in sample(table, column)]
 
-    ports = sample("lakehouse_read_flags", "port") + sample("lakehouse_write_flags", "port")
+    read_ports, write_ports = (set(sample(flags, "port")) for flags in FLAGS)
+    any_port = next((each for each in _ANY_PORT if each in read_ports | write_ports), None)
     metadata = documents("datasets", "metadata")
     mapping = {
         "schema": schema,
-        "ports": sorted({port for port in ports if re.fullmatch(PORT, port)}),
+        "ports": _ports(read_ports - {any_port}),
+        "write_ports": _ports(write_ports - {any_port}),
+        **({} if any_port is None else {"any_port": any_port}),
         "seal": _seal(session, *found.get("dataset_transactions", (None, {}))),
         "provenance": _provenance(metadata + documents("project_files", "metadata")),
         "shapes": _shapes(documents("datasets", "schema")),
         "iceberg": _iceberg(metadata),
         "tables": tables,
     }
-    for name, key in (("catalogs", "default_catalog"), ("schemas", "default_schema")):
-        if (names := sample(name, "name")) and "is_default" not in found[name][1]:
-            mapping[key] = names[0]
+    for name, usual in (("catalog", "main"), ("schema", "default")):
+        if (names := sample(f"{name}s", "name")) and "is_default" not in found[f"{name}s"][1]:
+            mapping[f"default_{name}"] = usual if usual in names else names[0]
     return mapping
 
 
@@ -115,20 +125,40 @@ def _column(table: Table, ours: Column, theirs: LiveTable) -> str | None:
         _plain(name): name for name, each in theirs.columns.items() if accepts(table, ours, each)
     }
     names = map(_plain, [ours.name, *ours.aliases.split()])
-    return next((usable[name] for name in names if name in usable), None)
+    found = next((usable[name] for name in names if name in usable), None)
+    if found and ours.extra and found != ours.name:
+        # Filled under another name only where the application insists on a value, or lists them.
+        column = theirs.columns[found]
+        is_place = ours.name.startswith("iceberg_")
+        return found if is_place or column.not_null or column.listed else None
+    return found
+
+
+def _drops_by_time(session: Session, datasets: LiveTable, status: str | None) -> bool:
+    """Whether `deleted_at`, and no status, is what says that a dataset is gone."""
+    deleted_at = datasets.columns.get("deleted_at")
+    if deleted_at is None or deleted_at.base not in TIMES:
+        return False
+    return not (status and _spellings("deleted", datasets.sample(session, status, 20)))
+
+
+def _ports(names: set[str]) -> list[str]:
+    return sorted(name for name in names if re.fullmatch(PORT, name))
 
 
 def _section(
     session: Session, table: Table, theirs: LiveTable, columns: dict[str, str], schema: str
 ) -> Json:
-    unusable = [each for each in table.columns if each.name in theirs.columns and each.derived]
-    renamed: Json = {each.name: False for each in unusable if each.name not in columns}
-    renamed |= {ours: name for ours, name in columns.items() if name != ours}
+    optional = [each for each in table.columns if each.derived and not each.extra]
+    renamed: Json = {
+        each.name: False for each in optional if each.name in theirs.columns.keys() - columns
+    }
+    renamed |= {ours: name for ours, name in columns.items() if name != ours or ours == "operation"}
     values: Json = {}
     for ours, name in columns.items():
         if table[ours].values and theirs.columns[name].base not in TIMES:
-            seen = theirs.sample(session, name, 20) + theirs.columns[name].labels
-            if spelt := _values(table[ours].values, list(dict.fromkeys(seen))):
+            seen = theirs.sample(session, name, 20) + theirs.columns[name].listed
+            if spelt := _values(table[ours], list(dict.fromkeys(seen))):
                 values[ours] = spelt
     return {
         **({"schema": theirs.schema} if theirs.schema != schema else {}),
@@ -138,45 +168,39 @@ def _section(
     }
 
 
-def _values(known: tuple[str, ...], seen: list[str]) -> Json:
-    spelt: Json = {}
-    for ours in known:
-        meaning = [ours, *_SYNONYMS.get(ours, "").split()]
-        if (theirs := [each for each in seen if each.lower() in meaning]) and theirs != [ours]:
-            spelt[ours] = theirs if len(theirs) > 1 else theirs[0]
-    return spelt
+def _values(column: Column, seen: list[str]) -> Json:
+    found = {ours: _spellings(ours, seen) for ours in column.values}
+    if column.extra:  # Any change can be recorded as a new version of the whole.
+        found = {ours: theirs[:1] or found["replace"][:1] for ours, theirs in found.items()}
+    return {
+        ours: theirs if len(theirs) > 1 else theirs[0]
+        for ours, theirs in found.items()
+        if theirs and theirs != [ours]
+    }
 
 
-def _walk(document: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(document, dict) and len(path) < 5:
-        for key, value in document.items():
-            yield (*path, key), value
-            yield from _walk(value, (*path, key))
+def _spellings(ours: str, seen: list[str]) -> list[str]:
+    """Closest first, since the first is the one written."""
+    meanings = [ours, *_SYNONYMS.get(ours, "").split()]
+    return [each for meaning in meanings for each in seen if each.lower() == meaning]
 
 
 def _seal(session: Session, theirs: LiveTable | None, columns: dict[str, str]) -> Json:
     """Natives may be few among many transactions, so they are searched for and not sampled."""
-    if theirs is None or "metadata" not in columns or "SELECT" not in theirs.access(session)[1]:
+    if theirs is None or "metadata" not in columns or "SELECT" not in theirs.access(session).held:
         return {}
     text = f"{identifier(columns['metadata'])}::text"
     part = f"SELECT {text} AS document FROM {theirs.sql} LIMIT 1000000"
     found = session.execute(f"SELECT * FROM ({part}) AS part WHERE document ~* 'native' LIMIT 200")
-    marks = Counter(
-        (path, value)
-        for (document,) in found
-        for path, value in _walk(json.loads(document))
-        if (isinstance(value, str) and re.fullmatch(r"(?i)((iceberg|lake\w*).?)?native", value))
-        or (value is True and "native" in path[-1].lower())
-    )
-    path, value = max(marks, key=lambda at: (at[1] == SEAL, marks[at]), default=(("sink",), SEAL))
-    return {"path": list(path), "value": value}
+    mark = likely_seal(json.loads(document) for (document,) in found) or (("sink",), SEAL)
+    return {"path": list(mark[0]), "value": mark[1]}
 
 
 def _provenance(documents: list[Any]) -> Json:
     paths = Counter(
         path
         for document in documents
-        for path, value in _walk(document)
+        for path, value in walk(document)
         if isinstance(value, dict) and "sourceDatasetIds" in value
     )
     return {"path": list(paths.most_common(1)[0][0]) if paths else ["provenance"]}
@@ -207,11 +231,21 @@ def _shapes(documents: list[Any]) -> Json:
 
 
 def _iceberg(documents: list[Any]) -> Json:
-    paths = Counter(
-        path[:-1] if isinstance(value, list) or path[-1] == "namespace" else path
-        for document in documents
-        for path, value in _walk(document)
-        if re.search(r"(?i)(iceberg|lake).*(namespace|table|identifier)$", ".".join(path))
-    )
-    path = min(paths, key=lambda each: (-paths[each], len(each)), default=())
-    return {"path": list(path), "names": ["datasets.t_{id_hex}"]}
+    paths: Counter[tuple[tuple[str, ...], str]] = Counter()
+    for path, value in (each for document in documents for each in walk(document)):
+        if re.search(r"(?i)(iceberg|lake).*(namespace|table|identifier)$", ".".join(path)):
+            if isinstance(value, list) or path[-1] == "namespace":
+                paths[path[:-1], "object"] += 1
+            else:
+                paths[path, _form(value)] += 1
+    path, form = min(paths, key=lambda at: (-paths[at], len(at[0])), default=((), "name"))
+    how = {"path": list(path), "names": ["datasets.t_{id_hex}"]}
+    return how if form == "name" else how | {"form": form}
+
+
+def _form(recorded: Any) -> str:
+    if not isinstance(recorded, str):
+        return "object"
+    if "://" in recorded:
+        return "location"
+    return "uuid" if re.fullmatch(r"[0-9a-f-]{36}", recorded) else "name"

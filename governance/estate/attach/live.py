@@ -1,5 +1,6 @@
 """The owner's tables, as PostgreSQL describes them now."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,24 +23,70 @@ _COLUMNS = """
            a.attnotnull OR t.typnotnull,
            a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL,
            a.attgenerated <> '',
-           ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = b.oid)
+           ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = b.oid),
+           a.attidentity <> '' OR coalesce(pg_get_expr(d.adbin, d.adrelid) ~ 'nextval', false),
+           ARRAY(SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint
+                 WHERE conrelid = c.oid AND contype = 'c' AND conkey = ARRAY[a.attnum]),
+           ARRAY(SELECT conname::text FROM pg_constraint
+                 WHERE conrelid = c.oid AND contype = 'f' AND a.attnum = ANY (conkey))
     FROM pg_class c
     JOIN pg_namespace n ON n.oid = c.relnamespace
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     JOIN pg_type t ON t.oid = a.atttypid
     JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+    LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (c.oid, a.attnum)
     WHERE c.relkind IN ('r', 'p', 'v') AND NOT c.relispartition
       AND n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'carbon')
     ORDER BY 1, 2, a.attnum
 """
+# Row security limits a command unless a policy lets every row through, and none restricts it.
 _ACCESS = """
-    SELECT row_security_active(c.oid), ARRAY(
-        SELECT each FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) each
-        WHERE has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, each)
+    WITH commands (name, code) AS (
+        VALUES ('SELECT', 'r'), ('INSERT', 'a'), ('UPDATE', 'w'), ('DELETE', 'd')
+    ), policies AS (
+        SELECT polrelid, polcmd::text, polpermissive,
+               pg_get_expr(CASE polcmd WHEN 'a' THEN polwithcheck ELSE polqual END, polrelid)
+               IS NOT DISTINCT FROM 'true'
+               AND coalesce(pg_get_expr(polwithcheck, polrelid), 'true') = 'true' AS is_open
+        FROM pg_policy WHERE EXISTS (
+            SELECT FROM unnest(polroles) role
+            WHERE CASE WHEN role = 0 THEN true ELSE pg_has_role(role, 'USAGE') END
+        )
+    )
+    SELECT ARRAY(
+        SELECT name FROM commands
+        WHERE has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, name)
+    ), ARRAY(
+        SELECT name FROM commands WHERE row_security_active(c.oid) AND (
+            SELECT bool_or(polpermissive AND is_open) AND bool_and(polpermissive OR is_open)
+            FROM policies WHERE polrelid = c.oid AND polcmd IN ('*', code)
+        ) IS NOT TRUE
+    ), c.relrowsecurity, EXISTS (
+        SELECT FROM pg_policy WHERE polrelid = c.oid AND NOT polpermissive AND 0 = ANY (polroles)
     )
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE n.nspname = %s AND c.relname = %s
 """
+_UNIQUE = """
+    SELECT FROM pg_index
+    WHERE indrelid = %s::regclass AND indisunique AND indisvalid
+      AND indpred IS NULL AND indexprs IS NULL AND %s::name[] @> ARRAY(
+        SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey)
+      )
+"""
+_LITERAL = re.compile(r"'((?:[^']|'')*)'")
+
+
+@dataclass(frozen=True)
+class Access:
+    """What the session's role may do with a table."""
+
+    held: list[str]
+    # The commands for which row security would hide or refuse rows.
+    limited: list[str]
+    has_row_security: bool
+    # A restrictive policy binds every role, so no other policy can open the table.
+    restricts_everyone: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +98,15 @@ class LiveColumn:
     has_default: bool
     generated: bool
     labels: list[str]
+    is_serial: bool
+    checks: list[str]
+    foreign_keys: list[str]
+
+    @property
+    def listed(self) -> list[str]:
+        """The values that its enum or its own CHECK constraints name."""
+        quoted = (each for check in self.checks for each in _LITERAL.findall(check))
+        return [*self.labels, *(each.replace("''", "'") for each in quoted)]
 
 
 @dataclass(frozen=True)
@@ -66,14 +122,17 @@ class LiveTable:
     def sql(self) -> str:
         return identifier(self.schema, self.name)
 
-    def access(self, session: Session) -> tuple[bool, list[str]]:
-        """Whether row security hides rows from this role, and the privileges that it holds."""
-        [(hidden, privileges)] = session.execute(_ACCESS, [self.schema, self.name])
-        return hidden, privileges
+    def access(self, session: Session) -> Access:
+        [row] = session.execute(_ACCESS, [self.schema, self.name])
+        return Access(*row)
+
+    def is_unique(self, session: Session, columns: list[str]) -> bool:
+        """Whether an index keeps these columns from repeating together."""
+        return bool(session.execute(_UNIQUE, [self.sql, columns]).rowcount)
 
     def sample(self, session: Session, column: str, most: int = 200) -> list[str]:
         """Its commonest values, as text, from a bounded part of the table."""
-        if "SELECT" not in self.access(session)[1]:
+        if "SELECT" not in self.access(session).held:
             return []
         values = f"SELECT {identifier(column)}::text AS value FROM {self.sql} LIMIT {SAMPLE}"
         found = session.execute(
@@ -113,15 +172,29 @@ def address_of(url: str) -> Address:
 @contextmanager
 def read_only(address: Address, *, at_length: bool = False) -> Iterator[Session]:
     """One read-only transaction, which gives way to the application's own locks and load."""
+    with _transaction(address, read_only=True, seconds=0 if at_length else 60) as session:
+        yield session
+
+
+@contextmanager
+def rolled_back(address: Address) -> Iterator[Session]:
+    """Like `read_only`, but it may write, and is always rolled back."""
+    with _transaction(address, read_only=None, seconds=60) as session:
+        yield session
+
+
+@contextmanager
+def _transaction(address: Address, *, read_only: bool | None, seconds: int) -> Iterator[Session]:
     try:
         with psycopg.connect(**{"connect_timeout": 10, **address}) as session:
-            session.read_only = True
+            session.read_only = read_only
             session.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-            session.execute(
-                "SET LOCAL search_path = pg_catalog; SET LOCAL lock_timeout = '5s';"
-                f" SET LOCAL statement_timeout = {0 if at_length else 60_000}"
-            )
-            yield session
+            with session.transaction(force_rollback=True):
+                session.execute(
+                    "SET LOCAL search_path = pg_catalog; SET LOCAL lock_timeout = '5s';"
+                    f" SET LOCAL statement_timeout = '{seconds}s'"
+                )
+                yield session
     except psycopg.Error as error:
         raise EstateUnreachable(f"Cannot read the estate's database: {cause(error)}") from None
 

@@ -13,6 +13,7 @@ from governance.estate.attachment import current_mode, mapping_text
 from governance.models import SEAL
 from governance.refusals import Invalid
 from storage.errors import BadRequest
+from storage.tables.shape import JSON_TYPES
 from storage.tables.types import checked_type
 
 LARGEST_FILE = 1024 * 1024
@@ -136,13 +137,13 @@ class Mapping(Section, frozen=True):
             yield from self._table_faults(name)
         for theirs, ours in self.shapes.types.items():
             try:
-                checked_type(ours, theirs)
+                if ours not in JSON_TYPES:
+                    checked_type(ours, theirs)
             except BadRequest:
                 yield f"shapes.types.{theirs}", "Name an Iceberg type, such as string or long."
         for template in self.iceberg.names:
             yield from _unknown("iceberg.names", PLACEHOLDER.findall(template), PLACEHOLDERS)
-            levels = template.split(".")
-            if len(levels) < 2 or not all(levels) or {*"{}"} & {*PLACEHOLDER.sub("", template)}:
+            if not _is_well_formed(template):
                 yield "iceberg.names", f'Write {template!r} like "namespace.t_{{id_hex}}".'
 
     def _table_faults(self, name: str) -> Iterator[tuple[str, str]]:
@@ -159,6 +160,19 @@ class Mapping(Section, frozen=True):
             ]
             for twice in {each for each in theirs if theirs.count(each) > 1}:
                 yield f"{key}.values.{column}", f"{twice!r} stands for two values. Give it one."
+
+
+def is_template(text: str) -> bool:
+    """Whether a mapping could hold it, and it tells one dataset from another."""
+    used = set(PLACEHOLDER.findall(text))
+    is_text = len(text) <= 500 and re.fullmatch(PRINTABLE, text)
+    is_own = used & {"name", "id", "id_hex", "id_snake"}
+    return bool(is_text and is_own and used <= {*PLACEHOLDERS} and _is_well_formed(text))
+
+
+def _is_well_formed(template: str) -> bool:
+    levels = template.split(".")
+    return len(levels) > 1 and all(levels) and not {*"{}"} & {*PLACEHOLDER.sub("", template)}
 
 
 def _unknown(key: str, given: Collection[str], known: Collection[str]) -> Iterator[tuple[str, str]]:

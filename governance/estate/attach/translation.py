@@ -4,11 +4,12 @@ import json
 from dataclasses import dataclass
 from string import Formatter
 
-from governance.estate.attach.expected import NULL
-from governance.estate.attach.fit import TIMES, Match
+from governance.estate.attach.expected import FLAGS, NULL
+from governance.estate.attach.fit import ANY_PORT, TIMES, Match
 from governance.estate.attach.mapping import Mapping
 from governance.estate.quoting import identifier, literal
 from governance.models import SEAL
+from storage.tables.shape import JSON_TYPES
 from storage.tables.types import PRIMITIVES
 
 _SPELLINGS = {
@@ -20,10 +21,13 @@ _SPELLINGS = {
     "timestamptz": "datetime, date-time, timestamp with time zone",
     "time": "time without time zone",
     "binary": "bytea, bytes, blob",
+    "object": "json, jsonb",
 }
-TYPES = {name: name for name in PRIMITIVES} | {
+TYPES = {name: name for name in (*PRIMITIVES, *JSON_TYPES)} | {
     theirs: ours for ours, names in _SPELLINGS.items() for theirs in names.split(", ")
 }
+OWN = "carbon."
+FIGURES = ("row_count", "size_bytes", "column_count")
 SEALS, SHAPE = ("dataset_transactions", "metadata"), ("datasets", "schema")
 
 
@@ -33,6 +37,8 @@ class Translation:
 
     match: Match
     mapping: Mapping
+    # What the names of Carbon's views and functions start with.
+    home: str = OWN
 
     @property
     def table(self) -> str:
@@ -41,8 +47,8 @@ class Translation:
     @property
     def kept(self) -> list[str]:
         """The columns whose values Carbon keeps on its own side."""
-        absent = (name for name in self.match.ours.names if name not in self.match.columns)
-        return [name for name in absent if name not in ("id", "position")]
+        absent = (each for each in self.match.ours.columns if each.name not in self.match.columns)
+        return [each.name for each in absent if not (each.extra or each.name in ("id", "position"))]
 
     def stored(self, name: str) -> str:
         theirs = self.match.columns[name]
@@ -53,6 +59,8 @@ class Translation:
 
     def read(self, name: str) -> str:
         ours, theirs = self.match.ours[name], self.match.columns.get(name)
+        if ours.extra:
+            return self.stored(name) if theirs else f"NULL::{ours.type}"
         if theirs is None and name not in self.kept:
             value = NULL
         elif theirs is None:
@@ -75,14 +83,14 @@ class Translation:
             return self._cast(name, self._their_shape(self.stored(name), old, new))
         if name == "metadata":
             sides = f"{self._outward(name, old)}, {self._outward(name, new)}"
-            return self._cast(name, f"carbon.estate_patch({self.stored(name)}, {sides})")
+            return self._cast(name, f"{self.home}estate_patch({self.stored(name)}, {sides})")
         return self.inserted(name, new)
 
     @property
     def _facts(self) -> str:
         # Not a join, so that a row lock on the view is a lock on the owner's row and no other.
         return (
-            "(SELECT facts FROM carbon.estate_kept kept"
+            f"(SELECT facts FROM {self.home}estate_kept kept"
             f" WHERE kept.relation = {literal(self.table)} AND kept.id = {self.read('id')})"
         )
 
@@ -98,10 +106,9 @@ class Translation:
         if (self.table, name) == SHAPE:
             shapes = self.mapping.shapes
             types = TYPES | {theirs.lower(): ours for theirs, ours in shapes.types.items()}
-            return (
-                f"carbon.estate_shape({value}, {_path(shapes.path)}, {_json(types)}, {self._facts})"
-            )
-        document = f"carbon.estate_object({value})"
+            how = f"{_path(shapes.path)}, {_json(types)}, {self._facts}"
+            return f"{self.home}estate_shape({value}, {how})"
+        document = f"{self.home}estate_object({value})"
         if (self.table, name) == SEALS:
             seal = self.mapping.seal
             sealed = f"{value} #> {_path(seal.path)} = {_json(seal.value)}"
@@ -111,9 +118,11 @@ class Translation:
             )
         if name == "metadata":
             found = f"{value} #> {_path(self.mapping.provenance.path)}"
-            return f"carbon.estate_put({document} - 'provenance', '{{provenance}}', {found})"
+            return f"{self.home}estate_put({document} - 'provenance', '{{provenance}}', {found})"
         if self._is_deleted_at(name):
             return f"CASE WHEN {value} IS NULL THEN 'active' ELSE 'deleted' END"
+        if (any_port := self._any_port(name)) is not None:
+            return f"nullif({value}, {literal(any_port)})"
         renamed = self._values(name).items()
         return _renamed(value, {each: ours for ours, theirs in renamed for each in theirs})
 
@@ -121,25 +130,36 @@ class Translation:
         if (self.table, name) == SEALS:
             seal = self.mapping.seal
             mark = f"CASE WHEN {value} ->> 'sink' = {literal(SEAL)} THEN {_json(seal.value)} END"
-            return f"carbon.estate_put({value} - 'sink', {_path(seal.path)}, {mark})"
+            return f"{self.home}estate_put({value} - 'sink', {_path(seal.path)}, {mark})"
         if name == "metadata":
             path = _path(self.mapping.provenance.path)
-            return f"carbon.estate_put({value} - 'provenance', {path}, {value} -> 'provenance')"
+            return f"{self.home}estate_put({value} - 'provenance', {path}, {value} -> 'provenance')"
         if self._is_deleted_at(name):
             return f"CASE WHEN {value} = 'deleted' THEN now() END"
+        if (any_port := self._any_port(name)) is not None:
+            return f"coalesce({value}, {literal(any_port)})"
+        if name in FIGURES and self.match.columns[name].base == "int4":
+            return f"CASE WHEN {value} < {2**31} THEN {value} END"  # Too large to hold: unknown.
         return _renamed(value, {ours: theirs[0] for ours, theirs in self._values(name).items()})
 
     def _their_shape(self, stored: str, old: str, new: str) -> str:
         shapes = self.mapping.shapes
         names = {ours: theirs for theirs, ours in reversed(shapes.types.items())}
         how = f"{literal(shapes.form)}, {_path(shapes.path)}, {_json(names)}"
-        return f"carbon.estate_their_shape({stored}, {old}, {new}, {how})"
+        return f"{self.home}estate_their_shape({stored}, {old}, {new}, {how})"
 
     def _cast(self, name: str, value: str) -> str:
         return f"({value})::{self.match.columns[name].type}"
 
     def _values(self, name: str) -> dict[str, list[str]]:
         return self.mapping.of(self.table).values.get(name, {})
+
+    def _any_port(self, name: str) -> str | None:
+        if self.table not in FLAGS or name != "port":
+            return None
+        if self.mapping.any_port is None and self.match.columns[name].not_null:
+            return ANY_PORT
+        return self.mapping.any_port
 
     def _is_deleted_at(self, name: str) -> bool:
         return name == "status" and self.match.columns[name].base in TIMES

@@ -4,8 +4,10 @@ Its statements name only the columns that have something to say, so that the own
 and `UPDATE OF` triggers act as they do for the application.
 """
 
-from governance.estate.attach.expected import EVENTS, ROWS
-from governance.estate.attach.translation import SHAPE, Translation
+from governance.estate.attach import extras
+from governance.estate.attach.expected import EVENTS, EXTENSIONS, ROWS
+from governance.estate.attach.fit import Fit
+from governance.estate.attach.translation import FIGURES, OWN, SHAPE, Translation
 from governance.estate.attachment import WRITE_FUNCTION
 from governance.estate.quoting import identifier, literal
 
@@ -20,14 +22,16 @@ BEGIN
     IF TG_OP = 'DELETE' THEN
         DELETE FROM {table} t WHERE {old_row};
         IF NOT FOUND THEN RETURN NULL; END IF;
-        DELETE FROM carbon.estate_kept WHERE relation = {relation} AND id = OLD.id;
+        DELETE FROM {home}estate_kept WHERE relation = {relation} AND id = OLD.id;
         RETURN OLD;
     ELSIF TG_OP = 'INSERT' THEN
+        {before_insert}
         {insert}
         IF carbon_id IS NULL THEN
             RAISE 'a trigger on % discarded the row', {relation};
         END IF;
     ELSE
+        {before_update}
         {update}
     END IF;
     {keep}
@@ -37,32 +41,38 @@ END
 """
 
 
-def write_trigger(translation: Translation) -> str:
-    name, mapping = translation.table, translation.mapping
-    read_back = f"SELECT * INTO NEW FROM carbon.{name} WHERE id = carbon_id;"
+def write_trigger(translation: Translation, fit: Fit) -> str:
+    name, mapping, home = translation.table, translation.mapping, translation.home
+    read_back = f"SELECT * INTO NEW FROM {home}{name} WHERE id = carbon_id;"
     body = _BODY.format(
         table=translation.match.theirs.sql,
         relation=literal(name),
         old_row=_same_row(translation, "OLD"),
-        insert=_insert(translation),
+        home=home,
+        before_insert=extras.before_insert(translation, has_carbon=home == OWN),
+        insert=extras.explaining_user(translation, _insert(translation)),
+        before_update=extras.before_update(translation, fit),
         update=_update(translation),
         keep=_keep(translation),
         read_back="" if name == ROWS else read_back,
     )
     # On Carbon's own path, the owner's triggers would find the views in place of their tables.
-    path = mapping.search_path or [translation.match.theirs.schema, mapping.schema_name, "public"]
+    usual = [translation.match.theirs.schema, mapping.schema_name, "public", EXTENSIONS]
+    path = mapping.search_path or usual
     events = "INSERT" if name == EVENTS else "INSERT OR UPDATE OR DELETE"
     return f"""
-        CREATE OR REPLACE FUNCTION carbon.{WRITE_FUNCTION}{name}() RETURNS trigger LANGUAGE plpgsql
+        CREATE OR REPLACE FUNCTION {home}{WRITE_FUNCTION}{name}() RETURNS trigger LANGUAGE plpgsql
         SET search_path = {", ".join(map(identifier, dict.fromkeys(path)))} AS {literal(body)};
-        CREATE TRIGGER write INSTEAD OF {events} ON carbon.{name}
-        FOR EACH ROW EXECUTE FUNCTION carbon.{WRITE_FUNCTION}{name}();
+        CREATE TRIGGER write INSTEAD OF {events} ON {home}{name}
+        FOR EACH ROW EXECUTE FUNCTION {home}{WRITE_FUNCTION}{name}();
     """
 
 
 def _insert(translation: Translation) -> str:
-    match, fill = translation.match, translation.mapping.of(translation.table).fill
-    columns = _writable(translation)
+    match, columns = translation.match, _writable(translation)
+    mapped = {theirs.name for theirs in match.columns.values()}
+    given = translation.mapping.of(translation.table).fill
+    fill = {name: value for name, value in given.items() if name not in mapped}
     targets = [identifier(match.columns[name].name) for name in columns]
     # An explicit position is a row that comes back from quarantine.
     start = (
@@ -71,7 +81,7 @@ def _insert(translation: Translation) -> str:
     )
     end = "".join(f", {literal(str(value))}" for value in fill.values())
     end += f") {_returning(translation)}"
-    defaulted = [name for name in columns if match.columns[name].has_default]
+    defaulted = [name for name in columns if _has_default(translation, name)]
     values = {name: literal(_value(translation, name, "($1)")) for name in columns}
     for name in defaulted:
         is_unsaid = f"NEW.{identifier(name)} IS NULL"
@@ -83,10 +93,11 @@ def _insert(translation: Translation) -> str:
     if translation.table != ROWS:
         return general
     # Appended rows come by the million, so their statement is planned once.
-    unsaid = {"id", "position"} & set(defaulted)
+    unsaid = {"id", "position", "created_by"} & set(defaulted)
     usual = ("DEFAULT" if name in unsaid else _value(translation, name, "NEW") for name in columns)
+    nulls = (f"NEW.{name} IS NULL" for name in sorted({"id", "position", *unsaid}))
     return f"""
-        IF NEW.id IS NULL AND NEW.position IS NULL THEN
+        IF {" AND ".join(nulls)} THEN
             {start}{", ".join(usual)}{end} INTO carbon_id, carbon_stored;
         ELSE {general} END IF;
     """
@@ -95,12 +106,16 @@ def _insert(translation: Translation) -> str:
 def _value(translation: Translation, name: str, row: str) -> str:
     match, value = translation.match, f"{row}.{identifier(name)}"
     if name == "position":
-        dataset = translation.stored("dataset_id")
-        last = f"max(t.{identifier(match.columns[name].name)})"
-        following = (
-            f"SELECT {last} + 1 FROM {match.theirs.sql} t WHERE {dataset} = {row}.dataset_id"
+        place, dataset = (
+            f"t.{identifier(match.columns[name].name)}",
+            translation.stored("dataset_id"),
         )
-        value = f"coalesce({value}, ({following}), 0)"
+        rows = f"FROM {match.theirs.sql} t WHERE {dataset} = {row}.dataset_id"
+        # A row that returns from quarantine may find that the application has reused its number.
+        is_free = f"{value} IS NOT NULL AND NOT EXISTS (SELECT {rows} AND {place} = {value})"
+        following = f"(SELECT coalesce(max({place}) + 1, 0) {rows})"
+        if not match.columns[name].is_serial:
+            value = f"CASE WHEN {is_free} THEN {value} ELSE {following} END"
     elif default := match.ours[name].default:
         value = f"coalesce({value}, {default})"
     return translation.inserted(name, value)
@@ -110,7 +125,10 @@ def _update(translation: Translation) -> str:
     changes = []
     for name in _writable(translation):
         ours, theirs = identifier(name), identifier(translation.match.columns[name].name)
-        change = f"{theirs} = {translation.updated(name, f'($2).{ours}', f'($1).{ours}')}"
+        value = translation.updated(name, f"($2).{ours}", f"($1).{ours}")
+        if name in FIGURES and translation.match.columns[name].not_null:
+            value = f"coalesce({value}, t.{theirs})"  # It cannot say unknown, so it stays.
+        change = f"{theirs} = {value}"
         changes.append(f"CASE WHEN {_changed(name)} THEN {literal(change)} END")
     start = f"UPDATE {translation.match.theirs.sql} t SET "
     end = f" WHERE {_same_row(translation, '($2)')} {_returning(translation)}"
@@ -132,7 +150,7 @@ def _keep(translation: Translation) -> str:
     if _has_shape(translation):
         facts["schema"] = "'written', carbon_stored, 'meant', NEW.schema"
     return "\n".join(
-        f"IF {_changed(name)} THEN PERFORM carbon.estate_keep("
+        f"IF {_changed(name)} THEN PERFORM {translation.home}estate_keep("
         f"{literal(translation.table)}, carbon_id, jsonb_build_object({pairs})); END IF;"
         for name, pairs in facts.items()
     )
@@ -142,6 +160,14 @@ def _writable(translation: Translation) -> list[str]:
     """Where two of Carbon's columns read one of theirs, the later is written."""
     columns = translation.match.columns.items()
     return list({theirs.name: name for name, theirs in columns if not theirs.generated}.values())
+
+
+def _has_default(translation: Translation, name: str) -> bool:
+    """Whether the owner's default stands in for a null."""
+    theirs = translation.match.columns[name]
+    if name == "position":
+        return theirs.is_serial
+    return theirs.has_default and name not in translation.match.ours.natural_key
 
 
 def _changed(name: str) -> str:
@@ -161,6 +187,6 @@ def _same_row(translation: Translation, row: str) -> str:
     if "id" in translation.match.columns:
         return f"{translation.stored('id')} = {row}.id"
     return " AND ".join(
-        f"{translation.stored(name)} IS NOT DISTINCT FROM {row}.{identifier(name)}"
+        f"{translation.read(name)} IS NOT DISTINCT FROM {row}.{identifier(name)}"
         for name in translation.match.ours.natural_key
     )

@@ -9,7 +9,7 @@ from governance.estate.attach.live import address_of
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.report import check
 from governance.refusals import Invalid
-from tests.support.attached import MAPPING, PASSWORD, ROOT, SEALED, guide
+from tests.support.attached import MAPPING, PASSWORD, ROOT, SEALED
 from tests.support.servers import postgres, without_settings
 from tests.support.stack import CARBON
 
@@ -33,7 +33,7 @@ def test_the_command_needs_no_carbon_and_keeps_the_password_to_itself(owner, tmp
     assert {"tables.workspaces.columns.slug", "tables.access_events"} < {
         each["key"] for each in report["missing"]
     }
-    assert "tables.datasets.fill.created_by" in [each["key"] for each in report["warnings"]]
+    assert "created_by" in [each["key"] for each in report["warnings"]]
     guessed, written = Mapping.parse(report["mapping"]), Mapping.parse(MAPPING)
     for part in ("schema_name", "ports", "seal", "shapes"):
         assert getattr(guessed, part) == getattr(written, part)
@@ -41,18 +41,12 @@ def test_the_command_needs_no_carbon_and_keeps_the_password_to_itself(owner, tmp
     for table in ("workspaces", "dataset_transactions", "dataset_rows", "lakehouse_read_flags"):
         assert guessed.of(table) == written.of(table)
     assert guessed.of("datasets").columns == written.of("datasets").columns
-    assert granted("\n".join(report["sql"]["govern"])) == granted(guide("govern"))
-    assert granted("\n".join(report["sql"]["observe"])) == granted(guide("observe"))
+    assert {each["key"] for each in report["unchecked"]} == {"catalog", "writes"}
     assert owner.dump() == before
 
     owner.sql(*report["sql"]["admit_iceberg"])
     assert carbon(owner.observer_url).returncode == 0
     assert carbon(owner.observer_url.replace("theirs", "absent")).returncode == 2
-
-
-def granted(sql):
-    grants = re.findall(r"GRANT (.+?) ON (.+?) TO", sql.replace('"', ""), re.S)
-    return {(what, each.strip()) for what, on in grants for each in on.split(",")}
 
 
 def test_each_way_of_refusing_iceberg_is_named_with_sql_that_mends_it(owner):
@@ -93,10 +87,10 @@ def test_what_would_make_a_false_census_is_in_the_way(owner):
 
 def test_a_seal_that_no_transaction_bears_is_worth_a_look(owner):
     def warned(mapping):
-        return {each.key: each.says for each in check(address, mapping).fit.warnings}
+        return {each.key: each.says for each in check(address, mapping).verification.warnings}
 
     address = address_of(owner.observer_url)
-    owner.dataset("jets", seal=SEALED)
+    owner.table(f"datasets.t_{owner.dataset('jets', seal=SEALED).hex}", [])
     assert "seal" not in warned(MAPPING)
     assert (
         '"misspelt" at write.target' in warned(MAPPING.replace("lake_native", "misspelt"))["seal"]
@@ -114,6 +108,7 @@ def test_an_empty_database_does_not_fit_and_carbons_own_does(planes):
     empty = check(address_of(postgres.url("postgres")))
     assert (empty.fits, empty.admits_iceberg, len(empty.fit.problems)) == (False, None, 7)
     own = check(address_of(postgres.url()))
+    assert own.trials.passed
     assert (own.fits, own.fit.missing, own.fit.warnings) == (True, [], [])
 
 

@@ -84,7 +84,7 @@ def faults():
 
 def test_an_observer_takes_a_true_census_and_changes_nothing(owner, ids):
     before = owner.dump(), catalog_and_bucket()
-    assert "found their Iceberg table: 4" in owner.observe()
+    assert "found their Iceberg table: 4 of 4" in owner.observe()
     estate = owner.staff()
     api = estate.api()
 

@@ -218,6 +218,7 @@ CONSOLE = [
     *page("/notices/"),
     *button("/notices/test/", OPERATORS, {"destination": "owners"}),
     *button("/notices/{delivery}/retry/", OPERATORS),
+    *page("/attachment/"),
     *page("/keys/"),
     *button("/keys/{key}/withdraw/", OWNER),
     *page("/datasets/"),

@@ -1,0 +1,76 @@
+"""Reads the first rows of PostgreSQL datasets as the door would, to see which can be read."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from governance.estate.attach.fit import Note
+from governance.estate.attach.views import Views
+from storage.errors import BadRequest, BadValue
+from storage.tables.shape import Shape
+from storage.tables.stored import read_stored
+
+MAX_DATASETS = 500
+MAX_ROWS = 200
+MAX_BYTES = 1024 * 1024  # of each dataset
+
+_DATASETS = """
+    SELECT id, name, schema, count(*) OVER () FROM carbon.datasets d
+    WHERE status <> 'deleted' AND kind = 'table' AND storage_backend = 'postgres'
+    ORDER BY id LIMIT %s
+"""
+_ROWS = """
+    SELECT line FROM (
+        SELECT line, sum(length(line)) OVER (ROWS UNBOUNDED PRECEDING) - length(line) AS before
+        FROM (SELECT data::text AS line FROM carbon.dataset_rows WHERE dataset_id = %s LIMIT %s) r
+    ) counted WHERE before < %s
+"""
+_NAMESAKES = """
+    SELECT min(name), count(*) FROM carbon.datasets
+    WHERE status <> 'deleted' AND kind <> 'volume' AND schema_id IS NOT NULL
+    GROUP BY schema_id, name HAVING count(*) > 1 ORDER BY 1 LIMIT 20
+"""
+
+
+@dataclass
+class Sample:
+    # Of the tables that are declared `postgres`.
+    datasets: int = 0
+    sampled: int = 0
+    readable: int = 0
+    unreadable: list[Note] = field(default_factory=list)
+
+
+def sample_rows(views: Views) -> Sample:
+    sample = Sample()
+    for dataset_id, name, shape, total in views.execute(_DATASETS, [MAX_DATASETS]):
+        sample.datasets, sample.sampled = total, sample.sampled + 1
+        if why := _obstacle(views, dataset_id, shape):
+            sample.unreadable.append(Note(f"{name} ({dataset_id.hex[:8]})", why))
+        else:
+            sample.readable += 1
+    return sample
+
+
+def shared_names(views: Views) -> list[Note]:
+    return [
+        Note(name, f"{count} datasets of one schema have this name, so SQL refuses it.")
+        for name, count in views.execute(_NAMESAKES)
+    ]
+
+
+def _obstacle(views: Views, dataset_id: UUID, shape: Any) -> str | None:
+    """It names no value: whoever sees the report may have no right to the rows."""
+    lines = [line for (line,) in views.execute(_ROWS, [dataset_id, MAX_ROWS, MAX_BYTES])]
+    if shape is None:
+        says = "Its columns are not listed, or have a type that `shapes.types` must name."
+        return says if lines else None
+    try:
+        read_stored(["\n".join(lines).encode()], Shape.from_json(shape)).read_all()
+    except BadValue as error:
+        if error.column:
+            return f"A row has a value that does not fit the column {error.column}."
+        return "A row does not fit its columns."
+    except BadRequest as error:
+        return f"Its columns cannot be used: {error}."
+    return None

@@ -1,0 +1,243 @@
+"""Holds a mapping and the settings against the catalog and the bucket.
+
+A wrong template, seal or prefix makes a healthy estate look broken, with remedies that delete.
+"""
+
+import json
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+from governance.estate.attach.fit import Note
+from governance.estate.attach.lookup import Entry, Listing
+from governance.estate.attach.mapping import Mapping
+from governance.estate.attach.marks import Mark, likely_seal, marks_of
+from governance.estate.attach.templates import infer
+from governance.estate.attach.views import Views
+from governance.models import SEAL, Substrate
+from storage.errors import StorageError
+from storage.objects import ObjectStore, contains, open_store
+
+MAX_PROBES = 5
+MAX_FOLDERS = 50
+
+# Carbon's own writes bear whatever seal the mapping says, so they are no evidence for it.
+_SEALED = f"""
+    SELECT dataset_id, bool_or(NOT metadata ?& '{{operation,actor}}')
+    FROM carbon.dataset_transactions
+    WHERE status = 'committed' AND metadata ->> 'sink' = '{SEAL}' GROUP BY 1
+"""
+_SYNCED = "SELECT DISTINCT dataset_id FROM carbon.iceberg_sync_log WHERE status = 'succeeded'"
+_WITH_ROWS = """
+    SELECT asked FROM unnest(%s::uuid[]) asked
+    WHERE (SELECT true FROM carbon.dataset_rows WHERE dataset_id = asked LIMIT 1)
+"""
+_LATEST = """
+    SELECT DISTINCT ON (dataset_id) dataset_id, stored_metadata FROM carbon.dataset_transactions
+    WHERE status = 'committed' ORDER BY dataset_id, committed_at DESC NULLS LAST
+"""
+
+
+@dataclass(frozen=True)
+class Verification:
+    # Datasets that have found a table, and those that should have one, found or not.
+    matched: int
+    expected: int
+    # The names of some that should have one, and have not found it.
+    unmatched: list[str]
+    # Tables in the catalog that no dataset has found.
+    unclaimed: int
+    faults: list[Note] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
+
+
+def verify(
+    views: Views,
+    mapping: Mapping,
+    entries: list[Entry],
+    listing: Listing,
+    tables: dict[UUID, UUID],
+) -> Verification:
+    """`tables` has the UUID of each dataset's table, even if that is no longer in the catalog."""
+    evidence = _Evidence(views, entries, listing, tables)
+    faults = [*_wrong_templates(evidence), *_wrong_seal(evidence, mapping)]
+    warnings = []
+    try:
+        faults += _wrong_places(listing, open_store())
+    except StorageError as error:
+        warnings.append(Note("bucket", f"The prefixes are not checked: {error}."))
+    is_known = evidence.sealed_by_application or any(each.key == "seal" for each in faults)
+    if evidence.latest and not is_known:
+        says = (
+            f"No transaction has {_written(_mark(mapping))}, and no dataset looks like a "
+            "native. If there are natives, set path and value."
+        )
+        warnings.append(Note("seal", says))
+    matched = sum(entry.id in evidence.found for entry in entries)
+    lacking = [entry.name for entry in evidence.expected if entry.id not in evidence.found]
+    return Verification(
+        matched,
+        matched + len(lacking),
+        lacking[:20],
+        len(evidence.unclaimed),
+        [each for each in faults if each.key not in mapping.confirmed],
+        [each for each in warnings if each.key not in mapping.confirmed],
+    )
+
+
+class _Evidence:
+    def __init__(
+        self, views: Views, entries: list[Entry], listing: Listing, tables: dict[UUID, UUID]
+    ) -> None:
+        self.views, self.entries, self.listing = views, entries, listing
+        live = {table.uuid: table for table in listing.tables}
+        self.found = {dataset: live[table] for dataset, table in tables.items() if table in live}
+        self.unclaimed = [live[table] for table in live.keys() - tables.values()]
+        self.sealed: dict[UUID, bool] = dict(views.execute(_SEALED))
+        self.sealed_by_application = [each for each in entries if self.sealed.get(each.id)]
+        self.latest: dict[UUID, Any] = dict(views.execute(_LATEST))
+        synced = {dataset for (dataset,) in views.execute(_SYNCED)}
+        self.expected = [each for each in entries if self.is_native(each) or each.id in synced]
+        # One that had a table and lost it is a true finding, and says nothing of the mapping.
+        self.lost = [entry for entry in self.expected if entry.id not in tables]
+
+    def is_native(self, entry: Entry) -> bool:
+        return entry.id in self.sealed or entry.declared == Substrate.ICEBERG
+
+    def with_postgres_rows(self, entries: Collection[Entry]) -> set[UUID]:
+        return {each for (each,) in self.views.execute(_WITH_ROWS, [[e.id for e in entries]])}
+
+
+def _wrong_templates(evidence: _Evidence) -> Iterator[Note]:
+    lost, expected = evidence.lost, len(evidence.expected)
+    if inferred := infer(lost, evidence.unclaimed, evidence.listing):
+        names = json.dumps(list(inferred), ensure_ascii=False)
+        says = (
+            f"The table-name template is wrong or incomplete: {len(lost):,} of {expected:,} "
+            f"datasets find no table, and {sum(map(len, inferred.values())):,} of those would "
+            f"with {names}."
+        )
+        yield Note("iceberg.names", says)
+    elif lost and not evidence.found:
+        says = (
+            f"{len(lost):,} of {expected:,} datasets find no table, and the catalog shows "
+            f"{len(evidence.unclaimed):,} tables that no dataset finds. Check the template, "
+            "and that this is the application's catalog, seen by a login that sees all of it."
+        )
+        yield Note("iceberg.names", says)
+
+
+def _wrong_seal(evidence: _Evidence, mapping: Mapping) -> Iterator[Note]:
+    sealed, found, latest = evidence.sealed_by_application, evidence.found, evidence.latest
+    unsealed = [each for each in evidence.entries if not evidence.is_native(each)]
+    in_iceberg = [each for each in unsealed if each.id in found and found[each.id].has_rows]
+    tableless = [each for each in sealed if each.id not in found]
+    with_rows = evidence.with_postgres_rows(in_iceberg + tableless)
+    lookalikes = [each for each in in_iceberg if each.id not in with_rows]
+    given = _written(_mark(mapping))
+
+    # Where some natives are sealed, only another mark on a dataset like them is telling.
+    suspects = lookalikes if sealed else in_iceberg
+    other = likely_seal(latest.get(each.id) for each in suspects)
+    if other or (lookalikes and not sealed):
+        missed = [e for e in suspects if other in marks_of(latest.get(e.id))] or lookalikes
+        other = other or _distinguishing(lookalikes, unsealed, evidence)
+        says = (
+            f"The seal is wrong: {len(missed):,} datasets, such as {missed[0].name}, look like "
+            f"natives, but no transaction of theirs has {given}."
+        )
+        yield Note("seal", f"{says} Theirs have {_written(other)}." if other else says)
+    elif found and len(plain := [e for e in tableless if e.id in with_rows]) > len(sealed) / 2:
+        says = (
+            f"The seal is wrong: of {len(sealed):,} datasets with {given}, {len(plain):,} have "
+            f"rows in PostgreSQL and no table, such as {plain[0].name}."
+        )
+        yield Note("seal", says)
+
+
+def _distinguishing(
+    natives: list[Entry], everyone: list[Entry], evidence: _Evidence
+) -> Mark | None:
+    """A mark that all of these bear, and no dataset without a table does."""
+    marks = set.intersection(*(marks_of(evidence.latest.get(each.id)) for each in natives))
+    for each in everyone:
+        if each.id not in evidence.found:
+            marks -= marks_of(evidence.latest.get(each.id))
+    return min(marks, key=str, default=None)
+
+
+def _wrong_places(listing: Listing, store: ObjectStore) -> Iterator[Note]:
+    root = store.location("")
+    here = [table for table in listing.tables if table.location.startswith(root)]
+    probes = (store.exists(table.metadata_location) for table in here[:MAX_PROBES])
+    if listing.tables and not any(probes):
+        says = (
+            f"The bucket {store.bucket} lacks the files of the catalog's tables, such as "
+            f"{listing.tables[0].metadata_location}. Check CARBON_S3_BUCKET and CARBON_S3_ENDPOINT."
+        )
+        yield Note("bucket", says)
+        return
+    for warehouse in listing.warehouses:
+        prefix, folder = warehouse.key_prefix, store.location(warehouse.key_prefix)
+        own = [table.location for table in here if table.ref.warehouse_id == warehouse.id]
+        if own and not any(contains(folder, location) for location in own):
+            actual = posixpath.commonpath([posixpath.dirname(each[len(root) :]) for each in own])
+            says = (
+                f"The prefix of the warehouse {warehouse.name} is wrong: Carbon has {prefix}, "
+                f"but its tables lie under {actual}/."
+            )
+            yield Note("prefix", says)
+        elif not own and warehouse.id == listing.shared_id:
+            others = [each.key_prefix for each in listing.warehouses]
+            yield from misspelt_prefix(prefix, store, others)
+
+
+def misspelt_prefix(prefix: str, store: ObjectStore, taken: Collection[str] = ()) -> list[Note]:
+    """For the shared warehouse's, while the catalog has no table there to tell by."""
+    if any(store.list(store.location(prefix))):
+        return []
+    return [
+        Note(
+            "prefix",
+            f"The shared prefix is wrong: Carbon has {prefix}, where the bucket has nothing, and "
+            f"there are files under {actual}.",
+        )
+        for actual in get_close_matches(prefix, {*_folders(store)} - {*taken}, 1, cutoff=0.8)
+    ]
+
+
+def _folders(store: ObjectStore) -> Iterator[str]:
+    """The first few at the top of the bucket."""
+    after = ""
+    for _ in range(MAX_FOLDERS):
+        for first in islice(store.between(after, None), 1):
+            name, slash, _ = first.key.partition("/")
+            after = f"{name}0" if slash else name  # `0` is the character after `/`.
+            yield name + slash
+            break
+        else:
+            return
+
+
+def wrong_shared_warehouse(name: str, entries: list[Entry], listing: Listing) -> Note:
+    registered = {entry.warehouse_id for entry in entries}
+    sizes = Counter(table.ref.warehouse_id for table in listing.tables)
+    likely = sorted(listing.warehouses, key=lambda w: (w.id in registered, -sizes[w.id]))
+    says = (
+        f"The catalog has no warehouse {name}. Name the shared one of: "
+        f"{', '.join(each.name for each in likely[:20])}."
+    )
+    return Note("CARBON_SHARED_WAREHOUSE", says)
+
+
+def _mark(mapping: Mapping) -> Mark:
+    return tuple(mapping.seal.path), mapping.seal.value
+
+
+def _written(mark: Mark) -> str:
+    return f"{json.dumps(mark[1], ensure_ascii=False)} at {'.'.join(mark[0])}"
