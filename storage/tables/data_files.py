@@ -1,27 +1,19 @@
 """Writing a stream of rows as Parquet data files."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyiceberg.io.fileformat import DataFileStatistics
-from pyiceberg.io.pyarrow import (
-    compute_statistics_plan,
-    data_file_statistics_from_parquet_metadata,
-    parquet_path_to_id_mapping,
-)
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.typedef import Record
 
 from storage.errors import BadRequest
 from storage.tables.files import file_io, reaching
+from storage.tables.metrics import FileMetrics
 from storage.tables.partitions import Partition, split
-from storage.tables.projection import field_id
 
 TARGET_FILE = "write.target-file-size-bytes"
 ROW_GROUP = "write.parquet.row-group-size-bytes"
@@ -37,7 +29,7 @@ class _OpenFile:
     stream: pa.NativeFile
     writer: pq.ParquetWriter
     partition: Partition
-    nans: Counter[int | None] = field(default_factory=Counter)
+    metrics: FileMetrics
 
 
 class DataFileWriter:
@@ -102,16 +94,19 @@ class DataFileWriter:
         if (key := repr(partition)) not in self._open:
             if len(self._open) == MAX_OPEN_FILES:
                 self._close(next(iter(self._open)))
+            metrics = FileMetrics(self._metadata)
             with reaching(location := self._new_location()):
                 stream = file_io().new_output(location).create(overwrite=True)
                 writer = pq.ParquetWriter(
-                    stream, self._schema, compression=self._codec, store_decimal_as_integer=True
+                    stream,
+                    self._schema,
+                    compression=self._codec,
+                    store_decimal_as_integer=True,
+                    write_statistics=metrics.parquet_statistics,
                 )
-            self._open[key] = _OpenFile(location, stream, writer, partition)
+            self._open[key] = _OpenFile(location, stream, writer, partition, metrics)
         file = self._open[key]
-        for column, values in zip(self._schema, rows.columns, strict=True):
-            if pa.types.is_floating(column.type):
-                file.nans[field_id(column)] += pc.sum(pc.is_nan(values), min_count=0).as_py()
+        file.metrics.add(rows)
         with reaching(file.location):
             file.writer.write_table(rows, self._group_rows)
             full = file.stream.tell() >= self._file_size
@@ -133,33 +128,6 @@ class DataFileWriter:
                 partition=Record(*file.partition),
                 file_size_in_bytes=size,
                 spec_id=self._metadata.default_spec_id,
-                **self._statistics(file).to_serialized_dict(),
+                **file.metrics.for_manifest(file.writer.writer.metadata),
             )
         )
-
-    def _statistics(self, file: _OpenFile) -> DataFileStatistics:
-        schema = self._metadata.schema()
-        footer, ids = file.writer.writer.metadata, parquet_path_to_id_mapping(schema)
-        statistics = data_file_statistics_from_parquet_metadata(
-            footer, compute_statistics_plan(schema, self._metadata.properties), ids
-        )
-        for path in _unbounded_columns(footer):
-            statistics.column_aggregates.pop(ids[path], None)
-        for key, aggregate in list(statistics.column_aggregates.items()):
-            try:
-                aggregate.max_as_bytes()
-            except UnicodeEncodeError:  # A bound cut at U+D7FF is rounded up to a surrogate.
-                del statistics.column_aggregates[key]
-        # Bounds leave NaN out. Without its count, an engine that deletes `x < 1` drops whole files.
-        counted = statistics.value_counts.keys() & file.nans.keys()
-        statistics.nan_value_counts.update({key: file.nans[key] for key in counted})
-        return statistics
-
-
-def _unbounded_columns(footer: pq.FileMetaData) -> Iterator[str]:
-    """Parquet keeps no bounds beside a very long value, and the other groups' would mislead."""
-    for group in map(footer.row_group, range(footer.num_row_groups)):
-        for column in map(group.column, range(footer.num_columns)):
-            known = column.statistics
-            if known is None or (known.num_values and not known.has_min_max):
-                yield column.path_in_schema

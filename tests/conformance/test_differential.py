@@ -12,6 +12,7 @@ KINDS = [kind for kind in VALUES if kind != "time"]  # Spark's runtime has no su
 SPARK_TYPES = {"timestamp": "timestamp_ntz", "timestamptz": "timestamp", "uuid": "string"}
 # Java's own faults, which it has on its own tables too. Truncating these overflows, so it looks for
 # them in the wrong partitions; and it holds -0.0 and 0.0 unequal, where Spark holds them equal.
+# It also sorts UUIDs as signed, where Spark sorts them as text.
 OVERFLOWING = (-(2**31), -(2**63))
 ZEROS = ("-0.0", "0.0")
 
@@ -52,6 +53,8 @@ def has_value(column, value, kind):
 
 
 def is_fair(test):
+    if test.kind == "uuid" and test.operator in ORDERINGS:
+        return False
     return not any(value in OVERFLOWING or str(value) in ZEROS for value in test.values)
 
 

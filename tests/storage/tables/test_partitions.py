@@ -4,9 +4,11 @@ import io
 import math
 import struct
 from datetime import datetime
+from uuid import UUID
 
 import fastavro
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.expressions import LessThan
 from pyiceberg.expressions.visitors import _StrictMetricsEvaluator
@@ -157,6 +159,18 @@ def test_metrics_keep_an_engine_from_deleting_nan_with_the_numbers_beside_it(par
 
     assert drops_whole_file([1.0, 2.0])
     assert not drops_whole_file([1.0, "NaN"])
+
+
+def test_uuids_get_only_bounds_that_hold_whether_they_sort_as_signed_or_not(partitioned):
+    early, late, negative = (str(UUID(int=n)) for n in (2**100, 2**101 + 2**63, 2**127))
+    ordered, mixed = (partitioned("uuid", "void", [early, other]) for other in (late, negative))
+
+    assert (ids(ordered, f"v = '{early}'"), ids(ordered, f"v = '{late}'")) == ([0], [1])
+    assert files(ordered, f"v = '{UUID(int=2**102)}'") == []
+    [file] = files(mixed)
+    footer = pq.read_metadata(pa.BufferReader(open_store().get(file.file_path))).row_group(0)
+    assert list(file.lower_bounds) == list(file.upper_bounds) == [1]
+    assert [footer.column(n).is_stats_set for n in (0, 1)] == [True, False]
 
 
 def test_position_deletes_apply_in_a_partition_of_nan(partitioned, add_file):
