@@ -10,7 +10,7 @@ pytestmark = pytest.mark.timeout(900)
 
 KINDS = [kind for kind in VALUES if kind != "time"]  # Spark's runtime has no such type.
 SPARK_TYPES = {"timestamp": "timestamp_ntz", "timestamptz": "timestamp", "uuid": "string"}
-# Java's own faults, which it has on its own tables too. Truncating these overflows, so it looks for
+# Java's own faults, which no writer can avoid. Truncating these overflows, so it looks for
 # them in the wrong partitions; and it holds -0.0 and 0.0 unequal, where Spark holds them equal.
 # It also sorts UUIDs as signed, where Spark sorts them as text.
 OVERFLOWING = (-(2**31), -(2**63))
