@@ -26,6 +26,8 @@ from carbon.local.minio_users import make_users
 from carbon.local.ports import LOOPBACK
 
 ACCOUNT = "carbon"
+# Runs users' SQL on the `postgres` engine, and has no other rights.
+SQL_ROLE = "carbon_sql"
 NOBODY = 65534
 
 
@@ -89,7 +91,13 @@ class Postgres(Server):
 
     @property
     def settings(self) -> dict[str, str]:
-        return {"CARBON_DATABASE_URL": self.url()}
+        own = f"postgresql://{SQL_ROLE}:{self._sql_password}@{LOOPBACK}:{self.port}/postgres"
+        engine = os.getenv("CARBON_SQL_POSTGRES_URL", own)
+        return {"CARBON_DATABASE_URL": self.url(), "CARBON_SQL_POSTGRES_URL": engine}
+
+    @property
+    def _sql_password(self) -> str:
+        return hmac.new(self.password.encode(), SQL_ROLE.encode(), "sha256").hexdigest()
 
     def url(self, database: str = "carbon") -> str:
         return f"postgresql://{ACCOUNT}:{self.password}@{LOOPBACK}:{self.port}/{database}"
@@ -99,6 +107,13 @@ class Postgres(Server):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             if not connection.execute("SELECT FROM pg_database WHERE datname = 'carbon'").rowcount:
                 connection.execute("CREATE DATABASE carbon")
+            if not connection.execute(
+                "SELECT FROM pg_roles WHERE rolname = %s", [SQL_ROLE]
+            ).rowcount:
+                connection.execute(f"""
+                    CREATE ROLE {SQL_ROLE} LOGIN PASSWORD '{self._sql_password}';
+                    ALTER ROLE {SQL_ROLE} SET temp_file_limit = '2GB'
+                """)
 
     def _launch(self, programs: Path) -> Child:
         handle = os.open(self.folder, os.O_RDONLY)

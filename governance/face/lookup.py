@@ -11,11 +11,12 @@ from typing import Any
 from uuid import UUID
 
 from governance.access import tokens
-from governance.access.privileges import satisfies, visible_schemas
+from governance.access.privileges import satisfies, visible_datasets, visible_schemas
 from governance.access.reach import privileges_sql
 from governance.face.call import Call, Name
 from governance.face.errors import NoSuchNamespace, NoSuchTable, NoSuchView
 from governance.gate.namespaces import find_schema
+from governance.gate.placement import only_one
 from governance.models import Catalog, Dataset, Principal, Privilege, Schema, compiled
 from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
 from governance.vending.privileges import most_vendable
@@ -32,7 +33,8 @@ _FIND = f"""
                coalesce(b.location, ''),
                {compiled.native("d.id")},
                latest.synced IS NOT FALSE,
-               {privileges_sql("caller.id", "d.id")}
+               {privileges_sql("caller.id", "d.id")},
+               array_agg(d.id) OVER ()
         FROM catalogs c
         JOIN schemas s ON s.catalog_id = c.id
         JOIN datasets d ON d.schema_id = s.id AND d.status <> 'deleted'
@@ -186,7 +188,10 @@ def _fetch(call: Call, statement: str, wanted: dict[str, Any]) -> Found | None:
     dataset_id, name, kind, workspace_id, warehouse_id, namespace, table, *more = row[
         tokens.BEARER_WIDTH :
     ]
-    location, native, caught_up, privileges = more
+    location, native, caught_up, privileges, namesakes = more
+    if dataset_id and len(namesakes) > 1:
+        meant = only_one(list(visible_datasets(call.actor).filter(id__in=namesakes)), name)
+        return meant and search_by_id(call, meant.id)
     if dataset_id is None or not (privileges or call.actor.role):
         return None
     ref = TableRef(warehouse_id, tuple(namespace), table) if warehouse_id else None

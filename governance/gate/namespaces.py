@@ -7,7 +7,7 @@ from django.db import transaction
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import require
-from governance.gate.placement import check_name
+from governance.gate.placement import check_name, only_one
 from governance.gate.tenants import create_schema
 from governance.models import Catalog, Grant, Namespace, Principal, Privilege, Schema, StagedTable
 from governance.refusals import Invalid, NotEmpty, NotFound
@@ -23,7 +23,8 @@ def namespace_of(schema: Schema) -> Namespace:
 
 def find_schema(catalog: Catalog, levels: Sequence[str]) -> Schema | None:
     named = catalog.schemas.filter(name=".".join(levels)).select_related("namespace")
-    return next((each for each in named if namespace_of(each).levels == list(levels)), None)
+    matches = [each for each in named if namespace_of(each).levels == list(levels)]
+    return only_one(matches, ".".join(levels), "namespace")
 
 
 @transaction.atomic

@@ -15,6 +15,7 @@ from governance.refusals import Conflict, CoordinateRequired, CrossWorkspace, In
 LONGEST_NAME = 255
 
 Owned = TypeVar("Owned", Catalog, Schema, Project, ProjectFile)
+Named = TypeVar("Named", Catalog, Schema, Project, ProjectFile, Dataset)
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,15 @@ def _only(matches: list[Dataset], written: Sequence[str], name: Sequence[str]) -
         return tuple(part == asked for part, asked in zip(own, reversed(name), strict=True))
 
     best = max(map(exactness, matches), default=None)
-    closest = [match for match in matches if exactness(match) == best]
-    if len(closest) > 1:
-        ids = ", ".join(sorted(str(match.id) for match in closest))
-        raise Conflict(
-            f"The name {'.'.join(written)} is shared by the datasets {ids}. Rename all but one."
-        )
-    return next(iter(closest), None)
+    return only_one([match for match in matches if exactness(match) == best], ".".join(written))
+
+
+def only_one(matches: Sequence[Named], name: str, field: str | None = None) -> Named | None:
+    """Refuses a name that several things share, as they may in an attached estate."""
+    if len(matches) > 1:
+        ids = ", ".join(sorted(str(match.id) for match in matches))
+        raise Conflict(f"The name {name} is shared by {ids}. Rename all but one.", field=field)
+    return next(iter(matches), None)
 
 
 def _find_schema(workspace: Workspace, catalog: str | None, schema: str | None) -> Schema:
@@ -134,7 +137,8 @@ def _find_schema(workspace: Workspace, catalog: str | None, schema: str | None) 
 
 
 def _find(rows: QuerySet[Owned], owner: str, workspace: Workspace, name: str, field: str) -> Owned:
-    if found := rows.filter(Q(name=name) | Q(id=_as_id(name)), **{owner: workspace}).first():
+    matches = rows.filter(Q(name=name) | Q(id=_as_id(name)), **{owner: workspace})
+    if found := only_one(list(matches), name, field):
         return found
     _refuse_foreign(rows, owner, workspace, name, field)
     raise Invalid(f"{workspace} has no {field} {name!r}.", field=field)

@@ -6,32 +6,41 @@ from django.db.models import Q
 from sqlglot import Dialect
 
 from governance.access.privileges import visible_datasets
+from governance.gate.placement import only_one
 from governance.gate.view_sql import tables_of
 from governance.models import Catalog, Dataset, Principal
-from governance.refusals import Invalid
+from governance.refusals import Conflict, Invalid
 from storage.catalog import Json
 from storage.catalog.metadata.views import current_version, queries
 
 LONGEST_PARSED = 1 << 20
 
 
+def query_of(view: Json) -> tuple[str, str]:
+    """The dialect and text of the SQL that Carbon goes by: DuckDB's, or else the first."""
+    written = queries(view)
+    dialect = "duckdb" if "duckdb" in written else next(iter(written))
+    return dialect, written[dialect]
+
+
 def sources_of(view: Json, catalog: Catalog, actor: Principal) -> list[Dataset] | None:
     """None if the SQL does not parse, or reads anything unknown: half a lineage would be false."""
-    dialect, sql = next(iter(queries(view).items()))
+    dialect, sql = query_of(view)
     if len(sql) > LONGEST_PARSED:
         return None
     try:
         names = tables_of(sql, dialect if Dialect.get(dialect) else "", only_tables=True)
-    except Invalid:
+        found = [find_source(name, view, catalog, actor) for name in names]
+    except (Invalid, Conflict):
         return None
-    found = [_resolve(name, current_version(view), catalog, actor) for name in names]
     return [each for each in found if each] if all(found) else None
 
 
-def _resolve(name: Sequence[str], version: Json, home: Catalog, actor: Principal) -> Dataset | None:
+def find_source(name: Sequence[str], view: Json, home: Catalog, actor: Principal) -> Dataset | None:
+    """Resolves a name in the view's SQL, from the view's default namespace."""
     # An engine calls a catalog what it likes. Only these names are taken to mean this one.
     aliases = {"carbon", home.name.lower(), home.workspace.slug.lower()}
-    *levels, table = name
+    version, (*levels, table) = current_version(view), name
     readings = []
     if version.get("default-catalog", "carbon").lower() in aliases:
         readings.append(levels or version["default-namespace"])
@@ -43,4 +52,4 @@ def _resolve(name: Sequence[str], version: Json, home: Catalog, actor: Principal
     readable = visible_datasets(actor).exclude(kind=Dataset.Kind.VOLUME)
     readable = readable.placed().select_related("file")
     matches = list(readable.filter(schemas, schema__catalog=home, name__iexact=table))
-    return matches[0] if len(matches) == 1 else None
+    return only_one([each for each in matches if each.name == table] or matches, ".".join(name))

@@ -1,12 +1,61 @@
-"""Finds the tables that a view reads."""
+"""Parses a query, and finds the tables that it reads."""
+
+from string import ascii_lowercase, ascii_uppercase
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.parsers.duckdb import DuckDBParser
+from sqlglot.tokenizer_core import Token
 
 from governance.refusals import Invalid
 
 FIELD = "view_definition"
+DUCKDB = Dialect.get_or_raise("duckdb")
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+
+
+class _LiteralParser(DuckDBParser):
+    """Keeps each call's name and arguments as written.
+
+    The stock parser drops and rewrites arguments, and takes some columns for keywords.
+    """
+
+    FUNCTIONS = {}
+    EXTRACT_FUNCTIONS = {}
+    NO_PAREN_FUNCTIONS = {}
+    FUNCTION_PARSERS = {
+        name: DuckDBParser.FUNCTION_PARSERS[name]
+        for name in ("CAST", "TRY_CAST", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM")
+    }
+
+    def _warn_unsupported(self) -> None:
+        """The stock parser writes the user's SQL to the log."""
+
+
+def parse_duckdb(tokens: list[Token], sql: str) -> list[exp.Expr]:
+    """The statements, grouped as DuckDB groups them."""
+    trees = _LiteralParser(dialect=DUCKDB).parse(tokens, sql)
+    return [intersect_first(tree) for tree in trees if tree]
+
+
+def intersect_first(tree: exp.Expr) -> exp.Expr:
+    """Regroups `a UNION b INTERSECT c`, which sqlglot reads from left to right."""
+    for node in reversed(list(tree.find_all(exp.Intersect))):
+        if not isinstance(outer := node.this, exp.Union | exp.Except):
+            continue
+        node.replace(outer)
+        for clause in ("with_", "order", "limit", "offset"):
+            outer.set(clause, node.args.pop(clause, None))
+        node.set("this", outer.expression)
+        outer.set("expression", node)
+        tree = outer if node is tree else tree
+    return tree
+
+
+def fold(name: str) -> str:
+    """A name as DuckDB compares it: only ASCII letters have a case."""
+    return name.translate(_ASCII_LOWER)
 
 
 def tables_of(
@@ -17,7 +66,10 @@ def tables_of(
     So are table functions, which may read anything; `only_tables` refuses them instead.
     """
     try:
-        statements = [each for each in sqlglot.parse(sql, dialect=dialect) if each]
+        if dialect == "duckdb":
+            statements = parse_duckdb(DUCKDB.tokenize(sql), sql)
+        else:
+            statements = [intersect_first(each) for each in sqlglot.parse(sql, dialect) if each]
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
         place = f"line {at.get('line')}, near {at.get('highlight')!r}"
@@ -35,21 +87,38 @@ def tables_of(
     tables = [table for table in read if isinstance(table.this, exp.Identifier | exp.Dot)]
     if only_tables and len(tables) < len(read):
         raise Invalid("The SQL reads from a function.", field=FIELD)
-    names = (tuple(part.name for part in table.parts) for table in tables if not names_a_cte(table))
+    names = (tuple(part.name for part in table.parts) for table in tables if not find_cte(table))
     return list(dict.fromkeys(names))
 
 
-def names_a_cte(table: exp.Table) -> bool:
-    """A CTE is visible after its own definition, and within it only if it is recursive."""
+def find_cte(table: exp.Table) -> exp.CTE | None:
+    """The common table expression that a name refers to, or None if it means a table.
+
+    A CTE is visible after its definition. A recursive one is also visible in its own recursive
+    term, but not in its anchor and not in the CTEs before it.
+    """
     if table.db:
-        return False
+        return None
     node: exp.Expr = table
     while parent := node.parent:
         if isinstance(parent, exp.With):
-            visible = parent.expressions if parent.recursive else parent.expressions[: node.index]
+            visible = parent.expressions[: node.index]
+            if parent.recursive and _in_recursive_term(table, node):
+                visible.append(node)
         else:
-            visible = [] if isinstance(node, exp.With) else getattr(parent, "ctes", [])
-        if any(cte.alias.lower() == table.name.lower() for cte in visible):
-            return True
+            clause = parent.args.get("with_")
+            visible = clause.expressions if clause and clause is not node else []
+        for cte in reversed(visible):
+            if isinstance(cte, exp.CTE) and fold(cte.alias) == fold(table.name):
+                return cte
         node = parent
-    return False
+    return None
+
+
+def _in_recursive_term(table: exp.Table, cte: exp.Expr) -> bool:
+    body = cte.this
+    while isinstance(body, exp.Subquery):
+        body = body.this
+    if not isinstance(body, exp.Union) or body.args.get("by_name"):
+        return False
+    return any(each is table for each in body.expression.find_all(exp.Table))

@@ -1,40 +1,50 @@
-"""Turns the names in a query into authorized tables, with every view expanded in place.
+"""Turns the names in a query into authorized tables and views.
 
-The user's text is spliced, not printed again from its tree, so the engine gets what was written.
+The user's text is never printed again from its tree. At most, a table's name is replaced in it.
 """
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 from uuid import UUID
 
-import orjson
-import sqlglot
-from sqlglot import Dialect, exp
-from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from governance.access.privileges import require
 from governance.door.handle import Handle, handle_on
 from governance.door.reads import shape_of
 from governance.gate.placement import find_by_sql_name
-from governance.gate.view_sources import sources_of
-from governance.gate.view_sql import tables_of
-from governance.models import Dataset, Principal, Privilege, Schema, ViewMetadata
+from governance.gate.view_sql import fold
+from governance.models import Dataset, Principal, Privilege, Schema
 from governance.refusals import Invalid, NotFound
 from governance.sql import pushdown
-from governance.sql.engines import Source
-from governance.sql.statements import LONGEST, Statement, name_of, parse_query, quoted, tables_in
-from storage.catalog.metadata.views import queries
+from governance.sql.engines import Original, Source
+from governance.sql.statements import (
+    LONGEST,
+    Name,
+    Statement,
+    name_of,
+    parse_query,
+    quoted,
+    tables_in,
+)
+from governance.sql.views import definition_of
 
 DEEPEST = 32
 
-Name = tuple[str, ...]
+Find = Callable[[Name], Dataset | None]
 # Replaces the text from one offset up to another.
 Edit = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
 class Bound:
+    # With every view expanded, and every table called by its source's name.
     sql: str
     tree: exp.Expr
+    original: Original
     # By the schema that `sql` gives each.
     tables: dict[str, Handle]
     # The tables and views that the statement itself names.
@@ -46,20 +56,37 @@ class Bound:
 
     def sources(self) -> list[Source]:
         """Fresh ones, since each records how it was served."""
-        sources, shapes = [], [shape_of(dataset) for dataset in self.datasets]
-        in_doubt = pushdown.names_no_column(self.tree, shapes)
-        for (schema, handle), whole in zip(self.tables.items(), shapes, strict=True):
-            shape = whole if in_doubt else whole.select(pushdown.columns(self.tree, schema, whole))
+        sources, words = [], pushdown.words(self.sql)
+        for schema, handle in self.tables.items():
+            whole = shape_of(handle.dataset)
+            shape = whole.select(pushdown.columns(self.tree, words, schema, whole))
             where = pushdown.condition(self.tree, schema, whole)
-            sources.append(Source(schema, handle.dataset.name, shape, where, handle))
+            sources.append(Source(schema, handle.dataset.name, shape, where, handle, whole))
         return sources
 
 
 def bind(statement: Statement, home: Schema, *, port: str | None, actor: Principal) -> Bound:
     binder = _Binder(port, actor)
-    sql, named = binder.expand(statement, home, {}, ())
-    tree = parse_query(sql).tree if named else statement.tree
-    return Bound(sql, tree, binder.tables, named)
+    mentions = binder.resolve(statement, partial(find_by_sql_name, home=home, actor=actor), ())
+    sql = _rewrite(statement, mentions)
+    tree = parse_query(sql).tree if mentions else statement.tree
+    inlined = _inlined(mentions, tree)
+    names = {fold(each.table.name): each.relation for each in mentions if each not in inlined}
+    named = list({each.dataset.id: each.dataset for each in mentions}.values())
+    text = _rewrite(statement, [each for each in mentions if each in inlined])
+    return Bound(sql, tree, Original(text, names), binder.tables, named)
+
+
+@dataclass(frozen=True, eq=False)
+class _Mention:
+    table: exp.Table
+    dataset: Dataset
+    # A source's name, or a view's query in parentheses.
+    relation: str
+
+    @property
+    def is_view(self) -> bool:
+        return self.dataset.kind == Dataset.Kind.VIEW
 
 
 @dataclass
@@ -69,41 +96,25 @@ class _Binder:
     tables: dict[str, Handle] = field(default_factory=dict)
     relations: dict[UUID, str] = field(default_factory=dict)
 
-    def expand(
-        self,
-        statement: Statement,
-        home: Schema,
-        known: dict[Name, Dataset],
-        within: tuple[Dataset, ...],
-    ) -> tuple[str, list[Dataset]]:
-        edits, named, qualifiers = [], {}, {}
+    def resolve(
+        self, statement: Statement, find: Find, within: tuple[Dataset, ...]
+    ) -> list[_Mention]:
+        mentions, find = [], cache(find)
         for table in tables_in(statement.tree):
-            name = name_of(table)
-            dataset = known[name] = known.get(name) or self._find(name, home, within)
-            named[dataset.id] = dataset
-            relation = self._relation(dataset, within)
-            is_view = dataset.kind == Dataset.Kind.VIEW
-            qualifiers[tuple(part.lower() for part in name)] = (
-                quoted(table.name) if is_view else relation
-            )
-            if is_view and not table.alias and isinstance(table.parent, exp.From | exp.Join):
-                relation += f" AS {quoted(table.name)}"
-            edits.append(_edit(table.parts, relation))
-        for column in statement.tree.find_all(exp.Column):
-            edits += _requalified(column, qualifiers)
-        if sum(len(text) for *_, text in edits) > LONGEST:
-            raise Invalid(f"The views expand to over {LONGEST:,} characters.", field="sql")
-        sql = statement.query
-        for start, end, text in sorted(set(edits), reverse=True):
-            sql = sql[:start] + text + sql[end:]
-        return sql, list(named.values())
+            if not (dataset := find(name := name_of(table))):
+                raise self._absent(name, within)
+            mentions.append(_Mention(table, dataset, self._relation(dataset, within)))
+        return mentions
 
-    def _find(self, name: Name, home: Schema, within: tuple[Dataset, ...]) -> Dataset:
-        if dataset := find_by_sql_name(name, home, self.actor):
-            return dataset
+    def _absent(self, name: Name, within: tuple[Dataset, ...]) -> NotFound:
         if within:
-            raise self._unseen(within[-1])
-        raise NotFound(
+            view = within[-1]
+            return NotFound(
+                f"The view {view} reads something that is gone, or that {self.actor} may not see. "
+                "A view runs with its reader's rights.",
+                field="sql",
+            )
+        return NotFound(
             f"There is no table or view {'.'.join(name):.600} that {self.actor} may see here.",
             field="sql",
         )
@@ -130,52 +141,63 @@ class _Binder:
         require(self.actor, Privilege.TABLE_READ_DATA, view)
         if len(within) > DEEPEST:
             raise Invalid(f"Views nest at most {DEEPEST} deep.", field="sql")
-        assert view.schema
         try:
-            text, known = self._definition(view, view.schema)
+            text, find = definition_of(view, self.actor)
             statement = parse_query(text)
         except (Invalid, SqlglotError) as error:
             raise Invalid(f"The view {view} cannot be run here. {error}", field="sql") from None
-        return f"({self.expand(statement, view.schema, known, within)[0]})"
-
-    def _definition(self, view: Dataset, home: Schema) -> tuple[str, dict[Name, Dataset]]:
-        """An engine's view has its own dialect, default namespace and names for its columns."""
-        text = view.view_definition or ""
-        stored = ViewMetadata.objects.filter(dataset=view).first()
-        written = queries(document := orjson.loads(stored.text)) if stored else {}
-        if text not in written.values():
-            return text, {}
-        first, sql = next(iter(written.items()))
-        names = tables_of(sql, first if Dialect.get(first) else "")
-        found = sources_of(document, home.catalog, self.actor)
-        known = dict(zip(names, found, strict=True)) if found else {}
-        if "duckdb" in written:
-            return text, known
-        if found is None:
-            raise self._unseen(view)
-        dialect = first if Dialect.get(first) else ""
-        [text] = sqlglot.transpile(text, dialect, "duckdb", unsupported_level=ErrorLevel.RAISE)
-        if view.shape and not parse_query(text).tree.is_star:
-            columns = ", ".join(quoted(column["name"]) for column in view.shape["columns"])
-            text = f"SELECT * FROM ({text}) AS defined({columns})"
-        return text, known
-
-    def _unseen(self, view: Dataset) -> NotFound:
-        return NotFound(
-            f"The view {view} reads something that is gone, or that {self.actor} may not see. "
-            "A view runs with its reader's rights.",
-            field="sql",
-        )
+        return f"({_rewrite(statement, self.resolve(statement, find, within))})"
 
 
-def _requalified(column: exp.Column, qualifiers: dict[Name, str]) -> list[Edit]:
+def _inlined(mentions: list[_Mention], tree: exp.Expr) -> set[_Mention]:
+    """The mentions that DuckDB cannot be left to resolve by name."""
+    meanings = Counter(name for name, _ in {(fold(e.table.name), e.dataset.id) for e in mentions})
+    # DuckDB cannot keep a PIVOT that finds its own columns in a view.
+    pivots = tree.find(exp.Pivot)
+    return {
+        each
+        for each in mentions
+        if each.table.db or meanings[fold(each.table.name)] > 1 or (each.is_view and pivots)
+    }
+
+
+def _rewrite(statement: Statement, mentions: list[_Mention]) -> str:
+    """The statement's text, with each of these mentions replaced by its relation."""
+    edits = []
+    for each in mentions:
+        table, relation = each.table, each.relation
+        # Only the operand of DESCRIBE or SUMMARIZE takes no alias.
+        bare = isinstance(table.parent, exp.Describe | exp.Summarize)
+        if each.is_view and not table.alias and not bare:
+            relation += f" AS {quoted(table.name)}"
+        edits.append(_edit(table.parts, relation))
+    unaliased = [each for each in mentions if not each.table.alias]
+    for column in statement.tree.find_all(exp.Column):
+        edits += _requalified(column, unaliased)
+    if sum(len(text) for *_, text in edits) > LONGEST:
+        raise Invalid(f"The views expand to over {LONGEST:,} characters.", field="sql")
+    sql = statement.query
+    for start, end, text in sorted(set(edits), reverse=True):
+        sql = sql[:start] + text + sql[end:]
+    return sql
+
+
+def _requalified(column: exp.Column, mentions: list[_Mention]) -> list[Edit]:
     """`schema.table.column` must follow its table to its new name."""
-    prefix = tuple(part.lower() for part in name_of(column)[:-1])
+    prefix = tuple(map(fold, name_of(column)[:-1]))
     if len(prefix) < 2:
         return []
-    alike = (new for name, new in qualifiers.items() if name[-len(prefix) :] == prefix)
-    new = qualifiers.get(prefix) or next(alike, None)
-    return [_edit(column.parts[:-1], new)] if new else []
+    namesakes = [each for each in mentions if fold(each.table.name) == prefix[-1]]
+    meant = [e for e in namesakes if tuple(map(fold, name_of(e.table)))[-len(prefix) :] == prefix]
+    if not meant:
+        return []
+    # An expanded view has no schema to tell it from another of its name.
+    rivals = namesakes if meant[0].is_view else meant
+    if len({each.dataset.id for each in rivals}) > 1:
+        name = meant[0].table.name
+        raise Invalid(f"The query reads two things called {name}. Give each an alias.", field="sql")
+    qualifier = quoted(meant[0].table.name) if meant[0].is_view else meant[0].relation
+    return [_edit(column.parts[:-1], qualifier)]
 
 
 def _edit(parts: list[exp.Expr] | list[exp.Identifier | exp.Star], text: str) -> Edit:

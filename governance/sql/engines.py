@@ -36,6 +36,8 @@ class Source:
     shape: Shape
     where: str | None
     handle: Handle
+    # With the columns that the query does not need.
+    whole_shape: Shape
     served_from: str | None = None
     warning: str | None = None
 
@@ -64,6 +66,18 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Original:
+    """The user's own text, for an engine that resolves names as DuckDB does.
+
+    Only names with a schema are replaced in it.
+    """
+
+    sql: str
+    # What each of its other names reads: a source, or a view's query in parentheses.
+    names: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Task:
     # One query in DuckDB's dialect, with views expanded. It is a user's text: trust none of it.
     sql: str
@@ -72,6 +86,7 @@ class Task:
     memory_bytes: int
     # Call it a few times a second, on the calling thread. It raises when the query must stop.
     pulse: Callable[[], None]
+    original: Original | None = None
 
 
 class Engine(Protocol):

@@ -7,7 +7,14 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from governance.models import Dataset, Equivalence, Principal
-from governance.refusals import Invalid, QueryCancelled, Refusal, as_refusal
+from governance.refusals import (
+    EngineUnable,
+    EngineUnavailable,
+    Invalid,
+    QueryCancelled,
+    Refusal,
+    as_refusal,
+)
 from governance.sql import gateway, history, results
 from governance.sql.agreement import difference, ordering
 from governance.sql.binding import Bound, bind
@@ -27,18 +34,23 @@ class _Outcome:
     result: Result | None
     seconds: float | None = None
     problem: str = ""
+    # The engine would not run the query, and another may.
+    declined: bool = False
 
     @property
     def rows(self) -> int | None:
         return len(self.result.rows) if self.result else None
 
 
-def control_for(datasets: list[Dataset], candidate: str) -> str:
-    """PostgreSQL where it holds the rows and is not itself on trial; else the current engine."""
+def controls_for(datasets: list[Dataset], candidate: str) -> list[str]:
+    """The engines to hold a candidate against, best first.
+
+    PostgreSQL comes first where it holds the rows. Then come the current engine and the default.
+    """
     tables = Dataset.objects.with_seal().filter(id__in=[each.id for each in datasets])
-    if candidate != OLD_WAY and not any(table.native for table in tables):
-        return OLD_WAY
-    return gateway.engine_of(datasets) if datasets else DEFAULT
+    first = [] if any(table.native for table in tables) else [OLD_WAY]
+    engines = dict.fromkeys([*first, gateway.engine_of(datasets), DEFAULT])
+    return [engine for engine in engines if engine != candidate]
 
 
 def compare(ask: Ask, candidate: str, *, actor: Principal) -> Equivalence:
@@ -46,10 +58,14 @@ def compare(ask: Ask, candidate: str, *, actor: Principal) -> Equivalence:
     workspace, home = gateway.admitted(ask, actor)
     with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:
         bound = bind(parse_query(ask.sql), home, port=ask.port, actor=actor)
-        control = control_for(bound.datasets, candidate)
-        if control == candidate:
-            raise Invalid(f"{control} is the control here. Name another engine.", field="candidate")
-        expected, found = _run(control, bound, watch), _run(candidate, bound, watch)
+        if not (controls := controls_for(bound.datasets, candidate)):
+            raise Invalid(
+                f"{candidate} is the control here. Name another engine.", field="candidate"
+            )
+        for control in controls:
+            if not (expected := _run(control, bound, watch)).declined:
+                break
+        found = _run(candidate, bound, watch)
         verdict, because = _judge(bound, expected, found)
         if verdict == Verdict.DIFFERENT and found.result:
             again = _run(control, bound, watch)
@@ -87,7 +103,8 @@ def _run(engine: str, bound: Bound, watch: Watch) -> _Outcome:
         raise
     except (Refusal, StorageError) as error:
         # Only its code: the message may quote a row.
-        return _Outcome(None, problem=f"failed with {as_refusal(error).code}")
+        declined = isinstance(error, EngineUnable | EngineUnavailable)
+        return _Outcome(None, problem=f"failed with {as_refusal(error).code}", declined=declined)
     outcome = _Outcome(result, time.perf_counter() - started)
     if result.truncated:
         return replace(outcome, problem=f"gave over {settings.SQL_ROWS:,} rows")

@@ -98,7 +98,7 @@ def execute(engine: str, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, 
         source.handle.refuse_if_exposed()
     with _turn(watch):
         memory = settings.SQL_MEMORY_MB * 2**20
-        task = Task(bound.sql, sources, watch.seconds_left, memory, watch.pulse)
+        task = Task(bound.sql, sources, watch.seconds_left, memory, watch.pulse, bound.original)
         with open_engine(engine).run(task) as reader:
             watched = pa.RecordBatchReader.from_batches(reader.schema, _pulsing(reader, watch))
             return take(watched, sources), sources

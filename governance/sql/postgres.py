@@ -1,47 +1,38 @@
 """PostgreSQL over JSONB rows: the old way, kept as the control.
 
 The query never meets the estate's tables. The rows that the door serves are copied to temporary
-ones, on a connection that lasts for one query.
+ones, on a connection that lasts for one query, under a role that has nothing else.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import psycopg
 import pyarrow as pa
 from django.conf import settings
-from django.db import connection
 from psycopg import errors
-from psycopg.sql import SQL, Composable, Identifier, Literal
+from psycopg.sql import SQL, Identifier, Literal
 
 from governance.estate.rows import RAW_LINES
 from governance.models import Substrate
-from governance.refusals import EngineUnable, EngineUnavailable, QueryFailed, QueryLimit
-from governance.sql import portable
-from governance.sql.engines import WHOLE, Source, Task, patiently
+from governance.refusals import EngineUnable, EngineUnavailable, QueryLimit
+from governance.sql.engines import Source, Task, patiently
+from governance.sql.portable.dialects import Postgres
+from governance.sql.portable.translation import columns_of, gave_up, translate
+from governance.sql.portable.types import BINARY, NESTED, Value
+from governance.sql.postgres_role import check_role
 from storage.tables.codec import to_json_lines
-from storage.tables.shape import Column
 
 FETCH_ROWS = 4096
-LONGEST_NAME = 63  # bytes; PostgreSQL cuts a longer one short
-STORED = {"long": "bigint", "float": "real", "double": "double precision"}
-FETCHED = {
-    "bool": pa.bool_(),
-    "int2": pa.int16(),
-    "int4": pa.int32(),
-    "int8": pa.int64(),
-    "float4": pa.float32(),
-    "float8": pa.float64(),
-    "text": pa.string(),
-    "varchar": pa.string(),
-    "bytea": pa.binary(),
-    "date": pa.date32(),
-    "time": pa.time64("us"),
-    "timestamp": pa.timestamp("us"),
-    "timestamptz": pa.timestamp("us", "UTC"),
-    "uuid": pa.uuid(),
-}
+DIALECT = Postgres()
+# The last is for `temp_file_limit`.
+EXHAUSTED = (
+    errors.OutOfMemory,
+    errors.DiskFull,
+    errors.ProgramLimitExceeded,
+    errors.ConfigurationLimitExceeded,
+)
 
 T = TypeVar("T")
 
@@ -49,10 +40,16 @@ T = TypeVar("T")
 class PostgreSQL:
     @contextmanager
     def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
-        sql = portable.translate(task, "postgres")
+        if not settings.SQL_POSTGRES_URL:
+            raise EngineUnavailable(
+                "The postgres engine is off. To turn it on, set CARBON_SQL_POSTGRES_URL to a role "
+                "that has nothing else."
+            )
         if natives := [source.name for source in task.sources if source.route.native]:
             raise EngineUnable(f"PostgreSQL cannot serve {natives[0]}, which is in Iceberg alone.")
-        with _translated(task), closing(_connect(task)) as database:
+        query = translate(task, DIALECT)
+        with _translated(task), closing(_connect()) as database:
+            _prepare(database, task)
 
             def wait(work: Callable[[], T]) -> T:
                 with _translated(task):
@@ -63,35 +60,32 @@ class PostgreSQL:
             database.execute("SET TRANSACTION READ ONLY")
             # A cursor takes one query and nothing else. It ends with the connection.
             with database.cursor("answer") as cursor:
-                wait(lambda: cursor.execute(sql.encode()))
-                rows = wait(lambda: cursor.fetchmany(FETCH_ROWS))
-                schema = _schema(task, cursor.description or [], rows)
+                wait(lambda: cursor.execute(query.sql.encode()))
 
-                def batches(rows: list[Any]) -> Iterator[pa.RecordBatch]:
-                    while rows:
-                        yield _batch(rows, schema)
-                        rows = wait(lambda: cursor.fetchmany(FETCH_ROWS))
+                def batches() -> Iterator[pa.RecordBatch]:
+                    while rows := wait(lambda: _fetch(cursor, query.schema)):
+                        yield rows
 
-                yield pa.RecordBatchReader.from_batches(schema, batches(rows))
+                yield pa.RecordBatchReader.from_batches(query.schema, batches())
 
 
-def _connect(task: Task) -> psycopg.Connection[Any]:
+def _connect() -> psycopg.Connection[Any]:
     try:
-        if settings.SQL_POSTGRES_URL:
-            database = psycopg.connect(settings.SQL_POSTGRES_URL, connect_timeout=5)
-        else:
-            # Without Django's adapters, and its cursor.
-            own = connection.get_connection_params()
-            own.update(context=None, cursor_factory=psycopg.Cursor)
-            database = psycopg.connect(**own)
-    except psycopg.OperationalError:
+        return psycopg.connect(settings.SQL_POSTGRES_URL, connect_timeout=5, client_encoding="UTF8")
+    except psycopg.Error:
         raise EngineUnavailable("PostgreSQL did not take the connection. Try again.") from None
+
+
+def _prepare(database: psycopg.Connection[Any], task: Task) -> None:
     database.execute(f"""
         SET search_path = pg_catalog, pg_temp; SET standard_conforming_strings = on;
-        SET timezone = 'UTC'; SET cursor_tuple_fraction = 1; SET jit = off;
+        SET timezone = 'UTC'; SET datestyle = ISO; SET extra_float_digits = 3;
+        SET transform_null_equals = off; SET cursor_tuple_fraction = 1; SET jit = off;
         SET statement_timeout = {int(task.seconds * 1000) + 1000}
     """)
-    return database
+    check_role(database)
+    if database.info.parameter_status("server_encoding") != "UTF8":
+        raise EngineUnavailable("The postgres engine needs a database whose encoding is UTF8.")
 
 
 def _load(
@@ -100,9 +94,7 @@ def _load(
     pulse: Callable[[], None],
     wait: Callable[[Callable[[], object]], object],
 ) -> None:
-    # DuckDB orders text by code point.
-    collation = "pg_c_utf8" if database.info.server_version >= 170000 else "C"
-    columns = SQL(", ").join(_typed(column, collation) for column in source.shape.columns)
+    columns = SQL(", ").join(map(_typed, source.shape.names, columns_of(source)))
     database.execute("CREATE TEMP TABLE documents (data jsonb)")
     # With no port, the door serves a mirror from PostgreSQL.
     with source.stream(ported=False) as stream:
@@ -118,50 +110,21 @@ def _load(
     wait(lambda: database.execute(typed.format(Identifier(source.schema), columns)))
 
 
-def _typed(column: Column, collation: str) -> Composable:
-    kind = column.type
-    if not isinstance(kind, str) or len(column.name.lower().encode()) > LONGEST_NAME:
-        raise EngineUnable(f"On postgres, Carbon cannot read the column {column.name!r}.")
-    if kind == "string":
-        form = f'(data ->> {{}}) COLLATE "{collation}"'
-    elif kind.startswith(("binary", "fixed")):
-        form = "decode(data ->> {}, 'base64')"
-    else:
-        form = f"(data ->> {{}})::{STORED.get(kind, kind)}"
-    return SQL(form + " AS {}").format(Literal(column.name), Identifier(column.name.lower()))
+def _typed(name: str, column: Value) -> SQL:
+    if column.type == NESTED:
+        raise EngineUnable(f"On postgres, Carbon cannot read the column {name!r}.")
+    text = f"data ->> {Literal(name).as_string()}"
+    value = f"decode({text}, 'base64')" if column.type == BINARY else text
+    return SQL(f"{DIALECT.cast(value, column.type)} AS {column}")
 
 
-def _schema(task: Task, described: Sequence[psycopg.Column], first: list[Any]) -> pa.Schema:
-    fields, names = [], portable.respelled(task, [column.name for column in described])
-    for position, (name, column) in enumerate(zip(names, described, strict=True)):
-        kind = column.type_display.partition("(")[0]
-        if kind in FETCHED:
-            fields.append(pa.field(name, FETCHED[kind]))
-        elif kind != "numeric":
-            raise EngineUnable(f"On postgres, Carbon cannot return a value of type {kind}.")
-        elif column.scale is not None:
-            fields.append(pa.field(name, pa.decimal128(38, min(column.scale, 38))))
-        else:
-            fields.append(_computed(name, [row[position] for row in first]))
-    return pa.schema(fields)
-
-
-def _computed(name: str, values: list[Any]) -> pa.Field:
-    """PostgreSQL states no scale for a numeric that it computed. The first rows must show it."""
-    scales = [
-        -value.as_tuple().exponent for value in values if value is not None and value.is_finite()
-    ]
-    if not scales:
-        return pa.field(name, pa.null())
-    scale = min(max(0, *scales), 38)
-    return pa.field(name, pa.decimal128(38, scale), metadata=None if scale else WHOLE)
-
-
-def _batch(rows: list[Any], schema: pa.Schema) -> pa.RecordBatch:
+def _fetch(cursor: psycopg.Cursor[Any], schema: pa.Schema) -> pa.RecordBatch | None:
+    if not (rows := cursor.fetchmany(FETCH_ROWS)):
+        return None
     try:
         return pa.record_batch(list(map(pa.array, zip(*rows, strict=True), schema.types)), schema)
-    except (pa.ArrowException, TypeError) as error:
-        raise QueryFailed(f"A value does not fit its column: {error}. Cast it.") from None
+    except (pa.ArrowException, TypeError, OverflowError):
+        raise EngineUnable("On postgres, a value does not fit DuckDB's type. Use duckdb.") from None
 
 
 @contextmanager
@@ -171,11 +134,9 @@ def _translated(task: Task) -> Iterator[None]:
     except psycopg.Error as error:
         task.pulse()
         said = f"PostgreSQL says: {error.diag.message_primary or type(error).__name__}."
-        if isinstance(error, errors.OutOfMemory | errors.DiskFull | errors.ProgramLimitExceeded):
+        if isinstance(error, EXHAUSTED):
             raise QueryLimit(said) from None
-        if isinstance(error, errors.DataError | errors.CardinalityViolation):
-            raise QueryFailed(said, field="sql") from None
         if isinstance(error, psycopg.OperationalError):
             raise EngineUnavailable(said) from None
-        # The fault may be in the dialect, so DuckDB should have the last word.
-        raise EngineUnable(said) from None
+        # DuckDB may have an answer where PostgreSQL has none, as for a division by zero.
+        raise gave_up(said) or EngineUnable(said) from None

@@ -1,10 +1,11 @@
 """The columns and rows of a table that a query can need. When in doubt, all of them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from sqlglot import exp
 
+from governance.gate.view_sql import DUCKDB, fold
 from governance.sql.statements import quoted
 from storage.errors import BadRequest
 from storage.tables.predicates import parse_filter
@@ -12,39 +13,35 @@ from storage.tables.selection import Selection
 from storage.tables.shape import Shape
 
 # Each of these can use a column without naming it.
-UNNAMED = (exp.Columns, exp.PositionalColumn, exp.Pivot, exp.Describe, exp.Summarize)
+UNNAMED = (exp.PositionalColumn, exp.Pivot, exp.Describe, exp.Summarize)
 TESTS = (exp.EQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.In)
 # Floats and times are left out: engines and Iceberg differ on NaN, rounding and zones.
 NUMBERS = re.compile(r"int|long|decimal.*")
 PLAIN_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?")
 
 
-def columns(tree: exp.Expr, schema: str, shape: Shape) -> list[str]:
-    """Those whose name appears anywhere in the query."""
+def words(sql: str) -> set[str]:
+    """Every word of the text. The parser takes some columns for keywords, so it is not asked."""
+    texts = [fold(token.text) for token in DUCKDB.tokenize(sql)]
+    return {word for text in texts for word in (text, *text.split())}
+
+
+def columns(tree: exp.Expr, spoken: set[str], schema: str, shape: Shape) -> list[str]:
+    """Those whose name is among the query's words."""
     mentions = _mentions(tree, schema)
-    rows = {table.alias_or_name.lower() for table in mentions}
+    rows = {fold(table.alias_or_name) for table in mentions}
+    joins = list(_aliased_joins(tree))
+    rows |= {fold(alias.name) for alias in joins}
     if (
         tree.find(*UNNAMED)
+        or {"columns", "natural"} & spoken
         or any(table.alias_column_names or _has_star(table) for table in mentions)
-        or any(join.method == "NATURAL" for join in tree.find_all(exp.Join))
-        or any(column.name.lower() in rows for column in tree.find_all(exp.Column))
+        or any(fold(column.name) in rows for column in tree.find_all(exp.Column))
         or any(_call_on_a_row(dot, rows) for dot in tree.find_all(exp.Dot))
-        or any(alias.args.get("columns") for alias in _aliased_joins(tree))
+        or any(alias.args.get("columns") for alias in joins)
     ):
         return list(shape.names)
-    spoken = {node.name.lower() for node in tree.find_all(exp.Identifier)}
-    return [name for name in shape.names if name.lower() in spoken] or [shape.names[0]]
-
-
-def names_no_column(tree: exp.Expr, shapes: Iterable[Shape]) -> bool:
-    """Whether a name is likely misspelt. The engine suggests only among the columns it is given."""
-    known = {name.lower() for shape in shapes for name in shape.names}
-    names = tree.find_all(exp.Identifier)
-    known |= {name.name.lower() for name in names if not isinstance(name.parent, exp.Column)}
-    return any(
-        not column.table and column.name.lower() not in known
-        for column in tree.find_all(exp.Column)
-    )
+    return [name for name in shape.names if fold(name) in spoken] or [shape.names[0]]
 
 
 def condition(tree: exp.Expr, schema: str, shape: Shape) -> str | None:
@@ -67,11 +64,15 @@ def _mentions(tree: exp.Expr, schema: str) -> list[exp.Table]:
 def _has_star(table: exp.Table) -> bool:
     select = table.find_ancestor(exp.Select)
     stars = select.find_all(exp.Star) if select else ()
-    return select is None or any(not isinstance(star.parent, exp.Count) for star in stars)
+    return select is None or not all(map(_counts_rows, stars))
+
+
+def _counts_rows(star: exp.Star) -> bool:
+    return isinstance(star.parent, exp.Anonymous) and fold(star.parent.name) == "count"
 
 
 def _call_on_a_row(dot: exp.Dot, rows: set[str]) -> bool:
-    return any(name.name.lower() in rows for name in dot.this.find_all(exp.Identifier))
+    return any(fold(name.name) in rows for name in dot.this.find_all(exp.Identifier))
 
 
 def _aliased_joins(tree: exp.Expr) -> Iterator[exp.TableAlias]:
@@ -87,13 +88,18 @@ def _tests(table: exp.Table, shape: Shape) -> Iterator[str]:
     joins = select.args.get("joins") or ()
     if (
         table.alias_column_names
+        or table.args.get("joins")
         or select.find(exp.Pivot, exp.TableSample)
+        # To DuckDB, an arrow binds more loosely than AND.
+        or where.find(exp.JSONExtract, exp.Lambda)
         or any(j.method or j.side or j.kind not in ("", "INNER", "CROSS") for j in joins)
     ):
         return
+    # A column of USING stands for those of two tables, whose types may differ.
+    shared = {fold(name.name) for join in joins for name in join.args.get("using") or ()}
     top = where.this.unnest()
     for test in top.flatten() if isinstance(top, exp.And) else [top]:
-        if text := _test(test, table, shape):
+        if (text := _test(test, table, shape)) and fold(test.this.name) not in shared:
             yield text
 
 
@@ -101,9 +107,9 @@ def _test(test: exp.Expr, table: exp.Table, shape: Shape) -> str | None:
     column = test.this if isinstance(test, TESTS) and not test.args.get("negate") else None
     if not isinstance(column, exp.Column) or column.db:
         return None
-    if column.table.lower() not in ("", table.alias_or_name.lower()):
+    if fold(column.table) not in ("", fold(table.alias_or_name)):
         return None
-    found = next((c for c in shape.columns if c.name.lower() == column.name.lower()), None)
+    found = next((c for c in shape.columns if fold(c.name) == fold(column.name)), None)
     if found is None:
         return None
     plain = test.copy()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
+from uuid import UUID
 
 import pyarrow as pa
 from django.conf import settings
@@ -15,13 +16,15 @@ from django.utils import timezone
 
 from governance.access.tokens import digest
 from governance.models import ApiToken, Principal, Substrate
-from governance.refusals import EngineUnable, EngineUnavailable, QueryFailed
-from governance.sql import portable
+from governance.refusals import EngineUnable, EngineUnavailable
 from governance.sql.engines import Source, Task, patiently
+from governance.sql.portable import dialects
+from governance.sql.portable.translation import columns_of, gave_up, translate
 
 CATALOG = "carbon_query"
 SESSION = {
     "spark.sql.ansi.enabled": "true",
+    "spark.sql.decimalOperations.allowPrecisionLoss": "false",
     "spark.sql.runSQLOnFiles": "false",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.timestampType": "TIMESTAMP_NTZ",
@@ -35,37 +38,41 @@ T = TypeVar("T")
 class Spark:
     @contextmanager
     def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
-        sql = portable.translate(task, "spark")
         for source in task.sources:
             if source.route.substrate != Substrate.ICEBERG:
                 raise EngineUnable(f"Spark cannot read {source.name}: it is served by PostgreSQL.")
+        query = translate(task, dialects.Spark())
         with _session() as session, _token(task) as token:
 
             def wait(work: Callable[[], T]) -> T:
                 with _translated(token):
                     return patiently(work, task.pulse, session.interruptAll)
 
-            def start() -> tuple[pa.Schema, Iterator[Any]]:
-                from pyspark.sql.pandas.types import to_arrow_schema
-
+            def start() -> Iterator[Any]:
                 _register(session, task.sources, token)
-                frame = session.sql(sql)
-                numbered = frame.toDF(*(f"c{n}" for n in range(len(frame.columns))))
-                names = portable.respelled(task, frame.columns)
-                schema = pa.schema(zip(names, to_arrow_schema(numbered.schema).types, strict=True))
                 # PySpark has no public way to a stream of Arrow tables.
-                plan = numbered._plan.to_proto(session.client)
-                return schema, session.client.to_table_as_iterator(plan, {})
+                plan = session.sql(query.sql)._plan.to_proto(session.client)
+                return iter(session.client.to_table_as_iterator(plan, {}))
 
             def batches() -> Iterator[pa.RecordBatch]:
                 while (table := wait(lambda: next(tables, None))) is not None:
                     for batch in table.to_batches() if isinstance(table, pa.Table) else ():
-                        yield batch.rename_columns(schema.names).cast(schema)
+                        columns = list(map(_as_type, batch.columns, query.schema.types))
+                        yield pa.record_batch(columns, query.schema)
 
-            schema, tables = wait(start)
+            tables = wait(start)
             for source in task.sources:
                 source.served_from = Substrate.ICEBERG
-            yield pa.RecordBatchReader.from_batches(schema, batches())
+            yield pa.RecordBatchReader.from_batches(query.schema, batches())
+
+
+def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if kind == pa.uuid():  # Spark has it as text.
+        return pa.array([text and UUID(text) for text in column.to_pylist()], kind)
+    try:
+        return column.cast(kind)
+    except pa.ArrowException:
+        raise EngineUnable("On spark, a value does not fit DuckDB's type. Use duckdb.") from None
 
 
 @contextmanager
@@ -122,7 +129,8 @@ def _register(session: Any, sources: list[Source], token: str) -> None:
         }.items():
             session.conf.set(f"spark.sql.catalog.{catalog}{key}", value)
         table = session.table(".".join(map(_quoted, (catalog, *name))))
-        table.select(*map(_quoted, source.shape.names)).createTempView(source.schema)
+        columns = table.select(*map(_quoted, source.shape.names))
+        columns.toDF(*map(str, columns_of(source))).createTempView(source.schema)
 
 
 def _quoted(name: str) -> str:
@@ -138,8 +146,7 @@ def _translated(token: str) -> Iterator[None]:
     except PySparkException as error:
         said = f"Spark says: {str(error).strip().splitlines()[0].replace(token, '…'):.500}"
         state = error.getSqlState() or ""
-        if state.startswith(("21", "22")):
-            raise QueryFailed(said, field="sql") from None
-        if isinstance(error, AnalysisException):
-            raise EngineUnable(said) from None
+        # DuckDB may have an answer where Spark has none, as for a division by zero.
+        if isinstance(error, AnalysisException) or state.startswith(("21", "22", "P0", "0A", "XX")):
+            raise gave_up(said) or EngineUnable(said) from None
         raise EngineUnavailable(said) from None

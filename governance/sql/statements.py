@@ -6,16 +6,17 @@ is for the engine to enforce.
 
 from dataclasses import dataclass
 
-from sqlglot import Dialect, TokenType, exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token
 
-from governance.gate.view_sql import names_a_cte
+from governance.gate.view_sql import DUCKDB, find_cte, parse_duckdb
 from governance.models import Dataset, Substrate, Tier
 from governance.refusals import Invalid
 
-DIALECT = Dialect.get_or_raise("duckdb")
 LONGEST = 100_000
+
+Name = tuple[str, ...]
 
 QUERIES = (exp.Query, exp.Values, exp.Describe, exp.Summarize, exp.Pivot)
 TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "range", "unnest"}
@@ -32,7 +33,7 @@ CREATE_FORM = (
 @dataclass(frozen=True)
 class Target:
     kind: Dataset.Kind
-    name: tuple[str, ...]
+    name: Name
     options: dict[str, str]
 
 
@@ -74,16 +75,16 @@ def tables_in(tree: exp.Expr) -> list[exp.Table]:
     for table in tree.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier | exp.Dot):
             # By the gate's rule, so that a view reads what its provenance says.
-            named += [] if names_a_cte(table) else [table]
-        elif not (isinstance(table.this, exp.GenerateSeries) or _called(table) in TABLE_FUNCTIONS):
+            named += [] if find_cte(table) else [table]
+        elif _called(table) not in TABLE_FUNCTIONS:
             raise _invalid(
-                f"SQL reads the workspace's tables and views, not {table.this.sql(DIALECT):.80}. "
+                f"SQL reads the workspace's tables and views, not {table.this.sql(DUCKDB):.80}. "
                 "Upload a file to query it."
             )
     return named
 
 
-def name_of(table: exp.Table | exp.Column) -> tuple[str, ...]:
+def name_of(table: exp.Table | exp.Column) -> Name:
     return tuple(part.name for part in table.parts)
 
 
@@ -101,14 +102,14 @@ def _one_statement(sql: str) -> tuple[exp.Expr, list[Token]]:
     if "\0" in sql:
         raise _invalid("The SQL holds a NUL character.")
     try:
-        tokens = DIALECT.tokenize(sql)
+        tokens = DUCKDB.tokenize(sql)
         while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
             tokens.pop()
         if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
             raise _invalid("Send exactly one statement.")
-        if tokens[0].token_type in DIALECT.tokenizer_class.COMMANDS:
+        if tokens[0].token_type in DUCKDB.tokenizer_class.COMMANDS:
             return exp.Command(), tokens  # The parser would write it to the log.
-        return DIALECT.parser().parse(tokens, sql)[0] or exp.Command(), tokens
+        return next(iter(parse_duckdb(tokens, sql)), exp.Command()), tokens
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
         place = f"line {at.get('line')}, column {at.get('col')}, near {at.get('highlight')!r:.80}"

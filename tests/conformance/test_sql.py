@@ -19,6 +19,8 @@ from governance.sql.results import collect
 from governance.sql.statements import parse
 from tests.conformance.tenants import Tenant
 from tests.support.estate import refusal
+from tests.support.sql_generator import generate
+from tests.support.sql_oracle import SEED, TIMES, Oracle
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -94,6 +96,14 @@ def test_a_sample_on_spark(face, load, differences):
     assert not ApiToken.objects.exists()
 
 
+def test_spark_answers_generated_queries_as_duckdb_does_or_refuses(estate, face):
+    oracle = Oracle(estate, {"t": "iceberg", "u": "iceberg"})
+    queries = generate(SEED, 60 * TIMES, exotic=0.1)
+
+    assert oracle.differences(queries, "spark") == {}
+    assert oracle.answered > 0.75 * len(queries), oracle.refused
+
+
 def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, face):
     token = issue_token(estate.app, "spark", actor=estate.owner)
     table = spark.attach("east", Tenant(face, "east", "east-app", token)) + ".default.t"
@@ -123,7 +133,7 @@ def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, fa
 
     setting = "${spark.sql.session.timeZone}"
     assert ask(f"SELECT '{setting}', 'a\\'", "spark").json()["rows"] == [[setting, "a\\"]]
-    assert refusal(ask("SELECT b::INT FROM t", "spark")) == (400, "query-failed")
+    assert refusal(ask("SELECT b::INT FROM t", "spark")) == (409, "engine-unable")
     unlisted = ask("SELECT reflect('java.lang.Math', 'abs', 1)", "spark")
     assert refusal(unlisted) == (409, "engine-unable")
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from governance.refusals import EngineUnavailable, QueryFailed, QueryLimit, SubstrateUnavailable
 from governance.sql.duck import nursery, wire
-from governance.sql.engines import PULSE_SECONDS, Task
+from governance.sql.engines import PULSE_SECONDS, Original, Task
 from storage.errors import StorageError
 from storage.tables.parts import Part
 
@@ -29,12 +29,18 @@ class DuckDB:
         with ExitStack() as kept:
             lent = [source.files(kept, task.pulse).parts for source in task.sources]
             sandbox = _Sandbox(task, lent, kept)
-            schema = pa.ipc.read_schema(pa.py_buffer(sandbox.hear()[1]))
-            yield pa.RecordBatchReader.from_batches(schema, sandbox.batches())
+            yield pa.RecordBatchReader.from_batches(sandbox.schema(), sandbox.batches())
+
+    def describe(self, task: Task) -> pa.Schema:
+        """The names and types of the answer, with no row read. Refuses what DuckDB cannot bind."""
+        with ExitStack() as kept:
+            return _Sandbox(task, [[] for _ in task.sources], kept, runs=False).schema()
 
 
 class _Sandbox:
-    def __init__(self, task: Task, lent: list[list[Part]], kept: ExitStack) -> None:
+    def __init__(
+        self, task: Task, lent: list[list[Part]], kept: ExitStack, *, runs: bool = True
+    ) -> None:
         self._task, self._parts = task, [part for parts in lent for part in parts]
         self._pid: int | None = None
         self._unread: Exception | None = None
@@ -54,8 +60,11 @@ class _Sandbox:
         kept.callback(self._kill)
         self._line.settimeout(None)
         with suppress(ConnectionError):  # The next message that is awaited says so.
-            self._brief(lent, spill)
+            self._brief(lent, spill, runs)
         self._line.settimeout(PULSE_SECONDS)
+
+    def schema(self) -> pa.Schema:
+        return pa.ipc.read_schema(pa.py_buffer(self.hear()[1]))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         while (message := self.hear())[0] == wire.BATCH:
@@ -97,7 +106,7 @@ class _Sandbox:
         limit = self._task.memory_bytes >> 20
         return QueryLimit(f"The query {how} the limit of {limit:,} MiB of memory. Ask for less.")
 
-    def _brief(self, lent: list[list[Part]], spill: str) -> None:
+    def _brief(self, lent: list[list[Part]], spill: str, runs: bool) -> None:
         task, numbers, layouts = self._task, iter(range(len(self._parts))), dict[str, int]()
 
         def describe(part: Part) -> dict[str, Any]:
@@ -108,14 +117,22 @@ class _Sandbox:
                 "has_deletes": len(part.deleted) > 0,
             }
 
+        original = task.original or Original(task.sql, {})
         brief = {
-            "sql": task.sql,
+            "sql": original.sql,
+            "names": original.names,
+            "runs": runs,
             "seconds": task.seconds,
             "memory_bytes": task.memory_bytes,
             "spill": spill,
             "sizes": [part.size for part in self._parts],
             "sources": [
-                {"schema": source.schema, "name": source.name, "parts": list(map(describe, parts))}
+                {
+                    "schema": source.schema,
+                    "name": source.name,
+                    "read": source.shape.names,
+                    "parts": list(map(describe, parts)),
+                }
                 for source, parts in zip(task.sources, lent, strict=True)
             ],
         }
@@ -126,7 +143,7 @@ class _Sandbox:
                     writer.write(pa.record_batch([pa.repeat(number, count), part.deleted], DELETED))
         wire.send(self._line, wire.BATCH, sink.getvalue())
         for source in task.sources:
-            wire.send(self._line, wire.SCHEMA, source.shape.arrow.serialize())
+            wire.send(self._line, wire.SCHEMA, source.whole_shape.arrow.serialize())
 
     def _lend(self, line: socket.socket) -> None:
         with line, suppress(EOFError, OSError, ValueError):

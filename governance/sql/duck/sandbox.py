@@ -31,6 +31,11 @@ SPILL_TIMES_MEMORY = 4
 AS_TEXT = {"bignum", "bit", "enum", "geometry", "interval", "time with time zone", "uhugeint"}
 AS_TEXT |= {"union", "variant"}
 
+# The schema in which a name without one is found.
+HOME = "carbon_query"
+# A table keeps all its columns, so each name binds as it would with nothing pushed down.
+UNREAD = "error('Carbon did not expect the query to use this column. Name it in the query.')"
+
 CONFIG: dict[str, Any] = {
     "allow_community_extensions": False,
     "allow_persistent_secrets": False,
@@ -82,7 +87,8 @@ def _wait_and_serve(control: socket.socket, tell: int) -> None:
     try:
         _confine(database, files, task)
         _register(database, task["sources"], schemas, deleted)
-        _answer(database, task["sql"], line)
+        _name_relations(database, task["names"])
+        _answer(database, task["sql"], line, runs=task["runs"])
     except (duckdb.OutOfMemoryException, MemoryError):
         wire.send(line, wire.EXHAUSTED)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
@@ -108,6 +114,8 @@ def _confine(database: duckdb.DuckDBPyConnection, files: LentFiles, task: Any) -
         SET memory_limit = '{int(memory * SOFT_SHARE)}B';
         SET temp_directory = {_text(task["spill"])};
         SET max_temp_directory_size = '{memory * SPILL_TIMES_MEMORY}B';
+        CREATE SCHEMA {HOME};
+        USE memory.{HOME};
         SET allowed_paths = [{paths}];
         SET enable_external_access = false;
         SET lock_configuration = true
@@ -118,26 +126,36 @@ def _register(
     database: duckdb.DuckDBPyConnection, sources: Any, schemas: list[pa.Schema], deleted: pa.Table
 ) -> None:
     if len(deleted):
-        database.from_arrow(deleted).to_table("deleted")
+        database.from_arrow(deleted).to_table("memory.main.deleted")
     for source, schema in zip(sources, schemas, strict=True):
         types = database.from_arrow(pa.RecordBatchReader.from_batches(schema, [])).types
         columns = list(zip(schema.names, map(str, types), strict=True))
         parts = sorted(source["parts"], key=_likeness)
-        selects = [_select(columns, list(alike)) for _, alike in groupby(parts, _likeness)]
-        body = (
-            " UNION ALL ".join(selects) or f"SELECT {_as(columns, [None] * len(columns))} LIMIT 0"
-        )
+        selects = [
+            _select(columns, source["read"], list(alike)) for _, alike in groupby(parts, _likeness)
+        ]
+        body = " UNION ALL ".join(selects) or f"SELECT {_as(columns, {}, 'NULL')} LIMIT 0"
         home = _name(source["schema"])
         database.execute(
             f"CREATE SCHEMA {home}; CREATE VIEW {home}.{_name(source['name'])} AS {body}"
         )
 
 
+def _name_relations(database: duckdb.DuckDBPyConnection, names: dict[str, str]) -> None:
+    for name, relation in names.items():
+        create, *others = database.extract_statements(
+            f"CREATE VIEW {HOME}.{_name(name)} AS FROM {relation}"
+        )
+        if others:
+            raise duckdb.InvalidInputException("Only one query can be run.")
+        database.execute(create)
+
+
 def _likeness(part: Any) -> tuple[int, bool]:
     return part["layout"], part["has_deletes"]
 
 
-def _select(columns: list[tuple[str, str]], parts: list[Any]) -> str:
+def _select(columns: list[tuple[str, str]], read: list[str], parts: list[Any]) -> str:
     paths = ", ".join(_text(path_of(part["number"])) for part in parts)
     scan = f"read_parquet([{paths}], hive_partitioning = false) AS file"
     if parts[0]["has_deletes"]:
@@ -146,17 +164,22 @@ def _select(columns: list[tuple[str, str]], parts: list[Any]) -> str:
             f" ANTI JOIN memory.main.deleted ON deleted.part = {numbers}[file.file_index::INT + 1]"
             " AND deleted.position = file.file_row_number"
         )
-    return f"SELECT {_as(columns, parts[0]['names'])} FROM {scan}"
+    values = {
+        name: "NULL" if old is None else f"file.{_name(old)}"
+        for name, old in zip(read, parts[0]["names"], strict=True)
+    }
+    return f"SELECT {_as(columns, values, UNREAD)} FROM {scan}"
 
 
-def _as(columns: list[tuple[str, str]], written: list[str | None]) -> str:
+def _as(columns: list[tuple[str, str]], values: dict[str, str], otherwise: str) -> str:
     return ", ".join(
-        f"CAST({'NULL' if old is None else f'file.{_name(old)}'} AS {kind}) AS {_name(name)}"
-        for (name, kind), old in zip(columns, written, strict=True)
+        f"CAST({values.get(name, otherwise)} AS {kind}) AS {_name(name)}" for name, kind in columns
     )
 
 
-def _answer(database: duckdb.DuckDBPyConnection, sql: str, line: socket.socket) -> None:
+def _answer(
+    database: duckdb.DuckDBPyConnection, sql: str, line: socket.socket, *, runs: bool
+) -> None:
     # A PIVOT that finds its own columns is a MULTI.
     kinds = [statement.type.name for statement in database.extract_statements(sql)]
     if kinds not in (["SELECT"], ["MULTI"]) or (relation := database.sql(sql)) is None:
@@ -167,7 +190,7 @@ def _answer(database: duckdb.DuckDBPyConnection, sql: str, line: socket.socket) 
         relation = relation.project(
             ", ".join(f"#{n}{casts.get(kind, '')}" for n, kind in enumerate(types, 1))
         )
-    reader = relation.to_arrow_reader(BATCH_ROWS)
+    reader = (relation if runs else relation.limit(0)).to_arrow_reader(BATCH_ROWS)
     schema = pa.schema(map(_field, names, types, reader.schema.types))
     wire.send(line, wire.SCHEMA, schema.serialize())
     for batch in reader:

@@ -2,14 +2,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from secrets import token_hex
 
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
-from psycopg.conninfo import make_conninfo
 
 from governance.decisions.approval import approve
 from governance.door.handle import open_dataset
@@ -23,7 +21,6 @@ from governance.sql.statements import parse
 from storage.tables.shape import Shape
 from tests.support.estate import refusal, sql
 from tests.support.legacy import decide, proposal, undo
-from tests.support.servers import postgres
 
 
 @pytest.fixture
@@ -107,7 +104,7 @@ def test_postgres_answers_as_duckdb_does(estate, tables, ask, compare):
         assert compare(query, "duckdb") == ("postgres", "equal"), query
     assert compare("SELECT random() FROM old", "duckdb") == ("postgres", "inconclusive")
     assert refusal(ask("FROM flights", engine="postgres")) == (409, "engine-unable")
-    assert refusal(ask("SELECT tail::INT FROM old", engine="postgres")) == (400, "query-failed")
+    assert refusal(ask("SELECT tail::INT FROM old", engine="postgres")) == (409, "engine-unable")
 
 
 def test_postgres_runs_nothing_that_is_not_listed(tables, ask, rows):
@@ -138,15 +135,6 @@ def test_postgres_runs_nothing_that_is_not_listed(tables, ask, rows):
         assert "PostgreSQL says" not in response.json()["detail"], query
     assert rows("WITH pg_authid AS (SELECT 1) FROM pg_authid", engine="postgres") == [[1]]
     assert sql("SELECT count(*) FROM dataset_rows") == [(3,)]
-
-
-def test_postgres_needs_no_rights_but_temp(tables, ask, rows, settings):
-    role, password = f"engine_{token_hex(4)}", token_hex(16)
-    sql(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
-    settings.SQL_POSTGRES_URL = make_conninfo(postgres.url(), user=role, password=password)
-    assert rows("SELECT sum(id) FROM old", engine="postgres") == [[6]]
-    sql(f"ALTER ROLE {role} NOLOGIN")
-    assert refusal(ask("FROM old", engine="postgres")) == (503, "engine-unavailable")
 
 
 def answer(**columns):

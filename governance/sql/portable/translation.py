@@ -1,0 +1,68 @@
+"""Translates a task's query, and gives the names and types that its answer must have."""
+
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from governance.gate.view_sql import fold
+from governance.refusals import EngineUnable, QueryFailed
+from governance.sql.duck.engine import DuckDB
+from governance.sql.engines import Source, Task
+from governance.sql.portable import types as t
+from governance.sql.portable.dialects import GAVE_UP, Dialect
+from governance.sql.portable.expressions import Relation
+from governance.sql.portable.queries import Queries
+from governance.sql.portable.types import Type, Untranslatable, Value
+from governance.sql.statements import parse_query
+
+
+@dataclass(frozen=True)
+class Translation:
+    # It reads each source as a table named for its schema, with the columns of `columns_of`.
+    sql: str
+    # DuckDB's, for the same query.
+    schema: pa.Schema
+
+
+def translate(task: Task, dialect: Dialect) -> Translation:
+    engine = dialect.name
+    try:
+        schema = DuckDB().describe(task)
+    except QueryFailed as error:
+        raise EngineUnable(f"{engine} runs only what DuckDB would. {error.detail}") from None
+    sources = {
+        source.schema: Relation(source.schema, [*map(fold, source.shape.names)], columns_of(source))
+        for source in task.sources
+    }
+    try:
+        relation = Queries(dialect, sources).query(parse_query(task.sql).tree, None)
+    except Untranslatable as construct:
+        raise EngineUnable(
+            f"On {engine}, Carbon does not run {construct!s:.80}. Use duckdb."
+        ) from None
+    except RecursionError:
+        raise EngineUnable(f"The query is nested too deep for {engine}. Use duckdb.") from None
+    ours = [_family(column.type) for column in relation.columns]
+    if ours != [_family(t.of_arrow(kind)) for kind in schema.types]:
+        raise EngineUnable(f"On {engine}, the answer would not have DuckDB's types. Use duckdb.")
+    return Translation(relation.sql, schema)
+
+
+def columns_of(source: Source) -> list[Value]:
+    """The made-up name of each of a source's columns, with its type."""
+    return [Value(f"k{n}", t.of_arrow(kind)) for n, kind in enumerate(source.shape.arrow.types)]
+
+
+def gave_up(message: str) -> EngineUnable | None:
+    """The refusal that an engine's error stands for, if the translated query raised it."""
+    found = re.search(f'{GAVE_UP}([A-Za-z0-9 -]+?)(?:"|$| SQLSTATE)', message, re.MULTILINE)
+    if not found:
+        return None
+    what = found[1]
+    return EngineUnable(f"On this engine, Carbon cannot be sure of {what}. Use duckdb.")
+
+
+def _family(kind: Type) -> object:
+    """An exact number's width does not change its value."""
+    return kind.scale if kind.is_exact else kind
