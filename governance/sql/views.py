@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 import orjson
-import sqlglot
-from sqlglot import Dialect, exp
-from sqlglot.errors import ErrorLevel
+from sqlglot import exp
 
 from governance.gate.placement import find_by_sql_name
 from governance.gate.view_sources import find_source, query_of
 from governance.models import Dataset, Principal, ViewMetadata
 from governance.sql.statements import Name, Statement, parse_query, quoted
+from governance.sql.view_dialects import to_duckdb
 from storage.catalog import Json
 from storage.catalog.metadata.views import current_version, view_schema
 
@@ -35,8 +34,7 @@ def definition_of(view: Dataset, actor: Principal) -> tuple[str, Callable[[Name]
         return find_by_sql_name(name if len(name) > 1 else (namespace, *name), home, actor)
 
     if dialect != "duckdb":
-        known = dialect if Dialect.get(dialect) else ""
-        [text] = sqlglot.transpile(text, known, "duckdb", unsupported_level=ErrorLevel.RAISE)
+        text = to_duckdb(text, dialect)
     return _with_columns(text, document), find
 
 

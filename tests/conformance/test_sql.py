@@ -17,6 +17,7 @@ from governance.sql.agreement import difference, ordering
 from governance.sql.gateway import Ask
 from governance.sql.results import collect
 from governance.sql.statements import parse
+from storage.tables.shape import Shape
 from tests.conformance.tenants import Tenant
 from tests.support.estate import refusal
 from tests.support.sql_generator import generate
@@ -102,6 +103,54 @@ def test_spark_answers_generated_queries_as_duckdb_does_or_refuses(estate, face)
 
     assert oracle.differences(queries, "spark") == {}
     assert oracle.answered > 0.75 * len(queries), oracle.refused
+
+
+def test_a_view_that_spark_made_gives_what_spark_gives(estate, spark, face):
+    token = issue_token(estate.app, "spark", actor=estate.owner)
+    home = spark.attach("carbon", Tenant(face, "east", "east-app", token)) + ".default"
+    kinds = {"f": "float", "d": "double", "m": "decimal(9,2)", "s": "string", "day": "date"}
+    shape = Shape.parse([{"name": name, "type": kind} for name, kind in kinds.items()])
+    values = [(0.1, 1.005, "-2.70", "a%ß", "2024-02-29"), (2.5, -3.5, "2.50", " a\\b\xa0", None)]
+    estate.append(
+        estate.create("t", shape=shape), [dict(zip(kinds, v, strict=True)) for v in values]
+    )
+    expressions = [
+        *(
+            "f > 0.1",
+            "f IN (0.1, 2.5)",
+            "m BETWEEN 0.5 AND 2.5",
+            "CAST(d AS INT)",
+            "INT(m)",
+            "7L / 2",
+        ),
+        *(
+            "CAST(m AS STRING)",
+            "round(d, 2)",
+            "round(m)",
+            r"s LIKE 'a\\%%'",
+            r"s NOT LIKE '%\\\\b%'",
+        ),
+        *(
+            "upper(s)",
+            "trim(s)",
+            "substring(s, 2, 2)",
+            "left(s, -1)",
+            "concat(s, NULL)",
+            "length(s)",
+        ),
+        *("date_add(day, 1)", "dayofweek(day)", "datediff(day, DATE '2024-01-01')", "year(day)"),
+        *("greatest(m, NULL)", "floor(d)", "rank() OVER (ORDER BY day)"),
+    ]
+    names = ", ".join(f"c{n}" for n in range(len(expressions)))
+    query = f"SELECT {', '.join(expressions)} FROM {home}.t"
+    spark.sql(f"CREATE VIEW {home}.v ({names}) AS {query}")
+
+    found = gateway.run(Ask(workspace="east", sql="FROM v ORDER BY c1, c2"), actor=estate.app)
+    expected = spark.session.sql(f"SELECT * FROM {home}.v ORDER BY c1, c2").collect()
+    for ours, theirs in zip(found.result.rows.to_pylist(), expected, strict=True):
+        assert dict(zip(expressions, ours.values(), strict=True)) == dict(
+            zip(expressions, theirs, strict=True)
+        )
 
 
 def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, face):

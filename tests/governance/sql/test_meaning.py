@@ -76,6 +76,24 @@ def test_sparks_view_of_all_columns_follows_them_when_they_move(estate, table, r
     assert rows("SELECT a, b FROM v") == [[1, 9]]
 
 
+def test_an_engines_view_keeps_its_dialects_meaning_or_is_refused(estate, table, ask, rows):
+    table("t", {"n": "int", "d": "double", "s": "string"}, (7, 2.5, "a%"))
+    cases = [
+        ("spark", "CAST(d + 0.2 AS INT), n / 2, s LIKE 'a\\\\%'", [2, 3.5, True]),
+        ("trino", "CAST(d AS INT), n / 2, d / 2", [3, 3, 1.25]),
+        ("spark", "array(n)[0], 1, 2", None),
+        ("spark", "* FROM (SELECT 1 AS s) a NATURAL JOIN t UNION SELECT *", None),
+        ("flink", "n / 2, 1, 2", None),
+    ]
+    for number, (dialect, selected, expected) in enumerate(cases):
+        columns = dict.fromkeys("abc", "double")
+        create_engine_view(estate, f"v{number}", f"SELECT {selected} FROM t", columns, dialect)
+        if expected:
+            assert rows(f"FROM v{number}") == [expected]
+        else:
+            assert "in the dialect duckdb" in ask(f"FROM v{number}").json()["detail"]
+
+
 def test_an_engines_view_reads_from_its_default_namespace(estate, table, other, rows):
     table("t", PAIR, (1, 9))
     table("t", PAIR, (2, 8), schema="other")
