@@ -18,7 +18,7 @@ from governance.access.tokens import digest
 from governance.models import ApiToken, Principal, Substrate
 from governance.refusals import EngineUnable, EngineUnavailable
 from governance.sql.engines import Source, Task, patiently
-from governance.sql.portable import dialects
+from governance.sql.portable import dialects, types
 from governance.sql.portable.translation import columns_of, gave_up, translate
 
 CATALOG = "carbon_query"
@@ -31,6 +31,9 @@ SESSION = {
     # Or else '${...}' in a string would read a setting.
     "spark.sql.variable.substitute": "false",
 }
+# Iceberg orders UUIDs and NaN otherwise than SQL does, and would skip files with wanted rows.
+# Spark pushes no filter through these calls, which change no value.
+UNFILTERED = {types.UUID: "lower({0})", **dict.fromkeys(types.FLOATS, "nanvl({0}, {0})")}
 
 T = TypeVar("T")
 
@@ -129,8 +132,11 @@ def _register(session: Any, sources: list[Source], token: str) -> None:
         }.items():
             session.conf.set(f"spark.sql.catalog.{catalog}{key}", value)
         table = session.table(".".join(map(_quoted, (catalog, *name))))
-        columns = table.select(*map(_quoted, source.shape.names))
-        columns.toDF(*map(str, columns_of(source))).createTempView(source.schema)
+        columns = [
+            f"{UNFILTERED.get(column.type, '{0}').format(_quoted(own))} AS {column}"
+            for own, column in zip(source.shape.names, columns_of(source), strict=True)
+        ]
+        table.selectExpr(*columns).createTempView(source.schema)
 
 
 def _quoted(name: str) -> str:
