@@ -1,9 +1,11 @@
 """A small installation made through Carbon's own actions, and a client for its API."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 
 import pytest
+from django.conf import UserSettingsHolder, settings
 from django.db import connection
 from django.test import Client
 
@@ -18,6 +20,7 @@ from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store
 from storage.tables.codec import from_records, to_records
 from storage.tables.shape import Shape
+from tests.support.planes import Snapshot
 
 COLUMNS = [{"name": "id", "type": "long", "required": True}, {"name": "tail", "type": "string"}]
 SHAPE = Shape.parse(COLUMNS, ["id"])
@@ -101,8 +104,24 @@ def source(records):
     return lambda shape: from_records(records, shape).to_reader()
 
 
+_built = []  # The rows of the first estate, and the objects that stand for them.
+
+
 @pytest.fixture
 def estate(planes):
+    """Built once and put back for each test, but for one that has changed a setting by now."""
+    Estate.api.cache_clear()
+    if isinstance(settings._wrapped, UserSettingsHolder):
+        return _build_estate()
+    if _built:
+        _built[0].restore_rows()
+    else:
+        built = _build_estate()
+        _built.extend([Snapshot.take(), built])
+    return deepcopy(_built[1])
+
+
+def _build_estate():
     take_over(Phase.P0)
     owner, second = create_first_owners({"owner": "", "second-owner": ""})
     staff = [create_principal(r, "person", role=r, actor=owner) for r in ("operator", "viewer")]

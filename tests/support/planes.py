@@ -28,7 +28,29 @@ SEQUENCES = """
     FROM pg_sequences
 """
 
+# What a test must not leave to the next in a pooled session.
+LEFT_BEHIND = """
+    SELECT FROM pg_locks WHERE locktype = 'advisory'
+    UNION ALL SELECT FROM pg_class WHERE relpersistence = 't'
+"""
+
 s3 = cache(minio.client)
+
+
+@cache
+def _session():
+    # A replica fires no trigger: neither foreign keys nor the guards of append-only tables.
+    options = "-c session_replication_role=replica -c lock_timeout=20s"
+    return psycopg.connect(postgres.url(), options=options, autocommit=True)
+
+
+def session():
+    """One session for all tests, since a new one must read every table's definition again."""
+    try:
+        _session().execute("")
+    except psycopg.OperationalError:  # A test has ended it, or restarted the server.
+        _session.cache_clear()
+    return _session()
 
 
 @dataclass(frozen=True)
@@ -51,7 +73,7 @@ class Snapshot:
 
     def restore(self):
         """Put back the rows and objects, and empty the broker."""
-        self._restore_rows()
+        self.restore_rows()
         self._restore_objects()
         with redis.Redis.from_url(valkey.url()) as broker:
             # Celery declares its bindings once for each connection.
@@ -59,10 +81,8 @@ class Snapshot:
                 broker.delete(*keys)
         django_cache.clear()
 
-    def _restore_rows(self):
-        # A replica fires no trigger: neither foreign keys nor the guards of append-only tables.
-        options = "-c session_replication_role=replica -c lock_timeout=20s"
-        with psycopg.connect(postgres.url(), options=options) as database:
+    def restore_rows(self):
+        with (database := session()).transaction():
             deletes = [f"DELETE FROM {table}" for table in self.rows]
             database.execute(";".join(deletes + self.sequences))
             for table, rows in self.rows.items():
@@ -109,6 +129,15 @@ def disconnect():
         connection.close_pool()
 
 
+def give_back_connections():
+    """Keeps the pools' sessions for the next test, unless this one left something in them."""
+    connections.close_all()
+    stats = [each.pool.get_stats() for each in connections.all() if not each.pool.closed]
+    borrowed = any(each["pool_available"] < each["pool_size"] for each in stats)
+    if borrowed or session().execute(LEFT_BEHIND).rowcount:
+        disconnect()
+
+
 @pytest.fixture(scope="session")
 def migrated(servers, django_db_blocker):
     """The snapshot of a new installation."""
@@ -125,7 +154,7 @@ def planes(request, migrated, django_db_blocker):
         migrated.restore()
     with django_db_blocker.unblock():
         yield
-        disconnect()
+        give_back_connections()
 
 
 @pytest.fixture(scope="session")
