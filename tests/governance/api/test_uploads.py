@@ -121,11 +121,10 @@ def test_the_sweep_removes_what_a_crash_or_a_callers_rollback_left(estate):
 
 @substrates
 def test_a_file_that_repeats_a_key_of_its_identity_is_refused_whole(estate, substrate):
+    api = estate.api()
     before = everything()
 
-    answer = send(
-        estate.api(), "id,t\n1,a\n2,b\n1,c\n", identity='["id"]', storage_backend=substrate
-    )
+    answer = send(api, "id,t\n1,a\n2,b\n1,c\n", identity='["id"]', storage_backend=substrate)
 
     assert refusal(answer) == (400, "invalid")
     assert "2 rows share their id" in answer.json()["detail"]
