@@ -44,6 +44,11 @@ class WriteQuery(PortQuery):
 class RowsInput(Input):
     rows = serializers.ListField(required=False, help_text="To delete, their keys alone.")
     filter = serializers.CharField(required=False, help_text="To delete, in place of rows.")
+    positions = serializers.ListField(
+        child=serializers.IntegerField(min_value=-(2**63), max_value=2**63 - 1),
+        required=False,
+        help_text="To delete PostgreSQL rows that `stored-misfit` names, in place of rows.",
+    )
 
 
 class ColumnsInput(Input):
@@ -64,7 +69,10 @@ def write(handle: Handle, mode: str, request: Request) -> dict[str, Any]:
     body = _body(request)
     rows, where = body.get("rows"), body.get("filter")
     if mode == "delete":
-        return asdict(handle.delete(keys=rows, where=where, transaction_id=transaction_id))
+        which = {"keys": rows, "where": where, "positions": body.get("positions")}
+        return asdict(handle.delete(**which, transaction_id=transaction_id))
+    if "positions" in body:
+        raise Invalid("Only mode=delete takes positions.", field="positions")
     if where is not None:
         raise Invalid("Only mode=delete takes a filter.", field="filter")
     if rows is None:

@@ -152,7 +152,7 @@ class RowRoutes(Resource[Dataset]):
     def shape(self, request: Request, id: UUID) -> Response:  # noqa: A002
         """The columns, and which of them identify a row."""
         handle, _ = self._open(id, PortQuery)
-        return Response(handle.schema().to_json())
+        return Response(handle.schema().declaration())
 
     @extend_schema(parameters=[PortQuery], request=ColumnsInput, responses=ShapeSerializer)
     @shape.mapping.post
@@ -160,7 +160,7 @@ class RowRoutes(Resource[Dataset]):
         """Adds the columns that are new, and widens or relaxes those that are not."""
         handle, _ = self._open(id, PortQuery)
         row_writes.evolve(handle, request)
-        return Response(handle.schema().to_json())
+        return Response(handle.schema().declaration())
 
     @extend_schema(parameters=[PortQuery], responses=RouteSerializer)
     @action(detail=True)

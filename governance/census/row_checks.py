@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from hashlib import sha256
 
 from django.utils import timezone
 from pydantic import TypeAdapter
@@ -19,7 +20,9 @@ LookAtRows = Callable[[Dataset], Sighting | None]
 _SIGHTING: TypeAdapter[Sighting | None] = TypeAdapter(Sighting | None)
 
 
-def remembering(kind: str, planes: Planes, look: LookAtRows) -> LookAtRows:
+def remembering(
+    kind: str, planes: Planes, look: LookAtRows, *, with_table: bool = True
+) -> LookAtRows:
     if planes.share is None or planes.outages:
         return look
     trusted = RowCheck.objects.filter(
@@ -28,7 +31,8 @@ def remembering(kind: str, planes: Planes, look: LookAtRows) -> LookAtRows:
     earlier = {each.dataset_id: each for each in trusted}
 
     def look_once(dataset: Dataset) -> Sighting | None:
-        basis = _basis(dataset, planes)  # First: a change during the look must outdate its answer.
+        # First: a change during the look must outdate its answer.
+        basis = _basis(dataset, planes, with_table)
         if (known := earlier.get(dataset.id)) and known.basis == basis:
             return _SIGHTING.validate_python(known.sighting)
         sighting = look(dataset)
@@ -52,14 +56,15 @@ def forget_untrusted() -> None:
     RowCheck.objects.filter(checked_at__lte=timezone.now() - TRUSTED_FOR).delete()
 
 
-def _basis(dataset: Dataset, planes: Planes) -> str:
+def _basis(dataset: Dataset, planes: Planes, with_table: bool) -> str:
     if dataset.id not in planes.fingerprints:
         planes.fingerprints[dataset.id] = rows.fingerprint(dataset.id)
-    table = planes.table(dataset)
+    table = planes.table(dataset) if with_table else None
     stamps = dataset.stamps.order_by("stamped_at").values_list("snapshot_id", flat=True)
     facts = (
         dataset.name,
         dataset.workspace_id,
+        sha256(repr(dataset.shape).encode()).hexdigest()[:16],
         dataset.latest_transaction_id,
         dataset.claims_identity,
         planes.fingerprints[dataset.id],

@@ -169,7 +169,7 @@ def _recheck(decision: Decision, kind: Kind) -> Plan:
 
 
 def _start(decision: Decision, kind: Kind, actor: Principal) -> Decision:
-    if kind.long:
+    if kind.is_long():
         jobs.enqueue("carry_out_decision", decision.id)
         return move(decision, State.APPLYING, actor=actor)
     return _finish(decision, kind.apply(decision, actor), actor)

@@ -33,6 +33,10 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
     def validate_proposal(self) -> None:
         """Refuses params that make no sense, so that they are never filed."""
 
+    def is_long(self) -> bool:
+        """Asked once, when it is about to be applied."""
+        return self.long
+
     def lock(self) -> None:
         """Holds the target still from the last look at the guards until the change commits."""
 

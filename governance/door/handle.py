@@ -11,9 +11,10 @@ import pyarrow as pa
 from governance.access.privileges import require, visible_dataset, visible_datasets
 from governance.door import reads, sides, writes
 from governance.door.facts import route_for
+from governance.door.native_rows import Source
 from governance.door.reads import Answer, Files, Page, Stream
 from governance.door.routing import Route
-from governance.door.writes import Operation, Source, Written
+from governance.door.writes import Operation, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
 from governance.refusals import Invalid, NoRows, NotFound
 from storage.catalog import Json
@@ -114,8 +115,14 @@ class Handle:
         *,
         keys: Rows | None = None,
         where: str | None = None,
+        positions: Sequence[int] | None = None,
         transaction_id: UUID | None = None,
     ) -> Written:
+        """`positions` names PostgreSQL rows as `stored-misfit` does."""
+        if positions is not None:
+            if keys is not None or where is not None:
+                raise Invalid("A delete by positions takes no keys and no filter.")
+            return self._write(writes.deleting_at(positions), transaction_id)
         if keys is not None and where is None:
             return self._write(writes.deleting_keys(_source(keys)), transaction_id)
         if where is not None and keys is None:

@@ -5,18 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID
 
-import pyarrow as pa
 from django.db import transaction
 from django.db.models import F
 
 from governance.door import facts, routing
+from governance.door.native_rows import NativeRows, Source
 from governance.door.reads import shape_of
 from governance.estate import rows
 from governance.estate.changes import Change, Changed
 from governance.estate.ports import is_write_port
 from governance.estate.transactions import recording
-from governance.gate.commits import Commit, sealed_commit, table_of
+from governance.gate.commits import sealed_commit, table_of
 from governance.gate.drops import lock_live
+from governance.mirror.columns import native_shape, synced_shape
 from governance.mirror.sync import request_sync
 from governance.models import (
     Dataset,
@@ -29,11 +30,7 @@ from governance.refusals import Invalid, PromotionRequired
 from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.tables.keys import key_shape
-from storage.tables.predicates import parse_filter
 from storage.tables.shape import Shape
-
-# Rows are read against the columns that the dataset has once it is locked.
-Source = Callable[[Shape], pa.RecordBatchReader]
 
 
 @dataclass(frozen=True)
@@ -48,14 +45,14 @@ class Operation:
     """One change, as each substrate makes it."""
 
     name: str
-    in_iceberg: Callable[[Commit], int]
+    in_iceberg: Callable[[NativeRows], int]
     in_postgres: Callable[[Change], Changed]
 
 
 def appending(source: Source) -> Operation:
     return Operation(
         "append",
-        lambda c: c.table.append(source(c.table.shape), c.summary, write_id=c.id),
+        lambda native: native.append(source),
         lambda change: change.append(source(change.shape)),
     )
 
@@ -63,7 +60,7 @@ def appending(source: Source) -> Operation:
 def replacing(source: Source) -> Operation:
     return Operation(
         "replace",
-        lambda c: c.table.replace(source(c.table.shape), c.summary, write_id=c.id),
+        lambda native: native.replace(source),
         lambda change: change.replace(source(change.shape)),
     )
 
@@ -71,7 +68,7 @@ def replacing(source: Source) -> Operation:
 def upserting(source: Source) -> Operation:
     return Operation(
         "upsert",
-        lambda c: c.table.merge(source(c.table.shape), None, c.summary, write_id=c.id, unique=True),
+        lambda native: native.upsert(source),
         lambda change: change.upsert(source(change.shape)),
     )
 
@@ -79,22 +76,32 @@ def upserting(source: Source) -> Operation:
 def deleting_keys(keys: Source) -> Operation:
     return Operation(
         "delete",
-        lambda c: c.table.delete_keys(keys(key_shape(c.table.shape)), c.summary, write_id=c.id),
+        lambda native: native.delete_keys(keys),
         lambda change: change.delete_keys(keys(key_shape(change.shape))),
     )
 
 
 def deleting(where: str) -> Operation:
     return Operation(
-        "delete",
-        lambda c: c.table.delete(parse_filter(where, c.table.shape), c.summary, write_id=c.id),
-        lambda change: change.delete(where),
+        "delete", lambda native: native.delete(where), lambda change: change.delete(where)
     )
 
 
+def deleting_at(positions: Sequence[int]) -> Operation:
+    def in_iceberg(native: NativeRows) -> int:
+        raise Invalid(
+            "Only rows in PostgreSQL have positions, and this is a native.", field="positions"
+        )
+
+    return Operation("delete", in_iceberg, lambda change: change.delete_at([list(positions)]))
+
+
 def evolving(columns: Sequence[Json]) -> Operation:
-    def in_iceberg(commit: Commit) -> int:
-        commit.table.evolve(_with_columns(commit.table.shape, columns))
+    def in_iceberg(native: NativeRows) -> int:
+        held, shape = native.table.shape, _with_columns(native.shape, columns)
+        native.shape.check_evolution(shape)
+        native.table.evolve(shape if native.shape == held else synced_shape(shape, held))
+        rows.set_shape(native.dataset.id, shape)
         return 0
 
     def in_postgres(change: Change) -> Changed:
@@ -131,8 +138,9 @@ def write(
         with sealed_commit(
             dataset, operation.name, transaction_id=transaction_id, tagged=tagged, actor=actor
         ) as commit:
-            count = operation.in_iceberg(commit)
-            _follow(dataset, commit.table.shape)
+            count = operation.in_iceberg(NativeRows(dataset, commit))
+            if tagged:
+                _follow(dataset, commit.table.shape)
     else:
         count = _write_postgres(dataset, operation, port, transaction_id, actor)
     substrate = Substrate.ICEBERG if dataset.native else Substrate.POSTGRES
@@ -177,9 +185,10 @@ def _with_columns(shape: Shape, given: Sequence[Json]) -> Shape:
     return Shape.parse(list(columns.values()), shape.identity)
 
 
-def _follow(native: Dataset, shape: Shape) -> None:
+def _follow(native: Dataset, table: Shape) -> None:
     """Declares a table's shape where it is ahead, as after a crash that kept only its change."""
-    if native.shape != shape.to_json():
+    shape = native_shape(native, table)
+    if native.shape != shape.declaration():
         with suppress(BadRequest):
             if native.shape:
                 shape_of(native).check_evolution(shape)

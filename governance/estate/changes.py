@@ -10,20 +10,25 @@ from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
-from django.db import DataError, connection
+from django.db import connection
+from pyiceberg.expressions import AlwaysTrue
 
 from governance.estate import cursors, rows
 from governance.models import DeletedKey, Mirror
-from governance.refusals import StoredMisfit
+from governance.refusals import Invalid
 from storage.tables.casts import LosslessCast
 from storage.tables.codec import conform, to_json_lines
-from storage.tables.keys import KeySet, key_shape
+from storage.tables.keys import KeySet
+from storage.tables.predicates import parse_filter
 from storage.tables.scratch import scratch
 from storage.tables.selection import Selection
 from storage.tables.shape import Shape
+from storage.tables.stored import read_block
 
+# A row's keys that are no column stay as they are.
 UPSERT = """
-    UPDATE dataset_rows SET data = staged.data, transaction_id = %(transaction)s
+    UPDATE dataset_rows SET data = dataset_rows.data || staged.data,
+        transaction_id = %(transaction)s
     FROM matches JOIN staged USING (place) WHERE dataset_rows.id = matches.id AND is_first;
 
     DELETE FROM dataset_rows WHERE id IN (SELECT id FROM matches WHERE NOT is_first);
@@ -32,12 +37,14 @@ UPSERT = """
     SELECT %(dataset)s, %(transaction)s, data FROM staged
     WHERE NOT EXISTS (SELECT FROM matches WHERE place = staged.place) ORDER BY place
 """
-# Other writers spell one value in several ways, so a key is compared as its type.
-_AS_TYPE = {
-    **{name: f"({{}} ->> {{}})::{name}" for name in ("date", "time", "timestamp", "timestamptz")},
-    "uuid": "({} ->> {})::uuid",
-    "decimal": "({} ->> {})::numeric",
-}
+ADD_MATCHES = """
+    INSERT INTO matches
+    SELECT * FROM unnest(%(ids)s::uuid[], %(places)s::bigint[], %(firsts)s::boolean[])
+"""
+DELETE_AT = """
+    DELETE FROM dataset_rows WHERE dataset_id = %(dataset)s AND position = ANY (%(at)s::bigint[])
+    RETURNING convert_to(data::text, 'UTF8')
+"""
 
 
 @dataclass(frozen=True)
@@ -67,32 +74,40 @@ class Change:
             keys = KeySet(db, self.shape)
             self._stage(keys.through(conform(reader, self.shape)))
             keys.refuse_repeats()
-            self._match()
+            self._match(keys)
             self._run(UPSERT)
         return Changed(keys.count)
 
     def delete_keys(self, reader: pa.RecordBatchReader) -> Changed:
-        with self._staging():
-            self._stage(conform(reader, key_shape(self.shape)))
-            self._match()
+        with scratch() as db, self._staging():
+            keys = KeySet(db, self.shape)
+            self._stage(keys.through(conform(reader, keys.shape)))
+            self._match(keys)
             gone = self._run("DELETE FROM dataset_rows WHERE id IN (SELECT id FROM matches)")
             recorded = self._record_keys("staged WHERE place IN (SELECT place FROM matches)")
         return Changed(gone, recorded)
 
     def delete(self, where: str) -> Changed:
-        identity, gone = self.shape.identity, 0
-        selection = Selection(self.shape, identity or self.shape.names[:1], where)
-        with self._staging():
-            with cursors.snapshot(self.dataset_id, self.shape, selection.needed) as found:
-                for keys, positions in (selection.pick(*each) for each in found):
-                    gone += self._run(
-                        "DELETE FROM dataset_rows"
-                        " WHERE dataset_id = %(dataset)s AND position = ANY (%(at)s::bigint[])",
-                        at=positions.to_pylist(),
-                    )
-                    self._stage([keys] if identity else [])
+        """Reads only the columns that the filter tests, so a misfit in another is no obstacle."""
+        tested = Selection(self.shape, None, where).tested
+        if not tested:
+            return self._delete_all_or_none(where)
+        selection = Selection(self.shape, tested, where)
+        with cursors.snapshot(self.dataset_id, self.shape, selection.needed) as found:
+            return self.delete_at(selection.pick(*each)[1].to_pylist() for each in found)
+
+    def delete_at(self, positions: Iterable[list[int]]) -> Changed:
+        if not self.shape.identity:
+            return Changed(sum(len(self._delete_at(some)) for some in positions), recorded=False)
+        gone, readable = 0, True
+        with scratch() as db, self._staging():
+            keys = KeySet(db, self.shape)
+            for lines in filter(None, map(self._delete_at, positions)):
+                batch, misfits = read_block(b"\n".join(lines), keys.shape)
+                self._stage(keys.through([batch]))
+                gone, readable = gone + len(lines), readable and not misfits
             # A sync would take every row of a recorded key, the ones that stay here too.
-            recorded = bool(identity) and not self._match() and self._record_keys("staged")
+            recorded = readable and not self._match(keys) and self._record_keys("staged")
         return Changed(gone, recorded)
 
     def evolve(self, new: Shape) -> Changed:
@@ -101,13 +116,14 @@ class Change:
         The rows keep their transaction ids: no value changes, only its spelling.
         """
         self.shape.check_evolution(new)
+        changed = Changed(0, recorded=not self._uncovers_values(new))
         names = [
             old.name
             for old in self.shape.arrow
             if _floats(old.type) - _floats(new.arrow.field(old.name).type)
         ]
         if not names:
-            return Changed(0)
+            return changed
         narrow, wide = self.shape.select(names), new.select(names)
         with cursors.snapshot(self.dataset_id, self.shape, narrow) as found:
             for batch, positions in found:
@@ -119,7 +135,7 @@ class Change:
                     at=positions.to_pylist(),
                     wide=lines.decode().split("\n")[:-1],
                 )
-        return Changed(0)
+        return changed
 
     @contextmanager
     def _staging(self) -> Iterator[None]:
@@ -134,32 +150,52 @@ class Change:
     def _stage(self, batches: Iterable[pa.RecordBatch]) -> None:
         rows.copy_in("staged (data)", batches)
 
-    def _match(self) -> int:
-        """Pairs each staged row with the stored rows of its key, and counts the pairs."""
-        tests, names = [], {}
-        for number, column in enumerate(key_shape(self.shape).columns):
-            key = _AS_TYPE.get(str(column.type).partition("(")[0], "{} -> {}")
-            sides = [
-                key.format(f"{side}.data", f"%(key{number})s") for side in ("stored", "staged")
-            ]
-            tests.append(" = ".join(sides))
-            names[f"key{number}"] = column.name
-        # No index has the keys, so a loop chosen on stale statistics would be quadratic.
-        self._run("SET LOCAL enable_nestloop = off")
-        try:
-            pairs = self._run(
-                "INSERT INTO matches"
-                " SELECT stored.id, place, position = min(position) OVER (PARTITION BY place)"
-                f" FROM dataset_rows stored JOIN staged ON {' AND '.join(tests)}"
-                " WHERE dataset_id = %(dataset)s",
-                **names,
-            )
-        except DataError:
-            raise StoredMisfit(
-                "A PostgreSQL row's key does not fit its column. A read names the row; mend it."
-            ) from None
-        self._run("SET LOCAL enable_nestloop TO DEFAULT; ANALYZE staged, matches")
+    def _match(self, keys: KeySet) -> int:
+        """Pairs each staged row with the stored rows of its key, and counts the pairs.
+
+        A stored key that has no reading matches nothing.
+        """
+        pairs, seen = 0, set[int]()
+        with cursors.fetches(self.dataset_id, self.shape, keys.shape, mark="id::text") as found:
+            for fetch in found if keys.count else ():
+                ids, places, firsts = [], [], []
+                for row, place in keys.matches(fetch.rows):
+                    ids.append(fetch.marks[row].as_py())
+                    places.append(place + 1)
+                    firsts.append(place not in seen)
+                    seen.add(place)
+                if ids:
+                    pairs += self._run(ADD_MATCHES, ids=ids, places=places, firsts=firsts)
+        self._run("ANALYZE staged, matches")
         return pairs
+
+    def _delete_at(self, positions: list[int]) -> list[bytes]:
+        """Returns the rows as they were stored."""
+        with connection.cursor() as cursor:
+            cursor.execute(DELETE_AT, {"dataset": self.dataset_id, "at": positions})
+            return [bytes(line) for (line,) in cursor]
+
+    def _delete_all_or_none(self, constant: str) -> Changed:
+        if not isinstance(parse_filter(constant, self.shape), AlwaysTrue):
+            return Changed(0)
+        gone = self._run("DELETE FROM dataset_rows WHERE dataset_id = %(dataset)s")
+        return Changed(gone, recorded=False)
+
+    def _uncovers_values(self, new: Shape) -> bool:
+        """Whether a new column is named after an extra key. Its values must then fit."""
+        _, extra = rows.extra_keys(self.dataset_id, self.shape.names)
+        names = [name for name in new.names if name in extra]
+        if not names:
+            return False
+        with cursors.fetches(self.dataset_id, new, new.select(names)) as found:
+            for position, error in (each for fetch in found for each in fetch.misfits):
+                if error.column:
+                    raise Invalid(
+                        f"The row at position {position} already has a value for {error.column!r} "
+                        "that does not fit this type. Choose another, such as string.",
+                        field="columns",
+                    )
+        return True
 
     def _record_keys(self, source: str) -> bool:
         """Not for a dataset that has never been synced: its first sync copies everything."""

@@ -10,14 +10,15 @@ from django.db import connection
 
 from governance.models import Dataset
 from storage.tables.arrays import rebatch
+from storage.tables.codec import to_json_lines
 from storage.tables.shape import Shape
-from storage.tables.stored import read_stored, to_stored_lines
+from storage.tables.stored import read_stored
 
 # JSON text holds no raw control character, so with these COPY has nothing to quote or escape.
 RAW_LINES = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')"
 
 _EXTRA_KEYS = """
-    SELECT count(DISTINCT id), array_agg(DISTINCT key) FROM dataset_rows, jsonb_each(
+    FROM dataset_rows, jsonb_each(
         CASE WHEN jsonb_typeof(data) = 'object' THEN data - %(columns)s::text[] END
     ) WHERE dataset_id = %(dataset)s AND value <> 'null'
 """
@@ -42,20 +43,16 @@ def reading(
         yield read_stored(lines, shape)
 
 
-def append(
-    dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader, shape: Shape | None = None
-) -> int:
+def append(dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader) -> int:
     target = "dataset_rows (dataset_id, transaction_id, data)"
-    return copy_in(target, rows, dataset_id, transaction_id, shape=shape)
+    return copy_in(target, rows, dataset_id, transaction_id)
 
 
-def copy_in(
-    target: str, batches: Iterable[pa.RecordBatch], *ids: UUID, shape: Shape | None = None
-) -> int:
+def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
     """Each row as JSON, after the ids. One COPY a batch: they may come over this connection."""
     prefix, count = "".join(f"{each}\x02" for each in ids).encode(), 0
     for batch in rebatch(batches):
-        lines = to_stored_lines(batch, shape).rstrip(b"\n")
+        lines = to_json_lines(batch).rstrip(b"\n")
         with (
             connection.cursor() as cursor,
             connection.wrap_database_errors,
@@ -79,9 +76,33 @@ def set_shape(dataset_id: UUID, shape: Shape) -> None:
 def extra_keys(dataset_id: UUID, columns: Iterable[str]) -> tuple[int, list[str]]:
     """How many rows hold a value under a key that is none of these columns, and those keys."""
     with connection.cursor() as cursor:
-        cursor.execute(_EXTRA_KEYS, {"dataset": dataset_id, "columns": list(columns)})
+        cursor.execute(
+            f"SELECT count(DISTINCT id), array_agg(DISTINCT key) {_EXTRA_KEYS}",
+            {"dataset": dataset_id, "columns": list(columns)},
+        )
         count, keys = cursor.fetchone()
     return count, sorted(keys or ())
+
+
+def with_extra_keys(dataset_id: UUID, columns: Iterable[str]) -> set[UUID]:
+    """The ids of the rows that `extra_keys` counts."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT id {_EXTRA_KEYS}", {"dataset": dataset_id, "columns": list(columns)}
+        )
+        return {row_id for (row_id,) in cursor}
+
+
+def hand_on_extra_keys(dataset_id: UUID, heirs: dict[UUID, UUID]) -> None:
+    """Gives each row's keys to another row, by id, wherever that one lacks them."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE dataset_rows heir SET data = earlier.data || heir.data"
+            " FROM unnest(%s::uuid[], %s::uuid[]) AS pairs (earlier_id, heir_id)"
+            " JOIN dataset_rows earlier ON earlier.id = earlier_id"
+            " WHERE heir.id = heir_id AND heir.dataset_id = %s",
+            [list(heirs), list(heirs.values()), dataset_id],
+        )
 
 
 def lock(dataset_id: UUID) -> None:

@@ -10,7 +10,7 @@ from django.db import DatabaseError, transaction
 from psycopg.types.json import Jsonb
 
 from governance.access import audit
-from governance.gate.columns import columns_of
+from governance.gate.columns import redeclared
 from governance.models import (
     SEAL,
     Binding,
@@ -26,7 +26,6 @@ from governance.refusals import SubstrateUnavailable
 from storage.catalog import TableChange, open_catalog, open_catalog_as_admin
 from storage.errors import CommitUnknown, NotFound, StorageError
 from storage.prepared import fetch_row
-from storage.tables.shape import current_schema
 from storage.tables.table import IcebergTable
 
 logger = logging.getLogger(__name__)
@@ -144,7 +143,7 @@ def keep_true(dataset_id: UUID, table: IcebergTable, *, columns: bool) -> None:
     rows, size = _figure(lambda: table.row_count), _figure(lambda: table.size_bytes)
     fetch_row(_MEASURE, {"id": dataset_id, "rows": rows, "size": size})
     if columns:
-        shape = columns_of(current_schema(table.loaded.metadata))
+        shape = redeclared(Dataset.objects.get(id=dataset_id), table.loaded.metadata)
         Dataset.objects.filter(id=dataset_id).update(shape=shape)
 
 

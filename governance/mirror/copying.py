@@ -5,7 +5,8 @@ A copy goes on in steps only from the snapshot that the last verified copy left.
 is what makes each transaction land exactly once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from uuid import UUID
@@ -14,14 +15,18 @@ import pyarrow as pa
 
 from governance.estate import rows
 from governance.gate.commits import table_of
+from governance.mirror.columns import TableMisfit, retyped, row_key, shared_shape, synced_shape
+from governance.mirror.losses import SYNCED, loss_from_copy
+from governance.mirror.own_columns import as_table_rows, for_postgres_rows, own_names
 from governance.models import Dataset, DatasetTransaction, DeletedKey
 from storage.errors import BadValue
 from storage.tables.codec import from_records
 from storage.tables.compare import Tally, digest, key_faults
+from storage.tables.keys import key_shape
 from storage.tables.shape import Shape
 from storage.tables.table import IcebergTable
 
-SUMMARY = {"carbon.sync": "true"}
+SUMMARY = {SYNCED: "true"}
 
 
 class SyncStopped(Exception):
@@ -54,16 +59,26 @@ def method_for(window: Sequence[object], *, keyed: bool) -> Method:
     return Method.MERGE if keyed else Method.REPLACE
 
 
-def copy(dataset: Dataset, window: list[DatasetTransaction], *, everything: bool) -> Copied | None:
-    """None if there was nothing to copy."""
-    shape, table = Shape.from_json(dataset.shape), table_of(dataset)
+def copy(
+    dataset: Dataset, window: list[DatasetTransaction], *, everything: bool, approved: str | None
+) -> Copied | None:
+    """None if there was nothing to copy. `approved` is the loss that an owner has agreed to."""
+    declared, table = Shape.from_json(dataset.shape), table_of(dataset)
     verified = hasattr(dataset, "mirror") and dataset.mirror.snapshot_id == table.snapshot_id
     if verified and not everything and not window:
         return None
-    method = Method.REPLACE
-    if verified and not everything:
-        method = method_for([each.metadata for each in window], keyed=bool(shape.identity))
-    table.evolve(shape)
+    with _stopping_at_misfits(dataset, None):
+        loss = loss_from_copy(dataset, table)
+    if loss and str(loss) != approved:
+        raise SyncStopped(
+            f"A copy would remove {loss}, which PostgreSQL lacks or holds differently. "
+            "Nothing was removed. If they should go, propose recopy-mirror."
+        )
+    wanted, method = synced_shape(declared, table.shape), Method.REPLACE
+    if verified and not everything and not own_names(wanted, declared):
+        method = method_for([each.metadata for each in window], keyed=bool(declared.identity))
+    table.evolve(wanted)
+    shape = shared_shape(dataset, table.shape)
     count = _try(method, dataset, table, shape, [each.id for each in window])
     if count is None and method != Method.REPLACE:
         count = _try(method := Method.REPLACE, dataset, table, shape, [])
@@ -73,10 +88,13 @@ def copy(dataset: Dataset, window: list[DatasetTransaction], *, everything: bool
 
 
 def has_identity(table: IcebergTable) -> bool:
-    if not table.shape.identity:
-        return False
-    keys = table.shape.select(table.shape.identity)
-    return key_faults(table.scan(columns=keys.names), keys) == (0, 0)
+    return bool(row_key(table.shape)) and faults_of_keys(table) == (0, 0)
+
+
+def faults_of_keys(table: IcebergTable) -> tuple[int, int]:
+    """How many of its rows have a null key, and how many share theirs."""
+    names = row_key(table.shape)
+    return key_faults(table.scan(columns=names), Shape(table.shape.select(names).columns, names))
 
 
 def _try(
@@ -85,17 +103,17 @@ def _try(
     """How many rows were written, or None if the table did not then read back right."""
     written_by = None if method == Method.REPLACE else window
     tally = Tally(shape)
-    try:
+    with _stopping_at_misfits(dataset, written_by):
+        own = for_postgres_rows(dataset, table, shape)
         with rows.reading(dataset.id, shape, written_by=written_by) as source:
-            changed = tally.through(source)
+            changed = as_table_rows(tally.through(source), own, table.shape)
             if method == Method.MERGE:
-                table.merge(changed, _deleted(dataset, shape, window), SUMMARY)
+                deleted = retyped(_deleted(dataset, shape, window), key_shape(table.shape))
+                table.merge(changed, deleted, SUMMARY)
             else:
                 (table.append if method == Method.APPEND else table.replace)(changed, SUMMARY)
-    except BadValue as error:
-        raise SyncStopped(_misfit(dataset, written_by, error)) from None
-    right = (
-        table.row_count == dataset.rows.count() and digest(table.read_back(), shape) == tally.digest
+    right = table.row_count == dataset.rows.count() and (
+        digest(retyped(table.read_back(), shape), shape) == tally.digest
     )
     return tally.digest.count if right else None
 
@@ -104,6 +122,19 @@ def _deleted(dataset: Dataset, shape: Shape, window: list[UUID]) -> pa.RecordBat
     keys = DeletedKey.objects.filter(dataset=dataset, transaction_id__in=window)
     columns = shape.select(shape.identity)
     return from_records(list(keys.values_list("key", flat=True)), columns).to_reader()
+
+
+@contextmanager
+def _stopping_at_misfits(dataset: Dataset, written_by: list[UUID] | None) -> Iterator[None]:
+    try:
+        yield
+    except TableMisfit as error:
+        raise SyncStopped(
+            f"The table and the dataset give column {error.column!r} different types, "
+            "and a value does not fit both."
+        ) from None
+    except BadValue as error:
+        raise SyncStopped(_misfit(dataset, written_by, error)) from None
 
 
 def _misfit(dataset: Dataset, written_by: list[UUID] | None, error: BadValue) -> str:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from governance.estate import rows
+from governance.mirror.columns import TableMisfit, scan_as, shared_shape
 from governance.models import Dataset
 from storage.errors import BadValue
 from storage.tables.compare import Comparison, compare
+from storage.tables.shape import Shape
 from storage.tables.table import IcebergTable
 
 ABSENT, DIFFERENT, BAD_KEY = "only_left", "different", "bad_key"
@@ -20,6 +22,7 @@ class Sides:
     snapshot_id: int | None
     # By verdict: where each PostgreSQL row that has no equal in Iceberg stands, counting from 0.
     strays: dict[str, list[int]]
+    shape: Shape
 
     @property
     def stranded(self) -> int:
@@ -47,14 +50,17 @@ class Sides:
 
 @dataclass(frozen=True)
 class Misfit:
-    """A PostgreSQL row does not fit the table's columns, so the sides cannot be equal."""
+    """A value has no reading as its column's type, so the sides cannot be compared."""
 
     row: int | None
     column: str | None
+    in_iceberg: bool = False
 
     def __str__(self) -> str:
+        if self.in_iceberg:
+            return f"A value in the Iceberg table does not fit the dataset's column {self.column}"
         at = f" at column {self.column}" if self.column else ""
-        return f"PostgreSQL row {self.row} does not fit the Iceberg table's columns{at}"
+        return f"PostgreSQL row {self.row} does not fit the dataset's columns{at}"
 
 
 def compare_sides(
@@ -62,21 +68,23 @@ def compare_sides(
 ) -> Sides | Misfit:
     snapshot_id = snapshot_id or table.snapshot_id
     strays: dict[str, list[int]] = defaultdict(list)
+    shape = shared_shape(dataset, table.shape)
     try:
         with (
-            table.scan(snapshot_id=snapshot_id) as iceberg,
-            rows.reading(dataset.id, table.shape) as postgres,
+            scan_as(table, shape, snapshot_id) as iceberg,
+            rows.reading(dataset.id, shape) as postgres,
         ):
             comparison = compare(
                 postgres,
                 iceberg,
-                table.shape,
+                shape,
                 sample=sample,
                 on_left=lambda verdict, places: strays[verdict].extend(places),
             )
     except BadValue as error:
-        return Misfit(error.row, error.column)  # Without the value: that is row data.
-    return Sides(comparison, snapshot_id, dict(strays))
+        # Without the value: that is row data.
+        return Misfit(error.row, error.column, isinstance(error, TableMisfit))
+    return Sides(comparison, snapshot_id, dict(strays), shape)
 
 
 def compare_native(dataset: Dataset, table: IcebergTable, *, sample: int = 0) -> Sides | Misfit:
@@ -93,4 +101,5 @@ def compare_native(dataset: Dataset, table: IcebergTable, *, sample: int = 0) ->
     # The rows have not changed, so the proof stands. The table has since changed its columns, or
     # let that snapshot expire.
     equal = dataset.rows.count()
-    return Sides(Comparison(equal, 0, 0, stamp.only_in_iceberg, 0, 0, ()), proven, {})
+    comparison = Comparison(equal, 0, 0, stamp.only_in_iceberg, 0, 0, ())
+    return Sides(comparison, proven, {}, shared_shape(dataset, table.shape))

@@ -14,8 +14,8 @@ from governance import jobs, locks
 from governance.gate.mirrors import give_table
 from governance.mirror import log
 from governance.mirror.copying import Copied, SyncStopped, copy
-from governance.models import SEAL, Clock, Dataset, DeletedKey, Mirror, SyncRequest
-from governance.refusals import Refusal
+from governance.models import Dataset, DeletedKey, Mirror, SyncRequest
+from governance.refusals import Refusal, is_outage
 from storage.errors import BadRequest, CommitConflict, CommitUnknown, StorageError, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -35,10 +35,18 @@ def request_sync(dataset: Dataset) -> None:
     jobs.enqueue("sync_mirror", dataset.id)
 
 
-def request_recopy(dataset: Dataset) -> None:
-    """The next sync copies every row, whatever the log says has been copied."""
-    request_sync(dataset)
-    SyncRequest.objects.filter(dataset=dataset).update(recopy_asked_at=Clock())
+def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = None) -> None:
+    """For a decision, which must know how its sync ended. An outage is raised as it is."""
+    with locks.alone("sync", dataset.id, wait=True):
+        try:
+            sync(dataset.id, recopy=recopy, approved=approved)
+        except (SyncStopped, Refusal, StorageError) as error:
+            if is_outage(error):
+                raise
+            with transaction.atomic():
+                log.open_entry(dataset)
+                log.fail_entries(dataset.id, str(error))
+            raise SyncStopped(str(error)) from None
 
 
 def send_due() -> None:
@@ -68,8 +76,12 @@ def run_requested(dataset_id: UUID) -> None:
             requests.filter(requested_at=request.requested_at).delete()
 
 
-def sync(dataset_id: UUID, *, recopy: bool = False) -> None:
-    """The caller holds the lock `sync`. Writers are not held up, unless the caller holds them."""
+def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None) -> None:
+    """The caller holds the lock `sync`. Writers are not held up, unless the caller holds them.
+
+    `recopy` copies every row, whatever the log says has been copied. Rows that exist only in
+    Iceberg stop it, unless they are the loss that an owner `approved`.
+    """
     tables = Dataset.objects.tables().placed().with_seal().filter(id=dataset_id)
     dataset = tables.first()
     if dataset is None or dataset.native:
@@ -82,7 +94,7 @@ def sync(dataset_id: UUID, *, recopy: bool = False) -> None:
         dataset = tables.get()
         window = log.window(dataset)
         try:
-            copied = copy(dataset, window, everything=recopy)
+            copied = copy(dataset, window, everything=recopy, approved=approved)
         except BadRequest as error:
             raise SyncStopped(f"The table cannot take the dataset's columns: {error}") from None
     if copied:
@@ -92,8 +104,6 @@ def sync(dataset_id: UUID, *, recopy: bool = False) -> None:
 def obstacle(dataset: Dataset) -> str | None:
     if log.pending_elsewhere(dataset).exists():
         return "Another writer has a sync pending. If it is dead, propose close-sync."
-    if not hasattr(dataset, "mirror") and dataset.transactions.filter(metadata__sink=SEAL).exists():
-        return "It was once written natively, so its table may hold rows that PostgreSQL lacks."
     return None
 
 

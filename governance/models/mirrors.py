@@ -12,6 +12,7 @@ class SyncRequest(models.Model):
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="+", **LOOSE)
     requested_at = models.DateTimeField(db_default=Clock())
     not_before = models.DateTimeField(db_default=Clock())
+    # Only a request that an earlier release stored has this.
     recopy_asked_at = models.DateTimeField(null=True)
     failures = models.PositiveIntegerField(default=0)
 

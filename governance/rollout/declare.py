@@ -12,6 +12,7 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.estate import rows
 from governance.gate.commits import seal, sealed_commit, table_of
 from governance.gate.stamps import stamp, unstamp
+from governance.mirror.own_columns import as_table_rows, for_postgres_rows
 from governance.mirror.sides import ABSENT, Misfit, Sides, compare_native
 from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
 from governance.models.datasets import DECLARE
@@ -62,6 +63,11 @@ class DeclareSubstrate(OnDataset, frozen=True):
                 no=f"{sides}.",
             )
         )
+        if isinstance(sides, Sides) and self._merges and sides.strays.get(ABSENT):
+            held = table_of(dataset).shape.names
+            lacking = [name for name in sides.shape.names if name not in held]
+            yes, no = "It has every column of the dataset.", "It lacks these columns"
+            guards.append(Guard.clear_of("The table can take the rows", lacking, yes=yes, no=no))
         if not isinstance(sides, Sides):
             return Plan(guards=guards, preview=Preview(summary=f"{sides}.", evidence=evidence))
         guards.append(
@@ -86,12 +92,14 @@ class DeclareSubstrate(OnDataset, frozen=True):
         assert isinstance(sides, Sides)
         outcome: dict[str, Any] = {"merged": 0}
         if absent := sides.strays.get(ABSENT, []) if self._merges else []:
+            own = for_postgres_rows(dataset, table, sides.shape)
             with (
                 sealed_commit(dataset, "merge", transaction_id=uuid4(), actor=actor) as commit,
-                rows.reading(dataset.id, table.shape) as postgres,
+                rows.reading(dataset.id, sides.shape) as postgres,
             ):
                 before = commit.table.snapshot_id
-                picked = pa.RecordBatchReader.from_batches(postgres.schema, _pick(postgres, absent))
+                whole = as_table_rows(postgres, own, table.shape)
+                picked = pa.RecordBatchReader.from_batches(whole.schema, _pick(whole, absent))
                 merged = commit.table.append(picked, commit.summary, write_id=commit.id)
             outcome = {
                 "merged": merged,

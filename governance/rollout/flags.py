@@ -4,6 +4,8 @@ from abc import ABC
 from typing import Any, Literal
 from uuid import UUID
 
+from django.db import transaction
+
 from governance.census.planes import Planes
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
@@ -25,6 +27,7 @@ from governance.models import (
 from governance.refusals import Invalid, PromotionRequired
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
+from governance.rollout.losses import copy_each, with_iceberg_losses
 from governance.rollout.targets import OnDataset, find_port, find_table
 
 UNSET = "unset"
@@ -123,13 +126,23 @@ class SetWriteFlag(SetFlag, frozen=True):
             harms=[f"{len(stopping)} mirrors will lag from their next write."] if stopping else [],
             evidence={"The flag": was},
         )
-        return Plan(guards=[], preview=preview)
+        return Plan(guards=[], preview=with_iceberg_losses(preview, starting))
+
+    def is_long(self) -> bool:
+        return bool(self._moving(facts.flags(WriteFlag))[0])
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        """The flag is set only once each new mirror has been copied."""
+        if "was" in decision.outcome:  # An earlier attempt got this far.
+            return dict(decision.outcome)
         starting, _ = self._moving(facts.flags(WriteFlag))
-        for dataset in starting:
-            request_sync(dataset)
-        return self.store(WriteFlag, self.mode)
+        copy_each(starting, decision)
+        with transaction.atomic():
+            outcome = self.store(WriteFlag, self.mode)
+            for dataset in starting:
+                request_sync(dataset)  # For what was written meanwhile.
+            Decision.objects.filter(id=decision.id).update(outcome=outcome)
+        return outcome
 
     def _moving(self, flags: Flags) -> tuple[list[Dataset], list[Dataset]]:
         def mirrored(under: Flags) -> set[Dataset]:

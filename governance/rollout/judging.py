@@ -11,6 +11,7 @@ from governance.census.checks.mirrors import mismatch_of
 from governance.census.checks.natives import divergence_of
 from governance.census.planes import Planes
 from governance.estate import rows
+from governance.mirror.columns import shared_shape
 from governance.models import Dataset, MovedMirror, Observation, Substrate, SyncLog
 from storage.catalog import LoadedTable
 from storage.errors import StorageError
@@ -106,7 +107,7 @@ def _weigh_reported_differences(mirror: Dataset, differing: QuerySet[Observation
 def _time_first_rows(dataset: Dataset, table: IcebergTable) -> tuple[float, float]:
     """For the side that did not serve the read."""
     started = time.perf_counter()
-    with rows.reading(dataset.id, table.shape, limit=TIMED_ROWS) as postgres:
+    with rows.reading(dataset.id, shared_shape(dataset, table.shape), limit=TIMED_ROWS) as postgres:
         postgres.read_all()
     between = time.perf_counter()
     with table.scan() as iceberg:

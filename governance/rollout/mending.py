@@ -3,10 +3,12 @@
 from abc import ABC
 from typing import Annotated, Any
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import Field
 
+from governance import locks
 from governance.access import audit
 from governance.census.checks.mirrors import STUCK_AFTER
 from governance.census.planes import Planes
@@ -19,14 +21,17 @@ from governance.gate.commits import table_of
 from governance.mirror import sync
 from governance.mirror.sides import Sides, compare_native
 from governance.models import Clock, Dataset, Decision, Principal, Substrate, SyncLog
-from governance.refusals import Invalid
-from governance.rollout.targets import OnDataset
+from governance.refusals import GuardFailed, Invalid
+from governance.rollout.losses import copy_each, left_behind, named, warned, with_iceberg_losses
+from governance.rollout.targets import OnDataset, lock_both_sides
 from storage.errors import BadRequest, BadValue
 from storage.tables.compare import key_faults
 from storage.tables.shape import Shape
 
 
 class OnMirror(OnDataset, ABC, frozen=True):
+    long = True
+
     def validate_proposal(self) -> None:
         if self.dataset().native:
             raise Invalid(f"{self.dataset()} is a native, not a mirror.", field="params.object")
@@ -57,16 +62,18 @@ class RecopyMirror(OnMirror, frozen=True):
             summary="PostgreSQL is taken as the truth. The table's rows stay in its history.",
             changes=[self.recopy()],
         )
+        preview = with_iceberg_losses(preview, [self.dataset()])
         return Plan(guards=[self.can_be_copied()], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
-        sync.request_recopy(self.dataset())
+        copy_each([self.dataset()], decision, recopy=True)
 
 
 class CloseSync(OnDataset, frozen=True):
     """Fails a sync that has been pending for over an hour, and copies the mirror again."""
 
     kind = "close-sync"
+    long = True
 
     def title(self) -> str:
         return f"Close the stuck sync of {self.dataset()}"
@@ -91,15 +98,21 @@ class CloseSync(OnDataset, frozen=True):
             advice="Make sure first that the writer which started it is no longer running.",
             evidence={f"Sync {each}": "pending" for each in stuck},
         )
-        return Plan(guards=[guard], preview=preview)
+        return Plan(guards=[guard], preview=with_iceberg_losses(preview, [dataset]))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()
         why = f"Closed by decision {decision.id}."
-        closed = self._stuck().update(status=SyncLog.Status.FAILED, error=why, finished_at=Clock())
+        seen = [
+            name.removeprefix("Sync ")
+            for name, state in decision.preview["evidence"].items()
+            if state == "pending"
+        ]
+        stuck = self._stuck().filter(id__in=seen)
+        stuck.update(status=SyncLog.Status.FAILED, error=why, finished_at=Clock())
         if not dataset.native:
-            sync.request_recopy(dataset)
-        return {"closed": closed}
+            copy_each([dataset], decision, recopy=True)
+        return {"closed": len(seen)}
 
     def _stuck(self) -> QuerySet[SyncLog]:
         pending = SyncLog.objects.filter(dataset=self.object, status=SyncLog.Status.PENDING)
@@ -127,14 +140,25 @@ class RepairIdentity(OnMirror, frozen=True):
             harms=["A write must now give these columns a value."] if self.columns else [],
             evidence={"Its identity": was},
         )
-        return Plan(guards=[self._are_a_key(dataset), self.can_be_copied()], preview=preview)
+        guards = [self._are_a_key(dataset), self.can_be_copied()]
+        return Plan(guards=guards, preview=with_iceberg_losses(preview, [dataset]))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        dataset, was = self.dataset(), self._identity()
-        rows.set_shape(dataset.id, self._shape(dataset))
-        audit.record("identified", dataset, actor=actor, columns=self.columns, decision=decision.id)
-        sync.request_recopy(dataset)
-        return {"was": was}
+        """Writers wait for the copy, so that a failed one leaves the identity as it was."""
+        if "was" in decision.outcome:  # An earlier attempt got this far.
+            return dict(decision.outcome)
+        with locks.alone("sync", self.object, wait=True), transaction.atomic():
+            dataset, outcome = lock_both_sides(self.object), {"was": self._identity()}
+            for guard in (self.can_be_copied(), self._are_a_key(dataset)):
+                if not guard.passed:
+                    raise GuardFailed(guard.detail)
+            rows.set_shape(dataset.id, self._shape(dataset))
+            audit.record(
+                "identified", dataset, actor=actor, columns=self.columns, decision=decision.id
+            )
+            copy_each([dataset], decision, recopy=True)
+            Decision.objects.filter(id=decision.id).update(outcome=outcome)
+        return outcome
 
     def inverse(self, decision: Decision) -> Kind:
         return RepairIdentity(object=self.object, columns=decision.outcome["was"])
@@ -199,6 +223,15 @@ class ReclaimRows(OnDataset, frozen=True):
             recommendation="review" if readers else "approve",
             evidence={"Its PostgreSQL side": rows.fingerprint(dataset.id)},
         )
+        holding, keys = left_behind(dataset)
+        if holding:
+            preview = warned(
+                preview,
+                harms=[f"{holding} rows have values that exist nowhere else, under {named(keys)}."],
+                figures={"rows_with_extra_keys": holding},
+                evidence={},
+                advice="To keep those values, demote it, add the columns, and promote it again.",
+            )
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:

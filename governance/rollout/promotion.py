@@ -1,6 +1,7 @@
 """Moving a dataset from PostgreSQL to Iceberg, and back."""
 
 from abc import ABC, abstractmethod
+from hashlib import sha256
 from typing import Annotated, Any, Self
 from uuid import UUID, uuid4
 
@@ -20,11 +21,12 @@ from governance.gate.commits import seal, table_of
 from governance.gate.stamps import release, stamp
 from governance.gate.warehouses import warehouse_for_birth
 from governance.mirror import sync
-from governance.mirror.copy_back import copy_back
+from governance.mirror.copy_back import copy_back, extra_keys_lost
 from governance.mirror.copying import SyncStopped
 from governance.mirror.sides import Misfit, compare_native, compare_sides
 from governance.models import Dataset, Decision, Phase, Principal, Substrate, WriteFlag, WriteMode
 from governance.refusals import GuardFailed, Invalid, WarehouseDrift
+from governance.rollout.losses import approved_loss, left_behind, named, warned, with_iceberg_losses
 from governance.rollout.targets import find_table, lock_both_sides, phase_guard
 
 
@@ -132,10 +134,12 @@ class Promote(MoveDatasets, frozen=True):
             advice="Put those ports under the column first." if exposed else "",
             evidence=_sides(datasets) | {f"{c.subject} {c.note}": "to be exposed" for c in exposed},
         )
+        preview = with_iceberg_losses(_with_extra_keys(preview, datasets), datasets)
         return Plan(guards=guards, preview=preview)
 
     def move(self, dataset_id: UUID, decision: Decision, actor: Principal) -> None:
-        sync.sync(dataset_id)  # The bulk of it, before writers are made to wait.
+        # The bulk of it, before writers are made to wait.
+        sync.sync(dataset_id, approved=approved_loss(decision, find_table(dataset_id)))
         with transaction.atomic():
             if lock_both_sides(dataset_id).native:
                 return
@@ -144,6 +148,12 @@ class Promote(MoveDatasets, frozen=True):
             sides = compare_sides(dataset, table_of(dataset))
             if isinstance(sides, Misfit) or not sides.comparison.identical:
                 raise SyncStopped(f"Its sides are not identical: {sides}.")
+            _, keys = left_behind(dataset)
+            if (
+                keys
+                and _keys_evidence(dataset, keys).items() - decision.preview["evidence"].items()
+            ):
+                raise SyncStopped(f"Its rows now have the extra keys {named(keys)}. Propose anew.")
             seal(dataset, "promote", actor_name=actor.name, transaction_id=uuid4())
             stamp(
                 dataset,
@@ -155,6 +165,30 @@ class Promote(MoveDatasets, frozen=True):
 
     def inverse(self, decision: Decision) -> Kind:
         return Demote(object=self.object, objects=self.objects)
+
+
+def _with_extra_keys(preview: Preview, datasets: list[Dataset]) -> Preview:
+    total = 0
+    for dataset in datasets:
+        holding, keys = left_behind(dataset)
+        if holding:
+            total += holding
+            preview = warned(
+                preview,
+                harms=[
+                    f"{holding} rows of {dataset} have extra keys, which are no columns and will "
+                    f"be left behind in PostgreSQL: {named(keys)}."
+                ],
+                figures={"rows_with_extra_keys": total},
+                evidence=_keys_evidence(dataset, keys),
+                advice="To take those keys along, first add them to the dataset as columns.",
+            )
+    return preview
+
+
+def _keys_evidence(dataset: Dataset, keys: list[str]) -> dict[str, str]:
+    checksum = sha256(repr(keys).encode()).hexdigest()[:12]
+    return {f"The extra keys of {dataset.handle}": f"{len(keys)} keys, checksum {checksum}"}
 
 
 def _obstacle(dataset: Dataset) -> str | None:
@@ -196,6 +230,19 @@ class Demote(MoveDatasets, frozen=True):
             harms=["Engines can no longer write to it."],
             evidence=_sides(datasets),
         )
+        lost = {one: n for one in datasets if guard.passed and (n := extra_keys_lost(one))}
+        if lost:
+            preview = warned(
+                preview,
+                harms=[
+                    f"{count} leftover rows of {one} were deleted or changed in Iceberg, and the "
+                    "values of their extra keys will be lost."
+                    for one, count in lost.items()
+                ],
+                figures={"rows_with_extra_keys": sum(lost.values())},
+                evidence={_lost_keys(one): str(count) for one, count in lost.items()},
+                advice="Those values exist nowhere else. Save them from dataset_rows first.",
+            )
         return Plan(guards=[guard], preview=preview)
 
     @transaction.atomic
@@ -205,6 +252,9 @@ class Demote(MoveDatasets, frozen=True):
             return
         if why := _stranded(dataset):
             raise SyncStopped(f"It has stranded rows: {why}.")
+        lost = extra_keys_lost(dataset)
+        if lost > int(decision.preview["evidence"].get(_lost_keys(dataset), 0)):
+            raise SyncStopped(f"Now {lost} rows would lose their extra keys. Propose anew.")
         copy_back(dataset, actor=actor)
         release(dataset, decision=decision, actor=actor)
         WriteFlag.objects.filter(dataset=dataset, mode=WriteMode.NATIVE).update(
@@ -213,6 +263,10 @@ class Demote(MoveDatasets, frozen=True):
 
     def inverse(self, decision: Decision) -> Kind:
         return Promote(object=self.object, objects=self.objects)
+
+
+def _lost_keys(dataset: Dataset) -> str:
+    return f"The count of rows of {dataset.handle} that lose extra keys"
 
 
 def _stranded(dataset: Dataset) -> str | None:

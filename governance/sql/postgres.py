@@ -103,7 +103,8 @@ def _load(
         with database.cursor().copy(f"COPY documents FROM STDIN {RAW_LINES}") as copy:
             for batch in stream:
                 pulse()
-                copy.write(to_json_lines(batch))
+                # Without metadata, so that an `array` or `object` column stays its text.
+                copy.write(to_json_lines(pa.record_batch(batch.columns, batch.schema.names)))
     typed = SQL(
         "CREATE TEMP TABLE {0} AS SELECT {1} FROM documents; DROP TABLE documents; ANALYZE {0}"
     )

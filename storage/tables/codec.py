@@ -13,9 +13,10 @@ from storage.errors import BadRequest, BadValue
 from storage.tables.arrays import BATCH_ROWS, build, rebatch
 from storage.tables.canonical import json_values
 from storage.tables.casts import LosslessCast
+from storage.tables.json_text import as_fragment, as_python, json_text
 from storage.tables.quick import read_json_block
-from storage.tables.shape import Shape
-from storage.tables.values import load_json, parser
+from storage.tables.shape import HOLDS_JSON, Shape
+from storage.tables.values import inside, load_json, parser
 
 BLOCK_BYTES = 4 * 2**20
 MAX_ROW_BYTES = 64 * 2**20
@@ -49,19 +50,28 @@ def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchRead
 
 
 def to_records(rows: pa.RecordBatch | pa.Table) -> list[Json]:
-    names = rows.schema.names
-    return [
-        dict(zip(names, row, strict=True))
-        for batch in (rows.to_batches() if isinstance(rows, pa.Table) else [rows])
-        for row in zip(*map(json_values, batch.columns), strict=True)
-    ]
+    return _records(rows, as_python)
 
 
 def to_json_lines(rows: pa.RecordBatch | pa.Table) -> bytes:
     lines = bytearray()  # orjson over-allocates each result, so do not hold them all to join
-    for record in to_records(rows):
+    for record in _records(rows, as_fragment):
         lines += orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
     return bytes(lines)
+
+
+def _records(rows: pa.RecordBatch | pa.Table, from_json_text: Callable[[str], Any]) -> list[Json]:
+    def values(array: pa.Array, field: pa.Field) -> list[Any]:
+        if field.metadata == HOLDS_JSON:
+            return [text and from_json_text(text) for text in array.to_pylist()]
+        return json_values(array)
+
+    names, fields = rows.schema.names, list(rows.schema)
+    return [
+        dict(zip(names, row, strict=True))
+        for batch in (rows.to_batches() if isinstance(rows, pa.Table) else [rows])
+        for row in zip(*map(values, batch.columns, fields), strict=True)
+    ]
 
 
 def conform(reader: pa.RecordBatchReader, shape: Shape) -> pa.RecordBatchReader:
@@ -101,13 +111,25 @@ def _parse_rows(
 ) -> pa.RecordBatch:
     kind = pa.struct(shape.arrow)
     parse = parser(pa.field("row", kind, nullable=False))
+    json_columns = [column.name for column in shape.columns if column.json_type]
     parsed = []
     for number, row in enumerate(rows, rows_before + 1):
         try:
-            parsed.append(parse(load(row) if load else row))
+            record = load(row) if load else row
+            parsed.append(parse(_with_json_text(record, json_columns) if json_columns else record))
         except BadValue as error:
             raise BadValue(error.problem, row=number, column=error.column) from None
     return pa.RecordBatch.from_struct_array(build(parsed, kind))
+
+
+def _with_json_text(record: Any, names: list[str]) -> Any:
+    for name in names if isinstance(record, Mapping) else ():
+        if isinstance(record.get(name), dict | list):
+            try:
+                record = {**record, name: json_text(record[name])}
+            except BadValue as error:
+                raise inside(name, error) from None
+    return record
 
 
 def _load_line(line: bytes) -> Any:

@@ -7,7 +7,7 @@ database connection and their errors arrive as they were raised.
 
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Literal
 
@@ -168,6 +168,30 @@ def compare(
     )
 
 
+def count_surplus(
+    rows: pa.RecordBatchReader, others: Sequence[pa.RecordBatchReader], shape: Shape
+) -> list[int]:
+    """How many of the rows have no equal in the first of the others, how many have none in the
+    first two, and so on. A row that occurs twice needs two equals in one of them."""
+    with scratch() as db:
+        matching = _Matching(db, Shape(shape.columns))
+        for side, reader in enumerate([rows, *others]):
+            matching.load(side, _batches(reader, shape))
+        return [matching.surplus(sides) for sides in range(1, len(others) + 1)]
+
+
+def pair(left: pa.RecordBatchReader, right: pa.RecordBatchReader, shape: Shape) -> pa.Array:
+    """For each left row, the position of its right row, or null. None is given out twice.
+
+    Matches by identity, or by whole rows where the shape has none.
+    """
+    with scratch() as db:
+        matching = _Matching(db, shape)
+        matching.load(_LEFT, _batches(left, shape))
+        matching.load(_RIGHT, _batches(right, shape))
+        return matching.partners()
+
+
 def _diff(verdict: Verdict, left: Json | None, right: Json | None, shape: Shape) -> RowDiff:
     row = left or right or {}
     differing: tuple[str, ...] = ()
@@ -264,6 +288,29 @@ class _Matching:
         """)
         counts = "SELECT verdict, sum(if(verdict LIKE '%_key', size, 1)) FROM pairs GROUP BY 1"
         return dict(self._db.execute(counts).fetchall())
+
+    def surplus(self, sides: int) -> int:
+        others = ", ".join(f"count(*) FILTER (side = {side})" for side in range(1, sides + 1))
+        [(count,)] = self._db.execute(f"""
+            SELECT coalesce(sum(greatest(more, 0)), 0) FROM (
+                SELECT count(*) FILTER (side = {_LEFT}) - greatest({others}) AS more
+                FROM rows GROUP BY hash
+            )
+        """).fetchall()
+        return int(count)
+
+    def partners(self) -> pa.Array:
+        keys = ", ".join(self._keys) if self._identity else "hash"
+        found = self._db.sql(f"""
+            WITH numbered AS (
+                SELECT *, row_number() OVER (PARTITION BY side, {keys} ORDER BY hash, pos) nth
+                FROM rows
+            )
+            SELECT theirs.pos FROM (FROM numbered WHERE side = {_LEFT}) ours
+            LEFT JOIN (FROM numbered WHERE side = {_RIGHT}) theirs USING ({keys}, nth)
+            ORDER BY ours.pos
+        """)
+        return found.to_arrow_table()[0].combine_chunks()
 
     def _having(self, verdict: Verdict) -> str:
         if verdict != "bad_key":

@@ -66,6 +66,14 @@ class KeySet:
             tests += [_AT_LEAST(name, low), _AT_MOST(name, high)]
         return ice.And(*tests)
 
+    def matches(self, batch: pa.RecordBatch) -> list[tuple[int, int]]:
+        """For each of its rows that has one of the keys, in order: the row's index, and the key's
+        place among those added. Both count from 0."""
+        self._load("CREATE OR REPLACE TEMP TABLE given AS", batch, 0, 0)
+        return self._db.execute(
+            f"SELECT given.place, keys.place FROM given JOIN keys USING ({self._keys}) ORDER BY ALL"
+        ).fetchall()
+
     def find(self, files: Iterable[Iterable[pa.RecordBatch]]) -> list[int]:
         """Which of the files, counting from 0, hold any of the keys."""
         for file, batches in enumerate(files):

@@ -5,7 +5,6 @@ function here rewrites such a value in its type's own JSON form, or returns it a
 strict parser to accept or refuse. A value with two possible readings has none.
 """
 
-import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,8 +18,9 @@ import pyarrow as pa
 
 from storage.errors import BadValue
 from storage.tables.canonical import is_bytes
+from storage.tables.json_text import json_text, structure_in
 from storage.tables.types import type_name
-from storage.tables.values import DATE, NUMBER, Parser, load_json, parser
+from storage.tables.values import DATE, NUMBER, Parser, parser
 
 UTC_ZONE = "(?:Z|[+-]00(?::?00)?)"
 MIDNIGHT = rf"[T ]00:00(?::00(?:\.0+)?)?{UTC_ZONE}?"
@@ -45,27 +45,6 @@ def stored_parser(field: pa.Field) -> Parser:
     return parser(field, _respelling)
 
 
-def json_text(value: Any) -> str:
-    """One text for each JSON value: no spaces, keys in order, and every digit of a number."""
-    if isinstance(value, dict):
-        members = (f"{json_text(key)}:{json_text(value[key])}" for key in sorted(value))
-        return f"{{{','.join(members)}}}"
-    if isinstance(value, list):
-        return f"[{','.join(map(json_text, value))}]"
-    if isinstance(value, Decimal) and abs(value.adjusted()) < 400:
-        digits = f"{value:f}"
-        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
-    return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
-
-
-def structure_in(text: str) -> Any:
-    """The array or object that this text spells, or else the text."""
-    if text.startswith(("[", "{")):
-        with suppress(BadValue):
-            return load_json(text)
-    return text
-
-
 def _respelling(kind: pa.DataType) -> Parser:
     if pa.types.is_string(kind):
         return _text
@@ -87,10 +66,7 @@ def _from_text(respell: Callable[[str], Any], value: Any) -> Any:
 def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    try:
-        return f"{value:f}" if isinstance(value, Decimal) else json_text(value)
-    except RecursionError:
-        raise BadValue("the JSON is nested too deep") from None
+    return f"{value:f}" if isinstance(value, Decimal) else json_text(value)
 
 
 def _boolean(value: Any) -> Any:

@@ -1,17 +1,17 @@
 """The columns and rows that a reader asks for, picked by one rule whatever their source."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import orjson
 import pyarrow as pa
 from pyiceberg.schema import Schema
 
-from storage.tables.casts import LosslessCast
 from storage.tables.filters import RowFilter
 from storage.tables.parts import Part
 from storage.tables.predicates import parse_filter
 from storage.tables.shape import Shape, current_schema
+from storage.tables.stored import read_as
 from storage.tables.table import IcebergTable
 
 
@@ -23,11 +23,12 @@ class Selection:
     ) -> None:
         self.whole = whole
         self.shape = self.needed = whole if columns is None else whole.select(columns)
-        self._filter = None
+        self._filter, self.tested = None, []
         if where is not None:
             schema = Schema.model_validate(whole.iceberg_json())
             self._filter = RowFilter(parse_filter(where, whole), schema)
-            self.needed = whole.select([*self.shape.names, *sorted(self._filter.columns)])
+            self.tested = sorted(self._filter.columns)
+            self.needed = whole.select([*self.shape.names, *self.tested])
 
     def pick(self, batch: pa.RecordBatch, marks: pa.Array) -> tuple[pa.RecordBatch, pa.Array]:
         """Of rows in the `needed` shape, and of an array that runs beside them."""
@@ -40,7 +41,7 @@ class Selection:
         self, table: IcebergTable, snapshot_id: int | None, after: int
     ) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """The table may have an older shape. Beside each row is a mark to go on `after`."""
-        pushed = self._filter if self._filter and self._same_in(table, self._filter) else None
+        pushed = self._filter if self._same_in(table, self.tested) else None
         shape = self.shape if pushed else self.needed
         present = [name for name in shape.names if name in table.shape.names]
         for batch in table.scan(
@@ -51,8 +52,7 @@ class Selection:
         ):
             marks = pa.arange(after + 1, after + 1 + batch.num_rows)
             after += batch.num_rows
-            if batch.schema != shape.arrow:
-                batch = LosslessCast().batch(batch.select(present), shape.arrow)
+            batch = read_as(batch, shape)
             yield (batch, marks) if pushed else self.pick(batch, marks)
 
     def basis(self, table: IcebergTable) -> str:
@@ -73,17 +73,18 @@ class Selection:
 
     def parts(self, table: IcebergTable) -> Iterator[Part | pa.RecordBatch]:
         """Files where they can be read as they are, and else rows. The filter only prunes."""
-        known = table.shape.arrow
-        if not all(f.name in known.names and known.field(f.name) == f for f in self.shape.arrow):
+        if not self._same_in(table, self.shape.names):
             yield from (batch for batch, _ in self.scan(table, None, 0))
             return
-        pruning = self._filter if self._filter and self._same_in(table, self._filter) else None
+        pruning = self._filter if self._same_in(table, self.tested) else None
         for each in table.parts(self.shape, pruning):
             yield from [each] if isinstance(each, Part) else each
 
-    def _same_in(self, table: IcebergTable, test: RowFilter) -> bool:
+    def _same_in(self, table: IcebergTable, names: Iterable[str]) -> bool:
+        """JSON text, which only metadata marks, is respelled as it is read."""
         known = table.shape.arrow
         return all(
-            name in known.names and known.field(name) == self.whole.arrow.field(name)
-            for name in test.columns
+            name in known.names
+            and known.field(name).equals(self.whole.arrow.field(name), check_metadata=True)
+            for name in names
         )

@@ -21,6 +21,8 @@ from storage.tables.types import (
 
 # An application's types for JSON of any structure. Iceberg holds such a column as JSON text.
 JSON_TYPES = ("array", "object")
+# The metadata of such a column's Arrow field.
+HOLDS_JSON = {b"carbon.json": b"true"}
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,8 @@ class Shape:
 
     @cached_property
     def arrow(self) -> pa.Schema:
-        return arrow_schema(self.to_json()["columns"])
+        fields = zip(arrow_schema(self.to_json()["columns"]), self.columns, strict=True)
+        return pa.schema(f.with_metadata(HOLDS_JSON) if c.json_type else f for f, c in fields)
 
     def select(self, names: Iterable[str]) -> "Shape":
         """These columns, in this order. The identity survives only whole."""

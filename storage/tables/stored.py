@@ -9,7 +9,6 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,9 +16,10 @@ from storage.errors import BadValue
 from storage.tables.arrays import build
 from storage.tables.canonical import json_values
 from storage.tables.casts import LosslessCast
-from storage.tables.codec import to_json_lines, to_records, whole_lines
+from storage.tables.codec import whole_lines
+from storage.tables.json_text import plain_json
 from storage.tables.quick import from_text, read_json_block
-from storage.tables.readings import MIDNIGHT, UTC_ZONE, json_text, stored_parser, structure_in
+from storage.tables.readings import MIDNIGHT, UTC_ZONE, stored_parser
 from storage.tables.shape import Shape
 from storage.tables.values import DATE, expected, inside
 
@@ -51,7 +51,7 @@ def read_stored(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
 def read_block(block: bytes, shape: Shape) -> tuple[pa.RecordBatch, Misfits]:
     """Of these whole JSON lines, the rows that have a reading, and why the others have none."""
     if (batch := read_json_block(block, shape.arrow, extra_keys=True)) is not None:
-        return with_plain_json(batch, shape), {}
+        return _with_plain_json(batch, shape), {}
     misfits: Misfits = {}
     lines = [line for line in block.decode().split("\n") if line]
     rows = [_row(line, index, misfits) for index, line in enumerate(lines)]
@@ -59,59 +59,32 @@ def read_block(block: bytes, shape: Shape) -> tuple[pa.RecordBatch, Misfits]:
     if misfits:
         fits = pa.array([index not in misfits for index in range(len(rows))])
         columns = [column.filter(fits) for column in columns]
-    return with_plain_json(pa.RecordBatch.from_arrays(columns, schema=shape.arrow), shape), misfits
+    return _with_plain_json(pa.RecordBatch.from_arrays(columns, schema=shape.arrow), shape), misfits
 
 
 def read_as(batch: pa.RecordBatch, shape: Shape) -> pa.RecordBatch:
     """Reads a table's rows as this shape, which may give its columns other types. A column that
     the rows lack is null."""
-    columns = []
+    if batch.schema == shape.arrow:
+        return _with_plain_json(batch, shape)
+    columns, names = [], set(batch.schema.names)
     for field in shape.arrow:
-        present = field.name in batch.schema.names
+        present = field.name in names
         columns.append(_retyped(batch[field.name] if present else pa.nulls(len(batch)), field))
-    return with_plain_json(pa.RecordBatch.from_arrays(columns, schema=shape.arrow), shape)
+    return _with_plain_json(pa.RecordBatch.from_arrays(columns, schema=shape.arrow), shape)
 
 
-def with_plain_json(batch: pa.RecordBatch, shape: Shape) -> pa.RecordBatch:
+def _with_plain_json(batch: pa.RecordBatch, shape: Shape) -> pa.RecordBatch:
     """Spells the text of `array` and `object` columns in one way, whoever wrote it."""
     for index, column in enumerate(shape.columns):
         if column.json_type:
-            texts = [text and _plain_json(text) for text in batch[index].to_pylist()]
-            texts = texts if column.required else [text or None for text in texts]
-            batch = batch.set_column(index, batch.schema.field(index), pa.array(texts, pa.string()))
+            blank = "" if column.required else None
+            texts = [
+                (plain_json(text) or text or blank) if text is not None else None
+                for text in batch[index].to_pylist()
+            ]
+            batch = batch.set_column(index, shape.arrow.field(index), pa.array(texts, pa.string()))
     return batch
-
-
-def to_stored_lines(batch: pa.RecordBatch, shape: Shape | None) -> bytes:
-    """JSON lines in which `array` and `object` columns hold JSON, as their application expects."""
-    names = [column.name for column in (shape.columns if shape else ()) if column.json_type]
-    if not names:
-        return to_json_lines(batch)
-    lines = bytearray()
-    for record in to_records(batch):
-        for name in names:
-            if record[name] and not isinstance(value := structure_in(record[name]), str):
-                with suppress(RecursionError):
-                    if _jsonb_holds(text := json_text(value)):
-                        record[name] = orjson.Fragment(text)
-        lines += orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
-    return bytes(lines)
-
-
-def _plain_json(text: str) -> str:
-    with suppress(RecursionError):
-        if not isinstance(value := structure_in(text), str):
-            return plain if _jsonb_holds(plain := json_text(value)) else text
-    return text
-
-
-def _jsonb_holds(text: str) -> bool:
-    """Python's JSON also takes NaN, a NUL and half a surrogate pair."""
-    try:
-        orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return False
-    return "\\u0000" not in text
 
 
 def _row(line: str, index: int, misfits: Misfits) -> dict[str, Any]:
@@ -159,6 +132,10 @@ def _quickly(values: list[Any], kind: pa.DataType) -> pa.Array | None:
 
 
 def _retyped(array: pa.Array, field: pa.Field) -> pa.Array:
+    if array.type == field.type and (field.nullable or not array.null_count):
+        return array
+    if pa.types.is_timestamp(array.type) and pa.types.is_timestamp(field.type):
+        array = array.cast(field.type)  # A time with no zone is read from UTC, and so goes back.
     with suppress(BadValue):
         return LosslessCast().field(array, field)
     misfits: Misfits = {}

@@ -54,7 +54,7 @@ def approved(estate, kind, dataset, **params):
 
 def mirror(estate, rows=()):
     dataset = fresh(estate, "postgres", rows)
-    approved(estate, "set-write-flag", dataset, mode="mirror")
+    carry_out(approved(estate, "set-write-flag", dataset, mode="mirror").id)
     return dataset
 
 
@@ -147,7 +147,7 @@ def proposing(estate):
 
 
 def approval(estate):
-    decision = proposed(estate, "set-write-flag", fresh(estate, "postgres"), mode="mirror")
+    decision = proposed(estate, "set-write-flag", fresh(estate, "postgres"), mode="off")
     attempt = posting(estate.api(estate.owner), f"/decisions/{decision.id}/approve")
     return Errand(attempt, lambda answer: applied_once(decision))
 

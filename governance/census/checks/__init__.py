@@ -7,6 +7,7 @@ from governance.census.checks import (
     keys,
     mirrors,
     natives,
+    stored,
     tables,
     warehouses,
 )
@@ -19,6 +20,7 @@ CHECKS = {
         exposure.exposed_pair,
         natives.stranded_rows,
         natives.leftover_rows,
+        stored.stored_misfit,
         mirrors.stuck_sync,
         mirrors.mirror_mismatch,
         mirrors.missing_identity,  # After the comparison, which spares it a second scan.

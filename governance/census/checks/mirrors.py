@@ -10,11 +10,11 @@ from governance.census.checks.natives import sighting_of
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
 from governance.language.english import time_since
+from governance.mirror.columns import row_key
+from governance.mirror.copying import faults_of_keys
 from governance.mirror.sides import Misfit, Sides
 from governance.models import Dataset, Severity, SyncLog
-from storage.tables.compare import key_faults
 from storage.tables.shape import Shape
-from storage.tables.table import IcebergTable
 
 STUCK_AFTER = timedelta(hours=1)
 
@@ -53,18 +53,15 @@ def stuck_sync(planes: Planes) -> Iterator[Sighting]:
     remedy="Propose repair-identity, with columns that are unique and never null.",
 )
 def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
-    def faults(table: IcebergTable) -> tuple[int, int]:
-        keys = table.shape.select(table.shape.identity)
-        return key_faults(table.scan(columns=keys.names), keys)
-
     def look(dataset: Dataset) -> Sighting | None:
         if dataset.claims_identity is None or (table := planes.table(dataset)) is None:
             return None
-        identity = Shape.from_metadata(table.metadata).identity
+        identity = row_key(Shape.from_metadata(table.metadata))
         sides = planes.compared.get(dataset.id)
-        if identity and isinstance(sides, Sides) and sides.comparison.identical:
+        compared = isinstance(sides, Sides) and sides.comparison.identical and sides.shape.identity
+        if identity and identity == compared:
             return None  # That comparison has looked at every key.
-        null, repeated = planes.read(table, faults) if identity else (None, None)
+        null, repeated = planes.read(table, faults_of_keys) if identity else (None, None)
         if not identity:
             fault = "Its Iceberg table names no identity columns."
         elif null or repeated:
@@ -87,7 +84,8 @@ def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
     Severity.HIGH,
     Scope.TABLES,
     meaning="The sync log says that a mirror is caught up, but its two sides hold different rows.",
-    remedy="Find the writer that went round the log, then propose recopy-mirror.",
+    remedy="Find the writer that went round the log, then propose recopy-mirror. "
+    "If the rows are only in Iceberg, first check that it is not a native with an unmapped seal.",
 )
 def mirror_mismatch(planes: Planes) -> Iterator[Sighting | Unknown]:
     caught_up = (mirror for mirror in planes.mirrors if mirror.caught_up)

@@ -62,8 +62,8 @@ def show(request: Request, dataset: str) -> HttpResponse:
         dataset=found,
         counts=sides.counts,
         may_read=may_read,
-        columns=table.shape.names,
-        groups=_groups(sides, table.shape.names),
+        columns=sides.shape.names,
+        groups=_groups(sides, sides.shape.names),
     )
 
 

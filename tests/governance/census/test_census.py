@@ -131,7 +131,7 @@ def test_rows_left_in_postgres_are_leftover_only_if_all_are_equal(estate, left, 
     "tampering",
     [
         """UPDATE dataset_rows SET data = data || '{"tail": "x"}' WHERE data ->> 'id' = '1'""",
-        """UPDATE dataset_rows SET data = data || '{"new": 1}'""",
+        """UPDATE dataset_rows SET data = data - 'tail'""",
         "DELETE FROM dataset_rows WHERE data ->> 'id' = '1'",
     ],
 )

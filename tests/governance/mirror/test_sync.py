@@ -204,7 +204,6 @@ def test_a_native_that_lost_its_seal_is_not_overwritten_as_a_mirror(estate, queu
     queue.drain()
 
     assert in_iceberg(dataset) == [row(1), row(2)]
-    assert "once written natively" in dataset.syncs.get(status="failed").error
 
 
 def test_identity_is_repaired_only_with_a_true_key_and_the_log_tells_the_truth(estate, queue):

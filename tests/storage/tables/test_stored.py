@@ -12,10 +12,10 @@ from storage.errors import BadRequest, BadValue
 from storage.tables import stored
 from storage.tables.arrays import build
 from storage.tables.canonical import json_values
-from storage.tables.codec import from_records, to_records
+from storage.tables.codec import from_records, to_json_lines, to_records
 from storage.tables.readings import stored_parser
 from storage.tables.shape import Shape
-from storage.tables.stored import read_as, read_block, read_stored, to_stored_lines
+from storage.tables.stored import read_as, read_block, read_stored
 from tests.support.node import installed
 
 REFUSED = object()
@@ -126,7 +126,11 @@ def test_json_text_is_stored_as_json_and_read_from_a_table_in_one_spelling():
     texts = ['{"b": 1.50, "a": [1e2]}', "[NaN]", '["\\u0000"]', "[oops", None]
     batch = read_as(pa.record_batch({"value": texts}), shape := shape_of("object"))
 
-    assert [row["value"] for row in to_records(batch)] == ['{"a":[100],"b":1.5}', *texts[1:]]
-    lines = to_stored_lines(batch, shape).splitlines()
-    assert [json.loads(line)["value"] for line in lines] == [{"a": [100], "b": 1.5}, *texts[1:]]
+    assert batch[0].to_pylist() == ['{"a":[100],"b":1.5}', *texts[1:]]
+    records = [{"value": value} for value in ({"a": [100], "b": 1.5}, *texts[1:])]
+    assert list(map(json.loads, to_json_lines(batch).splitlines())) == to_records(batch) == records
+    assert from_records(records, shape).to_batches() == [batch]
+    exact = read_as(pa.record_batch({"value": ["[0.12345678901234567890123]"]}), shape)
+    assert to_json_lines(exact) == b'{"value":[0.12345678901234567890123]}\n'
+    assert to_records(exact) == [{"value": "[0.12345678901234567890123]"}]
     assert shape.declaration()["columns"][0]["type"] == "object"

@@ -1,0 +1,100 @@
+"""What a decision would remove that exists nowhere else: previewed, and then held to that."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from governance.decisions import progress
+from governance.decisions.plan import Preview, some_of
+from governance.estate import rows
+from governance.gate.commits import table_of
+from governance.mirror.copying import SyncStopped
+from governance.mirror.losses import Loss, loss_from_copy
+from governance.mirror.sync import sync_now
+from governance.models import Dataset, Decision
+from governance.refusals import GuardFailed
+from storage.errors import BadValue, NotFound
+
+
+def with_iceberg_losses(preview: Preview, datasets: Iterable[Dataset]) -> Preview:
+    """For a decision that copies these datasets from PostgreSQL over their tables."""
+    losses = {dataset: loss for dataset in datasets if (loss := _loss(dataset))}
+    if not losses:
+        return preview
+    harms = [
+        f"{dataset} loses {loss}, which PostgreSQL lacks or holds differently."
+        for dataset, loss in losses.items()
+    ]
+    counts = [loss.rows for loss in losses.values() if loss.rows is not None]
+    return warned(
+        preview,
+        harms=harms,
+        figures={"only_in_iceberg": sum(counts)} if len(counts) == len(losses) else {},
+        evidence={_evidence_name(dataset): str(loss) for dataset, loss in losses.items()},
+        advice="Those rows exist nowhere else. Approve only if they were deleted or changed in "
+        "PostgreSQL on purpose. If the application writes this table directly, it is a native "
+        "whose seal Carbon does not recognise: correct the mapping.",
+    )
+
+
+def approved_loss(decision: Decision, dataset: Dataset) -> str | None:
+    """The rows of this dataset's table whose removal the owner approved."""
+    approved: str | None = decision.preview["evidence"].get(_evidence_name(dataset))
+    return approved
+
+
+def copy_each(datasets: list[Dataset], decision: Decision, *, recopy: bool = False) -> None:
+    """Syncs them, removing only what the owner approved. If any stops, the decision fails."""
+    stopped = []
+    for done, dataset in enumerate(datasets):
+        progress.report(decision, done, len(datasets))
+        try:
+            sync_now(dataset, recopy=recopy, approved=approved_loss(decision, dataset))
+        except SyncStopped as stop:
+            stopped.append(f"{dataset}: {str(stop).rstrip('.')}")
+    if stopped:
+        raise GuardFailed(f"The copy to Iceberg failed. {some_of(stopped)}.")
+
+
+def left_behind(dataset: Dataset) -> tuple[int, list[str]]:
+    """How many PostgreSQL rows have keys for which Iceberg has no column, and those keys."""
+    columns = [column.get("name") for column in (dataset.shape or {}).get("columns", ())]
+    if hasattr(dataset, "binding") and not (dataset.native and columns):
+        with suppress(NotFound):
+            columns += table_of(dataset).shape.names
+    return rows.extra_keys(dataset.id, columns)
+
+
+def named(keys: list[str]) -> str:
+    return some_of([f"{key!r:.60}" for key in keys])
+
+
+def warned(
+    preview: Preview,
+    *,
+    harms: list[str],
+    figures: dict[str, int],
+    evidence: dict[str, str],
+    advice: str,
+) -> Preview:
+    """The preview with these added. It is no longer recommended."""
+    update = {
+        "harms": [*harms, *preview.harms],
+        "figures": preview.figures | figures,
+        "evidence": preview.evidence | evidence,
+        "recommendation": "reject" if preview.recommendation == "reject" else "review",
+        "advice": advice,
+    }
+    return preview.model_copy(update=update)
+
+
+def _loss(dataset: Dataset) -> Loss | None:
+    if dataset.native or not hasattr(dataset, "binding"):
+        return None
+    # The sync stops at either, and with no count approved it can remove nothing.
+    with suppress(BadValue, NotFound):
+        return loss_from_copy(dataset, table_of(dataset))
+    return None
+
+
+def _evidence_name(dataset: Dataset) -> str:
+    return f"What {dataset.handle} holds only in Iceberg"
