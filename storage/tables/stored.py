@@ -115,9 +115,14 @@ def _column(values: list[Any], field: pa.Field, misfits: Misfits) -> pa.Array:
 
 
 def _quickly(values: list[Any], kind: pa.DataType) -> pa.Array | None:
-    """Reads a whole column of text in the everyday spellings. Any other is left to the rule."""
-    if pa.types.is_nested(kind) or not set(map(type, values)) <= {str, type(None)}:
+    """Reads a whole column of everyday text and numbers. Any other is left to the rule."""
+    found = set(map(type, values)) - {str, type(None)}
+    if pa.types.is_nested(kind) or not found <= {int, Decimal}:
         return None
+    if found:
+        values = [
+            f"{v:f}" if type(v) is Decimal else str(v) if type(v) is int else v for v in values
+        ]
     texts = pa.array(values, pa.string())
     if pa.types.is_string(kind):
         return texts

@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from governance.gate.commits import table_of
-from governance.models import Dataset, Finding, WriteFlag
+from governance.models import SEAL, Dataset, Finding, WriteFlag
 from governance.refusals import Invalid, StoredMisfit
 from storage.errors import BadValue
 from storage.tables.codec import from_records, to_records
@@ -88,7 +88,9 @@ def test_reads_filters_aggregates_and_sql_take_the_same_reading(estate, sales):
     assert to_records(handle.read(where="zip = '28002' AND day = '2026-07-01'").rows) == READ[:1]
     assert to_records(handle.aggregate(["sum(price)"]).rows) == [{"sum(price)": 0.5}]
     query = {"workspace": "east", "sql": "SELECT id, tags FROM sales WHERE price IS NULL"}
-    assert api.post("/sql", query).json()["rows"] == [[2, '[{"long":2,"z":1}]']]
+    for engine in ("duckdb", "postgres"):
+        answer = api.post("/sql", query | {"engine": engine}).json()
+        assert (answer["engine"], answer["rows"]) == (engine, [[2, '[{"long":2,"z":1}]']])
     assert refusal(api.post(f"/objects/{sales.id}/rows", {"rows": [{"id": "3"}]})) == (
         400,
         "invalid",
@@ -188,7 +190,10 @@ def test_a_sync_keeps_the_applications_own_columns_as_it_fills_them(estate, queu
     )
     before, schema = in_table(mirror), table(mirror).shape
     assert open_findings() == set()
+    decide(estate, "add-port", name="grid", strict=True)
     decide(estate, "set-read-flag", mode="iceberg")
+    page = estate.open(mirror, "grid").read(where="day = '2026-07-01' OR price IS NULL")
+    assert (page.served_from, to_records(page.rows)) == ("iceberg", READ)
     WriteFlag.objects.create(mode="mirror")
     estate.append(mirror, [{"id": 3, "day": "2026-07-03"}])
     queue.drain()
@@ -266,3 +271,14 @@ def test_a_promoted_table_of_the_applications_is_written_without_its_own_columns
     assert (declared["columns"][4]["type"], declared["identity"]) == ("array", ["id"])
     assert carried_out(decide(estate, "demote", object=native.id), queue) == "applied"
     assert sorted(stored(native), key=lambda row: row["id"])[0] == READ[0] | {"_seats": 4}
+
+
+def test_stranded_rows_are_merged_into_the_applications_table_with_a_row_id(estate):
+    native, ids = their_mirror(estate, {"__row_id": "string"}, lambda n, id_: {"__row_id": id_})
+    native.transactions.update(metadata={"sink": SEAL})
+    ids += store(native, [{"id": "3", "day": "2026-07-03T00:00:00.000Z"}])
+
+    decide(estate, "declare-substrate", object=native.id, resolution="merge-rows")
+
+    assert [row["__row_id"] for row in in_table(native)] == ids
+    assert estate.read(native)[2]["day"] == "2026-07-03"

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 from collections import defaultdict
 from pathlib import Path
@@ -16,6 +17,7 @@ from storage.tables.codec import from_records, to_json_lines, to_records
 from storage.tables.readings import stored_parser
 from storage.tables.shape import Shape
 from storage.tables.stored import read_as, read_block, read_stored
+from storage.tables.values import load_json
 from tests.support.node import installed
 
 REFUSED = object()
@@ -88,7 +90,9 @@ def test_a_value_is_read_only_if_nothing_is_lost(kind, text, means):
     assert readings([f'{{"value": {text}}}'], shape_of(kind)) == [means]
 
 
-@pytest.mark.parametrize("kind", ["int", "double", "decimal(9,2)", "boolean", "date", "timestamp"])
+@pytest.mark.parametrize(
+    "kind", ["int", "double", "decimal(9,2)", "boolean", "date", "timestamp", "string"]
+)
 def test_the_quick_paths_agree_with_the_rule_on_damaged_text(kind):
     rng, shape = random.Random(kind), shape_of(kind)
     parse = stored_parser(shape.arrow[0])
@@ -98,11 +102,14 @@ def test_the_quick_paths_agree_with_the_rule_on_damaged_text(kind):
         for _ in range(rng.randrange(3)):
             at = rng.randrange(len(text) + 1)
             text = text[:at] + rng.choice(["", *"09.-+eZ: \n"]) + text[at + rng.randrange(2) :]
+        is_number = re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", text) and rng.random() < 0.5
+        spelled = text if is_number else json.dumps(text)
         try:
-            means = json_values(build([parse(text)], shape.arrow[0].type))[0]
+            means = json_values(build([parse(load_json(spelled))], shape.arrow[0].type))[0]
         except BadValue:
             means = REFUSED
-        assert readings([json.dumps({"value": text})], shape) == [means], text
+        lines = [f'{{"value": {spelled}}}', '{"value": ""}']
+        assert readings(lines, shape)[0] == means, spelled
 
 
 def test_rows_in_their_own_form_are_not_read_value_by_value_for_an_extra_key(monkeypatch):
