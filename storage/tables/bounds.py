@@ -54,13 +54,10 @@ def comparable(value: Any) -> Any:
 
 def of_metrics(file: DataFile, column: types.NestedField) -> Bounds:
     key, kind = column.field_id, column.field_type
-    count, nulls, nans, lower, upper = (
-        metric.get(key) if metric else None
-        for metric in (
-            *(file.value_counts, file.null_value_counts, file.nan_value_counts),
-            *(file.lower_bounds, file.upper_bounds),
-        )
-    )
+    counts = file.value_counts, file.null_value_counts, file.nan_value_counts
+    count, nulls, nans = (each.get(key) if each else None for each in counts)
+    ends = file.lower_bounds, file.upper_bounds
+    lower, upper = (each.get(key) if each else None for each in ends)
     if isinstance(kind, types.UUIDType) and len(file.split_offsets or ()) != 1:
         lower = upper = None  # Java compares UUIDs as signed when it joins row groups' bounds.
     return Bounds(
@@ -80,8 +77,11 @@ def of_partition(value: Any) -> Bounds:
 def of_summary(summary: PartitionFieldSummary, kind: types.IcebergType) -> Bounds:
     """The partition values of all of a manifest's files. `kind` is the partition field's."""
     ends = summary.lower_bound, summary.upper_bound
+    # Writers differ on the order of UUIDs.
+    lower, upper = (None, None) if isinstance(kind, types.UUIDType) else _decoded(*ends, kind)
     return Bounds(
-        *((None, None) if isinstance(kind, types.UUIDType) else _decoded(*ends, kind)),
+        lower,
+        upper,
         nulls=summary.contains_null,
         nans=summary.contains_nan is not False,
         values=ends != (None, None) or not (summary.contains_null or summary.contains_nan),

@@ -102,6 +102,7 @@ class DataFileWriter:
                     self._schema,
                     compression=self._codec,
                     store_decimal_as_integer=True,
+                    data_page_version="1.0",  # Spark cannot read the booleans of version 2 pages.
                     write_statistics=metrics.parquet_statistics,
                 )
             self._open[key] = _OpenFile(location, stream, writer, partition, metrics)

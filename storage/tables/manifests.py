@@ -64,7 +64,7 @@ def manifest_spec(metadata: TableMetadata, replaced: ManifestFile | None = None)
     if replaced and UnknownType() in kinds:
         pairs = zip(kinds, _written_types(replaced), strict=True)
         kinds = [written if kind == UnknownType() else kind for kind, written in pairs]
-    typed = ManifestSpec(*spec.fields, spec_id=spec.spec_id)
+    typed = ManifestSpec.model_validate({"spec-id": spec.spec_id, "fields": spec.fields})
     # Optional even for a required column: `void` gives null, and so does a null struct around it.
     typed._type = StructType(
         *(

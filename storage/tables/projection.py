@@ -23,7 +23,7 @@ class Projection(Fitter):
         self._constants = constants
 
     def absent(self, field: pa.Field, length: int) -> pa.Array:
-        if (key := field_id(field)) in self._constants:
+        if (key := field_id(field)) is not None and key in self._constants:
             constant = self._constants[key]
             value = build([getattr(constant, "bytes", constant)], field.type)
         else:

@@ -173,6 +173,13 @@ def test_uuids_get_only_bounds_that_hold_whether_they_sort_as_signed_or_not(part
     assert [footer.column(n).is_stats_set for n in (0, 1)] == [True, False]
 
 
+def test_booleans_are_written_in_the_encoding_that_spark_reads(partitioned):
+    [file] = files(partitioned("boolean", "void", [True, False]))
+
+    footer = pq.read_metadata(pa.BufferReader(open_store().get(file.file_path)))
+    assert "PLAIN" in footer.row_group(0).column(1).encodings
+
+
 def test_position_deletes_apply_in_a_partition_of_nan(partitioned, add_file):
     table = partitioned("double", "identity", ["NaN", "NaN"])
     deletes = pa.table({"file_path": [files(table)[0].file_path], "pos": [0]})
