@@ -62,7 +62,7 @@ def columns_of(schema: Json) -> Json:
     }
 
 
-def _declared_types(dataset: Dataset) -> dict[str, Any]:
+def _declared_types(dataset: Dataset) -> dict[Any, Any]:
     columns = dataset.shape.get("columns") if isinstance(dataset.shape, dict) else None
     return {each.get("name"): each.get("type") for each in columns or () if isinstance(each, dict)}
 
