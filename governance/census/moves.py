@@ -5,6 +5,7 @@ into one that has been is met in neither.
 """
 
 from collections.abc import Iterator
+from uuid import UUID
 
 from governance.census.check import Check, Scope, Subject, Unknown
 from governance.census.checks import tables
@@ -22,7 +23,8 @@ def moved_during(census: Census) -> Iterator[Unknown]:
     """Each under both keys that its findings can have: its dataset's id, and its location."""
     # Those under way first: one that ends between the queries is then met twice, and not never.
     under_way = Relocation.objects.filter(decision__state=Decision.State.APPLYING)
-    moves = list(under_way.values_list("target_location", "dataset", "dataset__name"))
+    moves: list[tuple[str, UUID | None, str]] = []
+    moves += under_way.values_list("target_location", "dataset", "dataset__name")
     ended = FormerLocation.objects.filter(left_at__gte=census.started_at)
     moves += ended.values_list("moved_to", "dataset", "dataset__name")
     handed_over = AuditRecord.objects.filter(action="reregistered", at__gte=census.started_at)

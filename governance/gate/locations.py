@@ -5,7 +5,7 @@ census, purges, registration and adoption all ask here, so that they cannot disa
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 from django.db.models import Q
@@ -105,12 +105,10 @@ def _of_bindings(where: Q) -> Iterator[Claim]:
     rows = Binding.objects.filter(where).values_list(
         "warehouse_id", "namespace", "name", "table_uuid", *_STATE, "location", *_OWNER
     )
-    for warehouse_id, namespace, name, uuid, status, drop, location, *owner in rows:
+    for warehouse_id, namespace, name, uuid, status, drop, *whose in rows:
         is_dropped = status == Dataset.Status.DELETED
-        yield Claim(
-            DATASET if uuid else VOLUME,
-            location,
-            *owner,
+        yield replace(
+            Claim(DATASET if uuid else VOLUME, *whose),
             in_transit=is_dropped,
             bound_to=(TableRef(warehouse_id, tuple(namespace), name), uuid),
             expired=is_dropped and not drop,
@@ -119,5 +117,5 @@ def _of_bindings(where: Q) -> Iterator[Claim]:
 
 def _of_views(where: Q) -> Iterator[Claim]:
     rows = ViewMetadata.objects.filter(where).values_list(*_STATE, "location", *_OWNER)
-    for status, drop, *claim in rows:
-        yield Claim(VIEW, *claim, expired=status == Dataset.Status.DELETED and not drop)
+    for status, drop, *whose in rows:
+        yield replace(Claim(VIEW, *whose), expired=status == Dataset.Status.DELETED and not drop)

@@ -93,10 +93,11 @@ def read_view_file(file: str, workspace_id: UUID, actor: Principal) -> str:
     view = next((claim for claim in recorded_claims(file) if claim.kind == VIEW), None)
     if view is None:
         _require_unclaimed(file, warehouse)
-    elif view.workspace_id != workspace_id or not holds(
-        actor, Privilege.DESCRIBE, Dataset.objects.placed().get(pk=view.dataset_id)
-    ):
-        raise _taken(file)
+    else:
+        assert view.dataset_id
+        dataset = Dataset.objects.placed().get(id=view.dataset_id)
+        if view.workspace_id != workspace_id or not holds(actor, Privilege.DESCRIBE, dataset):
+            raise _taken(file)
     with _file_must_exist():
         return read_metadata_file(file)
 

@@ -25,7 +25,7 @@ INVENTED = (Retention(7, 1).properties, Retention(7, 10).properties)
 
 def tables_in_doubt() -> set[UUID]:
     births = Birth.objects.filter(retention_in_doubt=True)
-    return set(births.values_list("dataset__binding__table_uuid", flat=True))
+    return set(filter(None, births.values_list("dataset__binding__table_uuid", flat=True)))
 
 
 def withdraw_if_invented(seen: LoadedTable) -> Counter[str]:

@@ -13,6 +13,7 @@ from governance.census.changes import diff
 from governance.gate.drops import drop_object, sweep_drops
 from governance.models import Finding
 from storage.objects import open_store
+from tests.console.furniture import client_of, url
 from tests.governance.face.engine import age, files
 from tests.support.estate import refusal, sql
 from tests.support.legacy import census, decide, legacy_native, open_findings
@@ -216,3 +217,22 @@ def test_the_upgrade_reopens_an_accepted_loss_and_no_other_finding(estate):
     import_module("governance.migrations.0004_kept_bytes").reopen_accepted_losses(apps, None)
 
     assert open_findings() == {("missing-table", "flights")}
+
+
+def test_the_consoles_form_accepts_only_what_it_showed(estate, few):
+    backups(4)
+    census()
+    client, page = client_of(estate.owner), url("accept", Finding.objects.get())
+    terms = {"reason": "Wanted.", "until": f"{timezone.now() + timedelta(days=3):%Y-%m-%d}"}
+
+    def shown():
+        return {"fingerprint": client.get(page).context["form"]["fingerprint"].value()}
+
+    earlier = shown()
+    put("backups/extra")
+    census()
+
+    assert "since you read it" in client.post(page, terms | earlier).text
+    assert states() == ["open"]
+    client.post(page, terms | shown())
+    assert states() == ["accepted"]
