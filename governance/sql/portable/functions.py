@@ -29,7 +29,8 @@ def arithmetic(dialect: Dialect, operator: str, left: Value, right: Value) -> Va
     kind = t.common([left, right], comparing=operator != "%")
     if operator == "/":
         kind = t.FLOAT if kind == t.FLOAT else t.DOUBLE
-    elif kind.kind == "decimal":
+        return dialect.cast(f"{dialect.cast(left, kind)} / {dialect.cast(right, kind)}", kind)
+    if kind.kind == "decimal":
         a, b = left.type, right.type
         product = operator == "*"
         digits, scale = (
