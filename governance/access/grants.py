@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, Q, QuerySet
 
 from governance.access import audit
-from governance.access.privileges import Securable, ancestry, grants_of, require
+from governance.access.privileges import Securable, ancestry, require
+from governance.access.reach import grants_of, reaching_dataset
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
 from governance.refusals import Invalid
 
@@ -35,11 +36,14 @@ def visible_grants(principal: Principal) -> QuerySet[Grant]:
         | Q(catalog__in=managed)
         | Q(namespace__ancestors__overlap=ArraySubquery(managed))
     )
+    datasets = Dataset.objects.filter(
+        Exists(managing.filter(reaching_dataset())), schema__in=schemas
+    )
     beneath = (
         Q(workspace__in=managed)
         | Q(scope_id__in=managed)
         | Q(scope_id__in=schemas.values("id"))
-        | Q(scope_id__in=Dataset.objects.filter(schema__in=schemas).values("id"))
+        | Q(scope_id__in=datasets.values("id"))
     )
     revocable = beneath & Q(workspace__in=managing.values("workspace"))
     return Grant.objects.filter(Q(id__in=grants_of(principal).values("id")) | revocable)

@@ -14,7 +14,7 @@ Holder = Principal | Expression | OuterRef
 
 def grants_of(holder: Holder) -> QuerySet[Grant]:
     """Its own, and those of its active groups."""
-    member: Any = OuterRef(holder) if isinstance(holder, OuterRef) else holder  # type: ignore[arg-type]
+    member: Any = OuterRef(holder) if isinstance(holder, OuterRef) else holder
     groups = Principal.objects.filter(members=member, is_active=True)
     return Grant.objects.filter(Q(principal=holder) | Q(principal__in=groups))
 

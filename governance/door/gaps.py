@@ -12,6 +12,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from governance.gate.commits import table_of
+from governance.mirror.losses import SYNCED
 from governance.mirror.sides import Sides, compare_sides
 from governance.models import Dataset, Finding, RowCheck, SyncLog
 from storage.errors import StorageError
@@ -82,7 +83,8 @@ def _measure(mirror: Dataset, before: Gaps) -> Gaps:
     table = table_of(mirror)
     current = Dataset.objects.with_oracle().select_related("mirror").get(id=mirror.id)
     snapshot_id = table.snapshot_id
-    if hasattr(current, "mirror") and current.mirror.snapshot_id == snapshot_id:
+    verified = current.mirror.snapshot_id if hasattr(current, "mirror") else None
+    if snapshot_id and snapshot_id in (verified, table.find_snapshot(SYNCED, "true")):
         return Gaps(snapshot_id=snapshot_id, compared=True)  # Carbon's own sync left it so.
     if before.snapshot_id == snapshot_id and not current.caught_up:
         # Only PostgreSQL has changed, and what was deleted there is not missing.

@@ -212,16 +212,16 @@ class TransactionQuerySet(models.QuerySet["DatasetTransaction"]):
         latest = Subquery(self.filter(dataset=dataset_id).committed().values("committed_at")[:1])
         return Greatest(Clock(), latest + timedelta(microseconds=1))
 
-    def unsealed_writes(self, dataset: UUID | OuterRef) -> Self:
+    def unsealed_writes(self, dataset: UUID | OuterRef) -> "TransactionQuerySet":
         """What was committed with no seal while the dataset was sealed, and is not settled.
 
         A later sealed write settles nothing: it does not bring those rows into the table.
         """
 
-        def time_of_first(transactions: Self) -> Subquery:
+        def time_of_first(transactions: TransactionQuerySet) -> Subquery:
             return Subquery(transactions.values("committed_at")[:1])
 
-        def of_dataset(depth: int) -> Self:
+        def of_dataset(depth: int) -> TransactionQuerySet:
             return self.filter(dataset=_from_subquery(dataset, depth))
 
         demotion = time_of_first(of_dataset(2).unsealed().of_operation(DEMOTE))

@@ -12,6 +12,7 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.estate import rows
 from governance.gate.commits import seal, sealed_commit, table_of
 from governance.gate.stamps import stamp, unstamp
+from governance.mirror.merging import rows_to_merge
 from governance.mirror.own_columns import as_table_rows, for_postgres_rows
 from governance.mirror.sides import ABSENT, Misfit, Sides, compare_native
 from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
@@ -91,7 +92,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
         sides = compare_native(dataset, table)
         assert isinstance(sides, Sides)
         outcome: dict[str, Any] = {"merged": 0}
-        if absent := sides.strays.get(ABSENT, []) if self._merges else []:
+        if absent := rows_to_merge(dataset, table, sides) if self._merges else []:
             own = for_postgres_rows(dataset, table, sides.shape)
             with (
                 sealed_commit(dataset, "merge", transaction_id=uuid4(), actor=actor) as commit,
@@ -131,8 +132,14 @@ class DeclareSubstrate(OnDataset, frozen=True):
         changes = [Change.to(dataset, "stamp", before=dataset.storage_backend, after="iceberg")]
         harms = []
         if absent and self._merges:
-            note = f"{absent} absent {'row is' if absent == 1 else 'rows are'} added to Iceberg."
+            added = len(rows_to_merge(dataset, table_of(dataset), sides))
+            note = f"{added} absent {'row is' if added == 1 else 'rows are'} added to Iceberg."
             changes.append(Change.to(dataset, "merge", note=note))
+            if added < absent:
+                harms.append(
+                    f"{absent - added} of the absent rows are not added, since their keys have "
+                    "been written or deleted in Iceberg."
+                )
         elif absent:
             harms.append(
                 f"{absent} {'row that exists' if absent == 1 else 'rows that exist'} "

@@ -10,7 +10,9 @@ from django.utils import timezone
 
 from governance.console.remedies import REMEDIES
 from governance.decisions.approval import carry_out
-from governance.models import Dataset, Finding, Port, compiled
+from governance.gate.commits import table_of
+from governance.models import Dataset, Finding, Port, QuarantinedRow, compiled
+from storage.catalog import TableChange, open_catalog
 from tests.support.estate import sql
 from tests.support.legacy import decide, legacy_native, open_findings, unsealed_write
 
@@ -83,6 +85,26 @@ def test_the_remedy_brings_in_the_rows_and_holds_until_the_next_unsealed_write(e
     assert (open_findings(), estate.open(native).read().warning) == (set(), None)
     unsealed_write(native, after="2 h")
     assert open_findings() == {("unsealed-write", "flights")}
+
+
+@pytest.mark.parametrize("promotions_snapshot", ["kept", "expired"])
+def test_the_remedy_doubles_no_key_and_brings_back_no_deleted_row(estate, promotions_snapshot):
+    handle = estate.open(dataset := estate.create(storage_backend="postgres"))
+    handle.append(ROWS[:2])
+    carry_out(decide(estate, "promote", object=dataset.id).id)
+    promoted = table_of(Dataset.objects.placed().get())
+    handle.delete(keys=[{"id": 0}])
+    handle.append([ROWS[2]])
+    if promotions_snapshot == "expired":
+        expiry = {"action": "remove-snapshots", "snapshot-ids": [promoted.snapshot_id]}
+        open_catalog().commit([TableChange(promoted.loaded.ref, [], [expiry])])
+    unsealed_write(dataset, [{"id": 2, "tail": "theirs"}, ROWS[3]])
+
+    decision = decide(estate, "declare-substrate", object=dataset.id, resolution="merge-rows")
+
+    assert sorted(estate.read(dataset), key=str) == ROWS[1:]
+    assert "1 absent row is added to Iceberg." in str(decision.preview["changes"])
+    assert QuarantinedRow.objects.filter(data__tail="theirs").exists()
 
 
 def test_a_demoted_dataset_is_a_mirror_whatever_is_written_after(estate):
