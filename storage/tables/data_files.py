@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyiceberg.io.pyarrow import parquet_path_to_id_mapping
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.typedef import Record
-from pyiceberg.types import FixedType, UUIDType
 
 from storage.errors import BadRequest
 from storage.tables.files import file_io, reaching
@@ -48,12 +46,6 @@ class DataFileWriter:
         )
         codec = metadata.properties.get("write.parquet.compression-codec", "zstd")
         self._codec = _CODECS.get(codec.lower(), "zstd")
-        # Java never gives these types a dictionary, and Spark's reader can fail on one.
-        self._dictionary_columns = [
-            path
-            for path, key in parquet_path_to_id_mapping(metadata.schema()).items()
-            if not isinstance(metadata.schema().find_type(key), FixedType | UUIDType)
-        ]
         # By the partition's `repr`, in which -0.0 is not 0.0, and NaN is NaN.
         self._open: dict[str, _OpenFile] = {}
         self._written: list[DataFile] = []
@@ -110,7 +102,6 @@ class DataFileWriter:
                     self._schema,
                     compression=self._codec,
                     store_decimal_as_integer=True,
-                    use_dictionary=self._dictionary_columns,
                     data_page_version="1.0",  # Spark cannot read the booleans of version 2 pages.
                     write_statistics=metrics.parquet_statistics,
                 )

@@ -50,10 +50,10 @@ class EvolvingTable:
     def column(self):
         return f"s.{self._leaf}" if self._is_nested else self._leaf
 
-    def fill(self):
+    def fill(self, without=()):
         """Writes every value under every transform, renames and widens the column, and then
         upserts and deletes, which rewrites manifests of the earlier specs."""
-        every = transforms(self.kind)
+        every = [each for each in transforms(self.kind) if each not in without]
         for transform in self.random.sample(every, len(every)):
             self._partition_by(transform)
             self._write("append", {next(self._ids): v for v in [*self._values, None]})
