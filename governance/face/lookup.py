@@ -191,7 +191,7 @@ def _fetch(call: Call, statement: str, wanted: dict[str, Any]) -> Found | None:
     location, native, caught_up, privileges, namesakes = more
     if dataset_id and len(namesakes) > 1:
         meant = only_one(list(visible_datasets(call.actor).filter(id__in=namesakes)), name)
-        return meant and search_by_id(call, meant.id)
+        return search_by_id(call, meant.id) if meant else None
     if dataset_id is None or not (privileges or call.actor.role):
         return None
     ref = TableRef(warehouse_id, tuple(namespace), table) if warehouse_id else None

@@ -4,7 +4,7 @@ Each query has a session of its own, which loads its tables through the face as 
 """
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -45,6 +45,8 @@ class Spark:
             if source.route.substrate != Substrate.ICEBERG:
                 raise EngineUnable(f"Spark cannot read {source.name}: it is served by PostgreSQL.")
         query = translate(task, dialects.Spark())
+        # On this thread: another would take a pooled connection, and never give it back.
+        addresses = [source.address for source in task.sources]
         with _session() as session, _token(task) as token:
 
             def wait(work: Callable[[], T]) -> T:
@@ -52,10 +54,11 @@ class Spark:
                     return patiently(work, task.pulse, session.interruptAll)
 
             def start() -> Iterator[Any]:
-                _register(session, task.sources, token)
+                _register(session, zip(task.sources, addresses, strict=True), token)
                 # PySpark has no public way to a stream of Arrow tables.
                 plan = session.sql(query.sql)._plan.to_proto(session.client)
-                return iter(session.client.to_table_as_iterator(plan, {}))
+                tables: Iterator[Any] = session.client.to_table_as_iterator(plan, {})
+                return tables
 
             def batches() -> Iterator[pa.RecordBatch]:
                 while (table := wait(lambda: next(tables, None))) is not None:
@@ -115,12 +118,12 @@ def _token(task: Task) -> Iterator[str]:
         tokens.filter(digest=digest(secret)).delete()
 
 
-def _register(session: Any, sources: list[Source], token: str) -> None:
+def _register(session: Any, sources: Iterable[tuple[Source, tuple[str, ...]]], token: str) -> None:
     for key, value in SESSION.items():
         session.conf.set(key, value)
-    for source in sources:
+    for source, (warehouse, *name) in sources:
         # A catalog for each, since a warehouse is one of the workspace's catalogs.
-        catalog, (warehouse, *name) = f"{CATALOG}_{source.schema}", source.address
+        catalog = f"{CATALOG}_{source.schema}"
         for key, value in {
             "": "org.apache.iceberg.spark.SparkCatalog",
             ".type": "rest",

@@ -78,16 +78,10 @@ def test_all_22_on_jsonb_rows(load, differences):
     assert differences(range(1, 23), "postgres") == {}
 
 
-class OneRequest(WSGIRequestHandler):
-    """Each of Spark's sessions would keep a thread alive, and with it a pooled connection."""
-
-    protocol_version = "HTTP/1.0"
-
-
 @pytest.fixture
 def face(estate, spark, settings):
     """This process's own, so that Spark sees the test's estate."""
-    with ThreadedWSGIServer(("127.0.0.1", 0), OneRequest) as server:
+    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
         server.set_app(get_wsgi_application())
         threading.Thread(target=server.serve_forever, daemon=True).start()
         settings.SPARK_URL, settings.SQL_SECONDS = spark.connect_url, 900

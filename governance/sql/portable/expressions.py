@@ -274,5 +274,6 @@ def _edge(frame: exp.Expr, which: str) -> str:
     require(side in ("PRECEDING", "FOLLOWING"))
     if edge == "UNBOUNDED":
         return f"UNBOUNDED {side}"
-    require(frame.text("kind").upper() == "ROWS")
+    if isinstance(edge, str) or frame.text("kind").upper() != "ROWS":
+        raise Untranslatable
     return f"{count_of(edge)} {side}"
