@@ -1,5 +1,6 @@
 """Names a new Iceberg table as an attached application would, and records it where that looks."""
 
+from typing import Any
 from uuid import UUID
 
 from django.db import connection
@@ -52,6 +53,6 @@ def record(dataset_id: UUID) -> None:
         "location": binding.location,
     }
     place = Jsonb(places[how.form]) if how.path else None
-    params = {"namespace": namespace, "name": binding.name, "path": how.path, "place": place}
+    params: dict[str, Any] = {"namespace": namespace, "name": binding.name, "place": place}
     with connection.cursor() as cursor:
-        cursor.execute(_RECORD, params | {"dataset": dataset_id})
+        cursor.execute(_RECORD, params | {"dataset": dataset_id, "path": how.path})

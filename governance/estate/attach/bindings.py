@@ -57,8 +57,9 @@ def discover(*, afresh: bool = False) -> Discovery:
                 for dataset, table in chosen.items()
             }
             cursor.execute(_KEEP, [orjson.dumps(facts).decode()])
-        bound = Binding.objects.exclude(table_uuid=None).values_list("dataset", "table_uuid")
-        verification = verify(views, mapping, entries, listing, dict(bound))
+        bound = Binding.objects.values_list("dataset", "table_uuid")
+        tables = {dataset_id: table_uuid for dataset_id, table_uuid in bound if table_uuid}
+        verification = verify(views, mapping, entries, listing, tables)
         with estate_session() as session:
             faults = hidden_rows(session, mapping) or verification.faults
         verification = replace(verification, faults=faults)

@@ -180,6 +180,10 @@ def test_a_name_that_the_application_took_first_keeps_its_table(supabase):
     query = {"workspace": "norte", "sql": "SELECT * FROM clientes"}
     answer = estate.api().post("/sql", query)
     assert (refusal(answer), str(twin) in answer.json()["detail"]) == ((409, "conflict"), True)
+    client = estate.api().client
+    prefix = client.get("/iceberg/v1/config", {"warehouse": "norte"}).json()["overrides"]["prefix"]
+    loaded = client.get(f"/iceberg/v1/{prefix}/namespaces/default/tables/clientes")
+    assert (loaded.status_code, str(twin) in loaded.text) == (409, True)
     rename_object(twin, born.schema, "otros", actor=estate.app)
     assert estate.api().post("/sql", query).status_code == 200
 

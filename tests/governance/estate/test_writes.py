@@ -74,11 +74,12 @@ def test_births_and_changes_are_written_in_the_owners_terms(owner):
     assert (born.tier, born.kind, born.shape) == ("gold", "table", SHAPE.to_json())
     lineage = {"producer": "split", "sourceDatasetIds": [str(old)], "upstream": [str(old)]}
     plain = [{"name": "id", "type": "bigint"}, {"name": "tail", "type": "text"}]
+    recorded = {"history": {"lineage": lineage}, "lake": {"table": f"datasets.t_{born.id.hex}"}}
     assert owner.sql(
         'SELECT backend, meta, columns, "rowCount", created_by, colour FROM data_sets'
         " WHERE id = %s",
         born.id,
-    ) == [("iceberg", {"history": {"lineage": lineage}}, plain, 2, "it's carbon", "grey")]
+    ) == [("iceberg", recorded, plain, 2, "it's carbon", "grey")]
     assert owner.sql(
         "SELECT DISTINCT state, meta -> 'write', meta ? 'sink', status FROM dataset_txns t"
         " JOIN iceberg_sync_log ON txn_id = t.id WHERE t.dataset_id = %s",
