@@ -60,7 +60,8 @@ def _visit(node: ast.AST) -> Iterator[Sentence]:
 
 def _is_prose(text: str) -> bool:
     """A whole sentence may quote SQL. A mere phrase that does is most likely SQL itself."""
-    return bool(PROSE.search(text)) and (text.endswith(".") or not CODE.search(text))
+    is_code = text.isupper() or CODE.search(text)
+    return bool(PROSE.search(text)) and (text.endswith(".") or not is_code)
 
 
 def _is_text(node: ast.AST) -> bool:

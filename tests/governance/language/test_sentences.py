@@ -51,6 +51,7 @@ def test_text_for_programmers_and_machines_is_left_out():
         assert ready, "It must be ready."
         log.warning("It went wrong.")
         query = f"SELECT id FROM {table} WHERE name = %s"
+        frame = f"UNBOUNDED {side}"
         raise TypeError("That is no table.")
         key = "prefix-drift"
     '''
