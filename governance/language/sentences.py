@@ -14,6 +14,7 @@ CODE = re.compile(
     r"\b(ALTER|AND|AS|BY|COLLATE|COPY|CREATE|DISTINCT|DROP|FROM|INSERT|IS|NULL|ON|OR|RAISE|SELECT"
     r"|SET|TRUNCATE|UNION|UPDATE|WHEN|WHERE)\b|%s|\\|\w=|::"
 )
+COLUMN_NAMES = re.compile(r"[a-z ]*_[a-z_ ]*")
 # Their text is for a programmer, a log or a machine.
 UNSEEN_CALLS = re.compile(
     r"_|n?p?gettext\w*|(log|logger|logging|re)\.\w+|.*\.(SQL|execute|split|startswith|endswith|strftime)"
@@ -60,7 +61,7 @@ def _visit(node: ast.AST) -> Iterator[Sentence]:
 
 def _is_prose(text: str) -> bool:
     """A whole sentence may quote SQL. A mere phrase that does is most likely SQL itself."""
-    is_code = text.isupper() or CODE.search(text)
+    is_code = text.isupper() or CODE.search(text) or COLUMN_NAMES.fullmatch(text)
     return bool(PROSE.search(text)) and (text.endswith(".") or not is_code)
 
 

@@ -52,6 +52,7 @@ def test_text_for_programmers_and_machines_is_left_out():
         log.warning("It went wrong.")
         query = f"SELECT id FROM {table} WHERE name = %s"
         frame = f"UNBOUNDED {side}"
+        aliases = "columns schema_json fields"
         raise TypeError("That is no table.")
         key = "prefix-drift"
     '''
