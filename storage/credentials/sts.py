@@ -33,7 +33,7 @@ def session_policy(scope: Scope, partition: str = "aws", *, kms: bool = False) -
         "Resource": "*",
         "Condition": {"StringLike": {"kms:ViaService": "s3.*"}},
     }
-    allowed = [objects, listing, *([keys] if kms else [])]
+    allowed: list[Any] = [objects, listing, *([keys] if kms else [])]
     return {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **one} for one in allowed]}
 
 

@@ -130,7 +130,8 @@ def _text(cell: Any) -> str:
                 ".000"
             )
     # An escape is a unit of UTF-16, so two may make one character.
-    return unescape(str(value)).encode("utf-16", "surrogatepass").decode("utf-16")
+    text: str = unescape(str(value))
+    return text.encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _check_archive(file: BinaryIO, size: int) -> None:
