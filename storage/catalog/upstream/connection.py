@@ -110,9 +110,9 @@ class Connection:
             if document is None and status != 204 and (answer.content or method == "GET"):
                 raise doubt(f"The catalog's answer to {route} is not a JSON object")
             return document or {}
-        error = (document or {}).get("error")
-        kind = str(error.get("type") or "") if isinstance(error, dict) else ""
-        reason = f"The catalog answered {status} to {route}{self._words(answer, kind, error)}"
+        said = (document or {}).get("error")
+        kind = str(said.get("type") or "") if isinstance(said, dict) else ""
+        reason = f"The catalog answered {status} to {route}{self._words(answer, kind, said)}"
         wait = answer.headers.get("Retry-After", "")
         known = self.ERRORS.get((status, kind))
         if known and not (method == "GET" and issubclass(known, CommitUnknown)):
@@ -125,7 +125,7 @@ class Connection:
             raise _NotNow(reason, int(wait) if wait.isdecimal() else 0)
         if status == 408 or (status >= 500 and status != 501):
             raise doubt(reason)
-        raise _refusal(status, reason, is_spec_error=error is not None)
+        raise _refusal(status, reason, is_spec_error=said is not None)
 
     def _send(
         self, method: str, url: str, token: str, data: Any, kind: str, query: Json | None

@@ -14,7 +14,7 @@ from storage.catalog.upstream.holds import is_hold
 from storage.catalog.upstream.management import Management
 from storage.catalog.upstream.remains import Remains
 from storage.catalog.upstream.routes import Namespace, Routes, paged, segment, understood
-from storage.errors import NoSuchWarehouse, NotFound
+from storage.errors import NoSuchWarehouse, NotFound, NotPermitted
 from storage.objects import ObjectStore
 
 # Lakekeeper allows this action to exactly those who may describe the whole project.
@@ -64,7 +64,9 @@ class CoverageReader:
         projects = self._api.call("GET", "project-list")
         with understood():
             ids = [each["project-id"] for each in projects["projects"]]
-        found |= {each.id: each for project in ids for each in self._api.warehouses(project)}
+        for project in ids:
+            with suppress(NotFound, NotPermitted):  # It was deleted this moment.
+                found |= {each.id: each for each in self._api.warehouses(project)}
         for warehouse in found.values():
             if warehouse.id not in listed and _is_in_the_bucket(warehouse):
                 location = self._store().location(warehouse.key_prefix)

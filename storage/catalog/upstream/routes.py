@@ -137,7 +137,9 @@ class Routes:
     def transact(self, changes: Sequence[TableChange]) -> None:
         if not self._transacts:
             raise Unsupported("The catalog cannot commit to several tables at once")
-        requests = [_commit_request(change) for change in changes]
+        # Lakekeeper locks the tables in the order given, so two orders would deadlock.
+        ordered = sorted(changes, key=lambda change: (change.ref.namespace, change.ref.name))
+        requests = [_commit_request(change) for change in ordered]
         self._call("POST", "transactions/commit", {"table-changes": requests})
 
     def rename(self, source: TableRef, target: TableRef) -> None:

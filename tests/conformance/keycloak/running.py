@@ -62,7 +62,7 @@ def running_keycloak(folder, carbon_url):
         env=keyless_environment() | {"JAVA_OPTS_APPEND": "-XX:TieredStopAtLevel=1"},
     )
     try:
-        server.wait_until(lambda: answers(port, "/realms/main"), 600)
+        server.wait_until(lambda: answers(port, "/realms/main"), 1200)
         yield Keycloak(f"http://{LOOPBACK}:{port}/realms/main")
     finally:
         server.stop()

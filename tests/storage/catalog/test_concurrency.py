@@ -1,6 +1,7 @@
 """What any catalog must do when writers race. Uses the interface alone."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from threading import Barrier
 
@@ -81,7 +82,7 @@ def test_commits_that_do_not_conflict_all_land_in_whatever_order_they_name_table
         try:
             catalog.commit(changes)
         except (CommitConflict, CommitUnknown):
-            if backend != "rest":  # RESTCatalogServer has no queue, so a writer can starve.
+            if backend == "builtin":  # An upstream has no queue, so a writer can starve.
                 raise
             commit(changes)
 
@@ -108,9 +109,12 @@ def test_racing_creates_of_one_name_give_one_table(backend, catalog, ref):
 def test_a_purge_among_commits_leaves_no_file(backend, catalog, table):
     if backend == "rest":
         pytest.skip("RESTCatalogServer may write a loser's file after the purge.")
+    # Behind an upstream a writer can lose each race, or find the table gone after losing one.
+    may_starve = () if backend == "builtin" else (CommitConflict, CommitUnknown)
 
     def work(writer):
-        catalog.commit([TableChange(table.ref, [], [set_properties({"w": str(writer)})])])
+        with suppress(*may_starve):
+            catalog.commit([TableChange(table.ref, [], [set_properties({"w": str(writer)})])])
         if writer == 0:
             return catalog.drop_table(table.ref, purge=True)
         return work(writer + WRITERS)

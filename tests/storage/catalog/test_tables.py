@@ -73,6 +73,9 @@ def test_names_are_kept_as_written_or_refused(backend, catalog, ref):
             refs.remove(each)
     if backend == "lakekeeper":  # It ignores the case of names. test_answers.py shows the refusal.
         refs.remove(replace(ref, namespace=("a",), name="B.c"))
+        with pytest.raises(BadRequest, match=r"cannot contain '\+'"):
+            catalog.create_table(refs[-1], definition())
+        refs[-1] = replace(refs[-1], name="é é")
     created = [catalog.create_table(each, definition()) for each in refs]
     assert [catalog.load_table(each) for each in refs] == created
     assert {listed.ref for listed in catalog.tables(ref.warehouse_id)} == set(refs)

@@ -26,7 +26,8 @@ def test_a_new_warehouse_is_seen_by_the_administrator_alone_until_it_is_granted(
     assert admin.grantees(created.id) - owners == {ANOTHER, settings.CATALOG_IDENTITY}
 
 
-def test_without_a_grant_every_call_finds_no_warehouse(admin, catalog, warehouse, table):
+def test_without_a_grant_every_call_finds_no_warehouse(admin, catalog, warehouse, ref):
+    table = admin.create_table(ref, definition())  # In Lakekeeper its creator would keep it.
     admin.grant(warehouse.id, ANOTHER)
     admin.revoke(warehouse.id, settings.CATALOG_IDENTITY)
     for call in (

@@ -144,6 +144,8 @@ def _in_namespace(warehouse, namespace, method, path, query, body, shown):
         case "GET", ["tables"]:
             return page("identifiers", names, query)
         case "POST", ["tables"]:
+            if "+" in body["name"]:
+                raise Refused(400, "InvalidTableName", "Table name cannot contain '+' character.")
             _check_properties(body.get("properties", {}))
             name, uuid = _free(warehouse, namespace, body["name"]), uuid4()
             location = body.get("location") or f"{base(warehouse.described)}/{uuid}"

@@ -41,7 +41,8 @@ class Keeper:
         return 404, None
 
     def serve(self, user, method, path, query, body):
-        is_config = path == ["config"]
+        if is_config := path == ["config"]:
+            self._listed(user, {})
         named = {each.described["name"]: key for key, each in self.warehouses.items()}
         warehouse = self._find(
             user, key := named.get(query["warehouse"][0]) if is_config else path[0]

@@ -130,16 +130,27 @@ def test_a_refusal_names_the_plane_the_route_and_the_servers_words(lakekeeper, a
     assert refused.value.plane == "catalog"
 
 
-def test_what_is_not_granted_is_not_found(lakekeeper, catalog, second_warehouse):
-    described = lakekeeper.ask("GET", f"{MANAGEMENT}/warehouse/{second_warehouse.id}", login=SERVER)
-    config = lakekeeper.ask("GET", "/catalog/v1/config", login=SERVER, warehouse="second")
-    assert (described.status_code, config.status_code, catalog.warehouses()) == (404, 404, [])
+def test_what_is_not_granted_is_not_found(lakekeeper, admin, catalog, warehouse, second_warehouse):
+    def statuses():
+        described = f"{MANAGEMENT}/warehouse/{second_warehouse.id}"
+        return (
+            lakekeeper.ask("GET", described, login=SERVER).status_code,
+            lakekeeper.ask(
+                "GET", "/catalog/v1/config", login=SERVER, warehouse="second"
+            ).status_code,
+        )
+
+    assert (statuses(), catalog.warehouses()) == ((404, 404), [warehouse])
+    admin.revoke(warehouse.id, "carbon")  # Its last grant in the project.
+    assert (statuses(), catalog.warehouses()) == ((404, 403), [])
     with pytest.raises(CatalogUnavailable, match=f"403 to GET {MANAGEMENT}/warehouse"):
         observer(lakekeeper).warehouses()
 
 
-def test_a_part_of_a_warehouse_is_never_taken_for_the_whole(lakekeeper, admin, warehouse, table):
-    hidden = admin.create_table(replace(table.ref, name="hidden"), definition())
+def test_a_part_of_a_warehouse_is_never_taken_for_the_whole(lakekeeper, admin, warehouse, ref):
+    table, hidden = (
+        admin.create_table(replace(ref, name=n), definition()) for n in ("orders", "x")
+    )
     admin.revoke(warehouse.id, "carbon")
     lakekeeper.assign(f"warehouse/{warehouse.id}/table/{table.uuid}", "describe")
     listed = lakekeeper.do("GET", f"{namespace_path(table.ref)}/tables", login=SERVER)

@@ -64,6 +64,13 @@ def test_a_commit_that_lost_a_deadlock_is_looked_into_and_sent_again(lakekeeper,
     assert sum(each.method == "POST" for each in lakekeeper.sent("/tables/other")) == 1
 
 
+def test_transactions_name_their_tables_in_one_order(lakekeeper, admin, table):
+    first = admin.create_table(replace(table.ref, name="a"), definition())
+    admin.commit([append(table), append(first)])
+    [sent] = lakekeeper.sent("/transactions")
+    assert [each["identifier"]["name"] for each in sent.body["table-changes"]] == ["a", "orders"]
+
+
 def test_a_database_that_keeps_failing_leaves_a_commit_unknown(
     lakekeeper, admin, table, monkeypatch
 ):
