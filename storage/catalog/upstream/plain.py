@@ -1,15 +1,16 @@
 """A catalog that speaks Iceberg REST and nothing more. The settings name its warehouses."""
 
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import NoReturn
 from uuid import UUID
 
 from storage.catalog.interface import LoadedTable, Warehouse
+from storage.catalog.upstream.connection import Connection
 from storage.catalog.upstream.routes import Routes
 from storage.catalog.upstream.shelf import Shelf
 from storage.catalog.upstream.tables import UpstreamCatalog
-from storage.errors import CatalogUnavailable, NoSuchWarehouse, NotFound, Unsupported
+from storage.errors import CatalogUnavailable, NoSuchWarehouse, NotFound, NotPermitted, Unsupported
 
 
 class PlainCatalog(UpstreamCatalog):
@@ -33,15 +34,26 @@ class PlainCatalog(UpstreamCatalog):
     def delete_warehouse(self, warehouse_id: UUID) -> None:
         self._refuse("delete a warehouse")
 
-    def grantees(self, warehouse_id: UUID) -> None:
+    def grantees(self, warehouse_id: UUID) -> frozenset[str]:
+        """Iceberg REST lists no grants, so this finds Carbon's own by asking as that login."""
         self._require_admin("read grants")
-        self.warehouse(warehouse_id)
+        warehouse = self.warehouse(warehouse_id)
+        if self._config.admin_login:
+            try:
+                Routes(self._serving, self._config.url, warehouse, drop={}).children(())
+            except (NoSuchWarehouse, NotPermitted):
+                return frozenset()
+        return frozenset({self._config.identity})
 
     def grant(self, warehouse_id: UUID, identity: str) -> None:
         self._refuse("change grants")
 
     def revoke(self, warehouse_id: UUID, identity: str) -> None:
         self._refuse("change grants")
+
+    @cached_property
+    def _serving(self) -> Connection:
+        return Connection(self._config, self._config.login)
 
     def _refuse(self, action: str) -> NoReturn:
         self._require_admin(action)

@@ -89,8 +89,7 @@ def test_a_warehouse_is_re_registered_outside_and_back(outside, estate, queue, s
 
     assert (names_in(outside, "datasets"), files()) == ([Binding.objects.get().name], before)
     estate.append(flights, [{"id": 2}])
-    census = legacy.census()
-    assert census.state == "partial"  # Its grants are unknown.
+    assert legacy.census().state == "complete"
     with pytest.raises(Invalid, match="cannot create a warehouse"):
         create_tenant("north", "North", actor=estate.owner)
 

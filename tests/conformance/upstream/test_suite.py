@@ -29,8 +29,8 @@ def second_warehouse():
     return WAREHOUSES[1]
 
 
-def test_grants_are_unknown_and_warehouses_are_not_managed(admin, warehouse):  # noqa: F811
-    assert (admin.warehouses(), admin.grantees(warehouse.id)) == (list(WAREHOUSES), None)
+def test_grants_and_warehouses_are_not_managed(admin, warehouse):  # noqa: F811
+    assert (admin.warehouses(), admin.grantees(warehouse.id)) == (list(WAREHOUSES), {"carbon"})
     for call in (
         lambda: admin.create_warehouse("new", "new/"),
         lambda: admin.delete_warehouse(warehouse.id),

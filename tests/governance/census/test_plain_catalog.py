@@ -6,8 +6,9 @@ from uuid import uuid4
 import pytest
 
 from governance.census.unindexed import take_census
-from governance.models import Finding
+from governance.models import Finding, TenantWarehouse
 from storage.catalog import open_catalog, open_catalog_as_admin
+from storage.catalog.upstream import connect
 from tests.storage.catalog.upstream.stand_in import error_model, standing_in
 from tests.support.legacy import census
 
@@ -43,6 +44,18 @@ def test_a_survey_asks_nothing_of_a_database(name_warehouses, django_assert_num_
 
     assert (survey["state"], survey["findings"]) == ("complete", [])
     assert survey["figures"]["storage"][0]["tables"] == 1
+
+
+def test_a_census_finds_where_the_serving_login_is_refused(server, estate, name_warehouses):
+    assert (census().state, Finding.objects.count()) == ("complete", 0)
+
+    lakekeeper = connect(server.config(), admin=True)
+    lakekeeper.revoke(TenantWarehouse.objects.get(workspace=estate.east).warehouse_id, "carbon")
+
+    assert census().state == "complete"
+    assert [(each.kind, each.subject) for each in Finding.objects.all()] == [
+        ("ungranted-warehouse", estate.east.slug)
+    ]
 
 
 def test_a_misspelt_warehouse_is_unknown_and_its_files_are_no_orphans(name_warehouses):
