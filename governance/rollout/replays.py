@@ -1,12 +1,12 @@
 """Replays: real reads through the door, made by the worker, for a port whose traffic is thin."""
 
 import logging
-from itertools import cycle, islice
+from collections import deque
 from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
@@ -26,7 +26,7 @@ from governance.models import (
     Principal,
     Replay,
 )
-from governance.refusals import Exposed, PhaseRequired, Refusal
+from governance.refusals import Exposed, PhaseRequired, Refusal, SubstrateUnavailable
 from governance.rollout import canaries
 from governance.rollout.judging import judge_observations
 from storage.errors import StorageError
@@ -68,12 +68,7 @@ def run_replay(replay_id: UUID) -> None:
             return
         token = observations.source.set(Observation.Source.REPLAY)
         try:
-            reads = _plan(replay.port)
-            replays.update(state=State.RUNNING, planned=len(reads), reads=0, errors=0)
-            errors = 0
-            for dataset in reads:
-                errors += not _read(dataset, replay.port)
-                replays.update(reads=F("reads") + 1, errors=errors)
+            errors = _gather_samples(replay.port, replays)
             judge_observations(wait=True)
             canaries.step_canaries()
             state = State.PARTIAL if errors else State.COMPLETE
@@ -85,25 +80,37 @@ def run_replay(replay_id: UUID) -> None:
         replays.update(state=state, finished_at=timezone.now())
 
 
-def _plan(port: str) -> list[Dataset]:
-    """Each dataset once, and again in turn until a verdict could be reached.
+def _gather_samples(port: str, replays: QuerySet[Replay]) -> int:
+    """Reads each dataset, and again in turn until there could be a verdict. Counts the errors."""
+    turns = deque(_datasets(port))
+    planned = max(len(turns), settings.CANARY_SAMPLES) if turns else 0
+    replays.update(state=State.RUNNING, planned=planned, reads=0, errors=0)
+    reads = errors = 0
+    while reads < planned:
+        dataset = turns.popleft()
+        try:
+            probe(dataset, port, ROWS_READ)
+        except Exposed:
+            turns.append(dataset)  # A good sample: it is what the canary is there to fix.
+        except SubstrateUnavailable:
+            errors += 1
+            turns.append(dataset)
+        except (Refusal, StorageError):
+            # The door records no such read, so the other datasets take this one's turns.
+            errors += 1
+            planned = planned + 1 if turns else reads + 1
+        else:
+            turns.append(dataset)
+        reads += 1
+        replays.update(planned=planned, reads=reads, errors=errors)
+    return errors
 
-    While a canary runs only its members count, so only they are read.
-    """
+
+def _datasets(port: str) -> list[Dataset]:
+    """Natives first. While a canary runs only its members count, so only they are read."""
     datasets = sorted(Planes().datasets, key=lambda each: not each.native)
     if canary := canaries.running(port).first():
         datasets = canaries.members(canary, datasets)
         if canary.moves == Canary.Moves.MODE:
             datasets = [each for each in datasets if each.caught_up]
-    datasets = datasets[:MOST_DATASETS]
-    return list(islice(cycle(datasets), max(len(datasets), settings.CANARY_SAMPLES)))
-
-
-def _read(dataset: Dataset, port: str) -> bool:
-    try:
-        probe(dataset, port, ROWS_READ)
-    except Exposed:
-        return True  # A sample like any other: it is what the canary is there to fix.
-    except (Refusal, StorageError):
-        return False
-    return True
+    return datasets[:MOST_DATASETS]

@@ -86,6 +86,24 @@ def test_a_step_with_no_member_is_passed_over(estate, native, replay, queue):
     assert (canary().share, canary().state) == (100, "running")
 
 
+def test_a_replay_gathers_enough_samples_beside_a_dataset_that_cannot_be_read(
+    estate, native, replay
+):
+    misfit = estate.create("misfit", storage_backend="postgres")
+    estate.append(misfit, ROWS)
+    sql("""UPDATE dataset_rows SET data = '{"id": "1.5"}' WHERE dataset_id = %s""", misfit.id)
+
+    replayed = replay("dark")
+
+    assert [replayed[key] for key in ("state", "planned", "reads", "errors")] == [
+        "partial",
+        4,
+        4,
+        1,
+    ]
+    assert decide(estate, "port-authority", port="dark").state == "applied"
+
+
 def test_a_port_in_mode_iceberg_waits_for_the_off_ports(estate, native, replay):
     replay("lit")
     with pytest.raises(GuardFailed, match="under it first: dark"):
