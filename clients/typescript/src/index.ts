@@ -11,6 +11,7 @@ import type { Routed, RoutingOptions } from "./router.js";
 import { runSql } from "./sql.js";
 import type { SqlAnswer, Statement } from "./sql.js";
 import { Transport } from "./transport.js";
+import type { Token } from "./transport.js";
 
 export type * from "./dataset.js";
 export { CarbonError, ObservationsLost, Refused, Unreachable } from "./errors.js";
@@ -20,12 +21,13 @@ export type { Route, Side } from "./route.js";
 export { sql } from "./sql.js";
 export type { Literal, SqlAnswer, Statement } from "./sql.js";
 export type { Stream } from "./stream.js";
-export type { Birth, BirthOptions, DatasetFacts, GovernedObject, Routed, Seen };
+export type { Birth, BirthOptions, DatasetFacts, GovernedObject, Routed, Seen, Token };
 
 export interface CarbonOptions {
   /** Carbon's address, without `/api/v1`. */
   url: string;
-  token: string;
+  /** For a token that expires, give a function. It is called for each request, so have it cache. */
+  token: Token;
   /** Told of what fails in the background. By default it is a process warning. */
   onError?: (error: Error) => void;
   routing?: RoutingOptions;

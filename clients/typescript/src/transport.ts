@@ -9,6 +9,9 @@ export interface Call {
   signal?: AbortSignal;
 }
 
+/** A token, or a function that gives one which is good now. */
+export type Token = string | (() => string | Promise<string>);
+
 interface Answer<T> {
   /** Undefined for 304. */
   body: T | undefined;
@@ -18,18 +21,15 @@ interface Answer<T> {
 /** One try at one request. It throws only `Refused`, `Unreachable` and a signal's reason. */
 export class Transport {
   readonly #base: string;
-  readonly #token: string;
+  readonly #token: Token;
   readonly #fetch: typeof fetch;
 
-  constructor(url: string, token: string, fetcher: typeof fetch) {
+  constructor(url: string, token: Token, fetcher: typeof fetch) {
     const base = URL.canParse(url) ? new URL(url) : undefined;
     if (!base || !/^https?:$/.test(base.protocol) || base.username || base.password) {
       throw new TypeError("`url` must be Carbon's http or https address, with no login in it.");
     }
-    // Checked here, because fetch would quote a bad header in its error.
-    if (typeof token !== "string" || !/^[\x21-\x7e]+$/.test(token)) {
-      throw new TypeError("`token` must be an API token, with no space or line break in it.");
-    }
+    if (typeof token !== "function") bearer(token);
     this.#base = `${base.origin}${base.pathname.replace(/\/+$/, "")}/api/v1`;
     this.#token = token;
     this.#fetch = fetcher;
@@ -63,19 +63,21 @@ export class Transport {
       () => late.abort(new Error(`it took over ${call.timeoutMs} ms`)),
       call.timeoutMs,
     ).unref();
+    const signal = call.signal ? AbortSignal.any([call.signal, late.signal]) : late.signal;
     let refused: Refused;
     try {
+      const token = typeof this.#token === "string" ? this.#token : await ask(this.#token, signal);
       const response = await this.#fetch(this.#base + path, {
         method: call.body === undefined ? "GET" : "POST",
         body: call.body,
         headers: {
-          Authorization: `Bearer ${this.#token}`,
+          Authorization: bearer(token),
           "Content-Type": "application/json",
           ...call.headers,
         },
         // Followed, a redirect would turn a POST into a GET that succeeds.
         redirect: "manual",
-        signal: call.signal ? AbortSignal.any([call.signal, late.signal]) : late.signal,
+        signal,
       });
       if (response.ok || response.status === 304) return await take(response);
       const text = await response.text();
@@ -94,4 +96,23 @@ export class Transport {
     }
     throw refused;
   }
+}
+
+/** The header's value. It is checked here, because fetch would quote a bad one in its error. */
+function bearer(token: string): string {
+  if (typeof token !== "string" || !/^[\x21-\x7e]+$/.test(token)) {
+    throw new TypeError("`token` must be an API token, with no space or line break in it.");
+  }
+  return `Bearer ${token}`;
+}
+
+/** Waits for the function's token, or until the signal aborts. */
+function ask(give: () => string | Promise<string>, signal: AbortSignal): Promise<string> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const abort = () => reject(signal.reason);
+    const given = Promise.resolve(give());
+    signal.addEventListener("abort", abort);
+    given.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
 }

@@ -122,6 +122,21 @@ test("a bad address or token is refused at once, and not quoted", () => {
   }
 });
 
+test("a token's function is asked at each try, and its failure or silence is tried again", async () => {
+  const turns: (() => Promise<string>)[] = [
+    async () => "first",
+    () => Promise.reject(new Error("the provider is away")),
+    () => new Promise((resolve) => setTimeout(resolve, 200, "late")),
+    async () => "renewed",
+  ];
+  const { carbon, sent } = scripted([down, ok({ id: ID })], { token: () => turns.shift()!() });
+
+  await carbon.createObject(BIRTH, { pauseMs: 0, timeoutMs: 100 });
+
+  const tokens = sent.map((each) => each.headers.get("Authorization"));
+  assert.deepEqual(tokens, ["Bearer first", "Bearer renewed"]);
+});
+
 test("one snapshot routes many reads, each by its own facts", async () => {
   const { carbon, sent } = scripted([ok(SNAPSHOT)]);
 
