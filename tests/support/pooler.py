@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import tempfile
 from contextlib import contextmanager
@@ -23,9 +24,17 @@ class Pooler:
     port: int
     logins: dict[str, str]
     log: Path
+    pid: int
 
     def url(self, role, database):
         return f"postgresql://{role}:{self.logins[role]}@{LOOPBACK}:{self.port}/{database}"
+
+    def admit(self, role, password):
+        """A role that was made after it started."""
+        self.logins[role] = password
+        with self.log.with_name("users").open("a") as users:
+            users.write(f'"{role}" "{password}"\n')
+        os.kill(self.pid, signal.SIGHUP)
 
     @property
     def refusals(self):
@@ -59,7 +68,7 @@ def pooler(logins):
         child = Child("PgBouncer", command, log=folder / "log", env={}, **unprivileged)
         try:
             child.wait_until(lambda: _listens(port))
-            yield Pooler(port, logins, folder / "log")
+            yield Pooler(port, logins, folder / "log", child.pid)
         finally:
             child.kill()
 

@@ -38,11 +38,12 @@ class Stack:
     def output(self):
         return self._output.read_text()
 
-    def launch(self, *, demo=False):
+    def launch(self, *options, demo=False):
+        options = [f"--port={self.port}", *options, *(["--demo"] if demo else [])]
         self._output.parent.mkdir(parents=True, exist_ok=True)
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                [*self.command, "up", f"--port={self.port}", *(["--demo"] if demo else [])],
+                [*self.command, "up", *options],
                 env=self.environment,
                 cwd=self.cwd,
                 stdin=subprocess.DEVNULL,
