@@ -123,7 +123,7 @@ def recorded(value: object, name: str) -> object:
     """A detail of an audit record. Only what is known to be Carbon's wording is translated."""
     if not isinstance(value, str):
         return value
-    if name == "because":
+    if name in ("because", "saw"):
         return prose.translated(value)
     if name == "role" or (name == "kind" and value in (*Principal.Kind, *Dataset.Kind)):
         return prose.word(value)
