@@ -50,7 +50,7 @@ class Registration:
 
 
 def serve_from(warehouse: Warehouse, catalog: Catalog) -> None:
-    """Grants it to Carbon. Where Carbon cannot, the census says that the grant is unknown."""
+    """Grants it to Carbon. Where Carbon cannot, the census tells if the grant is missing."""
     with suppress(Unsupported):
         catalog.grant(warehouse.id, settings.CATALOG_IDENTITY)
 

@@ -79,7 +79,10 @@ class RepairRegistry(OnTenant, frozen=True):
         if warehouse not in catalog.warehouses():
             warehouse = catalog.create_warehouse(warehouse.name, warehouse.key_prefix)
         # The catalog first: a grant that a crash leaves behind does no harm.
-        serve_from(warehouse, catalog)
+        if tenant.registration.missing_grant:  # Fails if this catalog's grants are not Carbon's.
+            catalog.grant(warehouse.id, settings.CATALOG_IDENTITY)
+        else:
+            serve_from(warehouse, catalog)
         was = {name: str(getattr(tenant.row, name)) for name in REPAIRED}
         now = (str(warehouse.id), warehouse.name, warehouse.key_prefix)
         _write(tenant, dict(zip(REPAIRED, now, strict=True)), decision, actor)

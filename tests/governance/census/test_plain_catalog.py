@@ -9,8 +9,9 @@ from governance.census.unindexed import take_census
 from governance.models import Finding, TenantWarehouse
 from storage.catalog import open_catalog, open_catalog_as_admin
 from storage.catalog.upstream import connect
+from storage.errors import Unsupported
 from tests.storage.catalog.upstream.stand_in import error_model, standing_in
-from tests.support.legacy import census
+from tests.support.legacy import census, decide
 
 
 @pytest.fixture
@@ -56,6 +57,8 @@ def test_a_census_finds_where_the_serving_login_is_refused(server, estate, name_
     assert [(each.kind, each.subject) for each in Finding.objects.all()] == [
         ("ungranted-warehouse", estate.east.slug)
     ]
+    with pytest.raises(Unsupported, match="catalog's own tools"):
+        decide(estate, "repair-registry", workspace=estate.east.slug)
 
 
 def test_a_misspelt_warehouse_is_unknown_and_its_files_are_no_orphans(name_warehouses):
