@@ -46,6 +46,7 @@ def _manage(command: str, arguments: list[str]) -> None:
     from django.conf import settings
     from django.core.management import execute_from_command_line
 
+    _load_settings()
     offline = command in OFFLINE or "--help" in arguments or "-h" in arguments
     if not (offline or settings.DATABASE_URL) and command in _django_commands():
         sys.exit(
@@ -57,10 +58,22 @@ def _manage(command: str, arguments: list[str]) -> None:
     execute_from_command_line(["carbon", command, *arguments])
 
 
+def _load_settings() -> None:
+    """Exits with the cause, and no traceback, if a variable is not valid."""
+    from django.core.exceptions import ImproperlyConfigured
+
+    try:
+        import_module(os.environ["DJANGO_SETTINGS_MODULE"])
+    except (ImproperlyConfigured, ValueError) as error:
+        sys.stderr.write(f"A CARBON_* variable is not valid: {error}\n")
+        sys.exit(2)
+
+
 def _django_commands() -> dict[str, str]:
     import django
     from django.core.management import get_commands
 
+    _load_settings()
     django.setup()
     return get_commands()
 

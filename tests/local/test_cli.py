@@ -43,3 +43,11 @@ def test_a_port_out_of_range_is_misuse(stopped, port):
 
     assert result.returncode == 2
     assert "is not a port" in result.stderr
+
+
+@pytest.mark.parametrize("command", [("estate", "check"), ("--help",)])
+def test_a_setting_that_is_not_valid_is_named_without_a_traceback(stopped, command):
+    result = stopped.carbon(*command, CARBON_CATALOG="lakekeper")
+
+    assert result.returncode == 2
+    assert result.stderr.startswith("A CARBON_* variable is not valid: A catalog is one of")
