@@ -202,7 +202,16 @@ def _check_values(session: Session, match: Match, result: Fit) -> None:
         if match.ours[name].extra or table == "project_files":
             continue
         known = {each for theirs in spellings.values() for each in theirs}
-        if strange := set(match.theirs.sample(session, theirs.name, 20)) - known:
+        seen = set(match.theirs.sample(session, theirs.name, 20))
+        strange = seen - known
+        if strange and "committed" in values and seen.isdisjoint(spellings["committed"]):
+            # No seal would count, so every native would be read as an empty PostgreSQL dataset.
+            says = (
+                f"No transaction counts as committed, and {match.theirs}.{theirs.name} holds "
+                f"{', '.join(map(repr, sorted(strange)))}. Map the one that means committed."
+            )
+            result.problems.append(Note(f"tables.{table}.values.{name}", says))
+        elif strange:
             says = (
                 f"Carbon takes {', '.join(map(repr, sorted(strange)))} for none of "
                 f"{', '.join(values)}. Map any that means one of these."

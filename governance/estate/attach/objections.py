@@ -58,9 +58,13 @@ class Objection:
 
 
 def objections_to_iceberg(session: Session, mapping: Mapping) -> list[Objection]:
+    return objections_to_backends(session, mapping, Substrate.ICEBERG)
+
+
+def objections_to_backends(session: Session, mapping: Mapping, *backends: str) -> list[Objection]:
     column = mapping.of("datasets").columns.get("storage_backend") or "storage_backend"
-    value = mapping.spellings("datasets", "storage_backend", Substrate.ICEBERG)[0]
-    return list(objections(session, mapping.place("datasets"), column, [value]))
+    values = [mapping.spellings("datasets", "storage_backend", each)[0] for each in backends]
+    return list(objections(session, mapping.place("datasets"), column, values))
 
 
 def objections(

@@ -16,13 +16,18 @@ from governance.estate.attach.guess import Json, as_toml, guess
 from governance.estate.attach.live import Address, Session, describe, read_only, rolled_back
 from governance.estate.attach.lookup import Entry, Listing
 from governance.estate.attach.mapping import Mapping
-from governance.estate.attach.objections import Objection, objections_to_iceberg
+from governance.estate.attach.objections import (
+    Objection,
+    objections_to_backends,
+    objections_to_iceberg,
+)
 from governance.estate.attach.sampling import Sample, sample_rows, shared_names
 from governance.estate.attach.templates import infer
 from governance.estate.attach.trials import Trials, try_writes
 from governance.estate.attach.verification import Verification, verify, wrong_shared_warehouse
 from governance.estate.attach.views import TEMPORARY, Views
 from governance.estate.attachment import Mode
+from governance.models import Substrate
 from governance.refusals import Invalid
 from storage.catalog import open_catalog_as_admin
 from storage.errors import StorageError
@@ -151,7 +156,11 @@ def _describe(session: Session, result: Fit, text: str) -> Report:
     objections = objections_to_iceberg(session, result.mapping) if declares else None
     sql = {mode.value: list(grants(session, result, mode)) for mode in Mode}
     sql["admit_values"] = list(dict.fromkeys(each.remedy for each in result.objections))
-    sql["admit_iceberg"] = [each.remedy for each in objections or ()]
+    sql["admit_iceberg"] = []
+    if declares:
+        # Both at once, since a second widening of one constraint would undo the first.
+        refusing = objections_to_backends(session, result.mapping, Substrate.ICEBERG, Substrate.S3)
+        sql["admit_iceberg" if objections else "admit_values"] += [each.remedy for each in refusing]
     sql["facts"] = [] if _structural_problems(result) else [facts_query(result)]
     return Report(result, text, objections, sql)
 

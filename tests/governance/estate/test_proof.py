@@ -170,3 +170,33 @@ def test_a_wrong_prefix_is_named(supabase):
     [fault] = supabase.check(mapping, writes=False).faults
     assert fault.key == "prefix"
     assert "Carbon has warehuose/, but its tables lie under warehouse/" in fault.says
+
+
+@pytest.mark.parametrize("admitted", ["'postgres'", "'postgres', 'iceberg'"])
+def test_the_printed_sql_admits_every_backend_that_carbon_writes(supabase, admitted):
+    mapping = supabase.mapping()
+    supabase.sql(
+        "ALTER TABLE datasets DROP CONSTRAINT datasets_storage_backend_check,"
+        f" ADD CHECK (storage_backend IN ({admitted})) NOT VALID;"
+        " DELETE FROM datasets WHERE storage_backend <> 'postgres'"
+    )
+    report = supabase.check(mapping)
+    assert "birth of a volume" in said(report.trials.refused)
+
+    supabase.sql(*report.sql["admit_values"], *report.sql["admit_iceberg"])
+    assert supabase.check(mapping).fits
+
+
+def test_the_applications_word_for_committed_is_guessed_or_asked_for(supabase):
+    supabase.sql(
+        "ALTER TABLE dataset_transactions DROP CONSTRAINT dataset_transactions_status_check;"
+        " UPDATE dataset_transactions SET status = 'confirmada' WHERE status = 'COMMITTED'"
+    )
+    mapping = supabase.mapping()
+    assert 'committed = "confirmada"' in mapping
+
+    supabase.sql("UPDATE dataset_transactions SET status = 'firme' WHERE status = 'confirmada'")
+    report = supabase.check(mapping)
+    assert not report.attachable
+    assert "'firme'" in said(report.fit.problems)["tables.dataset_transactions.values.status"]
+    assert report.faults == []  # The seal is not to blame.
