@@ -25,6 +25,7 @@ SAMPLE_BYTES = 100_000
 
 _WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*")
 _SPANISH = re.compile(r"(?: [¡¿]?[A-Za-záéíóúüñÁÉÍÓÚÜÑºª°€]+)+")
+_WESTERN = re.compile(r"[ A-Za-zÀ-ÿ]+")
 
 
 def find_encoding(file: BinaryIO, options: Options, notes: list[str]) -> str:
@@ -56,14 +57,20 @@ def _readings(text: bytes) -> list[str]:
     """The encodings that chardet cannot tell apart, one for each text that they give."""
     if _SPANISH.fullmatch(text.decode("cp1252", "replace")):
         return ["windows-1252"]  # On a word or two, chardet may prefer another.
+    words = text.split()
+    is_latin = sum(bool(re.search(rb"[A-Za-z]", word)) for word in words) * 2 > len(words)
+    # chardet would take the accents of Latin words for Cyrillic.
+    candidates = NAMES.keys() - {"cp1251"} if is_latin else NAMES.keys()
     rated = chardet.detect_all(
-        text, ignore_threshold=True, include_encodings=NAMES, compat_names=False
+        text, ignore_threshold=True, include_encodings=candidates, compat_names=False
     )
     names = [
         NAMES[each["encoding"] or "cp1252"]
         for each in rated
         if each["confidence"] * SURE + NOISE >= rated[0]["confidence"]
     ]
+    if is_latin and _WESTERN.fullmatch(text.decode("cp1252", "replace")):
+        names.append("windows-1252")  # A reading that is all letters is never ruled out.
     return list({text.decode(name, "replace"): name for name in reversed(names)}.values())[::-1]
 
 

@@ -61,6 +61,15 @@ def test_other_scripts_are_told_apart(text, encoding):
     assert column(towns([text]).encode(encoding), "nombre") == [text]
 
 
+@pytest.mark.parametrize("names", ["Lliçà Adrià", "Òdena", "Köln Gavà França Raïm"])
+def test_western_words_in_windows_1252_are_read_rightly_or_asked_about(names):
+    try:
+        read_as = column(towns(names.split()).encode("cp1252"), "nombre")
+    except NeedsOption as doubt:
+        read_as = doubt.option
+    assert read_as in (names.split(), "encoding")
+
+
 def test_one_accent_after_megabytes_of_ascii_is_found():
     content = towns(["x" * 1000] * 2500 + ["Cádiz"]).encode("cp1252")
     assert column(content, "nombre")[-1] == "Cádiz"
