@@ -55,6 +55,8 @@ def issue_token(
     principal: Principal, name: str, *, lifetime: timedelta = DEFAULT_LIFETIME, actor: Principal
 ) -> str:
     """Returns the secret, which cannot be shown again."""
+    # Locked, so that no token is issued for somebody who is just being appointed an owner.
+    principal = Principal.objects.select_for_update(no_key=True).get(id=principal.id)
     require_steward(actor, principal, "issue a token")
     if principal.kind not in (Principal.Kind.PERSON, Principal.Kind.SERVICE):
         raise Invalid("Only a person or a service has tokens.", field="principal")

@@ -17,6 +17,7 @@ from governance.decisions import approval, proposals
 from governance.decisions.kind import KINDS, parse
 from governance.decisions.plan import Guard, Preview
 from governance.models import Comment, Decision
+from governance.refusals import Invalid
 
 
 @extend_schema_field(Guard)  # type: ignore[arg-type]
@@ -99,6 +100,12 @@ class Decisions(ListModelMixin, RetrieveModelMixin, Resource[Decision]):
         require_operator(self.actor, "propose a decision")
         asked = ProposalInput.read(request.data)
         kind = parse(asked["kind"], asked["params"])
+        for name in ("findings", "tables"):  # A program's empty selection must not choose all.
+            if asked["params"].get(name) == []:
+                raise Invalid(
+                    "The list is empty. Name at least one, or leave it out to choose all.",
+                    field=f"params.{name}",
+                )
         return self._show(proposals.propose(kind, asked["reason"], actor=self.actor), 201)
 
     @extend_schema(request=ApprovalInput)

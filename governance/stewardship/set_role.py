@@ -1,10 +1,13 @@
 from typing import Any, Literal
 
+from django.utils import timezone
+
 from governance.access import audit
 from governance.access.principals import active_owners
+from governance.access.tokens import revoke_token
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.models import Decision, Principal
+from governance.models import ApiToken, Decision, Principal
 from governance.refusals import Invalid
 
 
@@ -38,6 +41,7 @@ class SetRole(Kind, frozen=True):
             changes=[
                 Change(action="set", subject=f"role of {person}", before=was, after=self.role)
             ],
+            harms=self._harms(person),
             recommendation="review",
             evidence={f"The role of {person}": was},
         )
@@ -45,13 +49,29 @@ class SetRole(Kind, frozen=True):
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         person = self._person()
+        appoints = self._appoints(person)
         was, person.role = person.role or "none", "" if self.role == "none" else self.role
-        person.save(update_fields=["role"])
+        person.save(update_fields=["role"])  # First: it waits for a token that is being issued.
+        if appoints:
+            live = ApiToken.objects.filter(revoked_at=None, expires_at__gt=timezone.now())
+            for token in live.filter(principal=person):
+                revoke_token(token, actor=actor)
         audit.record("changed", person, actor=actor, role=person.role, decision=decision.id)
         return {"was": was}
 
     def inverse(self, decision: Decision) -> Kind:
         return SetRole(person=self.person, role=decision.outcome["was"])
+
+    def _appoints(self, person: Principal) -> bool:
+        return self.role == "owner" and not person.is_owner
+
+    def _harms(self, person: Principal) -> list[str]:
+        if not self._appoints(person):
+            return []
+        return [
+            f"Every API token of {person} is revoked, since another owner may have issued it. "
+            "They can issue new ones in the console."
+        ]
 
     def _person(self) -> Principal:
         if person := Principal.objects.filter(kind=Principal.Kind.PERSON, name=self.person).first():

@@ -7,10 +7,11 @@ from django.db import DatabaseError, connections
 from django.utils import timezone
 
 from governance import tasks
+from governance.access.tokens import issue_token
 from governance.decisions import approval, proposals
 from governance.models import AuditRecord, Decision, Installation
 from governance.refusals import AlreadyDecided, Conflict, Forbidden, GuardFailed
-from tests.support.estate import refusal, sql
+from tests.support.estate import Api, refusal, sql
 from tests.support.legacy import census, decide, legacy_native, proposal
 
 P1 = {"kind": "set-phase", "params": {"phase": "P1"}, "reason": "It is time."}
@@ -64,6 +65,41 @@ def test_a_harmless_rollback_needs_no_second_owner(estate, pending):
     assert Installation.current_phase() == "P0"
     with pytest.raises(Conflict, match="undone already"):
         proposals.propose_undo(applied, "Again.", actor=estate.owner)
+
+
+def test_a_token_that_an_owner_issued_does_not_become_their_second_signature(estate):
+    kept = Api(issue_token(estate.viewer, "kept", actor=estate.owner))
+    own = proposal(estate, "set-role", person="second-owner", role="none", actor=estate.owner)
+    appointment = proposal(estate, "set-role", person="viewer", role="owner")
+    assert "Every API token of viewer is revoked" in appointment.preview["harms"][0]
+
+    approval.approve(appointment, actor=estate.owner)
+
+    assert refusal(kept.post(f"/decisions/{own.id}/approve")) == (401, "unauthenticated")
+    assert AuditRecord.objects.get(action="token-revoked").actor == estate.owner
+    with pytest.raises(Forbidden, match="another owner"):  # `estate.viewer` has its old role.
+        issue_token(estate.viewer, "late", actor=estate.owner)
+    assert act(estate, "viewer", own).json()["state"] == "applied"
+
+
+@pytest.mark.parametrize(("person", "role"), [("viewer", "operator"), ("second_owner", "owner")])
+def test_only_an_appointment_revokes_tokens(estate, person, role):
+    principal = getattr(estate, person)
+    api = estate.api(principal)
+
+    decision = decide(estate, "set-role", person=principal.name, role=role)
+
+    assert (decision.preview["harms"], api.get("/phases").status_code) == ([], 200)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("purge", "findings"), ("declare-policy", "tables")])
+def test_an_empty_selection_does_not_choose_everything(estate, kind, name):
+    asked = {"kind": kind, "params": {name: []}, "reason": "A filter matched nothing."}
+
+    response = estate.api(estate.operator).post("/decisions", asked)
+
+    assert refusal(response) == (400, "invalid")
+    assert "The list is empty" in response.json()["fields"][f"params.{name}"][0]
 
 
 def test_the_last_owner_cannot_be_removed(estate):
