@@ -16,7 +16,7 @@ from governance.door.filled import create_filled
 from governance.gate import placement
 from governance.gate.births import NewObject, admit, create_object
 from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
-from governance.refusals import EngineUnable, EngineUnavailable, Invalid
+from governance.refusals import Conflict, EngineUnable, EngineUnavailable, Invalid
 from governance.sql import history, results
 from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_engine
@@ -161,6 +161,12 @@ def _bear_view(
 def _bear_table(
     new: NewObject, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
 ) -> Dataset:
+    for source in sources:
+        if source.warning:  # The new table would not carry it.
+            raise Conflict(
+                f"{source.name} may lack rows, so the answer is not saved. "
+                f"Settle its {source.warning} finding first."
+            )
     return create_filled(replace(new, shape=None), rows, actor=actor)
 
 

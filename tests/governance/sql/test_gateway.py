@@ -5,6 +5,7 @@ from governance.access.principals import create_principal
 from governance.models import Dataset, Port, Privilege, ReadFlag
 from storage.tables.shape import Shape
 from tests.support.estate import everything, refusal, sql
+from tests.support.legacy import unsealed_write
 
 
 def test_a_query_joins_both_substrates_and_says_how_each_was_served(tables, ask, rows):
@@ -154,3 +155,12 @@ def test_a_native_has_no_other_substrate_in_an_outage(tables, ask, rows, store_o
     with store_outage():
         assert refusal(ask("FROM flights")) == (503, "substrate-unavailable")
         assert len(rows("FROM old")) == 3
+
+
+def test_an_answer_that_may_lack_rows_is_not_saved(estate, tables, ask):
+    unsealed_write(tables[0], [{"id": 9}])
+    before = everything()["bucket"]
+
+    assert ask("SELECT * FROM flights").json()["warnings"] == ["unsealed-write"]
+    assert refusal(ask("CREATE TABLE copy AS SELECT * FROM flights")) == (409, "conflict")
+    assert everything()["bucket"] == before
