@@ -11,6 +11,7 @@ from django.test import Client
 
 from governance.access.grants import grant
 from governance.access.principals import create_first_owners, create_principal
+from governance.access.rates import meter
 from governance.access.tokens import issue_token
 from governance.door.handle import open_dataset
 from governance.gate.births import NewObject, create_object
@@ -111,6 +112,7 @@ _built = []  # The rows of the first estate, and the objects that stand for them
 def estate(planes):
     """Built once and put back for each test, but for one that has changed a setting by now."""
     Estate.api.cache_clear()
+    meter._tallies.clear()  # It counts by principal, and their ids are the same each time.
     if isinstance(settings._wrapped, UserSettingsHolder):
         return _build_estate()
     if _built:

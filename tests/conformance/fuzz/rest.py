@@ -120,6 +120,23 @@ def comparison(s):
     return s.statement() | {"candidate": "postgres"}
 
 
+def service(s):
+    return s.post("/principals", {"name": new_name(), "kind": "service"})["name"]
+
+
+def on_service(body=None):
+    return [lambda s: Ask({"principal": service(s)}, body)]
+
+
+def grant(s):
+    place = {"workspace": s.tenant, "catalog": "main", "schema": "default"}
+    return {"principal": service(s), "privilege": "DESCRIBE", **place}
+
+
+def token(s):
+    return {"principal": service(s), "name": new_name(), "lifetime_days": 1}
+
+
 def nothing(s):
     return Ask()
 
@@ -160,6 +177,16 @@ _REQUESTS = {
     "POST /observations": [observation],
     "POST /ratchet-reports": [ratchet_report],
     "POST /ports/{name}/replays": [lambda s: Ask({"name": s.port})],
+    "POST /tenants": [lambda s: Ask(body={"slug": f"t{uuid4().hex}", "name": "New"})],
+    "POST /principals": [
+        lambda s: Ask(body={"name": new_name(), "kind": "person", "role": "viewer"})
+    ],
+    "PATCH /principals/{principal}": on_service({"role": "viewer", "is_active": True}),
+    "DELETE /principals/{principal}": on_service(),
+    "POST /grants": [lambda s: Ask(body=grant(s))],
+    "DELETE /grants/{id}": on(lambda s: s.post("/grants", grant(s))["id"]),
+    "POST /tokens": [lambda s: Ask(body=token(s))],
+    "DELETE /tokens/{id}": on(lambda s: s.post("/tokens", token(s))["id"]),
     "POST /censuses": [nothing],
     "POST /retention-runs": [nothing],
     "GET /objects": listing(workspace="eastlake", name="waypoints", kind="table"),
@@ -170,6 +197,14 @@ _REQUESTS = {
     "GET /objects/{id}/schema": on_tables(),
     "GET /objects/{id}/route": [lambda s: Ask({"id": native(s)}, query={"port": s.port})],
     "GET /objects/{id}/lineage": on(native, direction="both", depth=2),
+    "GET /tenants": listing(),
+    "GET /tenants/{tenant}": [lambda s: Ask({"tenant": s.tenant})],
+    "GET /principals": listing(kind="service"),
+    "GET /principals/{principal}": on_service(),
+    "GET /grants": listing(workspace="eastlake"),
+    "GET /grants/{id}": on_first("/grants"),
+    "GET /tokens": listing(principal="owner"),
+    "GET /tokens/{id}": on_first("/tokens"),
     "GET /drops": listing(),
     "GET /queries": listing(engine="duckdb"),
     "GET /queries/{id}": on(lambda s: s.query),

@@ -93,7 +93,7 @@ def test_tier_provenance_and_ports_are_measured_from_the_estate(estate):
         project=gold.project, kind="dataset", name="lost", metadata=derived
     )
     Dataset.objects.filter(id=lost).update(file=satellite)
-    Port.objects.bulk_create([Port(name="used"), Port(name="idle")])
+    Port.objects.bulk_create([Port(name="used", column_share=100), Port(name="idle")])
     Installation.objects.update(phase="P2")
     estate.read(gold, "used")
     progress.measure()

@@ -69,7 +69,10 @@ def test_nothing_goes_unless_everything_was_seen(estate, refused, monkeypatch):
 
     census()
     monkeypatch.setattr(BuiltinCatalog, "lists_every_warehouse", False)
-    assert refused(estate, "purge", **NOW) == {"The catalog's listing is whole": []}
+    assert refused(estate, "purge", **NOW) == {
+        "The catalog's listing is whole": [],
+        "There is something to purge": [],  # What lies where no listing reaches is not chosen.
+    }
     with pytest.raises(Invalid, match="open orphan-object"):
         proposal(estate, "purge", findings=[purge.id])
     assert everything()["bucket"] == before
