@@ -134,5 +134,6 @@ def refusal(position: int, error: BadValue) -> StoredMisfit:
     at = f" in column {error.column!r}" if error.column else ""
     return StoredMisfit(
         f"The PostgreSQL row at position {position} does not fit the dataset{at}: "
-        f"{error.problem}. Upsert the row, or delete it by its key or its position."
+        f"{error.problem}. Correct it in PostgreSQL, or by an upsert if rows have keys; "
+        "or delete it by its position."
     )

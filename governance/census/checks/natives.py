@@ -50,7 +50,7 @@ def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
 @check(
     "unsealed-write",
     Severity.CRITICAL,
-    meaning="Something still writes a native's PostgreSQL side, which no read of it is served.",
+    meaning="Something still writes a native's PostgreSQL side, and no read returns those rows.",
     remedy="Stop that writer, then propose declare-substrate with merge-rows, which loses no row.",
 )
 def unsealed_write(planes: Planes) -> Iterator[Sighting]:

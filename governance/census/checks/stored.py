@@ -22,7 +22,7 @@ MAX_POSITIONS = 20
     Scope.TABLES,
     meaning="A PostgreSQL row has a value with no lossless reading as its column's type, so reads "
     "of that column are refused and the dataset cannot be synced.",
-    remedy="Through the door, upsert each row, or delete it by its key or its position.",
+    remedy="Correct each row in PostgreSQL, or by an upsert if rows have keys; or delete it.",
 )
 def stored_misfit(planes: Planes) -> Iterator[Sighting | Unknown]:
     holding = (d for d in planes.datasets if not d.native and d.id in planes.with_postgres_rows)
