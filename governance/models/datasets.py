@@ -232,10 +232,10 @@ class TransactionQuerySet(models.QuerySet["DatasetTransaction"]):
         return of_dataset(0).unsealed().filter(committed_at__gte=Greatest(first_seal, settlement))
 
 
-def _from_subquery(dataset: UUID | OuterRef, depth: int) -> UUID | OuterRef:
+def _from_subquery(dataset: UUID | OuterRef, depth: int) -> Any:
     """The same dataset, as a subquery that many levels down must name it."""
     if depth and isinstance(dataset, OuterRef):
-        return OuterRef(_from_subquery(dataset, depth - 1))  # type: ignore[arg-type]
+        return OuterRef(_from_subquery(dataset, depth - 1))
     return dataset
 
 
