@@ -41,7 +41,7 @@ class NativeRows:
     def upsert(self, source: Source) -> int:
         keys, replaced = key_shape(self.shape), None
         if self._keyed_otherwise:
-            given = conform(source(self.shape), self.shape).read_all()
+            given = conform(self._given(source), self.shape).read_all()
             replaced = self._table_keys(given.select(keys.names).to_reader(), unique=True)
             rows = self._rows(lambda shape: given.to_reader(), keeping=True)
         else:
@@ -66,9 +66,14 @@ class NativeRows:
     def _keyed_otherwise(self) -> bool:
         return self.shape.identity != self.table.shape.identity
 
+    def _given(self, source: Source) -> pa.RecordBatchReader:
+        """The writer's rows, with the table's defaults for what they leave out."""
+        shape = self.table.with_write_defaults(self.shape)
+        return source(shape) if shape.defaulted is None else conform(source(shape), shape)
+
     def _rows(self, source: Source, *, keeping: bool = False) -> pa.RecordBatchReader:
         """`keeping`: a row takes the private values of the one that has its key now."""
-        reader = source(self.shape)
+        reader = self._given(source)
         if self.shape == self.table.shape:
             return reader
         reader, own = conform(reader, self.shape), {}

@@ -75,7 +75,7 @@ def for_new_rows(
         pairs = pair(given.select(keys.names).to_reader(), scan_as(table, keys), keys)
     fresh = pa.array((str(uuid4()) for _ in range(len(given))), pa.string())
     return {
-        name: _completed(table.shape, name, array.take(pairs), array, fresh)
+        name: _completed(table.shape, name, _kept(table, name, array, pairs), array, fresh)
         for name, array in held.items()
     }
 
@@ -101,11 +101,22 @@ def _held(table: IcebergTable, shape: Shape) -> Values:
     return {name: held[name].combine_chunks() for name in held.column_names}
 
 
+def _kept(table: IcebergTable, name: str, held: pa.Array, pairs: pa.Array) -> pa.Array:
+    """For each row, the value of the one that it replaces, or else the column's default."""
+    if _identifies(table.shape, name) or (default := table.write_default(name)).null_count:
+        return held.take(pairs)
+    return pa.concat_arrays([held, default]).take(pairs.fill_null(len(held)))
+
+
+def _identifies(table: Shape, name: str) -> bool:
+    return is_row_id(name) or table.identity == (name,)
+
+
 def _completed(table: Shape, name: str, known: pa.Array, held: pa.Array, ids: pa.Array) -> pa.Array:
     """Gives a row id to each row that has none."""
     if not known.null_count:
         return known
-    identifies = is_row_id(name) or table.identity == (name,)
+    identifies = _identifies(table, name)
     if identifies and _takes_uuids(known):
         return _first_of(known, parse_each(ids, known.type))
     if identifies and pa.types.is_integer(known.type):

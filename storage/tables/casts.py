@@ -10,7 +10,7 @@ from storage.errors import BadValue
 from storage.tables.arrays import Fitter, build, ticks
 from storage.tables.canonical import is_bytes, json_values, shortest_doubles
 from storage.tables.types import type_name
-from storage.tables.values import HOLDS_NUL, REPEATED_KEY, parser
+from storage.tables.values import HOLDS_NUL, REPEATED_KEY, absent_values, parser
 
 _EPOCH = datetime.fromisoformat("1970-01-01")
 _DAYS = [(day - _EPOCH.date()).days for day in (date.min, date.max)]
@@ -33,6 +33,11 @@ class LosslessCast(Fitter):
             raise BadValue(f"the {type_name(given)} value does not fit {type_name(kind)}") from None
         check_storable(fitted)
         return fitted
+
+    def absent(self, field: pa.Field, length: int) -> pa.Array:
+        if (value := absent_values([field]).get(field.name)) is None:
+            return super().absent(field, length)
+        return build([parser(field)(value)], field.type).take(pa.repeat(0, length))
 
     def map(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
         fitted = super().map(array, kind)

@@ -38,7 +38,8 @@ def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchRead
         for block in whole_lines(chunks):
             if not rows:
                 block = block.removeprefix(BOM_UTF8)
-            batch = read_json_block(block, shape.arrow)
+            # Arrow's reader cannot tell an absent key from a null.
+            batch = read_json_block(block, shape.arrow) if shape.defaulted is None else None
             if batch is None:
                 lines = (line for line in block.split(b"\n") if line.strip())
                 batch = _parse_rows(lines, shape, rows, _load_line)
@@ -75,7 +76,7 @@ def _records(rows: pa.RecordBatch | pa.Table, from_json_text: Callable[[str], An
 
 
 def conform(reader: pa.RecordBatchReader, shape: Shape) -> pa.RecordBatchReader:
-    """Matches columns by name and casts without loss. An absent optional column is null."""
+    """Matches columns by name and casts without loss. An absent one is null, or its default."""
     cast = LosslessCast()
     cast.sources(list(reader.schema), list(shape.arrow))
 

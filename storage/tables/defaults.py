@@ -1,4 +1,8 @@
-"""A field's `initial-default`: its value in the files that were written before it was added."""
+"""A field's defaults.
+
+`initial-default` is its value in the files that were written before it was added, and
+`write-default` in a new row that does not give it.
+"""
 
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -10,7 +14,9 @@ import pyarrow as pa
 
 from storage.tables.arrays import build
 from storage.tables.files import UnsupportedTable
-from storage.tables.types import FIELD_ID, INITIAL_DEFAULT
+from storage.tables.types import FIELD_ID, INITIAL_DEFAULT, WRITE_DEFAULT
+
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 def has_initial_default(field: pa.Field) -> bool:
@@ -20,31 +26,54 @@ def has_initial_default(field: pa.Field) -> bool:
 def initial_default(field: pa.Field) -> pa.Array:
     """An array of one value, which is null where the field has no default."""
     try:
-        return build([_value(_declared(field), field.type)], field.type)
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+        return _default(field, INITIAL_DEFAULT)
+    except _MALFORMED:
         raise UnsupportedTable(
             f"The initial default of column {field.name!r} is not a value of its type."
         ) from None
 
 
-def _declared(field: pa.Field) -> Any:
-    return orjson.loads(field.metadata[INITIAL_DEFAULT]) if has_initial_default(field) else None
+def has_write_default(field: pa.Field) -> bool:
+    return WRITE_DEFAULT in (field.metadata or {})
 
 
-def _value(given: Any, kind: pa.DataType) -> Any:
+def write_default(field: pa.Field) -> pa.Array:
+    """An array of one value, which is null where the field has no default."""
+    try:
+        return _default(field, WRITE_DEFAULT)
+    except _MALFORMED:
+        raise UnsupportedTable(
+            f"The write default of column {field.name!r} is not a value of its type."
+        ) from None
+
+
+def _default(field: pa.Field, which: bytes) -> pa.Array:
+    return build([_value(_declared(field, which), field.type, which)], field.type)
+
+
+def _declared(field: pa.Field, which: bytes) -> Any:
+    return orjson.loads((field.metadata or {}).get(which, b"null"))
+
+
+def _value(given: Any, kind: pa.DataType, which: bytes) -> Any:
     """From the spec's JSON single-value serialization."""
     if given is None:
         return None
     if pa.types.is_struct(kind):
         return {
-            f.name: _value(given.get(f.metadata[FIELD_ID].decode(), _declared(f)), f.type)
+            f.name: _value(
+                given.get(f.metadata[FIELD_ID].decode(), _declared(f, which)), f.type, which
+            )
             for f in kind
         }
     if pa.types.is_map(kind):
         pairs = zip(given["keys"], given["values"], strict=True)
-        return [(_value(key, kind.key_type), _value(item, kind.item_type)) for key, item in pairs]
+        return [
+            (_value(key, kind.key_type, which), _value(item, kind.item_type, which))
+            for key, item in pairs
+        ]
     if pa.types.is_list(kind):
-        return [_value(element, kind.value_type) for element in given]
+        return [_value(element, kind.value_type, which) for element in given]
     return _primitive(given, kind)
 
 

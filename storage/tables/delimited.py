@@ -14,11 +14,19 @@ import pyarrow as pa
 
 from storage.errors import BadRequest, BadValue
 from storage.tables.arrays import BATCH_ROWS, build
-from storage.tables.casts import check_storable
+from storage.tables.casts import LosslessCast, check_storable
 from storage.tables.codec import BLOCK_BYTES, MAX_ROW_BYTES
 from storage.tables.quick import from_text
 from storage.tables.shape import Shape, list_columns
-from storage.tables.values import NAMED_FLOATS, NUMBER, expected, inside, load_json, parser
+from storage.tables.values import (
+    NAMED_FLOATS,
+    NUMBER,
+    absent_values,
+    expected,
+    inside,
+    load_json,
+    parser,
+)
 
 Fields = list[str | None]
 
@@ -69,8 +77,9 @@ def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
             )
         if names.count(name) > 1:
             raise BadRequest(f"The CSV's header names {name!r} twice.")
+    filled = {*names, *absent_values(shape.arrow)}
     for column in shape.columns:
-        if column.required and column.name not in names:
+        if column.required and column.name not in filled:
             raise BadRequest(f"The CSV's header lacks the required column {column.name!r}.")
     return delimiter, names
 
@@ -126,7 +135,7 @@ def _batches(
         try:
             fields = split_record(line, lines, delimiter)
             if fields.count(None) == len(fields):
-                if any(column.required for column in shape.columns):
+                if any(column.required and column.name in names for column in shape.columns):
                     continue  # a spreadsheet's empty row: it cannot be a row of this table
                 raise BadValue("every field is empty; remove the line, or send nulls as JSON")
             if len(fields) != len(names):
@@ -153,6 +162,12 @@ def _batch(rows: list[Fields], names: list[str], shape: Shape, done: int) -> pa.
             row = done + 1 + next(i for i, text in enumerate(texts) if text)
             raise BadValue("a value is under no column name", row=row)
     for field in shape.arrow:
+        if field.name not in given and absent_values([field]):
+            try:
+                columns.append(LosslessCast().absent(field, len(rows)))
+            except BadValue as error:
+                raise inside(field.name, error) from None
+            continue
         try:
             columns.append(read_column(given.get(field.name, (None,) * len(rows)), field, done))
         except BadValue as error:

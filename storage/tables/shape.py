@@ -46,6 +46,8 @@ class Column:
 class Shape:
     columns: tuple[Column, ...]
     identity: tuple[str, ...] = ()
+    # To read new rows: `arrow`, with the values that absent fields take. See `absent_values`.
+    defaulted: pa.Schema | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def parse(cls, columns: Sequence[Json], identity: Sequence[str] = ()) -> "Shape":
@@ -119,6 +121,8 @@ class Shape:
 
     @cached_property
     def arrow(self) -> pa.Schema:
+        if self.defaulted is not None:
+            return self.defaulted
         fields = zip(arrow_schema(self.to_json()["columns"]), self.columns, strict=True)
         return pa.schema(f.with_metadata(HOLDS_JSON) if c.json_type else f for f, c in fields)
 

@@ -23,6 +23,7 @@ from storage.errors import (
 )
 from storage.tables.codec import conform
 from storage.tables.data_files import DataFileWriter
+from storage.tables.defaults import write_default
 from storage.tables.documents import parse_metadata
 from storage.tables.evolution import schema_updates
 from storage.tables.files import UnsupportedTable
@@ -36,6 +37,7 @@ from storage.tables.scratch import scratch
 from storage.tables.shape import Shape, current_schema
 from storage.tables.snapshots import Write, unchanged
 from storage.tables.types import arrow_schema
+from storage.tables.write_defaults import with_write_defaults
 
 COMMIT_ATTEMPTS = 30
 
@@ -64,6 +66,16 @@ class IcebergTable:
     @cached_property
     def shape(self) -> Shape:
         return Shape.from_metadata(self.loaded.metadata)
+
+    def with_write_defaults(self, shape: Shape) -> Shape:
+        """The shape in which to read new rows that have these of the table's columns."""
+        return with_write_defaults(shape, self._file_schema())
+
+    def write_default(self, name: str) -> pa.Array:
+        """One value of the column, which is null where it has no default."""
+        return write_default(self._file_schema().field(name)).view(
+            self.shape.arrow.field(name).type
+        )
 
     @property
     def snapshot_id(self) -> int | None:

@@ -20,6 +20,8 @@ MAX_NAME_LENGTH = 255
 MAX_FIXED_LENGTH = 4096
 FIELD_ID = b"PARQUET:field_id"
 INITIAL_DEFAULT = b"iceberg:initial-default"
+WRITE_DEFAULT = b"iceberg:write-default"
+_DEFAULTS = {INITIAL_DEFAULT: "initial-default", WRITE_DEFAULT: "write-default"}
 
 PRIMITIVES = {
     "boolean": pa.bool_(),
@@ -195,19 +197,17 @@ def with_ids(kind: IcebergType, ids: Iterator[int]) -> Any:
 
 
 def arrow_schema(fields: list[Json]) -> pa.Schema:
-    """Fields that have an id carry it as Parquet expects it, and any initial default as JSON."""
-    return pa.schema(
-        _field(f["name"], f["type"], f["required"], f.get("id"), f.get("initial-default"))
-        for f in fields
-    )
+    """Fields that have an id carry it as Parquet expects it, and any defaults as JSON."""
+    return pa.schema(_field(f["name"], f["type"], f["required"], f.get("id"), f) for f in fields)
 
 
 def _field(
-    name: str, kind: IcebergType, required: bool, field_id: int | None, default: Any = None
+    name: str, kind: IcebergType, required: bool, field_id: int | None, whole: Json | None = None
 ) -> pa.Field:
     metadata = {} if field_id is None else {FIELD_ID: str(field_id)}
-    if default is not None:
-        metadata[INITIAL_DEFAULT] = json.dumps(default)
+    for key, which in _DEFAULTS.items():
+        if whole and whole.get(which) is not None:
+            metadata[key] = json.dumps(whole[which])
     return pa.field(name, _arrow_type(kind), nullable=not required, metadata=metadata or None)
 
 

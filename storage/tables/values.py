@@ -5,7 +5,7 @@ import json
 import math
 import re
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Context, Decimal, Inexact, InvalidOperation
 from functools import partial
@@ -26,6 +26,8 @@ NAMED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "
 REQUIRED = "a value is required"
 HOLDS_NUL = "text cannot hold a NUL character; use a binary column"
 REPEATED_KEY = "the map has the same key twice"
+# In a field's metadata: the JSON value that it takes in a row that does not give it.
+IF_ABSENT = b"carbon.if-absent"
 
 DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
@@ -53,6 +55,13 @@ def parser(field: pa.Field, respelling: Respelling | None = None) -> Parser:
         return None
 
     return parse_field
+
+
+def absent_values(fields: Iterable[pa.Field]) -> dict[str, Any]:
+    """By name, the JSON value of each field that is not null when absent."""
+    return {
+        f.name: json.loads(f.metadata[IF_ABSENT]) for f in fields if IF_ABSENT in (f.metadata or {})
+    }
 
 
 def load_json(text: str) -> Any:
@@ -94,7 +103,8 @@ def _shown(value: Any) -> str:
 
 def _type_parser(kind: pa.DataType, respelling: Respelling | None) -> Parser:
     if pa.types.is_struct(kind):
-        return partial(_struct, {field.name: parser(field, respelling) for field in kind})
+        members = partial(_struct, {field.name: parser(field, respelling) for field in kind})
+        return partial(_filled, absent, members) if (absent := absent_values(kind)) else members
     if pa.types.is_map(kind):
         parse = _object_map if pa.types.is_string(kind.key_type) else _entry_map
         entry = pa.struct([kind.key_field, kind.item_field])
@@ -122,6 +132,10 @@ def _struct(fields: dict[str, Parser], value: Any) -> dict[str, Any]:
         except BadValue as error:
             raise inside(name, error) from None
     return parsed
+
+
+def _filled(absent: dict[str, Any], parse: Parser, value: Any) -> Any:
+    return parse({**absent, **value} if isinstance(value, Mapping) else value)
 
 
 def _list(element: Parser, value: Any) -> list[Any]:
