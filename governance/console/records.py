@@ -75,7 +75,7 @@ def register_records() -> None:
     show(models.Binding, "dataset name location", search="location")
     show(models.Birth, "dataset actor born_at", order="-born_at")
     show(models.Stamp, "dataset previous decision stamped_at", order="-stamped_at")
-    show(models.QuarantinedRow, "id dataset decision verdict", hide=["data"])
+    show(models.QuarantinedRow, "id dataset decision verdict", hide=["data", "original"])
     show(models.InheritedDataset, "dataset")
     show(models.PendingTable, "name dataset_id started_at")
     show(models.PendingCommit, "dataset operation started_at")

@@ -101,6 +101,16 @@ def user_refusal(error: psycopg.Error) -> Invalid | None:
     return None
 
 
+def write_refusal(error: BaseException | None) -> EstateRefused | None:
+    """The refusal for an error from a write to the owner's table, if their side objected."""
+    if isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith(_OBJECTIONS):
+        return EstateRefused(
+            f"The estate's database refused the write: {error.diag.message_primary}. "
+            "`carbon estate check --mapping` shows what it needs."
+        )
+    return None
+
+
 class _EstateErrors(DatabaseErrorWrapper):
     """What the owner's side refuses is a refusal, and no failure of Carbon's."""
 
@@ -118,11 +128,8 @@ class _EstateErrors(DatabaseErrorWrapper):
             raise refusal from None
         if (
             isinstance(error, psycopg.Error)
-            and (error.sqlstate or "").startswith(_OBJECTIONS)
             and WRITE_FUNCTION in (error.diag.context or "")
+            and (refused := write_refusal(error))
         ):
-            raise EstateRefused(
-                f"The estate's database refused the write: {error.diag.message_primary}. "
-                "`carbon estate check --mapping` shows what it needs."
-            ) from None
+            raise refused from None
         super().__exit__(kind, error, traceback)

@@ -103,6 +103,8 @@ class QuarantinedRow(models.Model):
     transaction_id = models.UUIDField(null=True)
     position = models.BigIntegerField()
     data = models.JSONField()
+    # On an attached estate, every column of the application's row, as text.
+    original = models.JSONField(null=True)
 
     def __str__(self) -> str:
         return str(self.id)

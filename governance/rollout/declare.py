@@ -232,13 +232,15 @@ class UndeclareSubstrate(OnDataset, frozen=True):
         dataset = self.dataset()
         declared = dataset.stamps.get(decision=self.decision)
         original = declared.decision
+        # First, since the application's table may refuse them and a catalog commit stands.
+        restored = quarantine.put_back(original)
         if original.outcome["merged"] and self._can_unmerge(dataset, original):
             with sealed_commit(
                 dataset, "unmerge", transaction_id=uuid4(), tagged=False, actor=actor
             ) as commit:
                 open_catalog().commit([_rolling_back(commit.table.loaded.ref, original.outcome)])
         unstamp(declared, decision=decision, actor=actor)
-        return {"restored": quarantine.put_back(original)}
+        return {"restored": restored}
 
     def _can_unmerge(self, dataset: Dataset, original: Decision) -> bool:
         table, before = table_of(dataset), original.outcome["before"]

@@ -5,12 +5,14 @@ from uuid import UUID
 
 from django.db import connection
 
+from governance.estate.attach.whole_rows import WholeRows
+from governance.estate.attachment import current_mode
 from governance.models import Decision, QuarantinedRow
 
 TABLE = QuarantinedRow._meta.db_table
 COLUMNS = "id, dataset_id, transaction_id, position, data"
 
-TAKE = f"""
+TAKEN = f"""
     WITH numbered AS (
         SELECT id, row_number() OVER (ORDER BY position) - 1 AS place
         FROM dataset_rows WHERE dataset_id = %(dataset)s
@@ -21,7 +23,16 @@ TAKE = f"""
     ), taken AS (
         DELETE FROM dataset_rows USING strays WHERE id = stray RETURNING {COLUMNS}, verdict
     )
+"""
+TAKE = f"""
+    {TAKEN}
     INSERT INTO {TABLE} ({COLUMNS}, verdict, decision_id) SELECT *, %(decision)s FROM taken
+"""
+# One statement, so that the originals are read as they were before the delete.
+TAKE_WHOLE = f"""
+    {TAKEN}
+    INSERT INTO {TABLE} ({COLUMNS}, verdict, original, decision_id)
+    SELECT *, %(decision)s FROM taken LEFT JOIN ({{originals}}) AS originals USING (id)
 """
 
 PUT_BACK = f"""
@@ -38,12 +49,18 @@ def take(dataset_id: UUID, strays: dict[str, list[int]], decision: Decision) -> 
         "verdicts": [verdict for verdict, places in strays.items() for _ in places],
         "decision": decision.id,
     }
+    statement = TAKE_WHOLE.format(originals=WholeRows().query()) if current_mode() else TAKE
     with connection.cursor() as cursor:
-        cursor.execute(TAKE, params)
+        cursor.execute(statement, params)
         return int(cursor.rowcount)
 
 
 def put_back(decision: Decision) -> int:
+    """Rows with no original are from Carbon's own table, or an earlier release took them."""
+    whole, restored = decision.quarantined_rows.filter(original__isnull=False), 0
+    if whole.exists():
+        WholeRows().insert(whole)
+        restored, _ = whole.delete()
     with connection.cursor() as cursor:
         cursor.execute(PUT_BACK, [decision.id])
-        return int(cursor.rowcount)
+        return restored + int(cursor.rowcount)

@@ -12,6 +12,8 @@ from governance.estate.attach.views import Views
 from governance.estate.attachment import user_refusal
 from governance.models import SEAL, ReadMode, WriteMode
 
+DISCARDED = "A trigger or a rule changed or discarded the write."
+
 _IDS = ("workspace", "project", "catalog", "schema", "file", "dataset", "write", "sync", "flag")
 _SHAPE = '{"columns": [{"name": "id", "type": "long", "required": true}], "identity": ["id"]}'
 
@@ -222,7 +224,7 @@ def _refusal(views: Views, trial: Trial, params: dict[str, Any]) -> str | None:
         if error.sqlstate is None:  # The connection, and not the write.
             raise
         return _explained(error)
-    return None if took_effect else "A trigger or a rule changed or discarded the write."
+    return None if took_effect else DISCARDED
 
 
 def _run(views: Views, trial: Trial, params: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ and `UPDATE OF` triggers act as they do for the application.
 from governance.estate.attach import extras
 from governance.estate.attach.expected import EVENTS, EXTENSIONS, ROWS
 from governance.estate.attach.fit import Fit
+from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.translation import FIGURES, OWN, SHAPE, Translation
 from governance.estate.attachment import WRITE_FUNCTION
 from governance.estate.quoting import identifier, literal
@@ -56,16 +57,19 @@ def write_trigger(translation: Translation, fit: Fit) -> str:
         keep=_keep(translation),
         read_back="" if name == ROWS else read_back,
     )
-    # On Carbon's own path, the owner's triggers would find the views in place of their tables.
-    usual = [translation.match.theirs.schema, mapping.schema_name, "public", EXTENSIONS]
-    path = mapping.search_path or usual
     events = "INSERT" if name == EVENTS else "INSERT OR UPDATE OR DELETE"
     return f"""
         CREATE OR REPLACE FUNCTION {home}{WRITE_FUNCTION}{name}() RETURNS trigger LANGUAGE plpgsql
-        SET search_path = {", ".join(map(identifier, dict.fromkeys(path)))} AS {literal(body)};
+        SET search_path = {search_path(mapping, name)} AS {literal(body)};
         CREATE TRIGGER write INSTEAD OF {events} ON {home}{name}
         FOR EACH ROW EXECUTE FUNCTION {home}{WRITE_FUNCTION}{name}();
     """
+
+
+def search_path(mapping: Mapping, table: str) -> str:
+    """On Carbon's own path, the owner's triggers would find the views in place of their tables."""
+    usual = [mapping.place(table)[0], mapping.schema_name, "public", EXTENSIONS]
+    return ", ".join(map(identifier, dict.fromkeys(mapping.search_path or usual)))
 
 
 def _insert(translation: Translation) -> str:
