@@ -14,7 +14,7 @@ PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-re
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
-.PHONY: demo install test test-slow conformance faults bench check lock
+.PHONY: demo install test test-slow conformance verify faults bench check lock
 
 demo: install
 	@exec $(BIN)/carbon up --demo $(if $(PORT),--port $(PORT))
@@ -31,6 +31,8 @@ test-slow: install .venv/dev.installed
 
 conformance: install .venv/dev.installed .venv/spark.installed .venv/tpch.installed
 	$(BIN)/pytest tests/conformance -rs $(ARGS)
+
+verify: check test test-slow conformance
 
 # `make test-slow` runs the same with 10 faults.
 faults: install .venv/dev.installed
