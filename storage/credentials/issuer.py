@@ -67,7 +67,7 @@ class Issuer:
             cause = type(error).__name__
             raise StoreUnavailable(f"AWS's default chain failed: {cause}") from None
         if not (current and current.access_key and current.secret_key):
-            raise StoreRefused(NO_KEY)
+            raise StoreUnavailable(NO_KEY)
         return Key(current.access_key, current.secret_key, current.token)
 
     def _as_credential(self, key: Key, scope: Scope, expires_at: datetime) -> Credential:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import boto3
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.exceptions import BotoCoreError, ClientError
 from botocore.utils import determine_content_length
 from django.conf import settings
 
@@ -145,7 +145,10 @@ class ObjectStore:
     def _connect(self, *, read_timeout: int) -> "S3Client":
         given = self._file_io_properties.get
         with _translated("open", self.location("")):
-            client = boto3.Session().client(
+            session = boto3.Session()
+            if not (given("s3.access-key-id") or session.get_credentials()):
+                raise StoreUnavailable(NO_KEY)
+            client = session.client(
                 "s3",
                 endpoint_url=given("s3.endpoint"),
                 region_name=given("s3.region"),
@@ -289,8 +292,6 @@ def _translated(verb: str, location: str) -> Iterator[None]:
                 f"The object store failed to {verb} {location}: {code}"
             ) from None
         raise StoreRefused(f"The object store refused to {verb} {location}: {code}") from None
-    except NoCredentialsError:
-        raise StoreRefused(NO_KEY) from None
     except BotoCoreError as error:
         raise StoreUnavailable(
             f"The object store did not answer when asked to {verb} {location}: "

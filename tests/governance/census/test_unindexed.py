@@ -97,11 +97,13 @@ def test_the_command_knows_the_censuss_severities():
         (["--bucket", "lakehouse"], "--catalog"),
         (NOWHERE, "name=key/prefix/"),
         ([*NOWHERE, "--warehouse", "w=../"], "key prefix"),
-        pytest.param([*NOWHERE, "--warehouse", "w=w/"], "No object store", marks=pytest.mark.slow),
+        pytest.param([*NOWHERE, "--warehouse", "w=w/"], "no credentials", marks=pytest.mark.slow),
     ],
 )
 def test_misuse_exits_2_and_says_what_is_wrong(arguments, says):
-    environment = without_settings(os.environ)
+    environment = {k: v for k, v in without_settings(os.environ).items() if "AWS_" not in k}
+    environment |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull)
+    environment["AWS_EC2_METADATA_DISABLED"] = "true"
 
     done = subprocess.run([*CARBON, "survey", *arguments], env=environment, capture_output=True)
 

@@ -12,7 +12,7 @@ from storage import credentials
 from storage.credentials import Scope, open_issuer
 from storage.credentials.sts import session_policy
 from storage.credentials.values import Bucket
-from storage.errors import StoreRefused, StoreUnavailable
+from storage.errors import StoreUnavailable
 from storage.objects import open_store
 from storage.objects import store as store_module
 from tests.support.planes import s3
@@ -57,7 +57,7 @@ def test_a_parent_key_that_runs_out_is_renewed(keyless, tmp_path):
 
 
 def test_an_empty_chain_is_named_and_an_unnamed_bucket_is_never_tried(keyless, settings):
-    with pytest.raises(StoreRefused, match="default chain has no credentials"):
+    with pytest.raises(StoreUnavailable, match="default chain has no credentials"):
         open_store().get(open_store().location("t/f"))
 
     settings.S3_BUCKET_IS_NAMED = False
