@@ -107,7 +107,7 @@ def test_spark_answers_generated_queries_as_duckdb_does_or_refuses(estate, face)
 
 def test_a_view_that_spark_made_gives_what_spark_gives(estate, spark, face):
     token = issue_token(estate.app, "spark", actor=estate.owner)
-    home = spark.attach("carbon", Tenant(face, "east", "east-app", token)) + ".default"
+    home = spark.attach("main", Tenant(face, "east", "east-app", token)) + ".default"
     kinds = {"f": "float", "d": "double", "m": "decimal(9,2)", "s": "string", "day": "date"}
     shape = Shape.parse([{"name": name, "type": kind} for name, kind in kinds.items()])
     values = [(0.1, 1.005, "-2.70", "a%ß", "2024-02-29"), (2.5, -3.5, "2.50", " a\\b\xa0", None)]

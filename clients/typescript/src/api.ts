@@ -359,6 +359,8 @@ export interface components {
             rows?: unknown[];
             /** @description To delete, in place of rows. */
             filter?: string;
+            /** @description To delete PostgreSQL rows that `stored-misfit` names, in place of rows. */
+            positions?: number[];
         };
         Written: {
             /** Format: uuid */
