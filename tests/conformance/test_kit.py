@@ -35,6 +35,8 @@ def outcomes(tenant, tmp_path_factory):
         "CATALOG_URI": tenant.uri,
         "CATALOG_WAREHOUSE": tenant.warehouse,
         "CATALOG_CREDENTIAL": f"{tenant.principal}:{tenant.token}",
+        # Two tests expect Iceberg's floor when they expire snapshots. Carbon's default is 10.
+        "CATALOG_TABLE__DEFAULT_HISTORY_EXPIRE_MIN__SNAPSHOTS__TO__KEEP": "1",
     }
     command = ["java", "-XX:TieredStopAtLevel=1", "-cp", classpath(POM, scratch)]
     command += [f"-D{name}={value}" for name, value in SETTINGS.items()]
