@@ -127,6 +127,7 @@ def test_it_finds_each_planted_fault_and_nothing_else_and_changes_nothing(table,
 
     assert (done.returncode, printed.returncode) == (1, 0), done.stderr + printed.stderr
     assert [(each["kind"], each["subject"]) for each in json.loads(done.stdout)["findings"]] == [
+        ("missing-table", "sales.borrower"),  # Its file lies outside it.
         ("missing-table", "sales.holed"),
         ("lifecycle-conflict", "tidy"),
         ("orphan-object", ORPHAN),
