@@ -24,7 +24,9 @@ class Spark:
     connect_url: str  # The same JVM serves Spark Connect.
 
     def attach(self, name, tenant, way=VENDED):
-        """Makes the tenant a catalog of this session. Spark reads a name's settings only once."""
+        """Makes the tenant a catalog of this session, in place of any other of that name."""
+        # Spark reads a name's settings only once, and would keep the earlier catalog.
+        self.session._jsparkSession.sessionState().catalogManager().reset()
         for key, value in catalog_settings(name, tenant, way).items():
             self.session.conf.set(key, value)
         return name
