@@ -43,11 +43,11 @@ def main(objects: int = 200_000) -> None:
 
 
 def _table() -> str:
+    from governance.datasets.commits import table_of
     from governance.gate.births import NewObject, create_object
-    from governance.gate.commits import table_of
     from governance.models import Principal
-    from storage.tables.codec import from_records
-    from storage.tables.shape import Shape
+    from storage.rows.codec import from_records
+    from storage.rows.shape import Shape
 
     shape = Shape.parse([{"name": "id", "type": "long"}], [])
     new = NewObject(workspace="bench", name="events", shape=shape)

@@ -22,7 +22,7 @@ def main() -> None:
     from storage.credentials import Scope, SignRequest, open_issuer
     from storage.credentials.r2 import R2Issuer
     from storage.credentials.values import Bucket, Key
-    from storage.tables.shape import Shape
+    from storage.rows.shape import Shape
 
     shape = Shape.parse([{"name": "id", "type": "long"}], [])
     app, read = Principal.objects.get(name="bench-app"), Privilege.TABLE_READ_DATA

@@ -72,7 +72,7 @@ def _found(phase: str) -> None:
 
     from governance.access.grants import grant
     from governance.access.principals import create_first_owners, create_principal
-    from governance.gate.tenants import create_tenant, take_over
+    from governance.datasets.tenants import create_tenant, take_over
     from governance.models import Phase, Principal, Privilege
 
     call_command("migrate", verbosity=0, skip_checks=True)

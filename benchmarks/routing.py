@@ -11,11 +11,11 @@ HISTORY = 1000
 def main() -> None:
     from django.db import connection
 
+    from governance.datasets.commits import seal
     from governance.door.facts import route_for
     from governance.gate.births import NewObject, create_object
-    from governance.gate.commits import seal
     from governance.models import Port, Principal, ReadFlag
-    from storage.tables.shape import Shape
+    from storage.rows.shape import Shape
 
     shape = Shape.parse([{"name": "id", "type": "long"}], [])
     app = Principal.objects.get(name="bench-app")

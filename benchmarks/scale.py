@@ -154,7 +154,7 @@ def _furnish() -> None:
     from governance.access.principals import create_principal
     from governance.decisions.proposals import propose
     from governance.models import Phase, Principal, Privilege, Workspace
-    from governance.rollout.set_phase import SetPhase
+    from governance.rollout.kinds.set_phase import SetPhase
 
     owner = Principal.objects.get(name="owner")
     service = create_principal("tenant-0-app", Principal.Kind.SERVICE, actor=owner)
@@ -165,8 +165,8 @@ def _furnish() -> None:
 def _visits() -> list[tuple[str, str]]:
     from django.urls import reverse
 
+    from governance.admin.site import site
     from governance.api.urls import router
-    from governance.console.site import site
 
     routes = [path for path, view, _ in router.registry if hasattr(view, "list")]
     lists = [f"/api/v1/{path}" for path in (*routes, *FILTERED_LISTS)]
@@ -181,8 +181,8 @@ def _pages() -> Iterator[str]:
     """Those of the console's URL table that need no argument, or one that both estates have."""
     from django.urls import reverse
 
-    from governance.console.sections import SECTIONS
-    from governance.console.urls import PAGES
+    from governance.admin.sections import SECTIONS
+    from governance.admin.urls import PAGES
     from governance.decisions.kind import KINDS
     from governance.models import Census, Dataset, Decision, Finding, Port, Principal, Workspace
     from governance.rollout.phases import STAGES

@@ -28,7 +28,7 @@ def table(substrate: str, rows: int = 0) -> Any:
 
     from governance.gate.births import NewObject, create_object
     from governance.models import Principal
-    from storage.tables.shape import Shape
+    from storage.rows.shape import Shape
 
     shape = Shape.parse(COLUMNS, ["id"])
     new = NewObject(workspace="bench", name=uuid4().hex, shape=shape, storage_backend=substrate)
@@ -40,7 +40,7 @@ def table(substrate: str, rows: int = 0) -> Any:
 
 
 def verified_copy(dataset_id: UUID) -> None:
-    from governance.mirror.sync import sync
+    from governance.door.mirror.sync import sync
 
     sync(dataset_id, recopy=True)
 
@@ -51,7 +51,7 @@ def plain_copy(source: Any, target: Any) -> None:
     import pyarrow as pa
     from django.conf import settings
 
-    from governance.gate.commits import table_of
+    from governance.datasets.commits import table_of
 
     with psycopg.connect(settings.DATABASE_URL) as database:
         rows = database.execute("SELECT data FROM dataset_rows WHERE dataset_id = %s", [source.id])
@@ -61,7 +61,7 @@ def plain_copy(source: Any, target: Any) -> None:
 
 
 def main(small: int, large: int) -> None:
-    from governance.gate.commits import table_of
+    from governance.datasets.commits import table_of
     from governance.models import Dataset
 
     source, target = table("postgres", small), table("iceberg")

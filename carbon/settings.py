@@ -66,14 +66,13 @@ INSTALLED_APPS = [
     "rest_framework",
     "storage.catalog.builtin",
     "governance",
-    "governance.console",
     "carbon",
 ]
 
 MIDDLEWARE = [
     "carbon.traffic.traffic",
     "django.middleware.security.SecurityMiddleware",
-    "governance.face.middleware.face",
+    "governance.iceberg_rest.middleware.face",
     "carbon.headers.security_headers",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "governance.language.middleware.language",
@@ -81,7 +80,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "governance.console.bodies.limit_bodies",
+    "governance.admin.bodies.limit_bodies",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",

@@ -11,8 +11,8 @@ from django.http import HttpRequest, HttpResponse
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from governance import tracing
-from governance.face.middleware import ROOT as FACE
-from governance.face.routes import template_of
+from governance.iceberg_rest.middleware import ROOT as FACE
+from governance.iceberg_rest.routes import template_of
 
 logger = logging.getLogger("carbon.request")
 

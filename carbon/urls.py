@@ -2,8 +2,8 @@ from django.urls import include, path, re_path
 from django.views.i18n import set_language
 
 from carbon import health, metrics
+from governance.admin import failures, sign_on
 from governance.api import problems
-from governance.console import failures, sign_on
 
 handler500 = failures.server_error
 
@@ -16,5 +16,5 @@ urlpatterns = [
     re_path("^api/", problems.no_route),
     path("oidc/start", sign_on.start, name="sign-on"),
     path("oidc/callback", sign_on.finish, name="signed-on"),
-    path("", include("governance.console.urls")),
+    path("", include("governance.admin.urls")),
 ]

@@ -10,7 +10,7 @@ pytest_plugins = [
     "tests.support.web",
     "tests.support.demo",
     "tests.support.browser",
-    "tests.support.litter",
+    "tests.support.cleanup",
 ]
 
 

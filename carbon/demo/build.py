@@ -9,15 +9,15 @@ from collections.abc import Callable
 from django.db import transaction
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-from carbon.demo import index, intent, lake, plan, takeover, vacancy
+from carbon.demo import index, intent, lake, plan, preflight, takeover
 from carbon.home import Logins
 
 
 def build(hand_over: Callable[[Logins], None]) -> None:
     """The logins are handed over before the commit."""
-    vacancy.require_vacant_index()
+    preflight.require_vacant_index()
     if not intent.is_recorded():
-        vacancy.require_vacant_lake()
+        preflight.require_vacant_lake()
         intent.record()
 
     datasets = plan.datasets()

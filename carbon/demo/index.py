@@ -14,7 +14,7 @@ from carbon.demo.lake import Warehouses
 from carbon.demo.plan import Went, stable_id
 from governance.models import SEAL
 from storage.catalog import Json
-from storage.tables.codec import from_records, to_records
+from storage.rows.codec import from_records, to_records
 from storage.tables.table import IcebergTable
 
 FOUNDED = timedelta(days=420)

@@ -16,7 +16,7 @@ from carbon.demo import plan
 from storage.catalog import TableRef, Warehouse, open_catalog_as_admin
 from storage.errors import NoSuchTable
 from storage.objects import open_store
-from storage.tables.codec import from_records
+from storage.rows.codec import from_records
 from storage.tables.table import IcebergTable, table_definition
 
 NAMESPACE = ("datasets",)

@@ -12,7 +12,7 @@ from carbon.demo.subjects import OPERATIONS, Subject
 from governance.gate.layout import MIB, Layout, Retention
 from storage.catalog import Json
 from storage.catalog.metadata.properties import CODEC
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 
 DATA_OWNER = "aerodata"
 DRIFTED = (DATA_OWNER, "borealis", "cobalt", "dunmore")

@@ -9,8 +9,8 @@ from typing import Any
 from uuid import UUID
 
 from storage.catalog import Json
-from storage.tables.shape import Column, Shape
-from storage.tables.types import IcebergType
+from storage.rows.shape import Column, Shape
+from storage.rows.types import IcebergType
 
 SEASON = datetime(2025, 1, 1, tzinfo=UTC)
 

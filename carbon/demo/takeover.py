@@ -7,7 +7,7 @@ from carbon.keys import fingerprint
 from governance.access.grants import grant
 from governance.access.principals import create_first_owners, create_principal, new_password
 from governance.access.tokens import issue_token
-from governance.gate.tenants import take_over
+from governance.datasets.tenants import take_over
 from governance.models import (
     Binding,
     Dataset,

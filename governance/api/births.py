@@ -10,7 +10,7 @@ from governance.gate.layout import MIB, Layout, Retention
 from governance.models import Dataset, Substrate, Tier
 from governance.refusals import Invalid
 from storage.errors import BadRequest
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 
 OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
 TEXT: dict[str, Any] = {"allow_blank": True, "trim_whitespace": False, **OPTIONAL}

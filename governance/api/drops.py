@@ -14,9 +14,9 @@ from rest_framework.response import Response
 from governance.access.privileges import describable_datasets, visible_dataset
 from governance.api.base import Input, Resource
 from governance.api.lineage import DependentsSerializer
-from governance.gate.drops import drop_object, undrop_object
-from governance.gate.placement import check_name
-from governance.lineage.graph import dependents
+from governance.datasets.drops import drop_object, undrop_object
+from governance.datasets.lineage.graph import dependents
+from governance.datasets.placement import check_name
 from governance.models import Dataset, Drop
 
 

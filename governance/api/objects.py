@@ -17,9 +17,9 @@ from governance.api.credentials import CredentialRoutes
 from governance.api.drops import DropRoutes
 from governance.api.lineage import LineageRoutes
 from governance.api.rows import RowRoutes
+from governance.datasets.lineage.ancestors import nameable_ancestors
 from governance.gate.births import create_object
 from governance.gate.metadata import reserved_paths, without_paths
-from governance.lineage.ancestors import nameable_ancestors
 from governance.models import Dataset, Substrate, Tier
 
 # What an application kept there before Carbon was not written for everyone who may describe it.

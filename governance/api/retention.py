@@ -8,8 +8,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.api.base import Resource
+from governance.maintenance.retention_runs import request_run
 from governance.models import RetentionRun
-from governance.retention.runs import request_run
 
 
 class RetentionRunSerializer(serializers.ModelSerializer[RetentionRun]):

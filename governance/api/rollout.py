@@ -11,8 +11,8 @@ from governance.access.privileges import require_role
 from governance.api.base import Resource
 from governance.api.decisions import GuardField
 from governance.models import Installation
+from governance.rollout.kinds.set_phase import standings
 from governance.rollout.retirement import check_retirement
-from governance.rollout.set_phase import standings
 
 
 class PhaseSerializer(serializers.Serializer[Any]):

@@ -19,8 +19,8 @@ from governance.api import bodies, idempotency
 from governance.api.base import Input
 from governance.door.v1 import Handle
 from governance.refusals import Invalid
-from storage.tables.formats import MEDIA_TYPES, read_body
-from storage.tables.shape import Shape
+from storage.rows.formats import MEDIA_TYPES, read_body
+from storage.rows.shape import Shape
 
 JSON_LINES = ("application/x-ndjson", "application/jsonl")
 _MAY_BE_ROUNDED = re.compile(rb"[:,\[]\s*-?(?:[0-9.]{17}|[0-9.]+[eE]-0*[0-9]{3})")

@@ -20,7 +20,7 @@ from governance.api.row_writes import ColumnsInput, PortQuery, WriteQuery, Writt
 from governance.door.routing import Authority
 from governance.door.v1 import Answer, Handle, open_dataset, to_records
 from governance.models import Dataset, Privilege, Substrate
-from storage.tables.exports import FORMATS
+from storage.rows.exports import FORMATS
 
 MOST_ROWS = 10_000
 _REPEATED = "Repeat the parameter, or put commas between the names."

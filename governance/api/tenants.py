@@ -14,7 +14,7 @@ from rest_framework.response import Response
 
 from governance.access.privileges import visible_workspaces
 from governance.api.base import Input, Resource, named
-from governance.gate.tenants import create_tenant
+from governance.datasets.tenants import create_tenant
 from governance.models import Workspace
 from governance.refusals import Invalid
 

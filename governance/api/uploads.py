@@ -11,10 +11,10 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance import uploads
 from governance.api.base import Input, Resource
 from governance.api.births import BY_NAME_OR_ID, ColumnInput, LayoutInput, RetentionInput
 from governance.api.objects import ObjectSerializer
+from governance.door import uploads
 from governance.gate.births import SUBSTRATES, NewObject
 from governance.gate.layout import Layout, Retention
 from governance.models import Dataset, Tier

@@ -7,7 +7,7 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any, Self
 
-from governance.census.piles import member_of
+from governance.census.counters import member_of
 from governance.models import Finding
 from storage.objects import StoredObject
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from uuid import UUID
 
 from governance.census.planes import Planes
-from governance.gate.locations import Claim
+from governance.datasets.locations import Claim
 from governance.models import CensusPart, Dataset, Severity, Workspace
 from storage.catalog import LoadedTable
 from storage.errors import StorageError

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from governance.gate.locations import (
+from governance.datasets.locations import (
     BIRTH,
     DROPPED,
     FORMER,

@@ -6,15 +6,15 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from governance.census import figures, findings, floods, moves, parts, reach, row_checks, usage
+from governance.census import figures, findings, grouping, moves, parts, reach, row_checks, usage
 from governance.census.check import Report
 from governance.census.checks import CHECKS
-from governance.census.piles import Tally
+from governance.census.counters import Tally
+from governance.census.milestones import progress
 from governance.census.planes import Planes
 from governance.census.survey import Place
 from governance.models import Census
 from governance.notices import events
-from governance.programmes import progress
 
 MOST_UNKNOWNS_KEPT = 200
 
@@ -26,7 +26,7 @@ def conclude(census: Census) -> None:
     for result in parts.results(census):
         for kind, report in result.reports.items():
             so_far = reports[kind]
-            so_far.sightings[:] = floods.fold(so_far.sightings + report.sightings)
+            so_far.sightings[:] = grouping.fold(so_far.sightings + report.sightings)
             so_far.unknowns.extend(report.unknowns)
         listed = listed and result.tallies is not None
         tallies += result.tallies or ()

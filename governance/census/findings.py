@@ -11,7 +11,7 @@ from governance.access import audit
 from governance.access.privileges import require_owner
 from governance.census.acceptances import OF_OBJECTS, covers, fingerprint_of, members_of
 from governance.census.check import Check, Report, Sighting
-from governance.census.floods import is_flood
+from governance.census.grouping import is_flood
 from governance.models import Census, Finding, FindingChange, FormerLocation, Principal
 from governance.refusals import Conflict, Invalid, Stale
 

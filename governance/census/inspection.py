@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
+from governance.census.counters import Pile, Tally, batches
 from governance.census.losses import Losses
-from governance.census.piles import Pile, Tally, batches
 from governance.census.reach import Reach, Role
-from governance.gate.locations import DROPPED, Claim
+from governance.datasets.locations import DROPPED, Claim
 from storage.errors import CommitConflict, NoSuchObject, StorageError
 from storage.objects import StoredObject, open_store
 from storage.tables.data_files import TARGET_FILE

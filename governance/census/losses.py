@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from governance.census.piles import batches, member
+from governance.census.counters import batches, member
 from governance.census.reach import Reach, Role
 from storage.objects import open_store
 from storage.tables.reach import normalized

@@ -14,11 +14,11 @@ from governance.census.acceptances import AcceptedObjects
 from governance.census.claims import Claims
 from governance.census.reach import IN_DATABASE, Memory, Reach, Table
 from governance.census.survey import KeyRange, Survey, Surveyor
+from governance.datasets.locations import TABLE, Claim
+from governance.datasets.warehouses import Registration
 from governance.door import facts
+from governance.door.mirror.sides import Misfit, Sides, compare_native, compare_sides
 from governance.door.routing import Flags, PortFacts
-from governance.gate.locations import TABLE, Claim
-from governance.gate.warehouses import Registration
-from governance.mirror.sides import Misfit, Sides, compare_native, compare_sides
 from governance.models import (
     Binding,
     Dataset,

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from governance.census.claims import Claims
+from governance.census.counters import JUDGED_AT_ONCE, Pile, Tally
 from governance.census.inspection import Inspection, looks_like_metadata
-from governance.census.piles import JUDGED_AT_ONCE, Pile, Tally
-from governance.gate.locations import DATASET, VIEW, Claim
+from governance.datasets.locations import DATASET, VIEW, Claim
 from storage.errors import BadRequest
 from storage.objects import StoredObject, open_store
 

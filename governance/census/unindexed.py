@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from governance.census import floods, usage
+from governance.census import grouping, usage
 from governance.census.check import Check, Report, Subject, Unknown
 from governance.census.checks import CHECKS, bucket, tables
 from governance.census.conclusion import distinct_unknowns
@@ -91,7 +91,7 @@ def _run(check: Check, planes: Planes) -> Report:
         report.unknowns.append(Unknown(Subject(str(ref), dotted(ref)), "catalog", str(error)))
     if planes.unplaced and check is bucket.orphan_object:
         return Report([], report.unknowns)  # Any of them may be that table's own.
-    return Report(floods.fold(report.sightings), report.unknowns)
+    return Report(grouping.fold(report.sightings), report.unknowns)
 
 
 def _findings(reports: dict[str, Report]) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from uuid import UUID
 from django.db.models import Q
 from django.utils import timezone
 
-from governance.census.piles import Tally
+from governance.census.counters import Tally
 from governance.census.planes import Planes
 from governance.census.survey import ELSEWHERE, Place
 from governance.models import Census, Usage, Workspace

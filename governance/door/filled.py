@@ -12,7 +12,7 @@ from governance.gate.births import NewObject, create_object
 from governance.gate.new_tables import sweep_new_tables
 from governance.models import Dataset, Principal
 from governance.refusals import Invalid
-from storage.tables.arrow_shapes import shape_for
+from storage.rows.arrow_shapes import shape_for
 
 
 def create_filled(new: NewObject, reader: pa.RecordBatchReader, *, actor: Principal) -> Dataset:

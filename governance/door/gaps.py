@@ -11,9 +11,9 @@ from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
-from governance.gate.commits import table_of
-from governance.mirror.losses import SYNCED
-from governance.mirror.sides import Sides, compare_sides
+from governance.datasets.commits import table_of
+from governance.door.mirror.losses import SYNCED
+from governance.door.mirror.sides import Sides, compare_sides
 from governance.models import Dataset, Finding, RowCheck, SyncLog
 from storage.errors import StorageError
 

@@ -18,8 +18,8 @@ from governance.door.writes import Operation, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
 from governance.refusals import Invalid, NoRows, NotFound
 from storage.catalog import Json
-from storage.tables.codec import from_records
-from storage.tables.shape import Shape
+from storage.rows.codec import from_records
+from storage.rows.shape import Shape
 
 __all__ = ["Handle", "Page", "Rows", "handle_on", "open_dataset"]
 

@@ -5,17 +5,17 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from governance.gate.commits import Commit
-from governance.mirror.columns import native_shape, retyped, scan_as
-from governance.mirror.own_columns import as_table_rows, for_new_rows, own_names
+from governance.datasets.commits import Commit
+from governance.door.mirror.columns import native_shape, retyped, scan_as
+from governance.door.mirror.own_columns import as_table_rows, for_new_rows, own_names
 from governance.models import Dataset
 from storage.errors import BadRequest
-from storage.tables.arrays import rebatch
-from storage.tables.codec import conform
-from storage.tables.keys import KeySet, key_shape
-from storage.tables.predicates import parse_filter
-from storage.tables.scratch import scratch
-from storage.tables.shape import Shape
+from storage.rows.arrays import rebatch
+from storage.rows.codec import conform
+from storage.rows.keys import KeySet, key_shape
+from storage.rows.predicates import parse_filter
+from storage.rows.scratch import scratch
+from storage.rows.shape import Shape
 
 # Rows are read against the columns that the dataset has once it is locked.
 Source = Callable[[Shape], pa.RecordBatchReader]

@@ -19,11 +19,11 @@ from governance.door.warnings import warning_for
 from governance.estate.cursors import LAST
 from governance.models import Dataset, Substrate
 from governance.refusals import Conflict, Exposed, Invalid, NoRows, NotFound, SubstrateUnavailable
-from storage.tables.aggregates import Aggregation
-from storage.tables.exports import export
+from storage.rows.aggregates import Aggregation
+from storage.rows.exports import export
+from storage.rows.shape import Shape
 from storage.tables.parts import Part, spool
 from storage.tables.selection import Selection
-from storage.tables.shape import Shape
 
 ATTEMPTS = 5
 

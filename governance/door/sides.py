@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 from django.db.models import Exists, OuterRef, Q, Subquery
 
+from governance.datasets.commits import table_of
 from governance.door.cursors import Cursor
 from governance.estate import cursors
-from governance.gate.commits import table_of
 from governance.models import (
     SEAL,
     Dataset,
@@ -23,9 +23,9 @@ from governance.models import (
 )
 from governance.refusals import CursorExpired, SubstrateUnavailable
 from storage.errors import BadRequest, StorageError
+from storage.rows.shape import Shape
 from storage.tables.parts import Part
 from storage.tables.selection import Selection
-from storage.tables.shape import Shape
 from storage.tables.table import NoSuchSnapshot
 
 COMMITTED = DatasetTransaction.objects.committed()

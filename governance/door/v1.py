@@ -5,8 +5,8 @@ from governance.door.reads import Answer, Page, Stream
 from governance.door.writes import Written
 from governance.refusals import Refusal, as_refusal
 from storage.errors import StorageError
-from storage.tables.codec import to_records
-from storage.tables.shape import Shape
+from storage.rows.codec import to_records
+from storage.rows.shape import Shape
 
 __all__ = [
     "Answer",

@@ -8,17 +8,17 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import F
 
+from governance.datasets.commits import sealed_commit, table_of
+from governance.datasets.drops import lock_live
 from governance.door import facts, routing
+from governance.door.mirror.columns import native_shape, synced_shape
+from governance.door.mirror.sync import request_sync
 from governance.door.native_rows import NativeRows, Source
 from governance.door.reads import shape_of
 from governance.estate import rows
 from governance.estate.changes import Change, Changed
 from governance.estate.ports import is_write_port
 from governance.estate.transactions import recording
-from governance.gate.commits import sealed_commit, table_of
-from governance.gate.drops import lock_live
-from governance.mirror.columns import native_shape, synced_shape
-from governance.mirror.sync import request_sync
 from governance.models import (
     Dataset,
     Principal,
@@ -29,8 +29,8 @@ from governance.models import (
 from governance.refusals import Invalid, PromotionRequired
 from storage.catalog import Json
 from storage.errors import BadRequest
-from storage.tables.keys import key_shape
-from storage.tables.shape import Shape
+from storage.rows.keys import key_shape
+from storage.rows.shape import Shape
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,14 @@ from pyiceberg.expressions import AlwaysTrue
 from governance.estate import cursors, rows
 from governance.models import DeletedKey, Mirror
 from governance.refusals import Invalid
-from storage.tables.casts import LosslessCast
-from storage.tables.codec import conform, to_json_lines
-from storage.tables.keys import KeySet
-from storage.tables.predicates import parse_filter
-from storage.tables.scratch import scratch
+from storage.rows.casts import LosslessCast
+from storage.rows.codec import conform, to_json_lines
+from storage.rows.keys import KeySet
+from storage.rows.predicates import parse_filter
+from storage.rows.scratch import scratch
+from storage.rows.shape import Shape
+from storage.rows.stored import read_block
 from storage.tables.selection import Selection
-from storage.tables.shape import Shape
-from storage.tables.stored import read_block
 
 # A row's keys that are no column stay as they are.
 UPSERT = """

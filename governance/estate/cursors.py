@@ -12,10 +12,10 @@ from django.db import connection
 
 from governance.refusals import StoredMisfit
 from storage.errors import BadValue
-from storage.tables.arrays import BATCH_ROWS
-from storage.tables.codec import BLOCK_BYTES
-from storage.tables.shape import Shape
-from storage.tables.stored import read_block
+from storage.rows.arrays import BATCH_ROWS
+from storage.rows.codec import BLOCK_BYTES
+from storage.rows.shape import Shape
+from storage.rows.stored import read_block
 
 LAST = 2**63 - 1
 FIRST_FETCH = 64  # until the rows' size is known

@@ -1,1 +1,1 @@
-"""The one place where objects are born, substrates are stamped and native commits are sealed."""
+"""The one place where objects are born, and where their substrate is stamped."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from governance.access import audit
+from governance.datasets.commits import lock_for_write
+from governance.datasets.locations import recorded_claims
 from governance.estate import table_names
-from governance.gate.commits import lock_for_write
 from governance.gate.layout import Layout, Retention
-from governance.gate.locations import recorded_claims
 from governance.gate.origins import Origin
 from governance.models import Dataset, Decision, Principal, Privilege
 from governance.refusals import LocationTaken

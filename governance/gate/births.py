@@ -6,20 +6,19 @@ from uuid import UUID, uuid4
 
 from django.db import transaction
 
-from governance import locks
 from governance.access import audit
 from governance.access.privileges import require
-from governance.gate import placement
-from governance.gate.columns import columns_of
-from governance.gate.commits import keep_true, seal
+from governance.datasets import placement
+from governance.datasets.columns import columns_of
+from governance.datasets.commits import keep_true, seal
+from governance.datasets.placement import Place
+from governance.datasets.view_files import save_view
+from governance.datasets.view_sql import tables_of
+from governance.datasets.warehouses import VOLUMES, warehouse_for_birth
 from governance.gate.layout import Layout, Retention
-from governance.gate.lineage import Source, provenance_for, tier_for
 from governance.gate.metadata import check_metadata
 from governance.gate.origins import Defined, Origin
-from governance.gate.placement import Place
-from governance.gate.view_files import save_view
-from governance.gate.view_sql import tables_of
-from governance.gate.warehouses import VOLUMES, warehouse_for_birth
+from governance.gate.provenance import Source, provenance_for, tier_for
 from governance.models import (
     Binding,
     Birth,
@@ -32,12 +31,12 @@ from governance.models import (
     Schema,
     Substrate,
 )
-from governance.refusals import Invalid, NameTaken, PhaseRequired
+from governance.refusals import Invalid, PhaseRequired
 from storage import interlock
 from storage.catalog import Json, open_catalog
 from storage.catalog.metadata.views import view_schema
 from storage.objects import open_store
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable, table_definition
 
 # The first of each is the default.
@@ -96,7 +95,7 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
     dataset = _conceive(new, place, _sources(new, place, actor))
 
     with transaction.atomic():
-        claim_name(place.schema, new.name)
+        placement.claim_name(place.schema, new.name)
         if origin := _origin(new):
             with origin.table(dataset, new.table_properties, actor=actor) as table:
                 _insert(dataset, new, place, actor)
@@ -130,19 +129,6 @@ def birthplace(new: NewObject, *, actor: Principal) -> Place:
     if not (new.origin and new.origin.decided):
         require(actor, Privilege.CREATE, place.schema)
     return place
-
-
-def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
-    """Holds the name until the transaction ends. The estate's table may have no unique index.
-
-    Names that differ only in case are one name, as they are to SQL engines.
-    """
-    locks.hold("name", schema.id, name.upper().casefold())
-    if schema.datasets.live().filter(name__iexact=name).exclude(pk__in=[but]).exists():
-        raise NameTaken(
-            f"{schema.catalog}.{schema} already has an object named {name}. Choose another name.",
-            field="name",
-        )
 
 
 def _check(new: NewObject) -> None:

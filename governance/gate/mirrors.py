@@ -1,11 +1,11 @@
 """Gives a dataset that lives in PostgreSQL the Iceberg table that will follow it."""
 
 from governance.access import audit
+from governance.datasets.warehouses import warehouse_for_birth
 from governance.gate.layout import Layout, Retention
 from governance.gate.new_tables import new_table
-from governance.gate.warehouses import warehouse_for_birth
 from governance.models import Binding, Dataset, Principal
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from storage.tables.table import table_definition
 
 

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar
 
+from governance.datasets.warehouses import warehouse_for_birth
 from governance.gate.new_tables import new_table
-from governance.gate.warehouses import warehouse_for_birth
 from governance.models import Dataset, Principal
 from storage.catalog import Json, LoadedTable
 from storage.catalog.metadata.shapes import Shape as Fields

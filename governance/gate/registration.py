@@ -10,10 +10,10 @@ from django.db import transaction
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import holds, require
+from governance.datasets.commits import ALTER, sealed_commit
+from governance.datasets.drops import lock_live, unsettle
+from governance.datasets.locations import DATASET, DROPPED, VIEW, claims_on, recorded_claims
 from governance.gate.adoption import declare_layout
-from governance.gate.commits import ALTER, sealed_commit
-from governance.gate.drops import lock_live, unsettle
-from governance.gate.locations import DATASET, DROPPED, VIEW, claims_on, recorded_claims
 from governance.gate.new_tables import ADOPTED, opaque_name, pending
 from governance.gate.origins import Origin
 from governance.models import (

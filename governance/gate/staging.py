@@ -8,10 +8,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from governance.access import audit
-from governance.gate.births import NewObject, admit, claim_name
+from governance.datasets.placement import claim_name
+from governance.datasets.warehouses import warehouse_for_birth
+from governance.gate.births import NewObject, admit
 from governance.gate.new_tables import pending, ref_for
 from governance.gate.origins import Defined, Origin
-from governance.gate.warehouses import warehouse_for_birth
 from governance.models import Dataset, Principal, StagedTable
 from governance.refusals import Conflict
 from storage.catalog import Json, LoadedTable, open_catalog

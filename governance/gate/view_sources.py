@@ -6,8 +6,8 @@ from django.db.models import Q
 from sqlglot import Dialect
 
 from governance.access.privileges import visible_datasets
-from governance.gate.placement import only_one
-from governance.gate.view_sql import tables_of
+from governance.datasets.placement import only_one
+from governance.datasets.view_sql import tables_of
 from governance.models import Catalog, Dataset, Principal
 from governance.refusals import Conflict, Invalid
 from storage.catalog import Json

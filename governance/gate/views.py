@@ -11,20 +11,20 @@ from django.db.models.expressions import RawSQL
 
 from governance.access import audit
 from governance.access.privileges import require
+from governance.datasets.columns import columns_of
+from governance.datasets.drops import lock_live
+from governance.datasets.view_files import save_view
+from governance.datasets.warehouses import VIEWS, warehouse_for_birth
 from governance.gate.births import NewObject, create_object
-from governance.gate.columns import columns_of
-from governance.gate.drops import lock_live
-from governance.gate.lineage import Source, provenance_for
+from governance.gate.provenance import Source, provenance_for
 from governance.gate.registration import read_view_file
-from governance.gate.view_files import save_view
 from governance.gate.view_sources import sources_of
-from governance.gate.warehouses import VIEWS, warehouse_for_birth
 from governance.models import Dataset, Principal, Privilege, Schema, ViewMetadata, Workspace
 from storage.catalog import Json
 from storage.catalog.metadata import views
 from storage.clock import now_ms
 from storage.objects import open_store
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 
 DIALECT = "duckdb"  # that of a view which was born from SQL alone
 

@@ -18,7 +18,7 @@ LOCALE = "governance/language/locale"
 HOLDS = {"", "label", "number", "phrase"}
 # The console marks its own text, and that of the others never reaches it.
 NO_PROSE = re.compile(
-    r"governance/(api|console|face|management|ratchet)/"
+    r"governance/(api|admin|iceberg_rest|templatetags|management|ratchet)/"
     r"|governance/estate/attach/(?!attaching|expected|fit|sampling|trials|verification)"
     r"|governance/language/(?!borrowed)|.*/migrations/"
     r"|storage/(catalog/metadata|credentials)/"

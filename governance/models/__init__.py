@@ -17,7 +17,7 @@ from governance.models.datasets import (
     Tier,
 )
 from governance.models.decisions import Comment, Decision, QuarantinedRow
-from governance.models.face import Drop, Namespace, StagedTable, ViewMetadata
+from governance.models.iceberg_rest import Drop, Namespace, StagedTable, ViewMetadata
 from governance.models.identities import Identity
 from governance.models.leases import Lease, LeasedObject
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest

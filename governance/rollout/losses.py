@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from governance.datasets.commits import table_of
 from governance.decisions import progress
 from governance.decisions.plan import Preview, some_of
+from governance.door.mirror.copying import SyncStopped
+from governance.door.mirror.losses import Loss, loss_from_copy
+from governance.door.mirror.sync import sync_now
 from governance.estate import rows
-from governance.gate.commits import table_of
-from governance.mirror.copying import SyncStopped
-from governance.mirror.losses import Loss, loss_from_copy
-from governance.mirror.sync import sync_now
 from governance.models import Dataset, Decision
 from governance.refusals import GuardFailed
 from storage.errors import BadValue, NotFound

@@ -3,10 +3,10 @@
 from abc import ABC
 from uuid import UUID
 
+from governance.datasets.commits import lock_for_write
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Guard
 from governance.estate import rows
-from governance.gate.commits import lock_for_write
 from governance.models import Dataset, Installation, Phase, Port
 from governance.refusals import Invalid
 

@@ -9,7 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from governance.sql.results import Result
-from storage.tables.types import IcebergType
+from storage.rows.types import IcebergType
 
 # For float and double columns. Everything else must be exact.
 RELATIVE, ABSOLUTE = 1e-9, 1e-12

@@ -13,10 +13,10 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from governance.access.privileges import require
+from governance.datasets.placement import find_by_sql_name
+from governance.datasets.view_sql import fold
 from governance.door.handle import Handle, handle_on
 from governance.door.reads import shape_of
-from governance.gate.placement import find_by_sql_name
-from governance.gate.view_sql import fold
 from governance.models import Dataset, Principal, Privilege, Schema
 from governance.refusals import Invalid, NotFound
 from governance.sql import pushdown

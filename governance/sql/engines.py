@@ -10,12 +10,12 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
+from governance.datasets.namespaces import namespace_of
 from governance.door.handle import Handle
 from governance.door.reads import Files, Stream
 from governance.door.routing import Route
-from governance.gate.namespaces import namespace_of
 from governance.refusals import EngineUnavailable, Invalid
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 
 GROUP = "carbon.engines"
 DEFAULT = "duckdb"

@@ -11,9 +11,9 @@ from uuid import UUID
 import pyarrow as pa
 from django.conf import settings
 
+from governance.datasets import placement
 from governance.door.facts import find_port
 from governance.door.filled import create_filled
-from governance.gate import placement
 from governance.gate.births import NewObject, admit, create_object
 from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
 from governance.refusals import Conflict, EngineUnable, EngineUnavailable, Invalid
@@ -23,8 +23,8 @@ from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_eng
 from governance.sql.history import Watch
 from governance.sql.results import Result
 from governance.sql.statements import LONGEST, Statement, Target, parse, parse_query
-from storage.tables.arrow_shapes import shape_for
-from storage.tables.shape import Shape
+from storage.rows.arrow_shapes import shape_for
+from storage.rows.shape import Shape
 
 FELL_BACK = "fell-back"
 DEFAULT_ROWS = 10_000

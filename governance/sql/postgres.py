@@ -22,7 +22,7 @@ from governance.sql.portable.dialects import Postgres
 from governance.sql.portable.translation import columns_of, gave_up, translate
 from governance.sql.portable.types import BINARY, NESTED, Value
 from governance.sql.postgres_role import check_role
-from storage.tables.codec import to_json_lines
+from storage.rows.codec import to_json_lines
 
 FETCH_ROWS = 4096
 DIALECT = Postgres()

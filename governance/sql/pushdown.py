@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from governance.gate.view_sql import DUCKDB, fold
+from governance.datasets.view_sql import DUCKDB, fold
 from governance.sql.statements import quoted
 from storage.errors import BadRequest
-from storage.tables.predicates import parse_filter
+from storage.rows.predicates import parse_filter
+from storage.rows.shape import Shape
 from storage.tables.selection import Selection
-from storage.tables.shape import Shape
 
 # Each of these can use a column without naming it.
 UNNAMED = (exp.PositionalColumn, exp.Pivot, exp.Describe, exp.Summarize)

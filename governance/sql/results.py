@@ -9,10 +9,10 @@ import pyarrow as pa
 from governance.refusals import QueryFailed, QueryLimit
 from governance.sql.engines import WHOLE
 from storage.errors import BadRequest
-from storage.tables.arrow_shapes import shape_for
-from storage.tables.canonical import json_values
-from storage.tables.codec import conform
-from storage.tables.types import IcebergType
+from storage.rows.arrow_shapes import shape_for
+from storage.rows.canonical import json_values
+from storage.rows.codec import conform
+from storage.rows.types import IcebergType
 
 LARGEST_BYTES = 64 * 2**20
 

@@ -10,7 +10,7 @@ from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token
 
-from governance.gate.view_sql import DUCKDB, find_cte, parse_duckdb
+from governance.datasets.view_sql import DUCKDB, find_cte, parse_duckdb
 from governance.models import Dataset, Substrate, Tier
 from governance.refusals import Invalid
 

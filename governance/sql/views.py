@@ -6,7 +6,7 @@ from functools import partial
 import orjson
 from sqlglot import exp
 
-from governance.gate.placement import find_by_sql_name
+from governance.datasets.placement import find_by_sql_name
 from governance.gate.view_sources import find_source, query_of
 from governance.models import Dataset, Principal, ViewMetadata
 from governance.sql.statements import Name, Statement, parse_query, quoted

@@ -1,0 +1,1 @@
+"""An Iceberg table's files: scanning, writing, expiring and relocating them."""

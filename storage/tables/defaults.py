@@ -12,9 +12,9 @@ from uuid import UUID
 import orjson
 import pyarrow as pa
 
-from storage.tables.arrays import build
+from storage.rows.arrays import build
+from storage.rows.types import FIELD_ID, INITIAL_DEFAULT, WRITE_DEFAULT
 from storage.tables.files import UnsupportedTable
-from storage.tables.types import FIELD_ID, INITIAL_DEFAULT, WRITE_DEFAULT
 
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 

@@ -6,8 +6,8 @@ import orjson
 from pyiceberg.exceptions import ValidationError
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
+from storage.rows.shape import current_schema
 from storage.tables.files import UnsupportedTable
-from storage.tables.shape import current_schema
 
 # Rows are read and written without these, and PyIceberg refuses some that engines write.
 _NOT_NEEDED = (

@@ -18,7 +18,7 @@ from pyiceberg.io.pyarrow import (
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import UUIDType
 
-from storage.tables.arrays import plain
+from storage.rows.arrays import plain
 from storage.tables.projection import field_id
 
 

@@ -10,7 +10,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.transforms import DayTransform, IdentityTransform, UnknownTransform, VoidTransform
 
 from storage.errors import BadValue
-from storage.tables.arrays import plain, ticks
+from storage.rows.arrays import plain, ticks
 from storage.tables.bounds import DAY
 from storage.tables.files import UnsupportedTable
 from storage.tables.projection import field_id

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata
 
-from storage.tables.arrays import rebatch
+from storage.rows.arrays import rebatch
 from storage.tables.defaults import has_initial_default
 from storage.tables.files import file_io, reading
 from storage.tables.projection import field_id

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from storage.catalog.interface import Json
-from storage.tables.arrays import Fitter, build, is_listlike
+from storage.rows.arrays import Fitter, build, is_listlike
+from storage.rows.types import FIELD_ID
 from storage.tables.defaults import initial_default
-from storage.tables.types import FIELD_ID
 
 
 def field_id(field: pa.Field) -> int | None:

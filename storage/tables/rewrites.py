@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata
 
-from storage.tables.filters import RowFilter
-from storage.tables.keys import KeySet
+from storage.rows.filters import RowFilter
+from storage.rows.keys import KeySet
 from storage.tables.scan import Scan, plan
 
 # Given a file's number, a batch and its place among the file's live rows: which rows go.

@@ -27,7 +27,8 @@ from pyiceberg.typedef import Record
 from pyiceberg.utils.concurrent import ExecutorFactory
 
 from storage.errors import BadValue
-from storage.tables.arrays import BATCH_BYTES, BATCH_ROWS
+from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS
+from storage.rows.filters import RowFilter
 from storage.tables.files import (
     CorruptFile,
     UnsupportedTable,
@@ -36,7 +37,6 @@ from storage.tables.files import (
     reading,
     require_inside,
 )
-from storage.tables.filters import RowFilter
 from storage.tables.manifests import live_entries
 from storage.tables.projection import Projection, field_id, with_mapped_ids
 from storage.tables.pruning import Pruner

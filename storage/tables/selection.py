@@ -7,11 +7,11 @@ import orjson
 import pyarrow as pa
 from pyiceberg.schema import Schema
 
-from storage.tables.filters import RowFilter
+from storage.rows.filters import RowFilter
+from storage.rows.predicates import parse_filter
+from storage.rows.shape import Shape, current_schema
+from storage.rows.stored import read_as
 from storage.tables.parts import Part
-from storage.tables.predicates import parse_filter
-from storage.tables.shape import Shape, current_schema
-from storage.tables.stored import read_as
 from storage.tables.table import IcebergTable
 
 

@@ -21,22 +21,22 @@ from storage.errors import (
     NotFound,
     StorageError,
 )
-from storage.tables.codec import conform
+from storage.rows.codec import conform
+from storage.rows.evolution import schema_updates
+from storage.rows.filters import RowFilter
+from storage.rows.keys import KeySet
+from storage.rows.scratch import scratch
+from storage.rows.shape import Shape, current_schema
+from storage.rows.types import arrow_schema
+from storage.tables.cleanup import discard, remove_files, removed_on_failure
 from storage.tables.data_files import DataFileWriter
 from storage.tables.defaults import write_default
 from storage.tables.documents import parse_metadata
-from storage.tables.evolution import schema_updates
 from storage.tables.files import UnsupportedTable
-from storage.tables.filters import RowFilter
-from storage.tables.keys import KeySet
-from storage.tables.litter import discard, remove_files, removed_on_failure
 from storage.tables.parts import Part, lend
 from storage.tables.rewrites import Rewrite
 from storage.tables.scan import Scan, plan
-from storage.tables.scratch import scratch
-from storage.tables.shape import Shape, current_schema
 from storage.tables.snapshots import Write, unchanged
-from storage.tables.types import arrow_schema
 from storage.tables.write_defaults import with_write_defaults
 
 COMMIT_ATTEMPTS = 30

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pyarrow as pa
 
 from storage.errors import BadValue
-from storage.tables.canonical import json_values
+from storage.rows.canonical import json_values
+from storage.rows.shape import Shape
+from storage.rows.stored import read_as
+from storage.rows.values import IF_ABSENT
 from storage.tables.defaults import has_write_default, write_default
-from storage.tables.shape import Shape
-from storage.tables.stored import read_as
-from storage.tables.values import IF_ABSENT
 
 
 def with_write_defaults(shape: Shape, table: pa.Schema) -> Shape:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadRequest, BadValue
-from storage.tables.delimited import read_column
+from storage.rows.delimited import read_column
 from storage.uploads.grid import MISSING, Grid, Row
 from storage.uploads.options import DATES, DECIMALS, NeedsOption, Options, Reading
 from storage.uploads.spellings import Moment, Number, Outline, Spelling, Truth, matches

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import chardet
 
-from storage.tables.formats import encoding_of
+from storage.rows.formats import encoding_of
 from storage.uploads.options import MIB, NeedsOption, Options
 
 # By Python's name. With more candidates than these, chardet misreads short Spanish files.

@@ -8,7 +8,7 @@ from itertools import chain, count, islice, pairwise
 from typing import NamedTuple
 
 from storage.errors import BadRequest
-from storage.tables.types import MAX_NAME_LENGTH
+from storage.rows.types import MAX_NAME_LENGTH
 from storage.uploads.options import (
     MAX_CELL_LENGTH,
     MIB,

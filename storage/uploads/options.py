@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from storage.errors import BadRequest
-from storage.tables.arrays import BATCH_ROWS
-from storage.tables.shape import Shape, list_columns
-from storage.tables.types import MAX_FIELDS, IcebergType
+from storage.rows.arrays import BATCH_ROWS
+from storage.rows.shape import Shape, list_columns
+from storage.rows.types import MAX_FIELDS, IcebergType
 
 MIB = 2**20
 MAX_FILE_BYTES = 1000 * MIB

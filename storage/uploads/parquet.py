@@ -6,11 +6,11 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.tables.arrays import BATCH_BYTES, plain
-from storage.tables.arrow_shapes import shape_for
-from storage.tables.codec import conform
-from storage.tables.formats import reading_as
-from storage.tables.parquet_files import open_parquet, refuse_nanoseconds
+from storage.rows.arrays import BATCH_BYTES, plain
+from storage.rows.arrow_shapes import shape_for
+from storage.rows.codec import conform
+from storage.rows.formats import reading_as
+from storage.rows.parquet_files import open_parquet, refuse_nanoseconds
 from storage.uploads.options import (
     MAX_CELL_LENGTH,
     MAX_UNPACKED_BYTES,

@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from storage.errors import BadRequest, BadValue
-from storage.tables.codec import MAX_ROW_BYTES, from_records
-from storage.tables.types import MAX_DEPTH, PRIMITIVES, IcebergType
-from storage.tables.values import DATE, JSON_DECODER, parser
+from storage.rows.codec import MAX_ROW_BYTES, from_records
+from storage.rows.types import MAX_DEPTH, PRIMITIVES, IcebergType
+from storage.rows.values import DATE, JSON_DECODER, parser
 from storage.uploads.options import (
     MAX_CELL_LENGTH,
     MIB,

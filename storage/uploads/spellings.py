@@ -11,10 +11,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.tables.delimited import FALSE_WORDS, TRUE_WORDS
-from storage.tables.quick import from_text
-from storage.tables.types import PRIMITIVES
-from storage.tables.values import ZONE
+from storage.rows.delimited import FALSE_WORDS, TRUE_WORDS
+from storage.rows.quick import from_text
+from storage.rows.types import PRIMITIVES
+from storage.rows.values import ZONE
 
 DOUBLE_DIGITS = 15
 DECIMAL_DIGITS = 38

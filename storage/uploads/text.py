@@ -8,8 +8,8 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 from storage.errors import BadRequest, BadValue
-from storage.tables.delimited import split_record
-from storage.tables.formats import decode, split_lines
+from storage.rows.delimited import split_record
+from storage.rows.formats import decode, split_lines
 from storage.uploads.grid import SAMPLE_ROWS, Row
 from storage.uploads.options import DELIMITERS, MIB, NeedsOption, Options
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from governance.access.grants import grant
 from governance.models import Finding, Privilege
-from tests.console.furniture import client_of, furnish, record_addresses, url
+from tests.admin.factories import client_of, furnish, record_addresses, url
 from tests.support.browser import Visitor, launched
 from tests.support.demo import take_census
 from tests.support.node import installed

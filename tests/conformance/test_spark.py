@@ -11,7 +11,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.types import StringType
 
 from benchmarks.peers import require_loopback
-from governance.console.snippets import SPARK_PACKAGES, Address, snippets
+from governance.admin.snippets import SPARK_PACKAGES, Address, snippets
 from tests.conformance.sparks import EXTENSIONS, POM, SIGNED, VENDED, catalog_settings
 from tests.conformance.tenants import found_tenant
 

@@ -17,7 +17,7 @@ from governance.sql.agreement import difference, ordering
 from governance.sql.gateway import Ask
 from governance.sql.results import collect
 from governance.sql.statements import parse
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from tests.conformance.tenants import Tenant
 from tests.support.estate import refusal
 from tests.support.sql_generator import generate

@@ -9,8 +9,8 @@ from pyiceberg.table import StaticTable
 from carbon.demo import plan
 from governance.access import tokens
 from storage.objects import open_store
-from storage.tables.codec import from_records, to_records
-from storage.tables.shape import Shape
+from storage.rows.codec import from_records, to_records
+from storage.rows.shape import Shape
 from tests.demo.counting import LOOSE, count, keys_under_no_live_table, live_tables
 from tests.support.estate import sql
 

@@ -11,32 +11,32 @@ from itertools import count
 import pytest
 from django.db import connections
 
-from governance.gate.commits import sweep_commits
+from governance.datasets.commits import sweep_commits
 from governance.gate.new_tables import sweep_new_tables
-from tests.faults import errands
-from tests.faults.cable import Cable
+from tests.faults import operations
+from tests.faults.tcp_proxy import Cable
 from tests.support.estate import sql
 from tests.support.planes import disconnect
 from tests.support.servers import minio, postgres
 
 STRIDE = int(os.environ.get("STRIDE", "13"))  # Odd, so that both questions and answers are lost.
 
-INDEX_ONLY = [errands.mirror_append, errands.postgres_read, errands.approval]
+INDEX_ONLY = [operations.mirror_append, operations.postgres_read, operations.approval]
 REQUESTS = [
-    errands.birth,
-    errands.upload,
-    errands.native_append,
-    errands.native_read,
-    errands.query,
-    errands.credential,
-    errands.proposing,
-    errands.reclaiming,
-    errands.engine_birth,
-    errands.engine_commit,
-    errands.engine_load,
+    operations.birth,
+    operations.upload,
+    operations.native_append,
+    operations.native_read,
+    operations.query,
+    operations.credential,
+    operations.proposing,
+    operations.reclaiming,
+    operations.engine_birth,
+    operations.engine_commit,
+    operations.engine_load,
     *INDEX_ONLY,
 ]
-TASKS = [errands.syncing, errands.promotion]
+TASKS = [operations.syncing, operations.promotion]
 
 TRY_AGAIN = {
     (503, "index-unavailable"),

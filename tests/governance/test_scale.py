@@ -6,15 +6,15 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from governance.admin import paging
+from governance.admin.views import decisions, findings
 from governance.census.findings import accept
-from governance.console import paging
-from governance.console.pages import decisions, findings
 from governance.decisions import plan
 from governance.decisions.approval import approve
 from governance.models import Census, Dataset, Finding, Installation, Port
 from governance.refusals import GuardFailed
-from governance.rollout import glance
-from tests.console.furniture import client_of
+from governance.rollout import cached_guards
+from tests.admin.factories import client_of
 from tests.support.estate import sql
 from tests.support.legacy import census, legacy_native, mirror_of, proposal
 
@@ -24,7 +24,7 @@ ROWS = [{"id": 1, "tail": "a"}]
 
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
-    monkeypatch.setattr(glance, "MOST_READ_LIVE", FEW)
+    monkeypatch.setattr(cached_guards, "MOST_READ_LIVE", FEW)
     monkeypatch.setattr(plan, "MOST_NAMED", FEW)
     monkeypatch.setattr(paging, "PAGE_SIZE", FEW)
     monkeypatch.setattr(findings, "MOST_AT_ONCE", FEW)

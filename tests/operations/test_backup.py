@@ -8,18 +8,18 @@ from django.core.management import CommandError
 from django.db import connections
 from django.utils import timezone
 
+from governance.datasets.drops import drop_object, undrop_object
 from governance.decisions.approval import approve
-from governance.gate.drops import drop_object, undrop_object
+from governance.maintenance import retention_runs as retention
 from governance.models import AuditRecord, Finding, Restore, RetentionRun
 from governance.refusals import GuardFailed
-from governance.retention import runs as retention
 from governance.tasks import tick
-from tests.console.furniture import client_of, says
-from tests.governance.face.engine import age, files
+from tests.admin.factories import client_of, says
+from tests.governance.iceberg_rest.engine import age, files
 from tests.support.attached import carbon, run
+from tests.support.cleanup import put
 from tests.support.estate import everything, sql
 from tests.support.legacy import census, decide, legacy_native, mirror_of, proposal
-from tests.support.litter import put
 from tests.support.servers import postgres
 
 pytestmark = pytest.mark.slow

@@ -14,7 +14,7 @@ from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
 from governance.access.tokens import issue_token
 from governance.models import Dataset, IdempotentRequest, Principal
-from tests.console.furniture import client_of
+from tests.admin.factories import client_of
 from tests.support.estate import SHAPE, everything, refusal
 
 BEFORE = [{"id": 0, "tail": "kept"}]

@@ -17,8 +17,7 @@ from governance.models import (
     Notice,
     Observation,
 )
-from governance.retention import records
-from governance.tasks import tick
+from governance.tasks import housekeeping, tick
 from tests.support.attached import owner  # noqa: F401
 from tests.support.estate import sql
 from tests.support.legacy import census, legacy_native
@@ -42,7 +41,7 @@ def ages_left():
 
 
 def test_events_past_their_retention_go_in_batches_and_the_audit_log_says_so(estate, monkeypatch):
-    monkeypatch.setattr(records, "BATCH", 2)
+    monkeypatch.setattr(housekeeping, "BATCH", 2)
     events_aged(0, 399, 402, 500, 600)
 
     tick()
@@ -60,7 +59,7 @@ def test_zero_keeps_events_for_ever(estate, settings):
     settings.KEEP_ACCESS_EVENTS = timedelta(0)
     events_aged(9000)
 
-    assert records.forget_batch(timezone.now())
+    assert housekeeping.forget_batch(timezone.now())
     assert ages_left() == [9000]
 
 
@@ -91,7 +90,7 @@ def test_an_observer_forgets_its_own_events_too(owner):  # noqa: F811
     owner.observe()
     events_aged(1, 500)
 
-    records.forget_batch(timezone.now())
+    housekeeping.forget_batch(timezone.now())
 
     assert ages_left() == [1]
     with pytest.raises(Exception, match=r"observe mode|read-only"):
@@ -117,7 +116,7 @@ def test_old_records_go_and_those_still_needed_stay(estate, settings):
     for hours in (0, 1, 24):
         Measurement.objects.create(at=noon + timedelta(hours=hours), figures=hours)
 
-    assert records.forget_batch(timezone.now())
+    assert housekeeping.forget_batch(timezone.now())
 
     assert Observation.objects.get().port == Session.objects.get().session_key == "2"
     assert AuditRecord.objects.get(action="expired-observations").detail["count"] == 1

@@ -15,7 +15,7 @@ from governance.notices import delivery, events, outbox, webhook
 from governance.refusals import Conflict, Forbidden, NotFound
 from governance.rollout.replays import request_replay
 from governance.tasks import tick
-from tests.console.furniture import client_of, says, url
+from tests.admin.factories import client_of, says, url
 from tests.operations.receivers import PATH_TOKEN, SECRET
 from tests.support.estate import Crash, everything, sql
 from tests.support.legacy import census, decide, legacy_native, mirror_of

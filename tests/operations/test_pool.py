@@ -7,9 +7,9 @@ from django.db import OperationalError, connection, connections
 
 from governance.api import problems
 from governance.estate import rows
-from governance.face import errors
+from governance.iceberg_rest import errors
 from governance.refusals import is_outage
-from tests.console.furniture import client_of
+from tests.admin.factories import client_of
 from tests.support.estate import SHAPE, sql
 from tests.support.servers import postgres, stopped
 

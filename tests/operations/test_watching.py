@@ -11,9 +11,9 @@ from carbon import logs
 from carbon.local.rotation import rotate
 from governance import tracing
 from governance.access.principals import create_principal
-from governance.face import routes
+from governance.iceberg_rest import routes
 from governance.models import Clock, Heartbeat, SyncRequest
-from tests.console.furniture import client_of, says
+from tests.admin.factories import client_of, says
 from tests.operations.scrapes import samples
 from tests.support.legacy import census, legacy_native, proposal
 from tests.support.servers import postgres, stopped

@@ -11,8 +11,8 @@ from governance.access.documents import DEEPEST_JSON, LARGEST_JSON, read_json
 from governance.access.rates import Meter
 from governance.refusals import Invalid, RateLimited
 from storage.catalog.metadata.schemas import MAX_DEPTH
-from tests.console.furniture import client_of
-from tests.governance.face.engine import Engine, error, ok
+from tests.admin.factories import client_of
+from tests.governance.iceberg_rest.engine import Engine, error, ok
 from tests.support.estate import refusal
 from tests.support.servers import stopped, valkey
 

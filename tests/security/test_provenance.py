@@ -1,7 +1,7 @@
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.models import Dataset, Privilege, Provenance
-from tests.console.furniture import client_of, url
+from tests.admin.factories import client_of, url
 
 
 def test_provenance_names_no_source_of_another_tenant_nor_one_that_is_hidden(estate):

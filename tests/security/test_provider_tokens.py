@@ -22,7 +22,7 @@ from governance.decisions import approval, proposals
 from governance.decisions.kind import parse
 from governance.models import Identity, Principal, Privilege
 from governance.refusals import Invalid
-from tests.governance.face.engine import Engine, ok
+from tests.governance.iceberg_rest.engine import Engine, ok
 from tests.security.issuer import CLIENT, new_key
 
 client = Client()

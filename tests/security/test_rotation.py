@@ -10,7 +10,7 @@ from governance.models import AuditRecord, LeasedObject
 from governance.vending import vault
 from governance.vending.leases import open_lease
 from governance.vending.renewals import renew
-from tests.console.furniture import client_of
+from tests.admin.factories import client_of
 from tests.support.credentials import READ
 
 

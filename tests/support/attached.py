@@ -25,7 +25,7 @@ from governance.estate.attach.report import printed_sql
 from governance.models import Principal, Privilege, Workspace
 from storage import interlock
 from storage.catalog import TableRef, open_catalog_as_admin
-from storage.tables.codec import from_records
+from storage.rows.codec import from_records
 from storage.tables.table import IcebergTable, table_definition
 from tests.support.estate import SHAPE, Estate
 from tests.support.servers import postgres

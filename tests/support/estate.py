@@ -13,14 +13,14 @@ from governance.access.grants import grant
 from governance.access.principals import create_first_owners, create_principal
 from governance.access.rates import meter
 from governance.access.tokens import issue_token
+from governance.datasets.tenants import create_tenant, take_over
 from governance.door.handle import open_dataset
 from governance.gate.births import NewObject, create_object
-from governance.gate.tenants import create_tenant, take_over
 from governance.models import Phase, Principal, Privilege, Workspace
 from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store
-from storage.tables.codec import from_records, to_records
-from storage.tables.shape import Shape
+from storage.rows.codec import from_records, to_records
+from storage.rows.shape import Shape
 from tests.support.planes import Snapshot
 
 COLUMNS = [{"name": "id", "type": "long", "required": True}, {"name": "tail", "type": "string"}]

@@ -11,9 +11,9 @@ from governance.refusals import EngineUnable, QueryFailed
 from governance.sql import gateway
 from governance.sql.gateway import Ask
 from governance.sql.statements import quoted
-from storage.tables.shape import Shape
-from tests.governance.face.engine import Engine, ok
-from tests.governance.face.views import version
+from storage.rows.shape import Shape
+from tests.governance.iceberg_rest.engine import Engine, ok
+from tests.governance.iceberg_rest.views import version
 from tests.support.sql_generator import CARBON_VIEW, COLUMNS, ENGINE_VIEW, TABLES, rows_of
 
 # For a longer search than CI's.

@@ -20,8 +20,8 @@ from governance.estate.attach.live import address_of
 from governance.estate.attach.report import check
 from governance.models import Workspace
 from storage.catalog import TableRef, open_catalog_as_admin
-from storage.tables.codec import from_records
-from storage.tables.shape import Shape
+from storage.rows.codec import from_records
+from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable, table_definition
 from tests.support.attached import (
     FILES,

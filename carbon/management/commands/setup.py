@@ -12,9 +12,9 @@ from carbon.home import Logins, write_private
 from governance import locks
 from governance.access.principals import active_owners, create_first_owners, new_password
 from governance.access.tokens import issue_token
+from governance.datasets.tenants import take_over
 from governance.estate.attachment import current_mode
 from governance.estate.occupancy import has_every_view
-from governance.gate.tenants import take_over
 from governance.models import Installation, Phase
 from governance.refusals import Refusal
 from storage.errors import StorageError

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from governance.census.check import Sighting, Subject, check
+from governance.census.milestones.births import ungoverned
 from governance.census.planes import Planes
 from governance.models import Severity
-from governance.programmes.births import ungoverned
 
 
 @check(

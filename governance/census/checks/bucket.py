@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from governance.census import floods
+from governance.census import grouping
 from governance.census.check import Scope, Sighting, Subject, Unknown, check, table_facts
 from governance.census.planes import Planes
-from governance.gate.locations import DROPPED
+from governance.datasets.locations import DROPPED
 from governance.models import Severity
 from storage.objects import open_store
 
@@ -21,7 +21,7 @@ def orphan_object(planes: Planes) -> Iterator[Sighting]:
     for prefix, pile in planes.survey.orphans.items():
         name, tenant = prefix or "outside every warehouse", planes.tenants_by_prefix.get(prefix)
         location = open_store().location(prefix)
-        yield from floods.sightings(
+        yield from grouping.sightings(
             pile,
             Subject(location, name, tenant),
             "Nothing claims it.",
@@ -48,7 +48,7 @@ def unreferenced_file(planes: Planes) -> Iterator[Sighting | Unknown]:
             if table.losses:
                 says = "Its table is damaged, and may need it under another name."
                 facts["damaged"] = True
-            yield from floods.sightings(table.unreferenced, subject, says, facts, accepted)
+            yield from grouping.sightings(table.unreferenced, subject, says, facts, accepted)
 
 
 @check(

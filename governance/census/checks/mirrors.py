@@ -9,12 +9,12 @@ from governance.census.check import Scope, Sighting, Subject, Unknown, check, ea
 from governance.census.checks.natives import sighting_of
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
+from governance.door.mirror.columns import row_key
+from governance.door.mirror.copying import faults_of_keys
+from governance.door.mirror.sides import Misfit, Sides
 from governance.language.english import time_since
-from governance.mirror.columns import row_key
-from governance.mirror.copying import faults_of_keys
-from governance.mirror.sides import Misfit, Sides
 from governance.models import Dataset, Severity, SyncLog
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 
 STUCK_AFTER = timedelta(hours=1)
 

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef
 from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
-from governance.mirror.sides import Misfit, Sides
+from governance.door.mirror.sides import Misfit, Sides
 from governance.models import Dataset, DatasetTransaction, Severity, Substrate
 from storage.catalog import LoadedTable
 

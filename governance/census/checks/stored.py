@@ -11,7 +11,7 @@ from governance.census.row_checks import remembering
 from governance.estate import cursors
 from governance.models import Dataset, Severity
 from storage.errors import BadRequest
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 
 MAX_POSITIONS = 20
 

@@ -17,7 +17,7 @@ from governance.census.check import (
     table_facts,
 )
 from governance.census.planes import Planes
-from governance.gate.locations import DROPPED, FORMER, Claim, recorded_claims
+from governance.datasets.locations import DROPPED, FORMER, Claim, recorded_claims
 from governance.models import Dataset, Severity
 from governance.vending.belt import Bounds
 from storage.catalog import LoadedTable

@@ -10,7 +10,7 @@ from governance.estate.attach.mapping import IDS, PLACEHOLDER, Iceberg
 from governance.estate.attach.views import Views
 from storage.catalog import Catalog, LoadedTable, TableRef, Warehouse
 from storage.errors import BadRequest, NoSuchWarehouse
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable
 
 # A table's levels and name, its UUID, or its location.

@@ -13,8 +13,8 @@ from governance.estate.attachment import current_mode, mapping_text
 from governance.models import SEAL
 from governance.refusals import Invalid
 from storage.errors import BadRequest
-from storage.tables.shape import JSON_TYPES
-from storage.tables.types import checked_type
+from storage.rows.shape import JSON_TYPES
+from storage.rows.types import checked_type
 
 LARGEST_FILE = 1024 * 1024
 PORT = r"^[A-Za-z0-9][A-Za-z0-9._*-]{0,99}$"

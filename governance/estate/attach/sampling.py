@@ -7,8 +7,8 @@ from uuid import UUID
 from governance.estate.attach.fit import Note
 from governance.estate.attach.views import Views
 from storage.errors import BadRequest, BadValue
-from storage.tables.shape import Shape
-from storage.tables.stored import read_stored
+from storage.rows.shape import Shape
+from storage.rows.stored import read_stored
 
 MAX_DATASETS = 500
 MAX_ROWS = 200

@@ -9,8 +9,8 @@ from governance.estate.attach.fit import ANY_PORT, TIMES, Match
 from governance.estate.attach.mapping import Mapping
 from governance.estate.quoting import identifier, literal
 from governance.models import SEAL
-from storage.tables.shape import JSON_TYPES
-from storage.tables.types import PRIMITIVES
+from storage.rows.shape import JSON_TYPES
+from storage.rows.types import PRIMITIVES
 
 _SPELLINGS = {
     "string": "text, varchar, char, character, character varying, str",

@@ -2,7 +2,7 @@ from governance.census.checks.natives import substrate_divergence
 from governance.census.planes import Planes
 from governance.decisions.plan import Guard, Preview
 from governance.models import Phase
-from governance.rollout.glance import last_seen, too_many_to_read
+from governance.rollout.cached_guards import last_seen, too_many_to_read
 from governance.rollout.phases.stage import Stage
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from governance.census.checks.mirrors import stuck_sync
 from governance.census.planes import Planes
+from governance.datasets.commits import fabricate_sync
 from governance.decisions.plan import Change, Guard, Preview
-from governance.gate.commits import fabricate_sync
 from governance.models import Dataset, Decision, Phase, Principal
 from governance.rollout.phases.stage import Stage
 

@@ -5,8 +5,8 @@ from governance.census.planes import Planes
 from governance.decisions.plan import Change, Guard, Preview
 from governance.models import Canary, Decision, Phase, Port, Principal
 from governance.rollout import canaries
+from governance.rollout.cached_guards import last_seen, too_many_to_read
 from governance.rollout.exposure import reroute
-from governance.rollout.glance import last_seen, too_many_to_read
 from governance.rollout.phases.stage import Stage
 
 

@@ -6,9 +6,9 @@ from django.db.models import QuerySet
 
 from governance.census.planes import Planes
 from governance.decisions.plan import Change, Guard, Preview
+from governance.door.mirror.sides import Misfit
 from governance.gate.stamps import stamp, unstamp
 from governance.language.english import time_since
-from governance.mirror.sides import Misfit
 from governance.models import Census, Dataset, Decision, Phase, Principal, Stamp, Substrate
 from governance.rollout.phases.stage import Stage
 

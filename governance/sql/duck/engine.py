@@ -14,7 +14,7 @@ import orjson
 import pyarrow as pa
 
 from governance.refusals import EngineUnavailable, QueryFailed, QueryLimit, SubstrateUnavailable
-from governance.sql.duck import nursery, wire
+from governance.sql.duck import fork_server, wire
 from governance.sql.engines import PULSE_SECONDS, Original, Task
 from storage.errors import StorageError
 from storage.tables.parts import Part
@@ -51,7 +51,7 @@ class _Sandbox:
         for line in ours[1:]:
             threading.Thread(target=self._lend, args=[line], daemon=True).start()
         try:
-            nursery.hand_over(list(theirs))
+            fork_server.hand_over(list(theirs))
         finally:
             for line in theirs:
                 line.close()

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.dataset  # DuckDB would import it in every sandbox.
 
 from governance.sql.duck import wire
-from governance.sql.duck.lent import LentFiles, path_of
+from governance.sql.duck.remote_fs import LentFiles, path_of
 
 MOST_LINES = 32
 BATCH_ROWS = 16_384

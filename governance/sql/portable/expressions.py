@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from governance.gate.view_sql import DUCKDB, fold
+from governance.datasets.view_sql import DUCKDB, fold
 from governance.sql.portable import aggregates, casts, functions
 from governance.sql.portable import types as t
 from governance.sql.portable.dialects import Dialect

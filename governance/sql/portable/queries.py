@@ -6,7 +6,7 @@ from itertools import count
 
 from sqlglot import exp
 
-from governance.gate.view_sql import find_cte, fold
+from governance.datasets.view_sql import find_cte, fold
 from governance.sql.portable import casts
 from governance.sql.portable import types as t
 from governance.sql.portable.dialects import Dialect

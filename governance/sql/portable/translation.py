@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from governance.gate.view_sql import fold
+from governance.datasets.view_sql import fold
 from governance.refusals import EngineUnable, QueryFailed
 from governance.sql.duck.engine import DuckDB
 from governance.sql.engines import Source, Task

@@ -8,8 +8,8 @@ from uuid import uuid4
 from storage.catalog import metadata, names
 from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableChange, TableRef
 from storage.catalog.upstream.commits import require_in_place
-from storage.catalog.upstream.holds import State
-from storage.catalog.upstream.shelf import Shelf, lies_below
+from storage.catalog.upstream.soft_delete import State
+from storage.catalog.upstream.warehouse_tables import Shelf, lies_below
 from storage.clock import now_ms
 from storage.errors import AlreadyExists, NoSuchTable, NotFound, StorageError, Unsupported
 from storage.objects import ObjectStore

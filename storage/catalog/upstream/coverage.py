@@ -10,10 +10,10 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from storage.catalog.interface import Coverage, Json, OtherOccupant, Warehouse
-from storage.catalog.upstream.holds import is_hold
+from storage.catalog.upstream.deleted_locations import Remains
 from storage.catalog.upstream.management import Management
-from storage.catalog.upstream.remains import Remains
 from storage.catalog.upstream.routes import Namespace, Routes, paged, segment, understood
+from storage.catalog.upstream.soft_delete import is_hold
 from storage.errors import NoSuchWarehouse, NotFound, NotPermitted
 from storage.objects import ObjectStore
 

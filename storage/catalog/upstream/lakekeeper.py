@@ -19,13 +19,13 @@ from storage.catalog.interface import (
 )
 from storage.catalog.upstream.connection import pause
 from storage.catalog.upstream.coverage import CoverageReader
+from storage.catalog.upstream.deleted_locations import Remains
 from storage.catalog.upstream.grants import Grants
-from storage.catalog.upstream.holds import State
 from storage.catalog.upstream.management import LakekeeperConnection, Management
-from storage.catalog.upstream.remains import Remains
 from storage.catalog.upstream.routes import Routes, understood
-from storage.catalog.upstream.shelf import Shelf
+from storage.catalog.upstream.soft_delete import State
 from storage.catalog.upstream.tables import InactiveWarehouse, UpstreamCatalog
+from storage.catalog.upstream.warehouse_tables import Shelf
 from storage.errors import (
     AlreadyExists,
     BadRequest,

@@ -8,8 +8,8 @@ from uuid import UUID
 from storage.catalog.interface import LoadedTable, Warehouse
 from storage.catalog.upstream.connection import Connection
 from storage.catalog.upstream.routes import Routes
-from storage.catalog.upstream.shelf import Shelf
 from storage.catalog.upstream.tables import UpstreamCatalog
+from storage.catalog.upstream.warehouse_tables import Shelf
 from storage.errors import CatalogUnavailable, NoSuchWarehouse, NotFound, NotPermitted, Unsupported
 
 

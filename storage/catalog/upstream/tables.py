@@ -25,8 +25,8 @@ from storage.catalog.interface import (
 )
 from storage.catalog.upstream import births, commits
 from storage.catalog.upstream.connection import Connection
-from storage.catalog.upstream.holds import Hold, State
-from storage.catalog.upstream.shelf import Shelf, lies_below, occupant, overlap
+from storage.catalog.upstream.soft_delete import Hold, State
+from storage.catalog.upstream.warehouse_tables import Shelf, lies_below, occupant, overlap
 from storage.errors import (
     AlreadyExists,
     BadRequest,

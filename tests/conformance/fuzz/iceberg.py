@@ -4,8 +4,8 @@ from functools import partial
 
 from tests.conformance.fuzz.asks import FORM, Ask
 from tests.conformance.fuzz.scene import new_name
-from tests.governance.face.engine import SCHEMA, appending
-from tests.governance.face.views import VERSION
+from tests.governance.iceberg_rest.engine import SCHEMA, appending
+from tests.governance.iceberg_rest.views import VERSION
 
 NAMESPACE = "/v1/{prefix}/namespaces/{namespace}"
 TABLE, VIEW = f"{NAMESPACE}/tables/{{table}}", f"{NAMESPACE}/views/{{view}}"

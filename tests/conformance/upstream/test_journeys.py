@@ -7,7 +7,7 @@ import pytest
 import requests
 from pyiceberg.catalog.rest import RestCatalog
 
-from governance.gate.tenants import create_tenant
+from governance.datasets.tenants import create_tenant
 from governance.models import Binding, TenantWarehouse
 from governance.refusals import Invalid
 from storage.catalog.config import Upstream, named_warehouse

@@ -9,7 +9,7 @@ from governance.access import tokens
 from governance.access.grants import grant, revoke
 from governance.access.principals import change_principal, create_principal, set_password
 from governance.access.privileges import holds, visible_datasets
-from governance.gate.tenants import create_schema
+from governance.datasets.tenants import create_schema
 from governance.models import AccessEvent, ApiToken
 from governance.refusals import Forbidden, Unauthenticated
 from tests.support.estate import sql

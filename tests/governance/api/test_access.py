@@ -6,7 +6,7 @@ import pytest
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
-from governance.gate.tenants import create_schema
+from governance.datasets.tenants import create_schema
 from governance.models import ApiToken, AuditRecord, Grant, IdempotentRequest, Privilege
 from tests.support.estate import COLUMNS, Api, refusal
 

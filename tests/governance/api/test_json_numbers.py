@@ -1,6 +1,6 @@
 """A number in a JSON body is stored as it was written, or refused."""
 
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from tests.support.estate import refusal
 
 TYPES = {"amount": "decimal(38,17)", "count": "long", "ratio": "double"}

@@ -5,7 +5,7 @@ import pytest
 
 from governance.access.tokens import issue_token
 from governance.door.v1 import to_records
-from storage.tables.formats import read_body
+from storage.rows.formats import read_body
 from tests.support.estate import SHAPE, refusal, sql
 
 ROWS = [{"id": n, "tail": "ab"[n % 2]} for n in range(5)]

@@ -8,23 +8,23 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from governance.census import findings, floods, parts, piles, runs
+from governance.census import counters, findings, grouping, parts, runs
 from governance.census.changes import diff
-from governance.gate.drops import drop_object, sweep_drops
+from governance.datasets.drops import drop_object, sweep_drops
 from governance.models import Finding
 from storage.objects import open_store
-from tests.console.furniture import client_of, url
-from tests.governance.face.engine import age, files
+from tests.admin.factories import client_of, url
+from tests.governance.iceberg_rest.engine import age, files
+from tests.support.cleanup import finish, put
 from tests.support.estate import refusal, sql
 from tests.support.legacy import census, decide, legacy_native, open_findings
-from tests.support.litter import finish, put
 from tests.support.threads import apart
 
 
 @pytest.fixture
 def few(monkeypatch):
     """Over three objects are one finding."""
-    for module in (piles, floods):
+    for module in (counters, grouping):
         monkeypatch.setattr(module, "MOST_NAMED", 3)
 
 

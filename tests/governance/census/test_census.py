@@ -10,7 +10,7 @@ from django.utils import timezone
 from governance import tasks
 from governance.census import findings, runs
 from governance.census.checks import CHECKS
-from governance.gate.commits import table_of
+from governance.datasets.commits import table_of
 from governance.models import Census, Finding, Port
 from governance.refusals import Forbidden, Invalid
 from storage.catalog import open_catalog_as_admin

@@ -1,8 +1,8 @@
 from governance.census.claims import Claims
 from governance.census.planes import Planes
 from governance.census.reach import reachable
-from governance.gate.commits import table_of
-from governance.gate.locations import SOURCES, Claim
+from governance.datasets.commits import table_of
+from governance.datasets.locations import SOURCES, Claim
 from storage.catalog import TableRef, open_catalog_as_admin
 from storage.objects import open_store
 from storage.tables.table import table_definition

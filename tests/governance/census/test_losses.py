@@ -4,16 +4,16 @@ import pytest
 from django.utils import timezone
 
 from governance.gate.layout import Retention
+from governance.maintenance.retention_runs import run_retention
 from governance.models import Finding, PurgedObject
-from governance.retention.runs import run_retention
 from storage.catalog import TableRef, open_catalog_as_admin
 from storage.objects import open_store
-from storage.tables.codec import from_records
+from storage.rows.codec import from_records
 from storage.tables.table import IcebergTable, table_definition
-from tests.governance.face.engine import files
+from tests.governance.iceberg_rest.engine import files
+from tests.support.cleanup import add_file, finish, loaded, put
 from tests.support.estate import SHAPE, source
 from tests.support.legacy import census, decide, open_findings, proposal
-from tests.support.litter import add_file, finish, loaded, put
 
 
 def test_a_table_with_no_dataset_that_loses_its_only_file_is_missing(estate):

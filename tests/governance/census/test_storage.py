@@ -5,12 +5,12 @@ import time_machine
 from django.db import connections
 from django.utils import timezone
 
-from governance.census import floods, inspection, parts, piles, usage
+from governance.census import counters, grouping, inspection, parts, usage
 from governance.census.changes import diff
 from governance.census.checks.bucket import orphan_object
 from governance.census.planes import Planes
-from governance.gate.commits import table_of
-from governance.gate.drops import drop_object
+from governance.datasets.commits import table_of
+from governance.datasets.drops import drop_object
 from governance.models import Census, Finding, Usage
 from governance.refusals import Invalid
 from storage.catalog import TableChange, TableRef, open_catalog_as_admin
@@ -112,7 +112,7 @@ def test_a_tables_figures_tell_what_is_scanned_from_what_is_stored(estate):
 
 
 def test_a_flood_is_one_finding_with_true_totals_however_it_is_split(estate, monkeypatch):
-    for module in (piles, floods):
+    for module in (counters, grouping):
         monkeypatch.setattr(module, "MOST_NAMED", 5)
     monkeypatch.setattr(parts, "OBJECTS_IN_A_PART", 3)
     monkeypatch.setattr(parts, "TABLES_IN_A_RANGE", 1)

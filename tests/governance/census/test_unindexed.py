@@ -12,8 +12,8 @@ from governance.census.scratch import Scratch
 from governance.census.unindexed import ATTRIBUTED, take_census
 from governance.models import Finding, Manifest, Severity
 from storage.objects import open_store
+from tests.support.cleanup import put
 from tests.support.legacy import census
-from tests.support.litter import put
 from tests.support.servers import without_settings
 from tests.support.stack import CARBON
 

@@ -3,9 +3,9 @@
 import pytest
 
 from governance.census.planes import Planes
-from governance.gate.drops import drop_object, undrop_object
+from governance.datasets.drops import drop_object, undrop_object
 from governance.models import Binding, Finding
-from tests.governance.face.engine import Engine, error, ok, set_property
+from tests.governance.iceberg_rest.engine import Engine, error, ok, set_property
 from tests.storage.catalog.upstream.stand_in import standing_in
 from tests.support.legacy import census
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from governance.gate.commits import keep_true, table_of
-from governance.mirror import sync
+from governance.datasets.commits import keep_true, table_of
+from governance.door.mirror import sync
 from governance.models import Port, ReadFlag
 from governance.refusals import CursorExpired
 from storage.catalog import TableChange, open_catalog
-from storage.tables.shape import Shape, current_schema
+from storage.rows.shape import Shape, current_schema
 
 SHAPE = Shape.parse(
     [

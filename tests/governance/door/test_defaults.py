@@ -4,11 +4,11 @@ import pytest
 
 from governance.models import Dataset
 from storage.errors import BadRequest
-from storage.tables.codec import to_records
-from storage.tables.shape import Shape
+from storage.rows.codec import to_records
+from storage.rows.shape import Shape
 from tests.storage.tables.examples import list_of, struct_of
+from tests.support.cleanup import commit, loaded
 from tests.support.legacy import decide
-from tests.support.litter import commit, loaded
 
 UUID = "f79c3e09-677c-4bbd-a479-3f349cb785e7"
 MAP = {"type": "map", "key-id": 91, "key": "string", "value-id": 92, "value": "date"}

@@ -6,13 +6,13 @@ import orjson
 import pyarrow as pa
 import pytest
 
-from governance.gate.commits import table_of
+from governance.datasets.commits import table_of
 from governance.models import Dataset
+from storage.rows.filters import RowFilter
+from storage.rows.predicates import parse_filter
 from storage.tables.documents import parse_metadata
 from storage.tables.files import manifests_of
-from storage.tables.filters import RowFilter
 from storage.tables.manifests import live_entries
-from storage.tables.predicates import parse_filter
 from storage.tables.pruning import Pruner
 from storage.tables.scan import plan
 from tests.support.evolving import EvolvingTable

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from governance.console.remedies import REMEDIES
+from governance.admin.remedies import REMEDIES
+from governance.datasets.commits import table_of
 from governance.decisions.approval import carry_out
-from governance.gate.commits import table_of
 from governance.models import Dataset, Finding, Port, QuarantinedRow, compiled
 from storage.catalog import TableChange, open_catalog
 from tests.support.estate import sql

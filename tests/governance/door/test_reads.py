@@ -5,9 +5,9 @@ from uuid import uuid4
 import pytest
 from django.db import connection
 
+from governance.datasets.commits import seal, table_of
 from governance.door.reads import probe
 from governance.door.v1 import to_records
-from governance.gate.commits import seal, table_of
 from governance.models import Binding, Grant, Installation, Observation, Port, ReadFlag
 from governance.refusals import (
     CursorExpired,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from governance.door.v1 import to_records
 from storage.errors import BadRequest
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from tests.storage.tables.examples import EVERY_ROW, EVERY_SHAPE, PRIMITIVES, seeded, values
 
 NAMES = {f"c{i}": kind for i, kind in enumerate(PRIMITIVES)}

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from governance.gate.commits import table_of
+from governance.datasets.commits import table_of
 from governance.models import Birth, Dataset
 from storage.errors import BadValue
-from storage.tables.codec import to_records
-from storage.tables.shape import Shape
+from storage.rows.codec import to_records
+from storage.rows.shape import Shape
 from tests.governance.door.test_defaults import ADDED
 from tests.storage.tables.examples import list_of
-from tests.support.litter import commit, loaded
+from tests.support.cleanup import commit, loaded
 
 
 def field(number, name, kind, default, required=False):

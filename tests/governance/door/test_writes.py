@@ -2,9 +2,9 @@ from uuid import uuid4
 
 import pytest
 
+from governance.datasets.commits import table_of
+from governance.door.mirror.sync import sync
 from governance.door.v1 import Shape, to_records
-from governance.gate.commits import table_of
-from governance.mirror.sync import sync
 from governance.models import Dataset, DeletedKey, Port, SyncRequest, WriteFlag
 from governance.refusals import PromotionRequired
 from storage.errors import BadRequest, BadValue

@@ -7,12 +7,12 @@ from django.core.management import CommandError
 from django.test import Client
 
 from governance.census import runs
+from governance.datasets.drops import sweep_drops
+from governance.datasets.tenants import create_tenant
 from governance.decisions.approval import approve
+from governance.door.mirror.sync import sync
 from governance.estate.attach.live import address_of
 from governance.estate.attach.report import check
-from governance.gate.drops import sweep_drops
-from governance.gate.tenants import create_tenant
-from governance.mirror.sync import sync
 from governance.models import AccessEvent, Binding, Dataset, Finding, Installation
 from governance.refusals import GuardFailed, Observing
 from governance.tasks import tick

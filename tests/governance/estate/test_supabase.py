@@ -8,15 +8,15 @@ import pytest
 from django.core.management import CommandError
 from django.test import Client
 
+from governance.datasets.drops import drop_object, undrop_object
+from governance.datasets.renames import rename_object
+from governance.datasets.tenants import create_tenant
 from governance.door.facts import dataset_facts
-from governance.gate.drops import drop_object, undrop_object
 from governance.gate.new_tables import sweep_new_tables
-from governance.gate.renames import rename_object
-from governance.gate.tenants import create_tenant
 from governance.models import AccessEvent, Binding, Dataset, Finding, PendingTable, Port
 from governance.refusals import Invalid, NameTaken
 from storage.catalog import TableRef
-from storage.tables.codec import to_records
+from storage.rows.codec import to_records
 from storage.tables.table import IcebergTable
 from tests.support.attached import carbon, run
 from tests.support.estate import refusal, source

@@ -5,10 +5,10 @@ import pytest
 from django.core.management import CommandError
 from django.db import transaction
 
-from governance.gate.commits import lock_for_write
-from governance.gate.drops import drop_object, undrop_object
-from governance.gate.renames import rename_object
-from governance.gate.tenants import create_tenant
+from governance.datasets.commits import lock_for_write
+from governance.datasets.drops import drop_object, undrop_object
+from governance.datasets.renames import rename_object
+from governance.datasets.tenants import create_tenant
 from governance.models import AccessEvent, Binding, Dataset, DatasetRow, Installation, Workspace
 from governance.refusals import EstateRefused
 from governance.rollout.retirement import Retirement

@@ -8,11 +8,11 @@ from django.db import DatabaseError, connections, transaction
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
+from governance.datasets.commits import table_of
+from governance.datasets.tenants import create_catalog, create_schema
 from governance.gate import births
-from governance.gate.commits import table_of
 from governance.gate.layout import Layout
 from governance.gate.new_tables import sweep_new_tables
-from governance.gate.tenants import create_catalog, create_schema
 from governance.models import AuditRecord, Dataset, Installation, ProjectFile, Schema
 from governance.refusals import (
     CoordinateRequired,

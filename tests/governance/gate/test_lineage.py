@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from governance.gate.lineage import Source, tier_for
-from governance.gate.view_sql import tables_of
+from governance.datasets.view_sql import tables_of
+from governance.gate.provenance import Source, tier_for
 from governance.refusals import Invalid
 
 TIERS = ["bronze", "silver", "gold"]

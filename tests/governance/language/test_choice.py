@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 from django.utils import timezone, translation
 
 from governance.language.english import time_since
-from tests.console.furniture import client_of, url
+from tests.admin.factories import client_of, url
 
 SPANISH = {"Accept-Language": "es-MX,es;q=0.9,en;q=0.8"}
 

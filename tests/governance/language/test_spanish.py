@@ -6,15 +6,15 @@ from random import Random
 import pytest
 from django.utils import translation
 
+from governance.admin.remedies import gathered
 from governance.census.checks import CHECKS
+from governance.census.milestones.progress import PROGRAMMES
 from governance.census.planes import Planes
-from governance.console.remedies import gathered
 from governance.decisions.kind import KINDS, kind_of
 from governance.language.catalogues import read
 from governance.language.phrasebook import Entry
 from governance.language.prose import LOCALE, label, phrasebook, translated
 from governance.models import Decision, Finding
-from governance.programmes.progress import PROGRAMMES
 from governance.refusals import Refusal
 from governance.rollout.phases import STAGES
 

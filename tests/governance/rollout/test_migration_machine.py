@@ -11,13 +11,13 @@ from uuid import uuid4
 import pytest
 from django.db import transaction
 
+from governance.datasets.commits import sweep_commits
 from governance.decisions.approval import carry_out
-from governance.gate.commits import sweep_commits
-from governance.mirror import sync
+from governance.door.mirror import sync
 from governance.models import Dataset, Installation, Port, ReadFlag, WriteFlag
 from governance.refusals import Exposed, GuardFailed
-from governance.rollout import promotion
-from storage.tables.codec import to_records
+from governance.rollout.kinds import promotion
+from storage.rows.codec import to_records
 from tests.support.estate import Crash
 from tests.support.legacy import decide
 

@@ -8,7 +8,7 @@ from django.db import connections
 from governance.decisions.approval import approve
 from governance.models import Dataset, Decision, Installation, Port
 from governance.refusals import GuardFailed, Stale
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from tests.support.estate import sql
 from tests.support.legacy import decide, legacy_native, mirror_of, open_findings, proposal, undo
 

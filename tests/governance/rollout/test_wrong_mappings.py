@@ -10,9 +10,9 @@ from random import Random
 import pytest
 from django.utils import timezone
 
+from governance.datasets.commits import fabricate_sync, table_of
 from governance.decisions.approval import approve
 from governance.door import gaps
-from governance.gate.commits import fabricate_sync, table_of
 from governance.models import (
     SEAL,
     Dataset,
@@ -24,7 +24,7 @@ from governance.models import (
     ReadFlag,
 )
 from governance.refusals import Exposed, Invalid
-from storage.tables.codec import from_records, to_records
+from storage.rows.codec import from_records, to_records
 from tests.support.attached import MAPPING, OLD_NAMESPACE, SEALED, owner  # noqa: F401
 from tests.support.estate import SHAPE, sql
 from tests.support.legacy import census, mirror_of, proposal, unsealed_write

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from governance.models import Query
 from governance.refusals import QueryFailed
-from governance.sql.duck import nursery
+from governance.sql.duck import fork_server
 from governance.sql.duck.engine import DuckDB
 from governance.sql.engines import Task
 from governance.sql.history import sweep_queries
@@ -73,7 +73,7 @@ def test_a_sandbox_has_no_secret_keeps_nothing_and_is_replaced_if_it_dies(tables
     rows("FROM flights")
     assert not unparsed("FROM duckdb_views() WHERE NOT internal")
 
-    _, parent = nursery._parent(os.getpid())
+    _, parent = fork_server._parent(os.getpid())
     if (environment := Path(f"/proc/{parent.pid}/environ")).exists():
         names = {each.partition("=")[0] for each in environment.read_text().split("\0") if each}
         assert names == {"PYTHONPATH", "HOME", "TZ", "ARROW_DEFAULT_MEMORY_POOL"}

@@ -1,6 +1,6 @@
 from governance.access.grants import grant
 from governance.models import Privilege
-from tests.console.furniture import HTMX, client_of, url
+from tests.admin.factories import HTMX, client_of, url
 
 
 def test_the_editor_runs_compares_and_exports_text_as_text(estate, tables, settings):

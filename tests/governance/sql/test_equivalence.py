@@ -9,16 +9,16 @@ from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 
+from governance.census.milestones import unification
 from governance.decisions.approval import approve
 from governance.door.handle import open_dataset
 from governance.models import Equivalence, Query
-from governance.programmes import unification
 from governance.refusals import GuardFailed
 from governance.sql import engines
 from governance.sql.agreement import difference, ordering
 from governance.sql.results import collect
 from governance.sql.statements import parse
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from tests.support.estate import refusal, sql
 from tests.support.legacy import decide, proposal, undo
 

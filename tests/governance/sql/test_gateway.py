@@ -3,7 +3,7 @@ import pytest
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.models import Dataset, Port, Privilege, ReadFlag
-from storage.tables.shape import Shape
+from storage.rows.shape import Shape
 from tests.support.estate import everything, refusal, sql
 from tests.support.legacy import unsealed_write
 

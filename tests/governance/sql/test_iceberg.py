@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.typedef import Record
 
-from governance.gate.commits import keep_true, table_of
+from governance.datasets.commits import keep_true, table_of
 from storage.catalog import TableChange, open_catalog
 from storage.objects import open_store
+from storage.rows.shape import Shape
 from storage.tables.documents import parse_metadata
-from storage.tables.shape import Shape
 from storage.tables.snapshots import Write
 from tests.support.estate import refusal
 

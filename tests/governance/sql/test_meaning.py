@@ -2,11 +2,11 @@
 
 import pytest
 
-from governance.gate.tenants import create_schema
+from governance.datasets.tenants import create_schema
 from governance.models import Dataset
 from governance.sql import pushdown
-from storage.tables.shape import Shape
-from tests.governance.face.engine import Engine
+from storage.rows.shape import Shape
+from tests.governance.iceberg_rest.engine import Engine
 from tests.support.estate import refusal, sql
 from tests.support.sql_oracle import create_engine_view
 

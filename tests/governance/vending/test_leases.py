@@ -11,7 +11,7 @@ from django.utils import timezone
 from governance import jobs
 from governance.access.grants import grant
 from governance.access.principals import create_principal
-from governance.gate.namespaces import create_namespace
+from governance.datasets.namespaces import create_namespace
 from governance.models import Grant, Lease, LeasedObject, Principal
 from governance.vending import vault
 from governance.vending.leases import open_lease

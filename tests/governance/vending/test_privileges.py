@@ -5,7 +5,7 @@ from governance.access.explain import ByRole, who_can
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.access.privileges import holds
-from governance.gate.namespaces import create_namespace
+from governance.datasets.namespaces import create_namespace
 from governance.models import Principal, Privilege
 from governance.vending.privileges import data_privilege
 from tests.support.credentials import READ, WRITE

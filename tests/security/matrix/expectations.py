@@ -1,7 +1,7 @@
 """Who may use each route. A new route needs one line here."""
 
-from tests.governance.face.engine import SCHEMA, identifier, set_property
-from tests.governance.face.views import VERSION
+from tests.governance.iceberg_rest.engine import SCHEMA, identifier, set_property
+from tests.governance.iceberg_rest.views import VERSION
 from tests.security.matrix.rules import (
     DESCRIBERS,
     KNOWN,

@@ -10,9 +10,9 @@ from django.utils import timezone
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.census.acceptances import fingerprint_of
+from governance.datasets.drops import drop_object
 from governance.decisions import approval, proposals
 from governance.decisions.kind import parse
-from governance.gate.drops import drop_object
 from governance.models import (
     Dataset,
     Delivery,
@@ -28,9 +28,9 @@ from governance.models import (
 )
 from governance.vending.leases import open_lease
 from storage.objects import open_store
-from tests.console.furniture import furnish
-from tests.governance.face.engine import Engine, ok
-from tests.governance.face.views import create_view
+from tests.admin.factories import furnish
+from tests.governance.iceberg_rest.engine import Engine, ok
+from tests.governance.iceberg_rest.views import create_view
 from tests.support.demo import take_census
 from tests.support.servers import minio
 

@@ -10,9 +10,9 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from governance.access.tokens import issue_token
-from governance.console.site import site
-from governance.face import routes
-from tests.console.furniture import client_of
+from governance.admin.site import site
+from governance.iceberg_rest import routes
+from tests.admin.factories import client_of
 from tests.security.matrix.expectations import SURFACES
 from tests.security.matrix.rules import CALLERS, LOGIN
 from tests.security.matrix.scene import bucket, callers_of, marks_of, things_of

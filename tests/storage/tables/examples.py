@@ -8,8 +8,8 @@ import pyarrow as pa
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from storage.tables.codec import from_records, to_records
-from storage.tables.shape import Column, Shape
+from storage.rows.codec import from_records, to_records
+from storage.rows.shape import Column, Shape
 
 
 def seeded(examples):

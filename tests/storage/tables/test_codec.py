@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.errors import BadRequest, BadValue
-from storage.tables import codec
-from storage.tables.codec import conform, from_json_lines, from_records, to_json_lines, to_records
-from storage.tables.quick import read_json_block
-from storage.tables.values import load_json
+from storage.rows import codec
+from storage.rows.codec import conform, from_json_lines, from_records, to_json_lines, to_records
+from storage.rows.quick import read_json_block
+from storage.rows.values import load_json
 from tests.storage.tables.examples import (
     EVERY_ROW,
     EVERY_SHAPE,

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.errors import BadValue
-from storage.tables.codec import from_json_lines
-from storage.tables.compare import RowDiff, compare, digest, key_faults
+from storage.rows.codec import from_json_lines
+from storage.rows.compare import RowDiff, compare, digest, key_faults
 from tests.storage.tables.examples import (
     EVERY_ROW,
     EVERY_SHAPE,

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 
 from storage.errors import BadRequest
-from storage.tables.codec import from_records, to_json_lines, to_records
-from storage.tables.formats import MEDIA_TYPES, read_body
+from storage.rows.codec import from_records, to_json_lines, to_records
+from storage.rows.formats import MEDIA_TYPES, read_body
 from tests.storage.tables.examples import (
     EVERY_ROW,
     EVERY_SHAPE,

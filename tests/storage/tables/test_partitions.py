@@ -17,9 +17,9 @@ from pyiceberg.manifest import DataFileContent
 from storage.catalog import TableChange
 from storage.errors import BadValue
 from storage.objects import open_store
+from storage.rows.filters import RowFilter
 from storage.tables.documents import parse_metadata
 from storage.tables.files import UnsupportedTable, manifests_of
-from storage.tables.filters import RowFilter
 from storage.tables.scan import plan
 from storage.tables.table import IcebergTable
 from tests.storage.tables.examples import reader_of, records_of, shape_of

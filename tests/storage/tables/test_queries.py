@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.errors import BadRequest, StoreUnavailable
-from storage.tables.aggregates import MAX_GROUPS, Aggregation, TooManyGroups
-from storage.tables.codec import from_records, to_records
-from storage.tables.exports import FORMATS, export
-from storage.tables.formats import read_body
+from storage.rows.aggregates import MAX_GROUPS, Aggregation, TooManyGroups
+from storage.rows.codec import from_records, to_records
+from storage.rows.exports import FORMATS, export
+from storage.rows.formats import read_body
 from storage.tables.selection import Selection
 from tests.storage.tables.examples import (
     EVERY_ROW,

@@ -18,10 +18,10 @@ from storage.catalog import TableChange
 from storage.errors import CommitConflict
 from storage.objects import open_store
 from storage.objects import store as store_module
-from storage.tables.codec import from_records
+from storage.rows.codec import from_records
+from storage.rows.shape import Shape
 from storage.tables.relocate import CannotRelocate, TableCopy, deletes
 from storage.tables.relocate.avro import AvroFile
-from storage.tables.shape import Shape
 from storage.tables.table import IcebergTable
 
 SHAPE = Shape.parse([{"name": "id", "type": "long"}, {"name": "tail", "type": "string"}])

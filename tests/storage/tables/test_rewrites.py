@@ -8,9 +8,9 @@ from pyiceberg.table import StaticTable
 from storage.catalog import TableChange
 from storage.errors import BadRequest, BadValue, CommitConflict
 from storage.objects import open_store
-from storage.tables.compare import Tally, digest
-from storage.tables.scratch import MEMORY_LIMIT, OutOfRoom, scratch
-from storage.tables.shape import Shape
+from storage.rows.compare import Tally, digest
+from storage.rows.scratch import MEMORY_LIMIT, OutOfRoom, scratch
+from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable
 from tests.storage.tables.examples import (
     EVERY_ROW,

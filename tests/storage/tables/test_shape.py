@@ -4,7 +4,7 @@ import pytest
 from pyiceberg.schema import Schema
 
 from storage.errors import BadRequest
-from storage.tables.shape import Column, Shape
+from storage.rows.shape import Column, Shape
 from tests.storage.tables.examples import EVERY_SHAPE, list_of, shape_of, struct_of
 
 

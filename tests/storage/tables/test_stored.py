@@ -10,14 +10,14 @@ import pyarrow as pa
 import pytest
 
 from storage.errors import BadRequest, BadValue
-from storage.tables import stored
-from storage.tables.arrays import build
-from storage.tables.canonical import json_values
-from storage.tables.codec import from_records, to_json_lines, to_records
-from storage.tables.readings import stored_parser
-from storage.tables.shape import Shape
-from storage.tables.stored import read_as, read_block, read_stored
-from storage.tables.values import load_json
+from storage.rows import stored
+from storage.rows.arrays import build
+from storage.rows.canonical import json_values
+from storage.rows.codec import from_records, to_json_lines, to_records
+from storage.rows.readings import stored_parser
+from storage.rows.shape import Shape
+from storage.rows.stored import read_as, read_block, read_stored
+from storage.rows.values import load_json
 from tests.support.node import installed
 
 REFUSED = object()

@@ -10,8 +10,8 @@ from pyiceberg.table import StaticTable
 from storage.catalog.builtin.catalog import BuiltinCatalog
 from storage.errors import BadValue, CommitUnknown, NoSuchTable, StoreUnavailable
 from storage.objects import open_store
+from storage.rows.codec import from_records, to_records
 from storage.tables import snapshots
-from storage.tables.codec import from_records, to_records
 from storage.tables.data_files import ROW_GROUP, TARGET_FILE
 from storage.tables.table import IcebergTable, table_definition
 from tests.storage.tables.examples import (

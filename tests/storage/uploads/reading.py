@@ -1,7 +1,7 @@
 import io
 from types import SimpleNamespace
 
-from storage.tables.codec import to_records
+from storage.rows.codec import to_records
 from storage.uploads.files import examine
 from storage.uploads.options import Options
 

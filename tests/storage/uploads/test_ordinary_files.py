@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from storage.errors import BadRequest
-from storage.tables.formats import read_body
-from storage.tables.shape import Shape
+from storage.rows.formats import read_body
+from storage.rows.shape import Shape
 from storage.uploads.options import NeedsOption
 from tests.storage.uploads.reading import read
 from tests.storage.uploads.test_other_formats import parquet, saved, workbook

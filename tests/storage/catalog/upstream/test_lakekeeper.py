@@ -15,7 +15,7 @@ from storage.objects import open_store
 from tests.storage.catalog.examples import definition, files
 from tests.storage.catalog.test_moves import copy_of
 from tests.storage.catalog.upstream.client import ADMIN, namespace_path
-from tests.storage.catalog.upstream.keeper import Table
+from tests.storage.catalog.upstream.fake_lakekeeper import Table
 from tests.storage.catalog.upstream.stand_in import error_model
 from tests.storage.catalog.upstream.test_connection import append
 

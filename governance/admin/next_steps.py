@@ -1,0 +1,173 @@
+"""What to do next about each port, in the order that the decisions' guards allow.
+
+This is only advice: the guards themselves are run in the proposal's preview.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db.models import Count
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from governance.admin.titles import title_of
+from governance.admin.views.proposals import propose_url
+from governance.models import (
+    Canary,
+    Census,
+    Decision,
+    Installation,
+    Observation,
+    Phase,
+    Port,
+    ReadMode,
+    Replay,
+)
+from governance.rollout.canaries import FRESH_FOR
+from governance.rollout.port_status import PortStatus, port_statuses
+from governance.rollout.verdict import Samples
+
+Outcome = Observation.Outcome
+
+STEPS = (10, 50, 100)
+
+
+@dataclass(frozen=True)
+class Offer:
+    label: str
+    url: str
+
+
+@dataclass(frozen=True)
+class NextStep:
+    why: str
+    offer: Offer | None = None
+    replay: bool = False
+
+
+@dataclass(frozen=True)
+class PortLine:
+    status: PortStatus
+    phase: Phase
+    outcomes: dict[str, int]
+    replay: Replay | None
+    decision: Decision | None
+    # The ports in mode off that are not yet wholly under the column.
+    ahead: list[str]
+
+    @property
+    def port(self) -> Port:
+        return self.status.port
+
+    @property
+    def unjudged(self) -> int:
+        return self.outcomes.get(Outcome.UNJUDGED, 0)
+
+    @property
+    def faults(self) -> list[int | None]:
+        """Mismatches, discrepancies and errors. None of those that nothing has looked for."""
+        status = self.status
+        compared = self.outcomes.keys() & {Outcome.MATCH, Outcome.MISMATCH}
+        judged = self.outcomes.keys() - {Outcome.UNJUDGED}
+        return [
+            status.mismatches if compared else None,
+            status.discrepancies if judged else None,
+            status.errors if status.samples else None,
+        ]
+
+    @property
+    def replaying(self) -> bool:
+        return self.replay is not None and self.replay.state in Census.UNFINISHED
+
+    @property
+    def can_replay(self) -> bool:
+        return self.phase.reached(Phase.P2)
+
+    @property
+    def judging(self) -> bool:
+        return self.status.canary is not None and self.status.canary.state == Canary.State.RUNNING
+
+    @property
+    def next(self) -> NextStep:
+        if self.decision:
+            review = Offer(_("Review it"), reverse("console:decision", args=[self.decision.id]))
+            return NextStep(_("A decision is open: %s.") % title_of(self.decision), review)
+        if not self.can_replay:
+            return NextStep(_("It cannot move yet: reads are recorded from phase P2."))
+        if self.judging:
+            return NextStep(_("The canary steps by itself, as reads come in."), replay=True)
+        if self.port.column_share < 100 or self._held:
+            return self._towards_the_column()
+        return NextStep(_("The column rules it. It reads every native from Iceberg."))
+
+    @property
+    def others(self) -> list[Offer]:
+        """What else the guards allow now."""
+        name, canary, offers = self.port.name, self.status.canary, []
+        moved = 0
+        if canary and canary.moves == Canary.Moves.MODE and canary.state == Canary.State.PASSED:
+            moved = canary.share % 100
+        if self.judging or moved:
+            offers.append(Offer(_("Stop the canary"), propose_url("stop-canary", port=name)))
+        idle = self.phase.reached(Phase.P2) and not self.judging
+        if idle and self.status.mode != ReadMode.ICEBERG:
+            url = propose_url("port-mode", port=name, steps=steps_from(moved))
+            offers.append(Offer(_("Move its mirrors"), url))
+        if self.port.column_share and not self.phase.reached(Phase.P4):
+            offers.append(Offer(_("Return to flags"), propose_url("return-to-flags", port=name)))
+        return offers
+
+    @property
+    def _held(self) -> bool:
+        return self.status.canary is not None and is_held(self.status.canary, self.port)
+
+    def _towards_the_column(self) -> NextStep:
+        good = Samples.of(self.outcomes, Canary.Moves.AUTHORITY).good
+        if self.status.mode == ReadMode.ICEBERG and self.ahead:
+            return NextStep(_("Ports in mode off go first: %s.") % ", ".join(self.ahead))
+        if good < settings.CANARY_SAMPLES:
+            counts = {"good": good, "needed": settings.CANARY_SAMPLES}
+            why = _("It has %(good)d of the %(needed)d good reads that a canary needs to start.")
+            return NextStep(why % counts, replay=True)
+        if not self.phase.reached(Phase.P3):
+            phases = Offer(_("Go to phases"), reverse("console:phases"))
+            return NextStep(_("It has enough reads, and can move from phase P3."), phases)
+        why = _("Mend the cause, then start again.") if self._held else _("It is ready to move.")
+        steps = steps_from(self.port.column_share)
+        url = propose_url("port-authority", port=self.port.name, steps=steps)
+        return NextStep(why, Offer(_("Put under the column"), url))
+
+
+def steps_from(share: int) -> list[int]:
+    """Membership only grows, so a canary starts no lower than the port already is."""
+    return [step for step in STEPS if step >= share]
+
+
+def is_held(canary: Canary, port: Port) -> bool:
+    """Returning the port to flags answers a hold too."""
+    return canary.state == Canary.State.HELD and port.column_share >= canary.share
+
+
+def port_lines() -> list[PortLine]:
+    """Ports in mode off first, as they move first."""
+    statuses = port_statuses(list(Port.objects.order_by("name")))
+    fresh = Observation.objects.filter(at__gte=timezone.now() - FRESH_FOR)
+    outcomes: dict[str, dict[str, int]] = defaultdict(dict)
+    for port, outcome, count in fresh.values_list("port", "outcome").annotate(Count("id")):
+        outcomes[port][outcome] = count
+    latest = Replay.objects.order_by("port", "-requested_at").distinct("port")
+    replays = {replay.port: replay for replay in latest}
+    undecided = Decision.objects.filter(state__in=Decision.OPEN, params__has_key="port")
+    decisions = {each.params["port"]: each for each in undecided.order_by("proposed_at")}
+    ahead = [s.port.name for s in statuses if s.mode == ReadMode.OFF and s.port.column_share < 100]
+    phase = Installation.current_phase()
+
+    def line(status: PortStatus) -> PortLine:
+        name = status.port.name
+        return PortLine(
+            status, phase, outcomes[name], replays.get(name), decisions.get(name), ahead
+        )
+
+    return [line(each) for each in sorted(statuses, key=lambda each: each.mode != ReadMode.OFF)]

@@ -1,0 +1,184 @@
+"""From findings to the proposals that mend them: for one, for some, or for all of a kind."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from governance.admin.next_steps import Offer, steps_from
+from governance.admin.views.proposals import propose_url
+from governance.decisions.kind import Kind, parse
+from governance.models import Decision, Finding, Installation, Phase, Port
+from governance.refusals import Invalid
+from storage.catalog import open_catalog_as_admin
+from storage.errors import StorageError
+
+MOST_OFFERED = 12
+POLICIES = {"undeclared-layout": "layout", "undeclared-retention": "retention"}
+LISTED = {"tables", "findings"}
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A proposal that is not filed yet, and the findings that it would mend."""
+
+    kind: str
+    params: dict[str, Any]
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def url(self) -> str:
+        return propose_url(self.kind, **self.params)
+
+    @cached_property
+    def proposal(self) -> Kind | None:
+        """None where somebody has a choice to make first."""
+        with suppress(Invalid):
+            return parse(self.kind, self.params)
+        return None
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        """The same proposal, if it is filed and open."""
+        if self.proposal is None:
+            return None
+        params = self.proposal.model_dump(mode="json")
+        return Decision.objects.filter(
+            state__in=Decision.OPEN, kind=self.kind, params=params
+        ).first()
+
+
+def _declare(finding: Finding) -> Remedy:
+    return Remedy("declare-substrate", {"object": finding.dataset_id, "resolution": "keep-catalog"})
+
+
+def _merge(finding: Finding) -> Remedy:
+    return Remedy("declare-substrate", {"object": finding.dataset_id, "resolution": "merge-rows"})
+
+
+def _on_dataset(kind: str) -> Callable[[Finding], Remedy]:
+    return lambda finding: Remedy(kind, {"object": finding.dataset_id})
+
+
+def _reroute(finding: Finding) -> Remedy:
+    """A pair that is exposed under the column has a wrong column."""
+    pair = finding.evidence["index"]
+    port = Port.objects.filter(name=pair["port"]).first()
+    if port is None or pair["authority"] != "flags":
+        return _declare(finding)
+    return Remedy("port-authority", {"port": port.name, "steps": steps_from(port.column_share)})
+
+
+def _repair(finding: Finding) -> Remedy:
+    return Remedy("repair-registry", {"workspace": _slug(finding)})
+
+
+def _retire(finding: Finding) -> Remedy:
+    return Remedy("retire-warehouse", {"warehouse": finding.subject})
+
+
+def _adopt(finding: Finding) -> Remedy:
+    return Remedy("adopt-table", {"workspace": _slug(finding), "tables": [finding.key]})
+
+
+def _declare_policy(finding: Finding) -> Remedy:
+    return Remedy("declare-policy", {"policies": POLICIES[finding.kind], "tables": [finding.key]})
+
+
+def _purge(finding: Finding) -> Remedy:
+    return Remedy("purge", {"findings": [str(finding.id)]})
+
+
+def _slug(finding: Finding) -> str | None:
+    return finding.workspace.slug if finding.workspace else None
+
+
+# From a kind of finding to the proposal that mends one.
+REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
+    "substrate-divergence": _declare,
+    "unsealed-write": _merge,
+    "stranded-rows": _declare,
+    "exposed-pair": _reroute,
+    "leftover-rows": _on_dataset("reclaim-rows"),
+    "stuck-sync": _on_dataset("close-sync"),
+    "missing-identity": _on_dataset("repair-identity"),
+    "mirror-mismatch": _on_dataset("recopy-mirror"),
+    "prefix-drift": _repair,
+    "ungranted-warehouse": _repair,
+    "unregistered-warehouse": _retire,
+    "unlinked-table": _adopt,
+    "misplaced-table": _adopt,
+    "undeclared-layout": _declare_policy,
+    "undeclared-retention": _declare_policy,
+    "orphan-object": _purge,
+    "unreferenced-file": _purge,
+}
+
+
+def gathered(findings: list[Finding]) -> list[Remedy]:
+    """The fewest proposals for just these: remedies that differ only in what they list are one."""
+    remedies: dict[tuple[str, str], Remedy] = {}
+    for finding in (each for each in findings if each.kind in REMEDIES):
+        own = REMEDIES[finding.kind](finding)
+        fixed = {name: value for name, value in own.params.items() if name not in LISTED}
+        shared = remedies.setdefault((own.kind, repr(fixed)), own)
+        shared.findings.append(finding)
+        for name in own.params.keys() & LISTED:
+            shared.params[name] = sorted({*shared.params[name], *own.params[name]})
+    return list(remedies.values())
+
+
+def offers_for(kind: str, findings: list[Finding], total: int) -> list[Offer]:
+    """The fewest proposals that mend these: the first of the `total` open ones of their kind."""
+    if not findings or kind not in REMEDIES:
+        return []
+    return list(_together(kind, findings, total))[:MOST_OFFERED]
+
+
+def _together(kind: str, findings: list[Finding], total: int) -> Iterator[Offer]:
+    every = _("Mend all %(count)d") % {"count": total}
+    whole = len(findings) == total
+    match kind:
+        case "undeclared-layout" | "undeclared-retention":
+            yield Offer(every, propose_url("declare-policy", policies=POLICIES[kind]))
+        case "orphan-object" | "unreferenced-file":
+            yield Offer(every, propose_url("purge"))
+        case "substrate-divergence" if Installation.current_phase() == Phase.P0:
+            yield Offer(_("Preview P1"), propose_url("set-phase", phase=Phase.P1.value))
+        case "unlinked-table" | "misplaced-table":
+            yield from _adoptions(findings, whole=whole)
+        case "exposed-pair":
+            for port, pairs in _grouped(findings, "index", "port"):
+                yield Offer(_some(pairs, _("via %s") % port, whole=whole), _reroute(pairs[0]).url)
+        case _:
+            for finding in findings[:MOST_OFFERED]:
+                yield Offer(_("Mend %s") % finding.subject, REMEDIES[kind](finding).url)
+
+
+def _adoptions(findings: list[Finding], *, whole: bool) -> Iterator[Offer]:
+    names = {}
+    with suppress(StorageError):  # The id does as well, and the list must open in an outage.
+        names = {str(each.id): each.name for each in open_catalog_as_admin().warehouses()}
+    for warehouse_id, tables in _grouped(findings, "catalog", "warehouse_id"):
+        warehouse = names.get(warehouse_id, warehouse_id)
+        for tenant in dict.fromkeys(table.workspace for table in tables):
+            own = [table for table in tables if table.workspace == tenant]
+            whose = _("of %s") % tenant if tenant else _("in %s") % warehouse
+            url = propose_url("adopt-table", workspace=tenant, warehouse=warehouse)
+            yield Offer(_some(own, whose, whole=whole), url)
+
+
+def _grouped(findings: list[Finding], plane: str, fact: str) -> Iterable[tuple[str, list[Finding]]]:
+    groups: dict[str, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(finding.evidence[plane][fact], []).append(finding)
+    return groups.items()
+
+
+def _some(findings: list[Finding], which: str, *, whole: bool) -> str:
+    if not whole:  # There may be more like them among those that were not read.
+        return _("Mend those %(which)s") % {"which": which}
+    return _("Mend the %(count)d %(which)s") % {"count": len(findings), "which": which}

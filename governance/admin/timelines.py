@@ -1,0 +1,147 @@
+"""What has happened to an object, and to the decisions and parts that belong to its story."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Model, Q, QuerySet
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+from governance.admin.titles import subjects_of
+from governance.language.prose import translated
+from governance.models import (
+    AuditRecord,
+    Canary,
+    Dataset,
+    Decision,
+    Finding,
+    Port,
+    Principal,
+    Schema,
+    Workspace,
+)
+
+MOST_SHOWN = 50
+# The note of any other action is Carbon's.
+WITH_OWN_NOTE = (Decision.State.REJECTED, Decision.State.CANCELLED)
+# A decision's work can leave a record for each table, which would crowd these out.
+STEPS = ("proposed", *Decision.State)
+# The kinds of subject that have a page, with its route.
+ROUTES = {
+    Dataset: "console:dataset",
+    Workspace: "console:tenant",
+    Port: "console:port",
+    Finding: "console:finding",
+    Decision: "console:decision",
+    Principal: "console:principal",
+}
+
+
+@dataclass(frozen=True)
+class Event:
+    at: datetime
+    actor: Principal
+    action: str
+    # What it was done to, unless that is the timeline's own subject.
+    subject: str = ""
+    url: str = ""
+    text: str = ""
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The latest events, latest first."""
+
+    about: Model
+    events: list[Event]
+    has_more: bool
+
+
+def timeline_of(subject: Model) -> Timeline:
+    records = about(subject, AuditRecord.objects.select_related("actor").order_by("-at"))
+    if isinstance(subject, Decision):
+        records = records.filter(action__in=STEPS)
+    latest = list(records[: MOST_SHOWN + 1])
+    events = [_event(*each, subject) for each in zip(latest, subjects_of(latest), strict=True)]
+    events += _unaudited(subject)
+    events.sort(key=lambda event: event.at, reverse=True)
+    if isinstance(subject, Decision):  # Its comments can be read nowhere else.
+        return Timeline(subject, events, has_more=False)
+    return Timeline(subject, events[:MOST_SHOWN], len(events) > MOST_SHOWN)
+
+
+def about(subject: Model, records: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
+    ids = [pk for rows in _related(subject) for pk in rows.values_list("pk", flat=True)]
+    return records.filter(subject_id__in=[str(pk) for pk in (subject.pk, *ids)])
+
+
+def url_of(record: AuditRecord) -> str:
+    routes = {model._meta.model_name: route for model, route in ROUTES.items()}
+    route = routes.get(record.subject_type)
+    return reverse(route, args=[record.subject_id]) if route else ""
+
+
+def _related(subject: Model) -> list[QuerySet[Any]]:
+    decisions = Decision.objects.all()
+    match subject:
+        case Dataset():
+            named = Q(params__contains={"object": str(subject.id)})
+            return [decisions.filter(named | Q(params__contains={"objects": [str(subject.id)]}))]
+        case Workspace():
+            return [
+                decisions.filter(params__contains={"workspace": subject.slug}),
+                subject.catalogs.all(),
+                Schema.objects.filter(catalog__workspace=subject),
+            ]
+        case Port():
+            return [
+                decisions.filter(params__contains={"port": subject.name}),
+                decisions.filter(kind="add-port", params__contains={"name": subject.name}),
+                Canary.objects.filter(port=subject.name),
+            ]
+        case Principal():
+            return [decisions.filter(params__contains={"person": subject.name})]
+    return []
+
+
+def _event(record: AuditRecord, name: str, subject: Model) -> Event:
+    detail, own = dict(record.detail), record.subject_id == str(subject.pk)
+    note = detail.pop("note", "")
+    return Event(
+        record.at,
+        record.actor,
+        _("started applying") if record.action == Decision.State.APPLYING else record.action,
+        subject="" if own else name,
+        url="" if own else url_of(record),
+        text=note if record.action in WITH_OWN_NOTE else translated(note),
+        detail=detail,
+    )
+
+
+def _unaudited(subject: Model) -> list[Event]:
+    match subject:
+        case Decision():
+            comments = subject.comments.select_related("author")
+            return [
+                Event(each.at, each.author, _("commented"), text=each.text) for each in comments
+            ]
+        case Finding():
+            return _sightings(subject)
+    return []
+
+
+def _sightings(finding: Finding) -> list[Event]:
+    carbon = Principal.system()
+    changes = finding.changes.select_related("census").order_by("-id")[: MOST_SHOWN + 1]
+    return [
+        Event(
+            change.census.finished_at or change.census.requested_at,
+            carbon,
+            _("found it") if change.opened else _("no longer found it"),
+            subject=translated(change.census),
+            url=reverse("console:census", args=[change.census_id]),
+        )
+        for change in changes
+    ]

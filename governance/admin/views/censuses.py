@@ -1,0 +1,143 @@
+"""The history of censuses, and the one that is running."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django import forms
+from django.conf import settings
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+from django_filters import FilterSet
+from django_htmx.http import HttpResponseClientRefresh
+
+from governance.admin.exports import exported, named
+from governance.admin.fields import choice_filter
+from governance.admin.frame import Request, fragment, listing, render
+from governance.census.changes import COMPARED, Difference, diff
+from governance.census.checks import CHECKS
+from governance.census.runs import request_census
+from governance.language.prose import translated
+from governance.models import Census, Severity, Usage
+from governance.refusals import Invalid
+
+LONG_IN_QUEUE = timedelta(minutes=1)
+MOST_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class CensusStatus:
+    unfinished: Census | None
+    ended: Census | None
+    measured: Census | None
+
+    @property
+    def overdue(self) -> bool:
+        """A whole turn of the schedule has been missed."""
+        since = self.ended.finished_at if self.ended else None
+        return since is not None and timezone.now() - since > 2 * settings.CENSUS_EVERY
+
+    @property
+    def stalled(self) -> bool:
+        if self.unfinished is None or self.unfinished.state != Census.State.QUEUED:
+            return False
+        return timezone.now() - self.unfinished.requested_at > LONG_IN_QUEUE
+
+
+def census_status() -> CensusStatus:
+    return CensusStatus(
+        Census.objects.filter(state__in=Census.UNFINISHED).order_by("requested_at").first(),
+        Census.objects.exclude(finished_at=None).order_by("-finished_at").first(),
+        Census.objects.measured().first(),
+    )
+
+
+class CensusFilters(FilterSet):
+    state = choice_filter(_("State"), Census.State.values)
+    trigger = choice_filter(_("Started by"), Census.Trigger.values)
+
+
+class SinceForm(forms.Form):
+    since = forms.ModelChoiceField(Census.objects.all(), required=False)
+
+
+def index(request: Request) -> HttpResponseBase:
+    censuses = Census.objects.select_related("requester").order_by("-requested_at")
+    shown = listing(request, CensusFilters, censuses)
+    columns = named(
+        "id",
+        "requested_at",
+        "finished_at",
+        "state",
+        "trigger",
+        "requester",
+        "error",
+        findings_seen=_total,
+    )
+    totals = [(census, _total(census)) for census in shown["page"]]
+    return exported(request, shown, columns) or render(
+        request, "censuses/index", _("Censuses"), status=census_status(), totals=totals, **shown
+    )
+
+
+def show(request: Request, census: str) -> HttpResponse:
+    found = get_object_or_404(Census, id=census)
+    checks = sorted(CHECKS.values(), key=lambda check: Severity.worst_first(check.severity))
+    counts = [(check, found.counts.get(check.kind)) for check in checks]
+    return render(
+        request,
+        "censuses/show",
+        translated(found),
+        census=found,
+        seen=[(check, count) for check, count in counts if count != 0],
+        clear=[check.kind for check, count in counts if count == 0],
+    )
+
+
+def changes(request: Request, census: str) -> HttpResponse:
+    """Since the census that the URL names, or else the one before."""
+    newer, asked = get_object_or_404(Census, id=census), SinceForm(request.GET)
+    if not asked.is_valid():
+        raise Invalid(str(_("There is no such census to compare with.")), field="since")
+    before = Census.objects.measured().filter(finished_at__lt=newer.finished_at or timezone.now())
+    earlier = list(before[:MOST_SHOWN])
+    older = asked.cleaned_data["since"] or next(iter(earlier), None)
+    difference = diff(older, newer) if older else None
+    return render(
+        request,
+        "censuses/changes",
+        _("What changed"),
+        census=newer,
+        earlier=dict.fromkeys([*earlier, older]),
+        difference=difference,
+        turned=difference and {_("Opened"): difference.opened, _("Closed"): difference.closed},
+        growth=difference and _growth(difference),
+        most=MOST_SHOWN,
+    )
+
+
+@require_POST
+def run(request: Request) -> HttpResponse:
+    request_census(actor=request.user)
+    return progress(request) if request.htmx else redirect("console:censuses")
+
+
+def progress(request: Request) -> HttpResponse:
+    status = census_status()
+    if status.unfinished is None:
+        return HttpResponseClientRefresh()  # Every figure on the page may have moved.
+    return fragment(request, "censuses/_status", status=status)
+
+
+def _growth(difference: Difference) -> dict[str, int] | None:
+    if difference.storage is None:
+        return None
+    whole = (each for each in difference.storage if each.subject.level == Usage.Level.BUCKET)
+    return next((each.growth for each in whole), dict.fromkeys(COMPARED, 0))
+
+
+def _total(census: Census) -> int | None:
+    counts = list(census.counts.values())
+    return sum(counts) if counts and None not in counts else None

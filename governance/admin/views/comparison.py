@@ -1,0 +1,109 @@
+"""A native's PostgreSQL rows beside Iceberg's. Counts are for every role; content needs a grant."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext_lazy as _
+
+from governance.access.privileges import holds, visible_datasets
+from governance.admin.frame import Request, fragment
+from governance.datasets.commits import table_of
+from governance.decisions.kind import Kind
+from governance.door.mirror.sides import ABSENT, BAD_KEY, DIFFERENT, Misfit, Sides, compare_native
+from governance.models import Principal, Privilege, QuarantinedRow
+from governance.rollout.kinds.declare import DeclareSubstrate
+from storage.rows.compare import RowDiff
+
+SAMPLE = 50
+
+VERDICTS = {
+    DIFFERENT: _("Different"),
+    ABSENT: _("Absent from Iceberg"),
+    BAD_KEY: _("With a null or repeated key"),
+    "equal": _("Equal"),
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    side: object
+    # Each value, and whether the other side has another.
+    cells: list[tuple[Any, bool]]
+
+
+@dataclass(frozen=True)
+class Group:
+    verdict: str
+    title: object
+    count: int
+    rows: list[list[Line]]
+
+
+def compared_by(kind: Kind) -> UUID | None:
+    """The dataset whose rows an owner should read before deciding."""
+    return kind.object if isinstance(kind, DeclareSubstrate) else None
+
+
+def show(request: Request, dataset: str) -> HttpResponse:
+    found = get_object_or_404(visible_datasets(request.user).placed(), id=dataset)
+    may_read = holds(request.user, Privilege.TABLE_READ_DATA, found)
+    table = table_of(found)
+    sides = compare_native(found, table, sample=SAMPLE if may_read else 0)
+    if isinstance(sides, Misfit):
+        return fragment(request, "datasets/_comparison", misfit=sides)
+    return fragment(
+        request,
+        "datasets/_comparison",
+        dataset=found,
+        counts=sides.counts,
+        may_read=may_read,
+        columns=sides.shape.names,
+        groups=_groups(sides, sides.shape.names),
+    )
+
+
+def quarantined(user: Principal, rows: QuerySet[QuarantinedRow]) -> dict[str, Any] | None:
+    """The context for one dataset's quarantined rows."""
+    if (first := rows.first()) is None:
+        return None
+    may_read = holds(user, Privilege.TABLE_READ_DATA, first.dataset)
+    sample = list(rows.order_by("verdict", "position")[:SAMPLE]) if may_read else []
+    documents = [row.data if isinstance(row.data, dict) else {"": row.data} for row in sample]
+    columns = list(dict.fromkeys(name for document in documents for name in document))
+    counts = rows.values_list("verdict").annotate(Count("id")).order_by("verdict")
+    return {
+        "dataset": first.dataset,
+        "counts": [(VERDICTS.get(verdict, verdict), count) for verdict, count in counts],
+        "total": sum(count for _verdict, count in counts),
+        "columns": columns,
+        "rows": [
+            (VERDICTS.get(row.verdict, row.verdict), [document.get(name) for name in columns])
+            for row, document in zip(sample, documents, strict=True)
+        ],
+    }
+
+
+def _groups(sides: Sides, columns: tuple[str, ...]) -> list[Group]:
+    groups = []
+    for verdict, title in VERDICTS.items():
+        count = sides.comparison.equal if verdict == "equal" else len(sides.strays.get(verdict, ()))
+        diffs = [diff for diff in sides.comparison.samples if diff.verdict == verdict]
+        if diffs:
+            groups.append(Group(verdict, title, count, [_lines(each, columns) for each in diffs]))
+    return groups
+
+
+def _lines(diff: RowDiff, columns: Iterable[str]) -> list[Line]:
+    sides: list[tuple[object, Any]] = [("PostgreSQL", diff.left), ("Iceberg", diff.right)]
+    if diff.verdict == "equal":
+        sides = [(_("both"), diff.left)]
+    return [
+        Line(side, [(row[name], name in diff.columns) for name in columns])
+        for side, row in sides
+        if row
+    ]

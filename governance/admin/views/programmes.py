@@ -1,0 +1,40 @@
+"""How far the measured programmes have come."""
+
+from django.http import HttpResponse
+from django.utils.translation import gettext as _
+
+from governance.admin.frame import Request, render
+from governance.admin.sparklines import Sparkline, draw
+from governance.census.milestones.progress import Point, progress
+from governance.census.milestones.ratchets import latest_reports
+
+
+def show(request: Request) -> HttpResponse:
+    programmes = {
+        programme: [(each, sparkline(each.trend), _first(each.trend)) for each in milestones]
+        for programme, milestones in progress().items()
+    }
+    return render(
+        request,
+        "programmes",
+        _("Programmes"),
+        programmes=programmes,
+        latest=next(
+            (each.trend[-1] for rows in programmes.values() for each, line, _at in rows if line),
+            None,
+        ),
+        reports=latest_reports(),
+        address=request.build_absolute_uri("/").rstrip("/"),
+    )
+
+
+def sparkline(trend: list[Point]) -> Sparkline | None:
+    known = [point.figure for point in trend if point.figure]
+    if not known:
+        return None
+    top = max(100 if figure.total else figure.level for figure in known)
+    return draw([point.figure.level if point.figure else None for point in trend], top)
+
+
+def _first(trend: list[Point]) -> Point | None:
+    return next((point for point in trend if point.figure), None)

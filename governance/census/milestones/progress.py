@@ -1,0 +1,86 @@
+"""Keeps every milestone's figure at each census and each upload, and reads them back as trends."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from django.db import transaction
+from django.db.models.functions import TruncDay
+
+from governance import locks
+from governance.access import audit
+from governance.access.privileges import require_operator
+from governance.census.milestones import births, unification
+from governance.census.milestones.milestone import Figure, Milestone, Programme
+from governance.models import Measurement, Principal, RatchetReport
+
+PROGRAMMES = (births.PROGRAMME, unification.PROGRAMME)
+
+# A trend has this many of the latest measurements, and the last of each of so many days.
+LATEST, DAYS = 10, 90
+
+
+@dataclass(frozen=True)
+class Point:
+    at: datetime
+    figure: Figure | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    milestone: Milestone
+    trend: list[Point]
+
+    @property
+    def figure(self) -> Figure | None:
+        return self.trend[-1].figure if self.trend else None
+
+    @property
+    def state(self) -> Literal["done", "open", "unknown"]:
+        if self.figure is None:
+            return "unknown"
+        return "open" if self.figure.remaining else "done"
+
+    @property
+    def unknown_because(self) -> str | None:
+        if self.figure:
+            return None
+        return self.milestone.unknown_because if self.trend else "No census has run yet."
+
+
+@transaction.atomic
+def measure() -> Measurement:
+    locks.hold("programmes")  # So that the later of two measurements has seen the later facts.
+    milestones = (milestone for programme in PROGRAMMES for milestone in programme.milestones)
+    return Measurement.objects.create(figures={each.key: each.measure() for each in milestones})
+
+
+@transaction.atomic
+def report_ratchets(
+    repository: str, *, holds: bool, files: int, counts: dict[str, int], actor: Principal
+) -> RatchetReport:
+    require_operator(actor, "report ratchet counts")
+    report = RatchetReport.objects.create(
+        repository=repository, holds=holds, files=files, counts=counts, reporter=actor
+    )
+    audit.record("reported-ratchets", report, actor=actor, holds=holds, counts=counts)
+    measure()
+    return report
+
+
+def progress() -> dict[Programme, list[Progress]]:
+    by_day = Measurement.objects.annotate(day=TruncDay("at")).order_by("-day", "-at")
+    kept = {*by_day.distinct("day")[:DAYS], *Measurement.objects.order_by("-at")[:LATEST]}
+    history = sorted(kept, key=lambda measurement: measurement.at)
+    return {
+        programme: [
+            Progress(milestone, [_point(measurement, milestone) for measurement in history])
+            for milestone in programme.milestones
+        ]
+        for programme in PROGRAMMES
+    }
+
+
+def _point(measurement: Measurement, milestone: Milestone) -> Point:
+    figure = measurement.figures.get(milestone.key)
+    return Point(measurement.at, Figure(*figure) if figure else None)

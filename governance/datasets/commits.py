@@ -1,0 +1,192 @@
+"""Every commit to a native is a sealed transaction in the index, whatever crashes in between."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from uuid import UUID, uuid4
+
+from django.db import DatabaseError, transaction
+from psycopg.types.json import Jsonb
+
+from governance.access import audit
+from governance.datasets.columns import redeclared
+from governance.models import (
+    SEAL,
+    Binding,
+    Clock,
+    Dataset,
+    PendingCommit,
+    Phase,
+    Principal,
+    Restore,
+    SyncLog,
+)
+from governance.refusals import SubstrateUnavailable
+from storage.catalog import TableChange, open_catalog, open_catalog_as_admin
+from storage.errors import CommitUnknown, NotFound, StorageError
+from storage.prepared import fetch_row
+from storage.tables.table import IcebergTable
+
+logger = logging.getLogger(__name__)
+
+# The snapshot summary property by which a commit is recognised after a crash.
+TRANSACTION = "carbon.transaction-id"
+# The operation of a commit that changes more than data.
+ALTER = "alter"
+
+# Dated as `next_commit_time` says.
+_SEAL = """
+    INSERT INTO dataset_transactions (id, dataset_id, status, committed_at, metadata)
+    VALUES (%(id)s, %(dataset)s, 'committed', greatest(clock_timestamp(), (
+        SELECT max(committed_at) + interval '1 microsecond' FROM dataset_transactions
+        WHERE dataset_id = %(dataset)s
+    )), %(metadata)s)
+    RETURNING (SELECT phase FROM governance_installation)
+"""
+_MEASURE = "UPDATE datasets SET row_count = %(rows)s, size_bytes = %(size)s WHERE id = %(id)s"
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: UUID
+    table: IcebergTable
+
+    @property
+    def summary(self) -> dict[str, str]:
+        return {TRANSACTION: str(self.id)}
+
+
+def table_of(dataset: Dataset) -> IcebergTable:
+    try:
+        binding = dataset.binding
+    except Binding.DoesNotExist:
+        raise SubstrateUnavailable(f"{dataset} has no Iceberg table. Run a census.") from None
+    return IcebergTable.open(open_catalog(), binding.ref)
+
+
+def lock_for_write(dataset_id: UUID) -> Dataset:
+    """Makes this transaction the dataset's only writer, and returns it as it then stands.
+
+    The lock is on the row, so it also holds back another application that inserts rows.
+    """
+    list(Dataset.objects.filter(id=dataset_id).select_for_update().values("id"))
+    for abandoned in PendingCommit.objects.filter(dataset=dataset_id):
+        _settle(abandoned)
+    return Dataset.objects.placed().with_seal().get(id=dataset_id)
+
+
+@contextmanager
+def sealed_commit(
+    dataset: Dataset, operation: str, *, transaction_id: UUID, tagged: bool = True, actor: Principal
+) -> Iterator[Commit]:
+    """Yields the table for one commit. The caller holds `lock_for_write`.
+
+    A commit that cannot put `Commit.summary` on a snapshot is not `tagged`, and is recognised
+    by the pointer having moved.
+    """
+    table = table_of(dataset)
+    intent = PendingCommit(
+        id=transaction_id,
+        dataset_id=dataset.id,
+        actor_name=actor.name,
+        operation=operation,
+        base_location="" if tagged else table.loaded.metadata_location,
+    )
+    intent.save(using="journal", force_insert=True)
+    try:
+        with transaction.atomic():
+            # First, so that an index which refuses the record stops the write.
+            seal(dataset, operation, actor_name=actor.name, transaction_id=transaction_id)
+            yield Commit(transaction_id, table)
+            keep_true(dataset.id, table if tagged else table_of(dataset), columns=not tagged)
+            PendingCommit.objects.filter(id=intent.id).delete()
+    except CommitUnknown:
+        raise
+    except Exception:
+        with suppress(DatabaseError, StorageError), transaction.atomic():  # The sweep tries again.
+            _settle(intent)
+        raise
+
+
+def alter_table(dataset: Dataset | None, change: TableChange, *, actor: Principal) -> None:
+    """Commits a change of Carbon's own that adds no snapshot. The caller holds `lock_for_write`."""
+    with ExitStack() as sealed:
+        if dataset and dataset.native:
+            sealed.enter_context(
+                sealed_commit(dataset, ALTER, transaction_id=uuid4(), tagged=False, actor=actor)
+            )
+        open_catalog_as_admin().commit([change])
+
+
+def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:
+    metadata = Jsonb({"sink": SEAL, "operation": operation, "actor": actor_name})
+    row = fetch_row(_SEAL, {"id": transaction_id, "dataset": dataset.id, "metadata": metadata})
+    assert row
+    if not Phase(row[0]).reached(Phase.P4):
+        fabricate_sync(dataset, transaction_id)
+
+
+def fabricate_sync(dataset: Dataset, transaction_id: UUID) -> None:
+    """Ports under flags still ask the oracle, and would serve PostgreSQL without this row."""
+    SyncLog.objects.create(
+        dataset=dataset,
+        transaction_id=transaction_id,
+        status=SyncLog.Status.SUCCEEDED,
+        has_identity=True,
+        finished_at=Clock(),
+    )
+
+
+def keep_true(dataset_id: UUID, table: IcebergTable, *, columns: bool) -> None:
+    """Makes the index say what the table says of its size and, if asked, of its columns."""
+    rows, size = _figure(lambda: table.row_count), _figure(lambda: table.size_bytes)
+    fetch_row(_MEASURE, {"id": dataset_id, "rows": rows, "size": size})
+    if columns:
+        shape = redeclared(Dataset.objects.get(id=dataset_id), table.loaded.metadata)
+        Dataset.objects.filter(id=dataset_id).update(shape=shape)
+
+
+def sweep_commits() -> None:
+    for dataset_id in set(PendingCommit.objects.values_list("dataset", flat=True)):
+        try:
+            with transaction.atomic():
+                if Dataset.objects.filter(id=dataset_id).select_for_update(skip_locked=True):
+                    lock_for_write(dataset_id)
+        except StorageError as error:
+            logger.warning("An abandoned commit to %s is not settled yet: %s", dataset_id, error)
+
+
+def _settle(intent: PendingCommit) -> None:
+    """Records the commit if it landed, and otherwise removes its files.
+
+    After a restore they stay for an owner to purge: the write may have been acknowledged.
+    """
+    dataset = Dataset.objects.placed().get(id=intent.dataset_id)
+    with suppress(NotFound):
+        table = table_of(dataset)
+        if _landed(intent, table):
+            seal(dataset, intent.operation, actor_name=intent.actor_name, transaction_id=intent.id)
+            keep_true(dataset.id, table, columns=intent.operation == ALTER)
+            if intent.operation == ALTER:
+                audit.record("altered", dataset, actor=Principal.system(), by=intent.actor_name)
+            PendingCommit.objects.filter(id=intent.id).delete()
+            return
+        if not Restore.objects.may_hide_outcome(intent.started_at):
+            table.discard_write(intent.id)
+    # At once, not with this transaction: a retry under the same id may follow within it.
+    PendingCommit.objects.using("journal").filter(id=intent.id).delete()
+
+
+def _landed(intent: PendingCommit, table: IcebergTable) -> bool:
+    if intent.base_location:
+        return table.loaded.metadata_location != intent.base_location
+    return table.find_snapshot(TRANSACTION, str(intent.id)) is not None
+
+
+def _figure(read: Callable[[], int | None]) -> int | None:
+    """An engine's summary may claim any number. One that no column can hold is unknown."""
+    with suppress(ValueError):
+        if (figure := read()) is not None and figure < 1 << 63:
+            return figure
+    return None

@@ -1,0 +1,187 @@
+"""Soft delete and undrop, for every kind of object.
+
+The index decides, and the catalog follows: a `Drop` that is not settled is a table that the
+catalog has yet to drop.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from uuid import UUID
+
+from django.core.cache import cache
+from django.db import DatabaseError, transaction
+from django.utils import timezone
+
+from governance.access import audit
+from governance.access.privileges import describable_datasets, require
+from governance.datasets.commits import lock_for_write
+from governance.datasets.placement import claim_name
+from governance.datasets.undrop_checks import count_held, missing_from
+from governance.models import (
+    Binding,
+    Dataset,
+    DatasetRow,
+    Drop,
+    Principal,
+    Privilege,
+    Schema,
+    Substrate,
+    ViewMetadata,
+)
+from governance.refusals import BytesGone, Conflict, Invalid, NotFound
+from storage import errors
+from storage.catalog import Occupant, open_catalog_as_admin
+from storage.objects import open_store
+
+logger = logging.getLogger(__name__)
+
+
+def lock_live(dataset_id: UUID) -> Dataset:
+    dataset = lock_for_write(dataset_id)
+    if dataset.status == Dataset.Status.DELETED:
+        raise NotFound(f"{dataset} was just dropped.")
+    return dataset
+
+
+@transaction.atomic
+def drop_object(dataset_id: UUID, *, purge: bool, actor: Principal) -> Drop:
+    """Frees the name at once. Only with `purge` do the bytes go, and only when it expires."""
+    dataset = lock_live(dataset_id)
+    require(actor, Privilege.MANAGE, dataset)
+    if purge and dataset.storage_backend == Substrate.SUPABASE_STORAGE:
+        raise Invalid("Carbon never touches supabase_storage, so cannot purge it.", field="purge")
+    _require_unprotected(dataset)
+    drop = Drop.objects.create(
+        dataset=dataset,
+        actor=actor,
+        catalog=dataset.schema.catalog if dataset.schema else None,
+        schema_name=dataset.schema.name if dataset.schema else "",
+        purge=purge,
+        held=count_held(dataset),
+        expires_at=timezone.now() + Drop.KEPT_FOR,
+    )
+    Dataset.objects.filter(id=dataset.id).update(status=Dataset.Status.DELETED)
+    audit.record("dropped", dataset, actor=actor, purge=purge, expires_at=drop.expires_at)
+    transaction.on_commit(partial(_try, _settle, dataset.id))
+    return drop
+
+
+@transaction.atomic
+def undrop_object(dataset_id: UUID, *, name: str | None = None, actor: Principal) -> Dataset:
+    """Under its old name, unless another is given."""
+    drop = None
+    if describable_datasets(actor).filter(id=dataset_id).exists():
+        dataset = lock_for_write(dataset_id)
+        drop = Drop.objects.filter(dataset=dataset, expires_at__gt=timezone.now()).first()
+    if drop is None:
+        raise NotFound(f"There is no dropped object {dataset_id} that {actor} can restore.")
+    require(actor, Privilege.MANAGE, dataset)
+    if dataset.schema is None and drop.catalog_id:
+        dataset.schema = _successor_schema(drop, actor)
+    dataset.name = name or dataset.name
+    if dataset.schema:
+        claim_name(dataset.schema, dataset.name)
+    table = _table_of(dataset)
+    if missing := missing_from(dataset, table, held=drop.held):
+        raise BytesGone(f"The bytes of {dataset} are gone: {missing}. It cannot be restored.")
+    if table and table.dropped:
+        unsettle(drop)
+        open_catalog_as_admin().undrop_table(table.ref, table.uuid)
+    drop.delete()
+    dataset.status = Dataset.Status.ACTIVE
+    dataset.save(update_fields=["status", "schema", "name"])
+    audit.record("undropped", dataset, actor=actor)
+    return dataset
+
+
+def unsettle(drop: Drop) -> None:
+    """Before the catalog revives the table: if this transaction is lost, it is dropped again."""
+    Drop.objects.using("journal").filter(pk=drop.pk).update(settled=False)
+
+
+def sweep_drops() -> None:
+    for dataset_id in Drop.objects.filter(settled=False).values_list("pk", flat=True):
+        _try(_settle, dataset_id)
+    expired = list(Drop.objects.filter(expires_at__lte=timezone.now()).values_list("pk", flat=True))
+    catalog = open_catalog_as_admin()
+    if not (expired or cache.add("purged-expired", True, catalog.rests_for.total_seconds())):
+        return
+    try:
+        catalog.purge_expired()
+    except errors.StorageError as error:
+        logger.warning("Expired tables are not purged yet: %s", error)
+        return
+    for dataset_id in expired:
+        _try(_expire, dataset_id)
+
+
+def _require_unprotected(dataset: Dataset) -> None:
+    """If the catalog cannot be asked, the drop goes on. It then keeps a protected table itself."""
+    if binding := Binding.objects.filter(dataset=dataset, table_uuid__isnull=False).first():
+        assert binding.table_uuid
+        with suppress(errors.StorageError):
+            if open_catalog_as_admin().is_protected(binding.ref, binding.table_uuid):
+                raise Conflict(
+                    f"The catalog protects the table of {dataset} against deletion. Lift the "
+                    "protection there first."
+                )
+
+
+def _try(step: Callable[[Drop], None], dataset_id: UUID) -> None:
+    try:
+        with transaction.atomic():
+            is_idle = Dataset.objects.filter(id=dataset_id).select_for_update(skip_locked=True)
+            if is_idle and (drop := Drop.objects.filter(dataset=dataset_id).first()):
+                step(drop)
+    except (DatabaseError, errors.StorageError) as error:
+        logger.warning("The drop of %s is left to the next sweep: %s", dataset_id, error)
+
+
+def _settle(drop: Drop) -> None:
+    if binding := Binding.objects.filter(dataset=drop.pk, table_uuid__isnull=False).first():
+        with suppress(errors.NotFound):
+            open_catalog_as_admin().drop_table(
+                binding.ref, purge=False, until=drop.expires_at, keep_files=not drop.purge
+            )
+    Drop.objects.filter(pk=drop.pk).update(settled=True)
+
+
+def _expire(drop: Drop) -> None:
+    """Files that are kept keep their binding too, so that no other tenant can register them."""
+    if not drop.settled:
+        return
+    for table in Binding.objects.filter(dataset=drop.pk):
+        if table.table_uuid and open_catalog_as_admin().is_protected(table.ref, table.table_uuid):
+            return
+    if drop.purge:
+        bindings = Binding.objects.filter(dataset=drop.pk)
+        views = ViewMetadata.objects.filter(dataset=drop.pk)
+        # The catalog has purged a table's files. It knows nothing of volumes and views.
+        for folders in (bindings.filter(table_uuid=None), views):
+            for location in folders.values_list("location", flat=True):
+                open_store().delete_prefix(location)
+        for rows in (bindings, views, DatasetRow.objects.filter(dataset=drop.pk)):
+            rows.delete()
+    audit.record("purged" if drop.purge else "expired", drop.dataset, actor=Principal.system())
+    drop.delete()
+
+
+def _successor_schema(drop: Drop, actor: Principal) -> Schema:
+    schema = Schema.objects.filter(catalog=drop.catalog_id, name=drop.schema_name).first()
+    if schema is None:
+        raise Conflict(f"Its schema {drop.schema_name} was dropped too. Create that again first.")
+    require(actor, Privilege.CREATE, schema)
+    return schema
+
+
+def _table_of(dataset: Dataset) -> Occupant | None:
+    if not (hasattr(dataset, "binding") and dataset.binding.table_uuid):
+        return None
+    binding = dataset.binding
+    with suppress(errors.NotFound):
+        for table in open_catalog_as_admin().occupants(binding.warehouse_id, near=binding.location):
+            if table.uuid == binding.table_uuid:
+                return table
+    return None

@@ -1,0 +1,88 @@
+"""Schemas that nest and carry properties, as Iceberg's namespaces do."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from django.db import transaction
+
+from governance import locks
+from governance.access import audit
+from governance.access.privileges import require
+from governance.datasets.placement import check_name, only_one
+from governance.datasets.tenants import create_schema
+from governance.models import Catalog, Grant, Namespace, Principal, Privilege, Schema, StagedTable
+from governance.refusals import Invalid, NotEmpty, NotFound
+
+MOST_LEVELS = 16
+
+
+def namespace_of(schema: Schema) -> Namespace:
+    if hasattr(schema, "namespace"):
+        return schema.namespace
+    return Namespace(schema=schema, levels=[schema.name])
+
+
+def find_schema(catalog: Catalog, levels: Sequence[str]) -> Schema | None:
+    named = catalog.schemas.filter(name=".".join(levels)).select_related("namespace")
+    matches = [each for each in named if namespace_of(each).levels == list(levels)]
+    return only_one(matches, ".".join(levels), "namespace")
+
+
+@transaction.atomic
+def create_namespace(
+    catalog: Catalog, levels: Sequence[str], properties: Mapping[str, str], *, actor: Principal
+) -> Schema:
+    """Creates the missing ones above it too."""
+    if not 0 < len(levels) <= MOST_LEVELS:
+        raise Invalid(f"A namespace has 1 to {MOST_LEVELS} levels.", field="namespace")
+    check_name(levels[-1], "namespace")
+    locks.hold("children", catalog.id)
+    parent = None
+    if above := levels[:-1]:
+        parent = find_schema(catalog, above) or create_namespace(catalog, above, {}, actor=actor)
+    schema = create_schema(catalog, ".".join(levels), parent=parent, actor=actor)
+    Namespace.objects.create(
+        schema=schema,
+        levels=list(levels),
+        ancestors=[parent.id, *namespace_of(parent).ancestors] if parent else [],
+        properties=dict(properties),
+    )
+    return schema
+
+
+@transaction.atomic
+def change_properties(
+    schema: Schema, updates: Mapping[str, str], removals: Collection[str], *, actor: Principal
+) -> list[str]:
+    """Returns the removals that were there to remove."""
+    namespace = namespace_of(_locked(schema, actor))
+    removed = [name for name in removals if namespace.properties.pop(name, None) is not None]
+    namespace.properties |= updates
+    namespace.save()
+    audit.record("changed", schema, actor=actor, updated=sorted(updates), removed=removed)
+    return removed
+
+
+@transaction.atomic
+def drop_namespace(schema: Schema, *, actor: Principal) -> None:
+    """What was dropped from it can still be undropped, into a new one of the same name."""
+    schema = _locked(schema, actor)
+    nested = Namespace.objects.filter(ancestors__contains=[schema.id])
+    if schema.datasets.live().exists() or nested.exists():
+        raise NotEmpty(f"Namespace {schema} is not empty. Drop what it holds first.")
+    if schema.is_default:
+        raise Invalid(f"{schema} is the default schema of {schema.catalog}, and must stay.")
+    audit.record("dropped", schema, actor=actor)
+    schema.datasets.update(schema=None)
+    Grant.objects.filter(scope_id=schema.id).delete()
+    StagedTable.objects.filter(schema=schema).delete()
+    Namespace.objects.filter(schema=schema).delete()
+    schema.delete()
+
+
+def _locked(schema: Schema, actor: Principal) -> Schema:
+    """The lock on the row waits for births into the schema."""
+    require(actor, Privilege.MANAGE, schema)
+    locks.hold("children", schema.catalog_id)
+    if current := Schema.objects.filter(id=schema.id).select_for_update().first():
+        return current
+    raise NotFound(f"Namespace does not exist: {schema}")

@@ -1,0 +1,178 @@
+"""Turns the names in a request into rows of one workspace, or refuses."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from governance import locks
+from governance.access.privileges import ancestry, visible_datasets, visible_workspaces
+from governance.models import Catalog, Dataset, Principal, Project, ProjectFile, Schema, Workspace
+from governance.refusals import Conflict, CoordinateRequired, CrossWorkspace, Invalid, NameTaken
+
+LONGEST_NAME = 255
+
+Owned = TypeVar("Owned", Catalog, Schema, Project, ProjectFile)
+Named = TypeVar("Named", Catalog, Schema, Project, ProjectFile, Dataset)
+
+
+@dataclass(frozen=True)
+class Place:
+    workspace: Workspace
+    schema: Schema
+    project: Project
+    folder: ProjectFile | None
+
+
+def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
+    """Holds the name until the transaction ends. The estate's table may have no unique index.
+
+    Names that differ only in case are one name, as they are to SQL engines.
+    """
+    locks.hold("name", schema.id, name.upper().casefold())
+    if schema.datasets.live().filter(name__iexact=name).exclude(pk__in=[but]).exists():
+        raise NameTaken(
+            f"{schema.catalog}.{schema} already has an object named {name}. Choose another name.",
+            field="name",
+        )
+
+
+def check_name(name: str, field: str = "name") -> None:
+    if not name or len(name) > LONGEST_NAME:
+        raise Invalid(f"A name has 1 to {LONGEST_NAME} characters.", field=field)
+    if name != name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise Invalid("A name has no control character and no space at either end.", field=field)
+
+
+def find_workspace(reference: str, actor: Principal) -> Workspace:
+    found = visible_workspaces(actor).filter(Q(slug=reference) | Q(id=_as_id(reference))).first()
+    if found:
+        return found
+    if actor.role:
+        raise Invalid(f"There is no workspace {reference!r}.", field="workspace")
+    # The same words whether or not it exists.
+    raise CrossWorkspace(
+        f"{actor} has no grant in that workspace. Name one of its own.", field="workspace"
+    )
+
+
+def find_place(
+    workspace: Workspace,
+    *,
+    catalog: str | None = None,
+    schema: str | None = None,
+    project: str | None = None,
+    parent: UUID | None = None,
+) -> Place:
+    """Each part is a name or an id. What is left out is the workspace's default."""
+    home = _find_schema(workspace, catalog, schema)
+    folder = None
+    if parent:
+        folders = ProjectFile.objects.filter(kind=ProjectFile.Kind.FOLDER)
+        folder = _find(folders, "project__workspace", workspace, str(parent), "parent")
+    if project:
+        tree = _find(Project.objects.all(), "workspace", workspace, project, "project")
+    elif first := folder.project if folder else workspace.projects.order_by("created_at").first():
+        tree = first
+    else:
+        raise Invalid(f"{workspace} has no project. An owner can add one.", field="project")
+    if folder and folder.project_id != tree.id:
+        raise Invalid(f"That folder is not in the project {tree}.", field="parent")
+    return Place(workspace, home, tree, folder)
+
+
+def find_sources(ids: Sequence[UUID], workspace: Workspace, actor: Principal) -> list[Dataset]:
+    if Dataset.objects.filter(id__in=ids).exclude(project__workspace=workspace).exists():
+        raise _crossing("source", "provenance")
+    found = visible_datasets(actor).select_related("file").in_bulk(ids)
+    if absent := [str(each) for each in ids if each not in found]:
+        raise Invalid(f"There is no source {', '.join(absent)}.", field="provenance")
+    return [found[each] for each in ids]
+
+
+def find_by_sql_name(parts: Sequence[str], home: Schema, actor: Principal) -> Dataset | None:
+    """Resolves `table`, `schema.table` or `catalog.schema.table` from within a schema."""
+    if len(parts) > 3:
+        return None
+    catalog, schema, name = (*(home.catalog.name, home.name)[: 3 - len(parts)], *parts)
+    candidates = visible_datasets(actor).filter(
+        project__workspace=ancestry(home)[-1],
+        schema__catalog__name__iexact=catalog,
+        schema__name__iexact=schema,
+        name__iexact=name,
+    )
+    matches = candidates.exclude(kind=Dataset.Kind.VOLUME).placed().select_related("file")
+    return _only(list(matches), parts, (catalog, schema, name))
+
+
+def _only(matches: list[Dataset], written: Sequence[str], name: Sequence[str]) -> Dataset | None:
+    """The one that is spelled most exactly. An attached estate may hold several of one name."""
+
+    def exactness(match: Dataset) -> tuple[bool, ...]:
+        assert match.schema
+        own = (match.name, match.schema.name, match.schema.catalog.name)
+        return tuple(part == asked for part, asked in zip(own, reversed(name), strict=True))
+
+    best = max(map(exactness, matches), default=None)
+    return only_one([match for match in matches if exactness(match) == best], ".".join(written))
+
+
+def only_one(matches: Sequence[Named], name: str, field: str | None = None) -> Named | None:
+    """Refuses a name that several things share, as they may in an attached estate."""
+    if len(matches) > 1:
+        ids = ", ".join(sorted(str(match.id) for match in matches))
+        raise Conflict(f"The name {name} is shared by {ids}. Rename all but one.", field=field)
+    return next(iter(matches), None)
+
+
+def _find_schema(workspace: Workspace, catalog: str | None, schema: str | None) -> Schema:
+    schemas = Schema.objects.select_related("catalog")
+    if catalog:
+        holder = _find(Catalog.objects.all(), "workspace", workspace, catalog, "catalog")
+        here = Q(catalog=holder)
+    else:
+        here = Q() if schema and _as_id(schema) else Q(catalog__is_default=True)
+    if schema:
+        # Another tenant's id is refused as that, whichever catalog was named.
+        _refuse_foreign(schemas, "catalog__workspace", workspace, schema, "schema")
+        if here and not catalog and not workspace.catalogs.filter(is_default=True).exists():
+            raise CoordinateRequired(
+                f"{workspace} has no default catalog. Name one.", field="catalog"
+            )
+        return _find(schemas.filter(here), "catalog__workspace", workspace, schema, "schema")
+    if default := schemas.filter(here, catalog__workspace=workspace, is_default=True).first():
+        return default
+    raise CoordinateRequired(
+        f"{workspace} has no default schema there. Name a catalog and a schema.", field="schema"
+    )
+
+
+def _find(rows: QuerySet[Owned], owner: str, workspace: Workspace, name: str, field: str) -> Owned:
+    matches = rows.filter(Q(name=name) | Q(id=_as_id(name)), **{owner: workspace})
+    if found := only_one(list(matches), name, field):
+        return found
+    _refuse_foreign(rows, owner, workspace, name, field)
+    raise Invalid(f"{workspace} has no {field} {name!r}.", field=field)
+
+
+def _refuse_foreign(
+    rows: QuerySet[Owned], owner: str, workspace: Workspace, name: str, field: str
+) -> None:
+    if (wanted := _as_id(name)) and rows.filter(id=wanted).exclude(**{owner: workspace}).exists():
+        raise _crossing(field, field)
+
+
+def _crossing(what: str, field: str) -> CrossWorkspace:
+    return CrossWorkspace(
+        f"The {what} belongs to another workspace. Name one in this workspace.", field=field
+    )
+
+
+def _as_id(reference: str) -> UUID | None:
+    try:
+        return UUID(reference)
+    except ValueError:
+        return None

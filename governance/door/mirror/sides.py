@@ -1,0 +1,105 @@
+"""Compares a dataset's PostgreSQL rows with its Iceberg table, row by row."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from governance.door.mirror.columns import TableMisfit, scan_as, shared_shape
+from governance.estate import rows
+from governance.models import Dataset
+from storage.errors import BadValue
+from storage.rows.compare import Comparison, compare
+from storage.rows.shape import Shape
+from storage.tables.table import IcebergTable
+
+ABSENT, DIFFERENT, BAD_KEY = "only_left", "different", "bad_key"
+
+
+@dataclass(frozen=True)
+class Sides:
+    """PostgreSQL is the comparison's left side, and Iceberg its right."""
+
+    comparison: Comparison
+    snapshot_id: int | None
+    # By verdict: where each PostgreSQL row that has no equal in Iceberg stands, counting from 0.
+    strays: dict[str, list[int]]
+    shape: Shape
+
+    @property
+    def stranded(self) -> int:
+        return sum(map(len, self.strays.values()))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """These tell nothing of the rows' content, so anyone who may describe may see them."""
+        return {
+            "equal": self.comparison.equal,
+            "different": self.comparison.different,
+            "absent": self.comparison.only_left,
+            "only_in_iceberg": self.comparison.only_right,
+            "null_keys": self.comparison.null_keys,
+            "repeated_keys": self.comparison.repeated_keys,
+        }
+
+    def __str__(self) -> str:
+        counts = self.counts
+        says = "{equal} equal, {different} different, {absent} absent from Iceberg".format(**counts)
+        if counts["null_keys"] or counts["repeated_keys"]:
+            says += "; {null_keys} null and {repeated_keys} repeated keys".format(**counts)
+        return says
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """A value has no reading as its column's type, so the sides cannot be compared."""
+
+    row: int | None
+    column: str | None
+    in_iceberg: bool = False
+
+    def __str__(self) -> str:
+        if self.in_iceberg:
+            return f"A value in the Iceberg table does not fit the dataset's column {self.column}"
+        at = f" at column {self.column}" if self.column else ""
+        return f"PostgreSQL row {self.row} does not fit the dataset's columns{at}"
+
+
+def compare_sides(
+    dataset: Dataset, table: IcebergTable, *, snapshot_id: int | None = None, sample: int = 0
+) -> Sides | Misfit:
+    snapshot_id = snapshot_id or table.snapshot_id
+    strays: dict[str, list[int]] = defaultdict(list)
+    shape = shared_shape(dataset, table.shape)
+    try:
+        with (
+            scan_as(table, shape, snapshot_id) as iceberg,
+            rows.reading(dataset.id, shape) as postgres,
+        ):
+            comparison = compare(
+                postgres,
+                iceberg,
+                shape,
+                sample=sample,
+                on_left=lambda verdict, places: strays[verdict].extend(places),
+            )
+    except BadValue as error:
+        # Without the value: that is row data.
+        return Misfit(error.row, error.column, isinstance(error, TableMisfit))
+    return Sides(comparison, snapshot_id, dict(strays), shape)
+
+
+def compare_native(dataset: Dataset, table: IcebergTable, *, sample: int = 0) -> Sides | Misfit:
+    """Rows left behind by a stamp are held against the snapshot that they then equalled, so that
+    later writes do not make them look stranded."""
+    stamp = dataset.stamps.order_by("-stamped_at").first()
+    proven = stamp.snapshot_id if stamp else None
+    kept = proven if proven and table.has_snapshot(proven) else None
+    sides = compare_sides(dataset, table, snapshot_id=kept, sample=sample)
+    if isinstance(sides, Sides) and not sides.stranded:
+        return sides
+    if stamp is None or stamp.postgres_rows != rows.fingerprint(dataset.id):
+        return sides
+    # The rows have not changed, so the proof stands. The table has since changed its columns, or
+    # let that snapshot expire.
+    equal = dataset.rows.count()
+    comparison = Comparison(equal, 0, 0, stamp.only_in_iceberg, 0, 0, ())
+    return Sides(comparison, proven, {}, shared_shape(dataset, table.shape))

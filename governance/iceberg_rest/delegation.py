@@ -1,0 +1,186 @@
+"""How an engine reaches a table's files: a vended credential, or a signature for each request."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.utils import timezone
+
+from governance.access.privileges import holds
+from governance.iceberg_rest import lookup
+from governance.iceberg_rest.errors import NoSuchNamespace
+from governance.iceberg_rest.lookup import TABLE, Found
+from governance.iceberg_rest.request import Call, answer
+from governance.models import Dataset, Drop, Privilege, StagedTable
+from governance.refusals import Forbidden, Invalid, NotFound
+from governance.vending import events
+from governance.vending.credentials import vend
+from governance.vending.privileges import data_privilege
+from governance.vending.signing import sign
+from governance.vending.targets import Target
+from storage.catalog import Json
+from storage.credentials import Credential, SignRequest, open_issuer
+
+READ, WRITE = Privilege.TABLE_READ_DATA, Privilege.TABLE_WRITE_DATA
+# Spark's PURGE drops a table first, and then reads and deletes its files.
+SIGNED_AFTER_DROP = timedelta(hours=1)
+
+
+class Way(StrEnum):
+    VENDED = "vended-credentials"
+    SIGNED = "remote-signing"
+
+
+@dataclass(frozen=True)
+class Reach:
+    """A live, staged or just dropped table, and the most that the caller may do to its files."""
+
+    id: UUID
+    target: Target
+    privilege: Privilege | None
+
+    @classmethod
+    def of_table(cls, found: Found) -> "Reach":
+        return cls(found.id, found.target, found.data_privilege)
+
+    @classmethod
+    def of_staged(cls, staged: StagedTable, call: Call) -> "Reach":
+        writes = all(holds(call.actor, each, staged.schema) for each in (Privilege.CREATE, WRITE))
+        target = Target(staged.schema.catalog.workspace_id, staged.location)
+        return cls(staged.id, target, WRITE if writes else None)
+
+
+def way_asked(call: Call, default: Way | None = None) -> Way | None:
+    """Credentials, unless the engine asks only for signing or the installation mints none."""
+    asked = {each.strip() for each in call.header("X_ICEBERG_ACCESS_DELEGATION").split(",")}
+    way = next((way for way in Way if way in asked), default)
+    return Way.SIGNED if way and not open_issuer().mints else way
+
+
+def delegate(call: Call, reach: Reach, way: Way | None) -> tuple[Json, Credential | None]:
+    """The fields of a `LoadTableResult` that say how to reach the files."""
+    config = open_issuer().bucket.iceberg_properties()
+    if way is None:
+        return {"config": config}, None
+    if reach.privilege is None:
+        # The metadata is still theirs to see.
+        _refuse(call, reach, "vend" if way == Way.VENDED else "sign")
+        return {"config": config}, None
+    # By id, so that a running query survives a rename and never reaches the name's next holder.
+    route = f"v1/{call.catalog_id}/access/{reach.id}"
+    if way == Way.SIGNED:
+        config |= {
+            "s3.remote-signing-enabled": "true",
+            "signer.endpoint": f"{route}/sign",
+            "s3.signer.endpoint": f"{route}/sign",
+            # PyIceberg signs only through fsspec.
+            "s3.signer": "S3V4RestSigner",
+            "py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO",
+        }
+        return {"config": config}, None
+    credential = vend(reach.target, reach.privilege, actor=call.actor)
+    config |= credential.iceberg_properties()
+    config["client.refresh-credentials-endpoint"] = f"{route}/credentials"
+    return {"config": config, **_storage_credentials(reach, credential)}, credential
+
+
+def load_credentials(call: Call) -> HttpResponse:
+    reach, privilege = _authorize(call, "vend")
+    return answer(_storage_credentials(reach, vend(reach.target, privilege, actor=call.actor)))
+
+
+def sign_request(call: Call) -> HttpResponse:
+    body, headers = call.body, call.body.child("headers")
+    if body.json.get("provider") not in (None, "s3"):
+        raise Invalid("Only requests to s3 are signed.")
+    request = SignRequest(
+        body.text("method"),
+        body.text("uri"),
+        body.text("region"),
+        {name: headers.texts(name) for name in headers.json},
+        body.text("body") if "body" in body else None,
+    )
+    reach, privilege = _authorize(call, "sign")
+    signed = sign(reach.target, privilege, request, actor=call.actor)
+    return answer({"uri": signed.uri, "headers": signed.headers})
+
+
+def staged_by(call: Call) -> QuerySet[StagedTable]:
+    """Those of the caller's that the URL names, newest first."""
+    own = StagedTable.objects.filter(principal=call.actor, expires_at__gt=timezone.now())
+    own = own.select_related("schema__catalog").order_by("-expires_at")
+    if "id" in call.path:
+        return own.filter(id=UUID(call.path["id"]))
+    name = call.name.name
+    schema = lookup.find_namespace(call, call.levels)
+    return own.filter(schema=schema, dataset_name__in=[name, name.replace("+", " ")])
+
+
+def newest_staged(call: Call) -> StagedTable | None:
+    try:
+        return staged_by(call).first()
+    except NoSuchNamespace:
+        return None
+
+
+def _authorize(call: Call, action: str) -> tuple[Reach, Privilege]:
+    by_id = call.path.get("id")
+    found = lookup.search_by_id(call, by_id) if by_id else lookup.search(call, call.name)
+    if found and found.kind == TABLE:
+        reach = Reach.of_table(found)
+        with events.refusals_recorded(reach.target, READ, actor=call.actor, action=action):
+            found.readable_ref()
+    elif by_id and action == "sign" and (dropped := _just_dropped(call, UUID(by_id))):
+        reach = dropped
+    else:
+        reach = _staged_reach(call, action)
+    if reach.privilege is None:
+        raise _refuse(call, reach, action)
+    return reach, reach.privilege
+
+
+def _just_dropped(call: Call, dataset_id: UUID) -> Reach | None:
+    """Only for the one who dropped it, who is left what a vended credential would leave them."""
+    since = timezone.now() - SIGNED_AFTER_DROP
+    drops = Drop.objects.filter(actor=call.actor, catalog=call.catalog_id, dropped_at__gt=since)
+    tables = Dataset.objects.placed().filter(id=dataset_id, kind=TABLE, drop__in=drops)
+    if (dataset := tables.first()) and data_privilege(call.actor, dataset) == WRITE:
+        return Reach(dataset.id, Target.of(dataset), WRITE)
+    return None
+
+
+def _staged_reach(call: Call, action: str) -> Reach:
+    if staged := newest_staged(call):
+        return Reach.of_staged(staged, call)
+    refusal = lookup.absent(call.path.get("id") or call.name, TABLE)
+    _record_hidden(call, refusal, action)
+    raise refusal
+
+
+def _record_hidden(call: Call, refusal: NotFound, action: str) -> None:
+    """The caller learns nothing, but the owner of a table that was asked for does."""
+    hidden = Dataset.objects.placed().filter(schema__catalog=call.catalog_id)
+    if "id" in call.path:
+        hidden = hidden.filter(id=UUID(call.path["id"]))
+    else:
+        hidden = hidden.live().filter(schema__name=".".join(call.levels), name=call.name.name)
+    if dataset := hidden.first():
+        events.record_refusal(Target.of(dataset), READ, refusal, actor=call.actor, action=action)
+
+
+def _refuse(call: Call, reach: Reach, action: str) -> Forbidden:
+    needed = READ if reach.target.dataset_id else WRITE
+    refusal = Forbidden(
+        f"{call.actor} does not hold {needed} on this table. "
+        "An owner, or a holder of MANAGE, can grant it."
+    )
+    events.record_refusal(reach.target, needed, refusal, actor=call.actor, action=action)
+    return refusal
+
+
+def _storage_credentials(reach: Reach, credential: Credential) -> Json:
+    prefix = f"{reach.target.location.rstrip('/')}/"
+    return {"storage-credentials": [{"prefix": prefix, "config": credential.iceberg_properties()}]}

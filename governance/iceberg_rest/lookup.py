@@ -1,0 +1,198 @@
+"""From a governed name to a dataset, with its caller and their privileges, in one query.
+
+Nothing is cached, so a revoked token or grant stops working at once.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+from uuid import UUID
+
+from governance.access import tokens
+from governance.access.privileges import satisfies, visible_datasets, visible_schemas
+from governance.access.reach import privileges_sql
+from governance.datasets.namespaces import find_schema
+from governance.datasets.placement import only_one
+from governance.iceberg_rest.errors import NoSuchNamespace, NoSuchTable, NoSuchView
+from governance.iceberg_rest.request import Call, Name
+from governance.models import Catalog, Dataset, Principal, Privilege, Schema, compiled
+from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
+from governance.vending.privileges import most_vendable
+from governance.vending.targets import Target
+from storage import interlock
+from storage.catalog import TableRef
+from storage.prepared import fetch_row
+
+TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
+
+_FIND = f"""
+    SELECT caller.*, found.* FROM ({tokens.BEARER}) caller LEFT JOIN LATERAL (
+        SELECT d.id, d.name, d.kind, p.workspace_id, b.warehouse_id, b.namespace, b.name,
+               coalesce(b.location, ''),
+               {compiled.native("d.id")},
+               latest.synced IS NOT FALSE,
+               {privileges_sql("caller.id", "d.id")},
+               array_agg(d.id) OVER ()
+        FROM catalogs c
+        JOIN schemas s ON s.catalog_id = c.id
+        JOIN datasets d ON d.schema_id = s.id AND d.status <> 'deleted'
+        JOIN projects p ON p.id = d.project_id
+        LEFT JOIN governance_namespace n ON n.schema_id = s.id
+        LEFT JOIN governance_binding b ON b.dataset_id = d.id AND b.table_uuid IS NOT NULL
+        LEFT JOIN LATERAL (
+            SELECT EXISTS (
+                SELECT FROM iceberg_sync_log WHERE transaction_id = t.id AND status = 'succeeded'
+            ) AS synced
+            FROM dataset_transactions t
+            WHERE d.storage_backend <> 'iceberg' AND t.dataset_id = d.id AND t.status = 'committed'
+            ORDER BY t.committed_at DESC, t.id DESC LIMIT 1
+        ) latest ON true
+        WHERE c.id = %(catalog)s AND {{}}
+        LIMIT 1
+    ) found ON true
+"""
+_BY_ID = _FIND.format("d.id = %(id)s")
+_BY_NAME = _FIND.format("""
+    s.name = %(schema)s AND coalesce(n.levels, ARRAY[s.name::text]) = %(levels)s::text[]
+    AND upper(d.name) = upper(%(name)s) AND d.name = %(name)s
+""")
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A dataset that the caller may describe."""
+
+    id: UUID
+    name: str
+    kind: str
+    workspace_id: UUID
+    ref: TableRef | None
+    location: str
+    native: bool
+    caught_up: bool
+    privileges: Sequence[str]
+
+    @property
+    def target(self) -> Target:
+        return Target(self.workspace_id, self.location, self.id)
+
+    @property
+    def data_privilege(self) -> Privilege | None:
+        """The most that may be vended."""
+        return most_vendable(self.privileges, writable=self.native and not interlock.engaged())
+
+    def holds(self, privilege: Privilege) -> bool:
+        return satisfies(self.privileges, privilege)
+
+    def readable_ref(self) -> TableRef:
+        if self.ref is None:
+            raise NoBytes(f"{self.name} has no Iceberg table. Read its rows through /api/v1.")
+        if not (self.native or self.caught_up):
+            raise MirrorLags(
+                f"The Iceberg copy of {self.name} lacks its latest transaction. "
+                "Try again after the next sync, or read its rows through /api/v1."
+            )
+        return self.ref
+
+    def require_changeable(self, privilege: Privilege, actor: Principal) -> None:
+        if not self.holds(privilege):
+            raise Forbidden(
+                f"{actor} does not hold {privilege} on {self.name}. "
+                "An owner, or a holder of MANAGE, can grant it."
+            )
+        if self.kind == TABLE:
+            if self.ref and not self.native:
+                raise MirrorReadOnly(
+                    f"{self.name} lives in PostgreSQL, so engines may only read it. "
+                    "Change it through /api/v1, or have it promoted."
+                )
+            self.readable_ref()
+
+
+def find(call: Call, name: Name, kind: str) -> Found:
+    found = search(call, name)
+    if found is None or found.kind != kind:
+        raise absent(name, kind)
+    return found
+
+
+def absent(name: object, kind: str) -> NoSuchTable | NoSuchView:
+    return (NoSuchView if kind == VIEW else NoSuchTable)(f"{kind.title()} does not exist: {name}")
+
+
+def search(call: Call, name: Name) -> Found | None:
+    """Of any kind."""
+    spellings = [(name.levels, name.name)]
+    if name.from_url and "+" in str(name):
+        names = [leaf for (leaf,) in _spellings((name.name,))]
+        spellings = list(product(_spellings(name.levels), names))
+    for levels, leaf in spellings:
+        wanted = {"schema": ".".join(levels), "levels": list(levels), "name": leaf}
+        if found := _fetch(call, _BY_NAME, wanted):
+            return found
+    return None
+
+
+def search_by_id(call: Call, dataset_id: UUID | str) -> Found | None:
+    return _fetch(call, _BY_ID, {"id": UUID(str(dataset_id))})
+
+
+def find_catalog(call: Call) -> Catalog | None:
+    return Catalog.objects.filter(id=call.catalog_id).first()
+
+
+def find_namespace(call: Call, levels: tuple[str, ...], *, from_url: bool = True) -> Schema:
+    if catalog := find_catalog(call):
+        for spelling in _spellings(levels) if from_url else [levels]:
+            schema = find_schema(catalog, spelling)
+            if schema and visible_schemas(call.actor, catalog).filter(id=schema.id).exists():
+                return schema
+    raise NoSuchNamespace(f"Namespace does not exist: {'.'.join(levels)}")
+
+
+def check_addressable(*names: str) -> None:
+    for name in names:
+        if "/" in name or name in (".", ".."):
+            raise Invalid(f"No URL could name {name[:80]!r}. Choose a name without a slash.")
+
+
+@contextmanager
+def naming(schema: Schema, name: str, kind: str, *, renamed: Name | None = None) -> Iterator[None]:
+    """Words a taken name as Java does: its clients match on the text."""
+    check_addressable(name)
+    try:
+        yield
+    except NameTaken:
+        holders = schema.datasets.live().filter(name__iexact=name)
+        holder = holders.values_list("kind", flat=True).first() or kind
+        if renamed:
+            problem = f"Cannot rename {renamed} to {schema}.{name}. {holder.title()} already exists"
+        else:
+            sameness = "" if holder == kind else " with same name"
+            problem = f"{holder.title()}{sameness} already exists: {schema}.{name}"
+        raise NameTaken(problem) from None
+
+
+def _spellings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Older Java clients send a space as `+`. The name as it was sent comes first."""
+    return list(dict.fromkeys([parts, tuple(part.replace("+", " ") for part in parts)]))
+
+
+def _fetch(call: Call, statement: str, wanted: dict[str, Any]) -> Found | None:
+    parameters = tokens.bearer_parameters(call.secret) | wanted | {"catalog": call.catalog_id}
+    row = fetch_row(statement, parameters)
+    call.admit(tokens.bearer(row))
+    assert row
+    dataset_id, name, kind, workspace_id, warehouse_id, namespace, table, *more = row[
+        tokens.BEARER_WIDTH :
+    ]
+    location, native, caught_up, privileges, namesakes = more
+    if dataset_id and len(namesakes) > 1:
+        meant = only_one(list(visible_datasets(call.actor).filter(id__in=namesakes)), name)
+        return search_by_id(call, meant.id) if meant else None
+    if dataset_id is None or not (privileges or call.actor.role):
+        return None
+    ref = TableRef(warehouse_id, tuple(namespace), table) if warehouse_id else None
+    return Found(dataset_id, name, kind, workspace_id, ref, location, native, caught_up, privileges)

@@ -1,0 +1,49 @@
+"""Serves /iceberg ahead of the middleware that only browsers need."""
+
+from collections.abc import Callable
+
+from django.http import HttpRequest, HttpResponse
+
+from governance.access import tokens
+from governance.iceberg_rest import errors, loads, oauth, routes
+from governance.iceberg_rest.idempotency import Refused
+from governance.iceberg_rest.request import Call
+from governance.refusals import NotFound
+
+ROOT = "/iceberg"
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def face(rest: View) -> View:
+    def dispatch(request: HttpRequest) -> HttpResponse:
+        if request.path_info.startswith("/v1/"):
+            astray = NotFound(f"The catalog is under {ROOT}. Add that to the client's `uri`.")
+            return errors.render(astray, writing=False)
+        if not request.path_info.startswith(f"{ROOT}/"):
+            return rest(request)
+        response = serve(request)
+        if request.method == "HEAD":
+            response.content = b""
+        elif response.content:
+            response["Content-Length"] = len(response.content)
+        response["Cache-Control"] = "no-store"  # Answers hold credentials.
+        return response
+
+    return dispatch
+
+
+def serve(request: HttpRequest) -> HttpResponse:
+    method, writing = request.method or "", False
+    try:
+        handler, path = routes.resolve(method, request.path_info.removeprefix(ROOT))
+        call = Call(request, path)
+        # Before a body is read. A load does it in the query that finds its table.
+        if handler not in (loads.load_table, oauth.issue_token):
+            call.admit(tokens.authenticate(call.secret))
+            writing = method in ("POST", "DELETE")
+        return handler(call)
+    except Refused as refused:
+        return refused.response
+    except Exception as error:
+        return errors.render(error, writing=writing)

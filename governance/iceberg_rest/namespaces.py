@@ -1,0 +1,86 @@
+"""A namespace is a schema."""
+
+from uuid import UUID
+
+from django.db.models import Q
+from django.http import HttpResponse
+
+from governance.access.privileges import holds, visible_schemas, visible_workspaces
+from governance.datasets import namespaces
+from governance.datasets.namespaces import namespace_of
+from governance.iceberg_rest import lookup
+from governance.iceberg_rest.errors import NoSuchWarehouse, Unprocessable
+from governance.iceberg_rest.idempotency import once
+from governance.iceberg_rest.paging import page
+from governance.iceberg_rest.request import SEPARATOR, Call, answer, no_content
+from governance.models import Catalog, Privilege
+from governance.refusals import NameTaken
+
+
+def list_namespaces(call: Call) -> HttpResponse:
+    children = Q(namespace=None) | Q(namespace__ancestors=[])
+    if parent := call.query("parent"):
+        above = lookup.find_namespace(call, tuple(parent.split(SEPARATOR)))
+        children = Q(namespace__ancestors__0=above.id)
+    schemas = visible_schemas(call.actor, _catalog(call)).filter(children)
+    found, token = page(call, schemas.select_related("namespace"))
+    levels = [namespace_of(schema).levels for schema in found]
+    return answer({"namespaces": levels, "next-page-token": token})
+
+
+def create_namespace(call: Call) -> HttpResponse:
+    levels = call.body.texts("namespace")
+    properties = call.body.text_map("properties") if "properties" in call.body else {}
+    lookup.check_addressable(*levels)
+
+    def create(_: UUID) -> None:
+        try:
+            namespaces.create_namespace(_catalog(call), levels, properties, actor=call.actor)
+        except NameTaken as taken:
+            raise NameTaken(f"Namespace already exists: {taken.detail}") from None
+
+    once(call, create)
+    return answer({"namespace": levels, "properties": properties})
+
+
+def load_namespace(call: Call) -> HttpResponse:
+    schema = lookup.find_namespace(call, call.levels)
+    namespace = namespace_of(schema)
+    # One that is only on the way to something that the caller may see shows nothing of its own.
+    properties = namespace.properties if holds(call.actor, Privilege.DESCRIBE, schema) else {}
+    return answer({"namespace": namespace.levels, "properties": properties})
+
+
+def namespace_exists(call: Call) -> HttpResponse:
+    lookup.find_namespace(call, call.levels)
+    return no_content()
+
+
+def update_properties(call: Call) -> HttpResponse:
+    updates = call.body.text_map("updates") if "updates" in call.body else {}
+    removals = dict.fromkeys(call.body.texts("removals") if "removals" in call.body else ())
+    if both := updates.keys() & removals:
+        raise Unprocessable(f"A property cannot be both set and removed: {min(both)}")
+
+    def change(_: UUID) -> list[str]:
+        schema = lookup.find_namespace(call, call.levels)
+        return namespaces.change_properties(schema, updates, removals, actor=call.actor)
+
+    removed = once(call, change)
+    missing = sorted(removals.keys() - removed)
+    return answer({"updated": list(updates), "removed": removed, "missing": missing})
+
+
+def drop_namespace(call: Call) -> HttpResponse:
+    def drop(_: UUID) -> None:
+        namespaces.drop_namespace(lookup.find_namespace(call, call.levels), actor=call.actor)
+
+    once(call, drop)
+    return no_content()
+
+
+def _catalog(call: Call) -> Catalog:
+    catalog = lookup.find_catalog(call)
+    if catalog and visible_workspaces(call.actor).filter(id=catalog.workspace_id).exists():
+        return catalog
+    raise NoSuchWarehouse("There is no such prefix. Take it from /v1/config.")

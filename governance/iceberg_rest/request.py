@@ -1,0 +1,121 @@
+"""One request of an engine: who sent it, what it names, and what it says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+import orjson
+from django.http import HttpRequest, HttpResponse
+
+from governance.access import tokens
+from governance.access.documents import LARGEST_JSON, read_json
+from governance.access.rates import meter
+from governance.iceberg_rest.errors import NoSuchWarehouse
+from governance.models import Principal
+from governance.refusals import Invalid, TooLarge, Unauthenticated
+from storage.catalog.metadata.shapes import Shape, refuse_nul
+
+SEPARATOR = "\x1f"
+
+
+@dataclass(frozen=True)
+class Name:
+    """A table or a view. One that came in a URL may have `+` for a space."""
+
+    levels: tuple[str, ...]
+    name: str
+    from_url: bool = False
+
+    @classmethod
+    def read(cls, identifier: Shape) -> "Name":
+        return cls(tuple(identifier.texts("namespace")), identifier.name("name"))
+
+    def __str__(self) -> str:
+        return ".".join([*self.levels, self.name])
+
+
+@dataclass
+class Call:
+    request: HttpRequest
+    path: dict[str, str]
+    _actor: Principal | None = None
+
+    @cached_property
+    def secret(self) -> str:
+        scheme, _, secret = self.header("AUTHORIZATION").partition(" ")
+        if scheme.lower() != "bearer":
+            raise Unauthenticated("Send the header `Authorization: Bearer TOKEN`.")
+        return secret.strip()
+
+    @property
+    def actor(self) -> Principal:
+        return self._actor or self.admit(tokens.authenticate(self.secret))
+
+    def admit(self, principal: Principal) -> Principal:
+        """A request counts once against its sender's rate, however often it is looked up."""
+        if self._actor is None:
+            meter.count(principal)
+        self._actor = principal
+        return principal
+
+    @cached_property
+    def catalog_id(self) -> UUID:
+        try:
+            return UUID(self.path["prefix"])
+        except ValueError:
+            raise NoSuchWarehouse("There is no such prefix. Take it from /v1/config.") from None
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(self.path["namespace"].split(SEPARATOR))
+
+    @property
+    def name(self) -> Name:
+        return Name(self.levels, self.path.get("table") or self.path["view"], from_url=True)
+
+    @cached_property
+    def raw_body(self) -> bytes:
+        declared = self.request.META.get("CONTENT_LENGTH") or "0"
+        too_large = TooLarge(f"A body is at most {LARGEST_JSON >> 20} MiB.")
+        if declared.isdecimal() and (len(declared) > 12 or int(declared) > LARGEST_JSON):
+            raise too_large
+        # Django reads nothing of a chunked body, since it has no length; the server can.
+        chunked = "chunked" in self.header("TRANSFER_ENCODING").lower()
+        source = self.request.META["wsgi.input"] if chunked else self.request
+        body = bytearray()
+        while chunk := source.read(1 << 20):
+            body += chunk
+            if len(body) > LARGEST_JSON:
+                raise too_large
+        return bytes(body)
+
+    @cached_property
+    def body(self) -> Shape:
+        refuse_nul(self.raw_body, "The body")
+        return Shape(read_json(self.raw_body), "request")
+
+    def header(self, name: str) -> str:
+        return str(self.request.META.get(f"HTTP_{name}", ""))
+
+    def query(self, name: str) -> str | None:
+        value = self.request.GET.get(name) if self.request.META.get("QUERY_STRING") else None
+        if value and "\0" in value:
+            raise Invalid(f"The parameter {name} holds a NUL character.")
+        return value
+
+    def choice(self, name: str, choices: Sequence[str]) -> str:
+        """The first choice is the default."""
+        value = (self.query(name) or choices[0]).lower()
+        if value not in choices:
+            raise Invalid(f"The parameter {name} is {' or '.join(choices)}.")
+        return value
+
+
+def answer(body: Any) -> HttpResponse:
+    return HttpResponse(orjson.dumps(body), "application/json")
+
+
+def no_content() -> HttpResponse:
+    return HttpResponse(status=204)

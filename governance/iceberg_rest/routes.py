@@ -1,0 +1,137 @@
+"""Every route, as the spec writes it. `/config` advertises this table, and so only what works."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from django.http import HttpResponse
+
+from governance.access.privileges import visible_workspaces
+from governance.iceberg_rest import (
+    births,
+    commits,
+    delegation,
+    loads,
+    namespaces,
+    oauth,
+    objects,
+    views,
+)
+from governance.iceberg_rest.errors import NoSuchWarehouse, WrongMethod
+from governance.iceberg_rest.lookup import TABLE, VIEW
+from governance.iceberg_rest.request import Call, answer
+from governance.models import Catalog, IdempotentRequest
+from governance.refusals import Invalid, NotFound
+
+Handler = Callable[[Call], HttpResponse]
+Routes = dict[str, dict[str, Handler]]
+
+_NAMESPACE = "/v1/{prefix}/namespaces/{namespace}"
+_TABLE = f"{_NAMESPACE}/tables/{{table}}"
+
+CATALOG_ROUTES: Routes = {
+    f"{_TABLE}/credentials": {"GET": delegation.load_credentials},
+    f"{_TABLE}/sign": {"POST": delegation.sign_request},
+    f"{_TABLE}/metrics": {"POST": loads.report_metrics},
+    _TABLE: {
+        "GET": loads.load_table,
+        "POST": commits.commit_table,
+        "HEAD": partial(objects.exists, TABLE),
+        "DELETE": partial(objects.drop, TABLE),
+    },
+    f"{_NAMESPACE}/tables": {"GET": partial(objects.list_all, TABLE), "POST": births.create_table},
+    f"{_NAMESPACE}/register": {"POST": births.register_table},
+    "/v1/{prefix}/tables/rename": {"POST": partial(objects.rename, TABLE)},
+    "/v1/{prefix}/transactions/commit": {"POST": commits.commit_transaction},
+    f"{_NAMESPACE}/views/{{view}}": {
+        "GET": views.load_view,
+        "POST": views.replace_view,
+        "HEAD": partial(objects.exists, VIEW),
+        "DELETE": partial(objects.drop, VIEW),
+    },
+    f"{_NAMESPACE}/views": {"GET": partial(objects.list_all, VIEW), "POST": views.create_view},
+    f"{_NAMESPACE}/register-view": {"POST": views.register_view},
+    "/v1/{prefix}/views/rename": {"POST": partial(objects.rename, VIEW)},
+    "/v1/{prefix}/namespaces": {
+        "GET": namespaces.list_namespaces,
+        "POST": namespaces.create_namespace,
+    },
+    _NAMESPACE: {
+        "GET": namespaces.load_namespace,
+        "HEAD": namespaces.namespace_exists,
+        "DELETE": namespaces.drop_namespace,
+    },
+    f"{_NAMESPACE}/properties": {"POST": namespaces.update_properties},
+}
+
+
+def get_config(call: Call) -> HttpResponse:
+    return answer(
+        {
+            "defaults": {
+                # So that a URL and a token are all that an engine needs.
+                "header.X-Iceberg-Access-Delegation": delegation.Way.VENDED,
+                "token-exchange-enabled": "false",
+            },
+            "overrides": {"prefix": _warehouse(call).id},
+            "endpoints": [
+                f"{method} {path}" for path, methods in CATALOG_ROUTES.items() for method in methods
+            ],
+            "idempotency-key-lifetime": f"PT{IdempotentRequest.KEPT_FOR.total_seconds():.0f}S",
+        }
+    )
+
+
+def _warehouse(call: Call) -> Catalog:
+    """`workspace` or `workspace/catalog`. A principal of one workspace need name none."""
+    asked = call.query("warehouse") or ""
+    slug, _, name = asked.partition("/")
+    catalogs = Catalog.objects.filter(workspace__in=visible_workspaces(call.actor))
+    catalogs = catalogs.filter(name=name) if name else catalogs.filter(is_default=True)
+    match list((catalogs.filter(workspace__slug=slug) if asked else catalogs)[:2]):
+        case [catalog]:
+            return catalog
+    if not asked:
+        raise Invalid("Set `warehouse` to a workspace, or to workspace/catalog.")
+    raise NoSuchWarehouse(f"There is no warehouse {asked[:80]!r} that {call.actor} may see.")
+
+
+_OTHER_ROUTES: Routes = {
+    "/v1/{prefix}/access/{id}/credentials": {"GET": delegation.load_credentials},
+    "/v1/{prefix}/access/{id}/sign": {"POST": delegation.sign_request},
+    "/v1/config": {"GET": get_config},
+    "/v1/oauth/tokens": {"POST": oauth.issue_token},
+}
+# The server has already decoded the path, so a name that was born elsewhere may show a slash.
+_PARTS = {"table": ".+", "view": ".+", "id": "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"}
+
+
+def _pattern(path: str) -> re.Pattern[str]:
+    return re.compile(
+        re.sub(r"{(\w+)}", lambda part: f"(?P<{part[1]}>{_PARTS.get(part[1], '[^/]+')})", path)
+    )
+
+
+_ROUTES = CATALOG_ROUTES | _OTHER_ROUTES
+_PATTERNS = [(_pattern(path), each) for path, each in _ROUTES.items()]
+_ANY = re.compile(
+    "|".join(f"({re.sub(r'[?]P<[a-z]+>', '?:', each.pattern)})" for each, _ in _PATTERNS)
+)
+_TEMPLATES = list(_ROUTES)
+
+
+def template_of(path: str) -> str | None:
+    """The route as the spec writes it, with no tenant's names."""
+    match = _ANY.fullmatch(path)
+    return _TEMPLATES[match.lastindex - 1] if match and match.lastindex else None
+
+
+def resolve(method: str, path: str) -> tuple[Handler, dict[str, str]]:
+    if "\0" in path:
+        raise Invalid("The URL holds a NUL character.")
+    for pattern, handlers in _PATTERNS:
+        if match := pattern.fullmatch(path):
+            if method not in handlers:
+                raise WrongMethod(f"This route takes {', '.join(handlers)}.")
+            return handlers[method], match.groupdict()
+    raise NotFound("There is no such route. /v1/config lists them.")

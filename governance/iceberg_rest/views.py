@@ -1,0 +1,58 @@
+"""Iceberg views, which are datasets of the kind `view`."""
+
+from uuid import UUID
+
+import orjson
+from django.http import HttpResponse
+
+from governance.gate import views
+from governance.iceberg_rest import lookup
+from governance.iceberg_rest.births import born
+from governance.iceberg_rest.commits import read_commit
+from governance.iceberg_rest.idempotency import once
+from governance.iceberg_rest.lookup import VIEW, Found
+from governance.iceberg_rest.request import Call, answer
+from governance.models import Dataset
+
+
+def load_view(call: Call) -> HttpResponse:
+    return _view_result(lookup.find(call, call.name, VIEW))
+
+
+def create_view(call: Call) -> HttpResponse:
+    name = call.body.name("name")
+
+    def create(_: UUID) -> UUID:
+        schema = lookup.find_namespace(call, call.levels)
+        with lookup.naming(schema, name, VIEW):
+            return views.create_view(schema, name, call.body.json, actor=call.actor).id
+
+    return _view_result(born(call, once(call, create), VIEW))
+
+
+def register_view(call: Call) -> HttpResponse:
+    name, file = call.body.name("name"), call.body.name("metadata-location")
+
+    def register(_: UUID) -> UUID:
+        schema = lookup.find_namespace(call, call.levels)
+        with lookup.naming(schema, name, VIEW):
+            return views.register_view(schema, name, file, actor=call.actor).id
+
+    return _view_result(born(call, once(call, register), VIEW))
+
+
+def replace_view(call: Call) -> HttpResponse:
+    requirements, updates = read_commit(call.body)
+
+    def replace(_: UUID) -> UUID:
+        found = lookup.find(call, call.name, VIEW)
+        views.change_view(found.id, requirements, updates, actor=call.actor)
+        return found.id
+
+    return _view_result(born(call, once(call, replace), VIEW))
+
+
+def _view_result(found: Found) -> HttpResponse:
+    view = views.view_of(Dataset.objects.get(id=found.id))
+    text = orjson.Fragment(view.text)
+    return answer({"metadata-location": view.metadata_location, "metadata": text, "config": {}})

@@ -1,0 +1,1 @@
+"""Upkeep of the catalog and the bucket: relocation, purges and snapshot expiry."""

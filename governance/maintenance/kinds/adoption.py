@@ -1,0 +1,266 @@
+"""Giving a tenant the tables that have no dataset, or that lie outside its bounds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Annotated, Any
+from uuid import UUID, uuid5
+
+from django.db import transaction
+from pydantic import Field
+
+from governance.access import audit
+from governance.census.planes import Planes
+from governance.datasets import placement
+from governance.datasets.warehouses import warehouse_for_birth
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.door.routing import DatasetFacts, route
+from governance.gate.adoption import Adopted, undeclared
+from governance.gate.births import NewObject, create_object
+from governance.maintenance.batches import Step, run_steps
+from governance.maintenance.choice import OnTables, Ownership, occupant_of
+from governance.maintenance.disowning import DisownTable, adopted_by
+from governance.maintenance.moves import holding, move_dataset, move_stray, moves_of
+from governance.maintenance.tenants import Slug, Tenant
+from governance.maintenance.wording import plural
+from governance.models import (
+    Binding,
+    Dataset,
+    Decision,
+    Installation,
+    Phase,
+    Principal,
+    Schema,
+    Substrate,
+    TenantWarehouse,
+)
+from governance.refusals import Conflict, Invalid, WarehouseDrift
+from storage.catalog import LoadedTable, TableRef
+from storage.catalog.names import dotted
+
+# In the evidence, of a table with no dataset, and of a pair. Of any other table: its dataset's id.
+NOBODYS, EXPOSED = "nobody's", "to be exposed"
+
+
+@dataclass(frozen=True)
+class Adoptee:
+    table: LoadedTable
+    dataset: Dataset | None  # Of a table that only has to move.
+    name: str
+    moves: bool
+
+
+class AdoptTable(OnTables, frozen=True):
+    """Makes unlinked or misplaced tables datasets of a tenant, moving them into its bounds."""
+
+    kind = "adopt-table"
+    long = True
+
+    workspace: Slug
+    name: Annotated[Text | None, Field(description="For one table. By default, its own.")] = None
+    catalog: Annotated[Text | None, Field(description="By default, the tenant's.")] = None
+    schema_name: Annotated[Text | None, Field(description="By default, the catalog's.")] = None
+
+    def title(self) -> str:
+        named = plural(len(self.tables), "table") if self.tables else None
+        return (
+            f"Adopt {self.name or named or f'the tables of {self.warehouse}'} into {self.workspace}"
+        )
+
+    def validate_proposal(self) -> None:
+        self.require_a_choice()
+        adoptees = self.adoptees(Tenant.find(self.workspace))
+        if not adoptees:
+            raise Invalid("No table there is left to adopt.", field="params.warehouse")
+        if self.name and (len(adoptees) > 1 or adoptees[0].dataset):
+            raise Invalid("A name is for one table that has no dataset.", field="params.name")
+        for each in adoptees:
+            placement.check_name(each.name, "params.name")
+
+    def adoptees(self, tenant: Tenant) -> list[Adoptee]:
+        tables, owners, adoptees = list(self.chosen()), Ownership(), []
+        for table in tables:
+            dataset, moves = owners.dataset_of(table), _misplaced(table.ref, table.location, tenant)
+            if owners.is_stray(table):
+                adoptees.append(Adoptee(table, None, self.name or table.ref.name, moves))
+            elif dataset and moves and dataset.workspace_id == tenant.workspace.id:
+                adoptees.append(Adoptee(table, dataset, dataset.name, moves))
+            elif self.tables:
+                whose = f"{dataset} in {dataset.project.workspace}" if dataset else "a new dataset"
+                raise Invalid(
+                    f"{dotted(table.ref)} is the table of {whose}.", field="params.tables"
+                )
+        return adoptees
+
+    def home(self, tenant: Tenant) -> Schema:
+        place = placement.find_place(
+            tenant.workspace, catalog=self.catalog, schema=self.schema_name
+        )
+        return place.schema
+
+    def plan(self) -> Plan:
+        tenant = Tenant.find(self.workspace)
+        adoptees, schema = self.adoptees(tenant), self.home(tenant)
+        born = [each for each in adoptees if each.dataset is None]
+        exposed, latent = _pairs(born)
+        phase = Installation.current_phase()
+        guards = [
+            Guard.that(
+                "Phase P0",
+                not born or phase.reached(Phase.P0),
+                yes=f"The phase is {phase}.",
+                no="The index accepts iceberg only from P0. Enter it first.",
+            ),
+            _can_give_birth(tenant),
+            Guard.clear_of(
+                "The names are free",
+                _taken([each.name for each in born], schema),
+                yes=f"{schema.catalog}.{schema} has none of them.",
+                no="Adopt these one at a time, each with another name",
+            ),
+        ]
+        harms = list(_harms(tenant, born, exposed, latent))
+        moving = sum(each.moves for each in adoptees)
+        preview = Preview(
+            summary=f"{plural(len(born), 'native')} will be born in {self.workspace}, and "
+            f"{plural(moving, 'table')} moved into its bounds. Old bytes stay until a purge.",
+            changes=[
+                *(change for each in adoptees for change in _changes(each, schema)),
+                *(Change(action="expose", subject=n, note=f"via {port}") for n, port in exposed),
+            ],
+            harms=harms,
+            figures={"adopted": len(born), "moved": moving, "exposed": len(exposed)},
+            recommendation="review" if exposed else "approve",
+            advice="Put those ports under the column first." if exposed else "",
+            evidence={
+                **{e.table.location: str(e.dataset.id) if e.dataset else NOBODYS for e in adoptees},
+                **{f"{name} via {port}": EXPOSED for name, port in exposed},
+            },
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        """Works from what the approver was shown, which a restart half way must not change."""
+        tenant, steps = Tenant.find(self.workspace), dict[str, Step]()
+        to = warehouse_for_birth(tenant.workspace)
+        for location, whose in decision.preview["evidence"].items():
+            if whose == NOBODYS:
+                steps[location] = partial(self._adopt, location, tenant, decision, actor)
+            elif whose != EXPOSED:
+                steps[location] = partial(move_dataset, UUID(whose), to, decision)
+        run_steps(decision, steps)
+        return {"adopted": len(adopted_by(decision)), "moved": moves_of(decision).count()}
+
+    def _adopt(self, location: str, tenant: Tenant, decision: Decision, actor: Principal) -> None:
+        moved = moves_of(decision).filter(location=location)
+        with holding(location):
+            table = occupant_of(location)
+            if not moved.exists() and table and _misplaced(table.ref, location, tenant):
+                if Binding.objects.filter(location=location).exists():
+                    raise Conflict("Another decision has adopted it.")
+                move_stray(table, warehouse_for_birth(tenant.workspace), decision)
+            now = moved.values_list("moved_to", flat=True).first() or location
+            with holding(now), transaction.atomic():
+                if adopted_by(decision, now):
+                    return
+                if (arrived := occupant_of(now)) is None or arrived.dropped or arrived.moved:
+                    raise Conflict("It has been dropped or moved since the approval.")
+                new = NewObject.within(
+                    self.home(tenant),
+                    _name_shown(decision, location),
+                    id=_new_id(arrived.uuid),
+                    origin=Adopted(arrived.ref),
+                )
+                dataset = create_object(new, actor=actor)
+                audit.record("adopted", dataset, actor=actor, was=location, decision=decision.id)
+
+    def inverse(self, decision: Decision) -> Kind | None:
+        return DisownTable(decision=decision.id) if adopted_by(decision) else None
+
+
+def _misplaced(ref: TableRef, location: str, tenant: Tenant) -> bool:
+    """A tenant that is leaving the shared warehouse takes nothing more there."""
+    homes = {tenant.row.warehouse_id}
+    if not hasattr(tenant.workspace, "relocated"):
+        homes.add(tenant.shared.id)
+    unserved = ref.warehouse_id == tenant.row.warehouse_id and tenant.registration.missing_grant
+    return ref.warehouse_id not in homes or not tenant.bounds.admit(location) or bool(unserved)
+
+
+def _name_shown(decision: Decision, location: str) -> str:
+    lines = map(Change.model_validate, decision.preview["changes"])
+    return next(c.subject for c in lines if (c.action, c.before) == ("adopt", location))
+
+
+def _new_id(table_uuid: UUID) -> UUID:
+    """Known beforehand, since a canary routes by it and the preview must be exact."""
+    ids = (uuid5(table_uuid, str(number)) for number in count())
+    return next(each for each in ids if not Dataset.objects.filter(id=each).exists())
+
+
+def _can_give_birth(tenant: Tenant) -> Guard:
+    name = "The tenant's warehouse is sound"
+    try:
+        prefix = warehouse_for_birth(tenant.workspace).key_prefix
+    except WarehouseDrift as drift:
+        return Guard(name=name, passed=False, detail=drift.detail)
+    return Guard(name=name, passed=True, detail=f"What has to move goes to {prefix}.")
+
+
+def _taken(names: list[str], schema: Schema) -> list[str]:
+    there = schema.datasets.live().values_list("name", flat=True)
+    uses = Counter(name.casefold() for name in (*names, *there))
+    return [name for name in names if uses[name.casefold()] > 1]
+
+
+def _pairs(born: list[Adoptee]) -> tuple[list[tuple[str, str]], int]:
+    """The pairs that will be exposed, and how many will be latent."""
+    planes, exposed, latent = Planes(), [], 0
+    synced = not planes.installation.current_phase().reached(Phase.P4)
+    for each in born:
+        facts = DatasetFacts(_new_id(each.table.uuid), Substrate.ICEBERG, True, synced, synced)
+        for port in planes.ports:
+            way = route(facts, port, planes.flags)
+            exposed += [(each.name, port.name)] if way.exposed else []
+            latent += way.latent
+    return exposed, latent
+
+
+def _changes(adoptee: Adoptee, schema: Schema) -> Iterator[Change]:
+    location, dataset = adoptee.table.location, adoptee.dataset
+    if adoptee.moves:
+        yield Change(
+            action="move",
+            subject=adoptee.name,
+            object=dataset.id if dataset else None,
+            before=location,
+        )
+    if dataset is None:
+        lacks_layout = "layout" in undeclared(adoptee.table)
+        yield Change(
+            action="adopt",
+            subject=adoptee.name,
+            before=location,
+            after=f"{schema.catalog}.{schema}",
+            note="It gets the default layout." if lacks_layout else "",
+        )
+
+
+def _harms(
+    tenant: Tenant, born: list[Adoptee], exposed: list[tuple[str, str]], latent: int
+) -> Iterator[str]:
+    if born:
+        yield f"Whoever may read {tenant.workspace}'s rows can read these, whoever wrote them."
+    sources = {each.table.ref.warehouse_id for each in born} - {tenant.row.warehouse_id}
+    for other in TenantWarehouse.objects.filter(warehouse_id__in=sources):
+        yield f"Some are taken from the warehouse of {other.workspace}."
+    if exposed:
+        yield (
+            f"{plural(len(exposed), 'pair')} will be exposed: a port under flags will route the "
+            "new native to PostgreSQL, and its reads will be refused."
+        )
+    if latent:
+        yield f"{plural(latent, 'pair')} will be latent: an outage of Iceberg will be an error."

@@ -1,0 +1,99 @@
+"""Turning `dedicated_storage` on and off, which changes the bounds that the belt holds."""
+
+from abc import ABC
+from dataclasses import replace
+from typing import ClassVar
+
+from governance.access import audit
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Plan, Preview
+from governance.maintenance.tenants import OnTenant, Tenant, counted, denials, none_denied
+from governance.models import Dataset, Decision, Principal, TenantWarehouse
+from governance.refusals import Invalid
+
+WORDS = {True: "on", False: "off"}
+
+
+class SetDedication(OnTenant, ABC, frozen=True):
+    dedicated: ClassVar[bool]
+
+    def validate_proposal(self) -> None:
+        if self.tenant().row.dedicated_storage == self.dedicated:
+            raise Invalid(
+                f"Dedicated storage is already {WORDS[self.dedicated]} for {self.workspace}.",
+                field="params.workspace",
+            )
+
+    def preview(self, tenant: Tenant, denied: list[Dataset], summary: str) -> Preview:
+        before, after = WORDS[tenant.row.dedicated_storage], WORDS[self.dedicated]
+        bounds = replace(tenant.bounds, dedicated=self.dedicated)
+        dropped = [each for each in tenant.restorable if not bounds.admit(each.binding.location)]
+        harms = {
+            f"No credential would be given for {counted(denied)}.": denied,
+            f"Of the dropped objects, {counted(dropped)} would be denied once restored, until "
+            "relocate-tenant is applied again.": dropped,
+        }
+        return Preview(
+            summary=summary,
+            changes=[
+                Change(action="set", subject="dedicated_storage", before=before, after=after),
+                *denials(denied),
+            ],
+            harms=[harm for harm, hurt in harms.items() if hurt],
+            figures={"denied": len(denied), "admitted": len(tenant.holdings) - len(denied)},
+            evidence={"Dedicated storage": before, "The registry's prefix": tenant.row.key_prefix},
+        )
+
+    def apply(self, decision: Decision, actor: Principal) -> None:
+        tenant = self.tenant()
+        TenantWarehouse.objects.filter(id=tenant.row.id).update(dedicated_storage=self.dedicated)
+        action = "dedicated" if self.dedicated else "undedicated"
+        audit.record(action, tenant.workspace, actor=actor, decision=decision.id)
+
+
+class DedicateStorage(SetDedication, frozen=True):
+    """Confines a tenant's credentials to its own prefix, once all of its bytes are there."""
+
+    kind = "dedicate-storage"
+    dedicated = True
+
+    def title(self) -> str:
+        return f"Dedicate storage to {self.workspace}"
+
+    def plan(self) -> Plan:
+        tenant = self.tenant()
+        denied = tenant.outside(replace(tenant.bounds, dedicated=True))
+        guards = [
+            none_denied(denied, remedy="Mend any drift, then propose relocate-tenant for"),
+            *tenant.soundness(),
+            tenant.stillness(),
+        ]
+        summary = f"Credentials will be given only below {tenant.row.key_prefix}."
+        return Plan(guards=guards, preview=self.preview(tenant, denied, summary))
+
+    def inverse(self, decision: Decision) -> Kind:
+        return ShareStorage(workspace=self.workspace)
+
+
+class ShareStorage(SetDedication, frozen=True):
+    """Turns dedicated storage off: the shared prefix is within the tenant's bounds again."""
+
+    kind = "share-storage"
+    dedicated = False
+
+    def title(self) -> str:
+        return f"Let {self.workspace} use the shared warehouse"
+
+    def plan(self) -> Plan:
+        tenant = self.tenant()
+        denied = tenant.newly_outside(replace(tenant.bounds, dedicated=False))
+        births = "stay in its own" if hasattr(tenant.workspace, "relocated") else "go to the shared"
+        summary = (
+            f"Credentials can be given below {tenant.shared.key_prefix} too, still for one table "
+            f"at a time. No byte moves, and births {births} warehouse."
+        )
+        guard = none_denied(denied, remedy="Propose repair-registry first")
+        return Plan(guards=[guard], preview=self.preview(tenant, denied, summary))
+
+    def inverse(self, decision: Decision) -> Kind:
+        return DedicateStorage(workspace=self.workspace)

@@ -1,0 +1,151 @@
+"""Dropping tables that no dataset has and nobody wants."""
+
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from governance.access import audit
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.maintenance.batches import run_steps
+from governance.maintenance.choice import OnTables, Ownership, occupant_of
+from governance.maintenance.moves import holding
+from governance.maintenance.undo import Undo
+from governance.maintenance.wording import plural
+from governance.models import Binding, Decision, Drop, Principal
+from governance.refusals import Conflict, Invalid
+from storage.catalog import DroppedTable, open_catalog_as_admin
+from storage.catalog.names import dotted
+from storage.objects import open_store
+from storage.tables.table import IcebergTable
+
+
+class DropTable(OnTables, frozen=True):
+    """Drops unlinked or misplaced tables softly: they can be restored for a week."""
+
+    kind = "drop-table"
+    long = True
+
+    def title(self) -> str:
+        if self.tables:
+            return f"Drop {plural(len(self.tables), 'table')} with no dataset"
+        return f"Drop the tables of {self.warehouse} that have no dataset"
+
+    def validate_proposal(self) -> None:
+        self.require_a_choice()
+        if not self.plan().preview.changes:
+            raise Invalid("No table there is without a dataset.", field="params.warehouse")
+
+    def plan(self) -> Plan:
+        catalog, tables, owners = open_catalog_as_admin(), list(self.chosen()), Ownership()
+        if not self.tables:
+            tables = list(filter(owners.is_stray, tables))
+        guard = Guard.clear_of(
+            "None is a dataset's",
+            [str(owners.dataset_of(t) or dotted(t.ref)) for t in tables if not owners.is_stray(t)],
+            yes="No dataset has any of them.",
+            no="These are dropped as datasets, by whoever manages them",
+        )
+        unprotected = Guard.clear_of(
+            "None is protected",
+            [dotted(t.ref) for t in tables if catalog.is_protected(t.ref, t.uuid)],
+            yes="The catalog protects none of them against deletion.",
+            no="The catalog protects these against deletion",
+        )
+        rows = [IcebergTable(catalog, each).row_count for each in tables]
+        days = Drop.KEPT_FOR.days
+        preview = Preview(
+            summary=f"{plural(len(tables), 'table')} will be dropped, and can be restored for "
+            f"{days} days. Until then the warehouse cannot be retired.",
+            changes=[
+                Change(
+                    action="drop",
+                    subject=dotted(table.ref),
+                    before=table.location,
+                    note="Rows: unknown." if count is None else f"Rows: {count:,}.",
+                )
+                for table, count in zip(tables, rows, strict=True)
+            ],
+            harms=[
+                f"After {days} days the files are deleted for good.",
+                "Whoever uses these tables straight from the catalog loses them at once.",
+            ],
+            figures={"tables": len(tables)},
+            recommendation="review",
+            advice="If in doubt, adopt them and look at their rows first.",
+            # A commit shows that somebody uses the table.
+            evidence={each.location: each.metadata_location.rpartition("/")[2] for each in tables},
+        )
+        return Plan(guards=[guard, unprotected], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        shown = decision.preview["evidence"]
+        run_steps(decision, {at: partial(_drop, at, shown[at], decision, actor) for at in shown})
+        return {"dropped": len(shown)}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return UndropTable(decision=decision.id)
+
+
+def _drop(location: str, file: str, decision: Decision, actor: Principal) -> None:
+    with holding(location), transaction.atomic():
+        table = occupant_of(location)
+        if table and table.dropped:
+            return
+        if table is None or table.moved or Binding.objects.filter(location=location).exists():
+            raise Conflict("It has been adopted or moved since the approval.")
+        if not table.metadata_location.endswith(f"/{file}"):
+            raise Conflict("It has been written to since the approval.")
+        audit.record("dropped-table", decision, actor=actor, location=location)
+        until = timezone.now() + Drop.KEPT_FOR
+        open_catalog_as_admin().drop_table(table.ref, purge=False, until=until)
+
+
+class UndropTable(Undo, frozen=True):
+    """Takes back a drop-table, while its tables can still be restored."""
+
+    kind = "undrop-table"
+    takes_back = DropTable.kind
+    long = True
+
+    def dropped(self) -> list[DroppedTable]:
+        catalog, locations = open_catalog_as_admin(), self.original().preview["evidence"]
+        return [
+            table
+            for warehouse in catalog.warehouses()
+            for table in catalog.dropped_tables(warehouse.id)
+            if table.location in locations and table.expires_at > timezone.now()
+        ]
+
+    def plan(self) -> Plan:
+        store, tables = open_store(), self.dropped()
+        guards = [
+            Guard.that(
+                "There is something to restore",
+                bool(tables),
+                yes="The drop has not expired.",
+                no="The drop has expired, or has been taken back already.",
+            ),
+            Guard.clear_of(
+                "The bytes are there",
+                [each.location for each in tables if not store.exists(each.metadata_location)],
+                yes="Each table's metadata file was found.",
+                no="The bytes are gone from",
+            ),
+        ]
+        preview = Preview(
+            summary=f"{plural(len(tables), 'table')} will be live again, with no dataset.",
+            changes=[
+                Change(action="restore", subject=t.ref.name, after=t.location) for t in tables
+            ],
+            evidence={each.location: "dropped" for each in tables},
+            harmless=True,
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        undrop = open_catalog_as_admin().undrop_table
+        run_steps(decision, {t.location: partial(undrop, t.ref, t.uuid) for t in self.dropped()})
+        return {"restored": len(decision.preview["evidence"])}

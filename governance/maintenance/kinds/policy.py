@@ -1,0 +1,190 @@
+"""Declaring a layout and a retention on tables that state none."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from django.db import transaction
+from pydantic import Field
+
+from governance.access import audit
+from governance.datasets.commits import alter_table, lock_for_write
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.gate.adoption import undeclared
+from governance.gate.layout import MIB, Layout, Retention
+from governance.maintenance.batches import Step, run_steps
+from governance.maintenance.choice import OnTables, Ownership
+from governance.maintenance.undo import Undo
+from governance.maintenance.wording import plural
+from governance.models import Binding, Decision, Principal
+from governance.refusals import Invalid
+from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin
+from storage.catalog.names import dotted
+
+AND = " and "
+
+Mebibytes = Annotated[int, Field(ge=1, le=2**14)]
+# The update for a table as it is at that moment, or None if it needs none.
+Edit = Callable[[LoadedTable], Json | None]
+
+
+class DeclarePolicy(OnTables, frozen=True):
+    """Declares a layout and a retention on tables that lack them: those named, or all."""
+
+    kind = "declare-policy"
+    long = True
+
+    policies: Literal["both", "layout", "retention"] = "both"
+    target_file_mib: Mebibytes = Layout().target_file_bytes // MIB
+    row_group_mib: Annotated[Mebibytes, Field(lt=2**11)] = Layout().row_group_bytes // MIB
+    snapshot_days: Annotated[int, Field(ge=1, le=36_500)] = Retention().snapshot_days
+    snapshots_kept: Annotated[int, Field(ge=1, le=10**6)] = Retention().snapshots_kept
+
+    @property
+    def declared(self) -> dict[str, dict[str, str]]:
+        both = {
+            "layout": Layout(self.target_file_mib * MIB, self.row_group_mib * MIB).properties,
+            "retention": Retention(self.snapshot_days, self.snapshots_kept).properties,
+        }
+        return {name: each for name, each in both.items() if self.policies in (name, "both")}
+
+    def lacking(self, table: LoadedTable) -> list[str]:
+        return [policy for policy in undeclared(table) if policy in self.declared]
+
+    def title(self) -> str:
+        where = plural(len(self.tables), "table") if self.tables else "the tables that lack it"
+        return f"Declare {AND.join(self.declared)} on {where}"
+
+    def validate_proposal(self) -> None:
+        if not [table.uuid for table in self.chosen() if self.lacking(table)]:
+            raise Invalid("Every one of these tables declares it already.", field="params.tables")
+
+    def plan(self) -> Plan:
+        owners, changes, evidence, with_history = Ownership(), [], {}, 0
+        for table in self.chosen():
+            if lacking := self.lacking(table):
+                evidence[str(table.uuid)] = AND.join(lacking)
+                changes.append(_line("declare", table, owners, after=AND.join(lacking)))
+                snapshots = len(table.metadata.get("snapshots") or ())
+                with_history += "retention" in lacking and snapshots > self.snapshots_kept
+            elif self.tables:
+                changes.append(_line("keep", table, owners, note="It declares its own."))
+        guard = Guard.that(
+            "A row group fits in a file",
+            self.row_group_mib <= self.target_file_mib,
+            yes="It does.",
+            no=f"{self.row_group_mib} MiB is more than the target of {self.target_file_mib} MiB.",
+        )
+        words = {
+            "layout": f"files of {self.target_file_mib} MiB with row groups of "
+            f"{self.row_group_mib} MiB",
+            "retention": f"snapshots kept for {plural(self.snapshot_days, 'day')}, and always the "
+            f"last {self.snapshots_kept}",
+        }
+        harm = f"{plural(with_history, 'table')} can lose old snapshots when retention next runs."
+        preview = Preview(
+            summary=f"{plural(len(evidence), 'table')} will declare "
+            f"{'; '.join(words[each] for each in self.declared)}. What a table declares already "
+            "stays, and no file is rewritten.",
+            changes=changes,
+            harms=[harm] if with_history else [],
+            figures={
+                name: sum(name in each for each in evidence.values()) for name in self.declared
+            },
+            evidence=evidence,
+        )
+        return Plan(guards=[guard] if "layout" in self.declared else [], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        shown = decision.preview["evidence"]
+
+        def declare(table: LoadedTable) -> Json | None:
+            policies = [each for each in self.lacking(table) if each in shown[str(table.uuid)]]
+            updates = {k: v for each in policies for k, v in self.declared[each].items()}
+            return {"action": "set-properties", "updates": updates} if updates else None
+
+        return _edit_each(decision, declare, actor)
+
+    def inverse(self, decision: Decision) -> Kind:
+        return WithdrawPolicy(decision=decision.id)
+
+
+class WithdrawPolicy(Undo, frozen=True):
+    """Takes back a declare-policy, on the tables where nobody has changed it since."""
+
+    kind = "withdraw-policy"
+    takes_back = DeclarePolicy.kind
+    long = True
+
+    def plan(self) -> Plan:
+        original, owners, changes, evidence = self.original(), Ownership(), [], {}
+        for table in _tables_shown(original):
+            if standing := AND.join(_standing(original, table)):
+                evidence[str(table.uuid)] = standing
+                changes.append(_line("withdraw", table, owners, before=standing))
+            else:
+                changes.append(_line("keep", table, owners, note="It has been changed since."))
+        preview = Preview(
+            summary=f"{plural(len(evidence), 'table')} will no longer declare it. Snapshots that "
+            "have expired do not come back.",
+            changes=changes,
+            evidence=evidence,
+        )
+        return Plan(guards=[], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        original = self.original()
+
+        def withdraw(table: LoadedTable) -> Json | None:
+            names = [name for each in _standing(original, table).values() for name in each]
+            return {"action": "remove-properties", "removals": names} if names else None
+
+        return _edit_each(decision, withdraw, actor)
+
+
+def _standing(declaration: Decision, table: LoadedTable) -> dict[str, dict[str, str]]:
+    stated = table.metadata.get("properties") or {}
+    return {
+        policy: properties
+        for policy, properties in DeclarePolicy.model_validate(declaration.params).declared.items()
+        if policy in declaration.preview["evidence"][str(table.uuid)]
+        and properties.items() <= stated.items()
+    }
+
+
+def _tables_shown(decision: Decision) -> Iterator[LoadedTable]:
+    """By UUID, which a table keeps when it moves."""
+    catalog, shown = open_catalog_as_admin(), decision.preview["evidence"]
+    for warehouse in catalog.warehouses():
+        yield from (table for table in catalog.tables(warehouse.id) if str(table.uuid) in shown)
+
+
+def _line(action: str, table: LoadedTable, owners: Ownership, **how: str) -> Change:
+    if dataset := owners.dataset_of(table):
+        return Change.to(dataset, action, **how)
+    return Change(action=action, subject=dotted(table.ref), object=None, **how)
+
+
+def _edit_each(decision: Decision, edit: Edit, actor: Principal) -> dict[str, Any]:
+    steps: dict[str, Step] = {
+        table.location: partial(_edit, table.ref, table.uuid, edit, decision, actor)
+        for table in _tables_shown(decision)
+    }
+    run_steps(decision, steps)
+    return {"tables": len(steps)}
+
+
+@transaction.atomic
+def _edit(ref: TableRef, uuid: UUID, edit: Edit, decision: Decision, actor: Principal) -> None:
+    binding = Binding.objects.filter(table_uuid=uuid, name=ref.name).first()
+    dataset = lock_for_write(binding.dataset_id) if binding else None
+    catalog = open_catalog_as_admin()
+    table = catalog.load_table(dataset.binding.ref if dataset else ref)
+    if table.uuid != uuid or (update := edit(table)) is None:
+        return
+    change = TableChange(table.ref, [{"type": "assert-table-uuid", "uuid": str(uuid)}], [update])
+    detail = {"changes": [update], "location": table.location, "decision": decision.id}
+    audit.record("altered", dataset or decision, actor=actor, **detail)
+    alter_table(dataset, change, actor=actor)

@@ -1,0 +1,321 @@
+"""Purging bytes that nothing needs, taking that back, and making it final."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Min
+from django.utils import timezone
+from pydantic import Field
+
+from governance.census.counters import batches
+from governance.census.planes import Planes
+from governance.decisions import progress
+from governance.decisions.kind import Kind
+from governance.decisions.plan import MOST_NAMED, Change, Guard, Plan, Preview
+from governance.maintenance import quarantine
+from governance.maintenance.purge_lots import Lot, Reason, grace_for, left_by_moves
+from governance.maintenance.purge_moves import quarantine_chosen
+from governance.maintenance.quarantine import Purged, State, objects_of, quarantined, totals
+from governance.maintenance.undo import Undo
+from governance.maintenance.wording import plural
+from governance.models import (
+    Census,
+    Decision,
+    Finding,
+    FormerLocation,
+    Principal,
+    PurgedObject,
+    Restore,
+)
+from governance.refusals import GuardFailed, Invalid, Stale
+from storage.catalog import Coverage
+from storage.objects import open_store
+
+GRACE_HOURS = 72
+
+
+class Purge(Kind, frozen=True):
+    """Moves orphans, unreferenced files or the bytes that relocations left to the quarantine."""
+
+    kind = "purge"
+    long = True
+
+    what: Literal["findings", "former-locations"] = "findings"
+    findings: Annotated[
+        list[UUID],
+        Field(max_length=2000, description="An id on each line. With none, all that are open."),
+    ] = []
+    grace_hours: Annotated[
+        int,
+        Field(
+            ge=0,
+            le=24 * 366,
+            description="What is newer stays. Inside a live table it is never under 72 hours.",
+        ),
+    ] = GRACE_HOURS
+    quarantine_days: Annotated[
+        int, Field(ge=1, le=366, description="How long the quarantine cannot be emptied.")
+    ] = 7
+
+    def title(self) -> str:
+        if self.what == "former-locations":
+            return "Purge the bytes that relocations left"
+        if self.findings:
+            return f"Purge the objects of {plural(len(set(self.findings)), 'finding')}"
+        return "Purge all orphans and unreferenced files"
+
+    def validate_proposal(self) -> None:
+        if self.findings and self.what != "findings":
+            raise Invalid("Former locations have no findings to name.", field="params.findings")
+
+    def lots(self, coverage: Coverage) -> list[Lot]:
+        """What lies where the catalog may have left a table out has to wait."""
+        return [
+            lot if coverage.covers(lot.key) else replace(lot, wait=coverage.reason)
+            for lot in self._candidates()
+        ]
+
+    def _candidates(self) -> list[Lot]:
+        grace = timedelta(hours=self.grace_hours)
+        if self.what == "former-locations":
+            return left_by_moves(FormerLocation.objects.order_by("location"), grace)
+        found = Finding.objects.filter(state=Finding.State.OPEN, kind__in=Reason.values)
+        if self.findings:
+            found = found.filter(id__in=self.findings)
+        return [Lot.found(finding, grace) for finding in found.order_by("key")]
+
+    def plan(self) -> Plan:
+        coverage = Planes().claims.coverage
+        lots = self.lots(coverage)
+        if self.findings and len(lots) < len(set(self.findings)):
+            raise Invalid(
+                "Each must be an open orphan-object or unreferenced-file.", field="params.findings"
+            )
+        going = [lot for lot in lots if not lot.wait]
+        figures = {"objects": sum(p.objects for p in going), "bytes": sum(p.size for p in going)}
+        something = Guard.that(
+            "There is something to purge",
+            bool(going),
+            yes="There is.",
+            no=f"All of it must wait. {lots[0].wait}" if lots else "Nothing is left to purge.",
+        )
+        harms = list(self._harms(going))
+        preview = Preview(
+            summary=f"Up to {_amount(figures)} will move to the quarantine. Each is checked again "
+            "first, and stays if it has changed or come into use. They can be restored until a "
+            f"further decision empties it, after {plural(self.quarantine_days, 'day')} at least.",
+            changes=[
+                Change(
+                    action="keep" if lot.wait else "quarantine",
+                    subject=lot.key,
+                    before=lot.contents,
+                    note=lot.wait or lot.reason,
+                )
+                for lot in lots
+            ],
+            harms=harms,
+            figures=figures,
+            recommendation="review" if harms else "approve",
+            advice="Find out who wrote them, and who reads them." if harms else "",
+            evidence={lot.key: lot.contents for lot in going},
+        )
+        return Plan(guards=[*_all_was_seen(coverage), something], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        _require_all_seen()
+        quarantine.read_every_manifest()
+        if not objects_of(decision).exists():
+            self._choose(decision)
+        quarantine_chosen(decision)
+        objects = objects_of(decision)
+        spared = objects.filter(state=State.SPARED)
+        return totals(objects.exclude(state=State.SPARED)) | {"spared": spared.count()}
+
+    def inverse(self, decision: Decision) -> Kind | None:
+        is_held = quarantined().filter(decision=decision).exists()
+        return RestorePurge(decision=decision.id) if is_held else None
+
+    def _harms(self, going: list[Lot]) -> Iterator[str]:
+        reasons = {lot.reason for lot in going}
+        if self.grace_hours < GRACE_HOURS and reasons - {Reason.UNREFERENCED}:
+            yield (
+                f"The grace period is cut from {GRACE_HOURS} hours to {self.grace_hours}. A "
+                "program that Carbon does not know of may still be at work on these."
+            )
+        if Reason.ORPHAN in reasons:
+            yield "Whoever reads an orphan straight from the bucket loses it at once."
+
+    @transaction.atomic
+    def _choose(self, decision: Decision) -> None:
+        """No more than the owner was shown."""
+        shown, planes, now = decision.preview["evidence"], Planes(), timezone.now()
+        kept_until = now + timedelta(days=self.quarantine_days)
+        for lot in self.lots(planes.claims.coverage):
+            if lot.wait or shown.get(lot.key) != lot.contents:
+                continue
+            # A former location's grace runs from the move, and not from each file's writing.
+            hours = 0 if lot.reason == Reason.FORMER else self.grace_hours
+            grace, count = grace_for(lot.reason, timedelta(hours=hours)), 0
+            for batch in batches(lot.members(planes, min(now - grace, decision.proposed_at))):
+                if (count := count + len(batch)) > lot.objects:
+                    raise Stale(f"{lot.key} holds more than was shown. Run a census.")
+                PurgedObject.objects.bulk_create(
+                    PurgedObject(
+                        decision=decision,
+                        reason=lot.reason,
+                        location=(location := open_store().location(stored.key)),
+                        folder=location.rpartition("/")[0],
+                        table=lot.table,
+                        size=stored.size,
+                        modified_at=stored.modified_at,
+                        kept_until=kept_until,
+                    )
+                    for stored in batch
+                )
+
+
+class RestorePurge(Undo, frozen=True):
+    """Puts a purge's objects back from the quarantine, and overwrites nothing."""
+
+    kind = "restore-purge"
+    takes_back = Purge.kind
+    long = True
+
+    def plan(self) -> Plan:
+        held = quarantined().filter(decision=self.original())
+        figures = totals(held)
+        guard = Guard.that(
+            "There is something to restore",
+            bool(figures["objects"]),
+            yes="They are in the quarantine.",
+            no="Nothing of that purge is in the quarantine.",
+        )
+        preview = Preview(
+            summary=f"{_amount(figures)} will go back. One whose place has been taken since stays "
+            "in the quarantine.",
+            changes=_lines("restore", held),
+            figures=figures,
+            harmless=True,
+        )
+        return Plan(guards=[guard], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        objects = objects_of(self.original())
+        held = objects.filter(state=State.QUARANTINED)
+        total = held.count()
+        for done, purged in enumerate(held.iterator()):
+            progress.report(decision, done, total)
+            quarantine.put_back(purged, "The purge was undone.")
+        return totals(objects.filter(state=State.RESTORED)) | {"still_quarantined": held.count()}
+
+
+class EmptyQuarantine(Kind, frozen=True):
+    """Deletes for good the purged objects that have waited their time."""
+
+    kind = "empty-quarantine"
+    long = True
+
+    decision: Annotated[UUID | None, Field(description="A purge. With none, every purge.")] = None
+
+    def title(self) -> str:
+        return "Empty the quarantine" + (" of one purge" if self.decision else "")
+
+    def plan(self) -> Plan:
+        coverage = Planes().claims.coverage
+        held = quarantined().exclude(decision__state__in=Decision.OPEN)
+        held = held.filter(decision=self.decision) if self.decision else held
+        waited = held.filter(kept_until__lte=timezone.now())
+        due = _covered(waited, coverage)
+        figures, first = totals(due), held.aggregate(at=Min("kept_until"))["at"]
+        guard = Guard.that(
+            "They have waited their time",
+            waited.exists(),
+            yes="Each has been kept for as long as its purge promised.",
+            no=f"They are kept until {first:%Y-%m-%d %H:%M} UTC." if first else "It is empty.",
+        )
+        guards = [*_all_was_seen(coverage), guard]
+        if guard.passed and not figures["objects"]:
+            guards.append(
+                Guard.that("Their places are still listed", False, yes="", no=coverage.reason)
+            )
+        purges = due.values_list("decision", flat=True).distinct()
+        preview = Preview(
+            summary=f"{_amount(figures)} will be deleted. One that a table has come to need is "
+            "put back instead.",
+            changes=_lines("delete", due),
+            harms=["This cannot be undone."],
+            figures=figures,
+            evidence={str(purge): "due" for purge in purges},
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        coverage = _require_all_seen()
+        objects = PurgedObject.objects.filter(decision__in=list(decision.preview["evidence"]))
+        held = objects.filter(state=State.QUARANTINED)
+        quarantine.empty(_covered(held, coverage))
+        if objects.filter(reason=Reason.FORMER).exists():
+            _forget_vacated()
+        return totals(objects.filter(state=State.DELETED)) | {"still_quarantined": held.count()}
+
+
+def _covered(objects: Purged, coverage: Coverage) -> Purged:
+    folders = objects.values_list("folder", flat=True).distinct()
+    return objects.exclude(folder__in=[at for at in folders if not coverage.covers(f"{at}/")])
+
+
+def _all_was_seen(coverage: Coverage) -> list[Guard]:
+    census = Census.objects.measured().first()
+    return [
+        Guard.that(
+            "The last census is complete",
+            census is not None and census.read_every_plane,
+            yes="It read all three planes.",
+            no="What a census could not read may need these bytes. Run a complete one.",
+        ),
+        Guard.that(
+            "The catalog's listing is whole",
+            bool(coverage.key_prefixes),
+            yes="Nothing goes from a place where the catalog may have left a table out.",
+            no=coverage.reason,
+        ),
+        Guard.that(
+            "No restore is unsettled",
+            not Restore.objects.unsettled().exists(),
+            yes="The database is not known to be older than the bucket.",
+            no="The database came from a backup, so what was written after it looks like litter. "
+            "Recover that, and then propose settle-restore.",
+        ),
+    ]
+
+
+def _require_all_seen() -> Coverage:
+    """Again in the worker, which may start or resume long after the approval."""
+    coverage = Planes().claims.coverage
+    for guard in _all_was_seen(coverage):
+        if not guard.passed:
+            raise GuardFailed(f"{guard.name}: {guard.detail}")
+    return coverage
+
+
+def _forget_vacated() -> None:
+    """A former location keeps its claim for as long as anything could be restored to it."""
+    for former in FormerLocation.objects.filter(copied_through=None):
+        may_return = quarantined().filter(location__startswith=f"{former.location}/").exists()
+        if not may_return and next(open_store().list(former.location), None) is None:
+            former.delete()
+
+
+def _amount(figures: dict[str, int]) -> str:
+    return f"{plural(figures['objects'], 'object')} of {plural(figures['bytes'], 'byte')}"
+
+
+def _lines(action: str, objects: Purged) -> list[Change]:
+    return [
+        Change(action=action, subject=each.location, before=plural(each.size, "byte"))
+        for each in objects.order_by("location")[:MOST_NAMED]
+    ]

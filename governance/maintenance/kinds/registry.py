@@ -1,0 +1,170 @@
+"""Making a tenant's registry row agree with the catalog."""
+
+from dataclasses import replace
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+
+from governance import locks
+from governance.access import audit
+from governance.datasets.warehouses import serve_from
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.maintenance.tenants import OnTenant, Tenant, counted, denials, none_denied
+from governance.maintenance.undo import Undo
+from governance.models import Decision, Principal, TenantWarehouse
+from governance.refusals import Invalid
+from storage.catalog import Warehouse, open_catalog_as_admin
+
+REPAIRED = ("warehouse_id", "warehouse_name", "key_prefix")
+
+
+class RepairRegistry(OnTenant, frozen=True):
+    """Gives a tenant's registry row the catalog's prefix, and makes the missing grant."""
+
+    kind = "repair-registry"
+
+    def title(self) -> str:
+        return f"Repair the registry of {self.workspace}"
+
+    def validate_proposal(self) -> None:
+        if all(guard.passed for guard in self.tenant().soundness()):
+            raise Invalid(
+                f"The registry of {self.workspace} agrees with the catalog already.",
+                field="params.workspace",
+            )
+
+    def plan(self) -> Plan:
+        tenant = self.tenant()
+        registration, row = tenant.registration, tenant.row
+        warehouse = registration.warehouse or _replacement(tenant)
+        prefix, changes = warehouse.key_prefix, []
+        if registration.warehouse is None:
+            note = "The catalog has lost the tenant's warehouse. This one starts empty."
+            changes.append(Change(action="create", subject=warehouse.name, after=prefix, note=note))
+        if registration.prefix_drift:
+            changes.append(
+                Change(action="repair", subject="key_prefix", before=row.key_prefix, after=prefix)
+            )
+        if registration.missing_grant or registration.warehouse is None:
+            identity = settings.CATALOG_IDENTITY
+            changes.append(Change(action="grant", subject=warehouse.name, after=identity))
+        after = replace(tenant.bounds, registry_prefix=prefix, catalog_prefix=prefix)
+        denied = tenant.newly_outside(after)
+        others = TenantWarehouse.objects.filter(warehouse_id=warehouse.id).exclude(id=row.id)
+        sharers = [f"the registry row of {other.workspace}" for other in others]
+        guards = [
+            Guard.clear_of(
+                "The warehouse is this tenant's alone",
+                ["the shared warehouse"] if warehouse == tenant.shared else sharers,
+                yes=f"Nobody else is registered for {warehouse.name}.",
+                no="Its bounds would take in the bytes of others, as it is also",
+            ),
+            none_denied(denied, remedy="Propose relocate-tenant first"),
+        ]
+        preview = Preview(
+            summary=f"The registry will say {prefix}, as the catalog does, and Carbon will hold a "
+            "grant there. No byte moves.",
+            changes=changes + denials(denied),
+            harms=_denied(len(denied), counted(denied)),
+            figures={"denied": len(denied)},
+            evidence=_evidence(tenant),
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        tenant, catalog = self.tenant(), open_catalog_as_admin()
+        warehouse = tenant.registration.warehouse or _replacement(tenant)
+        if warehouse not in catalog.warehouses():
+            warehouse = catalog.create_warehouse(warehouse.name, warehouse.key_prefix)
+        # The catalog first: a grant that a crash leaves behind does no harm.
+        if tenant.registration.missing_grant:  # Fails if this catalog's grants are not Carbon's.
+            catalog.grant(warehouse.id, settings.CATALOG_IDENTITY)
+        else:
+            serve_from(warehouse, catalog)
+        was = {name: str(getattr(tenant.row, name)) for name in REPAIRED}
+        now = (str(warehouse.id), warehouse.name, warehouse.key_prefix)
+        _write(tenant, dict(zip(REPAIRED, now, strict=True)), decision, actor)
+        granted = bool(tenant.registration.missing_grant)
+        return {"key_prefix": warehouse.key_prefix, "granted": granted, "was": was}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return RestoreRegistry(decision=decision.id)
+
+
+class RestoreRegistry(Undo, frozen=True):
+    """Takes back a repair-registry: the old prefix returns, and its grant is revoked."""
+
+    kind = "restore-registry"
+    takes_back = RepairRegistry.kind
+
+    def tenant(self) -> Tenant:
+        return Tenant.find(self.original().params["workspace"])
+
+    def validate_proposal(self) -> None:
+        if not self.original().outcome:
+            raise Invalid("That repair changed nothing.", field="params.decision")
+
+    def lock(self) -> None:
+        locks.hold("bounds", self.tenant().workspace.id)
+
+    def plan(self) -> Plan:
+        tenant, repair = self.tenant(), self.original().outcome
+        row, prefix = tenant.row, repair["was"]["key_prefix"]
+        lost = set(tenant.newly_outside(replace(tenant.bounds, registry_prefix=prefix)))
+        changes = [
+            Change(action="restore", subject="key_prefix", before=row.key_prefix, after=prefix)
+        ]
+        if repair["granted"] or repair["was"]["warehouse_id"] != str(row.warehouse_id):
+            lost |= {one for one in tenant.holdings if one.binding.warehouse_id == row.warehouse_id}
+        if repair["granted"]:
+            identity = settings.CATALOG_IDENTITY
+            changes.append(Change(action="revoke", subject=row.warehouse_name, before=identity))
+        denied = [each for each in tenant.holdings if each in lost]
+        harms = _denied(len(denied), counted(denied))
+        if row.dedicated_storage or hasattr(tenant.workspace, "relocated"):
+            harms.append("Births on Iceberg will be refused with warehouse-drift.")
+        preview = Preview(
+            summary="The registry and the catalog will disagree again.",
+            changes=changes + denials(denied),
+            harms=harms,
+            recommendation="review",
+            evidence=_evidence(tenant),
+        )
+        guards = [none_denied(denied, remedy="Propose return-tenant first"), tenant.stillness()]
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> None:
+        tenant, repair = self.tenant(), self.original().outcome
+        _write(tenant, repair["was"], decision, actor)
+        if repair["granted"]:
+            open_catalog_as_admin().revoke(tenant.row.warehouse_id, settings.CATALOG_IDENTITY)
+
+    def inverse(self, decision: Decision) -> Kind:
+        return RepairRegistry(workspace=self.original().params["workspace"])
+
+
+def _replacement(tenant: Tenant) -> Warehouse:
+    """The warehouse that a new tenant would get. The catalog may have it, under another id."""
+    name = f"w_{tenant.workspace.id.hex}"
+    planned = Warehouse(UUID(int=0), name, f"{settings.TENANT_PREFIX}{name}/")
+    return next((w for w in open_catalog_as_admin().warehouses() if w.name == name), planned)
+
+
+def _write(tenant: Tenant, values: dict[str, str], decision: Decision, actor: Principal) -> None:
+    TenantWarehouse.objects.filter(id=tenant.row.id).update(**values)
+    audit.record("registered", tenant.workspace, actor=actor, decision=decision.id, **values)
+
+
+def _denied(count: int, what: str) -> list[str]:
+    return [f"No credential would be given for {what}."] if count else []
+
+
+def _evidence(tenant: Tenant) -> dict[str, str]:
+    warehouse = tenant.registration.warehouse
+    return {
+        "The registry's prefix": tenant.row.key_prefix,
+        "The catalog's prefix": warehouse.key_prefix if warehouse else "absent",
+        "The grant": "missing" if tenant.registration.missing_grant else "not missing",
+    }

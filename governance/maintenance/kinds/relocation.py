@@ -1,0 +1,174 @@
+"""Moving all of a tenant's bytes to its own warehouse, and back to the shared one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.maintenance.batches import Step, run_steps
+from governance.maintenance.moves import move_dataset, move_view, moves_of
+from governance.maintenance.tenants import OnTenant, Tenant, counted
+from governance.maintenance.wording import plural
+from governance.models import Dataset, Decision, Principal, RelocatedTenant, StagedTable
+from governance.refusals import GuardFailed
+from storage.catalog import Warehouse, open_catalog_as_admin
+from storage.errors import NoSuchWarehouse
+from storage.objects import open_store
+
+
+class MoveTenant(OnTenant, ABC, frozen=True):
+    long = True
+
+    @abstractmethod
+    def destination(self, tenant: Tenant) -> Warehouse | None: ...
+
+    @abstractmethod
+    def guards(self, tenant: Tenant) -> list[Guard]: ...
+
+    @abstractmethod
+    def redirect_births(self, tenant: Tenant) -> None: ...
+
+    def plan(self) -> Plan:
+        tenant = self.tenant()
+        to = self.destination(tenant)
+        movers = _away(tenant, to) if to else []
+        prefix = to.key_prefix if to else "absent"
+        staying = [one for one in tenant.restorable if to and one.binding.warehouse_id != to.id]
+        guards = [
+            *self.guards(tenant),
+            Guard.clear_of(
+                "The catalog has every table",
+                [each.name for each in _without_table(movers)],
+                yes="Each table that is to move was found.",
+                no="Restore the tables of these, or drop them",
+            ),
+            tenant.stillness(),
+        ]
+        preview = Preview(
+            summary=f"Moves {counted(movers)} to {prefix}, with whatever is born before it "
+            "starts. From then on births go there. Each is copied and verified while it is read "
+            "and written; writers wait only for its last step. The old bytes stay until a purge.",
+            changes=[
+                *(Change.to(one, "move", before=_location(one), after=prefix) for one in movers),
+                *(Change.to(one, "keep", note="Dropped, so it does not move.") for one in staying),
+            ],
+            harms=list(_harms(tenant, movers, to)),
+            figures={
+                f"{kind}s": sum(each.kind == kind for each in movers)
+                for kind in Dataset.Kind.values
+            },
+            # Not the tables: a tenant at work would never hold still for an approval.
+            evidence={"The destination": prefix},
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        tenant = self.tenant()
+        if (to := self.destination(tenant)) is None:
+            raise GuardFailed("The tenant's warehouse is gone. Propose repair-registry.")
+        with transaction.atomic():
+            self.lock()
+            self.redirect_births(tenant)
+        # Until none is left: a dropped table may be restored meanwhile.
+        while movers := _away(self.tenant(), to):
+            steps: dict[str, Step] = {
+                each.handle: partial(
+                    move_dataset if hasattr(each, "binding") else move_view, each.id, to, decision
+                )
+                for each in movers
+            }
+            run_steps(decision, steps, done=moves_of(decision).count())
+        return {"moved": moves_of(decision).count(), "to": to.key_prefix}
+
+
+class RelocateTenant(MoveTenant, frozen=True):
+    """Moves a tenant's tables, volumes and views to its own warehouse, history and all."""
+
+    kind = "relocate-tenant"
+
+    def title(self) -> str:
+        return f"Relocate {self.workspace} to its own warehouse"
+
+    def destination(self, tenant: Tenant) -> Warehouse | None:
+        return tenant.registration.warehouse
+
+    def guards(self, tenant: Tenant) -> list[Guard]:
+        return tenant.soundness()
+
+    def redirect_births(self, tenant: Tenant) -> None:
+        RelocatedTenant.objects.get_or_create(workspace=tenant.workspace)
+
+    def inverse(self, decision: Decision) -> Kind:
+        return ReturnTenant(workspace=self.workspace)
+
+
+class ReturnTenant(MoveTenant, frozen=True):
+    """Moves a tenant's tables, volumes and views back to the shared warehouse."""
+
+    kind = "return-tenant"
+
+    def title(self) -> str:
+        return f"Return {self.workspace} to the shared warehouse"
+
+    def destination(self, tenant: Tenant) -> Warehouse:
+        return tenant.shared
+
+    def guards(self, tenant: Tenant) -> list[Guard]:
+        guard = Guard.that(
+            "Storage is not dedicated",
+            not tenant.row.dedicated_storage,
+            yes="The shared prefix is within the tenant's bounds.",
+            no="Each table would be denied as it arrived. Propose share-storage first.",
+        )
+        return [guard]
+
+    def redirect_births(self, tenant: Tenant) -> None:
+        RelocatedTenant.objects.filter(workspace=tenant.workspace).delete()
+
+    def inverse(self, decision: Decision) -> Kind:
+        return RelocateTenant(workspace=self.workspace)
+
+
+def _away(tenant: Tenant, to: Warehouse) -> list[Dataset]:
+    views = (
+        Dataset.objects.live()
+        .select_related("binding", "view_metadata")
+        .filter(project__workspace=tenant.workspace, view_metadata__isnull=False)
+        .exclude(view_metadata__location__startswith=open_store().location(to.key_prefix))
+    )
+    return [*(each for each in tenant.holdings if each.binding.warehouse_id != to.id), *views]
+
+
+def _location(dataset: Dataset) -> str:
+    bound = hasattr(dataset, "binding")
+    return dataset.binding.location if bound else dataset.view_metadata.location
+
+
+def _without_table(datasets: list[Dataset]) -> list[Dataset]:
+    tables = [each for each in datasets if hasattr(each, "binding") and each.binding.table_uuid]
+    catalog, present = open_catalog_as_admin(), set()
+    for warehouse_id in {each.binding.warehouse_id for each in tables}:
+        with suppress(NoSuchWarehouse):
+            present |= {one.location for one in catalog.occupants(warehouse_id) if not one.dropped}
+    return [each for each in tables if each.binding.location not in present]
+
+
+def _harms(tenant: Tenant, movers: list[Dataset], to: Warehouse | None) -> Iterator[str]:
+    if movers:
+        yield (
+            "An engine that is writing to a table as it moves has its commit refused, and must "
+            "load the table and write again. Paths noted outside Carbon go out of date."
+        )
+    if any(each.kind == Dataset.Kind.VOLUME for each in movers):
+        yield (
+            "What is written or deleted in a volume with a credential from before its move shows "
+            "up to a minute late."
+        )
+    staged = StagedTable.objects.filter(schema__catalog__workspace=tenant.workspace)
+    if to and (count := staged.exclude(warehouse_id=to.id).count()):
+        yield f"{plural(count, 'staged table')} cannot be committed, and must be created again."

@@ -1,0 +1,131 @@
+"""Retiring a warehouse that nobody is registered for and that holds nothing."""
+
+from typing import Annotated, Any
+
+from django.utils import timezone
+from pydantic import Field
+
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.maintenance.choice import find_warehouse
+from governance.maintenance.undo import Undo
+from governance.models import (
+    Binding,
+    Dataset,
+    Decision,
+    Installation,
+    Principal,
+    Relocation,
+    TenantWarehouse,
+)
+from governance.refusals import Invalid
+from storage.catalog import Warehouse, open_catalog_as_admin
+from storage.catalog.names import clash, dotted
+
+
+class RetireWarehouse(Kind, frozen=True):
+    """Removes an unregistered warehouse that holds no live or restorable table."""
+
+    kind = "retire-warehouse"
+
+    warehouse: Annotated[Text, Field(description="Its name in the catalog.")]
+
+    def title(self) -> str:
+        return f"Retire the warehouse {find_warehouse(self.warehouse).name}"
+
+    def plan(self) -> Plan:
+        warehouse = find_warehouse(self.warehouse)
+        rows = TenantWarehouse.objects.filter(warehouse_id=warehouse.id)
+        shared = warehouse.id == Installation.get().shared_warehouse_id
+        guards = [
+            Guard.clear_of(
+                "It is unregistered",
+                ["every tenant that is not dedicated"]
+                if shared
+                else [str(r.workspace) for r in rows],
+                yes="It is not the shared warehouse, and no registry row names it.",
+                no="It serves",
+            ),
+            Guard.clear_of(
+                "It holds no live or restorable table",
+                _held(warehouse),
+                yes="It is empty.",
+                no="Adopt its tables, or drop them and wait until the drops expire",
+            ),
+        ]
+        preview = Preview(
+            summary="The catalog will forget the warehouse and its grants. No byte is deleted: "
+            f"what lies below {warehouse.key_prefix} stays until a purge.",
+            changes=[Change(action="retire", subject=warehouse.name, before=warehouse.key_prefix)],
+            harms=["Whoever creates tables there, straight in the catalog, no longer can."],
+            evidence={"The warehouse": f"{warehouse.id} at {warehouse.key_prefix}"},
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        catalog, warehouse = open_catalog_as_admin(), find_warehouse(self.warehouse)
+        grantees = sorted(catalog.grantees(warehouse.id) or ())
+        catalog.delete_warehouse(warehouse.id)  # Which itself refuses a table made just now.
+        return {"name": warehouse.name, "key_prefix": warehouse.key_prefix, "grantees": grantees}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return RestoreWarehouse(decision=decision.id)
+
+
+def _held(warehouse: Warehouse) -> list[str]:
+    catalog, now = open_catalog_as_admin(), timezone.now()
+    expired = {t.location for t in catalog.dropped_tables(warehouse.id) if t.expires_at <= now}
+    held = {
+        table.location: f"{dotted(table.ref)}{' (dropped)' if table.dropped else ''}"
+        for table in catalog.occupants(warehouse.id)
+        if not table.moved and table.location not in expired
+    }
+    # The catalog knows nothing of volumes, nor of a move that the index has yet to finish.
+    bindings = Binding.objects.filter(warehouse_id=warehouse.id).select_related("dataset")
+    for binding in bindings.exclude(dataset__status=Dataset.Status.DELETED):
+        held[binding.location] = binding.dataset.name
+    arriving = Relocation.objects.filter(target_warehouse_id=warehouse.id)
+    return [*sorted(held.values()), *(f"{each} (arriving)" for each in arriving)]
+
+
+class RestoreWarehouse(Undo, frozen=True):
+    """Takes back a retire-warehouse: the same name, prefix and grants, under a new id."""
+
+    kind = "restore-warehouse"
+    takes_back = RetireWarehouse.kind
+
+    def validate_proposal(self) -> None:
+        if not self.original().outcome:
+            raise Invalid("That decision retired nothing.", field="params.decision")
+
+    def plan(self) -> Plan:
+        was = self.original().outcome
+        name, prefix = was["name"], was["key_prefix"]
+        guard = Guard.clear_of(
+            "Its name and prefix are free",
+            [
+                other.name
+                for other in open_catalog_as_admin().warehouses()
+                if clash(name, prefix, other)
+            ],
+            yes="No warehouse has taken them.",
+            no="They are taken by",
+        )
+        preview = Preview(
+            summary="The warehouse will be in the catalog again, empty and unregistered.",
+            changes=[
+                Change(action="create", subject=name, after=prefix),
+                *(Change(action="grant", subject=name, after=each) for each in was["grantees"]),
+            ],
+        )
+        return Plan(guards=[guard], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        catalog, was = open_catalog_as_admin(), self.original().outcome
+        warehouse = catalog.create_warehouse(was["name"], was["key_prefix"])
+        for identity in was["grantees"]:
+            catalog.grant(warehouse.id, identity)
+        return {"warehouse": warehouse.id}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return RetireWarehouse(warehouse=self.original().outcome["name"])

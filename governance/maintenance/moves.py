@@ -1,0 +1,302 @@
+"""Moves one table, volume or view to another warehouse, so that a crash anywhere loses nothing.
+
+The intent is recorded, the bytes are copied and verified, the catalog moves, and then the binding
+does. Between the last two the old name is still readable and takes no commit, and whoever next
+holds the location's lock, the sweep or the resumed task, finishes the move.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
+from uuid import UUID, uuid4
+
+import orjson
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from governance import locks
+from governance.access import audit
+from governance.datasets.commits import lock_for_write
+from governance.datasets.view_files import save_view
+from governance.datasets.warehouses import VIEWS, VOLUMES
+from governance.estate import table_names
+from governance.gate.new_tables import opaque_name
+from governance.models import (
+    Binding,
+    Dataset,
+    Decision,
+    Drop,
+    FormerLocation,
+    Principal,
+    Relocation,
+    Restore,
+    ViewMetadata,
+)
+from governance.refusals import Conflict
+from storage.catalog import LoadedTable, Occupant, TableRef, Warehouse, open_catalog_as_admin
+from storage.errors import (
+    AlreadyExists,
+    CommitConflict,
+    CommitUnknown,
+    NotFound,
+    StorageError,
+    Unavailable,
+)
+from storage.objects import open_store
+from storage.tables.relocate import CannotRelocate, FolderCopy, TableCopy, Versions
+
+logger = logging.getLogger(__name__)
+
+# After this many, a table that is never still makes its writers wait for the catching up too.
+POLITE_ATTEMPTS = 3
+ATTEMPTS = 10
+# How long a copy that an outage cut short waits for another decision to go on with it.
+RESUMABLE_FOR = timedelta(days=1)
+# How often a volume's old place is looked at, while a credential for it may be in use.
+FOLLOWED_EVERY = timedelta(minutes=1)
+
+
+def holding(location: str, *, wait: bool = True) -> AbstractContextManager[bool]:
+    """Whoever moves, adopts or drops what is at a location holds this."""
+    return locks.alone("location", location, wait=wait)
+
+
+def moves_of(decision: Decision) -> QuerySet[FormerLocation]:
+    return FormerLocation.objects.filter(decision=decision)
+
+
+def move_dataset(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
+    """Does nothing if it is there already, or has been dropped."""
+    away = Binding.objects.filter(dataset=dataset_id).exclude(warehouse_id=to.id)
+    away = away.exclude(dataset__status=Dataset.Status.DELETED)
+    while binding := away.first():
+        with holding(binding.location):
+            if away.filter(location=binding.location).exists():
+                try:
+                    ref = binding.ref if binding.table_uuid else None
+                    _move(binding.location, ref, dataset_id, to, decision)
+                except NotFound:
+                    if away.exists():
+                        raise
+
+
+def move_stray(table: Occupant, to: Warehouse, decision: Decision) -> None:
+    """A table that has no dataset. The caller is `holding` it."""
+    _move(table.location, table.ref, None, to, decision)
+
+
+@transaction.atomic
+def move_view(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
+    """The index holds a view's metadata, so its file is simply written anew."""
+    dataset = lock_for_write(dataset_id)
+    view = ViewMetadata.objects.get(dataset=dataset)
+    location = open_store().location(f"{to.key_prefix}{VIEWS}/{uuid4()}")
+    save_view(dataset, orjson.loads(view.text) | {"location": location}, view.metadata_location)
+    _record(decision, dataset, view.location, location)
+
+
+def sweep_relocations() -> None:
+    now = timezone.now()
+    for relocation in Relocation.objects.all():
+        with _logged(relocation), holding(relocation.source_location, wait=False) as ours:
+            current = Relocation.objects.select_related("decision").filter(id=relocation.id)
+            if ours and (left := current.first()) and not _finish_if_moved(left):
+                ended = left.decision.state not in Decision.OPEN
+                if ended and left.started_at < now - RESUMABLE_FOR:
+                    _abandon(left)
+    expired = now - timedelta(seconds=settings.CREDENTIAL_SECONDS)
+    followed = FormerLocation.objects.filter(copied_through__isnull=False).order_by("left_at")
+    due = (
+        Q(left_at__lt=expired)
+        | Q(copied_through__lt=now - FOLLOWED_EVERY)
+        | Q(versions__isnull=True)
+    )
+    for location in followed.filter(due).values_list("location", flat=True):
+        with _logged(location), holding(location, wait=False) as ours:
+            if ours and (former := followed.filter(location=location).first()):
+                # What is still to arrive from an earlier move has to be passed on.
+                is_fed = followed.filter(moved_to=location).exists()
+                _follow_volume(former, is_last=former.left_at < expired and not is_fed)
+
+
+def _move(
+    source: str, ref: TableRef | None, dataset_id: UUID | None, to: Warehouse, decision: Decision
+) -> None:
+    relocation = Relocation.objects.filter(source_location=source).first()
+    if relocation and _finish_if_moved(relocation):
+        return
+    if relocation and relocation.target_warehouse_id == to.id and not _may_be_in_use(relocation):
+        relocation.decision, relocation.dataset_id = decision, dataset_id
+        relocation.save()
+    else:
+        if relocation:
+            _abandon(relocation)
+        # Always a new folder: one that was left earlier may be about to be purged.
+        folder = f"{to.key_prefix}{'' if ref else f'{VOLUMES}/'}{uuid4()}"
+        relocation = Relocation.objects.create(
+            decision=decision,
+            dataset_id=dataset_id,
+            source_location=source,
+            target_warehouse_id=to.id,
+            target_location=open_store().location(folder),
+        )
+    try:
+        if ref:
+            _move_table(relocation, ref)
+        else:
+            _move_volume(relocation)
+    except Unavailable:
+        raise
+    except (Conflict, StorageError) as error:
+        if not _finish_if_moved(relocation):
+            if not isinstance(error, CommitUnknown):  # It may yet land, and need the copy.
+                _abandon(relocation)
+            raise
+
+
+def _move_table(relocation: Relocation, ref: TableRef) -> None:
+    copy = TableCopy(relocation.source_location, relocation.target_location)
+    for attempt in range(ATTEMPTS):
+        with suppress(CommitConflict):
+            table, file = _catch_up(copy, relocation, ref)
+            with _writers_held(relocation.dataset_id):
+                if attempt >= POLITE_ATTEMPTS:
+                    table, file = _catch_up(copy, relocation, ref)
+                moved = _swap(table, file, relocation)
+                _finish(relocation, moved.ref)
+                return
+    raise Conflict("A writer that goes round Carbon never lets it rest. Pause that writer.")
+
+
+def _catch_up(copy: TableCopy, relocation: Relocation, ref: TableRef) -> tuple[LoadedTable, str]:
+    catalog = open_catalog_as_admin()
+    table = catalog.load_table(ref)
+    if table.location != relocation.source_location:
+        raise Conflict("Another table has taken its name in the catalog. Run a census.")
+    try:
+        return table, copy.catch_up(table)
+    except CannotRelocate:
+        if catalog.load_table(ref).metadata_location == table.metadata_location:
+            raise
+        raise CommitConflict("A missing file may have expired during the copy") from None
+
+
+def _swap(table: LoadedTable, file: str, relocation: Relocation) -> LoadedTable:
+    """It keeps its name in the catalog, unless a table in the new warehouse has that too."""
+    catalog, location = open_catalog_as_admin(), relocation.target_location
+    ref = replace(table.ref, warehouse_id=relocation.target_warehouse_id)
+    try:
+        return catalog.move_table(table, ref, file, location)
+    except AlreadyExists:
+        return catalog.move_table(table, replace(ref, name=opaque_name()), file, location)
+
+
+def _move_volume(relocation: Relocation) -> None:
+    copy = FolderCopy(relocation.source_location, relocation.target_location)
+    copy.catch_up()
+    with _writers_held(relocation.dataset_id):
+        copy.catch_up()
+        # No lock holds back whoever has a credential, so the sweep goes on looking.
+        _finish(relocation, None, versions=copy.verify())
+
+
+@contextmanager
+def _writers_held(dataset_id: UUID | None) -> Iterator[None]:
+    if dataset_id is None:
+        with transaction.atomic():
+            yield
+        return
+    with locks.alone("sync", dataset_id, wait=True), transaction.atomic():
+        if lock_for_write(dataset_id).status == Dataset.Status.DELETED:
+            raise NotFound("It was dropped during the move")
+        yield
+
+
+def _finish_if_moved(relocation: Relocation) -> bool:
+    near, occupants = relocation.target_location, []
+    with suppress(NotFound):
+        occupants = open_catalog_as_admin().occupants(relocation.target_warehouse_id, near=near)
+    if not occupants:
+        return False
+    with transaction.atomic():
+        if relocation.dataset_id:
+            lock_for_write(relocation.dataset_id)
+            # A drop since the crash was told to the old name, so it is to be told again.
+            Drop.objects.filter(dataset=relocation.dataset_id).update(settled=False)
+        _finish(relocation, occupants[0].ref)
+    return True
+
+
+def _finish(
+    relocation: Relocation, ref: TableRef | None, *, versions: Versions | None = None
+) -> None:
+    source, target = relocation.source_location, relocation.target_location
+    Binding.objects.filter(dataset=relocation.dataset_id).update(
+        warehouse_id=relocation.target_warehouse_id,
+        location=target,
+        **({"name": ref.name} if ref else {}),
+    )
+    if ref and relocation.dataset_id:
+        table_names.record(relocation.dataset_id)
+    _record(relocation.decision, relocation.dataset, source, target, versions)
+    Relocation.objects.filter(id=relocation.id).delete()
+
+
+def _record(
+    decision: Decision,
+    dataset: Dataset | None,
+    source: str,
+    target: str,
+    versions: Versions | None = None,
+) -> None:
+    former = FormerLocation.objects.create(
+        decision=decision,
+        dataset=dataset,
+        location=source,
+        moved_to=target,
+        copied_through=None if versions is None else timezone.now(),
+        versions=versions,
+    )
+    actor = decision.decider or Principal.system()
+    audit.record(
+        "relocated", dataset or former, actor=actor, was=source, now=target, decision=decision.id
+    )
+
+
+def _abandon(relocation: Relocation) -> None:
+    """Only once the catalog has said that it does not point at the copy."""
+    if not _may_be_in_use(relocation):
+        open_store().delete_prefix(relocation.target_location)
+    Relocation.objects.filter(id=relocation.id).delete()
+
+
+def _may_be_in_use(relocation: Relocation) -> bool:
+    """After a restore, the move may have ended, and its copy may hold later writes."""
+    return Restore.objects.may_hide_outcome(relocation.started_at)
+
+
+def _follow_volume(former: FormerLocation, *, is_last: bool) -> None:
+    """Repeats at the new place what old credentials have written and deleted at the old."""
+    assert former.copied_through
+    copy, versions, now = FolderCopy(former.location, former.moved_to), None, timezone.now()
+    if Binding.objects.filter(dataset=former.dataset_id).exists():
+        before = former.versions
+        if before is None:  # An earlier release moved it.
+            before = copy.versions_as_of(former.copied_through, former.left_at)
+        versions = copy.follow(before)
+    is_over = is_last or versions is None
+    FormerLocation.objects.filter(id=former.id).update(
+        copied_through=None if is_over else now, versions=None if is_over else versions
+    )
+
+
+@contextmanager
+def _logged(subject: object) -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        logger.warning("The move at %s is left to the next sweep: %s", subject, error)

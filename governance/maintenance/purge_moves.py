@@ -1,0 +1,128 @@
+"""Takes a purge's chosen objects into the quarantine: copy, look again, and only then delete.
+
+A crash at any point leaves the object in its place, in the quarantine, or in both.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import groupby
+
+from django.db import transaction
+
+from governance import locks
+from governance.census.acceptances import AcceptedObjects
+from governance.census.planes import Planes
+from governance.census.reach import borrowed
+from governance.datasets.locations import FORMER
+from governance.decisions import progress
+from governance.maintenance.purge_lots import Reason
+from governance.maintenance.quarantine import BATCH, State, mark, objects_of, place_of, settle
+from governance.maintenance.table_locks import LeftAlone, collectable, held_still, needed
+from governance.maintenance.unlisted_tables import in_unlisted_tables
+from governance.models import Decision, PurgedObject
+from storage.errors import BadRequest, NoSuchObject
+from storage.objects import StoredObject, open_store
+
+COPIED_AT_ONCE = 8
+
+Objects = Sequence[PurgedObject]
+Objections = dict[str, str]  # By location.
+
+
+def quarantine_chosen(decision: Decision) -> None:
+    total = objects_of(decision).count()
+    chosen = objects_of(decision).filter(state=State.CHOSEN).order_by("table", "location")
+    while first := chosen.first():
+        progress.report(decision, total - chosen.count(), total)
+        _quarantine(list(chosen.filter(table=first.table)[:BATCH]), first.table)
+
+
+def _quarantine(objects: Objects, table: str) -> None:
+    # Writers wait only for the last look and the deletion, and not for the copying.
+    objections = _changes(objects)
+    unchanged = [each for each in objects if each.location not in objections]
+    with ThreadPoolExecutor(COPIED_AT_ONCE) as threads:
+        for failure in threads.map(_copy, unchanged):
+            objections |= failure
+    try:
+        with _judged(objects, table) as in_use:
+            objections |= in_use | _changes(objects) | _accepted(objects)
+            going = [each for each in objects if each.location not in objections]
+            open_store().delete(each.location for each in going)
+            mark(going, State.QUARANTINED)
+    except LeftAlone as why:
+        objections = dict.fromkeys((each.location for each in objects), why.detail)
+    for each in objects:
+        if each.location in objections:
+            settle(each, objections[each.location])
+
+
+def _copy(purged: PurgedObject) -> Objections:
+    try:
+        open_store().copy(purged.location, place_of(purged), purged.size)
+    except (BadRequest, NoSuchObject) as error:
+        return {purged.location: f"{error}."}
+    return {}
+
+
+@contextmanager
+def _judged(objects: Objects, table: str) -> Iterator[Objections]:
+    """Says which are in use. None of the others can come into use until the block ends."""
+    locations = [each.location for each in objects]
+    if table:
+        with held_still(table) as dataset:
+            in_use = needed(collectable(table, dataset), locations)
+            yield dict.fromkeys(in_use, "A table reaches it now.")
+        return
+    with transaction.atomic():
+        planes = Planes()
+        # Registering is the one way in which old bytes come by a claim.
+        for warehouse_id, prefix in sorted(planes.prefixes.items()):
+            if any(each.startswith(open_store().location(prefix)) for each in locations):
+                locks.hold("register", warehouse_id)
+        objections = dict.fromkeys(borrowed(locations), "A table reaches it now.")
+        objections |= dict.fromkeys(
+            in_unlisted_tables(objects, planes.claims.coverage),
+            "Its table is older than the warehouse, and may be in an inactive one.",
+        )
+        for each in objects:
+            if not planes.claims.coverage.covers(each.location):
+                objections[each.location] = planes.claims.coverage.reason
+            for claim in planes.claims.claimants(each.location):
+                if not (each.reason == Reason.FORMER and claim.kind == FORMER):
+                    objections[each.location] = f"The {claim} claims it now."
+        yield objections
+
+
+def _accepted(objects: Objects) -> Objections:
+    """None of the others can be accepted until the transaction ends."""
+    locks.hold("findings")
+    accepted, root = AcceptedObjects.load(), open_store().location("")
+    return {
+        each.location: "An owner has accepted it."
+        for each in objects
+        if accepted.key_of(
+            StoredObject(each.location.removeprefix(root), each.size, each.modified_at)
+        )
+    }
+
+
+def _changes(objects: Objects) -> Objections:
+    """From a listing, whose times are finer than those that a HEAD gives."""
+    store, objections = open_store(), {}
+    root = store.location("")
+    for _, neighbours in groupby(sorted(objects, key=_place), lambda each: each.folder):
+        by_key = {each.location.removeprefix(root): each for each in neighbours}
+        listing = store.between(min(by_key)[:-1], max(by_key))
+        found = {stored.key: stored for stored in listing if stored.key in by_key}
+        for key, each in by_key.items():
+            if key not in found:
+                objections[each.location] = "It is gone already."
+            elif (found[key].size, found[key].modified_at) != (each.size, each.modified_at):
+                objections[each.location] = "It has been written again."
+    return objections
+
+
+def _place(purged: PurgedObject) -> tuple[str, str]:
+    return purged.folder, purged.location

@@ -1,0 +1,186 @@
+"""Where purged objects wait, and the two ways out: back to their place, or gone for good."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Count, QuerySet, Sum
+
+from governance import locks
+from governance.access import audit
+from governance.census.counters import batches
+from governance.census.losses import Losses
+from governance.census.planes import Planes
+from governance.census.reach import Reach, borrowed
+from governance.datasets.locations import Claim, claims_locations
+from governance.maintenance.table_locks import LeftAlone, held_still, reached
+from governance.models import Clock, Decision, Principal, PurgedObject
+from storage import interlock
+from storage.catalog import Occupant, open_catalog_as_admin
+from storage.errors import NoSuchWarehouse, StorageError
+from storage.objects import open_store
+
+logger = logging.getLogger(__name__)
+
+State = PurgedObject.State
+Purged = QuerySet[PurgedObject]
+
+PREFIX = "_quarantine/"
+BATCH = 500
+
+
+def objects_of(decision: Decision) -> Purged:
+    return PurgedObject.objects.filter(decision=decision)
+
+
+def quarantined() -> Purged:
+    return PurgedObject.objects.filter(state=State.QUARANTINED)
+
+
+def place_of(purged: PurgedObject) -> str:
+    """By id: the object's own key may be too long, or too odd, to put anything before."""
+    return f"{_folder_of(purged.decision_id)}/{purged.id}"
+
+
+def _folder_of(decision_id: UUID) -> str:
+    return open_store().location(f"{PREFIX}{decision_id}")
+
+
+@claims_locations
+def _quarantines() -> Iterator[Claim]:
+    for decision_id in Decision.objects.filter(kind="purge").values_list("id", flat=True):
+        yield Claim("quarantine", _folder_of(decision_id))
+
+
+def mark(objects: Iterable[PurgedObject], state: str, note: str = "") -> None:
+    rows = PurgedObject.objects.filter(id__in=[each.id for each in objects])
+    rows.update(state=state, note=note, changed_at=Clock())
+
+
+def totals(objects: Purged) -> dict[str, int]:
+    sums = objects.aggregate(objects=Count("id"), bytes=Sum("size", default=0))
+    return {name: int(value) for name, value in sums.items()}
+
+
+def settle(purged: PurgedObject, why: str) -> None:
+    """Spares a chosen object, unless an attempt that was cut short has moved it already."""
+    store, copy = open_store(), place_of(purged)
+    if store.exists(copy):
+        if not store.exists(purged.location):
+            mark([purged], State.QUARANTINED)
+            return
+        store.delete([copy])
+    mark([purged], State.SPARED, why)
+
+
+@transaction.atomic
+def put_back(purged: PurgedObject, why: str) -> bool:
+    """Never over another object. What cannot go back stays, with a note."""
+    if not quarantined().filter(id=purged.id).select_for_update():
+        return False
+    store, copy = open_store(), place_of(purged)
+    match store.exists(copy), store.exists(purged.location):
+        case True, True:
+            mark([purged], State.QUARANTINED, "Another object has taken its place.")
+            return False
+        case False, False:
+            mark([purged], State.DELETED, "Its copy is missing from the quarantine.")
+            return False
+        case True, False:
+            store.copy(copy, purged.location, purged.size)
+            store.delete([copy])
+    mark([purged], State.RESTORED, why)
+    return True
+
+
+def sweep_quarantine() -> None:
+    """Puts back what a commit has come to need, and closes the books of a purge that failed."""
+    interlock.before_write()
+    with locks.alone("quarantine") as ours:
+        if not ours:
+            return
+        chosen = PurgedObject.objects.filter(state=State.CHOSEN)
+        for purged in chosen.exclude(decision__state__in=Decision.OPEN)[:BATCH]:
+            settle(purged, "The purge ended before it got this far.")
+        for table, held in _by_table(quarantined()):
+            if (unseen := held.exclude(unreached_from=table.metadata_location)).exists():
+                try:
+                    _recall(table, unseen)
+                except StorageError as error:
+                    logger.warning("%s is left to the next sweep: %s", table.location, error)
+
+
+def empty(due: Purged) -> None:
+    """Deletes them, but for those that a table needs, or may need for all that is known."""
+    read_every_manifest()
+    for table in set(due.values_list("table", flat=True)):
+        for ids in batches(due.filter(table=table).values_list("id", flat=True), BATCH):
+            batch = quarantined().filter(id__in=ids)
+            with suppress(LeftAlone), held_still(table) if table else nullcontext():
+                _delete_unneeded(batch)
+
+
+def read_every_manifest() -> None:
+    """So that `borrowed` also knows of what was committed since the last census."""
+    for claim in Planes().claims.tables:
+        if claim.table and claim.location.startswith(open_store().location("")):
+            Reach.of(claim.table)
+
+
+@transaction.atomic
+def _delete_unneeded(batch: Purged) -> None:
+    for table, held in _by_table(batch):
+        if Losses.of(_recall(table, held)):
+            batch = batch.exclude(id__in=list(held.values_list("id", flat=True)))
+    lent = borrowed(list(batch.values_list("location", flat=True)))
+    _recall_each(batch.filter(location__in=lent))
+    going = list(batch.select_for_update())
+    open_store().delete(map(place_of, going))
+    mark(going, State.DELETED)
+
+
+def _recall(table: Occupant, held: Purged) -> Reach:
+    """Puts back what the table reaches, and returns all that it then reaches."""
+    # One read of the rows: an object that arrives meanwhile has not been looked at.
+    ids = dict(held.values_list("location", "id"))
+    held = quarantined().filter(id__in=list(ids.values()))
+    while True:  # A manifest that comes back may name more.
+        reach = Reach.of(table)
+        if not _recall_each(held.filter(location__in=reached(reach, ids))):
+            break
+    held.update(unreached_from=table.metadata_location)
+    return reach
+
+
+def _recall_each(objects: Purged) -> int:
+    count = 0
+    for purged in objects:
+        with transaction.atomic():
+            if put_back(purged, "A table came to need it."):
+                audit.record(
+                    "recalled", purged.decision, actor=Principal.system(), file=purged.location
+                )
+                count += 1
+    return count
+
+
+def _by_table(objects: Purged) -> Iterator[tuple[Occupant, Purged]]:
+    """By the table that holds their place now, which for an orphan may have been registered."""
+    folders = set(objects.values_list("folder", flat=True).distinct())
+    if not folders:
+        return
+    catalog, tables, inside = open_catalog_as_admin(), dict[str, Occupant](), defaultdict(list)
+    for warehouse in catalog.warehouses():
+        with suppress(NoSuchWarehouse):
+            tables |= {each.location: each for each in catalog.occupants(warehouse.id)}
+    for folder in folders:
+        above = folder
+        while above and above not in tables:
+            above = above.rpartition("/")[0]
+        if above:
+            inside[above].append(folder)
+    for location, own in inside.items():
+        yield tables[location], objects.filter(folder__in=own)

@@ -1,0 +1,161 @@
+"""Scheduling and running retention over every table. Only one run is under way at a time."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from governance import jobs, locks
+from governance.access import audit
+from governance.access.privileges import require_operator
+from governance.gate.adoption import undeclared
+from governance.maintenance.inherited_retention import tables_in_doubt, withdraw_if_invented
+from governance.maintenance.snapshot_expiry import due, expire_snapshots, remove_files
+from governance.models import Census, ExpiredFile, Principal, Restore, RetentionRun
+from governance.refusals import Conflict, Refusal
+from storage import interlock
+from storage.catalog import LoadedTable, TableRef, open_catalog_as_admin
+from storage.catalog.names import dotted
+from storage.errors import NoSuchWarehouse, StorageError
+from storage.tables.expiry import collects_garbage
+
+logger = logging.getLogger(__name__)
+
+State = Census.State
+
+EVERY = timedelta(hours=6)
+RETRY_AFTER = timedelta(minutes=10)
+MOST_NAMED = 200
+FIGURES = (
+    *("tables", "no_policy", "gc_disabled", "left_alone"),
+    *("tables_expired", "snapshots_expired", "refs_expired", "files_removed"),
+    "policies_withdrawn",
+)
+
+
+@transaction.atomic
+def request_run(*, actor: Principal) -> RetentionRun:
+    """A run that has not started yet will do for everyone who asks meanwhile."""
+    require_operator(actor, "run retention")
+    interlock.before_write()
+    if Restore.objects.unsettled().exists():
+        raise Conflict(
+            "Nothing expires while a restore is unsettled. Propose settle-restore first."
+        )
+    locks.hold("retention-queue")
+    waiting = RetentionRun.objects.filter(state=State.QUEUED).select_for_update().first()
+    jobs.enqueue("run_retention")
+    return waiting or RetentionRun.objects.create(requester=actor)
+
+
+def keep_schedule() -> None:
+    if _is_due() and locks.is_free("retention"):
+        jobs.enqueue("run_retention")
+
+
+def run_if_due() -> None:
+    """The worker's part. A message that comes twice does nothing."""
+    with locks.alone("retention") as ours:
+        if ours and _is_due():
+            run_retention()
+
+
+def run_retention() -> RetentionRun:
+    """Takes up the oldest unfinished run, or a new one. What it did is not done twice."""
+    interlock.before_write()
+    with locks.alone("retention", wait=True):
+        run = _unfinished().first() or RetentionRun.objects.create()
+        recounted = dict.fromkeys(("tables", "no_policy", "gc_disabled", "left_alone"), 0)
+        run.figures, run.left_alone = dict.fromkeys(FIGURES, 0) | run.figures | recounted, {}
+        run.state, run.started_at = State.RUNNING, run.started_at or timezone.now()
+        run.save()
+        try:
+            _go_through_tables(run)
+        except StorageError as error:
+            run.state, run.error = State.FAILED, str(error)
+        else:
+            run.state = State.PARTIAL if run.figures["left_alone"] else State.COMPLETE
+        with transaction.atomic():
+            run.finished_at = timezone.now()
+            run.save()
+            actor = run.requester or Principal.system()
+            audit.record("retention-ran", run, actor=actor, **run.figures)
+    return run
+
+
+def _unfinished() -> QuerySet[RetentionRun]:
+    return RetentionRun.objects.filter(finished_at=None).order_by("requested_at")
+
+
+def _is_due() -> bool:
+    """The first run waits too, so that a new owner sees a census before anything expires."""
+    if interlock.engaged() or Restore.objects.unsettled().exists():
+        return False
+    now = timezone.now()
+    if last := RetentionRun.objects.order_by("-started_at").first():  # One that waits sorts first.
+        if last.started_at is None or last.finished_at is None:
+            return True
+        return last.started_at < now - (RETRY_AFTER if last.state == State.FAILED else EVERY)
+    return Census.objects.measured().filter(finished_at__lt=now - EVERY).exists()
+
+
+def _go_through_tables(run: RetentionRun) -> None:
+    in_doubt = tables_in_doubt()
+    for table in _tables(run):
+        run.figures["tables"] += 1
+        if "retention" in undeclared(table) and table.uuid not in in_doubt:
+            run.figures["no_policy"] += 1
+        elif not collects_garbage(table.metadata):
+            run.figures["gc_disabled"] += 1
+        else:
+            work = _expire_unless_invented if table.uuid in in_doubt else _expire_if_due
+            _attempt(run, table.location, partial(work, table))
+    for location in list(ExpiredFile.objects.values_list("table", flat=True).distinct()):
+        _attempt(run, location, partial(remove_files, location))
+
+
+def _tables(run: RetentionRun) -> Iterator[LoadedTable]:
+    def unreadable(ref: TableRef, error: StorageError) -> None:
+        _leave_alone(run, dotted(ref), str(error))
+
+    catalog = open_catalog_as_admin()
+    for warehouse in catalog.warehouses():
+        with suppress(NoSuchWarehouse):
+            yield from catalog.tables(warehouse.id, unreadable=unreadable)
+
+
+def _expire_unless_invented(table: LoadedTable) -> Counter[str]:
+    return withdraw_if_invented(table) or _expire_if_due(table)
+
+
+def _expire_if_due(table: LoadedTable) -> Counter[str]:
+    return expire_snapshots(table) if due(table, timezone.now()) else Counter()
+
+
+def _attempt(run: RetentionRun, location: str, work: Callable[[], Counter[str]]) -> None:
+    """One table's trouble stops no other. The next run tries it again."""
+    try:
+        done = work()
+    except Exception as error:
+        why = str(error)
+        if not isinstance(error, Refusal | StorageError):
+            logger.exception("Retention failed at %s.", location)
+            why = f"{type(error).__name__}; see the worker's log."
+        _leave_alone(run, location, why)
+        return
+    if +done:
+        run.figures |= {name: run.figures[name] + count for name, count in done.items()}
+        run.save()
+
+
+def _leave_alone(run: RetentionRun, table: str, why: str) -> None:
+    run.figures["left_alone"] += table not in run.left_alone
+    if len(run.left_alone) < MOST_NAMED:
+        run.left_alone[table] = why
+    run.save()

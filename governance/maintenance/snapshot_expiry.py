@@ -1,0 +1,103 @@
+"""One table's expiry: first the commit, and a while later the files that it let go of."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from governance.access import audit
+from governance.census.counters import batches
+from governance.census.reach import Reach, reachable
+from governance.datasets.commits import alter_table
+from governance.gate.adoption import undeclared
+from governance.maintenance.choice import occupant_of
+from governance.maintenance.table_locks import (
+    LeftAlone,
+    collectable,
+    held_still,
+    needed,
+    require_whole,
+)
+from governance.models import ExpiredFile, Principal
+from storage.catalog import LoadedTable, TableChange, metadata
+from storage.objects import contains, open_store
+from storage.tables.expiry import Expiry, expire, refs_unmoved
+
+# For a query that began, or a write that was built, on a snapshot just before it expired.
+FILES_LINGER = timedelta(hours=1)
+
+
+def due(table: LoadedTable, now: datetime, *, pinned: int | None = None) -> Expiry:
+    if "retention" in undeclared(table):
+        return Expiry()
+    return expire(table.metadata, _ms(now), pinned=[pinned])
+
+
+def expire_snapshots(seen: LoadedTable) -> Counter[str]:
+    """Waits its turn behind the table's writers, and works from the table as they left it."""
+    reachable(seen)  # Reads the manifests now, so that no writer waits for that.
+    require_whole(Reach.of(seen, current_only=True))  # Or its history is the way back.
+    with held_still(seen.location) as dataset:
+        if dataset is None:
+            # No requirement in the spec would notice a tag that was made meanwhile.
+            raise LeftAlone("It has no dataset, so its writers cannot be held back. Adopt it.")
+        table, now, system = collectable(seen.location, dataset), timezone.now(), Principal.system()
+        verified = dataset.mirror.snapshot_id if hasattr(dataset, "mirror") else None
+        if not (expiry := due(table, now, pinned=None if dataset.native else verified)):
+            return Counter()
+        _record_files(table, expiry, now)
+        change = TableChange(table.ref, refs_unmoved(table.metadata), expiry.updates, table)
+        alter_table(dataset, change, actor=system)
+        count, refs = len(expiry.snapshot_ids), sorted(expiry.refs)
+        audit.record("expired-snapshots", dataset, actor=system, snapshots=count, refs=refs)
+    return Counter(tables_expired=1, snapshots_expired=count, refs_expired=len(refs))
+
+
+def remove_files(location: str) -> Counter[str]:
+    """Those that have lingered, and that the table as it is now does not reach."""
+    files, removed = ExpiredFile.objects.filter(table=location), 0
+    occupant = occupant_of(location)
+    if occupant is None or occupant.moved:
+        files.delete()  # What is left there is an owner's to purge.
+        return Counter()
+    ripe = files.filter(expired_at__lte=timezone.now() - FILES_LINGER)
+    for ids in batches(ripe.values_list("id", flat=True)):
+        with held_still(location) as dataset:
+            batch = ripe.filter(id__in=ids)
+            locations = set(batch.values_list("location", flat=True))
+            going = locations - needed(collectable(location, dataset), locations)
+            open_store().delete(going)
+            batch.delete()
+        removed += len(going)
+    return Counter(files_removed=removed)
+
+
+def _record_files(table: LoadedTable, expiry: Expiry, now: datetime) -> None:
+    after = metadata.apply_commit(
+        table.metadata_text,
+        [],
+        expiry.updates,
+        metadata_location=table.metadata_location,
+        root=table.location,
+        now_ms=_ms(now),
+    )
+    assert after
+    let_go = reachable(table) - reachable(replace(table, metadata_text=metadata.dump(after)))
+    # On its own connection, so that it outlives this transaction. If the commit does not land,
+    # the files are found to be needed after all.
+    ExpiredFile.objects.using("journal").bulk_create(
+        (
+            ExpiredFile(table=table.location, location=file, expired_at=now)
+            for file in let_go
+            if contains(table.location, file)
+        ),
+        batch_size=1000,
+        update_conflicts=True,
+        unique_fields=["location"],
+        update_fields=["expired_at"],
+    )
+
+
+def _ms(moment: datetime) -> int:
+    return int(moment.timestamp() * 1000)

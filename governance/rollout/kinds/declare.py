@@ -1,0 +1,284 @@
+"""Settles one native whose column or PostgreSQL rows disagree with its table, and undoes that."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Any
+from uuid import UUID, uuid4
+
+import pyarrow as pa
+
+from governance.datasets.commits import seal, sealed_commit, table_of
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.door.mirror.merging import rows_to_merge
+from governance.door.mirror.own_columns import as_table_rows, for_postgres_rows
+from governance.door.mirror.sides import ABSENT, Misfit, Sides, compare_native
+from governance.estate import rows
+from governance.gate.stamps import stamp, unstamp
+from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
+from governance.models.datasets import DECLARE
+from governance.refusals import Invalid, SubstrateUnavailable
+from governance.rollout import quarantine
+from governance.rollout.targets import OnDataset, phase_guard
+from storage.catalog import TableChange, TableRef, open_catalog
+from storage.errors import NotFound
+
+
+class Resolution(StrEnum):
+    KEEP_CATALOG = "keep-catalog"
+    MERGE_ROWS = "merge-rows"
+
+
+class DeclareSubstrate(OnDataset, frozen=True):
+    """Settles a disputed native: keep-catalog leaves its table, merge-rows adds what it lacks."""
+
+    kind = "declare-substrate"
+
+    resolution: Resolution
+
+    def title(self) -> str:
+        how = "merging its absent rows" if self._merges else "keeping the catalog's rows"
+        return f"Declare {self.dataset()} iceberg, {how}"
+
+    def validate_proposal(self) -> None:
+        if not self.dataset().native:
+            raise Invalid(
+                f"{self.dataset()} lives in PostgreSQL, so it has nothing to declare.",
+                field="params.object",
+            )
+
+    def plan(self) -> Plan:
+        dataset = self.dataset()
+        guards = [phase_guard(Phase.P0)]
+        evidence = {
+            "Its declared substrate": dataset.storage_backend,
+            "Its seal": "present" if dataset.sealed else "absent",
+            "Its PostgreSQL side": rows.fingerprint(dataset.id),
+        }
+        sides = _compare(dataset)
+        guards.append(
+            Guard.that(
+                "Both sides can be compared",
+                isinstance(sides, Sides),
+                yes=f"{sides}.",
+                no=f"{sides}.",
+            )
+        )
+        if isinstance(sides, Sides) and self._merges and sides.strays.get(ABSENT):
+            held = table_of(dataset).shape.names
+            lacking = [name for name in sides.shape.names if name not in held]
+            yes, no = "It has every column of the dataset.", "It lacks these columns"
+            guards.append(Guard.clear_of("The table can take the rows", lacking, yes=yes, no=no))
+        if not isinstance(sides, Sides):
+            return Plan(guards=guards, preview=Preview(summary=f"{sides}.", evidence=evidence))
+        guards.append(
+            Guard.that(
+                "There is something to settle",
+                bool(sides.stranded)
+                or dataset.storage_backend != Substrate.ICEBERG
+                or not dataset.sealed
+                or dataset.unsealed_writes().exists(),
+                yes="Its column, seal or rows disagree with its table.",
+                no="It is declared and sealed, and has no stranded rows.",
+            )
+        )
+        evidence["The comparison"] = str(sides)
+        evidence["Its Iceberg snapshot"] = str(sides.snapshot_id)
+        return Plan(guards=guards, preview=self._preview(dataset, sides, evidence))
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        dataset = self.dataset()
+        table = table_of(dataset)
+        sides = compare_native(dataset, table)
+        assert isinstance(sides, Sides)
+        outcome: dict[str, Any] = {"merged": 0}
+        if absent := rows_to_merge(dataset, table, sides) if self._merges else []:
+            own = for_postgres_rows(dataset, table, sides.shape)
+            with (
+                sealed_commit(dataset, "merge", transaction_id=uuid4(), actor=actor) as commit,
+                rows.reading(dataset.id, sides.shape) as postgres,
+            ):
+                before = commit.table.snapshot_id
+                whole = as_table_rows(postgres, own, table.shape)
+                picked = pa.RecordBatchReader.from_batches(whole.schema, _pick(whole, absent))
+                merged = commit.table.append(picked, commit.summary, write_id=commit.id)
+            outcome = {
+                "merged": merged,
+                "before": _text(before),
+                "after": _text(commit.table.snapshot_id),
+            }
+        if not dataset.sealed or dataset.unsealed_writes().exists():
+            seal(dataset, DECLARE, actor_name=actor.name, transaction_id=uuid4())
+        outcome["quarantined"] = quarantine.take(dataset.id, sides.strays, decision)
+        stamp(
+            dataset,
+            Substrate.ICEBERG,
+            snapshot_id=sides.snapshot_id,
+            only_in_iceberg=sides.comparison.only_right + sides.comparison.different,
+            decision=decision,
+            actor=actor,
+        )
+        return outcome
+
+    def inverse(self, decision: Decision) -> Kind:
+        return UndeclareSubstrate(object=self.object, decision=decision.id)
+
+    @property
+    def _merges(self) -> bool:
+        return self.resolution == Resolution.MERGE_ROWS
+
+    def _preview(self, dataset: Dataset, sides: Sides, evidence: dict[str, str]) -> Preview:
+        absent, different = sides.comparison.only_left, sides.comparison.different
+        changes = [Change.to(dataset, "stamp", before=dataset.storage_backend, after="iceberg")]
+        harms = []
+        if absent and self._merges:
+            added = len(rows_to_merge(dataset, table_of(dataset), sides))
+            note = f"{added} absent {'row is' if added == 1 else 'rows are'} added to Iceberg."
+            changes.append(Change.to(dataset, "merge", note=note))
+            if added < absent:
+                harms.append(
+                    f"{absent - added} of the absent rows are not added, since their keys have "
+                    "been written or deleted in Iceberg."
+                )
+        elif absent:
+            harms.append(
+                f"{absent} {'row that exists' if absent == 1 else 'rows that exist'} "
+                "only in PostgreSQL will not be in the table."
+            )
+        if different:
+            harms.append(
+                f"Where the sides differ, in {different} {'row' if different == 1 else 'rows'}, "
+                "Iceberg's values stand."
+            )
+        if sides.stranded:
+            note = (
+                f"{sides.stranded} stranded {'row moves' if sides.stranded == 1 else 'rows move'} "
+                "from PostgreSQL to quarantine."
+            )
+            changes.append(Change.to(dataset, "quarantine", note=note))
+            harms.append(
+                "A port that still reads this dataset from PostgreSQL will miss those rows."
+            )
+        if equal := sides.comparison.equal:
+            note = (
+                "1 equal row stays in PostgreSQL as a leftover, until reclaimed."
+                if equal == 1
+                else f"{equal} equal rows stay in PostgreSQL as leftovers, until reclaimed."
+            )
+            changes.append(Change.to(dataset, "keep", note=note))
+        if absent and not self._merges:
+            advice = "Unless the absent rows were deleted on purpose, merge-rows loses less."
+        else:
+            advice = "Read the rows first; undoing this puts them back." if sides.stranded else ""
+        return Preview(
+            summary=f"Of its PostgreSQL rows: {sides}.",
+            changes=changes,
+            harms=harms,
+            figures=sides.counts,
+            recommendation="review" if absent and not self._merges else "approve",
+            advice=advice,
+            evidence=evidence,
+        )
+
+
+class UndeclareSubstrate(OnDataset, frozen=True):
+    """Takes a declaration back. Start from that decision's Undo button."""
+
+    kind = "undeclare-substrate"
+
+    decision: UUID
+
+    def title(self) -> str:
+        return f"Take back the declaration of {self.dataset()}"
+
+    def validate_proposal(self) -> None:
+        declarations = self.dataset().stamps.filter(decision__kind=DeclareSubstrate.kind)
+        if not declarations.filter(decision=self.decision).exists():
+            raise Invalid(
+                "That is no standing declaration of this dataset.", field="params.decision"
+            )
+
+    def plan(self) -> Plan:
+        dataset = self.dataset()
+        declared = dataset.stamps.filter(decision=self.decision).first()
+        if declared is None:
+            return Plan(guards=[], preview=Preview(summary="It has been taken back already."))
+        phase, original = Installation.current_phase(), declared.decision
+        guard = Guard.that(
+            "No phase relies on the column",
+            declared.previous == Substrate.ICEBERG or not phase.reached(Phase.P2),
+            yes="No port is routed by this declaration.",
+            no=f"{phase} assumes that no dataset diverges. Go back to P1 first.",
+        )
+        restored = f"{original.quarantined_rows.count()} rows return from quarantine to PostgreSQL."
+        changes = [
+            Change.to(dataset, "unstamp", before=dataset.storage_backend, after=declared.previous),
+            Change.to(dataset, "restore", note=restored),
+        ]
+        evidence = {"The declaration": "standing"}
+        if merged := original.outcome["merged"]:
+            if self._can_unmerge(dataset, original):
+                change = Change.to(dataset, "unmerge", note=f"{merged} merged rows leave Iceberg.")
+            else:
+                note = f"{merged} merged rows stay in Iceberg, which has been written to since."
+                change = Change.to(dataset, "keep", note=note)
+            changes.append(change)
+            evidence["What happens to the merged rows"] = change.action
+        return Plan(
+            guards=[guard], preview=Preview(summary=restored, changes=changes, evidence=evidence)
+        )
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        dataset = self.dataset()
+        declared = dataset.stamps.get(decision=self.decision)
+        original = declared.decision
+        # First, since the application's table may refuse them and a catalog commit stands.
+        restored = quarantine.put_back(original)
+        if original.outcome["merged"] and self._can_unmerge(dataset, original):
+            with sealed_commit(
+                dataset, "unmerge", transaction_id=uuid4(), tagged=False, actor=actor
+            ) as commit:
+                open_catalog().commit([_rolling_back(commit.table.loaded.ref, original.outcome)])
+        unstamp(declared, decision=decision, actor=actor)
+        return {"restored": restored}
+
+    def _can_unmerge(self, dataset: Dataset, original: Decision) -> bool:
+        table, before = table_of(dataset), original.outcome["before"]
+        untouched = _text(table.snapshot_id) == original.outcome["after"]
+        return untouched and (before is None or table.has_snapshot(int(before)))
+
+
+def _compare(dataset: Dataset) -> Sides | Misfit | str:
+    try:
+        table = table_of(dataset)
+    except (NotFound, SubstrateUnavailable):
+        return "The catalog has no table for it"
+    return compare_native(dataset, table)
+
+
+def _rolling_back(ref: TableRef, merge: dict[str, Any]) -> TableChange:
+    untouched = {
+        "type": "assert-ref-snapshot-id",
+        "ref": "main",
+        "snapshot-id": int(merge["after"]),
+    }
+    update: dict[str, Any] = {"action": "remove-snapshot-ref", "ref-name": "main"}
+    if merge["before"]:
+        update |= {
+            "action": "set-snapshot-ref",
+            "type": "branch",
+            "snapshot-id": int(merge["before"]),
+        }
+    return TableChange(ref, [untouched], [update])
+
+
+def _pick(reader: pa.RecordBatchReader, places: list[int]) -> Iterator[pa.RecordBatch]:
+    wanted, start = frozenset(places), 0
+    for batch in reader:
+        yield batch.filter(pa.array((start + n in wanted for n in range(len(batch))), pa.bool_()))
+        start += len(batch)
+
+
+def _text(snapshot_id: int | None) -> str | None:
+    """Snapshot ids exceed what a JavaScript reader of the outcome can hold exactly."""
+    return None if snapshot_id is None else str(snapshot_id)

@@ -1,0 +1,239 @@
+"""Decisions that set a flag, or pin one dataset to a side."""
+
+from abc import ABC
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db import transaction
+
+from governance.census.planes import Planes
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.door import facts
+from governance.door.mirror.sync import request_sync
+from governance.door.routing import Flags, mode_of
+from governance.estate.ports import is_write_port
+from governance.models import (
+    Dataset,
+    Decision,
+    Installation,
+    MovedMirror,
+    Phase,
+    Principal,
+    ReadFlag,
+    WriteFlag,
+    WriteMode,
+)
+from governance.refusals import Invalid, PromotionRequired
+from governance.rollout import canaries
+from governance.rollout.exposure import reroute
+from governance.rollout.losses import copy_each, with_iceberg_losses
+from governance.rollout.targets import OnDataset, find_port, find_table
+
+UNSET = "unset"
+
+
+class SetFlag(Kind, ABC, frozen=True):
+    """For a port, a dataset, both, or with neither, everything."""
+
+    port: Text | None = None
+    object: UUID | None = None
+
+    @property
+    def key(self) -> tuple[UUID | None, str | None]:
+        return self.object, self.port
+
+    @property
+    def scope(self) -> str:
+        dataset = find_table(self.object) if self.object else "every dataset"
+        return f"{dataset} via {self.port or 'every port'}"
+
+    def validate_proposal(self) -> None:
+        if self.port and not (self.kind == "set-write-flag" and is_write_port(self.port)):
+            find_port(self.port)
+        if self.object:
+            _refuse_if_flags_are_moot(find_table(self.object))
+
+    def with_mode(self, flags: Flags, mode: str) -> Flags:
+        others = {key: other for key, other in flags.items() if key != self.key}
+        return others if mode == UNSET else {**others, self.key: mode}
+
+    def store(self, model: type[ReadFlag | WriteFlag], mode: str) -> dict[str, Any]:
+        flag = model.objects.filter(port=self.port, dataset=self.object)
+        was = flag.values_list("mode", flat=True).first()
+        if mode == UNSET:
+            flag.delete()
+        elif not flag.update(mode=mode):
+            model.objects.create(port=self.port, dataset_id=self.object, mode=mode)
+        return {"was": was or UNSET}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return self.model_copy(update={"mode": decision.outcome["was"]})
+
+
+class SetReadFlag(SetFlag, frozen=True):
+    """Sets the read mode of a port, a dataset or both; with neither, of everything."""
+
+    kind = "set-read-flag"
+
+    mode: Literal["off", "shadow", "iceberg", "unset"]
+
+    def title(self) -> str:
+        return f"Set the read mode of {self.scope} to {self.mode}"
+
+    def plan(self) -> Plan:
+        planes = Planes()
+        was = planes.flags.get(self.key, UNSET)
+        change = Change(action="set", subject=self.scope, before=was, after=self.mode)
+        return _plan_reads(planes, self.with_mode(planes.flags, self.mode), change, self.port)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        # The flag is now the owner's, and no canary may unset it.
+        MovedMirror.objects.filter(port=self.port or "", dataset=self.object).delete()
+        return self.store(ReadFlag, self.mode)
+
+
+class SetWriteFlag(SetFlag, frozen=True):
+    """Starts or stops mirroring the writes of a port, a dataset, both, or everything."""
+
+    kind = "set-write-flag"
+
+    mode: Literal["off", "mirror", "native", "unset"]
+
+    def title(self) -> str:
+        return f"Set the write mode of {self.scope} to {self.mode}"
+
+    def validate_proposal(self) -> None:
+        super().validate_proposal()
+        if self.mode == "native" and not (self.object and find_table(self.object).native):
+            raise PromotionRequired(
+                "A flag cannot make a dataset native. Propose promote, which proves both sides "
+                "equal first.",
+                field="params.mode",
+            )
+
+    def plan(self) -> Plan:
+        flags = facts.flags(WriteFlag)
+        starting, stopping = self._moving(flags)
+        was = flags.get(self.key, UNSET)
+        preview = Preview(
+            summary=f"{len(starting)} datasets start to be mirrored, and {len(stopping)} stop.",
+            changes=[
+                Change(action="set", subject=self.scope, before=was, after=self.mode),
+                *(Change.to(each, "mirror") for each in starting),
+                *(Change.to(each, "unmirror") for each in stopping),
+            ],
+            harms=[f"{len(stopping)} mirrors will lag from their next write."] if stopping else [],
+            evidence={"The flag": was},
+        )
+        return Plan(guards=[], preview=with_iceberg_losses(preview, starting))
+
+    def is_long(self) -> bool:
+        return bool(self._moving(facts.flags(WriteFlag))[0])
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        """The flag is set only once each new mirror has been copied."""
+        if "was" in decision.outcome:  # An earlier attempt got this far.
+            return dict(decision.outcome)
+        starting, _ = self._moving(facts.flags(WriteFlag))
+        copy_each(starting, decision)
+        with transaction.atomic():
+            outcome = self.store(WriteFlag, self.mode)
+            for dataset in starting:
+                request_sync(dataset)  # For what was written meanwhile.
+            Decision.objects.filter(id=decision.id).update(outcome=outcome)
+        return outcome
+
+    def _moving(self, flags: Flags) -> tuple[list[Dataset], list[Dataset]]:
+        def mirrored(under: Flags) -> set[Dataset]:
+            return {d for d in tables if mode_of(under, d.id, self.port)[0] == WriteMode.MIRROR}
+
+        tables = [each for each in Planes().datasets if not each.native]
+        before, after = mirrored(flags), mirrored(self.with_mode(flags, self.mode))
+        return sorted(after - before, key=str), sorted(before - after, key=str)
+
+
+class Pin(OnDataset, frozen=True):
+    """Holds one dataset's reads to a side, in place of any flags that it has for single ports."""
+
+    kind = "pin"
+
+    substrate: Literal["postgres", "iceberg", "unset"]
+
+    def title(self) -> str:
+        if self.substrate == UNSET:
+            return f"Unpin {self.dataset()}"
+        return f"Pin the reads of {self.dataset()} to {self.substrate}"
+
+    def validate_proposal(self) -> None:
+        _refuse_if_flags_are_moot(self.dataset())
+        if not (guard := self._side_has_its_rows()).passed:
+            raise Invalid(guard.detail, field="params.substrate")
+
+    def plan(self) -> Plan:
+        planes = Planes()
+        flags = {key: mode for key, mode in planes.flags.items() if key[0] != self.object}
+        flags |= {(self.object, None): self._mode} if self._mode else {}
+        change = Change.to(self.dataset(), "pin", before=self._pinned(), after=self.substrate)
+        plan = _plan_reads(planes, flags, change, None)
+        return Plan(guards=[self._side_has_its_rows(), *plan.guards], preview=plan.preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        was = self._pinned()
+        ReadFlag.objects.filter(dataset=self.object).delete()
+        MovedMirror.objects.filter(dataset=self.object).delete()
+        if self._mode:
+            ReadFlag.objects.create(dataset_id=self.object, mode=self._mode)
+        return {"was": was}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return Pin(object=self.object, substrate=decision.outcome["was"])
+
+    def _side_has_its_rows(self) -> Guard:
+        dataset = self.dataset()
+        return Guard.that(
+            "No native is pinned to PostgreSQL",
+            not (dataset.native and self.substrate == "postgres"),
+            yes="This pins no native there.",
+            no=f"{dataset} is a native, and PostgreSQL lacks its rows. To move them there, "
+            "propose demote.",
+        )
+
+    @property
+    def _mode(self) -> str | None:
+        return {"postgres": "off", "iceberg": "iceberg"}.get(self.substrate)
+
+    def _pinned(self) -> str:
+        flag = ReadFlag.objects.filter(dataset=self.object, port=None).first()
+        return UNSET if flag is None else "iceberg" if flag.mode == "iceberg" else "postgres"
+
+
+def _refuse_if_flags_are_moot(dataset: Dataset) -> None:
+    if dataset.native and Installation.current_phase().reached(Phase.P5):
+        raise Invalid(
+            f"{dataset} is a native, and from P5 flags apply to postgres datasets only.",
+            field="params.object",
+        )
+
+
+def _plan_reads(planes: Planes, flags: Flags, change: Change, port: str | None) -> Plan:
+    rerouting = reroute(planes, flags=flags)
+    guard = Guard.clear_of(
+        "No canary is moving this mode",
+        [str(each) for each in canaries.running(port).filter(moves="mode") if not change.object],
+        yes="No mode canary is in the way.",
+        no="Stop these first",
+    )
+    preview = Preview(
+        summary=f"{rerouting.mirrors_moved} routes of mirrors change side. "
+        f"{len(rerouting.exposed)} pairs are exposed, and {len(rerouting.mended)} mended.",
+        changes=[change, *rerouting.changes],
+        harms=rerouting.harms,
+        figures=rerouting.figures,
+        recommendation="reject" if rerouting.exposed else "approve",
+        advice="This routes natives to PostgreSQL, so their reads will be refused."
+        if rerouting.exposed
+        else "",
+        evidence={"The flag": change.before, **rerouting.evidence},
+    )
+    return Plan(guards=[guard], preview=preview)

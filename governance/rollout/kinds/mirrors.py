@@ -1,0 +1,241 @@
+"""Decisions that mend a mirror, or clear up after a promotion."""
+
+from abc import ABC
+from typing import Annotated, Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import Field
+
+from governance import locks
+from governance.access import audit
+from governance.census.checks.mirrors import STUCK_AFTER
+from governance.census.planes import Planes
+from governance.datasets.commits import table_of
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.door.facts import dataset_facts
+from governance.door.mirror import sync
+from governance.door.mirror.sides import Sides, compare_native
+from governance.door.routing import route
+from governance.estate import rows
+from governance.models import Clock, Dataset, Decision, Principal, Substrate, SyncLog
+from governance.refusals import GuardFailed, Invalid
+from governance.rollout.losses import copy_each, left_behind, named, warned, with_iceberg_losses
+from governance.rollout.targets import OnDataset, lock_both_sides
+from storage.errors import BadRequest, BadValue
+from storage.rows.compare import key_faults
+from storage.rows.shape import Shape
+
+
+class OnMirror(OnDataset, ABC, frozen=True):
+    long = True
+
+    def validate_proposal(self) -> None:
+        if self.dataset().native:
+            raise Invalid(f"{self.dataset()} is a native, not a mirror.", field="params.object")
+
+    def can_be_copied(self) -> Guard:
+        dataset = self.dataset()
+        why = f"{dataset} is a native now." if dataset.native else sync.obstacle(dataset)
+        return Guard.that(
+            "It can be copied", not why, yes="No other writer is copying it.", no=why or ""
+        )
+
+    def recopy(self) -> Change:
+        return Change.to(
+            self.dataset(), "copy", note="Its table's rows are replaced by PostgreSQL's."
+        )
+
+
+class RecopyMirror(OnMirror, frozen=True):
+    """Replaces the Iceberg copy of a mirror with its PostgreSQL rows."""
+
+    kind = "recopy-mirror"
+
+    def title(self) -> str:
+        return f"Copy {self.dataset()} to Iceberg again"
+
+    def plan(self) -> Plan:
+        preview = Preview(
+            summary="PostgreSQL is taken as the truth. The table's rows stay in its history.",
+            changes=[self.recopy()],
+        )
+        preview = with_iceberg_losses(preview, [self.dataset()])
+        return Plan(guards=[self.can_be_copied()], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> None:
+        copy_each([self.dataset()], decision, recopy=True)
+
+
+class CloseSync(OnDataset, frozen=True):
+    """Fails a sync that has been pending for over an hour, and copies the mirror again."""
+
+    kind = "close-sync"
+    long = True
+
+    def title(self) -> str:
+        return f"Close the stuck sync of {self.dataset()}"
+
+    def plan(self) -> Plan:
+        dataset, stuck = self.dataset(), list(self._stuck())
+        guard = Guard.that(
+            "A sync is stuck",
+            bool(stuck),
+            yes=f"{len(stuck)} pending for over an hour.",
+            no="No sync of this dataset has been pending for over an hour.",
+        )
+        changes = [
+            Change.to(dataset, "close", before="pending", after="failed", note=f"Sync {e}")
+            for e in stuck
+        ]
+        if not dataset.native:
+            changes.append(Change.to(dataset, "copy", note="Carbon copies every row again."))
+        preview = Preview(
+            summary="The sync is marked failed, since nobody knows how far it got.",
+            changes=changes,
+            advice="Make sure first that the writer which started it is no longer running.",
+            evidence={f"Sync {each}": "pending" for each in stuck},
+        )
+        return Plan(guards=[guard], preview=with_iceberg_losses(preview, [dataset]))
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        dataset = self.dataset()
+        why = f"Closed by decision {decision.id}."
+        seen = [
+            name.removeprefix("Sync ")
+            for name, state in decision.preview["evidence"].items()
+            if state == "pending"
+        ]
+        stuck = self._stuck().filter(id__in=seen)
+        stuck.update(status=SyncLog.Status.FAILED, error=why, finished_at=Clock())
+        if not dataset.native:
+            copy_each([dataset], decision, recopy=True)
+        return {"closed": len(seen)}
+
+    def _stuck(self) -> QuerySet[SyncLog]:
+        pending = SyncLog.objects.filter(dataset=self.object, status=SyncLog.Status.PENDING)
+        return pending.filter(started_at__lt=timezone.now() - STUCK_AFTER)
+
+
+class RepairIdentity(OnMirror, frozen=True):
+    """Names the columns that tell a mirror's rows apart, and copies it again."""
+
+    kind = "repair-identity"
+
+    columns: Annotated[list[Text], Field(description="Together unique, and never null.")]
+
+    def title(self) -> str:
+        return f"Identify the rows of {self.dataset()} by {', '.join(self.columns) or 'nothing'}"
+
+    def plan(self) -> Plan:
+        dataset, was = self.dataset(), ", ".join(self._identity()) or "none"
+        change = Change.to(
+            dataset, "set", before=was, after=", ".join(self.columns) or "none", note="Identity"
+        )
+        preview = Preview(
+            summary="The columns become the dataset's identity, and its rows are copied again.",
+            changes=[change, self.recopy()],
+            harms=["A write must now give these columns a value."] if self.columns else [],
+            evidence={"Its identity": was},
+        )
+        guards = [self._are_a_key(dataset), self.can_be_copied()]
+        return Plan(guards=guards, preview=with_iceberg_losses(preview, [dataset]))
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        """Writers wait for the copy, so that a failed one leaves the identity as it was."""
+        if "was" in decision.outcome:  # An earlier attempt got this far.
+            return dict(decision.outcome)
+        with locks.alone("sync", self.object, wait=True), transaction.atomic():
+            dataset, outcome = lock_both_sides(self.object), {"was": self._identity()}
+            for guard in (self.can_be_copied(), self._are_a_key(dataset)):
+                if not guard.passed:
+                    raise GuardFailed(guard.detail)
+            rows.set_shape(dataset.id, self._shape(dataset))
+            audit.record(
+                "identified", dataset, actor=actor, columns=self.columns, decision=decision.id
+            )
+            copy_each([dataset], decision, recopy=True)
+            Decision.objects.filter(id=decision.id).update(outcome=outcome)
+        return outcome
+
+    def inverse(self, decision: Decision) -> Kind:
+        return RepairIdentity(object=self.object, columns=decision.outcome["was"])
+
+    def _identity(self) -> list[str]:
+        return list(Shape.from_json(self.dataset().shape).identity)
+
+    def _shape(self, dataset: Dataset) -> Shape:
+        try:
+            return Shape.parse(Shape.from_json(dataset.shape).to_json()["columns"], self.columns)
+        except BadRequest as error:
+            raise Invalid(str(error), field="params.columns") from None
+
+    def _are_a_key(self, dataset: Dataset) -> Guard:
+        name, shape = "The columns are a key", self._shape(dataset)
+        try:
+            with rows.reading(dataset.id, shape.relaxed()) as reader:
+                null, repeated = key_faults(reader, shape)
+        except BadValue as error:
+            return Guard(
+                name=name, passed=False, detail=f"Row {error.row} does not fit its columns."
+            )
+        says = f"{null} rows have a null key, and {repeated} share theirs."
+        return Guard.that(name, not (null or repeated), yes=says, no=says)
+
+
+class ReclaimRows(OnDataset, frozen=True):
+    """Deletes the rows that a native left behind in PostgreSQL."""
+
+    kind = "reclaim-rows"
+
+    def title(self) -> str:
+        return f"Reclaim the leftover rows of {self.dataset()}"
+
+    def validate_proposal(self) -> None:
+        if not self.dataset().native:
+            raise Invalid(
+                f"The rows of {self.dataset()} live in PostgreSQL.", field="params.object"
+            )
+
+    def plan(self) -> Plan:
+        planes, dataset = Planes(), self.dataset()
+        declared = dataset.storage_backend == Substrate.ICEBERG and dataset.sealed
+        sides = compare_native(dataset, table_of(dataset))
+        guards = [
+            Guard.that("It is declared and sealed", declared, yes="It is.", no="Declare it first."),
+            Guard.that(
+                "Every row is a leftover",
+                isinstance(sides, Sides) and not sides.stranded,
+                yes=f"{sides}.",
+                no=f"{sides}. Propose declare-substrate first.",
+            ),
+        ]
+        facts = dataset_facts(dataset)
+        readers = [port.name for port in planes.ports if route(facts, port, planes.flags).exposed]
+        count = dataset.rows.count()
+        preview = Preview(
+            summary=f"{count} rows are deleted from PostgreSQL. A demotion copies rows back.",
+            changes=[Change.to(dataset, "delete", note=f"{count} rows of dataset_rows")],
+            harms=[f"{port} still reads them, and will get no rows at all." for port in readers],
+            figures={"rows": count},
+            recommendation="review" if readers else "approve",
+            evidence={"Its PostgreSQL side": rows.fingerprint(dataset.id)},
+        )
+        holding, keys = left_behind(dataset)
+        if holding:
+            preview = warned(
+                preview,
+                harms=[f"{holding} rows have values that exist nowhere else, under {named(keys)}."],
+                figures={"rows_with_extra_keys": holding},
+                evidence={},
+                advice="To keep those values, demote it, add the columns, and promote it again.",
+            )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        dataset = self.dataset()
+        count, _ = dataset.rows.all().delete()
+        audit.record("reclaimed", dataset, actor=actor, rows=count, decision=decision.id)
+        return {"deleted": count}

@@ -1,0 +1,259 @@
+"""Decisions that start a port's canary, stop it, or take back what it moved."""
+
+from abc import ABC
+from typing import Annotated, Any, ClassVar
+
+from django.conf import settings
+from pydantic import AfterValidator, Field
+
+from governance.census.planes import Planes
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.door.routing import mode_of, percentile
+from governance.models import Canary, Decision, MovedMirror, Phase, Port, Principal, ReadMode
+from governance.rollout import canaries, modes
+from governance.rollout.exposure import reroute
+from governance.rollout.kinds.flags import SetReadFlag
+from governance.rollout.targets import OnPort, phase_guard
+
+Moves = Canary.Moves
+
+
+def _rising(steps: list[int]) -> list[int]:
+    if steps != sorted(set(steps)):
+        raise ValueError("each step must be larger than the one before")
+    return steps
+
+
+Steps = Annotated[
+    list[Annotated[int, Field(ge=1, le=100)]],
+    Field(min_length=1, max_length=10, description="Per cent of datasets, rising."),
+    AfterValidator(_rising),
+]
+
+
+class StartCanary(OnPort, ABC, frozen=True):
+    moves: ClassVar[Canary.Moves]
+
+    steps: Steps = [10, 50, 100]
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        was = self.target().column_share
+        canary = canaries.start(self.port, self.moves, self.steps, decision, actor)
+        return {"canary": canary.id, "was": was}
+
+    def shared_guards(self, share: int) -> list[Guard]:
+        running = canaries.running(self.port).first()
+        return [
+            Guard.that(
+                "Membership only grows",
+                self.steps[0] >= share,
+                yes=f"The port is at {share}%.",
+                no=f"The port is at {share}% already. Start from there.",
+            ),
+            Guard.that(
+                "No step is being judged",
+                running is None,
+                yes="The port has no running canary.",
+                no=f"Its {running} has not passed its last step. Wait for its verdict, or stop it.",
+            ),
+        ]
+
+    @property
+    def history(self) -> dict[str, str]:
+        """A request for the next step goes stale if the one before it fails."""
+        ended_badly = (Canary.State.HELD, Canary.State.ROLLED_BACK, Canary.State.STOPPED)
+        failures = Canary.objects.filter(port=self.port, state__in=ended_badly).count()
+        return {"The count of this port's failed or stopped canaries": str(failures)}
+
+    @property
+    def path(self) -> str:
+        return ", ".join(f"{step}%" for step in self.steps)
+
+
+class PortAuthority(StartCanary, frozen=True):
+    """Starts a canary that puts a port under the column, which mends its exposed pairs."""
+
+    kind = "port-authority"
+    moves = Moves.AUTHORITY
+
+    def title(self) -> str:
+        return f"Put {self.port} under the column: {self.path}"
+
+    def plan(self) -> Plan:
+        planes, port = Planes(), self.target()
+        rerouting = reroute(planes, shares={self.port: self.steps[-1]})
+        guards = [
+            phase_guard(Phase.P3),
+            canaries.no_discrepancy(planes),
+            self._off_ports_first(planes),
+            self._observed(),
+            *self.shared_guards(port.column_share),
+        ]
+        share = Change(
+            action="set", subject=self.port, before=f"{port.column_share}%", after=self.path
+        )
+        preview = Preview(
+            summary=f"The column rules {self.port}, a step at a time as each passes. "
+            f"That mends {len(rerouting.mended)} exposed "
+            f"{'pair' if len(rerouting.mended) == 1 else 'pairs'}.",
+            changes=[share, *rerouting.changes],
+            harms=rerouting.harms,
+            figures=rerouting.figures,
+            evidence=self.history,
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def inverse(self, decision: Decision) -> Kind:
+        return ReturnToFlags(port=self.port, share=decision.outcome["was"])
+
+    def _off_ports_first(self, planes: Planes) -> Guard:
+        mode = {port.name: mode_of(planes.flags, None, port.name)[0] for port in planes.ports}
+        waiting = [
+            p.name for p in planes.ports if mode[p.name] == ReadMode.OFF and p.column_share < 100
+        ]
+        return Guard.clear_of(
+            "Ports in mode off go first",
+            waiting if mode[self.port] == ReadMode.ICEBERG else [],
+            yes="No port with more to gain is waiting.",
+            no="The column mends something on these, so put them wholly under it first",
+        )
+
+    def _observed(self) -> Guard:
+        seen, needed = (
+            canaries.count(canaries.fresh(self.port), self.moves).good,
+            settings.CANARY_SAMPLES,
+        )
+        says = f"{seen} good reads in the last day, of {needed} needed."
+        return Guard.that(
+            "Enough fresh observations", seen >= needed, yes=says, no=f"{says} Replay the port."
+        )
+
+
+class PortMode(StartCanary, frozen=True):
+    """Starts a canary that serves a port's mirrors from Iceberg, and rolls back on a mismatch."""
+
+    kind = "port-mode"
+    moves = Moves.MODE
+
+    def title(self) -> str:
+        return f"Serve the mirrors of {self.port} from Iceberg: {self.path}"
+
+    def plan(self) -> Plan:
+        planes = Planes()
+        mode = mode_of(planes.flags, None, self.target().name)[0]
+        moving = [
+            m
+            for m in modes.movable(self.port, planes)
+            if percentile(self.port, m.id) < self.steps[-1]
+        ]
+        moved = MovedMirror.objects.filter(port=self.port).values_list("dataset", flat=True)
+        share = max((percentile(self.port, each) + 1 for each in moved), default=0)
+        guards = [
+            phase_guard(Phase.P2),
+            Guard.that(
+                "There is something to move",
+                mode != ReadMode.ICEBERG and bool(moving or moved),
+                yes=f"The mode is {mode}.",
+                no=f"No mirror of {self.port} follows a mode other than iceberg.",
+            ),
+            *self.shared_guards(share),
+        ]
+        whole = {**planes.flags, (None, self.port): ReadMode.ICEBERG}
+        rerouting = reroute(planes, flags=whole if self.steps[-1] == 100 else planes.flags)
+        preview = Preview(
+            summary=f"{len(moving)} mirrors are read from Iceberg, a step at a time, and compared "
+            "with PostgreSQL. A mismatch rolls them all back by itself.",
+            changes=[
+                *(Change.to(each, "set", before=mode, after="iceberg") for each in moving),
+                *rerouting.changes,
+            ],
+            figures={"mirrors": len(moving), "mended": len(rerouting.mended)},
+            advice="Once 100% passes, the port's own mode becomes iceberg.",
+            evidence={"The port's mode": mode, **self.history},
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def inverse(self, decision: Decision) -> Kind:
+        if decision.canaries.filter(state=Canary.State.PASSED, share=100).exists():
+            return SetReadFlag(port=self.port, mode=decision.preview["evidence"]["The port's mode"])
+        return StopCanary(port=self.port)
+
+
+class StopCanary(OnPort, frozen=True):
+    """Stops a canary. Authority stays at its share, and mirrors moved by mode go back."""
+
+    kind = "stop-canary"
+
+    def title(self) -> str:
+        return f"Stop the canary of {self.port}"
+
+    def plan(self) -> Plan:
+        running = canaries.running(self.target().name).first()
+        moved = MovedMirror.objects.filter(port=self.port).count()
+        guard = Guard.that(
+            "There is something to stop",
+            bool(running or moved),
+            yes="A canary is running, or has moved mirrors.",
+            no=f"{self.port} has no running canary.",
+        )
+        summary = "It takes no further step, and no native changes its route."
+        if moved:
+            summary += f" The {moved} mirrors that it moved follow the port's mode again."
+        return Plan(guards=[guard], preview=Preview(summary=summary, harmless=True))
+
+    def apply(self, decision: Decision, actor: Principal) -> None:
+        canaries.stop(canaries.running(self.port), decision.reason, actor)
+        modes.move_back(self.port)
+
+
+class ReturnToFlags(OnPort, frozen=True):
+    """Lowers a port's share under the column, which can expose natives again."""
+
+    kind = "return-to-flags"
+
+    share: Annotated[int, Field(ge=0, le=99, description="Per cent left under the column.")] = 0
+
+    def title(self) -> str:
+        return f"Return {self.port} to flags" + (f", but for {self.share}%" if self.share else "")
+
+    def plan(self) -> Plan:
+        planes, now = Planes(), self.target().column_share
+        rerouting = reroute(planes, shares={self.port: self.share})
+        guards = [
+            Guard.that(
+                "The oracle is still kept",
+                not Phase(planes.installation.phase).reached(Phase.P4),
+                yes="Native writers still record the sync rows that flags ask for.",
+                no="From P4 natives have no sync rows, and flags would expose them. Go back to P3.",
+            ),
+            Guard.that(
+                "The share falls",
+                self.share < now,
+                yes=f"It is {now}%.",
+                no=f"It is {now}% already.",
+            ),
+        ]
+        share = Change(action="set", subject=self.port, before=f"{now}%", after=f"{self.share}%")
+        preview = Preview(
+            summary=f"Flags rule {self.port} again. That exposes {len(rerouting.exposed)} "
+            f"{'pair' if len(rerouting.exposed) == 1 else 'pairs'}.",
+            changes=[share, *rerouting.changes],
+            harms=rerouting.harms,
+            figures=rerouting.figures,
+            recommendation="review" if rerouting.exposed else "approve",
+            evidence=rerouting.evidence,
+            harmless=rerouting.harmless,
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        was = self.target().column_share
+        canaries.stop(
+            canaries.running(self.port).filter(moves=Moves.AUTHORITY), decision.reason, actor
+        )
+        Port.objects.filter(name=self.port).update(column_share=self.share)
+        return {"was": was}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return PortAuthority(port=self.port, steps=[decision.outcome["was"]])

@@ -1,0 +1,276 @@
+"""Moving a dataset from PostgreSQL to Iceberg, and back."""
+
+from abc import ABC, abstractmethod
+from hashlib import sha256
+from typing import Annotated, Any, Self
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from pydantic import Field, model_validator
+
+from governance import locks
+from governance.census.check import each
+from governance.census.checks.mirrors import mismatch_of
+from governance.census.planes import Planes
+from governance.datasets.commits import seal, table_of
+from governance.datasets.warehouses import warehouse_for_birth
+from governance.decisions import progress
+from governance.decisions.kind import Kind
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.door.facts import dataset_facts
+from governance.door.mirror import sync
+from governance.door.mirror.copy_back import copy_back, extra_keys_lost
+from governance.door.mirror.copying import SyncStopped
+from governance.door.mirror.sides import Misfit, compare_native, compare_sides
+from governance.door.routing import route
+from governance.gate.stamps import release, stamp
+from governance.models import Dataset, Decision, Phase, Principal, Substrate, WriteFlag, WriteMode
+from governance.refusals import GuardFailed, Invalid, WarehouseDrift
+from governance.rollout.losses import approved_loss, left_behind, named, warned, with_iceberg_losses
+from governance.rollout.targets import find_table, lock_both_sides, phase_guard
+
+
+class MoveDatasets(Kind, ABC, frozen=True):
+    """One dataset or a selection. Each moves in a transaction of its own, so that a run which is
+    cut short goes on from the next."""
+
+    long = True
+
+    object: UUID | None = None
+    objects: Annotated[list[UUID], Field(max_length=500)] = []
+
+    @model_validator(mode="after")
+    def _names_a_dataset(self) -> Self:
+        if not self.ids:
+            raise ValueError("name an object, or a list of objects")
+        return self
+
+    @property
+    def ids(self) -> list[UUID]:
+        return list(dict.fromkeys([self.object, *self.objects] if self.object else self.objects))
+
+    @property
+    def named(self) -> str:
+        return str(find_table(self.ids[0])) if len(self.ids) == 1 else f"{len(self.ids)} datasets"
+
+    def datasets(self) -> list[Dataset]:
+        return [find_table(each) for each in self.ids]
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        for done, dataset_id in enumerate(self.ids):
+            progress.report(decision, done, len(self.ids))
+            try:
+                with locks.alone("sync", dataset_id, wait=True):
+                    self.move(dataset_id, decision, actor)
+            except SyncStopped as stop:
+                moved = f" The {done} before it have moved." if done else ""
+                raise GuardFailed(
+                    f"{find_table(dataset_id)} has not moved. {stop}{moved}"
+                ) from None
+        return {"moved": len(self.ids)}
+
+    @abstractmethod
+    def move(self, dataset_id: UUID, decision: Decision, actor: Principal) -> None: ...
+
+
+def _sides(datasets: list[Dataset]) -> dict[str, str]:
+    """Writes do not make it stale: the rows are proved under the lock, whatever they are then."""
+    return {each.handle: "a native" if each.native else "in PostgreSQL" for each in datasets}
+
+
+class Promote(MoveDatasets, frozen=True):
+    """Makes PostgreSQL datasets natives, once both sides are proved equal."""
+
+    kind = "promote"
+
+    def title(self) -> str:
+        return f"Promote {self.named} to Iceberg"
+
+    def validate_proposal(self) -> None:
+        if natives := [each.name for each in self.datasets() if each.native]:
+            raise Invalid(f"Already native: {', '.join(natives)}.", field="params.object")
+
+    def plan(self) -> Plan:
+        planes, datasets = Planes(), self.datasets()
+        exposed = [
+            Change.to(dataset, "expose", note=f"via {port.name}")
+            for dataset in datasets
+            for port in planes.ports
+            if route(dataset_facts(dataset).promoted(), port, planes.flags).exposed
+        ]
+        comparable = [one for one in datasets if one.caught_up and not one.native]
+        differing = [
+            f"{seen.subject and seen.subject.name}: {seen.summary}"
+            for seen in each(comparable, lambda one: mismatch_of(one, planes))
+        ]
+        guards = [
+            phase_guard(Phase.P0),
+            Guard.clear_of(
+                "Each can be synced",
+                [f"{one}: {why}" for one in datasets if (why := _obstacle(one))],
+                yes="Nothing stands in the way of a last copy.",
+                no="Not yet",
+            ),
+            Guard.clear_of(
+                "No caught-up mirror differs",
+                differing,
+                yes="Those that are caught up are equal on both sides.",
+                no="Find out why, then propose recopy-mirror",
+            ),
+        ]
+        preview = Preview(
+            summary="Writes wait while the last changes are copied and both sides are proved "
+            "equal. From then on rows are written to Iceberg alone. Those in PostgreSQL stay until "
+            "an owner reclaims them.",
+            changes=[
+                *(Change.to(one, "stamp", before="postgres", after="iceberg") for one in datasets),
+                *exposed,
+            ],
+            harms=[f"{len(exposed)} pairs will be exposed, and go stale from the next write."]
+            if exposed
+            else [],
+            figures={"datasets": len(datasets), "exposed": len(exposed)},
+            recommendation="review" if exposed else "approve",
+            advice="Put those ports under the column first." if exposed else "",
+            evidence=_sides(datasets) | {f"{c.subject} {c.note}": "to be exposed" for c in exposed},
+        )
+        preview = with_iceberg_losses(_with_extra_keys(preview, datasets), datasets)
+        return Plan(guards=guards, preview=preview)
+
+    def move(self, dataset_id: UUID, decision: Decision, actor: Principal) -> None:
+        # The bulk of it, before writers are made to wait.
+        sync.sync(dataset_id, approved=approved_loss(decision, find_table(dataset_id)))
+        with transaction.atomic():
+            if lock_both_sides(dataset_id).native:
+                return
+            sync.sync(dataset_id)
+            dataset = find_table(dataset_id)
+            sides = compare_sides(dataset, table_of(dataset))
+            if isinstance(sides, Misfit) or not sides.comparison.identical:
+                raise SyncStopped(f"Its sides are not identical: {sides}.")
+            _, keys = left_behind(dataset)
+            if (
+                keys
+                and _keys_evidence(dataset, keys).items() - decision.preview["evidence"].items()
+            ):
+                raise SyncStopped(f"Its rows now have the extra keys {named(keys)}. Propose anew.")
+            seal(dataset, "promote", actor_name=actor.name, transaction_id=uuid4())
+            stamp(
+                dataset,
+                Substrate.ICEBERG,
+                snapshot_id=sides.snapshot_id,
+                decision=decision,
+                actor=actor,
+            )
+
+    def inverse(self, decision: Decision) -> Kind:
+        return Demote(object=self.object, objects=self.objects)
+
+
+def _with_extra_keys(preview: Preview, datasets: list[Dataset]) -> Preview:
+    total = 0
+    for dataset in datasets:
+        holding, keys = left_behind(dataset)
+        if holding:
+            total += holding
+            preview = warned(
+                preview,
+                harms=[
+                    f"{holding} rows of {dataset} have extra keys, which are no columns and will "
+                    f"be left behind in PostgreSQL: {named(keys)}."
+                ],
+                figures={"rows_with_extra_keys": total},
+                evidence=_keys_evidence(dataset, keys),
+                advice="To take those keys along, first add them to the dataset as columns.",
+            )
+    return preview
+
+
+def _keys_evidence(dataset: Dataset, keys: list[str]) -> dict[str, str]:
+    checksum = sha256(repr(keys).encode()).hexdigest()[:12]
+    return {f"The extra keys of {dataset.handle}": f"{len(keys)} keys, checksum {checksum}"}
+
+
+def _obstacle(dataset: Dataset) -> str | None:
+    if not hasattr(dataset, "binding"):
+        try:
+            warehouse_for_birth(dataset.project.workspace)
+        except WarehouseDrift as drift:
+            return drift.detail
+    return sync.obstacle(dataset)
+
+
+class Demote(MoveDatasets, frozen=True):
+    """Copies natives back to PostgreSQL, and keeps their tables as mirrors."""
+
+    kind = "demote"
+
+    def title(self) -> str:
+        return f"Move {self.named} back to PostgreSQL"
+
+    def validate_proposal(self) -> None:
+        if others := [each.name for each in self.datasets() if not each.native]:
+            raise Invalid(f"Already in PostgreSQL: {', '.join(others)}.", field="params.object")
+
+    def plan(self) -> Plan:
+        datasets = self.datasets()
+        guard = Guard.clear_of(
+            "No row is stranded",
+            [f"{one}: {why}" for one in datasets if one.native and (why := _stranded(one))],
+            yes="What PostgreSQL holds now, Iceberg has held too.",
+            no="These would be overwritten, so propose declare-substrate first",
+        )
+        preview = Preview(
+            summary="Writes wait while every row is copied back and read back. From then on "
+            "rows are written to PostgreSQL, and the table is a mirror.",
+            changes=[
+                Change.to(one, "stamp", before=one.storage_backend, after="postgres")
+                for one in datasets
+            ],
+            harms=["Engines can no longer write to it."],
+            evidence=_sides(datasets),
+        )
+        lost = {one: n for one in datasets if guard.passed and (n := extra_keys_lost(one))}
+        if lost:
+            preview = warned(
+                preview,
+                harms=[
+                    f"{count} leftover rows of {one} were deleted or changed in Iceberg, and the "
+                    "values of their extra keys will be lost."
+                    for one, count in lost.items()
+                ],
+                figures={"rows_with_extra_keys": sum(lost.values())},
+                evidence={_lost_keys(one): str(count) for one, count in lost.items()},
+                advice="Those values exist nowhere else. Save them from dataset_rows first.",
+            )
+        return Plan(guards=[guard], preview=preview)
+
+    @transaction.atomic
+    def move(self, dataset_id: UUID, decision: Decision, actor: Principal) -> None:
+        dataset = lock_both_sides(dataset_id)
+        if not dataset.native:
+            return
+        if why := _stranded(dataset):
+            raise SyncStopped(f"It has stranded rows: {why}.")
+        lost = extra_keys_lost(dataset)
+        if lost > int(decision.preview["evidence"].get(_lost_keys(dataset), 0)):
+            raise SyncStopped(f"Now {lost} rows would lose their extra keys. Propose anew.")
+        copy_back(dataset, actor=actor)
+        release(dataset, decision=decision, actor=actor)
+        WriteFlag.objects.filter(dataset=dataset, mode=WriteMode.NATIVE).update(
+            mode=WriteMode.MIRROR
+        )
+
+    def inverse(self, decision: Decision) -> Kind:
+        return Promote(object=self.object, objects=self.objects)
+
+
+def _lost_keys(dataset: Dataset) -> str:
+    return f"The count of rows of {dataset.handle} that lose extra keys"
+
+
+def _stranded(dataset: Dataset) -> str | None:
+    if not dataset.rows.exists():
+        return None
+    sides = compare_native(dataset, table_of(dataset))
+    return str(sides) if isinstance(sides, Misfit) or sides.stranded else None

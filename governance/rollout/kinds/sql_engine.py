@@ -1,0 +1,91 @@
+"""The decision that moves a table's SQL to another engine."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from governance.datasets.commits import lock_for_write
+from governance.decisions.kind import Kind, Text
+from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.models import Dataset, Decision, EngineChoice, Equivalence, Principal
+from governance.refusals import Invalid
+from governance.rollout.targets import OnDataset
+from governance.sql.engines import DEFAULT, check_engine
+from governance.sql.equivalence import OLD_WAY
+from governance.sql.gateway import engine_of
+
+FRESH_FOR = timedelta(days=7)
+
+
+class MoveSql(OnDataset, frozen=True):
+    """Moves a table's SQL to another engine, once comparisons show that it answers the same."""
+
+    kind = "move-sql"
+
+    engine: Text
+
+    def title(self) -> str:
+        return f"Move the SQL of {self.dataset()} to {self.engine}"
+
+    def validate_proposal(self) -> None:
+        check_engine(self.engine, "params.engine")
+        dataset = self.dataset()
+        if engine_of([dataset]) == self.engine:
+            raise Invalid(f"The SQL of {dataset} runs there already.", field="params.engine")
+        if dataset.native and self.engine == OLD_WAY:
+            raise Invalid(f"{dataset} has no rows in PostgreSQL.", field="params.engine")
+
+    def lock(self) -> None:
+        lock_for_write(self.dataset().id)
+
+    def plan(self) -> Plan:
+        dataset = self.dataset()
+        now, evidence = engine_of([dataset]), self._evidence(dataset)
+        equal = [each for each in evidence if each.verdict == Equivalence.Verdict.EQUAL]
+        different = [each for each in evidence if each.verdict == Equivalence.Verdict.DIFFERENT]
+        guards = [
+            Guard.that(
+                "Shown equivalent",
+                any(each.control_rows for each in equal),
+                yes=f"Queries on {dataset} that gave the same on {self.engine}: {len(equal)}.",
+                no=f"No query that returns rows of {dataset} has given the same on {self.engine} "
+                f"in the last {FRESH_FOR.days} days. Compare one in the SQL editor.",
+            ),
+            Guard.clear_of(
+                "No difference",
+                [f"comparison {each.id} ({each.because.rstrip('.')})" for each in different],
+                yes="No query differed when it was last compared.",
+                no="Mend the cause, and compare these again",
+            ),
+        ]
+        # Every query falls back to the default, so the way back must not depend on a broken engine.
+        retreat = self.engine == DEFAULT
+        preview = Preview(
+            summary=f"Queries whose tables are all on {self.engine} will run there. "
+            f"What it cannot run falls back to {DEFAULT}.",
+            changes=[Change.to(dataset, "move", before=now, after=self.engine)],
+            figures={"equal": len(equal), "different": len(different)},
+            recommendation="approve" if not different else "review" if retreat else "reject",
+            evidence={"The engine": now},
+        )
+        return Plan(guards=[] if retreat else guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        was = engine_of([self.dataset()])
+        EngineChoice.objects.update_or_create(
+            dataset_id=self.object, defaults={"engine": self.engine}
+        )
+        return {"was": was}
+
+    def inverse(self, decision: Decision) -> Kind:
+        return MoveSql(object=self.object, engine=decision.outcome["was"])
+
+    def _evidence(self, dataset: Dataset) -> list[Equivalence]:
+        """The last verdict on each query. One that was inconclusive overturns nothing."""
+        fresh = Equivalence.objects.filter(
+            datasets__contains=[dataset.id],
+            candidate=self.engine,
+            at__gt=timezone.now() - FRESH_FOR,
+        ).exclude(verdict=Equivalence.Verdict.INCONCLUSIVE)
+        return list(fresh.order_by("sql", "datasets", "-at").distinct("sql", "datasets"))

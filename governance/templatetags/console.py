@@ -1,0 +1,159 @@
+"""The small pieces that pages are written in."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+from django import template
+from django.contrib.humanize.templatetags.humanize import intcomma, naturaltime
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
+from django.utils.translation import gettext as _
+
+from governance.admin.terms import terms_by_spelling
+from governance.admin.titles import title_of
+from governance.language import prose
+from governance.models import ApiToken, Dataset, Principal
+
+register = template.Library()
+register.filter("headline", title_of)
+
+UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+TONES = {
+    word: tone
+    for tone, words in {
+        "bad": "exposed unsealed-write mirror-mismatch "
+        "held rolled-back fail mismatch discrepancy error "
+        "critical high failed reject refused revoked quarantine absent drifted",
+        "warn": "latent inconclusive "
+        "medium partial stale review hold pending different unknown expired",
+        "good": "right pass granted sent "
+        "complete applied approve passed succeeded committed done active equal",
+        "info": "open scheduled applying running queued current native owner stamp set merge",
+    }.items()
+    for word in words.split()
+}
+
+
+@register.filter
+def badge(word: str) -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', TONES.get(word, ""), prose.word(word))
+
+
+@register.filter
+def explained(text: object) -> SafeString:
+    """The text, with the first use of each known term opening its meaning."""
+    unused = terms_by_spelling()
+    pattern = rf"(?i)(?<![\w-])({'|'.join(map(re.escape, unused))})(?![\w-])"
+    pieces = []
+    for piece in re.split(pattern, str(text)):
+        if meaning := unused.get(piece.lower()):
+            unused = {spelling: each for spelling, each in unused.items() if each is not meaning}
+        pieces.append([_term(piece, meaning) if meaning else piece])
+    return format_html_join("", "{}", pieces)
+
+
+def _term(word: str, meaning: object) -> SafeString:
+    return format_html(
+        '<button type="button" class="term" popovertarget="{id}">{word}</button>'
+        '<span popover id="{id}">{meaning}</span>',
+        id=f"term-{uuid4().hex[:8]}",
+        word=word,
+        meaning=meaning,
+    )
+
+
+@register.filter
+def ago(moment: datetime | None) -> str:
+    if moment is None:
+        return "—"
+    roughly = str(naturaltime(moment))
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        moment.isoformat(),
+        f"{moment:%Y-%m-%d %H:%M:%S %Z}",
+        re.sub(r", \d+\xa0\w+", "", roughly),
+    )
+
+
+@register.filter
+def moment(value: object) -> object:
+    """A time that was stored as JSON, to the minute. Anything else is left as it is."""
+    stored = re.fullmatch(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):[\d.]+Z", str(value))
+    return f"{stored[1]} {stored[2]} UTC" if stored else value
+
+
+@register.filter
+def figure(number: object) -> str:
+    """What was not measured is unknown, never zero."""
+    if isinstance(number, int | float):
+        return str(intcomma(int(number) if number % 1 == 0 else number))
+    return format_html('<span class="unknown">{}</span>', _("unknown"))
+
+
+@register.filter
+def size(count: object) -> str:
+    """Bytes, in the binary units that a table's layout is declared in."""
+    if not isinstance(count, int):
+        return figure(None)
+    power = min(max(abs(count).bit_length() - 1, 0) // 10, len(UNITS) - 1)
+    amount = f"{count / 1024**power:,.1f}".removesuffix(".0")
+    return f"{amount}\xa0{UNITS[power]}"
+
+
+@register.filter
+def plus(growth: object) -> str:
+    return "+" if isinstance(growth, int) and growth > 0 else ""
+
+
+@register.filter
+def cell(value: Any) -> str:
+    """A JSON value, such as one of a row or of evidence."""
+    if value is None:
+        return format_html('<span class="unknown">{}</span>', "null")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@register.filter
+def recorded(value: object, name: str) -> object:
+    """A detail of an audit record. Only what is known to be Carbon's wording is translated."""
+    if not isinstance(value, str):
+        return value
+    if name in ("because", "saw"):
+        return prose.translated(value)
+    if name == "role" or (name == "kind" and value in (*Principal.Kind, *Dataset.Kind)):
+        return prose.word(value)
+    return value
+
+
+@register.filter
+def breakable(name: object) -> SafeString:
+    """A dotted name that may wrap after each dot."""
+    return format_html_join(mark_safe(".<wbr>"), "{}", zip(str(name).split(".")))
+
+
+@register.filter
+def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """`mapping.items` in a template would find a key named "items" first."""
+    return list(mapping.items())
+
+
+@register.filter
+def nature(dataset: Dataset) -> str:
+    """Native, mirror or neither, of a dataset loaded `placed` and `with_seal`."""
+    if dataset.kind != Dataset.Kind.TABLE:
+        return ""
+    if dataset.native:
+        return "native"
+    return "mirror" if hasattr(dataset, "binding") else ""
+
+
+@register.filter
+def standing(token: ApiToken) -> str:
+    if token.revoked_at:
+        return "revoked"
+    return "active" if token.expires_at > timezone.now() else "expired"

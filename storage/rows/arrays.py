@@ -1,0 +1,154 @@
+"""Taking Arrow arrays apart and putting them together, at any depth of nesting."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.errors import BadValue
+from storage.rows.values import REQUIRED, inside
+
+BATCH_ROWS = 65_536
+BATCH_BYTES = 8 * 2**20
+
+
+def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """An array of parsed values. Arrow cannot build a nested UUID from Python directly."""
+    return pa.array(values, _storage_type(kind)).view(kind)
+
+
+def _storage_type(kind: pa.DataType) -> pa.DataType:
+    def stored(field: pa.Field) -> pa.Field:
+        return field.with_type(_storage_type(field.type))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(stored, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(stored(kind.key_field), stored(kind.item_field))
+    if pa.types.is_list(kind):
+        return pa.list_(stored(kind.value_field))
+    return getattr(kind, "storage_type", kind)
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The values themselves, out of any dictionary, run-length, view or extension wrapping."""
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
+    if pa.types.is_dictionary(array.type):
+        return plain(array.dictionary).take(array.indices)
+    if pa.types.is_run_end_encoded(array.type):
+        return plain(pc.run_end_decode(array))
+    if pa.types.is_string_view(array.type):
+        return array.cast(pa.string())
+    if pa.types.is_binary_view(array.type):
+        return array.cast(pa.binary())
+    return array
+
+
+def ticks(array: pa.Array) -> pa.Array:
+    """Dates and times as the integers that they are stored as; anything else as it is."""
+    if not pa.types.is_temporal(array.type):
+        return array
+    return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+
+
+def is_listlike(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_nested(kind)) and hasattr(kind, "value_field")
+
+
+def unnest(array: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The offsets, from zero, and the elements of a list array, or the entries of a map array."""
+    if pa.types.is_map(array.type):
+        array = array.view(pa.list_(array.type.field(0)))
+    lengths = pc.list_value_length(array).cast(pa.int32()).fill_null(0)
+    offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum_checked(lengths)])
+    # `flatten` cannot make an empty array of UUIDs.
+    return offsets, array.flatten() if offsets[-1].as_py() else array.values[:0]
+
+
+def rebatch(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Joins small batches and cuts large ones, so that work per batch is bounded both ways."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        for start in range(0, batch.num_rows, BATCH_ROWS):
+            held.append(piece := batch.slice(start, BATCH_ROWS))
+            rows, size = rows + piece.num_rows, size + piece.nbytes
+            if rows >= BATCH_ROWS // 2 or size >= BATCH_BYTES:
+                yield pa.concat_batches(held) if len(held) > 1 else piece
+                held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)
+
+
+class Fitter:
+    """Rebuilds arrays as another type. Subclasses say how to convert a primitive."""
+
+    def primitive(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        raise NotImplementedError
+
+    def sources(self, given: Sequence[pa.Field], wanted: Sequence[pa.Field]) -> list[int | None]:
+        """For each wanted field, the position of the given one that fills it."""
+        names = {field.name for field in wanted}
+        positions: dict[str, int] = {}
+        for position, field in enumerate(given):
+            if field.name not in names:
+                raise BadValue("there is no such column", column=field.name)
+            if positions.setdefault(field.name, position) != position:
+                raise BadValue("the column is given twice", column=field.name)
+        return [positions.get(field.name) for field in wanted]
+
+    def absent(self, field: pa.Field, length: int) -> pa.Array:
+        """The values of a wanted field that nothing fills."""
+        return pa.nulls(length)
+
+    def batch(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        columns = self._members(batch.columns, list(batch.schema), list(schema), batch.num_rows)
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+    def field(self, array: pa.Array, field: pa.Field) -> pa.Array:
+        array, kind = plain(array), field.type
+        if array.null_count and not field.nullable:
+            raise BadValue(REQUIRED)
+        if array.null_count == len(array):
+            return build([None] * len(array), kind)
+        if pa.types.is_struct(kind) and pa.types.is_struct(array.type):
+            return self._struct(array, kind)
+        if pa.types.is_map(kind) and pa.types.is_map(array.type):
+            return self.map(array, kind)
+        if pa.types.is_list(kind) and is_listlike(array.type):
+            offsets, elements = unnest(array)
+            elements = self.field(elements, kind.value_field)
+            return pa.ListArray.from_arrays(offsets, elements, kind, mask=array.is_null())
+        return self.primitive(array, kind)
+
+    def map(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        offsets, entries = unnest(array)
+        keys = self.field(entries.field(0), kind.key_field)
+        items = self.field(entries.field(1), kind.item_field)
+        return pa.MapArray.from_arrays(offsets, keys, items, kind, mask=array.is_null())
+
+    def _struct(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        present = array.drop_null()
+        members = self._members(present.flatten(), list(array.type), list(kind), len(present))
+        fitted = pa.StructArray.from_arrays(members, fields=list(kind))
+        if not array.null_count:
+            return fitted
+        # Parquet refuses a null in a required member even under a null struct, and `take` of a
+        # null index would put one there. A struct built as null has blank members instead.
+        valid = array.is_valid()
+        positions = pc.if_else(valid, pc.cumulative_sum(valid.cast(pa.int64())), 0)
+        return pa.concat_arrays([build([None], kind), fitted]).take(positions)
+
+    def _members(
+        self, arrays: list[pa.Array], given: list[pa.Field], wanted: list[pa.Field], length: int
+    ) -> list[pa.Array]:
+        members = []
+        for field, source in zip(wanted, self.sources(given, wanted), strict=True):
+            try:
+                array = self.absent(field, length) if source is None else arrays[source]
+                members.append(self.field(array, field))
+            except BadValue as error:
+                raise inside(field.name, error) from None
+        return members

@@ -1,0 +1,109 @@
+"""Lossless conversion of any Arrow array to a column's type."""
+
+from datetime import date, datetime, timedelta
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.errors import BadValue
+from storage.rows.arrays import Fitter, build, ticks
+from storage.rows.canonical import is_bytes, json_values, shortest_doubles
+from storage.rows.types import type_name
+from storage.rows.values import HOLDS_NUL, REPEATED_KEY, absent_values, parser
+
+_EPOCH = datetime.fromisoformat("1970-01-01")
+_DAYS = [(day - _EPOCH.date()).days for day in (date.min, date.max)]
+_MICROSECONDS = [
+    (datetime.combine(day, clock) - _EPOCH) // timedelta(microseconds=1)
+    for day, clock in ((date.min, _EPOCH.time().min), (date.max, _EPOCH.time().max))
+]
+
+
+class LosslessCast(Fitter):
+    def primitive(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        given = array.type
+        if _family(given) == "text" and _family(kind) == "uuid":
+            return parse_each(array, kind)
+        if _family(given) != _family(kind) and not (is_bytes(given) and kind == pa.uuid()):
+            raise BadValue(f"expected {type_name(kind)}, found {type_name(given)}")
+        try:
+            fitted = array if given == kind else _cast(array, kind)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise BadValue(f"the {type_name(given)} value does not fit {type_name(kind)}") from None
+        check_storable(fitted)
+        return fitted
+
+    def absent(self, field: pa.Field, length: int) -> pa.Array:
+        if (value := absent_values([field]).get(field.name)) is None:
+            return super().absent(field, length)
+        return build([parser(field)(value)], field.type).take(pa.repeat(0, length))
+
+    def map(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        fitted = super().map(array, kind)
+        keys = [orjson.dumps(key) for key in json_values(fitted.keys)]
+        rows = pc.list_parent_indices(fitted.view(pa.list_(kind.field(0)))).to_pylist()
+        if len(set(zip(rows, keys, strict=True))) < len(keys):
+            raise BadValue(REPEATED_KEY)
+        return fitted
+
+
+def parse_each(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    return build(list(map(parser(pa.field("", kind)), array.to_pylist())), kind)
+
+
+def narrow(doubles: pa.Array) -> pa.Array:
+    """Doubles as floats, where a float reads back as the same number."""
+    floats = doubles.cast(pa.float32())
+    same = pc.or_(pc.equal(floats, doubles), pc.equal(shortest_doubles(floats), doubles))
+    return floats if pc.all(same, min_count=0).as_py() else parse_each(doubles, pa.float32())
+
+
+def check_storable(array: pa.Array) -> None:
+    """Refuses what Arrow can hold and the canonical JSON form cannot."""
+    kind = array.type
+    if pa.types.is_string(kind):
+        # Searching the whole buffer first is many times quicker, and nearly always enough.
+        _, offsets, data = array.buffers()
+        bounds = pa.Array.from_buffers(pa.int32(), len(array) + 1, [None, offsets], 0, array.offset)
+        text = data[bounds[0].as_py() : bounds[-1].as_py()].to_pybytes() if data else b""
+        if b"\0" in text and pc.any(pc.match_substring(array, "\0")).as_py():
+            raise BadValue(HOLDS_NUL)
+    elif pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        first, last = _DAYS if pa.types.is_date(kind) else _MICROSECONDS
+        found = pc.min_max(ticks(array)).as_py()
+        if found["min"] is not None and not first <= found["min"] <= found["max"] <= last:
+            raise BadValue("the date is outside the years 1 to 9999")
+
+
+def _family(kind: pa.DataType) -> str:
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "number"
+    if pa.types.is_timestamp(kind):
+        return "timestamptz" if kind.tz else "timestamp"
+    if pa.types.is_date(kind):
+        return "date"
+    if pa.types.is_time(kind):
+        return "time"
+    if kind in (pa.string(), pa.large_string()):
+        return "text"
+    return "bytes" if is_bytes(kind) else type_name(kind)
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    given = array.type
+    if kind == pa.uuid():
+        return pa.ExtensionArray.from_storage(kind, array.cast(kind.storage_type))
+    if _family(kind) != "number" or (pa.types.is_integer(given) and pa.types.is_integer(kind)):
+        return array.cast(kind)
+    if pa.types.is_floating(given) and pa.types.is_floating(kind):
+        doubles = array.cast(pa.float64())
+        return narrow(doubles) if pa.types.is_float32(kind) else doubles
+    if pa.types.is_decimal(given) and pa.types.is_floating(kind):
+        fitted = parse_each(array, kind)
+        for exact, named in zip(array.to_pylist(), fitted.cast(pa.string()), strict=True):
+            if exact is not None and exact != type(exact)(named.as_py()):
+                raise BadValue(f"{exact} would be rounded; use a decimal column")
+        return fitted
+    # Arrow's casts between kinds of number round in places, even those that it calls safe.
+    return parse_each(array, kind)

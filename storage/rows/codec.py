@@ -1,0 +1,158 @@
+"""Rows between Arrow and their one JSON form. A value that does not fit is never altered."""
+
+from bisect import bisect_left
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from storage.catalog.interface import Json
+from storage.errors import BadRequest, BadValue
+from storage.rows.arrays import BATCH_ROWS, build, rebatch
+from storage.rows.canonical import json_values
+from storage.rows.casts import LosslessCast
+from storage.rows.json_text import as_fragment, as_python, json_text
+from storage.rows.quick import read_json_block
+from storage.rows.shape import HOLDS_JSON, Shape
+from storage.rows.values import inside, load_json, parser
+
+BLOCK_BYTES = 4 * 2**20
+MAX_ROW_BYTES = 64 * 2**20
+
+
+def from_records(records: Sequence[Mapping[str, Any]], shape: Shape) -> pa.Table:
+    batches = (
+        _parse_rows(records[start : start + BATCH_ROWS], shape, start)
+        for start in range(0, len(records), BATCH_ROWS)
+    )
+    return pa.Table.from_batches(batches, shape.arrow)
+
+
+def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
+    """One object a line, in chunks cut anywhere. A blank line is no row."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for block in whole_lines(chunks):
+            if not rows:
+                block = block.removeprefix(BOM_UTF8)
+            # Arrow's reader cannot tell an absent key from a null.
+            batch = read_json_block(block, shape.arrow) if shape.defaulted is None else None
+            if batch is None:
+                lines = (line for line in block.split(b"\n") if line.strip())
+                batch = _parse_rows(lines, shape, rows, _load_line)
+            if batch.num_rows:
+                rows += batch.num_rows
+                yield batch
+
+    return pa.RecordBatchReader.from_batches(shape.arrow, batches())
+
+
+def to_records(rows: pa.RecordBatch | pa.Table) -> list[Json]:
+    return _records(rows, as_python)
+
+
+def to_json_lines(rows: pa.RecordBatch | pa.Table) -> bytes:
+    lines = bytearray()  # orjson over-allocates each result, so do not hold them all to join
+    for record in _records(rows, as_fragment):
+        lines += orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+    return bytes(lines)
+
+
+def _records(rows: pa.RecordBatch | pa.Table, from_json_text: Callable[[str], Any]) -> list[Json]:
+    def values(array: pa.Array, field: pa.Field) -> list[Any]:
+        if field.metadata == HOLDS_JSON:
+            return [text and from_json_text(text) for text in array.to_pylist()]
+        return json_values(array)
+
+    names, fields = rows.schema.names, list(rows.schema)
+    return [
+        dict(zip(names, row, strict=True))
+        for batch in (rows.to_batches() if isinstance(rows, pa.Table) else [rows])
+        for row in zip(*map(values, batch.columns, fields), strict=True)
+    ]
+
+
+def conform(reader: pa.RecordBatchReader, shape: Shape) -> pa.RecordBatchReader:
+    """Matches columns by name and casts without loss. An absent one is null, or its default."""
+    cast = LosslessCast()
+    cast.sources(list(reader.schema), list(shape.arrow))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for batch in rebatch(reader):
+            try:
+                fitted = cast.batch(batch, shape.arrow)
+            except BadValue:
+                raise _first_misfit(batch, shape, rows) from None
+            rows += batch.num_rows
+            yield fitted
+
+    return pa.RecordBatchReader.from_batches(shape.arrow, batches())
+
+
+def _first_misfit(batch: pa.RecordBatch, shape: Shape, rows_before: int) -> BadValue:
+    errors: dict[int, BadValue] = {}
+
+    def fails(length: int) -> bool:
+        try:
+            LosslessCast().batch(batch.slice(0, length), shape.arrow)
+        except BadValue as error:
+            errors[length] = error
+        return length in errors
+
+    row = bisect_left(range(batch.num_rows + 1), True, lo=1, key=fails)
+    return BadValue(errors[row].problem, row=rows_before + row, column=errors[row].column)
+
+
+def _parse_rows(
+    rows: Iterable[Any], shape: Shape, rows_before: int, load: Callable[[Any], Any] | None = None
+) -> pa.RecordBatch:
+    kind = pa.struct(shape.arrow)
+    parse = parser(pa.field("row", kind, nullable=False))
+    json_columns = [column.name for column in shape.columns if column.json_type]
+    parsed = []
+    for number, row in enumerate(rows, rows_before + 1):
+        try:
+            record = load(row) if load else row
+            parsed.append(parse(_with_json_text(record, json_columns) if json_columns else record))
+        except BadValue as error:
+            raise BadValue(error.problem, row=number, column=error.column) from None
+    return pa.RecordBatch.from_struct_array(build(parsed, kind))
+
+
+def _with_json_text(record: Any, names: list[str]) -> Any:
+    for name in names if isinstance(record, Mapping) else ():
+        if isinstance(record.get(name), dict | list):
+            try:
+                record = {**record, name: json_text(record[name])}
+            except BadValue as error:
+                raise inside(name, error) from None
+    return record
+
+
+def _load_line(line: bytes) -> Any:
+    try:
+        return load_json(line.decode())
+    except UnicodeDecodeError:
+        raise BadValue("the line is not UTF-8") from None
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blocks of about BLOCK_BYTES that end where a line does."""
+    held = bytearray()
+    searched = BLOCK_BYTES
+    for chunk in chunks:
+        held += chunk
+        while len(held) > searched:
+            end = held.find(b"\n", searched) + 1
+            if (end or len(held)) > BLOCK_BYTES + MAX_ROW_BYTES:
+                raise BadRequest(f"A line is over {MAX_ROW_BYTES >> 20} MiB. Send one row a line.")
+            if end:
+                yield bytes(held[:end])
+                del held[:end]
+            searched = BLOCK_BYTES if end else len(held)
+    if held:
+        yield bytes(held)

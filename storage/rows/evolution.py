@@ -1,0 +1,100 @@
+"""Which changes of shape keep every stored row readable, and the schema that makes them."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+from storage.catalog.interface import Json
+from storage.errors import BadRequest
+from storage.rows.types import IcebergType, with_ids
+
+_WIDER = {("int", "long"), ("float", "double")}
+_DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
+
+
+def check_fields(
+    old: Sequence[Json], new: Sequence[Json], identity: Sequence[str] = (), parent: str = ""
+) -> None:
+    """Only a column of the new identity may become required."""
+    before = {field["name"]: field for field in old}
+    if gone := before.keys() - {field["name"] for field in new}:
+        raise BadRequest(f"Column {parent + min(gone)!r} cannot be dropped or renamed.")
+    for field in new:
+        name, was = field["name"], before.get(field["name"])
+        if was is None:
+            if field["required"]:
+                raise BadRequest(f"The new column {parent + name!r} must be optional.")
+            continue
+        if field["required"] and not was["required"] and name not in identity:
+            raise BadRequest(f"Column {parent + name!r} is optional, and cannot become required.")
+        _check_type(was["type"], field["type"], parent + name)
+
+
+def _check_type(old: IcebergType, new: IcebergType, path: str) -> None:
+    if isinstance(old, str) or isinstance(new, str) or old["type"] != new["type"]:
+        if old != new and not _widens(_name(old), _name(new)):
+            raise BadRequest(
+                f"Column {path!r} cannot change from {_name(old)} to {_name(new)}. An int widens "
+                "to long, a float to double, and a decimal to more digits of the same scale."
+            )
+    elif old.get("key") != new.get("key"):
+        raise BadRequest(f"The keys of the map {path!r} cannot change.")
+    else:
+        check_fields(_members(old), _members(new), parent=f"{path}.")
+
+
+def _name(kind: IcebergType) -> str:
+    return kind if isinstance(kind, str) else str(kind["type"])
+
+
+def _widens(old: str, new: str) -> bool:
+    before, after = _DECIMAL.fullmatch(old), _DECIMAL.fullmatch(new)
+    if before and after:
+        return before[2] == after[2] and int(before[1]) < int(after[1])
+    return (old, new) in _WIDER
+
+
+def _members(kind: Json) -> list[Json]:
+    if kind["type"] == "struct":
+        return list(kind["fields"])
+    part = "element" if kind["type"] == "list" else "value"
+    return [{"name": part, "type": kind[part], "required": kind[f"{part}-required"]}]
+
+
+def schema_updates(metadata: Json, current: Json, shape: Json) -> list[Json]:
+    """Makes the shape the table's schema. The fields of the current one keep their ids."""
+    wanted = {"type": "struct", "fields": shape["columns"]}
+    fields = _keeping_ids(current, wanted, count(metadata["last-column-id"] + 1))["fields"]
+    ids = {field["name"]: field["id"] for field in fields}
+    identity = [ids[name] for name in shape["identity"]]
+    for known in metadata.get("schemas", ()):
+        # Adding a schema that the table once had adds nothing for -1 to refer to.
+        same_identity = set(known.get("identifier-field-ids", ())) == set(identity)
+        if same_identity and _spelling(known["fields"]) == _spelling(fields):
+            return [{"action": "set-current-schema", "schema-id": known["schema-id"]}]
+    schema = {"type": "struct", "schema-id": 0, "fields": fields, "identifier-field-ids": identity}
+    return [
+        {"action": "add-schema", "schema": schema},
+        {"action": "set-current-schema", "schema-id": -1},
+    ]
+
+
+def _spelling(fields: list[Json]) -> str:
+    """Catalogs differ on the space in `decimal(9, 2)`."""
+    return re.sub(r"(decimal\(\d+,) ", r"\1", json.dumps(fields, sort_keys=True))
+
+
+def _keeping_ids(old: Any, new: IcebergType, ids: Iterator[int]) -> Any:
+    if old is None or isinstance(new, str):
+        return with_ids(new, ids)
+    if new["type"] != "struct":
+        parts = [part for part in ("element", "key", "value") if part in new]
+        return {**old, **new, **{part: _keeping_ids(old[part], new[part], ids) for part in parts}}
+    before, fields = {field["name"]: field for field in old["fields"]}, []
+    for field in new["fields"]:
+        was = before.get(field["name"]) or {"id": next(ids)}
+        kept = {key: value for key, value in was.items() if key != "doc"}
+        fields.append(kept | field | {"type": _keeping_ids(was.get("type"), field["type"], ids)})
+    return {**new, "fields": fields}

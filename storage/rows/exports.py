@@ -1,0 +1,133 @@
+"""Rows as a file, a piece at a time."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from storage.errors import BadRequest
+from storage.rows.arrays import rebatch
+from storage.rows.canonical import json_values
+from storage.rows.codec import to_json_lines
+
+TEXT_ROWS = 8192  # rows take many times their size on the way to text
+
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+
+Batches = Iterable[pa.RecordBatch]
+
+
+@dataclass(frozen=True)
+class Format:
+    media_type: str
+    extension: str
+    write: Callable[[pa.Schema, Batches], Iterator[bytes]]
+    # Ends a file that failed midway, so that a reader of the format does not take it for whole.
+    broken_end: bytes
+
+
+def export(schema: pa.Schema, batches: Batches, name: str) -> Iterator[bytes]:
+    if name not in FORMATS:
+        raise BadRequest(f"There is no format {name[:40]!r}. Use one of: {', '.join(FORMATS)}.")
+    return _whole_or_broken(FORMATS[name], schema, batches)
+
+
+def _whole_or_broken(kind: Format, schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
+    try:
+        yield from filter(None, kind.write(schema, batches))
+    except Exception:
+        yield kind.broken_end
+        raise
+
+
+class _Pipe(io.RawIOBase):
+    """A file to Arrow's writers, which holds only what has not been taken yet."""
+
+    def __init__(self) -> None:
+        self._held: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._held.append(piece := bytes(data))
+        return len(piece)
+
+    def take(self) -> bytes:
+        held, self._held = self._held, []
+        return b"".join(held)
+
+
+def _binary(open_writer: Callable[..., Any], schema: pa.Schema, rows: Batches) -> Iterator[bytes]:
+    with open_writer(pipe := _Pipe(), schema) as writer:
+        for batch in rebatch(rows):
+            writer.write_batch(batch)
+            yield pipe.take()
+    yield pipe.take()
+
+
+def _pieces(batches: Batches) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        for start in range(0, batch.num_rows, TEXT_ROWS):
+            yield batch.slice(start, TEXT_ROWS)
+
+
+def _json_lines(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
+    return map(to_json_lines, _pieces(batches))
+
+
+def _csv(schema: pa.Schema, batches: Batches, *, raw: bool) -> Iterator[bytes]:
+    yield (",".join(_quoted(pa.array(schema.names), raw).to_pylist()) + "\r\n").encode()
+    # A blank line would be no row at all.
+    null = '""' if len(schema) == 1 else ""
+    for batch in _pieces(batches):
+        cells = [_cells(column, raw).fill_null(null) for column in batch.columns]
+        yield "\r\n".join([*pc.binary_join_element_wise(*cells, ",").to_pylist(), ""]).encode()
+
+
+def _cells(values: pa.Array, raw: bool) -> pa.Array:
+    kind = values.type
+    if pa.types.is_string(kind):
+        return _quoted(values, raw)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return values.cast(pa.string())
+    spell = _json if pa.types.is_nested(kind) else str
+    texts = pa.array([v if v is None else spell(v) for v in json_values(values)], pa.string())
+    is_bare = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind)
+    return texts if is_bare else _quoted(texts, raw)
+
+
+def _json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def _quoted(texts: pa.Array, raw: bool) -> pa.Array:
+    if not raw:
+        texts = pc.replace_substring_regex(texts, _FORMULA, r"'\1", max_replacements=1)
+    return pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+
+
+_CSV, _CSV_END = "text/csv; charset=utf-8", b'"INCOMPLETE: the read failed here'
+FORMATS = {
+    "arrow": Format(
+        "application/vnd.apache.arrow.stream",
+        "arrows",
+        partial(_binary, pa.ipc.new_stream),
+        b"\xff\xff\xff\xff\x40\0\0\0INCOMPLETE",  # a message shorter than it claims to be
+    ),
+    "csv": Format(_CSV, "csv", partial(_csv, raw=False), _CSV_END),
+    "raw-csv": Format(_CSV, "csv", partial(_csv, raw=True), _CSV_END),
+    "jsonl": Format("application/x-ndjson", "jsonl", _json_lines, b"INCOMPLETE: the read failed"),
+    "parquet": Format(
+        "application/vnd.apache.parquet",
+        "parquet",
+        partial(_binary, partial(pq.ParquetWriter, compression="zstd")),
+        b"INCOMPLETE",
+    ),
+}

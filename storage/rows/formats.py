@@ -1,0 +1,162 @@
+"""Request bodies and uploaded files as rows of a known shape."""
+
+import codecs
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from email.message import Message
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from storage.errors import BadRequest
+from storage.rows.arrays import BATCH_ROWS
+from storage.rows.codec import MAX_ROW_BYTES, conform, from_json_lines
+from storage.rows.delimited import read_csv
+from storage.rows.parquet_files import open_parquet, refuse_nanoseconds
+from storage.rows.shape import Shape
+
+_CHUNK_BYTES = 2**20
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+_CHARSETS = {
+    "utf-8": "utf-8",
+    "utf8": "utf-8",
+    "us-ascii": "utf-8",
+    "utf-16": "utf-16-le",
+    "utf-16le": "utf-16-le",
+    "utf-16be": "utf-16-be",
+    "iso-8859-1": "cp1252",
+    "windows-1252": "cp1252",
+}
+
+
+def read_body(file: BinaryIO, media_type: str, shape: Shape) -> pa.RecordBatchReader:
+    """The media type may carry parameters. The file stays open, and is read as the rows are."""
+    header = Message()
+    header["Content-Type"] = media_type
+    if (kind := header.get_content_type()) not in _READERS:
+        raise BadRequest(f"Cannot read {media_type[:80]!r}. Send one of: {', '.join(MEDIA_TYPES)}.")
+    file.seek(0)
+    return _READERS[kind](file, header.get_content_charset(), shape)
+
+
+def _csv(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
+    return read_csv(split_lines(_decoded(file, charset)), shape)
+
+
+def _json_lines(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
+    return from_json_lines((text.encode() for text in _decoded(file, charset)), shape)
+
+
+def _parquet(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
+    with reading_as("Parquet"):
+        refuse_nanoseconds(file)
+        source = open_parquet(file)
+        batches = source.iter_batches(BATCH_ROWS // 8, use_threads=False)
+        return _conformed("Parquet", source.schema_arrow, batches, shape)
+
+
+def _arrow(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
+    is_file = file.read(6) == b"ARROW1"
+    file.seek(0)
+    with reading_as("Arrow"):
+        if is_file:
+            source = pa.ipc.open_file(file)
+            batches = map(source.get_batch, range(source.num_record_batches))
+            return _conformed("Arrow", source.schema, batches, shape)
+        stream = pa.ipc.open_stream(file)
+        return _conformed("Arrow", stream.schema, _whole_stream(stream, file), shape)
+
+
+def _whole_stream(stream: pa.RecordBatchReader, file: BinaryIO) -> Iterator[pa.RecordBatch]:
+    yield from stream
+    if file.read(1):
+        raise BadRequest("More bytes follow the end of the Arrow stream. Send one stream.")
+
+
+def _conformed(
+    name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], shape: Shape
+) -> pa.RecordBatchReader:
+    def validated() -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            batch.validate(full=True)  # Arrow trusts offsets and UTF-8 until asked
+            yield batch
+
+    def guarded(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        with reading_as(name):  # damage in the schema shows only once its values are cast
+            yield from rows
+
+    rows = conform(pa.RecordBatchReader.from_batches(schema, validated()), shape)
+    return pa.RecordBatchReader.from_batches(shape.arrow, guarded(rows))
+
+
+@contextmanager
+def reading_as(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, ArithmeticError, MemoryError) as error:
+        raise BadRequest(f"The body is not valid {name}: {error!s:.200}") from None
+
+
+def encoding_of(start: bytes, charset: str | None) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    if len(start) > 1 and 0 in start[:2]:
+        return "utf-16-le" if start[0] else "utf-16-be"
+    if charset and charset not in _CHARSETS:
+        raise BadRequest(
+            f"Cannot read charset {charset[:40]!r}. Use one of: {', '.join(_CHARSETS)}."
+        )
+    return _CHARSETS[charset or "utf-8"]
+
+
+def _decoded(file: BinaryIO, charset: str | None) -> Iterator[str]:
+    encoding = encoding_of(file.read(4), charset)
+    return decode(file, encoding, "as in 'text/csv; charset=windows-1252'")
+
+
+def decode(file: BinaryIO, encoding: str, how_to_name_it: str) -> Iterator[str]:
+    file.seek(0)
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    try:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield (text := decoder.decode(chunk))
+            line += text.count("\n")
+        yield decoder.decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        line += error.object[: error.start].count(b"\n")
+        raise BadRequest(
+            f"Line {line} is not {encoding.removesuffix('-sig').upper()} text. Save the file as "
+            f"UTF-8, or name its encoding, {how_to_name_it}."
+        ) from None
+
+
+def split_lines(texts: Iterable[str]) -> Iterator[str]:
+    """Lines with their endings, which may be LF, CRLF or CR."""
+    last = ""
+    for text in texts:
+        *whole, last = io.StringIO(last + text, newline="").readlines() or [""]
+        yield from whole
+        if len(last) > MAX_ROW_BYTES:
+            raise BadRequest(f"A line is over {MAX_ROW_BYTES >> 20} MiB. Send one row a line.")
+    if last:
+        yield last
+
+
+_READERS: dict[str, Callable[[BinaryIO, str | None, Shape], pa.RecordBatchReader]] = {
+    "text/csv": _csv,
+    "application/x-ndjson": _json_lines,
+    "application/jsonl": _json_lines,
+    "application/vnd.apache.parquet": _parquet,
+    "application/x-parquet": _parquet,
+    "application/vnd.apache.arrow.stream": _arrow,
+    "application/vnd.apache.arrow.file": _arrow,
+}
+MEDIA_TYPES = tuple(_READERS)

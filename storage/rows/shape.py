@@ -1,0 +1,171 @@
+"""A table's columns, and which of them identify a row."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+
+import pyarrow as pa
+
+from storage.catalog.interface import Json
+from storage.errors import BadRequest
+from storage.rows.evolution import check_fields
+from storage.rows.types import (
+    IcebergType,
+    arrow_schema,
+    check_paths,
+    checked_fields,
+    checked_type,
+    with_ids,
+)
+
+# An application's types for JSON of any structure. Iceberg holds such a column as JSON text.
+JSON_TYPES = ("array", "object")
+# The metadata of such a column's Arrow field.
+HOLDS_JSON = {b"carbon.json": b"true"}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: IcebergType = field(hash=False)
+    required: bool = False
+    doc: str | None = None
+    # One of JSON_TYPES, for a `string` column that was declared so.
+    json_type: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "type", checked_type(self.type, self.name))
+
+    def to_json(self) -> Json:
+        doc = {"doc": self.doc} if self.doc else {}
+        return {"name": self.name, "type": self.type, "required": self.required, **doc}
+
+
+@dataclass(frozen=True)
+class Shape:
+    columns: tuple[Column, ...]
+    identity: tuple[str, ...] = ()
+    # To read new rows: `arrow`, with the values that absent fields take. See `absent_values`.
+    defaulted: pa.Schema | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def parse(cls, columns: Sequence[Json], identity: Sequence[str] = ()) -> "Shape":
+        """Checks a user's declaration. Identity columns become required."""
+        fields = {field["name"]: field for field in checked_fields(columns)}
+        check_paths(list(fields.values()))
+        if not isinstance(identity, list | tuple) or not all(isinstance(n, str) for n in identity):
+            raise BadRequest("The identity is a list of column names.")
+        if len(set(identity)) < len(identity):
+            raise BadRequest("The identity names a column twice.")
+        for name in identity:
+            if name not in fields:
+                raise BadRequest(f"The identity names {name!r}, which is not a column.")
+            if not isinstance(kind := fields[name]["type"], str):
+                raise BadRequest(f"Column {name!r} is nested, so it cannot identify a row.")
+            if kind in ("float", "double"):
+                raise BadRequest(f"Column {name!r} is floating point, so it cannot identify a row.")
+            fields[name]["required"] = True
+        return cls(tuple(Column(**field) for field in fields.values()), tuple(identity))
+
+    @classmethod
+    def from_json(cls, document: Json | None) -> "Shape":
+        """Reads a stored declaration, which may also use JSON_TYPES."""
+        if not isinstance(document, dict):
+            raise BadRequest("Its columns are not declared, or not in a form that is understood.")
+        columns = document.get("columns", ())
+        if json_types := _json_types(document):
+            columns = [c | {"type": "string"} if _is_json(c) else c for c in columns]
+        shape = cls.parse(columns, document.get("identity") or ())
+        return shape.declared_like(document) if json_types else shape
+
+    @classmethod
+    def from_metadata(cls, metadata: Json) -> "Shape":
+        """The current schema of an Iceberg table. An identity inside a struct counts as none."""
+        schema = current_schema(metadata)
+        names = {field["id"]: field["name"] for field in schema["fields"]}
+        ids = schema.get("identifier-field-ids") or ()
+        return cls(
+            tuple(
+                Column(field["name"], field["type"], field["required"], field.get("doc") or None)
+                for field in schema["fields"]
+            ),
+            tuple(names[i] for i in ids) if names.keys() >= set(ids) else (),
+        )
+
+    def to_json(self) -> Json:
+        return {"columns": [c.to_json() for c in self.columns], "identity": list(self.identity)}
+
+    def declaration(self) -> Json:
+        """What `from_json` reads."""
+        columns = [c.to_json() | {"type": c.json_type or c.type} for c in self.columns]
+        return {"columns": columns, "identity": list(self.identity)}
+
+    def declared_like(self, document: Json | None) -> "Shape":
+        """The same, with the text columns marked that this declaration gives a JSON type."""
+        json_types = _json_types(document)
+        columns = (
+            replace(c, json_type=json_types.get(c.name)) if c.type == "string" else c
+            for c in self.columns
+        )
+        return Shape(tuple(columns), self.identity)
+
+    def iceberg_json(self) -> Json:
+        struct = with_ids({"type": "struct", "fields": self.to_json()["columns"]}, count(1))
+        identity = [self.names.index(name) + 1 for name in self.identity]
+        return {**struct, "schema-id": 0, "identifier-field-ids": identity}
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def arrow(self) -> pa.Schema:
+        if self.defaulted is not None:
+            return self.defaulted
+        fields = zip(arrow_schema(self.to_json()["columns"]), self.columns, strict=True)
+        return pa.schema(f.with_metadata(HOLDS_JSON) if c.json_type else f for f, c in fields)
+
+    def select(self, names: Iterable[str]) -> "Shape":
+        """These columns, in this order. The identity survives only whole."""
+        columns = dict(zip(self.names, self.columns, strict=True))
+        chosen = dict.fromkeys(names)
+        if not chosen:
+            raise BadRequest("Select at least one column.")
+        for name in chosen:
+            if name not in columns:
+                raise BadRequest(f"There is no column {name!r}. {list_columns(self.names)}")
+        identity = self.identity if chosen.keys() >= set(self.identity) else ()
+        return Shape(tuple(columns[name] for name in chosen), identity)
+
+    def check_evolution(self, new: "Shape") -> None:
+        """Refuses all but added optional columns, wider types, required columns that become
+        optional, and another identity."""
+        check_fields(self.to_json()["columns"], new.to_json()["columns"], new.identity)
+
+    def relaxed(self) -> "Shape":
+        """The same with no required column, to read rows whose keys may be null."""
+        return Shape(tuple(replace(c, required=False) for c in self.columns), self.identity)
+
+
+def _json_types(document: Json | None) -> dict[str, str]:
+    columns = document.get("columns") if isinstance(document, dict) else None
+    listed = columns if isinstance(columns, list) else []
+    return {str(column.get("name")): column["type"] for column in listed if _is_json(column)}
+
+
+def _is_json(column: object) -> bool:
+    return isinstance(column, dict) and column.get("type") in JSON_TYPES
+
+
+def current_schema(metadata: Json) -> Json:
+    """Format version 1 may have a single `schema` in place of the list."""
+    current = metadata.get("current-schema-id")
+    schemas = [s for s in metadata.get("schemas", ()) if s.get("schema-id") == current]
+    schema: Json = schemas[0] if schemas else metadata["schema"]
+    return schema
+
+
+def list_columns(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return f"The columns are {', '.join(map(repr, names[:20]))}{more}."

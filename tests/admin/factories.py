@@ -1,0 +1,140 @@
+"""One of everything that a page can be about, and the address of every page."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import product
+from uuid import uuid4
+
+from django.test import Client
+from django.urls import reverse
+from django.utils import timezone
+
+from governance.access.grants import grant
+from governance.access.principals import create_principal
+from governance.access.tokens import issue_token
+from governance.admin.sections import SECTIONS
+from governance.admin.site import site
+from governance.admin.urls import PAGES
+from governance.census.findings import accept
+from governance.census.keys import report_key
+from governance.datasets.tenants import create_catalog, create_schema, create_tenant
+from governance.decisions import proposals
+from governance.decisions.kind import KINDS, parse
+from governance.models import (
+    Canary,
+    DatasetRow,
+    Delivery,
+    Finding,
+    Notice,
+    Observation,
+    Port,
+    Privilege,
+    TenantWarehouse,
+)
+from governance.rollout.phases import STAGES
+from governance.vending.credentials import vend
+from governance.vending.targets import Target
+from tests.support.demo import take_census
+
+MARKUP = "<img src=x onerror=alert(1)>"
+IN_POSTGRES, IN_ICEBERG = "only-in-postgres", "only-in-iceberg"
+HTMX = {"HX-Request": "true"}
+
+
+def client_of(principal, **options):
+    client = Client(**options)
+    if principal:
+        client.force_login(principal)
+    return client
+
+
+def url(name, *args):
+    return reverse(f"console:{name}", args=[getattr(arg, "pk", arg) for arg in args])
+
+
+def says(response):
+    return " ".join(response.text.split())
+
+
+@dataclass(frozen=True)
+class Furniture:
+    """Named as the URL table names its parameters."""
+
+    dataset: object
+    decision: object
+    finding: object
+    census: object
+    tenant: object
+    principal: object
+    grant: object
+    token: object
+    port: object
+    key: object
+    delivery: object
+
+    def addresses(self):
+        """(name, address) of every route. A new kind of parameter fails here until it is added."""
+        values = {name: [thing.pk] for name, thing in vars(self).items()}
+        values |= {"kind": list(KINDS), "phase": list(STAGES), "section": list(SECTIONS)}
+        values |= {"check": ["stranded-rows", "dead-key"]}
+        return [
+            (page.name, url(page.name, *args))
+            for page in PAGES
+            for args in product(*(values[name] for name in page.pattern.converters))
+        ]
+
+
+def record_addresses():
+    """Each model's list in the admin, and the page of its first row."""
+    for model in site._registry:
+        name = f"admin:governance_{model._meta.model_name}"
+        yield reverse(f"{name}_changelist")
+        if row := model.objects.first():
+            yield reverse(f"{name}_change", args=[row.pk])
+
+
+def furnish(estate, text=MARKUP):
+    """Every name that allows the text has it. The dataset is a native with stranded rows."""
+    owner, unique = estate.owner, uuid4().hex[:8]
+    name = f"{text}{unique}"
+    tenant = create_tenant(f"t{unique}", name, actor=owner)
+    create_schema(create_catalog(tenant, name, actor=owner), name, actor=owner)
+    principal = create_principal(f"p{unique}", "person", role="viewer", actor=owner)
+    issue_token(principal, name, actor=owner)
+    port = Port.objects.create(name=name, description=text)
+
+    dataset = estate.create(name)
+    grant(principal, [Privilege.TABLE_READ_DATA], dataset, actor=owner)
+    estate.append(dataset, [{"id": 1, "tail": text}, {"id": 2, "tail": IN_ICEBERG}])
+    for n, tail in enumerate([text, IN_POSTGRES, IN_POSTGRES], start=1):
+        DatasetRow.objects.create(dataset=dataset, position=n, data={"id": n, "tail": tail})
+    vend(Target.of(dataset), Privilege.TABLE_READ_DATA, actor=principal)
+    TenantWarehouse.objects.filter(workspace=tenant).update(key_prefix=name)
+    key = report_key(name, fingerprint=unique, scope="bucket", works=True, actor=owner)
+    census = take_census()
+
+    drift = Finding.objects.get(kind="prefix-drift", workspace=tenant)
+    accept(drift, reason=text, until=timezone.now() + timedelta(1), actor=owner)
+    declare = parse("declare-substrate", {"object": dataset.id, "resolution": "keep-catalog"})
+    decision = proposals.propose(declare, text, actor=estate.operator)
+    proposals.comment(decision, text, actor=owner)
+    proposals.propose(declare, "The owner's own", actor=owner)
+    held = {"moves": "authority", "steps": [10], "share": 0, "state": "held", "because": text}
+    Canary.objects.create(port=name, decision=decision, **held)
+    Observation.objects.create(
+        port=name, dataset=dataset, shadowed=False, outcome="mismatch", detail=text
+    )
+    notice = Notice.objects.create(kind="notice.test", about=unique, title=name, text=text)
+    return Furniture(
+        dataset=dataset,
+        decision=decision,
+        finding=Finding.objects.get(kind="stranded-rows", dataset=dataset),
+        census=census,
+        tenant=tenant,
+        principal=principal,
+        grant=principal.grants.get(),
+        token=principal.tokens.get(),
+        port=port,
+        key=key,
+        delivery=Delivery.objects.create(notice=notice, destination=name, error=text),
+    )

@@ -1,0 +1,135 @@
+from datetime import timedelta
+from typing import Literal
+
+from django.utils import timezone
+
+from governance.admin.views.proposals import propose_url
+from governance.decisions import approval
+from governance.decisions.kind import KINDS
+from governance.decisions.kinds.open_question import OpenQuestion
+from governance.models import Decision, Phase
+from tests.admin.factories import HTMX, IN_POSTGRES, client_of, says, url
+
+QUESTION = {"params.question": "Which?", "params.options": "a\n\nb\n", "params.recommendation": "a"}
+
+
+def test_a_new_kind_gets_its_form_from_its_fields(estate, monkeypatch):
+    class Elaborate(OpenQuestion, frozen=True):
+        """Has one param of each sort."""
+
+        share: Literal[10, 50]
+        steps: list[int] = [10, 100]
+        days: int | None = None
+        phase: Phase | None = None
+        force: bool = True
+        limits: dict[str, int] = {}
+
+    monkeypatch.setattr(Elaborate, "kind", "elaborate")
+    monkeypatch.setitem(KINDS, "elaborate", Elaborate)
+    params = {"question": "Which?", "options": ["a", "b"], "recommendation": "b", "share": 50}
+    params |= {"days": 0, "phase": "P1", "force": False, "limits": {"rows": 3}}
+    client = client_of(estate.operator)
+
+    page = client.get(propose_url("elaborate", **params))
+    assert "Has one param of each sort." in page.text
+    as_shown = {field.name: field.value() for field in page.context["form"]}
+    client.post(url("propose", "elaborate"), as_shown | {"reason": "To see"})
+
+    assert Decision.objects.get().params == params | {"steps": [10, 100]}
+
+
+def test_a_box_is_ticked_only_where_its_param_is_true(estate):
+    def ticked(kind, name, **params):
+        page = client_of(estate.operator).get(propose_url(kind, **params))
+        return "checked" in str(page.context["form"][f"params.{name}"])
+
+    assert not ticked("set-phase", "writer_copes")
+    assert ticked("set-phase", "writer_copes", writer_copes=True)
+    assert ticked("add-port", "strict")
+    assert not ticked("add-port", "strict", strict=False)
+
+
+def test_a_preview_files_nothing(estate):
+    page = client_of(estate.viewer).post(url("preview", "open-question"), QUESTION, headers=HTMX)
+    assert "The proposer recommends: a" in page.text
+    assert not Decision.objects.exists()
+
+
+def test_a_refusal_lands_on_the_field_that_it_names(estate):
+    client = client_of(estate.operator)
+    page = client.post(url("propose", "set-phase"), {"params.phase": "P2", "reason": "Hurry"})
+    assert "moves one at a time" in page.context["form"].errors["params.phase"][0]
+    assert "Hurry" in page.text
+
+
+def test_the_page_says_why_somebody_cannot_approve(estate, furnished):
+    own = Decision.objects.get(proposer=estate.owner)
+    for person, decision, why in [
+        (estate.viewer, furnished.decision, "Only an owner may approve"),
+        (estate.owner, own, "another owner must approve it"),
+    ]:
+        page = client_of(person).get(url("decision-live", decision)).text
+        assert why in page
+        assert url("approve", decision) not in page
+        assert client_of(person).post(url("approve", decision)).status_code == 403
+    assert client_of(estate.owner).get("/").context["waiting"] == [furnished.decision]
+
+
+def test_the_only_owner_is_told_of_the_waiver_and_it_is_recorded(estate):
+    type(estate.owner).objects.filter(id=estate.second_owner.id).update(is_active=False)
+    client = client_of(estate.owner)
+    client.post(url("propose", "open-question"), QUESTION | {"reason": "To settle it"})
+    decision = Decision.objects.get()
+    assert "only active owner" in client.get(url("decision-live", decision)).text
+    page = client.post(url("approve", decision), follow=True)
+    assert "Approved by its proposer. The proposer was the only active owner" in says(page)
+
+
+def test_a_decision_is_scheduled_and_then_cancelled(estate, furnished):
+    client, decision = client_of(estate.owner), furnished.decision
+    at = (timezone.now() + timedelta(1)).replace(second=0, microsecond=0)
+    assert client.post(url("approve", decision), {"at": "soon"}).status_code == 400
+    page = client.post(url("approve", decision), {"at": f"{at:%Y-%m-%dT%H:%M}"}, follow=True)
+    assert f"to be applied at {at:%Y-%m-%d %H:%M} UTC" in page.text
+    client.post(url("cancel", decision), {"note": "Not yet"})
+    decision.refresh_from_db()
+    assert (decision.state, decision.note, decision.scheduled_for) == ("cancelled", "Not yet", at)
+
+
+def test_a_rejection_and_comments_are_on_the_timeline(estate, furnished):
+    client = client_of(estate.owner)
+    client.post(url("comment", furnished.decision), {"note": "Why now?"})
+    page = client.post(url("reject", furnished.decision), {"note": "Too soon"}, follow=True)
+    assert [(each.action, each.text) for each in page.context["timeline"].events[:2]] == [
+        ("rejected", "Too soon"),
+        ("commented", "Why now?"),
+    ]
+
+
+def test_the_comparison_gives_counts_to_a_role_and_marked_cells_to_a_reader(estate, furnished):
+    address = url("comparison", furnished.dataset)
+    by_role = client_of(estate.owner).get(address)
+    assert [by_role.context["counts"][name] for name in ("equal", "different", "absent")] == [1] * 3
+    assert by_role.context["groups"] == []
+    by_grant = client_of(furnished.principal).get(address)
+    groups = [group.verdict for group in by_grant.context["groups"]]
+    assert groups == ["different", "only_left", "equal"]
+    assert by_grant.text.count("<mark>") == 2
+
+
+def test_quarantined_rows_need_a_grant_and_come_back_by_undo(estate, furnished):
+    decision = approval.approve(furnished.decision, actor=estate.owner)
+    comparison = url("dataset-section", furnished.dataset, "comparison")
+    for address in (url("decision", decision), comparison):
+        by_role = says(client_of(estate.owner).get(address))
+        assert "Absent from Iceberg: 1" in by_role
+        assert IN_POSTGRES not in by_role
+        assert IN_POSTGRES in client_of(furnished.principal).get(address).text
+    row = decision.quarantined_rows.first()
+    record = client_of(estate.owner).get(f"/governance/quarantinedrow/{row.id}/change/")
+    assert (record.status_code, IN_POSTGRES in record.text) == (200, False)
+
+    client = client_of(estate.operator)
+    assert "2 rows return from quarantine" in client.get(url("undo", decision)).text
+    client.post(url("undo", decision), {"reason": "They were right"})
+    assert decision.undone_by.get().state == "pending"
