@@ -7,24 +7,24 @@ from contextlib import contextmanager, suppress
 from django.db import DatabaseError, connection
 
 
-def hold(*name: object) -> None:
+def transaction_lock(*name: object) -> None:
     """Waits for the lock, and keeps it until the transaction ends."""
     assert connection.in_atomic_block
     _call("pg_advisory_xact_lock", name)
 
 
-def share(*name: object) -> None:
-    """Keeps out whoever would `hold` it, until the transaction ends, if there is one."""
+def shared_transaction_lock(*name: object) -> None:
+    """Keeps out whoever wants it exclusively, until the transaction ends, if there is one."""
     _call("pg_advisory_xact_lock_shared", name)
 
 
-def try_hold(*name: object) -> bool:
+def try_transaction_lock(*name: object) -> bool:
     assert connection.in_atomic_block
     return _call("pg_try_advisory_xact_lock", name)
 
 
 @contextmanager
-def alone(*name: object, wait: bool = False) -> Iterator[bool]:
+def session_lock(*name: object, wait: bool = False) -> Iterator[bool]:
     """For long work of many transactions. Yields whether the lock was taken."""
     taken = _call("pg_advisory_lock" if wait else "pg_try_advisory_lock", name)
     try:
@@ -36,7 +36,7 @@ def alone(*name: object, wait: bool = False) -> Iterator[bool]:
 
 
 def is_free(*name: object) -> bool:
-    with alone(*name) as taken:
+    with session_lock(*name) as taken:
         return taken
 
 

@@ -19,22 +19,24 @@ from governance.models import Identity, Principal, Role
 from governance.refusals import Unauthenticated
 
 PROVIDED_ROLES = (Role.OPERATOR, Role.VIEWER)  # The first that applies.
-LONGEST_SUBJECT = 255
+MAX_SUBJECT_LENGTH = 255
 
 
 @transaction.atomic
 def admit(claims: Claims) -> Principal:
     """For verified claims. The principal is made on first sight, and never found by its name."""
     issuer, subject = claims["iss"], subject_of(claims)
-    if not (0 < len(subject) <= LONGEST_SUBJECT and subject.isprintable()):
-        raise Unauthenticated(f"A token's subject has 1 to {LONGEST_SUBJECT} printable characters.")
+    if not (0 < len(subject) <= MAX_SUBJECT_LENGTH and subject.isprintable()):
+        raise Unauthenticated(
+            f"A token's subject has 1 to {MAX_SUBJECT_LENGTH} printable characters."
+        )
     theirs = groups_of(claims)
     roles = {settings.OIDC_ROLES.get(group) for group in theirs}
     role = next((role.value for role in PROVIDED_ROLES if role in roles), "")
     groups = sorted({settings.OIDC_GROUPS[group] for group in theirs & settings.OIDC_GROUPS.keys()})
     issued_at = datetime.fromtimestamp(max(int(claims["iat"]), 0), UTC)
 
-    locks.hold("identity", issuer, subject)
+    locks.transaction_lock("identity", issuer, subject)
     identity = _find(issuer, subject, claims["sub"])
     if omits_groups(claims) and not (identity and identity.principal.role == Role.OWNER):
         raise Unauthenticated(
@@ -83,7 +85,7 @@ def _free_name(claims: Claims) -> str:
     wanted = client_of(claims) or str(next(filter(None, names)))
     # ASCII only, so that no name merely looks like an owner's.
     name = re.sub(r"[^\w.@+-]+", "-", wanted, flags=re.ASCII).lstrip(".@+-")[:130] or "person"
-    locks.hold("principal-name", name.lower())
+    locks.transaction_lock("principal-name", name.lower())
     if not Principal.objects.filter(name__iexact=name).exists():
         return name
     mark = hashlib.sha256(f"{claims['iss']} {subject_of(claims)}".encode()).hexdigest()[:10]

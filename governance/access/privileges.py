@@ -144,7 +144,7 @@ def _nested_in(scopes: QuerySet[Grant, Any]) -> QuerySet[Schema]:
 def visible_dataset(principal: Principal, dataset_id: UUID) -> Dataset:
     """One that may not be described is as absent as one that never was."""
     try:
-        return visible_datasets(principal).placed().get(id=dataset_id)
+        return visible_datasets(principal).with_related().get(id=dataset_id)
     except Dataset.DoesNotExist:
         raise NotFound(f"There is no object {dataset_id} that {principal} may see.") from None
 

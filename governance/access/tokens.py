@@ -27,7 +27,7 @@ from governance.refusals import Invalid, Unauthenticated
 from storage.prepared import fetch_row
 
 DEFAULT_LIFETIME = timedelta(days=90)
-LONGEST_LIFETIME = timedelta(days=366)
+MAX_LIFETIME = timedelta(days=366)
 EXCHANGED_LIFETIME = timedelta(hours=1)
 # A process checks the signature of a provider's token this often, and its principal every time.
 RECHECK_SECONDS = 60
@@ -62,8 +62,8 @@ def issue_token(
         raise Invalid("Only a person or a service has tokens.", field="principal")
     if not principal.is_active:
         raise Invalid(f"{principal} is deactivated. Activate it first.", field="principal")
-    if not timedelta(0) < lifetime <= LONGEST_LIFETIME:
-        raise Invalid(f"A token lives for at most {LONGEST_LIFETIME.days} days.", field="lifetime")
+    if not timedelta(0) < lifetime <= MAX_LIFETIME:
+        raise Invalid(f"A token lives for at most {MAX_LIFETIME.days} days.", field="lifetime")
     secret = f"carbon_{secrets.token_urlsafe(32)}"
     token = ApiToken.objects.create(
         principal=principal, name=name, digest=digest(secret), expires_at=timezone.now() + lifetime

@@ -16,7 +16,7 @@ from django.utils.translation import gettext as _
 from governance.refusals import Invalid
 from storage.rows.exports import FORMATS, export
 
-MOST_EXPORTED = 100_000
+MAX_EXPORTED = 100_000
 BATCH = 1000
 
 # From each heading to the dotted path of its value, or to a function that gives it.
@@ -40,7 +40,7 @@ def exported(
         raise Invalid.of(errors)
     assert request.resolver_match
     name = f"{request.resolver_match.url_name}.csv"
-    cut = _("TRUNCATED after %d rows. Narrow the filters to get the rest.") % MOST_EXPORTED
+    cut = _("TRUNCATED after %d rows. Narrow the filters to get the rest.") % MAX_EXPORTED
     schema = pa.schema((heading, pa.string()) for heading in columns)
     batches = (
         pa.RecordBatch.from_pylist(records, schema)
@@ -56,8 +56,8 @@ def exported(
 def _records(
     found: QuerySet[Any], columns: Columns, lines: Lines, cut: str
 ) -> Iterator[list[dict[str, str | None]]]:
-    rows = found[: MOST_EXPORTED + 1].iterator(BATCH)
-    allowed = islice(rows, MOST_EXPORTED)
+    rows = found[: MAX_EXPORTED + 1].iterator(BATCH)
+    allowed = islice(rows, MAX_EXPORTED)
     while batch := list(islice(allowed, BATCH)):
         yield [
             {heading: _text(_value(line, column)) for heading, column in columns.items()}

@@ -16,7 +16,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 from django_stubs_ext import StrOrPromise
 
-from governance.admin.exports import MOST_EXPORTED
+from governance.admin.exports import MAX_EXPORTED
 from governance.admin.paging import Pages
 from governance.admin.site import site
 from governance.language.prose import translated
@@ -74,7 +74,7 @@ def listing(request: Request, filters: type[FilterSet], rows: Any, **defaults: s
         "filters": chosen.form,
         "page": page,
         "filtered": filtered,
-        "most_exported": MOST_EXPORTED,
+        "most_exported": MAX_EXPORTED,
     }
 
 

@@ -7,7 +7,7 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 
 PAGE_SIZE = 50
-MOST_PAGED = 5000
+MAX_PAGED = 5000
 
 
 class Pages(Paginator[Any]):
@@ -19,12 +19,12 @@ class Pages(Paginator[Any]):
 
     @cached_property
     def count(self) -> int:
-        return min(self._counted, MOST_PAGED)
+        return min(self._counted, MAX_PAGED)
 
     @property
     def has_more(self) -> bool:
-        return self._counted > MOST_PAGED
+        return self._counted > MAX_PAGED
 
     @cached_property
     def _counted(self) -> int:
-        return self.rows.order_by().values("pk")[: MOST_PAGED + 1].count()
+        return self.rows.order_by().values("pk")[: MAX_PAGED + 1].count()

@@ -15,7 +15,7 @@ from storage.rows.shape import Shape
 
 # As refusals name them, which puts each error on its field.
 PREFIX = "params."
-MOST_DATASETS = 500
+MAX_DATASETS = 500
 LABELS = {
     "target_file_mib": _("Target file size, in MiB"),
     "row_group_mib": _("Row group size, in MiB"),
@@ -184,9 +184,9 @@ def _ticks(choices: list[tuple[str, str]], options: dict[str, Any]) -> forms.Fie
 
 def _datasets(chosen: list[str], options: dict[str, Any]) -> list[tuple[str, str]]:
     """Those that were chosen on another page, or else all."""
-    datasets, ids = Dataset.objects.live().placed().order_by("name"), _ids(chosen)
-    offered = list((datasets.filter(id__in=ids) if ids else datasets)[:MOST_DATASETS])
-    if not ids and len(offered) == MOST_DATASETS:
+    datasets, ids = Dataset.objects.live().with_related().order_by("name"), _ids(chosen)
+    offered = list((datasets.filter(id__in=ids) if ids else datasets)[:MAX_DATASETS])
+    if not ids and len(offered) == MAX_DATASETS:
         options["help_text"] = _("If it is not listed, start from its finding or its page.")
     return [(str(each.id), f"{each} ({each.project.workspace})") for each in offered]
 

@@ -16,7 +16,7 @@ from governance.refusals import Invalid
 from storage.catalog import open_catalog_as_admin
 from storage.errors import StorageError
 
-MOST_OFFERED = 12
+MAX_OFFERED = 12
 POLICIES = {"undeclared-layout": "layout", "undeclared-retention": "retention"}
 LISTED = {"tables", "findings"}
 
@@ -135,7 +135,7 @@ def offers_for(kind: str, findings: list[Finding], total: int) -> list[Offer]:
     """The fewest proposals that mend these: the first of the `total` open ones of their kind."""
     if not findings or kind not in REMEDIES:
         return []
-    return list(_together(kind, findings, total))[:MOST_OFFERED]
+    return list(_together(kind, findings, total))[:MAX_OFFERED]
 
 
 def _together(kind: str, findings: list[Finding], total: int) -> Iterator[Offer]:
@@ -154,7 +154,7 @@ def _together(kind: str, findings: list[Finding], total: int) -> Iterator[Offer]
             for port, pairs in _grouped(findings, "index", "port"):
                 yield Offer(_some(pairs, _("via %s") % port, whole=whole), _reroute(pairs[0]).url)
         case _:
-            for finding in findings[:MOST_OFFERED]:
+            for finding in findings[:MAX_OFFERED]:
                 yield Offer(_("Mend %s") % finding.subject, REMEDIES[kind](finding).url)
 
 

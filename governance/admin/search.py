@@ -18,7 +18,7 @@ from governance.admin.titles import title_of
 from governance.language.prose import word
 from governance.models import Dataset, Decision, Finding, Port, Principal, Severity
 
-MOST_OF_A_KIND = 8
+MAX_OF_A_KIND = 8
 SERIOUS = Q(state=Finding.State.OPEN, severity__in=Severity.HIGH.and_worse())
 
 
@@ -56,8 +56,8 @@ class Source:
         order = (*self.order, Length(name), name, "pk")
         best = rows.filter(by_name_or_id(text, *self.fields)).order_by(*order)
         # Chosen before anything is joined to them, since every row may match.
-        found = list(rows.filter(pk__in=best.values("pk")[: MOST_OF_A_KIND + 1]).order_by(*order))
-        hits = [self._hit(each) for each in found[:MOST_OF_A_KIND]]
+        found = list(rows.filter(pk__in=best.values("pk")[: MAX_OF_A_KIND + 1]).order_by(*order))
+        hits = [self._hit(each) for each in found[:MAX_OF_A_KIND]]
         whole = f"{reverse(f'{self.route}s')}?{urlencode({'q': text, 'state': ''})}"
         return Group(self.title, hits, whole if len(found) > len(hits) else "")
 
@@ -80,7 +80,7 @@ SOURCES = [
     Source(
         _("Datasets"),
         "console:dataset",
-        lambda user: visible_datasets(user).placed(),
+        lambda user: visible_datasets(user).with_related(),
         ("name",),
         _place,
     ),

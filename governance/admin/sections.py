@@ -29,7 +29,7 @@ from governance.models import (
 )
 from storage.rows.codec import to_records
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 
 Context = dict[str, Any]
 Read = Callable[..., Context]  # of a dataset, the user and, if `queried`, the URL's query
@@ -86,7 +86,7 @@ def summary(dataset: Dataset, user: Principal) -> Context:
 
 @section(_("Rows"), _is_table)
 def rows(dataset: Dataset, user: Principal) -> Context:
-    first = open_dataset(dataset.id, actor=user).read(limit=MOST_SHOWN)
+    first = open_dataset(dataset.id, actor=user).read(limit=MAX_SHOWN)
     values = [list(record.values()) for record in to_records(first.rows)]
     return {"first": first, "columns": first.rows.column_names, "values": values}
 
@@ -114,7 +114,7 @@ def comparison(dataset: Dataset, user: Principal) -> Context:
 @section(_("Writes"), _is_table)
 def writes(dataset: Dataset, user: Principal) -> Context:
     transactions = dataset.transactions.order_by("-created_at").prefetch_related("syncs")
-    return {"transactions": transactions[:MOST_SHOWN], "total": transactions.count()}
+    return {"transactions": transactions[:MAX_SHOWN], "total": transactions.count()}
 
 
 @section(_("Access"))

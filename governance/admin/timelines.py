@@ -22,7 +22,7 @@ from governance.models import (
     Workspace,
 )
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 # The note of any other action is Carbon's.
 WITH_OWN_NOTE = (Decision.State.REJECTED, Decision.State.CANCELLED)
 # A decision's work can leave a record for each table, which would crowd these out.
@@ -63,13 +63,13 @@ def timeline_of(subject: Model) -> Timeline:
     records = about(subject, AuditRecord.objects.select_related("actor").order_by("-at"))
     if isinstance(subject, Decision):
         records = records.filter(action__in=STEPS)
-    latest = list(records[: MOST_SHOWN + 1])
+    latest = list(records[: MAX_SHOWN + 1])
     events = [_event(*each, subject) for each in zip(latest, subjects_of(latest), strict=True)]
     events += _unaudited(subject)
     events.sort(key=lambda event: event.at, reverse=True)
     if isinstance(subject, Decision):  # Its comments can be read nowhere else.
         return Timeline(subject, events, has_more=False)
-    return Timeline(subject, events[:MOST_SHOWN], len(events) > MOST_SHOWN)
+    return Timeline(subject, events[:MAX_SHOWN], len(events) > MAX_SHOWN)
 
 
 def about(subject: Model, records: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
@@ -134,7 +134,7 @@ def _unaudited(subject: Model) -> list[Event]:
 
 def _sightings(finding: Finding) -> list[Event]:
     carbon = Principal.system()
-    changes = finding.changes.select_related("census").order_by("-id")[: MOST_SHOWN + 1]
+    changes = finding.changes.select_related("census").order_by("-id")[: MAX_SHOWN + 1]
     return [
         Event(
             change.census.finished_at or change.census.requested_at,

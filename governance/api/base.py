@@ -166,4 +166,4 @@ class Resource(GenericViewSet[M]):
             return response
 
         with body_of(request):
-            return idempotency.once(request, self.actor, answer)
+            return idempotency.idempotent(request, self.actor, answer)

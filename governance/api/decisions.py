@@ -64,7 +64,9 @@ class ProposalInput(ReasonInput):
 
 
 class NoteInput(Input):
-    reason = serializers.CharField(default="", allow_blank=True, max_length=proposals.LONGEST_TEXT)
+    reason = serializers.CharField(
+        default="", allow_blank=True, max_length=proposals.MAX_TEXT_LENGTH
+    )
 
 
 class ApprovalInput(Input):

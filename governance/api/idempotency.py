@@ -17,7 +17,7 @@ from governance.models import IdempotentRequest, Principal
 from governance.refusals import Invalid, KeyReused
 
 HEADER = "Idempotency-Key"
-LONGEST_KEY = 255
+MAX_KEY_LENGTH = 255
 
 # The headers of an answer that holds a secret. Its key is bound to the request like any other,
 # but the answer is not kept: a repeat is authorized, recorded and answered afresh.
@@ -33,16 +33,18 @@ class ShownOnce(Response):
         self.without_secret = JSONRenderer().render(data | {secret: None})
 
 
-def once(request: Request, actor: Principal, answer: Callable[[], HttpResponse]) -> HttpResponse:
+def idempotent(
+    request: Request, actor: Principal, answer: Callable[[], HttpResponse]
+) -> HttpResponse:
     """The effect and the kept answer commit together. A refusal is not kept: it may be retried."""
     key = request.headers.get(HEADER)
     if key is None:
         return answer()
-    if not (0 < len(key) <= LONGEST_KEY and key.isprintable()):
-        raise Invalid(f"A key has 1 to {LONGEST_KEY} printable characters.", field=HEADER)
+    if not (0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
+        raise Invalid(f"A key has 1 to {MAX_KEY_LENGTH} printable characters.", field=HEADER)
     fingerprint = _fingerprint(request)
     with transaction.atomic():
-        locks.hold("idempotency", actor.id, key)
+        locks.transaction_lock("idempotency", actor.id, key)
         if kept := IdempotentRequest.objects.filter(principal=actor, key=key).first():
             if kept.fingerprint != fingerprint:
                 raise KeyReused(

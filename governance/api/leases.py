@@ -21,7 +21,7 @@ from governance.vending import leases
 
 
 class LeaseInput(PrivilegeInput):
-    objects = serializers.ListField(child=serializers.UUIDField(), max_length=Lease.MOST_OBJECTS)
+    objects = serializers.ListField(child=serializers.UUIDField(), max_length=Lease.MAX_OBJECTS)
     ends_at = serializers.DateTimeField(default=None, help_text="A day from now, unless given.")
 
 

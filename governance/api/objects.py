@@ -115,7 +115,7 @@ class Objects(
     filterset_class = ObjectFilter
 
     def get_queryset(self) -> QuerySet[Dataset]:
-        datasets = visible_datasets(self.actor).placed().select_related("file", "birth")
+        datasets = visible_datasets(self.actor).with_related().select_related("file", "birth")
         return datasets.order_by("name", "id")
 
     def get_serializer(self, *shown: Any, many: bool = False, **kwargs: Any) -> ObjectSerializer:

@@ -22,7 +22,7 @@ from governance.door.v1 import Answer, Handle, open_dataset, to_records
 from governance.models import Dataset, Privilege, Substrate
 from storage.rows.exports import FORMATS
 
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 _REPEATED = "Repeat the parameter, or put commas between the names."
 
 
@@ -40,7 +40,7 @@ class ColumnsQuery(FilterQuery):
 
 
 class RowsQuery(ColumnsQuery):
-    limit = serializers.IntegerField(default=1000, min_value=1, max_value=MOST_ROWS)
+    limit = serializers.IntegerField(default=1000, min_value=1, max_value=MAX_ROWS)
     cursor = serializers.CharField(required=False, help_text="Follow `next` instead of setting it.")
 
 

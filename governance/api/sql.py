@@ -15,7 +15,7 @@ from governance.api.base import Input, Resource
 from governance.api.idempotency import SECRET
 from governance.models import Equivalence, Query
 from governance.sql import equivalence, gateway, history
-from governance.sql.gateway import Ask
+from governance.sql.gateway import QueryRequest
 
 
 def _optional(help_text: str) -> serializers.CharField:
@@ -99,7 +99,7 @@ class Sql(Resource[Query]):
     @extend_schema(request=SqlInput, responses={200: SqlAnswerSerializer})
     def create(self, request: Request) -> Response:
         """Runs a query, CREATE TABLE AS or CREATE VIEW."""
-        answer = gateway.run(Ask(**SqlInput.read(request.data)), actor=self.actor)
+        answer = gateway.run(QueryRequest(**SqlInput.read(request.data)), actor=self.actor)
         # Rows are not kept for an Idempotency-Key: a repeat is authorized and run afresh.
         return Response(SqlAnswerSerializer(answer).data, headers={} if answer.created else SECRET)
 
@@ -136,6 +136,6 @@ class Equivalences(ListModelMixin, RetrieveModelMixin, Resource[Equivalence]):
         """Runs a query on the control and on a candidate, and compares types and rows."""
         asked = EquivalenceInput.read(request.data)
         candidate = asked.pop("candidate")
-        evidence = equivalence.compare(Ask(**asked), candidate, actor=self.actor)
+        evidence = equivalence.compare(QueryRequest(**asked), candidate, actor=self.actor)
         headers = {"Location": f"{request.path}/{evidence.id}"}
         return Response(self.get_serializer(evidence).data, 201, headers=headers)

@@ -23,7 +23,7 @@ class TokenInput(Input):
     principal = serializers.CharField(help_text="The name of a person or a service.")
     name = serializers.CharField(max_length=150, help_text="What will use it.")
     lifetime_days = serializers.IntegerField(
-        default=tokens.DEFAULT_LIFETIME.days, min_value=1, max_value=tokens.LONGEST_LIFETIME.days
+        default=tokens.DEFAULT_LIFETIME.days, min_value=1, max_value=tokens.MAX_LIFETIME.days
     )
 
 

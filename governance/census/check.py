@@ -36,7 +36,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CheckResult:
     """A fault, with what each plane says. Evidence never holds the content of a row."""
 
     subject: Subject
@@ -72,17 +72,17 @@ class Unknown:
         return cls(subject, error.plane, str(error))
 
 
-Look = Callable[[Planes], Iterable[Sighting | Unknown]]
+Look = Callable[[Planes], Iterable[CheckResult | Unknown]]
 
 
 @dataclass(frozen=True)
 class Report:
-    sightings: list[Sighting]
+    results: list[CheckResult]
     unknowns: list[Unknown]
 
     @property
     def seen(self) -> int:
-        return sum(sighting.weight for sighting in self.sightings)
+        return sum(result.weight for result in self.results)
 
     @property
     def count(self) -> int | None:
@@ -106,7 +106,7 @@ class Check:
                 if isinstance(seen, Unknown):
                     report.unknowns.append(seen)
                 else:
-                    report.sightings.append(seen)
+                    report.results.append(seen)
         except StorageError as error:
             report.unknowns.append(Unknown.because(error))
         return report
@@ -119,25 +119,27 @@ def check(
 
 
 def each(
-    datasets: Iterable[Dataset], look: Callable[[Dataset], Sighting | None]
-) -> Iterator[Sighting | Unknown]:
+    datasets: Iterable[Dataset], look: Callable[[Dataset], CheckResult | None]
+) -> Iterator[CheckResult | Unknown]:
     """One dataset that cannot be read does not hide the others."""
     for dataset in datasets:
         try:
-            if sighting := look(dataset):
-                yield sighting
+            if result := look(dataset):
+                yield result
         except StorageError as error:
             yield Unknown.because(error, Subject.dataset(dataset))
 
 
 def each_table(
-    planes: Planes, look: Callable[[Claim, LoadedTable], Sighting | None], claims: Iterable[Claim]
-) -> Iterator[Sighting | Unknown]:
+    planes: Planes,
+    look: Callable[[Claim, LoadedTable], CheckResult | None],
+    claims: Iterable[Claim],
+) -> Iterator[CheckResult | Unknown]:
     """Those that are live now, which is later than their claims were read."""
     for claim in claims:
         try:
-            if (table := planes.load(claim)) and (sighting := look(claim, table)):
-                yield sighting
+            if (table := planes.load(claim)) and (result := look(claim, table)):
+                yield result
         except StorageError as error:
             yield Unknown.because(error, Subject.table(claim, planes))
 

@@ -16,21 +16,21 @@ from governance.census.survey import Place
 from governance.models import Census
 from governance.notices import events
 
-MOST_UNKNOWNS_KEPT = 200
+MAX_UNKNOWNS_KEPT = 200
 
 
 def conclude(census: Census) -> None:
     reports = {kind: Report([], []) for kind in CHECKS}
     tallies: list[tuple[Place, Tally]] = []
     prefixes, listed = set[str](), True
-    for result in parts.results(census):
-        for kind, report in result.reports.items():
+    for part in parts.results(census):
+        for kind, report in part.reports.items():
             so_far = reports[kind]
-            so_far.sightings[:] = grouping.fold(so_far.sightings + report.sightings)
+            so_far.results[:] = grouping.fold(so_far.results + report.results)
             so_far.unknowns.extend(report.unknowns)
-        listed = listed and result.tallies is not None
-        tallies += result.tallies or ()
-        prefixes.update(result.prefixes)
+        listed = listed and part.tallies is not None
+        tallies += part.tallies or ()
+        prefixes.update(part.prefixes)
     if moved := list(moves.moved_during(census)):
         listed = False
         for check in filter(moves.is_affected, CHECKS.values()):
@@ -43,7 +43,7 @@ def conclude(census: Census) -> None:
             findings.reconcile(CHECKS[kind], report, census)
         census.counts = {kind: report.count for kind, report in reports.items()}
         census.seen = {kind: report.seen for kind, report in reports.items()}
-        census.unknowns = list(distinct_unknowns(reports, census.outages))[:MOST_UNKNOWNS_KEPT]
+        census.unknowns = list(distinct_unknowns(reports, census.outages))[:MAX_UNKNOWNS_KEPT]
         census.state = Census.State.PARTIAL if census.unknowns else Census.State.COMPLETE
         census.finished_at, census.step = timezone.now(), ""
         census.save()

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from storage.objects import StoredObject
 
-MOST_NAMED = 100  # In one table or prefix.
+MAX_NAMED = 100  # In one table or prefix.
 JUDGED_AT_ONCE = 5000
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class Pile:
         self.members.append(member_of(stored))
         self.objects += 1
         self.size += stored.size
-        if len(self.first) < MOST_NAMED:
+        if len(self.first) < MAX_NAMED:
             self.first.append(stored)
 
     def remove(self, stored: StoredObject) -> None:

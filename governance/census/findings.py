@@ -10,24 +10,24 @@ from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_owner
 from governance.census.acceptances import OF_OBJECTS, covers, fingerprint_of, members_of
-from governance.census.check import Check, Report, Sighting
+from governance.census.check import Check, CheckResult, Report
 from governance.census.grouping import is_flood
 from governance.models import Census, Finding, FindingChange, FormerLocation, Principal
 from governance.refusals import Conflict, Invalid, Stale
 
-LONGEST_ACCEPTANCE = timedelta(days=366)
+MAX_ACCEPTANCE = timedelta(days=366)
 UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None}
 
 
 @transaction.atomic
 def reconcile(check: Check, report: Report, census: Census) -> None:
     """Brings the findings of one kind up to date. What could not be read stays as it was."""
-    locks.hold("findings")
+    locks.transaction_lock("findings")
     now = census.started_at
     assert now
     findings = Finding.objects.filter(kind=check.kind)
     accepted = {f.key: f for f in findings.filter(state=Finding.State.ACCEPTED).with_members()}
-    seen = {each.subject.key: _finding(check, each, now) for each in report.sightings}
+    seen = {each.subject.key: _finding(check, each, now) for each in report.results}
     outgrown = []
     for key in accepted.keys() & seen.keys():
         if not covers(accepted[key], seen[key]):
@@ -69,7 +69,7 @@ def reconcile(check: Check, report: Report, census: Census) -> None:
         gone.update(state=Finding.State.CLOSED, closed_at=now, **UNACCEPTED)
 
 
-def _finding(check: Check, seen: Sighting, now: datetime) -> Finding:
+def _finding(check: Check, seen: CheckResult, now: datetime) -> Finding:
     return Finding(
         kind=check.kind,
         key=seen.subject.key,
@@ -97,7 +97,7 @@ def _still_there(unseen: list[Finding], report: Report) -> set[str]:
     """The keys of accepted objects that were counted with others, or that a move left behind."""
     if not unseen:
         return set()
-    counted = {member for sighting in report.sightings for member in sighting.members}
+    counted = {member for result in report.results for member in result.members}
     left = set(FormerLocation.objects.values_list("location", flat=True))
     return {
         each.key
@@ -134,9 +134,9 @@ def accept(
     require_owner(actor, "accept a finding")
     if not reason.strip():
         raise Invalid("Say why this finding can be lived with.", field="reason")
-    if not timedelta(0) < until - timezone.now() <= LONGEST_ACCEPTANCE:
+    if not timedelta(0) < until - timezone.now() <= MAX_ACCEPTANCE:
         raise Invalid("An acceptance expires in the future, and within a year.", field="until")
-    locks.hold("findings")
+    locks.transaction_lock("findings")
     unclosed = Finding.objects.filter(id=finding.id).exclude(state=Finding.State.CLOSED)
     current = unclosed.first()
     if current and fingerprint_of(current) != (fingerprint or fingerprint_of(finding)):

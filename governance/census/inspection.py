@@ -76,7 +76,9 @@ class Inspection:
         old = (each for each in self._unreached(objects) if each.modified_at < now - GRACE)
         for batch in batches(old):
             if self.reach and self.is_live:
-                lent = self.reach.memory.borrowed([locate(stored.key) for stored in batch])
+                lent = self.reach.memory.referenced_by_other_tables(
+                    [locate(stored.key) for stored in batch]
+                )
                 for stored in batch:
                     location = locate(stored.key)
                     if location not in lent and claims.claimant(location) is self.claim:

@@ -10,7 +10,7 @@ from governance.census.reach import Reach, Role
 from storage.objects import open_store
 from storage.tables.reach import normalized
 
-MOST_EXAMPLES = 5
+MAX_EXAMPLES = 5
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Losses:
 
     def _add(self, how: str, location: str) -> None:
         self.members.append(member(how, location))
-        if len(self.examples) < MOST_EXAMPLES:
+        if len(self.examples) < MAX_EXAMPLES:
             self.examples.append(location)
 
 

@@ -31,7 +31,7 @@ from storage.errors import StorageError
 TABLES_IN_A_PART = 24
 TABLES_IN_A_RANGE = 100
 OBJECTS_IN_A_PART = 50_000
-MOST_ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 
 # An attached estate's mapping counts as a plane. While it is wrong, only these checks can be right.
 MAPPING = "mapping"
@@ -79,7 +79,7 @@ def do(part: CensusPart) -> None:
     """The caller holds the part's lock."""
     census, share = part.census, _SHARE.validate_python(part.share or None)
     checks = [check for check in CHECKS.values() if part.scope in check.scopes]
-    if part.attempts >= MOST_ATTEMPTS:
+    if part.attempts >= MAX_ATTEMPTS:
         _record(part, _given_up(part, checks))
         return
     CensusPart.objects.filter(id=part.id).update(attempts=F("attempts") + 1)

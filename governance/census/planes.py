@@ -87,7 +87,7 @@ class Planes:
 
     @cached_property
     def datasets(self) -> list[Dataset]:
-        return list(self._datasets.placed().with_oracle().order_by("name", "id"))
+        return list(self._datasets.with_related().with_oracle().order_by("name", "id"))
 
     @property
     def _datasets(self) -> DatasetQuerySet:
@@ -98,7 +98,7 @@ class Planes:
     def natives(self) -> list[Dataset]:
         if self.share:  # Its checks need them all, and as they were at one moment.
             return [dataset for dataset in self.datasets if dataset.native]
-        return list(self._datasets.placed().with_oracle().natives().order_by("name", "id"))
+        return list(self._datasets.with_related().with_oracle().natives().order_by("name", "id"))
 
     @cached_property
     def mirrors(self) -> list[Dataset]:

@@ -59,7 +59,7 @@ def reachable(table: Table) -> set[str]:
     return {location for location, _ in reach.files()}
 
 
-def borrowed(locations: Collection[str]) -> set[str]:
+def referenced_by_other_tables(locations: Collection[str]) -> set[str]:
     """Those that a remembered manifest names from outside its own table's location."""
     with connection.cursor() as cursor:
         cursor.execute(_BORROWED, [list(locations)])
@@ -81,7 +81,7 @@ class Memory(Protocol):
     def files(self, manifest_ids: list[int], entries: int) -> Generator[str]:
         """What they name: each file once, in the order of a bucket's listing."""
 
-    def borrowed(self, locations: Collection[str]) -> set[str]: ...
+    def referenced_by_other_tables(self, locations: Collection[str]) -> set[str]: ...
 
 
 class InDatabase:
@@ -109,8 +109,8 @@ class InDatabase:
             while page := cursor.fetchmany(FETCHED_AT_ONCE):
                 yield from (file for (file,) in page)
 
-    def borrowed(self, locations: Collection[str]) -> set[str]:
-        return borrowed(locations)
+    def referenced_by_other_tables(self, locations: Collection[str]) -> set[str]:
+        return referenced_by_other_tables(locations)
 
 
 IN_DATABASE = InDatabase()

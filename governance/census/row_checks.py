@@ -7,7 +7,7 @@ from hashlib import sha256
 from django.utils import timezone
 from pydantic import TypeAdapter
 
-from governance.census.check import Sighting
+from governance.census.check import CheckResult
 from governance.census.planes import Planes
 from governance.estate import rows
 from governance.models import Dataset, RowCheck
@@ -15,9 +15,9 @@ from governance.models import Dataset, RowCheck
 # A data file that is overwritten in place moves no pointer, so nothing is trusted for ever.
 TRUSTED_FOR = timedelta(days=7)
 
-LookAtRows = Callable[[Dataset], Sighting | None]
+LookAtRows = Callable[[Dataset], CheckResult | None]
 
-_SIGHTING: TypeAdapter[Sighting | None] = TypeAdapter(Sighting | None)
+_SIGHTING: TypeAdapter[CheckResult | None] = TypeAdapter(CheckResult | None)
 
 
 def remembering(
@@ -30,13 +30,13 @@ def remembering(
     )
     earlier = {each.dataset_id: each for each in trusted}
 
-    def look_once(dataset: Dataset) -> Sighting | None:
+    def look_once(dataset: Dataset) -> CheckResult | None:
         # First: a change during the look must outdate its answer.
         basis = _basis(dataset, planes, with_table)
         if (known := earlier.get(dataset.id)) and known.basis == basis:
             return _SIGHTING.validate_python(known.sighting)
-        sighting = look(dataset)
-        answer = _SIGHTING.dump_python(sighting, mode="json")
+        result = look(dataset)
+        answer = _SIGHTING.dump_python(result, mode="json")
         RowCheck.objects.bulk_create(
             [
                 RowCheck(
@@ -47,7 +47,7 @@ def remembering(
             unique_fields=["dataset", "kind"],
             update_fields=["basis", "sighting", "checked_at"],
         )
-        return sighting
+        return result
 
     return look_once
 

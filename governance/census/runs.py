@@ -36,7 +36,7 @@ def request_census(*, actor: Principal) -> Census:
 @transaction.atomic
 def queue(trigger: Census.Trigger, requester: Principal, *, send: bool = True) -> Census:
     """A census that has not started yet will do for everyone who asks meanwhile."""
-    locks.hold("census-queue")
+    locks.transaction_lock("census-queue")
     waiting = Census.objects.filter(state=Census.State.QUEUED).select_for_update().first()
     if send:
         jobs.enqueue("run_censuses")
@@ -68,7 +68,7 @@ def run_censuses(*, wait: bool = False, progress: Progress = lambda census: None
 def run_step() -> None:
     """For a worker. The slots keep a census from taking every worker there is."""
     for slot in _slots():
-        with locks.alone("census-slot", slot) as ours:
+        with locks.session_lock("census-slot", slot) as ours:
             if not ours:
                 continue
             census = _current()
@@ -93,7 +93,7 @@ def _step(census: Census) -> int:
     try:
         if census.parts.filter(result__isnull=True).exists():
             return _do_a_part(census)
-        with locks.alone("census") as ours:
+        with locks.session_lock("census") as ours:
             return _plan_or_conclude(census) if ours else 0
     except Exception as error:
         # Another error's words might quote a row or a secret.
@@ -109,7 +109,7 @@ def _do_a_part(census: Census) -> int:
     by_table = undone.filter(scope=Scope.TABLES)
     ready = undone.exclude(scope=Scope.PREFIX) if by_table.exists() else undone
     for part_id in ready.order_by("id").values_list("id", flat=True):
-        with locks.alone("census-part", part_id) as ours:
+        with locks.session_lock("census-part", part_id) as ours:
             if ours and (part := undone.filter(id=part_id).first()):
                 parts.do(part)
                 opened_prefixes = part.scope == Scope.TABLES and not by_table.exists()
@@ -123,7 +123,7 @@ def _plan_or_conclude(census: Census) -> int:
         return 1  # Somebody else was first.
     # Planning and concluding take one attempt each, unless their worker dies.
     planned = census.parts.exists()
-    if census.attempts >= parts.MOST_ATTEMPTS + planned:
+    if census.attempts >= parts.MAX_ATTEMPTS + planned:
         _fail(census, "Its worker died each time that it ran.")
         return 1
     census.attempts += 1

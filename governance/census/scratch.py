@@ -52,6 +52,6 @@ class Scratch:
         query = f"SELECT DISTINCT file FROM files WHERE manifest IN {_LISTED} ORDER BY file"
         yield from (file for (file,) in self._file.execute(query, [json.dumps(manifest_ids)]))
 
-    def borrowed(self, locations: Collection[str]) -> set[str]:
+    def referenced_by_other_tables(self, locations: Collection[str]) -> set[str]:
         query = f"SELECT file FROM borrowed WHERE file IN {_LISTED}"
         return {file for (file,) in self._file.execute(query, [json.dumps(list(locations))])}

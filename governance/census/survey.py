@@ -135,7 +135,9 @@ class Surveyor:
             return
         claims = Claims(self._planes)
         locations = [self._root + stored.key for stored in self._unclaimed]
-        lent = self._planes.manifests.borrowed([each for each in locations if "\0" not in each])
+        lent = self._planes.manifests.referenced_by_other_tables(
+            [each for each in locations if "\0" not in each]
+        )
         for stored, location in zip(self._unclaimed, locations, strict=True):
             if claim := claims.claimant(location):
                 self._count(stored, claim)

@@ -91,7 +91,7 @@ def _run(check: Check, planes: Planes) -> Report:
         report.unknowns.append(Unknown(Subject(str(ref), dotted(ref)), "catalog", str(error)))
     if planes.unplaced and check is bucket.orphan_object:
         return Report([], report.unknowns)  # Any of them may be that table's own.
-    return Report(grouping.fold(report.sightings), report.unknowns)
+    return Report(grouping.fold(report.results), report.unknowns)
 
 
 def _findings(reports: dict[str, Report]) -> list[dict[str, Any]]:
@@ -106,7 +106,7 @@ def _findings(reports: dict[str, Report]) -> list[dict[str, Any]]:
             "evidence": {"catalog": seen.catalog, "bucket": seen.bucket},
         }
         for kind in kinds
-        for seen in reports[kind].sightings
+        for seen in reports[kind].results
     ]
 
 

@@ -73,7 +73,7 @@ def lock_for_write(dataset_id: UUID) -> Dataset:
     list(Dataset.objects.filter(id=dataset_id).select_for_update().values("id"))
     for abandoned in PendingCommit.objects.filter(dataset=dataset_id):
         _settle(abandoned)
-    return Dataset.objects.placed().with_seal().get(id=dataset_id)
+    return Dataset.objects.with_related().with_seal().get(id=dataset_id)
 
 
 @contextmanager
@@ -99,7 +99,9 @@ def sealed_commit(
             # First, so that an index which refuses the record stops the write.
             seal(dataset, operation, actor_name=actor.name, transaction_id=transaction_id)
             yield Commit(transaction_id, table)
-            keep_true(dataset.id, table if tagged else table_of(dataset), columns=not tagged)
+            refresh_table_stats(
+                dataset.id, table if tagged else table_of(dataset), columns=not tagged
+            )
             PendingCommit.objects.filter(id=intent.id).delete()
     except CommitUnknown:
         raise
@@ -138,7 +140,7 @@ def fabricate_sync(dataset: Dataset, transaction_id: UUID) -> None:
     )
 
 
-def keep_true(dataset_id: UUID, table: IcebergTable, *, columns: bool) -> None:
+def refresh_table_stats(dataset_id: UUID, table: IcebergTable, *, columns: bool) -> None:
     """Makes the index say what the table says of its size and, if asked, of its columns."""
     rows, size = _figure(lambda: table.row_count), _figure(lambda: table.size_bytes)
     fetch_row(_MEASURE, {"id": dataset_id, "rows": rows, "size": size})
@@ -162,12 +164,12 @@ def _settle(intent: PendingCommit) -> None:
 
     After a restore they stay for an owner to purge: the write may have been acknowledged.
     """
-    dataset = Dataset.objects.placed().get(id=intent.dataset_id)
+    dataset = Dataset.objects.with_related().get(id=intent.dataset_id)
     with suppress(NotFound):
         table = table_of(dataset)
         if _landed(intent, table):
             seal(dataset, intent.operation, actor_name=intent.actor_name, transaction_id=intent.id)
-            keep_true(dataset.id, table, columns=intent.operation == ALTER)
+            refresh_table_stats(dataset.id, table, columns=intent.operation == ALTER)
             if intent.operation == ALTER:
                 audit.record("altered", dataset, actor=Principal.system(), by=intent.actor_name)
             PendingCommit.objects.filter(id=intent.id).delete()

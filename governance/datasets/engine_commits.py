@@ -8,7 +8,7 @@ from uuid import UUID, uuid5
 from django.db import DatabaseError, connection, transaction
 
 from governance.access import audit
-from governance.datasets.commits import ALTER, keep_true, lock_for_write, seal
+from governance.datasets.commits import ALTER, lock_for_write, refresh_table_stats, seal
 from governance.datasets.moved_tables import refuse_files_left_behind
 from governance.models import Dataset, PendingCommit, Principal, compiled
 from governance.refusals import Invalid, MirrorReadOnly
@@ -17,7 +17,7 @@ from storage.errors import CommitUnknown, NoSuchTable, StorageError
 from storage.prepared import fetch_row
 from storage.tables.table import IcebergTable
 
-MOST_TABLES = 100
+MAX_TABLES = 100
 
 # Apart from the lock, so that it sees what the writer before this one left.
 _STATE = f"""
@@ -61,8 +61,8 @@ def commit_changes(
 ) -> list[LoadedTable]:
     """The caller has authorized the actor. An effect that has landed is not applied again."""
     by_id = {change.dataset.id: change for change in changes}
-    if not 0 < len(by_id) == len(changes) <= MOST_TABLES:
-        raise Invalid(f"A commit names 1 to {MOST_TABLES} tables, each once.")
+    if not 0 < len(by_id) == len(changes) <= MAX_TABLES:
+        raise Invalid(f"A commit names 1 to {MAX_TABLES} tables, each once.")
     catalog = open_catalog()
     # Always in the same order, so that two commits cannot deadlock.
     locked = {
@@ -107,7 +107,9 @@ def commit_changes(
     for change, base, table in zip(changes, bases, tables, strict=True):
         if table.metadata_location != base.metadata_location:
             alterations = change.alterations
-            keep_true(change.dataset.id, IcebergTable(catalog, table), columns=bool(alterations))
+            refresh_table_stats(
+                change.dataset.id, IcebergTable(catalog, table), columns=bool(alterations)
+            )
             if alterations:
                 file = table.metadata_location
                 audit.record("altered", change.dataset, actor=actor, changes=alterations, file=file)

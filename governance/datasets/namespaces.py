@@ -12,7 +12,7 @@ from governance.datasets.tenants import create_schema
 from governance.models import Catalog, Grant, Namespace, Principal, Privilege, Schema, StagedTable
 from governance.refusals import Invalid, NotEmpty, NotFound
 
-MOST_LEVELS = 16
+MAX_LEVELS = 16
 
 
 def namespace_of(schema: Schema) -> Namespace:
@@ -32,10 +32,10 @@ def create_namespace(
     catalog: Catalog, levels: Sequence[str], properties: Mapping[str, str], *, actor: Principal
 ) -> Schema:
     """Creates the missing ones above it too."""
-    if not 0 < len(levels) <= MOST_LEVELS:
-        raise Invalid(f"A namespace has 1 to {MOST_LEVELS} levels.", field="namespace")
+    if not 0 < len(levels) <= MAX_LEVELS:
+        raise Invalid(f"A namespace has 1 to {MAX_LEVELS} levels.", field="namespace")
     check_name(levels[-1], "namespace")
-    locks.hold("children", catalog.id)
+    locks.transaction_lock("children", catalog.id)
     parent = None
     if above := levels[:-1]:
         parent = find_schema(catalog, above) or create_namespace(catalog, above, {}, actor=actor)
@@ -82,7 +82,7 @@ def drop_namespace(schema: Schema, *, actor: Principal) -> None:
 def _locked(schema: Schema, actor: Principal) -> Schema:
     """The lock on the row waits for births into the schema."""
     require(actor, Privilege.MANAGE, schema)
-    locks.hold("children", schema.catalog_id)
+    locks.transaction_lock("children", schema.catalog_id)
     if current := Schema.objects.filter(id=schema.id).select_for_update().first():
         return current
     raise NotFound(f"Namespace does not exist: {schema}")

@@ -13,7 +13,7 @@ from governance.access.privileges import ancestry, visible_datasets, visible_wor
 from governance.models import Catalog, Dataset, Principal, Project, ProjectFile, Schema, Workspace
 from governance.refusals import Conflict, CoordinateRequired, CrossWorkspace, Invalid, NameTaken
 
-LONGEST_NAME = 255
+MAX_NAME_LENGTH = 255
 
 Owned = TypeVar("Owned", Catalog, Schema, Project, ProjectFile)
 Named = TypeVar("Named", Catalog, Schema, Project, ProjectFile, Dataset)
@@ -32,7 +32,7 @@ def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
 
     Names that differ only in case are one name, as they are to SQL engines.
     """
-    locks.hold("name", schema.id, name.upper().casefold())
+    locks.transaction_lock("name", schema.id, name.upper().casefold())
     if schema.datasets.live().filter(name__iexact=name).exclude(pk__in=[but]).exists():
         raise NameTaken(
             f"{schema.catalog}.{schema} already has an object named {name}. Choose another name.",
@@ -41,8 +41,8 @@ def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
 
 
 def check_name(name: str, field: str = "name") -> None:
-    if not name or len(name) > LONGEST_NAME:
-        raise Invalid(f"A name has 1 to {LONGEST_NAME} characters.", field=field)
+    if not name or len(name) > MAX_NAME_LENGTH:
+        raise Invalid(f"A name has 1 to {MAX_NAME_LENGTH} characters.", field=field)
     if name != name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise Invalid("A name has no control character and no space at either end.", field=field)
 
@@ -104,7 +104,7 @@ def find_by_sql_name(parts: Sequence[str], home: Schema, actor: Principal) -> Da
         schema__name__iexact=schema,
         name__iexact=name,
     )
-    matches = candidates.exclude(kind=Dataset.Kind.VOLUME).placed().select_related("file")
+    matches = candidates.exclude(kind=Dataset.Kind.VOLUME).with_related().select_related("file")
     return _only(list(matches), parts, (catalog, schema, name))
 
 

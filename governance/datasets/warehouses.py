@@ -57,7 +57,9 @@ def serve_from(warehouse: Warehouse, catalog: Catalog) -> None:
 
 def warehouse_for_birth(workspace: Workspace) -> Warehouse:
     catalog = open_catalog_as_admin()
-    locks.share("bounds", workspace.id)  # So that no birth lands behind a move or a dedication.
+    locks.shared_transaction_lock(
+        "bounds", workspace.id
+    )  # So that no birth lands behind a move or a dedication.
     in_its_own = Q(dedicated_storage=True) | Q(workspace__relocated__isnull=False)
     row = TenantWarehouse.objects.filter(in_its_own, workspace=workspace).first()
     if row is None:

@@ -33,8 +33,8 @@ logger = logging.getLogger(__name__)
 State = Decision.State
 
 # Together, about an hour of waiting.
-MOST_OUTAGES = 20
-LONGEST_PAUSE = timedelta(minutes=5)
+MAX_OUTAGES = 20
+MAX_PAUSE = timedelta(minutes=5)
 
 
 def approve(decision: Decision, *, at: datetime | None = None, actor: Principal) -> Decision:
@@ -43,7 +43,7 @@ def approve(decision: Decision, *, at: datetime | None = None, actor: Principal)
     if at and at <= timezone.now():
         raise Invalid("Schedule it for a time in the future.", field="at")
     with transaction.atomic():
-        locks.hold("decisions")
+        locks.transaction_lock("decisions")
         decision = lock(decision, [State.PENDING])
         waiver = waiver_for(decision, actor)
         kind = kind_of(decision)
@@ -101,7 +101,7 @@ def send_due() -> None:
 
 def carry_out(decision_id: UUID) -> None:
     """The worker's part. A message that comes twice, early, or after a cancel does nothing."""
-    with locks.alone("decision", decision_id) as ours:
+    with locks.session_lock("decision", decision_id) as ours:
         if not ours:
             return
         try:
@@ -121,9 +121,9 @@ def carry_out(decision_id: UUID) -> None:
 def _pause(decision_id: UUID) -> bool:
     """Leaves it to a later tick, unless it has met too many outages already."""
     patient = Decision.objects.filter(id=decision_id, state__in=Decision.OPEN)
-    decision = patient.filter(outages__lt=MOST_OUTAGES).first()
+    decision = patient.filter(outages__lt=MAX_OUTAGES).first()
     if decision:
-        pause = min(timedelta(seconds=2**decision.outages), LONGEST_PAUSE)
+        pause = min(timedelta(seconds=2**decision.outages), MAX_PAUSE)
         note = "A server did not answer. Carbon will try again."
         patient.update(outages=F("outages") + 1, resume_at=timezone.now() + pause, note=note)
     return decision is not None
@@ -138,7 +138,7 @@ def _cause(decision_id: UUID, error: Exception) -> str:
 
 @transaction.atomic
 def _start_if_due(decision_id: UUID) -> None:
-    locks.hold("decisions")
+    locks.transaction_lock("decisions")
     due = Decision.objects.filter(state=State.SCHEDULED, scheduled_for__lte=timezone.now())
     if decision := due.select_for_update().filter(id=decision_id).first():
         assert decision.decider

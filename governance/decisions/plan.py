@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from governance.census.check import Report
 from governance.models import Dataset
 
-MOST_NAMED = 200
+MAX_NAMED = 200
 FEW = 5
 
 
@@ -36,24 +36,24 @@ class Guard(BaseModel, frozen=True):
         if not obstacles:
             return cls(name=name, passed=True, detail=yes)
         detail = f"{no}: {some_of(obstacles)}."
-        return cls(name=name, passed=False, detail=detail, obstacles=obstacles[:MOST_NAMED])
+        return cls(name=name, passed=False, detail=detail, obstacles=obstacles[:MAX_NAMED])
 
     @classmethod
     def clear_of_rows(cls, name: str, rows: QuerySet[Any, Any], *, yes: str, no: str) -> "Guard":
         """For obstacles that may be very many: it reads no more of their names than it keeps."""
-        obstacles = list(rows[: MOST_NAMED + 1])
-        if len(obstacles) <= MOST_NAMED:
+        obstacles = list(rows[: MAX_NAMED + 1])
+        if len(obstacles) <= MAX_NAMED:
             return cls.clear_of(name, obstacles, yes=yes, no=no)
-        some = f"{'; '.join(obstacles[:FEW])}; and over {MOST_NAMED - FEW} more"
+        some = f"{'; '.join(obstacles[:FEW])}; and over {MAX_NAMED - FEW} more"
         return cls(name=name, passed=False, detail=f"{no}: {some}.", obstacles=obstacles[:-1])
 
     @classmethod
     def none_found(cls, kind: str, report: Report) -> "Guard":
         """From a check run just now. What could not be read does not pass."""
         name = f"No {kind}"
-        if report.unknowns and not report.sightings:
+        if report.unknowns and not report.results:
             return cls(name=name, passed=False, detail=report.unknowns[0].summary)
-        found = [sighting.subject.name for sighting in report.sightings]
+        found = [result.subject.name for result in report.results]
         return cls.clear_of(
             name, found, yes="None was found just now.", no=f"{len(found)} {kind} still open"
         )

@@ -13,7 +13,7 @@ from governance.models import Comment, Decision, Principal
 from governance.notices import events
 from governance.refusals import AlreadyDecided, Conflict, Invalid
 
-LONGEST_TEXT = 10_000
+MAX_TEXT_LENGTH = 10_000
 State = Decision.State
 
 
@@ -105,5 +105,5 @@ def move(
 
 
 def _check_text(text: str, field: str) -> None:
-    if not text.strip() or len(text) > LONGEST_TEXT:
-        raise Invalid(f"Write the {field}, in up to {LONGEST_TEXT:,} characters.", field=field)
+    if not text.strip() or len(text) > MAX_TEXT_LENGTH:
+        raise Invalid(f"Write the {field}, in up to {MAX_TEXT_LENGTH:,} characters.", field=field)

@@ -28,7 +28,7 @@ def create_filled(new: NewObject, reader: pa.RecordBatchReader, *, actor: Princi
         with transaction.atomic():
             dataset = create_object(new, actor=actor)
             writes.append(dataset.id, lambda shape: reader, transaction_id=uuid4(), actor=actor)
-            return Dataset.objects.placed().get(id=dataset.id)
+            return Dataset.objects.with_related().get(id=dataset.id)
     except Exception:
         if dataset:
             with suppress(DatabaseError):  # The sweep tries again.

@@ -60,7 +60,7 @@ def for_reading(datasets: DatasetQuerySet) -> DatasetQuerySet:
         "written_at": Subquery(latest.values("committed_at")[:1]),
         "has_postgres_rows": Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
     }
-    return datasets.placed().annotate(**annotations)
+    return datasets.with_related().annotate(**annotations)
 
 
 @contextmanager

@@ -166,7 +166,7 @@ def _write_postgres(
     row_count = F("row_count") + changed.rows if adds else dataset.rows.count()
     Dataset.objects.filter(id=dataset.id).update(row_count=row_count)
     if mode == WriteMode.MIRROR:
-        request_sync(Dataset.objects.placed().with_seal().get(id=dataset.id))
+        request_sync(Dataset.objects.with_related().with_seal().get(id=dataset.id))
     return changed.rows
 
 

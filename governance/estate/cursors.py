@@ -20,7 +20,7 @@ from storage.rows.stored import read_block
 LAST = 2**63 - 1
 FIRST_FETCH = 64  # until the rows' size is known
 # An open snapshot holds back vacuum, so a reader that stalls does not keep it for ever.
-LONGEST_PAUSE = "10min"
+MAX_PAUSE = "10min"
 
 ROWS = """
     SELECT {mark}, convert_to(({data})::text, 'UTF8') FROM dataset_rows
@@ -107,7 +107,7 @@ def _in_transaction() -> Iterator[psycopg.Connection]:
         yield connection.connection
         return
     with connection.second_connection() as own:  # type: ignore[attr-defined]
-        own.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_PAUSE}'")
+        own.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{MAX_PAUSE}'")
         yield own
 
 

@@ -10,7 +10,7 @@ from governance.access import audit
 from governance.access.privileges import require
 from governance.datasets import placement
 from governance.datasets.columns import columns_of
-from governance.datasets.commits import keep_true, seal
+from governance.datasets.commits import refresh_table_stats, seal
 from governance.datasets.placement import Place
 from governance.datasets.view_files import save_view
 from governance.datasets.view_sql import tables_of
@@ -92,7 +92,7 @@ class NewObject:
 def create_object(new: NewObject, *, actor: Principal) -> Dataset:
     """Dataset, satellite, table and audit record all exist afterwards, or none does."""
     place = admit(new, actor=actor)
-    dataset = _conceive(new, place, _sources(new, place, actor))
+    dataset = _build_dataset(new, place, _sources(new, place, actor))
 
     with transaction.atomic():
         placement.claim_name(place.schema, new.name)
@@ -102,7 +102,9 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
                 Binding.to(table, dataset).save(force_insert=True)
                 seal(dataset, "birth", actor_name=actor.name, transaction_id=uuid4())
                 if new.origin:
-                    keep_true(dataset.id, IcebergTable(open_catalog(), table), columns=True)
+                    refresh_table_stats(
+                        dataset.id, IcebergTable(open_catalog(), table), columns=True
+                    )
         else:
             _insert(dataset, new, place, actor)
         if new.view_metadata:
@@ -112,7 +114,7 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
             location = open_store().location(f"{warehouse.key_prefix}{VOLUMES}/{dataset.id}")
             Binding.objects.create(dataset=dataset, warehouse_id=warehouse.id, location=location)
         # An owner's triggers and defaults may have had their say.
-        return Dataset.objects.placed().get(id=dataset.id)
+        return Dataset.objects.with_related().get(id=dataset.id)
 
 
 def admit(new: NewObject, *, actor: Principal) -> Place:
@@ -185,7 +187,7 @@ def _read_by_view(name: tuple[str, ...], place: Place, actor: Principal) -> Data
     )
 
 
-def _conceive(new: NewObject, place: Place, sources: list[Source]) -> Dataset:
+def _build_dataset(new: NewObject, place: Place, sources: list[Source]) -> Dataset:
     producer = new.producer or ("view" if new.view_definition and not new.view_metadata else None)
     shape = new.shape.to_json() if new.shape else None
     if sources and not producer:

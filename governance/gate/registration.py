@@ -47,7 +47,7 @@ class Registered(Origin):
     ) -> Iterator[LoadedTable]:
         file, catalog = self.metadata_location, open_catalog()
         warehouse = _warehouse_holding(file, dataset.workspace_id)
-        locks.hold("register", warehouse.id)
+        locks.transaction_lock("register", warehouse.id)
         former = _dropped_binding(file, dataset.workspace_id, actor)
         location = former.location if former else _free_location(file, warehouse, dataset)
         drop = former and Drop.objects.filter(dataset=former.dataset_id).first()
@@ -95,7 +95,7 @@ def read_view_file(file: str, workspace_id: UUID, actor: Principal) -> str:
         _require_unclaimed(file, warehouse)
     else:
         assert view.dataset_id
-        dataset = Dataset.objects.placed().get(id=view.dataset_id)
+        dataset = Dataset.objects.with_related().get(id=view.dataset_id)
         if view.workspace_id != workspace_id or not holds(actor, Privilege.DESCRIBE, dataset):
             raise _taken(file)
     with _file_must_exist():
@@ -121,7 +121,7 @@ def _dropped_binding(file: str, workspace_id: UUID, actor: Principal) -> Binding
         return None
     if holder.kind == DATASET and holder.dataset_id and holder.workspace_id == workspace_id:
         list(Dataset.objects.filter(id=holder.dataset_id).select_for_update().values("id"))
-        dataset = Dataset.objects.placed().get(id=holder.dataset_id)
+        dataset = Dataset.objects.with_related().get(id=holder.dataset_id)
         is_dropped = dataset.status == Dataset.Status.DELETED and hasattr(dataset, "binding")
         if is_dropped and holds(actor, Privilege.MANAGE, dataset):
             return dataset.binding

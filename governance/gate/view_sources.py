@@ -13,7 +13,7 @@ from governance.refusals import Conflict, Invalid
 from storage.catalog import Json
 from storage.catalog.metadata.views import current_version, queries
 
-LONGEST_PARSED = 1 << 20
+MAX_PARSED_LENGTH = 1 << 20
 
 
 def query_of(view: Json) -> tuple[str, str]:
@@ -26,7 +26,7 @@ def query_of(view: Json) -> tuple[str, str]:
 def sources_of(view: Json, catalog: Catalog, actor: Principal) -> list[Dataset] | None:
     """None if the SQL does not parse, or reads anything unknown: half a lineage would be false."""
     dialect, sql = query_of(view)
-    if len(sql) > LONGEST_PARSED:
+    if len(sql) > MAX_PARSED_LENGTH:
         return None
     try:
         names = tables_of(sql, dialect if Dialect.get(dialect) else "", only_tables=True)
@@ -50,6 +50,6 @@ def find_source(name: Sequence[str], view: Json, home: Catalog, actor: Principal
     for reading in readings:
         schemas |= Q(schema__name__iexact=".".join(reading))
     readable = visible_datasets(actor).exclude(kind=Dataset.Kind.VOLUME)
-    readable = readable.placed().select_related("file")
+    readable = readable.with_related().select_related("file")
     matches = list(readable.filter(schemas, schema__catalog=home, name__iexact=table))
     return only_one([each for each in matches if each.name == table] or matches, ".".join(name))

@@ -13,11 +13,17 @@ from governance.gate.origins import Defined
 from governance.gate.registration import Registered, register_over
 from governance.gate.staging import Staged, stage_table
 from governance.iceberg_rest import lookup
-from governance.iceberg_rest.delegation import Reach, Way, delegate, staged_by, way_asked
-from governance.iceberg_rest.idempotency import once
+from governance.iceberg_rest.delegation import (
+    AccessDelegation,
+    Reach,
+    delegate,
+    staged_by,
+    way_asked,
+)
+from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.loads import table_result
-from governance.iceberg_rest.lookup import TABLE, Found
-from governance.iceberg_rest.request import Call, Name, answer
+from governance.iceberg_rest.lookup import TABLE, ResolvedTable
+from governance.iceberg_rest.request import CatalogRequest, Name, answer
 from governance.models import Privilege, StagedTable
 from governance.refusals import Conflict, Invalid, NameTaken
 from storage.catalog import Json
@@ -25,7 +31,7 @@ from storage.catalog.metadata.adoption import read_uuid
 from storage.catalog.metadata.shapes import shapes
 
 
-def create_table(call: Call) -> HttpResponse:
+def create_table(call: CatalogRequest) -> HttpResponse:
     name = call.body.name("name")
     staging = "stage-create" in call.body and call.body.flag("stage-create")
 
@@ -35,15 +41,15 @@ def create_table(call: Call) -> HttpResponse:
         with lookup.naming(schema, name, TABLE):
             return (stage_table if staging else create_object)(new, actor=call.actor).id
 
-    created = once(call, create)
+    created = idempotent(call, create)
     if staging and (staged := StagedTable.objects.filter(id=created).first()):
-        way = way_asked(call, default=Way.VENDED)
+        way = way_asked(call, default=AccessDelegation.VENDED)
         access, _ = delegate(call, Reach.of_staged(staged, call), way)
         return answer({"metadata": orjson.Fragment(staged.metadata_text), **access})
     return table_result(call, born(call, created))
 
 
-def register_table(call: Call) -> HttpResponse:
+def register_table(call: CatalogRequest) -> HttpResponse:
     name, file = call.body.name("name"), call.body.name("metadata-location")
     overwrite = "overwrite" in call.body and call.body.flag("overwrite")
 
@@ -58,10 +64,10 @@ def register_table(call: Call) -> HttpResponse:
         with lookup.naming(schema, name, TABLE):
             return create_object(new, actor=call.actor).id
 
-    return table_result(call, born(call, once(call, register)))
+    return table_result(call, born(call, idempotent(call, register)))
 
 
-def commit_staged(call: Call, updates: Sequence[Json]) -> UUID:
+def commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
     """The commit that asserts creation. It names its staged table by the UUID that it assigns."""
     candidates = staged_by(call)
     for update in shapes(updates, "request.updates"):
@@ -87,7 +93,7 @@ def commit_staged(call: Call, updates: Sequence[Json]) -> UUID:
         raise (exists if taken.detail.startswith("Table") else taken) from None
 
 
-def born(call: Call, dataset_id: UUID, kind: str = TABLE) -> Found:
+def born(call: CatalogRequest, dataset_id: UUID, kind: str = TABLE) -> ResolvedTable:
     """As it is now, and only if the caller may still see it: the request may be a replay."""
     if found := lookup.search_by_id(call, dataset_id):
         return found

@@ -6,25 +6,25 @@ from uuid import UUID
 import orjson
 from django.http import HttpResponse
 
-from governance.datasets.engine_commits import MOST_TABLES, EngineChange, commit_changes
+from governance.datasets.engine_commits import MAX_TABLES, EngineChange, commit_changes
 from governance.iceberg_rest import lookup
 from governance.iceberg_rest.births import born, commit_staged
-from governance.iceberg_rest.idempotency import once
+from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.loads import version_of
-from governance.iceberg_rest.lookup import TABLE, Found
-from governance.iceberg_rest.request import Call, Name, answer, no_content
+from governance.iceberg_rest.lookup import TABLE, ResolvedTable
+from governance.iceberg_rest.request import CatalogRequest, Name, answer, no_content
 from governance.models import Dataset, Privilege
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable, open_catalog
 from storage.catalog.metadata.shapes import Shape
 
 
-def commit_table(call: Call) -> HttpResponse:
+def commit_table(call: CatalogRequest) -> HttpResponse:
     requirements, updates = read_commit(call.body)
     creates = _creates(requirements)
     if creates and len(requirements) > 1:
         raise Invalid("A commit that asserts creation can require nothing else.")
-    fresh: list[tuple[Found, LoadedTable]] = []
+    fresh: list[tuple[ResolvedTable, LoadedTable]] = []
 
     def commit(effect_id: UUID) -> UUID:
         if creates:
@@ -35,7 +35,7 @@ def commit_table(call: Call) -> HttpResponse:
         fresh.append((found, table))
         return found.id
 
-    dataset_id = once(call, commit)
+    dataset_id = idempotent(call, commit)
     if fresh:
         [(found, table)] = fresh
     else:
@@ -47,13 +47,13 @@ def commit_table(call: Call) -> HttpResponse:
     return response
 
 
-def commit_transaction(call: Call) -> HttpResponse:
+def commit_transaction(call: CatalogRequest) -> HttpResponse:
     asked = [
         (Name.read(change.child("identifier")), *read_commit(change))
         for change in call.body.children("table-changes")
     ]
-    if len(asked) > MOST_TABLES:
-        raise Invalid(f"A transaction changes at most {MOST_TABLES} tables.")
+    if len(asked) > MAX_TABLES:
+        raise Invalid(f"A transaction changes at most {MAX_TABLES} tables.")
     if any(_creates(requirements) for _, requirements, _ in asked):
         raise Invalid("A transaction cannot create a table. Commit a staged table on its own.")
 
@@ -61,7 +61,7 @@ def commit_transaction(call: Call) -> HttpResponse:
         changes = [_change(_writable(call, name), needs, updates) for name, needs, updates in asked]
         commit_changes(changes, effect_id=effect_id, actor=call.actor)
 
-    once(call, commit)
+    idempotent(call, commit)
     return no_content()
 
 
@@ -74,11 +74,13 @@ def _creates(requirements: Sequence[Json]) -> bool:
     return any(each.get("type") == "assert-create" for each in requirements)
 
 
-def _writable(call: Call, name: Name) -> Found:
+def _writable(call: CatalogRequest, name: Name) -> ResolvedTable:
     found = lookup.find(call, name, TABLE)
     found.require_changeable(Privilege.TABLE_WRITE_DATA, call.actor)
     return found
 
 
-def _change(found: Found, requirements: Sequence[Json], updates: Sequence[Json]) -> EngineChange:
+def _change(
+    found: ResolvedTable, requirements: Sequence[Json], updates: Sequence[Json]
+) -> EngineChange:
     return EngineChange(Dataset(id=found.id, name=found.name), requirements, updates)

@@ -12,8 +12,8 @@ from django.utils import timezone
 from governance.access.privileges import holds
 from governance.iceberg_rest import lookup
 from governance.iceberg_rest.errors import NoSuchNamespace
-from governance.iceberg_rest.lookup import TABLE, Found
-from governance.iceberg_rest.request import Call, answer
+from governance.iceberg_rest.lookup import TABLE, ResolvedTable
+from governance.iceberg_rest.request import CatalogRequest, answer
 from governance.models import Dataset, Drop, Privilege, StagedTable
 from governance.refusals import Forbidden, Invalid, NotFound
 from governance.vending import events
@@ -29,7 +29,7 @@ READ, WRITE = Privilege.TABLE_READ_DATA, Privilege.TABLE_WRITE_DATA
 SIGNED_AFTER_DROP = timedelta(hours=1)
 
 
-class Way(StrEnum):
+class AccessDelegation(StrEnum):
     VENDED = "vended-credentials"
     SIGNED = "remote-signing"
 
@@ -43,35 +43,39 @@ class Reach:
     privilege: Privilege | None
 
     @classmethod
-    def of_table(cls, found: Found) -> "Reach":
+    def of_table(cls, found: ResolvedTable) -> "Reach":
         return cls(found.id, found.target, found.data_privilege)
 
     @classmethod
-    def of_staged(cls, staged: StagedTable, call: Call) -> "Reach":
+    def of_staged(cls, staged: StagedTable, call: CatalogRequest) -> "Reach":
         writes = all(holds(call.actor, each, staged.schema) for each in (Privilege.CREATE, WRITE))
         target = Target(staged.schema.catalog.workspace_id, staged.location)
         return cls(staged.id, target, WRITE if writes else None)
 
 
-def way_asked(call: Call, default: Way | None = None) -> Way | None:
+def way_asked(
+    call: CatalogRequest, default: AccessDelegation | None = None
+) -> AccessDelegation | None:
     """Credentials, unless the engine asks only for signing or the installation mints none."""
     asked = {each.strip() for each in call.header("X_ICEBERG_ACCESS_DELEGATION").split(",")}
-    way = next((way for way in Way if way in asked), default)
-    return Way.SIGNED if way and not open_issuer().mints else way
+    way = next((way for way in AccessDelegation if way in asked), default)
+    return AccessDelegation.SIGNED if way and not open_issuer().mints else way
 
 
-def delegate(call: Call, reach: Reach, way: Way | None) -> tuple[Json, Credential | None]:
+def delegate(
+    call: CatalogRequest, reach: Reach, way: AccessDelegation | None
+) -> tuple[Json, Credential | None]:
     """The fields of a `LoadTableResult` that say how to reach the files."""
     config = open_issuer().bucket.iceberg_properties()
     if way is None:
         return {"config": config}, None
     if reach.privilege is None:
         # The metadata is still theirs to see.
-        _refuse(call, reach, "vend" if way == Way.VENDED else "sign")
+        _refuse(call, reach, "vend" if way == AccessDelegation.VENDED else "sign")
         return {"config": config}, None
     # By id, so that a running query survives a rename and never reaches the name's next holder.
     route = f"v1/{call.catalog_id}/access/{reach.id}"
-    if way == Way.SIGNED:
+    if way == AccessDelegation.SIGNED:
         config |= {
             "s3.remote-signing-enabled": "true",
             "signer.endpoint": f"{route}/sign",
@@ -87,12 +91,12 @@ def delegate(call: Call, reach: Reach, way: Way | None) -> tuple[Json, Credentia
     return {"config": config, **_storage_credentials(reach, credential)}, credential
 
 
-def load_credentials(call: Call) -> HttpResponse:
+def load_credentials(call: CatalogRequest) -> HttpResponse:
     reach, privilege = _authorize(call, "vend")
     return answer(_storage_credentials(reach, vend(reach.target, privilege, actor=call.actor)))
 
 
-def sign_request(call: Call) -> HttpResponse:
+def sign_request(call: CatalogRequest) -> HttpResponse:
     body, headers = call.body, call.body.child("headers")
     if body.json.get("provider") not in (None, "s3"):
         raise Invalid("Only requests to s3 are signed.")
@@ -108,7 +112,7 @@ def sign_request(call: Call) -> HttpResponse:
     return answer({"uri": signed.uri, "headers": signed.headers})
 
 
-def staged_by(call: Call) -> QuerySet[StagedTable]:
+def staged_by(call: CatalogRequest) -> QuerySet[StagedTable]:
     """Those of the caller's that the URL names, newest first."""
     own = StagedTable.objects.filter(principal=call.actor, expires_at__gt=timezone.now())
     own = own.select_related("schema__catalog").order_by("-expires_at")
@@ -119,14 +123,14 @@ def staged_by(call: Call) -> QuerySet[StagedTable]:
     return own.filter(schema=schema, dataset_name__in=[name, name.replace("+", " ")])
 
 
-def newest_staged(call: Call) -> StagedTable | None:
+def newest_staged(call: CatalogRequest) -> StagedTable | None:
     try:
         return staged_by(call).first()
     except NoSuchNamespace:
         return None
 
 
-def _authorize(call: Call, action: str) -> tuple[Reach, Privilege]:
+def _authorize(call: CatalogRequest, action: str) -> tuple[Reach, Privilege]:
     by_id = call.path.get("id")
     found = lookup.search_by_id(call, by_id) if by_id else lookup.search(call, call.name)
     if found and found.kind == TABLE:
@@ -142,17 +146,17 @@ def _authorize(call: Call, action: str) -> tuple[Reach, Privilege]:
     return reach, reach.privilege
 
 
-def _just_dropped(call: Call, dataset_id: UUID) -> Reach | None:
+def _just_dropped(call: CatalogRequest, dataset_id: UUID) -> Reach | None:
     """Only for the one who dropped it, who is left what a vended credential would leave them."""
     since = timezone.now() - SIGNED_AFTER_DROP
     drops = Drop.objects.filter(actor=call.actor, catalog=call.catalog_id, dropped_at__gt=since)
-    tables = Dataset.objects.placed().filter(id=dataset_id, kind=TABLE, drop__in=drops)
+    tables = Dataset.objects.with_related().filter(id=dataset_id, kind=TABLE, drop__in=drops)
     if (dataset := tables.first()) and data_privilege(call.actor, dataset) == WRITE:
         return Reach(dataset.id, Target.of(dataset), WRITE)
     return None
 
 
-def _staged_reach(call: Call, action: str) -> Reach:
+def _staged_reach(call: CatalogRequest, action: str) -> Reach:
     if staged := newest_staged(call):
         return Reach.of_staged(staged, call)
     refusal = lookup.absent(call.path.get("id") or call.name, TABLE)
@@ -160,9 +164,9 @@ def _staged_reach(call: Call, action: str) -> Reach:
     raise refusal
 
 
-def _record_hidden(call: Call, refusal: NotFound, action: str) -> None:
+def _record_hidden(call: CatalogRequest, refusal: NotFound, action: str) -> None:
     """The caller learns nothing, but the owner of a table that was asked for does."""
-    hidden = Dataset.objects.placed().filter(schema__catalog=call.catalog_id)
+    hidden = Dataset.objects.with_related().filter(schema__catalog=call.catalog_id)
     if "id" in call.path:
         hidden = hidden.filter(id=UUID(call.path["id"]))
     else:
@@ -171,7 +175,7 @@ def _record_hidden(call: Call, refusal: NotFound, action: str) -> None:
         events.record_refusal(Target.of(dataset), READ, refusal, actor=call.actor, action=action)
 
 
-def _refuse(call: Call, reach: Reach, action: str) -> Forbidden:
+def _refuse(call: CatalogRequest, reach: Reach, action: str) -> Forbidden:
     needed = READ if reach.target.dataset_id else WRITE
     refusal = Forbidden(
         f"{call.actor} does not hold {needed} on this table. "

@@ -15,12 +15,12 @@ from django.http import HttpResponse
 
 from governance import locks
 from governance.iceberg_rest import errors
-from governance.iceberg_rest.request import Call
+from governance.iceberg_rest.request import CatalogRequest
 from governance.refusals import Invalid, KeyReused, Refusal
 from storage.errors import StorageError
 from storage.prepared import fetch_row
 
-LONGEST_KEY = 255
+MAX_KEY_LENGTH = 255
 FINAL_REFUSALS = (400, 404, 409)
 
 _RECALL = """
@@ -43,7 +43,7 @@ class Refused(Exception):
         self.response = HttpResponse(body, "application/json", status)
 
 
-def once(call: Call, effect: Callable[[UUID], Note]) -> Note:
+def idempotent(call: CatalogRequest, effect: Callable[[UUID], Note]) -> Note:
     """The effect and its note, which must be JSON, commit together.
 
     The effect is given an id that is the same for a repeated request: a commit to the catalog
@@ -52,11 +52,11 @@ def once(call: Call, effect: Callable[[UUID], Note]) -> Note:
     key, actor = call.header("IDEMPOTENCY_KEY"), call.actor
     if not key:
         return effect(uuid4())
-    if not (len(key) <= LONGEST_KEY and key.isprintable()):
-        raise Invalid(f"An Idempotency-Key has 1 to {LONGEST_KEY} printable characters.")
+    if not (len(key) <= MAX_KEY_LENGTH and key.isprintable()):
+        raise Invalid(f"An Idempotency-Key has 1 to {MAX_KEY_LENGTH} printable characters.")
     fingerprint = _fingerprint(call)
     with transaction.atomic():
-        locks.hold("idempotency", actor.id, key)
+        locks.transaction_lock("idempotency", actor.id, key)
         request = {"principal": actor.id, "key": key, "fingerprint": fingerprint}
         if kept := fetch_row(_RECALL, request):
             same, status, body = kept
@@ -84,6 +84,6 @@ def _attempt(effect: Callable[[UUID], Any], effect_id: UUID) -> tuple[int, bytes
         return response.status_code, response.content
 
 
-def _fingerprint(call: Call) -> str:
+def _fingerprint(call: CatalogRequest) -> str:
     operation = f"{call.request.method} {call.request.get_full_path()}\n"
     return hashlib.sha256(operation.encode() + call.raw_body).hexdigest()

@@ -9,9 +9,15 @@ from django.http import HttpResponse
 from django.utils import timezone
 
 from governance.iceberg_rest import lookup
-from governance.iceberg_rest.delegation import Reach, Way, delegate, newest_staged, way_asked
-from governance.iceberg_rest.lookup import TABLE, Found
-from governance.iceberg_rest.request import Call, answer, no_content
+from governance.iceberg_rest.delegation import (
+    AccessDelegation,
+    Reach,
+    delegate,
+    newest_staged,
+    way_asked,
+)
+from governance.iceberg_rest.lookup import TABLE, ResolvedTable
+from governance.iceberg_rest.request import CatalogRequest, answer, no_content
 from storage.catalog import LoadedTable, metadata, open_catalog
 
 logger = logging.getLogger(__name__)
@@ -20,14 +26,14 @@ logger = logging.getLogger(__name__)
 CREDENTIAL_MARGIN = timedelta(minutes=5)
 
 
-def load_table(call: Call) -> HttpResponse:
+def load_table(call: CatalogRequest) -> HttpResponse:
     found = lookup.find(call, call.name, TABLE)
     snapshots = call.choice("snapshots", ("all", "refs"))
     return table_result(call, found, snapshots=snapshots, held=call.header("IF_NONE_MATCH"))
 
 
 def table_result(
-    call: Call, found: Found, *, snapshots: str = "all", held: str = ""
+    call: CatalogRequest, found: ResolvedTable, *, snapshots: str = "all", held: str = ""
 ) -> HttpResponse:
     """A `LoadTableResult`, or 304 if one of the ETags that the client holds still stands for it."""
     table = open_catalog().load_table(found.readable_ref())
@@ -46,14 +52,18 @@ def table_result(
 
 
 def version_of(
-    call: Call, table: LoadedTable, found: Found, way: Way | None = None, snapshots: str = "all"
+    call: CatalogRequest,
+    table: LoadedTable,
+    found: ResolvedTable,
+    way: AccessDelegation | None = None,
+    snapshots: str = "all",
 ) -> str:
     """All that an answer depends on, but for the age of its credential."""
     facts = f"{table.metadata_location} {call.actor.id} {found.data_privilege} {way} {snapshots}"
     return hashlib.sha256(facts.encode()).hexdigest()[:32]
 
 
-def report_metrics(call: Call) -> HttpResponse:
+def report_metrics(call: CatalogRequest) -> HttpResponse:
     kind = call.body.choice("report-type", ("scan-report", "commit-report"))
     # Java reports on a staged table too, while it commits it: hence the second look.
     found = lookup.search(call, call.name)

@@ -16,7 +16,7 @@ from governance.access.reach import privileges_sql
 from governance.datasets.namespaces import find_schema
 from governance.datasets.placement import only_one
 from governance.iceberg_rest.errors import NoSuchNamespace, NoSuchTable, NoSuchView
-from governance.iceberg_rest.request import Call, Name
+from governance.iceberg_rest.request import CatalogRequest, Name
 from governance.models import Catalog, Dataset, Principal, Privilege, Schema, compiled
 from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
 from governance.vending.privileges import most_vendable
@@ -61,7 +61,7 @@ _BY_NAME = _FIND.format("""
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ResolvedTable:
     """A dataset that the caller may describe."""
 
     id: UUID
@@ -111,7 +111,7 @@ class Found:
             self.readable_ref()
 
 
-def find(call: Call, name: Name, kind: str) -> Found:
+def find(call: CatalogRequest, name: Name, kind: str) -> ResolvedTable:
     found = search(call, name)
     if found is None or found.kind != kind:
         raise absent(name, kind)
@@ -122,7 +122,7 @@ def absent(name: object, kind: str) -> NoSuchTable | NoSuchView:
     return (NoSuchView if kind == VIEW else NoSuchTable)(f"{kind.title()} does not exist: {name}")
 
 
-def search(call: Call, name: Name) -> Found | None:
+def search(call: CatalogRequest, name: Name) -> ResolvedTable | None:
     """Of any kind."""
     spellings = [(name.levels, name.name)]
     if name.from_url and "+" in str(name):
@@ -135,15 +135,17 @@ def search(call: Call, name: Name) -> Found | None:
     return None
 
 
-def search_by_id(call: Call, dataset_id: UUID | str) -> Found | None:
+def search_by_id(call: CatalogRequest, dataset_id: UUID | str) -> ResolvedTable | None:
     return _fetch(call, _BY_ID, {"id": UUID(str(dataset_id))})
 
 
-def find_catalog(call: Call) -> Catalog | None:
+def find_catalog(call: CatalogRequest) -> Catalog | None:
     return Catalog.objects.filter(id=call.catalog_id).first()
 
 
-def find_namespace(call: Call, levels: tuple[str, ...], *, from_url: bool = True) -> Schema:
+def find_namespace(
+    call: CatalogRequest, levels: tuple[str, ...], *, from_url: bool = True
+) -> Schema:
     if catalog := find_catalog(call):
         for spelling in _spellings(levels) if from_url else [levels]:
             schema = find_schema(catalog, spelling)
@@ -180,7 +182,7 @@ def _spellings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
     return list(dict.fromkeys([parts, tuple(part.replace("+", " ") for part in parts)]))
 
 
-def _fetch(call: Call, statement: str, wanted: dict[str, Any]) -> Found | None:
+def _fetch(call: CatalogRequest, statement: str, wanted: dict[str, Any]) -> ResolvedTable | None:
     parameters = tokens.bearer_parameters(call.secret) | wanted | {"catalog": call.catalog_id}
     row = fetch_row(statement, parameters)
     call.admit(tokens.bearer(row))
@@ -195,4 +197,6 @@ def _fetch(call: Call, statement: str, wanted: dict[str, Any]) -> Found | None:
     if dataset_id is None or not (privileges or call.actor.role):
         return None
     ref = TableRef(warehouse_id, tuple(namespace), table) if warehouse_id else None
-    return Found(dataset_id, name, kind, workspace_id, ref, location, native, caught_up, privileges)
+    return ResolvedTable(
+        dataset_id, name, kind, workspace_id, ref, location, native, caught_up, privileges
+    )

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from governance.access import tokens
 from governance.iceberg_rest import errors, loads, oauth, routes
 from governance.iceberg_rest.idempotency import Refused
-from governance.iceberg_rest.request import Call
+from governance.iceberg_rest.request import CatalogRequest
 from governance.refusals import NotFound
 
 ROOT = "/iceberg"
@@ -37,7 +37,7 @@ def serve(request: HttpRequest) -> HttpResponse:
     method, writing = request.method or "", False
     try:
         handler, path = routes.resolve(method, request.path_info.removeprefix(ROOT))
-        call = Call(request, path)
+        call = CatalogRequest(request, path)
         # Before a body is read. A load does it in the query that finds its table.
         if handler not in (loads.load_table, oauth.issue_token):
             call.admit(tokens.authenticate(call.secret))

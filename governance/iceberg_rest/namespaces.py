@@ -10,14 +10,14 @@ from governance.datasets import namespaces
 from governance.datasets.namespaces import namespace_of
 from governance.iceberg_rest import lookup
 from governance.iceberg_rest.errors import NoSuchWarehouse, Unprocessable
-from governance.iceberg_rest.idempotency import once
+from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.paging import page
-from governance.iceberg_rest.request import SEPARATOR, Call, answer, no_content
+from governance.iceberg_rest.request import SEPARATOR, CatalogRequest, answer, no_content
 from governance.models import Catalog, Privilege
 from governance.refusals import NameTaken
 
 
-def list_namespaces(call: Call) -> HttpResponse:
+def list_namespaces(call: CatalogRequest) -> HttpResponse:
     children = Q(namespace=None) | Q(namespace__ancestors=[])
     if parent := call.query("parent"):
         above = lookup.find_namespace(call, tuple(parent.split(SEPARATOR)))
@@ -28,7 +28,7 @@ def list_namespaces(call: Call) -> HttpResponse:
     return answer({"namespaces": levels, "next-page-token": token})
 
 
-def create_namespace(call: Call) -> HttpResponse:
+def create_namespace(call: CatalogRequest) -> HttpResponse:
     levels = call.body.texts("namespace")
     properties = call.body.text_map("properties") if "properties" in call.body else {}
     lookup.check_addressable(*levels)
@@ -39,11 +39,11 @@ def create_namespace(call: Call) -> HttpResponse:
         except NameTaken as taken:
             raise NameTaken(f"Namespace already exists: {taken.detail}") from None
 
-    once(call, create)
+    idempotent(call, create)
     return answer({"namespace": levels, "properties": properties})
 
 
-def load_namespace(call: Call) -> HttpResponse:
+def load_namespace(call: CatalogRequest) -> HttpResponse:
     schema = lookup.find_namespace(call, call.levels)
     namespace = namespace_of(schema)
     # One that is only on the way to something that the caller may see shows nothing of its own.
@@ -51,12 +51,12 @@ def load_namespace(call: Call) -> HttpResponse:
     return answer({"namespace": namespace.levels, "properties": properties})
 
 
-def namespace_exists(call: Call) -> HttpResponse:
+def namespace_exists(call: CatalogRequest) -> HttpResponse:
     lookup.find_namespace(call, call.levels)
     return no_content()
 
 
-def update_properties(call: Call) -> HttpResponse:
+def update_properties(call: CatalogRequest) -> HttpResponse:
     updates = call.body.text_map("updates") if "updates" in call.body else {}
     removals = dict.fromkeys(call.body.texts("removals") if "removals" in call.body else ())
     if both := updates.keys() & removals:
@@ -66,20 +66,20 @@ def update_properties(call: Call) -> HttpResponse:
         schema = lookup.find_namespace(call, call.levels)
         return namespaces.change_properties(schema, updates, removals, actor=call.actor)
 
-    removed = once(call, change)
+    removed = idempotent(call, change)
     missing = sorted(removals.keys() - removed)
     return answer({"updated": list(updates), "removed": removed, "missing": missing})
 
 
-def drop_namespace(call: Call) -> HttpResponse:
+def drop_namespace(call: CatalogRequest) -> HttpResponse:
     def drop(_: UUID) -> None:
         namespaces.drop_namespace(lookup.find_namespace(call, call.levels), actor=call.actor)
 
-    once(call, drop)
+    idempotent(call, drop)
     return no_content()
 
 
-def _catalog(call: Call) -> Catalog:
+def _catalog(call: CatalogRequest) -> Catalog:
     catalog = lookup.find_catalog(call)
     if catalog and visible_workspaces(call.actor).filter(id=catalog.workspace_id).exists():
         return catalog

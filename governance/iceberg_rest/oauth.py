@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote
 from django.http import HttpResponse
 
 from governance.access import tokens
-from governance.iceberg_rest.request import Call, answer
+from governance.iceberg_rest.request import CatalogRequest, answer
 from governance.refusals import Unauthenticated
 
 LARGEST_FORM = 8192
@@ -14,7 +14,7 @@ LARGEST_FORM = 8192
 GRANTS = ("client_credentials", "urn:ietf:params:oauth:grant-type:token-exchange")
 
 
-def issue_token(call: Call) -> HttpResponse:
+def issue_token(call: CatalogRequest) -> HttpResponse:
     form = dict(parse_qsl(call.raw_body[:LARGEST_FORM].decode(errors="replace")))
     if "grant_type" not in form or len(call.raw_body) > LARGEST_FORM:
         return _refuse(400, "invalid_request", "Send a short form with a grant_type.")
@@ -35,7 +35,7 @@ def issue_token(call: Call) -> HttpResponse:
     )
 
 
-def _basic(call: Call) -> tuple[str, str] | None:
+def _basic(call: CatalogRequest) -> tuple[str, str] | None:
     scheme, _, encoded = call.header("AUTHORIZATION").partition(" ")
     try:
         name, _, secret = b64decode(encoded).decode().partition(":")

@@ -9,14 +9,14 @@ from governance.datasets.drops import drop_object
 from governance.datasets.namespaces import namespace_of
 from governance.datasets.renames import rename_object
 from governance.iceberg_rest import lookup
-from governance.iceberg_rest.idempotency import once
+from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.lookup import TABLE, VIEW
 from governance.iceberg_rest.paging import page
-from governance.iceberg_rest.request import Call, Name, answer, no_content
+from governance.iceberg_rest.request import CatalogRequest, Name, answer, no_content
 from governance.models import Privilege
 
 
-def list_all(kind: str, call: Call) -> HttpResponse:
+def list_all(kind: str, call: CatalogRequest) -> HttpResponse:
     schema = lookup.find_namespace(call, call.levels)
     datasets = visible_datasets(call.actor).filter(schema=schema, kind=kind)
     if kind == TABLE:  # An engine that walks a list must be able to load what is in it.
@@ -27,12 +27,12 @@ def list_all(kind: str, call: Call) -> HttpResponse:
     return answer({"identifiers": identifiers, "next-page-token": token})
 
 
-def exists(kind: str, call: Call) -> HttpResponse:
+def exists(kind: str, call: CatalogRequest) -> HttpResponse:
     lookup.find(call, call.name, kind)
     return no_content()
 
 
-def rename(kind: str, call: Call) -> HttpResponse:
+def rename(kind: str, call: CatalogRequest) -> HttpResponse:
     source, to = Name.read(call.body.child("source")), Name.read(call.body.child("destination"))
 
     def move(_: UUID) -> None:
@@ -42,11 +42,11 @@ def rename(kind: str, call: Call) -> HttpResponse:
         with lookup.naming(schema, to.name, kind, renamed=source):
             rename_object(found.id, schema, to.name, actor=call.actor)
 
-    once(call, move)
+    idempotent(call, move)
     return no_content()
 
 
-def drop(kind: str, call: Call) -> HttpResponse:
+def drop(kind: str, call: CatalogRequest) -> HttpResponse:
     # A view's only files are Carbon's own copies of its metadata.
     purge = kind == VIEW or call.choice("purgeRequested", ("false", "true")) == "true"
 
@@ -55,5 +55,5 @@ def drop(kind: str, call: Call) -> HttpResponse:
         found.require_changeable(Privilege.MANAGE, call.actor)
         drop_object(found.id, purge=purge, actor=call.actor)
 
-    once(call, remove)
+    idempotent(call, remove)
     return no_content()

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from django.db.models import Model, QuerySet
 
-from governance.iceberg_rest.request import Call
+from governance.iceberg_rest.request import CatalogRequest
 from governance.refusals import Invalid
 
 LARGEST_PAGE = 1000
@@ -13,7 +13,7 @@ LARGEST_PAGE = 1000
 Named = TypeVar("Named", bound=Model)
 
 
-def page(call: Call, rows: QuerySet[Named]) -> tuple[list[Named], str | None]:
+def page(call: CatalogRequest, rows: QuerySet[Named]) -> tuple[list[Named], str | None]:
     """Everything, for a client that does not page."""
     token, asked = call.query("pageToken"), call.query("pageSize")
     rows = rows.order_by("name")

@@ -37,7 +37,7 @@ class Name:
 
 
 @dataclass
-class Call:
+class CatalogRequest:
     request: HttpRequest
     path: dict[str, str]
     _actor: Principal | None = None

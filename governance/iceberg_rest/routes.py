@@ -19,11 +19,11 @@ from governance.iceberg_rest import (
 )
 from governance.iceberg_rest.errors import NoSuchWarehouse, WrongMethod
 from governance.iceberg_rest.lookup import TABLE, VIEW
-from governance.iceberg_rest.request import Call, answer
+from governance.iceberg_rest.request import CatalogRequest, answer
 from governance.models import Catalog, IdempotentRequest
 from governance.refusals import Invalid, NotFound
 
-Handler = Callable[[Call], HttpResponse]
+Handler = Callable[[CatalogRequest], HttpResponse]
 Routes = dict[str, dict[str, Handler]]
 
 _NAMESPACE = "/v1/{prefix}/namespaces/{namespace}"
@@ -65,12 +65,12 @@ CATALOG_ROUTES: Routes = {
 }
 
 
-def get_config(call: Call) -> HttpResponse:
+def get_config(call: CatalogRequest) -> HttpResponse:
     return answer(
         {
             "defaults": {
                 # So that a URL and a token are all that an engine needs.
-                "header.X-Iceberg-Access-Delegation": delegation.Way.VENDED,
+                "header.X-Iceberg-Access-Delegation": delegation.AccessDelegation.VENDED,
                 "token-exchange-enabled": "false",
             },
             "overrides": {"prefix": _warehouse(call).id},
@@ -82,7 +82,7 @@ def get_config(call: Call) -> HttpResponse:
     )
 
 
-def _warehouse(call: Call) -> Catalog:
+def _warehouse(call: CatalogRequest) -> Catalog:
     """`workspace` or `workspace/catalog`. A principal of one workspace need name none."""
     asked = call.query("warehouse") or ""
     slug, _, name = asked.partition("/")

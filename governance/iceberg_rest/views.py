@@ -9,17 +9,17 @@ from governance.gate import views
 from governance.iceberg_rest import lookup
 from governance.iceberg_rest.births import born
 from governance.iceberg_rest.commits import read_commit
-from governance.iceberg_rest.idempotency import once
-from governance.iceberg_rest.lookup import VIEW, Found
-from governance.iceberg_rest.request import Call, answer
+from governance.iceberg_rest.idempotency import idempotent
+from governance.iceberg_rest.lookup import VIEW, ResolvedTable
+from governance.iceberg_rest.request import CatalogRequest, answer
 from governance.models import Dataset
 
 
-def load_view(call: Call) -> HttpResponse:
+def load_view(call: CatalogRequest) -> HttpResponse:
     return _view_result(lookup.find(call, call.name, VIEW))
 
 
-def create_view(call: Call) -> HttpResponse:
+def create_view(call: CatalogRequest) -> HttpResponse:
     name = call.body.name("name")
 
     def create(_: UUID) -> UUID:
@@ -27,10 +27,10 @@ def create_view(call: Call) -> HttpResponse:
         with lookup.naming(schema, name, VIEW):
             return views.create_view(schema, name, call.body.json, actor=call.actor).id
 
-    return _view_result(born(call, once(call, create), VIEW))
+    return _view_result(born(call, idempotent(call, create), VIEW))
 
 
-def register_view(call: Call) -> HttpResponse:
+def register_view(call: CatalogRequest) -> HttpResponse:
     name, file = call.body.name("name"), call.body.name("metadata-location")
 
     def register(_: UUID) -> UUID:
@@ -38,10 +38,10 @@ def register_view(call: Call) -> HttpResponse:
         with lookup.naming(schema, name, VIEW):
             return views.register_view(schema, name, file, actor=call.actor).id
 
-    return _view_result(born(call, once(call, register), VIEW))
+    return _view_result(born(call, idempotent(call, register), VIEW))
 
 
-def replace_view(call: Call) -> HttpResponse:
+def replace_view(call: CatalogRequest) -> HttpResponse:
     requirements, updates = read_commit(call.body)
 
     def replace(_: UUID) -> UUID:
@@ -49,10 +49,10 @@ def replace_view(call: Call) -> HttpResponse:
         views.change_view(found.id, requirements, updates, actor=call.actor)
         return found.id
 
-    return _view_result(born(call, once(call, replace), VIEW))
+    return _view_result(born(call, idempotent(call, replace), VIEW))
 
 
-def _view_result(found: Found) -> HttpResponse:
+def _view_result(found: ResolvedTable) -> HttpResponse:
     view = views.view_of(Dataset.objects.get(id=found.id))
     text = orjson.Fragment(view.text)
     return answer({"metadata-location": view.metadata_location, "metadata": text, "config": {}})

@@ -16,13 +16,13 @@ from string import Formatter
 from typing import NamedTuple, Self
 
 # With these bounds, the work grows only linearly with the text.
-LONGEST_TEXT = 4000
-MOST_CLAUSES = 8
+MAX_TEXT_LENGTH = 4000
+MAX_CLAUSES = 8
 DEEPEST = 3
 
 # A message this short could be the start or the end of any sentence, so its values must be short.
 FEW_WORDS = 2
-LONGEST_NAME = 4
+MAX_NAME_LENGTH = 4
 
 WORD = re.compile(r"[A-Za-z]+")
 NUMBER = re.compile(r"-?\d[\d,.]*")
@@ -102,7 +102,7 @@ class Phrasebook:
 
     def translate(self, text: str) -> str:
         """What matches no message stays as it is."""
-        return self._read(text, DEEPEST).text if len(text) <= LONGEST_TEXT else text
+        return self._read(text, DEEPEST).text if len(text) <= MAX_TEXT_LENGTH else text
 
     def label(self, text: str) -> str:
         return (self._look_up(text) or Reading(text)).text
@@ -116,8 +116,8 @@ class Phrasebook:
         best = [Reading("")]  # Of the first so many clauses.
         for end in range(1, len(clauses) + 1):
             ways = [Reading(best[-1].text + joints[end - 1] + clauses[end - 1], best[-1].known)]
-            whole = [0] if end == len(clauses) > MOST_CLAUSES else []
-            for start in [*whole, *range(max(end - MOST_CLAUSES, 0), end)]:
+            whole = [0] if end == len(clauses) > MAX_CLAUSES else []
+            for start in [*whole, *range(max(end - MAX_CLAUSES, 0), end)]:
                 before, joint = best[start], self._joints.get(joints[start], joints[start])
                 for said in self._readings("".join(parts[2 * start : 2 * end - 1]), depth):
                     ways.append(Reading(before.text + joint + said.text, before.known + said.known))
@@ -166,4 +166,4 @@ class Phrasebook:
 
 
 def _is_unknown_prose(value: Reading) -> bool:
-    return not value.known and len(value.text.replace(" › ", ".").split()) > LONGEST_NAME
+    return not value.known and len(value.text.replace(" › ", ".").split()) > MAX_NAME_LENGTH

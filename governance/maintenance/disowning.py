@@ -46,7 +46,7 @@ class DisownTable(Undo, frozen=True):
 
 def adopted_by(decision: Decision, location: str | None = None) -> list[Dataset]:
     records = AuditRecord.objects.filter(action="adopted", detail__decision=str(decision.id))
-    datasets = Dataset.objects.live().placed().filter(binding__isnull=False)
+    datasets = Dataset.objects.live().with_related().filter(binding__isnull=False)
     if location:
         datasets = datasets.filter(binding__location=location)
     ids = list(records.values_list("subject_id", flat=True))

@@ -13,7 +13,7 @@ from governance.access import audit
 from governance.datasets.commits import alter_table
 from governance.gate.adoption import POLICIES
 from governance.gate.layout import Retention
-from governance.maintenance.table_locks import LeftAlone, collectable, held_still
+from governance.maintenance.table_locks import TableSkipped, collectable, lock_table
 from governance.models import Birth, Principal
 from storage.catalog import LoadedTable, TableChange, metadata
 from storage.errors import BadRequest, NoSuchObject
@@ -29,9 +29,9 @@ def tables_in_doubt() -> set[UUID]:
 
 
 def withdraw_if_invented(seen: LoadedTable) -> Counter[str]:
-    with held_still(seen.location) as dataset:
+    with lock_table(seen.location) as dataset:
         if dataset is None:
-            raise LeftAlone("Its table has been dropped or moved.")
+            raise TableSkipped("Its table has been dropped or moved.")
         birth = Birth.objects.filter(dataset=dataset, retention_in_doubt=True).first()
         if birth is None:
             return Counter()

@@ -12,9 +12,9 @@ from governance.census import inspection
 from governance.census.acceptances import named_object
 from governance.census.counters import batches, member_of
 from governance.census.planes import Planes
-from governance.census.reach import borrowed
+from governance.census.reach import referenced_by_other_tables
 from governance.datasets.locations import FORMER
-from governance.maintenance.table_locks import LeftAlone, collectable, needed
+from governance.maintenance.table_locks import TableSkipped, collectable, needed
 from governance.maintenance.wording import plural
 from governance.models import Finding, FormerLocation, PurgedObject
 from storage.objects import StoredObject, open_store
@@ -91,10 +91,14 @@ class Lot:
             # The lot of what lies in no warehouse has the whole bucket for its folder.
             warehouses = map(open_store().location, planes.prefixes.values())
             others = tuple(each for each in warehouses if each != self.folder)
-            return {each for each in locations - borrowed(locations) if not each.startswith(others)}
+            return {
+                each
+                for each in locations - referenced_by_other_tables(locations)
+                if not each.startswith(others)
+            }
         try:
             return locations - needed(collectable(self.table), locations)
-        except LeftAlone:
+        except TableSkipped:
             return set()
 
 

@@ -13,12 +13,12 @@ from django.db import transaction
 from governance import locks
 from governance.census.acceptances import AcceptedObjects
 from governance.census.planes import Planes
-from governance.census.reach import borrowed
+from governance.census.reach import referenced_by_other_tables
 from governance.datasets.locations import FORMER
 from governance.decisions import progress
 from governance.maintenance.purge_lots import Reason
 from governance.maintenance.quarantine import BATCH, State, mark, objects_of, place_of, settle
-from governance.maintenance.table_locks import LeftAlone, collectable, held_still, needed
+from governance.maintenance.table_locks import TableSkipped, collectable, lock_table, needed
 from governance.maintenance.unlisted_tables import in_unlisted_tables
 from governance.models import Decision, PurgedObject
 from storage.errors import BadRequest, NoSuchObject
@@ -51,7 +51,7 @@ def _quarantine(objects: Objects, table: str) -> None:
             going = [each for each in objects if each.location not in objections]
             open_store().delete(each.location for each in going)
             mark(going, State.QUARANTINED)
-    except LeftAlone as why:
+    except TableSkipped as why:
         objections = dict.fromkeys((each.location for each in objects), why.detail)
     for each in objects:
         if each.location in objections:
@@ -71,7 +71,7 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
     """Says which are in use. None of the others can come into use until the block ends."""
     locations = [each.location for each in objects]
     if table:
-        with held_still(table) as dataset:
+        with lock_table(table) as dataset:
             in_use = needed(collectable(table, dataset), locations)
             yield dict.fromkeys(in_use, "A table reaches it now.")
         return
@@ -80,8 +80,8 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
         # Registering is the one way in which old bytes come by a claim.
         for warehouse_id, prefix in sorted(planes.prefixes.items()):
             if any(each.startswith(open_store().location(prefix)) for each in locations):
-                locks.hold("register", warehouse_id)
-        objections = dict.fromkeys(borrowed(locations), "A table reaches it now.")
+                locks.transaction_lock("register", warehouse_id)
+        objections = dict.fromkeys(referenced_by_other_tables(locations), "A table reaches it now.")
         objections |= dict.fromkeys(
             in_unlisted_tables(objects, planes.claims.coverage),
             "Its table is older than the warehouse, and may be in an inactive one.",
@@ -97,7 +97,7 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
 
 def _accepted(objects: Objects) -> Objections:
     """None of the others can be accepted until the transaction ends."""
-    locks.hold("findings")
+    locks.transaction_lock("findings")
     accepted, root = AcceptedObjects.load(), open_store().location("")
     return {
         each.location: "An owner has accepted it."

@@ -14,9 +14,9 @@ from governance.access import audit
 from governance.census.counters import batches
 from governance.census.losses import Losses
 from governance.census.planes import Planes
-from governance.census.reach import Reach, borrowed
+from governance.census.reach import Reach, referenced_by_other_tables
 from governance.datasets.locations import Claim, claims_locations
-from governance.maintenance.table_locks import LeftAlone, held_still, reached
+from governance.maintenance.table_locks import TableSkipped, lock_table, reached
 from governance.models import Clock, Decision, Principal, PurgedObject
 from storage import interlock
 from storage.catalog import Occupant, open_catalog_as_admin
@@ -99,7 +99,7 @@ def put_back(purged: PurgedObject, why: str) -> bool:
 def sweep_quarantine() -> None:
     """Puts back what a commit has come to need, and closes the books of a purge that failed."""
     interlock.before_write()
-    with locks.alone("quarantine") as ours:
+    with locks.session_lock("quarantine") as ours:
         if not ours:
             return
         chosen = PurgedObject.objects.filter(state=State.CHOSEN)
@@ -119,7 +119,7 @@ def empty(due: Purged) -> None:
     for table in set(due.values_list("table", flat=True)):
         for ids in batches(due.filter(table=table).values_list("id", flat=True), BATCH):
             batch = quarantined().filter(id__in=ids)
-            with suppress(LeftAlone), held_still(table) if table else nullcontext():
+            with suppress(TableSkipped), lock_table(table) if table else nullcontext():
                 _delete_unneeded(batch)
 
 
@@ -135,7 +135,7 @@ def _delete_unneeded(batch: Purged) -> None:
     for table, held in _by_table(batch):
         if Losses.of(_recall(table, held)):
             batch = batch.exclude(id__in=list(held.values_list("id", flat=True)))
-    lent = borrowed(list(batch.values_list("location", flat=True)))
+    lent = referenced_by_other_tables(list(batch.values_list("location", flat=True)))
     _recall_each(batch.filter(location__in=lent))
     going = list(batch.select_for_update())
     open_store().delete(map(place_of, going))

@@ -31,7 +31,7 @@ State = Census.State
 
 EVERY = timedelta(hours=6)
 RETRY_AFTER = timedelta(minutes=10)
-MOST_NAMED = 200
+MAX_NAMED = 200
 FIGURES = (
     *("tables", "no_policy", "gc_disabled", "left_alone"),
     *("tables_expired", "snapshots_expired", "refs_expired", "files_removed"),
@@ -48,7 +48,7 @@ def request_run(*, actor: Principal) -> RetentionRun:
         raise Conflict(
             "Nothing expires while a restore is unsettled. Propose settle-restore first."
         )
-    locks.hold("retention-queue")
+    locks.transaction_lock("retention-queue")
     waiting = RetentionRun.objects.filter(state=State.QUEUED).select_for_update().first()
     jobs.enqueue("run_retention")
     return waiting or RetentionRun.objects.create(requester=actor)
@@ -61,7 +61,7 @@ def keep_schedule() -> None:
 
 def run_if_due() -> None:
     """The worker's part. A message that comes twice does nothing."""
-    with locks.alone("retention") as ours:
+    with locks.session_lock("retention") as ours:
         if ours and _is_due():
             run_retention()
 
@@ -69,7 +69,7 @@ def run_if_due() -> None:
 def run_retention() -> RetentionRun:
     """Takes up the oldest unfinished run, or a new one. What it did is not done twice."""
     interlock.before_write()
-    with locks.alone("retention", wait=True):
+    with locks.session_lock("retention", wait=True):
         run = _unfinished().first() or RetentionRun.objects.create()
         recounted = dict.fromkeys(("tables", "no_policy", "gc_disabled", "left_alone"), 0)
         run.figures, run.left_alone = dict.fromkeys(FIGURES, 0) | run.figures | recounted, {}
@@ -156,6 +156,6 @@ def _attempt(run: RetentionRun, location: str, work: Callable[[], Counter[str]])
 
 def _leave_alone(run: RetentionRun, table: str, why: str) -> None:
     run.figures["left_alone"] += table not in run.left_alone
-    if len(run.left_alone) < MOST_NAMED:
+    if len(run.left_alone) < MAX_NAMED:
         run.left_alone[table] = why
     run.save()

@@ -13,9 +13,9 @@ from governance.datasets.commits import alter_table
 from governance.gate.adoption import undeclared
 from governance.maintenance.choice import occupant_of
 from governance.maintenance.table_locks import (
-    LeftAlone,
+    TableSkipped,
     collectable,
-    held_still,
+    lock_table,
     needed,
     require_whole,
 )
@@ -38,10 +38,10 @@ def expire_snapshots(seen: LoadedTable) -> Counter[str]:
     """Waits its turn behind the table's writers, and works from the table as they left it."""
     reachable(seen)  # Reads the manifests now, so that no writer waits for that.
     require_whole(Reach.of(seen, current_only=True))  # Or its history is the way back.
-    with held_still(seen.location) as dataset:
+    with lock_table(seen.location) as dataset:
         if dataset is None:
             # No requirement in the spec would notice a tag that was made meanwhile.
-            raise LeftAlone("It has no dataset, so its writers cannot be held back. Adopt it.")
+            raise TableSkipped("It has no dataset, so its writers cannot be held back. Adopt it.")
         table, now, system = collectable(seen.location, dataset), timezone.now(), Principal.system()
         verified = dataset.mirror.snapshot_id if hasattr(dataset, "mirror") else None
         if not (expiry := due(table, now, pinned=None if dataset.native else verified)):
@@ -63,7 +63,7 @@ def remove_files(location: str) -> Counter[str]:
         return Counter()
     ripe = files.filter(expired_at__lte=timezone.now() - FILES_LINGER)
     for ids in batches(ripe.values_list("id", flat=True)):
-        with held_still(location) as dataset:
+        with lock_table(location) as dataset:
             batch = ripe.filter(id__in=ids)
             locations = set(batch.values_list("location", flat=True))
             going = locations - needed(collectable(location, dataset), locations)

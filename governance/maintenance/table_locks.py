@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from governance import locks
 from governance.census.losses import Losses
-from governance.census.reach import Reach, borrowed
+from governance.census.reach import Reach, referenced_by_other_tables
 from governance.datasets.commits import lock_for_write
 from governance.maintenance.choice import occupant_of
 from governance.maintenance.moves import holding
@@ -19,12 +19,12 @@ from storage.errors import NotFound
 from storage.tables.expiry import collects_garbage
 
 
-class LeftAlone(Conflict):
+class TableSkipped(Conflict):
     """No file of this table may go for now."""
 
 
 @contextmanager
-def held_still(location: str) -> Iterator[Dataset | None]:
+def lock_table(location: str) -> Iterator[Dataset | None]:
     """A transaction in which nobody moves, syncs, drops or writes it. Yields its dataset."""
     _refuse_if_moving(location)  # Before waiting too: a move can take hours.
     with holding(location):
@@ -37,7 +37,7 @@ def held_still(location: str) -> Iterator[Dataset | None]:
 def writers_held(location: str) -> Iterator[Dataset | None]:
     """A transaction in which nobody syncs or writes it. The caller is `holding` the location."""
     bound = Binding.objects.filter(location=location).first()
-    syncs = locks.alone("sync", bound.dataset_id, wait=True) if bound else nullcontext()
+    syncs = locks.session_lock("sync", bound.dataset_id, wait=True) if bound else nullcontext()
     with syncs, transaction.atomic():
         yield lock_for_write(bound.dataset_id) if bound else None
 
@@ -50,9 +50,9 @@ def collectable(location: str, dataset: Dataset | None = None) -> LoadedTable:
         with suppress(NotFound):
             table = open_catalog_as_admin().load_table(occupant.ref)
     if table is None or table.location != location:
-        raise LeftAlone("Its table has been dropped or moved.")
+        raise TableSkipped("Its table has been dropped or moved.")
     if not collects_garbage(table.metadata):
-        raise LeftAlone("Its table sets gc.enabled=false.")
+        raise TableSkipped("Its table sets gc.enabled=false.")
     return table
 
 
@@ -60,13 +60,13 @@ def needed(table: LoadedTable, locations: Collection[str]) -> set[str]:
     """Those that the table reaches, or that another has borrowed."""
     reach = Reach.of(table)
     require_whole(reach)
-    return reached(reach, locations) | borrowed(locations)
+    return reached(reach, locations) | referenced_by_other_tables(locations)
 
 
 def require_whole(reach: Reach) -> None:
     """Any file of a damaged table may be the one that it lacks, or the way to repair it."""
     if losses := Losses.of(reach):
-        raise LeftAlone(f"The table is damaged: its readers cannot get {losses.examples[0]}.")
+        raise TableSkipped(f"The table is damaged: its readers cannot get {losses.examples[0]}.")
 
 
 def reached(reach: Reach, locations: Collection[str]) -> set[str]:
@@ -77,4 +77,4 @@ def reached(reach: Reach, locations: Collection[str]) -> set[str]:
 
 def _refuse_if_moving(location: str) -> None:
     if Relocation.objects.filter(Q(source_location=location) | Q(target_location=location)):
-        raise LeftAlone("Its table is being relocated.")
+        raise TableSkipped("Its table is being relocated.")

@@ -56,12 +56,12 @@ class Tenant:
     @cached_property
     def holdings(self) -> list[Dataset]:
         """Its live tables and volumes that have bytes in the bucket."""
-        own = Dataset.objects.live().placed().filter(project__workspace=self.workspace)
+        own = Dataset.objects.live().with_related().filter(project__workspace=self.workspace)
         return list(own.filter(binding__isnull=False).order_by("name", "id"))
 
     @cached_property
     def restorable(self) -> list[Dataset]:
-        own = Dataset.objects.placed().filter(project__workspace=self.workspace)
+        own = Dataset.objects.with_related().filter(project__workspace=self.workspace)
         return list(own.filter(binding__isnull=False, drop__isnull=False).order_by("name", "id"))
 
     def outside(self, bounds: Bounds) -> list[Dataset]:
@@ -128,4 +128,4 @@ class OnTenant(Kind, ABC, frozen=True):
 
     def lock(self) -> None:
         """Waits for the births that have chosen a warehouse, and holds back the next."""
-        locks.hold("bounds", self.tenant().workspace.id)
+        locks.transaction_lock("bounds", self.tenant().workspace.id)

@@ -83,7 +83,7 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
         substrates = (Substrate.POSTGRES, Substrate.ICEBERG)
         return self.live().filter(kind=Dataset.Kind.TABLE, storage_backend__in=substrates)
 
-    def placed(self) -> Self:
+    def with_related(self) -> Self:
         """With all that is needed to name, locate and authorize each one."""
         return self.select_related("project__workspace", "schema__catalog", "binding")
 

@@ -12,7 +12,7 @@ from governance.models.datasets import Dataset
 
 class Lease(Identified):
     LONGEST = timedelta(days=30)
-    MOST_OBJECTS = 100
+    MAX_OBJECTS = 100
 
     class Ending(models.TextChoices):
         RELEASED = "released", "its holder ended it"

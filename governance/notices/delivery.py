@@ -18,7 +18,7 @@ State = Delivery.State
 
 # After each attempt but the last; about two days in all.
 WAITS = [timedelta(seconds=n) for n in (5, 30, 300, 1800, 7200, 18_000, 36_000, 86_400)]
-MOST_ATTEMPTS = len(WAITS) + 1
+MAX_ATTEMPTS = len(WAITS) + 1
 TURN_SECONDS = 20
 
 
@@ -33,7 +33,7 @@ def send_due() -> None:
 
 def deliver_due() -> None:
     """One worker at a time, so that a receiver that hangs cannot take them all."""
-    with locks.alone("notices") as ours:
+    with locks.session_lock("notices") as ours:
         ends, failing = time.monotonic() + TURN_SECONDS, set[str]()
         while ours and time.monotonic() < ends:
             waiting = due().exclude(destination__in=failing).select_related("notice")
@@ -62,5 +62,5 @@ def _attempt(delivery: Delivery) -> bool:
         "Notice %s did not reach %s. %s", delivery.notice_id, delivery.destination, error
     )
     row.update(error=error)
-    row.filter(attempts__gte=MOST_ATTEMPTS).update(state=State.FAILED)
+    row.filter(attempts__gte=MAX_ATTEMPTS).update(state=State.FAILED)
     return False

@@ -19,7 +19,7 @@ from governance.models import (
 from governance.notices.outbox import post, quoted
 
 SERIOUS = Severity.HIGH.and_worse()
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 def decision_waits(decision: Decision) -> None:
@@ -73,10 +73,10 @@ def findings_opened(census: Census) -> None:
     lines = [f"By kind: {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}."]
     lines += [
         f"{finding.severity.title()}, {finding.kind}: {quoted(finding.subject)}"
-        for finding in serious.worst_first()[:MOST_NAMED]
+        for finding in serious.worst_first()[:MAX_NAMED]
     ]
-    if total > MOST_NAMED:
-        lines.append(f"And {total - MOST_NAMED:,} more.")
+    if total > MAX_NAMED:
+        lines.append(f"And {total - MAX_NAMED:,} more.")
     post(
         Notice.Kind.FINDINGS_OPENED,
         census.id,

@@ -13,7 +13,7 @@ from governance.access.privileges import require_operator
 from governance.models import Clock, Delivery, Notice, Principal
 from governance.refusals import Conflict, NotFound
 
-LONGEST_QUOTE = 300
+MAX_QUOTE_LENGTH = 300
 
 
 def post(
@@ -42,7 +42,7 @@ def post(
 def quoted(text: object) -> str:
     """A user's text as part of one short line, so that it can forge no header and no line."""
     line = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
-    return line if len(line) <= LONGEST_QUOTE else f"{line[: LONGEST_QUOTE - 1]}…"
+    return line if len(line) <= MAX_QUOTE_LENGTH else f"{line[: MAX_QUOTE_LENGTH - 1]}…"
 
 
 @transaction.atomic

@@ -34,7 +34,7 @@ _JAVASCRIPT_KINDS = {
 }
 _PYTHON_KINDS = {"call", "assignment", "aliased_import"}
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_MOST_HOPS = 8
+_MAX_HOPS = 8
 
 
 def start(node: SgNode) -> int:
@@ -101,7 +101,7 @@ class Tree:
 
     def value_of(self, node: SgNode) -> SgNode:
         """What a name was last given above, in this file; else the node itself."""
-        for _ in range(_MOST_HOPS):
+        for _ in range(_MAX_HOPS):
             node = bare(node)
             if node.kind() not in ("identifier", *MEMBERS):
                 break
@@ -131,7 +131,7 @@ class Tree:
             elif node.kind() in SUBSCRIPTS and (key := self.literal(operands(node)[-1])):
                 steps.append(Step(key, operands(node)[-1], arguments))
                 node, arguments = operands(node)[0], None
-            elif hops < _MOST_HOPS and self._is_link(value := self.value_of(node), node, arguments):
+            elif hops < _MAX_HOPS and self._is_link(value := self.value_of(node), node, arguments):
                 node, hops = value, hops + 1
             else:
                 name = node.text() if node.kind() in ("identifier", "dotted_name") else ""

@@ -5,11 +5,11 @@ from governance.decisions.plan import Guard
 from governance.language.english import time_since
 from governance.models import Census, Dataset, Finding
 
-MOST_READ_LIVE = 1000
+MAX_READ_LIVE = 1000
 
 
 def too_many_to_read() -> bool:
-    return Dataset.objects.tables()[MOST_READ_LIVE:].exists()
+    return Dataset.objects.tables()[MAX_READ_LIVE:].exists()
 
 
 def last_seen(check: Check, name: str) -> Guard:

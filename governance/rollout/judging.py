@@ -34,7 +34,7 @@ def send_unjudged() -> None:
 
 def judge_observations(*, wait: bool = False) -> None:
     """One batch at a time, and each dataset once a batch, however often it was read."""
-    with locks.alone("judging", wait=wait) as ours:
+    with locks.session_lock("judging", wait=wait) as ours:
         batch = list(unjudged().order_by("id").values_list("id", "dataset")[:BATCH]) if ours else []
         by_dataset = defaultdict(list)
         for observation_id, dataset_id in batch:
@@ -44,7 +44,7 @@ def judge_observations(*, wait: bool = False) -> None:
             seen = unjudged().filter(id__in=ids)
             if (
                 dataset := Dataset.objects.tables()
-                .placed()
+                .with_related()
                 .with_oracle()
                 .filter(id=dataset_id)
                 .first()

@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 State = Census.State
 
 ROWS_READ = 100
-MOST_DATASETS = 1000
+MAX_DATASETS = 1000
 
 
 @transaction.atomic
@@ -44,7 +44,7 @@ def request_replay(port: Port, *, actor: Principal) -> Replay:
     require_operator(actor, "replay a port")
     if not Installation.current_phase().reached(Phase.P2):
         raise PhaseRequired("The door records what it sees only from phase P2. Enter P2 first.")
-    locks.hold("replay-queue", port.name)
+    locks.transaction_lock("replay-queue", port.name)
     if waiting := Replay.objects.filter(port=port.name, state=State.QUEUED).first():
         return waiting
     replay = Replay.objects.create(port=port.name, requester=actor)
@@ -63,7 +63,7 @@ def send_unfinished() -> None:
 
 def run_replay(replay_id: UUID) -> None:
     replays = Replay.objects.filter(id=replay_id, state__in=Census.UNFINISHED)
-    with locks.alone("replay", replay_id) as ours:
+    with locks.session_lock("replay", replay_id) as ours:
         if not ours or not (replay := replays.first()):
             return
         token = observations.source.set(Observation.Source.REPLAY)
@@ -113,4 +113,4 @@ def _datasets(port: str) -> list[Dataset]:
         datasets = canaries.members(canary, datasets)
         if canary.moves == Canary.Moves.MODE:
             datasets = [each for each in datasets if each.caught_up]
-    return datasets[:MOST_DATASETS]
+    return datasets[:MAX_DATASETS]

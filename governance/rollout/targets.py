@@ -12,7 +12,13 @@ from governance.refusals import Invalid
 
 
 def find_table(dataset_id: UUID) -> Dataset:
-    if dataset := Dataset.objects.tables().placed().with_oracle().filter(id=dataset_id).first():
+    if (
+        dataset := Dataset.objects.tables()
+        .with_related()
+        .with_oracle()
+        .filter(id=dataset_id)
+        .first()
+    ):
         return dataset
     raise Invalid(f"There is no table {dataset_id} on postgres or iceberg.", field="params.object")
 

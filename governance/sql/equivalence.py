@@ -19,7 +19,7 @@ from governance.sql import gateway, history, results
 from governance.sql.agreement import difference, ordering
 from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, check_engine
-from governance.sql.gateway import Ask
+from governance.sql.gateway import QueryRequest
 from governance.sql.history import Watch
 from governance.sql.results import Result
 from governance.sql.statements import parse_query
@@ -53,7 +53,7 @@ def controls_for(datasets: list[Dataset], candidate: str) -> list[str]:
     return [engine for engine in engines if engine != candidate]
 
 
-def compare(ask: Ask, candidate: str, *, actor: Principal) -> Equivalence:
+def compare(ask: QueryRequest, candidate: str, *, actor: Principal) -> Equivalence:
     check_engine(candidate, "candidate")
     workspace, home = gateway.admitted(ask, actor)
     with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:

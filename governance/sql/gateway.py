@@ -34,7 +34,7 @@ Take = Callable[[pa.RecordBatchReader, list[Source]], T]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ask:
+class QueryRequest:
     workspace: str
     sql: str
     # Where a name with no catalog or schema is looked for.
@@ -57,7 +57,7 @@ class Answer:
     created: Dataset | None = None
 
 
-def run(ask: Ask, *, actor: Principal) -> Answer:
+def run(ask: QueryRequest, *, actor: Principal) -> Answer:
     workspace, home = admitted(ask, actor)
     with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:
         statement = parse(ask.sql)
@@ -70,7 +70,7 @@ def run(ask: Ask, *, actor: Principal) -> Answer:
         return replace(answer, result=result)
 
 
-def admitted(ask: Ask, actor: Principal) -> tuple[Workspace, Schema]:
+def admitted(ask: QueryRequest, actor: Principal) -> tuple[Workspace, Schema]:
     if len(ask.sql) > LONGEST or "\0" in ask.sql:
         raise Invalid(f"A statement has at most {LONGEST:,} characters, and no NUL.", field="sql")
     if ask.limit is not None and not 0 < ask.limit <= settings.SQL_ROWS:
@@ -104,7 +104,7 @@ def execute(engine: str, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, 
             return take(watched, sources), sources
 
 
-def _served(ask: Ask, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, Answer]:
+def _served(ask: QueryRequest, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, Answer]:
     """Only the engine ever falls back. The door routes each table the same for the next one."""
     engine, warnings = ask.engine or engine_of(bound.datasets), []
     try:
@@ -119,7 +119,12 @@ def _served(ask: Ask, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, Ans
 
 
 def _create(
-    ask: Ask, statement: Statement, target: Target, home: Schema, watch: Watch, actor: Principal
+    ask: QueryRequest,
+    statement: Statement,
+    target: Target,
+    home: Schema,
+    watch: Watch,
+    actor: Principal,
 ) -> Answer:
     *_, catalog, schema, name = (
         *(home.catalog.name, home.name)[: 3 - len(target.name)],

@@ -48,7 +48,7 @@ def tick() -> None:
         sweep_view_files,
         sweep_quarantine,
         retention.keep_schedule,
-        lambda: housekeeping.keep_house(now),
+        lambda: housekeeping.delete_expired_records(now),
     ]
     # These delete files, and a restored database may be wrong about which are still needed.
     if not Restore.objects.unsettled().exists():

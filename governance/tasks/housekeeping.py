@@ -36,12 +36,12 @@ EVERY = timedelta(hours=1)
 BATCH = 5000
 
 
-def keep_house(now: datetime) -> None:
+def delete_expired_records(now: datetime) -> None:
     """For the tick. While anything is left over, each tick takes another batch."""
     done = Heartbeat.objects.filter(of=Heartbeat.Of.HOUSEKEEPING, at__gt=now - EVERY)
     if done.exists() or not Installation.objects.exists():
         return
-    with locks.alone("housekeeping") as ours:
+    with locks.session_lock("housekeeping") as ours:
         if ours and forget_batch(now):
             Heartbeat.objects.update_or_create(
                 of=Heartbeat.Of.HOUSEKEEPING, defaults={"at": Clock()}

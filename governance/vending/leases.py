@@ -50,8 +50,8 @@ def open_lease(
     ends_at = ends_at or now + DEFAULT_TERM
     if not now < ends_at <= now + Lease.LONGEST:
         raise Invalid(f"A lease ends within the next {Lease.LONGEST.days} days.", field="ends_at")
-    if not 0 < len(ids) <= Lease.MOST_OBJECTS:
-        raise Invalid(f"A lease covers 1 to {Lease.MOST_OBJECTS} objects.", field="objects")
+    if not 0 < len(ids) <= Lease.MAX_OBJECTS:
+        raise Invalid(f"A lease covers 1 to {Lease.MAX_OBJECTS} objects.", field="objects")
     for dataset_id in ids:
         target = authorize(dataset_id, privilege, actor=actor, action="lease")
         with events.refusals_recorded(target, privilege, actor=actor, action="lease"):

@@ -37,7 +37,7 @@ def authorize(dataset_id: UUID, privilege: Privilege, *, actor: Principal, actio
     try:
         dataset = visible_dataset(actor, dataset_id)
     except NotFound as refusal:
-        if hidden := Dataset.objects.placed().filter(id=dataset_id).first():
+        if hidden := Dataset.objects.with_related().filter(id=dataset_id).first():
             events.record_refusal(Target.of(hidden), privilege, refusal, actor=actor, action=action)
         raise
     target = Target.of(dataset)

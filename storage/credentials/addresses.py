@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from storage.credentials.values import Bucket
 from storage.errors import BadRequest, NotPermitted
 
-LONGEST_URL = 8192
+MAX_URL_LENGTH = 8192
 
 _URL = re.compile(r"(https?://[^/?#]+)(/[^?#]*)?(?:\?([^#]*))?")
 _WELL_ENCODED = re.compile(r"(?:[!-$&-~]|%[0-9A-Fa-f]{2})*")
@@ -14,8 +14,8 @@ _WELL_ENCODED = re.compile(r"(?:[!-$&-~]|%[0-9A-Fa-f]{2})*")
 
 def read_url(url: str, bucket: Bucket) -> tuple[str, dict[str, str]]:
     """The key is empty where the request is to the bucket itself."""
-    if len(url) > LONGEST_URL:
-        raise BadRequest(f"A URL to sign has at most {LONGEST_URL} characters")
+    if len(url) > MAX_URL_LENGTH:
+        raise BadRequest(f"A URL to sign has at most {MAX_URL_LENGTH} characters")
     if not (match := _URL.fullmatch(url)) or not _WELL_ENCODED.fullmatch(url):
         raise BadRequest("The URL to sign is not a percent-encoded http or https URL")
     origin, path = _without_default_port(match[1]), (match[2] or "/")[1:]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from storage.errors import BadRequest, NotPermitted
 
-MOST_HEADERS = 100
+MAX_HEADERS = 100
 
 # Those that say how bytes travel and rest. Any other `x-amz-` header may grant access (ACLs,
 # tags), outlast a delete (object locks) or have a meaning of a store's own (user metadata).
@@ -23,8 +23,8 @@ _VENDORS = ("x-amz-", "x-minio-", "cf-")
 
 def signed_headers(headers: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """The rest, such as `Range`, stay unsigned: they cannot widen what a request reaches."""
-    if len(headers) > MOST_HEADERS:
-        raise BadRequest(f"A request to sign has at most {MOST_HEADERS} headers")
+    if len(headers) > MAX_HEADERS:
+        raise BadRequest(f"A request to sign has at most {MAX_HEADERS} headers")
     signed: dict[str, str] = {}
     for spelt, values in headers.items():
         name = spelt.strip().lower()

@@ -17,7 +17,7 @@ from storage.errors import NotPermitted, StoreRefused, StoreUnavailable
 from storage.objects.store import NO_KEY
 
 LIFETIMES = range(900, 12 * 3600 + 1)  # in seconds, as STS accepts them
-MOST_REMEMBERED = 4096
+MAX_REMEMBERED = 4096
 # Stores that are trusted to compare a body with its signed hash. On a bulk delete MinIO does not.
 CHECK_BODIES = (".amazonaws.com", ".r2.cloudflarestorage.com")
 
@@ -36,7 +36,7 @@ class Issuer:
             )
         self.bucket, self.seconds = bucket, seconds
         self._session = boto3.Session(*astuple(parent) if parent else ())
-        self._remembered = lru_cache(MOST_REMEMBERED)(
+        self._remembered = lru_cache(MAX_REMEMBERED)(
             lambda scope, holder, period: self.mint(scope, holder)
         )
 

@@ -12,7 +12,7 @@ from storage.errors import BadRequest, NotPermitted
 from storage.objects.locations import parse
 from storage.objects.store import DELETE_BATCH
 
-LONGEST_BODY = 2 * 1024 * 1024
+MAX_BODY_BYTES = 2 * 1024 * 1024
 
 
 class Form(NamedTuple):
@@ -108,8 +108,8 @@ def _copy_source(header: str, bucket: Bucket) -> str:
 def _keys_to_delete(body: bytes) -> list[str]:
     if not body:
         raise NotPermitted("A bulk delete is signed only with its body, which names its keys")
-    if len(body) > LONGEST_BODY:
-        raise BadRequest(f"The body of a bulk delete has at most {LONGEST_BODY} bytes")
+    if len(body) > MAX_BODY_BYTES:
+        raise BadRequest(f"The body of a bulk delete has at most {MAX_BODY_BYTES} bytes")
     malformed = BadRequest(
         f"The body of a bulk delete must be plain XML: 1 to {DELETE_BATCH} objects, each one key"
     )

@@ -73,7 +73,7 @@ def test_an_export_obeys_the_filters_and_refuses_a_bad_one(estate):
 
 @pytest.mark.parametrize(("events", "cut"), [(5, False), (6, True)])
 def test_an_export_that_is_cut_short_says_so(estate, monkeypatch, events, cut):
-    monkeypatch.setattr(exports, "MOST_EXPORTED", 5)
+    monkeypatch.setattr(exports, "MAX_EXPORTED", 5)
     monkeypatch.setattr(exports, "BATCH", 2)
     log_events(events)
     rows = download(client_of(estate.viewer), url("access-events"))
@@ -82,7 +82,7 @@ def test_an_export_that_is_cut_short_says_so(estate, monkeypatch, events, cut):
 
 
 def test_a_long_list_is_not_counted_to_its_end(estate, monkeypatch):
-    monkeypatch.setattr(paging, "MOST_PAGED", 100)
+    monkeypatch.setattr(paging, "MAX_PAGED", 100)
     client = client_of(estate.viewer)
     log_events(100)
     assert "1\N{EN DASH}50 of 100" in says(client.get(url("access-events")))

@@ -1,4 +1,4 @@
-from governance.admin.search import MOST_OF_A_KIND
+from governance.admin.search import MAX_OF_A_KIND
 from governance.datasets.drops import drop_object
 from tests.admin.factories import MARKUP, client_of, url
 
@@ -29,7 +29,7 @@ def test_each_kind_is_found_by_its_name_and_by_its_id(estate, furnished):
 
 
 def test_the_nearest_names_come_first_and_the_list_has_the_rest(estate):
-    names = [*(f"all_fuel_{n}" for n in range(MOST_OF_A_KIND)), "fuel"]
+    names = [*(f"all_fuel_{n}" for n in range(MAX_OF_A_KIND)), "fuel"]
     for name in names:
         estate.create(name, storage_backend="postgres")
     drop_object(
@@ -37,7 +37,7 @@ def test_the_nearest_names_come_first_and_the_list_has_the_rest(estate):
     )
     client = client_of(estate.viewer)
     found = hits(client, "fuel")["Datasets"]
-    assert [hit.name for hit in found.hits] == ["fuel", *names[: MOST_OF_A_KIND - 1]]
+    assert [hit.name for hit in found.hits] == ["fuel", *names[: MAX_OF_A_KIND - 1]]
     assert [each.name for each in client.get(found.more).context["page"]] == names
     assert hits(client, "all_fuel")["Datasets"].more == ""
     assert hits(client, "%") == hits(client, "") == {}

@@ -41,7 +41,7 @@ def test_every_object_tells_its_story_with_the_decisions_about_it(estate, furnis
 
 
 def test_what_a_timeline_has_no_room_for_is_in_the_audit_log(estate, furnished, monkeypatch):
-    monkeypatch.setattr(timelines, "MOST_SHOWN", 3)
+    monkeypatch.setattr(timelines, "MAX_SHOWN", 3)
     client = client_of(estate.viewer)
     page = client.get(url("dataset-section", furnished.dataset, "timeline"))
     assert (len(told(page)), "Earlier, in the audit log" in page.text) == (3, True)
@@ -51,7 +51,7 @@ def test_what_a_timeline_has_no_room_for_is_in_the_audit_log(estate, furnished, 
 
 def test_a_decision_keeps_its_steps_in_sight_however_much_it_changed(estate, furnished):
     with transaction.atomic():
-        for _ in range(timelines.MOST_SHOWN + 1):
+        for _ in range(timelines.MAX_SHOWN + 1):
             audit.record("altered", furnished.decision, actor=estate.owner)
     page = client_of(estate.viewer).get(url("decision", furnished.decision))
     assert told(page) == [("owner", "commented"), ("operator", "proposed")]

@@ -14,7 +14,7 @@ from governance.gate.births import NewObject
 from governance.models import AccessEvent, ApiToken
 from governance.sql import gateway
 from governance.sql.agreement import difference, ordering
-from governance.sql.gateway import Ask
+from governance.sql.gateway import QueryRequest
 from governance.sql.results import collect
 from governance.sql.statements import parse
 from storage.rows.shape import Shape
@@ -59,7 +59,9 @@ def differences(estate, generated):
         narrow = ("::BIGINT" if kind.id == "hugeint" else "" for kind in rows.types)
         rows = rows.project(", ".join(f"#{n}{cast}" for n, cast in enumerate(narrow, 1)))
         expected = collect(rows.to_arrow_reader(), 10_000)
-        found = gateway.run(Ask(workspace="east", sql=sql, engine=engine), actor=estate.app).result
+        found = gateway.run(
+            QueryRequest(workspace="east", sql=sql, engine=engine), actor=estate.app
+        ).result
         assert len(expected.rows), number
         return difference(expected, found, ordering(parse(sql).tree, found.rows.column_names))
 
@@ -145,7 +147,9 @@ def test_a_view_that_spark_made_gives_what_spark_gives(estate, spark, face):
     query = f"SELECT {', '.join(expressions)} FROM {home}.t"
     spark.sql(f"CREATE VIEW {home}.v ({names}) AS {query}")
 
-    found = gateway.run(Ask(workspace="east", sql="FROM v ORDER BY c1, c2"), actor=estate.app)
+    found = gateway.run(
+        QueryRequest(workspace="east", sql="FROM v ORDER BY c1, c2"), actor=estate.app
+    )
     expected = spark.session.sql(f"SELECT * FROM {home}.v ORDER BY c1, c2").collect()
     for ours, theirs in zip(found.result.rows.to_pylist(), expected, strict=True):
         assert dict(zip(expressions, ours.values(), strict=True)) == dict(

@@ -24,11 +24,11 @@ ROWS = [{"id": 1, "tail": "a"}]
 
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
-    monkeypatch.setattr(cached_guards, "MOST_READ_LIVE", FEW)
-    monkeypatch.setattr(plan, "MOST_NAMED", FEW)
+    monkeypatch.setattr(cached_guards, "MAX_READ_LIVE", FEW)
+    monkeypatch.setattr(plan, "MAX_NAMED", FEW)
     monkeypatch.setattr(paging, "PAGE_SIZE", FEW)
-    monkeypatch.setattr(findings, "MOST_AT_ONCE", FEW)
-    monkeypatch.setattr(decisions, "MOST_CHANGES", FEW)
+    monkeypatch.setattr(findings, "MAX_AT_ONCE", FEW)
+    monkeypatch.setattr(decisions, "MAX_CHANGES", FEW)
 
 
 def grow(estate, natives):

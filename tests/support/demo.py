@@ -32,7 +32,7 @@ class Demo:
     gold = _named("gold_flights")
 
     def dataset(self, name):
-        return Dataset.objects.placed().with_oracle().get(name=name)
+        return Dataset.objects.with_related().with_oracle().get(name=name)
 
     def principal(self, name):
         return Principal.objects.get(name=name)

@@ -20,7 +20,7 @@ def legacy_native(estate, in_iceberg, in_postgres, *, name="native", **options):
             "INSERT INTO dataset_rows (dataset_id, transaction_id, data) VALUES (%s, %s, %s)",
             *(dataset.id, written.transaction_id, json.dumps(row)),
         )
-    return Dataset.objects.placed().get(id=dataset.id)
+    return Dataset.objects.with_related().get(id=dataset.id)
 
 
 def mirror_of(estate, rows, *, name="mirror", **options):

@@ -9,7 +9,7 @@ import duckdb
 
 from governance.refusals import EngineUnable, QueryFailed
 from governance.sql import gateway
-from governance.sql.gateway import Ask
+from governance.sql.gateway import QueryRequest
 from governance.sql.statements import quoted
 from storage.rows.shape import Shape
 from tests.governance.iceberg_rest.engine import Engine, ok
@@ -67,7 +67,7 @@ class Oracle:
         self.bare.executemany(insert, [list(row.values()) for row in rows])
 
     def _run(self, sql, engine):
-        ask = Ask(workspace="east", sql=sql, engine=engine)
+        ask = QueryRequest(workspace="east", sql=sql, engine=engine)
         return gateway.run(ask, actor=self.estate.app).result.rows
 
     def differences(self, queries, engine):

@@ -24,7 +24,7 @@ from governance.models import Census, Severity, Usage
 from governance.refusals import Invalid
 
 LONG_IN_QUEUE = timedelta(minutes=1)
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def changes(request: Request, census: str) -> HttpResponse:
     if not asked.is_valid():
         raise Invalid(str(_("There is no such census to compare with.")), field="since")
     before = Census.objects.measured().filter(finished_at__lt=newer.finished_at or timezone.now())
-    earlier = list(before[:MOST_SHOWN])
+    earlier = list(before[:MAX_SHOWN])
     older = asked.cleaned_data["since"] or next(iter(earlier), None)
     difference = diff(older, newer) if older else None
     return render(
@@ -114,7 +114,7 @@ def changes(request: Request, census: str) -> HttpResponse:
         difference=difference,
         turned=difference and {_("Opened"): difference.opened, _("Closed"): difference.closed},
         growth=difference and _growth(difference),
-        most=MOST_SHOWN,
+        most=MAX_SHOWN,
     )
 
 

@@ -50,7 +50,7 @@ def compared_by(kind: Kind) -> UUID | None:
 
 
 def show(request: Request, dataset: str) -> HttpResponse:
-    found = get_object_or_404(visible_datasets(request.user).placed(), id=dataset)
+    found = get_object_or_404(visible_datasets(request.user).with_related(), id=dataset)
     may_read = holds(request.user, Privilege.TABLE_READ_DATA, found)
     table = table_of(found)
     sides = compare_native(found, table, sample=SAMPLE if may_read else 0)

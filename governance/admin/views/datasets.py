@@ -47,7 +47,7 @@ class DatasetFilters(FilterSet):
 
 
 def index(request: Request) -> HttpResponseBase:
-    datasets = visible_datasets(request.user).placed().with_seal().order_by("name", "id")
+    datasets = visible_datasets(request.user).with_related().with_seal().order_by("name", "id")
     shown = listing(request, DatasetFilters, datasets)
     troubled = Finding.objects.filter(state=Finding.State.OPEN, dataset__in=list(shown["page"]))
     counts = dict(troubled.values_list("dataset").annotate(Count("id")))
@@ -58,7 +58,9 @@ def index(request: Request) -> HttpResponseBase:
 
 
 def show(request: Request, dataset: str, section: str = "summary") -> HttpResponse:
-    found = get_object_or_404(visible_datasets(request.user).placed().with_oracle(), id=dataset)
+    found = get_object_or_404(
+        visible_datasets(request.user).with_related().with_oracle(), id=dataset
+    )
     sections = {slug: each for slug, each in SECTIONS.items() if each.applies(found)}
     if section not in sections:
         raise Http404

@@ -27,7 +27,7 @@ from governance.models import Decision, Principal
 
 State = Decision.State
 
-MOST_CHANGES = 500
+MAX_CHANGES = 500
 COLUMNS = named(
     "id",
     "title",
@@ -56,7 +56,7 @@ class ApprovalForm(forms.Form):
 
 
 class NoteForm(forms.Form):
-    note = forms.CharField(required=False, max_length=proposals.LONGEST_TEXT)
+    note = forms.CharField(required=False, max_length=proposals.MAX_TEXT_LENGTH)
 
 
 def why_not_approver(user: Principal, decision: Decision) -> str:
@@ -101,7 +101,7 @@ def show(request: Request, decision: str) -> HttpResponse:
     found = _find(decision)
     is_open = found.state in Decision.OPEN
     changes = found.preview["changes"]
-    listed = changes if request.GET.get("changes") == "all" else changes[:MOST_CHANGES]
+    listed = changes if request.GET.get("changes") == "all" else changes[:MAX_CHANGES]
     return render(
         request,
         "decisions/show",

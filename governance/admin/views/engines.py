@@ -15,7 +15,7 @@ from governance.models import Dataset
 from storage.catalog import Json
 from storage.rows.shape import current_schema
 
-MOST_SNAPSHOTS = 50
+MAX_SNAPSHOTS = 50
 
 
 def has_table(dataset: Dataset) -> bool:
@@ -23,7 +23,7 @@ def has_table(dataset: Dataset) -> bool:
 
 
 def connect(request: Request, dataset: str) -> HttpResponse:
-    tables = visible_datasets(request.user).tables().placed().with_oracle()
+    tables = visible_datasets(request.user).tables().with_related().with_oracle()
     found = get_object_or_404(tables, id=dataset)
     code = {}
     if schema := found.schema:
@@ -55,7 +55,7 @@ def metadata_of(dataset: Dataset) -> dict[str, Any]:
             (name, ref["type"], str(ref["snapshot-id"]))
             for name, ref in sorted(metadata.get("refs", {}).items())
         ],
-        "snapshots": [_snapshot(each, table.snapshot_id) for each in history[:MOST_SNAPSHOTS]],
+        "snapshots": [_snapshot(each, table.snapshot_id) for each in history[:MAX_SNAPSHOTS]],
         "total": len(history),
     }
 

@@ -61,7 +61,7 @@ COLUMNS = named(
     tenant="workspace.slug",
 )
 WITH_COMPARISON = {"stranded-rows", "leftover-rows"}
-MOST_AT_ONCE = 1000
+MAX_AT_ONCE = 1000
 
 
 class FindingFilters(FilterSet):
@@ -125,8 +125,8 @@ def index(request: Request) -> HttpResponseBase:
         _("Findings"),
         check=CHECKS.get(kind),
         alike=total,
-        acceptable=total <= MOST_AT_ONCE,
-        offers=offers_for(kind, list(alike[:MOST_AT_ONCE]), total),
+        acceptable=total <= MAX_AT_ONCE,
+        offers=offers_for(kind, list(alike[:MAX_AT_ONCE]), total),
         kinds=sorted(
             counted.order_by().annotate(n=Count("*")),
             key=lambda row: (Severity.worst_first(row[1]), row[0]),
@@ -175,11 +175,11 @@ def accept(request: Request, finding: str) -> HttpResponse:
 def accept_kind(request: Request, check: str) -> HttpResponse:
     if check not in CHECKS:
         raise Http404
-    alike = list(_open(request, check)[: MOST_AT_ONCE + 1])
-    if len(alike) > MOST_AT_ONCE:
+    alike = list(_open(request, check)[: MAX_AT_ONCE + 1])
+    if len(alike) > MAX_AT_ONCE:
         raise Conflict(
             _("Over %d are open, too many to accept at once. Mend them, or accept each.")
-            % MOST_AT_ONCE
+            % MAX_AT_ONCE
         )
     digest = sha256("".join(sorted(map(fingerprint_of, alike))).encode()).hexdigest()
 

@@ -128,6 +128,6 @@ def _places(chosen: str) -> dict[str, tuple[str, Any]]:
     with suppress(ValidationError):
         places += [
             (f"{each.project.workspace} › … › {each}", each)
-            for each in Dataset.objects.live().placed().filter(id=chosen)
+            for each in Dataset.objects.live().with_related().filter(id=chosen)
         ]
     return {str(place.id): (name, place) for name, place in places}

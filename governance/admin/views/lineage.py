@@ -13,7 +13,7 @@ from governance.models import Dataset, Principal
 from governance.refusals import Invalid
 
 # Past these a drawing is a tangle, and the table is shown instead.
-MOST_BOXES, MOST_ARROWS = 100, 300
+MAX_BOXES, MAX_ARROWS = 100, 300
 
 
 class LineageForm(forms.Form):
@@ -33,7 +33,7 @@ def lineage_tab(dataset: Dataset, user: Principal, query: QueryDict) -> dict[str
     lineage = trace(dataset, direction=asked["direction"], depth=asked["depth"], actor=user)
     nodes, edges = {node.dataset.id: node for node in lineage.nodes}, lineage.edges
     shown: dict[str, Any] = {"form": form, "lineage": lineage}
-    if asked["view"] == "graph" and len(nodes) <= MOST_BOXES and len(edges) <= MOST_ARROWS:
+    if asked["view"] == "graph" and len(nodes) <= MAX_BOXES and len(edges) <= MAX_ARROWS:
         drawn = drawing.draw(list(nodes), edges)
         boxes = [(node, *drawn.corners[key]) for key, node in nodes.items()]
         return shown | {"drawing": drawn, "boxes": boxes, "box": (drawing.WIDTH, drawing.HEIGHT)}

@@ -13,7 +13,7 @@ from governance.admin.fields import choice_filter, identifier_filter, search_fil
 from governance.admin.frame import Request, done, listing, render
 from governance.models import Delivery, Notice
 from governance.notices import outbox
-from governance.notices.delivery import MOST_ATTEMPTS
+from governance.notices.delivery import MAX_ATTEMPTS
 from governance.notices.destinations import channel_of
 
 State = Delivery.State
@@ -48,7 +48,7 @@ def index(request: Request) -> HttpResponseBase:
             for name in sorted(settings.NOTIFY)
         ],
         has_links=bool(settings.URL),
-        most_attempts=MOST_ATTEMPTS,
+        most_attempts=MAX_ATTEMPTS,
         **shown,
     )
 

@@ -16,7 +16,7 @@ from governance.models import Canary, Observation, Port
 from governance.rollout.port_status import FAULTS
 from governance.rollout.replays import request_replay
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 
 
 COLUMNS = named(
@@ -63,8 +63,8 @@ def show(request: Request, port: str) -> HttpResponse:
         "lines": lines,
         "busy": _busy(lines),
         "timeline": timeline_of(found),
-        "canaries": canaries.order_by("-started_at")[:MOST_SHOWN],
-        "faults": faults.prefetch_related("dataset").order_by("-at")[:MOST_SHOWN],
+        "canaries": canaries.order_by("-started_at")[:MAX_SHOWN],
+        "faults": faults.prefetch_related("dataset").order_by("-at")[:MAX_SHOWN],
     }
     if request.htmx:
         return fragment(request, "ports/_port", **context)

@@ -70,7 +70,9 @@ class MatrixFilters(FilterSet):
 def matrix(request: Request) -> HttpResponseBase:
     ports, flags = _ports(), facts.flags(ReadFlag)
     tables = visible_datasets(request.user).tables().with_oracle()
-    shown = listing(request, MatrixFilters, tables.placed().order_by("name", "id"), lives="native")
+    shown = listing(
+        request, MatrixFilters, tables.with_related().order_by("name", "id"), lives="native"
+    )
     if file := exported(request, shown, _columns(ports, flags)):
         return file
     return render(
@@ -86,7 +88,7 @@ def matrix(request: Request) -> HttpResponseBase:
 
 def why(request: Request, dataset: str) -> HttpResponse:
     """One read's route. With the privilege, also the read itself, made as that port makes it."""
-    found = get_object_or_404(visible_datasets(request.user).tables().placed(), id=dataset)
+    found = get_object_or_404(visible_datasets(request.user).tables().with_related(), id=dataset)
     port = request.GET.get("port") or None
     cell = Cell(port or "", facts.route_for(found, port))
     served = _served(found, port, request.user)

@@ -16,7 +16,7 @@ from governance.models import Dataset, Port, Schema
 from governance.refusals import Conflict, QueryLimit
 from governance.sql import equivalence, gateway, history
 from governance.sql.engines import DEFAULT, installed
-from governance.sql.gateway import Ask
+from governance.sql.gateway import QueryRequest
 from governance.sql.statements import parse_query, quoted
 from storage.rows.exports import FORMATS, export
 
@@ -92,8 +92,8 @@ def queries(request: Request) -> HttpResponse:
     return fragment(request, "sql/_history", queries=own[:LISTED_QUERIES])
 
 
-def _ask(values: dict[str, Any]) -> Ask:
-    return Ask(
+def _ask(values: dict[str, Any]) -> QueryRequest:
+    return QueryRequest(
         workspace=str(values["schema"].catalog.workspace_id),
         schema=str(values["schema"].id),
         sql=values["sql"],
@@ -103,7 +103,7 @@ def _ask(values: dict[str, Any]) -> Ask:
     )
 
 
-def _export(request: Request, ask: Ask) -> HttpResponse:
+def _export(request: Request, ask: QueryRequest) -> HttpResponse:
     """A file carries no warning, so it is whole and right or it is refused."""
     parse_query(ask.sql)
     answer = gateway.run(replace(ask, limit=settings.SQL_ROWS), actor=request.user)

@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_filters import FilterSet
 
-from governance.access.tokens import DEFAULT_LIFETIME, LONGEST_LIFETIME, issue_token, revoke_token
+from governance.access.tokens import DEFAULT_LIFETIME, MAX_LIFETIME, issue_token, revoke_token
 from governance.admin.exports import exported, named
 from governance.admin.fields import choice_filter, search_filter
 from governance.admin.frame import Request, bound, came_from, done, form_page, listing, render
@@ -45,7 +45,7 @@ class TokenForm(forms.Form):
         label=_("Days until it expires"),
         initial=DEFAULT_LIFETIME.days,
         min_value=1,
-        max_value=LONGEST_LIFETIME.days,
+        max_value=MAX_LIFETIME.days,
     )
 
 

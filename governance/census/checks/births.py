@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from governance.census.check import Sighting, Subject, check
+from governance.census.check import CheckResult, Subject, check
 from governance.census.milestones.births import ungoverned
 from governance.census.planes import Planes
 from governance.models import Severity
@@ -17,9 +17,9 @@ from governance.models import Severity
         "Then drop the dataset, or accept this finding."
     ),
 )
-def ungoverned_birth(planes: Planes) -> Iterator[Sighting]:
+def ungoverned_birth(planes: Planes) -> Iterator[CheckResult]:
     for dataset in ungoverned().select_related("project").order_by("name", "id"):
-        yield Sighting(
+        yield CheckResult(
             Subject.dataset(dataset),
             "It was not there when Carbon took over, and the gate has no record of its birth.",
             index={

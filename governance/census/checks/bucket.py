@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from governance.census import grouping
-from governance.census.check import Scope, Sighting, Subject, Unknown, check, table_facts
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, table_facts
 from governance.census.planes import Planes
 from governance.datasets.locations import DROPPED
 from governance.models import Severity
@@ -17,11 +17,11 @@ from storage.objects import open_store
     meaning="An object lies under no table, view, volume, birth, relocation or quarantine.",
     remedy="Find out who wrote it. If nobody needs it, propose purge.",
 )
-def orphan_object(planes: Planes) -> Iterator[Sighting]:
+def orphan_object(planes: Planes) -> Iterator[CheckResult]:
     for prefix, pile in planes.survey.orphans.items():
         name, tenant = prefix or "outside every warehouse", planes.tenants_by_prefix.get(prefix)
         location = open_store().location(prefix)
-        yield from grouping.sightings(
+        yield from grouping.results(
             pile,
             Subject(location, name, tenant),
             "Nothing claims it.",
@@ -37,7 +37,7 @@ def orphan_object(planes: Planes) -> Iterator[Sighting]:
     meaning="A file has lain in a table for over three days, and nothing in the table names it.",
     remedy="Propose purge. A write that failed most often leaves these.",
 )
-def unreferenced_file(planes: Planes) -> Iterator[Sighting | Unknown]:
+def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
     for table in planes.survey.tables:
         subject = Subject.table(table.claim, planes)
         if table.doubt and table.claim.kind != DROPPED:
@@ -48,7 +48,7 @@ def unreferenced_file(planes: Planes) -> Iterator[Sighting | Unknown]:
             if table.losses:
                 says = "Its table is damaged, and may need it under another name."
                 facts["damaged"] = True
-            yield from grouping.sightings(table.unreferenced, subject, says, facts, accepted)
+            yield from grouping.results(table.unreferenced, subject, says, facts, accepted)
 
 
 @check(
@@ -58,7 +58,7 @@ def unreferenced_file(planes: Planes) -> Iterator[Sighting | Unknown]:
     meaning="A dropped table is promised to be restorable, but files that it needs are gone.",
     remedy="Put the files back from a backup, or accept the loss. It closes when the drop expires.",
 )
-def unrecoverable_drop(planes: Planes) -> Iterator[Sighting | Unknown]:
+def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
     for table in planes.survey.tables:
         if table.claim.kind != DROPPED:
             continue
@@ -66,7 +66,7 @@ def unrecoverable_drop(planes: Planes) -> Iterator[Sighting | Unknown]:
         if table.error:
             yield Unknown.because(table.error, subject)
         elif table.losses.missing and until:
-            yield Sighting(
+            yield CheckResult(
                 subject,
                 f"It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone.",
                 catalog=table_facts(table.claim) | {"restorable_until": until},
@@ -81,7 +81,7 @@ def unrecoverable_drop(planes: Planes) -> Iterator[Sighting | Unknown]:
     meaning="A lifecycle rule of the bucket deletes files by age, and live tables lie under it.",
     remedy="Remove or narrow the rule at the store. Expire snapshots with declare-policy.",
 )
-def lifecycle_conflict(planes: Planes) -> Iterator[Sighting]:
+def lifecycle_conflict(planes: Planes) -> Iterator[CheckResult]:
     for rule in planes.fetch(lambda: open_store().expiries()):
         doomed = open_store().location(rule.prefix)
         under = (
@@ -90,7 +90,7 @@ def lifecycle_conflict(planes: Planes) -> Iterator[Sighting]:
             if f"{claim.location}/".startswith(doomed) or doomed.startswith(f"{claim.location}/")
         )
         if names := [claim.name for claim in under if planes.load(claim)]:
-            yield Sighting(
+            yield CheckResult(
                 Subject(f"{rule.name} {doomed}", rule.name or doomed),
                 f"It deletes all under {doomed} {rule.when}. Live tables there: {len(names):,}.",
                 catalog={"live_tables": len(names), "such_as": names[:5]},

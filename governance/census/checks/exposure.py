@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from governance.census.check import Sighting, Subject, check
+from governance.census.check import CheckResult, Subject, check
 from governance.census.planes import Planes
 from governance.door.facts import dataset_facts
 from governance.door.routing import PortFacts, Route, route
@@ -22,10 +22,10 @@ def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
     meaning="A port routes a native to PostgreSQL, which lacks its rows, so its reads are refused.",
     remedy="Reach phase P3 and put the port under the column's authority.",
 )
-def exposed_pair(planes: Planes) -> Iterator[Sighting]:
+def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
     for dataset, port, way in native_routes(planes):
         if way.exposed:
-            yield Sighting(
+            yield CheckResult(
                 Subject(
                     f"{dataset.id}/{port.name}",
                     f"{dataset.name} via {port.name}",

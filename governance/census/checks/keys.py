@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from governance.census.check import Sighting, Subject, check
+from governance.census.check import CheckResult, Subject, check
 from governance.census.planes import Planes
 from governance.models import ReportedKey, Severity
 
@@ -14,11 +14,11 @@ from governance.models import ReportedKey, Severity
     meaning="Services hold one key, so the store cannot tell them apart or shut out only one.",
     remedy="Give each its own key or a vended credential, then run carbon keys report for each.",
 )
-def shared_key(planes: Planes) -> Iterator[Sighting]:
+def shared_key(planes: Planes) -> Iterator[CheckResult]:
     reports = ReportedKey.objects.order_by("fingerprint", "service")
     for fingerprint, holders in groupby(reports, lambda key: key.fingerprint):
         if len(services := [key.service for key in holders]) > 1:
-            yield Sighting(
+            yield CheckResult(
                 Subject(fingerprint, ", ".join(services)),
                 f"{len(services)} services hold the key {fingerprint}.",
                 index={"fingerprint": fingerprint, "services": services},
@@ -31,7 +31,7 @@ def shared_key(planes: Planes) -> Iterator[Sighting]:
     meaning="A service holds a key that the store no longer accepts.",
     remedy="Replace the key and run carbon keys report, or withdraw a retired service's report.",
 )
-def dead_key(planes: Planes) -> Iterator[Sighting]:
+def dead_key(planes: Planes) -> Iterator[CheckResult]:
     for key in ReportedKey.objects.filter(works=False):
         yield _sighting(key, "The store refused its key.")
 
@@ -42,13 +42,13 @@ def dead_key(planes: Planes) -> Iterator[Sighting]:
     meaning="A service holds a working key to the whole bucket, so it can reach every tenant.",
     remedy="Have it ask Carbon for credentials, take its key away, and withdraw its report.",
 )
-def static_key(planes: Planes) -> Iterator[Sighting]:
+def static_key(planes: Planes) -> Iterator[CheckResult]:
     for key in ReportedKey.objects.filter(works=True, scope=ReportedKey.Scope.BUCKET):
         yield _sighting(key, "Its key opens the whole bucket.")
 
 
-def _sighting(key: ReportedKey, says: str) -> Sighting:
-    return Sighting(
+def _sighting(key: ReportedKey, says: str) -> CheckResult:
+    return CheckResult(
         Subject(key.service, key.service),
         says,
         index={"fingerprint": key.fingerprint, "reported_at": key.reported_at},

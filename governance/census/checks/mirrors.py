@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.db.models import Count, Min
 
-from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each
 from governance.census.checks.natives import sighting_of
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
@@ -25,16 +25,16 @@ STUCK_AFTER = timedelta(hours=1)
     meaning="A copy to Iceberg has been pending for over an hour, so the mirror is falling behind.",
     remedy="Find out whether its writer is still alive; if not, propose close-sync.",
 )
-def stuck_sync(planes: Planes) -> Iterator[Sighting]:
+def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
     pending = SyncLog.objects.filter(
         status=SyncLog.Status.PENDING, started_at__lt=planes.now - STUCK_AFTER
     )
     by_dataset = pending.values("dataset").annotate(since=Min("started_at"), syncs=Count("id"))
     stuck = {row["dataset"]: row for row in by_dataset}
-    tables = Dataset.objects.tables().filter(id__in=stuck).placed().with_oracle()
+    tables = Dataset.objects.tables().filter(id__in=stuck).with_related().with_oracle()
     for dataset in tables.order_by("name", "id"):
         row = stuck[dataset.id]
-        yield Sighting(
+        yield CheckResult(
             Subject.dataset(dataset),
             f"A sync has been pending for {time_since(row['since'], planes.now)}.",
             index={
@@ -52,8 +52,8 @@ def stuck_sync(planes: Planes) -> Iterator[Sighting]:
     meaning="A mirror's Iceberg rows cannot be told apart by a key, whatever the sync log claims.",
     remedy="Propose repair-identity, with columns that are unique and never null.",
 )
-def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
-    def look(dataset: Dataset) -> Sighting | None:
+def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
+    def look(dataset: Dataset) -> CheckResult | None:
         if dataset.claims_identity is None or (table := planes.table(dataset)) is None:
             return None
         identity = row_key(Shape.from_metadata(table.metadata))
@@ -68,7 +68,7 @@ def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
             fault = f"Its Iceberg table has {null} null and {repeated} repeated keys."
         else:
             return None
-        return Sighting(
+        return CheckResult(
             Subject.dataset(dataset),
             fault + (" The sync log claims otherwise." if dataset.claims_identity else ""),
             index={"has_identity": dataset.claims_identity},
@@ -87,13 +87,13 @@ def missing_identity(planes: Planes) -> Iterator[Sighting | Unknown]:
     remedy="Find the writer that went round the log, then propose recopy-mirror. "
     "If the rows are only in Iceberg, first check that it is not a native with an unmapped seal.",
 )
-def mirror_mismatch(planes: Planes) -> Iterator[Sighting | Unknown]:
+def mirror_mismatch(planes: Planes) -> Iterator[CheckResult | Unknown]:
     caught_up = (mirror for mirror in planes.mirrors if mirror.caught_up)
     look = remembering("mirror-mismatch", planes, lambda mirror: mismatch_of(mirror, planes))
     return each(caught_up, look)
 
 
-def mismatch_of(dataset: Dataset, planes: Planes) -> Sighting | None:
+def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
     if (table := planes.table(dataset)) is None:
         return None
     sides = planes.sides(dataset, table)

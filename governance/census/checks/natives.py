@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.db.models import Exists, OuterRef
 
-from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
 from governance.door.mirror.sides import Misfit, Sides
@@ -19,11 +19,11 @@ from storage.catalog import LoadedTable
     meaning="The column that says where a dataset's rows live disagrees with its seal or table.",
     remedy="Enter P1, which stamps sealed natives, or propose declare-substrate for this one.",
 )
-def substrate_divergence(planes: Planes) -> Iterator[Sighting | Unknown]:
+def substrate_divergence(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return each(planes.natives, lambda native: divergence_of(native, planes))
 
 
-def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
+def divergence_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
     table = planes.table(dataset)
     if table is None and planes.changed_since_loaded(dataset):
         return None
@@ -35,7 +35,7 @@ def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
         fault = "Declared iceberg, but no transaction has sealed it."
     else:
         return None
-    return Sighting(
+    return CheckResult(
         Subject.dataset(dataset),
         fault,
         index={
@@ -53,14 +53,14 @@ def divergence_of(dataset: Dataset, planes: Planes) -> Sighting | None:
     meaning="Something still writes a native's PostgreSQL side, and no read returns those rows.",
     remedy="Stop that writer, then propose declare-substrate with merge-rows, which loses no row.",
 )
-def unsealed_write(planes: Planes) -> Iterator[Sighting]:
+def unsealed_write(planes: Planes) -> Iterator[CheckResult]:
     written = Exists(DatasetTransaction.objects.unsealed_writes(OuterRef("pk")))
-    natives = Dataset.objects.tables().placed().with_seal().natives()
+    natives = Dataset.objects.tables().with_related().with_seal().natives()
     for dataset in natives.filter(written).order_by("name", "id"):
         writes = dataset.unsealed_writes()
         if latest := writes.first():
             count = writes.count()
-            yield Sighting(
+            yield CheckResult(
                 Subject.dataset(dataset),
                 "It is a native, but 1 later transaction has no seal."
                 if count == 1
@@ -81,7 +81,7 @@ def unsealed_write(planes: Planes) -> Iterator[Sighting]:
     meaning="A native has rows in PostgreSQL that its Iceberg table lacks or holds differently.",
     remedy="Read the comparison, then propose declare-substrate to keep the table or merge rows.",
 )
-def stranded_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
+def stranded_rows(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _left_in_postgres(planes, stranded=True)
 
 
@@ -92,12 +92,12 @@ def stranded_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
     meaning="A native has rows in PostgreSQL, and its Iceberg table holds every one of them too.",
     remedy="Nothing is at risk. Propose reclaim-rows to free the space.",
 )
-def leftover_rows(planes: Planes) -> Iterator[Sighting | Unknown]:
+def leftover_rows(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _left_in_postgres(planes, stranded=False)
 
 
-def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[Sighting | Unknown]:
-    def look(dataset: Dataset) -> Sighting | None:
+def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult | Unknown]:
+    def look(dataset: Dataset) -> CheckResult | None:
         if (table := planes.table(dataset)) is None:
             return None  # With no table, this is a divergence.
         sides = planes.sides(dataset, table)
@@ -122,12 +122,16 @@ def _diagnosis(sides: Sides | Misfit) -> str:
     return summary
 
 
-def sighting_of(dataset: Dataset, table: LoadedTable, sides: Sides | Misfit, says: str) -> Sighting:
+def sighting_of(
+    dataset: Dataset, table: LoadedTable, sides: Sides | Misfit, says: str
+) -> CheckResult:
     catalog: dict[str, object] = {"location": table.location}
     if isinstance(sides, Misfit):
         index = {"row": sides.row, "column": sides.column}
-        return Sighting(Subject.dataset(dataset), says, index=index, catalog=catalog)
+        return CheckResult(Subject.dataset(dataset), says, index=index, catalog=catalog)
     counts = sides.counts
     in_bucket = {"only_in_iceberg": counts.pop("only_in_iceberg")}
     catalog["snapshot"] = sides.snapshot_id and str(sides.snapshot_id)
-    return Sighting(Subject.dataset(dataset), says, index=counts, catalog=catalog, bucket=in_bucket)
+    return CheckResult(
+        Subject.dataset(dataset), says, index=counts, catalog=catalog, bucket=in_bucket
+    )

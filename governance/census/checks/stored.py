@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
-from governance.census.check import Scope, Sighting, Subject, Unknown, check, each
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
 from governance.estate import cursors
@@ -24,13 +24,13 @@ MAX_POSITIONS = 20
     "of that column are refused and the dataset cannot be synced.",
     remedy="Correct each row in PostgreSQL, or by an upsert if rows have keys; or delete it.",
 )
-def stored_misfit(planes: Planes) -> Iterator[Sighting | Unknown]:
+def stored_misfit(planes: Planes) -> Iterator[CheckResult | Unknown]:
     holding = (d for d in planes.datasets if not d.native and d.id in planes.with_postgres_rows)
     return each(holding, remembering("stored-misfit", planes, _misfits_of, with_table=False))
 
 
 @transaction.atomic
-def _misfits_of(dataset: Dataset) -> Sighting | None:
+def _misfits_of(dataset: Dataset) -> CheckResult | None:
     try:
         shape = Shape.from_json(dataset.shape)
     except BadRequest:
@@ -44,7 +44,7 @@ def _misfits_of(dataset: Dataset) -> Sighting | None:
     if not columns:
         return None
     count = columns.total()
-    return Sighting(
+    return CheckResult(
         Subject.dataset(dataset),
         f"One row does not fit its columns, at position {positions[0]}."
         if count == 1

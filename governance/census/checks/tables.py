@@ -7,8 +7,8 @@ from uuid import UUID
 from django.conf import settings
 
 from governance.census.check import (
+    CheckResult,
     Scope,
-    Sighting,
     Subject,
     Unknown,
     check,
@@ -32,7 +32,7 @@ from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
     remedy="Propose adopt-table if it has no dataset; if it has, repair-registry and "
     "relocate-tenant. Then retire-warehouse.",
 )
-def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
+def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     tables = planes.tables  # First: a tenant is registered before its first table is born.
     governed, bounds = planes.governed_warehouses, _bounds(planes)
 
@@ -55,7 +55,7 @@ def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
             return f"It lies outside its tenant's bounds: {', '.join(own.prefixes) or 'none'}."
         return None
 
-    def look(claim: Claim, table: LoadedTable) -> Sighting:
+    def look(claim: Claim, table: LoadedTable) -> CheckResult:
         return _sighting(claim, planes, fault(claim) or "")
 
     return each_table(planes, look, (c for c in tables if fault(c)))
@@ -67,7 +67,7 @@ def misplaced_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     meaning="A table in a governed warehouse belongs to no dataset, so nobody can be granted it.",
     remedy="Propose adopt-table, which gives it a dataset through the gate.",
 )
-def unlinked_table(planes: Planes) -> Iterator[Sighting | Unknown]:
+def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     loose = [claim for claim in planes.tables if not (claim.dataset_id or claim.in_transit)]
     governed = planes.governed_warehouses
     return each_table(
@@ -87,12 +87,12 @@ def unlinked_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     remedy="For a mirror, propose recopy-mirror. For another table, put the files back from a "
     "backup, or roll it back to a snapshot that is whole.",
 )
-def missing_table(planes: Planes) -> Iterator[Sighting | Unknown]:
-    def look(dataset: Dataset) -> Sighting | None:
+def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
+    def look(dataset: Dataset) -> CheckResult | None:
         if planes.table(dataset) or planes.changed_since_loaded(dataset):
             return None
         binding = getattr(dataset, "binding", None)
-        return Sighting(
+        return CheckResult(
             Subject.dataset(dataset),
             "The catalog has no table for it.",
             index={
@@ -115,7 +115,7 @@ def missing_table(planes: Planes) -> Iterator[Sighting | Unknown]:
             says = f"Files that its table needs are gone from the bucket: {losses.missing:,}."
             if not losses.missing:
                 says = f"Its table names files outside its location: {losses.outside:,}."
-            yield Sighting(
+            yield CheckResult(
                 subject,
                 says,
                 catalog=table_facts(claim),
@@ -131,7 +131,7 @@ def missing_table(planes: Planes) -> Iterator[Sighting | Unknown]:
     meaning="A table states no file or row group size, so each engine writes what it likes.",
     remedy="Propose declare-policy.",
 )
-def undeclared_layout(planes: Planes) -> Iterator[Sighting | Unknown]:
+def undeclared_layout(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _declaring_none((TARGET_FILE, ROW_GROUP), planes, "It declares no layout.")
 
 
@@ -142,23 +142,23 @@ def undeclared_layout(planes: Planes) -> Iterator[Sighting | Unknown]:
     meaning="A table does not state how long snapshots are kept, so none is ever expired.",
     remedy="Propose declare-policy.",
 )
-def undeclared_retention(planes: Planes) -> Iterator[Sighting | Unknown]:
+def undeclared_retention(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _declaring_none((SNAPSHOT_AGE, SNAPSHOTS_KEPT), planes, "It declares no retention.")
 
 
 def _declaring_none(
     names: tuple[str, ...], planes: Planes, says: str
-) -> Iterator[Sighting | Unknown]:
-    def look(claim: Claim, table: LoadedTable) -> Sighting | None:
+) -> Iterator[CheckResult | Unknown]:
+    def look(claim: Claim, table: LoadedTable) -> CheckResult | None:
         properties = table.metadata.get("properties") or {}
         return None if any(name in properties for name in names) else _sighting(claim, planes, says)
 
     return each_table(planes, look, (claim for claim in planes.tables if not claim.in_transit))
 
 
-def _sighting(claim: Claim, planes: Planes, says: str) -> Sighting:
+def _sighting(claim: Claim, planes: Planes, says: str) -> CheckResult:
     index = {"dataset": claim.dataset_id}
-    return Sighting(Subject.table(claim, planes), says, index=index, catalog=table_facts(claim))
+    return CheckResult(Subject.table(claim, planes), says, index=index, catalog=table_facts(claim))
 
 
 def _bounds(planes: Planes) -> dict[UUID | None, Bounds]:

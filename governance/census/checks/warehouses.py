@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.conf import settings
 
-from governance.census.check import Sighting, Subject, Unknown, check
+from governance.census.check import CheckResult, Subject, Unknown, check
 from governance.census.planes import Planes
 from governance.models import Severity
 
@@ -15,11 +15,11 @@ from governance.models import Severity
     meaning="The registry and the catalog disagree about where a tenant's bytes go.",
     remedy="Propose repair-registry. Until then a dedicated tenant has no births.",
 )
-def prefix_drift(planes: Planes) -> Iterator[Sighting]:
+def prefix_drift(planes: Planes) -> Iterator[CheckResult]:
     for registration in planes.registrations:
         if fault := registration.prefix_drift:
             row, warehouse = registration.row, registration.warehouse
-            yield Sighting(
+            yield CheckResult(
                 Subject.tenant(row.workspace),
                 fault,
                 index={
@@ -40,14 +40,14 @@ def prefix_drift(planes: Planes) -> Iterator[Sighting]:
     meaning="A tenant's warehouse exists, but the identity that serves it has no grant there.",
     remedy="Propose repair-registry. Until then the catalog answers it with 404.",
 )
-def ungranted_warehouse(planes: Planes) -> Iterator[Sighting | Unknown]:
+def ungranted_warehouse(planes: Planes) -> Iterator[CheckResult | Unknown]:
     for registration in planes.registrations:
         subject = Subject.tenant(registration.row.workspace)
         if registration.warehouse and registration.grantees is None:
             yield Unknown(subject, "catalog", "The catalog does not tell who holds grants.")
         elif fault := registration.missing_grant:
             name = registration.row.warehouse_name
-            yield Sighting(
+            yield CheckResult(
                 subject,
                 fault,
                 index={"warehouse": name, "granted_to": [settings.CATALOG_IDENTITY]},
@@ -61,12 +61,12 @@ def ungranted_warehouse(planes: Planes) -> Iterator[Sighting | Unknown]:
     meaning="The catalog has a warehouse that no tenant's registry row names.",
     remedy="Propose adopt-table or drop-table for its tables, then retire-warehouse.",
 )
-def unregistered_warehouse(planes: Planes) -> Iterator[Sighting]:
+def unregistered_warehouse(planes: Planes) -> Iterator[CheckResult]:
     warehouses = planes.warehouses  # First: a tenant's warehouse is made before its registry row.
     governed = planes.governed_warehouses
     for warehouse in warehouses:
         if warehouse.id not in governed:
-            yield Sighting(
+            yield CheckResult(
                 Subject(str(warehouse.id), warehouse.name),
                 f"No registry row names it. It holds the prefix {warehouse.key_prefix}.",
                 index={"warehouse": None},

@@ -69,7 +69,7 @@ def trace(
     """The caller has found `root` among what the actor may describe."""
     describable = Exists(describable_datasets(actor).filter(id=OuterRef("id")))
     tenant = Dataset.objects.filter(project__workspace=root.workspace_id)
-    candidates = tenant.placed().select_related("file").annotate(describable=describable)
+    candidates = tenant.with_related().select_related("file").annotate(describable=describable)
     up, down, missing = Reach(), Reach(), 0
     if direction != "downstream":
         up = _walk(root, candidates, _sources_of, range(-1, -depth - 1, -1))

@@ -20,7 +20,7 @@ from storage.errors import BadRequest, CommitConflict, CommitUnknown, StorageErr
 
 logger = logging.getLogger(__name__)
 
-LONGEST_PAUSE = timedelta(minutes=5)
+MAX_PAUSE = timedelta(minutes=5)
 
 
 def request_sync(dataset: Dataset) -> None:
@@ -37,7 +37,7 @@ def request_sync(dataset: Dataset) -> None:
 
 def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = None) -> None:
     """For a decision, which must know how its sync ended. An outage is raised as it is."""
-    with locks.alone("sync", dataset.id, wait=True):
+    with locks.session_lock("sync", dataset.id, wait=True):
         try:
             sync(dataset.id, recopy=recopy, approved=approved)
         except (SyncStopped, Refusal, StorageError) as error:
@@ -61,13 +61,13 @@ def send_due() -> None:
 def run_requested(dataset_id: UUID) -> None:
     """The worker's part. A write during a sync renews the request, and is copied next."""
     requests = SyncRequest.objects.filter(dataset=dataset_id)
-    with locks.alone("sync", dataset_id) as ours:
+    with locks.session_lock("sync", dataset_id) as ours:
         while ours and (request := requests.first()):
             try:
                 sync(dataset_id, recopy=request.recopy_asked_at is not None)
             except (Unavailable, CommitConflict, CommitUnknown) as error:
                 logger.warning("The sync of %s will be tried again: %s", dataset_id, error)
-                pause = min(timedelta(seconds=2 ** min(request.failures, 10)), LONGEST_PAUSE)
+                pause = min(timedelta(seconds=2 ** min(request.failures, 10)), MAX_PAUSE)
                 requests.update(failures=request.failures + 1, not_before=timezone.now() + pause)
                 return
             except (SyncStopped, Refusal, StorageError) as error:
@@ -82,7 +82,7 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
     `recopy` copies every row, whatever the log says has been copied. Rows that exist only in
     Iceberg stop it, unless they are the loss that an owner `approved`.
     """
-    tables = Dataset.objects.tables().placed().with_seal().filter(id=dataset_id)
+    tables = Dataset.objects.tables().with_related().with_seal().filter(id=dataset_id)
     dataset = tables.first()
     if dataset is None or dataset.native:
         return

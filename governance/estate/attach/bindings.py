@@ -37,13 +37,13 @@ class Discovery:
 def discover(*, afresh: bool = False) -> Discovery:
     """Binds, and then verifies the mapping. `afresh` first forgets what an earlier one found."""
     mapping = Mapping.attached()
-    with locks.alone("discovery", wait=True), connection.wrap_database_errors:
+    with locks.session_lock("discovery", wait=True), connection.wrap_database_errors:
         views = Views(connection.connection)
         # Before the catalog is read, so that no binding is newer than the listing.
         entries = Entry.read_all(views, mapping.iceberg)
         # The application may give its own table to a dataset that was born on PostgreSQL.
         theirs = Q(birth=None) | Q(storage_backend=Substrate.POSTGRES)
-        datasets = Dataset.objects.tables().placed().filter(theirs).in_bulk()
+        datasets = Dataset.objects.tables().with_related().filter(theirs).in_bulk()
         listing = Listing.read(open_catalog_as_admin(), Installation.get().shared_warehouse_id)
         with transaction.atomic(), connection.cursor() as cursor:
             if afresh:

@@ -15,7 +15,7 @@ from governance.census.counters import batches
 from governance.census.planes import Planes
 from governance.decisions import progress
 from governance.decisions.kind import Kind
-from governance.decisions.plan import MOST_NAMED, Change, Guard, Plan, Preview
+from governance.decisions.plan import MAX_NAMED, Change, Guard, Plan, Preview
 from governance.maintenance import quarantine
 from governance.maintenance.purge_lots import Lot, Reason, grace_for, left_by_moves
 from governance.maintenance.purge_moves import quarantine_chosen
@@ -317,5 +317,5 @@ def _amount(figures: dict[str, int]) -> str:
 def _lines(action: str, objects: Purged) -> list[Change]:
     return [
         Change(action=action, subject=each.location, before=plural(each.size, "byte"))
-        for each in objects.order_by("location")[:MOST_NAMED]
+        for each in objects.order_by("location")[:MAX_NAMED]
     ]

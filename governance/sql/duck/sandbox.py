@@ -20,7 +20,7 @@ import pyarrow.dataset  # DuckDB would import it in every sandbox.
 from governance.sql.duck import wire
 from governance.sql.duck.remote_fs import LentFiles, path_of
 
-MOST_LINES = 32
+MAX_LINES = 32
 BATCH_ROWS = 16_384
 # DuckDB's own limit is soft, and leaves out much. The rest of the hard limit is room for that.
 SOFT_SHARE = 0.6
@@ -69,7 +69,7 @@ def _wait_and_serve(control: socket.socket, tell: int) -> None:
     database, files = duckdb.connect(config=CONFIG), LentFiles()
     database.register_filesystem(files)
     database.execute("SET TimeZone = 'UTC'; SET GLOBAL parquet_can_have_nan = true")
-    _, descriptors, *_ = socket.recv_fds(control, 1, MOST_LINES)
+    _, descriptors, *_ = socket.recv_fds(control, 1, MAX_LINES)
     if not descriptors:
         return
     control.close()

@@ -27,7 +27,7 @@ from storage.errors import (
 
 ATTEMPTS = 3
 CONNECT_SECONDS = 2
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+FIRST_PAUSE, MAX_PAUSE = 0.1, 2.0
 EXPIRED = (401, 419)
 
 
@@ -73,7 +73,7 @@ class Connection:
             try:
                 return self._attempt(method, url, body, query)
             except _NotNow as failure:
-                if attempt == ATTEMPTS or failure.seconds > LONGEST_PAUSE:
+                if attempt == ATTEMPTS or failure.seconds > MAX_PAUSE:
                     raise CatalogUnavailable(failure.reason) from None
                 time.sleep(failure.seconds or pause(attempt))
                 attempt += 1
@@ -193,7 +193,7 @@ class Connection:
 
 
 def pause(attempt: int) -> float:
-    return random.uniform(0.5, 1) * min(FIRST_PAUSE * 2.0 ** (attempt - 1), LONGEST_PAUSE)
+    return random.uniform(0.5, 1) * min(FIRST_PAUSE * 2.0 ** (attempt - 1), MAX_PAUSE)
 
 
 def _never_sent(error: requests.RequestException) -> bool:

@@ -25,7 +25,7 @@ from tests.support.threads import apart
 def few(monkeypatch):
     """Over three objects are one finding."""
     for module in (counters, grouping):
-        monkeypatch.setattr(module, "MOST_NAMED", 3)
+        monkeypatch.setattr(module, "MAX_NAMED", 3)
 
 
 def accept_all(estate):

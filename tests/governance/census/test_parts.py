@@ -99,7 +99,7 @@ def test_a_part_that_kills_every_worker_is_unknown_and_the_rest_is_kept(estate):
     estate.create()
     runs.queue("request", estate.owner, send=False)
     runs.run_step()
-    CensusPart.objects.filter(scope="prefix").update(attempts=parts.MOST_ATTEMPTS)
+    CensusPart.objects.filter(scope="prefix").update(attempts=parts.MAX_ATTEMPTS)
 
     runs.run_censuses()
 

@@ -15,7 +15,7 @@ from pyiceberg.manifest import (
 from pyiceberg.typedef import Record
 
 from governance.census import reach
-from governance.census.reach import Reach, borrowed, reachable
+from governance.census.reach import Reach, reachable, referenced_by_other_tables
 from governance.models import Manifest
 from storage.catalog import Occupant, TableRef
 from storage.catalog.metadata import new_table
@@ -103,7 +103,7 @@ def test_every_kind_of_file_is_reached(planes, version, monkeypatch):
     assert (measured.scan_files, measured.scan_bytes) == (2, 20)
     assert list(measured.files()) == sorted(measured.files())
     asked = ["s3://lakehouse/imports/far", f"{ROOT}/data/é"]
-    assert borrowed(asked) == {asked[0]}
+    assert referenced_by_other_tables(asked) == {asked[0]}
 
 
 def test_a_damaged_or_lost_manifest_is_an_error_and_is_not_remembered(planes):

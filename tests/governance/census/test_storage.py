@@ -113,7 +113,7 @@ def test_a_tables_figures_tell_what_is_scanned_from_what_is_stored(estate):
 
 def test_a_flood_is_one_finding_with_true_totals_however_it_is_split(estate, monkeypatch):
     for module in (counters, grouping):
-        monkeypatch.setattr(module, "MOST_NAMED", 5)
+        monkeypatch.setattr(module, "MAX_NAMED", 5)
     monkeypatch.setattr(parts, "OBJECTS_IN_A_PART", 3)
     monkeypatch.setattr(parts, "TABLES_IN_A_RANGE", 1)
     for name in "abc":
@@ -128,7 +128,7 @@ def test_a_flood_is_one_finding_with_true_totals_however_it_is_split(estate, mon
     assert taken.figures["storage"]["tables"] == 3
     flood = {"prefix": "", "objects": 12, "size": 36}
     assert Finding.objects.get().evidence["bucket"] == flood
-    assert [seen.bucket for seen in orphan_object.run(Planes()).sightings] == [flood]
+    assert [seen.bucket for seen in orphan_object.run(Planes()).results] == [flood]
 
 
 def test_a_file_is_unreferenced_only_after_the_grace_period(estate, request):

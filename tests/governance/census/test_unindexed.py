@@ -72,7 +72,7 @@ def test_a_scratch_file_remembers_manifests_as_the_database_does(planes):
         return (
             {name: (row["files__len"], row["data_bytes"]) for name, row in rows.items()},
             list(memory.files([row["id"] for row in rows.values()], 7)),
-            memory.borrowed(["u/😀", "t/a"]),
+            memory.referenced_by_other_tables(["u/😀", "t/a"]),
         )
 
     with closing(Scratch()) as scratch:

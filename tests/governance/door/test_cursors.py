@@ -2,7 +2,7 @@
 
 import pytest
 
-from governance.datasets.commits import keep_true, table_of
+from governance.datasets.commits import refresh_table_stats, table_of
 from governance.door.mirror import sync
 from governance.models import Port, ReadFlag
 from governance.refusals import CursorExpired
@@ -78,7 +78,7 @@ def test_an_engine_that_swaps_two_names_ends_the_cursor(estate):
     ]
 
     open_catalog().commit([TableChange(table.loaded.ref, [], updates)])
-    keep_true(handle.dataset.id, table_of(handle.dataset), columns=True)
+    refresh_table_stats(handle.dataset.id, table_of(handle.dataset), columns=True)
 
     with pytest.raises(CursorExpired):
         all_ids(handle, "n >= 4", first)

@@ -92,7 +92,7 @@ def test_the_remedy_doubles_no_key_and_brings_back_no_deleted_row(estate, promot
     handle = estate.open(dataset := estate.create(storage_backend="postgres"))
     handle.append(ROWS[:2])
     carry_out(decide(estate, "promote", object=dataset.id).id)
-    promoted = table_of(Dataset.objects.placed().get())
+    promoted = table_of(Dataset.objects.with_related().get())
     handle.delete(keys=[{"id": 0}])
     handle.append([ROWS[2]])
     if promotions_snapshot == "expired":

@@ -88,7 +88,7 @@ def test_births_and_changes_are_written_in_the_owners_terms(owner):
     view = {"kind": Dataset.Kind.VIEW, "shape": None, "view_definition": "SELECT * FROM born"}
     assert estate.create("seen", workspace=TENANT, **view).kind == "view"
 
-    old = Dataset.objects.placed().get(id=old)
+    old = Dataset.objects.with_related().get(id=old)
     estate.open(old).evolve([{"name": "seats", "type": "int"}])
     Dataset.objects.filter(id=old.id).update(metadata={"reviewed": True})
     rename_object(old.id, old.schema, "older", actor=estate.app)

@@ -65,7 +65,7 @@ def test_the_one_query_of_a_load_agrees_with_the_rules_of_access(estate, engine)
     ok(engine.create_namespace("a", "b", "c"))
     ok(engine.create_namespace("ab"))
     ok(engine.create("t", "a%1Fb%1Fc"))
-    dataset = Dataset.objects.placed().get()
+    dataset = Dataset.objects.with_related().get()
     schemas = {schema.name: schema for schema in Schema.objects.filter(catalog=engine.prefix)}
     above = [estate.east, dataset.schema.catalog, schemas["a"], schemas["a.b"], dataset.schema]
     group = create_principal("crew", "group", actor=estate.owner)
@@ -95,7 +95,7 @@ def test_a_dataset_in_another_tenants_schema_answers_only_to_its_projects_tenant
         caller = Engine.holding(estate, list(Privilege), scope)
         # A foothold in its tenant must not let a grant from the other one count.
         grant(caller.principal, [Privilege.DESCRIBE], bait, actor=estate.owner)
-        holders = who_can(READ, Dataset.objects.placed().get(id=stray.id))
+        holders = who_can(READ, Dataset.objects.with_related().get(id=stray.id))
         answers = {
             "load": caller.load("stray", way=VENDED).status_code == 200,
             "rest": estate.api(caller.principal).get(f"/objects/{stray.id}/rows").status_code

@@ -1,6 +1,6 @@
 import pytest
 
-from governance.language.phrasebook import LONGEST_TEXT, MOST_CLAUSES, Entry, Phrasebook
+from governance.language.phrasebook import MAX_CLAUSES, MAX_TEXT_LENGTH, Entry, Phrasebook
 
 BOOK = {
     "and": "y",
@@ -70,7 +70,7 @@ def test_what_no_message_made_stays_as_it_is(text):
 
 
 def test_a_text_past_the_limit_stays_english():
-    text = "Run one. " * (LONGEST_TEXT // 9) + "Run one."
+    text = "Run one. " * (MAX_TEXT_LENGTH // 9) + "Run one."
     assert Phrasebook(BOOK).translate(text) == text
     assert Phrasebook(BOOK).translate(text[9:]).endswith("Ejecute uno.")
 
@@ -84,4 +84,4 @@ def test_the_work_grows_linearly_with_a_text_that_matches_everywhere(monkeypatch
         Phrasebook(BOOK).translate("".join(f"Undo: Enter {n}: " for n in range(clauses)))
         return len(tried)
 
-    assert 0 < work(4 * MOST_CLAUSES) < 2.3 * work(2 * MOST_CLAUSES)
+    assert 0 < work(4 * MAX_CLAUSES) < 2.3 * work(2 * MAX_CLAUSES)

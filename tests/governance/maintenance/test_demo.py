@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 
 def tables():
-    return Dataset.objects.placed().filter(binding__isnull=False).order_by("id")
+    return Dataset.objects.with_related().filter(binding__isnull=False).order_by("id")
 
 
 def history(file, properties):

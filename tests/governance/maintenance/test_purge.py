@@ -80,7 +80,7 @@ def test_nothing_goes_unless_everything_was_seen(estate, refused, monkeypatch):
 
 @pytest.mark.usefixtures("impatient")
 def test_a_slow_writers_files_are_spared_or_put_back(estate, monkeypatch):
-    monkeypatch.setattr(counters, "MOST_NAMED", 3)  # So that they are one finding.
+    monkeypatch.setattr(counters, "MAX_NAMED", 3)  # So that they are one finding.
     dataset = estate.create()
     early, late, latest, never = (SlowAppend(estate, dataset, n) for n in range(4))
     census()
@@ -125,7 +125,7 @@ def test_inside_a_table_the_grace_has_a_floor_and_the_table_has_a_say(estate, re
 
 
 def test_an_expired_drop_leaves_orphans_that_a_registration_takes_back(estate, monkeypatch):
-    monkeypatch.setattr(counters, "MOST_NAMED", 3)
+    monkeypatch.setattr(counters, "MAX_NAMED", 3)
     wanted, unwanted = estate.create("wanted"), estate.create("unwanted")
     for dataset in (wanted, unwanted):
         estate.append(dataset, [{"id": 1}])

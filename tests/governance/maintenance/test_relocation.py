@@ -31,7 +31,7 @@ def rows(*ids):
 
 
 def fresh(dataset):
-    return Dataset.objects.placed().get(id=dataset.id)
+    return Dataset.objects.with_related().get(id=dataset.id)
 
 
 def ids(estate, dataset):
@@ -251,7 +251,7 @@ def test_a_copy_cut_short_by_an_outage_is_removed_after_a_day(sharing, carry_out
 
     before = everything()["bucket"]
     monkeypatch.setattr(moves, "_swap", outage)
-    monkeypatch.setattr(approval, "MOST_OUTAGES", 0)
+    monkeypatch.setattr(approval, "MAX_OUTAGES", 0)
     carry_out(sharing, "relocate-tenant", ends="failed", **EAST)
     moves.sweep_relocations()
     assert names_under(Relocation.objects.get().target_location)

@@ -45,7 +45,7 @@ def stray(catalog, old):
 
 
 def named(name):
-    return Dataset.objects.live().placed().with_seal().get(name=name)
+    return Dataset.objects.live().with_related().with_seal().get(name=name)
 
 
 def alter(ref, **update):

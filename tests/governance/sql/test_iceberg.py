@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.typedef import Record
 
-from governance.datasets.commits import keep_true, table_of
+from governance.datasets.commits import refresh_table_stats, table_of
 from storage.catalog import TableChange, open_catalog
 from storage.objects import open_store
 from storage.rows.shape import Shape
@@ -76,7 +76,7 @@ def test_old_files_are_read_by_field_id(estate, rows):
         {"action": "set-current-schema", "schema-id": -1},
     ]
     open_catalog().commit([TableChange(table.binding.ref, [], updates)])
-    keep_true(table.id, table_of(table), columns=True)
+    refresh_table_stats(table.id, table_of(table), columns=True)
     estate.append(table, [{"id": 2**40, "a": "a", "note": "new", "leg": {"miles": 6}}])
 
     flat = rows("SELECT id, a, note FROM evolved ORDER BY id")

@@ -49,7 +49,7 @@ def test_each_refusal_is_typed_and_is_an_access_event(estate):
 def test_a_mirror_is_read_only_and_only_while_it_is_caught_up(estate):
     table = estate.create()
     sql("UPDATE datasets SET storage_backend = 'postgres'")
-    table = Dataset.objects.placed().get(id=table.id)
+    table = Dataset.objects.with_related().get(id=table.id)
     assert data_privilege(estate.app, table) == WRITE  # Sealed, though not yet declared.
     assert ask(estate.api(), table, WRITE).status_code == 200
 
