@@ -9,7 +9,7 @@ import json
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.access.tokens import issue_token
-from governance.gate.tenants import create_tenant
+from governance.datasets.tenants import create_tenant
 from governance.models import Principal, Privilege
 
 owner = Principal.objects.get(name="owner")
