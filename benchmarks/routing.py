@@ -12,7 +12,7 @@ def main() -> None:
     from django.db import connection
 
     from governance.datasets.commits import seal
-    from governance.door.facts import route_for
+    from governance.door.routing_facts import route_for
     from governance.gate.births import NewObject, create_object
     from governance.models import Port, Principal, ReadFlag
     from storage.rows.shape import Shape

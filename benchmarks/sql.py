@@ -24,7 +24,7 @@ def main(scale: float, folder: Path) -> None:
     from django.test import Client
 
     from governance.access.tokens import issue_token
-    from governance.door.filled import create_filled
+    from governance.door.uploads import create_with_rows
     from governance.gate.births import NewObject
     from governance.models import Principal
     from storage.tables.files import file_io
@@ -35,7 +35,9 @@ def main(scale: float, folder: Path) -> None:
     store = file_io().fs_by_scheme("s3", None)
     peer, floor = duckdb.connect(), duckdb.connect()
     for name, path in tpch.generate(folder, scale).items():
-        table = create_filled(NewObject(workspace="bench", name=name), tpch.reader(path), actor=app)
+        table = create_with_rows(
+            NewObject(workspace="bench", name=name), tpch.reader(path), actor=app
+        )
         data = table.binding.location.removeprefix("s3://") + "/data"
         peer.register(name, ds.dataset(data, filesystem=store))
         (folder / name).mkdir()

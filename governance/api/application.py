@@ -12,7 +12,7 @@ from governance.api.base import Input, Resource
 from governance.api.births import OPTIONAL
 from governance.api.openapi import CarbonSchema
 from governance.door.routing import Authority
-from governance.door.snapshot import routing_snapshot
+from governance.door.routing_snapshot import routing_snapshot
 from governance.models import Observation, Port, ReadMode, Substrate
 from governance.refusals import TooLarge
 from governance.rollout.intake import LARGEST_BATCH, Read, report_reads

@@ -16,7 +16,7 @@ from governance.datasets.locations import (
 from governance.models import Binding, PendingTable
 from storage.catalog import Occupant, TableRef, Warehouse
 from storage.errors import CatalogUnavailable, NoSuchWarehouse, StorageError
-from storage.tables.reach import canonical
+from storage.tables.referenced_files import canonical
 
 if TYPE_CHECKING:
     from governance.census.planes import Planes

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from governance.census.counters import batches, member
 from governance.census.reach import Reach, Role
 from storage.objects import open_store
-from storage.tables.reach import normalized
+from storage.tables.referenced_files import normalized
 
 MAX_EXAMPLES = 5
 

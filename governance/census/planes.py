@@ -16,8 +16,13 @@ from governance.census.reach import IN_DATABASE, Memory, Reach, Table
 from governance.census.survey import KeyRange, Survey, Surveyor
 from governance.datasets.locations import TABLE, Claim
 from governance.datasets.warehouses import Registration
-from governance.door import facts
-from governance.door.mirror.sides import Misfit, Sides, compare_native, compare_sides
+from governance.door import routing_facts
+from governance.door.mirror.comparison import (
+    SideComparison,
+    UnreadableValue,
+    compare_native,
+    compare_sides,
+)
 from governance.door.routing import Flags, PortFacts
 from governance.models import (
     Binding,
@@ -71,7 +76,7 @@ class Planes:
         self.now: datetime = timezone.now()
         # As the administrator, since a catalog hides from others what they have no grant on.
         self.catalog = open_catalog_as_admin()
-        self.compared: dict[UUID, Sides | Misfit] = {}
+        self.compared: dict[UUID, SideComparison | UnreadableValue] = {}
         self.fingerprints: dict[UUID, str] = {}
         # With no index: the tables that will not load, so that nothing says where they lie.
         self.unplaced: dict[TableRef, StorageError] = {}
@@ -111,11 +116,11 @@ class Planes:
 
     @cached_property
     def ports(self) -> list[PortFacts]:
-        return [facts.port_facts(port) for port in Port.objects.order_by("name")]
+        return [routing_facts.port_facts(port) for port in Port.objects.order_by("name")]
 
     @cached_property
     def flags(self) -> Flags:
-        return facts.flags(ReadFlag)
+        return routing_facts.flags(ReadFlag)
 
     def accepted(self, kind: str) -> AcceptedObjects:
         if kind not in self._accepted:
@@ -236,7 +241,7 @@ class Planes:
     def reach(self, table: Table, *, current_only: bool = False) -> Reach:
         return self.fetch(lambda: Reach.of(table, current_only=current_only, memory=self.manifests))
 
-    def sides(self, dataset: Dataset, table: LoadedTable) -> Sides | Misfit:
+    def sides(self, dataset: Dataset, table: LoadedTable) -> SideComparison | UnreadableValue:
         if dataset.id not in self.compared:
             compare = compare_native if dataset.native else compare_sides
             self.compared[dataset.id] = self.read(table, lambda opened: compare(dataset, opened))

@@ -17,9 +17,9 @@ from storage.catalog import DroppedTable, Json, LoadedTable, Occupant, metadata
 from storage.errors import NoSuchObject
 from storage.objects import open_store
 from storage.tables.files import CorruptFile
-from storage.tables.reach import (
-    Contents,
-    accessories,
+from storage.tables.referenced_files import (
+    ManifestContents,
+    auxiliary_files,
     canonical,
     normalized,
     read_manifest,
@@ -154,7 +154,7 @@ class Reach:
     def _follow(self, document: Json, current_only: bool) -> None:
         try:
             followed = [each for each in snapshots(document) if each.current or not current_only]
-            self.named = dict.fromkeys(accessories(document), Role.ACCESSORY) | self.named
+            self.named = dict.fromkeys(auxiliary_files(document), Role.ACCESSORY) | self.named
         except (AttributeError, KeyError, TypeError) as error:
             raise CorruptFile(f"The metadata of {self.location} is damaged: {error!r}") from None
         lists = {each.manifest_list for each in followed if each.manifest_list}
@@ -175,7 +175,7 @@ class Reach:
                 self.scan_bytes += manifest["data_bytes"]
 
     def _recall(
-        self, locations: set[str], read: Callable[[str], Contents], *fields: str
+        self, locations: set[str], read: Callable[[str], ManifestContents], *fields: str
     ) -> Recalled:
         self.named.update(dict.fromkeys(locations, Role.METADATA))
         rows = self.memory.recall(self.location, locations, fields)
@@ -185,7 +185,7 @@ class Reach:
             rows = self.memory.recall(self.location, locations, fields)
         return rows
 
-    def _remember(self, locations: list[str], read: Callable[[str], Contents]) -> None:
+    def _remember(self, locations: list[str], read: Callable[[str], ManifestContents]) -> None:
         def row(location: str) -> Manifest | None:
             try:
                 contents = read(location)

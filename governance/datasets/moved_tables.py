@@ -12,7 +12,12 @@ from storage.errors import NoSuchObject
 from storage.objects import contains
 from storage.prepared import fetch_row
 from storage.tables.files import CorruptFile
-from storage.tables.reach import Snapshot, read_manifest, read_manifest_list, snapshots
+from storage.tables.referenced_files import (
+    SnapshotFiles,
+    read_manifest,
+    read_manifest_list,
+    snapshots,
+)
 
 # Asked on every commit of data.
 _HAS_MOVED = "SELECT 1 FROM governance_formerlocation WHERE moved_to = %(location)s LIMIT 1"
@@ -38,7 +43,7 @@ def refuse_files_left_behind(table: LoadedTable, updates: Sequence[Json]) -> Non
         )
 
 
-def _added_snapshots(table: LoadedTable, updates: Sequence[Json]) -> Iterator[Snapshot]:
+def _added_snapshots(table: LoadedTable, updates: Sequence[Json]) -> Iterator[SnapshotFiles]:
     """Those that can be read. The catalog refuses one that is malformed or lies elsewhere."""
     for update in updates:
         match update:
@@ -46,12 +51,12 @@ def _added_snapshots(table: LoadedTable, updates: Sequence[Json]) -> Iterator[Sn
                 continue  # Its manifests are encrypted.
             case {"action": "add-snapshot", "snapshot": {"manifest-list": str(path)}}:
                 if contains(table.location, path):
-                    yield Snapshot(False, path, [])
+                    yield SnapshotFiles(False, path, [])
             case {"action": "add-snapshot", "snapshot": {"manifests": list(paths)}}:
-                yield Snapshot(False, None, list(map(str, paths)))
+                yield SnapshotFiles(False, None, list(map(str, paths)))
 
 
-def _manifests(snapshot: Snapshot) -> list[str]:
+def _manifests(snapshot: SnapshotFiles) -> list[str]:
     listing = snapshot.manifest_list
     return read_manifest_list(listing).files if listing else snapshot.manifests
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from governance.access.privileges import require, visible_dataset, visible_datasets
 from governance.door import reads, sides, writes
-from governance.door.facts import route_for
-from governance.door.native_rows import Source
+from governance.door.native_writes import Source
 from governance.door.reads import Answer, Files, Page, Stream
 from governance.door.routing import Route
-from governance.door.writes import Operation, Written
+from governance.door.routing_facts import route_for
+from governance.door.writes import WriteOperation, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
 from governance.refusals import Invalid, NoRows, NotFound
 from storage.catalog import Json
@@ -133,7 +133,7 @@ class Handle:
         """Adds the columns that are new, and widens or relaxes those that are not."""
         return self._write(writes.evolving(columns), transaction_id)
 
-    def _write(self, operation: Operation, transaction_id: UUID | None) -> Written:
+    def _write(self, operation: WriteOperation, transaction_id: UUID | None) -> Written:
         require(self.actor, Privilege.TABLE_WRITE_DATA, self._current())
         return writes.write(
             self.dataset.id,

@@ -11,18 +11,18 @@ import pyarrow as pa
 from django.db import transaction
 
 from governance.door import observations, sides
-from governance.door.cursors import Cursor
-from governance.door.facts import route_for
+from governance.door.page_cursors import Cursor
+from governance.door.read_warnings import warning_for
 from governance.door.routing import Authority, Route
+from governance.door.routing_facts import route_for
 from governance.door.sides import Moved, Side
-from governance.door.warnings import warning_for
 from governance.estate.cursors import LAST
 from governance.models import Dataset, Substrate
 from governance.refusals import Conflict, Exposed, Invalid, NoRows, NotFound, SubstrateUnavailable
 from storage.rows.aggregates import Aggregation
 from storage.rows.exports import export
 from storage.rows.shape import Shape
-from storage.tables.parts import Part, spool
+from storage.tables.engine_files import EngineFile, spool
 from storage.tables.selection import Selection
 
 ATTEMPTS = 5
@@ -52,7 +52,7 @@ class Page(Answer):
 class Files:
     """Every wanted row, and perhaps others: the reader applies its filter again."""
 
-    parts: list[Part]
+    parts: list[EngineFile]
     served_from: Substrate
     warning: str | None
 
@@ -154,13 +154,13 @@ def files(
     kept: ExitStack,
     pulse: Callable[[], None],
 ) -> Files:
-    def gather(side: Side, held: ExitStack) -> list[Part]:
-        parts: list[Part] = []
+    def gather(side: Side, held: ExitStack) -> list[EngineFile]:
+        parts: list[EngineFile] = []
 
         def loose_rows() -> Iterator[pa.RecordBatch]:
             for each in side.files or (batch for batch, _ in side.rows):
                 pulse()
-                if isinstance(each, Part):
+                if isinstance(each, EngineFile):
                     parts.append(each)
                 else:
                     yield each

@@ -42,7 +42,7 @@ class PortFacts:
 
 
 @dataclass(frozen=True)
-class Step:
+class RouteStep:
     test: str
     passed: bool
     says: str
@@ -52,7 +52,7 @@ class Step:
 class Route:
     substrate: Substrate
     authority: Authority
-    steps: tuple[Step, ...]
+    steps: tuple[RouteStep, ...]
     native: bool
     # PostgreSQL is served if Iceberg fails. Never for a native.
     falls_back: bool = False
@@ -70,7 +70,7 @@ class Route:
 BY_COLUMN = Route(
     Substrate.ICEBERG,
     Authority.COLUMN,
-    (Step("column", True, "The dataset is declared iceberg, and has no other side."),),
+    (RouteStep("column", True, "The dataset is declared iceberg, and has no other side."),),
     native=True,
 )
 
@@ -110,10 +110,10 @@ def route_under(
     if authority == Authority.COLUMN:
         if dataset.declared == Substrate.ICEBERG:
             return BY_COLUMN
-        steps.append(Step("column", True, "The dataset is declared postgres, so flags apply."))
+        steps.append(RouteStep("column", True, "The dataset is declared postgres, so flags apply."))
     mode, where = mode_of(flags, dataset.id, port.name)
     tests = (
-        Step("mode", mode == ReadMode.ICEBERG, f"The mode is {mode}, {where}."),
+        RouteStep("mode", mode == ReadMode.ICEBERG, f"The mode is {mode}, {where}."),
         _caught_up(dataset, port),
         _has_identity(dataset),
     )
@@ -139,23 +139,23 @@ def route_without_port(declared: str, *, sealed: bool) -> Route:
         else "The dataset is not sealed, so its rows live in PostgreSQL."
     )
     steps = (
-        Step("column", not sealed, "The dataset is declared postgres."),
-        Step("seal", True, says),
+        RouteStep("column", not sealed, "The dataset is declared postgres."),
+        RouteStep("seal", True, says),
     )
     return Route(
         Substrate.ICEBERG if sealed else Substrate.POSTGRES, Authority.COLUMN, steps, sealed
     )
 
 
-def _caught_up(dataset: DatasetFacts, port: PortFacts) -> Step:
+def _caught_up(dataset: DatasetFacts, port: PortFacts) -> RouteStep:
     if dataset.caught_up:
-        return Step("caught up", True, "The latest transaction has a succeeded sync.")
+        return RouteStep("caught up", True, "The latest transaction has a succeeded sync.")
     if not port.strict and dataset.has_identity is not None:
-        return Step("caught up", True, "The copy lags, which this port accepts.")
-    return Step("caught up", False, "The latest transaction has no succeeded sync.")
+        return RouteStep("caught up", True, "The copy lags, which this port accepts.")
+    return RouteStep("caught up", False, "The latest transaction has no succeeded sync.")
 
 
-def _has_identity(dataset: DatasetFacts) -> Step:
+def _has_identity(dataset: DatasetFacts) -> RouteStep:
     if dataset.has_identity:
-        return Step("has identity", True, "The sync log says that row identity was kept.")
-    return Step("has identity", False, "The sync log does not say that row identity was kept.")
+        return RouteStep("has identity", True, "The sync log says that row identity was kept.")
+    return RouteStep("has identity", False, "The sync log does not say that row identity was kept.")

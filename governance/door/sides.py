@@ -11,7 +11,7 @@ import pyarrow as pa
 from django.db.models import Exists, OuterRef, Q, Subquery
 
 from governance.datasets.commits import table_of
-from governance.door.cursors import Cursor
+from governance.door.page_cursors import Cursor
 from governance.estate import cursors
 from governance.models import (
     SEAL,
@@ -24,7 +24,7 @@ from governance.models import (
 from governance.refusals import CursorExpired, SubstrateUnavailable
 from storage.errors import BadRequest, StorageError
 from storage.rows.shape import Shape
-from storage.tables.parts import Part
+from storage.tables.engine_files import EngineFile
 from storage.tables.selection import Selection
 from storage.tables.table import NoSuchSnapshot
 
@@ -47,7 +47,7 @@ class Side:
     since: str | None = None
     basis: str = ""
     # In place of `rows`, for an engine that reads Parquet itself.
-    files: Iterator[Part | pa.RecordBatch] | None = None
+    files: Iterator[EngineFile | pa.RecordBatch] | None = None
 
     def cursor(self, after: int) -> Cursor:
         return Cursor(self.substrate, self.native, self.pin(), self.since, after, self.basis)
@@ -79,7 +79,7 @@ def iceberg(
         with _unavailable(dataset):
             yield from selection.scan(table, pin, after)
 
-    def files() -> Iterator[Part | pa.RecordBatch]:
+    def files() -> Iterator[EngineFile | pa.RecordBatch]:
         with _unavailable(dataset):
             yield from selection.parts(table)
 

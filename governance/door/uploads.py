@@ -1,25 +1,51 @@
 """A table born from a file."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import BinaryIO
+from uuid import uuid4
+
+import pyarrow as pa
+from django.db import DatabaseError, transaction
 
 from governance.datasets import placement
-from governance.door.filled import create_filled
-from governance.gate.births import NewObject, birthplace
+from governance.door import writes
+from governance.gate.births import NewObject, birthplace, create_object
+from governance.gate.new_tables import sweep_new_tables
 from governance.models import Dataset, Principal
 from governance.refusals import Invalid, TooLarge
 from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.rows.codec import to_records
-from storage.rows.compare import key_faults
-from storage.rows.shape import Shape
+from storage.rows.compare import count_key_faults
+from storage.rows.shape import Shape, shape_for
 from storage.uploads.files import examine
-from storage.uploads.options import NeedsOption, Options, OverLimit, Reading
+from storage.uploads.options import ExaminedFile, NeedsOption, Options, OverLimit
 
 PRODUCER = "upload"
 FIRST_ROWS = 20
+
+
+def create_with_rows(new: NewObject, reader: pa.RecordBatchReader, *, actor: Principal) -> Dataset:
+    """Nobody sees the table before its last row is in, and a failure leaves nothing.
+
+    With no `shape` the columns are the reader's. CREATE is enough: the rows are part of the birth.
+    """
+    if new.kind != Dataset.Kind.TABLE:
+        raise Invalid("Only a table is born with rows.", field="kind")
+    new = replace(new, shape=new.shape or shape_for(reader.schema))
+    dataset = None
+    try:
+        with transaction.atomic():
+            dataset = create_object(new, actor=actor)
+            writes.append(dataset.id, lambda shape: reader, transaction_id=uuid4(), actor=actor)
+            return Dataset.objects.with_related().get(id=dataset.id)
+    except Exception:
+        if dataset:
+            with suppress(DatabaseError):  # The sweep tries again.
+                sweep_new_tables(of=dataset.id)
+        raise
 
 
 def upload(
@@ -29,7 +55,7 @@ def upload(
     *,
     identity: Sequence[str] = (),
     actor: Principal,
-) -> tuple[Dataset, Reading]:
+) -> tuple[Dataset, ExaminedFile]:
     """The table exists with all of the file's rows afterwards, or not at all."""
     placement.check_name(new.name)
     reading = preview(file, new, options, actor=actor)
@@ -40,24 +66,24 @@ def upload(
     with _refusing():
         _require_unique(reading, shape)
         born = replace(new, shape=shape, producer=PRODUCER)
-        return create_filled(born, reading.rows(), actor=actor), reading
+        return create_with_rows(born, reading.rows(), actor=actor), reading
 
 
-def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principal) -> Reading:
+def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principal) -> ExaminedFile:
     """Reads the whole file, so only for one who could create the table. The name is not used."""
     birthplace(new, actor=actor)
     with _refusing():
         return examine(file, options)
 
 
-def first_rows(reading: Reading) -> list[Json]:
+def first_rows(reading: ExaminedFile) -> list[Json]:
     with _refusing():
         first = next(reading.batches(), None)
     return [] if first is None else to_records(first.slice(0, FIRST_ROWS))
 
 
-def _require_unique(reading: Reading, shape: Shape) -> None:
-    if shape.identity and (repeated := key_faults(reading.rows(), shape)[1]):
+def _require_unique(reading: ExaminedFile, shape: Shape) -> None:
+    if shape.identity and (repeated := count_key_faults(reading.rows(), shape)[1]):
         raise Invalid(
             f"{repeated:,} rows share their {', '.join(shape.identity)} with another row. "
             "Remove the repeats, or choose columns that tell every row apart.",

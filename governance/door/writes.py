@@ -10,10 +10,10 @@ from django.db.models import F
 
 from governance.datasets.commits import sealed_commit, table_of
 from governance.datasets.drops import lock_live
-from governance.door import facts, routing
-from governance.door.mirror.columns import native_shape, synced_shape
+from governance.door import routing, routing_facts
+from governance.door.mirror.column_mapping import native_shape, synced_shape
 from governance.door.mirror.sync import request_sync
-from governance.door.native_rows import NativeRows, Source
+from governance.door.native_writes import NativeRows, Source
 from governance.door.reads import shape_of
 from governance.estate import rows
 from governance.estate.changes import Change, Changed
@@ -29,7 +29,7 @@ from governance.models import (
 from governance.refusals import Invalid, PromotionRequired
 from storage.catalog import Json
 from storage.errors import BadRequest
-from storage.rows.keys import key_shape
+from storage.rows.key_set import key_shape
 from storage.rows.shape import Shape
 
 
@@ -41,7 +41,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Operation:
+class WriteOperation:
     """One change, as each substrate makes it."""
 
     name: str
@@ -49,54 +49,54 @@ class Operation:
     in_postgres: Callable[[Change], Changed]
 
 
-def appending(source: Source) -> Operation:
-    return Operation(
+def appending(source: Source) -> WriteOperation:
+    return WriteOperation(
         "append",
         lambda native: native.append(source),
         lambda change: change.append(source(change.shape)),
     )
 
 
-def replacing(source: Source) -> Operation:
-    return Operation(
+def replacing(source: Source) -> WriteOperation:
+    return WriteOperation(
         "replace",
         lambda native: native.replace(source),
         lambda change: change.replace(source(change.shape)),
     )
 
 
-def upserting(source: Source) -> Operation:
-    return Operation(
+def upserting(source: Source) -> WriteOperation:
+    return WriteOperation(
         "upsert",
         lambda native: native.upsert(source),
         lambda change: change.upsert(source(change.shape)),
     )
 
 
-def deleting_keys(keys: Source) -> Operation:
-    return Operation(
+def deleting_keys(keys: Source) -> WriteOperation:
+    return WriteOperation(
         "delete",
         lambda native: native.delete_keys(keys),
         lambda change: change.delete_keys(keys(key_shape(change.shape))),
     )
 
 
-def deleting(where: str) -> Operation:
-    return Operation(
+def deleting(where: str) -> WriteOperation:
+    return WriteOperation(
         "delete", lambda native: native.delete(where), lambda change: change.delete(where)
     )
 
 
-def deleting_at(positions: Sequence[int]) -> Operation:
+def deleting_at(positions: Sequence[int]) -> WriteOperation:
     def in_iceberg(native: NativeRows) -> int:
         raise Invalid(
             "Only rows in PostgreSQL have positions, and this is a native.", field="positions"
         )
 
-    return Operation("delete", in_iceberg, lambda change: change.delete_at([list(positions)]))
+    return WriteOperation("delete", in_iceberg, lambda change: change.delete_at([list(positions)]))
 
 
-def evolving(columns: Sequence[Json]) -> Operation:
+def evolving(columns: Sequence[Json]) -> WriteOperation:
     def in_iceberg(native: NativeRows) -> int:
         held, shape = native.table.shape, _with_columns(native.shape, columns)
         native.shape.check_evolution(shape)
@@ -109,7 +109,7 @@ def evolving(columns: Sequence[Json]) -> Operation:
         rows.set_shape(change.dataset_id, shape)
         return changed
 
-    return Operation("evolve", in_iceberg, in_postgres)
+    return WriteOperation("evolve", in_iceberg, in_postgres)
 
 
 def append(dataset_id: UUID, source: Source, *, transaction_id: UUID, actor: Principal) -> Written:
@@ -119,7 +119,7 @@ def append(dataset_id: UUID, source: Source, *, transaction_id: UUID, actor: Pri
 @transaction.atomic
 def write(
     dataset_id: UUID,
-    operation: Operation,
+    operation: WriteOperation,
     *,
     port: str | None = None,
     transaction_id: UUID,
@@ -127,7 +127,7 @@ def write(
 ) -> Written:
     """A transaction id that has committed already is not written again."""
     if port is not None and not is_write_port(port):
-        facts.find_port(port)
+        routing_facts.find_port(port)
     dataset = lock_live(dataset_id)
     if dataset.transactions.filter(id=transaction_id).exists():
         count = None
@@ -148,9 +148,13 @@ def write(
 
 
 def _write_postgres(
-    dataset: Dataset, operation: Operation, port: str | None, transaction_id: UUID, actor: Principal
+    dataset: Dataset,
+    operation: WriteOperation,
+    port: str | None,
+    transaction_id: UUID,
+    actor: Principal,
 ) -> int:
-    mode, where = routing.mode_of(facts.flags(WriteFlag, dataset), dataset.id, port)
+    mode, where = routing.mode_of(routing_facts.flags(WriteFlag, dataset), dataset.id, port)
     if mode == WriteMode.NATIVE:
         raise PromotionRequired(
             f"The write mode is native, {where}, but {dataset} lives in PostgreSQL. "

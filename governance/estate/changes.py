@@ -18,11 +18,11 @@ from governance.models import DeletedKey, Mirror
 from governance.refusals import Invalid
 from storage.rows.casts import LosslessCast
 from storage.rows.codec import conform, to_json_lines
-from storage.rows.keys import KeySet
-from storage.rows.predicates import parse_filter
-from storage.rows.scratch import scratch
+from storage.rows.filters import parse_filter
+from storage.rows.key_set import KeySet
 from storage.rows.shape import Shape
-from storage.rows.stored import read_block
+from storage.rows.stored_rows import read_block
+from storage.rows.temp_database import temp_database
 from storage.tables.selection import Selection
 
 # A row's keys that are no column stay as they are.
@@ -70,7 +70,7 @@ class Change:
 
     def upsert(self, reader: pa.RecordBatchReader) -> Changed:
         """Of the rows that have a key, the first is updated in its place and the rest go."""
-        with scratch() as db, self._staging():
+        with temp_database() as db, self._staging():
             keys = KeySet(db, self.shape)
             self._stage(keys.through(conform(reader, self.shape)))
             keys.refuse_repeats()
@@ -79,7 +79,7 @@ class Change:
         return Changed(keys.count)
 
     def delete_keys(self, reader: pa.RecordBatchReader) -> Changed:
-        with scratch() as db, self._staging():
+        with temp_database() as db, self._staging():
             keys = KeySet(db, self.shape)
             self._stage(keys.through(conform(reader, keys.shape)))
             self._match(keys)
@@ -100,7 +100,7 @@ class Change:
         if not self.shape.identity:
             return Changed(sum(len(self._delete_at(some)) for some in positions), recorded=False)
         gone, readable = 0, True
-        with scratch() as db, self._staging():
+        with temp_database() as db, self._staging():
             keys = KeySet(db, self.shape)
             for lines in filter(None, map(self._delete_at, positions)):
                 batch, misfits = read_block(b"\n".join(lines), keys.shape)

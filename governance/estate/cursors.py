@@ -15,7 +15,7 @@ from storage.errors import BadValue
 from storage.rows.arrays import BATCH_ROWS
 from storage.rows.codec import BLOCK_BYTES
 from storage.rows.shape import Shape
-from storage.rows.stored import read_block
+from storage.rows.stored_rows import read_block
 
 LAST = 2**63 - 1
 FIRST_FETCH = 64  # until the rows' size is known

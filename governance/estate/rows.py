@@ -12,7 +12,7 @@ from governance.models import Dataset
 from storage.rows.arrays import rebatch
 from storage.rows.codec import to_json_lines
 from storage.rows.shape import Shape
-from storage.rows.stored import read_stored
+from storage.rows.stored_rows import read_stored
 
 # JSON text holds no raw control character, so with these COPY has nothing to quote or escape.
 RAW_LINES = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')"

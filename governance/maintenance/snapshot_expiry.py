@@ -22,15 +22,15 @@ from governance.maintenance.table_locks import (
 from governance.models import ExpiredFile, Principal
 from storage.catalog import LoadedTable, TableChange, metadata
 from storage.objects import contains, open_store
-from storage.tables.expiry import Expiry, expire, refs_unmoved
+from storage.tables.expiry import SnapshotExpiry, expire, refs_unmoved
 
 # For a query that began, or a write that was built, on a snapshot just before it expired.
 FILES_LINGER = timedelta(hours=1)
 
 
-def due(table: LoadedTable, now: datetime, *, pinned: int | None = None) -> Expiry:
+def due(table: LoadedTable, now: datetime, *, pinned: int | None = None) -> SnapshotExpiry:
     if "retention" in undeclared(table):
-        return Expiry()
+        return SnapshotExpiry()
     return expire(table.metadata, _ms(now), pinned=[pinned])
 
 
@@ -73,7 +73,7 @@ def remove_files(location: str) -> Counter[str]:
     return Counter(files_removed=removed)
 
 
-def _record_files(table: LoadedTable, expiry: Expiry, now: datetime) -> None:
+def _record_files(table: LoadedTable, expiry: SnapshotExpiry, now: datetime) -> None:
     after = metadata.apply_commit(
         table.metadata_text,
         [],

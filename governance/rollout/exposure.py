@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from governance.census.planes import Planes
 from governance.decisions.plan import Change
-from governance.door.facts import dataset_facts
 from governance.door.routing import Flags, PortFacts, Route, route
+from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset
 
 Pair = tuple[Dataset, str]

@@ -9,8 +9,8 @@ from django.db import transaction
 
 from governance import locks
 from governance.access.privileges import visible_datasets
-from governance.door.facts import port_facts
 from governance.door.routing import Authority, PortFacts, authority_of
+from governance.door.routing_facts import port_facts
 from governance.models import Clock, Installation, Observation, Phase, Port, Principal, Substrate
 from governance.refusals import Forbidden
 from governance.rollout.canaries import FRESH_FOR

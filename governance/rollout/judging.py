@@ -10,7 +10,7 @@ from governance import jobs, locks
 from governance.census.checks.mirrors import mismatch_of
 from governance.census.checks.natives import divergence_of
 from governance.census.planes import Planes
-from governance.door.mirror.columns import shared_shape
+from governance.door.mirror.column_mapping import shared_shape
 from governance.estate import rows
 from governance.models import Dataset, MovedMirror, Observation, Substrate, SyncLog
 from storage.catalog import LoadedTable

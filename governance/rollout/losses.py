@@ -6,8 +6,7 @@ from contextlib import suppress
 from governance.datasets.commits import table_of
 from governance.decisions import progress
 from governance.decisions.plan import Preview, some_of
-from governance.door.mirror.copying import SyncStopped
-from governance.door.mirror.losses import Loss, loss_from_copy
+from governance.door.mirror.copy_to_iceberg import Loss, SyncStopped, loss_from_copy
 from governance.door.mirror.sync import sync_now
 from governance.estate import rows
 from governance.models import Dataset, Decision

@@ -8,7 +8,7 @@ from django.db.models import Aggregate, Count, FloatField, Q
 from django.db.models.functions import TruncHour
 from django.utils import timezone
 
-from governance.door import facts
+from governance.door import routing_facts
 from governance.door.routing import Authority, mode_of
 from governance.models import Canary, Observation, Port, ReadFlag
 from governance.rollout.canaries import FRESH_FOR
@@ -70,7 +70,7 @@ def port_statuses(ports: list[Port]) -> list[PortStatus]:
     this_hour = timezone.localtime(now).replace(minute=0, second=0, microsecond=0)
     hours = [this_hour - timedelta(hours=back) for back in range(23, -1, -1)]
     newest = Canary.objects.filter(port__in=names).order_by("port", "-started_at").distinct("port")
-    canaries, flags = {canary.port: canary for canary in newest}, facts.flags(ReadFlag)
+    canaries, flags = {canary.port: canary for canary in newest}, routing_facts.flags(ReadFlag)
 
     def status(port: Port) -> PortStatus:
         return PortStatus(

@@ -12,8 +12,8 @@ import pyarrow as pa
 from django.conf import settings
 
 from governance.datasets import placement
-from governance.door.facts import find_port
-from governance.door.filled import create_filled
+from governance.door.routing_facts import find_port
+from governance.door.uploads import create_with_rows
 from governance.gate.births import NewObject, admit, create_object
 from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
 from governance.refusals import Conflict, EngineUnable, EngineUnavailable, Invalid
@@ -23,8 +23,7 @@ from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_eng
 from governance.sql.history import Watch
 from governance.sql.results import Result
 from governance.sql.statements import LONGEST, Statement, Target, parse, parse_query
-from storage.rows.arrow_shapes import shape_for
-from storage.rows.shape import Shape
+from storage.rows.shape import Shape, shape_for
 
 FELL_BACK = "fell-back"
 DEFAULT_ROWS = 10_000
@@ -172,7 +171,7 @@ def _bear_table(
                 f"{source.name} may lack rows, so the answer is not saved. "
                 f"Settle its {source.warning} finding first."
             )
-    return create_filled(replace(new, shape=None), rows, actor=actor)
+    return create_with_rows(replace(new, shape=None), rows, actor=actor)
 
 
 def _pulsing(reader: pa.RecordBatchReader, watch: Watch) -> Iterator[pa.RecordBatch]:

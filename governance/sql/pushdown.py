@@ -8,7 +8,7 @@ from sqlglot import exp
 from governance.datasets.view_sql import DUCKDB, fold
 from governance.sql.statements import quoted
 from storage.errors import BadRequest
-from storage.rows.predicates import parse_filter
+from storage.rows.filters import parse_filter
 from storage.rows.shape import Shape
 from storage.tables.selection import Selection
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from governance.refusals import QueryFailed, QueryLimit
 from governance.sql.engines import WHOLE
 from storage.errors import BadRequest
-from storage.rows.arrow_shapes import shape_for
-from storage.rows.canonical import json_values
 from storage.rows.codec import conform
+from storage.rows.json_values import json_values
+from storage.rows.shape import shape_for
 from storage.rows.types import IcebergType
 
 LARGEST_BYTES = 64 * 2**20

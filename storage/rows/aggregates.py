@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from storage.errors import BadRequest
 from storage.rows.arrays import plain, rebatch, ticks
-from storage.rows.fingerprints import row_bytes
-from storage.rows.scratch import scratch
+from storage.rows.compare import row_bytes
 from storage.rows.shape import Shape
+from storage.rows.temp_database import temp_database
 from storage.rows.types import type_name
 
 MAX_GROUPS = 10_000
@@ -81,7 +81,7 @@ class Aggregation:
     def over(self, batches: Iterable[pa.RecordBatch]) -> pa.Table:
         """A row for each group, in the order of their keys."""
         groups = _Groups(self._keys)
-        with scratch() as db:
+        with temp_database() as db:
             totals = [_Total(db, f"total{i}", each) for i, each in enumerate(self._measures)]
             for batch in rebatch(batches):
                 numbers = groups.numbers(batch)

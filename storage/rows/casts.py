@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from storage.errors import BadValue
 from storage.rows.arrays import Fitter, build, ticks
-from storage.rows.canonical import is_bytes, json_values, shortest_doubles
+from storage.rows.json_values import is_bytes, json_values, shortest_doubles
 from storage.rows.types import type_name
 from storage.rows.values import HOLDS_NUL, REPEATED_KEY, absent_values, parser
 

@@ -11,10 +11,9 @@ import pyarrow as pa
 from storage.catalog.interface import Json
 from storage.errors import BadRequest, BadValue
 from storage.rows.arrays import BATCH_ROWS, build, rebatch
-from storage.rows.canonical import json_values
 from storage.rows.casts import LosslessCast
-from storage.rows.json_text import as_fragment, as_python, json_text
-from storage.rows.quick import read_json_block
+from storage.rows.fast_parsing import read_json_block
+from storage.rows.json_values import as_fragment, as_python, json_text, json_values
 from storage.rows.shape import HOLDS_JSON, Shape
 from storage.rows.values import inside, load_json, parser
 

@@ -14,13 +14,16 @@ from typing import IO, Literal
 import duckdb
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from storage.catalog.interface import Json
 from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, plain, rebatch, ticks
 from storage.rows.codec import conform, to_records
-from storage.rows.fingerprints import row_bytes
-from storage.rows.scratch import scratch
+from storage.rows.json_values import is_bytes, json_values
 from storage.rows.shape import Shape
+from storage.rows.temp_database import temp_database
+
+_BYTES = pa.large_binary()
 
 Verdict = Literal["equal", "different", "only_left", "only_right", "bad_key"]
 VERDICTS: tuple[Verdict, ...] = ("equal", "different", "only_left", "only_right", "bad_key")
@@ -67,7 +70,7 @@ class Comparison:
         return not (self.different or self.only_left or self.only_right or faults)
 
 
-class Tally:
+class RunningDigest:
     """Adds up the digest of rows on their way elsewhere, so that they are read only once."""
 
     def __init__(self, shape: Shape) -> None:
@@ -87,7 +90,7 @@ class Tally:
 def digest(reader: pa.RecordBatchReader, shape: Shape) -> Digest:
     """Blind to the order of rows, but not to how often each occurs."""
     total = Digest()
-    with scratch() as db:
+    with temp_database() as db:
         for batch in _batches(reader, shape):
             db.register("batch", pa.table({"bytes": row_bytes(batch)}))
             [(high, low)] = db.execute(
@@ -98,7 +101,7 @@ def digest(reader: pa.RecordBatchReader, shape: Shape) -> Digest:
     return total
 
 
-def key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, int]:
+def count_key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, int]:
     """How many rows have a null key, and how many share theirs. The keys alone need be read."""
     if not shape.identity:
         return 0, 0
@@ -108,7 +111,7 @@ def key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, int]:
         pa.schema(map(reader.schema.field, present)), (batch.select(present) for batch in reader)
     )
     names = [f"key{i}" for i in range(len(keys.names))]
-    with scratch(KEYS_MEMORY_LIMIT) as db:
+    with temp_database(KEYS_MEMORY_LIMIT) as db:
         statement = "CREATE TEMP TABLE keys AS"
         for batch in _batches(narrowed, keys):
             db.register("batch", pa.table([ticks(plain(c)) for c in batch.columns], names))
@@ -141,7 +144,7 @@ def compare(
     `on_left` gets, in batches, a verdict and the positions of all left rows that have it,
     for every verdict but "equal".
     """
-    with scratch() as db, _spool() as left_spool, _spool() as right_spool:
+    with temp_database() as db, _spool() as left_spool, _spool() as right_spool:
         matching = _Matching(db, shape)
         for side, reader, spool in ((_LEFT, left, left_spool), (_RIGHT, right, right_spool)):
             batches = _batches(reader, shape)
@@ -173,7 +176,7 @@ def count_surplus(
 ) -> list[int]:
     """How many of the rows have no equal in the first of the others, how many have none in the
     first two, and so on. A row that occurs twice needs two equals in one of them."""
-    with scratch() as db:
+    with temp_database() as db:
         matching = _Matching(db, Shape(shape.columns))
         for side, reader in enumerate([rows, *others]):
             matching.load(side, _batches(reader, shape))
@@ -185,7 +188,7 @@ def pair(left: pa.RecordBatchReader, right: pa.RecordBatchReader, shape: Shape) 
 
     Matches by identity, or by whole rows where the shape has none.
     """
-    with scratch() as db:
+    with temp_database() as db:
         matching = _Matching(db, shape)
         matching.load(_LEFT, _batches(left, shape))
         matching.load(_RIGHT, _batches(right, shape))
@@ -341,3 +344,20 @@ class _Matching:
         )
         query = f"SELECT verdict, left_pos, right_pos FROM ({each}) ORDER BY {order}"
         return self._db.execute(query).fetchall()
+
+
+def row_bytes(batch: pa.RecordBatch) -> pa.Array:
+    """NaN equals NaN, -0.0 differs from 0.0, and the order of a map's entries does not count."""
+    cells = [_cell_bytes(column).fill_null(b"~") for column in batch.columns]
+    return pc.binary_join_element_wise(*cells, pa.scalar(b",", _BYTES))
+
+
+def _cell_bytes(array: pa.Array) -> pa.Array:
+    if pa.types.is_nested(array.type):
+        return pa.array((orjson.dumps(value) for value in json_values(array)), _BYTES)
+    array = ticks(plain(array))
+    if pa.types.is_string(array.type) or is_bytes(array.type):
+        # The length keeps a comma or a "~" in the value from reading as anything else.
+        length = _cell_bytes(pc.binary_length(array))
+        return pc.binary_join_element_wise(length, array.cast(_BYTES), pa.scalar(b":", _BYTES))
+    return array.cast(pa.large_string()).cast(_BYTES)

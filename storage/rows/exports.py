@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from storage.errors import BadRequest
 from storage.rows.arrays import rebatch
-from storage.rows.canonical import json_values
 from storage.rows.codec import to_json_lines
+from storage.rows.json_values import json_values
 
 TEXT_ROWS = 8192  # rows take many times their size on the way to text
 

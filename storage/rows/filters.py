@@ -1,5 +1,7 @@
 """Iceberg row filters, applied to Arrow batches with SQL's rules for null."""
 
+import math
+from collections.abc import Callable
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -12,9 +14,33 @@ from pyiceberg.expressions.visitors import bind, rewrite_not
 from pyiceberg.schema import Schema
 from pyiceberg.types import IntegerType, LongType
 from pyparsing import ParseBaseException
+from sqlglot import Dialect, exp
+from sqlglot.errors import SqlglotError
 
-from storage.errors import BadRequest
-from storage.rows.arrays import plain, ticks
+from storage.errors import BadRequest, BadValue
+from storage.rows.arrays import build, plain, ticks
+from storage.rows.shape import Shape, list_columns
+from storage.rows.values import parser
+
+MAX_FILTER_LENGTH = 8000
+
+_Predicate = Callable[..., ice.BooleanExpression]
+_OPERATORS: dict[type, _Predicate] = {
+    exp.EQ: ice.EqualTo,
+    exp.NEQ: ice.NotEqualTo,
+    exp.LT: ice.LessThan,
+    exp.LTE: ice.LessThanOrEqual,
+    exp.GT: ice.GreaterThan,
+    exp.GTE: ice.GreaterThanOrEqual,
+}
+_NAN_TESTS: dict[type, _Predicate] = {exp.EQ: ice.IsNaN, exp.NEQ: ice.NotNaN}
+_IN: _Predicate = ice.In
+_IS_NULL: _Predicate = ice.IsNull
+_STARTS_WITH: _Predicate = ice.StartsWith
+_GRAMMAR = (
+    "Compare a column with a value by =, !=, <, <=, >, >=, IN, BETWEEN, IS NULL or "
+    "starts_with(column, 'text'), and join the tests by AND, OR and NOT."
+)
 
 _COMPARISONS = {
     ice.BoundEqualTo: pc.equal,
@@ -24,6 +50,97 @@ _COMPARISONS = {
     ice.BoundGreaterThan: pc.greater,
     ice.BoundGreaterThanOrEqual: pc.greater_equal,
 }
+
+
+def parse_filter(text: str, shape: Shape) -> ice.BooleanExpression:
+    if len(text) > MAX_FILTER_LENGTH:
+        raise BadRequest(f"A filter has at most {MAX_FILTER_LENGTH:,} characters.")
+    try:
+        trees = Dialect().parse_into(exp.Condition, text)
+        if len(trees) == 1 and trees[0]:
+            return _condition(trees[0], shape)
+    except (SqlglotError, ArithmeticError):
+        pass
+    except RecursionError:
+        raise BadRequest("The filter is nested too deep.") from None
+    raise BadRequest(f"Cannot read the filter {text[:200]!r}. {_GRAMMAR}")
+
+
+def _condition(node: Any, shape: Shape) -> ice.BooleanExpression:
+    match node:
+        case exp.Paren():
+            return _condition(node.this, shape)
+        case exp.Not():
+            return ice.Not(_condition(node.this, shape))
+        case exp.And() | exp.Or():
+            join = ice.And if isinstance(node, exp.And) else ice.Or
+            return join(*(_condition(part, shape) for part in node.flatten()))
+        case exp.Boolean():
+            return ice.AlwaysTrue() if node.this else ice.AlwaysFalse()
+    test = _test(node, shape)
+    return ice.Not(test) if node.args.get("negate") else test
+
+
+def _test(node: Any, shape: Shape) -> ice.BooleanExpression:
+    if compare := _OPERATORS.get(type(node)):
+        column = _Column(node.this, shape)
+        if type(node) in _NAN_TESTS and column.is_float and node.expression.name == "NaN":
+            return _NAN_TESTS[type(node)](column.name)
+        return compare(column.name, column.value(node.expression))
+    match node:
+        case exp.In() if node.expressions:
+            column = _Column(node.this, shape)
+            return _IN(column.name, [column.value(each) for each in node.expressions])
+        case exp.Between() if not node.args.get("symmetric"):
+            low = exp.GTE(this=node.this, expression=node.args["low"])
+            high = exp.LTE(this=node.this, expression=node.args["high"])
+            return ice.And(_test(low, shape), _test(high, shape))
+        case exp.Is() if isinstance(node.expression, exp.Null):
+            # A required member is null too, where the struct around it is.
+            path = _Column(node.this, shape).path
+            tests = [_IS_NULL(".".join(path[: end + 1])) for end in range(len(path))]
+            return ice.Or(ice.AlwaysFalse(), *tests)
+        case exp.StartsWith() if (column := _Column(node.this, shape)).type == pa.string():
+            return _STARTS_WITH(column.name, column.value(node.expression))
+    raise _unsupported(node)
+
+
+def _unsupported(node: Any) -> BadRequest:
+    return BadRequest(f"Cannot filter by {node.sql():.200}. {_GRAMMAR}")
+
+
+class _Column:
+    def __init__(self, node: Any, shape: Shape) -> None:
+        if not isinstance(node, exp.Column | exp.Dot):
+            raise _unsupported(node)
+        self.path = [part.name for part in node.parts]
+        self.name, self.type = ".".join(self.path), pa.struct(shape.arrow)
+        for name in self.path:
+            if not pa.types.is_struct(self.type) or name not in self.type.names:
+                raise BadRequest(f"There is no column {self.name!r}. {list_columns(shape.names)}")
+            self.type = self.type.field(name).type
+        self.is_float = pa.types.is_floating(self.type)
+
+    def value(self, node: Any) -> Any:
+        """As Iceberg stores it. One that the column could not hold is refused, never rounded."""
+        if pa.types.is_nested(self.type):
+            raise BadRequest(f"Column {self.name!r} is nested, so it takes only IS NULL.")
+        try:
+            parsed = parser(pa.field("", self.type))(_literal(node))
+        except BadValue as error:
+            raise BadRequest(f"Cannot filter on {self.name!r}: {error.problem}.") from None
+        if self.is_float and not math.isfinite(parsed):
+            raise BadRequest(f"Compare {self.name!r} with a finite number, or by = 'NaN'.")
+        return ticks(plain(build([parsed], self.type)))[0].as_py()
+
+
+def _literal(node: Any) -> Any:
+    if isinstance(node, exp.Boolean) or node.is_string:
+        return node.this
+    number = node.this if isinstance(node, exp.Neg) else node
+    if isinstance(number, exp.Literal) and not number.is_string:
+        return Decimal(number.this if number is node else f"-{number.this}")
+    raise BadRequest(f"{node.sql():.200} is not a value. Put text in single quotes; use IS NULL.")
 
 
 class RowFilter:

@@ -196,6 +196,11 @@ def with_ids(kind: IcebergType, ids: Iterator[int]) -> Any:
     return {**kind, **own, **{part: with_ids(kind[part], ids) for part in parts}}
 
 
+def field_id(field: pa.Field) -> int | None:
+    found = (field.metadata or {}).get(FIELD_ID)
+    return None if found is None else int(found)
+
+
 def arrow_schema(fields: list[Json]) -> pa.Schema:
     """Fields that have an id carry it as Parquet expects it, and any defaults as JSON."""
     return pa.schema(_field(f["name"], f["type"], f["required"], f.get("id"), f) for f in fields)

@@ -1,19 +1,36 @@
 """Writing a stream of rows as Parquet data files."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyiceberg.io.pyarrow import (
+    MetricModeTypes,
+    MetricsMode,
+    compute_statistics_plan,
+    data_file_statistics_from_parquet_metadata,
+    parquet_path_to_id_mapping,
+)
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.partitioning import PartitionField, PartitionSpec
+from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.transforms import DayTransform, IdentityTransform, UnknownTransform, VoidTransform
 from pyiceberg.typedef import Record
+from pyiceberg.types import UUIDType
 
-from storage.errors import BadRequest
-from storage.tables.files import file_io, reaching
-from storage.tables.metrics import FileMetrics
-from storage.tables.partitions import Partition, split
+from storage.errors import BadRequest, BadValue
+from storage.rows.arrays import plain, ticks
+from storage.rows.types import field_id
+from storage.tables.files import UnsupportedTable, file_io, reaching
+from storage.tables.pruning import DAY
+
+Partition = tuple[Any, ...]
 
 TARGET_FILE = "write.target-file-size-bytes"
 ROW_GROUP = "write.parquet.row-group-size-bytes"
@@ -21,6 +38,135 @@ MAX_BUFFER_BYTES = 32 * 2**20  # a row group is held in memory, so this also cap
 MAX_OPEN_FILES = 32
 
 _CODECS = {"uncompressed": "none", **{c: c for c in ("zstd", "snappy", "gzip", "brotli", "lz4")}}
+
+
+class FileMetrics:
+    """Sees the rows as they are written, and then the footer.
+
+    Parquet sorts UUIDs as unsigned and Java as signed, so Spark would skip the row groups that hold
+    a wanted one. They get no statistics in the file, and only bounds that hold in both orders.
+    """
+
+    def __init__(self, metadata: TableMetadata) -> None:
+        schema = metadata.schema()
+        self._ids = parquet_path_to_id_mapping(schema)
+        self._plan = compute_statistics_plan(schema, metadata.properties)
+        uuids = {key: plan for key, plan in self._plan.items() if plan.iceberg_type == UUIDType()}
+        self._plan |= {
+            key: replace(plan, mode=MetricsMode(MetricModeTypes.NONE))
+            for key, plan in uuids.items()
+        }
+        self._uuid_ends: dict[int | None, list[bytes]] = {
+            key: [] for key, plan in uuids.items() if plan.mode.type == MetricModeTypes.FULL
+        }
+        self._nans: Counter[int | None] = Counter()
+        self.parquet_statistics = [path for path, key in self._ids.items() if key not in uuids]
+
+    def add(self, rows: pa.Table) -> None:
+        for column, values in zip(rows.schema, rows.columns, strict=True):
+            key = field_id(column)
+            if pa.types.is_floating(column.type):
+                self._nans[key] += pc.sum(pc.is_nan(values), min_count=0).as_py()
+            elif key in self._uuid_ends:
+                ends = pc.min_max(plain(values.combine_chunks())).as_py().values()
+                self._uuid_ends[key] += filter(None, ends)
+
+    def for_manifest(self, footer: pq.FileMetaData) -> dict[str, Any]:
+        """As fields of a `DataFile`."""
+        statistics = data_file_statistics_from_parquet_metadata(footer, self._plan, self._ids)
+        for path in _unbounded_columns(footer):
+            statistics.column_aggregates.pop(self._ids[path], None)
+        for key, aggregate in list(statistics.column_aggregates.items()):
+            try:
+                aggregate.max_as_bytes()
+            except UnicodeEncodeError:  # A bound cut at U+D7FF is rounded up to a surrogate.
+                del statistics.column_aggregates[key]
+        fields = statistics.to_serialized_dict()
+        # Bounds leave NaN out. Without its count, an engine that deletes `x < 1` drops whole files.
+        counted = statistics.value_counts.keys() & self._nans.keys()
+        fields["nan_value_counts"] = {key: self._nans[key] for key in counted}
+        for column, ends in self._uuid_ends.items():
+            if ends and (bounds := _uuid_bounds(min(ends), max(ends))):
+                fields["lower_bounds"][column], fields["upper_bounds"][column] = bounds
+        return fields
+
+
+def _uuid_bounds(least: bytes, greatest: bytes) -> tuple[bytes, bytes] | None:
+    """Java compares each half as a signed long, so the first halves alone must decide."""
+    lower, upper = int.from_bytes(least[:8]) - 1, int.from_bytes(greatest[:8]) + 1
+    if lower >> 63 != upper >> 63:
+        return None
+    return (lower << 64).to_bytes(16), (upper << 64).to_bytes(16)
+
+
+def _unbounded_columns(footer: pq.FileMetaData) -> Iterator[str]:
+    """Parquet keeps no bounds beside a very long value, and the other groups' would mislead."""
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        for column in map(group.column, range(footer.num_columns)):
+            known = column.statistics
+            if known is None or (known.num_values and not known.has_min_max):
+                yield column.path_in_schema
+
+
+def split(
+    rows: pa.Table, spec: PartitionSpec, schema: Schema
+) -> Iterator[tuple[Partition, pa.Table]]:
+    """Each partition's values as a manifest holds them, and its rows in their order."""
+    if not spec.fields:
+        yield (), rows
+        return
+    struct = rows.to_struct_array().combine_chunks()
+    keys = {str(part.field_id): _values(struct, part, schema) for part in spec.fields}
+    numbered = pa.table({**keys, "row": pa.arange(0, rows.num_rows)})
+    groups = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
+    partitions = zip(*(groups[name].to_pylist() for name in keys), strict=True)
+    for partition, positions in zip(partitions, groups["row_list"], strict=True):
+        yield partition, pa.Table.from_struct_array(struct.take(positions.values))
+
+
+def _values(rows: pa.StructArray, part: PartitionField, schema: Schema) -> pa.Array:
+    if isinstance(part.transform, VoidTransform):
+        return pa.nulls(len(rows), pa.int32())
+    if (path := _path(rows.type, part.source_id)) is None:
+        raise UnsupportedTable(f"Partition field {part.name!r} has no source column.")
+    if isinstance(part.transform, UnknownTransform):
+        raise UnsupportedTable(f"Partition field {part.name!r} has a transform that is not known.")
+    source = plain(pc.struct_field(rows, path))
+    if isinstance(part.transform, IdentityTransform):
+        return ticks(source)
+    if isinstance(part.transform, DayTransform) and pa.types.is_timestamp(source.type):
+        return _days(ticks(source))
+    values = ticks(part.transform.pyarrow_transform(schema.find_type(part.source_id))(source))
+    if pa.types.is_decimal(source.type):
+        _require_fit(values, part, schema)
+    return values
+
+
+def _days(microseconds: pa.Array) -> pa.Array:
+    """Rounds down. pyiceberg-core puts the last second of a day before 1970 in the next day."""
+    days = pc.divide(microseconds, DAY)
+    rounded_up = pc.greater(pc.multiply(days, DAY), microseconds)
+    return pc.subtract(days, rounded_up.cast(pa.int64())).cast(pa.int32())
+
+
+def _require_fit(values: pa.Array, part: PartitionField, schema: Schema) -> None:
+    """Truncating a negative decimal can add a digit, for which a manifest has no room."""
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid:
+        raise BadValue(
+            f"the value is too low for partition field {part.name!r}; widen the decimal",
+            column=schema.find_column_name(part.source_id),
+        ) from None
+
+
+def _path(struct: pa.StructType, wanted: int) -> list[int] | None:
+    for position, field in enumerate(struct):
+        if field_id(field) == wanted:
+            return [position]
+        if pa.types.is_struct(field.type) and (inner := _path(field.type, wanted)):
+            return [position, *inner]
+    return None
 
 
 @dataclass

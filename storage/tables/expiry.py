@@ -16,7 +16,7 @@ FIVE_DAYS_MS = 5 * 24 * 3600 * 1000  # Iceberg's default, for a policy that stat
 
 
 @dataclass(frozen=True)
-class Expiry:
+class SnapshotExpiry:
     snapshot_ids: frozenset[int] = frozenset()
     refs: frozenset[str] = frozenset()
 
@@ -37,14 +37,14 @@ def collects_garbage(metadata: Json) -> bool:
     return setting.lower() == "true"
 
 
-def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) -> Expiry:
+def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) -> SnapshotExpiry:
     """A ref's own limits come before the table's. Raises if a limit is no usable number.
 
     A snapshot's age counts from when it stopped being current, so the table can be read as it was
     at any time within the limit. A ref's age is that of the snapshot's making, as in the spec.
     """
     if not collects_garbage(metadata):
-        return Expiry()
+        return SnapshotExpiry()
     snapshot_age = _limit(metadata, SNAPSHOT_AGE, FIVE_DAYS_MS, least=0)
     count = _limit(metadata, SNAPSHOTS_KEPT, 1, least=1)
     ref_age = _limit(metadata, REF_AGE, inf, least=0)
@@ -73,7 +73,7 @@ def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) 
                 kept.add(each)
     # Those on no branch, such as a write that awaits its audit, go by the table's age alone.
     kept.update(each for each in ages.keys() - in_history if ages[each] <= snapshot_age)
-    return Expiry(frozenset(ages.keys() - kept), frozenset(old_refs))
+    return SnapshotExpiry(frozenset(ages.keys() - kept), frozenset(old_refs))
 
 
 def refs_unmoved(metadata: Json) -> list[Json]:

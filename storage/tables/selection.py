@@ -7,11 +7,10 @@ import orjson
 import pyarrow as pa
 from pyiceberg.schema import Schema
 
-from storage.rows.filters import RowFilter
-from storage.rows.predicates import parse_filter
+from storage.rows.filters import RowFilter, parse_filter
 from storage.rows.shape import Shape, current_schema
-from storage.rows.stored import read_as
-from storage.tables.parts import Part
+from storage.rows.stored_rows import read_as
+from storage.tables.engine_files import EngineFile
 from storage.tables.table import IcebergTable
 
 
@@ -71,14 +70,14 @@ class Selection:
         described = orjson.dumps(columns, str, orjson.OPT_SORT_KEYS)
         return hashlib.sha256(described).hexdigest()[:16]
 
-    def parts(self, table: IcebergTable) -> Iterator[Part | pa.RecordBatch]:
+    def parts(self, table: IcebergTable) -> Iterator[EngineFile | pa.RecordBatch]:
         """Files where they can be read as they are, and else rows. The filter only prunes."""
         if not self._same_in(table, self.shape.names):
             yield from (batch for batch, _ in self.scan(table, None, 0))
             return
         pruning = self._filter if self._same_in(table, self.tested) else None
         for each in table.parts(self.shape, pruning):
-            yield from [each] if isinstance(each, Part) else each
+            yield from [each] if isinstance(each, EngineFile) else each
 
     def _same_in(self, table: IcebergTable, names: Iterable[str]) -> bool:
         """JSON text, which only metadata marks, is respelled as it is read."""

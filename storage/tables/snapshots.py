@@ -1,7 +1,9 @@
 """One write's files, and the change that puts them in a table as a snapshot."""
 
+import logging
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count, takewhile
 from uuid import UUID
 
@@ -24,8 +26,12 @@ from pyiceberg.table.snapshots import (
 
 from storage.catalog.interface import Json, TableChange, TableRef
 from storage.clock import now_ms
+from storage.errors import CommitUnknown, StorageError, StoreUnavailable
+from storage.objects import open_store
 from storage.tables.files import file_io, manifests_of, reaching, reading
 from storage.tables.manifests import ManifestSpec, live_entries, manifest_spec, write_entries
+
+logger = logging.getLogger(__name__)
 
 WRITE_ID = "carbon.write-id"
 MERGE_AT = 32
@@ -43,7 +49,7 @@ def unchanged(metadata: TableMetadata) -> list[Json]:
     ]
 
 
-class Write:
+class SnapshotWriter:
     """Every file is directly under data/ or metadata/, and its name starts with the write's id."""
 
     def __init__(self, metadata: TableMetadata, write_id: UUID) -> None:
@@ -191,3 +197,53 @@ class Write:
         if parent and not parent.summary:
             return summary  # totals that were not known stay unknown
         return update_snapshot_summaries(summary, parent.summary if parent else None)
+
+
+@contextmanager
+def removed_on_failure(write: SnapshotWriter) -> Iterator[SnapshotWriter]:
+    try:
+        yield write
+    except CommitUnknown:
+        raise
+    except StoreUnavailable:
+        raise  # deleting would only wait out a second timeout; `discard` can do it later
+    except Exception:
+        remove_files(write.locations)
+        raise
+
+
+def remove_files(locations: list[str]) -> None:
+    try:
+        open_store().delete(locations)
+    except StorageError as error:
+        logger.warning("Left %d uncommitted files behind: %s", len(locations), error)
+
+
+def discard(metadata: TableMetadata, write_id: UUID) -> int:
+    store, root = open_store(), metadata.location.rstrip("/")
+    found = {
+        location
+        for stored in store.list(root)
+        for location in [store.location(stored.key)]
+        if location.startswith((f"{root}/data/{write_id}", f"{root}/metadata/{write_id}"))
+    }
+    if found:
+        found -= _referenced(metadata, write_id)
+        store.delete(found)
+    return len(found)
+
+
+def _referenced(metadata: TableMetadata, write_id: UUID) -> set[str]:
+    """Files outlive the snapshot that added them, so the oldest snapshots are read too."""
+    io, locations = file_io(), set()
+    for snapshot in metadata.snapshots:
+        is_own = snapshot.summary and snapshot.summary[WRITE_ID] == str(write_id)
+        parent = snapshot.parent_snapshot_id
+        if not is_own and (parent is None or metadata.snapshot_by_id(parent)):
+            continue
+        locations.add(snapshot.manifest_list)
+        with reading(snapshot.manifest_list):
+            for manifest in manifests_of(snapshot, metadata.location):
+                locations.add(manifest.manifest_path)
+                locations.update(e.data_file.file_path for e in manifest.fetch_manifest_entry(io))
+    return locations

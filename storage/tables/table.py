@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import count
+from typing import Any
 from uuid import UUID, uuid4
 
+import orjson
 import pyarrow as pa
+from pyiceberg.exceptions import ValidationError
 from pyiceberg.expressions import BooleanExpression
 from pyiceberg.table import FileScanTask
-from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from storage.catalog.interface import Catalog, Json, LoadedTable, TableChange, TableRef
 from storage.errors import (
@@ -24,20 +27,29 @@ from storage.errors import (
 from storage.rows.codec import conform
 from storage.rows.evolution import schema_updates
 from storage.rows.filters import RowFilter
-from storage.rows.keys import KeySet
-from storage.rows.scratch import scratch
+from storage.rows.key_set import KeySet
 from storage.rows.shape import Shape, current_schema
+from storage.rows.temp_database import temp_database
 from storage.rows.types import arrow_schema
-from storage.tables.cleanup import discard, remove_files, removed_on_failure
+from storage.tables.copy_on_write import Rewrite
 from storage.tables.data_files import DataFileWriter
-from storage.tables.defaults import write_default
-from storage.tables.documents import parse_metadata
+from storage.tables.defaults import with_write_defaults, write_default
+from storage.tables.engine_files import EngineFile, lend
 from storage.tables.files import UnsupportedTable
-from storage.tables.parts import Part, lend
-from storage.tables.rewrites import Rewrite
-from storage.tables.scan import Scan, plan
-from storage.tables.snapshots import Write, unchanged
-from storage.tables.write_defaults import with_write_defaults
+from storage.tables.scan import FileScan, plan
+from storage.tables.snapshots import (
+    SnapshotWriter,
+    discard,
+    remove_files,
+    removed_on_failure,
+    unchanged,
+)
+
+# Rows are read and written without these, and PyIceberg refuses some that engines write.
+_NOT_NEEDED = (
+    *("statistics", "partition-statistics", "encryption-keys", "metadata-log", "snapshot-log"),
+    *("sort-orders", "default-sort-order-id"),
+)
 
 COMMIT_ATTEMPTS = 30
 
@@ -127,13 +139,13 @@ class IcebergTable:
 
     def parts(
         self, shape: Shape, pruning: RowFilter | None
-    ) -> Iterator[Part | pa.RecordBatchReader]:
+    ) -> Iterator[EngineFile | pa.RecordBatchReader]:
         """Each file that may hold a wanted row: as it is, or else its rows. None is filtered."""
         snapshot = self._metadata.current_snapshot()
         tasks = plan(self._metadata, snapshot, pruning) if snapshot else []
         wanted = pa.schema(map(self._file_schema().field, shape.names))
         for each in lend(self._metadata, tasks, wanted):
-            yield each if isinstance(each, Part) else self._read([each], shape)
+            yield each if isinstance(each, EngineFile) else self._read([each], shape)
 
     def read_back(self) -> pa.RecordBatchReader:
         """The rows that the last write through this object was given, as the table now has them."""
@@ -152,7 +164,7 @@ class IcebergTable:
         needed = pa.schema(f for f in self._file_schema() if f.name in names)
         batches = (
             pa.record_batch([batch[f.name].view(f.type) for f in shape.arrow], shape.arrow)
-            for batch in Scan(self._metadata, needed, test, offset).batches(tasks)
+            for batch in FileScan(self._metadata, needed, test, offset).batches(tasks)
         )
         return pa.RecordBatchReader.from_batches(shape.arrow, batches)
 
@@ -198,7 +210,7 @@ class IcebergTable:
 
         The upserts are read to their end first. `unique` refuses a key that they repeat.
         """
-        with self._writing(write_id) as write, scratch() as db:
+        with self._writing(write_id) as write, temp_database() as db:
             keys = KeySet(db, self.shape)
             added = self._add(write, keys.through(conform(upserts, self.shape)))
             if unique:
@@ -230,7 +242,7 @@ class IcebergTable:
         write_id: UUID | None = None,
     ) -> int:
         """Counts the rows removed."""
-        with self._writing(write_id) as write, scratch() as db:
+        with self._writing(write_id) as write, temp_database() as db:
             keys = KeySet(db, self.shape)
             keys.add(conform(reader, keys.shape))
             rewrite = Rewrite.of_keys(self._metadata, self._file_schema(), keys)
@@ -256,29 +268,31 @@ class IcebergTable:
         self._reload()
         return discard(self._metadata, write_id)
 
-    def _writing(self, write_id: UUID | None) -> AbstractContextManager[Write]:
+    def _writing(self, write_id: UUID | None) -> AbstractContextManager[SnapshotWriter]:
         self._require_writable()
-        return removed_on_failure(Write(self._metadata, write_id or uuid4()))
+        return removed_on_failure(SnapshotWriter(self._metadata, write_id or uuid4()))
 
     def _require_writable(self) -> None:
         if self._metadata.format_version > 2:
             raise UnsupportedTable("Tables of format version 3 can be read here, but not written.")
 
-    def _add(self, write: Write, batches: Iterable[pa.RecordBatch], *, given: bool = True) -> int:
+    def _add(
+        self, write: SnapshotWriter, batches: Iterable[pa.RecordBatch], *, given: bool = True
+    ) -> int:
         writer = DataFileWriter(self._metadata, self._file_schema(), write.new_data_location)
         write.add(files := writer.write(batches))
         if given:
             self._last_input = frozenset(file.file_path for file in files)
         return sum(file.record_count for file in files)
 
-    def _rewrite(self, write: Write, rewrite: Rewrite, summary: Mapping[str, str]) -> int:
+    def _rewrite(self, write: SnapshotWriter, rewrite: Rewrite, summary: Mapping[str, str]) -> int:
         self._add(write, rewrite.survivors(), given=False)
         if paths := rewrite.paths:
             write.remove(lambda file: file.file_path in paths)
         self._commit(write, summary)
         return rewrite.removed_rows
 
-    def _commit(self, write: Write, summary: Mapping[str, str]) -> None:
+    def _commit(self, write: SnapshotWriter, summary: Mapping[str, str]) -> None:
         lasting = len(write.locations)
         for attempt in count(1):
             change = write.append_to(self.loaded.ref, self._metadata, summary)
@@ -327,3 +341,26 @@ class IcebergTable:
             return 0
         text = self._snapshots()[self.snapshot_id].get("summary", {}).get(name, "")
         return int(text) if text.isdecimal() else None
+
+
+def parse_metadata(text: str) -> TableMetadata:
+    document = orjson.loads(text)
+    for key in _NOT_NEEDED:
+        document.pop(key, None)
+    schema = _without_defaults(current_schema(document))
+    document |= {"schemas": [schema]} if "schemas" in document else {}
+    document |= {"schema": schema} if "schema" in document else {}
+    try:
+        return TableMetadataUtil.parse_raw(orjson.dumps(document).decode())
+    except (ValidationError, ValueError) as error:
+        raise UnsupportedTable(f"The table's metadata cannot be read: {error!s:.300}") from None
+
+
+def _without_defaults(node: Any) -> Any:
+    """PyIceberg cannot parse those of nested types. Rows get theirs from the document itself."""
+    if isinstance(node, list):
+        return list(map(_without_defaults, node))
+    if not isinstance(node, dict):
+        return node
+    defaults = ("initial-default", "write-default")
+    return {key: _without_defaults(value) for key, value in node.items() if key not in defaults}

@@ -7,13 +7,13 @@ from functools import partial
 from typing import BinaryIO
 
 from storage.errors import BadRequest
-from storage.uploads import text
-from storage.uploads.columns import read_grid
-from storage.uploads.encodings import find_encoding
+from storage.uploads import text_files
 from storage.uploads.grid import Grid
-from storage.uploads.options import MAX_FILE_BYTES, Options, OverLimit, Reading
+from storage.uploads.json_records import SPACE, read_records
+from storage.uploads.options import MAX_FILE_BYTES, ExaminedFile, Options, OverLimit
 from storage.uploads.parquet import read_parquet
-from storage.uploads.records import SPACE, read_records
+from storage.uploads.text_files import find_encoding
+from storage.uploads.type_inference import read_grid
 
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
@@ -30,7 +30,7 @@ _JSON = re.compile(SPACE.pattern + r'(?:\{\s*["\'}]|\[\s*[\[{\]"\d])')
 _MARKUP = re.compile(r"(?i)\s*<(?:\?xml|!doctype|html|table)")
 
 
-def examine(file: BinaryIO, options: Options) -> Reading:
+def examine(file: BinaryIO, options: Options) -> ExaminedFile:
     """The first pass. It looks at every row, and holds only a block of them at a time."""
     size = file.seek(0, io.SEEK_END)
     if size > MAX_FILE_BYTES:
@@ -47,7 +47,7 @@ def examine(file: BinaryIO, options: Options) -> Reading:
     return _read_text(file, options)
 
 
-def _read_workbook(file: BinaryIO, size: int, options: Options) -> Reading:
+def _read_workbook(file: BinaryIO, size: int, options: Options) -> ExaminedFile:
     from storage.uploads.workbook import Sheet  # openpyxl is slow to import
 
     sheet = Sheet(file, size, options.sheet)
@@ -55,19 +55,19 @@ def _read_workbook(file: BinaryIO, size: int, options: Options) -> Reading:
     return replace(reading, notes=(*sheet.notes, *reading.notes))
 
 
-def _read_text(file: BinaryIO, options: Options) -> Reading:
+def _read_text(file: BinaryIO, options: Options) -> ExaminedFile:
     notes: list[str] = []
     encoding = find_encoding(file, options, notes)
-    texts = partial(text.texts_of, file, encoding)
+    texts = partial(text_files.texts_of, file, encoding)
     start = next(texts())
     if _JSON.match(start):
         return read_records(texts, options, notes)
     if _MARKUP.match(start):
         raise _unread("HTML or XML")
-    delimiter = text.find_delimiter(file, encoding, options)
+    delimiter = text_files.find_delimiter(file, encoding, options)
 
     def grid() -> Grid:
-        rows = text.delimited_rows(file, encoding, delimiter, options)
+        rows = text_files.delimited_rows(file, encoding, delimiter, options)
         return Grid(rows, options, is_sheet=False)
 
     name = "tsv" if delimiter[0] == "\t" else "csv"

@@ -123,7 +123,7 @@ class Grid:
         return names
 
     def _fitted(self, rows: Iterator[Row]) -> Iterator[Row]:
-        short, repeated = _Tally(), _Tally()
+        short, repeated = _RowCounter(), _RowCounter()
         for row in rows:
             if row.cells == self.header.cells and len(row.cells) > 1:
                 repeated.add(row)
@@ -161,7 +161,7 @@ class Grid:
         ]
 
 
-class _Tally:
+class _RowCounter:
     first = count = 0
 
     def add(self, row: Row) -> None:

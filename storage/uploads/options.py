@@ -52,7 +52,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ExaminedFile:
     """What a whole file was found to hold."""
 
     format: str

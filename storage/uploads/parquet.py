@@ -7,25 +7,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.rows.arrays import BATCH_BYTES, plain
-from storage.rows.arrow_shapes import shape_for
 from storage.rows.codec import conform
-from storage.rows.formats import reading_as
-from storage.rows.parquet_files import open_parquet, refuse_nanoseconds
+from storage.rows.formats import open_parquet, reading_as, refuse_nanoseconds
+from storage.rows.shape import shape_for
 from storage.uploads.options import (
     MAX_CELL_LENGTH,
     MAX_UNPACKED_BYTES,
     MIB,
     ROWS_AT_ONCE,
+    ExaminedFile,
     Options,
     OverLimit,
-    Reading,
     cell_too_long,
     check_extent,
     check_packing,
 )
 
 
-def read_parquet(file: BinaryIO, size: int, options: Options) -> Reading:
+def read_parquet(file: BinaryIO, size: int, options: Options) -> ExaminedFile:
     with reading_as("Parquet"):
         footer = open_parquet(file)
         metadata, schema = footer.metadata, footer.schema_arrow
@@ -50,7 +49,7 @@ def read_parquet(file: BinaryIO, size: int, options: Options) -> Reading:
             pieces = _unpacked(source.iter_batches(at_once, use_threads=False), schema)
             yield from conform(pa.RecordBatchReader.from_batches(schema, pieces), shape)
 
-    return Reading("parquet", shape, metadata.num_rows, (), batches)
+    return ExaminedFile("parquet", shape, metadata.num_rows, (), batches)
 
 
 def _unpacked(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:

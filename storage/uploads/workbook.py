@@ -17,9 +17,9 @@ from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from storage.errors import BadRequest, StorageError
-from storage.uploads.columns import Stored
 from storage.uploads.grid import Row
 from storage.uploads.options import MIB, NeedsOption, OverLimit, check_extent, check_packing
+from storage.uploads.type_inference import Stored
 
 # All but the sheets is held in memory, the shared strings above all.
 MAX_HELD_BYTES = 128 * MIB

@@ -9,7 +9,7 @@ from django.core.wsgi import get_wsgi_application
 
 from benchmarks import tpch
 from governance.access.tokens import issue_token
-from governance.door.filled import create_filled
+from governance.door.uploads import create_with_rows
 from governance.gate.births import NewObject
 from governance.models import AccessEvent, ApiToken
 from governance.sql import gateway
@@ -41,7 +41,7 @@ def load(estate, generated):
         for name, path in generated.items():
             substrate = "iceberg" if name in natives else "postgres"
             new = NewObject(workspace="east", name=name, storage_backend=substrate)
-            create_filled(new, tpch.reader(path), actor=estate.app)
+            create_with_rows(new, tpch.reader(path), actor=estate.app)
 
     return on_iceberg
 

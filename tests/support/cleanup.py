@@ -17,8 +17,8 @@ from governance.models import Dataset
 from storage.errors import CommitConflict
 from storage.objects import open_store
 from storage.rows.codec import from_records
-from storage.tables.documents import parse_metadata
-from storage.tables.snapshots import Write
+from storage.tables.snapshots import SnapshotWriter
+from storage.tables.table import parse_metadata
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ class SlowAppend:
 
     def __init__(self, estate, dataset, row_id):
         self.estate, self.dataset, table = estate, dataset, table_of(dataset)
-        self.write = Write(parse_metadata(table.loaded.metadata_text), uuid4())
+        self.write = SnapshotWriter(parse_metadata(table.loaded.metadata_text), uuid4())
         table._add(self.write, from_records([{"id": row_id}], table.shape).to_batches())
         self.files = list(self.write.locations)
 
@@ -99,7 +99,7 @@ def add_file(estate, dataset, path):
         file_size_in_bytes=3,
     )
     file.spec_id = 0
-    write = Write(metadata, uuid4())
+    write = SnapshotWriter(metadata, uuid4())
     write.add([file])
     change = write.append_to(table.ref, metadata, {})
     commit(estate, dataset, *change.updates, requires=change.requirements)

@@ -14,7 +14,14 @@ from governance.access.privileges import holds, visible_datasets
 from governance.admin.frame import Request, fragment
 from governance.datasets.commits import table_of
 from governance.decisions.kind import Kind
-from governance.door.mirror.sides import ABSENT, BAD_KEY, DIFFERENT, Misfit, Sides, compare_native
+from governance.door.mirror.comparison import (
+    ABSENT,
+    BAD_KEY,
+    DIFFERENT,
+    SideComparison,
+    UnreadableValue,
+    compare_native,
+)
 from governance.models import Principal, Privilege, QuarantinedRow
 from governance.rollout.kinds.declare import DeclareSubstrate
 from storage.rows.compare import RowDiff
@@ -54,7 +61,7 @@ def show(request: Request, dataset: str) -> HttpResponse:
     may_read = holds(request.user, Privilege.TABLE_READ_DATA, found)
     table = table_of(found)
     sides = compare_native(found, table, sample=SAMPLE if may_read else 0)
-    if isinstance(sides, Misfit):
+    if isinstance(sides, UnreadableValue):
         return fragment(request, "datasets/_comparison", misfit=sides)
     return fragment(
         request,
@@ -88,7 +95,7 @@ def quarantined(user: Principal, rows: QuerySet[QuarantinedRow]) -> dict[str, An
     }
 
 
-def _groups(sides: Sides, columns: tuple[str, ...]) -> list[Group]:
+def _groups(sides: SideComparison, columns: tuple[str, ...]) -> list[Group]:
     groups = []
     for verdict, title in VERDICTS.items():
         count = sides.comparison.equal if verdict == "equal" else len(sides.strays.get(verdict, ()))

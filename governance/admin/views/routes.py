@@ -16,7 +16,7 @@ from governance.admin.fields import by_nature, search_filter, tenant_filter, wor
 from governance.admin.frame import REFUSALS, Request, fragment, listing, render
 from governance.admin.next_steps import Offer
 from governance.admin.views.proposals import propose_url
-from governance.door import facts
+from governance.door import routing_facts
 from governance.door.handle import open_dataset
 from governance.door.routing import Flags, PortFacts, Route, mode_of, route
 from governance.models import (
@@ -68,7 +68,7 @@ class MatrixFilters(FilterSet):
 
 
 def matrix(request: Request) -> HttpResponseBase:
-    ports, flags = _ports(), facts.flags(ReadFlag)
+    ports, flags = _ports(), routing_facts.flags(ReadFlag)
     tables = visible_datasets(request.user).tables().with_oracle()
     shown = listing(
         request, MatrixFilters, tables.with_related().order_by("name", "id"), lives="native"
@@ -90,14 +90,14 @@ def why(request: Request, dataset: str) -> HttpResponse:
     """One read's route. With the privilege, also the read itself, made as that port makes it."""
     found = get_object_or_404(visible_datasets(request.user).tables().with_related(), id=dataset)
     port = request.GET.get("port") or None
-    cell = Cell(port or "", facts.route_for(found, port))
+    cell = Cell(port or "", routing_facts.route_for(found, port))
     served = _served(found, port, request.user)
     return fragment(request, "datasets/_why", dataset=found, cell=cell, **served)
 
 
 def routing_of(dataset: Dataset) -> dict[str, Any]:
     """The context of a table's tab, for one loaded `placed` and `with_oracle`."""
-    reads, writes = facts.flags(ReadFlag, dataset), facts.flags(WriteFlag, dataset)
+    reads, writes = routing_facts.flags(ReadFlag, dataset), routing_facts.flags(WriteFlag, dataset)
     mirrored = mode_of(writes, dataset.id, None)[0] == WriteMode.MIRROR
     return {
         "cells": _cells(dataset, _ports(), reads),
@@ -135,11 +135,11 @@ def _columns(ports: list[PortFacts], flags: Flags) -> Columns:
 
 
 def _ports() -> list[PortFacts]:
-    return [facts.port_facts(port) for port in Port.objects.order_by("name")]
+    return [routing_facts.port_facts(port) for port in Port.objects.order_by("name")]
 
 
 def _cells(dataset: Dataset, ports: list[PortFacts], flags: Flags) -> list[Cell]:
-    known = facts.dataset_facts(dataset)
+    known = routing_facts.dataset_facts(dataset)
     return [Cell(port.name, route(known, port, flags)) for port in ports]
 
 

@@ -21,7 +21,7 @@ from governance.refusals import Invalid, as_refusal
 from storage.rows.types import PRIMITIVES
 from storage.uploads import options
 from storage.uploads.grid import MAX_FOOTER_ROWS
-from storage.uploads.options import Options, Reading
+from storage.uploads.options import ExaminedFile, Options
 
 OPTIONS = [each.name for each in fields(Options) if each.name != "types"]
 TYPES = [*PRIMITIVES, "decimal(18,2)", "decimal(38,9)"]
@@ -105,7 +105,7 @@ def _upload(asked: dict[str, Any], types: dict[str, str]) -> tuple[Any, NewObjec
     return asked["file"].file, new, Options(types=types, **given)
 
 
-def _preview(asked: dict[str, Any], chosen: dict[str, str], user: Principal) -> Reading:
+def _preview(asked: dict[str, Any], chosen: dict[str, str], user: Principal) -> ExaminedFile:
     try:
         return uploads.preview(*_upload(asked, chosen), actor=user)
     except Invalid as refusal:
@@ -128,6 +128,6 @@ def _chosen_types(request: Request) -> dict[str, str]:
         raise Invalid(str(_("Choose each column's type from its list."))) from None
 
 
-def _created(request: Request, dataset: Dataset, reading: Reading) -> HttpResponse:
+def _created(request: Request, dataset: Dataset, reading: ExaminedFile) -> HttpResponse:
     messages.success(request, _("Created, with %(n)s rows.") % {"n": f"{reading.row_count:,}"})
     return HttpResponseClientRedirect(reverse("console:dataset", args=[dataset.id]))

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from governance.census.check import CheckResult, Subject, check
 from governance.census.planes import Planes
-from governance.door.facts import dataset_facts
 from governance.door.routing import PortFacts, Route, route
+from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset, Severity
 
 

@@ -9,9 +9,9 @@ from governance.census.check import CheckResult, Scope, Subject, Unknown, check,
 from governance.census.checks.natives import sighting_of
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
-from governance.door.mirror.columns import row_key
-from governance.door.mirror.copying import faults_of_keys
-from governance.door.mirror.sides import Misfit, Sides
+from governance.door.mirror.column_mapping import row_key
+from governance.door.mirror.comparison import SideComparison, UnreadableValue
+from governance.door.mirror.copy_to_iceberg import count_bad_keys
 from governance.language.english import time_since
 from governance.models import Dataset, Severity, SyncLog
 from storage.rows.shape import Shape
@@ -58,10 +58,14 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
             return None
         identity = row_key(Shape.from_metadata(table.metadata))
         sides = planes.compared.get(dataset.id)
-        compared = isinstance(sides, Sides) and sides.comparison.identical and sides.shape.identity
+        compared = (
+            isinstance(sides, SideComparison)
+            and sides.comparison.identical
+            and sides.shape.identity
+        )
         if identity and identity == compared:
             return None  # That comparison has looked at every key.
-        null, repeated = planes.read(table, faults_of_keys) if identity else (None, None)
+        null, repeated = planes.read(table, count_bad_keys) if identity else (None, None)
         if not identity:
             fault = "Its Iceberg table names no identity columns."
         elif null or repeated:
@@ -97,7 +101,7 @@ def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
     if (table := planes.table(dataset)) is None:
         return None
     sides = planes.sides(dataset, table)
-    if isinstance(sides, Misfit):
+    if isinstance(sides, UnreadableValue):
         says = f"{sides}."
     elif not sides.comparison.identical:
         says = f"Its rows: {sides}; {sides.comparison.only_right} only in Iceberg."

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef
 from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
-from governance.door.mirror.sides import Misfit, Sides
+from governance.door.mirror.comparison import SideComparison, UnreadableValue
 from governance.models import Dataset, DatasetTransaction, Severity, Substrate
 from storage.catalog import LoadedTable
 
@@ -101,7 +101,7 @@ def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult
         if (table := planes.table(dataset)) is None:
             return None  # With no table, this is a divergence.
         sides = planes.sides(dataset, table)
-        if stranded != (isinstance(sides, Misfit) or sides.stranded > 0):
+        if stranded != (isinstance(sides, UnreadableValue) or sides.stranded > 0):
             return None
         return sighting_of(dataset, table, sides, _diagnosis(sides))
 
@@ -111,8 +111,8 @@ def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult
     )
 
 
-def _diagnosis(sides: Sides | Misfit) -> str:
-    if isinstance(sides, Misfit):
+def _diagnosis(sides: SideComparison | UnreadableValue) -> str:
+    if isinstance(sides, UnreadableValue):
         return f"{sides}."
     summary = f"Of its PostgreSQL rows: {sides}."
     if sides.comparison.only_left:
@@ -123,10 +123,10 @@ def _diagnosis(sides: Sides | Misfit) -> str:
 
 
 def sighting_of(
-    dataset: Dataset, table: LoadedTable, sides: Sides | Misfit, says: str
+    dataset: Dataset, table: LoadedTable, sides: SideComparison | UnreadableValue, says: str
 ) -> CheckResult:
     catalog: dict[str, object] = {"location": table.location}
-    if isinstance(sides, Misfit):
+    if isinstance(sides, UnreadableValue):
         index = {"row": sides.row, "column": sides.column}
         return CheckResult(Subject.dataset(dataset), says, index=index, catalog=catalog)
     counts = sides.counts

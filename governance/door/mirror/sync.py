@@ -2,21 +2,31 @@
 copy has been read back."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
-from governance.door.mirror import log
-from governance.door.mirror.copying import Copied, SyncStopped, copy
+from governance.door.mirror.copy_to_iceberg import Copied, SyncStopped, copy
 from governance.gate.mirrors import give_table
-from governance.models import Dataset, DeletedKey, Mirror, SyncRequest
+from governance.models import (
+    Clock,
+    Dataset,
+    DatasetTransaction,
+    DeletedKey,
+    Mirror,
+    SyncLog,
+    SyncRequest,
+)
 from governance.refusals import Refusal, is_outage
 from storage.errors import BadRequest, CommitConflict, CommitUnknown, StorageError, Unavailable
+
+Status = SyncLog.Status
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +35,7 @@ MAX_PAUSE = timedelta(minutes=5)
 
 def request_sync(dataset: Dataset) -> None:
     """Call it in the transaction of the write, so that neither commits without the other."""
-    log.open_entry(dataset)
+    open_entry(dataset)
     SyncRequest.objects.bulk_create(
         [SyncRequest(dataset=dataset)],
         update_conflicts=True,
@@ -44,8 +54,8 @@ def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = N
             if is_outage(error):
                 raise
             with transaction.atomic():
-                log.open_entry(dataset)
-                log.fail_entries(dataset.id, str(error))
+                open_entry(dataset)
+                fail_entries(dataset.id, str(error))
             raise SyncStopped(str(error)) from None
 
 
@@ -71,7 +81,7 @@ def run_requested(dataset_id: UUID) -> None:
                 requests.update(failures=request.failures + 1, not_before=timezone.now() + pause)
                 return
             except (SyncStopped, Refusal, StorageError) as error:
-                log.fail_entries(dataset_id, str(error))
+                fail_entries(dataset_id, str(error))
             requests.filter(recopy_asked_at=request.recopy_asked_at).update(recopy_asked_at=None)
             requests.filter(requested_at=request.requested_at).delete()
 
@@ -92,7 +102,7 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
         give_table(dataset)
     with _one_moment():
         dataset = tables.get()
-        window = log.window(dataset)
+        window = uncopied_transactions(dataset)
         try:
             copied = copy(dataset, window, everything=recopy, approved=approved)
         except BadRequest as error:
@@ -102,7 +112,7 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
 
 
 def obstacle(dataset: Dataset) -> str | None:
-    if log.pending_elsewhere(dataset).exists():
+    if pending_elsewhere(dataset).exists():
         return "Another writer has a sync pending. If it is dead, propose close-sync."
     return None
 
@@ -111,7 +121,7 @@ def obstacle(dataset: Dataset) -> str | None:
 def record(dataset: Dataset, transaction_ids: list[UUID], copied: Copied) -> None:
     """The dataset is as it was loaded, `with_seal`, when its rows were read."""
     latest = [dataset.latest_transaction_id] if dataset.latest_transaction_id else []
-    log.succeed_entries(dataset, {*transaction_ids, *latest}, has_identity=copied.has_identity)
+    succeed_entries(dataset, {*transaction_ids, *latest}, has_identity=copied.has_identity)
     DeletedKey.objects.filter(dataset=dataset, transaction_id__in=transaction_ids).delete()
     Mirror.objects.update_or_create(
         dataset=dataset,
@@ -133,3 +143,52 @@ def _one_moment() -> Iterator[None]:
             with connection.cursor() as cursor:
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         yield
+
+
+def entry_id(transaction_id: UUID) -> UUID:
+    """The log has no column for who wrote an entry, so Carbon's are known by their ids."""
+    return uuid5(transaction_id, "carbon")
+
+
+def uncopied_transactions(dataset: Dataset) -> list[DatasetTransaction]:
+    """Every committed transaction that no sync has copied. There is no watermark, so one that
+    committed late is not passed over."""
+    copied = SyncLog.objects.filter(transaction=OuterRef("pk"), status=Status.SUCCEEDED)
+    committed = dataset.transactions.filter(status=DatasetTransaction.Status.COMMITTED)
+    return list(committed.exclude(Exists(copied)).order_by("committed_at", "id"))
+
+
+def pending_elsewhere(dataset: Dataset) -> QuerySet[SyncLog]:
+    pending = dataset.syncs.filter(status=Status.PENDING)
+    return pending.exclude(id__in=_own(pending))
+
+
+def open_entry(dataset: Dataset) -> None:
+    """Marks the latest transaction as pending, unless Carbon has copied it."""
+    if latest := Dataset.objects.with_seal().get(id=dataset.id).latest_transaction_id:
+        entry = SyncLog.objects.filter(id=entry_id(latest))
+        entry.filter(status=Status.FAILED).delete()
+        if not entry.exists():
+            dataset.syncs.create(id=entry_id(latest), transaction_id=latest, status=Status.PENDING)
+
+
+def succeed_entries(dataset: Dataset, transactions: Iterable[UUID], *, has_identity: bool) -> None:
+    outcome = {"status": Status.SUCCEEDED, "has_identity": has_identity, "finished_at": Clock()}
+    wanted = {entry_id(each): each for each in transactions}
+    # Not an upsert, which a view over an owner's table may not allow.
+    present = SyncLog.objects.filter(id__in=wanted)
+    present.update(error=None, **outcome)
+    absent = wanted.keys() - set(present.values_list("id", flat=True))
+    SyncLog.objects.bulk_create(
+        SyncLog(id=each, dataset=dataset, transaction_id=wanted[each], **outcome) for each in absent
+    )
+
+
+def fail_entries(dataset_id: UUID, error: str) -> None:
+    pending = SyncLog.objects.filter(dataset=dataset_id, status=Status.PENDING)
+    own = pending.filter(id__in=_own(pending))
+    own.update(status=Status.FAILED, error=error, finished_at=Clock())
+
+
+def _own(entries: QuerySet[SyncLog]) -> list[UUID]:
+    return [entry_id(each) for each in entries.values_list("transaction", flat=True)]

@@ -8,7 +8,7 @@ from governance.estate.attach.fit import Note
 from governance.estate.attach.views import Views
 from storage.errors import BadRequest, BadValue
 from storage.rows.shape import Shape
-from storage.rows.stored import read_stored
+from storage.rows.stored_rows import read_stored
 
 MAX_DATASETS = 500
 MAX_ROWS = 200

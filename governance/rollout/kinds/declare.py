@@ -10,9 +10,14 @@ import pyarrow as pa
 from governance.datasets.commits import seal, sealed_commit, table_of
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.door.mirror.merging import rows_to_merge
-from governance.door.mirror.own_columns import as_table_rows, for_postgres_rows
-from governance.door.mirror.sides import ABSENT, Misfit, Sides, compare_native
+from governance.door.mirror.comparison import (
+    ABSENT,
+    SideComparison,
+    UnreadableValue,
+    compare_native,
+    rows_to_merge,
+)
+from governance.door.mirror.private_columns import as_table_rows, for_postgres_rows
 from governance.estate import rows
 from governance.gate.stamps import stamp, unstamp
 from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
@@ -59,17 +64,17 @@ class DeclareSubstrate(OnDataset, frozen=True):
         guards.append(
             Guard.that(
                 "Both sides can be compared",
-                isinstance(sides, Sides),
+                isinstance(sides, SideComparison),
                 yes=f"{sides}.",
                 no=f"{sides}.",
             )
         )
-        if isinstance(sides, Sides) and self._merges and sides.strays.get(ABSENT):
+        if isinstance(sides, SideComparison) and self._merges and sides.strays.get(ABSENT):
             held = table_of(dataset).shape.names
             lacking = [name for name in sides.shape.names if name not in held]
             yes, no = "It has every column of the dataset.", "It lacks these columns"
             guards.append(Guard.clear_of("The table can take the rows", lacking, yes=yes, no=no))
-        if not isinstance(sides, Sides):
+        if not isinstance(sides, SideComparison):
             return Plan(guards=guards, preview=Preview(summary=f"{sides}.", evidence=evidence))
         guards.append(
             Guard.that(
@@ -90,7 +95,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
         dataset = self.dataset()
         table = table_of(dataset)
         sides = compare_native(dataset, table)
-        assert isinstance(sides, Sides)
+        assert isinstance(sides, SideComparison)
         outcome: dict[str, Any] = {"merged": 0}
         if absent := rows_to_merge(dataset, table, sides) if self._merges else []:
             own = for_postgres_rows(dataset, table, sides.shape)
@@ -127,7 +132,9 @@ class DeclareSubstrate(OnDataset, frozen=True):
     def _merges(self) -> bool:
         return self.resolution == Resolution.MERGE_ROWS
 
-    def _preview(self, dataset: Dataset, sides: Sides, evidence: dict[str, str]) -> Preview:
+    def _preview(
+        self, dataset: Dataset, sides: SideComparison, evidence: dict[str, str]
+    ) -> Preview:
         absent, different = sides.comparison.only_left, sides.comparison.different
         changes = [Change.to(dataset, "stamp", before=dataset.storage_backend, after="iceberg")]
         harms = []
@@ -248,7 +255,7 @@ class UndeclareSubstrate(OnDataset, frozen=True):
         return untouched and (before is None or table.has_snapshot(int(before)))
 
 
-def _compare(dataset: Dataset) -> Sides | Misfit | str:
+def _compare(dataset: Dataset) -> SideComparison | UnreadableValue | str:
     try:
         table = table_of(dataset)
     except (NotFound, SubstrateUnavailable):

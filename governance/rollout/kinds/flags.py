@@ -9,7 +9,7 @@ from django.db import transaction
 from governance.census.planes import Planes
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.door import facts
+from governance.door import routing_facts
 from governance.door.mirror.sync import request_sync
 from governance.door.routing import Flags, mode_of
 from governance.estate.ports import is_write_port
@@ -113,7 +113,7 @@ class SetWriteFlag(SetFlag, frozen=True):
             )
 
     def plan(self) -> Plan:
-        flags = facts.flags(WriteFlag)
+        flags = routing_facts.flags(WriteFlag)
         starting, stopping = self._moving(flags)
         was = flags.get(self.key, UNSET)
         preview = Preview(
@@ -129,13 +129,13 @@ class SetWriteFlag(SetFlag, frozen=True):
         return Plan(guards=[], preview=with_iceberg_losses(preview, starting))
 
     def is_long(self) -> bool:
-        return bool(self._moving(facts.flags(WriteFlag))[0])
+        return bool(self._moving(routing_facts.flags(WriteFlag))[0])
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         """The flag is set only once each new mirror has been copied."""
         if "was" in decision.outcome:  # An earlier attempt got this far.
             return dict(decision.outcome)
-        starting, _ = self._moving(facts.flags(WriteFlag))
+        starting, _ = self._moving(routing_facts.flags(WriteFlag))
         copy_each(starting, decision)
         with transaction.atomic():
             outcome = self.store(WriteFlag, self.mode)

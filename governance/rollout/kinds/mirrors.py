@@ -15,17 +15,17 @@ from governance.census.planes import Planes
 from governance.datasets.commits import table_of
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.door.facts import dataset_facts
 from governance.door.mirror import sync
-from governance.door.mirror.sides import Sides, compare_native
+from governance.door.mirror.comparison import SideComparison, compare_native
 from governance.door.routing import route
+from governance.door.routing_facts import dataset_facts
 from governance.estate import rows
 from governance.models import Clock, Dataset, Decision, Principal, Substrate, SyncLog
 from governance.refusals import GuardFailed, Invalid
 from governance.rollout.losses import copy_each, left_behind, named, warned, with_iceberg_losses
 from governance.rollout.targets import OnDataset, lock_both_sides
 from storage.errors import BadRequest, BadValue
-from storage.rows.compare import key_faults
+from storage.rows.compare import count_key_faults
 from storage.rows.shape import Shape
 
 
@@ -176,7 +176,7 @@ class RepairIdentity(OnMirror, frozen=True):
         name, shape = "The columns are a key", self._shape(dataset)
         try:
             with rows.reading(dataset.id, shape.relaxed()) as reader:
-                null, repeated = key_faults(reader, shape)
+                null, repeated = count_key_faults(reader, shape)
         except BadValue as error:
             return Guard(
                 name=name, passed=False, detail=f"Row {error.row} does not fit its columns."
@@ -207,7 +207,7 @@ class ReclaimRows(OnDataset, frozen=True):
             Guard.that("It is declared and sealed", declared, yes="It is.", no="Declare it first."),
             Guard.that(
                 "Every row is a leftover",
-                isinstance(sides, Sides) and not sides.stranded,
+                isinstance(sides, SideComparison) and not sides.stranded,
                 yes=f"{sides}.",
                 no=f"{sides}. Propose declare-substrate first.",
             ),

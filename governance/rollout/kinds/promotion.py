@@ -17,12 +17,12 @@ from governance.datasets.warehouses import warehouse_for_birth
 from governance.decisions import progress
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.door.facts import dataset_facts
 from governance.door.mirror import sync
-from governance.door.mirror.copy_back import copy_back, extra_keys_lost
-from governance.door.mirror.copying import SyncStopped
-from governance.door.mirror.sides import Misfit, compare_native, compare_sides
+from governance.door.mirror.comparison import UnreadableValue, compare_native, compare_sides
+from governance.door.mirror.copy_to_iceberg import SyncStopped
+from governance.door.mirror.copy_to_postgres import copy_back, extra_keys_lost
 from governance.door.routing import route
+from governance.door.routing_facts import dataset_facts
 from governance.gate.stamps import release, stamp
 from governance.models import Dataset, Decision, Phase, Principal, Substrate, WriteFlag, WriteMode
 from governance.refusals import GuardFailed, Invalid, WarehouseDrift
@@ -146,7 +146,7 @@ class Promote(MoveDatasets, frozen=True):
             sync.sync(dataset_id)
             dataset = find_table(dataset_id)
             sides = compare_sides(dataset, table_of(dataset))
-            if isinstance(sides, Misfit) or not sides.comparison.identical:
+            if isinstance(sides, UnreadableValue) or not sides.comparison.identical:
                 raise SyncStopped(f"Its sides are not identical: {sides}.")
             _, keys = left_behind(dataset)
             if (
@@ -273,4 +273,4 @@ def _stranded(dataset: Dataset) -> str | None:
     if not dataset.rows.exists():
         return None
     sides = compare_native(dataset, table_of(dataset))
-    return str(sides) if isinstance(sides, Misfit) or sides.stranded else None
+    return str(sides) if isinstance(sides, UnreadableValue) or sides.stranded else None

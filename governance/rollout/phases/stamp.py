@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from governance.census.planes import Planes
 from governance.decisions.plan import Change, Guard, Preview
-from governance.door.mirror.sides import Misfit
+from governance.door.mirror.comparison import UnreadableValue
 from governance.gate.stamps import stamp, unstamp
 from governance.language.english import time_since
 from governance.models import Census, Dataset, Decision, Phase, Principal, Stamp, Substrate
@@ -114,7 +114,7 @@ def _judge(dataset: Dataset, planes: Planes) -> Candidate:
     if dataset.id not in planes.with_postgres_rows:
         return Candidate(dataset)
     sides = planes.sides(dataset, table)
-    if isinstance(sides, Misfit) or sides.stranded:
+    if isinstance(sides, UnreadableValue) or sides.stranded:
         return Candidate(dataset, f"It has stranded rows: {sides}.")
     return Candidate(
         dataset, snapshot_id=sides.snapshot_id, only_in_iceberg=sides.comparison.only_right

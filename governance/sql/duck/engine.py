@@ -17,7 +17,7 @@ from governance.refusals import EngineUnavailable, QueryFailed, QueryLimit, Subs
 from governance.sql.duck import fork_server, wire
 from governance.sql.engines import PULSE_SECONDS, Original, Task
 from storage.errors import StorageError
-from storage.tables.parts import Part
+from storage.tables.engine_files import EngineFile
 
 READS_AT_ONCE = 8
 DELETED = pa.schema([("part", pa.int64()), ("position", pa.int64())])
@@ -39,7 +39,7 @@ class DuckDB:
 
 class _Sandbox:
     def __init__(
-        self, task: Task, lent: list[list[Part]], kept: ExitStack, *, runs: bool = True
+        self, task: Task, lent: list[list[EngineFile]], kept: ExitStack, *, runs: bool = True
     ) -> None:
         self._task, self._parts = task, [part for parts in lent for part in parts]
         self._pid: int | None = None
@@ -106,10 +106,10 @@ class _Sandbox:
         limit = self._task.memory_bytes >> 20
         return QueryLimit(f"The query {how} the limit of {limit:,} MiB of memory. Ask for less.")
 
-    def _brief(self, lent: list[list[Part]], spill: str, runs: bool) -> None:
+    def _brief(self, lent: list[list[EngineFile]], spill: str, runs: bool) -> None:
         task, numbers, layouts = self._task, iter(range(len(self._parts))), dict[str, int]()
 
-        def describe(part: Part) -> dict[str, Any]:
+        def describe(part: EngineFile) -> dict[str, Any]:
             return {
                 "number": next(numbers),
                 "names": part.names,

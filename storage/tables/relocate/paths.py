@@ -5,6 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+import orjson
+
+from storage.catalog import Json
+from storage.catalog.metadata.properties import LOCATIONS
 from storage.errors import BadRequest
 from storage.objects import contains, open_store
 
@@ -55,3 +59,30 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(threads.map(work, items))
     finally:
         threads.shutdown(cancel_futures=True)
+
+
+def statistics_files(document: Json) -> list[Json]:
+    return [*(document.get("statistics") or ()), *(document.get("partition-statistics") or ())]
+
+
+def moved_document(text: str, paths: Paths, *, history: set[str]) -> Json:
+    """Only the fields that the spec says are paths change. Its log keeps the files in `history`."""
+    document: Json = orjson.loads(text)
+    document["location"] = paths.moved(document["location"])
+    properties = document.get("properties") or {}
+    for name in properties.keys() & LOCATIONS:
+        properties[name] = paths.moved(properties[name])
+    for snapshot in document.get("snapshots") or ():
+        if snapshot.get("manifest-list"):
+            snapshot["manifest-list"] = paths.moved(snapshot["manifest-list"])
+        if snapshot.get("manifests"):
+            snapshot["manifests"] = list(map(paths.moved, snapshot["manifests"]))
+    for file in statistics_files(document):
+        file["statistics-path"] = paths.moved(file["statistics-path"])
+    if log := document.get("metadata-log"):
+        document["metadata-log"] = [
+            entry | {"metadata-file": paths.moved(entry["metadata-file"])}
+            for entry in log
+            if entry["metadata-file"] in history
+        ]
+    return document

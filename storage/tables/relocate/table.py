@@ -3,17 +3,18 @@
 from storage.catalog import Json, LoadedTable, metadata
 from storage.errors import NoSuchObject
 from storage.objects import contains, open_store
-from storage.tables.relocate import deletes
-from storage.tables.relocate.avro import AvroFile
-from storage.tables.relocate.documents import moved_document, statistics_files
+from storage.tables.avro import AvroFile
+from storage.tables.relocate import position_deletes
 from storage.tables.relocate.paths import (
     CannotRelocate,
     Paths,
     a_few_at_a_time,
     in_threads,
+    moved_document,
     sizes_under,
+    statistics_files,
 )
-from storage.tables.relocate.verification import DELETED, Verification
+from storage.tables.relocate.verification import DELETED, CopyVerifier
 
 
 class TableCopy:
@@ -23,12 +24,12 @@ class TableCopy:
     def __init__(self, source: str, target: str) -> None:
         self._paths = Paths(source.removesuffix("/"), target)
         self._store = open_store()
-        self._verification = Verification(self._paths)
+        self._verification = CopyVerifier(self._paths)
         self._copies = sizes_under(target)
         # By old path.
         self._lists: set[str] = set()
         self._lengths: dict[str, int] = {}
-        self._deletes: dict[str, deletes.Rewritten] = {}
+        self._deletes: dict[str, position_deletes.Rewritten] = {}
         self._history: set[str] = set()
 
     def catch_up(self, table: LoadedTable) -> str:
@@ -81,18 +82,18 @@ class TableCopy:
 
     def _carry_file(self, file: Json) -> None:
         path = file["file_path"]
-        if file.get("content") != deletes.POSITION_DELETES:
+        if file.get("content") != position_deletes.POSITION_DELETES:
             self._copy(path, file["file_size_in_bytes"])
         elif path not in self._deletes:
             target = self._paths.of_own(path)
-            data, rewritten = deletes.rewrite(self._store.get(path), file, self._paths)
+            data, rewritten = position_deletes.rewrite(self._store.get(path), file, self._paths)
             self._store.put(target, data)
             self._deletes[path] = rewritten
 
     def _redescribe(self, file: Json) -> None:
-        if file.get("content") == deletes.POSITION_DELETES:
+        if file.get("content") == position_deletes.POSITION_DELETES:
             for bound in (*(file.get("lower_bounds") or ()), *(file.get("upper_bounds") or ())):
-                if bound["key"] == deletes.PATH_ID:
+                if bound["key"] == position_deletes.PATH_ID:
                     bound["value"] = self._paths.moved(bound["value"].decode()).encode()
         if rewritten := self._deletes.get(file["file_path"]):
             rewritten.describe(file)

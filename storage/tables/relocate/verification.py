@@ -18,17 +18,21 @@ import pyarrow.parquet as pq
 
 from storage.catalog import Json, metadata
 from storage.objects import open_store
-from storage.tables.relocate.avro import AvroFile
-from storage.tables.relocate.deletes import PATH_ID, POSITION_DELETES
-from storage.tables.relocate.documents import statistics_files
+from storage.tables.avro import AvroFile
 from storage.tables.relocate.paths import (
     CannotRelocate,
     Paths,
     a_few_at_a_time,
     in_threads,
     sizes_under,
+    statistics_files,
 )
-from storage.tables.relocate.puffin import REFERENCED_FILE, PuffinFile
+from storage.tables.relocate.position_deletes import (
+    PATH_ID,
+    POSITION_DELETES,
+    REFERENCED_FILE,
+    PuffinFile,
+)
 
 TAIL_BYTES = 64 * 1024
 DELETED = 2  # The status of an entry that only records a file's removal.
@@ -36,7 +40,7 @@ DELETED = 2  # The status of an entry that only records a file's removal.
 _CHANGED_BY_REWRITING = ("file_size_in_bytes", "split_offsets", "column_sizes")
 
 
-class Verification:
+class CopyVerifier:
     """Keeps what it has read, so that a later check reads only what is new."""
 
     def __init__(self, paths: Paths) -> None:

@@ -8,7 +8,7 @@ from django.test.client import encode_multipart
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
-from governance.door.filled import create_filled
+from governance.door.uploads import create_with_rows
 from governance.gate.births import NewObject
 from governance.gate.new_tables import sweep_new_tables
 from governance.models import Dataset, PendingCommit, Privilege
@@ -105,11 +105,11 @@ def test_the_sweep_removes_what_a_crash_or_a_callers_rollback_left(estate):
 
     new, before = NewObject(workspace="east", name="lost"), everything()
     with pytest.raises(Crash):
-        create_filled(
+        create_with_rows(
             new, pa.RecordBatchReader.from_batches(rows.schema, crashing()), actor=estate.app
         )
     with transaction.atomic():
-        assert create_filled(new, rows.to_reader(), actor=estate.app).row_count == 100_000
+        assert create_with_rows(new, rows.to_reader(), actor=estate.app).row_count == 100_000
         transaction.set_rollback(True)
 
     assert not Dataset.objects.exists()

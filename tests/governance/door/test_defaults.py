@@ -6,7 +6,7 @@ from governance.models import Dataset
 from storage.errors import BadRequest
 from storage.rows.codec import to_records
 from storage.rows.shape import Shape
-from tests.storage.tables.examples import list_of, struct_of
+from tests.storage.rows.examples import list_of, struct_of
 from tests.support.cleanup import commit, loaded
 from tests.support.legacy import decide
 

@@ -8,13 +8,12 @@ import pytest
 
 from governance.datasets.commits import table_of
 from governance.models import Dataset
-from storage.rows.filters import RowFilter
-from storage.rows.predicates import parse_filter
-from storage.tables.documents import parse_metadata
+from storage.rows.filters import RowFilter, parse_filter
 from storage.tables.files import manifests_of
 from storage.tables.manifests import live_entries
 from storage.tables.pruning import Pruner
 from storage.tables.scan import plan
+from storage.tables.table import parse_metadata
 from tests.support.evolving import EvolvingTable
 from tests.support.extremes import VALUES, family, one_of_each, parsed, quoted
 

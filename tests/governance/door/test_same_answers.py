@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from governance.door.v1 import to_records
 from storage.errors import BadRequest
 from storage.rows.shape import Shape
-from tests.storage.tables.examples import EVERY_ROW, EVERY_SHAPE, PRIMITIVES, seeded, values
+from tests.storage.rows.examples import EVERY_ROW, EVERY_SHAPE, PRIMITIVES, seeded, values
 
 NAMES = {f"c{i}": kind for i, kind in enumerate(PRIMITIVES)}
 NESTED = [c.to_json() for c in EVERY_SHAPE.columns if not isinstance(c.type, str)]

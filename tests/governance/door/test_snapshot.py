@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from governance.door import routing
-from governance.door.facts import dataset_facts
+from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset, Port, ReadFlag
 from tests.support.application import facts_by_the_guide
 from tests.support.estate import Api, refusal, sql

@@ -13,7 +13,7 @@ from storage.errors import BadValue
 from storage.rows.codec import to_records
 from storage.rows.shape import Shape
 from tests.governance.door.test_defaults import ADDED
-from tests.storage.tables.examples import list_of
+from tests.storage.rows.examples import list_of
 from tests.support.cleanup import commit, loaded
 
 

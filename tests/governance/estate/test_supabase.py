@@ -11,7 +11,7 @@ from django.test import Client
 from governance.datasets.drops import drop_object, undrop_object
 from governance.datasets.renames import rename_object
 from governance.datasets.tenants import create_tenant
-from governance.door.facts import dataset_facts
+from governance.door.routing_facts import dataset_facts
 from governance.gate.new_tables import sweep_new_tables
 from governance.models import AccessEvent, Binding, Dataset, Finding, PendingTable, Port
 from governance.refusals import Invalid, NameTaken

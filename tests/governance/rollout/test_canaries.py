@@ -2,8 +2,8 @@ import pytest
 
 from governance import tasks
 from governance.decisions.approval import approve
-from governance.door.facts import route_for
 from governance.door.routing import percentile
+from governance.door.routing_facts import route_for
 from governance.models import Canary, Dataset, Installation, Observation, Port, ReadFlag, SyncLog
 from governance.refusals import Exposed, GuardFailed, Invalid, PromotionRequired, SelfApproval
 from tests.support.estate import sql

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from governance.datasets.commits import fabricate_sync, table_of
 from governance.decisions.approval import approve
-from governance.door import gaps
+from governance.door import read_warnings
 from governance.models import (
     SEAL,
     Dataset,
@@ -174,7 +174,7 @@ def test_a_mirror_that_only_lags_has_no_warning(estate, ports):
 
 
 def test_sides_too_large_to_compare_are_counted_and_left_to_the_census(estate, monkeypatch):
-    monkeypatch.setattr(gaps, "MAX_COMPARED_ROWS", 1)
+    monkeypatch.setattr(read_warnings, "MAX_COMPARED_ROWS", 1)
     fewer, other = (estate.open(mirror_of(estate, rows(1, 2), name=n)) for n in ("fewer", "other"))
     fewer.dataset.rows.filter(data__id=2).delete()
     other.dataset.rows.filter(data__id=2).update(data={"id": 3})

@@ -12,8 +12,8 @@ from governance.datasets.commits import refresh_table_stats, table_of
 from storage.catalog import TableChange, open_catalog
 from storage.objects import open_store
 from storage.rows.shape import Shape
-from storage.tables.documents import parse_metadata
-from storage.tables.snapshots import Write
+from storage.tables.snapshots import SnapshotWriter
+from storage.tables.table import parse_metadata
 from tests.support.estate import refusal
 
 
@@ -25,7 +25,7 @@ def data_files(dataset):
 
 def add_deletes(dataset, rows, content, file_format=FileFormat.PARQUET):
     loaded = table_of(dataset).loaded
-    write = Write(metadata := parse_metadata(loaded.metadata_text), uuid4())
+    write = SnapshotWriter(metadata := parse_metadata(loaded.metadata_text), uuid4())
     pq.write_table(pa.table(rows), sink := io.BytesIO())
     open_store().put(location := write.new_data_location(), sink.getvalue())
     file = DataFile.from_args(

@@ -9,7 +9,7 @@ from pyiceberg.typedef import Record
 
 from storage.catalog import TableRef, open_catalog_as_admin
 from storage.objects import open_store
-from storage.tables.snapshots import Write
+from storage.tables.snapshots import SnapshotWriter
 from storage.tables.table import IcebergTable, table_definition
 
 
@@ -38,7 +38,7 @@ def add_file(catalog):
         table, rows, content=DataFileContent.DATA, *, claimed_path=None, partition=(), **metrics
     ):
         metadata = TableMetadataUtil.parse_raw(table.loaded.metadata_text)
-        write = Write(metadata, uuid4())
+        write = SnapshotWriter(metadata, uuid4())
         pq.write_table(rows, sink := io.BytesIO())
         open_store().put(location := write.new_data_location(), sink.getvalue())
         file = DataFile.from_args(

@@ -18,11 +18,10 @@ from storage.catalog import TableChange
 from storage.errors import BadValue
 from storage.objects import open_store
 from storage.rows.filters import RowFilter
-from storage.tables.documents import parse_metadata
 from storage.tables.files import UnsupportedTable, manifests_of
 from storage.tables.scan import plan
-from storage.tables.table import IcebergTable
-from tests.storage.tables.examples import reader_of, records_of, shape_of
+from storage.tables.table import IcebergTable, parse_metadata
+from tests.storage.rows.examples import reader_of, records_of, shape_of
 
 NO_METRICS = {"write.metadata.metrics.default": "none"}
 

@@ -20,8 +20,8 @@ from storage.objects import open_store
 from storage.objects import store as store_module
 from storage.rows.codec import from_records
 from storage.rows.shape import Shape
-from storage.tables.relocate import CannotRelocate, TableCopy, deletes
-from storage.tables.relocate.avro import AvroFile
+from storage.tables.avro import AvroFile
+from storage.tables.relocate import CannotRelocate, TableCopy, position_deletes
 from storage.tables.table import IcebergTable
 
 SHAPE = Shape.parse([{"name": "id", "type": "long"}, {"name": "tail", "type": "string"}])
@@ -117,7 +117,7 @@ def delete_entries(table):
     return [entry["data_file"] for entry in avro(manifests[0]["manifest_path"])[1]]
 
 
-def position_deletes(table, positions):
+def add_position_deletes(table, positions):
     fields = [("file_path", pa.string(), PATH_ID), ("pos", pa.int64(), PATH_ID - 1)]
     schema = pa.schema(pa.field(n, t, False, {"PARQUET:field_id": str(i)}) for n, t, i in fields)
     rows = pa.table(list(zip(*positions, strict=True)), schema=schema)
@@ -210,10 +210,10 @@ def test_position_deletes_and_their_bounds_are_rewritten(catalog, create, reloca
     append(table, 1, 2, 3)
     append(table, 4, 5, 6)
     one, other = data_files(table.loaded)
-    scoped = position_deletes(table, [(one, 2)]) | {"referenced_data_file": one}
+    scoped = add_position_deletes(table, [(one, 2)]) | {"referenced_data_file": one}
     scoped["lower_bounds"] = scoped["upper_bounds"] = [{"key": PATH_ID, "value": one.encode()}]
     table = commit_deletes(
-        catalog, table, [position_deletes(table, [(one, 0), (other, 0)]), scoped]
+        catalog, table, [add_position_deletes(table, [(one, 0), (other, 0)]), scoped]
     )
     before = history(table.loaded)
     assert len(before[table.snapshot_id]) == 3
@@ -304,13 +304,13 @@ def test_a_damaged_table_or_a_wrong_copy_is_refused(catalog, create, target, mon
     refused(table, f"no object at {data}")
     store.put(data, original)
 
-    table = commit_deletes(catalog, table, [position_deletes(table, [(data, 0)])])
+    table = commit_deletes(catalog, table, [add_position_deletes(table, [(data, 0)])])
     with monkeypatch.context() as faulty:
-        unchanged = {"parquet": lambda data, *_: (data, deletes.Rewritten(len(data)))}
-        faulty.setattr(deletes, "_REWRITERS", unchanged)
+        unchanged = {"parquet": lambda data, *_: (data, position_deletes.Rewritten(len(data)))}
+        faulty.setattr(position_deletes, "_REWRITERS", unchanged)
         refused(table, "does not read the same")
 
-    elsewhere = position_deletes(create(SHAPE), [(data, 0)])
+    elsewhere = add_position_deletes(create(SHAPE), [(data, 0)])
     refused(commit_deletes(catalog, table, [elsewhere]), "lies outside its location")
 
 

@@ -8,11 +8,11 @@ from pyiceberg.table import StaticTable
 from storage.catalog import TableChange
 from storage.errors import BadRequest, BadValue, CommitConflict
 from storage.objects import open_store
-from storage.rows.compare import Tally, digest
-from storage.rows.scratch import MEMORY_LIMIT, OutOfRoom, scratch
+from storage.rows.compare import RunningDigest, digest
 from storage.rows.shape import Shape
+from storage.rows.temp_database import MEMORY_LIMIT, OutOfRoom, temp_database
 from storage.tables.table import IcebergTable
-from tests.storage.tables.examples import (
+from tests.storage.rows.examples import (
     EVERY_ROW,
     EVERY_SHAPE,
     EVERY_TYPE,
@@ -189,7 +189,7 @@ def test_a_tally_is_the_digest_of_what_passed():
     def reader(records):
         return reader_of(records, EVERY_SHAPE)
 
-    tally = Tally(EVERY_SHAPE)
+    tally = RunningDigest(EVERY_SHAPE)
 
     assert records_of(tally.through(reader(EVERY_ROW[:3]))) == EVERY_ROW[:3]
     rest = digest(reader(EVERY_ROW[3:]), EVERY_SHAPE)
@@ -218,11 +218,11 @@ def test_statistics_of_an_unknown_kind_do_not_stop_reads_or_writes(table, catalo
 
 
 def test_running_out_of_memory_is_a_storage_error():
-    with scratch() as db:
+    with temp_database() as db:
         db.execute("SET memory_limit = '4MB'")
     try:
-        with pytest.raises(OutOfRoom, match="too little memory"), scratch() as db:
+        with pytest.raises(OutOfRoom, match="too little memory"), temp_database() as db:
             db.execute("SELECT list(range) FROM range(10_000_000)").fetchall()
     finally:
-        with scratch() as db:
+        with temp_database() as db:
             db.execute(f"SET memory_limit = '{MEMORY_LIMIT}'")

@@ -10,7 +10,7 @@ from storage.objects import open_store
 from storage.tables.data_files import ROW_GROUP
 from storage.tables.files import CorruptFile, UnsupportedTable
 from storage.tables.table import IcebergTable, NoSuchSnapshot
-from tests.storage.tables.examples import (
+from tests.storage.rows.examples import (
     arrow_reader,
     list_of,
     reader_of,

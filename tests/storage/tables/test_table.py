@@ -14,7 +14,7 @@ from storage.rows.codec import from_records, to_records
 from storage.tables import snapshots
 from storage.tables.data_files import ROW_GROUP, TARGET_FILE
 from storage.tables.table import IcebergTable, table_definition
-from tests.storage.tables.examples import (
+from tests.storage.rows.examples import (
     EVERY_ROW,
     EVERY_SHAPE,
     arrow_reader,

@@ -1,0 +1,196 @@
+"""One copy of a mirror's rows, read back before it counts.
+
+A copy goes on in steps only from the snapshot that the last verified copy left. Anything else
+(a worker killed halfway, another writer's commit) has moved the table, and it is replaced. That
+is what makes each transaction land exactly once.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+import pyarrow as pa
+
+from governance.datasets.commits import table_of
+from governance.door.mirror.column_mapping import (
+    TableMisfit,
+    retyped,
+    row_key,
+    scan_as,
+    shared_shape,
+    synced_shape,
+)
+from governance.door.mirror.private_columns import as_table_rows, for_postgres_rows, own_names
+from governance.estate import rows
+from governance.models import Dataset, DatasetTransaction, DeletedKey
+from storage.errors import BadValue, StorageError, Unavailable
+from storage.rows.codec import from_records
+from storage.rows.compare import RunningDigest, count_key_faults, count_surplus, digest
+from storage.rows.key_set import key_shape
+from storage.rows.shape import Shape
+from storage.tables.table import IcebergTable
+
+# The snapshot summary property of each commit that a sync makes.
+SYNCED = "carbon.sync"
+
+SUMMARY = {SYNCED: "true"}
+
+
+class SyncStopped(Exception):
+    """Trying again will not help until somebody mends the cause."""
+
+
+class Method(StrEnum):
+    APPEND = "append"
+    MERGE = "merge"
+    REPLACE = "replace"
+
+
+@dataclass(frozen=True)
+class Copied:
+    method: Method
+    rows: int
+    snapshot_id: int | None
+    has_identity: bool
+
+
+def method_for(window: Sequence[object], *, keyed: bool) -> Method:
+    """From the metadata of the transactions to copy."""
+    operations = set()
+    for metadata in window:
+        if not isinstance(metadata, dict) or metadata.get("changes") != "recorded":
+            return Method.REPLACE
+        operations.add(metadata.get("operation"))
+    if operations <= {"append", "evolve"}:
+        return Method.APPEND
+    return Method.MERGE if keyed else Method.REPLACE
+
+
+def copy(
+    dataset: Dataset, window: list[DatasetTransaction], *, everything: bool, approved: str | None
+) -> Copied | None:
+    """None if there was nothing to copy. `approved` is the loss that an owner has agreed to."""
+    declared, table = Shape.from_json(dataset.shape), table_of(dataset)
+    verified = hasattr(dataset, "mirror") and dataset.mirror.snapshot_id == table.snapshot_id
+    if verified and not everything and not window:
+        return None
+    with _stopping_at_misfits(dataset, None):
+        loss = loss_from_copy(dataset, table)
+    if loss and str(loss) != approved:
+        raise SyncStopped(
+            f"A copy would remove {loss}, which PostgreSQL lacks or holds differently. "
+            "Nothing was removed. If they should go, propose recopy-mirror."
+        )
+    wanted, method = synced_shape(declared, table.shape), Method.REPLACE
+    if verified and not everything and not own_names(wanted, declared):
+        method = method_for([each.metadata for each in window], keyed=bool(declared.identity))
+    table.evolve(wanted)
+    shape = shared_shape(dataset, table.shape)
+    count = _try(method, dataset, table, shape, [each.id for each in window])
+    if count is None and method != Method.REPLACE:
+        count = _try(method := Method.REPLACE, dataset, table, shape, [])
+    if count is None:
+        raise SyncStopped("The rows read back from Iceberg differ from those that were written.")
+    return Copied(method, count, table.snapshot_id, has_identity(table))
+
+
+def has_identity(table: IcebergTable) -> bool:
+    return bool(row_key(table.shape)) and count_bad_keys(table) == (0, 0)
+
+
+def count_bad_keys(table: IcebergTable) -> tuple[int, int]:
+    """How many of its rows have a null key, and how many share theirs."""
+    names = row_key(table.shape)
+    return count_key_faults(
+        table.scan(columns=names), Shape(table.shape.select(names).columns, names)
+    )
+
+
+def _try(
+    method: Method, dataset: Dataset, table: IcebergTable, shape: Shape, window: list[UUID]
+) -> int | None:
+    """How many rows were written, or None if the table did not then read back right."""
+    written_by = None if method == Method.REPLACE else window
+    tally = RunningDigest(shape)
+    with _stopping_at_misfits(dataset, written_by):
+        own = for_postgres_rows(dataset, table, shape)
+        with rows.reading(dataset.id, shape, written_by=written_by) as source:
+            changed = as_table_rows(tally.through(source), own, table.shape)
+            if method == Method.MERGE:
+                deleted = retyped(_deleted(dataset, shape, window), key_shape(table.shape))
+                table.merge(changed, deleted, SUMMARY)
+            else:
+                (table.append if method == Method.APPEND else table.replace)(changed, SUMMARY)
+    right = table.row_count == dataset.rows.count() and (
+        digest(retyped(table.read_back(), shape), shape) == tally.digest
+    )
+    return tally.digest.count if right else None
+
+
+def _deleted(dataset: Dataset, shape: Shape, window: list[UUID]) -> pa.RecordBatchReader:
+    keys = DeletedKey.objects.filter(dataset=dataset, transaction_id__in=window)
+    columns = shape.select(shape.identity)
+    return from_records(list(keys.values_list("key", flat=True)), columns).to_reader()
+
+
+@contextmanager
+def _stopping_at_misfits(dataset: Dataset, written_by: list[UUID] | None) -> Iterator[None]:
+    try:
+        yield
+    except TableMisfit as error:
+        raise SyncStopped(
+            f"The table and the dataset give column {error.column!r} different types, "
+            "and a value does not fit both."
+        ) from None
+    except BadValue as error:
+        raise SyncStopped(_misfit(dataset, written_by, error)) from None
+
+
+def _misfit(dataset: Dataset, written_by: list[UUID] | None, error: BadValue) -> str:
+    """Names the row, and not its value: the log is shown to people who may not read rows."""
+    copied = dataset.rows.filter(transaction__in=written_by) if written_by else dataset.rows.all()
+    place = (error.row or 1) - 1
+    row_id = copied.order_by("position").values_list("id", flat=True)[place:].first()
+    column = f"column {error.column!r}" if error.column else "the dataset's columns"
+    return f"Row {row_id} of dataset_rows has a value that does not fit {column}. Mend it."
+
+
+@dataclass(frozen=True)
+class Loss:
+    # Where the table cannot be read: all its rows, or None if it does not say how many.
+    rows: int | None
+    snapshot_id: int
+    counted: bool = True
+
+    def __str__(self) -> str:
+        """What an owner approves. A sync goes ahead only while it is still so."""
+        if self.counted:
+            return f"{self.rows} rows of snapshot {self.snapshot_id}"
+        if self.rows is None:
+            return f"an unknown number of rows of the unreadable snapshot {self.snapshot_id}"
+        return f"up to {self.rows} rows of the unreadable snapshot {self.snapshot_id}"
+
+
+def loss_from_copy(dataset: Dataset, table: IcebergTable) -> Loss | None:
+    """A row counts if PostgreSQL has no equal, so one that it holds differently does too.
+
+    Rows that Carbon itself copied from PostgreSQL may go, since they were deleted or changed
+    there. Once another writer has added a row that is not PostgreSQL's, that is no longer safe
+    to assume, and they count as well. Raises BadValue for a PostgreSQL row with no reading.
+    """
+    verified = dataset.mirror.snapshot_id if hasattr(dataset, "mirror") else None
+    copies = {verified, table.find_snapshot(SYNCED, "true")}
+    if table.snapshot_id is None or table.snapshot_id in copies:
+        return None
+    shape = shared_shape(dataset, table.shape).relaxed()
+    try:
+        earlier = [scan_as(table, shape, at) for at in copies if at and table.has_snapshot(at)]
+        with rows.reading(dataset.id, shape) as postgres:
+            surplus = count_surplus(scan_as(table, shape), [postgres, *earlier], shape)
+    except StorageError as error:
+        if isinstance(error, Unavailable | BadValue) and not isinstance(error, TableMisfit):
+            raise
+        return Loss(table.row_count, table.snapshot_id, counted=False)
+    return Loss(surplus[0], table.snapshot_id) if surplus[-1] else None

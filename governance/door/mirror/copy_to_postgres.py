@@ -1,0 +1,74 @@
+"""Copies a native's table back into PostgreSQL, which makes it a caught-up mirror."""
+
+from uuid import UUID, uuid4
+
+from governance.datasets.commits import table_of
+from governance.door.mirror import sync
+from governance.door.mirror.column_mapping import native_shape, scan_as, shared_shape
+from governance.door.mirror.copy_to_iceberg import Copied, Method, SyncStopped, has_identity
+from governance.estate import rows
+from governance.models import Dataset, DatasetTransaction, Principal
+from governance.models.datasets import DEMOTE
+from storage.rows.compare import RunningDigest, digest, pair
+from storage.rows.shape import Shape
+from storage.tables.table import IcebergTable
+
+
+def copy_back(dataset: Dataset, *, actor: Principal) -> None:
+    """The caller holds the write lock, and has seen that no PostgreSQL row is stranded.
+
+    A leftover row's extra keys go to the row that takes its place.
+    """
+    table, transaction_id = table_of(dataset), uuid4()
+    shape = _copied_shape(dataset, table)
+    tally = RunningDigest(shape)
+    DatasetTransaction.objects.create(
+        id=transaction_id,
+        dataset=dataset,
+        status=DatasetTransaction.Status.COMMITTED,
+        committed_at=DatasetTransaction.objects.next_commit_time(dataset.id),
+        metadata={"operation": DEMOTE, "actor": actor.name},
+    )
+    heirs = {row: place for row, place in _heirs(dataset, table).items() if place is not None}
+    dataset.rows.exclude(id__in=heirs).delete()
+    count = rows.append(dataset.id, transaction_id, tally.through(scan_as(table, shape)))
+    if heirs:
+        copies = [row_id for row_id in _row_ids(dataset) if row_id not in heirs]
+        rows.hand_on_extra_keys(dataset.id, {row: copies[place] for row, place in heirs.items()})
+        dataset.rows.filter(id__in=heirs).delete()
+    with rows.reading(dataset.id, shape) as written:
+        if digest(written, shape) != tally.digest:
+            raise SyncStopped("The rows read back from PostgreSQL differ from the table's.")
+    Dataset.objects.filter(id=dataset.id).update(row_count=count)
+    dataset.latest_transaction_id = transaction_id
+    copied = Copied(Method.REPLACE, count, table.snapshot_id, has_identity(table))
+    sync.record(dataset, [each.id for each in sync.uncopied_transactions(dataset)], copied)
+
+
+def extra_keys_lost(dataset: Dataset) -> int:
+    """How many leftover rows have extra keys, and no row in the table to give them to."""
+    if not dataset.native or not dataset.rows.exists():
+        return 0
+    return list(_heirs(dataset, table_of(dataset)).values()).count(None)
+
+
+def _heirs(dataset: Dataset, table: IcebergTable) -> dict[UUID, int | None]:
+    """For each row with extra keys, where its equal, or the row with its key, is in the table."""
+    holders = rows.with_extra_keys(dataset.id, _copied_shape(dataset, table).names)
+    if not holders:
+        return {}
+    shape = shared_shape(dataset, table.shape)
+    shape = shape.select(shape.identity or shape.names).relaxed()
+    with rows.reading(dataset.id, shape) as leftovers:
+        places = pair(leftovers, scan_as(table, shape), shape).to_pylist()
+    return {row: at for row, at in zip(_row_ids(dataset), places, strict=True) if row in holders}
+
+
+def _copied_shape(dataset: Dataset, table: IcebergTable) -> Shape:
+    """The dataset's columns, and any others of the table that are not private."""
+    shared, whole = shared_shape(dataset, table.shape), native_shape(dataset, table.shape)
+    return Shape((*shared.columns, *(c for c in whole.columns if c.name not in shared.names)))
+
+
+def _row_ids(dataset: Dataset) -> list[UUID]:
+    return list(dataset.rows.order_by("position").values_list("id", flat=True))

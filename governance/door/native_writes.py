@@ -1,0 +1,105 @@
+"""Writes rows to a native, whose table may have an application's own columns and types."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import pyarrow as pa
+
+from governance.datasets.commits import Commit
+from governance.door.mirror.column_mapping import native_shape, retyped, scan_as
+from governance.door.mirror.private_columns import as_table_rows, for_new_rows, own_names
+from governance.models import Dataset
+from storage.errors import BadRequest
+from storage.rows.arrays import rebatch
+from storage.rows.codec import conform
+from storage.rows.filters import parse_filter
+from storage.rows.key_set import KeySet, key_shape
+from storage.rows.shape import Shape
+from storage.rows.temp_database import temp_database
+
+# Rows are read against the columns that the dataset has once it is locked.
+Source = Callable[[Shape], pa.RecordBatchReader]
+
+
+class NativeRows:
+    """Each method makes the one commit, and counts rows as the table's method does."""
+
+    def __init__(self, dataset: Dataset, commit: Commit) -> None:
+        self.dataset, self.table, self._commit = dataset, commit.table, commit
+
+    @cached_property
+    def shape(self) -> Shape:
+        return native_shape(self.dataset, self.table.shape)
+
+    def append(self, source: Source) -> int:
+        return self.table.append(self._rows(source), self._commit.summary, write_id=self._commit.id)
+
+    def replace(self, source: Source) -> int:
+        rows = self._rows(source, keeping=bool(self.shape.identity))
+        return self.table.replace(rows, self._commit.summary, write_id=self._commit.id)
+
+    def upsert(self, source: Source) -> int:
+        keys, replaced = key_shape(self.shape), None
+        if self._keyed_otherwise:
+            given = conform(self._given(source), self.shape).read_all()
+            replaced = self._table_keys(given.select(keys.names).to_reader(), unique=True)
+            rows = self._rows(lambda shape: given.to_reader(), keeping=True)
+        else:
+            rows = self._rows(source, keeping=True)
+        commit = self._commit
+        return self.table.merge(rows, replaced, commit.summary, write_id=commit.id, unique=True)
+
+    def delete_keys(self, source: Source) -> int:
+        shape = key_shape(self.shape)
+        keys = source(shape)
+        if self._keyed_otherwise:
+            keys = self._table_keys(conform(keys, shape))
+        elif shape != key_shape(self.table.shape):
+            keys = retyped(conform(keys, shape), key_shape(self.table.shape))
+        return self.table.delete_keys(keys, self._commit.summary, write_id=self._commit.id)
+
+    def delete(self, where: str) -> int:
+        matching = parse_filter(where, self.table.shape)
+        return self.table.delete(matching, self._commit.summary, write_id=self._commit.id)
+
+    @property
+    def _keyed_otherwise(self) -> bool:
+        return self.shape.identity != self.table.shape.identity
+
+    def _given(self, source: Source) -> pa.RecordBatchReader:
+        """The writer's rows, with the table's defaults for what they leave out."""
+        shape = self.table.with_write_defaults(self.shape)
+        return source(shape) if shape.defaulted is None else conform(source(shape), shape)
+
+    def _rows(self, source: Source, *, keeping: bool = False) -> pa.RecordBatchReader:
+        """`keeping`: a row takes the private values of the one that has its key now."""
+        reader = self._given(source)
+        if self.shape == self.table.shape:
+            return reader
+        reader, own = conform(reader, self.shape), {}
+        if own_names(self.table.shape, self.shape):
+            given = reader.read_all()
+            own = for_new_rows(self.table, self.shape, given, replace_by_key=keeping)
+            reader = given.to_reader()
+        return as_table_rows(reader, own, self.table.shape)
+
+    def _table_keys(
+        self, given: pa.RecordBatchReader, *, unique: bool = False
+    ) -> pa.RecordBatchReader:
+        """The table's identity for each of its rows that has one of these keys of the dataset."""
+        if not self.table.shape.identity:
+            raise BadRequest("Its Iceberg table names no identity columns, so it takes no keys.")
+        wanted = key_shape(self.table.shape)
+        with temp_database() as db:
+            keys = KeySet(db, self.shape)
+            keys.add(given)
+            if unique:
+                keys.refuse_repeats()
+            others = [c for c in wanted.columns if c.name not in keys.shape.names]
+            found = [
+                batch.select(wanted.names).take(
+                    pa.array([row for row, _ in keys.matches(batch)], pa.int64())
+                )
+                for batch in rebatch(scan_as(self.table, Shape((*keys.shape.columns, *others))))
+            ]
+        return pa.RecordBatchReader.from_batches(wanted.relaxed().arrow, found)

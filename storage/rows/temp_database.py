@@ -1,0 +1,54 @@
+"""DuckDB as working space: bounded in memory, spilling to disk, and reading nothing by itself."""
+
+import errno
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import duckdb
+
+from storage.errors import StorageError
+
+MEMORY_LIMIT = "512MB"
+
+
+class OutOfRoom(StorageError):
+    """This machine has too little memory or temporary disk for the work."""
+
+
+@contextmanager
+def temp_database(memory_limit: str = MEMORY_LIMIT) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A session with temporary tables of its own. Starting a database costs far more."""
+    try:
+        with _database(os.getpid(), memory_limit).cursor() as session:
+            yield session
+    # Nothing here touches a file but to spill, and no two sessions share a table.
+    except (duckdb.OutOfMemoryException, duckdb.IOException, duckdb.TransactionException) as error:
+        raise _out_of_room(str(error).splitlines()[0]) from error
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise _out_of_room(str(error)) from error
+
+
+def _out_of_room(cause: str) -> OutOfRoom:
+    return OutOfRoom(f"There is too little memory or temporary disk for these rows ({cause:.200})")
+
+
+@cache
+def _database(pid: int, memory_limit: str) -> duckdb.DuckDBPyConnection:
+    spill = Path(tempfile.gettempdir(), f"carbon-scratch-{pid}-{secrets.token_hex(8)}")
+    return duckdb.connect(
+        config={
+            "temp_directory": str(spill),
+            "memory_limit": memory_limit,
+            "threads": 1,  # no threads of its own, so a worker may fork
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+    )

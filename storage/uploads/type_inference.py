@@ -1,0 +1,183 @@
+"""Typed columns from cells of text. The first pass surveys every value; the second converts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.errors import BadRequest, BadValue
+from storage.rows.csv_reader import read_column
+from storage.uploads.grid import MISSING, Grid, Row
+from storage.uploads.options import DATES, DECIMALS, ExaminedFile, NeedsOption, Options
+from storage.uploads.value_formats import Moment, Number, Outline, Spelling, Truth, matches
+
+
+class Stored(str):
+    """A fraction that a workbook holds as a number, so that its point is surely a point."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Example:
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"line {self.line} has {self.text!r:.60}"
+
+
+class ColumnProfile:
+    """The spellings that every value of one column fits."""
+
+    def __init__(self) -> None:
+        self.spellings: list[Spelling] = [Truth(), *map(Number, DECIMALS), *map(Moment, DATES)]
+        self.used = self.is_stored = False
+        self.outline = Outline()
+        self.telling: dict[Spelling, Example] = {}
+        self.first: Example | None = None
+        self.misfit: Example | None = None  # the value that left no spelling
+        self.missing: Example | None = None
+
+    def see(self, cells: Sequence[str | None], block: list[Row]) -> None:
+        if not self.spellings:
+            return
+        trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+
+        def sighting(text: str) -> Example:
+            return Example(block[pc.index(trimmed, text).as_py()].line, text)
+
+        if not self.missing and len(marks := trimmed.filter(matches(trimmed, MISSING.pattern))):
+            self.missing, self.used = sighting(marks[0].as_py()), True
+        if not len(texts := _values(trimmed).drop_null()):
+            return
+        self.used, self.first = True, self.first or sighting(texts[0].as_py())
+        self.is_stored = self.is_stored or Stored in set(map(type, cells))
+        self.outline.see(texts)
+        misfits = []
+        for spelling in list(self.spellings):
+            if (misfit := spelling.misfit(texts)) is not None:
+                self.spellings.remove(spelling)
+                misfits.append(sighting(misfit))
+            elif spelling.telling and spelling not in self.telling:
+                self.telling[spelling] = sighting(spelling.telling)
+        if self.is_stored:
+            self.spellings = [each for each in self.spellings if each.convention != "comma"]
+        if not self.spellings:
+            self.misfit = max(misfits, key=lambda misfit: misfit.line)
+
+
+def _values(trimmed: pa.Array) -> pa.Array:
+    return pc.if_else(matches(trimmed, f"|{MISSING.pattern}"), None, trimmed)
+
+
+def read_grid(
+    name: str, grid: Callable[[], Grid], options: Options, notes: list[str], *, commas: bool = False
+) -> ExaminedFile:
+    """`commas` says that they separate the fields, which makes a decimal comma unlikely."""
+    first = grid()
+    surveys, row_count = [ColumnProfile() for _ in range(first.width)], 0
+    for block in first.blocks():
+        row_count += len(block)
+        for survey, cells in zip(surveys, _columns(block), strict=True):
+            survey.see(cells, block)
+    names = first.names([survey.used for survey in surveys])
+    chooser = _Chooser(surveys, options, commas)
+    chosen = {at: chooser.choose(name, surveys[at]) for at, name in names.items()}
+    shape = options.shape({names[at]: s.type if s else "string" for at, s in chosen.items()})
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for block in grid().blocks():
+            cells = _columns(block)
+            fields = zip(chosen.items(), shape.arrow, strict=True)
+            arrays = [_convert(cells[at], how, field, block) for (at, how), field in fields]
+            yield pa.RecordBatch.from_arrays(arrays, schema=shape.arrow)
+
+    return ExaminedFile(name, shape, row_count, (*notes, *first.notes, *chooser.notes), batches)
+
+
+def _columns(block: list[Row]) -> list[tuple[str | None, ...]]:
+    return list(zip(*(row.cells for row in block), strict=True))
+
+
+class _Chooser:
+    """Settles a column that fits twin spellings: by the option, or by the file's other columns."""
+
+    def __init__(self, surveys: list[ColumnProfile], options: Options, commas: bool) -> None:
+        self.notes: list[str] = []
+        self._options, self._commas = options, commas
+        proofs = (s for s in surveys if len(s.spellings) == 1 and not s.is_stored)
+        self._proven = {each.convention for s in proofs for each in s.spellings if each.telling}
+
+    def choose(self, name: str, survey: ColumnProfile) -> Spelling | None:
+        if self._options.types.get(name) == "string" or not survey.first:
+            return None
+        if name not in self._options.types and (codes := survey.outline.codes):
+            self.notes.append(
+                f"{name!r} is text, because it has both {codes[0]} and {codes[1]}, as codes do. "
+                "If they are numbers, set its type."
+            )
+            return None
+        spelling = self._settle(name, survey) if survey.spellings else None
+        if spelling and spelling.type == "string":
+            self.notes.append(f"{name!r} is text: its numbers have too many digits.")
+            return None
+        if spelling and survey.missing:
+            self.notes.append(f"In {name!r}, {survey.missing}. Such values were read as null.")
+        odd = survey.misfit
+        if odd and name not in self._options.types and (odd != survey.first or _is_figure(odd)):
+            self.notes.append(f"{name!r} is text, because {odd}.")
+        return spelling
+
+    def _settle(self, name: str, survey: ColumnProfile) -> Spelling:
+        one, *twins = survey.spellings
+        if not one.telling or (survey.is_stored and not twins):
+            return one
+        seen, by_name = survey.telling[one], {s.convention: s for s in survey.spellings}
+        if asked := getattr(self._options, one.option):
+            if asked not in by_name:
+                raise NeedsOption(
+                    one.option,
+                    f"{one.option} is {asked}, but {name!r} can be read only as {one.convention} "
+                    f"({seen}). Change the option, or give the column the type string.",
+                )
+            return by_name[asked]
+        if not twins:
+            return one
+        either = f"Set {one.option} to {' or '.join(by_name)}."
+        proven = self._proven & by_name.keys()
+        if len(proven) == 1:
+            convention, why = proven.pop(), "as the file's other columns are"
+        elif not proven and "." in seen.text[:5] and (self._commas or one.option == "dates"):
+            convention, why = one.convention, "as is usual in such a file"
+        else:
+            readings = (each.plain(pa.array([seen.text]))[0].as_py() for each in by_name.values())
+            raise NeedsOption(
+                one.option, f"In {name!r}, {seen}, which may be {' or '.join(readings)}. {either}"
+            )
+        self.notes.append(f"In {name!r}, {seen}. It was read as {convention}, {why}. {either}")
+        return by_name[convention]
+
+
+def _is_figure(seen: Example) -> bool:
+    return bool(Row(seen.line, [seen.text]).figures)
+
+
+def _convert(
+    cells: Sequence[str | None], spelling: Spelling | None, field: pa.Field, block: list[Row]
+) -> pa.Array:
+    if pa.types.is_string(field.type):
+        texts = [cell or None for cell in cells]
+    else:
+        values = _values(pc.utf8_trim_whitespace(pa.array(cells, pa.string())))
+        if spelling and values.null_count < len(values):
+            values = spelling.plain(values)
+            if spelling.type == "date" and pa.types.is_timestamp(field.type):
+                values = pc.binary_join_element_wise(values, "T00:00:00", "")
+        texts = values.to_pylist()
+    try:
+        return read_column(tuple(texts), field, 0)
+    except BadValue as error:
+        line = block[(error.row or 1) - 1].line
+        raise BadRequest(f"Line {line}, column {field.name!r}: {error.problem}.") from None
