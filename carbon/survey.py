@@ -65,7 +65,7 @@ def _take(parser: argparse.ArgumentParser) -> dict[str, Any]:
     except (StorageError, ValueError) as error:
         parser.error(str(error))
 
-    from governance.census.unindexed import take_census
+    from governance.census.standalone import take_census
 
     return take_census()
 

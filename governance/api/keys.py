@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.api.base import Input, Resource
-from governance.census.keys import report_key, withdraw_report
+from governance.census.key_reports import report_key, withdraw_report
 from governance.models import ReportedKey
 
 

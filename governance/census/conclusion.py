@@ -6,13 +6,22 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from governance.census import figures, findings, grouping, moves, parts, reach, row_checks, usage
+from governance.census import (
+    figures,
+    findings,
+    grouping,
+    moves,
+    parts,
+    row_checks,
+    table_files,
+    usage,
+)
+from governance.census.bucket_scan import Place
 from governance.census.check import Report
 from governance.census.checks import CHECKS
 from governance.census.counters import Tally
 from governance.census.milestones import progress
 from governance.census.planes import Planes
-from governance.census.survey import Place
 from governance.models import Census
 from governance.notices import events
 
@@ -52,7 +61,7 @@ def conclude(census: Census) -> None:
         census.parts.all().delete()
     usage.thin_out()
     if not census.outages:
-        reach.forget_unused()
+        table_files.forget_unused()
         row_checks.forget_untrusted()
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from governance.census.counters import Pile, Tally, batches
 from governance.census.losses import Losses
-from governance.census.reach import Reach, Role
+from governance.census.table_files import Reach, Role
 from governance.datasets.locations import DROPPED, Claim
 from storage.errors import CommitConflict, NoSuchObject, StorageError
 from storage.objects import StoredObject, open_store

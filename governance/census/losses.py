@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from governance.census.counters import batches, member
-from governance.census.reach import Reach, Role
+from governance.census.table_files import Reach, Role
 from storage.objects import open_store
 from storage.tables.referenced_files import normalized
 

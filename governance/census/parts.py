@@ -16,12 +16,12 @@ from django.utils import timezone
 from pydantic import TypeAdapter
 
 from governance.census import usage
+from governance.census.bucket_scan import KeyRange, Place, end_of
 from governance.census.check import Check, Report, Scope, Unknown
 from governance.census.checks import CHECKS
 from governance.census.counters import Tally, batches
 from governance.census.planes import Planes, Share, probe_store
-from governance.census.reach import Reach
-from governance.census.survey import KeyRange, Place, end_of
+from governance.census.table_files import Reach
 from governance.datasets.locations import DROPPED, Claim
 from governance.estate.attach.bindings import discover
 from governance.estate.attachment import current_mode

@@ -11,9 +11,9 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from governance.census.acceptances import AcceptedObjects
+from governance.census.bucket_scan import KeyRange, Survey, Surveyor
 from governance.census.claims import Claims
-from governance.census.reach import IN_DATABASE, Memory, Reach, Table
-from governance.census.survey import KeyRange, Survey, Surveyor
+from governance.census.table_files import IN_DATABASE, Memory, Reach, Table
 from governance.datasets.locations import TABLE, Claim
 from governance.datasets.warehouses import Registration
 from governance.door import routing_facts

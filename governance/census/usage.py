@@ -11,9 +11,9 @@ from uuid import UUID
 from django.db.models import Q
 from django.utils import timezone
 
+from governance.census.bucket_scan import ELSEWHERE, Place
 from governance.census.counters import Tally
 from governance.census.planes import Planes
-from governance.census.survey import ELSEWHERE, Place
 from governance.models import Census, Usage, Workspace
 
 EVERY_CENSUS_FOR = timedelta(days=2)  # After that, each day's last.

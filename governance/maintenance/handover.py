@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from governance.access import audit
-from governance.maintenance.moves import ATTEMPTS, holding
+from governance.maintenance.relocation import ATTEMPTS, holding
 from governance.maintenance.table_locks import writers_held
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Conflict

@@ -12,10 +12,10 @@ from governance.census import inspection
 from governance.census.acceptances import named_object
 from governance.census.counters import batches, member_of
 from governance.census.planes import Planes
-from governance.census.reach import referenced_by_other_tables
+from governance.census.table_files import referenced_by_other_tables
 from governance.datasets.locations import FORMER
+from governance.maintenance.previews import plural
 from governance.maintenance.table_locks import TableSkipped, collectable, needed
-from governance.maintenance.wording import plural
 from governance.models import Finding, FormerLocation, PurgedObject
 from storage.objects import StoredObject, open_store
 

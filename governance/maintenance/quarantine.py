@@ -14,7 +14,7 @@ from governance.access import audit
 from governance.census.counters import batches
 from governance.census.losses import Losses
 from governance.census.planes import Planes
-from governance.census.reach import Reach, referenced_by_other_tables
+from governance.census.table_files import Reach, referenced_by_other_tables
 from governance.datasets.locations import Claim, claims_locations
 from governance.maintenance.table_locks import TableSkipped, lock_table, reached
 from governance.models import Clock, Decision, Principal, PurgedObject

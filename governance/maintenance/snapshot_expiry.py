@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from governance.access import audit
 from governance.census.counters import batches
-from governance.census.reach import Reach, reachable
+from governance.census.table_files import Reach, reachable
 from governance.datasets.commits import alter_table
 from governance.gate.adoption import undeclared
-from governance.maintenance.choice import occupant_of
+from governance.maintenance.base_kinds import occupant_of
 from governance.maintenance.table_locks import (
     TableSkipped,
     collectable,

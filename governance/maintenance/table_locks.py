@@ -8,10 +8,10 @@ from django.db.models import Q
 
 from governance import locks
 from governance.census.losses import Losses
-from governance.census.reach import Reach, referenced_by_other_tables
+from governance.census.table_files import Reach, referenced_by_other_tables
 from governance.datasets.commits import lock_for_write
-from governance.maintenance.choice import occupant_of
-from governance.maintenance.moves import holding
+from governance.maintenance.base_kinds import occupant_of
+from governance.maintenance.relocation import holding
 from governance.models import Binding, Dataset, Relocation
 from governance.refusals import Conflict
 from storage.catalog import LoadedTable, open_catalog_as_admin

@@ -15,8 +15,8 @@ from governance.door.mirror import sync
 from governance.gate.new_tables import sweep_new_tables
 from governance.gate.staging import sweep_staged
 from governance.maintenance import retention_runs as retention
-from governance.maintenance.moves import sweep_relocations
 from governance.maintenance.quarantine import sweep_quarantine
+from governance.maintenance.relocation import sweep_relocations
 from governance.models import IdempotentRequest, Restore
 from governance.notices import delivery, events
 from governance.refusals import Observing

@@ -16,7 +16,7 @@ from governance.admin.sections import SECTIONS
 from governance.admin.site import site
 from governance.admin.urls import PAGES
 from governance.census.findings import accept
-from governance.census.keys import report_key
+from governance.census.key_reports import report_key
 from governance.datasets.tenants import create_catalog, create_schema, create_tenant
 from governance.decisions import proposals
 from governance.decisions.kind import KINDS, parse

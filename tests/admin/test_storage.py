@@ -10,7 +10,7 @@ from governance.admin.remedies import REMEDIES
 from governance.admin.site import site
 from governance.admin.views.storage import TREND_POINTS
 from governance.census.checks import CHECKS
-from governance.census.keys import report_key
+from governance.census.key_reports import report_key
 from governance.decisions import progress
 from governance.decisions.approval import approve
 from governance.models import Census, Decision, Finding, ReportedKey, Usage

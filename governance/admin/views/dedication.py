@@ -13,7 +13,7 @@ from governance.admin.frame import Request, fragment
 from governance.admin.views.proposals import propose_url
 from governance.decisions.kind import parse
 from governance.decisions.plan import Guard
-from governance.maintenance.tenants import Tenant
+from governance.maintenance.tenant_storage import Tenant
 from governance.models import Decision
 
 STEPS = {

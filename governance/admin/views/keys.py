@@ -10,7 +10,7 @@ from django_filters import FilterSet
 from governance.admin.exports import exported, named
 from governance.admin.fields import choice_filter, search_filter
 from governance.admin.frame import Request, done, listing, render
-from governance.census.keys import withdraw_report
+from governance.census.key_reports import withdraw_report
 from governance.models import ReportedKey
 
 COLUMNS = named("service", "fingerprint", "scope", "works", "shared", "reported_at")

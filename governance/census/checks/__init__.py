@@ -1,8 +1,8 @@
 """Every check, in the order that a census runs them."""
 
 from governance.census.checks import (
-    births,
     bucket,
+    datasets,
     exposure,
     keys,
     mirrors,
@@ -24,7 +24,7 @@ CHECKS = {
         mirrors.stuck_sync,
         mirrors.mirror_mismatch,
         mirrors.missing_identity,  # After the comparison, which spares it a second scan.
-        births.ungoverned_birth,
+        datasets.ungoverned_birth,
         warehouses.prefix_drift,
         warehouses.ungranted_warehouse,
         warehouses.unregistered_warehouse,

@@ -92,7 +92,7 @@ def _recorded() -> Iterator[tuple[str | None, Provenance, bool]]:
             yield tier, provenance, own is not None
 
 
-PROGRAMME = Programme(
+BIRTHS = Programme(
     "births",
     "Births",
     "Every object comes through the gate, with its tier and its provenance.",

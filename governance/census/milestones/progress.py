@@ -10,11 +10,10 @@ from django.db.models.functions import TruncDay
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_operator
-from governance.census.milestones import births, unification
-from governance.census.milestones.milestone import Figure, Milestone, Programme
+from governance.census.milestones.milestone import BIRTHS, UNIFICATION, Figure, Milestone, Programme
 from governance.models import Measurement, Principal, RatchetReport
 
-PROGRAMMES = (births.PROGRAMME, unification.PROGRAMME)
+PROGRAMMES = (BIRTHS, UNIFICATION)
 
 # A trend has this many of the latest measurements, and the last of each of so many days.
 LATEST, DAYS = 10, 90

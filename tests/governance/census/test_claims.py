@@ -1,6 +1,6 @@
 from governance.census.claims import Claims
 from governance.census.planes import Planes
-from governance.census.reach import reachable
+from governance.census.table_files import reachable
 from governance.datasets.commits import table_of
 from governance.datasets.locations import SOURCES, Claim
 from storage.catalog import TableRef, open_catalog_as_admin

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from governance.census.unindexed import take_census
+from governance.census.standalone import take_census
 from governance.models import Finding, TenantWarehouse
 from storage.catalog import open_catalog, open_catalog_as_admin
 from storage.catalog.upstream import connect

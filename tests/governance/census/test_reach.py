@@ -14,8 +14,8 @@ from pyiceberg.manifest import (
 )
 from pyiceberg.typedef import Record
 
-from governance.census import reach
-from governance.census.reach import Reach, reachable, referenced_by_other_tables
+from governance.census import table_files
+from governance.census.table_files import Reach, reachable, referenced_by_other_tables
 from governance.models import Manifest
 from storage.catalog import Occupant, TableRef
 from storage.catalog.metadata import new_table
@@ -74,7 +74,7 @@ def table(snapshots, **more):
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_kind_of_file_is_reached(planes, version, monkeypatch):
-    monkeypatch.setattr(reach, "FETCHED_AT_ONCE", 2)
+    monkeypatch.setattr(table_files, "FETCHED_AT_ONCE", 2)
     deletes = [[], ["pos.parquet", "eq.parquet"], ["vector.puffin"]][version - 1]
     tagged = manifest(version, "tagged", (ADDED, 0, "s3a://lakehouse/t/data/Old"))
     current = manifest(

@@ -7,9 +7,9 @@ import pytest
 
 from carbon import survey
 from governance.census import inspection
-from governance.census.reach import IN_DATABASE
-from governance.census.scratch import Scratch
-from governance.census.unindexed import ATTRIBUTED, take_census
+from governance.census.manifest_cache import Scratch
+from governance.census.standalone import ATTRIBUTED, take_census
+from governance.census.table_files import IN_DATABASE
 from governance.models import Finding, Manifest, Severity
 from storage.objects import open_store
 from tests.support.cleanup import put

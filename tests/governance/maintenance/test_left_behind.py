@@ -10,7 +10,7 @@ from governance.census import parts, runs
 from governance.datasets import locations
 from governance.datasets.drops import sweep_drops
 from governance.decisions.kinds.restores import record_restore
-from governance.maintenance import moves
+from governance.maintenance import relocation
 from governance.models import Census, Dataset, Finding, FormerLocation, Relocation, TenantWarehouse
 from governance.refusals import Invalid
 from storage.objects import open_store
@@ -37,7 +37,7 @@ def sweep_after(**delay):
     FormerLocation.objects.update(
         left_at=F("left_at") - ago, copied_through=F("copied_through") - ago
     )
-    moves.sweep_relocations()
+    relocation.sweep_relocations()
 
 
 def test_files_written_before_a_move_cannot_be_committed_after_it(sharing):
@@ -204,7 +204,7 @@ def test_a_volume_that_an_earlier_release_moved_is_followed_too(sharing):
     put(f"{location_of(volume)}/new", b"new")
     before = everything()["bucket"]
 
-    moves.sweep_relocations()
+    relocation.sweep_relocations()
 
     assert contents(location_of(volume)) == {"overwritten": b"two", "kept": b"one", "new": b"new"}
     assert len(before - everything()["bucket"]) == 1

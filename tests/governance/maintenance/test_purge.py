@@ -7,7 +7,7 @@ from carbon.demo.lake import leave_loose_objects
 from governance import tasks
 from governance.census import counters
 from governance.datasets.drops import drop_object, sweep_drops
-from governance.maintenance import moves, purge_moves
+from governance.maintenance import purging, relocation
 from governance.maintenance.quarantine import sweep_quarantine
 from governance.models import AuditRecord, Census, Decision, Finding, FormerLocation, PurgedObject
 from governance.refusals import Invalid
@@ -138,14 +138,14 @@ def test_an_expired_drop_leaves_orphans_that_a_registration_takes_back(estate, m
     purge = decide(estate, "purge", **NOW)
     assert purge.preview["figures"]["objects"] == 2 * count
 
-    copy = purge_moves._copy
+    copy = purging._copy
 
     def crash(purged):
         copy(purged)
         raise Crash
 
     with monkeypatch.context() as patch:
-        patch.setattr(purge_moves, "_copy", crash)
+        patch.setattr(purging, "_copy", crash)
         with pytest.raises(Crash):
             finish(purge)
     ok(Engine(estate).register(table.metadata_location))
@@ -164,7 +164,7 @@ def test_a_crash_after_the_deletion_loses_nothing(estate, monkeypatch):
         raise Crash
 
     with monkeypatch.context() as patch:
-        patch.setattr(purge_moves, "mark", crash)
+        patch.setattr(purging, "mark", crash)
         with pytest.raises(Crash):
             finish(purge)
     assert not open_store().exists(loose)
@@ -185,7 +185,7 @@ def test_a_killed_worker_is_resumed(estate, worker):
     written = finding.evidence["bucket"]["modified_at"]
     finding.evidence["bucket"]["modified_at"] = f"2020{written[4:]}"
     finding.save()
-    with moves.holding(dataset.binding.location):  # So that it cannot end before the kill.
+    with relocation.holding(dataset.binding.location):  # So that it cannot end before the kill.
         purge = decide(estate, "purge", **NOW)
         state = Decision.objects.filter(id=purge.id)
         worker.wait_until(lambda: state.get().outcome.get("done"))

@@ -9,7 +9,7 @@ from governance.datasets.commits import table_of
 from governance.datasets.drops import drop_object
 from governance.decisions import approval
 from governance.gate.views import view_of
-from governance.maintenance import moves
+from governance.maintenance import relocation
 from governance.models import Binding, Dataset, Decision, FormerLocation, Mirror, Relocation
 from storage.catalog import open_catalog_as_admin
 from storage.errors import CatalogUnavailable, CommitUnknown
@@ -132,7 +132,7 @@ def test_it_gives_way_to_a_writer_and_in_the_end_makes_it_wait(sharing, carry_ou
 
     def overtaken(copy, loaded):
         file = catch_up(copy, loaded)
-        if len(writes) <= moves.POLITE_ATTEMPTS:
+        if len(writes) <= relocation.POLITE_ATTEMPTS:
             writes.append(apart(sharing.append, table, rows(len(writes))).result(timeout=30))
         return file
 
@@ -153,14 +153,14 @@ def test_a_crash_between_the_catalog_and_the_binding_is_finished(
 
     decision = decide(sharing, "relocate-tenant", **EAST)
     with monkeypatch.context() as crashing:
-        crashing.setattr(moves, "_finish", crash)
+        crashing.setattr(relocation, "_finish", crash)
         with pytest.raises(Crash):
             tasks.carry_out_decision(str(decision.id))
     assert "/warehouse/" in fresh(table).binding.location
     assert ids(sharing, table) == [1]
     assert list(refused(sharing, "return-tenant", **EAST)) == ["No move is under way"]
 
-    moves.sweep_relocations() if finisher == "sweep" else queue.drain()
+    relocation.sweep_relocations() if finisher == "sweep" else queue.drain()
 
     sharing.append(table, rows(2))
     assert (place(table), ids(sharing, table)) == ("prod", [1, 2])
@@ -172,7 +172,7 @@ def test_a_killed_worker_is_resumed(sharing, worker):
     tables = [sharing.create(f"t{number}") for number in range(14)]
     for number, table in enumerate(tables):
         sharing.append(table, rows(number))
-    with moves.holding(tables[-1].binding.location):  # So that it cannot end before the kill.
+    with relocation.holding(tables[-1].binding.location):  # So that it cannot end before the kill.
         decision = decide(sharing, "relocate-tenant", **EAST)
         state = Decision.objects.filter(id=decision.id)
         worker.wait_until(lambda: state.get().outcome.get("done"))
@@ -232,7 +232,7 @@ def test_a_swap_of_unknown_outcome_is_waited_out_too(sharing, monkeypatch):
 
     decision = decide(sharing, "relocate-tenant", **EAST)
     with monkeypatch.context() as outage:
-        outage.setattr(moves, "_swap", unanswered)
+        outage.setattr(relocation, "_swap", unanswered)
         approval.carry_out(decision.id)
     decision.refresh_from_db()
     assert (decision.state, decision.outages) == ("applying", 1)
@@ -250,13 +250,13 @@ def test_a_copy_cut_short_by_an_outage_is_removed_after_a_day(sharing, carry_out
         raise CatalogUnavailable("The catalog is down")
 
     before = everything()["bucket"]
-    monkeypatch.setattr(moves, "_swap", outage)
+    monkeypatch.setattr(relocation, "_swap", outage)
     monkeypatch.setattr(approval, "MAX_OUTAGES", 0)
     carry_out(sharing, "relocate-tenant", ends="failed", **EAST)
-    moves.sweep_relocations()
+    relocation.sweep_relocations()
     assert names_under(Relocation.objects.get().target_location)
     Relocation.objects.update(started_at=timezone.now() - timedelta(hours=25))
-    moves.sweep_relocations()
+    relocation.sweep_relocations()
     assert (everything()["bucket"], place(table)) == (before, "warehouse")
     assert not Relocation.objects.exists()
 
@@ -274,7 +274,7 @@ def test_a_late_write_to_a_volume_follows_it(sharing, carry_out):
     store.put(f"{new}/kept", b"newest")
 
     FormerLocation.objects.update(left_at=timezone.now() - timedelta(hours=2))
-    moves.sweep_relocations()
+    relocation.sweep_relocations()
 
     assert names_under(new) == ["kept", "late"]
     assert store.get(f"{new}/kept") == b"newest"

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from governance.datasets.drops import drop_object, undrop_object
 from governance.decisions import approval
-from governance.maintenance.choice import occupant_of
+from governance.maintenance.base_kinds import occupant_of
 from governance.maintenance.handover import Handover
 from governance.models import Binding, Finding, TenantWarehouse
 from governance.refusals import Conflict, Invalid

@@ -4,7 +4,7 @@ import pytest
 from django.db.models import F
 
 from governance import tasks
-from governance.census.reach import reachable
+from governance.census.table_files import reachable
 from governance.gate.layout import Retention
 from governance.maintenance import retention_runs, snapshot_expiry
 from governance.models import (

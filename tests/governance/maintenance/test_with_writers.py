@@ -14,7 +14,7 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from governance.datasets.drops import drop_object, undrop_object
 from governance.gate.layout import Retention
-from governance.maintenance import purge_moves
+from governance.maintenance import purging
 from governance.maintenance.retention_runs import run_retention
 from governance.models import Dataset, Drop, PurgedObject
 from storage.errors import BadRequest
@@ -139,6 +139,6 @@ def test_every_snapshot_reads_after_purges_and_expiries_among_writers(lake, esta
 
 
 def test_without_the_last_look_a_committed_file_would_go(lake, monkeypatch):
-    monkeypatch.setattr(purge_moves, "needed", lambda table, locations: set())
+    monkeypatch.setattr(purging, "needed", lambda table, locations: set())
     with pytest.raises(AssertionError, match="took a committed file"):
         lake.clean_up(Random(4))

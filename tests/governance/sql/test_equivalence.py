@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
 
-from governance.census.milestones import unification
+from governance.census.milestones import programmes
 from governance.decisions.approval import approve
 from governance.door.handle import open_dataset
 from governance.models import Equivalence, Query
@@ -48,7 +48,7 @@ def test_a_third_engine_plugs_in_and_a_planted_difference_blocks_the_move(
     estate, tables, third_engine, ask, compare
 ):
     flights, old = tables
-    assert unification.sql_through_gateway.measure() is None
+    assert programmes.sql_through_gateway.measure() is None
     with pytest.raises(GuardFailed, match="Compare one"):
         decide(estate, "move-sql", object=flights.id, engine="sqlite")
 
@@ -79,7 +79,7 @@ def test_a_third_engine_plugs_in_and_a_planted_difference_blocks_the_move(
 
     assert compare("SELECT avg(id) FROM old", "sqlite") == ("postgres", "equal")
     estate.create("unread")
-    assert unification.sql_through_gateway.measure() == (2, 3)
+    assert programmes.sql_through_gateway.measure() == (2, 3)
     assert estate.api(estate.west_app).get("/equivalences").json()["count"] == 0
     assert estate.api(estate.viewer).get("/equivalences").json()["results"][0]["sql"] is None
     assert old.id in Equivalence.objects.latest("at").datasets

@@ -10,10 +10,10 @@ from django.db import transaction
 
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.batches import Step, run_steps
-from governance.maintenance.moves import move_dataset, move_view, moves_of
-from governance.maintenance.tenants import OnTenant, Tenant, counted
-from governance.maintenance.wording import plural
+from governance.maintenance.previews import plural
+from governance.maintenance.relocation import move_dataset, move_view, moves_of
+from governance.maintenance.steps import Step, run_steps
+from governance.maintenance.tenant_storage import OnTenant, Tenant, counted
 from governance.models import Dataset, Decision, Principal, RelocatedTenant, StagedTable
 from governance.refusals import GuardFailed
 from storage.catalog import Warehouse, open_catalog_as_admin

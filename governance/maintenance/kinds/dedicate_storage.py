@@ -7,7 +7,7 @@ from typing import ClassVar
 from governance.access import audit
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Plan, Preview
-from governance.maintenance.tenants import OnTenant, Tenant, counted, denials, none_denied
+from governance.maintenance.tenant_storage import OnTenant, Tenant, counted, denials, none_denied
 from governance.models import Dataset, Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.choice import find_warehouse
+from governance.maintenance.base_kinds import find_warehouse
 from governance.maintenance.undo import Undo
 from governance.models import (
     Binding,

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Collection, Generator, Iterable, Sequence
 
-from governance.census.reach import Recalled
+from governance.census.table_files import Recalled
 from governance.models import Manifest
 
 _SCHEMA = """

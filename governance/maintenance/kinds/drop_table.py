@@ -9,11 +9,11 @@ from django.utils import timezone
 from governance.access import audit
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.batches import run_steps
-from governance.maintenance.choice import OnTables, Ownership, occupant_of
-from governance.maintenance.moves import holding
+from governance.maintenance.base_kinds import OnTables, Ownership, occupant_of
+from governance.maintenance.previews import plural
+from governance.maintenance.relocation import holding
+from governance.maintenance.steps import run_steps
 from governance.maintenance.undo import Undo
-from governance.maintenance.wording import plural
 from governance.models import Binding, Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
 from storage.catalog import DroppedTable, open_catalog_as_admin

@@ -98,7 +98,7 @@ def _answered() -> QuerySet[Query]:
     return Query.objects.filter(state=Query.State.SUCCEEDED, started_at__gt=timezone.now() - LATELY)
 
 
-PROGRAMME = Programme(
+UNIFICATION = Programme(
     "unification",
     "Unification",
     "Every reader goes through the door, whatever its engine.",

@@ -11,7 +11,7 @@ from governance.access import audit
 from governance.datasets.warehouses import serve_from
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.tenants import OnTenant, Tenant, counted, denials, none_denied
+from governance.maintenance.tenant_storage import OnTenant, Tenant, counted, denials, none_denied
 from governance.maintenance.undo import Undo
 from governance.models import Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid

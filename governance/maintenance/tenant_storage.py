@@ -12,7 +12,7 @@ from governance import locks
 from governance.datasets.warehouses import Registration
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard
-from governance.maintenance.wording import plural
+from governance.maintenance.previews import plural
 from governance.models import Dataset, Decision, Installation, TenantWarehouse, Workspace
 from governance.refusals import Invalid
 from governance.vending.belt import Bounds

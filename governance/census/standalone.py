@@ -12,9 +12,9 @@ from governance.census.check import Check, Report, Subject, Unknown
 from governance.census.checks import CHECKS, bucket, tables
 from governance.census.conclusion import distinct_unknowns
 from governance.census.figures import whereabouts
+from governance.census.manifest_cache import Scratch
 from governance.census.planes import Planes
-from governance.census.reach import Memory
-from governance.census.scratch import Scratch
+from governance.census.table_files import Memory
 from governance.models import Census, Dataset, Severity, Usage
 from storage.catalog.config import REST
 from storage.catalog.names import dotted

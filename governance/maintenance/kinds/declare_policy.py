@@ -14,10 +14,10 @@ from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.gate.adoption import undeclared
 from governance.gate.layout import MIB, Layout, Retention
-from governance.maintenance.batches import Step, run_steps
-from governance.maintenance.choice import OnTables, Ownership
+from governance.maintenance.base_kinds import OnTables, Ownership
+from governance.maintenance.previews import plural
+from governance.maintenance.steps import Step, run_steps
 from governance.maintenance.undo import Undo
-from governance.maintenance.wording import plural
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin

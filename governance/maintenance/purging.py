@@ -13,7 +13,7 @@ from django.db import transaction
 from governance import locks
 from governance.census.acceptances import AcceptedObjects
 from governance.census.planes import Planes
-from governance.census.reach import referenced_by_other_tables
+from governance.census.table_files import referenced_by_other_tables
 from governance.datasets.locations import FORMER
 from governance.decisions import progress
 from governance.maintenance.purge_lots import Reason

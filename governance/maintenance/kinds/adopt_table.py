@@ -20,12 +20,12 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.routing import DatasetFacts, route
 from governance.gate.adoption import Adopted, undeclared
 from governance.gate.births import NewObject, create_object
-from governance.maintenance.batches import Step, run_steps
-from governance.maintenance.choice import OnTables, Ownership, occupant_of
+from governance.maintenance.base_kinds import OnTables, Ownership, occupant_of
 from governance.maintenance.disowning import DisownTable, adopted_by
-from governance.maintenance.moves import holding, move_dataset, move_stray, moves_of
-from governance.maintenance.tenants import Slug, Tenant
-from governance.maintenance.wording import plural
+from governance.maintenance.previews import plural
+from governance.maintenance.relocation import holding, move_dataset, move_stray, moves_of
+from governance.maintenance.steps import Step, run_steps
+from governance.maintenance.tenant_storage import Slug, Tenant
 from governance.models import (
     Binding,
     Dataset,

@@ -14,10 +14,10 @@ from governance.access import audit
 from governance.datasets.warehouses import serve_from
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.batches import Step, run_steps
 from governance.maintenance.handover import Handover
-from governance.maintenance.tenants import MOVES
-from governance.maintenance.wording import plural
+from governance.maintenance.previews import plural
+from governance.maintenance.steps import Step, run_steps
+from governance.maintenance.tenant_storage import MOVES
 from governance.models import (
     Binding,
     Decision,
