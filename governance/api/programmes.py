@@ -9,8 +9,8 @@ from rest_framework.response import Response
 
 from governance.access.privileges import require_role
 from governance.api.base import Input, Resource
+from governance.census.milestones.programmes import latest_reports
 from governance.census.milestones.progress import progress, report_ratchets
-from governance.census.milestones.ratchets import latest_reports
 from governance.models import Measurement, RatchetReport
 
 

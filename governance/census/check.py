@@ -76,7 +76,7 @@ Look = Callable[[Planes], Iterable[CheckResult | Unknown]]
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     results: list[CheckResult]
     unknowns: list[Unknown]
 
@@ -99,8 +99,8 @@ class Check:
     # The parts of a census that run it, each on its own share of the planes.
     scopes: tuple[Scope, ...] = (Scope.ESTATE,)
 
-    def run(self, planes: Planes) -> Report:
-        report = Report([], [])
+    def run(self, planes: Planes) -> CheckReport:
+        report = CheckReport([], [])
         try:
             for seen in self.look(planes):
                 if isinstance(seen, Unknown):
@@ -112,13 +112,20 @@ class Check:
         return report
 
 
+REGISTERED: list[Check] = []
+
+
 def check(
     kind: str, severity: Severity, *scopes: Scope, meaning: str, remedy: str
 ) -> Callable[[Look], Check]:
-    return lambda look: Check(kind, severity, meaning, remedy, look, scopes or (Scope.ESTATE,))
+    def register(look: Look) -> Check:
+        REGISTERED.append(Check(kind, severity, meaning, remedy, look, scopes or (Scope.ESTATE,)))
+        return REGISTERED[-1]
+
+    return register
 
 
-def each(
+def each_dataset(
     datasets: Iterable[Dataset], look: Callable[[Dataset], CheckResult | None]
 ) -> Iterator[CheckResult | Unknown]:
     """One dataset that cannot be read does not hide the others."""

@@ -17,7 +17,7 @@ from governance.census import (
     usage,
 )
 from governance.census.bucket_scan import Place
-from governance.census.check import Report
+from governance.census.check import CheckReport
 from governance.census.checks import CHECKS
 from governance.census.counters import Tally
 from governance.census.milestones import progress
@@ -29,7 +29,7 @@ MAX_UNKNOWNS_KEPT = 200
 
 
 def conclude(census: Census) -> None:
-    reports = {kind: Report([], []) for kind in CHECKS}
+    reports = {kind: CheckReport([], []) for kind in CHECKS}
     tallies: list[tuple[Place, Tally]] = []
     prefixes, listed = set[str](), True
     for part in parts.results(census):
@@ -66,7 +66,7 @@ def conclude(census: Census) -> None:
 
 
 def distinct_unknowns(
-    reports: dict[str, Report], outages: dict[str, str]
+    reports: dict[str, CheckReport], outages: dict[str, str]
 ) -> Iterator[dict[str, Any]]:
     """One for each thing that could not be read, however many checks wanted it."""
     entries: dict[tuple[str, object], dict[str, Any]] = {}

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Count
 
-from governance.census.checks.exposure import native_routes
+from governance.census.checks.natives import native_routes
 from governance.census.planes import Planes
 from governance.models import Dataset, Usage
 from storage.errors import StorageError

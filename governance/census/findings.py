@@ -10,7 +10,7 @@ from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_owner
 from governance.census.acceptances import OF_OBJECTS, covers, fingerprint_of, members_of
-from governance.census.check import Check, CheckResult, Report
+from governance.census.check import Check, CheckReport, CheckResult
 from governance.census.grouping import is_flood
 from governance.models import Census, Finding, FindingChange, FormerLocation, Principal
 from governance.refusals import Conflict, Invalid, Stale
@@ -20,7 +20,7 @@ UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None
 
 
 @transaction.atomic
-def reconcile(check: Check, report: Report, census: Census) -> None:
+def reconcile(check: Check, report: CheckReport, census: Census) -> None:
     """Brings the findings of one kind up to date. What could not be read stays as it was."""
     locks.transaction_lock("findings")
     now = census.started_at
@@ -93,7 +93,7 @@ def _end_acceptances(outgrown: list[Finding], census: Census) -> None:
         audit.record_each("acceptance-outgrown", outgrown, actor=Principal.system())
 
 
-def _still_there(unseen: list[Finding], report: Report) -> set[str]:
+def _still_there(unseen: list[Finding], report: CheckReport) -> set[str]:
     """The keys of accepted objects that were counted with others, or that a move left behind."""
     if not unseen:
         return set()

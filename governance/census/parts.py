@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 
 from governance.census import usage
 from governance.census.bucket_scan import KeyRange, Place, end_of
-from governance.census.check import Check, Report, Scope, Unknown
+from governance.census.check import Check, CheckReport, Scope, Unknown
 from governance.census.checks import CHECKS
 from governance.census.counters import Tally, batches
 from governance.census.planes import Planes, Share, probe_store
@@ -40,7 +40,7 @@ NEED_NO_MAPPING = ("stuck-sync", "lifecycle-conflict", "shared-key", "dead-key",
 
 @dataclass(frozen=True)
 class Result:
-    reports: dict[str, Report]
+    reports: dict[str, CheckReport]
     # None from a part that had a range of keys to list, and could not.
     tallies: list[tuple[Place, Tally]] | None = field(default_factory=list)
     prefixes: list[str] = field(default_factory=list)
@@ -113,9 +113,9 @@ def results(census: Census) -> Iterator[Result]:
         yield _RESULT.validate_python(result)
 
 
-def _run(check: Check, planes: Planes) -> Report:
+def _run(check: Check, planes: Planes) -> CheckReport:
     if MAPPING in planes.outages and check.kind not in NEED_NO_MAPPING:
-        return Report([], [Unknown(None, MAPPING, planes.outages[MAPPING])])
+        return CheckReport([], [Unknown(None, MAPPING, planes.outages[MAPPING])])
     return check.run(planes)
 
 
@@ -164,7 +164,7 @@ def _read_manifests(claims: list[Claim], planes: Planes) -> None:
 
 def _given_up(part: CensusPart, checks: list[Check]) -> Result:
     unknown = Unknown(None, "worker", f"A worker died each time that it took up part {part}.")
-    reports = {check.kind: Report([], [unknown]) for check in checks}
+    reports = {check.kind: CheckReport([], [unknown]) for check in checks}
     return Result(reports, None if part.scope == Scope.PREFIX else [])
 
 

@@ -43,7 +43,7 @@ def queue(trigger: Census.Trigger, requester: Principal, *, send: bool = True) -
     return waiting or Census.objects.create(trigger=trigger, requester=requester)
 
 
-def keep_schedule() -> None:
+def schedule_census() -> None:
     """Queues a census when one is due, and nudges one whose message or worker was lost."""
     now = timezone.now()
     recent = Census.objects.filter(requested_at__gt=now - settings.CENSUS_EVERY)

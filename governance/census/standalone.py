@@ -8,7 +8,7 @@ from uuid import UUID
 from django.conf import settings
 
 from governance.census import grouping, usage
-from governance.census.check import Check, Report, Subject, Unknown
+from governance.census.check import Check, CheckReport, Subject, Unknown
 from governance.census.checks import CHECKS, bucket, tables
 from governance.census.conclusion import distinct_unknowns
 from governance.census.figures import whereabouts
@@ -85,16 +85,16 @@ def take_census() -> dict[str, Any]:
     }
 
 
-def _run(check: Check, planes: Planes) -> Report:
+def _run(check: Check, planes: Planes) -> CheckReport:
     report = check.run(planes)
     for ref, error in planes.unplaced.items():
         report.unknowns.append(Unknown(Subject(str(ref), dotted(ref)), "catalog", str(error)))
     if planes.unplaced and check is bucket.orphan_object:
-        return Report([], report.unknowns)  # Any of them may be that table's own.
-    return Report(grouping.fold(report.results), report.unknowns)
+        return CheckReport([], report.unknowns)  # Any of them may be that table's own.
+    return CheckReport(grouping.fold(report.results), report.unknowns)
 
 
-def _findings(reports: dict[str, Report]) -> list[dict[str, Any]]:
+def _findings(reports: dict[str, CheckReport]) -> list[dict[str, Any]]:
     """The worst first."""
     kinds = sorted(reports, key=lambda kind: Severity.worst_first(CHECKS[kind].severity))
     return [

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
-from governance.census.check import Report
+from governance.census.check import CheckReport
 from governance.models import Dataset
 
 MAX_NAMED = 200
@@ -48,7 +48,7 @@ class Guard(BaseModel, frozen=True):
         return cls(name=name, passed=False, detail=f"{no}: {some}.", obstacles=obstacles[:-1])
 
     @classmethod
-    def none_found(cls, kind: str, report: Report) -> "Guard":
+    def none_found(cls, kind: str, report: CheckReport) -> "Guard":
         """From a check run just now. What could not be read does not pass."""
         name = f"No {kind}"
         if report.unknowns and not report.results:

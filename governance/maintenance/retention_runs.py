@@ -54,7 +54,7 @@ def request_run(*, actor: Principal) -> RetentionRun:
     return waiting or RetentionRun.objects.create(requester=actor)
 
 
-def keep_schedule() -> None:
+def schedule_retention() -> None:
     if _is_due() and locks.is_free("retention"):
         jobs.enqueue("run_retention")
 

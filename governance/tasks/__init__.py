@@ -32,7 +32,7 @@ def tick() -> None:
     now = timezone.now()
     chores: list[Callable[[], object]] = [
         lambda: renewals.keep_leases(now),
-        runs.keep_schedule,
+        runs.schedule_census,
         approval.send_due,
         sync.send_due,
         replays.send_unfinished,
@@ -47,7 +47,7 @@ def tick() -> None:
         sweep_staged,
         sweep_view_files,
         sweep_quarantine,
-        retention.keep_schedule,
+        retention.schedule_retention,
         lambda: housekeeping.delete_expired_records(now),
     ]
     # These delete files, and a restored database may be wrong about which are still needed.

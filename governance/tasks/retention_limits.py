@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.core.checks import CheckMessage, Error
 
-from governance.census.milestones.ratchets import COUNTS_FOR
+from governance.census.milestones.programmes import COUNTS_FOR
 from governance.estate.event_guard import KEPT_AT_LEAST
 from governance.rollout.canaries import FRESH_FOR
 

@@ -8,7 +8,7 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table import StaticTable
 from pyiceberg.typedef import Record
 
-from governance.census import inspection
+from governance.census import bucket_scan
 from governance.datasets.commits import table_of
 from governance.datasets.engine_commits import EngineChange, commit_changes
 from governance.decisions import approval
@@ -24,7 +24,7 @@ from storage.tables.table import parse_metadata
 @pytest.fixture
 def impatient(monkeypatch):
     """The store refuses requests from a clock that is days ahead of its own."""
-    monkeypatch.setattr(inspection, "GRACE", timedelta(0))
+    monkeypatch.setattr(bucket_scan, "GRACE", timedelta(0))
     monkeypatch.setattr(snapshot_expiry, "FILES_LINGER", timedelta(0))
 
 

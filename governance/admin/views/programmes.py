@@ -5,8 +5,8 @@ from django.utils.translation import gettext as _
 
 from governance.admin.frame import Request, render
 from governance.admin.sparklines import Sparkline, draw
+from governance.census.milestones.programmes import latest_reports
 from governance.census.milestones.progress import Point, progress
-from governance.census.milestones.ratchets import latest_reports
 
 
 def show(request: Request) -> HttpResponse:

@@ -1,44 +1,16 @@
-"""Every check, in the order that a census runs them."""
+"""The census's checks. To add one, write a function with `@check` in any module of this package."""
 
-from governance.census.checks import (
-    bucket,
-    datasets,
-    exposure,
-    keys,
-    mirrors,
-    natives,
-    stored,
-    tables,
-    warehouses,
-)
+from importlib import import_module
+from pkgutil import iter_modules
 
+from governance.census.check import REGISTERED
+from governance.models import Severity
+
+for module in iter_modules(__path__, f"{__name__}."):
+    import_module(module.name)
+
+# By kind of finding. A census runs and lists them in this order, the most serious first.
 CHECKS = {
     check.kind: check
-    for check in (
-        natives.substrate_divergence,
-        natives.unsealed_write,
-        exposure.exposed_pair,
-        natives.stranded_rows,
-        natives.leftover_rows,
-        stored.stored_misfit,
-        mirrors.stuck_sync,
-        mirrors.mirror_mismatch,
-        mirrors.missing_identity,  # After the comparison, which spares it a second scan.
-        datasets.ungoverned_birth,
-        warehouses.prefix_drift,
-        warehouses.ungranted_warehouse,
-        warehouses.unregistered_warehouse,
-        tables.misplaced_table,
-        tables.unlinked_table,
-        tables.missing_table,
-        tables.undeclared_layout,
-        tables.undeclared_retention,
-        bucket.orphan_object,
-        bucket.unreferenced_file,
-        bucket.unrecoverable_drop,
-        bucket.lifecycle_conflict,
-        keys.shared_key,
-        keys.dead_key,
-        keys.static_key,
-    )
+    for check in sorted(REGISTERED, key=lambda check: Severity.worst_first(check.severity))
 }

@@ -1,11 +1,65 @@
 """Datasets that came into being round the gate."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from governance.census.check import CheckResult, Subject, check
-from governance.census.milestones.births import ungoverned
+from django.db import transaction
+
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
+from governance.census.milestones.programmes import ungoverned
 from governance.census.planes import Planes
-from governance.models import Severity
+from governance.census.row_checks import remembering
+from governance.estate import cursors
+from governance.models import Dataset, Severity
+from storage.errors import BadRequest
+from storage.rows.shape import Shape
+
+MAX_POSITIONS = 20
+
+
+@check(
+    "stored-misfit",
+    Severity.HIGH,
+    Scope.TABLES,
+    meaning="A PostgreSQL row has a value with no lossless reading as its column's type, so reads "
+    "of that column are refused and the dataset cannot be synced.",
+    remedy="Correct each row in PostgreSQL, or by an upsert if rows have keys; or delete it.",
+)
+def stored_misfit(planes: Planes) -> Iterator[CheckResult | Unknown]:
+    holding = (d for d in planes.datasets if not d.native and d.id in planes.with_postgres_rows)
+    return each_dataset(
+        holding, remembering("stored-misfit", planes, _misfits_of, with_table=False)
+    )
+
+
+@transaction.atomic
+def _misfits_of(dataset: Dataset) -> CheckResult | None:
+    try:
+        shape = Shape.from_json(dataset.shape)
+    except BadRequest:
+        return None  # With no columns there is nothing to fit.
+    columns, positions = Counter[str | None](), list[int]()
+    with cursors.fetches(dataset.id, shape, shape) as found:
+        for fetch in found:
+            # Only the top of a path: a member's name may be a key of the row's own.
+            columns.update(_column(error.column, shape) for _, error in fetch.misfits)
+            positions += [at for at, _ in fetch.misfits[: MAX_POSITIONS - len(positions)]]
+    if not columns:
+        return None
+    count = columns.total()
+    return CheckResult(
+        Subject.dataset(dataset),
+        f"One row does not fit its columns, at position {positions[0]}."
+        if count == 1
+        else f"{count} rows do not fit their columns, the first at position {positions[0]}.",
+        index={"rows": count, "columns": sorted(filter(None, columns)), "positions": positions},
+    )
+
+
+def _column(path: str | None, shape: Shape) -> str | None:
+    if path is None or path in shape.names:
+        return path
+    return next(name for name in shape.names if path.startswith(f"{name}."))
 
 
 @check(

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.db.models import Count, Min
 
-from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
 from governance.census.checks.natives import sighting_of
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
@@ -80,7 +80,7 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
             bucket={"null_keys": null, "repeated_keys": repeated} if identity else {},
         )
 
-    return each(planes.mirrors, remembering("missing-identity", planes, look))
+    return each_dataset(planes.mirrors, remembering("missing-identity", planes, look))
 
 
 @check(
@@ -94,7 +94,7 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
 def mirror_mismatch(planes: Planes) -> Iterator[CheckResult | Unknown]:
     caught_up = (mirror for mirror in planes.mirrors if mirror.caught_up)
     look = remembering("mirror-mismatch", planes, lambda mirror: mismatch_of(mirror, planes))
-    return each(caught_up, look)
+    return each_dataset(caught_up, look)
 
 
 def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:

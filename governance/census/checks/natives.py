@@ -4,12 +4,48 @@ from collections.abc import Iterator
 
 from django.db.models import Exists, OuterRef
 
-from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
 from governance.census.planes import Planes
 from governance.census.row_checks import remembering
 from governance.door.mirror.comparison import SideComparison, UnreadableValue
+from governance.door.routing import PortFacts, Route, route
+from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset, DatasetTransaction, Severity, Substrate
 from storage.catalog import LoadedTable
+
+
+def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
+    for dataset in planes.natives:
+        facts = dataset_facts(dataset)
+        for port in planes.ports:
+            yield dataset, port, route(facts, port, planes.flags)
+
+
+@check(
+    "exposed-pair",
+    Severity.HIGH,
+    meaning="A port routes a native to PostgreSQL, which lacks its rows, so its reads are refused.",
+    remedy="Reach phase P3 and put the port under the column's authority.",
+)
+def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
+    for dataset, port, way in native_routes(planes):
+        if way.exposed:
+            yield CheckResult(
+                Subject(
+                    f"{dataset.id}/{port.name}",
+                    f"{dataset.name} via {port.name}",
+                    dataset.workspace_id,
+                    dataset.id,
+                ),
+                f"{port.name} routes it to PostgreSQL. {way.steps[-1].says}",
+                index={
+                    "port": port.name,
+                    "authority": way.authority,
+                    "failed_test": way.steps[-1].test,
+                    "served_from": way.substrate,
+                    "has_postgres_rows": dataset.id in planes.with_postgres_rows,
+                },
+            )
 
 
 @check(
@@ -20,7 +56,7 @@ from storage.catalog import LoadedTable
     remedy="Enter P1, which stamps sealed natives, or propose declare-substrate for this one.",
 )
 def substrate_divergence(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    return each(planes.natives, lambda native: divergence_of(native, planes))
+    return each_dataset(planes.natives, lambda native: divergence_of(native, planes))
 
 
 def divergence_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
@@ -106,7 +142,7 @@ def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult
         return sighting_of(dataset, table, sides, _diagnosis(sides))
 
     holding = (one for one in planes.natives if one.id in planes.with_postgres_rows)
-    return each(
+    return each_dataset(
         holding, remembering("stranded-rows" if stranded else "leftover-rows", planes, look)
     )
 

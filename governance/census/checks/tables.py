@@ -12,7 +12,7 @@ from governance.census.check import (
     Subject,
     Unknown,
     check,
-    each,
+    each_dataset,
     each_table,
     table_facts,
 )
@@ -102,7 +102,7 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
             catalog={"uuid": None, "location": None},
         )
 
-    yield from each([*planes.natives, *planes.mirrors], look)
+    yield from each_dataset([*planes.natives, *planes.mirrors], look)
     for table in planes.survey.tables:
         claim = table.claim
         # The old name of a table that has moved is answered for at the new.

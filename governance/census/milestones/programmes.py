@@ -1,24 +1,190 @@
 """The unification programme: every reader goes through the door, whatever its engine."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
 from django.conf import settings
 from django.db.models import Exists, Func, OuterRef, Q, QuerySet, UUIDField
 from django.utils import timezone
 
-from governance.census.milestones import ratchets
-from governance.census.milestones.milestone import Figure, Programme, milestone, share
+from governance.gate.provenance import Source, tier_for
 from governance.models import (
     AccessEvent,
     Dataset,
+    DatasetQuerySet,
     Installation,
     Observation,
     Phase,
     Port,
+    Provenance,
     Query,
+    RatchetReport,
     ReportedKey,
 )
 from governance.models.datasets import NATIVE
 from governance.ratchet.places import Ratchet
 from governance.vending.events import GRANTED
+
+
+class Figure(NamedTuple):
+    """So many of a total, which aims at all of them; or with no total, a count that aims at 0."""
+
+    value: int
+    total: int | None = None
+
+    @property
+    def remaining(self) -> int:
+        return self.value if self.total is None else self.total - self.value
+
+    @property
+    def level(self) -> float:
+        """What a trend plots: the count, or the share in per cent."""
+        return self.value if self.total is None else 100 * self.value / self.total
+
+
+def share(value: int, total: int) -> Figure | None:
+    """None of none is no achievement."""
+    return Figure(value, total) if total else None
+
+
+Measure = Callable[[], Figure | None]
+
+
+@dataclass(frozen=True)
+class Milestone:
+    key: str
+    title: str
+    meaning: str
+    unknown_because: str
+    measure: Measure
+
+
+@dataclass(frozen=True)
+class Programme:
+    key: str
+    title: str
+    aim: str
+    milestones: tuple[Milestone, ...]
+
+
+def milestone(
+    key: str, title: str, *, meaning: str, unknown: str = ""
+) -> Callable[[Measure], Milestone]:
+    return lambda measure: Milestone(key, title, meaning, unknown, measure)
+
+
+# After this a repository has been renamed, retired, or has lost its ratchet.
+COUNTS_FOR = timedelta(days=30)
+NO_REPORT = f"No ratchet counts were uploaded in the last {COUNTS_FOR.days} days."
+
+
+def latest_reports() -> list[RatchetReport]:
+    fresh = RatchetReport.objects.filter(at__gt=timezone.now() - COUNTS_FOR)
+    return list(fresh.order_by("repository", "-at").distinct("repository"))
+
+
+def places(ratchet: Ratchet) -> Figure | None:
+    reports = latest_reports()
+    return Figure(sum(report.counts[ratchet] for report in reports)) if reports else None
+
+
+def ungoverned() -> DatasetQuerySet:
+    return Dataset.objects.live().filter(birth__isnull=True, inherited__isnull=True)
+
+
+@milestone(
+    "ratchet-in-place",
+    "Ratchet in place",
+    meaning="Repositories whose ratchets held when they last reported.",
+    unknown=NO_REPORT,
+)
+def ratchet_in_place() -> Figure | None:
+    reports = latest_reports()
+    return share(sum(report.holds for report in reports), len(reports))
+
+
+@milestone(
+    "births-in-code",
+    "Births outside the gate, in code",
+    meaning="Places in the applications that create a dataset by themselves.",
+    unknown=NO_REPORT,
+)
+def births_in_code() -> Figure | None:
+    return places(Ratchet.BIRTHS)
+
+
+@milestone(
+    "births-in-database",
+    "Births outside the gate, in the database",
+    meaning="Live datasets that appeared after Carbon took over, and not through the gate.",
+)
+def births_in_database() -> Figure:
+    return Figure(ungoverned().count())
+
+
+@milestone(
+    "tier-kept",
+    "Derived objects that kept their tier",
+    meaning="Of those whose recorded sources have a tier, the ones that have a tier too.",
+    unknown="No object records a source that has a tier.",
+)
+def tier_kept() -> Figure | None:
+    known = {each[0]: Source(*each) for each in Dataset.objects.values_list("id", "name", "tier")}
+    heirs = [
+        tier
+        for tier, provenance, _ in _recorded()
+        if tier_for("", None, (known[each] for each in provenance.sources if each in known))
+    ]
+    return share(sum(map(bool, heirs)), len(heirs))
+
+
+@milestone(
+    "provenance-in-dataset",
+    "Provenance in the dataset",
+    meaning="Of objects with provenance, those that hold it themselves, not only in a satellite.",
+    unknown="No object has provenance.",
+)
+def provenance_in_dataset() -> Figure | None:
+    own = [is_own for _, _, is_own in _recorded()]
+    return share(sum(own), len(own))
+
+
+@milestone(
+    "with-provenance",
+    "Objects with provenance",
+    meaning="It is never filled in backwards, so this rises as old objects give way to new.",
+    unknown="There is no object.",
+)
+def with_provenance() -> Figure | None:
+    return share(sum(1 for _ in _recorded()), Dataset.objects.live().count())
+
+
+def _recorded() -> Iterator[tuple[str | None, Provenance, bool]]:
+    """Of each object that has provenance: its tier, that, and whether it is the dataset's own."""
+    having = Q(metadata__has_key="provenance") | Q(file__metadata__has_key="provenance")
+    columns = ("tier", "metadata__provenance", "file__metadata__provenance")
+    for tier, *written in Dataset.objects.live().filter(having).values_list(*columns).iterator():
+        own, satellites = (Provenance.read({"provenance": each}) for each in written)
+        if provenance := own or satellites:
+            yield tier, provenance, own is not None
+
+
+BIRTHS = Programme(
+    "births",
+    "Births",
+    "Every object comes through the gate, with its tier and its provenance.",
+    (
+        ratchet_in_place,
+        births_in_code,
+        births_in_database,
+        tier_kept,
+        provenance_in_dataset,
+        with_provenance,
+    ),
+)
+
 
 LATELY = settings.KEEP_OBSERVATIONS
 
@@ -27,10 +193,10 @@ LATELY = settings.KEEP_OBSERVATIONS
     "one-door",
     "One door",
     meaning="Places in the applications that touch a dataset's rows by themselves.",
-    unknown=ratchets.NO_REPORT,
+    unknown=NO_REPORT,
 )
 def one_door() -> Figure | None:
-    return ratchets.places(Ratchet.ROWS)
+    return places(Ratchet.ROWS)
 
 
 @milestone(

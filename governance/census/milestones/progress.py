@@ -10,7 +10,13 @@ from django.db.models.functions import TruncDay
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_operator
-from governance.census.milestones.milestone import BIRTHS, UNIFICATION, Figure, Milestone, Programme
+from governance.census.milestones.programmes import (
+    BIRTHS,
+    UNIFICATION,
+    Figure,
+    Milestone,
+    Programme,
+)
 from governance.models import Measurement, Principal, RatchetReport
 
 PROGRAMMES = (BIRTHS, UNIFICATION)

@@ -18,8 +18,7 @@ from governance.decisions.kind import Kind
 from governance.decisions.plan import MAX_NAMED, Change, Guard, Plan, Preview
 from governance.maintenance import quarantine
 from governance.maintenance.previews import plural
-from governance.maintenance.purge_lots import Lot, Reason, grace_for, left_by_moves
-from governance.maintenance.purging import quarantine_chosen
+from governance.maintenance.purging import Lot, Reason, grace_for, left_by_moves, quarantine_chosen
 from governance.maintenance.quarantine import Purged, State, objects_of, quarantined, totals
 from governance.maintenance.undo import Undo
 from governance.models import (

@@ -1,7 +1,8 @@
 """Re-registering a warehouse's tables in another catalog. No byte moves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any
 
@@ -14,9 +15,10 @@ from governance.access import audit
 from governance.datasets.warehouses import serve_from
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.handover import Handover
 from governance.maintenance.previews import plural
+from governance.maintenance.relocation import ATTEMPTS, holding
 from governance.maintenance.steps import Step, run_steps
+from governance.maintenance.table_locks import writers_held
 from governance.maintenance.tenant_storage import MOVES
 from governance.models import (
     Binding,
@@ -29,11 +31,89 @@ from governance.models import (
     TenantWarehouse,
     Workspace,
 )
-from governance.refusals import Invalid
-from storage.catalog import Catalog, Occupant, Warehouse, names, open_each_catalog
+from governance.refusals import Conflict, Invalid
+from storage.catalog import (
+    Catalog,
+    LoadedTable,
+    Occupant,
+    TableRef,
+    Warehouse,
+    metadata,
+    names,
+    open_each_catalog,
+)
 from storage.catalog.files import check_table_file
-from storage.errors import BadRequest
+from storage.errors import BadRequest, CommitConflict, NoSuchTable, StorageError, Unavailable
 from storage.objects import open_store
+
+
+@dataclass(frozen=True)
+class Handover:
+    source: Catalog
+    target: Catalog
+    to: Warehouse
+    decision: Decision
+    actor: Principal
+
+    def hand_over(self, table: Occupant) -> None:
+        """Does nothing if it has been dropped meanwhile."""
+        there = replace(table.ref, warehouse_id=self.to.id)
+        with holding(table.location), writers_held(table.location):
+            try:
+                self._register_and_release(table, there)
+            except Unavailable:
+                raise
+            except (Conflict, StorageError) as error:
+                with suppress(StorageError):
+                    self._take_back(table, there)
+                if isinstance(error, NoSuchTable):
+                    return
+                raise
+            self._rebind(table.location, there)
+
+    def follow(self, arrived: Occupant) -> None:
+        """Finishes a handover that was cut short after the release."""
+        with holding(arrived.location), writers_held(arrived.location):
+            self._rebind(arrived.location, arrived.ref)
+
+    def _register_and_release(self, listed: Occupant, there: TableRef) -> None:
+        for _ in range(ATTEMPTS):
+            table = self.source.load_table(listed.ref)
+            if (table.uuid, table.location) != (listed.uuid, listed.location):
+                raise Conflict("Another table has taken its name in the catalog.")
+            with suppress(NoSuchTable):
+                if not _follows(table, self.target.load_table(there)):
+                    raise Conflict("The other catalog has a different table under its name.")
+            arrived = self.target.register_table(there, table.metadata_location, table.location)
+            if _history(arrived) != _history(table):
+                raise Conflict("The other catalog did not keep all of its snapshots.")
+            with suppress(CommitConflict):
+                return self.source.release_table(table)
+        raise Conflict("A writer that goes round Carbon never lets it rest. Pause that writer.")
+
+    def _take_back(self, table: Occupant, there: TableRef) -> None:
+        """Only if the old catalog is seen to have kept it, and the new one has added nothing."""
+        copy = self.target.load_table(there)
+        for kept in self.source.occupants(table.ref.warehouse_id, near=table.location):
+            is_kept = kept.uuid == copy.uuid and not kept.moved
+            if is_kept and (kept.dropped or _follows(self.source.load_table(kept.ref), copy)):
+                self.target.release_table(copy)
+
+    def _rebind(self, location: str, there: TableRef) -> None:
+        Binding.objects.filter(location=location).update(
+            warehouse_id=there.warehouse_id, namespace=list(there.namespace), name=there.name
+        )
+        audit.record("reregistered", self.decision, actor=self.actor, location=location)
+
+
+def _follows(table: LoadedTable, earlier: LoadedTable) -> bool:
+    return earlier.metadata_location in metadata.file_history(
+        table.metadata, table.metadata_location
+    )
+
+
+def _history(table: LoadedTable) -> set[int]:
+    return {snapshot["snapshot-id"] for snapshot in table.metadata.get("snapshots") or ()}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from django.db import transaction
 from pydantic import Field, model_validator
 
 from governance import locks
-from governance.census.check import each
+from governance.census.check import each_dataset
 from governance.census.checks.mirrors import mismatch_of
 from governance.census.planes import Planes
 from governance.datasets.commits import seal, table_of
@@ -101,7 +101,7 @@ class Promote(MoveDatasets, frozen=True):
         comparable = [one for one in datasets if one.caught_up and not one.native]
         differing = [
             f"{seen.subject and seen.subject.name}: {seen.summary}"
-            for seen in each(comparable, lambda one: mismatch_of(one, planes))
+            for seen in each_dataset(comparable, lambda one: mismatch_of(one, planes))
         ]
         guards = [
             phase_guard(Phase.P0),

@@ -11,7 +11,7 @@ from carbon.wsgi import application
 from governance.access.tokens import issue_token
 from governance.admin.views.programmes import sparkline
 from governance.census.milestones import progress
-from governance.census.milestones.milestone import Figure
+from governance.census.milestones.programmes import Figure
 from governance.models import (
     Dataset,
     Finding,

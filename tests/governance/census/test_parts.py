@@ -85,7 +85,7 @@ def test_a_killed_worker_loses_only_the_part_in_its_hands(estate, tap, tmp_path)
         tap.requests.clear()
         worker.start(CARBON_S3_ENDPOINT=tap.url)
         with time_machine.travel(timezone.now() + timedelta(seconds=10)):
-            runs.keep_schedule()
+            runs.schedule_census()
         worker.wait_until(Census.objects.measured().exists)
     finally:
         killed.set()

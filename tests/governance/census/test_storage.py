@@ -5,7 +5,7 @@ import time_machine
 from django.db import connections
 from django.utils import timezone
 
-from governance.census import counters, grouping, inspection, parts, usage
+from governance.census import bucket_scan, counters, grouping, parts, usage
 from governance.census.changes import diff
 from governance.census.checks.bucket import orphan_object
 from governance.census.planes import Planes
@@ -26,7 +26,7 @@ ROWS = [{"id": 1, "tail": "a"}, {"id": 2, "tail": "b"}]
 @pytest.fixture
 def no_grace(monkeypatch):
     """The store refuses requests from a clock that is days ahead of its own."""
-    monkeypatch.setattr(inspection, "GRACE", timedelta(seconds=-60))
+    monkeypatch.setattr(bucket_scan, "GRACE", timedelta(seconds=-60))
 
 
 def put(key, body=b"abc"):

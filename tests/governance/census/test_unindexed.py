@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from carbon import survey
-from governance.census import inspection
+from governance.census import bucket_scan
 from governance.census.manifest_cache import Scratch
 from governance.census.standalone import ATTRIBUTED, take_census
 from governance.census.table_files import IN_DATABASE
@@ -21,7 +21,7 @@ NOWHERE = ["--catalog", "http://catalog.invalid", "--bucket", "lakehouse"]
 
 
 def test_without_the_index_it_finds_and_measures_what_the_census_does(estate, monkeypatch):
-    monkeypatch.setattr(inspection, "GRACE", timedelta(seconds=-60))
+    monkeypatch.setattr(bucket_scan, "GRACE", timedelta(seconds=-60))
     whole, holed = estate.create("whole"), estate.create("holed")
     for n, dataset in enumerate((whole, whole, holed)):
         estate.append(dataset, [{"id": n}])

@@ -6,7 +6,7 @@ from django.utils import timezone
 from governance.datasets.drops import drop_object, undrop_object
 from governance.decisions import approval
 from governance.maintenance.base_kinds import occupant_of
-from governance.maintenance.handover import Handover
+from governance.maintenance.kinds.reregister_warehouse import Handover
 from governance.models import Binding, Finding, TenantWarehouse
 from governance.refusals import Conflict, Invalid
 from storage.catalog import TableChange, TableRef, open_catalog_as_admin, open_each_catalog
