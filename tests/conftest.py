@@ -4,6 +4,7 @@ import pytest
 pytest_plugins = [
     "tests.support.servers",
     "tests.support.planes",
+    "tests.support.lock_order",
     "tests.support.queue",
     "tests.support.stack",
     "tests.support.estate",

@@ -36,7 +36,7 @@ def admit(claims: Claims) -> Principal:
     groups = sorted({settings.OIDC_GROUPS[group] for group in theirs & settings.OIDC_GROUPS.keys()})
     issued_at = datetime.fromtimestamp(max(int(claims["iat"]), 0), UTC)
 
-    locks.transaction_lock("identity", issuer, subject)
+    locks.transaction_lock(locks.Lock.IDENTITY, issuer, subject)
     identity = _find(issuer, subject, claims["sub"])
     if omits_groups(claims) and not (identity and identity.principal.role == Role.OWNER):
         raise Unauthenticated(
@@ -85,7 +85,7 @@ def _free_name(claims: Claims) -> str:
     wanted = client_of(claims) or str(next(filter(None, names)))
     # ASCII only, so that no name merely looks like an owner's.
     name = re.sub(r"[^\w.@+-]+", "-", wanted, flags=re.ASCII).lstrip(".@+-")[:130] or "person"
-    locks.transaction_lock("principal-name", name.lower())
+    locks.transaction_lock(locks.Lock.PRINCIPAL_NAME, name.lower())
     if not Principal.objects.filter(name__iexact=name).exists():
         return name
     mark = hashlib.sha256(f"{claims['iss']} {subject_of(claims)}".encode()).hexdigest()[:10]

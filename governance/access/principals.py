@@ -47,7 +47,7 @@ def new_password() -> str:
 
 @transaction.atomic
 def create_first_owners(passwords: dict[str, str]) -> list[Principal]:
-    locks.transaction_lock("owners")
+    locks.transaction_lock(locks.Lock.OWNERS)
     if active_owners().exists():
         raise Forbidden(BY_DECISION)
     carbon = Principal.system()

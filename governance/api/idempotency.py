@@ -44,7 +44,7 @@ def idempotent(
         raise Invalid(f"A key has 1 to {MAX_KEY_LENGTH} printable characters.", field=HEADER)
     fingerprint = _fingerprint(request)
     with transaction.atomic():
-        locks.transaction_lock("idempotency", actor.id, key)
+        locks.transaction_lock(locks.Lock.IDEMPOTENCY, actor.id, key)
         if kept := IdempotentRequest.objects.filter(principal=actor, key=key).first():
             if kept.fingerprint != fingerprint:
                 raise KeyReused(

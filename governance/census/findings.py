@@ -22,7 +22,7 @@ UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None
 @transaction.atomic
 def reconcile(check: Check, report: CheckReport, census: Census) -> None:
     """Brings the findings of one kind up to date. What could not be read stays as it was."""
-    locks.transaction_lock("findings")
+    locks.transaction_lock(locks.Lock.FINDINGS)
     now = census.started_at
     assert now
     findings = Finding.objects.filter(kind=check.kind)
@@ -136,7 +136,7 @@ def accept(
         raise Invalid("Say why this finding can be lived with.", field="reason")
     if not timedelta(0) < until - timezone.now() <= MAX_ACCEPTANCE:
         raise Invalid("An acceptance expires in the future, and within a year.", field="until")
-    locks.transaction_lock("findings")
+    locks.transaction_lock(locks.Lock.FINDINGS)
     unclosed = Finding.objects.filter(id=finding.id).exclude(state=Finding.State.CLOSED)
     current = unclosed.first()
     if current and fingerprint_of(current) != (fingerprint or fingerprint_of(finding)):

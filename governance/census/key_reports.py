@@ -15,7 +15,7 @@ def report_key(
     """Replaces that service's last report. A service speaks for itself, an operator for any."""
     if not (actor.kind == Principal.Kind.SERVICE and actor.name == service):
         require_operator(actor, "report another service's key")
-    locks.transaction_lock("reported-key", service)
+    locks.transaction_lock(locks.Lock.REPORTED_KEY, service)
     facts = {"fingerprint": fingerprint, "scope": scope, "works": works}
     key, _ = ReportedKey.objects.update_or_create(
         service=service, defaults={**facts, "reported_at": Clock()}

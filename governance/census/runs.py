@@ -36,7 +36,7 @@ def request_census(*, actor: Principal) -> Census:
 @transaction.atomic
 def queue(trigger: Census.Trigger, requester: Principal, *, send: bool = True) -> Census:
     """A census that has not started yet will do for everyone who asks meanwhile."""
-    locks.transaction_lock("census-queue")
+    locks.transaction_lock(locks.Lock.CENSUS_QUEUE)
     waiting = Census.objects.filter(state=Census.State.QUEUED).select_for_update().first()
     if send:
         jobs.enqueue("run_censuses")
@@ -49,7 +49,7 @@ def schedule_census() -> None:
     recent = Census.objects.filter(requested_at__gt=now - settings.CENSUS_EVERY)
     if census := _current():
         is_stalled = not census.progressed_at or census.progressed_at < now - STALLED_AFTER
-        if is_stalled and any(locks.is_free("census-slot", slot) for slot in _slots()):
+        if is_stalled and any(locks.is_free(locks.Lock.CENSUS_SLOT, slot) for slot in _slots()):
             jobs.enqueue("run_censuses")
     elif not recent.exists() and Installation.objects.exists():
         queue(Census.Trigger.SCHEDULE, Principal.system())
@@ -68,7 +68,7 @@ def run_censuses(*, wait: bool = False, progress: Progress = lambda census: None
 def run_step() -> None:
     """For a worker. The slots keep a census from taking every worker there is."""
     for slot in _slots():
-        with locks.session_lock("census-slot", slot) as ours:
+        with locks.session_lock(locks.Lock.CENSUS_SLOT, slot) as ours:
             if not ours:
                 continue
             census = _current()
@@ -93,7 +93,7 @@ def _step(census: Census) -> int:
     try:
         if census.parts.filter(result__isnull=True).exists():
             return _do_a_part(census)
-        with locks.session_lock("census") as ours:
+        with locks.session_lock(locks.Lock.CENSUS) as ours:
             return _plan_or_conclude(census) if ours else 0
     except Exception as error:
         # Another error's words might quote a row or a secret.
@@ -109,7 +109,7 @@ def _do_a_part(census: Census) -> int:
     by_table = undone.filter(scope=Scope.TABLES)
     ready = undone.exclude(scope=Scope.PREFIX) if by_table.exists() else undone
     for part_id in ready.order_by("id").values_list("id", flat=True):
-        with locks.session_lock("census-part", part_id) as ours:
+        with locks.session_lock(locks.Lock.CENSUS_PART, part_id) as ours:
             if ours and (part := undone.filter(id=part_id).first()):
                 parts.do(part)
                 opened_prefixes = part.scope == Scope.TABLES and not by_table.exists()

@@ -9,6 +9,7 @@ from uuid import UUID, uuid4
 from django.db import DatabaseError, transaction
 from psycopg.types.json import Jsonb
 
+from governance import locks
 from governance.access import audit
 from governance.datasets.columns import redeclared
 from governance.models import (
@@ -66,11 +67,8 @@ def table_of(dataset: Dataset) -> IcebergTable:
 
 
 def lock_for_write(dataset_id: UUID) -> Dataset:
-    """Makes this transaction the dataset's only writer, and returns it as it then stands.
-
-    The lock is on the row, so it also holds back another application that inserts rows.
-    """
-    list(Dataset.objects.filter(id=dataset_id).select_for_update().values("id"))
+    """Makes this transaction the dataset's only writer, and returns it as it then stands."""
+    locks.lock_dataset(dataset_id)
     for abandoned in PendingCommit.objects.filter(dataset=dataset_id):
         _settle(abandoned)
     return Dataset.objects.with_related().with_seal().get(id=dataset_id)
@@ -153,7 +151,7 @@ def sweep_commits() -> None:
     for dataset_id in set(PendingCommit.objects.values_list("dataset", flat=True)):
         try:
             with transaction.atomic():
-                if Dataset.objects.filter(id=dataset_id).select_for_update(skip_locked=True):
+                if locks.lock_dataset(dataset_id, wait=False):
                     lock_for_write(dataset_id)
         except StorageError as error:
             logger.warning("An abandoned commit to %s is not settled yet: %s", dataset_id, error)

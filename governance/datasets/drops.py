@@ -14,6 +14,7 @@ from django.core.cache import cache
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
+from governance import locks
 from governance.access import audit
 from governance.access.privileges import describable_datasets, require
 from governance.datasets.commits import lock_for_write
@@ -132,7 +133,7 @@ def _require_unprotected(dataset: Dataset) -> None:
 def _try(step: Callable[[Drop], None], dataset_id: UUID) -> None:
     try:
         with transaction.atomic():
-            is_idle = Dataset.objects.filter(id=dataset_id).select_for_update(skip_locked=True)
+            is_idle = locks.lock_dataset(dataset_id, wait=False)
             if is_idle and (drop := Drop.objects.filter(dataset=dataset_id).first()):
                 step(drop)
     except (DatabaseError, errors.StorageError) as error:

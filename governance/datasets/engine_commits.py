@@ -7,6 +7,7 @@ from uuid import UUID, uuid5
 
 from django.db import DatabaseError, connection, transaction
 
+from governance import locks
 from governance.access import audit
 from governance.datasets.commits import ALTER, lock_for_write, refresh_table_stats, seal
 from governance.datasets.moved_tables import refuse_files_left_behind
@@ -120,7 +121,7 @@ def commit_changes(
 def _lock(dataset: Dataset, transaction_id: UUID) -> tuple[TableRef, bool]:
     """`lock_for_write` in two short queries. Gives the table, and whether this has landed."""
     ids = {"dataset": dataset.id, "transaction": transaction_id}
-    fetch_row("SELECT 1 FROM datasets WHERE id = %(dataset)s FOR UPDATE", ids)
+    locks.lock_dataset(dataset.id)
     state = fetch_row(_STATE, ids)
     if state is None:
         raise NoSuchTable(f"Table does not exist: {dataset} was just dropped")

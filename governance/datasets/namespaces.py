@@ -35,7 +35,7 @@ def create_namespace(
     if not 0 < len(levels) <= MAX_LEVELS:
         raise Invalid(f"A namespace has 1 to {MAX_LEVELS} levels.", field="namespace")
     check_name(levels[-1], "namespace")
-    locks.transaction_lock("children", catalog.id)
+    locks.transaction_lock(locks.Lock.CHILDREN, catalog.id)
     parent = None
     if above := levels[:-1]:
         parent = find_schema(catalog, above) or create_namespace(catalog, above, {}, actor=actor)
@@ -82,7 +82,7 @@ def drop_namespace(schema: Schema, *, actor: Principal) -> None:
 def _locked(schema: Schema, actor: Principal) -> Schema:
     """The lock on the row waits for births into the schema."""
     require(actor, Privilege.MANAGE, schema)
-    locks.transaction_lock("children", schema.catalog_id)
+    locks.transaction_lock(locks.Lock.CHILDREN, schema.catalog_id)
     if current := Schema.objects.filter(id=schema.id).select_for_update().first():
         return current
     raise NotFound(f"Namespace does not exist: {schema}")

@@ -27,12 +27,14 @@ class Place:
     folder: ProjectFile | None
 
 
-def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
-    """Holds the name until the transaction ends. The estate's table may have no unique index.
+def lock_name(schema: Schema, name: str) -> None:
+    """Names that differ only in case are one name, as they are to SQL engines."""
+    locks.transaction_lock(locks.Lock.NAME, schema.id, name.upper().casefold())
 
-    Names that differ only in case are one name, as they are to SQL engines.
-    """
-    locks.transaction_lock("name", schema.id, name.upper().casefold())
+
+def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
+    """Holds the name until the transaction ends. The estate's table may have no unique index."""
+    lock_name(schema, name)
     if schema.datasets.live().filter(name__iexact=name).exclude(pk__in=[but]).exists():
         raise NameTaken(
             f"{schema.catalog}.{schema} already has an object named {name}. Choose another name.",

@@ -57,7 +57,7 @@ def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Princi
     if not SLUG.fullmatch(slug):
         raise Invalid("Use up to 63 of a-z, 0-9 and -, starting with a letter.", field="slug")
     check_name(name)
-    locks.transaction_lock("workspace", slug)
+    locks.transaction_lock(locks.Lock.WORKSPACE, slug)
     if Workspace.objects.filter(slug=slug).exists():
         raise NameTaken(f"There is already a tenant {slug}.", field="slug")
     workspace = Workspace.objects.create(slug=slug, name=name)
@@ -100,7 +100,7 @@ def create_schema(
     catalog: Catalog, name: str, *, parent: Schema | None = None, actor: Principal
 ) -> Schema:
     """Beneath a parent, it is CREATE on the parent that is needed."""
-    locks.transaction_lock("children", catalog.id)
+    locks.transaction_lock(locks.Lock.CHILDREN, catalog.id)
     _claim(name, parent or catalog, actor)
     if catalog.schemas.filter(name__iexact=name).exists():
         raise NameTaken(f"{catalog} already has a schema {name}.", field="name")
@@ -113,7 +113,7 @@ def _claim(name: str, parent: Securable, actor: Principal) -> None:
     if not actor.is_owner:
         require(actor, Privilege.CREATE, parent)
     check_name(name)
-    locks.transaction_lock("children", parent.id)
+    locks.transaction_lock(locks.Lock.CHILDREN, parent.id)
 
 
 @contextmanager

@@ -57,9 +57,8 @@ def serve_from(warehouse: Warehouse, catalog: Catalog) -> None:
 
 def warehouse_for_birth(workspace: Workspace) -> Warehouse:
     catalog = open_catalog_as_admin()
-    locks.shared_transaction_lock(
-        "bounds", workspace.id
-    )  # So that no birth lands behind a move or a dedication.
+    # So that no birth lands behind a move or a dedication.
+    locks.shared_transaction_lock(locks.Lock.BOUNDS, workspace.id)
     in_its_own = Q(dedicated_storage=True) | Q(workspace__relocated__isnull=False)
     row = TenantWarehouse.objects.filter(in_its_own, workspace=workspace).first()
     if row is None:

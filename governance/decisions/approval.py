@@ -43,7 +43,7 @@ def approve(decision: Decision, *, at: datetime | None = None, actor: Principal)
     if at and at <= timezone.now():
         raise Invalid("Schedule it for a time in the future.", field="at")
     with transaction.atomic():
-        locks.transaction_lock("decisions")
+        locks.transaction_lock(locks.Lock.DECISIONS)
         decision = lock(decision, [State.PENDING])
         waiver = waiver_for(decision, actor)
         kind = kind_of(decision)
@@ -95,13 +95,13 @@ def send_due() -> None:
     due = Q(state=State.SCHEDULED, scheduled_for__lte=now) | Q(state=State.APPLYING)
     decisions = Decision.objects.filter(due).exclude(resume_at__gt=now)
     for decision_id in decisions.values_list("id", flat=True):
-        if locks.is_free("decision", decision_id):
+        if locks.is_free(locks.Lock.DECISION, decision_id):
             jobs.enqueue("carry_out_decision", decision_id)
 
 
 def carry_out(decision_id: UUID) -> None:
     """The worker's part. A message that comes twice, early, or after a cancel does nothing."""
-    with locks.session_lock("decision", decision_id) as ours:
+    with locks.session_lock(locks.Lock.DECISION, decision_id) as ours:
         if not ours:
             return
         try:
@@ -138,7 +138,7 @@ def _cause(decision_id: UUID, error: Exception) -> str:
 
 @transaction.atomic
 def _start_if_due(decision_id: UUID) -> None:
-    locks.transaction_lock("decisions")
+    locks.transaction_lock(locks.Lock.DECISIONS)
     due = Decision.objects.filter(state=State.SCHEDULED, scheduled_for__lte=timezone.now())
     if decision := due.select_for_update().filter(id=decision_id).first():
         assert decision.decider

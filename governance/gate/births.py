@@ -95,6 +95,8 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
     dataset = _build_dataset(new, place, _sources(new, place, actor))
 
     with transaction.atomic():
+        if new.origin:
+            new.origin.lock(place.workspace.id)
         placement.claim_name(place.schema, new.name)
         if origin := _origin(new):
             with origin.table(dataset, new.table_properties, actor=actor) as table:

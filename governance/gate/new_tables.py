@@ -78,7 +78,7 @@ def pending(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
     )
     try:
         with transaction.atomic():
-            locks.transaction_lock("new-table", ref.name)
+            locks.transaction_lock(locks.Lock.NEW_TABLE, ref.name)
             intent.save(using="journal", force_insert=True)
             yield intent
             table_names.record(dataset_id)
@@ -100,7 +100,7 @@ def sweep_new_tables(of: UUID | None = None) -> None:
 
 @transaction.atomic
 def _settle(intent: PendingTable) -> None:
-    if not locks.try_transaction_lock("new-table", intent.name):
+    if not locks.try_transaction_lock(locks.Lock.NEW_TABLE, intent.name):
         return
     bindings = Binding.objects.filter(warehouse_id=intent.warehouse_id, name=intent.name)
     if not bindings.filter(namespace=intent.namespace).exists():

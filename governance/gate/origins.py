@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar
+from uuid import UUID
 
 from governance.datasets.warehouses import warehouse_for_birth
 from governance.gate.new_tables import new_table
@@ -15,6 +16,9 @@ from storage.catalog.metadata.shapes import Shape as Fields
 class Origin(ABC):
     # An approved decision brings it, which takes the place of the CREATE privilege.
     decided: ClassVar[bool] = False
+
+    def lock(self, workspace_id: UUID) -> None:  # noqa: B027
+        """Takes any lock that comes before the lock on the new object's name."""
 
     @abstractmethod
     def table(

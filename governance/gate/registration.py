@@ -41,13 +41,19 @@ FIELD = "metadata-location"
 class Registered(Origin):
     metadata_location: str
 
+    def lock(self, workspace_id: UUID) -> None:
+        """Locks the dropped dataset whose files these may be, as an undrop of it would."""
+        for claim in recorded_claims(self.metadata_location):
+            if claim.kind == DATASET and claim.dataset_id and claim.workspace_id == workspace_id:
+                locks.lock_dataset(claim.dataset_id)
+
     @contextmanager
     def table(
         self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
     ) -> Iterator[LoadedTable]:
         file, catalog = self.metadata_location, open_catalog()
         warehouse = _warehouse_holding(file, dataset.workspace_id)
-        locks.transaction_lock("register", warehouse.id)
+        locks.transaction_lock(locks.Lock.REGISTER, warehouse.id)
         former = _dropped_binding(file, dataset.workspace_id, actor)
         location = former.location if former else _free_location(file, warehouse, dataset)
         drop = former and Drop.objects.filter(dataset=former.dataset_id).first()
@@ -120,7 +126,7 @@ def _dropped_binding(file: str, workspace_id: UUID, actor: Principal) -> Binding
     if holder is None:
         return None
     if holder.kind == DATASET and holder.dataset_id and holder.workspace_id == workspace_id:
-        list(Dataset.objects.filter(id=holder.dataset_id).select_for_update().values("id"))
+        locks.lock_dataset(holder.dataset_id)
         dataset = Dataset.objects.with_related().get(id=holder.dataset_id)
         is_dropped = dataset.status == Dataset.Status.DELETED and hasattr(dataset, "binding")
         if is_dropped and holds(actor, Privilege.MANAGE, dataset):

@@ -13,6 +13,7 @@ from governance.access import audit
 from governance.access.privileges import require
 from governance.datasets.columns import columns_of
 from governance.datasets.drops import lock_live
+from governance.datasets.placement import check_name, lock_name
 from governance.datasets.view_files import save_view
 from governance.datasets.warehouses import VIEWS, warehouse_for_birth
 from governance.gate.births import NewObject, create_object
@@ -81,8 +82,11 @@ def view_of(dataset: Dataset) -> ViewMetadata:
         return save_view(dataset, document, view.metadata_location if view else None)
 
 
+@transaction.atomic
 def _bear(schema: Schema, name: str, document: Callable[[str], Json], actor: Principal) -> Dataset:
     require(actor, Privilege.CREATE, schema)
+    check_name(name)
+    lock_name(schema, name)  # Before choosing the warehouse, which takes a later lock.
     dataset_id = uuid4()
     view = document(_location(schema.catalog.workspace, dataset_id))
     new = NewObject.within(

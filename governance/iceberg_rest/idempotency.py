@@ -56,7 +56,7 @@ def idempotent(call: CatalogRequest, effect: Callable[[UUID], Note]) -> Note:
         raise Invalid(f"An Idempotency-Key has 1 to {MAX_KEY_LENGTH} printable characters.")
     fingerprint = _fingerprint(call)
     with transaction.atomic():
-        locks.transaction_lock("idempotency", actor.id, key)
+        locks.transaction_lock(locks.Lock.IDEMPOTENCY, actor.id, key)
         request = {"principal": actor.id, "key": key, "fingerprint": fingerprint}
         if kept := fetch_row(_RECALL, request):
             same, status, body = kept

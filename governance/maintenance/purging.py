@@ -191,7 +191,7 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
         # Registering is the one way in which old bytes come by a claim.
         for warehouse_id, prefix in sorted(planes.prefixes.items()):
             if any(each.startswith(open_store().location(prefix)) for each in locations):
-                locks.transaction_lock("register", warehouse_id)
+                locks.transaction_lock(locks.Lock.REGISTER, warehouse_id)
         objections = dict.fromkeys(referenced_by_other_tables(locations), "A table reaches it now.")
         objections |= dict.fromkeys(
             in_unlisted_tables(objects, planes.claims.coverage),
@@ -208,7 +208,7 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
 
 def _accepted(objects: Objects) -> Objections:
     """None of the others can be accepted until the transaction ends."""
-    locks.transaction_lock("findings")
+    locks.transaction_lock(locks.Lock.FINDINGS)
     accepted, root = AcceptedObjects.load(), open_store().location("")
     return {
         each.location: "An owner has accepted it."

@@ -99,7 +99,7 @@ def put_back(purged: PurgedObject, why: str) -> bool:
 def sweep_quarantine() -> None:
     """Puts back what a commit has come to need, and closes the books of a purge that failed."""
     interlock.before_write()
-    with locks.session_lock("quarantine") as ours:
+    with locks.session_lock(locks.Lock.QUARANTINE) as ours:
         if not ours:
             return
         chosen = PurgedObject.objects.filter(state=State.CHOSEN)

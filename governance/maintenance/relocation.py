@@ -62,7 +62,7 @@ FOLLOWED_EVERY = timedelta(minutes=1)
 
 def holding(location: str, *, wait: bool = True) -> AbstractContextManager[bool]:
     """Whoever moves, adopts or drops what is at a location holds this."""
-    return locks.session_lock("location", location, wait=wait)
+    return locks.session_lock(locks.Lock.LOCATION, location, wait=wait)
 
 
 def moves_of(decision: Decision) -> QuerySet[FormerLocation]:
@@ -210,7 +210,7 @@ def _writers_held(dataset_id: UUID | None) -> Iterator[None]:
         with transaction.atomic():
             yield
         return
-    with locks.session_lock("sync", dataset_id, wait=True), transaction.atomic():
+    with locks.session_lock(locks.Lock.SYNC, dataset_id, wait=True), transaction.atomic():
         if lock_for_write(dataset_id).status == Dataset.Status.DELETED:
             raise NotFound("It was dropped during the move")
         yield

@@ -48,20 +48,20 @@ def request_run(*, actor: Principal) -> RetentionRun:
         raise Conflict(
             "Nothing expires while a restore is unsettled. Propose settle-restore first."
         )
-    locks.transaction_lock("retention-queue")
+    locks.transaction_lock(locks.Lock.RETENTION_QUEUE)
     waiting = RetentionRun.objects.filter(state=State.QUEUED).select_for_update().first()
     jobs.enqueue("run_retention")
     return waiting or RetentionRun.objects.create(requester=actor)
 
 
 def schedule_retention() -> None:
-    if _is_due() and locks.is_free("retention"):
+    if _is_due() and locks.is_free(locks.Lock.RETENTION):
         jobs.enqueue("run_retention")
 
 
 def run_if_due() -> None:
     """The worker's part. A message that comes twice does nothing."""
-    with locks.session_lock("retention") as ours:
+    with locks.session_lock(locks.Lock.RETENTION) as ours:
         if ours and _is_due():
             run_retention()
 
@@ -69,7 +69,7 @@ def run_if_due() -> None:
 def run_retention() -> RetentionRun:
     """Takes up the oldest unfinished run, or a new one. What it did is not done twice."""
     interlock.before_write()
-    with locks.session_lock("retention", wait=True):
+    with locks.session_lock(locks.Lock.RETENTION, wait=True):
         run = _unfinished().first() or RetentionRun.objects.create()
         recounted = dict.fromkeys(("tables", "no_policy", "gc_disabled", "left_alone"), 0)
         run.figures, run.left_alone = dict.fromkeys(FIGURES, 0) | run.figures | recounted, {}

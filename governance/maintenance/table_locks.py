@@ -37,8 +37,10 @@ def lock_table(location: str) -> Iterator[Dataset | None]:
 def writers_held(location: str) -> Iterator[Dataset | None]:
     """A transaction in which nobody syncs or writes it. The caller is `holding` the location."""
     bound = Binding.objects.filter(location=location).first()
-    syncs = locks.session_lock("sync", bound.dataset_id, wait=True) if bound else nullcontext()
-    with syncs, transaction.atomic():
+    syncs = (
+        locks.session_lock(locks.Lock.SYNC, bound.dataset_id, wait=True) if bound else nullcontext()
+    )
+    with syncs or nullcontext(), transaction.atomic():
         yield lock_for_write(bound.dataset_id) if bound else None
 
 

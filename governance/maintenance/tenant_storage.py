@@ -128,4 +128,4 @@ class OnTenant(Kind, ABC, frozen=True):
 
     def lock(self) -> None:
         """Waits for the births that have chosen a warehouse, and holds back the next."""
-        locks.transaction_lock("bounds", self.tenant().workspace.id)
+        locks.transaction_lock(locks.Lock.BOUNDS, self.tenant().workspace.id)

@@ -27,13 +27,13 @@ def due() -> QuerySet[Delivery]:
 
 
 def send_due() -> None:
-    if due().exists() and locks.is_free("notices"):
+    if due().exists() and locks.is_free(locks.Lock.NOTICES):
         jobs.enqueue("deliver_notices")
 
 
 def deliver_due() -> None:
     """One worker at a time, so that a receiver that hangs cannot take them all."""
-    with locks.session_lock("notices") as ours:
+    with locks.session_lock(locks.Lock.NOTICES) as ours:
         ends, failing = time.monotonic() + TURN_SECONDS, set[str]()
         while ours and time.monotonic() < ends:
             waiting = due().exclude(destination__in=failing).select_related("notice")

@@ -90,7 +90,7 @@ def step_canaries() -> None:
     for canary_id in running().values_list("id", flat=True):
         with transaction.atomic():
             # A canary changes what decisions preview, so it takes its turn with them.
-            if locks.try_transaction_lock("decisions") and (
+            if locks.try_transaction_lock(locks.Lock.DECISIONS) and (
                 canary := running().filter(id=canary_id).first()
             ):
                 _decide(canary, Principal.system())

@@ -54,7 +54,7 @@ class Receipt:
 def report_reads(reads: Sequence[Read], *, actor: Principal) -> Receipt:
     """A read that cannot be evidence is refused alone. Each one that is kept names its reporter."""
     _require_reporter(actor)
-    locks.transaction_lock("intake", actor.id)
+    locks.transaction_lock(locks.Lock.INTAKE, actor.id)
     kept = Observation.objects.filter(reporter=actor, reported_id__in=[read.id for read in reads])
     known = set(kept.values_list("reported_id", flat=True))
     ports = {port.name: port_facts(port) for port in Port.objects.all()}

@@ -28,13 +28,13 @@ def unjudged() -> QuerySet[Observation]:
 
 
 def send_unjudged() -> None:
-    if unjudged().exists() and locks.is_free("judging"):
+    if unjudged().exists() and locks.is_free(locks.Lock.JUDGING):
         jobs.enqueue("judge_observations")
 
 
 def judge_observations(*, wait: bool = False) -> None:
     """One batch at a time, and each dataset once a batch, however often it was read."""
-    with locks.session_lock("judging", wait=wait) as ours:
+    with locks.session_lock(locks.Lock.JUDGING, wait=wait) as ours:
         batch = list(unjudged().order_by("id").values_list("id", "dataset")[:BATCH]) if ours else []
         by_dataset = defaultdict(list)
         for observation_id, dataset_id in batch:

@@ -44,7 +44,7 @@ def request_replay(port: Port, *, actor: Principal) -> Replay:
     require_operator(actor, "replay a port")
     if not Installation.current_phase().reached(Phase.P2):
         raise PhaseRequired("The door records what it sees only from phase P2. Enter P2 first.")
-    locks.transaction_lock("replay-queue", port.name)
+    locks.transaction_lock(locks.Lock.REPLAY_QUEUE, port.name)
     if waiting := Replay.objects.filter(port=port.name, state=State.QUEUED).first():
         return waiting
     replay = Replay.objects.create(port=port.name, requester=actor)
@@ -57,13 +57,13 @@ def send_unfinished() -> None:
     for replay_id in Replay.objects.filter(state__in=Census.UNFINISHED).values_list(
         "id", flat=True
     ):
-        if locks.is_free("replay", replay_id):
+        if locks.is_free(locks.Lock.REPLAY, replay_id):
             jobs.enqueue("run_replay", replay_id)
 
 
 def run_replay(replay_id: UUID) -> None:
     replays = Replay.objects.filter(id=replay_id, state__in=Census.UNFINISHED)
-    with locks.session_lock("replay", replay_id) as ours:
+    with locks.session_lock(locks.Lock.REPLAY, replay_id) as ours:
         if not ours or not (replay := replays.first()):
             return
         token = observations.source.set(Observation.Source.REPLAY)

@@ -41,7 +41,7 @@ def delete_expired_records(now: datetime) -> None:
     done = Heartbeat.objects.filter(of=Heartbeat.Of.HOUSEKEEPING, at__gt=now - EVERY)
     if done.exists() or not Installation.objects.exists():
         return
-    with locks.session_lock("housekeeping") as ours:
+    with locks.session_lock(locks.Lock.HOUSEKEEPING) as ours:
         if ours and forget_batch(now):
             Heartbeat.objects.update_or_create(
                 of=Heartbeat.Of.HOUSEKEEPING, defaults={"at": Clock()}

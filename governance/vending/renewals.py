@@ -32,7 +32,7 @@ def keep_leases(now: datetime) -> None:
 
 
 def renew(lease_id: UUID) -> None:
-    with locks.session_lock("lease", lease_id) as taken:
+    with locks.session_lock(locks.Lock.LEASE, lease_id) as taken:
         now = timezone.now()
         live = Lease.objects.filter(id=lease_id, ended_at=None, ends_at__gt=now)
         if not taken or not (lease := live.select_related("holder").first()):

@@ -32,7 +32,7 @@ class Command(BaseCommand):
 
     def handle(self, *, demo: bool, logins: Path | None, **options: Any) -> None:
         try:
-            with locks.session_lock("setup", wait=True):
+            with locks.session_lock(locks.Lock.SETUP, wait=True):
                 self._set_up(demo, partial(self._hand_over, file=logins))
         except (Refusal, StorageError) as error:
             raise CommandError(error) from None

@@ -55,9 +55,8 @@ class Progress:
 
 @transaction.atomic
 def measure() -> Measurement:
-    locks.transaction_lock(
-        "programmes"
-    )  # So that the later of two measurements has seen the later facts.
+    # So that the later of two measurements has seen the later facts.
+    locks.transaction_lock(locks.Lock.MILESTONES)
     milestones = (milestone for programme in PROGRAMMES for milestone in programme.milestones)
     return Measurement.objects.create(figures={each.key: each.measure() for each in milestones})
 

@@ -47,7 +47,7 @@ def request_sync(dataset: Dataset) -> None:
 
 def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = None) -> None:
     """For a decision, which must know how its sync ended. An outage is raised as it is."""
-    with locks.session_lock("sync", dataset.id, wait=True):
+    with locks.session_lock(locks.Lock.SYNC, dataset.id, wait=True):
         try:
             sync(dataset.id, recopy=recopy, approved=approved)
         except (SyncStopped, Refusal, StorageError) as error:
@@ -62,7 +62,7 @@ def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = N
 def send_due() -> None:
     due = SyncRequest.objects.filter(not_before__lte=timezone.now())
     for dataset_id in due.values_list("dataset", flat=True):
-        if locks.is_free("sync", dataset_id):
+        if locks.is_free(locks.Lock.SYNC, dataset_id):
             # A busy worker's queue is not filled with one request again and again.
             due.filter(dataset=dataset_id).update(not_before=timezone.now() + timedelta(seconds=30))
             jobs.enqueue("sync_mirror", dataset_id)
@@ -71,7 +71,7 @@ def send_due() -> None:
 def run_requested(dataset_id: UUID) -> None:
     """The worker's part. A write during a sync renews the request, and is copied next."""
     requests = SyncRequest.objects.filter(dataset=dataset_id)
-    with locks.session_lock("sync", dataset_id) as ours:
+    with locks.session_lock(locks.Lock.SYNC, dataset_id) as ours:
         while ours and (request := requests.first()):
             try:
                 sync(dataset_id, recopy=request.recopy_asked_at is not None)

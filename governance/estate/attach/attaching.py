@@ -65,7 +65,7 @@ def attach(
 
     try:
         with transaction.atomic():
-            locks.transaction_lock("attach")
+            locks.transaction_lock(locks.Lock.ATTACH)
             _stand_over(own, result, mode, estate, text)
             migrate()
             if observer:
@@ -95,7 +95,7 @@ def renew_views() -> None:
     estate = remote.linked_address(own) if mode == Mode.OBSERVE else None
     result = _fit(Mapping.attached(), mode, estate)
     with transaction.atomic():
-        locks.transaction_lock("attach")
+        locks.transaction_lock(locks.Lock.ATTACH)
         _stand_over(own, result, mode, estate, mapping_text())
         _remember(result)
 

@@ -37,7 +37,7 @@ class Discovery:
 def discover(*, afresh: bool = False) -> Discovery:
     """Binds, and then verifies the mapping. `afresh` first forgets what an earlier one found."""
     mapping = Mapping.attached()
-    with locks.session_lock("discovery", wait=True), connection.wrap_database_errors:
+    with locks.session_lock(locks.Lock.DISCOVERY, wait=True), connection.wrap_database_errors:
         views = Views(connection.connection)
         # Before the catalog is read, so that no binding is newer than the listing.
         entries = Entry.read_all(views, mapping.iceberg)

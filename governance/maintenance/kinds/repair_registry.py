@@ -107,7 +107,7 @@ class RestoreRegistry(Undo, frozen=True):
             raise Invalid("That repair changed nothing.", field="params.decision")
 
     def lock(self) -> None:
-        locks.transaction_lock("bounds", self.tenant().workspace.id)
+        locks.transaction_lock(locks.Lock.BOUNDS, self.tenant().workspace.id)
 
     def plan(self) -> Plan:
         tenant, repair = self.tenant(), self.original().outcome

@@ -296,7 +296,7 @@ def _redirect(old: Warehouse, new: Warehouse, decision: Decision, actor: Princip
     shared = Installation.objects.filter(shared_warehouse_id=old.id)
     tenants = Workspace.objects.order_by("id")
     for tenant in tenants if shared else tenants.filter(id__in=rows.values("workspace")):
-        locks.transaction_lock("bounds", tenant.id)
+        locks.transaction_lock(locks.Lock.BOUNDS, tenant.id)
     rows.update(warehouse_id=new.id, warehouse_name=new.name)
     shared.update(shared_warehouse_id=new.id)
     Binding.objects.filter(warehouse_id=old.id, table_uuid=None).update(warehouse_id=new.id)

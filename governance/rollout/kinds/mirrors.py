@@ -147,7 +147,7 @@ class RepairIdentity(OnMirror, frozen=True):
         """Writers wait for the copy, so that a failed one leaves the identity as it was."""
         if "was" in decision.outcome:  # An earlier attempt got this far.
             return dict(decision.outcome)
-        with locks.session_lock("sync", self.object, wait=True), transaction.atomic():
+        with locks.session_lock(locks.Lock.SYNC, self.object, wait=True), transaction.atomic():
             dataset, outcome = lock_both_sides(self.object), {"was": self._identity()}
             for guard in (self.can_be_copied(), self._are_a_key(dataset)):
                 if not guard.passed:

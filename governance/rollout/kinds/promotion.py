@@ -60,7 +60,7 @@ class MoveDatasets(Kind, ABC, frozen=True):
         for done, dataset_id in enumerate(self.ids):
             progress.report(decision, done, len(self.ids))
             try:
-                with locks.session_lock("sync", dataset_id, wait=True):
+                with locks.session_lock(locks.Lock.SYNC, dataset_id, wait=True):
                     self.move(dataset_id, decision, actor)
             except SyncStopped as stop:
                 moved = f" The {done} before it have moved." if done else ""
