@@ -70,7 +70,7 @@ class SqlAnswerSerializer(serializers.Serializer[Any]):
     warnings = serializers.ListField(child=serializers.CharField())
     created = CreatedSerializer(allow_null=True)
 
-    def get_rows(self, answer: gateway.Answer) -> list[tuple[Any, ...]]:
+    def get_rows(self, answer: gateway.QueryAnswer) -> list[tuple[Any, ...]]:
         return answer.result.values()
 
 

@@ -13,7 +13,7 @@ from django.db.models import Q
 from governance.datasets.warehouses import VIEWS, VOLUMES
 from governance.models import Binding, Dataset, FormerLocation, Relocation, ViewMetadata
 from storage.catalog import Occupant, TableRef, Warehouse, open_catalog
-from storage.catalog.overlap import overlapping
+from storage.catalog.names import overlapping
 from storage.objects import open_store
 from storage.objects.locations import overlaps
 

@@ -16,9 +16,8 @@ from governance.door.mirror.sync import request_sync
 from governance.door.native_writes import NativeRows, Source
 from governance.door.reads import shape_of
 from governance.estate import rows
-from governance.estate.changes import Change, Changed
+from governance.estate.changes import Changed, RowWriter, recording
 from governance.estate.ports import is_write_port
-from governance.estate.transactions import recording
 from governance.models import (
     Dataset,
     Principal,
@@ -46,7 +45,7 @@ class WriteOperation:
 
     name: str
     in_iceberg: Callable[[NativeRows], int]
-    in_postgres: Callable[[Change], Changed]
+    in_postgres: Callable[[RowWriter], Changed]
 
 
 def appending(source: Source) -> WriteOperation:
@@ -104,7 +103,7 @@ def evolving(columns: Sequence[Json]) -> WriteOperation:
         rows.set_shape(native.dataset.id, shape)
         return 0
 
-    def in_postgres(change: Change) -> Changed:
+    def in_postgres(change: RowWriter) -> Changed:
         changed = change.evolve(shape := _with_columns(change.shape, columns))
         rows.set_shape(change.dataset_id, shape)
         return changed
@@ -162,7 +161,7 @@ def _write_postgres(
         )
     about = {"operation": operation.name, "actor": actor.name}
     with recording(dataset, transaction_id, about) as metadata:
-        changed = operation.in_postgres(Change(dataset.id, transaction_id, shape_of(dataset)))
+        changed = operation.in_postgres(RowWriter(dataset.id, transaction_id, shape_of(dataset)))
         if changed.recorded:
             metadata["changes"] = "recorded"
     # Only an append costs less than counting, and trusts the figure that it finds.

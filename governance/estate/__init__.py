@@ -1,1 +1,1 @@
-"""The estate's tables as PostgreSQL has them, where the ORM does not reach."""
+"""The estate's tables in plain SQL, where the ORM does not reach."""

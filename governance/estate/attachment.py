@@ -1,16 +1,40 @@
-"""Whether this database stands over an owner's estate, and what follows for each connection."""
+"""Whether Carbon is attached to an owner's estate, and what that means for each connection."""
 
 from enum import StrEnum
 from types import TracebackType
 from typing import Any
 
+import orjson
 import psycopg
 from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.utils import DatabaseErrorWrapper
+from django.utils import timezone
+from django.utils.dateparse import parse_datetime
 
 from governance.refusals import EstateRefused, EstateUnreachable, Invalid, Observing
 from storage import interlock
+
+
+def remember(**parts: object) -> None:
+    """Keeps what was last seen of those parts of the estate, with the time, for the console."""
+    now = timezone.now()
+    document = {name: {"at": now, "seen": part} for name, part in parts.items()}
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE carbon.estate_attachment SET seen = seen || %s::jsonb",
+            [orjson.dumps(document).decode()],
+        )
+
+
+def recall() -> dict[str, Any]:
+    """Each part by its name, and its time by `<name>_at`."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT seen::text FROM carbon.estate_attachment")
+        parts = orjson.loads(cursor.fetchone()[0])
+    times = {f"{name}_at": parse_datetime(part["at"]) for name, part in parts.items()}
+    return times | {name: part["seen"] for name, part in parts.items()}
+
 
 WRITE_FUNCTION = "estate_write_"
 # SQLSTATEs that the write triggers raise about the application's user.
@@ -41,7 +65,7 @@ def mapping_text() -> str:
 
 
 def on_connect(connection: BaseDatabaseWrapper, **details: Any) -> None:
-    """Nothing is done without the index, so the interlock is set before any write could start."""
+    """Sets the interlock. All work needs the database, so no write can start before this."""
     if connection.alias == "catalog":
         return
     database = connection.settings_dict["NAME"]

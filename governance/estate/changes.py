@@ -1,4 +1,4 @@
-"""Changes to a dataset's JSONB rows, each leaving the trace by which a sync can copy it.
+"""Writes to a dataset's JSONB rows, and records each write so that a sync can copy it.
 
 The caller holds the dataset's lock.
 """
@@ -14,7 +14,7 @@ from django.db import connection
 from pyiceberg.expressions import AlwaysTrue
 
 from governance.estate import cursors, rows
-from governance.models import DeletedKey, Mirror
+from governance.models import Dataset, DatasetTransaction, DeletedKey, Mirror
 from governance.refusals import Invalid
 from storage.rows.casts import LosslessCast
 from storage.rows.codec import conform, to_json_lines
@@ -24,6 +24,28 @@ from storage.rows.shape import Shape
 from storage.rows.stored_rows import read_block
 from storage.rows.temp_database import temp_database
 from storage.tables.selection import Selection
+
+Status = DatasetTransaction.Status
+
+
+@contextmanager
+def recording(
+    dataset: Dataset, transaction_id: UUID, metadata: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    """Opens the transaction before the body runs, and commits it with the yielded metadata.
+
+    An application's `dataset_rows` may have a foreign key to it. The caller is in `atomic`.
+    """
+    DatasetTransaction.objects.create(
+        id=transaction_id, dataset=dataset, status=Status.OPEN, metadata=metadata
+    )
+    yield metadata
+    DatasetTransaction.objects.filter(id=transaction_id).update(
+        status=Status.COMMITTED,
+        committed_at=DatasetTransaction.objects.next_commit_time(dataset.id),
+        metadata=metadata,
+    )
+
 
 # A row's keys that are no column stay as they are.
 UPSERT = """
@@ -55,7 +77,7 @@ class Changed:
 
 
 @dataclass(frozen=True)
-class Change:
+class RowWriter:
     dataset_id: UUID
     transaction_id: UUID
     shape: Shape

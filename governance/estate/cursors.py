@@ -1,4 +1,4 @@
-"""A dataset's JSONB rows as of one moment, fetched as they are wanted."""
+"""Fetches a dataset's JSONB rows in batches, all as of one moment."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""The only two ways in which an owner's words become SQL."""
+"""Quotes an owner's identifiers and literals for SQL. Nothing else may."""
 
 from psycopg import sql
 

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db import connection
 from psycopg.types.json import Jsonb
 
-from governance.estate.attach.lookup import Entry
+from governance.estate.attach.lookup import DatasetClues
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attachment import current_mode
 from governance.models import Binding, Dataset
@@ -28,7 +28,7 @@ def name_for(dataset: Dataset, *, by_id: bool = False) -> tuple[str, ...] | None
     if template is None or (by_id and "{id" not in template):
         return None
     schema, project = dataset.schema, dataset.project
-    entry = Entry(
+    entry = DatasetClues(
         dataset.id,
         project.id,
         project.workspace_id,

@@ -10,7 +10,7 @@ from governance.datasets.warehouses import warehouse_for_birth
 from governance.gate.new_tables import new_table
 from governance.models import Dataset, Principal
 from storage.catalog import Json, LoadedTable
-from storage.catalog.metadata.shapes import Shape as Fields
+from storage.catalog.metadata.json_input import JsonObject as Fields
 
 
 class Origin(ABC):

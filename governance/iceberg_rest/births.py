@@ -27,8 +27,8 @@ from governance.iceberg_rest.request import CatalogRequest, Name, answer
 from governance.models import Privilege, StagedTable
 from governance.refusals import Conflict, Invalid, NameTaken
 from storage.catalog import Json
-from storage.catalog.metadata.adoption import read_uuid
-from storage.catalog.metadata.shapes import shapes
+from storage.catalog.metadata.json_input import json_objects
+from storage.catalog.metadata.registration import read_uuid
 
 
 def create_table(call: CatalogRequest) -> HttpResponse:
@@ -70,7 +70,7 @@ def register_table(call: CatalogRequest) -> HttpResponse:
 def commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
     """The commit that asserts creation. It names its staged table by the UUID that it assigns."""
     candidates = staged_by(call)
-    for update in shapes(updates, "request.updates"):
+    for update in json_objects(updates, "request.updates"):
         if update.json.get("action") == "assign-uuid":
             candidates = candidates.filter(table_uuid=read_uuid(update, "uuid"))
     staged = candidates.first()

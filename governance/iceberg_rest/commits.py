@@ -16,7 +16,7 @@ from governance.iceberg_rest.request import CatalogRequest, Name, answer, no_con
 from governance.models import Dataset, Privilege
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable, open_catalog
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.metadata.json_input import JsonObject
 
 
 def commit_table(call: CatalogRequest) -> HttpResponse:
@@ -65,7 +65,7 @@ def commit_transaction(call: CatalogRequest) -> HttpResponse:
     return no_content()
 
 
-def read_commit(request: Shape) -> tuple[list[Json], list[Json]]:
+def read_commit(request: JsonObject) -> tuple[list[Json], list[Json]]:
     requirements = request.children("requirements") if "requirements" in request else []
     return [each.json for each in requirements], [each.json for each in request.children("updates")]
 

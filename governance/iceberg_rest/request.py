@@ -15,7 +15,7 @@ from governance.access.rates import meter
 from governance.iceberg_rest.errors import NoSuchWarehouse
 from governance.models import Principal
 from governance.refusals import Invalid, TooLarge, Unauthenticated
-from storage.catalog.metadata.shapes import Shape, refuse_nul
+from storage.catalog.metadata.json_input import JsonObject, refuse_nul
 
 SEPARATOR = "\x1f"
 
@@ -29,7 +29,7 @@ class Name:
     from_url: bool = False
 
     @classmethod
-    def read(cls, identifier: Shape) -> "Name":
+    def read(cls, identifier: JsonObject) -> "Name":
         return cls(tuple(identifier.texts("namespace")), identifier.name("name"))
 
     def __str__(self) -> str:
@@ -92,9 +92,9 @@ class CatalogRequest:
         return bytes(body)
 
     @cached_property
-    def body(self) -> Shape:
+    def body(self) -> JsonObject:
         refuse_nul(self.raw_body, "The body")
-        return Shape(read_json(self.raw_body), "request")
+        return JsonObject(read_json(self.raw_body), "request")
 
     def header(self, name: str) -> str:
         return str(self.request.META.get(f"HTTP_{name}", ""))

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from governance.ratchet.files import read_text
-from governance.ratchet.places import Misuse, Place, Ratchet
-from governance.ratchet.scan import Scan
+from governance.ratchet.places import Misuse, Offence, Ratchet
+from governance.ratchet.scan import ScanResult
 
 FILE = "carbon-ratchet.baseline.json"
 
@@ -20,12 +20,12 @@ Baseline = dict[Ratchet, dict[str, list[str]]]
 
 
 @dataclass(frozen=True)
-class Standing:
+class FileCount:
     """One file under one ratchet."""
 
     ratchet: Ratchet
     path: str
-    places: list[Place]
+    places: list[Offence]
     allowed: list[str]
     renamed_from: str | None = None
 
@@ -39,7 +39,7 @@ class Standing:
         return len(self.places) < len(self.allowed) or self.renamed_from is not None
 
     @property
-    def new(self) -> list[Place]:
+    def new(self) -> list[Offence]:
         """The places to blame for a rise."""
         known, new = Counter(self.allowed), []
         for place in self.places if self.rose else ():
@@ -51,19 +51,19 @@ class Standing:
 
 @dataclass(frozen=True)
 class Verdict:
-    scan: Scan
-    standings: list[Standing]
+    scan: ScanResult
+    standings: list[FileCount]
 
     @property
     def holds(self) -> bool:
         return not any(standing.rose for standing in self.standings)
 
     @property
-    def slack(self) -> list[Standing]:
+    def slack(self) -> list[FileCount]:
         return [standing for standing in self.standings if standing.slack]
 
     @property
-    def excused(self) -> list[Place]:
+    def excused(self) -> list[Offence]:
         return [place for place in self.scan.places if place.excuse]
 
     def count(self, ratchet: Ratchet) -> int:
@@ -83,14 +83,14 @@ class Verdict:
         return baseline
 
 
-def first(scan: Scan) -> Baseline:
+def first(scan: ScanResult) -> Baseline:
     return {
         ratchet: {path: _fingerprints(places) for path, places in _counted(scan, ratchet).items()}
         for ratchet in Ratchet
     }
 
 
-def judge(scan: Scan, baseline: Baseline) -> Verdict:
+def judge(scan: ScanResult, baseline: Baseline) -> Verdict:
     standings = []
     for ratchet in Ratchet:
         counted, allowed = _counted(scan, ratchet), dict(baseline[ratchet])
@@ -100,9 +100,9 @@ def judge(scan: Scan, baseline: Baseline) -> Verdict:
             former = None if path in allowed else _former_name(places, gone)
             gone.pop(former or path, None)
             standings.append(
-                Standing(ratchet, path, places, allowed.pop(former or path, []), former)
+                FileCount(ratchet, path, places, allowed.pop(former or path, []), former)
             )
-        standings += [Standing(ratchet, path, [], kept) for path, kept in allowed.items()]
+        standings += [FileCount(ratchet, path, [], kept) for path, kept in allowed.items()]
     return Verdict(scan, sorted(standings, key=lambda each: (each.path, each.ratchet)))
 
 
@@ -133,7 +133,7 @@ def save(root: Path, baseline: Baseline) -> None:
     draft.replace(root / FILE)
 
 
-def _counted(scan: Scan, ratchet: Ratchet) -> dict[str, list[Place]]:
+def _counted(scan: ScanResult, ratchet: Ratchet) -> dict[str, list[Offence]]:
     by_file = defaultdict(list)
     for place in scan.places:
         if place.ratchet == ratchet and not place.excuse:
@@ -141,11 +141,11 @@ def _counted(scan: Scan, ratchet: Ratchet) -> dict[str, list[Place]]:
     return by_file
 
 
-def _fingerprints(places: list[Place]) -> list[str]:
+def _fingerprints(places: list[Offence]) -> list[str]:
     return sorted(place.fingerprint for place in places)
 
 
-def _former_name(places: list[Place], gone: dict[str, Counter[str]]) -> str | None:
+def _former_name(places: list[Offence], gone: dict[str, Counter[str]]) -> str | None:
     """A file that is gone, and had every one of these lines."""
     lines = Counter(_fingerprints(places))
     fitting = (path for path, had in gone.items() if lines <= had)

@@ -1,4 +1,4 @@
-"""Offences in TypeScript, JavaScript and Python."""
+"""Finds offences in TypeScript, JavaScript and Python."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,9 @@ from ast_grep_py import SgNode
 
 from governance.ratchet.config import Config
 from governance.ratchet.orms import scan_calls
-from governance.ratchet.places import Comment, Hit, Ratchet
-from governance.ratchet.sql import scan_sql
-from governance.ratchet.syntax import STRINGS, Text, Tree, pieces_of, start, whole_of
-from governance.ratchet.tokens import HOLE
+from governance.ratchet.places import Match, Ratchet, SourceComment
+from governance.ratchet.sql import HOLE, scan_sql
+from governance.ratchet.syntax import STRINGS, BuiltString, Tree, pieces_of, start, whole_of
 
 _IDENTIFIERS = (
     *("identifier", "property_identifier"),
@@ -27,18 +26,18 @@ _VARIABLE = re.compile(r"(?<=\$)\w+|(?<=\$\{)\w+|\b\w++(?==)")
 
 def scan_code(
     source: str, language: str, config: Config, wanted: set[Ratchet]
-) -> Iterator[Hit | Comment]:
+) -> Iterator[Match | SourceComment]:
     tree = Tree(source, language)
     yield from _offences(tree, config, wanted)
     if "carbon-ratchet" in source:
-        yield from (Comment(start(node), node.text()) for node in tree.find("comment"))
+        yield from (SourceComment(start(node), node.text()) for node in tree.find("comment"))
     for offset, statement in _unparsed(tree, source):
         for hit in _offences(Tree(statement, language), config, wanted):
-            if isinstance(hit, Hit):
-                yield Hit(hit.ratchet, offset + hit.at, offset + hit.since)
+            if isinstance(hit, Match):
+                yield Match(hit.ratchet, offset + hit.at, offset + hit.since)
 
 
-def _offences(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Hit | Comment]:
+def _offences(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Match | SourceComment]:
     if wanted - {Ratchet.PERIMETER}:
         yield from scan_calls(tree, config, wanted)
     if Ratchet.ROWS in wanted or (Ratchet.BIRTHS in wanted and _MAY_INSERT.search(tree.source)):
@@ -60,22 +59,22 @@ def _unparsed(tree: Tree, source: str) -> Iterator[tuple[int, str]]:
             yield statement.start(), statement[0]
 
 
-def _in_sql(tree: Tree, config: Config) -> Iterator[Hit | Comment]:
+def _in_sql(tree: Tree, config: Config) -> Iterator[Match | SourceComment]:
     strings = (string for string in tree.find(*STRINGS) if _MAY_BE_SQL.search(string.text()))
     for whole in dict.fromkeys(map(whole_of, strings)):
         if _is_documentation(whole):
             continue
-        text = Text()
+        text = BuiltString()
         for piece, origin in pieces_of(whole):
             if isinstance(piece, str):
                 text.add(piece, origin)
             else:
                 text.add(_interpolated(tree, piece, config), origin, verbatim=False)
         for found in scan_sql(text.value, config, maybe_prose=True):
-            if isinstance(found, Comment):
-                yield Comment(text.origin(found.at), found.text)
+            if isinstance(found, SourceComment):
+                yield SourceComment(text.origin(found.at), found.text)
             elif found.ratchet != Ratchet.PERIMETER:
-                yield Hit(found.ratchet, text.origin(found.at), start(whole))
+                yield Match(found.ratchet, text.origin(found.at), start(whole))
 
 
 def _interpolated(tree: Tree, expression: SgNode, config: Config) -> str:
@@ -92,7 +91,7 @@ def _interpolated(tree: Tree, expression: SgNode, config: Config) -> str:
     return HOLE
 
 
-def _credentials(tree: Tree, config: Config) -> Iterator[Hit]:
+def _credentials(tree: Tree, config: Config) -> Iterator[Match]:
     credentials = config.credentials
     for node in tree.find(*_IDENTIFIERS, *STRINGS):
         if not credentials.may_be_in(node.text().lower()):
@@ -109,7 +108,7 @@ def _credentials(tree: Tree, config: Config) -> Iterator[Hit]:
                 for word in _names_in(piece, whole=tree.literal(node) == piece)
                 if credentials.named(word[0])
             ]
-        yield from (Hit(Ratchet.PERIMETER, at, start(node)) for at in found)
+        yield from (Match(Ratchet.PERIMETER, at, start(node)) for at in found)
 
 
 def _names_in(piece: str, *, whole: bool) -> list[re.Match[str]]:

@@ -1,4 +1,4 @@
-"""Which files are source, and their text however it was saved."""
+"""Finds the source files of a folder, and reads their text."""
 
 import codecs
 import os

@@ -1,14 +1,13 @@
-"""Offences made through a query builder or an ORM."""
+"""Finds offences made through a query builder or an ORM."""
 
 import re
 from collections.abc import Callable, Iterator
 
 from ast_grep_py import SgNode
 
-from governance.ratchet.config import Config
-from governance.ratchet.names import Tables
-from governance.ratchet.places import Hit, Ratchet
-from governance.ratchet.syntax import CALLS, LISTS, Step, Tree, bare, operands, start
+from governance.ratchet.config import Config, Tables
+from governance.ratchet.places import Match, Ratchet
+from governance.ratchet.syntax import CALLS, LISTS, ChainLink, Tree, bare, operands, start
 
 
 def _names(text: str) -> re.Pattern[str]:
@@ -43,7 +42,7 @@ _BEARS = re.compile("|".join(["into", *(each.pattern for each in (_INSERT, _CREA
 _TOUCHES = re.compile("|".join(each.pattern for each in (_BEARS, _QUERY, _TAKES_TABLE)))
 
 
-def scan_calls(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Hit]:
+def scan_calls(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Match]:
     births, rows = _Uses(tree, config.births), _Uses(tree, config.rows)
     for call in tree.find(*CALLS):
         # Following a chain is the slow part, so its last two names decide whether to.
@@ -54,11 +53,11 @@ def scan_calls(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Hit
         )
         steps = tree.chain(call) if bears or touches else []
         if bears and births.creates(steps):
-            yield Hit(Ratchet.BIRTHS, start(steps[-1].node), start(call))
+            yield Match(Ratchet.BIRTHS, start(steps[-1].node), start(call))
         if touches and rows.touches(steps):
-            yield Hit(Ratchet.ROWS, start(steps[-1].node), start(call))
+            yield Match(Ratchet.ROWS, start(steps[-1].node), start(call))
     if Ratchet.BIRTHS in wanted and not tree.is_python and _NESTED.search(tree.source):
-        yield from (Hit(Ratchet.BIRTHS, start(key), start(top)) for key, top in births.nested())
+        yield from (Match(Ratchet.BIRTHS, start(key), start(top)) for key, top in births.nested())
 
 
 def _last_names(call: SgNode) -> tuple[str, str]:
@@ -79,11 +78,11 @@ class _Uses:
     def __init__(self, tree: Tree, tables: Tables) -> None:
         self.tree, self.tables = tree, tables
 
-    def creates(self, steps: list[Step]) -> bool:
+    def creates(self, steps: list[ChainLink]) -> bool:
         *before, last = steps
         return self._inserts(before, last) or self._makes(before, last) or self._saves(before, last)
 
-    def touches(self, steps: list[Step]) -> bool:
+    def touches(self, steps: list[ChainLink]) -> bool:
         *before, last = steps
         if before and before[-1].name in _NOT_DATABASES:
             return False
@@ -106,7 +105,7 @@ class _Uses:
                 if call and in_data and any(map(_CREATE.fullmatch, map(_key, operands(value)))):
                     yield key, call
 
-    def _inserts(self, before: list[Step], last: Step) -> bool:
+    def _inserts(self, before: list[ChainLink], last: ChainLink) -> bool:
         """Supabase, Knex, Kysely, Drizzle and SQLAlchemy's core."""
         if last.name == "into":
             inserting = any(_INSERT.fullmatch(step.name) for step in before)
@@ -119,13 +118,13 @@ class _Uses:
         on_table = self._owned(before, self.tables.is_model) and len(last.arguments or ()) < 2
         return on_table or self._given_table(before, last)
 
-    def _makes(self, before: list[Step], last: Step) -> bool:
+    def _makes(self, before: list[ChainLink], last: ChainLink) -> bool:
         """Django, Sequelize and Prisma."""
         if not _CREATE.fullmatch(last.name):
             return False
         return self._owned(before, self.tables.is_class) or self._delegate(before, last)
 
-    def _saves(self, before: list[Step], last: Step) -> bool:
+    def _saves(self, before: list[ChainLink], last: ChainLink) -> bool:
         """A new instance that saves itself, or is handed to a session."""
         if _SAVE.fullmatch(last.name) and before:
             forced = any(each.text() == "force_insert=True" for each in last.arguments or ())
@@ -140,12 +139,12 @@ class _Uses:
             self._constructs(self.tree.chain(instance)) for instance in instances
         )
 
-    def _constructs(self, steps: list[Step]) -> bool:
+    def _constructs(self, steps: list[ChainLink]) -> bool:
         return (
             bool(steps) and steps[-1].arguments is not None and self.tables.is_class(steps[-1].name)
         )
 
-    def _queries(self, before: list[Step], last: Step) -> bool:
+    def _queries(self, before: list[ChainLink], last: ChainLink) -> bool:
         if not before or before[-1].arguments is not None:
             return False  # A chain is counted at its first call.
         holder = before[-1].name
@@ -160,7 +159,7 @@ class _Uses:
             return self._owned(before, self.tables.is_class) or self._delegate(before, last)
         return False
 
-    def _owned(self, before: list[Step], is_ours: Callable[[str], bool]) -> bool:
+    def _owned(self, before: list[ChainLink], is_ours: Callable[[str], bool]) -> bool:
         """Whether our model heads `Dataset.objects.using(…)`, with no relation after it."""
         for step in reversed(before):
             if step.name == "get_model" and step.arguments:
@@ -170,7 +169,7 @@ class _Uses:
                 return is_ours(step.name)
         return False
 
-    def _delegate(self, before: list[Step], last: Step) -> bool:
+    def _delegate(self, before: list[ChainLink], last: ChainLink) -> bool:
         """`prisma.dataset` or `project.datasets`, but not an API's `client.datasets`."""
         if len(before) < 2 or before[-1].arguments is not None:
             return False
@@ -188,7 +187,7 @@ class _Uses:
             or bool(keys & {"data", "create", "where"})
         )
 
-    def _given_table(self, before: list[Step], step: Step) -> bool:
+    def _given_table(self, before: list[ChainLink], step: ChainLink) -> bool:
         if not step.arguments:
             return False
         first = step.arguments[0]
@@ -206,7 +205,7 @@ class _Uses:
             return given.name.lower().endswith("table") and self.tables.named(defined)
         return self._owned(steps, self.tables.is_model)
 
-    def _embeds(self, select: Step) -> bool:
+    def _embeds(self, select: ChainLink) -> bool:
         """Supabase's `select('*, dataset_rows(*)')`."""
         columns = self.tree.literal(select.arguments[0]) if select.arguments else None
         return any(map(self.tables.named, re.findall(r"(\w+)(?:!\w+)*\s*\(", columns or "")))

@@ -27,7 +27,7 @@ REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Hit:
+class Match:
     """An offence in a text, by offset. `since` is where its statement or expression starts."""
 
     ratchet: Ratchet
@@ -36,13 +36,13 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Comment:
+class SourceComment:
     at: int
     text: str
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class Offence:
     path: str
     line: int
     column: int

@@ -1,12 +1,12 @@
-"""A verdict for a person, for a program, and for a code host."""
+"""Prints a verdict as text, JSON or SARIF."""
 
 import json
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
-from governance.ratchet.baseline import Standing, Verdict
-from governance.ratchet.places import MEANINGS, REMEDIES, Place, Ratchet
+from governance.ratchet.baseline import FileCount, Verdict
+from governance.ratchet.places import MEANINGS, REMEDIES, Offence, Ratchet
 
 SARIF_SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -91,7 +91,7 @@ def as_sarif(verdict: Verdict) -> str:
 FORMATS: dict[str, Callable[[Verdict], str]] = {"text": as_text, "json": as_json, "sarif": as_sarif}
 
 
-def _blame(standing: Standing) -> str:
+def _blame(standing: FileCount) -> str:
     counts = f"This file has {len(standing.places)}, and may have {len(standing.allowed)}."
     return f"{MEANINGS[standing.ratchet]} {counts} {REMEDIES[standing.ratchet]}"
 
@@ -100,7 +100,7 @@ def _shown(path: str) -> str:
     return path if path.isprintable() else ascii(path)
 
 
-def _where(place: Place) -> dict[str, Any]:
+def _where(place: Offence) -> dict[str, Any]:
     return {
         "ratchet": place.ratchet,
         "path": place.path,
@@ -109,7 +109,7 @@ def _where(place: Place) -> dict[str, Any]:
     }
 
 
-def _result(place: Place, level: str, message: str, **more: str) -> dict[str, Any]:
+def _result(place: Offence, level: str, message: str, **more: str) -> dict[str, Any]:
     location = {
         "artifactLocation": {"uri": quote(place.path, errors="surrogateescape")},
         "region": {"startLine": place.line, "startColumn": place.column},

@@ -1,4 +1,4 @@
-"""From a folder to its offending places."""
+"""Scans a folder for offences."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from pathlib import Path
 from governance.ratchet.code import scan_code
 from governance.ratchet.config import Config
 from governance.ratchet.files import language_of, read_text, sources
-from governance.ratchet.places import Comment, Hit, Misuse, Place, Ratchet
+from governance.ratchet.places import Match, Misuse, Offence, Ratchet, SourceComment
 from governance.ratchet.sql import scan_sql
 
 LARGEST_PARSED = 16 * 2**20
@@ -24,19 +24,19 @@ _EXCEPTION = re.compile(r"^\W*carbon-ratchet:\s*allow\b[ \t]*(\w*)(.*)", re.MULT
 
 
 @dataclass(frozen=True)
-class Scan:
+class ScanResult:
     files: frozenset[str]
-    places: list[Place]
+    places: list[Offence]
 
 
-def scan(root: Path, config: Config) -> Scan:
+def scan(root: Path, config: Config) -> ScanResult:
     paths = sorted(sources(root, config.exclude))
     batches = [paths[n : n + FILES_A_BATCH] for n in range(0, len(paths), FILES_A_BATCH)]
     found = _spread(partial(_scan_files, root, config), batches)
-    return Scan(frozenset(paths), [place for batch in found for place in batch])
+    return ScanResult(frozenset(paths), [place for batch in found for place in batch])
 
 
-def places_in(path: str, text: str, config: Config) -> list[Place]:
+def places_in(path: str, text: str, config: Config) -> list[Offence]:
     if not (wanted := _possible(text.lower(), config)):
         return []
     if len(text) > LARGEST_PARSED:
@@ -51,15 +51,15 @@ def places_in(path: str, text: str, config: Config) -> list[Place]:
     return sorted(_placed(path, text, found, config)) if found else []
 
 
-def _scan_files(root: Path, config: Config, paths: list[str]) -> list[Place]:
+def _scan_files(root: Path, config: Config, paths: list[str]) -> list[Offence]:
     return [
         each for path in paths for each in places_in(path, read_text(root / path) or "", config)
     ]
 
 
 def _spread(
-    work: Callable[[list[str]], list[Place]], batches: list[list[str]]
-) -> Iterable[list[Place]]:
+    work: Callable[[list[str]], list[Offence]], batches: list[list[str]]
+) -> Iterable[list[Offence]]:
     workers = min(os.cpu_count() or 1, len(batches) // 4, 8)
     if workers < 2:
         return map(work, batches)
@@ -80,7 +80,9 @@ def _possible(lowered: str, config: Config) -> set[Ratchet]:
     return {ratchet for ratchet, may in possible.items() if may}
 
 
-def _placed(path: str, text: str, found: set[Hit | Comment], config: Config) -> Iterator[Place]:
+def _placed(
+    path: str, text: str, found: set[Match | SourceComment], config: Config
+) -> Iterator[Offence]:
     starts = [0, *(newline.end() for newline in re.finditer("\n", text)), len(text) + 1]
     line_of = partial(bisect_right, starts)
 
@@ -90,7 +92,7 @@ def _placed(path: str, text: str, found: set[Hit | Comment], config: Config) -> 
         return sha256(written.encode()).hexdigest()[:8]
 
     excuses: dict[tuple[Ratchet, int], str] = {}
-    for comment in (each for each in found if isinstance(each, Comment)):
+    for comment in (each for each in found if isinstance(each, SourceComment)):
         if written := _EXCEPTION.search(comment.text):
             first = line_of(comment.at)
             ratchet, reason = _exception(written, f"{path}:{first}")
@@ -98,13 +100,13 @@ def _placed(path: str, text: str, found: set[Hit | Comment], config: Config) -> 
             excuses[ratchet, first + comment.text.count("\n") + 1 if alone else first] = reason
 
     allowed = cache(partial(config.excuse, path=path))
-    for hit in (each for each in found if isinstance(each, Hit)):
+    for hit in (each for each in found if isinstance(each, Match)):
         line = line_of(hit.at)
         lines = range(line_of(hit.since), line + 1) if excuses else ()
         written_here = (excuses[hit.ratchet, n] for n in lines if (hit.ratchet, n) in excuses)
         excuse = next(written_here, "") or allowed(hit.ratchet)
         column = hit.at - starts[line - 1] + 1
-        yield Place(path, line, column, hit.ratchet, fingerprint(line), excuse)
+        yield Offence(path, line, column, hit.ratchet, fingerprint(line), excuse)
 
 
 def _exception(written: re.Match[str], where: str) -> tuple[Ratchet, str]:

@@ -1,10 +1,66 @@
-"""Offences in SQL, whether it is a file or a string that may as well be a sentence."""
+"""Finds offences in SQL, whether it is a file or a string that may as well be a sentence."""
 
+import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from governance.ratchet.config import Config
-from governance.ratchet.places import Comment, Hit, Ratchet
-from governance.ratchet.tokens import Token, tokenize
+from governance.ratchet.places import Match, Ratchet, SourceComment
+
+# Stands for the part of a string that is only known when the program runs.
+HOLE = "\ufffc"
+
+_TOKEN = re.compile(
+    r"""
+      (?P<comment> --[^\n]* | /\* )
+    | (?P<rows>    (?<=(?i:stdin);)\n .*? (?:\n\\\.|\Z) )
+    | (?P<string>  [eE]'(?:[^'\\]++|\\.|'')*+'? | '(?:[^']++|'')*+'? )
+    | (?P<dollars> \$(?:[^\W\d]\w*)?\$ )
+    | (?P<quoted>  "(?:[^"\n]++|"")*+" | `[^`\n]*+` | \[\w+\] )
+    | (?P<hole>    \ufffc | %(?:\(\w+\)|\d+\$)?[sdIL] | \$?\{\w*\} | \$\d+ | \? )
+    | (?P<word>    \w[\w$]* )
+    | (?P<symbol>  := | \S )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+
+
+class Token(NamedTuple):
+    kind: str
+    # A word or a quoted name in lower case; a string's content as written.
+    text: str
+    at: int
+
+
+def tokenize(sql: str, offset: int = 0) -> Iterator[Token]:
+    """By PostgreSQL's rules. Unlike a parser's tokenizer, this takes half a statement or prose."""
+    position = 0
+    while match := _TOKEN.search(sql, position):
+        kind, text, (start, position) = str(match.lastgroup), match[0], match.span()
+        if text == "/*":
+            position = _end_of_comment(sql, start)
+            text = sql[start:position]
+        elif kind == "dollars":
+            start, end = position, sql.find(text, position)
+            end = len(sql) if end < 0 else end
+            text, position = sql[start:end], end + len(text)
+        elif kind == "string":
+            opening = text.index("'") + 1
+            start, text = start + opening, text[opening:].removesuffix("'")
+        elif kind in ("word", "quoted"):
+            text = text.strip('"`[] ').lower()
+        if kind != "rows":  # What follows COPY in a dump is data.
+            yield Token(kind, text, offset + start)
+
+
+def _end_of_comment(sql: str, start: int) -> int:
+    depth = 0
+    for edge in _COMMENT_EDGE.finditer(sql, start):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return len(sql)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -34,11 +90,11 @@ _DEEPEST = 8
 
 def scan_sql(
     sql: str, config: Config, *, maybe_prose: bool, offset: int = 0, depth: int = 0
-) -> Iterator[Hit | Comment]:
+) -> Iterator[Match | SourceComment]:
     tokens: list[Token] = []
     for token in (*tokenize(sql, offset), _END):
         if token.kind == "comment":
-            yield Comment(token.at, token.text)
+            yield SourceComment(token.at, token.text)
         elif token is not _END and token[:2] != ("symbol", ";"):
             tokens.append(token)
         elif tokens:
@@ -73,16 +129,16 @@ class _Statement:
             english -= {"a"}  # A column may be called that.
         return bool(english) and not symbols & set("*=(") and words[-1] != "a"
 
-    def hits(self) -> Iterator[Hit]:
+    def hits(self) -> Iterator[Match]:
         since = self[0].at
         for index, token in enumerate(self.tokens):
             named = token.kind in ("word", "quoted") and not self._qualifies(index)
             if named and token.text in self.config.births.names and self._is_birth(index):
-                yield Hit(Ratchet.BIRTHS, token.at, since)
+                yield Match(Ratchet.BIRTHS, token.at, since)
             if named and token.text in self.config.rows.names and self._is_table(index):
-                yield Hit(Ratchet.ROWS, token.at, since)
+                yield Match(Ratchet.ROWS, token.at, since)
             if self.config.credentials.named(token.text):
-                yield Hit(Ratchet.PERIMETER, token.at, since)
+                yield Match(Ratchet.PERIMETER, token.at, since)
 
     def bodies(self) -> Iterator[Token]:
         for index, token in enumerate(self.tokens):

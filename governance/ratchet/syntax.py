@@ -53,7 +53,7 @@ def bare(node: SgNode) -> SgNode:
 
 
 @dataclass(frozen=True)
-class Step:
+class ChainLink:
     """One link of `db.from('datasets').insert(row)`. `arguments` is None unless it is called."""
 
     name: str
@@ -62,7 +62,7 @@ class Step:
 
 
 @dataclass
-class Text:
+class BuiltString:
     """A string as the program would build it, and where in the file each piece is."""
 
     value: str = ""
@@ -113,9 +113,9 @@ class Tree:
             node = given[max(above - 1, 0)][1]
         return bare(node)
 
-    def chain(self, node: SgNode) -> list[Step]:
+    def chain(self, node: SgNode) -> list[ChainLink]:
         """From the first link to the last, through variables that hold part of it."""
-        steps: list[Step] = []
+        steps: list[ChainLink] = []
         arguments, hops = None, 0
         while True:
             node = bare(node)
@@ -126,16 +126,16 @@ class Tree:
                     arguments = operands(node.field("arguments"))
                 node = callee
             elif node.kind() in MEMBERS and len(parts := operands(node)) > 1:
-                steps.append(Step(parts[-1].text(), parts[-1], arguments))
+                steps.append(ChainLink(parts[-1].text(), parts[-1], arguments))
                 node, arguments = parts[0], None
             elif node.kind() in SUBSCRIPTS and (key := self.literal(operands(node)[-1])):
-                steps.append(Step(key, operands(node)[-1], arguments))
+                steps.append(ChainLink(key, operands(node)[-1], arguments))
                 node, arguments = operands(node)[0], None
             elif hops < _MAX_HOPS and self._is_link(value := self.value_of(node), node, arguments):
                 node, hops = value, hops + 1
             else:
                 name = node.text() if node.kind() in ("identifier", "dotted_name") else ""
-                return [Step(name, node, arguments), *reversed(steps)]
+                return [ChainLink(name, node, arguments), *reversed(steps)]
 
     def _is_link(self, value: SgNode, name: SgNode, arguments: list[SgNode] | None) -> bool:
         if value == name:

@@ -1,4 +1,4 @@
-"""What an engine is given and what it gives back. Engines are found by entry point."""
+"""The interface of a SQL engine, and how engines are found by entry point."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -47,7 +47,7 @@ class Source:
 
     @property
     def address(self) -> tuple[str, ...]:
-        """At the face: its warehouse, the levels of its namespace, and its name."""
+        """In the Iceberg REST API: its warehouse, the levels of its namespace, and its name."""
         schema = self.handle.dataset.schema
         assert schema
         levels = namespace_of(schema).levels
@@ -97,7 +97,9 @@ class Engine(Protocol):
         """
 
 
-def patiently(work: Callable[[], T], pulse: Callable[[], None], stop: Callable[[], object]) -> T:
+def run_cancellable(
+    work: Callable[[], T], pulse: Callable[[], None], stop: Callable[[], object]
+) -> T:
     """Does blocking work on another thread, and calls `stop` if the query must end first."""
     thread = ThreadPoolExecutor(1)
     future = thread.submit(work)

@@ -1,10 +1,16 @@
-"""Runs a query on the control and on a candidate, and keeps the verdict without the rows."""
+"""Runs a query on two engines and compares the answers. The verdict never quotes a value."""
 
+import math
 import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
 
 from django.conf import settings
 from django.db.models import QuerySet
+from sqlglot import exp
 
 from governance.models import Dataset, Equivalence, Principal
 from governance.refusals import (
@@ -16,14 +22,122 @@ from governance.refusals import (
     as_refusal,
 )
 from governance.sql import gateway, history, results
-from governance.sql.agreement import difference, ordering
 from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, check_engine
 from governance.sql.gateway import QueryRequest
-from governance.sql.history import Watch
+from governance.sql.history import QueryMonitor
 from governance.sql.results import Result
 from governance.sql.statements import parse_query
 from storage.errors import StorageError
+from storage.rows.types import IcebergType
+
+# For float and double columns. Everything else must be exact.
+RELATIVE, ABSOLUTE = 1e-9, 1e-12
+
+Row = tuple[Any, ...]
+
+
+def ordering(tree: exp.Expr, names: list[str]) -> list[int]:
+    """The columns by which the answer is ordered; all of them if it is by something not shown.
+
+    Rows that tie on these may come in any order.
+    """
+    while isinstance(tree, exp.Subquery) and not tree.args.get("order"):
+        tree = tree.this
+    if not (order := tree.args.get("order")):
+        return []
+    selected = tree.selects if isinstance(tree, exp.Query) and not tree.is_star else []
+    keys = [_position(each.this, selected, names) for each in order.expressions]
+    return list(range(len(names))) if None in keys else [key for key in keys if key is not None]
+
+
+def difference(control: Result, candidate: Result, order: Sequence[int] = ()) -> str | None:
+    if len(control.types) != len(candidate.types):
+        return (
+            f"The control has {len(control.types)} columns, the candidate {len(candidate.types)}."
+        )
+    for number, kinds in enumerate(zip(control.types, candidate.types, strict=True), 1):
+        ours, theirs = map(_family, kinds)
+        if ours != theirs and None not in kinds:
+            return f"Column {number} is {ours} on the control, and {theirs} on the candidate."
+    expected, found = _comparable(control), _comparable(candidate)
+    if len(expected) != len(found):
+        return f"The control has {len(expected):,} rows, the candidate {len(found):,}."
+    if unmatched := _unmatched(expected, found):
+        return f"{unmatched:,} of {len(expected):,} rows differ."
+    for number, pair in enumerate(zip(expected, found, strict=True) if order else (), 1):
+        if not _close(*([row[key] for key in order] for row in pair)):
+            return f"The rows are the same, but their order differs from row {number:,}."
+    return None
+
+
+def _position(key: exp.Expr, selected: list[exp.Expr], names: list[str]) -> int | None:
+    if key.is_int:
+        return int(key.name) - 1 if 0 < int(key.name) <= len(names) else None
+    lowered = [name.lower() for name in names]
+    if isinstance(key, exp.Column) and not key.table and lowered.count(key.name.lower()) == 1:
+        return lowered.index(key.name.lower())
+    plain = [each.unalias() for each in selected]
+    return plain.index(key) if key in plain and len(plain) == len(names) else None
+
+
+def _family(kind: IcebergType | None) -> str:
+    """Engines differ in how wide they make a number, and no reader of JSON can tell."""
+    if isinstance(kind, dict):
+        return f"a {kind['type']}"
+    if kind in ("int", "long"):
+        return "an integer"
+    if kind in ("float", "double"):
+        return "floating point"
+    return "a decimal" if kind and kind.startswith("decimal") else f"a {kind}"
+
+
+def _comparable(result: Result) -> list[Row]:
+    def reading(kind: IcebergType | None) -> Any:
+        if isinstance(kind, dict):
+            return repr
+        return {"floating point": _float, "a decimal": Decimal}.get(_family(kind), lambda v: v)
+
+    readers = list(map(reading, result.types))
+    return [
+        tuple(
+            None if value is None else read(value) for read, value in zip(readers, row, strict=True)
+        )
+        for row in result.values()
+    ]
+
+
+def _float(value: Any) -> float | str:
+    return float(value) if math.isfinite(float(value)) else str(value)
+
+
+def _unmatched(expected: list[Row], found: list[Row]) -> int:
+    """Rows that agree in every exact column are paired in the order of their floats."""
+    ours, theirs = Counter(expected), Counter(found)
+    groups: dict[Row, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    for side, rows in enumerate((ours - theirs, theirs - ours)):
+        for row in rows.elements():
+            exact = tuple(... if isinstance(value, float) else value for value in row)
+            groups[exact][side].append(tuple(value for value in row if isinstance(value, float)))
+    return sum(
+        len(left) - sum(map(_close, sorted(left, key=_rounded), sorted(right, key=_rounded)))
+        for left, right in groups.values()
+    )
+
+
+def _rounded(floats: Row) -> tuple[Row, Row]:
+    """Noise in one column must not decide an order that the next column should."""
+    return tuple(float(f"{value:.7g}") for value in floats), floats
+
+
+def _close(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    return all(
+        math.isclose(a, b, rel_tol=RELATIVE, abs_tol=ABSOLUTE)
+        if isinstance(a, float) and isinstance(b, float)
+        else a == b
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
 
 OLD_WAY = "postgres"
 Verdict = Equivalence.Verdict
@@ -93,7 +207,7 @@ def visible_equivalences(principal: Principal) -> QuerySet[Equivalence]:
     return evidence if principal.role else evidence.filter(principal=principal)
 
 
-def _run(engine: str, bound: Bound, watch: Watch) -> _Outcome:
+def _run(engine: str, bound: Bound, watch: QueryMonitor) -> _Outcome:
     started = time.perf_counter()
     try:
         result, sources = gateway.execute(

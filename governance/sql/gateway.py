@@ -20,9 +20,9 @@ from governance.refusals import Conflict, EngineUnable, EngineUnavailable, Inval
 from governance.sql import history, results
 from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_engine
-from governance.sql.history import Watch
+from governance.sql.history import QueryMonitor
 from governance.sql.results import Result
-from governance.sql.statements import LONGEST, Statement, Target, parse, parse_query
+from governance.sql.statements import LONGEST, CreateTarget, Statement, parse, parse_query
 from storage.rows.shape import Shape, shape_for
 
 FELL_BACK = "fell-back"
@@ -47,7 +47,7 @@ class QueryRequest:
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryAnswer:
     id: UUID
     engine: str
     result: Result
@@ -56,7 +56,7 @@ class Answer:
     created: Dataset | None = None
 
 
-def run(ask: QueryRequest, *, actor: Principal) -> Answer:
+def run(ask: QueryRequest, *, actor: Principal) -> QueryAnswer:
     workspace, home = admitted(ask, actor)
     with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:
         statement = parse(ask.sql)
@@ -90,7 +90,9 @@ def engine_of(datasets: Iterable[Dataset]) -> str:
     return engines.pop() if len(engines) == 1 else DEFAULT
 
 
-def execute(engine: str, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, list[Source]]:
+def execute(
+    engine: str, bound: Bound, watch: QueryMonitor, take: Take[T]
+) -> tuple[T, list[Source]]:
     watch.query.engine, watch.query.datasets = engine, [each.id for each in bound.datasets]
     sources = bound.sources()
     for source in sources:  # Whatever the engine, and however it would reach the rows.
@@ -99,11 +101,13 @@ def execute(engine: str, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, 
         memory = settings.SQL_MEMORY_MB * 2**20
         task = Task(bound.sql, sources, watch.seconds_left, memory, watch.pulse, bound.original)
         with open_engine(engine).run(task) as reader:
-            watched = pa.RecordBatchReader.from_batches(reader.schema, _pulsing(reader, watch))
+            watched = pa.RecordBatchReader.from_batches(reader.schema, _cancellable(reader, watch))
             return take(watched, sources), sources
 
 
-def _served(ask: QueryRequest, bound: Bound, watch: Watch, take: Take[T]) -> tuple[T, Answer]:
+def _served(
+    ask: QueryRequest, bound: Bound, watch: QueryMonitor, take: Take[T]
+) -> tuple[T, QueryAnswer]:
     """Only the engine ever falls back. The door routes each table the same for the next one."""
     engine, warnings = ask.engine or engine_of(bound.datasets), []
     try:
@@ -114,17 +118,17 @@ def _served(ask: QueryRequest, bound: Bound, watch: Watch, take: Take[T]) -> tup
         engine, warnings = DEFAULT, [FELL_BACK]
         taken, sources = execute(engine, bound, watch, take)
     warnings += sorted({source.warning for source in sources if source.warning})
-    return taken, Answer(watch.query.id, engine, results.NOTHING, sources, warnings)
+    return taken, QueryAnswer(watch.query.id, engine, results.NOTHING, sources, warnings)
 
 
 def _create(
     ask: QueryRequest,
     statement: Statement,
-    target: Target,
+    target: CreateTarget,
     home: Schema,
-    watch: Watch,
+    watch: QueryMonitor,
     actor: Principal,
-) -> Answer:
+) -> QueryAnswer:
     *_, catalog, schema, name = (
         *(home.catalog.name, home.name)[: 3 - len(target.name)],
         *target.name,
@@ -146,23 +150,23 @@ def _create(
         # It will be read from its own schema. It is run for no rows, to learn its columns.
         empty = parse_query(f"SELECT * FROM ({statement.query}) AS defined LIMIT 0")
         bound = bind(empty, place.schema, port=None, actor=actor)
-        take = partial(_bear_view, new, actor)
+        take = partial(_create_view, new, actor)
     else:
         bound = bind(statement, home, port=ask.port, actor=actor)
         new = replace(new, producer="sql", sources=tuple(each.id for each in bound.named))
-        take = partial(_bear_table, new, actor)
+        take = partial(_create_table, new, actor)
     dataset, answer = _served(ask, bound, watch, take)
     watch.query.row_count = dataset.row_count
     return replace(answer, created=dataset)
 
 
-def _bear_view(
+def _create_view(
     new: NewObject, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
 ) -> Dataset:
     return create_object(replace(new, shape=shape_for(rows.schema)), actor=actor)
 
 
-def _bear_table(
+def _create_table(
     new: NewObject, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
 ) -> Dataset:
     for source in sources:
@@ -174,14 +178,14 @@ def _bear_table(
     return create_with_rows(replace(new, shape=None), rows, actor=actor)
 
 
-def _pulsing(reader: pa.RecordBatchReader, watch: Watch) -> Iterator[pa.RecordBatch]:
+def _cancellable(reader: pa.RecordBatchReader, watch: QueryMonitor) -> Iterator[pa.RecordBatch]:
     for batch in reader:
         watch.pulse()
         yield batch
 
 
 @contextmanager
-def _turn(watch: Watch) -> Iterator[None]:
+def _turn(watch: QueryMonitor) -> Iterator[None]:
     while not _turns().acquire(timeout=history.LOOKS_EVERY):
         watch.pulse()
     try:

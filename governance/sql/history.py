@@ -1,6 +1,6 @@
-"""Each query's record, which is also how another request or process stops it.
+"""Records each query, which is also how another request or process cancels it.
 
-Records go through the journal, so they are seen at once and outlive a rollback.
+Records go through the `journal` connection, so they are seen at once and outlive a rollback.
 """
 
 import time
@@ -30,7 +30,7 @@ LOOKS_EVERY = 0.2  # seconds
 LOST_AFTER = timedelta(minutes=1)
 
 
-class Watch:
+class QueryMonitor:
     def __init__(self, query: Query) -> None:
         self.query = query
         self._looked = time.monotonic()
@@ -54,7 +54,7 @@ class Watch:
 @contextmanager
 def recorded(
     sql: str, workspace: Workspace, query_id: UUID | None = None, *, actor: Principal
-) -> Iterator[Watch]:
+) -> Iterator[QueryMonitor]:
     query = Query(
         id=query_id or uuid4(),
         principal_id=actor.id,
@@ -68,7 +68,7 @@ def recorded(
         raise Conflict("Another query has this id. Use a new one.", field="id") from None
     state, code = Query.State.FAILED, "internal"
     try:
-        yield Watch(query)
+        yield QueryMonitor(query)
         state, code = Query.State.SUCCEEDED, ""
     except QueryCancelled:
         state, code = Query.State.CANCELLED, ""

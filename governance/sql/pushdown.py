@@ -1,4 +1,4 @@
-"""The columns and rows of a table that a query can need. When in doubt, all of them."""
+"""Works out which columns and rows of a table a query can need. When in doubt, all of them."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""An engine's rows as an answer: within limits, and in the column types that Carbon spells."""
+"""Collects an engine's rows as a result: within limits, and in Carbon's column types."""
 
 from contextlib import suppress
 from dataclasses import dataclass

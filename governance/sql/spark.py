@@ -1,6 +1,6 @@
 """Spark, by Spark Connect, for what outgrows one machine.
 
-Each query has a session of its own, which loads its tables through the face as the caller.
+Each query has a session of its own, which loads its tables by Iceberg REST as the caller.
 """
 
 import secrets
@@ -17,7 +17,7 @@ from django.utils import timezone
 from governance.access.tokens import digest
 from governance.models import ApiToken, Principal, Substrate
 from governance.refusals import EngineUnable, EngineUnavailable
-from governance.sql.engines import Source, Task, patiently
+from governance.sql.engines import Source, Task, run_cancellable
 from governance.sql.portable import dialects, types
 from governance.sql.portable.translation import columns_of, gave_up, translate
 
@@ -44,14 +44,14 @@ class Spark:
         for source in task.sources:
             if source.route.substrate != Substrate.ICEBERG:
                 raise EngineUnable(f"Spark cannot read {source.name}: it is served by PostgreSQL.")
-        query = translate(task, dialects.Spark())
+        query = translate(task, dialects.SparkDialect())
         # On this thread: another would take a pooled connection, and never give it back.
         addresses = [source.address for source in task.sources]
         with _session() as session, _token(task) as token:
 
             def wait(work: Callable[[], T]) -> T:
                 with _translated(token):
-                    return patiently(work, task.pulse, session.interruptAll)
+                    return run_cancellable(work, task.pulse, session.interruptAll)
 
             def start() -> Iterator[Any]:
                 _register(session, zip(task.sources, addresses, strict=True), token)
@@ -103,7 +103,7 @@ def _session() -> Iterator[Any]:
 
 @contextmanager
 def _token(task: Task) -> Iterator[str]:
-    """The caller's, for as long as the query runs. The journal lets the face see it at once."""
+    """A token of the caller's, for as long as the query runs. It commits at once, for Spark."""
     secret = f"carbon_{secrets.token_urlsafe(32)}"
     tokens = ApiToken.objects.using("journal")
     if task.sources:

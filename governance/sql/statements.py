@@ -31,7 +31,7 @@ CREATE_FORM = (
 
 
 @dataclass(frozen=True)
-class Target:
+class CreateTarget:
     kind: Dataset.Kind
     name: Name
     options: dict[str, str]
@@ -41,7 +41,7 @@ class Target:
 class Statement:
     query: str
     tree: exp.Expr
-    creates: Target | None = None
+    creates: CreateTarget | None = None
 
 
 def parse(sql: str) -> Statement:
@@ -118,7 +118,7 @@ def _one_statement(sql: str) -> tuple[exp.Expr, list[Token]]:
         raise _invalid("The SQL does not parse. Check its quotes and nesting.") from None
 
 
-def _target(create: exp.Create) -> Target:
+def _target(create: exp.Create) -> CreateTarget:
     given = {key for key, value in create.args.items() if value}
     if not (
         given - {"properties"} == {"this", "kind", "expression"}
@@ -133,7 +133,7 @@ def _target(create: exp.Create) -> Target:
         options[key] = each.text("value")
         if options[key] not in OPTIONS[key]:
             raise _invalid(f"The {key} is one of: {', '.join(OPTIONS[key])}.")
-    return Target(Dataset.Kind(str(create.kind).lower()), name_of(create.this), options)
+    return CreateTarget(Dataset.Kind(str(create.kind).lower()), name_of(create.this), options)
 
 
 def _invalid(detail: str) -> Invalid:

@@ -12,7 +12,7 @@ from django.db.models.functions import TruncDay
 
 from governance import locks
 from governance.access import audit
-from governance.estate import event_guard
+from governance.estate import event_triggers
 from governance.estate.attachment import current_mode
 from governance.models import (
     Census,
@@ -65,7 +65,9 @@ def _forget_events(before: datetime) -> int:
     # Events in an attached estate's own table are its owner's to keep or delete.
     table = "carbon.kept_access_events" if current_mode() else "public.access_events"
     with connection.cursor() as cursor:
-        cursor.execute("SELECT set_config(%s, %s, true)", [event_guard.CUTOFF, before.isoformat()])
+        cursor.execute(
+            "SELECT set_config(%s, %s, true)", [event_triggers.CUTOFF, before.isoformat()]
+        )
         cursor.execute(
             f"DELETE FROM {table} WHERE id = ANY(ARRAY("
             f"SELECT id FROM {table} WHERE at < %s ORDER BY at LIMIT %s))",

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error
 
 from governance.census.milestones.programmes import COUNTS_FOR
-from governance.estate.event_guard import KEPT_AT_LEAST
+from governance.estate.event_triggers import KEPT_AT_LEAST
 from governance.rollout.canaries import FRESH_FOR
 
 LONGEST = timedelta(days=36_500)

@@ -20,7 +20,7 @@ from storage.catalog.interface import (
     TableRef,
     Warehouse,
 )
-from storage.catalog.pair import Pair
+from storage.catalog.pair import CatalogPair
 
 __all__ = [
     "Catalog",
@@ -61,7 +61,7 @@ def _guarded(configs: tuple[Upstream | None, ...], *, admin: bool) -> Catalog:
 def _open(configs: tuple[Upstream | None, ...], identity: str, admin: bool) -> Catalog:
     # Django imports this package on its way to the app, before models may be imported.
     if len(configs) > 1:
-        return Pair(*(_open((config,), identity, admin) for config in configs))
+        return CatalogPair(*(_open((config,), identity, admin) for config in configs))
     if config := configs[0]:
         from storage.catalog.upstream import connect
 

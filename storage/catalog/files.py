@@ -4,7 +4,7 @@ from uuid import UUID
 
 from storage.catalog import metadata, names
 from storage.catalog.metadata.files import MAX_FILE_BYTES, decode_file
-from storage.catalog.metadata.shapes import refuse_nul
+from storage.catalog.metadata.json_input import refuse_nul
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import ObjectStore, open_store
 

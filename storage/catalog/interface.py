@@ -1,4 +1,4 @@
-"""What Carbon asks of a technical catalog, built-in or upstream."""
+"""The interface of a technical catalog, built-in or upstream."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence

@@ -1,9 +1,24 @@
-"""The names and prefixes that Carbon gives to a catalog."""
+"""Checks the names and key prefixes given to a catalog, and finds locations that overlap."""
 
 import re
 
+from django.db.models import Q
+
 from storage.catalog.interface import TableRef, Warehouse
 from storage.errors import BadRequest
+from storage.objects.locations import parse
+
+
+def overlapping(location: str, column: str = "location") -> Q:
+    """Matches the rows whose location holds this one, equals it or lies inside it."""
+    place = parse(location)
+    folders = [
+        "/".join([f"s3://{place.bucket}", *place.segments[:depth]])
+        for depth in range(len(place.segments) + 1)
+    ]
+    holding = [*folders, *(f"{folder}/" for folder in folders)]
+    return Q((f"{column}__in", holding)) | Q((f"{column}__startswith", f"{folders[-1]}/"))
+
 
 MAX_NAME_BYTES = 1024
 MAX_LEVELS = 32

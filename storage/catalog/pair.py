@@ -1,4 +1,4 @@
-"""Two catalogs as one, while tables are re-registered from one into the other."""
+"""Serves two catalogs as one, while tables are re-registered from one into the other."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
@@ -19,7 +19,7 @@ from storage.catalog.interface import (
 from storage.errors import CatalogUnavailable, NoSuchWarehouse, StorageError, Unsupported
 
 
-class Pair(Catalog):
+class CatalogPair(Catalog):
     """A call goes to the catalog that has its warehouse. New warehouses go to the first."""
 
     def __init__(self, first: Catalog, second: Catalog) -> None:

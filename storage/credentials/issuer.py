@@ -1,20 +1,46 @@
-"""What every way of vending offers, and the reuse of credentials that are still young."""
+"""The base of every way of vending: signs requests, and reuses credentials that are young."""
 
 import time
 from dataclasses import astuple
 from datetime import datetime
 from functools import lru_cache
 from typing import ClassVar
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
 import boto3
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from botocore.exceptions import BotoCoreError, ClientError
 
-from storage.credentials import sigv4
-from storage.credentials.operations import Operation
+from storage.credentials.operations import S3Operation
 from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest
 from storage.errors import NotPermitted, StoreRefused, StoreUnavailable
 from storage.objects.store import NO_KEY
+
+
+class _Signer(S3SigV4Auth):
+    def payload(self, request: AWSRequest) -> str:
+        """The body is with the engine, so its hash cannot be worked out here."""
+        return str(request.context["payload"])
+
+
+def sign(operation: S3Operation, bucket: Bucket, key: Key) -> SignedRequest:
+    """Signs an operation that was checked. The URL is written afresh from it, so no difference
+    between two parsers can send the request elsewhere."""
+    # Always path-style: a store that knows no virtual hosts takes a key's start for the bucket.
+    uri = f"{bucket.url}/{bucket.name}"
+    if operation.key:
+        uri += f"/{quote(operation.key)}"
+    if operation.query:
+        uri += f"?{urlencode(operation.query, quote_via=quote)}"
+    request = AWSRequest(operation.method, uri, operation.headers)
+    request.context["payload"] = operation.payload
+    credentials = Credentials(key.access_key_id, key.secret_access_key, key.session_token)
+    _Signer(credentials, "s3", bucket.region).add_auth(request)
+    return SignedRequest(uri, {name: [value] for name, value in request.headers.items()})
+
 
 LIFETIMES = range(900, 12 * 3600 + 1)  # in seconds, as STS accepts them
 MAX_REMEMBERED = 4096
@@ -49,14 +75,14 @@ class Issuer:
     def mint(self, scope: Scope, holder: UUID) -> Credential:
         raise StoreRefused("This store mints no credentials; its requests are signed one by one")
 
-    def sign(self, operation: Operation, holder: UUID) -> SignedRequest:
+    def sign(self, operation: S3Operation, holder: UUID) -> SignedRequest:
         """With the bucket's own key, so only the signature stands between it and other tables."""
         if operation.name == "DeleteObjects" and not self.bucket.url.endswith(CHECK_BODIES):
             raise NotPermitted(
                 "A bulk delete is not signed with the bucket's key, as this store may not hold it "
                 "to the keys that were checked. Delete one by one, or set CARBON_VENDING to sts"
             )
-        return sigv4.sign(operation, self.bucket, self._parent)
+        return sign(operation, self.bucket, self._parent)
 
     @property
     def _parent(self) -> Key:

@@ -1,16 +1,101 @@
 """Works out what an S3 request would do, and refuses it unless all of that is inside a scope."""
 
 import hashlib
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.etree import ElementTree
 
-from storage.credentials.addresses import decode, read_url
-from storage.credentials.headers import signed_headers
 from storage.credentials.values import Bucket, Scope, SignRequest
 from storage.errors import BadRequest, NotPermitted
 from storage.objects.locations import parse
 from storage.objects.store import DELETE_BATCH
+
+MAX_HEADERS = 100
+
+# Those that say how bytes travel and rest. Any other `x-amz-` header may grant access (ACLs,
+# tags), outlast a delete (object locks) or have a meaning of a store's own (user metadata).
+_SIGNED = re.compile(
+    r"content-(md5|type)|x-amz-("
+    r"checksum-[a-z0-9]+|sdk-checksum-algorithm|content-sha256|decoded-content-length|trailer|te"
+    r"|copy-source(-range|-if-[a-z-]+)?|metadata-directive|mp-object-size|storage-class"
+    r"|(copy-source-)?server-side-encryption[a-z0-9-]*|expected-bucket-owner|api-version"
+    r")"
+)
+# The signer sets the first two, and a client may change the last on its way.
+_LEFT_OUT = {"x-amz-date", "x-amz-security-token", "x-amz-user-agent"}
+_VENDORS = ("x-amz-", "x-minio-", "cf-")
+
+
+def signed_headers(headers: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The rest, such as `Range`, stay unsigned: they cannot widen what a request reaches."""
+    if len(headers) > MAX_HEADERS:
+        raise BadRequest(f"A request to sign has at most {MAX_HEADERS} headers")
+    signed: dict[str, str] = {}
+    for spelt, values in headers.items():
+        name = spelt.strip().lower()
+        if _SIGNED.fullmatch(name):
+            if name in signed or len(values) != 1:
+                raise NotPermitted(f"The header {name[:100]} must have exactly one value")
+            if not (values[0].isascii() and values[0].isprintable()):
+                raise BadRequest(f"The header {name[:100]} is not printable ASCII")
+            signed[name] = values[0]
+        elif name.startswith(_VENDORS) and name not in _LEFT_OUT:
+            raise NotPermitted(f"A request with the header {name[:100]!r} is never signed")
+    return signed
+
+
+MAX_URL_LENGTH = 8192
+
+_URL = re.compile(r"(https?://[^/?#]+)(/[^?#]*)?(?:\?([^#]*))?")
+_WELL_ENCODED = re.compile(r"(?:[!-$&-~]|%[0-9A-Fa-f]{2})*")
+
+
+def read_url(url: str, bucket: Bucket) -> tuple[str, dict[str, str]]:
+    """The key is empty where the request is to the bucket itself."""
+    if len(url) > MAX_URL_LENGTH:
+        raise BadRequest(f"A URL to sign has at most {MAX_URL_LENGTH} characters")
+    if not (match := _URL.fullmatch(url)) or not _WELL_ENCODED.fullmatch(url):
+        raise BadRequest("The URL to sign is not a percent-encoded http or https URL")
+    origin, path = _without_default_port(match[1]), (match[2] or "/")[1:]
+    origins = _origins(bucket)
+    if origin in origins:
+        name, _, path = path.partition("/")
+        if name != bucket.name:
+            raise NotPermitted(f"The URL is not in the bucket {bucket.name}")
+    elif origin not in (each.replace("://", f"://{bucket.name}.") for each in origins):
+        raise NotPermitted(f"The URL is not on the object store, {bucket.url}")
+    return decode(path), _parameters(match[3] or "")
+
+
+def decode(text: str) -> str:
+    try:
+        return unquote(text, errors="strict")
+    except UnicodeDecodeError:
+        raise BadRequest("A key in the request is not UTF-8") from None
+
+
+def _origins(bucket: Bucket) -> list[str]:
+    parts = urlsplit(bucket.url)
+    own = _without_default_port(f"{parts.scheme}://{parts.netloc}")
+    return [own] if bucket.endpoint else [own, "https://s3.amazonaws.com"]
+
+
+def _without_default_port(origin: str) -> str:
+    return origin.lower().removesuffix(":443" if origin.startswith("https") else ":80")
+
+
+def _parameters(query: str) -> dict[str, str]:
+    try:
+        pairs = parse_qsl(query, keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise BadRequest("A parameter in the URL is not UTF-8") from None
+    if len(parameters := dict(pairs)) < len(pairs):
+        raise NotPermitted("The URL repeats a parameter, and stores differ on which one counts")
+    return parameters
+
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 
@@ -43,7 +128,7 @@ ON_BUCKET = (
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class S3Operation:
     """A request that `check` has passed."""
 
     name: str
@@ -60,7 +145,7 @@ class Operation:
         return self.method not in ("GET", "HEAD")
 
 
-def check(request: SignRequest, scope: Scope, bucket: Bucket) -> Operation:
+def check(request: SignRequest, scope: Scope, bucket: Bucket) -> S3Operation:
     if request.region != bucket.region:
         raise BadRequest(f"The bucket's region is {bucket.region}; sign for that one")
     key, query = read_url(request.uri, bucket)
@@ -78,7 +163,9 @@ def check(request: SignRequest, scope: Scope, bucket: Bucket) -> Operation:
         reaches = [key or query.get("prefix", "")]
     if "x-amz-copy-source" in headers:
         reaches.append(_copy_source(headers["x-amz-copy-source"], bucket))
-    operation = Operation(form.name, scope, form.method, key, query, headers, payload, (*reaches,))
+    operation = S3Operation(
+        form.name, scope, form.method, key, query, headers, payload, (*reaches,)
+    )
     if operation.writes and not scope.writable:
         raise NotPermitted(f"{form.name} writes, and this caller may only read {scope.location}")
     for each in reaches:

@@ -8,9 +8,9 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from django.conf import settings
 
-from storage.credentials import sigv4
+from storage.credentials import issuer
 from storage.credentials.issuer import Issuer
-from storage.credentials.operations import Operation
+from storage.credentials.operations import S3Operation
 from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest
 from storage.errors import StoreRefused, StoreUnavailable
 
@@ -78,8 +78,8 @@ class StsIssuer(Issuer):
         key = Key(minted["AccessKeyId"], minted["SecretAccessKey"], minted["SessionToken"])
         return self._as_credential(key, scope, minted["Expiration"])
 
-    def sign(self, operation: Operation, holder: UUID) -> SignedRequest:
+    def sign(self, operation: S3Operation, holder: UUID) -> SignedRequest:
         """With a key for this scope alone, so that the store holds the line as well."""
         narrow = self.credential(operation.scope, holder)
         key = Key(narrow.access_key_id, narrow.secret_access_key, narrow.session_token)
-        return sigv4.sign(operation, self.bucket, key)
+        return issuer.sign(operation, self.bucket, key)

@@ -1,4 +1,4 @@
-"""What is asked for and what is handed out. No repr shows a secret."""
+"""The values of vending: scopes, credentials and requests to sign. No repr shows a secret."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,12 +1,15 @@
 """One bucket of an S3-compatible store."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import boto3
 from botocore.awsrequest import AWSRequest
@@ -17,9 +20,45 @@ from django.conf import settings
 
 from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavailable
-from storage.objects.bucket import Expiry, expiries, jurisdiction
 from storage.objects.listing import OBJECTS, StoredObject, take_objects
 from storage.objects.locations import parse, split
+
+_R2_JURISDICTION = re.compile(r"[^.]+\.([a-z]+)\.r2\.cloudflarestorage\.com")
+
+
+@dataclass(frozen=True)
+class LifecycleRule:
+    """A lifecycle rule that deletes current objects by their age."""
+
+    name: str
+    prefix: str
+    when: str
+
+
+def expiries(rules: Iterable[Mapping[str, Any]]) -> Iterator[LifecycleRule]:
+    """Without rules that go by a tag: engines tag a file in order to have it deleted."""
+    for rule in rules:
+        chosen = rule.get("Filter", {})
+        chosen = chosen.get("And", chosen)
+        expiration = rule.get("Expiration", {})
+        if rule["Status"] != "Enabled" or chosen.get("Tag") or chosen.get("Tags"):
+            continue
+        if "Days" in expiration:
+            when = f"after {expiration['Days']} days"
+        elif "Date" in expiration:
+            when = f"from {expiration['Date']:%Y-%m-%d}"
+        else:
+            continue
+        yield LifecycleRule(
+            rule.get("ID", ""), chosen.get("Prefix") or rule.get("Prefix", ""), when
+        )
+
+
+def jurisdiction(endpoint: str) -> str | None:
+    """Only R2 guarantees one, and it is part of the host's name."""
+    match = _R2_JURISDICTION.fullmatch(urlsplit(endpoint).hostname or "")
+    return match[1] if match else None
+
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -114,7 +153,7 @@ class ObjectStore:
             previous = stored.key
             yield stored
 
-    def expiries(self) -> tuple[Expiry, ...]:
+    def expiries(self) -> tuple[LifecycleRule, ...]:
         with _translated("show the lifecycle rules of", self.location("")):
             try:
                 answer = self._s3.get_bucket_lifecycle_configuration(Bucket=self.bucket)

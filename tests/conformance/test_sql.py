@@ -13,7 +13,7 @@ from governance.door.uploads import create_with_rows
 from governance.gate.births import NewObject
 from governance.models import AccessEvent, ApiToken
 from governance.sql import gateway
-from governance.sql.agreement import difference, ordering
+from governance.sql.equivalence import difference, ordering
 from governance.sql.gateway import QueryRequest
 from governance.sql.results import collect
 from governance.sql.statements import parse

@@ -6,7 +6,7 @@ from django.core import checks
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
-from governance.estate.event_guard import CUTOFF
+from governance.estate.event_triggers import CUTOFF
 from governance.models import (
     AccessEvent,
     AuditRecord,

@@ -20,7 +20,7 @@ from carbon.local import binaries
 from governance.access.grants import grant
 from governance.access.principals import create_first_owners, create_principal
 from governance.estate import attachment
-from governance.estate.attach.live import address_of
+from governance.estate.attach.introspection import address_of
 from governance.estate.attach.report import printed_sql
 from governance.models import Principal, Privilege, Workspace
 from storage import interlock

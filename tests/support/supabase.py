@@ -16,7 +16,7 @@ from uuid import uuid4
 import psycopg
 import pytest
 
-from governance.estate.attach.live import address_of
+from governance.estate.attach.introspection import address_of
 from governance.estate.attach.report import check
 from governance.models import Workspace
 from storage.catalog import TableRef, open_catalog_as_admin

@@ -15,12 +15,12 @@ from carbon.local.probes import require_database
 from governance.access import audit
 from governance.estate.attach.attaching import attach
 from governance.estate.attach.fit import Fit
-from governance.estate.attach.live import address_of
+from governance.estate.attach.introspection import address_of
 from governance.estate.attach.mapping import LARGEST_FILE
-from governance.estate.attach.report import Report, check, printed_sql
+from governance.estate.attach.report import EstateReport, check, printed_sql
 from governance.estate.attach.sampling import Sample
-from governance.estate.attach.trials import Trials
-from governance.estate.attach.verification import Verification
+from governance.estate.attach.trial_writes import Trials
+from governance.estate.attach.verification import MappingVerification
 from governance.estate.attachment import Mode
 from governance.models import Installation, Principal
 from governance.refusals import Invalid, Refusal
@@ -133,7 +133,7 @@ class Command(BaseCommand):
         if attached.is_new:
             self.stdout.write("The first owner is made by `carbon up`, or by `carbon setup`.")
 
-    def _print(self, report: Report, *, with_mapping: bool) -> None:
+    def _print(self, report: EstateReport, *, with_mapping: bool) -> None:
         matches = report.fit.matches.items()
         self._list("Found", (f"{name}: {match.theirs}" for name, match in matches))
         if with_mapping:
@@ -149,7 +149,7 @@ class Command(BaseCommand):
         self.stdout.write(report.verdict)
 
     def _print_proof(
-        self, sample: Sample | None, trials: Trials | None, found: Verification | None
+        self, sample: Sample | None, trials: Trials | None, found: MappingVerification | None
     ) -> None:
         figures = []
         if sample:

@@ -5,15 +5,18 @@ from django.core.management.commands import migrate
 from django.db import connection
 
 from governance.estate.attach.attaching import renew_views
-from governance.estate.occupancy import make_schema, refuse_strangers
-from governance.estate.public_roles import revoke_from_public_roles
+from governance.estate.carbon_schema import (
+    make_schema,
+    refuse_unattached_estate,
+    revoke_from_public_roles,
+)
 from governance.refusals import Refusal
 
 
 class Command(migrate.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            refuse_strangers()
+            refuse_unattached_estate()
             renew_views()
         except Refusal as refusal:
             raise CommandError(refusal) from None

@@ -8,7 +8,7 @@ from django.db import DatabaseError
 from carbon import backups
 from carbon.local.errors import StackError
 from governance.decisions.kinds.restores import record_restore
-from governance.estate.public_roles import revoke_from_public_roles
+from governance.estate.carbon_schema import revoke_from_public_roles
 from governance.refusals import Refusal
 
 

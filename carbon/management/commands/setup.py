@@ -14,7 +14,7 @@ from governance.access.principals import active_owners, create_first_owners, new
 from governance.access.tokens import issue_token
 from governance.datasets.tenants import take_over
 from governance.estate.attachment import current_mode
-from governance.estate.occupancy import has_every_view
+from governance.estate.carbon_schema import has_every_view
 from governance.models import Installation, Phase
 from governance.refusals import Refusal
 from storage.errors import StorageError

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from governance.admin.frame import Request, render
 from governance.admin.next_steps import NextStep, Offer
-from governance.estate.attach import record
+from governance.estate import attachment
 from governance.estate.attachment import Mode, current_mode, mapping_text
 from governance.models import Census, Installation, Phase
 
@@ -16,7 +16,7 @@ from governance.models import Census, Installation, Phase
 def show(request: Request) -> HttpResponse:
     if (mode := current_mode()) is None:
         return render(request, "attachment/show", _("Attachment"))
-    seen = record.recall()
+    seen = attachment.recall()
     return render(
         request,
         "attachment/show",

@@ -1,1 +1,1 @@
-"""Fitting Carbon to a database that another application made, and goes on using."""
+"""Attaches Carbon to a database that another application made, and goes on using."""

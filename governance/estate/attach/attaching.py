@@ -8,23 +8,59 @@ from django.conf import settings
 from django.db import connection, connections, transaction
 
 from governance import locks
-from governance.estate import ports
-from governance.estate.attach import history, record, remote
+from governance.estate import attachment, ports
+from governance.estate.attach import remote
 from governance.estate.attach.bindings import Discovery, discover
+from governance.estate.attach.constraints import objections_to_iceberg
 from governance.estate.attach.fit import Fit, Note, fit
-from governance.estate.attach.live import Address, Session, cause, describe, read_only
+from governance.estate.attach.introspection import Address, Session, cause, describe, read_only
 from governance.estate.attach.mapping import Mapping
-from governance.estate.attach.objections import objections_to_iceberg
 from governance.estate.attach.sampling import Sample, sample_rows, shared_names
-from governance.estate.attach.trials import Trials, try_writes
+from governance.estate.attach.trial_writes import Trials, try_writes
 from governance.estate.attach.verification import misspelt_prefix
 from governance.estate.attach.views import DROP, Views
 from governance.estate.attachment import Mode, current_mode, mapping_text
-from governance.estate.occupancy import make_schema
+from governance.estate.carbon_schema import make_schema
+from governance.estate.quoting import identifier
 from governance.models import InheritedDataset, Installation, Phase
 from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store
+
+_TABLES = """
+    SELECT c.relname, array_agg(a.attname::text ORDER BY a.attname)
+    FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
+    WHERE c.relnamespace = to_regnamespace('carbon') AND c.relkind = 'r'
+      AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = ''
+    GROUP BY 1
+"""
+_SEQUENCES = """
+    SELECT format('carbon.%I', sequencename), last_value FROM pg_sequences
+    WHERE schemaname = 'carbon' AND last_value IS NOT NULL
+"""
+_MIGRATIONS = "SELECT app, name FROM carbon.django_migrations"
+
+
+def copy_history(source: Session, target: Session) -> None:
+    """Copies all that Carbon recorded as an observer into the target's new, empty tables."""
+    tables, wanted = dict(source.execute(_TABLES)), dict(target.execute(_TABLES))
+    if tables.pop("estate_attachment", None) is None:
+        raise Conflict("The database in --history is not that of an attached Carbon.")
+    if set(source.execute(_MIGRATIONS)) != set(target.execute(_MIGRATIONS)):
+        raise Conflict("The observer is of another version. Run `carbon migrate` on it first.")
+    for name in tables.keys() & wanted.keys():
+        table, columns = identifier("carbon", name), ", ".join(map(identifier, tables[name]))
+        if target.execute(f"SELECT FROM {table} LIMIT 1").rowcount:  # What migrating put there.
+            target.execute(f"DELETE FROM {table}")
+        with (
+            source.cursor().copy(f"COPY {table} ({columns}) TO STDOUT") as rows,
+            target.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy,
+        ):
+            for block in rows:
+                copy.write(block)
+    for sequence, value in source.execute(_SEQUENCES):
+        target.execute("SELECT setval(to_regclass(%s), %s)", [sequence, value])
+
 
 # Raised whenever Carbon's code comes to need something new of the views.
 EDITION = 1
@@ -66,11 +102,11 @@ def attach(
     try:
         with transaction.atomic():
             locks.transaction_lock(locks.Lock.ATTACH)
-            _stand_over(own, result, mode, estate, text)
+            _create_views(own, result, mode, estate, text)
             migrate()
             if observer:
                 with read_only(observer, at_length=True) as source:
-                    history.bring(source, own)
+                    copy_history(source, own)
             is_new = not Installation.objects.exists()
     except psycopg.Error as error:
         raise Conflict(f"Nothing was attached: {cause(error)}. See docs/attach.md.") from None
@@ -96,7 +132,7 @@ def renew_views() -> None:
     result = _fit(Mapping.attached(), mode, estate)
     with transaction.atomic():
         locks.transaction_lock(locks.Lock.ATTACH)
-        _stand_over(own, result, mode, estate, mapping_text())
+        _create_views(own, result, mode, estate, mapping_text())
         _remember(result)
 
 
@@ -128,7 +164,7 @@ def _prove(result: Fit, mode: Mode) -> tuple[Sample, Trials | None]:
 
 def _remember(result: Fit, **more: object) -> None:
     tables = {name: str(match.theirs) for name, match in result.matches.items()}
-    record.remember(tables=tables, warnings=result.warnings, missing=result.missing, **more)
+    attachment.remember(tables=tables, warnings=result.warnings, missing=result.missing, **more)
 
 
 def _check_order(
@@ -161,7 +197,7 @@ def _identity(session: Session) -> object:
     return session.execute("SELECT current_database(), pg_postmaster_start_time()").fetchone()
 
 
-def _stand_over(own: Session, result: Fit, mode: Mode, estate: Address | None, text: str) -> None:
+def _create_views(own: Session, result: Fit, mode: Mode, estate: Address | None, text: str) -> None:
     make_schema(own)
     own.execute(DROP)
     if estate:

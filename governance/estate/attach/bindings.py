@@ -9,13 +9,13 @@ from django.db import connection, transaction
 from django.db.models import Q
 
 from governance import locks
-from governance.estate.attach import record
+from governance.estate import attachment
 from governance.estate.attach.fit import hidden_rows
-from governance.estate.attach.lookup import Entry, Found, Listing
+from governance.estate.attach.lookup import DatasetClues, ListedTable, Listing
 from governance.estate.attach.mapping import Iceberg, Mapping
-from governance.estate.attach.verification import Verification, verify
+from governance.estate.attach.verification import MappingVerification, verify
 from governance.estate.attach.views import Views
-from governance.estate.constraints import estate_session
+from governance.estate.live_constraints import estate_session
 from governance.models import Binding, Dataset, Installation, Substrate
 from storage.catalog import LoadedTable, open_catalog_as_admin
 
@@ -29,7 +29,7 @@ _KEEP = "SELECT carbon.estate_keep('datasets', key::uuid, value) FROM jsonb_each
 
 @dataclass(frozen=True)
 class Discovery:
-    verification: Verification
+    verification: MappingVerification
     # Datasets that lead to the same table as another. None of them is given it.
     contested: list[Dataset]
 
@@ -40,7 +40,7 @@ def discover(*, afresh: bool = False) -> Discovery:
     with locks.session_lock(locks.Lock.DISCOVERY, wait=True), connection.wrap_database_errors:
         views = Views(connection.connection)
         # Before the catalog is read, so that no binding is newer than the listing.
-        entries = Entry.read_all(views, mapping.iceberg)
+        entries = DatasetClues.read_all(views, mapping.iceberg)
         # The application may give its own table to a dataset that was born on PostgreSQL.
         theirs = Q(birth=None) | Q(storage_backend=Substrate.POSTGRES)
         datasets = Dataset.objects.tables().with_related().filter(theirs).in_bulk()
@@ -63,16 +63,16 @@ def discover(*, afresh: bool = False) -> Discovery:
         with estate_session() as session:
             faults = hidden_rows(session, mapping) or verification.faults
         verification = replace(verification, faults=faults)
-        record.remember(verification=verification, contested=[str(each) for each in contested])
+        attachment.remember(verification=verification, contested=[str(each) for each in contested])
     return Discovery(verification, contested)
 
 
 def _choose(
-    datasets: dict[Dataset, Entry], how: Iceberg, listing: Listing, afresh: bool
-) -> tuple[dict[Dataset, Found], list[Dataset]]:
+    datasets: dict[Dataset, DatasetClues], how: Iceberg, listing: Listing, afresh: bool
+) -> tuple[dict[Dataset, ListedTable], list[Dataset]]:
     bindings = {each.dataset_id: each for each in Binding.objects.exclude(table_uuid=None)}
     holders = {each.table_uuid: each.dataset_id for each in bindings.values()}
-    wanted: dict[Dataset, Found] = {}
+    wanted: dict[Dataset, ListedTable] = {}
     contested = []
     for dataset, entry in datasets.items():
         candidates = listing.candidates(entry, how)
@@ -93,7 +93,7 @@ def _choose(
     return {key: table for key, table in wanted.items() if claims[table.uuid] == 1}, contested
 
 
-def _bind(dataset: Dataset, table: Found) -> None:
+def _bind(dataset: Dataset, table: ListedTable) -> None:
     """Only in place of the binding that was seen: Carbon may have made another since."""
     if hasattr(dataset, "binding"):
         Binding.objects.filter(dataset=dataset, location=dataset.binding.location).delete()

@@ -1,12 +1,26 @@
-"""Holds a mapping against the live database: what is there, what is not, and what that costs."""
+"""Checks a mapping against the live database: what is there, what is missing, and the effect."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from governance.estate.attach.expected import EVENTS, FLAGS, ROWS, TABLES, Column, Table
-from governance.estate.attach.live import Access, Database, LiveColumn, LiveTable, Session, describe
+from governance.estate.attach.constraints import Objection, objections
+from governance.estate.attach.expected import (
+    EVENTS,
+    FLAGS,
+    ROWS,
+    TABLES,
+    Column,
+    Table,
+)
+from governance.estate.attach.introspection import (
+    Access,
+    Database,
+    LiveColumn,
+    LiveTable,
+    Session,
+    describe,
+)
 from governance.estate.attach.mapping import Mapping, instead
-from governance.estate.attach.objections import Objection, objections
 from governance.estate.attachment import Mode
 from governance.estate.quoting import identifier
 

@@ -1,4 +1,4 @@
-"""A first mapping for a database, from its names, its types and samples of its values."""
+"""Guesses a first mapping for a database, from its names, types and sample values."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from typing import Any
 
 from governance.estate.attach.expected import EVENTS, FLAGS, TABLES, Column, Table
 from governance.estate.attach.fit import TIMES, accepts
-from governance.estate.attach.live import Database, LiveTable, Session
+from governance.estate.attach.introspection import Database, LiveTable, Session
 from governance.estate.attach.mapping import PORT
-from governance.estate.attach.marks import likely_seal, walk
+from governance.estate.attach.seal_marks import likely_seal, walk
 from governance.estate.attach.translation import TYPES
 from governance.estate.quoting import identifier
 from governance.models import SEAL

@@ -1,17 +1,25 @@
-"""Leads from a dataset to its Iceberg table, by the mapping's templates and recorded places."""
+"""Finds a dataset's Iceberg table by the mapping's name templates, and infers such templates."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import UUID
 
-from governance.estate.attach.mapping import IDS, PLACEHOLDER, Iceberg
+from governance.estate.attach.mapping import IDS, PLACEHOLDER, Iceberg, is_template
 from governance.estate.attach.views import Views
 from storage.catalog import Catalog, LoadedTable, TableRef, Warehouse
 from storage.errors import BadRequest, NoSuchWarehouse
 from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable
+
+MAX_TEMPLATES = 10
+MAX_NAMESAKES = 20
+
+_UUID = re.compile(r"(?=([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12}))")
+
 
 # A table's levels and name, its UUID, or its location.
 Clue = tuple[str, ...] | str
@@ -33,7 +41,7 @@ _ENTRIES = """
 
 
 @dataclass(frozen=True)
-class Entry:
+class DatasetClues:
     """What a dataset's row says that could lead to its table."""
 
     id: UUID
@@ -83,7 +91,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Found:
+class ListedTable:
     """The little that is held of each table: its metadata can be large."""
 
     ref: TableRef
@@ -104,8 +112,8 @@ class Listing:
 
     warehouses: list[Warehouse]
     shared_id: UUID | None
-    tables: list[Found] = field(default_factory=list)
-    index: dict[Clue, list[Found]] = field(default_factory=dict)
+    tables: list[ListedTable] = field(default_factory=list)
+    index: dict[Clue, list[ListedTable]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, catalog: Catalog, shared: UUID | str) -> Self:
@@ -123,9 +131,9 @@ class Listing:
                         listing.index.setdefault(clue, []).append(found)
         return listing
 
-    def candidates(self, entry: Entry, how: Iceberg) -> list[Found]:
+    def candidates(self, entry: DatasetClues, how: Iceberg) -> list[ListedTable]:
         """Best first. Outside its tenant's homes, only a name with the dataset's id is trusted."""
-        homes, found = (entry.warehouse_id, self.shared_id), list[Found]()
+        homes, found = (entry.warehouse_id, self.shared_id), list[ListedTable]()
         for clue in entry.clues(how):
             tables = self.index.get(clue, [])
             found += [each for home in homes for each in tables if each.ref.warehouse_id == home]
@@ -134,13 +142,15 @@ class Listing:
         return list(dict.fromkeys(found))
 
 
-def _found(catalog: Catalog, table: LoadedTable) -> Found:
+def _found(catalog: Catalog, table: LoadedTable) -> ListedTable:
     try:
         identity = Shape.from_metadata(table.metadata).identity
     except BadRequest:
         identity = ()
     has_rows = IcebergTable(catalog, table).row_count != 0
-    return Found(table.ref, table.uuid, table.location, table.metadata_location, identity, has_rows)
+    return ListedTable(
+        table.ref, table.uuid, table.location, table.metadata_location, identity, has_rows
+    )
 
 
 def _recorded(document: Any) -> Clue | None:
@@ -153,3 +163,61 @@ def _recorded(document: Any) -> Clue | None:
             parts = [*(levels if isinstance(levels, list) else str(levels).split(".")), name]
             return tuple(map(str, parts))
     return None
+
+
+def infer(
+    entries: list[DatasetClues], tables: Iterable[ListedTable], listing: Listing
+) -> dict[str, list[DatasetClues]]:
+    """Templates that lead these datasets to these tables, the most useful first, with whom."""
+    free = set(tables)
+    votes = Counter(_templates(entries, free))
+    reach = {
+        template: [
+            entry
+            for entry in entries
+            if free.intersection(listing.candidates(entry, Iceberg(names=[template])))
+        ]
+        for template, _ in sorted(votes.items(), key=lambda at: (-at[1], at[0]))[:MAX_TEMPLATES]
+    }
+    inferred: dict[str, list[DatasetClues]] = {}
+    while any(reach.values()):
+        best = max(reach, key=lambda template: len(reach[template]))
+        inferred[best] = reach.pop(best)
+        led = set(inferred[best])
+        reach = {key: [each for each in rest if each not in led] for key, rest in reach.items()}
+    return inferred
+
+
+def _templates(entries: list[DatasetClues], tables: set[ListedTable]) -> Iterator[str]:
+    by_id = {entry.id.hex: entry for entry in entries}
+    by_name = defaultdict(list)
+    for entry in entries:
+        by_name[entry.name].append(entry)
+    for table in tables:
+        ids = [re.sub("[-_]", "", each) for each in _UUID.findall(".".join(table.levels))]
+        owners = [by_id[each] for each in ids if each in by_id]
+        namesakes = sorted(
+            by_name.get(table.ref.name, []),
+            key=lambda entry: (
+                not {entry.workspace_id.hex, entry.project_id.hex}.intersection(ids)
+                and entry.workspace not in table.ref.namespace
+            ),
+        )
+        spelt = [_spell(table, entry) for entry in owners or namesakes[:MAX_NAMESAKES]]
+        # The dataset that explains most of the name is the table's.
+        template = max(spelt, key=lambda each: each.count("{"), default="")
+        if is_template(template):
+            yield template
+
+
+def _spell(table: ListedTable, entry: DatasetClues) -> str:
+    """The table's name, with a placeholder for each of the dataset's words."""
+    names = {word: name for name, word in reversed(entry.words.items()) if word}
+    ids = {word for word, name in names.items() if name.startswith(IDS)}
+    # A name counts only where it is not part of a longer word.
+    patterns = (
+        re.escape(word) if word in ids else rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
+        for word in sorted(names, key=len, reverse=True)
+    )
+    pattern = re.compile("|".join(patterns))
+    return ".".join(pattern.sub(lambda at: f"{{{names[at[0]]}}}", each) for each in table.levels)

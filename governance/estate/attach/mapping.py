@@ -42,11 +42,11 @@ Name = Annotated[Text | None, BeforeValidator(_false_is_none)]
 Texts = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1, max_length=100)]
 
 
-class Section(BaseModel, frozen=True, extra="forbid"):
+class MappingSection(BaseModel, frozen=True, extra="forbid"):
     pass
 
 
-class TableMapping(Section, frozen=True):
+class TableMapping(MappingSection, frozen=True):
     name: Name = ""
     schema_name: Text | None = Field(None, alias="schema")
     columns: dict[str, Name] = {}
@@ -56,16 +56,16 @@ class TableMapping(Section, frozen=True):
     fill: dict[Text, Text | bool | int] = {}
 
 
-class Seal(Section, frozen=True):
+class Seal(MappingSection, frozen=True):
     path: Texts = ["sink"]
     value: Text | bool = SEAL
 
 
-class Provenance(Section, frozen=True):
+class ProvenanceMapping(MappingSection, frozen=True):
     path: Texts = ["provenance"]
 
 
-class Shapes(Section, frozen=True):
+class Shapes(MappingSection, frozen=True):
     """Every form is read. This is the one that is written."""
 
     form: Literal["carbon", "list", "map"] = "carbon"
@@ -73,7 +73,7 @@ class Shapes(Section, frozen=True):
     types: dict[Text, Text] = {}
 
 
-class Iceberg(Section, frozen=True):
+class Iceberg(MappingSection, frozen=True):
     path: Texts = []
     # How Carbon writes a new table at `path`. Every form is read.
     form: Literal["name", "object", "uuid", "location"] = "name"
@@ -81,7 +81,7 @@ class Iceberg(Section, frozen=True):
     names: Texts = []
 
 
-class Mapping(Section, frozen=True):
+class Mapping(MappingSection, frozen=True):
     schema_name: Text = Field("public", alias="schema")
     search_path: Texts = []
     default_catalog: Text = "main"
@@ -96,7 +96,7 @@ class Mapping(Section, frozen=True):
     confirmed: list[Literal["seal", "iceberg.names", "prefix", "bucket"]] = []
     tables: dict[str, TableMapping] = {}
     seal: Seal = Seal()
-    provenance: Provenance = Provenance()
+    provenance: ProvenanceMapping = ProvenanceMapping()
     shapes: Shapes = Shapes()
     iceberg: Iceberg = Iceberg()
 

@@ -1,10 +1,10 @@
-"""An observed estate, reached from Carbon's own database by postgres_fdw."""
+"""Links Carbon's own database to an observed estate, by postgres_fdw."""
 
 import json
 
 from governance.estate.attach.expected import EVENTS
 from governance.estate.attach.fit import TEXT, Fit
-from governance.estate.attach.live import Address, Session
+from governance.estate.attach.introspection import Address, Session
 from governance.estate.quoting import identifier, literal
 
 REMOTE = "carbon_remote"

@@ -1,4 +1,4 @@
-"""What `carbon estate check` has to say of a database. It leaves the database as it was."""
+"""Builds the report of `carbon estate check`. It leaves the database as it was."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -9,22 +9,30 @@ from django.conf import settings
 from django.db import DatabaseError
 
 from governance.estate.attach.bindings import recorded_tables
-from governance.estate.attach.facts_query import facts_query
-from governance.estate.attach.fit import NO_USER, Fit, Note, access_problems, fit
-from governance.estate.attach.grants import grants
-from governance.estate.attach.guess import Json, as_toml, guess
-from governance.estate.attach.live import Address, Session, describe, read_only, rolled_back
-from governance.estate.attach.lookup import Entry, Listing
-from governance.estate.attach.mapping import Mapping
-from governance.estate.attach.objections import (
+from governance.estate.attach.constraints import (
     Objection,
     objections_to_backends,
     objections_to_iceberg,
 )
+from governance.estate.attach.fit import NO_USER, Fit, Note, access_problems, fit
+from governance.estate.attach.guess import Json, as_toml, guess
+from governance.estate.attach.introspection import (
+    Address,
+    Session,
+    describe,
+    read_only,
+    rolled_back,
+)
+from governance.estate.attach.lookup import DatasetClues, Listing, infer
+from governance.estate.attach.mapping import Mapping
+from governance.estate.attach.owner_sql import facts_query, grants
 from governance.estate.attach.sampling import Sample, sample_rows, shared_names
-from governance.estate.attach.templates import infer
-from governance.estate.attach.trials import Trials, try_writes
-from governance.estate.attach.verification import Verification, verify, wrong_shared_warehouse
+from governance.estate.attach.trial_writes import Trials, try_writes
+from governance.estate.attach.verification import (
+    MappingVerification,
+    verify,
+    wrong_shared_warehouse,
+)
 from governance.estate.attach.views import TEMPORARY, Views
 from governance.estate.attachment import Mode
 from governance.models import Substrate
@@ -42,7 +50,7 @@ _NO_CATALOG = Note(
 
 
 @dataclass
-class Report:
+class EstateReport:
     fit: Fit
     mapping: str
     # To `iceberg`. None: the column was not found.
@@ -51,7 +59,7 @@ class Report:
     # Each of these three is None if it could not be done, and `unchecked` says why.
     sample: Sample | None = None
     trials: Trials | None = None
-    verification: Verification | None = None
+    verification: MappingVerification | None = None
     unchecked: list[Note] = field(default_factory=list)
 
     @property
@@ -109,7 +117,7 @@ class Report:
         }
 
 
-def check(address: Address, text: str | None = None, *, writes: bool = True) -> Report:
+def check(address: Address, text: str | None = None, *, writes: bool = True) -> EstateReport:
     """With the mapping given, or else with the one that it suggests."""
     mapping, guessed = None if text is None else Mapping.parse(text), None
     with read_only(address) as session:
@@ -150,7 +158,7 @@ def _structural_problems(result: Fit) -> list[Note]:
     return [each for each in result.problems if each not in of_access]
 
 
-def _describe(session: Session, result: Fit, text: str) -> Report:
+def _describe(session: Session, result: Fit, text: str) -> EstateReport:
     datasets = result.matches.get("datasets")
     declares = datasets and "storage_backend" in datasets.columns
     objections = objections_to_iceberg(session, result.mapping) if declares else None
@@ -162,10 +170,10 @@ def _describe(session: Session, result: Fit, text: str) -> Report:
         refusing = objections_to_backends(session, result.mapping, Substrate.ICEBERG, Substrate.S3)
         sql["admit_iceberg" if objections else "admit_values"] += [each.remedy for each in refusing]
     sql["facts"] = [] if _structural_problems(result) else [facts_query(result)]
-    return Report(result, text, objections, sql)
+    return EstateReport(result, text, objections, sql)
 
 
-def _prove(address: Address, report: Report, writes: bool, *, infers: bool) -> list[str]:
+def _prove(address: Address, report: EstateReport, writes: bool, *, infers: bool) -> list[str]:
     """Reads and writes through temporary views. Returns the templates, if it `infers` any."""
     if not report.attachable:
         return []
@@ -186,7 +194,7 @@ def _prove(address: Address, report: Report, writes: bool, *, infers: bool) -> l
         result.warnings += shared_names(views)
         report.sample = sample_rows(views)
         if listing:
-            entries = Entry.read_all(views, result.mapping.iceberg)
+            entries = DatasetClues.read_all(views, result.mapping.iceberg)
             if infers:
                 names = _inferred(entries, listing, result.mapping)
             if names:
@@ -198,7 +206,7 @@ def _prove(address: Address, report: Report, writes: bool, *, infers: bool) -> l
     return names
 
 
-def _read_catalog(report: Report) -> Listing | None:
+def _read_catalog(report: EstateReport) -> Listing | None:
     try:
         if _is_builtin() and not settings.DATABASE_URL:
             report.unchecked.append(_NO_CATALOG)
@@ -210,7 +218,7 @@ def _read_catalog(report: Report) -> Listing | None:
     return None
 
 
-def _inferred(entries: list[Entry], listing: Listing, mapping: Mapping) -> list[str]:
+def _inferred(entries: list[DatasetClues], listing: Listing, mapping: Mapping) -> list[str]:
     """For the datasets that no recorded place leads to a table."""
     by_path = mapping.iceberg.model_copy(update={"names": []})
     owned = {table: each for each in entries for table in listing.candidates(each, by_path)[:1]}
@@ -221,7 +229,9 @@ def _inferred(entries: list[Entry], listing: Listing, mapping: Mapping) -> list[
     return list(names or infer(entries, listing.tables, listing))
 
 
-def _verify(views: Views, report: Report, entries: list[Entry], listing: Listing) -> None:
+def _verify(
+    views: Views, report: EstateReport, entries: list[DatasetClues], listing: Listing
+) -> None:
     mapping = report.fit.mapping
     if listing.shared_id is None and not _is_builtin():
         report.fit.problems.append(

@@ -1,4 +1,4 @@
-"""One column's value as SQL, from the owner's terms into Carbon's and back."""
+"""Translates one column's value in SQL, from the owner's terms into Carbon's and back."""
 
 import json
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ SEALS, SHAPE = ("dataset_transactions", "metadata"), ("datasets", "schema")
 
 
 @dataclass(frozen=True)
-class Translation:
+class ColumnTranslation:
     """In every expression the owner's row is `t`."""
 
     match: Match

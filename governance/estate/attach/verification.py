@@ -1,4 +1,4 @@
-"""Holds a mapping and the settings against the catalog and the bucket.
+"""Verifies a mapping and the settings against the catalog and the bucket.
 
 A wrong template, seal or prefix makes a healthy estate look broken, with remedies that delete.
 """
@@ -14,10 +14,9 @@ from typing import Any
 from uuid import UUID
 
 from governance.estate.attach.fit import Note
-from governance.estate.attach.lookup import Entry, Listing
+from governance.estate.attach.lookup import DatasetClues, Listing, infer
 from governance.estate.attach.mapping import Mapping
-from governance.estate.attach.marks import Mark, likely_seal, marks_of
-from governance.estate.attach.templates import infer
+from governance.estate.attach.seal_marks import Mark, likely_seal, marks_of
 from governance.estate.attach.views import Views
 from governance.models import SEAL, Substrate
 from storage.errors import StorageError
@@ -44,7 +43,7 @@ _LATEST = """
 
 
 @dataclass(frozen=True)
-class Verification:
+class MappingVerification:
     # Datasets that have found a table, and those that should have one, found or not.
     matched: int
     expected: int
@@ -59,10 +58,10 @@ class Verification:
 def verify(
     views: Views,
     mapping: Mapping,
-    entries: list[Entry],
+    entries: list[DatasetClues],
     listing: Listing,
     tables: dict[UUID, UUID],
-) -> Verification:
+) -> MappingVerification:
     """`tables` has the UUID of each dataset's table, even if that is no longer in the catalog."""
     evidence = _Evidence(views, entries, listing, tables)
     faults = [*_wrong_templates(evidence), *_wrong_seal(evidence, mapping)]
@@ -80,7 +79,7 @@ def verify(
         warnings.append(Note("seal", says))
     matched = sum(entry.id in evidence.found for entry in entries)
     lacking = [entry.name for entry in evidence.expected if entry.id not in evidence.found]
-    return Verification(
+    return MappingVerification(
         matched,
         matched + len(lacking),
         lacking[:20],
@@ -92,7 +91,7 @@ def verify(
 
 class _Evidence:
     def __init__(
-        self, views: Views, entries: list[Entry], listing: Listing, tables: dict[UUID, UUID]
+        self, views: Views, entries: list[DatasetClues], listing: Listing, tables: dict[UUID, UUID]
     ) -> None:
         self.views, self.entries, self.listing = views, entries, listing
         live = {table.uuid: table for table in listing.tables}
@@ -106,10 +105,10 @@ class _Evidence:
         # One that had a table and lost it is a true finding, and says nothing of the mapping.
         self.lost = [entry for entry in self.expected if entry.id not in tables]
 
-    def is_native(self, entry: Entry) -> bool:
+    def is_native(self, entry: DatasetClues) -> bool:
         return entry.id in self.sealed or entry.declared == Substrate.ICEBERG
 
-    def with_postgres_rows(self, entries: Collection[Entry]) -> set[UUID]:
+    def with_postgres_rows(self, entries: Collection[DatasetClues]) -> set[UUID]:
         return {each for (each,) in self.views.execute(_WITH_ROWS, [[e.id for e in entries]])}
 
 
@@ -161,7 +160,7 @@ def _wrong_seal(evidence: _Evidence, mapping: Mapping) -> Iterator[Note]:
 
 
 def _distinguishing(
-    natives: list[Entry], everyone: list[Entry], evidence: _Evidence
+    natives: list[DatasetClues], everyone: list[DatasetClues], evidence: _Evidence
 ) -> Mark | None:
     """A mark that all of these bear, and no dataset without a table does."""
     marks = set.intersection(*(marks_of(evidence.latest.get(each.id)) for each in natives))
@@ -224,7 +223,7 @@ def _folders(store: ObjectStore) -> Iterator[str]:
             return
 
 
-def wrong_shared_warehouse(name: str, entries: list[Entry], listing: Listing) -> Note:
+def wrong_shared_warehouse(name: str, entries: list[DatasetClues], listing: Listing) -> Note:
     registered = {entry.warehouse_id for entry in entries}
     sizes = Counter(table.ref.warehouse_id for table in listing.tables)
     likely = sorted(listing.warehouses, key=lambda w: (w.id in registered, -sizes[w.id]))

@@ -8,13 +8,13 @@ from typing import Any
 import psycopg
 from psycopg.types.json import JsonbLoader
 
-from governance.estate import event_guard
+from governance.estate import event_triggers
 from governance.estate.attach.expected import EVENTS, TABLES, TRANSACTIONS, Table
 from governance.estate.attach.fit import Fit
-from governance.estate.attach.live import Session
+from governance.estate.attach.introspection import Session
 from governance.estate.attach.remote import REMOTE
-from governance.estate.attach.translation import OWN, Translation
-from governance.estate.attach.writes import write_trigger
+from governance.estate.attach.translation import OWN, ColumnTranslation
+from governance.estate.attach.write_triggers import write_trigger
 from governance.estate.attachment import Mode
 from governance.estate.quoting import identifier
 
@@ -56,7 +56,7 @@ def _statements(fit: Fit, mode: Mode, home: str) -> Iterator[str]:
             yield from _own_table(table, home)
             sources.append(f"SELECT * FROM {home}kept_{name}")
         if match and not own_events:
-            translation = Translation(match, fit.mapping, home)
+            translation = ColumnTranslation(match, fit.mapping, home)
             columns = [f"{translation.read(each)} AS {identifier(each)}" for each in table.names]
             if name == TRANSACTIONS:  # Where a seal that the mapping misses can be seen.
                 columns.append(f"{translation.stored('metadata')} AS stored_metadata")
@@ -80,7 +80,7 @@ def _own_table(table: Table, home: str) -> Iterator[str]:
     for column in {"at", "dataset_id", "transaction_id", "workspace_id"} & set(table.names):
         yield f"CREATE INDEX IF NOT EXISTS {name}_{column} ON {home}{name} ({column})"
     if table.name == EVENTS:
-        yield from event_guard.triggers(f"{home}{name}", f"{home}estate_refuse")
+        yield from event_triggers.triggers(f"{home}{name}", f"{home}estate_refuse")
 
 
 def _refusing(view: str, home: str) -> str:

@@ -12,10 +12,10 @@ from django.db.models import Exists, Max, OuterRef, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from governance.estate.attach.expected import ROWS
-from governance.estate.attach.live import describe
+from governance.estate.attach.introspection import describe
 from governance.estate.attach.mapping import Mapping
-from governance.estate.attach.trials import DISCARDED
-from governance.estate.attach.writes import search_path
+from governance.estate.attach.trial_writes import DISCARDED
+from governance.estate.attach.write_triggers import search_path
 from governance.estate.attachment import write_refusal
 from governance.estate.quoting import identifier, literal
 from governance.models import DatasetRow, QuarantinedRow

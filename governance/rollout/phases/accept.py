@@ -1,7 +1,7 @@
 from governance.census.planes import Planes
 from governance.decisions.plan import Guard, Preview
 from governance.estate.attachment import current_mode
-from governance.estate.constraints import live_objections
+from governance.estate.live_constraints import live_objections
 from governance.models import Phase, Substrate
 from governance.refusals import EstateUnreachable
 from governance.rollout.phases.stage import Stage

@@ -1,4 +1,4 @@
-"""The gateway's side of a sandbox: it lends the files, relays the rows, and kills the process."""
+"""Runs a query in a sandbox process: serves it the files, relays the rows, and kills it."""
 
 import os
 import re
@@ -27,8 +27,8 @@ class DuckDB:
     @contextmanager
     def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
         with ExitStack() as kept:
-            lent = [source.files(kept, task.pulse).parts for source in task.sources]
-            sandbox = _Sandbox(task, lent, kept)
+            files = [source.files(kept, task.pulse).parts for source in task.sources]
+            sandbox = _Sandbox(task, files, kept)
             yield pa.RecordBatchReader.from_batches(sandbox.schema(), sandbox.batches())
 
     def describe(self, task: Task) -> pa.Schema:
@@ -39,9 +39,9 @@ class DuckDB:
 
 class _Sandbox:
     def __init__(
-        self, task: Task, lent: list[list[EngineFile]], kept: ExitStack, *, runs: bool = True
+        self, task: Task, files: list[list[EngineFile]], kept: ExitStack, *, runs: bool = True
     ) -> None:
-        self._task, self._parts = task, [part for parts in lent for part in parts]
+        self._task, self._parts = task, [part for parts in files for part in parts]
         self._pid: int | None = None
         self._unread: Exception | None = None
         spill = kept.enter_context(TemporaryDirectory(prefix="carbon-sql-"))
@@ -49,25 +49,25 @@ class _Sandbox:
         ours, theirs = zip(*pairs, strict=True)
         self._line = kept.enter_context(ours[0])
         for line in ours[1:]:
-            threading.Thread(target=self._lend, args=[line], daemon=True).start()
+            threading.Thread(target=self._serve_file, args=[line], daemon=True).start()
         try:
             fork_server.hand_over(list(theirs))
         finally:
             for line in theirs:
                 line.close()
         self._line.settimeout(PULSE_SECONDS)
-        self._pid = int(self.hear()[1])
+        self._pid = int(self.receive()[1])
         kept.callback(self._kill)
         self._line.settimeout(None)
         with suppress(ConnectionError):  # The next message that is awaited says so.
-            self._brief(lent, spill, runs)
+            self._send_task(files, spill, runs)
         self._line.settimeout(PULSE_SECONDS)
 
     def schema(self) -> pa.Schema:
-        return pa.ipc.read_schema(pa.py_buffer(self.hear()[1]))
+        return pa.ipc.read_schema(pa.py_buffer(self.receive()[1]))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        while (message := self.hear())[0] == wire.BATCH:
+        while (message := self.receive())[0] == wire.BATCH:
             for batch in pa.ipc.open_stream(message[1]):
                 try:
                     batch.validate(full=True)
@@ -78,7 +78,7 @@ class _Sandbox:
                     ) from None
                 yield batch
 
-    def hear(self) -> tuple[bytes, bytes]:
+    def receive(self) -> tuple[bytes, bytes]:
         try:
             kind, body = wire.receive(self._line, self._task.pulse)
         except wire.Oversized:
@@ -106,7 +106,7 @@ class _Sandbox:
         limit = self._task.memory_bytes >> 20
         return QueryLimit(f"The query {how} the limit of {limit:,} MiB of memory. Ask for less.")
 
-    def _brief(self, lent: list[list[EngineFile]], spill: str, runs: bool) -> None:
+    def _send_task(self, files: list[list[EngineFile]], spill: str, runs: bool) -> None:
         task, numbers, layouts = self._task, iter(range(len(self._parts))), dict[str, int]()
 
         def describe(part: EngineFile) -> dict[str, Any]:
@@ -133,7 +133,7 @@ class _Sandbox:
                     "read": source.shape.names,
                     "parts": list(map(describe, parts)),
                 }
-                for source, parts in zip(task.sources, lent, strict=True)
+                for source, parts in zip(task.sources, files, strict=True)
             ],
         }
         wire.send(self._line, wire.TASK, orjson.dumps(brief))
@@ -145,7 +145,7 @@ class _Sandbox:
         for source in task.sources:
             wire.send(self._line, wire.SCHEMA, source.whole_shape.arrow.serialize())
 
-    def _lend(self, line: socket.socket) -> None:
+    def _serve_file(self, line: socket.socket) -> None:
         with line, suppress(EOFError, OSError, ValueError):
             while True:
                 number, offset, length = wire.RANGE.unpack(wire.receive(line)[1])

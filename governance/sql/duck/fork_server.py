@@ -1,4 +1,4 @@
-"""Hands out warm sandboxes. Each web process keeps one parent for them, which ends when it does."""
+"""Forks warm sandboxes. Each web process keeps one parent for them, which ends when it does."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""In the sandbox: the only files that DuckDB can open. Their bytes come from the gateway."""
+"""The sandbox's file system: the only files that DuckDB can open, served by the gateway."""
 
 import socket
 import sys
@@ -18,7 +18,7 @@ def path_of(part: int) -> str:
     return f"{PROTOCOL}://{part}"
 
 
-class LentFiles(AbstractFileSystem):
+class RemoteFileSystem(AbstractFileSystem):
     protocol = PROTOCOL
     cachable = False
 
@@ -56,7 +56,7 @@ class LentFiles(AbstractFileSystem):
 class _File(threading.local):
     """DuckDB seeks and then reads from many threads, so each has a position of its own."""
 
-    def __init__(self, files: LentFiles, part: int) -> None:
+    def __init__(self, files: RemoteFileSystem, part: int) -> None:
         self._files, self._part, self._position = files, part, 0
 
     def seek(self, position: int) -> None:

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.dataset  # DuckDB would import it in every sandbox.
 
 from governance.sql.duck import wire
-from governance.sql.duck.remote_fs import LentFiles, path_of
+from governance.sql.duck.remote_fs import RemoteFileSystem, path_of
 
 MAX_LINES = 32
 BATCH_ROWS = 16_384
@@ -66,7 +66,7 @@ def main() -> None:
 
 
 def _wait_and_serve(control: socket.socket, tell: int) -> None:
-    database, files = duckdb.connect(config=CONFIG), LentFiles()
+    database, files = duckdb.connect(config=CONFIG), RemoteFileSystem()
     database.register_filesystem(files)
     database.execute("SET TimeZone = 'UTC'; SET GLOBAL parquet_can_have_nan = true")
     _, descriptors, *_ = socket.recv_fds(control, 1, MAX_LINES)
@@ -104,7 +104,7 @@ def _die_with(gateway: socket.socket) -> None:
         os._exit(0)
 
 
-def _confine(database: duckdb.DuckDBPyConnection, files: LentFiles, task: Any) -> None:
+def _confine(database: duckdb.DuckDBPyConnection, files: RemoteFileSystem, task: Any) -> None:
     files.sizes, memory = task["sizes"], task["memory_bytes"]
     signal.alarm(math.ceil(task["seconds"]) + 5)
     hard = memory + STACK_BYTES * (8 + 6 * (os.cpu_count() or 1))

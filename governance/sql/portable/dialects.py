@@ -55,7 +55,7 @@ _SHARED_PARTS = {
 } | {"second": "FLOOR(EXTRACT(second FROM {0}))"}
 
 
-class Postgres(Dialect):
+class PostgresDialect(Dialect):
     name = "postgres"
     types = _SHARED_TYPES | {
         "float": "REAL",
@@ -88,7 +88,7 @@ class Postgres(Dialect):
         return f"CAST({self.string(message)} || LEFT(CAST({operand} AS TEXT), 0) AS INT)"
 
 
-class Spark(Dialect):
+class SparkDialect(Dialect):
     name = "spark"
     types = _SHARED_TYPES | {
         "float": "FLOAT",

@@ -1,18 +1,63 @@
 """Translates one expression. Whatever has no case here is refused."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from governance.datasets.view_sql import DUCKDB, fold
-from governance.sql.portable import aggregates, casts, functions
+from governance.sql.portable import casts, functions
 from governance.sql.portable import types as t
 from governance.sql.portable.dialects import Dialect
-from governance.sql.portable.scopes import Scope
 from governance.sql.portable.types import Untranslatable, Value, require
+
+
+@dataclass(frozen=True)
+class ScopedColumn:
+    """Its names are folded."""
+
+    table: str
+    name: str
+    value: Value
+    # USING has merged it with another, so only `table.name` still means it.
+    merged: bool = False
+    # The table's other name, with its schema.
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class NameScope:
+    """Resolves a column's name as DuckDB does, and refuses where another engine might not."""
+
+    columns: Sequence[ScopedColumn] = ()
+    outer: "NameScope | None" = None
+    # Of the select list. None for one that is not defined yet, or is defined twice.
+    aliases: Mapping[str, Value | None] = field(default_factory=dict)
+    # DuckDB would see these columns, as if under LATERAL, and other engines would not.
+    lateral: bool = False
+
+    def resolve(self, table: str, name: str, *, correlated: bool = False) -> Value:
+        tables = {column.table for column in self.columns}
+        if found := [c for c in self.star(table) if c.name == name]:
+            require(len(found) == 1 and not self.lateral)
+            return found[0].value
+        if not table and name in self.aliases:
+            if correlated or (value := self.aliases[name]) is None:
+                raise Untranslatable
+            return value
+        # It could be a whole row, or a field of a struct.
+        shadowed = (table or name) in tables or any(c.name == table for c in self.columns)
+        if shadowed or self.outer is None:
+            raise Untranslatable
+        return self.outer.resolve(table, name, correlated=True)
+
+    def star(self, table: str = "") -> list[ScopedColumn]:
+        return [
+            c for c in self.columns if (table in (c.table, c.source) if table else not c.merged)
+        ]
+
 
 ARITHMETIC: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 COMPARISONS: dict[type, str] = {
@@ -69,8 +114,8 @@ def direction(key: exp.Expr) -> str:
 @dataclass(frozen=True)
 class Expressions:
     dialect: Dialect
-    scope: Scope
-    subquery: Callable[[exp.Expr, Scope], Relation]
+    scope: NameScope
+    subquery: Callable[[exp.Expr, NameScope], Relation]
 
     def value(self, node: exp.Expr) -> Value:
         with blaming(node):
@@ -232,12 +277,12 @@ class Expressions:
         )
         require(isinstance(call, exp.Anonymous))
         name, arguments = fold(call.name), call.expressions
-        if name in aggregates.RANKS and not (where or arguments):
-            return aggregates.rank(self.dialect, name, over)
-        if name in aggregates.NEIGHBOURS and not where:
+        if name in functions.RANKS and not (where or arguments):
+            return functions.rank(self.dialect, name, over)
+        if name in functions.NEIGHBOURS and not where:
             offsets = [count_of(each) for each in arguments[1:]]
-            return aggregates.neighbour(name, self.value(arguments[0]), offsets, over)
-        require(name in aggregates.AGGREGATES and len(arguments) == 1)
+            return functions.neighbour(name, self.value(arguments[0]), offsets, over)
+        require(name in functions.AGGREGATES and len(arguments) == 1)
         if distinct := isinstance(argument := arguments[0], exp.Distinct):
             require(len(argument.expressions) == 1)
             [argument] = argument.expressions
@@ -245,7 +290,7 @@ class Expressions:
         value = Value("1", t.INT) if every_row else self.value(argument)
         if where:
             value = Value(f"(CASE WHEN {self.condition(where)} THEN {value} END)", value.type)
-        return aggregates.aggregate(self.dialect, name, value, distinct=distinct, over=over)
+        return functions.aggregate(self.dialect, name, value, distinct=distinct, over=over)
 
     def _over(self, window: exp.Window) -> str:
         only(window, "this", "partition_by", "order", "spec", "over")

@@ -12,14 +12,15 @@ from governance.sql.portable import types as t
 from governance.sql.portable.dialects import Dialect
 from governance.sql.portable.expressions import (
     Expressions,
+    NameScope,
     Relation,
+    ScopedColumn,
     blaming,
     count_of,
     direction,
     only,
     qualifier,
 )
-from governance.sql.portable.scopes import Column, Scope
 from governance.sql.portable.types import Value, require
 
 MODIFIERS = ("with_", "order", "limit", "offset")
@@ -33,14 +34,14 @@ Named = list[tuple[str, Value]]
 
 
 @dataclass
-class Queries:
+class QueryTranslator:
     dialect: Dialect
     # By the schema that the query gives each. Its `sql` is the name of a table.
     sources: dict[str, Relation]
     ctes: dict[int, Relation] = field(default_factory=dict)
     numbers: Iterator[int] = field(default_factory=count)
 
-    def query(self, node: exp.Expr, outer: Scope | None) -> Relation:
+    def query(self, node: exp.Expr, outer: NameScope | None) -> Relation:
         with blaming(node):
             prefix = self._with(node.args.get("with_"), outer)
             relation = (
@@ -53,10 +54,10 @@ class Queries:
     def _name(self, kind: str) -> str:
         return f"carbon_{kind}{next(self.numbers)}"
 
-    def _in(self, scope: Scope) -> Expressions:
+    def _in(self, scope: NameScope) -> Expressions:
         return Expressions(self.dialect, scope, self.query)
 
-    def _with(self, clause: exp.With | None, outer: Scope | None) -> str:
+    def _with(self, clause: exp.With | None, outer: NameScope | None) -> str:
         if not clause:
             return ""
         only(clause, "expressions")
@@ -79,7 +80,7 @@ class Queries:
         selected = list(zip(inner.names, values, strict=True))
         return self._projection(selected, f" FROM ({inner.sql}) AS {self._name('t')}")
 
-    def _compound(self, node: exp.Expr, outer: Scope | None) -> Relation:
+    def _compound(self, node: exp.Expr, outer: NameScope | None) -> Relation:
         match node:
             case exp.Subquery():
                 only(node, "this", "alias", *MODIFIERS)
@@ -92,12 +93,12 @@ class Queries:
                 inner = self._set_operation(node, outer)
         relation = self._over(inner, inner.columns)
         selected = list(zip(inner.names, inner.columns, strict=True))
-        order = self._order(node, selected, relation, Scope())
+        order = self._order(node, selected, relation, NameScope())
         return replace(relation, sql=relation.sql + order)
 
-    def _values(self, node: exp.Values, outer: Scope | None) -> Relation:
+    def _values(self, node: exp.Values, outer: NameScope | None) -> Relation:
         only(node, "expressions", "alias", *MODIFIERS)
-        translate = self._in(Scope(outer=outer)).value
+        translate = self._in(NameScope(outer=outer)).value
         rows = [[translate(each) for each in row.expressions] for row in node.expressions]
         by_column = [self._stacked(column) for column in zip(*rows, strict=True)]
         columns = [Value(self._name("c"), column[0].type) for column in by_column]
@@ -111,7 +112,7 @@ class Queries:
         """In one column, where a string literal is text and nothing else."""
         return casts.unified(self.dialect, [replace(value, text=None) for value in values])
 
-    def _set_operation(self, node: exp.Expr, outer: Scope | None) -> Relation:
+    def _set_operation(self, node: exp.Expr, outer: NameScope | None) -> Relation:
         require(isinstance(node, exp.Union | exp.Except | exp.Intersect))
         only(node, "this", "expression", "distinct", *MODIFIERS)
         left, right = self.query(node.this, outer), self.query(node.expression, outer)
@@ -123,7 +124,7 @@ class Queries:
         operator = node.key.upper() + ("" if node.args.get("distinct") else " ALL")
         return replace(left, sql=f"({left.sql}) {operator} ({right.sql})")
 
-    def _select(self, node: exp.Select, outer: Scope | None) -> Relation:
+    def _select(self, node: exp.Select, outer: NameScope | None) -> Relation:
         clauses = ("expressions", "distinct", "from_", "joins", "where", "group", "having")
         only(node, *clauses, *MODIFIERS)
         if distinct := node.args.get("distinct"):
@@ -131,7 +132,7 @@ class Queries:
         sql, columns = self._from(node, outer)
         names = [fold(each.alias) for each in node.expressions if each.alias]
         aliases: dict[str, Value | None] = dict.fromkeys(names)
-        scope = Scope(columns, outer, aliases)
+        scope = NameScope(columns, outer, aliases)
         selected: Named = []
         for each in node.expressions:
             selected += self._selected(each, scope)
@@ -147,7 +148,7 @@ class Queries:
         relation = self._projection(selected, sql, distinct=bool(distinct))
         return replace(relation, sql=relation.sql + self._order(node, selected, relation, scope))
 
-    def _selected(self, node: exp.Expr, scope: Scope) -> Named:
+    def _selected(self, node: exp.Expr, scope: NameScope) -> Named:
         if isinstance(star := node.this if isinstance(node, exp.Column) else node, exp.Star):
             only(star)
             require(columns := scope.star(qualifier(node) if isinstance(node, exp.Column) else ""))
@@ -156,7 +157,7 @@ class Queries:
         name = node.alias or (plain.name if isinstance(plain, exp.Column) else "")
         return [(fold(name), self._in(scope).value(plain))]
 
-    def _keys(self, nodes: Sequence[exp.Expr], selected: Named, scope: Scope) -> str:
+    def _keys(self, nodes: Sequence[exp.Expr], selected: Named, scope: NameScope) -> str:
         keys = []
         for node in nodes:
             if type(node) in GROUPINGS:
@@ -173,7 +174,7 @@ class Queries:
                 keys.append(selected[position][1].sql)
         return ", ".join(keys)
 
-    def _order(self, node: exp.Expr, selected: Named, relation: Relation, scope: Scope) -> str:
+    def _order(self, node: exp.Expr, selected: Named, relation: Relation, scope: NameScope) -> str:
         if not (order := node.args.get("order")):
             return ""
         only(order, "expressions")
@@ -190,18 +191,20 @@ class Queries:
             keys.append(f"{value} {direction(key)}")
         return f" ORDER BY {', '.join(keys)}"
 
-    def _from(self, select: exp.Select, outer: Scope | None) -> tuple[str, list[Column]]:
+    def _from(self, select: exp.Select, outer: NameScope | None) -> tuple[str, list[ScopedColumn]]:
         """A comma binds more loosely than JOIN, which Spark would not know without parentheses."""
         if not (first := select.args.get("from_")):
             return "", []
         finished: list[str] = []
-        before: list[Column] = []
+        before: list[ScopedColumn] = []
         sql, columns = self._table(first.this, outer)
         for join in select.args.get("joins") or ():
             only(join, "this", "kind", "side", "method", "on", "using")
-            table, added = self._table(join.this, Scope([*before, *columns], outer, lateral=True))
+            table, added = self._table(
+                join.this, NameScope([*before, *columns], outer, lateral=True)
+            )
             if any(value for key, value in join.args.items() if key != "this"):
-                around = Scope(before, outer, lateral=True)
+                around = NameScope(before, outer, lateral=True)
                 with blaming(join):
                     sql, columns = self._join(join, (sql, columns), (table, added), around)
             else:
@@ -213,10 +216,10 @@ class Queries:
     def _join(
         self,
         join: exp.Join,
-        first: tuple[str, list[Column]],
-        second: tuple[str, list[Column]],
-        outer: Scope,
-    ) -> tuple[str, list[Column]]:
+        first: tuple[str, list[ScopedColumn]],
+        second: tuple[str, list[ScopedColumn]],
+        outer: NameScope,
+    ) -> tuple[str, list[ScopedColumn]]:
         require(join.kind in ("", "INNER", "OUTER", "CROSS") and join.method in ("", "NATURAL"))
         require(join.side in ("", "LEFT", "RIGHT", "FULL"))
         (left_sql, left), (right_sql, right) = first, second
@@ -224,7 +227,7 @@ class Queries:
             return f"({left_sql} CROSS JOIN {right_sql})", [*left, *right]
         if on := join.args.get("on"):
             columns = [*left, *right]
-            condition = self._in(Scope(columns, outer)).condition(on).sql
+            condition = self._in(NameScope(columns, outer)).condition(on).sql
         else:
             shared = [fold(name.name) for name in join.args.get("using") or ()]
             if join.method:
@@ -234,7 +237,7 @@ class Queries:
             condition, columns = _using(shared, join.side, left, right)
         return f"({left_sql} {join.side} JOIN {right_sql} ON {condition})", columns
 
-    def _table(self, node: exp.Expr, outer: Scope | None) -> tuple[str, list[Column]]:
+    def _table(self, node: exp.Expr, outer: NameScope | None) -> tuple[str, list[ScopedColumn]]:
         also = None
         if isinstance(node, exp.Table):
             only(node, "this", "db", "alias")
@@ -249,27 +252,27 @@ class Queries:
         relation, made_up = _renamed(relation, node), self._name("t")
         table = fold(node.alias_or_name if isinstance(node, exp.Table) else node.alias)
         columns = [
-            Column(table, name, Value(f"{made_up}.{column}", column.type), source=also)
+            ScopedColumn(table, name, Value(f"{made_up}.{column}", column.type), source=also)
             for name, column in zip(relation.names, relation.columns, strict=True)
         ]
         return f"{relation.sql} AS {made_up}", columns
 
 
 def _using(
-    names: list[str], side: str, left: list[Column], right: list[Column]
-) -> tuple[str, list[Column]]:
+    names: list[str], side: str, left: list[ScopedColumn], right: list[ScopedColumn]
+) -> tuple[str, list[ScopedColumn]]:
     """DuckDB leaves a merged column where the left one was. Other engines move it to the front."""
     require(names)
     tests, merged = [], {}
     for name in names:
-        a, b = Scope(left).resolve("", name), Scope(right).resolve("", name)
+        a, b = NameScope(left).resolve("", name), NameScope(right).resolve("", name)
         require(a.type == b.type != t.NESTED)
         tests.append(f"{a} = {b}")
         merged[name] = {"RIGHT": b, "FULL": Value(f"COALESCE({a}, {b})", a.type)}.get(side, a)
     columns = []
     for column in left:
         if column.name in merged and not column.merged:
-            columns.append(Column("", column.name, merged[column.name]))
+            columns.append(ScopedColumn("", column.name, merged[column.name]))
         columns.append(replace(column, merged=column.merged or column.name in merged))
     columns += [replace(column, merged=column.name in merged) for column in right]
     return " AND ".join(tests), columns

@@ -12,7 +12,7 @@ from governance.sql.engines import Source, Task
 from governance.sql.portable import types as t
 from governance.sql.portable.dialects import GAVE_UP, Dialect
 from governance.sql.portable.expressions import Relation
-from governance.sql.portable.queries import Queries
+from governance.sql.portable.queries import QueryTranslator
 from governance.sql.portable.types import Type, Untranslatable, Value
 from governance.sql.statements import parse_query
 
@@ -36,7 +36,7 @@ def translate(task: Task, dialect: Dialect) -> Translation:
         for source in task.sources
     }
     try:
-        relation = Queries(dialect, sources).query(parse_query(task.sql).tree, None)
+        relation = QueryTranslator(dialect, sources).query(parse_query(task.sql).tree, None)
     except Untranslatable as construct:
         raise EngineUnable(
             f"On {engine}, Carbon does not run {construct!s:.80}. Use duckdb."

@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from storage.catalog import names
-from storage.catalog.builtin import adoption, commits, lifecycle, models, moves, recent
+from storage.catalog.builtin import commits, lifecycle, metadata_cache, models, registration
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Grant, State, Table
 from storage.catalog.interface import (
@@ -26,7 +26,7 @@ from storage.catalog.interface import (
     Unreadable,
     Warehouse,
 )
-from storage.catalog.overlap import overlapping
+from storage.catalog.names import overlapping
 from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse, NotPermitted
 from storage.prepared import fetch_row
 
@@ -34,8 +34,8 @@ PAGE_SIZE = 100
 
 # The hottest path: building this with the ORM would take longer than running it.
 _LOAD = f"""
-    SELECT uuid, location, metadata_location, {recent.VERSION},
-           CASE WHEN {recent.VERSION} <> %(known)s THEN metadata_text END
+    SELECT uuid, location, metadata_location, {metadata_cache.VERSION},
+           CASE WHEN {metadata_cache.VERSION} <> %(known)s THEN metadata_text END
     FROM catalog_table t
     WHERE warehouse_id = %(warehouse)s AND namespace = %(namespace)s::text[] AND name = %(name)s
       AND state IN ('live', 'moved')
@@ -168,7 +168,7 @@ class BuiltinCatalog(Catalog):
     def register_table(self, ref: TableRef, metadata_location: str, location: str) -> LoadedTable:
         names.check_ref(ref)
         key_prefix = self.warehouse(ref.warehouse_id).key_prefix
-        return adoption.register(ref, key_prefix, metadata_location, location)
+        return registration.register(ref, key_prefix, metadata_location, location)
 
     @reaching_database()
     def move_table(
@@ -177,17 +177,17 @@ class BuiltinCatalog(Catalog):
         self._require_admin("move a table")
         names.check_ref(ref)
         key_prefix = self.warehouse(ref.warehouse_id).key_prefix
-        return moves.move(table, ref, key_prefix, metadata_location, location)
+        return registration.move(table, ref, key_prefix, metadata_location, location)
 
     @reaching_database()
     def release_table(self, table: LoadedTable) -> None:
         self._require_admin("release a table")
-        moves.release(table)
+        registration.release(table)
 
     @reaching_database()
     def load_table(self, ref: TableRef) -> LoadedTable:
         names.check_ref(ref)
-        known, known_text = recent.recall(ref)
+        known, known_text = metadata_cache.recall(ref)
         parameters = {
             "known": known,
             "warehouse": ref.warehouse_id,
@@ -202,7 +202,7 @@ class BuiltinCatalog(Catalog):
         uuid, location, file, version, text = row
         if text is None:
             return LoadedTable(ref, uuid, location, file, known_text)
-        recent.remember(ref, version, text)
+        metadata_cache.remember(ref, version, text)
         return LoadedTable(ref, uuid, location, file, text)
 
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
@@ -232,7 +232,7 @@ class BuiltinCatalog(Catalog):
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
         names.check_ref(ref)
         self.warehouse(ref.warehouse_id)
-        adoption.undrop(ref, uuid)
+        registration.undrop(ref, uuid)
 
     @reaching_database()
     def purge_expired(self) -> int:

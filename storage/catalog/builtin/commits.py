@@ -1,4 +1,4 @@
-"""A commit writes new metadata files, then moves the tables' pointers by compare-and-swap."""
+"""Commits to tables: writes new metadata files, then moves the pointers by compare-and-swap."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from uuid import uuid4
 from django.db import connections, transaction
 
 from storage.catalog import metadata
-from storage.catalog.builtin import recent
+from storage.catalog.builtin import metadata_cache
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Table
 from storage.catalog.interface import LoadedTable, TableChange, TableRef
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 _SWAP = f"""
     UPDATE catalog_table SET metadata_location = %(file)s, metadata_text = %(text)s
     WHERE location = %(location)s AND metadata_location = %(base)s AND state = 'live'
-    RETURNING {recent.VERSION}
+    RETURNING {metadata_cache.VERSION}
 """
 
 Load = Callable[[TableRef], LoadedTable]
@@ -105,7 +105,7 @@ class _Attempt:
             swapped = fetch_row(_SWAP, old | new, using=ALIAS)
             if not swapped:
                 raise _LostRace(f"Table {move.old.ref.name} changed during the commit")
-            recent.remember(move.new.ref, swapped[0], move.new.metadata_text)
+            metadata_cache.remember(move.new.ref, swapped[0], move.new.metadata_text)
 
     def _landed(self) -> bool:
         """Whether the pointers moved, after the answer to COMMIT was lost."""

@@ -1,4 +1,4 @@
-"""Creating and purging, ordered so that at every moment each file lies under some row."""
+"""Creates and purges tables, in an order that always keeps each file under some row."""
 
 from collections.abc import Sequence
 from contextlib import suppress

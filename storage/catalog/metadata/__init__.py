@@ -1,6 +1,5 @@
 """Iceberg table metadata as plain JSON, so that fields unknown to Carbon survive. No I/O."""
 
-from storage.catalog.metadata.adoption import check_adopted
 from storage.catalog.metadata.commits import apply_commit, new_table, staged_table
 from storage.catalog.metadata.documents import dump, parse
 from storage.catalog.metadata.files import (
@@ -10,6 +9,7 @@ from storage.catalog.metadata.files import (
     file_history,
     next_file,
 )
+from storage.catalog.metadata.registration import check_adopted
 
 __all__ = [
     "apply_commit",

@@ -1,4 +1,4 @@
-"""The two ways to a new metadata document: creating a table, and committing to one."""
+"""Makes the next metadata document, for a new table or for a commit to one."""
 
 from collections.abc import Sequence
 from uuid import UUID
@@ -6,9 +6,9 @@ from uuid import UUID
 from storage.catalog.interface import Json
 from storage.catalog.metadata import documents, layouts, properties, schemas
 from storage.catalog.metadata.definition_updates import LAST_ADDED, check_definitions_agree
-from storage.catalog.metadata.draft import Draft
+from storage.catalog.metadata.documents import Draft
+from storage.catalog.metadata.json_input import JsonObject, copied, json_objects
 from storage.catalog.metadata.requirements import check_requirements
-from storage.catalog.metadata.shapes import Shape, copied, shapes
 from storage.catalog.metadata.snapshot_updates import settle_snapshots
 from storage.catalog.metadata.updates import apply_update
 
@@ -18,7 +18,7 @@ DEFAULT_PROPERTIES = {"write.parquet.compression-codec": "zstd"}
 
 def new_table(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Json:
     """From a `CreateTableRequest`. Its name and location are ignored, and its ids replaced."""
-    request = Shape(copied(definition, "request"), "request")
+    request = JsonObject(copied(definition, "request"), "request")
     asked = request.text_map("properties") if "properties" in request else {}
     version = properties.integer(asked, "format-version", DEFAULT_VERSION)
     kept = {name: value for name, value in asked.items() if name not in properties.RESERVED}
@@ -45,14 +45,14 @@ def new_table(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Js
         {"action": "set-default-sort-order", "sort-order-id": LAST_ADDED},
         {"action": "set-properties", "updates": DEFAULT_PROPERTIES | kept},
     ]
-    for update in shapes(updates, "request"):
+    for update in json_objects(updates, "request"):
         apply_update(draft, update)
     return _finish(draft)
 
 
 def staged_table(updates: Sequence[Json], *, uuid: UUID, location: str, now_ms: int) -> Json:
     """From the commit that ends a staged create, whose updates describe the whole table."""
-    given = shapes(copied(updates, "updates"), "updates")
+    given = json_objects(copied(updates, "updates"), "updates")
     versions = (
         update.integer("format-version")
         for update in given
@@ -79,10 +79,10 @@ def apply_commit(
     `text` is stored at `metadata_location`. Each location in the updates must lie inside `root`.
     """
     document = documents.parse(text)
-    check_requirements(document, shapes(copied(requirements, "requirements"), "requirements"))
+    check_requirements(document, json_objects(copied(requirements, "requirements"), "requirements"))
     last_updated = document["last-updated-ms"]
     draft = Draft(document, root, max(now_ms, last_updated))  # servers' clocks differ
-    for update in shapes(copied(updates, "updates"), "updates"):
+    for update in json_objects(copied(updates, "updates"), "updates"):
         apply_update(draft, update)
     if not draft.changed:
         return None
@@ -92,7 +92,7 @@ def apply_commit(
     return _finish(draft)
 
 
-def _fields(request: Shape, key: str) -> list[Shape]:
+def _fields(request: JsonObject, key: str) -> list[JsonObject]:
     return request.child(key).children("fields") if key in request else []
 
 

@@ -2,15 +2,14 @@
 
 from storage.catalog.interface import Json
 from storage.catalog.metadata import layouts, schemas
-from storage.catalog.metadata.documents import ORDERS, SCHEMAS, SPECS, Definitions, in_force
-from storage.catalog.metadata.draft import Draft
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.metadata.documents import ORDERS, SCHEMAS, SPECS, Definitions, Draft, in_force
+from storage.catalog.metadata.json_input import JsonObject
 from storage.errors import BadRequest
 
 LAST_ADDED = -1
 
 
-def add_schema(draft: Draft, update: Shape) -> None:
+def add_schema(draft: Draft, update: JsonObject) -> None:
     schema = schemas.read_schema(update.child("schema"))
     schemas.check_format_version(schema, draft.version)
     draft.put("last-column-id", max([draft.document["last-column-id"], *schemas.columns(schema)]))
@@ -18,7 +17,7 @@ def add_schema(draft: Draft, update: Shape) -> None:
     _add(draft, SCHEMAS, schema, same, first_id=0)
 
 
-def add_spec(draft: Draft, update: Shape) -> None:
+def add_spec(draft: Draft, update: JsonObject) -> None:
     spec = update.child("spec")
     fields = layouts.read_partition_fields(spec.children("fields"))
     columns = _current_columns(draft)
@@ -35,7 +34,7 @@ def add_spec(draft: Draft, update: Shape) -> None:
     _add(draft, SPECS, spec.json, same, first_id=0)
 
 
-def add_sort_order(draft: Draft, update: Shape) -> None:
+def add_sort_order(draft: Draft, update: JsonObject) -> None:
     order = update.child("sort-order")
     fields = layouts.read_sort_fields(order.children("fields"))
     layouts.check_sources(fields, _current_columns(draft), "sort")
@@ -46,23 +45,23 @@ def add_sort_order(draft: Draft, update: Shape) -> None:
         _append(draft, ORDERS, order.json, layouts.UNSORTED)
 
 
-def set_current_schema(draft: Draft, update: Shape) -> None:
+def set_current_schema(draft: Draft, update: JsonObject) -> None:
     _choose(draft, SCHEMAS, update.integer("schema-id"), "schema")
 
 
-def set_default_spec(draft: Draft, update: Shape) -> None:
+def set_default_spec(draft: Draft, update: JsonObject) -> None:
     _choose(draft, SPECS, update.integer("spec-id"), "spec")
 
 
-def set_default_sort_order(draft: Draft, update: Shape) -> None:
+def set_default_sort_order(draft: Draft, update: JsonObject) -> None:
     _choose(draft, ORDERS, update.integer("sort-order-id"), "sort order")
 
 
-def remove_schemas(draft: Draft, update: Shape) -> None:
+def remove_schemas(draft: Draft, update: JsonObject) -> None:
     _remove(draft, SCHEMAS, set(update.integers("schema-ids")), "the current schema")
 
 
-def remove_partition_specs(draft: Draft, update: Shape) -> None:
+def remove_partition_specs(draft: Draft, update: JsonObject) -> None:
     _remove(draft, SPECS, set(update.integers("spec-ids")), "the default partition spec")
 
 
@@ -78,7 +77,7 @@ def check_definitions_agree(draft: Draft) -> None:
         layouts.check_partition_names(fields, columns)
 
 
-def _current_columns(draft: Draft) -> dict[int, schemas.Column]:
+def _current_columns(draft: Draft) -> dict[int, schemas.SchemaField]:
     return schemas.columns(in_force(draft.document, SCHEMAS))
 
 

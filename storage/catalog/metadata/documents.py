@@ -1,12 +1,16 @@
-"""Metadata text to a document and back, whichever fields its format version leaves optional."""
+"""Parses and dumps table metadata of any format version, and holds a commit's draft of it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import orjson
 
 from storage.catalog.interface import Json
+from storage.catalog.metadata.json_input import JsonObject
 from storage.catalog.metadata.layouts import FIRST_PARTITION_ID, UNSORTED, read_partition_fields
 from storage.catalog.metadata.schemas import read_schema
-from storage.catalog.metadata.shapes import Shape
 from storage.errors import BadRequest
+from storage.objects import locations
 
 LATEST_VERSION = 3
 MAIN = "main"
@@ -23,7 +27,7 @@ _LISTS = ("snapshots", "statistics", "partition-statistics", "snapshot-log", "me
 def parse(text: str | bytes) -> Json:
     """Checks the outline and fills in what is optional. It does not visit each snapshot."""
     try:
-        metadata = Shape(orjson.loads(text), "metadata")
+        metadata = JsonObject(orjson.loads(text), "metadata")
     except orjson.JSONDecodeError as error:
         raise BadRequest(f"The table metadata is not JSON: {error}") from None
     version = metadata.integer("format-version")
@@ -104,7 +108,7 @@ def derive_fields(document: Json) -> None:
         document.setdefault("next-row-id", 0)
 
 
-def _fill_version_1(metadata: Shape) -> None:
+def _fill_version_1(metadata: JsonObject) -> None:
     document = metadata.json
     if "schemas" not in metadata:
         schema = {"schema-id": 0, **read_schema(metadata.child("schema"))}
@@ -121,7 +125,7 @@ def _fill_version_1(metadata: Shape) -> None:
         document.update({"sort-orders": [order], "default-sort-order-id": UNSORTED})
 
 
-def _fill_optional(metadata: Shape) -> None:
+def _fill_optional(metadata: JsonObject) -> None:
     document = metadata.json
     for key in _LISTS:
         if key not in metadata:
@@ -135,3 +139,39 @@ def _fill_optional(metadata: Shape) -> None:
         and (current := metadata.long("current-snapshot-id")) != -1
     ):
         document["refs"].setdefault(MAIN, {"snapshot-id": current, "type": "branch"})
+
+
+@dataclass
+class Draft:
+    document: Json
+    root: str  # the location that the catalog assigned, which `set-location` does not move
+    now_ms: int
+    changed: bool = False
+    added_ids: dict[Definitions, set[int]] = field(default_factory=dict)
+    last_added: dict[Definitions, int | None] = field(default_factory=dict)
+    added_snapshots: set[int] = field(default_factory=set)
+    removed_snapshots: bool = False
+
+    @property
+    def version(self) -> int:
+        return int(self.document["format-version"])
+
+    @cached_property
+    def snapshots(self) -> dict[int, Json]:
+        """By id. The document's own list is written from this at the end."""
+        return {snapshot["snapshot-id"]: snapshot for snapshot in self.document["snapshots"]}
+
+    def put(self, key: str, value: object) -> None:
+        if self.document.get(key) != value:
+            self.document[key] = value
+            self.changed = True
+
+    def check_folder(self, location: str, what: str) -> None:
+        if not locations.parse(self.root).holds(parse(location)):
+            raise BadRequest(f"{what} must lie inside the table's location {self.root}: {location}")
+
+    def check_file(self, location: str, what: str) -> None:
+        self.check_folder(location, what)
+        # The object at the table's location itself is a sibling of the folder, not inside it.
+        if location.endswith("/") or location == self.root:
+            raise BadRequest(f"{what} must name a file, not a folder: {location}")

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 
 from storage.catalog.interface import Json
+from storage.catalog.metadata.json_input import JsonObject
 from storage.catalog.metadata.primitives import can_transform, read_transform
-from storage.catalog.metadata.schemas import Column
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.metadata.schemas import SchemaField
 from storage.errors import BadRequest
 
 FIRST_PARTITION_ID = 1000
 UNSORTED = 0
 
 
-def read_partition_fields(fields: list[Shape]) -> list[Json]:
+def read_partition_fields(fields: list[JsonObject]) -> list[Json]:
     """A field without an id takes the next one, as in format version 1."""
     last_id = FIRST_PARTITION_ID - 1
     for field in fields:
@@ -30,7 +30,7 @@ def read_partition_fields(fields: list[Shape]) -> list[Json]:
     return [field.json for field in fields]
 
 
-def read_sort_fields(fields: list[Shape]) -> list[Json]:
+def read_sort_fields(fields: list[JsonObject]) -> list[Json]:
     for field in fields:
         _read_source(field)
         field.json["direction"] = field.choice("direction", ("asc", "desc"))
@@ -38,7 +38,7 @@ def read_sort_fields(fields: list[Shape]) -> list[Json]:
     return [field.json for field in fields]
 
 
-def check_sources(fields: list[Json], columns: Mapping[int, Column], kind: str) -> None:
+def check_sources(fields: list[Json], columns: Mapping[int, SchemaField], kind: str) -> None:
     for field in fields:
         transform, column = field["transform"], columns.get(field["source-id"])
         if transform == "void":  # what version 1 leaves of a field, whose column may be gone too
@@ -55,7 +55,7 @@ def check_sources(fields: list[Json], columns: Mapping[int, Column], kind: str) 
             raise BadRequest(f"Cannot partition by {column.name}: it is inside a list or a map")
 
 
-def check_partition_names(fields: list[Json], columns: Mapping[int, Column]) -> None:
+def check_partition_names(fields: list[Json], columns: Mapping[int, SchemaField]) -> None:
     ids = {column.name: column.id for column in columns.values()}
     for field in fields:
         source = field["source-id"]
@@ -68,6 +68,6 @@ def same_partitioning(one: list[Json], other: list[Json]) -> bool:
     return [[f[key] for key in keys] for f in one] == [[f[key] for key in keys] for f in other]
 
 
-def _read_source(field: Shape) -> None:
+def _read_source(field: JsonObject) -> None:
     field.integer("source-id")
     field.json["transform"] = read_transform(field)

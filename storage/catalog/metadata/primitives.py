@@ -6,7 +6,7 @@ from datetime import date, datetime, time
 from typing import Any
 from uuid import UUID
 
-from storage.catalog.metadata.shapes import Shape, is_integer
+from storage.catalog.metadata.json_input import JsonObject, is_integer
 
 TIMESTAMPS = {"timestamp", "timestamptz", "timestamp_ns", "timestamptz_ns"}
 SINCE_V3 = {"timestamp_ns", "timestamptz_ns", "unknown", "variant", "geometry", "geography"}
@@ -45,7 +45,7 @@ def family(name: str) -> str:
     return name.partition("(")[0].partition("[")[0]
 
 
-def read_primitive(holder: Shape, key: str) -> str:
+def read_primitive(holder: JsonObject, key: str) -> str:
     """Spelled as Java writes it, so that equal types compare equal."""
     written = holder.text(key)
     name = written.lower()
@@ -61,7 +61,7 @@ def read_primitive(holder: Shape, key: str) -> str:
     return holder.refuse(key, "an Iceberg type")
 
 
-def read_transform(field: Shape) -> str:
+def read_transform(field: JsonObject) -> str:
     transform = field.text("transform").lower()
     if not _TRANSFORM.fullmatch(transform):
         field.refuse(

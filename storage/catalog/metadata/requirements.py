@@ -1,7 +1,7 @@
-"""A commit's preconditions. Failures are worded as Java words them: clients match on the text."""
+"""Checks a commit's requirements. Failures are worded as Java's: clients match on the text."""
 
 from storage.catalog.interface import Json
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.metadata.json_input import JsonObject
 from storage.errors import CommitConflict
 
 # By type: the requirement's field, the metadata's field, and its name in the message.
@@ -27,14 +27,14 @@ _UNCHANGED_IDS = {
 TYPES = ("assert-create", "assert-table-uuid", "assert-ref-snapshot-id", *_UNCHANGED_IDS)
 
 
-def check_requirements(document: Json, requirements: list[Shape]) -> None:
+def check_requirements(document: Json, requirements: list[JsonObject]) -> None:
     # All are read first, so that a client is never told to retry a malformed request.
     failures = [_failure(document, requirement) for requirement in requirements]
     if failure := next(filter(None, failures), None):
         raise CommitConflict(f"Requirement failed: {failure}")
 
 
-def _failure(document: Json, requirement: Shape) -> str | None:
+def _failure(document: Json, requirement: JsonObject) -> str | None:
     match requirement.choice("type", TYPES):
         case "assert-create":
             return "table already exists"
@@ -51,7 +51,7 @@ def _failure(document: Json, requirement: Shape) -> str | None:
     return None
 
 
-def _ref_failure(document: Json, requirement: Shape) -> str | None:
+def _ref_failure(document: Json, requirement: JsonObject) -> str | None:
     name = requirement.text("ref")
     expected = requirement.long("snapshot-id") if "snapshot-id" in requirement else None
     ref = document["refs"].get(name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from storage.catalog.interface import Json
+from storage.catalog.metadata.json_input import JsonObject
 from storage.catalog.metadata.primitives import (
     NESTED,
     SINCE_V3,
@@ -12,7 +13,6 @@ from storage.catalog.metadata.primitives import (
     is_value_of,
     read_primitive,
 )
-from storage.catalog.metadata.shapes import Shape
 from storage.errors import BadRequest
 
 MAX_DEPTH = 50
@@ -20,7 +20,7 @@ MAX_FIELD_ID = 2_147_483_447  # higher ids belong to metadata columns
 
 
 @dataclass(frozen=True)
-class Column:
+class SchemaField:
     """A field at any depth, a list's element, or a map's key or value."""
 
     id: int
@@ -31,7 +31,7 @@ class Column:
     has_initial_default: bool
 
 
-def read_schema(schema: Shape) -> Json:
+def read_schema(schema: JsonObject) -> Json:
     """Checks a schema and settles its spelling, in place."""
     schema.choice("type", ("struct",))
     _read_nested(schema, depth=1)
@@ -47,8 +47,8 @@ def read_schema(schema: Shape) -> Json:
     return schema.json
 
 
-def columns(schema: Json) -> dict[int, Column]:
-    by_id: dict[int, Column] = {}
+def columns(schema: Json) -> dict[int, SchemaField]:
+    by_id: dict[int, SchemaField] = {}
     names = set()
     for column in _walk(schema, "", present=True, repeated=False):
         if column.id in by_id:
@@ -122,10 +122,10 @@ def _parts(kind: str) -> tuple[str, ...]:
     return ("element",) if kind == "list" else ("key", "value")
 
 
-def _walk(nested: Json, path: str, *, present: bool, repeated: bool) -> Iterator[Column]:
+def _walk(nested: Json, path: str, *, present: bool, repeated: bool) -> Iterator[SchemaField]:
     repeated = repeated or nested["type"] != "struct"
     for member in _members(nested):
-        column = Column(
+        column = SchemaField(
             id=member.holder[member.id_key],
             name=path + member.name,
             type=_type_name(member.type),
@@ -144,7 +144,7 @@ def _type_name(type_json: Any) -> str:
     return str(type_json["type"] if isinstance(type_json, dict) else type_json)
 
 
-def _read_nested(nested: Shape, depth: int) -> None:
+def _read_nested(nested: JsonObject, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise BadRequest(f"Invalid schema: types are nested more than {MAX_DEPTH} deep")
     kind = nested.json["type"] = nested.choice("type", sorted(NESTED))
@@ -159,7 +159,7 @@ def _read_nested(nested: Shape, depth: int) -> None:
             nested.flag(f"{part}-required")
 
 
-def _read_field(field: Shape, depth: int) -> None:
+def _read_field(field: JsonObject, depth: int) -> None:
     _read_id(field, "id")
     field.name("name")
     type_name = _read_type(field, "type", depth)
@@ -174,7 +174,7 @@ def _read_field(field: Shape, depth: int) -> None:
             field.refuse(key, f"a default for the type {type_name}")
 
 
-def _read_type(holder: Shape, key: str, depth: int) -> str:
+def _read_type(holder: JsonObject, key: str, depth: int) -> str:
     if isinstance(holder.json.get(key), dict):
         _read_nested(holder.child(key), depth + 1)
     else:
@@ -182,12 +182,12 @@ def _read_type(holder: Shape, key: str, depth: int) -> str:
     return _type_name(holder.json[key])
 
 
-def _read_id(holder: Shape, key: str) -> None:
+def _read_id(holder: JsonObject, key: str) -> None:
     if holder.integer(key) > MAX_FIELD_ID:
         holder.refuse(key, f"at most {MAX_FIELD_ID}")
 
 
-def _check_identifier(field_id: int, column: Column | None) -> None:
+def _check_identifier(field_id: int, column: SchemaField | None) -> None:
     if column is None:
         raise BadRequest(
             f"Cannot add fieldId {field_id} as an identifier field: field does not exist"

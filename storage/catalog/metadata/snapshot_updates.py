@@ -3,9 +3,8 @@
 from collections.abc import Container
 
 from storage.catalog.interface import Json
-from storage.catalog.metadata.documents import MAIN
-from storage.catalog.metadata.draft import Draft
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.metadata.documents import MAIN, Draft
+from storage.catalog.metadata.json_input import JsonObject
 from storage.errors import BadRequest, CommitConflict
 
 # Java refuses to load a table whose log runs backwards, or ahead of its last update, by more.
@@ -16,7 +15,7 @@ _BRANCH_RETENTION = {"min-snapshots-to-keep": 32, "max-snapshot-age-ms": 64}
 _RETENTION = {**_BRANCH_RETENTION, "max-ref-age-ms": 64}
 
 
-def add_snapshot(draft: Draft, update: Shape) -> None:
+def add_snapshot(draft: Draft, update: JsonObject) -> None:
     snapshot = update.child("snapshot")
     snapshot_id = read_snapshot(draft, snapshot)
     if snapshot_id in draft.snapshots:
@@ -33,7 +32,7 @@ def add_snapshot(draft: Draft, update: Shape) -> None:
     draft.changed = True
 
 
-def set_snapshot_ref(draft: Draft, update: Shape) -> None:
+def set_snapshot_ref(draft: Draft, update: JsonObject) -> None:
     name, ref = update.name("ref-name"), read_ref(update)
     snapshot_id = ref["snapshot-id"]
     if snapshot_id not in draft.snapshots:
@@ -48,12 +47,12 @@ def set_snapshot_ref(draft: Draft, update: Shape) -> None:
         _log_current(draft, snapshot_id)
 
 
-def remove_snapshot_ref(draft: Draft, update: Shape) -> None:
+def remove_snapshot_ref(draft: Draft, update: JsonObject) -> None:
     if draft.document["refs"].pop(update.text("ref-name"), None):
         draft.changed = True
 
 
-def remove_snapshots(draft: Draft, update: Shape) -> None:
+def remove_snapshots(draft: Draft, update: JsonObject) -> None:
     ids = draft.snapshots.keys() & update.integers("snapshot-ids", bits=64)
     if not ids:
         return
@@ -66,7 +65,7 @@ def remove_snapshots(draft: Draft, update: Shape) -> None:
     draft.changed = draft.removed_snapshots = True
 
 
-def set_statistics(draft: Draft, update: Shape) -> None:
+def set_statistics(draft: Draft, update: JsonObject) -> None:
     file = update.child("statistics")
     file.long("file-footer-size-in-bytes", least=0)
     for blob in file.children("blob-metadata"):
@@ -80,15 +79,15 @@ def set_statistics(draft: Draft, update: Shape) -> None:
     _set_file(draft, "statistics", file)
 
 
-def set_partition_statistics(draft: Draft, update: Shape) -> None:
+def set_partition_statistics(draft: Draft, update: JsonObject) -> None:
     _set_file(draft, "partition-statistics", update.child("partition-statistics"))
 
 
-def remove_statistics(draft: Draft, update: Shape) -> None:
+def remove_statistics(draft: Draft, update: JsonObject) -> None:
     _forget(draft, "statistics", {update.long("snapshot-id")})
 
 
-def remove_partition_statistics(draft: Draft, update: Shape) -> None:
+def remove_partition_statistics(draft: Draft, update: JsonObject) -> None:
     _forget(draft, "partition-statistics", {update.long("snapshot-id")})
 
 
@@ -113,7 +112,7 @@ def settle_snapshots(draft: Draft) -> None:
     document["snapshot-log"] = log
 
 
-def read_snapshot(draft: Draft, snapshot: Shape) -> int:
+def read_snapshot(draft: Draft, snapshot: JsonObject) -> int:
     longs = ("parent-snapshot-id", "sequence-number", "first-row-id", "added-rows")
     _drop_nulls(snapshot, *longs, "schema-id", "key-id", "summary", "manifest-list", "manifests")
     snapshot.long("timestamp-ms", least=0)
@@ -139,7 +138,7 @@ def read_snapshot(draft: Draft, snapshot: Shape) -> int:
     return snapshot.long("snapshot-id")
 
 
-def _advance_sequence_number(draft: Draft, snapshot: Shape) -> None:
+def _advance_sequence_number(draft: Draft, snapshot: JsonObject) -> None:
     number = snapshot.json.get("sequence-number", 0)
     last = draft.document.get("last-sequence-number", 0)
     if number <= last and "parent-snapshot-id" in snapshot:
@@ -150,7 +149,7 @@ def _advance_sequence_number(draft: Draft, snapshot: Shape) -> None:
     draft.document["last-sequence-number"] = max(number, last)
 
 
-def _advance_row_id(draft: Draft, snapshot: Shape) -> None:
+def _advance_row_id(draft: Draft, snapshot: JsonObject) -> None:
     first, next_id = snapshot.long("first-row-id"), draft.document.get("next-row-id", 0)
     if first < next_id:
         raise _stale(
@@ -167,7 +166,7 @@ def _stale(problem: str) -> CommitConflict:
     return CommitConflict(f"Validation failed, please retry: {problem}")
 
 
-def read_ref(update: Shape) -> Json:
+def read_ref(update: JsonObject) -> Json:
     kind = update.choice("type", ("branch", "tag"))
     ref: Json = {"snapshot-id": update.long("snapshot-id"), "type": kind}
     for key, bits in _RETENTION.items():
@@ -195,7 +194,7 @@ def _log_current(draft: Draft, snapshot_id: int) -> None:
     log.append({"timestamp-ms": at, "snapshot-id": snapshot_id})
 
 
-def _set_file(draft: Draft, key: str, file: Shape) -> None:
+def _set_file(draft: Draft, key: str, file: JsonObject) -> None:
     snapshot_id = file.long("snapshot-id")
     file.long("file-size-in-bytes", least=0)
     draft.check_file(file.text("statistics-path"), "A statistics file")
@@ -209,7 +208,7 @@ def _forget(draft: Draft, key: str, snapshot_ids: Container[int]) -> None:
     )
 
 
-def _drop_nulls(shape: Shape, *keys: str) -> None:
+def _drop_nulls(shape: JsonObject, *keys: str) -> None:
     # Java's parser takes an absent field, but not a null one.
     for key in keys:
         if key not in shape:

@@ -4,27 +4,26 @@ from base64 import b64decode
 from collections.abc import Callable
 
 from storage.catalog.metadata import definition_updates, properties, snapshot_updates
-from storage.catalog.metadata.documents import LATEST_VERSION
-from storage.catalog.metadata.draft import Draft
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.metadata.documents import LATEST_VERSION, Draft
+from storage.catalog.metadata.json_input import JsonObject
 from storage.errors import BadRequest
 
 
-def apply_update(draft: Draft, update: Shape) -> None:
+def apply_update(draft: Draft, update: JsonObject) -> None:
     apply = ACTIONS.get(update.text("action"))
     if apply is None:
         update.refuse("action", "a table update of the Iceberg REST spec")
     apply(draft, update)
 
 
-def assign_uuid(draft: Draft, update: Shape) -> None:
+def assign_uuid(draft: Draft, update: JsonObject) -> None:
     # The index knows a table by its UUID, so a new one would cut it from its dataset.
     current = draft.document.get("table-uuid") or ""
     if update.text("uuid").lower() != current.lower():
         raise BadRequest(f"Cannot reassign the UUID of table {current}")
 
 
-def upgrade_format_version(draft: Draft, update: Shape) -> None:
+def upgrade_format_version(draft: Draft, update: JsonObject) -> None:
     version = update.integer("format-version")
     if version > LATEST_VERSION:
         raise BadRequest(
@@ -36,13 +35,13 @@ def upgrade_format_version(draft: Draft, update: Shape) -> None:
     draft.put("format-version", version)
 
 
-def set_location(draft: Draft, update: Shape) -> None:
+def set_location(draft: Draft, update: JsonObject) -> None:
     location = update.text("location")
     draft.check_folder(location, "A new location")
     draft.put("location", location.removesuffix("/"))
 
 
-def set_properties(draft: Draft, update: Shape) -> None:
+def set_properties(draft: Draft, update: JsonObject) -> None:
     changes = update.text_map("updates")
     properties.check(changes)
     for name in properties.LOCATIONS:
@@ -51,12 +50,12 @@ def set_properties(draft: Draft, update: Shape) -> None:
     draft.put("properties", {**draft.document["properties"], **changes})
 
 
-def remove_properties(draft: Draft, update: Shape) -> None:
+def remove_properties(draft: Draft, update: JsonObject) -> None:
     removed, current = set(update.texts("removals")), draft.document["properties"]
     draft.put("properties", {name: value for name, value in current.items() if name not in removed})
 
 
-def add_encryption_key(draft: Draft, update: Shape) -> None:
+def add_encryption_key(draft: Draft, update: JsonObject) -> None:
     key = update.child("encryption-key")
     key_id = key.text("key-id")
     try:
@@ -72,13 +71,13 @@ def add_encryption_key(draft: Draft, update: Shape) -> None:
         draft.put("encryption-keys", [*keys, {k: v for k, v in key.json.items() if v is not None}])
 
 
-def remove_encryption_key(draft: Draft, update: Shape) -> None:
+def remove_encryption_key(draft: Draft, update: JsonObject) -> None:
     key_id = update.text("key-id")
     if keys := draft.document.get("encryption-keys"):
         draft.put("encryption-keys", [known for known in keys if known["key-id"] != key_id])
 
 
-ACTIONS: dict[str, Callable[[Draft, Shape], None]] = {
+ACTIONS: dict[str, Callable[[Draft, JsonObject], None]] = {
     "assign-uuid": assign_uuid,
     "upgrade-format-version": upgrade_format_version,
     "set-location": set_location,

@@ -8,9 +8,9 @@ import orjson
 
 from storage.catalog.interface import Json
 from storage.catalog.metadata import properties, schemas
-from storage.catalog.metadata.adoption import read_uuid
 from storage.catalog.metadata.definition_updates import LAST_ADDED
-from storage.catalog.metadata.shapes import Shape, copied, shapes
+from storage.catalog.metadata.json_input import JsonObject, copied, json_objects
+from storage.catalog.metadata.registration import read_uuid
 from storage.errors import BadRequest, CommitConflict
 from storage.objects import contains
 
@@ -27,7 +27,7 @@ class InvalidVersion(BadRequest):
 
 def new_view(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Json:
     """From a `CreateViewRequest`. Its name and location are ignored."""
-    request = Shape(copied(definition, "request"), "request")
+    request = JsonObject(copied(definition, "request"), "request")
     draft = _Draft(
         {
             "view-uuid": str(uuid),
@@ -53,13 +53,13 @@ def apply_view_commit(
 ) -> Json:
     draft = _Draft(orjson.loads(text), now_ms)
     uuid, dialects = draft.document["view-uuid"], queries(draft.document).keys()
-    for requirement in shapes(requirements, "requirements"):
+    for requirement in json_objects(requirements, "requirements"):
         requirement.choice("type", ("assert-view-uuid",))
         if (asserted := requirement.text("uuid")).lower() != uuid.lower():
             raise CommitConflict(
                 f"Requirement failed: view UUID does not match: expected {uuid} != {asserted}"
             )
-    for update in shapes(copied(updates, "updates"), "updates"):
+    for update in json_objects(copied(updates, "updates"), "updates"):
         draft.apply(update)
     lost = dialects - queries(draft.document).keys()
     if lost and draft.document["properties"].get(DROP_DIALECT, "").lower() != "true":
@@ -73,7 +73,7 @@ def apply_view_commit(
 def adopted_view(text: str, *, location: str) -> Json:
     """Checks a view that somebody else wrote, and gives it a location of the catalog's."""
     try:
-        view = Shape(orjson.loads(text), "metadata")
+        view = JsonObject(orjson.loads(text), "metadata")
     except orjson.JSONDecodeError as error:
         raise BadRequest(f"The view metadata is not JSON: {error}") from None
     read_uuid(view, "view-uuid")
@@ -123,7 +123,7 @@ class _Draft:
     added_versions: set[int] = field(default_factory=set)
     log_entry: Json | None = None
 
-    def apply(self, update: Shape) -> None:
+    def apply(self, update: JsonObject) -> None:
         match update.text("action"):
             case "assign-uuid":
                 if update.text("uuid").lower() != self.document["view-uuid"].lower():
@@ -155,7 +155,7 @@ class _Draft:
             )
         self.document["properties"] |= changes
 
-    def add_schema(self, given: Shape) -> None:
+    def add_schema(self, given: JsonObject) -> None:
         schema, known = schemas.read_schema(given), self.document["schemas"]
         schemas.columns(schema)
         same = next((each for each in known if schemas.same_schema(each, schema)), None)
@@ -164,7 +164,7 @@ class _Draft:
             known.append(same)
         self.last_schema = same["schema-id"]
 
-    def add_version(self, given: Shape) -> None:
+    def add_version(self, given: JsonObject) -> None:
         version, known = _read_version(given), self.document["versions"]
         if version["schema-id"] == LAST_ADDED:
             if self.last_schema is None:
@@ -209,7 +209,7 @@ class _Draft:
         return view
 
 
-def _read_version(version: Shape) -> Json:
+def _read_version(version: JsonObject) -> Json:
     version.integer("version-id")
     version.integer("schema-id")
     version.long("timestamp-ms")

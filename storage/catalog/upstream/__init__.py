@@ -1,4 +1,4 @@
-"""Somebody else's Iceberg REST catalog, in place of the built-in one."""
+"""A client of another Iceberg REST catalog, used in place of the built-in one."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""A commit is tried on the table's metadata here, and only then sent.
+"""Commits to an upstream catalog, after trying the commit on the table's metadata here.
 
 An upstream knows no tenants, so it would let one table name the files of another.
 """

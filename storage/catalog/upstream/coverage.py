@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from storage.catalog.interface import Coverage, Json, OtherOccupant, Warehouse
-from storage.catalog.upstream.deleted_locations import Remains
+from storage.catalog.upstream.deleted_locations import DeletedLocations
 from storage.catalog.upstream.management import Management
 from storage.catalog.upstream.routes import Namespace, Routes, paged, segment, understood
 from storage.catalog.upstream.soft_delete import is_hold
@@ -26,7 +26,7 @@ UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 class CoverageReader:
     def __init__(self, api: Management, store: Callable[[], ObjectStore]) -> None:
         self._api, self._store = api, store
-        self._deleted_views = Remains(store)
+        self._deleted_views = DeletedLocations(store)
 
     def read(self, listed: Sequence[Routes], remembered: Collection[UUID]) -> Coverage:
         """`listed` are the warehouses whose tables have all been read."""

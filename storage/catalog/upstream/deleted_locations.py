@@ -1,4 +1,4 @@
-"""Lakekeeper says which tables and views it has deleted softly, but not where. The bucket does."""
+"""Finds in the bucket where Lakekeeper's soft-deleted tables and views are. It does not say."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,7 +15,7 @@ Deletion = tuple[UUID, datetime]
 Place = tuple[str, str]  # A table's location, and its newest metadata file.
 
 
-class Remains:
+class DeletedLocations:
     """Each deletion is looked for once, since a deleted table stays where it is."""
 
     def __init__(self, store: Callable[[], ObjectStore]) -> None:

@@ -17,7 +17,7 @@ SERVING = frozenset({"create", "modify"})
 SERVING_ACTIONS = frozenset({"create_namespace", "rename"})
 
 
-class Grants:
+class WarehouseGrants:
     """`serving` is the login that Carbon calls by its `identity`, and Lakekeeper by its `user`."""
 
     def __init__(self, admin: Management, serving: Management, config: Upstream) -> None:

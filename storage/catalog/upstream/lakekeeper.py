@@ -19,13 +19,13 @@ from storage.catalog.interface import (
 )
 from storage.catalog.upstream.connection import pause
 from storage.catalog.upstream.coverage import CoverageReader
-from storage.catalog.upstream.deleted_locations import Remains
-from storage.catalog.upstream.grants import Grants
+from storage.catalog.upstream.deleted_locations import DeletedLocations
+from storage.catalog.upstream.grants import WarehouseGrants
 from storage.catalog.upstream.management import LakekeeperConnection, Management
 from storage.catalog.upstream.routes import Routes, understood
-from storage.catalog.upstream.soft_delete import State
+from storage.catalog.upstream.soft_delete import HoldState
 from storage.catalog.upstream.tables import InactiveWarehouse, UpstreamCatalog
-from storage.catalog.upstream.warehouse_tables import Shelf
+from storage.catalog.upstream.warehouse_tables import WarehouseTables
 from storage.errors import (
     AlreadyExists,
     BadRequest,
@@ -49,8 +49,8 @@ class Lakekeeper(UpstreamCatalog):
         self._api = serving = Management(self._connection, config.url, store)
         if admin and config.admin_login:
             serving = Management(LakekeeperConnection(config, config.login), config.url, store)
-        self._grants = Grants(self._api, serving, config)
-        self._remains = Remains(store)
+        self._grants = WarehouseGrants(self._api, serving, config)
+        self._deleted_locations = DeletedLocations(store)
         self._coverage = CoverageReader(self._api, store)
         self.makes_warehouses = bool(config.storage_key)
 
@@ -70,7 +70,7 @@ class Lakekeeper(UpstreamCatalog):
 
     def coverage(self, listed: Sequence[Warehouse], remembered: Collection[UUID]) -> Coverage:
         own = set(self.warehouses())
-        routes = [self._shelf(each.id).routes for each in listed if each in own]
+        routes = [self._tables_of(each.id).routes for each in listed if each in own]
         return self._coverage.read(routes, remembered)
 
     def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
@@ -90,18 +90,18 @@ class Lakekeeper(UpstreamCatalog):
 
     def delete_warehouse(self, warehouse_id: UUID) -> None:
         self._require_admin("delete a warehouse")
-        shelf = self._afresh(warehouse_id)
-        name = shelf.warehouse.name
+        contents = self._reloaded(warehouse_id)
+        name = contents.warehouse.name
         if self._api.describe(warehouse_id).get("protected"):
             raise BadRequest(f"The catalog protects the warehouse {name!r} against deletion")
-        self._purge_expired(shelf)
-        moved = [hold for hold in shelf.standing() if hold.state == State.MOVED]
-        self._purge(shelf, list(filter(self._has_arrived, moved)))
-        if count := len(self._everyone(warehouse_id)):
+        self._purge_expired(contents)
+        moved = [hold for hold in contents.standing() if hold.state == HoldState.MOVED]
+        self._purge(contents, list(filter(self._has_arrived, moved)))
+        if count := len(self._all_occupants(warehouse_id)):
             raise BadRequest(f"Warehouse {name!r} still holds live or restorable tables: {count}")
         # Lakekeeper wants even the empty ones gone, and itself refuses one that holds a view.
-        for namespace in reversed(list(shelf.routes.descendants())):
-            shelf.routes.drop_namespace(namespace)
+        for namespace in reversed(list(contents.routes.descendants())):
+            contents.routes.drop_namespace(namespace)
         self._api.call("DELETE", f"warehouse/{warehouse_id}")
 
     def _require_no_clash(self, name: str, key_prefix: str) -> None:
@@ -149,15 +149,15 @@ class Lakekeeper(UpstreamCatalog):
             },
         }
 
-    def _open_shelf(self, warehouse_id: UUID) -> Shelf:
+    def _open_tables(self, warehouse_id: UUID) -> WarehouseTables:
         warehouse = self._active(warehouse_id)
         # Carbon's own hold has served as the soft delete, so Lakekeeper is not to add another.
         routes = Routes(self._connection, self._config.url, warehouse, drop={"force": "true"})
-        return Shelf(routes, is_anothers=lambda table: False)
+        return WarehouseTables(routes, is_anothers=lambda table: False)
 
-    def _afresh(self, warehouse_id: UUID) -> Shelf:
+    def _reloaded(self, warehouse_id: UUID) -> WarehouseTables:
         self._active(warehouse_id)
-        return self._shelf(warehouse_id)
+        return self._tables_of(warehouse_id)
 
     def _active(self, warehouse_id: UUID) -> Warehouse:
         described = self._api.describe(warehouse_id)
@@ -217,7 +217,7 @@ class Lakekeeper(UpstreamCatalog):
             return super()._revive(table, ref)
         self._undelete(table.ref, table.uuid)
         if ref != table.ref:
-            self._shelf(ref.warehouse_id).routes.rename(table.ref, ref)
+            self._tables_of(ref.warehouse_id).routes.rename(table.ref, ref)
         return None
 
     def _undelete(self, ref: TableRef, uuid: UUID) -> None:
@@ -225,7 +225,7 @@ class Lakekeeper(UpstreamCatalog):
         self._api.call("POST", f"warehouse/{ref.warehouse_id}/deleted-tabulars/undrop", targets)
 
     def _deleted(self, warehouse_id: UUID) -> list[DroppedTable]:
-        prefix = self._afresh(warehouse_id).warehouse.key_prefix
+        prefix = self._reloaded(warehouse_id).warehouse.key_prefix
         listed = self._api.deleted_tabulars(warehouse_id)
         with understood():
             tables = {
@@ -237,7 +237,9 @@ class Lakekeeper(UpstreamCatalog):
                 for each in listed
                 if each["typ"] == "table"
             }
-        places = self._remains.find(prefix, {(uuid, at) for uuid, (_, at, _) in tables.items()})
+        places = self._deleted_locations.find(
+            prefix, {(uuid, at) for uuid, (_, at, _) in tables.items()}
+        )
         return [
             DroppedTable(ref, uuid, *places[uuid, at], at, until)
             for uuid, (ref, at, until) in tables.items()

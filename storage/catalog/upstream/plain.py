@@ -9,7 +9,7 @@ from storage.catalog.interface import LoadedTable, Warehouse
 from storage.catalog.upstream.connection import Connection
 from storage.catalog.upstream.routes import Routes
 from storage.catalog.upstream.tables import UpstreamCatalog
-from storage.catalog.upstream.warehouse_tables import Shelf
+from storage.catalog.upstream.warehouse_tables import WarehouseTables
 from storage.errors import CatalogUnavailable, NoSuchWarehouse, NotFound, NotPermitted, Unsupported
 
 
@@ -59,8 +59,8 @@ class PlainCatalog(UpstreamCatalog):
         self._require_admin(action)
         raise Unsupported(f"Iceberg REST has no way to {action}. Use the catalog's own tools")
 
-    def _open_shelf(self, warehouse_id: UUID) -> Shelf:
-        return Shelf(self._routes(warehouse_id), partial(self._is_anothers, warehouse_id))
+    def _open_tables(self, warehouse_id: UUID) -> WarehouseTables:
+        return WarehouseTables(self._routes(warehouse_id), partial(self._is_anothers, warehouse_id))
 
     def _routes(self, warehouse_id: UUID) -> Routes:
         for warehouse in self._config.warehouses:
@@ -74,5 +74,5 @@ class PlainCatalog(UpstreamCatalog):
         for other in self._config.warehouses:
             if other.id != warehouse_id and key.startswith(other.key_prefix):
                 with suppress(NotFound):
-                    return self._shelf(other.id).routes.load(table.ref).uuid == table.uuid
+                    return self._tables_of(other.id).routes.load(table.ref).uuid == table.uuid
         return False

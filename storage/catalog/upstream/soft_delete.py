@@ -1,4 +1,4 @@
-"""Iceberg REST knows live tables only. Carbon keeps the other states in the catalog itself.
+"""Keeps soft-deleted, staged and moved tables in a catalog that knows only live ones.
 
 A hold is a namespace under `carbon_held`. Its properties describe one table and never change, and
 the table is renamed into it. That rename is the one step that counts: a hold that a crash left
@@ -26,7 +26,7 @@ HELD = "carbon_held"
 _NAME = re.compile(r"([0-9a-f]{16})_[0-9a-f]{32}")
 
 
-class State(StrEnum):
+class HoldState(StrEnum):
     STAGED = "staged"
     DROPPED = "dropped"
     MOVED = "moved"
@@ -36,7 +36,7 @@ class State(StrEnum):
 @dataclass(frozen=True)
 class Hold:
     namespace: Namespace
-    state: State
+    state: HoldState
     ref: TableRef
     uuid: UUID
     location: str
@@ -57,7 +57,7 @@ class Hold:
 
     @property
     def occupant(self) -> Occupant:
-        dropped, moved = self.state == State.DROPPED, self.state == State.MOVED
+        dropped, moved = self.state == HoldState.DROPPED, self.state == HoldState.MOVED
         return Occupant(self.ref, self.uuid, self.location, self.metadata_location, dropped, moved)
 
 
@@ -74,18 +74,18 @@ class Holds:
         # Some catalogs show every warehouse the same namespaces.
         return [hold for hold in holds if hold.ref.warehouse_id == self._routes.warehouse.id]
 
-    def of(self, ref: TableRef, *states: State) -> list[Hold]:
+    def of(self, ref: TableRef, *states: HoldState) -> list[Hold]:
         named = (hold for hold in self._read(_digest(ref)) if hold.ref == ref)
         return [hold for hold in named if hold.state in states and self.stands(hold)]
 
     def stands(self, hold: Hold) -> bool:
         """Asks for a listing, since a table whose files are gone may not load."""
-        return hold.state == State.STAGED or bool(self._routes.names(hold.namespace))
+        return hold.state == HoldState.STAGED or bool(self._routes.names(hold.namespace))
 
     def open(
         self,
         table: LoadedTable,
-        state: State,
+        state: HoldState,
         until: datetime | timedelta,
         *,
         keep_files: bool = False,
@@ -111,7 +111,9 @@ class Holds:
     def take(self, table: LoadedTable, hold: Hold) -> None:
         """Renames the table into its hold. From then on no commit to its name can land."""
         try:
-            for staged in self.of(table.ref, State.STAGED):  # Left by a crash, and a risk to it.
+            for staged in self.of(
+                table.ref, HoldState.STAGED
+            ):  # Left by a crash, and a risk to it.
                 self.close(staged)
             self._routes.rename(table.ref, hold.inside)
         except CommitUnknown:
@@ -177,7 +179,7 @@ def _hold(namespace: Namespace, properties: dict[str, str]) -> Hold:
         (warehouse_id, levels, name), to = facts["table"], facts["bound-for"]
         return Hold(
             namespace,
-            State(facts["state"]),
+            HoldState(facts["state"]),
             TableRef(UUID(warehouse_id), tuple(levels), name),
             UUID(facts["uuid"]),
             facts["location"],

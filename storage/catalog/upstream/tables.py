@@ -23,10 +23,10 @@ from storage.catalog.interface import (
     Unreadable,
     Warehouse,
 )
-from storage.catalog.upstream import births, commits
+from storage.catalog.upstream import commits, creation
 from storage.catalog.upstream.connection import Connection
-from storage.catalog.upstream.soft_delete import Hold, State
-from storage.catalog.upstream.warehouse_tables import Shelf, lies_below, occupant, overlap
+from storage.catalog.upstream.soft_delete import Hold, HoldState
+from storage.catalog.upstream.warehouse_tables import WarehouseTables, lies_below, occupant, overlap
 from storage.errors import (
     AlreadyExists,
     BadRequest,
@@ -56,40 +56,40 @@ class UpstreamCatalog(Catalog):
         self._config, self._store, self._is_admin = config, store, admin
         login = (admin and config.admin_login) or config.login
         self._connection = self.connection_class(config, login)
-        self._shelves: dict[UUID, Shelf] = {}
+        self._by_warehouse: dict[UUID, WarehouseTables] = {}
 
     @abstractmethod
-    def _open_shelf(self, warehouse_id: UUID) -> Shelf: ...
+    def _open_tables(self, warehouse_id: UUID) -> WarehouseTables: ...
 
     def tables(
         self, warehouse_id: UUID, *, unreadable: Unreadable | None = None
     ) -> Iterator[LoadedTable]:
-        shelf = self._afresh(warehouse_id)
-        self._require_whole_listing(shelf.warehouse)
-        return shelf.tables(unreadable)
+        contents = self._reloaded(warehouse_id)
+        self._require_whole_listing(contents.warehouse)
+        return contents.tables(unreadable)
 
     def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
         held = [
             DroppedTable(h.ref, h.uuid, h.location, h.metadata_location, h.since, h.until)
-            for h in self._afresh(warehouse_id).standing()
-            if h.state == State.DROPPED
+            for h in self._reloaded(warehouse_id).standing()
+            if h.state == HoldState.DROPPED
         ]
         return iter(held + self._deleted(warehouse_id))
 
     def occupants(
         self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
     ) -> list[Occupant]:
-        if near and (found := self._afresh(warehouse_id).occupant_at(near)):
+        if near and (found := self._reloaded(warehouse_id).occupant_at(near)):
             return [found]
-        everyone = self._everyone(warehouse_id, unreadable)
-        return [each for each in everyone if not near or overlap(each.location, near)]
+        occupants = self._all_occupants(warehouse_id, unreadable)
+        return [each for each in occupants if not near or overlap(each.location, near)]
 
     def load_table(self, ref: TableRef) -> LoadedTable:
-        with self._at(ref) as shelf:
+        with self._at(ref) as contents:
             try:
-                return shelf.load(ref)
+                return contents.load(ref)
             except NoSuchTable:
-                self._require_whole_listing(shelf.warehouse)  # Or it may only be hidden.
+                self._require_whole_listing(contents.warehouse)  # Or it may only be hidden.
                 raise
 
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
@@ -99,69 +99,69 @@ class UpstreamCatalog(Catalog):
             raise Unsupported("An upstream catalog cannot commit to two warehouses at once")
         if not changes:
             return []
-        with self._at(changes[0].ref) as shelf:
-            return commits.commit(changes, shelf.routes, shelf.load)
+        with self._at(changes[0].ref) as contents:
+            return commits.commit(changes, contents.routes, contents.load)
 
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
-        with self._at(ref) as shelf:
-            return births.create(shelf, self._store(), ref, definition)
+        with self._at(ref) as contents:
+            return creation.create(contents, self._store(), ref, definition)
 
     def stage_table(self, ref: TableRef, definition: Json) -> LoadedTable:
-        with self._at(ref) as shelf:
-            return births.stage(shelf, self._store(), ref, definition)
+        with self._at(ref) as contents:
+            return creation.stage(contents, self._store(), ref, definition)
 
     def commit_staged(self, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
-        with self._at(ref) as shelf:
-            return births.commit_staged(shelf, ref, updates)
+        with self._at(ref) as contents:
+            return creation.commit_staged(contents, ref, updates)
 
     # Files that exist already
 
     def register_table(self, ref: TableRef, metadata_location: str, location: str) -> LoadedTable:
-        with self._at(ref) as shelf:
-            uuid = self._read(shelf, metadata_location, location)
-            shelf.require_free(ref, State.STAGED)
-            neighbours = self._neighbours(shelf, location)
+        with self._at(ref) as contents:
+            uuid = self._read(contents, metadata_location, location)
+            contents.require_free(ref, HoldState.STAGED)
+            neighbours = self._neighbours(contents, location)
             if not all(_yields(each, ref, location, uuid) for each in neighbours):
                 raise AlreadyExists(f"The location {location} overlaps that of another table")
             if not neighbours:
-                return shelf.routes.register(ref, metadata_location)
+                return contents.routes.register(ref, metadata_location)
             if all(each.dropped or each.moved for each in neighbours):
                 self._revive(neighbours[0], ref)
-            table = shelf.routes.load(ref)
+            table = contents.routes.load(ref)
             if table.metadata_location == metadata_location:
                 return table
             self._require_unprotected(table)  # To overwrite a table is to drop it first.
             with suppress(AlreadyExists, Unsupported):
-                return shelf.routes.register(ref, metadata_location, overwrite=True)
-            return self._succeed(table, ref, metadata_location, location)
+                return contents.routes.register(ref, metadata_location, overwrite=True)
+            return self._replace(table, ref, metadata_location, location)
 
     def move_table(
         self, table: LoadedTable, ref: TableRef, metadata_location: str, location: str
     ) -> LoadedTable:
         self._require_admin("move a table")
-        with self._at(ref) as shelf:
-            if self._read(shelf, metadata_location, location) != table.uuid:
+        with self._at(ref) as contents:
+            if self._read(contents, metadata_location, location) != table.uuid:
                 raise BadRequest(f"{metadata_location} describes another table")
-            if self._neighbours(shelf, location):
+            if self._neighbours(contents, location):
                 raise AlreadyExists(f"The location {location} overlaps that of another table")
-            for earlier in shelf.holds.of(ref, State.MOVED):  # It is moving back.
+            for earlier in contents.holds.of(ref, HoldState.MOVED):  # It is moving back.
                 if earlier.location != table.location:
-                    shelf.holds.forget(earlier)
-        return self._succeed(table, ref, metadata_location, location)
+                    contents.holds.forget(earlier)
+        return self._replace(table, ref, metadata_location, location)
 
     def release_table(self, table: LoadedTable) -> None:
         self._require_admin("release a table")
         self._set_aside(table, None)
 
-    def _succeed(self, old: LoadedTable, ref: TableRef, file: str, location: str) -> LoadedTable:
+    def _replace(self, old: LoadedTable, ref: TableRef, file: str, location: str) -> LoadedTable:
         """The old table is stopped first, so no commit is lost. After a crash, it comes back."""
-        holds = self._shelf(old.ref.warehouse_id).holds
-        for cut_short in holds.of(old.ref, State.MOVED):
+        holds = self._tables_of(old.ref.warehouse_id).holds
+        for cut_short in holds.of(old.ref, HoldState.MOVED):
             if cut_short.location == old.location and not self._has_arrived(cut_short):
                 holds.restore(cut_short, old.ref)
         hold = self._set_aside(old, (ref.warehouse_id, location))
         try:
-            table = self._shelf(ref.warehouse_id).routes.register(ref, file)
+            table = self._tables_of(ref.warehouse_id).routes.register(ref, file)
         except CommitUnknown:
             raise
         except StorageError:
@@ -173,12 +173,12 @@ class UpstreamCatalog(Catalog):
         return table
 
     def _set_aside(self, table: LoadedTable, bound_for: tuple[UUID, str] | None) -> Hold:
-        with self._at(table.ref) as shelf:
+        with self._at(table.ref) as contents:
             self._require_unprotected(table)
-            hold = shelf.holds.open(
-                table, State.MOVED, READABLE_FOR, keep_files=True, bound_for=bound_for
+            hold = contents.holds.open(
+                table, HoldState.MOVED, READABLE_FOR, keep_files=True, bound_for=bound_for
             )
-            shelf.holds.take_unchanged(table, hold)
+            contents.holds.take_unchanged(table, hold)
             return hold
 
     def _has_arrived(self, hold: Hold) -> bool:
@@ -191,14 +191,14 @@ class UpstreamCatalog(Catalog):
             return False
         return any(each != hold.occupant for each in there)
 
-    def _read(self, shelf: Shelf, file: str, location: str) -> UUID:
-        text, uuid = read_table_file(file, location, shelf.warehouse.key_prefix, self._store())
+    def _read(self, contents: WarehouseTables, file: str, location: str) -> UUID:
+        text, uuid = read_table_file(file, location, contents.warehouse.key_prefix, self._store())
         commits.require_in_place(metadata.parse(text), location)
         return uuid
 
     def _revive(self, table: Occupant, ref: TableRef) -> None:
-        holds = self._shelf(ref.warehouse_id).holds
-        for hold in holds.of(table.ref, State.DROPPED, State.MOVED):
+        holds = self._tables_of(ref.warehouse_id).holds
+        for hold in holds.of(table.ref, HoldState.DROPPED, HoldState.MOVED):
             if hold.location == table.location:
                 return holds.restore(hold, ref)
         raise NoSuchTable(f"No dropped table {names.dotted(table.ref)} can be restored")
@@ -208,65 +208,67 @@ class UpstreamCatalog(Catalog):
     def drop_table(
         self, ref: TableRef, *, purge: bool, until: datetime | None = None, keep_files: bool = False
     ) -> None:
-        with self._at(ref) as shelf:
+        with self._at(ref) as contents:
             if not purge:
-                table, end = shelf.routes.load(ref), until or RESTORABLE_FOR
+                table, end = contents.routes.load(ref), until or RESTORABLE_FOR
                 self._require_unprotected(table)
-                hold = shelf.holds.open(table, State.DROPPED, end, keep_files=keep_files)
-                return shelf.holds.take(table, hold)
+                hold = contents.holds.open(table, HoldState.DROPPED, end, keep_files=keep_files)
+                return contents.holds.take(table, hold)
             with suppress(NoSuchTable):
-                table = shelf.routes.load(ref)
+                table = contents.routes.load(ref)
                 self._require_unprotected(table)
                 # Not due at once, or a sweep could close the hold while it is still empty.
-                hold = shelf.holds.open(table, State.PURGING, READABLE_FOR)
-                shelf.holds.take(table, hold)
-            if not self._purge(shelf, shelf.holds.of(ref, State.PURGING, State.STAGED)):
+                hold = contents.holds.open(table, HoldState.PURGING, READABLE_FOR)
+                contents.holds.take(table, hold)
+            if not self._purge(
+                contents, contents.holds.of(ref, HoldState.PURGING, HoldState.STAGED)
+            ):
                 raise NoSuchTable(f"Table does not exist: {names.dotted(ref)}")
             return None
 
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
-        with self._at(ref) as shelf:
-            for hold in shelf.holds.of(ref, State.DROPPED):
+        with self._at(ref) as contents:
+            for hold in contents.holds.of(ref, HoldState.DROPPED):
                 if hold.uuid == uuid and not hold.expired:
-                    shelf.require_free(ref, State.STAGED, State.MOVED)
-                    return shelf.holds.restore(hold, ref)
+                    contents.require_free(ref, HoldState.STAGED, HoldState.MOVED)
+                    return contents.holds.restore(hold, ref)
             raise NoSuchTable(f"No dropped table {names.dotted(ref)} can be restored")
 
     def purge_expired(self) -> int:
         purged = 0
         for warehouse in self.warehouses():
             with suppress(NoSuchWarehouse, InactiveWarehouse):
-                purged += self._purge_expired(self._shelf(warehouse.id))
+                purged += self._purge_expired(self._tables_of(warehouse.id))
         return purged
 
-    def _purge_expired(self, shelf: Shelf) -> int:
+    def _purge_expired(self, contents: WarehouseTables) -> int:
         due = []
-        for hold in (hold for hold in shelf.holds.all() if hold.expired):
-            if not shelf.holds.stands(hold):
+        for hold in (hold for hold in contents.holds.all() if hold.expired):
+            if not contents.holds.stands(hold):
                 if hold.since + READABLE_FOR <= datetime.now(UTC):
-                    shelf.holds.close(hold)
+                    contents.holds.close(hold)
             elif self._has_arrived(hold):
                 due.append(hold)
             else:
-                shelf.holds.restore(hold, hold.ref)
-        return self._purge(shelf, due)
+                contents.holds.restore(hold, hold.ref)
+        return self._purge(contents, due)
 
-    def _purge(self, shelf: Shelf, holds: Sequence[Hold]) -> int:
+    def _purge(self, contents: WarehouseTables, holds: Sequence[Hold]) -> int:
         """The files go first, so that a crash leaves none that the catalog cannot find."""
         # A table can be given protection while it is held. It then waits until that is lifted.
         holds = [hold for hold in holds if not self.is_protected(hold.ref, hold.uuid)]
         doomed = [hold for hold in holds if not hold.keep_files]
         # An upstream lets tables overlap, and one of its users may have registered these files.
-        everyone = self._everyone(shelf.warehouse.id) if doomed else []
+        occupants = self._all_occupants(contents.warehouse.id) if doomed else []
         for hold in doomed:
-            folder = self._store().location(shelf.warehouse.key_prefix)
-            there = [each for each in everyone if overlap(each.location, hold.location)]
+            folder = self._store().location(contents.warehouse.key_prefix)
+            there = [each for each in occupants if overlap(each.location, hold.location)]
             if there == [hold.occupant] and lies_below(folder, hold.location):
                 self._store().delete_prefix(hold.location)
             else:
                 logger.warning("The files at %s may be another's, and stay.", hold.location)
         for hold in holds:
-            shelf.holds.forget(hold)
+            contents.holds.forget(hold)
         return len(holds)
 
     def _require_unprotected(self, table: LoadedTable) -> None:
@@ -285,39 +287,41 @@ class UpstreamCatalog(Catalog):
         """The soft deletes that the catalog itself keeps, for those who go straight to it."""
         return []
 
-    def _everyone(self, warehouse_id: UUID, unreadable: Unreadable | None = None) -> list[Occupant]:
-        shelf = self._afresh(warehouse_id)
-        self._require_whole_listing(shelf.warehouse)
+    def _all_occupants(
+        self, warehouse_id: UUID, unreadable: Unreadable | None = None
+    ) -> list[Occupant]:
+        contents = self._reloaded(warehouse_id)
+        self._require_whole_listing(contents.warehouse)
         # Twice, or a table that is deleted or restored meanwhile could be in neither listing.
         deleted = self._deleted(warehouse_id)
-        live = shelf.occupants(unreadable)
+        live = contents.occupants(unreadable)
         deleted = list(dict.fromkeys([*deleted, *self._deleted(warehouse_id)]))
         uuids = {each.uuid for each in live}
         return [*live, *(occupant(each) for each in deleted if each.uuid not in uuids)]
 
-    def _neighbours(self, shelf: Shelf, location: str) -> list[Occupant]:
-        deleted = map(occupant, self._deleted(shelf.warehouse.id))
-        return [*shelf.near(location), *(d for d in deleted if overlap(d.location, location))]
+    def _neighbours(self, contents: WarehouseTables, location: str) -> list[Occupant]:
+        deleted = map(occupant, self._deleted(contents.warehouse.id))
+        return [*contents.near(location), *(d for d in deleted if overlap(d.location, location))]
 
-    def _shelf(self, warehouse_id: UUID) -> Shelf:
-        if (shelf := self._shelves.get(warehouse_id)) is None:
-            shelf = self._shelves[warehouse_id] = self._open_shelf(warehouse_id)
-        return shelf
+    def _tables_of(self, warehouse_id: UUID) -> WarehouseTables:
+        if (contents := self._by_warehouse.get(warehouse_id)) is None:
+            contents = self._by_warehouse[warehouse_id] = self._open_tables(warehouse_id)
+        return contents
 
-    def _afresh(self, warehouse_id: UUID) -> Shelf:
+    def _reloaded(self, warehouse_id: UUID) -> WarehouseTables:
         """Or a warehouse whose grant has been revoked would look empty."""
         self.warehouse(warehouse_id)
-        return self._shelf(warehouse_id)
+        return self._tables_of(warehouse_id)
 
     @contextmanager
-    def _at(self, ref: TableRef) -> Iterator[Shelf]:
+    def _at(self, ref: TableRef) -> Iterator[WarehouseTables]:
         names.check_ref(ref)
         try:
-            shelf = self._shelf(ref.warehouse_id)
-            shelf.doubt(ref)
-            yield shelf
+            contents = self._tables_of(ref.warehouse_id)
+            contents.doubt(ref)
+            yield contents
         except (NotFound, NotPermitted):
-            self._afresh(ref.warehouse_id)  # It may be the warehouse that cannot be found.
+            self._reloaded(ref.warehouse_id)  # It may be the warehouse that cannot be found.
             raise
 
     def _require_admin(self, action: str) -> None:

@@ -1,4 +1,4 @@
-"""What one warehouse of an upstream catalog holds: its live tables, and Carbon's holds."""
+"""Lists the live, staged and soft-deleted tables of one warehouse of an upstream catalog."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from itertools import islice
 from storage.catalog.interface import DroppedTable, LoadedTable, Occupant, TableRef, Unreadable
 from storage.catalog.names import dotted
 from storage.catalog.upstream.routes import Routes
-from storage.catalog.upstream.soft_delete import Hold, Holds, State, is_hold
+from storage.catalog.upstream.soft_delete import Hold, Holds, HoldState, is_hold
 from storage.errors import AlreadyExists, CatalogUnavailable, NoSuchTable, StorageError
 from storage.objects import contains
 
@@ -17,7 +17,7 @@ THREADS = 8
 TRUSTED_SECONDS = 300
 
 
-class Shelf:
+class WarehouseTables:
     def __init__(self, routes: Routes, is_anothers: Callable[[LoadedTable], bool]) -> None:
         self.warehouse, self.routes, self.holds = routes.warehouse, routes, Holds(routes)
         self._is_anothers = is_anothers
@@ -28,11 +28,11 @@ class Shelf:
         try:
             return self.routes.load(ref)
         except NoSuchTable:
-            for moved in self.holds.of(ref, State.MOVED):
+            for moved in self.holds.of(ref, HoldState.MOVED):
                 return self.holds.load(moved)
             raise
 
-    def require_free(self, ref: TableRef, *states: State) -> None:
+    def require_free(self, ref: TableRef, *states: HoldState) -> None:
         if self.holds.of(ref, *states):
             raise AlreadyExists(f"Table already exists: {dotted(ref)}")
 
@@ -69,7 +69,7 @@ class Shelf:
                 if table.location == location and not self._is_anothers(table):
                     return occupant(table)
         held = (hold for hold in self.standing(location) if hold.location == location)
-        return next((hold.occupant for hold in held if hold.state == State.DROPPED), None)
+        return next((hold.occupant for hold in held if hold.state == HoldState.DROPPED), None)
 
     def _load_each(
         self, refs: Iterator[TableRef], unreadable: Unreadable | None = None
@@ -111,7 +111,7 @@ def occupant(table: LoadedTable | DroppedTable) -> Occupant:
 def _together(live: list[Occupant], holds: list[Hold]) -> list[Occupant]:
     """A crash may have left the hold of a staged table that has been committed."""
     born = {each.location for each in live}
-    stale = [hold for hold in holds if hold.state == State.STAGED and hold.location in born]
+    stale = [hold for hold in holds if hold.state == HoldState.STAGED and hold.location in born]
     return [*live, *(hold.occupant for hold in holds if hold not in stale)]
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from governance.estate.attach.live import address_of
+from governance.estate.attach.introspection import address_of
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.report import check
 from governance.refusals import Invalid

@@ -11,7 +11,7 @@ from governance.datasets.drops import sweep_drops
 from governance.datasets.tenants import create_tenant
 from governance.decisions.approval import approve
 from governance.door.mirror.sync import sync
-from governance.estate.attach.live import address_of
+from governance.estate.attach.introspection import address_of
 from governance.estate.attach.report import check
 from governance.models import AccessEvent, Binding, Dataset, Finding, Installation
 from governance.refusals import GuardFailed, Observing

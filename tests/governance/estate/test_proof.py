@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from governance.estate.attach.live import address_of
+from governance.estate.attach.introspection import address_of
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.report import check
 from storage.catalog import TableRef

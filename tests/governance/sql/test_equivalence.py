@@ -15,7 +15,7 @@ from governance.door.handle import open_dataset
 from governance.models import Equivalence, Query
 from governance.refusals import GuardFailed
 from governance.sql import engines
-from governance.sql.agreement import difference, ordering
+from governance.sql.equivalence import difference, ordering
 from governance.sql.results import collect
 from governance.sql.statements import parse
 from storage.rows.shape import Shape

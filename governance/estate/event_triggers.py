@@ -1,4 +1,4 @@
-"""Access events are append-only, but for those that a transaction declares past their retention."""
+"""The triggers that keep access events append-only, except for those past their retention."""
 
 from datetime import timedelta
 

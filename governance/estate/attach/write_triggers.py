@@ -4,13 +4,107 @@ Its statements name only the columns that have something to say, so that the own
 and `UPDATE OF` triggers act as they do for the application.
 """
 
-from governance.estate.attach import extras
-from governance.estate.attach.expected import EVENTS, EXTENSIONS, ROWS
+from collections.abc import Iterator
+
+from governance.estate.attach.expected import EVENTS, EXTENSIONS, ROWS, TRANSACTIONS
 from governance.estate.attach.fit import Fit
 from governance.estate.attach.mapping import Mapping
-from governance.estate.attach.translation import FIGURES, OWN, SHAPE, Translation
-from governance.estate.attachment import WRITE_FUNCTION
+from governance.estate.attach.translation import FIGURES, OWN, SHAPE, ColumnTranslation
+from governance.estate.attachment import USER_MISSING, USER_UNKNOWN, WRITE_FUNCTION
 from governance.estate.quoting import identifier, literal
+
+# How each table's new row finds its `governance_birth`, which the gate inserts first.
+_BIRTHS = {
+    "datasets": "dataset_id = NEW.id",
+    "project_files": "satellite_id = NEW.id",
+    TRANSACTIONS: "dataset_id = NEW.dataset_id AND NEW.metadata ->> 'operation' = 'birth'",
+}
+_PENDING = "(SELECT {} FROM carbon.governance_pendingtable WHERE dataset_id = NEW.id LIMIT 1)"
+_LOCATIONS = {
+    "iceberg_namespace": _PENDING.format("array_to_string(namespace, '.')"),
+    "iceberg_table": _PENDING.format("name"),
+}
+_OPERATION = """CASE
+    WHEN NEW.metadata ->> 'operation' IN ('append', 'delete') THEN NEW.metadata ->> 'operation'
+    WHEN NEW.metadata ->> 'operation' IN ('birth', 'replace', 'demote') THEN 'replace'
+    ELSE 'update' END"""
+_COLUMN_COUNT = "jsonb_array_length(NEW.schema -> 'columns')"
+
+
+def before_insert(translation: ColumnTranslation, *, has_carbon: bool) -> str:
+    """A check's views stand without Carbon's own tables, so its trial writes give each value."""
+    match, lines = translation.match, []
+    for name in match.columns:
+        if match.ours[name].extra and (sources := list(_sources(translation, name, has_carbon))):
+            lines.append(f"NEW.{name} := coalesce(NEW.{name}, {', '.join(sources)});")
+    return "\n".join(lines)
+
+
+def _sources(translation: ColumnTranslation, name: str, has_carbon: bool) -> Iterator[str]:
+    """Where the value comes from, in order of preference."""
+    table, mapping = translation.table, translation.mapping
+    fill = mapping.of(table).fill.get(translation.match.columns[name].name)
+    if has_carbon and name in ("created_by", "description") and table in _BIRTHS:
+        yield f"(SELECT nullif({name}, '') FROM carbon.governance_birth WHERE {_BIRTHS[table]})"
+    if has_carbon and name in _LOCATIONS:
+        yield _LOCATIONS[name]
+    if name == "operation":
+        yield _OPERATION
+    if name == "column_count":
+        yield _COLUMN_COUNT
+    if fill is not None:
+        yield f"{literal(str(fill))}::{translation.match.ours[name].type}"
+    if name == "created_by" and mapping.created_by is not None:
+        yield literal(str(mapping.created_by))
+
+
+def explaining_user(translation: ColumnTranslation, insert: str) -> str:
+    """The insert, with an error of its own where the application's user is what it fails on."""
+    column = translation.match.columns.get("created_by")
+    if column is None or translation.table == ROWS:  # A subtransaction for each row is too slow.
+        return insert
+    table = literal(str(translation.match.theirs))
+    unknown = f"RAISE SQLSTATE '{USER_UNKNOWN}' USING MESSAGE = 'no such user', TABLE = {table};"
+    keys = ", ".join(map(literal, column.foreign_keys))
+    return f"""
+        BEGIN
+            PERFORM NEW.created_by::{column.type};
+        EXCEPTION WHEN data_exception THEN {unknown}
+        END;
+        DECLARE
+            carbon_column text;
+            carbon_constraint text;
+        BEGIN
+            {insert}
+        EXCEPTION WHEN not_null_violation OR foreign_key_violation THEN
+            GET STACKED DIAGNOSTICS carbon_column = COLUMN_NAME,
+                carbon_constraint = CONSTRAINT_NAME;
+            IF carbon_column = {literal(column.name)} AND NEW.created_by IS NULL THEN
+                RAISE SQLSTATE '{USER_MISSING}' USING MESSAGE = 'no user', TABLE = {table};
+            ELSIF carbon_constraint = ANY (ARRAY[{keys}]::text[]) THEN {unknown}
+            END IF;
+            RAISE;
+        END;
+    """
+
+
+def before_update(translation: ColumnTranslation, fit: Fit) -> str:
+    """Keeps a dataset's count of columns true, and its satellite as deleted as it is."""
+    if translation.table != "datasets":
+        return ""
+    lines = [
+        f"IF NEW.schema IS DISTINCT FROM OLD.schema THEN NEW.column_count := {_COLUMN_COUNT};"
+        " END IF;"
+    ]
+    if (files := fit.matches.get("project_files")) and "deleted_at" in files.columns:
+        lines.append(
+            "IF (NEW.status = 'deleted') <> (OLD.status = 'deleted') THEN"
+            f" UPDATE {translation.home}project_files"
+            " SET deleted_at = CASE WHEN NEW.status = 'deleted' THEN now() END"
+            " WHERE id = NEW.file_id; END IF;"
+        )
+    return "\n".join(lines)
+
 
 _BODY = """
 #variable_conflict use_column
@@ -42,7 +136,7 @@ END
 """
 
 
-def write_trigger(translation: Translation, fit: Fit) -> str:
+def write_trigger(translation: ColumnTranslation, fit: Fit) -> str:
     name, mapping, home = translation.table, translation.mapping, translation.home
     read_back = f"SELECT * INTO NEW FROM {home}{name} WHERE id = carbon_id;"
     body = _BODY.format(
@@ -50,9 +144,9 @@ def write_trigger(translation: Translation, fit: Fit) -> str:
         relation=literal(name),
         old_row=_same_row(translation, "OLD"),
         home=home,
-        before_insert=extras.before_insert(translation, has_carbon=home == OWN),
-        insert=extras.explaining_user(translation, _insert(translation)),
-        before_update=extras.before_update(translation, fit),
+        before_insert=before_insert(translation, has_carbon=home == OWN),
+        insert=explaining_user(translation, _insert(translation)),
+        before_update=before_update(translation, fit),
         update=_update(translation),
         keep=_keep(translation),
         read_back="" if name == ROWS else read_back,
@@ -72,7 +166,7 @@ def search_path(mapping: Mapping, table: str) -> str:
     return ", ".join(map(identifier, dict.fromkeys(mapping.search_path or usual)))
 
 
-def _insert(translation: Translation) -> str:
+def _insert(translation: ColumnTranslation) -> str:
     match, columns = translation.match, _writable(translation)
     mapped = {theirs.name for theirs in match.columns.values()}
     given = translation.mapping.of(translation.table).fill
@@ -107,7 +201,7 @@ def _insert(translation: Translation) -> str:
     """
 
 
-def _value(translation: Translation, name: str, row: str) -> str:
+def _value(translation: ColumnTranslation, name: str, row: str) -> str:
     match, value = translation.match, f"{row}.{identifier(name)}"
     if name == "position":
         place, dataset = (
@@ -125,7 +219,7 @@ def _value(translation: Translation, name: str, row: str) -> str:
     return translation.inserted(name, value)
 
 
-def _update(translation: Translation) -> str:
+def _update(translation: ColumnTranslation) -> str:
     changes = []
     for name in _writable(translation):
         ours, theirs = identifier(name), identifier(translation.match.columns[name].name)
@@ -148,7 +242,7 @@ def _update(translation: Translation) -> str:
     """
 
 
-def _keep(translation: Translation) -> str:
+def _keep(translation: ColumnTranslation) -> str:
     """On an insert OLD is null, so whatever was given counts as changed."""
     facts = {name: f"{literal(name)}, NEW.{identifier(name)}" for name in translation.kept}
     if _has_shape(translation):
@@ -160,13 +254,13 @@ def _keep(translation: Translation) -> str:
     )
 
 
-def _writable(translation: Translation) -> list[str]:
+def _writable(translation: ColumnTranslation) -> list[str]:
     """Where two of Carbon's columns read one of theirs, the later is written."""
     columns = translation.match.columns.items()
     return list({theirs.name: name for name, theirs in columns if not theirs.generated}.values())
 
 
-def _has_default(translation: Translation, name: str) -> bool:
+def _has_default(translation: ColumnTranslation, name: str) -> bool:
     """Whether the owner's default stands in for a null."""
     theirs = translation.match.columns[name]
     if name == "position":
@@ -178,16 +272,16 @@ def _changed(name: str) -> str:
     return f"NEW.{identifier(name)} IS DISTINCT FROM OLD.{identifier(name)}"
 
 
-def _has_shape(translation: Translation) -> bool:
+def _has_shape(translation: ColumnTranslation) -> bool:
     return translation.table == SHAPE[0] and SHAPE[1] in translation.match.columns
 
 
-def _returning(translation: Translation) -> str:
+def _returning(translation: ColumnTranslation) -> str:
     shape = translation.stored(SHAPE[1]) if _has_shape(translation) else "NULL::jsonb"
     return f"RETURNING {translation.read('id')}, {shape}"
 
 
-def _same_row(translation: Translation, row: str) -> str:
+def _same_row(translation: ColumnTranslation, row: str) -> str:
     if "id" in translation.match.columns:
         return f"{translation.stored('id')} = {row}.id"
     return " AND ".join(

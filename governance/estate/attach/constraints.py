@@ -1,11 +1,11 @@
-"""Asks the live database, not the models, whether a value would be accepted."""
+"""Asks the live database's constraints, not the models, whether a value would be accepted."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import psycopg
 
-from governance.estate.attach.live import Session
+from governance.estate.attach.introspection import Session
 from governance.estate.attach.mapping import Mapping
 from governance.estate.quoting import identifier, literal
 from governance.models import Substrate

@@ -1,4 +1,4 @@
-"""New tables in an upstream catalog, at once or staged. Carbon asks for a folder of its own."""
+"""Creates or stages a table in an upstream catalog, in a folder that Carbon asks for."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,8 +8,8 @@ from uuid import uuid4
 from storage.catalog import metadata, names
 from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableChange, TableRef
 from storage.catalog.upstream.commits import require_in_place
-from storage.catalog.upstream.soft_delete import State
-from storage.catalog.upstream.warehouse_tables import Shelf, lies_below
+from storage.catalog.upstream.soft_delete import HoldState
+from storage.catalog.upstream.warehouse_tables import WarehouseTables, lies_below
 from storage.clock import now_ms
 from storage.errors import AlreadyExists, NoSuchTable, NotFound, StorageError, Unsupported
 from storage.objects import ObjectStore
@@ -18,24 +18,31 @@ _DEFINING = ("schema", "partition-spec", "write-order", "properties")
 
 
 def create(
-    shelf: Shelf, store: ObjectStore, ref: TableRef, definition: Json, *, staged: bool = False
+    contents: WarehouseTables,
+    store: ObjectStore,
+    ref: TableRef,
+    definition: Json,
+    *,
+    staged: bool = False,
 ) -> LoadedTable:
-    folder, uuid = store.location(shelf.warehouse.key_prefix), uuid4()
+    folder, uuid = store.location(contents.warehouse.key_prefix), uuid4()
     location = f"{folder}{uuid}"
     # Refuses what the built-in catalog would, such as a path outside the table.
     metadata.new_table(definition, uuid=uuid, location=location, now_ms=now_ms())
-    shelf.require_free(ref, State.STAGED, State.MOVED)
+    contents.require_free(ref, HoldState.STAGED, HoldState.MOVED)
     request = {key: definition[key] for key in _DEFINING if definition.get(key)}
     try:
-        table = shelf.routes.create(ref, request | {"location": location, "stage-create": staged})
+        table = contents.routes.create(
+            ref, request | {"location": location, "stage-create": staged}
+        )
     except AlreadyExists:
         with suppress(StorageError):  # The loser of a race may have written its file.
-            if shelf.routes.load(ref).location != location:
+            if contents.routes.load(ref).location != location:
                 store.delete_prefix(location)
         raise
     if not lies_below(folder, table.location):
         if not staged:
-            shelf.routes.forget(ref)
+            contents.routes.forget(ref)
         raise Unsupported(
             f"The catalog put the table at {table.location}, which is not below {folder}. "
             "Give Carbon the warehouse's true key prefix"
@@ -43,14 +50,18 @@ def create(
     return table
 
 
-def stage(shelf: Shelf, store: ObjectStore, ref: TableRef, definition: Json) -> LoadedTable:
-    table = replace(create(shelf, store, ref, definition, staged=True), metadata_location="")
-    shelf.holds.open(table, State.STAGED, RESERVED_FOR)
+def stage(
+    contents: WarehouseTables, store: ObjectStore, ref: TableRef, definition: Json
+) -> LoadedTable:
+    table = replace(create(contents, store, ref, definition, staged=True), metadata_location="")
+    contents.holds.open(table, HoldState.STAGED, RESERVED_FOR)
     return table
 
 
-def commit_staged(shelf: Shelf, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
-    hold = next((each for each in shelf.holds.of(ref, State.STAGED) if not each.expired), None)
+def commit_staged(contents: WarehouseTables, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
+    hold = next(
+        (each for each in contents.holds.of(ref, HoldState.STAGED) if not each.expired), None
+    )
     if hold is None:
         raise NoSuchTable(f"Table is not staged: {names.dotted(ref)}")
     whole = metadata.staged_table(updates, uuid=hold.uuid, location=hold.location, now_ms=now_ms())
@@ -61,9 +72,9 @@ def commit_staged(shelf: Shelf, ref: TableRef, updates: Sequence[Json]) -> Loade
     ]
     creating = TableChange(ref, [{"type": "assert-create"}], [*assigned, *updates])
     try:
-        table = shelf.routes.commit(creating)
+        table = contents.routes.commit(creating)
     except NotFound:  # Not every catalog looks for the namespace when a table is staged.
-        shelf.routes.ensure(ref.namespace)
-        table = shelf.routes.commit(creating)
-    shelf.holds.close_if_possible(hold)
+        contents.routes.ensure(ref.namespace)
+        table = contents.routes.commit(creating)
+    contents.holds.close_if_possible(hold)
     return table

@@ -1,4 +1,4 @@
-"""The owner's tables, as PostgreSQL describes them now."""
+"""Describes the owner's tables from PostgreSQL's catalogs, in sessions that change nothing."""
 
 import re
 from collections.abc import Iterator

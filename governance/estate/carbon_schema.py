@@ -1,13 +1,44 @@
-"""Carbon's place in a database, and whether another application is there already."""
+"""Prepares a database for Carbon's tables: its own schema, closed to Supabase's public roles."""
 
 from django.db import connection
 
 from governance.estate.attach.expected import TABLES
-from governance.estate.attach.live import Session
+from governance.estate.attach.introspection import Session
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attachment import current_mode
 from governance.estate.quoting import identifier
 from governance.refusals import Conflict
+
+PUBLIC_ROLES = ["anon", "authenticated"]
+
+_REVOKES = """
+    SELECT format('REVOKE ALL ON %%s FROM %%I CASCADE', made.oid::regclass, rolname)
+    FROM pg_class made, pg_roles
+    WHERE rolname = ANY (%(roles)s)
+      AND pg_roles.oid IN (SELECT grantee FROM aclexplode(made.relacl))
+      AND (
+        made.relnamespace = 'carbon'::regnamespace
+        OR made.relnamespace = 'public'::regnamespace AND made.relname = ANY (%(tables)s)
+        OR made.oid IN (
+          SELECT objid FROM pg_depend JOIN pg_class owner ON owner.oid = refobjid
+          WHERE classid = 'pg_class'::regclass AND owner.relname = ANY (%(tables)s)
+            AND owner.relnamespace = 'public'::regnamespace
+        )
+      )
+"""
+
+
+def revoke_from_public_roles() -> None:
+    """Supabase grants all that is made in `public` to roles that anyone with the project's public
+    key acts as. An attached estate's tables are its owner's, and keep their grants."""
+    with connection.cursor() as cursor:
+        # Not `current_mode`, which a connection learns as it opens: a first attach is under way.
+        cursor.execute("SELECT to_regclass('carbon.estate_attachment') IS NOT NULL")
+        tables = [] if cursor.fetchone()[0] else list(TABLES)
+        cursor.execute(_REVOKES, {"roles": PUBLIC_ROLES, "tables": tables})
+        for (statement,) in cursor.fetchall():
+            cursor.execute(statement)
+
 
 # Outside `public`, only the names that no unrelated application would have.
 _STRANGERS = """
@@ -22,7 +53,7 @@ _STRANGERS = """
 """
 
 
-def refuse_strangers() -> None:
+def refuse_unattached_estate() -> None:
     """Migrating would create the estate's tables, so a database that has some must be attached."""
     with connection.cursor() as cursor:
         cursor.execute(_STRANGERS, [list(TABLES)])

@@ -35,7 +35,7 @@ def is_integer(value: object, bits: int) -> bool:
     return type(value) is int and -(1 << bits - 1) <= value < 1 << bits - 1
 
 
-class Shape:
+class JsonObject:
     """A JSON object, and where it stands in the request. A null counts as absent."""
 
     def __init__(self, value: object, path: str) -> None:
@@ -94,18 +94,18 @@ class Shape:
         mapping = self.child(key)
         return {name: mapping.text(name) for name in mapping.json}
 
-    def child(self, key: str) -> "Shape":
+    def child(self, key: str) -> "JsonObject":
         if key not in self:
             self.refuse(key, "an object")
-        return Shape(self.json[key], f"{self.path}.{key}")
+        return JsonObject(self.json[key], f"{self.path}.{key}")
 
-    def children(self, key: str) -> list["Shape"]:
+    def children(self, key: str) -> list["JsonObject"]:
         if key not in self:
             self.refuse(key, "a list")
-        return shapes(self.json[key], f"{self.path}.{key}")
+        return json_objects(self.json[key], f"{self.path}.{key}")
 
 
-def shapes(value: object, path: str) -> list[Shape]:
+def json_objects(value: object, path: str) -> list[JsonObject]:
     if not isinstance(value, list):
         raise BadRequest(f"{path} must be a list, not {shown(value)}")
-    return [Shape(item, f"{path}[{index}]") for index, item in enumerate(value)]
+    return [JsonObject(item, f"{path}[{index}]") for index, item in enumerate(value)]

@@ -1,4 +1,4 @@
-"""Large metadata that this process has seen, so that PostgreSQL need not unpack and send it again.
+"""Caches large metadata in this process, so that PostgreSQL need not unpack and send it again.
 
 It is never stale: each load still reads the row, and the text is used only if the row is the same.
 """

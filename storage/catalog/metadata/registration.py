@@ -4,15 +4,15 @@ from uuid import UUID
 
 from storage.catalog.interface import Json
 from storage.catalog.metadata import documents, layouts, properties, schemas
-from storage.catalog.metadata.draft import Draft
-from storage.catalog.metadata.shapes import Shape
+from storage.catalog.metadata.documents import Draft
+from storage.catalog.metadata.json_input import JsonObject
 from storage.catalog.metadata.snapshot_updates import read_ref, read_snapshot
 
 
 def check_adopted(text: str, *, metadata_location: str, root: str) -> Json:
     """Every location that the file names must lie inside `root`, and so must the file."""
     document = documents.parse(text)
-    metadata, draft = Shape(document, "metadata"), Draft(document, root, now_ms=0)
+    metadata, draft = JsonObject(document, "metadata"), Draft(document, root, now_ms=0)
     read_uuid(metadata, "table-uuid")
     draft.check_file(metadata_location, "The metadata file")
     draft.check_folder(document["location"], "The location in the metadata")
@@ -24,14 +24,14 @@ def check_adopted(text: str, *, metadata_location: str, root: str) -> Json:
     return document
 
 
-def read_uuid(holder: Shape, key: str) -> UUID:
+def read_uuid(holder: JsonObject, key: str) -> UUID:
     try:
         return UUID(holder.text(key))
     except ValueError:
         holder.refuse(key, "a UUID")
 
 
-def _check_definitions(metadata: Shape) -> None:
+def _check_definitions(metadata: JsonObject) -> None:
     for schema in metadata.children("schemas"):
         schemas.columns(schemas.read_schema(schema))
     for spec in metadata.children("partition-specs"):
@@ -40,7 +40,7 @@ def _check_definitions(metadata: Shape) -> None:
         layouts.read_sort_fields(order.children("fields"))
 
 
-def _check_history(metadata: Shape, draft: Draft) -> None:
+def _check_history(metadata: JsonObject, draft: Draft) -> None:
     ids = {read_snapshot(draft, snapshot) for snapshot in metadata.children("snapshots")}
     refs = metadata.child("refs")
     for name in refs.json:

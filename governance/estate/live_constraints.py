@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from django.db import connection
 
-from governance.estate.attach.live import Session, read_only
+from governance.estate.attach.constraints import Objection, objections_to_iceberg
+from governance.estate.attach.introspection import Session, read_only
 from governance.estate.attach.mapping import Mapping
-from governance.estate.attach.objections import Objection, objections_to_iceberg
 from governance.estate.attach.remote import linked_address
 from governance.estate.attachment import Mode, current_mode
 
