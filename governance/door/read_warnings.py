@@ -49,7 +49,7 @@ def gaps_of(mirror: Dataset, *, iceberg_is_up: bool) -> Gaps:
 def _current(mirror: Dataset, iceberg_is_up: bool) -> Gaps:
     basis, now = _basis(mirror), timezone.now()
     stored = RowCheck.objects.filter(dataset=mirror, kind=KIND).first()
-    gaps = Gaps(**stored.result) if stored and stored.result else Gaps()
+    gaps = Gaps(**stored.sighting) if stored and stored.sighting else Gaps()
     failed_lately = stored and not stored.basis and now - stored.checked_at < RETRY_AFTER
     if not iceberg_is_up or failed_lately or (stored and stored.basis == basis):
         return gaps
@@ -59,13 +59,13 @@ def _current(mirror: Dataset, iceberg_is_up: bool) -> Gaps:
         basis = ""
     if not connection.in_atomic_block:  # Other readers would wait for the caller's transaction.
         check = RowCheck(
-            dataset=mirror, kind=KIND, basis=basis, result=asdict(gaps), checked_at=now
+            dataset=mirror, kind=KIND, basis=basis, sighting=asdict(gaps), checked_at=now
         )
         RowCheck.objects.bulk_create(
             [check],
             update_conflicts=True,
             unique_fields=["dataset", "kind"],
-            update_fields=["basis", "result", "checked_at"],
+            update_fields=["basis", "sighting", "checked_at"],
         )
     return gaps
 

@@ -167,7 +167,7 @@ class Draft:
             self.changed = True
 
     def check_folder(self, location: str, what: str) -> None:
-        if not locations.parse(self.root).holds(parse(location)):
+        if not locations.parse(self.root).holds(locations.parse(location)):
             raise BadRequest(f"{what} must lie inside the table's location {self.root}: {location}")
 
     def check_file(self, location: str, what: str) -> None:
