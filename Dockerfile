@@ -1,5 +1,5 @@
 # NOT BUILT: no container engine was at hand where this was written. The commands that it starts
-# are tested outside a container; see docs/operations.md.
+# are tested outside a container; see docs/how-to/deploy.md.
 
 FROM python:3.11-slim-trixie AS build
 WORKDIR /src

@@ -1,4 +1,4 @@
-# NOT RUN: no container engine was at hand where this was written. docs/operations.md lists what
+# NOT RUN: no container engine was at hand where this was written. docs/how-to/deploy.md lists what
 # .env must hold. The bucket is yours, and so is the proxy that ends TLS in front of port 8000.
 name: carbon
 

@@ -1,4 +1,4 @@
-"""Django settings. Each `CARBON_*` variable is described in docs/settings.md."""
+"""Django settings. Each `CARBON_*` variable is described in docs/reference/settings.md."""
 
 import os
 from datetime import timedelta

@@ -129,7 +129,8 @@ def _parser() -> argparse.ArgumentParser:
         "carbon survey",
         description=__doc__,
         epilog="Secrets come from the environment: the bucket's key as Carbon's settings name it, "
-        "and CARBON_CATALOG_TOKEN or CARBON_CATALOG_CREDENTIAL. See docs/census.md.",
+        "and CARBON_CATALOG_TOKEN or CARBON_CATALOG_CREDENTIAL. "
+        "See docs/how-to/survey-a-catalog.md.",
     )
     parser.add_argument("--catalog", metavar="URL", help="what comes before /v1/config")
     parser.add_argument(

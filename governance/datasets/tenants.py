@@ -40,7 +40,8 @@ def take_over(phase: Phase) -> Installation:
     if name not in known and not catalog.makes_warehouses:
         raise Invalid(
             f"The catalog shows no warehouse {name}, and Carbon cannot create one there. "
-            "Set CARBON_SHARED_WAREHOUSE to one that it has: see docs/upstream.md."
+            "Set CARBON_SHARED_WAREHOUSE to one that it has: "
+            "see docs/reference/upstream-catalogs.md."
         )
     shared = known.get(name) or catalog.create_warehouse(name, settings.SHARED_PREFIX)
     serve_from(shared, catalog)

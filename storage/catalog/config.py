@@ -98,7 +98,7 @@ class Upstream:
             )
         except (BadRequest, ValueError) as error:
             raise Misconfigured(
-                f"{error}. Mend the {name} settings: see docs/upstream.md"
+                f"{error}. Mend the {name} settings: see docs/reference/upstream-catalogs.md"
             ) from None
 
 

@@ -159,7 +159,7 @@ def test_the_generated_types_are_up_to_date(built):
 
     generated = run("node", "generate.mjs", "--print", given=document.decode())
 
-    assert generated == (CLIENT / "src/api.ts").read_text(), "See docs/application.md, at its end."
+    assert generated == (CLIENT / "src/api.ts").read_text(), "See docs/contributing/tests.md."
 
 
 def test_the_client_needs_no_package_to_run_and_names_no_registry():

@@ -17,7 +17,7 @@ SETTINGS = {
     "rck.overrides-requested-location": "true",
     "rck.supports-names-with-dot": "true",
 }
-# They run, and must fail for these reasons. docs/engines.md explains them.
+# They run, and must fail for these reasons. docs/contributing/tests.md explains them.
 EXCLUDED = {
     "testLoadTableWithMissingMetadataFile": "java.nio.file.NoSuchFileException",
     "testCompleteReplaceTransaction": "'file:/tmp/newdb/newtable' is not a location",

@@ -1,4 +1,4 @@
-"""The limits that docs/security.md states, on both APIs."""
+"""The limits that docs/reference/limits.md states, on both APIs."""
 
 from contextlib import suppress
 

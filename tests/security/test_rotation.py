@@ -1,4 +1,4 @@
-"""A new secret key, by the steps in docs/security.md."""
+"""A new secret key, by the steps in docs/how-to/rotate-the-secret-key.md."""
 
 from io import StringIO
 

@@ -1,4 +1,4 @@
-"""What docs/application.md tells an application to do."""
+"""What docs/reference/typescript-client.md tells an application to do."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import psycopg
 from psycopg.rows import dict_row
 
-GUIDE = Path(__file__).parents[2] / "docs" / "application.md"
+GUIDE = Path(__file__).parents[2] / "docs/reference/typescript-client.md"
 
 
 def facts_by_the_guide(database, dataset_id):

@@ -41,8 +41,8 @@ SEALED = {"write": {"target": "lake_native"}}
 
 
 def guide(heading):
-    """The SQL that docs/attach.md gives."""
-    text = (ROOT / "docs/attach.md").read_text()
+    """The SQL that docs/how-to/observe-an-estate.md gives."""
+    text = (ROOT / "docs/how-to/observe-an-estate.md").read_text()
     return re.search(rf"```sql\n-- {heading}\n(.*?)```", text, re.S)[1]
 
 

@@ -54,7 +54,7 @@ os.environ.update(
     DJANGO_SETTINGS_MODULE="carbon.settings",
     AWS_EC2_METADATA_DISABLED="true",
     CELERY_SKIP_CHECKS="true",
-    # As docs/engines.md advises: PyIceberg's threads would swap each other's signer.
+    # See docs/how-to/connect-an-engine.md: PyIceberg's threads would swap each other's signer.
     FSSPEC_S3_SKIP_INSTANCE_CACHE="true",
 )
 django.setup()

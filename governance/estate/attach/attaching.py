@@ -109,7 +109,9 @@ def attach(
                     copy_history(source, own)
             is_new = not Installation.objects.exists()
     except psycopg.Error as error:
-        raise Conflict(f"Nothing was attached: {cause(error)}. See docs/attach.md.") from None
+        raise Conflict(
+            f"Nothing was attached: {cause(error)}. See docs/how-to/attach-an-estate.md."
+        ) from None
     if is_new:
         _take_over(mapping)
     for name in ports.follow(mapping, earlier):

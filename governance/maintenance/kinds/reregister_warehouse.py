@@ -129,7 +129,8 @@ class Crossing:
         catalogs = open_each_catalog()
         if len(catalogs) < 2:
             raise Invalid(
-                "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: see docs/upstream.md.",
+                "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: "
+                "see docs/how-to/change-catalogs.md.",
                 field="params.warehouse",
             )
         for source, target in (catalogs[::-1], catalogs):

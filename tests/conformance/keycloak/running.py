@@ -69,7 +69,7 @@ def running_keycloak(folder, carbon_url):
 
 
 def _realm(carbon_url):
-    """As docs/security.md sets it up. All else is left at Keycloak's defaults."""
+    """As docs/how-to/set-up-single-sign-on.md sets it up, and otherwise Keycloak's defaults."""
     audience = _mapper("oidc-audience-mapper", {"included.custom.audience": AUDIENCE})
     groups = _mapper(
         "oidc-group-membership-mapper", {"claim.name": "groups", "id.token.claim": "true"}

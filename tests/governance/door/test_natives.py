@@ -17,7 +17,7 @@ from tests.support.estate import sql
 from tests.support.legacy import decide, legacy_native, open_findings, unsealed_write
 
 ROWS = [{"id": n, "tail": f"N{n}"} for n in range(4)]
-GUIDE = Path(__file__).parents[3] / "docs" / "application.md"
+GUIDE = Path(__file__).parents[3] / "docs/reference/typescript-client.md"
 # Each as Carbon or an application wrote it.
 EVENTS = {
     "sealed": ("committed", {"sink": "iceberg_native"}),

@@ -134,7 +134,9 @@ def test_a_fault_in_a_mapping_names_its_key_and_the_fix(text, says):
 
 
 def test_the_guides_mapping_is_one():
-    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/attach.md").read_text(), re.S)[1]
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/reference/mapping.md").read_text(), re.S)[
+        1
+    ]
     assert Mapping.parse(text).place("datasets") == ("app", "data_sets")
 
 

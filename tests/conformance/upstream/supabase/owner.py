@@ -1,4 +1,4 @@
-"""An owner at a terminal, who types what docs/attach.md says and then calls the REST API."""
+"""An owner at a terminal, who types what the how-to pages say and then calls the REST API."""
 
 import os
 import re
@@ -16,7 +16,8 @@ from tests.support.attached import ROOT
 from tests.support.stack import Stack
 from tests.support.supabase import OWNER
 
-GUIDE = (ROOT / "docs/attach.md").read_text()
+PAGES = ("attach-an-estate", "observe-an-estate", "connect-an-application", "migrate-to-iceberg")
+GUIDE = "".join((ROOT / f"docs/how-to/{page}.md").read_text() for page in PAGES)
 DATABASE_URL = re.compile(r"postgresql://(\w+):PASSWORD@HOST:5432/postgres")
 
 

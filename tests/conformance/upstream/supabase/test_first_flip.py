@@ -1,7 +1,7 @@
-"""An owner takes a Supabase project from a first look to an approved flip, by docs/attach.md.
+"""An owner takes a Supabase project from a first look to an approved flip, by docs/how-to.
 
 The tables are in Apache's RESTCatalogServer, or in a real Lakekeeper if the environment names one
-(docs/upstream.md). All of Carbon's connections to the project pass through a pooler.
+(docs/contributing/tests.md). Carbon's connections to the project all pass through a pooler.
 """
 
 import json
@@ -89,7 +89,7 @@ def look(terminal, project):
 
 def observe(terminal, project):
     """Ends with the observer's history brought to the governor. Returns its first census."""
-    *make_role, up = commands("## Observe first")
+    *make_role, up = commands("# Observe an estate")
     for line in make_role:
         terminal.run(line)
     terminal.learn_password("observe.sql")
@@ -122,7 +122,7 @@ def observe(terminal, project):
 
 def connect(owner, app, project):
     assert app("read", project.ids["clientes"]) == {"refused": [403, "forbidden"]}
-    advice = after("## Connect your application", r"Give it a service(.*?)each tenant")
+    advice = after("# Connect your application", r"Give it a service(.*?)each tenant")
     for tenant in project.tenants:
         for privilege in re.findall(r"`(\w+)`", advice):
             grant = {"principal": project.sign_on.get("CLIENT_ID", "app"), "workspace": tenant}
@@ -187,7 +187,7 @@ def enter_p1_to_p3(owner, operator, project):
 
 def flip(owner, operator, app, project, terminal):
     ids, port = project.ids, f"/ports/{PORT}"
-    query = terminal.run(after("## Connect", r"`(carbon estate sql facts [^`]+)`"))
+    query = terminal.run(after("# Connect", r"`(carbon estate sql facts [^`]+)`"))
     assert app("route", PORT, facts(project, query, "ventas")) == EXPOSED
     assert app("read", ids["ventas"], PORT) == EXPOSED
     early = operator.propose("port-authority", port=PORT)

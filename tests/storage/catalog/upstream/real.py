@@ -1,4 +1,4 @@
-"""Runs tests on a real Lakekeeper if the environment names one. See docs/upstream.md."""
+"""Runs tests on a real Lakekeeper if the environment names one. See docs/contributing/tests.md."""
 
 import os
 from contextlib import contextmanager
