@@ -12,6 +12,7 @@ pytest_plugins = [
     "tests.support.demo",
     "tests.support.browser",
     "tests.support.cleanup",
+    "tests.support.tiers",
 ]
 
 

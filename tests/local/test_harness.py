@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group
 from django.db import connection, transaction
 
 from carbon.celery import app
-from tests.support.planes import Snapshot, s3
+from tests.support.planes import Snapshot, built_once, s3
 from tests.support.servers import minio
 
 
@@ -44,6 +44,30 @@ def test_a_snapshot_puts_back_rows_and_objects_and_empties_the_broker(queue):
     assert "added" not in names()
     assert Snapshot.take().bodies == {"changed": b"before", "deleted": b"before"}
     assert queue.drain() == []
+
+
+def test_a_snapshot_puts_back_a_row_that_was_changed_in_place(planes):
+    Group.objects.create(name="before")
+    snapshot = Snapshot.take()
+    Group.objects.update(name="after")
+
+    snapshot.restore()
+
+    assert names() == {"before"}
+
+
+def test_a_scene_is_built_once_and_then_put_back(planes):
+    builds = []
+
+    @built_once
+    def scene():
+        builds.append(Group.objects.create(name="built"))
+        return builds[-1]
+
+    scene().delete()
+
+    assert scene() == Group.objects.get(name="built")
+    assert len(builds) == 1
 
 
 def test_other_connections_commit_on_their_own_from_any_thread(planes):

@@ -1,6 +1,5 @@
 """A small installation made through Carbon's own actions, and a client for its API."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 
@@ -21,7 +20,7 @@ from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store
 from storage.rows.codec import from_records, to_records
 from storage.rows.shape import Shape
-from tests.support.planes import Snapshot
+from tests.support.planes import built_once
 
 COLUMNS = [{"name": "id", "type": "long", "required": True}, {"name": "tail", "type": "string"}]
 SHAPE = Shape.parse(COLUMNS, ["id"])
@@ -105,22 +104,20 @@ def source(records):
     return lambda shape: from_records(records, shape).to_reader()
 
 
-_built = []  # The rows of the first estate, and the objects that stand for them.
-
-
 @pytest.fixture
-def estate(planes):
+def estate(planes, migrated):
     """Built once and put back for each test, but for one that has changed a setting by now."""
     Estate.api.cache_clear()
     meter._tallies.clear()  # It counts by principal, and their ids are the same each time.
     if isinstance(settings._wrapped, UserSettingsHolder):
         return _build_estate()
-    if _built:
-        _built[0].restore_rows()
-    else:
-        built = _build_estate()
-        _built.extend([Snapshot.take(), built])
-    return deepcopy(_built[1])
+    return _usual_estate(migrated)
+
+
+@built_once
+def _usual_estate(migrated):
+    migrated.restore()
+    return _build_estate()
 
 
 def _build_estate():

@@ -1,13 +1,19 @@
-"""Gives each test the real index, catalog and bucket in a known state.
+"""Gives each test the real database, catalog and bucket in a known state.
 
 Tests commit for real, on every connection and from any thread. They are kept apart by putting the
 state back before each one, not by a transaction.
 """
 
+import gc
+import hashlib
+import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from itertools import islice
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -15,8 +21,22 @@ import redis
 from django.core.cache import cache as django_cache
 from django.core.management import call_command
 from django.db import connections
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
+from carbon.local import binaries
 from tests.support.servers import minio, postgres, valkey
+
+ROOT = Path(__file__).parents[2]
+# The database that `migrate` makes depends on these files.
+SCHEMA_SOURCES = (
+    "carbon/management/commands/migrate.py",
+    "governance/estate/*.py",
+    "governance/migrations/*",
+    "governance/models/*",
+    "requirements/run.txt",
+    "storage/catalog/builtin/**/*.py",
+)
 
 TABLES = """
     SELECT format('%I.%I', schemaname, tablename) FROM pg_tables
@@ -35,6 +55,7 @@ LEFT_BEHIND = """
 """
 
 s3 = cache(minio.client)
+broker = redis.Redis.from_url(valkey.url(), retry=Retry(NoBackoff(), 1))
 
 
 @cache
@@ -53,45 +74,55 @@ def session():
     return _session()
 
 
+def digests(tables):
+    """A digest of each table's rows, in their physical order."""
+    selects = (
+        f"SELECT '{table}', md5(string_agg(each_row::text, '')) FROM {table} each_row"
+        for table in tables
+    )
+    return dict(session().execute(" UNION ALL ".join(selects), prepare=True))
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """Every row and every object, in memory. Changes to the schema are not undone."""
 
     rows: dict[str, bytes]
+    digests: dict[str, str]
     sequences: list[str]
     etags: dict[str, str]
     bodies: dict[str, bytes]
 
     @classmethod
     def take(cls):
-        with psycopg.connect(postgres.url()) as database:
-            tables = [table for (table,) in database.execute(TABLES)]
-            rows = {table: _copy_out(database, table) for table in tables}
-            sequences = [statement for (statement,) in database.execute(SEQUENCES)]
-        etags = _listing()
-        return cls(rows, sequences, etags, dict(zip(etags, _each(_read, etags), strict=True)))
+        database = session()
+        tables = [table for (table,) in database.execute(TABLES)]
+        rows = {table: _copy_out(database, table) for table in tables}
+        sequences = [statement for (statement,) in database.execute(SEQUENCES)]
+        etags = listing()
+        bodies = dict(zip(etags, _each(_read, etags), strict=True))
+        return cls(rows, digests(tables), sequences, etags, bodies)
 
     def restore(self):
-        """Put back the rows and objects, and empty the broker."""
-        self.restore_rows()
+        """Puts back the rows and objects that have changed, and empties the broker."""
+        self._restore_rows()
         self._restore_objects()
-        with redis.Redis.from_url(valkey.url()) as broker:
-            # Celery declares its bindings once for each connection.
-            if keys := [key for key in broker.keys() if not key.startswith(b"_kombu.binding")]:  # noqa: SIM118
-                broker.delete(*keys)
+        # Celery declares its bindings once for each connection.
+        if keys := [key for key in broker.keys() if not key.startswith(b"_kombu.binding")]:  # noqa: SIM118
+            broker.delete(*keys)
         django_cache.clear()
 
-    def restore_rows(self):
+    def _restore_rows(self):
+        changed = [table for table, _ in digests(self.rows).items() - self.digests.items()]
         with (database := session()).transaction():
-            deletes = [f"DELETE FROM {table}" for table in self.rows]
+            deletes = [f"DELETE FROM {table}" for table in changed]
             database.execute(";".join(deletes + self.sequences))
-            for table, rows in self.rows.items():
-                if rows:
-                    with database.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-                        copy.write(rows)
+            for table in filter(self.rows.get, changed):
+                with database.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                    copy.write(self.rows[table])
 
     def _restore_objects(self):
-        found = _listing()
+        found = listing()
         extra = iter(found.keys() - self.etags.keys())
         while batch := [{"Key": key} for key in islice(extra, 1000)]:
             s3().delete_objects(Bucket=minio.bucket, Delete={"Objects": batch})
@@ -108,7 +139,8 @@ def _copy_out(database, table):
         return b"".join(copy)
 
 
-def _listing():
+def listing():
+    """The ETag of every object in the bucket, by key."""
     pages = s3().get_paginator("list_objects_v2").paginate(Bucket=minio.bucket)
     return {item["Key"]: item["ETag"] for page in pages for item in page.get("Contents", [])}
 
@@ -138,19 +170,59 @@ def give_back_connections():
         disconnect()
 
 
+def built_once(build):
+    """Makes a function that fills the planes run once in each process.
+
+    A later call puts back what the first one left, and returns a copy of its result. The
+    arguments of later calls are ignored.
+    """
+    built = []
+
+    @wraps(build)
+    def restoring(*arguments):
+        if built:
+            built[1].restore()
+        else:
+            built.extend([build(*arguments), Snapshot.take()])
+        return deepcopy(built[0])
+
+    return restoring
+
+
+def _migrate():
+    """Runs the migrations, or loads the dump of an earlier run of the same ones."""
+    files = sorted(file for each in SCHEMA_SOURCES for file in ROOT.glob(each) if file.is_file())
+    key = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+    dump, programs = ROOT / f".pytest_cache/migrated-{key}.dump", binaries.install()
+    if dump.exists():
+        load = [programs / "pg_restore", "--single-transaction", "--dbname", postgres.url(), dump]
+        subprocess.run(load, check=True)
+        return
+    call_command("migrate", verbosity=0, skip_checks=True)
+    dump.parent.mkdir(exist_ok=True)
+    partial = dump.with_suffix(f".{os.getpid()}")
+    subprocess.run([programs / "pg_dump", "-Fc", "--file", partial, postgres.url()], check=True)
+    partial.rename(dump)
+
+
 @pytest.fixture(scope="session")
 def migrated(servers, django_db_blocker):
     """The snapshot of a new installation."""
     with django_db_blocker.unblock():
-        call_command("migrate", verbosity=0, skip_checks=True)
+        _migrate()
         disconnect()
+    # What has been imported by now stays, so the collector need not walk it again.
+    gc.collect()
+    gc.freeze()
     return Snapshot.take()
 
 
 @pytest.fixture
 def planes(request, migrated, django_db_blocker):
     """The database, the bucket and the broker, as they were just after migration."""
-    if "demo" not in request.fixturenames:  # which restores a snapshot of its own
+    asked = request.fixturenames
+    # These two restore a snapshot of their own.
+    if not ("demo" in asked or ("estate" in asked and "settings" not in asked)):
         migrated.restore()
     with django_db_blocker.unblock():
         yield
@@ -160,16 +232,3 @@ def planes(request, migrated, django_db_blocker):
 @pytest.fixture(scope="session")
 def django_db_setup():
     pytest.fail("Ask for the `planes` fixture instead of `db` or the `django_db` mark.")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Tests that share something slow to build run together, in one process, and start first."""
-    shared = ("demo_stack", "demo")
-
-    def group(item):
-        return next((name for name in shared if name in item.fixturenames), item.path.as_posix())
-
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group(group(item).rpartition("/tests/")[2]))
-    items.sort(key=lambda item: [group(item) != name for name in shared])

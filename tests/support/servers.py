@@ -5,6 +5,7 @@ import models.
 """
 
 import atexit
+import gc
 import os
 import secrets
 import shutil
@@ -15,6 +16,7 @@ from pathlib import Path
 import django
 import pytest
 from django.conf import settings
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 from carbon.local import binaries
 from carbon.local.ports import free_ports
@@ -22,6 +24,14 @@ from carbon.local.servers import Minio, Postgres, Valkey
 
 FOLDER = Path(tempfile.mkdtemp(prefix="carbon-tests-"))
 atexit.register(shutil.rmtree, FOLDER, ignore_errors=True)
+
+
+class LeanMinio(Minio):
+    """Spends memory to save CPU, which is what limits a run."""
+
+    def _spawn(self, *command, env, **options):
+        return super()._spawn(*command, env=env | {"GOGC": "400", "GOMAXPROCS": "1"}, **options)
+
 
 postgres, valkey, minio = SERVERS = [
     kind(
@@ -31,7 +41,7 @@ postgres, valkey, minio = SERVERS = [
         password=secrets.token_hex(16),
         durable=False,
     )
-    for kind, port in zip((Postgres, Valkey, Minio), free_ports(3), strict=True)
+    for kind, port in zip((Postgres, Valkey, LeanMinio), free_ports(3), strict=True)
 ]
 
 
@@ -57,9 +67,13 @@ os.environ.update(
     # See docs/how-to/connect-an-engine.md: PyIceberg's threads would swap each other's signer.
     FSSPEC_S3_SKIP_INSTANCE_CACHE="true",
 )
+# Importing and collecting make millions of objects that all stay.
+gc.set_threshold(100_000)
 django.setup()
 # Or each new test client would index every static file.
 settings.WHITENOISE_AUTOREFRESH = True
+# The usual million take a third of a second for each password.
+PBKDF2PasswordHasher.iterations = 1000
 # A parallel test process that inherited this would set Django up early, on this process's servers.
 del os.environ["DJANGO_SETTINGS_MODULE"]
 
