@@ -15,10 +15,8 @@ def main() -> None:
 
     from governance.gate.births import NewObject, create_object
     from governance.models import Principal, Privilege
-    from governance.vending.credentials import vend
-    from governance.vending.privileges import data_privilege
-    from governance.vending.signing import sign
-    from governance.vending.targets import Target
+    from governance.vending.belt import AccessTarget
+    from governance.vending.credentials import data_privilege, sign, vend
     from storage.credentials import Scope, SignRequest, open_issuer
     from storage.credentials.r2 import R2Issuer
     from storage.credentials.values import Bucket, Key
@@ -27,7 +25,7 @@ def main() -> None:
     shape = Shape.parse([{"name": "id", "type": "long"}], [])
     app, read = Principal.objects.get(name="bench-app"), Privilege.TABLE_READ_DATA
     table = create_object(NewObject(workspace="bench", name="table", shape=shape), actor=app)
-    target = Target.of(table)
+    target = AccessTarget.of(table)
     scope = Scope.of(target.location, writable=False)
     r2 = R2Issuer(Bucket(scope.bucket, R2, "auto"), Key("parent", "0" * 64), 3600)
     uri = f"{settings.S3_ENDPOINT}/{scope.bucket}/{scope.prefix}data/a.parquet"

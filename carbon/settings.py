@@ -72,7 +72,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "carbon.traffic.traffic",
     "django.middleware.security.SecurityMiddleware",
-    "governance.iceberg_rest.middleware.face",
+    "governance.iceberg_rest.middleware.iceberg_rest_middleware",
     "carbon.headers.security_headers",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "governance.language.middleware.language",

@@ -8,7 +8,7 @@ from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
-from governance.access.explain import who_can
+from governance.access.grants import who_can
 from governance.admin.timelines import timeline_of
 from governance.admin.views.access_events import EventFilters
 from governance.admin.views.comparison import quarantined
@@ -16,7 +16,7 @@ from governance.admin.views.engines import has_table, metadata_of
 from governance.admin.views.lineage import lineage_tab
 from governance.admin.views.routes import routing_of
 from governance.admin.views.storage import storage_of
-from governance.datasets.lineage.ancestors import nameable_ancestors
+from governance.datasets.lineage import nameable_ancestors
 from governance.door.handle import open_dataset
 from governance.models import (
     AccessEvent,

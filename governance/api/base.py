@@ -22,7 +22,7 @@ from rest_framework.request import Request
 from rest_framework.viewsets import GenericViewSet
 
 from governance.access import tokens
-from governance.access.rates import meter
+from governance.access.rate_limits import meter
 from governance.api import idempotency, problems
 from governance.api.bodies import JsonParser, body_of, spool
 from governance.api.openapi import CarbonSchema

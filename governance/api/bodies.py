@@ -6,7 +6,7 @@ from typing import IO, Any, BinaryIO
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 
-from governance.access.documents import LARGEST_JSON, read_json
+from governance.access.json_bodies import MAX_JSON_BYTES, read_json
 from governance.refusals import Invalid, TooLarge
 
 MIB = 1024 * 1024
@@ -23,7 +23,7 @@ def spool(request: Request, *, in_one_read: bool = False) -> None:
     WSGI application; `needs_one_read` says how one in chunks is.
     """
     raw: Any = request._request
-    limit = LARGEST_JSON if media_type(request) == "application/json" else LARGEST_FILE
+    limit = MAX_JSON_BYTES if media_type(request) == "application/json" else LARGEST_FILE
     too_large = TooLarge(f"A body of this type is at most {limit // MIB} MiB. Send it in parts.")
     length = raw.META.get("CONTENT_LENGTH")
     if int(length or 0) > limit:
@@ -32,7 +32,7 @@ def spool(request: Request, *, in_one_read: bool = False) -> None:
         raise Invalid("Over HTTP/2 a body needs a Content-Length. Send one, or use HTTP/1.1.")
     # Django reads nothing of a chunked body, since it has no length; the server can.
     source = raw.META["wsgi.input"] if _is_chunked(request) else raw._stream
-    raw._stream = body = SpooledTemporaryFile(LARGEST_JSON)  # noqa: SIM115
+    raw._stream = body = SpooledTemporaryFile(MAX_JSON_BYTES)  # noqa: SIM115
     while chunk := source.read() if in_one_read else source.read(MIB):
         if body.tell() + len(chunk) > limit:
             raise too_large

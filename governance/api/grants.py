@@ -17,7 +17,7 @@ from governance.access import grants
 from governance.access.principals import find_principal
 from governance.access.privileges import Securable, holds
 from governance.api.base import Input, Resource, is_id, named
-from governance.api.births import OPTIONAL
+from governance.api.objects import OPTIONAL
 from governance.datasets.placement import find_workspace
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema
 from governance.refusals import Invalid

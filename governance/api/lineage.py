@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from governance.access.privileges import visible_dataset
 from governance.api.base import Input, Resource
-from governance.datasets.lineage.graph import DEFAULT_DEPTH, DIRECTIONS, MAX_DEPTH, Lineage, trace
+from governance.datasets.lineage import DEFAULT_DEPTH, DIRECTIONS, MAX_DEPTH, Lineage, trace
 from governance.models import Dataset
 
 HIDDEN = "How many objects of this workspace were met that you may not describe."

@@ -4,23 +4,162 @@ from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
+from django.utils import timezone
 from django_filters import CharFilter, ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.access.privileges import visible_datasets
-from governance.api.births import BirthInput, ColumnInput, new_object
+from governance.access.privileges import describable_datasets, visible_dataset, visible_datasets
+from governance.api.base import Input, Resource
 from governance.api.credentials import CredentialRoutes
-from governance.api.drops import DropRoutes
-from governance.api.lineage import LineageRoutes
+from governance.api.lineage import DependentsSerializer, LineageRoutes
 from governance.api.rows import RowRoutes
-from governance.datasets.lineage.ancestors import nameable_ancestors
-from governance.gate.births import create_object
-from governance.gate.metadata import reserved_paths, without_paths
-from governance.models import Dataset, Substrate, Tier
+from governance.datasets.drops import drop_object, undrop_object
+from governance.datasets.lineage import dependents, nameable_ancestors
+from governance.datasets.placement import check_name
+from governance.gate.births import NewObject, create_object, reserved_paths, without_paths
+from governance.gate.layout import MIB, Layout, Retention
+from governance.models import Dataset, Drop, Substrate, Tier
+from governance.refusals import Invalid
+from storage.errors import BadRequest
+from storage.rows.shape import Shape
+
+OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
+TEXT: dict[str, Any] = {"allow_blank": True, "trim_whitespace": False, **OPTIONAL}
+BY_NAME_OR_ID = "A name or an id. Left out, it is the workspace's default."
+
+
+class ColumnInput(Input):
+    name = serializers.CharField(trim_whitespace=False)
+    type = serializers.JSONField(help_text='An Iceberg type: "long", "decimal(9,2)", or an object.')
+    required = serializers.BooleanField(required=False)  # type: ignore[assignment]
+    doc = serializers.CharField(**OPTIONAL)
+
+
+class ProvenanceInput(Input):
+    producer = serializers.CharField(max_length=100)
+    sources = serializers.ListField(child=serializers.UUIDField(), max_length=1000, default=list)
+
+
+class LayoutInput(Input):
+    target_file_bytes = serializers.IntegerField(required=False, min_value=MIB, max_value=2**34)
+    row_group_bytes = serializers.IntegerField(required=False, min_value=MIB, max_value=2**30)
+
+
+class RetentionInput(Input):
+    snapshot_days = serializers.IntegerField(required=False, min_value=1, max_value=36500)
+    snapshots_kept = serializers.IntegerField(required=False, min_value=1, max_value=10**6)
+
+
+class BirthInput(Input):
+    workspace = serializers.CharField(help_text="A slug or an id.")
+    name = serializers.CharField(trim_whitespace=False)
+    kind = serializers.ChoiceField(Dataset.Kind.values, required=False)
+    storage_backend = serializers.ChoiceField(
+        Substrate.values, help_text="For a table, iceberg (the default) or postgres.", **OPTIONAL
+    )
+    catalog = serializers.CharField(help_text=BY_NAME_OR_ID, **OPTIONAL)
+    schema = serializers.CharField(help_text=BY_NAME_OR_ID, **OPTIONAL)
+    project = serializers.CharField(help_text=BY_NAME_OR_ID, **OPTIONAL)
+    parent = serializers.UUIDField(help_text="The satellite's folder.", **OPTIONAL)  # type: ignore[assignment]
+    satellite = serializers.BooleanField(required=False)
+    columns = ColumnInput(many=True, **OPTIONAL)
+    identity = serializers.ListField(child=serializers.CharField(), **OPTIONAL)
+    view_definition = serializers.CharField(max_length=100_000, **OPTIONAL)
+    tier = serializers.ChoiceField(Tier.values, **OPTIONAL)
+    provenance = ProvenanceInput(**OPTIONAL)
+    description = serializers.CharField(max_length=10_000, **TEXT)
+    created_by = serializers.CharField(
+        max_length=255, help_text="The application's own user. It grants nothing.", **TEXT
+    )
+    metadata = serializers.DictField(help_text="The application's own JSON.", **OPTIONAL)
+    satellite_metadata = serializers.DictField(help_text="The same, for the satellite.", **OPTIONAL)
+    layout = LayoutInput(**OPTIONAL)
+    retention = RetentionInput(**OPTIONAL)
+
+
+def new_object(body: Any) -> NewObject:
+    asked = {name: value for name, value in BirthInput.read(body).items() if value is not None}
+    provenance = asked.pop("provenance", {})
+    return NewObject(
+        shape=_shape(asked.pop("columns", []), asked.pop("identity", [])),
+        producer=provenance.get("producer"),
+        sources=tuple(provenance.get("sources", ())),
+        layout=Layout(**asked.pop("layout", {})),
+        retention=Retention(**asked.pop("retention", {})),
+        **asked,
+    )
+
+
+def _shape(columns: list[dict[str, Any]], identity: list[str]) -> Shape | None:
+    try:
+        return Shape.parse(columns, identity) if columns or identity else None
+    except BadRequest as error:
+        field = "identity" if str(error).startswith("The identity") else "columns"
+        raise Invalid(str(error), field=field) from None
+
+
+class DropQuery(Input):
+    purge = serializers.BooleanField(default=False, help_text="Delete the bytes at expiry.")
+
+
+class UndropInput(Input):
+    name = serializers.CharField(required=False, help_text="If its own has been taken since.")
+
+
+class DropSerializer(serializers.ModelSerializer[Drop]):
+    id = serializers.UUIDField(source="dataset_id")
+    workspace = serializers.CharField(source="dataset.project.workspace.slug")
+    schema = serializers.CharField(source="schema_name")
+    name = serializers.CharField(source="dataset.name")
+    kind = serializers.CharField(source="dataset.kind")
+    dropped_by = serializers.CharField(source="actor.name")
+
+    class Meta:
+        model = Drop
+        fields = read_only_fields = (
+            *("id", "workspace", "schema", "name", "kind"),
+            *("purge", "dropped_by", "dropped_at", "expires_at"),
+        )
+
+
+class DropRoutes(Resource[Dataset]):
+    @extend_schema(parameters=[DropQuery], responses={200: DependentsSerializer})
+    def destroy(self, request: Request, **kwargs: Any) -> Response:
+        """Frees the name at once. The object can be undropped for seven days. The answer
+        lists what was made from it."""
+        purge = DropQuery.read(request.query_params.dict())["purge"]
+        dataset = visible_dataset(self.actor, kwargs["id"])
+        affected = dependents(dataset, actor=self.actor)
+        drop_object(dataset.id, purge=purge, actor=self.actor)
+        return Response(DependentsSerializer(affected).data)
+
+    @extend_schema(request=UndropInput)
+    @action(["POST"], detail=True)
+    def undrop(self, request: Request, **kwargs: Any) -> Response:
+        """Restores a dropped object, once its bytes are found to be there."""
+        if (name := UndropInput.read(request.data).get("name")) is not None:
+            check_name(name)
+        dataset = undrop_object(kwargs["id"], name=name, actor=self.actor)
+        return Response(self.get_serializer(dataset).data)
+
+
+class Drops(ListModelMixin, Resource[Drop]):
+    """The objects that can still be undropped, newest first."""
+
+    queryset = Drop.objects.none()
+    serializer_class = DropSerializer
+
+    def get_queryset(self) -> QuerySet[Drop]:
+        drops = Drop.objects.filter(
+            dataset__in=describable_datasets(self.actor), expires_at__gt=timezone.now()
+        )
+        return drops.select_related("dataset__project__workspace", "actor").order_by("-dropped_at")
+
 
 # What an application kept there before Carbon was not written for everyone who may describe it.
 GATE_ONLY = "Null for an object that was not born through the gate."

@@ -12,8 +12,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.api.base import Input, Resource
-from governance.api.births import BY_NAME_OR_ID, ColumnInput, LayoutInput, RetentionInput
-from governance.api.objects import ObjectSerializer
+from governance.api.objects import (
+    BY_NAME_OR_ID,
+    ColumnInput,
+    LayoutInput,
+    ObjectSerializer,
+    RetentionInput,
+)
 from governance.door import uploads
 from governance.gate.births import SUBSTRATES, NewObject
 from governance.gate.layout import Layout, Retention

@@ -17,13 +17,14 @@ from django.utils import timezone
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import describable_datasets, require
-from governance.datasets.commits import lock_for_write
+from governance.datasets.commits import lock_for_write, lock_live
 from governance.datasets.placement import claim_name
 from governance.datasets.undrop_checks import count_held, missing_from
 from governance.models import (
     Binding,
     Dataset,
     DatasetRow,
+    Decision,
     Drop,
     Principal,
     Privilege,
@@ -31,19 +32,20 @@ from governance.models import (
     Substrate,
     ViewMetadata,
 )
-from governance.refusals import BytesGone, Conflict, Invalid, NotFound
+from governance.refusals import (
+    BytesGone,
+    Conflict,
+    Invalid,
+    NotFound,
+)
 from storage import errors
-from storage.catalog import Occupant, open_catalog_as_admin
+from storage.catalog import (
+    Occupant,
+    open_catalog_as_admin,
+)
 from storage.objects import open_store
 
 logger = logging.getLogger(__name__)
-
-
-def lock_live(dataset_id: UUID) -> Dataset:
-    dataset = lock_for_write(dataset_id)
-    if dataset.status == Dataset.Status.DELETED:
-        raise NotFound(f"{dataset} was just dropped.")
-    return dataset
 
 
 @transaction.atomic
@@ -186,3 +188,13 @@ def _table_of(dataset: Dataset) -> Occupant | None:
             if table.uuid == binding.table_uuid:
                 return table
     return None
+
+
+@transaction.atomic
+def disown(dataset: Dataset, *, decision: Decision, actor: Principal) -> None:
+    """The dataset is deleted, and its table stays in the catalog as nobody's."""
+    dataset = lock_for_write(dataset.id)
+    location = dataset.binding.location
+    dataset.binding.delete()
+    Dataset.objects.filter(id=dataset.id).update(status=Dataset.Status.DELETED)
+    audit.record("disowned", dataset, actor=actor, location=location, decision=decision.id)

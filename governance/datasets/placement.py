@@ -6,12 +6,42 @@ from dataclasses import dataclass
 from typing import TypeVar
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from governance import locks
-from governance.access.privileges import ancestry, visible_datasets, visible_workspaces
-from governance.models import Catalog, Dataset, Principal, Project, ProjectFile, Schema, Workspace
+from governance.access import audit
+from governance.access.privileges import ancestry, require, visible_datasets, visible_workspaces
+from governance.datasets.commits import lock_live
+from governance.models import (
+    Catalog,
+    Dataset,
+    Principal,
+    Privilege,
+    Project,
+    ProjectFile,
+    Schema,
+    Workspace,
+)
 from governance.refusals import Conflict, CoordinateRequired, CrossWorkspace, Invalid, NameTaken
+
+
+@transaction.atomic
+def rename_object(dataset_id: UUID, schema: Schema, name: str, *, actor: Principal) -> None:
+    check_name(name)
+    dataset = lock_live(dataset_id)
+    require(actor, Privilege.MANAGE, dataset)
+    if schema.catalog.workspace_id != dataset.workspace_id:
+        raise CrossWorkspace("An object cannot move to another workspace.", field="schema")
+    require(actor, Privilege.CREATE, schema)
+    was = f"{dataset.schema}.{dataset}"
+    only_case_changes = dataset.schema == schema and dataset.name != name
+    claim_name(schema, name, but=dataset.id if only_case_changes else None)
+    ProjectFile.objects.filter(pk__in=[dataset.file_id], name=dataset.name).update(name=name)
+    dataset.schema, dataset.name = schema, name
+    dataset.save(update_fields=["schema", "name"])
+    audit.record("renamed", dataset, actor=actor, was=was, now=f"{schema}.{name}")
+
 
 MAX_NAME_LENGTH = 255
 
@@ -20,7 +50,7 @@ Named = TypeVar("Named", Catalog, Schema, Project, ProjectFile, Dataset)
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     workspace: Workspace
     schema: Schema
     project: Project
@@ -68,7 +98,7 @@ def find_place(
     schema: str | None = None,
     project: str | None = None,
     parent: UUID | None = None,
-) -> Place:
+) -> Placement:
     """Each part is a name or an id. What is left out is the workspace's default."""
     home = _find_schema(workspace, catalog, schema)
     folder = None
@@ -83,7 +113,7 @@ def find_place(
         raise Invalid(f"{workspace} has no project. An owner can add one.", field="project")
     if folder and folder.project_id != tree.id:
         raise Invalid(f"That folder is not in the project {tree}.", field="parent")
-    return Place(workspace, home, tree, folder)
+    return Placement(workspace, home, tree, folder)
 
 
 def find_sources(ids: Sequence[UUID], workspace: Workspace, actor: Principal) -> list[Dataset]:

@@ -11,7 +11,7 @@ from django.db import DatabaseError, transaction
 
 from governance.datasets import placement
 from governance.door import writes
-from governance.gate.births import NewObject, birthplace, create_object
+from governance.gate.births import NewObject, authorize_birth, create_object
 from governance.gate.new_tables import sweep_new_tables
 from governance.models import Dataset, Principal
 from governance.refusals import Invalid, TooLarge
@@ -71,7 +71,7 @@ def upload(
 
 def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principal) -> ExaminedFile:
     """Reads the whole file, so only for one who could create the table. The name is not used."""
-    birthplace(new, actor=actor)
+    authorize_birth(new, actor=actor)
     with _refusing():
         return examine(file, options)
 

@@ -8,8 +8,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import F
 
-from governance.datasets.commits import sealed_commit, table_of
-from governance.datasets.drops import lock_live
+from governance.datasets.commits import lock_live, sealed_commit, table_of
 from governance.door import routing, routing_facts
 from governance.door.mirror.column_mapping import native_shape, synced_shape
 from governance.door.mirror.sync import request_sync

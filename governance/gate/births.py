@@ -1,9 +1,11 @@
 """The gate: one function through which every governed object is born, whatever the surface."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import UUID, uuid4
 
+import orjson
 from django.db import transaction
 
 from governance.access import audit
@@ -11,14 +13,14 @@ from governance.access.privileges import require
 from governance.datasets import placement
 from governance.datasets.columns import columns_of
 from governance.datasets.commits import refresh_table_stats, seal
-from governance.datasets.placement import Place
-from governance.datasets.view_files import save_view
+from governance.datasets.lineage import SourceDataset, provenance_for, tier_for
+from governance.datasets.placement import Placement
 from governance.datasets.view_sql import tables_of
+from governance.datasets.views import save_view
 from governance.datasets.warehouses import VOLUMES, warehouse_for_birth
+from governance.estate.attach.mapping import Mapping
 from governance.gate.layout import Layout, Retention
-from governance.gate.metadata import check_metadata
-from governance.gate.origins import Defined, Origin
-from governance.gate.provenance import Source, provenance_for, tier_for
+from governance.gate.new_tables import Defined, Origin
 from governance.models import (
     Binding,
     Birth,
@@ -38,6 +40,50 @@ from storage.catalog.metadata.views import view_schema
 from storage.objects import open_store
 from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable, table_definition
+
+MAX_METADATA_BYTES = 256 * 1024
+
+
+def check_metadata(metadata: Json, field: str) -> None:
+    """Refuses metadata that PostgreSQL cannot store, or that sets a key which the gate writes."""
+    if not metadata:
+        return
+    text = orjson.dumps(metadata)
+    if len(text) > MAX_METADATA_BYTES:
+        raise Invalid(f"Metadata is at most {MAX_METADATA_BYTES // 1024} KiB of JSON.", field=field)
+    if b"\\u0000" in text.replace(b"\\\\", b""):
+        raise Invalid("Metadata cannot hold a NUL character.", field=field)
+    for path in reserved_paths():
+        if _occupies(metadata, path):
+            raise Invalid(f"Only the gate writes {'.'.join(path)}. Leave it out.", field=field)
+
+
+def reserved_paths() -> list[list[str]]:
+    """Where the gate records provenance and, on an attached estate, the dataset's table."""
+    mapping = Mapping.attached()
+    return [
+        path for path in (["provenance"], mapping.provenance.path, mapping.iceberg.path) if path
+    ]
+
+
+def without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
+    """Returns the caller's part. Provenance names objects that a reader may not be able to see."""
+    kept = {}
+    for key, value in metadata.items() if isinstance(metadata, dict) else ():
+        below = [path[1:] for path in paths if path[0] == key]
+        if not below:
+            kept[key] = value
+        elif all(below) and (rest := without_paths(value, below)):
+            kept[key] = rest
+    return kept
+
+
+def _occupies(document: Any, path: Sequence[str]) -> bool:
+    """Whether the document has a value at the path, or one in the way of it."""
+    if not path or not isinstance(document, dict):
+        return True
+    return path[0] in document and _occupies(document[path[0]], path[1:])
+
 
 # The first of each is the default.
 SUBSTRATES = {
@@ -91,7 +137,7 @@ class NewObject:
 
 def create_object(new: NewObject, *, actor: Principal) -> Dataset:
     """Dataset, satellite, table and audit record all exist afterwards, or none does."""
-    place = admit(new, actor=actor)
+    place = check_birth(new, actor=actor)
     dataset = _build_dataset(new, place, _sources(new, place, actor))
 
     with transaction.atomic():
@@ -119,12 +165,12 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
         return Dataset.objects.with_related().get(id=dataset.id)
 
 
-def admit(new: NewObject, *, actor: Principal) -> Place:
+def check_birth(new: NewObject, *, actor: Principal) -> Placement:
     _check(new)
-    return birthplace(new, actor=actor)
+    return authorize_birth(new, actor=actor)
 
 
-def birthplace(new: NewObject, *, actor: Principal) -> Place:
+def authorize_birth(new: NewObject, *, actor: Principal) -> Placement:
     """Where the object would be born, if the actor may have it born there."""
     workspace = placement.find_workspace(new.workspace, actor)
     place = placement.find_place(
@@ -170,17 +216,17 @@ def _origin(new: NewObject) -> Origin | None:
     return new.origin
 
 
-def _sources(new: NewObject, place: Place, actor: Principal) -> list[Source]:
+def _sources(new: NewObject, place: Placement, actor: Principal) -> list[SourceDataset]:
     datasets = placement.find_sources(new.sources, place.workspace, actor)
     if new.view_definition and not new.view_metadata:
         read = [_read_by_view(name, place, actor) for name in tables_of(new.view_definition)]
         if not set(datasets) <= set(read):
             raise Invalid("A view's sources are the tables of its own SQL.", field="provenance")
         datasets = read
-    return [Source.of(each) for each in datasets]
+    return [SourceDataset.of(each) for each in datasets]
 
 
-def _read_by_view(name: tuple[str, ...], place: Place, actor: Principal) -> Dataset:
+def _read_by_view(name: tuple[str, ...], place: Placement, actor: Principal) -> Dataset:
     if dataset := placement.find_by_sql_name(name, place.schema, actor):
         return dataset
     raise Invalid(
@@ -189,7 +235,7 @@ def _read_by_view(name: tuple[str, ...], place: Place, actor: Principal) -> Data
     )
 
 
-def _build_dataset(new: NewObject, place: Place, sources: list[Source]) -> Dataset:
+def _build_dataset(new: NewObject, place: Placement, sources: list[SourceDataset]) -> Dataset:
     producer = new.producer or ("view" if new.view_definition and not new.view_metadata else None)
     shape = new.shape.to_json() if new.shape else None
     if sources and not producer:
@@ -210,7 +256,7 @@ def _build_dataset(new: NewObject, place: Place, sources: list[Source]) -> Datas
     )
 
 
-def _insert(dataset: Dataset, new: NewObject, place: Place, actor: Principal) -> None:
+def _insert(dataset: Dataset, new: NewObject, place: Placement, actor: Principal) -> None:
     # First, so that an attached estate's triggers can copy from it to the application's columns.
     birth = Birth.objects.create(
         dataset_id=dataset.id,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from storage.catalog import LoadedTable, TableChange, open_catalog
 from storage.tables.data_files import ROW_GROUP, TARGET_FILE
 from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 
@@ -28,3 +29,21 @@ class Retention:
     def properties(self) -> dict[str, str]:
         age = timedelta(days=self.snapshot_days) // timedelta(milliseconds=1)
         return {SNAPSHOT_AGE: str(age), SNAPSHOTS_KEPT: str(self.snapshots_kept)}
+
+
+POLICIES = {"layout": tuple(Layout().properties), "retention": tuple(Retention().properties)}
+
+
+def undeclared(table: LoadedTable) -> list[str]:
+    """A policy that is stated in part is declared: adding the rest would change what it means."""
+    stated = table.metadata.get("properties") or {}
+    return [policy for policy, names in POLICIES.items() if not stated.keys() & names]
+
+
+def declare_layout(table: LoadedTable, defaults: dict[str, str]) -> LoadedTable:
+    """For a table that had a life before its birth. It keeps its own retention, or has none."""
+    if "layout" not in undeclared(table):
+        return table
+    declare = {"action": "set-properties", "updates": {n: defaults[n] for n in POLICIES["layout"]}}
+    [declared] = open_catalog().commit([TableChange(table.ref, [], [declare])])
+    return declared

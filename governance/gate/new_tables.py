@@ -7,16 +7,22 @@ there when nobody holds its lock marks a table to remove.
 
 import logging
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import ClassVar
 from uuid import UUID, uuid4
 
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from governance import locks
+from governance.access import audit
+from governance.datasets.warehouses import warehouse_for_birth
 from governance.estate import table_names
-from governance.models import Binding, Dataset, PendingCommit, PendingTable, StagedTable
+from governance.gate.layout import Layout, Retention
+from governance.models import Binding, Dataset, PendingCommit, PendingTable, Principal, StagedTable
 from governance.refusals import NameTaken
 from storage.catalog import (
     Json,
@@ -26,8 +32,56 @@ from storage.catalog import (
     open_catalog,
     open_catalog_as_admin,
 )
+from storage.catalog.metadata.json_input import JsonObject as Fields
 from storage.catalog.names import dotted
 from storage.errors import AlreadyExists, NotFound, StorageError
+from storage.rows.shape import Shape
+from storage.tables.table import table_definition
+
+
+class Origin(ABC):
+    # An approved decision brings it, which takes the place of the CREATE privilege.
+    decided: ClassVar[bool] = False
+
+    def lock(self, workspace_id: UUID) -> None:  # noqa: B027
+        """Takes any lock that comes before the lock on the new object's name."""
+
+    @abstractmethod
+    def table(
+        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
+    ) -> AbstractContextManager[LoadedTable]:
+        """Yields the table inside a transaction, which must save its binding.
+
+        `defaults` are the properties that it must have unless it states its own.
+        """
+
+
+@dataclass(frozen=True)
+class Defined(Origin):
+    """A new, empty table, from the spec's `CreateTableRequest`."""
+
+    request: Json
+
+    def table(
+        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
+    ) -> AbstractContextManager[LoadedTable]:
+        warehouse = warehouse_for_birth(dataset.project.workspace)
+        return new_table(dataset, warehouse, self.declaring(defaults))
+
+    def declaring(self, defaults: dict[str, str]) -> Json:
+        request = Fields(self.request, "request")
+        own = request.text_map("properties") if "properties" in request else {}
+        return self.request | {"properties": defaults | own}
+
+
+def create_mirror_table(dataset: Dataset) -> None:
+    properties = Layout().properties | Retention().properties
+    definition = table_definition(Shape.from_json(dataset.shape), properties)
+    warehouse = warehouse_for_birth(dataset.project.workspace)
+    with new_table(dataset, warehouse, definition) as table:
+        Binding.to(table, dataset).save(force_insert=True)
+        audit.record("mirrored", dataset, actor=Principal.system(), location=table.location)
+
 
 logger = logging.getLogger(__name__)
 

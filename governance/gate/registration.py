@@ -10,12 +10,12 @@ from django.db import transaction
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import holds, require
-from governance.datasets.commits import ALTER, sealed_commit
-from governance.datasets.drops import lock_live, unsettle
+from governance.datasets.commits import ALTER, lock_live, sealed_commit
+from governance.datasets.drops import unsettle
 from governance.datasets.locations import DATASET, DROPPED, VIEW, claims_on, recorded_claims
-from governance.gate.adoption import declare_layout
-from governance.gate.new_tables import ADOPTED, opaque_name, pending
-from governance.gate.origins import Origin
+from governance.estate import table_names
+from governance.gate.layout import declare_layout
+from governance.gate.new_tables import ADOPTED, Origin, opaque_name, pending
 from governance.models import (
     Binding,
     Dataset,
@@ -26,13 +26,35 @@ from governance.models import (
     TenantWarehouse,
 )
 from governance.refusals import Invalid, LocationTaken, MirrorReadOnly
-from governance.vending.belt import scope_within_bounds
-from governance.vending.targets import Target
+from governance.vending.belt import AccessTarget, scope_within_bounds
 from storage.catalog import LoadedTable, TableRef, Warehouse, metadata, open_catalog
 from storage.catalog.files import read_metadata_file
 from storage.errors import NoSuchObject
 from storage.objects import contains, open_store
 from storage.objects.locations import parse
+
+
+@dataclass(frozen=True)
+class Adopted(Origin):
+    """The caller keeps others from adopting, moving or dropping it."""
+
+    decided = True
+
+    ref: TableRef
+
+    @contextmanager
+    def table(
+        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
+    ) -> Iterator[LoadedTable]:
+        table = open_catalog().load_table(self.ref)
+        scope_within_bounds(
+            AccessTarget(dataset.workspace_id, table.location), Privilege.TABLE_READ_DATA
+        )
+        if recorded_claims(table.location):
+            raise LocationTaken(f"{table.location} belongs to a dataset already.")
+        yield declare_layout(table, defaults)
+        table_names.record(dataset.id)
+
 
 FIELD = "metadata-location"
 
@@ -110,7 +132,7 @@ def read_view_file(file: str, workspace_id: UUID, actor: Principal) -> str:
 
 def _warehouse_holding(location: str, workspace_id: UUID) -> Warehouse:
     parse(location)
-    scope_within_bounds(Target(workspace_id, location), Privilege.TABLE_READ_DATA)
+    scope_within_bounds(AccessTarget(workspace_id, location), Privilege.TABLE_READ_DATA)
     # While two catalogs have a warehouse there, the one that births go to.
     own = TenantWarehouse.objects.filter(workspace=workspace_id).values_list("warehouse_id")
     serving = {Installation.get().shared_warehouse_id, *(each for (each,) in own)}

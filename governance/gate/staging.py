@@ -10,9 +10,8 @@ from django.utils import timezone
 from governance.access import audit
 from governance.datasets.placement import claim_name
 from governance.datasets.warehouses import warehouse_for_birth
-from governance.gate.births import NewObject, admit
-from governance.gate.new_tables import pending, ref_for
-from governance.gate.origins import Defined, Origin
+from governance.gate.births import NewObject, check_birth
+from governance.gate.new_tables import Defined, Origin, pending, ref_for
 from governance.models import Dataset, Principal, StagedTable
 from governance.refusals import Conflict
 from storage.catalog import Json, LoadedTable, open_catalog
@@ -22,7 +21,7 @@ from storage.catalog import Json, LoadedTable, open_catalog
 def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
     """Refuses what the birth would. The catalog purges a table that is never committed."""
     assert isinstance(new.origin, Defined)
-    place = admit(new, actor=actor)
+    place = check_birth(new, actor=actor)
     claim_name(place.schema, new.name)
     unborn = Dataset(project=place.project, schema=place.schema, name=new.name)
     ref = ref_for(unborn, warehouse_for_birth(place.workspace), staged=True)

@@ -15,19 +15,19 @@ from storage.catalog.metadata.views import InvalidVersion
 logger = logging.getLogger(__name__)
 
 
-class NoSuchWarehouse(refusals.NotFound):
+class NoSuchWarehouseException(refusals.NotFound):
     code = "no-such-warehouse"
 
 
-class NoSuchNamespace(refusals.NotFound):
+class NoSuchNamespaceException(refusals.NotFound):
     code = "no-such-namespace"
 
 
-class NoSuchTable(refusals.NotFound):
+class NoSuchTableException(refusals.NotFound):
     code = "no-such-table"
 
 
-class NoSuchView(refusals.NotFound):
+class NoSuchViewException(refusals.NotFound):
     code = "no-such-view"
 
 
@@ -75,7 +75,7 @@ def _as_refusal(error: Exception, writing: bool) -> Refusal:
         case Refusal():
             return error
         case errors.NoSuchTable():
-            return NoSuchTable("Table does not exist in the catalog. Run a census.")
+            return NoSuchTableException("Table does not exist in the catalog. Run a census.")
         case InvalidVersion():
             return IllegalArgument(str(error))
         case errors.CommitConflict():

@@ -36,7 +36,7 @@ _KEEP = """
 Note = TypeVar("Note")
 
 
-class Refused(Exception):
+class StoredRefusal(Exception):
     """The answer that this key was given, and always will be."""
 
     def __init__(self, status: int, body: bytes) -> None:
@@ -68,7 +68,7 @@ def idempotent(call: CatalogRequest, effect: Callable[[UUID], Note]) -> Note:
             status, body = _attempt(effect, uuid5(actor.id, f"{key}\n{fingerprint}"))
             fetch_row(_KEEP, request | {"status": status, "body": body})
     if status != 200:
-        raise Refused(status, body)
+        raise StoredRefusal(status, body)
     note: Note = orjson.loads(body)
     return note
 

@@ -15,12 +15,16 @@ from governance.access.privileges import satisfies, visible_datasets, visible_sc
 from governance.access.reach import privileges_sql
 from governance.datasets.namespaces import find_schema
 from governance.datasets.placement import only_one
-from governance.iceberg_rest.errors import NoSuchNamespace, NoSuchTable, NoSuchView
+from governance.iceberg_rest.errors import (
+    NoSuchNamespaceException,
+    NoSuchTableException,
+    NoSuchViewException,
+)
 from governance.iceberg_rest.request import CatalogRequest, Name
 from governance.models import Catalog, Dataset, Principal, Privilege, Schema, compiled
 from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
-from governance.vending.privileges import most_vendable
-from governance.vending.targets import Target
+from governance.vending.belt import AccessTarget
+from governance.vending.credentials import most_vendable
 from storage import interlock
 from storage.catalog import TableRef
 from storage.prepared import fetch_row
@@ -75,8 +79,8 @@ class ResolvedTable:
     privileges: Sequence[str]
 
     @property
-    def target(self) -> Target:
-        return Target(self.workspace_id, self.location, self.id)
+    def target(self) -> AccessTarget:
+        return AccessTarget(self.workspace_id, self.location, self.id)
 
     @property
     def data_privilege(self) -> Privilege | None:
@@ -118,8 +122,10 @@ def find(call: CatalogRequest, name: Name, kind: str) -> ResolvedTable:
     return found
 
 
-def absent(name: object, kind: str) -> NoSuchTable | NoSuchView:
-    return (NoSuchView if kind == VIEW else NoSuchTable)(f"{kind.title()} does not exist: {name}")
+def absent(name: object, kind: str) -> NoSuchTableException | NoSuchViewException:
+    return (NoSuchViewException if kind == VIEW else NoSuchTableException)(
+        f"{kind.title()} does not exist: {name}"
+    )
 
 
 def search(call: CatalogRequest, name: Name) -> ResolvedTable | None:
@@ -151,7 +157,7 @@ def find_namespace(
             schema = find_schema(catalog, spelling)
             if schema and visible_schemas(call.actor, catalog).filter(id=schema.id).exists():
                 return schema
-    raise NoSuchNamespace(f"Namespace does not exist: {'.'.join(levels)}")
+    raise NoSuchNamespaceException(f"Namespace does not exist: {'.'.join(levels)}")
 
 
 def check_addressable(*names: str) -> None:

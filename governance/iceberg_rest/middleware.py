@@ -5,8 +5,8 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 
 from governance.access import tokens
-from governance.iceberg_rest import errors, loads, oauth, routes
-from governance.iceberg_rest.idempotency import Refused
+from governance.iceberg_rest import errors, oauth, routes, tables
+from governance.iceberg_rest.idempotency import StoredRefusal
 from governance.iceberg_rest.request import CatalogRequest
 from governance.refusals import NotFound
 
@@ -15,7 +15,7 @@ ROOT = "/iceberg"
 View = Callable[[HttpRequest], HttpResponse]
 
 
-def face(rest: View) -> View:
+def iceberg_rest_middleware(rest: View) -> View:
     def dispatch(request: HttpRequest) -> HttpResponse:
         if request.path_info.startswith("/v1/"):
             astray = NotFound(f"The catalog is under {ROOT}. Add that to the client's `uri`.")
@@ -39,11 +39,11 @@ def serve(request: HttpRequest) -> HttpResponse:
         handler, path = routes.resolve(method, request.path_info.removeprefix(ROOT))
         call = CatalogRequest(request, path)
         # Before a body is read. A load does it in the query that finds its table.
-        if handler not in (loads.load_table, oauth.issue_token):
+        if handler not in (tables.load_table, oauth.issue_token):
             call.admit(tokens.authenticate(call.secret))
             writing = method in ("POST", "DELETE")
         return handler(call)
-    except Refused as refused:
+    except StoredRefusal as refused:
         return refused.response
     except Exception as error:
         return errors.render(error, writing=writing)

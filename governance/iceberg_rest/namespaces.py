@@ -9,10 +9,9 @@ from governance.access.privileges import holds, visible_schemas, visible_workspa
 from governance.datasets import namespaces
 from governance.datasets.namespaces import namespace_of
 from governance.iceberg_rest import lookup
-from governance.iceberg_rest.errors import NoSuchWarehouse, Unprocessable
+from governance.iceberg_rest.errors import NoSuchWarehouseException, Unprocessable
 from governance.iceberg_rest.idempotency import idempotent
-from governance.iceberg_rest.paging import page
-from governance.iceberg_rest.request import SEPARATOR, CatalogRequest, answer, no_content
+from governance.iceberg_rest.request import SEPARATOR, CatalogRequest, answer, no_content, page
 from governance.models import Catalog, Privilege
 from governance.refusals import NameTaken
 
@@ -83,4 +82,4 @@ def _catalog(call: CatalogRequest) -> Catalog:
     catalog = lookup.find_catalog(call)
     if catalog and visible_workspaces(call.actor).filter(id=catalog.workspace_id).exists():
         return catalog
-    raise NoSuchWarehouse("There is no such prefix. Take it from /v1/config.")
+    raise NoSuchWarehouseException("There is no such prefix. Take it from /v1/config.")

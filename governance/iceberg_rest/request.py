@@ -1,21 +1,28 @@
 """One request of an engine: who sent it, what it names, and what it says."""
 
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import orjson
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from governance.access import tokens
-from governance.access.documents import LARGEST_JSON, read_json
-from governance.access.rates import meter
-from governance.iceberg_rest.errors import NoSuchWarehouse
+from governance.access.json_bodies import MAX_JSON_BYTES, read_json
+from governance.access.rate_limits import meter
+from governance.iceberg_rest.errors import NoSuchWarehouseException
 from governance.models import Principal
 from governance.refusals import Invalid, TooLarge, Unauthenticated
 from storage.catalog.metadata.json_input import JsonObject, refuse_nul
+
+LARGEST_PAGE = 1000
+
+Named = TypeVar("Named", bound=Model)
+
 
 SEPARATOR = "\x1f"
 
@@ -65,7 +72,9 @@ class CatalogRequest:
         try:
             return UUID(self.path["prefix"])
         except ValueError:
-            raise NoSuchWarehouse("There is no such prefix. Take it from /v1/config.") from None
+            raise NoSuchWarehouseException(
+                "There is no such prefix. Take it from /v1/config."
+            ) from None
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -78,8 +87,8 @@ class CatalogRequest:
     @cached_property
     def raw_body(self) -> bytes:
         declared = self.request.META.get("CONTENT_LENGTH") or "0"
-        too_large = TooLarge(f"A body is at most {LARGEST_JSON >> 20} MiB.")
-        if declared.isdecimal() and (len(declared) > 12 or int(declared) > LARGEST_JSON):
+        too_large = TooLarge(f"A body is at most {MAX_JSON_BYTES >> 20} MiB.")
+        if declared.isdecimal() and (len(declared) > 12 or int(declared) > MAX_JSON_BYTES):
             raise too_large
         # Django reads nothing of a chunked body, since it has no length; the server can.
         chunked = "chunked" in self.header("TRANSFER_ENCODING").lower()
@@ -87,7 +96,7 @@ class CatalogRequest:
         body = bytearray()
         while chunk := source.read(1 << 20):
             body += chunk
-            if len(body) > LARGEST_JSON:
+            if len(body) > MAX_JSON_BYTES:
                 raise too_large
         return bytes(body)
 
@@ -119,3 +128,28 @@ def answer(body: Any) -> HttpResponse:
 
 def no_content() -> HttpResponse:
     return HttpResponse(status=204)
+
+
+def page(call: CatalogRequest, rows: QuerySet[Named]) -> tuple[list[Named], str | None]:
+    """Everything, for a client that does not page."""
+    token, asked = call.query("pageToken"), call.query("pageSize")
+    rows = rows.order_by("name")
+    if token is None and asked is None:
+        return list(rows), None
+    if asked is not None and not (asked.isdecimal() and len(asked) < 11 and int(asked) > 0):
+        raise Invalid("The parameter pageSize is a number from 1.")
+    size = min(int(asked or LARGEST_PAGE), LARGEST_PAGE)
+    found = list((rows.filter(name__gt=_name_in(token)) if token else rows)[: size + 1])
+    if len(found) <= size:
+        return found, None
+    return found[:size], urlsafe_b64encode(str(found[size - 1]).encode()).decode()
+
+
+def _name_in(token: str) -> str:
+    try:
+        name = urlsafe_b64decode(token).decode()
+    except ValueError:
+        name = ""
+    if not name or "\0" in name:
+        raise Invalid("The pageToken is not one that Carbon gave. Start the list again.")
+    return name

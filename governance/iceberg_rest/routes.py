@@ -7,17 +7,8 @@ from functools import partial
 from django.http import HttpResponse
 
 from governance.access.privileges import visible_workspaces
-from governance.iceberg_rest import (
-    births,
-    commits,
-    delegation,
-    loads,
-    namespaces,
-    oauth,
-    objects,
-    views,
-)
-from governance.iceberg_rest.errors import NoSuchWarehouse, WrongMethod
+from governance.iceberg_rest import access_delegation, namespaces, oauth, tables, views
+from governance.iceberg_rest.errors import NoSuchWarehouseException, WrongMethod
 from governance.iceberg_rest.lookup import TABLE, VIEW
 from governance.iceberg_rest.request import CatalogRequest, answer
 from governance.models import Catalog, IdempotentRequest
@@ -30,28 +21,28 @@ _NAMESPACE = "/v1/{prefix}/namespaces/{namespace}"
 _TABLE = f"{_NAMESPACE}/tables/{{table}}"
 
 CATALOG_ROUTES: Routes = {
-    f"{_TABLE}/credentials": {"GET": delegation.load_credentials},
-    f"{_TABLE}/sign": {"POST": delegation.sign_request},
-    f"{_TABLE}/metrics": {"POST": loads.report_metrics},
+    f"{_TABLE}/credentials": {"GET": access_delegation.load_credentials},
+    f"{_TABLE}/sign": {"POST": access_delegation.sign_request},
+    f"{_TABLE}/metrics": {"POST": tables.report_metrics},
     _TABLE: {
-        "GET": loads.load_table,
-        "POST": commits.commit_table,
-        "HEAD": partial(objects.exists, TABLE),
-        "DELETE": partial(objects.drop, TABLE),
+        "GET": tables.load_table,
+        "POST": tables.commit_table,
+        "HEAD": partial(tables.exists, TABLE),
+        "DELETE": partial(tables.drop, TABLE),
     },
-    f"{_NAMESPACE}/tables": {"GET": partial(objects.list_all, TABLE), "POST": births.create_table},
-    f"{_NAMESPACE}/register": {"POST": births.register_table},
-    "/v1/{prefix}/tables/rename": {"POST": partial(objects.rename, TABLE)},
-    "/v1/{prefix}/transactions/commit": {"POST": commits.commit_transaction},
+    f"{_NAMESPACE}/tables": {"GET": partial(tables.list_all, TABLE), "POST": tables.create_table},
+    f"{_NAMESPACE}/register": {"POST": tables.register_table},
+    "/v1/{prefix}/tables/rename": {"POST": partial(tables.rename, TABLE)},
+    "/v1/{prefix}/transactions/commit": {"POST": tables.commit_transaction},
     f"{_NAMESPACE}/views/{{view}}": {
         "GET": views.load_view,
         "POST": views.replace_view,
-        "HEAD": partial(objects.exists, VIEW),
-        "DELETE": partial(objects.drop, VIEW),
+        "HEAD": partial(tables.exists, VIEW),
+        "DELETE": partial(tables.drop, VIEW),
     },
-    f"{_NAMESPACE}/views": {"GET": partial(objects.list_all, VIEW), "POST": views.create_view},
+    f"{_NAMESPACE}/views": {"GET": partial(tables.list_all, VIEW), "POST": views.create_view},
     f"{_NAMESPACE}/register-view": {"POST": views.register_view},
-    "/v1/{prefix}/views/rename": {"POST": partial(objects.rename, VIEW)},
+    "/v1/{prefix}/views/rename": {"POST": partial(tables.rename, VIEW)},
     "/v1/{prefix}/namespaces": {
         "GET": namespaces.list_namespaces,
         "POST": namespaces.create_namespace,
@@ -70,7 +61,7 @@ def get_config(call: CatalogRequest) -> HttpResponse:
         {
             "defaults": {
                 # So that a URL and a token are all that an engine needs.
-                "header.X-Iceberg-Access-Delegation": delegation.AccessDelegation.VENDED,
+                "header.X-Iceberg-Access-Delegation": access_delegation.AccessDelegation.VENDED,
                 "token-exchange-enabled": "false",
             },
             "overrides": {"prefix": _warehouse(call).id},
@@ -93,12 +84,14 @@ def _warehouse(call: CatalogRequest) -> Catalog:
             return catalog
     if not asked:
         raise Invalid("Set `warehouse` to a workspace, or to workspace/catalog.")
-    raise NoSuchWarehouse(f"There is no warehouse {asked[:80]!r} that {call.actor} may see.")
+    raise NoSuchWarehouseException(
+        f"There is no warehouse {asked[:80]!r} that {call.actor} may see."
+    )
 
 
 _OTHER_ROUTES: Routes = {
-    "/v1/{prefix}/access/{id}/credentials": {"GET": delegation.load_credentials},
-    "/v1/{prefix}/access/{id}/sign": {"POST": delegation.sign_request},
+    "/v1/{prefix}/access/{id}/credentials": {"GET": access_delegation.load_credentials},
+    "/v1/{prefix}/access/{id}/sign": {"POST": access_delegation.sign_request},
     "/v1/config": {"GET": get_config},
     "/v1/oauth/tokens": {"POST": oauth.issue_token},
 }

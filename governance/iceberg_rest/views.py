@@ -5,13 +5,13 @@ from uuid import UUID
 import orjson
 from django.http import HttpResponse
 
+from governance.datasets.views import change_view, view_of
 from governance.gate import views
 from governance.iceberg_rest import lookup
-from governance.iceberg_rest.births import born
-from governance.iceberg_rest.commits import read_commit
 from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.lookup import VIEW, ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest, answer
+from governance.iceberg_rest.tables import born, read_commit
 from governance.models import Dataset
 
 
@@ -46,13 +46,13 @@ def replace_view(call: CatalogRequest) -> HttpResponse:
 
     def replace(_: UUID) -> UUID:
         found = lookup.find(call, call.name, VIEW)
-        views.change_view(found.id, requirements, updates, actor=call.actor)
+        change_view(found.id, requirements, updates, actor=call.actor)
         return found.id
 
     return _view_result(born(call, idempotent(call, replace), VIEW))
 
 
 def _view_result(found: ResolvedTable) -> HttpResponse:
-    view = views.view_of(Dataset.objects.get(id=found.id))
+    view = view_of(Dataset.objects.get(id=found.id))
     text = orjson.Fragment(view.text)
     return answer({"metadata-location": view.metadata_location, "metadata": text, "config": {}})

@@ -3,8 +3,8 @@
 from typing import Any
 
 from governance.datasets.commits import lock_for_write
+from governance.datasets.drops import disown
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.gate.adoption import disown
 from governance.maintenance.previews import plural
 from governance.maintenance.undo import Undo
 from governance.models import AuditRecord, Dataset, Decision, Principal

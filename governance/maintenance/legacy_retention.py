@@ -11,8 +11,7 @@ from uuid import UUID
 
 from governance.access import audit
 from governance.datasets.commits import alter_table
-from governance.gate.adoption import POLICIES
-from governance.gate.layout import Retention
+from governance.gate.layout import POLICIES, Retention
 from governance.maintenance.table_locks import TableSkipped, collectable, lock_table
 from governance.models import Birth, Principal
 from storage.catalog import LoadedTable, TableChange, metadata

@@ -21,7 +21,7 @@ from django.utils import timezone
 from governance import locks
 from governance.access import audit
 from governance.datasets.commits import lock_for_write
-from governance.datasets.view_files import save_view
+from governance.datasets.views import save_view
 from governance.datasets.warehouses import VIEWS, VOLUMES
 from governance.estate import table_names
 from governance.gate.new_tables import opaque_name

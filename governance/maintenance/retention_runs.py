@@ -14,7 +14,7 @@ from django.utils import timezone
 from governance import jobs, locks
 from governance.access import audit
 from governance.access.privileges import require_operator
-from governance.gate.adoption import undeclared
+from governance.gate.layout import undeclared
 from governance.maintenance.legacy_retention import tables_in_doubt, withdraw_if_invented
 from governance.maintenance.snapshot_expiry import due, expire_snapshots, remove_files
 from governance.models import Census, ExpiredFile, Principal, Restore, RetentionRun

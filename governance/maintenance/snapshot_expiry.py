@@ -10,7 +10,7 @@ from governance.access import audit
 from governance.census.counters import batches
 from governance.census.table_files import Reach, reachable
 from governance.datasets.commits import alter_table
-from governance.gate.adoption import undeclared
+from governance.gate.layout import undeclared
 from governance.maintenance.base_kinds import occupant_of
 from governance.maintenance.table_locks import (
     TableSkipped,

@@ -14,7 +14,7 @@ from django.conf import settings
 from governance.datasets import placement
 from governance.door.routing_facts import find_port
 from governance.door.uploads import create_with_rows
-from governance.gate.births import NewObject, admit, create_object
+from governance.gate.births import NewObject, check_birth, create_object
 from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
 from governance.refusals import Conflict, EngineUnable, EngineUnavailable, Invalid
 from governance.sql import history, results
@@ -145,7 +145,7 @@ def _create(
         tier=target.options.get("tier"),
         storage_backend=target.options.get("storage_backend"),
     )
-    place = admit(new, actor=actor)
+    place = check_birth(new, actor=actor)
     if is_view:
         # It will be read from its own schema. It is run for no rows, to learn its columns.
         empty = parse_query(f"SELECT * FROM ({statement.query}) AS defined LIMIT 0")

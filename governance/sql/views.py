@@ -13,7 +13,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import ErrorLevel
 
 from governance.datasets.placement import find_by_sql_name
-from governance.gate.view_sources import find_source, query_of
+from governance.datasets.views import find_source, query_of
 from governance.models import Dataset, Principal, ViewMetadata
 from governance.refusals import Invalid
 from governance.sql.statements import LONGEST, Name, Statement, parse_query, quoted

@@ -9,7 +9,7 @@ from django.utils import timezone
 from governance.census import findings, runs
 from governance.datasets.commits import sweep_commits
 from governance.datasets.drops import sweep_drops
-from governance.datasets.view_files import sweep_view_files
+from governance.datasets.views import sweep_view_files
 from governance.decisions import approval
 from governance.door.mirror import sync
 from governance.gate.new_tables import sweep_new_tables
@@ -23,7 +23,7 @@ from governance.refusals import Observing
 from governance.rollout import canaries, judging, replays
 from governance.sql.history import sweep_queries
 from governance.tasks import housekeeping
-from governance.vending import renewals
+from governance.vending import leases
 
 
 @shared_task(name="carbon.tick")
@@ -31,7 +31,7 @@ def tick() -> None:
     """Beat's one task: starts whatever the database says is due or was left half done."""
     now = timezone.now()
     chores: list[Callable[[], object]] = [
-        lambda: renewals.keep_leases(now),
+        lambda: leases.sweep_leases(now),
         runs.schedule_census,
         approval.send_due,
         sync.send_due,
@@ -92,7 +92,7 @@ def sync_mirror(dataset_id: str) -> None:
 
 @shared_task(name="carbon.renew_lease")
 def renew_lease(lease_id: str) -> None:
-    renewals.renew(UUID(lease_id))
+    leases.renew(UUID(lease_id))
 
 
 @shared_task(name="carbon.judge_observations")

@@ -2,18 +2,34 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 from uuid import UUID
 
 from django.conf import settings
 
-from governance.models import Privilege
+from governance.models import Dataset, Privilege
 from governance.refusals import Invalid, OutOfTenant
-from governance.vending.targets import Target
 from storage.catalog import open_catalog_as_admin
 from storage.credentials import Scope
 from storage.errors import BadRequest, NoSuchWarehouse
 from storage.objects.locations import parse
 from storage.prepared import fetch_row
+
+
+@dataclass(frozen=True, slots=True)
+class AccessTarget:
+    """A staged table has no dataset yet."""
+
+    workspace_id: UUID
+    location: str
+    dataset_id: UUID | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        """Of a dataset loaded `placed`. The location is empty if it has no bytes in the bucket."""
+        location = dataset.binding.location if hasattr(dataset, "binding") else ""
+        return cls(dataset.workspace_id, location, dataset.id)
+
 
 DATA_PRIVILEGES = (Privilege.TABLE_READ_DATA, Privilege.TABLE_WRITE_DATA)
 
@@ -55,7 +71,7 @@ class Bounds:
         )
 
 
-def scope_within_bounds(target: Target, privilege: Privilege) -> Scope:
+def scope_within_bounds(target: AccessTarget, privilege: Privilege) -> Scope:
     """The only way to a `Scope`, so nothing is minted or signed without passing the belt."""
     if privilege not in DATA_PRIVILEGES:
         raise Invalid(f"Ask for {' or '.join(DATA_PRIVILEGES)}.", field="privilege")
@@ -67,7 +83,7 @@ def scope_within_bounds(target: Target, privilege: Privilege) -> Scope:
     return Scope.of(target.location, writable=privilege == Privilege.TABLE_WRITE_DATA)
 
 
-def _admitted(target: Target) -> bool:
+def _admitted(target: AccessTarget) -> bool:
     registry = fetch_row(_REGISTRY, {"workspace": target.workspace_id})
     assert registry
     shared_id, own_id, own, dedicated = registry

@@ -1,14 +1,112 @@
 """Handing out a temporary credential."""
 
-from governance.models import Principal, Privilege
-from governance.refusals import SigningOnly
+from collections.abc import Sequence
+from uuid import UUID
+
+from governance.access.privileges import require, satisfies, visible_dataset
+from governance.access.reach import privileges_sql
+from governance.models import Dataset, Principal, Privilege, Substrate, compiled
+from governance.refusals import (
+    Forbidden,
+    MirrorLags,
+    MirrorReadOnly,
+    NoBytes,
+    NotFound,
+    SigningOnly,
+)
 from governance.vending import belt, events
-from governance.vending.targets import Target
-from storage.credentials import Credential, open_issuer
+from governance.vending.belt import AccessTarget
+from storage.credentials import Credential, SignedRequest, SignRequest, open_issuer
+from storage.credentials.operations import check
+from storage.errors import NotPermitted
+from storage.prepared import fetch_row
+
+_HELD = f"""
+    SELECT {privileges_sql("%%(actor)s", "%%(dataset)s")}, {compiled.native("%%(dataset)s")}
+"""
+
+
+def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
+    """The most that may be vended to the actor on that dataset."""
+    row = fetch_row(_HELD, {"actor": actor.id, "dataset": dataset.id})
+    granted, native = row if row and actor.is_active else (None, None)
+    return most_vendable(
+        granted or (), writable=native or dataset.storage_backend != Substrate.POSTGRES
+    )
+
+
+def most_vendable(granted: Sequence[str], *, writable: bool) -> Privilege | None:
+    """A mirror is never writable."""
+    if writable and satisfies(granted, Privilege.TABLE_WRITE_DATA):
+        return Privilege.TABLE_WRITE_DATA
+    return Privilege.TABLE_READ_DATA if satisfies(granted, Privilege.TABLE_READ_DATA) else None
+
+
+def authorize(
+    dataset_id: UUID, privilege: Privilege, *, actor: Principal, action: str
+) -> AccessTarget:
+    """For a caller who names an object by its id. Every refusal is an access event."""
+    try:
+        dataset = visible_dataset(actor, dataset_id)
+    except NotFound as refusal:
+        if hidden := Dataset.objects.with_related().filter(id=dataset_id).first():
+            events.record_refusal(
+                AccessTarget.of(hidden), privilege, refusal, actor=actor, action=action
+            )
+        raise
+    target = AccessTarget.of(dataset)
+    with events.refusals_recorded(target, privilege, actor=actor, action=action):
+        require(actor, privilege, dataset)
+        if not target.location or dataset.storage_backend == Substrate.SUPABASE_STORAGE:
+            raise NoBytes(
+                f"The {dataset.kind} {dataset} has no bytes in the bucket. "
+                "Credentials are for Iceberg tables and volumes."
+            )
+        if dataset.storage_backend == Substrate.POSTGRES:
+            _check_mirror(Dataset.objects.with_oracle().get(id=dataset.id), privilege)
+    return target
+
+
+def _check_mirror(dataset: Dataset, privilege: Privilege) -> None:
+    if dataset.native:
+        return
+    if privilege == Privilege.TABLE_WRITE_DATA:
+        raise MirrorReadOnly(
+            f"{dataset} lives in PostgreSQL, and its Iceberg table only follows. "
+            "Write its rows through the API, or have it promoted."
+        )
+    if dataset.latest_transaction_id and not dataset.caught_up:
+        raise MirrorLags(
+            f"The Iceberg copy of {dataset} lacks its latest transaction. "
+            "Try again after the next sync, or read its rows through the API."
+        )
+
+
+def sign(
+    target: AccessTarget, privilege: Privilege, request: SignRequest, *, actor: Principal
+) -> SignedRequest:
+    """`privilege` is the most that the actor holds. The event has the one that was needed."""
+    with events.refusals_recorded(target, privilege, actor=actor, action="sign"):
+        scope = belt.scope_within_bounds(target, privilege)
+        issuer = open_issuer()
+        try:
+            operation = check(request, scope, issuer.bucket)
+            signed = issuer.sign(operation, actor.id)
+        except NotPermitted as error:
+            raise Forbidden(f"{error}.") from None
+    events.record(
+        target,
+        Privilege.TABLE_WRITE_DATA if operation.writes else Privilege.TABLE_READ_DATA,
+        actor=actor,
+        action="sign",
+        operation=operation.name,
+        keys=[key.removeprefix(scope.prefix) for key in operation.reaches],
+    )
+    return signed
 
 
 def vend(
-    target: Target, privilege: Privilege, *, actor: Principal, action: str = "vend"
+    target: AccessTarget, privilege: Privilege, *, actor: Principal, action: str = "vend"
 ) -> Credential:
     """The caller has authorized the actor. If the event cannot be written, nothing leaves here."""
     with events.refusals_recorded(target, privilege, actor=actor, action=action):
@@ -27,7 +125,12 @@ def require_minting() -> None:
 
 
 def record_hand_out(
-    target: Target, privilege: Privilege, credential: Credential, *, actor: Principal, action: str
+    target: AccessTarget,
+    privilege: Privilege,
+    credential: Credential,
+    *,
+    actor: Principal,
+    action: str,
 ) -> None:
     events.record(
         target,

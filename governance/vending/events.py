@@ -11,7 +11,7 @@ from django.db import connections
 
 from governance.models import Principal, Privilege
 from governance.refusals import Refusal, as_refusal
-from governance.vending.targets import Target
+from governance.vending.belt import AccessTarget
 from storage.errors import StorageError
 
 GRANTED, REFUSED = "granted", "refused"
@@ -24,7 +24,7 @@ _INSERT = """
 
 
 def record(
-    target: Target,
+    target: AccessTarget,
     privilege: Privilege,
     *,
     actor: Principal,
@@ -40,7 +40,7 @@ def record(
 
 
 def record_refusal(
-    target: Target, privilege: Privilege, refusal: Refusal, *, actor: Principal, action: str
+    target: AccessTarget, privilege: Privilege, refusal: Refusal, *, actor: Principal, action: str
 ) -> None:
     # A refusal may quote its request, and PostgreSQL's JSON takes no NUL or half a character.
     reason = refusal.detail.replace("\0", "").encode(errors="replace").decode()
@@ -50,7 +50,7 @@ def record_refusal(
 
 @contextmanager
 def refusals_recorded(
-    target: Target, privilege: Privilege, *, actor: Principal, action: str
+    target: AccessTarget, privilege: Privilege, *, actor: Principal, action: str
 ) -> Iterator[None]:
     """Raises each as a Refusal, once it is on the record."""
     try:

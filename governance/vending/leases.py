@@ -3,21 +3,84 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from governance import jobs
+from governance import jobs, locks
 from governance.access import audit
-from governance.models import Lease, LeasedObject, Principal, Privilege
+from governance.access.reach import grants_of, reaching_dataset
+from governance.models import Dataset, Lease, LeasedObject, Principal, Privilege
 from governance.refusals import Forbidden, Invalid, LeaseEnded, NotFound, Refusal
 from governance.vending import belt, events, vault
-from governance.vending.credentials import record_hand_out, require_minting, vend
-from governance.vending.privileges import authorize
-from governance.vending.targets import Target
+from governance.vending.belt import AccessTarget
+from governance.vending.credentials import authorize, record_hand_out, require_minting, vend
 from storage.credentials import Credential
+
+RETRY_AFTER = timedelta(seconds=30)
+
+
+def sweep_leases(now: datetime) -> None:
+    """Ends the leases that are over, and sends for the renewal of those that are due."""
+    live = Lease.objects.filter(ended_at=None)
+    for lease in live.filter(ends_at__lte=now):
+        end(lease, Lease.Ending.EXPIRED, actor=Principal.system())
+    for lease in live.filter(id__in=_without_entitlement().values("lease")):
+        end(lease, Lease.Ending.REVOKED, actor=Principal.system())
+    for lease_id in live.filter(leased__renew_at__lte=now).values_list("id", flat=True).distinct():
+        jobs.enqueue("renew_lease", lease_id)
+
+
+def renew(lease_id: UUID) -> None:
+    with locks.session_lock(locks.Lock.LEASE, lease_id) as taken:
+        now = timezone.now()
+        live = Lease.objects.filter(id=lease_id, ended_at=None, ends_at__gt=now)
+        if not taken or not (lease := live.select_related("holder").first()):
+            return
+        for leased in lease.leased.filter(renew_at__lte=now):
+            try:
+                renewed = _renewed(leased, lease)
+            except ENTITLEMENT_LOST:
+                end(lease, Lease.Ending.REVOKED, actor=Principal.system())
+                return
+            except Refusal as refusal:
+                # The credential that is waiting stays: it may well outlast the trouble.
+                renewed = {"problem": refusal.detail, "renew_at": timezone.now() + RETRY_AFTER}
+            with transaction.atomic():
+                if not live.select_for_update().exists():  # It ended while the store was asked.
+                    return
+                LeasedObject.objects.filter(id=leased.id).update(**renewed)
+
+
+def _renewed(leased: LeasedObject, lease: Lease) -> dict[str, Any]:
+    privilege = Privilege(lease.privilege)
+    target = authorize(leased.dataset_id, privilege, actor=lease.holder, action="renew")
+    credential = vend(target, privilege, actor=lease.holder, action="renew")
+    now = timezone.now()
+    return {
+        "ciphertext": vault.encrypt(credential),
+        "expires_at": credential.expires_at,
+        "renew_at": now + max((credential.expires_at - now) / 2, RETRY_AFTER),
+        "problem": "",
+    }
+
+
+def _without_entitlement() -> QuerySet[LeasedObject]:
+    """In one query, since every tick asks."""
+    grants = grants_of(OuterRef("lease__holder")).filter(
+        reaching_dataset("dataset__"),
+        Q(privilege=OuterRef("lease__privilege")) | Q(privilege=Privilege.TABLE_WRITE_DATA),
+    )
+    return LeasedObject.objects.filter(
+        ~Exists(grants)
+        | Q(lease__holder__is_active=False)
+        | Q(dataset__status=Dataset.Status.DELETED),
+        lease__ended_at=None,
+    )
+
 
 DEFAULT_TERM = timedelta(days=1)
 LEAST_LIFE = timedelta(minutes=5)  # An engine asks again at once for one that has less.
@@ -73,7 +136,7 @@ def collect(lease: Lease, *, actor: Principal) -> Collection:
         end(lease, Lease.Ending.EXPIRED, actor=Principal.system())
     if refusal := _not_held(lease, actor) or _ended(lease):
         for leased in lease.leased.select_related("dataset__project", "dataset__binding"):
-            target = Target.of(leased.dataset)
+            target = AccessTarget.of(leased.dataset)
             events.record_refusal(target, privilege, refusal, actor=actor, action="collect")
         raise refusal
     targets = {}
@@ -110,7 +173,7 @@ def end(lease: Lease, ending: Lease.Ending, *, actor: Principal) -> None:
 
 
 def _hand_out(
-    leased: LeasedObject, target: Target, privilege: Privilege, actor: Principal
+    leased: LeasedObject, target: AccessTarget, privilege: Privilege, actor: Principal
 ) -> Credential:
     waiting = vault.decrypt(leased.ciphertext)
     if waiting and waiting.expires_at - timezone.now() >= LEAST_LIFE:

@@ -32,8 +32,8 @@ from governance.models import (
     TenantWarehouse,
 )
 from governance.rollout.phases import STAGES
+from governance.vending.belt import AccessTarget
 from governance.vending.credentials import vend
-from governance.vending.targets import Target
 from tests.support.demo import take_census
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -108,7 +108,7 @@ def furnish(estate, text=MARKUP):
     estate.append(dataset, [{"id": 1, "tail": text}, {"id": 2, "tail": IN_ICEBERG}])
     for n, tail in enumerate([text, IN_POSTGRES, IN_POSTGRES], start=1):
         DatasetRow.objects.create(dataset=dataset, position=n, data={"id": n, "tail": tail})
-    vend(Target.of(dataset), Privilege.TABLE_READ_DATA, actor=principal)
+    vend(AccessTarget.of(dataset), Privilege.TABLE_READ_DATA, actor=principal)
     TenantWarehouse.objects.filter(workspace=tenant).update(key_prefix=name)
     key = report_key(name, fingerprint=unique, scope="bucket", works=True, actor=owner)
     census = take_census()

@@ -7,8 +7,8 @@ import redis
 import time_machine
 from django.utils import timezone
 
-from governance.access.documents import DEEPEST_JSON, LARGEST_JSON, read_json
-from governance.access.rates import Meter
+from governance.access.json_bodies import MAX_JSON_BYTES, MAX_JSON_DEPTH, read_json
+from governance.access.rate_limits import Meter
 from governance.refusals import Invalid, RateLimited
 from storage.catalog.metadata.schemas import MAX_DEPTH
 from tests.admin.factories import client_of
@@ -37,19 +37,19 @@ def admitted(meters, principal, tries):
 
 
 def test_depth_is_counted_exactly_and_neither_width_nor_text_is_depth():
-    assert read_json(b"[" + nested(DEEPEST_JSON - 1) + b",[]]")
+    assert read_json(b"[" + nested(MAX_JSON_DEPTH - 1) + b",[]]")
     assert read_json(b'["' + b"[" * 1000 + b'"' + b",{}" * 1000 + b"]")
     with pytest.raises(Invalid, match="nests at most"):
-        read_json(nested(DEEPEST_JSON + 1))
+        read_json(nested(MAX_JSON_DEPTH + 1))
 
 
 def test_both_apis_refuse_a_body_that_is_too_deep_or_too_large(estate):
     api, engine = estate.api(), Engine(estate)
-    for body in (nested(DEEPEST_JSON + 1), nested(100_000)):
+    for body in (nested(MAX_JSON_DEPTH + 1), nested(100_000)):
         rest, face = api.post("/objects", body), engine.send("POST", "namespaces", body)
         assert (refusal(rest), error(face)) == ((400, "invalid"), (400, "BadRequest"))
         assert all("nests at most 200 deep" in response.text for response in (rest, face))
-    body = b" " * (LARGEST_JSON + 1)
+    body = b" " * (MAX_JSON_BYTES + 1)
     assert refusal(api.post("/objects", body)) == (413, "too-large")
     assert error(engine.send("POST", "namespaces", body)) == (413, "TooLarge")
     assert refusal(api.get("/objects", page_size=1001)) == (400, "invalid")

@@ -8,8 +8,7 @@ from django.core.management import CommandError, call_command
 
 from governance.models import AuditRecord, LeasedObject
 from governance.vending import vault
-from governance.vending.leases import open_lease
-from governance.vending.renewals import renew
+from governance.vending.leases import open_lease, renew
 from tests.admin.factories import client_of
 from tests.support.credentials import READ
 

@@ -9,8 +9,7 @@ from pyiceberg.table import StaticTable
 from pyiceberg.typedef import Record
 
 from governance.census import bucket_scan
-from governance.datasets.commits import table_of
-from governance.datasets.engine_commits import EngineChange, commit_changes
+from governance.datasets.commits import EngineChange, commit_changes, table_of
 from governance.decisions import approval
 from governance.maintenance import snapshot_expiry
 from governance.models import Dataset

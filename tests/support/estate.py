@@ -10,7 +10,7 @@ from django.test import Client
 
 from governance.access.grants import grant
 from governance.access.principals import create_first_owners, create_principal
-from governance.access.rates import meter
+from governance.access.rate_limits import meter
 from governance.access.tokens import issue_token
 from governance.datasets.tenants import create_tenant, take_over
 from governance.door.handle import open_dataset

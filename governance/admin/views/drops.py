@@ -14,7 +14,7 @@ from governance.admin.exports import exported, named
 from governance.admin.fields import search_filter, tenant_filter
 from governance.admin.frame import Request, bound, done, listing, objection, posted, render, submit
 from governance.datasets.drops import drop_object, undrop_object
-from governance.datasets.lineage.graph import dependents
+from governance.datasets.lineage import dependents
 from governance.datasets.placement import check_name
 from governance.models import Drop, Privilege
 

@@ -7,8 +7,8 @@ from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
 from governance.admin.fields import plain, worded
-from governance.datasets.lineage import drawing
-from governance.datasets.lineage.graph import DEFAULT_DEPTH, DIRECTIONS, MAX_DEPTH, trace
+from governance.datasets import lineage_diagram
+from governance.datasets.lineage import DEFAULT_DEPTH, DIRECTIONS, MAX_DEPTH, trace
 from governance.models import Dataset, Principal
 from governance.refusals import Invalid
 
@@ -34,8 +34,12 @@ def lineage_tab(dataset: Dataset, user: Principal, query: QueryDict) -> dict[str
     nodes, edges = {node.dataset.id: node for node in lineage.nodes}, lineage.edges
     shown: dict[str, Any] = {"form": form, "lineage": lineage}
     if asked["view"] == "graph" and len(nodes) <= MAX_BOXES and len(edges) <= MAX_ARROWS:
-        drawn = drawing.draw(list(nodes), edges)
+        drawn = lineage_diagram.draw(list(nodes), edges)
         boxes = [(node, *drawn.corners[key]) for key, node in nodes.items()]
-        return shown | {"drawing": drawn, "boxes": boxes, "box": (drawing.WIDTH, drawing.HEIGHT)}
+        return shown | {
+            "drawing": drawn,
+            "boxes": boxes,
+            "box": (lineage_diagram.WIDTH, lineage_diagram.HEIGHT),
+        }
     rows = [(node, [nodes[a] for a, b in edges if b == key]) for key, node in nodes.items()]
     return shown | {"rows": rows, "too_many": asked["view"] == "graph"}

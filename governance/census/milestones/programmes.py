@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import Exists, Func, OuterRef, Q, QuerySet, UUIDField
 from django.utils import timezone
 
-from governance.gate.provenance import Source, tier_for
+from governance.datasets.lineage import SourceDataset, tier_for
 from governance.models import (
     AccessEvent,
     Dataset,
@@ -131,7 +131,9 @@ def births_in_database() -> Figure:
     unknown="No object records a source that has a tier.",
 )
 def tier_kept() -> Figure | None:
-    known = {each[0]: Source(*each) for each in Dataset.objects.values_list("id", "name", "tier")}
+    known = {
+        each[0]: SourceDataset(*each) for each in Dataset.objects.values_list("id", "name", "tier")
+    }
     heirs = [
         tier
         for tier, provenance, _ in _recorded()

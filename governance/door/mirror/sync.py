@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from governance import jobs, locks
 from governance.door.mirror.copy_to_iceberg import Copied, SyncStopped, copy
-from governance.gate.mirrors import give_table
+from governance.gate.new_tables import create_mirror_table
 from governance.models import (
     Clock,
     Dataset,
@@ -99,7 +99,7 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
     if why := obstacle(dataset):
         raise SyncStopped(why)
     if not hasattr(dataset, "binding"):
-        give_table(dataset)
+        create_mirror_table(dataset)
     with _one_moment():
         dataset = tables.get()
         window = uncopied_transactions(dataset)

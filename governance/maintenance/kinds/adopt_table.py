@@ -18,8 +18,9 @@ from governance.datasets.warehouses import warehouse_for_birth
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.routing import DatasetFacts, route
-from governance.gate.adoption import Adopted, undeclared
 from governance.gate.births import NewObject, create_object
+from governance.gate.layout import undeclared
+from governance.gate.registration import Adopted
 from governance.maintenance.base_kinds import OnTables, Ownership, occupant_of
 from governance.maintenance.disowning import DisownTable, adopted_by
 from governance.maintenance.previews import plural

@@ -12,8 +12,7 @@ from governance.access import audit
 from governance.datasets.commits import alter_table, lock_for_write
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.gate.adoption import undeclared
-from governance.gate.layout import MIB, Layout, Retention
+from governance.gate.layout import MIB, Layout, Retention, undeclared
 from governance.maintenance.base_kinds import OnTables, Ownership
 from governance.maintenance.previews import plural
 from governance.maintenance.steps import Step, run_steps

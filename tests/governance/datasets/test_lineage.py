@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
-from governance.datasets.lineage import drawing, graph
+from governance.datasets import lineage_diagram
+from governance.datasets.lineage import MAX_NODES, dependents
 from governance.models import Dataset, Privilege, ProjectFile
 from tests.support.estate import refusal
 
@@ -52,7 +53,7 @@ def test_lineage_goes_both_ways_to_the_depth_and_a_drop_lists_dependents(estate)
     assert [node["name"] for node in dropped["dependents"]] == ["report", "view"]
     after = lineage(api, report, direction="upstream")["nodes"]
     assert [node["name"] for node in after if node["dropped"]] == ["joined"]
-    assert [node.dataset for node in graph.dependents(old, actor=estate.app).nodes] == [
+    assert [node.dataset for node in dependents(old, actor=estate.app).nodes] == [
         report,
         view,
     ]
@@ -105,17 +106,17 @@ def test_queries_do_not_grow_with_the_width_and_a_wide_level_is_cut(estate):
 
     lineage(api, root)  # A token's first use is recorded.
     few, *_ = grow(1)
-    assert grow(graph.MAX_NODES - 1) == (few, graph.MAX_NODES + 1, False)
-    assert grow(1)[1:] == (graph.MAX_NODES + 1, True)
+    assert grow(MAX_NODES - 1) == (few, MAX_NODES + 1, False)
+    assert grow(1)[1:] == (MAX_NODES + 1, True)
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), unique=True))
 def test_any_graph_is_drawn_with_every_arrow_and_no_box_on_another(edges):
-    drawn = drawing.draw(range(7), edges)
+    drawn = lineage_diagram.draw(range(7), edges)
     assert len(drawn.arrows) == len(edges)
     for x, y in drawn.corners.values():
-        assert 0 <= x <= drawn.width - drawing.WIDTH
-        assert 0 <= y <= drawn.height - drawing.HEIGHT
+        assert 0 <= x <= drawn.width - lineage_diagram.WIDTH
+        assert 0 <= y <= drawn.height - lineage_diagram.HEIGHT
     for (x, y), (other_x, other_y) in combinations(drawn.corners.values(), 2):
-        assert abs(x - other_x) > drawing.WIDTH or abs(y - other_y) > drawing.HEIGHT
+        assert abs(x - other_x) > lineage_diagram.WIDTH or abs(y - other_y) > lineage_diagram.HEIGHT

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from django.test import Client
 
 from governance.datasets.drops import drop_object, undrop_object
-from governance.datasets.renames import rename_object
+from governance.datasets.placement import rename_object
 from governance.datasets.tenants import create_tenant
 from governance.door.routing_facts import dataset_facts
 from governance.gate.new_tables import sweep_new_tables

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from governance.datasets.commits import lock_for_write
 from governance.datasets.drops import drop_object, undrop_object
-from governance.datasets.renames import rename_object
+from governance.datasets.placement import rename_object
 from governance.datasets.tenants import create_tenant
 from governance.models import AccessEvent, Binding, Dataset, DatasetRow, Installation, Workspace
 from governance.refusals import EstateRefused

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from governance.datasets.lineage import SourceDataset, tier_for
 from governance.datasets.view_sql import tables_of
-from governance.gate.provenance import Source, tier_for
 from governance.refusals import Invalid
 
 TIERS = ["bronze", "silver", "gold"]
 
 
 def sources(*pairs):
-    return [Source(uuid4(), name, tier) for name, tier in pairs]
+    return [SourceDataset(uuid4(), name, tier) for name, tier in pairs]
 
 
 @pytest.mark.parametrize(

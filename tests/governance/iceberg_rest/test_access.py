@@ -10,13 +10,12 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from governance.access.explain import who_can
-from governance.access.grants import grant, revoke
+from governance.access.grants import grant, revoke, who_can
 from governance.access.principals import create_principal
 from governance.access.privileges import holds, visible_datasets
 from governance.access.tokens import revoke_token
 from governance.models import Dataset, Privilege, Schema
-from governance.vending.privileges import data_privilege
+from governance.vending.credentials import data_privilege
 from tests.governance.iceberg_rest.engine import (
     SIGNED,
     VENDED,

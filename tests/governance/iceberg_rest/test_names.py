@@ -3,7 +3,7 @@
 from copy import deepcopy
 from urllib.parse import quote
 
-from governance.access.documents import LARGEST_JSON
+from governance.access.json_bodies import MAX_JSON_BYTES
 from governance.datasets.tenants import create_catalog
 from governance.models import Dataset, Grant, Privilege, Schema
 from tests.governance.iceberg_rest.engine import (
@@ -156,5 +156,5 @@ def test_bad_input_is_refused_and_is_never_a_5xx(engine):
     assert error(engine.create("new", properties=3)) == (400, "BadRequest")
     assert error(engine.create("x" * 256)) == (400, "BadRequest")
     assert error(engine.send("GET", "/v1/nope/namespaces")) == (404, "NoSuchWarehouse")
-    assert error(engine.send("POST", f"{table()}/sign", b" " * (LARGEST_JSON + 1)))[0] == 413
+    assert error(engine.send("POST", f"{table()}/sign", b" " * (MAX_JSON_BYTES + 1)))[0] == 413
     assert error(engine.send("PUT", table(), SCHEMA)) == (405, "UnsupportedOperation")

@@ -1,6 +1,6 @@
 import orjson
 
-from governance.datasets.view_files import sweep_view_files
+from governance.datasets.views import sweep_view_files
 from governance.models import Dataset, TenantWarehouse
 from storage.objects import open_store
 from tests.governance.iceberg_rest.engine import Engine, error, ok

@@ -3,7 +3,7 @@ from pyiceberg.table import StaticTable
 
 from governance import tasks
 from governance.datasets.commits import table_of
-from governance.gate.adoption import undeclared
+from governance.gate.layout import undeclared
 from governance.models import Dataset, Finding
 from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store

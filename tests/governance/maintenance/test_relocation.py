@@ -7,8 +7,8 @@ from django.utils import timezone
 from governance import tasks
 from governance.datasets.commits import table_of
 from governance.datasets.drops import drop_object
+from governance.datasets.views import view_of
 from governance.decisions import approval
-from governance.gate.views import view_of
 from governance.maintenance import relocation
 from governance.models import Binding, Dataset, Decision, FormerLocation, Mirror, Relocation
 from storage.catalog import open_catalog_as_admin

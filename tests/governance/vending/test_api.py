@@ -1,6 +1,6 @@
 from governance.access.grants import grant
 from governance.models import Dataset, Grant, IdempotentRequest
-from governance.vending.privileges import data_privilege
+from governance.vending.credentials import data_privilege
 from storage.objects import open_store
 from tests.support.credentials import READ, WRITE, Holder, events
 from tests.support.estate import refusal, sql

@@ -1,8 +1,7 @@
 import pytest
 
 from governance.refusals import OutOfTenant
-from governance.vending.belt import Bounds, scope_within_bounds
-from governance.vending.targets import Target
+from governance.vending.belt import AccessTarget, Bounds, scope_within_bounds
 from tests.support.credentials import READ
 from tests.support.estate import sql
 
@@ -43,7 +42,7 @@ def test_tables_stay_readable_through_a_relocation_but_not_an_early_dedication(e
         names = set()
         for table in tables:
             try:
-                scope_within_bounds(Target(estate.east.id, table.binding.location), READ)
+                scope_within_bounds(AccessTarget(estate.east.id, table.binding.location), READ)
             except OutOfTenant:
                 continue
             names.add(table.name)

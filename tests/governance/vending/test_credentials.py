@@ -9,8 +9,8 @@ from django.utils import timezone
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from governance.refusals import Invalid, OutOfTenant, SigningOnly, SubstrateUnavailable
+from governance.vending.belt import AccessTarget
 from governance.vending.credentials import vend
-from governance.vending.targets import Target
 from storage.objects import open_store
 from tests.support.credentials import READ, WRITE, Holder, allowed, events
 from tests.support.estate import sql
@@ -22,7 +22,7 @@ def file_in(location):
 
 
 def test_the_store_holds_a_credential_to_its_table_and_its_privilege(estate):
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     own = file_in(target.location)
     others = [
         file_in(estate.create("neighbour").binding.location),
@@ -48,7 +48,7 @@ def test_the_store_holds_a_credential_to_its_table_and_its_privilege(estate):
 
 
 def test_each_hand_out_is_recorded_and_outlives_a_rollback(estate):
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     with transaction.atomic():
         credential = vend(target, READ, actor=estate.app)
         vend(target, READ, actor=estate.app)
@@ -63,7 +63,7 @@ def test_each_hand_out_is_recorded_and_outlives_a_rollback(estate):
 
 
 def test_without_an_event_there_is_no_credential(estate):
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     sql("ALTER TABLE access_events ADD CONSTRAINT closed CHECK (false)")
     try:
         with pytest.raises(DatabaseError):
@@ -73,7 +73,7 @@ def test_without_an_event_there_is_no_credential(estate):
 
 
 def test_a_credential_is_reused_only_for_the_same_principal_prefix_and_privilege(estate):
-    target, other = Target.of(estate.create()), Target.of(estate.create("other"))
+    target, other = AccessTarget.of(estate.create()), AccessTarget.of(estate.create("other"))
     with time_machine.travel(timezone.now(), tick=False):
         first = vend(target, READ, actor=estate.app)
         with (
@@ -91,7 +91,7 @@ def test_a_credential_is_reused_only_for_the_same_principal_prefix_and_privilege
 
 
 def test_a_credential_always_has_half_its_life_left(estate, settings):
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     settings.VENDING, settings.S3_ENDPOINT = "r2", "https://account.r2.cloudflarestorage.com"
     expiries = set()
     with time_machine.travel(timezone.now(), tick=False) as clock:
@@ -104,7 +104,7 @@ def test_a_credential_always_has_half_its_life_left(estate, settings):
 
 
 def test_the_belt_is_checked_again_when_a_credential_could_be_reused(estate):
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     vend(target, READ, actor=estate.app)
     sql("UPDATE tenant_warehouses SET key_prefix = 'elsewhere/'")
 
@@ -114,11 +114,11 @@ def test_the_belt_is_checked_again_when_a_credential_could_be_reused(estate):
 
 
 def test_what_cannot_be_minted_is_refused_with_its_cause(estate, settings, store_outage):
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     with pytest.raises(Invalid, match="Ask for"):
         vend(target, "MANAGE", actor=estate.app)
     with pytest.raises(Invalid, match="pattern"):
-        vend(Target(estate.east.id, f"{target.location}*"), READ, actor=estate.app)
+        vend(AccessTarget(estate.east.id, f"{target.location}*"), READ, actor=estate.app)
     with store_outage(), pytest.raises(SubstrateUnavailable, match="did not answer"):
         vend(target, READ, actor=estate.app)
     settings.VENDING_SECRET_ACCESS_KEY = "a-key-that-was-withdrawn"

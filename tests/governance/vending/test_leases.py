@@ -14,8 +14,7 @@ from governance.access.principals import create_principal
 from governance.datasets.namespaces import create_namespace
 from governance.models import Grant, Lease, LeasedObject, Principal
 from governance.vending import vault
-from governance.vending.leases import open_lease
-from governance.vending.renewals import keep_leases, renew
+from governance.vending.leases import open_lease, renew, sweep_leases
 from storage.objects import open_store
 from tests.support.credentials import READ, WRITE, Holder, events
 from tests.support.estate import refusal, sql
@@ -88,7 +87,7 @@ def test_the_tick_renews_before_expiry_until_the_end_date(estate, queue, setting
             queue.drain()
             clock.shift(timedelta(minutes=10))
             assert waiting()[0].expires_at - timezone.now() > timedelta(minutes=5)
-            keep_leases(timezone.now())
+            sweep_leases(timezone.now())
     lease.refresh_from_db()
     assert (lease.ending, waiting()) == ("expired", [None])
     assert 4 <= len(events()) <= 9
@@ -107,7 +106,7 @@ def test_a_lease_ends_when_a_grant_the_principal_or_an_object_goes(estate):
             holder.groups.add(group)
         ids = [table.id, dropped.id] if name == "orphaned" else [table.id]
         renew(open_lease(ids, READ, actor=holder).id)
-    keep_leases(timezone.now())
+    sweep_leases(timezone.now())
     assert all(waiting())
 
     holders["left"].groups.clear()
@@ -115,7 +114,7 @@ def test_a_lease_ends_when_a_grant_the_principal_or_an_object_goes(estate):
     Grant.objects.filter(privilege=READ, scope_id=table.id).delete()
     sql("UPDATE datasets SET status = 'deleted' WHERE name = 'dropped'")
     before_the_tick = collect(estate.api(holders["hasty"]), holders["hasty"].leases.get().id)
-    keep_leases(timezone.now())
+    sweep_leases(timezone.now())
 
     assert refusal(before_the_tick) == (410, "lease-ended")
     endings = dict(Lease.objects.values_list("holder__name", "ending"))
@@ -133,11 +132,11 @@ def test_a_grant_on_an_outer_namespace_keeps_a_lease_until_it_goes(estate):
     grant(holder, [READ], outer, actor=estate.owner)
     open_lease([estate.create("crews", schema="ops.eu").id], READ, actor=holder)
 
-    keep_leases(timezone.now())
+    sweep_leases(timezone.now())
     assert Lease.objects.get().ending == ""
 
     holder.grants.update(scope_id=catalog.schemas.get(is_default=True).id)
-    keep_leases(timezone.now())
+    sweep_leases(timezone.now())
     assert Lease.objects.get().ending == "revoked"
 
 

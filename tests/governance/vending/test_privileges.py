@@ -1,13 +1,12 @@
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from governance.access.explain import ByRole, who_can
-from governance.access.grants import grant
+from governance.access.grants import ByRole, grant, who_can
 from governance.access.principals import create_principal
 from governance.access.privileges import holds
 from governance.datasets.namespaces import create_namespace
 from governance.models import Principal, Privilege
-from governance.vending.privileges import data_privilege
+from governance.vending.credentials import data_privilege
 from tests.support.credentials import READ, WRITE
 
 

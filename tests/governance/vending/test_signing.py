@@ -11,8 +11,8 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from governance.refusals import Forbidden, Invalid, OutOfTenant
-from governance.vending.signing import sign
-from governance.vending.targets import Target
+from governance.vending.belt import AccessTarget
+from governance.vending.credentials import sign
 from storage.credentials import SignRequest
 from storage.objects import open_store
 from tests.support.credentials import READ, WRITE, events
@@ -43,7 +43,7 @@ def text(value):
 @pytest.mark.parametrize("way", ["sts", "signing"])
 def test_the_store_accepts_each_operation_that_an_engine_needs(estate, settings, way):
     settings.VENDING = way
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     s3 = keyless_client(target, estate.app, settings)
     folder = target.location.removeprefix("s3://lakehouse/") + "/data/at=10%3A00 +é/"
     a, b, c, d = ({**BUCKET, "Key": folder + name} for name in "abcd")
@@ -71,7 +71,7 @@ def test_the_store_accepts_each_operation_that_an_engine_needs(estate, settings,
 @pytest.mark.parametrize("way", ["sts", "signing"])
 def test_a_signature_serves_only_the_request_that_was_checked(estate, settings, way):
     settings.VENDING = way
-    target, store = Target.of(estate.create()), open_store()
+    target, store = AccessTarget.of(estate.create()), open_store()
     own = target.location.removeprefix("s3://lakehouse/") + "/a"
     other = own.removesuffix("/a") + "-archive/a"
     for key in (own, other):
@@ -103,7 +103,7 @@ def test_a_signature_serves_only_the_request_that_was_checked(estate, settings, 
 
 
 def test_each_refusal_to_sign_is_recorded(estate, settings):
-    target = Target.of(estate.create())
+    target = AccessTarget.of(estate.create())
     uri = f"{settings.S3_ENDPOINT}/{target.location.removeprefix('s3://')}/a"
 
     with pytest.raises(Forbidden, match="may only read"):

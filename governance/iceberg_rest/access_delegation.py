@@ -11,16 +11,14 @@ from django.utils import timezone
 
 from governance.access.privileges import holds
 from governance.iceberg_rest import lookup
-from governance.iceberg_rest.errors import NoSuchNamespace
+from governance.iceberg_rest.errors import NoSuchNamespaceException
 from governance.iceberg_rest.lookup import TABLE, ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest, answer
 from governance.models import Dataset, Drop, Privilege, StagedTable
 from governance.refusals import Forbidden, Invalid, NotFound
 from governance.vending import events
-from governance.vending.credentials import vend
-from governance.vending.privileges import data_privilege
-from governance.vending.signing import sign
-from governance.vending.targets import Target
+from governance.vending.belt import AccessTarget
+from governance.vending.credentials import data_privilege, sign, vend
 from storage.catalog import Json
 from storage.credentials import Credential, SignRequest, open_issuer
 
@@ -35,25 +33,25 @@ class AccessDelegation(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reach:
+class TableAccess:
     """A live, staged or just dropped table, and the most that the caller may do to its files."""
 
     id: UUID
-    target: Target
+    target: AccessTarget
     privilege: Privilege | None
 
     @classmethod
-    def of_table(cls, found: ResolvedTable) -> "Reach":
+    def of_table(cls, found: ResolvedTable) -> "TableAccess":
         return cls(found.id, found.target, found.data_privilege)
 
     @classmethod
-    def of_staged(cls, staged: StagedTable, call: CatalogRequest) -> "Reach":
+    def of_staged(cls, staged: StagedTable, call: CatalogRequest) -> "TableAccess":
         writes = all(holds(call.actor, each, staged.schema) for each in (Privilege.CREATE, WRITE))
-        target = Target(staged.schema.catalog.workspace_id, staged.location)
+        target = AccessTarget(staged.schema.catalog.workspace_id, staged.location)
         return cls(staged.id, target, WRITE if writes else None)
 
 
-def way_asked(
+def requested_delegation(
     call: CatalogRequest, default: AccessDelegation | None = None
 ) -> AccessDelegation | None:
     """Credentials, unless the engine asks only for signing or the installation mints none."""
@@ -63,7 +61,7 @@ def way_asked(
 
 
 def delegate(
-    call: CatalogRequest, reach: Reach, way: AccessDelegation | None
+    call: CatalogRequest, reach: TableAccess, way: AccessDelegation | None
 ) -> tuple[Json, Credential | None]:
     """The fields of a `LoadTableResult` that say how to reach the files."""
     config = open_issuer().bucket.iceberg_properties()
@@ -126,15 +124,15 @@ def staged_by(call: CatalogRequest) -> QuerySet[StagedTable]:
 def newest_staged(call: CatalogRequest) -> StagedTable | None:
     try:
         return staged_by(call).first()
-    except NoSuchNamespace:
+    except NoSuchNamespaceException:
         return None
 
 
-def _authorize(call: CatalogRequest, action: str) -> tuple[Reach, Privilege]:
+def _authorize(call: CatalogRequest, action: str) -> tuple[TableAccess, Privilege]:
     by_id = call.path.get("id")
     found = lookup.search_by_id(call, by_id) if by_id else lookup.search(call, call.name)
     if found and found.kind == TABLE:
-        reach = Reach.of_table(found)
+        reach = TableAccess.of_table(found)
         with events.refusals_recorded(reach.target, READ, actor=call.actor, action=action):
             found.readable_ref()
     elif by_id and action == "sign" and (dropped := _just_dropped(call, UUID(by_id))):
@@ -146,19 +144,19 @@ def _authorize(call: CatalogRequest, action: str) -> tuple[Reach, Privilege]:
     return reach, reach.privilege
 
 
-def _just_dropped(call: CatalogRequest, dataset_id: UUID) -> Reach | None:
+def _just_dropped(call: CatalogRequest, dataset_id: UUID) -> TableAccess | None:
     """Only for the one who dropped it, who is left what a vended credential would leave them."""
     since = timezone.now() - SIGNED_AFTER_DROP
     drops = Drop.objects.filter(actor=call.actor, catalog=call.catalog_id, dropped_at__gt=since)
     tables = Dataset.objects.with_related().filter(id=dataset_id, kind=TABLE, drop__in=drops)
     if (dataset := tables.first()) and data_privilege(call.actor, dataset) == WRITE:
-        return Reach(dataset.id, Target.of(dataset), WRITE)
+        return TableAccess(dataset.id, AccessTarget.of(dataset), WRITE)
     return None
 
 
-def _staged_reach(call: CatalogRequest, action: str) -> Reach:
+def _staged_reach(call: CatalogRequest, action: str) -> TableAccess:
     if staged := newest_staged(call):
-        return Reach.of_staged(staged, call)
+        return TableAccess.of_staged(staged, call)
     refusal = lookup.absent(call.path.get("id") or call.name, TABLE)
     _record_hidden(call, refusal, action)
     raise refusal
@@ -172,10 +170,12 @@ def _record_hidden(call: CatalogRequest, refusal: NotFound, action: str) -> None
     else:
         hidden = hidden.live().filter(schema__name=".".join(call.levels), name=call.name.name)
     if dataset := hidden.first():
-        events.record_refusal(Target.of(dataset), READ, refusal, actor=call.actor, action=action)
+        events.record_refusal(
+            AccessTarget.of(dataset), READ, refusal, actor=call.actor, action=action
+        )
 
 
-def _refuse(call: CatalogRequest, reach: Reach, action: str) -> Forbidden:
+def _refuse(call: CatalogRequest, reach: TableAccess, action: str) -> Forbidden:
     needed = READ if reach.target.dataset_id else WRITE
     refusal = Forbidden(
         f"{call.actor} does not hold {needed} on this table. "
@@ -185,6 +185,6 @@ def _refuse(call: CatalogRequest, reach: Reach, action: str) -> Forbidden:
     return refusal
 
 
-def _storage_credentials(reach: Reach, credential: Credential) -> Json:
+def _storage_credentials(reach: TableAccess, credential: Credential) -> Json:
     prefix = f"{reach.target.location.rstrip('/')}/"
     return {"storage-credentials": [{"prefix": prefix, "config": credential.iceberg_properties()}]}

@@ -3,14 +3,72 @@
 The walk stays in the object's own workspace, and stops at what the caller may not describe.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q
 
-from governance.access.privileges import describable_datasets
-from governance.models import Dataset, DatasetQuerySet, Principal
+from governance.access.privileges import describable_datasets, visible_datasets
+from governance.models import Dataset, DatasetQuerySet, Principal, Provenance, Tier
+from governance.refusals import Invalid
+
+DERIVING_PRODUCERS = frozenset({"checkpoint", "split", "join", "transform"})
+
+
+@dataclass(frozen=True)
+class SourceDataset:
+    id: UUID
+    name: str
+    tier: str | None
+    upstream: tuple[UUID, ...] = ()
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        upstream = dataset.provenance.upstream if dataset.provenance else ()
+        return cls(dataset.id, dataset.name, dataset.tier, upstream)
+
+
+def tier_of_name(name: str) -> Tier | None:
+    return next((tier for tier in Tier if name.lower().startswith(f"{tier}_")), None)
+
+
+def tier_for(name: str, explicit: str | None, sources: Iterable[SourceDataset]) -> str | None:
+    inherited = {source.tier or tier_of_name(source.name) for source in sources}
+    lowest = next((tier for tier in Tier if tier in inherited), None)
+    return explicit or lowest or tier_of_name(name)
+
+
+def provenance_for(producer: str, sources: Sequence[SourceDataset]) -> Provenance:
+    if producer in DERIVING_PRODUCERS and not sources:
+        raise Invalid(f"The output of a {producer} must name its sources.", field="provenance")
+    direct = tuple(dict.fromkeys(source.id for source in sources))
+    above = (ancestor for source in sources for ancestor in source.upstream)
+    return Provenance(producer, direct, tuple(dict.fromkeys((*direct, *above))))
+
+
+def nameable_ancestors(
+    datasets: Iterable[Dataset], *, actor: Principal
+) -> dict[UUID, dict[UUID, Dataset]]:
+    """By dataset: those in its own workspace that the reader may describe. The gate allows no
+    others, but an application may have written anything. For datasets loaded `placed`."""
+    recorded = {
+        dataset: (*provenance.sources, *provenance.upstream)
+        for dataset in datasets
+        if (provenance := dataset.provenance)
+    }
+    visible = visible_datasets(actor).select_related("project")
+    found = visible.in_bulk({each for ids in recorded.values() for each in ids})
+    return {
+        dataset.id: {
+            each: found[each]
+            for each in ids
+            if each in found and found[each].workspace_id == dataset.workspace_id
+        }
+        for dataset, ids in recorded.items()
+    }
+
 
 DIRECTIONS = ("both", "upstream", "downstream")
 DEFAULT_DEPTH = 3
@@ -33,7 +91,7 @@ class Node:
 
 
 @dataclass
-class Reach:
+class Relatives:
     """What lies in one direction."""
 
     nodes: list[Node] = field(default_factory=list)
@@ -45,8 +103,8 @@ class Reach:
 @dataclass(frozen=True)
 class Lineage:
     root: Dataset
-    upstream: Reach
-    downstream: Reach
+    upstream: Relatives
+    downstream: Relatives
     missing: int  # sources of which the index has no record at all
 
     @property
@@ -70,7 +128,7 @@ def trace(
     describable = Exists(describable_datasets(actor).filter(id=OuterRef("id")))
     tenant = Dataset.objects.filter(project__workspace=root.workspace_id)
     candidates = tenant.with_related().select_related("file").annotate(describable=describable)
-    up, down, missing = Reach(), Reach(), 0
+    up, down, missing = Relatives(), Relatives(), 0
     if direction != "downstream":
         up = _walk(root, candidates, _sources_of, range(-1, -depth - 1, -1))
         named = {s for each in (root, *(n.dataset for n in up.nodes)) for s in _sources(each)}
@@ -80,7 +138,7 @@ def trace(
     return Lineage(root, up, down, missing)
 
 
-def dependents(dataset: Dataset, *, actor: Principal) -> Reach:
+def dependents(dataset: Dataset, *, actor: Principal) -> Relatives:
     """The live objects that were made from it, directly or not."""
     reach = trace(dataset, direction="downstream", depth=MAX_DEPTH, actor=actor).downstream
     reach.nodes = [node for node in reach.nodes if not node.dropped]
@@ -91,8 +149,8 @@ def dependents(dataset: Dataset, *, actor: Principal) -> Reach:
 Step = Callable[[Collection[Dataset], DatasetQuerySet], list[Dataset]]
 
 
-def _walk(root: Dataset, candidates: DatasetQuerySet, step: Step, levels: range) -> Reach:
-    reach, seen, frontier = Reach(), {root.id}, [root]
+def _walk(root: Dataset, candidates: DatasetQuerySet, step: Step, levels: range) -> Relatives:
+    reach, seen, frontier = Relatives(), {root.id}, [root]
     for level in levels:
         found = step(frontier, candidates.exclude(id__in=seen))
         room = MAX_NODES + 1 - len(seen)

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.api.base import Input, Resource
-from governance.api.births import OPTIONAL
+from governance.api.objects import OPTIONAL
 from governance.api.openapi import CarbonSchema
 from governance.door.routing import Authority
 from governance.door.routing_snapshot import routing_snapshot

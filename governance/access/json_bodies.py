@@ -6,9 +6,9 @@ import orjson
 
 from governance.refusals import Invalid
 
-LARGEST_JSON = 16 << 20
+MAX_JSON_BYTES = 16 << 20
 # The deepest Iceberg schema that Carbon takes needs three levels for each of its fifty.
-DEEPEST_JSON = 200
+MAX_JSON_DEPTH = 200
 
 
 def read_json(body: bytes) -> Any:
@@ -18,14 +18,14 @@ def read_json(body: bytes) -> Any:
         if "depth" not in error.msg and "recursion" not in error.msg:
             raise Invalid(f"The body is not JSON: {error}.") from None
     else:
-        if body.count(b"[") + body.count(b"{") <= DEEPEST_JSON or _is_shallow(document):
+        if body.count(b"[") + body.count(b"{") <= MAX_JSON_DEPTH or _is_shallow(document):
             return document
-    raise Invalid(f"JSON nests at most {DEEPEST_JSON} deep. Send something flatter.")
+    raise Invalid(f"JSON nests at most {MAX_JSON_DEPTH} deep. Send something flatter.")
 
 
 def _is_shallow(document: Any) -> bool:
     level: list[Any] = [[document]]
-    for _ in range(DEEPEST_JSON + 1):
+    for _ in range(MAX_JSON_DEPTH + 1):
         level = [
             member
             for each in level

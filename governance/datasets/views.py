@@ -1,0 +1,196 @@
+"""Keeps a view's Iceberg metadata in the index, and copies it to the bucket afterwards."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from uuid import UUID, uuid4
+
+import orjson
+from django.db import transaction
+from django.db.models import JSONField, Q
+from django.db.models.expressions import RawSQL
+from sqlglot import Dialect
+
+from governance.access import audit
+from governance.access.privileges import require, visible_datasets
+from governance.datasets.columns import columns_of
+from governance.datasets.commits import lock_live
+from governance.datasets.lineage import SourceDataset, provenance_for
+from governance.datasets.placement import only_one
+from governance.datasets.view_sql import tables_of
+from governance.datasets.warehouses import VIEWS, warehouse_for_birth
+from governance.models import (
+    Catalog,
+    Dataset,
+    Principal,
+    Privilege,
+    ViewMetadata,
+    Workspace,
+)
+from governance.refusals import Conflict, Invalid
+from storage.catalog import Json, metadata
+from storage.catalog.metadata import views
+from storage.catalog.metadata.views import current_version, queries
+from storage.clock import now_ms
+from storage.errors import StorageError
+from storage.objects import open_store
+from storage.rows.shape import Shape
+
+MAX_PARSED_LENGTH = 1 << 20
+
+
+def query_of(view: Json) -> tuple[str, str]:
+    """The dialect and text of the SQL that Carbon goes by: DuckDB's, or else the first."""
+    written = queries(view)
+    dialect = "duckdb" if "duckdb" in written else next(iter(written))
+    return dialect, written[dialect]
+
+
+def sources_of(view: Json, catalog: Catalog, actor: Principal) -> list[Dataset] | None:
+    """None if the SQL does not parse, or reads anything unknown: half a lineage would be false."""
+    dialect, sql = query_of(view)
+    if len(sql) > MAX_PARSED_LENGTH:
+        return None
+    try:
+        names = tables_of(sql, dialect if Dialect.get(dialect) else "", only_tables=True)
+        found = [find_source(name, view, catalog, actor) for name in names]
+    except (Invalid, Conflict):
+        return None
+    return [each for each in found if each] if all(found) else None
+
+
+def find_source(name: Sequence[str], view: Json, home: Catalog, actor: Principal) -> Dataset | None:
+    """Resolves a name in the view's SQL, from the view's default namespace."""
+    # An engine calls a catalog what it likes. Only these names are taken to mean this one.
+    aliases = {"carbon", home.name.lower(), home.workspace.slug.lower()}
+    version, (*levels, table) = current_version(view), name
+    readings = []
+    if version.get("default-catalog", "carbon").lower() in aliases:
+        readings.append(levels or version["default-namespace"])
+    if len(levels) > 1 and levels[0].lower() in aliases:
+        readings.append(levels[1:])
+    schemas = Q(pk__in=[])
+    for reading in readings:
+        schemas |= Q(schema__name__iexact=".".join(reading))
+    readable = visible_datasets(actor).exclude(kind=Dataset.Kind.VOLUME)
+    readable = readable.with_related().select_related("file")
+    matches = list(readable.filter(schemas, schema__catalog=home, name__iexact=table))
+    return only_one([each for each in matches if each.name == table] or matches, ".".join(name))
+
+
+logger = logging.getLogger(__name__)
+
+
+def save_view(dataset: Dataset, document: Json, previous: str | None = None) -> ViewMetadata:
+    view = ViewMetadata(
+        dataset=dataset,
+        location=document["location"],
+        metadata_location=metadata.next_file(document, previous, uuid4()),
+        text=metadata.dump(document),
+    )
+    view.save()
+    transaction.on_commit(partial(_file, dataset.id), robust=True)
+    return view
+
+
+def sweep_view_files() -> None:
+    for dataset_id in ViewMetadata.objects.filter(filed=False).values_list("pk", flat=True):
+        _file(dataset_id)
+
+
+@transaction.atomic
+def _file(dataset_id: UUID) -> None:
+    unfiled = ViewMetadata.objects.filter(dataset=dataset_id, filed=False)
+    if view := unfiled.select_for_update().first():
+        file = view.metadata_location
+        try:
+            open_store().put(file, metadata.encode_file(view.text, file))
+        except StorageError as error:
+            logger.warning("A view's metadata file is left to the next sweep: %s", error)
+        else:
+            unfiled.update(filed=True)
+
+
+DIALECT = "duckdb"  # that of a view which was born from SQL alone
+
+
+@transaction.atomic
+def change_view(
+    dataset_id: UUID, requirements: Sequence[Json], updates: Sequence[Json], *, actor: Principal
+) -> None:
+    dataset = lock_live(dataset_id)
+    require(actor, Privilege.MANAGE, dataset)
+    view = view_of(dataset)
+    before = orjson.loads(view.text)
+    after = views.apply_view_commit(view.text, requirements, updates, now_ms=now_ms())
+    if after == before:
+        return
+    save_view(dataset, after, view.metadata_location)
+    if after["current-version-id"] != before["current-version-id"]:
+        _redefine(dataset, after, actor)
+    audit.record("altered", dataset, actor=actor, changes=[each["action"] for each in updates])
+
+
+def view_of(dataset: Dataset) -> ViewMetadata:
+    """A view that was born or changed elsewhere gets its metadata when an engine first asks."""
+    stored = ViewMetadata.objects.filter(dataset=dataset)
+    if (view := stored.first()) and _is_current(view, dataset):
+        return view
+    with transaction.atomic():
+        dataset = lock_live(dataset.id)
+        if (view := stored.first()) and _is_current(view, dataset):
+            return view
+        location = (
+            view.location if view else new_view_location(dataset.project.workspace, dataset.id)
+        )
+        document = views.new_view(
+            _request_for(dataset), uuid=dataset.id, location=location, now_ms=now_ms()
+        )
+        return save_view(dataset, document, view.metadata_location if view else None)
+
+
+def _redefine(dataset: Dataset, view: Json, actor: Principal) -> None:
+    assert dataset.schema
+    recorded: Json = {}
+    if (found := sources_of(view, dataset.schema.catalog, actor)) is not None:
+        recorded = provenance_for("view", [SourceDataset.of(each) for each in found]).as_metadata()
+    Dataset.objects.filter(id=dataset.id).update(
+        view_definition=definition_of(view),
+        shape=columns_of(views.view_schema(view)),
+        # Other writers own the rest of this JSON.
+        metadata=RawSQL(
+            "(metadata - 'provenance') || %s::jsonb",
+            [orjson.dumps(recorded).decode()],
+            output_field=JSONField(),
+        ),
+    )
+
+
+def definition_of(view: Json) -> str:
+    queries = views.queries(view)
+    return queries.get(DIALECT) or next(iter(queries.values()))
+
+
+def _is_current(view: ViewMetadata, dataset: Dataset) -> bool:
+    return dataset.view_definition == definition_of(orjson.loads(view.text))
+
+
+def _request_for(dataset: Dataset) -> Json:
+    assert dataset.schema
+    shape = Shape.from_json(dataset.shape) if dataset.shape else Shape(())
+    return {
+        "schema": shape.iceberg_json(),
+        "view-version": {
+            "version-id": 1,
+            "timestamp-ms": now_ms(),
+            "default-namespace": dataset.schema.name.split("."),
+            "representations": [
+                {"type": "sql", "sql": dataset.view_definition, "dialect": DIALECT}
+            ],
+        },
+    }
+
+
+def new_view_location(workspace: Workspace, dataset_id: UUID) -> str:
+    prefix = warehouse_for_birth(workspace).key_prefix
+    return open_store().location(f"{prefix}{VIEWS}/{dataset_id}")
