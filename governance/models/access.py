@@ -1,13 +1,15 @@
-"""Who may do what."""
+"""Principals, with their identities, grants, API tokens and leases on credentials."""
 
 from datetime import timedelta
 from typing import Any, ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
 from governance.models.base import LOOSE, Clock, Identified
+from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 
 
@@ -141,3 +143,61 @@ class IdempotentRequest(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class Identity(models.Model):
+    """An issuer and a subject. A name or an address can be reused, and so identifies nobody."""
+
+    principal = models.OneToOneField(Principal, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+    groups = ArrayField(
+        models.TextField(), default=list, help_text="Carbon's groups that the provider put it in."
+    )
+    asserted_at = models.DateTimeField(help_text="When the newest token seen was issued.")
+
+    class Meta:
+        verbose_name_plural = "identities"
+        constraints = [models.UniqueConstraint(name="one_identity", fields=["issuer", "subject"])]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
+
+
+class Lease(Identified):
+    LONGEST = timedelta(days=30)
+    MAX_OBJECTS = 100
+
+    class Ending(models.TextChoices):
+        RELEASED = "released", "its holder ended it"
+        EXPIRED = "expired", "its end date passed"
+        REVOKED = "revoked", "its holder, a grant or one of its objects is gone"
+
+    holder = models.ForeignKey(Principal, models.CASCADE, related_name="leases")
+    privilege = models.TextField(choices=Privilege)
+    created_at = models.DateTimeField(db_default=Clock())
+    ends_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    ending = models.TextField(choices=Ending, blank=True)
+
+    class Meta:
+        indexes = [models.Index(name="live_leases", fields=["ends_at"], condition=Q(ended_at=None))]
+
+    def __str__(self) -> str:
+        return f"{self.privilege} for {self.holder}"
+
+
+class LeasedObject(models.Model):
+    lease = models.ForeignKey(Lease, models.CASCADE, related_name="leased")
+    dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
+    ciphertext = models.TextField(blank=True, help_text="The waiting credential, encrypted.")
+    expires_at = models.DateTimeField(null=True)
+    renew_at = models.DateTimeField(db_default=Clock())
+    problem = models.TextField(blank=True, help_text="Why the last renewal failed.")
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(name="leased_once", fields=["lease", "dataset"])]
+
+    def __str__(self) -> str:
+        return str(self.dataset_id)

@@ -1,3 +1,5 @@
+"""The fields, base class and triggers that the models share."""
+
 import uuid
 from typing import Any
 

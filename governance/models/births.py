@@ -1,4 +1,4 @@
-"""What the gate keeps: where an object's bytes are, and the intents that survive a crash."""
+"""Births, the binding of a dataset to its table, and records of work that a crash may cut short."""
 
 from typing import Self
 

@@ -1,4 +1,4 @@
-"""Evidence about ports, and the canaries that are judged on it."""
+"""Canaries, and the observed reads and replays that they are judged on."""
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -17,7 +17,7 @@ class Observation(models.Model):
     class Outcome(models.TextChoices):
         UNJUDGED = "unjudged"
         AGREES = "agrees", "Both routes agree"
-        MENDS = "mends", "The column mends an exposed pair"
+        MENDS = "mends", "The column fixes an exposed pair"
         MATCH = "match", "Both sides hold the same rows"
         LAGS = "lags", "The mirror lags, so its sides were not compared"
         MISMATCH = "mismatch", "The sides differ"

@@ -1,3 +1,5 @@
+"""Decisions, their comments, and the rows that a decision has set aside."""
+
 from functools import cached_property
 
 import pgtrigger

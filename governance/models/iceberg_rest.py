@@ -1,4 +1,4 @@
-"""What the Iceberg REST face keeps beside the estate's schemas and datasets."""
+"""Nested namespaces, staged tables, view metadata and drops: what the estate has no place for."""
 
 from datetime import timedelta
 

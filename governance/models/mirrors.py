@@ -1,4 +1,4 @@
-"""What Carbon keeps in order to copy a mirror's writes incrementally."""
+"""Sync requests, and the state from which a mirror is copied incrementally."""
 
 from django.db import models
 
@@ -21,7 +21,7 @@ class SyncRequest(models.Model):
 
 
 class Mirror(models.Model):
-    """How Carbon's last verified sync left the table. Only from there can it go on in steps."""
+    """How Carbon's last verified sync left the table. An incremental sync starts here."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="mirror", **LOOSE)
     snapshot_id = models.BigIntegerField(null=True)

@@ -1,4 +1,4 @@
-"""The outbox: what owners are to be told, and how far each destination has got."""
+"""Notices to owners, and their delivery to each destination."""
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models

@@ -1,4 +1,4 @@
-"""The state of the installation itself: what is running, and whether it came from a backup."""
+"""Heartbeats of the installation's processes, and its restores from a backup."""
 
 from datetime import datetime, timedelta
 from typing import Self
@@ -56,7 +56,7 @@ class RestoreQuerySet(models.QuerySet["Restore"]):
 class Restore(Identified):
     """The database went back in time, and the bucket may not have.
 
-    Until an owner settles it, what looks like litter may be the only copy of later writes.
+    Until an owner settles it, what looks like garbage may be the only copy of later writes.
     """
 
     at = models.DateTimeField(db_default=Clock())

@@ -1,4 +1,4 @@
-"""What the SQL gateway keeps: its history, its evidence, and each table's engine. Never a row."""
+"""The SQL gateway's history, its comparisons of engines, and each table's engine. Never a row."""
 
 from datetime import timedelta
 

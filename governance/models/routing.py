@@ -1,4 +1,4 @@
-"""What decides a route: the installation's phase, its ports, and the estate's flags."""
+"""The installation's phase, its ports and the estate's flags, which together route a read."""
 
 from django.db import models
 from django.db.models import Q

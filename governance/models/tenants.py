@@ -20,7 +20,7 @@ class Workspace(Identified):
 
 
 class TenantWarehouse(Identified):
-    """The registry: what the index believes about a tenant's warehouse. The catalog may differ."""
+    """The registry: what the database says about a tenant's warehouse. The catalog may differ."""
 
     workspace = models.OneToOneField(Workspace, related_name="registry", **LOOSE)
     warehouse_id = models.UUIDField()

@@ -1,4 +1,4 @@
-"""What the measured programmes rest on, and their figures over time."""
+"""What milestones are measured from, and their figures over time."""
 
 from django.db import connection, models
 

@@ -1,4 +1,4 @@
-"""Records that only grow: what was changed, and who was handed a key."""
+"""The audit log, access events, and what services report about their storage keys."""
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
