@@ -14,7 +14,7 @@ from governance.models.access import (
     Privilege,
     Role,
 )
-from governance.models.audit import AccessEvent, AuditRecord, ReportedKey
+from governance.models.audit import AccessEvent, AuditRecord, EstateMessage, ReportedKey
 from governance.models.base import Clock
 from governance.models.births import Binding, Birth, PendingCommit, PendingTable, Stamp
 from governance.models.canaries import Canary, MovedMirror, Observation, Replay

@@ -7,16 +7,18 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.base import LOOSE, Clock, Identified
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
+from storage import messages
 
 
 class Role(models.TextChoices):
-    OWNER = "owner"
-    OPERATOR = "operator"
-    VIEWER = "viewer"
+    OWNER = "owner", _("Owner")
+    OPERATOR = "operator", _("Operator")
+    VIEWER = "viewer", _("Viewer")
 
 
 class Privilege(models.TextChoices):
@@ -31,10 +33,10 @@ class Principal(Identified, AbstractBaseUser):
     """A person, a group or a service. There is no superuser."""
 
     class Kind(models.TextChoices):
-        PERSON = "person"
-        GROUP = "group"
-        SERVICE = "service"
-        SYSTEM = "system"
+        PERSON = "person", _("Person")
+        GROUP = "group", _("Group")
+        SERVICE = "service", _("Service")
+        SYSTEM = "system", _("System")
 
     name = models.CharField(max_length=150, unique=True)
     kind = models.TextField(choices=Kind)
@@ -89,10 +91,10 @@ class Grant(Identified):
     """A privilege on a workspace, catalog, schema or object, inherited downward."""
 
     class Scope(models.TextChoices):
-        WORKSPACE = "workspace"
-        CATALOG = "catalog"
-        SCHEMA = "schema"
-        DATASET = "dataset"
+        WORKSPACE = "workspace", _("Workspace")
+        CATALOG = "catalog", _("Catalog")
+        SCHEMA = "schema", _("Schema")
+        DATASET = "dataset", _("Dataset")
 
     principal = models.ForeignKey(Principal, models.CASCADE, related_name="grants")
     privilege = models.TextField(choices=Privilege)
@@ -107,7 +109,9 @@ class Grant(Identified):
         ]
 
     def __str__(self) -> str:
-        return f"{self.privilege} to {self.principal}"
+        return messages._("{privilege} to {who}").format(
+            privilege=self.privilege, who=self.principal
+        )
 
 
 class ApiToken(Identified):
@@ -122,7 +126,7 @@ class ApiToken(Identified):
         verbose_name = "API token"
 
     def __str__(self) -> str:
-        return f"{self.name} of {self.principal}"
+        return messages._("{token} of {who}").format(token=self.name, who=self.principal)
 
 
 class IdempotentRequest(models.Model):
@@ -169,9 +173,9 @@ class Lease(Identified):
     MAX_OBJECTS = 100
 
     class Ending(models.TextChoices):
-        RELEASED = "released", "its holder ended it"
-        EXPIRED = "expired", "its end date passed"
-        REVOKED = "revoked", "its holder, a grant or one of its objects is gone"
+        RELEASED = "released", _("its holder ended it")
+        EXPIRED = "expired", _("its end date passed")
+        REVOKED = "revoked", _("its holder, a grant or one of its objects is gone")
 
     holder = models.ForeignKey(Principal, models.CASCADE, related_name="leases")
     privilege = models.TextField(choices=Privilege)

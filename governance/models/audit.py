@@ -1,10 +1,20 @@
 """The audit log, access events, and what services report about their storage keys."""
 
+from uuid import NAMESPACE_OID, uuid5
+
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified, append_only
+from governance.models.base import (
+    LOOSE,
+    Clock,
+    Identified,
+    MessageField,
+    MessageJSONField,
+    append_only,
+)
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 
@@ -15,8 +25,8 @@ class AuditRecord(Identified):
     action = models.TextField()
     subject_type = models.TextField()
     subject_id = models.TextField()
-    subject = models.TextField(help_text="The subject's name at the time.")
-    detail = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    subject = MessageField(help_text="The subject's name at the time.")
+    detail = MessageJSONField(default=dict, encoder=DjangoJSONEncoder)
 
     class Meta:
         indexes = [models.Index(name="audit_timeline", fields=["subject_id", "at"])]
@@ -48,13 +58,36 @@ class AccessEvent(Identified):
         return f"{self.action} for {self.principal}"
 
 
+class EstateMessage(models.Model):
+    """A message that Carbon wrote in an estate's table, which holds only its English."""
+
+    id = models.UUIDField(primary_key=True, help_text="A hash of the English.")
+    text = MessageField()
+    at = models.DateTimeField(auto_now=True, db_index=True)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @classmethod
+    def keep(cls, text: str, using: str = "default") -> None:
+        row = cls(uuid5(NAMESPACE_OID, text), text)
+        cls.objects.using(using).bulk_create(
+            [row], update_conflicts=True, unique_fields=["id"], update_fields=["text", "at"]
+        )
+
+    @classmethod
+    def find(cls, english: str) -> str:
+        """The message, or the same text if another writer wrote it."""
+        return str(cls.objects.filter(id=uuid5(NAMESPACE_OID, english)).first() or english)
+
+
 class ReportedKey(Identified):
     """What a service last said about the storage key that it holds. Never the secret."""
 
     class Scope(models.TextChoices):
-        BUCKET = "bucket"
-        PREFIX = "prefix"
-        UNKNOWN = "unknown"
+        BUCKET = "bucket", _("Bucket")
+        PREFIX = "prefix", _("Prefix")
+        UNKNOWN = "unknown", _("Unknown")
 
     service = models.TextField(unique=True)
     fingerprint = models.TextField()

@@ -6,6 +6,9 @@ from typing import Any
 import pgtrigger
 from django.db import models
 from django.db.models import Func
+from django.db.models.lookups import BuiltinLookup
+
+from storage.messages import SEPARATOR, pack, unpack
 
 
 class Clock(Func):
@@ -14,6 +17,38 @@ class Clock(Func):
     template = "clock_timestamp()"
     output_field = models.DateTimeField()
     allowed_default = True
+
+
+class MessageField(models.TextField[str, str]):
+    """Text that may be a message. Its id and params are stored after the English."""
+
+    def get_db_prep_save(self, value: Any, connection: Any) -> Any:
+        return super().get_db_prep_save(pack(value), connection)
+
+    def from_db_value(self, value: str | None, *context: Any) -> Any:
+        return unpack(value)
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        """Django's lookups see the English alone. Those in a trigger's condition see it all."""
+        lookup = super().get_lookup(lookup_name)
+        if lookup and issubclass(lookup, BuiltinLookup):
+            return lambda stored, wanted: lookup(English(stored), wanted)
+        return lookup
+
+
+class English(Func):
+    template = f"split_part(%(expressions)s, chr({ord(SEPARATOR)}), 1)"
+    output_field = models.TextField()
+
+
+class MessageJSONField(models.JSONField[Any, Any]):
+    """JSON in which any string may be a message, stored as in a `MessageField`."""
+
+    def get_db_prep_save(self, value: Any, connection: Any) -> Any:
+        return super().get_db_prep_save(pack(value), connection)
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        return unpack(super().from_db_value(value, expression, connection))
 
 
 class Identified(models.Model):

@@ -3,31 +3,33 @@
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, Clock, Identified, MessageField
 from governance.models.census import Census
 from governance.models.datasets import Dataset, Substrate
 from governance.models.decisions import Decision
+from storage import messages
 
 
 class Observation(models.Model):
     """One read through a port. The door or the application records it, and the worker judges it."""
 
     class Outcome(models.TextChoices):
-        UNJUDGED = "unjudged"
-        AGREES = "agrees", "Both routes agree"
-        MENDS = "mends", "The column fixes an exposed pair"
-        MATCH = "match", "Both sides hold the same rows"
-        LAGS = "lags", "The mirror lags, so its sides were not compared"
-        MISMATCH = "mismatch", "The sides differ"
-        DISCREPANCY = "discrepancy", "The column disagrees with the seal or the table"
-        ERROR = "error"
+        UNJUDGED = "unjudged", _("Unjudged")
+        AGREES = "agrees", _("Both routes agree")
+        MENDS = "mends", _("The column fixes an exposed pair")
+        MATCH = "match", _("Both sides hold the same rows")
+        LAGS = "lags", _("The mirror lags, so its sides were not compared")
+        MISMATCH = "mismatch", _("The sides differ")
+        DISCREPANCY = "discrepancy", _("The column disagrees with the seal or the table")
+        ERROR = "error", _("Error")
 
     class Source(models.TextChoices):
-        TRAFFIC = "traffic"
-        REPLAY = "replay"
-        APPLICATION = "application"
+        TRAFFIC = "traffic", _("Traffic")
+        REPLAY = "replay", _("Replay")
+        APPLICATION = "application", _("Application")
 
     at = models.DateTimeField(db_default=Clock(), db_index=True)
     port = models.TextField()
@@ -40,7 +42,7 @@ class Observation(models.Model):
     postgres_seconds = models.FloatField(null=True)
     iceberg_seconds = models.FloatField(null=True)
     outcome = models.TextField(choices=Outcome, default=Outcome.UNJUDGED)
-    detail = models.TextField(blank=True)
+    detail = MessageField(blank=True)
     # Of a read that the application made by itself.
     reporter = models.ForeignKey(
         Principal, models.PROTECT, null=True, related_name="+", db_index=False
@@ -78,25 +80,25 @@ class Replay(Identified):
     errors = models.PositiveIntegerField(default=0)
 
     def __str__(self) -> str:
-        return f"Replay of {self.port}"
+        return messages._("Replay of {port}").format(port=self.port)
 
 
 class Canary(Identified):
     class Moves(models.TextChoices):
-        AUTHORITY = "authority"
-        MODE = "mode"
+        AUTHORITY = "authority", _("Authority")
+        MODE = "mode", _("Mode")
 
     class State(models.TextChoices):
-        RUNNING = "running"
-        PASSED = "passed"
-        HELD = "held"
-        ROLLED_BACK = "rolled-back"
-        STOPPED = "stopped"
+        RUNNING = "running", _("Running")
+        PASSED = "passed", _("Passed")
+        HELD = "held", _("Held")
+        ROLLED_BACK = "rolled-back", _("Rolled back")
+        STOPPED = "stopped", _("Stopped")
 
     class Verdict(models.TextChoices):
-        PASS = "pass"
-        FAIL = "fail"
-        INCONCLUSIVE = "inconclusive"
+        PASS = "pass", _("Pass")
+        FAIL = "fail", _("Fail")
+        INCONCLUSIVE = "inconclusive", _("Inconclusive")
 
     port = models.TextField()
     moves = models.TextField(choices=Moves)
@@ -105,7 +107,7 @@ class Canary(Identified):
     share = models.PositiveSmallIntegerField(help_text="The step that it is at, in per cent.")
     state = models.TextField(choices=State, default=State.RUNNING)
     verdict = models.TextField(choices=Verdict, default=Verdict.INCONCLUSIVE)
-    because = models.TextField(blank=True)
+    because = MessageField(blank=True)
     started_at = models.DateTimeField(db_default=Clock())
     stepped_at = models.DateTimeField(db_default=Clock())
 
@@ -118,7 +120,8 @@ class Canary(Identified):
         ]
 
     def __str__(self) -> str:
-        return f"{self.moves} canary of {self.port}"
+        moves = messages._(self.moves)
+        return messages._("{moves} canary of {port}").format(moves=moves, port=self.port)
 
 
 class MovedMirror(models.Model):

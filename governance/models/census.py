@@ -7,21 +7,23 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import Case, F, Q, Value, When
 from django.db.models.functions import Left
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, Clock, Identified, MessageField, MessageJSONField
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
+from storage import messages
 
 
 class Severity(models.TextChoices):
     """Least serious first."""
 
-    INFO = "info"
-    LOW = "low"
-    MEDIUM = "medium"
-    HIGH = "high"
-    CRITICAL = "critical"
+    INFO = "info", _("Info")
+    LOW = "low", _("Low")
+    MEDIUM = "medium", _("Medium")
+    HIGH = "high", _("High")
+    CRITICAL = "critical", _("Critical")
 
     @classmethod
     def worst_first(cls, severity: str) -> int:
@@ -41,16 +43,16 @@ class CensusQuerySet(models.QuerySet["Census"]):
 
 class Census(Identified):
     class State(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        COMPLETE = "complete"
-        PARTIAL = "partial"
-        FAILED = "failed"
+        QUEUED = "queued", _("Queued")
+        RUNNING = "running", _("Running")
+        COMPLETE = "complete", _("Complete")
+        PARTIAL = "partial", _("Partial")
+        FAILED = "failed", _("Failed")
 
     class Trigger(models.TextChoices):
-        SCHEDULE = "schedule"
-        REQUEST = "request"
-        DECISION = "decision"
+        SCHEDULE = "schedule", _("Schedule")
+        REQUEST = "request", _("Request")
+        DECISION = "decision", _("Decision")
 
     UNFINISHED = (State.QUEUED, State.RUNNING)
 
@@ -61,16 +63,16 @@ class Census(Identified):
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
     progressed_at = models.DateTimeField(null=True)
-    outages = models.JSONField(default=dict, help_text="Planes that could not be reached, and why.")
+    outages = MessageJSONField(default=dict, help_text="Planes that could not be reached, and why.")
     attempts = models.PositiveSmallIntegerField(default=0)
-    step = models.TextField(blank=True)
+    step = MessageField(blank=True)
     steps_done = models.PositiveIntegerField(default=0)
     steps = models.PositiveIntegerField(default=0)
     counts = models.JSONField(default=dict, help_text="Findings seen by kind; null if unknown.")
     seen = models.JSONField(default=dict, help_text="The same, counting only what could be read.")
     figures = models.JSONField(default=dict)
-    unknowns = models.JSONField(default=list, help_text="What could not be read, and why.")
-    error = models.TextField(blank=True)
+    unknowns = MessageJSONField(default=list, help_text="What could not be read, and why.")
+    error = MessageField(blank=True)
 
     objects = CensusQuerySet.as_manager()
 
@@ -78,7 +80,7 @@ class Census(Identified):
         verbose_name_plural = "censuses"
 
     def __str__(self) -> str:
-        return f"Census of {self.requested_at:%Y-%m-%d %H:%M:%S}"
+        return messages._("Census of {at:%Y-%m-%d %H:%M:%S}").format(at=self.requested_at)
 
     @property
     def read_every_plane(self) -> bool:
@@ -113,17 +115,21 @@ class FindingManager(models.Manager["Finding"]):
 
 class Finding(Identified):
     class State(models.TextChoices):
-        OPEN = "open"
-        ACCEPTED = "accepted"
-        CLOSED = "closed"
+        OPEN = "open", _("Open")
+        ACCEPTED = "accepted", _("Accepted")
+        CLOSED = "closed", _("Closed")
 
-    kind = models.TextField()
+    kind = models.TextField(_("kind"))
     key = models.TextField(help_text="Identifies the subject from one census to the next.")
-    subject = models.TextField()
-    workspace = models.ForeignKey(Workspace, null=True, related_name="findings", **LOOSE)
-    dataset = models.ForeignKey(Dataset, null=True, related_name="findings", **LOOSE)
-    severity = models.TextField(choices=Severity)
-    summary = models.TextField()
+    subject = models.TextField(_("subject"))
+    workspace = models.ForeignKey(
+        Workspace, verbose_name=_("tenant"), null=True, related_name="findings", **LOOSE
+    )
+    dataset = models.ForeignKey(
+        Dataset, verbose_name=_("dataset"), null=True, related_name="findings", **LOOSE
+    )
+    severity = models.TextField(_("severity"), choices=Severity)
+    summary = MessageField(_("summary"))
     evidence = models.JSONField(encoder=DjangoJSONEncoder, help_text="Facts by plane.")
     members = ArrayField(
         models.BigIntegerField(),
@@ -132,19 +138,24 @@ class Finding(Identified):
         help_text="A hash of each stray object or lost file that it stands for.",
     )
 
-    state = models.TextField(choices=State, default=State.OPEN)
-    first_seen = models.DateTimeField()
-    last_seen = models.DateTimeField()
-    closed_at = models.DateTimeField(null=True)
-    reopened = models.PositiveIntegerField(default=0, help_text="How often it has come back.")
+    state = models.TextField(_("state"), choices=State, default=State.OPEN)
+    first_seen = models.DateTimeField(_("first seen"))
+    last_seen = models.DateTimeField(_("last seen"))
+    closed_at = models.DateTimeField(_("closed at"), null=True)
+    reopened = models.PositiveIntegerField(
+        _("reopened"), default=0, help_text="How often it has come back."
+    )
 
-    accepted_by = models.ForeignKey(Principal, models.PROTECT, null=True, related_name="+")
-    accepted_reason = models.TextField(blank=True)
-    accepted_until = models.DateTimeField(null=True)
+    accepted_by = models.ForeignKey(
+        Principal, models.PROTECT, verbose_name=_("accepted by"), null=True, related_name="+"
+    )
+    accepted_reason = models.TextField(_("accepted reason"), blank=True)
+    accepted_until = models.DateTimeField(_("accepted until"), null=True)
 
     objects = FindingManager.from_queryset(FindingQuerySet)()
 
     class Meta:
+        verbose_name, verbose_name_plural = _("finding"), _("findings")
         indexes = [
             models.Index(name="findings_by_state", fields=["state", "kind", "severity"]),
             models.Index(name="findings_by_tenant", fields=["workspace", "state"]),
@@ -166,22 +177,22 @@ class CensusPart(models.Model):
     """A share of a running census. Whoever holds its lock is working on it."""
 
     class Scope(models.TextChoices):
-        TABLES = "tables"
-        ESTATE = "estate"
-        PREFIX = "prefix"
+        TABLES = "tables", _("Tables")
+        ESTATE = "estate", _("Estate")
+        PREFIX = "prefix", _("Prefix")
 
     census = models.ForeignKey(Census, models.CASCADE, related_name="parts")
     scope = models.TextField(choices=Scope)
     share = models.JSONField()
     attempts = models.PositiveSmallIntegerField(default=0)
-    result = models.JSONField(null=True)
+    result = MessageJSONField(null=True)
 
     def __str__(self) -> str:
         return f"{self.scope} {self.pk}"
 
 
 class Manifest(models.Model):
-    """The files that a manifest or a manifest list names. Neither ever changes, so each is read once."""
+    """The files in a manifest or a manifest list. Neither ever changes, so each is read once."""
 
     table = models.TextField(help_text="The location of the table that it was read for.")
     location = models.TextField()
@@ -205,7 +216,7 @@ class RowCheck(models.Model):
     dataset = models.ForeignKey(Dataset, related_name="+", db_index=False, **LOOSE)
     kind = models.TextField()
     basis = models.TextField()
-    sighting = models.JSONField(null=True)
+    sighting = MessageJSONField(null=True)
     checked_at = models.DateTimeField()
 
     class Meta:
@@ -228,15 +239,15 @@ class Usage(models.Model):
     """What the bucket, a prefix, a tenant or a table held at one census. Null is unknown."""
 
     class Level(models.TextChoices):
-        BUCKET = "bucket"
-        PREFIX = "prefix"
-        TENANT = "tenant"
-        TABLE = "table"
+        BUCKET = "bucket", _("Bucket")
+        PREFIX = "prefix", _("Prefix")
+        TENANT = "tenant", _("Tenant")
+        TABLE = "table", _("Table")
 
     census = models.ForeignKey(Census, models.CASCADE, related_name="usage", db_index=False)
     level = models.TextField(choices=Level)
     key = models.TextField(help_text="Identifies the subject from one census to the next.")
-    name = models.TextField()
+    name = MessageField()
     prefix = models.TextField(blank=True, help_text="That of the warehouse which holds a table.")
     workspace = models.ForeignKey(Workspace, null=True, related_name="+", db_index=False, **LOOSE)
     dataset = models.ForeignKey(Dataset, null=True, related_name="+", **LOOSE)

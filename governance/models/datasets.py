@@ -10,6 +10,7 @@ from django.db.models import Case, Exists, F, OuterRef, Q, Subquery, When
 from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce, Greatest, Now
 from django.db.models.lookups import Exact
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.base import LOOSE, Clock, Identified
 from governance.models.tenants import Project, ProjectFile, Schema
@@ -122,30 +123,34 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
 
 class Dataset(Identified):
     class Kind(models.TextChoices):
-        TABLE = "table"
-        VIEW = "view"
-        VOLUME = "volume"
+        TABLE = "table", _("Table")
+        VIEW = "view", _("View")
+        VOLUME = "volume", _("Volume")
 
     class Status(models.TextChoices):
-        ACTIVE = "active"
-        DELETED = "deleted"
+        ACTIVE = "active", _("Active")
+        DELETED = "deleted", _("Deleted")
 
-    project = models.ForeignKey(Project, related_name="datasets", **LOOSE)
-    file = models.ForeignKey(
-        ProjectFile, null=True, related_name="+", verbose_name="satellite", **LOOSE
+    project = models.ForeignKey(
+        Project, verbose_name=_("project"), related_name="datasets", **LOOSE
     )
-    schema = models.ForeignKey(Schema, null=True, related_name="datasets", **LOOSE)
-    name = models.TextField()
-    kind = models.TextField(choices=Kind, db_default=Kind.TABLE)
-    tier = models.TextField(choices=Tier, null=True)  # noqa: DJ001 - the estate's own column
+    file = models.ForeignKey(
+        ProjectFile, null=True, related_name="+", verbose_name=_("satellite"), **LOOSE
+    )
+    schema = models.ForeignKey(
+        Schema, verbose_name=_("schema"), null=True, related_name="datasets", **LOOSE
+    )
+    name = models.TextField(_("name"))
+    kind = models.TextField(_("kind"), choices=Kind, db_default=Kind.TABLE)
+    tier = models.TextField(_("tier"), choices=Tier, null=True)  # noqa: DJ001 - the estate's own column
     shape = models.JSONField(db_column="schema", null=True)
     view_definition = models.TextField(null=True)  # noqa: DJ001 - the estate's own column
     metadata = models.JSONField(db_default={})
-    row_count = models.BigIntegerField(null=True)
-    size_bytes = models.BigIntegerField(null=True)
-    status = models.TextField(choices=Status, db_default=Status.ACTIVE)
-    storage_backend = models.TextField("substrate", choices=Substrate, db_default="postgres")
-    created_at = models.DateTimeField(db_default=Now())
+    row_count = models.BigIntegerField(_("rows"), null=True)
+    size_bytes = models.BigIntegerField(_("size"), null=True)
+    status = models.TextField(_("status"), choices=Status, db_default=Status.ACTIVE)
+    storage_backend = models.TextField(_("substrate"), choices=Substrate, db_default="postgres")
+    created_at = models.DateTimeField(_("created at"), db_default=Now())
 
     objects = DatasetQuerySet.as_manager()
 
@@ -156,6 +161,7 @@ class Dataset(Identified):
         claims_identity: bool | None
 
     class Meta:
+        verbose_name, verbose_name_plural = _("dataset"), _("datasets")
         managed = False
         db_table = "datasets"
 
@@ -241,22 +247,24 @@ def _from_subquery(dataset: UUID | OuterRef, depth: int) -> Any:
 
 class DatasetTransaction(Identified):
     class Status(models.TextChoices):
-        OPEN = "open"
-        COMMITTED = "committed"
-        ABORTED = "aborted"
+        OPEN = "open", _("Open")
+        COMMITTED = "committed", _("Committed")
+        ABORTED = "aborted", _("Aborted")
 
-    dataset = models.ForeignKey(Dataset, related_name="transactions", **LOOSE)
-    status = models.TextField(choices=Status)
-    committed_at = models.DateTimeField(null=True)
+    dataset = models.ForeignKey(
+        Dataset, verbose_name=_("dataset"), related_name="transactions", **LOOSE
+    )
+    status = models.TextField(_("status"), choices=Status)
+    committed_at = models.DateTimeField(_("committed at"), null=True)
     metadata = models.JSONField(db_default={})
-    created_at = models.DateTimeField(db_default=Clock())
+    created_at = models.DateTimeField(_("created at"), db_default=Clock())
 
     objects = TransactionQuerySet.as_manager()
 
     class Meta:
+        verbose_name, verbose_name_plural = _("transaction"), _("transactions")
         managed = False
         db_table = "dataset_transactions"
-        verbose_name = "transaction"
 
     def __str__(self) -> str:
         return str(self.id)
@@ -278,22 +286,24 @@ class DatasetRow(Identified):
 
 class SyncLog(Identified):
     class Status(models.TextChoices):
-        PENDING = "pending"
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
+        PENDING = "pending", _("Pending")
+        SUCCEEDED = "succeeded", _("Succeeded")
+        FAILED = "failed", _("Failed")
 
-    dataset = models.ForeignKey(Dataset, related_name="syncs", **LOOSE)
-    transaction = models.ForeignKey(DatasetTransaction, related_name="syncs", **LOOSE)
-    status = models.TextField(choices=Status)
-    has_identity = models.BooleanField(db_default=False)
-    error = models.TextField(null=True)  # noqa: DJ001 - the estate's own column
-    started_at = models.DateTimeField(db_default=Clock())
-    finished_at = models.DateTimeField(null=True)
+    dataset = models.ForeignKey(Dataset, verbose_name=_("dataset"), related_name="syncs", **LOOSE)
+    transaction = models.ForeignKey(
+        DatasetTransaction, verbose_name=_("transaction"), related_name="syncs", **LOOSE
+    )
+    status = models.TextField(_("status"), choices=Status)
+    has_identity = models.BooleanField(_("has identity"), db_default=False)
+    error = models.TextField(_("error"), null=True)  # noqa: DJ001 - the estate's own column
+    started_at = models.DateTimeField(_("started at"), db_default=Clock())
+    finished_at = models.DateTimeField(_("finished at"), null=True)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("sync"), _("syncs")
         managed = False
         db_table = "iceberg_sync_log"
-        verbose_name = "sync"
 
     def __str__(self) -> str:
         return str(self.id)

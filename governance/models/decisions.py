@@ -6,9 +6,17 @@ import pgtrigger
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import F, Q
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified, append_only
+from governance.models.base import (
+    LOOSE,
+    Clock,
+    Identified,
+    MessageField,
+    MessageJSONField,
+    append_only,
+)
 from governance.models.datasets import Dataset
 
 PROPOSAL = ["kind", "params", "title", "reason", "guards", "preview", "proposer", "proposed_at"]
@@ -16,45 +24,52 @@ PROPOSAL = ["kind", "params", "title", "reason", "guards", "preview", "proposer"
 
 class Decision(Identified):
     class State(models.TextChoices):
-        PENDING = "pending"
-        SCHEDULED = "scheduled"
-        APPLYING = "applying"
-        APPLIED = "applied"
-        FAILED = "failed"
-        REJECTED = "rejected"
-        CANCELLED = "cancelled"
-        STALE = "stale"
+        PENDING = "pending", _("Pending")
+        SCHEDULED = "scheduled", _("Scheduled")
+        APPLYING = "applying", _("Applying")
+        APPLIED = "applied", _("Applied")
+        FAILED = "failed", _("Failed")
+        REJECTED = "rejected", _("Rejected")
+        CANCELLED = "cancelled", _("Cancelled")
+        STALE = "stale", _("Stale")
 
     class Waiver(models.TextChoices):
         """Why no second owner was needed."""
 
-        ONLY_OWNER = "only-owner", "The proposer was the only active owner"
-        HARMLESS = "harmless", "A stop or a rollback that exposes nothing"
+        ONLY_OWNER = "only-owner", _("The proposer was the only active owner")
+        HARMLESS = "harmless", _("A stop or a rollback that exposes nothing")
 
     OPEN = (State.PENDING, State.SCHEDULED, State.APPLYING)
 
-    kind = models.TextField()
+    kind = models.TextField(_("kind"))
     params = models.JSONField()
-    title = models.TextField()
-    reason = models.TextField()
-    guards = models.JSONField()
-    preview = models.JSONField()
-    proposer = models.ForeignKey(Principal, models.PROTECT, related_name="+")
-    proposed_at = models.DateTimeField(db_default=Clock())
-    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undone_by")
+    title = MessageField(_("title"))
+    reason = models.TextField(_("reason"))
+    guards = MessageJSONField()
+    preview = MessageJSONField()
+    proposer = models.ForeignKey(
+        Principal, models.PROTECT, verbose_name=_("proposer"), related_name="+"
+    )
+    proposed_at = models.DateTimeField(_("proposed at"), db_default=Clock())
+    undoes = models.ForeignKey(
+        "self", models.PROTECT, verbose_name=_("undoes"), null=True, related_name="undone_by"
+    )
 
-    state = models.TextField(choices=State, default=State.PENDING, db_index=True)
-    decider = models.ForeignKey(Principal, models.PROTECT, null=True, related_name="+")
-    decided_at = models.DateTimeField(null=True)
-    waiver = models.TextField(choices=Waiver, blank=True)
-    scheduled_for = models.DateTimeField(null=True)
-    applied_at = models.DateTimeField(null=True)
+    state = models.TextField(_("state"), choices=State, default=State.PENDING, db_index=True)
+    decider = models.ForeignKey(
+        Principal, models.PROTECT, verbose_name=_("decider"), null=True, related_name="+"
+    )
+    decided_at = models.DateTimeField(_("decided at"), null=True)
+    waiver = models.TextField(_("waiver"), choices=Waiver, blank=True)
+    scheduled_for = models.DateTimeField(_("scheduled for"), null=True)
+    applied_at = models.DateTimeField(_("applied at"), null=True)
     outages = models.PositiveIntegerField(db_default=0, default=0)
     resume_at = models.DateTimeField(null=True, help_text="When it goes on after an outage.")
-    note = models.TextField(blank=True, help_text="Why it waits, or ended as it did.")
+    note = MessageField(_("note"), blank=True, help_text="Why it waits, or ended as it did.")
     outcome = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("decision"), _("decisions")
         constraints = [
             models.CheckConstraint(
                 name="approved_by_another_or_waived",
@@ -82,12 +97,17 @@ class Decision(Identified):
 
 
 class Comment(Identified):
-    decision = models.ForeignKey(Decision, models.PROTECT, related_name="comments")
-    author = models.ForeignKey(Principal, models.PROTECT, related_name="+")
-    text = models.TextField()
-    at = models.DateTimeField(db_default=Clock())
+    decision = models.ForeignKey(
+        Decision, models.PROTECT, verbose_name=_("decision"), related_name="comments"
+    )
+    author = models.ForeignKey(
+        Principal, models.PROTECT, verbose_name=_("author"), related_name="+"
+    )
+    text = models.TextField(_("text"))
+    at = models.DateTimeField(_("time"), db_default=Clock())
 
     class Meta:
+        verbose_name, verbose_name_plural = _("comment"), _("comments")
         ordering = ["at"]
         triggers = append_only()
 

@@ -2,6 +2,7 @@
 
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
 from governance.models.base import LOOSE, Clock, Identified
@@ -60,16 +61,16 @@ class PurgedObject(Identified):
     """Recorded before it is touched, and kept as the record of what became of it."""
 
     class Reason(models.TextChoices):
-        ORPHAN = "orphan-object"
-        UNREFERENCED = "unreferenced-file"
-        FORMER = "former-location"
+        ORPHAN = "orphan-object", _("Orphan")
+        UNREFERENCED = "unreferenced-file", _("Unreferenced")
+        FORMER = "former-location", _("Former")
 
     class State(models.TextChoices):
-        CHOSEN = "chosen"
-        SPARED = "spared"
-        QUARANTINED = "quarantined"
-        RESTORED = "restored"
-        DELETED = "deleted"
+        CHOSEN = "chosen", _("Chosen")
+        SPARED = "spared", _("Spared")
+        QUARANTINED = "quarantined", _("Quarantined")
+        RESTORED = "restored", _("Restored")
+        DELETED = "deleted", _("Deleted")
 
     decision = models.ForeignKey(Decision, models.PROTECT, related_name="purged_objects")
     reason = models.TextField(choices=Reason)

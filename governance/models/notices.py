@@ -3,8 +3,9 @@
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
-from governance.models.base import Clock, Identified
+from governance.models.base import Clock, Identified, MessageField
 
 
 class Notice(Identified):
@@ -19,8 +20,8 @@ class Notice(Identified):
 
     kind = models.TextField(choices=Kind)
     about = models.TextField(help_text="Identifies the event, so that it is told once.")
-    title = models.TextField()
-    text = models.TextField()
+    title = MessageField()
+    text = MessageField()
     path = models.TextField(help_text="The console's page for it.")
     data = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
     at = models.DateTimeField(db_default=Clock(), db_index=True)
@@ -34,9 +35,9 @@ class Notice(Identified):
 
 class Delivery(Identified):
     class State(models.TextChoices):
-        PENDING = "pending"
-        SENT = "sent"
-        FAILED = "failed"
+        PENDING = "pending", _("Pending")
+        SENT = "sent", _("Sent")
+        FAILED = "failed", _("Failed")
 
     notice = models.ForeignKey(Notice, models.CASCADE, related_name="deliveries")
     destination = models.TextField(help_text="Its name. The address stays in the settings.")
@@ -44,7 +45,7 @@ class Delivery(Identified):
     attempts = models.PositiveSmallIntegerField(default=0)
     attempted_at = models.DateTimeField(null=True)
     not_before = models.DateTimeField(db_default=Clock())
-    error = models.TextField(blank=True, help_text="Why the last attempt failed.")
+    error = MessageField(blank=True, help_text="Why the last attempt failed.")
 
     class Meta:
         verbose_name_plural = "deliveries"

@@ -5,21 +5,23 @@ from datetime import timedelta
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, Clock, Identified, MessageField
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
+from storage import messages
 
 
 class Query(Identified):
     KEPT_FOR = timedelta(days=30)
 
     class State(models.TextChoices):
-        RUNNING = "running"
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
+        RUNNING = "running", _("Running")
+        SUCCEEDED = "succeeded", _("Succeeded")
+        FAILED = "failed", _("Failed")
+        CANCELLED = "cancelled", _("Cancelled")
 
     principal = models.ForeignKey(Principal, models.CASCADE, related_name="+")
     workspace = models.ForeignKey(Workspace, related_name="+", **LOOSE)
@@ -55,9 +57,9 @@ class Equivalence(Identified):
     """One query on the control and on a candidate."""
 
     class Verdict(models.TextChoices):
-        EQUAL = "equal"
-        DIFFERENT = "different"
-        INCONCLUSIVE = "inconclusive"
+        EQUAL = "equal", _("Equal")
+        DIFFERENT = "different", _("Different")
+        INCONCLUSIVE = "inconclusive", _("Inconclusive")
 
     principal = models.ForeignKey(Principal, models.PROTECT, related_name="+")
     workspace = models.ForeignKey(Workspace, related_name="+", **LOOSE)
@@ -66,7 +68,7 @@ class Equivalence(Identified):
     control = models.TextField()
     candidate = models.TextField()
     verdict = models.TextField(choices=Verdict)
-    because = models.TextField()
+    because = MessageField()
     control_rows = models.BigIntegerField(null=True)
     candidate_rows = models.BigIntegerField(null=True)
     control_seconds = models.FloatField(null=True)
@@ -77,7 +79,7 @@ class Equivalence(Identified):
         indexes = [GinIndex(name="equivalences_of_dataset", fields=["datasets"])]
 
     def __str__(self) -> str:
-        return f"{self.candidate} against {self.control}"
+        return messages._("{one} against {other}").format(one=self.candidate, other=self.control)
 
 
 class EngineChoice(models.Model):

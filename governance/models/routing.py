@@ -2,13 +2,14 @@
 
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.base import LOOSE, Clock, Identified
 from governance.models.datasets import Dataset
 
 
 class Phase(models.TextChoices):
-    BEFORE = "before-P0", "Before P0"
+    BEFORE = "before-P0", _("Before P0")
     P0 = "P0", "P0"
     P1 = "P1", "P1"
     P2 = "P2", "P2"
@@ -50,14 +51,19 @@ class Installation(models.Model):
 class Port(Identified):
     """One consumer of rows in the application."""
 
-    name = models.TextField(unique=True)
-    description = models.TextField(blank=True)
-    strict = models.BooleanField(default=True, help_text="Needs the latest committed transaction.")
+    name = models.TextField(_("name"), unique=True)
+    description = models.TextField(_("description"), blank=True)
+    strict = models.BooleanField(
+        _("strict"), default=True, help_text="Needs the latest committed transaction."
+    )
     column_share = models.PositiveSmallIntegerField(
-        default=0, help_text="Per cent of datasets that this port routes by the column."
+        _("column share"),
+        default=0,
+        help_text="Per cent of datasets that this port routes by the column.",
     )
 
     class Meta:
+        verbose_name, verbose_name_plural = _("port"), _("ports")
         constraints = [
             models.CheckConstraint(name="share_is_a_percentage", condition=Q(column_share__lte=100))
         ]
@@ -81,8 +87,10 @@ class WriteMode(models.TextChoices):
 class Flag(Identified):
     """A mode for a port, a dataset, both, or (with neither) everything."""
 
-    port = models.TextField(null=True)  # noqa: DJ001 - null means every port
-    dataset = models.ForeignKey(Dataset, null=True, related_name="+", **LOOSE)
+    port = models.TextField(_("port"), null=True)  # noqa: DJ001 - null means every port
+    dataset = models.ForeignKey(
+        Dataset, verbose_name=_("dataset"), null=True, related_name="+", **LOOSE
+    )
 
     class Meta:
         abstract = True
@@ -92,16 +100,18 @@ class Flag(Identified):
 
 
 class ReadFlag(Flag):
-    mode = models.TextField(choices=ReadMode)
+    mode = models.TextField(_("mode"), choices=ReadMode)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("read flag"), _("read flags")
         managed = False
         db_table = "lakehouse_read_flags"
 
 
 class WriteFlag(Flag):
-    mode = models.TextField(choices=WriteMode)
+    mode = models.TextField(_("mode"), choices=WriteMode)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("write flag"), _("write flags")
         managed = False
         db_table = "lakehouse_write_flags"

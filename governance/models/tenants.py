@@ -2,16 +2,18 @@
 
 from django.db import models
 from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
 
 from governance.models.base import LOOSE, Identified
 
 
 class Workspace(Identified):
-    slug = models.TextField()
-    name = models.TextField()
-    created_at = models.DateTimeField(db_default=Now())
+    slug = models.TextField(_("slug"))
+    name = models.TextField(_("name"))
+    created_at = models.DateTimeField(_("created at"), db_default=Now())
 
     class Meta:
+        verbose_name, verbose_name_plural = _("tenant"), _("tenants")
         managed = False
         db_table = "workspaces"
 
@@ -22,16 +24,18 @@ class Workspace(Identified):
 class TenantWarehouse(Identified):
     """The registry: what the database says about a tenant's warehouse. The catalog may differ."""
 
-    workspace = models.OneToOneField(Workspace, related_name="registry", **LOOSE)
-    warehouse_id = models.UUIDField()
-    warehouse_name = models.TextField()
-    key_prefix = models.TextField()
-    dedicated_storage = models.BooleanField(db_default=False)
+    workspace = models.OneToOneField(
+        Workspace, verbose_name=_("tenant"), related_name="registry", **LOOSE
+    )
+    warehouse_id = models.UUIDField(_("warehouse id"))
+    warehouse_name = models.TextField(_("warehouse name"))
+    key_prefix = models.TextField(_("key prefix"))
+    dedicated_storage = models.BooleanField(_("dedicated storage"), db_default=False)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("registry row"), _("registry rows")
         managed = False
         db_table = "tenant_warehouses"
-        verbose_name = "registry row"
 
     def __str__(self) -> str:
         return self.warehouse_name
@@ -54,8 +58,8 @@ class ProjectFile(Identified):
     """A node of the authoring tree. A dataset's node is its satellite."""
 
     class Kind(models.TextChoices):
-        FOLDER = "folder"
-        DATASET = "dataset"
+        FOLDER = "folder", _("Folder")
+        DATASET = "dataset", _("Dataset")
 
     project = models.ForeignKey(Project, related_name="files", **LOOSE)
     parent = models.ForeignKey("self", null=True, related_name="children", **LOOSE)
