@@ -1,1 +1,6 @@
-"""Holds the index, the catalog and the bucket against each other, and changes none of them."""
+"""Compares the database, the catalog and the bucket, and records where they disagree.
+
+It changes none of the three. `runs` takes a census step by step: `parts` runs the functions in
+`checks/` on what `planes` reads, and `conclusion` turns their results into `findings` and `usage`.
+To add a check, write one function in `checks/`.
+"""

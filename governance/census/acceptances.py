@@ -1,4 +1,4 @@
-"""What an acceptance covers: the objects, losses or facts that its owner saw, and no more."""
+"""Decides what an accepted finding covers: the objects or facts that its owner saw, no more."""
 
 import json
 from dataclasses import dataclass, field
@@ -7,11 +7,11 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any, Self
 
-from governance.census.counters import member_of
+from governance.census.counters import object_hash
 from governance.models import Finding
 from storage.objects import StoredObject
 
-OF_OBJECTS = ("orphan-object", "unreferenced-file")
+STRAY_KINDS = ("orphan-object", "unreferenced-file")
 
 # Facts in the evidence that change in ordinary use, and say nothing of how bad the fault is.
 INCIDENTAL = {"location", "snapshot", "equal", "caught_up", "reported_at", "objects_left"}
@@ -41,7 +41,7 @@ def fingerprint_of(finding: Finding) -> str:
 def members_of(finding: Finding) -> list[int]:
     """A finding that an earlier release recorded names at most one object, in its evidence."""
     only = named_object(finding)
-    return [member_of(only)] if only and not finding.members else finding.members
+    return [object_hash(only)] if only and not finding.members else finding.members
 
 
 def named_object(finding: Finding) -> StoredObject | None:
@@ -65,13 +65,13 @@ class AcceptedObjects:
     @classmethod
     def load(cls, *kinds: str) -> Self:
         accepted = Finding.objects.filter(
-            state=Finding.State.ACCEPTED, kind__in=kinds or OF_OBJECTS
+            state=Finding.State.ACCEPTED, kind__in=kinds or STRAY_KINDS
         )
         findings = accepted.with_members()
         return cls({member: each.key for each in findings for member in members_of(each)})
 
     def key_of(self, stored: StoredObject) -> str | None:
-        return self.keys.get(member_of(stored)) if self.keys else None
+        return self.keys.get(object_hash(stored)) if self.keys else None
 
 
 def _facts(finding: Finding) -> dict[str, Any]:

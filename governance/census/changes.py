@@ -1,4 +1,4 @@
-"""What changed between two censuses, in findings and in storage."""
+"""Compares two censuses: which findings opened and closed, and how storage grew."""
 
 from dataclasses import dataclass
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""What a check is: one function from the planes to what it saw there."""
+"""The `@check` decorator, and what a check yields: a `CheckResult`, or an `Unknown`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ Scope = CensusPart.Scope
 
 @dataclass(frozen=True)
 class Subject:
+    """What a finding is about. Its `key` identifies it from one census to the next."""
+
     key: str
     name: str
     workspace_id: UUID | None = None
@@ -37,7 +39,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class CheckResult:
-    """A fault, with what each plane says. Evidence never holds the content of a row."""
+    """A fault, with what each plane says. `index` is the database, and none holds row values."""
 
     subject: Subject
     summary: str
@@ -72,7 +74,7 @@ class Unknown:
         return cls(subject, error.plane, str(error))
 
 
-Look = Callable[[Planes], Iterable[CheckResult | Unknown]]
+CheckFunction = Callable[[Planes], Iterable[CheckResult | Unknown]]
 
 
 @dataclass(frozen=True)
@@ -95,14 +97,20 @@ class Check:
     severity: Severity
     meaning: str
     remedy: str
-    look: Look
+    function: CheckFunction
     # The parts of a census that run it, each on its own share of the planes.
-    scopes: tuple[Scope, ...] = (Scope.ESTATE,)
+    scopes: tuple[Scope, ...]
+    # It cannot tell about a table that moves while the census runs.
+    reads_tables: bool
+    # Without this, `carbon survey` runs it too.
+    needs_database: bool
+    # It cannot be right while an attached estate's mapping is wrong.
+    needs_mapping: bool
 
     def run(self, planes: Planes) -> CheckReport:
         report = CheckReport([], [])
         try:
-            for seen in self.look(planes):
+            for seen in self.function(planes):
                 if isinstance(seen, Unknown):
                     report.unknowns.append(seen)
                 else:
@@ -116,22 +124,37 @@ REGISTERED: list[Check] = []
 
 
 def check(
-    kind: str, severity: Severity, *scopes: Scope, meaning: str, remedy: str
-) -> Callable[[Look], Check]:
-    def register(look: Look) -> Check:
-        REGISTERED.append(Check(kind, severity, meaning, remedy, look, scopes or (Scope.ESTATE,)))
+    kind: str,
+    severity: Severity,
+    *scopes: Scope,
+    meaning: str,
+    remedy: str,
+    reads_tables: bool = False,
+    needs_database: bool = True,
+    needs_mapping: bool = True,
+) -> Callable[[CheckFunction], Check]:
+    """Registers a function that yields the findings of one kind.
+
+    With no scope it runs once a census. With `Scope.TABLES` it runs on each batch of datasets and
+    tables, and with `Scope.PREFIX` on each range of the bucket's keys.
+    """
+
+    def register(function: CheckFunction) -> Check:
+        traits = (reads_tables or bool(scopes), needs_database, needs_mapping)
+        where = scopes or (Scope.ESTATE,)
+        REGISTERED.append(Check(kind, severity, meaning, remedy, function, where, *traits))
         return REGISTERED[-1]
 
     return register
 
 
 def each_dataset(
-    datasets: Iterable[Dataset], look: Callable[[Dataset], CheckResult | None]
+    datasets: Iterable[Dataset], examine: Callable[[Dataset], CheckResult | None]
 ) -> Iterator[CheckResult | Unknown]:
-    """One dataset that cannot be read does not hide the others."""
+    """A dataset that cannot be read is unknown, and does not hide the others."""
     for dataset in datasets:
         try:
-            if result := look(dataset):
+            if result := examine(dataset):
                 yield result
         except StorageError as error:
             yield Unknown.because(error, Subject.dataset(dataset))
@@ -139,13 +162,13 @@ def each_dataset(
 
 def each_table(
     planes: Planes,
-    look: Callable[[Claim, LoadedTable], CheckResult | None],
+    examine: Callable[[Claim, LoadedTable], CheckResult | None],
     claims: Iterable[Claim],
 ) -> Iterator[CheckResult | Unknown]:
-    """Those that are live now, which is later than their claims were read."""
+    """Skips those that are no longer live: their claims were read earlier."""
     for claim in claims:
         try:
-            if (table := planes.load(claim)) and (result := look(claim, table)):
+            if (table := planes.load(claim)) and (result := examine(claim, table)):
                 yield result
         except StorageError as error:
             yield Unknown.because(error, Subject.table(claim, planes))

@@ -1,58 +1,66 @@
-"""Puts the results of a census's parts together."""
+"""Ends a census: joins the results of its parts, and records its findings and figures."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Count
 from django.utils import timezone
 
-from governance.census import (
-    figures,
-    findings,
-    grouping,
-    moves,
-    parts,
-    row_checks,
-    table_files,
-    usage,
-)
-from governance.census.bucket_scan import Place
-from governance.census.check import CheckReport
+from governance.census import findings, grouping, parts, row_checks, usage
+from governance.census.bucket_scan import PrefixAndTenant
+from governance.census.check import CheckReport, Subject, Unknown
 from governance.census.checks import CHECKS
-from governance.census.counters import Tally
+from governance.census.checks.natives import native_routes
+from governance.census.counters import ObjectCounts
+from governance.census.manifest_cache import MANIFESTS
 from governance.census.milestones import progress
 from governance.census.planes import Planes
-from governance.models import Census
+from governance.models import (
+    AuditRecord,
+    Binding,
+    Census,
+    Dataset,
+    Decision,
+    FormerLocation,
+    Relocation,
+    Usage,
+)
 from governance.notices import events
+from storage.errors import StorageError
+from storage.objects import open_store
 
 MAX_UNKNOWNS_KEPT = 200
+HEADLINES = ("total_objects", "total_bytes", "data_bytes", "metadata_bytes", "tables")
 
 
 def conclude(census: Census) -> None:
     reports = {kind: CheckReport([], []) for kind in CHECKS}
-    tallies: list[tuple[Place, Tally]] = []
-    prefixes, listed = set[str](), True
+    counts: list[tuple[PrefixAndTenant, ObjectCounts]] = []
+    prefixes, all_listed = set[str](), True
     for part in parts.results(census):
         for kind, report in part.reports.items():
             so_far = reports[kind]
-            so_far.results[:] = grouping.fold(so_far.results + report.results)
+            so_far.results[:] = grouping.regroup(so_far.results + report.results)
             so_far.unknowns.extend(report.unknowns)
-        listed = listed and part.tallies is not None
-        tallies += part.tallies or ()
+        all_listed = all_listed and part.counts is not None
+        counts += part.counts or ()
         prefixes.update(part.prefixes)
-    if moved := list(moves.moved_during(census)):
-        listed = False
-        for check in filter(moves.is_affected, CHECKS.values()):
+    moved = list(_moved_during(census))
+    for check in CHECKS.values():
+        if check.reads_tables:
             reports[check.kind].unknowns.extend(moved)
 
     with transaction.atomic():
-        bucket = usage.sum_up(census, tallies, prefixes) if listed else None
-        census.figures = figures.measure(Planes(outages=census.outages), bucket)
+        bucket = usage.record_totals(census, counts, prefixes) if all_listed and not moved else None
+        census.figures = _figures(Planes(outages=census.outages), bucket)
         for kind, report in reports.items():
             findings.reconcile(CHECKS[kind], report, census)
         census.counts = {kind: report.count for kind, report in reports.items()}
         census.seen = {kind: report.seen for kind, report in reports.items()}
-        census.unknowns = list(distinct_unknowns(reports, census.outages))[:MAX_UNKNOWNS_KEPT]
+        census.unknowns = distinct_unknowns(reports, census.outages)[:MAX_UNKNOWNS_KEPT]
         census.state = Census.State.PARTIAL if census.unknowns else Census.State.COMPLETE
         census.finished_at, census.step = timezone.now(), ""
         census.save()
@@ -61,36 +69,71 @@ def conclude(census: Census) -> None:
         census.parts.all().delete()
     usage.thin_out()
     if not census.outages:
-        table_files.forget_unused()
-        row_checks.forget_untrusted()
+        MANIFESTS.delete_unused()
+        row_checks.delete_expired()
 
 
 def distinct_unknowns(
     reports: dict[str, CheckReport], outages: dict[str, str]
-) -> Iterator[dict[str, Any]]:
+) -> list[dict[str, Any]]:
     """One for each thing that could not be read, however many checks wanted it."""
     entries: dict[tuple[str, object], dict[str, Any]] = {}
-    for kind, report in reports.items():
-        for unknown in report.unknowns:
-            subject = None if unknown.plane in outages else unknown.subject
-            identity = (subject.dataset_id or subject.key) if subject else None
-            first: dict[str, Any] = {
+    met = [(kind, unknown) for kind, report in reports.items() for unknown in report.unknowns]
+    for kind, unknown in met + [("", Unknown(None, *outage)) for outage in outages.items()]:
+        plane, subject = unknown.plane, None if unknown.plane in outages else unknown.subject
+        entry = entries.setdefault(
+            (plane, subject and (subject.dataset_id or subject.key)),
+            {
                 "kind": kind,
                 "kinds": [],
                 "subject": subject and subject.name,
-                "plane": unknown.plane,
-                "reason": outages.get(unknown.plane, unknown.reason),
-            }
-            kinds = entries.setdefault((unknown.plane, identity), first)["kinds"]
-            if kind not in kinds:
-                kinds.append(kind)
-    for plane, reason in outages.items():
-        unasked: dict[str, Any] = {
-            "kind": "",
-            "kinds": [],
-            "subject": None,
-            "plane": plane,
-            "reason": reason,
-        }
-        entries.setdefault((plane, None), unasked)
-    yield from sorted(entries.values(), key=lambda entry: entry["subject"] is not None)
+                "plane": plane,
+                "reason": outages.get(plane, unknown.reason),
+            },
+        )
+        if kind and kind not in entry["kinds"]:
+            entry["kinds"].append(kind)
+    return sorted(entries.values(), key=lambda entry: entry["subject"] is not None)
+
+
+def bucket_residency(planes: Planes) -> dict[str, str | None]:
+    known: dict[str, str | None] = {"location_hint": None, "jurisdiction": None}
+    with suppress(StorageError):
+        known["jurisdiction"] = open_store().jurisdiction
+        known["location_hint"] = planes.fetch(open_store().region)
+    return known
+
+
+def _figures(planes: Planes, bucket: Usage | None) -> dict[str, Any]:
+    """Numbers that are kept with each census, and are no fault in themselves."""
+    by_substrate = Dataset.objects.live().values_list("storage_backend").annotate(Count("id"))
+    return {
+        "datasets_by_substrate": dict(by_substrate),
+        "natives": len(planes.natives),
+        "mirrors": len(planes.mirrors),
+        "latent_pairs": sum(route.latent for *_pair, route in native_routes(planes)),
+        "storage": bucket and {name: getattr(bucket, name) for name in HEADLINES},
+        "bucket": bucket_residency(planes),
+    }
+
+
+def _moved_during(census: Census) -> Iterator[Unknown]:
+    """The tables that moved, each under both keys that its findings can have.
+
+    A census lists one range of keys after another. A table that moves from a range still to be
+    listed into one that has been is seen in neither.
+    """
+    # Those under way first: one that ends between the queries is then seen twice, and not never.
+    under_way = Relocation.objects.filter(decision__state=Decision.State.APPLYING)
+    moves: list[tuple[str, UUID | None, str]] = []
+    moves += under_way.values_list("target_location", "dataset", "dataset__name")
+    ended = FormerLocation.objects.filter(left_at__gte=census.started_at)
+    moves += ended.values_list("moved_to", "dataset", "dataset__name")
+    reregistered = AuditRecord.objects.filter(action="reregistered", at__gte=census.started_at)
+    for location in reregistered.values_list("detail__location", flat=True):
+        bound = Binding.objects.filter(location=location)
+        moves += bound.values_list("location", "dataset", "dataset__name") or [(location, None, "")]
+    reason = "It was moved while the census ran. The next census will read it."
+    for location, dataset_id, name in moves:
+        for key in {location, str(dataset_id or location)}:
+            yield Unknown(Subject(key, name or location, None, dataset_id), "catalog", reason)

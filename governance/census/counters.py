@@ -1,4 +1,4 @@
-"""Counting objects without holding them in memory."""
+"""Counts a bucket's objects without holding them all in memory."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -10,13 +10,13 @@ from typing import TypeVar
 from storage.objects import StoredObject
 
 MAX_NAMED = 100  # In one table or prefix.
-JUDGED_AT_ONCE = 5000
+BATCH_SIZE = 5000
 
 T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class Tally:
+class ObjectCounts:
     """What is neither data, metadata nor an orphan is in a volume, a move or the quarantine."""
 
     total_objects: int = 0
@@ -46,53 +46,55 @@ class Tally:
             self.data_objects += 1
             self.data_bytes += size
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "ObjectCounts") -> None:
         for name, value in asdict(other).items():
             setattr(self, name, getattr(self, name) + value)
 
 
-def member(*facts: object) -> int:
-    """A hash by which a finding remembers each of the many things that it stands for."""
+def member_hash(*facts: object) -> int:
+    """An entry of `Finding.members`, by which a finding remembers each thing that it stands for."""
     return int.from_bytes(blake2b(json.dumps(facts).encode(), digest_size=8).digest(), signed=True)
 
 
-def member_of(stored: StoredObject) -> int:
-    """An object that is written again is another."""
-    return member(stored.key.replace("\0", "\ufffd"), stored.size, stored.modified_at.timestamp())
+def storable_key(stored: StoredObject) -> str:
+    return stored.key.replace("\0", "\ufffd")  # PostgreSQL cannot store a NUL.
+
+
+def object_hash(stored: StoredObject) -> int:
+    """It changes when the object is written again."""
+    return member_hash(storable_key(stored), stored.size, stored.modified_at.timestamp())
 
 
 @dataclass(slots=True)
-class Pile:
-    """The first few objects, and the true totals of all. Those that are accepted lie apart."""
+class StrayObjects:
+    """The orphans of a prefix, or the unreferenced files of a table: the first few, and totals."""
 
     first: list[StoredObject] = field(default_factory=list)
-    objects: int = 0
     size: int = 0
     members: list[int] = field(default_factory=list)
-    accepted: dict[str, "Pile"] = field(default_factory=dict)  # By the key of their finding.
+    # Those that an owner has accepted are kept apart, by the key of their finding.
+    accepted: dict[str, "StrayObjects"] = field(default_factory=dict)
 
     @property
-    def overflows(self) -> bool:
-        return self.objects > len(self.first)
+    def too_many_to_name(self) -> bool:
+        return len(self.members) > len(self.first)
 
     def add(self, stored: StoredObject, accepted_as: str | None = None) -> None:
         if accepted_as:
-            self.accepted.setdefault(accepted_as, Pile()).add(stored)
+            self.accepted.setdefault(accepted_as, StrayObjects()).add(stored)
             return
-        self.members.append(member_of(stored))
-        self.objects += 1
+        self.members.append(object_hash(stored))
         self.size += stored.size
         if len(self.first) < MAX_NAMED:
             self.first.append(stored)
 
     def remove(self, stored: StoredObject) -> None:
         self.first.remove(stored)
-        self.members.remove(member_of(stored))
-        self.objects -= 1
+        self.members.remove(object_hash(stored))
         self.size -= stored.size
 
 
-def batches(items: Iterable[T], size: int = JUDGED_AT_ONCE) -> Iterator[list[T]]:
+def batches(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch

@@ -1,4 +1,4 @@
-"""A finding's life: opened, seen again, accepted for a while, closed, and reopened."""
+"""Opens, closes and reopens findings after a census, and lets an owner accept one for a while."""
 
 from datetime import datetime, timedelta
 
@@ -9,13 +9,17 @@ from django.utils import timezone
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_owner
-from governance.census.acceptances import OF_OBJECTS, covers, fingerprint_of, members_of
+from governance.census.acceptances import STRAY_KINDS, covers, fingerprint_of, members_of
 from governance.census.check import Check, CheckReport, CheckResult
-from governance.census.grouping import is_flood
+from governance.census.grouping import is_group_key
 from governance.models import Census, Finding, FindingChange, FormerLocation, Principal
 from governance.refusals import Conflict, Invalid, Stale
 
 MAX_ACCEPTANCE = timedelta(days=366)
+UPDATED = (
+    *("subject", "workspace", "dataset", "severity"),
+    *("summary", "evidence", "members", "last_seen"),
+)
 UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None}
 
 
@@ -31,7 +35,7 @@ def reconcile(check: Check, report: CheckReport, census: Census) -> None:
     outgrown = []
     for key in accepted.keys() & seen.keys():
         if not covers(accepted[key], seen[key]):
-            if is_flood(key) and accepted[key].members:
+            if is_group_key(key) and accepted[key].members:
                 # It was accepted after its objects were listed. The next census tells them apart.
                 del seen[key]
             else:
@@ -41,45 +45,36 @@ def reconcile(check: Check, report: CheckReport, census: Census) -> None:
         batch_size=1000,
         update_conflicts=True,
         unique_fields=["kind", "key"],
-        update_fields=[
-            "subject",
-            "workspace",
-            "dataset",
-            "severity",
-            "summary",
-            "evidence",
-            "members",
-            "last_seen",
-        ],
+        update_fields=UPDATED,
     )
     _end_acceptances(outgrown, census)
     back = findings.filter(state=Finding.State.CLOSED, last_seen=now)
-    _record(census, back | findings.filter(first_seen=now), opened=True)
+    _record_change(census, back | findings.filter(first_seen=now), opened=True)
     back.update(state=Finding.State.OPEN, closed_at=None, reopened=F("reopened") + 1)
     if census.outages or not all(unknown.subject for unknown in report.unknowns):
         return
     unread = {unknown.subject.key for unknown in report.unknowns if unknown.subject}
     unseen = findings.exclude(last_seen=now).exclude(state=Finding.State.CLOSED)
-    if check.kind in OF_OBJECTS:
+    if check.kind in STRAY_KINDS:
         unread |= _still_there([each for key, each in accepted.items() if key not in seen], report)
     ids = [pk for pk, key in unseen.values_list("id", "key") if not _lies_under(key, unread)]
     if ids:
         gone = findings.filter(id__in=ids)
-        _record(census, gone, opened=False)
+        _record_change(census, gone, opened=False)
         gone.update(state=Finding.State.CLOSED, closed_at=now, **UNACCEPTED)
 
 
-def _finding(check: Check, seen: CheckResult, now: datetime) -> Finding:
+def _finding(check: Check, result: CheckResult, now: datetime) -> Finding:
     return Finding(
         kind=check.kind,
-        key=seen.subject.key,
-        subject=seen.subject.name,
-        workspace_id=seen.subject.workspace_id,
-        dataset_id=seen.subject.dataset_id,
+        key=result.subject.key,
+        subject=result.subject.name,
+        workspace_id=result.subject.workspace_id,
+        dataset_id=result.subject.dataset_id,
         severity=check.severity,
-        summary=seen.summary,
-        evidence=seen.evidence,
-        members=seen.members,
+        summary=result.summary,
+        evidence=result.evidence,
+        members=result.members,
         first_seen=now,
         last_seen=now,
     )
@@ -88,7 +83,7 @@ def _finding(check: Check, seen: CheckResult, now: datetime) -> Finding:
 def _end_acceptances(outgrown: list[Finding], census: Census) -> None:
     if outgrown:
         reopened = Finding.objects.filter(id__in=[each.id for each in outgrown])
-        _record(census, reopened, opened=True)
+        _record_change(census, reopened, opened=True)
         reopened.update(state=Finding.State.OPEN, **UNACCEPTED)
         audit.record_each("acceptance-outgrown", outgrown, actor=Principal.system())
 
@@ -113,7 +108,7 @@ def _lies_under(key: str, subjects: set[str]) -> bool:
     return bool(key)
 
 
-def _record(census: Census, findings: QuerySet[Finding], *, opened: bool) -> None:
+def _record_change(census: Census, findings: QuerySet[Finding], *, opened: bool) -> None:
     FindingChange.objects.bulk_create(
         (
             FindingChange(census=census, finding_id=pk, opened=opened)

@@ -1,4 +1,4 @@
-"""What services say of the storage keys that they hold."""
+"""Records what services report about the storage keys that they hold."""
 
 from django.db import transaction
 

@@ -1,4 +1,4 @@
-"""Splitting a census into parts, and doing one. A part can be done again without harm.
+"""Splits a census into parts, and runs one. A part can be run again without harm.
 
 The parts by table come first. They read the manifests, so that the parts by prefix know of every
 file that a table names outside its own location.
@@ -7,7 +7,6 @@ file that a table names outside its own location.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from django.conf import settings
 from django.db import transaction
@@ -16,12 +15,11 @@ from django.utils import timezone
 from pydantic import TypeAdapter
 
 from governance.census import usage
-from governance.census.bucket_scan import KeyRange, Place, end_of
+from governance.census.bucket_scan import PrefixAndTenant, scan_bucket
 from governance.census.check import Check, CheckReport, Scope, Unknown
 from governance.census.checks import CHECKS
-from governance.census.counters import Tally, batches
-from governance.census.planes import Planes, Share, probe_store
-from governance.census.table_files import Reach
+from governance.census.counters import ObjectCounts, batches
+from governance.census.planes import KeyRange, Planes, Share, end_of, probe_store
 from governance.datasets.locations import DROPPED, Claim
 from governance.estate.attach.bindings import discover
 from governance.estate.attachment import current_mode
@@ -33,22 +31,21 @@ TABLES_IN_A_RANGE = 100
 OBJECTS_IN_A_PART = 50_000
 MAX_ATTEMPTS = 3
 
-# An attached estate's mapping counts as a plane. While it is wrong, only these checks can be right.
+# An attached estate's mapping counts as a plane. While it is wrong, most checks are unknown.
 MAPPING = "mapping"
-NEED_NO_MAPPING = ("stuck-sync", "lifecycle-conflict", "shared-key", "dead-key", "static-key")
 
 
 @dataclass(frozen=True)
-class Result:
+class PartResult:
     reports: dict[str, CheckReport]
     # None from a part that had a range of keys to list, and could not.
-    tallies: list[tuple[Place, Tally]] | None = field(default_factory=list)
+    counts: list[tuple[PrefixAndTenant, ObjectCounts]] | None = field(default_factory=list)
     prefixes: list[str] = field(default_factory=list)
     outages: dict[str, str] = field(default_factory=dict)
 
 
 _SHARE: TypeAdapter[Share | None] = TypeAdapter(Share | None)
-_RESULT = TypeAdapter(Result)
+_RESULT = TypeAdapter(PartResult)
 
 
 def plan(census: Census) -> None:
@@ -75,7 +72,7 @@ def plan(census: Census) -> None:
         )
 
 
-def do(part: CensusPart) -> None:
+def run(part: CensusPart) -> None:
     """The caller holds the part's lock."""
     census, share = part.census, _SHARE.validate_python(part.share or None)
     checks = [check for check in CHECKS.values() if part.scope in check.scopes]
@@ -83,38 +80,38 @@ def do(part: CensusPart) -> None:
         _record(part, _given_up(part, checks))
         return
     CensusPart.objects.filter(id=part.id).update(attempts=F("attempts") + 1)
-    Census.objects.filter(id=census.id).update(step=_title(part, share))
+    Census.objects.filter(id=census.id).update(step=_step_name(part, share))
 
     planes = Planes(share, census.outages)
-    reports = {check.kind: _run(check, planes) for check in checks}
+    reports = {check.kind: _run_check(check, planes) for check in checks}
     if share is None or share.keys is None:
         _read_manifests(share.tables if share else [], planes)
-        _record(part, Result(reports, outages=planes.outages))
+        _record(part, PartResult(reports, outages=planes.outages))
         return
     try:
-        survey = planes.survey
+        scan = scan_bucket(planes)
     except StorageError:
-        _record(part, Result(reports, None, outages=planes.outages))
+        _record(part, PartResult(reports, None, outages=planes.outages))
         return
     prefixes = list(planes.tenants_by_prefix)
-    result = Result(reports, list(survey.tallies.items()), prefixes, planes.outages)
+    result = PartResult(reports, list(scan.counts.items()), prefixes, planes.outages)
     with transaction.atomic():
         if _record(part, result):
             # A table that is moved during the census can be met at both of its locations.
             Usage.objects.bulk_create(usage.of_tables(census, planes), ignore_conflicts=True)
-            if survey.stopped_at:
-                rest = Share(keys=replace(share.keys, after=survey.stopped_at))
+            if scan.stopped_at:
+                rest = Share(keys=replace(share.keys, after=scan.stopped_at))
                 _part(census, Scope.PREFIX, rest).save()
                 Census.objects.filter(id=census.id).update(steps=F("steps") + 1)
 
 
-def results(census: Census) -> Iterator[Result]:
+def results(census: Census) -> Iterator[PartResult]:
     for result in census.parts.order_by("id").values_list("result", flat=True).iterator(10):
         yield _RESULT.validate_python(result)
 
 
-def _run(check: Check, planes: Planes) -> CheckReport:
-    if MAPPING in planes.outages and check.kind not in NEED_NO_MAPPING:
+def _run_check(check: Check, planes: Planes) -> CheckReport:
+    if MAPPING in planes.outages and check.needs_mapping:
         return CheckReport([], [Unknown(None, MAPPING, planes.outages[MAPPING])])
     return check.run(planes)
 
@@ -149,7 +146,7 @@ def _part(census: Census, scope: Scope, share: Share | None) -> CensusPart:
     )
 
 
-def _title(part: CensusPart, share: Share | None) -> str:
+def _step_name(part: CensusPart, share: Share | None) -> str:
     if share and share.keys:
         return f"the bucket after {share.keys.after}" if share.keys.after else "the bucket"
     return "tables" if part.scope == Scope.TABLES else "the estate"
@@ -159,18 +156,18 @@ def _read_manifests(claims: list[Claim], planes: Planes) -> None:
     for claim in claims:
         with suppress(StorageError):  # The part that lists the table tries again, and reports it.
             if table := claim.table if claim.kind == DROPPED else planes.load(claim):
-                planes.fetch(partial(Reach.of, table))
+                planes.files_of(table)
 
 
-def _given_up(part: CensusPart, checks: list[Check]) -> Result:
+def _given_up(part: CensusPart, checks: list[Check]) -> PartResult:
     unknown = Unknown(None, "worker", f"A worker died each time that it took up part {part}.")
     reports = {check.kind: CheckReport([], [unknown]) for check in checks}
-    return Result(reports, None if part.scope == Scope.PREFIX else [])
+    return PartResult(reports, None if part.scope == Scope.PREFIX else [])
 
 
 @transaction.atomic
-def _record(part: CensusPart, result: Result) -> bool:
-    """False if a worker that had lost its lock, but not its life, was first."""
+def _record(part: CensusPart, result: PartResult) -> bool:
+    """False if another worker was first, which had lost its lock and kept running."""
     census = Census.objects.select_for_update().get(id=part.census_id)
     undone = CensusPart.objects.filter(id=part.id, result__isnull=True)
     if not undone.update(result=_RESULT.dump_python(result, mode="json")):

@@ -1,20 +1,19 @@
-"""The three planes as one census sees them. Each part is read when a check first asks for it."""
+"""Reads the three planes (database, catalog, bucket) for checks, each fact when first asked."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from governance.census.acceptances import AcceptedObjects
-from governance.census.bucket_scan import KeyRange, Survey, Surveyor
-from governance.census.claims import Claims
-from governance.census.table_files import IN_DATABASE, Memory, Reach, Table
-from governance.datasets.locations import TABLE, Claim
+from governance.census.manifest_cache import MANIFESTS, ManifestCache
+from governance.census.table_files import AnyTable, TableFiles
+from governance.datasets.locations import TABLE, Claim, ClaimMap, pending_births, recorded_claims
 from governance.datasets.warehouses import Registration
 from governance.door import routing_facts
 from governance.door.mirror.comparison import (
@@ -58,6 +57,22 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class KeyRange:
+    after: str = ""
+    until: str | None = None
+    # Past this many objects a scan stops, as soon as it is not inside a table.
+    max_objects: int | None = None
+
+    def holds(self, folder: str) -> bool:
+        return self.after < f"{folder}/" and (self.until is None or end_of(folder) <= self.until)
+
+
+def end_of(folder: str) -> str:
+    """A key that sorts after all that is in the folder, and before every later folder's keys."""
+    return f"{folder}0"  # "0" follows "/".
+
+
+@dataclass(frozen=True)
 class Share:
     """All that one part of a census sees of the datasets, the tables and the bucket."""
 
@@ -67,8 +82,10 @@ class Share:
 
 
 class Planes:
-    has_index = True
-    manifests: Memory = IN_DATABASE
+    """Sees everything, or with a `share`, only that part of it."""
+
+    has_database = True
+    manifests: ManifestCache = MANIFESTS
 
     def __init__(self, share: Share | None = None, outages: dict[str, str] | None = None) -> None:
         self.share = share
@@ -78,13 +95,24 @@ class Planes:
         self.catalog = open_catalog_as_admin()
         self.compared: dict[UUID, SideComparison | UnreadableValue] = {}
         self.fingerprints: dict[UUID, str] = {}
-        # With no index: the tables that will not load, so that nothing says where they lie.
+        # With no database: the tables that will not load, so that nothing says where they lie.
         self.unplaced: dict[TableRef, StorageError] = {}
         self._expiries: dict[UUID, dict[str, datetime]] = {}
         self._accepted: dict[str, AcceptedObjects] = {}
-        self._survey: Survey | StorageError | None = None
+        self._results: dict[object, Any] = {}
 
-    # The index
+    def once(self, read: Callable[["Planes"], T]) -> T:
+        """Calls `read` only the first time. A failure is kept too, and raised again."""
+        if read not in self._results:
+            try:
+                self._results[read] = read(self)
+            except StorageError as error:
+                self._results[read] = error
+        if isinstance(self._results[read], StorageError):
+            raise self._results[read]
+        return cast("T", self._results[read])
+
+    # The database
 
     @cached_property
     def installation(self) -> Installation:
@@ -123,11 +151,9 @@ class Planes:
         return routing_facts.flags(ReadFlag)
 
     def accepted(self, kind: str) -> AcceptedObjects:
-        if kind not in self._accepted:
-            self._accepted[kind] = (
-                AcceptedObjects.load(kind) if self.has_index else AcceptedObjects()
-            )
-        return self._accepted[kind]
+        if self.has_database and kind not in self._accepted:
+            self._accepted[kind] = AcceptedObjects.load(kind)
+        return self._accepted.setdefault(kind, AcceptedObjects())
 
     def changed_since_loaded(self, dataset: Dataset) -> bool:
         """Dropped, or bound to another table: either explains why its table is not there."""
@@ -152,15 +178,31 @@ class Planes:
         registered = {each.row.warehouse_id for each in self.registrations}
         return registered | {self.installation.shared_warehouse_id}
 
-    @cached_property
-    def claims(self) -> Claims:
-        return Claims(self)
+    @property
+    def claims(self) -> ClaimMap:
+        return self._first_claims[0]
 
-    def coverage(self, listed: list[Warehouse]) -> Coverage:
-        """Where the tables of these warehouses are known to be all that the catalog has."""
-        is_needed = self.has_index and not self.catalog.lists_every_warehouse
-        remembered = _warehouses_on_record() if is_needed else set()
-        return self.ask(lambda: self.catalog.coverage(listed, remembered))
+    @property
+    def coverage(self) -> Coverage:
+        """Where the tables in `claims` are known to be all that the catalog has."""
+        return self._first_claims[1]
+
+    @cached_property
+    def _first_claims(self) -> tuple[ClaimMap, Coverage]:
+        return self.read_claims()
+
+    def read_claims(self) -> tuple[ClaimMap, Coverage]:
+        # The catalog first: work under way hands its claim on to a binding, in one transaction.
+        warehouses = self.ask(self.catalog.warehouses)
+        tables = self.ask(lambda: self._occupants(warehouses))
+        may_hide = self.has_database and not self.catalog.lists_every_warehouse
+        on_record = _warehouses_on_record() if may_hide else set()
+        coverage = self.ask(lambda: self.catalog.coverage(warehouses, on_record))
+        births, recorded = (
+            (pending_births(), recorded_claims()) if self.has_database else (set(), [])
+        )
+        others = [Claim(each.kind, each.location, each.name) for each in coverage.others]
+        return ClaimMap(tables, births, [c for c in recorded if not c.expired] + others), coverage
 
     @cached_property
     def tables(self) -> list[Claim]:
@@ -211,8 +253,33 @@ class Planes:
         return until if until and until > timezone.now() else None
 
     def ask(self, question: Callable[[], T]) -> T:
-        """Of the catalog."""
+        """Makes a call to the catalog, unless that is known to be down."""
         return self._unless_down(CatalogUnavailable, question, probe=self.catalog.warehouses)
+
+    def _occupants(self, warehouses: list[Warehouse]) -> list[Occupant]:
+        found: list[Occupant] = []
+
+        def use_its_binding(ref: TableRef, error: StorageError) -> None:
+            """Then only that table is unknown. With no binding, any object might be its own."""
+            if not self.has_database:
+                self.unplaced[ref] = error
+                return
+            names = {"warehouse_id": ref.warehouse_id, "namespace": list(ref.namespace)}
+            binding = Binding.objects.filter(**names, name=ref.name).first()
+            if binding is None or binding.table_uuid is None:
+                raise error
+            found.append(Occupant(ref, binding.table_uuid, binding.location, "", dropped=False))
+
+        for warehouse in warehouses:
+            try:
+                found.extend(self.catalog.occupants(warehouse.id, unreadable=use_its_binding))
+            except NoSuchWarehouse as error:
+                # Unless it was retired this moment, which only an empty one can be.
+                if warehouse in self.catalog.warehouses():
+                    raise CatalogUnavailable(str(error)) from None
+        # A table that was re-registered a moment ago is in both catalogs.
+        held = {each.location for each in found if not each.moved}
+        return [each for each in found if not (each.moved and each.location in held)]
 
     def _load(self, ref: TableRef, uuid: UUID | None) -> LoadedTable | None:
         try:
@@ -225,21 +292,10 @@ class Planes:
 
     # The bucket
 
-    @property
-    def survey(self) -> Survey:
-        """A failure is kept too, so that the bucket is listed once whatever happens."""
-        if self._survey is None:
-            keys = self.share.keys if self.share else KeyRange()
-            try:
-                self._survey = self.fetch(lambda: Surveyor(self, keys).walk()) if keys else Survey()
-            except StorageError as error:
-                self._survey = error
-        if isinstance(self._survey, StorageError):
-            raise self._survey
-        return self._survey
-
-    def reach(self, table: Table, *, current_only: bool = False) -> Reach:
-        return self.fetch(lambda: Reach.of(table, current_only=current_only, memory=self.manifests))
+    def files_of(self, table: AnyTable, *, current_only: bool = False) -> TableFiles:
+        return self.fetch(
+            lambda: TableFiles.of(table, current_only=current_only, cache=self.manifests)
+        )
 
     def sides(self, dataset: Dataset, table: LoadedTable) -> SideComparison | UnreadableValue:
         if dataset.id not in self.compared:
@@ -251,7 +307,7 @@ class Planes:
         return self.fetch(lambda: reading(IcebergTable(self.catalog, table)))
 
     def fetch(self, reading: Callable[[], T]) -> T:
-        """From the bucket."""
+        """Makes a call to the bucket, unless that is known to be down."""
         return self._unless_down(StoreUnavailable, reading, probe=probe_store)
 
     def _unless_down(

@@ -1,4 +1,4 @@
-"""Spares a census from reading rows again while neither side has changed. Guards always read."""
+"""Caches the checks that read rows, until either side changes. Guards always read afresh."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -15,48 +15,44 @@ from governance.models import Dataset, RowCheck
 # A data file that is overwritten in place moves no pointer, so nothing is trusted for ever.
 TRUSTED_FOR = timedelta(days=7)
 
-LookAtRows = Callable[[Dataset], CheckResult | None]
+Examine = Callable[[Dataset], CheckResult | None]
 
-_SIGHTING: TypeAdapter[CheckResult | None] = TypeAdapter(CheckResult | None)
+_RESULT: TypeAdapter[CheckResult | None] = TypeAdapter(CheckResult | None)
 
 
-def remembering(
-    kind: str, planes: Planes, look: LookAtRows, *, with_table: bool = True
-) -> LookAtRows:
+def cached(kind: str, planes: Planes, examine: Examine, *, with_table: bool = True) -> Examine:
     if planes.share is None or planes.outages:
-        return look
+        return examine
     trusted = RowCheck.objects.filter(
         kind=kind, dataset__in=planes.share.datasets, checked_at__gt=planes.now - TRUSTED_FOR
     )
     earlier = {each.dataset_id: each for each in trusted}
 
-    def look_once(dataset: Dataset) -> CheckResult | None:
-        # First: a change during the look must outdate its answer.
+    def examine_if_changed(dataset: Dataset) -> CheckResult | None:
+        # First: a change while the rows are read must outdate the result.
         basis = _basis(dataset, planes, with_table)
         if (known := earlier.get(dataset.id)) and known.basis == basis:
-            return _SIGHTING.validate_python(known.sighting)
-        result = look(dataset)
-        answer = _SIGHTING.dump_python(result, mode="json")
+            return _RESULT.validate_python(known.sighting)
+        result = examine(dataset)
+        row = RowCheck(dataset=dataset, kind=kind, basis=basis, checked_at=planes.now)
+        row.sighting = _RESULT.dump_python(result, mode="json")
         RowCheck.objects.bulk_create(
-            [
-                RowCheck(
-                    dataset=dataset, kind=kind, basis=basis, sighting=answer, checked_at=planes.now
-                )
-            ],
+            [row],
             update_conflicts=True,
             unique_fields=["dataset", "kind"],
             update_fields=["basis", "sighting", "checked_at"],
         )
         return result
 
-    return look_once
+    return examine_if_changed
 
 
-def forget_untrusted() -> None:
+def delete_expired() -> None:
     RowCheck.objects.filter(checked_at__lte=timezone.now() - TRUSTED_FOR).delete()
 
 
 def _basis(dataset: Dataset, planes: Planes, with_table: bool) -> str:
+    """Text that changes whenever the result could."""
     if dataset.id not in planes.fingerprints:
         planes.fingerprints[dataset.id] = rows.fingerprint(dataset.id)
     table = planes.table(dataset) if with_table else None

@@ -1,4 +1,4 @@
-"""Requesting, scheduling and running censuses. Only one runs at a time.
+"""Requests, schedules and runs censuses. Only one runs at a time.
 
 A census advances by steps: its plan, each of its parts, its conclusion. A task takes one step and
 goes to the back of the queue, so other work never waits for a whole census.
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 STALLED_AFTER = timedelta(seconds=5)
 
-Progress = Callable[[Census], None]
+ProgressCallback = Callable[[Census], None]
 
 
 def request_census(*, actor: Principal) -> Census:
@@ -44,7 +44,7 @@ def queue(trigger: Census.Trigger, requester: Principal, *, send: bool = True) -
 
 
 def schedule_census() -> None:
-    """Queues a census when one is due, and nudges one whose message or worker was lost."""
+    """Queues a census when one is due, and resends one whose message or worker was lost."""
     now = timezone.now()
     recent = Census.objects.filter(requested_at__gt=now - settings.CENSUS_EVERY)
     if census := _current():
@@ -55,7 +55,7 @@ def schedule_census() -> None:
         queue(Census.Trigger.SCHEDULE, Principal.system())
 
 
-def run_censuses(*, wait: bool = False, progress: Progress = lambda census: None) -> None:
+def run_censuses(*, wait: bool = False, progress: ProgressCallback = lambda census: None) -> None:
     """In this process. With `wait`, until none is left, even if others hold its last parts."""
     while census := _current():
         progress(census)
@@ -72,10 +72,10 @@ def run_step() -> None:
             if not ours:
                 continue
             census = _current()
-            followers = _step(census) if census else 0
+            next_tasks = _step(census) if census else 0
         # Outside the slot, which the next task may need at once.
-        if followers and _current():
-            for _ in range(followers):
+        if next_tasks and _current():
+            for _ in range(next_tasks):
                 jobs.enqueue("run_censuses")
         return
 
@@ -92,26 +92,26 @@ def _step(census: Census) -> int:
     """Returns how many workers could go on from here: none if it found nothing free to do."""
     try:
         if census.parts.filter(result__isnull=True).exists():
-            return _do_a_part(census)
+            return _run_a_part(census)
         with locks.session_lock(locks.Lock.CENSUS) as ours:
             return _plan_or_conclude(census) if ours else 0
     except Exception as error:
-        # Another error's words might quote a row or a secret.
-        unsaid = f"{type(error).__name__}; see the log."
-        _fail(census, error.detail if isinstance(error, Refusal) else unsaid)
+        # Only a refusal is quoted: another error's message might hold a row or a secret.
+        generic = f"{type(error).__name__}; see the log."
+        _fail(census, error.detail if isinstance(error, Refusal) else generic)
         # Only now: without the database it cannot be failed, and goes on when that is back.
         logger.exception("Census %s failed.", census.id)
         return 1
 
 
-def _do_a_part(census: Census) -> int:
+def _run_a_part(census: Census) -> int:
     undone = census.parts.filter(result__isnull=True)
     by_table = undone.filter(scope=Scope.TABLES)
     ready = undone.exclude(scope=Scope.PREFIX) if by_table.exists() else undone
     for part_id in ready.order_by("id").values_list("id", flat=True):
         with locks.session_lock(locks.Lock.CENSUS_PART, part_id) as ours:
             if ours and (part := undone.filter(id=part_id).first()):
-                parts.do(part)
+                parts.run(part)
                 opened_prefixes = part.scope == Scope.TABLES and not by_table.exists()
                 return len(_slots()) if opened_prefixes else 1
     return 0

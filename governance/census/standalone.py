@@ -1,4 +1,4 @@
-"""A census of a catalog and a bucket alone: the same checks, with no index and no database."""
+"""The census behind `carbon survey`: a catalog and a bucket alone, with no database."""
 
 from contextlib import closing, suppress
 from functools import cached_property
@@ -8,27 +8,17 @@ from uuid import UUID
 from django.conf import settings
 
 from governance.census import grouping, usage
+from governance.census.bucket_scan import scan_bucket
 from governance.census.check import Check, CheckReport, Subject, Unknown
-from governance.census.checks import CHECKS, bucket, tables
-from governance.census.conclusion import distinct_unknowns
-from governance.census.figures import whereabouts
-from governance.census.manifest_cache import Scratch
+from governance.census.checks import CHECKS, bucket
+from governance.census.conclusion import bucket_residency, distinct_unknowns
+from governance.census.manifest_cache import ManifestCache, TemporaryCache
 from governance.census.planes import Planes
-from governance.census.table_files import Memory
-from governance.models import Census, Dataset, Severity, Usage
+from governance.models import Census, Severity, Usage
 from storage.catalog.config import REST
 from storage.catalog.names import dotted
 from storage.errors import StorageError
 
-NEED_NO_INDEX = (
-    tables.missing_table,
-    tables.undeclared_layout,
-    tables.undeclared_retention,
-    bucket.orphan_object,
-    bucket.unreferenced_file,
-    bucket.unrecoverable_drop,
-    bucket.lifecycle_conflict,
-)
 LISTED = ("level", "name", "total_objects", "total_bytes")
 # Of several tables, these are known only if every table is.
 ATTRIBUTED = (
@@ -38,22 +28,14 @@ ATTRIBUTED = (
 )
 
 
-class TwoPlanes(Planes):
+class StandalonePlanes(Planes):
     """No table is a dataset's, and no warehouse a tenant's."""
 
-    has_index = False
+    has_database = False
 
-    def __init__(self, manifests: Memory) -> None:
+    def __init__(self, manifests: ManifestCache) -> None:
         super().__init__()
-        self.manifests = manifests
-
-    @cached_property
-    def datasets(self) -> list[Dataset]:
-        return []
-
-    @cached_property
-    def natives(self) -> list[Dataset]:
-        return []
+        self.manifests, self.datasets, self.natives = manifests, [], []
 
     @cached_property
     def tenants_by_prefix(self) -> dict[str, UUID | None]:
@@ -63,17 +45,15 @@ class TwoPlanes(Planes):
 def take_census() -> dict[str, Any]:
     """As JSON would hold it. A count or a figure that is not known is None."""
     not_checked = {
-        kind: "It needs Carbon's index."
-        for kind, check in CHECKS.items()
-        if check not in NEED_NO_INDEX
+        kind: "It needs Carbon's index." for kind, check in CHECKS.items() if check.needs_database
     }
     if any(upstream and upstream.kind == REST for upstream in settings.CATALOGS):
         not_checked[bucket.unrecoverable_drop.kind] = "This catalog does not list dropped tables."
-    with closing(Scratch()) as manifests:
-        planes = TwoPlanes(manifests)
+    with closing(TemporaryCache()) as manifests:
+        planes = StandalonePlanes(manifests)
         reports = {kind: _run(CHECKS[kind], planes) for kind in CHECKS if kind not in not_checked}
-        figures = {"storage": _storage(planes), "bucket": whereabouts(planes)}
-    unknowns = list(distinct_unknowns(reports, planes.outages))
+        figures = {"storage": _storage(planes), "bucket": bucket_residency(planes)}
+    unknowns = distinct_unknowns(reports, planes.outages)
     return {
         "state": Census.State.PARTIAL if unknowns else Census.State.COMPLETE,
         "counts": {kind: report.count for kind, report in reports.items()},
@@ -91,7 +71,7 @@ def _run(check: Check, planes: Planes) -> CheckReport:
         report.unknowns.append(Unknown(Subject(str(ref), dotted(ref)), "catalog", str(error)))
     if planes.unplaced and check is bucket.orphan_object:
         return CheckReport([], report.unknowns)  # Any of them may be that table's own.
-    return CheckReport(grouping.fold(report.results), report.unknowns)
+    return CheckReport(grouping.regroup(report.results), report.unknowns)
 
 
 def _findings(reports: dict[str, CheckReport]) -> list[dict[str, Any]]:
@@ -101,20 +81,20 @@ def _findings(reports: dict[str, CheckReport]) -> list[dict[str, Any]]:
         {
             "kind": kind,
             "severity": CHECKS[kind].severity,
-            "subject": seen.subject.name,
-            "summary": seen.summary,
-            "evidence": {"catalog": seen.catalog, "bucket": seen.bucket},
+            "subject": result.subject.name,
+            "summary": result.summary,
+            "evidence": {"catalog": result.catalog, "bucket": result.bucket},
         }
         for kind in kinds
-        for seen in reports[kind].results
+        for result in reports[kind].results
     ]
 
 
 def _storage(planes: Planes) -> list[dict[str, Any]] | None:
     with suppress(StorageError):  # The checks have met it, and said why.
-        unsaved, tallies = Census(), planes.survey.tallies.items()
+        unsaved, counts = Census(), scan_bucket(planes).counts.items()
         each = list(usage.of_tables(unsaved, planes))
-        sums = usage.summed(unsaved, tallies, planes.tenants_by_prefix, each, slugs={})
+        sums = usage.totals(unsaved, counts, planes.tenants_by_prefix, each, slugs={})
         unknown = dict.fromkeys(ATTRIBUTED if planes.unplaced else ())
         return [
             *(_figures(row) | unknown for row in sums if row.level != Usage.Level.TENANT),

@@ -1,17 +1,19 @@
-"""Every file that a table can reach. Each manifest is read once, and then remembered."""
+"""Lists every file that a table references, and finds which of them are lost."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import timedelta
 from enum import IntEnum
+from functools import partial
 from heapq import merge
-from typing import Any, Protocol, Self
+from typing import Self
 
-from django.db import connection
 from django.utils import timezone
 
+from governance.census.counters import batches, member_hash
+from governance.census.manifest_cache import MANIFESTS, CachedManifests, ManifestCache
 from governance.models import Manifest
 from storage.catalog import DroppedTable, Json, LoadedTable, Occupant, metadata
 from storage.errors import NoSuchObject
@@ -27,102 +29,26 @@ from storage.tables.referenced_files import (
     snapshots,
 )
 
-FORGOTTEN_AFTER = timedelta(days=7)  # of no table reaching it
 READ_AT_ONCE = 8
-FETCHED_AT_ONCE = 5000
+MAX_EXAMPLES = 5
 
-# PostgreSQL sorts on disk what would not fit in memory. "C" is the order of a bucket's listing.
-_FILES = """
-    SELECT DISTINCT unnest(files) COLLATE "C" FROM governance_manifest
-    WHERE id = ANY (%s) ORDER BY 1
-"""
-_BORROWED = """
-    SELECT DISTINCT file FROM governance_manifest, unnest(borrowed) file
-    WHERE NOT borrowed = '{}' AND file = ANY (%s)
-"""
-
-Table = LoadedTable | DroppedTable | Occupant
-Recalled = dict[str, dict[str, Any]]  # By location.
+AnyTable = LoadedTable | DroppedTable | Occupant
+ManifestReader = Callable[[str], ManifestContents]
 
 
-class Role(IntEnum):
+class FileRole(IntEnum):
     DATA = 1
     METADATA = 2
-    ACCESSORY = 3  # The table can be read without it.
-
-
-def reachable(table: Table) -> set[str]:
-    """From any snapshot, the metadata log or the statistics. Raises unless all could be read."""
-    reach = Reach.of(table)
-    if reach.lost:
-        raise NoSuchObject(f"There is no object at {reach.lost[0]}")
-    return {location for location, _ in reach.files()}
-
-
-def referenced_by_other_tables(locations: Collection[str]) -> set[str]:
-    """Those that a remembered manifest names from outside its own table's location."""
-    with connection.cursor() as cursor:
-        cursor.execute(_BORROWED, [list(locations)])
-        return {location for (location,) in cursor}
-
-
-def forget_unused() -> None:
-    Manifest.objects.filter(used_at__lt=timezone.now() - FORGOTTEN_AFTER).delete()
-
-
-class Memory(Protocol):
-    """Where the manifests and manifest lists that have been read are kept."""
-
-    def keep(self, manifests: Iterable[Manifest]) -> None: ...
-
-    def recall(self, table: str, locations: set[str], fields: Sequence[str]) -> Recalled:
-        """Those that it has, each with its `id` and at least these fields."""
-
-    def files(self, manifest_ids: list[int], entries: int) -> Generator[str]:
-        """What they name: each file once, in the order of a bucket's listing."""
-
-    def referenced_by_other_tables(self, locations: Collection[str]) -> set[str]: ...
-
-
-class InDatabase:
-    """From one census to the next."""
-
-    def keep(self, manifests: Iterable[Manifest]) -> None:
-        # On its own connection: a caller's long transaction must not hold up other readers.
-        Manifest.objects.using("journal").bulk_create(manifests, ignore_conflicts=True)
-
-    def recall(self, table: str, locations: set[str], fields: Sequence[str]) -> Recalled:
-        now = timezone.now()
-        remembered = Manifest.objects.filter(table=table, location__in=locations)
-        columns = ("id", "location", "used_at", *fields)
-        rows = list(remembered.values(*columns))
-        if any(row["used_at"] < now - FORGOTTEN_AFTER / 2 for row in rows):
-            remembered.update(used_at=now)  # From here on, `forget_unused` passes them over.
-            rows = list(remembered.values(*columns))
-        return {row["location"]: row for row in rows}
-
-    def files(self, manifest_ids: list[int], entries: int) -> Generator[str]:
-        # A cursor on the server costs more than a small table's whole answer does.
-        is_large = entries > FETCHED_AT_ONCE
-        with connection.chunked_cursor() if is_large else connection.cursor() as cursor:
-            cursor.execute(_FILES, [manifest_ids])
-            while page := cursor.fetchmany(FETCHED_AT_ONCE):
-                yield from (file for (file,) in page)
-
-    def referenced_by_other_tables(self, locations: Collection[str]) -> set[str]:
-        return referenced_by_other_tables(locations)
-
-
-IN_DATABASE = InDatabase()
+    AUXILIARY = 3  # The table can be read without it.
 
 
 @dataclass
-class Reach:
-    """Holds a table's metadata files by name. Its data files stay in the `memory`."""
+class TableFiles:
+    """Holds the names of a table's metadata files. Those of its data files stay in the cache."""
 
     location: str
-    named: dict[str, Role]
-    memory: Memory
+    named: dict[str, FileRole]
+    cache: ManifestCache
     # Metadata files that are gone. What they named is not known.
     lost: list[str] = field(default_factory=list)
     manifest_ids: list[int] = field(default_factory=list)
@@ -132,40 +58,45 @@ class Reach:
     scan_bytes: int = 0
 
     @classmethod
-    def of(cls, table: Table, *, current_only: bool = False, memory: Memory = IN_DATABASE) -> Self:
+    def of(
+        cls, table: AnyTable, *, current_only: bool = False, cache: ManifestCache = MANIFESTS
+    ) -> Self:
         file = canonical(table.metadata_location)
-        reach = cls(canonical(table.location).rstrip("/"), {file: Role.METADATA}, memory)
-        if isinstance(table, LoadedTable):
-            document = table.metadata
+        files = cls(canonical(table.location).rstrip("/"), {file: FileRole.METADATA}, cache)
+        try:
+            document = table.metadata if isinstance(table, LoadedTable) else read_metadata(file)
+        except NoSuchObject:
+            files.lost.append(file)
         else:
-            try:
-                document = metadata.parse(metadata.decode_file(open_store().get(file)))
-            except NoSuchObject:
-                reach.lost.append(file)
-                return reach
-        reach._follow(document, current_only)
-        return reach
+            files._follow_snapshots(document, current_only)
+        return files
 
-    def files(self) -> Generator[tuple[str, Role]]:
-        """In order."""
-        with closing(self.memory.files(self.manifest_ids, self.entries)) as data:
-            yield from merge(sorted(self.named.items()), ((file, Role.DATA) for file in data))
+    def in_order(self) -> Generator[tuple[str, FileRole]]:
+        """In the order of a bucket's listing."""
+        with closing(self.cache.files(self.manifest_ids, self.entries)) as data:
+            yield from merge(sorted(self.named.items()), ((file, FileRole.DATA) for file in data))
 
-    def _follow(self, document: Json, current_only: bool) -> None:
+    def among(self, locations: Collection[str]) -> set[str]:
+        """Those of the locations that the table references."""
+        asked = set(locations)
+        with closing(self.in_order()) as files:
+            return {location for location, _role in files if location in asked}
+
+    def _follow_snapshots(self, document: Json, current_only: bool) -> None:
         try:
             followed = [each for each in snapshots(document) if each.current or not current_only]
-            self.named = dict.fromkeys(auxiliary_files(document), Role.ACCESSORY) | self.named
+            self.named = dict.fromkeys(auxiliary_files(document), FileRole.AUXILIARY) | self.named
         except (AttributeError, KeyError, TypeError) as error:
             raise CorruptFile(f"The metadata of {self.location} is damaged: {error!r}") from None
         lists = {each.manifest_list for each in followed if each.manifest_list}
-        listed = self._recall(lists, read_manifest_list, "files")
+        listed = self._load(lists, read_manifest_list, "files")
         manifests, current = set[str](), set[str]()
         for snapshot in followed:
             named = listed.get(snapshot.manifest_list or "", {}).get("files", snapshot.manifests)
             manifests.update(named)
             if snapshot.current:
                 current.update(named)
-        known = self._recall(manifests, read_manifest, "data_files", "data_bytes", "files__len")
+        known = self._load(manifests, read_manifest, "data_files", "data_bytes", "files__len")
         self.snapshots = len(followed)
         for location, manifest in known.items():
             self.manifest_ids.append(manifest["id"])
@@ -174,39 +105,100 @@ class Reach:
                 self.scan_files += manifest["data_files"]
                 self.scan_bytes += manifest["data_bytes"]
 
-    def _recall(
-        self, locations: set[str], read: Callable[[str], ManifestContents], *fields: str
-    ) -> Recalled:
-        self.named.update(dict.fromkeys(locations, Role.METADATA))
-        rows = self.memory.recall(self.location, locations, fields)
-        if unread := sorted(locations - rows.keys()):
-            for start in range(0, len(unread), READ_AT_ONCE):
-                self._remember(unread[start : start + READ_AT_ONCE], read)
-            rows = self.memory.recall(self.location, locations, fields)
-        return rows
+    def _load(self, locations: set[str], read: ManifestReader, *fields: str) -> CachedManifests:
+        """From the cache, after reading those that it lacks."""
+        self.named.update(dict.fromkeys(locations, FileRole.METADATA))
+        cached = self.cache.get(self.location, locations, fields)
+        if unread := sorted(locations - cached.keys()):
+            with ThreadPoolExecutor(READ_AT_ONCE) as threads:
+                for batch in batches(unread, READ_AT_ONCE):
+                    rows = list(threads.map(partial(self._read, read), batch))
+                    self.cache.add(filter(None, rows))
+            cached = self.cache.get(self.location, locations, fields)
+        return cached
 
-    def _remember(self, locations: list[str], read: Callable[[str], ManifestContents]) -> None:
-        def row(location: str) -> Manifest | None:
-            try:
-                contents = read(location)
-            except NoSuchObject:
-                self.lost.append(location)
-                return None
-            if any("\0" in file for file in contents.files):
-                raise CorruptFile(f"{location} names a file with a NUL character")
-            named = {location, *contents.files, *map(normalized, contents.files)}
-            return Manifest(
-                table=self.location,
-                location=location,
-                files=contents.files,
-                borrowed=[
-                    file for file in sorted(named) if not file.startswith(f"{self.location}/")
-                ],
-                data_files=contents.data_files,
-                data_bytes=contents.data_bytes,
-                used_at=timezone.now(),
-            )
+    def _read(self, read: ManifestReader, location: str) -> Manifest | None:
+        try:
+            contents = read(location)
+        except NoSuchObject:
+            self.lost.append(location)
+            return None
+        if any("\0" in file for file in contents.files):
+            raise CorruptFile(f"{location} names a file with a NUL character")
+        named = {location, *contents.files, *map(normalized, contents.files)}
+        return Manifest(
+            table=self.location,
+            location=location,
+            files=contents.files,
+            borrowed=[file for file in sorted(named) if not file.startswith(f"{self.location}/")],
+            data_files=contents.data_files,
+            data_bytes=contents.data_bytes,
+            used_at=timezone.now(),
+        )
 
-        with ThreadPoolExecutor(READ_AT_ONCE) as threads:
-            rows = list(threads.map(row, locations))
-        self.memory.keep(filter(None, rows))
+
+def reachable(table: AnyTable) -> set[str]:
+    """From any snapshot, the metadata log or the statistics. Raises unless all could be read."""
+    files = TableFiles.of(table)
+    if files.lost:
+        raise NoSuchObject(f"There is no object at {files.lost[0]}")
+    return {location for location, _role in files.in_order()}
+
+
+def read_metadata(location: str) -> Json:
+    return metadata.parse(metadata.decode_file(open_store().get(location)))
+
+
+@dataclass
+class LostFiles:
+    """Files that a table's readers cannot get: missing, or outside what its credentials cover."""
+
+    missing: int = 0
+    outside: int = 0
+    examples: list[str] = field(default_factory=list)
+    members: list[int] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.members)
+
+    @classmethod
+    def of(cls, table: TableFiles) -> Self:
+        """Looks in the bucket now. The census finds the same from its one listing."""
+        lost = cls()
+        with closing(table.in_order()) as files:
+            for batch in batches(file for file, role in files if role != FileRole.AUXILIARY):
+                lost.look_for(batch, table)
+        return lost
+
+    def look_for(self, locations: list[str], table: TableFiles) -> None:
+        absent = set(_absent(locations, table.location))
+        for location in locations:
+            if location in absent or location in table.lost:
+                self.add_missing(location)
+            elif not location.startswith(f"{table.location}/"):
+                self.outside += 1
+                self._add("outside", location)
+
+    def add_missing(self, location: str) -> None:
+        self.missing += 1
+        self._add("missing", location)
+
+    def _add(self, how: str, location: str) -> None:
+        self.members.append(member_hash(how, location))
+        if len(self.examples) < MAX_EXAMPLES:
+            self.examples.append(location)
+
+
+def _absent(locations: Collection[str], table: str) -> Iterator[str]:
+    """By one listing for those in the table, and one for each folder elsewhere in the bucket."""
+    store = open_store()
+    root, keys_by_folder = store.location(""), defaultdict(set)
+    for location in locations:
+        if normalized(location) != location:
+            yield location  # Stores and clients disagree on which object that is.
+        elif location.startswith(root):
+            folder = table if location.startswith(f"{table}/") else location.rpartition("/")[0]
+            keys_by_folder[folder].add(location.removeprefix(root))
+    for keys in keys_by_folder.values():
+        keys.difference_update(each.key for each in store.between(min(keys)[:-1], max(keys)))
+        yield from (root + key for key in keys)

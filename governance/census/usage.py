@@ -1,4 +1,4 @@
-"""What the bucket holds by table, prefix and tenant, kept from census to census."""
+"""Records what the bucket holds by table, prefix and tenant, and thins out the old records."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +11,8 @@ from uuid import UUID
 from django.db.models import Q
 from django.utils import timezone
 
-from governance.census.bucket_scan import ELSEWHERE, Place
-from governance.census.counters import Tally
+from governance.census.bucket_scan import NO_WAREHOUSE, PrefixAndTenant, scan_bucket
+from governance.census.counters import ObjectCounts
 from governance.census.planes import Planes
 from governance.models import Census, Usage, Workspace
 
@@ -23,10 +23,10 @@ Level = Usage.Level
 
 
 def of_tables(census: Census, planes: Planes) -> Iterator[Usage]:
-    for table in planes.survey.tables:
+    for table in scan_bucket(planes).tables:
         # A table that has moved can still be loaded at its old place for a while.
         if table.is_live and not (table.claim.table and table.claim.table.moved):
-            claim, reach = table.claim, table.reach
+            claim, files = table.claim, table.files
             usage = Usage(
                 census=census,
                 level=Level.TABLE,
@@ -37,38 +37,40 @@ def of_tables(census: Census, planes: Planes) -> Iterator[Usage]:
                 dataset_id=claim.dataset_id,
                 tables=1,
                 target_file_bytes=table.target_file_bytes,
-                snapshots=reach.snapshots if reach else None,
-                **asdict(table.tally),
+                snapshots=files.snapshots if files else None,
+                **asdict(table.counts),
             )
-            if reach and not reach.lost:
-                usage.manifests = len(reach.manifest_ids)
-                usage.scan_files, usage.scan_bytes = reach.scan_files, reach.scan_bytes
+            if files and not files.lost:
+                usage.manifests = len(files.manifest_ids)
+                usage.scan_files, usage.scan_bytes = files.scan_files, files.scan_bytes
             yield usage
 
 
-def sum_up(
-    census: Census, tallies: Iterable[tuple[Place, Tally]], prefixes: Iterable[str]
+def record_totals(
+    census: Census, counts: Iterable[tuple[PrefixAndTenant, ObjectCounts]], prefixes: Iterable[str]
 ) -> Usage:
     """Given a listing of the whole bucket, records each prefix and tenant. Returns the bucket."""
     slugs = dict(Workspace.objects.values_list("id", "slug"))
-    rows = summed(census, tallies, prefixes, census.usage.filter(level=Level.TABLE), slugs)
+    rows = totals(census, counts, prefixes, census.usage.filter(level=Level.TABLE), slugs)
     return Usage.objects.bulk_create(rows)[0]
 
 
-def summed(
+def totals(
     census: Census,
-    tallies: Iterable[tuple[Place, Tally]],
+    counts: Iterable[tuple[PrefixAndTenant, ObjectCounts]],
     prefixes: Iterable[str],
     of_each_table: Iterable[Usage],
     slugs: Mapping[UUID, str],
 ) -> list[Usage]:
     """The bucket first, and then each prefix and tenant."""
-    sums: dict[tuple[Level, Any], Tally] = defaultdict(Tally, {(Level.BUCKET, ""): Tally()})
-    sums |= {(Level.PREFIX, prefix): Tally() for prefix in prefixes}
-    sums |= {(Level.TENANT, tenant): Tally() for tenant in slugs}
-    for place, tally in tallies:
+    sums: dict[tuple[Level, Any], ObjectCounts] = defaultdict(
+        ObjectCounts, {(Level.BUCKET, ""): ObjectCounts()}
+    )
+    sums |= {(Level.PREFIX, prefix): ObjectCounts() for prefix in prefixes}
+    sums |= {(Level.TENANT, tenant): ObjectCounts() for tenant in slugs}
+    for place, each in counts:
         for group in _groups(place):
-            sums[group].add(tally)
+            sums[group].add(each)
     tables = defaultdict(list)
     for table in of_each_table:
         for group in _groups((table.prefix, table.workspace_id)):
@@ -76,7 +78,7 @@ def summed(
 
     names: dict[tuple[str, object], str] = {
         (Level.BUCKET, ""): "the bucket",
-        (Level.PREFIX, ELSEWHERE): "outside every warehouse",
+        (Level.PREFIX, NO_WAREHOUSE): "outside every warehouse",
         (Level.TENANT, None): "no tenant",
         **{(Level.TENANT, tenant): slug for tenant, slug in slugs.items()},
     }
@@ -87,10 +89,10 @@ def summed(
             key=str(key or ""),
             name=names.get((level, key), str(key)),
             workspace_id=key if level == Level.TENANT else None,
-            **asdict(tally),
-            **_over(tables[level, key]),
+            **asdict(each),
+            **_table_totals(tables[level, key]),
         )
-        for (level, key), tally in sums.items()
+        for (level, key), each in sums.items()
     ]
 
 
@@ -101,16 +103,16 @@ def thin_out() -> None:
     last_of_day = {at.date(): pk for pk, at in counted.reverse() if at}
     outdated = Q(level=Level.TABLE, census__finished_at__lt=now - TABLES_FOR)
     surplus = Q(census__in=old.exclude(id__in=last_of_day.values()))
-    for doomed in (surplus, outdated):
-        Usage.objects.filter(doomed).delete()
+    for unwanted in (surplus, outdated):
+        Usage.objects.filter(unwanted).delete()
 
 
-def _groups(place: Place) -> list[tuple[Level, Any]]:
+def _groups(place: PrefixAndTenant) -> list[tuple[Level, Any]]:
     prefix, tenant = place
     return [(Level.BUCKET, ""), (Level.PREFIX, prefix), (Level.TENANT, tenant)]
 
 
-def _over(tables: list[Usage]) -> dict[str, Any]:
+def _table_totals(tables: list[Usage]) -> dict[str, Any]:
     """A figure that is unknown for one table is unknown for all together."""
 
     def known(name: str) -> list[Any] | None:

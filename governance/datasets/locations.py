@@ -11,11 +11,27 @@ from uuid import UUID
 from django.db.models import Q
 
 from governance.datasets.warehouses import VIEWS, VOLUMES
-from governance.models import Binding, Dataset, FormerLocation, Relocation, ViewMetadata
-from storage.catalog import Occupant, TableRef, Warehouse, open_catalog
+from governance.models import (
+    Binding,
+    Dataset,
+    FormerLocation,
+    PendingTable,
+    Relocation,
+    ViewMetadata,
+)
+from governance.refusals import Conflict
+from storage.catalog import (
+    LoadedTable,
+    Occupant,
+    TableRef,
+    Warehouse,
+    open_catalog,
+    open_catalog_as_admin,
+)
 from storage.catalog.names import overlapping
-from storage.objects import open_store
+from storage.objects import contains, open_store
 from storage.objects.locations import overlaps
+from storage.tables.referenced_files import canonical
 
 # Kinds of claim.
 TABLE = "table"  # Live, staged or half purged: only a load tells which.
@@ -119,3 +135,81 @@ def _of_views(where: Q) -> Iterator[Claim]:
     rows = ViewMetadata.objects.filter(where).values_list(*_STATE, "location", *_OWNER)
     for status, drop, *whose in rows:
         yield replace(Claim(VIEW, *whose), expired=status == Dataset.Status.DELETED and not drop)
+
+
+def pending_births() -> set[TableRef]:
+    """Read it before `recorded_claims`: a birth hands its claim to a binding as it ends."""
+    return {pending.ref for pending in PendingTable.objects.all()}
+
+
+class ClaimMap:
+    """The catalog's tables and the database's claims at one moment, by location.
+
+    A claim is recorded before its first file is written. So to tell whether an object is an orphan,
+    list it first and read the claims afterwards.
+    """
+
+    def __init__(
+        self, tables: Iterable[Occupant], births: set[TableRef], recorded: list[Claim]
+    ) -> None:
+        moving = {_folder(each.location) for each in recorded if each.kind in (RELOCATION, FORMER)}
+        datasets = {claim.bound_to: claim for claim in recorded if claim.bound_to}
+        # A dataset keeps its claim when the catalog loses its table: the files can be registered.
+        self._by_location = {_folder(c.location): c for c in (*recorded, *datasets.values())}
+        self.tables: list[Claim] = []
+        for table in sorted(tables, key=lambda table: f"{_folder(table.location)}/"):
+            location = _folder(table.location)
+            nameless = Claim("", "", ".".join([*table.ref.namespace, table.ref.name]))
+            dataset = datasets.get((table.ref, table.uuid), nameless)
+            is_birth = table.ref in births
+            self._by_location[location] = claim = replace(
+                dataset,
+                kind=DROPPED if table.dropped else BIRTH if is_birth else TABLE,
+                location=location,
+                table=table,
+                in_transit=dataset.in_transit or is_birth or location in moving,
+            )
+            self.tables.append(claim)
+
+    def claimant(self, location: str) -> Claim | None:
+        """The nearest claim at or above a location."""
+        return next(self.claimants(location), None)
+
+    def claimants(self, location: str) -> Iterator[Claim]:
+        """Nearest first."""
+        while location:
+            if claim := self._by_location.get(location):
+                yield claim
+            location = location.rpartition("/")[0]
+
+
+class TableOwners:
+    """Which dataset each table belongs to. Read it after the tables, so that no birth is missed."""
+
+    def __init__(self) -> None:
+        self._births, claims = pending_births(), recorded_claims()
+        self._arriving = {c.location for c in claims if c.kind == RELOCATION and c.dataset_id}
+        self._datasets = {claim.location: claim for claim in claims if claim.bound_to}
+
+    def owner_of(self, table: LoadedTable) -> Claim | None:
+        return self._datasets.get(table.location)
+
+    def is_unlinked(self, table: LoadedTable) -> bool:
+        is_arriving = table.ref in self._births or table.location in self._arriving
+        return not is_arriving and table.location not in self._datasets
+
+
+def occupant_of(location: str) -> Occupant | None:
+    """The catalog's table at a location. Two warehouses hold one while it is re-registered."""
+    catalog, found = open_catalog_as_admin(), []
+    for warehouse in catalog.warehouses():
+        if contains(open_store().location(warehouse.key_prefix), location):
+            found += catalog.occupants(warehouse.id, near=location)[:1]
+    holders = [each for each in found if not each.moved]
+    if len(holders) > 1:  # One of them may be behind, and know nothing of the newest files.
+        raise Conflict(f"Two catalogs hold {location}. Finish re-registering its warehouse first.")
+    return next(iter(holders or found), None)
+
+
+def _folder(location: str) -> str:
+    return canonical(location).rstrip("/")

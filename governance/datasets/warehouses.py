@@ -9,6 +9,7 @@ from django.db.models import Q
 from governance import locks
 from governance.models import Installation, TenantWarehouse, Workspace
 from governance.refusals import WarehouseDrift
+from governance.vending.belt import Bounds
 from storage.catalog import Catalog, Warehouse, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse, Unsupported
 
@@ -47,6 +48,12 @@ class Registration:
         if self.grantees is None or settings.CATALOG_IDENTITY in self.grantees:
             return None
         return f"The catalog identity {settings.CATALOG_IDENTITY} has no grant on the warehouse."
+
+    def bounds(self, shared_prefix: str | None) -> Bounds:
+        row, actual = self.row, self.warehouse.key_prefix if self.warehouse else None
+        return Bounds(
+            settings.S3_BUCKET, row.dedicated_storage, row.key_prefix, shared_prefix, actual
+        )
 
 
 def serve_from(warehouse: Warehouse, catalog: Catalog) -> None:

@@ -1,1 +1,5 @@
-"""Upkeep of the catalog and the bucket: relocation, purges and snapshot expiry."""
+"""Changes the catalog and the bucket: relocates tables, purges files and expires snapshots.
+
+Each module of `kinds/` is a kind of decision, with the kind that undoes it. The kinds share
+`base_kinds`, `previews`, `steps` and `tenant_storage`; the other modules do the work.
+"""

@@ -1,20 +1,27 @@
-"""Choosing tables in the catalog, which may have no dataset to name them by."""
+"""Base classes for kinds of decision that choose tables, act on a tenant, or undo a decision."""
 
 from abc import ABC
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar
+from uuid import UUID
 
 from pydantic import Field
 
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import some_of
-from governance.models import Binding, Dataset, PendingTable, Relocation
-from governance.refusals import Conflict, Invalid
-from storage.catalog import LoadedTable, Occupant, Warehouse, open_catalog_as_admin
-from storage.objects import contains, open_store
+from governance.maintenance.tenant_storage import TenantStorage
+from governance.models import Decision
+from governance.refusals import Invalid
+from storage.catalog import LoadedTable, Warehouse, open_catalog_as_admin
+
+Slug = Annotated[Text, Field(description="The tenant's slug.")]
 
 
 class OnTables(Kind, ABC, frozen=True):
+    """Chooses tables in the catalog, which may have no dataset to name them by."""
+
+    long = True
+
     tables: Annotated[
         list[Text],
         Field(max_length=1000, description="A table's UUID or location on each line."),
@@ -24,14 +31,14 @@ class OnTables(Kind, ABC, frozen=True):
     ] = None
 
     def chosen(self) -> Iterator[LoadedTable]:
-        """With neither param, every live table. They are not all held in memory at once."""
-        catalog, asked = open_catalog_as_admin(), {each.removesuffix("/") for each in self.tables}
+        """With neither param, every live table."""
+        asked = {each.removesuffix("/") for each in self.tables}
         absent = set(asked)
-        for each in [find_warehouse(self.warehouse)] if self.warehouse else catalog.warehouses():
-            for table in catalog.tables(each.id):
-                if not asked or (names := asked & {str(table.uuid), table.location}):
-                    absent -= names if asked else set()
-                    yield table
+        for table in live_tables(find_warehouse(self.warehouse) if self.warehouse else None):
+            names = {str(table.uuid), table.location}
+            if not asked or asked & names:
+                absent -= names
+                yield table
         if absent:
             raise Invalid(
                 f"The catalog has no live table {some_of(sorted(absent))}.", field="params.tables"
@@ -42,22 +49,33 @@ class OnTables(Kind, ABC, frozen=True):
             raise Invalid("Name some tables, or a warehouse.", field="params.tables")
 
 
-class Ownership:
-    """Whose each table is. Read it after the tables, so that a birth is in one or the other."""
+class OnTenant(Kind, ABC, frozen=True):
+    workspace: Slug
 
-    def __init__(self) -> None:
-        self._being_born = {intent.ref for intent in PendingTable.objects.all()}
-        arriving = Relocation.objects.filter(dataset__isnull=False)
-        self._arriving = set(arriving.values_list("target_location", flat=True))
-        bindings = Binding.objects.select_related("dataset__project__workspace")
-        self._datasets = {binding.location: binding.dataset for binding in bindings}
+    def tenant(self) -> TenantStorage:
+        return TenantStorage.find(self.workspace)
 
-    def dataset_of(self, table: LoadedTable) -> Dataset | None:
-        return self._datasets.get(table.location)
+    def lock(self) -> None:
+        self.tenant().lock_births()
 
-    def is_stray(self, table: LoadedTable) -> bool:
-        in_flight = table.ref in self._being_born or table.location in self._arriving
-        return not in_flight and table.location not in self._datasets
+
+class Undo(Kind, ABC, frozen=True):
+    """Names the decision that it takes back, and so can restore only what that one changed."""
+
+    takes_back: ClassVar[str]
+
+    decision: Annotated[UUID, Field(description="Start from that decision's Undo button.")]
+
+    def original(self) -> Decision:
+        """One that failed may have done a part of its work."""
+        ended = (Decision.State.APPLIED, Decision.State.FAILED)
+        decisions = Decision.objects.filter(kind=self.takes_back, state__in=ended)
+        if found := decisions.filter(id=self.decision).first():
+            return found
+        raise Invalid(f"That is no {self.takes_back} that was applied.", field="params.decision")
+
+    def title(self) -> str:
+        return f"Undo: {self.original().title}"
 
 
 def find_warehouse(name: str) -> Warehouse:
@@ -67,13 +85,8 @@ def find_warehouse(name: str) -> Warehouse:
     raise Invalid(f"The catalog has no warehouse {name!r}.", field="params.warehouse")
 
 
-def occupant_of(location: str) -> Occupant | None:
-    """Two warehouses hold one location while its table is re-registered."""
-    catalog, found = open_catalog_as_admin(), []
-    for warehouse in catalog.warehouses():
-        if contains(open_store().location(warehouse.key_prefix), location):
-            found += catalog.occupants(warehouse.id, near=location)[:1]
-    holders = [each for each in found if not each.moved]
-    if len(holders) > 1:  # One of them may be behind, and know nothing of the newest files.
-        raise Conflict(f"Two catalogs hold {location}. Finish re-registering its warehouse first.")
-    return next(iter(holders or found), None)
+def live_tables(warehouse: Warehouse | None = None) -> Iterator[LoadedTable]:
+    """Those of one warehouse, or of all. They are not all held in memory at once."""
+    catalog = open_catalog_as_admin()
+    for each in [warehouse] if warehouse else catalog.warehouses():
+        yield from catalog.tables(each.id)

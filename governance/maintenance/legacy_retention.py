@@ -1,7 +1,7 @@
-"""Withdraws the retention that Carbon's first release gave to tables that came with none.
+"""Removes the retention policy that Carbon's first release added to registered and adopted tables.
 
-The upgrade marks every table that was registered or adopted. Each is looked at once, before any of
-its snapshots can expire. Where it cannot be told who stated the policy, the history is kept.
+The upgrade marks every such table. Each is looked at once, before any of its snapshots can expire.
+Where it cannot be told who stated the policy, the history is kept.
 """
 
 from collections import Counter
@@ -10,16 +10,16 @@ from datetime import datetime
 from uuid import UUID
 
 from governance.access import audit
+from governance.census.table_files import read_metadata
 from governance.datasets.commits import alter_table
 from governance.gate.layout import POLICIES, Retention
-from governance.maintenance.table_locks import TableSkipped, collectable, lock_table
+from governance.maintenance.table_locks import TableSkipped, load_for_cleanup, lock_table
 from governance.models import Birth, Principal
-from storage.catalog import LoadedTable, TableChange, metadata
+from storage.catalog import LoadedTable, TableChange
 from storage.errors import BadRequest, NoSuchObject
-from storage.objects import open_store
 
-# By registration, and by adoption.
-INVENTED = (Retention(7, 1).properties, Retention(7, 10).properties)
+# What that release added: by registration, and by adoption.
+LEGACY_POLICIES = (Retention(7, 1).properties, Retention(7, 10).properties)
 
 
 def tables_in_doubt() -> set[UUID]:
@@ -27,17 +27,17 @@ def tables_in_doubt() -> set[UUID]:
     return set(filter(None, births.values_list("dataset__binding__table_uuid", flat=True)))
 
 
-def withdraw_if_invented(seen: LoadedTable) -> Counter[str]:
+def withdraw_legacy_policy(seen: LoadedTable) -> Counter[str]:
     with lock_table(seen.location) as dataset:
         if dataset is None:
             raise TableSkipped("Its table has been dropped or moved.")
         birth = Birth.objects.filter(dataset=dataset, retention_in_doubt=True).first()
         if birth is None:
             return Counter()
-        table, system = collectable(seen.location, dataset), Principal.system()
+        table, system = load_for_cleanup(seen.location, dataset), Principal.system()
         Birth.objects.filter(pk=birth.pk).update(retention_in_doubt=False)
         stated = table.metadata.get("properties") or {}
-        is_unchanged = any(each.items() <= stated.items() for each in INVENTED)
+        is_unchanged = any(each.items() <= stated.items() for each in LEGACY_POLICIES)
         if not is_unchanged or _came_with_one(table, birth.born_at):
             return Counter()
         removal = {"action": "remove-properties", "removals": list(POLICIES["retention"])}
@@ -54,7 +54,7 @@ def _came_with_one(table: LoadedTable, born_at: datetime) -> bool:
     earlier = [file for at, file in files if at <= born_at.timestamp() * 1000]
     if len(earlier) > 1:
         with suppress(BadRequest, NoSuchObject):
-            then = metadata.parse(metadata.decode_file(open_store().get(earlier[-2])))
+            then = read_metadata(earlier[-2])
             return bool(then["properties"].keys() & POLICIES["retention"])
     # Carbon's commit would have left a file in the log. With none, the table is as it came.
     return len(files) == 1

@@ -1,5 +1,66 @@
-"""Counts, as previews and titles say them."""
+"""Guards, preview lines and phrases that several kinds of decision share."""
+
+from django.db.models import QuerySet
+
+from governance.datasets.locations import TableOwners
+from governance.decisions.plan import Change, Guard
+from governance.i18n import plural
+from governance.models import Dataset, StagedTable
+from storage.catalog import LoadedTable, Warehouse
+from storage.catalog.names import dotted
+from storage.messages import _, join
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def count_by_kind(datasets: list[Dataset]) -> str:
+    """Such as `3 tables and 1 volume`."""
+    kinds = [str(each.kind) for each in datasets]
+    parts = [plural(kinds.count(kind), kind) for kind in Dataset.Kind.values if kind in kinds]
+    return join(_(" and "), parts) or _("nothing")
+
+
+def objects_and_bytes(objects: int, size: int) -> str:
+    return _("{objects} of {size}").format(
+        objects=plural(objects, "object"), size=plural(size, "byte")
+    )
+
+
+def table_name(table: LoadedTable, owners: TableOwners) -> str:
+    owner = owners.owner_of(table)
+    return owner.name if owner else dotted(table.ref)
+
+
+def table_change(action: str, table: LoadedTable, owners: TableOwners, **how: str) -> Change:
+    """Links to the table's dataset, if it has one."""
+    owner, name = owners.owner_of(table), table_name(table, owners)
+    return Change(action=action, subject=name, object=owner.dataset_id if owner else None, **how)
+
+
+def warehouse_evidence(warehouse: Warehouse) -> dict[str, str]:
+    return {"The warehouse": f"{warehouse.id} at {warehouse.key_prefix}"}
+
+
+def none_denied(denied: list[Dataset], *, remedy: str) -> Guard:
+    return Guard.clear_of(
+        "Nothing would be denied",
+        [each.name for each in denied],
+        yes="No table or volume would be put outside the tenant's bounds.",
+        no=f"{count_by_kind(denied)} would be denied. {remedy}",
+    )
+
+
+def denied_changes(denied: list[Dataset]) -> list[Change]:
+    return [Change.to(each, "deny", note=each.binding.location) for each in denied]
+
+
+def denied_harms(denied: list[Dataset]) -> list[str]:
+    return [f"No credential would be given for {count_by_kind(denied)}."] if denied else []
+
+
+def staged_harms(staged: QuerySet[StagedTable]) -> list[str]:
+    if count := staged.count():
+        return [f"{plural(count, 'staged table')} cannot be committed, and must be created again."]
+    return []
+
+
+def no_move_under_way(moves: list[str], *, yes: str) -> Guard:
+    return Guard.clear_of("No move is under way", moves, yes=yes, no="Wait for the end of")

@@ -1,6 +1,7 @@
-"""Takes a purge's chosen objects into the quarantine: copy, look again, and only then delete.
+"""Chooses the objects that a purge takes, checks each again, and moves them into the quarantine.
 
-A crash at any point leaves the object in its place, in the quarantine, or in both.
+Each is copied, checked once more under a lock, and only then deleted. So a crash at any point
+leaves it in its place, in the quarantine, or in both.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import groupby
+from functools import cache
+from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import Self
 
 from django.db import transaction
@@ -17,26 +20,35 @@ from django.utils import timezone
 from governance import locks
 from governance.census import bucket_scan
 from governance.census.acceptances import AcceptedObjects, named_object
-from governance.census.counters import batches, member_of
+from governance.census.counters import batches, object_hash
+from governance.census.manifest_cache import MANIFESTS
 from governance.census.planes import Planes
-from governance.census.table_files import referenced_by_other_tables
 from governance.datasets.locations import FORMER
 from governance.decisions import progress
-from governance.maintenance.previews import plural
-from governance.maintenance.quarantine import BATCH, State, mark, objects_of, place_of, settle
-from governance.maintenance.table_locks import TableSkipped, collectable, lock_table, needed
-from governance.maintenance.unlisted_tables import in_unlisted_tables
+from governance.i18n import plural
+from governance.maintenance.previews import objects_and_bytes
+from governance.maintenance.quarantine import BATCH, State, copy_of, mark, objects_of, spare
+from governance.maintenance.table_locks import (
+    TableSkipped,
+    files_in_use,
+    load_for_cleanup,
+    lock_table,
+)
 from governance.models import Decision, Finding, FormerLocation, PurgedObject
+from storage.catalog import Coverage
 from storage.errors import BadRequest, NoSuchObject
 from storage.objects import StoredObject, open_store
 
 Reason = PurgedObject.Reason
 
-LISTED_AT_ONCE = 8
+THREADS = 8
+
+Objects = Sequence[PurgedObject]
+Objections = dict[str, str]  # Why each object must stay, by location.
 
 
 @dataclass(frozen=True)
-class Lot:
+class Candidate:
     """One object, or all that there is to purge in a folder."""
 
     reason: str
@@ -49,7 +61,7 @@ class Lot:
     wait: str = ""
 
     @classmethod
-    def found(cls, finding: Finding, grace: timedelta) -> Self:
+    def of_finding(cls, finding: Finding, grace: timedelta) -> Self:
         facts, table = finding.evidence["bucket"], finding.evidence["catalog"]
         only, wait = named_object(finding), ""
         if table.get("damaged"):
@@ -60,7 +72,7 @@ class Lot:
         return cls(finding.kind, finding.key, count, facts["size"], location, only, wait)
 
     @classmethod
-    def left_at(cls, former: FormerLocation, grace: timedelta, *, is_loadable: bool) -> Self:
+    def of_former(cls, former: FormerLocation, grace: timedelta, *, is_loadable: bool) -> Self:
         objects = size = 0
         for stored in open_store().list(former.location):
             objects, size = objects + 1, size + stored.size
@@ -77,10 +89,10 @@ class Lot:
     def contents(self) -> str:
         if self.only:
             return f"{plural(self.size, 'byte')}, written {self.only.modified_at.isoformat()}"
-        return f"{plural(self.objects, 'object')} of {plural(self.size, 'byte')}"
+        return objects_and_bytes(self.objects, self.size)
 
     def members(self, planes: Planes, written_before: datetime) -> Iterator[StoredObject]:
-        """Of a folder, those that the census saw. Each is judged once more before it goes."""
+        """Of a folder, those that the census saw. Each is checked once more before it goes."""
         if self.only:
             yield self.only
             return
@@ -88,7 +100,7 @@ class Lot:
         listed = (each for each in store.list(self.folder) if "\0" not in each.key)
         finding = Finding.objects.filter(kind=self.reason, key=self.key)
         if seen := set(finding.values_list("members", flat=True).first() or ()):
-            listed = (each for each in listed if member_of(each) in seen)
+            listed = (each for each in listed if object_hash(each) in seen)
         for batch in batches(each for each in listed if each.modified_at < written_before):
             files = {store.location(stored.key): stored for stored in batch}
             yield from map(files.__getitem__, sorted(self._unneeded(set(files), planes)))
@@ -99,16 +111,16 @@ class Lot:
         holder = planes.claims.claimant(self.table)
         locations = {each for each in locations if planes.claims.claimant(each) is holder}
         if self.reason == Reason.ORPHAN:
-            # The lot of what lies in no warehouse has the whole bucket for its folder.
+            # For the orphans that lie in no warehouse, the folder is the whole bucket.
             warehouses = map(open_store().location, planes.prefixes.values())
             others = tuple(each for each in warehouses if each != self.folder)
             return {
                 each
-                for each in locations - referenced_by_other_tables(locations)
+                for each in locations - MANIFESTS.referenced_by_other_tables(locations)
                 if not each.startswith(others)
             }
         try:
-            return locations - needed(collectable(self.table), locations)
+            return locations - files_in_use(load_for_cleanup(self.table), locations)
         except TableSkipped:
             return set()
 
@@ -118,27 +130,21 @@ def grace_for(reason: str, asked: timedelta) -> timedelta:
     return max(asked, bucket_scan.GRACE) if reason == Reason.UNREFERENCED else asked
 
 
-def left_by_moves(formers: Iterable[FormerLocation], grace: timedelta) -> list[Lot]:
+def former_locations(formers: Iterable[FormerLocation], grace: timedelta) -> list[Candidate]:
     claims = Planes().claims
 
-    def measure(former: FormerLocation) -> Lot:
+    def measure(former: FormerLocation) -> Candidate:
         is_loadable = any(each.kind != FORMER for each in claims.claimants(former.location))
-        return Lot.left_at(former, grace, is_loadable=is_loadable)
+        return Candidate.of_former(former, grace, is_loadable=is_loadable)
 
-    with ThreadPoolExecutor(LISTED_AT_ONCE) as threads:
-        return [lot for lot in threads.map(measure, list(formers)) if lot.objects]
+    with ThreadPoolExecutor(THREADS) as threads:
+        return [candidate for candidate in threads.map(measure, list(formers)) if candidate.objects]
 
 
 def _wait(since: datetime, grace: timedelta, what: str) -> str:
     if since + grace <= timezone.now():
         return ""
     return f"{what} within the grace period, which ends {since + grace:%Y-%m-%d %H:%M} UTC."
-
-
-COPIED_AT_ONCE = 8
-
-Objects = Sequence[PurgedObject]
-Objections = dict[str, str]  # By location.
 
 
 def quarantine_chosen(decision: Decision) -> None:
@@ -151,14 +157,14 @@ def quarantine_chosen(decision: Decision) -> None:
 
 def _quarantine(objects: Objects, table: str) -> None:
     # Writers wait only for the last look and the deletion, and not for the copying.
-    objections = _changes(objects)
+    objections = _changed(objects)
     unchanged = [each for each in objects if each.location not in objections]
-    with ThreadPoolExecutor(COPIED_AT_ONCE) as threads:
+    with ThreadPoolExecutor(THREADS) as threads:
         for failure in threads.map(_copy, unchanged):
             objections |= failure
     try:
-        with _judged(objects, table) as in_use:
-            objections |= in_use | _changes(objects) | _accepted(objects)
+        with _lock_and_check(objects, table) as in_use:
+            objections |= in_use | _changed(objects) | _accepted(objects)
             going = [each for each in objects if each.location not in objections]
             open_store().delete(each.location for each in going)
             mark(going, State.QUARANTINED)
@@ -166,24 +172,24 @@ def _quarantine(objects: Objects, table: str) -> None:
         objections = dict.fromkeys((each.location for each in objects), why.detail)
     for each in objects:
         if each.location in objections:
-            settle(each, objections[each.location])
+            spare(each, objections[each.location])
 
 
 def _copy(purged: PurgedObject) -> Objections:
     try:
-        open_store().copy(purged.location, place_of(purged), purged.size)
+        open_store().copy(purged.location, copy_of(purged), purged.size)
     except (BadRequest, NoSuchObject) as error:
         return {purged.location: f"{error}."}
     return {}
 
 
 @contextmanager
-def _judged(objects: Objects, table: str) -> Iterator[Objections]:
+def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
     """Says which are in use. None of the others can come into use until the block ends."""
     locations = [each.location for each in objects]
     if table:
         with lock_table(table) as dataset:
-            in_use = needed(collectable(table, dataset), locations)
+            in_use = files_in_use(load_for_cleanup(table, dataset), locations)
             yield dict.fromkeys(in_use, "A table reaches it now.")
         return
     with transaction.atomic():
@@ -192,14 +198,16 @@ def _judged(objects: Objects, table: str) -> Iterator[Objections]:
         for warehouse_id, prefix in sorted(planes.prefixes.items()):
             if any(each.startswith(open_store().location(prefix)) for each in locations):
                 locks.transaction_lock(locks.Lock.REGISTER, warehouse_id)
-        objections = dict.fromkeys(referenced_by_other_tables(locations), "A table reaches it now.")
+        objections = dict.fromkeys(
+            MANIFESTS.referenced_by_other_tables(locations), "A table reaches it now."
+        )
         objections |= dict.fromkeys(
-            in_unlisted_tables(objects, planes.claims.coverage),
+            _in_unlisted_tables(objects, planes.coverage),
             "Its table is older than the warehouse, and may be in an inactive one.",
         )
         for each in objects:
-            if not planes.claims.coverage.covers(each.location):
-                objections[each.location] = planes.claims.coverage.reason
+            if not planes.coverage.covers(each.location):
+                objections[each.location] = planes.coverage.reason
             for claim in planes.claims.claimants(each.location):
                 if not (each.reason == Reason.FORMER and claim.kind == FORMER):
                     objections[each.location] = f"The {claim} claims it now."
@@ -219,11 +227,12 @@ def _accepted(objects: Objects) -> Objections:
     }
 
 
-def _changes(objects: Objects) -> Objections:
+def _changed(objects: Objects) -> Objections:
     """From a listing, whose times are finer than those that a HEAD gives."""
     store, objections = open_store(), {}
     root = store.location("")
-    for _, neighbours in groupby(sorted(objects, key=_place), lambda each: each.folder):
+    by_folder = attrgetter("folder")
+    for _folder, neighbours in groupby(sorted(objects, key=by_folder), by_folder):
         by_key = {each.location.removeprefix(root): each for each in neighbours}
         listing = store.between(min(by_key)[:-1], max(by_key))
         found = {stored.key: stored for stored in listing if stored.key in by_key}
@@ -235,5 +244,23 @@ def _changes(objects: Objects) -> Objections:
     return objections
 
 
-def _place(purged: PurgedObject) -> tuple[str, str]:
-    return purged.folder, purged.location
+def _in_unlisted_tables(objects: Objects, coverage: Coverage) -> list[str]:
+    """The orphans that may be files of a table in a warehouse that the catalog does not list.
+
+    They lie in a table's folder, and are older than the warehouse that holds it now.
+    """
+    store = open_store()
+
+    @cache
+    def is_a_table(folder: str) -> bool:
+        listed = store.list(store.location(f"{folder}metadata/"))
+        return any(stored.key.endswith(".metadata.json") for stored in listed)
+
+    def is_in_one(orphan: PurgedObject) -> bool:
+        key = orphan.location.removeprefix(store.location(""))
+        folders = list(accumulate((f"{part}/" for part in key.split("/")[:-1]), initial=""))
+        since = [coverage.since[folder] for folder in folders if folder in coverage.since]
+        return any(orphan.modified_at < each for each in since) and any(map(is_a_table, folders))
+
+    orphans = (each for each in objects if each.reason == Reason.ORPHAN)
+    return [each.location for each in orphans if is_in_one(each)]

@@ -1,4 +1,4 @@
-"""Where purged objects wait, and the two ways out: back to their place, or gone for good."""
+"""Keeps purged objects in the quarantine, and later puts them back or deletes them for good."""
 
 import logging
 from collections import defaultdict
@@ -12,11 +12,11 @@ from django.db.models import Count, QuerySet, Sum
 from governance import locks
 from governance.access import audit
 from governance.census.counters import batches
-from governance.census.losses import Losses
+from governance.census.manifest_cache import MANIFESTS
 from governance.census.planes import Planes
-from governance.census.table_files import Reach, referenced_by_other_tables
-from governance.datasets.locations import Claim, claims_locations
-from governance.maintenance.table_locks import TableSkipped, lock_table, reached
+from governance.census.table_files import LostFiles, TableFiles
+from governance.datasets.locations import Claim, ClaimMap, claims_locations
+from governance.maintenance.table_locks import TableSkipped, lock_table
 from governance.models import Clock, Decision, Principal, PurgedObject
 from storage import interlock
 from storage.catalog import Occupant, open_catalog_as_admin
@@ -40,7 +40,7 @@ def quarantined() -> Purged:
     return PurgedObject.objects.filter(state=State.QUARANTINED)
 
 
-def place_of(purged: PurgedObject) -> str:
+def copy_of(purged: PurgedObject) -> str:
     """By id: the object's own key may be too long, or too odd, to put anything before."""
     return f"{_folder_of(purged.decision_id)}/{purged.id}"
 
@@ -65,9 +65,9 @@ def totals(objects: Purged) -> dict[str, int]:
     return {name: int(value) for name, value in sums.items()}
 
 
-def settle(purged: PurgedObject, why: str) -> None:
+def spare(purged: PurgedObject, why: str) -> None:
     """Spares a chosen object, unless an attempt that was cut short has moved it already."""
-    store, copy = open_store(), place_of(purged)
+    store, copy = open_store(), copy_of(purged)
     if store.exists(copy):
         if not store.exists(purged.location):
             mark([purged], State.QUARANTINED)
@@ -81,7 +81,7 @@ def put_back(purged: PurgedObject, why: str) -> bool:
     """Never over another object. What cannot go back stays, with a note."""
     if not quarantined().filter(id=purged.id).select_for_update():
         return False
-    store, copy = open_store(), place_of(purged)
+    store, copy = open_store(), copy_of(purged)
     match store.exists(copy), store.exists(purged.location):
         case True, True:
             mark([purged], State.QUARANTINED, "Another object has taken its place.")
@@ -97,18 +97,18 @@ def put_back(purged: PurgedObject, why: str) -> bool:
 
 
 def sweep_quarantine() -> None:
-    """Puts back what a commit has come to need, and closes the books of a purge that failed."""
+    """Puts back what a commit has come to need, and settles the objects of a purge that failed."""
     interlock.before_write()
     with locks.session_lock(locks.Lock.QUARANTINE) as ours:
         if not ours:
             return
         chosen = PurgedObject.objects.filter(state=State.CHOSEN)
         for purged in chosen.exclude(decision__state__in=Decision.OPEN)[:BATCH]:
-            settle(purged, "The purge ended before it got this far.")
+            spare(purged, "The purge ended before it got this far.")
         for table, held in _by_table(quarantined()):
             if (unseen := held.exclude(unreached_from=table.metadata_location)).exists():
                 try:
-                    _recall(table, unseen)
+                    _put_back_referenced(table, unseen)
                 except StorageError as error:
                     logger.warning("%s is left to the next sweep: %s", table.location, error)
 
@@ -124,38 +124,38 @@ def empty(due: Purged) -> None:
 
 
 def read_every_manifest() -> None:
-    """So that `borrowed` also knows of what was committed since the last census."""
+    """So that the cache of manifests also knows of what was committed since the last census."""
     for claim in Planes().claims.tables:
         if claim.table and claim.location.startswith(open_store().location("")):
-            Reach.of(claim.table)
+            TableFiles.of(claim.table)
 
 
 @transaction.atomic
 def _delete_unneeded(batch: Purged) -> None:
     for table, held in _by_table(batch):
-        if Losses.of(_recall(table, held)):
+        if LostFiles.of(_put_back_referenced(table, held)):
             batch = batch.exclude(id__in=list(held.values_list("id", flat=True)))
-    lent = referenced_by_other_tables(list(batch.values_list("location", flat=True)))
-    _recall_each(batch.filter(location__in=lent))
+    in_use = MANIFESTS.referenced_by_other_tables(list(batch.values_list("location", flat=True)))
+    _put_back_each(batch.filter(location__in=in_use))
     going = list(batch.select_for_update())
-    open_store().delete(map(place_of, going))
+    open_store().delete(map(copy_of, going))
     mark(going, State.DELETED)
 
 
-def _recall(table: Occupant, held: Purged) -> Reach:
-    """Puts back what the table reaches, and returns all that it then reaches."""
+def _put_back_referenced(table: Occupant, held: Purged) -> TableFiles:
+    """Puts back what the table references, and returns all that it then references."""
     # One read of the rows: an object that arrives meanwhile has not been looked at.
     ids = dict(held.values_list("location", "id"))
     held = quarantined().filter(id__in=list(ids.values()))
     while True:  # A manifest that comes back may name more.
-        reach = Reach.of(table)
-        if not _recall_each(held.filter(location__in=reached(reach, ids))):
+        files = TableFiles.of(table)
+        if not _put_back_each(held.filter(location__in=files.among(ids))):
             break
     held.update(unreached_from=table.metadata_location)
-    return reach
+    return files
 
 
-def _recall_each(objects: Purged) -> int:
+def _put_back_each(objects: Purged) -> int:
     count = 0
     for purged in objects:
         with transaction.atomic():
@@ -172,15 +172,13 @@ def _by_table(objects: Purged) -> Iterator[tuple[Occupant, Purged]]:
     folders = set(objects.values_list("folder", flat=True).distinct())
     if not folders:
         return
-    catalog, tables, inside = open_catalog_as_admin(), dict[str, Occupant](), defaultdict(list)
+    catalog, tables = open_catalog_as_admin(), list[Occupant]()
     for warehouse in catalog.warehouses():
         with suppress(NoSuchWarehouse):
-            tables |= {each.location: each for each in catalog.occupants(warehouse.id)}
+            tables += catalog.occupants(warehouse.id)
+    claims, inside = ClaimMap(tables, set(), []), defaultdict(list)
     for folder in folders:
-        above = folder
-        while above and above not in tables:
-            above = above.rpartition("/")[0]
-        if above:
-            inside[above].append(folder)
-    for location, own in inside.items():
-        yield tables[location], objects.filter(folder__in=own)
+        if (claim := claims.claimant(folder)) and claim.table:
+            inside[claim.table].append(folder)
+    for table, own in inside.items():
+        yield table, objects.filter(folder__in=own)

@@ -1,4 +1,4 @@
-"""Moves one table, volume or view to another warehouse, so that a crash anywhere loses nothing.
+"""Moves one table, volume or view to another warehouse. A crash anywhere loses nothing.
 
 The intent is recorded, the bytes are copied and verified, the catalog moves, and then the binding
 does. Between the last two the old name is still readable and takes no commit, and whoever next
@@ -7,7 +7,7 @@ holds the location's lock, the sweep or the resumed task, finishes the move.
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from uuid import UUID, uuid4
@@ -18,13 +18,13 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from governance import locks
 from governance.access import audit
 from governance.datasets.commits import lock_for_write
 from governance.datasets.views import save_view
 from governance.datasets.warehouses import VIEWS, VOLUMES
 from governance.estate import table_names
 from governance.gate.new_tables import opaque_name
+from governance.maintenance.table_locks import lock_location, lock_writers
 from governance.models import (
     Binding,
     Dataset,
@@ -51,18 +51,14 @@ from storage.tables.relocate import CannotRelocate, FolderCopy, TableCopy, Versi
 
 logger = logging.getLogger(__name__)
 
-# After this many, a table that is never still makes its writers wait for the catching up too.
-POLITE_ATTEMPTS = 3
+# After this many, a table that keeps changing makes its writers wait for the catching up too.
+UNLOCKED_ATTEMPTS = 3
 ATTEMPTS = 10
+KEEPS_CHANGING = "A writer that goes round Carbon never lets it rest. Pause that writer."
 # How long a copy that an outage cut short waits for another decision to go on with it.
 RESUMABLE_FOR = timedelta(days=1)
 # How often a volume's old place is looked at, while a credential for it may be in use.
 FOLLOWED_EVERY = timedelta(minutes=1)
-
-
-def holding(location: str, *, wait: bool = True) -> AbstractContextManager[bool]:
-    """Whoever moves, adopts or drops what is at a location holds this."""
-    return locks.session_lock(locks.Lock.LOCATION, location, wait=wait)
 
 
 def moves_of(decision: Decision) -> QuerySet[FormerLocation]:
@@ -74,7 +70,7 @@ def move_dataset(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
     away = Binding.objects.filter(dataset=dataset_id).exclude(warehouse_id=to.id)
     away = away.exclude(dataset__status=Dataset.Status.DELETED)
     while binding := away.first():
-        with holding(binding.location):
+        with lock_location(binding.location):
             if away.filter(location=binding.location).exists():
                 try:
                     ref = binding.ref if binding.table_uuid else None
@@ -84,14 +80,14 @@ def move_dataset(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
                         raise
 
 
-def move_stray(table: Occupant, to: Warehouse, decision: Decision) -> None:
-    """A table that has no dataset. The caller is `holding` it."""
+def move_unlinked_table(table: Occupant, to: Warehouse, decision: Decision) -> None:
+    """A table that has no dataset. The caller has locked its location."""
     _move(table.location, table.ref, None, to, decision)
 
 
 @transaction.atomic
 def move_view(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
-    """The index holds a view's metadata, so its file is simply written anew."""
+    """The database holds a view's metadata, so its file is simply written anew."""
     dataset = lock_for_write(dataset_id)
     view = ViewMetadata.objects.get(dataset=dataset)
     location = open_store().location(f"{to.key_prefix}{VIEWS}/{uuid4()}")
@@ -100,9 +96,13 @@ def move_view(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
 
 
 def sweep_relocations() -> None:
+    """Finishes or removes moves that were cut short, and passes on late writes to volumes."""
     now = timezone.now()
     for relocation in Relocation.objects.all():
-        with _logged(relocation), holding(relocation.source_location, wait=False) as ours:
+        with (
+            _log_failure(relocation),
+            lock_location(relocation.source_location, wait=False) as ours,
+        ):
             current = Relocation.objects.select_related("decision").filter(id=relocation.id)
             if ours and (left := current.first()) and not _finish_if_moved(left):
                 ended = left.decision.state not in Decision.OPEN
@@ -116,7 +116,7 @@ def sweep_relocations() -> None:
         | Q(versions__isnull=True)
     )
     for location in followed.filter(due).values_list("location", flat=True):
-        with _logged(location), holding(location, wait=False) as ours:
+        with _log_failure(location), lock_location(location, wait=False) as ours:
             if ours and (former := followed.filter(location=location).first()):
                 # What is still to arrive from an earlier move has to be passed on.
                 is_fed = followed.filter(moved_to=location).exists()
@@ -163,13 +163,13 @@ def _move_table(relocation: Relocation, ref: TableRef) -> None:
     for attempt in range(ATTEMPTS):
         with suppress(CommitConflict):
             table, file = _catch_up(copy, relocation, ref)
-            with _writers_held(relocation.dataset_id):
-                if attempt >= POLITE_ATTEMPTS:
+            with _lock_unless_dropped(relocation):
+                if attempt >= UNLOCKED_ATTEMPTS:
                     table, file = _catch_up(copy, relocation, ref)
                 moved = _swap(table, file, relocation)
                 _finish(relocation, moved.ref)
                 return
-    raise Conflict("A writer that goes round Carbon never lets it rest. Pause that writer.")
+    raise Conflict(KEEPS_CHANGING)
 
 
 def _catch_up(copy: TableCopy, relocation: Relocation, ref: TableRef) -> tuple[LoadedTable, str]:
@@ -198,20 +198,16 @@ def _swap(table: LoadedTable, file: str, relocation: Relocation) -> LoadedTable:
 def _move_volume(relocation: Relocation) -> None:
     copy = FolderCopy(relocation.source_location, relocation.target_location)
     copy.catch_up()
-    with _writers_held(relocation.dataset_id):
+    with _lock_unless_dropped(relocation):
         copy.catch_up()
         # No lock holds back whoever has a credential, so the sweep goes on looking.
         _finish(relocation, None, versions=copy.verify())
 
 
 @contextmanager
-def _writers_held(dataset_id: UUID | None) -> Iterator[None]:
-    if dataset_id is None:
-        with transaction.atomic():
-            yield
-        return
-    with locks.session_lock(locks.Lock.SYNC, dataset_id, wait=True), transaction.atomic():
-        if lock_for_write(dataset_id).status == Dataset.Status.DELETED:
+def _lock_unless_dropped(relocation: Relocation) -> Iterator[None]:
+    with lock_writers(relocation.dataset_id) as dataset:
+        if dataset and dataset.status == Dataset.Status.DELETED:
             raise NotFound("It was dropped during the move")
         yield
 
@@ -225,7 +221,7 @@ def _finish_if_moved(relocation: Relocation) -> bool:
     with transaction.atomic():
         if relocation.dataset_id:
             lock_for_write(relocation.dataset_id)
-            # A drop since the crash was told to the old name, so it is to be told again.
+            # A drop since the crash went to the old name, so it must be sent again.
             Drop.objects.filter(dataset=relocation.dataset_id).update(settled=False)
         _finish(relocation, occupants[0].ref)
     return True
@@ -295,7 +291,7 @@ def _follow_volume(former: FormerLocation, *, is_last: bool) -> None:
 
 
 @contextmanager
-def _logged(subject: object) -> Iterator[None]:
+def _log_failure(subject: object) -> Iterator[None]:
     try:
         yield
     except StorageError as error:

@@ -1,4 +1,4 @@
-"""Scheduling and running retention over every table. Only one run is under way at a time."""
+"""Schedules snapshot expiry, and runs it over every table. Only one run goes on at a time."""
 
 import logging
 from collections import Counter
@@ -15,7 +15,7 @@ from governance import jobs, locks
 from governance.access import audit
 from governance.access.privileges import require_operator
 from governance.gate.layout import undeclared
-from governance.maintenance.legacy_retention import tables_in_doubt, withdraw_if_invented
+from governance.maintenance.legacy_retention import tables_in_doubt, withdraw_legacy_policy
 from governance.maintenance.snapshot_expiry import due, expire_snapshots, remove_files
 from governance.models import Census, ExpiredFile, Principal, Restore, RetentionRun
 from governance.refusals import Conflict, Refusal
@@ -55,6 +55,7 @@ def request_run(*, actor: Principal) -> RetentionRun:
 
 
 def schedule_retention() -> None:
+    """Sends for a run when one is due, or when its message or worker was lost."""
     if _is_due() and locks.is_free(locks.Lock.RETENTION):
         jobs.enqueue("run_retention")
 
@@ -114,15 +115,14 @@ def _go_through_tables(run: RetentionRun) -> None:
         elif not collects_garbage(table.metadata):
             run.figures["gc_disabled"] += 1
         else:
-            work = _expire_unless_invented if table.uuid in in_doubt else _expire_if_due
-            _attempt(run, table.location, partial(work, table))
+            _attempt(run, table.location, partial(_expire, table, table.uuid in in_doubt))
     for location in list(ExpiredFile.objects.values_list("table", flat=True).distinct()):
         _attempt(run, location, partial(remove_files, location))
 
 
 def _tables(run: RetentionRun) -> Iterator[LoadedTable]:
     def unreadable(ref: TableRef, error: StorageError) -> None:
-        _leave_alone(run, dotted(ref), str(error))
+        _skip(run, dotted(ref), str(error))
 
     catalog = open_catalog_as_admin()
     for warehouse in catalog.warehouses():
@@ -130,11 +130,9 @@ def _tables(run: RetentionRun) -> Iterator[LoadedTable]:
             yield from catalog.tables(warehouse.id, unreadable=unreadable)
 
 
-def _expire_unless_invented(table: LoadedTable) -> Counter[str]:
-    return withdraw_if_invented(table) or _expire_if_due(table)
-
-
-def _expire_if_due(table: LoadedTable) -> Counter[str]:
+def _expire(table: LoadedTable, in_doubt: bool) -> Counter[str]:
+    if in_doubt and (withdrawn := withdraw_legacy_policy(table)):
+        return withdrawn
     return expire_snapshots(table) if due(table, timezone.now()) else Counter()
 
 
@@ -147,14 +145,14 @@ def _attempt(run: RetentionRun, location: str, work: Callable[[], Counter[str]])
         if not isinstance(error, Refusal | StorageError):
             logger.exception("Retention failed at %s.", location)
             why = f"{type(error).__name__}; see the worker's log."
-        _leave_alone(run, location, why)
+        _skip(run, location, why)
         return
     if +done:
         run.figures |= {name: run.figures[name] + count for name, count in done.items()}
         run.save()
 
 
-def _leave_alone(run: RetentionRun, table: str, why: str) -> None:
+def _skip(run: RetentionRun, table: str, why: str) -> None:
     run.figures["left_alone"] += table not in run.left_alone
     if len(run.left_alone) < MAX_NAMED:
         run.left_alone[table] = why

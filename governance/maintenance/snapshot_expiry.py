@@ -1,4 +1,4 @@
-"""One table's expiry: first the commit, and a while later the files that it let go of."""
+"""Expires one table's old snapshots, and an hour later deletes the files that only they used."""
 
 from collections import Counter
 from dataclasses import replace
@@ -8,16 +8,16 @@ from django.utils import timezone
 
 from governance.access import audit
 from governance.census.counters import batches
-from governance.census.table_files import Reach, reachable
+from governance.census.table_files import TableFiles, reachable
 from governance.datasets.commits import alter_table
+from governance.datasets.locations import occupant_of
 from governance.gate.layout import undeclared
-from governance.maintenance.base_kinds import occupant_of
 from governance.maintenance.table_locks import (
     TableSkipped,
-    collectable,
+    files_in_use,
+    load_for_cleanup,
     lock_table,
-    needed,
-    require_whole,
+    require_undamaged,
 )
 from governance.models import ExpiredFile, Principal
 from storage.catalog import LoadedTable, TableChange, metadata
@@ -37,12 +37,16 @@ def due(table: LoadedTable, now: datetime, *, pinned: int | None = None) -> Snap
 def expire_snapshots(seen: LoadedTable) -> Counter[str]:
     """Waits its turn behind the table's writers, and works from the table as they left it."""
     reachable(seen)  # Reads the manifests now, so that no writer waits for that.
-    require_whole(Reach.of(seen, current_only=True))  # Or its history is the way back.
+    require_undamaged(TableFiles.of(seen, current_only=True))  # Or its history is the way back.
     with lock_table(seen.location) as dataset:
         if dataset is None:
             # No requirement in the spec would notice a tag that was made meanwhile.
             raise TableSkipped("It has no dataset, so its writers cannot be held back. Adopt it.")
-        table, now, system = collectable(seen.location, dataset), timezone.now(), Principal.system()
+        table, now, system = (
+            load_for_cleanup(seen.location, dataset),
+            timezone.now(),
+            Principal.system(),
+        )
         verified = dataset.mirror.snapshot_id if hasattr(dataset, "mirror") else None
         if not (expiry := due(table, now, pinned=None if dataset.native else verified)):
             return Counter()
@@ -55,18 +59,18 @@ def expire_snapshots(seen: LoadedTable) -> Counter[str]:
 
 
 def remove_files(location: str) -> Counter[str]:
-    """Those that have lingered, and that the table as it is now does not reach."""
+    """Deletes the expired files that have waited, unless the table references them again."""
     files, removed = ExpiredFile.objects.filter(table=location), 0
     occupant = occupant_of(location)
     if occupant is None or occupant.moved:
         files.delete()  # What is left there is an owner's to purge.
         return Counter()
-    ripe = files.filter(expired_at__lte=timezone.now() - FILES_LINGER)
-    for ids in batches(ripe.values_list("id", flat=True)):
+    waited = files.filter(expired_at__lte=timezone.now() - FILES_LINGER)
+    for ids in batches(waited.values_list("id", flat=True)):
         with lock_table(location) as dataset:
-            batch = ripe.filter(id__in=ids)
+            batch = waited.filter(id__in=ids)
             locations = set(batch.values_list("location", flat=True))
-            going = locations - needed(collectable(location, dataset), locations)
+            going = locations - files_in_use(load_for_cleanup(location, dataset), locations)
             open_store().delete(going)
             batch.delete()
         removed += len(going)
@@ -83,13 +87,13 @@ def _record_files(table: LoadedTable, expiry: SnapshotExpiry, now: datetime) -> 
         now_ms=_ms(now),
     )
     assert after
-    let_go = reachable(table) - reachable(replace(table, metadata_text=metadata.dump(after)))
+    released = reachable(table) - reachable(replace(table, metadata_text=metadata.dump(after)))
     # On its own connection, so that it outlives this transaction. If the commit does not land,
     # the files are found to be needed after all.
     ExpiredFile.objects.using("journal").bulk_create(
         (
             ExpiredFile(table=table.location, location=file, expired_at=now)
-            for file in let_go
+            for file in released
             if contains(table.location, file)
         ),
         batch_size=1000,

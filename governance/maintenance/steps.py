@@ -1,4 +1,4 @@
-"""A long decision's work on many tables: a few at a time, and one that fails stops no other."""
+"""Runs a long decision's steps, one a table, a few at a time. One that fails stops no other."""
 
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed

@@ -1,17 +1,17 @@
-"""Holding a table still, so that what it cannot reach now it cannot reach when a file goes."""
+"""Locks a table against moves and commits, and tells which of its files may then be deleted."""
 
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q
 
 from governance import locks
-from governance.census.losses import Losses
-from governance.census.table_files import Reach, referenced_by_other_tables
+from governance.census.manifest_cache import MANIFESTS
+from governance.census.table_files import LostFiles, TableFiles
 from governance.datasets.commits import lock_for_write
-from governance.maintenance.base_kinds import occupant_of
-from governance.maintenance.relocation import holding
+from governance.datasets.locations import occupant_of
 from governance.models import Binding, Dataset, Relocation
 from governance.refusals import Conflict
 from storage.catalog import LoadedTable, open_catalog_as_admin
@@ -20,31 +20,37 @@ from storage.tables.expiry import collects_garbage
 
 
 class TableSkipped(Conflict):
-    """No file of this table may go for now."""
+    """No file of this table may be deleted for now."""
+
+
+def lock_location(location: str, *, wait: bool = True) -> AbstractContextManager[bool]:
+    """Whoever moves, adopts or drops what is at a location holds this."""
+    return locks.session_lock(locks.Lock.LOCATION, location, wait=wait)
+
+
+@contextmanager
+def lock_writers(dataset_id: UUID | None) -> Iterator[Dataset | None]:
+    """A transaction in which nobody syncs or writes the dataset. Lock its location first."""
+    sync = locks.session_lock(locks.Lock.SYNC, dataset_id, wait=True) if dataset_id else None
+    with sync or nullcontext(), transaction.atomic():
+        yield lock_for_write(dataset_id) if dataset_id else None
+
+
+def dataset_id_at(location: str) -> UUID | None:
+    return Binding.objects.filter(location=location).values_list("dataset", flat=True).first()
 
 
 @contextmanager
 def lock_table(location: str) -> Iterator[Dataset | None]:
     """A transaction in which nobody moves, syncs, drops or writes it. Yields its dataset."""
     _refuse_if_moving(location)  # Before waiting too: a move can take hours.
-    with holding(location):
+    with lock_location(location):
         _refuse_if_moving(location)
-        with writers_held(location) as dataset:
+        with lock_writers(dataset_id_at(location)) as dataset:
             yield dataset
 
 
-@contextmanager
-def writers_held(location: str) -> Iterator[Dataset | None]:
-    """A transaction in which nobody syncs or writes it. The caller is `holding` the location."""
-    bound = Binding.objects.filter(location=location).first()
-    syncs = (
-        locks.session_lock(locks.Lock.SYNC, bound.dataset_id, wait=True) if bound else nullcontext()
-    )
-    with syncs or nullcontext(), transaction.atomic():
-        yield lock_for_write(bound.dataset_id) if bound else None
-
-
-def collectable(location: str, dataset: Dataset | None = None) -> LoadedTable:
+def load_for_cleanup(location: str, dataset: Dataset | None = None) -> LoadedTable:
     """The table as it is now, if it is live and allows its files to be deleted."""
     occupant, table = occupant_of(location), None
     is_dropped = dataset is not None and dataset.status == Dataset.Status.DELETED
@@ -58,23 +64,17 @@ def collectable(location: str, dataset: Dataset | None = None) -> LoadedTable:
     return table
 
 
-def needed(table: LoadedTable, locations: Collection[str]) -> set[str]:
-    """Those that the table reaches, or that another has borrowed."""
-    reach = Reach.of(table)
-    require_whole(reach)
-    return reached(reach, locations) | referenced_by_other_tables(locations)
+def files_in_use(table: LoadedTable, locations: Collection[str]) -> set[str]:
+    """Those of the locations that this table, or another, references."""
+    files = TableFiles.of(table)
+    require_undamaged(files)
+    return files.among(locations) | MANIFESTS.referenced_by_other_tables(locations)
 
 
-def require_whole(reach: Reach) -> None:
+def require_undamaged(files: TableFiles) -> None:
     """Any file of a damaged table may be the one that it lacks, or the way to repair it."""
-    if losses := Losses.of(reach):
-        raise TableSkipped(f"The table is damaged: its readers cannot get {losses.examples[0]}.")
-
-
-def reached(reach: Reach, locations: Collection[str]) -> set[str]:
-    asked = set(locations)
-    with closing(reach.files()) as files:
-        return {location for location, _ in files if location in asked}
+    if lost := LostFiles.of(files):
+        raise TableSkipped(f"The table is damaged: its readers cannot get {lost.examples[0]}.")
 
 
 def _refuse_if_moving(location: str) -> None:

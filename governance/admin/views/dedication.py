@@ -13,7 +13,7 @@ from governance.admin.frame import Request, fragment
 from governance.admin.views.proposals import propose_url
 from governance.decisions.kind import parse
 from governance.decisions.plan import Guard
-from governance.maintenance.tenant_storage import Tenant
+from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Decision
 
 STEPS = {
@@ -53,10 +53,10 @@ def show(request: Request, tenant: str) -> HttpResponse:
     if "watching" in request.GET and not moving:
         return HttpResponseClientRefresh()  # The rest of the page has moved too.
 
-    found = Tenant.find(workspace.slug)
+    found = TenantStorage.find(workspace.slug)
     away = found.outside(replace(found.bounds, dedicated=True))
     reached = {
-        "repair-registry": all(guard.passed for guard in found.soundness()),
+        "repair-registry": all(guard.passed for guard in found.registry_guards()),
         "relocate-tenant": not away,
         "dedicate-storage": found.row.dedicated_storage,
     }
@@ -76,6 +76,6 @@ def show(request: Request, tenant: str) -> HttpResponse:
         tenant=workspace,
         steps=[step(kind) for kind in STEPS],
         moving=moving,
-        holdings=len(found.holdings),
-        arrived=len(found.holdings) - len(away),
+        holdings=len(found.datasets),
+        arrived=len(found.datasets) - len(away),
     )

@@ -1,8 +1,9 @@
-"""What is in the bucket, against what the catalog says should be."""
+"""Checks on the bucket: stray objects, the files of dropped tables, and lifecycle rules."""
 
 from collections.abc import Iterator
 
 from governance.census import grouping
+from governance.census.bucket_scan import scan_bucket
 from governance.census.check import CheckResult, Scope, Subject, Unknown, check, table_facts
 from governance.census.planes import Planes
 from governance.datasets.locations import DROPPED
@@ -16,16 +17,17 @@ from storage.objects import open_store
     Scope.PREFIX,
     meaning="An object lies under no table, view, volume, birth, relocation or quarantine.",
     remedy="Find out who wrote it. If nobody needs it, propose purge.",
+    needs_database=False,
 )
 def orphan_object(planes: Planes) -> Iterator[CheckResult]:
-    for prefix, pile in planes.survey.orphans.items():
+    for prefix, orphans in scan_bucket(planes).orphans.items():
         name, tenant = prefix or "outside every warehouse", planes.tenants_by_prefix.get(prefix)
         location = open_store().location(prefix)
         yield from grouping.results(
-            pile,
+            orphans,
             Subject(location, name, tenant),
             "Nothing claims it.",
-            {"claimant": None, "every_warehouse_listed": planes.claims.coverage.covers(location)},
+            {"claimant": None, "every_warehouse_listed": planes.coverage.covers(location)},
             planes.accepted("orphan-object"),
         )
 
@@ -36,19 +38,20 @@ def orphan_object(planes: Planes) -> Iterator[CheckResult]:
     Scope.PREFIX,
     meaning="A file has lain in a table for over three days, and nothing in the table names it.",
     remedy="Propose purge. A write that failed most often leaves these.",
+    needs_database=False,
 )
 def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    for table in planes.survey.tables:
+    for table in scan_bucket(planes).tables:
         subject = Subject.table(table.claim, planes)
-        if table.doubt and table.claim.kind != DROPPED:
-            yield Unknown.because(table.doubt, subject)
+        if table.unreferenced_error and table.claim.kind != DROPPED:
+            yield Unknown.because(table.unreferenced_error, subject)
         else:
-            says = f"No snapshot or metadata log of {subject.name} reaches it."
+            summary = f"No snapshot or metadata log of {subject.name} reaches it."
             facts, accepted = table_facts(table.claim), planes.accepted("unreferenced-file")
-            if table.losses:
-                says = "Its table is damaged, and may need it under another name."
+            if table.lost:
+                summary = "Its table is damaged, and may need it under another name."
                 facts["damaged"] = True
-            yield from grouping.results(table.unreferenced, subject, says, facts, accepted)
+            yield from grouping.results(table.unreferenced, subject, summary, facts, accepted)
 
 
 @check(
@@ -57,21 +60,22 @@ def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
     Scope.PREFIX,
     meaning="A dropped table is promised to be restorable, but files that it needs are gone.",
     remedy="Put the files back from a backup, or accept the loss. It closes when the drop expires.",
+    needs_database=False,
 )
 def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    for table in planes.survey.tables:
+    for table in scan_bucket(planes).tables:
         if table.claim.kind != DROPPED:
             continue
         subject, until = Subject.table(table.claim, planes), table.restorable_until
         if table.error:
             yield Unknown.because(table.error, subject)
-        elif table.losses.missing and until:
+        elif table.lost.missing and until:
             yield CheckResult(
                 subject,
                 f"It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone.",
                 catalog=table_facts(table.claim) | {"restorable_until": until},
                 bucket=table.loss_facts,
-                members=table.losses.members,
+                members=table.lost.members,
             )
 
 
@@ -80,19 +84,22 @@ def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
     Severity.CRITICAL,
     meaning="A lifecycle rule of the bucket deletes files by age, and live tables lie under it.",
     remedy="Remove or narrow the rule at the store. Expire snapshots with declare-policy.",
+    needs_database=False,
+    needs_mapping=False,
 )
 def lifecycle_conflict(planes: Planes) -> Iterator[CheckResult]:
     for rule in planes.fetch(lambda: open_store().expiries()):
-        doomed = open_store().location(rule.prefix)
+        expiring = open_store().location(rule.prefix)
         under = (
             claim
             for claim in planes.tables
-            if f"{claim.location}/".startswith(doomed) or doomed.startswith(f"{claim.location}/")
+            if f"{claim.location}/".startswith(expiring)
+            or expiring.startswith(f"{claim.location}/")
         )
         if names := [claim.name for claim in under if planes.load(claim)]:
             yield CheckResult(
-                Subject(f"{rule.name} {doomed}", rule.name or doomed),
-                f"It deletes all under {doomed} {rule.when}. Live tables there: {len(names):,}.",
+                Subject(f"{rule.name} {expiring}", rule.name or expiring),
+                f"It deletes all under {expiring} {rule.when}. Live tables there: {len(names):,}.",
                 catalog={"live_tables": len(names), "such_as": names[:5]},
                 bucket={"rule": rule.name, "prefix": rule.prefix, "expires": rule.when},
             )

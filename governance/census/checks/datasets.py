@@ -1,4 +1,4 @@
-"""Datasets that came into being round the gate."""
+"""Checks on any dataset: that it came through the gate, and that its rows fit its columns."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from django.db import transaction
 from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
 from governance.census.milestones.programmes import ungoverned
 from governance.census.planes import Planes
-from governance.census.row_checks import remembering
+from governance.census.row_checks import cached
 from governance.estate import cursors
 from governance.models import Dataset, Severity
 from storage.errors import BadRequest
@@ -26,10 +26,8 @@ MAX_POSITIONS = 20
     remedy="Correct each row in PostgreSQL, or by an upsert if rows have keys; or delete it.",
 )
 def stored_misfit(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    holding = (d for d in planes.datasets if not d.native and d.id in planes.with_postgres_rows)
-    return each_dataset(
-        holding, remembering("stored-misfit", planes, _misfits_of, with_table=False)
-    )
+    with_rows = (d for d in planes.datasets if not d.native and d.id in planes.with_postgres_rows)
+    return each_dataset(with_rows, cached("stored-misfit", planes, _misfits_of, with_table=False))
 
 
 @transaction.atomic

@@ -1,4 +1,4 @@
-"""The storage keys that services have reported."""
+"""Checks on the storage keys that services have reported."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,6 +13,7 @@ from governance.models import ReportedKey, Severity
     Severity.HIGH,
     meaning="Services hold one key, so the store cannot tell them apart or shut out only one.",
     remedy="Give each its own key or a vended credential, then run carbon keys report for each.",
+    needs_mapping=False,
 )
 def shared_key(planes: Planes) -> Iterator[CheckResult]:
     reports = ReportedKey.objects.order_by("fingerprint", "service")
@@ -30,10 +31,11 @@ def shared_key(planes: Planes) -> Iterator[CheckResult]:
     Severity.MEDIUM,
     meaning="A service holds a key that the store no longer accepts.",
     remedy="Replace the key and run carbon keys report, or withdraw a retired service's report.",
+    needs_mapping=False,
 )
 def dead_key(planes: Planes) -> Iterator[CheckResult]:
     for key in ReportedKey.objects.filter(works=False):
-        yield _sighting(key, "The store refused its key.")
+        yield _key_result(key, "The store refused its key.")
 
 
 @check(
@@ -41,16 +43,17 @@ def dead_key(planes: Planes) -> Iterator[CheckResult]:
     Severity.MEDIUM,
     meaning="A service holds a working key to the whole bucket, so it can reach every tenant.",
     remedy="Have it ask Carbon for credentials, take its key away, and withdraw its report.",
+    needs_mapping=False,
 )
 def static_key(planes: Planes) -> Iterator[CheckResult]:
     for key in ReportedKey.objects.filter(works=True, scope=ReportedKey.Scope.BUCKET):
-        yield _sighting(key, "Its key opens the whole bucket.")
+        yield _key_result(key, "Its key opens the whole bucket.")
 
 
-def _sighting(key: ReportedKey, says: str) -> CheckResult:
+def _key_result(key: ReportedKey, summary: str) -> CheckResult:
     return CheckResult(
         Subject(key.service, key.service),
-        says,
+        summary,
         index={"fingerprint": key.fingerprint, "reported_at": key.reported_at},
         bucket={"works": key.works, "scope": key.scope},
     )

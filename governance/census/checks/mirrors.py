@@ -1,4 +1,4 @@
-"""What the sync log claims of each mirror, against its table."""
+"""Checks that each mirror's Iceberg table is what the sync log says it is."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -6,9 +6,9 @@ from datetime import timedelta
 from django.db.models import Count, Min
 
 from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
-from governance.census.checks.natives import sighting_of
+from governance.census.checks.natives import comparison_result
 from governance.census.planes import Planes
-from governance.census.row_checks import remembering
+from governance.census.row_checks import cached
 from governance.door.mirror.column_mapping import row_key
 from governance.door.mirror.comparison import SideComparison, UnreadableValue
 from governance.door.mirror.copy_to_iceberg import count_bad_keys
@@ -24,6 +24,7 @@ STUCK_AFTER = timedelta(hours=1)
     Severity.MEDIUM,
     meaning="A copy to Iceberg has been pending for over an hour, so the mirror is falling behind.",
     remedy="Find out whether its writer is still alive; if not, propose close-sync.",
+    needs_mapping=False,
 )
 def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
     pending = SyncLog.objects.filter(
@@ -53,18 +54,14 @@ def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
     remedy="Propose repair-identity, with columns that are unique and never null.",
 )
 def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    def look(dataset: Dataset) -> CheckResult | None:
+    def examine(dataset: Dataset) -> CheckResult | None:
         if dataset.claims_identity is None or (table := planes.table(dataset)) is None:
             return None
         identity = row_key(Shape.from_metadata(table.metadata))
         sides = planes.compared.get(dataset.id)
-        compared = (
-            isinstance(sides, SideComparison)
-            and sides.comparison.identical
-            and sides.shape.identity
-        )
-        if identity and identity == compared:
-            return None  # That comparison has looked at every key.
+        equal = sides if isinstance(sides, SideComparison) and sides.comparison.identical else None
+        if identity and equal and identity == equal.shape.identity:
+            return None  # `mirror_mismatch`, which runs first, has just looked at every key.
         null, repeated = planes.read(table, count_bad_keys) if identity else (None, None)
         if not identity:
             fault = "Its Iceberg table names no identity columns."
@@ -80,7 +77,7 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
             bucket={"null_keys": null, "repeated_keys": repeated} if identity else {},
         )
 
-    return each_dataset(planes.mirrors, remembering("missing-identity", planes, look))
+    return each_dataset(planes.mirrors, cached("missing-identity", planes, examine))
 
 
 @check(
@@ -93,8 +90,8 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
 )
 def mirror_mismatch(planes: Planes) -> Iterator[CheckResult | Unknown]:
     caught_up = (mirror for mirror in planes.mirrors if mirror.caught_up)
-    look = remembering("mirror-mismatch", planes, lambda mirror: mismatch_of(mirror, planes))
-    return each_dataset(caught_up, look)
+    examine = cached("mirror-mismatch", planes, lambda mirror: mismatch_of(mirror, planes))
+    return each_dataset(caught_up, examine)
 
 
 def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
@@ -102,10 +99,14 @@ def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
         return None
     sides = planes.sides(dataset, table)
     if isinstance(sides, UnreadableValue):
-        says = f"{sides}."
+        summary = f"{sides}."
     elif not sides.comparison.identical:
-        says = f"Its rows: {sides}; {sides.comparison.only_right} only in Iceberg."
+        summary = f"Its rows: {sides}; {sides.comparison.only_right} only in Iceberg."
     else:
         return None
     # A write during the comparison leaves a mirror that lags, not one that is wrong.
-    return None if dataset.written_since_loaded() else sighting_of(dataset, table, sides, says)
+    return (
+        None
+        if dataset.written_since_loaded()
+        else comparison_result(dataset, table, sides, summary)
+    )

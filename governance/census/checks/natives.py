@@ -1,4 +1,4 @@
-"""Natives against their column, and against the rows that they left in PostgreSQL."""
+"""Checks on natives: their declared substrate, their routes, and rows left in PostgreSQL."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from django.db.models import Exists, OuterRef
 
 from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
 from governance.census.planes import Planes
-from governance.census.row_checks import remembering
+from governance.census.row_checks import cached
 from governance.door.mirror.comparison import SideComparison, UnreadableValue
 from governance.door.routing import PortFacts, Route, route
 from governance.door.routing_facts import dataset_facts
@@ -28,8 +28,8 @@ def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
     remedy="Reach phase P3 and put the port under the column's authority.",
 )
 def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
-    for dataset, port, way in native_routes(planes):
-        if way.exposed:
+    for dataset, port, chosen in native_routes(planes):
+        if chosen.exposed:
             yield CheckResult(
                 Subject(
                     f"{dataset.id}/{port.name}",
@@ -37,12 +37,12 @@ def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
                     dataset.workspace_id,
                     dataset.id,
                 ),
-                f"{port.name} routes it to PostgreSQL. {way.steps[-1].says}",
+                f"{port.name} routes it to PostgreSQL. {chosen.steps[-1].says}",
                 index={
                     "port": port.name,
-                    "authority": way.authority,
-                    "failed_test": way.steps[-1].test,
-                    "served_from": way.substrate,
+                    "authority": chosen.authority,
+                    "failed_test": chosen.steps[-1].test,
+                    "served_from": chosen.substrate,
                     "has_postgres_rows": dataset.id in planes.with_postgres_rows,
                 },
             )
@@ -133,18 +133,17 @@ def leftover_rows(planes: Planes) -> Iterator[CheckResult | Unknown]:
 
 
 def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult | Unknown]:
-    def look(dataset: Dataset) -> CheckResult | None:
+    def examine(dataset: Dataset) -> CheckResult | None:
         if (table := planes.table(dataset)) is None:
             return None  # With no table, this is a divergence.
         sides = planes.sides(dataset, table)
         if stranded != (isinstance(sides, UnreadableValue) or sides.stranded > 0):
             return None
-        return sighting_of(dataset, table, sides, _diagnosis(sides))
+        return comparison_result(dataset, table, sides, _diagnosis(sides))
 
-    holding = (one for one in planes.natives if one.id in planes.with_postgres_rows)
-    return each_dataset(
-        holding, remembering("stranded-rows" if stranded else "leftover-rows", planes, look)
-    )
+    kind = "stranded-rows" if stranded else "leftover-rows"
+    with_rows = (native for native in planes.natives if native.id in planes.with_postgres_rows)
+    return each_dataset(with_rows, cached(kind, planes, examine))
 
 
 def _diagnosis(sides: SideComparison | UnreadableValue) -> str:
@@ -158,16 +157,16 @@ def _diagnosis(sides: SideComparison | UnreadableValue) -> str:
     return summary
 
 
-def sighting_of(
-    dataset: Dataset, table: LoadedTable, sides: SideComparison | UnreadableValue, says: str
+def comparison_result(
+    dataset: Dataset, table: LoadedTable, sides: SideComparison | UnreadableValue, summary: str
 ) -> CheckResult:
     catalog: dict[str, object] = {"location": table.location}
     if isinstance(sides, UnreadableValue):
         index = {"row": sides.row, "column": sides.column}
-        return CheckResult(Subject.dataset(dataset), says, index=index, catalog=catalog)
+        return CheckResult(Subject.dataset(dataset), summary, index=index, catalog=catalog)
     counts = sides.counts
     in_bucket = {"only_in_iceberg": counts.pop("only_in_iceberg")}
     catalog["snapshot"] = sides.snapshot_id and str(sides.snapshot_id)
     return CheckResult(
-        Subject.dataset(dataset), says, index=counts, catalog=catalog, bucket=in_bucket
+        Subject.dataset(dataset), summary, index=counts, catalog=catalog, bucket=in_bucket
     )

@@ -1,11 +1,11 @@
-"""The catalog's tables against the index: where they lie, whose they are, what they declare."""
+"""Checks on the catalog's tables: where they lie, whose they are, and what they declare."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from uuid import UUID
 
 from django.conf import settings
 
+from governance.census.bucket_scan import scan_bucket
 from governance.census.check import (
     CheckResult,
     Scope,
@@ -31,11 +31,14 @@ from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
     meaning="A table lies in a warehouse that nobody registered, or outside its tenant's bounds.",
     remedy="Propose adopt-table if it has no dataset; if it has, repair-registry and "
     "relocate-tenant. Then retire-warehouse.",
+    reads_tables=True,
 )
 def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     tables = planes.tables  # First: a tenant is registered before its first table is born.
-    governed, bounds = planes.governed_warehouses, _bounds(planes)
-
+    governed = planes.governed_warehouses
+    shared = planes.prefixes.get(planes.installation.shared_warehouse_id)
+    bounds = {each.row.workspace_id: each.bounds(shared) for each in planes.registrations}
+    unregistered = Bounds(settings.S3_BUCKET, False, None, shared)
     left_by = {
         each.location: each.workspace_id for each in recorded_claims() if each.kind == FORMER
     }
@@ -50,15 +53,15 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
             return (
                 f"It lies under {planes.prefix_of(claim)}, in a warehouse that is not registered."
             )
-        own = bounds.get(claim.workspace_id, bounds[None])
+        own = bounds.get(claim.workspace_id, unregistered) if claim.workspace_id else unregistered
         if claim.dataset_id and not own.admit(claim.location):
             return f"It lies outside its tenant's bounds: {', '.join(own.prefixes) or 'none'}."
         return None
 
-    def look(claim: Claim, table: LoadedTable) -> CheckResult:
-        return _sighting(claim, planes, fault(claim) or "")
+    def examine(claim: Claim, table: LoadedTable) -> CheckResult:
+        return _table_result(claim, planes, fault(claim) or "")
 
-    return each_table(planes, look, (c for c in tables if fault(c)))
+    return each_table(planes, examine, (c for c in tables if fault(c)))
 
 
 @check(
@@ -66,14 +69,15 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     Severity.LOW,
     meaning="A table in a governed warehouse belongs to no dataset, so nobody can be granted it.",
     remedy="Propose adopt-table, which gives it a dataset through the gate.",
+    reads_tables=True,
 )
 def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    loose = [claim for claim in planes.tables if not (claim.dataset_id or claim.in_transit)]
+    unlinked = [claim for claim in planes.tables if not (claim.dataset_id or claim.in_transit)]
     governed = planes.governed_warehouses
     return each_table(
         planes,
-        lambda claim, table: _sighting(claim, planes, "No dataset is bound to it."),
-        (claim for claim in loose if claim.table and claim.table.ref.warehouse_id in governed),
+        lambda claim, table: _table_result(claim, planes, "No dataset is bound to it."),
+        (claim for claim in unlinked if claim.table and claim.table.ref.warehouse_id in governed),
     )
 
 
@@ -86,9 +90,10 @@ def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "cannot get.",
     remedy="For a mirror, propose recopy-mirror. For another table, put the files back from a "
     "backup, or roll it back to a snapshot that is whole.",
+    needs_database=False,
 )
 def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    def look(dataset: Dataset) -> CheckResult | None:
+    def examine(dataset: Dataset) -> CheckResult | None:
         if planes.table(dataset) or planes.changed_since_loaded(dataset):
             return None
         binding = getattr(dataset, "binding", None)
@@ -102,25 +107,25 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
             catalog={"uuid": None, "location": None},
         )
 
-    yield from each_dataset([*planes.natives, *planes.mirrors], look)
-    for table in planes.survey.tables:
+    yield from each_dataset([*planes.natives, *planes.mirrors], examine)
+    for table in scan_bucket(planes).tables:
         claim = table.claim
-        # The old name of a table that has moved is answered for at the new.
+        # The old name of a table that has moved is checked under its new one.
         if claim.kind == DROPPED or (claim.table and claim.table.moved and not claim.dataset_id):
             continue
         subject = replace(Subject.table(claim, planes), key=str(claim.dataset_id or claim.location))
         if table.error:
             yield Unknown.because(table.error, subject)
-        elif losses := table.losses:
-            says = f"Files that its table needs are gone from the bucket: {losses.missing:,}."
-            if not losses.missing:
-                says = f"Its table names files outside its location: {losses.outside:,}."
+        elif lost := table.lost:
+            summary = f"Files that its table needs are gone from the bucket: {lost.missing:,}."
+            if not lost.missing:
+                summary = f"Its table names files outside its location: {lost.outside:,}."
             yield CheckResult(
                 subject,
-                says,
+                summary,
                 catalog=table_facts(claim),
                 bucket=table.loss_facts,
-                members=losses.members,
+                members=lost.members,
             )
 
 
@@ -130,6 +135,7 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     Scope.TABLES,
     meaning="A table states no file or row group size, so each engine writes what it likes.",
     remedy="Propose declare-policy.",
+    needs_database=False,
 )
 def undeclared_layout(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _declaring_none((TARGET_FILE, ROW_GROUP), planes, "It declares no layout.")
@@ -141,37 +147,28 @@ def undeclared_layout(planes: Planes) -> Iterator[CheckResult | Unknown]:
     Scope.TABLES,
     meaning="A table does not state how long snapshots are kept, so none is ever expired.",
     remedy="Propose declare-policy.",
+    needs_database=False,
 )
 def undeclared_retention(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _declaring_none((SNAPSHOT_AGE, SNAPSHOTS_KEPT), planes, "It declares no retention.")
 
 
 def _declaring_none(
-    names: tuple[str, ...], planes: Planes, says: str
+    names: tuple[str, ...], planes: Planes, summary: str
 ) -> Iterator[CheckResult | Unknown]:
-    def look(claim: Claim, table: LoadedTable) -> CheckResult | None:
+    def examine(claim: Claim, table: LoadedTable) -> CheckResult | None:
         properties = table.metadata.get("properties") or {}
-        return None if any(name in properties for name in names) else _sighting(claim, planes, says)
-
-    return each_table(planes, look, (claim for claim in planes.tables if not claim.in_transit))
-
-
-def _sighting(claim: Claim, planes: Planes, says: str) -> CheckResult:
-    index = {"dataset": claim.dataset_id}
-    return CheckResult(Subject.table(claim, planes), says, index=index, catalog=table_facts(claim))
-
-
-def _bounds(planes: Planes) -> dict[UUID | None, Bounds]:
-    """By tenant. None stands for those that have no registry row."""
-    bucket, shared = (
-        settings.S3_BUCKET,
-        planes.prefixes.get(planes.installation.shared_warehouse_id),
-    )
-    bounds: dict[UUID | None, Bounds] = {None: Bounds(bucket, False, None, shared)}
-    for registration in planes.registrations:
-        row, warehouse = registration.row, registration.warehouse
-        actual = warehouse.key_prefix if warehouse else None
-        bounds[row.workspace_id] = Bounds(
-            bucket, row.dedicated_storage, row.key_prefix, shared, actual
+        return (
+            None
+            if any(name in properties for name in names)
+            else _table_result(claim, planes, summary)
         )
-    return bounds
+
+    return each_table(planes, examine, (claim for claim in planes.tables if not claim.in_transit))
+
+
+def _table_result(claim: Claim, planes: Planes, summary: str) -> CheckResult:
+    index = {"dataset": claim.dataset_id}
+    return CheckResult(
+        Subject.table(claim, planes), summary, index=index, catalog=table_facts(claim)
+    )

@@ -1,4 +1,4 @@
-"""The registry against the catalog's warehouses."""
+"""Checks that the registry agrees with the catalog's warehouses."""
 
 from collections.abc import Iterator
 

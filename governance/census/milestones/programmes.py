@@ -1,7 +1,7 @@
-"""The unification programme: every reader goes through the door, whatever its engine."""
+"""The milestones of the births and unification programmes, one function each."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -27,6 +27,11 @@ from governance.models.datasets import NATIVE
 from governance.ratchet.places import Ratchet
 from governance.vending.events import GRANTED
 
+LATELY = settings.KEEP_OBSERVATIONS
+# After this a repository has been renamed, retired, or has lost its ratchet.
+COUNTS_FOR = timedelta(days=30)
+NO_REPORT = f"No ratchet counts were uploaded in the last {COUNTS_FOR.days} days."
+
 
 class Figure(NamedTuple):
     """So many of a total, which aims at all of them; or with no total, a count that aims at 0."""
@@ -45,7 +50,7 @@ class Figure(NamedTuple):
 
 
 def share(value: int, total: int) -> Figure | None:
-    """None of none is no achievement."""
+    """With no total the share is unknown, and not complete."""
     return Figure(value, total) if total else None
 
 
@@ -61,23 +66,32 @@ class Milestone:
     measure: Measure
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Programme:
     key: str
     title: str
     aim: str
-    milestones: tuple[Milestone, ...]
+    milestones: list[Milestone] = field(default_factory=list)
+
+    def milestone(
+        self, key: str, title: str, *, meaning: str, unknown: str = ""
+    ) -> Callable[[Measure], Milestone]:
+        """Registers a function that gives a figure, or None where nothing was measured."""
+
+        def register(measure: Measure) -> Milestone:
+            self.milestones.append(Milestone(key, title, meaning, unknown, measure))
+            return self.milestones[-1]
+
+        return register
 
 
-def milestone(
-    key: str, title: str, *, meaning: str, unknown: str = ""
-) -> Callable[[Measure], Milestone]:
-    return lambda measure: Milestone(key, title, meaning, unknown, measure)
-
-
-# After this a repository has been renamed, retired, or has lost its ratchet.
-COUNTS_FOR = timedelta(days=30)
-NO_REPORT = f"No ratchet counts were uploaded in the last {COUNTS_FOR.days} days."
+BIRTHS = Programme(
+    "births", "Births", "Every object comes through the gate, with its tier and its provenance."
+)
+UNIFICATION = Programme(
+    "unification", "Unification", "Every reader goes through the door, whatever its engine."
+)
+PROGRAMMES = (BIRTHS, UNIFICATION)
 
 
 def latest_reports() -> list[RatchetReport]:
@@ -85,7 +99,7 @@ def latest_reports() -> list[RatchetReport]:
     return list(fresh.order_by("repository", "-at").distinct("repository"))
 
 
-def places(ratchet: Ratchet) -> Figure | None:
+def _places(ratchet: Ratchet) -> Figure | None:
     reports = latest_reports()
     return Figure(sum(report.counts[ratchet] for report in reports)) if reports else None
 
@@ -94,7 +108,7 @@ def ungoverned() -> DatasetQuerySet:
     return Dataset.objects.live().filter(birth__isnull=True, inherited__isnull=True)
 
 
-@milestone(
+@BIRTHS.milestone(
     "ratchet-in-place",
     "Ratchet in place",
     meaning="Repositories whose ratchets held when they last reported.",
@@ -105,17 +119,17 @@ def ratchet_in_place() -> Figure | None:
     return share(sum(report.holds for report in reports), len(reports))
 
 
-@milestone(
+@BIRTHS.milestone(
     "births-in-code",
     "Births outside the gate, in code",
     meaning="Places in the applications that create a dataset by themselves.",
     unknown=NO_REPORT,
 )
 def births_in_code() -> Figure | None:
-    return places(Ratchet.BIRTHS)
+    return _places(Ratchet.BIRTHS)
 
 
-@milestone(
+@BIRTHS.milestone(
     "births-in-database",
     "Births outside the gate, in the database",
     meaning="Live datasets that appeared after Carbon took over, and not through the gate.",
@@ -124,7 +138,7 @@ def births_in_database() -> Figure:
     return Figure(ungoverned().count())
 
 
-@milestone(
+@BIRTHS.milestone(
     "tier-kept",
     "Derived objects that kept their tier",
     meaning="Of those whose recorded sources have a tier, the ones that have a tier too.",
@@ -134,15 +148,15 @@ def tier_kept() -> Figure | None:
     known = {
         each[0]: SourceDataset(*each) for each in Dataset.objects.values_list("id", "name", "tier")
     }
-    heirs = [
+    derived = [
         tier
         for tier, provenance, _ in _recorded()
         if tier_for("", None, (known[each] for each in provenance.sources if each in known))
     ]
-    return share(sum(map(bool, heirs)), len(heirs))
+    return share(sum(map(bool, derived)), len(derived))
 
 
-@milestone(
+@BIRTHS.milestone(
     "provenance-in-dataset",
     "Provenance in the dataset",
     meaning="Of objects with provenance, those that hold it themselves, not only in a satellite.",
@@ -153,7 +167,7 @@ def provenance_in_dataset() -> Figure | None:
     return share(sum(own), len(own))
 
 
-@milestone(
+@BIRTHS.milestone(
     "with-provenance",
     "Objects with provenance",
     meaning="It is never filled in backwards, so this rises as old objects give way to new.",
@@ -173,35 +187,17 @@ def _recorded() -> Iterator[tuple[str | None, Provenance, bool]]:
             yield tier, provenance, own is not None
 
 
-BIRTHS = Programme(
-    "births",
-    "Births",
-    "Every object comes through the gate, with its tier and its provenance.",
-    (
-        ratchet_in_place,
-        births_in_code,
-        births_in_database,
-        tier_kept,
-        provenance_in_dataset,
-        with_provenance,
-    ),
-)
-
-
-LATELY = settings.KEEP_OBSERVATIONS
-
-
-@milestone(
+@UNIFICATION.milestone(
     "one-door",
     "One door",
     meaning="Places in the applications that touch a dataset's rows by themselves.",
     unknown=NO_REPORT,
 )
 def one_door() -> Figure | None:
-    return places(Ratchet.ROWS)
+    return _places(Ratchet.ROWS)
 
 
-@milestone(
+@UNIFICATION.milestone(
     "reachable-by-rest",
     "Tables reachable by Iceberg REST",
     meaning="Natives, and mirrors that have caught up, that have a coordinate and a table.",
@@ -215,7 +211,7 @@ def reachable_by_rest() -> Figure | None:
     return share(reachable.count(), tables.count())
 
 
-@milestone(
+@UNIFICATION.milestone(
     "ports-through-door",
     "Ports through the door",
     meaning=f"Ports whose own traffic the door saw in the last {LATELY.days} days.",
@@ -230,7 +226,7 @@ def ports_through_door() -> Figure | None:
     return share(Port.objects.filter(Exists(seen)).count(), Port.objects.count())
 
 
-@milestone(
+@UNIFICATION.milestone(
     "sql-through-gateway",
     "SQL through the gateway",
     meaning=f"Tables that a query read through the gateway in the last {LATELY.days} days.",
@@ -244,7 +240,7 @@ def sql_through_gateway() -> Figure | None:
     return share(tables.filter(id__in=read.values("table")).count(), tables.count())
 
 
-@milestone(
+@UNIFICATION.milestone(
     "engines-behind-door",
     "Engines behind the door",
     meaning=(
@@ -264,11 +260,3 @@ def engines_behind_door() -> Figure | None:
 
 def _answered() -> QuerySet[Query]:
     return Query.objects.filter(state=Query.State.SUCCEEDED, started_at__gt=timezone.now() - LATELY)
-
-
-UNIFICATION = Programme(
-    "unification",
-    "Unification",
-    "Every reader goes through the door, whatever its engine.",
-    (one_door, reachable_by_rest, ports_through_door, sql_through_gateway, engines_behind_door),
-)

@@ -1,4 +1,4 @@
-"""Keeps every milestone's figure at each census and each upload, and reads them back as trends."""
+"""Measures every milestone at each census and each ratchet report, and reads back the trends."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,16 +10,8 @@ from django.db.models.functions import TruncDay
 from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_operator
-from governance.census.milestones.programmes import (
-    BIRTHS,
-    UNIFICATION,
-    Figure,
-    Milestone,
-    Programme,
-)
+from governance.census.milestones.programmes import PROGRAMMES, Figure, Milestone, Programme
 from governance.models import Measurement, Principal, RatchetReport
-
-PROGRAMMES = (BIRTHS, UNIFICATION)
 
 # A trend has this many of the latest measurements, and the last of each of so many days.
 LATEST, DAYS = 10, 90

@@ -1,1 +1,1 @@
-"""The kinds of decision that fix what a census finds. Each module is found at start-up."""
+"""The kinds of decision that fix what a census finds. A new module here is found at start-up."""

@@ -1,4 +1,4 @@
-"""Giving a tenant the tables that have no dataset, or that lie outside its bounds."""
+"""adopt-table and disown-table: give a tenant tables that are unlinked or misplaced."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +14,9 @@ from pydantic import Field
 from governance.access import audit
 from governance.census.planes import Planes
 from governance.datasets import placement
+from governance.datasets.commits import lock_for_write
+from governance.datasets.drops import disown
+from governance.datasets.locations import TableOwners, occupant_of
 from governance.datasets.warehouses import warehouse_for_birth
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
@@ -21,13 +24,14 @@ from governance.door.routing import DatasetFacts, route
 from governance.gate.births import NewObject, create_object
 from governance.gate.layout import undeclared
 from governance.gate.registration import Adopted
-from governance.maintenance.base_kinds import OnTables, Ownership, occupant_of
-from governance.maintenance.disowning import DisownTable, adopted_by
-from governance.maintenance.previews import plural
-from governance.maintenance.relocation import holding, move_dataset, move_stray, moves_of
+from governance.i18n import plural
+from governance.maintenance.base_kinds import OnTables, Slug, Undo
+from governance.maintenance.relocation import move_dataset, move_unlinked_table, moves_of
 from governance.maintenance.steps import Step, run_steps
-from governance.maintenance.tenant_storage import Slug, Tenant
+from governance.maintenance.table_locks import lock_location
+from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import (
+    AuditRecord,
     Binding,
     Dataset,
     Decision,
@@ -37,6 +41,7 @@ from governance.models import (
     Schema,
     Substrate,
     TenantWarehouse,
+    Workspace,
 )
 from governance.refusals import Conflict, Invalid, WarehouseDrift
 from storage.catalog import LoadedTable, TableRef
@@ -49,7 +54,7 @@ NOBODYS, EXPOSED = "nobody's", "to be exposed"
 @dataclass(frozen=True)
 class Adoptee:
     table: LoadedTable
-    dataset: Dataset | None  # Of a table that only has to move.
+    dataset_id: UUID | None  # Of a table that only has to move.
     name: str
     moves: bool
 
@@ -58,7 +63,6 @@ class AdoptTable(OnTables, frozen=True):
     """Makes unlinked or misplaced tables datasets of a tenant, moving them into its bounds."""
 
     kind = "adopt-table"
-    long = True
 
     workspace: Slug
     name: Annotated[Text | None, Field(description="For one table. By default, its own.")] = None
@@ -73,40 +77,41 @@ class AdoptTable(OnTables, frozen=True):
 
     def validate_proposal(self) -> None:
         self.require_a_choice()
-        adoptees = self.adoptees(Tenant.find(self.workspace))
+        adoptees = self.adoptees(TenantStorage.find(self.workspace))
         if not adoptees:
             raise Invalid("No table there is left to adopt.", field="params.warehouse")
-        if self.name and (len(adoptees) > 1 or adoptees[0].dataset):
+        if self.name and (len(adoptees) > 1 or adoptees[0].dataset_id):
             raise Invalid("A name is for one table that has no dataset.", field="params.name")
         for each in adoptees:
             placement.check_name(each.name, "params.name")
 
-    def adoptees(self, tenant: Tenant) -> list[Adoptee]:
-        tables, owners, adoptees = list(self.chosen()), Ownership(), []
+    def adoptees(self, tenant: TenantStorage) -> list[Adoptee]:
+        tables, owners, adoptees = list(self.chosen()), TableOwners(), []
         for table in tables:
-            dataset, moves = owners.dataset_of(table), _misplaced(table.ref, table.location, tenant)
-            if owners.is_stray(table):
+            owner, moves = owners.owner_of(table), _misplaced(table.ref, table.location, tenant)
+            if owners.is_unlinked(table):
                 adoptees.append(Adoptee(table, None, self.name or table.ref.name, moves))
-            elif dataset and moves and dataset.workspace_id == tenant.workspace.id:
-                adoptees.append(Adoptee(table, dataset, dataset.name, moves))
+            elif owner and moves and owner.workspace_id == tenant.workspace.id:
+                adoptees.append(Adoptee(table, owner.dataset_id, owner.name, moves))
             elif self.tables:
-                whose = f"{dataset} in {dataset.project.workspace}" if dataset else "a new dataset"
+                other = owner and Workspace.objects.filter(id=owner.workspace_id).first()
+                whose = f"{owner.name} in {other}" if owner else "a new dataset"
                 raise Invalid(
                     f"{dotted(table.ref)} is the table of {whose}.", field="params.tables"
                 )
         return adoptees
 
-    def home(self, tenant: Tenant) -> Schema:
+    def target_schema(self, tenant: TenantStorage) -> Schema:
         place = placement.find_place(
             tenant.workspace, catalog=self.catalog, schema=self.schema_name
         )
         return place.schema
 
     def plan(self) -> Plan:
-        tenant = Tenant.find(self.workspace)
-        adoptees, schema = self.adoptees(tenant), self.home(tenant)
-        born = [each for each in adoptees if each.dataset is None]
-        exposed, latent = _pairs(born)
+        tenant = TenantStorage.find(self.workspace)
+        adoptees, schema = self.adoptees(tenant), self.target_schema(tenant)
+        born = [each for each in adoptees if each.dataset_id is None]
+        exposed, latent = _exposure(born)
         phase = Installation.current_phase()
         guards = [
             Guard.that(
@@ -115,7 +120,7 @@ class AdoptTable(OnTables, frozen=True):
                 yes=f"The phase is {phase}.",
                 no="The index accepts iceberg only from P0. Enter it first.",
             ),
-            _can_give_birth(tenant),
+            _warehouse_guard(tenant),
             Guard.clear_of(
                 "The names are free",
                 _taken([each.name for each in born], schema),
@@ -137,15 +142,15 @@ class AdoptTable(OnTables, frozen=True):
             recommendation="review" if exposed else "approve",
             advice="Put those ports under the column first." if exposed else "",
             evidence={
-                **{e.table.location: str(e.dataset.id) if e.dataset else NOBODYS for e in adoptees},
+                **{e.table.location: str(e.dataset_id or NOBODYS) for e in adoptees},
                 **{f"{name} via {port}": EXPOSED for name, port in exposed},
             },
         )
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        """Works from what the approver was shown, which a restart half way must not change."""
-        tenant, steps = Tenant.find(self.workspace), dict[str, Step]()
+        """Works from what the approver was shown, which a restart half chosen must not change."""
+        tenant, steps = TenantStorage.find(self.workspace), dict[str, Step]()
         to = warehouse_for_birth(tenant.workspace)
         for location, whose in decision.preview["evidence"].items():
             if whose == NOBODYS:
@@ -153,24 +158,26 @@ class AdoptTable(OnTables, frozen=True):
             elif whose != EXPOSED:
                 steps[location] = partial(move_dataset, UUID(whose), to, decision)
         run_steps(decision, steps)
-        return {"adopted": len(adopted_by(decision)), "moved": moves_of(decision).count()}
+        return {"adopted": len(_adopted_by(decision)), "moved": moves_of(decision).count()}
 
-    def _adopt(self, location: str, tenant: Tenant, decision: Decision, actor: Principal) -> None:
+    def _adopt(
+        self, location: str, tenant: TenantStorage, decision: Decision, actor: Principal
+    ) -> None:
         moved = moves_of(decision).filter(location=location)
-        with holding(location):
+        with lock_location(location):
             table = occupant_of(location)
             if not moved.exists() and table and _misplaced(table.ref, location, tenant):
                 if Binding.objects.filter(location=location).exists():
                     raise Conflict("Another decision has adopted it.")
-                move_stray(table, warehouse_for_birth(tenant.workspace), decision)
+                move_unlinked_table(table, warehouse_for_birth(tenant.workspace), decision)
             now = moved.values_list("moved_to", flat=True).first() or location
-            with holding(now), transaction.atomic():
-                if adopted_by(decision, now):
+            with lock_location(now), transaction.atomic():
+                if _adopted_by(decision, now):
                     return
                 if (arrived := occupant_of(now)) is None or arrived.dropped or arrived.moved:
                     raise Conflict("It has been dropped or moved since the approval.")
                 new = NewObject.within(
-                    self.home(tenant),
+                    self.target_schema(tenant),
                     _name_shown(decision, location),
                     id=_new_id(arrived.uuid),
                     origin=Adopted(arrived.ref),
@@ -179,13 +186,13 @@ class AdoptTable(OnTables, frozen=True):
                 audit.record("adopted", dataset, actor=actor, was=location, decision=decision.id)
 
     def inverse(self, decision: Decision) -> Kind | None:
-        return DisownTable(decision=decision.id) if adopted_by(decision) else None
+        return DisownTable(decision=decision.id) if _adopted_by(decision) else None
 
 
-def _misplaced(ref: TableRef, location: str, tenant: Tenant) -> bool:
+def _misplaced(ref: TableRef, location: str, tenant: TenantStorage) -> bool:
     """A tenant that is leaving the shared warehouse takes nothing more there."""
     homes = {tenant.row.warehouse_id}
-    if not hasattr(tenant.workspace, "relocated"):
+    if not tenant.is_relocated:
         homes.add(tenant.shared.id)
     unserved = ref.warehouse_id == tenant.row.warehouse_id and tenant.registration.missing_grant
     return ref.warehouse_id not in homes or not tenant.bounds.admit(location) or bool(unserved)
@@ -202,7 +209,7 @@ def _new_id(table_uuid: UUID) -> UUID:
     return next(each for each in ids if not Dataset.objects.filter(id=each).exists())
 
 
-def _can_give_birth(tenant: Tenant) -> Guard:
+def _warehouse_guard(tenant: TenantStorage) -> Guard:
     name = "The tenant's warehouse is sound"
     try:
         prefix = warehouse_for_birth(tenant.workspace).key_prefix
@@ -217,29 +224,24 @@ def _taken(names: list[str], schema: Schema) -> list[str]:
     return [name for name in names if uses[name.casefold()] > 1]
 
 
-def _pairs(born: list[Adoptee]) -> tuple[list[tuple[str, str]], int]:
+def _exposure(born: list[Adoptee]) -> tuple[list[tuple[str, str]], int]:
     """The pairs that will be exposed, and how many will be latent."""
     planes, exposed, latent = Planes(), [], 0
     synced = not planes.installation.current_phase().reached(Phase.P4)
     for each in born:
         facts = DatasetFacts(_new_id(each.table.uuid), Substrate.ICEBERG, True, synced, synced)
         for port in planes.ports:
-            way = route(facts, port, planes.flags)
-            exposed += [(each.name, port.name)] if way.exposed else []
-            latent += way.latent
+            chosen = route(facts, port, planes.flags)
+            exposed += [(each.name, port.name)] if chosen.exposed else []
+            latent += chosen.latent
     return exposed, latent
 
 
 def _changes(adoptee: Adoptee, schema: Schema) -> Iterator[Change]:
-    location, dataset = adoptee.table.location, adoptee.dataset
+    location, dataset_id = adoptee.table.location, adoptee.dataset_id
     if adoptee.moves:
-        yield Change(
-            action="move",
-            subject=adoptee.name,
-            object=dataset.id if dataset else None,
-            before=location,
-        )
-    if dataset is None:
+        yield Change(action="move", subject=adoptee.name, object=dataset_id, before=location)
+    if dataset_id is None:
         lacks_layout = "layout" in undeclared(adoptee.table)
         yield Change(
             action="adopt",
@@ -251,7 +253,7 @@ def _changes(adoptee: Adoptee, schema: Schema) -> Iterator[Change]:
 
 
 def _harms(
-    tenant: Tenant, born: list[Adoptee], exposed: list[tuple[str, str]], latent: int
+    tenant: TenantStorage, born: list[Adoptee], exposed: list[tuple[str, str]], latent: int
 ) -> Iterator[str]:
     if born:
         yield f"Whoever may read {tenant.workspace}'s rows can read these, whoever wrote them."
@@ -265,3 +267,46 @@ def _harms(
         )
     if latent:
         yield f"{plural(latent, 'pair')} will be latent: an outage of Iceberg will be an error."
+
+
+class DisownTable(Undo, frozen=True):
+    """Takes back an adopt-table: its datasets are deleted, and their tables stay as nobody's."""
+
+    kind = "disown-table"
+    takes_back = AdoptTable.kind
+
+    def lock(self) -> None:
+        for dataset in _adopted_by(self.original()):
+            lock_for_write(dataset.id)
+
+    def plan(self) -> Plan:
+        datasets = _adopted_by(self.original())
+        guard = Guard.clear_of(
+            "None has been written to",
+            [each.name for each in datasets if each.transactions.count() > 1],
+            yes="Each table is as it was adopted.",
+            no="These hold the tenant's work now, so drop them as datasets instead",
+        )
+        preview = Preview(
+            summary=f"{plural(len(datasets), 'dataset')} will be deleted. No byte is, and a table "
+            "that was moved stays where it is.",
+            changes=[Change.to(each, "disown", note=each.binding.location) for each in datasets],
+            harms=["Whoever reads them will get 404."] if datasets else [],
+            evidence={each.handle: "adopted" for each in datasets},
+        )
+        return Plan(guards=[guard], preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        datasets = _adopted_by(self.original())
+        for dataset in datasets:
+            disown(dataset, decision=decision, actor=actor)
+        return {"disowned": len(datasets)}
+
+
+def _adopted_by(decision: Decision, location: str | None = None) -> list[Dataset]:
+    records = AuditRecord.objects.filter(action="adopted", detail__decision=str(decision.id))
+    datasets = Dataset.objects.live().with_related().filter(binding__isnull=False)
+    if location:
+        datasets = datasets.filter(binding__location=location)
+    ids = list(records.values_list("subject_id", flat=True))
+    return list(datasets.filter(id__in=ids).order_by("id"))

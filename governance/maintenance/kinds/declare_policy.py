@@ -1,4 +1,4 @@
-"""Declaring a layout and a retention on tables that state none."""
+"""declare-policy and withdraw-policy: set a layout and a retention on tables that have none."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,17 +10,17 @@ from pydantic import Field
 
 from governance.access import audit
 from governance.datasets.commits import alter_table, lock_for_write
+from governance.datasets.locations import TableOwners
 from governance.decisions.kind import Kind
-from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.plan import Guard, Plan, Preview
 from governance.gate.layout import MIB, Layout, Retention, undeclared
-from governance.maintenance.base_kinds import OnTables, Ownership
-from governance.maintenance.previews import plural
+from governance.i18n import plural
+from governance.maintenance.base_kinds import OnTables, Undo, live_tables
+from governance.maintenance.previews import table_change
 from governance.maintenance.steps import Step, run_steps
-from governance.maintenance.undo import Undo
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin
-from storage.catalog.names import dotted
 
 AND = " and "
 
@@ -33,7 +33,6 @@ class DeclarePolicy(OnTables, frozen=True):
     """Declares a layout and a retention on tables that lack them: those named, or all."""
 
     kind = "declare-policy"
-    long = True
 
     policies: Literal["both", "layout", "retention"] = "both"
     target_file_mib: Mebibytes = Layout().target_file_bytes // MIB
@@ -61,15 +60,15 @@ class DeclarePolicy(OnTables, frozen=True):
             raise Invalid("Every one of these tables declares it already.", field="params.tables")
 
     def plan(self) -> Plan:
-        owners, changes, evidence, with_history = Ownership(), [], {}, 0
+        owners, changes, evidence, with_history = TableOwners(), [], {}, 0
         for table in self.chosen():
             if lacking := self.lacking(table):
                 evidence[str(table.uuid)] = AND.join(lacking)
-                changes.append(_line("declare", table, owners, after=AND.join(lacking)))
+                changes.append(table_change("declare", table, owners, after=AND.join(lacking)))
                 snapshots = len(table.metadata.get("snapshots") or ())
                 with_history += "retention" in lacking and snapshots > self.snapshots_kept
             elif self.tables:
-                changes.append(_line("keep", table, owners, note="It declares its own."))
+                changes.append(table_change("keep", table, owners, note="It declares its own."))
         guard = Guard.that(
             "A row group fits in a file",
             self.row_group_mib <= self.target_file_mib,
@@ -118,13 +117,15 @@ class WithdrawPolicy(Undo, frozen=True):
     long = True
 
     def plan(self) -> Plan:
-        original, owners, changes, evidence = self.original(), Ownership(), [], {}
+        original, owners, changes, evidence = self.original(), TableOwners(), [], {}
         for table in _tables_shown(original):
-            if standing := AND.join(_standing(original, table)):
-                evidence[str(table.uuid)] = standing
-                changes.append(_line("withdraw", table, owners, before=standing))
+            if declared := AND.join(_still_declared(original, table)):
+                evidence[str(table.uuid)] = declared
+                changes.append(table_change("withdraw", table, owners, before=declared))
             else:
-                changes.append(_line("keep", table, owners, note="It has been changed since."))
+                changes.append(
+                    table_change("keep", table, owners, note="It has been changed since.")
+                )
         preview = Preview(
             summary=f"{plural(len(evidence), 'table')} will no longer declare it. Snapshots that "
             "have expired do not come back.",
@@ -137,13 +138,13 @@ class WithdrawPolicy(Undo, frozen=True):
         original = self.original()
 
         def withdraw(table: LoadedTable) -> Json | None:
-            names = [name for each in _standing(original, table).values() for name in each]
+            names = [name for each in _still_declared(original, table).values() for name in each]
             return {"action": "remove-properties", "removals": names} if names else None
 
         return _edit_each(decision, withdraw, actor)
 
 
-def _standing(declaration: Decision, table: LoadedTable) -> dict[str, dict[str, str]]:
+def _still_declared(declaration: Decision, table: LoadedTable) -> dict[str, dict[str, str]]:
     stated = table.metadata.get("properties") or {}
     return {
         policy: properties
@@ -155,15 +156,7 @@ def _standing(declaration: Decision, table: LoadedTable) -> dict[str, dict[str, 
 
 def _tables_shown(decision: Decision) -> Iterator[LoadedTable]:
     """By UUID, which a table keeps when it moves."""
-    catalog, shown = open_catalog_as_admin(), decision.preview["evidence"]
-    for warehouse in catalog.warehouses():
-        yield from (table for table in catalog.tables(warehouse.id) if str(table.uuid) in shown)
-
-
-def _line(action: str, table: LoadedTable, owners: Ownership, **how: str) -> Change:
-    if dataset := owners.dataset_of(table):
-        return Change.to(dataset, action, **how)
-    return Change(action=action, subject=dotted(table.ref), object=None, **how)
+    return (table for table in live_tables() if str(table.uuid) in decision.preview["evidence"])
 
 
 def _edit_each(decision: Decision, edit: Edit, actor: Principal) -> dict[str, Any]:

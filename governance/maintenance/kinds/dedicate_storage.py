@@ -1,4 +1,4 @@
-"""Turning `dedicated_storage` on and off, which changes the bounds that the belt holds."""
+"""dedicate-storage and share-storage: confine a tenant's credentials to its prefix, or not."""
 
 from abc import ABC
 from dataclasses import replace
@@ -7,7 +7,9 @@ from typing import ClassVar
 from governance.access import audit
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Plan, Preview
-from governance.maintenance.tenant_storage import OnTenant, Tenant, counted, denials, none_denied
+from governance.maintenance.base_kinds import OnTenant
+from governance.maintenance.previews import count_by_kind, denied_changes, denied_harms, none_denied
+from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Dataset, Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid
 
@@ -24,23 +26,24 @@ class SetDedication(OnTenant, ABC, frozen=True):
                 field="params.workspace",
             )
 
-    def preview(self, tenant: Tenant, denied: list[Dataset], summary: str) -> Preview:
+    def preview(self, tenant: TenantStorage, denied: list[Dataset], summary: str) -> Preview:
         before, after = WORDS[tenant.row.dedicated_storage], WORDS[self.dedicated]
         bounds = replace(tenant.bounds, dedicated=self.dedicated)
         dropped = [each for each in tenant.restorable if not bounds.admit(each.binding.location)]
-        harms = {
-            f"No credential would be given for {counted(denied)}.": denied,
-            f"Of the dropped objects, {counted(dropped)} would be denied once restored, until "
-            "relocate-tenant is applied again.": dropped,
-        }
+        harms = denied_harms(denied)
+        if dropped:
+            harms.append(
+                f"Of the dropped objects, {count_by_kind(dropped)} would be denied once restored, "
+                "until relocate-tenant is applied again."
+            )
         return Preview(
             summary=summary,
             changes=[
                 Change(action="set", subject="dedicated_storage", before=before, after=after),
-                *denials(denied),
+                *denied_changes(denied),
             ],
-            harms=[harm for harm, hurt in harms.items() if hurt],
-            figures={"denied": len(denied), "admitted": len(tenant.holdings) - len(denied)},
+            harms=harms,
+            figures={"denied": len(denied), "admitted": len(tenant.datasets) - len(denied)},
             evidence={"Dedicated storage": before, "The registry's prefix": tenant.row.key_prefix},
         )
 
@@ -65,8 +68,8 @@ class DedicateStorage(SetDedication, frozen=True):
         denied = tenant.outside(replace(tenant.bounds, dedicated=True))
         guards = [
             none_denied(denied, remedy="Mend any drift, then propose relocate-tenant for"),
-            *tenant.soundness(),
-            tenant.stillness(),
+            *tenant.registry_guards(),
+            tenant.not_moving(),
         ]
         summary = f"Credentials will be given only below {tenant.row.key_prefix}."
         return Plan(guards=guards, preview=self.preview(tenant, denied, summary))
@@ -87,7 +90,7 @@ class ShareStorage(SetDedication, frozen=True):
     def plan(self) -> Plan:
         tenant = self.tenant()
         denied = tenant.newly_outside(replace(tenant.bounds, dedicated=False))
-        births = "stay in its own" if hasattr(tenant.workspace, "relocated") else "go to the shared"
+        births = "stay in its own" if tenant.is_relocated else "go to the shared"
         summary = (
             f"Credentials can be given below {tenant.shared.key_prefix} too, still for one table "
             f"at a time. No byte moves, and births {births} warehouse."

@@ -1,4 +1,4 @@
-"""Dropping tables that no dataset has and nobody wants."""
+"""drop-table and undrop-table: drop tables that have no dataset and that nobody wants."""
 
 from functools import partial
 from typing import Any
@@ -7,14 +7,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from governance.access import audit
+from governance.datasets.locations import TableOwners, occupant_of
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.base_kinds import OnTables, Ownership, occupant_of
-from governance.maintenance.previews import plural
-from governance.maintenance.relocation import holding
+from governance.i18n import plural
+from governance.maintenance.base_kinds import OnTables, Undo
+from governance.maintenance.previews import table_name
 from governance.maintenance.steps import run_steps
-from governance.maintenance.undo import Undo
-from governance.models import Binding, Decision, Drop, Principal
+from governance.maintenance.table_locks import dataset_id_at, lock_location
+from governance.models import Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
 from storage.catalog import DroppedTable, open_catalog_as_admin
 from storage.catalog.names import dotted
@@ -26,7 +27,6 @@ class DropTable(OnTables, frozen=True):
     """Drops unlinked or misplaced tables softly: they can be restored for a week."""
 
     kind = "drop-table"
-    long = True
 
     def title(self) -> str:
         if self.tables:
@@ -39,12 +39,12 @@ class DropTable(OnTables, frozen=True):
             raise Invalid("No table there is without a dataset.", field="params.warehouse")
 
     def plan(self) -> Plan:
-        catalog, tables, owners = open_catalog_as_admin(), list(self.chosen()), Ownership()
+        catalog, tables, owners = open_catalog_as_admin(), list(self.chosen()), TableOwners()
         if not self.tables:
-            tables = list(filter(owners.is_stray, tables))
+            tables = list(filter(owners.is_unlinked, tables))
         guard = Guard.clear_of(
             "None is a dataset's",
-            [str(owners.dataset_of(t) or dotted(t.ref)) for t in tables if not owners.is_stray(t)],
+            [table_name(t, owners) for t in tables if not owners.is_unlinked(t)],
             yes="No dataset has any of them.",
             no="These are dropped as datasets, by whoever manages them",
         )
@@ -90,11 +90,11 @@ class DropTable(OnTables, frozen=True):
 
 
 def _drop(location: str, file: str, decision: Decision, actor: Principal) -> None:
-    with holding(location), transaction.atomic():
+    with lock_location(location), transaction.atomic():
         table = occupant_of(location)
         if table and table.dropped:
             return
-        if table is None or table.moved or Binding.objects.filter(location=location).exists():
+        if table is None or table.moved or dataset_id_at(location):
             raise Conflict("It has been adopted or moved since the approval.")
         if not table.metadata_location.endswith(f"/{file}"):
             raise Conflict("It has been written to since the approval.")

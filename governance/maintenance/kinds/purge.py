@@ -1,4 +1,4 @@
-"""Purging bytes that nothing needs, taking that back, and making it final."""
+"""purge, restore-purge and empty-quarantine: remove the files that nothing needs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,11 +16,18 @@ from governance.census.planes import Planes
 from governance.decisions import progress
 from governance.decisions.kind import Kind
 from governance.decisions.plan import MAX_NAMED, Change, Guard, Plan, Preview
+from governance.i18n import plural
 from governance.maintenance import quarantine
-from governance.maintenance.previews import plural
-from governance.maintenance.purging import Lot, Reason, grace_for, left_by_moves, quarantine_chosen
+from governance.maintenance.base_kinds import Undo
+from governance.maintenance.previews import objects_and_bytes
+from governance.maintenance.purging import (
+    Candidate,
+    Reason,
+    former_locations,
+    grace_for,
+    quarantine_chosen,
+)
 from governance.maintenance.quarantine import Purged, State, objects_of, quarantined, totals
-from governance.maintenance.undo import Undo
 from governance.models import (
     Census,
     Decision,
@@ -71,36 +78,38 @@ class Purge(Kind, frozen=True):
         if self.findings and self.what != "findings":
             raise Invalid("Former locations have no findings to name.", field="params.findings")
 
-    def lots(self, coverage: Coverage) -> list[Lot]:
+    def candidates(self, coverage: Coverage) -> list[Candidate]:
         """What lies where the catalog may have left a table out has to wait."""
         return [
-            lot if coverage.covers(lot.key) else replace(lot, wait=coverage.reason)
-            for lot in self._candidates()
+            each if coverage.covers(each.key) else replace(each, wait=coverage.reason)
+            for each in self._all_candidates()
         ]
 
-    def _candidates(self) -> list[Lot]:
+    def _all_candidates(self) -> list[Candidate]:
         grace = timedelta(hours=self.grace_hours)
         if self.what == "former-locations":
-            return left_by_moves(FormerLocation.objects.order_by("location"), grace)
+            return former_locations(FormerLocation.objects.order_by("location"), grace)
         found = Finding.objects.filter(state=Finding.State.OPEN, kind__in=Reason.values)
         if self.findings:
             found = found.filter(id__in=self.findings)
-        return [Lot.found(finding, grace) for finding in found.order_by("key")]
+        return [Candidate.of_finding(finding, grace) for finding in found.order_by("key")]
 
     def plan(self) -> Plan:
-        coverage = Planes().claims.coverage
-        lots = self.lots(coverage)
-        if self.findings and len(lots) < len(set(self.findings)):
+        coverage = Planes().coverage
+        candidates = self.candidates(coverage)
+        if self.findings and len(candidates) < len(set(self.findings)):
             raise Invalid(
                 "Each must be an open orphan-object or unreferenced-file.", field="params.findings"
             )
-        going = [lot for lot in lots if not lot.wait]
+        going = [each for each in candidates if not each.wait]
         figures = {"objects": sum(p.objects for p in going), "bytes": sum(p.size for p in going)}
         something = Guard.that(
             "There is something to purge",
             bool(going),
             yes="There is.",
-            no=f"All of it must wait. {lots[0].wait}" if lots else "Nothing is left to purge.",
+            no=f"All of it must wait. {candidates[0].wait}"
+            if candidates
+            else "Nothing is left to purge.",
         )
         harms = list(self._harms(going))
         preview = Preview(
@@ -109,18 +118,18 @@ class Purge(Kind, frozen=True):
             f"further decision empties it, after {plural(self.quarantine_days, 'day')} at least.",
             changes=[
                 Change(
-                    action="keep" if lot.wait else "quarantine",
-                    subject=lot.key,
-                    before=lot.contents,
-                    note=lot.wait or lot.reason,
+                    action="keep" if each.wait else "quarantine",
+                    subject=each.key,
+                    before=each.contents,
+                    note=each.wait or each.reason,
                 )
-                for lot in lots
+                for each in candidates
             ],
             harms=harms,
             figures=figures,
             recommendation="review" if harms else "approve",
             advice="Find out who wrote them, and who reads them." if harms else "",
-            evidence={lot.key: lot.contents for lot in going},
+            evidence={each.key: each.contents for each in going},
         )
         return Plan(guards=[*_all_was_seen(coverage), something], preview=preview)
 
@@ -138,8 +147,8 @@ class Purge(Kind, frozen=True):
         is_held = quarantined().filter(decision=decision).exists()
         return RestorePurge(decision=decision.id) if is_held else None
 
-    def _harms(self, going: list[Lot]) -> Iterator[str]:
-        reasons = {lot.reason for lot in going}
+    def _harms(self, going: list[Candidate]) -> Iterator[str]:
+        reasons = {each.reason for each in going}
         if self.grace_hours < GRACE_HOURS and reasons - {Reason.UNREFERENCED}:
             yield (
                 f"The grace period is cut from {GRACE_HOURS} hours to {self.grace_hours}. A "
@@ -153,22 +162,22 @@ class Purge(Kind, frozen=True):
         """No more than the owner was shown."""
         shown, planes, now = decision.preview["evidence"], Planes(), timezone.now()
         kept_until = now + timedelta(days=self.quarantine_days)
-        for lot in self.lots(planes.claims.coverage):
-            if lot.wait or shown.get(lot.key) != lot.contents:
+        for each in self.candidates(planes.coverage):
+            if each.wait or shown.get(each.key) != each.contents:
                 continue
             # A former location's grace runs from the move, and not from each file's writing.
-            hours = 0 if lot.reason == Reason.FORMER else self.grace_hours
-            grace, count = grace_for(lot.reason, timedelta(hours=hours)), 0
-            for batch in batches(lot.members(planes, min(now - grace, decision.proposed_at))):
-                if (count := count + len(batch)) > lot.objects:
-                    raise Stale(f"{lot.key} holds more than was shown. Run a census.")
+            hours = 0 if each.reason == Reason.FORMER else self.grace_hours
+            grace, count = grace_for(each.reason, timedelta(hours=hours)), 0
+            for batch in batches(each.members(planes, min(now - grace, decision.proposed_at))):
+                if (count := count + len(batch)) > each.objects:
+                    raise Stale(f"{each.key} holds more than was shown. Run a census.")
                 PurgedObject.objects.bulk_create(
                     PurgedObject(
                         decision=decision,
-                        reason=lot.reason,
+                        reason=each.reason,
                         location=(location := open_store().location(stored.key)),
                         folder=location.rpartition("/")[0],
-                        table=lot.table,
+                        table=each.table,
                         size=stored.size,
                         modified_at=stored.modified_at,
                         kept_until=kept_until,
@@ -196,7 +205,7 @@ class RestorePurge(Undo, frozen=True):
         preview = Preview(
             summary=f"{_amount(figures)} will go back. One whose place has been taken since stays "
             "in the quarantine.",
-            changes=_lines("restore", held),
+            changes=_changes("restore", held),
             figures=figures,
             harmless=True,
         )
@@ -224,7 +233,7 @@ class EmptyQuarantine(Kind, frozen=True):
         return "Empty the quarantine" + (" of one purge" if self.decision else "")
 
     def plan(self) -> Plan:
-        coverage = Planes().claims.coverage
+        coverage = Planes().coverage
         held = quarantined().exclude(decision__state__in=Decision.OPEN)
         held = held.filter(decision=self.decision) if self.decision else held
         waited = held.filter(kept_until__lte=timezone.now())
@@ -238,14 +247,13 @@ class EmptyQuarantine(Kind, frozen=True):
         )
         guards = [*_all_was_seen(coverage), guard]
         if guard.passed and not figures["objects"]:
-            guards.append(
-                Guard.that("Their places are still listed", False, yes="", no=coverage.reason)
-            )
+            name = "Their places are still listed"
+            guards.append(Guard(name=name, passed=False, detail=coverage.reason))
         purges = due.values_list("decision", flat=True).distinct()
         preview = Preview(
             summary=f"{_amount(figures)} will be deleted. One that a table has come to need is "
             "put back instead.",
-            changes=_lines("delete", due),
+            changes=_changes("delete", due),
             harms=["This cannot be undone."],
             figures=figures,
             evidence={str(purge): "due" for purge in purges},
@@ -294,7 +302,7 @@ def _all_was_seen(coverage: Coverage) -> list[Guard]:
 
 def _require_all_seen() -> Coverage:
     """Again in the worker, which may start or resume long after the approval."""
-    coverage = Planes().claims.coverage
+    coverage = Planes().coverage
     for guard in _all_was_seen(coverage):
         if not guard.passed:
             raise GuardFailed(f"{guard.name}: {guard.detail}")
@@ -310,10 +318,10 @@ def _forget_vacated() -> None:
 
 
 def _amount(figures: dict[str, int]) -> str:
-    return f"{plural(figures['objects'], 'object')} of {plural(figures['bytes'], 'byte')}"
+    return objects_and_bytes(figures["objects"], figures["bytes"])
 
 
-def _lines(action: str, objects: Purged) -> list[Change]:
+def _changes(action: str, objects: Purged) -> list[Change]:
     return [
         Change(action=action, subject=each.location, before=plural(each.size, "byte"))
         for each in objects.order_by("location")[:MAX_NAMED]

@@ -1,4 +1,4 @@
-"""Moving all of a tenant's bytes to its own warehouse, and back to the shared one."""
+"""relocate-tenant and return-tenant: move a tenant's files to its own warehouse, or back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,10 +10,11 @@ from django.db import transaction
 
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.previews import plural
+from governance.maintenance.base_kinds import OnTenant
+from governance.maintenance.previews import count_by_kind, staged_harms
 from governance.maintenance.relocation import move_dataset, move_view, moves_of
 from governance.maintenance.steps import Step, run_steps
-from governance.maintenance.tenant_storage import OnTenant, Tenant, counted
+from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Dataset, Decision, Principal, RelocatedTenant, StagedTable
 from governance.refusals import GuardFailed
 from storage.catalog import Warehouse, open_catalog_as_admin
@@ -25,44 +26,44 @@ class MoveTenant(OnTenant, ABC, frozen=True):
     long = True
 
     @abstractmethod
-    def destination(self, tenant: Tenant) -> Warehouse | None: ...
+    def destination(self, tenant: TenantStorage) -> Warehouse | None: ...
 
     @abstractmethod
-    def guards(self, tenant: Tenant) -> list[Guard]: ...
+    def guards(self, tenant: TenantStorage) -> list[Guard]: ...
 
     @abstractmethod
-    def redirect_births(self, tenant: Tenant) -> None: ...
+    def redirect_births(self, tenant: TenantStorage) -> None: ...
 
     def plan(self) -> Plan:
         tenant = self.tenant()
         to = self.destination(tenant)
-        movers = _away(tenant, to) if to else []
+        moving = _to_move(tenant, to) if to else []
         prefix = to.key_prefix if to else "absent"
         staying = [one for one in tenant.restorable if to and one.binding.warehouse_id != to.id]
         guards = [
             *self.guards(tenant),
             Guard.clear_of(
                 "The catalog has every table",
-                [each.name for each in _without_table(movers)],
+                [each.name for each in _without_table(moving)],
                 yes="Each table that is to move was found.",
                 no="Restore the tables of these, or drop them",
             ),
-            tenant.stillness(),
+            tenant.not_moving(),
         ]
         preview = Preview(
-            summary=f"Moves {counted(movers)} to {prefix}, with whatever is born before it "
+            summary=f"Moves {count_by_kind(moving)} to {prefix}, with whatever is born before it "
             "starts. From then on births go there. Each is copied and verified while it is read "
             "and written; writers wait only for its last step. The old bytes stay until a purge.",
             changes=[
-                *(Change.to(one, "move", before=_location(one), after=prefix) for one in movers),
+                *(Change.to(one, "move", before=_location(one), after=prefix) for one in moving),
                 *(Change.to(one, "keep", note="Dropped, so it does not move.") for one in staying),
             ],
-            harms=list(_harms(tenant, movers, to)),
+            harms=list(_harms(tenant, moving, to)),
             figures={
-                f"{kind}s": sum(each.kind == kind for each in movers)
+                f"{kind}s": sum(each.kind == kind for each in moving)
                 for kind in Dataset.Kind.values
             },
-            # Not the tables: a tenant at work would never hold still for an approval.
+            # Not the tables: a tenant at work would make every proposal stale.
             evidence={"The destination": prefix},
         )
         return Plan(guards=guards, preview=preview)
@@ -75,12 +76,12 @@ class MoveTenant(OnTenant, ABC, frozen=True):
             self.lock()
             self.redirect_births(tenant)
         # Until none is left: a dropped table may be restored meanwhile.
-        while movers := _away(self.tenant(), to):
+        while moving := _to_move(self.tenant(), to):
             steps: dict[str, Step] = {
                 each.handle: partial(
                     move_dataset if hasattr(each, "binding") else move_view, each.id, to, decision
                 )
-                for each in movers
+                for each in moving
             }
             run_steps(decision, steps, done=moves_of(decision).count())
         return {"moved": moves_of(decision).count(), "to": to.key_prefix}
@@ -94,13 +95,13 @@ class RelocateTenant(MoveTenant, frozen=True):
     def title(self) -> str:
         return f"Relocate {self.workspace} to its own warehouse"
 
-    def destination(self, tenant: Tenant) -> Warehouse | None:
+    def destination(self, tenant: TenantStorage) -> Warehouse | None:
         return tenant.registration.warehouse
 
-    def guards(self, tenant: Tenant) -> list[Guard]:
-        return tenant.soundness()
+    def guards(self, tenant: TenantStorage) -> list[Guard]:
+        return tenant.registry_guards()
 
-    def redirect_births(self, tenant: Tenant) -> None:
+    def redirect_births(self, tenant: TenantStorage) -> None:
         RelocatedTenant.objects.get_or_create(workspace=tenant.workspace)
 
     def inverse(self, decision: Decision) -> Kind:
@@ -115,10 +116,10 @@ class ReturnTenant(MoveTenant, frozen=True):
     def title(self) -> str:
         return f"Return {self.workspace} to the shared warehouse"
 
-    def destination(self, tenant: Tenant) -> Warehouse:
+    def destination(self, tenant: TenantStorage) -> Warehouse:
         return tenant.shared
 
-    def guards(self, tenant: Tenant) -> list[Guard]:
+    def guards(self, tenant: TenantStorage) -> list[Guard]:
         guard = Guard.that(
             "Storage is not dedicated",
             not tenant.row.dedicated_storage,
@@ -127,21 +128,21 @@ class ReturnTenant(MoveTenant, frozen=True):
         )
         return [guard]
 
-    def redirect_births(self, tenant: Tenant) -> None:
+    def redirect_births(self, tenant: TenantStorage) -> None:
         RelocatedTenant.objects.filter(workspace=tenant.workspace).delete()
 
     def inverse(self, decision: Decision) -> Kind:
         return RelocateTenant(workspace=self.workspace)
 
 
-def _away(tenant: Tenant, to: Warehouse) -> list[Dataset]:
+def _to_move(tenant: TenantStorage, to: Warehouse) -> list[Dataset]:
     views = (
         Dataset.objects.live()
         .select_related("binding", "view_metadata")
         .filter(project__workspace=tenant.workspace, view_metadata__isnull=False)
         .exclude(view_metadata__location__startswith=open_store().location(to.key_prefix))
     )
-    return [*(each for each in tenant.holdings if each.binding.warehouse_id != to.id), *views]
+    return [*(each for each in tenant.datasets if each.binding.warehouse_id != to.id), *views]
 
 
 def _location(dataset: Dataset) -> str:
@@ -158,17 +159,17 @@ def _without_table(datasets: list[Dataset]) -> list[Dataset]:
     return [each for each in tables if each.binding.location not in present]
 
 
-def _harms(tenant: Tenant, movers: list[Dataset], to: Warehouse | None) -> Iterator[str]:
-    if movers:
+def _harms(tenant: TenantStorage, moving: list[Dataset], to: Warehouse | None) -> Iterator[str]:
+    if moving:
         yield (
             "An engine that is writing to a table as it moves has its commit refused, and must "
             "load the table and write again. Paths noted outside Carbon go out of date."
         )
-    if any(each.kind == Dataset.Kind.VOLUME for each in movers):
+    if any(each.kind == Dataset.Kind.VOLUME for each in moving):
         yield (
             "What is written or deleted in a volume with a credential from before its move shows "
             "up to a minute late."
         )
     staged = StagedTable.objects.filter(schema__catalog__workspace=tenant.workspace)
-    if to and (count := staged.exclude(warehouse_id=to.id).count()):
-        yield f"{plural(count, 'staged table')} cannot be committed, and must be created again."
+    if to:
+        yield from staged_harms(staged.exclude(warehouse_id=to.id))

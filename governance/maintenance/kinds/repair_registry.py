@@ -1,4 +1,4 @@
-"""Making a tenant's registry row agree with the catalog."""
+"""repair-registry and restore-registry: make a tenant's registry row agree with the catalog."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,13 +6,13 @@ from uuid import UUID
 
 from django.conf import settings
 
-from governance import locks
 from governance.access import audit
 from governance.datasets.warehouses import serve_from
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.tenant_storage import OnTenant, Tenant, counted, denials, none_denied
-from governance.maintenance.undo import Undo
+from governance.maintenance.base_kinds import OnTenant, Undo
+from governance.maintenance.previews import denied_changes, denied_harms, none_denied
+from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid
 from storage.catalog import Warehouse, open_catalog_as_admin
@@ -29,7 +29,7 @@ class RepairRegistry(OnTenant, frozen=True):
         return f"Repair the registry of {self.workspace}"
 
     def validate_proposal(self) -> None:
-        if all(guard.passed for guard in self.tenant().soundness()):
+        if all(guard.passed for guard in self.tenant().registry_guards()):
             raise Invalid(
                 f"The registry of {self.workspace} agrees with the catalog already.",
                 field="params.workspace",
@@ -66,8 +66,8 @@ class RepairRegistry(OnTenant, frozen=True):
         preview = Preview(
             summary=f"The registry will say {prefix}, as the catalog does, and Carbon will hold a "
             "grant there. No byte moves.",
-            changes=changes + denials(denied),
-            harms=_denied(len(denied), counted(denied)),
+            changes=changes + denied_changes(denied),
+            harms=denied_harms(denied),
             figures={"denied": len(denied)},
             evidence=_evidence(tenant),
         )
@@ -99,15 +99,15 @@ class RestoreRegistry(Undo, frozen=True):
     kind = "restore-registry"
     takes_back = RepairRegistry.kind
 
-    def tenant(self) -> Tenant:
-        return Tenant.find(self.original().params["workspace"])
+    def tenant(self) -> TenantStorage:
+        return TenantStorage.find(self.original().params["workspace"])
 
     def validate_proposal(self) -> None:
         if not self.original().outcome:
             raise Invalid("That repair changed nothing.", field="params.decision")
 
     def lock(self) -> None:
-        locks.transaction_lock(locks.Lock.BOUNDS, self.tenant().workspace.id)
+        self.tenant().lock_births()
 
     def plan(self) -> Plan:
         tenant, repair = self.tenant(), self.original().outcome
@@ -117,22 +117,22 @@ class RestoreRegistry(Undo, frozen=True):
             Change(action="restore", subject="key_prefix", before=row.key_prefix, after=prefix)
         ]
         if repair["granted"] or repair["was"]["warehouse_id"] != str(row.warehouse_id):
-            lost |= {one for one in tenant.holdings if one.binding.warehouse_id == row.warehouse_id}
+            lost |= {one for one in tenant.datasets if one.binding.warehouse_id == row.warehouse_id}
         if repair["granted"]:
             identity = settings.CATALOG_IDENTITY
             changes.append(Change(action="revoke", subject=row.warehouse_name, before=identity))
-        denied = [each for each in tenant.holdings if each in lost]
-        harms = _denied(len(denied), counted(denied))
-        if row.dedicated_storage or hasattr(tenant.workspace, "relocated"):
+        denied = [each for each in tenant.datasets if each in lost]
+        harms = denied_harms(denied)
+        if row.dedicated_storage or tenant.is_relocated:
             harms.append("Births on Iceberg will be refused with warehouse-drift.")
         preview = Preview(
             summary="The registry and the catalog will disagree again.",
-            changes=changes + denials(denied),
+            changes=changes + denied_changes(denied),
             harms=harms,
             recommendation="review",
             evidence=_evidence(tenant),
         )
-        guards = [none_denied(denied, remedy="Propose return-tenant first"), tenant.stillness()]
+        guards = [none_denied(denied, remedy="Propose return-tenant first"), tenant.not_moving()]
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -145,23 +145,21 @@ class RestoreRegistry(Undo, frozen=True):
         return RepairRegistry(workspace=self.original().params["workspace"])
 
 
-def _replacement(tenant: Tenant) -> Warehouse:
+def _replacement(tenant: TenantStorage) -> Warehouse:
     """The warehouse that a new tenant would get. The catalog may have it, under another id."""
     name = f"w_{tenant.workspace.id.hex}"
     planned = Warehouse(UUID(int=0), name, f"{settings.TENANT_PREFIX}{name}/")
     return next((w for w in open_catalog_as_admin().warehouses() if w.name == name), planned)
 
 
-def _write(tenant: Tenant, values: dict[str, str], decision: Decision, actor: Principal) -> None:
+def _write(
+    tenant: TenantStorage, values: dict[str, str], decision: Decision, actor: Principal
+) -> None:
     TenantWarehouse.objects.filter(id=tenant.row.id).update(**values)
     audit.record("registered", tenant.workspace, actor=actor, decision=decision.id, **values)
 
 
-def _denied(count: int, what: str) -> list[str]:
-    return [f"No credential would be given for {what}."] if count else []
-
-
-def _evidence(tenant: Tenant) -> dict[str, str]:
+def _evidence(tenant: TenantStorage) -> dict[str, str]:
     warehouse = tenant.registration.warehouse
     return {
         "The registry's prefix": tenant.row.key_prefix,

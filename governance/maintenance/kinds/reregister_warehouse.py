@@ -1,4 +1,4 @@
-"""Re-registering a warehouse's tables in another catalog. No byte moves."""
+"""reregister-warehouse: hand a warehouse's tables to another catalog, moving no file."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,13 +12,21 @@ from pydantic import Field
 
 from governance import locks
 from governance.access import audit
+from governance.datasets.locations import TableOwners
 from governance.datasets.warehouses import serve_from
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.previews import plural
-from governance.maintenance.relocation import ATTEMPTS, holding
+from governance.i18n import plural
+from governance.maintenance.previews import (
+    no_move_under_way,
+    staged_harms,
+    table_change,
+    table_name,
+    warehouse_evidence,
+)
+from governance.maintenance.relocation import ATTEMPTS, KEEPS_CHANGING
 from governance.maintenance.steps import Step, run_steps
-from governance.maintenance.table_locks import writers_held
+from governance.maintenance.table_locks import dataset_id_at, lock_location, lock_writers
 from governance.maintenance.tenant_storage import MOVES
 from governance.models import (
     Binding,
@@ -47,8 +55,171 @@ from storage.errors import BadRequest, CommitConflict, NoSuchTable, StorageError
 from storage.objects import open_store
 
 
+class ReregisterWarehouse(Kind, frozen=True):
+    """Registers a warehouse's tables in the other catalog, and has the first forget them."""
+
+    kind = "reregister-warehouse"
+    long = True
+
+    warehouse: Annotated[
+        Text, Field(description="Its id, or its name: in CARBON_OTHER_CATALOG, if both have it.")
+    ]
+
+    def title(self) -> str:
+        return f"Re-register {Transfer.find(self.warehouse).warehouse.name} in the other catalog"
+
+    def plan(self) -> Plan:
+        transfer = Transfer.find(self.warehouse)
+        warehouse, counterpart = transfer.warehouse, transfer.counterpart
+        changes, obstacles = transfer.examine_tables()
+        dropped = list(transfer.source.dropped_tables(warehouse.id))
+        guards = [
+            Guard.clear_of(
+                "The other catalog has a warehouse for it",
+                transfer.why_no_counterpart(),
+                yes=f"It is {counterpart.name}." if counterpart else "One will be created.",
+                no="It needs one with the same key prefix, but",
+            ),
+            Guard.clear_of(
+                "Every table can be registered",
+                obstacles,
+                yes="Each lies wholly inside its own location, and nothing is in its way.",
+                no="Mend or drop",
+            ),
+            no_move_under_way(self._moves(warehouse), yes="Nothing else is moving its tables."),
+        ]
+        note = "Dropped, so it stays, and can be restored while Carbon knows both catalogs."
+        preview = Preview(
+            summary=f"Registers {plural(len(changes), 'table')} in the other catalog, with "
+            "whatever is born before it starts. From then on births go there. No byte moves, and "
+            "a table's writers wait only for its own turn.",
+            changes=[
+                *([] if counterpart else [Change(action="create", subject=warehouse.name)]),
+                *changes,
+                *(Change(action="keep", subject=names.dotted(t.ref), note=note) for t in dropped),
+            ],
+            harms=list(_harms(warehouse)),
+            figures={"tables": len(changes), "dropped": len(dropped)},
+            # Not the tables: a warehouse at work would make every proposal stale.
+            evidence=warehouse_evidence(warehouse),
+        )
+        return Plan(guards=guards, preview=preview)
+
+    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        transfer = Transfer.find(_source_of(decision))
+        old, target = transfer.warehouse, transfer.target
+        counterpart = transfer.counterpart or target.create_warehouse(old.name, old.key_prefix)
+        serve_from(counterpart, target)
+        _redirect(old, counterpart, decision, actor)
+        handover = Handover(transfer.source, target, counterpart, decision, actor)
+        done = audit.timeline(decision).filter(action="reregistered")
+        while steps := transfer.steps(handover):  # A dropped table may be restored meanwhile.
+            run_steps(decision, steps, done=done.count())
+        return {"reregistered": done.count(), "warehouse": str(counterpart.id)}
+
+    def inverse(self, decision: Decision) -> Kind | None:
+        begun = audit.timeline(decision).filter(action="redirected").first()
+        return ReregisterWarehouse(warehouse=begun.detail["warehouse"]) if begun else None
+
+    def _moves(self, warehouse: Warehouse) -> list[str]:
+        folder = open_store().location(warehouse.key_prefix)
+        touching = Q(source_location__startswith=folder) | Q(target_location__startswith=folder)
+        applying = Decision.objects.filter(state=Decision.State.APPLYING)
+        return [
+            *(each.title for each in applying.filter(kind__in=(*MOVES, self.kind))),
+            *(f"the move of {each}" for each in Relocation.objects.filter(touching)),
+        ]
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A warehouse, the catalog that has it, and the other one."""
+
+    warehouse: Warehouse
+    source: Catalog
+    target: Catalog
+
+    @classmethod
+    def find(cls, name: str) -> "Transfer":
+        catalogs = open_each_catalog()
+        if len(catalogs) < 2:
+            raise Invalid(
+                "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: "
+                "see docs/how-to/change-catalogs.md.",
+                field="params.warehouse",
+            )
+        for source, target in (catalogs[::-1], catalogs):
+            for warehouse in source.warehouses():
+                if name in (warehouse.name, str(warehouse.id)):
+                    return cls(warehouse, source, target)
+        raise Invalid(f"Neither catalog has a warehouse {name!r}.", field="params.warehouse")
+
+    @cached_property
+    def counterpart(self) -> Warehouse | None:
+        """The target's warehouse over the same bytes."""
+        prefix = self.warehouse.key_prefix
+        return next((each for each in self.target.warehouses() if each.key_prefix == prefix), None)
+
+    def why_no_counterpart(self) -> list[str]:
+        name, prefix = self.warehouse.name, self.warehouse.key_prefix
+        if self.counterpart is None and not self.target.makes_warehouses:
+            return [f"it has none at {prefix}, and Carbon cannot create one there"]
+        if self.counterpart is None:
+            others = self.target.warehouses()
+            return [f"{w.name} is in the way" for w in others if names.clash(name, prefix, w)]
+        if self.counterpart.id == self.warehouse.id:
+            return ["both warehouses have one id"]
+        both_serve = _serves(self.warehouse) and _serves(self.counterpart)
+        return [f"{self.counterpart.name} is registered already"] if both_serve else []
+
+    def examine_tables(self) -> tuple[list[Change], list[str]]:
+        """What would be re-registered, and what could not be."""
+        changes, obstacles, store = [], [], open_store()
+        present = self.target.occupants(self.counterpart.id) if self.counterpart else []
+        by_name = {
+            names.dotted(each.ref): each for each in present if not (each.dropped or each.moved)
+        }
+        by_location = {each.location: each for each in present}
+        owners = TableOwners()
+        for table in self.source.tables(
+            self.warehouse.id,
+            unreadable=lambda ref, error: obstacles.append(f"{names.dotted(ref)} ({error})"),
+        ):
+            name, at = names.dotted(table.ref), table.location
+            changes.append(table_change("register", table, owners, note=at))
+            holders = filter(None, (by_name.get(name), by_location.get(at)))
+            try:
+                if any(each.uuid != table.uuid for each in holders):
+                    raise BadRequest("another table has its name or its location there")
+                file, prefix = table.metadata_location, self.warehouse.key_prefix
+                check_table_file(table.metadata_text, file, at, prefix, store)
+            except BadRequest as error:
+                obstacles.append(f"{table_name(table, owners)} ({error})")
+        return changes, obstacles
+
+    def steps(self, handover: "Handover") -> dict[str, Step]:
+        """What is left to do. The table of an abandoned birth is left to the sweep."""
+        here, steps = self.source.occupants(self.warehouse.id), dict[str, Step]()
+        unborn = {each.ref for model in (PendingTable, StagedTable) for each in model.objects.all()}
+        for table in _live(here):
+            if table.ref not in unborn and table.metadata_location:
+                steps[names.dotted(table.ref)] = partial(handover.hand_over, table)
+        kept = {each.location for each in here if not each.moved}
+        behind = set(_bindings(self.warehouse).values_list("location", "table_uuid"))
+        for table in _live(self.target.occupants(handover.to.id)):
+            if (table.location, table.uuid) in behind and table.location not in kept:
+                steps[names.dotted(table.ref)] = partial(handover.follow, table)
+        return steps
+
+
 @dataclass(frozen=True)
 class Handover:
+    """Hands one table at a time to the other catalog. A crash anywhere loses no commit.
+
+    The new catalog registers it, the old one releases it if it has not changed since, and then the
+    binding follows. Between the last two the old name still loads, and takes no commit.
+    """
+
     source: Catalog
     target: Catalog
     to: Warehouse
@@ -58,7 +229,7 @@ class Handover:
     def hand_over(self, table: Occupant) -> None:
         """Does nothing if it has been dropped meanwhile."""
         there = replace(table.ref, warehouse_id=self.to.id)
-        with holding(table.location), writers_held(table.location):
+        with lock_location(table.location), lock_writers(dataset_id_at(table.location)):
             try:
                 self._register_and_release(table, there)
             except Unavailable:
@@ -73,11 +244,11 @@ class Handover:
 
     def follow(self, arrived: Occupant) -> None:
         """Finishes a handover that was cut short after the release."""
-        with holding(arrived.location), writers_held(arrived.location):
+        with lock_location(arrived.location), lock_writers(dataset_id_at(arrived.location)):
             self._rebind(arrived.location, arrived.ref)
 
     def _register_and_release(self, listed: Occupant, there: TableRef) -> None:
-        for _ in range(ATTEMPTS):
+        for _attempt in range(ATTEMPTS):
             table = self.source.load_table(listed.ref)
             if (table.uuid, table.location) != (listed.uuid, listed.location):
                 raise Conflict("Another table has taken its name in the catalog.")
@@ -89,7 +260,7 @@ class Handover:
                 raise Conflict("The other catalog did not keep all of its snapshots.")
             with suppress(CommitConflict):
                 return self.source.release_table(table)
-        raise Conflict("A writer that goes round Carbon never lets it rest. Pause that writer.")
+        raise Conflict(KEEPS_CHANGING)
 
     def _take_back(self, table: Occupant, there: TableRef) -> None:
         """Only if the old catalog is seen to have kept it, and the new one has added nothing."""
@@ -114,174 +285,6 @@ def _follows(table: LoadedTable, earlier: LoadedTable) -> bool:
 
 def _history(table: LoadedTable) -> set[int]:
     return {snapshot["snapshot-id"] for snapshot in table.metadata.get("snapshots") or ()}
-
-
-@dataclass(frozen=True)
-class Crossing:
-    """A warehouse, the catalog that has it, and the other one."""
-
-    warehouse: Warehouse
-    source: Catalog
-    target: Catalog
-
-    @classmethod
-    def find(cls, name: str) -> "Crossing":
-        catalogs = open_each_catalog()
-        if len(catalogs) < 2:
-            raise Invalid(
-                "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: "
-                "see docs/how-to/change-catalogs.md.",
-                field="params.warehouse",
-            )
-        for source, target in (catalogs[::-1], catalogs):
-            for warehouse in source.warehouses():
-                if name in (warehouse.name, str(warehouse.id)):
-                    return cls(warehouse, source, target)
-        raise Invalid(f"Neither catalog has a warehouse {name!r}.", field="params.warehouse")
-
-    @cached_property
-    def twin(self) -> Warehouse | None:
-        """The target's warehouse over the same bytes."""
-        prefix = self.warehouse.key_prefix
-        return next((each for each in self.target.warehouses() if each.key_prefix == prefix), None)
-
-    def why_no_twin(self) -> list[str]:
-        name, prefix = self.warehouse.name, self.warehouse.key_prefix
-        if self.twin is None and not self.target.makes_warehouses:
-            return [f"it has none at {prefix}, and Carbon cannot create one there"]
-        if self.twin is None:
-            others = self.target.warehouses()
-            return [f"{w.name} is in the way" for w in others if names.clash(name, prefix, w)]
-        if self.twin.id == self.warehouse.id:
-            return ["both warehouses have one id"]
-        both_serve = _serves(self.warehouse) and _serves(self.twin)
-        return [f"{self.twin.name} is registered already"] if both_serve else []
-
-    def survey(self) -> tuple[list[Change], list[str]]:
-        """What would be re-registered, and what could not be."""
-        changes, obstacles, store = [], [], open_store()
-        present = self.target.occupants(self.twin.id) if self.twin else []
-        by_name = {
-            names.dotted(each.ref): each for each in present if not (each.dropped or each.moved)
-        }
-        by_location = {each.location: each for each in present}
-        bindings = _bindings(self.warehouse).select_related("dataset")
-        datasets = {each.location: each.dataset for each in bindings}
-        for table in self.source.tables(
-            self.warehouse.id,
-            unreadable=lambda ref, error: obstacles.append(f"{names.dotted(ref)} ({error})"),
-        ):
-            name, at = names.dotted(table.ref), table.location
-            dataset = datasets.get(at)
-            changes.append(
-                Change.to(dataset, "register", note=at)
-                if dataset
-                else Change(action="register", subject=name, note=at)
-            )
-            holders = filter(None, (by_name.get(name), by_location.get(at)))
-            try:
-                if any(each.uuid != table.uuid for each in holders):
-                    raise BadRequest("another table has its name or its location there")
-                file, prefix = table.metadata_location, self.warehouse.key_prefix
-                check_table_file(table.metadata_text, file, at, prefix, store)
-            except BadRequest as error:
-                obstacles.append(f"{dataset or name} ({error})")
-        return changes, obstacles
-
-    def steps(self, handover: Handover) -> dict[str, Step]:
-        """What is left to do. The table of an abandoned birth is left to the sweep."""
-        here, steps = self.source.occupants(self.warehouse.id), dict[str, Step]()
-        unborn = {each.ref for model in (PendingTable, StagedTable) for each in model.objects.all()}
-        for table in _live(here):
-            if table.ref not in unborn and table.metadata_location:
-                steps[names.dotted(table.ref)] = partial(handover.hand_over, table)
-        kept = {each.location for each in here if not each.moved}
-        behind = set(_bindings(self.warehouse).values_list("location", "table_uuid"))
-        for table in _live(self.target.occupants(handover.to.id)):
-            if (table.location, table.uuid) in behind and table.location not in kept:
-                steps[names.dotted(table.ref)] = partial(handover.follow, table)
-        return steps
-
-
-class ReregisterWarehouse(Kind, frozen=True):
-    """Registers a warehouse's tables in the other catalog, and has the first forget them."""
-
-    kind = "reregister-warehouse"
-    long = True
-
-    warehouse: Annotated[
-        Text, Field(description="Its id, or its name: in CARBON_OTHER_CATALOG, if both have it.")
-    ]
-
-    def title(self) -> str:
-        return f"Re-register {Crossing.find(self.warehouse).warehouse.name} in the other catalog"
-
-    def plan(self) -> Plan:
-        crossing = Crossing.find(self.warehouse)
-        warehouse, twin = crossing.warehouse, crossing.twin
-        changes, obstacles = crossing.survey()
-        dropped = list(crossing.source.dropped_tables(warehouse.id))
-        guards = [
-            Guard.clear_of(
-                "The other catalog has a warehouse for it",
-                crossing.why_no_twin(),
-                yes=f"It is {twin.name}." if twin else "One will be created.",
-                no="It needs one with the same key prefix, but",
-            ),
-            Guard.clear_of(
-                "Every table can be registered",
-                obstacles,
-                yes="Each lies wholly inside its own location, and nothing is in its way.",
-                no="Mend or drop",
-            ),
-            Guard.clear_of(
-                "No move is under way",
-                self._moves(warehouse),
-                yes="Nothing else is moving its tables.",
-                no="Wait for the end of",
-            ),
-        ]
-        note = "Dropped, so it stays, and can be restored while Carbon knows both catalogs."
-        preview = Preview(
-            summary=f"Registers {plural(len(changes), 'table')} in the other catalog, with "
-            "whatever is born before it starts. From then on births go there. No byte moves, and "
-            "a table's writers wait only for its own turn.",
-            changes=[
-                *([] if twin else [Change(action="create", subject=warehouse.name)]),
-                *changes,
-                *(Change(action="keep", subject=names.dotted(t.ref), note=note) for t in dropped),
-            ],
-            harms=list(_harms(warehouse)),
-            figures={"tables": len(changes), "dropped": len(dropped)},
-            # Not the tables: a warehouse at work would never hold still for an approval.
-            evidence={"The warehouse": f"{warehouse.id} at {warehouse.key_prefix}"},
-        )
-        return Plan(guards=guards, preview=preview)
-
-    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        crossing = Crossing.find(_source_of(decision))
-        old, target = crossing.warehouse, crossing.target
-        twin = crossing.twin or target.create_warehouse(old.name, old.key_prefix)
-        serve_from(twin, target)
-        _redirect(old, twin, decision, actor)
-        handover = Handover(crossing.source, target, twin, decision, actor)
-        done = audit.timeline(decision).filter(action="reregistered")
-        while steps := crossing.steps(handover):  # A dropped table may be restored meanwhile.
-            run_steps(decision, steps, done=done.count())
-        return {"reregistered": done.count(), "warehouse": str(twin.id)}
-
-    def inverse(self, decision: Decision) -> Kind | None:
-        begun = audit.timeline(decision).filter(action="redirected").first()
-        return ReregisterWarehouse(warehouse=begun.detail["warehouse"]) if begun else None
-
-    def _moves(self, warehouse: Warehouse) -> list[str]:
-        folder = open_store().location(warehouse.key_prefix)
-        touching = Q(source_location__startswith=folder) | Q(target_location__startswith=folder)
-        applying = Decision.objects.filter(state=Decision.State.APPLYING)
-        return [
-            *(each.title for each in applying.filter(kind__in=(*MOVES, self.kind))),
-            *(f"the move of {each}" for each in Relocation.objects.filter(touching)),
-        ]
 
 
 def _source_of(decision: Decision) -> str:
@@ -322,5 +325,4 @@ def _harms(warehouse: Warehouse) -> Iterator[str]:
         "Whoever uses these tables straight from their catalog loses them, and must turn to the "
         "other one afterwards. Grants there are not copied."
     )
-    if count := StagedTable.objects.filter(warehouse_id=warehouse.id).count():
-        yield f"{plural(count, 'staged table')} cannot be committed, and must be created again."
+    yield from staged_harms(StagedTable.objects.filter(warehouse_id=warehouse.id))

@@ -1,4 +1,4 @@
-"""Retiring a warehouse that nobody is registered for and that holds nothing."""
+"""retire-warehouse and restore-warehouse: remove an empty, unregistered warehouse."""
 
 from typing import Annotated, Any
 
@@ -7,8 +7,8 @@ from pydantic import Field
 
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.base_kinds import find_warehouse
-from governance.maintenance.undo import Undo
+from governance.maintenance.base_kinds import Undo, find_warehouse
+from governance.maintenance.previews import warehouse_evidence
 from governance.models import (
     Binding,
     Dataset,
@@ -36,13 +36,13 @@ class RetireWarehouse(Kind, frozen=True):
     def plan(self) -> Plan:
         warehouse = find_warehouse(self.warehouse)
         rows = TenantWarehouse.objects.filter(warehouse_id=warehouse.id)
-        shared = warehouse.id == Installation.get().shared_warehouse_id
+        served = [str(row.workspace) for row in rows]
+        if warehouse.id == Installation.get().shared_warehouse_id:
+            served = ["every tenant that is not dedicated"]
         guards = [
             Guard.clear_of(
                 "It is unregistered",
-                ["every tenant that is not dedicated"]
-                if shared
-                else [str(r.workspace) for r in rows],
+                served,
                 yes="It is not the shared warehouse, and no registry row names it.",
                 no="It serves",
             ),
@@ -58,7 +58,7 @@ class RetireWarehouse(Kind, frozen=True):
             f"what lies below {warehouse.key_prefix} stays until a purge.",
             changes=[Change(action="retire", subject=warehouse.name, before=warehouse.key_prefix)],
             harms=["Whoever creates tables there, straight in the catalog, no longer can."],
-            evidence={"The warehouse": f"{warehouse.id} at {warehouse.key_prefix}"},
+            evidence=warehouse_evidence(warehouse),
         )
         return Plan(guards=guards, preview=preview)
 
@@ -80,7 +80,7 @@ def _held(warehouse: Warehouse) -> list[str]:
         for table in catalog.occupants(warehouse.id)
         if not table.moved and table.location not in expired
     }
-    # The catalog knows nothing of volumes, nor of a move that the index has yet to finish.
+    # The catalog knows nothing of volumes, nor of a move that the database has yet to finish.
     bindings = Binding.objects.filter(warehouse_id=warehouse.id).select_related("dataset")
     for binding in bindings.exclude(dataset__status=Dataset.Status.DELETED):
         held[binding.location] = binding.dataset.name
@@ -101,13 +101,10 @@ class RestoreWarehouse(Undo, frozen=True):
     def plan(self) -> Plan:
         was = self.original().outcome
         name, prefix = was["name"], was["key_prefix"]
+        others = open_catalog_as_admin().warehouses()
         guard = Guard.clear_of(
             "Its name and prefix are free",
-            [
-                other.name
-                for other in open_catalog_as_admin().warehouses()
-                if clash(name, prefix, other)
-            ],
+            [other.name for other in others if clash(name, prefix, other)],
             yes="No warehouse has taken them.",
             no="They are taken by",
         )

@@ -1,4 +1,3 @@
-from governance.census.claims import Claims
 from governance.census.planes import Planes
 from governance.census.table_files import reachable
 from governance.datasets.commits import table_of
@@ -18,7 +17,7 @@ def test_each_kind_of_holder_claims_its_own_location_and_no_neighbour(estate):
     catalog.drop_table(dropped.ref, purge=False)
     SOURCES.append(lambda: [Claim("shelf", store.location("shelf/"))])
     try:
-        claims = Claims(Planes())
+        claims, coverage = Planes().read_claims()
     finally:
         SOURCES.pop()
 
@@ -32,7 +31,7 @@ def test_each_kind_of_holder_claims_its_own_location_and_no_neighbour(estate):
         assert claims.claimant(f"{location}/a//b").kind == kind
         assert claims.claimant(f"{location}2/a") is None
     assert claims.claimant(live.binding.location).dataset_id == live.id
-    assert claims.coverage.covers(open_store().location("anywhere"))
+    assert coverage.covers(open_store().location("anywhere"))
 
 
 def test_a_table_reaches_the_files_of_every_snapshot_and_nothing_else(estate):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from governance.census.bucket_scan import scan_bucket
 from governance.census.planes import Planes
 from governance.datasets.drops import drop_object, undrop_object
 from governance.models import Binding, Finding
@@ -33,7 +34,7 @@ def test_a_table_that_answers_403_is_unknown_and_the_others_are_measured(lakekee
     lakekeeper.fail(f"/tables/{Binding.objects.get(dataset=first).name}", 403, times=10**6)
 
     assert (census().state, Finding.objects.filter(state="open").count()) == ("partial", 0)
-    measured = {each.claim.name: not each.error for each in Planes().survey.tables}
+    measured = {each.claim.name: not each.error for each in scan_bucket(Planes()).tables}
     assert measured == {"a": False, "b": True, "c": True}
 
 

@@ -7,8 +7,9 @@ from carbon.demo.lake import leave_loose_objects
 from governance import tasks
 from governance.census import counters
 from governance.datasets.drops import drop_object, sweep_drops
-from governance.maintenance import purging, relocation
+from governance.maintenance import purging
 from governance.maintenance.quarantine import sweep_quarantine
+from governance.maintenance.table_locks import lock_location
 from governance.models import AuditRecord, Census, Decision, Finding, FormerLocation, PurgedObject
 from governance.refusals import Invalid
 from storage.catalog.builtin.catalog import BuiltinCatalog
@@ -185,7 +186,7 @@ def test_a_killed_worker_is_resumed(estate, worker):
     written = finding.evidence["bucket"]["modified_at"]
     finding.evidence["bucket"]["modified_at"] = f"2020{written[4:]}"
     finding.save()
-    with relocation.holding(dataset.binding.location):  # So that it cannot end before the kill.
+    with lock_location(dataset.binding.location):  # So that it cannot end before the kill.
         purge = decide(estate, "purge", **NOW)
         state = Decision.objects.filter(id=purge.id)
         worker.wait_until(lambda: state.get().outcome.get("done"))

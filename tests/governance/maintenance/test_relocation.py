@@ -10,6 +10,7 @@ from governance.datasets.drops import drop_object
 from governance.datasets.views import view_of
 from governance.decisions import approval
 from governance.maintenance import relocation
+from governance.maintenance.table_locks import lock_location
 from governance.models import Binding, Dataset, Decision, FormerLocation, Mirror, Relocation
 from storage.catalog import open_catalog_as_admin
 from storage.errors import CatalogUnavailable, CommitUnknown
@@ -132,7 +133,7 @@ def test_it_gives_way_to_a_writer_and_in_the_end_makes_it_wait(sharing, carry_ou
 
     def overtaken(copy, loaded):
         file = catch_up(copy, loaded)
-        if len(writes) <= relocation.POLITE_ATTEMPTS:
+        if len(writes) <= relocation.UNLOCKED_ATTEMPTS:
             writes.append(apart(sharing.append, table, rows(len(writes))).result(timeout=30))
         return file
 
@@ -172,7 +173,7 @@ def test_a_killed_worker_is_resumed(sharing, worker):
     tables = [sharing.create(f"t{number}") for number in range(14)]
     for number, table in enumerate(tables):
         sharing.append(table, rows(number))
-    with relocation.holding(tables[-1].binding.location):  # So that it cannot end before the kill.
+    with lock_location(tables[-1].binding.location):  # So that it cannot end before the kill.
         decision = decide(sharing, "relocate-tenant", **EAST)
         state = Decision.objects.filter(id=decision.id)
         worker.wait_until(lambda: state.get().outcome.get("done"))

@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from governance.datasets.drops import drop_object, undrop_object
+from governance.datasets.locations import occupant_of
 from governance.decisions import approval
-from governance.maintenance.base_kinds import occupant_of
 from governance.maintenance.kinds.reregister_warehouse import Handover
 from governance.models import Binding, Finding, TenantWarehouse
 from governance.refusals import Conflict, Invalid

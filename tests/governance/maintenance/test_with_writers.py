@@ -139,6 +139,6 @@ def test_every_snapshot_reads_after_purges_and_expiries_among_writers(lake, esta
 
 
 def test_without_the_last_look_a_committed_file_would_go(lake, monkeypatch):
-    monkeypatch.setattr(purging, "needed", lambda table, locations: set())
+    monkeypatch.setattr(purging, "files_in_use", lambda table, locations: set())
     with pytest.raises(AssertionError, match="took a committed file"):
         lake.clean_up(Random(4))

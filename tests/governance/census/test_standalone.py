@@ -7,9 +7,8 @@ import pytest
 
 from carbon import survey
 from governance.census import bucket_scan
-from governance.census.manifest_cache import Scratch
+from governance.census.manifest_cache import MANIFESTS, TemporaryCache
 from governance.census.standalone import ATTRIBUTED, take_census
-from governance.census.table_files import IN_DATABASE
 from governance.models import Finding, Manifest, Severity
 from storage.objects import open_store
 from tests.support.cleanup import put
@@ -20,7 +19,7 @@ from tests.support.stack import CARBON
 NOWHERE = ["--catalog", "http://catalog.invalid", "--bucket", "lakehouse"]
 
 
-def test_without_the_index_it_finds_and_measures_what_the_census_does(estate, monkeypatch):
+def test_without_the_database_it_finds_and_measures_what_the_census_does(estate, monkeypatch):
     monkeypatch.setattr(bucket_scan, "GRACE", timedelta(seconds=-60))
     whole, holed = estate.create("whole"), estate.create("holed")
     for n, dataset in enumerate((whole, whole, holed)):
@@ -51,8 +50,8 @@ def test_without_the_index_it_finds_and_measures_what_the_census_does(estate, mo
 
 
 def test_a_scratch_file_remembers_manifests_as_the_database_does(planes):
-    def kept_in(memory):
-        memory.keep(
+    def kept_in(cache):
+        cache.add(
             Manifest(
                 table="t",
                 location=name,
@@ -67,18 +66,18 @@ def test_a_scratch_file_remembers_manifests_as_the_database_does(planes):
                 "n": ["u/😀", "t/Z", "t/a", "u/\uffee"],
             }.items()
         )
-        rows = memory.recall("t", {"m", "n", "unread"}, ["files__len", "data_bytes"])
-        assert not memory.recall("another", {"m"}, [])
+        rows = cache.get("t", {"m", "n", "unread"}, ["files__len", "data_bytes"])
+        assert not cache.get("another", {"m"}, [])
         return (
             {name: (row["files__len"], row["data_bytes"]) for name, row in rows.items()},
-            list(memory.files([row["id"] for row in rows.values()], 7)),
-            memory.referenced_by_other_tables(["u/😀", "t/a"]),
+            list(cache.files([row["id"] for row in rows.values()], 7)),
+            cache.referenced_by_other_tables(["u/😀", "t/a"]),
         )
 
-    with closing(Scratch()) as scratch:
+    with closing(TemporaryCache()) as scratch:
         assert (
             kept_in(scratch)
-            == kept_in(IN_DATABASE)
+            == kept_in(MANIFESTS)
             == (
                 {"m": (3, 9), "n": (4, 9)},
                 ["t/Z", "t/a", "t/é", "u/\uffee", "u/😀"],

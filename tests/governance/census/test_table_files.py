@@ -14,8 +14,9 @@ from pyiceberg.manifest import (
 )
 from pyiceberg.typedef import Record
 
-from governance.census import table_files
-from governance.census.table_files import Reach, reachable, referenced_by_other_tables
+from governance.census import manifest_cache
+from governance.census.manifest_cache import MANIFESTS
+from governance.census.table_files import TableFiles, reachable
 from governance.models import Manifest
 from storage.catalog import Occupant, TableRef
 from storage.catalog.metadata import new_table
@@ -74,7 +75,7 @@ def table(snapshots, **more):
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_kind_of_file_is_reached(planes, version, monkeypatch):
-    monkeypatch.setattr(table_files, "FETCHED_AT_ONCE", 2)
+    monkeypatch.setattr(manifest_cache, "FETCHED_AT_ONCE", 2)
     deletes = [[], ["pos.parquet", "eq.parquet"], ["vector.puffin"]][version - 1]
     tagged = manifest(version, "tagged", (ADDED, 0, "s3a://lakehouse/t/data/Old"))
     current = manifest(
@@ -99,11 +100,11 @@ def test_every_kind_of_file_is_reached(planes, version, monkeypatch):
         *(f"{ROOT}/metadata/{name}" for name in ("1.metadata.json", "a.stats", "b.parquet")),
         f"{ROOT}/metadata/version-hint.text",
     }
-    measured = Reach.of(written)
+    measured = TableFiles.of(written)
     assert (measured.scan_files, measured.scan_bytes) == (2, 20)
     assert list(measured.files()) == sorted(measured.files())
     asked = ["s3://lakehouse/imports/far", f"{ROOT}/data/é"]
-    assert referenced_by_other_tables(asked) == {asked[0]}
+    assert MANIFESTS.referenced_by_other_tables(asked) == {asked[0]}
 
 
 def test_a_damaged_or_lost_manifest_is_an_error_and_is_not_remembered(planes):
