@@ -1,12 +1,16 @@
 import threading
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 import time_machine
+from django.apps import apps
+from django.db import connection
 from django.utils import timezone
 
-from governance import jobs, tasks
+from governance import jobs, migrations, tasks
 from governance.census import parts, runs
 from governance.models import Census, CensusPart, Finding
 from storage.objects import open_store
@@ -106,3 +110,46 @@ def test_a_part_that_kills_every_worker_is_unknown_and_the_rest_is_kept(estate):
     taken = Census.objects.get()
     assert (taken.state, taken.unknowns[0]["plane"]) == ("partial", "worker")
     assert (taken.counts["orphan-object"], taken.counts["unlinked-table"]) == (None, 0)
+
+
+def leave_unfinished_as_the_first_release_did(estate):
+    """Every part is done, in the form that it stored, and only the conclusion is left."""
+    runs.queue("request", estate.owner, send=False)
+    runs.run_step()
+    while CensusPart.objects.filter(result__isnull=True).exists():
+        runs.run_step()
+    for part in CensusPart.objects.all():
+        part.result["tallies"] = part.result.pop("counts")
+        for report in part.result["reports"].values():
+            report["sightings"] = report.pop("results")
+        part.save()
+
+
+def test_a_census_that_an_upgrade_interrupted_starts_again_and_misses_nothing(estate, monkeypatch):
+    monkeypatch.setattr(parts, "OBJECTS_IN_A_PART", 1)
+    estate.create()
+    for name in "ab":
+        open_store().put(open_store().location(name), b"")
+    before = census()
+    leave_unfinished_as_the_first_release_did(estate)
+    [name] = Path(migrations.__file__).parent.glob("*_restart_unfinished_censuses.py")
+
+    migration = import_module(f"{migrations.__name__}.{name.stem}")
+    migration.restart(apps, connection.schema_editor())
+    runs.run_censuses()
+
+    after = Census.objects.exclude(id=before.id).get()
+    assert (after.state, after.counts["orphan-object"]) == ("complete", 2)
+    assert after.figures["storage"] == before.figures["storage"]
+    assert before.usage.count() == after.usage.count() > 0
+
+
+def test_a_part_in_an_old_form_fails_its_census_and_closes_no_finding(estate):
+    open_store().put(open_store().location("stray"), b"")
+    before = census()
+    leave_unfinished_as_the_first_release_did(estate)
+
+    runs.run_censuses()
+
+    assert Census.objects.exclude(id=before.id).get().state == "failed"
+    assert Finding.objects.get().state == "open"
