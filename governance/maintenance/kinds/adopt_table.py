@@ -94,7 +94,9 @@ class AdoptTable(OnTables, frozen=True):
             elif owner and moves and owner.workspace_id == tenant.workspace.id:
                 adoptees.append(Adoptee(table, owner.dataset_id, owner.name, moves))
             elif self.tables:
-                other = owner and Workspace.objects.filter(id=owner.workspace_id).first()
+                other = (
+                    owner and owner.workspace_id and Workspace.objects.get(id=owner.workspace_id)
+                )
                 whose = f"{owner.name} in {other}" if owner else "a new dataset"
                 raise Invalid(
                     f"{dotted(table.ref)} is the table of {whose}.", field="params.tables"
