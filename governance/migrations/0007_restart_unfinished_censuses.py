@@ -21,7 +21,7 @@ def restart(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("governance", "0005_quarantined_originals"),
+        ("governance", "0006_messages"),
     ]
 
     operations = [
