@@ -1,19 +1,23 @@
-"""Grouping and measuring a stream of rows. The answer does not depend on their order."""
+"""Groups and measures a stream of rows in DuckDB. The answer does not depend on their order.
+
+Each batch is reduced to partial results, in tables that can spill to disk, and those are merged at
+the end. DuckDB would round a sum of doubles and overflow on wide decimals, so it is given their
+bits, which it adds as integers.
+"""
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from fractions import Fraction
-from typing import Any
+from itertools import chain
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadRequest
-from storage.rows.arrays import plain, rebatch, ticks
+from storage.rows.arrays import empty_batch, plain, rebatch, stored_values
 from storage.rows.compare import row_bytes
 from storage.rows.shape import Shape
 from storage.rows.temp_database import temp_database
@@ -21,217 +25,243 @@ from storage.rows.types import type_name
 
 MAX_GROUPS = 10_000
 MAX_MEASURES = 50
+ROWS_PER_QUERY = 2**20
 
 _MEASURE = re.compile(r"(count|count_distinct|sum|min|max|avg)\((.+)\)", re.DOTALL)
-# Each number as whole multiples of powers of two, which add up exactly. `v` has a double's bits.
-_WHOLE_TERMS = "SELECT g, 0 AS power, v AS times, 1 AS n FROM batch"
-_DECIMAL_TERMS = """
-    SELECT g, 0 AS power, v::HUGEINT % (1::HUGEINT << 64) AS times, 1 AS n FROM batch
-    UNION ALL SELECT g, 64, v::HUGEINT // (1::HUGEINT << 64), 0 FROM batch
-"""
-_DOUBLE_TERMS = """
-    SELECT g, greatest(exponent, 1) - 1075 AS power, 1 AS n,
-        if(v < 0, -1, 1) * (fraction + if(exponent > 0, 1::BIGINT << 52, 0)) AS times
-    FROM (SELECT *, (v >> 52) & 2047 exponent, v & ((1::BIGINT << 52) - 1) fraction FROM batch)
-"""
+_FRACTION_BITS, _SPECIAL_EXPONENT, _SMALLEST_POWER = 52, 2047, 1074  # of an IEEE 754 double
 
 
 class TooManyGroups(BadRequest):
-    pass
-
-
-@dataclass(frozen=True)
-class _Measure:
-    name: str
-    function: str
-    column: pa.Field | None
-
-    @classmethod
-    def parse(cls, text: str, shape: Shape) -> "_Measure":
-        if text in ("count", "count(*)"):
-            return cls(text, "count", None)
-        if not (match := _MEASURE.fullmatch(text)):
-            raise BadRequest(
-                f"Cannot measure {text[:200]!r}. Use count, or count, count_distinct, sum, min, "
-                "max or avg with a column in brackets, as in sum(price)."
-            )
-        function, [column] = match[1], shape.select([match[2]]).arrow
-        kind, types = column.type, pa.types
-        is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
-        if (function in ("sum", "avg") and not is_number) or (
-            function in ("min", "max") and types.is_nested(kind)
-        ):
-            raise BadRequest(f"Cannot measure {text}: the column's type is {type_name(kind)}.")
-        return cls(text, function, column)
+    def __init__(self) -> None:
+        super().__init__(
+            f"There are more than {MAX_GROUPS:,} groups. Filter the rows, or stream them."
+        )
 
 
 class Aggregation:
-    """`columns` are those that the rows must have."""
+    """A checked request for measures by group. `columns` are those that the rows must have."""
 
     def __init__(self, shape: Shape, measures: Sequence[str], group_by: Sequence[str] = ()) -> None:
         if not 0 < len(measures) <= MAX_MEASURES:
             raise BadRequest(f"Ask for 1 to {MAX_MEASURES} measures.")
         if clash := set(measures) & set(group_by):
             raise BadRequest(f"{min(clash)!r} would name both a group and a measure.")
-        self._measures = [_Measure.parse(text, shape) for text in dict.fromkeys(measures)]
-        self._keys = shape.select(group_by).arrow if group_by else pa.schema([])
+        self._measures = [_parse_measure(text, shape) for text in dict.fromkeys(measures)]
+        self._keys = list(shape.select(group_by).arrow) if group_by else []
+        self._schema = shape.arrow
         measured = [measure.column.name for measure in self._measures if measure.column]
         self.columns = [*group_by, *measured] or [*(shape.identity or shape.names)[:1]]
 
     def over(self, batches: Iterable[pa.RecordBatch]) -> pa.Table:
-        """A row for each group, in the order of their keys."""
-        groups = _Groups(self._keys)
+        """Returns a row for each group, in the order of their keys."""
+        keys = {f"key{i}": _GroupKey(field) for i, field in enumerate(self._keys)}
+        # Measures that split the groups in the same way share one query.
+        partials: dict[str, set[str]] = {"0": {"count(*)"}}
+        for measure in self._measures:
+            partials.setdefault(measure.split_by, {"count(*)"}).update(measure.partials)
+        inputs = {name: (m, how) for m in self._measures for name, how in m.inputs.items()}
         with temp_database() as db:
-            totals = [_Total(db, f"total{i}", each) for i, each in enumerate(self._measures)]
-            for batch in rebatch(batches):
-                numbers = groups.numbers(batch)
-                for total in totals:
-                    total.add(numbers, batch)
-            results = {total.measure.name: total.result(groups.count) for total in totals}
-        if not self._keys:
-            return pa.table(results)
-        keys = groups.keys()
-        return pa.table({name: keys[name] for name in keys.schema.names} | results).take(
-            _order(keys)
-        )
-
-
-class _Groups:
-    def __init__(self, keys: pa.Schema) -> None:
-        self._schema = keys
-        self._numbers: dict[bytes, int] = {}
-        self._keys: list[pa.RecordBatch] = []
-
-    @property
-    def count(self) -> int:
-        return len(self._numbers) if self._schema else 1
-
-    def numbers(self, batch: pa.RecordBatch) -> pa.Array:
-        """Each row's group, counting from 0 in order of first sight."""
-        if not self._schema:
-            return pa.repeat(pa.scalar(0, pa.int32()), batch.num_rows)
-        keys = batch.select(self._schema.names)
-        spelled = row_bytes(keys)
-        seen, known = spelled.dictionary_encode(), len(self._numbers)
-        numbers = [
-            self._numbers.setdefault(key, len(self._numbers)) for key in seen.dictionary.to_pylist()
-        ]
-        if len(self._numbers) > MAX_GROUPS:
-            raise TooManyGroups(
-                f"There are more than {MAX_GROUPS:,} groups. Filter the rows, or stream them."
+            tables = _PartialResults(db, list(keys), partials)
+            for batch in chain([empty_batch(self._schema)], rebatch(batches, ROWS_PER_QUERY)):
+                columns = {name: how(batch[m.column.name]) for name, (m, how) in inputs.items()}
+                columns |= {name: key.encode(batch[key.field.name]) for name, key in keys.items()}
+                tables.add(pa.table(columns or {"row": pa.nulls(batch.num_rows)}))
+            groups = tables.select("0", *keys, "count(*)").limit(MAX_GROUPS + 1).to_arrow_table()
+            if len(groups) > MAX_GROUPS:
+                raise TooManyGroups
+            return pa.table(
+                {k.field.name: k.decode(groups[name].combine_chunks()) for name, k in keys.items()}
+                | {m.name: m.result(tables.select(m.split_by, m.total)) for m in self._measures}
             )
-        by_row = pa.array(numbers, pa.int32()).take(seen.indices)
-        if len(self._numbers) > known:
-            new = pa.arange(known, len(self._numbers)).cast(pa.int32())
-            self._keys.append(keys.take(pc.index_in(new, by_row)))
-        return by_row
-
-    def keys(self) -> pa.RecordBatch:
-        if self._keys:
-            return pa.concat_batches(self._keys)
-        return pa.RecordBatch.from_struct_array(pa.nulls(0, pa.struct(self._schema)))
 
 
-def _order(keys: pa.RecordBatch) -> pa.Array:
-    columns = [
-        _spelled(column) if pa.types.is_nested(column.type) else ticks(plain(column))
-        for column in keys.columns
-    ]
-    table = pa.table({str(i): column for i, column in enumerate([*columns, row_bytes(keys)])})
-    return pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+class _PartialResults:
+    """A table for each way to split the groups, with a column for each partial aggregate."""
+
+    def __init__(
+        self, db: duckdb.DuckDBPyConnection, keys: list[str], partials: dict[str, set[str]]
+    ) -> None:
+        self._db, self._keys, self._partials = db, keys, partials
+        self._insert = 'CREATE TEMP TABLE "by {}" AS'
+
+    def add(self, rows: pa.Table) -> None:
+        self._db.register("batch", rows)
+        for split_by, partials in self._partials.items():
+            columns = [*self._keys, f"{split_by} AS split", *(f'{p} AS "{p}"' for p in partials)]
+            query = f"SELECT {', '.join(columns)} FROM batch GROUP BY ALL"
+            [(added,)] = self._db.execute(f"{self._insert.format(split_by)} {query}").fetchall()
+            if split_by == "0" and added > MAX_GROUPS:
+                raise TooManyGroups
+        self._insert = 'INSERT INTO "by {}"'
+
+    def select(self, split_by: str, *totals: str) -> duckdb.DuckDBPyRelation:
+        """Merges the batches' results, and gives these totals for each group, in order."""
+        merges = (
+            f'{p[:3] if p.startswith(("min", "max")) else "sum"}("{p}") AS "{p}"'
+            for p in self._partials[split_by]
+        )
+        keys = ", ".join(self._keys)
+        return self._db.sql(f"""
+            SELECT {", ".join(totals)} FROM (
+                SELECT {", ".join([*self._keys, "split", *merges])} FROM "by {split_by}" GROUP BY ALL
+            ) {keys and f"GROUP BY {keys} ORDER BY {keys}"}
+        """)
 
 
-def _spelled(values: pa.Array) -> pa.Array:
-    return pc.if_else(values.is_valid(), row_bytes(pa.record_batch([values], ["v"])), None)
+class _GroupKey:
+    """Gives DuckDB one column to group by, and turns what it returns into the column's type."""
+
+    def __init__(self, field: pa.Field) -> None:
+        self.field = field
+        # A nested value goes as bytes, so one example of each is kept to come back to.
+        self._examples = pa.nulls(0, field.type)
+        self._seen = _comparable(self._examples)
+
+    def encode(self, values: pa.Array) -> pa.Array:
+        encoded = _comparable(values)
+        if pa.types.is_nested(values.type):
+            new = pc.unique(encoded.filter(pc.invert(pc.is_in(encoded, self._seen))))
+            self._seen = pa.concat_arrays([self._seen, new])
+            if len(self._seen) > MAX_GROUPS:
+                raise TooManyGroups
+            examples = values.take(pc.index_in(new, encoded))
+            self._examples = pa.concat_arrays([self._examples, examples])
+        return encoded
+
+    def decode(self, encoded: pa.Array) -> pa.Array:
+        kind = self.field.type
+        if pa.types.is_nested(kind):
+            return self._examples.take(pc.index_in(encoded.cast(self._seen.type), self._seen))
+        if pa.types.is_floating(kind):
+            return _in_numeric_order(encoded).view(pa.float64()).cast(kind)
+        return _as_type(encoded, kind)
 
 
-class _Total:
-    """One measure's partial results, a set for each batch, in a table that may spill to disk."""
+@dataclass(frozen=True)
+class _Measure:
+    """One measure in SQL. A user's text is never part of that."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, table: str, measure: _Measure) -> None:
-        self._db, self._table, self.measure = db, table, measure
-        self._type = measure.column.type if measure.column else pa.int32()
-        self._is_float = pa.types.is_floating(self._type)
-        # By group, the sum of its infinities and NaNs, which have no exact value.
-        self._unbounded: dict[int, float] = {}
-        self._run(f"CREATE TEMP TABLE {table} AS", pa.nulls(0, pa.int32()), pa.nulls(0, self._type))
+    name: str
+    function: str
+    column: pa.Field
+    # By its name in SQL, how to make each array that DuckDB is given from the column.
+    inputs: dict[str, Callable[[pa.Array], pa.Array]]
+    # The aggregates of one batch, and the aggregate of their merged results.
+    partials: tuple[str, ...]
+    total: str
+    # Partial results are kept apart by this, within a group.
+    split_by: str = "0"
 
-    def add(self, groups: pa.Array, batch: pa.RecordBatch) -> None:
-        values = batch[self.measure.column.name] if self.measure.column else groups
-        if values.null_count:
-            groups, values = groups.filter(values.is_valid()), values.drop_null()
-        self._run(f"INSERT INTO {self._table}", groups, values)
+    def result(self, totals: duckdb.DuckDBPyRelation) -> pa.Array:
+        if self.function not in ("sum", "avg"):
+            values = totals.to_arrow_table()[0].combine_chunks()
+            is_count = self.function.startswith("count")
+            return values.fill_null(0) if is_count else _as_type(values, self.column.type)
+        kind, rows = self.column.type, [total for (total,) in totals.fetchall()]
+        if pa.types.is_floating(kind):
+            return pa.array([self._of_doubles(each or []) for each in rows], pa.float64())
+        scale = getattr(kind, "scale", 0)
+        sums = [((high << 64) + low, count) if count else None for low, high, count in rows]
+        if self.function == "avg":
+            return pa.array([s and s[0] / (s[1] * 10**scale) for s in sums], pa.float64())
+        kind = pa.decimal128(38, scale) if pa.types.is_decimal(kind) else pa.int64()
+        fits = range(-(2**63), 2**63) if kind == pa.int64() else range(1 - 10**38, 10**38)
+        if any(each and each[0] not in fits for each in sums):
+            raise BadRequest(f"{self.name} is too large for a {type_name(kind)}.")
+        return pa.array([each and Decimal(f"{each[0]}e-{scale}") for each in sums], kind)
 
-    def _run(self, statement: str, groups: pa.Array, values: pa.Array) -> None:
-        match function := self.measure.function:
-            case "count":
-                values, query = groups, "SELECT g, count(*) AS v FROM batch GROUP BY g"
-            case "count_distinct":
-                values, query = _spelled(values), "SELECT DISTINCT g, v FROM batch"
-            case "min" | "max":
-                # Adding zero makes 0.0 of -0.0, or whichever came first would win.
-                zero = pa.scalar(0, self._type) if self._is_float else None
-                values = ticks(plain(values)) if zero is None else pc.add(values, zero)
-                query = f"SELECT g, {function}(v) AS v FROM batch GROUP BY g"
-            case _:
-                values, terms = self._terms(groups, values)
-                query = f"SELECT g, power, sum(times) times, sum(n) n FROM ({terms}) GROUP BY ALL"
-        self._db.register("batch", pa.table({"g": groups, "v": values}))
-        self._db.execute(f"{statement} {query}")
-
-    def _terms(self, groups: pa.Array, values: pa.Array) -> tuple[pa.Array, str]:
-        if pa.types.is_decimal(self._type):
-            return values.view(pa.decimal128(38, 0)), _DECIMAL_TERMS
-        if not self._is_float:
-            return values, _WHOLE_TERMS
-        odd = pc.invert(pc.is_finite(values))
-        pairs = zip(groups.filter(odd).to_pylist(), values.filter(odd).to_pylist(), strict=True)
-        for group, value in pairs:
-            self._unbounded[group] = self._unbounded.get(group, 0.0) + value
-        return values.cast(pa.float64()).view(pa.int64()), _DOUBLE_TERMS
-
-    def result(self, groups: int) -> pa.Array:
-        function = self.measure.function
-        if function in ("sum", "avg"):
-            return self._sums(groups)
-        final = {"count": "sum(v)::BIGINT", "count_distinct": "count(DISTINCT v)"}
-        values = self._db.sql(f"""
-            SELECT {final.get(function, f"{function}(v)")} FROM range({groups:d})
-            LEFT JOIN {self._table} ON g = range GROUP BY range ORDER BY range
-        """).to_arrow_table()[0]
-        if function in final:
-            return values.combine_chunks().fill_null(0)
-        stored = ticks(plain(pa.nulls(0, self._type))).type
-        return values.combine_chunks().cast(stored).view(self._type)
-
-    def _sums(self, groups: int) -> pa.Array:
-        sums, counts = [Fraction()] * groups, [0] * groups
-        terms = f"SELECT g, power, sum(times), sum(n) FROM {self._table} GROUP BY ALL"
-        for group, power, times, count in self._db.execute(terms).fetchall():
-            sums[group] += times * Fraction(2) ** power
-            counts[group] += count
-        scale, averaged = getattr(self._type, "scale", 0), self.measure.function == "avg"
-        if averaged or self._is_float:
-            kind = pa.float64()
-        else:
-            kind = pa.decimal128(38, scale) if pa.types.is_decimal(self._type) else pa.int64()
-
-        def value(group: int, total: Fraction, count: int) -> Any:
-            if kind == pa.float64():
-                exact = total / 10**scale / (count if averaged else 1)
-                return self._unbounded.get(group, _nearest_double(exact))
-            if kind == pa.int64() and -(2**63) <= total < 2**63:
-                return int(total)
-            if kind != pa.int64() and abs(total) < 10**38:
-                return Decimal(f"{total}e-{scale}")
-            raise BadRequest(f"{self.measure.name} is too large for a {type_name(kind)}.")
-
-        rows = enumerate(zip(sums, counts, strict=True))
-        return pa.array([value(g, total, n) if n else None for g, (total, n) in rows], kind)
+    def _of_doubles(self, parts: list[tuple[int, int, int]]) -> float | None:
+        """Rounds once. Each part is a sign and exponent, a sum of fractions, and their count."""
+        total, special, divisor = 0, 0.0, 0
+        for head, fractions, count in parts:
+            sign, exponent = -1 if head < 0 else 1, head & _SPECIAL_EXPONENT
+            divisor += count
+            if exponent == _SPECIAL_EXPONENT:
+                special += math.nan if fractions else sign * math.inf
+            elif exponent:
+                total += sign * (fractions + (count << _FRACTION_BITS)) << (exponent - 1)
+            else:
+                total += sign * fractions
+        if not divisor:
+            return None
+        try:
+            return special or total / (
+                (divisor if self.function == "avg" else 1) << _SMALLEST_POWER
+            )
+        except OverflowError:
+            return math.inf if total > 0 else -math.inf
 
 
-def _nearest_double(exact: Fraction) -> float:
-    try:
-        return float(exact)
-    except OverflowError:
-        return math.inf if exact > 0 else -math.inf
+def _parse_measure(text: str, shape: Shape) -> _Measure:
+    if text in ("count", "count(*)"):
+        return _Measure(text, "count", None, {}, (), 'sum("count(*)")::BIGINT')
+    if not (match := _MEASURE.fullmatch(text)):
+        raise BadRequest(
+            f"Cannot measure {text[:200]!r}. Use count, or count, count_distinct, sum, min, "
+            "max or avg with a column in brackets, as in sum(price)."
+        )
+    function, [column] = match[1], shape.select([match[2]]).arrow
+    kind, n = column.type, shape.names.index(column.name)
+    inputs: dict[str, Callable[[pa.Array], pa.Array]]
+    partials: tuple[str, ...]
+    split_by = "0"
+    match function:
+        case "count":
+            inputs, partials = {f"valid{n}": pc.true_unless_null}, (f"count(valid{n})",)
+            total = 'sum("{}")::BIGINT'
+        case "count_distinct":
+            inputs, partials, split_by = {f"distinct{n}": _comparable}, (), f"distinct{n}"
+            total = "count(split)"
+        case "min" | "max" if not pa.types.is_nested(kind):
+            inputs, partials = {f"value{n}": _without_negative_zero}, (f"{function}(value{n})",)
+            total = function + '("{}")'
+        case "sum" | "avg" if pa.types.is_floating(kind):
+            inputs, split_by = {f"bits{n}": _bits}, f"bits{n} >> {_FRACTION_BITS}"
+            partials = (f"sum(bits{n} & {2**_FRACTION_BITS - 1})",)
+            total = 'list((split, "{}", "count(*)")) FILTER (split IS NOT NULL)'
+        case "sum" | "avg" if pa.types.is_decimal(kind):
+            inputs = {f"low{n}": _low_half, f"high{n}": _high_half}
+            partials = (f"sum(low{n})", f"sum(high{n})", f"count(low{n})")
+            total = '(sum("{}"), sum("{}"), sum("{}"))'
+        case "sum" | "avg" if pa.types.is_integer(kind):
+            inputs, partials = {f"value{n}": plain}, (f"sum(value{n})", f"count(value{n})")
+            total = '(sum("{}"), 0, sum("{}"))'
+        case _:
+            raise BadRequest(f"Cannot measure {text}: the column's type is {type_name(kind)}.")
+    return _Measure(text, function, column, inputs, partials, total.format(*partials), split_by)
+
+
+def _comparable(values: pa.Array) -> pa.Array:
+    """Values that DuckDB finds equal exactly when `row_bytes` does, and sorts as documented."""
+    if pa.types.is_nested(values.type):
+        return pc.if_else(values.is_valid(), row_bytes(pa.record_batch([values], ["v"])), None)
+    if pa.types.is_floating(values.type):
+        return _in_numeric_order(_bits(pc.if_else(pc.is_nan(values), math.nan, values)))
+    return stored_values(values)
+
+
+def _in_numeric_order(bits: pa.Array) -> pa.Array:
+    """Makes the bits of doubles sort as the doubles do. Done twice, it gives them back."""
+    return pc.if_else(pc.less(bits, 0), pc.bit_wise_xor(bits, 2**63 - 1), bits)
+
+
+def _bits(floats: pa.Array) -> pa.Array:
+    return floats.cast(pa.float64()).view(pa.int64())
+
+
+def _low_half(decimals: pa.Array) -> pa.Array:
+    return pc.binary_slice(decimals.view(pa.binary(16)), 0, 8).view(pa.uint64())
+
+
+def _high_half(decimals: pa.Array) -> pa.Array:
+    return pc.binary_slice(decimals.view(pa.binary(16)), 8, 16).view(pa.int64())
+
+
+def _without_negative_zero(values: pa.Array) -> pa.Array:
+    """-0.0 equals 0.0, so `min` and `max` would return whichever came first."""
+    is_float = pa.types.is_floating(values.type)
+    return pc.add(values, pa.scalar(0, values.type)) if is_float else stored_values(values)
+
+
+def _as_type(stored: pa.Array, kind: pa.DataType) -> pa.Array:
+    return stored.cast(stored_values(pa.nulls(0, kind)).type).view(kind)

@@ -46,11 +46,15 @@ def plain(array: pa.Array) -> pa.Array:
     return array
 
 
-def ticks(array: pa.Array) -> pa.Array:
-    """Dates and times as the integers that they are stored as; anything else as it is."""
-    if not pa.types.is_temporal(array.type):
+def stored_values(array: pa.Array) -> pa.Array:
+    """The `plain` values, with dates and times as the integers that they are stored as."""
+    if not pa.types.is_temporal((array := plain(array)).type):
         return array
     return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+
+
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_struct_array(pa.nulls(0, pa.struct(schema)))
 
 
 def is_listlike(kind: pa.DataType) -> bool:
@@ -67,15 +71,17 @@ def unnest(array: pa.Array) -> tuple[pa.Array, pa.Array]:
     return offsets, array.flatten() if offsets[-1].as_py() else array.values[:0]
 
 
-def rebatch(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def rebatch(
+    batches: Iterable[pa.RecordBatch], max_rows: int = BATCH_ROWS
+) -> Iterator[pa.RecordBatch]:
     """Joins small batches and cuts large ones, so that work per batch is bounded both ways."""
     held: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:
-        for start in range(0, batch.num_rows, BATCH_ROWS):
-            held.append(piece := batch.slice(start, BATCH_ROWS))
+        for start in range(0, batch.num_rows, max_rows):
+            held.append(piece := batch.slice(start, max_rows))
             rows, size = rows + piece.num_rows, size + piece.nbytes
-            if rows >= BATCH_ROWS // 2 or size >= BATCH_BYTES:
+            if rows >= max_rows // 2 or size >= BATCH_BYTES:
                 yield pa.concat_batches(held) if len(held) > 1 else piece
                 held, rows, size = [], 0, 0
     if held:

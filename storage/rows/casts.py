@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadValue
-from storage.rows.arrays import Fitter, build, ticks
+from storage.rows.arrays import Fitter, build, stored_values
 from storage.rows.json_values import is_bytes, json_values, shortest_doubles
 from storage.rows.types import type_name
 from storage.rows.values import HOLDS_NUL, REPEATED_KEY, absent_values, parser
@@ -71,7 +71,7 @@ def check_storable(array: pa.Array) -> None:
             raise BadValue(HOLDS_NUL)
     elif pa.types.is_date(kind) or pa.types.is_timestamp(kind):
         first, last = _DAYS if pa.types.is_date(kind) else _MICROSECONDS
-        found = pc.min_max(ticks(array)).as_py()
+        found = pc.min_max(stored_values(array)).as_py()
         if found["min"] is not None and not first <= found["min"] <= found["max"] <= last:
             raise BadValue("the date is outside the years 1 to 9999")
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.catalog.interface import Json
-from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, plain, rebatch, ticks
+from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, empty_batch, rebatch, stored_values
 from storage.rows.codec import conform, to_records
 from storage.rows.json_values import is_bytes, json_values
 from storage.rows.shape import Shape
@@ -114,7 +114,7 @@ def count_key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, i
     with temp_database(KEYS_MEMORY_LIMIT) as db:
         statement = "CREATE TEMP TABLE keys AS"
         for batch in _batches(narrowed, keys):
-            db.register("batch", pa.table([ticks(plain(c)) for c in batch.columns], names))
+            db.register("batch", pa.table([stored_values(c) for c in batch.columns], names))
             db.execute(f"{statement} FROM batch")
             statement = "INSERT INTO keys"
         if statement.startswith("CREATE"):
@@ -248,7 +248,7 @@ class _Matching:
         # Nobody can prepare two rows with one hash when the salt is new each time.
         self._select = "SELECT * EXCLUDE (bytes), md5_number($1 || bytes) AS hash FROM batch"
         self._salt = secrets.token_bytes(16)
-        empty = pa.RecordBatch.from_struct_array(pa.nulls(0, pa.struct(shape.arrow)))
+        empty = empty_batch(shape.arrow)
         self._add("CREATE TEMP TABLE rows AS", _LEFT, 0, empty)
 
     def load(self, side: int, batches: Iterator[pa.RecordBatch]) -> None:
@@ -262,7 +262,7 @@ class _Matching:
             "side": pa.repeat(pa.scalar(side, pa.int8()), batch.num_rows),
             "pos": pa.arange(start, start + batch.num_rows),
             "bytes": row_bytes(batch),
-            **{f"key{i}": ticks(plain(batch[name])) for i, name in enumerate(self._identity)},
+            **{f"key{i}": stored_values(batch[name]) for i, name in enumerate(self._identity)},
         }
         self._db.register("batch", pa.table(columns))
         self._db.execute(f"{statement} {self._select}", [self._salt])
@@ -355,7 +355,7 @@ def row_bytes(batch: pa.RecordBatch) -> pa.Array:
 def _cell_bytes(array: pa.Array) -> pa.Array:
     if pa.types.is_nested(array.type):
         return pa.array((orjson.dumps(value) for value in json_values(array)), _BYTES)
-    array = ticks(plain(array))
+    array = stored_values(array)
     if pa.types.is_string(array.type) or is_bytes(array.type):
         # The length keeps a comma or a "~" in the value from reading as anything else.
         length = _cell_bytes(pc.binary_length(array))

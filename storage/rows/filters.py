@@ -18,7 +18,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 
 from storage.errors import BadRequest, BadValue
-from storage.rows.arrays import build, plain, ticks
+from storage.rows.arrays import build, stored_values
 from storage.rows.shape import Shape, list_columns
 from storage.rows.values import parser
 
@@ -131,7 +131,7 @@ class _Column:
             raise BadRequest(f"Cannot filter on {self.name!r}: {error.problem}.") from None
         if self.is_float and not math.isfinite(parsed):
             raise BadRequest(f"Compare {self.name!r} with a finite number, or by = 'NaN'.")
-        return ticks(plain(build([parsed], self.type)))[0].as_py()
+        return stored_values(build([parsed], self.type))[0].as_py()
 
 
 def _literal(node: Any) -> Any:
@@ -175,7 +175,7 @@ class RowFilter:
             return combine(self._mask(node.left, batch), self._mask(node.right, batch))
         if isinstance(node, ice.AlwaysTrue | ice.AlwaysFalse):
             return pa.repeat(isinstance(node, ice.AlwaysTrue), batch.num_rows)
-        values = ticks(plain(reduce(_member, self._path(node.term), batch.to_struct_array())))
+        values = stored_values(reduce(_member, self._path(node.term), batch.to_struct_array()))
         if compare := _COMPARISONS.get(type(node)):
             return compare(values, _literals([node.literal], values.type)[0])
         if isinstance(node, ice.BoundIn | ice.BoundNotIn):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyiceberg import expressions as ice
 
 from storage.errors import BadRequest, BadValue
-from storage.rows.arrays import plain, rebatch, ticks
+from storage.rows.arrays import empty_batch, rebatch, stored_values
 from storage.rows.shape import Shape
 
 _AT_LEAST: Callable[..., ice.BooleanExpression] = ice.GreaterThanOrEqual
@@ -28,7 +28,7 @@ class KeySet:
         self._keys = ", ".join(self._columns)
         self._extremes: list[pa.Table] = []
         self.count = 0
-        empty = pa.RecordBatch.from_struct_array(pa.nulls(0, pa.struct(self.shape.arrow)))
+        empty = empty_batch(self.shape.arrow)
         for table in ("keys", "candidates"):
             self._load(f"CREATE TEMP TABLE {table} AS", empty, 0, 0)
 
@@ -94,7 +94,7 @@ class KeySet:
         return self._db.sql(query, params=[file, start, end]).to_arrow_table()[0].combine_chunks()
 
     def _load(self, statement: str, batch: pa.RecordBatch, file: int, start: int) -> pa.Table:
-        keys = (ticks(plain(batch[name])) for name in self.shape.names)
+        keys = (stored_values(batch[name]) for name in self.shape.names)
         table = pa.table(
             {
                 "file": pa.repeat(pa.scalar(file, pa.int32()), batch.num_rows),

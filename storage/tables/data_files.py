@@ -25,7 +25,7 @@ from pyiceberg.typedef import Record
 from pyiceberg.types import UUIDType
 
 from storage.errors import BadRequest, BadValue
-from storage.rows.arrays import plain, ticks
+from storage.rows.arrays import plain, stored_values
 from storage.rows.types import field_id
 from storage.tables.files import UnsupportedTable, file_io, reaching
 from storage.tables.pruning import DAY
@@ -133,10 +133,12 @@ def _values(rows: pa.StructArray, part: PartitionField, schema: Schema) -> pa.Ar
         raise UnsupportedTable(f"Partition field {part.name!r} has a transform that is not known.")
     source = plain(pc.struct_field(rows, path))
     if isinstance(part.transform, IdentityTransform):
-        return ticks(source)
+        return stored_values(source)
     if isinstance(part.transform, DayTransform) and pa.types.is_timestamp(source.type):
-        return _days(ticks(source))
-    values = ticks(part.transform.pyarrow_transform(schema.find_type(part.source_id))(source))
+        return _days(stored_values(source))
+    values = stored_values(
+        part.transform.pyarrow_transform(schema.find_type(part.source_id))(source)
+    )
     if pa.types.is_decimal(source.type):
         _require_fit(values, part, schema)
     return values
