@@ -19,15 +19,8 @@ from storage.catalog import DroppedTable, Json, LoadedTable, Occupant, metadata
 from storage.errors import NoSuchObject
 from storage.objects import open_store
 from storage.tables.files import CorruptFile
-from storage.tables.referenced_files import (
-    ManifestContents,
-    auxiliary_files,
-    canonical,
-    normalized,
-    read_manifest,
-    read_manifest_list,
-    snapshots,
-)
+from storage.tables.manifests import ManifestContents, read_manifest, read_manifest_list
+from storage.tables.referenced_files import auxiliary_files, canonical, normalized, snapshots
 
 READ_AT_ONCE = 8
 MAX_EXAMPLES = 5

@@ -12,12 +12,8 @@ from storage.errors import NoSuchObject
 from storage.objects import contains
 from storage.prepared import fetch_row
 from storage.tables.files import CorruptFile
-from storage.tables.referenced_files import (
-    SnapshotFiles,
-    read_manifest,
-    read_manifest_list,
-    snapshots,
-)
+from storage.tables.manifests import read_manifest, read_manifest_list
+from storage.tables.referenced_files import SnapshotFiles, snapshots
 
 # Asked on every commit of data.
 _HAS_MOVED = "SELECT 1 FROM governance_formerlocation WHERE moved_to = %(location)s LIMIT 1"

@@ -1,11 +1,9 @@
 """Whether the bytes of a dropped object are still there."""
 
-from pyiceberg.manifest import read_manifest_list
-
 from governance.models import Dataset
 from storage.catalog import Json, Occupant, metadata
 from storage.objects import contains, open_store
-from storage.tables.files import file_io, reading
+from storage.tables.manifests import read_manifest, read_manifest_list
 
 
 def count_held(dataset: Dataset) -> int:
@@ -44,13 +42,10 @@ def _first_absent(document: Json, root: str, present: set[str]) -> str | None:
         return next((path for path in snapshot.get("manifests", ()) if path not in present), None)
     if manifest_list not in present:
         return manifest_list
-    io = file_io()
-    with reading(manifest_list):
-        for manifest in read_manifest_list(io.new_input(manifest_list)):
-            if manifest.manifest_path not in present:
-                return manifest.manifest_path
-            for entry in manifest.fetch_manifest_entry(io):
-                path = entry.data_file.file_path
-                if path not in present and contains(root, path):
-                    return path
+    for manifest in read_manifest_list(manifest_list).files:
+        if manifest not in present:
+            return manifest
+        for path in read_manifest(manifest).files:
+            if path not in present and contains(root, path):
+                return path
     return None

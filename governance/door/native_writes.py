@@ -12,7 +12,6 @@ from governance.models import Dataset
 from storage.errors import BadRequest
 from storage.rows.arrays import rebatch
 from storage.rows.codec import conform
-from storage.rows.filters import parse_filter
 from storage.rows.key_set import KeySet, key_shape
 from storage.rows.shape import Shape
 from storage.rows.temp_database import temp_database
@@ -59,8 +58,7 @@ class NativeRows:
         return self.table.delete_keys(keys, self._commit.summary, write_id=self._commit.id)
 
     def delete(self, where: str) -> int:
-        matching = parse_filter(where, self.table.shape)
-        return self.table.delete(matching, self._commit.summary, write_id=self._commit.id)
+        return self.table.delete(where, self._commit.summary, write_id=self._commit.id)
 
     @property
     def _keyed_otherwise(self) -> bool:

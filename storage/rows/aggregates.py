@@ -100,11 +100,10 @@ class _PartialResults:
             f'{p[:3] if p.startswith(("min", "max")) else "sum"}("{p}") AS "{p}"'
             for p in self._partials[split_by]
         )
-        keys = ", ".join(self._keys)
+        keys, columns = ", ".join(self._keys), ", ".join([*self._keys, "split", *merges])
         return self._db.sql(f"""
-            SELECT {", ".join(totals)} FROM (
-                SELECT {", ".join([*self._keys, "split", *merges])} FROM "by {split_by}" GROUP BY ALL
-            ) {keys and f"GROUP BY {keys} ORDER BY {keys}"}
+            SELECT {", ".join(totals)} FROM (SELECT {columns} FROM "by {split_by}" GROUP BY ALL)
+            {keys and f"GROUP BY {keys} ORDER BY {keys}"}
         """)
 
 

@@ -1,4 +1,4 @@
-"""Iceberg row filters, applied to Arrow batches with SQL's rules for null."""
+"""Parses a row filter, written as in SQL, and applies it to Arrow batches."""
 
 import math
 from collections.abc import Callable
@@ -9,11 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg import expressions as ice
-from pyiceberg.expressions.parser import parse
 from pyiceberg.expressions.visitors import bind, rewrite_not
 from pyiceberg.schema import Schema
-from pyiceberg.types import IntegerType, LongType
-from pyparsing import ParseBaseException
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 
@@ -53,6 +50,7 @@ _COMPARISONS = {
 
 
 def parse_filter(text: str, shape: Shape) -> ice.BooleanExpression:
+    """Returns the filter as an Iceberg expression. Values are spelled as they are in rows."""
     if len(text) > MAX_FILTER_LENGTH:
         raise BadRequest(f"A filter has at most {MAX_FILTER_LENGTH:,} characters.")
     try:
@@ -144,18 +142,15 @@ def _literal(node: Any) -> Any:
 
 
 class RowFilter:
-    def __init__(self, given: str | ice.BooleanExpression, schema: Schema) -> None:
-        try:
-            self.expression = rewrite_not(parse(given) if isinstance(given, str) else given)
-            _refuse_rounding(self.expression, schema)
-            self._bound = bind(schema, self.expression, case_sensitive=True)
-        except (ParseBaseException, ValueError, TypeError, ArithmeticError) as error:
-            raise BadRequest(f"Cannot filter by {given!s:.200}: {error!s:.200}") from None
-        self._schema = schema
-        self.columns = {self._path(term)[0] for term in _terms(self._bound)}
+    """Applies an Iceberg expression to Arrow batches, with SQL's rules for null."""
 
-    def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return batch.filter(self.mask(batch))
+    def __init__(self, expression: ice.BooleanExpression, schema: Schema) -> None:
+        self.expression, self._schema = rewrite_not(expression), schema
+        try:
+            self._bound = bind(schema, self.expression, case_sensitive=True)
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise BadRequest(f"Cannot filter by {expression!s:.200}: {error!s:.200}") from None
+        self.columns = {self._path(term)[0] for term in _terms(self._bound)}
 
     def mask(self, batch: pa.RecordBatch) -> pa.Array:
         """True for the rows that pass, and never null."""
@@ -193,17 +188,6 @@ class RowFilter:
             mask = values.is_null()
         negated = ice.BoundNotIn | ice.BoundNotStartsWith | ice.BoundNotNaN | ice.BoundNotNull
         return pc.invert(mask) if isinstance(node, negated) else mask
-
-
-def _refuse_rounding(node: Any, schema: Schema) -> None:
-    """Binding would turn `id = 1.5` into `id = 2`."""
-    if isinstance(node, ice.And | ice.Or):
-        _refuse_rounding(node.left, schema)
-        _refuse_rounding(node.right, schema)
-    for literal in [node.literal] if hasattr(node, "literal") else getattr(node, "literals", ()):
-        is_whole = isinstance(schema.find_type(node.term.name), IntegerType | LongType)
-        if is_whole and Decimal(literal.value) % 1:
-            raise ValueError(f"{node.term.name} holds whole numbers")
 
 
 def _terms(node: Any) -> list[Any]:

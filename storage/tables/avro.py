@@ -1,11 +1,17 @@
-"""An Avro file as plain records under its writer's own schema, so that no field is lost."""
+"""Reads and writes Avro container files, the format of manifests and manifest lists.
+
+There is one reader of the container, and two ways to decode its records. `read_records` is fast and
+gives PyIceberg's objects. `AvroFile` keeps every field as it was written, known or not.
+"""
 
 import bz2
 import io
 import lzma
+import struct
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from typing import Any, Self
@@ -13,48 +19,62 @@ from typing import Any, Self
 import orjson
 import pyarrow as pa
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
-from fastavro.schema import SchemaParseException, UnknownType
+from pyiceberg.avro.decoder import new_decoder
+from pyiceberg.avro.reader import DoubleReader, Reader
+from pyiceberg.avro.resolver import ReadSchemaResolver, SchemaPartnerAccessor
+from pyiceberg.schema import Schema, visit_with_partner
+from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
 from storage.catalog import Json
-from storage.tables.relocate.paths import CannotRelocate
+from storage.tables.files import CorruptFile
 
 MAGIC = b"Obj\x01"
 BLOCK_RECORDS = 1000
 
 _HEADER = parse_schema({"type": "map", "values": "bytes"})
 _SYNC_BYTES = 16
-_DAMAGE = (
-    *(ValueError, LookupError, EOFError, OSError, StopIteration),
-    *(zlib.error, lzma.LZMAError, SchemaParseException, UnknownType),
-)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordType:
+    """The fields to read from each record, and by field id the classes to make of them."""
+
+    schema: Schema | None = None  # None: the fields that were written, in their order.
+    classes: dict[int, Any] = field(default_factory=dict)
+    enums: dict[int, Any] = field(default_factory=dict)
+
+
+def read_records(data: bytes, path: str, record_type: RecordType) -> Iterator[Any]:
+    """PyIceberg's own loop takes a file that was cut short for a whole one with fewer records."""
+    with _container(data, path) as (header, _, blocks):
+        reader = _reader(header["avro.schema"], record_type)
+        for length, block in blocks:
+            decoder = new_decoder(block)
+            for _ in range(length):
+                yield reader.read(decoder)
+
+
+def written_schema(data: bytes, path: str) -> Schema:
+    with _container(data, path) as (header, _, _):
+        return _iceberg_schema(header["avro.schema"])
 
 
 @dataclass(frozen=True)
 class AvroFile:
+    """A file as plain dicts under its writer's own schema, to be changed and written again."""
+
     header: dict[str, bytes]
     sync: bytes
     records: list[Json]
 
     @classmethod
     def parse(cls, data: bytes, path: str) -> Self:
-        if not data.startswith(MAGIC):
-            raise CannotRelocate(f"{path} is not Avro. It may be encrypted")
-        stream = io.BytesIO(data)
-        stream.seek(len(MAGIC))
-        try:
-            header, sync = _read(stream, _HEADER), stream.read(_SYNC_BYTES)
-            schema = _physical_schema(header["avro.schema"])
-            decompress = _CODECS[header.get("avro.codec", b"null")]
-            records = []
-            while stream.tell() < len(data):
-                length, block = _read(stream, "long"), _read(stream, "bytes")
-                if stream.read(_SYNC_BYTES) != sync:
-                    raise ValueError("a block does not end in the file's marker")
-                rows = io.BytesIO(decompress(block))
-                records += [_read(rows, schema) for _ in range(length)]
-        except _DAMAGE as error:
-            raise CannotRelocate(f"{path} cannot be read: {error!r:.200}") from None
-        return cls(header, sync, records)
+        with _container(data, path) as (header, sync, blocks):
+            schema, records = _physical_schema(header["avro.schema"]), list[Any]()
+            for length, block in blocks:
+                stream = io.BytesIO(block)
+                records += [schemaless_reader(stream, schema) for _ in range(length)]
+            return cls(header, sync, records)
 
     def to_bytes(self) -> bytes:
         """The same records always give the same bytes."""
@@ -72,8 +92,68 @@ class AvroFile:
         return file.getvalue()
 
 
-def _read(stream: io.BytesIO, schema: Any) -> Any:
-    return schemaless_reader(stream, schema)
+@contextmanager
+def _container(
+    data: bytes, path: str
+) -> Iterator[tuple[dict[str, bytes], bytes, Iterator[tuple[int, bytes]]]]:
+    """Gives the header, the sync marker, and each block's record count and uncompressed bytes."""
+
+    def blocks(at: int) -> Iterator[tuple[int, bytes]]:
+        while at < len(data):
+            length, at = _varint(data, at)
+            size, start = _varint(data, at)
+            end = start + size // 2  # Avro's zigzag encoding doubles a positive number.
+            if data[end : (at := end + _SYNC_BYTES)] != sync:
+                raise ValueError("a block is damaged or cut short")
+            yield length // 2, decompress(data[start:end])
+
+    if not data.startswith(MAGIC):
+        raise CorruptFile(f"{path} is not Avro. It may be encrypted")
+    try:
+        (stream := io.BytesIO(data)).seek(len(MAGIC))
+        header: Any = schemaless_reader(stream, _HEADER)
+        if len(sync := stream.read(_SYNC_BYTES)) < _SYNC_BYTES:
+            raise EOFError("its header is cut short")
+        decompress = _CODECS[header.get("avro.codec", b"null")]
+        yield header, sync, blocks(stream.tell())
+    except Exception as error:  # Each codec and decoder has errors of its own.
+        raise CorruptFile(f"Cannot read {path}: {error!r:.200}") from error
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """The unsigned number that starts here, and the position after it."""
+    number = 0
+    for place, byte in enumerate(data[at : at + 10]):
+        number |= (byte & 0x7F) << (7 * place)
+        if byte < 0x80:
+            return number, at + place + 1
+    raise EOFError("a length is damaged or cut short")
+
+
+@lru_cache(maxsize=256)
+def _iceberg_schema(text: bytes) -> Schema:
+    return AvroSchemaConversion().avro_to_iceberg(orjson.loads(text))
+
+
+@lru_cache(maxsize=256)
+def _reader(written: bytes, wanted: RecordType) -> Reader:
+    """Making one takes longer than reading a small manifest with it."""
+    resolver = _ExactResolver(wanted.classes, wanted.enums)
+    schemas = _iceberg_schema(written), wanted.schema or _iceberg_schema(written)
+    reader: Reader = visit_with_partner(*schemas, resolver, SchemaPartnerAccessor())
+    return reader
+
+
+class _ExactResolver(ReadSchemaResolver):
+    """PyIceberg's compiled decoder rounds each double to a float, partition values included."""
+
+    def visit_double(self, double_type: Any, partner: Any) -> Reader:
+        return _ExactDouble()
+
+
+class _ExactDouble(DoubleReader):
+    def read(self, decoder: Any) -> Any:
+        return struct.unpack("<d", decoder.read(8))[0]
 
 
 @lru_cache(maxsize=64)
@@ -100,14 +180,8 @@ def _physical(schema: Any, names: set[str], numbers: Iterator[int]) -> Any:
 
 
 def _snappy(block: bytes) -> bytes:
-    """The block starts with its length, as a varint, and ends in a checksum."""
-    length = 0
-    for place, byte in enumerate(block[:5]):
-        length |= (byte & 0x7F) << (7 * place)
-        if byte < 0x80:
-            break
-    data: bytes = pa.decompress(block[:-4], length, "snappy", asbytes=True)
-    return data
+    """The block starts with its length, and ends in a checksum."""
+    return bytes(pa.decompress(block[:-4], _varint(block, 0)[0], "snappy"))
 
 
 _CODECS: dict[bytes, Callable[[bytes], bytes]] = {

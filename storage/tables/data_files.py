@@ -27,7 +27,7 @@ from pyiceberg.types import UUIDType
 from storage.errors import BadRequest, BadValue
 from storage.rows.arrays import plain, stored_values
 from storage.rows.types import field_id
-from storage.tables.files import UnsupportedTable, file_io, reaching
+from storage.tables.files import UnsupportedTable, file_io, store_errors
 from storage.tables.pruning import DAY
 
 Partition = tuple[Any, ...]
@@ -178,6 +178,7 @@ class _OpenFile:
     writer: pq.ParquetWriter
     partition: Partition
     metrics: FileMetrics
+    footers: list[pq.FileMetaData]  # The writer adds its footer when it is closed.
 
 
 class DataFileWriter:
@@ -212,6 +213,8 @@ class DataFileWriter:
                 for part in (file.writer, file.stream):
                     with suppress(OSError, pa.ArrowException):
                         part.close()
+                # A writer whose `close` failed tries again when it is collected, and raises there.
+                # PyArrow documents no way to abandon one.
                 file.writer.is_open = False
         return self._written
 
@@ -242,8 +245,8 @@ class DataFileWriter:
         if (key := repr(partition)) not in self._open:
             if len(self._open) == MAX_OPEN_FILES:
                 self._close(next(iter(self._open)))
-            metrics = FileMetrics(self._metadata)
-            with reaching(location := self._new_location()):
+            metrics, footers = FileMetrics(self._metadata), list[pq.FileMetaData]()
+            with store_errors(location := self._new_location()):
                 stream = file_io().new_output(location).create(overwrite=True)
                 writer = pq.ParquetWriter(
                     stream,
@@ -252,11 +255,12 @@ class DataFileWriter:
                     store_decimal_as_integer=True,
                     data_page_version="1.0",  # Spark cannot read the booleans of version 2 pages.
                     write_statistics=metrics.parquet_statistics,
+                    metadata_collector=footers,
                 )
-            self._open[key] = _OpenFile(location, stream, writer, partition, metrics)
+            self._open[key] = _OpenFile(location, stream, writer, partition, metrics, footers)
         file = self._open[key]
         file.metrics.add(rows)
-        with reaching(file.location):
+        with store_errors(file.location):
             file.writer.write_table(rows, self._group_rows)
             full = file.stream.tell() >= self._file_size
         if full:
@@ -264,7 +268,7 @@ class DataFileWriter:
 
     def _close(self, key: str) -> None:
         file = self._open[key]
-        with reaching(file.location):
+        with store_errors(file.location):
             file.writer.close()
             size = file.stream.tell()
             file.stream.close()
@@ -277,6 +281,6 @@ class DataFileWriter:
                 partition=Record(*file.partition),
                 file_size_in_bytes=size,
                 spec_id=self._metadata.default_spec_id,
-                **file.metrics.for_manifest(file.writer.writer.metadata),
+                **file.metrics.for_manifest(file.footers[0]),
             )
         )

@@ -1,4 +1,4 @@
-"""A table's files in the bucket: opening them, and saying plainly what went wrong."""
+"""Opens a table's files in the bucket, and turns the failures into storage errors."""
 
 import os
 import re
@@ -11,8 +11,6 @@ import pyarrow as pa
 from pyarrow.fs import AwsStandardS3RetryStrategy
 from pyiceberg.io import FileIO
 from pyiceberg.io.pyarrow import PyArrowFileIO
-from pyiceberg.manifest import ManifestFile
-from pyiceberg.table.snapshots import Snapshot
 
 from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
@@ -58,17 +56,12 @@ def require_inside(root: str, path: str) -> None:
         raise UnsupportedTable(f"The table refers to {path:.300}, which lies outside its location.")
 
 
-def manifests_of(snapshot: Snapshot, root: str) -> list[ManifestFile]:
-    require_inside(root, snapshot.manifest_list)
-    manifests = snapshot.manifests(file_io())
-    for manifest in manifests:
-        require_inside(root, manifest.manifest_path)
-    return manifests
-
-
 @contextmanager
-def reaching(location: str) -> Iterator[None]:
-    """Only the store's error code is passed on: its message may quote the key id."""
+def store_errors(location: str) -> Iterator[None]:
+    """Turns an OSError into a storage error.
+
+    Only the store's error code is passed on: its message may quote the key id.
+    """
     try:
         yield
     except OSError as error:
@@ -87,8 +80,9 @@ def reaching(location: str) -> Iterator[None]:
 
 @contextmanager
 def reading(location: str) -> Iterator[None]:
+    """As `store_errors`, and reports a file that cannot be decoded as corrupt."""
     try:
-        with reaching(location):
+        with store_errors(location):
             yield
     except (pa.ArrowInvalid, ValueError, EOFError, zlib.error) as error:
         raise CorruptFile(f"Cannot read {location}: {error}") from error

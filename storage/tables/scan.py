@@ -32,15 +32,8 @@ from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, Fitter, build, is_listl
 from storage.rows.filters import RowFilter
 from storage.rows.types import FIELD_ID, field_id
 from storage.tables.defaults import initial_default
-from storage.tables.files import (
-    CorruptFile,
-    UnsupportedTable,
-    file_io,
-    manifests_of,
-    reading,
-    require_inside,
-)
-from storage.tables.manifests import live_entries
+from storage.tables.files import CorruptFile, UnsupportedTable, file_io, reading, require_inside
+from storage.tables.manifests import live_entries, manifests_of
 from storage.tables.pruning import Pruner
 
 SMALL_FILE_BYTES = 4 * 2**20  # fetched in one request, not in one for each column
@@ -56,7 +49,7 @@ def plan(
     def matching(manifest: ManifestFile) -> list[ManifestEntry]:
         return [entry for entry in live_entries(manifest) if pruner.file_may_match(entry.data_file)]
 
-    with reading(snapshot.manifest_list):
+    with reading(snapshot.manifest_list):  # Pruning decodes bounds, which may be damaged too.
         # Writers list the newest manifest first, and format version 1 has no other sign of age.
         listed = manifests_of(snapshot, metadata.location)[::-1]
         manifests = _without_spent_deletes(list(filter(pruner.manifest_may_match, listed)))
@@ -163,7 +156,7 @@ class FileScan:
                 if len(gone):
                     batch = batch.filter(pc.invert(pc.is_in(pa.arange(start, position), gone)))
                 if self._filter:
-                    batch = self._filter.apply(batch)
+                    batch = batch.filter(self._filter.mask(batch))
                 skipped = min(self._to_skip, batch.num_rows)
                 self._to_skip -= skipped
                 if skipped < batch.num_rows:

@@ -28,8 +28,14 @@ from storage.catalog.interface import Json, TableChange, TableRef
 from storage.clock import now_ms
 from storage.errors import CommitUnknown, StorageError, StoreUnavailable
 from storage.objects import open_store
-from storage.tables.files import file_io, manifests_of, reaching, reading
-from storage.tables.manifests import ManifestSpec, live_entries, manifest_spec, write_entries
+from storage.tables.files import file_io, store_errors
+from storage.tables.manifests import (
+    ManifestSpec,
+    live_entries,
+    manifest_spec,
+    manifests_of,
+    write_entries,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -93,9 +99,8 @@ class SnapshotWriter:
         self._operation = Operation.OVERWRITE if self._manifests else Operation.DELETE
         self._kept = []
         if parent := self._base.current_snapshot():
-            with reading(parent.manifest_list):
-                for manifest in manifests_of(parent, self._base.location):
-                    self._kept += self._without(manifest, goes)
+            for manifest in manifests_of(parent, self._base.location):
+                self._kept += self._without(manifest, goes)
 
     def _without(
         self, manifest: ManifestFile, goes: Callable[[DataFile], bool]
@@ -147,14 +152,11 @@ class SnapshotWriter:
         sequence_number = metadata.next_sequence_number()
         manifests = list(self._manifests)
         if parent:
-            with reading(parent.manifest_list):
-                kept = (
-                    manifests_of(parent, self._base.location) if self._kept is None else self._kept
-                )
-                manifests += self._merged(metadata, kept)
+            kept = manifests_of(parent, self._base.location) if self._kept is None else self._kept
+            manifests += self._merged(metadata, kept)
         location = self._new_location("metadata", "-snap.avro")
         with (
-            reaching(location),
+            store_errors(location),
             write_manifest_list(
                 metadata.format_version,
                 file_io().new_output(location),
@@ -235,15 +237,14 @@ def discard(metadata: TableMetadata, write_id: UUID) -> int:
 
 def _referenced(metadata: TableMetadata, write_id: UUID) -> set[str]:
     """Files outlive the snapshot that added them, so the oldest snapshots are read too."""
-    io, locations = file_io(), set()
+    locations = set()
     for snapshot in metadata.snapshots:
         is_own = snapshot.summary and snapshot.summary[WRITE_ID] == str(write_id)
         parent = snapshot.parent_snapshot_id
         if not is_own and (parent is None or metadata.snapshot_by_id(parent)):
             continue
         locations.add(snapshot.manifest_list)
-        with reading(snapshot.manifest_list):
-            for manifest in manifests_of(snapshot, metadata.location):
-                locations.add(manifest.manifest_path)
-                locations.update(e.data_file.file_path for e in manifest.fetch_manifest_entry(io))
+        for manifest in manifests_of(snapshot, metadata.location):
+            locations.add(manifest.manifest_path)
+            locations.update(entry.data_file.file_path for entry in live_entries(manifest))
     return locations

@@ -26,7 +26,7 @@ from storage.errors import (
 )
 from storage.rows.codec import conform
 from storage.rows.evolution import schema_updates
-from storage.rows.filters import RowFilter
+from storage.rows.filters import RowFilter, parse_filter
 from storage.rows.key_set import KeySet
 from storage.rows.shape import Shape, current_schema
 from storage.rows.temp_database import temp_database
@@ -131,7 +131,7 @@ class IcebergTable:
             raise NoSuchSnapshot(f"The table has no snapshot {snapshot_id}. It may have expired.")
         shape = self.shape if columns is None else self.shape.select(columns)
         metadata = self._metadata
-        test = None if row_filter is None else RowFilter(row_filter, metadata.schema())
+        test = None if row_filter is None else self._filter(row_filter)
         at = self.snapshot_id if snapshot_id is None else snapshot_id
         snapshot = None if at is None else metadata.snapshot_by_id(at)
         tasks = plan(metadata, snapshot, test) if snapshot else []
@@ -152,6 +152,10 @@ class IcebergTable:
         snapshot = self._metadata.current_snapshot()
         tasks = plan(self._metadata, snapshot, None) if snapshot else []
         return self._read([t for t in tasks if t.file.file_path in self._last_input], self.shape)
+
+    def _filter(self, given: str | BooleanExpression) -> RowFilter:
+        expression = parse_filter(given, self.shape) if isinstance(given, str) else given
+        return RowFilter(expression, self._metadata.schema())
 
     def _read(
         self,
@@ -229,7 +233,7 @@ class IcebergTable:
         write_id: UUID | None = None,
     ) -> int:
         """Counts the rows removed."""
-        test = RowFilter(row_filter, self._metadata.schema())
+        test = self._filter(row_filter)
         with self._writing(write_id) as write:
             rewrite = Rewrite.of_matches(self._metadata, self._file_schema(), test)
             return self._rewrite(write, rewrite, summary)

@@ -1,4 +1,8 @@
-"""The cells of one sheet of an xlsx workbook, as the text that their values are written in."""
+"""Reads one sheet of an xlsx workbook as rows of text.
+
+openpyxl reads the workbook's structure and styles, but not its rows: its public reader keeps every
+row's height in memory, and takes a formula that was never calculated for an empty cell.
+"""
 
 import re
 import warnings
@@ -6,14 +10,17 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 from defusedxml.ElementTree import iterparse
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.styles.numbers import is_date_format, is_timedelta_format
+from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
+from openpyxl.utils.datetime import from_excel, from_ISO8601
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from storage.errors import BadRequest, StorageError
@@ -26,6 +33,10 @@ MAX_HELD_BYTES = 128 * MIB
 MAX_SHEET_ROWS = 2**20
 
 _ZERO_PADDED = re.compile("0{2,}")
+_ROW, _CELL, _VALUE, _FORMULA, _INLINE_TEXT, _SHARED_TEXT, _MERGED = (
+    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "v", "f", "is", "si", "mergeCell")
+)
+_is_date, _is_duration = lru_cache(is_date_format), lru_cache(is_timedelta_format)
 
 
 class Sheet:
@@ -33,9 +44,10 @@ class Sheet:
         self.notes: list[str] = []
         with _reading(), warnings.catch_warnings(action="ignore"):
             _check_archive(file, size)
-            reader = _Reader(file, read_only=True, keep_links=False)
-            reader.read()
-        self._book = reader.wb
+            self._reader = _Reader(file, read_only=True, keep_links=False)
+            self._reader.read()
+            self._parts = {s.name: part.target for s, part in self._reader.parser.find_sheets()}
+        self._book = self._reader.wb
         self._sheet = self._choose(name)
 
     def rows(self) -> Iterator[Row]:
@@ -59,29 +71,51 @@ class Sheet:
         return sheet
 
     def _rows(self, sheet: Any) -> Iterator[Row]:
-        with _reading(), sheet._get_source() as source:
-            parser = _Parser(
-                source,
-                sheet._shared_strings,
-                data_only=True,
-                epoch=self._book.epoch,
-                date_formats=self._book._date_formats,
-                timedelta_formats=self._book._timedelta_formats,
+        line, seen, merged_down = 0, 0, None
+        with _reading(), self._reader.archive.open(self._parts[sheet.title]) as source:
+            for _, element in iterparse(source):
+                if element.tag == _ROW:
+                    if (seen := seen + 1) > MAX_SHEET_ROWS:
+                        raise OverLimit(f"A sheet has at most {MAX_SHEET_ROWS:,} rows.")
+                    line = int(float(element.get("r", line + 1)))
+                    yield Row(line, self._cells(sheet, element))
+                    element.clear()
+                elif element.tag == _MERGED and not merged_down:
+                    _, top, _, bottom = range_boundaries(element.get("ref"))
+                    merged_down = element.get("ref") if top != bottom else None
+        if merged_down:
+            self.notes.append(f"Of merged cells, as in {merged_down}, only the first has a value.")
+
+    def _cells(self, sheet: Any, row: Any) -> list[str | None]:
+        texts, column = {}, 0
+        for cell in row.iterfind(_CELL):
+            column = coordinate_to_tuple(place)[1] if (place := cell.get("r")) else column + 1
+            if (value := self._value(cell)) is not None:
+                styled = ReadOnlyCell(sheet, 0, column, value, style_id=int(cell.get("s") or 0))
+                texts[column] = _text(styled, self._book.epoch)
+        check_extent(columns=(width := max(texts, default=0)))
+        return [texts.get(column) for column in range(1, width + 1)]
+
+    def _value(self, cell: Any) -> Any:
+        kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
+        if not text and kind != "str" and cell.find(_FORMULA) is not None:
+            raise BadRequest(
+                f"Cell {cell.get('r')} has a formula that was never calculated. "
+                "Open the workbook in a spreadsheet program, and save it again."
             )
-            for seen, (line, cells) in enumerate(parser.parse()):
-                if seen == MAX_SHEET_ROWS:
-                    raise OverLimit(f"A sheet has at most {MAX_SHEET_ROWS:,} rows.")
-                parser.row_dimensions.clear()
-                texts = {
-                    cell["column"]: _text(ReadOnlyCell(sheet, **cell))
-                    for cell in cells
-                    if cell["value"] is not None
-                }
-                check_extent(columns=(width := max(texts, default=0)))
-                yield Row(line, [texts.get(column) for column in range(1, width + 1)])
-            merged = parser.merged_cells.mergeCell if parser.merged_cells else ()
-            if down := next((cells for cells in merged if cells.max_row > cells.min_row), None):
-                self.notes.append(f"Of merged cells, as in {down.ref}, only the first has a value.")
+        match kind:
+            case "inlineStr":
+                inline = cell.find(_INLINE_TEXT)
+                return None if inline is None else Text.from_tree(inline).content
+            case "n" if text:
+                return float(text) if re.search("[.eE]", text) else int(text)
+            case "s" if text:
+                return self._reader.shared_strings[int(text)]
+            case "b" if text:
+                return bool(int(text))
+            case "d" if text:
+                return from_ISO8601(text)
+        return text or None
 
 
 class _Reader(ExcelReader):
@@ -91,27 +125,18 @@ class _Reader(ExcelReader):
         if part := self.package.find(SHARED_STRINGS):
             with self.archive.open(part.PartName.removeprefix("/")) as source:
                 for _, element in iterparse(source):
-                    if element.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    if element.tag == _SHARED_TEXT:
                         self.shared_strings.append(Text.from_tree(element).content)
                         element.clear()
 
 
-class _Parser(WorkSheetParser):
-    """openpyxl's public rows trust the sheet's stated size, keep every row's height, and read a
-    formula that was never calculated as empty."""
-
-    def parse_cell(self, element: Any) -> Any:
-        is_blank = not element.findtext(VALUE_TAG) and element.get("t") != "str"
-        if is_blank and element.find(FORMULA_TAG) is not None:
-            raise BadRequest(
-                f"Cell {element.get('r')} has a formula that was never calculated. "
-                "Open the workbook in a spreadsheet program, and save it again."
-            )
-        return super().parse_cell(element)
-
-
-def _text(cell: Any) -> str:
-    match value := cell.value:
+def _text(cell: Any, epoch: datetime) -> str:
+    if type(value := cell.value) in (int, float) and _is_date(cell.number_format):
+        try:
+            value = from_excel(value, epoch, timedelta=_is_duration(cell.number_format))
+        except (OverflowError, ValueError):
+            return "#VALUE!"
+    match value:
         case bool():
             return str(value).lower()
         case int() | float() if value % 1 == 0 and abs(value) < 10**15:

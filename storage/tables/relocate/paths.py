@@ -11,6 +11,7 @@ from storage.catalog import Json
 from storage.catalog.metadata.properties import LOCATIONS
 from storage.errors import BadRequest
 from storage.objects import contains, open_store
+from storage.tables.referenced_files import statistics_files
 
 THREADS = 8
 
@@ -59,10 +60,6 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(threads.map(work, items))
     finally:
         threads.shutdown(cancel_futures=True)
-
-
-def statistics_files(document: Json) -> list[Json]:
-    return [*(document.get("statistics") or ()), *(document.get("partition-statistics") or ())]
 
 
 def moved_document(text: str, paths: Paths, *, history: set[str]) -> Json:

@@ -4,6 +4,8 @@ from storage.catalog import Json, LoadedTable, metadata
 from storage.errors import NoSuchObject
 from storage.objects import contains, open_store
 from storage.tables.avro import AvroFile
+from storage.tables.files import CorruptFile
+from storage.tables.referenced_files import statistics_files
 from storage.tables.relocate import position_deletes
 from storage.tables.relocate.paths import (
     CannotRelocate,
@@ -12,7 +14,6 @@ from storage.tables.relocate.paths import (
     in_threads,
     moved_document,
     sizes_under,
-    statistics_files,
 )
 from storage.tables.relocate.verification import DELETED, CopyVerifier
 
@@ -47,7 +48,7 @@ class TableCopy:
             self._carry_history(log)
             file = self._write_document(table.metadata_location, table.metadata_text, self._history)
             spare = self._verification.check(document, file)
-        except NoSuchObject as error:
+        except (NoSuchObject, CorruptFile) as error:
             raise CannotRelocate(str(error)) from None
         self._store.delete(spare)  # What only snapshots that have expired meanwhile needed.
         return file

@@ -19,13 +19,13 @@ import pyarrow.parquet as pq
 from storage.catalog import Json, metadata
 from storage.objects import open_store
 from storage.tables.avro import AvroFile
+from storage.tables.referenced_files import statistics_files
 from storage.tables.relocate.paths import (
     CannotRelocate,
     Paths,
     a_few_at_a_time,
     in_threads,
     sizes_under,
-    statistics_files,
 )
 from storage.tables.relocate.position_deletes import (
     PATH_ID,

@@ -9,8 +9,7 @@ import pytest
 from governance.datasets.commits import table_of
 from governance.models import Dataset
 from storage.rows.filters import RowFilter, parse_filter
-from storage.tables.files import manifests_of
-from storage.tables.manifests import live_entries
+from storage.tables.manifests import live_entries, manifests_of
 from storage.tables.pruning import Pruner
 from storage.tables.scan import plan
 from storage.tables.table import parse_metadata

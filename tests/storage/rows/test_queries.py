@@ -5,6 +5,7 @@ import io
 import math
 from decimal import Decimal
 from fractions import Fraction
+from itertools import groupby
 
 import pyarrow as pa
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from storage.errors import BadRequest, StoreUnavailable
+from storage.rows import aggregates
 from storage.rows.aggregates import MAX_GROUPS, Aggregation, TooManyGroups
 from storage.rows.codec import from_records, to_records
 from storage.rows.exports import FORMATS, export
@@ -121,6 +123,39 @@ def test_groups_carry_on_across_batches_up_to_the_limit():
         measured([{"n": n} for n in range(MAX_GROUPS + 1)], shape, "count", group_by=["n"])
     with pytest.raises(BadRequest, match="too large for a long"):
         measured([{"n": 2**62}] * 2, shape, "sum(n)")
+
+
+@seeded(25)
+@given(st.lists(st.tuples(st.sampled_from([None, "", "a", "é"]), st.floats() | st.none())))
+def test_doubles_of_any_size_are_measured_as_python_does_across_queries(pairs):
+    schema = (shape := shape_of(key="string", x="double")).arrow
+    rows = pa.RecordBatch.from_pylist([{"key": key, "x": x} for key, x in pairs], schema)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(aggregates, "ROWS_PER_QUERY", 4)
+        found = Aggregation(shape, ["count(x)", "avg(x)", "max(x)"], ["key"]).over([rows])
+
+    expected = []
+    for key, group in groupby(sorted(pairs, key=lambda p: (p[0] is None, p[0])), lambda p: p[0]):
+        xs = [x for _, x in group if x is not None]
+        special = sum(x for x in xs if not math.isfinite(x))
+        average = (special or float(sum(map(Fraction, xs)) / len(xs))) if xs else None
+        greatest = max(xs, key=lambda x: (math.isnan(x), x)) + 0.0 if xs else None
+        expected.append((key, len(xs), average, greatest))
+    assert repr([tuple(row.values()) for row in found.to_pylist()]) == repr(expected)
+
+
+def test_every_nan_is_one_group_and_the_two_zeros_are_two():
+    keys = [math.nan, 0.0, None, -math.inf, -0.0, -math.nan, -1.5, 2.0]
+    found = Aggregation(SHAPE, ["count"], ["x"]).over([pa.record_batch({"x": keys})])
+
+    assert repr(found["x"].to_pylist()) == "[-inf, -1.5, -0.0, 0.0, 2.0, nan, None]"
+    assert found["count"].to_pylist() == [1, 1, 1, 1, 1, 2, 1]
+
+
+def test_too_many_groups_are_refused_though_no_one_query_has_them(monkeypatch):
+    monkeypatch.setattr(aggregates, "ROWS_PER_QUERY", MAX_GROUPS)
+    with pytest.raises(TooManyGroups):
+        measured([{"n": n} for n in range(MAX_GROUPS + 1)], SHAPE, "count", group_by=["n"])
 
 
 @pytest.mark.parametrize("name", ["arrow", "raw-csv", "jsonl", "parquet"])

@@ -17,8 +17,9 @@ from pyiceberg.manifest import DataFileContent
 from storage.catalog import TableChange
 from storage.errors import BadValue
 from storage.objects import open_store
-from storage.rows.filters import RowFilter
-from storage.tables.files import UnsupportedTable, manifests_of
+from storage.rows.filters import RowFilter, parse_filter
+from storage.tables.files import UnsupportedTable
+from storage.tables.manifests import manifests_of
 from storage.tables.scan import plan
 from storage.tables.table import IcebergTable, parse_metadata
 from tests.storage.rows.examples import reader_of, records_of, shape_of
@@ -41,7 +42,7 @@ def partitioned(create):
 
 def files(table, where=None):
     metadata = parse_metadata(table.loaded.metadata_text)
-    test = where and RowFilter(where, metadata.schema())
+    test = where and RowFilter(parse_filter(where, table.shape), metadata.schema())
     return [task.file for task in plan(metadata, metadata.current_snapshot(), test)]
 
 
@@ -112,7 +113,7 @@ def test_a_filter_may_name_the_last_day_of_the_calendar(partitioned):
         ("long", "bucket[16]", [34, 35, None], "v = 34"),
         ("int", "truncate[10]", [-1, 0, -11], "v >= -10 AND v < 0"),
         ("decimal(9,2)", "truncate[10]", ["0.09", "0.10"], "v < 0.10"),
-        ("string", "truncate[2]", ["abc", "aa", "b"], "v LIKE 'abc%'"),
+        ("string", "truncate[2]", ["abc", "aa", "b"], "starts_with(v, 'abc')"),
         ("date", "year", ["2024-12-31", "2025-01-01"], "v <= '2024-12-31'"),
         ("date", "month", ["1960-03-01", "1960-02-29"], "v > '1960-02-29'"),
         ("timestamp", "day", ["2024-01-01T23:00", "2024-01-02T00:00"], "v < '2024-01-02T00:00:00'"),

@@ -21,6 +21,7 @@ from storage.objects import store as store_module
 from storage.rows.codec import from_records
 from storage.rows.shape import Shape
 from storage.tables.avro import AvroFile
+from storage.tables.files import CorruptFile
 from storage.tables.relocate import CannotRelocate, TableCopy, position_deletes
 from storage.tables.table import IcebergTable
 
@@ -349,5 +350,5 @@ def test_avro_of_any_codec_keeps_its_header_and_values_beyond_pythons_dates(code
 
     assert again.records == [{"day": 2**31 - 1}] * 100
     assert again.header == header | {"avro.codec": b"deflate"}
-    with pytest.raises(CannotRelocate, match=r"m\.avro cannot be read"):
+    with pytest.raises(CorruptFile, match=r"Cannot read m\.avro"):
         AvroFile.parse(data[:-20], "m.avro")

@@ -62,6 +62,21 @@ def test_a_damaged_file_is_a_typed_error(table, ending):
         ids(table)
 
 
+def test_a_manifest_that_is_cut_short_is_never_read_as_fewer_files(create):
+    spec = {"fields": [{"source-id": 1, "field-id": 1000, "name": "id", "transform": "identity"}]}
+    table, store = create(shape_of(id="long"), **{"partition-spec": spec}), open_store()
+    table.append(arrow_reader(id=[1, 2, 3]), {})
+    stored = (store.location(each.key) for each in store.list(table.loaded.location))
+    [manifest] = [location for location in stored if location.endswith("-m.avro")]
+    whole = store.get(manifest)
+    last_block = whole.rindex(whole[-16:], 0, -16) + 16
+
+    for length in (last_block - 8, last_block + 1, last_block + 2, len(whole) - 17, len(whole) - 1):
+        store.put(manifest, whole[:length])
+        with pytest.raises(CorruptFile):
+            ids(table)
+
+
 def test_a_filter_may_use_columns_that_are_not_selected(create):
     shape = shape_of(id="long", name="string", at=struct_of(gate="int"))
     rows = [{"id": 1, "name": "ab", "at": {"gate": 7}}, {"id": 2, "name": "b"}, {"id": 3}]
@@ -69,10 +84,10 @@ def test_a_filter_may_use_columns_that_are_not_selected(create):
     assert table.scan(columns=["name", "id"]).schema.names == ["name", "id"]
     for wanted, found in {
         "at.gate = 7": [1],
-        "name LIKE 'a%' OR name IS NULL": [1, 3],
+        "starts_with(name, 'a') OR name IS NULL": [1, 3],
         "name NOT IN ('ab', 'c')": [2],
         "NOT (name = 'b')": [1],
-        "id < 99999999999999999999": [1, 2, 3],
+        "id < 9223372036854775807": [1, 2, 3],
     }.items():
         assert ids(table, columns=["id"], row_filter=wanted) == found
 
@@ -85,7 +100,7 @@ def test_a_very_long_value_does_not_hide_its_file_from_a_filter(create):
 
 def test_a_bad_request_is_refused_before_reading(table):
     for wanted in ("nope = 1", "id =", "id = 1.5", "id IN (1.5, 2.5)", "id = 'x'"):
-        with pytest.raises(BadRequest, match="Cannot filter"):
+        with pytest.raises(BadRequest, match=r"Cannot (read the )?filter|no column"):
             table.scan(row_filter=wanted)
     with pytest.raises(BadRequest, match="negative"):
         table.scan(offset=-1)
