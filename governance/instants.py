@@ -7,6 +7,8 @@ from django.core.exceptions import ValidationError
 from django_filters import IsoDateTimeFilter
 from django_filters.fields import IsoDateTimeField
 
+from storage.messages import _
+
 
 class InstantField(IsoDateTimeField):
     """In UTC, since ISO 8601 has offsets that PostgreSQL does not take."""
@@ -16,7 +18,7 @@ class InstantField(IsoDateTimeField):
         try:
             return instant and instant.astimezone(UTC)
         except OverflowError:
-            raise ValidationError("In UTC, the year must be from 1 to 9999.") from None
+            raise ValidationError(_("In UTC, the year must be from 1 to 9999.")) from None
 
 
 class InstantFilter(IsoDateTimeFilter):

@@ -1,4 +1,4 @@
-"""Every way in which Carbon says no. Each surface renders these; none invents its own."""
+"""The errors with which Carbon refuses a request. The APIs and the console only render them."""
 
 from collections.abc import Iterable, Mapping
 
@@ -6,6 +6,7 @@ import psycopg
 from django import db
 
 from storage import errors
+from storage.messages import _, join
 
 
 class Refusal(Exception):
@@ -27,7 +28,7 @@ class Invalid(Refusal):
     @classmethod
     def of(cls, errors: Mapping[str, Iterable[object]]) -> "Invalid":
         fields = {name: list(map(str, why)) for name, why in errors.items()}
-        refusal = cls(" ".join(f"{name}: {' '.join(why)}" for name, why in fields.items()))
+        refusal = cls(join(" ", (name + ": " + join(" ", why) for name, why in fields.items())))
         refusal.fields = fields
         return refusal
 
@@ -227,17 +228,20 @@ def is_outage(error: BaseException) -> bool:
 
 
 def as_refusal(error: Refusal | errors.StorageError) -> Refusal:
-    """Says what went wrong in storage in the terms that callers of Carbon know."""
+    """The refusal that a caller is given for an error of storage."""
     match error:
         case Refusal():
             return error
         case errors.BadValue():
-            return Invalid(f"{error}. Nothing was written.", field=error.column or "rows")
+            why = _("{error}. Nothing was written.")
+            return Invalid(why.format(error=error), field=error.column or "rows")
         case errors.BadRequest():
             return Invalid(str(error))
         case errors.CommitConflict() | errors.AlreadyExists():
-            return Conflict(f"{error}. Nothing was changed; try again.")
+            return Conflict(_("{error}. Nothing was changed; try again.").format(error=error))
         case errors.CommitUnknown():
-            return OutcomeUnknown(f"{error}. Repeat the request with the same Idempotency-Key.")
+            why = _("{error}. Repeat the request with the same Idempotency-Key.")
+            return OutcomeUnknown(why.format(error=error))
         case _:
-            return SubstrateUnavailable(f"{error}. Try again; if it lasts, run a census.")
+            why = _("{error}. Try again; if it lasts, run a census.")
+            return SubstrateUnavailable(why.format(error=error))

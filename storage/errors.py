@@ -1,4 +1,6 @@
-"""What can go wrong below the index. Messages name the cause and never hold a secret."""
+"""The errors of the catalog and the bucket. Messages name the cause and never hold a secret."""
+
+from storage.messages import _, join
 
 
 class StorageError(Exception):
@@ -70,9 +72,9 @@ class BadValue(BadRequest):
 
     def __init__(self, problem: str, *, row: int | None = None, column: str | None = None) -> None:
         self.problem, self.row, self.column = problem, row, column
-        place = [f"row {row}"] if row is not None else []
-        place += [f"column {column!r}"] if column is not None else []
-        super().__init__(f"{', '.join(place)}: {problem}" if place else problem)
+        place = [_("row {row}").format(row=row)] if row is not None else []
+        place += [_("column {column!r}").format(column=column)] if column is not None else []
+        super().__init__(join(", ", place) + ": " + problem if place else problem)
 
 
 class CommitConflict(StorageError):

@@ -1,4 +1,4 @@
-"""The worker's part: at least once to each destination, with longer and longer waits."""
+"""Delivers each notice at least once to each destination, with longer and longer waits."""
 
 import logging
 import random
@@ -9,8 +9,8 @@ from django.db.models import QuerySet
 
 from governance import jobs, locks
 from governance.models import Clock, Delivery
-from governance.notices.channel import Undelivered
-from governance.notices.destinations import open_destination
+from governance.notices.destinations import Undelivered, open_destination
+from storage.messages import _
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def _attempt(delivery: Delivery) -> bool:
     except Undelivered as undelivered:
         error = str(undelivered)
     except Exception as unexpected:  # No message and no traceback: either may quote the URL.
-        error = f"Sending failed with {type(unexpected).__name__}."
+        error = _("Sending failed with {name}.").format(name=type(unexpected).__name__)
     else:
         row.update(state=State.SENT, error="")
         return True

@@ -1,4 +1,4 @@
-"""What owners are told, and in which words. Each line starts with Carbon's words, not a user's."""
+"""Words the notice of each event. Each line starts with Carbon's words, not a user's."""
 
 from datetime import datetime
 
@@ -17,6 +17,7 @@ from governance.models import (
     Severity,
 )
 from governance.notices.outbox import post, quoted
+from storage.messages import _, join, ngettext
 
 SERIOUS = Severity.HIGH.and_worse()
 MAX_NAMED = 5
@@ -24,14 +25,18 @@ MAX_NAMED = 5
 
 def decision_waits(decision: Decision) -> None:
     failed = [guard["name"] for guard in decision.guards if not guard["passed"]]
-    lines = [f"Proposed by {quoted(decision.proposer)}.", f"Reason: {quoted(decision.reason)}"]
+    lines = [
+        _("Proposed by {proposer}.").format(proposer=quoted(decision.proposer)),
+        _("Reason: {reason}").format(reason=quoted(decision.reason)),
+    ]
     if failed:
-        lines.append(f"It cannot be approved yet. Failing: {quoted('; '.join(failed))}")
+        guards = quoted(join("; ", failed))
+        lines.append(_("It cannot be approved yet. Failing: {guards}").format(guards=guards))
     post(
         Notice.Kind.DECISION_WAITING,
         decision.id,
-        title=f"A decision waits: {quoted(decision.title)}",
-        text="\n".join(lines),
+        title=_("A decision waits: {title}").format(title=quoted(decision.title)),
+        text=join("\n", lines),
         path=f"/decisions/{decision.id}/",
         data={
             "decision": decision.id,
@@ -45,14 +50,14 @@ def decision_waits(decision: Decision) -> None:
 def canary_failed(canary: Canary) -> None:
     port = Port.objects.filter(name=canary.port).first()
     if canary.state == Canary.State.HELD:
-        outcome = f"It is held at {canary.share}%, and waits for an owner."
+        outcome = _("It is held at {share}%, and waits for an owner.").format(share=canary.share)
     else:
-        outcome = f"It was rolled back from {canary.share}%."
+        outcome = _("It was rolled back from {share}%.").format(share=canary.share)
     post(
         Notice.Kind.CANARY_FAILED,
         canary.id,
-        title=f"The canary of {quoted(canary.port)} failed",
-        text="\n".join([outcome, f"Cause: {quoted(canary.because)}"]),
+        title=_("The canary of {port} failed").format(port=quoted(canary.port)),
+        text=join("\n", [outcome, _("Cause: {because}").format(because=quoted(canary.because))]),
         path=f"/ports/{port.id}/" if port else "/ports/",
         data={
             "canary": canary.id,
@@ -70,18 +75,19 @@ def findings_opened(census: Census) -> None:
     counts = dict(serious.values_list("kind").annotate(Count("id")).order_by("kind"))
     if not (total := sum(counts.values())):
         return
-    lines = [f"By kind: {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}."]
+    kinds = ", ".join(f"{n:,} {kind}" for kind, n in counts.items())
+    lines = [_("By kind: {kinds}.").format(kinds=kinds)]
     lines += [
-        f"{finding.severity.title()}, {finding.kind}: {quoted(finding.subject)}"
+        _(finding.severity.title()) + f", {finding.kind}: {quoted(finding.subject)}"
         for finding in serious.worst_first()[:MAX_NAMED]
     ]
     if total > MAX_NAMED:
-        lines.append(f"And {total - MAX_NAMED:,} more.")
+        lines.append(_("And {n:,} more.").format(n=total - MAX_NAMED))
     post(
         Notice.Kind.FINDINGS_OPENED,
         census.id,
-        title="A new serious finding" if total == 1 else f"{total:,} new serious findings",
-        text="\n".join(lines),
+        title=ngettext("A new serious finding", "{n:,} new serious findings", total),
+        text=join("\n", lines),
         path="/findings/",
         data={"census": census.id, "total": total, "counts": counts},
     )
@@ -99,9 +105,11 @@ def census_overdue(now: datetime) -> None:
     post(
         Notice.Kind.CENSUS_OVERDUE,
         since.isoformat(),
-        title="The census is overdue",
-        text=f"No census has given findings since {since:%Y-%m-%d %H:%M} UTC, "
-        "so what the console shows may be out of date.",
+        title=_("The census is overdue"),
+        text=_(
+            "No census has given findings since {since:%Y-%m-%d %H:%M} UTC, so what the console "
+            "shows may be out of date."
+        ).format(since=since),
         path="/censuses/",
         data={"last_census_at": last},
     )

@@ -1,4 +1,4 @@
-"""Putting notices in the outbox. One commits with its event, or not at all."""
+"""Puts notices in the outbox. One commits with its event, or not at all."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +12,7 @@ from governance.access import audit
 from governance.access.privileges import require_operator
 from governance.models import Clock, Delivery, Notice, Principal
 from governance.refusals import Conflict, NotFound
+from storage.messages import _
 
 MAX_QUOTE_LENGTH = 300
 
@@ -42,18 +43,20 @@ def post(
 def quoted(text: object) -> str:
     """A user's text as part of one short line, so that it can forge no header and no line."""
     line = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
-    return line if len(line) <= MAX_QUOTE_LENGTH else f"{line[: MAX_QUOTE_LENGTH - 1]}…"
+    if len(line) > MAX_QUOTE_LENGTH:
+        return f"{line[: MAX_QUOTE_LENGTH - 1]}…"
+    return str(text) if str(text) == line else line  # A message that is such a line stays one.
 
 
 @transaction.atomic
 def send_test(destination: str, *, actor: Principal) -> None:
-    require_operator(actor, "send a test notice")
+    require_operator(actor, _("send a test notice"))
     _require_known(destination)
     notice = post(
         Notice.Kind.TEST,
         uuid4(),
-        title="A test notice",
-        text=f"This destination works. The test was sent by {quoted(actor)}.",
+        title=_("A test notice"),
+        text=_("This destination works. The test was sent by {actor}.").format(actor=quoted(actor)),
         path="/notices/",
         data={"sender": actor.name},
         to=[destination],
@@ -65,10 +68,10 @@ def send_test(destination: str, *, actor: Principal) -> None:
 @transaction.atomic
 def retry(delivery: Delivery, *, actor: Principal) -> None:
     """At once, and with a full round of attempts again."""
-    require_operator(actor, "retry a notice")
+    require_operator(actor, _("retry a notice"))
     unsent = Delivery.objects.filter(id=delivery.id).exclude(state=Delivery.State.SENT)
     if not unsent.update(state=Delivery.State.PENDING, attempts=0, not_before=Clock()):
-        raise Conflict("This notice has been sent, so there is nothing to retry.")
+        raise Conflict(_("This notice has been sent, so there is nothing to retry."))
     _require_known(delivery.destination)
     audit.record("retried", delivery.notice, actor=actor, destination=delivery.destination)
     jobs.enqueue("deliver_notices")
@@ -76,4 +79,5 @@ def retry(delivery: Delivery, *, actor: Principal) -> None:
 
 def _require_known(destination: str) -> None:
     if destination not in settings.NOTIFY:
-        raise NotFound(f"The settings have no destination named {quoted(destination)!r}.")
+        why = _("The settings have no destination named {destination!r}.")
+        raise NotFound(why.format(destination=quoted(destination)))

@@ -11,7 +11,7 @@ from carbon.local.ports import LOOPBACK, free_ports
 from governance.decisions.kind import parse
 from governance.decisions.proposals import propose
 from governance.models import AuditRecord, Census, Clock, Delivery, Installation, Notice, Port
-from governance.notices import delivery, events, outbox, webhook
+from governance.notices import delivery, destinations, events, outbox
 from governance.refusals import Conflict, Forbidden, NotFound
 from governance.rollout.replays import request_replay
 from governance.tasks import tick
@@ -227,8 +227,10 @@ def test_a_test_goes_to_one_destination_and_is_audited(estate, hook, chat):
 
 
 def test_the_signature_is_that_of_the_standards_own_example():
-    key = webhook.key_of("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw")
-    signed = webhook.sign(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, b'{"test": 2432232314}')
+    key = destinations.key_of("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw")
+    signed = destinations.sign(
+        key, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, b'{"test": 2432232314}'
+    )
 
     assert signed == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
 
