@@ -16,6 +16,7 @@ from governance.census.planes import KeyRange, Planes
 from governance.census.table_files import FileRole, LostFiles, TableFiles
 from governance.datasets.locations import DATASET, DROPPED, VIEW, Claim
 from storage.errors import BadRequest, CommitConflict, NoSuchObject, StorageError
+from storage.messages import _
 from storage.objects import StoredObject, open_store
 from storage.tables.data_files import TARGET_FILE
 
@@ -47,7 +48,9 @@ class ScannedTable:
     def unreferenced_error(self) -> StorageError | None:
         """Why the unreferenced files are not known: a lost manifest may have named them."""
         if self.files and self.files.lost and self.unreferenced.members:
-            return self.error or NoSuchObject(f"There is no object at {self.files.lost[0]}")
+            return self.error or NoSuchObject(
+                _("There is no object at {lost}").format(lost=self.files.lost[0])
+            )
         return self.error
 
     @property
@@ -143,7 +146,7 @@ class ScannedTable:
         suspects = {open_store().location(each.key): each for each in self.unreferenced.first}
         for location in newer.among(suspects):
             if self.unreferenced.too_many_to_name:
-                raise CommitConflict("A commit took up old files while the table was listed.")
+                raise CommitConflict(_("A commit took up old files while the table was listed."))
             self.unreferenced.remove(suspects[location])
         if self.lost:
             self.lost = LostFiles.of(newer)
@@ -206,10 +209,20 @@ class _Scanner:
             folder = claim.location.removeprefix(self._root)
             if folder == claim.location:
                 if not self._keys.after:
-                    self._skip(claim, f"The table at {claim.location} lies in another bucket.")
+                    self._skip(
+                        claim,
+                        _("The table at {location} lies in another bucket.").format(
+                            location=claim.location
+                        ),
+                    )
             elif self._keys.holds(folder):
                 if self._owner(folder) is not claim:
-                    self._skip(claim, f"The table at {claim.location} overlaps another table.")
+                    self._skip(
+                        claim,
+                        _("The table at {location} overlaps another table.").format(
+                            location=claim.location
+                        ),
+                    )
                 else:
                     self._tables[claim.location] = table = ScannedTable(claim)
                     table.read_metadata(self._planes)

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from governance.models import Census, Finding, FindingChange, Usage
 from governance.refusals import Invalid
+from storage.messages import _
 
 COMPARED = ("total_objects", "total_bytes", "data_bytes", "metadata_bytes", "orphan_bytes")
 
@@ -53,11 +54,11 @@ def diff(older: Census, newer: Census) -> Difference:
     """A finding that came and went between the two is no difference."""
     measured = Census.objects.measured()
     if measured.filter(id__in=[older.id, newer.id]).count() != len({older.id, newer.id}):
-        raise Invalid("Only complete and partial censuses can be compared.")
+        raise Invalid(_("Only complete and partial censuses can be compared."))
     assert older.finished_at
     assert newer.finished_at
     if older.finished_at > newer.finished_at:
-        raise Invalid("The older census ended after the newer. Name them the other way round.")
+        raise Invalid(_("The older census ended after the newer. Name them the other way round."))
 
     between = measured.filter(finished_at__gt=older.finished_at, finished_at__lte=newer.finished_at)
     changes = FindingChange.objects.filter(census__in=between).order_by("id")

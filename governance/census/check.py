@@ -10,6 +10,7 @@ from governance.datasets.locations import Claim
 from governance.models import CensusPart, Dataset, Severity, Workspace
 from storage.catalog import LoadedTable
 from storage.errors import StorageError
+from storage.messages import _
 
 Facts = dict[str, Any]
 Scope = CensusPart.Scope
@@ -67,7 +68,7 @@ class Unknown:
 
     @property
     def summary(self) -> str:
-        return f"Unknown: {self.reason}"
+        return _("Unknown: {reason}").format(reason=self.reason)
 
     @classmethod
     def because(cls, error: StorageError, subject: Subject | None = None) -> Self:

@@ -30,6 +30,7 @@ from governance.models import (
 )
 from governance.notices import events
 from storage.errors import StorageError
+from storage.messages import _
 from storage.objects import open_store
 
 MAX_UNKNOWNS_KEPT = 200
@@ -133,7 +134,7 @@ def _moved_during(census: Census) -> Iterator[Unknown]:
     for location in reregistered.values_list("detail__location", flat=True):
         bound = Binding.objects.filter(location=location)
         moves += bound.values_list("location", "dataset", "dataset__name") or [(location, None, "")]
-    reason = "It was moved while the census ran. The next census will read it."
+    reason = _("It was moved while the census ran. The next census will read it.")
     for location, dataset_id, name in moves:
         for key in {location, str(dataset_id or location)}:
             yield Unknown(Subject(key, name or location, None, dataset_id), "catalog", reason)

@@ -14,6 +14,7 @@ from governance.census.check import Check, CheckReport, CheckResult
 from governance.census.grouping import is_group_key
 from governance.models import Census, Finding, FindingChange, FormerLocation, Principal
 from governance.refusals import Conflict, Invalid, Stale
+from storage.messages import _
 
 MAX_ACCEPTANCE = timedelta(days=366)
 UPDATED = (
@@ -126,30 +127,30 @@ def accept(
 
     `fingerprint` is that of the finding as the owner read it.
     """
-    require_owner(actor, "accept a finding")
+    require_owner(actor, _("accept a finding"))
     if not reason.strip():
-        raise Invalid("Say why this finding can be lived with.", field="reason")
+        raise Invalid(_("Say why this finding can be lived with."), field="reason")
     if not timedelta(0) < until - timezone.now() <= MAX_ACCEPTANCE:
-        raise Invalid("An acceptance expires in the future, and within a year.", field="until")
+        raise Invalid(_("An acceptance expires in the future, and within a year."), field="until")
     locks.transaction_lock(locks.Lock.FINDINGS)
     unclosed = Finding.objects.filter(id=finding.id).exclude(state=Finding.State.CLOSED)
     current = unclosed.first()
     if current and fingerprint_of(current) != (fingerprint or fingerprint_of(finding)):
-        raise Stale("A census has changed this finding since you read it. Read it again.")
+        raise Stale(_("A census has changed this finding since you read it. Read it again."))
     if not unclosed.update(
         state=Finding.State.ACCEPTED,
         accepted_by=actor,
         accepted_reason=reason,
         accepted_until=until,
     ):
-        raise Conflict("This finding is closed, so there is nothing to accept.")
+        raise Conflict(_("This finding is closed, so there is nothing to accept."))
     audit.record("accepted", finding, actor=actor, reason=reason, until=until, saw=finding.summary)
     finding.refresh_from_db()
 
 
 @transaction.atomic
 def withdraw_acceptance(finding: Finding, *, actor: Principal) -> None:
-    require_owner(actor, "withdraw an acceptance")
+    require_owner(actor, _("withdraw an acceptance"))
     accepted = Finding.objects.filter(id=finding.id, state=Finding.State.ACCEPTED)
     if accepted.update(state=Finding.State.OPEN, **UNACCEPTED):
         audit.record("acceptance-withdrawn", finding, actor=actor)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from governance.census.acceptances import AcceptedObjects
 from governance.census.check import CheckResult, Facts, Subject
 from governance.census.counters import MAX_NAMED, StrayObjects, object_hash, storable_key
+from storage.messages import _
 from storage.objects import StoredObject, open_store
 
 MAX_NAMED_OF_A_KIND = 1000
@@ -69,7 +70,9 @@ def _of_many(group: Subject, members: list[int], size: int, catalog: Facts) -> C
     objects = len(members)
     return CheckResult(
         group,
-        f"{objects:,} such objects of {size:,} bytes in all: too many to name one by one.",
+        _("{objects:,} such objects of {size:,} bytes in all: too many to name one by one.").format(
+            objects=objects, size=size
+        ),
         catalog=catalog,
         bucket={"prefix": prefix, "objects": objects, "size": size},
         group=group,

@@ -6,6 +6,7 @@ from governance import locks
 from governance.access import audit
 from governance.access.privileges import require_operator, require_owner
 from governance.models import Clock, Principal, ReportedKey
+from storage.messages import _
 
 
 @transaction.atomic
@@ -14,10 +15,10 @@ def report_key(
 ) -> ReportedKey:
     """Replaces that service's last report. A service speaks for itself, an operator for any."""
     if not (actor.kind == Principal.Kind.SERVICE and actor.name == service):
-        require_operator(actor, "report another service's key")
+        require_operator(actor, _("report another service's key"))
     locks.transaction_lock(locks.Lock.REPORTED_KEY, service)
     facts = {"fingerprint": fingerprint, "scope": scope, "works": works}
-    key, _ = ReportedKey.objects.update_or_create(
+    key, __ = ReportedKey.objects.update_or_create(
         service=service, defaults={**facts, "reported_at": Clock()}
     )
     audit.record("key-reported", key, actor=actor, **facts)
@@ -28,6 +29,6 @@ def report_key(
 @transaction.atomic
 def withdraw_report(key: ReportedKey, *, actor: Principal) -> None:
     """It closes findings on no evidence, as accepting one does, so it is an owner's to do."""
-    require_owner(actor, "withdraw a key's report")
+    require_owner(actor, _("withdraw a key's report"))
     if ReportedKey.objects.filter(id=key.id).delete()[0]:
         audit.record("key-withdrawn", key, actor=actor, fingerprint=key.fingerprint)

@@ -25,6 +25,7 @@ from governance.estate.attach.bindings import discover
 from governance.estate.attachment import current_mode
 from governance.models import Census, CensusPart, Dataset, Usage
 from storage.errors import StorageError
+from storage.messages import _
 
 TABLES_IN_A_PART = 24
 TABLES_IN_A_RANGE = 100
@@ -148,8 +149,12 @@ def _part(census: Census, scope: Scope, share: Share | None) -> CensusPart:
 
 def _step_name(part: CensusPart, share: Share | None) -> str:
     if share and share.keys:
-        return f"the bucket after {share.keys.after}" if share.keys.after else "the bucket"
-    return "tables" if part.scope == Scope.TABLES else "the estate"
+        return (
+            _("the bucket after {after}").format(after=share.keys.after)
+            if share.keys.after
+            else _("the bucket")
+        )
+    return "tables" if part.scope == Scope.TABLES else _("the estate")
 
 
 def _read_manifests(claims: list[Claim], planes: Planes) -> None:
@@ -160,7 +165,9 @@ def _read_manifests(claims: list[Claim], planes: Planes) -> None:
 
 
 def _given_up(part: CensusPart, checks: list[Check]) -> PartResult:
-    unknown = Unknown(None, "worker", f"A worker died each time that it took up part {part}.")
+    unknown = Unknown(
+        None, "worker", _("A worker died each time that it took up part {part}.").format(part=part)
+    )
     reports = {check.kind: CheckReport([], [unknown]) for check in checks}
     return PartResult(reports, None if part.scope == Scope.PREFIX else [])
 

@@ -20,6 +20,7 @@ from governance.census.check import Scope
 from governance.census.conclusion import conclude
 from governance.models import Census, Installation, Principal
 from governance.refusals import Refusal
+from storage.messages import _
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ ProgressCallback = Callable[[Census], None]
 
 
 def request_census(*, actor: Principal) -> Census:
-    require_operator(actor, "run a census")
+    require_operator(actor, _("run a census"))
     return queue(Census.Trigger.REQUEST, actor)
 
 
@@ -75,7 +76,7 @@ def run_step() -> None:
             next_tasks = _step(census) if census else 0
         # Outside the slot, which the next task may need at once.
         if next_tasks and _current():
-            for _ in range(next_tasks):
+            for __ in range(next_tasks):
                 jobs.enqueue("run_censuses")
         return
 
@@ -97,7 +98,7 @@ def _step(census: Census) -> int:
             return _plan_or_conclude(census) if ours else 0
     except Exception as error:
         # Only a refusal is quoted: another error's message might hold a row or a secret.
-        generic = f"{type(error).__name__}; see the log."
+        generic = _("{name}; see the log.").format(name=type(error).__name__)
         _fail(census, error.detail if isinstance(error, Refusal) else generic)
         # Only now: without the database it cannot be failed, and goes on when that is back.
         logger.exception("Census %s failed.", census.id)
@@ -124,7 +125,7 @@ def _plan_or_conclude(census: Census) -> int:
     # Planning and concluding take one attempt each, unless their worker dies.
     planned = census.parts.exists()
     if census.attempts >= parts.MAX_ATTEMPTS + planned:
-        _fail(census, "Its worker died each time that it ran.")
+        _fail(census, _("Its worker died each time that it ran."))
         return 1
     census.attempts += 1
     census.state, census.started_at = Census.State.RUNNING, census.started_at or timezone.now()

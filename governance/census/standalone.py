@@ -18,6 +18,7 @@ from governance.models import Census, Severity, Usage
 from storage.catalog.config import REST
 from storage.catalog.names import dotted
 from storage.errors import StorageError
+from storage.messages import _
 
 LISTED = ("level", "name", "total_objects", "total_bytes")
 # Of several tables, these are known only if every table is.
@@ -45,10 +46,14 @@ class StandalonePlanes(Planes):
 def take_census() -> dict[str, Any]:
     """As JSON would hold it. A count or a figure that is not known is None."""
     not_checked = {
-        kind: "It needs Carbon's index." for kind, check in CHECKS.items() if check.needs_database
+        kind: _("It needs Carbon's index.")
+        for kind, check in CHECKS.items()
+        if check.needs_database
     }
     if any(upstream and upstream.kind == REST for upstream in settings.CATALOGS):
-        not_checked[bucket.unrecoverable_drop.kind] = "This catalog does not list dropped tables."
+        not_checked[bucket.unrecoverable_drop.kind] = _(
+            "This catalog does not list dropped tables."
+        )
     with closing(TemporaryCache()) as manifests:
         planes = StandalonePlanes(manifests)
         reports = {kind: _run(CHECKS[kind], planes) for kind in CHECKS if kind not in not_checked}

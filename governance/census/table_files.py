@@ -17,6 +17,7 @@ from governance.census.manifest_cache import MANIFESTS, CachedManifests, Manifes
 from governance.models import Manifest
 from storage.catalog import DroppedTable, Json, LoadedTable, Occupant, metadata
 from storage.errors import NoSuchObject
+from storage.messages import _
 from storage.objects import open_store
 from storage.tables.files import CorruptFile
 from storage.tables.manifests import ManifestContents, read_manifest, read_manifest_list
@@ -80,7 +81,8 @@ class TableFiles:
             followed = [each for each in snapshots(document) if each.current or not current_only]
             self.named = dict.fromkeys(auxiliary_files(document), FileRole.AUXILIARY) | self.named
         except (AttributeError, KeyError, TypeError) as error:
-            raise CorruptFile(f"The metadata of {self.location} is damaged: {error!r}") from None
+            why = _("The metadata of {location} is damaged: {error!r}")
+            raise CorruptFile(why.format(location=self.location, error=error)) from None
         lists = {each.manifest_list for each in followed if each.manifest_list}
         listed = self._load(lists, read_manifest_list, "files")
         manifests, current = set[str](), set[str]()
@@ -117,7 +119,8 @@ class TableFiles:
             self.lost.append(location)
             return None
         if any("\0" in file for file in contents.files):
-            raise CorruptFile(f"{location} names a file with a NUL character")
+            why = _("{location} names a file with a NUL character")
+            raise CorruptFile(why.format(location=location))
         named = {location, *contents.files, *map(normalized, contents.files)}
         return Manifest(
             table=self.location,
@@ -134,7 +137,7 @@ def reachable(table: AnyTable) -> set[str]:
     """From any snapshot, the metadata log or the statistics. Raises unless all could be read."""
     files = TableFiles.of(table)
     if files.lost:
-        raise NoSuchObject(f"There is no object at {files.lost[0]}")
+        raise NoSuchObject(_("There is no object at {lost}").format(lost=files.lost[0]))
     return {location for location, _role in files.in_order()}
 
 

@@ -15,6 +15,7 @@ from governance.census.bucket_scan import NO_WAREHOUSE, PrefixAndTenant, scan_bu
 from governance.census.counters import ObjectCounts
 from governance.census.planes import Planes
 from governance.models import Census, Usage, Workspace
+from storage.messages import _
 
 EVERY_CENSUS_FOR = timedelta(days=2)  # After that, each day's last.
 TABLES_FOR = timedelta(days=90)
@@ -77,9 +78,9 @@ def totals(
             tables[group].append(table)
 
     names: dict[tuple[str, object], str] = {
-        (Level.BUCKET, ""): "the bucket",
-        (Level.PREFIX, NO_WAREHOUSE): "outside every warehouse",
-        (Level.TENANT, None): "no tenant",
+        (Level.BUCKET, ""): _("the bucket"),
+        (Level.PREFIX, NO_WAREHOUSE): _("outside every warehouse"),
+        (Level.TENANT, None): _("no tenant"),
         **{(Level.TENANT, tenant): slug for tenant, slug in slugs.items()},
     }
     return [

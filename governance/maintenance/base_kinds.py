@@ -13,8 +13,9 @@ from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Decision
 from governance.refusals import Invalid
 from storage.catalog import LoadedTable, Warehouse, open_catalog_as_admin
+from storage.messages import _
 
-Slug = Annotated[Text, Field(description="The tenant's slug.")]
+Slug = Annotated[Text, Field(description=_("The tenant's slug."))]
 
 
 class OnTables(Kind, ABC, frozen=True):
@@ -24,10 +25,11 @@ class OnTables(Kind, ABC, frozen=True):
 
     tables: Annotated[
         list[Text],
-        Field(max_length=1000, description="A table's UUID or location on each line."),
+        Field(max_length=1000, description=_("A table's UUID or location on each line.")),
     ] = []
     warehouse: Annotated[
-        Text | None, Field(description="The name of a warehouse, to choose from all of its tables.")
+        Text | None,
+        Field(description=_("The name of a warehouse, to choose from all of its tables.")),
     ] = None
 
     def chosen(self) -> Iterator[LoadedTable]:
@@ -40,13 +42,12 @@ class OnTables(Kind, ABC, frozen=True):
                 absent -= names
                 yield table
         if absent:
-            raise Invalid(
-                f"The catalog has no live table {some_of(sorted(absent))}.", field="params.tables"
-            )
+            why = _("The catalog has no live table {absent}.")
+            raise Invalid(why.format(absent=some_of(sorted(absent))), field="params.tables")
 
     def require_a_choice(self) -> None:
         if not (self.tables or self.warehouse):
-            raise Invalid("Name some tables, or a warehouse.", field="params.tables")
+            raise Invalid(_("Name some tables, or a warehouse."), field="params.tables")
 
 
 class OnTenant(Kind, ABC, frozen=True):
@@ -72,17 +73,19 @@ class Undo(Kind, ABC, frozen=True):
         decisions = Decision.objects.filter(kind=self.takes_back, state__in=ended)
         if found := decisions.filter(id=self.decision).first():
             return found
-        raise Invalid(f"That is no {self.takes_back} that was applied.", field="params.decision")
+        why = _("That is no {back} that was applied.")
+        raise Invalid(why.format(back=self.takes_back), field="params.decision")
 
     def title(self) -> str:
-        return f"Undo: {self.original().title}"
+        return _("Undo: {title}").format(title=self.original().title)
 
 
 def find_warehouse(name: str) -> Warehouse:
     for warehouse in open_catalog_as_admin().warehouses():
         if name in (warehouse.name, str(warehouse.id)):
             return warehouse
-    raise Invalid(f"The catalog has no warehouse {name!r}.", field="params.warehouse")
+    why = _("The catalog has no warehouse {name!r}.")
+    raise Invalid(why.format(name=name), field="params.warehouse")
 
 
 def live_tables(warehouse: Warehouse | None = None) -> Iterator[LoadedTable]:

@@ -17,6 +17,7 @@ from governance.maintenance.table_locks import TableSkipped, load_for_cleanup, l
 from governance.models import Birth, Principal
 from storage.catalog import LoadedTable, TableChange
 from storage.errors import BadRequest, NoSuchObject
+from storage.messages import _
 
 # What that release added: by registration, and by adoption.
 LEGACY_POLICIES = (Retention(7, 1).properties, Retention(7, 10).properties)
@@ -30,7 +31,7 @@ def tables_in_doubt() -> set[UUID]:
 def withdraw_legacy_policy(seen: LoadedTable) -> Counter[str]:
     with lock_table(seen.location) as dataset:
         if dataset is None:
-            raise TableSkipped("Its table has been dropped or moved.")
+            raise TableSkipped(_("Its table has been dropped or moved."))
         birth = Birth.objects.filter(dataset=dataset, retention_in_doubt=True).first()
         if birth is None:
             return Counter()

@@ -36,15 +36,21 @@ def table_change(action: str, table: LoadedTable, owners: TableOwners, **how: st
 
 
 def warehouse_evidence(warehouse: Warehouse) -> dict[str, str]:
-    return {"The warehouse": f"{warehouse.id} at {warehouse.key_prefix}"}
+    return {
+        _("The warehouse"): _("{id} at {prefix}").format(
+            id=warehouse.id, prefix=warehouse.key_prefix
+        )
+    }
 
 
 def none_denied(denied: list[Dataset], *, remedy: str) -> Guard:
     return Guard.clear_of(
-        "Nothing would be denied",
+        _("Nothing would be denied"),
         [each.name for each in denied],
-        yes="No table or volume would be put outside the tenant's bounds.",
-        no=f"{count_by_kind(denied)} would be denied. {remedy}",
+        yes=_("No table or volume would be put outside the tenant's bounds."),
+        no=_("{denied} would be denied. {remedy}").format(
+            denied=count_by_kind(denied), remedy=remedy
+        ),
     )
 
 
@@ -53,14 +59,22 @@ def denied_changes(denied: list[Dataset]) -> list[Change]:
 
 
 def denied_harms(denied: list[Dataset]) -> list[str]:
-    return [f"No credential would be given for {count_by_kind(denied)}."] if denied else []
+    return (
+        [_("No credential would be given for {denied}.").format(denied=count_by_kind(denied))]
+        if denied
+        else []
+    )
 
 
 def staged_harms(staged: QuerySet[StagedTable]) -> list[str]:
     if count := staged.count():
-        return [f"{plural(count, 'staged table')} cannot be committed, and must be created again."]
+        return [
+            _("{tables} cannot be committed, and must be created again.").format(
+                tables=plural(count, "staged table")
+            )
+        ]
     return []
 
 
 def no_move_under_way(moves: list[str], *, yes: str) -> Guard:
-    return Guard.clear_of("No move is under way", moves, yes=yes, no="Wait for the end of")
+    return Guard.clear_of(_("No move is under way"), moves, yes=yes, no=_("Wait for the end of"))

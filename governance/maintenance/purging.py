@@ -37,6 +37,7 @@ from governance.maintenance.table_locks import (
 from governance.models import Decision, Finding, FormerLocation, PurgedObject
 from storage.catalog import Coverage
 from storage.errors import BadRequest, NoSuchObject
+from storage.messages import _
 from storage.objects import StoredObject, open_store
 
 Reason = PurgedObject.Reason
@@ -65,7 +66,7 @@ class Candidate:
         facts, table = finding.evidence["bucket"], finding.evidence["catalog"]
         only, wait = named_object(finding), ""
         if table.get("damaged"):
-            wait = "Its table is damaged, so what the table needs is not known."
+            wait = _("Its table is damaged, so what the table needs is not known.")
         elif only:
             wait = _wait(only.modified_at, grace_for(finding.kind, grace), "Written")
         location, count = table.get("location", ""), facts.get("objects", 1)
@@ -78,7 +79,7 @@ class Candidate:
             objects, size = objects + 1, size + stored.size
         wait = _wait(former.left_at, grace, "Left")
         if is_loadable or former.copied_through:
-            wait = "It has only just moved, and may still be in use at its old place."
+            wait = _("It has only just moved, and may still be in use at its old place.")
         return cls(Reason.FORMER, f"{former.location}/*", objects, size, wait=wait)
 
     @property
@@ -88,7 +89,9 @@ class Candidate:
     @property
     def contents(self) -> str:
         if self.only:
-            return f"{plural(self.size, 'byte')}, written {self.only.modified_at.isoformat()}"
+            return _("{bytes}, written {modified}").format(
+                bytes=plural(self.size, "byte"), modified=self.only.modified_at.isoformat()
+            )
         return objects_and_bytes(self.objects, self.size)
 
     def members(self, planes: Planes, written_before: datetime) -> Iterator[StoredObject]:
@@ -144,7 +147,9 @@ def former_locations(formers: Iterable[FormerLocation], grace: timedelta) -> lis
 def _wait(since: datetime, grace: timedelta, what: str) -> str:
     if since + grace <= timezone.now():
         return ""
-    return f"{what} within the grace period, which ends {since + grace:%Y-%m-%d %H:%M} UTC."
+    return _("{what} within the grace period, which ends {since:%Y-%m-%d %H:%M} UTC.").format(
+        what=_(what), since=since + grace
+    )
 
 
 def quarantine_chosen(decision: Decision) -> None:
@@ -190,7 +195,7 @@ def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
     if table:
         with lock_table(table) as dataset:
             in_use = files_in_use(load_for_cleanup(table, dataset), locations)
-            yield dict.fromkeys(in_use, "A table reaches it now.")
+            yield dict.fromkeys(in_use, _("A table reaches it now."))
         return
     with transaction.atomic():
         planes = Planes()
@@ -199,18 +204,20 @@ def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
             if any(each.startswith(open_store().location(prefix)) for each in locations):
                 locks.transaction_lock(locks.Lock.REGISTER, warehouse_id)
         objections = dict.fromkeys(
-            MANIFESTS.referenced_by_other_tables(locations), "A table reaches it now."
+            MANIFESTS.referenced_by_other_tables(locations), _("A table reaches it now.")
         )
         objections |= dict.fromkeys(
             _in_unlisted_tables(objects, planes.coverage),
-            "Its table is older than the warehouse, and may be in an inactive one.",
+            _("Its table is older than the warehouse, and may be in an inactive one."),
         )
         for each in objects:
             if not planes.coverage.covers(each.location):
                 objections[each.location] = planes.coverage.reason
             for claim in planes.claims.claimants(each.location):
                 if not (each.reason == Reason.FORMER and claim.kind == FORMER):
-                    objections[each.location] = f"The {claim} claims it now."
+                    objections[each.location] = _("The {claim} claims it now.").format(
+                        claim=_(claim)
+                    )
         yield objections
 
 
@@ -219,7 +226,7 @@ def _accepted(objects: Objects) -> Objections:
     locks.transaction_lock(locks.Lock.FINDINGS)
     accepted, root = AcceptedObjects.load(), open_store().location("")
     return {
-        each.location: "An owner has accepted it."
+        each.location: _("An owner has accepted it.")
         for each in objects
         if accepted.key_of(
             StoredObject(each.location.removeprefix(root), each.size, each.modified_at)
@@ -238,9 +245,9 @@ def _changed(objects: Objects) -> Objections:
         found = {stored.key: stored for stored in listing if stored.key in by_key}
         for key, each in by_key.items():
             if key not in found:
-                objections[each.location] = "It is gone already."
+                objections[each.location] = _("It is gone already.")
             elif (found[key].size, found[key].modified_at) != (each.size, each.modified_at):
-                objections[each.location] = "It has been written again."
+                objections[each.location] = _("It has been written again.")
     return objections
 
 

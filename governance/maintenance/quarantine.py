@@ -21,6 +21,7 @@ from governance.models import Clock, Decision, Principal, PurgedObject
 from storage import interlock
 from storage.catalog import Occupant, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse, StorageError
+from storage.messages import _
 from storage.objects import open_store
 
 logger = logging.getLogger(__name__)
@@ -84,10 +85,10 @@ def put_back(purged: PurgedObject, why: str) -> bool:
     store, copy = open_store(), copy_of(purged)
     match store.exists(copy), store.exists(purged.location):
         case True, True:
-            mark([purged], State.QUARANTINED, "Another object has taken its place.")
+            mark([purged], State.QUARANTINED, _("Another object has taken its place."))
             return False
         case False, False:
-            mark([purged], State.DELETED, "Its copy is missing from the quarantine.")
+            mark([purged], State.DELETED, _("Its copy is missing from the quarantine."))
             return False
         case True, False:
             store.copy(copy, purged.location, purged.size)
@@ -104,7 +105,7 @@ def sweep_quarantine() -> None:
             return
         chosen = PurgedObject.objects.filter(state=State.CHOSEN)
         for purged in chosen.exclude(decision__state__in=Decision.OPEN)[:BATCH]:
-            spare(purged, "The purge ended before it got this far.")
+            spare(purged, _("The purge ended before it got this far."))
         for table, held in _by_table(quarantined()):
             if (unseen := held.exclude(unreached_from=table.metadata_location)).exists():
                 try:
@@ -159,7 +160,7 @@ def _put_back_each(objects: Purged) -> int:
     count = 0
     for purged in objects:
         with transaction.atomic():
-            if put_back(purged, "A table came to need it."):
+            if put_back(purged, _("A table came to need it.")):
                 audit.record(
                     "recalled", purged.decision, actor=Principal.system(), file=purged.location
                 )

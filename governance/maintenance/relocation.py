@@ -46,6 +46,7 @@ from storage.errors import (
     StorageError,
     Unavailable,
 )
+from storage.messages import _
 from storage.objects import open_store
 from storage.tables.relocate import CannotRelocate, FolderCopy, TableCopy, Versions
 
@@ -54,7 +55,7 @@ logger = logging.getLogger(__name__)
 # After this many, a table that keeps changing makes its writers wait for the catching up too.
 UNLOCKED_ATTEMPTS = 3
 ATTEMPTS = 10
-KEEPS_CHANGING = "A writer that goes round Carbon never lets it rest. Pause that writer."
+KEEPS_CHANGING = _("A writer that goes round Carbon never lets it rest. Pause that writer.")
 # How long a copy that an outage cut short waits for another decision to go on with it.
 RESUMABLE_FOR = timedelta(days=1)
 # How often a volume's old place is looked at, while a credential for it may be in use.
@@ -176,13 +177,13 @@ def _catch_up(copy: TableCopy, relocation: Relocation, ref: TableRef) -> tuple[L
     catalog = open_catalog_as_admin()
     table = catalog.load_table(ref)
     if table.location != relocation.source_location:
-        raise Conflict("Another table has taken its name in the catalog. Run a census.")
+        raise Conflict(_("Another table has taken its name in the catalog. Run a census."))
     try:
         return table, copy.catch_up(table)
     except CannotRelocate:
         if catalog.load_table(ref).metadata_location == table.metadata_location:
             raise
-        raise CommitConflict("A missing file may have expired during the copy") from None
+        raise CommitConflict(_("A missing file may have expired during the copy")) from None
 
 
 def _swap(table: LoadedTable, file: str, relocation: Relocation) -> LoadedTable:
@@ -208,7 +209,7 @@ def _move_volume(relocation: Relocation) -> None:
 def _lock_unless_dropped(relocation: Relocation) -> Iterator[None]:
     with lock_writers(relocation.dataset_id) as dataset:
         if dataset and dataset.status == Dataset.Status.DELETED:
-            raise NotFound("It was dropped during the move")
+            raise NotFound(_("It was dropped during the move"))
         yield
 
 

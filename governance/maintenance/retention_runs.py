@@ -23,6 +23,7 @@ from storage import interlock
 from storage.catalog import LoadedTable, TableRef, open_catalog_as_admin
 from storage.catalog.names import dotted
 from storage.errors import NoSuchWarehouse, StorageError
+from storage.messages import _
 from storage.tables.expiry import collects_garbage
 
 logger = logging.getLogger(__name__)
@@ -42,12 +43,11 @@ FIGURES = (
 @transaction.atomic
 def request_run(*, actor: Principal) -> RetentionRun:
     """A run that has not started yet will do for everyone who asks meanwhile."""
-    require_operator(actor, "run retention")
+    require_operator(actor, _("run retention"))
     interlock.before_write()
     if Restore.objects.unsettled().exists():
-        raise Conflict(
-            "Nothing expires while a restore is unsettled. Propose settle-restore first."
-        )
+        why = _("Nothing expires while a restore is unsettled. Propose settle-restore first.")
+        raise Conflict(why)
     locks.transaction_lock(locks.Lock.RETENTION_QUEUE)
     waiting = RetentionRun.objects.filter(state=State.QUEUED).select_for_update().first()
     jobs.enqueue("run_retention")
@@ -144,7 +144,7 @@ def _attempt(run: RetentionRun, location: str, work: Callable[[], Counter[str]])
         why = str(error)
         if not isinstance(error, Refusal | StorageError):
             logger.exception("Retention failed at %s.", location)
-            why = f"{type(error).__name__}; see the worker's log."
+            why = _("{name}; see the worker's log.").format(name=type(error).__name__)
         _skip(run, location, why)
         return
     if +done:

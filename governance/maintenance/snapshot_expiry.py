@@ -21,6 +21,7 @@ from governance.maintenance.table_locks import (
 )
 from governance.models import ExpiredFile, Principal
 from storage.catalog import LoadedTable, TableChange, metadata
+from storage.messages import _
 from storage.objects import contains, open_store
 from storage.tables.expiry import SnapshotExpiry, expire, refs_unmoved
 
@@ -41,7 +42,8 @@ def expire_snapshots(seen: LoadedTable) -> Counter[str]:
     with lock_table(seen.location) as dataset:
         if dataset is None:
             # No requirement in the spec would notice a tag that was made meanwhile.
-            raise TableSkipped("It has no dataset, so its writers cannot be held back. Adopt it.")
+            why = _("It has no dataset, so its writers cannot be held back. Adopt it.")
+            raise TableSkipped(why)
         table, now, system = (
             load_for_cleanup(seen.location, dataset),
             timezone.now(),

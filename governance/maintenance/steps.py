@@ -12,6 +12,7 @@ from governance.decisions.plan import some_of
 from governance.models import Decision
 from governance.refusals import Conflict, Refusal, is_outage
 from storage.errors import StorageError, StoreRefused
+from storage.messages import _
 
 THREADS = 4
 
@@ -34,10 +35,8 @@ def run_steps(decision: Decision, steps: Mapping[str, Step], *, done: int = 0) -
                 done += 1
                 progress.report(decision, done, total)
     if failures:
-        raise Conflict(
-            f"{done} of {total} are done. Mend the rest, and propose it again. "
-            f"{some_of(sorted(failures))}."
-        )
+        why = _("{done} of {total} are done. Mend the rest, and propose it again. {failures}.")
+        raise Conflict(why.format(done=done, total=total, failures=some_of(sorted(failures))))
 
 
 def _started(steps: Mapping[str, Step]) -> Generator[tuple[str, Step]]:

@@ -16,6 +16,7 @@ from governance.models import Binding, Dataset, Relocation
 from governance.refusals import Conflict
 from storage.catalog import LoadedTable, open_catalog_as_admin
 from storage.errors import NotFound
+from storage.messages import _
 from storage.tables.expiry import collects_garbage
 
 
@@ -58,9 +59,9 @@ def load_for_cleanup(location: str, dataset: Dataset | None = None) -> LoadedTab
         with suppress(NotFound):
             table = open_catalog_as_admin().load_table(occupant.ref)
     if table is None or table.location != location:
-        raise TableSkipped("Its table has been dropped or moved.")
+        raise TableSkipped(_("Its table has been dropped or moved."))
     if not collects_garbage(table.metadata):
-        raise TableSkipped("Its table sets gc.enabled=false.")
+        raise TableSkipped(_("Its table sets gc.enabled=false."))
     return table
 
 
@@ -74,9 +75,10 @@ def files_in_use(table: LoadedTable, locations: Collection[str]) -> set[str]:
 def require_undamaged(files: TableFiles) -> None:
     """Any file of a damaged table may be the one that it lacks, or the way to repair it."""
     if lost := LostFiles.of(files):
-        raise TableSkipped(f"The table is damaged: its readers cannot get {lost.examples[0]}.")
+        why = _("The table is damaged: its readers cannot get {examples}.")
+        raise TableSkipped(why.format(examples=lost.examples[0]))
 
 
 def _refuse_if_moving(location: str) -> None:
     if Relocation.objects.filter(Q(source_location=location) | Q(target_location=location)):
-        raise TableSkipped("Its table is being relocated.")
+        raise TableSkipped(_("Its table is being relocated."))

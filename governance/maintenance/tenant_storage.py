@@ -11,6 +11,7 @@ from governance.models import Dataset, Decision, Installation, TenantWarehouse, 
 from governance.refusals import Invalid
 from governance.vending.belt import Bounds
 from storage.catalog import Warehouse, open_catalog_as_admin
+from storage.messages import _
 
 MOVES = ("relocate-tenant", "return-tenant")
 
@@ -25,7 +26,8 @@ class TenantStorage:
     def find(cls, slug: str) -> "TenantStorage":
         row = TenantWarehouse.objects.select_related("workspace").filter(workspace__slug=slug)
         if (found := row.first()) is None:
-            raise Invalid(f"The registry has no tenant {slug!r}.", field="params.workspace")
+            why = _("The registry has no tenant {slug!r}.")
+            raise Invalid(why.format(slug=slug), field="params.workspace")
         catalog = open_catalog_as_admin()
         shared = catalog.warehouse(Installation.get().shared_warehouse_id)
         return cls(found.workspace, Registration.read(found, catalog), shared)
@@ -66,18 +68,20 @@ class TenantStorage:
 
     def registry_guards(self) -> list[Guard]:
         drift, ungranted = self.registration.prefix_drift, self.registration.missing_grant
-        remedy = "Propose repair-registry."
+        remedy = _("Propose repair-registry.")
         return [
             Guard.that(
-                "No prefix drift",
+                _("No prefix drift"),
                 not drift,
-                yes=f"The registry and the catalog both say {self.row.key_prefix}.",
+                yes=_("The registry and the catalog both say {prefix}.").format(
+                    prefix=self.row.key_prefix
+                ),
                 no=f"{drift} {remedy}",
             ),
             Guard.that(
-                "No missing grant",
+                _("No missing grant"),
                 not ungranted,
-                yes="No grant is known to be missing.",
+                yes=_("No grant is known to be missing."),
                 no=f"{ungranted} {remedy}",
             ),
         ]
@@ -87,4 +91,4 @@ class TenantStorage:
             state=Decision.State.APPLYING, kind__in=MOVES, params__workspace=self.workspace.slug
         )
         titles = [each.title for each in under_way]
-        return no_move_under_way(titles, yes="Nothing else is moving this tenant.")
+        return no_move_under_way(titles, yes=_("Nothing else is moving this tenant."))

@@ -8,6 +8,7 @@ from governance.census.check import CheckResult, Scope, Subject, Unknown, check,
 from governance.census.planes import Planes
 from governance.datasets.locations import DROPPED
 from governance.models import Severity
+from storage.messages import _
 from storage.objects import open_store
 
 
@@ -15,18 +16,18 @@ from storage.objects import open_store
     "orphan-object",
     Severity.LOW,
     Scope.PREFIX,
-    meaning="An object lies under no table, view, volume, birth, relocation or quarantine.",
-    remedy="Find out who wrote it. If nobody needs it, propose purge.",
+    meaning=_("An object lies under no table, view, volume, birth, relocation or quarantine."),
+    remedy=_("Find out who wrote it. If nobody needs it, propose purge."),
     needs_database=False,
 )
 def orphan_object(planes: Planes) -> Iterator[CheckResult]:
     for prefix, orphans in scan_bucket(planes).orphans.items():
-        name, tenant = prefix or "outside every warehouse", planes.tenants_by_prefix.get(prefix)
+        name, tenant = prefix or _("outside every warehouse"), planes.tenants_by_prefix.get(prefix)
         location = open_store().location(prefix)
         yield from grouping.results(
             orphans,
             Subject(location, name, tenant),
-            "Nothing claims it.",
+            _("Nothing claims it."),
             {"claimant": None, "every_warehouse_listed": planes.coverage.covers(location)},
             planes.accepted("orphan-object"),
         )
@@ -36,8 +37,8 @@ def orphan_object(planes: Planes) -> Iterator[CheckResult]:
     "unreferenced-file",
     Severity.LOW,
     Scope.PREFIX,
-    meaning="A file has lain in a table for over three days, and nothing in the table names it.",
-    remedy="Propose purge. A write that failed most often leaves these.",
+    meaning=_("A file has lain in a table for over three days, and nothing in the table names it."),
+    remedy=_("Propose purge. A write that failed most often leaves these."),
     needs_database=False,
 )
 def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
@@ -46,10 +47,12 @@ def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if table.unreferenced_error and table.claim.kind != DROPPED:
             yield Unknown.because(table.unreferenced_error, subject)
         else:
-            summary = f"No snapshot or metadata log of {subject.name} reaches it."
+            summary = _("No snapshot or metadata log of {subject} reaches it.").format(
+                subject=subject.name
+            )
             facts, accepted = table_facts(table.claim), planes.accepted("unreferenced-file")
             if table.lost:
-                summary = "Its table is damaged, and may need it under another name."
+                summary = _("Its table is damaged, and may need it under another name.")
                 facts["damaged"] = True
             yield from grouping.results(table.unreferenced, subject, summary, facts, accepted)
 
@@ -58,8 +61,10 @@ def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "unrecoverable-drop",
     Severity.HIGH,
     Scope.PREFIX,
-    meaning="A dropped table is promised to be restorable, but files that it needs are gone.",
-    remedy="Put the files back from a backup, or accept the loss. It closes when the drop expires.",
+    meaning=_("A dropped table is promised to be restorable, but files that it needs are gone."),
+    remedy=_(
+        "Put the files back from a backup, or accept the loss. It closes when the drop expires."
+    ),
     needs_database=False,
 )
 def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
@@ -72,7 +77,9 @@ def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
         elif table.lost.missing and until:
             yield CheckResult(
                 subject,
-                f"It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone.",
+                _(
+                    "It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone."
+                ).format(until=until),
                 catalog=table_facts(table.claim) | {"restorable_until": until},
                 bucket=table.loss_facts,
                 members=table.lost.members,
@@ -82,8 +89,8 @@ def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
 @check(
     "lifecycle-conflict",
     Severity.CRITICAL,
-    meaning="A lifecycle rule of the bucket deletes files by age, and live tables lie under it.",
-    remedy="Remove or narrow the rule at the store. Expire snapshots with declare-policy.",
+    meaning=_("A lifecycle rule of the bucket deletes files by age, and live tables lie under it."),
+    remedy=_("Remove or narrow the rule at the store. Expire snapshots with declare-policy."),
     needs_database=False,
     needs_mapping=False,
 )
@@ -99,7 +106,9 @@ def lifecycle_conflict(planes: Planes) -> Iterator[CheckResult]:
         if names := [claim.name for claim in under if planes.load(claim)]:
             yield CheckResult(
                 Subject(f"{rule.name} {expiring}", rule.name or expiring),
-                f"It deletes all under {expiring} {rule.when}. Live tables there: {len(names):,}.",
+                _("It deletes all under {expiring} {when}. Live tables there: {n:,}.").format(
+                    expiring=expiring, when=rule.when, n=len(names)
+                ),
                 catalog={"live_tables": len(names), "such_as": names[:5]},
                 bucket={"rule": rule.name, "prefix": rule.prefix, "expires": rule.when},
             )

@@ -12,6 +12,7 @@ from governance.census.row_checks import cached
 from governance.estate import cursors
 from governance.models import Dataset, Severity
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.shape import Shape
 
 MAX_POSITIONS = 20
@@ -21,9 +22,11 @@ MAX_POSITIONS = 20
     "stored-misfit",
     Severity.HIGH,
     Scope.TABLES,
-    meaning="A PostgreSQL row has a value with no lossless reading as its column's type, so reads "
-    "of that column are refused and the dataset cannot be synced.",
-    remedy="Correct each row in PostgreSQL, or by an upsert if rows have keys; or delete it.",
+    meaning=_(
+        "A PostgreSQL row has a value with no lossless reading as its column's type, so reads of "
+        "that column are refused and the dataset cannot be synced."
+    ),
+    remedy=_("Correct each row in PostgreSQL, or by an upsert if rows have keys; or delete it."),
 )
 def stored_misfit(planes: Planes) -> Iterator[CheckResult | Unknown]:
     with_rows = (d for d in planes.datasets if not d.native and d.id in planes.with_postgres_rows)
@@ -47,9 +50,13 @@ def _misfits_of(dataset: Dataset) -> CheckResult | None:
     count = columns.total()
     return CheckResult(
         Subject.dataset(dataset),
-        f"One row does not fit its columns, at position {positions[0]}."
+        _("One row does not fit its columns, at position {positions}.").format(
+            positions=positions[0]
+        )
         if count == 1
-        else f"{count} rows do not fit their columns, the first at position {positions[0]}.",
+        else _("{count} rows do not fit their columns, the first at position {positions}.").format(
+            count=count, positions=positions[0]
+        ),
         index={"rows": count, "columns": sorted(filter(None, columns)), "positions": positions},
     )
 
@@ -63,17 +70,19 @@ def _column(path: str | None, shape: Shape) -> str | None:
 @check(
     "ungoverned-birth",
     Severity.MEDIUM,
-    meaning="A dataset appeared after Carbon took over, and not through the gate.",
+    meaning=_("A dataset appeared after Carbon took over, and not through the gate."),
     remedy=(
-        "Find the code that made it with `carbon ratchet check --json`, and have it use the gate. "
-        "Then drop the dataset, or accept this finding."
+        _(
+            "Find the code that made it with `carbon ratchet check --json`, and have it use the "
+            "gate. Then drop the dataset, or accept this finding."
+        )
     ),
 )
 def ungoverned_birth(planes: Planes) -> Iterator[CheckResult]:
     for dataset in ungoverned().select_related("project").order_by("name", "id"):
         yield CheckResult(
             Subject.dataset(dataset),
-            "It was not there when Carbon took over, and the gate has no record of its birth.",
+            _("It was not there when Carbon took over, and the gate has no record of its birth."),
             index={
                 "kind": dataset.kind,
                 "substrate": dataset.storage_backend,

@@ -6,13 +6,14 @@ from itertools import groupby
 from governance.census.check import CheckResult, Subject, check
 from governance.census.planes import Planes
 from governance.models import ReportedKey, Severity
+from storage.messages import _
 
 
 @check(
     "shared-key",
     Severity.HIGH,
-    meaning="Services hold one key, so the store cannot tell them apart or shut out only one.",
-    remedy="Give each its own key or a vended credential, then run carbon keys report for each.",
+    meaning=_("Services hold one key, so the store cannot tell them apart or shut out only one."),
+    remedy=_("Give each its own key or a vended credential, then run carbon keys report for each."),
     needs_mapping=False,
 )
 def shared_key(planes: Planes) -> Iterator[CheckResult]:
@@ -21,7 +22,9 @@ def shared_key(planes: Planes) -> Iterator[CheckResult]:
         if len(services := [key.service for key in holders]) > 1:
             yield CheckResult(
                 Subject(fingerprint, ", ".join(services)),
-                f"{len(services)} services hold the key {fingerprint}.",
+                _("{n} services hold the key {fingerprint}.").format(
+                    n=len(services), fingerprint=fingerprint
+                ),
                 index={"fingerprint": fingerprint, "services": services},
             )
 
@@ -29,25 +32,25 @@ def shared_key(planes: Planes) -> Iterator[CheckResult]:
 @check(
     "dead-key",
     Severity.MEDIUM,
-    meaning="A service holds a key that the store no longer accepts.",
-    remedy="Replace the key and run carbon keys report, or withdraw a retired service's report.",
+    meaning=_("A service holds a key that the store no longer accepts."),
+    remedy=_("Replace the key and run carbon keys report, or withdraw a retired service's report."),
     needs_mapping=False,
 )
 def dead_key(planes: Planes) -> Iterator[CheckResult]:
     for key in ReportedKey.objects.filter(works=False):
-        yield _key_result(key, "The store refused its key.")
+        yield _key_result(key, _("The store refused its key."))
 
 
 @check(
     "static-key",
     Severity.MEDIUM,
-    meaning="A service holds a working key to the whole bucket, so it can reach every tenant.",
-    remedy="Have it ask Carbon for credentials, take its key away, and withdraw its report.",
+    meaning=_("A service holds a working key to the whole bucket, so it can reach every tenant."),
+    remedy=_("Have it ask Carbon for credentials, take its key away, and withdraw its report."),
     needs_mapping=False,
 )
 def static_key(planes: Planes) -> Iterator[CheckResult]:
     for key in ReportedKey.objects.filter(works=True, scope=ReportedKey.Scope.BUCKET):
-        yield _key_result(key, "Its key opens the whole bucket.")
+        yield _key_result(key, _("Its key opens the whole bucket."))
 
 
 def _key_result(key: ReportedKey, summary: str) -> CheckResult:

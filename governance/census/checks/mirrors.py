@@ -12,8 +12,9 @@ from governance.census.row_checks import cached
 from governance.door.mirror.column_mapping import row_key
 from governance.door.mirror.comparison import SideComparison, UnreadableValue
 from governance.door.mirror.copy_to_iceberg import count_bad_keys
-from governance.language.english import time_since
+from governance.i18n import time_since
 from governance.models import Dataset, Severity, SyncLog
+from storage.messages import _
 from storage.rows.shape import Shape
 
 STUCK_AFTER = timedelta(hours=1)
@@ -22,8 +23,10 @@ STUCK_AFTER = timedelta(hours=1)
 @check(
     "stuck-sync",
     Severity.MEDIUM,
-    meaning="A copy to Iceberg has been pending for over an hour, so the mirror is falling behind.",
-    remedy="Find out whether its writer is still alive; if not, propose close-sync.",
+    meaning=_(
+        "A copy to Iceberg has been pending for over an hour, so the mirror is falling behind."
+    ),
+    remedy=_("Find out whether its writer is still alive; if not, propose close-sync."),
     needs_mapping=False,
 )
 def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
@@ -37,7 +40,9 @@ def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
         row = stuck[dataset.id]
         yield CheckResult(
             Subject.dataset(dataset),
-            f"A sync has been pending for {time_since(row['since'], planes.now)}.",
+            _("A sync has been pending for {since}.").format(
+                since=time_since(row["since"], planes.now)
+            ),
             index={
                 "pending_since": row["since"],
                 "pending_syncs": row["syncs"],
@@ -50,8 +55,10 @@ def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
     "missing-identity",
     Severity.MEDIUM,
     Scope.TABLES,
-    meaning="A mirror's Iceberg rows cannot be told apart by a key, whatever the sync log claims.",
-    remedy="Propose repair-identity, with columns that are unique and never null.",
+    meaning=_(
+        "A mirror's Iceberg rows cannot be told apart by a key, whatever the sync log claims."
+    ),
+    remedy=_("Propose repair-identity, with columns that are unique and never null."),
 )
 def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
     def examine(dataset: Dataset) -> CheckResult | None:
@@ -64,14 +71,16 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
             return None  # `mirror_mismatch`, which runs first, has just looked at every key.
         null, repeated = planes.read(table, count_bad_keys) if identity else (None, None)
         if not identity:
-            fault = "Its Iceberg table names no identity columns."
+            fault = _("Its Iceberg table names no identity columns.")
         elif null or repeated:
-            fault = f"Its Iceberg table has {null} null and {repeated} repeated keys."
+            fault = _("Its Iceberg table has {null} null and {repeated} repeated keys.").format(
+                null=null, repeated=repeated
+            )
         else:
             return None
         return CheckResult(
             Subject.dataset(dataset),
-            fault + (" The sync log claims otherwise." if dataset.claims_identity else ""),
+            fault + (_(" The sync log claims otherwise.") if dataset.claims_identity else ""),
             index={"has_identity": dataset.claims_identity},
             catalog={"has_identity": bool(identity), "identity": list(identity)},
             bucket={"null_keys": null, "repeated_keys": repeated} if identity else {},
@@ -84,9 +93,13 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "mirror-mismatch",
     Severity.HIGH,
     Scope.TABLES,
-    meaning="The sync log says that a mirror is caught up, but its two sides hold different rows.",
-    remedy="Find the writer that went round the log, then propose recopy-mirror. "
-    "If the rows are only in Iceberg, first check that it is not a native with an unmapped seal.",
+    meaning=_(
+        "The sync log says that a mirror is caught up, but its two sides hold different rows."
+    ),
+    remedy=_(
+        "Find the writer that went round the log, then propose recopy-mirror. If the rows are only "
+        "in Iceberg, first check that it is not a native with an unmapped seal."
+    ),
 )
 def mirror_mismatch(planes: Planes) -> Iterator[CheckResult | Unknown]:
     caught_up = (mirror for mirror in planes.mirrors if mirror.caught_up)
@@ -101,7 +114,9 @@ def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
     if isinstance(sides, UnreadableValue):
         summary = f"{sides}."
     elif not sides.comparison.identical:
-        summary = f"Its rows: {sides}; {sides.comparison.only_right} only in Iceberg."
+        summary = _("Its rows: {sides}; {right} only in Iceberg.").format(
+            sides=sides, right=sides.comparison.only_right
+        )
     else:
         return None
     # A write during the comparison leaves a mirror that lags, not one that is wrong.

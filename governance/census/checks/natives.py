@@ -12,6 +12,7 @@ from governance.door.routing import PortFacts, Route, route
 from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset, DatasetTransaction, Severity, Substrate
 from storage.catalog import LoadedTable
+from storage.messages import _
 
 
 def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
@@ -24,8 +25,10 @@ def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
 @check(
     "exposed-pair",
     Severity.HIGH,
-    meaning="A port routes a native to PostgreSQL, which lacks its rows, so its reads are refused.",
-    remedy="Reach phase P3 and put the port under the column's authority.",
+    meaning=_(
+        "A port routes a native to PostgreSQL, which lacks its rows, so its reads are refused."
+    ),
+    remedy=_("Reach phase P3 and put the port under the column's authority."),
 )
 def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
     for dataset, port, chosen in native_routes(planes):
@@ -33,11 +36,13 @@ def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
             yield CheckResult(
                 Subject(
                     f"{dataset.id}/{port.name}",
-                    f"{dataset.name} via {port.name}",
+                    _("{dataset} via {port}").format(dataset=dataset.name, port=port.name),
                     dataset.workspace_id,
                     dataset.id,
                 ),
-                f"{port.name} routes it to PostgreSQL. {chosen.steps[-1].says}",
+                _("{port} routes it to PostgreSQL. {says}").format(
+                    port=port.name, says=chosen.steps[-1].says
+                ),
                 index={
                     "port": port.name,
                     "authority": chosen.authority,
@@ -52,8 +57,8 @@ def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
     "substrate-divergence",
     Severity.HIGH,
     Scope.TABLES,
-    meaning="The column that says where a dataset's rows live disagrees with its seal or table.",
-    remedy="Enter P1, which stamps sealed natives, or propose declare-substrate for this one.",
+    meaning=_("The column that says where a dataset's rows live disagrees with its seal or table."),
+    remedy=_("Enter P1, which stamps sealed natives, or propose declare-substrate for this one."),
 )
 def substrate_divergence(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return each_dataset(planes.natives, lambda native: divergence_of(native, planes))
@@ -64,11 +69,13 @@ def divergence_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
     if table is None and planes.changed_since_loaded(dataset):
         return None
     if dataset.storage_backend != Substrate.ICEBERG:
-        fault = f"Sealed as a native, but declared {dataset.storage_backend}."
+        fault = _("Sealed as a native, but declared {backend}.").format(
+            backend=dataset.storage_backend
+        )
     elif table is None:
-        fault = "Declared iceberg, but the catalog has no table for it."
+        fault = _("Declared iceberg, but the catalog has no table for it.")
     elif not dataset.sealed:
-        fault = "Declared iceberg, but no transaction has sealed it."
+        fault = _("Declared iceberg, but no transaction has sealed it.")
     else:
         return None
     return CheckResult(
@@ -86,8 +93,10 @@ def divergence_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
 @check(
     "unsealed-write",
     Severity.CRITICAL,
-    meaning="Something still writes a native's PostgreSQL side, and no read returns those rows.",
-    remedy="Stop that writer, then propose declare-substrate with merge-rows, which loses no row.",
+    meaning=_("Something still writes a native's PostgreSQL side, and no read returns those rows."),
+    remedy=_(
+        "Stop that writer, then propose declare-substrate with merge-rows, which loses no row."
+    ),
 )
 def unsealed_write(planes: Planes) -> Iterator[CheckResult]:
     written = Exists(DatasetTransaction.objects.unsealed_writes(OuterRef("pk")))
@@ -98,9 +107,11 @@ def unsealed_write(planes: Planes) -> Iterator[CheckResult]:
             count = writes.count()
             yield CheckResult(
                 Subject.dataset(dataset),
-                "It is a native, but 1 later transaction has no seal."
+                _("It is a native, but 1 later transaction has no seal.")
                 if count == 1
-                else f"It is a native, but {count} later transactions have no seal.",
+                else _("It is a native, but {count} later transactions have no seal.").format(
+                    count=count
+                ),
                 index={
                     "declared": dataset.storage_backend,
                     "unsealed_writes": count,
@@ -114,8 +125,10 @@ def unsealed_write(planes: Planes) -> Iterator[CheckResult]:
     "stranded-rows",
     Severity.CRITICAL,
     Scope.TABLES,
-    meaning="A native has rows in PostgreSQL that its Iceberg table lacks or holds differently.",
-    remedy="Read the comparison, then propose declare-substrate to keep the table or merge rows.",
+    meaning=_("A native has rows in PostgreSQL that its Iceberg table lacks or holds differently."),
+    remedy=_(
+        "Read the comparison, then propose declare-substrate to keep the table or merge rows."
+    ),
 )
 def stranded_rows(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _left_in_postgres(planes, stranded=True)
@@ -125,8 +138,10 @@ def stranded_rows(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "leftover-rows",
     Severity.LOW,
     Scope.TABLES,
-    meaning="A native has rows in PostgreSQL, and its Iceberg table holds every one of them too.",
-    remedy="Nothing is at risk. Propose reclaim-rows to free the space.",
+    meaning=_(
+        "A native has rows in PostgreSQL, and its Iceberg table holds every one of them too."
+    ),
+    remedy=_("Nothing is at risk. Propose reclaim-rows to free the space."),
 )
 def leftover_rows(planes: Planes) -> Iterator[CheckResult | Unknown]:
     return _left_in_postgres(planes, stranded=False)
@@ -149,11 +164,13 @@ def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult
 def _diagnosis(sides: SideComparison | UnreadableValue) -> str:
     if isinstance(sides, UnreadableValue):
         return f"{sides}."
-    summary = f"Of its PostgreSQL rows: {sides}."
+    summary = _("Of its PostgreSQL rows: {sides}.").format(sides=sides)
     if sides.comparison.only_left:
-        summary += " Absent rows point to an incident, such as half a sync."
+        summary += _(" Absent rows point to an incident, such as half a sync.")
     if sides.comparison.different:
-        summary += " Different rows point to a structural fault: updates that are not replicated."
+        summary += _(
+            " Different rows point to a structural fault: updates that are not replicated."
+        )
     return summary
 
 

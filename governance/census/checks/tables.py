@@ -21,6 +21,7 @@ from governance.datasets.locations import DROPPED, FORMER, Claim, recorded_claim
 from governance.models import Dataset, Severity
 from governance.vending.belt import Bounds
 from storage.catalog import LoadedTable
+from storage.messages import _
 from storage.tables.data_files import ROW_GROUP, TARGET_FILE
 from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 
@@ -28,9 +29,13 @@ from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 @check(
     "misplaced-table",
     Severity.HIGH,
-    meaning="A table lies in a warehouse that nobody registered, or outside its tenant's bounds.",
-    remedy="Propose adopt-table if it has no dataset; if it has, repair-registry and "
-    "relocate-tenant. Then retire-warehouse.",
+    meaning=_(
+        "A table lies in a warehouse that nobody registered, or outside its tenant's bounds."
+    ),
+    remedy=_(
+        "Propose adopt-table if it has no dataset; if it has, repair-registry and relocate-tenant. "
+        "Then retire-warehouse."
+    ),
     reads_tables=True,
 )
 def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
@@ -46,16 +51,20 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     def fault(claim: Claim) -> str | None:
         assert claim.table
         if claim.dataset_id and left_by.get(claim.location) not in (None, claim.workspace_id):
-            return "It was registered from files that another tenant's move left behind. Drop it."
+            return _(
+                "It was registered from files that another tenant's move left behind. Drop it."
+            )
         if claim.in_transit:
             return None
         if claim.table.ref.warehouse_id not in governed:
-            return (
-                f"It lies under {planes.prefix_of(claim)}, in a warehouse that is not registered."
+            return _("It lies under {claim}, in a warehouse that is not registered.").format(
+                claim=planes.prefix_of(claim)
             )
         own = bounds.get(claim.workspace_id, unregistered) if claim.workspace_id else unregistered
         if claim.dataset_id and not own.admit(claim.location):
-            return f"It lies outside its tenant's bounds: {', '.join(own.prefixes) or 'none'}."
+            return _("It lies outside its tenant's bounds: {prefixes}.").format(
+                prefixes=", ".join(own.prefixes) or _("none")
+            )
         return None
 
     def examine(claim: Claim, table: LoadedTable) -> CheckResult:
@@ -67,8 +76,10 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
 @check(
     "unlinked-table",
     Severity.LOW,
-    meaning="A table in a governed warehouse belongs to no dataset, so nobody can be granted it.",
-    remedy="Propose adopt-table, which gives it a dataset through the gate.",
+    meaning=_(
+        "A table in a governed warehouse belongs to no dataset, so nobody can be granted it."
+    ),
+    remedy=_("Propose adopt-table, which gives it a dataset through the gate."),
     reads_tables=True,
 )
 def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
@@ -76,7 +87,7 @@ def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     governed = planes.governed_warehouses
     return each_table(
         planes,
-        lambda claim, table: _table_result(claim, planes, "No dataset is bound to it."),
+        lambda claim, table: _table_result(claim, planes, _("No dataset is bound to it.")),
         (claim for claim in unlinked if claim.table and claim.table.ref.warehouse_id in governed),
     )
 
@@ -86,10 +97,14 @@ def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     Severity.CRITICAL,
     Scope.TABLES,
     Scope.PREFIX,
-    meaning="A dataset's table is gone from the catalog, or a table names files that its readers "
-    "cannot get.",
-    remedy="For a mirror, propose recopy-mirror. For another table, put the files back from a "
-    "backup, or roll it back to a snapshot that is whole.",
+    meaning=_(
+        "A dataset's table is gone from the catalog, or a table names files that its readers "
+        "cannot get."
+    ),
+    remedy=_(
+        "For a mirror, propose recopy-mirror. For another table, put the files back from a backup, "
+        "or roll it back to a snapshot that is whole."
+    ),
     needs_database=False,
 )
 def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
@@ -99,7 +114,7 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
         binding = getattr(dataset, "binding", None)
         return CheckResult(
             Subject.dataset(dataset),
-            "The catalog has no table for it.",
+            _("The catalog has no table for it."),
             index={
                 "uuid": binding and binding.table_uuid,
                 "location": binding and binding.location,
@@ -117,9 +132,13 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if table.error:
             yield Unknown.because(table.error, subject)
         elif lost := table.lost:
-            summary = f"Files that its table needs are gone from the bucket: {lost.missing:,}."
+            summary = _("Files that its table needs are gone from the bucket: {missing:,}.").format(
+                missing=lost.missing
+            )
             if not lost.missing:
-                summary = f"Its table names files outside its location: {lost.outside:,}."
+                summary = _("Its table names files outside its location: {outside:,}.").format(
+                    outside=lost.outside
+                )
             yield CheckResult(
                 subject,
                 summary,
@@ -133,24 +152,24 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "undeclared-layout",
     Severity.INFO,
     Scope.TABLES,
-    meaning="A table states no file or row group size, so each engine writes what it likes.",
-    remedy="Propose declare-policy.",
+    meaning=_("A table states no file or row group size, so each engine writes what it likes."),
+    remedy=_("Propose declare-policy."),
     needs_database=False,
 )
 def undeclared_layout(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    return _declaring_none((TARGET_FILE, ROW_GROUP), planes, "It declares no layout.")
+    return _declaring_none((TARGET_FILE, ROW_GROUP), planes, _("It declares no layout."))
 
 
 @check(
     "undeclared-retention",
     Severity.INFO,
     Scope.TABLES,
-    meaning="A table does not state how long snapshots are kept, so none is ever expired.",
-    remedy="Propose declare-policy.",
+    meaning=_("A table does not state how long snapshots are kept, so none is ever expired."),
+    remedy=_("Propose declare-policy."),
     needs_database=False,
 )
 def undeclared_retention(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    return _declaring_none((SNAPSHOT_AGE, SNAPSHOTS_KEPT), planes, "It declares no retention.")
+    return _declaring_none((SNAPSHOT_AGE, SNAPSHOTS_KEPT), planes, _("It declares no retention."))
 
 
 def _declaring_none(

@@ -7,13 +7,14 @@ from django.conf import settings
 from governance.census.check import CheckResult, Subject, Unknown, check
 from governance.census.planes import Planes
 from governance.models import Severity
+from storage.messages import _
 
 
 @check(
     "prefix-drift",
     Severity.HIGH,
-    meaning="The registry and the catalog disagree about where a tenant's bytes go.",
-    remedy="Propose repair-registry. Until then a dedicated tenant has no births.",
+    meaning=_("The registry and the catalog disagree about where a tenant's bytes go."),
+    remedy=_("Propose repair-registry. Until then a dedicated tenant has no births."),
 )
 def prefix_drift(planes: Planes) -> Iterator[CheckResult]:
     for registration in planes.registrations:
@@ -37,14 +38,14 @@ def prefix_drift(planes: Planes) -> Iterator[CheckResult]:
 @check(
     "ungranted-warehouse",
     Severity.HIGH,
-    meaning="A tenant's warehouse exists, but the identity that serves it has no grant there.",
-    remedy="Propose repair-registry. Until then the catalog answers it with 404.",
+    meaning=_("A tenant's warehouse exists, but the identity that serves it has no grant there."),
+    remedy=_("Propose repair-registry. Until then the catalog answers it with 404."),
 )
 def ungranted_warehouse(planes: Planes) -> Iterator[CheckResult | Unknown]:
     for registration in planes.registrations:
         subject = Subject.tenant(registration.row.workspace)
         if registration.warehouse and registration.grantees is None:
-            yield Unknown(subject, "catalog", "The catalog does not tell who holds grants.")
+            yield Unknown(subject, "catalog", _("The catalog does not tell who holds grants."))
         elif fault := registration.missing_grant:
             name = registration.row.warehouse_name
             yield CheckResult(
@@ -58,8 +59,8 @@ def ungranted_warehouse(planes: Planes) -> Iterator[CheckResult | Unknown]:
 @check(
     "unregistered-warehouse",
     Severity.MEDIUM,
-    meaning="The catalog has a warehouse that no tenant's registry row names.",
-    remedy="Propose adopt-table or drop-table for its tables, then retire-warehouse.",
+    meaning=_("The catalog has a warehouse that no tenant's registry row names."),
+    remedy=_("Propose adopt-table or drop-table for its tables, then retire-warehouse."),
 )
 def unregistered_warehouse(planes: Planes) -> Iterator[CheckResult]:
     warehouses = planes.warehouses  # First: a tenant's warehouse is made before its registry row.
@@ -68,7 +69,9 @@ def unregistered_warehouse(planes: Planes) -> Iterator[CheckResult]:
         if warehouse.id not in governed:
             yield CheckResult(
                 Subject(str(warehouse.id), warehouse.name),
-                f"No registry row names it. It holds the prefix {warehouse.key_prefix}.",
+                _("No registry row names it. It holds the prefix {prefix}.").format(
+                    prefix=warehouse.key_prefix
+                ),
                 index={"warehouse": None},
                 catalog={"warehouse": warehouse.name, "key_prefix": warehouse.key_prefix},
             )

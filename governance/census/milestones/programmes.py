@@ -26,11 +26,14 @@ from governance.models import (
 from governance.models.datasets import NATIVE
 from governance.ratchet.places import Ratchet
 from governance.vending.events import GRANTED
+from storage.messages import _
 
 LATELY = settings.KEEP_OBSERVATIONS
 # After this a repository has been renamed, retired, or has lost its ratchet.
 COUNTS_FOR = timedelta(days=30)
-NO_REPORT = f"No ratchet counts were uploaded in the last {COUNTS_FOR.days} days."
+NO_REPORT = _("No ratchet counts were uploaded in the last {days} days.").format(
+    days=COUNTS_FOR.days
+)
 
 
 class Figure(NamedTuple):
@@ -86,10 +89,10 @@ class Programme:
 
 
 BIRTHS = Programme(
-    "births", "Births", "Every object comes through the gate, with its tier and its provenance."
+    "births", "Births", _("Every object comes through the gate, with its tier and its provenance.")
 )
 UNIFICATION = Programme(
-    "unification", "Unification", "Every reader goes through the door, whatever its engine."
+    "unification", "Unification", _("Every reader goes through the door, whatever its engine.")
 )
 PROGRAMMES = (BIRTHS, UNIFICATION)
 
@@ -110,8 +113,8 @@ def ungoverned() -> DatasetQuerySet:
 
 @BIRTHS.milestone(
     "ratchet-in-place",
-    "Ratchet in place",
-    meaning="Repositories whose ratchets held when they last reported.",
+    _("Ratchet in place"),
+    meaning=_("Repositories whose ratchets held when they last reported."),
     unknown=NO_REPORT,
 )
 def ratchet_in_place() -> Figure | None:
@@ -121,8 +124,8 @@ def ratchet_in_place() -> Figure | None:
 
 @BIRTHS.milestone(
     "births-in-code",
-    "Births outside the gate, in code",
-    meaning="Places in the applications that create a dataset by themselves.",
+    _("Births outside the gate, in code"),
+    meaning=_("Places in the applications that create a dataset by themselves."),
     unknown=NO_REPORT,
 )
 def births_in_code() -> Figure | None:
@@ -131,8 +134,8 @@ def births_in_code() -> Figure | None:
 
 @BIRTHS.milestone(
     "births-in-database",
-    "Births outside the gate, in the database",
-    meaning="Live datasets that appeared after Carbon took over, and not through the gate.",
+    _("Births outside the gate, in the database"),
+    meaning=_("Live datasets that appeared after Carbon took over, and not through the gate."),
 )
 def births_in_database() -> Figure:
     return Figure(ungoverned().count())
@@ -140,9 +143,9 @@ def births_in_database() -> Figure:
 
 @BIRTHS.milestone(
     "tier-kept",
-    "Derived objects that kept their tier",
-    meaning="Of those whose recorded sources have a tier, the ones that have a tier too.",
-    unknown="No object records a source that has a tier.",
+    _("Derived objects that kept their tier"),
+    meaning=_("Of those whose recorded sources have a tier, the ones that have a tier too."),
+    unknown=_("No object records a source that has a tier."),
 )
 def tier_kept() -> Figure | None:
     known = {
@@ -158,9 +161,11 @@ def tier_kept() -> Figure | None:
 
 @BIRTHS.milestone(
     "provenance-in-dataset",
-    "Provenance in the dataset",
-    meaning="Of objects with provenance, those that hold it themselves, not only in a satellite.",
-    unknown="No object has provenance.",
+    _("Provenance in the dataset"),
+    meaning=_(
+        "Of objects with provenance, those that hold it themselves, not only in a satellite."
+    ),
+    unknown=_("No object has provenance."),
 )
 def provenance_in_dataset() -> Figure | None:
     own = [is_own for _, _, is_own in _recorded()]
@@ -169,9 +174,9 @@ def provenance_in_dataset() -> Figure | None:
 
 @BIRTHS.milestone(
     "with-provenance",
-    "Objects with provenance",
-    meaning="It is never filled in backwards, so this rises as old objects give way to new.",
-    unknown="There is no object.",
+    _("Objects with provenance"),
+    meaning=_("It is never filled in backwards, so this rises as old objects give way to new."),
+    unknown=_("There is no object."),
 )
 def with_provenance() -> Figure | None:
     return share(sum(1 for _ in _recorded()), Dataset.objects.live().count())
@@ -189,8 +194,8 @@ def _recorded() -> Iterator[tuple[str | None, Provenance, bool]]:
 
 @UNIFICATION.milestone(
     "one-door",
-    "One door",
-    meaning="Places in the applications that touch a dataset's rows by themselves.",
+    _("One door"),
+    meaning=_("Places in the applications that touch a dataset's rows by themselves."),
     unknown=NO_REPORT,
 )
 def one_door() -> Figure | None:
@@ -199,9 +204,9 @@ def one_door() -> Figure | None:
 
 @UNIFICATION.milestone(
     "reachable-by-rest",
-    "Tables reachable by Iceberg REST",
-    meaning="Natives, and mirrors that have caught up, that have a coordinate and a table.",
-    unknown="There is no table.",
+    _("Tables reachable by Iceberg REST"),
+    meaning=_("Natives, and mirrors that have caught up, that have a coordinate and a table."),
+    unknown=_("There is no table."),
 )
 def reachable_by_rest() -> Figure | None:
     tables = Dataset.objects.tables()
@@ -213,9 +218,11 @@ def reachable_by_rest() -> Figure | None:
 
 @UNIFICATION.milestone(
     "ports-through-door",
-    "Ports through the door",
-    meaning=f"Ports whose own traffic the door saw in the last {LATELY.days} days.",
-    unknown="There is no port, or the door does not record reads yet: it starts at P2.",
+    _("Ports through the door"),
+    meaning=_("Ports whose own traffic the door saw in the last {days} days.").format(
+        days=LATELY.days
+    ),
+    unknown=_("There is no port, or the door does not record reads yet: it starts at P2."),
 )
 def ports_through_door() -> Figure | None:
     if not Installation.current_phase().reached(Phase.P2):
@@ -228,9 +235,13 @@ def ports_through_door() -> Figure | None:
 
 @UNIFICATION.milestone(
     "sql-through-gateway",
-    "SQL through the gateway",
-    meaning=f"Tables that a query read through the gateway in the last {LATELY.days} days.",
-    unknown=f"The gateway has answered no query in the last {LATELY.days} days.",
+    _("SQL through the gateway"),
+    meaning=_("Tables that a query read through the gateway in the last {days} days.").format(
+        days=LATELY.days
+    ),
+    unknown=_("The gateway has answered no query in the last {days} days.").format(
+        days=LATELY.days
+    ),
 )
 def sql_through_gateway() -> Figure | None:
     if not _answered().exists():
@@ -242,12 +253,14 @@ def sql_through_gateway() -> Figure | None:
 
 @UNIFICATION.milestone(
     "engines-behind-door",
-    "Engines behind the door",
+    _("Engines behind the door"),
     meaning=(
-        f"Of the gateway's engines and all who were vended access in the last {LATELY.days} days, "
-        "and all who report a working bucket-wide key, those with no such key."
+        _(
+            "Of the gateway's engines and all who were vended access in the last {days} days, and "
+            "all who report a working bucket-wide key, those with no such key."
+        ).format(days=LATELY.days)
     ),
-    unknown="Nobody has been vended access lately, and no service reports a working key.",
+    unknown=_("Nobody has been vended access lately, and no service reports a working key."),
 )
 def engines_behind_door() -> Figure | None:
     events = AccessEvent.objects.filter(outcome=GRANTED, at__gt=timezone.now() - LATELY)

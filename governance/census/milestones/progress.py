@@ -12,6 +12,7 @@ from governance.access import audit
 from governance.access.privileges import require_operator
 from governance.census.milestones.programmes import PROGRAMMES, Figure, Milestone, Programme
 from governance.models import Measurement, Principal, RatchetReport
+from storage.messages import _
 
 # A trend has this many of the latest measurements, and the last of each of so many days.
 LATEST, DAYS = 10, 90
@@ -42,7 +43,7 @@ class Progress:
     def unknown_because(self) -> str | None:
         if self.figure:
             return None
-        return self.milestone.unknown_because if self.trend else "No census has run yet."
+        return self.milestone.unknown_because if self.trend else _("No census has run yet.")
 
 
 @transaction.atomic
@@ -57,7 +58,7 @@ def measure() -> Measurement:
 def report_ratchets(
     repository: str, *, holds: bool, files: int, counts: dict[str, int], actor: Principal
 ) -> RatchetReport:
-    require_operator(actor, "report ratchet counts")
+    require_operator(actor, _("report ratchet counts"))
     report = RatchetReport.objects.create(
         repository=repository, holds=holds, files=files, counts=counts, reporter=actor
     )

@@ -46,9 +46,10 @@ from governance.models import (
 from governance.refusals import Conflict, Invalid, WarehouseDrift
 from storage.catalog import LoadedTable, TableRef
 from storage.catalog.names import dotted
+from storage.messages import _
 
 # In the evidence, of a table with no dataset, and of a pair. Of any other table: its dataset's id.
-NOBODYS, EXPOSED = "nobody's", "to be exposed"
+NOBODYS, EXPOSED = "nobody's", _("to be exposed")
 
 
 @dataclass(frozen=True)
@@ -60,28 +61,33 @@ class Adoptee:
 
 
 class AdoptTable(OnTables, frozen=True):
-    """Makes unlinked or misplaced tables datasets of a tenant, moving them into its bounds."""
+    __doc__ = _(
+        "Makes unlinked or misplaced tables datasets of a tenant, moving them into its bounds."
+    )
 
     kind = "adopt-table"
 
     workspace: Slug
-    name: Annotated[Text | None, Field(description="For one table. By default, its own.")] = None
-    catalog: Annotated[Text | None, Field(description="By default, the tenant's.")] = None
-    schema_name: Annotated[Text | None, Field(description="By default, the catalog's.")] = None
+    name: Annotated[Text | None, Field(description=_("For one table. By default, its own."))] = None
+    catalog: Annotated[Text | None, Field(description=_("By default, the tenant's."))] = None
+    schema_name: Annotated[Text | None, Field(description=_("By default, the catalog's."))] = None
 
     def title(self) -> str:
         named = plural(len(self.tables), "table") if self.tables else None
-        return (
-            f"Adopt {self.name or named or f'the tables of {self.warehouse}'} into {self.workspace}"
+        return _("Adopt {name} into {workspace}").format(
+            name=self.name
+            or named
+            or _("the tables of {warehouse}").format(warehouse=self.warehouse),
+            workspace=self.workspace,
         )
 
     def validate_proposal(self) -> None:
         self.require_a_choice()
         adoptees = self.adoptees(TenantStorage.find(self.workspace))
         if not adoptees:
-            raise Invalid("No table there is left to adopt.", field="params.warehouse")
+            raise Invalid(_("No table there is left to adopt."), field="params.warehouse")
         if self.name and (len(adoptees) > 1 or adoptees[0].dataset_id):
-            raise Invalid("A name is for one table that has no dataset.", field="params.name")
+            raise Invalid(_("A name is for one table that has no dataset."), field="params.name")
         for each in adoptees:
             placement.check_name(each.name, "params.name")
 
@@ -97,10 +103,13 @@ class AdoptTable(OnTables, frozen=True):
                 other = (
                     owner and owner.workspace_id and Workspace.objects.get(id=owner.workspace_id)
                 )
-                whose = f"{owner.name} in {other}" if owner else "a new dataset"
-                raise Invalid(
-                    f"{dotted(table.ref)} is the table of {whose}.", field="params.tables"
+                whose = (
+                    _("{owner} in {other}").format(owner=owner.name, other=other)
+                    if owner
+                    else _("a new dataset")
                 )
+                why = _("{ref} is the table of {whose}.")
+                raise Invalid(why.format(ref=dotted(table.ref), whose=whose), field="params.tables")
         return adoptees
 
     def target_schema(self, tenant: TenantStorage) -> Schema:
@@ -117,35 +126,49 @@ class AdoptTable(OnTables, frozen=True):
         phase = Installation.current_phase()
         guards = [
             Guard.that(
-                "Phase P0",
+                _("Phase P0"),
                 not born or phase.reached(Phase.P0),
-                yes=f"The phase is {phase}.",
-                no="The index accepts iceberg only from P0. Enter it first.",
+                yes=_("The phase is {phase}.").format(phase=phase),
+                no=_("The index accepts iceberg only from P0. Enter it first."),
             ),
             _warehouse_guard(tenant),
             Guard.clear_of(
-                "The names are free",
+                _("The names are free"),
                 _taken([each.name for each in born], schema),
-                yes=f"{schema.catalog}.{schema} has none of them.",
-                no="Adopt these one at a time, each with another name",
+                yes=_("{catalog}.{schema} has none of them.").format(
+                    catalog=schema.catalog, schema=schema
+                ),
+                no=_("Adopt these one at a time, each with another name"),
             ),
         ]
         harms = list(_harms(tenant, born, exposed, latent))
         moving = sum(each.moves for each in adoptees)
         preview = Preview(
-            summary=f"{plural(len(born), 'native')} will be born in {self.workspace}, and "
-            f"{plural(moving, 'table')} moved into its bounds. Old bytes stay until a purge.",
+            summary=_(
+                "{natives} will be born in {workspace}, and {tables} moved into its bounds. Old "
+                "bytes stay until a purge."
+            ).format(
+                natives=plural(len(born), "native"),
+                workspace=self.workspace,
+                tables=plural(moving, "table"),
+            ),
             changes=[
                 *(change for each in adoptees for change in _changes(each, schema)),
-                *(Change(action="expose", subject=n, note=f"via {port}") for n, port in exposed),
+                *(
+                    Change(action="expose", subject=n, note=_("via {port}").format(port=port))
+                    for n, port in exposed
+                ),
             ],
             harms=harms,
             figures={"adopted": len(born), "moved": moving, "exposed": len(exposed)},
             recommendation="review" if exposed else "approve",
-            advice="Put those ports under the column first." if exposed else "",
+            advice=_("Put those ports under the column first.") if exposed else "",
             evidence={
                 **{e.table.location: str(e.dataset_id or NOBODYS) for e in adoptees},
-                **{f"{name} via {port}": EXPOSED for name, port in exposed},
+                **{
+                    _("{name} via {port}").format(name=name, port=port): EXPOSED
+                    for name, port in exposed
+                },
             },
         )
         return Plan(guards=guards, preview=preview)
@@ -170,14 +193,14 @@ class AdoptTable(OnTables, frozen=True):
             table = occupant_of(location)
             if not moved.exists() and table and _misplaced(table.ref, location, tenant):
                 if Binding.objects.filter(location=location).exists():
-                    raise Conflict("Another decision has adopted it.")
+                    raise Conflict(_("Another decision has adopted it."))
                 move_unlinked_table(table, warehouse_for_birth(tenant.workspace), decision)
             now = moved.values_list("moved_to", flat=True).first() or location
             with lock_location(now), transaction.atomic():
                 if _adopted_by(decision, now):
                     return
                 if (arrived := occupant_of(now)) is None or arrived.dropped or arrived.moved:
-                    raise Conflict("It has been dropped or moved since the approval.")
+                    raise Conflict(_("It has been dropped or moved since the approval."))
                 new = NewObject.within(
                     self.target_schema(tenant),
                     _name_shown(decision, location),
@@ -212,12 +235,14 @@ def _new_id(table_uuid: UUID) -> UUID:
 
 
 def _warehouse_guard(tenant: TenantStorage) -> Guard:
-    name = "The tenant's warehouse is sound"
+    name = _("The tenant's warehouse is sound")
     try:
         prefix = warehouse_for_birth(tenant.workspace).key_prefix
     except WarehouseDrift as drift:
         return Guard(name=name, passed=False, detail=drift.detail)
-    return Guard(name=name, passed=True, detail=f"What has to move goes to {prefix}.")
+    return Guard(
+        name=name, passed=True, detail=_("What has to move goes to {prefix}.").format(prefix=prefix)
+    )
 
 
 def _taken(names: list[str], schema: Schema) -> list[str]:
@@ -250,7 +275,7 @@ def _changes(adoptee: Adoptee, schema: Schema) -> Iterator[Change]:
             subject=adoptee.name,
             before=location,
             after=f"{schema.catalog}.{schema}",
-            note="It gets the default layout." if lacks_layout else "",
+            note=_("It gets the default layout.") if lacks_layout else "",
         )
 
 
@@ -258,21 +283,31 @@ def _harms(
     tenant: TenantStorage, born: list[Adoptee], exposed: list[tuple[str, str]], latent: int
 ) -> Iterator[str]:
     if born:
-        yield f"Whoever may read {tenant.workspace}'s rows can read these, whoever wrote them."
+        yield _("Whoever may read {workspace}'s rows can read these, whoever wrote them.").format(
+            workspace=tenant.workspace
+        )
     sources = {each.table.ref.warehouse_id for each in born} - {tenant.row.warehouse_id}
     for other in TenantWarehouse.objects.filter(warehouse_id__in=sources):
-        yield f"Some are taken from the warehouse of {other.workspace}."
+        yield _("Some are taken from the warehouse of {workspace}.").format(
+            workspace=other.workspace
+        )
     if exposed:
         yield (
-            f"{plural(len(exposed), 'pair')} will be exposed: a port under flags will route the "
-            "new native to PostgreSQL, and its reads will be refused."
+            _(
+                "{pairs} will be exposed: a port under flags will route the new native to "
+                "PostgreSQL, and its reads will be refused."
+            ).format(pairs=plural(len(exposed), "pair"))
         )
     if latent:
-        yield f"{plural(latent, 'pair')} will be latent: an outage of Iceberg will be an error."
+        yield _("{pairs} will be latent: an outage of Iceberg will be an error.").format(
+            pairs=plural(latent, "pair")
+        )
 
 
 class DisownTable(Undo, frozen=True):
-    """Takes back an adopt-table: its datasets are deleted, and their tables stay as nobody's."""
+    __doc__ = _(
+        "Takes back an adopt-table: its datasets are deleted, and their tables stay as nobody's."
+    )
 
     kind = "disown-table"
     takes_back = AdoptTable.kind
@@ -284,16 +319,18 @@ class DisownTable(Undo, frozen=True):
     def plan(self) -> Plan:
         datasets = _adopted_by(self.original())
         guard = Guard.clear_of(
-            "None has been written to",
+            _("None has been written to"),
             [each.name for each in datasets if each.transactions.count() > 1],
-            yes="Each table is as it was adopted.",
-            no="These hold the tenant's work now, so drop them as datasets instead",
+            yes=_("Each table is as it was adopted."),
+            no=_("These hold the tenant's work now, so drop them as datasets instead"),
         )
         preview = Preview(
-            summary=f"{plural(len(datasets), 'dataset')} will be deleted. No byte is, and a table "
-            "that was moved stays where it is.",
+            summary=_(
+                "{datasets} will be deleted. No byte is, and a table that was moved stays where it "
+                "is."
+            ).format(datasets=plural(len(datasets), "dataset")),
             changes=[Change.to(each, "disown", note=each.binding.location) for each in datasets],
-            harms=["Whoever reads them will get 404."] if datasets else [],
+            harms=[_("Whoever reads them will get 404.")] if datasets else [],
             evidence={each.handle: "adopted" for each in datasets},
         )
         return Plan(guards=[guard], preview=preview)

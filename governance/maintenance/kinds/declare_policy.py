@@ -21,6 +21,7 @@ from governance.maintenance.steps import Step, run_steps
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin
+from storage.messages import _, join
 
 AND = " and "
 
@@ -30,7 +31,7 @@ Edit = Callable[[LoadedTable], Json | None]
 
 
 class DeclarePolicy(OnTables, frozen=True):
-    """Declares a layout and a retention on tables that lack them: those named, or all."""
+    __doc__ = _("Declares a layout and a retention on tables that lack them: those named, or all.")
 
     kind = "declare-policy"
 
@@ -52,12 +53,15 @@ class DeclarePolicy(OnTables, frozen=True):
         return [policy for policy in undeclared(table) if policy in self.declared]
 
     def title(self) -> str:
-        where = plural(len(self.tables), "table") if self.tables else "the tables that lack it"
-        return f"Declare {AND.join(self.declared)} on {where}"
+        where = plural(len(self.tables), "table") if self.tables else _("the tables that lack it")
+        return _("Declare {declared} on {where}").format(
+            declared=AND.join(self.declared), where=where
+        )
 
     def validate_proposal(self) -> None:
         if not [table.uuid for table in self.chosen() if self.lacking(table)]:
-            raise Invalid("Every one of these tables declares it already.", field="params.tables")
+            why = _("Every one of these tables declares it already.")
+            raise Invalid(why, field="params.tables")
 
     def plan(self) -> Plan:
         owners, changes, evidence, with_history = TableOwners(), [], {}, 0
@@ -68,24 +72,34 @@ class DeclarePolicy(OnTables, frozen=True):
                 snapshots = len(table.metadata.get("snapshots") or ())
                 with_history += "retention" in lacking and snapshots > self.snapshots_kept
             elif self.tables:
-                changes.append(table_change("keep", table, owners, note="It declares its own."))
+                changes.append(table_change("keep", table, owners, note=_("It declares its own.")))
         guard = Guard.that(
-            "A row group fits in a file",
+            _("A row group fits in a file"),
             self.row_group_mib <= self.target_file_mib,
-            yes="It does.",
-            no=f"{self.row_group_mib} MiB is more than the target of {self.target_file_mib} MiB.",
+            yes=_("It does."),
+            no=_("{mib} MiB is more than the target of {target_file_mib} MiB.").format(
+                mib=self.row_group_mib, target_file_mib=self.target_file_mib
+            ),
         )
         words = {
-            "layout": f"files of {self.target_file_mib} MiB with row groups of "
-            f"{self.row_group_mib} MiB",
-            "retention": f"snapshots kept for {plural(self.snapshot_days, 'day')}, and always the "
-            f"last {self.snapshots_kept}",
+            "layout": _("files of {mib} MiB with row groups of {row_group_mib} MiB").format(
+                mib=self.target_file_mib, row_group_mib=self.row_group_mib
+            ),
+            "retention": _("snapshots kept for {days}, and always the last {kept}").format(
+                days=plural(self.snapshot_days, "day"), kept=self.snapshots_kept
+            ),
         }
-        harm = f"{plural(with_history, 'table')} can lose old snapshots when retention next runs."
+        harm = _("{tables} can lose old snapshots when retention next runs.").format(
+            tables=plural(with_history, "table")
+        )
         preview = Preview(
-            summary=f"{plural(len(evidence), 'table')} will declare "
-            f"{'; '.join(words[each] for each in self.declared)}. What a table declares already "
-            "stays, and no file is rewritten.",
+            summary=_(
+                "{tables} will declare {names}. What a table declares already stays, and no file "
+                "is rewritten."
+            ).format(
+                tables=plural(len(evidence), "table"),
+                names=join("; ", (words[each] for each in self.declared)),
+            ),
             changes=changes,
             harms=[harm] if with_history else [],
             figures={
@@ -110,7 +124,7 @@ class DeclarePolicy(OnTables, frozen=True):
 
 
 class WithdrawPolicy(Undo, frozen=True):
-    """Takes back a declare-policy, on the tables where nobody has changed it since."""
+    __doc__ = _("Takes back a declare-policy, on the tables where nobody has changed it since.")
 
     kind = "withdraw-policy"
     takes_back = DeclarePolicy.kind
@@ -124,11 +138,12 @@ class WithdrawPolicy(Undo, frozen=True):
                 changes.append(table_change("withdraw", table, owners, before=declared))
             else:
                 changes.append(
-                    table_change("keep", table, owners, note="It has been changed since.")
+                    table_change("keep", table, owners, note=_("It has been changed since."))
                 )
         preview = Preview(
-            summary=f"{plural(len(evidence), 'table')} will no longer declare it. Snapshots that "
-            "have expired do not come back.",
+            summary=_(
+                "{tables} will no longer declare it. Snapshots that have expired do not come back."
+            ).format(tables=plural(len(evidence), "table")),
             changes=changes,
             evidence=evidence,
         )

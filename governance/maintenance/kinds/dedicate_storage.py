@@ -12,6 +12,7 @@ from governance.maintenance.previews import count_by_kind, denied_changes, denie
 from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Dataset, Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid
+from storage.messages import _
 
 WORDS = {True: "on", False: "off"}
 
@@ -22,7 +23,9 @@ class SetDedication(OnTenant, ABC, frozen=True):
     def validate_proposal(self) -> None:
         if self.tenant().row.dedicated_storage == self.dedicated:
             raise Invalid(
-                f"Dedicated storage is already {WORDS[self.dedicated]} for {self.workspace}.",
+                _("Dedicated storage is already {words} for {workspace}.").format(
+                    words=WORDS[self.dedicated], workspace=self.workspace
+                ),
                 field="params.workspace",
             )
 
@@ -33,8 +36,10 @@ class SetDedication(OnTenant, ABC, frozen=True):
         harms = denied_harms(denied)
         if dropped:
             harms.append(
-                f"Of the dropped objects, {count_by_kind(dropped)} would be denied once restored, "
-                "until relocate-tenant is applied again."
+                _(
+                    "Of the dropped objects, {dropped} would be denied once restored, until "
+                    "relocate-tenant is applied again."
+                ).format(dropped=count_by_kind(dropped))
             )
         return Preview(
             summary=summary,
@@ -44,7 +49,10 @@ class SetDedication(OnTenant, ABC, frozen=True):
             ],
             harms=harms,
             figures={"denied": len(denied), "admitted": len(tenant.datasets) - len(denied)},
-            evidence={"Dedicated storage": before, "The registry's prefix": tenant.row.key_prefix},
+            evidence={
+                _("Dedicated storage"): before,
+                _("The registry's prefix"): tenant.row.key_prefix,
+            },
         )
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -55,23 +63,27 @@ class SetDedication(OnTenant, ABC, frozen=True):
 
 
 class DedicateStorage(SetDedication, frozen=True):
-    """Confines a tenant's credentials to its own prefix, once all of its bytes are there."""
+    __doc__ = _(
+        "Confines a tenant's credentials to its own prefix, once all of its bytes are there."
+    )
 
     kind = "dedicate-storage"
     dedicated = True
 
     def title(self) -> str:
-        return f"Dedicate storage to {self.workspace}"
+        return _("Dedicate storage to {workspace}").format(workspace=self.workspace)
 
     def plan(self) -> Plan:
         tenant = self.tenant()
         denied = tenant.outside(replace(tenant.bounds, dedicated=True))
         guards = [
-            none_denied(denied, remedy="Mend any drift, then propose relocate-tenant for"),
+            none_denied(denied, remedy=_("Mend any drift, then propose relocate-tenant for")),
             *tenant.registry_guards(),
             tenant.not_moving(),
         ]
-        summary = f"Credentials will be given only below {tenant.row.key_prefix}."
+        summary = _("Credentials will be given only below {prefix}.").format(
+            prefix=tenant.row.key_prefix
+        )
         return Plan(guards=guards, preview=self.preview(tenant, denied, summary))
 
     def inverse(self, decision: Decision) -> Kind:
@@ -79,23 +91,25 @@ class DedicateStorage(SetDedication, frozen=True):
 
 
 class ShareStorage(SetDedication, frozen=True):
-    """Turns dedicated storage off: the shared prefix is within the tenant's bounds again."""
+    __doc__ = _(
+        "Turns dedicated storage off: the shared prefix is within the tenant's bounds again."
+    )
 
     kind = "share-storage"
     dedicated = False
 
     def title(self) -> str:
-        return f"Let {self.workspace} use the shared warehouse"
+        return _("Let {workspace} use the shared warehouse").format(workspace=self.workspace)
 
     def plan(self) -> Plan:
         tenant = self.tenant()
         denied = tenant.newly_outside(replace(tenant.bounds, dedicated=False))
-        births = "stay in its own" if tenant.is_relocated else "go to the shared"
-        summary = (
-            f"Credentials can be given below {tenant.shared.key_prefix} too, still for one table "
-            f"at a time. No byte moves, and births {births} warehouse."
-        )
-        guard = none_denied(denied, remedy="Propose repair-registry first")
+        births = _("stay in its own") if tenant.is_relocated else _("go to the shared")
+        summary = _(
+            "Credentials can be given below {prefix} too, still for one table at a time. No byte "
+            "moves, and births {births} warehouse."
+        ).format(prefix=tenant.shared.key_prefix, births=births)
+        guard = none_denied(denied, remedy=_("Propose repair-registry first"))
         return Plan(guards=[guard], preview=self.preview(tenant, denied, summary))
 
     def inverse(self, decision: Decision) -> Kind:

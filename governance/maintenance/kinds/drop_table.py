@@ -19,62 +19,71 @@ from governance.models import Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
 from storage.catalog import DroppedTable, open_catalog_as_admin
 from storage.catalog.names import dotted
+from storage.messages import _
 from storage.objects import open_store
 from storage.tables.table import IcebergTable
 
 
 class DropTable(OnTables, frozen=True):
-    """Drops unlinked or misplaced tables softly: they can be restored for a week."""
+    __doc__ = _("Drops unlinked or misplaced tables softly: they can be restored for a week.")
 
     kind = "drop-table"
 
     def title(self) -> str:
         if self.tables:
-            return f"Drop {plural(len(self.tables), 'table')} with no dataset"
-        return f"Drop the tables of {self.warehouse} that have no dataset"
+            return _("Drop {tables} with no dataset").format(
+                tables=plural(len(self.tables), "table")
+            )
+        return _("Drop the tables of {warehouse} that have no dataset").format(
+            warehouse=self.warehouse
+        )
 
     def validate_proposal(self) -> None:
         self.require_a_choice()
         if not self.plan().preview.changes:
-            raise Invalid("No table there is without a dataset.", field="params.warehouse")
+            raise Invalid(_("No table there is without a dataset."), field="params.warehouse")
 
     def plan(self) -> Plan:
         catalog, tables, owners = open_catalog_as_admin(), list(self.chosen()), TableOwners()
         if not self.tables:
             tables = list(filter(owners.is_unlinked, tables))
         guard = Guard.clear_of(
-            "None is a dataset's",
+            _("None is a dataset's"),
             [table_name(t, owners) for t in tables if not owners.is_unlinked(t)],
-            yes="No dataset has any of them.",
-            no="These are dropped as datasets, by whoever manages them",
+            yes=_("No dataset has any of them."),
+            no=_("These are dropped as datasets, by whoever manages them"),
         )
         unprotected = Guard.clear_of(
-            "None is protected",
+            _("None is protected"),
             [dotted(t.ref) for t in tables if catalog.is_protected(t.ref, t.uuid)],
-            yes="The catalog protects none of them against deletion.",
-            no="The catalog protects these against deletion",
+            yes=_("The catalog protects none of them against deletion."),
+            no=_("The catalog protects these against deletion"),
         )
         rows = [IcebergTable(catalog, each).row_count for each in tables]
         days = Drop.KEPT_FOR.days
         preview = Preview(
-            summary=f"{plural(len(tables), 'table')} will be dropped, and can be restored for "
-            f"{days} days. Until then the warehouse cannot be retired.",
+            summary=_(
+                "{tables} will be dropped, and can be restored for {days} days. Until then the "
+                "warehouse cannot be retired."
+            ).format(tables=plural(len(tables), "table"), days=days),
             changes=[
                 Change(
                     action="drop",
                     subject=dotted(table.ref),
                     before=table.location,
-                    note="Rows: unknown." if count is None else f"Rows: {count:,}.",
+                    note=_("Rows: unknown.")
+                    if count is None
+                    else _("Rows: {count:,}.").format(count=count),
                 )
                 for table, count in zip(tables, rows, strict=True)
             ],
             harms=[
-                f"After {days} days the files are deleted for good.",
-                "Whoever uses these tables straight from the catalog loses them at once.",
+                _("After {days} days the files are deleted for good.").format(days=days),
+                _("Whoever uses these tables straight from the catalog loses them at once."),
             ],
             figures={"tables": len(tables)},
             recommendation="review",
-            advice="If in doubt, adopt them and look at their rows first.",
+            advice=_("If in doubt, adopt them and look at their rows first."),
             # A commit shows that somebody uses the table.
             evidence={each.location: each.metadata_location.rpartition("/")[2] for each in tables},
         )
@@ -95,16 +104,16 @@ def _drop(location: str, file: str, decision: Decision, actor: Principal) -> Non
         if table and table.dropped:
             return
         if table is None or table.moved or dataset_id_at(location):
-            raise Conflict("It has been adopted or moved since the approval.")
+            raise Conflict(_("It has been adopted or moved since the approval."))
         if not table.metadata_location.endswith(f"/{file}"):
-            raise Conflict("It has been written to since the approval.")
+            raise Conflict(_("It has been written to since the approval."))
         audit.record("dropped-table", decision, actor=actor, location=location)
         until = timezone.now() + Drop.KEPT_FOR
         open_catalog_as_admin().drop_table(table.ref, purge=False, until=until)
 
 
 class UndropTable(Undo, frozen=True):
-    """Takes back a drop-table, while its tables can still be restored."""
+    __doc__ = _("Takes back a drop-table, while its tables can still be restored.")
 
     kind = "undrop-table"
     takes_back = DropTable.kind
@@ -123,20 +132,22 @@ class UndropTable(Undo, frozen=True):
         store, tables = open_store(), self.dropped()
         guards = [
             Guard.that(
-                "There is something to restore",
+                _("There is something to restore"),
                 bool(tables),
-                yes="The drop has not expired.",
-                no="The drop has expired, or has been taken back already.",
+                yes=_("The drop has not expired."),
+                no=_("The drop has expired, or has been taken back already."),
             ),
             Guard.clear_of(
-                "The bytes are there",
+                _("The bytes are there"),
                 [each.location for each in tables if not store.exists(each.metadata_location)],
-                yes="Each table's metadata file was found.",
-                no="The bytes are gone from",
+                yes=_("Each table's metadata file was found."),
+                no=_("The bytes are gone from"),
             ),
         ]
         preview = Preview(
-            summary=f"{plural(len(tables), 'table')} will be live again, with no dataset.",
+            summary=_("{tables} will be live again, with no dataset.").format(
+                tables=plural(len(tables), "table")
+            ),
             changes=[
                 Change(action="restore", subject=t.ref.name, after=t.location) for t in tables
             ],

@@ -39,13 +39,16 @@ from governance.models import (
 )
 from governance.refusals import GuardFailed, Invalid, Stale
 from storage.catalog import Coverage
+from storage.messages import _
 from storage.objects import open_store
 
 GRACE_HOURS = 72
 
 
 class Purge(Kind, frozen=True):
-    """Moves orphans, unreferenced files or the bytes that relocations left to the quarantine."""
+    __doc__ = _(
+        "Moves orphans, unreferenced files or the bytes that relocations left to the quarantine."
+    )
 
     kind = "purge"
     long = True
@@ -53,30 +56,32 @@ class Purge(Kind, frozen=True):
     what: Literal["findings", "former-locations"] = "findings"
     findings: Annotated[
         list[UUID],
-        Field(max_length=2000, description="An id on each line. With none, all that are open."),
+        Field(max_length=2000, description=_("An id on each line. With none, all that are open.")),
     ] = []
     grace_hours: Annotated[
         int,
         Field(
             ge=0,
             le=24 * 366,
-            description="What is newer stays. Inside a live table it is never under 72 hours.",
+            description=_("What is newer stays. Inside a live table it is never under 72 hours."),
         ),
     ] = GRACE_HOURS
     quarantine_days: Annotated[
-        int, Field(ge=1, le=366, description="How long the quarantine cannot be emptied.")
+        int, Field(ge=1, le=366, description=_("How long the quarantine cannot be emptied."))
     ] = 7
 
     def title(self) -> str:
         if self.what == "former-locations":
-            return "Purge the bytes that relocations left"
+            return _("Purge the bytes that relocations left")
         if self.findings:
-            return f"Purge the objects of {plural(len(set(self.findings)), 'finding')}"
-        return "Purge all orphans and unreferenced files"
+            return _("Purge the objects of {findings}").format(
+                findings=plural(len(set(self.findings)), "finding")
+            )
+        return _("Purge all orphans and unreferenced files")
 
     def validate_proposal(self) -> None:
         if self.findings and self.what != "findings":
-            raise Invalid("Former locations have no findings to name.", field="params.findings")
+            raise Invalid(_("Former locations have no findings to name."), field="params.findings")
 
     def candidates(self, coverage: Coverage) -> list[Candidate]:
         """What lies where the catalog may have left a table out has to wait."""
@@ -98,24 +103,25 @@ class Purge(Kind, frozen=True):
         coverage = Planes().coverage
         candidates = self.candidates(coverage)
         if self.findings and len(candidates) < len(set(self.findings)):
-            raise Invalid(
-                "Each must be an open orphan-object or unreferenced-file.", field="params.findings"
-            )
+            why = _("Each must be an open orphan-object or unreferenced-file.")
+            raise Invalid(why, field="params.findings")
         going = [each for each in candidates if not each.wait]
         figures = {"objects": sum(p.objects for p in going), "bytes": sum(p.size for p in going)}
         something = Guard.that(
-            "There is something to purge",
+            _("There is something to purge"),
             bool(going),
-            yes="There is.",
-            no=f"All of it must wait. {candidates[0].wait}"
+            yes=_("There is."),
+            no=_("All of it must wait. {wait}").format(wait=candidates[0].wait)
             if candidates
-            else "Nothing is left to purge.",
+            else _("Nothing is left to purge."),
         )
         harms = list(self._harms(going))
         preview = Preview(
-            summary=f"Up to {_amount(figures)} will move to the quarantine. Each is checked again "
-            "first, and stays if it has changed or come into use. They can be restored until a "
-            f"further decision empties it, after {plural(self.quarantine_days, 'day')} at least.",
+            summary=_(
+                "Up to {figures} will move to the quarantine. Each is checked again first, and "
+                "stays if it has changed or come into use. They can be restored until a further "
+                "decision empties it, after {days} at least."
+            ).format(figures=_amount(figures), days=plural(self.quarantine_days, "day")),
             changes=[
                 Change(
                     action="keep" if each.wait else "quarantine",
@@ -128,7 +134,7 @@ class Purge(Kind, frozen=True):
             harms=harms,
             figures=figures,
             recommendation="review" if harms else "approve",
-            advice="Find out who wrote them, and who reads them." if harms else "",
+            advice=_("Find out who wrote them, and who reads them.") if harms else "",
             evidence={each.key: each.contents for each in going},
         )
         return Plan(guards=[*_all_was_seen(coverage), something], preview=preview)
@@ -151,11 +157,13 @@ class Purge(Kind, frozen=True):
         reasons = {each.reason for each in going}
         if self.grace_hours < GRACE_HOURS and reasons - {Reason.UNREFERENCED}:
             yield (
-                f"The grace period is cut from {GRACE_HOURS} hours to {self.grace_hours}. A "
-                "program that Carbon does not know of may still be at work on these."
+                _(
+                    "The grace period is cut from {hours} hours to {grace_hours}. A program that "
+                    "Carbon does not know of may still be at work on these."
+                ).format(hours=GRACE_HOURS, grace_hours=self.grace_hours)
             )
         if Reason.ORPHAN in reasons:
-            yield "Whoever reads an orphan straight from the bucket loses it at once."
+            yield _("Whoever reads an orphan straight from the bucket loses it at once.")
 
     @transaction.atomic
     def _choose(self, decision: Decision) -> None:
@@ -170,7 +178,8 @@ class Purge(Kind, frozen=True):
             grace, count = grace_for(each.reason, timedelta(hours=hours)), 0
             for batch in batches(each.members(planes, min(now - grace, decision.proposed_at))):
                 if (count := count + len(batch)) > each.objects:
-                    raise Stale(f"{each.key} holds more than was shown. Run a census.")
+                    why = _("{key} holds more than was shown. Run a census.")
+                    raise Stale(why.format(key=each.key))
                 PurgedObject.objects.bulk_create(
                     PurgedObject(
                         decision=decision,
@@ -187,7 +196,7 @@ class Purge(Kind, frozen=True):
 
 
 class RestorePurge(Undo, frozen=True):
-    """Puts a purge's objects back from the quarantine, and overwrites nothing."""
+    __doc__ = _("Puts a purge's objects back from the quarantine, and overwrites nothing.")
 
     kind = "restore-purge"
     takes_back = Purge.kind
@@ -197,14 +206,16 @@ class RestorePurge(Undo, frozen=True):
         held = quarantined().filter(decision=self.original())
         figures = totals(held)
         guard = Guard.that(
-            "There is something to restore",
+            _("There is something to restore"),
             bool(figures["objects"]),
-            yes="They are in the quarantine.",
-            no="Nothing of that purge is in the quarantine.",
+            yes=_("They are in the quarantine."),
+            no=_("Nothing of that purge is in the quarantine."),
         )
         preview = Preview(
-            summary=f"{_amount(figures)} will go back. One whose place has been taken since stays "
-            "in the quarantine.",
+            summary=_(
+                "{figures} will go back. One whose place has been taken since stays in the "
+                "quarantine."
+            ).format(figures=_amount(figures)),
             changes=_changes("restore", held),
             figures=figures,
             harmless=True,
@@ -217,20 +228,22 @@ class RestorePurge(Undo, frozen=True):
         total = held.count()
         for done, purged in enumerate(held.iterator()):
             progress.report(decision, done, total)
-            quarantine.put_back(purged, "The purge was undone.")
+            quarantine.put_back(purged, _("The purge was undone."))
         return totals(objects.filter(state=State.RESTORED)) | {"still_quarantined": held.count()}
 
 
 class EmptyQuarantine(Kind, frozen=True):
-    """Deletes for good the purged objects that have waited their time."""
+    __doc__ = _("Deletes for good the purged objects that have waited their time.")
 
     kind = "empty-quarantine"
     long = True
 
-    decision: Annotated[UUID | None, Field(description="A purge. With none, every purge.")] = None
+    decision: Annotated[UUID | None, Field(description=_("A purge. With none, every purge."))] = (
+        None
+    )
 
     def title(self) -> str:
-        return "Empty the quarantine" + (" of one purge" if self.decision else "")
+        return _("Empty the quarantine") + (_(" of one purge") if self.decision else "")
 
     def plan(self) -> Plan:
         coverage = Planes().coverage
@@ -240,21 +253,24 @@ class EmptyQuarantine(Kind, frozen=True):
         due = _covered(waited, coverage)
         figures, first = totals(due), held.aggregate(at=Min("kept_until"))["at"]
         guard = Guard.that(
-            "They have waited their time",
+            _("They have waited their time"),
             waited.exists(),
-            yes="Each has been kept for as long as its purge promised.",
-            no=f"They are kept until {first:%Y-%m-%d %H:%M} UTC." if first else "It is empty.",
+            yes=_("Each has been kept for as long as its purge promised."),
+            no=_("They are kept until {first:%Y-%m-%d %H:%M} UTC.").format(first=first)
+            if first
+            else _("It is empty."),
         )
         guards = [*_all_was_seen(coverage), guard]
         if guard.passed and not figures["objects"]:
-            name = "Their places are still listed"
+            name = _("Their places are still listed")
             guards.append(Guard(name=name, passed=False, detail=coverage.reason))
         purges = due.values_list("decision", flat=True).distinct()
         preview = Preview(
-            summary=f"{_amount(figures)} will be deleted. One that a table has come to need is "
-            "put back instead.",
+            summary=_(
+                "{figures} will be deleted. One that a table has come to need is put back instead."
+            ).format(figures=_amount(figures)),
             changes=_changes("delete", due),
-            harms=["This cannot be undone."],
+            harms=[_("This cannot be undone.")],
             figures=figures,
             evidence={str(purge): "due" for purge in purges},
         )
@@ -279,23 +295,25 @@ def _all_was_seen(coverage: Coverage) -> list[Guard]:
     census = Census.objects.measured().first()
     return [
         Guard.that(
-            "The last census is complete",
+            _("The last census is complete"),
             census is not None and census.read_every_plane,
-            yes="It read all three planes.",
-            no="What a census could not read may need these bytes. Run a complete one.",
+            yes=_("It read all three planes."),
+            no=_("What a census could not read may need these bytes. Run a complete one."),
         ),
         Guard.that(
-            "The catalog's listing is whole",
+            _("The catalog's listing is whole"),
             bool(coverage.key_prefixes),
-            yes="Nothing goes from a place where the catalog may have left a table out.",
+            yes=_("Nothing goes from a place where the catalog may have left a table out."),
             no=coverage.reason,
         ),
         Guard.that(
-            "No restore is unsettled",
+            _("No restore is unsettled"),
             not Restore.objects.unsettled().exists(),
-            yes="The database is not known to be older than the bucket.",
-            no="The database came from a backup, so what was written after it looks like litter. "
-            "Recover that, and then propose settle-restore.",
+            yes=_("The database is not known to be older than the bucket."),
+            no=_(
+                "The database came from a backup, so what was written after it looks like litter. "
+                "Recover that, and then propose settle-restore."
+            ),
         ),
     ]
 

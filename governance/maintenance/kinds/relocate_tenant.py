@@ -19,6 +19,7 @@ from governance.models import Dataset, Decision, Principal, RelocatedTenant, Sta
 from governance.refusals import GuardFailed
 from storage.catalog import Warehouse, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse
+from storage.messages import _
 from storage.objects import open_store
 
 
@@ -43,20 +44,25 @@ class MoveTenant(OnTenant, ABC, frozen=True):
         guards = [
             *self.guards(tenant),
             Guard.clear_of(
-                "The catalog has every table",
+                _("The catalog has every table"),
                 [each.name for each in _without_table(moving)],
-                yes="Each table that is to move was found.",
-                no="Restore the tables of these, or drop them",
+                yes=_("Each table that is to move was found."),
+                no=_("Restore the tables of these, or drop them"),
             ),
             tenant.not_moving(),
         ]
         preview = Preview(
-            summary=f"Moves {count_by_kind(moving)} to {prefix}, with whatever is born before it "
-            "starts. From then on births go there. Each is copied and verified while it is read "
-            "and written; writers wait only for its last step. The old bytes stay until a purge.",
+            summary=_(
+                "Moves {moving} to {prefix}, with whatever is born before it starts. From then on "
+                "births go there. Each is copied and verified while it is read and written; "
+                "writers wait only for its last step. The old bytes stay until a purge."
+            ).format(moving=count_by_kind(moving), prefix=prefix),
             changes=[
                 *(Change.to(one, "move", before=_location(one), after=prefix) for one in moving),
-                *(Change.to(one, "keep", note="Dropped, so it does not move.") for one in staying),
+                *(
+                    Change.to(one, "keep", note=_("Dropped, so it does not move."))
+                    for one in staying
+                ),
             ],
             harms=list(_harms(tenant, moving, to)),
             figures={
@@ -64,14 +70,14 @@ class MoveTenant(OnTenant, ABC, frozen=True):
                 for kind in Dataset.Kind.values
             },
             # Not the tables: a tenant at work would make every proposal stale.
-            evidence={"The destination": prefix},
+            evidence={_("The destination"): prefix},
         )
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         tenant = self.tenant()
         if (to := self.destination(tenant)) is None:
-            raise GuardFailed("The tenant's warehouse is gone. Propose repair-registry.")
+            raise GuardFailed(_("The tenant's warehouse is gone. Propose repair-registry."))
         with transaction.atomic():
             self.lock()
             self.redirect_births(tenant)
@@ -88,12 +94,12 @@ class MoveTenant(OnTenant, ABC, frozen=True):
 
 
 class RelocateTenant(MoveTenant, frozen=True):
-    """Moves a tenant's tables, volumes and views to its own warehouse, history and all."""
+    __doc__ = _("Moves a tenant's tables, volumes and views to its own warehouse, history and all.")
 
     kind = "relocate-tenant"
 
     def title(self) -> str:
-        return f"Relocate {self.workspace} to its own warehouse"
+        return _("Relocate {workspace} to its own warehouse").format(workspace=self.workspace)
 
     def destination(self, tenant: TenantStorage) -> Warehouse | None:
         return tenant.registration.warehouse
@@ -109,22 +115,22 @@ class RelocateTenant(MoveTenant, frozen=True):
 
 
 class ReturnTenant(MoveTenant, frozen=True):
-    """Moves a tenant's tables, volumes and views back to the shared warehouse."""
+    __doc__ = _("Moves a tenant's tables, volumes and views back to the shared warehouse.")
 
     kind = "return-tenant"
 
     def title(self) -> str:
-        return f"Return {self.workspace} to the shared warehouse"
+        return _("Return {workspace} to the shared warehouse").format(workspace=self.workspace)
 
     def destination(self, tenant: TenantStorage) -> Warehouse:
         return tenant.shared
 
     def guards(self, tenant: TenantStorage) -> list[Guard]:
         guard = Guard.that(
-            "Storage is not dedicated",
+            _("Storage is not dedicated"),
             not tenant.row.dedicated_storage,
-            yes="The shared prefix is within the tenant's bounds.",
-            no="Each table would be denied as it arrived. Propose share-storage first.",
+            yes=_("The shared prefix is within the tenant's bounds."),
+            no=_("Each table would be denied as it arrived. Propose share-storage first."),
         )
         return [guard]
 
@@ -162,13 +168,17 @@ def _without_table(datasets: list[Dataset]) -> list[Dataset]:
 def _harms(tenant: TenantStorage, moving: list[Dataset], to: Warehouse | None) -> Iterator[str]:
     if moving:
         yield (
-            "An engine that is writing to a table as it moves has its commit refused, and must "
-            "load the table and write again. Paths noted outside Carbon go out of date."
+            _(
+                "An engine that is writing to a table as it moves has its commit refused, and must "
+                "load the table and write again. Paths noted outside Carbon go out of date."
+            )
         )
     if any(each.kind == Dataset.Kind.VOLUME for each in moving):
         yield (
-            "What is written or deleted in a volume with a credential from before its move shows "
-            "up to a minute late."
+            _(
+                "What is written or deleted in a volume with a credential from before its move "
+                "shows up to a minute late."
+            )
         )
     staged = StagedTable.objects.filter(schema__catalog__workspace=tenant.workspace)
     if to:

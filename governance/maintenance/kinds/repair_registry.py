@@ -16,24 +16,23 @@ from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid
 from storage.catalog import Warehouse, open_catalog_as_admin
+from storage.messages import _
 
 REPAIRED = ("warehouse_id", "warehouse_name", "key_prefix")
 
 
 class RepairRegistry(OnTenant, frozen=True):
-    """Gives a tenant's registry row the catalog's prefix, and makes the missing grant."""
+    __doc__ = _("Gives a tenant's registry row the catalog's prefix, and makes the missing grant.")
 
     kind = "repair-registry"
 
     def title(self) -> str:
-        return f"Repair the registry of {self.workspace}"
+        return _("Repair the registry of {workspace}").format(workspace=self.workspace)
 
     def validate_proposal(self) -> None:
         if all(guard.passed for guard in self.tenant().registry_guards()):
-            raise Invalid(
-                f"The registry of {self.workspace} agrees with the catalog already.",
-                field="params.workspace",
-            )
+            why = _("The registry of {workspace} agrees with the catalog already.")
+            raise Invalid(why.format(workspace=self.workspace), field="params.workspace")
 
     def plan(self) -> Plan:
         tenant = self.tenant()
@@ -41,7 +40,7 @@ class RepairRegistry(OnTenant, frozen=True):
         warehouse = registration.warehouse or _replacement(tenant)
         prefix, changes = warehouse.key_prefix, []
         if registration.warehouse is None:
-            note = "The catalog has lost the tenant's warehouse. This one starts empty."
+            note = _("The catalog has lost the tenant's warehouse. This one starts empty.")
             changes.append(Change(action="create", subject=warehouse.name, after=prefix, note=note))
         if registration.prefix_drift:
             changes.append(
@@ -53,19 +52,26 @@ class RepairRegistry(OnTenant, frozen=True):
         after = replace(tenant.bounds, registry_prefix=prefix, catalog_prefix=prefix)
         denied = tenant.newly_outside(after)
         others = TenantWarehouse.objects.filter(warehouse_id=warehouse.id).exclude(id=row.id)
-        sharers = [f"the registry row of {other.workspace}" for other in others]
+        sharers = [
+            _("the registry row of {workspace}").format(workspace=other.workspace)
+            for other in others
+        ]
         guards = [
             Guard.clear_of(
-                "The warehouse is this tenant's alone",
-                ["the shared warehouse"] if warehouse == tenant.shared else sharers,
-                yes=f"Nobody else is registered for {warehouse.name}.",
-                no="Its bounds would take in the bytes of others, as it is also",
+                _("The warehouse is this tenant's alone"),
+                [_("the shared warehouse")] if warehouse == tenant.shared else sharers,
+                yes=_("Nobody else is registered for {warehouse}.").format(
+                    warehouse=warehouse.name
+                ),
+                no=_("Its bounds would take in the bytes of others, as it is also"),
             ),
-            none_denied(denied, remedy="Propose relocate-tenant first"),
+            none_denied(denied, remedy=_("Propose relocate-tenant first")),
         ]
         preview = Preview(
-            summary=f"The registry will say {prefix}, as the catalog does, and Carbon will hold a "
-            "grant there. No byte moves.",
+            summary=_(
+                "The registry will say {prefix}, as the catalog does, and Carbon will hold a grant "
+                "there. No byte moves."
+            ).format(prefix=prefix),
             changes=changes + denied_changes(denied),
             harms=denied_harms(denied),
             figures={"denied": len(denied)},
@@ -94,7 +100,7 @@ class RepairRegistry(OnTenant, frozen=True):
 
 
 class RestoreRegistry(Undo, frozen=True):
-    """Takes back a repair-registry: the old prefix returns, and its grant is revoked."""
+    __doc__ = _("Takes back a repair-registry: the old prefix returns, and its grant is revoked.")
 
     kind = "restore-registry"
     takes_back = RepairRegistry.kind
@@ -104,7 +110,7 @@ class RestoreRegistry(Undo, frozen=True):
 
     def validate_proposal(self) -> None:
         if not self.original().outcome:
-            raise Invalid("That repair changed nothing.", field="params.decision")
+            raise Invalid(_("That repair changed nothing."), field="params.decision")
 
     def lock(self) -> None:
         self.tenant().lock_births()
@@ -124,15 +130,15 @@ class RestoreRegistry(Undo, frozen=True):
         denied = [each for each in tenant.datasets if each in lost]
         harms = denied_harms(denied)
         if row.dedicated_storage or tenant.is_relocated:
-            harms.append("Births on Iceberg will be refused with warehouse-drift.")
+            harms.append(_("Births on Iceberg will be refused with warehouse-drift."))
         preview = Preview(
-            summary="The registry and the catalog will disagree again.",
+            summary=_("The registry and the catalog will disagree again."),
             changes=changes + denied_changes(denied),
             harms=harms,
             recommendation="review",
             evidence=_evidence(tenant),
         )
-        guards = [none_denied(denied, remedy="Propose return-tenant first"), tenant.not_moving()]
+        guards = [none_denied(denied, remedy=_("Propose return-tenant first")), tenant.not_moving()]
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -162,7 +168,7 @@ def _write(
 def _evidence(tenant: TenantStorage) -> dict[str, str]:
     warehouse = tenant.registration.warehouse
     return {
-        "The registry's prefix": tenant.row.key_prefix,
-        "The catalog's prefix": warehouse.key_prefix if warehouse else "absent",
-        "The grant": "missing" if tenant.registration.missing_grant else "not missing",
+        _("The registry's prefix"): tenant.row.key_prefix,
+        _("The catalog's prefix"): warehouse.key_prefix if warehouse else "absent",
+        _("The grant"): "missing" if tenant.registration.missing_grant else _("not missing"),
     }

@@ -52,11 +52,14 @@ from storage.catalog import (
 )
 from storage.catalog.files import check_table_file
 from storage.errors import BadRequest, CommitConflict, NoSuchTable, StorageError, Unavailable
+from storage.messages import _
 from storage.objects import open_store
 
 
 class ReregisterWarehouse(Kind, frozen=True):
-    """Registers a warehouse's tables in the other catalog, and has the first forget them."""
+    __doc__ = _(
+        "Registers a warehouse's tables in the other catalog, and has the first forget them."
+    )
 
     kind = "reregister-warehouse"
     long = True
@@ -66,7 +69,9 @@ class ReregisterWarehouse(Kind, frozen=True):
     ]
 
     def title(self) -> str:
-        return f"Re-register {Transfer.find(self.warehouse).warehouse.name} in the other catalog"
+        return _("Re-register {warehouse} in the other catalog").format(
+            warehouse=Transfer.find(self.warehouse).warehouse.name
+        )
 
     def plan(self) -> Plan:
         transfer = Transfer.find(self.warehouse)
@@ -75,24 +80,28 @@ class ReregisterWarehouse(Kind, frozen=True):
         dropped = list(transfer.source.dropped_tables(warehouse.id))
         guards = [
             Guard.clear_of(
-                "The other catalog has a warehouse for it",
+                _("The other catalog has a warehouse for it"),
                 transfer.why_no_counterpart(),
-                yes=f"It is {counterpart.name}." if counterpart else "One will be created.",
-                no="It needs one with the same key prefix, but",
+                yes=_("It is {counterpart}.").format(counterpart=counterpart.name)
+                if counterpart
+                else _("One will be created."),
+                no=_("It needs one with the same key prefix, but"),
             ),
             Guard.clear_of(
-                "Every table can be registered",
+                _("Every table can be registered"),
                 obstacles,
-                yes="Each lies wholly inside its own location, and nothing is in its way.",
-                no="Mend or drop",
+                yes=_("Each lies wholly inside its own location, and nothing is in its way."),
+                no=_("Mend or drop"),
             ),
-            no_move_under_way(self._moves(warehouse), yes="Nothing else is moving its tables."),
+            no_move_under_way(self._moves(warehouse), yes=_("Nothing else is moving its tables.")),
         ]
-        note = "Dropped, so it stays, and can be restored while Carbon knows both catalogs."
+        note = _("Dropped, so it stays, and can be restored while Carbon knows both catalogs.")
         preview = Preview(
-            summary=f"Registers {plural(len(changes), 'table')} in the other catalog, with "
-            "whatever is born before it starts. From then on births go there. No byte moves, and "
-            "a table's writers wait only for its own turn.",
+            summary=_(
+                "Registers {tables} in the other catalog, with whatever is born before it starts. "
+                "From then on births go there. No byte moves, and a table's writers wait only for "
+                "its own turn."
+            ).format(tables=plural(len(changes), "table")),
             changes=[
                 *([] if counterpart else [Change(action="create", subject=warehouse.name)]),
                 *changes,
@@ -127,7 +136,10 @@ class ReregisterWarehouse(Kind, frozen=True):
         applying = Decision.objects.filter(state=Decision.State.APPLYING)
         return [
             *(each.title for each in applying.filter(kind__in=(*MOVES, self.kind))),
-            *(f"the move of {each}" for each in Relocation.objects.filter(touching)),
+            *(
+                _("the move of {each}").format(each=each)
+                for each in Relocation.objects.filter(touching)
+            ),
         ]
 
 
@@ -144,15 +156,18 @@ class Transfer:
         catalogs = open_each_catalog()
         if len(catalogs) < 2:
             raise Invalid(
-                "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: "
-                "see docs/how-to/change-catalogs.md.",
+                _(
+                    "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: see "
+                    "docs/how-to/change-catalogs.md."
+                ),
                 field="params.warehouse",
             )
         for source, target in (catalogs[::-1], catalogs):
             for warehouse in source.warehouses():
                 if name in (warehouse.name, str(warehouse.id)):
                     return cls(warehouse, source, target)
-        raise Invalid(f"Neither catalog has a warehouse {name!r}.", field="params.warehouse")
+        why = _("Neither catalog has a warehouse {name!r}.")
+        raise Invalid(why.format(name=name), field="params.warehouse")
 
     @cached_property
     def counterpart(self) -> Warehouse | None:
@@ -163,14 +178,26 @@ class Transfer:
     def why_no_counterpart(self) -> list[str]:
         name, prefix = self.warehouse.name, self.warehouse.key_prefix
         if self.counterpart is None and not self.target.makes_warehouses:
-            return [f"it has none at {prefix}, and Carbon cannot create one there"]
+            return [
+                _("it has none at {prefix}, and Carbon cannot create one there").format(
+                    prefix=prefix
+                )
+            ]
         if self.counterpart is None:
             others = self.target.warehouses()
-            return [f"{w.name} is in the way" for w in others if names.clash(name, prefix, w)]
+            return [
+                _("{w} is in the way").format(w=w.name)
+                for w in others
+                if names.clash(name, prefix, w)
+            ]
         if self.counterpart.id == self.warehouse.id:
-            return ["both warehouses have one id"]
+            return [_("both warehouses have one id")]
         both_serve = _serves(self.warehouse) and _serves(self.counterpart)
-        return [f"{self.counterpart.name} is registered already"] if both_serve else []
+        return (
+            [_("{counterpart} is registered already").format(counterpart=self.counterpart.name)]
+            if both_serve
+            else []
+        )
 
     def examine_tables(self) -> tuple[list[Change], list[str]]:
         """What would be re-registered, and what could not be."""
@@ -190,7 +217,7 @@ class Transfer:
             holders = filter(None, (by_name.get(name), by_location.get(at)))
             try:
                 if any(each.uuid != table.uuid for each in holders):
-                    raise BadRequest("another table has its name or its location there")
+                    raise BadRequest(_("another table has its name or its location there"))
                 file, prefix = table.metadata_location, self.warehouse.key_prefix
                 check_table_file(table.metadata_text, file, at, prefix, store)
             except BadRequest as error:
@@ -251,13 +278,13 @@ class Handover:
         for _attempt in range(ATTEMPTS):
             table = self.source.load_table(listed.ref)
             if (table.uuid, table.location) != (listed.uuid, listed.location):
-                raise Conflict("Another table has taken its name in the catalog.")
+                raise Conflict(_("Another table has taken its name in the catalog."))
             with suppress(NoSuchTable):
                 if not _follows(table, self.target.load_table(there)):
-                    raise Conflict("The other catalog has a different table under its name.")
+                    raise Conflict(_("The other catalog has a different table under its name."))
             arrived = self.target.register_table(there, table.metadata_location, table.location)
             if _history(arrived) != _history(table):
-                raise Conflict("The other catalog did not keep all of its snapshots.")
+                raise Conflict(_("The other catalog did not keep all of its snapshots."))
             with suppress(CommitConflict):
                 return self.source.release_table(table)
         raise Conflict(KEEPS_CHANGING)
@@ -289,7 +316,7 @@ def _history(table: LoadedTable) -> set[int]:
 
 def _source_of(decision: Decision) -> str:
     """By id, since its name may by now be that of the new warehouse too."""
-    shown: str = decision.preview["evidence"]["The warehouse"]
+    shown: str = decision.preview["evidence"][_("The warehouse")]
     return shown.partition(" ")[0]
 
 
@@ -322,7 +349,9 @@ def _live(tables: list[Occupant]) -> list[Occupant]:
 
 def _harms(warehouse: Warehouse) -> Iterator[str]:
     yield (
-        "Whoever uses these tables straight from their catalog loses them, and must turn to the "
-        "other one afterwards. Grants there are not copied."
+        _(
+            "Whoever uses these tables straight from their catalog loses them, and must turn to "
+            "the other one afterwards. Grants there are not copied."
+        )
     )
     yield from staged_harms(StagedTable.objects.filter(warehouse_id=warehouse.id))

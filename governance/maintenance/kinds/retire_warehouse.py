@@ -21,43 +21,48 @@ from governance.models import (
 from governance.refusals import Invalid
 from storage.catalog import Warehouse, open_catalog_as_admin
 from storage.catalog.names import clash, dotted
+from storage.messages import _
 
 
 class RetireWarehouse(Kind, frozen=True):
-    """Removes an unregistered warehouse that holds no live or restorable table."""
+    __doc__ = _("Removes an unregistered warehouse that holds no live or restorable table.")
 
     kind = "retire-warehouse"
 
     warehouse: Annotated[Text, Field(description="Its name in the catalog.")]
 
     def title(self) -> str:
-        return f"Retire the warehouse {find_warehouse(self.warehouse).name}"
+        return _("Retire the warehouse {warehouse}").format(
+            warehouse=find_warehouse(self.warehouse).name
+        )
 
     def plan(self) -> Plan:
         warehouse = find_warehouse(self.warehouse)
         rows = TenantWarehouse.objects.filter(warehouse_id=warehouse.id)
         served = [str(row.workspace) for row in rows]
         if warehouse.id == Installation.get().shared_warehouse_id:
-            served = ["every tenant that is not dedicated"]
+            served = [_("every tenant that is not dedicated")]
         guards = [
             Guard.clear_of(
-                "It is unregistered",
+                _("It is unregistered"),
                 served,
-                yes="It is not the shared warehouse, and no registry row names it.",
-                no="It serves",
+                yes=_("It is not the shared warehouse, and no registry row names it."),
+                no=_("It serves"),
             ),
             Guard.clear_of(
-                "It holds no live or restorable table",
+                _("It holds no live or restorable table"),
                 _held(warehouse),
-                yes="It is empty.",
-                no="Adopt its tables, or drop them and wait until the drops expire",
+                yes=_("It is empty."),
+                no=_("Adopt its tables, or drop them and wait until the drops expire"),
             ),
         ]
         preview = Preview(
-            summary="The catalog will forget the warehouse and its grants. No byte is deleted: "
-            f"what lies below {warehouse.key_prefix} stays until a purge.",
+            summary=_(
+                "The catalog will forget the warehouse and its grants. No byte is deleted: what "
+                "lies below {prefix} stays until a purge."
+            ).format(prefix=warehouse.key_prefix),
             changes=[Change(action="retire", subject=warehouse.name, before=warehouse.key_prefix)],
-            harms=["Whoever creates tables there, straight in the catalog, no longer can."],
+            harms=[_("Whoever creates tables there, straight in the catalog, no longer can.")],
             evidence=warehouse_evidence(warehouse),
         )
         return Plan(guards=guards, preview=preview)
@@ -85,31 +90,34 @@ def _held(warehouse: Warehouse) -> list[str]:
     for binding in bindings.exclude(dataset__status=Dataset.Status.DELETED):
         held[binding.location] = binding.dataset.name
     arriving = Relocation.objects.filter(target_warehouse_id=warehouse.id)
-    return [*sorted(held.values()), *(f"{each} (arriving)" for each in arriving)]
+    return [
+        *sorted(held.values()),
+        *(_("{each} (arriving)").format(each=each) for each in arriving),
+    ]
 
 
 class RestoreWarehouse(Undo, frozen=True):
-    """Takes back a retire-warehouse: the same name, prefix and grants, under a new id."""
+    __doc__ = _("Takes back a retire-warehouse: the same name, prefix and grants, under a new id.")
 
     kind = "restore-warehouse"
     takes_back = RetireWarehouse.kind
 
     def validate_proposal(self) -> None:
         if not self.original().outcome:
-            raise Invalid("That decision retired nothing.", field="params.decision")
+            raise Invalid(_("That decision retired nothing."), field="params.decision")
 
     def plan(self) -> Plan:
         was = self.original().outcome
         name, prefix = was["name"], was["key_prefix"]
         others = open_catalog_as_admin().warehouses()
         guard = Guard.clear_of(
-            "Its name and prefix are free",
+            _("Its name and prefix are free"),
             [other.name for other in others if clash(name, prefix, other)],
-            yes="No warehouse has taken them.",
-            no="They are taken by",
+            yes=_("No warehouse has taken them."),
+            no=_("They are taken by"),
         )
         preview = Preview(
-            summary="The warehouse will be in the catalog again, empty and unregistered.",
+            summary=_("The warehouse will be in the catalog again, empty and unregistered."),
             changes=[
                 Change(action="create", subject=name, after=prefix),
                 *(Change(action="grant", subject=name, after=each) for each in was["grantees"]),
