@@ -15,7 +15,7 @@ from governance.census.counters import BATCH_SIZE, ObjectCounts, StrayObjects, b
 from governance.census.planes import KeyRange, Planes
 from governance.census.table_files import FileRole, LostFiles, TableFiles
 from governance.datasets.locations import DATASET, DROPPED, VIEW, Claim
-from storage.errors import BadRequest, CommitConflict, NoSuchObject, StorageError
+from storage.errors import BadRequest, CommitConflict, StorageError
 from storage.messages import _
 from storage.objects import StoredObject, open_store
 from storage.tables.data_files import TARGET_FILE
@@ -48,9 +48,7 @@ class ScannedTable:
     def unreferenced_error(self) -> StorageError | None:
         """Why the unreferenced files are not known: a lost manifest may have named them."""
         if self.files and self.files.lost and self.unreferenced.members:
-            return self.error or NoSuchObject(
-                _("There is no object at {lost}").format(lost=self.files.lost[0])
-            )
+            return self.error or self.files.lost_error()
         return self.error
 
     @property
@@ -209,26 +207,17 @@ class _Scanner:
             folder = claim.location.removeprefix(self._root)
             if folder == claim.location:
                 if not self._keys.after:
-                    self._skip(
-                        claim,
-                        _("The table at {location} lies in another bucket.").format(
-                            location=claim.location
-                        ),
-                    )
+                    self._skip(claim, _("The table at {location} lies in another bucket."))
             elif self._keys.holds(folder):
                 if self._owner(folder) is not claim:
-                    self._skip(
-                        claim,
-                        _("The table at {location} overlaps another table.").format(
-                            location=claim.location
-                        ),
-                    )
+                    self._skip(claim, _("The table at {location} overlaps another table."))
                 else:
                     self._tables[claim.location] = table = ScannedTable(claim)
                     table.read_metadata(self._planes)
 
     def _skip(self, claim: Claim, why: str) -> None:
-        self._scan.tables.append(ScannedTable(claim, error=BadRequest(why)))
+        error = BadRequest(why.format(location=claim.location))
+        self._scan.tables.append(ScannedTable(claim, error=error))
 
     def _finish_tables(self) -> None:
         stopped_at = self._scan.stopped_at
@@ -310,11 +299,8 @@ class _Scanner:
     def _prefix_of(self, key: str) -> str:
         """Warehouses never overlap, so only the last that sorts before the key can hold it."""
         at = bisect_right(self._prefixes, key)
-        return (
-            self._prefixes[at - 1]
-            if at and key.startswith(self._prefixes[at - 1])
-            else NO_WAREHOUSE
-        )
+        prefix = self._prefixes[at - 1] if at else NO_WAREHOUSE
+        return prefix if key.startswith(prefix) else NO_WAREHOUSE
 
 
 def _looks_like_metadata(key: str) -> bool:

@@ -7,8 +7,8 @@ from uuid import UUID
 
 from governance.census.planes import Planes
 from governance.datasets.locations import Claim
+from governance.i18n import Translatable
 from governance.models import CensusPart, Dataset, Severity, Workspace
-from storage.catalog import LoadedTable
 from storage.errors import StorageError
 from storage.messages import _
 
@@ -21,7 +21,7 @@ class Subject:
     """What a finding is about. Its `key` identifies it from one census to the next."""
 
     key: str
-    name: str
+    name: Translatable
     workspace_id: UUID | None = None
     dataset_id: UUID | None = None
 
@@ -43,7 +43,7 @@ class CheckResult:
     """A fault, with what each plane says. `index` is the database, and none holds row values."""
 
     subject: Subject
-    summary: str
+    summary: Translatable
     index: Facts = field(default_factory=dict)
     catalog: Facts = field(default_factory=dict)
     bucket: Facts = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Unknown:
 
     subject: Subject | None
     plane: str
-    reason: str
+    reason: Translatable
 
     @property
     def summary(self) -> str:
@@ -99,14 +99,14 @@ class Check:
     meaning: str
     remedy: str
     function: CheckFunction
-    # The parts of a census that run it, each on its own share of the planes.
+    # The parts of a census that run it, each on its own share. With none, `Scope.ESTATE` does.
     scopes: tuple[Scope, ...]
-    # It cannot tell about a table that moves while the census runs.
-    reads_tables: bool
+    # It cannot tell about a table that moves while the census runs. Any scope implies it.
+    reads_tables: bool = False
     # Without this, `carbon survey` runs it too.
-    needs_database: bool
+    needs_database: bool = True
     # It cannot be right while an attached estate's mapping is wrong.
-    needs_mapping: bool
+    needs_mapping: bool = True
 
     def run(self, planes: Planes) -> CheckReport:
         report = CheckReport([], [])
@@ -125,25 +125,16 @@ REGISTERED: list[Check] = []
 
 
 def check(
-    kind: str,
-    severity: Severity,
-    *scopes: Scope,
-    meaning: str,
-    remedy: str,
-    reads_tables: bool = False,
-    needs_database: bool = True,
-    needs_mapping: bool = True,
+    kind: str, severity: Severity, *scopes: Scope, meaning: str, remedy: str, **options: bool
 ) -> Callable[[CheckFunction], Check]:
-    """Registers a function that yields the findings of one kind.
+    """Registers a function that yields the findings of one kind. `Check` has the options.
 
     With no scope it runs once a census. With `Scope.TABLES` it runs on each batch of datasets and
     tables, and with `Scope.PREFIX` on each range of the bucket's keys.
     """
 
     def register(function: CheckFunction) -> Check:
-        traits = (reads_tables or bool(scopes), needs_database, needs_mapping)
-        where = scopes or (Scope.ESTATE,)
-        REGISTERED.append(Check(kind, severity, meaning, remedy, function, where, *traits))
+        REGISTERED.append(Check(kind, severity, meaning, remedy, function, scopes, **options))
         return REGISTERED[-1]
 
     return register
@@ -159,20 +150,6 @@ def each_dataset(
                 yield result
         except StorageError as error:
             yield Unknown.because(error, Subject.dataset(dataset))
-
-
-def each_table(
-    planes: Planes,
-    examine: Callable[[Claim, LoadedTable], CheckResult | None],
-    claims: Iterable[Claim],
-) -> Iterator[CheckResult | Unknown]:
-    """Skips those that are no longer live: their claims were read earlier."""
-    for claim in claims:
-        try:
-            if (table := planes.load(claim)) and (result := examine(claim, table)):
-                yield result
-        except StorageError as error:
-            yield Unknown.because(error, Subject.table(claim, planes))
 
 
 def table_facts(claim: Claim) -> Facts:

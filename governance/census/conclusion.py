@@ -51,7 +51,7 @@ def conclude(census: Census) -> None:
         prefixes.update(part.prefixes)
     moved = list(_moved_during(census))
     for check in CHECKS.values():
-        if check.reads_tables:
+        if check.reads_tables or check.scopes:
             reports[check.kind].unknowns.extend(moved)
 
     with transaction.atomic():

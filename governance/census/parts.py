@@ -23,9 +23,10 @@ from governance.census.planes import KeyRange, Planes, Share, end_of, probe_stor
 from governance.datasets.locations import DROPPED, Claim
 from governance.estate.attach.bindings import discover
 from governance.estate.attachment import current_mode
+from governance.i18n import Translatable, as_json
 from governance.models import Census, CensusPart, Dataset, Usage
 from storage.errors import StorageError
-from storage.messages import _
+from storage.messages import _, join
 
 TABLES_IN_A_PART = 24
 TABLES_IN_A_RANGE = 100
@@ -42,7 +43,7 @@ class PartResult:
     # None from a part that had a range of keys to list, and could not.
     counts: list[tuple[PrefixAndTenant, ObjectCounts]] | None = field(default_factory=list)
     prefixes: list[str] = field(default_factory=list)
-    outages: dict[str, str] = field(default_factory=dict)
+    outages: dict[str, Translatable] = field(default_factory=dict)
 
 
 _SHARE: TypeAdapter[Share | None] = TypeAdapter(Share | None)
@@ -56,7 +57,7 @@ def plan(census: Census) -> None:
     if current_mode():  # The owner's application goes on making tables.
         try:
             if faults := discover().verification.faults:
-                planes.outages[MAPPING] = " ".join(each.says for each in faults)
+                planes.outages[MAPPING] = join(" ", (each.says for each in faults))
         except StorageError as error:  # A table that was not looked for is not missing.
             planes.outages["catalog"] = str(error)
     with suppress(StorageError):  # Each check that needs the claims will meet this error again.
@@ -76,7 +77,7 @@ def plan(census: Census) -> None:
 def run(part: CensusPart) -> None:
     """The caller holds the part's lock."""
     census, share = part.census, _SHARE.validate_python(part.share or None)
-    checks = [check for check in CHECKS.values() if part.scope in check.scopes]
+    checks = [check for check in CHECKS.values() if part.scope in (check.scopes or [Scope.ESTATE])]
     if part.attempts >= MAX_ATTEMPTS:
         _record(part, _given_up(part, checks))
         return
@@ -148,13 +149,10 @@ def _part(census: Census, scope: Scope, share: Share | None) -> CensusPart:
 
 
 def _step_name(part: CensusPart, share: Share | None) -> str:
-    if share and share.keys:
-        return (
-            _("the bucket after {after}").format(after=share.keys.after)
-            if share.keys.after
-            else _("the bucket")
-        )
-    return "tables" if part.scope == Scope.TABLES else _("the estate")
+    if share and share.keys and (after := share.keys.after):
+        return _("the bucket after {after}").format(after=after)
+    names = {Scope.PREFIX: _("the bucket"), Scope.TABLES: _("tables")}
+    return names.get(Scope(part.scope), _("the estate"))
 
 
 def _read_manifests(claims: list[Claim], planes: Planes) -> None:
@@ -165,10 +163,8 @@ def _read_manifests(claims: list[Claim], planes: Planes) -> None:
 
 
 def _given_up(part: CensusPart, checks: list[Check]) -> PartResult:
-    unknown = Unknown(
-        None, "worker", _("A worker died each time that it took up part {part}.").format(part=part)
-    )
-    reports = {check.kind: CheckReport([], [unknown]) for check in checks}
+    why = _("A worker died each time that it took up part {part}.").format(part=part)
+    reports = {check.kind: CheckReport([], [Unknown(None, "worker", why)]) for check in checks}
     return PartResult(reports, None if part.scope == Scope.PREFIX else [])
 
 
@@ -177,7 +173,7 @@ def _record(part: CensusPart, result: PartResult) -> bool:
     """False if another worker was first, which had lost its lock and kept running."""
     census = Census.objects.select_for_update().get(id=part.census_id)
     undone = CensusPart.objects.filter(id=part.id, result__isnull=True)
-    if not undone.update(result=_RESULT.dump_python(result, mode="json")):
+    if not undone.update(result=as_json(_RESULT.dump_python(result))):
         return False
     census.outages = result.outages | census.outages
     census.steps_done += 1

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from governance.census.check import CheckResult
 from governance.census.planes import Planes
 from governance.estate import rows
+from governance.i18n import as_json
 from governance.models import Dataset, RowCheck
 
 # A data file that is overwritten in place moves no pointer, so nothing is trusted for ever.
@@ -35,7 +36,7 @@ def cached(kind: str, planes: Planes, examine: Examine, *, with_table: bool = Tr
             return _RESULT.validate_python(known.sighting)
         result = examine(dataset)
         row = RowCheck(dataset=dataset, kind=kind, basis=basis, checked_at=planes.now)
-        row.sighting = _RESULT.dump_python(result, mode="json")
+        row.sighting = as_json(_RESULT.dump_python(result))
         RowCheck.objects.bulk_create(
             [row],
             update_conflicts=True,

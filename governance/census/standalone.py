@@ -14,11 +14,10 @@ from governance.census.checks import CHECKS, bucket
 from governance.census.conclusion import bucket_residency, distinct_unknowns
 from governance.census.manifest_cache import ManifestCache, TemporaryCache
 from governance.census.planes import Planes
-from governance.models import Census, Severity, Usage
+from governance.models import Census, Usage
 from storage.catalog.config import REST
 from storage.catalog.names import dotted
 from storage.errors import StorageError
-from storage.messages import _
 
 LISTED = ("level", "name", "total_objects", "total_bytes")
 # Of several tables, these are known only if every table is.
@@ -46,14 +45,10 @@ class StandalonePlanes(Planes):
 def take_census() -> dict[str, Any]:
     """As JSON would hold it. A count or a figure that is not known is None."""
     not_checked = {
-        kind: _("It needs Carbon's index.")
-        for kind, check in CHECKS.items()
-        if check.needs_database
+        kind: "It needs Carbon's index." for kind in CHECKS if CHECKS[kind].needs_database
     }
     if any(upstream and upstream.kind == REST for upstream in settings.CATALOGS):
-        not_checked[bucket.unrecoverable_drop.kind] = _(
-            "This catalog does not list dropped tables."
-        )
+        not_checked[bucket.unrecoverable_drop.kind] = "This catalog does not list dropped tables."
     with closing(TemporaryCache()) as manifests:
         planes = StandalonePlanes(manifests)
         reports = {kind: _run(CHECKS[kind], planes) for kind in CHECKS if kind not in not_checked}
@@ -80,8 +75,6 @@ def _run(check: Check, planes: Planes) -> CheckReport:
 
 
 def _findings(reports: dict[str, CheckReport]) -> list[dict[str, Any]]:
-    """The worst first."""
-    kinds = sorted(reports, key=lambda kind: Severity.worst_first(CHECKS[kind].severity))
     return [
         {
             "kind": kind,
@@ -90,8 +83,8 @@ def _findings(reports: dict[str, CheckReport]) -> list[dict[str, Any]]:
             "summary": result.summary,
             "evidence": {"catalog": result.catalog, "bucket": result.bucket},
         }
-        for kind in kinds
-        for result in reports[kind].results
+        for kind, report in reports.items()
+        for result in report.results
     ]
 
 

@@ -76,6 +76,9 @@ class TableFiles:
         with closing(self.in_order()) as files:
             return {location for location, _role in files if location in asked}
 
+    def lost_error(self) -> NoSuchObject:
+        return NoSuchObject(_("There is no object at {location}").format(location=self.lost[0]))
+
     def _follow_snapshots(self, document: Json, current_only: bool) -> None:
         try:
             followed = [each for each in snapshots(document) if each.current or not current_only]
@@ -137,7 +140,7 @@ def reachable(table: AnyTable) -> set[str]:
     """From any snapshot, the metadata log or the statistics. Raises unless all could be read."""
     files = TableFiles.of(table)
     if files.lost:
-        raise NoSuchObject(_("There is no object at {lost}").format(lost=files.lost[0]))
+        raise files.lost_error()
     return {location for location, _role in files.in_order()}
 
 

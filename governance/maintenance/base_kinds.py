@@ -42,8 +42,8 @@ class OnTables(Kind, ABC, frozen=True):
                 absent -= names
                 yield table
         if absent:
-            why = _("The catalog has no live table {absent}.")
-            raise Invalid(why.format(absent=some_of(sorted(absent))), field="params.tables")
+            why = _("The catalog has no live table {names}.")
+            raise Invalid(why.format(names=some_of(sorted(absent))), field="params.tables")
 
     def require_a_choice(self) -> None:
         if not (self.tables or self.warehouse):
@@ -65,7 +65,7 @@ class Undo(Kind, ABC, frozen=True):
 
     takes_back: ClassVar[str]
 
-    decision: Annotated[UUID, Field(description="Start from that decision's Undo button.")]
+    decision: Annotated[UUID, Field(description=_("Start from that decision's Undo button."))]
 
     def original(self) -> Decision:
         """One that failed may have done a part of its work."""
@@ -73,8 +73,8 @@ class Undo(Kind, ABC, frozen=True):
         decisions = Decision.objects.filter(kind=self.takes_back, state__in=ended)
         if found := decisions.filter(id=self.decision).first():
             return found
-        why = _("That is no {back} that was applied.")
-        raise Invalid(why.format(back=self.takes_back), field="params.decision")
+        why = _("That is no {kind} that was applied.")
+        raise Invalid(why.format(kind=self.takes_back), field="params.decision")
 
     def title(self) -> str:
         return _("Undo: {title}").format(title=self.original().title)

@@ -19,9 +19,7 @@ def count_by_kind(datasets: list[Dataset]) -> str:
 
 
 def objects_and_bytes(objects: int, size: int) -> str:
-    return _("{objects} of {size}").format(
-        objects=plural(objects, "object"), size=plural(size, "byte")
-    )
+    return _("{n} of {size}").format(n=plural(objects, "object"), size=plural(size, "byte"))
 
 
 def table_name(table: LoadedTable, owners: TableOwners) -> str:
@@ -36,11 +34,8 @@ def table_change(action: str, table: LoadedTable, owners: TableOwners, **how: st
 
 
 def warehouse_evidence(warehouse: Warehouse) -> dict[str, str]:
-    return {
-        _("The warehouse"): _("{id} at {prefix}").format(
-            id=warehouse.id, prefix=warehouse.key_prefix
-        )
-    }
+    place = _("{id} at {prefix}").format(id=warehouse.id, prefix=warehouse.key_prefix)
+    return {_("The warehouse"): place}
 
 
 def none_denied(denied: list[Dataset], *, remedy: str) -> Guard:
@@ -48,9 +43,7 @@ def none_denied(denied: list[Dataset], *, remedy: str) -> Guard:
         _("Nothing would be denied"),
         [each.name for each in denied],
         yes=_("No table or volume would be put outside the tenant's bounds."),
-        no=_("{denied} would be denied. {remedy}").format(
-            denied=count_by_kind(denied), remedy=remedy
-        ),
+        no=_("{what} would be denied. {remedy}").format(what=count_by_kind(denied), remedy=remedy),
     )
 
 
@@ -59,21 +52,13 @@ def denied_changes(denied: list[Dataset]) -> list[Change]:
 
 
 def denied_harms(denied: list[Dataset]) -> list[str]:
-    return (
-        [_("No credential would be given for {denied}.").format(denied=count_by_kind(denied))]
-        if denied
-        else []
-    )
+    harm = _("No credential would be given for {what}.").format(what=count_by_kind(denied))
+    return [harm] if denied else []
 
 
 def staged_harms(staged: QuerySet[StagedTable]) -> list[str]:
-    if count := staged.count():
-        return [
-            _("{tables} cannot be committed, and must be created again.").format(
-                tables=plural(count, "staged table")
-            )
-        ]
-    return []
+    harm = _("{tables} cannot be committed, and must be created again.")
+    return [harm.format(tables=plural(count, "staged table"))] if (count := staged.count()) else []
 
 
 def no_move_under_way(moves: list[str], *, yes: str) -> Guard:

@@ -68,7 +68,7 @@ class Candidate:
         if table.get("damaged"):
             wait = _("Its table is damaged, so what the table needs is not known.")
         elif only:
-            wait = _wait(only.modified_at, grace_for(finding.kind, grace), "Written")
+            wait = _wait(only.modified_at, grace_for(finding.kind, grace), _("Written"))
         location, count = table.get("location", ""), facts.get("objects", 1)
         return cls(finding.kind, finding.key, count, facts["size"], location, only, wait)
 
@@ -77,7 +77,7 @@ class Candidate:
         objects = size = 0
         for stored in open_store().list(former.location):
             objects, size = objects + 1, size + stored.size
-        wait = _wait(former.left_at, grace, "Left")
+        wait = _wait(former.left_at, grace, _("Left"))
         if is_loadable or former.copied_through:
             wait = _("It has only just moved, and may still be in use at its old place.")
         return cls(Reason.FORMER, f"{former.location}/*", objects, size, wait=wait)
@@ -147,8 +147,8 @@ def former_locations(formers: Iterable[FormerLocation], grace: timedelta) -> lis
 def _wait(since: datetime, grace: timedelta, what: str) -> str:
     if since + grace <= timezone.now():
         return ""
-    return _("{what} within the grace period, which ends {since:%Y-%m-%d %H:%M} UTC.").format(
-        what=_(what), since=since + grace
+    return _("{what} within the grace period, which ends {end:%Y-%m-%d %H:%M} UTC.").format(
+        what=what, end=since + grace
     )
 
 
@@ -184,7 +184,7 @@ def _copy(purged: PurgedObject) -> Objections:
     try:
         open_store().copy(purged.location, copy_of(purged), purged.size)
     except (BadRequest, NoSuchObject) as error:
-        return {purged.location: f"{error}."}
+        return {purged.location: str(error) + "."}
     return {}
 
 
@@ -203,9 +203,8 @@ def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
         for warehouse_id, prefix in sorted(planes.prefixes.items()):
             if any(each.startswith(open_store().location(prefix)) for each in locations):
                 locks.transaction_lock(locks.Lock.REGISTER, warehouse_id)
-        objections = dict.fromkeys(
-            MANIFESTS.referenced_by_other_tables(locations), _("A table reaches it now.")
-        )
+        in_use = MANIFESTS.referenced_by_other_tables(locations)
+        objections = dict.fromkeys(in_use, _("A table reaches it now."))
         objections |= dict.fromkeys(
             _in_unlisted_tables(objects, planes.coverage),
             _("Its table is older than the warehouse, and may be in an inactive one."),
@@ -215,9 +214,7 @@ def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
                 objections[each.location] = planes.coverage.reason
             for claim in planes.claims.claimants(each.location):
                 if not (each.reason == Reason.FORMER and claim.kind == FORMER):
-                    objections[each.location] = _("The {claim} claims it now.").format(
-                        claim=_(claim)
-                    )
+                    objections[each.location] = _("The {claim} claims it now.").format(claim=claim)
         yield objections
 
 
@@ -225,13 +222,11 @@ def _accepted(objects: Objects) -> Objections:
     """None of the others can be accepted until the transaction ends."""
     locks.transaction_lock(locks.Lock.FINDINGS)
     accepted, root = AcceptedObjects.load(), open_store().location("")
-    return {
-        each.location: _("An owner has accepted it.")
+    stored = {
+        each.location: StoredObject(each.location.removeprefix(root), each.size, each.modified_at)
         for each in objects
-        if accepted.key_of(
-            StoredObject(each.location.removeprefix(root), each.size, each.modified_at)
-        )
     }
+    return {at: _("An owner has accepted it.") for at in stored if accepted.key_of(stored[at])}
 
 
 def _changed(objects: Objects) -> Objections:

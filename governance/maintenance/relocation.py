@@ -99,12 +99,9 @@ def move_view(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
 def sweep_relocations() -> None:
     """Finishes or removes moves that were cut short, and passes on late writes to volumes."""
     now = timezone.now()
-    for relocation in Relocation.objects.all():
-        with (
-            _log_failure(relocation),
-            lock_location(relocation.source_location, wait=False) as ours,
-        ):
-            current = Relocation.objects.select_related("decision").filter(id=relocation.id)
+    for pk, source in Relocation.objects.values_list("id", "source_location"):
+        with _log_failure(source), lock_location(source, wait=False) as ours:
+            current = Relocation.objects.select_related("decision").filter(id=pk)
             if ours and (left := current.first()) and not _finish_if_moved(left):
                 ended = left.decision.state not in Decision.OPEN
                 if ended and left.started_at < now - RESUMABLE_FOR:
@@ -292,8 +289,8 @@ def _follow_volume(former: FormerLocation, *, is_last: bool) -> None:
 
 
 @contextmanager
-def _log_failure(subject: object) -> Iterator[None]:
+def _log_failure(location: str) -> Iterator[None]:
     try:
         yield
     except StorageError as error:
-        logger.warning("The move at %s is left to the next sweep: %s", subject, error)
+        logger.warning("The move at %s is left to the next sweep: %s", location, error)

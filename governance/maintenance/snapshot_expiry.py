@@ -44,11 +44,8 @@ def expire_snapshots(seen: LoadedTable) -> Counter[str]:
             # No requirement in the spec would notice a tag that was made meanwhile.
             why = _("It has no dataset, so its writers cannot be held back. Adopt it.")
             raise TableSkipped(why)
-        table, now, system = (
-            load_for_cleanup(seen.location, dataset),
-            timezone.now(),
-            Principal.system(),
-        )
+        table = load_for_cleanup(seen.location, dataset)
+        now, system = timezone.now(), Principal.system()
         verified = dataset.mirror.snapshot_id if hasattr(dataset, "mirror") else None
         if not (expiry := due(table, now, pinned=None if dataset.native else verified)):
             return Counter()

@@ -12,7 +12,7 @@ from governance.decisions.plan import some_of
 from governance.models import Decision
 from governance.refusals import Conflict, Refusal, is_outage
 from storage.errors import StorageError, StoreRefused
-from storage.messages import _
+from storage.messages import _, clause
 
 THREADS = 4
 
@@ -30,7 +30,7 @@ def run_steps(decision: Decision, steps: Mapping[str, Step], *, done: int = 0) -
             except (Refusal, StorageError) as error:
                 if is_outage(error) or isinstance(error, StoreRefused):
                     raise
-                failures.append(f"{name}: {str(error).rstrip('.')}")
+                failures.append(name + ": " + clause(error))
             else:
                 done += 1
                 progress.report(decision, done, total)

@@ -75,8 +75,8 @@ def files_in_use(table: LoadedTable, locations: Collection[str]) -> set[str]:
 def require_undamaged(files: TableFiles) -> None:
     """Any file of a damaged table may be the one that it lacks, or the way to repair it."""
     if lost := LostFiles.of(files):
-        why = _("The table is damaged: its readers cannot get {examples}.")
-        raise TableSkipped(why.format(examples=lost.examples[0]))
+        why = _("The table is damaged: its readers cannot get {file}.")
+        raise TableSkipped(why.format(file=lost.examples[0]))
 
 
 def _refuse_if_moving(location: str) -> None:

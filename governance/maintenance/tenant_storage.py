@@ -67,23 +67,17 @@ class TenantStorage:
         return [each for each in self.outside(bounds) if now.admit(each.binding.location)]
 
     def registry_guards(self) -> list[Guard]:
-        drift, ungranted = self.registration.prefix_drift, self.registration.missing_grant
-        remedy = _("Propose repair-registry.")
+        def guard(name: str, fault: str | None, yes: str) -> Guard:
+            no = (fault or "") + " " + _("Propose repair-registry.")
+            return Guard.that(name, not fault, yes=yes, no=no)
+
+        agreed = _("The registry and the catalog both say {prefix}.").format(
+            prefix=self.row.key_prefix
+        )
+        granted = _("No grant is known to be missing.")
         return [
-            Guard.that(
-                _("No prefix drift"),
-                not drift,
-                yes=_("The registry and the catalog both say {prefix}.").format(
-                    prefix=self.row.key_prefix
-                ),
-                no=f"{drift} {remedy}",
-            ),
-            Guard.that(
-                _("No missing grant"),
-                not ungranted,
-                yes=_("No grant is known to be missing."),
-                no=f"{ungranted} {remedy}",
-            ),
+            guard(_("No prefix drift"), self.registration.prefix_drift, agreed),
+            guard(_("No missing grant"), self.registration.missing_grant, granted),
         ]
 
     def not_moving(self) -> Guard:

@@ -47,8 +47,8 @@ def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if table.unreferenced_error and table.claim.kind != DROPPED:
             yield Unknown.because(table.unreferenced_error, subject)
         else:
-            summary = _("No snapshot or metadata log of {subject} reaches it.").format(
-                subject=subject.name
+            summary = _("No snapshot or metadata log of {table} reaches it.").format(
+                table=subject.name
             )
             facts, accepted = table_facts(table.claim), planes.accepted("unreferenced-file")
             if table.lost:
@@ -75,11 +75,12 @@ def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if table.error:
             yield Unknown.because(table.error, subject)
         elif table.lost.missing and until:
+            summary = _(
+                "It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone."
+            )
             yield CheckResult(
                 subject,
-                _(
-                    "It is listed as restorable until {until:%Y-%m-%d}, but its bytes are gone."
-                ).format(until=until),
+                summary.format(until=until),
                 catalog=table_facts(table.claim) | {"restorable_until": until},
                 bucket=table.loss_facts,
                 members=table.lost.members,
@@ -106,8 +107,8 @@ def lifecycle_conflict(planes: Planes) -> Iterator[CheckResult]:
         if names := [claim.name for claim in under if planes.load(claim)]:
             yield CheckResult(
                 Subject(f"{rule.name} {expiring}", rule.name or expiring),
-                _("It deletes all under {expiring} {when}. Live tables there: {n:,}.").format(
-                    expiring=expiring, when=rule.when, n=len(names)
+                _("It deletes all under {folder} {when}. Live tables there: {n:,}.").format(
+                    folder=expiring, when=rule.when, n=len(names)
                 ),
                 catalog={"live_tables": len(names), "such_as": names[:5]},
                 bucket={"rule": rule.name, "prefix": rule.prefix, "expires": rule.when},

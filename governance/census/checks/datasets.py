@@ -12,7 +12,7 @@ from governance.census.row_checks import cached
 from governance.estate import cursors
 from governance.models import Dataset, Severity
 from storage.errors import BadRequest
-from storage.messages import _
+from storage.messages import _, ngettext
 from storage.rows.shape import Shape
 
 MAX_POSITIONS = 20
@@ -48,15 +48,14 @@ def _misfits_of(dataset: Dataset) -> CheckResult | None:
     if not columns:
         return None
     count = columns.total()
+    summary = ngettext(
+        "One row does not fit its columns, at position {position}.",
+        "{n} rows do not fit their columns, the first at position {position}.",
+        count,
+    )
     return CheckResult(
         Subject.dataset(dataset),
-        _("One row does not fit its columns, at position {positions}.").format(
-            positions=positions[0]
-        )
-        if count == 1
-        else _("{count} rows do not fit their columns, the first at position {positions}.").format(
-            count=count, positions=positions[0]
-        ),
+        summary.format(position=positions[0]),
         index={"rows": count, "columns": sorted(filter(None, columns)), "positions": positions},
     )
 
@@ -71,11 +70,9 @@ def _column(path: str | None, shape: Shape) -> str | None:
     "ungoverned-birth",
     Severity.MEDIUM,
     meaning=_("A dataset appeared after Carbon took over, and not through the gate."),
-    remedy=(
-        _(
-            "Find the code that made it with `carbon ratchet check --json`, and have it use the "
-            "gate. Then drop the dataset, or accept this finding."
-        )
+    remedy=_(
+        "Find the code that made it with `carbon ratchet check --json`, and have it use the "
+        "gate. Then drop the dataset, or accept this finding."
     ),
 )
 def ungoverned_birth(planes: Planes) -> Iterator[CheckResult]:

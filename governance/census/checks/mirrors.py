@@ -38,11 +38,10 @@ def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
     tables = Dataset.objects.tables().filter(id__in=stuck).with_related().with_oracle()
     for dataset in tables.order_by("name", "id"):
         row = stuck[dataset.id]
+        age = time_since(row["since"], planes.now)
         yield CheckResult(
             Subject.dataset(dataset),
-            _("A sync has been pending for {since}.").format(
-                since=time_since(row["since"], planes.now)
-            ),
+            _("A sync has been pending for {age}.").format(age=age),
             index={
                 "pending_since": row["since"],
                 "pending_syncs": row["syncs"],
@@ -80,7 +79,7 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
             return None
         return CheckResult(
             Subject.dataset(dataset),
-            fault + (_(" The sync log claims otherwise.") if dataset.claims_identity else ""),
+            fault + (" " + _("The sync log claims otherwise.") if dataset.claims_identity else ""),
             index={"has_identity": dataset.claims_identity},
             catalog={"has_identity": bool(identity), "identity": list(identity)},
             bucket={"null_keys": null, "repeated_keys": repeated} if identity else {},
@@ -112,10 +111,10 @@ def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
         return None
     sides = planes.sides(dataset, table)
     if isinstance(sides, UnreadableValue):
-        summary = f"{sides}."
+        summary = str(sides) + "."
     elif not sides.comparison.identical:
-        summary = _("Its rows: {sides}; {right} only in Iceberg.").format(
-            sides=sides, right=sides.comparison.only_right
+        summary = _("Its rows: {sides}; {n} only in Iceberg.").format(
+            sides=sides, n=sides.comparison.only_right
         )
     else:
         return None

@@ -1,6 +1,7 @@
 """Checks on natives: their declared substrate, their routes, and rows left in PostgreSQL."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from django.db.models import Exists, OuterRef
 
@@ -12,7 +13,7 @@ from governance.door.routing import PortFacts, Route, route
 from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset, DatasetTransaction, Severity, Substrate
 from storage.catalog import LoadedTable
-from storage.messages import _
+from storage.messages import _, ngettext
 
 
 def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
@@ -33,16 +34,11 @@ def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
 def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
     for dataset, port, chosen in native_routes(planes):
         if chosen.exposed:
+            name = _("{dataset} via {port}").format(dataset=dataset.name, port=port.name)
+            summary = _("{port} routes it to PostgreSQL. {why}")
             yield CheckResult(
-                Subject(
-                    f"{dataset.id}/{port.name}",
-                    _("{dataset} via {port}").format(dataset=dataset.name, port=port.name),
-                    dataset.workspace_id,
-                    dataset.id,
-                ),
-                _("{port} routes it to PostgreSQL. {says}").format(
-                    port=port.name, says=chosen.steps[-1].says
-                ),
+                replace(Subject.dataset(dataset), key=f"{dataset.id}/{port.name}", name=name),
+                summary.format(port=port.name, why=chosen.steps[-1].says),
                 index={
                     "port": port.name,
                     "authority": chosen.authority,
@@ -107,10 +103,10 @@ def unsealed_write(planes: Planes) -> Iterator[CheckResult]:
             count = writes.count()
             yield CheckResult(
                 Subject.dataset(dataset),
-                _("It is a native, but 1 later transaction has no seal.")
-                if count == 1
-                else _("It is a native, but {count} later transactions have no seal.").format(
-                    count=count
+                ngettext(
+                    "It is a native, but {n} later transaction has no seal.",
+                    "It is a native, but {n} later transactions have no seal.",
+                    count,
                 ),
                 index={
                     "declared": dataset.storage_backend,
@@ -163,13 +159,13 @@ def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult
 
 def _diagnosis(sides: SideComparison | UnreadableValue) -> str:
     if isinstance(sides, UnreadableValue):
-        return f"{sides}."
+        return str(sides) + "."
     summary = _("Of its PostgreSQL rows: {sides}.").format(sides=sides)
     if sides.comparison.only_left:
-        summary += _(" Absent rows point to an incident, such as half a sync.")
+        summary += " " + _("Absent rows point to an incident, such as half a sync.")
     if sides.comparison.different:
-        summary += _(
-            " Different rows point to a structural fault: updates that are not replicated."
+        summary += " " + _(
+            "Different rows point to a structural fault: updates that are not replicated."
         )
     return summary
 

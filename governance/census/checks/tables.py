@@ -1,6 +1,6 @@
 """Checks on the catalog's tables: where they lie, whose they are, and what they declare."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from django.conf import settings
@@ -13,17 +13,16 @@ from governance.census.check import (
     Unknown,
     check,
     each_dataset,
-    each_table,
     table_facts,
 )
 from governance.census.planes import Planes
 from governance.datasets.locations import DROPPED, FORMER, Claim, recorded_claims
+from governance.gate.layout import undeclared
 from governance.models import Dataset, Severity
 from governance.vending.belt import Bounds
 from storage.catalog import LoadedTable
+from storage.errors import StorageError
 from storage.messages import _
-from storage.tables.data_files import ROW_GROUP, TARGET_FILE
-from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 
 
 @check(
@@ -57,20 +56,15 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if claim.in_transit:
             return None
         if claim.table.ref.warehouse_id not in governed:
-            return _("It lies under {claim}, in a warehouse that is not registered.").format(
-                claim=planes.prefix_of(claim)
-            )
+            why = _("It lies under {prefix}, in a warehouse that is not registered.")
+            return why.format(prefix=planes.prefix_of(claim))
         own = bounds.get(claim.workspace_id, unregistered) if claim.workspace_id else unregistered
         if claim.dataset_id and not own.admit(claim.location):
-            return _("It lies outside its tenant's bounds: {prefixes}.").format(
-                prefixes=", ".join(own.prefixes) or _("none")
-            )
+            prefixes = ", ".join(own.prefixes) or _("none")
+            return _("It lies outside its tenant's bounds: {prefixes}.").format(prefixes=prefixes)
         return None
 
-    def examine(claim: Claim, table: LoadedTable) -> CheckResult:
-        return _table_result(claim, planes, fault(claim) or "")
-
-    return each_table(planes, examine, (c for c in tables if fault(c)))
+    return _each_table(planes, filter(fault, tables), lambda claim, table: fault(claim))
 
 
 @check(
@@ -85,11 +79,8 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
 def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     unlinked = [claim for claim in planes.tables if not (claim.dataset_id or claim.in_transit)]
     governed = planes.governed_warehouses
-    return each_table(
-        planes,
-        lambda claim, table: _table_result(claim, planes, _("No dataset is bound to it.")),
-        (claim for claim in unlinked if claim.table and claim.table.ref.warehouse_id in governed),
-    )
+    ours = (each for each in unlinked if each.table and each.table.ref.warehouse_id in governed)
+    return _each_table(planes, ours, lambda claim, table: _("No dataset is bound to it."))
 
 
 @check(
@@ -132,16 +123,12 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if table.error:
             yield Unknown.because(table.error, subject)
         elif lost := table.lost:
-            summary = _("Files that its table needs are gone from the bucket: {missing:,}.").format(
-                missing=lost.missing
-            )
+            summary = _("Files that its table needs are gone from the bucket: {missing:,}.")
             if not lost.missing:
-                summary = _("Its table names files outside its location: {outside:,}.").format(
-                    outside=lost.outside
-                )
+                summary = _("Its table names files outside its location: {outside:,}.")
             yield CheckResult(
                 subject,
-                summary,
+                summary.format(missing=lost.missing, outside=lost.outside),
                 catalog=table_facts(claim),
                 bucket=table.loss_facts,
                 members=lost.members,
@@ -157,7 +144,7 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     needs_database=False,
 )
 def undeclared_layout(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    return _declaring_none((TARGET_FILE, ROW_GROUP), planes, _("It declares no layout."))
+    return _lacking("layout", planes, _("It declares no layout."))
 
 
 @check(
@@ -169,25 +156,24 @@ def undeclared_layout(planes: Planes) -> Iterator[CheckResult | Unknown]:
     needs_database=False,
 )
 def undeclared_retention(planes: Planes) -> Iterator[CheckResult | Unknown]:
-    return _declaring_none((SNAPSHOT_AGE, SNAPSHOTS_KEPT), planes, _("It declares no retention."))
+    return _lacking("retention", planes, _("It declares no retention."))
 
 
-def _declaring_none(
-    names: tuple[str, ...], planes: Planes, summary: str
-) -> Iterator[CheckResult | Unknown]:
-    def examine(claim: Claim, table: LoadedTable) -> CheckResult | None:
-        properties = table.metadata.get("properties") or {}
-        return (
-            None
-            if any(name in properties for name in names)
-            else _table_result(claim, planes, summary)
-        )
-
-    return each_table(planes, examine, (claim for claim in planes.tables if not claim.in_transit))
-
-
-def _table_result(claim: Claim, planes: Planes, summary: str) -> CheckResult:
-    index = {"dataset": claim.dataset_id}
-    return CheckResult(
-        Subject.table(claim, planes), summary, index=index, catalog=table_facts(claim)
+def _lacking(policy: str, planes: Planes, summary: str) -> Iterator[CheckResult | Unknown]:
+    settled = (claim for claim in planes.tables if not claim.in_transit)
+    return _each_table(
+        planes, settled, lambda claim, table: summary if policy in undeclared(table) else None
     )
+
+
+def _each_table(
+    planes: Planes, claims: Iterable[Claim], fault: Callable[[Claim, LoadedTable], str | None]
+) -> Iterator[CheckResult | Unknown]:
+    """Skips those that are no longer live: their claims were read earlier."""
+    for claim in claims:
+        try:
+            if (table := planes.load(claim)) and (summary := fault(claim, table)):
+                index = {"dataset": claim.dataset_id}
+                yield CheckResult(Subject.table(claim, planes), summary, index, table_facts(claim))
+        except StorageError as error:
+            yield Unknown.because(error, Subject.table(claim, planes))

@@ -29,6 +29,7 @@ from governance.vending.events import GRANTED
 from storage.messages import _
 
 LATELY = settings.KEEP_OBSERVATIONS
+DAYS = LATELY.days
 # After this a repository has been renamed, retired, or has lost its ratchet.
 COUNTS_FOR = timedelta(days=30)
 NO_REPORT = _("No ratchet counts were uploaded in the last {days} days.").format(
@@ -89,10 +90,12 @@ class Programme:
 
 
 BIRTHS = Programme(
-    "births", "Births", _("Every object comes through the gate, with its tier and its provenance.")
+    "births",
+    _("Births"),
+    _("Every object comes through the gate, with its tier and its provenance."),
 )
 UNIFICATION = Programme(
-    "unification", "Unification", _("Every reader goes through the door, whatever its engine.")
+    "unification", _("Unification"), _("Every reader goes through the door, whatever its engine.")
 )
 PROGRAMMES = (BIRTHS, UNIFICATION)
 
@@ -219,9 +222,7 @@ def reachable_by_rest() -> Figure | None:
 @UNIFICATION.milestone(
     "ports-through-door",
     _("Ports through the door"),
-    meaning=_("Ports whose own traffic the door saw in the last {days} days.").format(
-        days=LATELY.days
-    ),
+    meaning=_("Ports whose own traffic the door saw in the last {days} days.").format(days=DAYS),
     unknown=_("There is no port, or the door does not record reads yet: it starts at P2."),
 )
 def ports_through_door() -> Figure | None:
@@ -237,11 +238,9 @@ def ports_through_door() -> Figure | None:
     "sql-through-gateway",
     _("SQL through the gateway"),
     meaning=_("Tables that a query read through the gateway in the last {days} days.").format(
-        days=LATELY.days
+        days=DAYS
     ),
-    unknown=_("The gateway has answered no query in the last {days} days.").format(
-        days=LATELY.days
-    ),
+    unknown=_("The gateway has answered no query in the last {days} days.").format(days=DAYS),
 )
 def sql_through_gateway() -> Figure | None:
     if not _answered().exists():
@@ -254,12 +253,10 @@ def sql_through_gateway() -> Figure | None:
 @UNIFICATION.milestone(
     "engines-behind-door",
     _("Engines behind the door"),
-    meaning=(
-        _(
-            "Of the gateway's engines and all who were vended access in the last {days} days, and "
-            "all who report a working bucket-wide key, those with no such key."
-        ).format(days=LATELY.days)
-    ),
+    meaning=_(
+        "Of the gateway's engines and all who were vended access in the last {days} days, and "
+        "all who report a working bucket-wide key, those with no such key."
+    ).format(days=DAYS),
     unknown=_("Nobody has been vended access lately, and no service reports a working key."),
 )
 def engines_behind_door() -> Figure | None:

@@ -28,11 +28,10 @@ from governance.i18n import plural
 from governance.maintenance.base_kinds import OnTables, Slug, Undo
 from governance.maintenance.relocation import move_dataset, move_unlinked_table, moves_of
 from governance.maintenance.steps import Step, run_steps
-from governance.maintenance.table_locks import lock_location
+from governance.maintenance.table_locks import dataset_id_at, lock_location
 from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import (
     AuditRecord,
-    Binding,
     Dataset,
     Decision,
     Installation,
@@ -49,7 +48,7 @@ from storage.catalog.names import dotted
 from storage.messages import _
 
 # In the evidence, of a table with no dataset, and of a pair. Of any other table: its dataset's id.
-NOBODYS, EXPOSED = "nobody's", _("to be exposed")
+NOBODYS, EXPOSED = _("nobody's"), _("to be exposed")
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,9 @@ class AdoptTable(OnTables, frozen=True):
     schema_name: Annotated[Text | None, Field(description=_("By default, the catalog's."))] = None
 
     def title(self) -> str:
-        named = plural(len(self.tables), "table") if self.tables else None
-        return _("Adopt {name} into {workspace}").format(
-            name=self.name
-            or named
-            or _("the tables of {warehouse}").format(warehouse=self.warehouse),
-            workspace=self.workspace,
-        )
+        what = _("the tables of {warehouse}").format(warehouse=self.warehouse)
+        what = self.name or (plural(len(self.tables), "table") if self.tables else what)
+        return _("Adopt {what} into {workspace}").format(what=what, workspace=self.workspace)
 
     def validate_proposal(self) -> None:
         self.require_a_choice()
@@ -100,16 +95,14 @@ class AdoptTable(OnTables, frozen=True):
             elif owner and moves and owner.workspace_id == tenant.workspace.id:
                 adoptees.append(Adoptee(table, owner.dataset_id, owner.name, moves))
             elif self.tables:
-                other = (
-                    owner and owner.workspace_id and Workspace.objects.get(id=owner.workspace_id)
+                whose = _("a new dataset")
+                if owner and owner.workspace_id:
+                    other = Workspace.objects.get(id=owner.workspace_id)
+                    whose = _("{name} in {workspace}").format(name=owner.name, workspace=other)
+                why = _("{table} is the table of {whose}.")
+                raise Invalid(
+                    why.format(table=dotted(table.ref), whose=whose), field="params.tables"
                 )
-                whose = (
-                    _("{owner} in {other}").format(owner=owner.name, other=other)
-                    if owner
-                    else _("a new dataset")
-                )
-                why = _("{ref} is the table of {whose}.")
-                raise Invalid(why.format(ref=dotted(table.ref), whose=whose), field="params.tables")
         return adoptees
 
     def target_schema(self, tenant: TenantStorage) -> Schema:
@@ -141,8 +134,13 @@ class AdoptTable(OnTables, frozen=True):
                 no=_("Adopt these one at a time, each with another name"),
             ),
         ]
-        harms = list(_harms(tenant, born, exposed, latent))
         moving = sum(each.moves for each in adoptees)
+        changes = [change for each in adoptees for change in _changes(each, schema)]
+        evidence = {each.table.location: str(each.dataset_id or NOBODYS) for each in adoptees}
+        for name, port in exposed:
+            note = _("via {port}").format(port=port)
+            changes.append(Change(action="expose", subject=name, note=note))
+            evidence[_("{dataset} via {port}").format(dataset=name, port=port)] = EXPOSED
         preview = Preview(
             summary=_(
                 "{natives} will be born in {workspace}, and {tables} moved into its bounds. Old "
@@ -152,29 +150,17 @@ class AdoptTable(OnTables, frozen=True):
                 workspace=self.workspace,
                 tables=plural(moving, "table"),
             ),
-            changes=[
-                *(change for each in adoptees for change in _changes(each, schema)),
-                *(
-                    Change(action="expose", subject=n, note=_("via {port}").format(port=port))
-                    for n, port in exposed
-                ),
-            ],
-            harms=harms,
+            changes=changes,
+            harms=list(_harms(tenant, born, exposed, latent)),
             figures={"adopted": len(born), "moved": moving, "exposed": len(exposed)},
             recommendation="review" if exposed else "approve",
             advice=_("Put those ports under the column first.") if exposed else "",
-            evidence={
-                **{e.table.location: str(e.dataset_id or NOBODYS) for e in adoptees},
-                **{
-                    _("{name} via {port}").format(name=name, port=port): EXPOSED
-                    for name, port in exposed
-                },
-            },
+            evidence=evidence,
         )
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        """Works from what the approver was shown, which a restart half chosen must not change."""
+        """Works from what the approver was shown, which a restart half way must not change."""
         tenant, steps = TenantStorage.find(self.workspace), dict[str, Step]()
         to = warehouse_for_birth(tenant.workspace)
         for location, whose in decision.preview["evidence"].items():
@@ -192,7 +178,7 @@ class AdoptTable(OnTables, frozen=True):
         with lock_location(location):
             table = occupant_of(location)
             if not moved.exists() and table and _misplaced(table.ref, location, tenant):
-                if Binding.objects.filter(location=location).exists():
+                if dataset_id_at(location):
                     raise Conflict(_("Another decision has adopted it."))
                 move_unlinked_table(table, warehouse_for_birth(tenant.workspace), decision)
             now = moved.values_list("moved_to", flat=True).first() or location
@@ -240,9 +226,8 @@ def _warehouse_guard(tenant: TenantStorage) -> Guard:
         prefix = warehouse_for_birth(tenant.workspace).key_prefix
     except WarehouseDrift as drift:
         return Guard(name=name, passed=False, detail=drift.detail)
-    return Guard(
-        name=name, passed=True, detail=_("What has to move goes to {prefix}.").format(prefix=prefix)
-    )
+    detail = _("What has to move goes to {prefix}.").format(prefix=prefix)
+    return Guard(name=name, passed=True, detail=detail)
 
 
 def _taken(names: list[str], schema: Schema) -> list[str]:
@@ -288,16 +273,12 @@ def _harms(
         )
     sources = {each.table.ref.warehouse_id for each in born} - {tenant.row.warehouse_id}
     for other in TenantWarehouse.objects.filter(warehouse_id__in=sources):
-        yield _("Some are taken from the warehouse of {workspace}.").format(
-            workspace=other.workspace
-        )
+        yield _("Some are taken from the warehouse of {tenant}.").format(tenant=other.workspace)
     if exposed:
-        yield (
-            _(
-                "{pairs} will be exposed: a port under flags will route the new native to "
-                "PostgreSQL, and its reads will be refused."
-            ).format(pairs=plural(len(exposed), "pair"))
-        )
+        yield _(
+            "{pairs} will be exposed: a port under flags will route the new native to "
+            "PostgreSQL, and its reads will be refused."
+        ).format(pairs=plural(len(exposed), "pair"))
     if latent:
         yield _("{pairs} will be latent: an outage of Iceberg will be an error.").format(
             pairs=plural(latent, "pair")
@@ -331,7 +312,7 @@ class DisownTable(Undo, frozen=True):
             ).format(datasets=plural(len(datasets), "dataset")),
             changes=[Change.to(each, "disown", note=each.binding.location) for each in datasets],
             harms=[_("Whoever reads them will get 404.")] if datasets else [],
-            evidence={each.handle: "adopted" for each in datasets},
+            evidence={each.handle: _("adopted") for each in datasets},
         )
         return Plan(guards=[guard], preview=preview)
 

@@ -1,6 +1,6 @@
 """declare-policy and withdraw-policy: set a layout and a retention on tables that have none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -23,7 +23,7 @@ from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin
 from storage.messages import _, join
 
-AND = " and "
+NAMES = {"layout": _("layout"), "retention": _("retention")}
 
 Mebibytes = Annotated[int, Field(ge=1, le=2**14)]
 # The update for a table as it is at that moment, or None if it needs none.
@@ -54,9 +54,7 @@ class DeclarePolicy(OnTables, frozen=True):
 
     def title(self) -> str:
         where = plural(len(self.tables), "table") if self.tables else _("the tables that lack it")
-        return _("Declare {declared} on {where}").format(
-            declared=AND.join(self.declared), where=where
-        )
+        return _("Declare {what} on {where}").format(what=_named(self.declared), where=where)
 
     def validate_proposal(self) -> None:
         if not [table.uuid for table in self.chosen() if self.lacking(table)]:
@@ -67,31 +65,26 @@ class DeclarePolicy(OnTables, frozen=True):
         owners, changes, evidence, with_history = TableOwners(), [], {}, 0
         for table in self.chosen():
             if lacking := self.lacking(table):
-                evidence[str(table.uuid)] = AND.join(lacking)
-                changes.append(table_change("declare", table, owners, after=AND.join(lacking)))
+                evidence[str(table.uuid)] = _named(lacking)
+                changes.append(table_change("declare", table, owners, after=_named(lacking)))
                 snapshots = len(table.metadata.get("snapshots") or ())
                 with_history += "retention" in lacking and snapshots > self.snapshots_kept
             elif self.tables:
                 changes.append(table_change("keep", table, owners, note=_("It declares its own.")))
+        sizes = {"file": self.target_file_mib, "row_group": self.row_group_mib}
         guard = Guard.that(
             _("A row group fits in a file"),
             self.row_group_mib <= self.target_file_mib,
             yes=_("It does."),
-            no=_("{mib} MiB is more than the target of {target_file_mib} MiB.").format(
-                mib=self.row_group_mib, target_file_mib=self.target_file_mib
-            ),
+            no=_("{row_group} MiB is more than the target of {file} MiB.").format(**sizes),
         )
         words = {
-            "layout": _("files of {mib} MiB with row groups of {row_group_mib} MiB").format(
-                mib=self.target_file_mib, row_group_mib=self.row_group_mib
-            ),
+            "layout": _("files of {file} MiB with row groups of {row_group} MiB").format(**sizes),
             "retention": _("snapshots kept for {days}, and always the last {kept}").format(
                 days=plural(self.snapshot_days, "day"), kept=self.snapshots_kept
             ),
         }
-        harm = _("{tables} can lose old snapshots when retention next runs.").format(
-            tables=plural(with_history, "table")
-        )
+        harm = _("{tables} can lose old snapshots when retention next runs.")
         preview = Preview(
             summary=_(
                 "{tables} will declare {names}. What a table declares already stays, and no file "
@@ -101,7 +94,7 @@ class DeclarePolicy(OnTables, frozen=True):
                 names=join("; ", (words[each] for each in self.declared)),
             ),
             changes=changes,
-            harms=[harm] if with_history else [],
+            harms=[harm.format(tables=plural(with_history, "table"))] if with_history else [],
             figures={
                 name: sum(name in each for each in evidence.values()) for name in self.declared
             },
@@ -133,13 +126,12 @@ class WithdrawPolicy(Undo, frozen=True):
     def plan(self) -> Plan:
         original, owners, changes, evidence = self.original(), TableOwners(), [], {}
         for table in _tables_shown(original):
-            if declared := AND.join(_still_declared(original, table)):
+            if declared := _named(_still_declared(original, table)):
                 evidence[str(table.uuid)] = declared
                 changes.append(table_change("withdraw", table, owners, before=declared))
             else:
-                changes.append(
-                    table_change("keep", table, owners, note=_("It has been changed since."))
-                )
+                note = _("It has been changed since.")
+                changes.append(table_change("keep", table, owners, note=note))
         preview = Preview(
             summary=_(
                 "{tables} will no longer declare it. Snapshots that have expired do not come back."
@@ -157,6 +149,10 @@ class WithdrawPolicy(Undo, frozen=True):
             return {"action": "remove-properties", "removals": names} if names else None
 
         return _edit_each(decision, withdraw, actor)
+
+
+def _named(policies: Iterable[str]) -> str:
+    return join(_(" and "), (NAMES[each] for each in policies))
 
 
 def _still_declared(declaration: Decision, table: LoadedTable) -> dict[str, dict[str, str]]:

@@ -14,7 +14,7 @@ from governance.models import Dataset, Decision, Principal, TenantWarehouse
 from governance.refusals import Invalid
 from storage.messages import _
 
-WORDS = {True: "on", False: "off"}
+WORDS = {True: _("on"), False: _("off")}
 
 
 class SetDedication(OnTenant, ABC, frozen=True):
@@ -22,12 +22,9 @@ class SetDedication(OnTenant, ABC, frozen=True):
 
     def validate_proposal(self) -> None:
         if self.tenant().row.dedicated_storage == self.dedicated:
-            raise Invalid(
-                _("Dedicated storage is already {words} for {workspace}.").format(
-                    words=WORDS[self.dedicated], workspace=self.workspace
-                ),
-                field="params.workspace",
-            )
+            why = _("Dedicated storage is already {state} for {workspace}.")
+            why = why.format(state=WORDS[self.dedicated], workspace=self.workspace)
+            raise Invalid(why, field="params.workspace")
 
     def preview(self, tenant: TenantStorage, denied: list[Dataset], summary: str) -> Preview:
         before, after = WORDS[tenant.row.dedicated_storage], WORDS[self.dedicated]
@@ -35,12 +32,11 @@ class SetDedication(OnTenant, ABC, frozen=True):
         dropped = [each for each in tenant.restorable if not bounds.admit(each.binding.location)]
         harms = denied_harms(denied)
         if dropped:
-            harms.append(
-                _(
-                    "Of the dropped objects, {dropped} would be denied once restored, until "
-                    "relocate-tenant is applied again."
-                ).format(dropped=count_by_kind(dropped))
+            harm = _(
+                "Of the dropped objects, {dropped} would be denied once restored, until "
+                "relocate-tenant is applied again."
             )
+            harms.append(harm.format(dropped=count_by_kind(dropped)))
         return Preview(
             summary=summary,
             changes=[
@@ -81,9 +77,8 @@ class DedicateStorage(SetDedication, frozen=True):
             *tenant.registry_guards(),
             tenant.not_moving(),
         ]
-        summary = _("Credentials will be given only below {prefix}.").format(
-            prefix=tenant.row.key_prefix
-        )
+        prefix = tenant.row.key_prefix
+        summary = _("Credentials will be given only below {prefix}.").format(prefix=prefix)
         return Plan(guards=guards, preview=self.preview(tenant, denied, summary))
 
     def inverse(self, decision: Decision) -> Kind:

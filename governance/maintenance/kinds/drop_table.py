@@ -17,7 +17,7 @@ from governance.maintenance.steps import run_steps
 from governance.maintenance.table_locks import dataset_id_at, lock_location
 from governance.models import Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
-from storage.catalog import DroppedTable, open_catalog_as_admin
+from storage.catalog import DroppedTable, LoadedTable, open_catalog_as_admin
 from storage.catalog.names import dotted
 from storage.messages import _
 from storage.objects import open_store
@@ -30,13 +30,10 @@ class DropTable(OnTables, frozen=True):
     kind = "drop-table"
 
     def title(self) -> str:
+        title = _("Drop the tables of {warehouse} that have no dataset")
         if self.tables:
-            return _("Drop {tables} with no dataset").format(
-                tables=plural(len(self.tables), "table")
-            )
-        return _("Drop the tables of {warehouse} that have no dataset").format(
-            warehouse=self.warehouse
-        )
+            title = _("Drop {tables} with no dataset")
+        return title.format(tables=plural(len(self.tables), "table"), warehouse=self.warehouse)
 
     def validate_proposal(self) -> None:
         self.require_a_choice()
@@ -59,24 +56,13 @@ class DropTable(OnTables, frozen=True):
             yes=_("The catalog protects none of them against deletion."),
             no=_("The catalog protects these against deletion"),
         )
-        rows = [IcebergTable(catalog, each).row_count for each in tables]
         days = Drop.KEPT_FOR.days
         preview = Preview(
             summary=_(
                 "{tables} will be dropped, and can be restored for {days} days. Until then the "
                 "warehouse cannot be retired."
             ).format(tables=plural(len(tables), "table"), days=days),
-            changes=[
-                Change(
-                    action="drop",
-                    subject=dotted(table.ref),
-                    before=table.location,
-                    note=_("Rows: unknown.")
-                    if count is None
-                    else _("Rows: {count:,}.").format(count=count),
-                )
-                for table, count in zip(tables, rows, strict=True)
-            ],
+            changes=[_drop_change(table) for table in tables],
             harms=[
                 _("After {days} days the files are deleted for good.").format(days=days),
                 _("Whoever uses these tables straight from the catalog loses them at once."),
@@ -96,6 +82,12 @@ class DropTable(OnTables, frozen=True):
 
     def inverse(self, decision: Decision) -> Kind:
         return UndropTable(decision=decision.id)
+
+
+def _drop_change(table: LoadedTable) -> Change:
+    rows = IcebergTable(open_catalog_as_admin(), table).row_count
+    note = _("Rows: unknown.") if rows is None else _("Rows: {rows:,}.").format(rows=rows)
+    return Change(action="drop", subject=dotted(table.ref), before=table.location, note=note)
 
 
 def _drop(location: str, file: str, decision: Decision, actor: Principal) -> None:
@@ -151,7 +143,7 @@ class UndropTable(Undo, frozen=True):
             changes=[
                 Change(action="restore", subject=t.ref.name, after=t.location) for t in tables
             ],
-            evidence={each.location: "dropped" for each in tables},
+            evidence={each.location: _("dropped") for each in tables},
             harmless=True,
         )
         return Plan(guards=guards, preview=preview)

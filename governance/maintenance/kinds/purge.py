@@ -74,9 +74,8 @@ class Purge(Kind, frozen=True):
         if self.what == "former-locations":
             return _("Purge the bytes that relocations left")
         if self.findings:
-            return _("Purge the objects of {findings}").format(
-                findings=plural(len(set(self.findings)), "finding")
-            )
+            findings = plural(len(set(self.findings)), "finding")
+            return _("Purge the objects of {findings}").format(findings=findings)
         return _("Purge all orphans and unreferenced files")
 
     def validate_proposal(self) -> None:
@@ -118,10 +117,10 @@ class Purge(Kind, frozen=True):
         harms = list(self._harms(going))
         preview = Preview(
             summary=_(
-                "Up to {figures} will move to the quarantine. Each is checked again first, and "
+                "Up to {amount} will move to the quarantine. Each is checked again first, and "
                 "stays if it has changed or come into use. They can be restored until a further "
                 "decision empties it, after {days} at least."
-            ).format(figures=_amount(figures), days=plural(self.quarantine_days, "day")),
+            ).format(amount=_amount(figures), days=plural(self.quarantine_days, "day")),
             changes=[
                 Change(
                     action="keep" if each.wait else "quarantine",
@@ -156,12 +155,10 @@ class Purge(Kind, frozen=True):
     def _harms(self, going: list[Candidate]) -> Iterator[str]:
         reasons = {each.reason for each in going}
         if self.grace_hours < GRACE_HOURS and reasons - {Reason.UNREFERENCED}:
-            yield (
-                _(
-                    "The grace period is cut from {hours} hours to {grace_hours}. A program that "
-                    "Carbon does not know of may still be at work on these."
-                ).format(hours=GRACE_HOURS, grace_hours=self.grace_hours)
-            )
+            yield _(
+                "The grace period is cut from {usual} hours to {asked}. A program that "
+                "Carbon does not know of may still be at work on these."
+            ).format(usual=GRACE_HOURS, asked=self.grace_hours)
         if Reason.ORPHAN in reasons:
             yield _("Whoever reads an orphan straight from the bucket loses it at once.")
 
@@ -213,9 +210,9 @@ class RestorePurge(Undo, frozen=True):
         )
         preview = Preview(
             summary=_(
-                "{figures} will go back. One whose place has been taken since stays in the "
+                "{amount} will go back. One whose place has been taken since stays in the "
                 "quarantine."
-            ).format(figures=_amount(figures)),
+            ).format(amount=_amount(figures)),
             changes=_changes("restore", held),
             figures=figures,
             harmless=True,
@@ -243,7 +240,9 @@ class EmptyQuarantine(Kind, frozen=True):
     )
 
     def title(self) -> str:
-        return _("Empty the quarantine") + (_(" of one purge") if self.decision else "")
+        return (
+            _("Empty the quarantine of one purge") if self.decision else _("Empty the quarantine")
+        )
 
     def plan(self) -> Plan:
         coverage = Planes().coverage
@@ -267,12 +266,12 @@ class EmptyQuarantine(Kind, frozen=True):
         purges = due.values_list("decision", flat=True).distinct()
         preview = Preview(
             summary=_(
-                "{figures} will be deleted. One that a table has come to need is put back instead."
-            ).format(figures=_amount(figures)),
+                "{amount} will be deleted. One that a table has come to need is put back instead."
+            ).format(amount=_amount(figures)),
             changes=_changes("delete", due),
             harms=[_("This cannot be undone.")],
             figures=figures,
-            evidence={str(purge): "due" for purge in purges},
+            evidence={str(purge): _("due") for purge in purges},
         )
         return Plan(guards=guards, preview=preview)
 
@@ -323,7 +322,7 @@ def _require_all_seen() -> Coverage:
     coverage = Planes().coverage
     for guard in _all_was_seen(coverage):
         if not guard.passed:
-            raise GuardFailed(f"{guard.name}: {guard.detail}")
+            raise GuardFailed(guard.name + ": " + guard.detail)
     return coverage
 
 

@@ -39,8 +39,9 @@ class MoveTenant(OnTenant, ABC, frozen=True):
         tenant = self.tenant()
         to = self.destination(tenant)
         moving = _to_move(tenant, to) if to else []
-        prefix = to.key_prefix if to else "absent"
+        prefix = to.key_prefix if to else _("absent")
         staying = [one for one in tenant.restorable if to and one.binding.warehouse_id != to.id]
+        note = _("Dropped, so it does not move.")
         guards = [
             *self.guards(tenant),
             Guard.clear_of(
@@ -59,10 +60,7 @@ class MoveTenant(OnTenant, ABC, frozen=True):
             ).format(moving=count_by_kind(moving), prefix=prefix),
             changes=[
                 *(Change.to(one, "move", before=_location(one), after=prefix) for one in moving),
-                *(
-                    Change.to(one, "keep", note=_("Dropped, so it does not move."))
-                    for one in staying
-                ),
+                *(Change.to(one, "keep", note=note) for one in staying),
             ],
             harms=list(_harms(tenant, moving, to)),
             figures={
@@ -167,18 +165,14 @@ def _without_table(datasets: list[Dataset]) -> list[Dataset]:
 
 def _harms(tenant: TenantStorage, moving: list[Dataset], to: Warehouse | None) -> Iterator[str]:
     if moving:
-        yield (
-            _(
-                "An engine that is writing to a table as it moves has its commit refused, and must "
-                "load the table and write again. Paths noted outside Carbon go out of date."
-            )
+        yield _(
+            "An engine that is writing to a table as it moves has its commit refused, and must "
+            "load the table and write again. Paths noted outside Carbon go out of date."
         )
     if any(each.kind == Dataset.Kind.VOLUME for each in moving):
-        yield (
-            _(
-                "What is written or deleted in a volume with a credential from before its move "
-                "shows up to a minute late."
-            )
+        yield _(
+            "What is written or deleted in a volume with a credential from before its move "
+            "shows up to a minute late."
         )
     staged = StagedTable.objects.filter(schema__catalog__workspace=tenant.workspace)
     if to:

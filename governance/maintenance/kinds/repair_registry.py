@@ -52,17 +52,12 @@ class RepairRegistry(OnTenant, frozen=True):
         after = replace(tenant.bounds, registry_prefix=prefix, catalog_prefix=prefix)
         denied = tenant.newly_outside(after)
         others = TenantWarehouse.objects.filter(warehouse_id=warehouse.id).exclude(id=row.id)
-        sharers = [
-            _("the registry row of {workspace}").format(workspace=other.workspace)
-            for other in others
-        ]
+        sharers = [_("the registry row of {name}").format(name=each.workspace) for each in others]
         guards = [
             Guard.clear_of(
                 _("The warehouse is this tenant's alone"),
                 [_("the shared warehouse")] if warehouse == tenant.shared else sharers,
-                yes=_("Nobody else is registered for {warehouse}.").format(
-                    warehouse=warehouse.name
-                ),
+                yes=_("Nobody else is registered for {name}.").format(name=warehouse.name),
                 no=_("Its bounds would take in the bytes of others, as it is also"),
             ),
             none_denied(denied, remedy=_("Propose relocate-tenant first")),
@@ -169,6 +164,6 @@ def _evidence(tenant: TenantStorage) -> dict[str, str]:
     warehouse = tenant.registration.warehouse
     return {
         _("The registry's prefix"): tenant.row.key_prefix,
-        _("The catalog's prefix"): warehouse.key_prefix if warehouse else "absent",
-        _("The grant"): "missing" if tenant.registration.missing_grant else _("not missing"),
+        _("The catalog's prefix"): warehouse.key_prefix if warehouse else _("absent"),
+        _("The grant"): _("missing") if tenant.registration.missing_grant else _("not missing"),
     }

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Annotated, Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from pydantic import Field
 
 from governance import locks
@@ -65,13 +65,12 @@ class ReregisterWarehouse(Kind, frozen=True):
     long = True
 
     warehouse: Annotated[
-        Text, Field(description="Its id, or its name: in CARBON_OTHER_CATALOG, if both have it.")
+        Text, Field(description=_("Its id, or its name: in CARBON_OTHER_CATALOG, if both have it."))
     ]
 
     def title(self) -> str:
-        return _("Re-register {warehouse} in the other catalog").format(
-            warehouse=Transfer.find(self.warehouse).warehouse.name
-        )
+        name = Transfer.find(self.warehouse).warehouse.name
+        return _("Re-register {warehouse} in the other catalog").format(warehouse=name)
 
     def plan(self) -> Plan:
         transfer = Transfer.find(self.warehouse)
@@ -82,7 +81,7 @@ class ReregisterWarehouse(Kind, frozen=True):
             Guard.clear_of(
                 _("The other catalog has a warehouse for it"),
                 transfer.why_no_counterpart(),
-                yes=_("It is {counterpart}.").format(counterpart=counterpart.name)
+                yes=_("It is {name}.").format(name=counterpart.name)
                 if counterpart
                 else _("One will be created."),
                 no=_("It needs one with the same key prefix, but"),
@@ -134,12 +133,10 @@ class ReregisterWarehouse(Kind, frozen=True):
         folder = open_store().location(warehouse.key_prefix)
         touching = Q(source_location__startswith=folder) | Q(target_location__startswith=folder)
         applying = Decision.objects.filter(state=Decision.State.APPLYING)
+        relocations = Relocation.objects.filter(touching)
         return [
             *(each.title for each in applying.filter(kind__in=(*MOVES, self.kind))),
-            *(
-                _("the move of {each}").format(each=each)
-                for each in Relocation.objects.filter(touching)
-            ),
+            *(_("the move of {location}").format(location=each) for each in relocations),
         ]
 
 
@@ -176,41 +173,28 @@ class Transfer:
         return next((each for each in self.target.warehouses() if each.key_prefix == prefix), None)
 
     def why_no_counterpart(self) -> list[str]:
-        name, prefix = self.warehouse.name, self.warehouse.key_prefix
-        if self.counterpart is None and not self.target.makes_warehouses:
-            return [
-                _("it has none at {prefix}, and Carbon cannot create one there").format(
-                    prefix=prefix
-                )
-            ]
-        if self.counterpart is None:
-            others = self.target.warehouses()
-            return [
-                _("{w} is in the way").format(w=w.name)
-                for w in others
-                if names.clash(name, prefix, w)
-            ]
-        if self.counterpart.id == self.warehouse.id:
+        name, prefix, found = self.warehouse.name, self.warehouse.key_prefix, self.counterpart
+        if found is None and not self.target.makes_warehouses:
+            why = _("it has none at {prefix}, and Carbon cannot create one there")
+            return [why.format(prefix=prefix)]
+        if found is None:
+            others = (each for each in self.target.warehouses() if names.clash(name, prefix, each))
+            return [_("{name} is in the way").format(name=each.name) for each in others]
+        if found.id == self.warehouse.id:
             return [_("both warehouses have one id")]
-        both_serve = _serves(self.warehouse) and _serves(self.counterpart)
-        return (
-            [_("{counterpart} is registered already").format(counterpart=self.counterpart.name)]
-            if both_serve
-            else []
-        )
+        both_serve = _serves(self.warehouse) and _serves(found)
+        return [_("{name} is registered already").format(name=found.name)] if both_serve else []
 
     def examine_tables(self) -> tuple[list[Change], list[str]]:
         """What would be re-registered, and what could not be."""
         changes, obstacles, store = [], [], open_store()
         present = self.target.occupants(self.counterpart.id) if self.counterpart else []
-        by_name = {
-            names.dotted(each.ref): each for each in present if not (each.dropped or each.moved)
-        }
+        by_name = {names.dotted(each.ref): each for each in _live(present)}
         by_location = {each.location: each for each in present}
         owners = TableOwners()
         for table in self.source.tables(
             self.warehouse.id,
-            unreadable=lambda ref, error: obstacles.append(f"{names.dotted(ref)} ({error})"),
+            unreadable=lambda ref, error: obstacles.append(_obstacle(names.dotted(ref), error)),
         ):
             name, at = names.dotted(table.ref), table.location
             changes.append(table_change("register", table, owners, note=at))
@@ -221,7 +205,7 @@ class Transfer:
                 file, prefix = table.metadata_location, self.warehouse.key_prefix
                 check_table_file(table.metadata_text, file, at, prefix, store)
             except BadRequest as error:
-                obstacles.append(f"{table_name(table, owners)} ({error})")
+                obstacles.append(_obstacle(table_name(table, owners), error))
         return changes, obstacles
 
     def steps(self, handover: "Handover") -> dict[str, Step]:
@@ -232,7 +216,8 @@ class Transfer:
             if table.ref not in unborn and table.metadata_location:
                 steps[names.dotted(table.ref)] = partial(handover.hand_over, table)
         kept = {each.location for each in here if not each.moved}
-        behind = set(_bindings(self.warehouse).values_list("location", "table_uuid"))
+        bindings = Binding.objects.filter(warehouse_id=self.warehouse.id)
+        behind = set(bindings.values_list("location", "table_uuid"))
         for table in _live(self.target.occupants(handover.to.id)):
             if (table.location, table.uuid) in behind and table.location not in kept:
                 steps[names.dotted(table.ref)] = partial(handover.follow, table)
@@ -304,6 +289,10 @@ class Handover:
         audit.record("reregistered", self.decision, actor=self.actor, location=location)
 
 
+def _obstacle(name: str, error: StorageError) -> str:
+    return name + " (" + str(error) + ")"
+
+
 def _follows(table: LoadedTable, earlier: LoadedTable) -> bool:
     return earlier.metadata_location in metadata.file_history(
         table.metadata, table.metadata_location
@@ -316,7 +305,7 @@ def _history(table: LoadedTable) -> set[int]:
 
 def _source_of(decision: Decision) -> str:
     """By id, since its name may by now be that of the new warehouse too."""
-    shown: str = decision.preview["evidence"][_("The warehouse")]
+    shown: str = decision.preview["evidence"]["The warehouse"]
     return shown.partition(" ")[0]
 
 
@@ -339,19 +328,13 @@ def _serves(warehouse: Warehouse) -> bool:
     return is_shared or TenantWarehouse.objects.filter(warehouse_id=warehouse.id).exists()
 
 
-def _bindings(warehouse: Warehouse) -> QuerySet[Binding]:
-    return Binding.objects.filter(warehouse_id=warehouse.id).exclude(table_uuid=None)
-
-
 def _live(tables: list[Occupant]) -> list[Occupant]:
     return [each for each in tables if not (each.dropped or each.moved)]
 
 
 def _harms(warehouse: Warehouse) -> Iterator[str]:
-    yield (
-        _(
-            "Whoever uses these tables straight from their catalog loses them, and must turn to "
-            "the other one afterwards. Grants there are not copied."
-        )
+    yield _(
+        "Whoever uses these tables straight from their catalog loses them, and must turn to "
+        "the other one afterwards. Grants there are not copied."
     )
     yield from staged_harms(StagedTable.objects.filter(warehouse_id=warehouse.id))

@@ -29,12 +29,10 @@ class RetireWarehouse(Kind, frozen=True):
 
     kind = "retire-warehouse"
 
-    warehouse: Annotated[Text, Field(description="Its name in the catalog.")]
+    warehouse: Annotated[Text, Field(description=_("Its name in the catalog."))]
 
     def title(self) -> str:
-        return _("Retire the warehouse {warehouse}").format(
-            warehouse=find_warehouse(self.warehouse).name
-        )
+        return _("Retire the warehouse {name}").format(name=find_warehouse(self.warehouse).name)
 
     def plan(self) -> Plan:
         warehouse = find_warehouse(self.warehouse)
@@ -80,8 +78,11 @@ class RetireWarehouse(Kind, frozen=True):
 def _held(warehouse: Warehouse) -> list[str]:
     catalog, now = open_catalog_as_admin(), timezone.now()
     expired = {t.location for t in catalog.dropped_tables(warehouse.id) if t.expires_at <= now}
+    dropped = _("{name} (dropped)")
     held = {
-        table.location: f"{dotted(table.ref)}{' (dropped)' if table.dropped else ''}"
+        table.location: dropped.format(name=dotted(table.ref))
+        if table.dropped
+        else dotted(table.ref)
         for table in catalog.occupants(warehouse.id)
         if not table.moved and table.location not in expired
     }
@@ -90,10 +91,7 @@ def _held(warehouse: Warehouse) -> list[str]:
     for binding in bindings.exclude(dataset__status=Dataset.Status.DELETED):
         held[binding.location] = binding.dataset.name
     arriving = Relocation.objects.filter(target_warehouse_id=warehouse.id)
-    return [
-        *sorted(held.values()),
-        *(_("{each} (arriving)").format(each=each) for each in arriving),
-    ]
+    return sorted(held.values()) + [_("{name} (arriving)").format(name=each) for each in arriving]
 
 
 class RestoreWarehouse(Undo, frozen=True):

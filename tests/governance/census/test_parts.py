@@ -153,3 +153,14 @@ def test_a_part_in_an_old_form_fails_its_census_and_closes_no_finding(estate):
 
     assert Census.objects.exclude(id=before.id).get().state == "failed"
     assert Finding.objects.get().state == "open"
+
+
+def test_a_summary_stays_translatable_through_its_part_and_the_cache_of_row_checks(estate):
+    mirror = mirror_of(estate, ROWS)
+    sql("DELETE FROM dataset_rows WHERE dataset_id = %s", mirror.id)
+
+    for _ in ("read", "cached"):
+        census()
+        summary = Finding.objects.get(kind="mirror-mismatch").summary
+        assert summary.id == "Its rows: {sides}; {n} only in Iceberg."
+        assert summary.params["n"] == "1"
