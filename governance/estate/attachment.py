@@ -11,9 +11,11 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.utils import DatabaseErrorWrapper
 from django.utils import timezone
 from django.utils.dateparse import parse_datetime
+from pydantic import TypeAdapter
 
 from governance.refusals import EstateRefused, EstateUnreachable, Invalid, Observing
 from storage import interlock
+from storage.messages import _, pack, unpack
 
 
 def remember(**parts: object) -> None:
@@ -23,7 +25,7 @@ def remember(**parts: object) -> None:
     with connection.cursor() as cursor:
         cursor.execute(
             "UPDATE carbon.estate_attachment SET seen = seen || %s::jsonb",
-            [orjson.dumps(document).decode()],
+            [orjson.dumps(pack(TypeAdapter(Any).dump_python(document))).decode()],
         )
 
 
@@ -31,7 +33,7 @@ def recall() -> dict[str, Any]:
     """Each part by its name, and its time by `<name>_at`."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT seen::text FROM carbon.estate_attachment")
-        parts = orjson.loads(cursor.fetchone()[0])
+        parts = unpack(orjson.loads(cursor.fetchone()[0]))
     times = {f"{name}_at": parse_datetime(part["at"]) for name, part in parts.items()}
     return times | {name: part["seen"] for name, part in parts.items()}
 
@@ -87,8 +89,10 @@ def on_connect(connection: BaseDatabaseWrapper, **details: Any) -> None:
 
 def _observing() -> Observing:
     return Observing(
-        "Carbon is attached in observe mode, and changes nothing in the estate, the catalog or "
-        "the bucket. To make changes, attach it in govern mode."
+        _(
+            "Carbon is attached in observe mode, and changes nothing in the estate, the catalog or "
+            "the bucket. To make changes, attach it in govern mode."
+        )
     )
 
 
@@ -103,8 +107,10 @@ def _unreachable(error: psycopg.Error) -> EstateUnreachable:
     # Without the server's address, which a tenant has no need to know.
     cause = said.rpartition("failed: ")[2].removeprefix("FATAL:").strip(" .")
     return EstateUnreachable(
-        f"Cannot read the estate's database: {cause}. If its address, login or tables have "
-        "changed, attach it again."
+        _(
+            "Cannot read the estate's database: {cause}. If its address, login or tables have "
+            "changed, attach it again."
+        ).format(cause=cause)
     )
 
 
@@ -112,14 +118,18 @@ def user_refusal(error: psycopg.Error) -> Invalid | None:
     table = error.diag.table_name
     if error.sqlstate == USER_MISSING:
         return Invalid(
-            f"Each row of {table} needs one of the application's users. Give a birth created_by, "
-            "or have an owner set created_by in the mapping.",
+            _(
+                "Each row of {table} needs one of the application's users. Give a birth "
+                "created_by, or have an owner set created_by in the mapping."
+            ).format(table=table),
             field="created_by",
         )
     if error.sqlstate == USER_UNKNOWN:
         return Invalid(
-            f"{table} refuses the created_by of this request, or else of the mapping. "
-            "Give the id of one of the application's users.",
+            _(
+                "{table} refuses the created_by of this request, or else of the mapping. Give the "
+                "id of one of the application's users."
+            ).format(table=table),
             field="created_by",
         )
     return None
@@ -129,8 +139,10 @@ def write_refusal(error: BaseException | None) -> EstateRefused | None:
     """The refusal for an error from a write to the owner's table, if their side objected."""
     if isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith(_OBJECTIONS):
         return EstateRefused(
-            f"The estate's database refused the write: {error.diag.message_primary}. "
-            "`carbon estate check --mapping` shows what it needs."
+            _(
+                "The estate's database refused the write: {primary}. `carbon estate check "
+                "--mapping` shows what it needs."
+            ).format(primary=error.diag.message_primary)
         )
     return None
 

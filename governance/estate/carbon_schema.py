@@ -8,6 +8,7 @@ from governance.estate.attach.mapping import Mapping
 from governance.estate.attachment import current_mode
 from governance.estate.quoting import identifier
 from governance.refusals import Conflict
+from storage.messages import _
 
 PUBLIC_ROLES = ["anon", "authenticated"]
 
@@ -59,8 +60,10 @@ def refuse_unattached_estate() -> None:
         cursor.execute(_STRANGERS, [list(TABLES)])
         if tables := [name for (name,) in cursor.fetchall()]:
             raise Conflict(
-                f"This database has estate tables that Carbon did not make ({', '.join(tables)}), "
-                "so nothing was changed. Start with `carbon estate check`, then attach."
+                _(
+                    "This database has estate tables that Carbon did not make ({tables}), so "
+                    "nothing was changed. Start with `carbon estate check`, then attach."
+                ).format(tables=", ".join(tables))
             )
 
 

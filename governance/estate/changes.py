@@ -16,6 +16,7 @@ from pyiceberg.expressions import AlwaysTrue
 from governance.estate import cursors, rows
 from governance.models import Dataset, DatasetTransaction, DeletedKey, Mirror
 from governance.refusals import Invalid
+from storage.messages import _
 from storage.rows.casts import LosslessCast
 from storage.rows.codec import conform, to_json_lines
 from storage.rows.filters import parse_filter
@@ -205,7 +206,7 @@ class RowWriter:
 
     def _uncovers_values(self, new: Shape) -> bool:
         """Whether a new column is named after an extra key. Its values must then fit."""
-        _, extra = rows.extra_keys(self.dataset_id, self.shape.names)
+        __, extra = rows.extra_keys(self.dataset_id, self.shape.names)
         names = [name for name in new.names if name in extra]
         if not names:
             return False
@@ -213,8 +214,10 @@ class RowWriter:
             for position, error in (each for fetch in found for each in fetch.misfits):
                 if error.column:
                     raise Invalid(
-                        f"The row at position {position} already has a value for {error.column!r} "
-                        "that does not fit this type. Choose another, such as string.",
+                        _(
+                            "The row at position {position} already has a value for {column!r} "
+                            "that does not fit this type. Choose another, such as string."
+                        ).format(position=position, column=error.column),
                         field="columns",
                     )
         return True

@@ -12,6 +12,7 @@ from django.db import connection
 
 from governance.refusals import StoredMisfit
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.arrays import BATCH_ROWS
 from storage.rows.codec import BLOCK_BYTES
 from storage.rows.shape import Shape
@@ -131,9 +132,11 @@ def _fetched(cursor: psycopg.ServerCursor[Any], shape: Shape, enough: int) -> It
 
 
 def refusal(position: int, error: BadValue) -> StoredMisfit:
-    at = f" in column {error.column!r}" if error.column else ""
+    at = _(" in column {column!r}").format(column=error.column) if error.column else ""
     return StoredMisfit(
-        f"The PostgreSQL row at position {position} does not fit the dataset{at}: "
-        f"{error.problem}. Correct it in PostgreSQL, or by an upsert if rows have keys; "
-        "or delete it by its position."
+        _(
+            "The PostgreSQL row at position {position} does not fit the dataset{at}: {problem}. "
+            "Correct it in PostgreSQL, or by an upsert if rows have keys; or delete it by its "
+            "position."
+        ).format(position=position, at=at, problem=error.problem)
     )

@@ -9,6 +9,7 @@ import pyarrow as pa
 from django.db import connection
 
 from governance.models import Dataset
+from storage.messages import _
 from storage.rows.arrays import rebatch
 from storage.rows.codec import to_json_lines
 from storage.rows.shape import Shape
@@ -123,7 +124,7 @@ def fingerprint(dataset_id: UUID) -> str:
             [dataset_id],
         )
         count, checksum = cursor.fetchone()
-    return f"{count} rows, checksum {checksum[:12]}"
+    return _("{count} rows, checksum {checksum}").format(count=count, checksum=checksum[:12])
 
 
 def _copy_out(query: str, params: list[object]) -> Generator[bytes]:

@@ -31,6 +31,7 @@ from governance.sql.statements import (
     tables_in,
 )
 from governance.sql.views import definition_of
+from storage.messages import _
 
 DEEPEST = 32
 
@@ -110,19 +111,24 @@ class _Binder:
         if within:
             view = within[-1]
             return NotFound(
-                f"The view {view} reads something that is gone, or that {self.actor} may not see. "
-                "A view runs with its reader's rights.",
+                _(
+                    "The view {view} reads something that is gone, or that {actor} may not see. A "
+                    "view runs with its reader's rights."
+                ).format(view=view, actor=self.actor),
                 field="sql",
             )
         return NotFound(
-            f"There is no table or view {'.'.join(name):.600} that {self.actor} may see here.",
+            _("There is no table or view {name:.600} that {actor} may see here.").format(
+                name=".".join(name), actor=self.actor
+            ),
             field="sql",
         )
 
     def _relation(self, dataset: Dataset, within: tuple[Dataset, ...]) -> str:
         if dataset in within:
             cycle = " → ".join(map(str, (*within[within.index(dataset) :], dataset)))
-            raise Invalid(f"The views read each other: {cycle}. Redefine one.", field="sql")
+            why = _("The views read each other: {cycle}. Redefine one.")
+            raise Invalid(why.format(cycle=cycle), field="sql")
         if dataset.id not in self.relations:
             self.relations[dataset.id] = (
                 self._view(dataset, (*within, dataset))
@@ -140,12 +146,14 @@ class _Binder:
     def _view(self, view: Dataset, within: tuple[Dataset, ...]) -> str:
         require(self.actor, Privilege.TABLE_READ_DATA, view)
         if len(within) > DEEPEST:
-            raise Invalid(f"Views nest at most {DEEPEST} deep.", field="sql")
+            why = _("Views nest at most {deepest} deep.")
+            raise Invalid(why.format(deepest=DEEPEST), field="sql")
         try:
             text, find = definition_of(view, self.actor)
             statement = parse_query(text)
         except (Invalid, SqlglotError) as error:
-            raise Invalid(f"The view {view} cannot be run here. {error}", field="sql") from None
+            why = _("The view {view} cannot be run here. {error}")
+            raise Invalid(why.format(view=view, error=error), field="sql") from None
         return f"({_rewrite(statement, self.resolve(statement, find, within))})"
 
 
@@ -175,7 +183,8 @@ def _rewrite(statement: Statement, mentions: list[_Mention]) -> str:
     for column in statement.tree.find_all(exp.Column):
         edits += _requalified(column, unaliased)
     if sum(len(text) for *_, text in edits) > LONGEST:
-        raise Invalid(f"The views expand to over {LONGEST:,} characters.", field="sql")
+        why = _("The views expand to over {longest:,} characters.")
+        raise Invalid(why.format(longest=LONGEST), field="sql")
     sql = statement.query
     for start, end, text in sorted(set(edits), reverse=True):
         sql = sql[:start] + text + sql[end:]
@@ -195,12 +204,14 @@ def _requalified(column: exp.Column, mentions: list[_Mention]) -> list[Edit]:
     rivals = namesakes if meant[0].is_view else meant
     if len({each.dataset.id for each in rivals}) > 1:
         name = meant[0].table.name
-        raise Invalid(f"The query reads two things called {name}. Give each an alias.", field="sql")
+        why = _("The query reads two things called {name}. Give each an alias.")
+        raise Invalid(why.format(name=name), field="sql")
     qualifier = quoted(meant[0].table.name) if meant[0].is_view else meant[0].relation
     return [_edit(column.parts[:-1], qualifier)]
 
 
 def _edit(parts: list[exp.Expr] | list[exp.Identifier | exp.Star], text: str) -> Edit:
     if "start" not in parts[0].meta or "end" not in parts[-1].meta:
-        raise Invalid(f"Put the name {parts[-1].name!r:.80} in double quotes.", field="sql")
+        why = _("Put the name {parts!r:.80} in double quotes.")
+        raise Invalid(why.format(parts=parts[-1].name), field="sql")
     return parts[0].meta["start"], parts[-1].meta["end"] + 1, text

@@ -15,6 +15,7 @@ from governance.door.handle import Handle
 from governance.door.reads import Files, Stream
 from governance.door.routing import Route
 from governance.refusals import EngineUnavailable, Invalid
+from storage.messages import _
 from storage.rows.shape import Shape
 
 GROUP = "carbon.engines"
@@ -122,16 +123,14 @@ def installed() -> dict[str, EntryPoint]:
 
 def check_engine(name: str, field: str = "engine") -> None:
     if name not in installed():
-        raise Invalid(
-            f"There is no such engine. Use one of: {', '.join(installed())}.", field=field
-        )
+        why = _("There is no such engine. Use one of: {installed}.")
+        raise Invalid(why.format(installed=", ".join(installed())), field=field)
 
 
 def open_engine(name: str) -> Engine:
     try:
         engine: Engine = installed()[name].load()()
     except (KeyError, ImportError) as error:
-        raise EngineUnavailable(
-            f"The engine {name} is not installed here. Install its package, or name another."
-        ) from error
+        why = _("The engine {name} is not installed here. Install its package, or name another.")
+        raise EngineUnavailable(why.format(name=name)) from error
     return engine

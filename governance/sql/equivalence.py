@@ -29,6 +29,7 @@ from governance.sql.history import QueryMonitor
 from governance.sql.results import Result
 from governance.sql.statements import parse_query
 from storage.errors import StorageError
+from storage.messages import _
 from storage.rows.types import IcebergType
 
 # For float and double columns. Everything else must be exact.
@@ -53,21 +54,27 @@ def ordering(tree: exp.Expr, names: list[str]) -> list[int]:
 
 def difference(control: Result, candidate: Result, order: Sequence[int] = ()) -> str | None:
     if len(control.types) != len(candidate.types):
-        return (
-            f"The control has {len(control.types)} columns, the candidate {len(candidate.types)}."
+        return _("The control has {n} columns, the candidate {m}.").format(
+            n=len(control.types), m=len(candidate.types)
         )
     for number, kinds in enumerate(zip(control.types, candidate.types, strict=True), 1):
         ours, theirs = map(_family, kinds)
         if ours != theirs and None not in kinds:
-            return f"Column {number} is {ours} on the control, and {theirs} on the candidate."
+            return _(
+                "Column {number} is {ours} on the control, and {theirs} on the candidate."
+            ).format(number=number, ours=ours, theirs=theirs)
     expected, found = _comparable(control), _comparable(candidate)
     if len(expected) != len(found):
-        return f"The control has {len(expected):,} rows, the candidate {len(found):,}."
+        return _("The control has {n:,} rows, the candidate {m:,}.").format(
+            n=len(expected), m=len(found)
+        )
     if unmatched := _unmatched(expected, found):
-        return f"{unmatched:,} of {len(expected):,} rows differ."
+        return _("{unmatched:,} of {n:,} rows differ.").format(unmatched=unmatched, n=len(expected))
     for number, pair in enumerate(zip(expected, found, strict=True) if order else (), 1):
         if not _close(*([row[key] for key in order] for row in pair)):
-            return f"The rows are the same, but their order differs from row {number:,}."
+            return _("The rows are the same, but their order differs from row {number:,}.").format(
+                number=number
+            )
     return None
 
 
@@ -86,10 +93,10 @@ def _family(kind: IcebergType | None) -> str:
     if isinstance(kind, dict):
         return f"a {kind['type']}"
     if kind in ("int", "long"):
-        return "an integer"
+        return _("an integer")
     if kind in ("float", "double"):
-        return "floating point"
-    return "a decimal" if kind and kind.startswith("decimal") else f"a {kind}"
+        return _("floating point")
+    return _("a decimal") if kind and kind.startswith("decimal") else f"a {kind}"
 
 
 def _comparable(result: Result) -> list[Row]:
@@ -173,9 +180,8 @@ def compare(ask: QueryRequest, candidate: str, *, actor: Principal) -> Equivalen
     with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:
         bound = bind(parse_query(ask.sql), home, port=ask.port, actor=actor)
         if not (controls := controls_for(bound.datasets, candidate)):
-            raise Invalid(
-                f"{candidate} is the control here. Name another engine.", field="candidate"
-            )
+            why = _("{candidate} is the control here. Name another engine.")
+            raise Invalid(why.format(candidate=candidate), field="candidate")
         for control in controls:
             if not (expected := _run(control, bound, watch)).declined:
                 break
@@ -185,7 +191,7 @@ def compare(ask: QueryRequest, candidate: str, *, actor: Principal) -> Equivalen
             again = _run(control, bound, watch)
             if _judge(bound, expected, again)[0] != Verdict.EQUAL:
                 verdict = Verdict.INCONCLUSIVE
-                because = "The control gave another answer the second time."
+                because = _("The control gave another answer the second time.")
         return Equivalence.objects.create(
             principal=actor,
             workspace=workspace,
@@ -218,22 +224,30 @@ def _run(engine: str, bound: Bound, watch: QueryMonitor) -> _Outcome:
     except (Refusal, StorageError) as error:
         # Only its code: the message may quote a row.
         declined = isinstance(error, EngineUnable | EngineUnavailable)
-        return _Outcome(None, problem=f"failed with {as_refusal(error).code}", declined=declined)
+        return _Outcome(
+            None,
+            problem=_("failed with {code}").format(code=as_refusal(error).code),
+            declined=declined,
+        )
     outcome = _Outcome(result, time.perf_counter() - started)
     if result.truncated:
-        return replace(outcome, problem=f"gave over {settings.SQL_ROWS:,} rows")
+        return replace(
+            outcome, problem=_("gave over {sql_rows:,} rows").format(sql_rows=settings.SQL_ROWS)
+        )
     if any(source.warning for source in sources):
-        return replace(outcome, problem="read a table that may lack rows")
+        return replace(outcome, problem=_("read a table that may lack rows"))
     return outcome
 
 
 def _judge(bound: Bound, control: _Outcome, candidate: _Outcome) -> tuple[str, str]:
     """Two errors are no match."""
     if control.problem or not control.result:
-        return Verdict.INCONCLUSIVE, f"The control {control.problem}."
+        return Verdict.INCONCLUSIVE, _("The control {problem}.").format(problem=control.problem)
     if candidate.problem or not candidate.result:
-        return Verdict.DIFFERENT, f"The candidate {candidate.problem}."
+        return Verdict.DIFFERENT, _("The candidate {problem}.").format(problem=candidate.problem)
     order = ordering(bound.tree, control.result.rows.column_names)
     if because := difference(control.result, candidate.result, order):
         return Verdict.DIFFERENT, because
-    return Verdict.EQUAL, f"The types and rows agree{', in order' if order else ''}."
+    if order:
+        return Verdict.EQUAL, _("The types and rows agree, in order.")
+    return Verdict.EQUAL, _("The types and rows agree.")

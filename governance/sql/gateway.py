@@ -23,6 +23,7 @@ from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_eng
 from governance.sql.history import QueryMonitor
 from governance.sql.results import Result
 from governance.sql.statements import LONGEST, CreateTarget, Statement, parse, parse_query
+from storage.messages import _
 from storage.rows.shape import Shape, shape_for
 
 FELL_BACK = "fell-back"
@@ -71,9 +72,11 @@ def run(ask: QueryRequest, *, actor: Principal) -> QueryAnswer:
 
 def admitted(ask: QueryRequest, actor: Principal) -> tuple[Workspace, Schema]:
     if len(ask.sql) > LONGEST or "\0" in ask.sql:
-        raise Invalid(f"A statement has at most {LONGEST:,} characters, and no NUL.", field="sql")
+        why = _("A statement has at most {longest:,} characters, and no NUL.")
+        raise Invalid(why.format(longest=LONGEST), field="sql")
     if ask.limit is not None and not 0 < ask.limit <= settings.SQL_ROWS:
-        raise Invalid(f"An answer holds 1 to {settings.SQL_ROWS:,} rows.", field="limit")
+        why = _("An answer holds 1 to {sql_rows:,} rows.")
+        raise Invalid(why.format(sql_rows=settings.SQL_ROWS), field="limit")
     if ask.engine:
         check_engine(ask.engine)
     if ask.port:
@@ -172,8 +175,10 @@ def _create_table(
     for source in sources:
         if source.warning:  # The new table would not carry it.
             raise Conflict(
-                f"{source.name} may lack rows, so the answer is not saved. "
-                f"Settle its {source.warning} finding first."
+                _(
+                    "{source} may lack rows, so the answer is not saved. Settle its {warning} "
+                    "finding first."
+                ).format(source=source.name, warning=source.warning)
             )
     return create_with_rows(replace(new, shape=None), rows, actor=actor)
 

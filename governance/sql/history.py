@@ -25,6 +25,7 @@ from governance.refusals import (
     as_refusal,
 )
 from storage.errors import StorageError
+from storage.messages import _
 
 LOOKS_EVERY = 0.2  # seconds
 LOST_AFTER = timedelta(minutes=1)
@@ -42,13 +43,15 @@ class QueryMonitor:
     def pulse(self) -> None:
         if self.seconds_left <= 0:
             raise QueryLimit(
-                f"The query was stopped at the limit of {settings.SQL_SECONDS} seconds. "
-                "Filter it, or ask for less."
+                _(
+                    "The query was stopped at the limit of {seconds} seconds. Filter it, or ask "
+                    "for less."
+                ).format(seconds=settings.SQL_SECONDS)
             )
         if time.monotonic() - self._looked >= LOOKS_EVERY:
             self._looked = time.monotonic()
             if _journal().filter(id=self.query.id, cancel_requested=True).exists():
-                raise QueryCancelled("The query was cancelled, and changed nothing.")
+                raise QueryCancelled(_("The query was cancelled, and changed nothing."))
 
 
 @contextmanager
@@ -65,7 +68,7 @@ def recorded(
     try:
         query.save(using="journal", force_insert=True)
     except IntegrityError:
-        raise Conflict("Another query has this id. Use a new one.", field="id") from None
+        raise Conflict(_("Another query has this id. Use a new one."), field="id") from None
     state, code = Query.State.FAILED, "internal"
     try:
         yield QueryMonitor(query)
@@ -97,7 +100,8 @@ def visible_queries(principal: Principal) -> QuerySet[Query]:
 def cancel(query_id: UUID, *, actor: Principal) -> Query:
     """A query that has already ended stays as it is."""
     if (query := visible_queries(actor).filter(id=query_id).first()) is None:
-        raise NotFound(f"There is no query {query_id} that {actor} may see.")
+        why = _("There is no query {query_id} that {actor} may see.")
+        raise NotFound(why.format(query_id=query_id, actor=actor))
     running = Query.objects.filter(id=query_id, state=Query.State.RUNNING)
     if running.update(cancel_requested=True):
         query.cancel_requested = True

@@ -21,6 +21,7 @@ from governance.sql.engines import Source, Task, run_cancellable
 from governance.sql.portable.dialects import PostgresDialect
 from governance.sql.portable.translation import columns_of, gave_up, translate
 from governance.sql.portable.types import BINARY, NESTED, Value
+from storage.messages import _
 from storage.rows.codec import to_json_lines
 
 # Each thing that the connected role has, and must not. Rights that come from PUBLIC count.
@@ -63,8 +64,10 @@ EXCESS = """
 def check_role(database: psycopg.Connection[Any]) -> None:
     if excess := ", ".join(each for (each,) in database.execute(EXCESS)):
         raise EngineUnavailable(
-            "The postgres engine runs only under a role with a temp_file_limit and no rights but "
-            f"CONNECT and TEMP. The role of CARBON_SQL_POSTGRES_URL has: {excess}."
+            _(
+                "The postgres engine runs only under a role with a temp_file_limit and no rights "
+                "but CONNECT and TEMP. The role of CARBON_SQL_POSTGRES_URL has: {excess}."
+            ).format(excess=excess)
         )
 
 
@@ -86,11 +89,14 @@ class PostgreSQL:
     def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
         if not settings.SQL_POSTGRES_URL:
             raise EngineUnavailable(
-                "The postgres engine is off. To turn it on, set CARBON_SQL_POSTGRES_URL to a role "
-                "that has nothing else."
+                _(
+                    "The postgres engine is off. To turn it on, set CARBON_SQL_POSTGRES_URL to a "
+                    "role that has nothing else."
+                )
             )
         if natives := [source.name for source in task.sources if source.route.native]:
-            raise EngineUnable(f"PostgreSQL cannot serve {natives[0]}, which is in Iceberg alone.")
+            why = _("PostgreSQL cannot serve {natives}, which is in Iceberg alone.")
+            raise EngineUnable(why.format(natives=natives[0]))
         query = translate(task, DIALECT)
         with _translated(task), closing(_connect()) as database:
             _prepare(database, task)
@@ -117,7 +123,7 @@ def _connect() -> psycopg.Connection[Any]:
     try:
         return psycopg.connect(settings.SQL_POSTGRES_URL, connect_timeout=5, client_encoding="UTF8")
     except psycopg.Error:
-        raise EngineUnavailable("PostgreSQL did not take the connection. Try again.") from None
+        raise EngineUnavailable(_("PostgreSQL did not take the connection. Try again.")) from None
 
 
 def _prepare(database: psycopg.Connection[Any], task: Task) -> None:
@@ -129,7 +135,7 @@ def _prepare(database: psycopg.Connection[Any], task: Task) -> None:
     """)
     check_role(database)
     if database.info.parameter_status("server_encoding") != "UTF8":
-        raise EngineUnavailable("The postgres engine needs a database whose encoding is UTF8.")
+        raise EngineUnavailable(_("The postgres engine needs a database whose encoding is UTF8."))
 
 
 def _load(
@@ -143,7 +149,8 @@ def _load(
     # With no port, the door serves a mirror from PostgreSQL.
     with source.stream(ported=False) as stream:
         if stream.served_from != Substrate.POSTGRES:
-            raise EngineUnable(f"PostgreSQL cannot serve {source.name}, which was just promoted.")
+            why = _("PostgreSQL cannot serve {source}, which was just promoted.")
+            raise EngineUnable(why.format(source=source.name))
         with database.cursor().copy(f"COPY documents FROM STDIN {RAW_LINES}") as copy:
             for batch in stream:
                 pulse()
@@ -157,7 +164,8 @@ def _load(
 
 def _typed(name: str, column: Value) -> SQL:
     if column.type == NESTED:
-        raise EngineUnable(f"On postgres, Carbon cannot read the column {name!r}.")
+        why = _("On postgres, Carbon cannot read the column {name!r}.")
+        raise EngineUnable(why.format(name=name))
     text = f"data ->> {Literal(name).as_string()}"
     value = f"decode({text}, 'base64')" if column.type == BINARY else text
     return SQL(f"{DIALECT.cast(value, column.type)} AS {column}")
@@ -169,7 +177,8 @@ def _fetch(cursor: psycopg.Cursor[Any], schema: pa.Schema) -> pa.RecordBatch | N
     try:
         return pa.record_batch(list(map(pa.array, zip(*rows, strict=True), schema.types)), schema)
     except (pa.ArrowException, TypeError, OverflowError):
-        raise EngineUnable("On postgres, a value does not fit DuckDB's type. Use duckdb.") from None
+        why = _("On postgres, a value does not fit DuckDB's type. Use duckdb.")
+        raise EngineUnable(why) from None
 
 
 @contextmanager
@@ -178,7 +187,9 @@ def _translated(task: Task) -> Iterator[None]:
         yield
     except psycopg.Error as error:
         task.pulse()
-        said = f"PostgreSQL says: {error.diag.message_primary or type(error).__name__}."
+        said = _("PostgreSQL says: {primary}.").format(
+            primary=error.diag.message_primary or type(error).__name__
+        )
         if isinstance(error, EXHAUSTED):
             raise QueryLimit(said) from None
         if isinstance(error, psycopg.OperationalError):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from governance.refusals import QueryFailed, QueryLimit
 from governance.sql.engines import WHOLE
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.codec import conform
 from storage.rows.json_values import json_values
 from storage.rows.shape import shape_for
@@ -48,8 +49,10 @@ def collect(reader: pa.RecordBatchReader, limit: int) -> Result:
         count, size = count + batch.num_rows, size + batch.nbytes
         if size > LARGEST_BYTES:
             raise QueryLimit(
-                f"The answer is over {LARGEST_BYTES >> 20} MiB. Ask for fewer rows or columns, "
-                "or save it with CREATE TABLE AS."
+                _(
+                    "The answer is over {bytes} MiB. Ask for fewer rows or columns, or save it "
+                    "with CREATE TABLE AS."
+                ).format(bytes=LARGEST_BYTES >> 20)
             )
         if count > limit:
             break
@@ -60,7 +63,8 @@ def collect(reader: pa.RecordBatchReader, limit: int) -> Result:
         shape = shape_for(numbered.schema)
         rows = pa.Table.from_batches(conform(numbered.to_reader(), shape), shape.arrow)
     except BadRequest as error:
-        raise QueryFailed(f"The answer cannot be sent: {error}. Cast it to VARCHAR.") from None
+        why = _("The answer cannot be sent: {error}. Cast it to VARCHAR.")
+        raise QueryFailed(why.format(error=error)) from None
     types = [
         None if pa.types.is_null(field.type) else column.type
         for field, column in zip(numbered.schema, shape.columns, strict=True)

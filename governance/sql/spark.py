@@ -20,6 +20,7 @@ from governance.refusals import EngineUnable, EngineUnavailable
 from governance.sql.engines import Source, Task, run_cancellable
 from governance.sql.portable import dialects, types
 from governance.sql.portable.translation import columns_of, gave_up, translate
+from storage.messages import _
 
 CATALOG = "carbon_query"
 SESSION = {
@@ -43,7 +44,8 @@ class Spark:
     def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
         for source in task.sources:
             if source.route.substrate != Substrate.ICEBERG:
-                raise EngineUnable(f"Spark cannot read {source.name}: it is served by PostgreSQL.")
+                why = _("Spark cannot read {source}: it is served by PostgreSQL.")
+                raise EngineUnable(why.format(source=source.name))
         query = translate(task, dialects.SparkDialect())
         # On this thread: another would take a pooled connection, and never give it back.
         addresses = [source.address for source in task.sources]
@@ -78,18 +80,18 @@ def _as_type(column: pa.Array, kind: pa.DataType) -> pa.Array:
     try:
         return column.cast(kind)
     except pa.ArrowException:
-        raise EngineUnable("On spark, a value does not fit DuckDB's type. Use duckdb.") from None
+        raise EngineUnable(_("On spark, a value does not fit DuckDB's type. Use duckdb.")) from None
 
 
 @contextmanager
 def _session() -> Iterator[Any]:
     if not (settings.SPARK_URL and settings.SPARK_CATALOG_URL):
-        raise EngineUnavailable("Spark needs CARBON_SPARK_URL and CARBON_SPARK_CATALOG_URL.")
+        raise EngineUnavailable(_("Spark needs CARBON_SPARK_URL and CARBON_SPARK_CATALOG_URL."))
     try:
         from pyspark.sql.connect.client.retries import DefaultPolicy
         from pyspark.sql.connect.session import SparkSession
     except ImportError:
-        raise EngineUnavailable("Spark needs the extra: carbon-governance[spark].") from None
+        raise EngineUnavailable(_("Spark needs the extra: carbon-governance[spark].")) from None
     session = SparkSession(settings.SPARK_URL)
     # By default it tries for ten minutes.
     session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
@@ -110,7 +112,10 @@ def _token(task: Task) -> Iterator[str]:
         caller: Principal = task.sources[0].handle.actor
         until = timezone.now() + timedelta(seconds=task.seconds)
         tokens.create(
-            principal_id=caller.id, name="A query on Spark", digest=digest(secret), expires_at=until
+            principal_id=caller.id,
+            name=_("A query on Spark"),
+            digest=digest(secret),
+            expires_at=until,
         )
     try:
         yield secret
@@ -153,7 +158,9 @@ def _translated(token: str) -> Iterator[None]:
     try:
         yield
     except PySparkException as error:
-        said = f"Spark says: {str(error).strip().splitlines()[0].replace(token, '…'):.500}"
+        said = _("Spark says: {token:.500}").format(
+            token=str(error).strip().splitlines()[0].replace(token, "…")
+        )
         state = error.getSqlState() or ""
         # DuckDB may have an answer where Spark has none, as for a division by zero.
         if isinstance(error, AnalysisException) or state.startswith(("21", "22", "P0", "0A", "XX")):

@@ -13,6 +13,7 @@ from sqlglot.tokenizer_core import Token
 from governance.datasets.view_sql import DUCKDB, find_cte, parse_duckdb
 from governance.models import Dataset, Substrate, Tier
 from governance.refusals import Invalid
+from storage.messages import _
 
 LONGEST = 100_000
 
@@ -24,9 +25,9 @@ OPTIONS: dict[str, list[str]] = {
     "tier": Tier.values,
     "storage_backend": [Substrate.ICEBERG, Substrate.POSTGRES],
 }
-CREATE_FORM = (
-    "Write CREATE TABLE name [WITH (tier = '…', storage_backend = '…')] AS query, or the same "
-    "with VIEW. Nothing is replaced, and columns are named in the query."
+CREATE_FORM = _(
+    "Write CREATE TABLE name [WITH (tier = '…', storage_backend = '…')] AS query, or the same with "
+    "VIEW. Nothing is replaced, and columns are named in the query."
 )
 
 
@@ -53,16 +54,15 @@ def parse(sql: str) -> Statement:
         query = parse_query(sql[body:])
         return Statement(query.query, query.tree, target)
     if not isinstance(tree, QUERIES) or tree.find(exp.DML, exp.DDL, exp.Into):
-        raise _invalid(
-            "The gateway runs a query, CREATE TABLE AS or CREATE VIEW, and no other SQL."
-        )
+        why = _("The gateway runs a query, CREATE TABLE AS or CREATE VIEW, and no other SQL.")
+        raise _invalid(why)
     # Offsets in the tree must be offsets in the text.
     return parse(text) if tokens[0].start else Statement(text, tree)
 
 
 def parse_query(sql: str) -> Statement:
     if (statement := parse(sql)).creates:
-        raise _invalid("A query is needed here, and CREATE is not one.")
+        raise _invalid(_("A query is needed here, and CREATE is not one."))
     return statement
 
 
@@ -70,7 +70,7 @@ def tables_in(tree: exp.Expr) -> list[exp.Table]:
     """Each mention of a table or view."""
     for function in tree.find_all(exp.Anonymous):
         if function.name.lower() == "current_setting":
-            raise _invalid("SQL cannot read the engine's settings.")
+            raise _invalid(_("SQL cannot read the engine's settings."))
     named = []
     for table in tree.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier | exp.Dot):
@@ -78,8 +78,10 @@ def tables_in(tree: exp.Expr) -> list[exp.Table]:
             named += [] if find_cte(table) else [table]
         elif _called(table) not in TABLE_FUNCTIONS:
             raise _invalid(
-                f"SQL reads the workspace's tables and views, not {table.this.sql(DUCKDB):.80}. "
-                "Upload a file to query it."
+                _(
+                    "SQL reads the workspace's tables and views, not {duckdb:.80}. Upload a file "
+                    "to query it."
+                ).format(duckdb=table.this.sql(DUCKDB))
             )
     return named
 
@@ -98,24 +100,27 @@ def _called(table: exp.Table) -> str:
 
 def _one_statement(sql: str) -> tuple[exp.Expr, list[Token]]:
     if len(sql) > LONGEST:
-        raise _invalid(f"A statement has at most {LONGEST:,} characters, with its views expanded.")
+        why = _("A statement has at most {longest:,} characters, with its views expanded.")
+        raise _invalid(why.format(longest=LONGEST))
     if "\0" in sql:
-        raise _invalid("The SQL holds a NUL character.")
+        raise _invalid(_("The SQL holds a NUL character."))
     try:
         tokens = DUCKDB.tokenize(sql)
         while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
             tokens.pop()
         if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
-            raise _invalid("Send exactly one statement.")
+            raise _invalid(_("Send exactly one statement."))
         if tokens[0].token_type in DUCKDB.tokenizer_class.COMMANDS:
             return exp.Command(), tokens  # The parser would write it to the log.
         return next(iter(parse_duckdb(tokens, sql)), exp.Command()), tokens
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
-        place = f"line {at.get('line')}, column {at.get('col')}, near {at.get('highlight')!r:.80}"
-        raise _invalid(f"The SQL does not parse at {place}.") from None
+        place = _("line {line}, column {column}, near {text!r:.80}").format(
+            line=at.get("line"), column=at.get("col"), text=at.get("highlight")
+        )
+        raise _invalid(_("The SQL does not parse at {place}.").format(place=place)) from None
     except (SqlglotError, RecursionError):
-        raise _invalid("The SQL does not parse. Check its quotes and nesting.") from None
+        raise _invalid(_("The SQL does not parse. Check its quotes and nesting.")) from None
 
 
 def _target(create: exp.Create) -> CreateTarget:
@@ -132,7 +137,8 @@ def _target(create: exp.Create) -> CreateTarget:
             raise _invalid(CREATE_FORM)
         options[key] = each.text("value")
         if options[key] not in OPTIONS[key]:
-            raise _invalid(f"The {key} is one of: {', '.join(OPTIONS[key])}.")
+            why = _("The {key} is one of: {names}.")
+            raise _invalid(why.format(key=key, names=", ".join(OPTIONS[key])))
     return CreateTarget(Dataset.Kind(str(create.kind).lower()), name_of(create.this), options)
 
 

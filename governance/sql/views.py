@@ -19,6 +19,7 @@ from governance.refusals import Invalid
 from governance.sql.statements import LONGEST, Name, Statement, parse_query, quoted
 from storage.catalog import Json
 from storage.catalog.metadata.views import current_version, view_schema
+from storage.messages import _
 
 # The functions that mean the same once sqlglot has respelled them.
 SAME = {
@@ -73,13 +74,15 @@ def to_duckdb(sql: str, dialect: str) -> str:
             if not _is_same(node):
                 said = node.sql(dialect if Dialect.get(dialect) else "")
                 raise Invalid(
-                    f"DuckDB may not give what {dialect} gives for {said:.80}. "
-                    "Add SQL in the dialect duckdb to the view."
+                    _(
+                        "DuckDB may not give what {dialect} gives for {said:.80}. Add SQL in the "
+                        "dialect duckdb to the view."
+                    ).format(dialect=dialect, said=said)
                 )
         elif corrected is not node:
             # A correction may repeat its operand, so nesting them multiplies the text.
             if sum(1 for _ in corrected.walk()) > LONGEST // 10:
-                raise Invalid("Its casts and comparisons are nested too deep.")
+                raise Invalid(_("Its casts and comparisons are nested too deep."))
             node.replace(corrected)
     return tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE)
 

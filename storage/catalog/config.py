@@ -9,6 +9,7 @@ from uuid import UUID, uuid5
 from storage.catalog import names
 from storage.catalog.interface import Warehouse
 from storage.errors import BadRequest
+from storage.messages import _
 
 BUILTIN, REST, LAKEKEEPER = KINDS = ("builtin", "rest", "lakekeeper")
 
@@ -28,11 +29,11 @@ class Login:
 
     def __post_init__(self) -> None:
         if self.token and self.credential:
-            raise BadRequest("Give the catalog a token or a credential, not both")
+            raise BadRequest(_("Give the catalog a token or a credential, not both"))
         if self.credential and ":" not in self.credential:
-            raise BadRequest("The catalog's credential must have the form id:secret")
+            raise BadRequest(_("The catalog's credential must have the form id:secret"))
         if not (self.token.isascii() and self.token.isprintable()):
-            raise BadRequest("The catalog's token must be one line of ASCII")
+            raise BadRequest(_("The catalog's token must be one line of ASCII"))
 
 
 @dataclass(frozen=True)
@@ -54,22 +55,24 @@ class Upstream:
 
     def __post_init__(self) -> None:
         if self.kind not in (REST, LAKEKEEPER):
-            raise BadRequest(f"A catalog is one of {', '.join(KINDS)}, not {self.kind!r}")
-        _check_url(self.url, "The catalog's URL")
+            why = _("A catalog is one of {kinds}, not {kind!r}")
+            raise BadRequest(why.format(kinds=", ".join(KINDS), kind=self.kind))
+        _check_url(self.url, _("The catalog's URL"))
         if self.token_url:
-            _check_url(self.token_url, "The catalog's token URL")
+            _check_url(self.token_url, _("The catalog's token URL"))
         if not 0 < self.seconds <= 600:
-            raise BadRequest("The catalog's time-out must be above 0 and at most 600 seconds")
+            raise BadRequest(_("The catalog's time-out must be above 0 and at most 600 seconds"))
         if self.storage_key and ":" not in self.storage_key:
-            raise BadRequest("The key for new warehouses must have the form id:secret")
+            raise BadRequest(_("The key for new warehouses must have the form id:secret"))
         if self.kind == LAKEKEEPER and self.user and "~" not in self.user:
-            raise BadRequest("Lakekeeper's id for a user has the form provider~subject")
+            raise BadRequest(_("Lakekeeper's id for a user has the form provider~subject"))
         if self.kind == REST and not self.warehouses:
             raise BadRequest("Iceberg REST cannot list warehouses, so name them: name=key/prefix/")
         for at, one in enumerate(self.warehouses):
             for other in self.warehouses[:at]:
                 if one.id == other.id or names.clash(one.name, one.key_prefix, other):
-                    raise BadRequest(f"The warehouses {other.name} and {one.name} overlap")
+                    why = _("The warehouses {other} and {one} overlap")
+                    raise BadRequest(why.format(other=other.name, one=one.name))
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str], name: str) -> Self | None:
@@ -97,9 +100,8 @@ class Upstream:
                 storage_key=read("STORAGE_KEY"),
             )
         except (BadRequest, ValueError) as error:
-            raise Misconfigured(
-                f"{error}. Mend the {name} settings: see docs/reference/upstream-catalogs.md"
-            ) from None
+            why = _("{error}. Fix the {name} settings: see docs/reference/upstream-catalogs.md")
+            raise Misconfigured(why.format(error=error, name=name)) from None
 
 
 def catalogs_in(environment: Mapping[str, str]) -> tuple[Upstream | None, ...]:
@@ -109,7 +111,7 @@ def catalogs_in(environment: Mapping[str, str]) -> tuple[Upstream | None, ...]:
         return (first,)
     other = Upstream.from_environment(environment, "CARBON_OTHER_CATALOG")
     if (first and (first.url, first.project)) == (other and (other.url, other.project)):
-        raise Misconfigured("CARBON_OTHER_CATALOG names the same catalog as CARBON_CATALOG")
+        raise Misconfigured(_("CARBON_OTHER_CATALOG names the same catalog as CARBON_CATALOG"))
     return first, other
 
 
@@ -122,9 +124,9 @@ def parse_warehouses(text: str) -> tuple[Warehouse, ...]:
     """`name=key/prefix/`, with commas between. `@<UUID>` after a prefix gives the id."""
     found = []
     for entry in filter(None, map(str.strip, text.split(","))):
-        name, _, rest = entry.partition("=")
-        prefix, _, given_id = rest.partition("@")
-        names.check_name(name, "A warehouse's name")
+        name, __, rest = entry.partition("=")
+        prefix, __, given_id = rest.partition("@")
+        names.check_name(name, _("A warehouse's name"))
         names.check_prefix(prefix)
         named = named_warehouse(name, prefix)
         found.append(Warehouse(UUID(given_id), name, prefix) if given_id else named)
@@ -134,4 +136,5 @@ def parse_warehouses(text: str) -> tuple[Warehouse, ...]:
 def _check_url(url: str, what: str) -> None:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
-        raise BadRequest(f"{what} must start with http:// or https://, and hold no password")
+        why = _("{what} must start with http:// or https://, and hold no password")
+        raise BadRequest(why.format(what=what))

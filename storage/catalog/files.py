@@ -6,6 +6,7 @@ from storage.catalog import metadata, names
 from storage.catalog.metadata.files import MAX_FILE_BYTES, decode_file
 from storage.catalog.metadata.json_input import refuse_nul
 from storage.errors import BadRequest, NoSuchObject
+from storage.messages import _
 from storage.objects import ObjectStore, open_store
 
 
@@ -15,11 +16,12 @@ def read_metadata_file(location: str, store: ObjectStore | None = None) -> str:
     folder = store.list(location.rpartition("/")[0])
     size = next((each.size for each in folder if store.location(each.key) == location), None)
     if size is None:
-        raise NoSuchObject(f"There is no metadata file at {location}")
+        raise NoSuchObject(_("There is no metadata file at {location}").format(location=location))
     if size > MAX_FILE_BYTES:
-        raise BadRequest(f"The metadata file holds more than {MAX_FILE_BYTES >> 20} MiB")
+        why = _("The metadata file holds more than {most} MiB")
+        raise BadRequest(why.format(most=MAX_FILE_BYTES >> 20))
     text = decode_file(store.get(location))
-    refuse_nul(text.encode(), "The metadata file")
+    refuse_nul(text.encode(), _("The metadata file"))
     return text
 
 
@@ -42,7 +44,9 @@ def check_table_file(
 def _check_place(file: str, location: str, key_prefix: str, store: ObjectStore) -> None:
     folder = store.location(key_prefix)
     if not location.startswith(folder):
-        raise BadRequest(f"A table's location must lie below {folder}: {location}")
+        why = _("A table's location must lie below {folder}: {location}")
+        raise BadRequest(why.format(folder=folder, location=location))
     names.check_prefix(f"{key_prefix}{location.removeprefix(folder)}/")
     if not file.startswith(f"{location}/"):
-        raise BadRequest(f"The metadata file must lie inside the table's location {location}")
+        why = _("The metadata file must lie inside the table's location {location}")
+        raise BadRequest(why.format(location=location))

@@ -11,6 +11,7 @@ from uuid import UUID
 import orjson
 
 from storage.errors import StorageError
+from storage.messages import _
 
 Json = dict[str, Any]
 
@@ -173,7 +174,7 @@ class Catalog(ABC):
         if self.lists_every_warehouse:
             return Coverage(("",))
         return Coverage(
-            (), "This catalog may hide warehouses, and their tables would look like orphans."
+            (), _("This catalog may hide warehouses, and their tables would look like orphans.")
         )
 
     def is_protected(self, ref: TableRef, uuid: UUID) -> bool:

@@ -6,6 +6,7 @@ from django.db.models import Q
 
 from storage.catalog.interface import TableRef, Warehouse
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.objects.locations import parse
 
 
@@ -35,27 +36,32 @@ def dotted(ref: TableRef) -> str:
 
 def check_name(name: str, what: str) -> None:
     if not name or _UNSTORABLE.search(name):
-        raise BadRequest(f"{what} must be text without control characters, not {name[:80]!r}")
+        why = _("{what} must be text without control characters, not {name!r}")
+        raise BadRequest(why.format(what=what, name=name[:80]))
     if len(name.encode()) > MAX_NAME_BYTES:
-        raise BadRequest(f"{what} may have at most {MAX_NAME_BYTES} bytes")
+        why = _("{what} may have at most {most} bytes")
+        raise BadRequest(why.format(what=what, most=MAX_NAME_BYTES))
 
 
 def check_ref(ref: TableRef) -> None:
     if len(ref.namespace) > MAX_LEVELS:
-        raise BadRequest(f"A namespace may have at most {MAX_LEVELS} levels")
+        raise BadRequest(_("A namespace may have at most {most} levels").format(most=MAX_LEVELS))
     for level in ref.namespace:
-        check_name(level, "A namespace's name")
-    check_name(ref.name, "A table's name")
-    check_name(dotted(ref), "A table's name with its namespace")
+        check_name(level, _("A namespace's name"))
+    check_name(ref.name, _("A table's name"))
+    check_name(dotted(ref), _("A table's name with its namespace"))
 
 
 def check_prefix(key_prefix: str) -> None:
     if len(key_prefix) > MAX_PREFIX_LENGTH:
-        raise BadRequest(f"A key prefix may have at most {MAX_PREFIX_LENGTH} characters")
+        why = _("A key prefix may have at most {most} characters")
+        raise BadRequest(why.format(most=MAX_PREFIX_LENGTH))
     if not _PREFIX.fullmatch(key_prefix):
         raise BadRequest(
-            f"The key prefix {key_prefix!r} must be folder names of letters, digits and '_.=-', "
-            "each starting with a letter, digit or '_' and ending in '/'"
+            _(
+                "The key prefix {prefix!r} must be folder names of letters, digits and '_.=-', "
+                "each starting with a letter, digit or '_' and ending in '/'"
+            ).format(prefix=key_prefix)
         )
 
 

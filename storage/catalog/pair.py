@@ -17,6 +17,7 @@ from storage.catalog.interface import (
     Warehouse,
 )
 from storage.errors import CatalogUnavailable, NoSuchWarehouse, StorageError, Unsupported
+from storage.messages import _
 
 
 class CatalogPair(Catalog):
@@ -64,7 +65,7 @@ class CatalogPair(Catalog):
 
     def coverage(self, listed: Sequence[Warehouse], remembered: Collection[UUID]) -> Coverage:
         first, second = (catalog.coverage(listed, remembered) for catalog in self._both)
-        reason = "Nothing is purged while tables are changing catalogs."
+        reason = _("Nothing is purged while tables are changing catalogs.")
         return Coverage((), reason, first.others + second.others)
 
     def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
@@ -116,7 +117,7 @@ class CatalogPair(Catalog):
     def _of_all(self, refs: Sequence[TableRef]) -> Catalog:
         first, *others = {self._of(ref.warehouse_id) for ref in refs}
         if others:
-            raise Unsupported("These tables are in two catalogs, and no one step can span both")
+            raise Unsupported(_("These tables are in two catalogs, and no one step can span both"))
         return first
 
     def _of(self, warehouse_id: UUID) -> Catalog:
@@ -124,7 +125,9 @@ class CatalogPair(Catalog):
         if holder := self._holders.get(warehouse_id):
             return holder
         failure: StorageError = NoSuchWarehouse(
-            f"Warehouse {warehouse_id} does not exist, or is not granted"
+            _("Warehouse {warehouse} does not exist, or is not granted").format(
+                warehouse=warehouse_id
+            )
         )
         for catalog in self._both:
             try:

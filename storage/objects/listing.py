@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 from botocore.exceptions import HTTPClientError
 
+from storage.messages import _
+
 OBJECTS = "StoredObjects"
 
 
@@ -20,7 +22,7 @@ class StoredObject:
 
 
 def take_objects(
-    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **__: Any
 ) -> None:
     """For botocore's `before-parse` event, which is left only the page's few other fields."""
     if response_dict["status_code"] != 200:
@@ -44,6 +46,6 @@ def take_objects(
             for entry in page.findall(contents)
         ]
     except (ElementTree.ParseError, ValueError):
-        raise HTTPClientError(error="the answer is not a listing") from None
+        raise HTTPClientError(error=_("the answer is not a listing")) from None
     page[:] = [each for each in page if each.tag != contents]
     response_dict["body"] = ElementTree.tostring(page)

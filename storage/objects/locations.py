@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from storage.errors import BadRequest
+from storage.messages import _
 
 MAX_KEY_BYTES = 1024
 
@@ -31,7 +32,8 @@ def split(location: str) -> tuple[str, str]:
     """The bucket and the key as written: a bucket may hold keys that `parse` refuses."""
     match = _LOCATION.fullmatch(location)
     if not match:
-        raise BadRequest(f"{location[:200]!r} is not a location of the form s3://bucket/key")
+        why = _("{location!r} is not a location of the form s3://bucket/key")
+        raise BadRequest(why.format(location=location[:200]))
     return match[1], match[2] or ""
 
 
@@ -40,16 +42,17 @@ def parse(location: str) -> Location:
     bucket, key = split(location)
     segments = tuple(key.removesuffix("/").split("/")) if key else ()
     if found := _AMBIGUOUS.search(key):
-        problem = f"holds the character {found[0]!r}"
+        problem = _("holds the character {found!r}").format(found=found[0])
     elif len(key.encode()) > MAX_KEY_BYTES:
-        problem = f"has a key of more than {MAX_KEY_BYTES} bytes"
+        problem = _("has a key of more than {most} bytes").format(most=MAX_KEY_BYTES)
     elif "" in segments:
-        problem = "has an empty segment"
+        problem = _("has an empty segment")
     elif any(unquote(segment) in (".", "..") for segment in segments):
-        problem = "has a '.' or '..' segment"
+        problem = _("has a '.' or '..' segment")
     else:
         return Location(bucket, segments)
-    raise BadRequest(f"The location {location[:200]!r} {problem}")
+    why = _("The location {location!r} {problem}")
+    raise BadRequest(why.format(location=location[:200], problem=problem))
 
 
 def contains(prefix: str, location: str) -> bool:

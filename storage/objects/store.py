@@ -20,6 +20,7 @@ from django.conf import settings
 
 from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavailable
+from storage.messages import _
 from storage.objects.listing import OBJECTS, StoredObject, take_objects
 from storage.objects.locations import parse, split
 
@@ -44,9 +45,9 @@ def expiries(rules: Iterable[Mapping[str, Any]]) -> Iterator[LifecycleRule]:
         if rule["Status"] != "Enabled" or chosen.get("Tag") or chosen.get("Tags"):
             continue
         if "Days" in expiration:
-            when = f"after {expiration['Days']} days"
+            when = _("after {days} days").format(days=expiration["Days"])
         elif "Date" in expiration:
-            when = f"from {expiration['Date']:%Y-%m-%d}"
+            when = _("from {date:%Y-%m-%d}").format(date=expiration["Date"])
         else:
             continue
         yield LifecycleRule(
@@ -70,9 +71,9 @@ MAX_PARTS = 10_000
 COPY_SECONDS = 300  # a store may say nothing until it has copied
 SMALL_BODY = 256 * 2**10
 
-NO_KEY = (
-    "AWS's default chain has no credentials for the object store: give this process a role, "
-    "or set CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
+NO_KEY = _(
+    "AWS's default chain has no credentials for the object store: give this process a role, or set "
+    "CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
 )
 
 _BAD_KEY = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
@@ -127,11 +128,11 @@ class ObjectStore:
 
     def exists(self, location: str) -> bool:
         try:
-            with _translated("look for", location):
+            with _translated(_("look for"), location):
                 self._s3.head_object(Bucket=self.bucket, Key=self._key(location))
         except NoSuchObject:
             # An answer to HEAD has no body, so an absent bucket looks like an absent key.
-            with _translated("look for", location):
+            with _translated(_("look for"), location):
                 self._s3.list_objects_v2(Bucket=self.bucket, Prefix=self._key(location), MaxKeys=1)
             return False
         return True
@@ -147,14 +148,14 @@ class ObjectStore:
         previous = after
         for stored in self._listing(self.location(""), until, StartAfter=after):
             if stored.key <= previous:
-                raise StoreRefused("The object store does not list its keys in order")
+                raise StoreRefused(_("The object store does not list its keys in order"))
             if until is not None and stored.key > until:
                 return
             previous = stored.key
             yield stored
 
     def expiries(self) -> tuple[LifecycleRule, ...]:
-        with _translated("show the lifecycle rules of", self.location("")):
+        with _translated(_("show the lifecycle rules of"), self.location("")):
             try:
                 answer = self._s3.get_bucket_lifecycle_configuration(Bucket=self.bucket)
             except ClientError as error:
@@ -174,7 +175,8 @@ class ObjectStore:
 
     def delete_prefix(self, prefix_location: str) -> None:
         if not parse(prefix_location).segments:
-            raise BadRequest(f"Refusing to delete the whole bucket {prefix_location}")
+            why = _("Refusing to delete the whole bucket {location}")
+            raise BadRequest(why.format(location=prefix_location))
         self._delete_keys(stored.key for stored in self.list(prefix_location))
 
     def file_io_properties(self) -> dict[str, str]:
@@ -228,7 +230,8 @@ class ObjectStore:
                 parts.append({"PartNumber": number, "ETag": copied["CopyPartResult"]["ETag"]})
             if s3.head_object(**original)["ETag"] != before["ETag"]:
                 changed = self.location(original["Key"])
-                raise StoreUnavailable(f"{changed} was overwritten while it was being copied")
+                why = _("{changed} was overwritten while it was being copied")
+                raise StoreUnavailable(why.format(changed=changed))
             s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
         except BaseException:
             with suppress(BotoCoreError, ClientError):  # The first failure is the one to report.
@@ -265,20 +268,28 @@ class ObjectStore:
             # The request as a whole succeeds even when each of its keys fails.
             if failed := [e for e in answer.get("Errors", ()) if e["Code"] != "NoSuchKey"]:
                 raise StoreRefused(
-                    f"The object store did not delete {len(failed)} of {len(batch)} objects, "
-                    f"such as {self.location(failed[0]['Key'])}: {failed[0]['Code']}"
+                    _(
+                        "The object store did not delete {n} of {m} objects, such as {key}: {code}"
+                    ).format(
+                        n=len(failed),
+                        m=len(batch),
+                        key=self.location(failed[0]["Key"]),
+                        code=failed[0]["Code"],
+                    )
                 )
 
     def _key(self, location: str) -> str:
         bucket, key = split(location)
         self._check_bucket(bucket)
         if not key:
-            raise BadRequest(f"{location} names a bucket, not an object")
+            why = _("{location} names a bucket, not an object")
+            raise BadRequest(why.format(location=location))
         return key
 
     def _check_bucket(self, bucket: str) -> None:
         if bucket != self.bucket:
-            raise BadRequest(f"The bucket {bucket!r} is not this installation's, {self.bucket!r}")
+            why = _("The bucket {bucket!r} is not this installation's, {other!r}")
+            raise BadRequest(why.format(bucket=bucket, other=self.bucket))
 
 
 def is_configured() -> bool:
@@ -291,8 +302,10 @@ def open_store() -> ObjectStore:
     """The bucket that the settings name, with one client for each process."""
     if not is_configured():
         raise StoreUnavailable(
-            "No object store is configured: set CARBON_S3_BUCKET, and both or neither of "
-            "CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
+            _(
+                "No object store is configured: set CARBON_S3_BUCKET, and both or neither of "
+                "CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
+            )
         )
     return _shared_store(
         endpoint=settings.S3_ENDPOINT,
@@ -323,16 +336,19 @@ def _translated(verb: str, location: str) -> Iterator[None]:
         code = error.response.get("Error", {}).get("Code", "")
         status = error.response["ResponseMetadata"]["HTTPStatusCode"]
         if code in ("NoSuchKey", "404"):
-            raise NoSuchObject(f"There is no object at {location}") from None
+            why = _("There is no object at {location}")
+            raise NoSuchObject(why.format(location=location)) from None
         if code in _BAD_KEY:
-            raise BadRequest(f"The object store cannot {verb} {location}: {code}") from None
+            why = _("The object store cannot {verb} {location}: {code}")
+            raise BadRequest(why.format(verb=_(verb), location=location, code=code)) from None
         if status >= 500 or status in (408, 429):
-            raise StoreUnavailable(
-                f"The object store failed to {verb} {location}: {code}"
-            ) from None
-        raise StoreRefused(f"The object store refused to {verb} {location}: {code}") from None
+            why = _("The object store failed to {verb} {location}: {code}")
+            raise StoreUnavailable(why.format(verb=_(verb), location=location, code=code)) from None
+        why = _("The object store refused to {verb} {location}: {code}")
+        raise StoreRefused(why.format(verb=_(verb), location=location, code=code)) from None
     except BotoCoreError as error:
         raise StoreUnavailable(
-            f"The object store did not answer when asked to {verb} {location}: "
-            f"{type(error).__name__}"
+            _("The object store did not answer when asked to {verb} {location}: {name}").format(
+                verb=_(verb), location=location, name=type(error).__name__
+            )
         ) from error

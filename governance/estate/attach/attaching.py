@@ -25,6 +25,7 @@ from governance.estate.quoting import identifier
 from governance.models import InheritedDataset, Installation, Phase
 from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
+from storage.messages import _
 from storage.objects import open_store
 
 _TABLES = """
@@ -45,9 +46,9 @@ def copy_history(source: Session, target: Session) -> None:
     """Copies all that Carbon recorded as an observer into the target's new, empty tables."""
     tables, wanted = dict(source.execute(_TABLES)), dict(target.execute(_TABLES))
     if tables.pop("estate_attachment", None) is None:
-        raise Conflict("The database in --history is not that of an attached Carbon.")
+        raise Conflict(_("The database in --history is not that of an attached Carbon."))
     if set(source.execute(_MIGRATIONS)) != set(target.execute(_MIGRATIONS)):
-        raise Conflict("The observer is of another version. Run `carbon migrate` on it first.")
+        raise Conflict(_("The observer is of another version. Run `carbon migrate` on it first."))
     for name in tables.keys() & wanted.keys():
         table, columns = identifier("carbon", name), ", ".join(map(identifier, tables[name]))
         if target.execute(f"SELECT FROM {table} LIMIT 1").rowcount:  # What migrating put there.
@@ -109,13 +110,14 @@ def attach(
                     copy_history(source, own)
             is_new = not Installation.objects.exists()
     except psycopg.Error as error:
-        raise Conflict(
-            f"Nothing was attached: {cause(error)}. See docs/how-to/attach-an-estate.md."
-        ) from None
+        why = _("Nothing was attached: {error}. See docs/how-to/attach-an-estate.md.")
+        raise Conflict(why.format(error=cause(error))) from None
     if is_new:
         _take_over(mapping)
     for name in ports.follow(mapping, earlier):
-        says = f"{name} is no longer listed, but a canary has moved it. Propose remove-port."
+        says = _(
+            "{name} is no longer listed, but a canary has moved it. Propose remove-port."
+        ).format(name=name)
         result.warnings.append(Note("ports", says))
     for each in connections.all():  # A connection learns the mode as it opens.
         each.close()
@@ -142,7 +144,7 @@ def _fit(mapping: Mapping, mode: Mode, estate: Address | None) -> Fit:
     with read_only(estate or _own_address()) as session:
         result = fit(session, describe(session), mapping, mode)
         if estate and _identity(session) == _identity(connection.connection):
-            raise Invalid("An observer needs a database of its own in CARBON_DATABASE_URL.")
+            raise Invalid(_("An observer needs a database of its own in CARBON_DATABASE_URL."))
     if result.problems:
         raise Invalid.of({each.key: [each.says] for each in result.problems})
     return result
@@ -174,20 +176,26 @@ def _check_order(
 ) -> None:
     if was is None and Installation._meta.db_table in connection.introspection.table_names():
         raise Conflict(
-            "This database holds a Carbon with an estate of its own. "
-            "Attach from another CARBON_HOME or CARBON_DATABASE_URL."
+            _(
+                "This database holds a Carbon with an estate of its own. Attach from another "
+                "CARBON_HOME or CARBON_DATABASE_URL."
+            )
         )
     if was and was != mode:
         raise Conflict(
-            f"This database is attached in {was} mode. An observer has a database of its own; to "
-            "govern, set CARBON_DATABASE_URL to the estate's, and give the observer's as --history."
+            _(
+                "This database is attached in {was} mode. An observer has a database of its own; "
+                "to govern, set CARBON_DATABASE_URL to the estate's, and give the observer's as "
+                "--history."
+            ).format(was=was)
         )
     if mode == Mode.OBSERVE and not (was or estate):
-        raise Invalid("Name the database to observe, in CARBON_ESTATE_URL or --database-url.")
+        raise Invalid(_("Name the database to observe, in CARBON_ESTATE_URL or --database-url."))
     if mode == Mode.GOVERN and estate:
-        raise Invalid("To govern, put the estate's database in CARBON_DATABASE_URL, and no other.")
+        why = _("To govern, put the estate's database in CARBON_DATABASE_URL, and no other.")
+        raise Invalid(why)
     if observer and (was or mode == Mode.OBSERVE):
-        raise Invalid("A history can be brought only at the first attach in govern mode.")
+        raise Invalid(_("A history can be brought only at the first attach in govern mode."))
 
 
 def _own_address() -> Address:
@@ -218,13 +226,16 @@ def _take_over(mapping: Mapping) -> None:
     if not known and catalog.lists_every_warehouse:
         if "prefix" not in mapping.confirmed:  # It cannot be changed once the warehouse exists.
             for fault in misspelt_prefix(settings.SHARED_PREFIX, open_store()):
-                raise Invalid(f"{fault.says} Attach again with another CARBON_SHARED_PREFIX.")
+                why = _("{says} Attach again with another CARBON_SHARED_PREFIX.")
+                raise Invalid(why.format(says=fault.says))
         shared = catalog.create_warehouse(settings.SHARED_WAREHOUSE, settings.SHARED_PREFIX)
         catalog.grant(shared.id, settings.CATALOG_IDENTITY)
     if shared is None:
         raise Invalid(
-            f"The catalog has no warehouse {settings.SHARED_WAREHOUSE}. Attach again with "
-            f"CARBON_SHARED_WAREHOUSE set to the shared one of: {', '.join(list(known)[:20])}."
+            _(
+                "The catalog has no warehouse {warehouse}. Attach again with "
+                "CARBON_SHARED_WAREHOUSE set to the shared one of: {names}."
+            ).format(warehouse=settings.SHARED_WAREHOUSE, names=", ".join(list(known)[:20]))
         )
     with transaction.atomic():
         Installation.objects.create(phase=Phase.BEFORE, shared_warehouse_id=shared.id)

@@ -9,6 +9,7 @@ from governance.estate.attach.introspection import Session
 from governance.estate.attach.mapping import Mapping
 from governance.estate.quoting import identifier, literal
 from governance.models import Substrate
+from storage.messages import _
 
 _COLUMN = """
     SELECT c.oid, a.attnum, a.atttypid,
@@ -54,7 +55,7 @@ class Objection:
     remedy: str
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.says}"
+        return self.name + ": " + self.says
 
 
 def objections_to_iceberg(session: Session, mapping: Mapping) -> list[Objection]:
@@ -83,13 +84,17 @@ def objections(
     table, name, wanted = identifier(*place), identifier(column), list(map(literal, values))
     if longest and max(map(len, values)) > longest:
         widen = f"ALTER TABLE {table} ALTER COLUMN {name} TYPE text;"
-        yield Objection(column, f"it holds at most {longest} characters", widen)
+        yield Objection(
+            column, _("it holds at most {longest} characters").format(longest=longest), widen
+        )
 
     types = session.execute(_TYPES, [type_id]).fetchall()
-    base, _, labels, *_ = next(each for each in types if each[1] != "d")
+    base, __, labels, *__ = next(each for each in types if each[1] != "d")
     if labels and (absent := [value for value in values if value not in labels]):
         add = "\n".join(f"ALTER TYPE {base} ADD VALUE {literal(value)};" for value in absent)
-        yield Objection(base, f"the enum has no value {', '.join(absent)}", add)
+        yield Objection(
+            base, _("the enum has no value {absent}").format(absent=", ".join(absent)), add
+        )
         return  # Until it has, no check can be asked about the value.
 
     def refused(check: str, subject: str, *others: str) -> str:
@@ -100,14 +105,18 @@ def objections(
             if _holds(session, f"({check}) IS FALSE", f"{value}::{base} AS {subject}", *others)
         )
 
-    for domain, _, _, constraint, check in types:
+    for domain, __, __, constraint, check in types:
         if check and (more := refused(check, "VALUE")):
             alter, named = f"ALTER DOMAIN {domain}", identifier(constraint)
             widen = (
                 f"{alter} DROP CONSTRAINT {named};\n"
                 f"{alter} ADD CONSTRAINT {named} CHECK ({check}{more});"
             )
-            yield Objection(constraint, f"CHECK {check} of the domain {domain}", widen)
+            yield Objection(
+                constraint,
+                _("CHECK {check} of the domain {domain}").format(check=check, domain=domain),
+                widen,
+            )
 
     ids = {"table": table_id, "column": number}
     for constraint, check, others in session.execute(_CHECKS, ids).fetchall():
@@ -122,7 +131,11 @@ def objections(
         for value, quoted in zip(values, wanted, strict=True):
             if _holds(session, f"NOT EXISTS (SELECT FROM {lookup} WHERE {key}::text = {quoted})"):
                 add = f"INSERT INTO {lookup} ({key}) VALUES ({quoted});"
-                yield Objection(constraint, f"this role finds no {value} in {lookup}", add)
+                yield Objection(
+                    constraint,
+                    _("this role finds no {value} in {lookup}").format(value=value, lookup=lookup),
+                    add,
+                )
 
 
 def _holds(session: Session, objection: str, *columns: str) -> bool:

@@ -12,6 +12,7 @@ from governance.models import (
     Tier,
     WriteMode,
 )
+from storage.messages import _
 
 NULL = "NULL"
 # The schema where Supabase keeps functions that defaults and triggers call unqualified.
@@ -56,11 +57,11 @@ class Table:
 
 def _id(derived: str | None = None) -> Column:
     return Column(
-        "id", "uuid", "", derived, "It is derived from the row, at no cost.", "gen_random_uuid()"
+        "id", "uuid", "", derived, _("It is derived from the row, at no cost."), "gen_random_uuid()"
     )
 
 
-def _optional(name: str, kind: str, aliases: str = "", cost: str = "It is unknown.") -> Column:
+def _optional(name: str, kind: str, aliases: str = "", cost: str = _("It is unknown.")) -> Column:
     return Column(name, kind, aliases, NULL, cost)
 
 
@@ -85,13 +86,13 @@ _WORKSPACE = Column("workspace_id", "uuid", "tenant_id org_id organization_id")
 _PROJECT = Column("project_id", "uuid")
 _DATASET = Column("dataset_id", "uuid", "data_set_id")
 _CREATED = Column(
-    "created_at", "timestamptz", "inserted_at created", NULL, "It is unknown.", "now()"
+    "created_at", "timestamptz", "inserted_at created", NULL, _("It is unknown."), "now()"
 )
 _AUTHOR = _extra("created_by", "text", "owner_id creator_id author_id user_id")
 _DESCRIPTION = _extra("description", "text", "comment")
 _JSON_NAMES = "meta properties attributes details"
 _METADATA = Column(
-    "metadata", "jsonb", _JSON_NAMES, "'{{}}'", "Their objects show no provenance.", "'{}'"
+    "metadata", "jsonb", _JSON_NAMES, "'{{}}'", _("Their objects show no provenance."), "'{}'"
 )
 _TRANSACTION_NAMES = "txn_id tx_id dataset_transaction_id"
 
@@ -103,7 +104,7 @@ _TABLES = (
             "slug", "text", "handle key code",
             "ltrim(regexp_replace(lower({name}) || '-', '[^a-z0-9]+', '-', 'g'), '-')"
             " || left({id}::text, 8)",
-            "A tenant goes by its name and the start of its id, such as acme-1a2b3c4d.",
+            _("A tenant goes by its name and the start of its id, such as acme-1a2b3c4d."),
         ),
         _NAME,
         _CREATED,
@@ -113,11 +114,11 @@ _TABLES = (
     Table("project_files", "files project_nodes", (
         _id(),
         _PROJECT,
-        _optional("parent_id", "uuid", "folder_id parent_folder_id", "The tree is flat."),
+        _optional("parent_id", "uuid", "folder_id parent_folder_id", _("The tree is flat.")),
         _NAME,
         Column(
             "kind", "text", "type file_type node_type", "'file'",
-            "None of their nodes can be named as a parent folder.",
+            _("None of their nodes can be named as a parent folder."),
             values=tuple(ProjectFile.Kind.values),
         ),
         _METADATA,
@@ -125,14 +126,14 @@ _TABLES = (
         _AUTHOR,
         _DESCRIPTION,
         _extra("deleted_at", "timestamptz"),
-    ), "Their datasets have no satellite."),
+    ), _("Their datasets have no satellite.")),
     Table("catalogs", "", (
         _id(),
         _WORKSPACE,
         _NAME,
         Column(
             "is_default", "boolean", "default", "{name} = {default_catalog}",
-            "The one named by default_catalog is the default.", "false",
+            _("The one named by default_catalog is the default."), "false",
         ),
         _AUTHOR,
     )),
@@ -142,35 +143,37 @@ _TABLES = (
         _NAME,
         Column(
             "is_default", "boolean", "default", "{name} = {default_schema}",
-            "The one named by default_schema is the default.", "false",
+            _("The one named by default_schema is the default."), "false",
         ),
         _AUTHOR,
     ), privileges=_DELETES),
     Table("datasets", "data_sets", (
         _id(),
         _PROJECT,
-        _optional("file_id", "uuid", "project_file_id node_id", "None of theirs has a satellite."),
-        _optional("schema_id", "uuid", "namespace_id", "None of theirs has a coordinate."),
+        _optional("file_id", "uuid", "project_file_id node_id",
+                  _("None of theirs has a satellite.")),
+        _optional("schema_id", "uuid", "namespace_id", _("None of theirs has a coordinate.")),
         _NAME,
         Column(
             "kind", "text", "type object_type dataset_type",
             "CASE WHEN {view_definition} IS NOT NULL THEN 'view'"
             " WHEN {storage_backend} = 's3' THEN 'volume' ELSE 'table' END",
-            "It follows from view_definition and storage_backend.", "'table'",
+            _("It follows from view_definition and storage_backend."), "'table'",
             tuple(Dataset.Kind.values),
         ),
-        Column("tier", "text", "layer medallion", NULL, "It is unknown.", values=(*Tier.values,)),
+        Column("tier", "text", "layer medallion", NULL, _("It is unknown."),
+               values=(*Tier.values,)),
         _optional(
             "schema", "jsonb", "columns schema_json column_defs fields",
-            "Their PostgreSQL rows can be compared with Iceberg, but not read or written.",
+            _("Their PostgreSQL rows can be compared with Iceberg, but not read or written."),
         ),
-        _optional("view_definition", "text", "view_sql definition", "None of theirs is a view."),
+        _optional("view_definition", "text", "view_sql definition", _("None of theirs is a view.")),
         _METADATA,
         _optional("row_count", "bigint", "num_rows rows_count"),
         _optional("size_bytes", "bigint", "byte_size bytes size"),
         Column(
             "status", "text", "state deleted_at", "'active'",
-            "All are active, and the application does not see what Carbon drops.", "'active'",
+            _("All are active, and the application does not see what Carbon drops."), "'active'",
             tuple(Dataset.Status.values),
         ),
         Column(
@@ -190,7 +193,7 @@ _TABLES = (
         Column(
             "status", "text", "state",
             "CASE WHEN {committed_at} IS NULL THEN 'open' ELSE 'committed' END",
-            "One with a committed_at counts as committed.",
+            _("One with a committed_at counts as committed."),
             values=tuple(DatasetTransaction.Status.values),
         ),
         Column("committed_at", "timestamptz", "finished_at completed_at closed_at"),
@@ -205,11 +208,12 @@ _TABLES = (
     Table("dataset_rows", "data_rows dataset_records records", (
         _id(),
         _DATASET,
-        _optional("transaction_id", "uuid", _TRANSACTION_NAMES, "Writes and syncs are slower."),
+        _optional("transaction_id", "uuid", _TRANSACTION_NAMES, _("Writes and syncs are slower.")),
         Column(
             "position", "bigint", "seq row_index row_number row_num ordinal",
             "hashtextextended({id}::text, 0) & 4611686018427387903",
-            "Rows come in a fixed order that is not the order written, and each page sorts them.",
+            _("Rows come in a fixed order that is not the order written, "
+              "and each page sorts them."),
         ),
         Column("data", "jsonb", "row_data payload row values"),
         _AUTHOR,
@@ -221,35 +225,36 @@ _TABLES = (
         Column("status", "text", "state", values=tuple(SyncLog.Status.values)),
         Column(
             "has_identity", "boolean", "has_row_identity row_identity identity_kept", "false",
-            "None of their syncs claims identity, so flags send reads to PostgreSQL.", "false",
+            _("None of their syncs claims identity, so flags send reads to PostgreSQL."), "false",
         ),
         _optional("error", "text", "error_message last_error"),
         Column("started_at", "timestamptz", "created_at", default="clock_timestamp()"),
         Column(
             "finished_at", "timestamptz", "completed_at synced_at",
-            "CASE WHEN {status} <> 'pending' THEN {started_at} END", "It is taken as started_at.",
+            "CASE WHEN {status} <> 'pending' THEN {started_at} END",
+            _("It is taken as started_at."),
         ),
-    ), "None of their mirrors counts as caught up.", privileges=_DELETES),
+    ), _("None of their mirrors counts as caught up."), privileges=_DELETES),
     _flags(
         "lakehouse_read_flags", "read_flags", ReadMode.values,
-        "Every port starts in mode off, and the application does not see Carbon's flags.",
+        _("Every port starts in mode off, and the application does not see Carbon's flags."),
     ),
     _flags(
         "lakehouse_write_flags", "write_flags", WriteMode.values,
-        "Every write mode starts off, and the application does not see Carbon's flags.",
+        _("Every write mode starts off, and the application does not see Carbon's flags."),
     ),
     Table("tenant_warehouses", "workspace_warehouses warehouses", (
         _id("{workspace_id}"),
         _WORKSPACE,
         Column("warehouse_id", "uuid", "lakekeeper_warehouse_id"),
-        Column("warehouse_name", "text", "name", "{warehouse_id}::text", "Its id is shown."),
+        Column("warehouse_name", "text", "name", "{warehouse_id}::text", _("Its id is shown.")),
         Column("key_prefix", "text", "prefix storage_prefix"),
         Column(
             "dedicated_storage", "boolean", "dedicated is_dedicated", "false",
-            "Every tenant starts in the shared warehouse.", "false",
+            _("Every tenant starts in the shared warehouse."), "false",
         ),
         _AUTHOR,
-    ), "No tenant has a warehouse of its own.", ("workspace_id",)),
+    ), _("No tenant has a warehouse of its own."), ("workspace_id",)),
     Table("access_events", "", (
         _id(),
         Column("at", "timestamptz", "created_at occurred_at", default="clock_timestamp()"),
@@ -262,7 +267,7 @@ _TABLES = (
         Column("location", "text", "prefix", default="''"),
         Column("expires_at", "timestamptz"),
         Column("detail", "jsonb", "details metadata", default="'{}'"),
-    ), "Only Carbon's own events are listed.", privileges=("SELECT", "INSERT")),
+    ), _("Only Carbon's own events are listed."), privileges=("SELECT", "INSERT")),
 )
 # fmt: on
 

@@ -23,6 +23,7 @@ from governance.estate.attach.introspection import (
 from governance.estate.attach.mapping import Mapping, instead
 from governance.estate.attachment import Mode
 from governance.estate.quoting import identifier
+from storage.messages import _
 
 TEXT = ("text", "varchar", "citext")
 TIMES = ("timestamptz", "timestamp")
@@ -46,13 +47,16 @@ class Note:
     says: str
 
     def __str__(self) -> str:
-        return f"{self.key}: {self.says}"
+        return self.key + ": " + self.says
 
 
 NO_USER = Note(
     "created_by",
-    "The database needs one of the application's users on new rows. Set created_by to the id of a "
-    "user that stands for Carbon. Until then it refuses new tenants, and births that name no user.",
+    _(
+        "The database needs one of the application's users on new rows. Set created_by to the id "
+        "of a user that stands for Carbon. Until then it refuses new tenants, and births that name "
+        "no user."
+    ),
 )
 
 
@@ -101,7 +105,7 @@ def fit(session: Session, database: Database, mapping: Mapping, mode: Mode) -> F
     if mode == Mode.GOVERN and not result.problems:
         _check_positions(session, result.matches[ROWS], result)
     if not (mapping.iceberg.names or mapping.iceberg.path):
-        says = "With neither names nor path, none of their datasets finds its Iceberg table."
+        says = _("With neither names nor path, none of their datasets finds its Iceberg table.")
         result.warnings.append(Note("iceberg", says))
     return result
 
@@ -113,8 +117,15 @@ def _find(table: Table, database: Database, result: Fit) -> LiveTable | None:
         return database[schema, name]
     if named or table.cost is None:
         others = [other for place, other in database if place == schema]
-        fix = instead(name, others) if others else "That schema has no tables: set `schema`."
-        result.problems.append(Note(f"{key}.name", f"There is no table {schema}.{name}. {fix}"))
+        fix = instead(name, others) if others else _("That schema has no tables: set `schema`.")
+        result.problems.append(
+            Note(
+                f"{key}.name",
+                _("There is no table {schema}.{name}. {fix}").format(
+                    schema=schema, name=name, fix=fix
+                ),
+            )
+        )
     else:
         result.missing.append(Note(key, table.cost))
     return None
@@ -149,18 +160,24 @@ def _find_column(table: Table, ours: Column, theirs: LiveTable, result: Fit) -> 
     found = theirs.columns.get(name or "")
     if found and accepts(table, ours, found):
         if ours.type == "uuid" and found.base != "uuid" and ours.name != "warehouse_id":
-            says = "It is text: each value must be a UUID, and look-ups by it use no index."
+            says = _("It is text: each value must be a UUID, and look-ups by it use no index.")
             result.warnings.append(Note(key, says))
         return found
     if found:
-        fix = "Name another column" + (", or say false." if ours.derived else ".")
-        says = f"{theirs}.{name} is {found.type}, and Carbon needs {ours.type}. {fix}"
+        fix = _("Name another column") + (_(", or say false.") if ours.derived else ".")
+        says = _("{theirs}.{name} is {type}, and Carbon needs {other}. {fix}").format(
+            theirs=theirs, name=name, type=found.type, other=ours.type, fix=fix
+        )
         result.problems.append(Note(key, says))
     elif ours.derived is None and not name:
-        says = f"Carbon cannot do without it. Name a column of {theirs} that is {ours.type}."
+        says = _("Carbon cannot do without it. Name a column of {theirs} that is {type}.").format(
+            theirs=theirs, type=ours.type
+        )
         result.problems.append(Note(key, says))
     elif name and (ours.derived is None or ours.name in given):
-        says = f"{theirs} has no column {name}. {instead(name, theirs.columns)}"
+        says = _("{theirs} has no column {name}. {other}").format(
+            theirs=theirs, name=name, other=instead(name, theirs.columns)
+        )
         result.problems.append(Note(key, says))
     elif not ours.extra:
         result.missing.append(Note(key, ours.cost))
@@ -170,7 +187,9 @@ def _find_column(table: Table, ours: Column, theirs: LiveTable, result: Fit) -> 
 def access_problems(match: Match, mode: Mode) -> Iterator[Note]:
     key, needed = f"tables.{match.ours.name}", privileges(match.ours, mode)
     if lacking := [each for each in needed if each not in match.access.held]:
-        says = f"Grant this role {', '.join(lacking)} on {match.theirs}, and USAGE on its schema."
+        says = _("Grant this role {lacking} on {theirs}, and USAGE on its schema.").format(
+            lacking=", ".join(lacking), theirs=match.theirs
+        )
         yield Note(key, says)
     if set(needed) & set(match.access.limited):
         yield _hiding(key, match.theirs)
@@ -188,10 +207,10 @@ def hidden_rows(session: Session, mapping: Mapping) -> list[Note]:
 
 
 def _hiding(key: str, theirs: LiveTable) -> Note:
-    says = (
-        f"Row security hides rows of {theirs} from this role. "
-        "Run the SQL that `carbon estate check` prints, which gives it a policy."
-    )
+    says = _(
+        "Row security hides rows of {theirs} from this role. Run the SQL that `carbon estate "
+        "check` prints, which gives it a policy."
+    ).format(theirs=theirs)
     return Note(key, says)
 
 
@@ -220,16 +239,17 @@ def _check_values(session: Session, match: Match, result: Fit) -> None:
         strange = seen - known
         if strange and "committed" in values and seen.isdisjoint(spellings["committed"]):
             # No seal would count, so every native would be read as an empty PostgreSQL dataset.
-            says = (
-                f"No transaction counts as committed, and {match.theirs}.{theirs.name} holds "
-                f"{', '.join(map(repr, sorted(strange)))}. Map the one that means committed."
+            says = _(
+                "No transaction counts as committed, and {theirs}.{name} holds {repr}. Map the one "
+                "that means committed."
+            ).format(
+                theirs=match.theirs, name=theirs.name, repr=", ".join(map(repr, sorted(strange)))
             )
             result.problems.append(Note(f"tables.{table}.values.{name}", says))
         elif strange:
-            says = (
-                f"Carbon takes {', '.join(map(repr, sorted(strange)))} for none of "
-                f"{', '.join(values)}. Map any that means one of these."
-            )
+            says = _(
+                "Carbon takes {repr} for none of {values}. Map any that means one of these."
+            ).format(repr=", ".join(map(repr, sorted(strange))), values=", ".join(values))
             result.warnings.append(Note(f"tables.{table}.values.{name}", says))
 
 
@@ -238,14 +258,18 @@ def _check_inserts(match: Match, result: Fit) -> None:
     mapped = {theirs.name for name, theirs in match.columns.items() if not match.ours[name].extra}
     others = {name: each for name, each in match.theirs.columns.items() if name not in mapped}
     for name in fill.keys() - others.keys():
-        says = f"{match.theirs} has no unmapped column {name}. {instead(name, others)}"
+        says = _("{theirs} has no unmapped column {name}. {other}").format(
+            theirs=match.theirs, name=name, other=instead(name, others)
+        )
         result.problems.append(Note(f"{key}.{name}", says))
     is_unwarned = result.mapping.created_by is None and NO_USER not in result.warnings
     for name, column in others.items():
         if not column.not_null or column.has_default or name in fill:
             continue
         if column not in match.columns.values():
-            says = "It is required and has no default. Unless a trigger fills it, give it a value."
+            says = _(
+                "It is required and has no default. Unless a trigger fills it, give it a value."
+            )
             result.unfilled.append(Note(f"{key}.{name}", says))
         elif column == match.columns.get("created_by") and is_unwarned:
             result.warnings.append(NO_USER)
@@ -256,14 +280,14 @@ def _check_flags(match: Match, result: Fit) -> None:
         return
     port, dataset = match.columns.get("port"), match.columns.get("dataset_id")
     if port and port.not_null and result.mapping.any_port is None:
-        says = (
-            f"{match.theirs}.{port.name} is never null, so a flag for every port is written as "
-            f"{ANY_PORT}. If the application has another word for that, set any_port."
-        )
+        says = _(
+            "{theirs}.{port} is never null, so a flag for every port is written as {any_port}. If "
+            "the application has another word for that, set any_port."
+        ).format(theirs=match.theirs, port=port.name, any_port=ANY_PORT)
         result.warnings.append(Note("any_port", says))
     if dataset and dataset.not_null:
         allow = f"ALTER TABLE {match.theirs.sql} ALTER {identifier(dataset.name)} DROP NOT NULL;"
-        says = "it is never null, so no flag can be for every dataset"
+        says = _("it is never null, so no flag can be for every dataset")
         result.objections.append(Objection(f"{match.theirs}.{dataset.name}", says, allow))
 
 
@@ -277,5 +301,7 @@ def _check_positions(session: Session, rows: Match, result: Fit) -> None:
     dataset, place = identifier(rows.columns["dataset_id"].name), identifier(position.name)
     repeats = f"GROUP BY {dataset}, {place} HAVING count(*) > 1 OR {place} IS NULL LIMIT 1"
     if session.execute(f"SELECT FROM {rows.theirs.sql} {repeats}").rowcount:
-        says = f"{position.name} is null or repeats within a dataset. Say false."
+        says = _("{position} is null or repeats within a dataset. Say false.").format(
+            position=position.name
+        )
         result.problems.append(Note(f"tables.{ROWS}.columns.position", says))

@@ -7,6 +7,7 @@ from uuid import UUID
 from governance.estate.attach.fit import Note
 from governance.estate.attach.views import Views
 from storage.errors import BadRequest, BadValue
+from storage.messages import _
 from storage.rows.shape import Shape
 from storage.rows.stored_rows import read_stored
 
@@ -54,7 +55,12 @@ def sample_rows(views: Views) -> Sample:
 
 def shared_names(views: Views) -> list[Note]:
     return [
-        Note(name, f"{count} datasets of one schema have this name, so SQL refuses it.")
+        Note(
+            name,
+            _("{count} datasets of one schema have this name, so SQL refuses it.").format(
+                count=count
+            ),
+        )
         for name, count in views.execute(_NAMESAKES)
     ]
 
@@ -63,14 +69,16 @@ def _obstacle(views: Views, dataset_id: UUID, shape: Any) -> str | None:
     """It names no value: whoever sees the report may have no right to the rows."""
     lines = [line for (line,) in views.execute(_ROWS, [dataset_id, MAX_ROWS, MAX_BYTES])]
     if shape is None:
-        says = "Its columns are not listed, or have a type that `shapes.types` must name."
+        says = _("Its columns are not listed, or have a type that `shapes.types` must name.")
         return says if lines else None
     try:
         read_stored(["\n".join(lines).encode()], Shape.from_json(shape)).read_all()
     except BadValue as error:
         if error.column:
-            return f"A row has a value that does not fit the column {error.column}."
-        return "A row does not fit its columns."
+            return _("A row has a value that does not fit the column {column}.").format(
+                column=error.column
+            )
+        return _("A row does not fit its columns.")
     except BadRequest as error:
-        return f"Its columns cannot be used: {error}."
+        return _("Its columns cannot be used: {error}.").format(error=error)
     return None

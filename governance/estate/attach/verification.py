@@ -20,6 +20,7 @@ from governance.estate.attach.seal_marks import Mark, likely_seal, marks_of
 from governance.estate.attach.views import Views
 from governance.models import SEAL, Substrate
 from storage.errors import StorageError
+from storage.messages import _
 from storage.objects import ObjectStore, contains, open_store
 
 MAX_PROBES = 5
@@ -69,13 +70,15 @@ def verify(
     try:
         faults += _wrong_places(listing, open_store())
     except StorageError as error:
-        warnings.append(Note("bucket", f"The prefixes are not checked: {error}."))
+        warnings.append(
+            Note("bucket", _("The prefixes are not checked: {error}.").format(error=error))
+        )
     is_known = evidence.sealed_by_application or any(each.key == "seal" for each in faults)
     if evidence.latest and not is_known:
-        says = (
-            f"No transaction has {_written(_mark(mapping))}, and no dataset looks like a "
-            "native. If there are natives, set path and value."
-        )
+        says = _(
+            "No transaction has {mapping}, and no dataset looks like a native. If there are "
+            "natives, set path and value."
+        ).format(mapping=_written(_mark(mapping)))
         warnings.append(Note("seal", says))
     matched = sum(entry.id in evidence.found for entry in entries)
     lacking = [entry.name for entry in evidence.expected if entry.id not in evidence.found]
@@ -116,18 +119,17 @@ def _wrong_templates(evidence: _Evidence) -> Iterator[Note]:
     lost, expected = evidence.lost, len(evidence.expected)
     if inferred := infer(lost, evidence.unclaimed, evidence.listing):
         names = json.dumps(list(inferred), ensure_ascii=False)
-        says = (
-            f"The table-name template is wrong or incomplete: {len(lost):,} of {expected:,} "
-            f"datasets find no table, and {sum(map(len, inferred.values())):,} of those would "
-            f"with {names}."
-        )
+        says = _(
+            "The table-name template is wrong or incomplete: {n:,} of {expected:,} datasets find "
+            "no table, and {m:,} of those would with {names}."
+        ).format(n=len(lost), expected=expected, m=sum(map(len, inferred.values())), names=names)
         yield Note("iceberg.names", says)
     elif lost and not evidence.found:
-        says = (
-            f"{len(lost):,} of {expected:,} datasets find no table, and the catalog shows "
-            f"{len(evidence.unclaimed):,} tables that no dataset finds. Check the template, "
-            "and that this is the application's catalog, seen by a login that sees all of it."
-        )
+        says = _(
+            "{n:,} of {expected:,} datasets find no table, and the catalog shows {m:,} tables that "
+            "no dataset finds. Check the template, and that this is the application's catalog, "
+            "seen by a login that sees all of it."
+        ).format(n=len(lost), expected=expected, m=len(evidence.unclaimed))
         yield Note("iceberg.names", says)
 
 
@@ -146,16 +148,21 @@ def _wrong_seal(evidence: _Evidence, mapping: Mapping) -> Iterator[Note]:
     if other or (lookalikes and not sealed):
         missed = [e for e in suspects if other in marks_of(latest.get(e.id))] or lookalikes
         other = other or _distinguishing(lookalikes, unsealed, evidence)
-        says = (
-            f"The seal is wrong: {len(missed):,} datasets, such as {missed[0].name}, look like "
-            f"natives, but no transaction of theirs has {given}."
+        says = _(
+            "The seal is wrong: {n:,} datasets, such as {missed}, look like natives, but no "
+            "transaction of theirs has {given}."
+        ).format(n=len(missed), missed=missed[0].name, given=given)
+        yield Note(
+            "seal",
+            _("{says} Theirs have {other}.").format(says=says, other=_written(other))
+            if other
+            else says,
         )
-        yield Note("seal", f"{says} Theirs have {_written(other)}." if other else says)
     elif found and len(plain := [e for e in tableless if e.id in with_rows]) > len(sealed) / 2:
-        says = (
-            f"The seal is wrong: of {len(sealed):,} datasets with {given}, {len(plain):,} have "
-            f"rows in PostgreSQL and no table, such as {plain[0].name}."
-        )
+        says = _(
+            "The seal is wrong: of {n:,} datasets with {given}, {m:,} have rows in PostgreSQL and "
+            "no table, such as {plain}."
+        ).format(n=len(sealed), given=given, m=len(plain), plain=plain[0].name)
         yield Note("seal", says)
 
 
@@ -175,10 +182,10 @@ def _wrong_places(listing: Listing, store: ObjectStore) -> Iterator[Note]:
     here = [table for table in listing.tables if table.location.startswith(root)]
     probes = (store.exists(table.metadata_location) for table in here[:MAX_PROBES])
     if listing.tables and not any(probes):
-        says = (
-            f"The bucket {store.bucket} lacks the files of the catalog's tables, such as "
-            f"{listing.tables[0].metadata_location}. Check CARBON_S3_BUCKET and CARBON_S3_ENDPOINT."
-        )
+        says = _(
+            "The bucket {bucket} lacks the files of the catalog's tables, such as {location}. "
+            "Check CARBON_S3_BUCKET and CARBON_S3_ENDPOINT."
+        ).format(bucket=store.bucket, location=listing.tables[0].metadata_location)
         yield Note("bucket", says)
         return
     for warehouse in listing.warehouses:
@@ -186,10 +193,10 @@ def _wrong_places(listing: Listing, store: ObjectStore) -> Iterator[Note]:
         own = [table.location for table in here if table.ref.warehouse_id == warehouse.id]
         if own and not any(contains(folder, location) for location in own):
             actual = posixpath.commonpath([posixpath.dirname(each[len(root) :]) for each in own])
-            says = (
-                f"The prefix of the warehouse {warehouse.name} is wrong: Carbon has {prefix}, "
-                f"but its tables lie under {actual}/."
-            )
+            says = _(
+                "The prefix of the warehouse {warehouse} is wrong: Carbon has {prefix}, but its "
+                "tables lie under {actual}/."
+            ).format(warehouse=warehouse.name, prefix=prefix, actual=actual)
             yield Note("prefix", says)
         elif not own and warehouse.id == listing.shared_id:
             others = [each.key_prefix for each in listing.warehouses]
@@ -203,8 +210,10 @@ def misspelt_prefix(prefix: str, store: ObjectStore, taken: Collection[str] = ()
     return [
         Note(
             "prefix",
-            f"The shared prefix is wrong: Carbon has {prefix}, where the bucket has nothing, and "
-            f"there are files under {actual}.",
+            _(
+                "The shared prefix is wrong: Carbon has {prefix}, where the bucket has nothing, "
+                "and there are files under {actual}."
+            ).format(prefix=prefix, actual=actual),
         )
         for actual in get_close_matches(prefix, {*_folders(store)} - {*taken}, 1, cutoff=0.8)
     ]
@@ -213,7 +222,7 @@ def misspelt_prefix(prefix: str, store: ObjectStore, taken: Collection[str] = ()
 def _folders(store: ObjectStore) -> Iterator[str]:
     """The first few at the top of the bucket."""
     after = ""
-    for _ in range(MAX_FOLDERS):
+    for __ in range(MAX_FOLDERS):
         for first in islice(store.between(after, None), 1):
             name, slash, _ = first.key.partition("/")
             after = f"{name}0" if slash else name  # `0` is the character after `/`.
@@ -227,9 +236,8 @@ def wrong_shared_warehouse(name: str, entries: list[DatasetClues], listing: List
     registered = {entry.warehouse_id for entry in entries}
     sizes = Counter(table.ref.warehouse_id for table in listing.tables)
     likely = sorted(listing.warehouses, key=lambda w: (w.id in registered, -sizes[w.id]))
-    says = (
-        f"The catalog has no warehouse {name}. Name the shared one of: "
-        f"{', '.join(each.name for each in likely[:20])}."
+    says = _("The catalog has no warehouse {name}. Name the shared one of: {names}.").format(
+        name=name, names=", ".join(each.name for each in likely[:20])
     )
     return Note("CARBON_SHARED_WAREHOUSE", says)
 
@@ -239,4 +247,6 @@ def _mark(mapping: Mapping) -> Mark:
 
 
 def _written(mark: Mark) -> str:
-    return f"{json.dumps(mark[1], ensure_ascii=False)} at {'.'.join(mark[0])}"
+    return _("{mark} at {names}").format(
+        mark=json.dumps(mark[1], ensure_ascii=False), names=".".join(mark[0])
+    )

@@ -17,6 +17,7 @@ from governance.refusals import EngineUnavailable, QueryFailed, QueryLimit, Subs
 from governance.sql.duck import fork_server, wire
 from governance.sql.engines import PULSE_SECONDS, Original, Task
 from storage.errors import StorageError
+from storage.messages import _
 from storage.tables.engine_files import EngineFile
 
 READS_AT_ONCE = 8
@@ -73,29 +74,30 @@ class _Sandbox:
                     batch.validate(full=True)
                 except pa.ArrowInvalid as error:  # DuckDB's types hold more than Arrow's.
                     why = str(error).rpartition("Invalid: ")[2]
-                    raise QueryFailed(
-                        f"The answer cannot be sent: {why}. Cast it to VARCHAR."
-                    ) from None
+                    said = _("The answer cannot be sent: {why}. Cast it to VARCHAR.")
+                    raise QueryFailed(said.format(why=why)) from None
                 yield batch
 
     def receive(self) -> tuple[bytes, bytes]:
         try:
             kind, body = wire.receive(self._line, self._task.pulse)
         except wire.Oversized:
-            raise QueryLimit("The rows of the answer are too wide. Ask for less.") from None
+            raise QueryLimit(_("The rows of the answer are too wide. Ask for less.")) from None
         except (EOFError, ConnectionError):
             if self._pid is None:
-                raise EngineUnavailable("DuckDB's process did not start. Try again.") from None
+                raise EngineUnavailable(_("DuckDB's process did not start. Try again.")) from None
             self._pid = None
             self._task.pulse()
-            raise self._exhausted("ended DuckDB's process, most likely by passing") from None
+            raise self._exhausted(_("ended DuckDB's process, most likely by passing")) from None
         if self._unread:
             raise SubstrateUnavailable(
-                f"A table's file could not be read: {self._unread}. "
-                "Try again; if it lasts, run a census."
+                _(
+                    "A table's file could not be read: {unread}. Try again; if it lasts, run a "
+                    "census."
+                ).format(unread=self._unread)
             ) from self._unread
         if kind == wire.EXHAUSTED:
-            raise self._exhausted("was stopped at")
+            raise self._exhausted(_("was stopped at"))
         if kind == wire.FAULT:
             # DuckDB's echo of the SQL shows the names that Carbon gave the tables.
             said = re.split(r"\n\s*LINE \d+:", body.decode(errors="replace"))[0]
@@ -104,7 +106,11 @@ class _Sandbox:
 
     def _exhausted(self, how: str) -> QueryLimit:
         limit = self._task.memory_bytes >> 20
-        return QueryLimit(f"The query {how} the limit of {limit:,} MiB of memory. Ask for less.")
+        return QueryLimit(
+            _("The query {how} the limit of {limit:,} MiB of memory. Ask for less.").format(
+                how=how, limit=limit
+            )
+        )
 
     def _send_task(self, files: list[list[EngineFile]], spill: str, runs: bool) -> None:
         task, numbers, layouts = self._task, iter(range(len(self._parts))), dict[str, int]()

@@ -10,6 +10,7 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from governance.sql.duck import wire
+from storage.messages import _
 
 PROTOCOL = "lent"
 
@@ -38,7 +39,7 @@ class RemoteFileSystem(AbstractFileSystem):
 
     def open(self, path: str, mode: str = "rb", **options: Any) -> "_File":
         if mode != "rb":
-            raise PermissionError("Lent files are read-only.")
+            raise PermissionError(_("Lent files are read-only."))
         return _File(self, self._part(path))
 
     def fetch(self, part: int, offset: int, length: int) -> bytes:

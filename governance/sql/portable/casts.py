@@ -11,6 +11,7 @@ from sqlglot import exp
 from governance.sql.portable import types as t
 from governance.sql.portable.dialects import Dialect
 from governance.sql.portable.types import Type, Untranslatable, Value, require
+from storage.messages import _
 
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?"
 # The spellings that every engine reads alike, and what checks each.
@@ -112,4 +113,4 @@ def _nearest_float(dialect: Dialect, value: Value, to: Type) -> Value:
     if 10**value.type.precision <= largest:
         return result
     beyond = f"ABS({value}) >= {Decimal(largest).scaleb(-value.type.scale):f}"
-    return dialect.unless(beyond, "a long decimal as a float", value, result)
+    return dialect.unless(beyond, _("a long decimal as a float"), value, result)

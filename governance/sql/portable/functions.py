@@ -10,6 +10,7 @@ from governance.sql.portable import types as t
 from governance.sql.portable.casts import cast, unified
 from governance.sql.portable.dialects import Dialect
 from governance.sql.portable.types import Value, require
+from storage.messages import _
 
 DEVIATIONS = {"stddev": "STDDEV_SAMP", "stddev_samp": "STDDEV_SAMP", "stddev_pop": "STDDEV_POP"}
 AGGREGATES = {"count", "sum", "avg", "min", "max", *DEVIATIONS}
@@ -148,14 +149,16 @@ def _of_positive(name: str, outside: str, dialect: Dialect, number: Value) -> Va
     require(number.type.is_number)
     x = cast(dialect, number, t.DOUBLE)
     result = Value(f"{name}({x})", t.DOUBLE)
-    return dialect.unless(f"{x} {outside}", f"{name.lower()} of this number", x, result)
+    return dialect.unless(
+        f"{x} {outside}", _("{name} of this number").format(name=name.lower()), x, result
+    )
 
 
 def recased(old: str, new: str, dialect: Dialect, text: Value) -> Value:
     require(text.type == t.TEXT)
     result = Value(f"TRANSLATE({text}, '{old}', '{new}')", t.TEXT)
     unsure = dialect.matches.format(text, dialect.string(OTHER_LETTER))
-    return dialect.unless(unsure, "the case of letters outside Latin-1", text, result)
+    return dialect.unless(unsure, _("the case of letters outside Latin-1"), text, result)
 
 
 lower = partial(recased, UPPER, UPPER.lower())

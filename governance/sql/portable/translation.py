@@ -15,6 +15,7 @@ from governance.sql.portable.expressions import Relation
 from governance.sql.portable.queries import QueryTranslator
 from governance.sql.portable.types import Type, Untranslatable, Value
 from governance.sql.statements import parse_query
+from storage.messages import _
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ def translate(task: Task, dialect: Dialect) -> Translation:
     try:
         schema = DuckDB().describe(task)
     except QueryFailed as error:
-        raise EngineUnable(f"{engine} runs only what DuckDB would. {error.detail}") from None
+        why = _("{engine} runs only what DuckDB would. {detail}")
+        raise EngineUnable(why.format(engine=engine, detail=error.detail)) from None
     sources = {
         source.schema: Relation(source.schema, [*map(fold, source.shape.names)], columns_of(source))
         for source in task.sources
@@ -38,14 +40,15 @@ def translate(task: Task, dialect: Dialect) -> Translation:
     try:
         relation = QueryTranslator(dialect, sources).query(parse_query(task.sql).tree, None)
     except Untranslatable as construct:
-        raise EngineUnable(
-            f"On {engine}, Carbon does not run {construct!s:.80}. Use duckdb."
-        ) from None
+        why = _("On {engine}, Carbon does not run {construct!s:.80}. Use duckdb.")
+        raise EngineUnable(why.format(engine=engine, construct=construct)) from None
     except RecursionError:
-        raise EngineUnable(f"The query is nested too deep for {engine}. Use duckdb.") from None
+        why = _("The query is nested too deep for {engine}. Use duckdb.")
+        raise EngineUnable(why.format(engine=engine)) from None
     ours = [_family(column.type) for column in relation.columns]
     if ours != [_family(t.of_arrow(kind)) for kind in schema.types]:
-        raise EngineUnable(f"On {engine}, the answer would not have DuckDB's types. Use duckdb.")
+        why = _("On {engine}, the answer would not have DuckDB's types. Use duckdb.")
+        raise EngineUnable(why.format(engine=engine))
     return Translation(relation.sql, schema)
 
 
@@ -60,7 +63,9 @@ def gave_up(message: str) -> EngineUnable | None:
     if not found:
         return None
     what = found[1]
-    return EngineUnable(f"On this engine, Carbon cannot be sure of {what}. Use duckdb.")
+    return EngineUnable(
+        _("On this engine, Carbon cannot be sure of {what}. Use duckdb.").format(what=what)
+    )
 
 
 def _family(kind: Type) -> object:

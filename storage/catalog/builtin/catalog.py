@@ -28,6 +28,7 @@ from storage.catalog.interface import (
 )
 from storage.catalog.names import overlapping
 from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse, NotPermitted
+from storage.messages import _
 from storage.prepared import fetch_row
 
 PAGE_SIZE = 100
@@ -60,30 +61,31 @@ class BuiltinCatalog(Catalog):
     def warehouse(self, warehouse_id: UUID) -> Warehouse:
         row = self._visible().filter(pk=warehouse_id).first()
         if row is None:
-            raise NoSuchWarehouse(f"Warehouse {warehouse_id} does not exist, or is not granted")
+            why = _("Warehouse {warehouse} does not exist, or is not granted")
+            raise NoSuchWarehouse(why.format(warehouse=warehouse_id))
         return _warehouse(row)
 
     @reaching_database()
     def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
-        self._require_admin("create a warehouse")
-        names.check_name(name, "A warehouse's name")
+        self._require_admin(_("create a warehouse"))
+        names.check_name(name, _("A warehouse's name"))
         names.check_prefix(key_prefix)
         with transaction.atomic(using=ALIAS), connections[ALIAS].cursor() as cursor:
             # No constraint can see an overlap, so creators take turns. Readers are not held up.
             cursor.execute("LOCK TABLE catalog_warehouse IN SHARE ROW EXCLUSIVE MODE")
             taken = dict(models.Warehouse.objects.values_list("name", "key_prefix"))
             if name in taken:
-                raise AlreadyExists(f"A warehouse named {name!r} already exists")
+                why = _("A warehouse named {name!r} already exists")
+                raise AlreadyExists(why.format(name=name))
             for other, prefix in taken.items():
                 if prefix.startswith(key_prefix) or key_prefix.startswith(prefix):
-                    raise AlreadyExists(
-                        f"The key prefix {key_prefix!r} overlaps {prefix!r} of warehouse {other!r}"
-                    )
+                    why = _("The key prefix {prefix!r} overlaps {other!r} of warehouse {name!r}")
+                    raise AlreadyExists(why.format(prefix=key_prefix, other=prefix, name=other))
             return _warehouse(models.Warehouse.objects.create(name=name, key_prefix=key_prefix))
 
     @reaching_database()
     def delete_warehouse(self, warehouse_id: UUID) -> None:
-        self._require_admin("delete a warehouse")
+        self._require_admin(_("delete a warehouse"))
         name = self.warehouse(warehouse_id).name
         tables = Table.objects.filter(warehouse_id=warehouse_id)
         lifecycle.purge(tables.filter(Q(expires_at__lte=timezone.now()) | Q(state=State.MOVED)))
@@ -91,29 +93,28 @@ class BuiltinCatalog(Catalog):
             row = models.Warehouse.objects.filter(pk=warehouse_id)
             list(row.select_for_update())  # keeps a table from being created meanwhile
             if count := tables.count():
-                raise BadRequest(
-                    f"Warehouse {name!r} still holds live or restorable tables: {count}"
-                )
+                why = _("Warehouse {name!r} still holds live or restorable tables: {count}")
+                raise BadRequest(why.format(name=name, count=count))
             row.delete()
 
     @reaching_database()
     def grantees(self, warehouse_id: UUID) -> frozenset[str]:
-        self._require_admin("read grants")
+        self._require_admin(_("read grants"))
         self.warehouse(warehouse_id)
         grants = Grant.objects.filter(warehouse_id=warehouse_id)
         return frozenset(grants.values_list("identity", flat=True))
 
     @reaching_database()
     def grant(self, warehouse_id: UUID, identity: str) -> None:
-        self._require_admin("change grants")
-        names.check_name(identity, "An identity")
+        self._require_admin(_("change grants"))
+        names.check_name(identity, _("An identity"))
         self.warehouse(warehouse_id)
         Grant.objects.get_or_create(warehouse_id=warehouse_id, identity=identity)
 
     @reaching_database()
     def revoke(self, warehouse_id: UUID, identity: str) -> None:
-        self._require_admin("change grants")
-        names.check_name(identity, "An identity")
+        self._require_admin(_("change grants"))
+        names.check_name(identity, _("An identity"))
         self.warehouse(warehouse_id)
         Grant.objects.filter(warehouse_id=warehouse_id, identity=identity).delete()
 
@@ -174,14 +175,14 @@ class BuiltinCatalog(Catalog):
     def move_table(
         self, table: LoadedTable, ref: TableRef, metadata_location: str, location: str
     ) -> LoadedTable:
-        self._require_admin("move a table")
+        self._require_admin(_("move a table"))
         names.check_ref(ref)
         key_prefix = self.warehouse(ref.warehouse_id).key_prefix
         return registration.move(table, ref, key_prefix, metadata_location, location)
 
     @reaching_database()
     def release_table(self, table: LoadedTable) -> None:
-        self._require_admin("release a table")
+        self._require_admin(_("release a table"))
         registration.release(table)
 
     @reaching_database()
@@ -246,7 +247,8 @@ class BuiltinCatalog(Catalog):
 
     def _require_admin(self, action: str) -> None:
         if self._identity is not None:
-            raise NotPermitted(f"Only the catalog's administrator may {action}")
+            why = _("Only the catalog's administrator may {action}")
+            raise NotPermitted(why.format(action=action))
 
 
 def _warehouse(row: models.Warehouse) -> Warehouse:
@@ -254,7 +256,7 @@ def _warehouse(row: models.Warehouse) -> Warehouse:
 
 
 def _no_such_table(ref: TableRef) -> NoSuchTable:
-    return NoSuchTable(f"Table does not exist: {names.dotted(ref)}")
+    return NoSuchTable(_("Table does not exist: {ref}").format(ref=names.dotted(ref)))
 
 
 def _paged(warehouse_id: UUID, state: State, *more: str) -> Iterator[tuple[Any, ...]]:
@@ -265,7 +267,7 @@ def _paged(warehouse_id: UUID, state: State, *more: str) -> Iterator[tuple[Any, 
     while True:
         with reaching_database():
             page = list(tables.filter(pk__gt=after).values_list(*columns)[:PAGE_SIZE])
-        for _, namespace, name, *rest in page:
+        for __, namespace, name, *rest in page:
             yield TableRef(warehouse_id, tuple(namespace), name), *rest
         if len(page) < PAGE_SIZE:
             return

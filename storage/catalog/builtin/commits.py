@@ -21,6 +21,7 @@ from storage.errors import (
     CommitUnknown,
     StorageError,
 )
+from storage.messages import _
 from storage.objects import contains, open_store
 from storage.prepared import fetch_row
 
@@ -48,7 +49,7 @@ class _Move:
 
 def commit(changes: Sequence[TableChange], load: Load) -> list[LoadedTable]:
     if len({change.ref for change in changes}) < len(changes):
-        raise BadRequest("A commit may name each table only once")
+        raise BadRequest(_("A commit may name each table only once"))
     try:
         return _Attempt(changes, load).run(queue=False)
     except _LostRace:
@@ -104,7 +105,8 @@ class _Attempt:
             new = {"file": move.new.metadata_location, "text": move.new.metadata_text}
             swapped = fetch_row(_SWAP, old | new, using=ALIAS)
             if not swapped:
-                raise _LostRace(f"Table {move.old.ref.name} changed during the commit")
+                why = _("Table {ref} changed during the commit")
+                raise _LostRace(why.format(ref=move.old.ref.name))
             metadata_cache.remember(move.new.ref, swapped[0], move.new.metadata_text)
 
     def _landed(self) -> bool:
@@ -123,8 +125,10 @@ class _Attempt:
                 if move.old.metadata_location in history:
                     return False
         raise CommitUnknown(
-            "The catalog's database failed during the commit, which may have landed: "
-            "load the table to find out"
+            _(
+                "The catalog's database failed during the commit, which may have landed: load the "
+                "table to find out"
+            )
         )
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from django.db import Error, connections
 
 from storage.errors import CatalogUnavailable
+from storage.messages import _
 
 ALIAS = "catalog"
 
@@ -21,4 +22,5 @@ def reaching_database() -> Iterator[None]:
             connections[ALIAS].close()
         # The driver's message may quote a row or the connection's settings.
         cause = type(error.__cause__ or error).__name__
-        raise CatalogUnavailable(f"The catalog's database failed: {cause}") from error
+        why = _("The catalog's database failed: {cause}")
+        raise CatalogUnavailable(why.format(cause=cause)) from error

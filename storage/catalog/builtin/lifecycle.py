@@ -23,6 +23,7 @@ from storage.errors import (
     NoSuchWarehouse,
     StorageError,
 )
+from storage.messages import _
 from storage.objects import open_store
 
 
@@ -41,7 +42,7 @@ def commit_staged(ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
     now = timezone.now()
     row = Table.objects.named(ref).filter(state=State.RESERVED, expires_at__gt=now).first()
     if row is None:
-        raise NoSuchTable(f"Table is not staged: {dotted(ref)}")
+        raise NoSuchTable(_("Table is not staged: {ref}").format(ref=dotted(ref)))
     document = metadata.staged_table(updates, uuid=row.uuid, location=row.location, now_ms=now_ms())
     first_file = metadata.next_file(document, None, uuid4())
     table = LoadedTable(ref, row.uuid, row.location, first_file, metadata.dump(document))
@@ -93,8 +94,9 @@ def _reserve(table: LoadedTable) -> None:
         )
     except IntegrityError:
         if not Warehouse.objects.filter(pk=ref.warehouse_id).exists():
-            raise NoSuchWarehouse(f"Warehouse {ref.warehouse_id} was just deleted") from None
-        raise AlreadyExists(f"Table already exists: {dotted(ref)}") from None
+            why = _("Warehouse {warehouse} was just deleted")
+            raise NoSuchWarehouse(why.format(warehouse=ref.warehouse_id)) from None
+        raise AlreadyExists(_("Table already exists: {ref}").format(ref=dotted(ref))) from None
 
 
 def _publish(table: LoadedTable) -> None:
@@ -105,7 +107,8 @@ def _publish(table: LoadedTable) -> None:
         if not reserved.update(
             state=State.LIVE, expires_at=None, metadata_location=file, metadata_text=text
         ):
-            raise CommitConflict(f"Table {dotted(table.ref)} was purged while it was created")
+            why = _("Table {ref} was purged while it was created")
+            raise CommitConflict(why.format(ref=dotted(table.ref)))
         open_store().put(file, metadata.encode_file(text, file))
 
 
@@ -117,6 +120,5 @@ def _abandon(table: LoadedTable) -> bool:
             return False
         _hide(row.filter(state=State.RESERVED))
         return True
-    raise CommitUnknown(
-        f"The catalog's database failed while {dotted(table.ref)} was created: it may exist"
-    )
+    why = _("The catalog's database failed while {ref} was created: it may exist")
+    raise CommitUnknown(why.format(ref=dotted(table.ref)))

@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from storage.catalog.interface import TableRef
+from storage.messages import _
 
 
 class Warehouse(models.Model):
@@ -29,7 +30,9 @@ class Grant(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.identity} on {self.warehouse_id}"
+        return _("{identity} on {warehouse}").format(
+            identity=self.identity, warehouse=self.warehouse_id
+        )
 
 
 class State(models.TextChoices):

@@ -12,19 +12,21 @@ from storage.catalog.files import read_table_file
 from storage.catalog.interface import READABLE_FOR, LoadedTable, TableRef
 from storage.catalog.names import overlapping
 from storage.errors import AlreadyExists, BadRequest, CommitConflict, NoSuchTable
+from storage.messages import _
 from storage.objects import open_store
 
 
 def move(old: LoadedTable, ref: TableRef, key_prefix: str, file: str, location: str) -> LoadedTable:
     text, uuid = read_table_file(file, location, key_prefix, open_store())
     if uuid != old.uuid:
-        raise BadRequest(f"{file} describes another table")
+        raise BadRequest(_("{file} describes another table").format(file=file))
     try:
         with transaction.atomic(using=ALIAS):
             # No constraint can see an overlap, so this takes turns with those who register.
             list(Warehouse.objects.filter(pk=ref.warehouse_id).select_for_update(no_key=True))
             if Table.objects.filter(overlapping(location)).exists():
-                raise AlreadyExists(f"The location {location} overlaps that of another table")
+                why = _("The location {location} overlaps that of another table")
+                raise AlreadyExists(why.format(location=location))
             release(old)
             Table.objects.named(ref).filter(state=State.MOVED).delete()  # It is moving back.
             Table.objects.create(
@@ -38,7 +40,8 @@ def move(old: LoadedTable, ref: TableRef, key_prefix: str, file: str, location: 
                 metadata_text=text,
             )
     except IntegrityError:
-        raise AlreadyExists(f"Table already exists: {names.dotted(ref)}") from None
+        why = _("Table already exists: {ref}")
+        raise AlreadyExists(why.format(ref=names.dotted(ref))) from None
     return LoadedTable(ref, old.uuid, location, file, text)
 
 
@@ -48,7 +51,8 @@ def release(old: LoadedTable) -> None:
     )
     until = timezone.now() + READABLE_FOR
     if not unchanged.update(state=State.MOVED, expires_at=until, keep_files=True):
-        raise CommitConflict(f"Table {names.dotted(old.ref)} changed during the move")
+        why = _("Table {ref} changed during the move")
+        raise CommitConflict(why.format(ref=names.dotted(old.ref)))
 
 
 _ALIVE = {"state": State.LIVE, "dropped_at": None, "expires_at": None, "keep_files": False}
@@ -64,10 +68,12 @@ def register(ref: TableRef, key_prefix: str, file: str, location: str) -> Loaded
             list(Warehouse.objects.filter(pk=ref.warehouse_id).select_for_update(no_key=True))
             neighbours = Table.objects.filter(overlapping(location))
             if not all(_yields(row, ref, location, uuid) for row in neighbours.select_for_update()):
-                raise AlreadyExists(f"The location {location} overlaps that of another table")
+                why = _("The location {location} overlaps that of another table")
+                raise AlreadyExists(why.format(location=location))
             Table.objects.update_or_create(location=location, defaults=name | pointer | _ALIVE)
     except IntegrityError:
-        raise AlreadyExists(f"Table already exists: {names.dotted(ref)}") from None
+        why = _("Table already exists: {ref}")
+        raise AlreadyExists(why.format(ref=names.dotted(ref))) from None
     return LoadedTable(ref, uuid, location, file, text)
 
 
@@ -78,9 +84,10 @@ def undrop(ref: TableRef, uuid: UUID) -> None:
     try:
         found = restorable.update(**_ALIVE)
     except IntegrityError:
-        raise AlreadyExists(f"Table already exists: {names.dotted(ref)}") from None
+        why = _("Table already exists: {ref}")
+        raise AlreadyExists(why.format(ref=names.dotted(ref))) from None
     if not found:
-        raise NoSuchTable(f"No dropped table {names.dotted(ref)} can be restored")
+        raise NoSuchTable(_("No dropped table {ref} can be restored").format(ref=names.dotted(ref)))
 
 
 def _yields(row: Table, ref: TableRef, location: str, uuid: UUID) -> bool:

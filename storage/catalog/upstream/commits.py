@@ -22,6 +22,7 @@ from storage.errors import (
     StorageError,
     Unsupported,
 )
+from storage.messages import _
 
 ATTEMPTS = 8
 
@@ -59,12 +60,15 @@ class _Commit:
             return self._persist(bases)
         except StorageError as error:
             if self.in_doubt and not isinstance(error, CommitUnknown):
-                raise CommitUnknown(f"{error}, and the commit may have landed in part") from None
+                why = _("{error}, and the commit may have landed in part")
+                raise CommitUnknown(why.format(error=error)) from None
             raise
 
     def _persist(self, bases: list[LoadedTable]) -> list[LoadedTable]:
         failure: StorageError = CommitConflict(
-            f"Other writers changed the table at each of {ATTEMPTS} attempts"
+            _("Other writers changed the table at each of {attempts} attempts").format(
+                attempts=ATTEMPTS
+            )
         )
         for attempt in range(1, ATTEMPTS + 1):
             first, *others = map(_pinned, self.changes, bases)
@@ -76,10 +80,13 @@ class _Commit:
             except AlreadyExists:
                 accepted = False
             except DatabaseFailed as error:
-                accepted, failure = False, CommitUnknown(f"{error}, and may have made the change")
+                accepted, failure = (
+                    False,
+                    CommitUnknown(_("{error}, and may have made the change").format(error=error)),
+                )
             except NotFound:
                 self._load()
-                raise CommitConflict("The table has moved, and takes no commit here") from None
+                raise CommitConflict(_("The table has moved, and takes no commit here")) from None
 
             was_in_doubt, self.in_doubt = self.in_doubt, True
             now = self._load()
@@ -100,7 +107,8 @@ class _Commit:
 def require_in_place(document: Json, location: str) -> None:
     """Only the metadata says where an upstream's table is, so its old files would be lost."""
     if document["location"].rstrip("/") != location:
-        raise Unsupported(f"In an upstream catalog a table's location must stay {location}")
+        why = _("In an upstream catalog a table's location must stay {location}")
+        raise Unsupported(why.format(location=location))
 
 
 def _changes(change: TableChange, table: LoadedTable) -> bool:

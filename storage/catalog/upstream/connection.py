@@ -24,6 +24,7 @@ from storage.errors import (
     StorageError,
     Unsupported,
 )
+from storage.messages import _
 
 ATTEMPTS = 3
 CONNECT_SECONDS = 2
@@ -85,13 +86,14 @@ class Connection:
         try:
             return orjson.dumps(body)
         except orjson.JSONEncodeError as error:
-            raise BadRequest(f"The request cannot be written as JSON: {error}") from None
+            why = _("The request cannot be written as JSON: {error}")
+            raise BadRequest(why.format(error=error)) from None
 
     def _attempt(self, method: str, url: str, body: Json | None, query: Json | None) -> Json:
         def doubt(reason: str, seconds: float = 0) -> Exception:
             if method == "GET":
                 return _NotNow(reason, seconds)
-            return CommitUnknown(f"{reason}, and may have made the change")
+            return CommitUnknown(_("{reason}, and may have made the change").format(reason=reason))
 
         token, route = self._bearer(), f"{method} {urlsplit(url).path}"
         try:
@@ -99,8 +101,11 @@ class Connection:
             answer = self._send(method, url, token, data, "application/json", query)
         except requests.RequestException as error:
             if _never_sent(error):
-                raise _NotNow(f"The catalog at {self._config.url} cannot be reached") from None
-            reason = f"The catalog did not answer {route}: {type(error).__name__}"
+                why = _("The catalog at {url} cannot be reached")
+                raise _NotNow(why.format(url=self._config.url)) from None
+            reason = _("The catalog did not answer {route}: {name}").format(
+                route=route, name=type(error).__name__
+            )
             if method == "GET" and isinstance(error, requests.Timeout):
                 raise CatalogUnavailable(reason) from None  # The caller has waited long enough.
             raise doubt(reason) from None
@@ -108,11 +113,14 @@ class Connection:
         status, document = answer.status_code, _document(answer)
         if 200 <= status < 300:
             if document is None and status != 204 and (answer.content or method == "GET"):
-                raise doubt(f"The catalog's answer to {route} is not a JSON object")
+                why = _("The catalog's answer to {route} is not a JSON object")
+                raise doubt(why.format(route=route))
             return document or {}
         said = (document or {}).get("error")
         kind = str(said.get("type") or "") if isinstance(said, dict) else ""
-        reason = f"The catalog answered {status} to {route}{self._words(answer, kind, said)}"
+        reason = _("The catalog answered {status} to {route}{answer}").format(
+            status=status, route=route, answer=self._words(answer, kind, said)
+        )
         wait = answer.headers.get("Retry-After", "")
         known = self.ERRORS.get((status, kind))
         if known and not (method == "GET" and issubclass(known, CommitUnknown)):
@@ -158,7 +166,7 @@ class Connection:
                 self._renew_at = 0
 
     def _renew(self) -> None:
-        client, _, secret = self._login.credential.partition(":")
+        client, __, secret = self._login.credential.partition(":")
         url = self._config.token_url or f"{self._config.url.rstrip('/')}/v1/oauth/tokens"
         form = {
             "grant_type": "client_credentials",
@@ -169,11 +177,14 @@ class Connection:
         try:
             answer = self._send("POST", url, "", form, "application/x-www-form-urlencoded", {})
         except requests.RequestException as error:
-            raise _NotNow(f"{url} gave no token: {type(error).__name__}") from None
+            why = _("{url} gave no token: {name}")
+            raise _NotNow(why.format(url=url, name=type(error).__name__)) from None
         grant = _document(answer) or {}
         token, seconds = grant.get("access_token"), str(grant.get("expires_in"))
         if not (answer.ok and token and isinstance(token, str) and token.isprintable()):
-            reason = f"{url} gave the client {client} no token: it answered {answer.status_code}"
+            reason = _("{url} gave the client {client} no token: it answered {code}").format(
+                url=url, client=client, code=answer.status_code
+            )
             raise _NotNow(reason) if answer.status_code >= 500 else CatalogUnavailable(reason)
         lasts = int(seconds) if seconds.isdecimal() else 3600
         self._token, self._renew_at = token, time.monotonic() + 0.8 * lasts
@@ -220,7 +231,11 @@ def _refusal(status: int, reason: str, *, is_spec_error: bool) -> StorageError:
         case 404 if is_spec_error:
             return NotFound(reason)
         case 404:
-            return NoSuchRoute(f"{reason}, and not as an Iceberg catalog does. Check its URL")
+            return NoSuchRoute(
+                _("{reason}, and not as an Iceberg catalog does. Check its URL").format(
+                    reason=reason
+                )
+            )
         case 405 | 406 | 501:
             return Unsupported(reason)
         case 409:

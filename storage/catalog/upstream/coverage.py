@@ -15,6 +15,7 @@ from storage.catalog.upstream.management import Management
 from storage.catalog.upstream.routes import Namespace, Routes, paged, segment, understood
 from storage.catalog.upstream.soft_delete import is_hold
 from storage.errors import NoSuchWarehouse, NotFound, NotPermitted
+from storage.messages import _
 from storage.objects import ObjectStore
 
 # Lakekeeper allows this action to exactly those who may describe the whole project.
@@ -45,11 +46,13 @@ class CoverageReader:
             others += self._located(routes.warehouse, views)
 
         if DESCRIBES_THE_PROJECT not in self._api.project_actions():
-            reason = "Lakekeeper may hide warehouses from Carbon. Grant it describe on the project."
+            reason = _(
+                "Lakekeeper may hide warehouses from Carbon. Grant it describe on the project."
+            )
             return Coverage((), reason, tuple(others))
-        reason = (
-            "Lakekeeper's listing is known to be whole only inside an active warehouse that has "
-            "no soft-deleted generic table."
+        reason = _(
+            "Lakekeeper's listing is known to be whole only inside an active warehouse that has no "
+            "soft-deleted generic table."
         )
         # Lakekeeper lets a new warehouse take the prefix of an inactive one.
         since = {each.key_prefix: _created_at(each) for each in covered}
@@ -70,7 +73,7 @@ class CoverageReader:
         for warehouse in found.values():
             if warehouse.id not in listed and _is_in_the_bucket(warehouse):
                 location = self._store().location(warehouse.key_prefix)
-                yield OtherOccupant("unlisted warehouse", warehouse.name, location)
+                yield OtherOccupant(_("unlisted warehouse"), warehouse.name, location)
 
     def _version(self) -> tuple[int, ...]:
         info = self._api.call("GET", "info")
@@ -94,7 +97,7 @@ class CoverageReader:
         with understood():
             return [
                 OtherOccupant(
-                    "generic table", ".".join([*namespace, name]), each["table"]["base-location"]
+                    _("generic table"), ".".join([*namespace, name]), each["table"]["base-location"]
                 )
                 for name, each in loaded.items()
             ]

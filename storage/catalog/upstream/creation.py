@@ -12,6 +12,7 @@ from storage.catalog.upstream.soft_delete import HoldState
 from storage.catalog.upstream.warehouse_tables import WarehouseTables, lies_below
 from storage.clock import now_ms
 from storage.errors import AlreadyExists, NoSuchTable, NotFound, StorageError, Unsupported
+from storage.messages import _
 from storage.objects import ObjectStore
 
 _DEFINING = ("schema", "partition-spec", "write-order", "properties")
@@ -44,8 +45,10 @@ def create(
         if not staged:
             contents.routes.forget(ref)
         raise Unsupported(
-            f"The catalog put the table at {table.location}, which is not below {folder}. "
-            "Give Carbon the warehouse's true key prefix"
+            _(
+                "The catalog put the table at {location}, which is not below {folder}. Give Carbon "
+                "the warehouse's true key prefix"
+            ).format(location=table.location, folder=folder)
         )
     return table
 
@@ -63,7 +66,7 @@ def commit_staged(contents: WarehouseTables, ref: TableRef, updates: Sequence[Js
         (each for each in contents.holds.of(ref, HoldState.STAGED) if not each.expired), None
     )
     if hold is None:
-        raise NoSuchTable(f"Table is not staged: {names.dotted(ref)}")
+        raise NoSuchTable(_("Table is not staged: {ref}").format(ref=names.dotted(ref)))
     whole = metadata.staged_table(updates, uuid=hold.uuid, location=hold.location, now_ms=now_ms())
     require_in_place(whole, hold.location)
     assigned = [

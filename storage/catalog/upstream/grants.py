@@ -10,6 +10,7 @@ from storage.catalog.upstream.connection import NoSuchRoute
 from storage.catalog.upstream.management import Management
 from storage.catalog.upstream.routes import understood
 from storage.errors import NoSuchWarehouse, NotFound, NotPermitted, Unsupported
+from storage.messages import _
 
 # The relations that together let an identity serve and write. An owner has both.
 SERVING = frozenset({"create", "modify"})
@@ -54,7 +55,7 @@ class WarehouseGrants:
         choose: Callable[[set[str]], frozenset[str]],
     ) -> None:
         """Lakekeeper refuses to write an assignment twice, and to delete one that is absent."""
-        names.check_name(identity, "An identity")
+        names.check_name(identity, _("An identity"))
         held = self._relations(warehouse_id)
         user = self._own_user(warehouse_id) if identity == self._identity else identity
         if relations := choose(held.get(user, set())):
@@ -66,7 +67,7 @@ class WarehouseGrants:
         try:
             answer = self._admin.call("GET", f"permissions/warehouse/{warehouse_id}/assignments")
         except (NoSuchRoute, NotFound):
-            raise Unsupported("This Lakekeeper's authorizer keeps no grants") from None
+            raise Unsupported(_("This Lakekeeper's authorizer keeps no grants")) from None
         held: dict[str, set[str]] = {}
         with understood():
             for assignment in (each for each in answer["assignments"] if "user" in each):

@@ -35,6 +35,7 @@ from storage.errors import (
     NotPermitted,
     Unsupported,
 )
+from storage.messages import _
 from storage.objects import ObjectStore
 
 # How often the winner of a race for a key prefix looks whether the losers have withdrawn.
@@ -74,13 +75,15 @@ class Lakekeeper(UpstreamCatalog):
         return self._coverage.read(routes, remembered)
 
     def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
-        self._require_admin("create a warehouse")
-        names.check_name(name, "A warehouse's name")
+        self._require_admin(_("create a warehouse"))
+        names.check_name(name, _("A warehouse's name"))
         names.check_prefix(key_prefix)
         if not self.makes_warehouses:
             raise Unsupported(
-                "Lakekeeper needs a key to the bucket for a new warehouse: set the catalog's "
-                "STORAGE_KEY, or create the warehouse there"
+                _(
+                    "Lakekeeper needs a key to the bucket for a new warehouse: set the catalog's "
+                    "STORAGE_KEY, or create the warehouse there"
+                )
             )
         self._require_no_clash(name, key_prefix)
         request = self._new_warehouse(name, key_prefix)
@@ -89,16 +92,18 @@ class Lakekeeper(UpstreamCatalog):
         return created
 
     def delete_warehouse(self, warehouse_id: UUID) -> None:
-        self._require_admin("delete a warehouse")
+        self._require_admin(_("delete a warehouse"))
         contents = self._reloaded(warehouse_id)
         name = contents.warehouse.name
         if self._api.describe(warehouse_id).get("protected"):
-            raise BadRequest(f"The catalog protects the warehouse {name!r} against deletion")
+            why = _("The catalog protects the warehouse {name!r} against deletion")
+            raise BadRequest(why.format(name=name))
         self._purge_expired(contents)
         moved = [hold for hold in contents.standing() if hold.state == HoldState.MOVED]
         self._purge(contents, list(filter(self._has_arrived, moved)))
         if count := len(self._all_occupants(warehouse_id)):
-            raise BadRequest(f"Warehouse {name!r} still holds live or restorable tables: {count}")
+            why = _("Warehouse {name!r} still holds live or restorable tables: {count}")
+            raise BadRequest(why.format(name=name, count=count))
         # Lakekeeper wants even the empty ones gone, and itself refuses one that holds a view.
         for namespace in reversed(list(contents.routes.descendants())):
             contents.routes.drop_namespace(namespace)
@@ -163,31 +168,32 @@ class Lakekeeper(UpstreamCatalog):
         described = self._api.describe(warehouse_id)
         warehouse = self._api.as_warehouse(described)
         if described.get("status") != "active":
-            raise InactiveWarehouse(
-                f"Warehouse {warehouse.name!r} is inactive, so its tables are unknown"
-            )
+            why = _("Warehouse {warehouse!r} is inactive, so its tables are unknown")
+            raise InactiveWarehouse(why.format(warehouse=warehouse.name))
         return warehouse
 
     def _require_whole_listing(self, warehouse: Warehouse) -> None:
         """A grant on one namespace or table shows its warehouse, and nothing else in it."""
         if self._is_admin and "list_everything" not in self._api.actions(warehouse.id):
             raise NotPermitted(
-                f"The catalog shows Carbon only a part of the warehouse {warehouse.name!r}. "
-                "Grant it describe on that warehouse, or on the project"
+                _(
+                    "The catalog shows Carbon only a part of the warehouse {warehouse!r}. Grant it "
+                    "describe on that warehouse, or on the project"
+                ).format(warehouse=warehouse.name)
             )
 
     # Grants
 
     def grantees(self, warehouse_id: UUID) -> frozenset[str] | None:
-        self._require_admin("read grants")
+        self._require_admin(_("read grants"))
         return self._grants.grantees(warehouse_id)
 
     def grant(self, warehouse_id: UUID, identity: str) -> None:
-        self._require_admin("change grants")
+        self._require_admin(_("change grants"))
         self._grants.grant(warehouse_id, identity)
 
     def revoke(self, warehouse_id: UUID, identity: str) -> None:
-        self._require_admin("change grants")
+        self._require_admin(_("change grants"))
         self._grants.revoke(warehouse_id, identity)
 
     # Protection
@@ -210,7 +216,7 @@ class Lakekeeper(UpstreamCatalog):
         for table in self._deleted(ref.warehouse_id):
             if (table.ref, table.uuid) == (ref, uuid) and table.expires_at > datetime.now(UTC):
                 return self._undelete(ref, uuid)
-        raise NoSuchTable(f"No dropped table {names.dotted(ref)} can be restored")
+        raise NoSuchTable(_("No dropped table {ref} can be restored").format(ref=names.dotted(ref)))
 
     def _revive(self, table: Occupant, ref: TableRef) -> None:
         with suppress(NoSuchTable):
@@ -248,6 +254,8 @@ class Lakekeeper(UpstreamCatalog):
 
 def _taken(name: str, key_prefix: str, other: Warehouse) -> AlreadyExists:
     return AlreadyExists(
-        f"The name {name!r} or the key prefix {key_prefix!r} is taken by the warehouse "
-        f"{other.name!r} at {other.key_prefix!r}"
+        _(
+            "The name {name!r} or the key prefix {prefix!r} is taken by the warehouse {other!r} at "
+            "{key_prefix!r}"
+        ).format(name=name, prefix=key_prefix, other=other.name, key_prefix=other.key_prefix)
     )

@@ -15,6 +15,7 @@ from storage.errors import (
     NotPermitted,
     Unsupported,
 )
+from storage.messages import _
 from storage.objects import ObjectStore
 
 # In JSON text, and not after a backslash that is itself escaped.
@@ -40,7 +41,7 @@ class LakekeeperConnection(Connection):
         """Lakekeeper would answer a NUL with 503, as if it were down."""
         data = super().encode(body)
         if _NUL.search(data):
-            raise Unsupported("Lakekeeper cannot store text that holds a NUL character")
+            raise Unsupported(_("Lakekeeper cannot store text that holds a NUL character"))
         return data
 
 
@@ -89,9 +90,8 @@ class Management:
         try:
             return self.call("GET", f"warehouse/{warehouse_id}{route}")
         except (NotFound, NotPermitted) as error:
-            raise NoSuchWarehouse(
-                f"Warehouse {warehouse_id} does not exist, or is not granted. {error}"
-            ) from None
+            why = _("Warehouse {warehouse} does not exist, or is not granted. {error}")
+            raise NoSuchWarehouse(why.format(warehouse=warehouse_id, error=error)) from None
 
     def _url(self, path: str) -> str:
         return f"{self.server_url}/management/v1/{path}"

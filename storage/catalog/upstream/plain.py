@@ -11,6 +11,7 @@ from storage.catalog.upstream.routes import Routes
 from storage.catalog.upstream.tables import UpstreamCatalog
 from storage.catalog.upstream.warehouse_tables import WarehouseTables
 from storage.errors import CatalogUnavailable, NoSuchWarehouse, NotFound, NotPermitted, Unsupported
+from storage.messages import _
 
 
 class PlainCatalog(UpstreamCatalog):
@@ -29,14 +30,14 @@ class PlainCatalog(UpstreamCatalog):
         return self._routes(warehouse_id).warehouse
 
     def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
-        self._refuse("create a warehouse")
+        self._refuse(_("create a warehouse"))
 
     def delete_warehouse(self, warehouse_id: UUID) -> None:
-        self._refuse("delete a warehouse")
+        self._refuse(_("delete a warehouse"))
 
     def grantees(self, warehouse_id: UUID) -> frozenset[str]:
         """Iceberg REST lists no grants, so this finds Carbon's own by asking as that login."""
-        self._require_admin("read grants")
+        self._require_admin(_("read grants"))
         warehouse = self.warehouse(warehouse_id)
         if self._config.admin_login:
             try:
@@ -46,10 +47,10 @@ class PlainCatalog(UpstreamCatalog):
         return frozenset({self._config.identity})
 
     def grant(self, warehouse_id: UUID, identity: str) -> None:
-        self._refuse("change grants")
+        self._refuse(_("change grants"))
 
     def revoke(self, warehouse_id: UUID, identity: str) -> None:
-        self._refuse("change grants")
+        self._refuse(_("change grants"))
 
     @cached_property
     def _serving(self) -> Connection:
@@ -57,7 +58,8 @@ class PlainCatalog(UpstreamCatalog):
 
     def _refuse(self, action: str) -> NoReturn:
         self._require_admin(action)
-        raise Unsupported(f"Iceberg REST has no way to {action}. Use the catalog's own tools")
+        why = _("Iceberg REST has no way to {action}. Use the catalog's own tools")
+        raise Unsupported(why.format(action=action))
 
     def _open_tables(self, warehouse_id: UUID) -> WarehouseTables:
         return WarehouseTables(self._routes(warehouse_id), partial(self._is_anothers, warehouse_id))
@@ -66,7 +68,8 @@ class PlainCatalog(UpstreamCatalog):
         for warehouse in self._config.warehouses:
             if warehouse.id == warehouse_id:
                 return Routes(self._connection, self._config.url, warehouse, drop={})
-        raise NoSuchWarehouse(f"Warehouse {warehouse_id} is not among those in the settings")
+        why = _("Warehouse {warehouse} is not among those in the settings")
+        raise NoSuchWarehouse(why.format(warehouse=warehouse_id))
 
     def _is_anothers(self, warehouse_id: UUID, table: LoadedTable) -> bool:
         """Some catalogs show every warehouse the same tables. Then the location decides."""

@@ -24,6 +24,7 @@ from storage.errors import (
     StorageError,
     Unsupported,
 )
+from storage.messages import _
 
 PAGE_SIZE = 500
 TRANSACTIONS = "POST /v1/{prefix}/transactions/commit"
@@ -47,9 +48,8 @@ class Routes:
         try:
             config = connection.call("GET", f"{root}/config", query={"warehouse": warehouse.name})
         except (NotFound, NotPermitted, BadRequest) as error:
-            raise NoSuchWarehouse(
-                f"Warehouse {warehouse.name!r} does not exist, or is not granted. {error}"
-            ) from None
+            why = _("Warehouse {warehouse!r} does not exist, or is not granted. {error}")
+            raise NoSuchWarehouse(why.format(warehouse=warehouse.name, error=error)) from None
         with understood():
             # Its `uri` is not followed: the token goes only where the settings say.
             said = config["defaults"] | config["overrides"]
@@ -70,7 +70,8 @@ class Routes:
     ) -> Iterator[Namespace]:
         """The namespaces below one, each before its children."""
         if len(parent) > names.MAX_LEVELS:
-            raise CatalogUnavailable(f"The catalog's namespaces nest over {names.MAX_LEVELS} deep")
+            why = _("The catalog's namespaces nest over {most} deep")
+            raise CatalogUnavailable(why.format(most=names.MAX_LEVELS))
         for namespace in self.children(parent):
             if not (skip and skip(namespace)):
                 yield namespace
@@ -136,7 +137,7 @@ class Routes:
 
     def transact(self, changes: Sequence[TableChange]) -> None:
         if not self._transacts:
-            raise Unsupported("The catalog cannot commit to several tables at once")
+            raise Unsupported(_("The catalog cannot commit to several tables at once"))
         # Lakekeeper locks the tables in the order given, so two orders would deadlock.
         ordered = sorted(changes, key=lambda change: (change.ref.namespace, change.ref.name))
         requests = [_commit_request(change) for change in ordered]
@@ -152,7 +153,8 @@ class Routes:
                 # Lakekeeper answers 404 as well when it is the target that exists.
                 if source not in self.names(source.namespace):
                     raise
-                raise AlreadyExists("A live, staged or soft-deleted table has that name") from None
+                why = _("A live, staged or soft-deleted table has that name")
+                raise AlreadyExists(why) from None
 
     def forget(self, ref: TableRef) -> None:
         """Deletes no file. Left unsaid, `purgeRequested` is true to some catalogs."""
@@ -180,7 +182,8 @@ class Routes:
         except NotFound as error:
             if within:
                 return []
-            raise NoSuchWarehouse(f"Warehouse {self.warehouse.name!r} is gone. {error}") from None
+            why = _("Warehouse {warehouse!r} is gone. {error}")
+            raise NoSuchWarehouse(why.format(warehouse=self.warehouse.name, error=error)) from None
 
     def _call(
         self, method: str, path: str, body: Json | None = None, query: Json | None = None
@@ -193,9 +196,8 @@ class Routes:
 
     def _joined(self, namespace: Namespace) -> str:
         if not namespace or any(self._separator in level for level in namespace):
-            raise Unsupported(
-                f"This catalog needs a namespace, with no {self._separator!r} inside a level"
-            )
+            why = _("This catalog needs a namespace, with no {separator!r} inside a level")
+            raise Unsupported(why.format(separator=self._separator))
         return self._separator.join(namespace)
 
 
@@ -213,7 +215,8 @@ def paged(
         yield from page.get(key) or ()
         if not (token := page.get("next-page-token") or ""):
             return
-    raise CatalogUnavailable(f"The catalog's listing at {urlsplit(url).path} goes in a circle")
+    why = _("The catalog's listing at {path} goes in a circle")
+    raise CatalogUnavailable(why.format(path=urlsplit(url).path))
 
 
 @contextmanager
@@ -221,7 +224,8 @@ def understood(failure: type[StorageError] = CatalogUnavailable) -> Iterator[Non
     try:
         yield
     except (AttributeError, BadRequest, LookupError, TypeError, ValueError) as error:
-        raise failure(f"The catalog's answer is not as its spec says: {error!r}") from None
+        why = _("The catalog's answer is not as its spec says: {error!r}")
+        raise failure(why.format(error=error)) from None
 
 
 @contextmanager
@@ -229,16 +233,15 @@ def _naming(ref: TableRef, taken: TableRef | None = None) -> Iterator[None]:
     try:
         yield
     except NotFound:
-        raise NoSuchTable(f"Table does not exist: {names.dotted(ref)}") from None
+        raise NoSuchTable(_("Table does not exist: {ref}").format(ref=names.dotted(ref))) from None
     except AlreadyExists as error:
-        raise AlreadyExists(
-            f"Table already exists: {names.dotted(taken or ref)}. {error}"
-        ) from None
+        why = _("Table already exists: {taken}. {error}")
+        raise AlreadyExists(why.format(taken=names.dotted(taken or ref), error=error)) from None
 
 
 def segment(name: str) -> str:
     if name in (".", ".."):
-        raise Unsupported(f"The name {name!r} cannot be part of a URL")
+        raise Unsupported(_("The name {name!r} cannot be part of a URL").format(name=name))
     return quote(name, safe="")
 
 

@@ -20,6 +20,7 @@ from storage.catalog.interface import LoadedTable, Occupant, TableRef
 from storage.catalog.names import dotted
 from storage.catalog.upstream.routes import Namespace, Routes, understood
 from storage.errors import CommitConflict, CommitUnknown, NotFound, StorageError
+from storage.messages import _
 
 HELD = "carbon_held"
 
@@ -123,7 +124,9 @@ class Holds:
             raise
 
     def take_unchanged(self, table: LoadedTable, hold: Hold) -> None:
-        changed = CommitConflict(f"Table {dotted(table.ref)} changed during the move")
+        changed = CommitConflict(
+            _("Table {ref} changed during the move").format(ref=dotted(table.ref))
+        )
         try:
             self.take(table, hold)
         except NotFound:

@@ -39,6 +39,7 @@ from storage.errors import (
     StorageError,
     Unsupported,
 )
+from storage.messages import _
 from storage.objects import ObjectStore
 
 logger = logging.getLogger(__name__)
@@ -94,9 +95,9 @@ class UpstreamCatalog(Catalog):
 
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
         if len({change.ref for change in changes}) < len(changes):
-            raise BadRequest("A commit may name each table only once")
+            raise BadRequest(_("A commit may name each table only once"))
         if len({change.ref.warehouse_id for change in changes}) > 1:
-            raise Unsupported("An upstream catalog cannot commit to two warehouses at once")
+            raise Unsupported(_("An upstream catalog cannot commit to two warehouses at once"))
         if not changes:
             return []
         with self._at(changes[0].ref) as contents:
@@ -122,7 +123,8 @@ class UpstreamCatalog(Catalog):
             contents.require_free(ref, HoldState.STAGED)
             neighbours = self._neighbours(contents, location)
             if not all(_yields(each, ref, location, uuid) for each in neighbours):
-                raise AlreadyExists(f"The location {location} overlaps that of another table")
+                why = _("The location {location} overlaps that of another table")
+                raise AlreadyExists(why.format(location=location))
             if not neighbours:
                 return contents.routes.register(ref, metadata_location)
             if all(each.dropped or each.moved for each in neighbours):
@@ -138,19 +140,21 @@ class UpstreamCatalog(Catalog):
     def move_table(
         self, table: LoadedTable, ref: TableRef, metadata_location: str, location: str
     ) -> LoadedTable:
-        self._require_admin("move a table")
+        self._require_admin(_("move a table"))
         with self._at(ref) as contents:
             if self._read(contents, metadata_location, location) != table.uuid:
-                raise BadRequest(f"{metadata_location} describes another table")
+                why = _("{location} describes another table")
+                raise BadRequest(why.format(location=metadata_location))
             if self._neighbours(contents, location):
-                raise AlreadyExists(f"The location {location} overlaps that of another table")
+                why = _("The location {location} overlaps that of another table")
+                raise AlreadyExists(why.format(location=location))
             for earlier in contents.holds.of(ref, HoldState.MOVED):  # It is moving back.
                 if earlier.location != table.location:
                     contents.holds.forget(earlier)
         return self._replace(table, ref, metadata_location, location)
 
     def release_table(self, table: LoadedTable) -> None:
-        self._require_admin("release a table")
+        self._require_admin(_("release a table"))
         self._set_aside(table, None)
 
     def _replace(self, old: LoadedTable, ref: TableRef, file: str, location: str) -> LoadedTable:
@@ -201,7 +205,8 @@ class UpstreamCatalog(Catalog):
         for hold in holds.of(table.ref, HoldState.DROPPED, HoldState.MOVED):
             if hold.location == table.location:
                 return holds.restore(hold, ref)
-        raise NoSuchTable(f"No dropped table {names.dotted(table.ref)} can be restored")
+        why = _("No dropped table {ref} can be restored")
+        raise NoSuchTable(why.format(ref=names.dotted(table.ref)))
 
     # Drops
 
@@ -223,7 +228,7 @@ class UpstreamCatalog(Catalog):
             if not self._purge(
                 contents, contents.holds.of(ref, HoldState.PURGING, HoldState.STAGED)
             ):
-                raise NoSuchTable(f"Table does not exist: {names.dotted(ref)}")
+                raise NoSuchTable(_("Table does not exist: {ref}").format(ref=names.dotted(ref)))
             return None
 
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
@@ -232,7 +237,8 @@ class UpstreamCatalog(Catalog):
                 if hold.uuid == uuid and not hold.expired:
                     contents.require_free(ref, HoldState.STAGED, HoldState.MOVED)
                     return contents.holds.restore(hold, ref)
-            raise NoSuchTable(f"No dropped table {names.dotted(ref)} can be restored")
+            why = _("No dropped table {ref} can be restored")
+            raise NoSuchTable(why.format(ref=names.dotted(ref)))
 
     def purge_expired(self) -> int:
         purged = 0
@@ -274,8 +280,10 @@ class UpstreamCatalog(Catalog):
     def _require_unprotected(self, table: LoadedTable) -> None:
         if self.is_protected(table.ref, table.uuid):
             raise ProtectedTable(
-                f"The catalog protects the table {names.dotted(table.ref)} against deletion. "
-                "Lift the protection there first"
+                _(
+                    "The catalog protects the table {ref} against deletion. Lift the protection "
+                    "there first"
+                ).format(ref=names.dotted(table.ref))
             )
 
     # Warehouses
@@ -326,7 +334,8 @@ class UpstreamCatalog(Catalog):
 
     def _require_admin(self, action: str) -> None:
         if not self._is_admin:
-            raise NotPermitted(f"Only the catalog's administrator may {action}")
+            why = _("Only the catalog's administrator may {action}")
+            raise NotPermitted(why.format(action=action))
 
 
 def _yields(table: Occupant, ref: TableRef, location: str, uuid: UUID) -> bool:

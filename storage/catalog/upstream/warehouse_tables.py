@@ -11,6 +11,7 @@ from storage.catalog.names import dotted
 from storage.catalog.upstream.routes import Routes
 from storage.catalog.upstream.soft_delete import Hold, Holds, HoldState, is_hold
 from storage.errors import AlreadyExists, CatalogUnavailable, NoSuchTable, StorageError
+from storage.messages import _
 from storage.objects import contains
 
 THREADS = 8
@@ -34,7 +35,7 @@ class WarehouseTables:
 
     def require_free(self, ref: TableRef, *states: HoldState) -> None:
         if self.holds.of(ref, *states):
-            raise AlreadyExists(f"Table already exists: {dotted(ref)}")
+            raise AlreadyExists(_("Table already exists: {ref}").format(ref=dotted(ref)))
 
     def doubt(self, ref: TableRef) -> None:
         """The name may be about to stand for another table."""
@@ -56,14 +57,14 @@ class WarehouseTables:
         """Passes over the names just seen elsewhere, or registering n tables would load n²."""
         lately = time.monotonic() - TRUSTED_SECONDS
         self._seen = {ref: seen for ref, seen in self._seen.copy().items() if seen[1] > lately}
-        far = {ref for ref, (at, _) in self._seen.copy().items() if not overlap(at, location)}
+        far = {ref for ref, (at, __) in self._seen.copy().items() if not overlap(at, location)}
         tables = self._load_each(ref for ref in self._names() if ref not in far)
         live = [occupant(table) for table in tables if overlap(table.location, location)]
         return _together(live, self.standing(location))
 
     def occupant_at(self, location: str) -> Occupant | None:
         """A short cut past loading every table. None proves nothing."""
-        for ref in (ref for ref, (at, _) in self._seen.copy().items() if at == location):
+        for ref in (ref for ref, (at, __) in self._seen.copy().items() if at == location):
             with suppress(NoSuchTable):
                 table = self.routes.load(ref)
                 if table.location == location and not self._is_anothers(table):
@@ -84,7 +85,9 @@ class WarehouseTables:
                     except NoSuchTable:
                         # Java answers 404 for a lost metadata file too. Its files are no orphans.
                         if unreadable and ref in self.routes.names(ref.namespace):
-                            says = f"The catalog lists {dotted(ref)}, and cannot load it"
+                            says = _("The catalog lists {ref}, and cannot load it").format(
+                                ref=dotted(ref)
+                            )
                             unreadable(ref, CatalogUnavailable(says))
                         continue
                     except StorageError as error:
