@@ -1,6 +1,7 @@
 """Two tenants, the callers, and one of everything of east's that a route can name."""
 
 import re
+from dataclasses import dataclass
 from datetime import timedelta
 from hashlib import sha256
 
@@ -9,6 +10,7 @@ from django.utils import timezone
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
+from governance.access.tokens import issue_token
 from governance.census.acceptances import fingerprint_of
 from governance.datasets.drops import drop_object
 from governance.decisions import approval, proposals
@@ -27,12 +29,36 @@ from governance.models import (
     Workspace,
 )
 from governance.vending.leases import open_lease
-from storage.objects import open_store
-from tests.admin.factories import furnish
+from tests.admin.factories import client_of, furnish
 from tests.governance.iceberg_rest.engine import Engine, ok
 from tests.governance.iceberg_rest.views import create_view
 from tests.support.demo import take_census
+from tests.support.planes import built_once
 from tests.support.servers import minio
+
+
+@dataclass(frozen=True)
+class Scene:
+    things: dict[str, str]
+    tokens: dict[str, str]  # By caller, as are the session cookies.
+    sessions: dict[str, str]
+    east_marks: re.Pattern
+    west_marks: re.Pattern
+
+
+@built_once
+def build_scene(estate):
+    people = callers_of(estate)
+    return Scene(
+        things=things_of(estate, people["member"]),
+        tokens={name: issue_token(each, "t", actor=each) for name, each in people.items()},
+        sessions={
+            name: client_of(each).cookies.output(attrs=[], header="").strip()
+            for name, each in people.items()
+        },
+        east_marks=marks_of(estate.east),
+        west_marks=marks_of(estate.west),
+    )
 
 
 def callers_of(estate):
@@ -113,8 +139,3 @@ def marks_of(tenant):
     ids += tenant.catalogs.values_list("id", flat=True)
     ids += datasets.exclude(binding=None).values_list("binding__location", flat=True)
     return re.compile(rf"\b{tenant.slug}(?:ern\w*|\b)|" + "|".join(map(re.escape, map(str, ids))))
-
-
-def bucket():
-    store = open_store()
-    return {stored.key for stored in store.list(store.location(""))}

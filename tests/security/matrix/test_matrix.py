@@ -9,15 +9,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from governance.access.tokens import issue_token
 from governance.admin.site import site
 from governance.iceberg_rest import routes
-from tests.admin.factories import client_of
 from tests.security.matrix.expectations import SURFACES
 from tests.security.matrix.rules import CALLERS, LOGIN
-from tests.security.matrix.scene import bucket, callers_of, marks_of, things_of
-from tests.support.estate import sql
-from tests.support.planes import TABLES, Snapshot
+from tests.security.matrix.scene import build_scene
+from tests.support.planes import Snapshot, digests, listing
 
 MODELS = {model._meta.model_name: model for model in site._registry}
 # A refused request may leave a record of itself, and nothing else.
@@ -51,27 +48,18 @@ def test_every_route_has_one_expectation_and_every_expectation_a_route():
 
 
 class Walk:
-    def __init__(self, estate):
-        people = callers_of(estate)
-        self.things = things_of(estate, people["member"])
-        self.tokens = {name: issue_token(each, "t", actor=each) for name, each in people.items()}
-        self.sessions = {
-            name: client_of(each).cookies.output(attrs=[], header="").strip()
-            for name, each in people.items()
-        }
-        east, west = marks_of(estate.east), marks_of(estate.west)
+    """Sends each rule's request as every caller, and reports what differs from the rule."""
+
+    def __init__(self, scene):
+        self.things, self.tokens, self.sessions = scene.things, scene.tokens, scene.sessions
+        east, west = scene.east_marks, scene.west_marks
         self.unnameable = {"anonymous": east, "foreign": east, "member": west}
         self.client, self.snapshot = Client(raise_request_exception=False), Snapshot.take()
-        digests = [
-            f"SELECT '{table}', sum(hashtext(each_row::text)) FROM {table} each_row"
-            for (table,) in sql(TABLES)
-            if not TRACES.search(table)
-        ]
-        self._digests = " UNION ALL ".join(digests)
+        self.tables = [table for table in self.snapshot.rows if not TRACES.search(table)]
         self.before = self.state()
 
     def state(self):
-        return {*sql(self._digests), *bucket()}
+        return {*digests(self.tables).items(), *listing()}
 
     def faults(self, rule):
         """Those who may not go first, and must leave all three planes as they were."""
@@ -135,10 +123,9 @@ def filled(template, things):
     return template
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("surface", SURFACES)
 def test_each_gets_its_status_and_no_tenant_learns_or_changes_another(estate, settings, surface):
     settings.NOTIFY = {"owners": "http://127.0.0.1:1/"}  # No worker runs, so nothing is sent.
-    walk = Walk(estate)
+    walk = Walk(build_scene(estate))
     faults = [fault for rule in SURFACES[surface] for fault in walk.faults(rule)]
     assert not faults, "\n".join(faults)
