@@ -1,4 +1,4 @@
-"""Table loads and commits through the face, beside Nessie and Iceberg's RESTCatalogServer.
+"""Table loads and commits through the Iceberg REST API, beside two other catalogs.
 
 All three use one durable PostgreSQL and one store. Eight clients each have a table of their own.
 """

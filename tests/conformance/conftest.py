@@ -1,8 +1,8 @@
 import pytest
 
 from tests.conformance.jvm import require_java
-from tests.conformance.sparks import running_spark
-from tests.conformance.tenants import found_tenant
+from tests.conformance.spark_server import running_spark
+from tests.conformance.tenants import make_tenant
 from tests.support.stack import running
 
 
@@ -17,7 +17,7 @@ def stack(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tenant(stack, request):
     """Each suite has its own, named after its file."""
-    return found_tenant(stack, request.path.stem.removeprefix("test_").replace("_", "-"))
+    return make_tenant(stack, request.path.stem.removeprefix("test_").replace("_", "-"))
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import time
 from itertools import product
 from pathlib import Path
 from uuid import UUID
@@ -18,6 +17,7 @@ from governance.api.rows import RouteSerializer
 from governance.door import routing
 from tests.support.application import facts_by_the_guide
 from tests.support.node import installed
+from tests.support.rest import eventually
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -41,14 +41,6 @@ def run(*command, given=None):
     done = subprocess.run(command, cwd=CLIENT, input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def eventually(look):
-    deadline = time.monotonic() + 180
-    while not (seen := look()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.2)
-    return seen
 
 
 @pytest.fixture(scope="module")

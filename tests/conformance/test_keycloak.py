@@ -8,7 +8,7 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from carbon.local.ports import free_ports
 from tests.conformance.keycloak.running import AUDIENCE, SECRET, running_keycloak
-from tests.conformance.tenants import found_tenant
+from tests.conformance.tenants import make_tenant
 from tests.support.browser import Visitor
 from tests.support.stack import running
 
@@ -44,7 +44,7 @@ def stack(keycloak, port, tmp_path_factory):
         CARBON_OIDC_AUDIENCE=AUDIENCE,
         CARBON_OIDC_ROLES='{"/platform": "operator"}',
     ) as stack:
-        found_tenant(stack, "east")
+        make_tenant(stack, "east")
         yield stack
 
 

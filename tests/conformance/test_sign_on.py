@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from pyiceberg.catalog.rest import RestCatalog
 
 from tests.conformance.provider.running import AUDIENCE, SECRET, Provider
-from tests.conformance.tenants import found_tenant
+from tests.conformance.tenants import make_tenant
 from tests.support.browser import Visitor
 from tests.support.stack import running
 
@@ -32,7 +32,7 @@ def stack(provider, tmp_path_factory):
         CARBON_OIDC_AUDIENCE=AUDIENCE,
         CARBON_OIDC_ROLES='{"platform": "operator", "staff": "viewer"}',
     ) as stack:
-        found_tenant(stack, "east")
+        make_tenant(stack, "east")
         yield stack
 
 

@@ -12,8 +12,8 @@ from pyiceberg.types import StringType
 
 from benchmarks.peers import require_loopback
 from governance.admin.snippets import SPARK_PACKAGES, Address, snippets
-from tests.conformance.sparks import EXTENSIONS, POM, SIGNED, VENDED, catalog_settings
-from tests.conformance.tenants import found_tenant
+from tests.conformance.spark_server import EXTENSIONS, POM, SIGNED, VENDED, catalog_settings
+from tests.conformance.tenants import make_tenant
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -28,7 +28,7 @@ SEALS = """
 """
 
 
-class Index:
+class TenantApi:
     """What Carbon itself says of a tenant's objects."""
 
     def __init__(self, stack, tenant):
@@ -75,8 +75,8 @@ class Index:
 
 
 @pytest.fixture(scope="module")
-def index(stack, tenant):
-    return Index(stack, tenant)
+def carbon(stack, tenant):
+    return TenantApi(stack, tenant)
 
 
 @pytest.fixture(scope="module", params=[VENDED, SIGNED])
@@ -120,7 +120,7 @@ def delete_formats(spark, table):
     return {each for (each,) in spark.sql(f"SELECT file_format FROM {table}.all_delete_files")}
 
 
-def test_it_creates_appends_evolves_and_travels_in_time(spark, index, pyiceberg, named, way):
+def test_it_creates_appends_evolves_and_travels_in_time(spark, carbon, pyiceberg, named, way):
     name, table = named("flights")
     spark.sql(f"CREATE TABLE {table} (id int, tail string) PARTITIONED BY (tail)")
     spark.sql(f"INSERT INTO {table} VALUES (1, 'G-ABCD'), (2, 'N 1/2+3')")
@@ -136,16 +136,16 @@ def test_it_creates_appends_evolves_and_travels_in_time(spark, index, pyiceberg,
     assert spark.sql(f"SELECT * FROM {table} VERSION AS OF {first}") == then
     theirs = pyiceberg.load_table(table.partition(".")[2])
     assert (scanned(theirs), scanned(theirs, snapshot_id=first)) == (now, then)
-    assert index.access(name) == {(ACTIONS[way], "granted")}
-    dataset = index.object(name)
+    assert carbon.access(name) == {(ACTIONS[way], "granted")}
+    dataset = carbon.object(name)
     assert (dataset["storage_backend"], dataset["row_count"]) == ("iceberg", 3)
     columns = [(column["name"], column["type"]) for column in dataset["columns"]]
     assert columns == [("id", "long"), ("tail", "string"), ("gate", "string")]
-    assert index.seals(name) == ["iceberg_native"] * 6
-    assert index.rows(name) == now
+    assert carbon.seals(name) == ["iceberg_native"] * 6
+    assert carbon.rows(name) == now
 
 
-def test_it_reads_and_writes_a_table_of_pyiceberg(spark, index, pyiceberg, named):
+def test_it_reads_and_writes_a_table_of_pyiceberg(spark, carbon, pyiceberg, named):
     name, table = named("crews")
     rows = pa.table({"id": [1, 2]})
     theirs = pyiceberg.create_table(table.partition(".")[2], rows.schema)
@@ -159,17 +159,17 @@ def test_it_reads_and_writes_a_table_of_pyiceberg(spark, index, pyiceberg, named
     spark.sql(f"UPDATE {table} SET base = 'LHR' WHERE id = 1")
     now = [(1, "LHR"), (2, None), (3, "AMS")]
     assert spark.sql(f"SELECT * FROM {table}") == scanned(theirs.refresh()) == now
-    assert index.rows(name) == now
+    assert carbon.rows(name) == now
 
 
 @pytest.mark.parametrize(("version", "deletes"), [(2, "PARQUET"), (3, "PUFFIN")])
-def test_it_creates_as_select_and_merges(spark, index, named, version, deletes):
+def test_it_creates_as_select_and_merges(spark, carbon, named, version, deletes):
     name, table = named(f"gates_v{version}")
     spark.sql(f"""
         CREATE TABLE {table} TBLPROPERTIES ('format-version' = '{version}', {MERGE_ON_READ})
         AS SELECT id, 'old' AS state FROM range(1, 4)
     """)
-    assert index.rows(name) == [(1, "old"), (2, "old"), (3, "old")]
+    assert carbon.rows(name) == [(1, "old"), (2, "old"), (3, "old")]
     spark.sql(f"""
         MERGE INTO {table} t USING (SELECT id, 'new' AS state FROM range(2, 5)) s ON t.id = s.id
         WHEN MATCHED AND s.id = 2 THEN DELETE
@@ -180,18 +180,18 @@ def test_it_creates_as_select_and_merges(spark, index, named, version, deletes):
     merged = [(1, "old"), (3, "new"), (4, "new")]
     assert spark.sql(f"SELECT * FROM {table}") == merged
     assert delete_formats(spark, table) == {deletes}
-    assert index.seals(name) == ["iceberg_native"] * 2
-    assert index.object(name)["row_count"] is None  # Unknown, and not too high.
+    assert carbon.seals(name) == ["iceberg_native"] * 2
+    assert carbon.object(name)["row_count"] is None  # Unknown, and not too high.
     if version == 3:
-        refusal = index.read(name).json()
+        refusal = carbon.read(name).json()
         assert refusal["code"] == "substrate-unavailable"
         assert "deletion vectors" in refusal["detail"]
         catalog, _, short = table.partition(".")
         spark.sql(f"CALL {catalog}.system.rewrite_data_files(table => '{short}', {EVERY_FILE})")
-    assert index.rows(name) == merged
+    assert carbon.rows(name) == merged
 
 
-def test_it_replaces_a_table_and_maintains_it(spark, index, named):
+def test_it_replaces_a_table_and_maintains_it(spark, carbon, named):
     name, table = named("stands")
     catalog, _, short = table.partition(".")
     spark.sql(f"CREATE TABLE {table} AS SELECT 'gone' AS word")
@@ -204,39 +204,39 @@ def test_it_replaces_a_table_and_maintains_it(spark, index, named):
     )
 
     assert (deleted, len(snapshots(spark, table))) == (3, 1)
-    assert spark.sql(f"SELECT * FROM {table}") == index.rows(name) == [(1,), (2,)]
+    assert spark.sql(f"SELECT * FROM {table}") == carbon.rows(name) == [(1,), (2,)]
 
 
-def test_its_view_is_a_dataset_that_knows_its_source(spark, index, named):
+def test_its_view_is_a_dataset_that_knows_its_source(spark, carbon, named):
     (source, table), (name, view) = named("legs"), named("long_legs")
     spark.sql(f"CREATE TABLE {table} AS SELECT id FROM range(4)")
     spark.sql(f"CREATE VIEW {view} AS SELECT id FROM {table} WHERE id > 2")
     assert spark.sql(f"SELECT * FROM {view}") == [(3,)]
-    assert index.object(name)["provenance"]["sources"] == [index.object(source)["id"]]
+    assert carbon.object(name)["provenance"]["sources"] == [carbon.object(source)["id"]]
     spark.sql(f"USE {view.rpartition('.')[0]}")
     spark.sql(f"CREATE OR REPLACE VIEW {name} AS SELECT id FROM {source} WHERE id > 1")
     spark.sql("USE spark_catalog.default")
 
     assert spark.sql(f"SELECT * FROM {view}") == [(2,), (3,)]
-    dataset = index.object(name)
+    dataset = carbon.object(name)
     assert (dataset["kind"], dataset["view_definition"][-6:]) == ("view", "id > 1")
-    assert dataset["provenance"]["sources"] == [index.object(source)["id"]]
+    assert dataset["provenance"]["sources"] == [carbon.object(source)["id"]]
 
 
 @pytest.mark.parametrize("purge", ["", "PURGE"])
-def test_undrop_gives_the_same_rows_or_says_that_they_are_gone(spark, index, named, purge):
+def test_undrop_gives_the_same_rows_or_says_that_they_are_gone(spark, carbon, named, purge):
     name, table = named(f"dropped{purge.lower()}")
     spark.sql(f"CREATE TABLE {table} AS SELECT id FROM range(2)")
-    dataset = index.object(name)
+    dataset = carbon.object(name)
 
     spark.sql(f"DROP TABLE {table} {purge}")
     assert not spark.session.catalog.tableExists(table)
-    answer = index.ask("POST", f"/objects/{dataset['id']}/undrop")
+    answer = carbon.ask("POST", f"/objects/{dataset['id']}/undrop")
 
     if purge:
         assert (answer.status_code, answer.json().get("code")) == (409, "bytes-gone")
     else:
-        assert spark.sql(f"SELECT * FROM {table}") == index.rows(name) == [(0,), (1,)]
+        assert spark.sql(f"SELECT * FROM {table}") == carbon.rows(name) == [(0,), (1,)]
 
 
 def test_the_snippet_of_the_console_is_what_this_suite_uses(spark, tenant, monkeypatch, capsys):
@@ -258,8 +258,8 @@ def test_the_snippet_of_the_console_is_what_this_suite_uses(spark, tenant, monke
 
 
 def test_tables_with_delete_files_read_the_same_after_a_relocation(stack, spark):
-    tenant = found_tenant(stack, "movers", dedicated=False)
-    index, catalog = Index(stack, tenant), spark.attach("movers", tenant)
+    tenant = make_tenant(stack, "movers", dedicated=False)
+    carbon, catalog = TenantApi(stack, tenant), spark.attach("movers", tenant)
     tables = {f"v{version}": f"{catalog}.default.v{version}" for version in (2, 3)}
     for name, table in tables.items():
         spark.sql(f"""
@@ -282,19 +282,19 @@ def test_tables_with_delete_files_read_the_same_after_a_relocation(stack, spark)
     before = {name: history(table) for name, table in tables.items()}
     assert [len(rows) for rows in before["v3"].values()] == [8, 6, 5, 6, 6, 5, 6]
 
-    index.decide("relocate-tenant", workspace="movers")
+    carbon.decide("relocate-tenant", workspace="movers")
     # Now no credential is vended for the old prefix, so a path left behind cannot be read.
-    index.decide("dedicate-storage", workspace="movers")
+    carbon.decide("dedicate-storage", workspace="movers")
 
     for name, table in tables.items():
         assert history(table) == before[name]
-        home = index.object(name)["location"]
+        home = carbon.object(name)["location"]
         files = spark.sql(f"SELECT file_path FROM {table}.all_files")
         assert "/prod/" in home
         assert all(path.startswith(f"{home}/") for (path,) in files)
         spark.sql(f"DELETE FROM {table} WHERE id = 7")
         assert spark.sql(f"SELECT * FROM {table}") == before[name]["'main'"][:-1]
-    assert index.rows("v2") == before["v2"]["'main'"][:-1]
+    assert carbon.rows("v2") == before["v2"]["'main'"][:-1]
 
 
 def test_spark_listens_on_loopback_alone_and_serves_spark_connect(spark, tenant):

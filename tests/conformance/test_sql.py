@@ -81,7 +81,7 @@ def test_all_22_on_jsonb_rows(load, differences):
 
 
 @pytest.fixture
-def face(estate, spark, settings):
+def catalog_url(estate, spark, settings):
     """This process's own, so that Spark sees the test's estate."""
     with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
         server.set_app(get_wsgi_application())
@@ -92,14 +92,14 @@ def face(estate, spark, settings):
         server.shutdown()
 
 
-def test_a_sample_on_spark(face, load, differences):
+def test_a_sample_on_spark(catalog_url, load, differences):
     load(tpch.TABLES)
     assert differences(ON_SPARK, "spark") == {}
     assert {*AccessEvent.objects.values_list("principal", flat=True)} == {"east-app"}
     assert not ApiToken.objects.exists()
 
 
-def test_spark_answers_generated_queries_as_duckdb_does_or_refuses(estate, face):
+def test_spark_answers_generated_queries_as_duckdb_does_or_refuses(estate, catalog_url):
     oracle = Oracle(estate, {"t": "iceberg", "u": "iceberg"})
     queries = generate(SEED, 60 * TIMES, exotic=0.1)
 
@@ -107,9 +107,9 @@ def test_spark_answers_generated_queries_as_duckdb_does_or_refuses(estate, face)
     assert oracle.answered > 0.75 * len(queries), oracle.refused
 
 
-def test_a_view_that_spark_made_gives_what_spark_gives(estate, spark, face):
+def test_a_view_that_spark_made_gives_what_spark_gives(estate, spark, catalog_url):
     token = issue_token(estate.app, "spark", actor=estate.owner)
-    home = spark.attach("main", Tenant(face, "east", "east-app", token)) + ".default"
+    home = spark.attach("main", Tenant(catalog_url, "east", "east-app", token)) + ".default"
     kinds = {"f": "float", "d": "double", "m": "decimal(9,2)", "s": "string", "day": "date"}
     shape = Shape.parse([{"name": name, "type": kind} for name, kind in kinds.items()])
     values = [(0.1, 1.005, "-2.70", "a%ß", "2024-02-29"), (2.5, -3.5, "2.50", " a\\b\xa0", None)]
@@ -157,9 +157,9 @@ def test_a_view_that_spark_made_gives_what_spark_gives(estate, spark, face):
         )
 
 
-def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, face):
+def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, catalog_url):
     token = issue_token(estate.app, "spark", actor=estate.owner)
-    table = spark.attach("east", Tenant(face, "east", "east-app", token)) + ".default.t"
+    table = spark.attach("east", Tenant(catalog_url, "east", "east-app", token)) + ".default.t"
     modes = ", ".join(f"'write.{each}.mode' = 'merge-on-read'" for each in ("delete", "update"))
     for statement in (
         f"CREATE TABLE {table} (id INT, a STRING, b STRING) USING iceberg TBLPROPERTIES ({modes})",
@@ -191,7 +191,7 @@ def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, fa
     assert refusal(unlisted) == (409, "engine-unable")
 
 
-def test_a_runaway_on_spark_is_stopped(estate, face, settings):
+def test_a_runaway_on_spark_is_stopped(estate, catalog_url, settings):
     digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))"
     endless = "SELECT count(*) FROM " + ", ".join(f"{digits} t{n}(n)" for n in range(13))
     body = {"workspace": "east", "engine": "spark"}

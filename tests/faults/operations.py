@@ -20,7 +20,7 @@ ROWS = [{"id": 1, "tail": "EC-1"}]
 
 
 @dataclass(frozen=True)
-class Errand:
+class Operation:
     attempt: Callable
     check: Callable
 
@@ -72,7 +72,7 @@ def holds(estate, name, rows):
 def birth(estate):
     body = {"workspace": "east", "name": f"t_{uuid4().hex}", "columns": COLUMNS}
     attempt = posting(estate.api(), "/objects", body | {"storage_backend": "iceberg"})
-    return Errand(attempt, lambda answer: holds(estate, body["name"], []))
+    return Operation(attempt, lambda answer: holds(estate, body["name"], []))
 
 
 def upload(estate):
@@ -83,12 +83,12 @@ def upload(estate):
         form = {"workspace": "east", "name": name, "file": file}
         return api.client.post("/api/v1/uploads", form, headers=headers)
 
-    return Errand(attempt, lambda answer: holds(estate, name, ROWS))
+    return Operation(attempt, lambda answer: holds(estate, name, ROWS))
 
 
 def _append(estate, dataset):
     attempt = posting(estate.api(), f"/objects/{dataset.id}/rows", {"rows": ROWS})
-    return Errand(attempt, lambda answer: holds(estate, dataset.name, ROWS))
+    return Operation(attempt, lambda answer: holds(estate, dataset.name, ROWS))
 
 
 def native_append(estate):
@@ -103,7 +103,7 @@ def _read(estate, dataset):
     def check(answer):
         assert answer.json()["rows"] == ROWS
 
-    return Errand(partial(estate.api().get, f"/objects/{dataset.id}/rows"), check)
+    return Operation(partial(estate.api().get, f"/objects/{dataset.id}/rows"), check)
 
 
 def native_read(estate):
@@ -121,7 +121,7 @@ def query(estate):
     def check(answer):
         assert answer.json()["rows"] == [[1]]
 
-    return Errand(posting(estate.api(), "/sql", body), check)
+    return Operation(posting(estate.api(), "/sql", body), check)
 
 
 def credential(estate):
@@ -131,7 +131,7 @@ def credential(estate):
         assert AccessEvent.objects.filter(detail__access_key_id=answer.json()["access_key_id"])
 
     wanted = {"privilege": "TABLE_READ_DATA"}
-    return Errand(posting(estate.api(), f"/objects/{dataset.id}/credentials", wanted), check)
+    return Operation(posting(estate.api(), f"/objects/{dataset.id}/credentials", wanted), check)
 
 
 def proposing(estate):
@@ -143,13 +143,13 @@ def proposing(estate):
         assert str(filed.id) == answer.json()["id"]
 
     body = proposal("promote", dataset)
-    return Errand(posting(estate.api(estate.operator), "/decisions", body), check)
+    return Operation(posting(estate.api(estate.operator), "/decisions", body), check)
 
 
 def approval(estate):
     decision = proposed(estate, "set-write-flag", fresh(estate, "postgres"), mode="off")
     attempt = posting(estate.api(estate.owner), f"/decisions/{decision.id}/approve")
-    return Errand(attempt, lambda answer: applied_once(decision))
+    return Operation(attempt, lambda answer: applied_once(decision))
 
 
 def reclaiming(estate):
@@ -162,12 +162,12 @@ def reclaiming(estate):
         assert not dataset.rows.exists()
         holds(estate, dataset.name, ROWS)
 
-    return Errand(posting(estate.api(estate.owner), f"/decisions/{decision.id}/approve"), check)
+    return Operation(posting(estate.api(estate.owner), f"/decisions/{decision.id}/approve"), check)
 
 
 def engine_birth(estate):
     engine, name, key = Engine(estate), f"t_{uuid4().hex}", str(uuid4())
-    return Errand(lambda: engine.create(name, key=key), lambda answer: holds(estate, name, []))
+    return Operation(lambda: engine.create(name, key=key), lambda answer: holds(estate, name, []))
 
 
 def engine_commit(estate):
@@ -178,7 +178,7 @@ def engine_commit(estate):
         assert len(ok(engine.load(dataset.name))["metadata"]["snapshots"]) == 1
         assert dataset.transactions.count() == 2  # with its birth
 
-    return Errand(
+    return Operation(
         lambda: engine.commit(*updates, name=dataset.name, requires=requires, key=key), check
     )
 
@@ -189,7 +189,7 @@ def engine_load(estate):
     def check(answer):
         assert answer.json()["storage-credentials"]
 
-    return Errand(lambda: engine.load(dataset.name, way="vended-credentials"), check)
+    return Operation(lambda: engine.load(dataset.name, way="vended-credentials"), check)
 
 
 def syncing(estate):
@@ -202,7 +202,7 @@ def syncing(estate):
         assert find_table(dataset.id).caught_up
         assert not SyncRequest.objects.filter(dataset=dataset)
 
-    return Errand(lambda: sync.run_requested(dataset.id), check)
+    return Operation(lambda: sync.run_requested(dataset.id), check)
 
 
 def promotion(estate):
@@ -214,4 +214,4 @@ def promotion(estate):
         assert Dataset.objects.get(id=dataset.id).storage_backend == "iceberg"
         holds(estate, dataset.name, ROWS)
 
-    return Errand(lambda: carry_out(decision.id), check)
+    return Operation(lambda: carry_out(decision.id), check)

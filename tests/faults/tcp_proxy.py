@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from carbon.local.ports import LOOPBACK
 
 
-class Cable:
+class TcpProxy:
     def __init__(self, server_port):
         self._server = (LOOPBACK, server_port)
         self._listener = socket.create_server((LOOPBACK, 0))

@@ -14,14 +14,14 @@ from django.db import connections
 from governance.datasets.commits import sweep_commits
 from governance.gate.new_tables import sweep_new_tables
 from tests.faults import operations
-from tests.faults.tcp_proxy import Cable
+from tests.faults.tcp_proxy import TcpProxy
 from tests.support.estate import sql
 from tests.support.planes import disconnect
 from tests.support.servers import minio, postgres
 
 STRIDE = int(os.environ.get("STRIDE", "13"))  # Odd, so that both questions and answers are lost.
 
-INDEX_ONLY = [operations.mirror_append, operations.postgres_read, operations.approval]
+DATABASE_ONLY = [operations.mirror_append, operations.postgres_read, operations.approval]
 REQUESTS = [
     operations.birth,
     operations.upload,
@@ -34,7 +34,7 @@ REQUESTS = [
     operations.engine_birth,
     operations.engine_commit,
     operations.engine_load,
-    *INDEX_ONLY,
+    *DATABASE_ONLY,
 ]
 TASKS = [operations.syncing, operations.promotion]
 
@@ -52,24 +52,24 @@ pytestmark = [
 ]
 
 
-def on_each_cable(work):
+def on_each_server(work):
     cases = [("database", each) for each in work]
-    cases += [("store", each) for each in work if each not in INDEX_ONLY]
-    return pytest.mark.parametrize(("cable", "ready"), cases, indirect=["cable"])
+    cases += [("store", each) for each in work if each not in DATABASE_ONLY]
+    return pytest.mark.parametrize(("proxy", "ready"), cases, indirect=["proxy"])
 
 
 @pytest.fixture
-def cable(request, estate, settings, monkeypatch):
+def proxy(request, estate, settings, monkeypatch):
     settings.RATE_LIMIT = 0
-    with Cable((postgres if request.param == "database" else minio).port) as cable:
+    with TcpProxy((postgres if request.param == "database" else minio).port) as proxy:
         if request.param == "store":
-            settings.S3_ENDPOINT = settings.S3_ENDPOINT.replace(f":{minio.port}", f":{cable.port}")
+            settings.S3_ENDPOINT = settings.S3_ENDPOINT.replace(f":{minio.port}", f":{proxy.port}")
         else:
             for each in connections.all():
-                monkeypatch.setitem(each.settings_dict, "PORT", cable.port)
-            cable.on_outage = stop_waiting_for_connections
+                monkeypatch.setitem(each.settings_dict, "PORT", proxy.port)
+            proxy.on_outage = stop_waiting_for_connections
         reconnect()
-        yield cable
+        yield proxy
         disconnect()
 
 
@@ -78,18 +78,18 @@ def stop_waiting_for_connections():
         each.pool.timeout = 0.02
 
 
-def moments(cable):
+def moments(proxy):
     """Until the work ends before its moment comes."""
     for moment in count(0, STRIDE):
         yield moment
-        if not cable.was_cut:
+        if not proxy.was_cut:
             assert moment, "The work does not use this server."
             return
 
 
 @contextmanager
-def cut(cable, moment, lasting):
-    with cable.cut_after(moment, lasting=lasting):
+def cut(proxy, moment, lasting):
+    with proxy.cut_after(moment, lasting=lasting):
         yield
     reconnect()
     # A lost session keeps its locks until its backend notices.
@@ -118,28 +118,28 @@ def nothing_is_left_half_done():
     assert tables == sql("SELECT count(*) FROM governance_binding")
 
 
-@on_each_cable(REQUESTS)
-def test_a_request_is_done_once_or_is_told_to_try_again(estate, cable, lasting, ready, subtests):
-    for moment in moments(cable):
-        errand = ready(estate)
+@on_each_server(REQUESTS)
+def test_a_request_is_done_once_or_is_told_to_try_again(estate, proxy, lasting, ready, subtests):
+    for moment in moments(proxy):
+        operation = ready(estate)
         with subtests.test(moment=moment):
-            with cut(cable, moment, lasting):
-                answer = errand.attempt()
+            with cut(proxy, moment, lasting):
+                answer = operation.attempt()
             if answer.status_code >= 300:
                 assert cause(answer) in TRY_AGAIN
-                answer = errand.attempt()
+                answer = operation.attempt()
             assert answer.status_code < 300, answer.content
-            errand.check(answer)
+            operation.check(answer)
             nothing_is_left_half_done()
 
 
-@on_each_cable(TASKS)
-def test_a_task_is_finished_by_its_next_delivery(estate, cable, lasting, ready, subtests):
-    for moment in moments(cable):
-        errand = ready(estate)
+@on_each_server(TASKS)
+def test_a_task_is_finished_by_its_next_delivery(estate, proxy, lasting, ready, subtests):
+    for moment in moments(proxy):
+        operation = ready(estate)
         with subtests.test(moment=moment):
-            with cut(cable, moment, lasting), suppress(Exception):
-                errand.attempt()
-            errand.attempt()
-            errand.check()
+            with cut(proxy, moment, lasting), suppress(Exception):
+                operation.attempt()
+            operation.attempt()
+            operation.check()
             nothing_is_left_half_done()

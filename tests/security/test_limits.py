@@ -46,9 +46,9 @@ def test_depth_is_counted_exactly_and_neither_width_nor_text_is_depth():
 def test_both_apis_refuse_a_body_that_is_too_deep_or_too_large(estate):
     api, engine = estate.api(), Engine(estate)
     for body in (nested(MAX_JSON_DEPTH + 1), nested(100_000)):
-        rest, face = api.post("/objects", body), engine.send("POST", "namespaces", body)
-        assert (refusal(rest), error(face)) == ((400, "invalid"), (400, "BadRequest"))
-        assert all("nests at most 200 deep" in response.text for response in (rest, face))
+        rest, iceberg = api.post("/objects", body), engine.send("POST", "namespaces", body)
+        assert (refusal(rest), error(iceberg)) == ((400, "invalid"), (400, "BadRequest"))
+        assert all("nests at most 200 deep" in response.text for response in (rest, iceberg))
     body = b" " * (MAX_JSON_BYTES + 1)
     assert refusal(api.post("/objects", body)) == (413, "too-large")
     assert error(engine.send("POST", "namespaces", body)) == (413, "TooLarge")

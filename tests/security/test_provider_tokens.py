@@ -219,9 +219,9 @@ def test_known_keys_outlast_a_short_outage_and_a_long_one_is_named(estate, issue
     clock.shift(timedelta(minutes=30))
     assert statuses(issuer.token()) == {200}
     clock.shift(timedelta(minutes=31))
-    rest, face = answers(issuer.token())
+    rest, iceberg = answers(issuer.token())
     assert (rest.status_code, rest.json()["code"]) == (503, "provider-unavailable")
-    assert face.json()["error"]["type"] == "ServiceUnavailableException"
+    assert iceberg.json()["error"]["type"] == "ServiceUnavailableException"
     assert estate.api().get("/objects").status_code == 200
 
 

@@ -43,7 +43,7 @@ def everything():
     tables = ("datasets", "project_files", "dataset_transactions", "iceberg_sync_log")
     tables += ("governance_binding", "governance_auditrecord", "governance_pendingtable")
     return {
-        "index": {table: sql(f"SELECT count(*) FROM {table}") for table in tables},
+        "database": {table: sql(f"SELECT count(*) FROM {table}") for table in tables},
         "catalog": sql("SELECT count(*) FROM catalog_table"),
         "warehouses": catalog.warehouses(),
         "bucket": {stored.key for stored in store.list(store.location(""))},

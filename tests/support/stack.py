@@ -119,8 +119,20 @@ def empty_stack(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo_stack(tmp_path_factory):
-    """The demo after its first census, shared by every journey: it is slow to start."""
-    home = tmp_path_factory.mktemp("stack") / "home"
-    with running(home, demo=True, CARBON_CANARY_SAMPLES="5") as stack:
+def demo_home(tmp_path_factory):
+    """The home of a stopped demo, after its first census. Start only copies of it."""
+    with running(tmp_path_factory.mktemp("demo") / "home", demo=True) as stack:
+        return stack.home
+
+
+def running_copy(demo_home, folder):
+    """A start from a copy takes a fraction of the time that building the demo does."""
+    subprocess.run(["cp", "-a", demo_home, folder / "home"], check=True)
+    return running(folder / "home", demo=True, CARBON_CANARY_SAMPLES="5")
+
+
+@pytest.fixture
+def demo_stack(demo_home, tmp_path):
+    """A demo that is the test's own."""
+    with running_copy(demo_home, tmp_path) as stack:
         yield stack

@@ -9,7 +9,7 @@ import pytest
 # Each of these starts a process, stops a server, or builds the demo.
 SLOW_FIXTURES = {"chromium", "demo", "empty_stack", "store_outage", "web", "worker"}
 # Each of these takes long to build, so all the tests that use it run in one process.
-SHARED_FIXTURES = ("demo_home", "demo_stack", "spark", "demo")
+SHARED_FIXTURES = ("demo_home", "spark", "demo")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.conformance.fuzz.asks import FORM, Ask
+from tests.conformance.fuzz.fuzzed_requests import FORM, FuzzedRequest
 from tests.conformance.fuzz.scene import new_name
 from tests.governance.iceberg_rest.engine import SCHEMA, appending
 from tests.governance.iceberg_rest.views import VERSION
@@ -26,7 +26,7 @@ DEFINITIONS = {
 def ask(s, body=None, query=None, headers=None, **path):
     path = {"prefix": s.prefix, "namespace": "default"} | path
     named = {name: value for name, value in path.items() if value}
-    return Ask(named, body, query or {}, headers or {})
+    return FuzzedRequest(named, body, query or {}, headers or {})
 
 
 def folder(s, kind):
@@ -149,7 +149,7 @@ def sign(s):
 
 def exchange(s):
     form = {"grant_type": "client_credentials", "client_id": "owner", "client_secret": s.token}
-    return Ask(body=form, media_type=FORM)
+    return FuzzedRequest(body=form, media_type=FORM)
 
 
 _REPORT = {"report-type": "commit-report", "table-name": "a", "snapshot-id": 1, "metrics": {}}
@@ -175,7 +175,7 @@ REQUESTS = {
     f"POST {VIEW}": [replace_view],
     "POST /v1/{prefix}/views/rename": [partial(rename, "view")],
     f"DELETE {VIEW}": on_new("view"),
-    "GET /v1/config": [lambda s: Ask(query={"warehouse": s.tenant})],
+    "GET /v1/config": [lambda s: FuzzedRequest(query={"warehouse": s.tenant})],
     "GET /v1/{prefix}/namespaces": [
         lambda s: ask(s, query=PAGE | {"parent": "default"}, namespace=None)
     ],

@@ -5,7 +5,7 @@ from functools import partial
 from uuid import uuid4
 
 from governance.decisions.kind import KINDS
-from tests.conformance.fuzz.asks import MULTIPART, Ask
+from tests.conformance.fuzz.fuzzed_requests import MULTIPART, FuzzedRequest
 from tests.conformance.fuzz.scene import LEGS, ROW, new_name, tomorrow
 
 PAGE = {"page": 1, "page_size": 1000}
@@ -17,11 +17,14 @@ WHY = {"reason": "To fuzz."}
 
 
 def listing(**filters):
-    return [lambda s: Ask(query=PAGE), *([lambda s: Ask(query=filters)] if filters else [])]
+    return [
+        lambda s: FuzzedRequest(query=PAGE),
+        *([lambda s: FuzzedRequest(query=filters)] if filters else []),
+    ]
 
 
 def on(find, body=None, **query):
-    return [lambda s: Ask({"id": find(s)}, body, query)]
+    return [lambda s: FuzzedRequest({"id": find(s)}, body, query)]
 
 
 def on_first(path, body=None):
@@ -31,7 +34,7 @@ def on_first(path, body=None):
 def on_tables(body=None, **query):
     """One on each substrate."""
     return [
-        lambda s, side=side: Ask({"id": s.tables[side]["id"]}, body and body(), query)
+        lambda s, side=side: FuzzedRequest({"id": s.tables[side]["id"]}, body and body(), query)
         for side in ("iceberg", "postgres")
     ]
 
@@ -43,12 +46,14 @@ def native(s):
 def table_birth(s):
     place = {"catalog": "main", "schema": "default", "satellite": True, "tier": "silver"}
     provenance = {"producer": "transform", "sources": [native(s)]}
-    return Ask(body=s.birth(**place, provenance=provenance, layout=LAYOUT, retention=RETENTION))
+    return FuzzedRequest(
+        body=s.birth(**place, provenance=provenance, layout=LAYOUT, retention=RETENTION)
+    )
 
 
 def view_birth(s):
     view = {"kind": "view", "view_definition": s.statement()["sql"]}
-    return Ask(body={"workspace": s.tenant, "name": new_name(), **view})
+    return FuzzedRequest(body={"workspace": s.tenant, "name": new_name(), **view})
 
 
 def new_row():
@@ -57,14 +62,14 @@ def new_row():
 
 def new_column(s):
     columns = [{"name": "more", "type": LEGS, "required": False, "doc": "Added."}]
-    return Ask({"id": s.born()["id"]}, {"columns": columns})
+    return FuzzedRequest({"id": s.born()["id"]}, {"columns": columns})
 
 
 def upload(s):
     reading = {"header_row": 1, "first_row": 2, "footer_rows": 0, "types": {"tail": "string"}}
     parts = {"file": b"id,tail\n1,N1\n", "workspace": s.tenant, "name": new_name()}
     parts |= {"identity": ["id"], "layout": LAYOUT, "storage_backend": "iceberg"}
-    return Ask(body=parts | reading, media_type=MULTIPART)
+    return FuzzedRequest(body=parts | reading, media_type=MULTIPART)
 
 
 def proposal(kind, s):
@@ -79,14 +84,14 @@ def proposal(kind, s):
         choices = schema.get("$defs", {}).get(field.get("$ref", "").split("/")[-1], field)
         params[name] = known.get(name, field.get("default", choices.get("enum", [None])[0]))
     given = {name: value for name, value in params.items() if value is not None}
-    return Ask(body={"kind": kind, "params": given, **WHY})
+    return FuzzedRequest(body={"kind": kind, "params": given, **WHY})
 
 
 def observation(s):
     read = {"id": str(uuid4()), "port": s.port, "dataset": s.tables["postgres"]["id"], "age_ms": 1}
     read |= {"authority": "flags", "routed_to": "postgres", "served_from": "postgres"}
     read |= {"shadowed": False, "postgres_ms": 1.5, "error": "Timeout"}
-    return Ask(body={"observations": [read]}, as_service=True)
+    return FuzzedRequest(body={"observations": [read]}, as_service=True)
 
 
 def key_report():
@@ -95,7 +100,9 @@ def key_report():
 
 def ratchet_report(s):
     counts = {"births": 1, "rows": 2, "perimeter": 3}
-    return Ask(body={"repository": "product", "holds": True, "files": 9, "counts": counts})
+    return FuzzedRequest(
+        body={"repository": "product", "holds": True, "files": 9, "counts": counts}
+    )
 
 
 def two_censuses(s):
@@ -104,16 +111,16 @@ def two_censuses(s):
     newer = s.post("/censuses")["id"]
     while not s.call("GET", f"/api/v1/censuses/{newer}")["finished_at"]:
         time.sleep(0.2)
-    return Ask({"id": newer}, query={"since": older})
+    return FuzzedRequest({"id": newer}, query={"since": older})
 
 
 def replay(s):
-    return Ask({"name": s.port, "replay_id": s.post(f"/ports/{s.port}/replays")["id"]})
+    return FuzzedRequest({"name": s.port, "replay_id": s.post(f"/ports/{s.port}/replays")["id"]})
 
 
 def keyed(s):
     body = {"objects": [native(s)], "privilege": "TABLE_READ_DATA", "ends_at": tomorrow()}
-    return Ask(body=body, headers={"Idempotency-Key": new_name()})
+    return FuzzedRequest(body=body, headers={"Idempotency-Key": new_name()})
 
 
 def comparison(s):
@@ -125,7 +132,7 @@ def service(s):
 
 
 def on_service(body=None):
-    return [lambda s: Ask({"principal": service(s)}, body)]
+    return [lambda s: FuzzedRequest({"principal": service(s)}, body)]
 
 
 def grant(s):
@@ -138,7 +145,7 @@ def token(s):
 
 
 def nothing(s):
-    return Ask()
+    return FuzzedRequest()
 
 
 # Writes come first, so that the lists and the census then meet whatever was let in.
@@ -148,20 +155,26 @@ _REQUESTS = {
         *on_tables(new_row),
         *on_tables(lambda: {"rows": [{"id": 1, "tail": "N2"}]}, mode="upsert"),
         *on_tables(lambda: {"filter": "id = -1"}, mode="delete"),
-        lambda s: Ask({"id": native(s)}, f"id\n{uuid4().int >> 66}\n", media_type="text/csv"),
+        lambda s: FuzzedRequest(
+            {"id": native(s)}, f"id\n{uuid4().int >> 66}\n", media_type="text/csv"
+        ),
     ],
     "POST /objects/{id}/schema": [new_column],
     "POST /objects/{id}/credentials": on(native, {"privilege": "TABLE_WRITE_DATA"}),
     "DELETE /objects/{id}": on(lambda s: s.born()["id"], purge=True),
-    "POST /objects/{id}/undrop": [lambda s: Ask({"id": s.dropped()}, {"name": new_name()})],
+    "POST /objects/{id}/undrop": [
+        lambda s: FuzzedRequest({"id": s.dropped()}, {"name": new_name()})
+    ],
     "POST /uploads": [upload],
     "POST /uploads/preview": [upload],
     "POST /sql": [
-        lambda s: Ask(body=s.statement() | {"id": str(uuid4()), "limit": 5, "port": s.port}),
-        lambda s: Ask(body=s.statement() | {"engine": "postgres"}),
+        lambda s: FuzzedRequest(
+            body=s.statement() | {"id": str(uuid4()), "limit": 5, "port": s.port}
+        ),
+        lambda s: FuzzedRequest(body=s.statement() | {"engine": "postgres"}),
     ],
     "POST /queries/{id}/cancel": on(lambda s: s.query),
-    "POST /equivalences": [lambda s: Ask(body=comparison(s))],
+    "POST /equivalences": [lambda s: FuzzedRequest(body=comparison(s))],
     "POST /leases": [keyed],
     "POST /leases/{id}/credentials": on(lambda s: s.lease()),
     "POST /leases/{id}/end": on(lambda s: s.lease()),
@@ -172,20 +185,20 @@ _REQUESTS = {
     "POST /decisions/{id}/undo": on(lambda s: s.applied, WHY),
     "POST /decisions/{id}/comments": on(lambda s: s.applied, {"text": "Seen."}),
     "POST /findings/{id}/accept": on_first("/findings?state=open", WHY | {"until": tomorrow()}),
-    "POST /keys": [lambda s: Ask(body=key_report())],
+    "POST /keys": [lambda s: FuzzedRequest(body=key_report())],
     "DELETE /keys/{id}": on(lambda s: s.post("/keys", key_report())["id"]),
     "POST /observations": [observation],
     "POST /ratchet-reports": [ratchet_report],
-    "POST /ports/{name}/replays": [lambda s: Ask({"name": s.port})],
-    "POST /tenants": [lambda s: Ask(body={"slug": f"t{uuid4().hex}", "name": "New"})],
+    "POST /ports/{name}/replays": [lambda s: FuzzedRequest({"name": s.port})],
+    "POST /tenants": [lambda s: FuzzedRequest(body={"slug": f"t{uuid4().hex}", "name": "New"})],
     "POST /principals": [
-        lambda s: Ask(body={"name": new_name(), "kind": "person", "role": "viewer"})
+        lambda s: FuzzedRequest(body={"name": new_name(), "kind": "person", "role": "viewer"})
     ],
     "PATCH /principals/{principal}": on_service({"role": "viewer", "is_active": True}),
     "DELETE /principals/{principal}": on_service(),
-    "POST /grants": [lambda s: Ask(body=grant(s))],
+    "POST /grants": [lambda s: FuzzedRequest(body=grant(s))],
     "DELETE /grants/{id}": on(lambda s: s.post("/grants", grant(s))["id"]),
-    "POST /tokens": [lambda s: Ask(body=token(s))],
+    "POST /tokens": [lambda s: FuzzedRequest(body=token(s))],
     "DELETE /tokens/{id}": on(lambda s: s.post("/tokens", token(s))["id"]),
     "POST /censuses": [nothing],
     "POST /retention-runs": [nothing],
@@ -195,10 +208,10 @@ _REQUESTS = {
     "GET /objects/{id}/stream": on_tables(**WHERE, columns=["id"], format="csv"),
     "GET /objects/{id}/aggregate": on_tables(**WHERE, measure=["sum(fare)"], group_by=["tail"]),
     "GET /objects/{id}/schema": on_tables(),
-    "GET /objects/{id}/route": [lambda s: Ask({"id": native(s)}, query={"port": s.port})],
+    "GET /objects/{id}/route": [lambda s: FuzzedRequest({"id": native(s)}, query={"port": s.port})],
     "GET /objects/{id}/lineage": on(native, direction="both", depth=2),
     "GET /tenants": listing(),
-    "GET /tenants/{tenant}": [lambda s: Ask({"tenant": s.tenant})],
+    "GET /tenants/{tenant}": [lambda s: FuzzedRequest({"tenant": s.tenant})],
     "GET /principals": listing(kind="service"),
     "GET /principals/{principal}": on_service(),
     "GET /grants": listing(workspace="eastlake"),
@@ -226,9 +239,9 @@ _REQUESTS = {
     "GET /keys": listing(),
     "GET /keys/{id}": on_first("/keys"),
     "GET /ports": listing(),
-    "GET /ports/{name}": [lambda s: Ask({"name": s.port})],
+    "GET /ports/{name}": [lambda s: FuzzedRequest({"name": s.port})],
     "GET /ports/{name}/replays/{replay_id}": [replay],
-    "GET /routing": [lambda s: Ask(headers={"If-None-Match": '"old"'})],
+    "GET /routing": [lambda s: FuzzedRequest(headers={"If-None-Match": '"old"'})],
     "GET /phases": [nothing],
     "GET /retirement": [nothing],
     "GET /programmes": [nothing],

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import requests
 
-from tests.conformance.fuzz.asks import JSON
+from tests.conformance.fuzz.fuzzed_requests import JSON
 
 # The stack is another process with settings of its own, so the tenant is founded from inside it.
 FOUND = """

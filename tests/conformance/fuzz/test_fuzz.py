@@ -25,7 +25,7 @@ def scene(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def face(scene):
+def catalog(scene):
     document = published("iceberg-rest-1.11.0.yaml").document
     return Fuzzer(document, f"{scene.url}/iceberg", scene, [not_a_server_error])
 
@@ -47,20 +47,20 @@ def fuzz(record_property):
     return run
 
 
-def test_every_operation_of_the_spec_is_fuzzed(face):
-    assert face.operations == iceberg.REQUESTS.keys() | iceberg.UNSERVED.keys()
+def test_every_operation_of_the_spec_is_fuzzed(catalog):
+    assert catalog.operations == iceberg.REQUESTS.keys() | iceberg.UNSERVED.keys()
 
 
 @pytest.mark.parametrize("operation", iceberg.REQUESTS)
-def test_the_face_serves_or_refuses_and_never_fails(fuzz, face, operation):
-    outcome = fuzz(face, operation, iceberg.REQUESTS[operation])
+def test_the_catalog_serves_or_refuses_and_never_fails(fuzz, catalog, operation):
+    outcome = fuzz(catalog, operation, iceberg.REQUESTS[operation])
 
     assert outcome.successes >= len(iceberg.REQUESTS[operation]), outcome.statuses
 
 
 @pytest.mark.parametrize("operation", iceberg.UNSERVED)
-def test_the_face_refuses_what_it_does_not_advertise(fuzz, face, operation):
-    assert not fuzz(face, operation, iceberg.UNSERVED[operation]).successes
+def test_the_catalog_refuses_what_it_does_not_advertise(fuzz, catalog, operation):
+    assert not fuzz(catalog, operation, iceberg.UNSERVED[operation]).successes
 
 
 def test_every_operation_of_the_api_is_fuzzed(api):

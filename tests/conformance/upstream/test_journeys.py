@@ -11,7 +11,7 @@ from governance.datasets.tenants import create_tenant
 from governance.models import Binding, TenantWarehouse
 from governance.refusals import Invalid
 from storage.catalog.config import Upstream, named_warehouse
-from tests.conformance.tenants import found_tenant
+from tests.conformance.tenants import make_tenant
 from tests.storage.catalog.examples import files
 from tests.support import legacy
 from tests.support.estate import COLUMNS
@@ -30,7 +30,7 @@ def test_a_table_lives_its_whole_life_in_the_outside_catalog(outside, tmp_path):
     settings = {"CARBON_CATALOG_URL": outside, "CARBON_CATALOG_WAREHOUSES": "lakehouse=warehouse/"}
     settings |= {"CARBON_CATALOG_SECONDS": "120", **minio.settings}
     with running(tmp_path / "home", **settings) as stack:
-        tenant = found_tenant(stack, "acme", dedicated=False)
+        tenant = make_tenant(stack, "acme", dedicated=False)
 
         def api(method, path, body=None):
             headers = {"Authorization": f"Bearer {tenant.token}"}
@@ -48,8 +48,8 @@ def test_a_table_lives_its_whole_life_in_the_outside_catalog(outside, tmp_path):
         api("POST", f"{path}/rows", {"rows": [{"id": 1, "tail": "N1"}]})
         [opaque] = names_in(outside, "datasets")
 
-        face = RestCatalog("face", uri=tenant.uri, warehouse="acme", token=tenant.token)
-        flights = face.load_table("default.flights")
+        carbon = RestCatalog("carbon", uri=tenant.uri, warehouse="acme", token=tenant.token)
+        flights = carbon.load_table("default.flights")
         second = pa.Table.from_pylist([{"id": 2, "tail": "N2"}], flights.schema().as_arrow())
         flights.append(second)
         assert sorted(flights.scan().to_arrow()["id"].to_pylist()) == ids() == [1, 2]
@@ -59,9 +59,9 @@ def test_a_table_lives_its_whole_life_in_the_outside_catalog(outside, tmp_path):
         api("POST", f"{path}/undrop", {})
         assert (names_in(outside, "datasets"), ids()) == ([opaque], [1, 2])
 
-        with face.create_table_transaction("default.staged", second.schema) as creating:
+        with carbon.create_table_transaction("default.staged", second.schema) as creating:
             creating.append(second)
-        assert face.load_table("default.staged").scan().to_arrow().num_rows == 1
+        assert carbon.load_table("default.staged").scan().to_arrow().num_rows == 1
 
         stray = f"s3://{minio.bucket}/warehouse/stray"
         direct = {"name": "stray", "location": stray, "schema": {"type": "struct", "fields": []}}

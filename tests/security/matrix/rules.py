@@ -53,7 +53,7 @@ def _under(root):
     return rules
 
 
-bearer, api, face = _under(""), _under("/api/v1"), _under("/iceberg/v1")
+bearer, api, iceberg_rest = _under(""), _under("/api/v1"), _under("/iceberg/v1")
 
 
 def browser(path, *, get=(ROLES, 200), post=(NOBODY, None), body=None, refused=403, outside=LOGIN):

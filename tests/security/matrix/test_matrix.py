@@ -34,13 +34,13 @@ def django_routes(patterns, above="/"):
         yield from ((method.upper(), re.sub(r"<[^>]+>", "{}", path)) for method in methods)
 
 
-def face_routes():
+def iceberg_rest_routes():
     for path, handlers in (routes.CATALOG_ROUTES | routes._OTHER_ROUTES).items():
         yield from ((method, re.sub(r"{\w+}", "{}", f"/iceberg{path}")) for method in handlers)
 
 
 def test_every_route_has_one_expectation_and_every_expectation_a_route():
-    served = {*django_routes(get_resolver().url_patterns), *face_routes()}
+    served = {*django_routes(get_resolver().url_patterns), *iceberg_rest_routes()}
     expected = Counter(rule.route for rules in SURFACES.values() for rule in rules)
     missing, surplus = sorted(served - expected.keys()), sorted(expected - Counter(served))
     assert not missing, f"Give each a line in expectations.py: {missing}"

@@ -1,18 +1,16 @@
-"""An owner at a terminal, who types what the how-to pages say and then calls the REST API."""
+"""An owner at a terminal, who types what the how-to pages say."""
 
 import os
 import re
 import shlex
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import requests
-
 from carbon.local import binaries
 from tests.support.attached import ROOT
+from tests.support.rest import RestClient
 from tests.support.stack import Stack
 from tests.support.supabase import OWNER
 
@@ -29,14 +27,6 @@ def after(words, pattern):
 def commands(words):
     """The lines of the guide's next shell block."""
     return after(words, r"```sh\n(.*?)```").splitlines()
-
-
-def eventually(look):
-    deadline = time.monotonic() + 300
-    while not (seen := look()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.2)
-    return seen
 
 
 class Terminal:
@@ -81,7 +71,7 @@ class Terminal:
         self.stack.environment = self.environment | dict(w.split("=", 1) for w in words[:at])
         with self.stack.launch(*words[at + 2 :]) as stack:
             stack.wait_for("Carbon is ready")
-            yield Api(stack.url, stack.local["logins"]["owner"]["token"])
+            yield RestClient.of(stack, "owner")
 
     def _words(self, line):
         return shlex.split(self._filled(line), comments=True)
@@ -91,46 +81,3 @@ class Terminal:
             return self.pooler.url(OWNER if found[1] == "postgres" else found[1], "theirs")
 
         return DATABASE_URL.sub(through_the_pooler, line)
-
-
-class Api:
-    def __init__(self, url, token):
-        self.url, self.token = url, token
-
-    def ask(self, path, body=None):
-        method = "GET" if body is None else "POST"
-        headers = {"Authorization": f"Bearer {self.token}"}
-        url = f"{self.url}/api/v1{path}"
-        return requests.request(method, url, json=body, headers=headers, timeout=300)
-
-    def __call__(self, path, body=None):
-        answer = self.ask(path, body)
-        assert answer.ok, answer.text
-        return answer.json()
-
-    def finished(self, path):
-        """Starts a census or a replay, and returns it once it has ended."""
-        path = f"{path}/{self(path, {})['id']}"
-        eventually(lambda: self(path)["state"] not in ("queued", "running"))
-        return self(path)
-
-    def findings(self):
-        found = self("/findings?state=open&page_size=1000")["results"]
-        return {(each["kind"], each["subject"]) for each in found}
-
-    def service(self, name):
-        """A new one with the operator role."""
-        self("/principals", {"name": name, "kind": "service", "role": "operator"})
-        return Api(self.url, self("/tokens", {"principal": name, "name": "first"})["token"])
-
-    def propose(self, kind, **params):
-        return self("/decisions", {"kind": kind, "params": params, "reason": "As the guide says."})
-
-    def decide(self, proposer, kind, **params):
-        """Approves another's proposal, and returns it once it is applied."""
-        path = f"/decisions/{proposer.propose(kind, **params)['id']}"
-        self(f"{path}/approve", {})
-        eventually(lambda: self(path)["state"] != "applying")
-        decision = self(path)
-        assert decision["state"] == "applied", decision
-        return decision

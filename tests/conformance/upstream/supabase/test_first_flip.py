@@ -20,10 +20,11 @@ from tests.conformance.upstream.supabase.estate import (
     OnApachesServer,
     OnLakekeeper,
 )
-from tests.conformance.upstream.supabase.owner import Terminal, after, commands, eventually
+from tests.conformance.upstream.supabase.owner import Terminal, after, commands
 from tests.storage.catalog.upstream.real import lakekeeper, setting  # noqa: F401
 from tests.support.attached import PASSWORD, leaving_nothing
 from tests.support.pooler import SESSIONS, pooler
+from tests.support.rest import eventually
 from tests.support.servers import minio
 from tests.support.supabase import OWNER, ROWS, TEMPLATE
 

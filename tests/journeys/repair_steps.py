@@ -6,9 +6,9 @@ DRIFTED = ["aerodata", "borealis", "cobalt", "dunmore"]
 BEYOND_MENDING = {"unrecoverable-drop": 6, "shared-key": 1, "dead-key": 1, "static-key": 2}
 
 
-class Mending:
-    def __init__(self, way):
-        self.way, self.operator, self.owner = way, way.operator, way.owner
+class RepairSteps:
+    def __init__(self, steps):
+        self.steps, self.operator, self.owner = steps, steps.operator, steps.owner
 
     def findings(self, kind, visitor=None):
         visitor = (visitor or self.operator).follow("Findings")
@@ -62,25 +62,25 @@ class Mending:
             self.decide("Retire the warehouse")
 
     def the_policies(self):
-        self.way.after_the_census()
+        self.steps.after_the_census()
         for policy in ("layout", "retention"):
             self.findings(f"undeclared-{policy}").page.get_by_role("link", name="Mend all").click()
             self.decide(f"Declare {policy} on the tables that lack it")
 
     def the_orphans(self):
         """They were written minutes ago, so the grace period must be waived."""
-        self.way.after_the_census()
+        self.steps.after_the_census()
         operator = self.findings("orphan-object").follow("Mend all 4").sees("All of it must wait")
         operator.fill(**{"Grace hours": "0"}).page.get_by_label("Reason").focus()
         self.decide("Up to 4 objects", "The grace period is cut")
 
     def accept_the_rest(self):
-        owner = self.way.after_the_census().follow("Findings")
+        owner = self.steps.after_the_census().follow("Findings")
         expect(owner.page.locator(".tallies a")).to_have_count(len(BEYOND_MENDING))
         for kind, count in BEYOND_MENDING.items():
             self.findings(kind, owner).page.get_by_role("link", name="for now").click()
             owner.fill(Why="Carbon cannot mend it.").press("Accept").sees(f"Accepted {count}.")
 
     def nothing_is_open(self):
-        owner = self.way.after_the_census().counts({"Open findings": 0})
+        owner = self.steps.after_the_census().counts({"Open findings": 0})
         owner.sees("Nothing is open. Every check was measured.", "10 accepted for now")

@@ -9,9 +9,17 @@ from playwright.sync_api import expect
 
 PHONE = {"width": 390, "height": 800}
 NATIVE = "fuel_uplifts_archive"
+IN_MODE_OFF = ["dashboards.data", "models.manager", "map.geo"]
+IN_MODE_ICEBERG = [
+    "datasets.browse",
+    "graph.explorer",
+    "export.stream",
+    "dataspace.preview",
+    "sdk.rows",
+]
 
 
-class Way:
+class MigrationSteps:
     def __init__(self, stack, visit):
         self.stack, self.visit = stack, visit
         self.operator, self.owner = visit(stack, "operator"), visit(stack, "owner")

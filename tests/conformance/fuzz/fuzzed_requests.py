@@ -25,7 +25,7 @@ _SHAPES = [GONE, None, True, 1, "a", [], {}, [None], [[]], {"a\0": {"\0": 1}}]
 
 
 @dataclass(frozen=True)
-class Ask:
+class FuzzedRequest:
     path: dict = field(default_factory=dict)
     body: object = None
     query: dict = field(default_factory=dict)
@@ -76,7 +76,7 @@ class Ask:
             within[last] = oddity
         elif way and way != ["path"]:
             del within[last]
-        return Ask(**parts)
+        return FuzzedRequest(**parts)
 
     def blended(self, case, chance):
         """Schemathesis's case, with enough of this one's real names to get past a 404."""
