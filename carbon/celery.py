@@ -10,8 +10,6 @@ from governance import tracing
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "carbon.settings")
 
-TICK = "carbon.tick"
-
 app = Celery("carbon")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks(["governance"])
@@ -41,7 +39,7 @@ def _take_up_request_id(task: Any, **details: Any) -> None:
     tracing.begin((task.request.headers or {}).get("request_id"))
 
 
-@signals.after_task_publish.connect(sender=TICK)
+@signals.after_task_publish.connect(sender="carbon.tick")
 def _scheduler_lives(**details: Any) -> None:
     _beat("scheduler")
 
@@ -50,12 +48,6 @@ def _scheduler_lives(**details: Any) -> None:
 def _worker_lives(**details: Any) -> None:
     """Celery sends this from the main process, so it goes on while every child is busy."""
     _beat("worker")
-
-
-@signals.task_postrun.connect
-def _tick_ran(task: Any, **details: Any) -> None:
-    if task.name == TICK:
-        _beat("tick")
 
 
 def _beat(of: str) -> None:

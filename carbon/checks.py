@@ -1,6 +1,7 @@
-"""What `carbon check --deploy` adds to Django's own checks."""
+"""System checks of the settings. Most run only with `carbon check --deploy`."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,7 +10,11 @@ from django.core import checks
 from django.core.checks import CheckMessage, Error
 
 from governance.access.identities import PROVIDED_ROLES
+from governance.census.milestones.programmes import COUNTS_FOR
+from governance.estate.event_triggers import KEPT_AT_LEAST
+from governance.rollout.canaries import FRESH_FOR
 
+MAX_DAYS = 36_500
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 REQUIRED = {
     "CARBON_URL": "URL",
@@ -18,6 +23,19 @@ REQUIRED = {
 }
 # Passwords, tokens or vended keys travel to each of these.
 CONFIDENTIAL = ("URL", "S3_ENDPOINT", "STS_ENDPOINT", "OIDC_ISSUER")
+
+
+@checks.register("settings")
+def check_retention(**options: Any) -> list[CheckMessage]:
+    """The settings must keep each record for as long as Carbon reads it."""
+    shortest = {"KEEP_OBSERVATIONS": FRESH_FOR, "KEEP_HISTORY": COUNTS_FOR}
+    if settings.KEEP_ACCESS_EVENTS:  # Zero keeps them for ever.
+        shortest["KEEP_ACCESS_EVENTS"] = KEPT_AT_LEAST
+    return [
+        Error(f"CARBON_{name}_DAYS must be from {low.days} to {MAX_DAYS}.", id="retention.E001")
+        for name, low in shortest.items()
+        if not low <= getattr(settings, name) <= timedelta(MAX_DAYS)
+    ]
 
 
 @checks.register(checks.Tags.security, deploy=True)

@@ -5,14 +5,23 @@ from datetime import UTC, datetime
 from typing import Any
 
 import orjson
+from celery import current_task
 
+from governance.jobs import is_periodic
 from governance.tracing import request_id
 
 FORMATS = ("json", "text")
 LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
 # Below WARNING they print secrets (an answer of STS, a signed URL), or routine chatter.
-_QUIET = ("axes", "boto3", "botocore", "celery.beat", "celery.worker.strategy")
+_QUIET = (
+    "axes",
+    "boto3",
+    "botocore",
+    "celery.beat",
+    "celery.worker.request",
+    "celery.worker.strategy",
+)
 
 
 def configuration(style: str, level: str) -> dict[str, Any]:
@@ -23,13 +32,16 @@ def configuration(style: str, level: str) -> dict[str, Any]:
     return {
         "version": 1,
         "disable_existing_loggers": False,
-        "formatters": {"json": {"()": f"{__name__}.Json"}, "text": {"()": f"{__name__}.Text"}},
-        "filters": {"no_ticks": {"()": f"{__name__}.NoTicks"}},
+        "formatters": {
+            "json": {"()": f"{__name__}.JsonFormatter"},
+            "text": {"()": f"{__name__}.TextFormatter"},
+        },
+        "filters": {"no_periodic": {"()": f"{__name__}.SkipPeriodicSuccess"}},
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": style}},
         "root": {"handlers": ["stderr"], "level": level.upper()},
         "loggers": {
             **{name: {"level": "WARNING"} for name in _QUIET},
-            "celery.app.trace": {"filters": ["no_ticks"]},
+            "celery.app.trace": {"filters": ["no_periodic"]},
             # Each request has its line already. This one adds the traceback of a failure.
             "django.request": {"level": "ERROR"},
             # Even their warnings may quote a destination's URL.
@@ -39,7 +51,7 @@ def configuration(style: str, level: str) -> dict[str, Any]:
     }
 
 
-class Json(logging.Formatter):
+class JsonFormatter(logging.Formatter):
     """`extra={"fields": {...}}` adds to the object."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -58,18 +70,17 @@ class Json(logging.Formatter):
         return orjson.dumps(line, default=str).decode()
 
 
-class Text(logging.Formatter):
+class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         heading = self.formatTime(record), record.levelname, record.name, request_id()
         return " ".join([*filter(None, heading), record.message])
 
 
-class NoTicks(logging.Filter):
-    """A tick that went well is no news."""
+class SkipPeriodicSuccess(logging.Filter):
+    """A periodic task that went well is no news."""
 
     def filter(self, record: logging.LogRecord) -> bool:
-        task = getattr(record, "data", {}).get("name")
-        return record.levelno > logging.INFO or task != "carbon.tick"
+        return record.levelno > logging.INFO or not is_periodic(current_task)
 
 
 def _encodable(text: str) -> str:

@@ -11,8 +11,7 @@ from django.conf import settings
 
 from carbon import logs
 from carbon.home import Home
-
-_CELERY = ("celery", "--quiet", "--app=carbon.celery")
+from governance.jobs import Queue
 
 
 @dataclass(frozen=True)
@@ -56,20 +55,16 @@ def web(host: str, port: int, *options: str) -> Service:
     )
 
 
-def worker(processes: int) -> Service:
-    return Service(
-        (
-            *(*_CELERY, "worker", f"--concurrency={processes}", f"--loglevel={_logging()[1]}"),
-            *("--without-mingle", "--without-gossip", f"--hostname={os.getpid()}@%h"),
-        )
-    )
+def worker(*, work: int, control: int = 1) -> Service:
+    """With this many processes for each queue."""
+    processes = {Queue.WORK: work, Queue.CONTROL: control}
+    return Service(("carbon.worker", *(f"{queue}={n}" for queue, n in processes.items() if n)))
 
 
 def scheduler() -> Service:
     # The default scheduler would keep a file, and the database knows what is due.
-    return Service(
-        (*_CELERY, "beat", "--scheduler=celery.beat:Scheduler", f"--loglevel={_logging()[1]}")
-    )
+    options = "--scheduler=celery.beat:Scheduler", f"--loglevel={_logging()[1]}"
+    return Service(("celery", "--quiet", "--app=carbon.celery", "beat", *options))
 
 
 def _logging() -> tuple[str, str]:

@@ -261,24 +261,22 @@ SPARK_CATALOG_URL = env.str("SPARK_CATALOG_URL", default="")
 # Background work
 
 CENSUS_EVERY = timedelta(seconds=env.int("CENSUS_EVERY", default=900))
-CENSUS_WORKERS = env.int("CENSUS_WORKERS", default=min(2, WORKER_PROCESSES - 1))
+CENSUS_WORKERS = env.int("CENSUS_WORKERS", default=2 if WORKER_PROCESSES > 2 else 1)
 CANARY_SAMPLES = env.int("CANARY_SAMPLES", default=100)
 
 CELERY_BROKER_URL = env.str("BROKER_URL", default="")
+CELERY_TASK_QUEUES = {"celery": {}, "control": {"exchange": "control", "routing_key": "control"}}
+CELERY_TASK_ROUTES = ["governance.jobs.route"]
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_ACKS_LATE = True  # So that a busy worker holds no message that another could take.
-# The tick sends lost work again. So no request waits for the broker to come back, and the broker
-# does not track who has a message: where it does, its restart takes a busy worker down.
+# Periodic tasks send lost work again. So no request waits for the broker to come back, and the
+# broker does not track who has a message: where it does, its restart takes a busy worker down.
 CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "ack_emulation": False}
-CELERY_WORKER_CONSUMER = "carbon.consumer:Consumer"
+CELERY_WORKER_CONSUMER = "carbon.worker:Consumer"
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # A worker waits for it however long it is away.
-# Beat only ticks. What is due is read from the database, so a restart loses no schedule.
-CELERY_BEAT_SCHEDULE = {
-    "tick": {"task": "carbon.tick", "schedule": 3.0, "options": {"expires": 3.0}},
-}
 
 # Notices, logs and records
 

@@ -12,7 +12,6 @@ class GovernanceConfig(AppConfig):
     def ready(self) -> None:
         from governance.estate.attachment import on_connect
         from governance.notices.destinations import check_destinations
-        from governance.tasks.retention_limits import check_retention
 
         # Importing a kind of decision registers it.
         for package in ("decisions", "rollout", "maintenance"):
@@ -22,4 +21,3 @@ class GovernanceConfig(AppConfig):
 
         connection_created.connect(on_connect)
         checks.register(check_destinations, "settings")
-        checks.register(check_retention, "settings")

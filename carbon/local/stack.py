@@ -145,7 +145,7 @@ class Stack:
         require_free(self.port)  # granian would share the port with another granian
         for name, service in {
             "scheduler": services.scheduler(),
-            "worker": services.worker(min(WORKER_PROCESSES, settings.WORKER_PROCESSES)),
+            "worker": services.worker(work=min(WORKER_PROCESSES, settings.WORKER_PROCESSES)),
             "web": services.web(LOOPBACK, self.port),
         }.items():
             self.application.append(self._child(name, service.command, service.environment))

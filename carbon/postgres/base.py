@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import BoundedSemaphore
 from typing import Any
+from weakref import WeakSet
 
 import psycopg
 from django.conf import settings
@@ -33,6 +34,7 @@ SESSION = f"""
 
 # Long reads leave one of the side pool to the journal and the catalog.
 _long_reads = BoundedSemaphore(settings.DATABASE_POOLS.side - 1)
+_configured: WeakSet[Connection] = WeakSet()
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -62,6 +64,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.pool.putconn(connection)
             connection = super().get_new_connection(conn_params)
         return connection
+
+    def init_connection_state(self) -> None:
+        if self.connection not in _configured:  # The pool lends each connection many times.
+            self.connection.execute(SESSION)
+            _configured.add(self.connection)
+        super().init_connection_state()
 
     @contextmanager
     def second_connection(self) -> Iterator[Connection]:
@@ -101,10 +109,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
     @property
     def _is_scarce(self) -> bool:
         return self.alias in SIDE_ALIASES and bool(settings.DATABASE_CONNECTIONS)
-
-    def _configure_connection(self, connection: Connection) -> bool:
-        connection.execute(SESSION)
-        return bool(super()._configure_connection(connection))  # type: ignore[misc]
 
 
 class _ReleasingCursor(CursorWrapper):

@@ -13,6 +13,8 @@ SUPABASE_TRANSACTION_PORT = ":6543"
 
 # For heartbeats, probes and one command.
 RESERVED = 2
+# The control queue's process is an extra one only where each web process still keeps this many.
+WEB_NEEDS = 7
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ SMALLEST = Pools(main=1, side=2)
 class Budget:
     web: Pools
     other: Pools  # a worker's process, or a command
-    worker_processes: int
+    worker_processes: int  # for the work queue; the control queue has one more
 
     @classmethod
     def divide(cls, limit: int, *, web_processes: int, threads: int) -> Self:
@@ -45,6 +47,8 @@ class Budget:
             ample = Pools(main=threads, side=3 * threads)
             return cls(ample, ample, worker_processes=4)
         workers = min(max(limit // 8, 2), 4)
+        if limit >= RESERVED + (workers + 1) * SMALLEST.total + web_processes * WEB_NEEDS:
+            workers += 1
         others = RESERVED + workers * SMALLEST.total
         each = (limit - others) // web_processes
         if each <= SMALLEST.total:
@@ -54,7 +58,7 @@ class Budget:
                 f"with CARBON_WORKERS at {web_processes}."
             )
         side = max(each * 3 // 7, SMALLEST.side)
-        return cls(Pools(min(each - side, threads), side), SMALLEST, workers)
+        return cls(Pools(min(each - side, threads), side), SMALLEST, workers - 1)
 
 
 def default_limit(*urls: str) -> int:

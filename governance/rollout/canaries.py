@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
+from django.db import OperationalError, connection, transaction
 from django.db.models import Count, QuerySet
 from django.utils import timezone
+from psycopg.errors import LockNotAvailable
 
 from governance import locks
 from governance.access import audit
@@ -34,6 +36,7 @@ from governance.rollout.verdict import Samples, judge
 Moves, State, Verdict = Canary.Moves, Canary.State, Canary.Verdict
 
 FRESH_FOR = timedelta(hours=24)
+LOCK_TIMEOUT = "3s"
 
 
 def running(port: str | None = None) -> QuerySet[Canary]:
@@ -87,13 +90,25 @@ def stop(canaries: QuerySet[Canary], because: str, actor: Principal) -> None:
 
 
 def step_canaries() -> None:
+    """Steps, holds or rolls back each running canary, as its verdict says."""
     for canary_id in running().values_list("id", flat=True):
-        with transaction.atomic():
-            # A canary changes what decisions preview, so it takes its turn with them.
-            if locks.try_transaction_lock(locks.Lock.DECISIONS) and (
-                canary := running().filter(id=canary_id).first()
-            ):
-                _decide(canary, Principal.system())
+        try:
+            _step_if_free(canary_id)
+        except OperationalError as error:
+            if not isinstance(error.__cause__, LockNotAvailable):
+                raise
+
+
+@transaction.atomic
+def _step_if_free(canary_id: UUID) -> None:
+    # A promotion locks its dataset for as long as it takes, and the control queue must go on.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT set_config('lock_timeout', %s, true)", [LOCK_TIMEOUT])
+    # A canary changes what decisions preview, so it takes its turn with them.
+    if locks.try_transaction_lock(locks.Lock.DECISIONS) and (
+        canary := running().filter(id=canary_id).first()
+    ):
+        _decide(canary, Principal.system())
 
 
 def _decide(canary: Canary, carbon: Principal) -> None:

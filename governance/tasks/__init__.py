@@ -1,68 +1,31 @@
-"""Celery tasks. Each takes only ids, and is safe to deliver twice."""
+"""Every Celery task. Each takes only ids, and is safe to deliver twice.
 
-from collections.abc import Callable
+Work is a row in the database, and `jobs.enqueue` sends the task that does it. The periodic tasks
+find the rows that are due, or whose message or worker was lost.
+"""
+
 from uuid import UUID
 
 from celery import shared_task
 from django.utils import timezone
 
 from governance.census import findings, runs
-from governance.datasets.commits import sweep_commits
-from governance.datasets.drops import sweep_drops
-from governance.datasets.views import sweep_view_files
+from governance.datasets import commits, drops, views
 from governance.decisions import approval
 from governance.door.mirror import sync
-from governance.gate.new_tables import sweep_new_tables
-from governance.gate.staging import sweep_staged
+from governance.gate import new_tables, staging
+from governance.jobs import Priority, Queue
+from governance.maintenance import quarantine, relocation
 from governance.maintenance import retention_runs as retention
-from governance.maintenance.quarantine import sweep_quarantine
-from governance.maintenance.relocation import sweep_relocations
-from governance.models import IdempotentRequest, Restore
+from governance.models import Clock, Heartbeat, IdempotentRequest, Restore
 from governance.notices import delivery, events
-from governance.refusals import Observing
 from governance.rollout import canaries, judging, replays
-from governance.sql.history import sweep_queries
+from governance.sql import history
 from governance.tasks import housekeeping
+from governance.tasks.schedule import periodic
 from governance.vending import leases
 
-
-@shared_task(name="carbon.tick")
-def tick() -> None:
-    """Beat's one task: starts whatever the database says is due or was left half done."""
-    now = timezone.now()
-    chores: list[Callable[[], object]] = [
-        lambda: leases.sweep_leases(now),
-        runs.schedule_census,
-        approval.send_due,
-        sync.send_due,
-        replays.send_unfinished,
-        judging.send_unjudged,
-        canaries.step_canaries,
-        lambda: findings.expire_acceptances(now),
-        lambda: events.census_overdue(now),
-        delivery.send_due,
-        IdempotentRequest.objects.filter(created_at__lt=now - IdempotentRequest.KEPT_FOR).delete,
-        lambda: sweep_queries(now),
-        sweep_commits,
-        sweep_staged,
-        sweep_view_files,
-        sweep_quarantine,
-        retention.schedule_retention,
-        lambda: housekeeping.delete_expired_records(now),
-    ]
-    # These delete files, and a restored database may be wrong about which are still needed.
-    if not Restore.objects.unsettled().exists():
-        chores += [sweep_new_tables, sweep_relocations, sweep_drops]
-    failures = []
-    for chore in chores:
-        try:
-            chore()
-        except Observing:  # An observer has nothing to sweep.
-            continue
-        except Exception as error:  # One that keeps failing must not starve those after it.
-            failures.append(error)
-    if failures:
-        raise ExceptionGroup("Some of the tick's chores failed.", failures)
+# Sent when there is work
 
 
 @shared_task(name="carbon.run_censuses")
@@ -92,6 +55,7 @@ def sync_mirror(dataset_id: str) -> None:
 
 @shared_task(name="carbon.renew_lease")
 def renew_lease(lease_id: str) -> None:
+    """On the control queue: see `jobs.ROUTES`."""
     leases.renew(UUID(lease_id))
 
 
@@ -103,3 +67,132 @@ def judge_observations() -> None:
 @shared_task(name="carbon.run_replay")
 def run_replay(replay_id: str) -> None:
     replays.run_replay(UUID(replay_id))
+
+
+# Periodic: sending what is due
+
+
+@periodic(seconds=3)
+def sweep_leases() -> None:
+    leases.sweep_leases(timezone.now())
+
+
+@periodic(seconds=3)
+def schedule_census() -> None:
+    runs.schedule_census()
+
+
+@periodic(seconds=3)
+def send_due_decisions() -> None:
+    approval.send_due()
+
+
+@periodic(seconds=5)
+def send_due_syncs() -> None:
+    sync.send_due()
+
+
+@periodic(seconds=10)
+def send_unfinished_replays() -> None:
+    replays.send_unfinished()
+
+
+@periodic(seconds=5)
+def send_unjudged_observations() -> None:
+    judging.send_unjudged()
+
+
+@periodic(seconds=5, priority=Priority.CANARIES)
+def step_canaries() -> None:
+    canaries.step_canaries()
+
+
+@periodic(seconds=30)
+def expire_acceptances() -> None:
+    findings.expire_acceptances(timezone.now())
+
+
+@periodic(seconds=60)
+def report_overdue_census() -> None:
+    events.census_overdue(timezone.now())
+
+
+@periodic(seconds=5)
+def send_due_notices() -> None:
+    delivery.send_due()
+
+
+@periodic(seconds=30)
+def schedule_retention() -> None:
+    retention.schedule_retention()
+
+
+# Periodic: sweeps, which finish or remove what has expired or was left half done
+
+
+@periodic(seconds=60)
+def sweep_idempotent_requests() -> None:
+    oldest = timezone.now() - IdempotentRequest.KEPT_FOR
+    IdempotentRequest.objects.filter(created_at__lt=oldest).delete()
+
+
+@periodic(seconds=30)
+def sweep_queries() -> None:
+    history.sweep_queries(timezone.now())
+
+
+@periodic(seconds=60)
+def sweep_staged_tables() -> None:
+    staging.sweep_staged()
+
+
+@periodic(seconds=10, priority=Priority.SWEEPS)
+def sweep_commits() -> None:
+    commits.sweep_commits()
+
+
+@periodic(seconds=10, priority=Priority.SWEEPS)
+def sweep_view_files() -> None:
+    views.sweep_view_files()
+
+
+@periodic(seconds=5, priority=Priority.SWEEPS)
+def sweep_quarantine() -> None:
+    quarantine.sweep_quarantine()
+
+
+@periodic(seconds=10, priority=Priority.SWEEPS)
+def sweep_new_tables() -> None:
+    if _may_delete_files():
+        new_tables.sweep_new_tables()
+
+
+@periodic(seconds=3, priority=Priority.SWEEPS)
+def tick() -> None:
+    """Records that the control queue is keeping up, even with its lowest priority."""
+    Heartbeat.objects.update_or_create(of=Heartbeat.Of.TICK, defaults={"at": Clock()})
+
+
+# Periodic, and on the work queue, because they may copy or delete a great deal
+
+
+@periodic(seconds=10, queue=Queue.WORK)
+def sweep_relocations() -> None:
+    if _may_delete_files():
+        relocation.sweep_relocations()
+
+
+@periodic(seconds=10, queue=Queue.WORK)
+def sweep_drops() -> None:
+    if _may_delete_files():
+        drops.sweep_drops()
+
+
+@periodic(seconds=60, queue=Queue.WORK)
+def delete_expired_records() -> None:
+    housekeeping.delete_expired_records(timezone.now())
+
+
+def _may_delete_files() -> bool:
+    """A restored database may be wrong about which files are still needed."""
+    return not Restore.objects.unsettled().exists()

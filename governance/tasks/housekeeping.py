@@ -37,31 +37,32 @@ BATCH = 5000
 
 
 def delete_expired_records(now: datetime) -> None:
-    """For the tick. While anything is left over, each tick takes another batch."""
+    """Does nothing until an hour after it last finished."""
     done = Heartbeat.objects.filter(of=Heartbeat.Of.HOUSEKEEPING, at__gt=now - EVERY)
     if done.exists() or not Installation.objects.exists():
         return
     with locks.session_lock(locks.Lock.HOUSEKEEPING) as ours:
-        if ours and forget_batch(now):
-            Heartbeat.objects.update_or_create(
-                of=Heartbeat.Of.HOUSEKEEPING, defaults={"at": Clock()}
-            )
+        if not ours:
+            return
+        while not delete_batch(now):
+            pass
+        Heartbeat.objects.update_or_create(of=Heartbeat.Of.HOUSEKEEPING, defaults={"at": Clock()})
 
 
-def forget_batch(now: datetime) -> bool:
+def delete_batch(now: datetime) -> bool:
     """Returns whether that was all."""
     # Whole days go at once, so the audit log has an entry a day and not one an hour.
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    deleted = [_forget_observations(today - settings.KEEP_OBSERVATIONS)]
+    deleted = [_delete_observations(today - settings.KEEP_OBSERVATIONS)]
     if settings.KEEP_ACCESS_EVENTS:
-        deleted.append(_forget_events(today - settings.KEEP_ACCESS_EVENTS))
+        deleted.append(_delete_events(today - settings.KEEP_ACCESS_EVENTS))
     deleted.append(_delete(Session.objects.filter(expire_date__lt=now)))
     deleted += map(_delete, _history(today - settings.KEEP_HISTORY))
     return max(deleted) < BATCH
 
 
 @transaction.atomic
-def _forget_events(before: datetime) -> int:
+def _delete_events(before: datetime) -> int:
     # Events in an attached estate's own table are its owner's to keep or delete.
     table = "carbon.kept_access_events" if current_mode() else "public.access_events"
     with connection.cursor() as cursor:
@@ -77,7 +78,7 @@ def _forget_events(before: datetime) -> int:
 
 
 @transaction.atomic
-def _forget_observations(before: datetime) -> int:
+def _delete_observations(before: datetime) -> int:
     count = _delete(Observation.objects.filter(at__lt=before))
     return _audited("expired-observations", count, before)
 
@@ -100,9 +101,9 @@ def _history(before: datetime) -> Iterator[QuerySet[Any]]:
     yield old.exclude(at__in=last_of_day)
 
 
-def _delete(doomed: QuerySet[Any]) -> int:
-    keys = list(doomed.values_list("pk", flat=True)[:BATCH])
-    doomed.filter(pk__in=keys).delete()
+def _delete(expired: QuerySet[Any]) -> int:
+    keys = list(expired.values_list("pk", flat=True)[:BATCH])
+    expired.filter(pk__in=keys).delete()
     return len(keys)
 
 

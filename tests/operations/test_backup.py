@@ -13,13 +13,13 @@ from governance.decisions.approval import approve
 from governance.maintenance import retention_runs as retention
 from governance.models import AuditRecord, Finding, Restore, RetentionRun
 from governance.refusals import GuardFailed
-from governance.tasks import tick
 from tests.admin.factories import client_of, says
 from tests.governance.iceberg_rest.engine import age, files
 from tests.support.attached import carbon, run
 from tests.support.cleanup import put
 from tests.support.estate import everything, sql
 from tests.support.legacy import census, decide, legacy_native, mirror_of, proposal
+from tests.support.queue import tick
 from tests.support.servers import postgres
 
 pytestmark = pytest.mark.slow

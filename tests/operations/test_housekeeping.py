@@ -17,10 +17,11 @@ from governance.models import (
     Notice,
     Observation,
 )
-from governance.tasks import housekeeping, tick
+from governance.tasks import housekeeping
 from tests.support.attached import owner  # noqa: F401
 from tests.support.estate import sql
 from tests.support.legacy import census, legacy_native
+from tests.support.queue import tick
 
 
 def ago(days):
@@ -45,9 +46,6 @@ def test_events_past_their_retention_go_in_batches_and_the_audit_log_says_so(est
     events_aged(0, 399, 402, 500, 600)
 
     tick()
-    assert ages_left() == [0, 399, 402]
-    assert not Heartbeat.objects.filter(of="housekeeping").exists()
-    tick()
 
     assert ages_left() == [0, 399]
     audited = AuditRecord.objects.filter(action="expired-access-events").order_by("at")
@@ -59,7 +57,7 @@ def test_zero_keeps_events_for_ever(estate, settings):
     settings.KEEP_ACCESS_EVENTS = timedelta(0)
     events_aged(9000)
 
-    assert housekeeping.forget_batch(timezone.now())
+    assert housekeeping.delete_batch(timezone.now())
     assert ages_left() == [9000]
 
 
@@ -90,7 +88,7 @@ def test_an_observer_forgets_its_own_events_too(owner):  # noqa: F811
     owner.observe()
     events_aged(1, 500)
 
-    housekeeping.forget_batch(timezone.now())
+    housekeeping.delete_batch(timezone.now())
 
     assert ages_left() == [1]
     with pytest.raises(Exception, match=r"observe mode|read-only"):
@@ -116,7 +114,7 @@ def test_old_records_go_and_those_still_needed_stay(estate, settings):
     for hours in (0, 1, 24):
         Measurement.objects.create(at=noon + timedelta(hours=hours), figures=hours)
 
-    assert housekeeping.forget_batch(timezone.now())
+    assert housekeeping.delete_batch(timezone.now())
 
     assert Observation.objects.get().port == Session.objects.get().session_key == "2"
     assert AuditRecord.objects.get(action="expired-observations").detail["count"] == 1

@@ -14,12 +14,11 @@ from governance.models import AuditRecord, Census, Clock, Delivery, Installation
 from governance.notices import delivery, destinations, events, outbox
 from governance.refusals import Conflict, Forbidden, NotFound
 from governance.rollout.replays import request_replay
-from governance.tasks import tick
 from tests.admin.factories import client_of, says, url
 from tests.operations.receivers import PATH_TOKEN, SECRET
 from tests.support.estate import Crash, everything, sql
 from tests.support.legacy import census, decide, legacy_native, mirror_of
-from tests.support.queue import Worker
+from tests.support.queue import Worker, tick
 
 HOSTILE = "señal\r\nBcc: x@example.com\n@channel <!here> [pay](https://example.com) *now* _x_ a_b"
 

@@ -70,9 +70,10 @@ def test_no_division_of_a_limit_passes_it(web_processes):
         except ImproperlyConfigured:
             continue
         divided += 1
-        workers = shares.worker_processes * shares.other.total
+        workers = (shares.worker_processes + 1) * shares.other.total
         assert web_processes * shares.web.total + workers + budget.RESERVED <= limit
-        assert min(shares.web.main, shares.web.side, shares.worker_processes) >= 2
+        assert min(shares.web.main, shares.web.side) >= 2
+        assert shares.worker_processes >= 1
     assert divided > 160
 
 

@@ -39,7 +39,7 @@ def names(scraped):
 def logged(caplog):
     """The lines as a service would write them."""
     caplog.set_level(logging.INFO)
-    caplog.handler.setFormatter(logs.Json())
+    caplog.handler.setFormatter(logs.JsonFormatter())
     return lambda: [json.loads(line) for line in caplog.text.splitlines()]
 
 

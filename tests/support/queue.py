@@ -4,9 +4,20 @@ import os
 import sys
 
 import pytest
+from django.core.cache import cache
 
 from carbon.celery import app
 from carbon.local.children import Child
+from governance import jobs
+
+
+def tick():
+    """Runs every periodic task once, here and now. What they send waits for `queue.drain()`."""
+    app.loader.import_default_modules()
+    cache.clear()  # As if it were long since they last ran.
+    for task in list(app.tasks.values()):
+        if jobs.is_periodic(task):
+            task()
 
 
 class Queue:
@@ -18,8 +29,9 @@ class Queue:
         app.loader.import_default_modules()
         names = []
         with app.connection_for_read() as connection:
-            waiting = app.amqp.queues[app.conf.task_default_queue](connection.default_channel)
-            while message := waiting.get(no_ack=True, accept=["application/json"]):
+            queues = [app.amqp.queues[name](connection.default_channel) for name in jobs.Queue]
+            options = {"no_ack": True, "accept": ["application/json"]}
+            while message := next(filter(None, (each.get(**options) for each in queues)), None):
                 assert len(names) < limit, f"Tasks keep sending tasks: {names[-5:]}"
                 names.append(message.headers["task"])
                 args, kwargs, _ = message.decode()

@@ -5,7 +5,7 @@ from carbon.management.service import ServiceCommand
 
 
 class Command(ServiceCommand):
-    help = "Tell the workers, every few seconds, to start what is due."
+    help = "Send each periodic task to the workers, at its interval."
 
     def service(self, **options: Any) -> services.Service:
         return services.scheduler()

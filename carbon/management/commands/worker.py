@@ -12,11 +12,19 @@ class Command(ServiceCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
+            "--queue",
+            choices=["work", "control"],
+            help="serve only this queue (both, with one more process for the control queue)",
+        )
+        parser.add_argument(
             "--processes",
             type=positive,
-            default=settings.WORKER_PROCESSES,
-            help="tasks at once (%(default)s)",
+            help=f"tasks at once ({settings.WORKER_PROCESSES}, or 1 with --queue=control)",
         )
 
     def service(self, **options: Any) -> services.Service:
-        return services.worker(options["processes"])
+        queue, processes = options["queue"], options["processes"]
+        if queue == "control":
+            return services.worker(work=0, control=processes or 1)
+        work = processes or settings.WORKER_PROCESSES
+        return services.worker(work=work, control=0 if queue else 1)

@@ -7,7 +7,6 @@ import time_machine
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
-from governance import tasks
 from governance.census import findings, runs
 from governance.census.checks import CHECKS
 from governance.datasets.commits import table_of
@@ -17,6 +16,7 @@ from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store
 from tests.support.estate import everything, refusal, source, sql
 from tests.support.legacy import census, legacy_native, mirror_of, open_findings
+from tests.support.queue import tick
 
 ROWS = [{"id": 1, "tail": "a"}, {"id": 2, "tail": "b"}]
 DRIFT = "UPDATE tenant_warehouses SET key_prefix = 'test/' || key_prefix WHERE workspace_id = %s"
@@ -71,7 +71,7 @@ def test_an_acceptance_needs_an_owner_survives_a_census_and_expires(estate, queu
     assert Finding.objects.get().state == "accepted"
 
     with time_machine.travel(until):
-        tasks.tick()
+        tick()
     assert Finding.objects.get().state == "open"
 
 
@@ -194,12 +194,12 @@ def test_with_the_store_down_the_census_is_partial_and_names_the_plane(estate, s
 class TestRunning:
     def test_the_tick_runs_a_census_only_when_one_is_due(self, estate, queue):
         for _ in range(2):
-            tasks.tick()
+            tick()
             queue.drain()
         assert list(Census.objects.values_list("trigger", "state")) == [("schedule", "complete")]
 
         with time_machine.travel(timezone.now() + timedelta(minutes=16)):
-            tasks.tick()
+            tick()
             queue.drain()
         assert Census.objects.count() == 2
 
@@ -208,7 +208,7 @@ class TestRunning:
         runs.queue("request", estate.owner, send=False)
         Census.objects.update(state="running", attempts=attempts)
 
-        tasks.tick()
+        tick()
         queue.drain()
 
         assert Census.objects.get().state == state

@@ -13,6 +13,7 @@ from governance.models import AuditRecord, Decision, Installation
 from governance.refusals import AlreadyDecided, Conflict, Forbidden, GuardFailed
 from tests.support.estate import Api, refusal, sql
 from tests.support.legacy import census, decide, legacy_native, proposal
+from tests.support.queue import tick
 
 P1 = {"kind": "set-phase", "params": {"phase": "P1"}, "reason": "It is time."}
 
@@ -201,7 +202,7 @@ class TestScheduling:
         assert Installation.current_phase() == "P0"
 
         with time_machine.travel(due):
-            tasks.tick()
+            tick()
             queue.drain()
         assert (Decision.objects.get().state, Installation.current_phase()) == ("applied", "P1")
 

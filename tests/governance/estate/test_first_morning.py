@@ -15,7 +15,6 @@ from governance.estate.attach.introspection import address_of
 from governance.estate.attach.report import check
 from governance.models import AccessEvent, Binding, Dataset, Finding, Installation
 from governance.refusals import GuardFailed, Observing
-from governance.tasks import tick
 from storage.catalog import open_catalog, open_catalog_as_admin
 from storage.objects import open_store
 from storage.tables.files import file_io
@@ -31,6 +30,7 @@ from tests.support.attached import (
 )
 from tests.support.estate import COLUMNS, refusal
 from tests.support.legacy import census, decide, open_findings, proposal, undo
+from tests.support.queue import tick
 from tests.support.servers import postgres
 
 ROWS = [{"id": 1, "tail": "N1"}, {"id": 2, "tail": "N2"}]

@@ -3,11 +3,11 @@ from django.db import transaction
 from governance.access.grants import revoke
 from governance.datasets.drops import sweep_drops, undrop_object
 from governance.models import Dataset, Drop, Privilege
-from governance.tasks import tick
 from storage.objects import open_store
 from tests.governance.iceberg_rest.engine import SIGNED, Engine, age, files, ok, table
 from tests.governance.iceberg_rest.views import create_view
 from tests.support.estate import refusal, sql
+from tests.support.queue import tick
 
 
 def drop(api, dataset, query=""):

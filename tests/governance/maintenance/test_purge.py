@@ -4,7 +4,6 @@ import pytest
 from django.db.models import F
 
 from carbon.demo.lake import leave_loose_objects
-from governance import tasks
 from governance.census import counters
 from governance.datasets.drops import drop_object, sweep_drops
 from governance.maintenance import purging
@@ -18,6 +17,7 @@ from tests.governance.iceberg_rest.engine import Engine, age, files, ok, set_pro
 from tests.support.cleanup import SlowAppend, commit, finish, history, loaded, put
 from tests.support.estate import Crash, everything
 from tests.support.legacy import census, decide, open_findings, proposal, undo
+from tests.support.queue import tick
 
 NOW = {"grace_hours": 0}
 
@@ -93,7 +93,7 @@ def test_a_slow_writers_files_are_spared_or_put_back(estate, monkeypatch):
 
     sweep_quarantine()
     late.commit()
-    tasks.tick()
+    tick()
     assert history(loaded(dataset))[-1] == [0, 1]
     assert AuditRecord.objects.filter(action="recalled").count() == 2
 
@@ -194,7 +194,7 @@ def test_a_killed_worker_is_resumed(estate, worker):
     assert fates(purge) == {loose: "quarantined", litter: "chosen"}
 
     worker.start()
-    tasks.tick()
+    tick()
     worker.wait_until(lambda: state.get().state == "applied")
     assert fates(purge) == {loose: "quarantined", litter: "It has been written again."}
 

@@ -18,6 +18,7 @@ from storage.objects import open_store
 from storage.tables.relocate import TableCopy
 from tests.support.estate import everything, source
 from tests.support.legacy import census, decide, open_findings, proposal
+from tests.support.queue import tick
 from tests.support.threads import apart
 
 EAST = {"workspace": "east"}
@@ -184,7 +185,7 @@ def test_a_killed_worker_is_resumed(sharing, worker):
     assert [ids(sharing, each) for each in tables] == [[number] for number in range(14)]
 
     worker.start()
-    tasks.tick()
+    tick()
     worker.wait_until(lambda: state.get().state != "applying")
 
     assert (state.get().state, state.get().outcome["moved"]) == ("applied", 14)

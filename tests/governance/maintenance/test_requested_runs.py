@@ -1,4 +1,3 @@
-from governance import tasks
 from governance.decisions.kinds.restores import record_restore
 from governance.gate.layout import Retention
 from governance.models import RetentionRun
@@ -8,6 +7,7 @@ from storage.tables.expiry import SNAPSHOT_AGE
 from tests.governance.iceberg_rest.engine import set_property
 from tests.support.cleanup import commit, history, loaded
 from tests.support.estate import refusal, source
+from tests.support.queue import tick
 
 
 def run(estate, queue):
@@ -56,7 +56,7 @@ def test_requests_share_a_run_that_waits_and_a_lost_message_is_sent_again(
         lossy.setattr("governance.jobs.enqueue", lambda task: None)
         assert api.post("/retention-runs").json() == api.post("/retention-runs").json()
 
-    tasks.tick()
+    tick()
     queue.drain()
 
     assert RetentionRun.objects.get().state == "complete"

@@ -3,7 +3,6 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from governance import tasks
 from governance.census.table_files import reachable
 from governance.gate.layout import Retention
 from governance.maintenance import retention_runs, snapshot_expiry
@@ -25,6 +24,7 @@ from tests.governance.iceberg_rest.engine import files, set_property
 from tests.support.cleanup import commit, history, loaded, set_ref
 from tests.support.estate import Crash, everything, source
 from tests.support.legacy import census, decide, open_findings, proposal
+from tests.support.queue import tick
 
 
 def rewritten(estate, name="flights", times=3):
@@ -45,7 +45,7 @@ def test_the_worker_expires_on_schedule_and_removes_the_files_a_run_later(estate
         Census.objects.update(finished_at=F("finished_at") - ago)
         RetentionRun.objects.update(started_at=F("started_at") - ago)
         ExpiredFile.objects.update(expired_at=F("expired_at") - ago)
-        tasks.tick()
+        tick()
         return "carbon.run_retention" in queue.drain()
 
     dataset = rewritten(estate, times=4)

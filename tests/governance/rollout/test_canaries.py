@@ -1,13 +1,16 @@
+import psycopg
 import pytest
 
-from governance import tasks
 from governance.decisions.approval import approve
 from governance.door.routing import percentile
 from governance.door.routing_facts import route_for
 from governance.models import Canary, Dataset, Installation, Observation, Port, ReadFlag, SyncLog
 from governance.refusals import Exposed, GuardFailed, Invalid, PromotionRequired, SelfApproval
+from governance.rollout import canaries
 from tests.support.estate import sql
 from tests.support.legacy import census, decide, mirror_of, open_findings, proposal, undo
+from tests.support.queue import tick
+from tests.support.servers import postgres
 
 ROWS = [{"id": 1, "tail": "a"}]
 TAMPER = """UPDATE dataset_rows SET data = data || '{"tail": "x"}' WHERE dataset_id = %s"""
@@ -37,9 +40,9 @@ def replay(estate, queue):
     return run
 
 
-def tick(queue):
+def tick_and_drain(queue):
     for _ in range(2):  # One to judge what was seen, and one to act on it.
-        tasks.tick()
+        tick()
         queue.drain()
 
 
@@ -61,7 +64,7 @@ def test_authority_moves_in_steps_on_fresh_samples_and_mends_the_exposed(
     assert set(Observation.objects.values_list("outcome", flat=True)) == {"mends"}
     decision = decide(estate, "port-authority", port="dark", steps=steps)
     assert "outage" in decision.preview["harms"][0]
-    tick(queue)
+    tick_and_drain(queue)
     assert (canary().share, canary().verdict) == (first, "inconclusive")
     assert estate.read(native, "dark") == ROWS
 
@@ -81,7 +84,7 @@ def test_a_step_with_no_member_is_passed_over(estate, native, replay, queue):
     replay(port)
     decide(estate, "port-authority", port=port, steps=[1, 100])
 
-    tick(queue)
+    tick_and_drain(queue)
 
     assert (canary().share, canary().state) == (100, "running")
 
@@ -134,7 +137,7 @@ def test_a_discrepancy_that_only_the_census_saw_holds_a_canary_too(estate, nativ
     sql("UPDATE datasets SET storage_backend = 'postgres'")
     census()
 
-    tick(queue)
+    tick_and_drain(queue)
 
     assert canary().state == "held"
     Installation.objects.update(phase="P2")
@@ -180,7 +183,7 @@ class TestMode:
 
         assert self.served(estate, mirrors) == ["postgres", "postgres"]
         assert {each.outcome for each in Observation.objects.all()} == {"unjudged"}
-        tick(queue)
+        tick_and_drain(queue)
 
         match, mismatch = Observation.objects.order_by("id")
         assert (match.outcome, mismatch.outcome) == ("match", "mismatch")
@@ -224,6 +227,22 @@ class TestMode:
 
         waiting.refresh_from_db()
         assert (canary().state, waiting.state) == ("rolled-back", "stale")
+
+    def test_a_rollback_that_meets_a_locked_mirror_gives_way_and_is_made_next_time(
+        self, estate, mirrors, store_outage, monkeypatch
+    ):
+        monkeypatch.setattr(canaries, "LOCK_TIMEOUT", "10ms")
+        decide(estate, "port-mode", port="dark", steps=[100])
+        with store_outage():
+            self.served(estate, mirrors[:1])
+
+        with psycopg.connect(postgres.url()) as promotion:
+            promotion.execute("SELECT FROM datasets WHERE id = %s FOR UPDATE", [mirrors[1].id])
+            canaries.step_canaries()
+        assert canary().state == "running"
+
+        canaries.step_canaries()
+        assert canary().state == "rolled-back"
 
     def test_a_pinned_mirror_stays_where_it_is_and_a_stop_needs_one_owner(self, estate, mirrors):
         decide(estate, "pin", object=mirrors[0].id, substrate="postgres")

@@ -8,7 +8,6 @@ import redis
 import time_machine
 from django.utils import timezone
 
-from governance import jobs
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.datasets.namespaces import create_namespace
@@ -167,9 +166,10 @@ def test_no_secret_reaches_the_broker_the_workers_log_or_the_database(estate, se
     broker = redis.Redis.from_url(settings.CELERY_BROKER_URL)
     with broker, broker.monitor() as monitor:
         lease = lease_on(api, estate.create()).json()["id"]
-        (message,) = broker.lrange("celery", 0, -1)
-        broker.delete("celery")  # The tick must make up for a lost message.
-        jobs.enqueue("tick")
+        (waits_in,) = broker.keys("control*")
+        (message,) = broker.lrange(waits_in, 0, -1)
+        broker.delete(waits_in)  # A periodic task must make up for a lost message.
+        sweep_leases(timezone.now())
         worker.start("--loglevel=DEBUG")
         try:
             worker.wait_until(

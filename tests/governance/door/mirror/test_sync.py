@@ -7,7 +7,6 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from governance import tasks
 from governance.datasets.commits import table_of
 from governance.door.mirror import sync
 from governance.models import Dataset, DeletedKey, Installation, Mirror, SyncRequest, WriteFlag
@@ -17,6 +16,7 @@ from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable
 from tests.support.estate import COLUMNS, sql
 from tests.support.legacy import decide, legacy_native, mirror_of, open_findings, undo
+from tests.support.queue import tick
 from tests.support.servers import postgres
 
 
@@ -183,7 +183,7 @@ def test_another_writers_sync_is_left_alone_until_a_decision_closes_it(estate, q
     dataset.syncs.filter(status="pending").update(started_at=timezone.now() - timedelta(days=3))
 
     estate.append(dataset, [row(3)])
-    tasks.tick()
+    tick()
     queue.drain()
     assert in_iceberg(dataset) == [row(1)]
     Installation.objects.update(phase="P4")
