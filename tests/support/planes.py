@@ -11,6 +11,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache, wraps
 from itertools import islice
 from pathlib import Path
@@ -75,9 +76,9 @@ def session():
 
 
 def digests(tables):
-    """A digest of each table's rows, in their physical order."""
+    """A digest of each table's rows, whatever their order."""
     selects = (
-        f"SELECT '{table}', md5(string_agg(each_row::text, '')) FROM {table} each_row"
+        f"SELECT '{table}', sum(hashtextextended(each_row::text, 0)) FROM {table} each_row"
         for table in tables
     )
     return dict(session().execute(" UNION ALL ".join(selects), prepare=True))
@@ -88,7 +89,7 @@ class Snapshot:
     """Every row and every object, in memory. Changes to the schema are not undone."""
 
     rows: dict[str, bytes]
-    digests: dict[str, str]
+    digests: dict[str, Decimal | None]
     sequences: list[str]
     etags: dict[str, str]
     bodies: dict[str, bytes]
