@@ -3,34 +3,41 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
 UV ?= uv
-# Each test process has servers of its own.
-JOBS ?= 3
+# The number of test processes, each with servers of its own. By default one a core, up to 4.
+JOBS ?= $(shell nproc | awk '{ print ($$1 < 4 ? $$1 : 4) }')
+# EXHAUSTIVE=no leaves the tests marked `exhaustive` out of test-slow and conformance, as CI does.
+EXHAUSTIVE ?= yes
 
 BIN := .venv/bin
 # Python compiles what it imports, which is far less than what is installed.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
 	$(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
-PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder
+# Tests start many processes, which would each compile Carbon anew.
+PYTEST = env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest \
+	--numprocesses $(JOBS) --dist loadgroup --no-loadscope-reorder
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --python-version 3.11 --no-header
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
-.PHONY: demo install test test-slow conformance verify faults bench check lock
+.PHONY: demo install install-conformance test test-slow conformance verify faults bench check lock
 
 demo: install
 	@exec $(BIN)/carbon up --demo $(if $(PORT),--port $(PORT))
 
 install: .venv/carbon.installed
 
+install-conformance: install .venv/dev.installed .venv/spark.installed .venv/tpch.installed
+
 test: install .venv/dev.installed
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# Many of these start a whole stack, so fewer run at once.
-test-slow: JOBS = 2
-test-slow: install .venv/dev.installed
-	$(PYTEST) -m slow $(ARGS)
+# These spend part of their time waiting for other processes, so more of them run at once.
+test-slow conformance: JOBS = 3
 
-conformance: install .venv/dev.installed .venv/spark.installed .venv/tpch.installed
-	$(BIN)/pytest tests/conformance -rs $(ARGS)
+test-slow: install .venv/dev.installed
+	$(PYTEST) -m "slow$(if $(filter no,$(EXHAUSTIVE)), and not exhaustive)" $(ARGS)
+
+conformance: install-conformance
+	$(PYTEST) tests/conformance -rsfE $(if $(filter no,$(EXHAUSTIVE)),-m "not exhaustive") $(ARGS)
 
 verify: check test test-slow conformance
 

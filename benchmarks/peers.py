@@ -3,6 +3,7 @@
 They need Linux, Maven and a JDK. Nessie needs Java 21 or later.
 """
 
+import fcntl
 import os
 import re
 import shutil
@@ -141,10 +142,16 @@ def require_loopback(name: str, pid: int) -> None:
 def classpath(pom: Path, scratch: Path) -> str:
     """The jars that a pom names, which Maven fetches into its own cache."""
     listing = scratch / "classpath"
-    command = ["mvn", "-B", "-q", "-f", pom, BUILD_CLASSPATH, f"-Dmdep.outputFile={listing}"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    maven("-f", pom, BUILD_CLASSPATH, f"-Dmdep.outputFile={listing}", cwd=scratch)
     return listing.read_text()
+
+
+def maven(*arguments: str | Path, cwd: Path) -> None:
+    with Path(__file__).open() as lock:  # Two at once can damage Maven's cache.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        command = ["mvn", "-B", "-q", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def family(pid: int) -> list[Path]:

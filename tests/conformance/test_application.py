@@ -16,7 +16,6 @@ from drf_spectacular.renderers import OpenApiJsonRenderer
 from governance.api.rows import RouteSerializer
 from governance.door import routing
 from tests.support.application import facts_by_the_guide
-from tests.support.node import installed
 from tests.support.rest import eventually
 
 pytestmark = pytest.mark.timeout(600)
@@ -41,12 +40,6 @@ def run(*command, given=None):
     done = subprocess.run(command, cwd=CLIENT, input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-@pytest.fixture(scope="module")
-def built():
-    installed(CLIENT)
-    run("npm", "run", "build")
 
 
 class Carbon:
@@ -84,7 +77,7 @@ class Carbon:
 
 
 @pytest.fixture(scope="module")
-def carbon(built, empty_stack):
+def carbon(typescript_client, empty_stack):
     return Carbon(empty_stack)
 
 
@@ -137,7 +130,7 @@ def flip(carbon, node, port, mirror):
     sees(node, port, mirror, "iceberg")
 
 
-def test_the_clients_own_tests_pass_with_the_shared_vectors(built):
+def test_the_clients_own_tests_pass_with_the_shared_vectors(typescript_client):
     tests = CLIENT.glob("dist/test/*.test.js")
 
     report = run("node", "--test", "--test-reporter=tap", *tests)
@@ -146,7 +139,7 @@ def test_the_clients_own_tests_pass_with_the_shared_vectors(built):
     assert all(f" - {case['name']}\n" in report for case in vectors["cases"])
 
 
-def test_the_generated_types_are_up_to_date(built):
+def test_the_generated_types_are_up_to_date(typescript_client):
     document = OpenApiJsonRenderer().render(SchemaGenerator().get_schema(public=True), None, {})
 
     generated = run("node", "generate.mjs", "--print", given=document.decode())

@@ -2,21 +2,17 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 from governance.access.tokens import issue_token
 from governance.models import Dataset
-from tests.support.node import installed
-
-CLIENT = Path(__file__).parents[2] / "clients" / "typescript"
 
 
-def test_a_node_program_reads_writes_and_queries(estate, web):
-    subprocess.run(["npm", "run", "build"], cwd=installed(CLIENT), check=True)
+def test_a_node_program_reads_writes_and_queries(estate, web, typescript_client):
     token = issue_token(estate.app, "node", actor=estate.owner)
     environment = os.environ | {"CARBON_URL": f"http://127.0.0.1:{web}", "CARBON_TOKEN": token}
 
-    subprocess.run(["node", "dist/test/door.js"], cwd=CLIENT, env=environment, check=True)
+    program = ["node", "dist/test/door.js"]
+    subprocess.run(program, cwd=typescript_client, env=environment, check=True)
 
     # Seen from Python too, so that an error on the way in cannot hide one on the way out.
     for substrate in ("iceberg", "postgres"):

@@ -1,6 +1,7 @@
 """Apache Iceberg's REST Compatibility Kit, unchanged, against a real Carbon."""
 
 import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -63,7 +64,7 @@ def test_the_kit_passes_but_for_its_exclusions(outcomes, capsys):
     verdicts = [verdict for _, verdict, _ in outcomes]
     with capsys.disabled():
         counts = (f"{verdicts.count(each)} {each}" for each in ("passed", "failed", "skipped"))
-        print(f"\nCompatibility Kit: {', '.join(counts)}")  # noqa: T201
+        print(f"\nCompatibility Kit: {', '.join(counts)}", file=sys.stderr)  # noqa: T201
     failures = [(name, why) for name, verdict, why in outcomes if verdict == "failed"]
 
     unexpected = [

@@ -2,13 +2,13 @@
 
 import json
 import secrets
-import subprocess
 import tarfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import requests
 
+from benchmarks.peers import maven
 from carbon.local.children import Child
 from carbon.local.ports import LOOPBACK, free_ports
 from carbon.local.servers import answers
@@ -46,9 +46,7 @@ class Keycloak:
 def running_keycloak(folder, carbon_url):
     require_java()
     artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{VERSION}:tar.gz"
-    command = ["mvn", "-B", "-q", COPY, artifact, f"-DoutputDirectory={folder}"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
-    assert done.returncode == 0, done.stdout + done.stderr
+    maven(COPY, artifact, f"-DoutputDirectory={folder}", cwd=folder)
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
         archive.extractall(folder, filter="data")
     home, [port] = folder / f"keycloak-{VERSION}", free_ports(1)

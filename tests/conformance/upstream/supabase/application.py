@@ -7,15 +7,11 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.attached import ROOT
-from tests.support.node import installed
-
 
 @contextmanager
-def application(folder, environment):
+def application(client, folder, environment):
     """Yields a function that runs one of its commands, and returns the answer."""
     folder.mkdir()
-    client = installed(ROOT / "clients/typescript")
     subprocess.run(
         ["npm", "pack", "--silent", f"--pack-destination={folder}"], cwd=client, check=True
     )

@@ -50,7 +50,7 @@ def project(request, planes, tmp_path):
             yield OnApachesServer(tmp_path, request.getfixturevalue("outside")).seed()
 
 
-def test_an_owner_goes_from_a_first_look_to_an_approved_flip(project, tmp_path):
+def test_an_owner_goes_from_a_first_look_to_an_approved_flip(project, typescript_client, tmp_path):
     with pooler({OWNER: PASSWORD}) as front:
         terminal = Terminal(tmp_path, front)
         look(terminal, project)
@@ -58,7 +58,8 @@ def test_an_owner_goes_from_a_first_look_to_an_approved_flip(project, tmp_path):
         with terminal.up(commands("**5. Start Carbon.**")[-1]) as owner:
             assert owner(f"/censuses/{observers_census['id']}") == observers_census
             login = project.sign_on or {"CARBON_TOKEN": owner.service("app").token}
-            with application(tmp_path / "app", {"CARBON_URL": owner.url, **login}) as app:
+            settings = {"CARBON_URL": owner.url, **login}
+            with application(typescript_client, tmp_path / "app", settings) as app:
                 operator = owner.service("platform")
                 connect(owner, app, project)
                 read_every_dataset(app, project)
