@@ -163,17 +163,11 @@ def _furnish() -> None:
 
 
 def _visits() -> list[tuple[str, str]]:
-    from django.urls import reverse
-
-    from governance.admin.site import site
     from governance.api.urls import router
 
     routes = [path for path, view, _ in router.registry if hasattr(view, "list")]
     lists = [f"/api/v1/{path}" for path in (*routes, *FILTERED_LISTS)]
     pages = [*_pages(), *(f"/{path}" for path in SEARCHES + FILTERED_PAGES)]
-    # The URL table registers these, so only now are they there.
-    tables = [f"admin:{m._meta.app_label}_{m._meta.model_name}_changelist" for m in site._registry]
-    pages += map(reverse, tables)
     return [*product(["owner"], pages + lists), *product(SERVICES, lists)]
 
 
@@ -181,8 +175,8 @@ def _pages() -> Iterator[str]:
     """Those of the console's URL table that need no argument, or one that both estates have."""
     from django.urls import reverse
 
-    from governance.admin.sections import SECTIONS
     from governance.admin.urls import PAGES
+    from governance.admin.views.dataset import SECTIONS
     from governance.decisions.kind import KINDS
     from governance.models import Census, Dataset, Decision, Finding, Port, Principal, Workspace
     from governance.rollout.phases import STAGES

@@ -2,10 +2,10 @@ from django.urls import include, path, re_path
 from django.views.i18n import set_language
 
 from carbon import health, metrics
-from governance.admin import failures, sign_on
+from governance.admin import errors, sign_on
 from governance.api import problems
 
-handler500 = failures.server_error
+handler500 = errors.server_error
 
 urlpatterns = [
     path("healthz", health.healthz),

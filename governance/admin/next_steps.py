@@ -12,8 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from governance.admin.titles import title_of
-from governance.admin.views.proposals import propose_url
+from governance.admin.shortcuts import Offer, propose_url
 from governance.models import (
     Canary,
     Census,
@@ -28,16 +27,11 @@ from governance.models import (
 from governance.rollout.canaries import FRESH_FOR
 from governance.rollout.port_status import PortStatus, port_statuses
 from governance.rollout.verdict import Samples
+from governance.templatetags.console import title_of
 
 Outcome = Observation.Outcome
 
 STEPS = (10, 50, 100)
-
-
-@dataclass(frozen=True)
-class Offer:
-    label: str
-    url: str
 
 
 @dataclass(frozen=True)
@@ -49,6 +43,8 @@ class NextStep:
 
 @dataclass(frozen=True)
 class PortLine:
+    """A port with its evidence and its next step: one row of the list of ports."""
+
     status: PortStatus
     phase: Phase
     outcomes: dict[str, int]
@@ -65,17 +61,20 @@ class PortLine:
     def unjudged(self) -> int:
         return self.outcomes.get(Outcome.UNJUDGED, 0)
 
+    # Each of these three is None until something has looked for that kind of fault.
+
     @property
-    def faults(self) -> list[int | None]:
-        """Mismatches, discrepancies and errors. None of those that nothing has looked for."""
-        status = self.status
+    def mismatches(self) -> int | None:
         compared = self.outcomes.keys() & {Outcome.MATCH, Outcome.MISMATCH}
-        judged = self.outcomes.keys() - {Outcome.UNJUDGED}
-        return [
-            status.mismatches if compared else None,
-            status.discrepancies if judged else None,
-            status.errors if status.samples else None,
-        ]
+        return self.status.mismatches if compared else None
+
+    @property
+    def discrepancies(self) -> int | None:
+        return self.status.discrepancies if self.outcomes.keys() - {Outcome.UNJUDGED} else None
+
+    @property
+    def errors(self) -> int | None:
+        return self.status.errors if self.status.samples else None
 
     @property
     def replaying(self) -> bool:

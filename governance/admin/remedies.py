@@ -1,4 +1,4 @@
-"""From findings to the proposals that mend them: for one, for some, or for all of a kind."""
+"""The proposals that fix findings: for one, for those that are ticked, or for all of a kind."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -6,13 +6,33 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from django.db import transaction
+from django.http import HttpResponse
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
-from governance.admin.next_steps import Offer, steps_from
-from governance.admin.views.proposals import propose_url
+from governance.access.privileges import require_operator, visible_findings
+from governance.admin.base import selected_ids
+from governance.admin.forms import (
+    ReasonForm,
+)
+from governance.admin.next_steps import steps_from
+from governance.admin.shortcuts import (
+    Offer,
+    Request,
+    bound_form,
+    fragment,
+    propose_url,
+    redirect_with,
+    render,
+    submit,
+    why_refused,
+)
+from governance.census.checks import CHECKS
+from governance.decisions import proposals
 from governance.decisions.kind import Kind, parse
 from governance.models import Decision, Finding, Installation, Phase, Port
-from governance.refusals import Invalid
+from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
 from storage.errors import StorageError
 
@@ -23,7 +43,7 @@ LISTED = {"tables", "findings"}
 
 @dataclass(frozen=True)
 class Remedy:
-    """A proposal that is not filed yet, and the findings that it would mend."""
+    """A proposal that is not filed yet, and the findings that it would fix."""
 
     kind: str
     params: dict[str, Any]
@@ -96,7 +116,7 @@ def _slug(finding: Finding) -> str | None:
     return finding.workspace.slug if finding.workspace else None
 
 
-# From a kind of finding to the proposal that mends one.
+# From a kind of finding to the proposal that fixes one.
 REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
     "substrate-divergence": _declare,
     "unsealed-write": _merge,
@@ -132,7 +152,7 @@ def gathered(findings: list[Finding]) -> list[Remedy]:
 
 
 def offers_for(kind: str, findings: list[Finding], total: int) -> list[Offer]:
-    """The fewest proposals that mend these: the first of the `total` open ones of their kind."""
+    """The fewest proposals that fix these: the first of the `total` open ones of their kind."""
     if not findings or kind not in REMEDIES:
         return []
     return list(_together(kind, findings, total))[:MAX_OFFERED]
@@ -182,3 +202,52 @@ def _some(findings: list[Finding], which: str, *, whole: bool) -> str:
     if not whole:  # There may be more like them among those that were not read.
         return _("Mend those %(which)s") % {"which": which}
     return _("Mend the %(count)d %(which)s") % {"count": len(findings), "which": which}
+
+
+def propose(request: Request) -> HttpResponse:
+    ticked = _ticked(request)
+    remedies = gathered(ticked)
+    ready = [each.proposal for each in remedies if each.proposal and not each.decision]
+    form = bound_form(request, ReasonForm)
+
+    @transaction.atomic
+    def file(reason: str) -> HttpResponse:
+        require_operator(request.user, "propose a decision")
+        if not ready:
+            raise Conflict(_("None of these is left to propose."))
+        filed = [proposals.propose(each, reason, actor=request.user) for each in ready]
+        message = ngettext(
+            "Proposed %d decision. Nothing changes until an owner approves it.",
+            "Proposed %d decisions. Nothing changes until an owner approves them.",
+            len(filed),
+        ) % len(filed)
+        if len(filed) == 1:
+            return redirect_with(request, message, "console:decision", filed[0].id)
+        return redirect_with(request, message, "console:decisions")
+
+    return submit(form, file) or render(
+        request,
+        "findings/mend",
+        _("Mend the selected findings"),
+        form=form,
+        remedies=remedies,
+        ready=len(ready),
+        by_hand=[(each, CHECKS.get(each.kind)) for each in ticked if each.kind not in REMEDIES],
+        button=ngettext("File %d proposal", "File %d proposals", len(ready)) % len(ready),
+        why_not=why_refused(require_operator, request.user, "propose a decision"),
+    )
+
+
+def preview(request: Request) -> HttpResponse:
+    """Of the one proposal that these findings share."""
+    match gathered(_ticked(request)):
+        case [remedy] if remedy.proposal:
+            return fragment(request, "findings/_remedy", plan=proposals.preview(remedy.proposal))
+    return fragment(request, "findings/_remedy")
+
+
+def _ticked(request: Request) -> list[Finding]:
+    """Without those that have closed since."""
+    ids = selected_ids(request.GET.getlist("finding"))
+    unclosed = visible_findings(request.user).exclude(state=Finding.State.CLOSED)
+    return list(unclosed.filter(id__in=ids).select_related("workspace").worst_first())

@@ -1,4 +1,4 @@
-"""The browser's way to the identity provider, and back."""
+"""Single sign-on: the views that send the browser to the identity provider, and take it back."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from django.views.decorators.http import require_GET
 from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthenticationRequestView
 
 from governance.access.provider import current_provider
-from governance.admin.frame import View
+from governance.admin.shortcuts import View
 from governance.refusals import Refusal, Unauthenticated
 
 

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.templatetags.static import static
-from django.urls import reverse
+from django.urls import URLPattern, reverse
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
+from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
-from governance.admin.login import LoginForm
 from governance.estate.attachment import current_mode
 from governance.models import Decision
 
@@ -20,70 +21,109 @@ from governance.models import Decision
 @dataclass(frozen=True)
 class Link:
     title: StrOrPromise
-    icon: str
     route: str
-    args: tuple[str, ...] = ()
+    icon: str = ""
 
     @property
     def url(self) -> str:
-        return reverse(self.route, args=self.args)
+        return reverse(f"console:{self.route}")
 
 
 NAVIGATION = {
     _("Govern"): [
-        Link(_("Overview"), "space_dashboard", "console:overview"),
-        Link(_("Decisions"), "gavel", "console:decisions"),
-        Link(_("Phases"), "stairs", "console:phases"),
-        Link(_("Programmes"), "trending_up", "console:programmes"),
-        Link(_("Ports"), "alt_route", "console:ports"),
+        Link(_("Overview"), "overview", "space_dashboard"),
+        Link(_("Decisions"), "decisions", "gavel"),
+        Link(_("Phases"), "phases", "stairs"),
+        Link(_("Programmes"), "programmes", "trending_up"),
+        Link(_("Ports"), "ports", "alt_route"),
+        Link(_("Flags"), "read-flags", "flag"),
     ],
     _("Evidence"): [
-        Link(_("Findings"), "report", "console:findings"),
-        Link(_("Exposure"), "grid_on", "console:exposure"),
-        Link(_("Drift"), "compare_arrows", "console:drift"),
-        Link(_("Censuses"), "fact_check", "console:censuses"),
+        Link(_("Findings"), "findings", "report"),
+        Link(_("Exposure"), "exposure", "grid_on"),
+        Link(_("Drift"), "drift", "compare_arrows"),
+        Link(_("Censuses"), "censuses", "fact_check"),
     ],
     _("Estate"): [
-        Link(_("Datasets"), "table", "console:datasets"),
-        Link(_("SQL"), "terminal", "console:sql"),
-        Link(_("Tenants"), "domain", "console:tenants"),
-        Link(_("Storage"), "hard_drive", "console:storage"),
-        Link(_("Attachment"), "cable", "console:attachment"),
+        Link(_("Datasets"), "datasets", "table"),
+        Link(_("SQL"), "sql", "terminal"),
+        Link(_("Tenants"), "tenants", "domain"),
+        Link(_("Storage"), "storage", "hard_drive"),
+        Link(_("Attachment"), "attachment", "cable"),
     ],
     _("Access"): [
-        Link(_("Principals"), "group", "console:principals"),
-        Link(_("Grants"), "verified_user", "console:grants"),
-        Link(_("Tokens"), "key", "console:tokens"),
-        Link(_("Storage keys"), "lock_open", "console:keys"),
-        Link(_("Access events"), "receipt_long", "console:access-events"),
+        Link(_("Principals"), "principals", "group"),
+        Link(_("Grants"), "grants", "verified_user"),
+        Link(_("Tokens"), "tokens", "key"),
+        Link(_("Storage keys"), "keys", "lock_open"),
+        Link(_("Access events"), "access-events", "receipt_long"),
     ],
     _("Records"): [
-        Link(_("Audit log"), "history", "console:audit"),
-        Link(_("Notices"), "notifications", "console:notices"),
-        Link(_("All records"), "database", "admin:app_list", ("governance",)),
+        Link(_("Audit log"), "audit", "history"),
+        Link(_("Sync log"), "syncs", "sync"),
+        Link(_("Notices"), "notices", "notifications"),
     ],
 }
 
 
+# Lists that are tabs of one entry in the navigation, which leads to the first.
+TABS = [
+    [Link(_("Read flags"), "read-flags"), Link(_("Write flags"), "write-flags")],
+    [Link(_("Tenants"), "tenants"), Link(_("Warehouses"), "warehouses")],
+    [
+        Link(_("Storage"), "storage"),
+        Link(_("Purged objects"), "purged"),
+        Link(_("Retention runs"), "retention-runs"),
+    ],
+    [Link(_("Access events"), "access-events"), Link(_("Leases"), "leases")],
+    [Link(_("Audit log"), "audit"), Link(_("SQL queries"), "queries")],
+    [Link(_("Sync log"), "syncs"), Link(_("Transactions"), "transactions")],
+]
+
+
+class LoginForm(AuthenticationForm):
+    """Django would label the name field in English in every language."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["username"].label = _("Name")
+
+    def get_invalid_login_error(self) -> ValidationError:
+        called = {"username": _("Name").lower()}
+        return ValidationError(self.error_messages["invalid_login"], "invalid_login", called)
+
+
 class ConsoleSite(UnfoldAdminSite):
-    # An unknown address is 404, not an invitation to log in.
-    final_catch_all_view = False
     login_form = LoginForm
+
+    def get_urls(self) -> list[URLPattern]:
+        """Only those of an account. `urls.py` gives each list its address."""
+        kept = ("index", "login", "logout", "password_change")
+        return [each for each in super().get_urls() if getattr(each, "name", None) in kept]
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        """`NAVIGATION` takes the place of the admin's list of models."""
+        return []
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         links = [link for group in NAVIGATION.values() for link in group]
-        above = [link for link in links if request.path.startswith(link.url)]
+        tabs = next(
+            (each for each in TABS if any(request.path.startswith(t.url) for t in each)), []
+        )
+        above = [
+            link for link in links if (tabs[0].url if tabs else request.path).startswith(link.url)
+        ]
         return context | {
             "site_title": "Carbon",
             "site_url": None,
             "site_favicons": [{"rel": "icon", "href": static("console/carbon.svg")}],
-            "show_history": False,
             "single_sign_on": bool(settings.OIDC_ISSUER),
             "styles": [static("console/console.css")],
             "scripts": [static("console/console.js")],
             "estate_mode": current_mode(),
             "navigation": NAVIGATION,
             "here": max(above, key=lambda link: len(link.url)),
+            "list_tabs": tabs,
             "pending_decisions": Decision.objects.filter(state=Decision.State.PENDING).count,
         }
 

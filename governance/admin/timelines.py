@@ -1,5 +1,6 @@
-"""What has happened to an object, and to the decisions and parts that belong to its story."""
+"""An object's timeline: its audit records, and those of the decisions that name it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -8,8 +9,7 @@ from django.db.models import Model, Q, QuerySet
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
-from governance.admin.titles import subjects_of
-from governance.language.prose import translated
+from governance.i18n import translated
 from governance.models import (
     AuditRecord,
     Canary,
@@ -21,12 +21,15 @@ from governance.models import (
     Schema,
     Workspace,
 )
+from governance.templatetags.console import QUESTION
 
 MAX_SHOWN = 50
 # The note of any other action is Carbon's.
 WITH_OWN_NOTE = (Decision.State.REJECTED, Decision.State.CANCELLED)
 # A decision's work can leave a record for each table, which would crowd these out.
 STEPS = ("proposed", *Decision.State)
+# The kinds of subject that Carbon names with a phrase.
+PHRASED = {"apitoken", "canary", "census", "decision", "grant", "replay"}
 # The kinds of subject that have a page, with its route.
 ROUTES = {
     Dataset: "console:dataset",
@@ -75,6 +78,17 @@ def timeline_of(subject: Model) -> Timeline:
 def about(subject: Model, records: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
     ids = [pk for rows in _related(subject) for pk in rows.values_list("pk", flat=True)]
     return records.filter(subject_id__in=[str(pk) for pk in (subject.pk, *ids)])
+
+
+def subjects_of(records: Iterable[AuditRecord]) -> list[str]:
+    """Names each subject in the reader's language, unless a person chose the words."""
+    questions = set(Decision.objects.filter(kind=QUESTION).values_list("title", flat=True))
+    return [
+        translated(each.subject)
+        if each.subject_type in PHRASED and each.subject not in questions
+        else each.subject
+        for each in records
+    ]
 
 
 def url_of(record: AuditRecord) -> str:

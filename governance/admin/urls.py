@@ -1,123 +1,148 @@
+"""The console's addresses."""
+
+from django.db.models import Model
 from django.urls import URLPattern, include, path
 
-from governance.admin.frame import View, behind_login
-from governance.admin.records import register_records
-from governance.admin.site import site
-from governance.admin.views import (
-    access_events,
-    attachment,
+from governance import models
+from governance.admin import (  # noqa: F401 - importing a module registers its ModelAdmins
     audit,
-    births,
     censuses,
-    comparison,
     datasets,
     decisions,
-    dedication,
-    drift,
-    drops,
-    engines,
+    exposure,
     findings,
+    flags,
     grants,
-    keys,
-    mending,
     notices,
-    overview,
-    phases,
     ports,
     principals,
-    programmes,
-    proposals,
-    routes,
-    search,
-    sql,
+    remedies,
     storage,
+    syncs,
     tenants,
     tokens,
-    uploads,
+)
+from governance.admin.base import admin_of
+from governance.admin.shortcuts import View, console_view
+from governance.admin.site import site
+from governance.admin.views import (
+    attachment,
+    comparison,
+    dataset,
+    decision,
+    dedication,
+    drift,
+    iceberg,
+    new_dataset,
+    overview,
+    phases,
+    programmes,
+    proposals,
+    search,
+    sql,
 )
 
 
 def page(route: str, view: View, name: str) -> URLPattern:
-    return path(route, behind_login(view), name=name)
+    return path(route, console_view(view), name=name)
+
+
+def changelist(route: str, model: type[Model], name: str) -> URLPattern:
+    return page(route, admin_of(model).changelist_view, name)
+
+
+def detail(route: str, model: type[Model], name: str) -> URLPattern:
+    """The admin's own page for one object, with its inlines. The route's parameter is `name`."""
+    view = admin_of(model).change_view
+    return page(route, lambda request, **path: view(request, str(path[name])), name)
 
 
 PAGES = [
     page("", overview.show, "overview"),
     page("search/", search.show, "search"),
-    page("audit/", audit.index, "audit"),
+    changelist("audit/", models.AuditRecord, "audit"),
+    changelist("queries/", models.Query, "queries"),
+    changelist("syncs/", models.SyncLog, "syncs"),
+    changelist("transactions/", models.DatasetTransaction, "transactions"),
+    detail("transactions/<uuid:transaction>/", models.DatasetTransaction, "transaction"),
     page("attachment/", attachment.show, "attachment"),
     page("phases/", phases.index, "phases"),
     page("phases/<slug:phase>/guards/", phases.guards, "phase-guards"),
     page("phases/retirement/", phases.retirement, "retirement"),
-    page("ports/", ports.index, "ports"),
+    changelist("ports/", models.Port, "ports"),
     page("ports/<uuid:port>/", ports.show, "port"),
     page("ports/<uuid:port>/replay/", ports.replay, "replay"),
-    page("exposure/", routes.matrix, "exposure"),
+    changelist("flags/read/", models.ReadFlag, "read-flags"),
+    changelist("flags/write/", models.WriteFlag, "write-flags"),
+    page("exposure/", exposure.ExposureAdmin(models.Dataset, site).changelist_view, "exposure"),
     page("programmes/", programmes.show, "programmes"),
-    page("decisions/", decisions.index, "decisions"),
+    changelist("decisions/", models.Decision, "decisions"),
     page("decisions/new/", proposals.kinds, "kinds"),
     page("decisions/new/<slug:kind>/", proposals.propose, "propose"),
     page("decisions/new/<slug:kind>/preview/", proposals.preview, "preview"),
-    page("decisions/<uuid:decision>/", decisions.show, "decision"),
-    page("decisions/<uuid:decision>/live/", decisions.live, "decision-live"),
-    page("decisions/<uuid:decision>/approve/", decisions.approve, "approve"),
-    page("decisions/<uuid:decision>/reject/", decisions.reject, "reject"),
-    page("decisions/<uuid:decision>/cancel/", decisions.cancel, "cancel"),
-    page("decisions/<uuid:decision>/comment/", decisions.comment, "comment"),
+    page("decisions/<uuid:decision>/", decision.show, "decision"),
+    page("decisions/<uuid:decision>/live/", decision.live, "decision-live"),
+    page("decisions/<uuid:decision>/approve/", decision.approve, "approve"),
+    page("decisions/<uuid:decision>/reject/", decision.reject, "reject"),
+    page("decisions/<uuid:decision>/cancel/", decision.cancel, "cancel"),
+    page("decisions/<uuid:decision>/comment/", decision.comment, "comment"),
     page("decisions/<uuid:decision>/undo/", proposals.undo, "undo"),
-    page("findings/", findings.index, "findings"),
-    page("findings/mend/", mending.propose, "mend"),
-    page("findings/mend/preview/", mending.preview, "mend-preview"),
+    changelist("findings/", models.Finding, "findings"),
+    page("findings/mend/", remedies.propose, "mend"),
+    page("findings/mend/preview/", remedies.preview, "mend-preview"),
     page("findings/<uuid:finding>/", findings.show, "finding"),
     page("findings/<uuid:finding>/accept/", findings.accept, "accept"),
     page("findings/<uuid:finding>/withdraw/", findings.withdraw, "withdraw"),
     page("findings/kinds/<slug:check>/accept/", findings.accept_kind, "accept-kind"),
     page("drift/", drift.show, "drift"),
-    page("censuses/", censuses.index, "censuses"),
+    changelist("censuses/", models.Census, "censuses"),
     page("censuses/run/", censuses.run, "run-census"),
     page("censuses/progress/", censuses.progress, "census-progress"),
     page("censuses/<uuid:census>/", censuses.show, "census"),
     page("censuses/<uuid:census>/changes/", censuses.changes, "census-changes"),
-    page("storage/", storage.index, "storage"),
-    page("notices/", notices.index, "notices"),
+    changelist("storage/", models.Usage, "storage"),
+    changelist("storage/purged/", models.PurgedObject, "purged"),
+    changelist("storage/retention/", models.RetentionRun, "retention-runs"),
+    changelist("notices/", models.Delivery, "notices"),
     page("notices/test/", notices.send_test, "test-notice"),
     page("notices/<uuid:delivery>/retry/", notices.retry, "retry-notice"),
-    page("keys/", keys.index, "keys"),
-    page("keys/<uuid:key>/withdraw/", keys.withdraw, "withdraw-key"),
-    page("datasets/", datasets.index, "datasets"),
-    page("datasets/new/", births.create, "new-dataset"),
-    page("datasets/upload/", uploads.create, "upload"),
-    page("datasets/dropped/", drops.index, "drops"),
-    page("datasets/<uuid:dataset>/drop/", drops.drop, "drop"),
-    page("datasets/<uuid:dataset>/undrop/", drops.undrop, "undrop"),
-    page("datasets/<uuid:dataset>/", datasets.show, "dataset"),
-    page("datasets/<uuid:dataset>/<slug:section>/", datasets.show, "dataset-section"),
+    changelist("keys/", models.ReportedKey, "keys"),
+    page("keys/<uuid:key>/withdraw/", storage.withdraw_key, "withdraw-key"),
+    changelist("datasets/", models.Dataset, "datasets"),
+    page("datasets/new/", new_dataset.create, "new-dataset"),
+    page("datasets/upload/", new_dataset.upload, "upload"),
+    changelist("datasets/dropped/", models.Drop, "drops"),
+    page("datasets/<uuid:dataset>/drop/", datasets.drop, "drop"),
+    page("datasets/<uuid:dataset>/undrop/", datasets.undrop, "undrop"),
+    page("datasets/<uuid:dataset>/", dataset.show, "dataset"),
+    page("datasets/<uuid:dataset>/<slug:section>/", dataset.show, "dataset-section"),
     page("comparisons/<uuid:dataset>/", comparison.show, "comparison"),
-    page("routes/<uuid:dataset>/", routes.why, "why"),
-    page("snippets/<uuid:dataset>/", engines.connect, "connect"),
+    page("routes/<uuid:dataset>/", exposure.why, "why"),
+    page("snippets/<uuid:dataset>/", iceberg.connect, "connect"),
     page("sql/", sql.editor, "sql"),
     page("sql/tables/", sql.tables, "sql-tables"),
     page("sql/history/", sql.queries, "sql-history"),
-    page("access-events/", access_events.index, "access-events"),
-    page("tenants/", tenants.index, "tenants"),
+    changelist("access-events/", models.AccessEvent, "access-events"),
+    changelist("leases/", models.Lease, "leases"),
+    detail("leases/<uuid:lease>/", models.Lease, "lease"),
+    changelist("warehouses/", models.TenantWarehouse, "warehouses"),
+    changelist("tenants/", models.Workspace, "tenants"),
     page("tenants/new/", tenants.create, "new-tenant"),
     page("tenants/<uuid:tenant>/", tenants.show, "tenant"),
     page("tenants/<uuid:tenant>/new-catalog/", tenants.add_catalog, "new-catalog"),
     page("tenants/<uuid:tenant>/new-schema/", tenants.add_schema, "new-schema"),
     page("tenants/<uuid:tenant>/dedication/", dedication.show, "dedication"),
-    page("principals/", principals.index, "principals"),
+    changelist("principals/", models.Principal, "principals"),
     page("principals/new/", principals.create, "new-principal"),
     page("principals/<uuid:principal>/", principals.show, "principal"),
     page("principals/<uuid:principal>/change/", principals.change, "change-principal"),
     page("principals/<uuid:principal>/password/", principals.password, "password"),
-    page("grants/", grants.index, "grants"),
+    changelist("grants/", models.Grant, "grants"),
     page("grants/new/", grants.create, "new-grant"),
     page("grants/<uuid:grant>/revoke/", grants.revoke, "revoke-grant"),
-    page("tokens/", tokens.index, "tokens"),
+    changelist("tokens/", models.ApiToken, "tokens"),
     page("tokens/new/", tokens.issue, "new-token"),
     page("tokens/<uuid:token>/revoke/", tokens.revoke, "revoke-token"),
 ]
-
-register_records()
 
 urlpatterns = [path("", include((PAGES, "console"))), path("", site.urls)]

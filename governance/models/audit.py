@@ -1,5 +1,6 @@
 """The audit log, access events, and what services report about their storage keys."""
 
+from collections.abc import Iterable
 from uuid import NAMESPACE_OID, uuid5
 
 from django.core.serializers.json import DjangoJSONEncoder
@@ -78,7 +79,13 @@ class EstateMessage(models.Model):
     @classmethod
     def find(cls, english: str) -> str:
         """The message, or the same text if another writer wrote it."""
-        return str(cls.objects.filter(id=uuid5(NAMESPACE_OID, english)).first() or english)
+        return cls.find_all([english])[english]
+
+    @classmethod
+    def find_all(cls, texts: Iterable[str]) -> dict[str, str]:
+        ids = {english: uuid5(NAMESPACE_OID, english) for english in texts}
+        found = cls.objects.in_bulk(ids.values())
+        return {english: str(found.get(pk, english)) for english, pk in ids.items()}
 
 
 class ReportedKey(Identified):

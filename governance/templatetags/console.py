@@ -1,11 +1,10 @@
-"""The small pieces that pages are written in."""
+"""Template filters for badges, times, figures and sizes."""
 
 import json
 import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
-from uuid import uuid4
 
 from django import template
 from django.contrib.humanize.templatetags.humanize import intcomma, naturaltime
@@ -14,17 +13,16 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
-from governance.admin.terms import terms_by_spelling
-from governance.admin.titles import title_of
-from governance.language import prose
-from governance.models import ApiToken, Dataset, Principal
+from governance.i18n import translated, word
+from governance.models import ApiToken, Dataset, Decision, Principal
 
 register = template.Library()
-register.filter("headline", title_of)
 
+# The kind of decision whose title is a question, as somebody asked it.
+QUESTION = "open-question"
 UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 TONES = {
-    word: tone
+    state: tone
     for tone, words in {
         "bad": "exposed unsealed-write mirror-mismatch "
         "held rolled-back fail mismatch discrepancy error "
@@ -35,36 +33,20 @@ TONES = {
         "complete applied approve passed succeeded committed done active equal",
         "info": "open scheduled applying running queued current native owner stamp set merge",
     }.items()
-    for word in words.split()
+    for state in words.split()
 }
 
 
-@register.filter
-def badge(word: str) -> SafeString:
-    return format_html('<span class="badge {}">{}</span>', TONES.get(word, ""), prose.word(word))
+@register.filter("headline")
+def title_of(decision: Decision) -> str:
+    return decision.title if decision.kind == QUESTION else translated(decision.title)
 
 
 @register.filter
-def explained(text: object) -> SafeString:
-    """The text, with the first use of each known term opening its meaning."""
-    unused = terms_by_spelling()
-    pattern = rf"(?i)(?<![\w-])({'|'.join(map(re.escape, unused))})(?![\w-])"
-    pieces = []
-    for piece in re.split(pattern, str(text)):
-        if meaning := unused.get(piece.lower()):
-            unused = {spelling: each for spelling, each in unused.items() if each is not meaning}
-        pieces.append([_term(piece, meaning) if meaning else piece])
-    return format_html_join("", "{}", pieces)
-
-
-def _term(word: str, meaning: object) -> SafeString:
-    return format_html(
-        '<button type="button" class="term" popovertarget="{id}">{word}</button>'
-        '<span popover id="{id}">{meaning}</span>',
-        id=f"term-{uuid4().hex[:8]}",
-        word=word,
-        meaning=meaning,
-    )
+def badge(state: str) -> str:
+    if not state:
+        return "—"
+    return format_html('<span class="badge {}">{}</span>', TONES.get(state, ""), word(state))
 
 
 @register.filter
@@ -78,6 +60,10 @@ def ago(moment: datetime | None) -> str:
         f"{moment:%Y-%m-%d %H:%M:%S %Z}",
         re.sub(r", \d+\xa0\w+", "", roughly),
     )
+
+
+def timestamp(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"
 
 
 @register.filter
@@ -124,9 +110,9 @@ def recorded(value: object, name: str) -> object:
     if not isinstance(value, str):
         return value
     if name in ("because", "saw"):
-        return prose.translated(value)
+        return translated(value)
     if name == "role" or (name == "kind" and value in (*Principal.Kind, *Dataset.Kind)):
-        return prose.word(value)
+        return word(value)
     return value
 
 
@@ -142,9 +128,15 @@ def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
     return list(mapping.items())
 
 
+@register.filter("place")
+def place_of(dataset: Dataset) -> str:
+    within = [dataset.schema.catalog, dataset.schema] if dataset.schema else []
+    return " › ".join(map(str, [dataset.project.workspace, *within]))
+
+
 @register.filter
 def nature(dataset: Dataset) -> str:
-    """Native, mirror or neither, of a dataset loaded `placed` and `with_seal`."""
+    """Native, mirror or neither, of a dataset loaded `with_related` and `with_seal`."""
     if dataset.kind != Dataset.Kind.TABLE:
         return ""
     if dataset.native:

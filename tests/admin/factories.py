@@ -12,9 +12,8 @@ from django.utils import timezone
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.access.tokens import issue_token
-from governance.admin.sections import SECTIONS
-from governance.admin.site import site
 from governance.admin.urls import PAGES
+from governance.admin.views.dataset import SECTIONS
 from governance.census.findings import accept
 from governance.census.key_reports import report_key
 from governance.datasets.tenants import create_catalog, create_schema, create_tenant
@@ -25,11 +24,17 @@ from governance.models import (
     DatasetRow,
     Delivery,
     Finding,
+    Lease,
     Notice,
     Observation,
     Port,
     Privilege,
+    PurgedObject,
+    Query,
+    ReadFlag,
+    RetentionRun,
     TenantWarehouse,
+    WriteFlag,
 )
 from governance.rollout.phases import STAGES
 from governance.vending.belt import AccessTarget
@@ -71,6 +76,8 @@ class Furniture:
     port: object
     key: object
     delivery: object
+    transaction: object
+    lease: object
 
     def addresses(self):
         """(name, address) of every route. A new kind of parameter fails here until it is added."""
@@ -82,15 +89,6 @@ class Furniture:
             for page in PAGES
             for args in product(*(values[name] for name in page.pattern.converters))
         ]
-
-
-def record_addresses():
-    """Each model's list in the admin, and the page of its first row."""
-    for model in site._registry:
-        name = f"admin:governance_{model._meta.model_name}"
-        yield reverse(f"{name}_changelist")
-        if row := model.objects.first():
-            yield reverse(f"{name}_change", args=[row.pk])
 
 
 def furnish(estate, text=MARKUP):
@@ -125,6 +123,23 @@ def furnish(estate, text=MARKUP):
         port=name, dataset=dataset, shadowed=False, outcome="mismatch", detail=text
     )
     notice = Notice.objects.create(kind="notice.test", about=unique, title=name, text=text)
+    transaction, now = dataset.transactions.committed().first(), timezone.now()
+    transaction.syncs.create(dataset=dataset, status="failed", error=text)
+    for flag in (ReadFlag, WriteFlag):
+        flag.objects.create(port=name, dataset=dataset, mode="off")
+    lease = Lease.objects.create(
+        holder=principal, privilege="TABLE_READ_DATA", ends_at=now, ended_at=now, ending="expired"
+    )
+    # No page may show a credential or another's SQL, any more than a row.
+    lease.leased.create(dataset=dataset, ciphertext=IN_POSTGRES, problem=text)
+    Query.objects.create(
+        principal=principal, workspace=estate.east, sql=IN_POSTGRES, state="failed", deadline=now
+    )
+    purged = {"reason": "orphan-object", "state": "spared", "size": 1, "note": text}
+    PurgedObject.objects.create(
+        decision=decision, location=name, modified_at=now, kept_until=now, **purged
+    )
+    RetentionRun.objects.create(state="partial", finished_at=now, left_alone={name: text})
     return Furniture(
         dataset=dataset,
         decision=decision,
@@ -136,5 +151,15 @@ def furnish(estate, text=MARKUP):
         token=principal.tokens.get(),
         port=port,
         key=key,
+        transaction=transaction,
+        lease=lease,
         delivery=Delivery.objects.create(notice=notice, destination=name, error=text),
     )
+
+
+def lists(client):
+    """The address of each list in the URL table, with its ChangeList."""
+    for address in (url(page.name) for page in PAGES if not page.pattern.converters):
+        context = client.get(address).context or {}
+        if "cl" in context:
+            yield address, context["cl"]

@@ -3,7 +3,7 @@ from typing import Literal
 
 from django.utils import timezone
 
-from governance.admin.views.proposals import propose_url
+from governance.admin.shortcuts import propose_url
 from governance.decisions import approval
 from governance.decisions.kind import KINDS
 from governance.decisions.kinds.open_question import OpenQuestion
@@ -125,9 +125,6 @@ def test_quarantined_rows_need_a_grant_and_come_back_by_undo(estate, furnished):
         assert "Absent from Iceberg: 1" in by_role
         assert IN_POSTGRES not in by_role
         assert IN_POSTGRES in client_of(furnished.principal).get(address).text
-    row = decision.quarantined_rows.first()
-    record = client_of(estate.owner).get(f"/governance/quarantinedrow/{row.id}/change/")
-    assert (record.status_code, IN_POSTGRES in record.text) == (200, False)
 
     client = client_of(estate.operator)
     assert "2 rows return from quarantine" in client.get(url("undo", decision)).text

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
-from governance.admin.snippets import Address, snippets
+from governance.admin.views.iceberg import Address, snippets
 from governance.datasets.commits import table_of
 from governance.models import Privilege
 from storage.catalog import TableChange, open_catalog
@@ -88,7 +88,9 @@ def test_access_events_are_filtered_by_each_field(estate):
         ({"action": "sign"}, 0),
         ({"since": soon}, 0),
     ]:
-        assert len(client.get(url("access-events"), filters).context["page"]) == count, filters
+        assert len(client.get(url("access-events"), filters).context["cl"].result_list) == count, (
+            filters
+        )
     refused = says(client.get(url("access-events"), {"outcome": "refused"}))
     assert "1–1 of 1" in refused
     assert "viewer does not hold TABLE_READ_DATA" in refused

@@ -107,7 +107,7 @@ def test_the_demo_is_filtered_to_its_known_counts(demo):
     client = client_of(demo.principal("viewer"))
 
     def count(**filters):
-        return client.get(url("datasets"), filters).context["page"].paginator.count
+        return client.get(url("datasets"), filters).context["cl"].result_count
 
     assert (count(), count(lives="native"), count(lives="mirror")) == (123, 15, 97)
     assert (count(substrate="supabase_storage"), count(tenant="fjord")) == (11, 0)

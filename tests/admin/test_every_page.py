@@ -13,7 +13,6 @@ from tests.admin.factories import (
     MARKUP,
     client_of,
     furnish,
-    record_addresses,
     says,
     url,
 )
@@ -28,6 +27,8 @@ STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409}
 LISTS = ["overview", "decisions", "findings", "censuses", "datasets", "tenants"]
 LISTS += ["notices", "principals", "grants", "tokens", "new-grant", "new-dataset"]
 LISTS += ["ports", "exposure", "access-events", "retirement", "storage", "keys", "audit"]
+LISTS += ["read-flags", "write-flags", "syncs", "transactions", "warehouses", "leases", "queries"]
+LISTS += ["purged", "retention-runs"]
 
 
 @pytest.mark.slow
@@ -35,7 +36,7 @@ def test_every_role_sees_every_page_but_no_row_secret_or_markup(estate, furnishe
     secrets = [IN_POSTGRES, IN_ICEBERG, MARKUP]
     secrets += ApiToken.objects.values_list("digest", flat=True)
     secrets += Principal.objects.exclude(password="").values_list("password", flat=True)
-    pages = furnished.addresses() + [("record", address) for address in record_addresses()]
+    pages = furnished.addresses()
     before = everything()
     for person in (estate.owner, estate.operator, estate.viewer):
         client = client_of(person)
@@ -61,7 +62,7 @@ def test_markup_in_rows_stays_text_for_one_who_may_read_them(furnished):
 
 def test_without_a_role_every_page_leads_to_the_login(estate, furnished):
     stranger = create_principal("stranger", "person", actor=estate.owner)
-    addresses = [address for _, address in furnished.addresses()] + list(record_addresses())
+    addresses = [address for _, address in furnished.addresses()]
     for client in (client_of(None), client_of(stranger)):
         for address in addresses:
             for response in (client.get(address), client.post(address)):
@@ -81,7 +82,6 @@ def test_a_viewer_changes_nothing_by_pressing_any_button(estate, furnished):
 def test_lists_make_as_many_queries_however_long_they_are(estate, furnished):
     client = client_of(estate.owner)
     addresses = [url(name) for name in LISTS]
-    addresses += [address for address in record_addresses() if "/change/" not in address]
 
     def queries(address):
         with CaptureQueriesContext(connection) as made:

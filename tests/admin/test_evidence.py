@@ -2,9 +2,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from governance.admin.views.findings import aligned
+from governance.admin.findings import aligned
 from governance.models import Census, Finding, Installation
-from governance.templatetags.console import explained
+from governance.templatetags.terms import explained
 from tests.admin.factories import HTMX, MARKUP, client_of, says, url
 from tests.support.demo import take_census
 
@@ -59,7 +59,7 @@ def test_an_accepted_finding_leaves_the_list_until_that_is_withdrawn(estate, fur
     client, finding = client_of(estate.owner), furnished.finding
 
     def listed(**filters):
-        return finding in client.get(url("findings"), filters).context["page"]
+        return finding in client.get(url("findings"), filters).context["cl"].result_list
 
     past = client.post(url("accept", finding), {"reason": "Known", "until": "2020-01-01"})
     assert list(past.context["form"].errors) == ["until"]

@@ -3,7 +3,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from governance.admin.next_steps import port_lines
-from governance.admin.views.proposals import propose_url
+from governance.admin.shortcuts import propose_url
+from governance.admin.views.proposals import GROUPS
 from governance.decisions import approval
 from governance.decisions.kind import KINDS
 from governance.models import Canary, Decision, Finding, Installation, Port, ReadFlag, SyncLog
@@ -35,6 +36,10 @@ def as_shown(client, address):
     return {field.name: field.value() for field in form if field.value() is not None}
 
 
+def faults(port):
+    return [port.mismatches, port.discrepancies, port.errors]
+
+
 def file(client, address):
     filed = client.post(address, as_shown(client, address) | {"reason": "As offered"})
     assert filed.status_code == 302, filed.context["form"].errors
@@ -51,10 +56,10 @@ def test_following_each_ports_next_step_passes_every_guard(estate, native, queue
         queue.drain()
 
     assert (line("dark").next.offer, line("dark").others) == (None, [])
-    assert line("dark").faults == [None, None, None]
+    assert faults(line("dark")) == [None, None, None]
     Installation.objects.update(phase="P2")
     replay("dark")
-    assert line("dark").faults == [None, 0, 0]
+    assert faults(line("dark")) == [None, 0, 0]
     assert line("dark").next.offer.url == url("phases")
     Installation.objects.update(phase="P3")
     assert line("lit").next.why == "Ports in mode off go first: dark."
@@ -171,6 +176,10 @@ def test_every_kind_is_listed_and_says_what_it_is_for(estate):
     listed = {kind: says for _, kinds in page.context["groups"] for kind, says in kinds}
     assert listed.keys() == KINDS.keys()
     assert [kind for kind, purpose in listed.items() if not purpose] == []
+    headings = {kind: heading for heading, kinds in page.context["groups"] for kind, _ in kinds}
+    assert [
+        headings[kind] for kind in ("set-phase", "port-mode", "pin", "promote", "purge", "set-role")
+    ] == [*GROUPS]
 
 
 def test_the_retirement_shows_its_sql_only_once_nothing_would_be_lost(estate, native):

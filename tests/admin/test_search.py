@@ -1,4 +1,4 @@
-from governance.admin.search import MAX_OF_A_KIND
+from governance.admin.views.search import MAX_OF_A_KIND
 from governance.datasets.drops import drop_object
 from tests.admin.factories import MARKUP, client_of, url
 
@@ -38,7 +38,7 @@ def test_the_nearest_names_come_first_and_the_list_has_the_rest(estate):
     client = client_of(estate.viewer)
     found = hits(client, "fuel")["Datasets"]
     assert [hit.name for hit in found.hits] == ["fuel", *names[: MAX_OF_A_KIND - 1]]
-    assert [each.name for each in client.get(found.more).context["page"]] == names
+    assert [each.name for each in client.get(found.more).context["cl"].result_list] == names
     assert hits(client, "all_fuel")["Datasets"].more == ""
     assert hits(client, "%") == hits(client, "") == {}
     assert client.get(url("search"), {"q": "x" * 201}).status_code == 400

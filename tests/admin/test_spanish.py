@@ -27,7 +27,8 @@ from governance.models import (
     Substrate,
     Tier,
 )
-from governance.templatetags.console import UNITS, badge, explained
+from governance.templatetags.console import UNITS, badge
+from governance.templatetags.terms import explained
 from tests.admin.factories import client_of, furnish, says, url
 from tests.support.estate import Estate
 

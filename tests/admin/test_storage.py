@@ -2,13 +2,11 @@ from datetime import timedelta
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from django.apps import apps
 from django.utils import timezone
 
 from governance import tasks
 from governance.admin.remedies import REMEDIES
-from governance.admin.site import site
-from governance.admin.views.storage import TREND_POINTS
+from governance.admin.storage import TREND_POINTS
 from governance.census.checks import CHECKS
 from governance.census.key_reports import report_key
 from governance.decisions import progress
@@ -112,7 +110,7 @@ def test_storage_findings_lead_to_proposals_one_by_one_and_all_together(estate, 
         "orphan-object": ("purge", 2),
     }.items():
         page = client.get(url("findings"), {"kind": kind})
-        [offer], finding = page.context["offers"], page.context["page"][0]
+        [offer], finding = page.context["offers"], page.context["cl"].result_list[0]
         addresses = [client.get(url("finding", finding)).context["remedy"], offer.url]
         if dict(parse_qsl(urlsplit(offer.url).query, True)).get("workspace") == "":
             addresses = [f"{each}&workspace=east".replace("workspace=&", "") for each in addresses]
@@ -146,7 +144,7 @@ def test_a_kind_is_accepted_whole_and_only_as_it_was_shown(estate):
     assert accept(estate.owner, digest()) == 2
 
     client.post(url("withdraw-key", ReportedKey.objects.get(service="one")))
-    assert [key.service for key in client.get(url("keys")).context["page"]] == ["two"]
+    assert [key.service for key in client.get(url("keys")).context["cl"].result_list] == ["two"]
 
 
 def test_a_tenants_way_shows_the_next_step_and_watches_a_move(estate, furnished):
@@ -161,10 +159,3 @@ def test_a_tenants_way_shows_the_next_step_and_watches_a_move(estate, furnished)
     assert "3 of 9 done" in client.get(f"{address}?watching", headers=HTMX).text
     tasks.carry_out_decision(str(move.id))
     assert client.get(f"{address}?watching", headers=HTMX)["HX-Refresh"] == "true"
-
-
-def test_every_model_has_a_page_but_those_that_hold_rows_or_answers():
-    with_pages = {Census, Decision, Finding, *site._registry}
-    left_out = set(apps.get_app_config("governance").get_models()) - with_pages
-    # Comments are on their decision's page.
-    assert {model.__name__ for model in left_out} == {"Comment", "DeletedKey", "IdempotentRequest"}

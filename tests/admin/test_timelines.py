@@ -45,7 +45,7 @@ def test_what_a_timeline_has_no_room_for_is_in_the_audit_log(estate, furnished, 
     client = client_of(estate.viewer)
     page = client.get(url("dataset-section", furnished.dataset, "timeline"))
     assert (len(told(page)), "Earlier, in the audit log" in page.text) == (3, True)
-    log = client.get(url("audit"), {"about": furnished.dataset.id}).context["page"]
+    log = client.get(url("audit"), {"about": furnished.dataset.id}).context["cl"].result_list
     assert [record.action for record in log] == ["proposed", "proposed", "granted", "born"]
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from governance.access.grants import grant
 from governance.models import Finding, Privilege
-from tests.admin.factories import client_of, furnish, record_addresses, url
+from tests.admin.factories import client_of, furnish, lists, url
 from tests.support.browser import Visitor, launched
 from tests.support.demo import take_census
 from tests.support.node import installed
@@ -24,6 +24,10 @@ SERIOUS = """async (dark) => {
     return violations
         .filter(({ impact }) => ["serious", "critical"].includes(impact))
         .flatMap(({ id, nodes }) => nodes.slice(0, 3).map((node) => `${id}: ${node.html}`));
+}"""
+REFRESH = """(source, address) => {
+    source.querySelector("table").dataset.old = "";
+    return htmx.ajax("GET", address, { source });
 }"""
 PHONE = {"width": 375, "height": 700}
 
@@ -86,21 +90,17 @@ def test_axe_sees_a_fault_that_is_put_there(estate, axe):
     assert found == [["light", "image-alt:"], ["dark", "color-contrast:"], ["dark", "image-alt:"]]
 
 
-@pytest.mark.parametrize("part", ["console", "records"])
-def test_no_page_has_a_serious_fault(estate, furnished, axe, part):
+def test_no_page_has_a_serious_fault(estate, furnished, axe):
     later = take_census()
     ticked = "&".join(f"finding={each.id}" for each in Finding.objects.all())
-    addresses = {
-        "console": [
-            *(address for _name, address in furnished.addresses()),
-            f"{url('search')}?q=t",
-            f"{url('mend')}?{ticked}",
-            url("census-changes", later),
-            "/nowhere/",
-        ],
-        "records": ["/governance/", *record_addresses()],
-    }
-    pages = whole_pages(estate.owner, addresses[part])
+    addresses = [
+        *(address for _name, address in furnished.addresses()),
+        f"{url('search')}?q=t",
+        f"{url('mend')}?{ticked}",
+        url("census-changes", later),
+        "/nowhere/",
+    ]
+    pages = whole_pages(estate.owner, addresses)
     assert len(pages) > 60
     with window(estate.owner) as owner:
         found = [fault for address in pages for fault in faults(owner.open(address), axe)]
@@ -149,3 +149,31 @@ def test_a_decision_is_read_and_approved_on_a_phone(estate, furnished, axe):
         expect(page.get_by_role("link", name="Decisions")).to_be_hidden()
         owner.press("Menu")
         expect(page.get_by_role("link", name="Decisions")).to_be_visible()
+
+
+def test_every_list_fits_a_phone(estate, furnished, axe):
+    addresses = [address for address, _changelist in lists(client_of(estate.owner))]
+    with window(estate.owner, viewport=PHONE) as owner:
+        for address in addresses:
+            page = owner.open(address).page
+            widths = page.locator("html, .scrolls:has(.results)").evaluate_all(
+                "boxes => boxes.map((box) => box.scrollWidth)"
+            )
+            assert max(widths) <= PHONE["width"], address
+            assert faults(owner, axe) == []
+
+
+def test_a_refresh_of_the_ports_keeps_the_scroll_and_the_ticks(estate, furnished):
+    port = url("port", furnished.port)
+    with window(estate.owner, viewport={"width": 720, "height": 400}) as owner:
+        for address, fragment in [(port, "#port"), (url("ports"), "#ports")]:
+            page = owner.open(address).page
+            for tick in page.locator("td.tick input").all():
+                tick.check()
+            box = page.locator(".scrolls").first
+            box.evaluate("box => { box.scrollLeft = 30; scrollTo(0, 60) }")
+            page.locator(fragment).evaluate(REFRESH, address)
+            expect(page.locator("[data-old]")).to_have_count(0)
+            assert box.evaluate("box => [box.scrollLeft, scrollY]") == [30, 60]
+        expect(owner.button("Remove it")).to_be_enabled()
+        expect(page.locator("td.tick input")).to_be_checked()

@@ -11,7 +11,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.types import StringType
 
 from benchmarks.peers import require_loopback
-from governance.admin.snippets import SPARK_PACKAGES, Address, snippets
+from governance.admin.views.iceberg import SPARK_PACKAGES, Address, snippets
 from tests.conformance.spark_server import EXTENSIONS, POM, SIGNED, VENDED, catalog_settings
 from tests.conformance.tenants import make_tenant
 

@@ -6,8 +6,8 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from governance.admin import paging
-from governance.admin.views import decisions, findings
+from governance.admin import base, findings
+from governance.admin.views import decision
 from governance.census.findings import accept
 from governance.decisions import plan
 from governance.decisions.approval import approve
@@ -26,9 +26,9 @@ ROWS = [{"id": 1, "tail": "a"}]
 def low_limits(monkeypatch):
     monkeypatch.setattr(cached_guards, "MAX_READ_LIVE", FEW)
     monkeypatch.setattr(plan, "MAX_NAMED", FEW)
-    monkeypatch.setattr(paging, "PAGE_SIZE", FEW)
+    monkeypatch.setattr(base, "PAGE_SIZE", FEW)
     monkeypatch.setattr(findings, "MAX_AT_ONCE", FEW)
-    monkeypatch.setattr(decisions, "MAX_CHANGES", FEW)
+    monkeypatch.setattr(decision, "MAX_CHANGES", FEW)
 
 
 def grow(estate, natives):

@@ -19,6 +19,10 @@ IN_MODE_ICEBERG = [
 ]
 
 
+def port_row(name):
+    return f".results tbody:has(.name :text-is('{name}'))"
+
+
 class MigrationSteps:
     def __init__(self, stack, visit):
         self.stack, self.visit = stack, visit
@@ -153,8 +157,8 @@ class MigrationSteps:
     # The ports
 
     def move_dashboards_in_the_browser(self):
-        operator, row = self.operator.follow("Ports"), "[data-port='dashboards.data']"
-        operator.sees("Ports in mode off go first", within="[data-port='sdk.rows']")
+        operator, row = self.operator.follow("Ports"), port_row("dashboards.data")
+        operator.sees("Ports in mode off go first", within=port_row("sdk.rows"))
         replay = operator.page.locator(row).get_by_role("button", name="Replay")
         replay.click()
         operator.sees("It is ready to move", within=row)
@@ -183,7 +187,7 @@ class MigrationSteps:
 
         def each_shows(text):
             for port in ports:
-                self.operator.follow("Ports").sees(text, within=f"[data-port='{port}']")
+                self.operator.follow("Ports").sees(text, within=port_row(port))
 
         traffic()
         each_shows("It is ready to move")

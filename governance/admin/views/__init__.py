@@ -1,1 +1,1 @@
-"""One module a subject. `urls.py` puts each view behind the login."""
+"""The pages that are not lists. HTMX keeps their guards, previews and progress live."""

@@ -6,8 +6,8 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
-from governance.admin.frame import Request, render
-from governance.admin.next_steps import NextStep, Offer
+from governance.admin.next_steps import NextStep
+from governance.admin.shortcuts import Offer, Request, render
 from governance.estate import attachment
 from governance.estate.attachment import Mode, current_mode, mapping_text
 from governance.models import Census, Installation, Phase

@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 
 from governance.access.privileges import holds, visible_datasets
-from governance.admin.frame import Request, fragment
+from governance.admin.shortcuts import Request, fragment
 from governance.datasets.commits import table_of
 from governance.decisions.kind import Kind
 from governance.door.mirror.comparison import (
@@ -37,18 +37,18 @@ VERDICTS = {
 
 
 @dataclass(frozen=True)
-class Line:
+class SideRow:
     side: object
     # Each value, and whether the other side has another.
     cells: list[tuple[Any, bool]]
 
 
 @dataclass(frozen=True)
-class Group:
+class VerdictSample:
     verdict: str
     title: object
     count: int
-    rows: list[list[Line]]
+    rows: list[list[SideRow]]
 
 
 def compared_by(kind: Kind) -> UUID | None:
@@ -95,22 +95,24 @@ def quarantined(user: Principal, rows: QuerySet[QuarantinedRow]) -> dict[str, An
     }
 
 
-def _groups(sides: SideComparison, columns: tuple[str, ...]) -> list[Group]:
+def _groups(sides: SideComparison, columns: tuple[str, ...]) -> list[VerdictSample]:
     groups = []
     for verdict, title in VERDICTS.items():
         count = sides.comparison.equal if verdict == "equal" else len(sides.strays.get(verdict, ()))
         diffs = [diff for diff in sides.comparison.samples if diff.verdict == verdict]
         if diffs:
-            groups.append(Group(verdict, title, count, [_lines(each, columns) for each in diffs]))
+            groups.append(
+                VerdictSample(verdict, title, count, [_lines(each, columns) for each in diffs])
+            )
     return groups
 
 
-def _lines(diff: RowDiff, columns: Iterable[str]) -> list[Line]:
+def _lines(diff: RowDiff, columns: Iterable[str]) -> list[SideRow]:
     sides: list[tuple[object, Any]] = [("PostgreSQL", diff.left), ("Iceberg", diff.right)]
     if diff.verdict == "equal":
         sides = [(_("both"), diff.left)]
     return [
-        Line(side, [(row[name], name in diff.columns) for name in columns])
+        SideRow(side, [(row[name], name in diff.columns) for name in columns])
         for side, row in sides
         if row
     ]

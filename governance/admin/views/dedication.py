@@ -9,8 +9,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from django_stubs_ext import StrOrPromise
 
 from governance.access.privileges import visible_workspaces
-from governance.admin.frame import Request, fragment
-from governance.admin.views.proposals import propose_url
+from governance.admin.shortcuts import Request, fragment, propose_url
 from governance.decisions.kind import parse
 from governance.decisions.plan import Guard
 from governance.maintenance.tenant_storage import TenantStorage
@@ -33,7 +32,7 @@ STEPS = {
 
 
 @dataclass(frozen=True)
-class Step:
+class DedicationStep:
     title: StrOrPromise
     aim: StrOrPromise
     state: str
@@ -62,13 +61,15 @@ def show(request: Request, tenant: str) -> HttpResponse:
     }
     upcoming = next((kind for kind in STEPS if not reached[kind]), None)
 
-    def step(kind: str) -> Step:
+    def step(kind: str) -> DedicationStep:
         params = {"workspace": workspace.slug}
         state = "done" if reached[kind] else "next" if kind == upcoming else "later"
         guards = [] if reached[kind] or moving else parse(kind, params).plan().guards
         if state == "later":
             guards = [guard for guard in guards if not guard.passed][:1]
-        return Step(*STEPS[kind], state, guards, decisions.get(kind), propose_url(kind, **params))
+        return DedicationStep(
+            *STEPS[kind], state, guards, decisions.get(kind), propose_url(kind, **params)
+        )
 
     return fragment(
         request,

@@ -1,9 +1,9 @@
-"""The registry beside the catalog, read now rather than at the last census."""
+"""The drift page: the registry beside the catalog, read now rather than at the last census."""
 
 from django.http import HttpResponse
 from django.utils.translation import gettext as _
 
-from governance.admin.frame import Request, render
+from governance.admin.shortcuts import Request, render
 from governance.census.checks.warehouses import unregistered_warehouse
 from governance.census.planes import Planes
 from governance.models import Workspace

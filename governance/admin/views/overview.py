@@ -1,33 +1,44 @@
-"""What needs an owner now."""
+"""The overview: alarms about what has stopped, and what needs an owner now."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
-from django.db.models import Count
+from django.conf import settings
+from django.db.models import Count, OuterRef, Q, Subquery
 from django.http import HttpResponse
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from governance.access.principals import active_owners
-from governance.admin.alarms import alarms
-from governance.admin.frame import Request, render
-from governance.admin.views.censuses import census_status
-from governance.admin.views.decisions import waiting_for, without_plans
+from governance.admin.censuses import census_status
+from governance.admin.decisions import waiting_for, without_plans
+from governance.admin.next_steps import is_held
+from governance.admin.shortcuts import Request, render
 from governance.census.check import Check
 from governance.census.checks import CHECKS
 from governance.models import (
+    Canary,
     Census,
     Dataset,
     Decision,
+    Delivery,
     Finding,
+    Heartbeat,
     Installation,
     Phase,
+    Port,
+    Restore,
     Severity,
+    SyncLog,
+    SyncRequest,
     Workspace,
 )
 from governance.rollout.kinds.set_phase import standings
 
 
 @dataclass(frozen=True)
-class Tally:
+class CheckCount:
     check: Check
     open: int
     # False where the latest census could not read all that the check looks at.
@@ -67,12 +78,70 @@ def show(request: Request) -> HttpResponse:
     )
 
 
-def _tallies(census: Census | None) -> list[Tally]:
+def _tallies(census: Census | None) -> list[CheckCount]:
     found = Finding.objects.filter(state=Finding.State.OPEN).values_list("kind")
     counts = dict(found.annotate(n=Count("*")))
     seen = census.counts if census else {}
     tallies = [
-        Tally(check, counts.get(kind, 0), seen.get(kind) is not None)
+        CheckCount(check, counts.get(kind, 0), seen.get(kind) is not None)
         for kind, check in CHECKS.items()
     ]
     return sorted(tallies, key=lambda tally: Severity.worst_first(tally.check.severity))
+
+
+def alarms() -> dict[str, Any]:
+    return {
+        "silent": silent_processes(),
+        "restore": Restore.objects.unsettled().first(),
+        "failed_canaries": failed_canaries(),
+        "failed_mirrors": failed_mirrors(),
+        "failing_destinations": failing_destinations(),
+    }
+
+
+def silent_processes() -> list[tuple[str, datetime | None]]:
+    """Each with when it was last heard, if ever."""
+    now = timezone.now()
+    return [(of, now - age if age else None) for of, age in Heartbeat.silent().items()]
+
+
+def failing_destinations() -> list[Delivery]:
+    """The latest attempt of each, where it failed and was not the notice's first."""
+    tried = Delivery.objects.filter(destination__in=settings.NOTIFY, attempted_at__isnull=False)
+    latest = tried.order_by("destination", "-attempted_at").distinct("destination")
+    return [each for each in latest if each.error and each.attempts > 1]
+
+
+def failed_canaries() -> list[tuple[Port, Canary]]:
+    """Until the port's next canary. A rollback, for as long as its evidence is kept."""
+    ports = Port.objects.in_bulk(field_name="name")
+    latest = Canary.objects.filter(port__in=ports).order_by("port", "-started_at").distinct("port")
+    since = timezone.now() - settings.KEEP_OBSERVATIONS
+    return [
+        (ports[canary.port], canary)
+        for canary in latest
+        if is_held(canary, ports[canary.port])
+        or (canary.state == Canary.State.ROLLED_BACK and canary.stepped_at > since)
+    ]
+
+
+def failed_mirrors() -> list[Dataset]:
+    """Those whose newest sync failed, with its `sync_error`, and those that wait out an outage."""
+    newest = SyncLog.objects.filter(dataset=OuterRef("pk")).order_by("-started_at")[:1]
+    failed = SyncLog.objects.filter(status=SyncLog.Status.FAILED).values("dataset")
+    retrying = SyncRequest.objects.filter(failures__gt=0).values("dataset")
+    tables = (
+        Dataset.objects.tables()
+        .filter(id__in=failed.union(retrying))
+        .with_oracle()
+        .annotate(
+            sync_status=Subquery(newest.values("status")),
+            sync_error=Subquery(newest.values("error")),
+        )
+    )
+    stopped = Q(sync_status=SyncLog.Status.FAILED, caught_up=False)
+    return [
+        each
+        for each in tables.filter(stopped | Q(id__in=retrying)).order_by("name")
+        if not each.native
+    ]

@@ -3,7 +3,7 @@
 from django.http import Http404, HttpResponse
 from django.utils.translation import gettext as _
 
-from governance.admin.frame import Request, fragment, render
+from governance.admin.shortcuts import Request, fragment, render
 from governance.census.planes import Planes
 from governance.models import Decision, Installation, Phase
 from governance.rollout.kinds.set_phase import neighbours, standings

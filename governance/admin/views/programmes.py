@@ -3,8 +3,8 @@
 from django.http import HttpResponse
 from django.utils.translation import gettext as _
 
-from governance.admin.frame import Request, render
-from governance.admin.sparklines import Sparkline, draw
+from governance.admin.charts import Sparkline, draw
+from governance.admin.shortcuts import Request, render
 from governance.census.milestones.programmes import latest_reports
 from governance.census.milestones.progress import Point, progress
 

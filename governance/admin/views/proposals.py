@@ -1,53 +1,58 @@
-"""Proposing a decision of any kind, with its preview in sight."""
+"""The pages that propose a decision of any kind, with its preview in sight."""
 
 from inspect import cleandoc
 from typing import Any
-from urllib.parse import urlencode
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
-from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from governance.access.privileges import require_operator
-from governance.admin.frame import Request, bound, done, fragment, objection, render, submit
-from governance.admin.params import ParamsForm, ProposalForm, ReasonForm, as_text
-from governance.admin.titles import QUESTION, title_of
+from governance.admin.forms import ReasonForm
+from governance.admin.shortcuts import (
+    Request,
+    bound_form,
+    fragment,
+    redirect_with,
+    render,
+    submit,
+    why_refused,
+)
 from governance.admin.views.comparison import compared_by
+from governance.admin.views.proposal_forms import ParamsForm, ProposalForm
 from governance.decisions import proposals
 from governance.decisions.kind import KINDS, Kind
-from governance.language.prose import translated
+from governance.i18n import translated
 from governance.models import Decision
+from governance.templatetags.console import QUESTION, title_of
 
-# By the module or package of a kind. The first that matches wins, and the last takes the rest.
+# By a kind's name, or else by the package that defines it.
 GROUPS = {
-    _("Phases"): ("rollout.set_phase", "rollout.declare"),
-    _("Ports and canaries"): ("rollout.port",),
-    _("Flags"): ("rollout.flags",),
+    _("Phases"): ("set-phase", "declare-substrate", "undeclare-substrate"),
+    _("Ports and canaries"): (
+        *("add-port", "remove-port", "port-authority", "port-mode"),
+        *("stop-canary", "return-to-flags"),
+    ),
+    _("Flags"): ("set-read-flag", "set-write-flag", "pin"),
     _("Mirrors and promotion"): ("rollout",),
-    _("Storage and the catalog"): ("repairs",),
-    _("Stewardship"): ("",),
+    _("Storage and the catalog"): ("maintenance",),
+    _("Stewardship"): ("decisions",),
 }
-
-
-def propose_url(kind: str, /, **params: Any) -> str:
-    query = urlencode({name: as_text(value) for name, value in params.items()})
-    return f"{reverse('console:propose', args=[kind])}?{query}"
 
 
 def kinds(request: Request) -> HttpResponse:
     groups: dict[object, list[tuple[str, str]]] = {heading: [] for heading in GROUPS}
     for name, kind in sorted(KINDS.items()):
-        module = kind.__module__.removeprefix("governance.")
-        heading = next(each for each, modules in GROUPS.items() if module.startswith(modules))
+        known_by = {name, *kind.__module__.split(".")}
+        heading = next((each for each in GROUPS if known_by & {*GROUPS[each]}), [*GROUPS][-1])
         groups[heading].append((name, _purpose(kind)))
     filled = [(heading, purposes) for heading, purposes in groups.items() if purposes]
     return render(request, "decisions/kinds", _("Propose a decision"), groups=filled)
 
 
 def propose(request: Request, kind: str) -> HttpResponse:
-    form = bound(request, ProposalForm, kind=_kind(kind))
+    form = bound_form(request, ProposalForm, kind=_kind(kind))
 
     def file(reason: str, **params: Any) -> HttpResponse:
         return _filed(request, proposals.propose(form.proposal(), reason, actor=request.user))
@@ -59,13 +64,13 @@ def propose(request: Request, kind: str) -> HttpResponse:
         form=form,
         kind=kind,
         purpose=_purpose(form.kind),
-        why_not=objection(require_operator, request.user, "propose a decision"),
+        why_not=why_refused(require_operator, request.user, "propose a decision"),
     )
 
 
 @require_POST
 def preview(request: Request, kind: str) -> HttpResponse:
-    form = bound(request, ParamsForm, kind=_kind(kind))
+    form = bound_form(request, ParamsForm, kind=_kind(kind))
 
     def show(**params: Any) -> HttpResponse:
         return fragment(request, "decisions/_preview", **_previewed(form.proposal()))
@@ -75,7 +80,7 @@ def preview(request: Request, kind: str) -> HttpResponse:
 
 def undo(request: Request, decision: str) -> HttpResponse:
     original = get_object_or_404(Decision, id=decision)
-    form = bound(request, ReasonForm)
+    form = bound_form(request, ReasonForm)
 
     def file(reason: str) -> HttpResponse:
         return _filed(request, proposals.propose_undo(original, reason, actor=request.user))
@@ -86,7 +91,7 @@ def undo(request: Request, decision: str) -> HttpResponse:
         _("Undo: %(title)s") % {"title": title_of(original)},
         form=form,
         purpose=_("An undo is a decision of its own, with its own guards and approval."),
-        why_not=objection(require_operator, request.user, "propose a decision"),
+        why_not=why_refused(require_operator, request.user, "propose a decision"),
         **_previewed(proposals.inverse_of(original)),
     )
 
@@ -99,7 +104,7 @@ def _previewed(proposal: Kind) -> dict[str, Any]:
 
 def _filed(request: Request, decision: Decision) -> HttpResponse:
     message = _("Proposed. Nothing changes until an owner approves it.")
-    return done(request, message, "console:decision", decision.id)
+    return redirect_with(request, message, "console:decision", decision.id)
 
 
 def _kind(name: str) -> type[Kind]:

@@ -1,22 +1,111 @@
-"""The page of the search box."""
+"""The search page: finds anything by part of its name, or by the start of its id."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Case, Model, Q, When
+from django.db.models.functions import Length
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.utils.translation import gettext as _
+from django.urls import reverse
+from django.utils.http import urlencode
+from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
 
-from governance.admin.frame import Request, render
-from governance.admin.search import search
+from governance.admin.base import admin_of
+from governance.admin.shortcuts import Request, render
+from governance.admin.site import NAVIGATION, TABS, Link
+from governance.i18n import word
+from governance.models import Dataset, Decision, Finding, Port, Principal, Severity, Workspace
 from governance.refusals import Invalid
+from governance.templatetags.console import place_of, title_of
 
-LONGEST = 200
+MAX_LENGTH = 200
+MAX_OF_A_KIND = 8
+SERIOUS = Q(state=Finding.State.OPEN, severity__in=Severity.HIGH.and_worse())
+SERIOUS_FIRST = Case(When(SERIOUS, then=0), When(state=Finding.State.CLOSED, then=2), default=1)
+
+
+@dataclass(frozen=True)
+class SearchHit:
+    name: StrOrPromise
+    url: str
+    about: StrOrPromise = ""
+    state: str = ""
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class SearchGroup:
+    title: StrOrPromise
+    hits: list[SearchHit]
+    # The list that has them all, where there are more than these.
+    more: str = ""
+
+
+@dataclass(frozen=True)
+class Searchable:
+    """A model that the search covers, by the rows and `search_fields` of its list."""
+
+    model: type[Model]
+    # Of one's page. Its list's is the plural.
+    route: str
+    # Gives a few words about one, and its state.
+    describe: Callable[[Any], tuple[str, str]]
+    # Of those that match, the shortest name is the nearest, unless this says otherwise.
+    order: tuple[Any, ...] = ()
+
+    def search(self, request: Request, text: str) -> SearchGroup:
+        listed = admin_of(self.model)
+        rows, name = listed.get_queryset(request), listed.search_fields[0]
+        order = (*self.order, Length(name), name, "pk")
+        best = listed.get_search_results(request, rows, text)[0].order_by(*order)
+        # Chosen before anything is joined to them, since every row may match.
+        found = list(rows.filter(pk__in=best.values("pk")[: MAX_OF_A_KIND + 1]).order_by(*order))
+        hits = [self._hit(each, name) for each in found[:MAX_OF_A_KIND]]
+        whole = f"{reverse(f'console:{self.route}s')}?{urlencode({'q': text, 'state': ''})}"
+        return SearchGroup(listed.title, hits, whole if len(found) > len(hits) else "")
+
+    def _hit(self, row: Any, field: str) -> SearchHit:
+        url = reverse(f"console:{self.route}", args=[row.pk])
+        name = title_of(row) if isinstance(row, Decision) else getattr(row, field)
+        return SearchHit(name, url, *self.describe(row), str(row.pk))
+
+
+def _trouble(finding: Finding) -> tuple[str, str]:
+    return finding.kind, finding.severity if finding.state == Finding.State.OPEN else finding.state
+
+
+SEARCHED = [
+    Searchable(Dataset, "dataset", lambda dataset: (place_of(dataset), dataset.kind)),
+    Searchable(Workspace, "tenant", lambda tenant: (tenant.name, "")),
+    Searchable(Port, "port", lambda port: (port.description, "")),
+    Searchable(Principal, "principal", lambda principal: (word(principal.role), principal.kind)),
+    Searchable(Decision, "decision", lambda each: (each.kind, each.state), ("-proposed_at",)),
+    Searchable(Finding, "finding", _trouble, (SERIOUS_FIRST,)),
+]
 
 
 def show(request: Request) -> HttpResponse:
     text = request.GET.get("q", "").strip()
-    if len(text) > LONGEST:
-        raise Invalid(_("Search for at most %d characters.") % LONGEST, field="q")
-    groups = search(text, request.user) if text else []
+    if len(text) > MAX_LENGTH:
+        raise Invalid(_("Search for at most %d characters.") % MAX_LENGTH, field="q")
+    groups = _search(request, text) if text else []
     by_id = [hit for group in groups for hit in group.hits if hit.id == text.lower()]
     if by_id and not request.htmx:
         return redirect(by_id[0].url)
-    return render(request, "search", _("Search"), text=text, groups=groups, longest=LONGEST)
+    return render(request, "search", _("Search"), text=text, groups=groups, longest=MAX_LENGTH)
+
+
+def _search(request: Request, text: str) -> list[SearchGroup]:
+    places: list[tuple[Link, StrOrPromise]]
+    places = [(link, heading) for heading, links in NAVIGATION.items() for link in links]
+    places += [(link, first.title) for first, *links in TABS for link in links]
+    pages = [
+        SearchHit(link.title, link.url, within)
+        for link, within in places
+        if text.casefold() in link.title.casefold()
+    ]
+    groups = [SearchGroup(_("Pages"), pages), *(each.search(request, text) for each in SEARCHED)]
+    return [group for group in groups if group.hits]

@@ -10,8 +10,8 @@ from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
 
 from governance.access.privileges import visible_datasets
-from governance.admin.fields import SchemaField, plain
-from governance.admin.frame import Request, bound, fragment, posted, render
+from governance.admin.forms import SchemaField, raw_choices
+from governance.admin.shortcuts import Request, bound_form, cleaned_post, fragment, render
 from governance.models import Dataset, Port, Schema
 from governance.refusals import Conflict, QueryLimit
 from governance.sql import equivalence, gateway, history
@@ -32,7 +32,7 @@ class PlaceForm(forms.Form):
 class SqlForm(PlaceForm):
     engine = forms.ChoiceField(
         label=_("Engine"),
-        choices=lambda: [("", _("the tables' own")), *plain(installed())],
+        choices=lambda: [("", _("the tables' own")), *raw_choices(installed())],
         required=False,
     )
     port = forms.ModelChoiceField(
@@ -54,9 +54,9 @@ class CancelForm(forms.Form):
 
 def editor(request: Request) -> HttpResponse:
     if request.method != "POST":
-        form = bound(request, SqlForm)
+        form = bound_form(request, SqlForm)
         return render(request, "sql/editor", _("SQL"), form=form, ready=Schema.objects.exists())
-    ask = _ask(posted(request, SqlForm))
+    ask = _ask(cleaned_post(request, SqlForm))
     if "compare" in request.POST:
         evidence = equivalence.compare(ask, ask.engine or DEFAULT, actor=request.user)
         tables = list(Dataset.objects.filter(id__in=evidence.datasets))
@@ -87,7 +87,7 @@ def tables(request: Request) -> HttpResponse:
 def queries(request: Request) -> HttpResponse:
     """A POST cancels one of them."""
     if request.method == "POST":
-        history.cancel(posted(request, CancelForm)["query"], actor=request.user)
+        history.cancel(cleaned_post(request, CancelForm)["query"], actor=request.user)
     own = history.visible_queries(request.user).filter(principal=request.user)
     return fragment(request, "sql/_history", queries=own[:LISTED_QUERIES])
 

@@ -35,7 +35,7 @@ document.addEventListener("change", ({ target }) => {
   if (target.form?.matches("#proposal") && target.name !== "reason") htmx.trigger(target.form, "reread");
 });
 
-// A list's ticks belong to the form "selection", whose button waits for the first.
+// A list's ticks belong to the form "selection", whose buttons wait for the first, or for exactly one.
 function showSelection() {
   const ticks = [...document.querySelectorAll("[form=selection]:enabled")];
   const all = document.querySelector("[data-tick-all]");
@@ -43,9 +43,11 @@ function showSelection() {
   const count = ticks.filter((tick) => tick.checked).length;
   all.checked = count > 0 && count === ticks.length;
   all.indeterminate = count > 0 && count < ticks.length;
-  document.querySelector("#selection button").disabled = count === 0;
+  for (const button of document.querySelectorAll("#selection button")) {
+    button.disabled = "forOne" in button.dataset ? count !== 1 : count === 0;
+  }
 }
-addEventListener("pageshow", showSelection);
+for (const moment of ["pageshow", "htmx:afterSettle"]) addEventListener(moment, showSelection);
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-tick-all]")) {
     for (const tick of document.querySelectorAll("[form=selection]:enabled")) tick.checked = target.checked;
@@ -89,6 +91,15 @@ addEventListener("load", () => {
   const box = document.querySelector("[data-search][autofocus]");
   box?.focus();
   box?.setSelectionRange(box.value.length, box.value.length);
+});
+
+// A fragment that refreshes itself stays scrolled to where it was.
+document.addEventListener("htmx:beforeSwap", ({ detail: { target } }) => {
+  if (!target.matches("[id][hx-trigger^=every]")) return;
+  const boxes = () => [...document.querySelectorAll(`#${target.id} :is(.scrolls, .timeline)`)];
+  const places = boxes().map((box) => [box.scrollLeft, box.scrollTop]);
+  const restore = () => boxes().forEach((box, n) => box.scrollTo(...(places[n] ?? [0, 0])));
+  document.addEventListener("htmx:afterSwap", restore, { once: true });
 });
 
 // The keyboard can scroll only what it can focus.

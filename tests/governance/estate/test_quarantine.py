@@ -90,9 +90,8 @@ def test_columns_of_every_kind_come_back_exactly(owner, gliders):
 
     console = Client()
     console.force_login(estate.owner)
-    row = QuarantinedRow.objects.first()
-    page = console.get(reverse("admin:governance_quarantinedrow_change", args=[row.id])).text
-    assert str(row.id) in page
+    page = console.get(reverse("console:decision", args=[declared.id])).text
+    assert "Rows in quarantine" in page
     assert "THEIRS" not in page
 
     assert undo(estate, declared).outcome == {"restored": 3}

@@ -175,6 +175,7 @@ IN_EAST = {"schema": "{schema}", "name": "new"}
 UPLOAD_FORM = UPLOAD | IN_EAST | {"create": "", "storage_backend": "iceberg"}
 SET_ROLE = {"params.person": "viewer", "params.role": "operator"}
 PASSWORD = dict.fromkeys(("password", "again"), "a long enough password")
+PROMOTE = {"action": "promote", "index": 0, "_selected_action": "{table}"}
 GRANT = {"principal": "viewer", "on": "{east}", "privileges": "DESCRIBE"}
 
 # No role gives a privilege on a tenant, so NOBODY here creates, drops or reads in one.
@@ -182,6 +183,17 @@ CONSOLE = [
     *page("/"),
     *page("/search/?q=eastern"),
     *page("/audit/"),
+    *page("/queries/"),
+    *page("/syncs/"),
+    *page("/transactions/"),
+    *browser("/transactions/{transaction}/"),
+    *page("/flags/read/"),
+    *page("/flags/write/"),
+    *page("/warehouses/"),
+    *page("/leases/"),
+    *browser("/leases/{lease}/"),
+    *page("/storage/purged/"),
+    *page("/storage/retention/"),
     *page("/phases/"),
     *page("/phases/{phase}/guards/"),
     *page("/phases/retirement/"),
@@ -221,7 +233,7 @@ CONSOLE = [
     *page("/attachment/"),
     *page("/keys/"),
     *button("/keys/{key}/withdraw/", OWNER),
-    *page("/datasets/"),
+    *browser("/datasets/", post=(ROLES, 302), body=PROMOTE),
     *form("/datasets/new/", NOBODY, IN_EAST | {"kind": "table", "columns": "id long"}),
     *form("/datasets/upload/", NOBODY, UPLOAD_FORM),
     *page("/datasets/dropped/"),
@@ -255,20 +267,6 @@ CONSOLE = [
     *button("/tokens/{token}/revoke/", OWNER),
 ]
 
-# `{model}` is each model of the admin in turn, and `{row}` its first row.
-RECORDS = [
-    *page("/governance/"),
-    *page("/governance/{model}/"),
-    *page("/governance/{model}/add/", 403),
-    *page("/governance/{model}/{row}/", 302),
-    *browser("/governance/{model}/{row}/change/"),
-    *page("/governance/{model}/{row}/delete/", 403),
-    *page("/governance/{model}/{row}/history/"),
-    *browser("/autocomplete/", get=(ROLES, 403), refused=405),
-    *browser("/jsi18n/", refused=405),
-    *page("/r/{content_type}/{east}/", 404),
-]
-
 OTHERS = [
     *public("/healthz"),
     *public("/readyz"),
@@ -280,13 +278,11 @@ OTHERS = [
     *browser("/login/", get=(ROLES, 302), refused=200, outside=200),
     *browser("/logout/", get=(ROLES, 405), post=(ROLES, LOGIN), outside=302),
     *page("/password_change/", 302),
-    *browser("/password_change/done/", refused=405),
 ]
 
 SURFACES = {
     "rest": REST,
     "iceberg": ICEBERG,
     "console": CONSOLE,
-    "records": RECORDS,
     "others": OTHERS,
 }

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from hashlib import sha256
 
-from django.contrib.contenttypes.models import ContentType
 from django.utils import timezone
 
 from governance.access.grants import grant
@@ -26,7 +25,6 @@ from governance.models import (
     ReadFlag,
     Replay,
     RetentionRun,
-    Workspace,
 )
 from governance.vending.leases import open_lease
 from tests.admin.factories import client_of, furnish
@@ -126,7 +124,6 @@ def things_of(estate, member):
         "kind": "set-role",
         "phase": "P1",
         "section": "summary",
-        "content_type": ContentType.objects.get_for_model(Workspace),
         "tomorrow": (timezone.now() + timedelta(1)).isoformat(),
     }
     return {name: str(getattr(thing, "pk", thing)) for name, thing in things.items()}

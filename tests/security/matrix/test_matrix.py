@@ -9,14 +9,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from governance.admin.site import site
 from governance.iceberg_rest import routes
 from tests.security.matrix.expectations import SURFACES
-from tests.security.matrix.rules import CALLERS, LOGIN, ROLES
+from tests.security.matrix.rules import CALLERS, LOGIN
 from tests.security.matrix.scene import build_scene
 from tests.support.planes import Snapshot, digests, listing
 
-MODELS = {model._meta.model_name: model for model in site._registry}
 # A refused request may leave a record of itself, and nothing else.
 TRACES = re.compile(r"access_events|governance_query|django_session|axes_")
 
@@ -27,8 +25,7 @@ def django_routes(patterns, above="/"):
         if isinstance(pattern, URLResolver):
             yield from django_routes(pattern.url_patterns, path)
             continue
-        path = re.sub(r"\^\(\?P<app_label>(\w+)\)/\$", r"\1/", path).replace("^", "")
-        path = re.sub(rf"^/governance/({'|'.join(MODELS)})/", "/governance/{}/", path)
+        path = path.replace("^", "")
         # The first request to a resource gives it HEAD, which its GET serves.
         methods = getattr(pattern.callback, "actions", {"get": 0, "post": 0}).keys() - {"head"}
         yield from ((method.upper(), re.sub(r"<[^>]+>", "{}", path)) for method in methods)
@@ -50,55 +47,42 @@ def test_every_route_has_one_expectation_and_every_expectation_a_route():
 class Walk:
     """Sends each rule's request as each caller, and reports what differs from the rule."""
 
-    def __init__(self, scene, callers):
-        self.callers = callers
+    def __init__(self, scene):
         self.things, self.tokens, self.sessions = scene.things, scene.tokens, scene.sessions
         east, west = scene.east_marks, scene.west_marks
         self.unnameable = {"anonymous": east, "foreign": east, "member": west}
         self.client, self.snapshot = Client(raise_request_exception=False), Snapshot.take()
         self.tables = [table for table in self.snapshot.rows if not TRACES.search(table)]
         self.before = self.state()
-        self.first_rows = {name: model.objects.first() for name, model in MODELS.items()}
 
     def state(self):
         return {*digests(self.tables).items(), *listing()}
 
     def faults(self, rule):
         """Those who may not go first, and must leave all three planes as they were."""
-        refused = [
-            caller for caller in self.callers if caller not in rule.who or rule.method == "GET"
-        ]
+        refused = [caller for caller in CALLERS if caller not in rule.who or rule.method == "GET"]
         for caller in refused:
             yield from self._faults_of(rule, caller)
         if changed := self.state() ^ self.before:
             yield f"{rule.method} {rule.path}: {refused} changed {changed}"
             self.snapshot.restore()
-        for caller in (caller for caller in self.callers if caller not in refused):
+        for caller in (caller for caller in CALLERS if caller not in refused):
             yield from self._faults_of(rule, caller)
             if self.state() != self.before or rule.path == "/logout/":
                 self.snapshot.restore()
 
     def _faults_of(self, rule, caller):
-        for things in self._aims(rule):
-            path, body = filled(rule.path, things), filled(rule.body, things)
-            response = self._send(rule, path, body, caller)
-            said = response.getvalue().decode(errors="replace")
-            to_login = response.get("Location", "").startswith("/login/")
-            status, expected = LOGIN if to_login else response.status_code, rule.status_for(caller)
-            if status != expected:
-                yield f"{rule.method} {path} by {caller}: {status}, not {expected}. {said[:150]!r}"
-            if marks := self.unnameable.get(caller):
-                named = marks.findall(f"{said} {response.headers}")
-                if unasked := [mark for mark in named if mark not in f"{path} {body}"]:
-                    yield f"{rule.method} {path} told {caller} of {unasked}"
-
-    def _aims(self, rule):
-        if "{model}" not in rule.path:
-            yield self.things
-            return
-        for name, row in self.first_rows.items():
-            if row or "{row}" not in rule.path:
-                yield {"model": name, "row": str(row and row.pk)}
+        path, body = filled(rule.path, self.things), filled(rule.body, self.things)
+        response = self._send(rule, path, body, caller)
+        said = response.getvalue().decode(errors="replace")
+        to_login = response.get("Location", "").startswith("/login/")
+        status, expected = LOGIN if to_login else response.status_code, rule.status_for(caller)
+        if status != expected:
+            yield f"{rule.method} {path} by {caller}: {status}, not {expected}. {said[:150]!r}"
+        if marks := self.unnameable.get(caller):
+            named = marks.findall(f"{said} {response.headers}")
+            if unasked := [mark for mark in named if mark not in f"{path} {body}"]:
+                yield f"{rule.method} {path} told {caller} of {unasked}"
 
     def _send(self, rule, path, body, caller):
         self.client.cookies.clear()
@@ -127,19 +111,9 @@ def filled(template, things):
     return template
 
 
-@pytest.mark.parametrize(
-    ("surface", "callers"),
-    [
-        *(pytest.param(each, CALLERS, id=each) for each in SURFACES if each != "records"),
-        pytest.param("records", set(CALLERS) - ROLES, id="records-by-tenants"),
-        # Roles see every tenant, and this renders every model's pages for each of them.
-        pytest.param("records", ROLES, id="records-by-roles", marks=pytest.mark.slow),
-    ],
-)
-def test_each_gets_its_status_and_no_tenant_learns_or_changes_another(
-    estate, settings, surface, callers
-):
+@pytest.mark.parametrize("surface", SURFACES)
+def test_each_gets_its_status_and_no_tenant_learns_or_changes_another(estate, settings, surface):
     settings.NOTIFY = {"owners": "http://127.0.0.1:1/"}  # No worker runs, so nothing is sent.
-    walk = Walk(build_scene(estate), [each for each in CALLERS if each in callers])
+    walk = Walk(build_scene(estate))
     faults = [fault for rule in SURFACES[surface] for fault in walk.faults(rule)]
     assert not faults, "\n".join(faults)

@@ -1,0 +1,182 @@
+"""The lists of who did what: the audit log, access events, leases and SQL queries."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from governance.admin import timelines
+from governance.admin.base import (
+    ReadOnlyAdmin,
+    ReadOnlyInline,
+)
+from governance.admin.columns import (
+    DASH,
+    column,
+    dataset_column,
+    link_column,
+    template_column,
+)
+from governance.admin.exports import csv_columns
+from governance.admin.filters import (
+    DatasetFilter,
+    FieldFilter,
+    choice_filter,
+    field_filter,
+    period_filters,
+    tenant_filter,
+)
+from governance.admin.forms import translated_choices
+from governance.admin.shortcuts import Request
+from governance.admin.site import site
+from governance.i18n import label, translated
+from governance.models import AccessEvent, AuditRecord, EstateMessage, Lease, LeasedObject, Query
+from governance.sql.history import visible_queries
+from governance.templatetags.console import (
+    ago,
+    badge,
+    figure,
+    timestamp,
+)
+
+WHEN = column(_("When (UTC)"), "at", timestamp, "quiet nowrap", sortable=True)
+
+
+class AboutFilter(FieldFilter):
+    """All that an object's timeline would show."""
+
+    title = _("About (id)")
+    parameter_name = "about"
+    form_field = forms.UUIDField
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        for model in timelines.ROUTES:
+            if subject := model._default_manager.filter(pk=str(self.value())).first():
+                return timelines.about(subject, queryset)
+        return queryset.filter(subject_id=str(self.value()))
+
+
+@admin.register(AuditRecord, site=site)
+class AuditRecordAdmin(ReadOnlyAdmin):
+    title = _("Audit log")
+    list_display = (
+        WHEN,
+        link_column(_("Actor"), "actor", "principal", "actor_id", "nowrap", sortable=False),
+        column(_("Action"), "action", label, "nowrap"),
+        template_column(_("Subject"), "auditrecord/subject", "name"),
+    )
+    list_filter = (
+        field_filter("actor", _("Actor"), "actor__name__iexact"),
+        field_filter("action", _("Action"), "action__icontains"),
+        AboutFilter,
+        *period_filters("at"),
+    )
+    list_select_related = ("actor",)
+    search_fields = ("subject",)
+    ordering = ("-at", "id")
+    csv_columns = csv_columns(
+        "at", "actor", "action", "subject_type", "subject", "subject_id", "detail"
+    )
+
+    def with_details(self, objects: list[Any]) -> list[Any]:
+        for record, name in zip(objects, timelines.subjects_of(objects), strict=True):
+            record.subject_name, record.subject_url = name, timelines.url_of(record)
+        return objects
+
+
+@admin.register(AccessEvent, site=site)
+class AccessEventAdmin(ReadOnlyAdmin):
+    title = _("Access events")
+    list_display = (
+        WHEN,
+        column(_("Principal"), "principal", css="nowrap name"),
+        template_column(_("Action"), "accessevent/action"),
+        template_column(_("Dataset"), "accessevent/dataset"),
+        column(_("Outcome"), "outcome", badge),
+        template_column(_("Detail"), "accessevent/detail", "quiet breaks long"),
+    )
+    list_filter = (
+        tenant_filter("workspace"),
+        DatasetFilter,
+        field_filter("principal", _("Principal"), "principal__icontains"),
+        choice_filter(
+            "action", _("Action"), translated_choices(["vend", "sign", "lease", "renew", "collect"])
+        ),
+        choice_filter("outcome", _("Outcome"), translated_choices(["granted", "refused"])),
+        *period_filters("at"),
+    )
+    list_select_related = ("workspace", "dataset")
+    ordering = ("-at", "id")
+    csv_columns = csv_columns(
+        *("at", "principal", "action", "privilege", "outcome", "location", "expires_at"),
+        *("detail", "dataset_id"),
+        dataset="dataset__name",
+        tenant="workspace__slug",
+    )
+
+    def with_details(self, objects: list[AccessEvent]) -> list[AccessEvent]:
+        details = [each.detail for each in objects if isinstance(each.detail.get("reason"), str)]
+        messages = EstateMessage.find_all(each["reason"] for each in details)
+        for each in details:
+            each["reason"] = messages[each["reason"]]
+        return objects
+
+
+class LeasedObjectInline(ReadOnlyInline):
+    model = LeasedObject
+    verbose_name_plural = _("Datasets")
+    fields = readonly_fields = (
+        dataset_column("access"),
+        column(_("Expires"), "expires_at", ago),
+        column(_("Last error"), "problem", lambda problem: translated(problem or DASH)),
+    )
+
+
+@admin.register(Lease, site=site)
+class LeaseAdmin(ReadOnlyAdmin):
+    title = _("Leases")
+    list_display = fields = readonly_fields = (
+        link_column(_("Principal"), "holder__name", "lease", css="name"),
+        column(_("Privilege"), "privilege", css="mono"),
+        column(_("State"), "ending", lambda ending: badge(ending or "active")),
+        column(_("Started"), "created_at", ago, "quiet", sortable=True),
+        column(_("Expires"), "ends_at", ago, "quiet", sortable=True),
+    )
+    list_select_related = ("holder",)
+    search_fields = ("holder__name",)
+    ordering = ("-created_at",)
+    inlines = (LeasedObjectInline,)
+    csv_columns = csv_columns(
+        "id", "holder", "privilege", "created_at", "ends_at", "ended_at", "ending"
+    )
+
+
+@admin.register(Query, site=site)
+class QueryAdmin(ReadOnlyAdmin):
+    """Never the statement, which may quote a row."""
+
+    title = _("SQL queries")
+    list_display = (
+        column(_("Started (UTC)"), "started_at", timestamp, "quiet nowrap", sortable=True),
+        link_column(_("Principal"), "principal__name", "principal", "principal_id", "name"),
+        column(_("Tenant"), "workspace"),
+        column(_("Engine"), "engine", css="mono"),
+        column(_("State"), "state", badge),
+        column(_("Error"), "error", css="mono"),
+        column(_("Rows"), "row_count", figure, "number"),
+    )
+    list_filter = (
+        choice_filter("state", _("State"), translated_choices(Query.State)),
+        tenant_filter("workspace"),
+    )
+    search_fields = ("principal__name",)
+    csv_columns = csv_columns(
+        *("id", "started_at", "finished_at", "principal", "engine", "state", "error", "row_count"),
+        tenant="workspace__slug",
+    )
+
+    def get_queryset(self, request: Request) -> QuerySet[Query]:
+        return visible_queries(request.user)

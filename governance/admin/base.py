@@ -1,0 +1,253 @@
+"""The ModelAdmin that every list extends: read-only, bounded in cost, with a CSV export."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import admin
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.utils import label_for_field, lookup_field
+from django.contrib.admin.views.main import ORDER_VAR, ChangeList
+from django.core.paginator import Paginator
+from django.db.models import AutoField, Model, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
+from unfold.admin import ModelAdmin, TabularInline
+
+from governance.admin import exports
+from governance.admin.filters import by_name_or_id, form_field_of
+from governance.admin.shortcuts import Request
+from governance.admin.site import site
+from governance.refusals import Invalid
+
+PAGE_SIZE = 50
+MAX_PAGED = 5000
+
+
+class CappedPaginator(Paginator[Any]):
+    """Pages the first rows only, so a page costs the same however many lie beyond them."""
+
+    @cached_property
+    def count(self) -> int:
+        return min(self._counted, MAX_PAGED)
+
+    @property
+    def has_more(self) -> bool:
+        return self._counted > MAX_PAGED
+
+    @cached_property
+    def _counted(self) -> int:
+        rows: Any = self.object_list
+        return int(rows.order_by().values("pk")[: MAX_PAGED + 1].count())
+
+
+class ConsoleChangeList(ChangeList):
+    """Takes its filters from a form. Django's own would filter by any column that a URL names."""
+
+    model_admin: "ReadOnlyAdmin"
+
+    def get_filters(self, request: HttpRequest) -> Any:
+        if lookup := next((name for name in request.GET if "__" in name), None):
+            raise Invalid(_("This list has no filter named %s.") % lookup)
+        defaults = self.model_admin.default_filters
+        self.form = form = self.model_admin.get_filter_form(request, defaults | request.GET.dict())
+        self.query = self.query.strip()
+        is_filtered = any(form.data.get(name, "") != defaults.get(name, "") for name in form.fields)
+        if not form.is_valid():
+            self.root_queryset = self.root_queryset.none()
+        chosen = {name: [value] for name, value in form.cleaned_data.items() if value}
+        classes: Any = self.list_filter
+        used = [each for each in classes if each.parameter_name in chosen]
+        filters = [each(request, chosen, self.model, self.model_admin) for each in used]
+        return filters, True, {}, False, is_filtered
+
+    def get_results(self, request: HttpRequest) -> None:
+        self.paginator = CappedPaginator(self.queryset, PAGE_SIZE)
+        self.page = self.paginator.get_page(request.GET.get("page"))
+        self.result_count, self.result_list = self.paginator.count, list(self.page)
+
+    @cached_property
+    def table(self) -> "ResultTable":
+        table = self.model_admin.get_table(self.result_list)
+        table.has_checkboxes = "action_checkbox" in self.list_display
+        for number, column in enumerate(table.columns, start=table.has_checkboxes):
+            if self.get_ordering_field(column.field):
+                directions = {f"{number}": "ascending", f"-{number}": "descending"}
+                column.sorted = directions.get(self.params.get(ORDER_VAR, ""), "")
+                column.sort = f"-{number}" if column.sorted == "ascending" else f"{number}"
+        return table
+
+
+@dataclass
+class ResultColumn:
+    field: Any
+    title: StrOrPromise
+    css: str
+    template: str
+    # The value of `o` that sorts by it next, and how the list is sorted by it now.
+    sort: str = ""
+    sorted: str = ""
+
+
+@dataclass
+class ResultTable:
+    """What `admin/change_list_results.html` draws, in a list or on an object's page."""
+
+    columns: list[ResultColumn]
+    # Each with whether it can be ticked, and its value in each column.
+    rows: list[tuple[Any, bool, list[tuple[ResultColumn, Any]]]]
+    row_template: str
+    has_checkboxes: bool = False
+
+
+class ReadOnlyAdmin(ModelAdmin):
+    """No form adds, changes or deletes a row. An action only leads to a proposal's preview.
+
+    A list's own text and buttons are in `templates/admin/governance/MODEL/change_list.html`.
+    """
+
+    title: StrOrPromise
+    csv_columns: exports.CsvColumns
+    # By parameter. Each applies until the URL says otherwise.
+    default_filters: dict[str, str] = {}
+    # Shown under each row, across every column.
+    row_template = ""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def with_details(self, objects: list[Any]) -> list[Any]:
+        """Loads, for a whole page or batch at once, whatever else the columns need."""
+        return objects
+
+    def is_selectable(self, row: Any) -> bool:
+        return True
+
+    def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
+        return {}
+
+    def get_csv_columns(self) -> exports.CsvColumns:
+        return self.csv_columns
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return ConsoleChangeList
+
+    def get_filter_form(self, request: HttpRequest, data: Mapping[str, str] | None) -> forms.Form:
+        form = forms.Form(data)
+        if self.search_fields:
+            search = forms.CharField(label=_("Search"), widget=forms.SearchInput, required=False)
+            form.fields["q"] = search
+        for each in self.get_list_filter(request):
+            form.fields[each.parameter_name] = form_field_of(each(request, {}, self.model, self))
+        return form
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        """Matches the whole text, not each word of it, or else the start of an id."""
+        if search_term and self.search_fields:
+            has_uuid = not isinstance(self.opts.pk, AutoField)
+            queryset = queryset.filter(by_name_or_id(search_term, self.search_fields, has_uuid))
+        return queryset, False
+
+    def get_table(self, objects: Iterable[Any]) -> ResultTable:
+        columns = []
+        for field in self.list_display:
+            title, shown_by = label_for_field(field, self.model, self, return_attr=True)
+            css, template = (getattr(shown_by, name, "") for name in ("css", "template"))
+            columns.append(ResultColumn(field, title, css, template))
+        rows = [
+            (
+                row,
+                self.is_selectable(row),
+                [(c, lookup_field(c.field, row, self)[2]) for c in columns],
+            )
+            for row in self.with_details(list(objects))
+        ]
+        return ResultTable(columns, rows, self.row_template)
+
+    def get_inline_table(self, rows: QuerySet[Any]) -> ResultTable:
+        """The list's own columns and order, for some of its rows on another object's page."""
+        return self.get_table(
+            rows.select_related(*self.list_select_related).order_by(*self.ordering)
+        )
+
+    def changelist_view(self, request: Request, extra_context: Any = None) -> HttpResponseBase:
+        if "export" in request.GET:
+            return self.export_view(request)
+        response: HttpResponseBase = super().changelist_view(request, {"title": self.title})
+        if isinstance(response, TemplateResponse) and (context := response.context_data):
+            context |= self.get_list_context(request, context["cl"])
+            context["actions"] = [
+                (name, title, hasattr(action, "for_one_row"))
+                for action, name, title in self.get_actions(request).values()
+            ]
+            context["most_exported"] = exports.MAX_EXPORTED
+            response.render()
+        return response
+
+    def export_view(self, request: Request) -> HttpResponseBase:
+        changelist = self.get_changelist_instance(request)
+        if errors := changelist.form.errors:  # An empty file would say that nothing matches.
+            raise Invalid.of(errors)
+        assert request.resolver_match
+        name, columns = f"{request.resolver_match.url_name}.csv", self.get_csv_columns()
+        return exports.csv_response(name, changelist.queryset, columns, self.with_details)
+
+    def response_action(self, request: HttpRequest, queryset: QuerySet[Any]) -> Any:
+        ids = selected_ids(request.POST.getlist(ACTION_CHECKBOX_NAME))
+        return super().response_action(request, queryset.filter(pk__in=ids))
+
+    def render_change_form(self, request: HttpRequest, context: Any, **options: Any) -> Any:
+        context |= {"title": str(options["obj"]), "subtitle": None}
+        return super().render_change_form(request, context, **options)
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
+        return get_object_or_404(self.get_queryset(request), pk=object_id)
+
+
+class ReadOnlyInline(TabularInline):
+    """Nobody has a permission to add, change or delete, so this only shows."""
+
+    extra = 0
+    can_delete = False
+
+
+def admin_of(model: type[Model]) -> ReadOnlyAdmin:
+    registered: ReadOnlyAdmin = site.get_model_admin(model)
+    return registered
+
+
+def selected_ids(texts: list[str]) -> list[UUID]:
+    if len(texts) > PAGE_SIZE:
+        raise Invalid(_("Select at most %d at a time.") % PAGE_SIZE)
+    try:
+        return [UUID(text) for text in texts]
+    except ValueError:
+        raise Invalid(str(_("What is selected must be named by its id."))) from None
+
+
+def one_row_action(name: str, title: StrOrPromise, url_of: Callable[[Any], str]) -> Any:
+    """Makes an admin action that leads to the proposal about the one row that is ticked."""
+
+    @admin.action(description=title)
+    def action(model_admin: Any, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponse:
+        if len(queryset) != 1:
+            raise Invalid(str(_("Select exactly one for this.")))
+        return redirect(url_of(queryset[0]))
+
+    action.__name__ = name
+    vars(action)["for_one_row"] = True
+    return action

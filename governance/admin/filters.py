@@ -1,0 +1,111 @@
+"""Filters for `list_filter`. Each is shown as a form field, and kept in the URL under its name.
+
+Any `SimpleListFilter` will do. Its `queryset` is called only with a value that its field accepted.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
+
+from governance.admin.forms import translated_choices
+from governance.instants import InstantField
+from governance.models import Dataset, Workspace
+from governance.models.datasets import NATIVE
+
+# At least the eight digits that a dataset's handle shows.
+ID = re.compile(r"[0-9a-f]{8,32}")
+
+Choices = Iterable[tuple[str, StrOrPromise]]
+
+
+class FieldFilter(admin.SimpleListFilter):
+    """Compares `lookup` with what was typed or picked in `form_field`."""
+
+    lookup: str
+    form_field: Callable[..., forms.Field] = forms.CharField
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
+        return ()
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(**{self.lookup: self.value()})
+
+
+class DatasetFilter(FieldFilter):
+    """By a dataset's id, or by part of its name."""
+
+    title = _("Dataset")
+    parameter_name = "dataset"
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        try:
+            return queryset.filter(dataset=UUID(self.value()))
+        except ValueError:
+            return queryset.filter(dataset__name__icontains=self.value())
+
+
+class NativeOrMirrorFilter(admin.SimpleListFilter):
+    """For datasets loaded `with_seal`."""
+
+    title = _("Lives as")
+    parameter_name = "lives"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
+        return translated_choices(["native", "mirror"])
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        tables = queryset.filter(kind=Dataset.Kind.TABLE)
+        if self.value() == "native":
+            return tables.natives()
+        return tables.filter(binding__isnull=False).exclude(NATIVE)
+
+
+def field_filter(
+    name: str, title: StrOrPromise, lookup: str = "", field: Any = forms.CharField, **options: Any
+) -> type[FieldFilter]:
+    """Makes a filter whose URL parameter is `name`. So is its lookup, unless another is given."""
+    own = {"parameter_name": name, "title": title, "lookup": lookup or name}
+    own_field = {"form_field": staticmethod(partial(field, **options))}
+    return type("Filter", (FieldFilter,), own | own_field)
+
+
+def choice_filter(name: str, title: StrOrPromise, choices: Choices, lookup: str = "") -> Any:
+    return field_filter(name, title, lookup, forms.ChoiceField, choices=[("", _("any")), *choices])
+
+
+def tenant_filter(lookup: str) -> Any:
+    tenants = {"queryset": Workspace.objects.order_by("slug"), "to_field_name": "slug"}
+    return field_filter(
+        "tenant", _("Tenant"), lookup, forms.ModelChoiceField, **tenants, empty_label=_("any")
+    )
+
+
+def period_filters(field: str) -> tuple[Any, Any]:
+    widget = forms.DateTimeInput({"type": "datetime-local"})
+    return (
+        field_filter("since", _("From (UTC)"), f"{field}__gte", InstantField, widget=widget),
+        field_filter("until", _("Before (UTC)"), f"{field}__lt", InstantField, widget=widget),
+    )
+
+
+def form_field_of(spec: admin.SimpleListFilter) -> forms.Field:
+    if isinstance(spec, FieldFilter):
+        return spec.form_field(label=spec.title, required=False)
+    choices = [("", _("any")), *spec.lookup_choices]
+    return forms.ChoiceField(label=spec.title, choices=choices, required=False)
+
+
+def by_name_or_id(text: str, fields: Iterable[str], has_uuid: bool) -> Q:
+    tests = [Q((f"{field}__icontains", text)) for field in fields]
+    if has_uuid and ID.fullmatch(digits := text.lower().replace("-", "")):
+        tests.append(Q(pk__range=[UUID(digits.ljust(32, pad)) for pad in "0f"]))
+    return Q(*tests, _connector=Q.OR)

@@ -1,0 +1,215 @@
+"""The list of people, groups and services, a principal's page, and the forms that change one."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth import update_session_auth_hash
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.debug import sensitive_post_parameters
+
+from governance.access.principals import (
+    change_principal,
+    create_principal,
+    require_steward,
+    set_password,
+)
+from governance.access.privileges import require_owner
+from governance.access.reach import grants_of
+from governance.admin.base import (
+    ReadOnlyAdmin,
+    admin_of,
+)
+from governance.admin.columns import (
+    DASH,
+    column,
+    display,
+    link_column,
+)
+from governance.admin.exports import csv_columns
+from governance.admin.filters import (
+    choice_filter,
+)
+from governance.admin.forms import translated_choices
+from governance.admin.shortcuts import (
+    Request,
+    bound_form,
+    form_page,
+    propose_url,
+    redirect_with,
+    render,
+    why_refused,
+)
+from governance.admin.site import site
+from governance.admin.timelines import timeline_of
+from governance.i18n import word
+from governance.models import ApiToken, Grant, Principal, Role
+from governance.templatetags.console import (
+    ago,
+    badge,
+)
+
+Kind = Principal.Kind
+KINDS = [Kind.PERSON, Kind.SERVICE, Kind.GROUP]
+ROLES = [("", _("none")), *translated_choices([Role.VIEWER, Role.OPERATOR])]
+ABOUT_ROLES = _(
+    "A viewer sees the console; an operator also proposes. No role reads rows. "
+    "Owners are appointed by a set-role decision."
+)
+
+
+def _groups(principal: Principal) -> str:
+    return ", ".join(map(str, principal.groups.all()))
+
+
+@admin.register(Principal, site=site)
+class PrincipalAdmin(ReadOnlyAdmin):
+    title = _("Principals")
+    list_display = (
+        link_column(_("Name"), "name", "principal", css="name"),
+        column(_("Kind"), "kind", word, sortable=True),
+        column(_("Role"), "role", badge, sortable=True),
+        display(_("Groups"))(lambda principal: _groups(principal) or DASH),
+        column(_("State"), "is_active", lambda active: badge("active" if active else "inactive")),
+        column(_("Last login"), "last_login", ago, "quiet", sortable=True),
+    )
+    list_filter = (
+        choice_filter("kind", _("Kind"), translated_choices(KINDS)),
+        choice_filter("role", _("Role"), translated_choices(Role)),
+    )
+    search_fields = ("name",)
+    ordering = ("name",)
+    csv_columns = csv_columns(
+        "id", "name", "kind", "role", "is_active", "last_login", "created_at", groups=_groups
+    )
+
+    def get_queryset(self, request: Request) -> QuerySet[Principal]:
+        return Principal.objects.exclude(kind=Kind.SYSTEM).prefetch_related("groups")
+
+
+def _new_password(label: Any, **options: Any) -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    return forms.CharField(label=label, widget=widget, strip=False, **options)
+
+
+class PrincipalForm(forms.Form):
+    name = forms.CharField(label=_("Name"))
+    kind = forms.ChoiceField(label=_("Kind"), choices=translated_choices(KINDS))
+    role = forms.ChoiceField(label=_("Role"), choices=ROLES, required=False, help_text=ABOUT_ROLES)
+    password = _new_password(_("Password"), required=False, help_text=_("For a person only."))
+
+
+class ChangeForm(forms.Form):
+    role = forms.ChoiceField(label=_("Role"), choices=ROLES, required=False, help_text=ABOUT_ROLES)
+    is_active = forms.BooleanField(
+        label=_("Active"),
+        required=False,
+        help_text=_("Unticked, its login and tokens stop working."),
+    )
+    groups = forms.ModelMultipleChoiceField(
+        Principal.objects.filter(kind=Kind.GROUP).order_by("name"),
+        label=_("Groups"),
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+    )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if self.initial["role"] == Role.OWNER:
+            self.fields["role"] = forms.ChoiceField(
+                label=_("Role"), choices=translated_choices([Role.OWNER]), help_text=ABOUT_ROLES
+            )
+
+
+class PasswordForm(forms.Form):
+    current = forms.CharField(label=_("Current password"), widget=forms.PasswordInput, strip=False)
+    password = _new_password(_("New password"), help_text=_("At least 12 characters."))
+    again = _new_password(_("New password again"))
+
+    def __init__(self, *args: Any, own: Principal | None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.own = own
+        if own is None:
+            del self.fields["current"]
+
+    def clean(self) -> None:
+        values = self.cleaned_data
+        if self.own and "current" in values and not self.own.check_password(values["current"]):
+            self.add_error("current", _("That is not your password."))
+        if values.get("password") != values.get("again"):
+            self.add_error("again", _("The two passwords differ."))
+
+
+def show(request: Request, principal: str) -> HttpResponse:
+    found = get_object_or_404(Principal, id=principal)
+    role = Role.OPERATOR if found.role == Role.OWNER else Role.OWNER
+    return render(
+        request,
+        "access/principal",
+        found.name,
+        principal=found,
+        grants=admin_of(Grant).get_inline_table(grants_of(found)),
+        tokens=admin_of(ApiToken).get_inline_table(found.tokens.all()),
+        is_steward=not why_refused(require_steward, request.user, found, "set the password"),
+        set_role=propose_url("set-role", person=found.name, role=role),
+        timeline=timeline_of(found),
+    )
+
+
+@sensitive_post_parameters()
+def create(request: Request) -> HttpResponse:
+    def act(**described: Any) -> HttpResponse:
+        principal = create_principal(**described, actor=request.user)
+        return redirect_with(request, _("Created."), "console:principal", principal.id)
+
+    return form_page(
+        request,
+        bound_form(request, PrincipalForm),
+        act,
+        _("New principal"),
+        purpose=_("A person logs in, a service holds tokens, and a group holds grants for both."),
+        button=_("Create principal"),
+        why_not=why_refused(require_owner, request.user, "create a principal"),
+    )
+
+
+def change(request: Request, principal: str) -> HttpResponse:
+    found = get_object_or_404(Principal, id=principal)
+    now = {"role": found.role, "is_active": found.is_active, "groups": found.groups.all()}
+
+    def act(**changes: Any) -> HttpResponse:
+        change_principal(found, **changes, actor=request.user)
+        return redirect_with(request, _("Saved."), "console:principal", principal)
+
+    return form_page(
+        request,
+        bound_form(request, ChangeForm, initial=now),
+        act,
+        _("Change %(name)s") % {"name": found},
+        button=_("Save"),
+        why_not=why_refused(require_owner, request.user, "change a principal"),
+    )
+
+
+@sensitive_post_parameters()
+def password(request: Request, principal: str) -> HttpResponse:
+    found = get_object_or_404(Principal, id=principal)
+    own = found if found == request.user else None
+
+    def act(password: str, **confirmations: str) -> HttpResponse:
+        set_password(found, password, actor=request.user)
+        if own:
+            update_session_auth_hash(request, own)
+        return redirect_with(request, _("The password is set."), "console:principal", principal)
+
+    return form_page(
+        request,
+        bound_form(request, PasswordForm, own=own),
+        act,
+        _("Password of %(name)s") % {"name": found},
+        button=_("Set password"),
+        why_not=why_refused(require_steward, request.user, found, "set the password"),
+    )

@@ -1,0 +1,166 @@
+"""Shortcuts for views: the login, rendering, forms, refusals, and links to proposals."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from django import forms, shortcuts
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+from django_stubs_ext import StrOrPromise
+
+from governance.admin.site import site
+from governance.i18n import translated
+from governance.models import Principal
+from governance.refusals import Invalid, Refusal, as_refusal
+from storage.errors import StorageError
+
+REFUSALS = (Refusal, StorageError)
+
+
+class Request(HttpRequest):
+    """As a view gets it: from somebody who is logged in and has a role."""
+
+    user: Principal
+    htmx: HtmxDetails
+
+
+View = Callable[..., HttpResponseBase]
+Act = Callable[..., HttpResponse]
+F = TypeVar("F", bound=forms.Form)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A button that leads to a next step."""
+
+    label: str
+    url: str
+
+
+def console_view(view: View) -> View:
+    """Requires a login with a role, and shows a refusal as a page, a fragment or a message."""
+
+    @never_cache
+    @wraps(view)
+    def guarded(request: Request, **path: Any) -> HttpResponseBase:
+        if not site.has_permission(request):
+            return _to_login(request)
+        try:
+            if any("\x00" in value for _name, values in request.GET.lists() for value in values):
+                raise Invalid(_("The address holds a NUL character."))
+            return view(request, **path)
+        except REFUSALS as error:
+            return _refused(request, as_refusal(error))
+
+    return guarded
+
+
+def render(request: Request, template: str, title: object, **context: Any) -> HttpResponse:
+    framed = site.each_context(request) | {"title": title} | context
+    return shortcuts.render(request, f"console/{template}.html", framed)
+
+
+def fragment(request: Request, template: str, **context: Any) -> HttpResponse:
+    return shortcuts.render(request, f"console/{template}.html", context)
+
+
+def bound_form(request: Request, form: Callable[..., F], **options: Any) -> F:
+    """With what was posted; until then, prefilled from the URL."""
+    asked = {name: "\n".join(values) for name, values in request.GET.lists()}
+    initial = options.pop("initial", {}) | asked
+    return form(request.POST if request.method == "POST" else None, initial=initial, **options)
+
+
+def submit(form: forms.Form, act: Act) -> HttpResponse | None:
+    """Calls `act` with a valid form's values. A refusal lands on the fields that it names."""
+    if not form.is_valid():
+        return None
+    try:
+        return act(**form.cleaned_data)
+    except REFUSALS as error:
+        refusal = as_refusal(error)
+    for path, reasons in (refusal.fields or {"": [refusal.detail]}).items():
+        named = (name for name in form.fields if f"{path}.".startswith(f"{name}."))
+        form.add_error(next(named, None), forms.ValidationError(list(map(translated, reasons))))
+    return None
+
+
+def form_page(
+    request: Request, form: forms.Form, act: Act, title: object, **context: Any
+) -> HttpResponse:
+    return submit(form, act) or render(request, "form", title, form=form, **context)
+
+
+def cleaned_post(request: Request, form: type[forms.Form]) -> dict[str, Any]:
+    """The values of a small form that has no page of its own to show errors on."""
+    filled = form(request.POST)
+    if not filled.is_valid():
+        raise Invalid.of(filled.errors)
+    return filled.cleaned_data
+
+
+def redirect_with(
+    request: Request, message: StrOrPromise, route: str, *args: object
+) -> HttpResponse:
+    messages.success(request, str(message))
+    return shortcuts.redirect(route, *args)
+
+
+def why_refused(check: Callable[..., object], *args: Any) -> str:
+    """What an action's own check would answer, so that a page can say so beforehand."""
+    try:
+        check(*args)
+    except Refusal as refusal:
+        return translated(refusal.detail)
+    return ""
+
+
+def propose_url(kind: str, /, **params: Any) -> str:
+    """The address of a proposal's form and preview, filled in with these params."""
+    query = urlencode({name: as_text(value) for name, value in params.items()})
+    return f"{reverse('console:propose', args=[kind])}?{query}"
+
+
+def as_text(value: Any) -> str:
+    """A param as its field holds it."""
+    if isinstance(value, list) and all(isinstance(each, str | int | float) for each in value):
+        return "\n".join(map(str, value))
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value)
+    return "" if value is None else str(value)
+
+
+def referer(request: Request) -> str:
+    """The page that sent the request, if it is one of ours."""
+    page = request.headers.get("Referer", "")
+    return page if url_has_allowed_host_and_scheme(page, {request.get_host()}) else ""
+
+
+def _refused(request: Request, refusal: Refusal) -> HttpResponse:
+    if request.htmx:
+        response = fragment(request, "parts/refusal", refusal=refusal)
+    elif request.method == "POST" and referer(request):
+        messages.error(request, translated(refusal.detail))
+        return shortcuts.redirect(referer(request))
+    else:
+        response = render(request, "refused", _("Refused"), refusal=refusal)
+    response.status_code = refusal.status
+    return response
+
+
+def _to_login(request: Request) -> HttpResponse:
+    if request.htmx:  # A plain redirect would put the login page inside the fragment's place.
+        page = request.htmx.current_url_abs_path or "/"
+        return HttpResponseClientRedirect(redirect_to_login(page).url)
+    return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")

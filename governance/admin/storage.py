@@ -1,0 +1,259 @@
+"""The lists about the bucket: its usage over time, purges, retention runs and reported keys."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from governance.admin.base import (
+    ConsoleChangeList,
+    ReadOnlyAdmin,
+)
+from governance.admin.charts import Sparkline, draw
+from governance.admin.columns import (
+    DASH,
+    column,
+    link_column,
+    template_column,
+)
+from governance.admin.exports import csv_columns
+from governance.admin.filters import (
+    choice_filter,
+    field_filter,
+    tenant_filter,
+)
+from governance.admin.forms import raw_choices, translated_choices
+from governance.admin.shortcuts import Request, redirect_with
+from governance.admin.site import site
+from governance.census.key_reports import withdraw_report
+from governance.i18n import translated
+from governance.models import (
+    Census,
+    Dataset,
+    FormerLocation,
+    PurgedObject,
+    ReportedKey,
+    RetentionRun,
+    Usage,
+)
+from governance.templatetags.console import (
+    ago,
+    badge,
+    size,
+    timestamp,
+)
+
+Level = Usage.Level
+
+TREND_FOR = timedelta(days=30)
+TREND_POINTS = 40
+
+
+@dataclass(frozen=True)
+class UsageTrend:
+    usage: Usage
+    trend: Sparkline
+    # Where the trend starts.
+    since: datetime | None
+    first_bytes: int
+
+    @property
+    def other_bytes(self) -> int:
+        """In volumes, the quarantine, and the places that moves have left."""
+        usage = self.usage
+        return usage.total_bytes - usage.data_bytes - usage.metadata_bytes - usage.orphan_bytes
+
+    @property
+    def parts(self) -> dict[str, int]:
+        return {
+            "data": self.usage.data_bytes,
+            "metadata": self.usage.metadata_bytes,
+            "orphans": self.usage.orphan_bytes,
+            "other": self.other_bytes,
+        }
+
+
+@admin.register(Usage, site=site)
+class UsageAdmin(ReadOnlyAdmin):
+    """Its template draws the table, since nearly every cell holds two figures or a chart."""
+
+    title = _("Storage")
+    list_filter = (
+        field_filter(
+            "level",
+            _("By"),
+            field=forms.ChoiceField,
+            choices=translated_choices([Level.TENANT, Level.PREFIX, Level.TABLE]),
+        ),
+        tenant_filter("workspace"),
+        field_filter("prefix", _("Tables under prefix"), "prefix__startswith"),
+    )
+    default_filters = {"level": Level.TENANT}
+    list_select_related = ("workspace",)
+    search_fields = ("name",)
+    ordering = ("-total_bytes", "name", "id")
+    csv_columns = csv_columns(
+        *("level", "name", "prefix", "tables", "total_objects", "total_bytes", "data_bytes"),
+        *("metadata_bytes", "orphan_bytes", "scan_files", "scan_bytes", "manifests", "snapshots"),
+        *("mean_file_bytes", "target_file_bytes"),
+        tenant="workspace__slug",
+    )
+
+    def get_queryset(self, request: Request) -> QuerySet[Usage]:
+        return Usage.objects.filter(census=last_listing()).exclude(level=Level.BUCKET)
+
+    def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
+        page = changelist.result_list
+        census = page[0].census if page else last_listing()  # Another may have ended meanwhile.
+        bucket = Usage.objects.filter(census=census, level=Level.BUCKET)
+        lines = with_trends([*bucket, *page], census)
+        quarantined = PurgedObject.objects.filter(state=PurgedObject.State.QUARANTINED)
+        return _source(census) | {
+            "bucket": lines[0] if lines else None,
+            "lines": lines[1:],
+            "former_locations": FormerLocation.objects.count(),
+            "quarantined": quarantined.count(),
+        }
+
+
+@admin.register(PurgedObject, site=site)
+class PurgedObjectAdmin(ReadOnlyAdmin):
+    title = _("Purged objects")
+    list_display = (
+        link_column(_("Location"), "location", "decision", "decision_id", "name mono breaks"),
+        column(_("Reason"), "reason", css="mono nowrap"),
+        column(_("State"), "state", badge),
+        column(_("Size"), "size", size, "number", sortable=True),
+        column(_("Kept until"), "kept_until", ago, "quiet", sortable=True),
+        column(_("Detail"), "note", lambda note: translated(note or DASH), "quiet long"),
+    )
+    list_filter = (
+        choice_filter("state", _("State"), translated_choices(PurgedObject.State)),
+        choice_filter("reason", _("Reason"), raw_choices(PurgedObject.Reason)),
+    )
+    search_fields = ("location",)
+    csv_columns = csv_columns(
+        "location", "reason", "state", "size", "kept_until", "note", "decision_id"
+    )
+
+
+@admin.register(RetentionRun, site=site)
+class RetentionRunAdmin(ReadOnlyAdmin):
+    title = _("Retention runs")
+    list_display = (
+        column(_("Requested (UTC)"), "requested_at", timestamp, "name nowrap", sortable=True),
+        column(_("State"), "state", badge),
+        column(_("Finished"), "finished_at", ago, "quiet"),
+        template_column(_("Detail"), "retentionrun/detail", "long"),
+    )
+    list_filter = (choice_filter("state", _("State"), translated_choices(Census.State)),)
+    ordering = ("-requested_at",)
+    csv_columns = csv_columns(
+        "id", "requested_at", "finished_at", "state", "figures", "left_alone", "error"
+    )
+
+
+@admin.register(ReportedKey, site=site)
+class ReportedKeyAdmin(ReadOnlyAdmin):
+    title = _("Storage keys")
+    list_display = (
+        column(
+            _("Service"),
+            "service",
+            partial(format_html, "<strong>{}</strong>"),
+            "name",
+            sortable=True,
+        ),
+        template_column(_("Fingerprint"), "reportedkey/fingerprint", "long", "fingerprint"),
+        template_column(_("Opens"), "reportedkey/scope"),
+        column(_("State"), "works", lambda works: badge("active" if works else "refused")),
+        column(_("Reported"), "reported_at", ago, "quiet", sortable=True),
+        template_column("", "reportedkey/withdraw", "number"),
+    )
+    list_filter = (choice_filter("scope", _("Opens"), translated_choices(ReportedKey.Scope)),)
+    search_fields = ("service", "fingerprint")
+    ordering = ("service",)
+    csv_columns = csv_columns("service", "fingerprint", "scope", "works", "shared", "reported_at")
+
+    def get_queryset(self, request: Request) -> QuerySet[ReportedKey]:
+        twins = ReportedKey.objects.filter(fingerprint=OuterRef("fingerprint"))
+        return ReportedKey.objects.annotate(shared=Exists(twins.exclude(id=OuterRef("id"))))
+
+
+@require_POST
+def withdraw_key(request: Request, key: str) -> HttpResponse:
+    withdraw_report(get_object_or_404(ReportedKey, id=key), actor=request.user)
+    return redirect_with(
+        request, _("Withdrawn. The next census closes its findings."), "console:keys"
+    )
+
+
+def storage_of(dataset: Dataset) -> dict[str, Any]:
+    census = last_listing()
+    usage = Usage.objects.filter(census=census, level=Level.TABLE, dataset=dataset)
+    return {
+        "line": next(iter(with_trends(usage, census)), None),
+        "former": FormerLocation.objects.filter(dataset=dataset).order_by("-left_at"),
+        **_source(census),
+    }
+
+
+def last_listing() -> Census | None:
+    """The latest census that could list the whole bucket."""
+    return Census.objects.measured().filter(usage__level=Level.BUCKET).first()
+
+
+def with_trends(usage: Iterable[Usage], census: Census | None) -> list[UsageTrend]:
+    if not (subjects := list(usage)) or census is None:
+        return []
+    moments = _moments(census)
+    history = Usage.objects.filter(
+        census__in=list(moments),
+        level__in={each.level for each in subjects},
+        key__in={each.key for each in subjects},
+    )
+    sizes = {
+        (level, key, census_id): size
+        for level, key, census_id, size in history.values_list(
+            "level", "key", "census", "total_bytes"
+        )
+    }
+
+    def line(subject: Usage) -> UsageTrend:
+        levels = [sizes.get((subject.level, subject.key, each)) for each in moments]
+        known = [
+            (at, size)
+            for at, size in zip(moments.values(), levels, strict=True)
+            if size is not None
+        ]
+        return UsageTrend(subject, draw(levels, max(size for _at, size in known)), *known[0])
+
+    return [line(each) for each in subjects]
+
+
+def _moments(last: Census) -> dict[Any, datetime]:
+    """Censuses evenly spread in time, oldest first. One that could not list the bucket is a gap."""
+    assert last.finished_at
+    end = last.finished_at
+    kept = Exists(Usage.objects.filter(census=OuterRef("pk"), level=Level.BUCKET))
+    recent = Census.objects.measured().filter(finished_at__range=(end - TREND_FOR, end))
+    ended = recent.filter(kept | Q(figures__storage=None)).reverse()
+    moments = [(pk, at) for pk, at in ended.values_list("id", "finished_at") if at]
+    if len(moments) <= TREND_POINTS:
+        return dict(moments)
+    slot = (end - moments[0][1]) / TREND_POINTS
+    return dict({(end - at) // slot: (pk, at) for pk, at in moments}.values())
+
+
+def _source(census: Census | None) -> dict[str, Any]:
+    return {"census": census, "outdated": census != Census.objects.measured().first()}

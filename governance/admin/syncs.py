@@ -1,0 +1,133 @@
+"""The sync log, and the transactions that its rows copy to Iceberg."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from governance.admin.base import (
+    ReadOnlyAdmin,
+    ReadOnlyInline,
+    one_row_action,
+)
+from governance.admin.columns import (
+    DASH,
+    column,
+    dataset_column,
+    link,
+)
+from governance.admin.exports import csv_columns
+from governance.admin.filters import (
+    DatasetFilter,
+    choice_filter,
+    period_filters,
+    tenant_filter,
+)
+from governance.admin.forms import translated_choices
+from governance.admin.shortcuts import Request, propose_url
+from governance.admin.site import site
+from governance.i18n import translated
+from governance.models import DatasetTransaction, EstateMessage, SyncLog
+from governance.templatetags.console import (
+    ago,
+    badge,
+    cell,
+    timestamp,
+)
+from governance.templatetags.prose import estate_prose
+
+SYNC_COLUMNS = (
+    column(_("Started (UTC)"), "started_at", timestamp, "quiet nowrap", sortable=True),
+    column(_("Status"), "status", badge),
+    column(_("Row identity"), "has_identity", lambda kept: _("kept") if kept else DASH),
+    column(_("Finished"), "finished_at", ago, "quiet"),
+)
+
+
+def _transaction_link(pk: UUID) -> str:
+    return link(pk.hex[:8], reverse("console:transaction", args=[pk]))
+
+
+class WriteHistoryAdmin(ReadOnlyAdmin):
+    search_fields = ("dataset__name",)
+
+    def get_queryset(self, request: Request) -> Any:
+        """A join would be made for every row of a long table, before the sort picks a page."""
+        return self.model.objects.prefetch_related("dataset")
+
+
+@admin.register(SyncLog, site=site)
+class SyncLogAdmin(WriteHistoryAdmin):
+    title = _("Sync log")
+    list_display = (
+        dataset_column("route", css="name"),
+        column(_("Transaction"), "transaction_id", _transaction_link, "mono"),
+        *SYNC_COLUMNS,
+        column(_("Error"), "error", lambda error: translated(error or DASH)[:300], "breaks long"),
+    )
+    list_filter = (
+        choice_filter("status", _("Status"), translated_choices(SyncLog.Status)),
+        choice_filter(
+            "identity", _("Row identity"), [("1", _("kept")), ("0", _("not kept"))], "has_identity"
+        ),
+        tenant_filter("dataset__project__workspace"),
+        DatasetFilter,
+        *period_filters("started_at"),
+    )
+    ordering = ("-started_at",)
+    actions = (
+        one_row_action(
+            "close",
+            _("Close the stuck sync"),
+            lambda sync: propose_url("close-sync", object=sync.dataset_id),
+        ),
+        one_row_action(
+            "recopy",
+            _("Copy it again"),
+            lambda sync: propose_url("recopy-mirror", object=sync.dataset_id),
+        ),
+    )
+    csv_columns = csv_columns(
+        *("id", "dataset_id", "transaction_id", "status", "has_identity"),
+        *("started_at", "finished_at", "error"),
+        dataset="dataset__name",
+    )
+
+    def with_details(self, objects: list[SyncLog]) -> list[SyncLog]:
+        messages = EstateMessage.find_all(each.error for each in objects if each.error)
+        for each in objects:
+            each.error = each.error and messages[each.error]
+        return objects
+
+
+class SyncInline(ReadOnlyInline):
+    model = SyncLog
+    verbose_name_plural = _("Sync to Iceberg")
+    fields = readonly_fields = (*SYNC_COLUMNS, column(_("Error"), "error", estate_prose))
+    ordering = ("-started_at",)
+
+
+@admin.register(DatasetTransaction, site=site)
+class TransactionAdmin(WriteHistoryAdmin):
+    title = _("Transactions")
+    list_display = fields = readonly_fields = (
+        dataset_column("writes", css="name"),
+        column(_("Transaction"), "id", _transaction_link, "mono"),
+        column(_("Started (UTC)"), "created_at", timestamp, "quiet nowrap", sortable=True),
+        column(_("Status"), "status", badge),
+        column(_("Committed"), "committed_at", ago, "quiet"),
+        column(_("Metadata"), "metadata", cell, "mono breaks long"),
+    )
+    list_filter = (
+        choice_filter("status", _("Status"), translated_choices(DatasetTransaction.Status)),
+        DatasetFilter,
+        *period_filters("created_at"),
+    )
+    ordering = ("-created_at",)
+    inlines = (SyncInline,)
+    csv_columns = csv_columns(
+        *("id", "dataset_id", "status", "created_at", "committed_at", "metadata"),
+        dataset="dataset__name",
+    )

@@ -1,0 +1,119 @@
+"""A decision's page, with its live guards, and the buttons that settle it."""
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
+
+from governance.admin.decisions import propose_anew_url, why_not_approver
+from governance.admin.shortcuts import (
+    Request,
+    cleaned_post,
+    fragment,
+    redirect_with,
+    render,
+    why_refused,
+)
+from governance.admin.timelines import timeline_of
+from governance.admin.views.comparison import compared_by, quarantined
+from governance.decisions import approval, proposals
+from governance.decisions.kind import kind_of
+from governance.instants import InstantField
+from governance.models import Decision
+from governance.templatetags.console import title_of
+
+State = Decision.State
+
+MAX_CHANGES = 500
+
+
+class ApprovalForm(forms.Form):
+    at = InstantField(required=False)
+
+
+class NoteForm(forms.Form):
+    note = forms.CharField(required=False, max_length=proposals.MAX_TEXT_LENGTH)
+
+
+def show(request: Request, decision: str) -> HttpResponse:
+    found = _find(decision)
+    is_open = found.state in Decision.OPEN
+    changes = found.preview["changes"]
+    listed = changes if request.GET.get("changes") == "all" else changes[:MAX_CHANGES]
+    return render(
+        request,
+        "decisions/show",
+        title_of(found),
+        decision=found,
+        preview=found.preview | {"changes": listed},
+        unlisted=len(changes) - len(listed),
+        is_open=is_open,
+        compared=compared_by(kind_of(found)) if is_open else None,
+        quarantine=quarantined(request.user, found.quarantined_rows.all()),
+        timeline=timeline_of(found),
+        undoable=not why_refused(proposals.inverse_of, found),
+        undone_by=found.undone_by.order_by("proposed_at"),
+        again=propose_anew_url(found),
+    )
+
+
+def live(request: Request, decision: str) -> HttpResponse:
+    """The guards and the evidence as they are now, and with them whether it can be approved."""
+    found = _find(decision)
+    if found.state == State.APPLYING:
+        return fragment(request, "decisions/_applying", decision=found)
+    if found.state not in Decision.OPEN:
+        return HttpResponseClientRefresh()
+    plan = kind_of(found).plan()
+    why_not = why_not_approver(request.user, found)
+    waiver = "" if why_not else approval.waiver_for(found, request.user)
+    as_proposed = {guard["name"]: guard for guard in found.guards}
+    return fragment(
+        request,
+        "decisions/_live",
+        decision=found,
+        guards=[(guard, as_proposed.get(guard.name)) for guard in plan.guards],
+        failed=plan.failed,
+        changed=approval.changed_since_proposal(found, plan),
+        why_not=why_not,
+        waiver=waiver and Decision.Waiver(waiver).label,
+        again=propose_anew_url(found),
+    )
+
+
+@require_POST
+def approve(request: Request, decision: str) -> HttpResponse:
+    at = cleaned_post(request, ApprovalForm)["at"]
+    approval.approve(_find(decision), at=at, actor=request.user)
+    return redirect_with(
+        request,
+        _("Approved, and scheduled.") if at else _("Approved."),
+        "console:decision",
+        decision,
+    )
+
+
+@require_POST
+def reject(request: Request, decision: str) -> HttpResponse:
+    proposals.reject(_find(decision), cleaned_post(request, NoteForm)["note"], actor=request.user)
+    return redirect_with(request, _("Rejected. Nothing was changed."), "console:decision", decision)
+
+
+@require_POST
+def cancel(request: Request, decision: str) -> HttpResponse:
+    proposals.cancel(_find(decision), cleaned_post(request, NoteForm)["note"], actor=request.user)
+    return redirect_with(
+        request, _("Cancelled. Nothing was changed."), "console:decision", decision
+    )
+
+
+@require_POST
+def comment(request: Request, decision: str) -> HttpResponse:
+    proposals.comment(_find(decision), cleaned_post(request, NoteForm)["note"], actor=request.user)
+    return redirect_with(request, _("Comment added."), "console:decision", decision)
+
+
+def _find(decision_id: str) -> Decision:
+    return get_object_or_404(Decision.objects.select_related("proposer", "decider"), id=decision_id)
