@@ -1,1 +1,1 @@
-"""The one way to a dataset's rows, whichever substrate holds them."""
+"""Reads and writes a dataset's rows, whether PostgreSQL or Iceberg holds them."""

@@ -1,16 +1,17 @@
-"""A dataset as one caller holds it, through one port."""
+"""Opens a dataset for one caller and port, and authorizes each read and write on it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from uuid import UUID, uuid4
 
 import pyarrow as pa
 
 from governance.access.privileges import require, visible_dataset, visible_datasets
-from governance.door import reads, sides, writes
+from governance.door import reads, writes
 from governance.door.native_writes import Source
+from governance.door.observations import RoutedRead
 from governance.door.reads import Answer, Files, Page, Stream
 from governance.door.routing import Route
 from governance.door.routing_facts import route_for
@@ -21,14 +22,13 @@ from storage.catalog import Json
 from storage.rows.codec import from_records
 from storage.rows.shape import Shape
 
-__all__ = ["Handle", "Page", "Rows", "handle_on", "open_dataset"]
-
 WHY_NO_ROWS: dict[str, str] = {
     Dataset.Kind.VIEW: "is a view, and stores no rows. Read its sources.",
     Dataset.Kind.VOLUME: "is a volume, and holds files.",
     Substrate.SUPABASE_STORAGE: "lives in supabase_storage, which Carbon lists but never reads.",
 }
 
+T = TypeVar("T")
 Rows: TypeAlias = Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatchReader | Source
 
 
@@ -37,7 +37,7 @@ def open_dataset(dataset_id: UUID, *, port: str | None = None, actor: Principal)
 
 
 def handle_on(dataset: Dataset, *, port: str | None, actor: Principal) -> "Handle":
-    """For a caller that has just found it among those that the actor may see."""
+    """As `open_dataset`, for a caller that has just found it among those that the actor may see."""
     if why := WHY_NO_ROWS.get(dataset.kind) or WHY_NO_ROWS.get(dataset.storage_backend):
         raise NoRows(f"{dataset} {why}")
     return Handle(dataset, port, actor)
@@ -61,7 +61,8 @@ class Handle:
     def refuse_if_exposed(self) -> None:
         """Every read does so by itself. This is for an engine that reads the table's own files."""
         if self.port:
-            reads.refuse_if_exposed(self._readable(), self.port)
+            dataset = self._readable()
+            reads.refuse_if_exposed(RoutedRead(dataset, self.port, route_for(dataset, self.port)))
 
     def schema(self) -> Shape:
         return reads.shape_of(self._current())
@@ -74,12 +75,10 @@ class Handle:
         where: str | None = None,
         cursor: str | None = None,
     ) -> Page:
-        return reads.read(
-            self._readable, self.port, limit=limit, columns=columns, where=where, cursor=cursor
-        )
+        return self._read(reads.PageRequest(columns, where, limit, cursor))
 
     def stream(self, *, columns: Sequence[str] | None = None, where: str | None = None) -> Stream:
-        return reads.stream(self._readable, self.port, columns=columns, where=where)
+        return self._read(reads.StreamRequest(columns, where))
 
     def files(
         self,
@@ -90,16 +89,12 @@ class Handle:
         pulse: Callable[[], None] = lambda: None,
     ) -> Files:
         """As Parquet, readable until `kept` closes. `pulse` is called often, and may raise."""
-        return reads.files(
-            self._readable, self.port, columns=columns, where=where, kept=kept, pulse=pulse
-        )
+        return self._read(reads.FilesRequest(columns, where, kept, pulse))
 
     def aggregate(
         self, measures: Sequence[str], *, group_by: Sequence[str] = (), where: str | None = None
     ) -> Answer:
-        return reads.aggregate(
-            self._readable, self.port, measures=measures, group_by=group_by, where=where
-        )
+        return self._read(reads.AggregateRequest(group_by, where, measures))
 
     def append(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
         return self._write(writes.appending(_source(rows)), transaction_id)
@@ -133,6 +128,9 @@ class Handle:
         """Adds the columns that are new, and widens or relaxes those that are not."""
         return self._write(writes.evolving(columns), transaction_id)
 
+    def _read(self, request: reads.ReadRequest[T]) -> T:
+        return reads.serve(request, self._readable, self.port)
+
     def _write(self, operation: WriteOperation, transaction_id: UUID | None) -> Written:
         require(self.actor, Privilege.TABLE_WRITE_DATA, self._current())
         return writes.write(
@@ -149,7 +147,7 @@ class Handle:
 
     def _current(self) -> Dataset:
         try:
-            return sides.for_reading(visible_datasets(self.actor)).get(id=self.dataset.id)
+            return reads.for_reading(visible_datasets(self.actor)).get(id=self.dataset.id)
         except Dataset.DoesNotExist:
             raise NotFound(
                 f"{self.dataset} is gone, or {self.actor} may no longer see it."

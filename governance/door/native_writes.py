@@ -1,4 +1,4 @@
-"""Writes rows to a native, whose table may have an application's own columns and types."""
+"""Writes rows to a native's Iceberg table, which may have private columns and other types."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from governance.datasets.commits import Commit
 from governance.door.mirror.column_mapping import native_shape, retyped, scan_as
-from governance.door.mirror.private_columns import as_table_rows, for_new_rows, own_names
+from governance.door.mirror.private_columns import as_table_rows, for_new_rows, private_names
 from governance.models import Dataset
 from storage.errors import BadRequest
 from storage.rows.arrays import rebatch
@@ -20,7 +20,7 @@ from storage.rows.temp_database import temp_database
 Source = Callable[[Shape], pa.RecordBatchReader]
 
 
-class NativeRows:
+class NativeWriter:
     """Each method makes the one commit, and counts rows as the table's method does."""
 
     def __init__(self, dataset: Dataset, commit: Commit) -> None:
@@ -39,7 +39,7 @@ class NativeRows:
 
     def upsert(self, source: Source) -> int:
         keys, replaced = key_shape(self.shape), None
-        if self._keyed_otherwise:
+        if self._table_has_other_keys:
             given = conform(self._given(source), self.shape).read_all()
             replaced = self._table_keys(given.select(keys.names).to_reader(), unique=True)
             rows = self._rows(lambda shape: given.to_reader(), keeping=True)
@@ -51,7 +51,7 @@ class NativeRows:
     def delete_keys(self, source: Source) -> int:
         shape = key_shape(self.shape)
         keys = source(shape)
-        if self._keyed_otherwise:
+        if self._table_has_other_keys:
             keys = self._table_keys(conform(keys, shape))
         elif shape != key_shape(self.table.shape):
             keys = retyped(conform(keys, shape), key_shape(self.table.shape))
@@ -61,7 +61,7 @@ class NativeRows:
         return self.table.delete(where, self._commit.summary, write_id=self._commit.id)
 
     @property
-    def _keyed_otherwise(self) -> bool:
+    def _table_has_other_keys(self) -> bool:
         return self.shape.identity != self.table.shape.identity
 
     def _given(self, source: Source) -> pa.RecordBatchReader:
@@ -75,7 +75,7 @@ class NativeRows:
         if self.shape == self.table.shape:
             return reader
         reader, own = conform(reader, self.shape), {}
-        if own_names(self.table.shape, self.shape):
+        if private_names(self.table.shape, self.shape):
             given = reader.read_all()
             own = for_new_rows(self.table, self.shape, given, replace_by_key=keeping)
             reader = given.to_reader()

@@ -1,48 +1,57 @@
-"""Records what a read through a port saw. All the judging is left to the worker."""
+"""Records each read through a port, as evidence for canaries. A worker judges it later."""
 
 import logging
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from django.db import DatabaseError, transaction
 
 from governance.door.routing import Route
 from governance.models import Dataset, Installation, Observation, Phase, Substrate
+from governance.refusals import SubstrateUnavailable
 
 logger = logging.getLogger(__name__)
 
 source: ContextVar[str] = ContextVar("source", default=Observation.Source.TRAFFIC)
 
 
-def note(
-    dataset: Dataset,
-    port_name: str | None,
-    route: Route,
-    *,
-    served_from: Substrate | None,
-    seconds: float,
-    error: Exception | None = None,
-) -> None:
-    """Never raises: a read that was served is not failed for want of its record."""
-    if port_name is None:
-        return
-    declared_iceberg = dataset.storage_backend == Substrate.ICEBERG
-    observation = Observation(
-        port=port_name,
-        dataset=dataset,
-        source=source.get(),
-        authority=route.authority,
-        shadowed=route.shadowed,
-        served_from=served_from or "",
-        by_column=Substrate.ICEBERG if declared_iceberg else route.substrate,
-    )
-    if error:
-        # Only its name: the message may quote a row.
-        observation.outcome, observation.detail = Observation.Outcome.ERROR, type(error).__name__
-    elif served_from:
-        setattr(observation, f"{served_from}_seconds", seconds)
-    try:
-        with transaction.atomic():
-            if route.shadowed or Installation.current_phase().reached(Phase.P2):
-                observation.save()
-    except DatabaseError:
-        logger.exception("A read through %s went unrecorded.", port_name)
+@dataclass
+class RoutedRead:
+    """One attempt at a read: its route, and what has come of it so far."""
+
+    dataset: Dataset
+    port: str | None
+    route: Route
+    warning: str | None = None
+    served_from: Substrate | None = None
+    seconds: float = 0.0
+    error: BaseException | None = None
+
+    def failed(self, error: SubstrateUnavailable) -> None:
+        self.error = error.__cause__ or error
+
+    def record(self) -> None:
+        """Never raises: a read that was served does not fail because it could not be recorded."""
+        if self.port is None:
+            return
+        declared_iceberg = self.dataset.storage_backend == Substrate.ICEBERG
+        observation = Observation(
+            port=self.port,
+            dataset=self.dataset,
+            source=source.get(),
+            authority=self.route.authority,
+            shadowed=self.route.shadowed,
+            served_from=self.served_from or "",
+            by_column=Substrate.ICEBERG if declared_iceberg else self.route.substrate,
+        )
+        if self.error:
+            observation.outcome = Observation.Outcome.ERROR
+            observation.detail = type(self.error).__name__  # The message may quote a row.
+        elif self.served_from:
+            setattr(observation, f"{self.served_from}_seconds", self.seconds)
+        try:
+            with transaction.atomic():
+                if self.route.shadowed or Installation.current_phase().reached(Phase.P2):
+                    observation.save()
+        except DatabaseError:
+            logger.exception("A read through %s went unrecorded.", self.port)

@@ -1,10 +1,10 @@
-"""Where a paged read goes on: signed, and good only for the read that it came from."""
+"""Signs and checks the `next` token of a paged read, which is good only for the same read."""
 
 from dataclasses import astuple, dataclass
 
 from django.core import signing
 
-from governance.refusals import Invalid
+from governance.refusals import CursorExpired, Invalid
 
 
 @dataclass(frozen=True)
@@ -16,16 +16,16 @@ class Cursor:
     # When the latest transaction then was committed.
     since: str | None
     after: int
-    # In Iceberg, `after` counts the rows that a filter passed. See `Selection.basis`.
-    basis: str = ""
+    # In Iceberg, `after` counts the rows that a filter passed. See `Selection.filter_digest`.
+    filter_digest: str = ""
 
-    def sign(self, *read: object) -> str:
-        return signing.Signer(salt=_salt(read)).sign_object(astuple(self), compress=True)
+    def sign(self, scope: tuple[object, ...]) -> str:
+        return signing.Signer(salt=_salt(scope)).sign_object(astuple(self), compress=True)
 
     @classmethod
-    def verify(cls, text: str, *read: object) -> "Cursor":
+    def verify(cls, text: str, scope: tuple[object, ...]) -> "Cursor":
         try:
-            return cls(*signing.Signer(salt=_salt(read)).unsign_object(text))
+            return cls(*signing.Signer(salt=_salt(scope)).unsign_object(text))
         except (signing.BadSignature, UnicodeError):
             raise Invalid(
                 "This cursor is not from a read of this dataset with this port, these columns and "
@@ -34,5 +34,9 @@ class Cursor:
             ) from None
 
 
-def _salt(read: tuple[object, ...]) -> str:
-    return f"door.v1.cursor:{read!a}"
+def expired(why: str) -> CursorExpired:
+    return CursorExpired(f"This read cannot go on: since its first page, {why}. Start it again.")
+
+
+def _salt(scope: tuple[object, ...]) -> str:
+    return f"door.v1.cursor:{scope!a}"

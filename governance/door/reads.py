@@ -1,35 +1,212 @@
-"""Every read is routed afresh, served from one side, and observed."""
+"""Serves a read: routes it, opens PostgreSQL or Iceberg, and records what happened.
+
+`serve` is the whole path. The four kinds of request differ only in what they make of the rows.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self, TypeVar
+from typing import Generic, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, Subquery
 
-from governance.door import observations, sides
-from governance.door.page_cursors import Cursor
+from governance.datasets.commits import table_of
+from governance.door.observations import RoutedRead
+from governance.door.page_cursors import Cursor, expired
 from governance.door.read_warnings import warning_for
-from governance.door.routing import Authority, Route
+from governance.door.routing import Authority
 from governance.door.routing_facts import route_for
-from governance.door.sides import Moved, Side
-from governance.estate.cursors import LAST
-from governance.models import Dataset, Substrate
+from governance.estate import cursors
+from governance.models import (
+    SEAL,
+    Dataset,
+    DatasetQuerySet,
+    DatasetRow,
+    DatasetTransaction,
+    Substrate,
+)
 from governance.refusals import Conflict, Exposed, Invalid, NoRows, NotFound, SubstrateUnavailable
+from storage.errors import BadRequest, StorageError
 from storage.rows.aggregates import Aggregation
 from storage.rows.exports import export
 from storage.rows.shape import Shape
 from storage.tables.engine_files import EngineFile, spool
 from storage.tables.selection import Selection
+from storage.tables.table import NoSuchSnapshot
 
 ATTEMPTS = 5
+COMMITTED = DatasetTransaction.objects.committed()
 
 T = TypeVar("T")
-# Gives the dataset as it is now, loaded `for_reading`, or refuses.
-Load = Callable[[], Dataset]
+RowSource: TypeAlias = "IcebergRows | PostgresRows"
+
+
+class DatasetChanged(Exception):
+    """The dataset's columns or substrate changed after the read was routed."""
+
+
+def serve(request: "ReadRequest[T]", load: Callable[[], Dataset], port: str | None) -> T:
+    """`load` authorizes the caller, and returns the dataset as it is now, `for_reading`."""
+    for _ in range(ATTEMPTS):
+        dataset = load()
+        read = RoutedRead(dataset, port, route := route_for(dataset, port))
+        selection = request.selection(shape_of(dataset))
+        if (cursor := request.resume_from(read)) is None:
+            refuse_if_exposed(read)
+        elif cursor.native != route.native or (
+            route.native and cursor.substrate == Substrate.POSTGRES
+        ):
+            raise expired("the dataset has changed substrate")
+        substrate = Substrate(cursor.substrate) if cursor else route.substrate
+        try:
+            try:
+                return _read_from(substrate, request, read, selection, cursor)
+            except SubstrateUnavailable as error:
+                _require_unchanged(dataset)
+                read.failed(error)
+                if cursor or not route.falls_back:
+                    read.record()
+                    raise
+                return _read_from(Substrate.POSTGRES, request, read, selection, None)
+        except DatasetChanged:
+            continue
+    raise Conflict(f"{dataset} kept changing its columns or its substrate. Try again.")
+
+
+def _read_from(
+    substrate: Substrate,
+    request: "ReadRequest[T]",
+    read: RoutedRead,
+    selection: Selection,
+    cursor: Cursor | None,
+) -> T:
+    dataset, native = read.dataset, read.route.native
+    read.warning = warning_for(dataset, substrate, native=native, fell_back=bool(read.error))
+    started = time.perf_counter()
+    with ExitStack() as held:
+        if substrate == Substrate.ICEBERG:
+            answer = request.answer(read, IcebergRows(dataset, selection, cursor), held)
+        else:
+            if not request.stays_open:
+                held.enter_context(transaction.atomic())
+            rows = PostgresRows(dataset, selection, cursor, request.rows_needed, held)
+            answer = request.answer(read, rows, held)
+    read.served_from, read.seconds = substrate, time.perf_counter() - started
+    if not request.stays_open:
+        read.record()
+    return answer
+
+
+def refuse_if_exposed(read: RoutedRead) -> None:
+    """The refused read is still a sample for the port's canary, and no error."""
+    if not read.route.exposed:
+        return
+    read.record()
+    dataset, port, why = read.dataset, read.port, read.route.steps[-1].says
+    if read.route.authority == Authority.COLUMN:
+        raise Exposed(
+            f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which "
+            f"lacks its rows. {why} Propose declare-substrate for it, or read it with no port."
+        )
+    raise Exposed(
+        f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
+        f"its rows. {why} Propose port-authority, from phase P3, to put the port under the "
+        "column, or read it with no port."
+    )
+
+
+class IcebergRows:
+    """A selection's rows in one snapshot. Any failure of storage is SubstrateUnavailable."""
+
+    substrate = Substrate.ICEBERG
+
+    def __init__(self, dataset: Dataset, selection: Selection, cursor: Cursor | None) -> None:
+        self._dataset, self.selection = dataset, selection
+        with self._unavailable_on_failure():
+            self._table = table_of(dataset)
+        self._snapshot_id = cursor.pin if cursor else self._table.snapshot_id
+        self._after = cursor.after if cursor else 0
+        self._filter_digest = selection.filter_digest(self._table)
+        if cursor and cursor.filter_digest != self._filter_digest:
+            raise expired("a column that it filters on has changed")
+
+    def batches(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+        """Gives the rows, and beside each the position after which a later page would start."""
+        with self._unavailable_on_failure():
+            yield from self.selection.scan(self._table, self._snapshot_id, self._after)
+
+    def files(self) -> Iterator[EngineFile | pa.RecordBatch]:
+        with self._unavailable_on_failure():
+            yield from self.selection.files(self._table)
+
+    def cursor(self, native: bool, after: int) -> Cursor:
+        pin = self._snapshot_id or 0
+        return Cursor(self.substrate, native, pin, None, after, self._filter_digest)
+
+    @contextmanager
+    def _unavailable_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except NoSuchSnapshot:
+            raise expired("its snapshot has expired") from None
+        except StorageError as error:
+            # A table that uses what Carbon cannot read says what to do, and waiting is not it.
+            advice = (
+                "" if isinstance(error, BadRequest) else " Try again; if it lasts, run a census."
+            )
+            raise SubstrateUnavailable(
+                f"Iceberg cannot serve {self._dataset}: {str(error).rstrip('.')}.{advice}"
+            ) from error
+
+
+class PostgresRows:
+    """A selection's rows in one snapshot of `dataset_rows`, which is open until `held` closes."""
+
+    substrate = Substrate.POSTGRES
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        selection: Selection,
+        cursor: Cursor | None,
+        enough: int,
+        held: ExitStack,
+    ) -> None:
+        self._dataset, self.selection, self._cursor = dataset, selection, cursor
+        written_at = dataset.written_at  # type: ignore[attr-defined]
+        self._since = cursor.since if cursor else written_at and written_at.isoformat()
+        span = {"after": cursor.after, "until": cursor.pin} if cursor else {}
+        self._found = held.enter_context(
+            cursors.snapshot(dataset.id, selection.whole, selection.needed, enough=enough, **span)
+        )
+        # The snapshot is taken, so if the dataset is unchanged now, it was for these rows.
+        _require_unchanged(dataset)
+        # Asks the history, not the present: a promotion may have been made and undone.
+        moves = Q(metadata__sink=SEAL) | (Q(metadata__operation="replace") if cursor else Q())
+        later = Q(committed_at__gt=self._since) if self._since else Q()
+        if COMMITTED.filter(later, moves, dataset=dataset).exists():
+            raise expired("its rows were replaced or moved") if cursor else DatasetChanged()
+
+    def batches(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
+        return (self.selection.pick(*each) for each in self._found)
+
+    def files(self) -> Iterator[EngineFile | pa.RecordBatch]:
+        return (batch for batch, _ in self.batches())
+
+    def cursor(self, native: bool, after: int) -> Cursor:
+        pin = self._cursor.pin if self._cursor else cursors.last_position(self._dataset.id)
+        return Cursor(self.substrate, native, pin, self._since, after)
+
+
+def _require_unchanged(dataset: Dataset) -> None:
+    now = Dataset.objects.filter(id=dataset.id).values_list("shape", "storage_backend", "binding")
+    binding = dataset.binding.pk if hasattr(dataset, "binding") else None
+    if now.first() != (dataset.shape, dataset.storage_backend, binding):
+        raise DatasetChanged
 
 
 @dataclass(frozen=True)
@@ -60,13 +237,14 @@ class Files:
 class Stream:
     """Arrow batches, to be read once. Close it, or use it in a `with`."""
 
-    def __init__(self, side: Side, held: ExitStack, visit: "_Visit") -> None:
-        self.shape, self.served_from, self.warning = side.shape, side.substrate, visit.warning
-        rest = (batch for batch, _ in side.rows if batch.num_rows)
-        # Up to its first row, a read can still be refused or sent to the other side.
+    def __init__(self, read: RoutedRead, source: RowSource, held: ExitStack) -> None:
+        self.shape, self.served_from = source.selection.shape, source.substrate
+        self.warning = read.warning
+        rest = (batch for batch, _ in source.batches() if batch.num_rows)
+        # Up to its first row, a read can still be refused or sent to the other substrate.
         first = next(rest, None)
         self._batches = chain([] if first is None else [first], rest)
-        self._held, self._visit, self._closed = held.pop_all(), visit, False
+        self._held, self._read, self._closed = held.pop_all(), read, False
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         try:
@@ -76,7 +254,7 @@ class Stream:
                 yield batch
             raise ValueError("The stream has been read or closed. Open another.")
         except SubstrateUnavailable as error:
-            self._visit.failed(error)
+            self._read.failed(error)
             raise
         finally:
             self.close()
@@ -92,7 +270,7 @@ class Stream:
         if not self._closed:
             self._closed = True
             self._held.close()
-            self._visit.note()
+            self._read.record()
 
     def __enter__(self) -> Self:
         return self
@@ -101,222 +279,119 @@ class Stream:
         self.close()
 
 
+@dataclass
+class ReadRequest(Generic[T]):
+    columns: Sequence[str] | None
+    where: str | None
+
+    rows_needed = cursors.LAST
+    # The answer takes over what is held open, and records the read when it is closed.
+    stays_open = False
+
+    def selection(self, shape: Shape) -> Selection:
+        return Selection(shape, self.columns, self.where)
+
+    def resume_from(self, read: RoutedRead) -> Cursor | None:
+        return None
+
+    def answer(self, read: RoutedRead, source: RowSource, held: ExitStack) -> T:
+        raise NotImplementedError
+
+
+@dataclass
+class PageRequest(ReadRequest[Page]):
+    limit: int
+    cursor: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.limit < 1:
+            raise Invalid("A page holds at least one row.", field="limit")
+        self.rows_needed = self.limit + 1  # One more shows whether another page follows.
+
+    def resume_from(self, read: RoutedRead) -> Cursor | None:
+        return None if self.cursor is None else Cursor.verify(self.cursor, self._scope(read))
+
+    def answer(self, read: RoutedRead, source: RowSource, held: ExitStack) -> Page:
+        batches, positions, seen, following = [], [], 0, None
+        for batch, beside in source.batches():
+            batches.append(batch)
+            positions.append(beside)
+            if (seen := seen + batch.num_rows) > self.limit:
+                last = pa.chunked_array(positions, pa.int64())[self.limit - 1].as_py()
+                following = source.cursor(read.route.native, last).sign(self._scope(read))
+                break
+        rows = pa.Table.from_batches(batches, source.selection.shape.arrow)
+        return Page(rows[: self.limit], source.substrate, read.warning, following)
+
+    def _scope(self, read: RoutedRead) -> tuple[object, ...]:
+        return read.dataset.id, read.port, self.columns and tuple(self.columns), self.where
+
+
+class StreamRequest(ReadRequest[Stream]):
+    stays_open = True
+
+    def answer(self, read: RoutedRead, source: RowSource, held: ExitStack) -> Stream:
+        return Stream(read, source, held)
+
+
+@dataclass
+class AggregateRequest(ReadRequest[Answer]):
+    """`columns` are those to group by."""
+
+    measures: Sequence[str]
+
+    def selection(self, shape: Shape) -> Selection:
+        self._aggregation = Aggregation(shape, self.measures, self.columns or ())
+        return Selection(shape, self._aggregation.columns, self.where)
+
+    def answer(self, read: RoutedRead, source: RowSource, held: ExitStack) -> Answer:
+        rows = self._aggregation.over(batch for batch, _ in source.batches())
+        return Answer(rows, source.substrate, read.warning)
+
+
+@dataclass
+class FilesRequest(ReadRequest[Files]):
+    """Rows that are in no usable Parquet file are written to one, which lasts as long as `kept`."""
+
+    kept: ExitStack
+    check_cancelled: Callable[[], None]
+
+    def answer(self, read: RoutedRead, source: RowSource, held: ExitStack) -> Files:
+        files: list[EngineFile] = []
+        rows = self._other_rows(source, files)
+        if (first := next(rows, None)) is not None:
+            files.append(spool(source.selection.shape.arrow, chain([first], rows), self.kept))
+        return Files(files, source.substrate, read.warning)
+
+    def _other_rows(self, source: RowSource, files: list[EngineFile]) -> Iterator[pa.RecordBatch]:
+        for each in source.files():
+            self.check_cancelled()
+            if isinstance(each, EngineFile):
+                files.append(each)
+            else:
+                yield each
+
+
+def for_reading(datasets: DatasetQuerySet) -> DatasetQuerySet:
+    """Adds the time of the latest commit, by which a read can tell what has happened since."""
+    return datasets.with_related().annotate(
+        written_at=Subquery(COMMITTED.filter(dataset=OuterRef("pk")).values("committed_at")[:1]),
+        has_postgres_rows=Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
+    )
+
+
 def shape_of(dataset: Dataset) -> Shape:
     if not dataset.shape:
         raise NoRows(f"{dataset} declares no columns, so its rows cannot be read or written.")
     return Shape.from_json(dataset.shape)
 
 
-def read(
-    load: Load,
-    port: str | None,
-    *,
-    limit: int,
-    columns: Sequence[str] | None = None,
-    where: str | None = None,
-    cursor: str | None = None,
-) -> Page:
-    if limit < 1:
-        raise Invalid("A page holds at least one row.", field="limit")
-
-    def attempt(visit: _Visit) -> Page:
-        asked = (visit.dataset.id, port, columns and tuple(columns), where)
-
-        def page(side: Side, held: ExitStack) -> Page:
-            rows, marks = _head(side, limit + 1)
-            more = len(rows) > limit
-            following = side.cursor(marks[limit - 1].as_py()).sign(*asked) if more else None
-            return Page(rows[:limit], side.substrate, visit.warning, following)
-
-        selection = Selection(shape_of(visit.dataset), columns, where)
-        resumed = None if cursor is None else Cursor.verify(cursor, *asked)
-        return visit.serve(selection, page, cursor=resumed, enough=limit + 1)
-
-    return _routed(load, port, attempt)
-
-
-def stream(
-    load: Load, port: str | None, *, columns: Sequence[str] | None, where: str | None
-) -> Stream:
-    def attempt(visit: _Visit) -> Stream:
-        selection = Selection(shape_of(visit.dataset), columns, where)
-        return visit.serve(selection, lambda side, held: Stream(side, held, visit), lasting=True)
-
-    return _routed(load, port, attempt)
-
-
-def files(
-    load: Load,
-    port: str | None,
-    *,
-    columns: Sequence[str] | None,
-    where: str | None,
-    kept: ExitStack,
-    pulse: Callable[[], None],
-) -> Files:
-    def gather(side: Side, held: ExitStack) -> list[EngineFile]:
-        parts: list[EngineFile] = []
-
-        def loose_rows() -> Iterator[pa.RecordBatch]:
-            for each in side.files or (batch for batch, _ in side.rows):
-                pulse()
-                if isinstance(each, EngineFile):
-                    parts.append(each)
-                else:
-                    yield each
-
-        rest = loose_rows()
-        if (first := next(rest, None)) is not None:
-            parts.append(spool(side.shape.arrow, chain([first], rest), kept))
-        return parts
-
-    def attempt(visit: _Visit) -> Files:
-        parts = visit.serve(Selection(shape_of(visit.dataset), columns, where), gather)
-        assert visit.served_from
-        return Files(parts, visit.served_from, visit.warning)
-
-    return _routed(load, port, attempt)
-
-
-def aggregate(
-    load: Load,
-    port: str | None,
-    *,
-    measures: Sequence[str],
-    group_by: Sequence[str],
-    where: str | None,
-) -> Answer:
-    def attempt(visit: _Visit) -> Answer:
-        def answer(side: Side, held: ExitStack) -> Answer:
-            rows = aggregation.over(batch for batch, _ in side.rows)
-            return Answer(rows, side.substrate, visit.warning)
-
-        shape = shape_of(visit.dataset)
-        aggregation = Aggregation(shape, measures, group_by)
-        return visit.serve(Selection(shape, aggregation.columns, where), answer)
-
-    return _routed(load, port, attempt)
-
-
-def probe(dataset: Dataset, port_name: str | None, limit: int) -> Page:
-    """The first rows, read on nobody's privileges. They are evidence: show them to nobody."""
+def probe(dataset: Dataset, port: str | None, limit: int) -> Page:
+    """Reads the first rows with no check of privileges. They are evidence: show them to nobody."""
 
     def load() -> Dataset:
-        if found := sides.for_reading(Dataset.objects.tables()).filter(id=dataset.id).first():
+        if found := for_reading(Dataset.objects.tables()).filter(id=dataset.id).first():
             return found
         raise NotFound(f"{dataset} is no longer a table with rows.")
 
-    return read(load, port_name, limit=limit)
-
-
-def refuse_if_exposed(dataset: Dataset, port: str | None) -> None:
-    """For a reader that will get the rows some other way."""
-    _Visit(dataset, port, route_for(dataset, port)).refuse_if_exposed()
-
-
-def _routed(load: Load, port: str | None, attempt: Callable[["_Visit"], T]) -> T:
-    for _ in range(ATTEMPTS):
-        dataset = load()
-        try:
-            return attempt(_Visit(dataset, port, route_for(dataset, port)))
-        except Moved:
-            continue
-    raise Conflict(f"{dataset} kept changing its columns or its substrate. Try again.")
-
-
-@dataclass
-class _Visit:
-    """One try at a read, along one route."""
-
-    dataset: Dataset
-    port: str | None
-    route: Route
-    served_from: Substrate | None = None
-    seconds: float = 0.0
-    error: Exception | None = None
-    warning: str | None = None
-
-    def serve(
-        self,
-        selection: Selection,
-        take: Callable[[Side, ExitStack], T],
-        *,
-        cursor: Cursor | None = None,
-        enough: int = LAST,
-        lasting: bool = False,
-    ) -> T:
-        """A `lasting` answer takes over what is held open, and notes the read at its end."""
-        dataset, native = self.dataset, self.route.native
-        if cursor is None:
-            self.refuse_if_exposed()
-        elif cursor.native != native or (native and cursor.substrate == Substrate.POSTGRES):
-            raise sides.expired("the dataset has changed substrate")
-
-        def served_by(substrate: str) -> T:
-            self.warning = warning_for(
-                dataset, substrate, native=native, fell_back=bool(self.error)
-            )
-            started = time.perf_counter()
-            with ExitStack() as held:
-                if substrate == Substrate.ICEBERG:
-                    opening = sides.iceberg(dataset, selection, native, cursor)
-                else:
-                    held.enter_context(nullcontext() if lasting else transaction.atomic())
-                    opening = sides.postgres(dataset, selection, cursor, enough)
-                answer = take(held.enter_context(opening), held)
-            self.served_from, self.seconds = Substrate(substrate), time.perf_counter() - started
-            return answer
-
-        try:
-            answer = served_by(cursor.substrate if cursor else self.route.substrate)
-        except SubstrateUnavailable as error:
-            if sides.has_changed(dataset):
-                raise Moved from None
-            self.failed(error)
-            if cursor or not self.route.falls_back:
-                self.note()
-                raise
-            answer = served_by(Substrate.POSTGRES)
-        if not lasting:
-            self.note()
-        return answer
-
-    def refuse_if_exposed(self) -> None:
-        """The refused read is still a sample for the port's canary, and no error."""
-        if not self.route.exposed:
-            return
-        self.note()
-        dataset, port, why = self.dataset, self.port, self.route.steps[-1].says
-        if self.route.authority == Authority.COLUMN:
-            raise Exposed(
-                f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which "
-                f"lacks its rows. {why} Propose declare-substrate for it, or read it with no port."
-            )
-        raise Exposed(
-            f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
-            f"its rows. {why} Propose port-authority, from phase P3, to put the port under the "
-            "column, or read it with no port."
-        )
-
-    def failed(self, error: SubstrateUnavailable) -> None:
-        self.error = error.__cause__ if isinstance(error.__cause__, Exception) else error
-
-    def note(self) -> None:
-        observations.note(
-            self.dataset,
-            self.port,
-            self.route,
-            served_from=self.served_from,
-            seconds=self.seconds,
-            error=self.error,
-        )
-
-
-def _head(side: Side, count: int) -> tuple[pa.Table, pa.ChunkedArray]:
-    batches, marks, seen = [], [], 0
-    for batch, beside in side.rows:
-        batches.append(batch)
-        marks.append(beside)
-        if (seen := seen + batch.num_rows) >= count:
-            break
-    return pa.Table.from_batches(batches, side.shape.arrow), pa.chunked_array(marks, pa.int64())
+    return serve(PageRequest(None, None, limit), load, port)

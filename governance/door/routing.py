@@ -1,4 +1,4 @@
-"""Which substrate serves a read, and why. Pure: the census and previews ask it too."""
+"""Decides which substrate serves a read, and why, in pure functions that previews use too."""
 
 import hashlib
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Reads from the index what routing needs, and no more than it needs."""
+"""Loads the ports, flags and sync state that routing decides on, and no more than it needs."""
 
 from django.db.models import Q
 
@@ -9,7 +9,7 @@ from governance.refusals import Invalid
 
 
 def dataset_facts(dataset: Dataset) -> DatasetFacts:
-    """Of a dataset loaded `with_oracle`."""
+    """The dataset must have been loaded `with_oracle`."""
     return DatasetFacts(
         dataset.id,
         dataset.storage_backend,
@@ -24,7 +24,7 @@ def port_facts(port: Port) -> PortFacts:
 
 
 def flags(model: type[ReadFlag | WriteFlag], dataset: Dataset | None = None) -> Flags:
-    """Those that bear on one dataset, or all."""
+    """Returns the flags that apply to one dataset, or all of them."""
     rows = model.objects.filter(Q(dataset=dataset) | Q(dataset=None) if dataset else Q())
     return {(one, port): mode for one, port, mode in rows.values_list("dataset", "port", "mode")}
 

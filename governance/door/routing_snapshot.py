@@ -1,4 +1,4 @@
-"""What an application may keep of routing between reads: ports and flags, which decisions change.
+"""Lists the ports and read flags for an application that caches them and routes its own reads.
 
 A dataset's own facts are left out. The next write can end a mirror's being caught up, or seal a
 native, so a copy of them would send a strict port to the wrong side, however young the copy.
@@ -23,7 +23,7 @@ from governance.models import DatasetQuerySet, Port, Principal, ReadFlag
 
 
 class Hash(Func):
-    """Summed, it stands for a set of ids, with no sort and no row sent."""
+    """Hashes an id. The sum of hashes identifies a set of ids with no sort and no row sent."""
 
     template = "hashtextextended(%(expressions)s::text, 0)"
     output_field = DecimalField()
@@ -84,7 +84,7 @@ class RoutingSnapshot:
 
 @contextmanager
 def routing_snapshot(actor: Principal) -> Iterator[RoutingSnapshot]:
-    """Its version and its content are of one moment."""
+    """Reads the version and the content from one snapshot of the database."""
     with transaction.atomic():
         with connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")

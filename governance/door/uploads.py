@@ -1,4 +1,4 @@
-"""A table born from a file."""
+"""Creates a table together with its rows, from an uploaded file or a query's result."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -39,7 +39,12 @@ def create_with_rows(new: NewObject, reader: pa.RecordBatchReader, *, actor: Pri
     try:
         with transaction.atomic():
             dataset = create_object(new, actor=actor)
-            writes.append(dataset.id, lambda shape: reader, transaction_id=uuid4(), actor=actor)
+            writes.write(
+                dataset.id,
+                writes.appending(lambda shape: reader),
+                transaction_id=uuid4(),
+                actor=actor,
+            )
             return Dataset.objects.with_related().get(id=dataset.id)
     except Exception:
         if dataset:
@@ -63,7 +68,7 @@ def upload(
         shape = Shape.parse(reading.shape.to_json()["columns"], identity)
     except BadRequest as error:
         raise Invalid(str(error), field="identity") from None
-    with _refusing():
+    with _as_refusals():
         _require_unique(reading, shape)
         born = replace(new, shape=shape, producer=PRODUCER)
         return create_with_rows(born, reading.rows(), actor=actor), reading
@@ -72,12 +77,12 @@ def upload(
 def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principal) -> ExaminedFile:
     """Reads the whole file, so only for one who could create the table. The name is not used."""
     authorize_birth(new, actor=actor)
-    with _refusing():
+    with _as_refusals():
         return examine(file, options)
 
 
 def first_rows(reading: ExaminedFile) -> list[Json]:
-    with _refusing():
+    with _as_refusals():
         first = next(reading.batches(), None)
     return [] if first is None else to_records(first.slice(0, FIRST_ROWS))
 
@@ -92,7 +97,7 @@ def _require_unique(reading: ExaminedFile, shape: Shape) -> None:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_refusals() -> Iterator[None]:
     try:
         yield
     except OverLimit as error:

@@ -1,4 +1,4 @@
-"""Version 1 of the door's contract. Names and arguments may be added here, and never changed."""
+"""The door's public Python API. Names and arguments may be added here, and never changed."""
 
 from governance.door.handle import Handle, Rows, open_dataset
 from governance.door.reads import Answer, Page, Stream

@@ -1,4 +1,4 @@
-"""Writes go to the side on which the dataset lives, under its lock."""
+"""Writes rows under the dataset's lock: to Iceberg for a native, and otherwise to PostgreSQL."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,18 +12,12 @@ from governance.datasets.commits import lock_live, sealed_commit, table_of
 from governance.door import routing, routing_facts
 from governance.door.mirror.column_mapping import native_shape, synced_shape
 from governance.door.mirror.sync import request_sync
-from governance.door.native_writes import NativeRows, Source
+from governance.door.native_writes import NativeWriter, Source
 from governance.door.reads import shape_of
 from governance.estate import rows
 from governance.estate.changes import Changed, RowWriter, recording
 from governance.estate.ports import is_write_port
-from governance.models import (
-    Dataset,
-    Principal,
-    Substrate,
-    WriteFlag,
-    WriteMode,
-)
+from governance.models import Dataset, Principal, Substrate, WriteFlag, WriteMode
 from governance.refusals import Invalid, PromotionRequired
 from storage.catalog import Json
 from storage.errors import BadRequest
@@ -40,11 +34,69 @@ class Written:
 
 @dataclass(frozen=True)
 class WriteOperation:
-    """One change, as each substrate makes it."""
+    """A write's name, and how to make it on each substrate."""
 
     name: str
-    in_iceberg: Callable[[NativeRows], int]
+    in_iceberg: Callable[[NativeWriter], int]
     in_postgres: Callable[[RowWriter], Changed]
+
+
+@transaction.atomic
+def write(
+    dataset_id: UUID,
+    operation: WriteOperation,
+    *,
+    port: str | None = None,
+    transaction_id: UUID,
+    actor: Principal,
+) -> Written:
+    """Makes the write once: a transaction id that has committed already is not written again."""
+    if port is not None and not is_write_port(port):
+        routing_facts.find_port(port)
+    dataset = lock_live(dataset_id)
+    if dataset.transactions.filter(id=transaction_id).exists():
+        count = None
+        if dataset.native and operation.name == "evolve":
+            _adopt_table_shape(dataset, table_of(dataset).shape)
+    elif dataset.native:
+        tagged = operation.name != "evolve"  # which adds no snapshot
+        with sealed_commit(
+            dataset, operation.name, transaction_id=transaction_id, tagged=tagged, actor=actor
+        ) as commit:
+            count = operation.in_iceberg(NativeWriter(dataset, commit))
+            if tagged:
+                _adopt_table_shape(dataset, commit.table.shape)
+    else:
+        count = _write_postgres(dataset, operation, port, transaction_id, actor)
+    substrate = Substrate.ICEBERG if dataset.native else Substrate.POSTGRES
+    return Written(transaction_id, substrate, count)
+
+
+def _write_postgres(
+    dataset: Dataset,
+    operation: WriteOperation,
+    port: str | None,
+    transaction_id: UUID,
+    actor: Principal,
+) -> int:
+    mode, where = routing.mode_of(routing_facts.flags(WriteFlag, dataset), dataset.id, port)
+    if mode == WriteMode.NATIVE:
+        raise PromotionRequired(
+            f"The write mode is native, {where}, but {dataset} lives in PostgreSQL. "
+            "Propose a `promote` decision, or another mode."
+        )
+    about = {"operation": operation.name, "actor": actor.name}
+    with recording(dataset, transaction_id, about) as metadata:
+        changed = operation.in_postgres(RowWriter(dataset.id, transaction_id, shape_of(dataset)))
+        if changed.recorded:
+            metadata["changes"] = "recorded"
+    # Only an append costs less than counting, and trusts the figure that it finds.
+    adds = operation.name == "append" and dataset.row_count is not None
+    row_count = F("row_count") + changed.rows if adds else dataset.rows.count()
+    Dataset.objects.filter(id=dataset.id).update(row_count=row_count)
+    if mode == WriteMode.MIRROR:
+        request_sync(Dataset.objects.with_related().with_seal().get(id=dataset.id))
+    return changed.rows
 
 
 def appending(source: Source) -> WriteOperation:
@@ -86,7 +138,7 @@ def deleting(where: str) -> WriteOperation:
 
 
 def deleting_at(positions: Sequence[int]) -> WriteOperation:
-    def in_iceberg(native: NativeRows) -> int:
+    def in_iceberg(native: NativeWriter) -> int:
         raise Invalid(
             "Only rows in PostgreSQL have positions, and this is a native.", field="positions"
         )
@@ -95,7 +147,7 @@ def deleting_at(positions: Sequence[int]) -> WriteOperation:
 
 
 def evolving(columns: Sequence[Json]) -> WriteOperation:
-    def in_iceberg(native: NativeRows) -> int:
+    def in_iceberg(native: NativeWriter) -> int:
         held, shape = native.table.shape, _with_columns(native.shape, columns)
         native.shape.check_evolution(shape)
         native.table.evolve(shape if native.shape == held else synced_shape(shape, held))
@@ -108,68 +160,6 @@ def evolving(columns: Sequence[Json]) -> WriteOperation:
         return changed
 
     return WriteOperation("evolve", in_iceberg, in_postgres)
-
-
-def append(dataset_id: UUID, source: Source, *, transaction_id: UUID, actor: Principal) -> Written:
-    return write(dataset_id, appending(source), transaction_id=transaction_id, actor=actor)
-
-
-@transaction.atomic
-def write(
-    dataset_id: UUID,
-    operation: WriteOperation,
-    *,
-    port: str | None = None,
-    transaction_id: UUID,
-    actor: Principal,
-) -> Written:
-    """A transaction id that has committed already is not written again."""
-    if port is not None and not is_write_port(port):
-        routing_facts.find_port(port)
-    dataset = lock_live(dataset_id)
-    if dataset.transactions.filter(id=transaction_id).exists():
-        count = None
-        if dataset.native and operation.name == "evolve":
-            _follow(dataset, table_of(dataset).shape)
-    elif dataset.native:
-        tagged = operation.name != "evolve"  # which adds no snapshot
-        with sealed_commit(
-            dataset, operation.name, transaction_id=transaction_id, tagged=tagged, actor=actor
-        ) as commit:
-            count = operation.in_iceberg(NativeRows(dataset, commit))
-            if tagged:
-                _follow(dataset, commit.table.shape)
-    else:
-        count = _write_postgres(dataset, operation, port, transaction_id, actor)
-    substrate = Substrate.ICEBERG if dataset.native else Substrate.POSTGRES
-    return Written(transaction_id, substrate, count)
-
-
-def _write_postgres(
-    dataset: Dataset,
-    operation: WriteOperation,
-    port: str | None,
-    transaction_id: UUID,
-    actor: Principal,
-) -> int:
-    mode, where = routing.mode_of(routing_facts.flags(WriteFlag, dataset), dataset.id, port)
-    if mode == WriteMode.NATIVE:
-        raise PromotionRequired(
-            f"The write mode is native, {where}, but {dataset} lives in PostgreSQL. "
-            "Propose a `promote` decision, or another mode."
-        )
-    about = {"operation": operation.name, "actor": actor.name}
-    with recording(dataset, transaction_id, about) as metadata:
-        changed = operation.in_postgres(RowWriter(dataset.id, transaction_id, shape_of(dataset)))
-        if changed.recorded:
-            metadata["changes"] = "recorded"
-    # Only an append costs less than counting, and trusts the figure that it finds.
-    adds = operation.name == "append" and dataset.row_count is not None
-    row_count = F("row_count") + changed.rows if adds else dataset.rows.count()
-    Dataset.objects.filter(id=dataset.id).update(row_count=row_count)
-    if mode == WriteMode.MIRROR:
-        request_sync(Dataset.objects.with_related().with_seal().get(id=dataset.id))
-    return changed.rows
 
 
 def _with_columns(shape: Shape, given: Sequence[Json]) -> Shape:
@@ -187,8 +177,8 @@ def _with_columns(shape: Shape, given: Sequence[Json]) -> Shape:
     return Shape.parse(list(columns.values()), shape.identity)
 
 
-def _follow(native: Dataset, table: Shape) -> None:
-    """Declares a table's shape where it is ahead, as after a crash that kept only its change."""
+def _adopt_table_shape(native: Dataset, table: Shape) -> None:
+    """Declares the table's columns if they are ahead, as after a crash between the two changes."""
     shape = native_shape(native, table)
     if native.shape != shape.declaration():
         with suppress(BadRequest):

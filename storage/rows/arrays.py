@@ -1,4 +1,4 @@
-"""Taking Arrow arrays apart and putting them together, at any depth of nesting."""
+"""Builds, unwraps and rebatches Arrow arrays, at any depth of nesting."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -32,7 +32,7 @@ def _storage_type(kind: pa.DataType) -> pa.DataType:
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The values themselves, out of any dictionary, run-length, view or extension wrapping."""
+    """Unwraps any dictionary, run-length, view or extension encoding."""
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
     if pa.types.is_dictionary(array.type):
@@ -88,7 +88,7 @@ def rebatch(
         yield pa.concat_batches(held)
 
 
-class Fitter:
+class ArrayConverter:
     """Rebuilds arrays as another type. Subclasses say how to convert a primitive."""
 
     def primitive(self, array: pa.Array, kind: pa.DataType) -> pa.Array:

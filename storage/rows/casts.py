@@ -1,4 +1,4 @@
-"""Lossless conversion of any Arrow array to a column's type."""
+"""Casts any Arrow array to a column's type, and refuses a value that would change."""
 
 from datetime import date, datetime, timedelta
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadValue
-from storage.rows.arrays import Fitter, build, stored_values
+from storage.rows.arrays import ArrayConverter, build, stored_values
 from storage.rows.json_values import is_bytes, json_values, shortest_doubles
 from storage.rows.types import type_name
 from storage.rows.values import HOLDS_NUL, REPEATED_KEY, absent_values, parser
@@ -20,7 +20,7 @@ _MICROSECONDS = [
 ]
 
 
-class LosslessCast(Fitter):
+class LosslessCast(ArrayConverter):
     def primitive(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
         given = array.type
         if _family(given) == "text" and _family(kind) == "uuid":

@@ -1,4 +1,4 @@
-"""Rows between Arrow and their one JSON form. A value that does not fit is never altered."""
+"""Converts rows between JSON and Arrow. A value that does not fit is refused, never altered."""
 
 from bisect import bisect_left
 from codecs import BOM_UTF8

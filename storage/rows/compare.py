@@ -1,4 +1,4 @@
-"""Whether two sets of rows are the same, and where they differ.
+"""Compares two sets of rows, and finds where they differ.
 
 DuckDB sees only positions, keys and hashes, under names of our own, and spills them to disk.
 Readers are drained on the caller's thread, the left before the right, so both may use one
@@ -9,6 +9,7 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO, Literal
 
 import duckdb
@@ -88,7 +89,7 @@ class RunningDigest:
 
 
 def digest(reader: pa.RecordBatchReader, shape: Shape) -> Digest:
-    """Blind to the order of rows, but not to how often each occurs."""
+    """Counts and hashes the rows. Their order does not matter, but how often each occurs does."""
     total = Digest()
     with temp_database() as db:
         for batch in _batches(reader, shape):
@@ -106,19 +107,15 @@ def count_key_faults(reader: pa.RecordBatchReader, shape: Shape) -> tuple[int, i
     if not shape.identity:
         return 0, 0
     keys = shape.select(shape.identity)
-    present = [name for name in reader.schema.names if name in keys.names]
-    narrowed = pa.RecordBatchReader.from_batches(
-        pa.schema(map(reader.schema.field, present)), (batch.select(present) for batch in reader)
-    )
+    present = pa.schema(field for field in reader.schema if field.name in keys.names)
+    narrowed = pa.RecordBatchReader.from_batches(present, (b.select(present.names) for b in reader))
     names = [f"key{i}" for i in range(len(keys.names))]
     with temp_database(KEYS_MEMORY_LIMIT) as db:
         statement = "CREATE TEMP TABLE keys AS"
-        for batch in _batches(narrowed, keys):
+        for batch in chain([empty_batch(keys.arrow)], _batches(narrowed, keys)):
             db.register("batch", pa.table([stored_values(c) for c in batch.columns], names))
             db.execute(f"{statement} FROM batch")
             statement = "INSERT INTO keys"
-        if statement.startswith("CREATE"):
-            return 0, 0
         [(null, repeated)] = db.execute(f"""
             SELECT coalesce(sum(size) FILTER (is_null), 0),
                 coalesce(sum(size) FILTER (size > 1 AND NOT is_null), 0)
@@ -148,7 +145,7 @@ def compare(
         matching = _Matching(db, shape)
         for side, reader, spool in ((_LEFT, left, left_spool), (_RIGHT, right, right_spool)):
             batches = _batches(reader, shape)
-            matching.load(side, _kept(batches, spool, shape) if sample else batches)
+            matching.load(side, _spooled(batches, spool, shape) if sample else batches)
         counts = matching.match()
         null_keys, repeated_keys = counts.get("null_key", 0), counts.get("repeated_key", 0)
         counts["bad_key"] = null_keys + repeated_keys
@@ -214,7 +211,7 @@ def _spool() -> IO[bytes]:
     return tempfile.SpooledTemporaryFile(BATCH_BYTES)
 
 
-def _kept(
+def _spooled(
     batches: Iterator[pa.RecordBatch], spool: IO[bytes], shape: Shape
 ) -> Iterator[pa.RecordBatch]:
     """Writes the batches down as they pass, since a reader cannot be read again for samples."""
@@ -347,7 +344,10 @@ class _Matching:
 
 
 def row_bytes(batch: pa.RecordBatch) -> pa.Array:
-    """NaN equals NaN, -0.0 differs from 0.0, and the order of a map's entries does not count."""
+    """Encodes each row as bytes that are equal exactly when the rows are.
+
+    NaN equals NaN, -0.0 differs from 0.0, and the order of a map's entries does not count.
+    """
     cells = [_cell_bytes(column).fill_null(b"~") for column in batch.columns]
     return pc.binary_join_element_wise(*cells, pa.scalar(b",", _BYTES))
 

@@ -1,4 +1,4 @@
-"""CSV, read against a known shape.
+"""Reads CSV into columns of known types.
 
 Python's reader cannot tell "" from an empty field, and Arrow's passes over a broken quote.
 """

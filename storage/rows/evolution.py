@@ -1,4 +1,4 @@
-"""Which changes of shape keep every stored row readable, and the schema that makes them."""
+"""Checks that a change of columns keeps stored rows readable, and builds its Iceberg updates."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Rows as a file, a piece at a time."""
+"""Writes rows as CSV, JSON Lines, Parquet or Arrow, a piece at a time."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Parsing a column at a time. What is not plainly right is left to the value-by-value rules."""
+"""Parses whole columns of JSON or text with Arrow, and leaves anything unusual to `values`."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from storage.errors import BadValue
-from storage.rows.arrays import Fitter
+from storage.rows.arrays import ArrayConverter
 from storage.rows.casts import check_storable, narrow, parse_each
 from storage.rows.json_values import has_named_floats
 from storage.rows.values import CLOCK, DATE, EXACT_INTEGERS, ZONE
@@ -16,8 +16,8 @@ from storage.rows.values import CLOCK, DATE, EXACT_INTEGERS, ZONE
 _TINY_NUMBER = r"[:,\[]\s*-?[0-9.]+[eE]-0*[1-9][0-9]{2}|\.0{100}"
 
 
-class Doubt(Exception):
-    """The quick path cannot vouch for this input."""
+class _NeedsSlowPath(Exception):
+    """Arrow may read this input otherwise than `values` does."""
 
 
 def read_json_block(
@@ -34,7 +34,7 @@ def read_json_block(
     # Arrow takes several objects on a line, and one object over several lines.
     if block[:1] != b"{" or block[-1:] != b"}" or block.count(b"}\n{") != lines - 1:
         return None
-    with suppress(Doubt, BadValue, pa.ArrowException):
+    with suppress(_NeedsSlowPath, BadValue, pa.ArrowException):
         table = pyarrow.json.read_json(
             pa.BufferReader(block),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
@@ -50,8 +50,8 @@ def read_json_block(
 
 
 def from_text(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """Casts text that is all in its type's everyday spelling."""
-    pattern = _everyday_spelling(kind)
+    """Casts text that is all in its type's usual format."""
+    pattern = _usual_pattern(kind)
     if pattern and pc.all(pc.match_substring_regex(texts, f"^(?:{pattern})$"), min_count=0).as_py():
         with suppress(BadValue, pa.ArrowInvalid):
             check_storable(array := texts.cast(kind))
@@ -59,7 +59,7 @@ def from_text(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
     return None
 
 
-def _everyday_spelling(kind: pa.DataType) -> str | None:
+def _usual_pattern(kind: pa.DataType) -> str | None:
     if pa.types.is_timestamp(kind):
         year = "(?:[1-9][0-9]{3})"
         return f"{year}-[0-9]{{2}}-[0-9]{{2}}[T ]{CLOCK}{ZONE if kind.tz else ''}"
@@ -84,7 +84,7 @@ def _as_written(field: pa.Field) -> pa.Field:
     """The field as JSON holds it."""
     kind = field.type
     if pa.types.is_map(kind):
-        raise Doubt
+        raise _NeedsSlowPath
     if pa.types.is_struct(kind):
         kind = pa.struct(map(_as_written, kind))
     elif pa.types.is_list(kind):
@@ -96,7 +96,7 @@ def _as_written(field: pa.Field) -> pa.Field:
     return pa.field(field.name, kind)
 
 
-class _FromJson(Fitter):
+class _FromJson(ArrayConverter):
     def __init__(self, block: bytes) -> None:
         self._block = block
         self._zeros_are_real = False
@@ -114,8 +114,8 @@ class _FromJson(Fitter):
     def _check_doubles(self, doubles: pa.Array) -> None:
         sizes = pc.min_max(pc.abs(doubles)).as_py()
         if has_named_floats(doubles) or sizes["max"] >= EXACT_INTEGERS:
-            raise Doubt
+            raise _NeedsSlowPath
         if sizes["min"] == 0 and not self._zeros_are_real:
             if pc.match_substring_regex(pa.scalar(self._block), _TINY_NUMBER).as_py():
-                raise Doubt
+                raise _NeedsSlowPath
             self._zeros_are_real = True

@@ -1,4 +1,7 @@
-"""Arrow arrays as canonical JSON values: the form that JSONB keeps without loss."""
+"""Converts Arrow values to the one JSON form that JSONB keeps without loss.
+
+An application's `array` or `object` is held in a `string` column, as `json_text`.
+"""
 
 import base64
 import json
@@ -100,7 +103,7 @@ def _nested(array: pa.Array) -> list[Any]:
 def json_text(value: Any) -> str:
     """One text for each JSON value: no spaces, keys in order, and every digit of a number."""
     try:
-        return _spelled(value)
+        return _dumps(value)
     except RecursionError:
         raise BadValue("the JSON is nested too deep") from None
     except (TypeError, ValueError):
@@ -119,30 +122,30 @@ def plain_json(text: str) -> str | None:
     """The `json_text` of the array or object that this spells, if JSONB can hold it."""
     with suppress(BadValue, orjson.JSONDecodeError):
         if not isinstance(value := structure_in(text), str):
-            orjson.loads(plain := json_text(value))  # It refuses half a surrogate pair.
-            return None if "\\u0000" in plain.replace("\\\\", "") else plain
+            orjson.loads(compact := json_text(value))  # It refuses half a surrogate pair.
+            return None if "\\u0000" in compact.replace("\\\\", "") else compact
     return None
 
 
 def as_fragment(text: str) -> Any:
     """For orjson, which then writes the array or object itself."""
-    return orjson.Fragment(plain) if (plain := plain_json(text)) else text
+    return orjson.Fragment(compact) if (compact := plain_json(text)) else text
 
 
 def as_python(text: str) -> Any:
     """A list or a dict, unless Python's numbers would round one of its own."""
     with suppress(BadValue):
-        if (plain := plain_json(text)) and json_text(value := orjson.loads(plain)) == plain:
+        if (compact := plain_json(text)) and json_text(value := orjson.loads(compact)) == compact:
             return value
     return text
 
 
-def _spelled(value: Any) -> str:
+def _dumps(value: Any) -> str:
     if isinstance(value, dict):
-        members = (f"{_spelled(str(key))}:{_spelled(value[key])}" for key in sorted(value))
+        members = (f"{_dumps(str(key))}:{_dumps(value[key])}" for key in sorted(value))
         return f"{{{','.join(members)}}}"
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_spelled, value))}]"
+        return f"[{','.join(map(_dumps, value))}]"
     if isinstance(value, float):
         value = Decimal(json.dumps(value, allow_nan=False))
     if not isinstance(value, Decimal):

@@ -1,4 +1,4 @@
-"""A set of row identities, of any size."""
+"""Holds the keys of an upsert or a delete in DuckDB, and finds the rows that have them."""
 
 from collections.abc import Callable, Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""A table's columns, and which of them identify a row."""
+"""Describes a table's columns, and which of them identify a row."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -188,7 +188,10 @@ def list_columns(names: Sequence[str]) -> str:
 
 
 def shape_for(schema: pa.Schema) -> Shape:
-    """Every column is optional. A value finer than a microsecond is refused when it is written."""
+    """Returns optional columns that hold this Arrow schema's values without loss.
+
+    A value finer than a microsecond is refused when it is written.
+    """
     return Shape.parse([_column(field, "") for field in schema])
 
 

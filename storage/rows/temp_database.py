@@ -1,4 +1,4 @@
-"""DuckDB as working space: bounded in memory, spilling to disk, and reading nothing by itself."""
+"""Opens DuckDB for temporary tables, with bounded memory, spilling to disk."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""Iceberg's column types in their JSON form, and the Arrow type of each."""
+"""Checks Iceberg column types in their JSON form, and maps each to its Arrow type."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Which single values fit which type. Every quicker path accepts a subset of these."""
+"""Parses single values by column type. Every faster path accepts a subset of what this does."""
 
 import base64
 import json
@@ -19,7 +19,7 @@ from storage.rows.types import type_name
 
 Parser = Callable[[Any], Any]
 # For a type, the function that rewrites a value in that type's own JSON form.
-Respelling = Callable[[pa.DataType], Parser]
+Normalizer = Callable[[pa.DataType], Parser]
 
 EXACT_INTEGERS = 2**53
 NAMED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0.0": -0.0}
@@ -40,14 +40,14 @@ _UUID = re.compile("[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def parser(field: pa.Field, respelling: Respelling | None = None) -> Parser:
+def parser(field: pa.Field, normalizer: Normalizer | None = None) -> Parser:
     """Turns a JSON or Python value into what Arrow stores for the field, or raises BadValue."""
-    parse, nullable = _type_parser(field.type, respelling), field.nullable
-    respell = respelling(field.type) if respelling else None
+    parse, nullable = _type_parser(field.type, normalizer), field.nullable
+    normalize = normalizer(field.type) if normalizer else None
 
     def parse_field(value: Any) -> Any:
-        if respell and value is not None:
-            value = respell(value)
+        if normalize and value is not None:
+            value = normalize(value)
         if value is not None:
             return parse(value)
         if not nullable:
@@ -84,7 +84,7 @@ JSON_DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_unique_k
 
 
 def inside(name: str, error: BadValue) -> BadValue:
-    """The same error, seen from one level further out."""
+    """Puts the name of the enclosing field before the error's column."""
     return BadValue(error.problem, column=f"{name}.{error.column}" if error.column else name)
 
 
@@ -101,16 +101,16 @@ def _shown(value: Any) -> str:
     return text if len(text) <= 60 else f"{text[:60]}…"
 
 
-def _type_parser(kind: pa.DataType, respelling: Respelling | None) -> Parser:
+def _type_parser(kind: pa.DataType, normalizer: Normalizer | None) -> Parser:
     if pa.types.is_struct(kind):
-        members = partial(_struct, {field.name: parser(field, respelling) for field in kind})
+        members = partial(_struct, {field.name: parser(field, normalizer) for field in kind})
         return partial(_filled, absent, members) if (absent := absent_values(kind)) else members
     if pa.types.is_map(kind):
         parse = _object_map if pa.types.is_string(kind.key_type) else _entry_map
         entry = pa.struct([kind.key_field, kind.item_field])
-        return partial(parse, _type_parser(entry, respelling))
+        return partial(parse, _type_parser(entry, normalizer))
     if pa.types.is_list(kind):
-        return partial(_list, parser(kind.value_field, respelling))
+        return partial(_list, parser(kind.value_field, normalizer))
     if pa.types.is_decimal(kind):
         context = Context(prec=kind.precision, traps=[Inexact, InvalidOperation])
         return partial(_decimal, kind, context, Decimal(1).scaleb(-kind.scale))

@@ -139,8 +139,9 @@ def _iceberg_schema(text: bytes) -> Schema:
 def _reader(written: bytes, wanted: RecordType) -> Reader:
     """Making one takes longer than reading a small manifest with it."""
     resolver = _ExactResolver(wanted.classes, wanted.enums)
-    schemas = _iceberg_schema(written), wanted.schema or _iceberg_schema(written)
-    reader: Reader = visit_with_partner(*schemas, resolver, SchemaPartnerAccessor())
+    schema = _iceberg_schema(written)
+    partner: Any = wanted.schema or schema
+    reader: Reader = visit_with_partner(schema, partner, resolver, SchemaPartnerAccessor())
     return reader
 
 

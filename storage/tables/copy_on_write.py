@@ -1,4 +1,4 @@
-"""Copy-on-write: the data files that hold rows to remove, and the rest of their rows."""
+"""Finds the data files that hold rows to delete, and reads the rows of them that stay."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,16 +14,16 @@ from storage.rows.key_set import KeySet
 from storage.tables.scan import FileScan, plan
 
 # Given a file's number, a batch and its place among the file's live rows: which rows go.
-Doomed = Callable[[int, pa.RecordBatch, int], pa.Array]
+DeleteMask = Callable[[int, pa.RecordBatch, int], pa.Array]
 
 
 @dataclass
 class Rewrite:
-    """`schema` is the table's, with field ids. `removed_rows` counts as survivors are read."""
+    """`schema` is the table's, with field ids. `removed_rows` counts as the rest are read."""
 
     metadata: TableMetadata
     schema: pa.Schema
-    _doomed: Doomed
+    _deletes: DeleteMask
     removed_rows: int = 0
     _tasks: dict[int, FileScanTask] = field(default_factory=dict)
 
@@ -34,35 +34,33 @@ class Rewrite:
     @classmethod
     def of_matches(cls, metadata: TableMetadata, schema: pa.Schema, test: RowFilter) -> Self:
         rewrite = cls(metadata, schema, lambda number, batch, start: test.mask(batch))
-        for number, task in enumerate(rewrite._plan(test)):
+        for number, task in enumerate(plan(metadata, metadata.current_snapshot(), test)):
             if any(test.mask(batch).true_count for batch in rewrite._read(task, test.columns)):
                 rewrite._tasks[number] = task
         return rewrite
 
     @classmethod
     def of_keys(cls, metadata: TableMetadata, schema: pa.Schema, keys: KeySet) -> Self:
-        def doomed(number: int, batch: pa.RecordBatch, start: int) -> pa.Array:
+        def deletes(number: int, batch: pa.RecordBatch, start: int) -> pa.Array:
             end = start + batch.num_rows
             return pc.is_in(pa.arange(start, end), keys.places(number, start, end))
 
-        rewrite = cls(metadata, schema, doomed)
-        tasks = rewrite._plan(RowFilter(keys.bounds(), metadata.schema()))
+        rewrite = cls(metadata, schema, deletes)
+        tasks = plan(
+            metadata, metadata.current_snapshot(), RowFilter(keys.bounds(), metadata.schema())
+        )
         found = keys.find(rewrite._read(task, set(keys.shape.names)) for task in tasks)
         rewrite._tasks = {number: tasks[number] for number in found}
         return rewrite
 
-    def survivors(self) -> Iterator[pa.RecordBatch]:
+    def remaining_rows(self) -> Iterator[pa.RecordBatch]:
         for number, task in self._tasks.items():
             start = 0
             for batch in self._read(task, set(self.schema.names)):
-                doomed = self._doomed(number, batch, start)
+                deletes = self._deletes(number, batch, start)
                 start += batch.num_rows
-                self.removed_rows += doomed.true_count
-                yield batch.filter(pc.invert(doomed)) if doomed.true_count else batch
-
-    def _plan(self, test: RowFilter) -> list[FileScanTask]:
-        snapshot = self.metadata.current_snapshot()
-        return plan(self.metadata, snapshot, test) if snapshot else []
+                self.removed_rows += deletes.true_count
+                yield batch.filter(pc.invert(deletes)) if deletes.true_count else batch
 
     def _read(self, task: FileScanTask, names: set[str]) -> Iterator[pa.RecordBatch]:
         fields = [f for f in self.schema if f.name in names] or [self.schema.field(0)]

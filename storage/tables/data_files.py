@@ -1,4 +1,4 @@
-"""Writing a stream of rows as Parquet data files."""
+"""Writes a stream of rows as Parquet data files, split by partition, with their metrics."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -41,7 +41,7 @@ _CODECS = {"uncompressed": "none", **{c: c for c in ("zstd", "snappy", "gzip", "
 
 
 class FileMetrics:
-    """Sees the rows as they are written, and then the footer.
+    """Collects a file's column metrics, in a form by which no engine skips or drops a wrong row.
 
     Parquet sorts UUIDs as unsigned and Java as signed, so Spark would skip the row groups that hold
     a wanted one. They get no statistics in the file, and only bounds that hold in both orders.

@@ -1,4 +1,4 @@
-"""A field's defaults.
+"""Reads a field's default values from the table's schema.
 
 `initial-default` is its value in the files that were written before it was added, and
 `write-default` in a new row that does not give it.
@@ -20,43 +20,25 @@ from storage.rows.arrays import build
 from storage.rows.json_values import json_values
 from storage.rows.shape import Shape
 from storage.rows.stored_rows import read_as
-from storage.rows.types import FIELD_ID, INITIAL_DEFAULT, WRITE_DEFAULT
+from storage.rows.types import FIELD_ID, WRITE_DEFAULT
 from storage.rows.values import IF_ABSENT
 from storage.tables.files import UnsupportedTable
 
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+
+def has_default(field: pa.Field, which: bytes) -> bool:
+    """`which` is INITIAL_DEFAULT or WRITE_DEFAULT."""
+    return which in (field.metadata or {})
 
 
-def has_initial_default(field: pa.Field) -> bool:
-    return INITIAL_DEFAULT in (field.metadata or {})
-
-
-def initial_default(field: pa.Field) -> pa.Array:
-    """An array of one value, which is null where the field has no default."""
+def default_value(field: pa.Field, which: bytes) -> pa.Array:
+    """An array of one value, which is null where the field has no default of this kind."""
     try:
-        return _default(field, INITIAL_DEFAULT)
-    except _MALFORMED:
+        return build([_value(_declared(field, which), field.type, which)], field.type)
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+        kind = which.decode().removeprefix("iceberg:")
         raise UnsupportedTable(
-            f"The initial default of column {field.name!r} is not a value of its type."
+            f"The {kind} of column {field.name!r} is not a value of its type."
         ) from None
-
-
-def has_write_default(field: pa.Field) -> bool:
-    return WRITE_DEFAULT in (field.metadata or {})
-
-
-def write_default(field: pa.Field) -> pa.Array:
-    """An array of one value, which is null where the field has no default."""
-    try:
-        return _default(field, WRITE_DEFAULT)
-    except _MALFORMED:
-        raise UnsupportedTable(
-            f"The write default of column {field.name!r} is not a value of its type."
-        ) from None
-
-
-def _default(field: pa.Field, which: bytes) -> pa.Array:
-    return build([_value(_declared(field, which), field.type, which)], field.type)
 
 
 def _declared(field: pa.Field, which: bytes) -> Any:
@@ -103,7 +85,7 @@ def _primitive(given: Any, kind: pa.DataType) -> Any:
 
 
 def with_write_defaults(shape: Shape, table: pa.Schema) -> Shape:
-    """The shape itself where none of its columns has a default, at any depth."""
+    """Marks a shape with the table's `write-default`s, which every parser of rows then applies."""
     names = [name for name in shape.names if _has_any(table.field(name))]
     if not names:
         return shape
@@ -115,7 +97,7 @@ def with_write_defaults(shape: Shape, table: pa.Schema) -> Shape:
             continue
         # The dataset may declare another type than the table's. A default that has no reading as
         # that type stays as it is, and is refused in the row that needs it.
-        value = write_default(held)
+        value = default_value(held, WRITE_DEFAULT)
         with suppress(BadValue):
             value = read_as(pa.record_batch({name: value}), shape.select([name]))[name]
         fields[name] = _if_absent(field, value)
@@ -124,7 +106,7 @@ def with_write_defaults(shape: Shape, table: pa.Schema) -> Shape:
 
 def _has_any(field: pa.Field) -> bool:
     inner = map(field.type.field, range(field.type.num_fields))
-    return has_write_default(field) or any(map(_has_any, inner))
+    return has_default(field, WRITE_DEFAULT) or any(map(_has_any, inner))
 
 
 def _marked(field: pa.Field, held: pa.Field) -> pa.Field:
@@ -137,7 +119,11 @@ def _marked(field: pa.Field, held: pa.Field) -> pa.Field:
     elif pa.types.is_list(kind):
         kind = pa.list_(_marked(kind.value_field, source.value_field))
     field = field.with_type(kind)
-    return _if_absent(field, write_default(held)) if has_write_default(held) else field
+    return (
+        _if_absent(field, default_value(held, WRITE_DEFAULT))
+        if has_default(held, WRITE_DEFAULT)
+        else field
+    )
 
 
 def _if_absent(field: pa.Field, value: pa.Array) -> pa.Field:

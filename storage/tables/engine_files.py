@@ -1,4 +1,4 @@
-"""Rows as Parquet files that an engine reads by ranges of bytes, with no key to the store."""
+"""Lets an SQL engine read Parquet files by ranges of bytes, with no key to the store."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -15,8 +15,8 @@ from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata
 
 from storage.rows.arrays import rebatch
-from storage.rows.types import field_id
-from storage.tables.defaults import has_initial_default
+from storage.rows.types import INITIAL_DEFAULT, field_id
+from storage.tables.defaults import has_default
 from storage.tables.files import file_io, reading
 from storage.tables.scan import deleted_positions, identity_values
 
@@ -46,17 +46,17 @@ class EngineFile:
     deleted: pa.Array
 
 
-def lend(
+def open_for_engine(
     metadata: TableMetadata, tasks: list[FileScanTask], wanted: pa.Schema
 ) -> Iterator[EngineFile | FileScanTask]:
-    """Each data file as a part, or its task again where renaming and widening are not enough."""
-    opened = lru_cache(KEPT_OPEN)(_Remote)
+    """Gives each data file, or its task again where renaming and widening are not enough."""
+    opened = lru_cache(KEPT_OPEN)(_RemoteFile)
 
     def read(path: str, size: int, offset: int, length: int) -> bytes:
         with reading(path):
             return opened(path, size).read(offset, length)
 
-    def part(task: FileScanTask) -> EngineFile | FileScanTask:
+    def open_file(task: FileScanTask) -> EngineFile | FileScanTask:
         path, size = task.file.file_path, task.file.file_size_in_bytes
         with reading(path):
             written = opened(path, size).schema()
@@ -68,13 +68,13 @@ def lend(
 
     threads = ThreadPoolExecutor(FOOTERS_AT_ONCE)
     try:
-        yield from threads.map(part, tasks)
+        yield from threads.map(open_file, tasks)
     finally:
         threads.shutdown(cancel_futures=True)
 
 
 def spool(schema: pa.Schema, batches: Iterable[pa.RecordBatch], held: ExitStack) -> EngineFile:
-    """Any rows as a part, in a file that has no name and lasts as long as `held`."""
+    """Writes rows to a temporary file, which lasts as long as `held`."""
     file = held.enter_context(TemporaryFile())  # noqa: SIM115
     names = tuple(f"c{position}" for position in range(len(schema)))
     plain = pa.schema(field.with_name(name) for field, name in zip(schema, names, strict=True))
@@ -89,7 +89,7 @@ def spool(schema: pa.Schema, batches: Iterable[pa.RecordBatch], held: ExitStack)
     return EngineFile(file.tell(), read, names, "spooled", NONE_DELETED)
 
 
-class _Remote:
+class _RemoteFile:
     def __init__(self, path: str, size: int) -> None:
         self._file = cast(pa.NativeFile, file_io().new_input(path).open())
         self._tail_at = max(size - TAIL_BYTES, 0)
@@ -116,7 +116,7 @@ def _written_names(
     names = []
     for field in wanted:
         found = fields.get(field_id(field))
-        if found is None and (field_id(field) in constants or has_initial_default(field)):
+        if found is None and (field_id(field) in constants or has_default(field, INITIAL_DEFAULT)):
             return None
         if found is not None and not _reads_as(found, field):
             return None

@@ -1,4 +1,4 @@
-"""Which snapshots and refs a table's retention policy lets go of. It touches nothing."""
+"""Works out which snapshots and refs a table's retention policy expires. It changes nothing."""
 
 import re
 from collections.abc import Collection, Iterator

@@ -1,6 +1,6 @@
-"""Which manifests and files may hold a row that passes a filter.
+"""Skips the manifests and files that can hold no row that passes a filter.
 
-The filter is held against the range of source values that each partition stands for. PyIceberg
+The filter is compared with the range of source values that each partition stands for. PyIceberg
 instead projects it onto the partitions, which fails at the ends of a type's range.
 """
 
@@ -36,7 +36,7 @@ Transform = transforms.Transform[Any, Any]
 
 @dataclass(frozen=True)
 class ValueRange:
-    """What some rows may hold. The default is anything; an end that is None is open."""
+    """The values that some rows may hold, in `comparable` form. An end that is None is open."""
 
     lower: Any = None
     upper: Any = None
@@ -60,7 +60,7 @@ def comparable(value: Any) -> Any:
     return value.bytes if isinstance(value, UUID) else value
 
 
-def of_metrics(file: DataFile, column: types.NestedField) -> ValueRange:
+def _range_of_metrics(file: DataFile, column: types.NestedField) -> ValueRange:
     key, kind = column.field_id, column.field_type
     counts = file.value_counts, file.null_value_counts, file.nan_value_counts
     count, nulls, nans = (each.get(key) if each else None for each in counts)
@@ -76,13 +76,13 @@ def of_metrics(file: DataFile, column: types.NestedField) -> ValueRange:
     )
 
 
-def of_partition(value: Any) -> ValueRange:
+def _range_of_partition(value: Any) -> ValueRange:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ValueRange(nulls=value is None, nans=value is not None, values=False)
     return ValueRange(comparable(value), comparable(value), nulls=False, nans=False)
 
 
-def of_summary(summary: PartitionFieldSummary, kind: types.IcebergType) -> ValueRange:
+def _range_of_summary(summary: PartitionFieldSummary, kind: types.IcebergType) -> ValueRange:
     """The partition values of all of a manifest's files. `kind` is the partition field's."""
     ends = summary.lower_bound, summary.upper_bound
     # Writers differ on the order of UUIDs.
@@ -96,7 +96,9 @@ def of_summary(summary: PartitionFieldSummary, kind: types.IcebergType) -> Value
     )
 
 
-def of_source(partition: ValueRange, transform: Transform, kind: types.IcebergType) -> ValueRange:
+def _range_of_source(
+    partition: ValueRange, transform: Transform, kind: types.IcebergType
+) -> ValueRange:
     """The values of a source column of type `kind` that give these partition values."""
     lower, upper = partition.lower, partition.upper
     match transform:
@@ -174,9 +176,11 @@ class Pruner:
     def manifest_may_match(self, manifest: ManifestFile) -> bool:
         summaries = manifest.partitions or ()
 
-        def admits(test: _Test) -> bool:
+        def admits(test: _Predicate) -> bool:
             return all(
-                test.admits_partition(part, of_summary(summary, _partition_type(part, test.kind)))
+                test.admits_partition(
+                    part, _range_of_summary(summary, _partition_type(part, test.kind))
+                )
                 for part, summary in self._parts(test, manifest.partition_spec_id, summaries)
             )
 
@@ -187,22 +191,22 @@ class Pruner:
         # A delete file's metrics describe its own rows, and not those that it deletes.
         has_rows = file.content == DataFileContent.DATA
 
-        def admits(test: _Test) -> bool:
+        def admits(test: _Predicate) -> bool:
             return all(
-                test.admits_partition(part, of_partition(value))
+                test.admits_partition(part, _range_of_partition(value))
                 for part, value in self._parts(test, file.spec_id, partition)
-            ) and (not has_rows or test.admits(of_metrics(file, test.column)))
+            ) and (not has_rows or test.admits(_range_of_metrics(file, test.column)))
 
         return self._tree(admits)
 
     def _parts(
-        self, test: "_Test", spec_id: int, beside: Iterable[Any]
+        self, test: "_Predicate", spec_id: int, beside: Iterable[Any]
     ) -> Iterator[tuple[PartitionField, Any]]:
         pairs = zip(self._specs[spec_id].fields, beside, strict=False)
         return (pair for pair in pairs if pair[0].source_id == test.column.field_id)
 
 
-class _Test:
+class _Predicate:
     """One predicate on one column."""
 
     def __init__(self, predicate: Any) -> None:
@@ -223,7 +227,7 @@ class _Test:
             if (count := transform.num_buckets) not in self._buckets:
                 self._buckets[count] = set(map(transform.transform(self.kind), self._literals))
             return partition.values and any(map(partition.covers, self._buckets[count]))
-        return self.admits(of_source(partition, transform, self.kind))
+        return self.admits(_range_of_source(partition, transform, self.kind))
 
     def admits(self, found: ValueRange) -> bool:
         nans = found.nans and isinstance(self.kind, FLOATS)
@@ -260,14 +264,14 @@ class _Test:
         return True
 
 
-def _compiled(node: Any) -> Callable[[Callable[[_Test], bool]], bool]:
+def _compiled(node: Any) -> Callable[[Callable[[_Predicate], bool]], bool]:
     """The filter as a function of the verdict on each of its predicates."""
     if isinstance(node, ice.And | ice.Or):
         join = all if isinstance(node, ice.And) else any
         sides = _compiled(node.left), _compiled(node.right)
         return lambda admits: join(side(admits) for side in sides)
     if isinstance(node, ice.BoundPredicate):
-        test = _Test(node)
+        test = _Predicate(node)
         return lambda admits: admits(test)
     return lambda admits: not isinstance(node, ice.AlwaysFalse)
 

@@ -1,4 +1,4 @@
-"""Reading a snapshot one batch at a time."""
+"""Plans which data files a read needs, and reads them one batch at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -28,10 +28,10 @@ from pyiceberg.utils.concurrent import ExecutorFactory
 
 from storage.catalog.interface import Json
 from storage.errors import BadValue
-from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, Fitter, build, is_listlike
+from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, ArrayConverter, build, is_listlike
 from storage.rows.filters import RowFilter
-from storage.rows.types import FIELD_ID, field_id
-from storage.tables.defaults import initial_default
+from storage.rows.types import FIELD_ID, INITIAL_DEFAULT, field_id
+from storage.tables.defaults import default_value
 from storage.tables.files import CorruptFile, UnsupportedTable, file_io, reading, require_inside
 from storage.tables.manifests import live_entries, manifests_of
 from storage.tables.pruning import Pruner
@@ -41,9 +41,11 @@ READ_BUFFER_BYTES = 2**20
 
 
 def plan(
-    metadata: TableMetadata, snapshot: Snapshot, row_filter: RowFilter | None
+    metadata: TableMetadata, snapshot: Snapshot | None, row_filter: RowFilter | None
 ) -> list[FileScanTask]:
     """The data files that may hold a wanted row, oldest first."""
+    if snapshot is None:
+        return []
     pruner = Pruner(metadata, row_filter.expression if row_filter else AlwaysTrue())
 
     def matching(manifest: ManifestFile) -> list[ManifestEntry]:
@@ -52,7 +54,7 @@ def plan(
     with reading(snapshot.manifest_list):  # Pruning decodes bounds, which may be damaged too.
         # Writers list the newest manifest first, and format version 1 has no other sign of age.
         listed = manifests_of(snapshot, metadata.location)[::-1]
-        manifests = _without_spent_deletes(list(filter(pruner.manifest_may_match, listed)))
+        manifests = _without_obsolete_deletes(list(filter(pruner.manifest_may_match, listed)))
         entries = list(chain(*ExecutorFactory.get_or_create().map(matching, manifests)))
     data, deletes = [], DeleteFileIndex()
     for entry in entries:
@@ -67,7 +69,7 @@ def plan(
     ]
 
 
-def _without_spent_deletes(manifests: list[ManifestFile]) -> list[ManifestFile]:
+def _without_obsolete_deletes(manifests: list[ManifestFile]) -> list[ManifestFile]:
     """Deletes apply to no data that is newer than they are."""
     data = [each for each in manifests if each.content == ManifestContent.DATA]
     oldest = min((each.min_sequence_number or 0 for each in data), default=0)
@@ -205,8 +207,11 @@ def deleted_positions(task: FileScanTask) -> pa.Array:
     return pa.chunked_array(positions, pa.int64()).unique()
 
 
-class Projection(Fitter):
-    """`constants` are the file's identity partition values, by the ids of their columns."""
+class Projection(ArrayConverter):
+    """Gives a data file's columns today's names and types. Fields are matched by id.
+
+    `constants` are the file's identity partition values, by the ids of their columns.
+    """
 
     def __init__(self, constants: Mapping[int, Any]) -> None:
         self._constants = constants
@@ -216,7 +221,7 @@ class Projection(Fitter):
             constant = self._constants[key]
             value = build([getattr(constant, "bytes", constant)], field.type)
         else:
-            value = initial_default(field)
+            value = default_value(field, INITIAL_DEFAULT)
         return value.take(pa.repeat(0, length))
 
     def sources(self, given: Sequence[pa.Field], wanted: Sequence[pa.Field]) -> list[int | None]:

@@ -1,4 +1,4 @@
-"""The columns and rows that a reader asks for, picked by one rule whatever their source."""
+"""Picks the columns and rows that a reader asks for, in the same way on both substrates."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,17 +29,17 @@ class Selection:
             self.tested = sorted(self._filter.columns)
             self.needed = whole.select([*self.shape.names, *self.tested])
 
-    def pick(self, batch: pa.RecordBatch, marks: pa.Array) -> tuple[pa.RecordBatch, pa.Array]:
-        """Of rows in the `needed` shape, and of an array that runs beside them."""
+    def pick(self, batch: pa.RecordBatch, positions: pa.Array) -> tuple[pa.RecordBatch, pa.Array]:
+        """Filters rows in the `needed` shape, and the positions beside them."""
         if self._filter is None:
-            return batch, marks
+            return batch, positions
         mask = self._filter.mask(batch)
-        return batch.select(self.shape.names).filter(mask), marks.filter(mask)
+        return batch.select(self.shape.names).filter(mask), positions.filter(mask)
 
     def scan(
         self, table: IcebergTable, snapshot_id: int | None, after: int
     ) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
-        """The table may have an older shape. Beside each row is a mark to go on `after`."""
+        """Resumes `after` a position. The table may have older columns than the dataset."""
         pushed = self._filter if self._same_in(table, self.tested) else None
         shape = self.shape if pushed else self.needed
         present = [name for name in shape.names if name in table.shape.names]
@@ -49,16 +49,16 @@ class Selection:
             snapshot_id=snapshot_id,
             offset=after,
         ):
-            marks = pa.arange(after + 1, after + 1 + batch.num_rows)
+            positions = pa.arange(after + 1, after + 1 + batch.num_rows)
             after += batch.num_rows
             batch = read_as(batch, shape)
-            yield (batch, marks) if pushed else self.pick(batch, marks)
+            yield (batch, positions) if pushed else self.pick(batch, positions)
 
-    def basis(self, table: IcebergTable) -> str:
+    def filter_digest(self, table: IcebergTable) -> str:
         """A digest of the filter's columns, here and in the table. Empty with no filter.
 
-        The marks of one `scan` hold for another only while this stays the same. Once such a column
-        is widened, renamed or replaced, other rows may pass the filter, or be counted.
+        The positions of one `scan` hold for another only while this stays the same. Once such a
+        column is widened, renamed or replaced, other rows may pass the filter, or be counted.
         """
         if self._filter is None:
             return ""
@@ -70,17 +70,17 @@ class Selection:
         described = orjson.dumps(columns, str, orjson.OPT_SORT_KEYS)
         return hashlib.sha256(described).hexdigest()[:16]
 
-    def parts(self, table: IcebergTable) -> Iterator[EngineFile | pa.RecordBatch]:
+    def files(self, table: IcebergTable) -> Iterator[EngineFile | pa.RecordBatch]:
         """Files where they can be read as they are, and else rows. The filter only prunes."""
         if not self._same_in(table, self.shape.names):
             yield from (batch for batch, _ in self.scan(table, None, 0))
             return
         pruning = self._filter if self._same_in(table, self.tested) else None
-        for each in table.parts(self.shape, pruning):
+        for each in table.engine_files(self.shape, pruning):
             yield from [each] if isinstance(each, EngineFile) else each
 
     def _same_in(self, table: IcebergTable, names: Iterable[str]) -> bool:
-        """JSON text, which only metadata marks, is respelled as it is read."""
+        """JSON text, which only metadata positions, is respelled as it is read."""
         known = table.shape.arrow
         return all(
             name in known.names

@@ -1,4 +1,4 @@
-"""One write's files, and the change that puts them in a table as a snapshot."""
+"""Writes a snapshot's manifests and builds its commit, or deletes its files if it fails."""
 
 import logging
 import secrets
@@ -62,8 +62,8 @@ class SnapshotWriter:
         self.id = write_id
         self.locations: list[str] = []
         self.snapshot_id = metadata.new_snapshot_id()
-        # Whether it holds whatever rows the table has, and so may follow another writer's commit.
-        self.is_blind = False
+        # A pure append does not depend on the table's rows, so it may follow another's commit.
+        self.is_pure_append = False
         self._base = metadata
         # A second try under the same id must not overwrite what the first may have committed.
         self._stem, self._numbers = f"{write_id}-{secrets.token_hex(4)}", count()

@@ -1,4 +1,4 @@
-"""An Iceberg table, read and written as a stream of Arrow batches."""
+"""Reads and writes an Iceberg table as a stream of Arrow batches."""
 
 import random
 import time
@@ -17,24 +17,18 @@ from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from storage.catalog.interface import Catalog, Json, LoadedTable, TableChange, TableRef
-from storage.errors import (
-    BadRequest,
-    CommitConflict,
-    NoSuchTable,
-    NotFound,
-    StorageError,
-)
+from storage.errors import BadRequest, CommitConflict, NoSuchTable, NotFound, StorageError
 from storage.rows.codec import conform
 from storage.rows.evolution import schema_updates
 from storage.rows.filters import RowFilter, parse_filter
 from storage.rows.key_set import KeySet
 from storage.rows.shape import Shape, current_schema
 from storage.rows.temp_database import temp_database
-from storage.rows.types import arrow_schema
+from storage.rows.types import WRITE_DEFAULT, arrow_schema
 from storage.tables.copy_on_write import Rewrite
 from storage.tables.data_files import DataFileWriter
-from storage.tables.defaults import with_write_defaults, write_default
-from storage.tables.engine_files import EngineFile, lend
+from storage.tables.defaults import default_value, with_write_defaults
+from storage.tables.engine_files import EngineFile, open_for_engine
 from storage.tables.files import UnsupportedTable
 from storage.tables.scan import FileScan, plan
 from storage.tables.snapshots import (
@@ -85,9 +79,8 @@ class IcebergTable:
 
     def write_default(self, name: str) -> pa.Array:
         """One value of the column, which is null where it has no default."""
-        return write_default(self._file_schema().field(name)).view(
-            self.shape.arrow.field(name).type
-        )
+        value = default_value(self._file_schema().field(name), WRITE_DEFAULT)
+        return value.view(self.shape.arrow.field(name).type)
 
     @property
     def snapshot_id(self) -> int | None:
@@ -134,23 +127,20 @@ class IcebergTable:
         test = None if row_filter is None else self._filter(row_filter)
         at = self.snapshot_id if snapshot_id is None else snapshot_id
         snapshot = None if at is None else metadata.snapshot_by_id(at)
-        tasks = plan(metadata, snapshot, test) if snapshot else []
-        return self._read(tasks, shape, test, offset)
+        return self._read(plan(metadata, snapshot, test), shape, test, offset)
 
-    def parts(
+    def engine_files(
         self, shape: Shape, pruning: RowFilter | None
     ) -> Iterator[EngineFile | pa.RecordBatchReader]:
         """Each file that may hold a wanted row: as it is, or else its rows. None is filtered."""
-        snapshot = self._metadata.current_snapshot()
-        tasks = plan(self._metadata, snapshot, pruning) if snapshot else []
+        tasks = plan(self._metadata, self._metadata.current_snapshot(), pruning)
         wanted = pa.schema(map(self._file_schema().field, shape.names))
-        for each in lend(self._metadata, tasks, wanted):
+        for each in open_for_engine(self._metadata, tasks, wanted):
             yield each if isinstance(each, EngineFile) else self._read([each], shape)
 
     def read_back(self) -> pa.RecordBatchReader:
         """The rows that the last write through this object was given, as the table now has them."""
-        snapshot = self._metadata.current_snapshot()
-        tasks = plan(self._metadata, snapshot, None) if snapshot else []
+        tasks = plan(self._metadata, self._metadata.current_snapshot(), None)
         return self._read([t for t in tasks if t.file.file_path in self._last_input], self.shape)
 
     def _filter(self, given: str | BooleanExpression) -> RowFilter:
@@ -182,7 +172,7 @@ class IcebergTable:
         """Adds one snapshot, even for no rows, so that its summary is always on record."""
         with self._writing(write_id) as write:
             added = self._add(write, conform(reader, self.shape))
-            write.is_blind = True
+            write.is_pure_append = True
             self._commit(write, summary)
         return added
 
@@ -290,7 +280,7 @@ class IcebergTable:
         return sum(file.record_count for file in files)
 
     def _rewrite(self, write: SnapshotWriter, rewrite: Rewrite, summary: Mapping[str, str]) -> int:
-        self._add(write, rewrite.survivors(), given=False)
+        self._add(write, rewrite.remaining_rows(), given=False)
         if paths := rewrite.paths:
             write.remove(lambda file: file.file_path in paths)
         self._commit(write, summary)
@@ -303,7 +293,7 @@ class IcebergTable:
             try:
                 [committed] = self._catalog.commit([change])
             except CommitConflict:
-                if attempt == COMMIT_ATTEMPTS or not write.is_blind:
+                if attempt == COMMIT_ATTEMPTS or not write.is_pure_append:
                     raise
             except StorageError:
                 raise
@@ -348,6 +338,7 @@ class IcebergTable:
 
 
 def parse_metadata(text: str) -> TableMetadata:
+    """Parses what PyIceberg needs of a metadata document to scan and write the table."""
     document = orjson.loads(text)
     for key in _NOT_NEEDED:
         document.pop(key, None)

@@ -1,1 +1,1 @@
-"""Users' files as tables: what a file holds is worked out from all of it, and never guessed."""
+"""Reads uploaded files as tables. Types come from every row, and ambiguity is refused."""

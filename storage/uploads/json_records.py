@@ -1,4 +1,4 @@
-"""JSON objects, one after another or in one array, as rows."""
+"""Reads JSON objects, one after another or in one array, as rows, and infers their types."""
 
 import json
 import re
@@ -29,13 +29,13 @@ Texts = Callable[[], Iterator[str]]
 # Between objects: also comments, and the fence around what was copied from a README.
 SPACE = re.compile(r"(?:[\s\ufeff]+|(?://|#).*\n|```\w*)*+")
 _DATE = re.compile(DATE)
-_MOMENTS = {
+_TEMPORAL_PARSERS = {
     name: parser(pa.field("", PRIMITIVES[name])) for name in ("date", "timestamp", "timestamptz")
 }
 
 
 def read_records(texts: Texts, options: Options, notes: list[str]) -> ExaminedFile:
-    root, row_count = _Survey(), 0
+    root, row_count = _KeyProfile(), 0
     for block in _blocks(texts()):
         check_extent(rows=(row_count := row_count + len(block)))
         for line, record in block:
@@ -58,13 +58,13 @@ def read_records(texts: Texts, options: Options, notes: list[str]) -> ExaminedFi
     return ExaminedFile("json", shape, row_count, tuple(notes), batches)
 
 
-class _Survey:
+class _KeyProfile:
     """What has been seen under one key."""
 
     def __init__(self) -> None:
         self.kinds: dict[str, int] = {}  # with the line of the first of each
-        self.members: dict[str, _Survey] = {}
-        self.element: _Survey | None = None
+        self.members: dict[str, _KeyProfile] = {}
+        self.element: _KeyProfile | None = None
         self.digits, self.fits_long = Digits(), True
 
     def see(self, value: Any, line: int, depth: int) -> None:
@@ -75,7 +75,7 @@ class _Survey:
         if isinstance(value, str):
             if len(value) > MAX_CELL_LENGTH:
                 raise cell_too_long(f"Line {line}")
-            return _moment(value) if _DATE.match(value) else "string"
+            return _temporal_type(value) if _DATE.match(value) else "string"
         if isinstance(value, bool):
             return "boolean"
         if not isinstance(value, dict | list):
@@ -85,19 +85,19 @@ class _Survey:
         if depth >= MAX_DEPTH:
             raise OverLimit(f"Line {line} is nested more than {MAX_DEPTH} levels deep.")
         if isinstance(value, list):
-            self.element = self.element or _Survey()
+            self.element = self.element or _KeyProfile()
             for item in value:
                 self.element.see(item, line, depth + 1)
             return "list"
         for key, item in value.items():
             if key not in self.members:
                 check_extent(columns=len(self.members) + 1)
-                self.members[key] = _Survey()
+                self.members[key] = _KeyProfile()
             self.members[key].see(item, line, depth + 1)
         return "struct"
 
     def type(self, path: str, notes: list[str]) -> IcebergType:
-        if len(self.kinds) > 1 and not self.kinds.keys() <= {"string", *_MOMENTS}:
+        if len(self.kinds) > 1 and not self.kinds.keys() <= {"string", *_TEMPORAL_PARSERS}:
             mixed = " and ".join(f"a {kind} on line {line}" for kind, line in self.kinds.items())
             notes.append(f"{path!r} is text, because it has {mixed}.")
         match list(self.kinds):
@@ -116,8 +116,8 @@ class _Survey:
         return "string"
 
 
-def _moment(text: str) -> str:
-    for name, parse in _MOMENTS.items():
+def _temporal_type(text: str) -> str:
+    for name, parse in _TEMPORAL_PARSERS.items():
         try:
             parse(text)
         except BadValue:
@@ -182,7 +182,7 @@ class _Scanner:
             try:
                 record, end = JSON_DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                # No token spans lines, so more text cannot mend an error on a whole line.
+                # No token spans lines, so more text cannot fix an error on a whole line.
                 if "\n" not in self._text[error.pos :] and self._read_more():
                     continue
                 line += self._text.count("\n", self._at, error.pos)

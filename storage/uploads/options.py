@@ -1,4 +1,4 @@
-"""What a user can say about a file, what Carbon says back, and the limits."""
+"""Defines an upload's options, its result and its limits."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Parquet, which states its own columns."""
+"""Reads an uploaded Parquet file, within the limits on what it unpacks to."""
 
 from collections.abc import Iterator
 from typing import Any, BinaryIO

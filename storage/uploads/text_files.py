@@ -1,4 +1,4 @@
-"""A text file's delimiter and its rows."""
+"""Detects a text file's encoding and delimiter, and splits it into rows."""
 
 import re
 from collections import Counter
@@ -49,22 +49,22 @@ def find_encoding(file: BinaryIO, options: Options, notes: list[str]) -> str:
     if all(map(_is_utf8, words)):
         return "utf-8"
     text = b" " + b" ".join(words)
-    readings = _readings(text)
-    if len(readings) > 1 or sum(map(_is_utf8, words)) * 4 > len(words):
+    encodings = _likely_encodings(text)
+    if len(encodings) > 1 or sum(map(_is_utf8, words)) * 4 > len(words):
         word = next(word for word in words if not _is_utf8(word))
-        ways = " or ".join(f"{word.decode(name, 'replace')!r:.40} in {name}" for name in readings)
+        ways = " or ".join(f"{word.decode(name, 'replace')!r:.40} in {name}" for name in encodings)
         raise NeedsOption(
             "encoding",
             f"The file is not all UTF-8: line {words[word]} may have {ways}. "
             "Set encoding, or save the file as UTF-8.",
         )
     notes.append(
-        f"The file is not UTF-8, and was read as {readings[0]}. If it is not, set encoding."
+        f"The file is not UTF-8, and was read as {encodings[0]}. If it is not, set encoding."
     )
-    return readings[0]
+    return encodings[0]
 
 
-def _readings(text: bytes) -> list[str]:
+def _likely_encodings(text: bytes) -> list[str]:
     """The encodings that chardet cannot tell apart, one for each text that they give."""
     if _SPANISH.fullmatch(text.decode("cp1252", "replace")):
         return ["windows-1252"]  # On a word or two, chardet may prefer another.

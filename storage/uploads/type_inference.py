@@ -1,4 +1,4 @@
-"""Typed columns from cells of text. The first pass surveys every value; the second converts."""
+"""Infers the types of columns of text. A first pass sees every value, and a second converts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,10 +10,17 @@ from storage.errors import BadRequest, BadValue
 from storage.rows.csv_reader import read_column
 from storage.uploads.grid import MISSING, Grid, Row
 from storage.uploads.options import DATES, DECIMALS, ExaminedFile, NeedsOption, Options
-from storage.uploads.value_formats import Moment, Number, Outline, Spelling, Truth, matches
+from storage.uploads.value_formats import (
+    BooleanFormat,
+    CodeDetector,
+    DateFormat,
+    NumberFormat,
+    ValueFormat,
+    matches,
+)
 
 
-class Stored(str):
+class WorkbookNumber(str):
     """A fraction that a workbook holds as a number, so that its point is surely a point."""
 
     __slots__ = ()
@@ -29,42 +36,46 @@ class Example:
 
 
 class ColumnProfile:
-    """The spellings that every value of one column fits."""
+    """The formats that every value of one column fits."""
 
     def __init__(self) -> None:
-        self.spellings: list[Spelling] = [Truth(), *map(Number, DECIMALS), *map(Moment, DATES)]
+        self.formats: list[ValueFormat] = [
+            BooleanFormat(),
+            *map(NumberFormat, DECIMALS),
+            *map(DateFormat, DATES),
+        ]
         self.used = self.is_stored = False
-        self.outline = Outline()
-        self.telling: dict[Spelling, Example] = {}
+        self.code_detector = CodeDetector()
+        self.deciding_values: dict[ValueFormat, Example] = {}
         self.first: Example | None = None
-        self.misfit: Example | None = None  # the value that left no spelling
+        self.misfit: Example | None = None  # the value that left no format
         self.missing: Example | None = None
 
     def see(self, cells: Sequence[str | None], block: list[Row]) -> None:
-        if not self.spellings:
+        if not self.formats:
             return
         trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
 
-        def sighting(text: str) -> Example:
+        def example(text: str) -> Example:
             return Example(block[pc.index(trimmed, text).as_py()].line, text)
 
         if not self.missing and len(marks := trimmed.filter(matches(trimmed, MISSING.pattern))):
-            self.missing, self.used = sighting(marks[0].as_py()), True
+            self.missing, self.used = example(marks[0].as_py()), True
         if not len(texts := _values(trimmed).drop_null()):
             return
-        self.used, self.first = True, self.first or sighting(texts[0].as_py())
-        self.is_stored = self.is_stored or Stored in set(map(type, cells))
-        self.outline.see(texts)
+        self.used, self.first = True, self.first or example(texts[0].as_py())
+        self.is_stored = self.is_stored or WorkbookNumber in set(map(type, cells))
+        self.code_detector.see(texts)
         misfits = []
-        for spelling in list(self.spellings):
-            if (misfit := spelling.misfit(texts)) is not None:
-                self.spellings.remove(spelling)
-                misfits.append(sighting(misfit))
-            elif spelling.telling and spelling not in self.telling:
-                self.telling[spelling] = sighting(spelling.telling)
+        for candidate in list(self.formats):
+            if (misfit := candidate.misfit(texts)) is not None:
+                self.formats.remove(candidate)
+                misfits.append(example(misfit))
+            elif candidate.deciding_value and candidate not in self.deciding_values:
+                self.deciding_values[candidate] = example(candidate.deciding_value)
         if self.is_stored:
-            self.spellings = [each for each in self.spellings if each.convention != "comma"]
-        if not self.spellings:
+            self.formats = [each for each in self.formats if each.convention != "comma"]
+        if not self.formats:
             self.misfit = max(misfits, key=lambda misfit: misfit.line)
 
 
@@ -77,14 +88,14 @@ def read_grid(
 ) -> ExaminedFile:
     """`commas` says that they separate the fields, which makes a decimal comma unlikely."""
     first = grid()
-    surveys, row_count = [ColumnProfile() for _ in range(first.width)], 0
+    profiles, row_count = [ColumnProfile() for _ in range(first.width)], 0
     for block in first.blocks():
         row_count += len(block)
-        for survey, cells in zip(surveys, _columns(block), strict=True):
-            survey.see(cells, block)
-    names = first.names([survey.used for survey in surveys])
-    chooser = _Chooser(surveys, options, commas)
-    chosen = {at: chooser.choose(name, surveys[at]) for at, name in names.items()}
+        for profile, cells in zip(profiles, _columns(block), strict=True):
+            profile.see(cells, block)
+    names = first.names([profile.used for profile in profiles])
+    chooser = _FormatChooser(profiles, options, commas)
+    chosen = {at: chooser.choose(name, profiles[at]) for at, name in names.items()}
     shape = options.shape({names[at]: s.type if s else "string" for at, s in chosen.items()})
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -101,40 +112,42 @@ def _columns(block: list[Row]) -> list[tuple[str | None, ...]]:
     return list(zip(*(row.cells for row in block), strict=True))
 
 
-class _Chooser:
-    """Settles a column that fits twin spellings: by the option, or by the file's other columns."""
+class _FormatChooser:
+    """Settles a column that fits twin formats: by the option, or by the file's other columns."""
 
-    def __init__(self, surveys: list[ColumnProfile], options: Options, commas: bool) -> None:
+    def __init__(self, profiles: list[ColumnProfile], options: Options, commas: bool) -> None:
         self.notes: list[str] = []
         self._options, self._commas = options, commas
-        proofs = (s for s in surveys if len(s.spellings) == 1 and not s.is_stored)
-        self._proven = {each.convention for s in proofs for each in s.spellings if each.telling}
+        proofs = (s for s in profiles if len(s.formats) == 1 and not s.is_stored)
+        self._proven = {
+            each.convention for s in proofs for each in s.formats if each.deciding_value
+        }
 
-    def choose(self, name: str, survey: ColumnProfile) -> Spelling | None:
-        if self._options.types.get(name) == "string" or not survey.first:
+    def choose(self, name: str, profile: ColumnProfile) -> ValueFormat | None:
+        if self._options.types.get(name) == "string" or not profile.first:
             return None
-        if name not in self._options.types and (codes := survey.outline.codes):
+        if name not in self._options.types and (codes := profile.code_detector.codes):
             self.notes.append(
                 f"{name!r} is text, because it has both {codes[0]} and {codes[1]}, as codes do. "
                 "If they are numbers, set its type."
             )
             return None
-        spelling = self._settle(name, survey) if survey.spellings else None
-        if spelling and spelling.type == "string":
+        candidate = self._settle(name, profile) if profile.formats else None
+        if candidate and candidate.type == "string":
             self.notes.append(f"{name!r} is text: its numbers have too many digits.")
             return None
-        if spelling and survey.missing:
-            self.notes.append(f"In {name!r}, {survey.missing}. Such values were read as null.")
-        odd = survey.misfit
-        if odd and name not in self._options.types and (odd != survey.first or _is_figure(odd)):
+        if candidate and profile.missing:
+            self.notes.append(f"In {name!r}, {profile.missing}. Such values were read as null.")
+        odd = profile.misfit
+        if odd and name not in self._options.types and (odd != profile.first or _is_figure(odd)):
             self.notes.append(f"{name!r} is text, because {odd}.")
-        return spelling
+        return candidate
 
-    def _settle(self, name: str, survey: ColumnProfile) -> Spelling:
-        one, *twins = survey.spellings
-        if not one.telling or (survey.is_stored and not twins):
+    def _settle(self, name: str, profile: ColumnProfile) -> ValueFormat:
+        one, *twins = profile.formats
+        if not one.deciding_value or (profile.is_stored and not twins):
             return one
-        seen, by_name = survey.telling[one], {s.convention: s for s in survey.spellings}
+        seen, by_name = profile.deciding_values[one], {s.convention: s for s in profile.formats}
         if asked := getattr(self._options, one.option):
             if asked not in by_name:
                 raise NeedsOption(
@@ -165,15 +178,15 @@ def _is_figure(seen: Example) -> bool:
 
 
 def _convert(
-    cells: Sequence[str | None], spelling: Spelling | None, field: pa.Field, block: list[Row]
+    cells: Sequence[str | None], candidate: ValueFormat | None, field: pa.Field, block: list[Row]
 ) -> pa.Array:
     if pa.types.is_string(field.type):
         texts = [cell or None for cell in cells]
     else:
         values = _values(pc.utf8_trim_whitespace(pa.array(cells, pa.string())))
-        if spelling and values.null_count < len(values):
-            values = spelling.plain(values)
-            if spelling.type == "date" and pa.types.is_timestamp(field.type):
+        if candidate and values.null_count < len(values):
+            values = candidate.plain(values)
+            if candidate.type == "date" and pa.types.is_timestamp(field.type):
                 values = pc.binary_join_element_wise(values, "T00:00:00", "")
         texts = values.to_pylist()
     try:

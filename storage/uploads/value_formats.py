@@ -1,6 +1,7 @@
-"""The ways in which people write numbers, dates and truth, and the plain form of each.
+"""Recognises the ways in which people write numbers, dates and booleans, and normalizes them.
 
-A spelling is shown a column's values a block at a time, and says whether all of them fit it.
+A format is shown a column's values a block at a time, and says whether all of them fit it. Two
+formats of one type, such as day-first and month-first, are twins.
 """
 
 import re
@@ -31,11 +32,11 @@ def _first(texts: pa.Array, flags: pa.Array) -> str | None:
     return None if (at := pc.index(flags, True).as_py()) < 0 else str(texts[at].as_py())
 
 
-class Spelling:
+class ValueFormat:
     # The option that chooses between it and its twin, and the value that chooses it.
     option = convention = ""
     # The first value that its twin would read otherwise, or not at all.
-    telling: str | None = None
+    deciding_value: str | None = None
 
     def misfit(self, texts: pa.Array) -> str | None:
         """The first value that does not fit."""
@@ -49,7 +50,7 @@ class Spelling:
         raise NotImplementedError
 
 
-class Truth(Spelling):
+class BooleanFormat(ValueFormat):
     """As a spreadsheet writes it, in its user's language."""
 
     type = "boolean"
@@ -62,7 +63,7 @@ class Truth(Spelling):
         return pc.if_else(matches(texts, f"(?i:{'|'.join(TRUE_WORDS)})"), "true", "false")
 
 
-class Outline:
+class CodeDetector:
     """Watches for codes such as `1.9` and `1.10`, whose last zero is a part of their name."""
 
     def __init__(self) -> None:
@@ -114,7 +115,7 @@ class Digits:
         return f"decimal({precision},{self.scale})" if fits else "string"
 
 
-class Number(Spelling):
+class NumberFormat(ValueFormat):
     """Leading zeros, a plus before many digits, and more than 15 digits mark a code."""
 
     option = "decimal"
@@ -138,9 +139,11 @@ class Number(Spelling):
     def misfit(self, texts: pa.Array) -> str | None:
         if (odd := _first(texts, pc.invert(matches(texts, self._pattern)))) is not None:
             return odd
-        if not self.telling and pc.all(matches(texts, _IP_ADDRESS)).as_py():
+        if not self.deciding_value and pc.all(matches(texts, _IP_ADDRESS)).as_py():
             return str(texts[0].as_py())
-        self.telling = self.telling or _first(texts, pc.match_substring_regex(texts, "[.,]"))
+        self.deciding_value = self.deciding_value or _first(
+            texts, pc.match_substring_regex(texts, "[.,]")
+        )
         plain = self.plain(texts)
         is_short = pc.and_(matches(plain, r"[-.\d]+"), pc.less(pc.binary_length(plain), 16))
         for text in pc.unique(plain.filter(pc.invert(is_short))).to_pylist():
@@ -191,7 +194,7 @@ _ORDERED_DAYS = {
 _MOMENT_TYPES = ("date", "timestamp", "timestamptz")
 
 
-class Moment(Spelling):
+class DateFormat(ValueFormat):
     """Dates may be mixed with timestamps, but a time with a zone not with one without."""
 
     option = "dates"
@@ -209,8 +212,8 @@ class Moment(Spelling):
             moment = self._parse(text)
             if moment is None or not self._admits(_type_of(moment)):
                 return text
-            if not self.telling and (parts := self._patterns[0].fullmatch(text)):
-                self.telling = text if int(parts["d"]) != int(parts["m"]) else None
+            if not self.deciding_value and (parts := self._patterns[0].fullmatch(text)):
+                self.deciding_value = text if int(parts["d"]) != int(parts["m"]) else None
         return None
 
     def plain(self, texts: pa.Array) -> pa.Array:

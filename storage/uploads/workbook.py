@@ -26,7 +26,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from storage.errors import BadRequest, StorageError
 from storage.uploads.grid import Row
 from storage.uploads.options import MIB, NeedsOption, OverLimit, check_extent, check_packing
-from storage.uploads.type_inference import Stored
+from storage.uploads.type_inference import WorkbookNumber
 
 # All but the sheets is held in memory, the shared strings above all.
 MAX_HELD_BYTES = 128 * MIB
@@ -143,7 +143,7 @@ def _text(cell: Any, epoch: datetime) -> str:
             padded = _ZERO_PADDED.fullmatch(cell.number_format)
             return f"{int(value):0{len(padded[0]) if padded else 1}d}"
         case float():
-            return Stored(value)
+            return WorkbookNumber(value)
         case datetime() if value.time() == time() and "h" not in cell.number_format.lower():
             return value.date().isoformat()
         case date() | time():

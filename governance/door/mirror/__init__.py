@@ -1,1 +1,1 @@
-"""A dataset's two sides, PostgreSQL and Iceberg."""
+"""Copies and compares a dataset's rows between its two sides, PostgreSQL and Iceberg."""

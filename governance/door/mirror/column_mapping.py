@@ -1,7 +1,7 @@
-"""How a dataset's columns relate to its table's.
+"""Maps a dataset's declared columns to those of its Iceberg table, and converts between them.
 
 An application's table may give a column another type than the dataset declares, and may have
-columns of its own, such as `__row_id`.
+private columns, such as `__row_id`.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from storage.tables.table import IcebergTable
 
 
 class TableMisfit(BadValue):
-    """A value in the Iceberg table has no reading as the type that the dataset declares."""
+    """A value in the Iceberg table does not convert to the type that the dataset declares."""
 
 
 def shared_shape(dataset: Dataset, table: Shape) -> Shape:
@@ -79,7 +79,7 @@ def scan_as(
 
 
 def retyped(reader: pa.RecordBatchReader, shape: Shape) -> pa.RecordBatchReader:
-    """A null in a required column is left for the comparison to find."""
+    """Converts rows to this shape. A null in a required column is left for a comparison to find."""
     relaxed = shape.relaxed()
 
     def batches() -> Iterator[pa.RecordBatch]:

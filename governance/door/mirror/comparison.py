@@ -50,7 +50,7 @@ class SideComparison:
 
 @dataclass(frozen=True)
 class UnreadableValue:
-    """A value has no reading as its column's type, so the sides cannot be compared."""
+    """A value does not convert to its column's type, so the sides cannot be compared."""
 
     row: int | None
     column: str | None
@@ -90,7 +90,7 @@ def compare_sides(
 def compare_native(
     dataset: Dataset, table: IcebergTable, *, sample: int = 0
 ) -> SideComparison | UnreadableValue:
-    """Rows left behind by a stamp are held against the snapshot that they then equalled, so that
+    """Rows left behind by a stamp are compared with the snapshot that they then equalled, so that
     later writes do not make them look stranded."""
     stamp = dataset.stamps.order_by("-stamped_at").first()
     proven = stamp.snapshot_id if stamp else None
@@ -108,7 +108,7 @@ def compare_native(
 
 
 def rows_to_merge(native: Dataset, table: IcebergTable, sides: SideComparison) -> list[int]:
-    """Their places in the order written. `sides` is from `compare_native`.
+    """Where the rows to merge are, in the order written. `sides` is from `compare_native`.
 
     That compares with the table as it was when it was stamped, or as it is once that snapshot has
     expired. Neither may double a key written since, or bring back a row deleted since.

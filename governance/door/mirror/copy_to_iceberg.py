@@ -1,8 +1,11 @@
-"""One copy of a mirror's rows, read back before it counts.
+"""Copies a mirror's PostgreSQL rows to its Iceberg table, and reads them back to check.
 
-A copy goes on in steps only from the snapshot that the last verified copy left. Anything else
+A copy is incremental only from the snapshot that the last verified copy left. Anything else
 (a worker killed halfway, another writer's commit) has moved the table, and it is replaced. That
 is what makes each transaction land exactly once.
+
+A copy stops if it would remove rows that only the table has: a native whose seal is not recognised
+looks like a mirror, and its table may be the only copy.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +25,7 @@ from governance.door.mirror.column_mapping import (
     shared_shape,
     synced_shape,
 )
-from governance.door.mirror.private_columns import as_table_rows, for_postgres_rows, own_names
+from governance.door.mirror.private_columns import as_table_rows, for_postgres_rows, private_names
 from governance.estate import rows
 from governance.models import Dataset, DatasetTransaction, DeletedKey
 from storage.errors import BadValue, StorageError, Unavailable
@@ -39,7 +42,7 @@ SUMMARY = {SYNCED: "true"}
 
 
 class SyncStopped(Exception):
-    """Trying again will not help until somebody mends the cause."""
+    """Trying again will not help until somebody fixes the cause."""
 
 
 class Method(StrEnum):
@@ -84,13 +87,13 @@ def copy(
             "Nothing was removed. If they should go, propose recopy-mirror."
         )
     wanted, method = synced_shape(declared, table.shape), Method.REPLACE
-    if verified and not everything and not own_names(wanted, declared):
+    if verified and not everything and not private_names(wanted, declared):
         method = method_for([each.metadata for each in window], keyed=bool(declared.identity))
     table.evolve(wanted)
     shape = shared_shape(dataset, table.shape)
-    count = _try(method, dataset, table, shape, [each.id for each in window])
+    count = _write_and_verify(method, dataset, table, shape, [each.id for each in window])
     if count is None and method != Method.REPLACE:
-        count = _try(method := Method.REPLACE, dataset, table, shape, [])
+        count = _write_and_verify(method := Method.REPLACE, dataset, table, shape, [])
     if count is None:
         raise SyncStopped("The rows read back from Iceberg differ from those that were written.")
     return Copied(method, count, table.snapshot_id, has_identity(table))
@@ -108,25 +111,25 @@ def count_bad_keys(table: IcebergTable) -> tuple[int, int]:
     )
 
 
-def _try(
+def _write_and_verify(
     method: Method, dataset: Dataset, table: IcebergTable, shape: Shape, window: list[UUID]
 ) -> int | None:
     """How many rows were written, or None if the table did not then read back right."""
     written_by = None if method == Method.REPLACE else window
-    tally = RunningDigest(shape)
+    sent = RunningDigest(shape)
     with _stopping_at_misfits(dataset, written_by):
         own = for_postgres_rows(dataset, table, shape)
         with rows.reading(dataset.id, shape, written_by=written_by) as source:
-            changed = as_table_rows(tally.through(source), own, table.shape)
+            changed = as_table_rows(sent.through(source), own, table.shape)
             if method == Method.MERGE:
                 deleted = retyped(_deleted(dataset, shape, window), key_shape(table.shape))
                 table.merge(changed, deleted, SUMMARY)
             else:
                 (table.append if method == Method.APPEND else table.replace)(changed, SUMMARY)
     right = table.row_count == dataset.rows.count() and (
-        digest(retyped(table.read_back(), shape), shape) == tally.digest
+        digest(retyped(table.read_back(), shape), shape) == sent.digest
     )
-    return tally.digest.count if right else None
+    return sent.digest.count if right else None
 
 
 def _deleted(dataset: Dataset, shape: Shape, window: list[UUID]) -> pa.RecordBatchReader:
@@ -145,16 +148,16 @@ def _stopping_at_misfits(dataset: Dataset, written_by: list[UUID] | None) -> Ite
             "and a value does not fit both."
         ) from None
     except BadValue as error:
-        raise SyncStopped(_misfit(dataset, written_by, error)) from None
+        raise SyncStopped(_describe_misfit(dataset, written_by, error)) from None
 
 
-def _misfit(dataset: Dataset, written_by: list[UUID] | None, error: BadValue) -> str:
+def _describe_misfit(dataset: Dataset, written_by: list[UUID] | None, error: BadValue) -> str:
     """Names the row, and not its value: the log is shown to people who may not read rows."""
     copied = dataset.rows.filter(transaction__in=written_by) if written_by else dataset.rows.all()
     place = (error.row or 1) - 1
     row_id = copied.order_by("position").values_list("id", flat=True)[place:].first()
     column = f"column {error.column!r}" if error.column else "the dataset's columns"
-    return f"Row {row_id} of dataset_rows has a value that does not fit {column}. Mend it."
+    return f"Row {row_id} of dataset_rows has a value that does not fit {column}. Fix it."
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Copies a native's table back into PostgreSQL, which makes it a caught-up mirror."""
+"""Copies a native's table back into PostgreSQL, to undo a promotion."""
 
 from uuid import UUID, uuid4
 
@@ -21,7 +21,7 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
     """
     table, transaction_id = table_of(dataset), uuid4()
     shape = _copied_shape(dataset, table)
-    tally = RunningDigest(shape)
+    sent = RunningDigest(shape)
     DatasetTransaction.objects.create(
         id=transaction_id,
         dataset=dataset,
@@ -29,15 +29,19 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
         committed_at=DatasetTransaction.objects.next_commit_time(dataset.id),
         metadata={"operation": DEMOTE, "actor": actor.name},
     )
-    heirs = {row: place for row, place in _heirs(dataset, table).items() if place is not None}
-    dataset.rows.exclude(id__in=heirs).delete()
-    count = rows.append(dataset.id, transaction_id, tally.through(scan_as(table, shape)))
-    if heirs:
-        copies = [row_id for row_id in _row_ids(dataset) if row_id not in heirs]
-        rows.hand_on_extra_keys(dataset.id, {row: copies[place] for row, place in heirs.items()})
-        dataset.rows.filter(id__in=heirs).delete()
+    matches = {
+        row: place
+        for row, place in _matches_for_extra_keys(dataset, table).items()
+        if place is not None
+    }
+    dataset.rows.exclude(id__in=matches).delete()
+    count = rows.append(dataset.id, transaction_id, sent.through(scan_as(table, shape)))
+    if matches:
+        copies = [row_id for row_id in _row_ids(dataset) if row_id not in matches]
+        rows.hand_on_extra_keys(dataset.id, {row: copies[place] for row, place in matches.items()})
+        dataset.rows.filter(id__in=matches).delete()
     with rows.reading(dataset.id, shape) as written:
-        if digest(written, shape) != tally.digest:
+        if digest(written, shape) != sent.digest:
             raise SyncStopped("The rows read back from PostgreSQL differ from the table's.")
     Dataset.objects.filter(id=dataset.id).update(row_count=count)
     dataset.latest_transaction_id = transaction_id
@@ -49,19 +53,21 @@ def extra_keys_lost(dataset: Dataset) -> int:
     """How many leftover rows have extra keys, and no row in the table to give them to."""
     if not dataset.native or not dataset.rows.exists():
         return 0
-    return list(_heirs(dataset, table_of(dataset)).values()).count(None)
+    return list(_matches_for_extra_keys(dataset, table_of(dataset)).values()).count(None)
 
 
-def _heirs(dataset: Dataset, table: IcebergTable) -> dict[UUID, int | None]:
+def _matches_for_extra_keys(dataset: Dataset, table: IcebergTable) -> dict[UUID, int | None]:
     """For each row with extra keys, where its equal, or the row with its key, is in the table."""
-    holders = rows.with_extra_keys(dataset.id, _copied_shape(dataset, table).names)
-    if not holders:
+    with_extra_keys = rows.with_extra_keys(dataset.id, _copied_shape(dataset, table).names)
+    if not with_extra_keys:
         return {}
     shape = shared_shape(dataset, table.shape)
     shape = shape.select(shape.identity or shape.names).relaxed()
     with rows.reading(dataset.id, shape) as leftovers:
         places = pair(leftovers, scan_as(table, shape), shape).to_pylist()
-    return {row: at for row, at in zip(_row_ids(dataset), places, strict=True) if row in holders}
+    return {
+        row: at for row, at in zip(_row_ids(dataset), places, strict=True) if row in with_extra_keys
+    }
 
 
 def _copied_shape(dataset: Dataset, table: IcebergTable) -> Shape:

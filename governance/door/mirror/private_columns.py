@@ -1,4 +1,4 @@
-"""Values for the columns that an application keeps in its table beside the dataset's.
+"""Fills in the columns that a table has and its dataset does not, such as `__row_id`.
 
 A row that the table already holds keeps its values. These columns are held in memory.
 """
@@ -23,7 +23,7 @@ from storage.tables.table import IcebergTable
 Values = dict[str, pa.Array]
 
 
-def own_names(table: Shape, shape: Shape) -> list[str]:
+def private_names(table: Shape, shape: Shape) -> list[str]:
     return [name for name in table.names if name not in shape.names]
 
 
@@ -33,9 +33,9 @@ def for_postgres_rows(dataset: Dataset, table: IcebergTable, shape: Shape) -> Va
     A column that is seen to repeat `dataset_rows`' id, transaction or position goes on doing so,
     and one that the rows have as an extra key takes that value.
     """
-    if not own_names(table.shape, shape):
+    if not private_names(table.shape, shape):
         return {}
-    held = _held(table, shape)
+    held = _stored_values(table, shape)
     facts = dataset.rows.order_by("position").values_list("id", "transaction", "position")
     ids, written_by, positions = list(zip(*facts, strict=True)) or [(), (), ()]
     texts = {name: set(json_values(array)) for name, array in held.items() if _takes_uuids(array)}
@@ -60,8 +60,8 @@ def for_postgres_rows(dataset: Dataset, table: IcebergTable, shape: Shape) -> Va
         if pa.types.is_integer(kept.type) and pc.all(pc.equal(kept, places)).as_py():
             sources[name] = places
         source = parse_each(sources[name], kept.type) if name in sources else kept
-        known = _first_of(_first_of(in_data[name].combine_chunks(), source), kept)
-        values[name] = _completed(table.shape, name, known, array, row_ids)
+        known = _coalesce(_coalesce(in_data[name].combine_chunks(), source), kept)
+        values[name] = _with_row_ids(table.shape, name, known, array, row_ids)
     return values
 
 
@@ -69,13 +69,13 @@ def for_new_rows(
     table: IcebergTable, shape: Shape, given: pa.Table, *, replace_by_key: bool
 ) -> Values:
     """For each of these rows, which are about to be written to a native."""
-    held, pairs = _held(table, shape), pa.nulls(len(given), pa.int64())
+    held, pairs = _stored_values(table, shape), pa.nulls(len(given), pa.int64())
     if replace_by_key:
         keys = shape.select(shape.identity)
         pairs = pair(given.select(keys.names).to_reader(), scan_as(table, keys), keys)
     fresh = pa.array((str(uuid4()) for _ in range(len(given))), pa.string())
     return {
-        name: _completed(table.shape, name, _kept(table, name, array, pairs), array, fresh)
+        name: _with_row_ids(table.shape, name, _inherited(table, name, array, pairs), array, fresh)
         for name, array in held.items()
     }
 
@@ -96,12 +96,12 @@ def as_table_rows(
     return retyped(pa.RecordBatchReader.from_batches(schema, batches()), table)
 
 
-def _held(table: IcebergTable, shape: Shape) -> Values:
-    held = table.scan(columns=own_names(table.shape, shape)).read_all()
+def _stored_values(table: IcebergTable, shape: Shape) -> Values:
+    held = table.scan(columns=private_names(table.shape, shape)).read_all()
     return {name: held[name].combine_chunks() for name in held.column_names}
 
 
-def _kept(table: IcebergTable, name: str, held: pa.Array, pairs: pa.Array) -> pa.Array:
+def _inherited(table: IcebergTable, name: str, held: pa.Array, pairs: pa.Array) -> pa.Array:
     """For each row, the value of the one that it replaces, or else the column's default."""
     if _identifies(table.shape, name) or (default := table.write_default(name)).null_count:
         return held.take(pairs)
@@ -112,17 +112,19 @@ def _identifies(table: Shape, name: str) -> bool:
     return is_row_id(name) or table.identity == (name,)
 
 
-def _completed(table: Shape, name: str, known: pa.Array, held: pa.Array, ids: pa.Array) -> pa.Array:
+def _with_row_ids(
+    table: Shape, name: str, known: pa.Array, held: pa.Array, ids: pa.Array
+) -> pa.Array:
     """Gives a row id to each row that has none."""
     if not known.null_count:
         return known
     identifies = _identifies(table, name)
     if identifies and _takes_uuids(known):
-        return _first_of(known, parse_each(ids, known.type))
+        return _coalesce(known, parse_each(ids, known.type))
     if identifies and pa.types.is_integer(known.type):
         last = pc.max(pa.concat_arrays([known, held])).as_py() or 0
         following = pc.add(pc.cumulative_sum(known.is_null().cast(pa.int64())), last)
-        return _first_of(known, parse_each(following, known.type))
+        return _coalesce(known, parse_each(following, known.type))
     if not table.arrow.field(name).nullable:
         raise BadRequest(
             f"The table requires the column {name!r}, which the dataset does not have, and Carbon "
@@ -135,7 +137,7 @@ def _takes_uuids(array: pa.Array) -> bool:
     return array.type in (pa.string(), pa.uuid())
 
 
-def _first_of(preferred: pa.Array, otherwise: pa.Array) -> pa.Array:
+def _coalesce(preferred: pa.Array, otherwise: pa.Array) -> pa.Array:
     """Arrow's `coalesce` does not take UUIDs."""
     count = len(preferred)
     picks = pc.if_else(preferred.is_valid(), pa.arange(0, count), pa.arange(count, 2 * count))

@@ -1,5 +1,7 @@
-"""Brings a mirror's table up to its PostgreSQL rows, and says so in the sync log only once the
-copy has been read back."""
+"""Queues and runs the syncs of mirrors, and keeps Carbon's entries in the sync log.
+
+An entry succeeds only once the copy has been read back. Another application may write the log too.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -69,7 +71,7 @@ def send_due() -> None:
 
 
 def run_requested(dataset_id: UUID) -> None:
-    """The worker's part. A write during a sync renews the request, and is copied next."""
+    """Runs on the worker. A write during a sync renews the request, and is copied next."""
     requests = SyncRequest.objects.filter(dataset=dataset_id)
     with locks.session_lock(locks.Lock.SYNC, dataset_id) as ours:
         while ours and (request := requests.first()):
@@ -100,7 +102,7 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
         raise SyncStopped(why)
     if not hasattr(dataset, "binding"):
         create_mirror_table(dataset)
-    with _one_moment():
+    with _consistent_reads():
         dataset = tables.get()
         window = uncopied_transactions(dataset)
         try:
@@ -135,8 +137,8 @@ def record(dataset: Dataset, transaction_ids: list[UUID], copied: Copied) -> Non
 
 
 @contextmanager
-def _one_moment() -> Iterator[None]:
-    """The window and the rows must be of one moment. A caller's transaction has the write lock."""
+def _consistent_reads() -> Iterator[None]:
+    """Reads transactions and rows from one snapshot. A caller's transaction has the write lock."""
     nested = connection.in_atomic_block
     with transaction.atomic():
         if not nested:
@@ -160,7 +162,7 @@ def uncopied_transactions(dataset: Dataset) -> list[DatasetTransaction]:
 
 def pending_elsewhere(dataset: Dataset) -> QuerySet[SyncLog]:
     pending = dataset.syncs.filter(status=Status.PENDING)
-    return pending.exclude(id__in=_own(pending))
+    return pending.exclude(id__in=_carbon_entry_ids(pending))
 
 
 def open_entry(dataset: Dataset) -> None:
@@ -186,9 +188,9 @@ def succeed_entries(dataset: Dataset, transactions: Iterable[UUID], *, has_ident
 
 def fail_entries(dataset_id: UUID, error: str) -> None:
     pending = SyncLog.objects.filter(dataset=dataset_id, status=Status.PENDING)
-    own = pending.filter(id__in=_own(pending))
+    own = pending.filter(id__in=_carbon_entry_ids(pending))
     own.update(status=Status.FAILED, error=error, finished_at=Clock())
 
 
-def _own(entries: QuerySet[SyncLog]) -> list[UUID]:
+def _carbon_entry_ids(entries: QuerySet[SyncLog]) -> list[UUID]:
     return [entry_id(each) for each in entries.values_list("transaction", flat=True)]

@@ -1,4 +1,4 @@
-"""How a path under the old location reads under the new one."""
+"""Rewrites paths from the old location to the new, and works on many files at a time."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor

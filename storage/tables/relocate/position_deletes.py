@@ -1,4 +1,4 @@
-"""Position deletes name the data files that they apply to, so they are rewritten, not copied."""
+"""Rewrites position delete files, which name their data files and so cannot just be copied."""
 
 import io
 import struct
@@ -29,6 +29,8 @@ PATH_ID = FIELD_IDS["file_path"]
 
 @dataclass(frozen=True)
 class PuffinFile:
+    """A Puffin file: blobs, and then a JSON footer that says where each one is."""
+
     blobs: bytes  # From the file's first byte, so that every offset holds.
     footer: Json
 

@@ -1,4 +1,6 @@
-"""Copies all that a table's snapshots reach. It can be run again as the table moves on."""
+"""Copies every file that a table's snapshots refer to. Run again, it copies only what is new."""
+
+from pyiceberg.manifest import ManifestEntryStatus
 
 from storage.catalog import Json, LoadedTable, metadata
 from storage.errors import NoSuchObject
@@ -15,7 +17,7 @@ from storage.tables.relocate.paths import (
     moved_document,
     sizes_under,
 )
-from storage.tables.relocate.verification import DELETED, CopyVerifier
+from storage.tables.relocate.verification import CopyVerifier
 
 
 class TableCopy:
@@ -39,13 +41,13 @@ class TableCopy:
         snapshots = document.get("snapshots") or ()
         lists = {path for each in snapshots if (path := each.get("manifest-list"))}
         try:
-            self._carry_manifests([path for s in snapshots for path in s.get("manifests") or ()])
+            self._copy_manifests([path for s in snapshots for path in s.get("manifests") or ()])
             for some in a_few_at_a_time(lists - self._lists):
-                self._carry_lists(some)
+                self._copy_lists(some)
             for each in statistics_files(document):
-                self._copy(each["statistics-path"], each["file-size-in-bytes"])
+                self._copy_object(each["statistics-path"], each["file-size-in-bytes"])
             log = {entry["metadata-file"] for entry in document.get("metadata-log") or ()}
-            self._carry_history(log)
+            self._copy_history(log)
             file = self._write_document(table.metadata_location, table.metadata_text, self._history)
             spare = self._verification.check(document, file)
         except (NoSuchObject, CorruptFile) as error:
@@ -53,45 +55,45 @@ class TableCopy:
         self._store.delete(spare)  # What only snapshots that have expired meanwhile needed.
         return file
 
-    def _carry_lists(self, paths: list[str]) -> None:
+    def _copy_lists(self, paths: list[str]) -> None:
         lists = dict(zip(paths, in_threads(self._read, paths), strict=True))
         records = [record for listing in lists.values() for record in listing.records]
-        self._carry_manifests([record["manifest_path"] for record in records])
+        self._copy_manifests([record["manifest_path"] for record in records])
         for record in records:
             record["manifest_length"] = self._lengths[record["manifest_path"]]
             record["manifest_path"] = self._paths.moved(record["manifest_path"])
         in_threads(lambda p: self._store.put(self._paths.moved(p), lists[p].to_bytes()), paths)
         self._lists.update(paths)
 
-    def _carry_manifests(self, paths: list[str]) -> None:
-        in_threads(self._carry_manifest, set(paths) - self._lengths.keys())
+    def _copy_manifests(self, paths: list[str]) -> None:
+        in_threads(self._copy_manifest, set(paths) - self._lengths.keys())
 
-    def _carry_manifest(self, path: str) -> None:
+    def _copy_manifest(self, path: str) -> None:
         manifest = self._read(path)
         # One Puffin file has an entry for each of its vectors.
         live = {
             entry["data_file"]["file_path"]: entry["data_file"]
             for entry in manifest.records
-            if entry["status"] != DELETED
+            if entry["status"] != ManifestEntryStatus.DELETED
         }
-        in_threads(self._carry_file, live.values())
+        in_threads(self._copy_file, live.values())
         for entry in manifest.records:
-            self._redescribe(entry["data_file"])
+            self._update_entry(entry["data_file"])
         data = manifest.to_bytes()
         self._store.put(self._paths.moved(path), data)
         self._lengths[path] = len(data)
 
-    def _carry_file(self, file: Json) -> None:
+    def _copy_file(self, file: Json) -> None:
         path = file["file_path"]
         if file.get("content") != position_deletes.POSITION_DELETES:
-            self._copy(path, file["file_size_in_bytes"])
+            self._copy_object(path, file["file_size_in_bytes"])
         elif path not in self._deletes:
             target = self._paths.of_own(path)
             data, rewritten = position_deletes.rewrite(self._store.get(path), file, self._paths)
             self._store.put(target, data)
             self._deletes[path] = rewritten
 
-    def _redescribe(self, file: Json) -> None:
+    def _update_entry(self, file: Json) -> None:
         if file.get("content") == position_deletes.POSITION_DELETES:
             for bound in (*(file.get("lower_bounds") or ()), *(file.get("upper_bounds") or ())):
                 if bound["key"] == position_deletes.PATH_ID:
@@ -102,13 +104,13 @@ class TableCopy:
         if file.get("referenced_data_file"):
             file["referenced_data_file"] = self._paths.moved(file["referenced_data_file"])
 
-    def _copy(self, path: str, size: int) -> None:
+    def _copy_object(self, path: str, size: int) -> None:
         target = self._paths.of_own(path)
         if self._copies.get(target) != size:
             self._store.copy(path, target, size)
             self._copies[target] = size
 
-    def _carry_history(self, log: set[str]) -> None:
+    def _copy_history(self, log: set[str]) -> None:
         """Earlier metadata files may have been deleted, as a table can ask for."""
         if not (new := log - self._history):
             return
@@ -116,10 +118,10 @@ class TableCopy:
         new &= {path for folder in folders for path in sizes_under(folder)}
         known = self._history | new
 
-        def carry(path: str) -> None:
+        def copy(path: str) -> None:
             self._write_document(path, metadata.decode_file(self._store.get(path)), known)
 
-        in_threads(carry, new)
+        in_threads(copy, new)
         self._history = known
 
     def _write_document(self, path: str, text: str, history: set[str]) -> str:

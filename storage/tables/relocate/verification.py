@@ -15,6 +15,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyiceberg.manifest import ManifestEntryStatus
 
 from storage.catalog import Json, metadata
 from storage.objects import open_store
@@ -35,7 +36,6 @@ from storage.tables.relocate.position_deletes import (
 )
 
 TAIL_BYTES = 64 * 1024
-DELETED = 2  # The status of an entry that only records a file's removal.
 
 _CHANGED_BY_REWRITING = ("file_size_in_bytes", "split_offsets", "column_sizes")
 
@@ -44,7 +44,7 @@ class CopyVerifier:
     """Keeps what it has read, so that a later check reads only what is new."""
 
     def __init__(self, paths: Paths) -> None:
-        self._old, self._new = _Side(paths.source), _Side(paths.target)
+        self._old, self._new = _TableDigests(paths.source), _TableDigests(paths.target)
 
     def check(self, original: Json, copy_file: str) -> set[str]:
         """Returns the files under the new location that the copy does not need."""
@@ -65,16 +65,16 @@ Reference = tuple[str, int | None]  # A path, and the size that is stated for it
 
 
 @dataclass(frozen=True)
-class _Read:
+class _FileDigest:
     digest: str
     refers_to: list[Reference] = field(default_factory=list)
 
 
-class _Side:
+class _TableDigests:
     def __init__(self, root: str) -> None:
         self.root = root
         self._store = open_store()
-        self._files: dict[str, _Read] = {}
+        self._files: dict[str, _FileDigest] = {}
 
     def snapshots(self, document: Json) -> dict[int, str]:
         lists = {path for each in _snapshots(document) if (path := each.get("manifest-list"))}
@@ -99,7 +99,7 @@ class _Side:
         rest = {k: v for k, v in snapshot.items() if k not in ("manifest-list", "manifests")}
         return _digest([rest, [self._once(self._manifest, path) for path in _roots(snapshot)]])
 
-    def _once(self, read: Callable[[str], _Read], path: str) -> str:
+    def _once(self, read: Callable[[str], _FileDigest], path: str) -> str:
         if path not in self._files:
             self._files[path] = read(path)
         return self._files[path].digest
@@ -111,20 +111,24 @@ class _Side:
         for path, records in zip(paths, lists, strict=True):
             named = [(each.pop("manifest_path"), each.pop("manifest_length")) for each in records]
             digest = _digest([records, [self._files[each].digest for each, _ in named]])
-            self._files[path] = _Read(digest, named)
+            self._files[path] = _FileDigest(digest, named)
 
     def _records(self, path: str) -> list[Json]:
         return AvroFile.parse(self._store.get(path), path).records
 
-    def _manifest(self, path: str) -> _Read:
+    def _manifest(self, path: str) -> _FileDigest:
         entries = self._records(path)
-        live = [entry["data_file"] for entry in entries if entry["status"] != DELETED]
+        live = [
+            entry["data_file"]
+            for entry in entries
+            if entry["status"] != ManifestEntryStatus.DELETED
+        ]
         files = [(file["file_path"], file["file_size_in_bytes"]) for file in live]
         unread = {f["file_path"]: f for f in live if f["file_path"] not in self._files}
         in_threads(lambda p: self._once(partial(self._content, unread[p]), p), unread)
         for entry in entries:
             self._make_relative(entry["data_file"])
-        return _Read(_digest([entries, [self._files[p].digest for p, _ in files]]), files)
+        return _FileDigest(_digest([entries, [self._files[p].digest for p, _ in files]]), files)
 
     def _make_relative(self, file: Json) -> None:
         for key in ("file_path", "referenced_data_file"):
@@ -135,9 +139,9 @@ class _Side:
             for key in ("lower_bounds", "upper_bounds"):
                 file[key] = [bound for bound in file.get(key) or () if bound["key"] != PATH_ID]
 
-    def _content(self, file: Json, path: str) -> _Read:
+    def _content(self, file: Json, path: str) -> _FileDigest:
         if file.get("content") != POSITION_DELETES:
-            return _Read(sha256(self._store.tail(path, TAIL_BYTES)).hexdigest())
+            return _FileDigest(sha256(self._store.tail(path, TAIL_BYTES)).hexdigest())
         data = self._store.get(path)
         match file["file_format"].lower():
             case "puffin":
@@ -145,12 +149,12 @@ class _Side:
                 for vector in puffin.vectors:
                     named = vector["properties"][REFERENCED_FILE]
                     vector["properties"][REFERENCED_FILE] = named.removeprefix(self.root)
-                return _Read(_digest([sha256(puffin.blobs).hexdigest(), puffin.footer]))
+                return _FileDigest(_digest([sha256(puffin.blobs).hexdigest(), puffin.footer]))
             case "avro":
                 rows = pa.Table.from_pylist(AvroFile.parse(data, path).records)
             case _:
                 rows = pq.ParquetFile(pa.BufferReader(data)).read(["file_path", "pos"])
-        return _Read(self._positions(rows))
+        return _FileDigest(self._positions(rows))
 
     def _positions(self, rows: pa.Table) -> str:
         if not rows.num_rows:

@@ -118,7 +118,7 @@ def test_a_value_that_does_not_fit_stops_the_sync_and_names_its_row(estate, mirr
 
     error = mirror.syncs.get(status="failed").error
     assert error.startswith(f"Row {row_id} ")
-    assert error.endswith("does not fit column 'id'. Mend it.")
+    assert error.endswith("does not fit column 'id'. Fix it.")
     assert (in_iceberg(mirror), oracle(mirror)[0]) == ([row(1), row(2)], False)
 
     sql("DELETE FROM dataset_rows WHERE id = %s", row_id)
