@@ -1,5 +1,7 @@
 """The errors of the catalog and the bucket. Messages name the cause and never hold a secret."""
 
+from typing import Self
+
 from storage.messages import _, join
 
 
@@ -42,9 +44,23 @@ class NoSuchWarehouse(NotFound):
 class NoSuchTable(NotFound):
     plane = "catalog"
 
+    @classmethod
+    def named(cls, ref: object) -> Self:
+        return cls(_("Table does not exist: {ref}").format(ref=ref))
+
+    @classmethod
+    def to_restore(cls, ref: object) -> Self:
+        return cls(_("No dropped table {ref} can be restored").format(ref=ref))
+
 
 class AlreadyExists(StorageError):
-    pass
+    @classmethod
+    def named(cls, ref: object) -> Self:
+        return cls(_("Table already exists: {ref}").format(ref=ref))
+
+    @classmethod
+    def at(cls, place: str) -> Self:
+        return cls(_("The location {place} overlaps that of another table").format(place=place))
 
 
 class NotPermitted(StorageError):

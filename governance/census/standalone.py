@@ -16,7 +16,6 @@ from governance.census.manifest_cache import ManifestCache, TemporaryCache
 from governance.census.planes import Planes
 from governance.models import Census, Usage
 from storage.catalog.config import REST
-from storage.catalog.names import dotted
 from storage.errors import StorageError
 
 LISTED = ("level", "name", "total_objects", "total_bytes")
@@ -68,7 +67,7 @@ def take_census() -> dict[str, Any]:
 def _run(check: Check, planes: Planes) -> CheckReport:
     report = check.run(planes)
     for ref, error in planes.unplaced.items():
-        report.unknowns.append(Unknown(Subject(str(ref), dotted(ref)), "catalog", str(error)))
+        report.unknowns.append(Unknown(Subject(str(ref), str(ref)), "catalog", str(error)))
     if planes.unplaced and check is bucket.orphan_object:
         return CheckReport([], report.unknowns)  # Any of them may be that table's own.
     return CheckReport(grouping.regroup(report.results), report.unknowns)

@@ -33,7 +33,6 @@ from storage.catalog import (
     open_catalog_as_admin,
 )
 from storage.catalog.metadata.json_input import JsonObject as Fields
-from storage.catalog.names import dotted
 from storage.errors import AlreadyExists, NotFound, StorageError
 from storage.rows.shape import Shape
 from storage.tables.table import table_definition
@@ -114,7 +113,7 @@ def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Itera
             table = open_catalog().create_table(ref, definition)
         except AlreadyExists:
             raise NameTaken(
-                f"The application would look for this table at {dotted(ref)}, where the catalog "
+                f"The application would look for this table at {ref!s}, where the catalog "
                 "has another. Choose another name; if it is this dataset's, run a census.",
                 field="name",
             ) from None

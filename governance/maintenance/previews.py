@@ -7,7 +7,6 @@ from governance.decisions.plan import Change, Guard
 from governance.i18n import plural
 from governance.models import Dataset, StagedTable
 from storage.catalog import LoadedTable, Warehouse
-from storage.catalog.names import dotted
 from storage.messages import _, join
 
 
@@ -24,7 +23,7 @@ def objects_and_bytes(objects: int, size: int) -> str:
 
 def table_name(table: LoadedTable, owners: TableOwners) -> str:
     owner = owners.owner_of(table)
-    return owner.name if owner else dotted(table.ref)
+    return owner.name if owner else str(table.ref)
 
 
 def table_change(action: str, table: LoadedTable, owners: TableOwners, **how: str) -> Change:

@@ -21,7 +21,6 @@ from governance.models import Census, ExpiredFile, Principal, Restore, Retention
 from governance.refusals import Conflict, Refusal
 from storage import interlock
 from storage.catalog import LoadedTable, TableRef, open_catalog_as_admin
-from storage.catalog.names import dotted
 from storage.errors import NoSuchWarehouse, StorageError
 from storage.messages import _
 from storage.tables.expiry import collects_garbage
@@ -122,7 +121,7 @@ def _go_through_tables(run: RetentionRun) -> None:
 
 def _tables(run: RetentionRun) -> Iterator[LoadedTable]:
     def unreadable(ref: TableRef, error: StorageError) -> None:
-        _skip(run, dotted(ref), str(error))
+        _skip(run, str(ref), str(error))
 
     catalog = open_catalog_as_admin()
     for warehouse in catalog.warehouses():

@@ -1,16 +1,13 @@
 """Keeps an application's code from going round the gate, the door and the perimeter."""
 
 import argparse
-import json
 import os
 import re
 import sys
-from http.client import HTTPException
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from governance.ratchet import baseline, config, reports
 from governance.ratchet.baseline import Verdict
@@ -19,14 +16,7 @@ from governance.ratchet.places import Misuse
 from governance.ratchet.scan import scan
 
 ROUTE = "/api/v1/ratchet-reports"
-PATIENCE_SECONDS = 30
-
-
-class _StayPut(HTTPRedirectHandler):
-    """A redirect would take the token with it."""
-
-    def redirect_request(self, *arguments: Any, **options: Any) -> None:
-        return None
+TIMEOUT_SECONDS = 30
 
 
 def upload(url: str, report: dict[str, Any]) -> None:
@@ -35,25 +25,22 @@ def upload(url: str, report: dict[str, Any]) -> None:
         raise Misuse("--upload needs an operator's API token in CARBON_TOKEN.")
     if not re.fullmatch(r"https?://[^\s@?#]+", url):
         raise Misuse("--upload takes Carbon's address, such as https://carbon.example.com.")
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    import requests  # Slow to import, and seldom needed.
+
+    address, bearer = url.rstrip("/").removesuffix(ROUTE) + ROUTE, f"Bearer {token}"
+    # A redirect would take the token with it. With no `auth`, requests would look in ~/.netrc.
+    options: Any = {"timeout": TIMEOUT_SECONDS, "allow_redirects": False, "auth": lambda r: r}
     try:
-        address = url.rstrip("/").removesuffix(ROUTE) + ROUTE
-        request = Request(address, json.dumps(report).encode(), headers)
-        with build_opener(_StayPut).open(request, timeout=PATIENCE_SECONDS) as answer:
-            if answer.status != 201:
-                raise Misuse(f"{urlsplit(url).netloc} is not Carbon: it answered {answer.status}.")
-    except HTTPError as refusal:
-        raise Misuse(f"The upload was refused with {refusal.code}: {_why(refusal)}") from None
-    except (HTTPException, OSError, ValueError) as error:
-        raise Misuse(f"Could not upload to {url}: {getattr(error, 'reason', error)}") from None
-
-
-def _why(refusal: HTTPError) -> str:
-    with refusal:
-        try:
-            return str(json.loads(refusal.read(10_000))["detail"])
-        except (KeyError, OSError, TypeError, ValueError):
-            return refusal.reason
+        answer = requests.post(address, json=report, headers={"Authorization": bearer}, **options)
+    except (requests.RequestException, ValueError) as error:
+        raise Misuse(f"Could not upload to {url}: {error}") from None
+    if answer.status_code >= 300:
+        why = answer.reason
+        with suppress(KeyError, TypeError, ValueError):
+            why = answer.json()["detail"]
+        raise Misuse(f"The upload was refused with {answer.status_code}: {why}")
+    if answer.status_code != 201:
+        raise Misuse(f"{urlsplit(url).netloc} is not Carbon: it answered {answer.status_code}.")
 
 
 HOLDS, REGRESSION, MISUSE = 0, 1, 2
@@ -97,8 +84,6 @@ def main(arguments: list[str]) -> int:
             status = REGRESSION
         sys.stdout.write(reports.FORMATS[asked.format](verdict) + "\n")
         if asked.upload is not None:
-            # HTTP is slow to import.
-
             upload(asked.upload, {"repository": settings.name, **reports.summary(verdict)})
     except (Misuse, OSError) as error:
         _say(f"carbon ratchet: {error}")

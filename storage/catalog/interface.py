@@ -10,7 +10,7 @@ from uuid import UUID
 
 import orjson
 
-from storage.errors import StorageError
+from storage.errors import NotPermitted, StorageError
 from storage.messages import _
 
 Json = dict[str, Any]
@@ -33,6 +33,9 @@ class TableRef:
     warehouse_id: UUID
     namespace: tuple[str, ...]
     name: str
+
+    def __str__(self) -> str:
+        return ".".join([*self.namespace, self.name])
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,12 @@ class Occupant:
     metadata_location: str
     dropped: bool
     moved: bool = False
+
+    def yields_to(self, ref: TableRef, location: str, uuid: UUID) -> bool:
+        """Whether that table may be registered here. A dropped table gives up its own location,
+        a released one comes back to it, and a live one takes another of its own files."""
+        is_itself = self.uuid == uuid and (self.moved or self.ref == ref)
+        return self.location == location and (self.dropped or is_itself)
 
 
 @dataclass(frozen=True)
@@ -127,6 +136,12 @@ class Catalog(ABC):
     makes_warehouses = False
     # How long to leave between looks for what has expired, if nothing is known to have.
     rests_for = timedelta(0)
+    is_admin = False
+
+    def _require_admin(self, action: str) -> None:
+        if not self.is_admin:
+            why = _("Only the catalog's administrator may {action}")
+            raise NotPermitted(why.format(action=action))
 
     @abstractmethod
     def warehouses(self) -> list[Warehouse]: ...

@@ -30,10 +30,6 @@ _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _PREFIX = re.compile(r"([A-Za-z0-9_][A-Za-z0-9_.=-]*/)+")
 
 
-def dotted(ref: TableRef) -> str:
-    return ".".join([*ref.namespace, ref.name])
-
-
 def check_name(name: str, what: str) -> None:
     if not name or _UNSTORABLE.search(name):
         why = _("{what} must be text without control characters, not {name!r}")
@@ -49,7 +45,7 @@ def check_ref(ref: TableRef) -> None:
     for level in ref.namespace:
         check_name(level, _("A namespace's name"))
     check_name(ref.name, _("A table's name"))
-    check_name(dotted(ref), _("A table's name with its namespace"))
+    check_name(str(ref), _("A table's name with its namespace"))
 
 
 def check_prefix(key_prefix: str) -> None:

@@ -44,7 +44,6 @@ from governance.models import (
 )
 from governance.refusals import Conflict, Invalid, WarehouseDrift
 from storage.catalog import LoadedTable, TableRef
-from storage.catalog.names import dotted
 from storage.messages import _
 
 # In the evidence, of a table with no dataset, and of a pair. Of any other table: its dataset's id.
@@ -100,9 +99,7 @@ class AdoptTable(OnTables, frozen=True):
                     other = Workspace.objects.get(id=owner.workspace_id)
                     whose = _("{name} in {workspace}").format(name=owner.name, workspace=other)
                 why = _("{table} is the table of {whose}.")
-                raise Invalid(
-                    why.format(table=dotted(table.ref), whose=whose), field="params.tables"
-                )
+                raise Invalid(why.format(table=str(table.ref), whose=whose), field="params.tables")
         return adoptees
 
     def target_schema(self, tenant: TenantStorage) -> Schema:

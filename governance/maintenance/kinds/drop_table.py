@@ -18,7 +18,6 @@ from governance.maintenance.table_locks import dataset_id_at, lock_location
 from governance.models import Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
 from storage.catalog import DroppedTable, LoadedTable, open_catalog_as_admin
-from storage.catalog.names import dotted
 from storage.messages import _
 from storage.objects import open_store
 from storage.tables.table import IcebergTable
@@ -52,7 +51,7 @@ class DropTable(OnTables, frozen=True):
         )
         unprotected = Guard.clear_of(
             _("None is protected"),
-            [dotted(t.ref) for t in tables if catalog.is_protected(t.ref, t.uuid)],
+            [str(t.ref) for t in tables if catalog.is_protected(t.ref, t.uuid)],
             yes=_("The catalog protects none of them against deletion."),
             no=_("The catalog protects these against deletion"),
         )
@@ -87,7 +86,7 @@ class DropTable(OnTables, frozen=True):
 def _drop_change(table: LoadedTable) -> Change:
     rows = IcebergTable(open_catalog_as_admin(), table).row_count
     note = _("Rows: unknown.") if rows is None else _("Rows: {rows:,}.").format(rows=rows)
-    return Change(action="drop", subject=dotted(table.ref), before=table.location, note=note)
+    return Change(action="drop", subject=str(table.ref), before=table.location, note=note)
 
 
 def _drop(location: str, file: str, decision: Decision, actor: Principal) -> None:

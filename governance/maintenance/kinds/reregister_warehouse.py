@@ -104,7 +104,7 @@ class ReregisterWarehouse(Kind, frozen=True):
             changes=[
                 *([] if counterpart else [Change(action="create", subject=warehouse.name)]),
                 *changes,
-                *(Change(action="keep", subject=names.dotted(t.ref), note=note) for t in dropped),
+                *(Change(action="keep", subject=str(t.ref), note=note) for t in dropped),
             ],
             harms=list(_harms(warehouse)),
             figures={"tables": len(changes), "dropped": len(dropped)},
@@ -189,14 +189,14 @@ class Transfer:
         """What would be re-registered, and what could not be."""
         changes, obstacles, store = [], [], open_store()
         present = self.target.occupants(self.counterpart.id) if self.counterpart else []
-        by_name = {names.dotted(each.ref): each for each in _live(present)}
+        by_name = {str(each.ref): each for each in _live(present)}
         by_location = {each.location: each for each in present}
         owners = TableOwners()
         for table in self.source.tables(
             self.warehouse.id,
-            unreadable=lambda ref, error: obstacles.append(_obstacle(names.dotted(ref), error)),
+            unreadable=lambda ref, error: obstacles.append(_obstacle(str(ref), error)),
         ):
-            name, at = names.dotted(table.ref), table.location
+            name, at = str(table.ref), table.location
             changes.append(table_change("register", table, owners, note=at))
             holders = filter(None, (by_name.get(name), by_location.get(at)))
             try:
@@ -214,13 +214,13 @@ class Transfer:
         unborn = {each.ref for model in (PendingTable, StagedTable) for each in model.objects.all()}
         for table in _live(here):
             if table.ref not in unborn and table.metadata_location:
-                steps[names.dotted(table.ref)] = partial(handover.hand_over, table)
+                steps[str(table.ref)] = partial(handover.hand_over, table)
         kept = {each.location for each in here if not each.moved}
         bindings = Binding.objects.filter(warehouse_id=self.warehouse.id)
         behind = set(bindings.values_list("location", "table_uuid"))
         for table in _live(self.target.occupants(handover.to.id)):
             if (table.location, table.uuid) in behind and table.location not in kept:
-                steps[names.dotted(table.ref)] = partial(handover.follow, table)
+                steps[str(table.ref)] = partial(handover.follow, table)
         return steps
 
 

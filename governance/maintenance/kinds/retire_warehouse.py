@@ -20,7 +20,7 @@ from governance.models import (
 )
 from governance.refusals import Invalid
 from storage.catalog import Warehouse, open_catalog_as_admin
-from storage.catalog.names import clash, dotted
+from storage.catalog.names import clash
 from storage.messages import _
 
 
@@ -80,9 +80,7 @@ def _held(warehouse: Warehouse) -> list[str]:
     expired = {t.location for t in catalog.dropped_tables(warehouse.id) if t.expires_at <= now}
     dropped = _("{name} (dropped)")
     held = {
-        table.location: dropped.format(name=dotted(table.ref))
-        if table.dropped
-        else dotted(table.ref)
+        table.location: dropped.format(name=str(table.ref)) if table.dropped else str(table.ref)
         for table in catalog.occupants(warehouse.id)
         if not table.moved and table.location not in expired
     }

@@ -27,7 +27,7 @@ from storage.catalog.interface import (
     Warehouse,
 )
 from storage.catalog.names import overlapping
-from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse, NotPermitted
+from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse
 from storage.messages import _
 from storage.prepared import fetch_row
 
@@ -51,7 +51,7 @@ class BuiltinCatalog(Catalog):
 
     def __init__(self, identity: str | None) -> None:
         """With no identity, the administrator's view."""
-        self._identity = identity
+        self._identity, self.is_admin = identity, identity is None
 
     @reaching_database()
     def warehouses(self) -> list[Warehouse]:
@@ -136,17 +136,7 @@ class BuiltinCatalog(Catalog):
     ) -> list[Occupant]:
         self.warehouse(warehouse_id)
         rows = Table.objects.filter(warehouse_id=warehouse_id).defer("metadata_text")
-        return [
-            Occupant(
-                TableRef(warehouse_id, tuple(row.namespace), row.name),
-                row.uuid,
-                row.location,
-                row.metadata_location,
-                dropped=row.state == State.DROPPED,
-                moved=row.state == State.MOVED,
-            )
-            for row in (rows.filter(overlapping(near)) if near else rows)
-        ]
+        return [row.occupant for row in (rows.filter(overlapping(near)) if near else rows)]
 
     @reaching_database()
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
@@ -199,7 +189,7 @@ class BuiltinCatalog(Catalog):
         row = fetch_row(_LOAD, parameters, using=ALIAS)
         if row is None:
             self.warehouse(ref.warehouse_id)
-            raise _no_such_table(ref)
+            raise NoSuchTable.named(ref)
         uuid, location, file, version, text = row
         if text is None:
             return LoadedTable(ref, uuid, location, file, known_text)
@@ -227,7 +217,7 @@ class BuiltinCatalog(Catalog):
                 keep_files=keep_files,
             )
         if not found:
-            raise _no_such_table(ref)
+            raise NoSuchTable.named(ref)
 
     @reaching_database()
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
@@ -245,18 +235,9 @@ class BuiltinCatalog(Catalog):
             return models.Warehouse.objects.all()
         return models.Warehouse.objects.filter(grants__identity=self._identity)
 
-    def _require_admin(self, action: str) -> None:
-        if self._identity is not None:
-            why = _("Only the catalog's administrator may {action}")
-            raise NotPermitted(why.format(action=action))
-
 
 def _warehouse(row: models.Warehouse) -> Warehouse:
     return Warehouse(row.id, row.name, row.key_prefix)
-
-
-def _no_such_table(ref: TableRef) -> NoSuchTable:
-    return NoSuchTable(_("Table does not exist: {ref}").format(ref=names.dotted(ref)))
 
 
 def _paged(warehouse_id: UUID, state: State, *more: str) -> Iterator[tuple[Any, ...]]:

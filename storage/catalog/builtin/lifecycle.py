@@ -12,7 +12,6 @@ from storage.catalog import metadata
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import State, Table, Warehouse
 from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableRef
-from storage.catalog.names import dotted
 from storage.clock import now_ms
 from storage.errors import (
     AlreadyExists,
@@ -42,7 +41,7 @@ def commit_staged(ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
     now = timezone.now()
     row = Table.objects.named(ref).filter(state=State.RESERVED, expires_at__gt=now).first()
     if row is None:
-        raise NoSuchTable(_("Table is not staged: {ref}").format(ref=dotted(ref)))
+        raise NoSuchTable(_("Table is not staged: {ref}").format(ref=ref))
     document = metadata.staged_table(updates, uuid=row.uuid, location=row.location, now_ms=now_ms())
     first_file = metadata.next_file(document, None, uuid4())
     table = LoadedTable(ref, row.uuid, row.location, first_file, metadata.dump(document))
@@ -96,7 +95,7 @@ def _reserve(table: LoadedTable) -> None:
         if not Warehouse.objects.filter(pk=ref.warehouse_id).exists():
             why = _("Warehouse {warehouse} was just deleted")
             raise NoSuchWarehouse(why.format(warehouse=ref.warehouse_id)) from None
-        raise AlreadyExists(_("Table already exists: {ref}").format(ref=dotted(ref))) from None
+        raise AlreadyExists.named(ref) from None
 
 
 def _publish(table: LoadedTable) -> None:
@@ -108,7 +107,7 @@ def _publish(table: LoadedTable) -> None:
             state=State.LIVE, expires_at=None, metadata_location=file, metadata_text=text
         ):
             why = _("Table {ref} was purged while it was created")
-            raise CommitConflict(why.format(ref=dotted(table.ref)))
+            raise CommitConflict(why.format(ref=table.ref))
         open_store().put(file, metadata.encode_file(text, file))
 
 
@@ -121,4 +120,4 @@ def _abandon(table: LoadedTable) -> bool:
         _hide(row.filter(state=State.RESERVED))
         return True
     why = _("The catalog's database failed while {ref} was created: it may exist")
-    raise CommitUnknown(why.format(ref=dotted(table.ref)))
+    raise CommitUnknown(why.format(ref=table.ref))

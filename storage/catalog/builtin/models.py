@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from storage.catalog.interface import TableRef
+from storage.catalog.interface import Occupant, TableRef
 from storage.messages import _
 
 
@@ -96,3 +96,9 @@ class Table(models.Model):
 
     def __str__(self) -> str:
         return ".".join([*self.namespace, self.name])
+
+    @property
+    def occupant(self) -> Occupant:
+        ref = TableRef(self.warehouse_id, tuple(self.namespace), self.name)
+        dropped, moved = self.state == State.DROPPED, self.state == State.MOVED
+        return Occupant(ref, self.uuid, self.location, self.metadata_location, dropped, moved)

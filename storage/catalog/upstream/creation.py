@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from uuid import uuid4
 
-from storage.catalog import metadata, names
+from storage.catalog import metadata
 from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableChange, TableRef
 from storage.catalog.upstream.commits import require_in_place
 from storage.catalog.upstream.soft_delete import HoldState
@@ -66,7 +66,7 @@ def commit_staged(contents: WarehouseTables, ref: TableRef, updates: Sequence[Js
         (each for each in contents.holds.of(ref, HoldState.STAGED) if not each.expired), None
     )
     if hold is None:
-        raise NoSuchTable(_("Table is not staged: {ref}").format(ref=names.dotted(ref)))
+        raise NoSuchTable(_("Table is not staged: {ref}").format(ref=ref))
     whole = metadata.staged_table(updates, uuid=hold.uuid, location=hold.location, now_ms=now_ms())
     require_in_place(whole, hold.location)
     assigned = [

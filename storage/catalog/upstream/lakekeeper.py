@@ -62,7 +62,7 @@ class Lakekeeper(UpstreamCatalog):
         try:
             return self._api.warehouses()
         except (NotFound, NotPermitted) as error:  # This login holds no grant in the project.
-            if self._is_admin:
+            if self.is_admin:
                 raise CatalogUnavailable(str(error)) from None
             return []
 
@@ -174,7 +174,7 @@ class Lakekeeper(UpstreamCatalog):
 
     def _require_whole_listing(self, warehouse: Warehouse) -> None:
         """A grant on one namespace or table shows its warehouse, and nothing else in it."""
-        if self._is_admin and "list_everything" not in self._api.actions(warehouse.id):
+        if self.is_admin and "list_everything" not in self._api.actions(warehouse.id):
             raise NotPermitted(
                 _(
                     "The catalog shows Carbon only a part of the warehouse {warehouse!r}. Grant it "
@@ -216,7 +216,7 @@ class Lakekeeper(UpstreamCatalog):
         for table in self._deleted(ref.warehouse_id):
             if (table.ref, table.uuid) == (ref, uuid) and table.expires_at > datetime.now(UTC):
                 return self._undelete(ref, uuid)
-        raise NoSuchTable(_("No dropped table {ref} can be restored").format(ref=names.dotted(ref)))
+        raise NoSuchTable.to_restore(ref)
 
     def _revive(self, table: Occupant, ref: TableRef) -> None:
         with suppress(NoSuchTable):

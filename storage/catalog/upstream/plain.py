@@ -22,7 +22,7 @@ class PlainCatalog(UpstreamCatalog):
             try:
                 found.append(self.warehouse(warehouse.id))
             except NoSuchWarehouse as error:
-                if self._is_admin:
+                if self.is_admin:
                     raise CatalogUnavailable(str(error)) from None
         return found
 

@@ -233,10 +233,10 @@ def _naming(ref: TableRef, taken: TableRef | None = None) -> Iterator[None]:
     try:
         yield
     except NotFound:
-        raise NoSuchTable(_("Table does not exist: {ref}").format(ref=names.dotted(ref))) from None
+        raise NoSuchTable.named(ref) from None
     except AlreadyExists as error:
         why = _("Table already exists: {taken}. {error}")
-        raise AlreadyExists(why.format(taken=names.dotted(taken or ref), error=error)) from None
+        raise AlreadyExists(why.format(taken=taken or ref, error=error)) from None
 
 
 def segment(name: str) -> str:

@@ -17,7 +17,6 @@ from uuid import UUID, uuid4
 import orjson
 
 from storage.catalog.interface import LoadedTable, Occupant, TableRef
-from storage.catalog.names import dotted
 from storage.catalog.upstream.routes import Namespace, Routes, understood
 from storage.errors import CommitConflict, CommitUnknown, NotFound, StorageError
 from storage.messages import _
@@ -112,9 +111,7 @@ class Holds:
     def take(self, table: LoadedTable, hold: Hold) -> None:
         """Renames the table into its hold. From then on no commit to its name can land."""
         try:
-            for staged in self.of(
-                table.ref, HoldState.STAGED
-            ):  # Left by a crash, and a risk to it.
+            for staged in self.of(table.ref, HoldState.STAGED):  # Left by a crash; a risk to it.
                 self.close(staged)
             self._routes.rename(table.ref, hold.inside)
         except CommitUnknown:
@@ -124,9 +121,7 @@ class Holds:
             raise
 
     def take_unchanged(self, table: LoadedTable, hold: Hold) -> None:
-        changed = CommitConflict(
-            _("Table {ref} changed during the move").format(ref=dotted(table.ref))
-        )
+        changed = CommitConflict(_("Table {ref} changed during the move").format(ref=table.ref))
         try:
             self.take(table, hold)
         except NotFound:

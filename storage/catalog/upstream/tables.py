@@ -54,7 +54,7 @@ class UpstreamCatalog(Catalog):
     connection_class = Connection
 
     def __init__(self, config: Upstream, store: Callable[[], ObjectStore], *, admin: bool) -> None:
-        self._config, self._store, self._is_admin = config, store, admin
+        self._config, self._store, self.is_admin = config, store, admin
         login = (admin and config.admin_login) or config.login
         self._connection = self.connection_class(config, login)
         self._by_warehouse: dict[UUID, WarehouseTables] = {}
@@ -122,9 +122,8 @@ class UpstreamCatalog(Catalog):
             uuid = self._read(contents, metadata_location, location)
             contents.require_free(ref, HoldState.STAGED)
             neighbours = self._neighbours(contents, location)
-            if not all(_yields(each, ref, location, uuid) for each in neighbours):
-                why = _("The location {location} overlaps that of another table")
-                raise AlreadyExists(why.format(location=location))
+            if not all(each.yields_to(ref, location, uuid) for each in neighbours):
+                raise AlreadyExists.at(location)
             if not neighbours:
                 return contents.routes.register(ref, metadata_location)
             if all(each.dropped or each.moved for each in neighbours):
@@ -146,8 +145,7 @@ class UpstreamCatalog(Catalog):
                 why = _("{location} describes another table")
                 raise BadRequest(why.format(location=metadata_location))
             if self._neighbours(contents, location):
-                why = _("The location {location} overlaps that of another table")
-                raise AlreadyExists(why.format(location=location))
+                raise AlreadyExists.at(location)
             for earlier in contents.holds.of(ref, HoldState.MOVED):  # It is moving back.
                 if earlier.location != table.location:
                     contents.holds.forget(earlier)
@@ -205,8 +203,7 @@ class UpstreamCatalog(Catalog):
         for hold in holds.of(table.ref, HoldState.DROPPED, HoldState.MOVED):
             if hold.location == table.location:
                 return holds.restore(hold, ref)
-        why = _("No dropped table {ref} can be restored")
-        raise NoSuchTable(why.format(ref=names.dotted(table.ref)))
+        raise NoSuchTable.to_restore(table.ref)
 
     # Drops
 
@@ -228,7 +225,7 @@ class UpstreamCatalog(Catalog):
             if not self._purge(
                 contents, contents.holds.of(ref, HoldState.PURGING, HoldState.STAGED)
             ):
-                raise NoSuchTable(_("Table does not exist: {ref}").format(ref=names.dotted(ref)))
+                raise NoSuchTable.named(ref)
             return None
 
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
@@ -237,8 +234,7 @@ class UpstreamCatalog(Catalog):
                 if hold.uuid == uuid and not hold.expired:
                     contents.require_free(ref, HoldState.STAGED, HoldState.MOVED)
                     return contents.holds.restore(hold, ref)
-            why = _("No dropped table {ref} can be restored")
-            raise NoSuchTable(why.format(ref=names.dotted(ref)))
+            raise NoSuchTable.to_restore(ref)
 
     def purge_expired(self) -> int:
         purged = 0
@@ -283,7 +279,7 @@ class UpstreamCatalog(Catalog):
                 _(
                     "The catalog protects the table {ref} against deletion. Lift the protection "
                     "there first"
-                ).format(ref=names.dotted(table.ref))
+                ).format(ref=table.ref)
             )
 
     # Warehouses
@@ -331,15 +327,3 @@ class UpstreamCatalog(Catalog):
         except (NotFound, NotPermitted):
             self._reloaded(ref.warehouse_id)  # It may be the warehouse that cannot be found.
             raise
-
-    def _require_admin(self, action: str) -> None:
-        if not self._is_admin:
-            why = _("Only the catalog's administrator may {action}")
-            raise NotPermitted(why.format(action=action))
-
-
-def _yields(table: Occupant, ref: TableRef, location: str, uuid: UUID) -> bool:
-    """A dropped table gives up its own location, a released one comes back to it, and a live one
-    takes another of its own files."""
-    is_itself = table.uuid == uuid and (table.moved or table.ref == ref)
-    return table.location == location and (table.dropped or is_itself)

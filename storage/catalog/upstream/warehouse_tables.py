@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import islice
 
 from storage.catalog.interface import DroppedTable, LoadedTable, Occupant, TableRef, Unreadable
-from storage.catalog.names import dotted
 from storage.catalog.upstream.routes import Routes
 from storage.catalog.upstream.soft_delete import Hold, Holds, HoldState, is_hold
 from storage.errors import AlreadyExists, CatalogUnavailable, NoSuchTable, StorageError
@@ -35,7 +34,7 @@ class WarehouseTables:
 
     def require_free(self, ref: TableRef, *states: HoldState) -> None:
         if self.holds.of(ref, *states):
-            raise AlreadyExists(_("Table already exists: {ref}").format(ref=dotted(ref)))
+            raise AlreadyExists.named(ref)
 
     def doubt(self, ref: TableRef) -> None:
         """The name may be about to stand for another table."""
@@ -85,9 +84,7 @@ class WarehouseTables:
                     except NoSuchTable:
                         # Java answers 404 for a lost metadata file too. Its files are no orphans.
                         if unreadable and ref in self.routes.names(ref.namespace):
-                            says = _("The catalog lists {ref}, and cannot load it").format(
-                                ref=dotted(ref)
-                            )
+                            says = _("The catalog lists {ref}, and cannot load it").format(ref=ref)
                             unreadable(ref, CatalogUnavailable(says))
                         continue
                     except StorageError as error:
