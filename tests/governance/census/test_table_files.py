@@ -102,7 +102,7 @@ def test_every_kind_of_file_is_reached(planes, version, monkeypatch):
     }
     measured = TableFiles.of(written)
     assert (measured.scan_files, measured.scan_bytes) == (2, 20)
-    assert list(measured.files()) == sorted(measured.files())
+    assert list(measured.in_order()) == sorted(measured.in_order())
     asked = ["s3://lakehouse/imports/far", f"{ROOT}/data/é"]
     assert MANIFESTS.referenced_by_other_tables(asked) == {asked[0]}
 
