@@ -1,4 +1,4 @@
-"""The database to a file and back, by PostgreSQL's own tools. The bucket is not copied."""
+"""Copies the database to a file and back, with PostgreSQL's own tools. The bucket is not in it."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from governance.refusals import Conflict, Invalid
 
 
 def dump(file: Path) -> None:
-    """One snapshot of the index and the built-in catalog, taken while Carbon runs."""
+    """One snapshot of the database and the built-in catalog, taken while Carbon runs."""
     if current_mode():
         raise Conflict("This estate is attached. Back it up with the tools of its own database.")
     if file.exists():

@@ -1,4 +1,4 @@
-"""The Celery application, and what it does around every task."""
+"""The Celery application, and its signal handlers for logs, request ids and heartbeats."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Writes the signs of life that the overview and the metrics read."""
+"""Writes the worker's and the scheduler's heartbeats, which the overview and the metrics read."""
 
 import logging
 import time
@@ -20,7 +20,7 @@ _next_due: dict[str, float] = {}
 
 
 def beat(of: str) -> None:
-    """May be called as often as is handy. Never raises: the work matters more than the sign."""
+    """Writes at most once in `Heartbeat.EVERY`. It logs a failure, and never raises."""
     now = time.monotonic()
     if now < _next_due.get(of, 0):
         return

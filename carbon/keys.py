@@ -29,7 +29,7 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
-class Report:
+class KeyReport:
     service: str
     fingerprint: str
     scope: str
@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> int:
         parser.error("name the object store with --endpoint or AWS_ENDPOINT_URL")
     try:
         key = find_key(options.profile)
-        report = Report(options.service, fingerprint(key.access_key), *try_key(key, options))
+        report = KeyReport(options.service, fingerprint(key.access_key), *try_key(key, options))
         send(report, options.url, token)
     except Failure as failure:
         sys.stderr.write(f"{failure}\n")
@@ -112,7 +112,7 @@ def try_key(key: Credentials, options: argparse.Namespace) -> tuple[str, bool]:
     return "unknown", True  # The store knows the key, and allows it less than was tried.
 
 
-def send(report: Report, url: str, token: str) -> None:
+def send(report: KeyReport, url: str, token: str) -> None:
     try:
         answer = urllib3.request(
             "POST",

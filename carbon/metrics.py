@@ -23,7 +23,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from carbon import health, traffic
+from carbon import health, middleware
 from governance.access import tokens
 from governance.access.privileges import require_role
 from governance.api import problems
@@ -56,7 +56,7 @@ def _admit(request: HttpRequest) -> None:
 
 def _requests() -> Collector:
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return traffic.THIS_PROCESS
+        return middleware.THIS_PROCESS
     every_process = CollectorRegistry()
     MultiProcessCollector(every_process)
     return every_process
@@ -68,7 +68,7 @@ class _Installation(Collector):
         if health.database_state() == "ok":
             with suppress(DatabaseError):
                 measured = [*_census(), *_work(), *_outbox()]
-        up = _gauge("database_up", "Whether this scrape could read the index.", bool(measured))
+        up = _gauge("database_up", "Whether this scrape could read the database.", bool(measured))
         return [family for family in [up, *measured] if family.samples]
 
 

@@ -4,14 +4,19 @@ import json
 import os
 import shutil
 import sys
+from abc import abstractmethod
+from argparse import ArgumentTypeError
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
 
 from carbon import logs
 from carbon.home import Home
 from governance.jobs import Queue
+
+NEEDED = ("CARBON_SECRET_KEY", "CARBON_BROKER_URL")
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,29 @@ class Service:
     def become(self) -> NoReturn:
         """Replaces this process, so that signals and the exit status are the service's own."""
         os.execve(sys.executable, self.command, self.environment)
+
+
+class ServiceCommand(BaseCommand):
+    """Refuses bad settings, but not a server that is down: the service waits for that."""
+
+    requires_system_checks = ["settings"]
+
+    @abstractmethod
+    def service(self, **options: Any) -> Service: ...
+
+    def handle(self, **options: Any) -> None:
+        if missing := [variable for variable in NEEDED if not os.getenv(variable)]:
+            raise CommandError(f"Set {' and '.join(missing)}.")
+        try:
+            self.service(**options).become()
+        except OSError as error:
+            raise CommandError(f"Cannot start: {error}") from None
+
+
+def positive(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 def web(host: str, port: int, *options: str) -> Service:

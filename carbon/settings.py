@@ -70,10 +70,10 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "carbon.traffic.traffic",
+    "carbon.middleware.traffic",
     "django.middleware.security.SecurityMiddleware",
     "governance.iceberg_rest.middleware.iceberg_rest_middleware",
-    "carbon.headers.security_headers",
+    "carbon.middleware.security_headers",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "governance.language.middleware.language",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -213,8 +213,8 @@ def _database(size: int, **test: str) -> dict[str, Any]:
     return {**database, "ENGINE": "carbon.postgres", "TEST": test}
 
 
-# One database, three connections: what is written on the other two outlives a rollback of the
-# index's transaction.
+# One database, three connections: what is written on the other two outlives a rollback on
+# `default`.
 DATABASES = {
     "default": _database(DATABASE_POOLS.main),
     "journal": _database(DATABASE_POOLS.side, MIRROR="default"),

@@ -1,4 +1,4 @@
-"""The record that this database was given to the demo. It precedes all that the builder makes."""
+"""Records that this database was given to the demo, before anything is built in it."""
 
 from django.db import transaction
 

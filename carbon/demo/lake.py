@@ -52,14 +52,14 @@ def create_warehouses() -> Warehouses:
 
 
 def write_tables(
-    tables: Iterable[plan.Table], warehouses: Warehouses, advance: Callable[[], None]
+    tables: Iterable[plan.DemoTable], warehouses: Warehouses, advance: Callable[[], None]
 ) -> dict[str, IcebergTable]:
     """Returns the live ones, by name."""
     catalog, store = open_catalog_as_admin(), open_store()
     dropped = {table.ref.name: table for table in catalog.dropped_tables(warehouses.shared.id)}
     written = {}
 
-    def write(table: plan.Table) -> None:
+    def write(table: plan.DemoTable) -> None:
         tenant = table.misplaced_under
         warehouse = warehouses.abandoned[tenant] if tenant else warehouses.shared
         ref = TableRef(warehouse.id, NAMESPACE, table.name)
@@ -91,7 +91,7 @@ def leave_loose_objects() -> None:
         store.put(store.location(f"{folder}_probe/can-write.txt"), b"ok\n")
 
 
-def _write_table(ref: TableRef, table: plan.Table) -> IcebergTable:
+def _write_table(ref: TableRef, table: plan.DemoTable) -> IcebergTable:
     catalog = open_catalog_as_admin()
     # A build that was cut short may have left it whole, or in part.
     with suppress(NoSuchTable):

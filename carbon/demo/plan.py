@@ -7,8 +7,8 @@ from hashlib import sha256
 from random import Random
 from uuid import UUID
 
-from carbon.demo import subjects
-from carbon.demo.subjects import OPERATIONS, Subject
+from carbon.demo import topics
+from carbon.demo.topics import OPERATIONS, Topic
 from governance.gate.layout import MIB, Layout, Retention
 from storage.catalog import Json
 from storage.catalog.metadata.properties import CODEC
@@ -34,7 +34,7 @@ def stable_id(*name: object) -> UUID:
     return UUID(bytes=sha256("/".join(map(str, name)).encode()).digest()[:16], version=4)
 
 
-class Went(Enum):
+class Sink(Enum):
     """Where a write's rows went."""
 
     POSTGRES = auto()
@@ -45,16 +45,16 @@ class Went(Enum):
 
 
 @dataclass(frozen=True)
-class Write:
-    went: Went
+class DemoWrite:
+    sink: Sink
     rows: list[Json]
 
 
 @dataclass(frozen=True)
-class Dataset:
+class DemoDataset:
     name: str
     shape: Shape
-    writes: list[Write]
+    writes: list[DemoWrite]
     satellite: bool = True
     configuration: Json = field(default_factory=dict)
 
@@ -69,15 +69,15 @@ class Dataset:
     @property
     def rows(self) -> list[Json]:
         """Those on the side that holds the truth."""
-        writes = self.writes[-1:] if self.lives_in(Went.NATIVE) else self.writes
+        writes = self.writes[-1:] if self.lives_in(Sink.NATIVE) else self.writes
         return [row for write in writes for row in write.rows]
 
-    def lives_in(self, *places: Went) -> bool:
-        return self.writes[-1].went in places
+    def lives_in(self, *places: Sink) -> bool:
+        return self.writes[-1].sink in places
 
 
 @dataclass(frozen=True)
-class Table:
+class DemoTable:
     name: str
     shape: Shape
     snapshots: list[list[Json]]
@@ -86,17 +86,17 @@ class Table:
     dropped: bool = False
 
 
-def datasets() -> list[Dataset]:
+def datasets() -> list[DemoDataset]:
     """Oldest first."""
     mirrors = {mirror.name: mirror for mirror in _regional_mirrors()}
     return [*_special_cases(), *_uploads(), *mirrors.values(), *_archives(), *_derived(mirrors)]
 
 
-def tables(of: list[Dataset]) -> list[Table]:
+def tables(of: list[DemoDataset]) -> list[DemoTable]:
     live = [
-        Table(dataset.table_name, dataset.shape, snapshots)
+        DemoTable(dataset.table_name, dataset.shape, snapshots)
         for dataset in of
-        if (snapshots := [w.rows for w in dataset.writes if w.went in (Went.MIRRORED, Went.NATIVE)])
+        if (snapshots := [w.rows for w in dataset.writes if w.sink in (Sink.MIRRORED, Sink.NATIVE)])
     ]
     live += _forgotten("unlinked", UNLINKED_TABLES)
     for tenant, count in MISPLACED_TABLES.items():
@@ -113,76 +113,78 @@ def tables(of: list[Dataset]) -> list[Table]:
     return live + [replace(table, dropped=True) for table in _forgotten("dropped", DROPPED_TABLES)]
 
 
-def _special_cases() -> Iterator[Dataset]:
-    jets = subjects.JETS.rows("fighter_jets", 42)
+def _special_cases() -> Iterator[DemoDataset]:
+    jets = topics.JETS.rows("fighter_jets", 42)
     outdated = [{**jet, "flight_hours": jet["flight_hours"] - 120} for jet in jets[14:18]]
-    left_behind = Write(Went.POSTGRES, jets[:14] + outdated + jets[40:])
-    yield Dataset("fighter_jets", subjects.JETS.shape, [left_behind, Write(Went.NATIVE, jets[:40])])
+    left_behind = DemoWrite(Sink.POSTGRES, jets[:14] + outdated + jets[40:])
+    yield DemoDataset(
+        "fighter_jets", topics.JETS.shape, [left_behind, DemoWrite(Sink.NATIVE, jets[:40])]
+    )
 
-    fleet = subjects.FLEET.rows("fleet_register", 36)
-    copies = [Write(Went.POSTGRES, fleet), Write(Went.NATIVE, fleet)]
-    yield Dataset("fleet_register", subjects.FLEET.shape, copies)
+    fleet = topics.FLEET.rows("fleet_register", 36)
+    copies = [DemoWrite(Sink.POSTGRES, fleet), DemoWrite(Sink.NATIVE, fleet)]
+    yield DemoDataset("fleet_register", topics.FLEET.shape, copies)
 
-    inspections = subjects.INSPECTIONS.rows("runway_inspections", 75)
-    writes = [Write(Went.MIRRORED, inspections[:60]), Write(Went.STUCK, inspections[60:])]
-    yield Dataset("runway_inspections", subjects.INSPECTIONS.shape, writes)
+    inspections = topics.INSPECTIONS.rows("runway_inspections", 75)
+    writes = [DemoWrite(Sink.MIRRORED, inspections[:60]), DemoWrite(Sink.STUCK, inspections[60:])]
+    yield DemoDataset("runway_inspections", topics.INSPECTIONS.shape, writes)
 
-    plots = _filled("radar_plots", subjects.RADAR, Went.MIRRORED, 150)
+    plots = _filled("radar_plots", topics.RADAR, Sink.MIRRORED, 150)
     yield replace(plots, shape=replace(plots.shape, identity=()))
 
-    yield _filled("waypoints", subjects.WAYPOINTS, Went.MIRRORED, 120, writes=3)
+    yield _filled("waypoints", topics.WAYPOINTS, Sink.MIRRORED, 120, writes=3)
 
 
-def _uploads() -> Iterator[Dataset]:
+def _uploads() -> Iterator[DemoDataset]:
     shape = Shape(())  # Their columns are not known either.
     for name in UPLOADS:
         configuration = {"upload": {"path": f"uploads/{name}.csv"}}
-        yield Dataset(name, shape, [Write(Went.ELSEWHERE, [])], configuration=configuration)
+        yield DemoDataset(name, shape, [DemoWrite(Sink.ELSEWHERE, [])], configuration=configuration)
 
 
-def _regional_mirrors() -> Iterator[Dataset]:
+def _regional_mirrors() -> Iterator[DemoDataset]:
     for region in REGIONS:
-        for topic, subject in OPERATIONS.items():
-            name = f"{topic}_{region}"
-            count, writes = Random(name).randint(24, 140), 4 if topic == "flights" else 1
-            mirror = _filled(name, subject, Went.MIRRORED, count, writes=writes)
+        for stem, topic in OPERATIONS.items():
+            name = f"{stem}_{region}"
+            count, writes = Random(name).randint(24, 140), 4 if stem == "flights" else 1
+            mirror = _filled(name, topic, Sink.MIRRORED, count, writes=writes)
             yield replace(mirror, satellite=region != "islands")
 
 
-def _archives() -> Iterator[Dataset]:
-    for number, (topic, subject) in enumerate(list(OPERATIONS.items())[:9]):
-        count = 2500 if topic == "flights" else 300
-        archive = _filled(f"{topic}_archive", subject, Went.NATIVE, count)
+def _archives() -> Iterator[DemoDataset]:
+    for number, (stem, topic) in enumerate(list(OPERATIONS.items())[:9]):
+        count = 2500 if stem == "flights" else 300
+        archive = _filled(f"{stem}_archive", topic, Sink.NATIVE, count)
         yield replace(archive, satellite=number < 5)
 
 
-def _derived(mirrors: dict[str, Dataset]) -> Iterator[Dataset]:
+def _derived(mirrors: dict[str, DemoDataset]) -> Iterator[DemoDataset]:
     """The old application kept no lineage: only a satellite's settings, or a name, tells."""
     for number, topic in enumerate(OPERATIONS):
         yield _sampled(f"gold_{topic}", mirrors[f"{topic}_nordic"], every=2)
         yield _sampled(f"{topic}_iberia_sample", mirrors[f"{topic}_iberia"], every=4)
         if number < 8:
             source = mirrors[f"{topic}_alpine"]
-            copy = Write(Went.NATIVE if number % 2 else Went.MIRRORED, source.rows)
+            copy = DemoWrite(Sink.NATIVE if number % 2 else Sink.MIRRORED, source.rows)
             name = f"{source.name}_checkpoint"
-            yield Dataset(name, source.shape, [copy], satellite=False)
+            yield DemoDataset(name, source.shape, [copy], satellite=False)
 
 
-def _sampled(name: str, source: Dataset, *, every: int) -> Dataset:
+def _sampled(name: str, source: DemoDataset, *, every: int) -> DemoDataset:
     pipeline = {"input": str(source.id), "steps": [{"sample": {"every": every}}]}
-    writes = [Write(Went.MIRRORED, source.rows[::every])]
-    return Dataset(name, source.shape, writes, configuration={"pipeline": pipeline})
+    writes = [DemoWrite(Sink.MIRRORED, source.rows[::every])]
+    return DemoDataset(name, source.shape, writes, configuration={"pipeline": pipeline})
 
 
-def _filled(name: str, subject: Subject, went: Went, count: int, *, writes: int = 1) -> Dataset:
-    rows = subject.rows(name, count)
+def _filled(name: str, topic: Topic, sink: Sink, count: int, *, writes: int = 1) -> DemoDataset:
+    rows = topic.rows(name, count)
     parts = [rows[count * n // writes : count * (n + 1) // writes] for n in range(writes)]
-    return Dataset(name, subject.shape, [Write(went, part) for part in parts])
+    return DemoDataset(name, topic.shape, [DemoWrite(sink, part) for part in parts])
 
 
-def _forgotten(group: str, count: int) -> Iterator[Table]:
+def _forgotten(group: str, count: int) -> Iterator[DemoTable]:
     """Tables whose datasets are gone, or that never had one."""
     for number in range(count):
         name = f"ds_{stable_id(group, number).hex}"
-        subject = Random(name).choice(list(OPERATIONS.values()))
-        yield Table(name, subject.shape, [subject.rows(name, 20)])
+        topic = Random(name).choice(list(OPERATIONS.values()))
+        yield DemoTable(name, topic.shape, [topic.rows(name, 20)])

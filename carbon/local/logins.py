@@ -1,4 +1,4 @@
-"""The logins that `carbon up` made, as far as they still hold."""
+"""Keeps the file of logins that `carbon up` made in step with the database."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor

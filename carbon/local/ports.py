@@ -1,4 +1,4 @@
-"""Ports on loopback."""
+"""Checks and picks free ports on loopback."""
 
 import random
 import socket

@@ -1,4 +1,4 @@
-"""What the supervisor asks before it calls the stack ready."""
+"""The checks that `carbon up` makes before it calls the stack ready."""
 
 import os
 

@@ -3,10 +3,13 @@
 import json
 import os
 import secrets
+import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,6 @@ from carbon.local import binaries, logins, probes
 from carbon.local.children import Child
 from carbon.local.errors import StackError
 from carbon.local.ports import LOOPBACK, free_ports, require_free
-from carbon.local.rotation import rotate
 from carbon.local.servers import Minio, Postgres, Server, Valkey
 
 SERVERS: dict[str, type[Server]] = {"postgres": Postgres, "valkey": Valkey, "minio": Minio}
@@ -26,6 +28,8 @@ SERVERS: dict[str, type[Server]] = {"postgres": Postgres, "valkey": Valkey, "min
 # Work cut short is sent again, so Carbon's own processes need little time to stop.
 APPLICATION_GRACE_SECONDS = 3
 WORKER_PROCESSES = 3
+MAX_LOG_BYTES = 10 * 1024**2
+OLD_LOGS = 3
 
 
 class Stack:
@@ -72,7 +76,7 @@ class Stack:
         """Raises when a child dies, and never returns."""
         while True:
             self._check()
-            rotate(self.home.path / "logs")
+            rotate_logs(self.home.path / "logs")
             time.sleep(0.2)
 
     def stop(self) -> None:
@@ -174,3 +178,21 @@ class Stack:
             },
             "logins": logins.still_valid(self.home),
         }
+
+
+def rotate_logs(folder: Path, largest: int = MAX_LOG_BYTES) -> None:
+    """Keeps the logs from filling the disk.
+
+    It copies and truncates, since the writers cannot be told to reopen. They append, so they go
+    on at the new end. A line written between the two steps is lost.
+    """
+    for log in folder.glob("*.log"):
+        with suppress(OSError):  # A log that cannot be rotated is no reason to stop serving.
+            if log.stat().st_size <= largest:
+                continue
+            old = [log.with_name(f"{log.name}.{n}") for n in range(1, OLD_LOGS + 1)]
+            for newer, older in reversed(list(pairwise(old))):
+                if newer.exists():
+                    newer.replace(older)
+            shutil.copy(log, old[0])
+            os.truncate(log, 0)

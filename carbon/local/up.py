@@ -1,14 +1,18 @@
 """Run Carbon and its servers on this machine, until Ctrl-C."""
 
 import argparse
+import fcntl
 import os
 import signal
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from carbon.home import Home
-from carbon.local.claim import claim
+from carbon.local.children import POLL_SECONDS, after_exit
 from carbon.local.errors import StackError
 
 
@@ -45,7 +49,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _run(home: Home, *, port: int, demo: bool, attach: dict[str, Path]) -> None:
-    with claim(home) as lease:
+    with _claim_home(home) as lease:
         # Imported late, so that a stale local.json is gone as early as it can be.
         from carbon.local.stack import Stack
 
@@ -56,6 +60,58 @@ def _run(home: Home, *, port: int, demo: bool, attach: dict[str, Path]) -> None:
         finally:
             _on_signal(signal.SIG_IGN)
             stack.stop()
+
+
+@contextmanager
+def _claim_home(home: Home) -> Iterator[int]:
+    """Take the home, and yield the lease for children to hold.
+
+    The home's lock ends with this process. The lease ends with the last child, so that a start
+    after a SIGKILL waits until the old servers have left their data.
+    """
+    with ExitStack() as held:
+        try:
+            home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (home.path / "logs").mkdir(mode=0o700, exist_ok=True)
+            lock = held.enter_context(home.lock.open("a+"))
+            lease = held.enter_context((home.path / "children.lock").open("a"))
+        except OSError as error:
+            raise StackError(
+                f"Cannot use {home.path} as Carbon's home: {error.strerror}. "
+                "Set CARBON_HOME to a folder that you may write."
+            ) from None
+
+        # Other commands take the lock for an instant, to see whether a stack is running.
+        if not _acquire(lock, seconds=0.5):
+            lock.seek(0)
+            raise StackError(
+                f"Carbon is already running on {home.path} (process {lock.read()}). "
+                "Stop that one, or set CARBON_HOME to another folder."
+            )
+        lock.truncate(0)
+        lock.write(str(os.getpid()))
+        lock.flush()
+
+        announcements = home.local, home.settings
+        for path in announcements:
+            path.unlink(missing_ok=True)
+        if not _acquire(lease, seconds=30):
+            raise StackError(f"Servers of an earlier start on {home.path} have not stopped yet.")
+        sweeper = after_exit('read _; rm -f "$@"', *announcements, leases=[lease.fileno()])
+        held.callback(sweeper.communicate)
+        yield lease.fileno()
+
+
+def _acquire(file: IO[str], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(POLL_SECONDS)
+        else:
+            return True
+    return False
 
 
 def _welcome(local: dict[str, Any], home: Home) -> str:

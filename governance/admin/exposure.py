@@ -33,7 +33,7 @@ from governance.models import (
     WriteMode,
 )
 from governance.refusals import as_refusal
-from governance.rollout.cached_guards import too_many_to_read
+from governance.rollout.phases import too_many_to_read
 from storage.rows.codec import to_records
 
 FIRST_ROWS = 10

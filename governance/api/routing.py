@@ -15,7 +15,7 @@ from governance.door.routing import Authority
 from governance.door.routing_snapshot import routing_snapshot
 from governance.models import Observation, Port, ReadMode, Substrate
 from governance.refusals import TooLarge
-from governance.rollout.intake import LARGEST_BATCH, Read, report_reads
+from governance.rollout.reported_reads import MAX_BATCH, Read, report_reads
 
 SIDES = [Substrate.POSTGRES.value, Substrate.ICEBERG.value]
 DAY_MS = 86_400_000
@@ -65,14 +65,14 @@ class ObservationInput(Input):
 
 
 class ObservationBatchInput(Input):
-    observations = serializers.ListField(child=ObservationInput(), max_length=LARGEST_BATCH)
+    observations = serializers.ListField(child=ObservationInput(), max_length=MAX_BATCH)
 
     def to_internal_value(self, data: Any) -> Any:
         """A list's own limit is checked only after every item has been."""
         sent = data.get("observations") if isinstance(data, dict) else None
-        if isinstance(sent, list) and len(sent) > LARGEST_BATCH:
+        if isinstance(sent, list) and len(sent) > MAX_BATCH:
             raise TooLarge(
-                f"A batch holds at most {LARGEST_BATCH} observations. Split it.",
+                f"A batch holds at most {MAX_BATCH} observations. Split it.",
                 field="observations",
             )
         return super().to_internal_value(data)

@@ -1,4 +1,4 @@
-"""Approving a decision and applying it: once, and only on evidence read at that moment."""
+"""Approves a decision and applies it: once, and only on evidence read at that moment."""
 
 import logging
 from datetime import datetime, timedelta
@@ -119,7 +119,7 @@ def carry_out(decision_id: UUID) -> None:
 
 
 def _pause(decision_id: UUID) -> bool:
-    """Leaves it to a later tick, unless it has met too many outages already."""
+    """Leaves it for `send_due` to send again, unless it has met too many outages already."""
     patient = Decision.objects.filter(id=decision_id, state__in=Decision.OPEN)
     decision = patient.filter(outages__lt=MAX_OUTAGES).first()
     if decision:

@@ -1,4 +1,4 @@
-"""A kind of decision is one small class, whose fields are its params."""
+"""`Kind`, the base of every kind of decision. The package's docstring says how to add one."""
 
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar
@@ -16,7 +16,7 @@ Text = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f
 
 
 class Kind(BaseModel, frozen=True, extra="forbid"):
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # Its name in the API. Setting one registers the class in `KINDS`.
     # A long one is applied by the worker, and must be able to start again after a crash.
     long: ClassVar[bool] = False
     # One that is only about who governs, and on what record, is open to an observer too.
@@ -38,7 +38,7 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
         return self.long
 
     def lock(self) -> None:
-        """Holds the target still from the last look at the guards until the change commits."""
+        """Locks the target, from the last run of the guards until the change commits."""
 
     @abstractmethod
     def plan(self) -> Plan:

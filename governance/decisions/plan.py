@@ -1,4 +1,4 @@
-"""What a decision would do if it were applied now."""
+"""The guards and the preview of a decision: what it would do if it were applied now."""
 
 from datetime import datetime
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""How far a long decision has got. Its outcome says so until there is a real one."""
+"""Records how far a long decision has got, in its outcome until there is a real one."""
 
 from governance.models import Decision
 

@@ -1,4 +1,4 @@
-"""Filing a decision, and everything done to one short of approving it."""
+"""Proposes, rejects, cancels and comments on a decision."""
 
 from collections.abc import Container
 

@@ -1,4 +1,4 @@
-"""A canary's life: started by a decision, then stepped, held or rolled back on its verdicts."""
+"""Starts a port's canary, and steps, holds or rolls it back on its verdicts."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -27,15 +27,16 @@ from governance.models import (
     Observation,
     Port,
     Principal,
+    ReadFlag,
     ReadMode,
 )
 from governance.notices import events
-from governance.rollout import modes
 from governance.rollout.verdict import Samples, judge
 
 Moves, State, Verdict = Canary.Moves, Canary.State, Canary.Verdict
 
 FRESH_FOR = timedelta(hours=24)
+NO_DISCREPANCY = "The column agrees with every seal and table"
 LOCK_TIMEOUT = "3s"
 
 
@@ -46,7 +47,7 @@ def running(port: str | None = None) -> QuerySet[Canary]:
 
 def no_discrepancy(planes: Planes) -> Guard:
     guard = Guard.none_found("discrepancy", substrate_divergence.run(planes))
-    return guard.model_copy(update={"name": "The column agrees with every seal and table"})
+    return guard.model_copy(update={"name": NO_DISCREPANCY})
 
 
 def fresh(port: str, since: datetime | None = None) -> QuerySet[Observation]:
@@ -63,14 +64,13 @@ def samples_of(canary: Canary) -> Samples:
     seen = fresh(canary.port, canary.stepped_at)
     if canary.moves == Moves.AUTHORITY:
         return count(seen.filter(authority=Authority.COLUMN), Moves.AUTHORITY)
-    moved = MovedMirror.objects.filter(port=canary.port).values("dataset")
-    return count(seen.filter(dataset__in=moved), Moves.MODE)
+    return count(seen.filter(dataset__in=_moved(canary.port).values("dataset")), Moves.MODE)
 
 
 def members(canary: Canary, datasets: Iterable[Dataset]) -> list[Dataset]:
     if canary.moves == Moves.AUTHORITY:
         return [each for each in datasets if percentile(canary.port, each.id) < canary.share]
-    moved = set(MovedMirror.objects.filter(port=canary.port).values_list("dataset", flat=True))
+    moved = set(_moved(canary.port).values_list("dataset", flat=True))
     return [each for each in datasets if each.id in moved and not each.native]
 
 
@@ -117,21 +117,17 @@ def _decide(canary: Canary, carbon: Principal) -> None:
     later = [step for step in canary.steps if step > canary.share]
     if canary.verdict == Verdict.FAIL:
         if canary.moves == Moves.MODE:
-            modes.move_back(canary.port)
-        # Going back to flags could expose natives, so for authority that is left to the owners.
-        _end(
-            canary,
-            State.ROLLED_BACK if canary.moves == Moves.MODE else State.HELD,
-            canary.because,
-            carbon,
-        )
+            move_mirrors_back(canary.port)
+            _end(canary, State.ROLLED_BACK, canary.because, carbon)
+        else:  # Going back to flags could expose natives, so that is left to the owners.
+            _end(canary, State.HELD, canary.because, carbon)
         events.canary_failed(canary)
         expire_overtaken(Decision.objects.filter(params__port=canary.port))
     elif canary.verdict == Verdict.PASS and later:
         _step(canary, later[0], carbon)
     elif canary.verdict == Verdict.PASS:
         if canary.moves == Moves.MODE and canary.share == 100:
-            modes.settle(canary.port, ReadMode.ICEBERG)
+            set_port_mode(canary.port, ReadMode.ICEBERG)
         _end(canary, State.PASSED, canary.because, carbon)
 
 
@@ -152,7 +148,7 @@ def _step(canary: Canary, share: int, actor: Principal) -> None:
     if canary.moves == Moves.AUTHORITY:
         Port.objects.filter(name=canary.port).update(column_share=share)
     else:
-        modes.move(canary.port, share)
+        move_mirrors(canary.port, share)
     audit.record("stepped", canary, actor=actor, share=share, because=canary.because)
     verdict, because = judge(Samples(), settings.CANARY_SAMPLES)
     Canary.objects.filter(id=canary.id).update(
@@ -164,3 +160,40 @@ def _end(canary: Canary, state: Canary.State, because: str, actor: Principal) ->
     canary.state, canary.because = state, because
     canary.save(update_fields=["state", "because"])
     audit.record(state, canary, actor=actor, share=canary.share, because=because)
+
+
+def movable_mirrors(port: str, share: int, planes: Planes) -> list[Dataset]:
+    """Those within the share that follow the port's mode. One with its own flag stays put."""
+    flagged = {dataset for dataset, flagged_port in planes.flags if flagged_port in (port, None)}
+    return [m for m in planes.mirrors if m.id not in flagged and percentile(port, m.id) < share]
+
+
+def move_mirrors(port: str, share: int) -> None:
+    """Gives each mirror within the share a read flag for Iceberg. No native's route changes."""
+    joining = movable_mirrors(port, share, Planes())
+    MovedMirror.objects.bulk_create(
+        (MovedMirror(port=port, dataset=each) for each in joining), ignore_conflicts=True
+    )
+    ReadFlag.objects.bulk_create(
+        ReadFlag(port=port, dataset=each, mode=ReadMode.ICEBERG) for each in joining
+    )
+
+
+def move_mirrors_back(port: str) -> None:
+    """A member that has been promoted since keeps its flag: PostgreSQL would now be wrong."""
+    moved = Dataset.objects.filter(id__in=_moved(port).values("dataset"))
+    list(moved.select_for_update().order_by("id").values("id"))  # No promotion meanwhile.
+    mirrors = [each.id for each in moved.with_seal() if not each.native]
+    ReadFlag.objects.filter(port=port, dataset__in=mirrors).delete()
+    _moved(port).delete()
+
+
+def set_port_mode(port: str, mode: ReadMode) -> None:
+    """One flag for the port takes the place of those for its members."""
+    ReadFlag.objects.update_or_create(port=port, dataset=None, defaults={"mode": mode})
+    ReadFlag.objects.filter(port=port, dataset__in=_moved(port).values("dataset")).delete()
+    _moved(port).delete()
+
+
+def _moved(port: str) -> QuerySet[MovedMirror]:
+    return MovedMirror.objects.filter(port=port)

@@ -1,10 +1,11 @@
-"""What a change to ports or flags would do to every route, worked out before it is made."""
+"""Previews which reads of natives a change to ports or flags would expose or fix."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from governance.census.planes import Planes
-from governance.decisions.plan import Change
+from governance.decisions.plan import Change, Preview
 from governance.door.routing import Flags, PortFacts, Route, route
 from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset
@@ -58,6 +59,17 @@ class Rerouting:
     def evidence(self) -> dict[str, str]:
         """A pair that the approver was not shown must not be exposed on their word."""
         return {f"{dataset.handle} via {port}": "to be exposed" for dataset, port in self.exposed}
+
+    def preview(self, summary: str, *changes: Change, **more: Any) -> Preview:
+        """Of a decision that makes these changes. `more` overrides any field."""
+        fields: dict[str, Any] = {
+            "changes": [*changes, *self.changes],
+            "harms": self.harms,
+            "figures": self.figures,
+            "recommendation": "review" if self.exposed else "approve",
+            "evidence": self.evidence,
+        }
+        return Preview(summary=summary, **(fields | more))
 
 
 def reroute(

@@ -1,4 +1,4 @@
-"""Judges observations off the request's path: against seal and table, and side against side."""
+"""Judges observed reads in the worker: a native by its seal and table, a mirror by its sides."""
 
 import time
 from collections import defaultdict
@@ -39,16 +39,10 @@ def judge_observations(*, wait: bool = False) -> None:
         by_dataset = defaultdict(list)
         for observation_id, dataset_id in batch:
             by_dataset[dataset_id].append(observation_id)
-        planes = Planes()
+        planes, tables = Planes(), Dataset.objects.tables().with_related().with_oracle()
         for dataset_id, ids in by_dataset.items():
             seen = unjudged().filter(id__in=ids)
-            if (
-                dataset := Dataset.objects.tables()
-                .with_related()
-                .with_oracle()
-                .filter(id=dataset_id)
-                .first()
-            ):
+            if dataset := tables.filter(id=dataset_id).first():
                 _judge(dataset, seen, planes)
             else:
                 seen.delete()

@@ -1,4 +1,4 @@
-"""What a decision would remove that exists nowhere else: previewed, and then held to that."""
+"""Previews the rows and values that a decision would lose, and holds it to what was approved."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,7 +24,7 @@ def with_iceberg_losses(preview: Preview, datasets: Iterable[Dataset]) -> Previe
         for dataset, loss in losses.items()
     ]
     counts = [loss.rows for loss in losses.values() if loss.rows is not None]
-    return warned(
+    return with_warning(
         preview,
         harms=harms,
         figures={"only_in_iceberg": sum(counts)} if len(counts) == len(losses) else {},
@@ -63,11 +63,11 @@ def left_behind(dataset: Dataset) -> tuple[int, list[str]]:
     return rows.extra_keys(dataset.id, columns)
 
 
-def named(keys: list[str]) -> str:
+def some_keys(keys: list[str]) -> str:
     return some_of([f"{key!r:.60}" for key in keys])
 
 
-def warned(
+def with_warning(
     preview: Preview,
     *,
     harms: list[str],

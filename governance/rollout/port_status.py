@@ -1,4 +1,4 @@
-"""How every port stands, in a number of queries that does not grow with the ports."""
+"""Each port's mode, canary and last day of reads, in a fixed number of queries."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

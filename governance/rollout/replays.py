@@ -54,9 +54,8 @@ def request_replay(port: Port, *, actor: Principal) -> Replay:
 
 
 def send_unfinished() -> None:
-    for replay_id in Replay.objects.filter(state__in=Census.UNFINISHED).values_list(
-        "id", flat=True
-    ):
+    unfinished = Replay.objects.filter(state__in=Census.UNFINISHED)
+    for replay_id in unfinished.values_list("id", flat=True):
         if locks.is_free(locks.Lock.REPLAY, replay_id):
             jobs.enqueue("run_replay", replay_id)
 

@@ -1,4 +1,4 @@
-"""Whether the old tables can go. Carbon deletes nothing: it shows the SQL, and an owner runs it."""
+"""Checks whether the old tables can be emptied. Carbon shows the SQL, and an owner runs it."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,14 @@ from django.db.models import Exists, OuterRef
 from governance.decisions.plan import Guard
 from governance.estate.carbon_schema import real_table
 from governance.models import Dataset, DatasetRow, Phase, ReadFlag, Substrate, SyncLog, WriteFlag
-from governance.rollout.targets import phase_guard
+from governance.rollout.kinds.base import phase_guard
 
 # Emptied, not dropped: a dataset can still be born on postgres, or demoted.
 RETIRED = (DatasetRow, SyncLog, ReadFlag, WriteFlag)
 
 
 @dataclass(frozen=True)
-class Retirement:
+class RetirementCheck:
     guards: list[Guard]
 
     @property
@@ -27,13 +27,13 @@ class Retirement:
         return f"TRUNCATE {tables};" if self.ready else None
 
 
-def check_retirement() -> Retirement:
+def check_retirement() -> RetirementCheck:
     remaining = Dataset.objects.tables().filter(storage_backend=Substrate.POSTGRES)
     holding = Dataset.objects.filter(
         Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
         ~Exists(remaining.filter(id=OuterRef("pk"))),
     )
-    return Retirement(
+    return RetirementCheck(
         [
             phase_guard(Phase.P5),
             Guard.clear_of_rows(

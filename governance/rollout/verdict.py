@@ -1,4 +1,4 @@
-"""How a canary's step is judged. Pure."""
+"""Judges a canary's step from its samples, with no access to the database."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -12,7 +12,7 @@ from governance.datasets.commits import table_of
 from governance.decisions.approval import carry_out
 from governance.door.mirror import sync
 from governance.models import AccessEvent, Dataset, Decision, SyncRequest
-from governance.rollout.targets import find_table
+from governance.rollout.kinds.base import find_table
 from tests.governance.iceberg_rest.engine import Engine, appending, ok
 from tests.support.estate import COLUMNS, sql
 

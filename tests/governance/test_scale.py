@@ -13,7 +13,7 @@ from governance.decisions import plan
 from governance.decisions.approval import approve
 from governance.models import Census, Dataset, Finding, Installation, Port
 from governance.refusals import GuardFailed
-from governance.rollout import cached_guards
+from governance.rollout import phases
 from tests.admin.factories import client_of
 from tests.support.estate import sql
 from tests.support.legacy import census, legacy_native, mirror_of, proposal
@@ -24,7 +24,7 @@ ROWS = [{"id": 1, "tail": "a"}]
 
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
-    monkeypatch.setattr(cached_guards, "MAX_READ_LIVE", FEW)
+    monkeypatch.setattr(phases, "MAX_READ_LIVE", FEW)
     monkeypatch.setattr(plan, "MAX_NAMED", FEW)
     monkeypatch.setattr(base, "PAGE_SIZE", FEW)
     monkeypatch.setattr(findings, "MAX_AT_ONCE", FEW)

@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 
-from carbon.keepalive import LARGEST_REMAINDER
+from carbon.wsgi import MAX_REMAINDER
 from governance.access.tokens import issue_token
 
 UNREAD = {"/api/v1/nothing": 404, "/api/v1/objects": 401, "/iceberg/v1/p/namespaces": 401}
@@ -30,7 +30,7 @@ def test_a_connection_outlives_a_refusal_or_the_refusal_says_that_it_does_not(es
         first = client.sock
 
         for path, status in UNREAD.items():
-            for size in (2, LARGEST_REMAINDER):
+            for size in (2, MAX_REMAINDER):
                 begin(client, path, {"Content-Length": size})
                 time.sleep(0.2)  # Long enough to be refused before the body is there.
                 client.send(b" " * size)
@@ -43,7 +43,7 @@ def test_a_connection_outlives_a_refusal_or_the_refusal_says_that_it_does_not(es
         assert client.sock is first
 
         for never_sent in (
-            {"Content-Length": LARGEST_REMAINDER + 1},
+            {"Content-Length": MAX_REMAINDER + 1},
             {"Content-Length": 2, "Expect": "100-continue"},
             {"Transfer-Encoding": "chunked"},
         ):

@@ -8,7 +8,7 @@ import pytest
 from django.test import Client
 
 from carbon import logs
-from carbon.local.rotation import rotate
+from carbon.local.stack import rotate_logs
 from governance import tracing
 from governance.access.principals import create_principal
 from governance.iceberg_rest import routes
@@ -181,9 +181,9 @@ def test_a_log_is_rotated_under_its_writer_and_only_three_old_ones_stay(tmp_path
     with (tmp_path / "web.log").open("ab", buffering=0) as writer:
         for n in range(5):
             writer.write(b"%d" % n * 11)
-            rotate(tmp_path, largest=10)
+            rotate_logs(tmp_path, largest=10)
         writer.write(b"short")
-        rotate(tmp_path, largest=10)
+        rotate_logs(tmp_path, largest=10)
 
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
         "web.log": "short",

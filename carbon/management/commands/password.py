@@ -1,24 +1,20 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandParser
 
 from carbon.home import Home
 from carbon.local import logins
+from carbon.management.base import CarbonCommand
 from governance.access.principals import reset_password
-from governance.refusals import Refusal
 
 
-class Command(BaseCommand):
+class Command(CarbonCommand):
     help = "Give a person a new random password, and print it."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name", help="the name that they log in with")
 
     def handle(self, *, name: str, **options: Any) -> None:
-        try:
-            password = reset_password(name)
-        except Refusal as refusal:
-            raise CommandError(refusal) from None
+        password = reset_password(name)
         self.stdout.write(password)
         logins.remember(Home.current(), name, password)

@@ -1,13 +1,13 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import CommandError
 
+from carbon.management.base import CarbonCommand
 from governance.vending.vault import rekey
 
 
-class Command(BaseCommand):
+class Command(CarbonCommand):
     help = "Encrypt every stored secret again under CARBON_SECRET_KEY, so that old keys can go."
-    requires_system_checks = []
 
     def handle(self, **options: Any) -> None:
         rekeyed = rekey()

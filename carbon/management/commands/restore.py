@@ -2,19 +2,16 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management import call_command
-from django.core.management.base import BaseCommand, CommandError, CommandParser
-from django.db import DatabaseError
+from django.core.management.base import CommandParser
 
 from carbon import backups
-from carbon.local.errors import StackError
+from carbon.management.base import CarbonCommand
 from governance.decisions.kinds.restores import record_restore
 from governance.estate.carbon_schema import revoke_from_public_roles
-from governance.refusals import Refusal
 
 
-class Command(BaseCommand):
+class Command(CarbonCommand):
     help = "Load a backup into an empty database, and hold back purges until an owner settles it."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         source = parser.add_mutually_exclusive_group(required=True)
@@ -24,15 +21,12 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, file: Path | None, **options: Any) -> None:
-        try:
-            if file:
-                backups.load(file)
-                revoke_from_public_roles()
-                self.stdout.write("Loaded. If this stops now, run it with --already-loaded.")
-            call_command("migrate", verbosity=0)  # The backup may be of an earlier version.
-            restore = record_restore()
-        except (Refusal, StackError, OSError, DatabaseError) as error:
-            raise CommandError(error) from None
+        if file:
+            backups.load(file)
+            revoke_from_public_roles()
+            self.stdout.write("Loaded. If this stops now, run it with --already-loaded.")
+        call_command("migrate", verbosity=0)  # The backup may be of an earlier version.
+        restore = record_restore()
         self.stdout.write(
             f"Restored. The database knows nothing after {restore.knows_until:%Y-%m-%d %H:%M} UTC: "
             "revoke again any token or grant that was revoked since.\n"

@@ -1,7 +1,7 @@
 from typing import Any
 
 from carbon import services
-from carbon.management.service import ServiceCommand
+from carbon.services import ServiceCommand
 
 
 class Command(ServiceCommand):

@@ -4,11 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 from django.db import transaction
 
 from carbon.demo import intent
 from carbon.home import Logins, write_private
+from carbon.management.base import CarbonCommand
 from governance import locks
 from governance.access.principals import active_owners, create_first_owners, new_password
 from governance.access.tokens import issue_token
@@ -16,13 +17,10 @@ from governance.datasets.tenants import take_over
 from governance.estate.attachment import current_mode
 from governance.estate.carbon_schema import has_every_view
 from governance.models import Installation, Phase
-from governance.refusals import Refusal
-from storage.errors import StorageError
 
 
-class Command(BaseCommand):
-    help = "Found the installation and its first owner, unless that is done already."
-    requires_system_checks = []  # They import every view, and this runs at every start.
+class Command(CarbonCommand):
+    help = "Create the installation and its first owner, unless that is done already."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--demo", action="store_true", help="build the demo estate")
@@ -31,11 +29,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, demo: bool, logins: Path | None, **options: Any) -> None:
-        try:
-            with locks.session_lock(locks.Lock.SETUP, wait=True):
-                self._set_up(demo, partial(self._hand_over, file=logins))
-        except (Refusal, StorageError) as error:
-            raise CommandError(error) from None
+        with locks.session_lock(locks.Lock.SETUP, wait=True):
+            self._set_up(demo, partial(self._hand_over, file=logins))
 
     def _set_up(self, demo: bool, hand_over: Callable[[Logins], None]) -> None:
         if current_mode() and not demo:

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from carbon import services
-from carbon.management.service import ServiceCommand, positive
+from carbon.services import ServiceCommand, positive
 
 
 class Command(ServiceCommand):

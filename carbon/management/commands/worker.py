@@ -4,7 +4,7 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 
 from carbon import services
-from carbon.management.service import ServiceCommand, positive
+from carbon.services import ServiceCommand, positive
 
 
 class Command(ServiceCommand):

@@ -32,4 +32,4 @@ def retirement(request: Request) -> HttpResponse:
 def guards(request: Request, phase: str) -> HttpResponse:
     if phase not in STAGES:
         raise Http404
-    return fragment(request, "parts/guards", guards=STAGES[phase].glance(Planes()))
+    return fragment(request, "parts/guards", guards=STAGES[phase].cached_guards(Planes()))

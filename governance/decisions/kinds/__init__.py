@@ -1,1 +1,4 @@
-"""The kinds of decision about governing itself. Each module is found at start-up."""
+"""The kinds of decision about who governs, and on what record.
+
+`governance.decisions` says how to add one.
+"""

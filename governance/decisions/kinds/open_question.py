@@ -1,3 +1,5 @@
+"""The decision that only records a choice."""
+
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator

@@ -1,4 +1,4 @@
-"""After a restore nothing is purged or expired, until an owner says that it may be."""
+"""Records a restore from a backup, which holds back deletions until a decision settles it."""
 
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""The decision that changes a person's role."""
+
 from typing import Any, Literal
 
 from django.utils import timezone

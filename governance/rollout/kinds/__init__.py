@@ -1,1 +1,4 @@
-"""The kinds of decision that move datasets, ports and phases. Each module is found at start-up."""
+"""The kinds of decision that move datasets, ports and phases.
+
+`governance.decisions` says how to add one.
+"""

@@ -1,4 +1,4 @@
-"""Settles one native whose column or PostgreSQL rows disagree with its table, and undoes that."""
+"""Decisions that settle a native whose column or PostgreSQL rows disagree with its table."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -23,8 +23,8 @@ from governance.gate.stamps import stamp, unstamp
 from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
 from governance.models.datasets import DECLARE
 from governance.refusals import Invalid, SubstrateUnavailable
-from governance.rollout import quarantine
-from governance.rollout.targets import OnDataset, phase_guard
+from governance.rollout import stranded_rows
+from governance.rollout.kinds.base import OnDataset, phase_guard
 from storage.catalog import TableChange, TableRef, open_catalog
 from storage.errors import NotFound
 
@@ -114,7 +114,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
             }
         if not dataset.sealed or dataset.unsealed_writes().exists():
             seal(dataset, DECLARE, actor_name=actor.name, transaction_id=uuid4())
-        outcome["quarantined"] = quarantine.take(dataset.id, sides.strays, decision)
+        outcome["quarantined"] = stranded_rows.take(dataset.id, sides.strays, decision)
         stamp(
             dataset,
             Substrate.ICEBERG,
@@ -240,7 +240,7 @@ class UndeclareSubstrate(OnDataset, frozen=True):
         declared = dataset.stamps.get(decision=self.decision)
         original = declared.decision
         # First, since the application's table may refuse them and a catalog commit stands.
-        restored = quarantine.put_back(original)
+        restored = stranded_rows.put_back(original)
         if original.outcome["merged"] and self._can_unmerge(dataset, original):
             with sealed_commit(
                 dataset, "unmerge", transaction_id=uuid4(), tagged=False, actor=actor

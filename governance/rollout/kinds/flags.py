@@ -27,8 +27,8 @@ from governance.models import (
 from governance.refusals import Invalid, PromotionRequired
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
+from governance.rollout.kinds.base import OnDataset, find_port, find_table
 from governance.rollout.losses import copy_each, with_iceberg_losses
-from governance.rollout.targets import OnDataset, find_port, find_table
 
 UNSET = "unset"
 
@@ -224,16 +224,13 @@ def _plan_reads(planes: Planes, flags: Flags, change: Change, port: str | None) 
         yes="No mode canary is in the way.",
         no="Stop these first",
     )
-    preview = Preview(
-        summary=f"{rerouting.mirrors_moved} routes of mirrors change side. "
+    preview = rerouting.preview(
+        f"{rerouting.mirrors_moved} routes of mirrors change side. "
         f"{len(rerouting.exposed)} pairs are exposed, and {len(rerouting.mended)} mended.",
-        changes=[change, *rerouting.changes],
-        harms=rerouting.harms,
-        figures=rerouting.figures,
-        recommendation="reject" if rerouting.exposed else "approve",
-        advice="This routes natives to PostgreSQL, so their reads will be refused."
-        if rerouting.exposed
-        else "",
+        change,
         evidence={"The flag": change.before, **rerouting.evidence},
     )
+    if rerouting.exposed:
+        advice = "This routes natives to PostgreSQL, so their reads will be refused."
+        preview = preview.model_copy(update={"recommendation": "reject", "advice": advice})
     return Plan(guards=[guard], preview=preview)

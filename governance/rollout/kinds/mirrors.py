@@ -1,4 +1,4 @@
-"""Decisions that mend a mirror, or clear up after a promotion."""
+"""Decisions that fix a mirror, or clear up after a promotion."""
 
 from abc import ABC
 from typing import Annotated, Any
@@ -22,8 +22,14 @@ from governance.door.routing_facts import dataset_facts
 from governance.estate import rows
 from governance.models import Clock, Dataset, Decision, Principal, Substrate, SyncLog
 from governance.refusals import GuardFailed, Invalid
-from governance.rollout.losses import copy_each, left_behind, named, warned, with_iceberg_losses
-from governance.rollout.targets import OnDataset, lock_both_sides
+from governance.rollout.kinds.base import OnDataset, lock_both_sides
+from governance.rollout.losses import (
+    copy_each,
+    left_behind,
+    some_keys,
+    with_iceberg_losses,
+    with_warning,
+)
 from storage.errors import BadRequest, BadValue
 from storage.rows.compare import count_key_faults
 from storage.rows.shape import Shape
@@ -225,9 +231,11 @@ class ReclaimRows(OnDataset, frozen=True):
         )
         holding, keys = left_behind(dataset)
         if holding:
-            preview = warned(
+            preview = with_warning(
                 preview,
-                harms=[f"{holding} rows have values that exist nowhere else, under {named(keys)}."],
+                harms=[
+                    f"{holding} rows have values that exist nowhere else, under {some_keys(keys)}."
+                ],
                 figures={"rows_with_extra_keys": holding},
                 evidence={},
                 advice="To keep those values, demote it, add the columns, and promote it again.",

@@ -11,10 +11,11 @@ from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.routing import mode_of, percentile
 from governance.models import Canary, Decision, MovedMirror, Phase, Port, Principal, ReadMode
-from governance.rollout import canaries, modes
+from governance.rollout import canaries
 from governance.rollout.exposure import reroute
+from governance.rollout.kinds.base import OnPort, phase_guard
 from governance.rollout.kinds.flags import SetReadFlag
-from governance.rollout.targets import OnPort, phase_guard
+from storage.messages import ngettext
 
 Moves = Canary.Moves
 
@@ -93,15 +94,14 @@ class PortAuthority(StartCanary, frozen=True):
         share = Change(
             action="set", subject=self.port, before=f"{port.column_share}%", after=self.path
         )
-        preview = Preview(
-            summary=f"The column rules {self.port}, a step at a time as each passes. "
-            f"That mends {len(rerouting.mended)} exposed "
-            f"{'pair' if len(rerouting.mended) == 1 else 'pairs'}.",
-            changes=[share, *rerouting.changes],
-            harms=rerouting.harms,
-            figures=rerouting.figures,
-            evidence=self.history,
-        )
+        summary = ngettext(
+            "The column rules {port}, a step at a time as each passes. "
+            "That mends {n} exposed pair.",
+            "The column rules {port}, a step at a time as each passes. "
+            "That mends {n} exposed pairs.",
+            len(rerouting.mended),
+        ).format(port=self.port)
+        preview = rerouting.preview(summary, share, recommendation="approve", evidence=self.history)
         return Plan(guards=guards, preview=preview)
 
     def inverse(self, decision: Decision) -> Kind:
@@ -120,10 +120,8 @@ class PortAuthority(StartCanary, frozen=True):
         )
 
     def _observed(self) -> Guard:
-        seen, needed = (
-            canaries.count(canaries.fresh(self.port), self.moves).good,
-            settings.CANARY_SAMPLES,
-        )
+        seen = canaries.count(canaries.fresh(self.port), self.moves).good
+        needed = settings.CANARY_SAMPLES
         says = f"{seen} good reads in the last day, of {needed} needed."
         return Guard.that(
             "Enough fresh observations", seen >= needed, yes=says, no=f"{says} Replay the port."
@@ -142,11 +140,7 @@ class PortMode(StartCanary, frozen=True):
     def plan(self) -> Plan:
         planes = Planes()
         mode = mode_of(planes.flags, None, self.target().name)[0]
-        moving = [
-            m
-            for m in modes.movable(self.port, planes)
-            if percentile(self.port, m.id) < self.steps[-1]
-        ]
+        moving = canaries.movable_mirrors(self.port, self.steps[-1], planes)
         moved = MovedMirror.objects.filter(port=self.port).values_list("dataset", flat=True)
         share = max((percentile(self.port, each) + 1 for each in moved), default=0)
         guards = [
@@ -204,7 +198,7 @@ class StopCanary(OnPort, frozen=True):
 
     def apply(self, decision: Decision, actor: Principal) -> None:
         canaries.stop(canaries.running(self.port), decision.reason, actor)
-        modes.move_back(self.port)
+        canaries.move_mirrors_back(self.port)
 
 
 class ReturnToFlags(OnPort, frozen=True):
@@ -235,16 +229,12 @@ class ReturnToFlags(OnPort, frozen=True):
             ),
         ]
         share = Change(action="set", subject=self.port, before=f"{now}%", after=f"{self.share}%")
-        preview = Preview(
-            summary=f"Flags rule {self.port} again. That exposes {len(rerouting.exposed)} "
-            f"{'pair' if len(rerouting.exposed) == 1 else 'pairs'}.",
-            changes=[share, *rerouting.changes],
-            harms=rerouting.harms,
-            figures=rerouting.figures,
-            recommendation="review" if rerouting.exposed else "approve",
-            evidence=rerouting.evidence,
-            harmless=rerouting.harmless,
-        )
+        summary = ngettext(
+            "Flags rule {port} again. That exposes {n} pair.",
+            "Flags rule {port} again. That exposes {n} pairs.",
+            len(rerouting.exposed),
+        ).format(port=self.port)
+        preview = rerouting.preview(summary, share, harmless=rerouting.harmless)
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:

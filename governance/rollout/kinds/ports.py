@@ -10,9 +10,9 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.routing import PortFacts
 from governance.estate.attach.mapping import PORT
 from governance.models import Decision, Installation, Phase, Port, Principal
-from governance.rollout import canaries, modes
+from governance.rollout import canaries
 from governance.rollout.exposure import reroute
-from governance.rollout.targets import OnPort
+from governance.rollout.kinds.base import OnPort
 
 
 class AddPort(Kind, frozen=True):
@@ -36,13 +36,8 @@ class AddPort(Kind, frozen=True):
             no=f"There is already a port {self.name}.",
         )
         authority = "the column" if self._facts().column_share else "flags"
-        preview = Preview(
-            summary=f"{self.name} starts under {authority}.",
-            changes=[Change(action="add", subject=self.name), *rerouting.changes],
-            harms=rerouting.harms,
-            recommendation="review" if rerouting.exposed else "approve",
-            evidence=rerouting.evidence,
-        )
+        added = Change(action="add", subject=self.name)
+        preview = rerouting.preview(f"{self.name} starts under {authority}.", added, figures={})
         return Plan(guards=[guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -79,7 +74,7 @@ class RemovePort(OnPort, frozen=True):
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         port = self.target()
         canaries.stop(canaries.running(self.port), decision.reason, actor)
-        modes.move_back(self.port)
+        canaries.move_mirrors_back(self.port)
         port.delete()
         return {"description": port.description or None, "strict": port.strict}
 

@@ -1,4 +1,4 @@
-"""Moving a dataset from PostgreSQL to Iceberg, and back."""
+"""Decisions that move datasets from PostgreSQL to Iceberg, and back."""
 
 from abc import ABC, abstractmethod
 from hashlib import sha256
@@ -26,8 +26,14 @@ from governance.door.routing_facts import dataset_facts
 from governance.gate.stamps import release, stamp
 from governance.models import Dataset, Decision, Phase, Principal, Substrate, WriteFlag, WriteMode
 from governance.refusals import GuardFailed, Invalid, WarehouseDrift
-from governance.rollout.losses import approved_loss, left_behind, named, warned, with_iceberg_losses
-from governance.rollout.targets import find_table, lock_both_sides, phase_guard
+from governance.rollout.kinds.base import find_table, lock_both_sides, phase_guard
+from governance.rollout.losses import (
+    approved_loss,
+    left_behind,
+    some_keys,
+    with_iceberg_losses,
+    with_warning,
+)
 
 
 class MoveDatasets(Kind, ABC, frozen=True):
@@ -153,7 +159,9 @@ class Promote(MoveDatasets, frozen=True):
                 keys
                 and _keys_evidence(dataset, keys).items() - decision.preview["evidence"].items()
             ):
-                raise SyncStopped(f"Its rows now have the extra keys {named(keys)}. Propose anew.")
+                raise SyncStopped(
+                    f"Its rows now have the extra keys {some_keys(keys)}. Propose anew."
+                )
             seal(dataset, "promote", actor_name=actor.name, transaction_id=uuid4())
             stamp(
                 dataset,
@@ -173,11 +181,11 @@ def _with_extra_keys(preview: Preview, datasets: list[Dataset]) -> Preview:
         holding, keys = left_behind(dataset)
         if holding:
             total += holding
-            preview = warned(
+            preview = with_warning(
                 preview,
                 harms=[
                     f"{holding} rows of {dataset} have extra keys, which are no columns and will "
-                    f"be left behind in PostgreSQL: {named(keys)}."
+                    f"be left behind in PostgreSQL: {some_keys(keys)}."
                 ],
                 figures={"rows_with_extra_keys": total},
                 evidence=_keys_evidence(dataset, keys),
@@ -232,7 +240,7 @@ class Demote(MoveDatasets, frozen=True):
         )
         lost = {one: n for one in datasets if guard.passed and (n := extra_keys_lost(one))}
         if lost:
-            preview = warned(
+            preview = with_warning(
                 preview,
                 harms=[
                     f"{count} leftover rows of {one} were deleted or changed in Iceberg, and the "

@@ -1,4 +1,4 @@
-"""Moving the installation one phase on, or one back."""
+"""The decision that moves the installation one phase on, or one back."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +11,7 @@ from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Decision, Installation, Phase, Principal
 from governance.refusals import Invalid
-from governance.rollout.phases import STAGES
-from governance.rollout.phases.accept import attestation
-from governance.rollout.phases.stage import Stage
+from governance.rollout.phases import STAGES, Stage, attestation
 
 
 class SetPhase(Kind, frozen=True):
@@ -52,10 +50,8 @@ class SetPhase(Kind, frozen=True):
             if self.phase == Phase.P0:
                 guards += attestation(writer_copes=self.writer_copes)
         else:
-            guards, preview = (
-                STAGES[current].guards_back(planes),
-                STAGES[current].preview_back(planes),
-            )
+            stage = STAGES[current]
+            guards, preview = stage.guards_back(planes), stage.preview_back(planes)
         move = Change(action="set", subject="phase", before=current, after=self.phase)
         whole = {
             "changes": [move, *preview.changes],
@@ -82,14 +78,14 @@ def neighbours(current: Phase) -> list[Phase]:
 
 
 @dataclass(frozen=True)
-class Standing:
+class PhaseStatus:
     stage: Stage
     state: str  # done, current, next or later
     guards: list[Guard]
 
 
-def standings(*, with_guards: bool = True) -> list[Standing]:
-    """Every phase, with a glance at the guards of those still ahead."""
+def standings(*, with_guards: bool = True) -> list[PhaseStatus]:
+    """Every phase, with the cached guards of those still ahead."""
     planes = Planes()
     current = Phase(planes.installation.phase)
     result = []
@@ -97,6 +93,8 @@ def standings(*, with_guards: bool = True) -> list[Standing]:
         ahead = stage.phase.rank - current.rank
         state = "done" if ahead < 0 else {0: "current", 1: "next"}.get(ahead, "later")
         result.append(
-            Standing(stage, state, stage.glance(planes) if ahead > 0 and with_guards else [])
+            PhaseStatus(
+                stage, state, stage.cached_guards(planes) if ahead > 0 and with_guards else []
+            )
         )
     return result

@@ -10,7 +10,7 @@ from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Dataset, Decision, EngineChoice, Equivalence, Principal
 from governance.refusals import Invalid
-from governance.rollout.targets import OnDataset
+from governance.rollout.kinds.base import OnDataset
 from governance.sql.engines import DEFAULT, check_engine
 from governance.sql.equivalence import OLD_WAY
 from governance.sql.gateway import engine_of

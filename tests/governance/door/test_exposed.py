@@ -9,8 +9,8 @@ from governance.decisions.approval import approve, carry_out
 from governance.door.routing import Authority
 from governance.models import Installation, Observation, Port
 from governance.refusals import Exposed, GuardFailed, Invalid
-from governance.rollout.intake import Read, report_reads
 from governance.rollout.judging import judge_observations
+from governance.rollout.reported_reads import Read, report_reads
 from tests.support.estate import refusal
 from tests.support.legacy import decide, legacy_native, proposal
 

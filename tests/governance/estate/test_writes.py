@@ -11,7 +11,7 @@ from governance.datasets.placement import rename_object
 from governance.datasets.tenants import create_tenant
 from governance.models import AccessEvent, Binding, Dataset, DatasetRow, Installation, Workspace
 from governance.refusals import EstateRefused
-from governance.rollout.retirement import Retirement
+from governance.rollout.retirement import RetirementCheck
 from tests.support.attached import COLUMNS, MAPPING, OLD_NAMESPACE, SEALED, TENANT, carbon
 from tests.support.estate import SHAPE, source
 from tests.support.legacy import decide, open_findings, undo
@@ -115,7 +115,7 @@ def test_births_and_changes_are_written_in_the_owners_terms(owner):
     assert owner.sql(flags) == [("map", "shadow"), (None, "disabled")]
     undo(estate, flag)
     assert owner.sql(flags) == [("map", "shadow")]
-    assert '"app"."dataset_rows"' in Retirement([]).sql
+    assert '"app"."dataset_rows"' in RetirementCheck([]).sql
 
 
 @pytest.mark.parametrize("alter", [None, SPARSE, NUMBERED], ids=["usual", "sparse", "numbered"])

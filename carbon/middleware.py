@@ -1,4 +1,4 @@
-"""The outermost middleware: gives each request an id, a log line and a place in the metrics."""
+"""Middleware that logs and counts each request, and that adds security headers."""
 
 import logging
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from governance import tracing
-from governance.iceberg_rest.middleware import ROOT as FACE
+from governance.iceberg_rest.middleware import ROOT as ICEBERG_ROOT
 from governance.iceberg_rest.routes import template_of
 
 logger = logging.getLogger("carbon.request")
@@ -21,6 +21,23 @@ View = Callable[[HttpRequest], HttpResponse]
 # Labels come only from closed sets, so that no client can make the series grow.
 METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
 PROBES = frozenset({"/healthz", "/readyz", "/metrics"})
+
+POLICY = {
+    "default-src": "'self'",
+    # Alpine, which the theme is built on, evaluates its attributes. No inline script runs.
+    "script-src": "'self' 'unsafe-eval'",
+    "style-src": "'self' 'unsafe-inline'",
+    "img-src": "'self' data:",
+    "object-src": "'none'",
+    "base-uri": "'none'",
+    "form-action": "'self'",
+    "frame-ancestors": "'none'",
+}
+HEADERS = {
+    "Content-Security-Policy": "; ".join(f"{kind} {sources}" for kind, sources in POLICY.items()),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Permissions-Policy": "camera=(), geolocation=(), microphone=()",
+}
 
 THIS_PROCESS = CollectorRegistry()
 _REQUESTS = Counter(
@@ -38,16 +55,30 @@ _SECONDS = Histogram(
 )
 
 
-def traffic(rest: View) -> View:
+def traffic(get_response: View) -> View:
+    """The outermost: gives each request an id, a log line and a place in the metrics."""
+
     def observe(request: HttpRequest) -> HttpResponse:
         started = perf_counter()
         request_id = tracing.begin(request.META.get("HTTP_X_REQUEST_ID"))
-        response = rest(request)
+        response = get_response(request)
         response[tracing.HEADER] = request_id
         _record(request, response.status_code, perf_counter() - started)
         return response
 
     return observe
+
+
+def security_headers(get_response: View) -> View:
+    """Those that Django does not send by itself."""
+
+    def secured(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    return secured
 
 
 def _record(request: HttpRequest, status: int, seconds: float) -> None:
@@ -70,8 +101,8 @@ def _route(request: HttpRequest) -> str:
     path = request.path_info
     if request.resolver_match:
         return _readable(request.resolver_match.route)
-    if path.startswith(FACE) and (template := template_of(path.removeprefix(FACE))):
-        return FACE + template
+    if path.startswith(ICEBERG_ROOT) and (template := template_of(path.removeprefix(ICEBERG_ROOT))):
+        return ICEBERG_ROOT + template
     return settings.STATIC_URL if path.startswith(settings.STATIC_URL) else "unmatched"
 
 

@@ -1,4 +1,4 @@
-"""What several kinds of decision share: how they find their target, and a guard on the phase."""
+"""Base classes for the kinds of decision about one dataset or one port, and their lookups."""
 
 from abc import ABC
 from uuid import UUID
@@ -12,13 +12,8 @@ from governance.refusals import Invalid
 
 
 def find_table(dataset_id: UUID) -> Dataset:
-    if (
-        dataset := Dataset.objects.tables()
-        .with_related()
-        .with_oracle()
-        .filter(id=dataset_id)
-        .first()
-    ):
+    tables = Dataset.objects.tables().with_related().with_oracle()
+    if dataset := tables.filter(id=dataset_id).first():
         return dataset
     raise Invalid(f"There is no table {dataset_id} on postgres or iceberg.", field="params.object")
 

@@ -1,4 +1,4 @@
-"""Takes in the reads that the application made by itself, as evidence about its ports."""
+"""Records the reads that the application made by itself, as observations of its ports."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from governance.models import Clock, Installation, Observation, Phase, Port, Pri
 from governance.refusals import Forbidden
 from governance.rollout.canaries import FRESH_FOR
 
-LARGEST_BATCH = 1000
+MAX_BATCH = 1000
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Read:
 
 
 @dataclass(frozen=True)
-class Refused:
+class RefusedRead:
     id: UUID
     code: str
     detail: str
@@ -47,7 +47,7 @@ class Receipt:
     recorded: int = 0
     repeated: int = 0
     early: int = 0
-    refused: list[Refused] = field(default_factory=list)
+    refused: list[RefusedRead] = field(default_factory=list)
 
 
 @transaction.atomic
@@ -67,7 +67,7 @@ def report_reads(reads: Sequence[Read], *, actor: Principal) -> Receipt:
         if read.id in known:
             receipt.repeated += 1
         elif objection := _objection(read, ports.get(read.port), declared.get(read.dataset)):
-            receipt.refused.append(Refused(read.id, *objection))
+            receipt.refused.append(RefusedRead(read.id, *objection))
         elif recording or read.shadowed:
             known.add(read.id)
             native = read.dataset in natives

@@ -24,7 +24,7 @@ class Values:
         return replace(self, draw=lambda r, n: self.draw(r, n) if r.random() > 0.2 else None)
 
 
-class Subject:
+class Topic:
     """The first column identifies a row."""
 
     def __init__(self, **columns: Values) -> None:
@@ -94,7 +94,7 @@ POSITION = record(latitude=real(36, 70, 4), longitude=real(-22, 30, 4))
 
 # The airline keeps each of these once for every region.
 OPERATIONS = {
-    "flights": Subject(
+    "flights": Topic(
         id=SERIAL,
         flight=FLIGHT,
         origin=HUB,
@@ -103,10 +103,10 @@ OPERATIONS = {
         delay_minutes=whole(-10, 95).or_null(),
         diverted=RARELY,
     ),
-    "fuel_uplifts": Subject(
+    "fuel_uplifts": Topic(
         ticket=code("FU"), tail=TAIL, airport=HUB, litres=real(900, 24_000), cost=money(19_000)
     ),
-    "work_orders": Subject(
+    "work_orders": Topic(
         order_no=code("WO"),
         tail=TAIL,
         opened_on=DAY,
@@ -114,7 +114,7 @@ OPERATIONS = {
         parts=some_of("brake unit", "fuel pump", "igniter", "pitot probe", "tyre"),
         closed=MOSTLY,
     ),
-    "weather_reports": Subject(
+    "weather_reports": Topic(
         id=SERIAL,
         station=OUTSTATION,
         observed_at=INSTANT,
@@ -122,7 +122,7 @@ OPERATIONS = {
         wind=record(degrees=whole(0, 359), knots=whole(0, 45)),
         sky=one_of("CAVOK", "FEW", "SCT", "BKN", "OVC"),
     ),
-    "cargo_shipments": Subject(
+    "cargo_shipments": Topic(
         waybill=code("AWB"),
         origin=HUB,
         destination=OUTSTATION,
@@ -130,7 +130,7 @@ OPERATIONS = {
         handling=some_of("AVI", "DGR", "PER", "VAL"),
         charge=money(8000),
     ),
-    "engine_readings": Subject(
+    "engine_readings": Topic(
         id=GUID,
         tail=TAIL,
         taken_at=INSTANT,
@@ -138,17 +138,17 @@ OPERATIONS = {
         exhaust_c=whole(560, 910),
         vibration=real(0.1, 2.5, 2).or_null(),
     ),
-    "gate_slots": Subject(
+    "gate_slots": Topic(
         id=SERIAL, flight=FLIGHT, day=DAY, opens=CLOCK, stand=whole(1, 64), jet_bridge=MOSTLY
     ),
-    "baggage_scans": Subject(
+    "baggage_scans": Topic(
         tag=code("BAG"),
         flight=FLIGHT,
         scanned_at=INSTANT,
         point=one_of("check-in", "sorter", "hold", "transfer", "reclaim"),
         weight_kg=real(4, 32),
     ),
-    "bird_strikes": Subject(
+    "bird_strikes": Topic(
         report=code("BS"),
         day=DAY,
         runway=RUNWAY,
@@ -156,26 +156,24 @@ OPERATIONS = {
         height_ft=whole(0, 2500),
         damage=RARELY,
     ),
-    "landing_fees": Subject(
+    "landing_fees": Topic(
         invoice=code("LF"), airport=OUTSTATION, model=MODEL, day=DAY, fee=money(4200), paid=MOSTLY
     ),
 }
 
-FLEET = Subject(
-    id=SERIAL, tail=TAIL, model=MODEL, cycles=whole(300, 38_000), leased=MOSTLY, base=HUB
-)
-WAYPOINTS = Subject(
+FLEET = Topic(id=SERIAL, tail=TAIL, model=MODEL, cycles=whole(300, 38_000), leased=MOSTLY, base=HUB)
+WAYPOINTS = Topic(
     fix=code("WP"), position=POSITION, minimum_level=whole(50, 240), compulsory=MOSTLY
 )
-INSPECTIONS = Subject(
+INSPECTIONS = Topic(
     id=SERIAL,
     runway=RUNWAY,
     inspected_at=INSTANT,
     friction=real(0.25, 0.8, 2),
     surface=one_of("dry", "damp", "wet", "slush", "ice"),
 )
-RADAR = Subject(seen_at=INSTANT, flight=FLIGHT, position=POSITION, level=whole(30, 410))
-JETS = Subject(
+RADAR = Topic(seen_at=INSTANT, flight=FLIGHT, position=POSITION, level=whole(30, 410))
+JETS = Topic(
     id=SERIAL,
     model=one_of("F-16C", "F-35A", "F/A-18E", "Gripen E", "Mirage 2000", "Rafale C", "Typhoon"),
     squadron=whole(301, 340),

@@ -1,4 +1,4 @@
-"""Takes rows out of `dataset_rows` without losing them, and puts them back exactly as they were."""
+"""Moves a native's stranded rows from `dataset_rows` to quarantine, and back as they were."""
 
 from typing import Any
 from uuid import UUID

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from carbon.demo import plan
 from carbon.demo.lake import Warehouses
-from carbon.demo.plan import Went, stable_id
+from carbon.demo.plan import Sink, stable_id
 from governance.models import SEAL
 from storage.catalog import Json
 from storage.rows.codec import from_records, to_records
@@ -53,7 +53,7 @@ class Inserts:
 
 
 def fill(
-    datasets: list[plan.Dataset], warehouses: Warehouses, tables: dict[str, IcebergTable]
+    datasets: list[plan.DemoDataset], warehouses: Warehouses, tables: dict[str, IcebergTable]
 ) -> None:
     now, inserts = timezone.now(), Inserts()
     for number, slug in enumerate(plan.TENANTS):
@@ -64,7 +64,7 @@ def fill(
         _add_dataset(inserts, dataset, tables.get(dataset.table_name), created_at)
         for turn, write in enumerate(dataset.writes):
             at = created_at + timedelta(days=9 * turn, minutes=2)
-            _add_write(inserts, dataset, turn, now - STUCK_FOR if write.went is Went.STUCK else at)
+            _add_write(inserts, dataset, turn, now - STUCK_FOR if write.sink is Sink.STUCK else at)
     for port, (mode, _) in PORTS.items():
         inserts.add("lakehouse_read_flags", port=port, mode=mode)
     inserts.send()
@@ -89,7 +89,7 @@ def _add_tenant(inserts: Inserts, slug: str, warehouses: Warehouses, at: datetim
 
 
 def _add_dataset(
-    inserts: Inserts, dataset: plan.Dataset, table: IcebergTable | None, at: datetime
+    inserts: Inserts, dataset: plan.DemoDataset, table: IcebergTable | None, at: datetime
 ) -> None:
     both = {"project_id": stable_id("project", plan.DATA_OWNER), "name": dataset.name}
     file = stable_id("file", dataset.name) if dataset.satellite else None
@@ -108,11 +108,11 @@ def _add_dataset(
         storage_backend="postgres" if table else "supabase_storage",
         created_at=at,
     )
-    if dataset.lives_in(Went.MIRRORED, Went.STUCK):
+    if dataset.lives_in(Sink.MIRRORED, Sink.STUCK):
         inserts.add("lakehouse_write_flags", dataset_id=dataset.id, mode="mirror")
 
 
-def _add_write(inserts: Inserts, dataset: plan.Dataset, turn: int, at: datetime) -> None:
+def _add_write(inserts: Inserts, dataset: plan.DemoDataset, turn: int, at: datetime) -> None:
     write, transaction = dataset.writes[turn], stable_id("transaction", dataset.name, turn)
     inserts.add(
         "dataset_transactions",
@@ -121,19 +121,19 @@ def _add_write(inserts: Inserts, dataset: plan.Dataset, turn: int, at: datetime)
         status="committed",
         created_at=at - timedelta(seconds=2),
         committed_at=at,
-        metadata={"sink": SEAL} if write.went is Went.NATIVE else {},
+        metadata={"sink": SEAL} if write.sink is Sink.NATIVE else {},
     )
     of = {"dataset_id": dataset.id, "transaction_id": transaction}
-    if write.went in (Went.POSTGRES, Went.MIRRORED, Went.STUCK):
+    if write.sink in (Sink.POSTGRES, Sink.MIRRORED, Sink.STUCK):
         for row in to_records(from_records(write.rows, dataset.shape)):
             inserts.add("dataset_rows", **of, data=row)
-    if write.went in (Went.MIRRORED, Went.STUCK, Went.NATIVE):
-        inserts.add("iceberg_sync_log", **of, **_sync(write.went, at))
+    if write.sink in (Sink.MIRRORED, Sink.STUCK, Sink.NATIVE):
+        inserts.add("iceberg_sync_log", **of, **_sync(write.sink, at))
 
 
-def _sync(went: Went, at: datetime) -> Json:
+def _sync(sink: Sink, at: datetime) -> Json:
     # A native's row is fabricated: nothing was copied, so it took no time.
-    ended = {Went.MIRRORED: at + timedelta(seconds=4), Went.NATIVE: at}.get(went)
+    ended = {Sink.MIRRORED: at + timedelta(seconds=4), Sink.NATIVE: at}.get(sink)
     return {
         "status": "succeeded" if ended else "pending",
         "has_identity": ended is not None,  # The old writer never looked.

@@ -1,0 +1,356 @@
+"""The phases P0 to P5: the guards and effects of entering each, and of going back from it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from django.db.models import QuerySet
+
+from governance.census.check import Check
+from governance.census.checks.mirrors import stuck_sync
+from governance.census.checks.natives import substrate_divergence
+from governance.census.planes import Planes
+from governance.datasets.commits import fabricate_sync
+from governance.decisions.plan import Change, Guard, Preview
+from governance.door.mirror.comparison import UnreadableValue
+from governance.estate.attachment import current_mode
+from governance.estate.live_constraints import live_objections
+from governance.gate.stamps import stamp, unstamp
+from governance.language.english import time_since
+from governance.models import (
+    Canary,
+    Census,
+    Dataset,
+    Decision,
+    Finding,
+    Phase,
+    Port,
+    Principal,
+    Stamp,
+    Substrate,
+)
+from governance.refusals import EstateUnreachable
+from governance.rollout import canaries
+from governance.rollout.exposure import reroute
+
+FRESH_FOR = timedelta(hours=1)
+MAX_READ_LIVE = 1000
+
+
+class Stage(ABC):
+    """What it takes, and what it does, to enter one phase or to go back from it."""
+
+    phase: ClassVar[Phase]
+    title: ClassVar[str]
+    summary: ClassVar[str]
+
+    @abstractmethod
+    def guards(self, planes: Planes) -> list[Guard]: ...
+
+    def cached_guards(self, planes: Planes) -> list[Guard]:
+        """For a page, never a decision: slow guards may be taken from the latest census."""
+        return self.guards(planes)
+
+    def preview(self, planes: Planes) -> Preview:
+        return Preview(summary=self.summary)
+
+    def enter(self, decision: Decision, actor: Principal) -> dict[str, Any] | None:
+        return None
+
+    def guards_back(self, planes: Planes) -> list[Guard]:
+        return []
+
+    @abstractmethod
+    def preview_back(self, planes: Planes) -> Preview: ...
+
+    def leave(self, decision: Decision, actor: Principal) -> dict[str, Any] | None:
+        return None
+
+
+class AcceptIceberg(Stage):
+    phase = Phase.P0
+    title = "Accept iceberg"
+    summary = "The gate may declare a new table iceberg. No port reads the column yet."
+
+    def guards(self, planes: Planes) -> list[Guard]:
+        name = "The column admits iceberg"
+        try:
+            objections = live_objections()
+        except EstateUnreachable as error:
+            return [Guard(name=name, passed=False, detail=f"Unknown. {error}")]
+        return [
+            Guard.clear_of(
+                name,
+                [str(each) for each in objections],
+                yes="No constraint of the live database refuses the value.",
+                no="The database refuses the value; widen this first",
+            )
+        ]
+
+    def guards_back(self, planes: Planes) -> list[Guard]:
+        return [
+            Guard.clear_of(
+                "Nothing is declared iceberg",
+                [each.name for each in planes.natives if each.storage_backend == Substrate.ICEBERG],
+                yes="No dataset uses the value.",
+                no="These datasets are declared iceberg",
+            )
+        ]
+
+    def preview_back(self, planes: Planes) -> Preview:
+        return Preview(summary="The gate refuses births on Iceberg again.", harmless=True)
+
+
+def attestation(*, writer_copes: bool) -> list[Guard]:
+    """No query can tell what another application does with a value that it has never seen."""
+    guard = Guard.that(
+        "The application copes with iceberg",
+        writer_copes,
+        yes="The owner who approves this attests that its writer copes with the value.",
+        no="Try its writer on a dataset declared iceberg, then propose P0 with writer_copes.",
+    )
+    return [guard] if current_mode() else []
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A sealed native that P1 would stamp, or hold for a decision of its own."""
+
+    dataset: Dataset
+    held_because: str = ""
+    snapshot_id: int | None = None
+    only_in_iceberg: int = 0
+
+    @property
+    def change(self) -> Change:
+        if self.held_because:
+            return Change.to(self.dataset, "hold", note=self.held_because)
+        return Change.to(
+            self.dataset, "stamp", before=self.dataset.storage_backend, after="iceberg"
+        )
+
+
+class StampNatives(Stage):
+    phase = Phase.P1
+    title = "Stamp the natives"
+    summary = "Sealed natives are declared iceberg. No row moves and no read changes."
+
+    def guards(self, planes: Planes) -> list[Guard]:
+        census = Census.objects.measured().first()
+        name = "A fresh, complete census"
+        if census is None or census.started_at is None:
+            return [Guard(name=name, passed=False, detail="No census has finished. Run one.")]
+        says = f"The latest is {census.state}, from {time_since(census.started_at)} ago."
+        passed = census.read_every_plane and planes.now - census.started_at < FRESH_FOR
+        return [Guard.that(name, passed, yes=says, no=f"{says} Run another.")]
+
+    def preview(self, planes: Planes) -> Preview:
+        candidates = sorted(_candidates(planes), key=lambda each: not each.held_because)
+        held = [each.dataset.name for each in candidates if each.held_because]
+        count = len(candidates) - len(held)
+        return Preview(
+            summary=f"{count} to stamp iceberg, {len(held)} held. No row moves; no read changes.",
+            changes=[each.change for each in candidates],
+            figures={"to_stamp": count, "held": len(held)},
+            advice="Each held dataset needs a decision of its own before P2." if held else "",
+            evidence={
+                each.dataset.handle: "held" if each.held_because else "to be stamped"
+                for each in candidates
+            },
+        )
+
+    def enter(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        approved = decision.preview["evidence"]
+        ready = [
+            each
+            for each in _candidates(Planes())
+            if not each.held_because and approved.get(each.dataset.handle) == "to be stamped"
+        ]
+        for each in ready:
+            stamp(
+                each.dataset,
+                Substrate.ICEBERG,
+                snapshot_id=each.snapshot_id,
+                only_in_iceberg=each.only_in_iceberg,
+                decision=decision,
+                actor=actor,
+            )
+        return {"stamped": len(ready)}
+
+    def preview_back(self, planes: Planes) -> Preview:
+        stamps = list(self._stamps())
+        return Preview(
+            summary=f"{len(stamps)} stamped by P1 get their old value back. No read changes.",
+            changes=[
+                Change.to(each.dataset, "unstamp", before="iceberg", after=each.previous)
+                for each in stamps
+            ],
+            figures={"to_unstamp": len(stamps)},
+            advice="Datasets born on Iceberg, or declared by their own decision, keep their value.",
+            evidence={each.dataset.handle: "stamped by P1" for each in stamps},
+            harmless=True,
+        )
+
+    def leave(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        stamps = list(self._stamps())
+        for each in stamps:
+            unstamp(each, decision=decision, actor=actor)
+        return {"unstamped": len(stamps)}
+
+    def _stamps(self) -> QuerySet[Stamp]:
+        by_phase = Stamp.objects.filter(decision__kind="set-phase")
+        return by_phase.select_related("dataset").order_by("dataset__name")
+
+
+def _candidates(planes: Planes) -> list[Candidate]:
+    unstamped = (each for each in planes.natives if each.storage_backend != Substrate.ICEBERG)
+    return [_judge(dataset, planes) for dataset in unstamped]
+
+
+def _judge(dataset: Dataset, planes: Planes) -> Candidate:
+    if (table := planes.table(dataset)) is None:
+        return Candidate(dataset, "The catalog has no table for it.")
+    if dataset.id not in planes.with_postgres_rows:
+        return Candidate(dataset)
+    sides = planes.sides(dataset, table)
+    if isinstance(sides, UnreadableValue) or sides.stranded:
+        return Candidate(dataset, f"It has stranded rows: {sides}.")
+    return Candidate(
+        dataset, snapshot_id=sides.snapshot_id, only_in_iceberg=sides.comparison.only_right
+    )
+
+
+class ObserveRoutes(Stage):
+    phase = Phase.P2
+    title = "Observe both routes"
+    summary = "The door works out the old route and the new one. It still serves the old."
+
+    def guards(self, planes: Planes) -> list[Guard]:
+        return [Guard.none_found(substrate_divergence.kind, substrate_divergence.run(planes))]
+
+    def cached_guards(self, planes: Planes) -> list[Guard]:
+        if too_many_to_read():
+            return [_last_seen(substrate_divergence, f"No {substrate_divergence.kind}")]
+        return self.guards(planes)
+
+    def preview_back(self, planes: Planes) -> Preview:
+        return Preview(summary="The door stops observing. No read changes.", harmless=True)
+
+
+class ColumnRules(Stage):
+    phase = Phase.P3
+    title = "Let the column rule"
+    summary = "Ports may be put under the column, one by one and by canary."
+
+    def guards(self, planes: Planes) -> list[Guard]:
+        return [canaries.no_discrepancy(planes)]
+
+    def cached_guards(self, planes: Planes) -> list[Guard]:
+        if too_many_to_read():
+            return [_last_seen(substrate_divergence, canaries.NO_DISCREPANCY)]
+        return self.guards(planes)
+
+    def preview(self, planes: Planes) -> Preview:
+        return Preview(
+            summary=f"{self.summary} Entering the phase moves no port.",
+            harms=["Under the column a native has no other side: outages will now be errors."],
+            advice="Start with the ports in mode off, where the column mends exposed pairs.",
+        )
+
+    def preview_back(self, planes: Planes) -> Preview:
+        moved = [port for port in planes.ports if port.column_share]
+        rerouting = reroute(planes, shares={port.name: 0 for port in moved})
+        returns = [
+            Change(action="set", subject=p.name, before=f"{p.column_share}% column", after="flags")
+            for p in moved
+        ]
+        summary = (
+            f"{len(moved)} ports return to flags. That exposes {len(rerouting.exposed)} pairs."
+        )
+        return rerouting.preview(summary, *returns, harmless=rerouting.harmless)
+
+    def leave(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        canaries.stop(
+            canaries.running().filter(moves=Canary.Moves.AUTHORITY), decision.reason, actor
+        )
+        return {"ports_returned": Port.objects.exclude(column_share=0).update(column_share=0)}
+
+
+class StopFabricating(Stage):
+    phase = Phase.P4
+    title = "Stop fabricating sync rows"
+    summary = "A native write no longer records a sync that never happened."
+
+    def guards(self, planes: Planes) -> list[Guard]:
+        return [
+            Guard.clear_of(
+                "Every port is wholly under the column",
+                [f"{p.name} at {p.column_share}%" for p in planes.ports if p.column_share < 100],
+                yes="No port asks the oracle about a native.",
+                no="These still ask the oracle",
+            )
+        ]
+
+    def preview_back(self, planes: Planes) -> Preview:
+        missed = _missed(planes)
+        return Preview(
+            summary=f"Native writers record sync rows again, after {len(missed)} that the oracle "
+            "would miss are written. No read changes.",
+            changes=[
+                Change.to(each, "add", note="A sync row for its latest write.") for each in missed
+            ],
+            harmless=True,
+        )
+
+    def leave(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+        # Waits for writes in flight, which read the phase before it changed.
+        natives = Dataset.objects.filter(id__in=[each.id for each in Planes().natives])
+        list(natives.select_for_update().order_by("id").values("id"))
+        missed = _missed(Planes())
+        for dataset in missed:
+            assert dataset.latest_transaction_id
+            fabricate_sync(dataset, dataset.latest_transaction_id)
+        return {"sync_rows_written": len(missed)}
+
+
+class MirrorsOnly(Stage):
+    phase = Phase.P5
+    title = "Keep flags for mirrors only"
+    summary = "The oracle, identity and flags apply to postgres datasets alone."
+
+    def guards(self, planes: Planes) -> list[Guard]:
+        return [Guard.none_found(stuck_sync.kind, stuck_sync.run(planes))]
+
+    def preview_back(self, planes: Planes) -> Preview:
+        return Preview(summary="Flags may be set on natives again. No read changes.", harmless=True)
+
+
+def _missed(planes: Planes) -> list[Dataset]:
+    return [each for each in planes.natives if each.latest_transaction_id and not each.caught_up]
+
+
+def too_many_to_read() -> bool:
+    return Dataset.objects.tables()[MAX_READ_LIVE:].exists()
+
+
+def _last_seen(check: Check, name: str) -> Guard:
+    """A guard from the latest census, as of its start. An accepted finding still counts."""
+    census = Census.objects.measured().first()
+    if census is None or census.started_at is None:
+        return Guard(name=name, passed=False, detail="No census has finished. Run one.")
+    if (count := census.counts.get(check.kind)) is None:
+        guard = Guard(name=name, passed=False, detail="Unknown, since something could not be read.")
+    else:
+        seen = Finding.objects.filter(kind=check.kind, last_seen__gte=census.started_at)
+        guard = Guard.clear_of_rows(
+            name,
+            seen.worst_first().values_list("subject", flat=True) if count else seen.none(),
+            yes="None was found.",
+            no=f"{count} {check.kind} still open",
+        )
+    age = f"That is from the census of {time_since(census.started_at)} ago; a preview looks afresh."
+    return guard.model_copy(update={"detail": f"{guard.detail} {age}", "as_of": census.started_at})
+
+
+STAGES: dict[str, Stage] = {stage.phase: stage() for stage in Stage.__subclasses__()}  # type: ignore[abstract]
