@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from celery.platforms import set_pdeathsig
+from celery.platforms import set_pdeathsig  # type: ignore[attr-defined]
 from celery.worker import consumer
 
 from carbon.celery import app
@@ -80,7 +80,7 @@ class Supervisor:
 def _serve(options: list[str]) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
-    set_pdeathsig("SIGKILL")
+    set_pdeathsig("SIGKILL")  # Ends with the supervisor, as Celery's own children do with it.
     level = logging.getLevelName(logging.getLogger().level)
     ours = [f"--loglevel={level}", f"--hostname={os.getpid()}@%h"]
     app.worker_main(["--quiet", "worker", "--without-mingle", "--without-gossip", *ours, *options])

@@ -65,7 +65,7 @@ def route(name: str, *message: object, **options: object) -> dict[str, Any]:
 
 
 def is_periodic(task: object) -> bool:
-    return hasattr(task, "every")
+    return getattr(task, "name", None) in current_app.conf.beat_schedule
 
 
 def _may_be_waiting(name: str, arguments: list[str]) -> bool:
@@ -73,5 +73,5 @@ def _may_be_waiting(name: str, arguments: list[str]) -> bool:
     sent = ":".join(["sent", name, *arguments])
     if not is_periodic(current_task) or cache.add(sent, True, RESEND_AFTER_SECONDS):
         return False
-    with current_app.pool.acquire(block=True) as broker:
+    with current_app.connection_for_write() as broker:
         return bool(broker.default_channel.queue_declare(route(name)["queue"]).message_count)

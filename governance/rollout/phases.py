@@ -353,4 +353,4 @@ def _last_seen(check: Check, name: str) -> Guard:
     return guard.model_copy(update={"detail": f"{guard.detail} {age}", "as_of": census.started_at})
 
 
-STAGES: dict[str, Stage] = {stage.phase: stage() for stage in Stage.__subclasses__()}  # type: ignore[abstract]
+STAGES: dict[str, Stage] = {stage.phase: stage() for stage in Stage.__subclasses__()}

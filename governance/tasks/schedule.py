@@ -28,6 +28,6 @@ def periodic(
         name = f"carbon.{function.__name__}"
         ROUTES[name] = {"queue": queue, "priority": priority}
         current_app.add_periodic_task(seconds, signature(name), name=name)
-        return shared_task(name=name, every=seconds, expires=seconds)(run)
+        return shared_task(name=name, expires=seconds)(run)
 
     return declare

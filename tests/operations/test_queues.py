@@ -8,15 +8,18 @@ import subprocess
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import psycopg
 import pytest
 import time_machine
+from celery.worker import consumer
 from django.utils import timezone
 
 from carbon.celery import app
 from carbon.local.children import Child
 from carbon.postgres.budget import Budget
+from carbon.worker import Consumer
 from governance import jobs, tasks
 from governance.models import Canary, Heartbeat, Installation, LeasedObject, Port, Replay
 from tests.support.estate import sql
@@ -57,6 +60,23 @@ def test_beat_sends_each_periodic_task_at_its_interval_and_lets_it_expire_after_
 
     assert scheduled["carbon.step_canaries"] == 5
     assert scheduled == {name: task.expires for name, task in app.tasks.items() if task.expires}
+
+
+def test_a_consumer_that_has_lost_the_broker_hands_nothing_back(planes, monkeypatch):
+    """Fails if kombu stops heeding `do_restore`, or Celery drops the method that sets it."""
+    monkeypatch.setattr(consumer.Consumer, "on_connection_error_after_connected", Mock())
+
+    def left_waiting(*, lost):
+        jobs.enqueue("judge_observations")
+        with app.connection_for_read() as broker:
+            assert app.amqp.queues[jobs.Queue.WORK](broker.default_channel).get()
+            if lost:
+                ours = Consumer.__new__(Consumer)
+                ours.task_consumer = app.amqp.TaskConsumer(broker.default_channel)
+                ours.on_connection_error_after_connected(ConnectionError())
+        return waiting(jobs.Queue.WORK)
+
+    assert (left_waiting(lost=True), left_waiting(lost=False)) == (0, 1)
 
 
 @pytest.mark.parametrize(
