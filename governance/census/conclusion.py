@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Count
 from django.utils import timezone
 
+from governance import models
 from governance.census import findings, grouping, parts, row_checks, usage
 from governance.census.bucket_scan import PrefixAndTenant
 from governance.census.check import CheckReport, Subject, Unknown
@@ -18,16 +19,6 @@ from governance.census.counters import ObjectCounts
 from governance.census.manifest_cache import MANIFESTS
 from governance.census.milestones import progress
 from governance.census.planes import Planes
-from governance.models import (
-    AuditRecord,
-    Binding,
-    Census,
-    Dataset,
-    Decision,
-    FormerLocation,
-    Relocation,
-    Usage,
-)
 from governance.notices import events
 from storage.errors import StorageError
 from storage.messages import _
@@ -37,7 +28,7 @@ MAX_UNKNOWNS_KEPT = 200
 HEADLINES = ("total_objects", "total_bytes", "data_bytes", "metadata_bytes", "tables")
 
 
-def conclude(census: Census) -> None:
+def conclude(census: models.Census) -> None:
     reports = {kind: CheckReport([], []) for kind in CHECKS}
     counts: list[tuple[PrefixAndTenant, ObjectCounts]] = []
     prefixes, all_listed = set[str](), True
@@ -62,7 +53,9 @@ def conclude(census: Census) -> None:
         census.counts = {kind: report.count for kind, report in reports.items()}
         census.seen = {kind: report.seen for kind, report in reports.items()}
         census.unknowns = distinct_unknowns(reports, census.outages)[:MAX_UNKNOWNS_KEPT]
-        census.state = Census.State.PARTIAL if census.unknowns else Census.State.COMPLETE
+        census.state = (
+            models.Census.State.PARTIAL if census.unknowns else models.Census.State.COMPLETE
+        )
         census.finished_at, census.step = timezone.now(), ""
         census.save()
         progress.measure()
@@ -105,9 +98,11 @@ def bucket_residency(planes: Planes) -> dict[str, str | None]:
     return known
 
 
-def _figures(planes: Planes, bucket: Usage | None) -> dict[str, Any]:
+def _figures(planes: Planes, bucket: models.Usage | None) -> dict[str, Any]:
     """Numbers that are kept with each census, and are no fault in themselves."""
-    by_substrate = Dataset.objects.live().values_list("storage_backend").annotate(Count("id"))
+    by_substrate = (
+        models.Dataset.objects.live().values_list("storage_backend").annotate(Count("id"))
+    )
     return {
         "datasets_by_substrate": dict(by_substrate),
         "natives": len(planes.natives),
@@ -118,21 +113,23 @@ def _figures(planes: Planes, bucket: Usage | None) -> dict[str, Any]:
     }
 
 
-def _moved_during(census: Census) -> Iterator[Unknown]:
+def _moved_during(census: models.Census) -> Iterator[Unknown]:
     """The tables that moved, each under both keys that its findings can have.
 
     A census lists one range of keys after another. A table that moves from a range still to be
     listed into one that has been is seen in neither.
     """
     # Those under way first: one that ends between the queries is then seen twice, and not never.
-    under_way = Relocation.objects.filter(decision__state=Decision.State.APPLYING)
+    under_way = models.Relocation.objects.filter(decision__state=models.Decision.State.APPLYING)
     moves: list[tuple[str, UUID | None, str]] = []
     moves += under_way.values_list("target_location", "dataset", "dataset__name")
-    ended = FormerLocation.objects.filter(left_at__gte=census.started_at)
+    ended = models.FormerLocation.objects.filter(left_at__gte=census.started_at)
     moves += ended.values_list("moved_to", "dataset", "dataset__name")
-    reregistered = AuditRecord.objects.filter(action="reregistered", at__gte=census.started_at)
+    reregistered = models.AuditRecord.objects.filter(
+        action="reregistered", at__gte=census.started_at
+    )
     for location in reregistered.values_list("detail__location", flat=True):
-        bound = Binding.objects.filter(location=location)
+        bound = models.Binding.objects.filter(location=location)
         moves += bound.values_list("location", "dataset", "dataset__name") or [(location, None, "")]
     reason = _("It was moved while the census ran. The next census will read it.")
     for location, dataset_id, name in moves:

@@ -48,7 +48,11 @@ def reconcile(check: Check, report: CheckReport, census: Census) -> None:
         unique_fields=["kind", "key"],
         update_fields=UPDATED,
     )
-    _end_acceptances(outgrown, census)
+    if outgrown:
+        reopened = findings.filter(id__in=[each.id for each in outgrown])
+        _record_change(census, reopened, opened=True)
+        reopened.update(state=Finding.State.OPEN, **UNACCEPTED)
+        audit.record_each("acceptance-outgrown", outgrown, actor=Principal.system())
     back = findings.filter(state=Finding.State.CLOSED, last_seen=now)
     _record_change(census, back | findings.filter(first_seen=now), opened=True)
     back.update(state=Finding.State.OPEN, closed_at=None, reopened=F("reopened") + 1)
@@ -81,14 +85,6 @@ def _finding(check: Check, result: CheckResult, now: datetime) -> Finding:
     )
 
 
-def _end_acceptances(outgrown: list[Finding], census: Census) -> None:
-    if outgrown:
-        reopened = Finding.objects.filter(id__in=[each.id for each in outgrown])
-        _record_change(census, reopened, opened=True)
-        reopened.update(state=Finding.State.OPEN, **UNACCEPTED)
-        audit.record_each("acceptance-outgrown", outgrown, actor=Principal.system())
-
-
 def _still_there(unseen: list[Finding], report: CheckReport) -> set[str]:
     """The keys of accepted objects that were counted with others, or that a move left behind."""
     if not unseen:
@@ -110,13 +106,9 @@ def _lies_under(key: str, subjects: set[str]) -> bool:
 
 
 def _record_change(census: Census, findings: QuerySet[Finding], *, opened: bool) -> None:
-    FindingChange.objects.bulk_create(
-        (
-            FindingChange(census=census, finding_id=pk, opened=opened)
-            for pk in findings.values_list("id", flat=True)
-        ),
-        batch_size=1000,
-    )
+    ids = findings.values_list("id", flat=True)
+    changes = (FindingChange(census=census, finding_id=pk, opened=opened) for pk in ids)
+    FindingChange.objects.bulk_create(changes, batch_size=1000)
 
 
 @transaction.atomic

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from governance import models
 from governance.census.acceptances import AcceptedObjects
 from governance.census.manifest_cache import MANIFESTS, ManifestCache
 from governance.census.table_files import AnyTable, TableFiles
@@ -23,17 +24,7 @@ from governance.door.mirror.comparison import (
     compare_sides,
 )
 from governance.door.routing import Flags, PortFacts
-from governance.models import (
-    Binding,
-    Dataset,
-    DatasetQuerySet,
-    DatasetRow,
-    Finding,
-    Installation,
-    Port,
-    ReadFlag,
-    TenantWarehouse,
-)
+from storage import errors
 from storage.catalog import (
     Coverage,
     LoadedTable,
@@ -41,14 +32,6 @@ from storage.catalog import (
     TableRef,
     Warehouse,
     open_catalog_as_admin,
-)
-from storage.errors import (
-    CatalogUnavailable,
-    NoSuchWarehouse,
-    NotFound,
-    StorageError,
-    StoreUnavailable,
-    Unavailable,
 )
 from storage.objects import open_store
 from storage.tables.table import IcebergTable
@@ -96,9 +79,9 @@ class Planes:
         self.compared: dict[UUID, SideComparison | UnreadableValue] = {}
         self.fingerprints: dict[UUID, str] = {}
         # With no database: the tables that will not load, so that nothing says where they lie.
-        self.unplaced: dict[TableRef, StorageError] = {}
+        self.unplaced: dict[TableRef, errors.StorageError] = {}
         self._expiries: dict[UUID, dict[str, datetime]] = {}
-        self._accepted: dict[str, AcceptedObjects] = {}
+        self.accepted = cache(AcceptedObjects.load)  # Given a kind of finding.
         self._results: dict[object, Any] = {}
 
     def once(self, read: Callable[["Planes"], T]) -> T:
@@ -106,58 +89,55 @@ class Planes:
         if read not in self._results:
             try:
                 self._results[read] = read(self)
-            except StorageError as error:
+            except errors.StorageError as error:
                 self._results[read] = error
-        if isinstance(self._results[read], StorageError):
+        if isinstance(self._results[read], errors.StorageError):
             raise self._results[read]
         return cast("T", self._results[read])
 
     # The database
 
     @cached_property
-    def installation(self) -> Installation:
-        return Installation.get()
+    def installation(self) -> models.Installation:
+        return models.Installation.get()
 
     @cached_property
-    def datasets(self) -> list[Dataset]:
+    def datasets(self) -> list[models.Dataset]:
         return list(self._datasets.with_related().with_oracle().order_by("name", "id"))
 
     @property
-    def _datasets(self) -> DatasetQuerySet:
-        tables = Dataset.objects.tables()
+    def _datasets(self) -> models.DatasetQuerySet:
+        tables = models.Dataset.objects.tables()
         return tables.filter(id__in=self.share.datasets) if self.share else tables
 
     @cached_property
-    def natives(self) -> list[Dataset]:
+    def natives(self) -> list[models.Dataset]:
         if self.share:  # Its checks need them all, and as they were at one moment.
             return [dataset for dataset in self.datasets if dataset.native]
         return list(self._datasets.with_related().with_oracle().natives().order_by("name", "id"))
 
     @cached_property
-    def mirrors(self) -> list[Dataset]:
+    def mirrors(self) -> list[models.Dataset]:
         return [each for each in self.datasets if not each.native and hasattr(each, "binding")]
 
     @cached_property
     def with_postgres_rows(self) -> frozenset[UUID]:
-        holding = self._datasets.filter(Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))))
+        holding = self._datasets.filter(
+            Exists(models.DatasetRow.objects.filter(dataset=OuterRef("pk")))
+        )
         return frozenset(holding.values_list("id", flat=True))
 
     @cached_property
     def ports(self) -> list[PortFacts]:
-        return [routing_facts.port_facts(port) for port in Port.objects.order_by("name")]
+        return [routing_facts.port_facts(port) for port in models.Port.objects.order_by("name")]
 
     @cached_property
     def flags(self) -> Flags:
-        return routing_facts.flags(ReadFlag)
+        return routing_facts.flags(models.ReadFlag)
 
-    def accepted(self, kind: str) -> AcceptedObjects:
-        if self.has_database and kind not in self._accepted:
-            self._accepted[kind] = AcceptedObjects.load(kind)
-        return self._accepted.setdefault(kind, AcceptedObjects())
-
-    def changed_since_loaded(self, dataset: Dataset) -> bool:
+    def changed_since_loaded(self, dataset: models.Dataset) -> bool:
         """Dropped, or bound to another table: either explains why its table is not there."""
-        now = Dataset.objects.live().filter(id=dataset.id)
+        now = models.Dataset.objects.live().filter(id=dataset.id)
         bound = now.values_list("binding__table_uuid", "binding__location").first()
         binding = getattr(dataset, "binding", None)
         return bound != ((binding.table_uuid, binding.location) if binding else (None, None))
@@ -170,7 +150,9 @@ class Planes:
 
     @cached_property
     def registrations(self) -> list[Registration]:
-        registry = TenantWarehouse.objects.select_related("workspace").order_by("workspace__slug")
+        registry = models.TenantWarehouse.objects.select_related("workspace").order_by(
+            "workspace__slug"
+        )
         return self.ask(lambda: [Registration.read(row, self.catalog) for row in registry])
 
     @cached_property
@@ -198,9 +180,8 @@ class Planes:
         may_hide = self.has_database and not self.catalog.lists_every_warehouse
         on_record = _warehouses_on_record() if may_hide else set()
         coverage = self.ask(lambda: self.catalog.coverage(warehouses, on_record))
-        births, recorded = (
-            (pending_births(), recorded_claims()) if self.has_database else (set(), [])
-        )
+        births = pending_births() if self.has_database else set()
+        recorded = recorded_claims() if self.has_database else []
         others = [Claim(each.kind, each.location, each.name) for each in coverage.others]
         return ClaimMap(tables, births, [c for c in recorded if not c.expired] + others), coverage
 
@@ -217,7 +198,7 @@ class Planes:
     @cached_property
     def tenants_by_prefix(self) -> dict[str, UUID | None]:
         """Each warehouse's tenant: the one whose registry row names it, or else its prefix."""
-        rows = TenantWarehouse.objects.values_list("workspace", "warehouse_id", "key_prefix")
+        rows = models.TenantWarehouse.objects.values_list("workspace", "warehouse_id", "key_prefix")
         believed = {f"{prefix.rstrip('/')}/": tenant for tenant, _, prefix in rows}
         named = {warehouse: tenant for tenant, warehouse, _ in rows}
         shared = self.installation.shared_warehouse_id
@@ -233,7 +214,7 @@ class Planes:
     def tenant_of(self, claim: Claim) -> UUID | None:
         return claim.workspace_id or self.tenants_by_prefix.get(self.prefix_of(claim))
 
-    def table(self, dataset: Dataset) -> LoadedTable | None:
+    def table(self, dataset: models.Dataset) -> LoadedTable | None:
         """Not kept: a table's metadata can be large, and there can be very many."""
         if not hasattr(dataset, "binding"):
             return None
@@ -254,18 +235,18 @@ class Planes:
 
     def ask(self, question: Callable[[], T]) -> T:
         """Makes a call to the catalog, unless that is known to be down."""
-        return self._unless_down(CatalogUnavailable, question, probe=self.catalog.warehouses)
+        return self._unless_down(errors.CatalogUnavailable, question, probe=self.catalog.warehouses)
 
     def _occupants(self, warehouses: list[Warehouse]) -> list[Occupant]:
         found: list[Occupant] = []
 
-        def use_its_binding(ref: TableRef, error: StorageError) -> None:
+        def use_its_binding(ref: TableRef, error: errors.StorageError) -> None:
             """Then only that table is unknown. With no binding, any object might be its own."""
             if not self.has_database:
                 self.unplaced[ref] = error
                 return
             names = {"warehouse_id": ref.warehouse_id, "namespace": list(ref.namespace)}
-            binding = Binding.objects.filter(**names, name=ref.name).first()
+            binding = models.Binding.objects.filter(**names, name=ref.name).first()
             if binding is None or binding.table_uuid is None:
                 raise error
             found.append(Occupant(ref, binding.table_uuid, binding.location, "", dropped=False))
@@ -273,10 +254,10 @@ class Planes:
         for warehouse in warehouses:
             try:
                 found.extend(self.catalog.occupants(warehouse.id, unreadable=use_its_binding))
-            except NoSuchWarehouse as error:
+            except errors.NoSuchWarehouse as error:
                 # Unless it was retired this moment, which only an empty one can be.
                 if warehouse in self.catalog.warehouses():
-                    raise CatalogUnavailable(str(error)) from None
+                    raise errors.CatalogUnavailable(str(error)) from None
         # A table that was re-registered a moment ago is in both catalogs.
         held = {each.location for each in found if not each.moved}
         return [each for each in found if not (each.moved and each.location in held)]
@@ -284,9 +265,11 @@ class Planes:
     def _load(self, ref: TableRef, uuid: UUID | None) -> LoadedTable | None:
         try:
             table = self.ask(lambda: self.catalog.load_table(ref))
-        except NotFound as error:
-            if isinstance(error, NoSuchWarehouse) and not self.catalog.lists_every_warehouse:
-                raise CatalogUnavailable(str(error)) from None  # Hidden, or misnamed: not gone.
+        except errors.NotFound as error:
+            if isinstance(error, errors.NoSuchWarehouse) and not self.catalog.lists_every_warehouse:
+                raise errors.CatalogUnavailable(
+                    str(error)
+                ) from None  # Hidden, or misnamed: not gone.
             return None
         return table if table.uuid == uuid else None
 
@@ -297,7 +280,9 @@ class Planes:
             lambda: TableFiles.of(table, current_only=current_only, cache=self.manifests)
         )
 
-    def sides(self, dataset: Dataset, table: LoadedTable) -> SideComparison | UnreadableValue:
+    def sides(
+        self, dataset: models.Dataset, table: LoadedTable
+    ) -> SideComparison | UnreadableValue:
         if dataset.id not in self.compared:
             compare = compare_native if dataset.native else compare_sides
             self.compared[dataset.id] = self.read(table, lambda opened: compare(dataset, opened))
@@ -308,10 +293,14 @@ class Planes:
 
     def fetch(self, reading: Callable[[], T]) -> T:
         """Makes a call to the bucket, unless that is known to be down."""
-        return self._unless_down(StoreUnavailable, reading, probe=probe_store)
+        return self._unless_down(errors.StoreUnavailable, reading, probe=probe_store)
 
     def _unless_down(
-        self, failure: type[Unavailable], work: Callable[[], T], *, probe: Callable[[], object]
+        self,
+        failure: type[errors.Unavailable],
+        work: Callable[[], T],
+        *,
+        probe: Callable[[], object],
     ) -> T:
         """Once a whole plane is known to be down, no more time is spent waiting for it."""
         if failure.plane in self.outages:
@@ -326,11 +315,11 @@ class Planes:
 
 def _warehouses_on_record() -> set[UUID]:
     """A catalog that leaves an inactive warehouse out of its listing may still describe it."""
-    unregistered = Finding.objects.filter(kind="unregistered-warehouse")
+    unregistered = models.Finding.objects.filter(kind="unregistered-warehouse")
     return {
-        *TenantWarehouse.objects.values_list("warehouse_id", flat=True),
-        *Installation.objects.values_list("shared_warehouse_id", flat=True),
-        *Binding.objects.values_list("warehouse_id", flat=True).distinct(),
+        *models.TenantWarehouse.objects.values_list("warehouse_id", flat=True),
+        *models.Installation.objects.values_list("shared_warehouse_id", flat=True),
+        *models.Binding.objects.values_list("warehouse_id", flat=True).distinct(),
         *map(UUID, unregistered.values_list("key", flat=True)),
     }
 
@@ -343,6 +332,6 @@ def probe_store() -> None:
 def _fails(probe: Callable[[], object]) -> bool:
     try:
         probe()
-    except Unavailable:
+    except errors.Unavailable:
         return True
     return False

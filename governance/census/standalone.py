@@ -1,13 +1,14 @@
 """The census behind `carbon survey`: a catalog and a bucket alone, with no database."""
 
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 
 from governance.census import grouping, usage
+from governance.census.acceptances import AcceptedObjects
 from governance.census.bucket_scan import scan_bucket
 from governance.census.check import Check, CheckReport, Subject, Unknown
 from governance.census.checks import CHECKS, bucket
@@ -35,6 +36,7 @@ class StandalonePlanes(Planes):
     def __init__(self, manifests: ManifestCache) -> None:
         super().__init__()
         self.manifests, self.datasets, self.natives = manifests, [], []
+        self.accepted = cache(lambda *kinds: AcceptedObjects())
 
     @cached_property
     def tenants_by_prefix(self) -> dict[str, UUID | None]:

@@ -64,11 +64,9 @@ def totals(
     slugs: Mapping[UUID, str],
 ) -> list[Usage]:
     """The bucket first, and then each prefix and tenant."""
-    sums: dict[tuple[Level, Any], ObjectCounts] = defaultdict(
-        ObjectCounts, {(Level.BUCKET, ""): ObjectCounts()}
-    )
-    sums |= {(Level.PREFIX, prefix): ObjectCounts() for prefix in prefixes}
-    sums |= {(Level.TENANT, tenant): ObjectCounts() for tenant in slugs}
+    groups: list[tuple[Level, Any]] = [(Level.BUCKET, ""), *((Level.PREFIX, at) for at in prefixes)]
+    groups += [(Level.TENANT, tenant) for tenant in slugs]
+    sums = defaultdict(ObjectCounts, {group: ObjectCounts() for group in groups})
     for place, each in counts:
         for group in _groups(place):
             sums[group].add(each)

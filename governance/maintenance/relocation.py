@@ -18,6 +18,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from governance import models
 from governance.access import audit
 from governance.datasets.commits import lock_for_write
 from governance.datasets.views import save_view
@@ -25,27 +26,9 @@ from governance.datasets.warehouses import VIEWS, VOLUMES
 from governance.estate import table_names
 from governance.gate.new_tables import opaque_name
 from governance.maintenance.table_locks import lock_location, lock_writers
-from governance.models import (
-    Binding,
-    Dataset,
-    Decision,
-    Drop,
-    FormerLocation,
-    Principal,
-    Relocation,
-    Restore,
-    ViewMetadata,
-)
 from governance.refusals import Conflict
+from storage import errors
 from storage.catalog import LoadedTable, Occupant, TableRef, Warehouse, open_catalog_as_admin
-from storage.errors import (
-    AlreadyExists,
-    CommitConflict,
-    CommitUnknown,
-    NotFound,
-    StorageError,
-    Unavailable,
-)
 from storage.messages import _
 from storage.objects import open_store
 from storage.tables.relocate import CannotRelocate, FolderCopy, TableCopy, Versions
@@ -62,35 +45,35 @@ RESUMABLE_FOR = timedelta(days=1)
 FOLLOWED_EVERY = timedelta(minutes=1)
 
 
-def moves_of(decision: Decision) -> QuerySet[FormerLocation]:
-    return FormerLocation.objects.filter(decision=decision)
+def moves_of(decision: models.Decision) -> QuerySet[models.FormerLocation]:
+    return models.FormerLocation.objects.filter(decision=decision)
 
 
-def move_dataset(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
+def move_dataset(dataset_id: UUID, to: Warehouse, decision: models.Decision) -> None:
     """Does nothing if it is there already, or has been dropped."""
-    away = Binding.objects.filter(dataset=dataset_id).exclude(warehouse_id=to.id)
-    away = away.exclude(dataset__status=Dataset.Status.DELETED)
+    away = models.Binding.objects.filter(dataset=dataset_id).exclude(warehouse_id=to.id)
+    away = away.exclude(dataset__status=models.Dataset.Status.DELETED)
     while binding := away.first():
         with lock_location(binding.location):
             if away.filter(location=binding.location).exists():
                 try:
                     ref = binding.ref if binding.table_uuid else None
                     _move(binding.location, ref, dataset_id, to, decision)
-                except NotFound:
+                except errors.NotFound:
                     if away.exists():
                         raise
 
 
-def move_unlinked_table(table: Occupant, to: Warehouse, decision: Decision) -> None:
+def move_unlinked_table(table: Occupant, to: Warehouse, decision: models.Decision) -> None:
     """A table that has no dataset. The caller has locked its location."""
     _move(table.location, table.ref, None, to, decision)
 
 
 @transaction.atomic
-def move_view(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
+def move_view(dataset_id: UUID, to: Warehouse, decision: models.Decision) -> None:
     """The database holds a view's metadata, so its file is simply written anew."""
     dataset = lock_for_write(dataset_id)
-    view = ViewMetadata.objects.get(dataset=dataset)
+    view = models.ViewMetadata.objects.get(dataset=dataset)
     location = open_store().location(f"{to.key_prefix}{VIEWS}/{uuid4()}")
     save_view(dataset, orjson.loads(view.text) | {"location": location}, view.metadata_location)
     _record(decision, dataset, view.location, location)
@@ -99,15 +82,17 @@ def move_view(dataset_id: UUID, to: Warehouse, decision: Decision) -> None:
 def sweep_relocations() -> None:
     """Finishes or removes moves that were cut short, and passes on late writes to volumes."""
     now = timezone.now()
-    for pk, source in Relocation.objects.values_list("id", "source_location"):
+    for pk, source in models.Relocation.objects.values_list("id", "source_location"):
         with _log_failure(source), lock_location(source, wait=False) as ours:
-            current = Relocation.objects.select_related("decision").filter(id=pk)
+            current = models.Relocation.objects.select_related("decision").filter(id=pk)
             if ours and (left := current.first()) and not _finish_if_moved(left):
-                ended = left.decision.state not in Decision.OPEN
+                ended = left.decision.state not in models.Decision.OPEN
                 if ended and left.started_at < now - RESUMABLE_FOR:
                     _abandon(left)
     expired = now - timedelta(seconds=settings.CREDENTIAL_SECONDS)
-    followed = FormerLocation.objects.filter(copied_through__isnull=False).order_by("left_at")
+    followed = models.FormerLocation.objects.filter(copied_through__isnull=False).order_by(
+        "left_at"
+    )
     due = (
         Q(left_at__lt=expired)
         | Q(copied_through__lt=now - FOLLOWED_EVERY)
@@ -122,9 +107,13 @@ def sweep_relocations() -> None:
 
 
 def _move(
-    source: str, ref: TableRef | None, dataset_id: UUID | None, to: Warehouse, decision: Decision
+    source: str,
+    ref: TableRef | None,
+    dataset_id: UUID | None,
+    to: Warehouse,
+    decision: models.Decision,
 ) -> None:
-    relocation = Relocation.objects.filter(source_location=source).first()
+    relocation = models.Relocation.objects.filter(source_location=source).first()
     if relocation and _finish_if_moved(relocation):
         return
     if relocation and relocation.target_warehouse_id == to.id and not _may_be_in_use(relocation):
@@ -135,7 +124,7 @@ def _move(
             _abandon(relocation)
         # Always a new folder: one that was left earlier may be about to be purged.
         folder = f"{to.key_prefix}{'' if ref else f'{VOLUMES}/'}{uuid4()}"
-        relocation = Relocation.objects.create(
+        relocation = models.Relocation.objects.create(
             decision=decision,
             dataset_id=dataset_id,
             source_location=source,
@@ -147,19 +136,19 @@ def _move(
             _move_table(relocation, ref)
         else:
             _move_volume(relocation)
-    except Unavailable:
+    except errors.Unavailable:
         raise
-    except (Conflict, StorageError) as error:
+    except (Conflict, errors.StorageError) as error:
         if not _finish_if_moved(relocation):
-            if not isinstance(error, CommitUnknown):  # It may yet land, and need the copy.
+            if not isinstance(error, errors.CommitUnknown):  # It may yet land, and need the copy.
                 _abandon(relocation)
             raise
 
 
-def _move_table(relocation: Relocation, ref: TableRef) -> None:
+def _move_table(relocation: models.Relocation, ref: TableRef) -> None:
     copy = TableCopy(relocation.source_location, relocation.target_location)
     for attempt in range(ATTEMPTS):
-        with suppress(CommitConflict):
+        with suppress(errors.CommitConflict):
             table, file = _catch_up(copy, relocation, ref)
             with _lock_unless_dropped(relocation):
                 if attempt >= UNLOCKED_ATTEMPTS:
@@ -170,7 +159,9 @@ def _move_table(relocation: Relocation, ref: TableRef) -> None:
     raise Conflict(KEEPS_CHANGING)
 
 
-def _catch_up(copy: TableCopy, relocation: Relocation, ref: TableRef) -> tuple[LoadedTable, str]:
+def _catch_up(
+    copy: TableCopy, relocation: models.Relocation, ref: TableRef
+) -> tuple[LoadedTable, str]:
     catalog = open_catalog_as_admin()
     table = catalog.load_table(ref)
     if table.location != relocation.source_location:
@@ -180,20 +171,20 @@ def _catch_up(copy: TableCopy, relocation: Relocation, ref: TableRef) -> tuple[L
     except CannotRelocate:
         if catalog.load_table(ref).metadata_location == table.metadata_location:
             raise
-        raise CommitConflict(_("A missing file may have expired during the copy")) from None
+        raise errors.CommitConflict(_("A missing file may have expired during the copy")) from None
 
 
-def _swap(table: LoadedTable, file: str, relocation: Relocation) -> LoadedTable:
+def _swap(table: LoadedTable, file: str, relocation: models.Relocation) -> LoadedTable:
     """It keeps its name in the catalog, unless a table in the new warehouse has that too."""
     catalog, location = open_catalog_as_admin(), relocation.target_location
     ref = replace(table.ref, warehouse_id=relocation.target_warehouse_id)
     try:
         return catalog.move_table(table, ref, file, location)
-    except AlreadyExists:
+    except errors.AlreadyExists:
         return catalog.move_table(table, replace(ref, name=opaque_name()), file, location)
 
 
-def _move_volume(relocation: Relocation) -> None:
+def _move_volume(relocation: models.Relocation) -> None:
     copy = FolderCopy(relocation.source_location, relocation.target_location)
     copy.catch_up()
     with _lock_unless_dropped(relocation):
@@ -203,16 +194,16 @@ def _move_volume(relocation: Relocation) -> None:
 
 
 @contextmanager
-def _lock_unless_dropped(relocation: Relocation) -> Iterator[None]:
+def _lock_unless_dropped(relocation: models.Relocation) -> Iterator[None]:
     with lock_writers(relocation.dataset_id) as dataset:
-        if dataset and dataset.status == Dataset.Status.DELETED:
-            raise NotFound(_("It was dropped during the move"))
+        if dataset and dataset.status == models.Dataset.Status.DELETED:
+            raise errors.NotFound(_("It was dropped during the move"))
         yield
 
 
-def _finish_if_moved(relocation: Relocation) -> bool:
+def _finish_if_moved(relocation: models.Relocation) -> bool:
     near, occupants = relocation.target_location, []
-    with suppress(NotFound):
+    with suppress(errors.NotFound):
         occupants = open_catalog_as_admin().occupants(relocation.target_warehouse_id, near=near)
     if not occupants:
         return False
@@ -220,16 +211,16 @@ def _finish_if_moved(relocation: Relocation) -> bool:
         if relocation.dataset_id:
             lock_for_write(relocation.dataset_id)
             # A drop since the crash went to the old name, so it must be sent again.
-            Drop.objects.filter(dataset=relocation.dataset_id).update(settled=False)
+            models.Drop.objects.filter(dataset=relocation.dataset_id).update(settled=False)
         _finish(relocation, occupants[0].ref)
     return True
 
 
 def _finish(
-    relocation: Relocation, ref: TableRef | None, *, versions: Versions | None = None
+    relocation: models.Relocation, ref: TableRef | None, *, versions: Versions | None = None
 ) -> None:
     source, target = relocation.source_location, relocation.target_location
-    Binding.objects.filter(dataset=relocation.dataset_id).update(
+    models.Binding.objects.filter(dataset=relocation.dataset_id).update(
         warehouse_id=relocation.target_warehouse_id,
         location=target,
         **({"name": ref.name} if ref else {}),
@@ -237,17 +228,17 @@ def _finish(
     if ref and relocation.dataset_id:
         table_names.record(relocation.dataset_id)
     _record(relocation.decision, relocation.dataset, source, target, versions)
-    Relocation.objects.filter(id=relocation.id).delete()
+    models.Relocation.objects.filter(id=relocation.id).delete()
 
 
 def _record(
-    decision: Decision,
-    dataset: Dataset | None,
+    decision: models.Decision,
+    dataset: models.Dataset | None,
     source: str,
     target: str,
     versions: Versions | None = None,
 ) -> None:
-    former = FormerLocation.objects.create(
+    former = models.FormerLocation.objects.create(
         decision=decision,
         dataset=dataset,
         location=source,
@@ -255,35 +246,35 @@ def _record(
         copied_through=None if versions is None else timezone.now(),
         versions=versions,
     )
-    actor = decision.decider or Principal.system()
+    actor = decision.decider or models.Principal.system()
     audit.record(
         "relocated", dataset or former, actor=actor, was=source, now=target, decision=decision.id
     )
 
 
-def _abandon(relocation: Relocation) -> None:
+def _abandon(relocation: models.Relocation) -> None:
     """Only once the catalog has said that it does not point at the copy."""
     if not _may_be_in_use(relocation):
         open_store().delete_prefix(relocation.target_location)
-    Relocation.objects.filter(id=relocation.id).delete()
+    models.Relocation.objects.filter(id=relocation.id).delete()
 
 
-def _may_be_in_use(relocation: Relocation) -> bool:
+def _may_be_in_use(relocation: models.Relocation) -> bool:
     """After a restore, the move may have ended, and its copy may hold later writes."""
-    return Restore.objects.may_hide_outcome(relocation.started_at)
+    return models.Restore.objects.may_hide_outcome(relocation.started_at)
 
 
-def _follow_volume(former: FormerLocation, *, is_last: bool) -> None:
+def _follow_volume(former: models.FormerLocation, *, is_last: bool) -> None:
     """Repeats at the new place what old credentials have written and deleted at the old."""
     assert former.copied_through
     copy, versions, now = FolderCopy(former.location, former.moved_to), None, timezone.now()
-    if Binding.objects.filter(dataset=former.dataset_id).exists():
+    if models.Binding.objects.filter(dataset=former.dataset_id).exists():
         before = former.versions
         if before is None:  # An earlier release moved it.
             before = copy.versions_as_of(former.copied_through, former.left_at)
         versions = copy.follow(before)
     is_over = is_last or versions is None
-    FormerLocation.objects.filter(id=former.id).update(
+    models.FormerLocation.objects.filter(id=former.id).update(
         copied_through=None if is_over else now, versions=None if is_over else versions
     )
 
@@ -292,5 +283,5 @@ def _follow_volume(former: FormerLocation, *, is_last: bool) -> None:
 def _log_failure(location: str) -> Iterator[None]:
     try:
         yield
-    except StorageError as error:
+    except errors.StorageError as error:
         logger.warning("The move at %s is left to the next sweep: %s", location, error)

@@ -12,13 +12,7 @@ from governance.census.table_files import TableFiles, reachable
 from governance.datasets.commits import alter_table
 from governance.datasets.locations import occupant_of
 from governance.gate.layout import undeclared
-from governance.maintenance.table_locks import (
-    TableSkipped,
-    files_in_use,
-    load_for_cleanup,
-    lock_table,
-    require_undamaged,
-)
+from governance.maintenance import table_locks
 from governance.models import ExpiredFile, Principal
 from storage.catalog import LoadedTable, TableChange, metadata
 from storage.messages import _
@@ -38,13 +32,15 @@ def due(table: LoadedTable, now: datetime, *, pinned: int | None = None) -> Snap
 def expire_snapshots(seen: LoadedTable) -> Counter[str]:
     """Waits its turn behind the table's writers, and works from the table as they left it."""
     reachable(seen)  # Reads the manifests now, so that no writer waits for that.
-    require_undamaged(TableFiles.of(seen, current_only=True))  # Or its history is the way back.
-    with lock_table(seen.location) as dataset:
+    table_locks.require_undamaged(
+        TableFiles.of(seen, current_only=True)
+    )  # Or its history is the way back.
+    with table_locks.lock_table(seen.location) as dataset:
         if dataset is None:
             # No requirement in the spec would notice a tag that was made meanwhile.
             why = _("It has no dataset, so its writers cannot be held back. Adopt it.")
-            raise TableSkipped(why)
-        table = load_for_cleanup(seen.location, dataset)
+            raise table_locks.TableSkipped(why)
+        table = table_locks.load_for_cleanup(seen.location, dataset)
         now, system = timezone.now(), Principal.system()
         verified = dataset.mirror.snapshot_id if hasattr(dataset, "mirror") else None
         if not (expiry := due(table, now, pinned=None if dataset.native else verified)):
@@ -66,10 +62,12 @@ def remove_files(location: str) -> Counter[str]:
         return Counter()
     waited = files.filter(expired_at__lte=timezone.now() - FILES_LINGER)
     for ids in batches(waited.values_list("id", flat=True)):
-        with lock_table(location) as dataset:
+        with table_locks.lock_table(location) as dataset:
             batch = waited.filter(id__in=ids)
             locations = set(batch.values_list("location", flat=True))
-            going = locations - files_in_use(load_for_cleanup(location, dataset), locations)
+            going = locations - table_locks.files_in_use(
+                table_locks.load_for_cleanup(location, dataset), locations
+            )
             open_store().delete(going)
             batch.delete()
         removed += len(going)

@@ -71,15 +71,9 @@ def progress() -> dict[Programme, list[Progress]]:
     by_day = Measurement.objects.annotate(day=TruncDay("at")).order_by("-day", "-at")
     kept = {*by_day.distinct("day")[:DAYS], *Measurement.objects.order_by("-at")[:LATEST]}
     history = sorted(kept, key=lambda measurement: measurement.at)
-    return {
-        programme: [
-            Progress(milestone, [_point(measurement, milestone) for measurement in history])
-            for milestone in programme.milestones
-        ]
-        for programme in PROGRAMMES
-    }
 
+    def of(milestone: Milestone) -> Progress:
+        figures = ((each.at, each.figures.get(milestone.key)) for each in history)
+        return Progress(milestone, [Point(at, Figure(*f) if f else None) for at, f in figures])
 
-def _point(measurement: Measurement, milestone: Milestone) -> Point:
-    figure = measurement.figures.get(milestone.key)
-    return Point(measurement.at, Figure(*figure) if figure else None)
+    return {programme: list(map(of, programme.milestones)) for programme in PROGRAMMES}

@@ -10,35 +10,18 @@ from django.db import transaction
 from django.db.models import Q
 from pydantic import Field
 
-from governance import locks
+from governance import locks, models
 from governance.access import audit
 from governance.datasets.locations import TableOwners
 from governance.datasets.warehouses import serve_from
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.i18n import plural
-from governance.maintenance.previews import (
-    no_move_under_way,
-    staged_harms,
-    table_change,
-    table_name,
-    warehouse_evidence,
-)
+from governance.maintenance import previews
 from governance.maintenance.relocation import ATTEMPTS, KEEPS_CHANGING
 from governance.maintenance.steps import Step, run_steps
 from governance.maintenance.table_locks import dataset_id_at, lock_location, lock_writers
 from governance.maintenance.tenant_storage import MOVES
-from governance.models import (
-    Binding,
-    Decision,
-    Installation,
-    PendingTable,
-    Principal,
-    Relocation,
-    StagedTable,
-    TenantWarehouse,
-    Workspace,
-)
 from governance.refusals import Conflict, Invalid
 from storage.catalog import (
     Catalog,
@@ -92,7 +75,9 @@ class ReregisterWarehouse(Kind, frozen=True):
                 yes=_("Each lies wholly inside its own location, and nothing is in its way."),
                 no=_("Mend or drop"),
             ),
-            no_move_under_way(self._moves(warehouse), yes=_("Nothing else is moving its tables.")),
+            previews.no_move_under_way(
+                self._moves(warehouse), yes=_("Nothing else is moving its tables.")
+            ),
         ]
         note = _("Dropped, so it stays, and can be restored while Carbon knows both catalogs.")
         preview = Preview(
@@ -109,11 +94,11 @@ class ReregisterWarehouse(Kind, frozen=True):
             harms=list(_harms(warehouse)),
             figures={"tables": len(changes), "dropped": len(dropped)},
             # Not the tables: a warehouse at work would make every proposal stale.
-            evidence=warehouse_evidence(warehouse),
+            evidence=previews.warehouse_evidence(warehouse),
         )
         return Plan(guards=guards, preview=preview)
 
-    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+    def apply(self, decision: models.Decision, actor: models.Principal) -> dict[str, Any]:
         transfer = Transfer.find(_source_of(decision))
         old, target = transfer.warehouse, transfer.target
         counterpart = transfer.counterpart or target.create_warehouse(old.name, old.key_prefix)
@@ -125,15 +110,15 @@ class ReregisterWarehouse(Kind, frozen=True):
             run_steps(decision, steps, done=done.count())
         return {"reregistered": done.count(), "warehouse": str(counterpart.id)}
 
-    def inverse(self, decision: Decision) -> Kind | None:
+    def inverse(self, decision: models.Decision) -> Kind | None:
         begun = audit.timeline(decision).filter(action="redirected").first()
         return ReregisterWarehouse(warehouse=begun.detail["warehouse"]) if begun else None
 
     def _moves(self, warehouse: Warehouse) -> list[str]:
         folder = open_store().location(warehouse.key_prefix)
         touching = Q(source_location__startswith=folder) | Q(target_location__startswith=folder)
-        applying = Decision.objects.filter(state=Decision.State.APPLYING)
-        relocations = Relocation.objects.filter(touching)
+        applying = models.Decision.objects.filter(state=models.Decision.State.APPLYING)
+        relocations = models.Relocation.objects.filter(touching)
         return [
             *(each.title for each in applying.filter(kind__in=(*MOVES, self.kind))),
             *(_("the move of {location}").format(location=each) for each in relocations),
@@ -197,7 +182,7 @@ class Transfer:
             unreadable=lambda ref, error: obstacles.append(_obstacle(str(ref), error)),
         ):
             name, at = str(table.ref), table.location
-            changes.append(table_change("register", table, owners, note=at))
+            changes.append(previews.table_change("register", table, owners, note=at))
             holders = filter(None, (by_name.get(name), by_location.get(at)))
             try:
                 if any(each.uuid != table.uuid for each in holders):
@@ -205,18 +190,22 @@ class Transfer:
                 file, prefix = table.metadata_location, self.warehouse.key_prefix
                 check_table_file(table.metadata_text, file, at, prefix, store)
             except BadRequest as error:
-                obstacles.append(_obstacle(table_name(table, owners), error))
+                obstacles.append(_obstacle(previews.table_name(table, owners), error))
         return changes, obstacles
 
     def steps(self, handover: "Handover") -> dict[str, Step]:
         """What is left to do. The table of an abandoned birth is left to the sweep."""
         here, steps = self.source.occupants(self.warehouse.id), dict[str, Step]()
-        unborn = {each.ref for model in (PendingTable, StagedTable) for each in model.objects.all()}
+        unborn = {
+            each.ref
+            for model in (models.PendingTable, models.StagedTable)
+            for each in model.objects.all()
+        }
         for table in _live(here):
             if table.ref not in unborn and table.metadata_location:
                 steps[str(table.ref)] = partial(handover.hand_over, table)
         kept = {each.location for each in here if not each.moved}
-        bindings = Binding.objects.filter(warehouse_id=self.warehouse.id)
+        bindings = models.Binding.objects.filter(warehouse_id=self.warehouse.id)
         behind = set(bindings.values_list("location", "table_uuid"))
         for table in _live(self.target.occupants(handover.to.id)):
             if (table.location, table.uuid) in behind and table.location not in kept:
@@ -235,8 +224,8 @@ class Handover:
     source: Catalog
     target: Catalog
     to: Warehouse
-    decision: Decision
-    actor: Principal
+    decision: models.Decision
+    actor: models.Principal
 
     def hand_over(self, table: Occupant) -> None:
         """Does nothing if it has been dropped meanwhile."""
@@ -283,7 +272,7 @@ class Handover:
                 self.target.release_table(copy)
 
     def _rebind(self, location: str, there: TableRef) -> None:
-        Binding.objects.filter(location=location).update(
+        models.Binding.objects.filter(location=location).update(
             warehouse_id=there.warehouse_id, namespace=list(there.namespace), name=there.name
         )
         audit.record("reregistered", self.decision, actor=self.actor, location=location)
@@ -303,29 +292,31 @@ def _history(table: LoadedTable) -> set[int]:
     return {snapshot["snapshot-id"] for snapshot in table.metadata.get("snapshots") or ()}
 
 
-def _source_of(decision: Decision) -> str:
+def _source_of(decision: models.Decision) -> str:
     """By id, since its name may by now be that of the new warehouse too."""
     shown: str = decision.preview["evidence"]["The warehouse"]
     return shown.partition(" ")[0]
 
 
 @transaction.atomic
-def _redirect(old: Warehouse, new: Warehouse, decision: Decision, actor: Principal) -> None:
+def _redirect(
+    old: Warehouse, new: Warehouse, decision: models.Decision, actor: models.Principal
+) -> None:
     """Waits for the births that have chosen the old warehouse, and sends the next to the new."""
-    rows = TenantWarehouse.objects.filter(warehouse_id=old.id)
-    shared = Installation.objects.filter(shared_warehouse_id=old.id)
-    tenants = Workspace.objects.order_by("id")
+    rows = models.TenantWarehouse.objects.filter(warehouse_id=old.id)
+    shared = models.Installation.objects.filter(shared_warehouse_id=old.id)
+    tenants = models.Workspace.objects.order_by("id")
     for tenant in tenants if shared else tenants.filter(id__in=rows.values("workspace")):
         locks.transaction_lock(locks.Lock.BOUNDS, tenant.id)
     rows.update(warehouse_id=new.id, warehouse_name=new.name)
     shared.update(shared_warehouse_id=new.id)
-    Binding.objects.filter(warehouse_id=old.id, table_uuid=None).update(warehouse_id=new.id)
+    models.Binding.objects.filter(warehouse_id=old.id, table_uuid=None).update(warehouse_id=new.id)
     audit.record("redirected", decision, actor=actor, was=old.id, warehouse=new.id)
 
 
 def _serves(warehouse: Warehouse) -> bool:
-    is_shared = Installation.get().shared_warehouse_id == warehouse.id
-    return is_shared or TenantWarehouse.objects.filter(warehouse_id=warehouse.id).exists()
+    is_shared = models.Installation.get().shared_warehouse_id == warehouse.id
+    return is_shared or models.TenantWarehouse.objects.filter(warehouse_id=warehouse.id).exists()
 
 
 def _live(tables: list[Occupant]) -> list[Occupant]:
@@ -337,4 +328,4 @@ def _harms(warehouse: Warehouse) -> Iterator[str]:
         "Whoever uses these tables straight from their catalog loses them, and must turn to "
         "the other one afterwards. Grants there are not copied."
     )
-    yield from staged_harms(StagedTable.objects.filter(warehouse_id=warehouse.id))
+    yield from previews.staged_harms(models.StagedTable.objects.filter(warehouse_id=warehouse.id))

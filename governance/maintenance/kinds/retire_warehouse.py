@@ -5,19 +5,11 @@ from typing import Annotated, Any
 from django.utils import timezone
 from pydantic import Field
 
+from governance import models
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.maintenance.base_kinds import Undo, find_warehouse
 from governance.maintenance.previews import warehouse_evidence
-from governance.models import (
-    Binding,
-    Dataset,
-    Decision,
-    Installation,
-    Principal,
-    Relocation,
-    TenantWarehouse,
-)
 from governance.refusals import Invalid
 from storage.catalog import Warehouse, open_catalog_as_admin
 from storage.catalog.names import clash
@@ -36,9 +28,9 @@ class RetireWarehouse(Kind, frozen=True):
 
     def plan(self) -> Plan:
         warehouse = find_warehouse(self.warehouse)
-        rows = TenantWarehouse.objects.filter(warehouse_id=warehouse.id)
+        rows = models.TenantWarehouse.objects.filter(warehouse_id=warehouse.id)
         served = [str(row.workspace) for row in rows]
-        if warehouse.id == Installation.get().shared_warehouse_id:
+        if warehouse.id == models.Installation.get().shared_warehouse_id:
             served = [_("every tenant that is not dedicated")]
         guards = [
             Guard.clear_of(
@@ -65,13 +57,13 @@ class RetireWarehouse(Kind, frozen=True):
         )
         return Plan(guards=guards, preview=preview)
 
-    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+    def apply(self, decision: models.Decision, actor: models.Principal) -> dict[str, Any]:
         catalog, warehouse = open_catalog_as_admin(), find_warehouse(self.warehouse)
         grantees = sorted(catalog.grantees(warehouse.id) or ())
         catalog.delete_warehouse(warehouse.id)  # Which itself refuses a table made just now.
         return {"name": warehouse.name, "key_prefix": warehouse.key_prefix, "grantees": grantees}
 
-    def inverse(self, decision: Decision) -> Kind:
+    def inverse(self, decision: models.Decision) -> Kind:
         return RestoreWarehouse(decision=decision.id)
 
 
@@ -85,10 +77,10 @@ def _held(warehouse: Warehouse) -> list[str]:
         if not table.moved and table.location not in expired
     }
     # The catalog knows nothing of volumes, nor of a move that the database has yet to finish.
-    bindings = Binding.objects.filter(warehouse_id=warehouse.id).select_related("dataset")
-    for binding in bindings.exclude(dataset__status=Dataset.Status.DELETED):
+    bindings = models.Binding.objects.filter(warehouse_id=warehouse.id).select_related("dataset")
+    for binding in bindings.exclude(dataset__status=models.Dataset.Status.DELETED):
         held[binding.location] = binding.dataset.name
-    arriving = Relocation.objects.filter(target_warehouse_id=warehouse.id)
+    arriving = models.Relocation.objects.filter(target_warehouse_id=warehouse.id)
     return sorted(held.values()) + [_("{name} (arriving)").format(name=each) for each in arriving]
 
 
@@ -121,12 +113,12 @@ class RestoreWarehouse(Undo, frozen=True):
         )
         return Plan(guards=[guard], preview=preview)
 
-    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
+    def apply(self, decision: models.Decision, actor: models.Principal) -> dict[str, Any]:
         catalog, was = open_catalog_as_admin(), self.original().outcome
         warehouse = catalog.create_warehouse(was["name"], was["key_prefix"])
         for identity in was["grantees"]:
             catalog.grant(warehouse.id, identity)
         return {"warehouse": warehouse.id}
 
-    def inverse(self, decision: Decision) -> Kind:
+    def inverse(self, decision: models.Decision) -> Kind:
         return RetireWarehouse(warehouse=self.original().outcome["name"])
