@@ -15,8 +15,8 @@ from governance.door.mirror.sync import request_sync
 from governance.door.native_writes import NativeWriter, Source
 from governance.door.reads import shape_of
 from governance.estate import rows
+from governance.estate.attach.ports import is_write_port
 from governance.estate.changes import Changed, RowWriter, recording
-from governance.estate.ports import is_write_port
 from governance.models import Dataset, Principal, Substrate, WriteFlag, WriteMode
 from governance.refusals import Invalid, PromotionRequired
 from storage.catalog import Json

@@ -14,8 +14,8 @@ from governance.census.planes import Planes
 from governance.datasets.commits import fabricate_sync
 from governance.decisions.plan import Change, Guard, Preview
 from governance.door.mirror.comparison import UnreadableValue
+from governance.estate.attach.live_constraints import live_objections
 from governance.estate.attachment import current_mode
-from governance.estate.live_constraints import live_objections
 from governance.gate.stamps import stamp, unstamp
 from governance.language.english import time_since
 from governance.models import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Exists, OuterRef
 
 from governance.decisions.plan import Guard
-from governance.estate.carbon_schema import real_table
+from governance.estate.attach.carbon_schema import real_table
 from governance.models import Dataset, DatasetRow, Phase, ReadFlag, Substrate, SyncLog, WriteFlag
 from governance.rollout.kinds.base import phase_guard
 

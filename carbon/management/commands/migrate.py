@@ -5,7 +5,7 @@ from django.core.management.commands import migrate
 from django.db import connection
 
 from governance.estate.attach.attaching import renew_views
-from governance.estate.carbon_schema import (
+from governance.estate.attach.carbon_schema import (
     make_schema,
     refuse_unattached_estate,
     revoke_from_public_roles,

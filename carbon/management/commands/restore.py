@@ -7,7 +7,7 @@ from django.core.management.base import CommandParser
 from carbon import backups
 from carbon.management.base import CarbonCommand
 from governance.decisions.kinds.restores import record_restore
-from governance.estate.carbon_schema import revoke_from_public_roles
+from governance.estate.attach.carbon_schema import revoke_from_public_roles
 
 
 class Command(CarbonCommand):

@@ -14,8 +14,8 @@ from governance import locks
 from governance.access.principals import active_owners, create_first_owners, new_password
 from governance.access.tokens import issue_token
 from governance.datasets.tenants import take_over
+from governance.estate.attach.carbon_schema import has_every_view
 from governance.estate.attachment import current_mode
-from governance.estate.carbon_schema import has_every_view
 from governance.models import Installation, Phase
 
 

@@ -8,9 +8,10 @@ from django.conf import settings
 from django.db import connection, connections, transaction
 
 from governance import locks
-from governance.estate import attachment, ports
-from governance.estate.attach import remote
+from governance.estate import attachment
+from governance.estate.attach import ports, remote
 from governance.estate.attach.bindings import Discovery, discover
+from governance.estate.attach.carbon_schema import make_schema
 from governance.estate.attach.constraints import objections_to_iceberg
 from governance.estate.attach.fit import Fit, Note, fit
 from governance.estate.attach.introspection import Address, Session, cause, describe, read_only
@@ -20,7 +21,6 @@ from governance.estate.attach.trial_writes import Trials, try_writes
 from governance.estate.attach.verification import misspelt_prefix
 from governance.estate.attach.views import DROP, Views
 from governance.estate.attachment import Mode, current_mode, mapping_text
-from governance.estate.carbon_schema import make_schema
 from governance.estate.quoting import identifier
 from governance.models import InheritedDataset, Installation, Phase
 from governance.refusals import Conflict, Invalid

@@ -11,11 +11,11 @@ from django.db.models import Q
 from governance import locks
 from governance.estate import attachment
 from governance.estate.attach.fit import hidden_rows
+from governance.estate.attach.live_constraints import estate_session
 from governance.estate.attach.lookup import DatasetClues, ListedTable, Listing
 from governance.estate.attach.mapping import Iceberg, Mapping
 from governance.estate.attach.verification import MappingVerification, verify
 from governance.estate.attach.views import Views
-from governance.estate.live_constraints import estate_session
 from governance.models import Binding, Dataset, Installation, Substrate
 from storage.catalog import LoadedTable, open_catalog_as_admin
 

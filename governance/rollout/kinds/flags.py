@@ -12,7 +12,7 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door import routing_facts
 from governance.door.mirror.sync import request_sync
 from governance.door.routing import Flags, mode_of
-from governance.estate.ports import is_write_port
+from governance.estate.attach.ports import is_write_port
 from governance.models import (
     Dataset,
     Decision,
