@@ -1,14 +1,37 @@
-"""The manual's links lead somewhere."""
+"""The manual's links lead somewhere, and it names what the project really has."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from governance.census.checks import CHECKS
+from governance.decisions.kind import KINDS
+
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
+SOURCE = ("benchmarks", "carbon", "clients", "governance", "storage", "templates")
+FOLDERS = (*SOURCE, "docs", "requirements", "tests")
+TEXT = {".py", ".html", ".js", ".ts", ".sql", ".toml", ".yaml"}
+
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]*))?\)")
+# From the root: a file, or a folder that ends in a slash or a backtick.
+FULL_PATH = re.compile(
+    rf"(?<![\w/.:}}$-])(?:{'|'.join(FOLDERS)})(?:/[\w.-]+)+?(?:\.\w+|/|(?=`))(?![\w/*{{-]|\.\w)"
+)
+MODULE_FILE = re.compile(r"(?<![\w/.*}-])\w[\w/]*\.py\b")
+# Paths in the examples of somebody else's repository.
+NOT_OURS = {"tests/storage/"}
+
+
+@cache
+def files_in(*folders):
+    made = {"node_modules", "__pycache__", "dist"}
+    paths = (path for folder in folders for path in (ROOT / folder).rglob("*"))
+    return [path for path in paths if path.is_file() and made.isdisjoint(path.parts)]
 
 
 def prose_of(page):
@@ -18,19 +41,79 @@ def prose_of(page):
 def anchors_of(page):
     """As GitHub spells them."""
     headings = re.findall(r"^#+ (.+)", prose_of(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    slugs = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return slugs | set(re.findall(r'<a id="([\w-]+)">', prose_of(page)))
+
+
+def links_of(page):
+    return LOCAL_LINK.findall(prose_of(page))
 
 
 def broken_links(page):
-    for path, anchor in LOCAL_LINK.findall(prose_of(page)):
+    for path, anchor in links_of(page):
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             yield f"{path}#{anchor}" if anchor else path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_and_anchor_resolves(page):
+def missing_paths(text):
+    """A Python file may be named by the end of its path."""
+    missing = {path for path in FULL_PATH.findall(text) if not (ROOT / path).exists()}
+    for name in MODULE_FILE.findall(text):
+        files = (*files_in(*FOLDERS), *ROOT.glob("*.py"))
+        if not any(file.as_posix().endswith(f"/{name}") for file in files):
+            missing.add(name)
+    return sorted(missing - NOT_OURS)
+
+
+def name_of(path):
+    return path.relative_to(ROOT).as_posix()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_every_link_and_path_in_a_page_resolves(page):
     assert list(broken_links(page)) == []
+    assert missing_paths(page.read_text()) == []
+
+
+def test_every_path_in_the_source_exists():
+    beside = [ROOT / name for name in ("Dockerfile", "Makefile", "compose.yaml", ".ci/run")]
+    files = [*beside, *(file for file in files_in(*SOURCE) if file.suffix in TEXT)]
+    missing = {name_of(file): missing_paths(file.read_text()) for file in files}
+
+    assert {name: paths for name, paths in missing.items() if paths} == {}
+
+
+def test_every_page_that_a_test_names_exists():
+    """Their other paths may be of projects that they make up."""
+    texts = (file.read_text() for file in files_in("tests") if file.suffix == ".py")
+    named = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+
+    assert named
+    assert {page for page in named if not (ROOT / page).exists()} == set()
+
+
+def test_every_page_and_image_is_linked_from_another_page():
+    linked = {(page.parent / path).resolve() for page in PAGES for path, _ in links_of(page)}
+
+    assert [name_of(file) for file in files_in("docs") if file.resolve() not in linked] == []
+
+
+@pytest.mark.parametrize(("page", "kinds"), [("findings", CHECKS), ("decision-kinds", KINDS)])
+def test_the_reference_lists_every_kind(page, kinds):
+    text = (DOCS / f"reference/{page}.md").read_text()
+    ours = [kind for kind in kinds if not getattr(kinds[kind], "__module__", "").startswith("test")]
+
+    assert ours
+    assert [kind for kind in ours if f"`{kind}`" not in text] == []
+
+
+def test_the_reference_lists_every_setting():
+    read = re.findall(r'env\.\w+\(\s*"(\w+)"', (ROOT / "carbon/settings.py").read_text())
+    text = "".join((DOCS / f"reference/{page}.md").read_text() for page in ("settings", "retention"))
+    set_by_carbon = {"SERVICE"}
+
+    assert {name for name in read if f"`CARBON_{name}`" not in text} == set_by_carbon
 
 
 def test_a_missing_page_and_a_missing_heading_are_found(tmp_path):
@@ -38,3 +121,9 @@ def test_a_missing_page_and_a_missing_heading_are_found(tmp_path):
     page.write_text("# A table's tabs\n[a](#a-tables-tabs) [b](gone.md) [c](page.md#gone)")
 
     assert list(broken_links(page)) == ["gone.md", "page.md#gone"]
+
+
+def test_a_missing_file_and_a_missing_folder_are_found():
+    text = "See carbon/settings.py, carbon/gone.sql, `storage/gone`, tests/gone/ and api/gone.py."
+
+    assert missing_paths(text) == ["api/gone.py", "carbon/gone.sql", "storage/gone", "tests/gone/"]

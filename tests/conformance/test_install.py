@@ -73,9 +73,14 @@ def test_the_tutorial_prints_what_it_says(installed):
     assert typed(installed, blocks(page, "sh")) == "".join(blocks(page, "text"))
 
 
-def test_the_readmes_requests_run_as_written(installed):
-    requests_ = [block for block in blocks("README.md", "sh") if "curl" in block]
-    printed = typed(installed, requests_)
+def test_the_readmes_example_prints_what_it_says(installed):
+    [example] = blocks("README.md", "python")
+    printed = typed(installed, [f".venv/bin/python - <<'END'\n{example}END\n"])
+    assert printed == example.rpartition("# ")[2]
+
+
+def test_the_requests_that_create_a_table_run_as_written(installed):
+    printed = typed(installed, blocks("docs/how-to/create-a-table.md", "sh"))
     assert '"total":"19.90"' in printed
     assert "'sources': ['" in printed
     assert printed.endswith("gold\n")
