@@ -5,9 +5,14 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from django.utils import timezone
 
+from governance.admin.findings import FindingAdmin
+from governance.census import check
 from governance.census.checks import CHECKS
+from governance.census.planes import Planes
 from governance.decisions.kind import KINDS
+from governance.models import Finding
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -114,6 +119,50 @@ def test_the_reference_lists_every_setting():
     set_by_carbon = {"SERVICE"}
 
     assert {name for name in read if f"`CARBON_{name}`" not in text} == set_by_carbon
+
+
+def example_in(page):
+    [code] = re.findall(r"```python\n(.*?)```", (DOCS / f"contributing/{page}.md").read_text(), re.S)
+    names = {"__name__": __name__}
+    exec(code, names)
+    return names
+
+
+def test_the_example_of_a_census_check_finds_what_it_says(estate, monkeypatch):
+    monkeypatch.setattr(check, "REGISTERED", [])
+    estate.create("gold_flights")
+    estate.create("flights")
+
+    report = example_in("add-a-census-check")["missing_tier"].run(Planes())
+
+    assert [result.subject.name for result in report.results] == ["flights"]
+
+
+def test_the_example_of_a_decision_can_be_proposed_and_approved(estate, monkeypatch):
+    monkeypatch.setitem(KINDS, "revoke-tokens", None)  # So that it is removed afterwards.
+    example_in("add-a-decision-kind")
+    app = estate.api()
+    proposal = {"kind": "revoke-tokens", "params": {"principal": estate.app.name}, "reason": "Lost."}
+
+    decision = estate.api(estate.operator).post("/decisions", proposal).json()
+    assert app.get("/objects").status_code == 200
+    estate.api(estate.owner).post(f"/decisions/{decision['id']}/approve")
+
+    assert app.get("/objects").status_code == 401
+
+
+def test_the_example_of_a_filter_narrows_the_list(estate, client, monkeypatch):
+    example = example_in("add-an-admin-filter")["list_filter"]
+    monkeypatch.setattr(FindingAdmin, "list_filter", FindingAdmin.list_filter + example)
+    now = timezone.now()
+    for word in ("first", "second"):
+        seen = {"first_seen": now, "last_seen": now, "evidence": {}}
+        Finding.objects.create(kind="dead-key", severity="low", key=word, summary=word, **seen)
+    client.force_login(estate.owner)
+
+    listed = client.get("/findings/", {"summary": "SEC"}).context["cl"].result_list
+
+    assert [finding.summary for finding in listed] == ["second"]
 
 
 def test_a_missing_page_and_a_missing_heading_are_found(tmp_path):
