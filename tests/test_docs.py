@@ -23,9 +23,10 @@ TEXT = {".py", ".html", ".js", ".ts", ".sql", ".toml", ".yaml"}
 
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]*))?\)")
-# From the root: a file, or a folder that ends in a slash or a backtick.
+# From the root: a file, or a folder in backticks. Capitals in a folder's name are a placeholder.
+FOLDER = rf"(?:{'|'.join(FOLDERS)})(?:/[\w.-]*[a-z][\w.-]*)*"
 FULL_PATH = re.compile(
-    rf"(?<![\w/.:}}$-])(?:{'|'.join(FOLDERS)})(?:/[\w.-]+)+?(?:\.\w+|/|(?=`))(?![\w/*{{-]|\.\w)"
+    rf"(?<![\w/.:}}$-]){FOLDER}/[\w.-]+\.\w+(?![\w/*{{-]|\.\w)|(?<=`){FOLDER}/[\w-]*(?=`)"
 )
 MODULE_FILE = re.compile(r"(?<![\w/.*}-])\w[\w/]*\.py\b")
 # Paths in the examples of somebody else's repository.
@@ -115,14 +116,18 @@ def test_the_reference_lists_every_kind(page, kinds):
 
 def test_the_reference_lists_every_setting():
     read = re.findall(r'env\.\w+\(\s*"(\w+)"', (ROOT / "carbon/settings.py").read_text())
-    text = "".join((DOCS / f"reference/{page}.md").read_text() for page in ("settings", "retention"))
+    text = "".join(
+        (DOCS / f"reference/{page}.md").read_text() for page in ("settings", "retention")
+    )
     set_by_carbon = {"SERVICE"}
 
     assert {name for name in read if f"`CARBON_{name}`" not in text} == set_by_carbon
 
 
 def example_in(page):
-    [code] = re.findall(r"```python\n(.*?)```", (DOCS / f"contributing/{page}.md").read_text(), re.S)
+    [code] = re.findall(
+        r"```python\n(.*?)```", (DOCS / f"contributing/{page}.md").read_text(), re.S
+    )
     names = {"__name__": __name__}
     exec(code, names)
     return names
@@ -142,7 +147,11 @@ def test_the_example_of_a_decision_can_be_proposed_and_approved(estate, monkeypa
     monkeypatch.setitem(KINDS, "revoke-tokens", None)  # So that it is removed afterwards.
     example_in("add-a-decision-kind")
     app = estate.api()
-    proposal = {"kind": "revoke-tokens", "params": {"principal": estate.app.name}, "reason": "Lost."}
+    proposal = {
+        "kind": "revoke-tokens",
+        "params": {"principal": estate.app.name},
+        "reason": "Lost.",
+    }
 
     decision = estate.api(estate.operator).post("/decisions", proposal).json()
     assert app.get("/objects").status_code == 200
@@ -173,6 +182,6 @@ def test_a_missing_page_and_a_missing_heading_are_found(tmp_path):
 
 
 def test_a_missing_file_and_a_missing_folder_are_found():
-    text = "See carbon/settings.py, carbon/gone.sql, `storage/gone`, tests/gone/ and api/gone.py."
+    text = "See carbon/settings.py, carbon/gone.sql, `storage/gone`, `tests/gone/`, api/gone.py."
 
     assert missing_paths(text) == ["api/gone.py", "carbon/gone.sql", "storage/gone", "tests/gone/"]
