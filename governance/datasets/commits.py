@@ -1,12 +1,25 @@
-"""Every commit to a native is a sealed transaction in the index, whatever crashes in between."""
+"""Commits to a native's table, by the door, by Carbon itself or by an engine.
+
+Each is recorded as a sealed transaction in the database, whatever crashes. The catalog cannot join
+the database's transaction, so every commit follows one protocol:
+
+1. Lock the dataset, and settle whatever an earlier writer left unfinished.
+2. Record an intent, a `PendingCommit`, on the `journal` connection, which commits at once.
+3. Insert the sealed transaction, so that a database which refuses it stops the write.
+4. Commit to the catalog.
+5. Update the dataset's statistics and delete the intent, in the same transaction as step 3.
+
+An intent whose dataset is not locked belongs to a writer that died. The next writer, or the sweep,
+looks at the table to see whether its commit landed.
+"""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from uuid import UUID, uuid4, uuid5
 
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, transaction
 from psycopg.types.json import Jsonb
 
 from governance import locks
@@ -35,13 +48,18 @@ from storage.catalog import (
     open_catalog,
     open_catalog_as_admin,
 )
-from storage.errors import CommitUnknown, NoSuchTable, StorageError
 from storage.prepared import fetch_row
 from storage.tables.table import IcebergTable
 
-MAX_TABLES = 100
+logger = logging.getLogger(__name__)
 
-# Apart from the lock, so that it sees what the writer before this one left.
+MAX_TABLES = 100
+# The snapshot summary property by which a commit is recognised after a crash.
+TRANSACTION = "carbon.transaction-id"
+# The operations of an engine's commit that changes only data, and of any that changes more.
+WRITE, ALTER = "write", "alter"
+
+# Every commit runs these, so they are prepared statements.
 _STATE = f"""
     SELECT b.warehouse_id, b.namespace, b.name,
            {compiled.native("d.id")},
@@ -50,122 +68,11 @@ _STATE = f"""
     FROM datasets d JOIN governance_binding b ON b.dataset_id = d.id
     WHERE d.id = %(dataset)s AND d.status <> 'deleted'
 """
-_INTEND = """
+_INSERT_INTENT = """
     INSERT INTO governance_pendingcommit (id, dataset_id, actor_name, operation, base_location)
-    VALUES (%(id)s, %(dataset_id)s, %(actor_name)s, %(operation)s, %(base_location)s)
+    VALUES (%(id)s, %(dataset)s, %(actor)s, %(operation)s, %(base_location)s)
 """
-
-
-@dataclass(frozen=True)
-class EngineChange:
-    """Of the dataset, only the id and the name are read."""
-
-    dataset: Dataset
-    requirements: Sequence[Json]
-    updates: Sequence[Json]
-
-    @property
-    def alterations(self) -> list[str]:
-        """Its updates, less those that only write data."""
-        added = [u.get("snapshot") for u in self.updates if u.get("action") == "add-snapshot"]
-        ids = [snapshot.get("snapshot-id") for snapshot in added if isinstance(snapshot, dict)]
-        return [
-            str(action)
-            for update in self.updates
-            if (action := update.get("action")) != "add-snapshot"
-            and not (action == "set-snapshot-ref" and update.get("snapshot-id") in ids)
-        ]
-
-
-@transaction.atomic(savepoint=False)
-def commit_changes(
-    changes: Sequence[EngineChange], *, effect_id: UUID, actor: Principal
-) -> list[LoadedTable]:
-    """The caller has authorized the actor. An effect that has landed is not applied again."""
-    by_id = {change.dataset.id: change for change in changes}
-    if not 0 < len(by_id) == len(changes) <= MAX_TABLES:
-        raise Invalid(f"A commit names 1 to {MAX_TABLES} tables, each once.")
-    catalog = open_catalog()
-    # Always in the same order, so that two commits cannot deadlock.
-    locked = {
-        each: _lock(by_id[each].dataset, uuid5(effect_id, str(each))) for each in sorted(by_id)
-    }
-    bases = [catalog.load_table(locked[each][0]) for each in by_id]
-    if any(landed for _, landed in locked.values()):
-        return bases
-    for change, base in zip(changes, bases, strict=True):
-        refuse_files_left_behind(base, change.updates)
-
-    intents = [
-        PendingCommit(
-            id=uuid5(effect_id, str(change.dataset.id)),
-            dataset_id=change.dataset.id,
-            actor_name=actor.name,
-            operation=ALTER if change.alterations else "write",
-            base_location=base.metadata_location,
-        )
-        for change, base in zip(changes, bases, strict=True)
-        if change.updates
-    ]
-    for intent in intents:
-        fetch_row(_INTEND, vars(intent), using="journal")
-        # First, so that an index which refuses the record stops the write.
-        dataset = by_id[intent.dataset_id].dataset
-        seal(dataset, intent.operation, actor_name=actor.name, transaction_id=intent.id)
-    try:
-        tables = catalog.commit(
-            [
-                TableChange(base.ref, change.requirements, change.updates, base)
-                for change, base in zip(changes, bases, strict=True)
-            ]
-        )
-    except CommitUnknown:
-        raise
-    except StorageError:
-        with suppress(DatabaseError):  # The sweep finds that it did not land.
-            _forget(intents, using="journal")
-        raise
-
-    for change, base, table in zip(changes, bases, tables, strict=True):
-        if table.metadata_location != base.metadata_location:
-            alterations = change.alterations
-            refresh_table_stats(
-                change.dataset.id, IcebergTable(catalog, table), columns=bool(alterations)
-            )
-            if alterations:
-                file = table.metadata_location
-                audit.record("altered", change.dataset, actor=actor, changes=alterations, file=file)
-    _forget(intents, using=connection.alias)
-    return tables
-
-
-def _lock(dataset: Dataset, transaction_id: UUID) -> tuple[TableRef, bool]:
-    """`lock_for_write` in two short queries. Gives the table, and whether this has landed."""
-    ids = {"dataset": dataset.id, "transaction": transaction_id}
-    locks.lock_dataset(dataset.id)
-    state = fetch_row(_STATE, ids)
-    if state is None:
-        raise NoSuchTable(f"Table does not exist: {dataset} was just dropped")
-    warehouse_id, namespace, name, native, abandoned, landed = state
-    if not native:
-        raise MirrorReadOnly(f"{dataset} lives in PostgreSQL, so engines may only read it.")
-    if abandoned:
-        landed = lock_for_write(dataset.id).transactions.filter(id=transaction_id).exists()
-    return TableRef(warehouse_id, tuple(namespace), name), landed
-
-
-def _forget(intents: Sequence[PendingCommit], *, using: str) -> None:
-    statement = "DELETE FROM governance_pendingcommit WHERE id = ANY(%(ids)s)"
-    fetch_row(statement, {"ids": [intent.id for intent in intents]}, using=using)
-
-
-logger = logging.getLogger(__name__)
-
-# The snapshot summary property by which a commit is recognised after a crash.
-TRANSACTION = "carbon.transaction-id"
-# The operation of a commit that changes more than data.
-ALTER = "alter"
-
+_DELETE_INTENTS = "DELETE FROM governance_pendingcommit WHERE id = ANY(%(ids)s)"
 # Dated as `next_commit_time` says.
 _SEAL = """
     INSERT INTO dataset_transactions (id, dataset_id, status, committed_at, metadata)
@@ -175,17 +82,54 @@ _SEAL = """
     )), %(metadata)s)
     RETURNING (SELECT phase FROM governance_installation)
 """
-_MEASURE = "UPDATE datasets SET row_count = %(rows)s, size_bytes = %(size)s WHERE id = %(id)s"
+_SET_STATS = "UPDATE datasets SET row_count = %(rows)s, size_bytes = %(size)s WHERE id = %(id)s"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Commit:
+    """One commit to one table. Its id is that of its intent and of its sealed transaction."""
+
     id: UUID
+    dataset: Dataset
+    operation: str
     table: IcebergTable
+    # Empty if the commit puts `summary` on a snapshot. Otherwise the table's metadata file before
+    # the commit, which has landed if the table has another.
+    base_location: str
 
     @property
     def summary(self) -> dict[str, str]:
         return {TRANSACTION: str(self.id)}
+
+    def has_landed(self) -> bool:
+        if self.base_location:
+            return self.table.loaded.metadata_location != self.base_location
+        return self.table.find_snapshot(TRANSACTION, str(self.id)) is not None
+
+    def refresh_stats(self) -> None:
+        may_change_columns = bool(self.base_location) and self.operation != WRITE
+        refresh_table_stats(self.dataset.id, self.table, columns=may_change_columns)
+
+
+@dataclass(frozen=True)
+class EngineChange:
+    """The spec's `CommitTableRequest`. Of the dataset, only the id and the name are read."""
+
+    dataset: Dataset
+    requirements: Sequence[Json]
+    updates: Sequence[Json]
+
+    @property
+    def alterations(self) -> list[str]:
+        """The actions of its updates, except those that only write data."""
+        added = [u.get("snapshot") for u in self.updates if u.get("action") == "add-snapshot"]
+        ids = [snapshot.get("snapshot-id") for snapshot in added if isinstance(snapshot, dict)]
+        return [
+            str(action)
+            for update in self.updates
+            if (action := update.get("action")) != "add-snapshot"
+            and not (action == "set-snapshot-ref" and update.get("snapshot-id") in ids)
+        ]
 
 
 def table_of(dataset: Dataset) -> IcebergTable:
@@ -197,56 +141,127 @@ def table_of(dataset: Dataset) -> IcebergTable:
 
 
 def lock_for_write(dataset_id: UUID) -> Dataset:
-    """Makes this transaction the dataset's only writer, and returns it as it then stands."""
+    """Makes this transaction the dataset's only writer (step 1), and returns it as it then is."""
     locks.lock_dataset(dataset_id)
-    for abandoned in PendingCommit.objects.filter(dataset=dataset_id):
-        _settle(abandoned)
+    _settle_intents(dataset_id)
     return Dataset.objects.with_related().with_seal().get(id=dataset_id)
+
+
+def lock_live(dataset_id: UUID) -> Dataset:
+    dataset = lock_for_write(dataset_id)
+    if dataset.status == Dataset.Status.DELETED:
+        raise NotFound(f"{dataset} was just dropped.")
+    return dataset
+
+
+@contextmanager
+def _committing(commits: Sequence[Commit], actor: Principal) -> Iterator[None]:
+    """Steps 2 to 5. The block is step 4, and leaves each `Commit.table` up to date."""
+    for commit in commits:
+        intent = vars(commit) | {"dataset": commit.dataset.id, "actor": actor.name}
+        fetch_row(_INSERT_INTENT, intent, using="journal")
+        seal(commit.dataset, commit.operation, actor_name=actor.name, transaction_id=commit.id)
+    yield
+    for commit in commits:
+        commit.refresh_stats()
+    _delete_intents([commit.id for commit in commits])
 
 
 @contextmanager
 def sealed_commit(
     dataset: Dataset, operation: str, *, transaction_id: UUID, tagged: bool = True, actor: Principal
 ) -> Iterator[Commit]:
-    """Yields the table for one commit. The caller holds `lock_for_write`.
+    """Yields the table for one commit of Carbon's own. The caller holds `lock_for_write`.
 
-    A commit that cannot put `Commit.summary` on a snapshot is not `tagged`, and is recognised
-    by the pointer having moved.
+    A commit is `tagged` if it puts `Commit.summary` on a snapshot.
     """
     table = table_of(dataset)
-    intent = PendingCommit(
-        id=transaction_id,
-        dataset_id=dataset.id,
-        actor_name=actor.name,
-        operation=operation,
-        base_location="" if tagged else table.loaded.metadata_location,
-    )
-    intent.save(using="journal", force_insert=True)
+    base_location = "" if tagged else table.loaded.metadata_location
+    commit = Commit(transaction_id, dataset, operation, table, base_location)
     try:
-        with transaction.atomic():
-            # First, so that an index which refuses the record stops the write.
-            seal(dataset, operation, actor_name=actor.name, transaction_id=transaction_id)
-            yield Commit(transaction_id, table)
-            refresh_table_stats(
-                dataset.id, table if tagged else table_of(dataset), columns=not tagged
-            )
-            PendingCommit.objects.filter(id=intent.id).delete()
-    except CommitUnknown:
+        with transaction.atomic(), _committing([commit], actor):
+            yield commit
+            if not tagged:
+                commit.table = table_of(dataset)
+    except errors.CommitUnknown:
         raise
     except Exception:
-        with suppress(DatabaseError, StorageError), transaction.atomic():  # The sweep tries again.
-            _settle(intent)
+        # The block may have failed before or after its commit. If this fails too, the sweep looks.
+        with suppress(DatabaseError, errors.StorageError), transaction.atomic():
+            _settle_intents(dataset.id)
         raise
 
 
 def alter_table(dataset: Dataset | None, change: TableChange, *, actor: Principal) -> None:
     """Commits a change of Carbon's own that adds no snapshot. The caller holds `lock_for_write`."""
-    with ExitStack() as sealed:
-        if dataset and dataset.native:
-            sealed.enter_context(
-                sealed_commit(dataset, ALTER, transaction_id=uuid4(), tagged=False, actor=actor)
-            )
+    with (
+        sealed_commit(dataset, ALTER, transaction_id=uuid4(), tagged=False, actor=actor)
+        if dataset and dataset.native
+        else nullcontext()
+    ):
         open_catalog_as_admin().commit([change])
+
+
+@transaction.atomic(savepoint=False)
+def commit_changes(
+    changes: Sequence[EngineChange], *, effect_id: UUID, actor: Principal
+) -> list[LoadedTable]:
+    """Commits an engine's changes to one or more tables, all or none.
+
+    The caller has authorized the actor. An effect that has landed is not applied again.
+    """
+    datasets = {change.dataset.id: change.dataset for change in changes}
+    if not 0 < len(datasets) == len(changes) <= MAX_TABLES:
+        raise Invalid(f"A commit names 1 to {MAX_TABLES} tables, each once.")
+    catalog, ids = open_catalog(), {each: uuid5(effect_id, str(each)) for each in datasets}
+    locked = {each: _lock_native(datasets[each], ids[each]) for each in sorted(datasets)}
+    bases = [catalog.load_table(locked[each][0]) for each in datasets]
+    if any(landed for _ref, landed in locked.values()):
+        return bases
+
+    requests, commits = [], {}
+    for change, base in zip(changes, bases, strict=True):
+        refuse_files_left_behind(base, change.updates)
+        requests.append(TableChange(base.ref, change.requirements, change.updates, base))
+        if change.updates:
+            dataset, table = change.dataset, IcebergTable(catalog, base)
+            operation = ALTER if change.alterations else WRITE
+            commits[dataset.id] = Commit(
+                ids[dataset.id], dataset, operation, table, base.metadata_location
+            )
+
+    with _committing(list(commits.values()), actor):
+        try:
+            tables = catalog.commit(requests)
+        except errors.CommitUnknown:
+            raise
+        except errors.StorageError:  # The catalog says that nothing landed.
+            with suppress(DatabaseError):  # The sweep would find the same.
+                _delete_intents(list(ids.values()), using="journal")
+            raise
+        for change, loaded in zip(changes, tables, strict=True):
+            if commit := commits.get(change.dataset.id):
+                commit.table = IcebergTable(catalog, loaded)
+                if commit.operation == ALTER and commit.has_landed():
+                    actions, file = change.alterations, loaded.metadata_location
+                    audit.record("altered", commit.dataset, actor=actor, changes=actions, file=file)
+    return tables
+
+
+def _lock_native(dataset: Dataset, commit_id: UUID) -> tuple[TableRef, bool]:
+    """`lock_for_write` in two short queries. Returns the table, and whether this commit landed."""
+    locks.lock_dataset(dataset.id)
+    # A query of its own, so that it sees what the previous writer committed.
+    state = fetch_row(_STATE, {"dataset": dataset.id, "transaction": commit_id})
+    if state is None:
+        raise errors.NoSuchTable(f"Table does not exist: {dataset} was just dropped")
+    warehouse_id, namespace, name, native, has_intents, landed = state
+    if not native:
+        raise MirrorReadOnly(f"{dataset} lives in PostgreSQL, so engines may only read it.")
+    if has_intents:
+        _settle_intents(dataset.id)
+        landed = dataset.transactions.filter(id=commit_id).exists()
+    return TableRef(warehouse_id, tuple(namespace), name), landed
 
 
 def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:
@@ -258,7 +273,7 @@ def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: U
 
 
 def fabricate_sync(dataset: Dataset, transaction_id: UUID) -> None:
-    """Ports under flags still ask the oracle, and would serve PostgreSQL without this row."""
+    """Writes a native's sync row. Without it, a port under flags would serve PostgreSQL."""
     SyncLog.objects.create(
         dataset=dataset,
         transaction_id=transaction_id,
@@ -269,12 +284,20 @@ def fabricate_sync(dataset: Dataset, transaction_id: UUID) -> None:
 
 
 def refresh_table_stats(dataset_id: UUID, table: IcebergTable, *, columns: bool) -> None:
-    """Makes the index say what the table says of its size and, if asked, of its columns."""
-    rows, size = _figure(lambda: table.row_count), _figure(lambda: table.size_bytes)
-    fetch_row(_MEASURE, {"id": dataset_id, "rows": rows, "size": size})
+    """Copies the table's row count and size to its dataset and, if asked, its columns."""
+    rows, size = _as_bigint(lambda: table.row_count), _as_bigint(lambda: table.size_bytes)
+    fetch_row(_SET_STATS, {"id": dataset_id, "rows": rows, "size": size})
     if columns:
         shape = redeclared(Dataset.objects.get(id=dataset_id), table.loaded.metadata)
         Dataset.objects.filter(id=dataset_id).update(shape=shape)
+
+
+def _as_bigint(read: Callable[[], int | None]) -> int | None:
+    """An engine's summary may claim any number. One that no column can hold is unknown."""
+    with suppress(ValueError):
+        if (number := read()) is not None and number < 1 << 63:
+            return number
+    return None
 
 
 def sweep_commits() -> None:
@@ -282,48 +305,33 @@ def sweep_commits() -> None:
         try:
             with transaction.atomic():
                 if locks.lock_dataset(dataset_id, wait=False):
-                    lock_for_write(dataset_id)
-        except StorageError as error:
+                    _settle_intents(dataset_id)
+        except errors.StorageError as error:
             logger.warning("An abandoned commit to %s is not settled yet: %s", dataset_id, error)
 
 
-def _settle(intent: PendingCommit) -> None:
-    """Records the commit if it landed, and otherwise removes its files.
+def _settle_intents(dataset_id: UUID) -> None:
+    """Records each abandoned commit that landed, and deletes the files of each that did not.
 
-    After a restore they stay for an owner to purge: the write may have been acknowledged.
+    After a restore the files stay for an owner to purge: the write may have been acknowledged.
     """
-    dataset = Dataset.objects.with_related().get(id=intent.dataset_id)
-    with suppress(errors.NotFound):
-        table = table_of(dataset)
-        if _landed(intent, table):
-            seal(dataset, intent.operation, actor_name=intent.actor_name, transaction_id=intent.id)
-            refresh_table_stats(dataset.id, table, columns=intent.operation == ALTER)
-            if intent.operation == ALTER:
-                audit.record("altered", dataset, actor=Principal.system(), by=intent.actor_name)
-            PendingCommit.objects.filter(id=intent.id).delete()
-            return
-        if not Restore.objects.may_hide_outcome(intent.started_at):
-            table.discard_write(intent.id)
-    # At once, not with this transaction: a retry under the same id may follow within it.
-    PendingCommit.objects.using("journal").filter(id=intent.id).delete()
+    for intent in PendingCommit.objects.filter(dataset=dataset_id):
+        dataset, actor_name = Dataset.objects.with_related().get(id=dataset_id), intent.actor_name
+        with suppress(errors.NotFound):
+            table = table_of(dataset)
+            commit = Commit(intent.id, dataset, intent.operation, table, intent.base_location)
+            if commit.has_landed():
+                seal(dataset, commit.operation, actor_name=actor_name, transaction_id=commit.id)
+                commit.refresh_stats()
+                if commit.operation == ALTER:
+                    audit.record("altered", dataset, actor=Principal.system(), by=actor_name)
+                _delete_intents([commit.id])
+                continue
+            if not Restore.objects.may_hide_outcome(intent.started_at):
+                table.discard_write(commit.id)
+        # At once, not with this transaction: a retry under the same id may follow within it.
+        _delete_intents([intent.id], using="journal")
 
 
-def _landed(intent: PendingCommit, table: IcebergTable) -> bool:
-    if intent.base_location:
-        return table.loaded.metadata_location != intent.base_location
-    return table.find_snapshot(TRANSACTION, str(intent.id)) is not None
-
-
-def _figure(read: Callable[[], int | None]) -> int | None:
-    """An engine's summary may claim any number. One that no column can hold is unknown."""
-    with suppress(ValueError):
-        if (figure := read()) is not None and figure < 1 << 63:
-            return figure
-    return None
-
-
-def lock_live(dataset_id: UUID) -> Dataset:
-    dataset = lock_for_write(dataset_id)
-    if dataset.status == Dataset.Status.DELETED:
-        raise NotFound(f"{dataset} was just dropped.")
-    return dataset
+def _delete_intents(ids: list[UUID], *, using: str = "default") -> None:
+    fetch_row(_DELETE_INTENTS, {"ids": ids}, using=using)
