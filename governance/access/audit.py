@@ -1,3 +1,5 @@
+"""Writes and reads the audit log."""
+
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Granting and revoking privileges."""
+"""Grants and revokes privileges, and explains who holds one."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,56 +9,10 @@ from django.db import transaction
 from django.db.models import Exists, Func, Prefetch, Q, QuerySet
 
 from governance.access import audit
-from governance.access.privileges import SATISFIED_BY, Securable, ancestry, require
+from governance.access.privileges import SATISFIED_BY, Securable, ancestry, require, schemas_under
 from governance.access.reach import grants_of, reaching_dataset
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
 from governance.refusals import Invalid
-
-
-@dataclass(frozen=True)
-class ByGrant:
-    grant: Grant
-    on: Securable  # the object itself, or what it inherits from
-    group: Principal | None = None
-
-
-@dataclass(frozen=True)
-class ByRole:
-    """Every role may describe everything."""
-
-    role: str
-
-
-@dataclass(frozen=True)
-class Holder:
-    principal: Principal
-    reasons: tuple[ByGrant | ByRole, ...]
-
-
-def who_can(privilege: Privilege, dataset: Dataset) -> list[Holder]:
-    """By name, groups included, for a dataset loaded `placed`. In a fixed number of queries."""
-    above = (dataset.schema, dataset.schema.catalog) if dataset.schema else ()
-    places: list[Securable] = [dataset, *above, dataset.project.workspace]
-    scopes = {place.id: place for place in places}
-    scopes |= Schema.objects.in_bulk(set(ancestry(dataset)) - scopes.keys())  # Outer namespaces.
-    active = Principal.objects.filter(is_active=True)
-    reaching = ArraySubquery(Grant.objects.filter(reaching_dataset()).values("id"))
-    ids = Dataset.objects.filter(id=dataset.id).values_list(Func(reaching, function="unnest"))
-    grants = Grant.objects.filter(
-        id__in=ids, privilege__in=SATISFIED_BY[privilege], principal__is_active=True
-    ).select_related("principal")
-    with_members = grants.prefetch_related(Prefetch("principal__members", active))
-    reasons: dict[Principal, list[ByGrant | ByRole]] = defaultdict(list)
-    for grant in with_members.order_by("created_at"):
-        on = scopes[grant.scope_id]
-        reasons[grant.principal].append(ByGrant(grant, on))
-        for member in grant.principal.members.all():
-            reasons[member].append(ByGrant(grant, on, group=grant.principal))
-    if privilege == Privilege.DESCRIBE:
-        for principal in active.exclude(role=""):
-            reasons[principal].append(ByRole(principal.role))
-    return [Holder(each, (*reasons[each],)) for each in sorted(reasons, key=str)]
-
 
 SECURABLES: dict[str, type[Securable]] = {
     Grant.Scope.WORKSPACE: Workspace,
@@ -66,35 +20,6 @@ SECURABLES: dict[str, type[Securable]] = {
     Grant.Scope.SCHEMA: Schema,
     Grant.Scope.DATASET: Dataset,
 }
-
-
-def securable_of(grant: Grant) -> Securable:
-    """What the grant is on; its workspace, once that is gone."""
-    return SECURABLES[grant.scope].objects.filter(id=grant.scope_id).first() or grant.workspace
-
-
-def visible_grants(principal: Principal) -> QuerySet[Grant]:
-    """A role sees all. Anyone else sees what they hold, and what they could revoke."""
-    if principal.role:
-        return Grant.objects.all()
-    managing = grants_of(principal).filter(privilege=Privilege.MANAGE)
-    managed = managing.values("scope_id")
-    schemas = Schema.objects.filter(
-        Q(id__in=managed)
-        | Q(catalog__in=managed)
-        | Q(namespace__ancestors__overlap=ArraySubquery(managed))
-    )
-    datasets = Dataset.objects.filter(
-        Exists(managing.filter(reaching_dataset())), schema__in=schemas
-    )
-    beneath = (
-        Q(workspace__in=managed)
-        | Q(scope_id__in=managed)
-        | Q(scope_id__in=schemas.values("id"))
-        | Q(scope_id__in=datasets.values("id"))
-    )
-    revocable = beneath & Q(workspace__in=managing.values("workspace"))
-    return Grant.objects.filter(Q(id__in=grants_of(principal).values("id")) | revocable)
 
 
 @transaction.atomic
@@ -127,3 +52,73 @@ def require_manager(actor: Principal, on: Securable) -> None:
     """An owner grants anywhere; a holder of MANAGE grants where they hold it."""
     if not actor.is_owner:
         require(actor, Privilege.MANAGE, on)
+
+
+def securable_of(grant: Grant) -> Securable:
+    """What the grant is on; its workspace, once that is gone."""
+    return SECURABLES[grant.scope].objects.filter(id=grant.scope_id).first() or grant.workspace
+
+
+def visible_grants(principal: Principal) -> QuerySet[Grant]:
+    """A role sees all. Anyone else sees what they hold, and what they could revoke."""
+    if principal.role:
+        return Grant.objects.all()
+    managing = grants_of(principal).filter(privilege=Privilege.MANAGE)
+    managed = managing.values("scope_id")
+    schemas = Schema.objects.filter(schemas_under(managed))
+    datasets = Dataset.objects.filter(
+        Exists(managing.filter(reaching_dataset())), schema__in=schemas
+    )
+    beneath = (
+        Q(workspace__in=managed)
+        | Q(scope_id__in=managed)
+        | Q(scope_id__in=schemas.values("id"))
+        | Q(scope_id__in=datasets.values("id"))
+    )
+    revocable = beneath & Q(workspace__in=managing.values("workspace"))
+    return Grant.objects.filter(Q(id__in=grants_of(principal).values("id")) | revocable)
+
+
+@dataclass(frozen=True)
+class ByGrant:
+    grant: Grant
+    on: Securable  # the object itself, or what it inherits from
+    group: Principal | None = None
+
+
+@dataclass(frozen=True)
+class ByRole:
+    """Every role may describe everything."""
+
+    role: str
+
+
+@dataclass(frozen=True)
+class Holder:
+    principal: Principal
+    reasons: tuple[ByGrant | ByRole, ...]
+
+
+def who_can(privilege: Privilege, dataset: Dataset) -> list[Holder]:
+    """Who holds the privilege and why, by name, groups included. In a fixed number of queries."""
+    above = (dataset.schema, dataset.schema.catalog) if dataset.schema else ()
+    places: list[Securable] = [dataset, *above, dataset.project.workspace]
+    scopes = {place.id: place for place in places}
+    scopes |= Schema.objects.in_bulk(set(ancestry(dataset)) - scopes.keys())  # Outer namespaces.
+    active = Principal.objects.filter(is_active=True)
+    reaching = ArraySubquery(Grant.objects.filter(reaching_dataset()).values("id"))
+    ids = Dataset.objects.filter(id=dataset.id).values_list(Func(reaching, function="unnest"))
+    grants = Grant.objects.filter(
+        id__in=ids, privilege__in=SATISFIED_BY[privilege], principal__is_active=True
+    ).select_related("principal")
+    with_members = grants.prefetch_related(Prefetch("principal__members", active))
+    reasons: dict[Principal, list[ByGrant | ByRole]] = defaultdict(list)
+    for grant in with_members.order_by("created_at"):
+        on = scopes[grant.scope_id]
+        reasons[grant.principal].append(ByGrant(grant, on))
+        for member in grant.principal.members.all():
+            reasons[member].append(ByGrant(grant, on, group=grant.principal))
+    if privilege == Privilege.DESCRIBE:
+        for principal in active.exclude(role=""):
+            reasons[principal].append(ByRole(principal.role))
+    return [Holder(each, (*reasons[each],)) for each in sorted(reasons, key=str)]

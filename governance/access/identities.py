@@ -1,4 +1,4 @@
-"""Admits those whom the identity provider vouches for, and follows their groups there.
+"""Turns the identity provider's claims into a principal, and keeps its role and groups in step.
 
 The provider never makes or unmakes an owner. Otherwise whoever edits its groups could give
 themselves both signatures on a decision.
@@ -16,6 +16,103 @@ from governance.access import audit
 from governance.access.provider import Claims
 from governance.models import Identity, Principal, Role
 from governance.refusals import Unauthenticated
+
+PROVIDED_ROLES = (Role.OPERATOR, Role.VIEWER)  # The first that applies.
+MAX_SUBJECT_LENGTH = 255
+
+
+@transaction.atomic
+def admit(claims: Claims) -> Principal:
+    """The principal of verified claims. It is created at first sight, never found by its name."""
+    issuer, subject = claims["iss"], subject_of(claims)
+    if not (0 < len(subject) <= MAX_SUBJECT_LENGTH and subject.isprintable()):
+        raise Unauthenticated(
+            f"A token's subject has 1 to {MAX_SUBJECT_LENGTH} printable characters."
+        )
+    theirs = groups_of(claims)
+    roles = {settings.OIDC_ROLES.get(group) for group in theirs}
+    role = next((role.value for role in PROVIDED_ROLES if role in roles), "")
+    groups = sorted({settings.OIDC_GROUPS[group] for group in theirs & settings.OIDC_GROUPS.keys()})
+    issued_at = datetime.fromtimestamp(max(int(claims["iat"]), 0), UTC)
+
+    locks.transaction_lock(locks.Lock.IDENTITY, issuer, subject)
+    identity = _find(issuer, subject, claims["sub"])
+    if omits_groups(claims) and not (identity and identity.principal.role == Role.OWNER):
+        raise Unauthenticated(
+            "The identity provider left your groups out of the token, as it does when they are too "
+            "many. Ask its administrator to send only the groups that are assigned to Carbon."
+        )
+    if identity is None:
+        if not (role or groups or client_of(claims)):
+            raise Unauthenticated(
+                "None of your groups at the identity provider has access to Carbon. Ask an owner."
+            )
+        identity = _enrol(claims, issued_at)
+    if not identity.principal.is_active:
+        raise Unauthenticated(f"{identity.principal} is deactivated in Carbon. Ask an owner.")
+    # An older token must not bring back what a newer one took away.
+    if issued_at >= identity.asserted_at:
+        _update_membership(identity, role, groups)
+        identity.groups, identity.asserted_at = groups, issued_at
+        identity.save(update_fields=["groups", "asserted_at"])
+    return identity.principal
+
+
+def _find(issuer: str, subject: str, sub: str) -> Identity | None:
+    """One that is stored under the token's `sub` takes the stable subject, if that is free."""
+    known = Identity.objects.select_related("principal").select_for_update(no_key=True)
+    found = {each.subject: each for each in known.filter(issuer=issuer, subject__in={subject, sub})}
+    if sub in found and subject not in found:
+        found[sub].subject = subject
+        found[sub].save(update_fields=["subject"])
+    return found.get(sub) or found.get(subject)
+
+
+def _enrol(claims: Claims, issued_at: datetime) -> Identity:
+    carbon = Principal.system()  # First, so that nobody takes its name.
+    kind = Principal.Kind.SERVICE if client_of(claims) else Principal.Kind.PERSON
+    principal = Principal(name=_free_name(claims), kind=kind)
+    principal.set_unusable_password()
+    principal.save(force_insert=True)
+    at_provider = {"issuer": claims["iss"], "subject": subject_of(claims)}
+    audit.record("created", principal, actor=carbon, kind=kind, identity=at_provider)
+    return Identity.objects.create(principal=principal, asserted_at=issued_at, **at_provider)
+
+
+def _free_name(claims: Claims) -> str:
+    names = (claims.get(name) for name in ("preferred_username", "email", "upn", "sub"))
+    wanted = client_of(claims) or str(next(filter(None, names)))
+    # ASCII only, so that no name merely looks like an owner's.
+    name = re.sub(r"[^\w.@+-]+", "-", wanted, flags=re.ASCII).lstrip(".@+-")[:130] or "person"
+    locks.transaction_lock(locks.Lock.PRINCIPAL_NAME, name.lower())
+    if not Principal.objects.filter(name__iexact=name).exists():
+        return name
+    mark = hashlib.sha256(f"{claims['iss']} {subject_of(claims)}".encode()).hexdigest()[:10]
+    return f"{name}-{mark}"
+
+
+def _update_membership(identity: Identity, role: str, groups: list[str]) -> None:
+    """Groups that the provider has no say in are left as an owner set them."""
+    principal = identity.principal
+    role = principal.role if principal.role == Role.OWNER else role
+    governed = {*settings.OIDC_GROUPS.values(), *identity.groups}
+    before = set(principal.groups.all())
+    after = {group for group in before if group.name not in governed}
+    after |= set(Principal.objects.filter(kind=Principal.Kind.GROUP, name__in=groups))
+    if (role, after) == (principal.role, before):
+        return
+    was, principal.role = principal.role, role
+    principal.save(update_fields=["role"])
+    principal.groups.set(after)
+    audit.record(
+        "changed",
+        principal,
+        actor=Principal.system(),
+        role=role,
+        was=was,
+        groups=sorted(group.name for group in after),
+        by=identity.issuer,
+    )
 
 
 def subject_of(claims: Claims) -> str:
@@ -59,101 +156,3 @@ def _is_entra(claims: Claims) -> bool:
     """Each of its issuers, in whatever cloud, has the tenant's id in its path."""
     tenant = claims.get("tid")
     return bool(claims.get("oid") and tenant and f"/{tenant}/" in claims["iss"])
-
-
-PROVIDED_ROLES = (Role.OPERATOR, Role.VIEWER)  # The first that applies.
-MAX_SUBJECT_LENGTH = 255
-
-
-@transaction.atomic
-def admit(claims: Claims) -> Principal:
-    """For verified claims. The principal is made on first sight, and never found by its name."""
-    issuer, subject = claims["iss"], subject_of(claims)
-    if not (0 < len(subject) <= MAX_SUBJECT_LENGTH and subject.isprintable()):
-        raise Unauthenticated(
-            f"A token's subject has 1 to {MAX_SUBJECT_LENGTH} printable characters."
-        )
-    theirs = groups_of(claims)
-    roles = {settings.OIDC_ROLES.get(group) for group in theirs}
-    role = next((role.value for role in PROVIDED_ROLES if role in roles), "")
-    groups = sorted({settings.OIDC_GROUPS[group] for group in theirs & settings.OIDC_GROUPS.keys()})
-    issued_at = datetime.fromtimestamp(max(int(claims["iat"]), 0), UTC)
-
-    locks.transaction_lock(locks.Lock.IDENTITY, issuer, subject)
-    identity = _find(issuer, subject, claims["sub"])
-    if omits_groups(claims) and not (identity and identity.principal.role == Role.OWNER):
-        raise Unauthenticated(
-            "The identity provider left your groups out of the token, as it does when they are too "
-            "many. Ask its administrator to send only the groups that are assigned to Carbon."
-        )
-    if identity is None:
-        if not (role or groups or client_of(claims)):
-            raise Unauthenticated(
-                "None of your groups at the identity provider has access to Carbon. Ask an owner."
-            )
-        identity = _enrol(claims, issued_at)
-    if not identity.principal.is_active:
-        raise Unauthenticated(f"{identity.principal} is deactivated in Carbon. Ask an owner.")
-    # An older token must not bring back what a newer one took away.
-    if issued_at >= identity.asserted_at:
-        _follow(identity, role, groups)
-        identity.groups, identity.asserted_at = groups, issued_at
-        identity.save(update_fields=["groups", "asserted_at"])
-    return identity.principal
-
-
-def _find(issuer: str, subject: str, sub: str) -> Identity | None:
-    """One that is stored under the token's `sub` takes the stable subject, if that is free."""
-    known = Identity.objects.select_related("principal").select_for_update(no_key=True)
-    found = {each.subject: each for each in known.filter(issuer=issuer, subject__in={subject, sub})}
-    if sub in found and subject not in found:
-        found[sub].subject = subject
-        found[sub].save(update_fields=["subject"])
-    return found.get(sub) or found.get(subject)
-
-
-def _enrol(claims: Claims, issued_at: datetime) -> Identity:
-    carbon = Principal.system()  # First, so that nobody takes its name.
-    kind = Principal.Kind.SERVICE if client_of(claims) else Principal.Kind.PERSON
-    principal = Principal(name=_free_name(claims), kind=kind)
-    principal.set_unusable_password()
-    principal.save(force_insert=True)
-    at_provider = {"issuer": claims["iss"], "subject": subject_of(claims)}
-    audit.record("created", principal, actor=carbon, kind=kind, identity=at_provider)
-    return Identity.objects.create(principal=principal, asserted_at=issued_at, **at_provider)
-
-
-def _free_name(claims: Claims) -> str:
-    names = (claims.get(name) for name in ("preferred_username", "email", "upn", "sub"))
-    wanted = client_of(claims) or str(next(filter(None, names)))
-    # ASCII only, so that no name merely looks like an owner's.
-    name = re.sub(r"[^\w.@+-]+", "-", wanted, flags=re.ASCII).lstrip(".@+-")[:130] or "person"
-    locks.transaction_lock(locks.Lock.PRINCIPAL_NAME, name.lower())
-    if not Principal.objects.filter(name__iexact=name).exists():
-        return name
-    mark = hashlib.sha256(f"{claims['iss']} {subject_of(claims)}".encode()).hexdigest()[:10]
-    return f"{name}-{mark}"
-
-
-def _follow(identity: Identity, role: str, groups: list[str]) -> None:
-    """Groups that the provider has no say in are left as an owner set them."""
-    principal = identity.principal
-    role = principal.role if principal.role == Role.OWNER else role
-    governed = {*settings.OIDC_GROUPS.values(), *identity.groups}
-    before = set(principal.groups.all())
-    after = {group for group in before if group.name not in governed}
-    after |= set(Principal.objects.filter(kind=Principal.Kind.GROUP, name__in=groups))
-    if (role, after) == (principal.role, before):
-        return
-    was, principal.role = principal.role, role
-    principal.save(update_fields=["role"])
-    principal.groups.set(after)
-    audit.record(
-        "changed",
-        principal,
-        actor=Principal.system(),
-        role=role,
-        was=was,
-        groups=sorted(group.name for group in after),
-        by=identity.issuer,
-    )

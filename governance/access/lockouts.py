@@ -1,4 +1,4 @@
-"""What django-axes needs to know to throttle logins, and the way to lift a lockout."""
+"""Login lockouts: the hooks that django-axes calls, and lifting a lockout."""
 
 from collections.abc import Mapping
 from ipaddress import ip_address

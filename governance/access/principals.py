@@ -1,4 +1,4 @@
-"""Creating and changing principals.
+"""Creates and changes principals, and sets their passwords.
 
 Nothing here but `create_first_owners` makes or unmakes an owner, or acts in one's name. That is
 a decision; otherwise any owner could make a second signature, or remove the need for one.
@@ -72,25 +72,28 @@ def create_principal(
 def change_principal(
     principal: Principal,
     *,
-    role: str,
-    is_active: bool,
-    groups: Iterable[Principal],
+    role: str | None = None,
+    is_active: bool | None = None,
+    groups: Iterable[Principal] | None = None,
     actor: Principal,
 ) -> None:
+    """Changes what is given, and keeps the rest."""
     require_owner(actor, "change a principal")
     principal = Principal.objects.select_for_update().get(id=principal.id)
+    role = principal.role if role is None else role
+    is_active = principal.is_active if is_active is None else is_active
+    groups = list(principal.groups.all() if groups is None else groups)
     if principal.kind == Principal.Kind.SYSTEM:
         raise Forbidden("Carbon's own principal cannot be changed.")
     if (role, is_active) != (principal.role, principal.is_active):
         if principal.role == Role.OWNER:
             raise Forbidden(BY_DECISION)
         _check_role(principal.kind, role)
-    if role != principal.role and _is_provided(principal):
+    if role != principal.role and _has_identity(principal):
         raise Invalid(
             f"The role of {principal} follows its groups at the identity provider. Change those.",
             field="role",
         )
-    groups = list(groups)
     if groups and principal.kind == Principal.Kind.GROUP:
         raise Invalid("Groups do not nest.", field="groups")
     if any(group.kind != Principal.Kind.GROUP for group in groups):
@@ -105,7 +108,7 @@ def change_principal(
 @transaction.atomic
 def set_password(principal: Principal, password: str, *, actor: Principal) -> None:
     require_steward(actor, principal, "set the password")
-    _refuse_provided(principal)
+    _require_no_identity(principal)
     _set_password(principal, password)
     principal.save(update_fields=["password"])
     audit.record("password-set", principal, actor=actor)
@@ -122,7 +125,7 @@ def reset_password(name: str) -> str:
     if not principal.is_active:
         raise Invalid(f"{name} is deactivated, and could not log in with any password.")
     if not principal.is_owner:  # An owner may need a way in while the provider is away.
-        _refuse_provided(principal)
+        _require_no_identity(principal)
     password = new_password()
     _set_password(principal, password)
     principal.save(update_fields=["password"])
@@ -140,13 +143,13 @@ def require_steward(actor: Principal, principal: Principal, to: str) -> None:
         raise Forbidden(f"Nobody may {to} of another owner.")
 
 
-def _is_provided(principal: Principal) -> bool:
+def _has_identity(principal: Principal) -> bool:
     return Identity.objects.filter(principal=principal).exists()
 
 
-def _refuse_provided(principal: Principal) -> None:
-    """With a password they would stay in when the provider puts them out."""
-    if _is_provided(principal):
+def _require_no_identity(principal: Principal) -> None:
+    """With a password, they could still log in after the provider has removed them."""
+    if _has_identity(principal):
         raise Invalid(f"{principal} logs in at the identity provider.", field="password")
 
 

@@ -64,36 +64,41 @@ def ancestry(securable: Securable) -> list[UUID]:
             return [securable.id, *above, securable.workspace_id]
 
 
-def satisfies(granted: Iterable[str], privilege: Privilege) -> bool:
-    return any(each in SATISFIED_BY[privilege] for each in granted)
+def allows(principal: Principal, granted: Iterable[str], privilege: Privilege) -> bool:
+    """Whether a principal holds the privilege on an object, given what it is granted there."""
+    by_role = privilege == Privilege.DESCRIBE and bool(principal.role)
+    by_grant = (each in SATISFIED_BY[privilege] for each in granted)
+    return principal.is_active and (by_role or any(by_grant))
 
 
 def holds(principal: Principal, privilege: Privilege, securable: Securable) -> bool:
-    if not principal.is_active:
-        return False
-    if privilege == Privilege.DESCRIBE and principal.role:
+    if allows(principal, (), privilege):  # By its role, which saves the query.
         return True
     if isinstance(securable, Dataset):
-        return satisfies(privileges_on(securable.id, principal), privilege)
+        return allows(principal, privileges_on(securable.id, principal), privilege)
     grants = grants_of(principal).filter(scope_id__in=ancestry(securable))
-    return grants.filter(privilege__in=SATISFIED_BY[privilege]).exists()
+    return allows(principal, grants.values_list("privilege", flat=True), privilege)
 
 
 def require(principal: Principal, privilege: Privilege, securable: Securable) -> None:
     if not holds(principal, privilege, securable):
-        raise Forbidden(
-            f"{principal} does not hold {privilege} on {_in_full(securable)}. "
-            "An owner, or a holder of MANAGE, can grant it."
-        )
+        raise not_held(principal, privilege, _full_name(securable))
 
 
-def _in_full(securable: Securable) -> str:
-    """Every tenant has a `main` and a `default`."""
+def not_held(principal: Principal, privilege: Privilege, name: str) -> Forbidden:
+    return Forbidden(
+        f"{principal} does not hold {privilege} on {name}. "
+        "An owner, or a holder of MANAGE, can grant it."
+    )
+
+
+def _full_name(securable: Securable) -> str:
+    """With its tenant, since every tenant has a `main` and a `default`."""
     match securable:
         case Catalog():
             return f"{securable.workspace}/{securable}"
         case Schema():
-            return f"{_in_full(securable.catalog)}.{securable}"
+            return f"{_full_name(securable.catalog)}.{securable}"
     return str(securable)
 
 
@@ -108,7 +113,7 @@ def visible_datasets(principal: Principal) -> DatasetQuerySet:
 
 
 def describable_datasets(principal: Principal) -> DatasetQuerySet:
-    """Dropped ones too."""
+    """Those that it may describe, dropped ones included."""
     datasets = Dataset.objects.all()
     if principal.role:
         return datasets
@@ -128,8 +133,7 @@ def visible_schemas(principal: Principal, catalog: Catalog) -> QuerySet[Schema]:
         return catalog.schemas.all()
     scopes = grants_of(principal).values("scope_id")
     reached = catalog.schemas.filter(
-        Q(id__in=scopes)
-        | Q(id__in=_nested_in(scopes))
+        schemas_under(scopes)
         | Q(id__in=Dataset.objects.live().filter(id__in=scopes).values("schema"))
     )
     above = Namespace.objects.filter(schema__in=reached).values_list("ancestors", flat=True)
@@ -137,8 +141,10 @@ def visible_schemas(principal: Principal, catalog: Catalog) -> QuerySet[Schema]:
     return catalog.schemas.filter(Q(id__in=reached) | Q(id__in=on_the_way))
 
 
-def _nested_in(scopes: QuerySet[Grant, Any]) -> QuerySet[Schema]:
-    return Schema.objects.filter(namespace__ancestors__overlap=ArraySubquery(scopes))
+def schemas_under(scopes: QuerySet[Grant, Any]) -> Q:
+    """A condition on schemas: each is one of these scopes, or lies in one below a workspace."""
+    nested = Schema.objects.filter(namespace__ancestors__overlap=ArraySubquery(scopes))
+    return Q(id__in=scopes) | Q(catalog__in=scopes) | Q(id__in=nested)
 
 
 def visible_dataset(principal: Principal, dataset_id: UUID) -> Dataset:

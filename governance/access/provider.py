@@ -1,4 +1,4 @@
-"""The OpenID provider: where its endpoints are, and whether it signed a token."""
+"""The OpenID provider: discovers its endpoints and keys, and verifies its tokens."""
 
 import logging
 import threading
@@ -34,7 +34,7 @@ USABLE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Published:
+class ProviderMetadata:
     authorization_endpoint: str
     token_endpoint: str
     userinfo_endpoint: str | None
@@ -50,11 +50,11 @@ class Published:
 class Provider:
     def __init__(self, issuer: str) -> None:
         self.issuer = issuer
-        self._published: Published | None = None
+        self._published: ProviderMetadata | None = None
         self._tried_at = 0.0
         self._reading = threading.Lock()
 
-    def published(self, *, afresh: bool = False) -> Published:
+    def published(self, *, afresh: bool = False) -> ProviderMetadata:
         known = self._published
         if afresh or known is None or known.age > FRESH_SECONDS:
             # One thread asks. The others wait for it only if they have nothing to go on with.
@@ -101,13 +101,13 @@ class Provider:
         finally:
             self._reading.release()
 
-    def _read(self) -> Published:
+    def _read(self) -> ProviderMetadata:
         found = _get(f"{self.issuer.rstrip('/')}/.well-known/openid-configuration")
         if found["issuer"] != self.issuer:
             raise ValueError(f"It calls itself {found['issuer']}. Set CARBON_OIDC_ISSUER to that.")
         keys = jwt.PyJWKSet.from_dict(_get(found["jwks_uri"])).keys
         methods = found.get("token_endpoint_auth_methods_supported", ["client_secret_basic"])
-        return Published(
+        return ProviderMetadata(
             authorization_endpoint=found["authorization_endpoint"],
             token_endpoint=found["token_endpoint"],
             userinfo_endpoint=found.get("userinfo_endpoint"),

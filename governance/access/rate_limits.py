@@ -1,4 +1,4 @@
-"""How many requests a principal may make in a minute, over all web processes.
+"""Limits each principal's requests in a minute, over all web processes.
 
 A process counts by itself, and adds to the broker's total only once in a hundredth of the limit.
 So a request costs no round trip, and each process may let a principal overshoot by that much.

@@ -9,11 +9,9 @@ from django.db.models import BooleanField, Expression, F, Func, OuterRef, Q, Que
 from governance.models import Grant, Principal, compiled
 from storage.prepared import fetch_row
 
-Holder = Principal | Expression | OuterRef
 
-
-def grants_of(holder: Holder) -> QuerySet[Grant]:
-    """Its own, and those of its active groups."""
+def grants_of(holder: Principal | Expression | OuterRef) -> QuerySet[Grant]:
+    """A principal's own grants, and those of its active groups."""
     member: Any = OuterRef(holder) if isinstance(holder, OuterRef) else holder
     groups = Principal.objects.filter(members=member, is_active=True)
     return Grant.objects.filter(Q(principal=holder) | Q(principal__in=groups))

@@ -1,4 +1,4 @@
-"""The back channel of a login at the identity provider: from a code to a principal."""
+"""The authentication backend for a login at the identity provider."""
 
 import logging
 from typing import Any

@@ -34,7 +34,7 @@ RECHECK_SECONDS = 60
 
 _SHORT_LIVED = "carbon."
 _JWT = "ey"
-_NOBODY = dict.fromkeys(("digest", "token", "principal"))
+_NO_PARAMETERS = dict.fromkeys(("digest", "token", "principal"))
 _UNKNOWN = "Carbon does not know this token. Check it, or issue a new one."
 _PRINCIPAL = ("id", "name", "kind", "role", "is_active")
 
@@ -80,6 +80,14 @@ def revoke_token(token: ApiToken, *, actor: Principal) -> None:
         audit.record("token-revoked", token.principal, actor=actor, token=token.name)
 
 
+def bearer_secret(authorization: str) -> str:
+    """The token in an `Authorization` header."""
+    scheme, _space, secret = authorization.partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("Send the header `Authorization: Bearer TOKEN`.")
+    return secret.strip()
+
+
 def authenticate(secret: str) -> Principal:
     return bearer(fetch_row(BEARER, bearer_parameters(secret)))
 
@@ -97,13 +105,13 @@ def exchange(name: str, secret: str) -> tuple[str, timedelta]:
 
 def bearer_parameters(secret: str) -> dict[str, Any]:
     if secret.startswith(_SHORT_LIVED):
-        return _NOBODY | {"token": _exchanged(secret)}
+        return _NO_PARAMETERS | {"token": _exchanged(secret)}
     if secret.startswith(_JWT) and settings.OIDC_ISSUER and settings.OIDC_AUDIENCE:
-        principal, until = _vouched_for(secret, int(time.time()) // RECHECK_SECONDS)
+        principal, until = _verify_provider_token(secret, int(time.time()) // RECHECK_SECONDS)
         if until + CLOCK_SKEW_SECONDS <= time.time():
             raise Unauthenticated("This token has expired. Ask the identity provider for another.")
-        return _NOBODY | {"principal": principal}
-    return _NOBODY | {"digest": digest(secret)}
+        return _NO_PARAMETERS | {"principal": principal}
+    return _NO_PARAMETERS | {"digest": digest(secret)}
 
 
 def bearer(row: Sequence[Any] | None) -> Principal:
@@ -134,7 +142,7 @@ def _exchanged(secret: str) -> UUID:
 
 
 @lru_cache(1024)
-def _vouched_for(secret: str, period: int) -> tuple[UUID, int]:
+def _verify_provider_token(secret: str, period: int) -> tuple[UUID, int]:
     """Its principal, and when it expires."""
     claims = current_provider().verify(secret, audience=settings.OIDC_AUDIENCE)
     return admit(claims).id, int(claims["exp"])

@@ -1,5 +1,6 @@
 """Governed objects: their birth, their description, and their rows."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,10 +22,11 @@ from governance.api.rows import RowRoutes
 from governance.datasets.drops import drop_object, undrop_object
 from governance.datasets.lineage import dependents, nameable_ancestors
 from governance.datasets.placement import check_name
-from governance.gate.births import NewObject, create_object, reserved_paths, without_paths
+from governance.gate.births import NewObject, create_object, reserved_paths
 from governance.gate.layout import MIB, Layout, Retention
 from governance.models import Dataset, Drop, Substrate, Tier
 from governance.refusals import Invalid
+from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.rows.shape import Shape
 
@@ -203,12 +205,12 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
 
     def get_metadata(self, dataset: Dataset) -> dict[str, Any] | None:
         if hasattr(dataset, "birth"):
-            return without_paths(dataset.metadata, self._reserved)
+            return _without_paths(dataset.metadata, self._reserved)
         return None
 
     def get_satellite_metadata(self, dataset: Dataset) -> dict[str, Any] | None:
         if hasattr(dataset, "birth") and dataset.file:
-            return without_paths(dataset.file.metadata, self._reserved)
+            return _without_paths(dataset.file.metadata, self._reserved)
         return None
 
     @cached_property
@@ -268,3 +270,15 @@ class Objects(
         dataset = create_object(new_object(request.data), actor=self.actor)
         headers = {"Location": f"{request.path}/{dataset.id}"}
         return Response(self.get_serializer(dataset).data, 201, headers=headers)
+
+
+def _without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
+    """Returns the caller's part. Provenance names objects that a reader may not be able to see."""
+    kept = {}
+    for key, value in metadata.items() if isinstance(metadata, dict) else ():
+        below = [path[1:] for path in paths if path[0] == key]
+        if not below:
+            kept[key] = value
+        elif all(below) and (rest := _without_paths(value, below)):
+            kept[key] = rest
+    return kept

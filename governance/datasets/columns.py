@@ -1,4 +1,4 @@
-"""An Iceberg schema in the form that `datasets.schema` keeps.
+"""Converts an Iceberg schema to the columns that a dataset declares in `datasets.schema`.
 
 Engines may use types that Carbon's own reader does not know, so nothing is refused here.
 """

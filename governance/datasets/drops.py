@@ -1,6 +1,6 @@
-"""Soft delete and undrop, for every kind of object.
+"""Drops and undrops tables, views and volumes.
 
-The index decides, and the catalog follows: a `Drop` that is not settled is a table that the
+The database decides, and the catalog follows: a `Drop` that is not settled is a table that the
 catalog has yet to drop.
 """
 
@@ -73,7 +73,7 @@ def drop_object(dataset_id: UUID, *, purge: bool, actor: Principal) -> Drop:
 
 @transaction.atomic
 def undrop_object(dataset_id: UUID, *, name: str | None = None, actor: Principal) -> Dataset:
-    """Under its old name, unless another is given."""
+    """Restores a dropped object, under its old name unless another is given."""
     drop = None
     if describable_datasets(actor).filter(id=dataset_id).exists():
         dataset = lock_for_write(dataset_id)
@@ -99,8 +99,18 @@ def undrop_object(dataset_id: UUID, *, name: str | None = None, actor: Principal
     return dataset
 
 
+@transaction.atomic
+def disown(dataset: Dataset, *, decision: Decision, actor: Principal) -> None:
+    """Deletes the dataset, and leaves its table in the catalog with no owner."""
+    dataset = lock_for_write(dataset.id)
+    location = dataset.binding.location
+    dataset.binding.delete()
+    Dataset.objects.filter(id=dataset.id).update(status=Dataset.Status.DELETED)
+    audit.record("disowned", dataset, actor=actor, location=location, decision=decision.id)
+
+
 def unsettle(drop: Drop) -> None:
-    """Before the catalog revives the table: if this transaction is lost, it is dropped again."""
+    """Call it before the catalog restores the table: after a crash, the sweep drops it again."""
     Drop.objects.using("journal").filter(pk=drop.pk).update(settled=False)
 
 
@@ -188,13 +198,3 @@ def _table_of(dataset: Dataset) -> Occupant | None:
             if table.uuid == binding.table_uuid:
                 return table
     return None
-
-
-@transaction.atomic
-def disown(dataset: Dataset, *, decision: Decision, actor: Principal) -> None:
-    """The dataset is deleted, and its table stays in the catalog as nobody's."""
-    dataset = lock_for_write(dataset.id)
-    location = dataset.binding.location
-    dataset.binding.delete()
-    Dataset.objects.filter(id=dataset.id).update(status=Dataset.Status.DELETED)
-    audit.record("disowned", dataset, actor=actor, location=location, decision=decision.id)

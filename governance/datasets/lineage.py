@@ -1,6 +1,7 @@
-"""Walks provenance a level at a time: one query for each, however wide it is.
+"""Lineage: what a new object inherits from its sources, and tracing provenance both ways.
 
-The walk stays in the object's own workspace, and stops at what the caller may not describe.
+A trace makes one query for each level. It stays in the object's own workspace, and stops at what
+the caller may not describe.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -51,8 +52,10 @@ def provenance_for(producer: str, sources: Sequence[SourceDataset]) -> Provenanc
 def nameable_ancestors(
     datasets: Iterable[Dataset], *, actor: Principal
 ) -> dict[UUID, dict[UUID, Dataset]]:
-    """By dataset: those in its own workspace that the reader may describe. The gate allows no
-    others, but an application may have written anything. For datasets loaded `placed`."""
+    """For each dataset, the ancestors in its own workspace that the actor may describe.
+
+    The gate allows no other workspace, but an application may have written anything.
+    """
     recorded = {
         dataset: (*provenance.sources, *provenance.upstream)
         for dataset in datasets
@@ -92,7 +95,7 @@ class Node:
 
 @dataclass
 class Relatives:
-    """What lies in one direction."""
+    """The objects that lie in one direction."""
 
     nodes: list[Node] = field(default_factory=list)
     hidden: int = 0
@@ -105,7 +108,7 @@ class Lineage:
     root: Dataset
     upstream: Relatives
     downstream: Relatives
-    missing: int  # sources of which the index has no record at all
+    missing: int  # sources of which the database has no record
 
     @property
     def nodes(self) -> list[Node]:
@@ -140,30 +143,32 @@ def trace(
 
 def dependents(dataset: Dataset, *, actor: Principal) -> Relatives:
     """The live objects that were made from it, directly or not."""
-    reach = trace(dataset, direction="downstream", depth=MAX_DEPTH, actor=actor).downstream
-    reach.nodes = [node for node in reach.nodes if not node.dropped]
-    reach.truncated |= reach.deeper
-    return reach
+    relatives = trace(dataset, direction="downstream", depth=MAX_DEPTH, actor=actor).downstream
+    relatives.nodes = [node for node in relatives.nodes if not node.dropped]
+    relatives.truncated |= relatives.deeper
+    return relatives
 
 
 Step = Callable[[Collection[Dataset], DatasetQuerySet], list[Dataset]]
 
 
 def _walk(root: Dataset, candidates: DatasetQuerySet, step: Step, levels: range) -> Relatives:
-    reach, seen, frontier = Relatives(), {root.id}, [root]
+    relatives, seen, frontier = Relatives(), {root.id}, [root]
     for level in levels:
         found = step(frontier, candidates.exclude(id__in=seen))
         room = MAX_NODES + 1 - len(seen)
-        found, reach.truncated = found[:room], len(found) > room
+        found, relatives.truncated = found[:room], len(found) > room
         seen.update(each.id for each in found)
         frontier = [each for each in found if each.describable]  # type: ignore[attr-defined]
-        reach.nodes += [Node(each, level) for each in frontier]
+        relatives.nodes += [Node(each, level) for each in frontier]
         hidden = set(found) - set(frontier)
-        reach.hidden += sum(level < 0 or each.status != Dataset.Status.DELETED for each in hidden)
-        if reach.truncated or not frontier:
-            return reach
-    reach.deeper = bool(step(frontier, candidates.exclude(id__in=seen)))
-    return reach
+        relatives.hidden += sum(
+            level < 0 or each.status != Dataset.Status.DELETED for each in hidden
+        )
+        if relatives.truncated or not frontier:
+            return relatives
+    relatives.deeper = bool(step(frontier, candidates.exclude(id__in=seen)))
+    return relatives
 
 
 def _sources_of(frontier: Collection[Dataset], candidates: DatasetQuerySet) -> list[Dataset]:

@@ -1,4 +1,4 @@
-"""Lays a graph out from left to right, so that no arrow passes behind a box."""
+"""Lays a lineage graph out from left to right, so that no arrow passes behind a box."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence

@@ -1,4 +1,4 @@
-"""Schemas that nest and carry properties, as Iceberg's namespaces do."""
+"""Creates, changes and drops Iceberg namespaces: schemas that nest and have properties."""
 
 from collections.abc import Collection, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Turns the names in a request into rows of one workspace, or refuses."""
+"""Where a dataset is and what it is called: finds places by name, claims names, and renames."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -25,24 +25,6 @@ from governance.models import (
 )
 from governance.refusals import Conflict, CoordinateRequired, CrossWorkspace, Invalid, NameTaken
 
-
-@transaction.atomic
-def rename_object(dataset_id: UUID, schema: Schema, name: str, *, actor: Principal) -> None:
-    check_name(name)
-    dataset = lock_live(dataset_id)
-    require(actor, Privilege.MANAGE, dataset)
-    if schema.catalog.workspace_id != dataset.workspace_id:
-        raise CrossWorkspace("An object cannot move to another workspace.", field="schema")
-    require(actor, Privilege.CREATE, schema)
-    was = f"{dataset.schema}.{dataset}"
-    only_case_changes = dataset.schema == schema and dataset.name != name
-    claim_name(schema, name, but=dataset.id if only_case_changes else None)
-    ProjectFile.objects.filter(pk__in=[dataset.file_id], name=dataset.name).update(name=name)
-    dataset.schema, dataset.name = schema, name
-    dataset.save(update_fields=["schema", "name"])
-    audit.record("renamed", dataset, actor=actor, was=was, now=f"{schema}.{name}")
-
-
 MAX_NAME_LENGTH = 255
 
 Owned = TypeVar("Owned", Catalog, Schema, Project, ProjectFile)
@@ -55,6 +37,13 @@ class Placement:
     schema: Schema
     project: Project
     folder: ProjectFile | None
+
+
+def check_name(name: str, field: str = "name") -> None:
+    if not name or len(name) > MAX_NAME_LENGTH:
+        raise Invalid(f"A name has 1 to {MAX_NAME_LENGTH} characters.", field=field)
+    if name != name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise Invalid("A name has no control character and no space at either end.", field=field)
 
 
 def lock_name(schema: Schema, name: str) -> None:
@@ -72,11 +61,22 @@ def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
         )
 
 
-def check_name(name: str, field: str = "name") -> None:
-    if not name or len(name) > MAX_NAME_LENGTH:
-        raise Invalid(f"A name has 1 to {MAX_NAME_LENGTH} characters.", field=field)
-    if name != name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
-        raise Invalid("A name has no control character and no space at either end.", field=field)
+@transaction.atomic
+def rename_object(dataset_id: UUID, schema: Schema, name: str, *, actor: Principal) -> None:
+    """Changes only the database: the catalog knows the table by a name of its own."""
+    check_name(name)
+    dataset = lock_live(dataset_id)
+    require(actor, Privilege.MANAGE, dataset)
+    if schema.catalog.workspace_id != dataset.workspace_id:
+        raise CrossWorkspace("An object cannot move to another workspace.", field="schema")
+    require(actor, Privilege.CREATE, schema)
+    was = f"{dataset.schema}.{dataset}"
+    only_case_changes = dataset.schema == schema and dataset.name != name
+    claim_name(schema, name, but=dataset.id if only_case_changes else None)
+    ProjectFile.objects.filter(pk__in=[dataset.file_id], name=dataset.name).update(name=name)
+    dataset.schema, dataset.name = schema, name
+    dataset.save(update_fields=["schema", "name"])
+    audit.record("renamed", dataset, actor=actor, was=was, now=f"{schema}.{name}")
 
 
 def find_workspace(reference: str, actor: Principal) -> Workspace:
@@ -137,19 +137,14 @@ def find_by_sql_name(parts: Sequence[str], home: Schema, actor: Principal) -> Da
         name__iexact=name,
     )
     matches = candidates.exclude(kind=Dataset.Kind.VOLUME).with_related().select_related("file")
-    return _only(list(matches), parts, (catalog, schema, name))
-
-
-def _only(matches: list[Dataset], written: Sequence[str], name: Sequence[str]) -> Dataset | None:
-    """The one that is spelled most exactly. An attached estate may hold several of one name."""
 
     def exactness(match: Dataset) -> tuple[bool, ...]:
         assert match.schema
-        own = (match.name, match.schema.name, match.schema.catalog.name)
-        return tuple(part == asked for part, asked in zip(own, reversed(name), strict=True))
+        return match.name == name, match.schema.name == schema, match.schema.catalog.name == catalog
 
+    # An attached estate may hold several whose names differ only in case.
     best = max(map(exactness, matches), default=None)
-    return only_one([match for match in matches if exactness(match) == best], ".".join(written))
+    return only_one([match for match in matches if exactness(match) == best], ".".join(parts))
 
 
 def only_one(matches: Sequence[Named], name: str, field: str | None = None) -> Named | None:

@@ -1,4 +1,4 @@
-"""Founding an installation, a tenant, and the places inside one where objects can be born."""
+"""Creates the installation, tenants, catalogs and schemas."""
 
 import re
 from collections.abc import Iterator

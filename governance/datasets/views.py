@@ -1,4 +1,7 @@
-"""Keeps a view's Iceberg metadata in the index, and copies it to the bucket afterwards."""
+"""An Iceberg view's metadata: reading it, changing it, and finding the datasets that it reads.
+
+The metadata is kept in the database, and copied to the bucket afterwards.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -39,15 +42,112 @@ from storage.rows.shape import Shape
 MAX_PARSED_LENGTH = 1 << 20
 
 
+logger = logging.getLogger(__name__)
+
+
+DIALECT = "duckdb"  # that of a view which was born from SQL alone
+
+
+def view_of(dataset: Dataset) -> ViewMetadata:
+    """The view's metadata. One that was defined by SQL alone gets it at the first request."""
+    stored = ViewMetadata.objects.filter(dataset=dataset)
+    if (view := stored.first()) and _is_current(view, dataset):
+        return view
+    with transaction.atomic():
+        dataset = lock_live(dataset.id)
+        if (view := stored.first()) and _is_current(view, dataset):
+            return view
+        location = (
+            view.location if view else new_view_location(dataset.project.workspace, dataset.id)
+        )
+        document = views.new_view(
+            _request_for(dataset), uuid=dataset.id, location=location, now_ms=now_ms()
+        )
+        return save_view(dataset, document, view.metadata_location if view else None)
+
+
+@transaction.atomic
+def change_view(
+    dataset_id: UUID, requirements: Sequence[Json], updates: Sequence[Json], *, actor: Principal
+) -> None:
+    dataset = lock_live(dataset_id)
+    require(actor, Privilege.MANAGE, dataset)
+    view = view_of(dataset)
+    before = orjson.loads(view.text)
+    after = views.apply_view_commit(view.text, requirements, updates, now_ms=now_ms())
+    if after == before:
+        return
+    save_view(dataset, after, view.metadata_location)
+    if after["current-version-id"] != before["current-version-id"]:
+        _redefine(dataset, after, actor)
+    audit.record("altered", dataset, actor=actor, changes=[each["action"] for each in updates])
+
+
+def _redefine(dataset: Dataset, view: Json, actor: Principal) -> None:
+    assert dataset.schema
+    recorded: Json = {}
+    if (found := sources_of(view, dataset.schema.catalog, actor)) is not None:
+        recorded = provenance_for("view", [SourceDataset.of(each) for each in found]).as_metadata()
+    Dataset.objects.filter(id=dataset.id).update(
+        view_definition=definition_of(view),
+        shape=columns_of(views.view_schema(view)),
+        # Other writers own the rest of this JSON.
+        metadata=RawSQL(
+            "(metadata - 'provenance') || %s::jsonb",
+            [orjson.dumps(recorded).decode()],
+            output_field=JSONField(),
+        ),
+    )
+
+
+def save_view(dataset: Dataset, document: Json, previous: str | None = None) -> ViewMetadata:
+    view = ViewMetadata(
+        dataset=dataset,
+        location=document["location"],
+        metadata_location=metadata.next_file(document, previous, uuid4()),
+        text=metadata.dump(document),
+    )
+    view.save()
+    transaction.on_commit(partial(_write_file, dataset.id), robust=True)
+    return view
+
+
+def sweep_view_files() -> None:
+    for dataset_id in ViewMetadata.objects.filter(filed=False).values_list("pk", flat=True):
+        _write_file(dataset_id)
+
+
+@transaction.atomic
+def _write_file(dataset_id: UUID) -> None:
+    unfiled = ViewMetadata.objects.filter(dataset=dataset_id, filed=False)
+    if view := unfiled.select_for_update().first():
+        file = view.metadata_location
+        try:
+            open_store().put(file, metadata.encode_file(view.text, file))
+        except StorageError as error:
+            logger.warning("A view's metadata file is left to the next sweep: %s", error)
+        else:
+            unfiled.update(filed=True)
+
+
+def new_view_location(workspace: Workspace, dataset_id: UUID) -> str:
+    prefix = warehouse_for_birth(workspace).key_prefix
+    return open_store().location(f"{prefix}{VIEWS}/{dataset_id}")
+
+
 def query_of(view: Json) -> tuple[str, str]:
     """The dialect and text of the SQL that Carbon goes by: DuckDB's, or else the first."""
     written = queries(view)
-    dialect = "duckdb" if "duckdb" in written else next(iter(written))
+    dialect = DIALECT if DIALECT in written else next(iter(written))
     return dialect, written[dialect]
 
 
+def definition_of(view: Json) -> str:
+    return query_of(view)[1]
+
+
 def sources_of(view: Json, catalog: Catalog, actor: Principal) -> list[Dataset] | None:
-    """None if the SQL does not parse, or reads anything unknown: half a lineage would be false."""
+    """The datasets that it reads. None unless all are known: half a lineage would be false."""
     dialect, sql = query_of(view)
     if len(sql) > MAX_PARSED_LENGTH:
         return None
@@ -78,99 +178,6 @@ def find_source(name: Sequence[str], view: Json, home: Catalog, actor: Principal
     return only_one([each for each in matches if each.name == table] or matches, ".".join(name))
 
 
-logger = logging.getLogger(__name__)
-
-
-def save_view(dataset: Dataset, document: Json, previous: str | None = None) -> ViewMetadata:
-    view = ViewMetadata(
-        dataset=dataset,
-        location=document["location"],
-        metadata_location=metadata.next_file(document, previous, uuid4()),
-        text=metadata.dump(document),
-    )
-    view.save()
-    transaction.on_commit(partial(_file, dataset.id), robust=True)
-    return view
-
-
-def sweep_view_files() -> None:
-    for dataset_id in ViewMetadata.objects.filter(filed=False).values_list("pk", flat=True):
-        _file(dataset_id)
-
-
-@transaction.atomic
-def _file(dataset_id: UUID) -> None:
-    unfiled = ViewMetadata.objects.filter(dataset=dataset_id, filed=False)
-    if view := unfiled.select_for_update().first():
-        file = view.metadata_location
-        try:
-            open_store().put(file, metadata.encode_file(view.text, file))
-        except StorageError as error:
-            logger.warning("A view's metadata file is left to the next sweep: %s", error)
-        else:
-            unfiled.update(filed=True)
-
-
-DIALECT = "duckdb"  # that of a view which was born from SQL alone
-
-
-@transaction.atomic
-def change_view(
-    dataset_id: UUID, requirements: Sequence[Json], updates: Sequence[Json], *, actor: Principal
-) -> None:
-    dataset = lock_live(dataset_id)
-    require(actor, Privilege.MANAGE, dataset)
-    view = view_of(dataset)
-    before = orjson.loads(view.text)
-    after = views.apply_view_commit(view.text, requirements, updates, now_ms=now_ms())
-    if after == before:
-        return
-    save_view(dataset, after, view.metadata_location)
-    if after["current-version-id"] != before["current-version-id"]:
-        _redefine(dataset, after, actor)
-    audit.record("altered", dataset, actor=actor, changes=[each["action"] for each in updates])
-
-
-def view_of(dataset: Dataset) -> ViewMetadata:
-    """A view that was born or changed elsewhere gets its metadata when an engine first asks."""
-    stored = ViewMetadata.objects.filter(dataset=dataset)
-    if (view := stored.first()) and _is_current(view, dataset):
-        return view
-    with transaction.atomic():
-        dataset = lock_live(dataset.id)
-        if (view := stored.first()) and _is_current(view, dataset):
-            return view
-        location = (
-            view.location if view else new_view_location(dataset.project.workspace, dataset.id)
-        )
-        document = views.new_view(
-            _request_for(dataset), uuid=dataset.id, location=location, now_ms=now_ms()
-        )
-        return save_view(dataset, document, view.metadata_location if view else None)
-
-
-def _redefine(dataset: Dataset, view: Json, actor: Principal) -> None:
-    assert dataset.schema
-    recorded: Json = {}
-    if (found := sources_of(view, dataset.schema.catalog, actor)) is not None:
-        recorded = provenance_for("view", [SourceDataset.of(each) for each in found]).as_metadata()
-    Dataset.objects.filter(id=dataset.id).update(
-        view_definition=definition_of(view),
-        shape=columns_of(views.view_schema(view)),
-        # Other writers own the rest of this JSON.
-        metadata=RawSQL(
-            "(metadata - 'provenance') || %s::jsonb",
-            [orjson.dumps(recorded).decode()],
-            output_field=JSONField(),
-        ),
-    )
-
-
-def definition_of(view: Json) -> str:
-    queries = views.queries(view)
-    return queries.get(DIALECT) or next(iter(queries.values()))
-
-
 def _is_current(view: ViewMetadata, dataset: Dataset) -> bool:
     return dataset.view_definition == definition_of(orjson.loads(view.text))
 
@@ -189,8 +196,3 @@ def _request_for(dataset: Dataset) -> Json:
             ],
         },
     }
-
-
-def new_view_location(workspace: Workspace, dataset_id: UUID) -> str:
-    prefix = warehouse_for_birth(workspace).key_prefix
-    return open_store().location(f"{prefix}{VIEWS}/{dataset_id}")

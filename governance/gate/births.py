@@ -1,4 +1,4 @@
-"""The gate: one function through which every governed object is born, whatever the surface."""
+"""The gate: `create_object` creates every table, view and volume, whatever the surface."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -44,47 +44,6 @@ from storage.tables.table import IcebergTable, table_definition
 MAX_METADATA_BYTES = 256 * 1024
 
 
-def check_metadata(metadata: Json, field: str) -> None:
-    """Refuses metadata that PostgreSQL cannot store, or that sets a key which the gate writes."""
-    if not metadata:
-        return
-    text = orjson.dumps(metadata)
-    if len(text) > MAX_METADATA_BYTES:
-        raise Invalid(f"Metadata is at most {MAX_METADATA_BYTES // 1024} KiB of JSON.", field=field)
-    if b"\\u0000" in text.replace(b"\\\\", b""):
-        raise Invalid("Metadata cannot hold a NUL character.", field=field)
-    for path in reserved_paths():
-        if _occupies(metadata, path):
-            raise Invalid(f"Only the gate writes {'.'.join(path)}. Leave it out.", field=field)
-
-
-def reserved_paths() -> list[list[str]]:
-    """Where the gate records provenance and, on an attached estate, the dataset's table."""
-    mapping = Mapping.attached()
-    return [
-        path for path in (["provenance"], mapping.provenance.path, mapping.iceberg.path) if path
-    ]
-
-
-def without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
-    """Returns the caller's part. Provenance names objects that a reader may not be able to see."""
-    kept = {}
-    for key, value in metadata.items() if isinstance(metadata, dict) else ():
-        below = [path[1:] for path in paths if path[0] == key]
-        if not below:
-            kept[key] = value
-        elif all(below) and (rest := without_paths(value, below)):
-            kept[key] = rest
-    return kept
-
-
-def _occupies(document: Any, path: Sequence[str]) -> bool:
-    """Whether the document has a value at the path, or one in the way of it."""
-    if not path or not isinstance(document, dict):
-        return True
-    return path[0] in document and _occupies(document[path[0]], path[1:])
-
-
 # The first of each is the default.
 SUBSTRATES = {
     Dataset.Kind.TABLE: (Substrate.ICEBERG, Substrate.POSTGRES),
@@ -95,6 +54,8 @@ SUBSTRATES = {
 
 @dataclass(frozen=True, kw_only=True)
 class NewObject:
+    """A request for a birth. The workspace, catalog, schema and project are names or ids."""
+
     workspace: str
     name: str
     kind: Dataset.Kind = Dataset.Kind.TABLE
@@ -136,23 +97,25 @@ class NewObject:
 
 
 def create_object(new: NewObject, *, actor: Principal) -> Dataset:
-    """Dataset, satellite, table and audit record all exist afterwards, or none does."""
+    """Creates the dataset, its satellite, its bytes and its audit record: all of them, or none."""
     place = check_birth(new, actor=actor)
-    dataset = _build_dataset(new, place, _sources(new, place, actor))
+    dataset = _build_dataset(new, place, _find_sources(new, place, actor))
+    origin = new.origin
+    if new.shape and new.substrate == Substrate.ICEBERG:
+        origin = Defined(table_definition(new.shape, {}))
 
     with transaction.atomic():
-        if new.origin:
-            new.origin.lock(place.workspace.id)
+        if origin:
+            origin.lock(place.workspace.id)
         placement.claim_name(place.schema, new.name)
-        if origin := _origin(new):
+        if origin:
             with origin.table(dataset, new.table_properties, actor=actor) as table:
                 _insert(dataset, new, place, actor)
                 Binding.to(table, dataset).save(force_insert=True)
                 seal(dataset, "birth", actor_name=actor.name, transaction_id=uuid4())
-                if new.origin:
-                    refresh_table_stats(
-                        dataset.id, IcebergTable(open_catalog(), table), columns=True
-                    )
+                if new.origin:  # It may have rows and columns of its own.
+                    opened = IcebergTable(open_catalog(), table)
+                    refresh_table_stats(dataset.id, opened, columns=True)
         else:
             _insert(dataset, new, place, actor)
         if new.view_metadata:
@@ -161,27 +124,12 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
             warehouse = warehouse_for_birth(place.workspace)
             location = open_store().location(f"{warehouse.key_prefix}{VOLUMES}/{dataset.id}")
             Binding.objects.create(dataset=dataset, warehouse_id=warehouse.id, location=location)
-        # An owner's triggers and defaults may have had their say.
+        # Read again: an attached estate's triggers and defaults may have changed the row.
         return Dataset.objects.with_related().get(id=dataset.id)
 
 
 def check_birth(new: NewObject, *, actor: Principal) -> Placement:
-    _check(new)
-    return authorize_birth(new, actor=actor)
-
-
-def authorize_birth(new: NewObject, *, actor: Principal) -> Placement:
-    """Where the object would be born, if the actor may have it born there."""
-    workspace = placement.find_workspace(new.workspace, actor)
-    place = placement.find_place(
-        workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
-    )
-    if not (new.origin and new.origin.decided):
-        require(actor, Privilege.CREATE, place.schema)
-    return place
-
-
-def _check(new: NewObject) -> None:
+    """Refuses an invalid or unauthorized birth. Returns where the object would be created."""
     placement.check_name(new.name)
     if new.substrate not in SUBSTRATES[new.kind]:
         choices = " or ".join(SUBSTRATES[new.kind])
@@ -200,23 +148,30 @@ def _check(new: NewObject) -> None:
         raise Invalid(
             "Only an object with a satellite has satellite metadata.", field="satellite_metadata"
         )
-    check_metadata(new.metadata, "metadata")
-    check_metadata(new.satellite_metadata, "satellite_metadata")
+    _check_metadata(new.metadata, "metadata")
+    _check_metadata(new.satellite_metadata, "satellite_metadata")
     if new.substrate == Substrate.ICEBERG and not Installation.current_phase().reached(Phase.P0):
-        interlock.before_write()  # An observer could follow neither piece of advice.
+        interlock.before_write()  # In observe mode neither piece of advice would help.
         raise PhaseRequired(
-            "The index accepts iceberg only from phase P0. Enter P0, or create this on postgres.",
+            "The database accepts iceberg only from phase P0. "
+            "Enter P0, or create this on postgres.",
             field="storage_backend",
         )
+    return authorize_birth(new, actor=actor)
 
 
-def _origin(new: NewObject) -> Origin | None:
-    if new.shape and new.substrate == Substrate.ICEBERG:
-        return Defined(table_definition(new.shape, {}))
-    return new.origin
+def authorize_birth(new: NewObject, *, actor: Principal) -> Placement:
+    """Returns where the object would be created, if the actor may create it there."""
+    workspace = placement.find_workspace(new.workspace, actor)
+    place = placement.find_place(
+        workspace, catalog=new.catalog, schema=new.schema, project=new.project, parent=new.parent
+    )
+    if not (new.origin and new.origin.approved):
+        require(actor, Privilege.CREATE, place.schema)
+    return place
 
 
-def _sources(new: NewObject, place: Placement, actor: Principal) -> list[SourceDataset]:
+def _find_sources(new: NewObject, place: Placement, actor: Principal) -> list[SourceDataset]:
     datasets = placement.find_sources(new.sources, place.workspace, actor)
     if new.view_definition and not new.view_metadata:
         read = [_read_by_view(name, place, actor) for name in tables_of(new.view_definition)]
@@ -276,3 +231,32 @@ def _insert(dataset: Dataset, new: NewObject, place: Placement, actor: Principal
         )
     dataset.save(force_insert=True)
     audit.record("born", dataset, actor=actor, kind=new.kind, substrate=new.substrate)
+
+
+def _check_metadata(metadata: Json, field: str) -> None:
+    """Refuses metadata that PostgreSQL cannot store, or that sets a key which the gate writes."""
+    if not metadata:
+        return
+    text = orjson.dumps(metadata)
+    if len(text) > MAX_METADATA_BYTES:
+        raise Invalid(f"Metadata is at most {MAX_METADATA_BYTES // 1024} KiB of JSON.", field=field)
+    if b"\\u0000" in text.replace(b"\\\\", b""):
+        raise Invalid("Metadata cannot hold a NUL character.", field=field)
+    for path in reserved_paths():
+        if _occupies(metadata, path):
+            raise Invalid(f"Only the gate writes {'.'.join(path)}. Leave it out.", field=field)
+
+
+def reserved_paths() -> list[list[str]]:
+    """Where the gate records provenance and, on an attached estate, the dataset's table."""
+    mapping = Mapping.attached()
+    return [
+        path for path in (["provenance"], mapping.provenance.path, mapping.iceberg.path) if path
+    ]
+
+
+def _occupies(document: Any, path: Sequence[str]) -> bool:
+    """Whether the document has a value at the path, or one in the way of it."""
+    if not path or not isinstance(document, dict):
+        return True
+    return path[0] in document and _occupies(document[path[0]], path[1:])

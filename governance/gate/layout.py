@@ -1,4 +1,4 @@
-"""The layout and retention that every Iceberg table is born declaring."""
+"""The layout and retention properties that every new Iceberg table declares."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -35,13 +35,13 @@ POLICIES = {"layout": tuple(Layout().properties), "retention": tuple(Retention()
 
 
 def undeclared(table: LoadedTable) -> list[str]:
-    """A policy that is stated in part is declared: adding the rest would change what it means."""
+    """The policies with no property set. Completing a partial one would change its meaning."""
     stated = table.metadata.get("properties") or {}
     return [policy for policy, names in POLICIES.items() if not stated.keys() & names]
 
 
 def declare_layout(table: LoadedTable, defaults: dict[str, str]) -> LoadedTable:
-    """For a table that had a life before its birth. It keeps its own retention, or has none."""
+    """Gives a registered or adopted table a layout. It keeps its own retention, or has none."""
     if "layout" not in undeclared(table):
         return table
     declare = {"action": "set-properties", "updates": {n: defaults[n] for n in POLICIES["layout"]}}

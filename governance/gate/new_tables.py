@@ -1,8 +1,8 @@
-"""Creates a dataset's Iceberg table so that no crash can leave the table without the dataset.
+"""Creates a dataset's Iceberg table, so that no crash can leave the table without the dataset.
 
-The catalog never joins the index's transaction. So the intent is committed first, on its own
-connection, and is deleted by the transaction that commits the binding. An intent that is still
-there when nobody holds its lock marks a table to remove.
+The catalog cannot join the database's transaction. So an intent, a `PendingTable`, is committed
+first on the `journal` connection, and is deleted by the transaction that saves the binding. An
+intent whose lock is free marks a table to remove.
 """
 
 import logging
@@ -32,15 +32,24 @@ from storage.catalog import (
     open_catalog,
     open_catalog_as_admin,
 )
-from storage.catalog.metadata.json_input import JsonObject as Fields
+from storage.catalog.metadata.json_input import JsonObject
 from storage.errors import AlreadyExists, NotFound, StorageError
 from storage.rows.shape import Shape
 from storage.tables.table import table_definition
 
+logger = logging.getLogger(__name__)
+
+NAMESPACE = ("datasets",)
+ADOPTED = ("adopted",)  # Its tables' files were there before them, and outlive a failed birth.
+# A property that marks a table as Carbon's, under a name that the application could take too.
+CREATION = "carbon.creation-id"
+
 
 class Origin(ABC):
-    # An approved decision brings it, which takes the place of the CREATE privilege.
-    decided: ClassVar[bool] = False
+    """Where a new dataset's table comes from: a definition, a staged create or existing files."""
+
+    # A decision has approved it, which takes the place of the CREATE privilege.
+    approved: ClassVar[bool] = False
 
     def lock(self, workspace_id: UUID) -> None:  # noqa: B027
         """Takes any lock that comes before the lock on the new object's name."""
@@ -65,15 +74,16 @@ class Defined(Origin):
         self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
     ) -> AbstractContextManager[LoadedTable]:
         warehouse = warehouse_for_birth(dataset.project.workspace)
-        return new_table(dataset, warehouse, self.declaring(defaults))
+        return new_table(dataset, warehouse, self.with_defaults(defaults))
 
-    def declaring(self, defaults: dict[str, str]) -> Json:
-        request = Fields(self.request, "request")
+    def with_defaults(self, defaults: dict[str, str]) -> Json:
+        request = JsonObject(self.request, "request")
         own = request.text_map("properties") if "properties" in request else {}
         return self.request | {"properties": defaults | own}
 
 
 def create_mirror_table(dataset: Dataset) -> None:
+    """Gives a dataset that lives in PostgreSQL the Iceberg table that will follow it."""
     properties = Layout().properties | Retention().properties
     definition = table_definition(Shape.from_json(dataset.shape), properties)
     warehouse = warehouse_for_birth(dataset.project.workspace)
@@ -82,30 +92,11 @@ def create_mirror_table(dataset: Dataset) -> None:
         audit.record("mirrored", dataset, actor=Principal.system(), location=table.location)
 
 
-logger = logging.getLogger(__name__)
-
-NAMESPACE = ("datasets",)
-ADOPTED = ("adopted",)  # Its tables' files were there before them, and outlive a failed birth.
-# A property that marks a table as Carbon's, under a name that the application could take too.
-CREATION = "carbon.creation-id"
-
-
-def opaque_name() -> str:
-    """So that a rename touches the index alone, and tenants can share a warehouse."""
-    return f"t_{uuid4().hex}"
-
-
-def ref_for(dataset: Dataset, warehouse: Warehouse, *, staged: bool = False) -> TableRef:
-    """Named by an attached application's template, if there is one, so that it finds the table."""
-    *namespace, name = table_names.name_for(dataset, by_id=staged) or (*NAMESPACE, opaque_name())
-    return TableRef(warehouse.id, tuple(namespace), name)
-
-
 @contextmanager
 def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Iterator[LoadedTable]:
     """Yields the table inside a transaction, which must save its binding."""
     ref = ref_for(dataset, warehouse)
-    with pending(dataset.id, ref) as intent:
+    with pending_table(dataset.id, ref) as intent:
         if table_names.name_for(dataset):
             marked = definition.get("properties", {}) | {CREATION: str(intent.id)}
             definition = definition | {"properties": marked}
@@ -121,8 +112,8 @@ def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Itera
 
 
 @contextmanager
-def pending(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
-    """A transaction in which a table comes to life under `ref`, and its binding is saved."""
+def pending_table(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
+    """A transaction in which the caller creates the table `ref` and saves its binding."""
     intent = PendingTable(
         dataset_id=dataset_id,
         warehouse_id=ref.warehouse_id,
@@ -140,6 +131,17 @@ def pending(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
         with suppress(DatabaseError, StorageError):  # The sweep tries again.
             _settle(intent)
         raise
+
+
+def ref_for(dataset: Dataset, warehouse: Warehouse, *, staged: bool = False) -> TableRef:
+    """The table's name in the catalog: by an attached application's template, or else random."""
+    *namespace, name = table_names.name_for(dataset, by_id=staged) or (*NAMESPACE, opaque_name())
+    return TableRef(warehouse.id, tuple(namespace), name)
+
+
+def opaque_name() -> str:
+    """A random name, so that a rename changes only the database and tenants share a warehouse."""
+    return f"t_{uuid4().hex}"
 
 
 def sweep_new_tables(of: UUID | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Adopting files that are already in the bucket, without adopting anybody else's."""
+"""Births from files or tables that exist already, without taking anybody else's."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from governance.datasets.drops import unsettle
 from governance.datasets.locations import DATASET, DROPPED, VIEW, claims_on, recorded_claims
 from governance.estate import table_names
 from governance.gate.layout import declare_layout
-from governance.gate.new_tables import ADOPTED, Origin, opaque_name, pending
+from governance.gate.new_tables import ADOPTED, Origin, opaque_name, pending_table
 from governance.models import (
     Binding,
     Dataset,
@@ -33,34 +33,13 @@ from storage.errors import NoSuchObject
 from storage.objects import contains, open_store
 from storage.objects.locations import parse
 
-
-@dataclass(frozen=True)
-class Adopted(Origin):
-    """The caller keeps others from adopting, moving or dropping it."""
-
-    decided = True
-
-    ref: TableRef
-
-    @contextmanager
-    def table(
-        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
-    ) -> Iterator[LoadedTable]:
-        table = open_catalog().load_table(self.ref)
-        scope_within_bounds(
-            AccessTarget(dataset.workspace_id, table.location), Privilege.TABLE_READ_DATA
-        )
-        if recorded_claims(table.location):
-            raise LocationTaken(f"{table.location} belongs to a dataset already.")
-        yield declare_layout(table, defaults)
-        table_names.record(dataset.id)
-
-
 FIELD = "metadata-location"
 
 
 @dataclass(frozen=True)
 class Registered(Origin):
+    """A metadata file in the bucket, from the spec's `RegisterTableRequest`."""
+
     metadata_location: str
 
     def lock(self, workspace_id: UUID) -> None:
@@ -81,7 +60,7 @@ class Registered(Origin):
         drop = former and Drop.objects.filter(dataset=former.dataset_id).first()
         # Under its old name, a dropped table is dropped again by the sweep if this is cut short.
         ref = former.ref if former and drop else TableRef(warehouse.id, ADOPTED, opaque_name())
-        with pending(dataset.id, ref):
+        with pending_table(dataset.id, ref):
             if drop:
                 unsettle(drop)
             with _file_must_exist():
@@ -92,6 +71,28 @@ class Registered(Origin):
                 Drop.objects.filter(dataset=former.dataset_id).delete()
                 former.delete()
             yield table
+
+
+@dataclass(frozen=True)
+class Adopted(Origin):
+    """A table that is in the catalog already. The caller holds the lock on its location."""
+
+    approved = True
+
+    ref: TableRef
+
+    @contextmanager
+    def table(
+        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
+    ) -> Iterator[LoadedTable]:
+        table = open_catalog().load_table(self.ref)
+        scope_within_bounds(
+            AccessTarget(dataset.workspace_id, table.location), Privilege.TABLE_READ_DATA
+        )
+        if recorded_claims(table.location):
+            raise LocationTaken(f"{table.location} belongs to a dataset already.")
+        yield declare_layout(table, defaults)
+        table_names.record(dataset.id)
 
 
 @transaction.atomic
@@ -116,7 +117,7 @@ def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: P
 
 
 def read_view_file(file: str, workspace_id: UUID, actor: Principal) -> str:
-    """One that lies in the tenant's bounds, and belongs to nothing or to a view of the actor's."""
+    """Reads a file in the tenant's bounds that is unclaimed, or of a view that the actor sees."""
     warehouse = _warehouse_holding(file, workspace_id)
     view = next((claim for claim in recorded_claims(file) if claim.kind == VIEW), None)
     if view is None:

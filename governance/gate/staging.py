@@ -1,4 +1,4 @@
-"""A staged create reserves a location to write to. Nothing is born until its commit."""
+"""Staged creates: a table gets a location to write to, and is born at its first commit."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from governance.access import audit
 from governance.datasets.placement import claim_name
 from governance.datasets.warehouses import warehouse_for_birth
 from governance.gate.births import NewObject, check_birth
-from governance.gate.new_tables import Defined, Origin, pending, ref_for
+from governance.gate.new_tables import Defined, Origin, pending_table, ref_for
 from governance.models import Dataset, Principal, StagedTable
 from governance.refusals import Conflict
 from storage.catalog import Json, LoadedTable, open_catalog
@@ -25,7 +25,7 @@ def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
     claim_name(place.schema, new.name)
     unborn = Dataset(project=place.project, schema=place.schema, name=new.name)
     ref = ref_for(unborn, warehouse_for_birth(place.workspace), staged=True)
-    table = open_catalog().stage_table(ref, new.origin.declaring(new.table_properties))
+    table = open_catalog().stage_table(ref, new.origin.with_defaults(new.table_properties))
     audit.record("staged", place.schema, actor=actor, name=new.name, location=table.location)
     return StagedTable.objects.create(
         id=unborn.id,
@@ -44,6 +44,8 @@ def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
 
 @dataclass(frozen=True)
 class Staged(Origin):
+    """A staged table, with the updates of the commit that creates it."""
+
     staged: StagedTable
     updates: Sequence[Json]
 
@@ -55,7 +57,7 @@ class Staged(Origin):
         if warehouse_for_birth(dataset.project.workspace).id != ref.warehouse_id:
             raise Conflict("The tenant has moved since this table was staged. Create it again.")
         updates = [{"action": "set-properties", "updates": defaults}, *self.updates]
-        with pending(dataset.id, ref):
+        with pending_table(dataset.id, ref):
             yield open_catalog().commit_staged(ref, updates)
             StagedTable.objects.filter(id=self.staged.id).delete()
 

@@ -1,4 +1,4 @@
-"""Changes to a declared substrate after birth. Each is asked for by a decision."""
+"""Changes a dataset's declared substrate, for an approved decision."""
 
 from django.db import transaction
 
@@ -17,7 +17,7 @@ def stamp(
     decision: Decision,
     actor: Principal,
 ) -> None:
-    """The caller has seen that every row left in PostgreSQL has its equal in that snapshot."""
+    """Declares the substrate. The caller has found each row in PostgreSQL in that snapshot too."""
     Stamp.objects.create(
         dataset=dataset,
         decision=decision,

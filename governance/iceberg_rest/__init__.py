@@ -1,1 +1,1 @@
-"""The Iceberg REST catalog that engines see: governed names in front of the technical catalog."""
+"""The Iceberg REST API that engines use: governed names in front of the technical catalog."""

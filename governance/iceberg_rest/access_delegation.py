@@ -1,4 +1,4 @@
-"""How an engine reaches a table's files: a vended credential, or a signature for each request."""
+"""The spec's access delegation: a vended credential for a table's files, or remote signing."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.utils import timezone
 
-from governance.access.privileges import holds
+from governance.access.privileges import holds, not_held
 from governance.iceberg_rest import lookup
 from governance.iceberg_rest.errors import NoSuchNamespaceException
 from governance.iceberg_rest.lookup import TABLE, ResolvedTable
@@ -61,18 +61,18 @@ def requested_delegation(
 
 
 def delegate(
-    call: CatalogRequest, reach: TableAccess, way: AccessDelegation | None
+    call: CatalogRequest, access: TableAccess, way: AccessDelegation | None
 ) -> tuple[Json, Credential | None]:
     """The fields of a `LoadTableResult` that say how to reach the files."""
     config = open_issuer().bucket.iceberg_properties()
     if way is None:
         return {"config": config}, None
-    if reach.privilege is None:
+    if access.privilege is None:
         # The metadata is still theirs to see.
-        _refuse(call, reach, "vend" if way == AccessDelegation.VENDED else "sign")
+        _refuse(call, access, "vend" if way == AccessDelegation.VENDED else "sign")
         return {"config": config}, None
     # By id, so that a running query survives a rename and never reaches the name's next holder.
-    route = f"v1/{call.catalog_id}/access/{reach.id}"
+    route = f"v1/{call.catalog_id}/access/{access.id}"
     if way == AccessDelegation.SIGNED:
         config |= {
             "s3.remote-signing-enabled": "true",
@@ -83,15 +83,15 @@ def delegate(
             "py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO",
         }
         return {"config": config}, None
-    credential = vend(reach.target, reach.privilege, actor=call.actor)
+    credential = vend(access.target, access.privilege, actor=call.actor)
     config |= credential.iceberg_properties()
     config["client.refresh-credentials-endpoint"] = f"{route}/credentials"
-    return {"config": config, **_storage_credentials(reach, credential)}, credential
+    return {"config": config, **_storage_credentials(access, credential)}, credential
 
 
 def load_credentials(call: CatalogRequest) -> HttpResponse:
-    reach, privilege = _authorize(call, "vend")
-    return answer(_storage_credentials(reach, vend(reach.target, privilege, actor=call.actor)))
+    access, privilege = _authorize(call, "vend")
+    return answer(_storage_credentials(access, vend(access.target, privilege, actor=call.actor)))
 
 
 def sign_request(call: CatalogRequest) -> HttpResponse:
@@ -105,8 +105,8 @@ def sign_request(call: CatalogRequest) -> HttpResponse:
         {name: headers.texts(name) for name in headers.json},
         body.text("body") if "body" in body else None,
     )
-    reach, privilege = _authorize(call, "sign")
-    signed = sign(reach.target, privilege, request, actor=call.actor)
+    access, privilege = _authorize(call, "sign")
+    signed = sign(access.target, privilege, request, actor=call.actor)
     return answer({"uri": signed.uri, "headers": signed.headers})
 
 
@@ -132,16 +132,16 @@ def _authorize(call: CatalogRequest, action: str) -> tuple[TableAccess, Privileg
     by_id = call.path.get("id")
     found = lookup.search_by_id(call, by_id) if by_id else lookup.search(call, call.name)
     if found and found.kind == TABLE:
-        reach = TableAccess.of_table(found)
-        with events.refusals_recorded(reach.target, READ, actor=call.actor, action=action):
+        access = TableAccess.of_table(found)
+        with events.refusals_recorded(access.target, READ, actor=call.actor, action=action):
             found.readable_ref()
     elif by_id and action == "sign" and (dropped := _just_dropped(call, UUID(by_id))):
-        reach = dropped
+        access = dropped
     else:
-        reach = _staged_reach(call, action)
-    if reach.privilege is None:
-        raise _refuse(call, reach, action)
-    return reach, reach.privilege
+        access = _staged_access(call, action)
+    if access.privilege is None:
+        raise _refuse(call, access, action)
+    return access, access.privilege
 
 
 def _just_dropped(call: CatalogRequest, dataset_id: UUID) -> TableAccess | None:
@@ -154,7 +154,7 @@ def _just_dropped(call: CatalogRequest, dataset_id: UUID) -> TableAccess | None:
     return None
 
 
-def _staged_reach(call: CatalogRequest, action: str) -> TableAccess:
+def _staged_access(call: CatalogRequest, action: str) -> TableAccess:
     if staged := newest_staged(call):
         return TableAccess.of_staged(staged, call)
     refusal = lookup.absent(call.path.get("id") or call.name, TABLE)
@@ -175,16 +175,13 @@ def _record_hidden(call: CatalogRequest, refusal: NotFound, action: str) -> None
         )
 
 
-def _refuse(call: CatalogRequest, reach: TableAccess, action: str) -> Forbidden:
-    needed = READ if reach.target.dataset_id else WRITE
-    refusal = Forbidden(
-        f"{call.actor} does not hold {needed} on this table. "
-        "An owner, or a holder of MANAGE, can grant it."
-    )
-    events.record_refusal(reach.target, needed, refusal, actor=call.actor, action=action)
+def _refuse(call: CatalogRequest, access: TableAccess, action: str) -> Forbidden:
+    needed = READ if access.target.dataset_id else WRITE
+    refusal = not_held(call.actor, needed, "this table")
+    events.record_refusal(access.target, needed, refusal, actor=call.actor, action=action)
     return refusal
 
 
-def _storage_credentials(reach: TableAccess, credential: Credential) -> Json:
-    prefix = f"{reach.target.location.rstrip('/')}/"
+def _storage_credentials(access: TableAccess, credential: Credential) -> Json:
+    prefix = f"{access.target.location.rstrip('/')}/"
     return {"storage-credentials": [{"prefix": prefix, "config": credential.iceberg_properties()}]}

@@ -15,6 +15,22 @@ from storage.catalog.metadata.views import InvalidVersion
 logger = logging.getLogger(__name__)
 
 
+# Where the spec has a name of its own. Every other type is its code in camel case.
+_TYPES = {
+    "invalid": "BadRequest",
+    "unauthenticated": "NotAuthorized",
+    "name-taken": "AlreadyExists",
+    "not-empty": "NamespaceNotEmpty",
+    "conflict": "CommitFailed",
+    "outcome-unknown": "CommitStateUnknown",
+    "substrate-unavailable": "ServiceUnavailable",
+    "provider-unavailable": "ServiceUnavailable",
+    "no-bytes": "NoIcebergTable",
+}
+# An engine reads any 409 as "it exists already" or "commit again", so other ones are 400 here.
+_CONFLICTS = {"name-taken", "not-empty", "conflict"}
+
+
 class NoSuchWarehouseException(refusals.NotFound):
     code = "no-such-warehouse"
 
@@ -43,20 +59,8 @@ class WrongMethod(Refusal):
     status, code = 405, "unsupported-operation"
 
 
-# Where the spec has a name of its own. Every other type is its code in camel case.
-_TYPES = {
-    "invalid": "BadRequest",
-    "unauthenticated": "NotAuthorized",
-    "name-taken": "AlreadyExists",
-    "not-empty": "NamespaceNotEmpty",
-    "conflict": "CommitFailed",
-    "outcome-unknown": "CommitStateUnknown",
-    "substrate-unavailable": "ServiceUnavailable",
-    "provider-unavailable": "ServiceUnavailable",
-    "no-bytes": "NoIcebergTable",
-}
-# An engine reads any 409 as "it exists already" or "commit again", so other ones are 400 here.
-_CONFLICTS = {"name-taken", "not-empty", "conflict"}
+class InternalError(Refusal):
+    status, code = 500, "internal-server-error"
 
 
 def render(error: Exception, *, writing: bool) -> HttpResponse:
@@ -93,8 +97,4 @@ def _as_refusal(error: Exception, writing: bool) -> Refusal:
         )
     if refusals.is_index_lost(error):
         return refusals.SubstrateUnavailable("The database did not answer. Try again.")
-    return _Internal(f"Carbon failed. Its log has the cause, under {request_id()}.")
-
-
-class _Internal(Refusal):
-    status, code = 500, "internal-server-error"
+    return InternalError(f"Carbon failed. Its log has the cause, under {request_id()}.")

@@ -1,6 +1,7 @@
-"""From a governed name to a dataset, with its caller and their privileges, in one query.
+"""Finds the table, view or namespace that a request names.
 
-Nothing is cached, so a revoked token or grant stops working at once.
+One query finds a table together with the caller and their privileges. Nothing is cached, so a
+revoked token or grant stops working at once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from governance.access import tokens
-from governance.access.privileges import satisfies, visible_datasets, visible_schemas
+from governance.access.privileges import allows, not_held, visible_datasets, visible_schemas
 from governance.access.reach import privileges_sql
 from governance.datasets.namespaces import find_schema
 from governance.datasets.placement import only_one
@@ -22,7 +23,7 @@ from governance.iceberg_rest.errors import (
 )
 from governance.iceberg_rest.request import CatalogRequest, Name
 from governance.models import Catalog, Dataset, Principal, Privilege, Schema, compiled
-from governance.refusals import Forbidden, Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
+from governance.refusals import Invalid, MirrorLags, MirrorReadOnly, NameTaken, NoBytes
 from governance.vending.belt import AccessTarget
 from governance.vending.credentials import most_vendable
 from storage import interlock
@@ -76,7 +77,8 @@ class ResolvedTable:
     location: str
     native: bool
     caught_up: bool
-    privileges: Sequence[str]
+    actor: Principal
+    granted: Sequence[str]
 
     @property
     def target(self) -> AccessTarget:
@@ -85,10 +87,8 @@ class ResolvedTable:
     @property
     def data_privilege(self) -> Privilege | None:
         """The most that may be vended."""
-        return most_vendable(self.privileges, writable=self.native and not interlock.engaged())
-
-    def holds(self, privilege: Privilege) -> bool:
-        return satisfies(self.privileges, privilege)
+        writable = self.native and not interlock.engaged()
+        return most_vendable(self.actor, self.granted, writable=writable)
 
     def readable_ref(self) -> TableRef:
         if self.ref is None:
@@ -100,12 +100,9 @@ class ResolvedTable:
             )
         return self.ref
 
-    def require_changeable(self, privilege: Privilege, actor: Principal) -> None:
-        if not self.holds(privilege):
-            raise Forbidden(
-                f"{actor} does not hold {privilege} on {self.name}. "
-                "An owner, or a holder of MANAGE, can grant it."
-            )
+    def require_changeable(self, privilege: Privilege) -> None:
+        if not allows(self.actor, self.granted, privilege):
+            raise not_held(self.actor, privilege, self.name)
         if self.kind == TABLE:
             if self.ref and not self.native:
                 raise MirrorReadOnly(
@@ -129,7 +126,7 @@ def absent(name: object, kind: str) -> NoSuchTableException | NoSuchViewExceptio
 
 
 def search(call: CatalogRequest, name: Name) -> ResolvedTable | None:
-    """Of any kind."""
+    """The table, view or volume of that name, if the caller may describe it."""
     spellings = [(name.levels, name.name)]
     if name.from_url and "+" in str(name):
         names = [leaf for (leaf,) in _spellings((name.name,))]
@@ -145,14 +142,17 @@ def search_by_id(call: CatalogRequest, dataset_id: UUID | str) -> ResolvedTable 
     return _fetch(call, _BY_ID, {"id": UUID(str(dataset_id))})
 
 
-def find_catalog(call: CatalogRequest) -> Catalog | None:
-    return Catalog.objects.filter(id=call.catalog_id).first()
+def find_by_id(call: CatalogRequest, dataset_id: UUID, kind: str) -> ResolvedTable:
+    """For the answer to a change. It may be a replay, to a caller who has lost the grant since."""
+    if found := search_by_id(call, dataset_id):
+        return found
+    raise absent(dataset_id, kind)
 
 
 def find_namespace(
     call: CatalogRequest, levels: tuple[str, ...], *, from_url: bool = True
 ) -> Schema:
-    if catalog := find_catalog(call):
+    if catalog := Catalog.objects.filter(id=call.catalog_id).first():
         for spelling in _spellings(levels) if from_url else [levels]:
             schema = find_schema(catalog, spelling)
             if schema and visible_schemas(call.actor, catalog).filter(id=schema.id).exists():
@@ -167,7 +167,9 @@ def check_addressable(*names: str) -> None:
 
 
 @contextmanager
-def naming(schema: Schema, name: str, kind: str, *, renamed: Name | None = None) -> Iterator[None]:
+def claiming_name(
+    schema: Schema, name: str, kind: str, *, renamed: Name | None = None
+) -> Iterator[None]:
     """Words a taken name as Java does: its clients match on the text."""
     check_addressable(name)
     try:
@@ -193,16 +195,15 @@ def _fetch(call: CatalogRequest, statement: str, wanted: dict[str, Any]) -> Reso
     row = fetch_row(statement, parameters)
     call.admit(tokens.bearer(row))
     assert row
-    dataset_id, name, kind, workspace_id, warehouse_id, namespace, table, *more = row[
-        tokens.BEARER_WIDTH :
-    ]
-    location, native, caught_up, privileges, namesakes = more
+    found = row[tokens.BEARER_WIDTH :]
+    dataset_id, name, kind, workspace_id, warehouse_id, namespace, table = found[:7]
+    location, native, caught_up, granted, namesakes = found[7:]
     if dataset_id and len(namesakes) > 1:
         meant = only_one(list(visible_datasets(call.actor).filter(id__in=namesakes)), name)
         return search_by_id(call, meant.id) if meant else None
-    if dataset_id is None or not (privileges or call.actor.role):
+    if dataset_id is None or not allows(call.actor, granted, Privilege.DESCRIBE):
         return None
     ref = TableRef(warehouse_id, tuple(namespace), table) if warehouse_id else None
     return ResolvedTable(
-        dataset_id, name, kind, workspace_id, ref, location, native, caught_up, privileges
+        dataset_id, name, kind, workspace_id, ref, location, native, caught_up, call.actor, granted
     )

@@ -15,13 +15,13 @@ ROOT = "/iceberg"
 View = Callable[[HttpRequest], HttpResponse]
 
 
-def iceberg_rest_middleware(rest: View) -> View:
+def iceberg_rest_middleware(get_response: View) -> View:
     def dispatch(request: HttpRequest) -> HttpResponse:
         if request.path_info.startswith("/v1/"):
             astray = NotFound(f"The catalog is under {ROOT}. Add that to the client's `uri`.")
             return errors.render(astray, writing=False)
         if not request.path_info.startswith(f"{ROOT}/"):
-            return rest(request)
+            return get_response(request)
         response = serve(request)
         if request.method == "HEAD":
             response.content = b""

@@ -1,4 +1,4 @@
-"""A namespace is a schema."""
+"""The spec's namespace operations. A namespace is a schema."""
 
 from uuid import UUID
 
@@ -79,7 +79,7 @@ def drop_namespace(call: CatalogRequest) -> HttpResponse:
 
 
 def _catalog(call: CatalogRequest) -> Catalog:
-    catalog = lookup.find_catalog(call)
-    if catalog and visible_workspaces(call.actor).filter(id=catalog.workspace_id).exists():
+    visible = Catalog.objects.filter(workspace__in=visible_workspaces(call.actor))
+    if catalog := visible.filter(id=call.catalog_id).first():
         return catalog
     raise NoSuchWarehouseException("There is no such prefix. Take it from /v1/config.")

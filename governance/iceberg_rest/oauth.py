@@ -9,14 +9,14 @@ from governance.access import tokens
 from governance.iceberg_rest.request import CatalogRequest, answer
 from governance.refusals import Unauthenticated
 
-LARGEST_FORM = 8192
+MAX_FORM_BYTES = 8192
 # Java renews by an exchange. With the client's credentials beside it, that is the same request.
 GRANTS = ("client_credentials", "urn:ietf:params:oauth:grant-type:token-exchange")
 
 
 def issue_token(call: CatalogRequest) -> HttpResponse:
-    form = dict(parse_qsl(call.raw_body[:LARGEST_FORM].decode(errors="replace")))
-    if "grant_type" not in form or len(call.raw_body) > LARGEST_FORM:
+    form = dict(parse_qsl(call.raw_body[:MAX_FORM_BYTES].decode(errors="replace")))
+    if "grant_type" not in form or len(call.raw_body) > MAX_FORM_BYTES:
         return _refuse(400, "invalid_request", "Send a short form with a grant_type.")
     if form["grant_type"] not in GRANTS:
         return _refuse(400, "unsupported_grant_type", "Use client_credentials.")

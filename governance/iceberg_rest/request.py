@@ -1,4 +1,4 @@
-"""One request of an engine: who sent it, what it names, and what it says."""
+"""Reads an engine's request: who sent it, what it names, its body, and the page that it wants."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Sequence
@@ -16,10 +16,10 @@ from governance.access.json_bodies import MAX_JSON_BYTES, read_json
 from governance.access.rate_limits import meter
 from governance.iceberg_rest.errors import NoSuchWarehouseException
 from governance.models import Principal
-from governance.refusals import Invalid, TooLarge, Unauthenticated
+from governance.refusals import Invalid, TooLarge
 from storage.catalog.metadata.json_input import JsonObject, refuse_nul
 
-LARGEST_PAGE = 1000
+MAX_PAGE_SIZE = 1000
 
 Named = TypeVar("Named", bound=Model)
 
@@ -51,10 +51,7 @@ class CatalogRequest:
 
     @cached_property
     def secret(self) -> str:
-        scheme, _, secret = self.header("AUTHORIZATION").partition(" ")
-        if scheme.lower() != "bearer":
-            raise Unauthenticated("Send the header `Authorization: Bearer TOKEN`.")
-        return secret.strip()
+        return tokens.bearer_secret(self.header("AUTHORIZATION"))
 
     @property
     def actor(self) -> Principal:
@@ -131,14 +128,17 @@ def no_content() -> HttpResponse:
 
 
 def page(call: CatalogRequest, rows: QuerySet[Named]) -> tuple[list[Named], str | None]:
-    """Everything, for a client that does not page."""
+    """One page and the next one's token, or everything for a client that does not page.
+
+    A token is the last name sent, so that a page survives changes before it.
+    """
     token, asked = call.query("pageToken"), call.query("pageSize")
     rows = rows.order_by("name")
     if token is None and asked is None:
         return list(rows), None
     if asked is not None and not (asked.isdecimal() and len(asked) < 11 and int(asked) > 0):
         raise Invalid("The parameter pageSize is a number from 1.")
-    size = min(int(asked or LARGEST_PAGE), LARGEST_PAGE)
+    size = min(int(asked or MAX_PAGE_SIZE), MAX_PAGE_SIZE)
     found = list((rows.filter(name__gt=_name_in(token)) if token else rows)[: size + 1])
     if len(found) <= size:
         return found, None

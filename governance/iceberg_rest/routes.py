@@ -1,4 +1,4 @@
-"""Every route, as the spec writes it. `/config` advertises this table, and so only what works."""
+"""The routes, as the spec writes them, and `/v1/config`, which advertises them."""
 
 import re
 from collections.abc import Callable
@@ -26,11 +26,14 @@ CATALOG_ROUTES: Routes = {
     f"{_TABLE}/metrics": {"POST": tables.report_metrics},
     _TABLE: {
         "GET": tables.load_table,
-        "POST": tables.commit_table,
+        "POST": tables.update_table,
         "HEAD": partial(tables.exists, TABLE),
         "DELETE": partial(tables.drop, TABLE),
     },
-    f"{_NAMESPACE}/tables": {"GET": partial(tables.list_all, TABLE), "POST": tables.create_table},
+    f"{_NAMESPACE}/tables": {
+        "GET": partial(tables.list_identifiers, TABLE),
+        "POST": tables.create_table,
+    },
     f"{_NAMESPACE}/register": {"POST": tables.register_table},
     "/v1/{prefix}/tables/rename": {"POST": partial(tables.rename, TABLE)},
     "/v1/{prefix}/transactions/commit": {"POST": tables.commit_transaction},
@@ -40,7 +43,10 @@ CATALOG_ROUTES: Routes = {
         "HEAD": partial(tables.exists, VIEW),
         "DELETE": partial(tables.drop, VIEW),
     },
-    f"{_NAMESPACE}/views": {"GET": partial(tables.list_all, VIEW), "POST": views.create_view},
+    f"{_NAMESPACE}/views": {
+        "GET": partial(tables.list_identifiers, VIEW),
+        "POST": views.create_view,
+    },
     f"{_NAMESPACE}/register-view": {"POST": views.register_view},
     "/v1/{prefix}/views/rename": {"POST": partial(tables.rename, VIEW)},
     "/v1/{prefix}/namespaces": {
@@ -106,24 +112,20 @@ def _pattern(path: str) -> re.Pattern[str]:
 
 
 _ROUTES = CATALOG_ROUTES | _OTHER_ROUTES
-_PATTERNS = [(_pattern(path), each) for path, each in _ROUTES.items()]
-_ANY = re.compile(
-    "|".join(f"({re.sub(r'[?]P<[a-z]+>', '?:', each.pattern)})" for each, _ in _PATTERNS)
-)
-_TEMPLATES = list(_ROUTES)
+_PATTERNS = {template: _pattern(template) for template in _ROUTES}
 
 
 def template_of(path: str) -> str | None:
     """The route as the spec writes it, with no tenant's names."""
-    match = _ANY.fullmatch(path)
-    return _TEMPLATES[match.lastindex - 1] if match and match.lastindex else None
+    return next((each for each, pattern in _PATTERNS.items() if pattern.fullmatch(path)), None)
 
 
 def resolve(method: str, path: str) -> tuple[Handler, dict[str, str]]:
     if "\0" in path:
         raise Invalid("The URL holds a NUL character.")
-    for pattern, handlers in _PATTERNS:
+    for template, pattern in _PATTERNS.items():
         if match := pattern.fullmatch(path):
+            handlers = _ROUTES[template]
             if method not in handlers:
                 raise WrongMethod(f"This route takes {', '.join(handlers)}.")
             return handlers[method], match.groupdict()

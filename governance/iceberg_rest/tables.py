@@ -1,4 +1,4 @@
-"""What tables and views have in common: they are listed, looked for, renamed and dropped."""
+"""The spec's table operations. Those that list, look for, rename and drop serve views too."""
 
 import hashlib
 import logging
@@ -43,70 +43,15 @@ logger = logging.getLogger(__name__)
 CREDENTIAL_MARGIN = timedelta(minutes=5)
 
 
-def load_table(call: CatalogRequest) -> HttpResponse:
-    found = lookup.find(call, call.name, TABLE)
-    snapshots = call.choice("snapshots", ("all", "refs"))
-    return table_result(call, found, snapshots=snapshots, held=call.header("IF_NONE_MATCH"))
-
-
-def table_result(
-    call: CatalogRequest, found: ResolvedTable, *, snapshots: str = "all", held: str = ""
-) -> HttpResponse:
-    """A `LoadTableResult`, or 304 if one of the ETags that the client holds still stands for it."""
-    table = open_catalog().load_table(found.readable_ref())
-    way = requested_delegation(call)
-    version = version_of(call, table, found, way, snapshots)
-    if held and (tag := _still_good(held, version)):
-        return HttpResponse(status=304, headers={"ETag": tag})
-    access, credential = delegate(call, TableAccess.of_table(found), way)
-    text = table.metadata_text if snapshots == "all" else _only_referenced(table)
-    response = answer(
-        {"metadata-location": table.metadata_location, "metadata": orjson.Fragment(text), **access}
-    )
-    expiry = f"-{int(credential.expires_at.timestamp())}" if credential else ""
-    response["ETag"] = f'"{version}{expiry}"'
-    return response
-
-
-def version_of(
-    call: CatalogRequest,
-    table: LoadedTable,
-    found: ResolvedTable,
-    way: AccessDelegation | None = None,
-    snapshots: str = "all",
-) -> str:
-    """All that an answer depends on, but for the age of its credential."""
-    facts = f"{table.metadata_location} {call.actor.id} {found.data_privilege} {way} {snapshots}"
-    return hashlib.sha256(facts.encode()).hexdigest()[:32]
-
-
-def report_metrics(call: CatalogRequest) -> HttpResponse:
-    kind = call.body.choice("report-type", ("scan-report", "commit-report"))
-    # Java reports on a staged table too, while it commits it: hence the second look.
-    found = lookup.search(call, call.name)
-    known = found if found and found.kind == TABLE else newest_staged(call)
-    table = known or lookup.find(call, call.name, TABLE)
-    logger.info(
-        "%s on %s by %s: %.2000r", kind, table.id, call.actor, call.body.json.get("metrics")
-    )
-    return no_content()
-
-
-def _still_good(held: str, version: str) -> str | None:
-    needed_until = (timezone.now() + CREDENTIAL_MARGIN).timestamp()
-    for tag in (each.strip().removeprefix("W/").strip('"') for each in held.split(",")):
-        known, _, expiry = tag.partition("-")
-        lasts = not expiry or (expiry.isdecimal() and float(expiry) > needed_until)
-        if known == version and lasts:
-            return f'"{tag}"'
-    return None
-
-
-def _only_referenced(table: LoadedTable) -> str:
-    document = metadata.parse(table.metadata_text)
-    kept = {ref["snapshot-id"] for ref in document["refs"].values()}
-    snapshots = [each for each in document["snapshots"] if each["snapshot-id"] in kept]
-    return metadata.dump(document | {"snapshots": snapshots})
+def list_identifiers(kind: str, call: CatalogRequest) -> HttpResponse:
+    schema = lookup.find_namespace(call, call.levels)
+    datasets = visible_datasets(call.actor).filter(schema=schema, kind=kind)
+    if kind == TABLE:  # An engine that walks a list must be able to load what is in it.
+        datasets = datasets.filter(binding__table_uuid__isnull=False)
+    found, token = page(call, datasets.only("name"))
+    levels = namespace_of(schema).levels
+    identifiers = [{"namespace": levels, "name": dataset.name} for dataset in found]
+    return answer({"identifiers": identifiers, "next-page-token": token})
 
 
 def create_table(call: CatalogRequest) -> HttpResponse:
@@ -116,7 +61,7 @@ def create_table(call: CatalogRequest) -> HttpResponse:
     def create(_: UUID) -> UUID:
         schema = lookup.find_namespace(call, call.levels)
         new = NewObject.within(schema, name, origin=Defined(call.body.json))
-        with lookup.naming(schema, name, TABLE):
+        with lookup.claiming_name(schema, name, TABLE):
             return (stage_table if staging else create_object)(new, actor=call.actor).id
 
     created = idempotent(call, create)
@@ -124,7 +69,7 @@ def create_table(call: CatalogRequest) -> HttpResponse:
         way = requested_delegation(call, default=AccessDelegation.VENDED)
         access, _ = delegate(call, TableAccess.of_staged(staged, call), way)
         return answer({"metadata": orjson.Fragment(staged.metadata_text), **access})
-    return table_result(call, born(call, created))
+    return _load_table_result(call, lookup.find_by_id(call, created, TABLE))
 
 
 def register_table(call: CatalogRequest) -> HttpResponse:
@@ -135,17 +80,56 @@ def register_table(call: CatalogRequest) -> HttpResponse:
         schema = lookup.find_namespace(call, call.levels)
         levels = tuple(namespace_of(schema).levels)
         if overwrite and (found := lookup.search(call, Name(levels, name))) and found.kind == TABLE:
-            found.require_changeable(Privilege.MANAGE, call.actor)
+            found.require_changeable(Privilege.MANAGE)
             register_over(found.id, file, transaction_id=effect_id, actor=call.actor)
             return found.id
         new = NewObject.within(schema, name, origin=Registered(file))
-        with lookup.naming(schema, name, TABLE):
+        with lookup.claiming_name(schema, name, TABLE):
             return create_object(new, actor=call.actor).id
 
-    return table_result(call, born(call, idempotent(call, register)))
+    return _load_table_result(call, lookup.find_by_id(call, idempotent(call, register), TABLE))
 
 
-def commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
+def load_table(call: CatalogRequest) -> HttpResponse:
+    found = lookup.find(call, call.name, TABLE)
+    snapshots = call.choice("snapshots", ("all", "refs"))
+    return _load_table_result(call, found, snapshots=snapshots, held=call.header("IF_NONE_MATCH"))
+
+
+def exists(kind: str, call: CatalogRequest) -> HttpResponse:
+    lookup.find(call, call.name, kind)
+    return no_content()
+
+
+def update_table(call: CatalogRequest) -> HttpResponse:
+    requirements, updates = read_commit(call.body)
+    creates = _asserts_create(requirements)
+    if creates and len(requirements) > 1:
+        raise Invalid("A commit that asserts creation can require nothing else.")
+    committed: tuple[ResolvedTable, LoadedTable] | None = None
+
+    def commit(effect_id: UUID) -> UUID:
+        nonlocal committed
+        if creates:
+            return _commit_staged(call, updates)
+        found = _find_changeable(call, call.name, TABLE, Privilege.TABLE_WRITE_DATA)
+        change = EngineChange(Dataset(id=found.id, name=found.name), requirements, updates)
+        committed = found, commit_changes([change], effect_id=effect_id, actor=call.actor)[0]
+        return found.id
+
+    dataset_id = idempotent(call, commit)
+    if committed:
+        found, table = committed
+    else:  # A create, or a replay.
+        found = lookup.find_by_id(call, dataset_id, TABLE)
+        table = open_catalog().load_table(found.readable_ref())
+    text = orjson.Fragment(table.metadata_text)
+    response = answer({"metadata-location": table.metadata_location, "metadata": text})
+    response["ETag"] = f'"{_version(table, found)}"'
+    return response
+
+
+def _commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
     """The commit that asserts creation. It names its staged table by the UUID that it assigns."""
     candidates = staged_by(call)
     for update in json_objects(updates, "request.updates"):
@@ -164,46 +148,11 @@ def commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
         require(call.actor, Privilege.TABLE_WRITE_DATA, staged.schema)
     name, origin = staged.dataset_name, Staged(staged, updates)
     try:
-        with lookup.naming(staged.schema, name, TABLE):
+        with lookup.claiming_name(staged.schema, name, TABLE):
             new = NewObject.within(staged.schema, name, id=staged.id, origin=origin)
             return create_object(new, actor=call.actor).id
     except NameTaken as taken:
         raise (exists if taken.detail.startswith("Table") else taken) from None
-
-
-def born(call: CatalogRequest, dataset_id: UUID, kind: str = TABLE) -> ResolvedTable:
-    """As it is now, and only if the caller may still see it: the request may be a replay."""
-    if found := lookup.search_by_id(call, dataset_id):
-        return found
-    raise lookup.absent(dataset_id, kind)
-
-
-def commit_table(call: CatalogRequest) -> HttpResponse:
-    requirements, updates = read_commit(call.body)
-    creates = _creates(requirements)
-    if creates and len(requirements) > 1:
-        raise Invalid("A commit that asserts creation can require nothing else.")
-    fresh: list[tuple[ResolvedTable, LoadedTable]] = []
-
-    def commit(effect_id: UUID) -> UUID:
-        if creates:
-            return commit_staged(call, updates)
-        found = _writable(call, call.name)
-        change = _change(found, requirements, updates)
-        [table] = commit_changes([change], effect_id=effect_id, actor=call.actor)
-        fresh.append((found, table))
-        return found.id
-
-    dataset_id = idempotent(call, commit)
-    if fresh:
-        [(found, table)] = fresh
-    else:
-        found = born(call, dataset_id)
-        table = open_catalog().load_table(found.readable_ref())
-    text = orjson.Fragment(table.metadata_text)
-    response = answer({"metadata-location": table.metadata_location, "metadata": text})
-    response["ETag"] = f'"{version_of(call, table, found)}"'
-    return response
 
 
 def commit_transaction(call: CatalogRequest) -> HttpResponse:
@@ -213,51 +162,18 @@ def commit_transaction(call: CatalogRequest) -> HttpResponse:
     ]
     if len(asked) > MAX_TABLES:
         raise Invalid(f"A transaction changes at most {MAX_TABLES} tables.")
-    if any(_creates(requirements) for _, requirements, _ in asked):
+    if any(_asserts_create(requirements) for _, requirements, _ in asked):
         raise Invalid("A transaction cannot create a table. Commit a staged table on its own.")
 
     def commit(effect_id: UUID) -> None:
-        changes = [_change(_writable(call, name), needs, updates) for name, needs, updates in asked]
+        changes = []
+        for name, requirements, updates in asked:
+            found = _find_changeable(call, name, TABLE, Privilege.TABLE_WRITE_DATA)
+            dataset = Dataset(id=found.id, name=found.name)
+            changes.append(EngineChange(dataset, requirements, updates))
         commit_changes(changes, effect_id=effect_id, actor=call.actor)
 
     idempotent(call, commit)
-    return no_content()
-
-
-def read_commit(request: JsonObject) -> tuple[list[Json], list[Json]]:
-    requirements = request.children("requirements") if "requirements" in request else []
-    return [each.json for each in requirements], [each.json for each in request.children("updates")]
-
-
-def _creates(requirements: Sequence[Json]) -> bool:
-    return any(each.get("type") == "assert-create" for each in requirements)
-
-
-def _writable(call: CatalogRequest, name: Name) -> ResolvedTable:
-    found = lookup.find(call, name, TABLE)
-    found.require_changeable(Privilege.TABLE_WRITE_DATA, call.actor)
-    return found
-
-
-def _change(
-    found: ResolvedTable, requirements: Sequence[Json], updates: Sequence[Json]
-) -> EngineChange:
-    return EngineChange(Dataset(id=found.id, name=found.name), requirements, updates)
-
-
-def list_all(kind: str, call: CatalogRequest) -> HttpResponse:
-    schema = lookup.find_namespace(call, call.levels)
-    datasets = visible_datasets(call.actor).filter(schema=schema, kind=kind)
-    if kind == TABLE:  # An engine that walks a list must be able to load what is in it.
-        datasets = datasets.filter(binding__table_uuid__isnull=False)
-    found, token = page(call, datasets.only("name"))
-    levels = namespace_of(schema).levels
-    identifiers = [{"namespace": levels, "name": dataset.name} for dataset in found]
-    return answer({"identifiers": identifiers, "next-page-token": token})
-
-
-def exists(kind: str, call: CatalogRequest) -> HttpResponse:
-    lookup.find(call, call.name, kind)
     return no_content()
 
 
@@ -265,10 +181,9 @@ def rename(kind: str, call: CatalogRequest) -> HttpResponse:
     source, to = Name.read(call.body.child("source")), Name.read(call.body.child("destination"))
 
     def move(_: UUID) -> None:
-        found = lookup.find(call, source, kind)
-        found.require_changeable(Privilege.MANAGE, call.actor)
+        found = _find_changeable(call, source, kind, Privilege.MANAGE)
         schema = lookup.find_namespace(call, to.levels, from_url=False)
-        with lookup.naming(schema, to.name, kind, renamed=source):
+        with lookup.claiming_name(schema, to.name, kind, renamed=source):
             rename_object(found.id, schema, to.name, actor=call.actor)
 
     idempotent(call, move)
@@ -280,9 +195,84 @@ def drop(kind: str, call: CatalogRequest) -> HttpResponse:
     purge = kind == VIEW or call.choice("purgeRequested", ("false", "true")) == "true"
 
     def remove(_: UUID) -> None:
-        found = lookup.find(call, call.name, kind)
-        found.require_changeable(Privilege.MANAGE, call.actor)
+        found = _find_changeable(call, call.name, kind, Privilege.MANAGE)
         drop_object(found.id, purge=purge, actor=call.actor)
 
     idempotent(call, remove)
     return no_content()
+
+
+def report_metrics(call: CatalogRequest) -> HttpResponse:
+    kind = call.body.choice("report-type", ("scan-report", "commit-report"))
+    # Java reports on a staged table too, while it commits it: hence the second look.
+    found = lookup.search(call, call.name)
+    known = found if found and found.kind == TABLE else newest_staged(call)
+    table = known or lookup.find(call, call.name, TABLE)
+    logger.info(
+        "%s on %s by %s: %.2000r", kind, table.id, call.actor, call.body.json.get("metrics")
+    )
+    return no_content()
+
+
+def read_commit(request: JsonObject) -> tuple[list[Json], list[Json]]:
+    requirements = request.children("requirements") if "requirements" in request else []
+    return [each.json for each in requirements], [each.json for each in request.children("updates")]
+
+
+def _asserts_create(requirements: Sequence[Json]) -> bool:
+    return any(each.get("type") == "assert-create" for each in requirements)
+
+
+def _find_changeable(
+    call: CatalogRequest, name: Name, kind: str, privilege: Privilege
+) -> ResolvedTable:
+    found = lookup.find(call, name, kind)
+    found.require_changeable(privilege)
+    return found
+
+
+def _load_table_result(
+    call: CatalogRequest, found: ResolvedTable, *, snapshots: str = "all", held: str = ""
+) -> HttpResponse:
+    """A `LoadTableResult`, or 304 if one of the ETags that the client holds still stands for it."""
+    table = open_catalog().load_table(found.readable_ref())
+    way = requested_delegation(call)
+    version = _version(table, found, way, snapshots)
+    if held and (tag := _matching_etag(held, version)):
+        return HttpResponse(status=304, headers={"ETag": tag})
+    access, credential = delegate(call, TableAccess.of_table(found), way)
+    text = table.metadata_text if snapshots == "all" else _only_referenced(table)
+    response = answer(
+        {"metadata-location": table.metadata_location, "metadata": orjson.Fragment(text), **access}
+    )
+    expiry = f"-{int(credential.expires_at.timestamp())}" if credential else ""
+    response["ETag"] = f'"{version}{expiry}"'
+    return response
+
+
+def _version(
+    table: LoadedTable,
+    found: ResolvedTable,
+    way: AccessDelegation | None = None,
+    snapshots: str = "all",
+) -> str:
+    """A hash of all that an answer depends on, except the age of its credential."""
+    facts = f"{table.metadata_location} {found.actor.id} {found.data_privilege} {way} {snapshots}"
+    return hashlib.sha256(facts.encode()).hexdigest()[:32]
+
+
+def _matching_etag(held: str, version: str) -> str | None:
+    needed_until = (timezone.now() + CREDENTIAL_MARGIN).timestamp()
+    for tag in (each.strip().removeprefix("W/").strip('"') for each in held.split(",")):
+        known, _, expiry = tag.partition("-")
+        lasts = not expiry or (expiry.isdecimal() and float(expiry) > needed_until)
+        if known == version and lasts:
+            return f'"{tag}"'
+    return None
+
+
+def _only_referenced(table: LoadedTable) -> str:
+    document = metadata.parse(table.metadata_text)
+    kept = {ref["snapshot-id"] for ref in document["refs"].values()}
+    snapshots = [each for each in document["snapshots"] if each["snapshot-id"] in kept]
+    return metadata.dump(document | {"snapshots": snapshots})

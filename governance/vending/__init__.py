@@ -1,1 +1,1 @@
-"""Temporary access to one table's or volume's bytes: behind the belt, and on the record."""
+"""Temporary access to one table's or volume's files, within its tenant's bounds and recorded."""

@@ -1,4 +1,4 @@
-"""The belt: whatever the grants say, a tenant is given nothing outside its own bounds."""
+"""The belt: refuses access to a location outside its tenant's bounds, whatever the grants say."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,7 +18,7 @@ from storage.prepared import fetch_row
 
 @dataclass(frozen=True, slots=True)
 class AccessTarget:
-    """A staged table has no dataset yet."""
+    """The location that access is asked to. A staged table has no dataset yet."""
 
     workspace_id: UUID
     location: str
@@ -26,7 +26,7 @@ class AccessTarget:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        """Of a dataset loaded `placed`. The location is empty if it has no bytes in the bucket."""
+        """The location is empty if the dataset has no bytes in the bucket."""
         location = dataset.binding.location if hasattr(dataset, "binding") else ""
         return cls(dataset.workspace_id, location, dataset.id)
 
@@ -42,7 +42,7 @@ _REGISTRY = """
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
-    """Pure, so that a guard can ask what would be denied under other facts."""
+    """Where a tenant's files may lie. Pure, so that a guard can try it on other facts."""
 
     bucket: str
     dedicated: bool

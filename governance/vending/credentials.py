@@ -1,9 +1,9 @@
-"""Handing out a temporary credential."""
+"""Gives access to a dataset's files: a temporary credential, or a signature for one request."""
 
 from collections.abc import Sequence
 from uuid import UUID
 
-from governance.access.privileges import require, satisfies, visible_dataset
+from governance.access.privileges import allows, require, visible_dataset
 from governance.access.reach import privileges_sql
 from governance.models import Dataset, Principal, Privilege, Substrate, compiled
 from governance.refusals import (
@@ -26,26 +26,10 @@ _HELD = f"""
 """
 
 
-def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
-    """The most that may be vended to the actor on that dataset."""
-    row = fetch_row(_HELD, {"actor": actor.id, "dataset": dataset.id})
-    granted, native = row if row and actor.is_active else (None, None)
-    return most_vendable(
-        granted or (), writable=native or dataset.storage_backend != Substrate.POSTGRES
-    )
-
-
-def most_vendable(granted: Sequence[str], *, writable: bool) -> Privilege | None:
-    """A mirror is never writable."""
-    if writable and satisfies(granted, Privilege.TABLE_WRITE_DATA):
-        return Privilege.TABLE_WRITE_DATA
-    return Privilege.TABLE_READ_DATA if satisfies(granted, Privilege.TABLE_READ_DATA) else None
-
-
 def authorize(
     dataset_id: UUID, privilege: Privilege, *, actor: Principal, action: str
 ) -> AccessTarget:
-    """For a caller who names an object by its id. Every refusal is an access event."""
+    """Checks that the actor may have the object's files. Every refusal is an access event."""
     try:
         dataset = visible_dataset(actor, dataset_id)
     except NotFound as refusal:
@@ -82,27 +66,19 @@ def _check_mirror(dataset: Dataset, privilege: Privilege) -> None:
         )
 
 
-def sign(
-    target: AccessTarget, privilege: Privilege, request: SignRequest, *, actor: Principal
-) -> SignedRequest:
-    """`privilege` is the most that the actor holds. The event has the one that was needed."""
-    with events.refusals_recorded(target, privilege, actor=actor, action="sign"):
-        scope = belt.scope_within_bounds(target, privilege)
-        issuer = open_issuer()
-        try:
-            operation = check(request, scope, issuer.bucket)
-            signed = issuer.sign(operation, actor.id)
-        except NotPermitted as error:
-            raise Forbidden(f"{error}.") from None
-    events.record(
-        target,
-        Privilege.TABLE_WRITE_DATA if operation.writes else Privilege.TABLE_READ_DATA,
-        actor=actor,
-        action="sign",
-        operation=operation.name,
-        keys=[key.removeprefix(scope.prefix) for key in operation.reaches],
-    )
-    return signed
+def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
+    """The most that may be vended to the actor on that dataset."""
+    row = fetch_row(_HELD, {"actor": actor.id, "dataset": dataset.id})
+    assert row
+    writable = row[1] or dataset.storage_backend != Substrate.POSTGRES
+    return most_vendable(actor, row[0] or (), writable=writable)
+
+
+def most_vendable(actor: Principal, granted: Sequence[str], *, writable: bool) -> Privilege | None:
+    """A mirror is never writable."""
+    if writable and allows(actor, granted, Privilege.TABLE_WRITE_DATA):
+        return Privilege.TABLE_WRITE_DATA
+    return Privilege.TABLE_READ_DATA if allows(actor, granted, Privilege.TABLE_READ_DATA) else None
 
 
 def vend(
@@ -140,3 +116,26 @@ def record_hand_out(
         expires_at=credential.expires_at,
         access_key_id=credential.access_key_id,  # what the store's own log calls it
     )
+
+
+def sign(
+    target: AccessTarget, privilege: Privilege, request: SignRequest, *, actor: Principal
+) -> SignedRequest:
+    """`privilege` is the most that the actor holds. The event has the one that was needed."""
+    with events.refusals_recorded(target, privilege, actor=actor, action="sign"):
+        scope = belt.scope_within_bounds(target, privilege)
+        issuer = open_issuer()
+        try:
+            operation = check(request, scope, issuer.bucket)
+            signed = issuer.sign(operation, actor.id)
+        except NotPermitted as error:
+            raise Forbidden(f"{error}.") from None
+    events.record(
+        target,
+        Privilege.TABLE_WRITE_DATA if operation.writes else Privilege.TABLE_READ_DATA,
+        actor=actor,
+        action="sign",
+        operation=operation.name,
+        keys=[key.removeprefix(scope.prefix) for key in operation.reaches],
+    )
+    return signed

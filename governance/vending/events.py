@@ -1,4 +1,4 @@
-"""Access events. Each commits on its own, so that no rollback can unsay a hand-out or a refusal."""
+"""Records access events. Each commits on its own, so that no rollback can erase it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -18,7 +18,8 @@ from governance.estate.attach.lookup import DatasetClues, Listing, infer
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.seal_marks import Mark, likely_seal, marks_of
 from governance.estate.attach.views import Views
-from governance.models import SEAL, Substrate
+from governance.models import SEAL
+from governance.models.datasets import is_native
 from storage.errors import StorageError
 from storage.messages import _
 from storage.objects import ObjectStore, contains, open_store
@@ -109,7 +110,7 @@ class _Evidence:
         self.lost = [entry for entry in self.expected if entry.id not in tables]
 
     def is_native(self, entry: DatasetClues) -> bool:
-        return entry.id in self.sealed or entry.declared == Substrate.ICEBERG
+        return is_native(entry.declared, sealed=entry.id in self.sealed)
 
     def with_postgres_rows(self, entries: Collection[DatasetClues]) -> set[UUID]:
         return {each for (each,) in self.views.execute(_WITH_ROWS, [[e.id for e in entries]])}
