@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.mixins import ListModelMixin
 
 from governance.access.privileges import visible_datasets
-from governance.api.base import Resource
+from governance.api.base import BaseViewSet, RolesOnly
 from governance.instants import InstantFilter
 from governance.models import AccessEvent, AuditRecord
 
@@ -25,16 +25,12 @@ class AuditFilter(FilterSet):
     subject_id = CharFilter()
 
 
-class AuditRecords(ListModelMixin, Resource[AuditRecord]):
+class AuditRecordViewSet(ListModelMixin, RolesOnly[AuditRecord]):
     """Every change, newest first. Only a role sees them."""
 
-    queryset = AuditRecord.objects.none()
+    queryset = AuditRecord.objects.select_related("actor").order_by("-at")
     serializer_class = AuditRecordSerializer
     filterset_class = AuditFilter
-
-    def get_queryset(self) -> QuerySet[AuditRecord]:
-        records = AuditRecord.objects.all() if self.actor.role else AuditRecord.objects.none()
-        return records.select_related("actor").order_by("-at")
 
 
 class AccessEventSerializer(serializers.ModelSerializer[AccessEvent]):
@@ -58,7 +54,7 @@ class AccessEventFilter(FilterSet):
     since = InstantFilter("at", "gte")
 
 
-class AccessEvents(ListModelMixin, Resource[AccessEvent]):
+class AccessEventViewSet(ListModelMixin, BaseViewSet[AccessEvent]):
     """Credentials handed out and refused, newest first."""
 
     queryset = AccessEvent.objects.none()

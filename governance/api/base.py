@@ -1,58 +1,59 @@
-"""What every route shares: the bearer token, paging, strict input, problems and idempotency."""
+"""The base classes of every route: authentication, paging, filters, strict input, idempotency."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from django.db.models import Model, Q
-from django.http import HttpResponse
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
 from django.urls.converters import UUIDConverter
 from django_filters import ChoiceFilter
 from django_filters.rest_framework import DjangoFilterBackend
 from rest_framework import serializers
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import UnsupportedMediaType
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.parsers import BaseParser
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
 from governance.access import tokens
 from governance.access.rate_limits import meter
 from governance.api import idempotency, problems
-from governance.api.bodies import JsonParser, body_of, spool
+from governance.api.bodies import JsonParser, SpooledRequest, spool
 from governance.api.openapi import CarbonSchema
 from governance.models import Principal
 from governance.refusals import Invalid
 
-LARGEST_PAGE = 1000
+MAX_PAGE_SIZE = 1000
+OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
 
 M = TypeVar("M", bound=Model)
 
 
-class BearerToken(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[Principal, None] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            return None
-        principal = tokens.authenticate(secret.strip())
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Principal, None]:
+        secret = tokens.bearer_secret(request.headers.get("Authorization", ""))
+        principal = tokens.authenticate(secret)
         meter.count(principal)
         return principal, None
 
 
-class Pages(PageNumberPagination):
+class Pagination(PageNumberPagination):
     page_size = 100
     page_size_query_param = "page_size"
-    max_page_size = LARGEST_PAGE
+    max_page_size = MAX_PAGE_SIZE
 
     def get_page_size(self, request: Request) -> int:
         asked = request.query_params.get("page_size", str(self.page_size))
-        if not (asked.isdecimal() and len(asked) < 5 and 0 < int(asked) <= LARGEST_PAGE):
-            raise Invalid(f"A page holds 1 to {LARGEST_PAGE} results.", field="page_size")
+        if not (asked.isdecimal() and len(asked) < 5 and 0 < int(asked) <= MAX_PAGE_SIZE):
+            raise Invalid(f"A page holds 1 to {MAX_PAGE_SIZE} results.", field="page_size")
         return int(asked)
 
 
@@ -64,8 +65,8 @@ class Negotiation(DefaultContentNegotiation):
         raise UnsupportedMediaType(request.content_type, f"Set Content-Type to {taken}.")
 
 
-class Filters(DjangoFilterBackend):
-    """A misspelt filter that was passed over would answer another question than the one asked."""
+class FilterBackend(DjangoFilterBackend):
+    """Refuses an unknown filter: ignoring a misspelt one would answer another question."""
 
     def filter_queryset(self, request: Request, queryset: Any, view: Any) -> Any:
         if view.action == "list" and (filters := self.get_filterset_class(view, queryset)):
@@ -122,14 +123,16 @@ def named(reference: str, field: str = "name") -> Q:
     return Q(id=reference) if is_id(reference) else Q(**{field: reference})
 
 
-class Resource(GenericViewSet[M]):
-    authentication_classes = [BearerToken]
+class BaseViewSet(GenericViewSet[M]):
+    # No docstring here or in the mixins below: it would describe routes in the OpenAPI document.
+
+    authentication_classes = [BearerAuthentication]
     permission_classes = [IsAuthenticated]
     parser_classes = [JsonParser]
     content_negotiation_class = Negotiation
     renderer_classes = [JSONRenderer]
-    pagination_class: type[Pages] | None = Pages
-    filter_backends = [Filters]
+    pagination_class: type[Pagination] | None = Pagination
+    filter_backends = [FilterBackend]
     schema = CarbonSchema()
     lookup_field = "id"
     lookup_value_converter = "uuid"
@@ -138,6 +141,16 @@ class Resource(GenericViewSet[M]):
     def actor(self) -> Principal:
         assert isinstance(self.request.user, Principal)
         return self.request.user
+
+    def created(self, instance: M, status: int = 201) -> Response:
+        headers = {"Location": f"{self.request.path}/{instance.pk}"}
+        return Response(self.get_serializer(instance).data, status, headers=headers)
+
+    def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
+        stock = super().initialize_request(request, *args, **kwargs)
+        return SpooledRequest(
+            request, stock.parsers, stock.authenticators, stock.negotiator, stock.parser_context
+        )
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -165,5 +178,24 @@ class Resource(GenericViewSet[M]):
             response.render()
             return response
 
-        with body_of(request):
+        with request.spooled:
             return idempotency.idempotent(request, self.actor, answer)
+
+
+class ReadOnlyViewSet(ListModelMixin, RetrieveModelMixin, BaseViewSet[M]):
+    pass
+
+
+class RolesOnly(BaseViewSet[M]):
+    # For records that span tenants. Without a role, the list is empty and each id is 404.
+
+    def get_queryset(self) -> QuerySet[M]:
+        rows = super().get_queryset()
+        return rows if self.actor.role else rows.none()
+
+
+class SummaryViewSet(BaseViewSet[Any]):
+    # Its `list` answers with one object.
+
+    pagination_class = None
+    filter_backends = []

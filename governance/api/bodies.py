@@ -1,7 +1,7 @@
-"""Request bodies: read once, within limits, and kept off the heap when large."""
+"""Reads a request's body once, within limits, into a file that can be read again."""
 
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, cast
 
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
@@ -10,29 +10,38 @@ from governance.access.json_bodies import MAX_JSON_BYTES, read_json
 from governance.refusals import Invalid, TooLarge
 
 MIB = 1024 * 1024
-LARGEST_FILE = 1024 * MIB
+MAX_FILE_BYTES = 1024 * MIB
 
 _MAX_EPILOGUE_BYTES = 4096
 _MARKS_ITS_END = ("application/json", "application/vnd.apache.parquet", "application/x-parquet")
 
 
+class SpooledRequest(Request):
+    """A request whose parsers read the file that `spool` has put in `spooled`."""
+
+    spooled: IO[bytes] | None = None
+
+    @property
+    def stream(self) -> IO[bytes] | None:
+        return self.spooled if int(self.META.get("CONTENT_LENGTH") or 0) else None
+
+
 def spool(request: Request, *, in_one_read: bool = False) -> None:
-    """Puts a file in place of the request's stream, so that the body can be read again.
+    """Copies the body to `request.spooled`. Whoever reads that rewinds it, or is the last to.
 
     Refuses a body that did not arrive whole. One that has a `Content-Length` is checked by the
     WSGI application; `needs_one_read` says how one in chunks is.
     """
-    raw: Any = request._request
-    limit = MAX_JSON_BYTES if media_type(request) == "application/json" else LARGEST_FILE
+    limit = MAX_JSON_BYTES if media_type(request) == "application/json" else MAX_FILE_BYTES
     too_large = TooLarge(f"A body of this type is at most {limit // MIB} MiB. Send it in parts.")
-    length = raw.META.get("CONTENT_LENGTH")
+    length = request.META.get("CONTENT_LENGTH")
     if int(length or 0) > limit:
         raise too_large
-    if not length and media_type(request) and raw.META.get("SERVER_PROTOCOL") == "HTTP/2":
+    if not length and media_type(request) and request.META.get("SERVER_PROTOCOL") == "HTTP/2":
         raise Invalid("Over HTTP/2 a body needs a Content-Length. Send one, or use HTTP/1.1.")
     # Django reads nothing of a chunked body, since it has no length; the server can.
-    source = raw.META["wsgi.input"] if _is_chunked(request) else raw._stream
-    raw._stream = body = SpooledTemporaryFile(MAX_JSON_BYTES)  # noqa: SIM115
+    source = request.META["wsgi.input"] if _is_chunked(request) else request
+    body = SpooledTemporaryFile(MAX_JSON_BYTES)  # noqa: SIM115
     while chunk := source.read() if in_one_read else source.read(MIB):
         if body.tell() + len(chunk) > limit:
             raise too_large
@@ -42,10 +51,11 @@ def spool(request: Request, *, in_one_read: bool = False) -> None:
             "The chunked body was cut short, or was empty, so nothing was done. "
             "Send it again; to send no body, set Content-Length to 0."
         )
-    raw.META["CONTENT_LENGTH"] = str(body.tell())
+    request.META["CONTENT_LENGTH"] = str(body.tell())
     if media_type(request) == "multipart/form-data":
-        _check_closing_boundary(body, raw.content_params.get("boundary", ""))
+        _check_closing_boundary(body, request.content_params.get("boundary", ""))
     body.seek(0)
+    cast(SpooledRequest, request).spooled = body
 
 
 def needs_one_read(request: Request) -> bool:
@@ -67,11 +77,6 @@ def _check_closing_boundary(body: IO[bytes], boundary: str) -> None:
     body.seek(max(0, body.tell() - _MAX_EPILOGUE_BYTES))
     if boundary and f"--{boundary}--".encode() not in body.read():
         raise Invalid("The multipart body ends before its closing boundary. Send all of it again.")
-
-
-def body_of(request: Request) -> BinaryIO:
-    """Whoever reads it leaves it rewound, or is the last to need it."""
-    return request._request._stream
 
 
 def media_type(request: Request) -> str:

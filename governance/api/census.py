@@ -1,4 +1,4 @@
-"""Censuses and their findings."""
+"""Censuses and what they report: findings, storage figures, and the keys that services hold."""
 
 from typing import Any
 from uuid import UUID
@@ -8,12 +8,12 @@ from django_filters import CharFilter, ChoiceFilter, FilterSet, UUIDFilter
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.mixins import DestroyModelMixin, ListModelMixin, RetrieveModelMixin
+from rest_framework.mixins import DestroyModelMixin, ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import visible_datasets, visible_findings
-from governance.api.base import Input, Resource
+from governance.api.base import BaseViewSet, Input, ReadOnlyViewSet, RolesOnly
 from governance.census import findings
 from governance.census.acceptances import fingerprint_of
 from governance.census.changes import diff
@@ -23,110 +23,6 @@ from governance.census.runs import request_census
 from governance.instants import InstantFilter
 from governance.models import Census, Finding, Principal, ReportedKey, Severity, Usage
 from governance.refusals import NotFound
-
-
-class UsageSerializer(serializers.ModelSerializer[Usage]):
-    at = serializers.DateTimeField(source="census.finished_at")
-    workspace = serializers.CharField(source="workspace.slug", allow_null=True)
-    object = serializers.UUIDField(source="dataset_id", allow_null=True)
-    mean_file_bytes = serializers.IntegerField(allow_null=True)
-
-    class Meta:
-        model = Usage
-        fields = (
-            *("census", "at", "level", "key", "name", "prefix", "workspace", "object"),
-            *("total_objects", "total_bytes", "data_objects", "data_bytes"),
-            *("metadata_objects", "metadata_bytes", "orphan_objects", "orphan_bytes"),
-            *("tables", "manifests", "snapshots", "scan_files", "scan_bytes"),
-            *("mean_file_bytes", "target_file_bytes"),
-        )
-
-
-class UsageFilter(FilterSet):
-    census = UUIDFilter()
-    level = ChoiceFilter(choices=Usage.Level.choices)
-    key = CharFilter()
-    prefix = CharFilter()
-    workspace = CharFilter("workspace__slug")
-    object = UUIDFilter("dataset")
-    since = InstantFilter("census__finished_at", "gte")
-
-
-class Storage(ListModelMixin, Resource[Usage]):
-    """Largest first, from the named census or the latest that could list the bucket."""
-
-    queryset = Usage.objects.none()
-    serializer_class = UsageSerializer
-    filterset_class = UsageFilter
-
-    def get_queryset(self) -> QuerySet[Usage]:
-        usage = _visible(self.actor).order_by("-total_bytes", "id")
-        if self.request.query_params.get("census"):
-            return usage
-        listed = Census.objects.measured().filter(usage__level=Usage.Level.BUCKET)
-        return usage.filter(census=listed.first())
-
-
-class StorageHistory(ListModelMixin, Resource[Usage]):
-    """The same figures from every census that is kept, newest first."""
-
-    queryset = Usage.objects.none()
-    serializer_class = UsageSerializer
-    filterset_class = UsageFilter
-
-    def get_queryset(self) -> QuerySet[Usage]:
-        return _visible(self.actor).order_by("-census__finished_at", "id")
-
-
-def _visible(actor: Principal) -> QuerySet[Usage]:
-    """A sum takes in tables that the caller may not describe, so only a role sees sums."""
-    usage = Usage.objects.filter(census__finished_at__isnull=False)
-    usage = usage.select_related("census", "workspace")
-    usage = usage.defer("census__counts", "census__seen", "census__figures", "census__unknowns")
-    return usage if actor.role else usage.filter(dataset__in=visible_datasets(actor))
-
-
-class KeySerializer(serializers.ModelSerializer[ReportedKey]):
-    class Meta:
-        model = ReportedKey
-        fields = read_only_fields = (
-            "id",
-            "service",
-            "fingerprint",
-            "scope",
-            "works",
-            "reported_at",
-        )
-
-
-class KeyReportInput(Input):
-    service = serializers.RegexField(r"^[^\x00-\x1f\x7f]+$", max_length=200)
-    # So strict that a secret sent by mistake is refused, and never stored.
-    fingerprint = serializers.RegexField(
-        r"^[0-9a-f]{16}$", help_text="The first 16 hex digits of the SHA-256 of the access key id."
-    )
-    scope = serializers.ChoiceField(ReportedKey.Scope.choices)
-    works = serializers.BooleanField()
-
-
-class Keys(ListModelMixin, RetrieveModelMixin, DestroyModelMixin, Resource[ReportedKey]):
-    """Each service's latest report. A role sees all, a service its own; an owner withdraws one."""
-
-    queryset = ReportedKey.objects.none()
-    serializer_class = KeySerializer
-
-    def get_queryset(self) -> QuerySet[ReportedKey]:
-        keys = ReportedKey.objects.order_by("service")
-        return keys if self.actor.role else keys.filter(service=self.actor.name)
-
-    @extend_schema(request=KeyReportInput, responses={201: KeySerializer})
-    def create(self, request: Request) -> Response:
-        """What `carbon keys report` sends. The next census takes it into account."""
-        key = report_key(**KeyReportInput.read(request.data), actor=self.actor)
-        return Response(KeySerializer(key).data, 201)
-
-    def perform_destroy(self, instance: ReportedKey) -> None:
-        withdraw_report(instance, actor=self.actor)
 
 
 class CensusSerializer(serializers.ModelSerializer[Census]):
@@ -160,6 +56,23 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         return fingerprint_of(finding)
 
 
+class UsageSerializer(serializers.ModelSerializer[Usage]):
+    at = serializers.DateTimeField(source="census.finished_at")
+    workspace = serializers.CharField(source="workspace.slug", allow_null=True)
+    object = serializers.UUIDField(source="dataset_id", allow_null=True)
+    mean_file_bytes = serializers.IntegerField(allow_null=True)
+
+    class Meta:
+        model = Usage
+        fields = (
+            *("census", "at", "level", "key", "name", "prefix", "workspace", "object"),
+            *("total_objects", "total_bytes", "data_objects", "data_bytes"),
+            *("metadata_objects", "metadata_bytes", "orphan_objects", "orphan_bytes"),
+            *("tables", "manifests", "snapshots", "scan_files", "scan_bytes"),
+            *("mean_file_bytes", "target_file_bytes"),
+        )
+
+
 class CountChangeSerializer(serializers.Serializer[Any]):
     kind = serializers.CharField()
     before = serializers.IntegerField(allow_null=True)
@@ -185,30 +98,23 @@ class SinceInput(Input):
     since = serializers.UUIDField(required=False)
 
 
-class Censuses(ListModelMixin, RetrieveModelMixin, Resource[Census]):
+class CensusViewSet(RolesOnly[Census], ReadOnlyViewSet[Census]):
     """Censuses, newest first. They span tenants, so only a role sees them."""
 
-    queryset = Census.objects.none()
+    queryset = Census.objects.order_by("-requested_at")
     serializer_class = CensusSerializer
-
-    def get_queryset(self) -> QuerySet[Census]:
-        return (
-            Census.objects.order_by("-requested_at") if self.actor.role else Census.objects.none()
-        )
 
     @extend_schema(request=None, responses={202: CensusSerializer})
     def create(self, request: Request) -> Response:
         """Queues a census. Poll it until its state is complete, partial or failed."""
-        census = request_census(actor=self.actor)
-        headers = {"Location": f"{request.path}/{census.id}"}
-        return Response(CensusSerializer(census).data, 202, headers=headers)
+        return self.created(request_census(actor=self.actor), status=202)
 
     @extend_schema(
         parameters=[OpenApiParameter("since", UUID, description="By default, the one before.")],
         responses=DifferenceSerializer,
     )
     @action(detail=True)
-    def changes(self, request: Request, **path: Any) -> Response:
+    def changes(self, request: Request, **kwargs: Any) -> Response:
         """What changed since an older census, in findings and in storage."""
         newer, measured = self.get_object(), Census.objects.measured()
         if since := SinceInput.read(request.query_params.dict()).get("since"):
@@ -236,7 +142,7 @@ class AcceptanceInput(Input):
     )
 
 
-class Findings(ListModelMixin, RetrieveModelMixin, Resource[Finding]):
+class FindingViewSet(ReadOnlyViewSet[Finding]):
     """What censuses have found, worst first."""
 
     queryset = Finding.objects.none()
@@ -248,8 +154,95 @@ class Findings(ListModelMixin, RetrieveModelMixin, Resource[Finding]):
 
     @extend_schema(request=AcceptanceInput)
     @action(detail=True, methods=["post"])
-    def accept(self, request: Request, **path: Any) -> Response:
+    def accept(self, request: Request, **kwargs: Any) -> Response:
         """Accepts a finding until a date, or until it grows. Guards still count it."""
         finding = self.get_object()
         findings.accept(finding, **AcceptanceInput.read(request.data), actor=self.actor)
         return Response(FindingSerializer(finding).data)
+
+
+class UsageFilter(FilterSet):
+    census = UUIDFilter()
+    level = ChoiceFilter(choices=Usage.Level.choices)
+    key = CharFilter()
+    prefix = CharFilter()
+    workspace = CharFilter("workspace__slug")
+    object = UUIDFilter("dataset")
+    since = InstantFilter("census__finished_at", "gte")
+
+
+class StorageViewSet(ListModelMixin, BaseViewSet[Usage]):
+    """Largest first, from the named census or the latest that could list the bucket."""
+
+    queryset = Usage.objects.none()
+    serializer_class = UsageSerializer
+    filterset_class = UsageFilter
+
+    def get_queryset(self) -> QuerySet[Usage]:
+        usage = _visible_usage(self.actor).order_by("-total_bytes", "id")
+        if self.request.query_params.get("census"):
+            return usage
+        listed = Census.objects.measured().filter(usage__level=Usage.Level.BUCKET)
+        return usage.filter(census=listed.first())
+
+
+class StorageHistoryViewSet(ListModelMixin, BaseViewSet[Usage]):
+    """The same figures from every census that is kept, newest first."""
+
+    queryset = Usage.objects.none()
+    serializer_class = UsageSerializer
+    filterset_class = UsageFilter
+
+    def get_queryset(self) -> QuerySet[Usage]:
+        return _visible_usage(self.actor).order_by("-census__finished_at", "id")
+
+
+def _visible_usage(actor: Principal) -> QuerySet[Usage]:
+    """A sum takes in tables that the caller may not describe, so only a role sees sums."""
+    usage = Usage.objects.filter(census__finished_at__isnull=False)
+    usage = usage.select_related("census", "workspace")
+    usage = usage.defer("census__counts", "census__seen", "census__figures", "census__unknowns")
+    return usage if actor.role else usage.filter(dataset__in=visible_datasets(actor))
+
+
+class KeySerializer(serializers.ModelSerializer[ReportedKey]):
+    class Meta:
+        model = ReportedKey
+        fields = read_only_fields = (
+            "id",
+            "service",
+            "fingerprint",
+            "scope",
+            "works",
+            "reported_at",
+        )
+
+
+class KeyReportInput(Input):
+    service = serializers.RegexField(r"^[^\x00-\x1f\x7f]+$", max_length=200)
+    # So strict that a secret sent by mistake is refused, and never stored.
+    fingerprint = serializers.RegexField(
+        r"^[0-9a-f]{16}$", help_text="The first 16 hex digits of the SHA-256 of the access key id."
+    )
+    scope = serializers.ChoiceField(ReportedKey.Scope.choices)
+    works = serializers.BooleanField()
+
+
+class KeyViewSet(DestroyModelMixin, ReadOnlyViewSet[ReportedKey]):
+    """Each service's latest report. A role sees all, a service its own; an owner withdraws one."""
+
+    queryset = ReportedKey.objects.none()
+    serializer_class = KeySerializer
+
+    def get_queryset(self) -> QuerySet[ReportedKey]:
+        keys = ReportedKey.objects.order_by("service")
+        return keys if self.actor.role else keys.filter(service=self.actor.name)
+
+    @extend_schema(request=KeyReportInput, responses={201: KeySerializer})
+    def create(self, request: Request) -> Response:
+        """What `carbon keys report` sends. The next census takes it into account."""
+        key = report_key(**KeyReportInput.read(request.data), actor=self.actor)
+        return Response(KeySerializer(key).data, 201)
+
+    def perform_destroy(self, instance: ReportedKey) -> None:
+        withdraw_report(instance, actor=self.actor)

@@ -1,4 +1,4 @@
-"""A temporary credential for one table or volume."""
+"""Temporary credentials for a table or volume, and leases that keep them fresh."""
 
 from dataclasses import asdict
 from typing import Any
@@ -9,11 +9,10 @@ from django_filters import BooleanFilter, CharFilter, FilterSet, UUIDFilter
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.api.base import Input, Resource
+from governance.api.base import BaseViewSet, Input, ReadOnlyViewSet
 from governance.api.idempotency import SECRET
 from governance.models import Dataset, Lease, LeasedObject, Privilege
 from governance.vending import leases
@@ -35,7 +34,7 @@ class CredentialSerializer(serializers.Serializer[Any]):
     region = serializers.CharField()
 
 
-class CredentialRoutes(Resource[Dataset]):
+class CredentialActions(BaseViewSet[Dataset]):
     @extend_schema(request=PrivilegeInput, responses=CredentialSerializer)
     @action(detail=True, methods=["post"])
     def credentials(self, request: Request, id: UUID) -> Response:  # noqa: A002
@@ -62,6 +61,7 @@ class LeasedObjectSerializer(serializers.ModelSerializer[LeasedObject]):
 class LeaseSerializer(serializers.ModelSerializer[Lease]):
     holder = serializers.CharField(source="holder.name")
     objects = LeasedObjectSerializer(source="leased", many=True)
+    ending = serializers.ChoiceField(Lease.Ending.choices, allow_blank=True, read_only=True)
 
     class Meta:
         model = Lease
@@ -92,7 +92,7 @@ class LeaseFilter(FilterSet):
     live = BooleanFilter("ended_at", "isnull")
 
 
-class Leases(ListModelMixin, RetrieveModelMixin, Resource[Lease]):
+class LeaseViewSet(ReadOnlyViewSet[Lease]):
     """A role sees every lease, and anyone else their own. Only collecting shows a secret."""
 
     queryset = Lease.objects.none()
@@ -109,8 +109,7 @@ class Leases(ListModelMixin, RetrieveModelMixin, Resource[Lease]):
         asked = LeaseInput.read(request.data)
         privilege, ends_at = Privilege(asked["privilege"]), asked["ends_at"]
         lease = leases.open_lease(asked["objects"], privilege, ends_at=ends_at, actor=self.actor)
-        headers = {"Location": f"{request.path}/{lease.id}"}
-        return Response(LeaseSerializer(lease).data, 201, headers=headers)
+        return self.created(lease)
 
     @extend_schema(request=None, responses=CollectionSerializer)
     @action(detail=True, methods=["post"])

@@ -1,18 +1,15 @@
-"""Proposing and deciding."""
+"""Decisions: proposing, approving, rejecting, cancelling and undoing them."""
 
 from typing import Any
 
-from django.db.models import QuerySet
-from django_filters import CharFilter, ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import require_operator
-from governance.api.base import Input, Resource
+from governance.api.base import Input, ReadOnlyViewSet, RolesOnly
 from governance.decisions import approval, proposals
 from governance.decisions.kind import KINDS, parse
 from governance.decisions.plan import Guard, Preview
@@ -43,6 +40,7 @@ class DecisionSerializer(serializers.ModelSerializer[Decision]):
     preview = PreviewField()
     proposer = serializers.CharField(source="proposer.name")
     decider = serializers.CharField(source="decider.name", allow_null=True)
+    waiver = serializers.ChoiceField(Decision.Waiver.choices, allow_blank=True, read_only=True)
     comments = CommentSerializer(many=True)
 
     class Meta:
@@ -79,22 +77,16 @@ class CommentInput(Input):
     text = serializers.CharField()
 
 
-class DecisionFilter(FilterSet):
-    kind = CharFilter()
-    state = ChoiceFilter(choices=Decision.State.choices)
-
-
-class Decisions(ListModelMixin, RetrieveModelMixin, Resource[Decision]):
+class DecisionViewSet(RolesOnly[Decision], ReadOnlyViewSet[Decision]):
     """Decisions, newest first. They span tenants, so only a role sees them."""
 
-    queryset = Decision.objects.none()
+    queryset = (
+        Decision.objects.select_related("proposer", "decider")
+        .prefetch_related("comments__author")
+        .order_by("-proposed_at")
+    )
     serializer_class = DecisionSerializer
-    filterset_class = DecisionFilter
-
-    def get_queryset(self) -> QuerySet[Decision]:
-        decisions = Decision.objects.all() if self.actor.role else Decision.objects.none()
-        decisions = decisions.select_related("proposer", "decider")
-        return decisions.prefetch_related("comments__author").order_by("-proposed_at")
+    filterset_fields = ("kind", "state")
 
     @extend_schema(request=ProposalInput, responses={201: DecisionSerializer})
     def create(self, request: Request) -> Response:
@@ -112,35 +104,35 @@ class Decisions(ListModelMixin, RetrieveModelMixin, Resource[Decision]):
 
     @extend_schema(request=ApprovalInput)
     @action(detail=True, methods=["post"])
-    def approve(self, request: Request, **path: Any) -> Response:
+    def approve(self, request: Request, **kwargs: Any) -> Response:
         """Runs the guards afresh, and applies or schedules the decision."""
         at = ApprovalInput.read(request.data)["at"]
         return self._show(approval.approve(self.get_object(), at=at, actor=self.actor))
 
     @extend_schema(request=NoteInput)
     @action(detail=True, methods=["post"])
-    def reject(self, request: Request, **path: Any) -> Response:
+    def reject(self, request: Request, **kwargs: Any) -> Response:
         """Ends a pending decision."""
         note = NoteInput.read(request.data)["reason"]
         return self._show(proposals.reject(self.get_object(), note, actor=self.actor))
 
     @extend_schema(request=NoteInput)
     @action(detail=True, methods=["post"])
-    def cancel(self, request: Request, **path: Any) -> Response:
+    def cancel(self, request: Request, **kwargs: Any) -> Response:
         """Withdraws a pending or scheduled decision."""
         note = NoteInput.read(request.data)["reason"]
         return self._show(proposals.cancel(self.get_object(), note, actor=self.actor))
 
     @extend_schema(request=ReasonInput, responses={201: DecisionSerializer})
     @action(detail=True, methods=["post"])
-    def undo(self, request: Request, **path: Any) -> Response:
+    def undo(self, request: Request, **kwargs: Any) -> Response:
         """Proposes the decision that takes this one back."""
         reason = ReasonInput.read(request.data)["reason"]
         return self._show(proposals.propose_undo(self.get_object(), reason, actor=self.actor), 201)
 
     @extend_schema(request=CommentInput, responses={201: CommentSerializer})
     @action(detail=True, methods=["post"])
-    def comments(self, request: Request, **path: Any) -> Response:
+    def comments(self, request: Request, **kwargs: Any) -> Response:
         """Adds a comment."""
         text = CommentInput.read(request.data)["text"]
         comment = proposals.comment(self.get_object(), text, actor=self.actor)

@@ -1,4 +1,4 @@
-"""Grants over REST."""
+"""Grants of privileges."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,15 +9,19 @@ from django.db.models import Q, QuerySet
 from django_filters import CharFilter, ChoiceFilter, FilterSet, UUIDFilter
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access import grants
 from governance.access.principals import find_principal
 from governance.access.privileges import Securable, holds
-from governance.api.base import Input, Resource, is_id, named
-from governance.api.objects import OPTIONAL
+from governance.api.base import (
+    OPTIONAL,
+    Input,
+    ReadOnlyViewSet,
+    is_id,
+    named,
+)
 from governance.datasets.placement import find_workspace
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema
 from governance.refusals import Invalid
@@ -69,7 +73,7 @@ class GrantFilter(FilterSet):
     object = UUIDFilter("scope_id")
 
 
-class Grants(ListModelMixin, RetrieveModelMixin, Resource[Grant]):
+class GrantViewSet(ReadOnlyViewSet[Grant]):
     """Grants. Without a role, those that the caller holds or could revoke."""
 
     queryset = Grant.objects.none()
@@ -95,8 +99,7 @@ class Grants(ListModelMixin, RetrieveModelMixin, Resource[Grant]):
         with transaction.atomic():
             grants.grant(principal, [privilege], on, actor=self.actor)
             held = principal.grants.get(scope_id=on.id, privilege=privilege)
-        headers = {"Location": f"{request.path}/{held.id}"}
-        return Response(self.get_serializer(held).data, 201, headers=headers)
+        return self.created(held)
 
     def destroy(self, request: Request, **kwargs: Any) -> Response:
         """Revokes it."""

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import visible_dataset
-from governance.api.base import Input, Resource
+from governance.api.base import BaseViewSet, Input
 from governance.datasets.lineage import DEFAULT_DEPTH, DIRECTIONS, MAX_DEPTH, Lineage, trace
 from governance.models import Dataset
 
@@ -67,7 +67,7 @@ class DependentsSerializer(serializers.Serializer[Any]):
     truncated = serializers.BooleanField()
 
 
-class LineageRoutes(Resource[Dataset]):
+class LineageActions(BaseViewSet[Dataset]):
     @extend_schema(parameters=[LineageQuery], responses=LineageSerializer)
     @action(["GET"], detail=True)
     def lineage(self, request: Request, **kwargs: Any) -> Response:

@@ -1,4 +1,4 @@
-"""Governed objects: their birth, their description, and their rows."""
+"""Tables, views and volumes: creating, describing, dropping and undropping them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,15 +10,15 @@ from django_filters import CharFilter, ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import describable_datasets, visible_dataset, visible_datasets
-from governance.api.base import Input, Resource
-from governance.api.credentials import CredentialRoutes
-from governance.api.lineage import DependentsSerializer, LineageRoutes
-from governance.api.rows import RowRoutes
+from governance.api.base import OPTIONAL, BaseViewSet, Input, ReadOnlyViewSet
+from governance.api.credentials import CredentialActions
+from governance.api.lineage import DependentsSerializer, LineageActions
+from governance.api.rows import RowActions
 from governance.datasets.drops import drop_object, undrop_object
 from governance.datasets.lineage import dependents, nameable_ancestors
 from governance.datasets.placement import check_name
@@ -30,9 +30,12 @@ from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.rows.shape import Shape
 
-OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
 TEXT: dict[str, Any] = {"allow_blank": True, "trim_whitespace": False, **OPTIONAL}
 BY_NAME_OR_ID = "A name or an id. Left out, it is the workspace's default."
+
+
+# What an application kept there before Carbon was not written for everyone who may describe it.
+GATE_ONLY = "Null for an object that was not born through the gate."
 
 
 class ColumnInput(Input):
@@ -84,7 +87,7 @@ class BirthInput(Input):
     retention = RetentionInput(**OPTIONAL)
 
 
-def new_object(body: Any) -> NewObject:
+def _new_object(body: Any) -> NewObject:
     asked = {name: value for name, value in BirthInput.read(body).items() if value is not None}
     provenance = asked.pop("provenance", {})
     return NewObject(
@@ -103,68 +106,6 @@ def _shape(columns: list[dict[str, Any]], identity: list[str]) -> Shape | None:
     except BadRequest as error:
         field = "identity" if str(error).startswith("The identity") else "columns"
         raise Invalid(str(error), field=field) from None
-
-
-class DropQuery(Input):
-    purge = serializers.BooleanField(default=False, help_text="Delete the bytes at expiry.")
-
-
-class UndropInput(Input):
-    name = serializers.CharField(required=False, help_text="If its own has been taken since.")
-
-
-class DropSerializer(serializers.ModelSerializer[Drop]):
-    id = serializers.UUIDField(source="dataset_id")
-    workspace = serializers.CharField(source="dataset.project.workspace.slug")
-    schema = serializers.CharField(source="schema_name")
-    name = serializers.CharField(source="dataset.name")
-    kind = serializers.CharField(source="dataset.kind")
-    dropped_by = serializers.CharField(source="actor.name")
-
-    class Meta:
-        model = Drop
-        fields = read_only_fields = (
-            *("id", "workspace", "schema", "name", "kind"),
-            *("purge", "dropped_by", "dropped_at", "expires_at"),
-        )
-
-
-class DropRoutes(Resource[Dataset]):
-    @extend_schema(parameters=[DropQuery], responses={200: DependentsSerializer})
-    def destroy(self, request: Request, **kwargs: Any) -> Response:
-        """Frees the name at once. The object can be undropped for seven days. The answer
-        lists what was made from it."""
-        purge = DropQuery.read(request.query_params.dict())["purge"]
-        dataset = visible_dataset(self.actor, kwargs["id"])
-        affected = dependents(dataset, actor=self.actor)
-        drop_object(dataset.id, purge=purge, actor=self.actor)
-        return Response(DependentsSerializer(affected).data)
-
-    @extend_schema(request=UndropInput)
-    @action(["POST"], detail=True)
-    def undrop(self, request: Request, **kwargs: Any) -> Response:
-        """Restores a dropped object, once its bytes are found to be there."""
-        if (name := UndropInput.read(request.data).get("name")) is not None:
-            check_name(name)
-        dataset = undrop_object(kwargs["id"], name=name, actor=self.actor)
-        return Response(self.get_serializer(dataset).data)
-
-
-class Drops(ListModelMixin, Resource[Drop]):
-    """The objects that can still be undropped, newest first."""
-
-    queryset = Drop.objects.none()
-    serializer_class = DropSerializer
-
-    def get_queryset(self) -> QuerySet[Drop]:
-        drops = Drop.objects.filter(
-            dataset__in=describable_datasets(self.actor), expires_at__gt=timezone.now()
-        )
-        return drops.select_related("dataset__project__workspace", "actor").order_by("-dropped_at")
-
-
-# What an application kept there before Carbon was not written for everyone who may describe it.
-GATE_ONLY = "Null for an object that was not born through the gate."
 
 
 class ProvenanceSerializer(serializers.Serializer[Any]):
@@ -236,6 +177,18 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
         }
 
 
+def _without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
+    """Returns the caller's part. Provenance names objects that a reader may not be able to see."""
+    kept = {}
+    for key, value in metadata.items() if isinstance(metadata, dict) else ():
+        below = [path[1:] for path in paths if path[0] == key]
+        if not below:
+            kept[key] = value
+        elif all(below) and (rest := _without_paths(value, below)):
+            kept[key] = rest
+    return kept
+
+
 class ObjectFilter(FilterSet):
     workspace = CharFilter("project__workspace__slug")
     catalog = CharFilter("schema__catalog__name")
@@ -246,9 +199,15 @@ class ObjectFilter(FilterSet):
     tier = ChoiceFilter(choices=Tier.choices)
 
 
-class Objects(
-    ListModelMixin, RetrieveModelMixin, CredentialRoutes, DropRoutes, LineageRoutes, RowRoutes
-):
+class DropQuery(Input):
+    purge = serializers.BooleanField(default=False, help_text="Delete the bytes at expiry.")
+
+
+class UndropInput(Input):
+    name = serializers.CharField(required=False, help_text="If its own has been taken since.")
+
+
+class ObjectViewSet(CredentialActions, LineageActions, RowActions, ReadOnlyViewSet[Dataset]):
     """Tables, views and volumes."""
 
     queryset = Dataset.objects.none()
@@ -267,18 +226,52 @@ class Objects(
     @extend_schema(request=BirthInput, responses={201: ObjectSerializer})
     def create(self, request: Request) -> Response:
         """The gate: creates a table, view or volume, whole or not at all."""
-        dataset = create_object(new_object(request.data), actor=self.actor)
-        headers = {"Location": f"{request.path}/{dataset.id}"}
-        return Response(self.get_serializer(dataset).data, 201, headers=headers)
+        return self.created(create_object(_new_object(request.data), actor=self.actor))
+
+    @extend_schema(parameters=[DropQuery], responses={200: DependentsSerializer})
+    def destroy(self, request: Request, **kwargs: Any) -> Response:
+        """Frees the name at once. The object can be undropped for seven days. The answer
+        lists what was made from it."""
+        purge = DropQuery.read(request.query_params.dict())["purge"]
+        dataset = visible_dataset(self.actor, kwargs["id"])
+        affected = dependents(dataset, actor=self.actor)
+        drop_object(dataset.id, purge=purge, actor=self.actor)
+        return Response(DependentsSerializer(affected).data)
+
+    @extend_schema(request=UndropInput)
+    @action(["POST"], detail=True)
+    def undrop(self, request: Request, **kwargs: Any) -> Response:
+        """Restores a dropped object, once its bytes are found to be there."""
+        if (name := UndropInput.read(request.data).get("name")) is not None:
+            check_name(name)
+        dataset = undrop_object(kwargs["id"], name=name, actor=self.actor)
+        return Response(self.get_serializer(dataset).data)
 
 
-def _without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
-    """Returns the caller's part. Provenance names objects that a reader may not be able to see."""
-    kept = {}
-    for key, value in metadata.items() if isinstance(metadata, dict) else ():
-        below = [path[1:] for path in paths if path[0] == key]
-        if not below:
-            kept[key] = value
-        elif all(below) and (rest := _without_paths(value, below)):
-            kept[key] = rest
-    return kept
+class DropSerializer(serializers.ModelSerializer[Drop]):
+    id = serializers.UUIDField(source="dataset_id")
+    workspace = serializers.CharField(source="dataset.project.workspace.slug")
+    schema = serializers.CharField(source="schema_name")
+    name = serializers.CharField(source="dataset.name")
+    kind = serializers.CharField(source="dataset.kind")
+    dropped_by = serializers.CharField(source="actor.name")
+
+    class Meta:
+        model = Drop
+        fields = read_only_fields = (
+            *("id", "workspace", "schema", "name", "kind"),
+            *("purge", "dropped_by", "dropped_at", "expires_at"),
+        )
+
+
+class DropViewSet(ListModelMixin, BaseViewSet[Drop]):
+    """The objects that can still be undropped, newest first."""
+
+    queryset = Drop.objects.none()
+    serializer_class = DropSerializer
+
+    def get_queryset(self) -> QuerySet[Drop]:
+        drops = Drop.objects.filter(
+            dataset__in=describable_datasets(self.actor), expires_at__gt=timezone.now()
+        )
+        return drops.select_related("dataset__project__workspace", "actor").order_by("-dropped_at")

@@ -5,7 +5,6 @@ from typing import Any
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter
-from rest_framework.serializers import ChoiceField, ModelSerializer
 
 from governance.api import idempotency, problems
 
@@ -19,25 +18,16 @@ class CarbonSchema(AutoSchema):
         )
         return [key] if self.method == "POST" else []
 
-    def _get_response_bodies(self, direction: Any = "response") -> Any:
-        schema = self.resolve_serializer(problems.ProblemSerializer(), direction).ref
-        refusal = {
-            "description": "A refusal.",
-            "content": {problems.MEDIA_TYPE: {"schema": schema}},
-        }
-        return super()._get_response_bodies(direction) | {"default": refusal}
-
-    def _map_serializer_field(self, field: Any, *args: Any, **kwargs: Any) -> Any:
-        # A read-only choice has forgotten that its column may be blank.
-        if isinstance(field, ChoiceField) and isinstance(field.parent, ModelSerializer):
-            model: Any = field.parent.Meta.model
-            column = model._meta.get_field(field.source)
-            field.allow_blank = column.blank and not column.null
-        return super()._map_serializer_field(field, *args, **kwargs)
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        if operation := super().get_operation(*args, **kwargs):
+            schema = self.resolve_serializer(problems.ProblemSerializer(), "response").ref
+            content = {problems.MEDIA_TYPE: {"schema": schema}}
+            operation["responses"]["default"] = {"description": "A refusal.", "content": content}
+        return operation
 
 
 class BearerScheme(OpenApiAuthenticationExtension):
-    target_class = "governance.api.base.BearerToken"
+    target_class = "governance.api.base.BearerAuthentication"
     name = "token"
 
     def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:

@@ -1,15 +1,13 @@
-"""People, groups and services over REST."""
+"""People, groups and services, and their API tokens."""
 
 from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from django_filters import CharFilter, ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -21,78 +19,9 @@ from governance.access.principals import (
     visible_principals,
 )
 from governance.access.privileges import require_owner
-from governance.api.base import Input, Resource, named
+from governance.api.base import Input, ReadOnlyViewSet, named
 from governance.api.idempotency import ShownOnce
 from governance.models import ApiToken, Principal, Role
-
-
-class TokenInput(Input):
-    principal = serializers.CharField(help_text="The name of a person or a service.")
-    name = serializers.CharField(max_length=150, help_text="What will use it.")
-    lifetime_days = serializers.IntegerField(
-        default=tokens.DEFAULT_LIFETIME.days, min_value=1, max_value=tokens.MAX_LIFETIME.days
-    )
-
-
-class TokenSerializer(serializers.ModelSerializer[ApiToken]):
-    principal = serializers.CharField(source="principal.name")
-
-    class Meta:
-        model = ApiToken
-        fields = read_only_fields = (
-            *("id", "principal", "name"),
-            *("created_at", "expires_at", "revoked_at"),
-        )
-
-
-class IssuedTokenSerializer(TokenSerializer):
-    token = serializers.CharField(
-        allow_null=True, help_text="The secret. Null when an `Idempotency-Key` replays the answer."
-    )
-
-    class Meta:
-        model = ApiToken
-        fields = (*TokenSerializer.Meta.fields, "token")
-        read_only_fields = TokenSerializer.Meta.fields
-
-
-class TokenFilter(FilterSet):
-    principal = CharFilter("principal__name")
-    name = CharFilter()
-
-
-class Tokens(ListModelMixin, RetrieveModelMixin, Resource[ApiToken]):
-    """API tokens without their secrets, newest first. Without a role, only the caller's."""
-
-    queryset = ApiToken.objects.none()
-    serializer_class = TokenSerializer
-    filterset_class = TokenFilter
-
-    def get_queryset(self) -> QuerySet[ApiToken]:
-        visible = ApiToken.objects.filter(principal__in=visible_principals(self.actor))
-        return visible.select_related("principal").order_by("-created_at", "id")
-
-    @extend_schema(request=TokenInput, responses={201: IssuedTokenSerializer})
-    def create(self, request: Request) -> Response:
-        """Issues a token. This answer is the only place where its secret appears."""
-        asked = TokenInput.read(request.data)
-        if asked["principal"] != self.actor.name:
-            require_owner(self.actor, "issue a token of another principal")
-        secret = tokens.issue_token(
-            find_principal(asked["principal"]),
-            asked["name"],
-            lifetime=timedelta(asked["lifetime_days"]),
-            actor=self.actor,
-        )
-        token = ApiToken.objects.get(digest=tokens.digest(secret))
-        shown = {**TokenSerializer(token).data, "token": secret}
-        return ShownOnce(shown, secret="token", location=f"{request.path}/{token.id}")
-
-    def destroy(self, request: Request, **kwargs: Any) -> Response:
-        """Revokes it at once. It stays in the list, with `revoked_at`."""
-        tokens.revoke_token(self.get_object(), actor=self.actor)
-        return Response(status=204)
-
 
 KINDS = [kind.value for kind in Principal.Kind if kind != Principal.Kind.SYSTEM]
 
@@ -147,7 +76,7 @@ class PrincipalFilter(FilterSet):
     group = CharFilter("groups__name")
 
 
-class Principals(ListModelMixin, RetrieveModelMixin, Resource[Principal]):
+class PrincipalViewSet(ReadOnlyViewSet[Principal]):
     """Principals, each addressed by its id or its name. Without a role, only the caller."""
 
     queryset = Principal.objects.none()
@@ -169,31 +98,87 @@ class Principals(ListModelMixin, RetrieveModelMixin, Resource[Principal]):
         principal = create_principal(
             asked["name"], asked["kind"], role=asked.get("role") or "", actor=self.actor
         )
-        headers = {"Location": f"{request.path}/{principal.id}"}
-        return Response(PrincipalSerializer(principal).data, 201, headers=headers)
+        return self.created(principal)
 
     @extend_schema(request=PrincipalChangeInput, responses=PrincipalSerializer)
     def partial_update(self, request: Request, **kwargs: Any) -> Response:
         """Changes what the body names, and keeps the rest."""
-        self._change(**PrincipalChangeInput.read(request.data))
+        asked, principal = PrincipalChangeInput.read(request.data), self.get_object()
+        require_owner(self.actor, "change a principal")  # Before a name is looked up.
+        if "role" in asked:
+            asked["role"] = asked["role"] or ""
+        if "groups" in asked:
+            asked["groups"] = [find_principal(name, "groups") for name in asked["groups"]]
+        change_principal(principal, **asked, actor=self.actor)
         return Response(PrincipalSerializer(self.get_object()).data)
 
     def destroy(self, request: Request, **kwargs: Any) -> Response:
         """Deactivates it: its login, tokens and grants stop working. Its history stays."""
-        self._change(is_active=False)
+        change_principal(self.get_object(), is_active=False, actor=self.actor)
         return Response(status=204)
 
-    @transaction.atomic
-    def _change(self, **asked: Any) -> None:
-        found = self.get_object()
-        require_owner(self.actor, "change a principal")
-        # Locked, so that what is kept is not what another request has just changed.
-        now = Principal.objects.select_for_update().get(id=found.id)
-        groups = [find_principal(name, "groups") for name in asked.get("groups", ())]
-        change_principal(
-            now,
-            role=asked.get("role", now.role) or "",
-            is_active=asked.get("is_active", now.is_active),
-            groups=groups if "groups" in asked else now.groups.all(),
+
+class TokenInput(Input):
+    principal = serializers.CharField(help_text="The name of a person or a service.")
+    name = serializers.CharField(max_length=150, help_text="What will use it.")
+    lifetime_days = serializers.IntegerField(
+        default=tokens.DEFAULT_LIFETIME.days, min_value=1, max_value=tokens.MAX_LIFETIME.days
+    )
+
+
+class TokenSerializer(serializers.ModelSerializer[ApiToken]):
+    principal = serializers.CharField(source="principal.name")
+
+    class Meta:
+        model = ApiToken
+        fields = read_only_fields = (
+            *("id", "principal", "name"),
+            *("created_at", "expires_at", "revoked_at"),
+        )
+
+
+class IssuedTokenSerializer(TokenSerializer):
+    token = serializers.CharField(
+        allow_null=True, help_text="The secret. Null when an `Idempotency-Key` replays the answer."
+    )
+
+    class Meta(TokenSerializer.Meta):
+        fields = (*TokenSerializer.Meta.fields, "token")  # type: ignore[assignment]
+
+
+class TokenFilter(FilterSet):
+    principal = CharFilter("principal__name")
+    name = CharFilter()
+
+
+class TokenViewSet(ReadOnlyViewSet[ApiToken]):
+    """API tokens without their secrets, newest first. Without a role, only the caller's."""
+
+    queryset = ApiToken.objects.none()
+    serializer_class = TokenSerializer
+    filterset_class = TokenFilter
+
+    def get_queryset(self) -> QuerySet[ApiToken]:
+        visible = ApiToken.objects.filter(principal__in=visible_principals(self.actor))
+        return visible.select_related("principal").order_by("-created_at", "id")
+
+    @extend_schema(request=TokenInput, responses={201: IssuedTokenSerializer})
+    def create(self, request: Request) -> Response:
+        """Issues a token. This answer is the only place where its secret appears."""
+        asked = TokenInput.read(request.data)
+        if asked["principal"] != self.actor.name:
+            require_owner(self.actor, "issue a token of another principal")
+        secret = tokens.issue_token(
+            find_principal(asked["principal"]),
+            asked["name"],
+            lifetime=timedelta(asked["lifetime_days"]),
             actor=self.actor,
         )
+        token = ApiToken.objects.get(digest=tokens.digest(secret))
+        shown = {**TokenSerializer(token).data, "token": secret}
+        return ShownOnce(shown, secret="token", location=f"{request.path}/{token.id}")
+
+    def destroy(self, request: Request, **kwargs: Any) -> Response:
+        """Revokes it at once. It stays in the list, with `revoked_at`."""
+        tokens.revoke_token(self.get_object(), actor=self.actor)
+        return Response(status=204)

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 from django.core.exceptions import BadRequest, SuspiciousOperation
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, UnreadablePostError
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions, serializers
 
@@ -16,7 +16,6 @@ from governance.refusals import (
     Invalid,
     NotFound,
     Refusal,
-    Unauthenticated,
     as_refusal,
     is_index_lost,
 )
@@ -65,9 +64,7 @@ def render(error: Exception) -> HttpResponse:
             return render(as_refusal(error))
         case exceptions.ValidationError():
             return render(Invalid.of(dict(_flatten(error.detail))))
-        case exceptions.NotAuthenticated():
-            return render(Unauthenticated("Send the header `Authorization: Bearer TOKEN`."))
-        case exceptions.ParseError() | BadRequest() | SuspiciousOperation():
+        case exceptions.ParseError() | BadRequest() | SuspiciousOperation() | UnreadablePostError():
             return render(Invalid(str(error)))
         case Http404():
             return render(NotFound("There is nothing with this id that you may see."))

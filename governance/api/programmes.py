@@ -8,10 +8,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import require_role
-from governance.api.base import Input, Resource
+from governance.api.base import (
+    BaseViewSet,
+    Input,
+    SummaryViewSet,
+)
 from governance.census.milestones.programmes import latest_reports
 from governance.census.milestones.progress import progress, report_ratchets
-from governance.models import Measurement, RatchetReport
+from governance.models import RatchetReport
 
 
 def _count() -> serializers.IntegerField:
@@ -63,10 +67,7 @@ class ProgrammesSerializer(serializers.Serializer[Any]):
     repositories = RatchetReportSerializer(many=True, help_text="The latest report of each.")
 
 
-class Programmes(Resource[Measurement]):
-    pagination_class = None
-    filter_backends = []
-
+class ProgrammeViewSet(SummaryViewSet):
     @extend_schema(responses=ProgrammesSerializer)
     def list(self, request: Request) -> Response:
         """Each milestone as of the latest census or upload, with its trend. For roles only."""
@@ -76,7 +77,7 @@ class Programmes(Resource[Measurement]):
         return Response(ProgrammesSerializer(answer).data)
 
 
-class RatchetReports(Resource[RatchetReport]):
+class RatchetReportViewSet(BaseViewSet[RatchetReport]):
     serializer_class = RatchetReportSerializer
 
     def create(self, request: Request) -> Response:

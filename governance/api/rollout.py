@@ -1,4 +1,4 @@
-"""Where the migration stands: its phases, and whether the old tables can go."""
+"""Where the migration stands: phases, ports with their canaries and replays, and retirement."""
 
 from typing import Any
 from uuid import UUID
@@ -7,12 +7,11 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_serializer
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import require_role
-from governance.api.base import Resource
+from governance.api.base import ReadOnlyViewSet, SummaryViewSet
 from governance.api.decisions import GuardField
 from governance.models import Canary, Installation, Port, Replay
 from governance.rollout.kinds.set_phase import standings
@@ -64,7 +63,7 @@ class ReplaySerializer(serializers.ModelSerializer[Replay]):
 
 
 @extend_schema(responses=PortEvidenceSerializer)
-class Ports(ListModelMixin, RetrieveModelMixin, Resource[Port]):
+class PortViewSet(ReadOnlyViewSet[Port]):
     """The application's consumers of rows. They are added and changed by decisions."""
 
     queryset = Port.objects.order_by("name")
@@ -108,10 +107,7 @@ class PhasesSerializer(serializers.Serializer[Any]):
     phases = PhaseSerializer(many=True)
 
 
-class Phases(Resource[Installation]):
-    pagination_class = None
-    filter_backends = []
-
+class PhaseViewSet(SummaryViewSet):
     @extend_schema(responses=PhasesSerializer)
     def list(self, request: Request) -> Response:
         """The current phase, and the guards of those ahead: live, unless one has `as_of`."""
@@ -135,10 +131,7 @@ class RetirementSerializer(serializers.Serializer[Any]):
     sql = serializers.CharField(allow_null=True, help_text="For an owner to run, once ready.")
 
 
-class Retirement(Resource[Installation]):
-    pagination_class = None
-    filter_backends = []
-
+class RetirementViewSet(SummaryViewSet):
     @extend_schema(responses=RetirementSerializer)
     def list(self, request: Request) -> Response:
         """Whether the tables that served PostgreSQL datasets can be emptied."""

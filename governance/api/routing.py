@@ -1,19 +1,27 @@
-"""For an application that reads by itself: how to route, and what its reads saw."""
+"""For an application that reads by itself: how to route, and reporting what its reads saw."""
 
 from typing import Any
 
 from django.utils.http import parse_etags, quote_etag
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    OpenApiResponse,
+    extend_schema,
+    extend_schema_serializer,
+)
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.api.base import Input, Resource
-from governance.api.objects import OPTIONAL
-from governance.api.openapi import CarbonSchema
+from governance.api.base import (
+    OPTIONAL,
+    BaseViewSet,
+    Input,
+    SummaryViewSet,
+)
 from governance.door.routing import Authority
 from governance.door.routing_snapshot import routing_snapshot
-from governance.models import Observation, Port, ReadMode, Substrate
+from governance.models import Observation, ReadMode, Substrate
 from governance.refusals import TooLarge
 from governance.rollout.reported_reads import MAX_BATCH, Read, report_reads
 
@@ -38,6 +46,7 @@ class FlagGroupSerializer(serializers.Serializer[Any]):
     datasets = _ids("Null for every dataset.")
 
 
+@extend_schema_serializer(many=False)
 class RoutingSnapshotSerializer(serializers.Serializer[Any]):
     ports = PortFactsSerializer(many=True)
     flags = FlagGroupSerializer(many=True)
@@ -91,15 +100,9 @@ class ObservationReceiptSerializer(serializers.Serializer[Any]):
     refused = RefusedObservationSerializer(many=True)
 
 
-class OneAnswer(CarbonSchema):
-    def _is_list_view(self, serializer: Any = None) -> bool:
-        return False
-
-
-class Routing(Resource[Port]):
-    schema = OneAnswer()
-
+class RoutingViewSet(SummaryViewSet):
     @extend_schema(
+        operation_id="routing_retrieve",
         parameters=[OpenApiParameter("If-None-Match", location=OpenApiParameter.HEADER)],
         responses={200: RoutingSnapshotSerializer, 304: OpenApiResponse(description="Unchanged.")},
     )
@@ -115,7 +118,7 @@ class Routing(Resource[Port]):
             return Response(RoutingSnapshotSerializer(snapshot).data, headers=headers)
 
 
-class Observations(Resource[Observation]):
+class ObservationViewSet(BaseViewSet[Observation]):
     @extend_schema(request=ObservationBatchInput, responses={200: ObservationReceiptSerializer})
     def create(self, request: Request) -> Response:
         """Reads that the application made by itself, as evidence for canaries. Safe to resend."""

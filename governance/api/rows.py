@@ -1,9 +1,9 @@
-"""The door over REST."""
+"""An object's rows, through the door: reading, streaming, aggregating and writing them."""
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 from functools import partial
 from itertools import chain
@@ -24,7 +24,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from governance.access.privileges import require, visible_dataset
 from governance.api import bodies, idempotency
-from governance.api.base import Input, Resource
+from governance.api.base import BaseViewSet, Input
 from governance.door.routing import Authority
 from governance.door.v1 import Answer, Handle, open_dataset, to_records
 from governance.models import Dataset, Privilege, Substrate
@@ -37,6 +37,15 @@ JSON_LINES = ("application/x-ndjson", "application/jsonl")
 _MAY_BE_ROUNDED = re.compile(rb"[:,\[]\s*-?(?:[0-9.]{17}|[0-9.]+[eE]-0*[0-9]{3})")
 
 
+MAX_ROWS = 10_000
+_REPEATED = "Repeat the parameter, or put commas between the names."
+
+
+def _names(help_text: str) -> serializers.ListField:
+    child = serializers.CharField(trim_whitespace=False)
+    return serializers.ListField(child=child, required=False, help_text=help_text)
+
+
 class PortQuery(Input):
     port = serializers.CharField(required=False, allow_blank=True)
 
@@ -46,103 +55,6 @@ class PortQuery(Input):
             if len(data.getlist(name)) > 1 and not isinstance(field, serializers.ListField):
                 raise Invalid(f"Give {name} once.", field=name)
         return super().to_internal_value(data)
-
-
-class WriteQuery(PortQuery):
-    mode = serializers.ChoiceField(["append", "upsert", "delete", "replace"], default="append")
-
-
-class RowsInput(Input):
-    rows = serializers.ListField(required=False, help_text="To delete, their keys alone.")
-    filter = serializers.CharField(required=False, help_text="To delete, in place of rows.")
-    positions = serializers.ListField(
-        child=serializers.IntegerField(min_value=-(2**63), max_value=2**63 - 1),
-        required=False,
-        help_text="To delete PostgreSQL rows that `stored-misfit` names, in place of rows.",
-    )
-
-
-class ColumnsInput(Input):
-    columns = serializers.ListField(child=serializers.DictField())
-
-
-class WrittenSerializer(serializers.Serializer[Any]):
-    transaction_id = serializers.UUIDField()
-    substrate = serializers.CharField()
-    rows = serializers.IntegerField(allow_null=True, help_text="Null if an earlier try wrote them.")
-
-
-BODIES = {"application/json": RowsInput} | dict.fromkeys(MEDIA_TYPES, OpenApiTypes.BINARY)
-
-
-def write(handle: Handle, mode: str, request: Request) -> dict[str, Any]:
-    transaction_id = idempotency.effect_id(request, handle.actor)
-    body = _body(request)
-    rows, where = body.get("rows"), body.get("filter")
-    if mode == "delete":
-        which = {"keys": rows, "where": where, "positions": body.get("positions")}
-        return asdict(handle.delete(**which, transaction_id=transaction_id))
-    if "positions" in body:
-        raise Invalid("Only mode=delete takes positions.", field="positions")
-    if where is not None:
-        raise Invalid("Only mode=delete takes a filter.", field="filter")
-    if rows is None:
-        raise Invalid('Send {"rows": [...]}.', field="rows")
-    if mode == "replace" and bodies.media_type(request) in JSON_LINES:
-        rows = partial(_at_least_one_row, rows)
-    operation = {"append": handle.append, "upsert": handle.upsert, "replace": handle.replace}[mode]
-    return asdict(operation(rows, transaction_id=transaction_id))
-
-
-def evolve(handle: Handle, request: Request) -> None:
-    transaction_id = idempotency.effect_id(request, handle.actor)
-    handle.evolve(ColumnsInput.read(request.data)["columns"], transaction_id=transaction_id)
-
-
-def _at_least_one_row(read: Callable[[Shape], pa.RecordBatchReader], shape: Shape) -> Any:
-    """Every other format needs a header to say "no rows"; a program that failed writes none."""
-    batches = iter(read(shape))
-    if (first := next(batches, None)) is None:
-        raise Invalid(
-            'The body is empty, so nothing was replaced. To remove every row, send {"rows": []}.',
-            field="rows",
-        )
-    return pa.RecordBatchReader.from_batches(shape.arrow, chain([first], batches))
-
-
-def _body(request: Request) -> dict[str, Any]:
-    media_type = bodies.media_type(request)
-    if media_type == "application/json":
-        return _with_every_digit(RowsInput.read(request.data), bodies.body_of(request))
-    if media_type not in MEDIA_TYPES:
-        choices = ", ".join(["application/json", *MEDIA_TYPES])
-        raise UnsupportedMediaType(media_type, f"Set Content-Type to one of {choices}.")
-    return {"rows": partial(read_body, bodies.body_of(request), request.content_type)}
-
-
-def _with_every_digit(body: dict[str, Any], file: BinaryIO) -> dict[str, Any]:
-    """Reads the rows again, slowly, if the quick parser may have rounded a number to a double."""
-    file.seek(0)
-    if "rows" not in body or not _MAY_BE_ROUNDED.search(text := file.read()):
-        return body
-    try:
-        return body | {"rows": json.loads(text, parse_float=_fraction)["rows"]}
-    except (ValueError, ArithmeticError):
-        raise Invalid("A number has too many digits.", field="rows") from None
-
-
-def _fraction(text: str) -> float | Decimal:
-    number, exact = float(text), Decimal(text)
-    return number if Decimal(repr(number)) == exact else exact
-
-
-MAX_ROWS = 10_000
-_REPEATED = "Repeat the parameter, or put commas between the names."
-
-
-def _names(help_text: str) -> serializers.ListField:
-    child = serializers.CharField(trim_whitespace=False)
-    return serializers.ListField(child=child, required=False, help_text=help_text)
 
 
 class FilterQuery(PortQuery):
@@ -165,6 +77,33 @@ class StreamQuery(ColumnsQuery):
 class AggregateQuery(FilterQuery):
     measure = _names("`count` (the default), `sum(price)` and so on. Repeat the parameter.")
     group_by = _names(_REPEATED)
+
+
+class WriteQuery(PortQuery):
+    mode = serializers.ChoiceField(["append", "upsert", "delete", "replace"], default="append")
+
+
+class RowsInput(Input):
+    rows = serializers.ListField(required=False, help_text="To delete, their keys alone.")
+    filter = serializers.CharField(required=False, help_text="To delete, in place of rows.")
+    positions = serializers.ListField(
+        child=serializers.IntegerField(min_value=-(2**63), max_value=2**63 - 1),
+        required=False,
+        help_text="To delete PostgreSQL rows that `stored-misfit` names, in place of rows.",
+    )
+
+
+class ColumnsInput(Input):
+    columns = serializers.ListField(child=serializers.DictField())
+
+
+BODIES = {"application/json": RowsInput} | dict.fromkeys(MEDIA_TYPES, OpenApiTypes.BINARY)
+
+
+class WrittenSerializer(serializers.Serializer[Any]):
+    transaction_id = serializers.UUIDField()
+    substrate = serializers.CharField()
+    rows = serializers.IntegerField(allow_null=True, help_text="Null if an earlier try wrote them.")
 
 
 class AnswerSerializer(serializers.Serializer[Any]):
@@ -199,7 +138,18 @@ class RouteSerializer(serializers.Serializer[Any]):
     latent = serializers.BooleanField()
 
 
-class RowRoutes(Resource[Dataset]):
+@dataclass
+class _Download:
+    """A response's content. Django calls `close` even if the client left before the first chunk."""
+
+    chunks: Iterator[bytes]
+    close: Callable[[], None]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self.chunks
+
+
+class RowActions(BaseViewSet[Dataset]):
     @extend_schema(parameters=[RowsQuery], responses=PageSerializer)
     @action(detail=True)
     def rows(self, request: Request, id: UUID) -> Response:  # noqa: A002
@@ -220,7 +170,7 @@ class RowRoutes(Resource[Dataset]):
     def append(self, request: Request, id: UUID) -> Response:  # noqa: A002
         """Appends, upserts, deletes or replaces: all of the rows or none."""
         handle, query = self._open(id, WriteQuery)
-        return Response(write(handle, query["mode"], request), 201)
+        return Response(_write(handle, query["mode"], request), 201)
 
     @extend_schema(
         parameters=[StreamQuery],
@@ -240,12 +190,8 @@ class RowRoutes(Resource[Dataset]):
             "Content-Disposition": content_disposition_header(True, filename),
             "X-Accel-Buffering": "no",
         }
-        response = StreamingHttpResponse(
-            stream.encode(name), content_type=FORMATS[name].media_type, headers=headers
-        )
-        # Closing a generator that never started runs none of it, as when the client has left.
-        response._resource_closers.append(stream.close)  # type: ignore[attr-defined]
-        return response
+        body = _Download(stream.encode(name), stream.close)
+        return StreamingHttpResponse(body, content_type=FORMATS[name].media_type, headers=headers)
 
     @extend_schema(parameters=[AggregateQuery], responses=AnswerSerializer)
     @action(detail=True)
@@ -271,7 +217,8 @@ class RowRoutes(Resource[Dataset]):
     def evolve(self, request: Request, id: UUID) -> Response:  # noqa: A002
         """Adds the columns that are new, and widens or relaxes those that are not."""
         handle, _ = self._open(id, PortQuery)
-        evolve(handle, request)
+        transaction_id = idempotency.effect_id(request, self.actor)
+        handle.evolve(ColumnsInput.read(request.data)["columns"], transaction_id=transaction_id)
         return Response(handle.schema().declaration())
 
     @extend_schema(parameters=[PortQuery], responses=RouteSerializer)
@@ -312,3 +259,59 @@ def _columns(handle: Handle, given: list[str] | None) -> list[str] | None:
 def _accepted_format(request: Request) -> str:
     names = {kind.media_type.partition(";")[0]: name for name, kind in reversed(FORMATS.items())}
     return names.get(request.get_preferred_type(list(names)[::-1]) or "", "arrow")
+
+
+def _write(handle: Handle, mode: str, request: Request) -> dict[str, Any]:
+    transaction_id = idempotency.effect_id(request, handle.actor)
+    body = _body(request)
+    rows, where = body.get("rows"), body.get("filter")
+    if mode == "delete":
+        which = {"keys": rows, "where": where, "positions": body.get("positions")}
+        return asdict(handle.delete(**which, transaction_id=transaction_id))
+    if "positions" in body:
+        raise Invalid("Only mode=delete takes positions.", field="positions")
+    if where is not None:
+        raise Invalid("Only mode=delete takes a filter.", field="filter")
+    if rows is None:
+        raise Invalid('Send {"rows": [...]}.', field="rows")
+    if mode == "replace" and bodies.media_type(request) in JSON_LINES:
+        rows = partial(_at_least_one_row, rows)
+    operation = {"append": handle.append, "upsert": handle.upsert, "replace": handle.replace}[mode]
+    return asdict(operation(rows, transaction_id=transaction_id))
+
+
+def _at_least_one_row(read: Callable[[Shape], pa.RecordBatchReader], shape: Shape) -> Any:
+    """Every other format needs a header to say "no rows"; a program that failed writes none."""
+    batches = iter(read(shape))
+    if (first := next(batches, None)) is None:
+        raise Invalid(
+            'The body is empty, so nothing was replaced. To remove every row, send {"rows": []}.',
+            field="rows",
+        )
+    return pa.RecordBatchReader.from_batches(shape.arrow, chain([first], batches))
+
+
+def _body(request: Request) -> dict[str, Any]:
+    media_type = bodies.media_type(request)
+    if media_type == "application/json":
+        return _with_every_digit(RowsInput.read(request.data), request.spooled)
+    if media_type not in MEDIA_TYPES:
+        choices = ", ".join(["application/json", *MEDIA_TYPES])
+        raise UnsupportedMediaType(media_type, f"Set Content-Type to one of {choices}.")
+    return {"rows": partial(read_body, request.spooled, request.content_type)}
+
+
+def _with_every_digit(body: dict[str, Any], file: BinaryIO) -> dict[str, Any]:
+    """Reads the rows again, slowly, if the quick parser may have rounded a number to a double."""
+    file.seek(0)
+    if "rows" not in body or not _MAY_BE_ROUNDED.search(text := file.read()):
+        return body
+    try:
+        return body | {"rows": json.loads(text, parse_float=_fraction)["rows"]}
+    except (ValueError, ArithmeticError):
+        raise Invalid("A number has too many digits.", field="rows") from None
+
+
+def _fraction(text: str) -> float | Decimal:
+    number, exact = float(text), Decimal(text)
+    return number if Decimal(repr(number)) == exact else exact

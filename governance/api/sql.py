@@ -7,11 +7,10 @@ from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.api.base import Input, Resource
+from governance.api.base import BaseViewSet, Input, ReadOnlyViewSet
 from governance.api.idempotency import SECRET
 from governance.models import Equivalence, Query
 from governance.sql import equivalence, gateway, history
@@ -95,7 +94,7 @@ class EquivalenceSerializer(AuthoredSerializer):
         fields = "__all__"
 
 
-class Sql(Resource[Query]):
+class SqlViewSet(BaseViewSet[Query]):
     @extend_schema(request=SqlInput, responses={200: SqlAnswerSerializer})
     def create(self, request: Request) -> Response:
         """Runs a query, CREATE TABLE AS or CREATE VIEW."""
@@ -104,7 +103,7 @@ class Sql(Resource[Query]):
         return Response(SqlAnswerSerializer(answer).data, headers={} if answer.created else SECRET)
 
 
-class Queries(ListModelMixin, RetrieveModelMixin, Resource[Query]):
+class QueryViewSet(ReadOnlyViewSet[Query]):
     """The last 30 days of statements, newest first, without their rows."""
 
     queryset = Query.objects.none()
@@ -121,7 +120,7 @@ class Queries(ListModelMixin, RetrieveModelMixin, Resource[Query]):
         return Response(self.get_serializer(history.cancel(id, actor=self.actor)).data, 202)
 
 
-class Equivalences(ListModelMixin, RetrieveModelMixin, Resource[Equivalence]):
+class EquivalenceViewSet(ReadOnlyViewSet[Equivalence]):
     """Queries that were run on two engines: the evidence for a `move-sql` decision."""
 
     queryset = Equivalence.objects.none()
@@ -137,5 +136,4 @@ class Equivalences(ListModelMixin, RetrieveModelMixin, Resource[Equivalence]):
         asked = EquivalenceInput.read(request.data)
         candidate = asked.pop("candidate")
         evidence = equivalence.compare(QueryRequest(**asked), candidate, actor=self.actor)
-        headers = {"Location": f"{request.path}/{evidence.id}"}
-        return Response(self.get_serializer(evidence).data, 201, headers=headers)
+        return self.created(evidence)

@@ -1,19 +1,17 @@
-"""Tenants over REST. Changing or deleting one is a decision."""
+"""Tenants. Changing or deleting one is a decision."""
 
 from typing import Any
 
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
-from django_filters import CharFilter, FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import MethodNotAllowed
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import visible_workspaces
-from governance.api.base import Input, Resource, named
+from governance.api.base import Input, ReadOnlyViewSet, named
 from governance.datasets.tenants import create_tenant
 from governance.models import Workspace
 from governance.refusals import Invalid
@@ -38,16 +36,12 @@ class TenantSerializer(serializers.ModelSerializer[Workspace]):
         return hasattr(tenant, "registry") and tenant.registry.dedicated_storage
 
 
-class TenantFilter(FilterSet):
-    slug = CharFilter()
-
-
-class Tenants(ListModelMixin, RetrieveModelMixin, Resource[Workspace]):
+class TenantViewSet(ReadOnlyViewSet[Workspace]):
     """Tenants, each addressed by its id or its slug."""
 
     queryset = Workspace.objects.none()
     serializer_class = TenantSerializer
-    filterset_class = TenantFilter
+    filterset_fields = ("slug",)
     lookup_field = "tenant"
     lookup_value_converter = "str"
 
@@ -69,8 +63,7 @@ class Tenants(ListModelMixin, RetrieveModelMixin, Resource[Workspace]):
             if "dedicated" in refusal.fields:
                 raise Invalid(refusal.detail, field="dedicated_storage") from None
             raise
-        headers = {"Location": f"{request.path}/{tenant.id}"}
-        return Response(TenantSerializer(tenant).data, 201, headers=headers)
+        return self.created(tenant)
 
     def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         raise MethodNotAllowed(

@@ -11,7 +11,7 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.api.base import Input, Resource
+from governance.api.base import BaseViewSet, Input
 from governance.api.objects import (
     BY_NAME_OR_ID,
     ColumnInput,
@@ -87,7 +87,7 @@ class UploadPreviewSerializer(serializers.Serializer[Any]):
     notes = serializers.ListField(child=serializers.CharField())
 
 
-class Uploads(Resource[Dataset]):
+class UploadViewSet(BaseViewSet[Dataset]):
     queryset = Dataset.objects.none()
     parser_classes = [MultiPartParser]  # type: ignore[list-item]
 
