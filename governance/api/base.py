@@ -26,7 +26,7 @@ from rest_framework.viewsets import GenericViewSet
 from governance.access import tokens
 from governance.access.rate_limits import meter
 from governance.api import idempotency, problems
-from governance.api.bodies import JsonParser, SpooledRequest, spool
+from governance.api.bodies import JsonParser, SpooledRequest, body_of, spool
 from governance.api.openapi import CarbonSchema
 from governance.models import Principal
 from governance.refusals import Invalid
@@ -147,7 +147,7 @@ class BaseViewSet(GenericViewSet[M]):
         return Response(self.get_serializer(instance).data, status, headers=headers)
 
     def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
-        stock = super().initialize_request(request, *args, **kwargs)
+        stock: Any = super().initialize_request(request, *args, **kwargs)
         return SpooledRequest(
             request, stock.parsers, stock.authenticators, stock.negotiator, stock.parser_context
         )
@@ -178,7 +178,7 @@ class BaseViewSet(GenericViewSet[M]):
             response.render()
             return response
 
-        with request.spooled:
+        with body_of(request):
             return idempotency.idempotent(request, self.actor, answer)
 
 

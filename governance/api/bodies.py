@@ -1,7 +1,7 @@
 """Reads a request's body once, within limits, into a file that can be read again."""
 
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, cast
+from typing import IO, Any, BinaryIO, cast
 
 from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
@@ -19,15 +19,16 @@ _MARKS_ITS_END = ("application/json", "application/vnd.apache.parquet", "applica
 class SpooledRequest(Request):
     """A request whose parsers read the file that `spool` has put in `spooled`."""
 
-    spooled: IO[bytes] | None = None
+    spooled: BinaryIO
 
     @property
     def stream(self) -> IO[bytes] | None:
-        return self.spooled if int(self.META.get("CONTENT_LENGTH") or 0) else None
+        is_spooled = hasattr(self, "spooled") and self.META["CONTENT_LENGTH"] != "0"
+        return self.spooled if is_spooled else None
 
 
 def spool(request: Request, *, in_one_read: bool = False) -> None:
-    """Copies the body to `request.spooled`. Whoever reads that rewinds it, or is the last to.
+    """Copies the body to a temporary file.
 
     Refuses a body that did not arrive whole. One that has a `Content-Length` is checked by the
     WSGI application; `needs_one_read` says how one in chunks is.
@@ -53,9 +54,9 @@ def spool(request: Request, *, in_one_read: bool = False) -> None:
         )
     request.META["CONTENT_LENGTH"] = str(body.tell())
     if media_type(request) == "multipart/form-data":
-        _check_closing_boundary(body, request.content_params.get("boundary", ""))
+        _check_closing_boundary(body, (request.content_params or {}).get("boundary", ""))
     body.seek(0)
-    cast(SpooledRequest, request).spooled = body
+    cast(SpooledRequest, request).spooled = cast(BinaryIO, body)
 
 
 def needs_one_read(request: Request) -> bool:
@@ -77,6 +78,11 @@ def _check_closing_boundary(body: IO[bytes], boundary: str) -> None:
     body.seek(max(0, body.tell() - _MAX_EPILOGUE_BYTES))
     if boundary and f"--{boundary}--".encode() not in body.read():
         raise Invalid("The multipart body ends before its closing boundary. Send all of it again.")
+
+
+def body_of(request: Request) -> BinaryIO:
+    """The spooled body. Whoever reads it rewinds it, or is the last to need it."""
+    return cast(SpooledRequest, request).spooled
 
 
 def media_type(request: Request) -> str:

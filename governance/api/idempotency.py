@@ -12,7 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance import locks
-from governance.api.bodies import MIB, media_type
+from governance.api.bodies import MIB, body_of, media_type
 from governance.models import IdempotentRequest, Principal
 from governance.refusals import Invalid, KeyReused
 
@@ -97,7 +97,7 @@ def _fingerprint(request: Request) -> str:
                     inner.update(chunk)
                 digest.update(inner.digest())
         return digest.hexdigest()
-    body = request.spooled
+    body = body_of(request)
     while chunk := body.read(MIB):
         digest.update(chunk)
     body.seek(0)

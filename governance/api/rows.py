@@ -294,11 +294,11 @@ def _at_least_one_row(read: Callable[[Shape], pa.RecordBatchReader], shape: Shap
 def _body(request: Request) -> dict[str, Any]:
     media_type = bodies.media_type(request)
     if media_type == "application/json":
-        return _with_every_digit(RowsInput.read(request.data), request.spooled)
+        return _with_every_digit(RowsInput.read(request.data), bodies.body_of(request))
     if media_type not in MEDIA_TYPES:
         choices = ", ".join(["application/json", *MEDIA_TYPES])
         raise UnsupportedMediaType(media_type, f"Set Content-Type to one of {choices}.")
-    return {"rows": partial(read_body, request.spooled, request.content_type)}
+    return {"rows": partial(read_body, bodies.body_of(request), request.content_type)}
 
 
 def _with_every_digit(body: dict[str, Any], file: BinaryIO) -> dict[str, Any]:

@@ -19,7 +19,6 @@ from governance.access import audit
 from governance.access.privileges import describable_datasets, require
 from governance.datasets.commits import lock_for_write, lock_live
 from governance.datasets.placement import claim_name
-from governance.datasets.undrop_checks import count_held, missing_from
 from governance.models import (
     Binding,
     Dataset,
@@ -40,10 +39,13 @@ from governance.refusals import (
 )
 from storage import errors
 from storage.catalog import (
+    Json,
     Occupant,
+    metadata,
     open_catalog_as_admin,
 )
-from storage.objects import open_store
+from storage.objects import contains, open_store
+from storage.tables.manifests import read_manifest, read_manifest_list
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +64,7 @@ def drop_object(dataset_id: UUID, *, purge: bool, actor: Principal) -> Drop:
         catalog=dataset.schema.catalog if dataset.schema else None,
         schema_name=dataset.schema.name if dataset.schema else "",
         purge=purge,
-        held=count_held(dataset),
+        held=_count_held(dataset),
         expires_at=timezone.now() + Drop.KEPT_FOR,
     )
     Dataset.objects.filter(id=dataset.id).update(status=Dataset.Status.DELETED)
@@ -87,7 +89,7 @@ def undrop_object(dataset_id: UUID, *, name: str | None = None, actor: Principal
     if dataset.schema:
         claim_name(dataset.schema, dataset.name)
     table = _table_of(dataset)
-    if missing := missing_from(dataset, table, held=drop.held):
+    if missing := _missing_bytes(dataset, table, held=drop.held):
         raise BytesGone(f"The bytes of {dataset} are gone: {missing}. It cannot be restored.")
     if table and table.dropped:
         unsettle(drop)
@@ -197,4 +199,49 @@ def _table_of(dataset: Dataset) -> Occupant | None:
         for table in open_catalog_as_admin().occupants(binding.warehouse_id, near=binding.location):
             if table.uuid == binding.table_uuid:
                 return table
+    return None
+
+
+def _count_held(dataset: Dataset) -> int:
+    """What an object that has no manifest holds: a volume's files, or rows in PostgreSQL."""
+    if dataset.kind == Dataset.Kind.VOLUME and hasattr(dataset, "binding"):
+        return sum(1 for _ in open_store().list(dataset.binding.location))
+    return 0 if dataset.native else dataset.rows.count()
+
+
+def _missing_bytes(dataset: Dataset, table: Occupant | None, *, held: int) -> str | None:
+    """What is gone, in words. A mirror needs only its rows: its table can be copied again."""
+    if dataset.native:
+        return _missing_file(table) if table else "the catalog no longer has its table"
+    if (left := _count_held(dataset)) < held:
+        unit = "files" if dataset.kind == Dataset.Kind.VOLUME else "rows"
+        return f"{left:,} of its {held:,} {unit} are left"
+    return None
+
+
+def _missing_file(table: Occupant) -> str | None:
+    """Looks for all that the current snapshot needs."""
+    store = open_store()
+    present = {store.location(each.key) for each in store.list(table.location)}
+    if table.metadata_location not in present:
+        return f"{table.metadata_location} is missing"
+    document = metadata.parse(metadata.decode_file(store.get(table.metadata_location)))
+    absent = _first_absent(document, table.location, present)
+    return absent and f"{absent} is missing"
+
+
+def _first_absent(document: Json, root: str, present: set[str]) -> str | None:
+    current = document["refs"].get("main", {}).get("snapshot-id")
+    snapshot: Json = next((s for s in document["snapshots"] if s["snapshot-id"] == current), {})
+    manifest_list: str | None = snapshot.get("manifest-list")
+    if manifest_list is None:
+        return next((path for path in snapshot.get("manifests", ()) if path not in present), None)
+    if manifest_list not in present:
+        return manifest_list
+    for manifest in read_manifest_list(manifest_list).files:
+        if manifest not in present:
+            return manifest
+        for path in read_manifest(manifest).files:
+            if path not in present and contains(root, path):
+                return path
     return None
