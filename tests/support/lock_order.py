@@ -9,7 +9,7 @@ import threading
 import traceback
 
 import pytest
-from django.db import connection, connections
+from django.db import connection
 
 from governance import locks
 from governance.locks import Lock
@@ -44,11 +44,9 @@ def _ask(query, *params):
 
 def _is_being_born(lock, key):
     """Nobody else can hold the row of a dataset that this transaction has inserted."""
-    if lock != Lock.DATASET:
-        return False
-    with connections["journal"].cursor() as cursor:
-        cursor.execute("SELECT 1 FROM datasets WHERE id = %s", key)
-        return cursor.fetchone() is None
+    uncommitted = "pg_xact_status(xmin::text::xid8) = 'in progress'"
+    query = f"SELECT 1 FROM governance_birth WHERE dataset_id = %s AND {uncommitted}"
+    return lock == Lock.DATASET and _ask(query, *key)
 
 
 @pytest.fixture(autouse=True)
