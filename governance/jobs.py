@@ -74,4 +74,5 @@ def _may_be_waiting(name: str, arguments: list[str]) -> bool:
     if not is_periodic(current_task) or cache.add(sent, True, RESEND_AFTER_SECONDS):
         return False
     with current_app.connection_for_write() as broker:
-        return bool(broker.default_channel.queue_declare(route(name)["queue"]).message_count)
+        channel: Any = broker.default_channel
+        return bool(channel.queue_declare(route(name)["queue"]).message_count)

@@ -27,6 +27,7 @@ from governance.refusals import (
 )
 from storage import interlock
 from storage.errors import StorageError
+from storage.messages import _, clause, join
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +40,9 @@ MAX_PAUSE = timedelta(minutes=5)
 
 def approve(decision: Decision, *, at: datetime | None = None, actor: Principal) -> Decision:
     """Applies it now, or schedules it for `at`."""
-    require_owner(actor, "approve a decision")
+    require_owner(actor, _("approve a decision"))
     if at and at <= timezone.now():
-        raise Invalid("Schedule it for a time in the future.", field="at")
+        raise Invalid(_("Schedule it for a time in the future."), field="at")
     with transaction.atomic():
         locks.transaction_lock(locks.Lock.DECISIONS)
         decision = lock(decision, [State.PENDING])
@@ -53,7 +54,7 @@ def approve(decision: Decision, *, at: datetime | None = None, actor: Principal)
             move(decision, State.STALE, note=stale.detail, actor=actor)
         else:
             if waiver == Decision.Waiver.HARMLESS and not plan.preview.harmless:
-                raise SelfApproval("This would now expose something. Ask another owner.")
+                raise SelfApproval(_("This would now expose something. Ask another owner."))
             decision.decider, decision.decided_at = actor, timezone.now()
             decision.waiver, decision.scheduled_for = waiver, at
             if at:
@@ -70,7 +71,7 @@ def waiver_for(decision: Decision, approver: Principal) -> str:
         return Decision.Waiver.ONLY_OWNER
     if decision.harmless:
         return Decision.Waiver.HARMLESS
-    raise SelfApproval("You proposed this decision, so another owner must approve it.")
+    raise SelfApproval(_("You proposed this decision, so another owner must approve it."))
 
 
 def changed_since_proposal(decision: Decision, plan: Plan) -> list[str]:
@@ -84,7 +85,7 @@ def expire_overtaken(decisions: QuerySet[Decision]) -> None:
         try:
             changed = changed_since_proposal(decision, kind_of(decision).plan())
         except Invalid as gone:
-            changed = [gone.detail.rstrip(".")]
+            changed = [clause(gone.detail)]
         if changed:
             move(decision, State.STALE, note=_stale(changed).detail, actor=Principal.system())
 
@@ -124,7 +125,7 @@ def _pause(decision_id: UUID) -> bool:
     decision = patient.filter(outages__lt=MAX_OUTAGES).first()
     if decision:
         pause = min(timedelta(seconds=2**decision.outages), MAX_PAUSE)
-        note = "A server did not answer. Carbon will try again."
+        note = _("A server did not answer. Carbon will try again.")
         patient.update(outages=F("outages") + 1, resume_at=timezone.now() + pause, note=note)
     return decision is not None
 
@@ -133,7 +134,7 @@ def _cause(decision_id: UUID, error: Exception) -> str:
     if isinstance(error, Refusal | StorageError):
         return as_refusal(error).detail
     logger.error("Decision %s failed.", decision_id, exc_info=error)
-    return f"{type(error).__name__}; see the worker's log."
+    return _("{name}; see the worker's log.").format(name=type(error).__name__)
 
 
 @transaction.atomic
@@ -143,14 +144,16 @@ def _start_if_due(decision_id: UUID) -> None:
     if decision := due.select_for_update().filter(id=decision_id).first():
         assert decision.decider
         if not decision.decider.is_owner:
-            raise Stale(f"{decision.decider}, who approved it, is no longer an owner.")
+            why = _("{decider}, who approved it, is no longer an owner.")
+            raise Stale(why.format(decider=decision.decider))
         kind = kind_of(decision)
         _recheck(decision, kind)
         _start(decision, kind, decision.decider)
 
 
 def _stale(changed: list[str]) -> Stale:
-    return Stale(f"The evidence has changed since the proposal: {some_of(changed)}. Propose anew.")
+    why = _("The evidence has changed since the proposal: {changed}. Propose anew.")
+    return Stale(why.format(changed=some_of(changed)))
 
 
 def _recheck(decision: Decision, kind: Kind) -> Plan:
@@ -160,11 +163,14 @@ def _recheck(decision: Decision, kind: Kind) -> Plan:
         kind.lock()
         plan = kind.plan()
     except Invalid as gone:  # Its params made sense when it was filed.
-        raise _stale([gone.detail.rstrip(".")]) from None
+        raise _stale([clause(gone.detail)]) from None
     if changed := changed_since_proposal(decision, plan):
         raise _stale(changed)
     if plan.failed:
-        raise GuardFailed(" ".join(f"“{each.name}” fails. {each.detail}" for each in plan.failed))
+        fails = _("“{name}” fails. {detail}")
+        raise GuardFailed(
+            join(" ", (fails.format(name=g.name, detail=g.detail) for g in plan.failed))
+        )
     return plan
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from governance.decisions.plan import Plan
 from governance.models import Decision, Principal
 from governance.refusals import Invalid
+from storage.messages import _
 
 KINDS: dict[str, type["Kind"]] = {}
 
@@ -55,9 +56,8 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
 
 def parse(kind: str, params: Any) -> Kind:
     if kind not in KINDS:
-        raise Invalid(
-            f"There is no such kind. Use one of {', '.join(sorted(KINDS))}.", field="kind"
-        )
+        why = _("There is no such kind. Use one of {kinds}.")
+        raise Invalid(why.format(kinds=", ".join(sorted(KINDS))), field="kind")
     try:
         return KINDS[kind].model_validate(params)
     except ValidationError as error:

@@ -8,18 +8,20 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from governance.census.check import CheckReport
+from governance.i18n import Translatable
 from governance.models import Dataset
+from storage.messages import _, join
 
 MAX_NAMED = 200
 FEW = 5
 
 
 class Guard(BaseModel, frozen=True):
-    name: str
+    name: Translatable
     passed: bool
-    detail: str
+    detail: Translatable
     # What stands in the way, by name.
-    obstacles: list[str] = []
+    obstacles: list[Translatable] = []
     as_of: datetime | None = Field(
         default=None,
         description="Only if it was not run just now: the start of the census that it is from.",
@@ -31,11 +33,15 @@ class Guard(BaseModel, frozen=True):
         return cls(name=name, passed=passed, detail=yes if passed else no)
 
     @classmethod
+    def failing(cls, name: str, detail: str) -> "Guard":
+        return cls(name=name, passed=False, detail=detail)
+
+    @classmethod
     def clear_of(cls, name: str, obstacles: list[str], *, yes: str, no: str) -> "Guard":
         """`no` is followed by the first few obstacles."""
         if not obstacles:
             return cls(name=name, passed=True, detail=yes)
-        detail = f"{no}: {some_of(obstacles)}."
+        detail = no + ": " + some_of(obstacles) + "."
         return cls(name=name, passed=False, detail=detail, obstacles=obstacles[:MAX_NAMED])
 
     @classmethod
@@ -44,30 +50,31 @@ class Guard(BaseModel, frozen=True):
         obstacles = list(rows[: MAX_NAMED + 1])
         if len(obstacles) <= MAX_NAMED:
             return cls.clear_of(name, obstacles, yes=yes, no=no)
-        some = f"{'; '.join(obstacles[:FEW])}; and over {MAX_NAMED - FEW} more"
-        return cls(name=name, passed=False, detail=f"{no}: {some}.", obstacles=obstacles[:-1])
+        some = _("{names}; and over {most} more").format(
+            names=join("; ", obstacles[:FEW]), most=MAX_NAMED - FEW
+        )
+        return cls(name=name, passed=False, detail=no + ": " + some + ".", obstacles=obstacles[:-1])
 
     @classmethod
     def none_found(cls, kind: str, report: CheckReport) -> "Guard":
         """From a check run just now. What could not be read does not pass."""
-        name = f"No {kind}"
+        name = _("No {kind}").format(kind=_(kind))
         if report.unknowns and not report.results:
-            return cls(name=name, passed=False, detail=report.unknowns[0].summary)
+            return cls.failing(name, report.unknowns[0].summary)
         found = [result.subject.name for result in report.results]
-        return cls.clear_of(
-            name, found, yes="None was found just now.", no=f"{len(found)} {kind} still open"
-        )
+        no = _("{n} {kind} still open").format(n=len(found), kind=_(kind))
+        return cls.clear_of(name, found, yes=_("None was found just now."), no=no)
 
 
 class Change(BaseModel, frozen=True):
     """One line of a preview. `hold` and `keep` say what is left alone on purpose."""
 
     action: str
-    subject: str
+    subject: Translatable
     object: UUID | None = None
-    before: str = ""
-    after: str = ""
-    note: str = ""
+    before: Translatable = ""
+    after: Translatable = ""
+    note: Translatable = ""
 
     @classmethod
     def to(cls, dataset: Dataset, action: str, **how: str) -> "Change":
@@ -75,15 +82,15 @@ class Change(BaseModel, frozen=True):
 
 
 class Preview(BaseModel, frozen=True):
-    summary: str
+    summary: Translatable
     changes: list[Change] = []
     # Who would be worse off, and how.
-    harms: list[str] = []
+    harms: list[Translatable] = []
     figures: dict[str, int] = {}
     recommendation: Literal["approve", "review", "reject"] = "approve"
-    advice: str = ""
+    advice: Translatable = ""
     # The state of the target, by name. If any of it has changed by approval, the decision is stale.
-    evidence: dict[str, str] = {}
+    evidence: dict[Translatable, Translatable] = {}
     # A stop or a rollback that exposes nothing, and so needs no second owner.
     harmless: bool = False
 
@@ -98,13 +105,14 @@ class Plan(BaseModel, frozen=True):
 
 
 def differences(then: dict[str, str], now: dict[str, str]) -> list[str]:
+    changed, absent = _("{name} was {then}, and is now {now}"), _("not involved")
     return [
-        f"{name} was {then.get(name, 'not involved')}, and is now {now.get(name, 'not involved')}"
-        for name in sorted(then.keys() | now.keys())
+        changed.format(name=name, then=then.get(name, absent), now=now.get(name, absent))
+        for name in sorted(now | then)
         if then.get(name) != now.get(name)
     ]
 
 
 def some_of(names: list[str], most: int = FEW) -> str:
-    rest = len(names) - most
-    return "; ".join(names[:most]) + (f"; and {rest} more" if rest > 0 else "")
+    some, rest = join("; ", names[:most]), len(names) - most
+    return _("{names}; and {n} more").format(names=some, n=rest) if rest > 0 else some

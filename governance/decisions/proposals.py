@@ -9,9 +9,11 @@ from governance.access import audit
 from governance.access.privileges import require_operator, require_owner, require_role
 from governance.decisions.kind import Kind, kind_of
 from governance.decisions.plan import Plan
+from governance.i18n import as_json
 from governance.models import Comment, Decision, Principal
 from governance.notices import events
 from governance.refusals import AlreadyDecided, Conflict, Invalid
+from storage.messages import _
 
 MAX_TEXT_LENGTH = 10_000
 State = Decision.State
@@ -23,7 +25,7 @@ def preview(kind: Kind) -> Plan:
     plan = kind.plan()
     if not plan.failed:
         return plan
-    advice = f"It cannot be approved yet. {plan.failed[0].detail}"
+    advice = _("It cannot be approved yet. {detail}").format(detail=plan.failed[0].detail)
     refused = plan.preview.model_copy(update={"recommendation": "reject", "advice": advice})
     return Plan(guards=plan.guards, preview=refused)
 
@@ -31,9 +33,9 @@ def preview(kind: Kind) -> Plan:
 def propose(
     kind: Kind, reason: str, *, undoes: Decision | None = None, actor: Principal
 ) -> Decision:
-    require_operator(actor, "propose a decision")
+    require_operator(actor, _("propose a decision"))
     _check_text(reason, "reason")
-    plan = preview(kind).model_dump(mode="json")
+    plan = as_json(preview(kind).model_dump())
     with transaction.atomic():
         decision = Decision.objects.create(
             kind=kind.kind,
@@ -52,22 +54,23 @@ def propose(
 
 def inverse_of(decision: Decision) -> Kind:
     if decision.state != State.APPLIED:
-        raise Conflict(f"Only an applied decision can be undone, and this one is {decision.state}.")
+        why = _("Only an applied decision can be undone, and this one is {state}.")
+        raise Conflict(why.format(state=_(decision.state)))
     if decision.undone_by.filter(state=State.APPLIED).exists():
-        raise Conflict("This decision has been undone already.")
+        raise Conflict(_("This decision has been undone already."))
     if inverse := kind_of(decision).inverse(decision):
         return inverse
-    raise Conflict("This decision changed nothing that can be taken back.")
+    raise Conflict(_("This decision changed nothing that can be taken back."))
 
 
 def propose_undo(decision: Decision, reason: str, *, actor: Principal) -> Decision:
-    require_operator(actor, "propose a decision")
+    require_operator(actor, _("propose a decision"))
     return propose(inverse_of(decision), reason, undoes=decision, actor=actor)
 
 
 @transaction.atomic
 def reject(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
-    require_owner(actor, "reject a decision")
+    require_owner(actor, _("reject a decision"))
     decision = lock(decision, [State.PENDING])
     decision.decider, decision.decided_at = actor, timezone.now()
     return move(decision, State.REJECTED, note=note, actor=actor)
@@ -76,13 +79,13 @@ def reject(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
 @transaction.atomic
 def cancel(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
     if actor != decision.proposer:
-        require_owner(actor, "cancel another's proposal")
+        require_owner(actor, _("cancel another's proposal"))
     decision = lock(decision, [State.PENDING, State.SCHEDULED])
     return move(decision, State.CANCELLED, note=note, actor=actor)
 
 
 def comment(decision: Decision, text: str, *, actor: Principal) -> Comment:
-    require_role(actor, "comment on a decision")
+    require_role(actor, _("comment on a decision"))
     _check_text(text, "text")
     return Comment.objects.create(decision=decision, author=actor, text=text)
 
@@ -90,7 +93,8 @@ def comment(decision: Decision, text: str, *, actor: Principal) -> Comment:
 def lock(decision: Decision, expected: Container[str]) -> Decision:
     decision = Decision.objects.select_for_update().get(id=decision.id)
     if decision.state not in expected:
-        raise AlreadyDecided(f"This decision is already {decision.state}. Propose a new one.")
+        why = _("This decision is already {state}. Propose a new one.")
+        raise AlreadyDecided(why.format(state=_(decision.state)))
     return decision
 
 
@@ -106,4 +110,5 @@ def move(
 
 def _check_text(text: str, field: str) -> None:
     if not text.strip() or len(text) > MAX_TEXT_LENGTH:
-        raise Invalid(f"Write the {field}, in up to {MAX_TEXT_LENGTH:,} characters.", field=field)
+        why = _("Write the {field}, in up to {most:,} characters.")
+        raise Invalid(why.format(field=_(field), most=MAX_TEXT_LENGTH), field=field)

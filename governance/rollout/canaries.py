@@ -32,11 +32,12 @@ from governance.models import (
 )
 from governance.notices import events
 from governance.rollout.verdict import Samples, judge
+from storage.messages import _
 
 Moves, State, Verdict = Canary.Moves, Canary.State, Canary.Verdict
 
 FRESH_FOR = timedelta(hours=24)
-NO_DISCREPANCY = "The column agrees with every seal and table"
+NO_DISCREPANCY = _("The column agrees with every seal and table")
 LOCK_TIMEOUT = "3s"
 
 
@@ -78,7 +79,7 @@ def start(
     port: str, moves: Canary.Moves, steps: list[int], decision: Decision, actor: Principal
 ) -> Canary:
     """Takes over from one that is running, whose members stay members."""
-    stop(running(port), f"Succeeded by: {decision}.", actor)
+    stop(running(port), _("Succeeded by: {decision}.").format(decision=decision), actor)
     canary = Canary.objects.create(port=port, moves=moves, decision=decision, steps=steps, share=0)
     _step(canary, steps[0], actor)
     return canary
@@ -135,7 +136,8 @@ def _verdict(canary: Canary) -> tuple[Canary.Verdict, str]:
     samples, planes = samples_of(canary), Planes()
     verdict, because = judge(samples, settings.CANARY_SAMPLES)
     if not samples.total and canary.share < 100 and not members(canary, planes.datasets):
-        verdict, because = Verdict.PASS, f"No dataset falls within {canary.share}%."
+        verdict = Verdict.PASS
+        because = _("No dataset falls within {share}%.").format(share=canary.share)
     suspected = Finding.objects.filter(kind=substrate_divergence.kind).exclude(state="closed")
     if canary.moves == Moves.AUTHORITY and (verdict == Verdict.PASS or suspected.exists()):
         guard = no_discrepancy(planes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 from governance.census.planes import Planes
@@ -9,6 +10,7 @@ from governance.decisions.plan import Change, Preview
 from governance.door.routing import Flags, PortFacts, Route, route
 from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset
+from storage.messages import _, ngettext
 
 Pair = tuple[Dataset, str]
 
@@ -36,16 +38,25 @@ class Rerouting:
 
     @property
     def harms(self) -> list[str]:
-        harms = {
-            "will be exposed: a native routed to PostgreSQL, and so refused.": self.exposed,
-            "will be latent: refused whenever the sync log lacks the latest write.": self.latent,
-            "will be read from Iceberg alone, so an outage of it is an error.": self.unfailing,
-        }
-        return [
-            f"{len(pairs)} {'pair' if len(pairs) == 1 else 'pairs'} {harm}"
-            for harm, pairs in harms.items()
-            if pairs
+        exposed, latent, unfailing = len(self.exposed), len(self.latent), len(self.unfailing)
+        harms = [
+            ngettext(
+                "{n} pair will be exposed: a native routed to PostgreSQL, and so refused.",
+                "{n} pairs will be exposed: a native routed to PostgreSQL, and so refused.",
+                exposed,
+            ),
+            ngettext(
+                "{n} pair will be latent: refused whenever the sync log lacks the latest write.",
+                "{n} pairs will be latent: refused whenever the sync log lacks the latest write.",
+                latent,
+            ),
+            ngettext(
+                "{n} pair will be read from Iceberg alone, so an outage of it is an error.",
+                "{n} pairs will be read from Iceberg alone, so an outage of it is an error.",
+                unfailing,
+            ),
         ]
+        return list(compress(harms, (exposed, latent, unfailing)))
 
     @property
     def figures(self) -> dict[str, int]:
@@ -58,7 +69,10 @@ class Rerouting:
     @property
     def evidence(self) -> dict[str, str]:
         """A pair that the approver was not shown must not be exposed on their word."""
-        return {f"{dataset.handle} via {port}": "to be exposed" for dataset, port in self.exposed}
+        return {
+            _("{dataset} via {port}").format(dataset=dataset.handle, port=port): _("to be exposed")
+            for dataset, port in self.exposed
+        }
 
     def preview(self, summary: str, *changes: Change, **more: Any) -> Preview:
         """Of a decision that makes these changes. `more` overrides any field."""
@@ -107,4 +121,7 @@ def _sort(pair: Pair, old: Route | None, new: Route, into: Rerouting) -> None:
 
 
 def _lines(action: str, pairs: Iterable[Pair], **how: str) -> list[Change]:
-    return [Change.to(dataset, action, note=f"via {port}", **how) for dataset, port in pairs]
+    return [
+        Change.to(dataset, action, note=_("via {port}").format(port=port), **how)
+        for dataset, port in pairs
+    ]

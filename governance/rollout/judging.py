@@ -15,6 +15,7 @@ from governance.estate import rows
 from governance.models import Dataset, MovedMirror, Observation, Substrate, SyncLog
 from storage.catalog import LoadedTable
 from storage.errors import StorageError
+from storage.messages import _
 from storage.tables.table import IcebergTable
 
 Outcome = Observation.Outcome
@@ -93,7 +94,9 @@ def _weigh_reported_differences(mirror: Dataset, differing: QuerySet[Observation
     ).alias(ended=Coalesce("finished_at", "started_at"))
     differing.filter(Exists(caught_up_by_then.filter(ended__lte=OuterRef("at")))).update(
         outcome=Outcome.MISMATCH,
-        detail="The application got two different answers, though both sides hold the same rows.",
+        detail=_(
+            "The application got two different answers, though both sides hold the same rows."
+        ),
     )
     differing.update(outcome=Outcome.LAGS)
 

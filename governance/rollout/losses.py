@@ -12,6 +12,7 @@ from governance.estate import rows
 from governance.models import Dataset, Decision
 from governance.refusals import GuardFailed
 from storage.errors import BadValue, NotFound
+from storage.messages import _, clause, join
 
 
 def with_iceberg_losses(preview: Preview, datasets: Iterable[Dataset]) -> Preview:
@@ -20,7 +21,9 @@ def with_iceberg_losses(preview: Preview, datasets: Iterable[Dataset]) -> Previe
     if not losses:
         return preview
     harms = [
-        f"{dataset} loses {loss}, which PostgreSQL lacks or holds differently."
+        _("{dataset} loses {loss}, which PostgreSQL lacks or holds differently.").format(
+            dataset=dataset, loss=loss
+        )
         for dataset, loss in losses.items()
     ]
     counts = [loss.rows for loss in losses.values() if loss.rows is not None]
@@ -29,9 +32,11 @@ def with_iceberg_losses(preview: Preview, datasets: Iterable[Dataset]) -> Previe
         harms=harms,
         figures={"only_in_iceberg": sum(counts)} if len(counts) == len(losses) else {},
         evidence={_evidence_name(dataset): str(loss) for dataset, loss in losses.items()},
-        advice="Those rows exist nowhere else. Approve only if they were deleted or changed in "
-        "PostgreSQL on purpose. If the application writes this table directly, it is a native "
-        "whose seal Carbon does not recognise: correct the mapping.",
+        advice=_(
+            "Those rows exist nowhere else. Approve only if they were deleted or changed in "
+            "PostgreSQL on purpose. If the application writes this table directly, it is a native "
+            "whose seal Carbon does not recognise: correct the mapping."
+        ),
     )
 
 
@@ -49,9 +54,10 @@ def copy_each(datasets: list[Dataset], decision: Decision, *, recopy: bool = Fal
         try:
             sync_now(dataset, recopy=recopy, approved=approved_loss(decision, dataset))
         except SyncStopped as stop:
-            stopped.append(f"{dataset}: {str(stop).rstrip('.')}")
+            stopped.append(join(": ", [dataset, clause(stop)]))
     if stopped:
-        raise GuardFailed(f"The copy to Iceberg failed. {some_of(stopped)}.")
+        why = _("The copy to Iceberg failed. {stopped}.")
+        raise GuardFailed(why.format(stopped=some_of(stopped)))
 
 
 def left_behind(dataset: Dataset) -> tuple[int, list[str]]:
@@ -96,4 +102,4 @@ def _loss(dataset: Dataset) -> Loss | None:
 
 
 def _evidence_name(dataset: Dataset) -> str:
-    return f"What {dataset.handle} holds only in Iceberg"
+    return _("What {dataset} holds only in Iceberg").format(dataset=dataset.handle)

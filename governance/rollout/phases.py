@@ -17,7 +17,7 @@ from governance.door.mirror.comparison import UnreadableValue
 from governance.estate.attach.live_constraints import live_objections
 from governance.estate.attachment import current_mode
 from governance.gate.stamps import stamp, unstamp
-from governance.language.english import time_since
+from governance.i18n import time_since
 from governance.models import (
     Canary,
     Census,
@@ -33,6 +33,7 @@ from governance.models import (
 from governance.refusals import EstateUnreachable
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
+from storage.messages import _
 
 FRESH_FOR = timedelta(hours=1)
 MAX_READ_LIVE = 1000
@@ -43,6 +44,7 @@ class Stage(ABC):
 
     phase: ClassVar[Phase]
     title: ClassVar[str]
+    decision_title: ClassVar[str]
     summary: ClassVar[str]
 
     @abstractmethod
@@ -70,45 +72,46 @@ class Stage(ABC):
 
 class AcceptIceberg(Stage):
     phase = Phase.P0
-    title = "Accept iceberg"
-    summary = "The gate may declare a new table iceberg. No port reads the column yet."
+    title = _("Accept iceberg")
+    decision_title = _("Enter P0: accept iceberg")
+    summary = _("The gate may declare a new table iceberg. No port reads the column yet.")
 
     def guards(self, planes: Planes) -> list[Guard]:
-        name = "The column admits iceberg"
+        name = _("The column admits iceberg")
         try:
             objections = live_objections()
         except EstateUnreachable as error:
-            return [Guard(name=name, passed=False, detail=f"Unknown. {error}")]
+            return [Guard.failing(name, _("Unknown. {error}").format(error=error))]
         return [
             Guard.clear_of(
                 name,
                 [str(each) for each in objections],
-                yes="No constraint of the live database refuses the value.",
-                no="The database refuses the value; widen this first",
+                yes=_("No constraint of the live database refuses the value."),
+                no=_("The database refuses the value; widen this first"),
             )
         ]
 
     def guards_back(self, planes: Planes) -> list[Guard]:
         return [
             Guard.clear_of(
-                "Nothing is declared iceberg",
+                _("Nothing is declared iceberg"),
                 [each.name for each in planes.natives if each.storage_backend == Substrate.ICEBERG],
-                yes="No dataset uses the value.",
-                no="These datasets are declared iceberg",
+                yes=_("No dataset uses the value."),
+                no=_("These datasets are declared iceberg"),
             )
         ]
 
     def preview_back(self, planes: Planes) -> Preview:
-        return Preview(summary="The gate refuses births on Iceberg again.", harmless=True)
+        return Preview(summary=_("The gate refuses births on Iceberg again."), harmless=True)
 
 
 def attestation(*, writer_copes: bool) -> list[Guard]:
     """No query can tell what another application does with a value that it has never seen."""
     guard = Guard.that(
-        "The application copes with iceberg",
+        _("The application copes with iceberg"),
         writer_copes,
-        yes="The owner who approves this attests that its writer copes with the value.",
-        no="Try its writer on a dataset declared iceberg, then propose P0 with writer_copes.",
+        yes=_("The owner who approves this attests that its writer copes with the value."),
+        no=_("Try its writer on a dataset declared iceberg, then propose P0 with writer_copes."),
     )
     return [guard] if current_mode() else []
 
@@ -133,29 +136,34 @@ class Candidate:
 
 class StampNatives(Stage):
     phase = Phase.P1
-    title = "Stamp the natives"
-    summary = "Sealed natives are declared iceberg. No row moves and no read changes."
+    title = _("Stamp the natives")
+    decision_title = _("Enter P1: stamp the natives")
+    summary = _("Sealed natives are declared iceberg. No row moves and no read changes.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         census = Census.objects.measured().first()
-        name = "A fresh, complete census"
+        name = _("A fresh, complete census")
         if census is None or census.started_at is None:
-            return [Guard(name=name, passed=False, detail="No census has finished. Run one.")]
-        says = f"The latest is {census.state}, from {time_since(census.started_at)} ago."
+            return [Guard.failing(name, _("No census has finished. Run one."))]
+        says = _("The latest is {state}, from {started} ago.").format(
+            state=_(census.state), started=time_since(census.started_at)
+        )
         passed = census.read_every_plane and planes.now - census.started_at < FRESH_FOR
-        return [Guard.that(name, passed, yes=says, no=f"{says} Run another.")]
+        return [Guard.that(name, passed, yes=says, no=says + " " + _("Run another."))]
 
     def preview(self, planes: Planes) -> Preview:
         candidates = sorted(_candidates(planes), key=lambda each: not each.held_because)
         held = [each.dataset.name for each in candidates if each.held_because]
         count = len(candidates) - len(held)
         return Preview(
-            summary=f"{count} to stamp iceberg, {len(held)} held. No row moves; no read changes.",
+            summary=_("{count} to stamp iceberg, {n} held. No row moves; no read changes.").format(
+                count=count, n=len(held)
+            ),
             changes=[each.change for each in candidates],
             figures={"to_stamp": count, "held": len(held)},
-            advice="Each held dataset needs a decision of its own before P2." if held else "",
+            advice=_("Each held dataset needs a decision of its own before P2.") if held else "",
             evidence={
-                each.dataset.handle: "held" if each.held_because else "to be stamped"
+                each.dataset.handle: _("held") if each.held_because else _("to be stamped")
                 for each in candidates
             },
         )
@@ -181,14 +189,18 @@ class StampNatives(Stage):
     def preview_back(self, planes: Planes) -> Preview:
         stamps = list(self._stamps())
         return Preview(
-            summary=f"{len(stamps)} stamped by P1 get their old value back. No read changes.",
+            summary=_("{n} stamped by P1 get their old value back. No read changes.").format(
+                n=len(stamps)
+            ),
             changes=[
                 Change.to(each.dataset, "unstamp", before="iceberg", after=each.previous)
                 for each in stamps
             ],
             figures={"to_unstamp": len(stamps)},
-            advice="Datasets born on Iceberg, or declared by their own decision, keep their value.",
-            evidence={each.dataset.handle: "stamped by P1" for each in stamps},
+            advice=_(
+                "Datasets born on Iceberg, or declared by their own decision, keep their value."
+            ),
+            evidence={each.dataset.handle: _("stamped by P1") for each in stamps},
             harmless=True,
         )
 
@@ -210,12 +222,12 @@ def _candidates(planes: Planes) -> list[Candidate]:
 
 def _judge(dataset: Dataset, planes: Planes) -> Candidate:
     if (table := planes.table(dataset)) is None:
-        return Candidate(dataset, "The catalog has no table for it.")
+        return Candidate(dataset, _("The catalog has no table for it."))
     if dataset.id not in planes.with_postgres_rows:
         return Candidate(dataset)
     sides = planes.sides(dataset, table)
     if isinstance(sides, UnreadableValue) or sides.stranded:
-        return Candidate(dataset, f"It has stranded rows: {sides}.")
+        return Candidate(dataset, _("It has stranded rows: {sides}.").format(sides=sides))
     return Candidate(
         dataset, snapshot_id=sides.snapshot_id, only_in_iceberg=sides.comparison.only_right
     )
@@ -223,25 +235,28 @@ def _judge(dataset: Dataset, planes: Planes) -> Candidate:
 
 class ObserveRoutes(Stage):
     phase = Phase.P2
-    title = "Observe both routes"
-    summary = "The door works out the old route and the new one. It still serves the old."
+    title = _("Observe both routes")
+    decision_title = _("Enter P2: observe both routes")
+    summary = _("The door works out the old route and the new one. It still serves the old.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [Guard.none_found(substrate_divergence.kind, substrate_divergence.run(planes))]
 
     def cached_guards(self, planes: Planes) -> list[Guard]:
         if too_many_to_read():
-            return [_last_seen(substrate_divergence, f"No {substrate_divergence.kind}")]
+            name = _("No {kind}").format(kind=_(substrate_divergence.kind))
+            return [_last_seen(substrate_divergence, name)]
         return self.guards(planes)
 
     def preview_back(self, planes: Planes) -> Preview:
-        return Preview(summary="The door stops observing. No read changes.", harmless=True)
+        return Preview(summary=_("The door stops observing. No read changes."), harmless=True)
 
 
 class ColumnRules(Stage):
     phase = Phase.P3
-    title = "Let the column rule"
-    summary = "Ports may be put under the column, one by one and by canary."
+    title = _("Let the column rule")
+    decision_title = _("Enter P3: let the column rule")
+    summary = _("Ports may be put under the column, one by one and by canary.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [canaries.no_discrepancy(planes)]
@@ -253,20 +268,25 @@ class ColumnRules(Stage):
 
     def preview(self, planes: Planes) -> Preview:
         return Preview(
-            summary=f"{self.summary} Entering the phase moves no port.",
-            harms=["Under the column a native has no other side: outages will now be errors."],
-            advice="Start with the ports in mode off, where the column mends exposed pairs.",
+            summary=self.summary + " " + _("Entering the phase moves no port."),
+            harms=[_("Under the column a native has no other side: outages will now be errors.")],
+            advice=_("Start with the ports in mode off, where the column mends exposed pairs."),
         )
 
     def preview_back(self, planes: Planes) -> Preview:
         moved = [port for port in planes.ports if port.column_share]
         rerouting = reroute(planes, shares={port.name: 0 for port in moved})
         returns = [
-            Change(action="set", subject=p.name, before=f"{p.column_share}% column", after="flags")
+            Change(
+                action="set",
+                subject=p.name,
+                before=_("{n}% column").format(n=p.column_share),
+                after=_("flags"),
+            )
             for p in moved
         ]
-        summary = (
-            f"{len(moved)} ports return to flags. That exposes {len(rerouting.exposed)} pairs."
+        summary = _("{n} ports return to flags. That exposes {m} pairs.").format(
+            n=len(moved), m=len(rerouting.exposed)
         )
         return rerouting.preview(summary, *returns, harmless=rerouting.harmless)
 
@@ -279,26 +299,34 @@ class ColumnRules(Stage):
 
 class StopFabricating(Stage):
     phase = Phase.P4
-    title = "Stop fabricating sync rows"
-    summary = "A native write no longer records a sync that never happened."
+    title = _("Stop fabricating sync rows")
+    decision_title = _("Enter P4: stop fabricating sync rows")
+    summary = _("A native write no longer records a sync that never happened.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [
             Guard.clear_of(
-                "Every port is wholly under the column",
-                [f"{p.name} at {p.column_share}%" for p in planes.ports if p.column_share < 100],
-                yes="No port asks the oracle about a native.",
-                no="These still ask the oracle",
+                _("Every port is wholly under the column"),
+                [
+                    _("{port} at {share}%").format(port=p.name, share=p.column_share)
+                    for p in planes.ports
+                    if p.column_share < 100
+                ],
+                yes=_("No port asks the oracle about a native."),
+                no=_("These still ask the oracle"),
             )
         ]
 
     def preview_back(self, planes: Planes) -> Preview:
         missed = _missed(planes)
         return Preview(
-            summary=f"Native writers record sync rows again, after {len(missed)} that the oracle "
-            "would miss are written. No read changes.",
+            summary=_(
+                "Native writers record sync rows again, after {n} that the oracle would miss are "
+                "written. No read changes."
+            ).format(n=len(missed)),
             changes=[
-                Change.to(each, "add", note="A sync row for its latest write.") for each in missed
+                Change.to(each, "add", note=_("A sync row for its latest write."))
+                for each in missed
             ],
             harmless=True,
         )
@@ -316,14 +344,17 @@ class StopFabricating(Stage):
 
 class MirrorsOnly(Stage):
     phase = Phase.P5
-    title = "Keep flags for mirrors only"
-    summary = "The oracle, identity and flags apply to postgres datasets alone."
+    title = _("Keep flags for mirrors only")
+    decision_title = _("Enter P5: keep flags for mirrors only")
+    summary = _("The oracle, identity and flags apply to postgres datasets alone.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [Guard.none_found(stuck_sync.kind, stuck_sync.run(planes))]
 
     def preview_back(self, planes: Planes) -> Preview:
-        return Preview(summary="Flags may be set on natives again. No read changes.", harmless=True)
+        return Preview(
+            summary=_("Flags may be set on natives again. No read changes."), harmless=True
+        )
 
 
 def _missed(planes: Planes) -> list[Dataset]:
@@ -338,19 +369,21 @@ def _last_seen(check: Check, name: str) -> Guard:
     """A guard from the latest census, as of its start. An accepted finding still counts."""
     census = Census.objects.measured().first()
     if census is None or census.started_at is None:
-        return Guard(name=name, passed=False, detail="No census has finished. Run one.")
+        return Guard.failing(name, _("No census has finished. Run one."))
     if (count := census.counts.get(check.kind)) is None:
-        guard = Guard(name=name, passed=False, detail="Unknown, since something could not be read.")
+        guard = Guard.failing(name, _("Unknown, since something could not be read."))
     else:
         seen = Finding.objects.filter(kind=check.kind, last_seen__gte=census.started_at)
         guard = Guard.clear_of_rows(
             name,
             seen.worst_first().values_list("subject", flat=True) if count else seen.none(),
-            yes="None was found.",
-            no=f"{count} {check.kind} still open",
+            yes=_("None was found."),
+            no=_("{count} {kind} still open").format(count=count, kind=_(check.kind)),
         )
-    age = f"That is from the census of {time_since(census.started_at)} ago; a preview looks afresh."
-    return guard.model_copy(update={"detail": f"{guard.detail} {age}", "as_of": census.started_at})
+    age = _("That is from the census of {started} ago; a preview looks afresh.").format(
+        started=time_since(census.started_at)
+    )
+    return guard.model_copy(update={"detail": guard.detail + " " + age, "as_of": census.started_at})
 
 
 STAGES: dict[str, Stage] = {stage.phase: stage() for stage in Stage.__subclasses__()}

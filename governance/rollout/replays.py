@@ -30,6 +30,7 @@ from governance.refusals import Exposed, PhaseRequired, Refusal, SubstrateUnavai
 from governance.rollout import canaries
 from governance.rollout.judging import judge_observations
 from storage.errors import StorageError
+from storage.messages import _
 
 logger = logging.getLogger(__name__)
 
@@ -41,9 +42,9 @@ MAX_DATASETS = 1000
 
 @transaction.atomic
 def request_replay(port: Port, *, actor: Principal) -> Replay:
-    require_operator(actor, "replay a port")
+    require_operator(actor, _("replay a port"))
     if not Installation.current_phase().reached(Phase.P2):
-        raise PhaseRequired("The door records what it sees only from phase P2. Enter P2 first.")
+        raise PhaseRequired(_("The door records what it sees only from phase P2. Enter P2 first."))
     locks.transaction_lock(locks.Lock.REPLAY_QUEUE, port.name)
     if waiting := Replay.objects.filter(port=port.name, state=State.QUEUED).first():
         return waiting

@@ -14,6 +14,7 @@ from governance.door.routing_facts import port_facts
 from governance.models import Clock, Installation, Observation, Phase, Port, Principal, Substrate
 from governance.refusals import Forbidden
 from governance.rollout.canaries import FRESH_FOR
+from storage.messages import _
 
 MAX_BATCH = 1000
 
@@ -107,7 +108,9 @@ def _observation(read: Read, declared: str, reporter: Principal, *, native: bool
     fault = read.error
     refused_as_exposed = native and read.routed_to == Substrate.POSTGRES and not read.served_from
     if not (fault or refused_as_exposed) and read.served_from != read.routed_to:
-        fault = f"It was routed to {read.routed_to}, which did not serve it."
+        fault = _("It was routed to {routed_to}, which did not serve it.").format(
+            routed_to=read.routed_to
+        )
     return Observation(
         at=Clock() - timedelta(milliseconds=read.age_ms),
         port=read.port,

@@ -8,6 +8,7 @@ from governance.decisions.plan import Guard
 from governance.estate.attach.carbon_schema import real_table
 from governance.models import Dataset, DatasetRow, Phase, ReadFlag, Substrate, SyncLog, WriteFlag
 from governance.rollout.kinds.base import phase_guard
+from storage.messages import _
 
 # Emptied, not dropped: a dataset can still be born on postgres, or demoted.
 RETIRED = (DatasetRow, SyncLog, ReadFlag, WriteFlag)
@@ -37,16 +38,16 @@ def check_retirement() -> RetirementCheck:
         [
             phase_guard(Phase.P5),
             Guard.clear_of_rows(
-                "No table declares postgres",
+                _("No table declares postgres"),
                 remaining.order_by("name").values_list("name", flat=True),
-                yes="Every table lives in Iceberg.",
-                no="Promote these",
+                yes=_("Every table lives in Iceberg."),
+                no=_("Promote these"),
             ),
             Guard.clear_of_rows(
-                "No other dataset has rows in PostgreSQL",
+                _("No other dataset has rows in PostgreSQL"),
                 holding.order_by("name").values_list("name", flat=True),
-                yes="Nothing would be lost.",
-                no="Reclaim or settle the rows of these",
+                yes=_("Nothing would be lost."),
+                no=_("Reclaim or settle the rows of these"),
             ),
         ]
     )

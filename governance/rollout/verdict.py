@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from governance.models import Canary, Observation
+from storage.messages import _
 
 Outcome, Verdict = Observation.Outcome, Canary.Verdict
 
@@ -36,16 +37,17 @@ class Samples:
 
 
 def judge(samples: Samples, needed: int) -> tuple[Canary.Verdict, str]:
-    reads = f"of {samples.total} reads"
-    if samples.discrepancies:
-        return Verdict.FAIL, f"{samples.discrepancies} {reads} met a discrepancy."
-    if samples.mismatches:
-        return Verdict.FAIL, f"{samples.mismatches} {reads} were of a mirror whose sides differ."
     tolerated = TOLERATED_ERRORS * max(samples.total, needed) if samples.good else 0
-    if samples.errors > tolerated:
-        return Verdict.FAIL, f"{samples.errors} {reads} met an error in Iceberg."
-    if samples.good < needed:
-        return Verdict.INCONCLUSIVE, (
-            f"{samples.good} of the {needed} fresh samples needed. Wait for traffic, or replay."
-        )
-    return Verdict.PASS, f"{samples.good} {reads} were good."
+    verdict = Verdict.FAIL
+    if samples.discrepancies:
+        why = _("{discrepancies} of {total} reads met a discrepancy.")
+    elif samples.mismatches:
+        why = _("{mismatches} of {total} reads were of a mirror whose sides differ.")
+    elif samples.errors > tolerated:
+        why = _("{errors} of {total} reads met an error in Iceberg.")
+    elif samples.good < needed:
+        verdict = Verdict.INCONCLUSIVE
+        why = _("{good} of the {needed} fresh samples needed. Wait for traffic, or replay.")
+    else:
+        verdict, why = Verdict.PASS, _("{good} of {total} reads were good.")
+    return verdict, why.format(**vars(samples), total=samples.total, needed=needed)

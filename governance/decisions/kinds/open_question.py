@@ -7,10 +7,13 @@ from pydantic import Field, model_validator
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Plan, Preview
 from governance.models import Decision, Principal
+from storage.messages import _
 
 
 class OpenQuestion(Kind, frozen=True):
-    """A choice to put on record. Approving it adopts the recommended option, and does no more."""
+    __doc__ = _(
+        "A choice to put on record. Approving it adopts the recommended option, and does no more."
+    )
 
     kind = "open-question"
     touches_estate = False
@@ -22,7 +25,7 @@ class OpenQuestion(Kind, frozen=True):
     @model_validator(mode="after")
     def _recommends_an_option(self) -> Self:
         if self.recommendation not in self.options:
-            raise ValueError("the recommendation must be one of the options")
+            raise ValueError(_("the recommendation must be one of the options"))
         return self
 
     def title(self) -> str:
@@ -30,7 +33,7 @@ class OpenQuestion(Kind, frozen=True):
 
     def plan(self) -> Plan:
         preview = Preview(
-            summary="Approving records the recommended answer. Nothing else changes.",
+            summary=_("Approving records the recommended answer. Nothing else changes."),
             changes=[
                 Change(
                     action="adopt" if option == self.recommendation else "decline", subject=option
@@ -38,7 +41,9 @@ class OpenQuestion(Kind, frozen=True):
                 for option in self.options
             ],
             recommendation="review",
-            advice=f"The proposer recommends: {self.recommendation}",
+            advice=_("The proposer recommends: {recommendation}").format(
+                recommendation=self.recommendation
+            ),
         )
         return Plan(guards=[], preview=preview)
 

@@ -22,6 +22,7 @@ from governance.models import (
     Restore,
 )
 from governance.refusals import Conflict
+from storage.messages import _
 
 # What later writes look like to a database that has not heard of them.
 STRAYS = ("orphan-object", "unreferenced-file", "unlinked-table")
@@ -30,27 +31,29 @@ STRAYS = ("orphan-object", "unreferenced-file", "unlinked-table")
 @transaction.atomic
 def record_restore() -> Restore:
     if not Installation.objects.exists():
-        raise Conflict("This database holds no installation of Carbon, so nothing was restored.")
+        raise Conflict(_("This database holds no installation of Carbon, so nothing was restored."))
     actor = Principal.system()
     signs = [model.objects.aggregate(at=Max("at"))["at"] for model in (AuditRecord, Heartbeat)]
     knows_until = max(filter(None, [*signs, Installation.get().took_over_at]))
     restore = Restore.objects.create(knows_until=knows_until)
     Session.objects.all().delete()  # Some were logged out of since.
     for decision in Decision.objects.filter(state=Decision.State.SCHEDULED).select_for_update():
-        note = "A backup was restored, and this may have been cancelled since. Propose it again."
+        note = _("A backup was restored, and this may have been cancelled since. Propose it again.")
         move(decision, Decision.State.CANCELLED, note=note, actor=actor)
     audit.record("restored", restore, actor=actor, knows_until=knows_until)
     return restore
 
 
 class SettleRestore(Kind, frozen=True):
-    """Says that all that was written after a restored backup has been recovered, or given up."""
+    __doc__ = _(
+        "Says that all that was written after a restored backup has been recovered, or given up."
+    )
 
     kind = "settle-restore"
     touches_estate = False
 
     def title(self) -> str:
-        return "Settle the restore from a backup"
+        return _("Settle the restore from a backup")
 
     def plan(self) -> Plan:
         restores = list(Restore.objects.unsettled())
@@ -58,28 +61,36 @@ class SettleRestore(Kind, frozen=True):
         census = next((each for each in Census.objects.measured() if each.read_every_plane), None)
         guards = [
             Guard.that(
-                "A restore is unsettled",
+                _("A restore is unsettled"),
                 bool(restores),
-                yes="Purges and expiry are held back.",
-                no="There is none to settle.",
+                yes=_("Purges and expiry are held back."),
+                no=_("There is none to settle."),
             ),
             Guard.that(
-                "A complete census has run since",
+                _("A complete census has run since"),
                 bool(last and census and census.started_at and census.started_at > last),
-                yes="It has held the restored database against the bucket.",
-                no="Run a census, and read what it finds.",
+                yes=_("It has held the restored database against the bucket."),
+                no=_("Run a census, and read what it finds."),
             ),
         ]
         strays = Finding.objects.filter(kind__in=STRAYS).exclude(state=Finding.State.CLOSED).count()
         preview = Preview(
-            summary="Purges will be possible again, and dropped tables, abandoned births and old "
-            "snapshots will expire again.",
-            changes=[Change(action="set", subject=str(each), after="settled") for each in restores],
-            harms=["What was written after the backup, and is not recovered, may then be deleted."],
+            summary=_(
+                "Purges will be possible again, and dropped tables, abandoned births and old "
+                "snapshots will expire again."
+            ),
+            changes=[
+                Change(action="set", subject=str(each), after=_("settled")) for each in restores
+            ],
+            harms=[
+                _("What was written after the backup, and is not recovered, may then be deleted.")
+            ],
             figures={"findings of stray files or tables": strays},
             recommendation="review",
-            advice="Files that were added to a live table become findings only after three days.",
-            evidence={str(each): "unsettled" for each in restores},
+            advice=_(
+                "Files that were added to a live table become findings only after three days."
+            ),
+            evidence={str(each): _("unsettled") for each in restores},
         )
         return Plan(guards=guards, preview=preview)
 

@@ -11,10 +11,11 @@ from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import ApiToken, Decision, Principal
 from governance.refusals import Invalid
+from storage.messages import _
 
 
 class SetRole(Kind, frozen=True):
-    """Appoints or removes an owner."""
+    __doc__ = _("Appoints or removes an owner.")
 
     kind = "set-role"
     touches_estate = False
@@ -23,7 +24,7 @@ class SetRole(Kind, frozen=True):
     role: Literal["owner", "operator", "viewer", "none"]
 
     def title(self) -> str:
-        return f"Give {self.person} the role {self.role}"
+        return _("Give {person} the role {role}").format(person=self.person, role=_(self.role))
 
     def plan(self) -> Plan:
         person = self._person()
@@ -32,20 +33,22 @@ class SetRole(Kind, frozen=True):
             self.role == "owner" and person.is_active
         )
         guard = Guard.that(
-            "An owner remains",
+            _("An owner remains"),
             remains,
-            yes="There will still be an active owner.",
-            no="Nobody would be left to approve anything. Appoint another owner first.",
+            yes=_("There will still be an active owner."),
+            no=_("Nobody would be left to approve anything. Appoint another owner first."),
         )
-        can = "can" if self.role == "owner" else "cannot"
+        if self.role == "owner":
+            summary = _("Afterwards {person} can approve decisions.")
+        else:
+            summary = _("Afterwards {person} cannot approve decisions.")
+        subject = _("role of {person}").format(person=person)
         preview = Preview(
-            summary=f"Afterwards {person} {can} approve decisions.",
-            changes=[
-                Change(action="set", subject=f"role of {person}", before=was, after=self.role)
-            ],
+            summary=summary.format(person=person),
+            changes=[Change(action="set", subject=subject, before=_(was), after=_(self.role))],
             harms=self._harms(person),
             recommendation="review",
-            evidence={f"The role of {person}": was},
+            evidence={_("The role of {person}").format(person=person): _(was)},
         )
         return Plan(guards=[guard], preview=preview)
 
@@ -71,11 +74,14 @@ class SetRole(Kind, frozen=True):
         if not self._appoints(person):
             return []
         return [
-            f"Every API token of {person} is revoked, since another owner may have issued it. "
-            "They can issue new ones in the console."
+            _(
+                "Every API token of {person} is revoked, since another owner may have issued it. "
+                "They can issue new ones in the console."
+            ).format(person=person)
         ]
 
     def _person(self) -> Principal:
         if person := Principal.objects.filter(kind=Principal.Kind.PERSON, name=self.person).first():
             return person
-        raise Invalid(f"There is no person named {self.person}.", field="params.person")
+        why = _("There is no person named {person}.")
+        raise Invalid(why.format(person=self.person), field="params.person")

@@ -9,19 +9,21 @@ from governance.decisions.plan import Guard
 from governance.estate import rows
 from governance.models import Dataset, Installation, Phase, Port
 from governance.refusals import Invalid
+from storage.messages import _
 
 
 def find_table(dataset_id: UUID) -> Dataset:
     tables = Dataset.objects.tables().with_related().with_oracle()
     if dataset := tables.filter(id=dataset_id).first():
         return dataset
-    raise Invalid(f"There is no table {dataset_id} on postgres or iceberg.", field="params.object")
+    why = _("There is no table {dataset} on postgres or iceberg.")
+    raise Invalid(why.format(dataset=dataset_id), field="params.object")
 
 
 def find_port(name: str) -> Port:
     if port := Port.objects.filter(name=name).first():
         return port
-    raise Invalid(f"There is no port {name!r}.", field="params.port")
+    raise Invalid(_("There is no port {name!r}.").format(name=name), field="params.port")
 
 
 def lock_both_sides(dataset_id: UUID) -> Dataset:
@@ -32,9 +34,12 @@ def lock_both_sides(dataset_id: UUID) -> Dataset:
 
 def phase_guard(needed: Phase) -> Guard:
     phase = Installation.current_phase()
-    says = f"The phase is {phase}."
+    says = _("The phase is {phase}.").format(phase=phase)
     return Guard.that(
-        f"Phase {needed}", phase.reached(needed), yes=says, no=f"{says} Enter {needed} first."
+        _("Phase {needed}").format(needed=needed),
+        phase.reached(needed),
+        yes=says,
+        no=_("{says} Enter {needed} first.").format(says=says, needed=needed),
     )
 
 

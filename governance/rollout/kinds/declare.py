@@ -27,6 +27,7 @@ from governance.rollout import stranded_rows
 from governance.rollout.kinds.base import OnDataset, phase_guard
 from storage.catalog import TableChange, TableRef, open_catalog
 from storage.errors import NotFound
+from storage.messages import _, ngettext
 
 
 class Resolution(StrEnum):
@@ -35,60 +36,54 @@ class Resolution(StrEnum):
 
 
 class DeclareSubstrate(OnDataset, frozen=True):
-    """Settles a disputed native: keep-catalog leaves its table, merge-rows adds what it lacks."""
+    __doc__ = _(
+        "Settles a disputed native: keep-catalog leaves its table, merge-rows adds what it lacks."
+    )
 
     kind = "declare-substrate"
 
     resolution: Resolution
 
     def title(self) -> str:
-        how = "merging its absent rows" if self._merges else "keeping the catalog's rows"
-        return f"Declare {self.dataset()} iceberg, {how}"
+        how = _("merging its absent rows") if self._merges else _("keeping the catalog's rows")
+        return _("Declare {dataset} iceberg, {how}").format(dataset=self.dataset(), how=how)
 
     def validate_proposal(self) -> None:
         if not self.dataset().native:
-            raise Invalid(
-                f"{self.dataset()} lives in PostgreSQL, so it has nothing to declare.",
-                field="params.object",
-            )
+            why = _("{dataset} lives in PostgreSQL, so it has nothing to declare.")
+            raise Invalid(why.format(dataset=self.dataset()), field="params.object")
 
     def plan(self) -> Plan:
         dataset = self.dataset()
         guards = [phase_guard(Phase.P0)]
         evidence = {
-            "Its declared substrate": dataset.storage_backend,
-            "Its seal": "present" if dataset.sealed else "absent",
-            "Its PostgreSQL side": rows.fingerprint(dataset.id),
+            _("Its declared substrate"): dataset.storage_backend,
+            _("Its seal"): _("present") if dataset.sealed else _("absent"),
+            _("Its PostgreSQL side"): rows.fingerprint(dataset.id),
         }
         sides = _compare(dataset)
-        guards.append(
-            Guard.that(
-                "Both sides can be compared",
-                isinstance(sides, SideComparison),
-                yes=f"{sides}.",
-                no=f"{sides}.",
-            )
-        )
+        says, compared = str(sides) + ".", isinstance(sides, SideComparison)
+        guards.append(Guard.that(_("Both sides can be compared"), compared, yes=says, no=says))
         if isinstance(sides, SideComparison) and self._merges and sides.strays.get(ABSENT):
             held = table_of(dataset).shape.names
             lacking = [name for name in sides.shape.names if name not in held]
-            yes, no = "It has every column of the dataset.", "It lacks these columns"
-            guards.append(Guard.clear_of("The table can take the rows", lacking, yes=yes, no=no))
+            yes, no = _("It has every column of the dataset."), _("It lacks these columns")
+            guards.append(Guard.clear_of(_("The table can take the rows"), lacking, yes=yes, no=no))
         if not isinstance(sides, SideComparison):
-            return Plan(guards=guards, preview=Preview(summary=f"{sides}.", evidence=evidence))
+            return Plan(guards=guards, preview=Preview(summary=says, evidence=evidence))
         guards.append(
             Guard.that(
-                "There is something to settle",
+                _("There is something to settle"),
                 bool(sides.stranded)
                 or dataset.storage_backend != Substrate.ICEBERG
                 or not dataset.sealed
                 or dataset.unsealed_writes().exists(),
-                yes="Its column, seal or rows disagree with its table.",
-                no="It is declared and sealed, and has no stranded rows.",
+                yes=_("Its column, seal or rows disagree with its table."),
+                no=_("It is declared and sealed, and has no stranded rows."),
             )
         )
-        evidence["The comparison"] = str(sides)
-        evidence["Its Iceberg snapshot"] = str(sides.snapshot_id)
+        evidence[_("The comparison")] = str(sides)
+        evidence[_("Its Iceberg snapshot")] = str(sides.snapshot_id)
         return Plan(guards=guards, preview=self._preview(dataset, sides, evidence))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
@@ -140,45 +135,57 @@ class DeclareSubstrate(OnDataset, frozen=True):
         harms = []
         if absent and self._merges:
             added = len(rows_to_merge(dataset, table_of(dataset), sides))
-            note = f"{added} absent {'row is' if added == 1 else 'rows are'} added to Iceberg."
+            note = ngettext(
+                "{n} absent row is added to Iceberg.",
+                "{n} absent rows are added to Iceberg.",
+                added,
+            )
             changes.append(Change.to(dataset, "merge", note=note))
             if added < absent:
                 harms.append(
-                    f"{absent - added} of the absent rows are not added, since their keys have "
-                    "been written or deleted in Iceberg."
+                    _(
+                        "{absent} of the absent rows are not added, since their keys have been "
+                        "written or deleted in Iceberg."
+                    ).format(absent=absent - added)
                 )
         elif absent:
             harms.append(
-                f"{absent} {'row that exists' if absent == 1 else 'rows that exist'} "
-                "only in PostgreSQL will not be in the table."
+                ngettext(
+                    "{n} row that exists only in PostgreSQL will not be in the table.",
+                    "{n} rows that exist only in PostgreSQL will not be in the table.",
+                    absent,
+                )
             )
         if different:
             harms.append(
-                f"Where the sides differ, in {different} {'row' if different == 1 else 'rows'}, "
-                "Iceberg's values stand."
+                ngettext(
+                    "Where the sides differ, in {n} row, Iceberg's values stand.",
+                    "Where the sides differ, in {n} rows, Iceberg's values stand.",
+                    different,
+                )
             )
         if sides.stranded:
-            note = (
-                f"{sides.stranded} stranded {'row moves' if sides.stranded == 1 else 'rows move'} "
-                "from PostgreSQL to quarantine."
+            note = ngettext(
+                "{n} stranded row moves from PostgreSQL to quarantine.",
+                "{n} stranded rows move from PostgreSQL to quarantine.",
+                sides.stranded,
             )
             changes.append(Change.to(dataset, "quarantine", note=note))
             harms.append(
-                "A port that still reads this dataset from PostgreSQL will miss those rows."
+                _("A port that still reads this dataset from PostgreSQL will miss those rows.")
             )
         if equal := sides.comparison.equal:
-            note = (
-                "1 equal row stays in PostgreSQL as a leftover, until reclaimed."
-                if equal == 1
-                else f"{equal} equal rows stay in PostgreSQL as leftovers, until reclaimed."
+            note = ngettext(
+                "{n} equal row stays in PostgreSQL as a leftover, until reclaimed.",
+                "{n} equal rows stay in PostgreSQL as leftovers, until reclaimed.",
+                equal,
             )
             changes.append(Change.to(dataset, "keep", note=note))
+        advice = _("Read the rows first; undoing this puts them back.") if sides.stranded else ""
         if absent and not self._merges:
-            advice = "Unless the absent rows were deleted on purpose, merge-rows loses less."
-        else:
-            advice = "Read the rows first; undoing this puts them back." if sides.stranded else ""
+            advice = _("Unless the absent rows were deleted on purpose, merge-rows loses less.")
         return Preview(
-            summary=f"Of its PostgreSQL rows: {sides}.",
+            summary=_("Of its PostgreSQL rows: {sides}.").format(sides=sides),
             changes=changes,
             harms=harms,
             figures=sides.counts,
@@ -189,48 +196,50 @@ class DeclareSubstrate(OnDataset, frozen=True):
 
 
 class UndeclareSubstrate(OnDataset, frozen=True):
-    """Takes a declaration back. Start from that decision's Undo button."""
+    __doc__ = _("Takes a declaration back. Start from that decision's Undo button.")
 
     kind = "undeclare-substrate"
 
     decision: UUID
 
     def title(self) -> str:
-        return f"Take back the declaration of {self.dataset()}"
+        return _("Take back the declaration of {dataset}").format(dataset=self.dataset())
 
     def validate_proposal(self) -> None:
         declarations = self.dataset().stamps.filter(decision__kind=DeclareSubstrate.kind)
         if not declarations.filter(decision=self.decision).exists():
-            raise Invalid(
-                "That is no standing declaration of this dataset.", field="params.decision"
-            )
+            why = _("That is no standing declaration of this dataset.")
+            raise Invalid(why, field="params.decision")
 
     def plan(self) -> Plan:
         dataset = self.dataset()
         declared = dataset.stamps.filter(decision=self.decision).first()
         if declared is None:
-            return Plan(guards=[], preview=Preview(summary="It has been taken back already."))
+            return Plan(guards=[], preview=Preview(summary=_("It has been taken back already.")))
         phase, original = Installation.current_phase(), declared.decision
         guard = Guard.that(
-            "No phase relies on the column",
+            _("No phase relies on the column"),
             declared.previous == Substrate.ICEBERG or not phase.reached(Phase.P2),
-            yes="No port is routed by this declaration.",
-            no=f"{phase} assumes that no dataset diverges. Go back to P1 first.",
+            yes=_("No port is routed by this declaration."),
+            no=_("{phase} assumes that no dataset diverges. Go back to P1 first.").format(
+                phase=phase
+            ),
         )
-        restored = f"{original.quarantined_rows.count()} rows return from quarantine to PostgreSQL."
+        restored = _("{n} rows return from quarantine to PostgreSQL.").format(
+            n=original.quarantined_rows.count()
+        )
         changes = [
             Change.to(dataset, "unstamp", before=dataset.storage_backend, after=declared.previous),
             Change.to(dataset, "restore", note=restored),
         ]
-        evidence = {"The declaration": "standing"}
+        evidence = {_("The declaration"): _("standing")}
         if merged := original.outcome["merged"]:
-            if self._can_unmerge(dataset, original):
-                change = Change.to(dataset, "unmerge", note=f"{merged} merged rows leave Iceberg.")
-            else:
-                note = f"{merged} merged rows stay in Iceberg, which has been written to since."
-                change = Change.to(dataset, "keep", note=note)
-            changes.append(change)
-            evidence["What happens to the merged rows"] = change.action
+            action, note = "unmerge", _("{n} merged rows leave Iceberg.")
+            if not self._can_unmerge(dataset, original):
+                action = "keep"
+                note = _("{n} merged rows stay in Iceberg, which has been written to since.")
+            changes.append(Change.to(dataset, action, note=note.format(n=merged)))
+            evidence[_("What happens to the merged rows")] = _(action)
         return Plan(
             guards=[guard], preview=Preview(summary=restored, changes=changes, evidence=evidence)
         )
@@ -259,7 +268,7 @@ def _compare(dataset: Dataset) -> SideComparison | UnreadableValue | str:
     try:
         table = table_of(dataset)
     except (NotFound, SubstrateUnavailable):
-        return "The catalog has no table for it"
+        return _("The catalog has no table for it")
     return compare_native(dataset, table)
 
 

@@ -29,6 +29,7 @@ from governance.rollout import canaries
 from governance.rollout.exposure import reroute
 from governance.rollout.kinds.base import OnDataset, find_port, find_table
 from governance.rollout.losses import copy_each, with_iceberg_losses
+from storage.messages import _
 
 UNSET = "unset"
 
@@ -45,8 +46,8 @@ class SetFlag(Kind, ABC, frozen=True):
 
     @property
     def scope(self) -> str:
-        dataset = find_table(self.object) if self.object else "every dataset"
-        return f"{dataset} via {self.port or 'every port'}"
+        dataset = find_table(self.object) if self.object else _("every dataset")
+        return _("{dataset} via {port}").format(dataset=dataset, port=self.port or _("every port"))
 
     def validate_proposal(self) -> None:
         if self.port and not (self.kind == "set-write-flag" and is_write_port(self.port)):
@@ -72,14 +73,14 @@ class SetFlag(Kind, ABC, frozen=True):
 
 
 class SetReadFlag(SetFlag, frozen=True):
-    """Sets the read mode of a port, a dataset or both; with neither, of everything."""
+    __doc__ = _("Sets the read mode of a port, a dataset or both; with neither, of everything.")
 
     kind = "set-read-flag"
 
     mode: Literal["off", "shadow", "iceberg", "unset"]
 
     def title(self) -> str:
-        return f"Set the read mode of {self.scope} to {self.mode}"
+        return _("Set the read mode of {scope} to {mode}").format(scope=self.scope, mode=self.mode)
 
     def plan(self) -> Plan:
         planes = Planes()
@@ -94,21 +95,23 @@ class SetReadFlag(SetFlag, frozen=True):
 
 
 class SetWriteFlag(SetFlag, frozen=True):
-    """Starts or stops mirroring the writes of a port, a dataset, both, or everything."""
+    __doc__ = _("Starts or stops mirroring the writes of a port, a dataset, both, or everything.")
 
     kind = "set-write-flag"
 
     mode: Literal["off", "mirror", "native", "unset"]
 
     def title(self) -> str:
-        return f"Set the write mode of {self.scope} to {self.mode}"
+        return _("Set the write mode of {scope} to {mode}").format(scope=self.scope, mode=self.mode)
 
     def validate_proposal(self) -> None:
         super().validate_proposal()
         if self.mode == "native" and not (self.object and find_table(self.object).native):
             raise PromotionRequired(
-                "A flag cannot make a dataset native. Propose promote, which proves both sides "
-                "equal first.",
+                _(
+                    "A flag cannot make a dataset native. Propose promote, which proves both sides "
+                    "equal first."
+                ),
                 field="params.mode",
             )
 
@@ -117,14 +120,18 @@ class SetWriteFlag(SetFlag, frozen=True):
         starting, stopping = self._moving(flags)
         was = flags.get(self.key, UNSET)
         preview = Preview(
-            summary=f"{len(starting)} datasets start to be mirrored, and {len(stopping)} stop.",
+            summary=_("{n} datasets start to be mirrored, and {m} stop.").format(
+                n=len(starting), m=len(stopping)
+            ),
             changes=[
                 Change(action="set", subject=self.scope, before=was, after=self.mode),
                 *(Change.to(each, "mirror") for each in starting),
                 *(Change.to(each, "unmirror") for each in stopping),
             ],
-            harms=[f"{len(stopping)} mirrors will lag from their next write."] if stopping else [],
-            evidence={"The flag": was},
+            harms=[_("{n} mirrors will lag from their next write.").format(n=len(stopping))]
+            if stopping
+            else [],
+            evidence={_("The flag"): was},
         )
         return Plan(guards=[], preview=with_iceberg_losses(preview, starting))
 
@@ -154,7 +161,9 @@ class SetWriteFlag(SetFlag, frozen=True):
 
 
 class Pin(OnDataset, frozen=True):
-    """Holds one dataset's reads to a side, in place of any flags that it has for single ports."""
+    __doc__ = _(
+        "Holds one dataset's reads to a side, in place of any flags that it has for single ports."
+    )
 
     kind = "pin"
 
@@ -162,8 +171,10 @@ class Pin(OnDataset, frozen=True):
 
     def title(self) -> str:
         if self.substrate == UNSET:
-            return f"Unpin {self.dataset()}"
-        return f"Pin the reads of {self.dataset()} to {self.substrate}"
+            return _("Unpin {dataset}").format(dataset=self.dataset())
+        return _("Pin the reads of {dataset} to {substrate}").format(
+            dataset=self.dataset(), substrate=self.substrate
+        )
 
     def validate_proposal(self) -> None:
         _refuse_if_flags_are_moot(self.dataset())
@@ -192,11 +203,13 @@ class Pin(OnDataset, frozen=True):
     def _side_has_its_rows(self) -> Guard:
         dataset = self.dataset()
         return Guard.that(
-            "No native is pinned to PostgreSQL",
+            _("No native is pinned to PostgreSQL"),
             not (dataset.native and self.substrate == "postgres"),
-            yes="This pins no native there.",
-            no=f"{dataset} is a native, and PostgreSQL lacks its rows. To move them there, "
-            "propose demote.",
+            yes=_("This pins no native there."),
+            no=_(
+                "{dataset} is a native, and PostgreSQL lacks its rows. To move them there, propose "
+                "demote."
+            ).format(dataset=dataset),
         )
 
     @property
@@ -210,27 +223,26 @@ class Pin(OnDataset, frozen=True):
 
 def _refuse_if_flags_are_moot(dataset: Dataset) -> None:
     if dataset.native and Installation.current_phase().reached(Phase.P5):
-        raise Invalid(
-            f"{dataset} is a native, and from P5 flags apply to postgres datasets only.",
-            field="params.object",
-        )
+        why = _("{dataset} is a native, and from P5 flags apply to postgres datasets only.")
+        raise Invalid(why.format(dataset=dataset), field="params.object")
 
 
 def _plan_reads(planes: Planes, flags: Flags, change: Change, port: str | None) -> Plan:
     rerouting = reroute(planes, flags=flags)
     guard = Guard.clear_of(
-        "No canary is moving this mode",
+        _("No canary is moving this mode"),
         [str(each) for each in canaries.running(port).filter(moves="mode") if not change.object],
-        yes="No mode canary is in the way.",
-        no="Stop these first",
+        yes=_("No mode canary is in the way."),
+        no=_("Stop these first"),
     )
     preview = rerouting.preview(
-        f"{rerouting.mirrors_moved} routes of mirrors change side. "
-        f"{len(rerouting.exposed)} pairs are exposed, and {len(rerouting.mended)} mended.",
+        _("{moved} routes of mirrors change side. {n} pairs are exposed, and {m} mended.").format(
+            moved=rerouting.mirrors_moved, n=len(rerouting.exposed), m=len(rerouting.mended)
+        ),
         change,
-        evidence={"The flag": change.before, **rerouting.evidence},
+        evidence={_("The flag"): change.before, **rerouting.evidence},
     )
     if rerouting.exposed:
-        advice = "This routes natives to PostgreSQL, so their reads will be refused."
+        advice = _("This routes natives to PostgreSQL, so their reads will be refused.")
         preview = preview.model_copy(update={"recommendation": "reject", "advice": advice})
     return Plan(guards=[guard], preview=preview)

@@ -31,6 +31,7 @@ from governance.rollout.losses import (
     with_warning,
 )
 from storage.errors import BadRequest, BadValue
+from storage.messages import _
 from storage.rows.compare import count_key_faults
 from storage.rows.shape import Shape
 
@@ -40,32 +41,37 @@ class OnMirror(OnDataset, ABC, frozen=True):
 
     def validate_proposal(self) -> None:
         if self.dataset().native:
-            raise Invalid(f"{self.dataset()} is a native, not a mirror.", field="params.object")
+            why = _("{dataset} is a native, not a mirror.")
+            raise Invalid(why.format(dataset=self.dataset()), field="params.object")
 
     def can_be_copied(self) -> Guard:
         dataset = self.dataset()
-        why = f"{dataset} is a native now." if dataset.native else sync.obstacle(dataset)
+        why = (
+            _("{dataset} is a native now.").format(dataset=dataset)
+            if dataset.native
+            else sync.obstacle(dataset)
+        )
         return Guard.that(
-            "It can be copied", not why, yes="No other writer is copying it.", no=why or ""
+            _("It can be copied"), not why, yes=_("No other writer is copying it."), no=why or ""
         )
 
     def recopy(self) -> Change:
         return Change.to(
-            self.dataset(), "copy", note="Its table's rows are replaced by PostgreSQL's."
+            self.dataset(), "copy", note=_("Its table's rows are replaced by PostgreSQL's.")
         )
 
 
 class RecopyMirror(OnMirror, frozen=True):
-    """Replaces the Iceberg copy of a mirror with its PostgreSQL rows."""
+    __doc__ = _("Replaces the Iceberg copy of a mirror with its PostgreSQL rows.")
 
     kind = "recopy-mirror"
 
     def title(self) -> str:
-        return f"Copy {self.dataset()} to Iceberg again"
+        return _("Copy {dataset} to Iceberg again").format(dataset=self.dataset())
 
     def plan(self) -> Plan:
         preview = Preview(
-            summary="PostgreSQL is taken as the truth. The table's rows stay in its history.",
+            summary=_("PostgreSQL is taken as the truth. The table's rows stay in its history."),
             changes=[self.recopy()],
         )
         preview = with_iceberg_losses(preview, [self.dataset()])
@@ -76,39 +82,40 @@ class RecopyMirror(OnMirror, frozen=True):
 
 
 class CloseSync(OnDataset, frozen=True):
-    """Fails a sync that has been pending for over an hour, and copies the mirror again."""
+    __doc__ = _("Fails a sync that has been pending for over an hour, and copies the mirror again.")
 
     kind = "close-sync"
     long = True
 
     def title(self) -> str:
-        return f"Close the stuck sync of {self.dataset()}"
+        return _("Close the stuck sync of {dataset}").format(dataset=self.dataset())
 
     def plan(self) -> Plan:
         dataset, stuck = self.dataset(), list(self._stuck())
         guard = Guard.that(
-            "A sync is stuck",
+            _("A sync is stuck"),
             bool(stuck),
-            yes=f"{len(stuck)} pending for over an hour.",
-            no="No sync of this dataset has been pending for over an hour.",
+            yes=_("{n} pending for over an hour.").format(n=len(stuck)),
+            no=_("No sync of this dataset has been pending for over an hour."),
         )
+        names = [_("Sync {entry}").format(entry=entry) for entry in stuck]
         changes = [
-            Change.to(dataset, "close", before="pending", after="failed", note=f"Sync {e}")
-            for e in stuck
+            Change.to(dataset, "close", before=_("pending"), after=_("failed"), note=name)
+            for name in names
         ]
         if not dataset.native:
-            changes.append(Change.to(dataset, "copy", note="Carbon copies every row again."))
+            changes.append(Change.to(dataset, "copy", note=_("Carbon copies every row again.")))
         preview = Preview(
-            summary="The sync is marked failed, since nobody knows how far it got.",
+            summary=_("The sync is marked failed, since nobody knows how far it got."),
             changes=changes,
-            advice="Make sure first that the writer which started it is no longer running.",
-            evidence={f"Sync {each}": "pending" for each in stuck},
+            advice=_("Make sure first that the writer which started it is no longer running."),
+            evidence=dict.fromkeys(names, _("pending")),
         )
         return Plan(guards=[guard], preview=with_iceberg_losses(preview, [dataset]))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()
-        why = f"Closed by decision {decision.id}."
+        why = _("Closed by decision {id}.").format(id=decision.id)
         seen = [
             name.removeprefix("Sync ")
             for name, state in decision.preview["evidence"].items()
@@ -126,25 +133,31 @@ class CloseSync(OnDataset, frozen=True):
 
 
 class RepairIdentity(OnMirror, frozen=True):
-    """Names the columns that tell a mirror's rows apart, and copies it again."""
+    __doc__ = _("Names the columns that tell a mirror's rows apart, and copies it again.")
 
     kind = "repair-identity"
 
     columns: Annotated[list[Text], Field(description="Together unique, and never null.")]
 
     def title(self) -> str:
-        return f"Identify the rows of {self.dataset()} by {', '.join(self.columns) or 'nothing'}"
+        return _("Identify the rows of {dataset} by {columns}").format(
+            dataset=self.dataset(), columns=", ".join(self.columns) or _("nothing")
+        )
 
     def plan(self) -> Plan:
-        dataset, was = self.dataset(), ", ".join(self._identity()) or "none"
+        dataset, was = self.dataset(), ", ".join(self._identity()) or _("none")
         change = Change.to(
-            dataset, "set", before=was, after=", ".join(self.columns) or "none", note="Identity"
+            dataset,
+            "set",
+            before=was,
+            after=", ".join(self.columns) or _("none"),
+            note=_("Identity"),
         )
         preview = Preview(
-            summary="The columns become the dataset's identity, and its rows are copied again.",
+            summary=_("The columns become the dataset's identity, and its rows are copied again."),
             changes=[change, self.recopy()],
-            harms=["A write must now give these columns a value."] if self.columns else [],
-            evidence={"Its identity": was},
+            harms=[_("A write must now give these columns a value.")] if self.columns else [],
+            evidence={_("Its identity"): was},
         )
         guards = [self._are_a_key(dataset), self.can_be_copied()]
         return Plan(guards=guards, preview=with_iceberg_losses(preview, [dataset]))
@@ -179,66 +192,80 @@ class RepairIdentity(OnMirror, frozen=True):
             raise Invalid(str(error), field="params.columns") from None
 
     def _are_a_key(self, dataset: Dataset) -> Guard:
-        name, shape = "The columns are a key", self._shape(dataset)
+        name, shape = _("The columns are a key"), self._shape(dataset)
         try:
             with rows.reading(dataset.id, shape.relaxed()) as reader:
                 null, repeated = count_key_faults(reader, shape)
         except BadValue as error:
-            return Guard(
-                name=name, passed=False, detail=f"Row {error.row} does not fit its columns."
+            return Guard.failing(
+                name, _("Row {row} does not fit its columns.").format(row=error.row)
             )
-        says = f"{null} rows have a null key, and {repeated} share theirs."
+        says = _("{null} rows have a null key, and {repeated} share theirs.").format(
+            null=null, repeated=repeated
+        )
         return Guard.that(name, not (null or repeated), yes=says, no=says)
 
 
 class ReclaimRows(OnDataset, frozen=True):
-    """Deletes the rows that a native left behind in PostgreSQL."""
+    __doc__ = _("Deletes the rows that a native left behind in PostgreSQL.")
 
     kind = "reclaim-rows"
 
     def title(self) -> str:
-        return f"Reclaim the leftover rows of {self.dataset()}"
+        return _("Reclaim the leftover rows of {dataset}").format(dataset=self.dataset())
 
     def validate_proposal(self) -> None:
         if not self.dataset().native:
-            raise Invalid(
-                f"The rows of {self.dataset()} live in PostgreSQL.", field="params.object"
-            )
+            why = _("The rows of {dataset} live in PostgreSQL.")
+            raise Invalid(why.format(dataset=self.dataset()), field="params.object")
 
     def plan(self) -> Plan:
         planes, dataset = Planes(), self.dataset()
         declared = dataset.storage_backend == Substrate.ICEBERG and dataset.sealed
         sides = compare_native(dataset, table_of(dataset))
         guards = [
-            Guard.that("It is declared and sealed", declared, yes="It is.", no="Declare it first."),
             Guard.that(
-                "Every row is a leftover",
+                _("It is declared and sealed"), declared, yes=_("It is."), no=_("Declare it first.")
+            ),
+            Guard.that(
+                _("Every row is a leftover"),
                 isinstance(sides, SideComparison) and not sides.stranded,
-                yes=f"{sides}.",
-                no=f"{sides}. Propose declare-substrate first.",
+                yes=str(sides) + ".",
+                no=_("{sides}. Propose declare-substrate first.").format(sides=sides),
             ),
         ]
         facts = dataset_facts(dataset)
         readers = [port.name for port in planes.ports if route(facts, port, planes.flags).exposed]
         count = dataset.rows.count()
         preview = Preview(
-            summary=f"{count} rows are deleted from PostgreSQL. A demotion copies rows back.",
-            changes=[Change.to(dataset, "delete", note=f"{count} rows of dataset_rows")],
-            harms=[f"{port} still reads them, and will get no rows at all." for port in readers],
+            summary=_(
+                "{count} rows are deleted from PostgreSQL. A demotion copies rows back."
+            ).format(count=count),
+            changes=[
+                Change.to(
+                    dataset, "delete", note=_("{count} rows of dataset_rows").format(count=count)
+                )
+            ],
+            harms=[
+                _("{port} still reads them, and will get no rows at all.").format(port=port)
+                for port in readers
+            ],
             figures={"rows": count},
             recommendation="review" if readers else "approve",
-            evidence={"Its PostgreSQL side": rows.fingerprint(dataset.id)},
+            evidence={_("Its PostgreSQL side"): rows.fingerprint(dataset.id)},
         )
         holding, keys = left_behind(dataset)
         if holding:
             preview = with_warning(
                 preview,
                 harms=[
-                    f"{holding} rows have values that exist nowhere else, under {some_keys(keys)}."
+                    _("{holding} rows have values that exist nowhere else, under {keys}.").format(
+                        holding=holding, keys=some_keys(keys)
+                    )
                 ],
                 figures={"rows_with_extra_keys": holding},
                 evidence={},
-                advice="To keep those values, demote it, add the columns, and promote it again.",
+                advice=_("To keep those values, demote it, add the columns, and promote it again."),
             )
         return Plan(guards=guards, preview=preview)
 

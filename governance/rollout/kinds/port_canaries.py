@@ -15,20 +15,20 @@ from governance.rollout import canaries
 from governance.rollout.exposure import reroute
 from governance.rollout.kinds.base import OnPort, phase_guard
 from governance.rollout.kinds.flags import SetReadFlag
-from storage.messages import ngettext
+from storage.messages import _, ngettext
 
 Moves = Canary.Moves
 
 
 def _rising(steps: list[int]) -> list[int]:
     if steps != sorted(set(steps)):
-        raise ValueError("each step must be larger than the one before")
+        raise ValueError(_("each step must be larger than the one before"))
     return steps
 
 
 Steps = Annotated[
     list[Annotated[int, Field(ge=1, le=100)]],
-    Field(min_length=1, max_length=10, description="Per cent of datasets, rising."),
+    Field(min_length=1, max_length=10, description=_("Per cent of datasets, rising.")),
     AfterValidator(_rising),
 ]
 
@@ -47,16 +47,18 @@ class StartCanary(OnPort, ABC, frozen=True):
         running = canaries.running(self.port).first()
         return [
             Guard.that(
-                "Membership only grows",
+                _("Membership only grows"),
                 self.steps[0] >= share,
-                yes=f"The port is at {share}%.",
-                no=f"The port is at {share}% already. Start from there.",
+                yes=_("The port is at {share}%.").format(share=share),
+                no=_("The port is at {share}% already. Start from there.").format(share=share),
             ),
             Guard.that(
-                "No step is being judged",
+                _("No step is being judged"),
                 running is None,
-                yes="The port has no running canary.",
-                no=f"Its {running} has not passed its last step. Wait for its verdict, or stop it.",
+                yes=_("The port has no running canary."),
+                no=_(
+                    "Its {running} has not passed its last step. Wait for its verdict, or stop it."
+                ).format(running=running),
             ),
         ]
 
@@ -65,7 +67,7 @@ class StartCanary(OnPort, ABC, frozen=True):
         """A request for the next step goes stale if the one before it fails."""
         ended_badly = (Canary.State.HELD, Canary.State.ROLLED_BACK, Canary.State.STOPPED)
         failures = Canary.objects.filter(port=self.port, state__in=ended_badly).count()
-        return {"The count of this port's failed or stopped canaries": str(failures)}
+        return {_("The count of this port's failed or stopped canaries"): str(failures)}
 
     @property
     def path(self) -> str:
@@ -73,13 +75,13 @@ class StartCanary(OnPort, ABC, frozen=True):
 
 
 class PortAuthority(StartCanary, frozen=True):
-    """Starts a canary that puts a port under the column, which mends its exposed pairs."""
+    __doc__ = _("Starts a canary that puts a port under the column, which mends its exposed pairs.")
 
     kind = "port-authority"
     moves = Moves.AUTHORITY
 
     def title(self) -> str:
-        return f"Put {self.port} under the column: {self.path}"
+        return _("Put {port} under the column: {path}").format(port=self.port, path=self.path)
 
     def plan(self) -> Plan:
         planes, port = Planes(), self.target()
@@ -113,29 +115,38 @@ class PortAuthority(StartCanary, frozen=True):
             p.name for p in planes.ports if mode[p.name] == ReadMode.OFF and p.column_share < 100
         ]
         return Guard.clear_of(
-            "Ports in mode off go first",
+            _("Ports in mode off go first"),
             waiting if mode[self.port] == ReadMode.ICEBERG else [],
-            yes="No port with more to gain is waiting.",
-            no="The column mends something on these, so put them wholly under it first",
+            yes=_("No port with more to gain is waiting."),
+            no=_("The column mends something on these, so put them wholly under it first"),
         )
 
     def _observed(self) -> Guard:
         seen = canaries.count(canaries.fresh(self.port), self.moves).good
         needed = settings.CANARY_SAMPLES
-        says = f"{seen} good reads in the last day, of {needed} needed."
+        says = _("{seen} good reads in the last day, of {needed} needed.").format(
+            seen=seen, needed=needed
+        )
         return Guard.that(
-            "Enough fresh observations", seen >= needed, yes=says, no=f"{says} Replay the port."
+            _("Enough fresh observations"),
+            seen >= needed,
+            yes=says,
+            no=says + " " + _("Replay the port."),
         )
 
 
 class PortMode(StartCanary, frozen=True):
-    """Starts a canary that serves a port's mirrors from Iceberg, and rolls back on a mismatch."""
+    __doc__ = _(
+        "Starts a canary that serves a port's mirrors from Iceberg, and rolls back on a mismatch."
+    )
 
     kind = "port-mode"
     moves = Moves.MODE
 
     def title(self) -> str:
-        return f"Serve the mirrors of {self.port} from Iceberg: {self.path}"
+        return _("Serve the mirrors of {port} from Iceberg: {path}").format(
+            port=self.port, path=self.path
+        )
 
     def plan(self) -> Plan:
         planes = Planes()
@@ -146,25 +157,29 @@ class PortMode(StartCanary, frozen=True):
         guards = [
             phase_guard(Phase.P2),
             Guard.that(
-                "There is something to move",
+                _("There is something to move"),
                 mode != ReadMode.ICEBERG and bool(moving or moved),
-                yes=f"The mode is {mode}.",
-                no=f"No mirror of {self.port} follows a mode other than iceberg.",
+                yes=_("The mode is {mode}.").format(mode=mode),
+                no=_("No mirror of {port} follows a mode other than iceberg.").format(
+                    port=self.port
+                ),
             ),
             *self.shared_guards(share),
         ]
         whole = {**planes.flags, (None, self.port): ReadMode.ICEBERG}
         rerouting = reroute(planes, flags=whole if self.steps[-1] == 100 else planes.flags)
         preview = Preview(
-            summary=f"{len(moving)} mirrors are read from Iceberg, a step at a time, and compared "
-            "with PostgreSQL. A mismatch rolls them all back by itself.",
+            summary=_(
+                "{n} mirrors are read from Iceberg, a step at a time, and compared with "
+                "PostgreSQL. A mismatch rolls them all back by itself."
+            ).format(n=len(moving)),
             changes=[
                 *(Change.to(each, "set", before=mode, after="iceberg") for each in moving),
                 *rerouting.changes,
             ],
             figures={"mirrors": len(moving), "mended": len(rerouting.mended)},
-            advice="Once 100% passes, the port's own mode becomes iceberg.",
-            evidence={"The port's mode": mode, **self.history},
+            advice=_("Once 100% passes, the port's own mode becomes iceberg."),
+            evidence={_("The port's mode"): mode, **self.history},
         )
         return Plan(guards=guards, preview=preview)
 
@@ -175,25 +190,26 @@ class PortMode(StartCanary, frozen=True):
 
 
 class StopCanary(OnPort, frozen=True):
-    """Stops a canary. Authority stays at its share, and mirrors moved by mode go back."""
+    __doc__ = _("Stops a canary. Authority stays at its share, and mirrors moved by mode go back.")
 
     kind = "stop-canary"
 
     def title(self) -> str:
-        return f"Stop the canary of {self.port}"
+        return _("Stop the canary of {port}").format(port=self.port)
 
     def plan(self) -> Plan:
         running = canaries.running(self.target().name).first()
         moved = MovedMirror.objects.filter(port=self.port).count()
         guard = Guard.that(
-            "There is something to stop",
+            _("There is something to stop"),
             bool(running or moved),
-            yes="A canary is running, or has moved mirrors.",
-            no=f"{self.port} has no running canary.",
+            yes=_("A canary is running, or has moved mirrors."),
+            no=_("{port} has no running canary.").format(port=self.port),
         )
-        summary = "It takes no further step, and no native changes its route."
+        summary = _("It takes no further step, and no native changes its route.")
         if moved:
-            summary += f" The {moved} mirrors that it moved follow the port's mode again."
+            back = _("The {n} mirrors that it moved follow the port's mode again.")
+            summary += " " + back.format(n=moved)
         return Plan(guards=[guard], preview=Preview(summary=summary, harmless=True))
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -202,30 +218,35 @@ class StopCanary(OnPort, frozen=True):
 
 
 class ReturnToFlags(OnPort, frozen=True):
-    """Lowers a port's share under the column, which can expose natives again."""
+    __doc__ = _("Lowers a port's share under the column, which can expose natives again.")
 
     kind = "return-to-flags"
 
-    share: Annotated[int, Field(ge=0, le=99, description="Per cent left under the column.")] = 0
+    share: Annotated[int, Field(ge=0, le=99, description=_("Per cent left under the column."))] = 0
 
     def title(self) -> str:
-        return f"Return {self.port} to flags" + (f", but for {self.share}%" if self.share else "")
+        if self.share:
+            title = _("Return {port} to flags, but for {share}%")
+            return title.format(port=self.port, share=self.share)
+        return _("Return {port} to flags").format(port=self.port)
 
     def plan(self) -> Plan:
         planes, now = Planes(), self.target().column_share
         rerouting = reroute(planes, shares={self.port: self.share})
         guards = [
             Guard.that(
-                "The oracle is still kept",
+                _("The oracle is still kept"),
                 not Phase(planes.installation.phase).reached(Phase.P4),
-                yes="Native writers still record the sync rows that flags ask for.",
-                no="From P4 natives have no sync rows, and flags would expose them. Go back to P3.",
+                yes=_("Native writers still record the sync rows that flags ask for."),
+                no=_(
+                    "From P4 natives have no sync rows, and flags would expose them. Go back to P3."
+                ),
             ),
             Guard.that(
-                "The share falls",
+                _("The share falls"),
                 self.share < now,
-                yes=f"It is {now}%.",
-                no=f"It is {now}% already.",
+                yes=_("It is {now}%.").format(now=now),
+                no=_("It is {now}% already.").format(now=now),
             ),
         ]
         share = Change(action="set", subject=self.port, before=f"{now}%", after=f"{self.share}%")

@@ -13,10 +13,11 @@ from governance.models import Decision, Installation, Phase, Port, Principal
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
 from governance.rollout.kinds.base import OnPort
+from storage.messages import _
 
 
 class AddPort(Kind, frozen=True):
-    """Registers a consumer of rows. A strict port is never served a mirror that lags."""
+    __doc__ = _("Registers a consumer of rows. A strict port is never served a mirror that lags.")
 
     kind = "add-port"
 
@@ -25,19 +26,23 @@ class AddPort(Kind, frozen=True):
     strict: bool = True
 
     def title(self) -> str:
-        return f"Add the port {self.name}"
+        return _("Add the port {name}").format(name=self.name)
 
     def plan(self) -> Plan:
         rerouting = reroute(Planes(), added=self._facts())
         guard = Guard.that(
-            "The name is free",
+            _("The name is free"),
             not Port.objects.filter(name=self.name).exists(),
-            yes="No port has it.",
-            no=f"There is already a port {self.name}.",
+            yes=_("No port has it."),
+            no=_("There is already a port {name}.").format(name=self.name),
         )
-        authority = "the column" if self._facts().column_share else "flags"
+        authority = _("the column") if self._facts().column_share else _("flags")
         added = Change(action="add", subject=self.name)
-        preview = rerouting.preview(f"{self.name} starts under {authority}.", added, figures={})
+        preview = rerouting.preview(
+            _("{name} starts under {authority}.").format(name=self.name, authority=authority),
+            added,
+            figures={},
+        )
         return Plan(guards=[guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -54,19 +59,23 @@ class AddPort(Kind, frozen=True):
 
 
 class RemovePort(OnPort, frozen=True):
-    """Removes a port, so that reads which name it are refused."""
+    __doc__ = _("Removes a port, so that reads which name it are refused.")
 
     kind = "remove-port"
 
     def title(self) -> str:
-        return f"Remove the port {self.port}"
+        return _("Remove the port {port}").format(port=self.port)
 
     def plan(self) -> Plan:
         reads = canaries.fresh(self.target().name).exclude(source="replay").count()
         preview = Preview(
-            summary=f"A read that names {self.port} is refused. Its flags are kept.",
+            summary=_("A read that names {port} is refused. Its flags are kept.").format(
+                port=self.port
+            ),
             changes=[Change(action="remove", subject=self.port)],
-            harms=[f"It was seen to serve {reads} reads in the last day."] if reads else [],
+            harms=[_("It was seen to serve {reads} reads in the last day.").format(reads=reads)]
+            if reads
+            else [],
             recommendation="review",
         )
         return Plan(guards=[], preview=preview)

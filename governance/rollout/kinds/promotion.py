@@ -34,6 +34,7 @@ from governance.rollout.losses import (
     with_iceberg_losses,
     with_warning,
 )
+from storage.messages import _, join
 
 
 class MoveDatasets(Kind, ABC, frozen=True):
@@ -48,7 +49,7 @@ class MoveDatasets(Kind, ABC, frozen=True):
     @model_validator(mode="after")
     def _names_a_dataset(self) -> Self:
         if not self.ids:
-            raise ValueError("name an object, or a list of objects")
+            raise ValueError(_("name an object, or a list of objects"))
         return self
 
     @property
@@ -57,7 +58,9 @@ class MoveDatasets(Kind, ABC, frozen=True):
 
     @property
     def named(self) -> str:
-        return str(find_table(self.ids[0])) if len(self.ids) == 1 else f"{len(self.ids)} datasets"
+        if len(self.ids) == 1:
+            return str(find_table(self.ids[0]))
+        return _("{n} datasets").format(n=len(self.ids))
 
     def datasets(self) -> list[Dataset]:
         return [find_table(each) for each in self.ids]
@@ -69,9 +72,11 @@ class MoveDatasets(Kind, ABC, frozen=True):
                 with locks.session_lock(locks.Lock.SYNC, dataset_id, wait=True):
                     self.move(dataset_id, decision, actor)
             except SyncStopped as stop:
-                moved = f" The {done} before it have moved." if done else ""
+                moved = " " + _("The {n} before it have moved.").format(n=done) if done else ""
                 raise GuardFailed(
-                    f"{find_table(dataset_id)} has not moved. {stop}{moved}"
+                    _("{dataset} has not moved. {stop}{moved}").format(
+                        dataset=find_table(dataset_id), stop=stop, moved=moved
+                    )
                 ) from None
         return {"moved": len(self.ids)}
 
@@ -81,64 +86,72 @@ class MoveDatasets(Kind, ABC, frozen=True):
 
 def _sides(datasets: list[Dataset]) -> dict[str, str]:
     """Writes do not make it stale: the rows are proved under the lock, whatever they are then."""
-    return {each.handle: "a native" if each.native else "in PostgreSQL" for each in datasets}
+    return {each.handle: _("a native") if each.native else _("in PostgreSQL") for each in datasets}
 
 
 class Promote(MoveDatasets, frozen=True):
-    """Makes PostgreSQL datasets natives, once both sides are proved equal."""
+    __doc__ = _("Makes PostgreSQL datasets natives, once both sides are proved equal.")
 
     kind = "promote"
 
     def title(self) -> str:
-        return f"Promote {self.named} to Iceberg"
+        return _("Promote {named} to Iceberg").format(named=self.named)
 
     def validate_proposal(self) -> None:
         if natives := [each.name for each in self.datasets() if each.native]:
-            raise Invalid(f"Already native: {', '.join(natives)}.", field="params.object")
+            why = _("Already native: {natives}.")
+            raise Invalid(why.format(natives=", ".join(natives)), field="params.object")
 
     def plan(self) -> Plan:
         planes, datasets = Planes(), self.datasets()
         exposed = [
-            Change.to(dataset, "expose", note=f"via {port.name}")
+            Change.to(dataset, "expose", note=_("via {port}").format(port=port.name))
             for dataset in datasets
             for port in planes.ports
             if route(dataset_facts(dataset).promoted(), port, planes.flags).exposed
         ]
         comparable = [one for one in datasets if one.caught_up and not one.native]
         differing = [
-            f"{seen.subject and seen.subject.name}: {seen.summary}"
+            join(": ", [seen.subject and seen.subject.name, seen.summary])
             for seen in each_dataset(comparable, lambda one: mismatch_of(one, planes))
         ]
         guards = [
             phase_guard(Phase.P0),
             Guard.clear_of(
-                "Each can be synced",
-                [f"{one}: {why}" for one in datasets if (why := _obstacle(one))],
-                yes="Nothing stands in the way of a last copy.",
-                no="Not yet",
+                _("Each can be synced"),
+                [join(": ", [one, why]) for one in datasets if (why := _obstacle(one))],
+                yes=_("Nothing stands in the way of a last copy."),
+                no=_("Not yet"),
             ),
             Guard.clear_of(
-                "No caught-up mirror differs",
+                _("No caught-up mirror differs"),
                 differing,
-                yes="Those that are caught up are equal on both sides.",
-                no="Find out why, then propose recopy-mirror",
+                yes=_("Those that are caught up are equal on both sides."),
+                no=_("Find out why, then propose recopy-mirror"),
             ),
         ]
         preview = Preview(
-            summary="Writes wait while the last changes are copied and both sides are proved "
-            "equal. From then on rows are written to Iceberg alone. Those in PostgreSQL stay until "
-            "an owner reclaims them.",
+            summary=_(
+                "Writes wait while the last changes are copied and both sides are proved equal. "
+                "From then on rows are written to Iceberg alone. Those in PostgreSQL stay until an "
+                "owner reclaims them."
+            ),
             changes=[
                 *(Change.to(one, "stamp", before="postgres", after="iceberg") for one in datasets),
                 *exposed,
             ],
-            harms=[f"{len(exposed)} pairs will be exposed, and go stale from the next write."]
+            harms=[
+                _("{n} pairs will be exposed, and go stale from the next write.").format(
+                    n=len(exposed)
+                )
+            ]
             if exposed
             else [],
             figures={"datasets": len(datasets), "exposed": len(exposed)},
             recommendation="review" if exposed else "approve",
-            advice="Put those ports under the column first." if exposed else "",
-            evidence=_sides(datasets) | {f"{c.subject} {c.note}": "to be exposed" for c in exposed},
+            advice=_("Put those ports under the column first.") if exposed else "",
+            evidence=_sides(datasets)
+            | {c.subject + " " + c.note: _("to be exposed") for c in exposed},
         )
         preview = with_iceberg_losses(_with_extra_keys(preview, datasets), datasets)
         return Plan(guards=guards, preview=preview)
@@ -153,15 +166,14 @@ class Promote(MoveDatasets, frozen=True):
             dataset = find_table(dataset_id)
             sides = compare_sides(dataset, table_of(dataset))
             if isinstance(sides, UnreadableValue) or not sides.comparison.identical:
-                raise SyncStopped(f"Its sides are not identical: {sides}.")
-            _, keys = left_behind(dataset)
+                raise SyncStopped(_("Its sides are not identical: {sides}.").format(sides=sides))
+            __, keys = left_behind(dataset)
             if (
                 keys
                 and _keys_evidence(dataset, keys).items() - decision.preview["evidence"].items()
             ):
-                raise SyncStopped(
-                    f"Its rows now have the extra keys {some_keys(keys)}. Propose anew."
-                )
+                why = _("Its rows now have the extra keys {keys}. Propose anew.")
+                raise SyncStopped(why.format(keys=some_keys(keys)))
             seal(dataset, "promote", actor_name=actor.name, transaction_id=uuid4())
             stamp(
                 dataset,
@@ -184,19 +196,22 @@ def _with_extra_keys(preview: Preview, datasets: list[Dataset]) -> Preview:
             preview = with_warning(
                 preview,
                 harms=[
-                    f"{holding} rows of {dataset} have extra keys, which are no columns and will "
-                    f"be left behind in PostgreSQL: {some_keys(keys)}."
+                    _(
+                        "{holding} rows of {dataset} have extra keys, which are no columns and "
+                        "will be left behind in PostgreSQL: {keys}."
+                    ).format(holding=holding, dataset=dataset, keys=some_keys(keys))
                 ],
                 figures={"rows_with_extra_keys": total},
                 evidence=_keys_evidence(dataset, keys),
-                advice="To take those keys along, first add them to the dataset as columns.",
+                advice=_("To take those keys along, first add them to the dataset as columns."),
             )
     return preview
 
 
 def _keys_evidence(dataset: Dataset, keys: list[str]) -> dict[str, str]:
     checksum = sha256(repr(keys).encode()).hexdigest()[:12]
-    return {f"The extra keys of {dataset.handle}": f"{len(keys)} keys, checksum {checksum}"}
+    name = _("The extra keys of {dataset}").format(dataset=dataset.handle)
+    return {name: _("{n} keys, checksum {checksum}").format(n=len(keys), checksum=checksum)}
 
 
 def _obstacle(dataset: Dataset) -> str | None:
@@ -209,33 +224,36 @@ def _obstacle(dataset: Dataset) -> str | None:
 
 
 class Demote(MoveDatasets, frozen=True):
-    """Copies natives back to PostgreSQL, and keeps their tables as mirrors."""
+    __doc__ = _("Copies natives back to PostgreSQL, and keeps their tables as mirrors.")
 
     kind = "demote"
 
     def title(self) -> str:
-        return f"Move {self.named} back to PostgreSQL"
+        return _("Move {named} back to PostgreSQL").format(named=self.named)
 
     def validate_proposal(self) -> None:
         if others := [each.name for each in self.datasets() if not each.native]:
-            raise Invalid(f"Already in PostgreSQL: {', '.join(others)}.", field="params.object")
+            why = _("Already in PostgreSQL: {others}.")
+            raise Invalid(why.format(others=", ".join(others)), field="params.object")
 
     def plan(self) -> Plan:
         datasets = self.datasets()
         guard = Guard.clear_of(
-            "No row is stranded",
-            [f"{one}: {why}" for one in datasets if one.native and (why := _stranded(one))],
-            yes="What PostgreSQL holds now, Iceberg has held too.",
-            no="These would be overwritten, so propose declare-substrate first",
+            _("No row is stranded"),
+            [join(": ", [one, why]) for one in datasets if one.native and (why := _stranded(one))],
+            yes=_("What PostgreSQL holds now, Iceberg has held too."),
+            no=_("These would be overwritten, so propose declare-substrate first"),
         )
         preview = Preview(
-            summary="Writes wait while every row is copied back and read back. From then on "
-            "rows are written to PostgreSQL, and the table is a mirror.",
+            summary=_(
+                "Writes wait while every row is copied back and read back. From then on rows are "
+                "written to PostgreSQL, and the table is a mirror."
+            ),
             changes=[
                 Change.to(one, "stamp", before=one.storage_backend, after="postgres")
                 for one in datasets
             ],
-            harms=["Engines can no longer write to it."],
+            harms=[_("Engines can no longer write to it.")],
             evidence=_sides(datasets),
         )
         lost = {one: n for one in datasets if guard.passed and (n := extra_keys_lost(one))}
@@ -243,13 +261,15 @@ class Demote(MoveDatasets, frozen=True):
             preview = with_warning(
                 preview,
                 harms=[
-                    f"{count} leftover rows of {one} were deleted or changed in Iceberg, and the "
-                    "values of their extra keys will be lost."
+                    _(
+                        "{count} leftover rows of {one} were deleted or changed in Iceberg, and "
+                        "the values of their extra keys will be lost."
+                    ).format(count=count, one=one)
                     for one, count in lost.items()
                 ],
                 figures={"rows_with_extra_keys": sum(lost.values())},
                 evidence={_lost_keys(one): str(count) for one, count in lost.items()},
-                advice="Those values exist nowhere else. Save them from dataset_rows first.",
+                advice=_("Those values exist nowhere else. Save them from dataset_rows first."),
             )
         return Plan(guards=[guard], preview=preview)
 
@@ -259,10 +279,11 @@ class Demote(MoveDatasets, frozen=True):
         if not dataset.native:
             return
         if why := _stranded(dataset):
-            raise SyncStopped(f"It has stranded rows: {why}.")
+            raise SyncStopped(_("It has stranded rows: {why}.").format(why=why))
         lost = extra_keys_lost(dataset)
         if lost > int(decision.preview["evidence"].get(_lost_keys(dataset), 0)):
-            raise SyncStopped(f"Now {lost} rows would lose their extra keys. Propose anew.")
+            message = _("Now {lost} rows would lose their extra keys. Propose anew.")
+            raise SyncStopped(message.format(lost=lost))
         copy_back(dataset, actor=actor)
         release(dataset, decision=decision, actor=actor)
         WriteFlag.objects.filter(dataset=dataset, mode=WriteMode.NATIVE).update(
@@ -274,7 +295,7 @@ class Demote(MoveDatasets, frozen=True):
 
 
 def _lost_keys(dataset: Dataset) -> str:
-    return f"The count of rows of {dataset.handle} that lose extra keys"
+    return _("The count of rows of {dataset} that lose extra keys").format(dataset=dataset.handle)
 
 
 def _stranded(dataset: Dataset) -> str | None:

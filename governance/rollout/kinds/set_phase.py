@@ -12,39 +12,38 @@ from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Decision, Installation, Phase, Principal
 from governance.refusals import Invalid
 from governance.rollout.phases import STAGES, Stage, attestation
+from storage.messages import _, join
 
 
 class SetPhase(Kind, frozen=True):
-    """Moves the migration one phase on, or one back."""
+    __doc__ = _("Moves the migration one phase on, or one back.")
 
     kind = "set-phase"
 
     phase: Phase
     writer_copes: bool = Field(
         default=False,
-        description="For P0 on an attached estate: the application's writer copes with iceberg.",
+        description=_("For P0 on an attached estate: the application's writer copes with iceberg."),
         exclude_if=lambda attested: not attested,
     )
 
     def title(self) -> str:
         if self.phase.reached(Installation.current_phase()):
-            return f"Enter {self.phase}: {STAGES[self.phase].title.lower()}"
-        return f"Go back to {self.phase}"
+            return STAGES[self.phase].decision_title
+        return _("Go back to {phase}").format(phase=self.phase)
 
     def validate_proposal(self) -> None:
         current = Installation.current_phase()
         if self.phase not in neighbours(current):
-            choices = " or ".join(neighbours(current))
-            raise Invalid(
-                f"The phase is {current}, and moves one at a time. Propose {choices}.",
-                field="params.phase",
-            )
+            choices = join(_(" or "), neighbours(current))
+            why = _("The phase is {current}, and moves one at a time. Propose {choices}.")
+            raise Invalid(why.format(current=current, choices=choices), field="params.phase")
 
     def plan(self) -> Plan:
         planes = Planes()
         current = Phase(planes.installation.phase)
         if self.phase not in neighbours(current):
-            guards, preview = [], Preview(summary=f"The phase is {current}.")
+            guards, preview = [], Preview(summary=_("The phase is {phase}.").format(phase=current))
         elif self.phase.reached(current):
             guards, preview = STAGES[self.phase].guards(planes), STAGES[self.phase].preview(planes)
             if self.phase == Phase.P0:
@@ -55,7 +54,7 @@ class SetPhase(Kind, frozen=True):
         move = Change(action="set", subject="phase", before=current, after=self.phase)
         whole = {
             "changes": [move, *preview.changes],
-            "evidence": {"The phase": current.value, **preview.evidence},
+            "evidence": {_("The phase"): current.value, **preview.evidence},
         }
         return Plan(guards=guards, preview=preview.model_copy(update=whole))
 

@@ -14,27 +14,34 @@ from governance.rollout.kinds.base import OnDataset
 from governance.sql.engines import DEFAULT, check_engine
 from governance.sql.equivalence import OLD_WAY
 from governance.sql.gateway import engine_of
+from storage.messages import _, clause
 
 FRESH_FOR = timedelta(days=7)
 
 
 class MoveSql(OnDataset, frozen=True):
-    """Moves a table's SQL to another engine, once comparisons show that it answers the same."""
+    __doc__ = _(
+        "Moves a table's SQL to another engine, once comparisons show that it answers the same."
+    )
 
     kind = "move-sql"
 
     engine: Text
 
     def title(self) -> str:
-        return f"Move the SQL of {self.dataset()} to {self.engine}"
+        return _("Move the SQL of {dataset} to {engine}").format(
+            dataset=self.dataset(), engine=self.engine
+        )
 
     def validate_proposal(self) -> None:
         check_engine(self.engine, "params.engine")
         dataset = self.dataset()
         if engine_of([dataset]) == self.engine:
-            raise Invalid(f"The SQL of {dataset} runs there already.", field="params.engine")
+            why = _("The SQL of {dataset} runs there already.")
+            raise Invalid(why.format(dataset=dataset), field="params.engine")
         if dataset.native and self.engine == OLD_WAY:
-            raise Invalid(f"{dataset} has no rows in PostgreSQL.", field="params.engine")
+            why = _("{dataset} has no rows in PostgreSQL.")
+            raise Invalid(why.format(dataset=dataset), field="params.engine")
 
     def lock(self) -> None:
         lock_for_write(self.dataset().id)
@@ -46,28 +53,37 @@ class MoveSql(OnDataset, frozen=True):
         different = [each for each in evidence if each.verdict == Equivalence.Verdict.DIFFERENT]
         guards = [
             Guard.that(
-                "Shown equivalent",
+                _("Shown equivalent"),
                 any(each.control_rows for each in equal),
-                yes=f"Queries on {dataset} that gave the same on {self.engine}: {len(equal)}.",
-                no=f"No query that returns rows of {dataset} has given the same on {self.engine} "
-                f"in the last {FRESH_FOR.days} days. Compare one in the SQL editor.",
+                yes=_("Queries on {dataset} that gave the same on {engine}: {n}.").format(
+                    dataset=dataset, engine=self.engine, n=len(equal)
+                ),
+                no=_(
+                    "No query that returns rows of {dataset} has given the same on {engine} in the "
+                    "last {days} days. Compare one in the SQL editor."
+                ).format(dataset=dataset, engine=self.engine, days=FRESH_FOR.days),
             ),
             Guard.clear_of(
-                "No difference",
-                [f"comparison {each.id} ({each.because.rstrip('.')})" for each in different],
-                yes="No query differed when it was last compared.",
-                no="Mend the cause, and compare these again",
+                _("No difference"),
+                [
+                    _("comparison {id} ({what})").format(id=each.id, what=clause(each.because))
+                    for each in different
+                ],
+                yes=_("No query differed when it was last compared."),
+                no=_("Mend the cause, and compare these again"),
             ),
         ]
         # Every query falls back to the default, so the way back must not depend on a broken engine.
         retreat = self.engine == DEFAULT
         preview = Preview(
-            summary=f"Queries whose tables are all on {self.engine} will run there. "
-            f"What it cannot run falls back to {DEFAULT}.",
+            summary=_(
+                "Queries whose tables are all on {engine} will run there. What it cannot run falls "
+                "back to {default}."
+            ).format(engine=self.engine, default=DEFAULT),
             changes=[Change.to(dataset, "move", before=now, after=self.engine)],
             figures={"equal": len(equal), "different": len(different)},
             recommendation="approve" if not different else "review" if retreat else "reject",
-            evidence={"The engine": now},
+            evidence={_("The engine"): now},
         )
         return Plan(guards=[] if retreat else guards, preview=preview)
 
