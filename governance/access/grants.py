@@ -13,6 +13,7 @@ from governance.access.privileges import SATISFIED_BY, Securable, ancestry, requ
 from governance.access.reach import grants_of, reaching_dataset
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
 from governance.refusals import Invalid
+from storage.messages import _
 
 SECURABLES: dict[str, type[Securable]] = {
     Grant.Scope.WORKSPACE: Workspace,
@@ -28,10 +29,10 @@ def grant(
 ) -> None:
     require_manager(actor, on)
     if principal.kind == Principal.Kind.SYSTEM:
-        raise Invalid("Carbon's own principal holds no grants.", field="principal")
+        raise Invalid(_("Carbon's own principal holds no grants."), field="principal")
     place = {"scope": on._meta.model_name, "workspace_id": ancestry(on)[-1]}
     for privilege in privileges:
-        _, created = Grant.objects.get_or_create(
+        __, created = Grant.objects.get_or_create(
             principal=principal, privilege=privilege, scope_id=on.id, defaults=place
         )
         if created:

@@ -16,6 +16,7 @@ from governance.access import audit
 from governance.access.provider import Claims
 from governance.models import Identity, Principal, Role
 from governance.refusals import Unauthenticated
+from storage.messages import _
 
 PROVIDED_ROLES = (Role.OPERATOR, Role.VIEWER)  # The first that applies.
 MAX_SUBJECT_LENGTH = 255
@@ -26,9 +27,8 @@ def admit(claims: Claims) -> Principal:
     """The principal of verified claims. It is created at first sight, never found by its name."""
     issuer, subject = claims["iss"], subject_of(claims)
     if not (0 < len(subject) <= MAX_SUBJECT_LENGTH and subject.isprintable()):
-        raise Unauthenticated(
-            f"A token's subject has 1 to {MAX_SUBJECT_LENGTH} printable characters."
-        )
+        why = _("A token's subject has 1 to {most} printable characters.")
+        raise Unauthenticated(why.format(most=MAX_SUBJECT_LENGTH))
     theirs = groups_of(claims)
     roles = {settings.OIDC_ROLES.get(group) for group in theirs}
     role = next((role.value for role in PROVIDED_ROLES if role in roles), "")
@@ -39,17 +39,24 @@ def admit(claims: Claims) -> Principal:
     identity = _find(issuer, subject, claims["sub"])
     if omits_groups(claims) and not (identity and identity.principal.role == Role.OWNER):
         raise Unauthenticated(
-            "The identity provider left your groups out of the token, as it does when they are too "
-            "many. Ask its administrator to send only the groups that are assigned to Carbon."
+            _(
+                "The identity provider left your groups out of the token, as it does when they are "
+                "too many. Ask its administrator to send only the groups that are assigned to "
+                "Carbon."
+            )
         )
     if identity is None:
         if not (role or groups or client_of(claims)):
             raise Unauthenticated(
-                "None of your groups at the identity provider has access to Carbon. Ask an owner."
+                _(
+                    "None of your groups at the identity provider has access to Carbon. Ask an "
+                    "owner."
+                )
             )
         identity = _enrol(claims, issued_at)
     if not identity.principal.is_active:
-        raise Unauthenticated(f"{identity.principal} is deactivated in Carbon. Ask an owner.")
+        why = _("{principal} is deactivated in Carbon. Ask an owner.")
+        raise Unauthenticated(why.format(principal=identity.principal))
     # An older token must not bring back what a newer one took away.
     if issued_at >= identity.asserted_at:
         _update_membership(identity, role, groups)

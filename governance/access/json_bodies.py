@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 from governance.refusals import Invalid
+from storage.messages import _
 
 MAX_JSON_BYTES = 16 << 20
 # The deepest Iceberg schema that Carbon takes needs three levels for each of its fifty.
@@ -16,16 +17,17 @@ def read_json(body: bytes) -> Any:
         document = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         if "depth" not in error.msg and "recursion" not in error.msg:
-            raise Invalid(f"The body is not JSON: {error}.") from None
+            raise Invalid(_("The body is not JSON: {error}.").format(error=error)) from None
     else:
         if body.count(b"[") + body.count(b"{") <= MAX_JSON_DEPTH or _is_shallow(document):
             return document
-    raise Invalid(f"JSON nests at most {MAX_JSON_DEPTH} deep. Send something flatter.")
+    why = _("JSON nests at most {most} deep. Send something flatter.")
+    raise Invalid(why.format(most=MAX_JSON_DEPTH))
 
 
 def _is_shallow(document: Any) -> bool:
     level: list[Any] = [[document]]
-    for _ in range(MAX_JSON_DEPTH + 1):
+    for __ in range(MAX_JSON_DEPTH + 1):
         level = [
             member
             for each in level

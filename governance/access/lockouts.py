@@ -12,6 +12,7 @@ from django.http import HttpRequest
 from governance.access import audit
 from governance.models import Principal
 from governance.refusals import NotFound
+from storage.messages import _
 
 
 def client_address(request: HttpRequest) -> str | None:
@@ -32,7 +33,7 @@ def unlock(name: str) -> int:
     """Returns how many clients had failures. It asks for no actor: its callers authorize."""
     principal = Principal.objects.filter(name=name).first()
     if principal is None:
-        raise NotFound(f"There is nobody named {name!r}.")
+        raise NotFound(_("There is nobody named {name!r}.").format(name=name))
     if forgotten := int(reset(username=name)):
         audit.record("unlocked", principal, actor=Principal.system())
     return forgotten

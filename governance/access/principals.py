@@ -19,9 +19,10 @@ from governance.access.lockouts import unlock
 from governance.access.privileges import require_owner
 from governance.models import Identity, Principal, Role
 from governance.refusals import Forbidden, Invalid, NameTaken, NotFound
+from storage.messages import _
 
 NAME = re.compile(r"[\w][\w.@+-]{0,149}")
-BY_DECISION = "Owners are appointed and removed by a set-role decision. Propose one."
+BY_DECISION = _("Owners are appointed and removed by a set-role decision. Propose one.")
 
 
 def active_owners() -> QuerySet[Principal]:
@@ -38,7 +39,7 @@ def find_principal(name: str, field: str = "principal") -> Principal:
     """Authorize first: the refusal tells that a name is free."""
     if found := Principal.objects.filter(name=name).first():
         return found
-    raise Invalid(f"There is no principal named {name!r}.", field=field)
+    raise Invalid(_("There is no principal named {name!r}.").format(name=name), field=field)
 
 
 def new_password() -> str:
@@ -61,9 +62,9 @@ def create_first_owners(passwords: dict[str, str]) -> list[Principal]:
 def create_principal(
     name: str, kind: Principal.Kind, *, role: str = "", password: str = "", actor: Principal
 ) -> Principal:
-    require_owner(actor, "create a principal")
+    require_owner(actor, _("create a principal"))
     if kind == Principal.Kind.SYSTEM:
-        raise Invalid("A principal is a person, a group or a service.", field="kind")
+        raise Invalid(_("A principal is a person, a group or a service."), field="kind")
     _check_role(kind, role)
     return _create(name, kind, role, password, actor)
 
@@ -78,26 +79,28 @@ def change_principal(
     actor: Principal,
 ) -> None:
     """Changes what is given, and keeps the rest."""
-    require_owner(actor, "change a principal")
+    require_owner(actor, _("change a principal"))
     principal = Principal.objects.select_for_update().get(id=principal.id)
     role = principal.role if role is None else role
     is_active = principal.is_active if is_active is None else is_active
     groups = list(principal.groups.all() if groups is None else groups)
     if principal.kind == Principal.Kind.SYSTEM:
-        raise Forbidden("Carbon's own principal cannot be changed.")
+        raise Forbidden(_("Carbon's own principal cannot be changed."))
     if (role, is_active) != (principal.role, principal.is_active):
         if principal.role == Role.OWNER:
             raise Forbidden(BY_DECISION)
         _check_role(principal.kind, role)
     if role != principal.role and _has_identity(principal):
         raise Invalid(
-            f"The role of {principal} follows its groups at the identity provider. Change those.",
+            _(
+                "The role of {principal} follows its groups at the identity provider. Change those."
+            ).format(principal=principal),
             field="role",
         )
     if groups and principal.kind == Principal.Kind.GROUP:
-        raise Invalid("Groups do not nest.", field="groups")
+        raise Invalid(_("Groups do not nest."), field="groups")
     if any(group.kind != Principal.Kind.GROUP for group in groups):
-        raise Invalid("Only a group has members.", field="groups")
+        raise Invalid(_("Only a group has members."), field="groups")
     principal.role, principal.is_active = role, is_active
     principal.save(update_fields=["role", "is_active"])
     principal.groups.set(groups)
@@ -107,7 +110,7 @@ def change_principal(
 
 @transaction.atomic
 def set_password(principal: Principal, password: str, *, actor: Principal) -> None:
-    require_steward(actor, principal, "set the password")
+    require_steward(actor, principal, _("set the password"))
     _require_no_identity(principal)
     _set_password(principal, password)
     principal.save(update_fields=["password"])
@@ -121,9 +124,10 @@ def reset_password(name: str) -> str:
     offer it: whoever runs that holds the database already."""
     principal = Principal.objects.select_for_update().filter(name=name).first()
     if principal is None:
-        raise NotFound(f"There is nobody named {name!r}.")
+        raise NotFound(_("There is nobody named {name!r}.").format(name=name))
     if not principal.is_active:
-        raise Invalid(f"{name} is deactivated, and could not log in with any password.")
+        why = _("{name} is deactivated, and could not log in with any password.")
+        raise Invalid(why.format(name=name))
     if not principal.is_owner:  # An owner may need a way in while the provider is away.
         _require_no_identity(principal)
     password = new_password()
@@ -138,9 +142,9 @@ def require_steward(actor: Principal, principal: Principal, to: str) -> None:
     """People look after their own secrets, and owners after those of all but other owners."""
     if actor == principal and actor.kind == Principal.Kind.PERSON:
         return
-    require_owner(actor, f"{to} of another principal")
+    require_owner(actor, _("{to} of another principal").format(to=to))
     if principal.role == Role.OWNER:
-        raise Forbidden(f"Nobody may {to} of another owner.")
+        raise Forbidden(_("Nobody may {to} of another owner.").format(to=to))
 
 
 def _has_identity(principal: Principal) -> bool:
@@ -150,21 +154,22 @@ def _has_identity(principal: Principal) -> bool:
 def _require_no_identity(principal: Principal) -> None:
     """With a password, they could still log in after the provider has removed them."""
     if _has_identity(principal):
-        raise Invalid(f"{principal} logs in at the identity provider.", field="password")
+        why = _("{principal} logs in at the identity provider.")
+        raise Invalid(why.format(principal=principal), field="password")
 
 
 def _check_role(kind: str, role: str) -> None:
     if role == Role.OWNER:
         raise Forbidden(BY_DECISION, field="role")
     if role and role not in Role.values:
-        raise Invalid(f"There is no role {role!r}.", field="role")
+        raise Invalid(_("There is no role {role!r}.").format(role=role), field="role")
     if role and kind == Principal.Kind.GROUP:
-        raise Invalid("A group holds grants, not a role.", field="role")
+        raise Invalid(_("A group holds grants, not a role."), field="role")
 
 
 def _create(name: str, kind: str, role: str, password: str, actor: Principal) -> Principal:
     if not NAME.fullmatch(name):
-        raise Invalid("Use up to 150 letters, digits and . @ + - _", field="name")
+        raise Invalid(_("Use up to 150 letters, digits and . @ + - _"), field="name")
     principal = Principal(name=name, kind=kind, role=role)
     principal.set_unusable_password()
     if password:
@@ -172,14 +177,15 @@ def _create(name: str, kind: str, role: str, password: str, actor: Principal) ->
     try:
         principal.save(force_insert=True)
     except IntegrityError:
-        raise NameTaken(f"There is already a principal named {name}.", field="name") from None
+        why = _("There is already a principal named {name}.")
+        raise NameTaken(why.format(name=name), field="name") from None
     audit.record("created", principal, actor=actor, kind=kind, role=role)
     return principal
 
 
 def _set_password(principal: Principal, password: str) -> None:
     if principal.kind != Principal.Kind.PERSON:
-        raise Invalid("Only a person has a password.", field="password")
+        raise Invalid(_("Only a person has a password."), field="password")
     try:
         password_validation.validate_password(password, principal)
     except ValidationError as error:

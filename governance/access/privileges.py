@@ -22,6 +22,7 @@ from governance.models import (
     Workspace,
 )
 from governance.refusals import Forbidden, NotFound
+from storage.messages import _
 
 Securable = Workspace | Catalog | Schema | Dataset
 
@@ -34,17 +35,17 @@ SATISFIED_BY = {privilege: [privilege] for privilege in Privilege} | {
 
 def require_owner(actor: Principal, to: str) -> None:
     if not actor.is_owner:
-        raise Forbidden(f"Only an owner may {to}. Ask one.")
+        raise Forbidden(_("Only an owner may {to}. Ask one.").format(to=to))
 
 
 def require_operator(actor: Principal, to: str) -> None:
     if not actor.is_operator:
-        raise Forbidden(f"Only an operator or an owner may {to}. Ask one.")
+        raise Forbidden(_("Only an operator or an owner may {to}. Ask one.").format(to=to))
 
 
 def require_role(actor: Principal, to: str) -> None:
     if not actor.role:
-        raise Forbidden(f"Only a viewer, an operator or an owner may {to}.")
+        raise Forbidden(_("Only a viewer, an operator or an owner may {to}.").format(to=to))
 
 
 def ancestry(securable: Securable) -> list[UUID]:
@@ -87,8 +88,10 @@ def require(principal: Principal, privilege: Privilege, securable: Securable) ->
 
 def not_held(principal: Principal, privilege: Privilege, name: str) -> Forbidden:
     return Forbidden(
-        f"{principal} does not hold {privilege} on {name}. "
-        "An owner, or a holder of MANAGE, can grant it."
+        _(
+            "{principal} does not hold {privilege} on {name}. An owner, or a holder of MANAGE, can "
+            "grant it."
+        ).format(principal=principal, privilege=privilege, name=name)
     )
 
 
@@ -152,7 +155,8 @@ def visible_dataset(principal: Principal, dataset_id: UUID) -> Dataset:
     try:
         return visible_datasets(principal).with_related().get(id=dataset_id)
     except Dataset.DoesNotExist:
-        raise NotFound(f"There is no object {dataset_id} that {principal} may see.") from None
+        why = _("There is no object {dataset} that {principal} may see.")
+        raise NotFound(why.format(dataset=dataset_id, principal=principal)) from None
 
 
 def visible_findings(principal: Principal) -> FindingQuerySet:

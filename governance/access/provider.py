@@ -13,6 +13,7 @@ import requests
 from django.conf import settings
 
 from governance.refusals import ProviderUnavailable, Unauthenticated
+from storage.messages import _
 
 logger = logging.getLogger(__name__)
 
@@ -61,14 +62,18 @@ class Provider:
             self._refresh(wait=afresh or known is None or known.age > USABLE_SECONDS)
         if self._published is None or self._published.age > USABLE_SECONDS:
             raise ProviderUnavailable(
-                "The identity provider's keys could not be read. Try again; Carbon's log says why."
+                _(
+                    "The identity provider's keys could not be read. Try again; Carbon's log says "
+                    "why."
+                )
             )
         return self._published
 
     def verify(self, token: str, *, audience: str) -> Claims:
         try:
             if jwt.decode(token, options={"verify_signature": False}).get("iss") != self.issuer:
-                raise jwt.InvalidIssuerError(f"Its issuer is not {self.issuer}")
+                why = _("Its issuer is not {issuer}")
+                raise jwt.InvalidIssuerError(why.format(issuer=self.issuer))
             return jwt.decode(
                 token,
                 self._key(jwt.get_unverified_header(token).get("kid")),
@@ -78,14 +83,13 @@ class Provider:
                 options={"require": ["sub", "exp", "iat"]},
             )
         except (jwt.PyJWTError, UnicodeError, RecursionError) as error:
-            raise Unauthenticated(
-                f"The token was refused: {error!s:.200}. Ask the identity provider for another."
-            ) from None
+            why = _("The token was refused: {error!s:.200}. Ask the identity provider for another.")
+            raise Unauthenticated(why.format(error=error)) from None
 
     def _key(self, key_id: str | None) -> jwt.PyJWK:
         key = self.published().keys.get(key_id) or self.published(afresh=True).keys.get(key_id)
         if key is None:
-            raise jwt.InvalidKeyError("The provider does not publish its key")
+            raise jwt.InvalidKeyError(_("The provider does not publish its key"))
         return key
 
     def _refresh(self, *, wait: bool) -> None:

@@ -19,6 +19,7 @@ from redis.retry import Retry
 
 from governance.models import Principal
 from governance.refusals import RateLimited
+from storage.messages import _
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +64,9 @@ class Meter:
         if known > limit:
             wait = WINDOW_SECONDS - elapsed
             raise RateLimited(
-                f"{principal} may make {limit} requests a minute. Try again in {wait} seconds.",
+                _(
+                    "{principal} may make {limit} requests a minute. Try again in {wait} seconds."
+                ).format(principal=principal, limit=limit, wait=wait),
                 retry_after=wait,
             )
 

@@ -15,6 +15,7 @@ from governance.access.identities import admit
 from governance.access.provider import Claims, current_provider
 from governance.models import Principal
 from governance.refusals import Forbidden, ProviderUnavailable, Unauthenticated
+from storage.messages import _
 
 logger = logging.getLogger(__name__)
 
@@ -30,13 +31,14 @@ class SignOnBackend(ModelBackend):
             found = _CodeFlow().authenticate(request, nonce=nonce, code_verifier=code_verifier)
         except requests.RequestException as error:
             logger.warning("The identity provider did not complete a login: %.500s", error)
-            raise ProviderUnavailable(
-                "The identity provider did not complete the login. Try again."
-            ) from None
+            why = _("The identity provider did not complete the login. Try again.")
+            raise ProviderUnavailable(why) from None
         if found and not found.is_staff:
             raise Forbidden(
-                "None of your groups at the identity provider gives a role in the console. "
-                "Ask an owner."
+                _(
+                    "None of your groups at the identity provider gives a role in the console. Ask "
+                    "an owner."
+                )
             )
         return found if isinstance(found, Principal) else None
 
@@ -63,13 +65,13 @@ class _CodeFlow(OIDCAuthenticationBackend):
         """The library's own check looks at neither the issuer nor the audience."""
         claims = current_provider().verify(token or "", audience=settings.OIDC_RP_CLIENT_ID)
         if not (nonce and constant_time_compare(nonce, str(claims.get("nonce")))):
-            raise Unauthenticated("The provider's answer belongs to another login. Try again.")
+            raise Unauthenticated(_("The provider's answer belongs to another login. Try again."))
         return claims
 
     def get_or_create_user(self, access_token: str, id_token: str, claims: Claims) -> Principal:
         if settings.OIDC_GROUPS_CLAIM not in claims and self.published.userinfo_endpoint:
             more = self.get_userinfo(access_token, id_token, claims)
             if more.get("sub") != claims["sub"]:
-                raise Unauthenticated("The provider described somebody else. Try again.")
+                raise Unauthenticated(_("The provider described somebody else. Try again."))
             claims = {**more, **claims}
         return admit(claims)

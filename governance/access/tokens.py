@@ -24,6 +24,7 @@ from governance.access.privileges import require_owner
 from governance.access.provider import CLOCK_SKEW_SECONDS, current_provider
 from governance.models import ApiToken, Principal
 from governance.refusals import Invalid, Unauthenticated
+from storage.messages import _
 from storage.prepared import fetch_row
 
 DEFAULT_LIFETIME = timedelta(days=90)
@@ -35,7 +36,7 @@ RECHECK_SECONDS = 60
 _SHORT_LIVED = "carbon."
 _JWT = "ey"
 _NO_PARAMETERS = dict.fromkeys(("digest", "token", "principal"))
-_UNKNOWN = "Carbon does not know this token. Check it, or issue a new one."
+_UNKNOWN = _("Carbon does not know this token. Check it, or issue a new one.")
 _PRINCIPAL = ("id", "name", "kind", "role", "is_active")
 
 # As SQL, so that a table load can ask it in the same query as everything else.
@@ -57,13 +58,15 @@ def issue_token(
     """Returns the secret, which cannot be shown again."""
     # Locked, so that no token is issued for somebody who is just being appointed an owner.
     principal = Principal.objects.select_for_update(no_key=True).get(id=principal.id)
-    require_steward(actor, principal, "issue a token")
+    require_steward(actor, principal, _("issue a token"))
     if principal.kind not in (Principal.Kind.PERSON, Principal.Kind.SERVICE):
-        raise Invalid("Only a person or a service has tokens.", field="principal")
+        raise Invalid(_("Only a person or a service has tokens."), field="principal")
     if not principal.is_active:
-        raise Invalid(f"{principal} is deactivated. Activate it first.", field="principal")
+        why = _("{principal} is deactivated. Activate it first.")
+        raise Invalid(why.format(principal=principal), field="principal")
     if not timedelta(0) < lifetime <= MAX_LIFETIME:
-        raise Invalid(f"A token lives for at most {MAX_LIFETIME.days} days.", field="lifetime")
+        why = _("A token lives for at most {days} days.")
+        raise Invalid(why.format(days=MAX_LIFETIME.days), field="lifetime")
     secret = f"carbon_{secrets.token_urlsafe(32)}"
     token = ApiToken.objects.create(
         principal=principal, name=name, digest=digest(secret), expires_at=timezone.now() + lifetime
@@ -75,7 +78,7 @@ def issue_token(
 @transaction.atomic
 def revoke_token(token: ApiToken, *, actor: Principal) -> None:
     if actor != token.principal:
-        require_owner(actor, "revoke another principal's token")
+        require_owner(actor, _("revoke another principal's token"))
     if ApiToken.objects.filter(id=token.id, revoked_at=None).update(revoked_at=timezone.now()):
         audit.record("token-revoked", token.principal, actor=actor, token=token.name)
 
@@ -84,7 +87,7 @@ def bearer_secret(authorization: str) -> str:
     """The token in an `Authorization` header."""
     scheme, _space, secret = authorization.partition(" ")
     if scheme.lower() != "bearer":
-        raise Unauthenticated("Send the header `Authorization: Bearer TOKEN`.")
+        raise Unauthenticated(_("Send the header `Authorization: Bearer TOKEN`."))
     return secret.strip()
 
 
@@ -95,9 +98,9 @@ def authenticate(secret: str) -> Principal:
 def exchange(name: str, secret: str) -> tuple[str, timedelta]:
     """A short-lived token and its lifetime. It only names the API token, and so dies with it."""
     if secret.startswith((_SHORT_LIVED, _JWT)):
-        raise Unauthenticated("The client secret must be an API token.")
+        raise Unauthenticated(_("The client secret must be an API token."))
     if authenticate(secret).name != name:
-        raise Unauthenticated("The client id must be the name of the token's principal.")
+        raise Unauthenticated(_("The client id must be the name of the token's principal."))
     token, now = ApiToken.objects.get(digest=digest(secret)), timezone.now()
     until = min(now + EXCHANGED_LIFETIME, token.expires_at)
     return _SHORT_LIVED + _signer().sign(f"{token.id.hex}.{int(until.timestamp())}"), until - now
@@ -109,7 +112,8 @@ def bearer_parameters(secret: str) -> dict[str, Any]:
     if secret.startswith(_JWT) and settings.OIDC_ISSUER and settings.OIDC_AUDIENCE:
         principal, until = _verify_provider_token(secret, int(time.time()) // RECHECK_SECONDS)
         if until + CLOCK_SKEW_SECONDS <= time.time():
-            raise Unauthenticated("This token has expired. Ask the identity provider for another.")
+            why = _("This token has expired. Ask the identity provider for another.")
+            raise Unauthenticated(why)
         return _NO_PARAMETERS | {"principal": principal}
     return _NO_PARAMETERS | {"digest": digest(secret)}
 
@@ -121,9 +125,10 @@ def bearer(row: Sequence[Any] | None) -> Principal:
     principal = Principal.from_db("default", _PRINCIPAL, row[: len(_PRINCIPAL)])
     revoked_at, expires_at = row[len(_PRINCIPAL) : BEARER_WIDTH]
     if revoked_at or not principal.is_active:
-        raise Unauthenticated("This token was revoked. Ask an owner for a new one.")
+        raise Unauthenticated(_("This token was revoked. Ask an owner for a new one."))
     if expires_at and expires_at <= timezone.now():
-        raise Unauthenticated(f"This token expired on {expires_at:%Y-%m-%d}. Issue a new one.")
+        why = _("This token expired on {expires:%Y-%m-%d}. Issue a new one.")
+        raise Unauthenticated(why.format(expires=expires_at))
     return principal
 
 
@@ -137,7 +142,7 @@ def _exchanged(secret: str) -> UUID:
     except signing.BadSignature:
         raise Unauthenticated(_UNKNOWN) from None
     if int(until) <= timezone.now().timestamp():
-        raise Unauthenticated("This short-lived token has expired. Ask for another.")
+        raise Unauthenticated(_("This short-lived token has expired. Ask for another."))
     return UUID(token)
 
 

@@ -54,7 +54,7 @@ class LineageSerializer(serializers.Serializer[Lineage]):
     edges = serializers.SerializerMethodField()
     upstream = ReachSerializer()
     downstream = ReachSerializer()
-    missing = serializers.IntegerField(help_text="Sources of which the index has no record.")
+    missing = serializers.IntegerField(help_text="Sources of which the database has no record.")
 
     @extend_schema_field(EdgeSerializer(many=True))
     def get_edges(self, lineage: Lineage) -> list[dict[str, Any]]:

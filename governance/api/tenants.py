@@ -1,4 +1,4 @@
-"""Tenants. Changing or deleting one is a decision."""
+"""Tenants. Changing one is a decision."""
 
 from typing import Any
 
@@ -68,6 +68,6 @@ class TenantViewSet(ReadOnlyViewSet[Workspace]):
     def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         raise MethodNotAllowed(
             request.method,
-            "A tenant is changed or deleted by a decision. "
-            "Propose dedicate-storage, relocate-tenant or delete-tenant.",
+            "A tenant is changed by a decision: propose dedicate-storage or relocate-tenant. "
+            "It cannot be deleted.",
         )

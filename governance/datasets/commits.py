@@ -48,6 +48,7 @@ from storage.catalog import (
     open_catalog,
     open_catalog_as_admin,
 )
+from storage.messages import _
 from storage.prepared import fetch_row
 from storage.tables.table import IcebergTable
 
@@ -136,7 +137,8 @@ def table_of(dataset: Dataset) -> IcebergTable:
     try:
         binding = dataset.binding
     except Binding.DoesNotExist:
-        raise SubstrateUnavailable(f"{dataset} has no Iceberg table. Run a census.") from None
+        why = _("{dataset} has no Iceberg table. Run a census.")
+        raise SubstrateUnavailable(why.format(dataset=dataset)) from None
     return IcebergTable.open(open_catalog(), binding.ref)
 
 
@@ -150,7 +152,7 @@ def lock_for_write(dataset_id: UUID) -> Dataset:
 def lock_live(dataset_id: UUID) -> Dataset:
     dataset = lock_for_write(dataset_id)
     if dataset.status == Dataset.Status.DELETED:
-        raise NotFound(f"{dataset} was just dropped.")
+        raise NotFound(_("{dataset} was just dropped.").format(dataset=dataset))
     return dataset
 
 
@@ -212,7 +214,7 @@ def commit_changes(
     """
     datasets = {change.dataset.id: change.dataset for change in changes}
     if not 0 < len(datasets) == len(changes) <= MAX_TABLES:
-        raise Invalid(f"A commit names 1 to {MAX_TABLES} tables, each once.")
+        raise Invalid(_("A commit names 1 to {most} tables, each once.").format(most=MAX_TABLES))
     catalog, ids = open_catalog(), {each: uuid5(effect_id, str(each)) for each in datasets}
     locked = {each: _lock_native(datasets[each], ids[each]) for each in sorted(datasets)}
     bases = [catalog.load_table(locked[each][0]) for each in datasets]
@@ -254,10 +256,12 @@ def _lock_native(dataset: Dataset, commit_id: UUID) -> tuple[TableRef, bool]:
     # A query of its own, so that it sees what the previous writer committed.
     state = fetch_row(_STATE, {"dataset": dataset.id, "transaction": commit_id})
     if state is None:
-        raise errors.NoSuchTable(f"Table does not exist: {dataset} was just dropped")
+        why = _("Table does not exist: {dataset} was just dropped")
+        raise errors.NoSuchTable(why.format(dataset=dataset))
     warehouse_id, namespace, name, native, has_intents, landed = state
     if not native:
-        raise MirrorReadOnly(f"{dataset} lives in PostgreSQL, so engines may only read it.")
+        why = _("{dataset} lives in PostgreSQL, so engines may only read it.")
+        raise MirrorReadOnly(why.format(dataset=dataset))
     if has_intents:
         _settle_intents(dataset.id)
         landed = dataset.transactions.filter(id=commit_id).exists()

@@ -44,6 +44,7 @@ from storage.catalog import (
     metadata,
     open_catalog_as_admin,
 )
+from storage.messages import _
 from storage.objects import contains, open_store
 from storage.tables.manifests import read_manifest, read_manifest_list
 
@@ -56,7 +57,8 @@ def drop_object(dataset_id: UUID, *, purge: bool, actor: Principal) -> Drop:
     dataset = lock_live(dataset_id)
     require(actor, Privilege.MANAGE, dataset)
     if purge and dataset.storage_backend == Substrate.SUPABASE_STORAGE:
-        raise Invalid("Carbon never touches supabase_storage, so cannot purge it.", field="purge")
+        why = _("Carbon never touches supabase_storage, so cannot purge it.")
+        raise Invalid(why, field="purge")
     _require_unprotected(dataset)
     drop = Drop.objects.create(
         dataset=dataset,
@@ -81,7 +83,8 @@ def undrop_object(dataset_id: UUID, *, name: str | None = None, actor: Principal
         dataset = lock_for_write(dataset_id)
         drop = Drop.objects.filter(dataset=dataset, expires_at__gt=timezone.now()).first()
     if drop is None:
-        raise NotFound(f"There is no dropped object {dataset_id} that {actor} can restore.")
+        why = _("There is no dropped object {dataset} that {actor} can restore.")
+        raise NotFound(why.format(dataset=dataset_id, actor=actor))
     require(actor, Privilege.MANAGE, dataset)
     if dataset.schema is None and drop.catalog_id:
         dataset.schema = _successor_schema(drop, actor)
@@ -90,7 +93,8 @@ def undrop_object(dataset_id: UUID, *, name: str | None = None, actor: Principal
         claim_name(dataset.schema, dataset.name)
     table = _table_of(dataset)
     if missing := _missing_bytes(dataset, table, held=drop.held):
-        raise BytesGone(f"The bytes of {dataset} are gone: {missing}. It cannot be restored.")
+        why = _("The bytes of {dataset} are gone: {missing}. It cannot be restored.")
+        raise BytesGone(why.format(dataset=dataset, missing=missing))
     if table and table.dropped:
         unsettle(drop)
         open_catalog_as_admin().undrop_table(table.ref, table.uuid)
@@ -139,8 +143,10 @@ def _require_unprotected(dataset: Dataset) -> None:
         with suppress(errors.StorageError):
             if open_catalog_as_admin().is_protected(binding.ref, binding.table_uuid):
                 raise Conflict(
-                    f"The catalog protects the table of {dataset} against deletion. Lift the "
-                    "protection there first."
+                    _(
+                        "The catalog protects the table of {dataset} against deletion. Lift the "
+                        "protection there first."
+                    ).format(dataset=dataset)
                 )
 
 
@@ -186,7 +192,8 @@ def _expire(drop: Drop) -> None:
 def _successor_schema(drop: Drop, actor: Principal) -> Schema:
     schema = Schema.objects.filter(catalog=drop.catalog_id, name=drop.schema_name).first()
     if schema is None:
-        raise Conflict(f"Its schema {drop.schema_name} was dropped too. Create that again first.")
+        why = _("Its schema {schema} was dropped too. Create that again first.")
+        raise Conflict(why.format(schema=drop.schema_name))
     require(actor, Privilege.CREATE, schema)
     return schema
 
@@ -212,10 +219,11 @@ def _count_held(dataset: Dataset) -> int:
 def _missing_bytes(dataset: Dataset, table: Occupant | None, *, held: int) -> str | None:
     """What is gone, in words. A mirror needs only its rows: its table can be copied again."""
     if dataset.native:
-        return _missing_file(table) if table else "the catalog no longer has its table"
+        return _missing_file(table) if table else _("the catalog no longer has its table")
     if (left := _count_held(dataset)) < held:
-        unit = "files" if dataset.kind == Dataset.Kind.VOLUME else "rows"
-        return f"{left:,} of its {held:,} {unit} are left"
+        if dataset.kind == Dataset.Kind.VOLUME:
+            return _("{left:,} of its {held:,} files are left").format(left=left, held=held)
+        return _("{left:,} of its {held:,} rows are left").format(left=left, held=held)
     return None
 
 
@@ -224,10 +232,10 @@ def _missing_file(table: Occupant) -> str | None:
     store = open_store()
     present = {store.location(each.key) for each in store.list(table.location)}
     if table.metadata_location not in present:
-        return f"{table.metadata_location} is missing"
+        return _("{location} is missing").format(location=table.metadata_location)
     document = metadata.parse(metadata.decode_file(store.get(table.metadata_location)))
     absent = _first_absent(document, table.location, present)
-    return absent and f"{absent} is missing"
+    return absent and _("{location} is missing").format(location=absent)
 
 
 def _first_absent(document: Json, root: str, present: set[str]) -> str | None:

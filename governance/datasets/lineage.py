@@ -14,6 +14,7 @@ from django.db.models import Exists, OuterRef, Q
 from governance.access.privileges import describable_datasets, visible_datasets
 from governance.models import Dataset, DatasetQuerySet, Principal, Provenance, Tier
 from governance.refusals import Invalid
+from storage.messages import _
 
 DERIVING_PRODUCERS = frozenset({"checkpoint", "split", "join", "transform"})
 
@@ -43,7 +44,8 @@ def tier_for(name: str, explicit: str | None, sources: Iterable[SourceDataset]) 
 
 def provenance_for(producer: str, sources: Sequence[SourceDataset]) -> Provenance:
     if producer in DERIVING_PRODUCERS and not sources:
-        raise Invalid(f"The output of a {producer} must name its sources.", field="provenance")
+        why = _("The output of a {producer} must name its sources.")
+        raise Invalid(why.format(producer=producer), field="provenance")
     direct = tuple(dict.fromkeys(source.id for source in sources))
     above = (ancestor for source in sources for ancestor in source.upstream)
     return Provenance(producer, direct, tuple(dict.fromkeys((*direct, *above))))

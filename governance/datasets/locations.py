@@ -29,20 +29,21 @@ from storage.catalog import (
     open_catalog_as_admin,
 )
 from storage.catalog.names import overlapping
+from storage.messages import _
 from storage.objects import contains, open_store
 from storage.objects.locations import overlaps
 from storage.tables.referenced_files import canonical
 
 # Kinds of claim.
-TABLE = "table"  # Live, staged or half purged: only a load tells which.
-DROPPED = "dropped table"
-BIRTH = "pending birth"
-DATASET = "dataset"  # Whether or not the catalog still has its table.
-VOLUME = "volume"
-VIEW = "view"
-RELOCATION = "relocation"
-FORMER = "former location"
-RESERVED = "reserved folder"
+TABLE = _("table")  # Live, staged or half purged: only a load tells which.
+DROPPED = _("dropped table")
+BIRTH = _("pending birth")
+DATASET = _("dataset")  # Whether or not the catalog still has its table.
+VOLUME = _("volume")
+VIEW = _("view")
+RELOCATION = _("relocation")
+FORMER = _("former location")
+RESERVED = _("reserved folder")
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,17 @@ class Claim:
     expired: bool = False
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name or self.location}"
+        return self.kind + " " + (self.name or self.location)
 
 
-Source = Callable[[], Iterable[Claim]]
-SOURCES: list[Source] = []
+ClaimSource = Callable[[], Iterable[Claim]]
+SOURCES: list[ClaimSource] = []
 
 _OWNER = ("dataset__name", "dataset__project__workspace", "dataset")
 _STATE = ("dataset__status", "dataset__drop")
 
 
-def claims_locations(source: Source) -> Source:
+def claims_locations(source: ClaimSource) -> ClaimSource:
     """Registers a function that yields claims. Record a claim before the first byte under it."""
     SOURCES.append(source)
     return source
@@ -207,7 +208,8 @@ def occupant_of(location: str) -> Occupant | None:
             found += catalog.occupants(warehouse.id, near=location)[:1]
     holders = [each for each in found if not each.moved]
     if len(holders) > 1:  # One of them may be behind, and know nothing of the newest files.
-        raise Conflict(f"Two catalogs hold {location}. Finish re-registering its warehouse first.")
+        why = _("Two catalogs hold {location}. Finish re-registering its warehouse first.")
+        raise Conflict(why.format(location=location))
     return next(iter(holders or found), None)
 
 

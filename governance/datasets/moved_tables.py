@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable
 from storage.errors import NoSuchObject
+from storage.messages import _
 from storage.objects import contains
 from storage.prepared import fetch_row
 from storage.tables.files import CorruptFile
@@ -31,11 +32,14 @@ def refuse_files_left_behind(table: LoadedTable, updates: Sequence[Json]) -> Non
         if outside:  # What the table names already must not stop the commits that remove it.
             outside -= _outside(table, current)
     except (CorruptFile, NoSuchObject) as error:
-        raise Invalid(f"The manifests of this commit cannot be checked: {error}.") from None
+        why = _("The manifests of this commit cannot be checked: {error}.")
+        raise Invalid(why.format(error=error)) from None
     if outside:
         raise Invalid(
-            f"The table has moved to {table.location}, and its readers cannot get "
-            f"{min(outside):.300}. Load the table and write the files again."
+            _(
+                "The table has moved to {location}, and its readers cannot get {outside:.300}. "
+                "Load the table and write the files again."
+            ).format(location=table.location, outside=min(outside))
         )
 
 

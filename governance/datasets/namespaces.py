@@ -11,6 +11,7 @@ from governance.datasets.placement import check_name, only_one
 from governance.datasets.tenants import create_schema
 from governance.models import Catalog, Grant, Namespace, Principal, Privilege, Schema, StagedTable
 from governance.refusals import Invalid, NotEmpty, NotFound
+from storage.messages import _
 
 MAX_LEVELS = 16
 
@@ -33,7 +34,8 @@ def create_namespace(
 ) -> Schema:
     """Creates the missing ones above it too."""
     if not 0 < len(levels) <= MAX_LEVELS:
-        raise Invalid(f"A namespace has 1 to {MAX_LEVELS} levels.", field="namespace")
+        why = _("A namespace has 1 to {most} levels.")
+        raise Invalid(why.format(most=MAX_LEVELS), field="namespace")
     check_name(levels[-1], "namespace")
     locks.transaction_lock(locks.Lock.CHILDREN, catalog.id)
     parent = None
@@ -68,9 +70,11 @@ def drop_namespace(schema: Schema, *, actor: Principal) -> None:
     schema = _locked(schema, actor)
     nested = Namespace.objects.filter(ancestors__contains=[schema.id])
     if schema.datasets.live().exists() or nested.exists():
-        raise NotEmpty(f"Namespace {schema} is not empty. Drop what it holds first.")
+        why = _("Namespace {schema} is not empty. Drop what it holds first.")
+        raise NotEmpty(why.format(schema=schema))
     if schema.is_default:
-        raise Invalid(f"{schema} is the default schema of {schema.catalog}, and must stay.")
+        why = _("{schema} is the default schema of {catalog}, and must stay.")
+        raise Invalid(why.format(schema=schema, catalog=schema.catalog))
     audit.record("dropped", schema, actor=actor)
     schema.datasets.update(schema=None)
     Grant.objects.filter(scope_id=schema.id).delete()
@@ -85,4 +89,4 @@ def _locked(schema: Schema, actor: Principal) -> Schema:
     locks.transaction_lock(locks.Lock.CHILDREN, schema.catalog_id)
     if current := Schema.objects.filter(id=schema.id).select_for_update().first():
         return current
-    raise NotFound(f"Namespace does not exist: {schema}")
+    raise NotFound(_("Namespace does not exist: {schema}").format(schema=schema))

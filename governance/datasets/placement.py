@@ -24,6 +24,7 @@ from governance.models import (
     Workspace,
 )
 from governance.refusals import Conflict, CoordinateRequired, CrossWorkspace, Invalid, NameTaken
+from storage.messages import _
 
 MAX_NAME_LENGTH = 255
 
@@ -41,9 +42,10 @@ class Placement:
 
 def check_name(name: str, field: str = "name") -> None:
     if not name or len(name) > MAX_NAME_LENGTH:
-        raise Invalid(f"A name has 1 to {MAX_NAME_LENGTH} characters.", field=field)
+        why = _("A name has 1 to {most} characters.")
+        raise Invalid(why.format(most=MAX_NAME_LENGTH), field=field)
     if name != name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
-        raise Invalid("A name has no control character and no space at either end.", field=field)
+        raise Invalid(_("A name has no control character and no space at either end."), field=field)
 
 
 def lock_name(schema: Schema, name: str) -> None:
@@ -55,10 +57,8 @@ def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
     """Holds the name until the transaction ends. The estate's table may have no unique index."""
     lock_name(schema, name)
     if schema.datasets.live().filter(name__iexact=name).exclude(pk__in=[but]).exists():
-        raise NameTaken(
-            f"{schema.catalog}.{schema} already has an object named {name}. Choose another name.",
-            field="name",
-        )
+        why = _("{catalog}.{schema} already has an object named {name}. Choose another name.")
+        raise NameTaken(why.format(catalog=schema.catalog, schema=schema, name=name), field="name")
 
 
 @transaction.atomic
@@ -68,7 +68,7 @@ def rename_object(dataset_id: UUID, schema: Schema, name: str, *, actor: Princip
     dataset = lock_live(dataset_id)
     require(actor, Privilege.MANAGE, dataset)
     if schema.catalog.workspace_id != dataset.workspace_id:
-        raise CrossWorkspace("An object cannot move to another workspace.", field="schema")
+        raise CrossWorkspace(_("An object cannot move to another workspace."), field="schema")
     require(actor, Privilege.CREATE, schema)
     was = f"{dataset.schema}.{dataset}"
     only_case_changes = dataset.schema == schema and dataset.name != name
@@ -84,11 +84,11 @@ def find_workspace(reference: str, actor: Principal) -> Workspace:
     if found:
         return found
     if actor.role:
-        raise Invalid(f"There is no workspace {reference!r}.", field="workspace")
+        why = _("There is no workspace {reference!r}.")
+        raise Invalid(why.format(reference=reference), field="workspace")
     # The same words whether or not it exists.
-    raise CrossWorkspace(
-        f"{actor} has no grant in that workspace. Name one of its own.", field="workspace"
-    )
+    why = _("{actor} has no grant in that workspace. Name one of its own.")
+    raise CrossWorkspace(why.format(actor=actor), field="workspace")
 
 
 def find_place(
@@ -110,9 +110,11 @@ def find_place(
     elif first := folder.project if folder else workspace.projects.order_by("created_at").first():
         tree = first
     else:
-        raise Invalid(f"{workspace} has no project. An owner can add one.", field="project")
+        why = _("{workspace} has no project. An owner can add one.")
+        raise Invalid(why.format(workspace=workspace), field="project")
     if folder and folder.project_id != tree.id:
-        raise Invalid(f"That folder is not in the project {tree}.", field="parent")
+        why = _("That folder is not in the project {project}.")
+        raise Invalid(why.format(project=tree), field="parent")
     return Placement(workspace, home, tree, folder)
 
 
@@ -121,7 +123,8 @@ def find_sources(ids: Sequence[UUID], workspace: Workspace, actor: Principal) ->
         raise _crossing("source", "provenance")
     found = visible_datasets(actor).select_related("file").in_bulk(ids)
     if absent := [str(each) for each in ids if each not in found]:
-        raise Invalid(f"There is no source {', '.join(absent)}.", field="provenance")
+        why = _("There is no source {absent}.")
+        raise Invalid(why.format(absent=", ".join(absent)), field="provenance")
     return [found[each] for each in ids]
 
 
@@ -151,7 +154,8 @@ def only_one(matches: Sequence[Named], name: str, field: str | None = None) -> N
     """Refuses a name that several things share, as they may in an attached estate."""
     if len(matches) > 1:
         ids = ", ".join(sorted(str(match.id) for match in matches))
-        raise Conflict(f"The name {name} is shared by {ids}. Rename all but one.", field=field)
+        why = _("The name {name} is shared by {ids}. Rename all but one.")
+        raise Conflict(why.format(name=name, ids=ids), field=field)
     return next(iter(matches), None)
 
 
@@ -166,15 +170,13 @@ def _find_schema(workspace: Workspace, catalog: str | None, schema: str | None) 
         # Another tenant's id is refused as that, whichever catalog was named.
         _refuse_foreign(schemas, "catalog__workspace", workspace, schema, "schema")
         if here and not catalog and not workspace.catalogs.filter(is_default=True).exists():
-            raise CoordinateRequired(
-                f"{workspace} has no default catalog. Name one.", field="catalog"
-            )
+            why = _("{workspace} has no default catalog. Name one.")
+            raise CoordinateRequired(why.format(workspace=workspace), field="catalog")
         return _find(schemas.filter(here), "catalog__workspace", workspace, schema, "schema")
     if default := schemas.filter(here, catalog__workspace=workspace, is_default=True).first():
         return default
-    raise CoordinateRequired(
-        f"{workspace} has no default schema there. Name a catalog and a schema.", field="schema"
-    )
+    why = _("{workspace} has no default schema there. Name a catalog and a schema.")
+    raise CoordinateRequired(why.format(workspace=workspace), field="schema")
 
 
 def _find(rows: QuerySet[Owned], owner: str, workspace: Workspace, name: str, field: str) -> Owned:
@@ -182,7 +184,8 @@ def _find(rows: QuerySet[Owned], owner: str, workspace: Workspace, name: str, fi
     if found := only_one(list(matches), name, field):
         return found
     _refuse_foreign(rows, owner, workspace, name, field)
-    raise Invalid(f"{workspace} has no {field} {name!r}.", field=field)
+    why = _("{workspace} has no {field} {name!r}.")
+    raise Invalid(why.format(workspace=workspace, field=_(field), name=name), field=field)
 
 
 def _refuse_foreign(
@@ -194,7 +197,10 @@ def _refuse_foreign(
 
 def _crossing(what: str, field: str) -> CrossWorkspace:
     return CrossWorkspace(
-        f"The {what} belongs to another workspace. Name one in this workspace.", field=field
+        _("The {what} belongs to another workspace. Name one in this workspace.").format(
+            what=_(what)
+        ),
+        field=field,
     )
 
 

@@ -27,6 +27,7 @@ from governance.models import (
 from governance.refusals import Invalid, NameTaken
 from storage.catalog import Warehouse, open_catalog_as_admin
 from storage.errors import StorageError
+from storage.messages import _
 
 SLUG = re.compile(r"[a-z][a-z0-9-]{0,62}")
 
@@ -39,9 +40,11 @@ def take_over(phase: Phase) -> Installation:
     name = settings.SHARED_WAREHOUSE
     if name not in known and not catalog.makes_warehouses:
         raise Invalid(
-            f"The catalog shows no warehouse {name}, and Carbon cannot create one there. "
-            "Set CARBON_SHARED_WAREHOUSE to one that it has: "
-            "see docs/reference/upstream-catalogs.md."
+            _(
+                "The catalog shows no warehouse {name}, and Carbon cannot create one there. Set "
+                "CARBON_SHARED_WAREHOUSE to one that it has: see "
+                "docs/reference/upstream-catalogs.md."
+            ).format(name=name)
         )
     shared = known.get(name) or catalog.create_warehouse(name, settings.SHARED_PREFIX)
     serve_from(shared, catalog)
@@ -54,13 +57,13 @@ def take_over(phase: Phase) -> Installation:
 @transaction.atomic
 def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Principal) -> Workspace:
     """A workspace with its warehouse, registry row, catalog grant, project and default schema."""
-    require_owner(actor, "create a tenant")
+    require_owner(actor, _("create a tenant"))
     if not SLUG.fullmatch(slug):
-        raise Invalid("Use up to 63 of a-z, 0-9 and -, starting with a letter.", field="slug")
+        raise Invalid(_("Use up to 63 of a-z, 0-9 and -, starting with a letter."), field="slug")
     check_name(name)
     locks.transaction_lock(locks.Lock.WORKSPACE, slug)
     if Workspace.objects.filter(slug=slug).exists():
-        raise NameTaken(f"There is already a tenant {slug}.", field="slug")
+        raise NameTaken(_("There is already a tenant {slug}.").format(slug=slug), field="slug")
     workspace = Workspace.objects.create(slug=slug, name=name)
     Project.objects.create(workspace=workspace, name="Default")
     main = Catalog.objects.create(workspace=workspace, name="main", is_default=True)
@@ -68,8 +71,10 @@ def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Princi
     if not open_catalog_as_admin().makes_warehouses:
         if dedicated:
             raise Invalid(
-                "Carbon cannot create a warehouse in this catalog, so a new tenant must keep its "
-                "bytes in the shared one.",
+                _(
+                    "Carbon cannot create a warehouse in this catalog, so a new tenant must keep "
+                    "its bytes in the shared one."
+                ),
                 field="dedicated",
             )
         audit.record("created", workspace, actor=actor)
@@ -90,7 +95,8 @@ def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Princi
 def create_catalog(workspace: Workspace, name: str, *, actor: Principal) -> Catalog:
     _claim(name, workspace, actor)
     if workspace.catalogs.filter(name__iexact=name).exists():
-        raise NameTaken(f"{workspace} already has a catalog {name}.", field="name")
+        why = _("{workspace} already has a catalog {name}.")
+        raise NameTaken(why.format(workspace=workspace, name=name), field="name")
     catalog = Catalog.objects.create(workspace=workspace, name=name)
     audit.record("created", catalog, actor=actor)
     return catalog
@@ -104,7 +110,8 @@ def create_schema(
     locks.transaction_lock(locks.Lock.CHILDREN, catalog.id)
     _claim(name, parent or catalog, actor)
     if catalog.schemas.filter(name__iexact=name).exists():
-        raise NameTaken(f"{catalog} already has a schema {name}.", field="name")
+        why = _("{catalog} already has a schema {name}.")
+        raise NameTaken(why.format(catalog=catalog, name=name), field="name")
     schema = Schema.objects.create(catalog=catalog, name=name)
     audit.record("created", schema, actor=actor)
     return schema

@@ -9,6 +9,7 @@ from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.tokenizer_core import Token
 
 from governance.refusals import Invalid
+from storage.messages import _
 
 FIELD = "view_definition"
 DUCKDB = Dialect.get_or_raise("duckdb")
@@ -72,21 +73,22 @@ def tables_of(
             statements = [intersect_first(each) for each in sqlglot.parse(sql, dialect) if each]
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
-        place = f"line {at.get('line')}, near {at.get('highlight')!r}"
-        raise Invalid(f"The SQL does not parse at {place}.", field=FIELD) from None
-    except (SqlglotError, RecursionError):
+        why = _("The SQL does not parse at line {line}, near {text!r}.")
         raise Invalid(
-            "The SQL does not parse. Check its quotes and nesting.", field=FIELD
+            why.format(line=at.get("line"), text=at.get("highlight")), field=FIELD
         ) from None
+    except (SqlglotError, RecursionError):
+        why = _("The SQL does not parse. Check its quotes and nesting.")
+        raise Invalid(why, field=FIELD) from None
     match statements:
         case [exp.Query() as query] if not query.find(exp.DML, exp.Into):
             pass
         case _:
-            raise Invalid("A view is defined by exactly one query.", field=FIELD)
+            raise Invalid(_("A view is defined by exactly one query."), field=FIELD)
     read = list(query.find_all(exp.Table, bfs=False))
     tables = [table for table in read if isinstance(table.this, exp.Identifier | exp.Dot)]
     if only_tables and len(tables) < len(read):
-        raise Invalid("The SQL reads from a function.", field=FIELD)
+        raise Invalid(_("The SQL reads from a function."), field=FIELD)
     names = (tuple(part.name for part in table.parts) for table in tables if not find_cte(table))
     return list(dict.fromkeys(names))
 

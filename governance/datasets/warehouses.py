@@ -12,6 +12,7 @@ from governance.refusals import WarehouseDrift
 from governance.vending.belt import Bounds
 from storage.catalog import Catalog, Warehouse, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse, Unsupported
+from storage.messages import _, join
 
 # Folders of a warehouse in which the gate, and not the catalog, assigns locations.
 VOLUMES, VIEWS = "volumes", "views"
@@ -36,10 +37,12 @@ class Registration:
     def prefix_drift(self) -> str | None:
         believed = self.row.key_prefix
         if self.warehouse is None:
-            return f"The registry says {believed}, but the catalog has no such warehouse."
+            return _("The registry says {believed}, but the catalog has no such warehouse.").format(
+                believed=believed
+            )
         if believed.rstrip("/") != self.warehouse.key_prefix.rstrip("/"):
-            return (
-                f"The registry says {believed}, but the catalog says {self.warehouse.key_prefix}."
+            return _("The registry says {believed}, but the catalog says {prefix}.").format(
+                believed=believed, prefix=self.warehouse.key_prefix
             )
         return None
 
@@ -47,7 +50,9 @@ class Registration:
     def missing_grant(self) -> str | None:
         if self.grantees is None or settings.CATALOG_IDENTITY in self.grantees:
             return None
-        return f"The catalog identity {settings.CATALOG_IDENTITY} has no grant on the warehouse."
+        return _("The catalog identity {identity} has no grant on the warehouse.").format(
+            identity=settings.CATALOG_IDENTITY
+        )
 
     def bounds(self, shared_prefix: str | None) -> Bounds:
         row, actual = self.row, self.warehouse.key_prefix if self.warehouse else None
@@ -74,8 +79,10 @@ def warehouse_for_birth(workspace: Workspace) -> Warehouse:
     faults = [fault for fault in (registration.prefix_drift, registration.missing_grant) if fault]
     if faults or registration.warehouse is None:
         raise WarehouseDrift(
-            f"The warehouse of {workspace} has drifted. {' '.join(faults)} "
-            "Nothing was created; an owner must repair the registry first.",
+            _(
+                "The warehouse of {workspace} has drifted. {faults} Nothing was created; an owner "
+                "must repair the registry first."
+            ).format(workspace=workspace, faults=join(" ", faults)),
             field="workspace",
         )
     return registration.warehouse

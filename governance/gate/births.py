@@ -37,6 +37,7 @@ from governance.refusals import Invalid, PhaseRequired
 from storage import interlock
 from storage.catalog import Json, open_catalog
 from storage.catalog.metadata.views import view_schema
+from storage.messages import _, join
 from storage.objects import open_store
 from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable, table_definition
@@ -132,29 +133,30 @@ def check_birth(new: NewObject, *, actor: Principal) -> Placement:
     """Refuses an invalid or unauthorized birth. Returns where the object would be created."""
     placement.check_name(new.name)
     if new.substrate not in SUBSTRATES[new.kind]:
-        choices = " or ".join(SUBSTRATES[new.kind])
-        raise Invalid(f"A {new.kind} is born on {choices}.", field="storage_backend")
+        choices = join(_(" or "), SUBSTRATES[new.kind])
+        why = _("A {kind} is born on {choices}.")
+        raise Invalid(why.format(kind=_(new.kind), choices=choices), field="storage_backend")
     if new.kind == Dataset.Kind.TABLE and new.shape is None and new.origin is None:
-        raise Invalid("A table needs columns.", field="columns")
+        raise Invalid(_("A table needs columns."), field="columns")
     if new.kind == Dataset.Kind.VOLUME and new.shape is not None:
-        raise Invalid("A volume holds files, and has no columns.", field="columns")
+        raise Invalid(_("A volume holds files, and has no columns."), field="columns")
     if (new.kind == Dataset.Kind.VIEW) != bool(new.view_definition):
-        raise Invalid(
-            "A view needs a definition, and only a view has one.", field="view_definition"
-        )
+        why = _("A view needs a definition, and only a view has one.")
+        raise Invalid(why, field="view_definition")
     if new.parent and not new.satellite:
-        raise Invalid("Only an object with a satellite has a parent folder.", field="parent")
+        raise Invalid(_("Only an object with a satellite has a parent folder."), field="parent")
     if new.satellite_metadata and not new.satellite:
-        raise Invalid(
-            "Only an object with a satellite has satellite metadata.", field="satellite_metadata"
-        )
+        why = _("Only an object with a satellite has satellite metadata.")
+        raise Invalid(why, field="satellite_metadata")
     _check_metadata(new.metadata, "metadata")
     _check_metadata(new.satellite_metadata, "satellite_metadata")
     if new.substrate == Substrate.ICEBERG and not Installation.current_phase().reached(Phase.P0):
         interlock.before_write()  # In observe mode neither piece of advice would help.
         raise PhaseRequired(
-            "The database accepts iceberg only from phase P0. "
-            "Enter P0, or create this on postgres.",
+            _(
+                "The database accepts iceberg only from phase P0. Enter P0, or create this on "
+                "postgres."
+            ),
             field="storage_backend",
         )
     return authorize_birth(new, actor=actor)
@@ -176,7 +178,7 @@ def _find_sources(new: NewObject, place: Placement, actor: Principal) -> list[So
     if new.view_definition and not new.view_metadata:
         read = [_read_by_view(name, place, actor) for name in tables_of(new.view_definition)]
         if not set(datasets) <= set(read):
-            raise Invalid("A view's sources are the tables of its own SQL.", field="provenance")
+            raise Invalid(_("A view's sources are the tables of its own SQL."), field="provenance")
         datasets = read
     return [SourceDataset.of(each) for each in datasets]
 
@@ -185,7 +187,9 @@ def _read_by_view(name: tuple[str, ...], place: Placement, actor: Principal) -> 
     if dataset := placement.find_by_sql_name(name, place.schema, actor):
         return dataset
     raise Invalid(
-        f"The view reads {'.'.join(name)}, but {place.workspace} has no such table or view.",
+        _("The view reads {name}, but {workspace} has no such table or view.").format(
+            name=".".join(name), workspace=place.workspace
+        ),
         field="view_definition",
     )
 
@@ -194,7 +198,7 @@ def _build_dataset(new: NewObject, place: Placement, sources: list[SourceDataset
     producer = new.producer or ("view" if new.view_definition and not new.view_metadata else None)
     shape = new.shape.to_json() if new.shape else None
     if sources and not producer:
-        raise Invalid("Sources need a producer.", field="provenance")
+        raise Invalid(_("Sources need a producer."), field="provenance")
     provenance = provenance_for(producer, sources).as_metadata() if producer else {}
     return Dataset(
         id=new.id or uuid4(),
@@ -239,12 +243,14 @@ def _check_metadata(metadata: Json, field: str) -> None:
         return
     text = orjson.dumps(metadata)
     if len(text) > MAX_METADATA_BYTES:
-        raise Invalid(f"Metadata is at most {MAX_METADATA_BYTES // 1024} KiB of JSON.", field=field)
+        why = _("Metadata is at most {most} KiB of JSON.")
+        raise Invalid(why.format(most=MAX_METADATA_BYTES // 1024), field=field)
     if b"\\u0000" in text.replace(b"\\\\", b""):
-        raise Invalid("Metadata cannot hold a NUL character.", field=field)
+        raise Invalid(_("Metadata cannot hold a NUL character."), field=field)
     for path in reserved_paths():
         if _occupies(metadata, path):
-            raise Invalid(f"Only the gate writes {'.'.join(path)}. Leave it out.", field=field)
+            why = _("Only the gate writes {path}. Leave it out.")
+            raise Invalid(why.format(path=".".join(path)), field=field)
 
 
 def reserved_paths() -> list[list[str]]:

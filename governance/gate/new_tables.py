@@ -34,6 +34,7 @@ from storage.catalog import (
 )
 from storage.catalog.metadata.json_input import JsonObject
 from storage.errors import AlreadyExists, NotFound, StorageError
+from storage.messages import _
 from storage.rows.shape import Shape
 from storage.tables.table import table_definition
 
@@ -104,8 +105,10 @@ def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Itera
             table = open_catalog().create_table(ref, definition)
         except AlreadyExists:
             raise NameTaken(
-                f"The application would look for this table at {ref!s}, where the catalog "
-                "has another. Choose another name; if it is this dataset's, run a census.",
+                _(
+                    "The application would look for this table at {ref!s}, where the catalog has "
+                    "another. Choose another name; if it is this dataset's, run a census."
+                ).format(ref=ref),
                 field="name",
             ) from None
         yield table

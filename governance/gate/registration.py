@@ -30,6 +30,7 @@ from governance.vending.belt import AccessTarget, scope_within_bounds
 from storage.catalog import LoadedTable, TableRef, Warehouse, metadata, open_catalog
 from storage.catalog.files import read_metadata_file
 from storage.errors import NoSuchObject
+from storage.messages import _
 from storage.objects import contains, open_store
 from storage.objects.locations import parse
 
@@ -90,7 +91,8 @@ class Adopted(Origin):
             AccessTarget(dataset.workspace_id, table.location), Privilege.TABLE_READ_DATA
         )
         if recorded_claims(table.location):
-            raise LocationTaken(f"{table.location} belongs to a dataset already.")
+            why = _("{location} belongs to a dataset already.")
+            raise LocationTaken(why.format(location=table.location))
         yield declare_layout(table, defaults)
         table_names.record(dataset.id)
 
@@ -102,7 +104,8 @@ def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: P
     require(actor, Privilege.MANAGE, dataset)
     require(actor, Privilege.TABLE_WRITE_DATA, dataset)
     if not dataset.native:
-        raise MirrorReadOnly(f"{dataset} lives in PostgreSQL, so engines may only read it.")
+        why = _("{dataset} lives in PostgreSQL, so engines may only read it.")
+        raise MirrorReadOnly(why.format(dataset=dataset))
     if dataset.transactions.filter(id=transaction_id).exists():
         return
     with sealed_commit(
@@ -110,7 +113,8 @@ def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: P
     ) as commit:
         table = commit.table.loaded
         if not contains(table.location, file):
-            raise Invalid(f"Only a file inside {table.location} can overwrite it.", field=FIELD)
+            why = _("Only a file inside {location} can overwrite it.")
+            raise Invalid(why.format(location=table.location), field=FIELD)
         with _file_must_exist():
             open_catalog().register_table(table.ref, file, table.location)
         audit.record("altered", dataset, actor=actor, changes=["register"], file=file)
@@ -140,7 +144,8 @@ def _warehouse_holding(location: str, workspace_id: UUID) -> Warehouse:
     for warehouse in sorted(open_catalog().warehouses(), key=lambda each: each.id not in serving):
         if contains(open_store().location(warehouse.key_prefix), location):
             return warehouse
-    raise Invalid(f"No warehouse that Carbon serves holds {location}.", field=FIELD)
+    why = _("No warehouse that Carbon serves holds {location}.")
+    raise Invalid(why.format(location=location), field=FIELD)
 
 
 def _dropped_binding(file: str, workspace_id: UUID, actor: Principal) -> Binding | None:
@@ -168,7 +173,8 @@ def _free_location(file: str, warehouse: Warehouse, dataset: Dataset) -> str:
     with _file_must_exist():
         location: str = metadata.parse(read_metadata_file(file))["location"].removesuffix("/")
     if _warehouse_holding(location, dataset.workspace_id) != warehouse:
-        raise Invalid(f"The file must lie inside its table's location {location}.", field=FIELD)
+        why = _("The file must lie inside its table's location {location}.")
+        raise Invalid(why.format(location=location), field=FIELD)
     _require_unclaimed(location, warehouse)
     return location
 
@@ -181,8 +187,10 @@ def _require_unclaimed(location: str, warehouse: Warehouse) -> None:
 def _taken(location: str) -> LocationTaken:
     """The same words whoever holds it."""
     return LocationTaken(
-        f"{location} overlaps the location of another table, view or volume. "
-        "Only unclaimed files, and a dropped table that you manage, can be registered.",
+        _(
+            "{location} overlaps the location of another table, view or volume. Only unclaimed "
+            "files, and a dropped table that you manage, can be registered."
+        ).format(location=location),
         field=FIELD,
     )
 
@@ -192,4 +200,4 @@ def _file_must_exist() -> Iterator[None]:
     try:
         yield
     except NoSuchObject as error:
-        raise Invalid(f"{error}.", field=FIELD) from None
+        raise Invalid(str(error) + ".", field=FIELD) from None

@@ -15,6 +15,7 @@ from governance.gate.new_tables import Defined, Origin, pending_table, ref_for
 from governance.models import Dataset, Principal, StagedTable
 from governance.refusals import Conflict
 from storage.catalog import Json, LoadedTable, open_catalog
+from storage.messages import _
 
 
 @transaction.atomic
@@ -55,7 +56,7 @@ class Staged(Origin):
     ) -> Iterator[LoadedTable]:
         ref = self.staged.ref
         if warehouse_for_birth(dataset.project.workspace).id != ref.warehouse_id:
-            raise Conflict("The tenant has moved since this table was staged. Create it again.")
+            raise Conflict(_("The tenant has moved since this table was staged. Create it again."))
         updates = [{"action": "set-properties", "updates": defaults}, *self.updates]
         with pending_table(dataset.id, ref):
             yield open_catalog().commit_staged(ref, updates)

@@ -12,6 +12,7 @@ from governance.refusals import Invalid, OutOfTenant
 from storage.catalog import open_catalog_as_admin
 from storage.credentials import Scope
 from storage.errors import BadRequest, NoSuchWarehouse
+from storage.messages import _, join
 from storage.objects.locations import parse
 from storage.prepared import fetch_row
 
@@ -74,11 +75,14 @@ class Bounds:
 def scope_within_bounds(target: AccessTarget, privilege: Privilege) -> Scope:
     """The only way to a `Scope`, so nothing is minted or signed without passing the belt."""
     if privilege not in DATA_PRIVILEGES:
-        raise Invalid(f"Ask for {' or '.join(DATA_PRIVILEGES)}.", field="privilege")
+        why = _("Ask for {privileges}.")
+        raise Invalid(why.format(privileges=join(_(" or "), DATA_PRIVILEGES)), field="privilege")
     if not _admitted(target):
         raise OutOfTenant(
-            f"The location {target.location} is outside its tenant's bounds, so no access is "
-            "given to it. An owner must relocate the tenant or repair its registry row."
+            _(
+                "The location {location} is outside its tenant's bounds, so no access is given to "
+                "it. An owner must relocate the tenant or repair its registry row."
+            ).format(location=target.location)
         )
     return Scope.of(target.location, writable=privilege == Privilege.TABLE_WRITE_DATA)
 

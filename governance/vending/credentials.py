@@ -19,6 +19,7 @@ from governance.vending.belt import AccessTarget
 from storage.credentials import Credential, SignedRequest, SignRequest, open_issuer
 from storage.credentials.operations import check
 from storage.errors import NotPermitted
+from storage.messages import _
 from storage.prepared import fetch_row
 
 _HELD = f"""
@@ -43,8 +44,10 @@ def authorize(
         require(actor, privilege, dataset)
         if not target.location or dataset.storage_backend == Substrate.SUPABASE_STORAGE:
             raise NoBytes(
-                f"The {dataset.kind} {dataset} has no bytes in the bucket. "
-                "Credentials are for Iceberg tables and volumes."
+                _(
+                    "The {kind} {dataset} has no bytes in the bucket. Credentials are for Iceberg "
+                    "tables and volumes."
+                ).format(kind=_(dataset.kind), dataset=dataset)
             )
         if dataset.storage_backend == Substrate.POSTGRES:
             _check_mirror(Dataset.objects.with_oracle().get(id=dataset.id), privilege)
@@ -56,13 +59,17 @@ def _check_mirror(dataset: Dataset, privilege: Privilege) -> None:
         return
     if privilege == Privilege.TABLE_WRITE_DATA:
         raise MirrorReadOnly(
-            f"{dataset} lives in PostgreSQL, and its Iceberg table only follows. "
-            "Write its rows through the API, or have it promoted."
+            _(
+                "{dataset} lives in PostgreSQL, and its Iceberg table only follows. Write its rows "
+                "through the API, or have it promoted."
+            ).format(dataset=dataset)
         )
     if dataset.latest_transaction_id and not dataset.caught_up:
         raise MirrorLags(
-            f"The Iceberg copy of {dataset} lacks its latest transaction. "
-            "Try again after the next sync, or read its rows through the API."
+            _(
+                "The Iceberg copy of {dataset} lacks its latest transaction. Try again after the "
+                "next sync, or read its rows through the API."
+            ).format(dataset=dataset)
         )
 
 
@@ -95,9 +102,8 @@ def vend(
 
 def require_minting() -> None:
     if not open_issuer().mints:
-        raise SigningOnly(
-            "This installation hands out no credentials. Use remote signing, under /iceberg."
-        )
+        why = _("This installation hands out no credentials. Use remote signing, under /iceberg.")
+        raise SigningOnly(why)
 
 
 def record_hand_out(
@@ -129,7 +135,7 @@ def sign(
             operation = check(request, scope, issuer.bucket)
             signed = issuer.sign(operation, actor.id)
         except NotPermitted as error:
-            raise Forbidden(f"{error}.") from None
+            raise Forbidden(str(error) + ".") from None
     events.record(
         target,
         Privilege.TABLE_WRITE_DATA if operation.writes else Privilege.TABLE_READ_DATA,

@@ -20,6 +20,7 @@ from governance.vending import belt, events, vault
 from governance.vending.belt import AccessTarget
 from governance.vending.credentials import authorize, record_hand_out, require_minting, vend
 from storage.credentials import Credential
+from storage.messages import _
 
 RETRY_AFTER = timedelta(seconds=30)
 
@@ -54,9 +55,11 @@ def open_lease(
     now, ids = timezone.now(), list(dict.fromkeys(dataset_ids))
     ends_at = ends_at or now + DEFAULT_TERM
     if not now < ends_at <= now + Lease.LONGEST:
-        raise Invalid(f"A lease ends within the next {Lease.LONGEST.days} days.", field="ends_at")
+        why = _("A lease ends within the next {days} days.")
+        raise Invalid(why.format(days=Lease.LONGEST.days), field="ends_at")
     if not 0 < len(ids) <= Lease.MAX_OBJECTS:
-        raise Invalid(f"A lease covers 1 to {Lease.MAX_OBJECTS} objects.", field="objects")
+        why = _("A lease covers 1 to {most} objects.")
+        raise Invalid(why.format(most=Lease.MAX_OBJECTS), field="objects")
     for dataset_id in ids:
         target = authorize(dataset_id, privilege, actor=actor, action="lease")
         with events.refusals_recorded(target, privilege, actor=actor, action="lease"):
@@ -87,7 +90,8 @@ def collect(lease: Lease, *, actor: Principal) -> Collection:
             targets[leased] = authorize(leased.dataset_id, privilege, actor=actor, action="collect")
         except ENTITLEMENT_LOST as lost:
             end(lease, Lease.Ending.REVOKED, actor=Principal.system())
-            raise LeaseEnded(f"This lease has ended. {lost.detail}") from None
+            why = _("This lease has ended. {detail}")
+            raise LeaseEnded(why.format(detail=lost.detail)) from None
         except Refusal as passing:
             collection.refused[leased.dataset_id] = passing
     for leased, target in targets.items():
@@ -131,13 +135,14 @@ def _hand_out(
 def _not_held(lease: Lease, actor: Principal) -> Refusal | None:
     if lease.holder_id == actor.id:
         return None
-    return Forbidden(f"Only {lease.holder} may collect or end this lease.")
+    return Forbidden(_("Only {holder} may collect or end this lease.").format(holder=lease.holder))
 
 
 def _ended(lease: Lease) -> Refusal | None:
     if lease.ended_at is None:
         return None
-    return LeaseEnded(f"This lease has ended: {lease.get_ending_display()}. Open a new one.")
+    why = _("This lease has ended: {ending}. Open a new one.")
+    return LeaseEnded(why.format(ending=lease.get_ending_display()))
 
 
 def sweep_leases(now: datetime) -> None:

@@ -86,7 +86,7 @@ def test_no_route_goes_round_a_decision(estate, owner):
         delete(owner, "/tenants/east"),
     ):
         assert refusal(answer) == (405, "method-not-allowed")
-        assert "delete-tenant" in answer.json()["detail"]
+        assert "relocate-tenant" in answer.json()["detail"]
     assert AuditRecord.objects.count() == before
 
 

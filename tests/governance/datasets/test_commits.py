@@ -63,6 +63,17 @@ def test_the_sweep_records_a_commit_that_landed_before_a_crash(estate):
     assert not PendingCommit.objects.exists()
 
 
+def test_the_sweep_declares_the_columns_that_an_evolve_added_before_a_crash(estate):
+    dataset = estate.create()
+    with transaction.atomic():
+        estate.open(dataset).evolve([{"name": "seats", "type": "int"}])
+        transaction.set_rollback(True)
+
+    sweep_commits()
+
+    assert Dataset.objects.get().shape["columns"][-1]["name"] == "seats"
+
+
 def test_a_retry_after_that_crash_does_not_write_twice(estate):
     dataset, attempt = estate.create(), uuid4()
     crash_after_commit(estate, dataset, transaction_id=attempt)

@@ -1,8 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from django.db import connection, connections
+from django.test.utils import CaptureQueriesContext
 
 from governance.access import audit
 from governance.datasets.commits import sweep_commits
@@ -58,6 +59,17 @@ def test_a_commit_is_a_sealed_transaction_and_keeps_the_index_true(engine):
     ]
     assert actions(dataset) == ["born", "altered"]
     assert not PendingCommit.objects.exists()
+
+
+def test_a_commit_of_data_makes_few_queries(engine):
+    budget = {"default": 11, "journal": 1, "catalog": 4}
+    requires, updates = appending(ok(engine.create())["metadata"])
+
+    with ExitStack() as stack:
+        made = {c.alias: stack.enter_context(CaptureQueriesContext(c)) for c in connections.all()}
+        ok(engine.commit(*updates, requires=requires))
+
+    assert {alias: len(queries) for alias, queries in made.items()} == budget
 
 
 def test_a_count_that_no_column_can_hold_is_unknown(engine):
