@@ -1,4 +1,4 @@
-"""The lists of who did what: the audit log, access events, leases and SQL queries."""
+"""The lists of who did what: the audit log, access events and leases."""
 
 from typing import Any
 
@@ -7,20 +7,18 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
+from unfold.admin import TabularInline
 
 from governance.admin import timelines
-from governance.admin.base import (
-    ReadOnlyAdmin,
-    ReadOnlyInline,
-)
+from governance.admin.base import ReadOnlyAdmin
 from governance.admin.columns import (
     DASH,
     column,
+    csv_columns,
     dataset_column,
     link_column,
     template_column,
 )
-from governance.admin.exports import csv_columns
 from governance.admin.filters import (
     DatasetFilter,
     FieldFilter,
@@ -30,17 +28,10 @@ from governance.admin.filters import (
     tenant_filter,
 )
 from governance.admin.forms import translated_choices
-from governance.admin.shortcuts import Request
 from governance.admin.site import site
 from governance.i18n import label, translated
-from governance.models import AccessEvent, AuditRecord, EstateMessage, Lease, LeasedObject, Query
-from governance.sql.history import visible_queries
-from governance.templatetags.console import (
-    ago,
-    badge,
-    figure,
-    timestamp,
-)
+from governance.models import AccessEvent, AuditRecord, EstateMessage, Lease, LeasedObject
+from governance.templatetags.console import ago, badge, timestamp
 
 WHEN = column(_("When (UTC)"), "at", timestamp, "quiet nowrap", sortable=True)
 
@@ -66,7 +57,7 @@ class AuditRecordAdmin(ReadOnlyAdmin):
         WHEN,
         link_column(_("Actor"), "actor", "principal", "actor_id", "nowrap", sortable=False),
         column(_("Action"), "action", label, "nowrap"),
-        template_column(_("Subject"), "auditrecord/subject", "name"),
+        template_column(_("Subject"), "auditrecord/subject", "name", value=timelines.url_of),
     )
     list_filter = (
         field_filter("actor", _("Actor"), "actor__name__iexact"),
@@ -80,11 +71,6 @@ class AuditRecordAdmin(ReadOnlyAdmin):
     csv_columns = csv_columns(
         "at", "actor", "action", "subject_type", "subject", "subject_id", "detail"
     )
-
-    def with_details(self, objects: list[Any]) -> list[Any]:
-        for record, name in zip(objects, timelines.subjects_of(objects), strict=True):
-            record.subject_name, record.subject_url = name, timelines.url_of(record)
-        return objects
 
 
 @admin.register(AccessEvent, site=site)
@@ -125,7 +111,7 @@ class AccessEventAdmin(ReadOnlyAdmin):
         return objects
 
 
-class LeasedObjectInline(ReadOnlyInline):
+class LeasedObjectInline(TabularInline):
     model = LeasedObject
     verbose_name_plural = _("Datasets")
     fields = readonly_fields = (
@@ -152,31 +138,3 @@ class LeaseAdmin(ReadOnlyAdmin):
     csv_columns = csv_columns(
         "id", "holder", "privilege", "created_at", "ends_at", "ended_at", "ending"
     )
-
-
-@admin.register(Query, site=site)
-class QueryAdmin(ReadOnlyAdmin):
-    """Never the statement, which may quote a row."""
-
-    title = _("SQL queries")
-    list_display = (
-        column(_("Started (UTC)"), "started_at", timestamp, "quiet nowrap", sortable=True),
-        link_column(_("Principal"), "principal__name", "principal", "principal_id", "name"),
-        column(_("Tenant"), "workspace"),
-        column(_("Engine"), "engine", css="mono"),
-        column(_("State"), "state", badge),
-        column(_("Error"), "error", css="mono"),
-        column(_("Rows"), "row_count", figure, "number"),
-    )
-    list_filter = (
-        choice_filter("state", _("State"), translated_choices(Query.State)),
-        tenant_filter("workspace"),
-    )
-    search_fields = ("principal__name",)
-    csv_columns = csv_columns(
-        *("id", "started_at", "finished_at", "principal", "engine", "state", "error", "row_count"),
-        tenant="workspace__slug",
-    )
-
-    def get_queryset(self, request: Request) -> QuerySet[Query]:
-        return visible_queries(request.user)

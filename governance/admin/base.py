@@ -18,11 +18,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
-from unfold.admin import ModelAdmin, TabularInline
+from unfold.admin import ModelAdmin
 
 from governance.admin import exports
-from governance.admin.filters import by_name_or_id, form_field_of
-from governance.admin.shortcuts import Request
+from governance.admin.columns import CsvColumns, value_at
+from governance.admin.filters import by_name_or_id, filter_of, form_field_of
+from governance.admin.shortcuts import Request, propose_url
 from governance.admin.site import site
 from governance.refusals import Invalid
 
@@ -107,26 +108,17 @@ class ResultTable:
 
 
 class ReadOnlyAdmin(ModelAdmin):
-    """No form adds, changes or deletes a row. An action only leads to a proposal's preview.
+    """Only shows: `Principal.has_perm` grants no other permission. An action leads to a proposal.
 
     A list's own text and buttons are in `templates/admin/governance/MODEL/change_list.html`.
     """
 
     title: StrOrPromise
-    csv_columns: exports.CsvColumns
+    csv_columns: CsvColumns
     # By parameter. Each applies until the URL says otherwise.
     default_filters: dict[str, str] = {}
     # Shown under each row, across every column.
     row_template = ""
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
     def with_details(self, objects: list[Any]) -> list[Any]:
         """Loads, for a whole page or batch at once, whatever else the columns need."""
@@ -138,11 +130,18 @@ class ReadOnlyAdmin(ModelAdmin):
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
         return {}
 
-    def get_csv_columns(self) -> exports.CsvColumns:
+    def get_csv_columns(self) -> CsvColumns:
         return self.csv_columns
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
         return ConsoleChangeList
+
+    def get_list_filter(self, request: HttpRequest) -> list[Any]:
+        """A field's name stands for a filter by its choices."""
+        return [
+            filter_of(self.opts, each) if isinstance(each, str) else each
+            for each in self.list_filter
+        ]
 
     def get_filter_form(self, request: HttpRequest, data: Mapping[str, str] | None) -> forms.Form:
         form = forms.Form(data)
@@ -168,21 +167,19 @@ class ReadOnlyAdmin(ModelAdmin):
             title, shown_by = label_for_field(field, self.model, self, return_attr=True)
             css, template = (getattr(shown_by, name, "") for name in ("css", "template"))
             columns.append(ResultColumn(field, title, css, template))
-        rows = [
-            (
-                row,
-                self.is_selectable(row),
-                [(c, lookup_field(c.field, row, self)[2]) for c in columns],
-            )
-            for row in self.with_details(list(objects))
-        ]
-        return ResultTable(columns, rows, self.row_template)
+
+        def cells(row: Any) -> list[tuple[ResultColumn, Any]]:
+            return [(each, lookup_field(each.field, row, self)[2]) for each in columns]
+
+        rows = self.with_details(list(objects))
+        return ResultTable(
+            columns, [(row, self.is_selectable(row), cells(row)) for row in rows], self.row_template
+        )
 
     def get_inline_table(self, rows: QuerySet[Any]) -> ResultTable:
         """The list's own columns and order, for some of its rows on another object's page."""
-        return self.get_table(
-            rows.select_related(*self.list_select_related).order_by(*self.ordering)
-        )
+        related = rows.select_related(*self.list_select_related)
+        return self.get_table(related.order_by(*self.ordering))
 
     def changelist_view(self, request: Request, extra_context: Any = None) -> HttpResponseBase:
         if "export" in request.GET:
@@ -190,10 +187,7 @@ class ReadOnlyAdmin(ModelAdmin):
         response: HttpResponseBase = super().changelist_view(request, {"title": self.title})
         if isinstance(response, TemplateResponse) and (context := response.context_data):
             context |= self.get_list_context(request, context["cl"])
-            context["actions"] = [
-                (name, title, hasattr(action, "for_one_row"))
-                for action, name, title in self.get_actions(request).values()
-            ]
+            context["actions"] = self.get_actions(request).values()
             context["most_exported"] = exports.MAX_EXPORTED
             response.render()
         return response
@@ -210,19 +204,8 @@ class ReadOnlyAdmin(ModelAdmin):
         ids = selected_ids(request.POST.getlist(ACTION_CHECKBOX_NAME))
         return super().response_action(request, queryset.filter(pk__in=ids))
 
-    def render_change_form(self, request: HttpRequest, context: Any, **options: Any) -> Any:
-        context |= {"title": str(options["obj"]), "subtitle": None}
-        return super().render_change_form(request, context, **options)
-
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
         return get_object_or_404(self.get_queryset(request), pk=object_id)
-
-
-class ReadOnlyInline(TabularInline):
-    """Nobody has a permission to add, change or delete, so this only shows."""
-
-    extra = 0
-    can_delete = False
 
 
 def admin_of(model: type[Model]) -> ReadOnlyAdmin:
@@ -249,5 +232,14 @@ def one_row_action(name: str, title: StrOrPromise, url_of: Callable[[Any], str])
         return redirect(url_of(queryset[0]))
 
     action.__name__ = name
-    vars(action)["for_one_row"] = True
+    vars(action).update(for_one_row=True, do_not_call_in_templates=True)
     return action
+
+
+def proposal_action(kind: str, title: StrOrPromise, **params: str) -> Any:
+    """The same, for a kind of decision. Each param is the path of a value of the row."""
+
+    def url_of(row: Any) -> str:
+        return propose_url(kind, **{name: value_at(row, path) for name, path in params.items()})
+
+    return one_row_action(kind, title, url_of)

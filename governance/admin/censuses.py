@@ -16,20 +16,9 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from governance.admin.base import (
-    ConsoleChangeList,
-    ReadOnlyAdmin,
-)
-from governance.admin.columns import (
-    DASH,
-    column,
-    display,
-    link,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    choice_filter,
-)
+from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
+from governance.admin.columns import DASH, column, csv_columns, display, link
+from governance.admin.filters import choice_filter
 from governance.admin.forms import translated_choices
 from governance.admin.shortcuts import Request, fragment, render
 from governance.admin.site import site
@@ -39,12 +28,7 @@ from governance.census.runs import request_census
 from governance.i18n import translated, word
 from governance.models import Census, Severity, Usage
 from governance.refusals import Invalid
-from governance.templatetags.console import (
-    ago,
-    badge,
-    figure,
-    timestamp,
-)
+from governance.templatetags.console import ago, badge, figure, timestamp
 
 LONG_IN_QUEUE = timedelta(minutes=1)
 MAX_SHOWN = 50
@@ -89,12 +73,12 @@ class CensusAdmin(ReadOnlyAdmin):
         "requested",
         column(_("State"), "state", badge),
         "started_by",
-        "findings_seen",
+        column(_("Findings seen"), "", lambda census: figure(_total(census)), "number"),
         "unread",
         column(_("Finished"), "finished_at", ago, "quiet"),
     )
     list_filter = (
-        choice_filter("state", _("State"), translated_choices(Census.State)),
+        "state",
         choice_filter("trigger", _("Started by"), translated_choices(Census.Trigger)),
     )
     list_select_related = ("requester",)
@@ -116,10 +100,6 @@ class CensusAdmin(ReadOnlyAdmin):
         return format_html(
             '{} <span class="quiet">· {}</span>', word(census.trigger), census.requester
         )
-
-    @display(_("Findings seen"), "number")
-    def findings_seen(self, census: Census) -> str:
-        return figure(_total(census))
 
     @display(_("Could not read"), "long")
     def unread(self, census: Census) -> str:

@@ -4,7 +4,7 @@ A column's `css` may hold `number`, `quiet`, `nowrap` and `mono`. On a phone a r
 `name` column is the card's title, and a `long` one takes the card's whole width.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from django.contrib import admin
@@ -21,6 +21,8 @@ from governance.models import Dataset
 DASH = "—"
 
 Cell = Callable[[Any], object]
+# From each heading to the path of its value, or to a function that gives it.
+CsvColumns = Mapping[str, str | Cell]
 F = TypeVar("F", bound=Callable[..., object])
 
 
@@ -37,7 +39,7 @@ def display(title: StrOrPromise, css: str = "", ordering: Any = None) -> Callabl
 def column(
     title: StrOrPromise, path: str, show: Cell | None = None, css: str = "", sortable: bool = False
 ) -> Cell:
-    """Shows the value at a path such as `project__workspace`, through `show` if it is given."""
+    """Shows the value at a path such as `project__workspace`, through `show`. "" is the row."""
 
     @display(title, css, path if sortable else None)
     def cell(row: Any) -> object:
@@ -58,10 +60,14 @@ def link_column(
 
 
 def template_column(
-    title: StrOrPromise, template: str, css: str = "", ordering: Any = None
+    title: StrOrPromise,
+    template: str,
+    css: str = "",
+    ordering: Any = None,
+    value: Cell | None = None,
 ) -> Cell:
-    """Includes a template under `admin/governance/`, with `row` and the page's context."""
-    cell = display(title, css, ordering)(lambda row: None)
+    """Includes a template under `admin/governance/`, with `row`, `value` and the page's context."""
+    cell = display(title, css, ordering)(lambda row: value and value(row))
     vars(cell)["template"] = f"admin/governance/{template}.html"
     return cell
 
@@ -78,6 +84,11 @@ def dataset_column(tab: str, if_none: StrOrPromise = DASH, css: str = "") -> Cel
         return f"{dataset or ''} {_('(gone)')}" if row.dataset_id else if_none
 
     return cell
+
+
+def csv_columns(*same: str, **others: str | Cell) -> CsvColumns:
+    """The first are headed by their attribute's own name."""
+    return {name: name for name in same} | others
 
 
 def link(text: object, url: str) -> str:
@@ -99,7 +110,7 @@ def count_of(rows: QuerySet[Any]) -> Subquery:
 def value_at(row: Any, path: str) -> Any:
     """Follows a path such as `project__workspace`. None if anything on the way is missing."""
     try:
-        for name in path.split("__"):
+        for name in filter(None, path.split("__")):
             row = None if row is None else getattr(row, name)
     except ObjectDoesNotExist:
         return None

@@ -19,33 +19,26 @@ from governance.access.privileges import (
     visible_dataset,
     visible_datasets,
 )
-from governance.admin.base import (
-    ReadOnlyAdmin,
-)
+from governance.admin.base import ReadOnlyAdmin
 from governance.admin.columns import (
     DASH,
     column,
     count_of,
+    csv_columns,
     display,
     findings_link,
     link_column,
     template_column,
 )
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    NativeOrMirrorFilter,
-    choice_filter,
-    tenant_filter,
-)
-from governance.admin.forms import raw_choices, translated_choices
+from governance.admin.filters import NativeOrMirrorFilter, choice_filter, tenant_filter
+from governance.admin.forms import raw_choices
 from governance.admin.shortcuts import (
     Request,
     bound_form,
     cleaned_post,
+    form_page,
     propose_url,
-    redirect_with,
-    render,
-    submit,
+    succeed,
     why_refused,
 )
 from governance.admin.site import site
@@ -53,14 +46,8 @@ from governance.datasets.drops import drop_object, undrop_object
 from governance.datasets.lineage import dependents
 from governance.datasets.placement import check_name
 from governance.i18n import word
-from governance.models import Dataset, Drop, Finding, Privilege, Substrate, Tier
-from governance.templatetags.console import (
-    ago,
-    badge,
-    figure,
-    nature,
-    place_of,
-)
+from governance.models import Dataset, Drop, Finding, Privilege, Substrate
+from governance.templatetags.console import ago, badge, figure, nature, place_of
 
 
 @admin.register(Dataset, site=site)
@@ -68,10 +55,10 @@ class DatasetAdmin(ReadOnlyAdmin):
     title = _("Datasets")
     list_display = (
         link_column(_("Name"), "name", "dataset", css="name"),
-        "place",
+        column(_("Place"), "", place_of, "quiet nowrap long"),
         column(_("Kind"), "kind", word, sortable=True),
         "substrate",
-        "lives_as",
+        column(_("Lives as"), "", lambda dataset: badge(nature(dataset))),
         column(_("Tier"), "tier", sortable=True),
         "rows_held",
         "findings_open",
@@ -79,8 +66,8 @@ class DatasetAdmin(ReadOnlyAdmin):
     list_filter = (
         tenant_filter("project__workspace"),
         choice_filter("substrate", _("Substrate"), raw_choices(Substrate), "storage_backend"),
-        choice_filter("kind", _("Kind"), translated_choices(Dataset.Kind)),
-        choice_filter("tier", _("Tier"), raw_choices(Tier)),
+        "kind",
+        "tier",
         NativeOrMirrorFilter,
     )
     search_fields = ("name",)
@@ -100,20 +87,12 @@ class DatasetAdmin(ReadOnlyAdmin):
         datasets = visible_datasets(request.user).with_related().with_seal()
         return datasets.annotate(open_findings=count_of(findings))
 
-    @display(_("Place"), "quiet nowrap long")
-    def place(self, dataset: Dataset) -> str:
-        return place_of(dataset)
-
     @display(_("Declared substrate"), ordering="storage_backend")
     def substrate(self, dataset: Dataset) -> str:
         declared = dataset.storage_backend
         if dataset.sealed and declared != Substrate.ICEBERG:
             return format_html('<mark title="{}">{}</mark>', _("Sealed as a native"), declared)
         return declared
-
-    @display(_("Lives as"))
-    def lives_as(self, dataset: Dataset) -> str:
-        return badge(nature(dataset))
 
     @display(_("Rows"), "number", F("row_count").asc(nulls_first=True))
     def rows_held(self, dataset: Dataset) -> str:
@@ -180,16 +159,15 @@ def drop(request: Request, dataset: UUID) -> HttpResponse:
 
     def act(purge: bool) -> HttpResponse:
         drop_object(found.id, purge=purge, actor=request.user)
-        return redirect_with(
-            request, _("Dropped %(name)s.") % {"name": found.name}, "console:drops"
-        )
+        return succeed(request, _("Dropped %(name)s.") % {"name": found.name}, "console:drops")
 
-    return submit(form, act) or render(
+    return form_page(
         request,
-        "datasets/drop",
+        form,
+        act,
         _("Drop %(name)s") % {"name": found.name},
+        "datasets/drop",
         dataset=found,
-        form=form,
         reach=dependents(found, actor=request.user),
         days=Drop.KEPT_FOR.days,
         why_not=why_refused(require, request.user, Privilege.MANAGE, found),
@@ -205,4 +183,4 @@ def undrop(request: Request, dataset: UUID) -> HttpResponse:
     if name := cleaned_post(request, UndropForm)["name"]:
         check_name(name)
     undrop_object(dataset, name=name, actor=request.user)
-    return redirect_with(request, _("Restored."), "console:dataset", dataset)
+    return succeed(request, _("Restored."), "console:dataset", dataset)

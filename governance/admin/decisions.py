@@ -10,31 +10,17 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from governance.access.privileges import require_owner
-from governance.admin.base import (
-    ConsoleChangeList,
-    ReadOnlyAdmin,
-    one_row_action,
-)
-from governance.admin.columns import (
-    column,
-    display,
-    template_column,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    choice_filter,
-    field_filter,
-)
-from governance.admin.forms import raw_choices, translated_choices
+from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin, one_row_action
+from governance.admin.columns import column, csv_columns, display, template_column
+from governance.admin.filters import choice_filter, field_filter
+from governance.admin.forms import raw_choices
 from governance.admin.shortcuts import Request, propose_url, why_refused
 from governance.admin.site import site
 from governance.decisions import approval
 from governance.decisions.kind import KINDS
 from governance.i18n import word
 from governance.models import Decision, Principal
-from governance.templatetags.console import (
-    ago,
-)
+from governance.templatetags.console import ago
 
 State = Decision.State
 
@@ -82,7 +68,7 @@ class DecisionAdmin(ReadOnlyAdmin):
         "proposed",
     )
     list_filter = (
-        choice_filter("state", _("State"), translated_choices(State)),
+        "state",
         choice_filter("kind", _("Kind"), raw_choices(sorted(KINDS))),
         field_filter("proposer", _("Proposed by"), "proposer__name__icontains"),
     )

@@ -2,7 +2,7 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Any
@@ -13,20 +13,13 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
-from governance.admin.columns import value_at
+from governance.admin.columns import CsvColumns, value_at
 from storage.rows.exports import FORMATS, export
 
 MAX_EXPORTED = 100_000
 BATCH = 1000
 
-# From each heading to the path of its value, or to a function that gives it.
-CsvColumns = Mapping[str, str | Callable[[Any], object]]
 WithDetails = Callable[[list[Any]], list[Any]]
-
-
-def csv_columns(*same: str, **others: str | Callable[[Any], object]) -> CsvColumns:
-    """The first are headed by their attribute's own name."""
-    return {name: name for name in same} | others
 
 
 def csv_response(

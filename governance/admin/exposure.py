@@ -8,30 +8,17 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
 
+from governance import models
 from governance.access.privileges import holds, visible_datasets
 from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
-from governance.admin.exports import CsvColumns, csv_columns
+from governance.admin.columns import CsvColumns, csv_columns
 from governance.admin.filters import NativeOrMirrorFilter, tenant_filter
 from governance.admin.shortcuts import REFUSALS, Offer, Request, fragment, propose_url
 from governance.door import routing_facts
 from governance.door.handle import Handle, open_dataset
 from governance.door.routing import Flags, PortFacts, Route, mode_of, route
-from governance.models import (
-    Census,
-    Dataset,
-    DatasetQuerySet,
-    Installation,
-    Mirror,
-    Phase,
-    Port,
-    Principal,
-    Privilege,
-    ReadFlag,
-    SyncRequest,
-    WriteFlag,
-    WriteMode,
-)
 from governance.refusals import as_refusal
 from governance.rollout.phases import too_many_to_read
 from storage.rows.codec import to_records
@@ -64,11 +51,15 @@ class ExposureAdmin(ReadOnlyAdmin):
     search_fields = ("name",)
     ordering = ("name", "id")
 
-    def get_queryset(self, request: Request) -> DatasetQuerySet:
+    def get_queryset(self, request: Request) -> models.DatasetQuerySet:
         return visible_datasets(request.user).tables().with_oracle().with_related()
 
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
-        ports, flags, tables = _ports(), routing_facts.flags(ReadFlag), self.get_queryset(request)
+        ports, flags, tables = (
+            _ports(),
+            routing_facts.flags(models.ReadFlag),
+            self.get_queryset(request),
+        )
         return {
             "ports": [(port, mode_of(flags, None, port.name)[0]) for port in ports],
             "pairs": _pairs_last_seen() if too_many_to_read() else _pairs(tables, ports, flags),
@@ -76,9 +67,9 @@ class ExposureAdmin(ReadOnlyAdmin):
         }
 
     def get_csv_columns(self) -> CsvColumns:
-        flags = routing_facts.flags(ReadFlag)
+        flags = routing_facts.flags(models.ReadFlag)
 
-        def via(port: PortFacts) -> Callable[[Dataset], str]:
+        def via(port: PortFacts) -> Callable[[models.Dataset], str]:
             return lambda dataset: _cells(dataset, [port], flags)[0].word
 
         pairs = {f"via {port.name}": via(port) for port in _ports()}
@@ -94,17 +85,20 @@ def why(request: Request, dataset: str) -> HttpResponse:
     return fragment(request, "datasets/_why", dataset=found, cell=cell, **served)
 
 
-def routing_of(dataset: Dataset) -> dict[str, Any]:
+def routing_of(dataset: models.Dataset) -> dict[str, Any]:
     """The context of a table's tab, for one loaded `with_related` and `with_oracle`."""
-    reads, writes = routing_facts.flags(ReadFlag, dataset), routing_facts.flags(WriteFlag, dataset)
-    mirrored = mode_of(writes, dataset.id, None)[0] == WriteMode.MIRROR
+    reads, writes = (
+        routing_facts.flags(models.ReadFlag, dataset),
+        routing_facts.flags(models.WriteFlag, dataset),
+    )
+    mirrored = mode_of(writes, dataset.id, None)[0] == models.WriteMode.MIRROR
     return {
         "cells": _cells(dataset, _ports(), reads),
         "flags": [*_listed(_("read"), reads), *_listed(_("write"), writes)],
         "mirrored": mirrored,
-        "mirror": Mirror.objects.filter(dataset=dataset).first(),
+        "mirror": models.Mirror.objects.filter(dataset=dataset).first(),
         "sync": dataset.syncs.order_by("-started_at").first(),
-        "retrying": SyncRequest.objects.filter(dataset=dataset, failures__gt=0).first(),
+        "retrying": models.SyncRequest.objects.filter(dataset=dataset, failures__gt=0).first(),
         "offers": _offers(dataset, mirrored=mirrored),
     }
 
@@ -115,14 +109,14 @@ def first_rows(handle: Handle, limit: int) -> dict[str, Any]:
     return {"first": first, "columns": first.rows.column_names, "values": values}
 
 
-def _pairs(tables: DatasetQuerySet, ports: list[PortFacts], flags: Flags) -> dict[str, Any]:
+def _pairs(tables: models.DatasetQuerySet, ports: list[PortFacts], flags: Flags) -> dict[str, Any]:
     cells = (cell for each in tables.natives() for cell in _cells(each, ports, flags))
     pairs = Counter(cell.standing for cell in cells)
     return {standing: pairs[standing] for standing in ("exposed", "latent", "right")}
 
 
 def _pairs_last_seen() -> dict[str, Any]:
-    census = Census.objects.measured().first()
+    census = models.Census.objects.measured().first()
     return {
         "from_census": True,
         "as_of": census and census.started_at,
@@ -132,16 +126,16 @@ def _pairs_last_seen() -> dict[str, Any]:
 
 
 def _ports() -> list[PortFacts]:
-    return [routing_facts.port_facts(port) for port in Port.objects.order_by("name")]
+    return [routing_facts.port_facts(port) for port in models.Port.objects.order_by("name")]
 
 
-def _cells(dataset: Dataset, ports: list[PortFacts], flags: Flags) -> list[Cell]:
+def _cells(dataset: models.Dataset, ports: list[PortFacts], flags: Flags) -> list[Cell]:
     known = routing_facts.dataset_facts(dataset)
     return [Cell(port.name, route(known, port, flags)) for port in ports]
 
 
-def _served(dataset: Dataset, port: str | None, user: Principal) -> dict[str, Any]:
-    if not holds(user, Privilege.TABLE_READ_DATA, dataset):
+def _served(dataset: models.Dataset, port: str | None, user: models.Principal) -> dict[str, Any]:
+    if not holds(user, models.Privilege.TABLE_READ_DATA, dataset):
         return {}
     try:
         return first_rows(open_dataset(dataset.id, port=port, actor=user), FIRST_ROWS)
@@ -155,10 +149,10 @@ def _listed(of: object, flags: Flags) -> list[dict[str, Any]]:
     return [{"of": of, "own": bool(key[0]), "port": key[1], "mode": flags[key]} for key in keys]
 
 
-def _offers(dataset: Dataset, *, mirrored: bool) -> list[Offer]:
+def _offers(dataset: models.Dataset, *, mirrored: bool) -> list[Offer]:
     native = dataset.native
-    flags_apply = not (native and Installation.current_phase().reached(Phase.P5))
-    candidates: list[tuple[bool, object, str, dict[str, str]]] = [
+    flags_apply = not (native and models.Installation.current_phase().reached(models.Phase.P5))
+    candidates: list[tuple[bool, StrOrPromise, str, dict[str, str]]] = [
         (not native, _("Promote to Iceberg"), "promote", {}),
         (not (native or mirrored), _("Mirror its writes"), "set-write-flag", {"mode": "mirror"}),
         (not native and hasattr(dataset, "binding"), _("Copy it again"), "recopy-mirror", {}),
@@ -167,7 +161,7 @@ def _offers(dataset: Dataset, *, mirrored: bool) -> list[Offer]:
         (flags_apply, _("Pin its reads"), "pin", {}),
     ]
     return [
-        Offer(str(label), propose_url(kind, object=dataset.id, **params))
+        Offer(label, propose_url(kind, object=dataset.id, **params))
         for applies, label, kind, params in candidates
         if applies
     ]

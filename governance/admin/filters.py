@@ -1,6 +1,7 @@
 """Filters for `list_filter`. Each is shown as a form field, and kept in the URL under its name.
 
-Any `SimpleListFilter` will do. Its `queryset` is called only with a value that its field accepted.
+`list_filter` also takes the name of a field that has choices, and any `SimpleListFilter`, whose
+`queryset` is called only with a value that is among its `lookups`.
 """
 
 import re
@@ -80,6 +81,12 @@ def field_filter(
 
 def choice_filter(name: str, title: StrOrPromise, choices: Choices, lookup: str = "") -> Any:
     return field_filter(name, title, lookup, forms.ChoiceField, choices=[("", _("any")), *choices])
+
+
+def filter_of(opts: Any, name: str) -> Any:
+    """Its title is the field's name, translated as the column of that name is."""
+    values = [value for value, _label in opts.get_field(name).choices]
+    return choice_filter(name, _(name.capitalize()), translated_choices(values))
 
 
 def tenant_filter(lookup: str) -> Any:

@@ -18,32 +18,12 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from governance.access.privileges import require_owner, visible_findings
-from governance.admin.base import (
-    ConsoleChangeList,
-    ReadOnlyAdmin,
-)
-from governance.admin.columns import (
-    column,
-    display,
-    template_column,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    DatasetFilter,
-    choice_filter,
-    tenant_filter,
-)
+from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
+from governance.admin.columns import column, csv_columns, display, template_column
+from governance.admin.filters import DatasetFilter, choice_filter, tenant_filter
 from governance.admin.forms import raw_choices, textarea_field, translated_choices
 from governance.admin.remedies import gathered, offers_for
-from governance.admin.shortcuts import (
-    Request,
-    bound_form,
-    form_page,
-    redirect_with,
-    render,
-    submit,
-    why_refused,
-)
+from governance.admin.shortcuts import Request, bound_form, form_page, render, succeed, why_refused
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
 from governance.census import findings
@@ -53,10 +33,7 @@ from governance.instants import InstantField
 from governance.models import Census, Finding, Severity
 from governance.models.census import RANK, WORST_FIRST
 from governance.refusals import Conflict
-from governance.templatetags.console import (
-    ago,
-    badge,
-)
+from governance.templatetags.console import ago, badge
 
 PLANES = ("index", "catalog", "bucket")
 WITH_COMPARISON = {"stranded-rows", "leftover-rows"}
@@ -76,7 +53,7 @@ class FindingAdmin(ReadOnlyAdmin):
     )
     list_filter = (
         choice_filter("kind", _("Kind"), raw_choices(sorted(CHECKS))),
-        choice_filter("state", _("State"), translated_choices(Finding.State)),
+        "state",
         choice_filter("severity", _("Severity"), translated_choices(reversed(Severity))),
         tenant_filter("workspace"),
         DatasetFilter,
@@ -133,10 +110,17 @@ class AcceptanceForm(forms.Form):
 
 
 class FindingAcceptanceForm(AcceptanceForm):
+    purpose = _("It leaves the overview until the date that you give. A guard still counts it.")
+    button = _("Accept")
     fingerprint = forms.CharField(widget=forms.HiddenInput, required=False)
 
 
 class KindAcceptanceForm(AcceptanceForm):
+    purpose = _(
+        "They leave the overview until the date that you give. A guard still counts them, "
+        "and one that is found later is open."
+    )
+    button = _("Accept")
     shown = forms.CharField(widget=forms.HiddenInput)
 
 
@@ -183,17 +167,14 @@ def accept(request: Request, finding: str) -> HttpResponse:
 
     def act(**terms: Any) -> HttpResponse:
         findings.accept(found, **terms, actor=request.user)
-        return redirect_with(request, _("Accepted."), "console:finding", finding)
+        return succeed(request, _("Accepted."), "console:finding", finding)
 
-    return form_page(
-        request,
-        bound_form(request, FindingAcceptanceForm, initial={"fingerprint": fingerprint_of(found)}),
-        act,
-        _("Accept %(finding)s") % {"finding": found},
-        purpose=_("It leaves the overview until the date that you give. A guard still counts it."),
-        button=_("Accept"),
-        why_not=why_refused(require_owner, request.user, "accept a finding"),
+    form = bound_form(
+        request, FindingAcceptanceForm, initial={"fingerprint": fingerprint_of(found)}
     )
+    title = _("Accept %(finding)s") % {"finding": found}
+    why_not = why_refused(require_owner, request.user, "accept a finding")
+    return form_page(request, form, act, title, why_not=why_not)
 
 
 def accept_kind(request: Request, check: str) -> HttpResponse:
@@ -213,30 +194,29 @@ def accept_kind(request: Request, check: str) -> HttpResponse:
             raise Conflict(str(_("These are no longer the findings that you saw. Open it again.")))
         for each in alike:
             findings.accept(each, **terms, actor=request.user)
-        return redirect_with(request, _("Accepted %d.") % len(alike), "console:findings")
+        return succeed(request, _("Accepted %d.") % len(alike), "console:findings")
 
     form = bound_form(request, KindAcceptanceForm, initial={"shown": digest})
-    return submit(form, act) or render(
+    title = _("Accept every open %(kind)s") % {"kind": check}
+    why_not = why_refused(require_owner, request.user, "accept a finding") or (
+        "" if alike else _("None is open.")
+    )
+    return form_page(
         request,
+        form,
+        act,
+        title,
         "findings/accept_kind",
-        _("Accept every open %(kind)s") % {"kind": check},
-        form=form,
         check=CHECKS[check],
         findings=alike,
-        purpose=_(
-            "They leave the overview until the date that you give. A guard still counts them, "
-            "and one that is found later is open."
-        ),
-        button=_("Accept"),
-        why_not=why_refused(require_owner, request.user, "accept a finding")
-        or ("" if alike else _("None is open.")),
+        why_not=why_not,
     )
 
 
 @require_POST
 def withdraw(request: Request, finding: str) -> HttpResponse:
     findings.withdraw_acceptance(_find(request, finding), actor=request.user)
-    return redirect_with(request, _("The acceptance is withdrawn."), "console:finding", finding)
+    return succeed(request, _("The acceptance is withdrawn."), "console:finding", finding)
 
 
 def _open(request: Request, kind: str) -> QuerySet[Finding]:

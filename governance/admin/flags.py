@@ -6,25 +6,15 @@ from django.contrib import admin
 from django.db.models import F
 from django.utils.translation import gettext_lazy as _
 
-from governance.admin.base import (
-    ReadOnlyAdmin,
-    one_row_action,
-)
-from governance.admin.columns import (
-    column,
-    dataset_column,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    DatasetFilter,
-    choice_filter,
-    field_filter,
-    tenant_filter,
-)
+from governance.admin.base import ReadOnlyAdmin, one_row_action
+from governance.admin.columns import column, csv_columns, dataset_column
+from governance.admin.filters import DatasetFilter, choice_filter, tenant_filter
 from governance.admin.forms import raw_choices
 from governance.admin.shortcuts import propose_url
 from governance.admin.site import site
 from governance.models import ReadFlag, ReadMode, WriteFlag, WriteMode
+
+BY_DATASET = (tenant_filter("dataset__project__workspace"), DatasetFilter)
 
 
 def _flag_actions(kind: str) -> tuple[Any, ...]:
@@ -44,11 +34,6 @@ class FlagAdmin(ReadOnlyAdmin):
         column(_("Port"), "port", lambda port: port or _("every port"), sortable=True),
         column(_("Mode"), "mode", css="mono", sortable=True),
     )
-    list_filter: tuple[Any, ...] = (
-        field_filter("port", _("Port"), "port__icontains"),
-        DatasetFilter,
-        tenant_filter("dataset__project__workspace"),
-    )
     list_select_related = ("dataset__project__workspace",)
     search_fields = ("port", "dataset__name")
     ordering = (F("dataset__name").asc(nulls_first=True), F("port").asc(nulls_first=True))
@@ -62,12 +47,12 @@ class FlagAdmin(ReadOnlyAdmin):
 @admin.register(ReadFlag, site=site)
 class ReadFlagAdmin(FlagAdmin):
     title = _("Read flags")
-    list_filter = (choice_filter("mode", _("Mode"), raw_choices(ReadMode)), *FlagAdmin.list_filter)
+    list_filter = (choice_filter("mode", _("Mode"), raw_choices(ReadMode)), *BY_DATASET)
     actions = _flag_actions("set-read-flag")
 
 
 @admin.register(WriteFlag, site=site)
 class WriteFlagAdmin(FlagAdmin):
     title = _("Write flags")
-    list_filter = (choice_filter("mode", _("Mode"), raw_choices(WriteMode)), *FlagAdmin.list_filter)
+    list_filter = (choice_filter("mode", _("Mode"), raw_choices(WriteMode)), *BY_DATASET)
     actions = _flag_actions("set-write-flag")

@@ -1,45 +1,43 @@
-"""The list of grants, and the forms that grant and revoke."""
+"""The lists of grants and of API tokens, and the forms that give and revoke them."""
 
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
-from django.http import HttpResponse
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from governance.access import grants
 from governance.access.grants import SECURABLES
-from governance.admin.base import (
-    ReadOnlyAdmin,
-)
-from governance.admin.columns import (
-    column,
-    link_column,
-    template_column,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    choice_filter,
-    tenant_filter,
-)
-from governance.admin.forms import raw_choices
-from governance.admin.shortcuts import (
-    Request,
-    bound_form,
-    form_page,
-    redirect_with,
-    referer,
-)
+from governance.access.tokens import DEFAULT_LIFETIME, MAX_LIFETIME, issue_token, revoke_token
+from governance.admin.base import ReadOnlyAdmin
+from governance.admin.columns import column, csv_columns, link_column, template_column
+from governance.admin.filters import Choices, tenant_filter
+from governance.admin.forms import translated_choices
+from governance.admin.shortcuts import Request, bound_form, form_page, referer, render, succeed
 from governance.admin.site import site
-from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
-from governance.templatetags.console import (
-    ago,
+from governance.models import (
+    ApiToken,
+    Catalog,
+    Dataset,
+    Grant,
+    Principal,
+    Privilege,
+    Schema,
+    Workspace,
 )
+from governance.templatetags.console import ago, badge, standing
+
+HOLDERS = (Principal.Kind.PERSON, Principal.Kind.SERVICE)
+
 
 PRIVILEGES = {
     Privilege.DESCRIBE: _("DESCRIBE: see that it exists, and its columns"),
@@ -60,10 +58,7 @@ class GrantAdmin(ReadOnlyAdmin):
         column(_("Since"), "created_at", ago, "quiet", sortable=True),
         template_column("", "grant/revoke", "number"),
     )
-    list_filter = (
-        tenant_filter("workspace"),
-        choice_filter("privilege", _("Privilege"), raw_choices(Privilege)),
-    )
+    list_filter = (tenant_filter("workspace"), "privilege")
     list_select_related = ("principal", "workspace")
     search_fields = ("principal__name",)
     ordering = ("principal__name", "scope_id", "privilege")
@@ -90,6 +85,8 @@ class GrantAdmin(ReadOnlyAdmin):
 
 
 class GrantForm(forms.Form):
+    purpose = _("An owner grants anywhere; a holder of MANAGE grants where they hold it.")
+    button = _("Grant")
     principal = forms.ModelChoiceField(
         Principal.objects.exclude(kind=Principal.Kind.SYSTEM).order_by("name"),
         label=_("To"),
@@ -114,27 +111,21 @@ class GrantForm(forms.Form):
         return self.places[self.cleaned_data["on"]][1]
 
 
-def create(request: Request) -> HttpResponse:
+def create_grant(request: Request) -> HttpResponse:
     def act(principal: Principal, on: Any, privileges: list[str]) -> HttpResponse:
         grants.grant(principal, map(Privilege, privileges), on, actor=request.user)
-        return redirect_with(request, _("Granted."), "console:principal", principal.id)
+        return succeed(request, _("Granted."), "console:principal", principal.id)
 
-    return form_page(
-        request,
-        bound_form(request, GrantForm),
-        act,
-        _("Grant privileges"),
-        purpose=_("An owner grants anywhere; a holder of MANAGE grants where they hold it."),
-        button=_("Grant"),
-    )
+    form = bound_form(request, GrantForm)
+    return form_page(request, form, act, _("Grant privileges"))
 
 
 @require_POST
-def revoke(request: Request, grant: str) -> HttpResponse:
+def revoke_grant(request: Request, grant: str) -> HttpResponse:
     found = get_object_or_404(Grant, id=grant)
     grants.revoke(found, actor=request.user)
     holder = reverse("console:principal", args=[found.principal_id])
-    return redirect_with(request, _("Revoked."), referer(request) or holder)
+    return succeed(request, _("Revoked."), referer(request) or holder)
 
 
 def _places(chosen: str) -> dict[str, tuple[str, Any]]:
@@ -153,3 +144,86 @@ def _places(chosen: str) -> dict[str, tuple[str, Any]]:
             for each in Dataset.objects.live().with_related().filter(id=chosen)
         ]
     return {str(place.id): (name, place) for name, place in places}
+
+
+class TokenStateFilter(admin.SimpleListFilter):
+    title = _("State")
+    parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
+        return translated_choices(["active", "expired", "revoked"])
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if self.value() == "revoked":
+            return queryset.exclude(revoked_at=None)
+        expired = Q(expires_at__lte=timezone.now())
+        return queryset.filter(expired if self.value() == "expired" else ~expired, revoked_at=None)
+
+
+@admin.register(ApiToken, site=site)
+class ApiTokenAdmin(ReadOnlyAdmin):
+    title = _("Tokens")
+    list_display = (
+        link_column(_("Principal"), "principal__name", "principal", "principal_id", "name"),
+        column(_("Name"), "name", sortable=True),
+        column(_("State"), "", lambda token: badge(standing(token))),
+        column(_("Issued"), "created_at", ago, "quiet", sortable=True),
+        column(_("Expires"), "expires_at", "{:%Y-%m-%d}".format, "quiet nowrap", sortable=True),
+        template_column("", "apitoken/revoke", "number"),
+    )
+    list_filter = (TokenStateFilter,)
+    list_select_related = ("principal",)
+    search_fields = ("principal__name", "name")
+    ordering = ("-created_at",)
+    csv_columns = csv_columns(
+        "id", "principal", "name", "created_at", "expires_at", "revoked_at", state=standing
+    )
+
+
+class TokenForm(forms.Form):
+    purpose = _("A token acts on the API with its principal's role and grants.")
+    button = _("Issue token")
+    principal = forms.ModelChoiceField(
+        Principal.objects.filter(kind__in=HOLDERS, is_active=True).order_by("name"),
+        label=_("For"),
+        to_field_name="name",
+    )
+    name = forms.CharField(label=_("Name"), max_length=150, help_text=_("What will use it."))
+    lifetime = forms.IntegerField(
+        label=_("Days until it expires"),
+        initial=DEFAULT_LIFETIME.days,
+        min_value=1,
+        max_value=MAX_LIFETIME.days,
+    )
+
+
+def issue_api_token(request: Request) -> HttpResponse:
+    def act(principal: Principal, name: str, lifetime: int) -> HttpResponse:
+        secret = issue_token(principal, name, lifetime=timedelta(lifetime), actor=request.user)
+        return reveal(request, principal, secret)
+
+    form = bound_form(request, TokenForm, initial={"principal": request.user.name})
+    return form_page(request, form, act, _("Issue a token"))
+
+
+def reveal(
+    request: Request, principal: Principal, secret: str, tenant: Workspace | None = None
+) -> HttpResponse:
+    """Shows a secret in this one response, and in no session, message or redirect."""
+    return render(
+        request,
+        "access/secret",
+        _("Token for %(name)s") % {"name": principal},
+        principal=principal,
+        secret=secret,
+        tenant=tenant,
+        api=request.build_absolute_uri("/api/v1"),
+    )
+
+
+@require_POST
+def revoke_api_token(request: Request, token: str) -> HttpResponse:
+    found = get_object_or_404(ApiToken, id=token)
+    revoke_token(found, actor=request.user)
+    holder = reverse("console:principal", args=[found.principal_id])
+    return succeed(request, _("The token no longer works."), referer(request) or holder)

@@ -11,31 +11,17 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from governance.admin.base import (
-    ConsoleChangeList,
-    ReadOnlyAdmin,
-)
-from governance.admin.columns import (
-    column,
-    display,
-    template_column,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    choice_filter,
-    field_filter,
-)
-from governance.admin.forms import raw_choices, translated_choices
-from governance.admin.shortcuts import Request, redirect_with
+from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
+from governance.admin.columns import column, csv_columns, display, template_column
+from governance.admin.filters import choice_filter, field_filter
+from governance.admin.forms import raw_choices
+from governance.admin.shortcuts import Request, succeed
 from governance.admin.site import site
 from governance.models import Delivery, Notice
 from governance.notices import outbox
 from governance.notices.delivery import MAX_ATTEMPTS
 from governance.notices.destinations import channel_of
-from governance.templatetags.console import (
-    ago,
-    badge,
-)
+from governance.templatetags.console import ago, badge
 
 State = Delivery.State
 
@@ -52,7 +38,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         template_column(_("Last error"), "delivery/error", "long"),
     )
     list_filter = (
-        choice_filter("state", _("State"), translated_choices(State)),
+        "state",
         choice_filter("kind", _("Event"), raw_choices(Notice.Kind), "notice__kind"),
         field_filter("destination", _("Destination")),
     )
@@ -86,7 +72,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
 @require_POST
 def send_test(request: Request) -> HttpResponse:
     outbox.send_test(request.POST.get("destination", ""), actor=request.user)
-    return redirect_with(
+    return succeed(
         request, _("A test is in the outbox. The worker sends it next."), "console:notices"
     )
 
@@ -94,4 +80,4 @@ def send_test(request: Request) -> HttpResponse:
 @require_POST
 def retry(request: Request, delivery: str) -> HttpResponse:
     outbox.retry(get_object_or_404(Delivery, id=delivery), actor=request.user)
-    return redirect_with(request, _("The worker tries it again now."), "console:notices")
+    return succeed(request, _("The worker tries it again now."), "console:notices")

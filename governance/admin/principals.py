@@ -19,38 +19,24 @@ from governance.access.principals import (
 )
 from governance.access.privileges import require_owner
 from governance.access.reach import grants_of
-from governance.admin.base import (
-    ReadOnlyAdmin,
-    admin_of,
-)
-from governance.admin.columns import (
-    DASH,
-    column,
-    display,
-    link_column,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    choice_filter,
-)
+from governance.admin.base import ReadOnlyAdmin, admin_of
+from governance.admin.columns import DASH, column, csv_columns, link_column
+from governance.admin.filters import choice_filter
 from governance.admin.forms import translated_choices
 from governance.admin.shortcuts import (
     Request,
     bound_form,
     form_page,
     propose_url,
-    redirect_with,
     render,
+    succeed,
     why_refused,
 )
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
 from governance.i18n import word
 from governance.models import ApiToken, Grant, Principal, Role
-from governance.templatetags.console import (
-    ago,
-    badge,
-)
+from governance.templatetags.console import ago, badge
 
 Kind = Principal.Kind
 KINDS = [Kind.PERSON, Kind.SERVICE, Kind.GROUP]
@@ -72,14 +58,11 @@ class PrincipalAdmin(ReadOnlyAdmin):
         link_column(_("Name"), "name", "principal", css="name"),
         column(_("Kind"), "kind", word, sortable=True),
         column(_("Role"), "role", badge, sortable=True),
-        display(_("Groups"))(lambda principal: _groups(principal) or DASH),
+        column(_("Groups"), "", lambda principal: _groups(principal) or DASH),
         column(_("State"), "is_active", lambda active: badge("active" if active else "inactive")),
         column(_("Last login"), "last_login", ago, "quiet", sortable=True),
     )
-    list_filter = (
-        choice_filter("kind", _("Kind"), translated_choices(KINDS)),
-        choice_filter("role", _("Role"), translated_choices(Role)),
-    )
+    list_filter = (choice_filter("kind", _("Kind"), translated_choices(KINDS)), "role")
     search_fields = ("name",)
     ordering = ("name",)
     csv_columns = csv_columns(
@@ -96,6 +79,8 @@ def _new_password(label: Any, **options: Any) -> forms.CharField:
 
 
 class PrincipalForm(forms.Form):
+    purpose = _("A person logs in, a service holds tokens, and a group holds grants for both.")
+    button = _("Create principal")
     name = forms.CharField(label=_("Name"))
     kind = forms.ChoiceField(label=_("Kind"), choices=translated_choices(KINDS))
     role = forms.ChoiceField(label=_("Role"), choices=ROLES, required=False, help_text=ABOUT_ROLES)
@@ -103,6 +88,7 @@ class PrincipalForm(forms.Form):
 
 
 class ChangeForm(forms.Form):
+    button = _("Save")
     role = forms.ChoiceField(label=_("Role"), choices=ROLES, required=False, help_text=ABOUT_ROLES)
     is_active = forms.BooleanField(
         label=_("Active"),
@@ -125,6 +111,7 @@ class ChangeForm(forms.Form):
 
 
 class PasswordForm(forms.Form):
+    button = _("Set password")
     current = forms.CharField(label=_("Current password"), widget=forms.PasswordInput, strip=False)
     password = _new_password(_("New password"), help_text=_("At least 12 characters."))
     again = _new_password(_("New password again"))
@@ -163,17 +150,11 @@ def show(request: Request, principal: str) -> HttpResponse:
 def create(request: Request) -> HttpResponse:
     def act(**described: Any) -> HttpResponse:
         principal = create_principal(**described, actor=request.user)
-        return redirect_with(request, _("Created."), "console:principal", principal.id)
+        return succeed(request, _("Created."), "console:principal", principal.id)
 
-    return form_page(
-        request,
-        bound_form(request, PrincipalForm),
-        act,
-        _("New principal"),
-        purpose=_("A person logs in, a service holds tokens, and a group holds grants for both."),
-        button=_("Create principal"),
-        why_not=why_refused(require_owner, request.user, "create a principal"),
-    )
+    form = bound_form(request, PrincipalForm)
+    why_not = why_refused(require_owner, request.user, "create a principal")
+    return form_page(request, form, act, _("New principal"), why_not=why_not)
 
 
 def change(request: Request, principal: str) -> HttpResponse:
@@ -182,16 +163,12 @@ def change(request: Request, principal: str) -> HttpResponse:
 
     def act(**changes: Any) -> HttpResponse:
         change_principal(found, **changes, actor=request.user)
-        return redirect_with(request, _("Saved."), "console:principal", principal)
+        return succeed(request, _("Saved."), "console:principal", principal)
 
-    return form_page(
-        request,
-        bound_form(request, ChangeForm, initial=now),
-        act,
-        _("Change %(name)s") % {"name": found},
-        button=_("Save"),
-        why_not=why_refused(require_owner, request.user, "change a principal"),
-    )
+    form = bound_form(request, ChangeForm, initial=now)
+    title = _("Change %(name)s") % {"name": found}
+    why_not = why_refused(require_owner, request.user, "change a principal")
+    return form_page(request, form, act, title, why_not=why_not)
 
 
 @sensitive_post_parameters()
@@ -203,13 +180,9 @@ def password(request: Request, principal: str) -> HttpResponse:
         set_password(found, password, actor=request.user)
         if own:
             update_session_auth_hash(request, own)
-        return redirect_with(request, _("The password is set."), "console:principal", principal)
+        return succeed(request, _("The password is set."), "console:principal", principal)
 
-    return form_page(
-        request,
-        bound_form(request, PasswordForm, own=own),
-        act,
-        _("Password of %(name)s") % {"name": found},
-        button=_("Set password"),
-        why_not=why_refused(require_steward, request.user, found, "set the password"),
-    )
+    form = bound_form(request, PasswordForm, own=own)
+    title = _("Password of %(name)s") % {"name": found}
+    why_not = why_refused(require_steward, request.user, found, "set the password")
+    return form_page(request, form, act, title, why_not=why_not)

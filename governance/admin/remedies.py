@@ -13,19 +13,16 @@ from django.utils.translation import ngettext
 
 from governance.access.privileges import require_operator, visible_findings
 from governance.admin.base import selected_ids
-from governance.admin.forms import (
-    ReasonForm,
-)
-from governance.admin.next_steps import steps_from
+from governance.admin.forms import ReasonForm
+from governance.admin.ports import steps_from
 from governance.admin.shortcuts import (
     Offer,
     Request,
     bound_form,
+    form_page,
     fragment,
     propose_url,
-    redirect_with,
-    render,
-    submit,
+    succeed,
     why_refused,
 )
 from governance.census.checks import CHECKS
@@ -222,14 +219,15 @@ def propose(request: Request) -> HttpResponse:
             len(filed),
         ) % len(filed)
         if len(filed) == 1:
-            return redirect_with(request, message, "console:decision", filed[0].id)
-        return redirect_with(request, message, "console:decisions")
+            return succeed(request, message, "console:decision", filed[0].id)
+        return succeed(request, message, "console:decisions")
 
-    return submit(form, file) or render(
+    return form_page(
         request,
-        "findings/mend",
+        form,
+        file,
         _("Mend the selected findings"),
-        form=form,
+        "findings/mend",
         remedies=remedies,
         ready=len(ready),
         by_hand=[(each, CHECKS.get(each.kind)) for each in ticked if each.kind not in REMEDIES],

@@ -44,7 +44,7 @@ F = TypeVar("F", bound=forms.Form)
 class Offer:
     """A button that leads to a next step."""
 
-    label: str
+    label: StrOrPromise
     url: str
 
 
@@ -97,9 +97,16 @@ def submit(form: forms.Form, act: Act) -> HttpResponse | None:
 
 
 def form_page(
-    request: Request, form: forms.Form, act: Act, title: object, **context: Any
+    request: Request,
+    form: forms.Form,
+    act: Act,
+    title: object,
+    template: str = "form",
+    **context: Any,
 ) -> HttpResponse:
-    return submit(form, act) or render(request, "form", title, form=form, **context)
+    """Shows the form until `act` accepts it. The form may have a `purpose` and a `button`."""
+    own = {name: getattr(form, name, "") for name in ("purpose", "button")} | {"form": form}
+    return submit(form, act) or render(request, template, title, **own | context)
 
 
 def cleaned_post(request: Request, form: type[forms.Form]) -> dict[str, Any]:
@@ -110,9 +117,8 @@ def cleaned_post(request: Request, form: type[forms.Form]) -> dict[str, Any]:
     return filled.cleaned_data
 
 
-def redirect_with(
-    request: Request, message: StrOrPromise, route: str, *args: object
-) -> HttpResponse:
+def succeed(request: Request, message: StrOrPromise, route: str, *args: object) -> HttpResponse:
+    """Redirects, with a message that says what was done."""
     messages.success(request, str(message))
     return shortcuts.redirect(route, *args)
 

@@ -68,17 +68,13 @@ NAVIGATION = {
 
 # Lists that are tabs of one entry in the navigation, which leads to the first.
 TABS = [
-    [Link(_("Read flags"), "read-flags"), Link(_("Write flags"), "write-flags")],
-    [Link(_("Tenants"), "tenants"), Link(_("Warehouses"), "warehouses")],
-    [
-        Link(_("Storage"), "storage"),
-        Link(_("Purged objects"), "purged"),
-        Link(_("Retention runs"), "retention-runs"),
-    ],
-    [Link(_("Access events"), "access-events"), Link(_("Leases"), "leases")],
-    [Link(_("Audit log"), "audit"), Link(_("SQL queries"), "queries")],
-    [Link(_("Sync log"), "syncs"), Link(_("Transactions"), "transactions")],
+    {"read-flags": _("Read flags"), "write-flags": _("Write flags")},
+    {"tenants": _("Tenants"), "warehouses": _("Warehouses")},
+    {"storage": _("Storage"), "purged": _("Purged objects"), "retention-runs": _("Retention runs")},
+    {"access-events": _("Access events"), "leases": _("Leases")},
+    {"syncs": _("Sync log"), "transactions": _("Transactions")},
 ]
+TAB_LINKS = [[Link(title, route) for route, title in group.items()] for group in TABS]
 
 
 class LoginForm(AuthenticationForm):
@@ -106,12 +102,11 @@ class ConsoleSite(UnfoldAdminSite):
         return []
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
-        links = [link for group in NAVIGATION.values() for link in group]
-        tabs = next(
-            (each for each in TABS if any(request.path.startswith(t.url) for t in each)), []
-        )
+        path = request.path
+        tabs = next((tabs for tabs in TAB_LINKS if any(path.startswith(t.url) for t in tabs)), [])
+        entry = tabs[0].url if tabs else path
         above = [
-            link for link in links if (tabs[0].url if tabs else request.path).startswith(link.url)
+            each for links in NAVIGATION.values() for each in links if entry.startswith(each.url)
         ]
         return context | {
             "site_title": "Carbon",

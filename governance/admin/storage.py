@@ -15,25 +15,12 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from governance.admin.base import (
-    ConsoleChangeList,
-    ReadOnlyAdmin,
-)
+from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
 from governance.admin.charts import Sparkline, draw
-from governance.admin.columns import (
-    DASH,
-    column,
-    link_column,
-    template_column,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    choice_filter,
-    field_filter,
-    tenant_filter,
-)
+from governance.admin.columns import DASH, column, csv_columns, link_column, template_column
+from governance.admin.filters import choice_filter, field_filter, tenant_filter
 from governance.admin.forms import raw_choices, translated_choices
-from governance.admin.shortcuts import Request, redirect_with
+from governance.admin.shortcuts import Request, succeed
 from governance.admin.site import site
 from governance.census.key_reports import withdraw_report
 from governance.i18n import translated
@@ -46,12 +33,7 @@ from governance.models import (
     RetentionRun,
     Usage,
 )
-from governance.templatetags.console import (
-    ago,
-    badge,
-    size,
-    timestamp,
-)
+from governance.templatetags.console import ago, badge, size, timestamp
 
 Level = Usage.Level
 
@@ -137,10 +119,7 @@ class PurgedObjectAdmin(ReadOnlyAdmin):
         column(_("Kept until"), "kept_until", ago, "quiet", sortable=True),
         column(_("Detail"), "note", lambda note: translated(note or DASH), "quiet long"),
     )
-    list_filter = (
-        choice_filter("state", _("State"), translated_choices(PurgedObject.State)),
-        choice_filter("reason", _("Reason"), raw_choices(PurgedObject.Reason)),
-    )
+    list_filter = ("state", choice_filter("reason", _("Reason"), raw_choices(PurgedObject.Reason)))
     search_fields = ("location",)
     csv_columns = csv_columns(
         "location", "reason", "state", "size", "kept_until", "note", "decision_id"
@@ -156,7 +135,7 @@ class RetentionRunAdmin(ReadOnlyAdmin):
         column(_("Finished"), "finished_at", ago, "quiet"),
         template_column(_("Detail"), "retentionrun/detail", "long"),
     )
-    list_filter = (choice_filter("state", _("State"), translated_choices(Census.State)),)
+    list_filter = ("state",)
     ordering = ("-requested_at",)
     csv_columns = csv_columns(
         "id", "requested_at", "finished_at", "state", "figures", "left_alone", "error"
@@ -193,9 +172,7 @@ class ReportedKeyAdmin(ReadOnlyAdmin):
 @require_POST
 def withdraw_key(request: Request, key: str) -> HttpResponse:
     withdraw_report(get_object_or_404(ReportedKey, id=key), actor=request.user)
-    return redirect_with(
-        request, _("Withdrawn. The next census closes its findings."), "console:keys"
-    )
+    return succeed(request, _("Withdrawn. The next census closes its findings."), "console:keys")
 
 
 def storage_of(dataset: Dataset) -> dict[str, Any]:

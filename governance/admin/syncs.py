@@ -6,36 +6,16 @@ from uuid import UUID
 from django.contrib import admin
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
+from unfold.admin import TabularInline
 
-from governance.admin.base import (
-    ReadOnlyAdmin,
-    ReadOnlyInline,
-    one_row_action,
-)
-from governance.admin.columns import (
-    DASH,
-    column,
-    dataset_column,
-    link,
-)
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    DatasetFilter,
-    choice_filter,
-    period_filters,
-    tenant_filter,
-)
-from governance.admin.forms import translated_choices
-from governance.admin.shortcuts import Request, propose_url
+from governance.admin.base import ReadOnlyAdmin, proposal_action
+from governance.admin.columns import DASH, column, csv_columns, dataset_column, link
+from governance.admin.filters import DatasetFilter, choice_filter, period_filters, tenant_filter
+from governance.admin.shortcuts import Request
 from governance.admin.site import site
 from governance.i18n import translated
 from governance.models import DatasetTransaction, EstateMessage, SyncLog
-from governance.templatetags.console import (
-    ago,
-    badge,
-    cell,
-    timestamp,
-)
+from governance.templatetags.console import ago, badge, cell, timestamp
 from governance.templatetags.prose import estate_prose
 
 SYNC_COLUMNS = (
@@ -68,7 +48,7 @@ class SyncLogAdmin(WriteHistoryAdmin):
         column(_("Error"), "error", lambda error: translated(error or DASH)[:300], "breaks long"),
     )
     list_filter = (
-        choice_filter("status", _("Status"), translated_choices(SyncLog.Status)),
+        "status",
         choice_filter(
             "identity", _("Row identity"), [("1", _("kept")), ("0", _("not kept"))], "has_identity"
         ),
@@ -78,16 +58,8 @@ class SyncLogAdmin(WriteHistoryAdmin):
     )
     ordering = ("-started_at",)
     actions = (
-        one_row_action(
-            "close",
-            _("Close the stuck sync"),
-            lambda sync: propose_url("close-sync", object=sync.dataset_id),
-        ),
-        one_row_action(
-            "recopy",
-            _("Copy it again"),
-            lambda sync: propose_url("recopy-mirror", object=sync.dataset_id),
-        ),
+        proposal_action("close-sync", _("Close the stuck sync"), object="dataset_id"),
+        proposal_action("recopy-mirror", _("Copy it again"), object="dataset_id"),
     )
     csv_columns = csv_columns(
         *("id", "dataset_id", "transaction_id", "status", "has_identity"),
@@ -102,7 +74,7 @@ class SyncLogAdmin(WriteHistoryAdmin):
         return objects
 
 
-class SyncInline(ReadOnlyInline):
+class SyncInline(TabularInline):
     model = SyncLog
     verbose_name_plural = _("Sync to Iceberg")
     fields = readonly_fields = (*SYNC_COLUMNS, column(_("Error"), "error", estate_prose))
@@ -120,11 +92,7 @@ class TransactionAdmin(WriteHistoryAdmin):
         column(_("Committed"), "committed_at", ago, "quiet"),
         column(_("Metadata"), "metadata", cell, "mono breaks long"),
     )
-    list_filter = (
-        choice_filter("status", _("Status"), translated_choices(DatasetTransaction.Status)),
-        DatasetFilter,
-        *period_filters("created_at"),
-    )
+    list_filter = ("status", DatasetFilter, *period_filters("created_at"))
     ordering = ("-created_at",)
     inlines = (SyncInline,)
     csv_columns = csv_columns(

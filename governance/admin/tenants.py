@@ -9,41 +9,26 @@ from django.db.models import Count, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
-from django_stubs_ext import StrOrPromise
 
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.access.privileges import require_owner, visible_workspaces
 from governance.access.tokens import issue_token
-from governance.admin.base import (
-    ReadOnlyAdmin,
-    admin_of,
-    one_row_action,
-)
+from governance.admin.base import ReadOnlyAdmin, admin_of, proposal_action
 from governance.admin.columns import (
     column,
     count_of,
+    csv_columns,
     display,
     findings_link,
     link_column,
 )
-from governance.admin.exports import csv_columns
-from governance.admin.filters import (
-    choice_filter,
-)
+from governance.admin.filters import choice_filter
 from governance.admin.findings import count_by_kind
-from governance.admin.shortcuts import (
-    Request,
-    bound_form,
-    form_page,
-    propose_url,
-    redirect_with,
-    render,
-    why_refused,
-)
+from governance.admin.grants import reveal
+from governance.admin.shortcuts import Request, bound_form, form_page, render, succeed, why_refused
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
-from governance.admin.tokens import reveal
 from governance.datasets.tenants import SLUG, create_catalog, create_schema, create_tenant
 from governance.models import (
     Catalog,
@@ -57,16 +42,14 @@ from governance.models import (
     Workspace,
 )
 from governance.refusals import NameTaken
-from governance.templatetags.console import (
-    ago,
-    figure,
-)
+from governance.templatetags.console import ago, figure
 
+STORAGE = {"1": _("dedicated"), "0": _("shared")}
 SLUG_RULE = _("Up to 63 of a-z, 0-9 and -, starting with a letter.")
 
 
 def _storage(is_dedicated: bool | None) -> object:
-    return _("dedicated") if is_dedicated else _("shared")
+    return STORAGE["1" if is_dedicated else "0"]
 
 
 @admin.register(Workspace, site=site)
@@ -102,10 +85,6 @@ class TenantAdmin(ReadOnlyAdmin):
         return findings_link(tenant.open_findings, tenant=tenant.slug)
 
 
-def _tenant_action(kind: str, title: StrOrPromise) -> Any:
-    return one_row_action(kind, title, lambda row: propose_url(kind, workspace=row.workspace.slug))
-
-
 @admin.register(TenantWarehouse, site=site)
 class TenantWarehouseAdmin(ReadOnlyAdmin):
     title = _("Warehouses")
@@ -117,21 +96,14 @@ class TenantWarehouseAdmin(ReadOnlyAdmin):
         column(_("Storage"), "dedicated_storage", _storage, sortable=True),
         column(_("Relocation started"), "workspace__relocated__started_at", ago, "quiet"),
     )
-    list_filter = (
-        choice_filter(
-            "dedicated",
-            _("Storage"),
-            [("1", _("dedicated")), ("0", _("shared"))],
-            "dedicated_storage",
-        ),
-    )
+    list_filter = (choice_filter("dedicated", _("Storage"), STORAGE.items(), "dedicated_storage"),)
     list_select_related = ("workspace__relocated",)
     search_fields = ("workspace__slug", "warehouse_name", "key_prefix")
     ordering = ("workspace__slug",)
     actions = (
-        _tenant_action("repair-registry", _("Repair the registry")),
-        _tenant_action("relocate-tenant", _("Relocate")),
-        _tenant_action("dedicate-storage", _("Dedicate")),
+        proposal_action("repair-registry", _("Repair the registry"), workspace="workspace__slug"),
+        proposal_action("relocate-tenant", _("Relocate"), workspace="workspace__slug"),
+        proposal_action("dedicate-storage", _("Dedicate"), workspace="workspace__slug"),
     )
     csv_columns = csv_columns(
         *("warehouse_id", "warehouse_name", "key_prefix", "dedicated_storage"),
@@ -143,6 +115,11 @@ class TenantWarehouseAdmin(ReadOnlyAdmin):
 
 
 class TenantForm(forms.Form):
+    purpose = _(
+        "Its warehouse, registry row and catalog grant are made together, "
+        "with the catalog main and the schema default."
+    )
+    button = _("Create tenant")
     slug = forms.RegexField(
         rf"\A{SLUG.pattern}\Z",
         label=_("Slug"),
@@ -201,22 +178,13 @@ def create(request: Request) -> HttpResponse:
         service = _service_for(slug, actor) if with_service else None
         tenant = create_tenant(slug, name, dedicated=dedicated, actor=actor)
         if service is None:
-            return redirect_with(request, _("The tenant is ready."), "console:tenant", tenant.id)
+            return succeed(request, _("The tenant is ready."), "console:tenant", tenant.id)
         grant(service, Privilege, tenant, actor=actor)
         return reveal(request, service, issue_token(service, "first", actor=actor), tenant=tenant)
 
-    return form_page(
-        request,
-        bound_form(request, TenantForm),
-        act,
-        _("Create a tenant"),
-        purpose=_(
-            "Its warehouse, registry row and catalog grant are made together, "
-            "with the catalog main and the schema default."
-        ),
-        button=_("Create tenant"),
-        why_not=why_refused(require_owner, actor, "create a tenant"),
-    )
+    form = bound_form(request, TenantForm)
+    why_not = why_refused(require_owner, actor, "create a tenant")
+    return form_page(request, form, act, _("Create a tenant"), why_not=why_not)
 
 
 def add_catalog(request: Request, tenant: str) -> HttpResponse:
@@ -224,7 +192,7 @@ def add_catalog(request: Request, tenant: str) -> HttpResponse:
 
     def act(name: str) -> HttpResponse:
         create_catalog(found, name, actor=request.user)
-        return redirect_with(request, _("Created."), "console:tenant", tenant)
+        return succeed(request, _("Created."), "console:tenant", tenant)
 
     title = _("New catalog in %(tenant)s") % {"tenant": found}
     return form_page(
@@ -237,7 +205,7 @@ def add_schema(request: Request, tenant: str) -> HttpResponse:
 
     def act(catalog: Catalog, name: str) -> HttpResponse:
         create_schema(catalog, name, actor=request.user)
-        return redirect_with(request, _("Created."), "console:tenant", tenant)
+        return succeed(request, _("Created."), "console:tenant", tenant)
 
     title = _("New schema in %(tenant)s") % {"tenant": found}
     form = bound_form(request, SchemaForm, tenant=found)

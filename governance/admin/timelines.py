@@ -1,6 +1,5 @@
 """An object's timeline: its audit records, and those of the decisions that name it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -21,15 +20,10 @@ from governance.models import (
     Schema,
     Workspace,
 )
-from governance.templatetags.console import QUESTION
 
 MAX_SHOWN = 50
-# The note of any other action is Carbon's.
-WITH_OWN_NOTE = (Decision.State.REJECTED, Decision.State.CANCELLED)
 # A decision's work can leave a record for each table, which would crowd these out.
 STEPS = ("proposed", *Decision.State)
-# The kinds of subject that Carbon names with a phrase.
-PHRASED = {"apitoken", "canary", "census", "decision", "grant", "replay"}
 # The kinds of subject that have a page, with its route.
 ROUTES = {
     Dataset: "console:dataset",
@@ -66,9 +60,7 @@ def timeline_of(subject: Model) -> Timeline:
     records = about(subject, AuditRecord.objects.select_related("actor").order_by("-at"))
     if isinstance(subject, Decision):
         records = records.filter(action__in=STEPS)
-    latest = list(records[: MAX_SHOWN + 1])
-    events = [_event(*each, subject) for each in zip(latest, subjects_of(latest), strict=True)]
-    events += _unaudited(subject)
+    events = [_event(record, subject) for record in records[: MAX_SHOWN + 1]] + _unaudited(subject)
     events.sort(key=lambda event: event.at, reverse=True)
     if isinstance(subject, Decision):  # Its comments can be read nowhere else.
         return Timeline(subject, events, has_more=False)
@@ -78,17 +70,6 @@ def timeline_of(subject: Model) -> Timeline:
 def about(subject: Model, records: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
     ids = [pk for rows in _related(subject) for pk in rows.values_list("pk", flat=True)]
     return records.filter(subject_id__in=[str(pk) for pk in (subject.pk, *ids)])
-
-
-def subjects_of(records: Iterable[AuditRecord]) -> list[str]:
-    """Names each subject in the reader's language, unless a person chose the words."""
-    questions = set(Decision.objects.filter(kind=QUESTION).values_list("title", flat=True))
-    return [
-        translated(each.subject)
-        if each.subject_type in PHRASED and each.subject not in questions
-        else each.subject
-        for each in records
-    ]
 
 
 def url_of(record: AuditRecord) -> str:
@@ -120,16 +101,15 @@ def _related(subject: Model) -> list[QuerySet[Any]]:
     return []
 
 
-def _event(record: AuditRecord, name: str, subject: Model) -> Event:
+def _event(record: AuditRecord, subject: Model) -> Event:
     detail, own = dict(record.detail), record.subject_id == str(subject.pk)
-    note = detail.pop("note", "")
     return Event(
         record.at,
         record.actor,
         _("started applying") if record.action == Decision.State.APPLYING else record.action,
-        subject="" if own else name,
+        subject="" if own else translated(record.subject),
         url="" if own else url_of(record),
-        text=note if record.action in WITH_OWN_NOTE else translated(note),
+        text=translated(detail.pop("note", "")),
         detail=detail,
     )
 
@@ -142,11 +122,11 @@ def _unaudited(subject: Model) -> list[Event]:
                 Event(each.at, each.author, _("commented"), text=each.text) for each in comments
             ]
         case Finding():
-            return _sightings(subject)
+            return _census_events(subject)
     return []
 
 
-def _sightings(finding: Finding) -> list[Event]:
+def _census_events(finding: Finding) -> list[Event]:
     carbon = Principal.system()
     changes = finding.changes.select_related("census").order_by("-id")[: MAX_SHOWN + 1]
     return [

@@ -1,46 +1,45 @@
 """The console's addresses."""
 
+from importlib import import_module
+
 from django.db.models import Model
 from django.urls import URLPattern, include, path
 
 from governance import models
-from governance.admin import (  # noqa: F401 - importing a module registers its ModelAdmins
-    audit,
+from governance.admin import (
     censuses,
     datasets,
-    decisions,
     exposure,
     findings,
-    flags,
     grants,
     notices,
     ports,
     principals,
     remedies,
     storage,
-    syncs,
     tenants,
-    tokens,
 )
 from governance.admin.base import admin_of
 from governance.admin.shortcuts import View, console_view
 from governance.admin.site import site
 from governance.admin.views import (
-    attachment,
     comparison,
     dataset,
     decision,
-    dedication,
-    drift,
     iceberg,
+    migration,
     new_dataset,
     overview,
-    phases,
     programmes,
     proposals,
     search,
     sql,
+    warehouses,
 )
+
+# Importing a module registers its ModelAdmins. These have no view to be imported for.
+for subject in ("audit", "decisions", "flags", "syncs"):
+    import_module(f"governance.admin.{subject}")
 
 
 def page(route: str, view: View, name: str) -> URLPattern:
@@ -53,22 +52,25 @@ def changelist(route: str, model: type[Model], name: str) -> URLPattern:
 
 def detail(route: str, model: type[Model], name: str) -> URLPattern:
     """The admin's own page for one object, with its inlines. The route's parameter is `name`."""
-    view = admin_of(model).change_view
-    return page(route, lambda request, **path: view(request, str(path[name])), name)
+    view, title = admin_of(model).change_view, admin_of(model).title
+    return page(
+        route,
+        lambda request, **path: view(request, str(path[name]), extra_context={"title": title}),
+        name,
+    )
 
 
 PAGES = [
     page("", overview.show, "overview"),
     page("search/", search.show, "search"),
     changelist("audit/", models.AuditRecord, "audit"),
-    changelist("queries/", models.Query, "queries"),
     changelist("syncs/", models.SyncLog, "syncs"),
     changelist("transactions/", models.DatasetTransaction, "transactions"),
     detail("transactions/<uuid:transaction>/", models.DatasetTransaction, "transaction"),
-    page("attachment/", attachment.show, "attachment"),
-    page("phases/", phases.index, "phases"),
-    page("phases/<slug:phase>/guards/", phases.guards, "phase-guards"),
-    page("phases/retirement/", phases.retirement, "retirement"),
+    page("attachment/", migration.attachment, "attachment"),
+    page("phases/", migration.phases, "phases"),
+    page("phases/<slug:phase>/guards/", migration.phase_guards, "phase-guards"),
+    page("phases/retirement/", migration.retirement, "retirement"),
     changelist("ports/", models.Port, "ports"),
     page("ports/<uuid:port>/", ports.show, "port"),
     page("ports/<uuid:port>/replay/", ports.replay, "replay"),
@@ -94,7 +96,7 @@ PAGES = [
     page("findings/<uuid:finding>/accept/", findings.accept, "accept"),
     page("findings/<uuid:finding>/withdraw/", findings.withdraw, "withdraw"),
     page("findings/kinds/<slug:check>/accept/", findings.accept_kind, "accept-kind"),
-    page("drift/", drift.show, "drift"),
+    page("drift/", warehouses.drift, "drift"),
     changelist("censuses/", models.Census, "censuses"),
     page("censuses/run/", censuses.run, "run-census"),
     page("censuses/progress/", censuses.progress, "census-progress"),
@@ -131,18 +133,18 @@ PAGES = [
     page("tenants/<uuid:tenant>/", tenants.show, "tenant"),
     page("tenants/<uuid:tenant>/new-catalog/", tenants.add_catalog, "new-catalog"),
     page("tenants/<uuid:tenant>/new-schema/", tenants.add_schema, "new-schema"),
-    page("tenants/<uuid:tenant>/dedication/", dedication.show, "dedication"),
+    page("tenants/<uuid:tenant>/dedication/", warehouses.dedication, "dedication"),
     changelist("principals/", models.Principal, "principals"),
     page("principals/new/", principals.create, "new-principal"),
     page("principals/<uuid:principal>/", principals.show, "principal"),
     page("principals/<uuid:principal>/change/", principals.change, "change-principal"),
     page("principals/<uuid:principal>/password/", principals.password, "password"),
     changelist("grants/", models.Grant, "grants"),
-    page("grants/new/", grants.create, "new-grant"),
-    page("grants/<uuid:grant>/revoke/", grants.revoke, "revoke-grant"),
+    page("grants/new/", grants.create_grant, "new-grant"),
+    page("grants/<uuid:grant>/revoke/", grants.revoke_grant, "revoke-grant"),
     changelist("tokens/", models.ApiToken, "tokens"),
-    page("tokens/new/", tokens.issue, "new-token"),
-    page("tokens/<uuid:token>/revoke/", tokens.revoke, "revoke-token"),
+    page("tokens/new/", grants.issue_api_token, "new-token"),
+    page("tokens/<uuid:token>/revoke/", grants.revoke_api_token, "revoke-token"),
 ]
 
 urlpatterns = [path("", include((PAGES, "console"))), path("", site.urls)]

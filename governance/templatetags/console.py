@@ -14,12 +14,10 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
 from governance.i18n import translated, word
-from governance.models import ApiToken, Dataset, Decision, Principal
+from governance.models import ApiToken, Dataset, Principal
 
 register = template.Library()
 
-# The kind of decision whose title is a question, as somebody asked it.
-QUESTION = "open-question"
 UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 TONES = {
     state: tone
@@ -35,11 +33,6 @@ TONES = {
     }.items()
     for state in words.split()
 }
-
-
-@register.filter("headline")
-def title_of(decision: Decision) -> str:
-    return decision.title if decision.kind == QUESTION else translated(decision.title)
 
 
 @register.filter
@@ -106,14 +99,10 @@ def cell(value: Any) -> str:
 
 @register.filter
 def recorded(value: object, name: str) -> object:
-    """A detail of an audit record. Only what is known to be Carbon's wording is translated."""
-    if not isinstance(value, str):
-        return value
-    if name in ("because", "saw"):
-        return translated(value)
+    """A detail of an audit record, in the reader's language unless a person wrote it."""
     if name == "role" or (name == "kind" and value in (*Principal.Kind, *Dataset.Kind)):
         return word(value)
-    return value
+    return translated(value) if isinstance(value, str) else value
 
 
 @register.filter

@@ -73,7 +73,7 @@ TERMS = {
 }
 # Their plurals are ordinary words.
 SINGULAR_TERMS = {
-    _("the column"): _("The index's storage_backend, which declares each dataset's substrate."),
+    _("the column"): _("The index's storage_backend, which declares each dataset's substrate.")
 }
 
 

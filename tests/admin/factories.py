@@ -30,7 +30,6 @@ from governance.models import (
     Port,
     Privilege,
     PurgedObject,
-    Query,
     ReadFlag,
     RetentionRun,
     TenantWarehouse,
@@ -130,11 +129,8 @@ def furnish(estate, text=MARKUP):
     lease = Lease.objects.create(
         holder=principal, privilege="TABLE_READ_DATA", ends_at=now, ended_at=now, ending="expired"
     )
-    # No page may show a credential or another's SQL, any more than a row.
+    # No page may show a credential, any more than a row.
     lease.leased.create(dataset=dataset, ciphertext=IN_POSTGRES, problem=text)
-    Query.objects.create(
-        principal=principal, workspace=estate.east, sql=IN_POSTGRES, state="failed", deadline=now
-    )
     purged = {"reason": "orphan-object", "state": "spared", "size": 1, "note": text}
     PurgedObject.objects.create(
         decision=decision, location=name, modified_at=now, kept_until=now, **purged

@@ -27,7 +27,7 @@ STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409}
 LISTS = ["overview", "decisions", "findings", "censuses", "datasets", "tenants"]
 LISTS += ["notices", "principals", "grants", "tokens", "new-grant", "new-dataset"]
 LISTS += ["ports", "exposure", "access-events", "retirement", "storage", "keys", "audit"]
-LISTS += ["read-flags", "write-flags", "syncs", "transactions", "warehouses", "leases", "queries"]
+LISTS += ["read-flags", "write-flags", "syncs", "transactions", "warehouses", "leases"]
 LISTS += ["purged", "retention-runs"]
 
 

@@ -147,7 +147,7 @@ def test_flags_syncs_and_warehouses_are_filtered_and_searched(estate, furnished)
     for name, filters, column, values in [
         ("read-flags", {}, "mode", ["shadow", "off"]),
         ("read-flags", {"mode": "off"}, "mode", ["off"]),
-        ("read-flags", {"tenant": "east", "port": "IMG"}, "mode", ["off"]),
+        ("read-flags", {"tenant": "east", "q": "IMG"}, "mode", ["off"]),
         ("write-flags", {"q": "nothing"}, "mode", []),
         ("syncs", {}, "status", ["succeeded", "failed"]),
         ("syncs", {"identity": "0", "dataset": furnished.dataset.id}, "status", ["failed"]),

@@ -2,7 +2,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from governance.admin.next_steps import port_lines
+from governance.admin.ports import port_lines
 from governance.admin.shortcuts import propose_url
 from governance.admin.views.proposals import GROUPS
 from governance.decisions import approval

@@ -74,10 +74,10 @@ def test_an_action_leads_to_its_proposal_with_the_params_filled_in(estate, furni
             "set-write-flag",
             table | {"port": port.name, "mode": "unset"},
         ),
-        ("syncs", "close", [sync], "close-sync", table),
-        ("syncs", "recopy", [sync], "recopy-mirror", table),
-        ("ports", "set_read_flag", [port], "set-read-flag", {"port": port.name}),
-        ("ports", "remove", [port], "remove-port", {"port": port.name}),
+        ("syncs", "close-sync", [sync], "close-sync", table),
+        ("syncs", "recopy-mirror", [sync], "recopy-mirror", table),
+        ("ports", "set-read-flag", [port], "set-read-flag", {"port": port.name}),
+        ("ports", "remove-port", [port], "remove-port", {"port": port.name}),
         ("warehouses", "repair-registry", [registry], "repair-registry", tenant),
         ("warehouses", "relocate-tenant", [registry], "relocate-tenant", tenant),
         ("warehouses", "dedicate-storage", [registry], "dedicate-storage", tenant),
@@ -129,7 +129,6 @@ def test_a_hidden_column_cannot_be_guessed_through_a_filter_or_a_search(estate, 
         ("decisions", "quarantined_rows__data", IN_POSTGRES),
         ("tokens", "digest", digest),
         ("principals", "password", furnished.principal.password),
-        ("queries", "sql", IN_POSTGRES),
         ("leases", "leased__ciphertext", IN_POSTGRES),
     ]:
         assert client.get(url(name), {f"{column}__icontains": secret}).status_code == 400
@@ -142,11 +141,6 @@ def test_a_hidden_column_cannot_be_guessed_through_a_filter_or_a_search(estate, 
     assert (
         count("grants", privilege="MANAGE") == Grant.objects.filter(privilege="MANAGE").count() == 2
     )
-
-
-def test_a_viewer_lists_only_their_own_queries(estate, furnished):
-    for person, count in [(estate.viewer, 0), (furnished.principal, 1), (estate.operator, 1)]:
-        assert client_of(person).get(url("queries")).context["cl"].result_count == count
 
 
 def test_a_transaction_shows_its_syncs_and_a_lease_its_datasets(estate, furnished):

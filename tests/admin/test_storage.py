@@ -159,3 +159,8 @@ def test_a_tenants_way_shows_the_next_step_and_watches_a_move(estate, furnished)
     assert "3 of 9 done" in client.get(f"{address}?watching", headers=HTMX).text
     tasks.carry_out_decision(str(move.id))
     assert client.get(f"{address}?watching", headers=HTMX)["HX-Refresh"] == "true"
+
+
+def test_the_commands_that_a_page_offers_name_this_server(estate):
+    for page in ("keys", "programmes"):
+        assert " http://testserver" in client_of(estate.viewer).get(url(page)).text

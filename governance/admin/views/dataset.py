@@ -29,14 +29,7 @@ from governance.datasets.lineage import (
     trace,
 )
 from governance.door.handle import open_dataset
-from governance.models import (
-    AccessEvent,
-    Dataset,
-    Finding,
-    Privilege,
-    QuarantinedRow,
-    Substrate,
-)
+from governance.models import AccessEvent, Dataset, Finding, Privilege, QuarantinedRow, Substrate
 from governance.refusals import Invalid, as_refusal
 
 # Past these a drawing is a tangle, and the table is shown instead.

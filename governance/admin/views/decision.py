@@ -8,21 +8,14 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from governance.admin.decisions import propose_anew_url, why_not_approver
-from governance.admin.shortcuts import (
-    Request,
-    cleaned_post,
-    fragment,
-    redirect_with,
-    render,
-    why_refused,
-)
+from governance.admin.shortcuts import Request, cleaned_post, fragment, render, succeed, why_refused
 from governance.admin.timelines import timeline_of
 from governance.admin.views.comparison import compared_by, quarantined
 from governance.decisions import approval, proposals
 from governance.decisions.kind import kind_of
+from governance.i18n import translated
 from governance.instants import InstantField
 from governance.models import Decision
-from governance.templatetags.console import title_of
 
 State = Decision.State
 
@@ -45,7 +38,7 @@ def show(request: Request, decision: str) -> HttpResponse:
     return render(
         request,
         "decisions/show",
-        title_of(found),
+        translated(found.title),
         decision=found,
         preview=found.preview | {"changes": listed},
         unlisted=len(changes) - len(listed),
@@ -87,7 +80,7 @@ def live(request: Request, decision: str) -> HttpResponse:
 def approve(request: Request, decision: str) -> HttpResponse:
     at = cleaned_post(request, ApprovalForm)["at"]
     approval.approve(_find(decision), at=at, actor=request.user)
-    return redirect_with(
+    return succeed(
         request,
         _("Approved, and scheduled.") if at else _("Approved."),
         "console:decision",
@@ -98,21 +91,19 @@ def approve(request: Request, decision: str) -> HttpResponse:
 @require_POST
 def reject(request: Request, decision: str) -> HttpResponse:
     proposals.reject(_find(decision), cleaned_post(request, NoteForm)["note"], actor=request.user)
-    return redirect_with(request, _("Rejected. Nothing was changed."), "console:decision", decision)
+    return succeed(request, _("Rejected. Nothing was changed."), "console:decision", decision)
 
 
 @require_POST
 def cancel(request: Request, decision: str) -> HttpResponse:
     proposals.cancel(_find(decision), cleaned_post(request, NoteForm)["note"], actor=request.user)
-    return redirect_with(
-        request, _("Cancelled. Nothing was changed."), "console:decision", decision
-    )
+    return succeed(request, _("Cancelled. Nothing was changed."), "console:decision", decision)
 
 
 @require_POST
 def comment(request: Request, decision: str) -> HttpResponse:
     proposals.comment(_find(decision), cleaned_post(request, NoteForm)["note"], actor=request.user)
-    return redirect_with(request, _("Comment added."), "console:decision", decision)
+    return succeed(request, _("Comment added."), "console:decision", decision)
 
 
 def _find(decision_id: str) -> Decision:

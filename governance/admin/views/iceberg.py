@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
+from django.template.loader import render_to_string
 
 from governance.access.privileges import visible_datasets
 from governance.admin.shortcuts import Request, fragment
@@ -103,58 +104,21 @@ def _snapshot(snapshot: Json, current: int | None) -> dict[str, Any]:
 
 def snippets(address: Address) -> dict[str, str]:
     """Code that reads one table from each engine. Names are quoted, and no token is in it."""
-    return {"PyIceberg": _pyiceberg(address), "Spark": _spark(address), "DuckDB": _duckdb(address)}
-
-
-def _pyiceberg(address: Address) -> str:
-    return f"""\
-import os
-from pyiceberg.catalog.rest import RestCatalog
-
-catalog = RestCatalog(
-    "carbon",
-    uri={address.uri!r},
-    warehouse={address.warehouse!r},
-    token=os.environ["CARBON_TOKEN"],
-)
-table = catalog.load_table({(*address.namespace, address.table)!r})
-print(table.scan(limit=10).to_arrow())"""
-
-
-def _spark(address: Address) -> str:
-    name = ".".join(_quoted(part, "`") for part in (*address.namespace, address.table))
-    # Spark expands ${...} even between backticks.
-    literal = '\n    .config("spark.sql.variable.substitute", "false")' if "${" in name else ""
-    return f"""\
-import os
-from pyspark.sql import SparkSession
-
-carbon = "spark.sql.catalog.carbon"
-spark = (
-    SparkSession.builder
-    .config("spark.jars.packages", "{SPARK_PACKAGES[0]},"
-                                   "{SPARK_PACKAGES[1]}")
-    .config("spark.sql.extensions",
-            "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions")
-    .config(carbon, "org.apache.iceberg.spark.SparkCatalog")
-    .config(carbon + ".type", "rest")
-    .config(carbon + ".uri", {address.uri!r})
-    .config(carbon + ".warehouse", {address.warehouse!r})
-    .config(carbon + ".token", os.environ["CARBON_TOKEN"])
-    .config(carbon + ".header.X-Iceberg-Access-Delegation", "vended-credentials"){literal}
-    .getOrCreate()
-)
-spark.table({f"carbon.{name}"!r}).show(10)"""
-
-
-def _duckdb(address: Address) -> str:
-    warehouse, uri = _quoted(address.warehouse, "'"), _quoted(address.uri, "'")
-    name = ".".join(_quoted(part, '"') for part in (".".join(address.namespace), address.table))
-    nested = ", SUPPORT_NESTED_NAMESPACES true" if len(address.namespace) > 1 else ""
-    return f"""\
-CREATE SECRET carbon (TYPE iceberg, TOKEN 'PASTE YOUR TOKEN');
-ATTACH {warehouse} AS carbon (TYPE iceberg, SECRET carbon, ENDPOINT {uri}{nested});
-SELECT * FROM carbon.{name} LIMIT 10;"""
+    path = (*address.namespace, address.table)
+    in_spark = "carbon." + ".".join(_quoted(part, "`") for part in path)
+    in_duckdb = (".".join(address.namespace), address.table)
+    literals = {"uri": address.uri, "warehouse": address.warehouse, "path": path, "name": in_spark}
+    context = {
+        "python": {name: repr(value) for name, value in literals.items()},
+        "sql": {name: _quoted(getattr(address, name), "'") for name in ("uri", "warehouse")},
+        "duckdb_name": ".".join(_quoted(part, '"') for part in in_duckdb),
+        "packages": SPARK_PACKAGES,
+        "nested": len(address.namespace) > 1,
+    }
+    return {  # `strip` also takes off the mark of safe HTML, so a page escapes the code.
+        engine: render_to_string(f"console/snippets/{engine.lower()}.txt", context).strip()
+        for engine in ("PyIceberg", "Spark", "DuckDB")
+    }
 
 
 def _quoted(text: str, mark: str) -> str:

@@ -17,10 +17,10 @@ from governance.admin.shortcuts import (
     REFUSALS,
     Request,
     bound_form,
+    form_page,
     fragment,
-    redirect_with,
     render,
-    submit,
+    succeed,
 )
 from governance.door import uploads
 from governance.gate.births import SUBSTRATES, NewObject, create_object
@@ -203,13 +203,14 @@ def create(request: Request) -> HttpResponse:
         given = {name: value for name, value in asked.items() if value}
         new = NewObject(workspace=str(schema.catalog.workspace_id), schema=str(schema.id), **given)
         dataset = create_object(new, actor=request.user)
-        return redirect_with(request, _("Created."), "console:dataset", dataset.id)
+        return succeed(request, _("Created."), "console:dataset", dataset.id)
 
-    return submit(form, act) or render(
+    return form_page(
         request,
-        "datasets/new",
+        form,
+        act,
         _("New dataset"),
-        form=form,
+        "datasets/new",
         fields=[(field, form.ONLY_FOR.get(field.name)) for field in form],
         has_schema=Schema.objects.exists(),
     )

@@ -24,7 +24,6 @@ def show(request: Request) -> HttpResponse:
             None,
         ),
         reports=latest_reports(),
-        address=request.build_absolute_uri("/").rstrip("/"),
     )
 
 

@@ -1,6 +1,5 @@
 """The pages that propose a decision of any kind, with its preview in sight."""
 
-from inspect import cleandoc
 from typing import Any
 
 from django.http import Http404, HttpResponse
@@ -13,10 +12,11 @@ from governance.admin.forms import ReasonForm
 from governance.admin.shortcuts import (
     Request,
     bound_form,
+    form_page,
     fragment,
-    redirect_with,
     render,
     submit,
+    succeed,
     why_refused,
 )
 from governance.admin.views.comparison import compared_by
@@ -25,7 +25,6 @@ from governance.decisions import proposals
 from governance.decisions.kind import KINDS, Kind
 from governance.i18n import translated
 from governance.models import Decision
-from governance.templatetags.console import QUESTION, title_of
 
 # By a kind's name, or else by the package that defines it.
 GROUPS = {
@@ -46,7 +45,7 @@ def kinds(request: Request) -> HttpResponse:
     for name, kind in sorted(KINDS.items()):
         known_by = {name, *kind.__module__.split(".")}
         heading = next((each for each in GROUPS if known_by & {*GROUPS[each]}), [*GROUPS][-1])
-        groups[heading].append((name, _purpose(kind)))
+        groups[heading].append((name, translated(kind.__doc__)))
     filled = [(heading, purposes) for heading, purposes in groups.items() if purposes]
     return render(request, "decisions/kinds", _("Propose a decision"), groups=filled)
 
@@ -57,13 +56,14 @@ def propose(request: Request, kind: str) -> HttpResponse:
     def file(reason: str, **params: Any) -> HttpResponse:
         return _filed(request, proposals.propose(form.proposal(), reason, actor=request.user))
 
-    return submit(form, file) or render(
+    return form_page(
         request,
-        "decisions/propose",
+        form,
+        file,
         _("Propose %(kind)s") % {"kind": kind},
-        form=form,
+        "decisions/propose",
         kind=kind,
-        purpose=_purpose(form.kind),
+        purpose=translated(form.kind.__doc__),
         why_not=why_refused(require_operator, request.user, "propose a decision"),
     )
 
@@ -85,11 +85,12 @@ def undo(request: Request, decision: str) -> HttpResponse:
     def file(reason: str) -> HttpResponse:
         return _filed(request, proposals.propose_undo(original, reason, actor=request.user))
 
-    return submit(form, file) or render(
+    return form_page(
         request,
+        form,
+        file,
+        _("Undo: %(title)s") % {"title": translated(original.title)},
         "decisions/propose",
-        _("Undo: %(title)s") % {"title": title_of(original)},
-        form=form,
         purpose=_("An undo is a decision of its own, with its own guards and approval."),
         why_not=why_refused(require_operator, request.user, "propose a decision"),
         **_previewed(proposals.inverse_of(original)),
@@ -98,20 +99,16 @@ def undo(request: Request, decision: str) -> HttpResponse:
 
 def _previewed(proposal: Kind) -> dict[str, Any]:
     plan = proposals.preview(proposal)
-    heading = proposal.title() if proposal.kind == QUESTION else translated(proposal.title())
+    heading = translated(proposal.title())
     return {"plan": plan, "heading": heading, "compared": compared_by(proposal)}
 
 
 def _filed(request: Request, decision: Decision) -> HttpResponse:
     message = _("Proposed. Nothing changes until an owner approves it.")
-    return redirect_with(request, message, "console:decision", decision.id)
+    return succeed(request, message, "console:decision", decision.id)
 
 
 def _kind(name: str) -> type[Kind]:
     if name not in KINDS:
         raise Http404
     return KINDS[name]
-
-
-def _purpose(kind: type[Kind]) -> str:
-    return translated(cleandoc(kind.__doc__ or ""))

@@ -15,11 +15,11 @@ from django_stubs_ext import StrOrPromise
 
 from governance.admin.base import admin_of
 from governance.admin.shortcuts import Request, render
-from governance.admin.site import NAVIGATION, TABS, Link
-from governance.i18n import word
+from governance.admin.site import NAVIGATION, TAB_LINKS, Link
+from governance.i18n import translated, word
 from governance.models import Dataset, Decision, Finding, Port, Principal, Severity, Workspace
 from governance.refusals import Invalid
-from governance.templatetags.console import place_of, title_of
+from governance.templatetags.console import place_of
 
 MAX_LENGTH = 200
 MAX_OF_A_KIND = 8
@@ -69,8 +69,7 @@ class Searchable:
 
     def _hit(self, row: Any, field: str) -> SearchHit:
         url = reverse(f"console:{self.route}", args=[row.pk])
-        name = title_of(row) if isinstance(row, Decision) else getattr(row, field)
-        return SearchHit(name, url, *self.describe(row), str(row.pk))
+        return SearchHit(translated(getattr(row, field)), url, *self.describe(row), str(row.pk))
 
 
 def _trouble(finding: Finding) -> tuple[str, str]:
@@ -101,7 +100,7 @@ def show(request: Request) -> HttpResponse:
 def _search(request: Request, text: str) -> list[SearchGroup]:
     places: list[tuple[Link, StrOrPromise]]
     places = [(link, heading) for heading, links in NAVIGATION.items() for link in links]
-    places += [(link, first.title) for first, *links in TABS for link in links]
+    places += [(link, first.title) for first, *links in TAB_LINKS for link in links]
     pages = [
         SearchHit(link.title, link.url, within)
         for link, within in places

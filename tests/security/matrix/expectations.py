@@ -183,7 +183,6 @@ CONSOLE = [
     *page("/"),
     *page("/search/?q=eastern"),
     *page("/audit/"),
-    *page("/queries/"),
     *page("/syncs/"),
     *page("/transactions/"),
     *browser("/transactions/{transaction}/"),

@@ -1,4 +1,4 @@
-"""A tenant's way to storage of its own: repair, relocate, dedicate."""
+"""Live views of warehouses: drift from the registry, and a tenant's way to dedicated storage."""
 
 from dataclasses import dataclass, replace
 
@@ -9,11 +9,13 @@ from django_htmx.http import HttpResponseClientRefresh
 from django_stubs_ext import StrOrPromise
 
 from governance.access.privileges import visible_workspaces
-from governance.admin.shortcuts import Request, fragment, propose_url
+from governance.admin.shortcuts import Request, fragment, propose_url, render
+from governance.census.checks.warehouses import unregistered_warehouse
+from governance.census.planes import Planes
 from governance.decisions.kind import parse
 from governance.decisions.plan import Guard
 from governance.maintenance.tenant_storage import TenantStorage
-from governance.models import Decision
+from governance.models import Decision, Workspace
 
 STEPS = {
     "repair-registry": (
@@ -24,10 +26,7 @@ STEPS = {
         _("Relocate"),
         _("Move all of its bytes to its own warehouse. They stay readable meanwhile."),
     ),
-    "dedicate-storage": (
-        _("Dedicate"),
-        _("Confine its credentials to its own prefix."),
-    ),
+    "dedicate-storage": (_("Dedicate"), _("Confine its credentials to its own prefix.")),
 }
 
 
@@ -41,7 +40,7 @@ class DedicationStep:
     url: str
 
 
-def show(request: Request, tenant: str) -> HttpResponse:
+def dedication(request: Request, tenant: str) -> HttpResponse:
     workspace = get_object_or_404(visible_workspaces(request.user), id=tenant)
     undecided = Decision.objects.filter(
         state__in=Decision.OPEN, kind__in=STEPS, params__workspace=workspace.slug
@@ -79,4 +78,20 @@ def show(request: Request, tenant: str) -> HttpResponse:
         moving=moving,
         holdings=len(found.datasets),
         arrived=len(found.datasets) - len(away),
+    )
+
+
+def drift(request: Request) -> HttpResponse:
+    """Reads the catalog now, rather than take the last census's word."""
+    planes = Planes()
+    registrations = sorted(
+        planes.registrations, key=lambda each: not (each.prefix_drift or each.missing_grant)
+    )
+    return render(
+        request,
+        "drift",
+        _("Drift"),
+        registrations=registrations,
+        unregistered=unregistered_warehouse.run(planes),
+        without_registry=Workspace.objects.filter(registry=None).order_by("slug"),
     )
