@@ -19,13 +19,14 @@ from governance.door.writes import WriteOperation, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
 from governance.refusals import Invalid, NoRows, NotFound
 from storage.catalog import Json
+from storage.messages import _
 from storage.rows.codec import from_records
 from storage.rows.shape import Shape
 
 WHY_NO_ROWS: dict[str, str] = {
-    Dataset.Kind.VIEW: "is a view, and stores no rows. Read its sources.",
-    Dataset.Kind.VOLUME: "is a volume, and holds files.",
-    Substrate.SUPABASE_STORAGE: "lives in supabase_storage, which Carbon lists but never reads.",
+    Dataset.Kind.VIEW: _("is a view, and stores no rows. Read its sources."),
+    Dataset.Kind.VOLUME: _("is a volume, and holds files."),
+    Substrate.SUPABASE_STORAGE: _("lives in supabase_storage, which Carbon lists but never reads."),
 }
 
 T = TypeVar("T")
@@ -116,13 +117,13 @@ class Handle:
         """`positions` names PostgreSQL rows as `stored-misfit` does."""
         if positions is not None:
             if keys is not None or where is not None:
-                raise Invalid("A delete by positions takes no keys and no filter.")
+                raise Invalid(_("A delete by positions takes no keys and no filter."))
             return self._write(writes.deleting_at(positions), transaction_id)
         if keys is not None and where is None:
             return self._write(writes.deleting_keys(_source(keys)), transaction_id)
         if where is not None and keys is None:
             return self._write(writes.deleting(where), transaction_id)
-        raise Invalid("A delete takes either keys or a filter. The filter `true` deletes all.")
+        raise Invalid(_("A delete takes either keys or a filter. The filter `true` deletes all."))
 
     def evolve(self, columns: Sequence[Json], *, transaction_id: UUID | None = None) -> Written:
         """Adds the columns that are new, and widens or relaxes those that are not."""
@@ -149,9 +150,8 @@ class Handle:
         try:
             return reads.for_reading(visible_datasets(self.actor)).get(id=self.dataset.id)
         except Dataset.DoesNotExist:
-            raise NotFound(
-                f"{self.dataset} is gone, or {self.actor} may no longer see it."
-            ) from None
+            why = _("{dataset} is gone, or {actor} may no longer see it.")
+            raise NotFound(why.format(dataset=self.dataset, actor=self.actor)) from None
 
 
 def _source(rows: Rows) -> Source:

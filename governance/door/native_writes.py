@@ -10,6 +10,7 @@ from governance.door.mirror.column_mapping import native_shape, retyped, scan_as
 from governance.door.mirror.private_columns import as_table_rows, for_new_rows, private_names
 from governance.models import Dataset
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.arrays import rebatch
 from storage.rows.codec import conform
 from storage.rows.key_set import KeySet, key_shape
@@ -86,7 +87,7 @@ class NativeWriter:
     ) -> pa.RecordBatchReader:
         """The table's identity for each of its rows that has one of these keys of the dataset."""
         if not self.table.shape.identity:
-            raise BadRequest("Its Iceberg table names no identity columns, so it takes no keys.")
+            raise BadRequest(_("Its Iceberg table names no identity columns, so it takes no keys."))
         wanted = key_shape(self.table.shape)
         with temp_database() as db:
             keys = KeySet(db, self.shape)

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 from django.core import signing
 
 from governance.refusals import CursorExpired, Invalid
+from storage.messages import _
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,18 @@ class Cursor:
             return cls(*signing.Signer(salt=_salt(scope)).unsign_object(text))
         except (signing.BadSignature, UnicodeError):
             raise Invalid(
-                "This cursor is not from a read of this dataset with this port, these columns and "
-                "this filter. Use `next` as it was given.",
+                _(
+                    "This cursor is not from a read of this dataset with this port, these columns "
+                    "and this filter. Use `next` as it was given."
+                ),
                 field="cursor",
             ) from None
 
 
 def expired(why: str) -> CursorExpired:
-    return CursorExpired(f"This read cannot go on: since its first page, {why}. Start it again.")
+    return CursorExpired(
+        _("This read cannot go on: since its first page, {why}. Start it again.").format(why=why)
+    )
 
 
 def _salt(scope: tuple[object, ...]) -> str:

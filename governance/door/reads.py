@@ -31,6 +31,7 @@ from governance.models import (
 )
 from governance.refusals import Conflict, Exposed, Invalid, NoRows, NotFound, SubstrateUnavailable
 from storage.errors import BadRequest, StorageError
+from storage.messages import _, clause
 from storage.rows.aggregates import Aggregation
 from storage.rows.exports import export
 from storage.rows.shape import Shape
@@ -51,7 +52,7 @@ class DatasetChanged(Exception):
 
 def serve(request: "ReadRequest[T]", load: Callable[[], Dataset], port: str | None) -> T:
     """`load` authorizes the caller, and returns the dataset as it is now, `for_reading`."""
-    for _ in range(ATTEMPTS):
+    for __ in range(ATTEMPTS):
         dataset = load()
         read = RoutedRead(dataset, port, route := route_for(dataset, port))
         selection = request.selection(shape_of(dataset))
@@ -60,7 +61,7 @@ def serve(request: "ReadRequest[T]", load: Callable[[], Dataset], port: str | No
         elif cursor.native != route.native or (
             route.native and cursor.substrate == Substrate.POSTGRES
         ):
-            raise expired("the dataset has changed substrate")
+            raise expired(_("the dataset has changed substrate"))
         substrate = Substrate(cursor.substrate) if cursor else route.substrate
         try:
             try:
@@ -74,7 +75,8 @@ def serve(request: "ReadRequest[T]", load: Callable[[], Dataset], port: str | No
                 return _read_from(Substrate.POSTGRES, request, read, selection, None)
         except DatasetChanged:
             continue
-    raise Conflict(f"{dataset} kept changing its columns or its substrate. Try again.")
+    why = _("{dataset} kept changing its columns or its substrate. Try again.")
+    raise Conflict(why.format(dataset=dataset))
 
 
 def _read_from(
@@ -109,13 +111,17 @@ def refuse_if_exposed(read: RoutedRead) -> None:
     dataset, port, why = read.dataset, read.port, read.route.steps[-1].says
     if read.route.authority == Authority.COLUMN:
         raise Exposed(
-            f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which "
-            f"lacks its rows. {why} Propose declare-substrate for it, or read it with no port."
+            _(
+                "{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which "
+                "lacks its rows. {why} Propose declare-substrate for it, or read it with no port."
+            ).format(dataset=dataset, port=port, why=why)
         )
     raise Exposed(
-        f"{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
-        f"its rows. {why} Propose port-authority, from phase P3, to put the port under the "
-        "column, or read it with no port."
+        _(
+            "{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
+            "its rows. {why} Propose port-authority, from phase P3, to put the port under the "
+            "column, or read it with no port."
+        ).format(dataset=dataset, port=port, why=why)
     )
 
 
@@ -132,7 +138,7 @@ class IcebergRows:
         self._after = cursor.after if cursor else 0
         self._filter_digest = selection.filter_digest(self._table)
         if cursor and cursor.filter_digest != self._filter_digest:
-            raise expired("a column that it filters on has changed")
+            raise expired(_("a column that it filters on has changed"))
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         """Gives the rows, and beside each the position after which a later page would start."""
@@ -152,14 +158,16 @@ class IcebergRows:
         try:
             yield
         except NoSuchSnapshot:
-            raise expired("its snapshot has expired") from None
+            raise expired(_("its snapshot has expired")) from None
         except StorageError as error:
             # A table that uses what Carbon cannot read says what to do, and waiting is not it.
             advice = (
-                "" if isinstance(error, BadRequest) else " Try again; if it lasts, run a census."
+                "" if isinstance(error, BadRequest) else _(" Try again; if it lasts, run a census.")
             )
             raise SubstrateUnavailable(
-                f"Iceberg cannot serve {self._dataset}: {str(error).rstrip('.')}.{advice}"
+                _("Iceberg cannot serve {dataset}: {what}.{advice}").format(
+                    dataset=self._dataset, what=clause(error), advice=advice
+                )
             ) from error
 
 
@@ -189,7 +197,7 @@ class PostgresRows:
         moves = Q(metadata__sink=SEAL) | (Q(metadata__operation="replace") if cursor else Q())
         later = Q(committed_at__gt=self._since) if self._since else Q()
         if COMMITTED.filter(later, moves, dataset=dataset).exists():
-            raise expired("its rows were replaced or moved") if cursor else DatasetChanged()
+            raise expired(_("its rows were replaced or moved")) if cursor else DatasetChanged()
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         return (self.selection.pick(*each) for each in self._found)
@@ -252,7 +260,7 @@ class Stream:
                 if (batch := next(self._batches, None)) is None:
                     return
                 yield batch
-            raise ValueError("The stream has been read or closed. Open another.")
+            raise ValueError(_("The stream has been read or closed. Open another."))
         except SubstrateUnavailable as error:
             self._read.failed(error)
             raise
@@ -305,7 +313,7 @@ class PageRequest(ReadRequest[Page]):
 
     def __post_init__(self) -> None:
         if self.limit < 1:
-            raise Invalid("A page holds at least one row.", field="limit")
+            raise Invalid(_("A page holds at least one row."), field="limit")
         self.rows_needed = self.limit + 1  # One more shows whether another page follows.
 
     def resume_from(self, read: RoutedRead) -> Cursor | None:
@@ -382,7 +390,8 @@ def for_reading(datasets: DatasetQuerySet) -> DatasetQuerySet:
 
 def shape_of(dataset: Dataset) -> Shape:
     if not dataset.shape:
-        raise NoRows(f"{dataset} declares no columns, so its rows cannot be read or written.")
+        why = _("{dataset} declares no columns, so its rows cannot be read or written.")
+        raise NoRows(why.format(dataset=dataset))
     return Shape.from_json(dataset.shape)
 
 
@@ -392,6 +401,6 @@ def probe(dataset: Dataset, port: str | None, limit: int) -> Page:
     def load() -> Dataset:
         if found := for_reading(Dataset.objects.tables()).filter(id=dataset.id).first():
             return found
-        raise NotFound(f"{dataset} is no longer a table with rows.")
+        raise NotFound(_("{dataset} is no longer a table with rows.").format(dataset=dataset))
 
     return serve(PageRequest(None, None, limit), load, port)

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from governance.models import ReadMode, Substrate
 from governance.models.datasets import is_native
+from storage.messages import _
 
 # Modes by (dataset, port), where None stands for all of them.
 Flags = Mapping[tuple[UUID | None, str | None], str]
@@ -70,7 +71,7 @@ class Route:
 BY_COLUMN = Route(
     Substrate.ICEBERG,
     Authority.COLUMN,
-    (RouteStep("column", True, "The dataset is declared iceberg, and has no other side."),),
+    (RouteStep("column", True, _("The dataset is declared iceberg, and has no other side.")),),
     native=True,
 )
 
@@ -89,14 +90,14 @@ def authority_of(port: PortFacts, dataset_id: UUID) -> Authority:
 def mode_of(flags: Flags, dataset_id: UUID | None, port: str | None) -> tuple[str, str]:
     """The most specific flag's mode, and where it was set."""
     for key, where in (
-        ((dataset_id, port), "for this dataset and port"),
-        ((dataset_id, None), "for this dataset"),
-        ((None, port), "for this port"),
-        ((None, None), "for everything"),
+        ((dataset_id, port), _("for this dataset and port")),
+        ((dataset_id, None), _("for this dataset")),
+        ((None, port), _("for this port")),
+        ((None, None), _("for everything")),
     ):
         if key in flags:
             return flags[key], where
-    return ReadMode.OFF, "by default"
+    return ReadMode.OFF, _("by default")
 
 
 def route(dataset: DatasetFacts, port: PortFacts, flags: Flags) -> Route:
@@ -110,10 +111,16 @@ def route_under(
     if authority == Authority.COLUMN:
         if dataset.declared == Substrate.ICEBERG:
             return BY_COLUMN
-        steps.append(RouteStep("column", True, "The dataset is declared postgres, so flags apply."))
+        steps.append(
+            RouteStep("column", True, _("The dataset is declared postgres, so flags apply."))
+        )
     mode, where = mode_of(flags, dataset.id, port.name)
     tests = (
-        RouteStep("mode", mode == ReadMode.ICEBERG, f"The mode is {mode}, {where}."),
+        RouteStep(
+            "mode",
+            mode == ReadMode.ICEBERG,
+            _("The mode is {mode}, {where}.").format(mode=mode, where=where),
+        ),
         _caught_up(dataset, port),
         _has_identity(dataset),
     )
@@ -134,12 +141,12 @@ def route_without_port(declared: str, *, sealed: bool) -> Route:
     if declared == Substrate.ICEBERG:
         return BY_COLUMN
     says = (
-        "The dataset is sealed, so its rows are in Iceberg alone."
+        _("The dataset is sealed, so its rows are in Iceberg alone.")
         if sealed
-        else "The dataset is not sealed, so its rows live in PostgreSQL."
+        else _("The dataset is not sealed, so its rows live in PostgreSQL.")
     )
     steps = (
-        RouteStep("column", not sealed, "The dataset is declared postgres."),
+        RouteStep("column", not sealed, _("The dataset is declared postgres.")),
         RouteStep("seal", True, says),
     )
     return Route(
@@ -149,13 +156,17 @@ def route_without_port(declared: str, *, sealed: bool) -> Route:
 
 def _caught_up(dataset: DatasetFacts, port: PortFacts) -> RouteStep:
     if dataset.caught_up:
-        return RouteStep("caught up", True, "The latest transaction has a succeeded sync.")
+        return RouteStep(_("caught up"), True, _("The latest transaction has a succeeded sync."))
     if not port.strict and dataset.has_identity is not None:
-        return RouteStep("caught up", True, "The copy lags, which this port accepts.")
-    return RouteStep("caught up", False, "The latest transaction has no succeeded sync.")
+        return RouteStep(_("caught up"), True, _("The copy lags, which this port accepts."))
+    return RouteStep(_("caught up"), False, _("The latest transaction has no succeeded sync."))
 
 
 def _has_identity(dataset: DatasetFacts) -> RouteStep:
     if dataset.has_identity:
-        return RouteStep("has identity", True, "The sync log says that row identity was kept.")
-    return RouteStep("has identity", False, "The sync log does not say that row identity was kept.")
+        return RouteStep(
+            _("has identity"), True, _("The sync log says that row identity was kept.")
+        )
+    return RouteStep(
+        _("has identity"), False, _("The sync log does not say that row identity was kept.")
+    )

@@ -6,6 +6,7 @@ from governance.door import routing
 from governance.door.routing import Authority, DatasetFacts, Flags, PortFacts, Route
 from governance.models import Dataset, Port, ReadFlag, Substrate, WriteFlag
 from governance.refusals import Invalid
+from storage.messages import _
 
 
 def dataset_facts(dataset: Dataset) -> DatasetFacts:
@@ -32,7 +33,8 @@ def flags(model: type[ReadFlag | WriteFlag], dataset: Dataset | None = None) -> 
 def find_port(name: str) -> Port:
     if port := Port.objects.filter(name=name).first():
         return port
-    raise Invalid(f"There is no port {name!r}. GET /api/v1/ports lists them.", field="port")
+    why = _("There is no port {name!r}. GET /api/v1/ports lists them.")
+    raise Invalid(why.format(name=name), field="port")
 
 
 def route_for(dataset: Dataset, port_name: str | None) -> Route:

@@ -17,6 +17,7 @@ from governance.models import Dataset, Principal
 from governance.refusals import Invalid, TooLarge
 from storage.catalog import Json
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.codec import to_records
 from storage.rows.compare import count_key_faults
 from storage.rows.shape import Shape, shape_for
@@ -33,7 +34,7 @@ def create_with_rows(new: NewObject, reader: pa.RecordBatchReader, *, actor: Pri
     With no `shape` the columns are the reader's. CREATE is enough: the rows are part of the birth.
     """
     if new.kind != Dataset.Kind.TABLE:
-        raise Invalid("Only a table is born with rows.", field="kind")
+        raise Invalid(_("Only a table is born with rows."), field="kind")
     new = replace(new, shape=new.shape or shape_for(reader.schema))
     dataset = None
     try:
@@ -90,8 +91,10 @@ def first_rows(reading: ExaminedFile) -> list[Json]:
 def _require_unique(reading: ExaminedFile, shape: Shape) -> None:
     if shape.identity and (repeated := count_key_faults(reading.rows(), shape)[1]):
         raise Invalid(
-            f"{repeated:,} rows share their {', '.join(shape.identity)} with another row. "
-            "Remove the repeats, or choose columns that tell every row apart.",
+            _(
+                "{repeated:,} rows share their {identity} with another row. Remove the repeats, or "
+                "choose columns that tell every row apart."
+            ).format(repeated=repeated, identity=", ".join(shape.identity)),
             field="identity",
         )
 

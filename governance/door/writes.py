@@ -21,6 +21,7 @@ from governance.models import Dataset, Principal, Substrate, WriteFlag, WriteMod
 from governance.refusals import Invalid, PromotionRequired
 from storage.catalog import Json
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.key_set import key_shape
 from storage.rows.shape import Shape
 
@@ -82,8 +83,10 @@ def _write_postgres(
     mode, where = routing.mode_of(routing_facts.flags(WriteFlag, dataset), dataset.id, port)
     if mode == WriteMode.NATIVE:
         raise PromotionRequired(
-            f"The write mode is native, {where}, but {dataset} lives in PostgreSQL. "
-            "Propose a `promote` decision, or another mode."
+            _(
+                "The write mode is native, {where}, but {dataset} lives in PostgreSQL. Propose a "
+                "`promote` decision, or another mode."
+            ).format(where=where, dataset=dataset)
         )
     about = {"operation": operation.name, "actor": actor.name}
     with recording(dataset, transaction_id, about) as metadata:
@@ -139,9 +142,8 @@ def deleting(where: str) -> WriteOperation:
 
 def deleting_at(positions: Sequence[int]) -> WriteOperation:
     def in_iceberg(native: NativeWriter) -> int:
-        raise Invalid(
-            "Only rows in PostgreSQL have positions, and this is a native.", field="positions"
-        )
+        why = _("Only rows in PostgreSQL have positions, and this is a native.")
+        raise Invalid(why, field="positions")
 
     return WriteOperation("delete", in_iceberg, lambda change: change.delete_at([list(positions)]))
 
@@ -166,13 +168,14 @@ def _with_columns(shape: Shape, given: Sequence[Json]) -> Shape:
     """A column that exists keeps whatever is not said of it."""
     names = [each.get("name") if isinstance(each, Mapping) else None for each in given]
     if not names or not all(isinstance(name, str) for name in names):
-        raise Invalid("Give at least one column, and each its name.", field="columns")
+        raise Invalid(_("Give at least one column, and each its name."), field="columns")
     if len(set(names)) < len(names):
-        raise Invalid("A column is given twice.", field="columns")
+        raise Invalid(_("A column is given twice."), field="columns")
     columns = {column.name: column.to_json() for column in shape.columns}
     for each in given:
         if each["name"] in shape.identity and each.get("required") is False:
-            raise Invalid(f"Column {each['name']!r} is a key, and stays required.", field="columns")
+            why = _("Column {name!r} is a key, and stays required.")
+            raise Invalid(why.format(name=each["name"]), field="columns")
         columns[each["name"]] = columns.get(each["name"], {}) | each
     return Shape.parse(list(columns.values()), shape.identity)
 

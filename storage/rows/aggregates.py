@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.arrays import empty_batch, plain, rebatch, stored_values
 from storage.rows.compare import row_bytes
 from storage.rows.shape import Shape
@@ -34,7 +35,9 @@ _FRACTION_BITS, _SPECIAL_EXPONENT, _SMALLEST_POWER = 52, 2047, 1074  # of an IEE
 class TooManyGroups(BadRequest):
     def __init__(self) -> None:
         super().__init__(
-            f"There are more than {MAX_GROUPS:,} groups. Filter the rows, or stream them."
+            _("There are more than {most:,} groups. Filter the rows, or stream them.").format(
+                most=MAX_GROUPS
+            )
         )
 
 
@@ -43,9 +46,10 @@ class Aggregation:
 
     def __init__(self, shape: Shape, measures: Sequence[str], group_by: Sequence[str] = ()) -> None:
         if not 0 < len(measures) <= MAX_MEASURES:
-            raise BadRequest(f"Ask for 1 to {MAX_MEASURES} measures.")
+            raise BadRequest(_("Ask for 1 to {most} measures.").format(most=MAX_MEASURES))
         if clash := set(measures) & set(group_by):
-            raise BadRequest(f"{min(clash)!r} would name both a group and a measure.")
+            why = _("{clash!r} would name both a group and a measure.")
+            raise BadRequest(why.format(clash=min(clash)))
         self._measures = [_parse_measure(text, shape) for text in dict.fromkeys(measures)]
         self._keys = list(shape.select(group_by).arrow) if group_by else []
         self._schema = shape.arrow
@@ -166,7 +170,8 @@ class _Measure:
         kind = pa.decimal128(38, scale) if pa.types.is_decimal(kind) else pa.int64()
         fits = range(-(2**63), 2**63) if kind == pa.int64() else range(1 - 10**38, 10**38)
         if any(each and each[0] not in fits for each in sums):
-            raise BadRequest(f"{self.name} is too large for a {type_name(kind)}.")
+            why = _("{name} is too large for a {kind}.")
+            raise BadRequest(why.format(name=self.name, kind=type_name(kind)))
         return pa.array([each and Decimal(f"{each[0]}e-{scale}") for each in sums], kind)
 
     def _of_doubles(self, parts: list[tuple[int, int, int]]) -> float | None:
@@ -196,8 +201,10 @@ def _parse_measure(text: str, shape: Shape) -> _Measure:
         return _Measure(text, "count", None, {}, (), 'sum("count(*)")::BIGINT')
     if not (match := _MEASURE.fullmatch(text)):
         raise BadRequest(
-            f"Cannot measure {text[:200]!r}. Use count, or count, count_distinct, sum, min, "
-            "max or avg with a column in brackets, as in sum(price)."
+            _(
+                "Cannot measure {text!r}. Use count, or count, count_distinct, sum, min, max or "
+                "avg with a column in brackets, as in sum(price)."
+            ).format(text=text[:200])
         )
     function, [column] = match[1], shape.select([match[2]]).arrow
     kind, n = column.type, shape.names.index(column.name)
@@ -226,7 +233,8 @@ def _parse_measure(text: str, shape: Shape) -> _Measure:
             inputs, partials = {f"value{n}": plain}, (f"sum(value{n})", f"count(value{n})")
             total = '(sum("{}"), 0, sum("{}"))'
         case _:
-            raise BadRequest(f"Cannot measure {text}: the column's type is {type_name(kind)}.")
+            why = _("Cannot measure {text}: the column's type is {kind}.")
+            raise BadRequest(why.format(text=text, kind=type_name(kind)))
     return _Measure(text, function, column, inputs, partials, total.format(*partials), split_by)
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.values import REQUIRED, inside
 
 BATCH_ROWS = 65_536
@@ -100,9 +101,9 @@ class ArrayConverter:
         positions: dict[str, int] = {}
         for position, field in enumerate(given):
             if field.name not in names:
-                raise BadValue("there is no such column", column=field.name)
+                raise BadValue(_("there is no such column"), column=field.name)
             if positions.setdefault(field.name, position) != position:
-                raise BadValue("the column is given twice", column=field.name)
+                raise BadValue(_("the column is given twice"), column=field.name)
         return [positions.get(field.name) for field in wanted]
 
     def absent(self, field: pa.Field, length: int) -> pa.Array:

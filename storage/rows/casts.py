@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.arrays import ArrayConverter, build, stored_values
 from storage.rows.json_values import is_bytes, json_values, shortest_doubles
 from storage.rows.types import type_name
@@ -26,11 +27,13 @@ class LosslessCast(ArrayConverter):
         if _family(given) == "text" and _family(kind) == "uuid":
             return parse_each(array, kind)
         if _family(given) != _family(kind) and not (is_bytes(given) and kind == pa.uuid()):
-            raise BadValue(f"expected {type_name(kind)}, found {type_name(given)}")
+            why = _("expected {kind}, found {given}")
+            raise BadValue(why.format(kind=type_name(kind), given=type_name(given)))
         try:
             fitted = array if given == kind else _cast(array, kind)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            raise BadValue(f"the {type_name(given)} value does not fit {type_name(kind)}") from None
+            why = _("the {given} value does not fit {kind}")
+            raise BadValue(why.format(given=type_name(given), kind=type_name(kind))) from None
         check_storable(fitted)
         return fitted
 
@@ -64,7 +67,7 @@ def check_storable(array: pa.Array) -> None:
     kind = array.type
     if pa.types.is_string(kind):
         # Searching the whole buffer first is many times quicker, and nearly always enough.
-        _, offsets, data = array.buffers()
+        __, offsets, data = array.buffers()
         bounds = pa.Array.from_buffers(pa.int32(), len(array) + 1, [None, offsets], 0, array.offset)
         text = data[bounds[0].as_py() : bounds[-1].as_py()].to_pybytes() if data else b""
         if b"\0" in text and pc.any(pc.match_substring(array, "\0")).as_py():
@@ -73,7 +76,7 @@ def check_storable(array: pa.Array) -> None:
         first, last = _DAYS if pa.types.is_date(kind) else _MICROSECONDS
         found = pc.min_max(stored_values(array)).as_py()
         if found["min"] is not None and not first <= found["min"] <= found["max"] <= last:
-            raise BadValue("the date is outside the years 1 to 9999")
+            raise BadValue(_("the date is outside the years 1 to 9999"))
 
 
 def _family(kind: pa.DataType) -> str:
@@ -103,7 +106,8 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         fitted = parse_each(array, kind)
         for exact, named in zip(array.to_pylist(), fitted.cast(pa.string()), strict=True):
             if exact is not None and exact != type(exact)(named.as_py()):
-                raise BadValue(f"{exact} would be rounded; use a decimal column")
+                why = _("{exact} would be rounded; use a decimal column")
+                raise BadValue(why.format(exact=exact))
         return fitted
     # Arrow's casts between kinds of number round in places, even those that it calls safe.
     return parse_each(array, kind)

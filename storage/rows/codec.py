@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest, BadValue
+from storage.messages import _
 from storage.rows.arrays import BATCH_ROWS, build, rebatch
 from storage.rows.casts import LosslessCast
 from storage.rows.fast_parsing import read_json_block
@@ -136,7 +137,7 @@ def _load_line(line: bytes) -> Any:
     try:
         return load_json(line.decode())
     except UnicodeDecodeError:
-        raise BadValue("the line is not UTF-8") from None
+        raise BadValue(_("the line is not UTF-8")) from None
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -148,7 +149,8 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         while len(held) > searched:
             end = held.find(b"\n", searched) + 1
             if (end or len(held)) > BLOCK_BYTES + MAX_ROW_BYTES:
-                raise BadRequest(f"A line is over {MAX_ROW_BYTES >> 20} MiB. Send one row a line.")
+                why = _("A line is over {most} MiB. Send one row a line.")
+                raise BadRequest(why.format(most=MAX_ROW_BYTES >> 20))
             if end:
                 yield bytes(held[:end])
                 del held[:end]

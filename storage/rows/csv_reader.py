@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from storage.errors import BadRequest, BadValue
+from storage.messages import _
 from storage.rows.arrays import BATCH_ROWS, build
 from storage.rows.casts import LosslessCast, check_storable
 from storage.rows.codec import BLOCK_BYTES, MAX_ROW_BYTES
@@ -58,7 +59,7 @@ def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
     if hint := re.fullmatch(r"sep=([,;\t|])[\r\n]+", line):  # Excel's way to name the delimiter
         delimiters, line = [hint[1]], next(lines, "")
     if not line:
-        raise BadRequest("The CSV is empty. Its first line must name the columns.")
+        raise BadRequest(_("The CSV is empty. Its first line must name the columns."))
     known = {name.strip().lower(): name for name in shape.names} | {n: n for n in shape.names}
     readings = {}
     for delimiter in delimiters:
@@ -66,21 +67,24 @@ def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
             titles = (title or "" for title in split_record(line, iter(()), delimiter))
             readings[delimiter] = [known.get(t) or known.get(t.strip().lower(), t) for t in titles]
     if not readings:
-        raise BadRequest("The CSV's header has a quote that is not closed, or text after one.")
+        raise BadRequest(_("The CSV's header has a quote that is not closed, or text after one."))
     delimiter = max(readings, key=lambda d: len(known.keys() & readings[d]))
     names = readings[delimiter]
     for name in filter(None, names):
         if name not in known:
             raise BadRequest(
-                f"The CSV's first line must name the columns, and {name[:60]!r} is not one. "
+                _("The CSV's first line must name the columns, and {name!r} is not one. ").format(
+                    name=name[:60]
+                )
                 + list_columns(shape.names)
             )
         if names.count(name) > 1:
-            raise BadRequest(f"The CSV's header names {name!r} twice.")
+            raise BadRequest(_("The CSV's header names {name!r} twice.").format(name=name))
     filled = {*names, *absent_values(shape.arrow)}
     for column in shape.columns:
         if column.required and column.name not in filled:
-            raise BadRequest(f"The CSV's header lacks the required column {column.name!r}.")
+            why = _("The CSV's header lacks the required column {column!r}.")
+            raise BadRequest(why.format(column=column.name))
     return delimiter, names
 
 
@@ -96,12 +100,12 @@ def split_record(line: str, more: Iterator[str], delimiter: str) -> Fields:
             text, line, at = _quoted(line, at + 1, more)
             fields.append(text)
             if at < len(line) and not line.startswith((delimiter, "\r", "\n"), at):
-                raise BadValue('text follows a closing quote; write a quote inside quotes as ""')
+                raise BadValue(_('text follows a closing quote; write a quote inside quotes as ""'))
         else:
             end = line.find(delimiter, at)
             end = len(line.rstrip("\r\n")) if end < 0 else end
             if line[at:end].lstrip().startswith('"'):
-                raise BadValue("a space comes before an opening quote; remove it")
+                raise BadValue(_("a space comes before an opening quote; remove it"))
             fields.append(line[at:end] or None)
             at = end
         if not line.startswith(delimiter, at):
@@ -121,7 +125,7 @@ def _quoted(first: str, at: int, more: Iterator[str]) -> tuple[str, str, int]:
         at, size = 0, size + len(line)
         if size > MAX_ROW_BYTES:
             break
-    raise BadValue("a quote is opened and never closed")
+    raise BadValue(_("a quote is opened and never closed"))
 
 
 def _batches(
@@ -137,12 +141,10 @@ def _batches(
             if fields.count(None) == len(fields):
                 if any(column.required and column.name in names for column in shape.columns):
                     continue  # a spreadsheet's empty row: it cannot be a row of this table
-                raise BadValue("every field is empty; remove the line, or send nulls as JSON")
+                raise BadValue(_("every field is empty; remove the line, or send nulls as JSON"))
             if len(fields) != len(names):
-                raise BadValue(
-                    f"found {len(fields)} fields where the header has {len(names)}, "
-                    f"separated by {delimiter!r}"
-                )
+                why = _("found {n} fields where the header has {m}, separated by {delimiter!r}")
+                raise BadValue(why.format(n=len(fields), m=len(names), delimiter=delimiter))
         except BadValue as error:
             raise BadValue(error.problem, row=done + len(rows) + 1) from None
         rows.append(fields)
@@ -160,7 +162,7 @@ def _batch(rows: list[Fields], names: list[str], shape: Shape, done: int) -> pa.
         given[name] = texts
         if not name and any(texts):
             row = done + 1 + next(i for i, text in enumerate(texts) if text)
-            raise BadValue("a value is under no column name", row=row)
+            raise BadValue(_("a value is under no column name"), row=row)
     for field in shape.arrow:
         if field.name not in given and absent_values([field]):
             try:
@@ -208,9 +210,9 @@ def _json_value(text: str | None, kind: pa.DataType) -> Any:
         return _FLOAT_NAMES[text.lower()]
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         if len(text) > 1000 or not NUMBER.fullmatch(text):
-            raise expected("a number with a point for decimals and no grouping", text)
+            raise expected(_("a number with a point for decimals and no grouping"), text)
         if pa.types.is_integer(kind) and _MAYBE_THOUSANDS.fullmatch(text):
-            raise expected("a whole number with no point or grouping", text)
+            raise expected(_("a whole number with no point or grouping"), text)
         number = Decimal(text)
         return int(number) if number and text.lstrip("+-").isdigit() else number
     return text

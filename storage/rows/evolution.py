@@ -8,6 +8,7 @@ from typing import Any
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.types import IcebergType, with_ids
 
 _WIDER = {("int", "long"), ("float", "double")}
@@ -20,15 +21,18 @@ def check_fields(
     """Only a column of the new identity may become required."""
     before = {field["name"]: field for field in old}
     if gone := before.keys() - {field["name"] for field in new}:
-        raise BadRequest(f"Column {parent + min(gone)!r} cannot be dropped or renamed.")
+        why = _("Column {parent!r} cannot be dropped or renamed.")
+        raise BadRequest(why.format(parent=parent + min(gone)))
     for field in new:
         name, was = field["name"], before.get(field["name"])
         if was is None:
             if field["required"]:
-                raise BadRequest(f"The new column {parent + name!r} must be optional.")
+                why = _("The new column {parent!r} must be optional.")
+                raise BadRequest(why.format(parent=parent + name))
             continue
         if field["required"] and not was["required"] and name not in identity:
-            raise BadRequest(f"Column {parent + name!r} is optional, and cannot become required.")
+            why = _("Column {parent!r} is optional, and cannot become required.")
+            raise BadRequest(why.format(parent=parent + name))
         _check_type(was["type"], field["type"], parent + name)
 
 
@@ -36,11 +40,13 @@ def _check_type(old: IcebergType, new: IcebergType, path: str) -> None:
     if isinstance(old, str) or isinstance(new, str) or old["type"] != new["type"]:
         if old != new and not _widens(_name(old), _name(new)):
             raise BadRequest(
-                f"Column {path!r} cannot change from {_name(old)} to {_name(new)}. An int widens "
-                "to long, a float to double, and a decimal to more digits of the same scale."
+                _(
+                    "Column {path!r} cannot change from {old} to {new}. An int widens to long, a "
+                    "float to double, and a decimal to more digits of the same scale."
+                ).format(path=path, old=_name(old), new=_name(new))
             )
     elif old.get("key") != new.get("key"):
-        raise BadRequest(f"The keys of the map {path!r} cannot change.")
+        raise BadRequest(_("The keys of the map {path!r} cannot change.").format(path=path))
     else:
         check_fields(_members(old), _members(new), parent=f"{path}.")
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.arrays import rebatch
 from storage.rows.codec import to_json_lines
 from storage.rows.json_values import json_values
@@ -34,7 +35,8 @@ class Format:
 
 def export(schema: pa.Schema, batches: Batches, name: str) -> Iterator[bytes]:
     if name not in FORMATS:
-        raise BadRequest(f"There is no format {name[:40]!r}. Use one of: {', '.join(FORMATS)}.")
+        why = _("There is no format {name!r}. Use one of: {formats}.")
+        raise BadRequest(why.format(name=name[:40], formats=", ".join(FORMATS)))
     return _whole_or_broken(FORMATS[name], schema, batches)
 
 

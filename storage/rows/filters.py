@@ -15,6 +15,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 
 from storage.errors import BadRequest, BadValue
+from storage.messages import _
 from storage.rows.arrays import build, stored_values
 from storage.rows.shape import Shape, list_columns
 from storage.rows.values import parser
@@ -34,7 +35,7 @@ _NAN_TESTS: dict[type, _Predicate] = {exp.EQ: ice.IsNaN, exp.NEQ: ice.NotNaN}
 _IN: _Predicate = ice.In
 _IS_NULL: _Predicate = ice.IsNull
 _STARTS_WITH: _Predicate = ice.StartsWith
-_GRAMMAR = (
+_GRAMMAR = _(
     "Compare a column with a value by =, !=, <, <=, >, >=, IN, BETWEEN, IS NULL or "
     "starts_with(column, 'text'), and join the tests by AND, OR and NOT."
 )
@@ -52,7 +53,8 @@ _COMPARISONS = {
 def parse_filter(text: str, shape: Shape) -> ice.BooleanExpression:
     """Returns the filter as an Iceberg expression. Values are spelled as they are in rows."""
     if len(text) > MAX_FILTER_LENGTH:
-        raise BadRequest(f"A filter has at most {MAX_FILTER_LENGTH:,} characters.")
+        why = _("A filter has at most {most:,} characters.")
+        raise BadRequest(why.format(most=MAX_FILTER_LENGTH))
     try:
         trees = Dialect().parse_into(exp.Condition, text)
         if len(trees) == 1 and trees[0]:
@@ -60,8 +62,9 @@ def parse_filter(text: str, shape: Shape) -> ice.BooleanExpression:
     except (SqlglotError, ArithmeticError):
         pass
     except RecursionError:
-        raise BadRequest("The filter is nested too deep.") from None
-    raise BadRequest(f"Cannot read the filter {text[:200]!r}. {_GRAMMAR}")
+        raise BadRequest(_("The filter is nested too deep.")) from None
+    why = _("Cannot read the filter {text!r}. {grammar}")
+    raise BadRequest(why.format(text=text[:200], grammar=_GRAMMAR))
 
 
 def _condition(node: Any, shape: Shape) -> ice.BooleanExpression:
@@ -104,7 +107,9 @@ def _test(node: Any, shape: Shape) -> ice.BooleanExpression:
 
 
 def _unsupported(node: Any) -> BadRequest:
-    return BadRequest(f"Cannot filter by {node.sql():.200}. {_GRAMMAR}")
+    return BadRequest(
+        _("Cannot filter by {node:.200}. {grammar}").format(node=node.sql(), grammar=_GRAMMAR)
+    )
 
 
 class _Column:
@@ -115,20 +120,24 @@ class _Column:
         self.name, self.type = ".".join(self.path), pa.struct(shape.arrow)
         for name in self.path:
             if not pa.types.is_struct(self.type) or name not in self.type.names:
-                raise BadRequest(f"There is no column {self.name!r}. {list_columns(shape.names)}")
+                why = _("There is no column {name!r}. {names}")
+                raise BadRequest(why.format(name=self.name, names=list_columns(shape.names)))
             self.type = self.type.field(name).type
         self.is_float = pa.types.is_floating(self.type)
 
     def value(self, node: Any) -> Any:
         """As Iceberg stores it. One that the column could not hold is refused, never rounded."""
         if pa.types.is_nested(self.type):
-            raise BadRequest(f"Column {self.name!r} is nested, so it takes only IS NULL.")
+            why = _("Column {name!r} is nested, so it takes only IS NULL.")
+            raise BadRequest(why.format(name=self.name))
         try:
             parsed = parser(pa.field("", self.type))(_literal(node))
         except BadValue as error:
-            raise BadRequest(f"Cannot filter on {self.name!r}: {error.problem}.") from None
+            why = _("Cannot filter on {name!r}: {problem}.")
+            raise BadRequest(why.format(name=self.name, problem=error.problem)) from None
         if self.is_float and not math.isfinite(parsed):
-            raise BadRequest(f"Compare {self.name!r} with a finite number, or by = 'NaN'.")
+            why = _("Compare {name!r} with a finite number, or by = 'NaN'.")
+            raise BadRequest(why.format(name=self.name))
         return stored_values(build([parsed], self.type))[0].as_py()
 
 
@@ -138,7 +147,8 @@ def _literal(node: Any) -> Any:
     number = node.this if isinstance(node, exp.Neg) else node
     if isinstance(number, exp.Literal) and not number.is_string:
         return Decimal(number.this if number is node else f"-{number.this}")
-    raise BadRequest(f"{node.sql():.200} is not a value. Put text in single quotes; use IS NULL.")
+    why = _("{node:.200} is not a value. Put text in single quotes; use IS NULL.")
+    raise BadRequest(why.format(node=node.sql()))
 
 
 class RowFilter:
@@ -149,7 +159,8 @@ class RowFilter:
         try:
             self._bound = bind(schema, self.expression, case_sensitive=True)
         except (ValueError, TypeError, ArithmeticError) as error:
-            raise BadRequest(f"Cannot filter by {expression!s:.200}: {error!s:.200}") from None
+            why = _("Cannot filter by {expression!s:.200}: {error!s:.200}")
+            raise BadRequest(why.format(expression=expression, error=error)) from None
         self.columns = {self._path(term)[0] for term in _terms(self._bound)}
 
     def mask(self, batch: pa.RecordBatch) -> pa.Array:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.arrays import BATCH_ROWS
 from storage.rows.codec import MAX_ROW_BYTES, conform, from_json_lines
 from storage.rows.csv_reader import read_csv
@@ -44,7 +45,8 @@ def read_body(file: BinaryIO, media_type: str, shape: Shape) -> pa.RecordBatchRe
     header = Message()
     header["Content-Type"] = media_type
     if (kind := header.get_content_type()) not in _READERS:
-        raise BadRequest(f"Cannot read {media_type[:80]!r}. Send one of: {', '.join(MEDIA_TYPES)}.")
+        why = _("Cannot read {type!r}. Send one of: {types}.")
+        raise BadRequest(why.format(type=media_type[:80], types=", ".join(MEDIA_TYPES)))
     file.seek(0)
     return _READERS[kind](file, header.get_content_charset(), shape)
 
@@ -80,7 +82,7 @@ def _arrow(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchR
 def _whole_stream(stream: pa.RecordBatchReader, file: BinaryIO) -> Iterator[pa.RecordBatch]:
     yield from stream
     if file.read(1):
-        raise BadRequest("More bytes follow the end of the Arrow stream. Send one stream.")
+        raise BadRequest(_("More bytes follow the end of the Arrow stream. Send one stream."))
 
 
 def _conformed(
@@ -104,7 +106,8 @@ def reading_as(name: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, ArithmeticError, MemoryError) as error:
-        raise BadRequest(f"The body is not valid {name}: {error!s:.200}") from None
+        why = _("The body is not valid {name}: {error!s:.200}")
+        raise BadRequest(why.format(name=name, error=error)) from None
 
 
 def encoding_of(start: bytes, charset: str | None) -> str:
@@ -114,9 +117,8 @@ def encoding_of(start: bytes, charset: str | None) -> str:
     if len(start) > 1 and 0 in start[:2]:
         return "utf-16-le" if start[0] else "utf-16-be"
     if charset and charset not in _CHARSETS:
-        raise BadRequest(
-            f"Cannot read charset {charset[:40]!r}. Use one of: {', '.join(_CHARSETS)}."
-        )
+        why = _("Cannot read charset {charset!r}. Use one of: {charsets}.")
+        raise BadRequest(why.format(charset=charset[:40], charsets=", ".join(_CHARSETS)))
     return _CHARSETS[charset or "utf-8"]
 
 
@@ -136,8 +138,10 @@ def decode(file: BinaryIO, encoding: str, how_to_name_it: str) -> Iterator[str]:
     except UnicodeDecodeError as error:
         line += error.object[: error.start].count(b"\n")
         raise BadRequest(
-            f"Line {line} is not {encoding.removesuffix('-sig').upper()} text. Save the file as "
-            f"UTF-8, or name its encoding, {how_to_name_it}."
+            _(
+                "Line {line} is not {what} text. Save the file as UTF-8, or name its encoding, "
+                "{it}."
+            ).format(line=line, what=encoding.removesuffix("-sig").upper(), it=how_to_name_it)
         ) from None
 
 
@@ -148,7 +152,8 @@ def split_lines(texts: Iterable[str]) -> Iterator[str]:
         *whole, last = io.StringIO(last + text, newline="").readlines() or [""]
         yield from whole
         if len(last) > MAX_ROW_BYTES:
-            raise BadRequest(f"A line is over {MAX_ROW_BYTES >> 20} MiB. Send one row a line.")
+            why = _("A line is over {most} MiB. Send one row a line.")
+            raise BadRequest(why.format(most=MAX_ROW_BYTES >> 20))
     if last:
         yield last
 
@@ -168,9 +173,8 @@ def refuse_nanoseconds(file: BinaryIO) -> None:
         for micros, nanos in zip(*times, strict=True):
             # Unchecked, so that it wraps round as the nanoseconds did.
             if not pc.multiply(micros, 1000).equals(nanos):
-                raise BadRequest(
-                    f"Column {column.path!r} has a time finer than a microsecond. Round it."
-                )
+                why = _("Column {path!r} has a time finer than a microsecond. Round it.")
+                raise BadRequest(why.format(path=column.path))
 
 
 def _open(file: BinaryIO, int96_unit: str, **options: Any) -> pq.ParquetFile:

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.arrays import is_listlike, plain, unnest
 from storage.rows.values import load_json
 
@@ -105,9 +106,9 @@ def json_text(value: Any) -> str:
     try:
         return _dumps(value)
     except RecursionError:
-        raise BadValue("the JSON is nested too deep") from None
+        raise BadValue(_("the JSON is nested too deep")) from None
     except (TypeError, ValueError):
-        raise BadValue("the value is not JSON") from None
+        raise BadValue(_("the value is not JSON")) from None
 
 
 def structure_in(text: str) -> Any:

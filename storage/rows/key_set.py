@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from pyiceberg import expressions as ice
 
 from storage.errors import BadRequest, BadValue
+from storage.messages import _
 from storage.rows.arrays import empty_batch, rebatch, stored_values
 from storage.rows.shape import Shape
 
@@ -17,7 +18,7 @@ _AT_MOST: Callable[..., ice.BooleanExpression] = ice.LessThanOrEqual
 
 def key_shape(shape: Shape) -> Shape:
     if not shape.identity:
-        raise BadRequest("The table has no identity columns, so its rows have no keys.")
+        raise BadRequest(_("The table has no identity columns, so its rows have no keys."))
     return shape.select(shape.identity)
 
 
@@ -33,7 +34,7 @@ class KeySet:
             self._load(f"CREATE TEMP TABLE {table} AS", empty, 0, 0)
 
     def add(self, batches: Iterable[pa.RecordBatch]) -> None:
-        for _ in self.through(batches):
+        for __ in self.through(batches):
             pass
 
     def through(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -53,7 +54,8 @@ class KeySet:
         """).fetchone()
         if repeat:
             first, again = repeat
-            raise BadValue(f"the key is that of row {first + 1}; send each key once", row=again + 1)
+            why = _("the key is that of row {first}; send each key once")
+            raise BadValue(why.format(first=first + 1), row=again + 1)
 
     def bounds(self) -> ice.BooleanExpression:
         """A filter that every key passes, by which files can be left unopened."""

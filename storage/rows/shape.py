@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.arrays import is_listlike
 from storage.rows.evolution import check_fields
 from storage.rows.types import (
@@ -71,16 +72,19 @@ class Shape:
         fields = {field["name"]: field for field in checked_fields(columns)}
         check_paths(list(fields.values()))
         if not isinstance(identity, list | tuple) or not all(isinstance(n, str) for n in identity):
-            raise BadRequest("The identity is a list of column names.")
+            raise BadRequest(_("The identity is a list of column names."))
         if len(set(identity)) < len(identity):
-            raise BadRequest("The identity names a column twice.")
+            raise BadRequest(_("The identity names a column twice."))
         for name in identity:
             if name not in fields:
-                raise BadRequest(f"The identity names {name!r}, which is not a column.")
+                why = _("The identity names {name!r}, which is not a column.")
+                raise BadRequest(why.format(name=name))
             if not isinstance(kind := fields[name]["type"], str):
-                raise BadRequest(f"Column {name!r} is nested, so it cannot identify a row.")
+                why = _("Column {name!r} is nested, so it cannot identify a row.")
+                raise BadRequest(why.format(name=name))
             if kind in ("float", "double"):
-                raise BadRequest(f"Column {name!r} is floating point, so it cannot identify a row.")
+                why = _("Column {name!r} is floating point, so it cannot identify a row.")
+                raise BadRequest(why.format(name=name))
             fields[name]["required"] = True
         return cls(tuple(Column(**field) for field in fields.values()), tuple(identity))
 
@@ -88,7 +92,8 @@ class Shape:
     def from_json(cls, document: Json | None) -> "Shape":
         """Reads a stored declaration, which may also use JSON_TYPES."""
         if not isinstance(document, dict):
-            raise BadRequest("Its columns are not declared, or not in a form that is understood.")
+            why = _("Its columns are not declared, or not in a form that is understood.")
+            raise BadRequest(why)
         columns = document.get("columns", ())
         if json_types := _json_types(document):
             columns = [c | {"type": "string"} if _is_json(c) else c for c in columns]
@@ -147,10 +152,11 @@ class Shape:
         columns = dict(zip(self.names, self.columns, strict=True))
         chosen = dict.fromkeys(names)
         if not chosen:
-            raise BadRequest("Select at least one column.")
+            raise BadRequest(_("Select at least one column."))
         for name in chosen:
             if name not in columns:
-                raise BadRequest(f"There is no column {name!r}. {list_columns(self.names)}")
+                why = _("There is no column {name!r}. {names}")
+                raise BadRequest(why.format(name=name, names=list_columns(self.names)))
         identity = self.identity if chosen.keys() >= set(self.identity) else ()
         return Shape(tuple(columns[name] for name in chosen), identity)
 
@@ -183,8 +189,10 @@ def current_schema(metadata: Json) -> Json:
 
 
 def list_columns(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return f"The columns are {', '.join(map(repr, names[:20]))}{more}."
+    more = _(" and {n} more").format(n=len(names) - 20) if len(names) > 20 else ""
+    return _("The columns are {repr}{more}.").format(
+        repr=", ".join(map(repr, names[:20])), more=more
+    )
 
 
 def shape_for(schema: pa.Schema) -> Shape:
@@ -218,6 +226,8 @@ def _type(kind: pa.DataType, path: str) -> IcebergType:
     if is_listlike(kind):
         return {"type": "list", "element": _type(kind.value_type, path)}
     raise BadRequest(
-        f"Column {path!r} is of type {kind}, which a table cannot hold. "
-        "Make it a number or text first."
+        _(
+            "Column {path!r} is of type {kind}, which a table cannot hold. Make it a number or "
+            "text first."
+        ).format(path=path, kind=kind)
     )

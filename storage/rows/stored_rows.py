@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.arrays import build
 from storage.rows.casts import LosslessCast
 from storage.rows.codec import whole_lines
@@ -114,11 +115,11 @@ def _row(line: str, index: int, misfits: Misfits) -> dict[str, Any]:
     try:
         row = _decode(line)
     except (ValueError, RecursionError):
-        misfits[index] = BadValue("the JSON holds a number too long, or is nested too deep")
+        misfits[index] = BadValue(_("the JSON holds a number too long, or is nested too deep"))
         return {}
     if isinstance(row, dict):
         return row
-    misfits[index] = expected("an object", row)
+    misfits[index] = expected(_("an object"), row)
     return {}
 
 
@@ -210,7 +211,8 @@ def _boolean(value: Any) -> Any:
 
 def _integer(text: str) -> Any:
     if _THOUSANDS.fullmatch(text):
-        raise BadValue(f"{text!r} may have a decimal point or a thousands separator")
+        why = _("{text!r} may have a decimal point or a thousands separator")
+        raise BadValue(why.format(text=text))
     return Decimal(text) if NUMBER.fullmatch(text) else text
 
 
@@ -224,7 +226,8 @@ def _double(text: str) -> Any:
     length = len(digits.rstrip("0")) or 1
     printed = Context(length, ROUND_HALF_UP).create_decimal(Decimal(number))
     if exact not in (printed, Decimal(repr(number))):
-        raise BadValue(f"{text[:60]!r} would be rounded; use a decimal or string column")
+        why = _("{text!r} would be rounded; use a decimal or string column")
+        raise BadValue(why.format(text=text[:60]))
     return number
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import duckdb
 
 from storage.errors import StorageError
+from storage.messages import _
 
 MEMORY_LIMIT = "512MB"
 
@@ -36,7 +37,11 @@ def temp_database(memory_limit: str = MEMORY_LIMIT) -> Iterator[duckdb.DuckDBPyC
 
 
 def _out_of_room(cause: str) -> OutOfRoom:
-    return OutOfRoom(f"There is too little memory or temporary disk for these rows ({cause:.200})")
+    return OutOfRoom(
+        _("There is too little memory or temporary disk for these rows ({cause:.200})").format(
+            cause=cause
+        )
+    )
 
 
 @cache

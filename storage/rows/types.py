@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
+from storage.messages import _, join
 
 IcebergType = str | Json
 
@@ -39,8 +40,8 @@ PRIMITIVES = {
 }
 _DECIMAL = re.compile(r"decimal\( *([0-9]{1,9}) *, *([0-9]{1,9}) *\)")
 _FIXED = re.compile(r"fixed\[ *([0-9]{1,9}) *\]")
-_GOOD_TYPES = ", ".join(
-    [*PRIMITIVES, "decimal(P,S)", "fixed[N]", "or a struct, list or map object"]
+_GOOD_TYPES = join(
+    ", ", [*PRIMITIVES, "decimal(P,S)", "fixed[N]", _("or a struct, list or map object")]
 )
 _KEYS = {
     "field": {"name", "type", "required", "doc", "id", "initial-default", "write-default"},
@@ -52,18 +53,21 @@ _KEYS = {
 
 def checked_fields(fields: Any, parent: str = "", depth: int = 0) -> list[Json]:
     """The fields of a table or a struct in one spelling, without ids."""
-    owner = f"Struct {parent!r}" if parent else "A table"
+    owner = _("Struct {parent!r}").format(parent=parent) if parent else _("A table")
     if not isinstance(fields, list | tuple) or not fields:
-        raise BadRequest(f"{owner} needs a list of at least one column.")
+        raise BadRequest(_("{owner} needs a list of at least one column.").format(owner=owner))
     if len(fields) > MAX_FIELDS:
-        raise BadRequest(f"{owner} takes at most {MAX_FIELDS:,} columns, not {len(fields):,}.")
+        why = _("{owner} takes at most {most:,} columns, not {n:,}.")
+        raise BadRequest(why.format(owner=owner, most=MAX_FIELDS, n=len(fields)))
     checked: dict[str, Json] = {}
     for field in (_checked_field(field, parent, depth) for field in fields):
         name = field["name"]
         if (first := checked.setdefault(name.lower(), field)) is not field:
             raise BadRequest(
-                f"Duplicate column names {first['name']!r} and {name!r}: "
-                "names must differ by more than case."
+                _(
+                    "Duplicate column names {name!r} and {other!r}: names must differ by more than "
+                    "case."
+                ).format(name=first["name"], other=name)
             )
     if not depth:
         _refuse_defaults(fields)
@@ -74,9 +78,8 @@ def _refuse_defaults(node: Any) -> None:
     """In a declaration, where one would be passed over. An engine's table may have them."""
     if isinstance(node, Mapping):
         if node.get("initial-default") is not None or node.get("write-default") is not None:
-            raise BadRequest(
-                f"Column {node['name']!r} cannot be given a default here. Write its values instead."
-            )
+            why = _("Column {name!r} cannot be given a default here. Write its values instead.")
+            raise BadRequest(why.format(name=node["name"]))
         node = list(node.values())
     for inner in node if isinstance(node, list | tuple) else ():
         _refuse_defaults(inner)
@@ -84,18 +87,21 @@ def _refuse_defaults(node: Any) -> None:
 
 def _checked_field(field: Any, parent: str, depth: int) -> Json:
     if not isinstance(field, Mapping):
-        raise BadRequest("A column is an object with a name and a type.")
+        raise BadRequest(_("A column is an object with a name and a type."))
     name, doc = field.get("name"), field.get("doc")
     if not isinstance(name, str) or not name.strip():
-        raise BadRequest("A column's name must be text, and not empty.")
+        raise BadRequest(_("A column's name must be text, and not empty."))
     if len(name) > MAX_NAME_LENGTH:
-        raise BadRequest(f"Column name {name[:40]!r}… is over {MAX_NAME_LENGTH} characters.")
+        why = _("Column name {name!r}… is over {most} characters.")
+        raise BadRequest(why.format(name=name[:40], most=MAX_NAME_LENGTH))
     if not _is_storable(name):
-        raise BadRequest(f"Column name {name!r} holds a NUL or a broken character.")
+        why = _("Column name {name!r} holds a NUL or a broken character.")
+        raise BadRequest(why.format(name=name))
     path = f"{parent}.{name}" if parent else name
     _check_keys(field, "field", path)
     if doc is not None and not (isinstance(doc, str) and _is_storable(doc)):
-        raise BadRequest(f"Column {path!r}: doc must be text with no NUL or broken character.")
+        why = _("Column {path!r}: doc must be text with no NUL or broken character.")
+        raise BadRequest(why.format(path=path))
     return {
         "name": name,
         "type": checked_type(field.get("type"), path, depth),
@@ -111,7 +117,8 @@ def checked_type(given: Any, path: str, depth: int = 0) -> IcebergType:
     if kind not in ("struct", "list", "map"):
         raise _unknown_type(kind or given, path)
     if depth >= MAX_DEPTH:
-        raise BadRequest(f"Column {path!r} is nested more than {MAX_DEPTH} levels deep.")
+        why = _("Column {path!r} is nested more than {most} levels deep.")
+        raise BadRequest(why.format(path=path, most=MAX_DEPTH))
     _check_keys(given, kind, path)
     if kind == "struct":
         return {"type": kind, "fields": checked_fields(given.get("fields"), path, depth + 1)}
@@ -131,34 +138,49 @@ def _checked_primitive(name: str, path: str) -> str:
         precision, scale = map(int, match.groups())
         if not 1 <= precision <= 38 or scale > precision:
             raise BadRequest(
-                f"Column {path!r}: a decimal's precision is 1 to 38, and its scale at most that."
+                _(
+                    "Column {path!r}: a decimal's precision is 1 to 38, and its scale at most that."
+                ).format(path=path)
             )
         return f"decimal({precision},{scale})"
     if match := _FIXED.fullmatch(name):
         if not 1 <= int(match[1]) <= MAX_FIXED_LENGTH:
-            raise BadRequest(f"Column {path!r}: fixed holds 1 to {MAX_FIXED_LENGTH:,} bytes.")
+            why = _("Column {path!r}: fixed holds 1 to {most:,} bytes.")
+            raise BadRequest(why.format(path=path, most=MAX_FIXED_LENGTH))
         return f"fixed[{int(match[1])}]"
     raise _unknown_type(name, path)
 
 
 def _unknown_type(given: Any, path: str) -> BadRequest:
-    problem = "has no type" if given is None else f"has the unknown type {given!r:.60}"
-    return BadRequest(f"Column {path!r} {problem}. Use one of: {_GOOD_TYPES}.")
+    problem = (
+        _("has no type")
+        if given is None
+        else _("has the unknown type {given!r:.60}").format(given=given)
+    )
+    return BadRequest(
+        _("Column {path!r} {problem}. Use one of: {types}.").format(
+            path=path, problem=problem, types=_GOOD_TYPES
+        )
+    )
 
 
 def _check_keys(given: Mapping[str, Any], kind: str, path: str) -> None:
     # "nullable": false, passed over, would give an optional column in silence.
     if unknown := given.keys() - _KEYS[kind]:
         raise BadRequest(
-            f"Column {path!r} has the unknown key {min(unknown)!r:.60}. "
-            f"A {kind} takes: {', '.join(sorted(_KEYS[kind]))}."
+            _(
+                "Column {path!r} has the unknown key {unknown!r:.60}. A {kind} takes: {keys}."
+            ).format(
+                path=path, unknown=min(unknown), kind=kind, keys=", ".join(sorted(_KEYS[kind]))
+            )
         )
 
 
 def _flag(given: Mapping[str, Any], key: str, path: str) -> bool:
     value = given.get(key, False)
     if not isinstance(value, bool):
-        raise BadRequest(f"Column {path!r}: {key} must be true or false.")
+        why = _("Column {path!r}: {key} must be true or false.")
+        raise BadRequest(why.format(path=path, key=key))
     return value
 
 
@@ -170,10 +192,12 @@ def check_paths(fields: list[Json]) -> None:
     """Engines name a nested field by its dotted path, so no two may share one."""
     paths = Counter(path for field in fields for path in _paths(field["name"], field["type"]))
     if paths.total() > MAX_NESTED_FIELDS:
-        raise BadRequest(f"A table takes at most {MAX_NESTED_FIELDS:,} fields, nested included.")
+        why = _("A table takes at most {most:,} fields, nested included.")
+        raise BadRequest(why.format(most=MAX_NESTED_FIELDS))
     [(path, uses)] = paths.most_common(1)
     if uses > 1:
-        raise BadRequest(f"{path!r} names two columns, one of them nested. Rename one.")
+        why = _("{path!r} names two columns, one of them nested. Rename one.")
+        raise BadRequest(why.format(path=path))
 
 
 def _paths(path: str, kind: IcebergType) -> Iterator[str]:

@@ -15,6 +15,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.types import type_name
 
 Parser = Callable[[Any], Any]
@@ -23,9 +24,9 @@ Normalizer = Callable[[pa.DataType], Parser]
 
 EXACT_INTEGERS = 2**53
 NAMED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0.0": -0.0}
-REQUIRED = "a value is required"
-HOLDS_NUL = "text cannot hold a NUL character; use a binary column"
-REPEATED_KEY = "the map has the same key twice"
+REQUIRED = _("a value is required")
+HOLDS_NUL = _("text cannot hold a NUL character; use a binary column")
+REPEATED_KEY = _("the map has the same key twice")
 # In a field's metadata: the JSON value that it takes in a row that does not give it.
 IF_ABSENT = b"carbon.if-absent"
 
@@ -69,14 +70,15 @@ def load_json(text: str) -> Any:
     try:
         return JSON_DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise BadValue(f"not valid JSON: {error.msg} (character {error.pos + 1})") from None
+        why = _("not valid JSON: {msg} (character {pos})")
+        raise BadValue(why.format(msg=error.msg, pos=error.pos + 1)) from None
     except (ValueError, ArithmeticError, RecursionError):
-        raise BadValue("the JSON holds a number too long, or is nested too deep") from None
+        raise BadValue(_("the JSON holds a number too long, or is nested too deep")) from None
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
-        raise BadValue("an object has the same key twice")
+        raise BadValue(_("an object has the same key twice"))
     return members
 
 
@@ -89,12 +91,12 @@ def inside(name: str, error: BadValue) -> BadValue:
 
 
 def expected(what: str, value: Any) -> BadValue:
-    return BadValue(f"expected {what}, found {_shown(value)}")
+    return BadValue(_("expected {what}, found {value}").format(what=what, value=_shown(value)))
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, Mapping | list | tuple):
-        return "an object" if isinstance(value, Mapping) else "an array"
+        return _("an object") if isinstance(value, Mapping) else _("an array")
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     text = repr(value[:61]) if isinstance(value, str) else str(value)
@@ -121,10 +123,10 @@ def _type_parser(kind: pa.DataType, normalizer: Normalizer | None) -> Parser:
 
 def _struct(fields: dict[str, Parser], value: Any) -> dict[str, Any]:
     if not isinstance(value, dict | Mapping):
-        raise expected("an object", value)
+        raise expected(_("an object"), value)
     if not value.keys() <= fields.keys():
         unknown = next(key for key in value if key not in fields)
-        raise BadValue("there is no such column", column=str(unknown)[:255])
+        raise BadValue(_("there is no such column"), column=str(unknown)[:255])
     parsed = {}
     for name, parse in fields.items():
         try:
@@ -140,19 +142,19 @@ def _filled(absent: dict[str, Any], parse: Parser, value: Any) -> Any:
 
 def _list(element: Parser, value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
-        raise expected("an array", value)
+        raise expected(_("an array"), value)
     return [element(item) for item in value]
 
 
 def _object_map(entry: Parser, value: Any) -> list[Any]:
     if not isinstance(value, Mapping):
-        raise expected("an object", value)
+        raise expected(_("an object"), value)
     return [entry({"key": key, "value": item}) for key, item in value.items()]
 
 
 def _entry_map(entry: Parser, value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
-        raise expected('an array of {"key", "value"} objects', value)
+        raise expected(_('an array of {"key", "value"} objects'), value)
     entries = [entry(item) for item in value]
     if len({repr(item["key"]) for item in entries}) < len(entries):
         raise BadValue(REPEATED_KEY)
@@ -161,7 +163,7 @@ def _entry_map(entry: Parser, value: Any) -> list[Any]:
 
 def _boolean(value: Any) -> bool:
     if not isinstance(value, bool):
-        raise expected("true or false", value)
+        raise expected(_("true or false"), value)
     return value
 
 
@@ -175,13 +177,15 @@ def _integer(name: str, bound: int, value: Any) -> int:
     if type(value) is int and -bound <= value < bound:
         return value
     if not _is_number(value) or value != value:
-        raise expected("a whole number", value)
+        raise expected(_("a whole number"), value)
     if not -bound <= value < bound:
-        raise BadValue(f"{_shown(value)} is out of range for {name}")
+        why = _("{value} is out of range for {name}")
+        raise BadValue(why.format(value=_shown(value), name=name))
     if value != int(value):
-        raise expected("a whole number", value)
+        raise expected(_("a whole number"), value)
     if isinstance(value, float) and abs(value) >= EXACT_INTEGERS:
-        raise BadValue(f"{value} may have been rounded; write it with no point or exponent")
+        why = _("{value} may have been rounded; write it with no point or exponent")
+        raise BadValue(why.format(value=value))
     return int(value)
 
 
@@ -191,13 +195,14 @@ def _double(value: Any) -> float:
     if isinstance(value, str) and value in NAMED_FLOATS:
         return NAMED_FLOATS[value]
     if not _is_number(value):
-        raise expected("a number", value)
+        raise expected(_("a number"), value)
     number = float(exact := Decimal(value))
     if math.isinf(number) or (value and not number):
-        raise BadValue(f"{_shown(value)} is out of range for floating point")
+        raise BadValue(_("{value} is out of range for floating point").format(value=_shown(value)))
     # JSONB writes 1e300 as 301 digits: not the double's exact value, but its shortest name.
     if isinstance(value, int) and value != number and exact != Decimal(repr(number)):
-        raise BadValue(f"{_shown(value)} would be rounded; use a long or decimal column")
+        why = _("{value} would be rounded; use a long or decimal column")
+        raise BadValue(why.format(value=_shown(value)))
     return number
 
 
@@ -206,26 +211,28 @@ def _float(value: Any) -> float:
     try:
         narrow: float = struct.unpack("<f", struct.pack("<f", number))[0]
     except OverflowError:
-        raise BadValue(f"{_shown(value)} is out of range for float") from None
+        raise BadValue(_("{value} is out of range for float").format(value=_shown(value))) from None
     if narrow == number or math.isnan(number):
         return narrow
     if float(pa.scalar(narrow, pa.float32()).cast(pa.string()).as_py()) != number:
-        raise BadValue(f"{_shown(value)} has more digits than a float keeps; use a double column")
+        why = _("{value} has more digits than a float keeps; use a double column")
+        raise BadValue(why.format(value=_shown(value)))
     return narrow
 
 
 def _decimal(kind: pa.DataType, context: Context, unit: Decimal, value: Any) -> Decimal:
     if not (NUMBER.fullmatch(value) if isinstance(value, str) else _is_number(value)):
-        raise expected('a decimal such as "12.50"', value)
+        raise expected(_('a decimal such as "12.50"'), value)
     number = Decimal(repr(value) if isinstance(value, float) else value)
     if not number.is_finite():
-        raise expected("a finite decimal", value)
+        raise expected(_("a finite decimal"), value)
     if isinstance(value, float) and len(number.normalize().as_tuple().digits) > 15:
-        raise BadValue(f"{value} may have been rounded; send it as a string")
+        raise BadValue(_("{value} may have been rounded; send it as a string").format(value=value))
     try:
         return context.plus(context.quantize(number, unit))
     except ArithmeticError:
-        raise BadValue(f"{_shown(value)} has more digits than {type_name(kind)} keeps") from None
+        why = _("{value} has more digits than {kind} keeps")
+        raise BadValue(why.format(value=_shown(value), kind=type_name(kind))) from None
 
 
 def _from_iso(kind: Any, pattern: re.Pattern[str], example: str, value: Any) -> Any:
@@ -234,37 +241,44 @@ def _from_iso(kind: Any, pattern: re.Pattern[str], example: str, value: Any) -> 
     if not isinstance(value, str) or not pattern.fullmatch(value):
         raise expected(example, value)
     if _SUB_MICROSECOND.search(value):
-        raise BadValue(f"{_shown(value)} is finer than a microsecond")
+        raise BadValue(_("{value} is finer than a microsecond").format(value=_shown(value)))
     try:
         return kind.fromisoformat(value)
     except ValueError:
-        raise BadValue(f"{_shown(value)} is not on the calendar") from None
+        raise BadValue(_("{value} is not on the calendar").format(value=_shown(value))) from None
 
 
 def _timestamp(value: Any) -> datetime:
-    moment: datetime = _from_iso(datetime, _TIMESTAMP, "a time such as 2024-05-31T17:30:00", value)
+    moment: datetime = _from_iso(
+        datetime, _TIMESTAMP, _("a time such as 2024-05-31T17:30:00"), value
+    )
     if moment.tzinfo:
-        raise BadValue(f"{_shown(value)} has a time zone, which a timestamp column does not keep")
+        why = _("{value} has a time zone, which a timestamp column does not keep")
+        raise BadValue(why.format(value=_shown(value)))
     return moment
 
 
 def _timestamptz(value: Any) -> datetime:
-    moment: datetime = _from_iso(datetime, _TIMESTAMP, "a time such as 2024-05-31T17:30:00Z", value)
+    moment: datetime = _from_iso(
+        datetime, _TIMESTAMP, _("a time such as 2024-05-31T17:30:00Z"), value
+    )
     if not moment.tzinfo:
-        raise BadValue(f"{_shown(value)} has no time zone; add Z or an offset such as +02:00")
+        why = _("{value} has no time zone; add Z or an offset such as +02:00")
+        raise BadValue(why.format(value=_shown(value)))
     try:
         return moment.astimezone(UTC)
     except OverflowError:
-        raise BadValue(f"{_shown(value)} is outside the years 1 to 9999") from None
+        why = _("{value} is outside the years 1 to 9999")
+        raise BadValue(why.format(value=_shown(value))) from None
 
 
 def _string(value: Any) -> str:
     if not isinstance(value, str):
-        raise expected("a string", value)
+        raise expected(_("a string"), value)
     if "\0" in value:
         raise BadValue(HOLDS_NUL)
     if not value.isascii() and _SURROGATE.search(value):
-        raise BadValue("the text is not valid Unicode")
+        raise BadValue(_("the text is not valid Unicode"))
     return value
 
 
@@ -272,7 +286,7 @@ def _uuid(value: Any) -> bytes:
     if isinstance(value, UUID):
         return value.bytes
     if not isinstance(value, str) or not _UUID.fullmatch(value):
-        raise expected("a UUID with hyphens", value)
+        raise expected(_("a UUID with hyphens"), value)
     return bytes.fromhex(value.replace("-", ""))
 
 
@@ -282,12 +296,12 @@ def _binary(value: Any) -> bytes:
     try:
         return base64.b64decode(value, validate=True)
     except (TypeError, ValueError):
-        raise expected("base64 text", value) from None
+        raise expected(_("base64 text"), value) from None
 
 
 def _fixed(length: int, value: Any) -> bytes:
     if len(data := _binary(value)) != length:
-        raise BadValue(f"expected {length} bytes, found {len(data)}")
+        raise BadValue(_("expected {length} bytes, found {n}").format(length=length, n=len(data)))
     return data
 
 
@@ -297,8 +311,8 @@ _PRIMITIVES: dict[str, Parser] = {
     "long": partial(_integer, "long", 2**63),
     "float": _float,
     "double": _double,
-    "date": partial(_from_iso, date, _DATE, "a date such as 2024-05-31"),
-    "time": partial(_from_iso, time, _TIME, "a time of day such as 17:30:00, with no zone"),
+    "date": partial(_from_iso, date, _DATE, _("a date such as 2024-05-31")),
+    "time": partial(_from_iso, time, _TIME, _("a time of day such as 17:30:00, with no zone")),
     "timestamp": _timestamp,
     "timestamptz": _timestamptz,
     "string": _string,

@@ -25,6 +25,7 @@ from pyiceberg.typedef import Record
 from pyiceberg.types import UUIDType
 
 from storage.errors import BadRequest, BadValue
+from storage.messages import _
 from storage.rows.arrays import plain, stored_values
 from storage.rows.types import field_id
 from storage.tables.files import UnsupportedTable, file_io, store_errors
@@ -128,9 +129,11 @@ def _values(rows: pa.StructArray, part: PartitionField, schema: Schema) -> pa.Ar
     if isinstance(part.transform, VoidTransform):
         return pa.nulls(len(rows), pa.int32())
     if (path := _path(rows.type, part.source_id)) is None:
-        raise UnsupportedTable(f"Partition field {part.name!r} has no source column.")
+        why = _("Partition field {part!r} has no source column.")
+        raise UnsupportedTable(why.format(part=part.name))
     if isinstance(part.transform, UnknownTransform):
-        raise UnsupportedTable(f"Partition field {part.name!r} has a transform that is not known.")
+        why = _("Partition field {part!r} has a transform that is not known.")
+        raise UnsupportedTable(why.format(part=part.name))
     source = plain(pc.struct_field(rows, path))
     if isinstance(part.transform, IdentityTransform):
         return stored_values(source)
@@ -157,7 +160,9 @@ def _require_fit(values: pa.Array, part: PartitionField, schema: Schema) -> None
         values.validate(full=True)
     except pa.ArrowInvalid:
         raise BadValue(
-            f"the value is too low for partition field {part.name!r}; widen the decimal",
+            _("the value is too low for partition field {part!r}; widen the decimal").format(
+                part=part.name
+            ),
             column=schema.find_column_name(part.source_id),
         ) from None
 
@@ -221,7 +226,8 @@ class DataFileWriter:
     def _setting(self, name: str, default: int) -> int:
         text = self._metadata.properties.get(name, str(default))
         if not text.isdecimal() or not int(text):
-            raise BadRequest(f"The table's {name} must be a positive number, not {text!r}.")
+            why = _("The table's {name} must be a positive number, not {text!r}.")
+            raise BadRequest(why.format(name=name, text=text))
         return int(text)
 
     def _row_groups(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

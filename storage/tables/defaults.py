@@ -16,6 +16,7 @@ import orjson
 import pyarrow as pa
 
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.arrays import build
 from storage.rows.json_values import json_values
 from storage.rows.shape import Shape
@@ -36,9 +37,8 @@ def default_value(field: pa.Field, which: bytes) -> pa.Array:
         return build([_value(_declared(field, which), field.type, which)], field.type)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         kind = which.decode().removeprefix("iceberg:")
-        raise UnsupportedTable(
-            f"The {kind} of column {field.name!r} is not a value of its type."
-        ) from None
+        why = _("The {kind} of column {field!r} is not a value of its type.")
+        raise UnsupportedTable(why.format(kind=kind, field=field.name)) from None
 
 
 def _declared(field: pa.Field, which: bytes) -> Any:

@@ -8,6 +8,7 @@ from math import inf
 
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
+from storage.messages import _
 
 SNAPSHOT_AGE = "history.expire.max-snapshot-age-ms"
 SNAPSHOTS_KEPT = "history.expire.min-snapshots-to-keep"
@@ -126,5 +127,6 @@ def _limit(metadata: Json, name: str, default: float, *, least: int) -> float:
     if text is None:
         return default
     if not re.fullmatch(r"\+?[0-9]{1,19}", text) or int(text) < least:
-        raise BadRequest(f"{name} must be a whole number from {least} up, not {text!r:.40}")
+        why = _("{name} must be a whole number from {least} up, not {text!r:.40}")
+        raise BadRequest(why.format(name=name, least=least, text=text))
     return int(text)

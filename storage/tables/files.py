@@ -14,6 +14,7 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
+from storage.messages import _
 from storage.objects import contains, open_store
 
 _READS = frozenset({"new_input", "fs_by_scheme", "parse_location"})
@@ -53,7 +54,8 @@ def require_inside(root: str, path: str) -> None:
     """Engines write their own manifests, and Carbon reads with a key to the whole bucket. A path
     that leads out of the table could name another tenant's file, or a local one."""
     if not contains(root, path):
-        raise UnsupportedTable(f"The table refers to {path:.300}, which lies outside its location.")
+        why = _("The table refers to {path:.300}, which lies outside its location.")
+        raise UnsupportedTable(why.format(path=path))
 
 
 @contextmanager
@@ -68,14 +70,16 @@ def store_errors(location: str) -> Iterator[None]:
         code = match[1] if (match := re.search(r"AWS Error (\w+)", str(error))) else None
         if isinstance(error, FileNotFoundError) or code in _MISSING:
             named = re.search(r"s3://\S+", str(error))
-            raise NoSuchObject(f"There is no object at {named[0] if named else location}") from None
+            why = _("There is no object at {named}")
+            raise NoSuchObject(why.format(named=named[0] if named else location)) from None
         if isinstance(error, PermissionError) or code in _REFUSED:
-            raise StoreRefused(f"The object store refused access to {location}") from None
+            why = _("The object store refused access to {location}")
+            raise StoreRefused(why.format(location=location)) from None
         if code:
-            raise StoreUnavailable(
-                f"The object store did not answer for {location}: {code}"
-            ) from None
-        raise CorruptFile(f"Cannot read {location}: {error}") from error
+            why = _("The object store did not answer for {location}: {code}")
+            raise StoreUnavailable(why.format(location=location, code=code)) from None
+        why = _("Cannot read {location}: {error}")
+        raise CorruptFile(why.format(location=location, error=error)) from error
 
 
 @contextmanager
@@ -85,4 +89,5 @@ def reading(location: str) -> Iterator[None]:
         with store_errors(location):
             yield
     except (pa.ArrowInvalid, ValueError, EOFError, zlib.error) as error:
-        raise CorruptFile(f"Cannot read {location}: {error}") from error
+        why = _("Cannot read {location}: {error}")
+        raise CorruptFile(why.format(location=location, error=error)) from error

@@ -35,6 +35,7 @@ from pyiceberg.types import (
     UUIDType,
 )
 
+from storage.messages import _
 from storage.objects import open_store
 from storage.tables.avro import RecordType, read_records, written_schema
 from storage.tables.files import CorruptFile, file_io, require_inside, store_errors
@@ -101,7 +102,8 @@ def _read_as_written(location: str) -> Iterator[tuple[Iterator[Any], dict[int, i
     try:
         yield read_records(data, location, _AS_WRITTEN), positions
     except (KeyError, TypeError) as error:  # It is Avro, but lacks a field that the spec requires.
-        raise CorruptFile(f"Cannot read {location}: {error!r:.200}") from error
+        why = _("Cannot read {location}: {error!r:.200}")
+        raise CorruptFile(why.format(location=location, error=error)) from error
 
 
 def manifests_of(snapshot: Snapshot, root: str) -> list[ManifestFile]:

@@ -28,6 +28,7 @@ from pyiceberg.utils.concurrent import ExecutorFactory
 
 from storage.catalog.interface import Json
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, ArrayConverter, build, is_listlike
 from storage.rows.filters import RowFilter
 from storage.rows.types import FIELD_ID, INITIAL_DEFAULT, field_id
@@ -84,16 +85,21 @@ def _require_readable(file: DataFile, root: str) -> None:
     require_inside(root, file.file_path)
     if file.content == DataFileContent.EQUALITY_DELETES:
         raise UnsupportedTable(
-            "The table has equality deletes, which cannot be applied here. "
-            "Compact it with the engine that wrote them."
+            _(
+                "The table has equality deletes, which cannot be applied here. Compact it with the "
+                "engine that wrote them."
+            )
         )
     if file.file_format == FileFormat.PUFFIN:
         raise UnsupportedTable(
-            "The table has deletion vectors, which cannot be applied here. "
-            "Compact it with the engine that wrote them."
+            _(
+                "The table has deletion vectors, which cannot be applied here. Compact it with the "
+                "engine that wrote them."
+            )
         )
     if file.file_format != FileFormat.PARQUET:
-        raise UnsupportedTable(f"Only Parquet can be read, and {file.file_path} is not.")
+        why = _("Only Parquet can be read, and {file_path} is not.")
+        raise UnsupportedTable(why.format(file_path=file.file_path))
 
 
 def _partition_key(file: DataFile) -> Record:
@@ -169,7 +175,8 @@ class FileScan:
             return list(written)
         if mapping := self._metadata.properties.get("schema.name-mapping.default"):
             return with_mapped_ids(list(written), orjson.loads(mapping))
-        raise UnsupportedTable(f"{file.file_path} has no field ids, and the table no name mapping.")
+        why = _("{file_path} has no field ids, and the table no name mapping.")
+        raise UnsupportedTable(why.format(file_path=file.file_path))
 
     def _project(
         self, batch: pa.RecordBatch, fields: list[pa.Field], file: DataFile
@@ -179,7 +186,8 @@ class FileScan:
         try:
             return Projection(identity_values(self._metadata, file)).batch(batch, self._schema)
         except BadValue as error:
-            raise CorruptFile(f"{file.file_path} does not fit the table: {error}") from None
+            why = _("{file_path} does not fit the table: {error}")
+            raise CorruptFile(why.format(file_path=file.file_path, error=error)) from None
 
 
 def _open(file: DataFile) -> pa.NativeFile:

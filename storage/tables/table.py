@@ -18,6 +18,7 @@ from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from storage.catalog.interface import Catalog, Json, LoadedTable, TableChange, TableRef
 from storage.errors import BadRequest, CommitConflict, NoSuchTable, NotFound, StorageError
+from storage.messages import _
 from storage.rows.codec import conform
 from storage.rows.evolution import schema_updates
 from storage.rows.filters import RowFilter, parse_filter
@@ -119,9 +120,10 @@ class IcebergTable:
     ) -> pa.RecordBatchReader:
         """Oldest data first, in today's shape. The offset counts rows that pass the filter."""
         if offset < 0:
-            raise BadRequest("The offset cannot be negative.")
+            raise BadRequest(_("The offset cannot be negative."))
         if snapshot_id is not None and not self.has_snapshot(snapshot_id):
-            raise NoSuchSnapshot(f"The table has no snapshot {snapshot_id}. It may have expired.")
+            why = _("The table has no snapshot {snapshot}. It may have expired.")
+            raise NoSuchSnapshot(why.format(snapshot=snapshot_id))
         shape = self.shape if columns is None else self.shape.select(columns)
         metadata = self._metadata
         test = None if row_filter is None else self._filter(row_filter)
@@ -250,7 +252,8 @@ class IcebergTable:
         for column in self.shape.columns:
             tightened = column.name in shape.identity and not column.required
             if tightened and any(batch[0].null_count for batch in self.scan(columns=[column.name])):
-                raise BadRequest(f"Column {column.name!r} holds nulls, so it cannot be a key.")
+                why = _("Column {column!r} holds nulls, so it cannot be a key.")
+                raise BadRequest(why.format(column=column.name))
         updates = schema_updates(
             self.loaded.metadata, current_schema(self.loaded.metadata), shape.to_json()
         )
@@ -268,7 +271,8 @@ class IcebergTable:
 
     def _require_writable(self) -> None:
         if self._metadata.format_version > 2:
-            raise UnsupportedTable("Tables of format version 3 can be read here, but not written.")
+            why = _("Tables of format version 3 can be read here, but not written.")
+            raise UnsupportedTable(why)
 
     def _add(
         self, write: SnapshotWriter, batches: Iterable[pa.RecordBatch], *, given: bool = True
@@ -312,7 +316,7 @@ class IcebergTable:
     def _reload(self) -> None:
         loaded = self._catalog.load_table(self.loaded.ref)
         if loaded.uuid != self.loaded.uuid:
-            raise NoSuchTable("The table was dropped, and another has taken its name.")
+            raise NoSuchTable(_("The table was dropped, and another has taken its name."))
         self._move_to(loaded)
 
     def _move_to(self, loaded: LoadedTable) -> None:
@@ -348,7 +352,8 @@ def parse_metadata(text: str) -> TableMetadata:
     try:
         return TableMetadataUtil.parse_raw(orjson.dumps(document).decode())
     except (ValidationError, ValueError) as error:
-        raise UnsupportedTable(f"The table's metadata cannot be read: {error!s:.300}") from None
+        why = _("The table's metadata cannot be read: {error!s:.300}")
+        raise UnsupportedTable(why.format(error=error)) from None
 
 
 def _without_defaults(node: Any) -> Any:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import BinaryIO
 
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.uploads import text_files
 from storage.uploads.grid import Grid
 from storage.uploads.json_records import SPACE, read_records
@@ -16,15 +17,15 @@ from storage.uploads.text_files import find_encoding
 from storage.uploads.type_inference import read_grid
 
 _UNREAD = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
-    b"\x1f\x8b": "compressed with gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"%PDF-": "a PDF",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"ARROW1": "in Arrow's format",
-    b"Obj\x01": "in Avro's format",
-    b"SQLite format 3": "a SQLite database",
+    b"\xd0\xcf\x11\xe0": _("an old .xls workbook, or one with a password"),
+    b"\x1f\x8b": _("compressed with gzip"),
+    b"\x28\xb5\x2f\xfd": _("compressed with zstd"),
+    b"%PDF-": _("a PDF"),
+    b"\x89PNG": _("an image"),
+    b"\xff\xd8\xff": _("an image"),
+    b"ARROW1": _("in Arrow's format"),
+    b"Obj\x01": _("in Avro's format"),
+    b"SQLite format 3": _("a SQLite database"),
 }
 _JSON = re.compile(SPACE.pattern + r'(?:\{\s*["\'}]|\[\s*[\[{\]"\d])')
 _MARKUP = re.compile(r"(?i)\s*<(?:\?xml|!doctype|html|table)")
@@ -34,7 +35,8 @@ def examine(file: BinaryIO, options: Options) -> ExaminedFile:
     """The first pass. It looks at every row, and holds only a block of them at a time."""
     size = file.seek(0, io.SEEK_END)
     if size > MAX_FILE_BYTES:
-        raise OverLimit(f"A file is at most {MAX_FILE_BYTES >> 20:,} MiB. Append the rest later.")
+        why = _("A file is at most {most:,} MiB. Append the rest later.")
+        raise OverLimit(why.format(most=MAX_FILE_BYTES >> 20))
     file.seek(0)
     start = file.read(16)
     if re.match(rb"PAR1[\x00-\x08\x15]", start):
@@ -63,7 +65,7 @@ def _read_text(file: BinaryIO, options: Options) -> ExaminedFile:
     if _JSON.match(start):
         return read_records(texts, options, notes)
     if _MARKUP.match(start):
-        raise _unread("HTML or XML")
+        raise _unread(_("HTML or XML"))
     delimiter = text_files.find_delimiter(file, encoding, options)
 
     def grid() -> Grid:
@@ -75,4 +77,8 @@ def _read_text(file: BinaryIO, options: Options) -> ExaminedFile:
 
 
 def _unread(what: str) -> BadRequest:
-    return BadRequest(f"The file is {what}. Save it as CSV, JSON Lines, Parquet or plain xlsx.")
+    return BadRequest(
+        _("The file is {what}. Save it as CSV, JSON Lines, Parquet or plain xlsx.").format(
+            what=what
+        )
+    )

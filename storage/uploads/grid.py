@@ -8,6 +8,7 @@ from itertools import chain, count, islice, pairwise
 from typing import NamedTuple
 
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.types import MAX_NAME_LENGTH
 from storage.uploads.options import (
     MAX_CELL_LENGTH,
@@ -64,12 +65,18 @@ class Grid:
         if options.header_row:
             rows = (row for row in rows if row.line >= (options.header_row or 0))
         if not (sample := list(islice(rows, SAMPLE_ROWS))):
-            raise BadRequest("The file has no rows. It needs at least the columns' names.")
+            raise BadRequest(_("The file has no rows. It needs at least the columns' names."))
         if options.header_row and sample[0].line != options.header_row:
-            raise NeedsOption("header_row", f"Line {options.header_row} is empty.")
+            raise NeedsOption(
+                "header_row", _("Line {row} is empty.").format(row=options.header_row)
+            )
         at = _find_header(sample) if options.header_row is None else 0
         if at:
-            self.notes.append(f"The header is line {sample[at]}. What is above it was skipped.")
+            self.notes.append(
+                _("The header is line {sample}. What is above it was skipped.").format(
+                    sample=sample[at]
+                )
+            )
         self.header = sample[at] if options.header_row != 0 else Row(0, [])
         body = sample[at + bool(self.header.line) :]
         # In text, more fields than names means a stray delimiter. A sheet's cells cannot shift.
@@ -83,9 +90,11 @@ class Grid:
         elif self.header.line and _holds_units(body):
             raise NeedsOption(
                 "first_row",
-                f"Line {body[0]} may hold units, and not a row. Set first_row to {body[1].line} "
-                f"to skip it, or to {body[0].line} to keep it. If it names the columns, set "
-                f"header_row to {body[0].line}.",
+                _(
+                    "Line {body} may hold units, and not a row. Set first_row to {line} to skip "
+                    "it, or to {other} to keep it. If it names the columns, set header_row to "
+                    "{other}."
+                ).format(body=body[0], line=body[1].line, other=body[0].line),
             )
 
     def blocks(self) -> Iterator[list[Row]]:
@@ -93,7 +102,7 @@ class Grid:
         for number, row in enumerate(self._fitted(self._without_footer()), 1):
             length = sum(map(len, filter(None, row.cells)))
             if length > MAX_CELL_LENGTH and max(map(len, row.filled)) > MAX_CELL_LENGTH:
-                raise cell_too_long(f"Line {row.line}")
+                raise cell_too_long(_("Line {line}").format(line=row.line))
             block.append(row)
             if (size := size + length + 50 * self.width) > 8 * MIB or len(block) == ROWS_AT_ONCE:
                 check_extent(rows=number)
@@ -116,8 +125,16 @@ class Grid:
             while name.lower() in taken or (name != title and name.lower() in written):
                 name = f"{base}_{next(suffixes)}"
             if name != title and self.header.line:
-                why = f"repeats the name {title!r}" if title else "has no name"
-                self.notes.append(f"Column {at + 1} {why}, and was named {name!r}.")
+                why = (
+                    _("repeats the name {title!r}").format(title=title)
+                    if title
+                    else _("has no name")
+                )
+                self.notes.append(
+                    _("Column {at} {why}, and was named {name!r}.").format(
+                        at=at + 1, why=why, name=name
+                    )
+                )
             taken.add(name.lower())
             names[at] = name
         return names
@@ -131,9 +148,10 @@ class Grid:
             if len(row.cells) > self.width:
                 if Row(0, row.cells[self.width :]).filled:
                     raise BadRequest(
-                        f"Line {row} has {len(row.cells)} values where the header has "
-                        f"{self.width}. Name every column, and quote a value that holds the "
-                        "delimiter."
+                        _(
+                            "Line {row} has {n} values where the header has {width}. Name every "
+                            "column, and quote a value that holds the delimiter."
+                        ).format(row=row, n=len(row.cells), width=self.width)
                     )
                 del row.cells[self.width :]
             elif missing := self.width - len(row.cells):
@@ -141,8 +159,8 @@ class Grid:
                     short.add(row)
                 row.cells.extend([None] * missing)
             yield row
-        self.notes += short.note("Rows that end early were filled with nulls")
-        self.notes += repeated.note("Repeats of the header were skipped")
+        self.notes += short.note(_("Rows that end early were filled with nulls"))
+        self.notes += repeated.note(_("Repeats of the header were skipped"))
 
     def _without_footer(self) -> Iterator[Row]:
         held: deque[Row] = deque()
@@ -156,7 +174,9 @@ class Grid:
         end = max(len(last) - footer, 0)
         yield from last[:end]
         self.notes += [
-            f"Line {row} was skipped as a total or a note. To keep it, set footer_rows."
+            _("Line {row} was skipped as a total or a note. To keep it, set footer_rows.").format(
+                row=row
+            )
             for row in last[end:]
         ]
 
@@ -168,7 +188,15 @@ class _RowCounter:
         self.first, self.count = self.first or row.line, self.count + 1
 
     def note(self, what: str) -> list[str]:
-        return [f"{what}: {self.count:,}, first on line {self.first}."] if self.count else []
+        return (
+            [
+                _("{what}: {count:,}, first on line {first}.").format(
+                    what=what, count=self.count, first=self.first
+                )
+            ]
+            if self.count
+            else []
+        )
 
 
 def _tidy(title: str) -> str:
@@ -193,8 +221,10 @@ def _find_header(sample: list[Row]) -> int:
             return above.index((rivals or above)[-1]) if len(rivals) < 2 else _ask(*rivals[:2])
         raise NeedsOption(
             "header_row",
-            f"Line {full} holds values, such as {full.figures[0]!r:.40}, where names were "
-            "expected. Set header_row to the line that names the columns, or to 0 if none does.",
+            _(
+                "Line {full} holds values, such as {figures!r:.40}, where names were expected. Set "
+                "header_row to the line that names the columns, or to 0 if none does."
+            ).format(full=full, figures=full.figures[0]),
         )
     if width == 1 and len(sample) > 2 and _is_title(*sample[:3]):
         _ask(*sample[:2])
@@ -254,7 +284,10 @@ def _are_figures(rows: list[Row], column: int) -> bool:
 
 def _ask(one: Row, other: Row) -> int:
     raise NeedsOption(
-        "header_row", f"The header may be line {one} or line {other}. Set header_row to one."
+        "header_row",
+        _("The header may be line {one} or line {other}. Set header_row to one.").format(
+            one=one, other=other
+        ),
     )
 
 
@@ -281,8 +314,10 @@ def _count_footer(last: list[Row]) -> int:
         if signs:
             raise NeedsOption(
                 "footer_rows",
-                f"Line {row} may be a total or a note, and not a row. Set footer_rows to "
-                f"{len(last) - at} to skip from there on, or to 0 to keep it.",
+                _(
+                    "Line {row} may be a total or a note, and not a row. Set footer_rows to {n} to "
+                    "skip from there on, or to 0 to keep it."
+                ).format(row=row, n=len(last) - at),
             )
     return 0
 

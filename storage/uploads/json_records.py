@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from storage.errors import BadRequest, BadValue
+from storage.messages import _, join
 from storage.rows.codec import MAX_ROW_BYTES, from_records
 from storage.rows.types import MAX_DEPTH, PRIMITIVES, IcebergType
 from storage.rows.values import DATE, JSON_DECODER, parser
@@ -41,7 +42,7 @@ def read_records(texts: Texts, options: Options, notes: list[str]) -> ExaminedFi
         for line, record in block:
             root.see(record, line, -1)
     if not root.members:
-        raise BadRequest("The JSON has no object with a key, so there are no columns.")
+        raise BadRequest(_("The JSON has no object with a key, so there are no columns."))
     shape = options.shape({key: each.type(key, notes) for key, each in root.members.items()})
     row = {"type": "struct", "fields": shape.to_json()["columns"]}
 
@@ -52,7 +53,9 @@ def read_records(texts: Texts, options: Options, notes: list[str]) -> ExaminedFi
             except BadValue as error:
                 line = block[(error.row or 1) - 1][0]
                 raise BadRequest(
-                    f"Line {line}, column {error.column!r}: {error.problem}."
+                    _("Line {line}, column {column!r}: {problem}.").format(
+                        line=line, column=error.column, problem=error.problem
+                    )
                 ) from None
 
     return ExaminedFile("json", shape, row_count, tuple(notes), batches)
@@ -74,7 +77,7 @@ class _KeyProfile:
     def _kind(self, value: Any, line: int, depth: int) -> str:
         if isinstance(value, str):
             if len(value) > MAX_CELL_LENGTH:
-                raise cell_too_long(f"Line {line}")
+                raise cell_too_long(_("Line {line}").format(line=line))
             return _temporal_type(value) if _DATE.match(value) else "string"
         if isinstance(value, bool):
             return "boolean"
@@ -83,7 +86,8 @@ class _KeyProfile:
             self.fits_long &= isinstance(value, int) and -(2**63) <= value < 2**63
             return "number"
         if depth >= MAX_DEPTH:
-            raise OverLimit(f"Line {line} is nested more than {MAX_DEPTH} levels deep.")
+            why = _("Line {line} is nested more than {most} levels deep.")
+            raise OverLimit(why.format(line=line, most=MAX_DEPTH))
         if isinstance(value, list):
             self.element = self.element or _KeyProfile()
             for item in value:
@@ -98,8 +102,16 @@ class _KeyProfile:
 
     def type(self, path: str, notes: list[str]) -> IcebergType:
         if len(self.kinds) > 1 and not self.kinds.keys() <= {"string", *_TEMPORAL_PARSERS}:
-            mixed = " and ".join(f"a {kind} on line {line}" for kind, line in self.kinds.items())
-            notes.append(f"{path!r} is text, because it has {mixed}.")
+            mixed = join(
+                _(" and "),
+                (
+                    _("a {kind} on line {line}").format(kind=kind, line=line)
+                    for kind, line in self.kinds.items()
+                ),
+            )
+            notes.append(
+                _("{path!r} is text, because it has {mixed}.").format(path=path, mixed=mixed)
+            )
         match list(self.kinds):
             case ["struct"] if self.members:
                 fields = [
@@ -167,16 +179,16 @@ class _Scanner:
             while not self._take("]"):
                 yield self._object()
                 if not self._take(",") and self._peek() != "]":
-                    raise self._expected("a comma or the array's end")
+                    raise self._expected(_("a comma or the array's end"))
             if self._peek():
-                raise self._expected("nothing after the array")
+                raise self._expected(_("nothing after the array"))
         while self._peek():
             yield self._object()
             self._take(",")
 
     def _object(self) -> tuple[int, Any]:
         if self._peek() != "{":
-            raise self._expected("an object, one for each row")
+            raise self._expected(_("an object, one for each row"))
         while True:
             line = self._line
             try:
@@ -186,11 +198,14 @@ class _Scanner:
                 if "\n" not in self._text[error.pos :] and self._read_more():
                     continue
                 line += self._text.count("\n", self._at, error.pos)
-                raise BadRequest(f"Line {line} is not valid JSON: {error.msg}.") from None
+                why = _("Line {line} is not valid JSON: {msg}.")
+                raise BadRequest(why.format(line=line, msg=error.msg)) from None
             except BadValue as error:
-                raise BadRequest(f"Line {line}: {error.problem}.") from None
+                why = _("Line {line}: {problem}.")
+                raise BadRequest(why.format(line=line, problem=error.problem)) from None
             except (ValueError, ArithmeticError, RecursionError):
-                raise BadRequest(f"Line {line} has a number too long, or nests too deep.") from None
+                why = _("Line {line} has a number too long, or nests too deep.")
+                raise BadRequest(why.format(line=line)) from None
             self._advance(end)
             return line, record
 
@@ -215,7 +230,8 @@ class _Scanner:
         """At least doubles what is held, so that a long row is not parsed over and over."""
         held = self._text[self._at :]
         if len(held) > MAX_ROW_BYTES:
-            raise OverLimit(f"The row on line {self._line} is over {MAX_ROW_BYTES >> 20} MiB.")
+            why = _("The row on line {line} is over {most} MiB.")
+            raise OverLimit(why.format(line=self._line, most=MAX_ROW_BYTES >> 20))
         more = ""
         while len(more) <= len(held) and (text := next(self._texts, None)) is not None:
             more += text

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.arrays import BATCH_ROWS
 from storage.rows.shape import Shape, list_columns
 from storage.rows.types import MAX_FIELDS, IcebergType
@@ -45,7 +46,9 @@ class Options:
 
     def shape(self, inferred: Mapping[str, IcebergType]) -> Shape:
         if unknown := self.types.keys() - inferred.keys():
-            problem = f"There is no column {min(unknown)!r:.60}. {list_columns(list(inferred))}"
+            problem = _("There is no column {unknown!r:.60}. {inferred}").format(
+                unknown=min(unknown), inferred=list_columns(list(inferred))
+            )
             raise NeedsOption("types", problem)
         types = {**inferred, **self.types}
         return Shape.parse([{"name": name, "type": kind} for name, kind in types.items()])
@@ -81,17 +84,27 @@ class OverLimit(BadRequest):
 def check_packing(packed: int, unpacked: int) -> None:
     if unpacked > min(MAX_UNPACKED_BYTES, max(RATIO_FREE_BYTES, packed * MAX_RATIO)):
         raise OverLimit(
-            f"The file's {packed:,} bytes unpack to {unpacked:,}. The limit is {MAX_RATIO} times "
-            f"its size, and {MAX_UNPACKED_BYTES >> 30} GiB. Split it, or save it as CSV."
+            _(
+                "The file's {packed:,} bytes unpack to {unpacked:,}. The limit is {most} times its "
+                "size, and {other} GiB. Split it, or save it as CSV."
+            ).format(
+                packed=packed, unpacked=unpacked, most=MAX_RATIO, other=MAX_UNPACKED_BYTES >> 30
+            )
         )
 
 
 def check_extent(*, rows: int = 0, columns: int = 0) -> None:
     if rows > MAX_ROWS:
-        raise OverLimit(f"An upload has at most {MAX_ROWS:,} rows. Append the rest afterwards.")
+        why = _("An upload has at most {most:,} rows. Append the rest afterwards.")
+        raise OverLimit(why.format(most=MAX_ROWS))
     if columns > MAX_FIELDS:
-        raise OverLimit(f"A table takes at most {MAX_FIELDS:,} columns, not {columns:,}.")
+        why = _("A table takes at most {most:,} columns, not {columns:,}.")
+        raise OverLimit(why.format(most=MAX_FIELDS, columns=columns))
 
 
 def cell_too_long(place: str) -> OverLimit:
-    return OverLimit(f"{place} has a value of over {MAX_CELL_LENGTH:,} characters. Shorten it.")
+    return OverLimit(
+        _("{place} has a value of over {most:,} characters. Shorten it.").format(
+            place=place, most=MAX_CELL_LENGTH
+        )
+    )

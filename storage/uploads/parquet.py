@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from storage.messages import _
 from storage.rows.arrays import BATCH_BYTES, plain
 from storage.rows.codec import conform
 from storage.rows.formats import open_parquet, reading_as, refuse_nanoseconds
@@ -63,7 +64,8 @@ def _unpacked(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[
             arrays = [each if each.type == kind else plain(each) for each, kind in columns]
             piece = pa.RecordBatch.from_arrays(arrays, schema=schema)
             if (total := total + piece.nbytes) > MAX_UNPACKED_BYTES:
-                raise OverLimit(f"The rows unpack to over {MAX_UNPACKED_BYTES >> 30} GiB.")
+                why = _("The rows unpack to over {most} GiB.")
+                raise OverLimit(why.format(most=MAX_UNPACKED_BYTES >> 30))
             yield piece
 
 
@@ -74,7 +76,7 @@ def _longest(array: Any, name: str) -> int:
     is_bytes = values.type in (pa.binary(), pa.large_binary())
     longest: int = pc.max((pc.binary_length if is_bytes else pc.utf8_length)(values)).as_py() or 0
     if longest > MAX_CELL_LENGTH:
-        raise cell_too_long(f"Column {name!r}")
+        raise cell_too_long(_("Column {name!r}").format(name=name))
     return longest
 
 

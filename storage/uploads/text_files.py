@@ -10,6 +10,7 @@ from typing import BinaryIO
 import chardet
 
 from storage.errors import BadRequest, BadValue
+from storage.messages import _, join
 from storage.rows.csv_reader import split_record
 from storage.rows.formats import decode, encoding_of, split_lines
 from storage.uploads.grid import SAMPLE_ROWS, Row
@@ -52,14 +53,24 @@ def find_encoding(file: BinaryIO, options: Options, notes: list[str]) -> str:
     encodings = _likely_encodings(text)
     if len(encodings) > 1 or sum(map(_is_utf8, words)) * 4 > len(words):
         word = next(word for word in words if not _is_utf8(word))
-        ways = " or ".join(f"{word.decode(name, 'replace')!r:.40} in {name}" for name in encodings)
+        ways = join(
+            _(" or "),
+            (
+                _("{name!r:.40} in {other}").format(name=word.decode(name, "replace"), other=name)
+                for name in encodings
+            ),
+        )
         raise NeedsOption(
             "encoding",
-            f"The file is not all UTF-8: line {words[word]} may have {ways}. "
-            "Set encoding, or save the file as UTF-8.",
+            _(
+                "The file is not all UTF-8: line {words} may have {ways}. Set encoding, or save "
+                "the file as UTF-8."
+            ).format(words=words[word], ways=ways),
         )
     notes.append(
-        f"The file is not UTF-8, and was read as {encodings[0]}. If it is not, set encoding."
+        _("The file is not UTF-8, and was read as {encodings}. If it is not, set encoding.").format(
+            encodings=encodings[0]
+        )
     )
     return encodings[0]
 
@@ -112,7 +123,7 @@ def _is_utf8(word: bytes) -> bool:
 
 
 def texts_of(file: BinaryIO, encoding: str) -> Iterator[str]:
-    texts = decode(file, encoding, "with the option encoding")
+    texts = decode(file, encoding, _("with the option encoding"))
     return chain([next(texts).lstrip("\ufeff")], texts)
 
 
@@ -131,14 +142,16 @@ def find_delimiter(file: BinaryIO, encoding: str, options: Options) -> str:
     if _is_one_column_of_amounts(sample, options):
         return DELIMITERS["none"]
     scores = {name: _score(sample, mark) for name, mark in DELIMITERS.items() if name != "none"}
-    best, second, *_ = sorted(scores, key=scores.__getitem__, reverse=True)
+    best, second, *__ = sorted(scores, key=scores.__getitem__, reverse=True)
     if not any(scores[best]):
         return DELIMITERS["none"]
     if scores[best] == scores[second]:
         raise NeedsOption(
             "delimiter",
-            f"{sample[0].strip()!r:.60} and the lines after it split as well on a {best} as on "
-            f"a {second}. Set delimiter.",
+            _(
+                "{sample!r:.60} and the lines after it split as well on a {best} as on a {second}. "
+                "Set delimiter."
+            ).format(sample=sample[0].strip(), best=best, second=second),
         )
     return _padded(sample, DELIMITERS[best])
 
@@ -155,7 +168,9 @@ def _is_one_column_of_amounts(sample: list[str], options: Options) -> bool:
     if all(line.count(",") == 1 for line in with_comma):
         raise NeedsOption(
             "delimiter",
-            f"{sample[0].strip()!r:.60} may be one number or two. Set delimiter to none or comma.",
+            _("{sample!r:.60} may be one number or two. Set delimiter to none or comma.").format(
+                sample=sample[0].strip()
+            ),
         )
     return False
 
@@ -200,11 +215,13 @@ def delimited_rows(
         if line == "\x1a":  # how DOS ends a file
             continue
         if "\0" in line:
-            raise BadRequest(f"Line {number} holds a NUL character, so this is not a text file.")
+            why = _("Line {number} holds a NUL character, so this is not a text file.")
+            raise BadRequest(why.format(number=number))
         try:
             cells = split_record(line, more, delimiter)
         except BadValue as error:
-            raise BadRequest(f"Line {number}: {error.problem}.") from None
+            why = _("Line {number}: {problem}.")
+            raise BadRequest(why.format(number=number, problem=error.problem)) from None
         if '="' in line:
             cells = [c and (kept[1] if (kept := _KEPT_AS_TEXT.fullmatch(c)) else c) for c in cells]
         yield Row(number, cells)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import BadRequest, BadValue
+from storage.messages import _, join
 from storage.rows.csv_reader import read_column
 from storage.uploads.grid import MISSING, Grid, Row
 from storage.uploads.options import DATES, DECIMALS, ExaminedFile, NeedsOption, Options
@@ -32,7 +33,7 @@ class Example:
     text: str
 
     def __str__(self) -> str:
-        return f"line {self.line} has {self.text!r:.60}"
+        return _("line {line} has {text!r:.60}").format(line=self.line, text=self.text)
 
 
 class ColumnProfile:
@@ -128,19 +129,27 @@ class _FormatChooser:
             return None
         if name not in self._options.types and (codes := profile.code_detector.codes):
             self.notes.append(
-                f"{name!r} is text, because it has both {codes[0]} and {codes[1]}, as codes do. "
-                "If they are numbers, set its type."
+                _(
+                    "{name!r} is text, because it has both {codes} and {other}, as codes do. If "
+                    "they are numbers, set its type."
+                ).format(name=name, codes=codes[0], other=codes[1])
             )
             return None
         candidate = self._settle(name, profile) if profile.formats else None
         if candidate and candidate.type == "string":
-            self.notes.append(f"{name!r} is text: its numbers have too many digits.")
+            self.notes.append(
+                _("{name!r} is text: its numbers have too many digits.").format(name=name)
+            )
             return None
         if candidate and profile.missing:
-            self.notes.append(f"In {name!r}, {profile.missing}. Such values were read as null.")
+            self.notes.append(
+                _("In {name!r}, {missing}. Such values were read as null.").format(
+                    name=name, missing=profile.missing
+                )
+            )
         odd = profile.misfit
         if odd and name not in self._options.types and (odd != profile.first or _is_figure(odd)):
-            self.notes.append(f"{name!r} is text, because {odd}.")
+            self.notes.append(_("{name!r} is text, because {odd}.").format(name=name, odd=odd))
         return candidate
 
     def _settle(self, name: str, profile: ColumnProfile) -> ValueFormat:
@@ -152,24 +161,41 @@ class _FormatChooser:
             if asked not in by_name:
                 raise NeedsOption(
                     one.option,
-                    f"{one.option} is {asked}, but {name!r} can be read only as {one.convention} "
-                    f"({seen}). Change the option, or give the column the type string.",
+                    _(
+                        "{option} is {asked}, but {name!r} can be read only as {convention} "
+                        "({seen}). Change the option, or give the column the type string."
+                    ).format(
+                        option=one.option,
+                        asked=asked,
+                        name=name,
+                        convention=one.convention,
+                        seen=seen,
+                    ),
                 )
             return by_name[asked]
         if not twins:
             return one
-        either = f"Set {one.option} to {' or '.join(by_name)}."
+        either = _("Set {option} to {by_name}.").format(
+            option=one.option, by_name=join(_(" or "), by_name)
+        )
         proven = self._proven & by_name.keys()
         if len(proven) == 1:
-            convention, why = proven.pop(), "as the file's other columns are"
+            convention, why = proven.pop(), _("as the file's other columns are")
         elif not proven and "." in seen.text[:5] and (self._commas or one.option == "dates"):
-            convention, why = one.convention, "as is usual in such a file"
+            convention, why = one.convention, _("as is usual in such a file")
         else:
             readings = (each.plain(pa.array([seen.text]))[0].as_py() for each in by_name.values())
             raise NeedsOption(
-                one.option, f"In {name!r}, {seen}, which may be {' or '.join(readings)}. {either}"
+                one.option,
+                _("In {name!r}, {seen}, which may be {readings}. {either}").format(
+                    name=name, seen=seen, readings=join(_(" or "), readings), either=either
+                ),
             )
-        self.notes.append(f"In {name!r}, {seen}. It was read as {convention}, {why}. {either}")
+        self.notes.append(
+            _("In {name!r}, {seen}. It was read as {convention}, {why}. {either}").format(
+                name=name, seen=seen, convention=convention, why=why, either=either
+            )
+        )
         return by_name[convention]
 
 
@@ -193,4 +219,5 @@ def _convert(
         return read_column(tuple(texts), field, 0)
     except BadValue as error:
         line = block[(error.row or 1) - 1].line
-        raise BadRequest(f"Line {line}, column {field.name!r}: {error.problem}.") from None
+        why = _("Line {line}, column {field!r}: {problem}.")
+        raise BadRequest(why.format(line=line, field=field.name, problem=error.problem)) from None

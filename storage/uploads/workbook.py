@@ -24,6 +24,7 @@ from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from storage.errors import BadRequest, StorageError
+from storage.messages import _
 from storage.uploads.grid import Row
 from storage.uploads.options import MIB, NeedsOption, OverLimit, check_extent, check_packing
 from storage.uploads.type_inference import WorkbookNumber
@@ -57,34 +58,51 @@ class Sheet:
         sheets = {sheet.title: sheet for sheet in self._book.worksheets}
         if name is not None:
             if name not in sheets:
-                raise NeedsOption("sheet", f"There is no sheet {name!r}, only {_listed(sheets)}.")
+                raise NeedsOption(
+                    "sheet",
+                    _("There is no sheet {name!r}, only {sheets}.").format(
+                        name=name, sheets=_listed(sheets)
+                    ),
+                )
             return sheets[name]
         visible = (sheet for sheet in sheets.values() if sheet.sheet_state == "visible")
         filled = {s.title: s for s in visible if any(row.filled for row in self._rows(s))}
         if len(filled) > 1:
-            raise NeedsOption("sheet", f"The workbook has {_listed(filled)}. Set sheet to one.")
+            raise NeedsOption(
+                "sheet",
+                _("The workbook has {filled}. Set sheet to one.").format(filled=_listed(filled)),
+            )
         if not filled:
-            raise BadRequest("No visible sheet of the workbook has any rows.")
+            raise BadRequest(_("No visible sheet of the workbook has any rows."))
         [(title, sheet)] = filled.items()
         if len(sheets) > 1:
-            self.notes.append(f"The sheet {title!r} was read. The others are empty or hidden.")
+            self.notes.append(
+                _("The sheet {title!r} was read. The others are empty or hidden.").format(
+                    title=title
+                )
+            )
         return sheet
 
     def _rows(self, sheet: Any) -> Iterator[Row]:
         line, seen, merged_down = 0, 0, None
         with _reading(), self._reader.archive.open(self._parts[sheet.title]) as source:
-            for _, element in iterparse(source):
+            for __, element in iterparse(source):
                 if element.tag == _ROW:
                     if (seen := seen + 1) > MAX_SHEET_ROWS:
-                        raise OverLimit(f"A sheet has at most {MAX_SHEET_ROWS:,} rows.")
+                        why = _("A sheet has at most {most:,} rows.")
+                        raise OverLimit(why.format(most=MAX_SHEET_ROWS))
                     line = int(float(element.get("r", line + 1)))
                     yield Row(line, self._cells(sheet, element))
                     element.clear()
                 elif element.tag == _MERGED and not merged_down:
-                    _, top, _, bottom = range_boundaries(element.get("ref"))
+                    __, top, __, bottom = range_boundaries(element.get("ref"))
                     merged_down = element.get("ref") if top != bottom else None
         if merged_down:
-            self.notes.append(f"Of merged cells, as in {merged_down}, only the first has a value.")
+            self.notes.append(
+                _("Of merged cells, as in {down}, only the first has a value.").format(
+                    down=merged_down
+                )
+            )
 
     def _cells(self, sheet: Any, row: Any) -> list[str | None]:
         texts, column = {}, 0
@@ -100,8 +118,10 @@ class Sheet:
         kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
         if not text and kind != "str" and cell.find(_FORMULA) is not None:
             raise BadRequest(
-                f"Cell {cell.get('r')} has a formula that was never calculated. "
-                "Open the workbook in a spreadsheet program, and save it again."
+                _(
+                    "Cell {what} has a formula that was never calculated. Open the workbook in a "
+                    "spreadsheet program, and save it again."
+                ).format(what=cell.get("r"))
             )
         match kind:
             case "inlineStr":
@@ -124,7 +144,7 @@ class _Reader(ExcelReader):
     def read_strings(self) -> None:
         if part := self.package.find(SHARED_STRINGS):
             with self.archive.open(part.PartName.removeprefix("/")) as source:
-                for _, element in iterparse(source):
+                for __, element in iterparse(source):
                     if element.tag == _SHARED_TEXT:
                         self.shared_strings.append(Text.from_tree(element).content)
                         element.clear()
@@ -164,13 +184,13 @@ def _check_archive(file: BinaryIO, size: int) -> None:
     with zipfile.ZipFile(file) as archive:
         parts = {part.filename: part.file_size for part in archive.infolist()}
     if not any(name.endswith("workbook.xml") for name in parts):
-        raise BadRequest("The file is a zip archive, but not xlsx. Unpack it, or save it as xlsx.")
+        why = _("The file is a zip archive, but not xlsx. Unpack it, or save it as xlsx.")
+        raise BadRequest(why)
     check_packing(size, sum(parts.values()))
     held = sum(n for name, n in parts.items() if not re.match("xl/(worksheets|media)/", name))
     if held > MAX_HELD_BYTES:
-        raise OverLimit(
-            f"The workbook's text and styles are over {MAX_HELD_BYTES >> 20} MiB. Save it as CSV."
-        )
+        why = _("The workbook's text and styles are over {most} MiB. Save it as CSV.")
+        raise OverLimit(why.format(most=MAX_HELD_BYTES >> 20))
 
 
 def _listed(sheets: dict[str, Any]) -> str:
@@ -184,4 +204,5 @@ def _reading() -> Iterator[None]:
     except StorageError:
         raise
     except Exception as error:  # openpyxl lets through whatever damage causes.
-        raise BadRequest(f"The workbook is damaged: {error!s:.200}. Save it again.") from None
+        why = _("The workbook is damaged: {error!s:.200}. Save it again.")
+        raise BadRequest(why.format(error=error)) from None

@@ -7,6 +7,7 @@ from governance.door.mirror.column_mapping import TableMisfit, scan_as, shared_s
 from governance.estate import rows
 from governance.models import Dataset
 from storage.errors import BadValue
+from storage.messages import _
 from storage.rows.compare import Comparison, compare
 from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable
@@ -42,9 +43,11 @@ class SideComparison:
 
     def __str__(self) -> str:
         counts = self.counts
-        says = "{equal} equal, {different} different, {absent} absent from Iceberg".format(**counts)
+        says = _("{equal} equal, {different} different, {absent} absent from Iceberg").format(
+            **counts
+        )
         if counts["null_keys"] or counts["repeated_keys"]:
-            says += "; {null_keys} null and {repeated_keys} repeated keys".format(**counts)
+            says += _("; {null_keys} null and {repeated_keys} repeated keys").format(**counts)
         return says
 
 
@@ -58,9 +61,13 @@ class UnreadableValue:
 
     def __str__(self) -> str:
         if self.in_iceberg:
-            return f"A value in the Iceberg table does not fit the dataset's column {self.column}"
-        at = f" at column {self.column}" if self.column else ""
-        return f"PostgreSQL row {self.row} does not fit the dataset's columns{at}"
+            return _(
+                "A value in the Iceberg table does not fit the dataset's column {column}"
+            ).format(column=self.column)
+        at = _(" at column {column}").format(column=self.column) if self.column else ""
+        return _("PostgreSQL row {row} does not fit the dataset's columns{at}").format(
+            row=self.row, at=at
+        )
 
 
 def compare_sides(

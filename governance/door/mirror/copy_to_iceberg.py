@@ -29,6 +29,7 @@ from governance.door.mirror.private_columns import as_table_rows, for_postgres_r
 from governance.estate import rows
 from governance.models import Dataset, DatasetTransaction, DeletedKey
 from storage.errors import BadValue, StorageError, Unavailable
+from storage.messages import _
 from storage.rows.codec import from_records
 from storage.rows.compare import RunningDigest, count_key_faults, count_surplus, digest
 from storage.rows.key_set import key_shape
@@ -83,8 +84,10 @@ def copy(
         loss = loss_from_copy(dataset, table)
     if loss and str(loss) != approved:
         raise SyncStopped(
-            f"A copy would remove {loss}, which PostgreSQL lacks or holds differently. "
-            "Nothing was removed. If they should go, propose recopy-mirror."
+            _(
+                "A copy would remove {loss}, which PostgreSQL lacks or holds differently. Nothing "
+                "was removed. If they should go, propose recopy-mirror."
+            ).format(loss=loss)
         )
     wanted, method = synced_shape(declared, table.shape), Method.REPLACE
     if verified and not everything and not private_names(wanted, declared):
@@ -95,7 +98,7 @@ def copy(
     if count is None and method != Method.REPLACE:
         count = _write_and_verify(method := Method.REPLACE, dataset, table, shape, [])
     if count is None:
-        raise SyncStopped("The rows read back from Iceberg differ from those that were written.")
+        raise SyncStopped(_("The rows read back from Iceberg differ from those that were written."))
     return Copied(method, count, table.snapshot_id, has_identity(table))
 
 
@@ -144,8 +147,10 @@ def _stopping_at_misfits(dataset: Dataset, written_by: list[UUID] | None) -> Ite
         yield
     except TableMisfit as error:
         raise SyncStopped(
-            f"The table and the dataset give column {error.column!r} different types, "
-            "and a value does not fit both."
+            _(
+                "The table and the dataset give column {column!r} different types, and a value "
+                "does not fit both."
+            ).format(column=error.column)
         ) from None
     except BadValue as error:
         raise SyncStopped(_describe_misfit(dataset, written_by, error)) from None
@@ -156,8 +161,14 @@ def _describe_misfit(dataset: Dataset, written_by: list[UUID] | None, error: Bad
     copied = dataset.rows.filter(transaction__in=written_by) if written_by else dataset.rows.all()
     place = (error.row or 1) - 1
     row_id = copied.order_by("position").values_list("id", flat=True)[place:].first()
-    column = f"column {error.column!r}" if error.column else "the dataset's columns"
-    return f"Row {row_id} of dataset_rows has a value that does not fit {column}. Fix it."
+    column = (
+        _("column {column!r}").format(column=error.column)
+        if error.column
+        else _("the dataset's columns")
+    )
+    return _("Row {row_id} of dataset_rows has a value that does not fit {column}. Fix it.").format(
+        row_id=row_id, column=column
+    )
 
 
 @dataclass(frozen=True)
@@ -170,10 +181,16 @@ class Loss:
     def __str__(self) -> str:
         """What an owner approves. A sync goes ahead only while it is still so."""
         if self.counted:
-            return f"{self.rows} rows of snapshot {self.snapshot_id}"
+            return _("{rows} rows of snapshot {snapshot}").format(
+                rows=self.rows, snapshot=self.snapshot_id
+            )
         if self.rows is None:
-            return f"an unknown number of rows of the unreadable snapshot {self.snapshot_id}"
-        return f"up to {self.rows} rows of the unreadable snapshot {self.snapshot_id}"
+            return _("an unknown number of rows of the unreadable snapshot {snapshot}").format(
+                snapshot=self.snapshot_id
+            )
+        return _("up to {rows} rows of the unreadable snapshot {snapshot}").format(
+            rows=self.rows, snapshot=self.snapshot_id
+        )
 
 
 def loss_from_copy(dataset: Dataset, table: IcebergTable) -> Loss | None:

@@ -9,6 +9,7 @@ from governance.door.mirror.copy_to_iceberg import Copied, Method, SyncStopped, 
 from governance.estate import rows
 from governance.models import Dataset, DatasetTransaction, Principal
 from governance.models.datasets import DEMOTE
+from storage.messages import _
 from storage.rows.compare import RunningDigest, digest, pair
 from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable
@@ -42,7 +43,7 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
         dataset.rows.filter(id__in=matches).delete()
     with rows.reading(dataset.id, shape) as written:
         if digest(written, shape) != sent.digest:
-            raise SyncStopped("The rows read back from PostgreSQL differ from the table's.")
+            raise SyncStopped(_("The rows read back from PostgreSQL differ from the table's."))
     Dataset.objects.filter(id=dataset.id).update(row_count=count)
     dataset.latest_transaction_id = transaction_id
     copied = Copied(Method.REPLACE, count, table.snapshot_id, has_identity(table))

@@ -14,6 +14,7 @@ from governance.door.mirror.column_mapping import retyped, scan_as
 from governance.estate import rows
 from governance.models import Dataset
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.rows.casts import parse_each
 from storage.rows.compare import pair
 from storage.rows.json_values import json_values
@@ -127,8 +128,11 @@ def _with_row_ids(
         return _coalesce(known, parse_each(following, known.type))
     if not table.arrow.field(name).nullable:
         raise BadRequest(
-            f"The table requires the column {name!r}, which the dataset does not have, and Carbon "
-            "cannot tell its value for a new row. Make it optional, or add it to the dataset."
+            _(
+                "The table requires the column {name!r}, which the dataset does not have, and "
+                "Carbon cannot tell its value for a new row. Make it optional, or add it to the "
+                "dataset."
+            ).format(name=name)
         )
     return known
 

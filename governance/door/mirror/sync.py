@@ -27,6 +27,7 @@ from governance.models import (
 )
 from governance.refusals import Refusal, is_outage
 from storage.errors import BadRequest, CommitConflict, CommitUnknown, StorageError, Unavailable
+from storage.messages import _
 
 Status = SyncLog.Status
 
@@ -108,14 +109,15 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
         try:
             copied = copy(dataset, window, everything=recopy, approved=approved)
         except BadRequest as error:
-            raise SyncStopped(f"The table cannot take the dataset's columns: {error}") from None
+            message = _("The table cannot take the dataset's columns: {error}")
+            raise SyncStopped(message.format(error=error)) from None
     if copied:
         record(dataset, [each.id for each in window], copied)
 
 
 def obstacle(dataset: Dataset) -> str | None:
     if pending_elsewhere(dataset).exists():
-        return "Another writer has a sync pending. If it is dead, propose close-sync."
+        return _("Another writer has a sync pending. If it is dead, propose close-sync.")
     return None
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from storage.errors import NoSuchObject
+from storage.messages import _
 from storage.objects import StoredObject, open_store
 from storage.objects.locations import parse
 from storage.tables.relocate.paths import CannotRelocate, in_threads
@@ -40,7 +41,8 @@ class FolderCopy:
         files, copies = self._copied or {}, self._list(self._target)
         for name, file in files.items():
             if name not in copies or copies[name].size != file.size:
-                raise CannotRelocate(f"The copy of {self._source}/{name} differs from it")
+                why = _("The copy of {source}/{name} differs from it")
+                raise CannotRelocate(why.format(source=self._source, name=name))
         return {name: [_version(file), _version(copies[name])] for name, file in files.items()}
 
     def follow(self, before: Versions) -> Versions:

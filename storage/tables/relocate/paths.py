@@ -10,6 +10,7 @@ import orjson
 from storage.catalog import Json
 from storage.catalog.metadata.properties import LOCATIONS
 from storage.errors import BadRequest
+from storage.messages import _
 from storage.objects import contains, open_store
 from storage.tables.referenced_files import statistics_files
 
@@ -37,7 +38,8 @@ class Paths:
         """For a file that is to be read. A writer can put any path in a manifest, and the copy
         is made with a key that reads every tenant's bytes."""
         if not (path.startswith(f"{self.source}/") and contains(self.source, path)):
-            raise CannotRelocate(f"It refers to {path:.300}, which lies outside its location")
+            why = _("It refers to {path:.300}, which lies outside its location")
+            raise CannotRelocate(why.format(path=path))
         return self.moved(path)
 
 

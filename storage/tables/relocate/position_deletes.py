@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.catalog import Json
+from storage.messages import _
 from storage.tables.avro import AvroFile
 from storage.tables.files import reading
 from storage.tables.relocate.paths import CannotRelocate, Paths
@@ -40,13 +41,14 @@ class PuffinFile:
             length, flags, magic = _TRAILER.unpack(data[-_TRAILER.size :])
             start = len(data) - _TRAILER.size - length
             if not (magic == data[start - len(MAGIC) : start] == MAGIC):
-                raise ValueError("it has no Puffin footer")
+                raise ValueError(_("it has no Puffin footer"))
             footer = data[start : start + length]
             if flags & _COMPRESSED:
                 footer = pa.input_stream(pa.py_buffer(footer), "lz4").read()
             return cls(data[: start - len(MAGIC)], orjson.loads(footer))
         except (struct.error, ValueError, OSError) as error:
-            raise CannotRelocate(f"{path} cannot be read: {error}") from None
+            why = _("{path} cannot be read: {error}")
+            raise CannotRelocate(why.format(path=path, error=error)) from None
 
     @property
     def vectors(self) -> list[Json]:
@@ -84,8 +86,10 @@ def rewrite(data: bytes, file: Json, paths: Paths) -> tuple[bytes, Rewritten]:
     path, kind = file["file_path"], file["file_format"].lower()
     if kind not in _REWRITERS or file.get("key_metadata"):
         raise CannotRelocate(
-            f"The delete file {path} is encrypted, or not Parquet, Avro or Puffin. "
-            "Compact the table with the engine that wrote it"
+            _(
+                "The delete file {path} is encrypted, or not Parquet, Avro or Puffin. Compact the "
+                "table with the engine that wrote it"
+            ).format(path=path)
         )
     with reading(path):
         return _REWRITERS[kind](data, path, paths)

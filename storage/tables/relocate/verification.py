@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from pyiceberg.manifest import ManifestEntryStatus
 
 from storage.catalog import Json, metadata
+from storage.messages import _
 from storage.objects import open_store
 from storage.tables.avro import AvroFile
 from storage.tables.referenced_files import statistics_files
@@ -52,12 +53,18 @@ class CopyVerifier:
         copy = orjson.loads(metadata.decode_file(open_store().get(copy_file)))
         before, after = self._old.snapshots(original), self._new.snapshots(copy)
         if differing := [each for each in before | after if before.get(each) != after.get(each)]:
-            raise CannotRelocate(f"The copy of snapshot {differing[0]} does not read the same")
+            why = _("The copy of snapshot {differing} does not read the same")
+            raise CannotRelocate(why.format(differing=differing[0]))
         needed = self._new.reached(copy)
         for path, size in needed:
             if path not in present or size not in (None, present[path]):
-                found = f"has {present[path]} bytes" if path in present else "is missing"
-                raise CannotRelocate(f"{path} {found}, where the table expects {size or 'it'}")
+                found = (
+                    _("has {present} bytes").format(present=present[path])
+                    if path in present
+                    else _("is missing")
+                )
+                why = _("{path} {found}, where the table expects {size}")
+                raise CannotRelocate(why.format(path=path, found=found, size=size or _("it")))
         return present.keys() - {path for path, _ in needed} - {copy_file}
 
 
