@@ -50,6 +50,7 @@ from storage.catalog import (
 )
 from storage.messages import _
 from storage.prepared import fetch_row
+from storage.tables.snapshots import WRITE_ID
 from storage.tables.table import IcebergTable
 
 logger = logging.getLogger(__name__)
@@ -100,7 +101,7 @@ class Commit:
 
     @property
     def summary(self) -> dict[str, str]:
-        return {TRANSACTION: str(self.id)}
+        return {TRANSACTION: str(self.id), WRITE_ID: str(self.id)}
 
     def has_landed(self) -> bool:
         if self.base_location:

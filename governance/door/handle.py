@@ -24,9 +24,11 @@ from storage.rows.codec import from_records
 from storage.rows.shape import Shape
 
 WHY_NO_ROWS: dict[str, str] = {
-    Dataset.Kind.VIEW: _("is a view, and stores no rows. Read its sources."),
-    Dataset.Kind.VOLUME: _("is a volume, and holds files."),
-    Substrate.SUPABASE_STORAGE: _("lives in supabase_storage, which Carbon lists but never reads."),
+    Dataset.Kind.VIEW: _("{dataset} is a view, and stores no rows. Read its sources."),
+    Dataset.Kind.VOLUME: _("{dataset} is a volume, and holds files."),
+    Substrate.SUPABASE_STORAGE: _(
+        "{dataset} lives in supabase_storage, which Carbon lists but never reads."
+    ),
 }
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ def open_dataset(dataset_id: UUID, *, port: str | None = None, actor: Principal)
 def handle_on(dataset: Dataset, *, port: str | None, actor: Principal) -> "Handle":
     """As `open_dataset`, for a caller that has just found it among those that the actor may see."""
     if why := WHY_NO_ROWS.get(dataset.kind) or WHY_NO_ROWS.get(dataset.storage_backend):
-        raise NoRows(f"{dataset} {why}")
+        raise NoRows(why.format(dataset=dataset))
     return Handle(dataset, port, actor)
 
 
@@ -98,13 +100,13 @@ class Handle:
         return self._read(reads.AggregateRequest(group_by, where, measures))
 
     def append(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
-        return self._write(writes.appending(_source(rows)), transaction_id)
+        return self._write(writes.with_rows("append", _source(rows)), transaction_id)
 
     def upsert(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
-        return self._write(writes.upserting(_source(rows)), transaction_id)
+        return self._write(writes.with_rows("upsert", _source(rows)), transaction_id)
 
     def replace(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
-        return self._write(writes.replacing(_source(rows)), transaction_id)
+        return self._write(writes.with_rows("replace", _source(rows)), transaction_id)
 
     def delete(
         self,

@@ -25,18 +25,18 @@ class NativeWriter:
     """Each method makes the one commit, and counts rows as the table's method does."""
 
     def __init__(self, dataset: Dataset, commit: Commit) -> None:
-        self.dataset, self.table, self._commit = dataset, commit.table, commit
+        self.dataset, self.table, self._summary = dataset, commit.table, commit.summary
 
     @cached_property
     def shape(self) -> Shape:
         return native_shape(self.dataset, self.table.shape)
 
     def append(self, source: Source) -> int:
-        return self.table.append(self._rows(source), self._commit.summary, write_id=self._commit.id)
+        return self.table.append(self._rows(source), self._summary)
 
     def replace(self, source: Source) -> int:
         rows = self._rows(source, keeping=bool(self.shape.identity))
-        return self.table.replace(rows, self._commit.summary, write_id=self._commit.id)
+        return self.table.replace(rows, self._summary)
 
     def upsert(self, source: Source) -> int:
         keys, replaced = key_shape(self.shape), None
@@ -46,8 +46,7 @@ class NativeWriter:
             rows = self._rows(lambda shape: given.to_reader(), keeping=True)
         else:
             rows = self._rows(source, keeping=True)
-        commit = self._commit
-        return self.table.merge(rows, replaced, commit.summary, write_id=commit.id, unique=True)
+        return self.table.merge(rows, replaced, self._summary, unique=True)
 
     def delete_keys(self, source: Source) -> int:
         shape = key_shape(self.shape)
@@ -56,10 +55,10 @@ class NativeWriter:
             keys = self._table_keys(conform(keys, shape))
         elif shape != key_shape(self.table.shape):
             keys = retyped(conform(keys, shape), key_shape(self.table.shape))
-        return self.table.delete_keys(keys, self._commit.summary, write_id=self._commit.id)
+        return self.table.delete_keys(keys, self._summary)
 
     def delete(self, where: str) -> int:
-        return self.table.delete(where, self._commit.summary, write_id=self._commit.id)
+        return self.table.delete(where, self._summary)
 
     @property
     def _table_has_other_keys(self) -> bool:

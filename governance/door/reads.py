@@ -52,7 +52,7 @@ class DatasetChanged(Exception):
 
 def serve(request: "ReadRequest[T]", load: Callable[[], Dataset], port: str | None) -> T:
     """`load` authorizes the caller, and returns the dataset as it is now, `for_reading`."""
-    for __ in range(ATTEMPTS):
+    for _attempt in range(ATTEMPTS):
         dataset = load()
         read = RoutedRead(dataset, port, route := route_for(dataset, port))
         selection = request.selection(shape_of(dataset))
@@ -108,20 +108,14 @@ def refuse_if_exposed(read: RoutedRead) -> None:
     if not read.route.exposed:
         return
     read.record()
-    dataset, port, why = read.dataset, read.port, read.route.steps[-1].says
+    remedy = _("Propose port-authority, from phase P3, to put the port under the column")
     if read.route.authority == Authority.COLUMN:
-        raise Exposed(
-            _(
-                "{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which "
-                "lacks its rows. {why} Propose declare-substrate for it, or read it with no port."
-            ).format(dataset=dataset, port=port, why=why)
-        )
+        remedy = _("Propose declare-substrate for it")
     raise Exposed(
         _(
             "{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
-            "its rows. {why} Propose port-authority, from phase P3, to put the port under the "
-            "column, or read it with no port."
-        ).format(dataset=dataset, port=port, why=why)
+            "its rows. {why} {remedy}, or read it with no port."
+        ).format(dataset=read.dataset, port=read.port, why=read.route.steps[-1].says, remedy=remedy)
     )
 
 
@@ -161,14 +155,11 @@ class IcebergRows:
             raise expired(_("its snapshot has expired")) from None
         except StorageError as error:
             # A table that uses what Carbon cannot read says what to do, and waiting is not it.
-            advice = (
-                "" if isinstance(error, BadRequest) else _(" Try again; if it lasts, run a census.")
-            )
-            raise SubstrateUnavailable(
-                _("Iceberg cannot serve {dataset}: {what}.{advice}").format(
-                    dataset=self._dataset, what=clause(error), advice=advice
-                )
-            ) from error
+            why = _("Iceberg cannot serve {dataset}: {cause}.")
+            why = why.format(dataset=self._dataset, cause=clause(error))
+            if not isinstance(error, BadRequest):
+                why += " " + _("Try again; if it lasts, run a census.")
+            raise SubstrateUnavailable(why) from error
 
 
 class PostgresRows:
@@ -260,7 +251,7 @@ class Stream:
                 if (batch := next(self._batches, None)) is None:
                     return
                 yield batch
-            raise ValueError(_("The stream has been read or closed. Open another."))
+            raise ValueError("The stream has been read or closed. Open another.")
         except SubstrateUnavailable as error:
             self._read.failed(error)
             raise

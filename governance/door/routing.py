@@ -107,31 +107,23 @@ def route(dataset: DatasetFacts, port: PortFacts, flags: Flags) -> Route:
 def route_under(
     authority: Authority, dataset: DatasetFacts, port: PortFacts, flags: Flags
 ) -> Route:
-    steps = []
+    steps, native = list[RouteStep](), dataset.native
     if authority == Authority.COLUMN:
         if dataset.declared == Substrate.ICEBERG:
             return BY_COLUMN
-        steps.append(
-            RouteStep("column", True, _("The dataset is declared postgres, so flags apply."))
-        )
+        says = _("The dataset is declared postgres, so flags apply.")
+        steps.append(RouteStep("column", True, says))
     mode, where = mode_of(flags, dataset.id, port.name)
-    tests = (
-        RouteStep(
-            "mode",
-            mode == ReadMode.ICEBERG,
-            _("The mode is {mode}, {where}.").format(mode=mode, where=where),
-        ),
-        _caught_up(dataset, port),
-        _has_identity(dataset),
-    )
-    for step in tests:
+    says = _("The mode is {mode}, {where}.").format(mode=mode, where=where)
+    for step in (
+        RouteStep("mode", mode == ReadMode.ICEBERG, says),
+        RouteStep(_("caught up"), *_caught_up(dataset, port)),
+        RouteStep(_("has identity"), *_has_identity(dataset)),
+    ):
         steps.append(step)
         if not step.passed:
             shadowed = mode == ReadMode.SHADOW
-            return Route(
-                Substrate.POSTGRES, authority, (*steps,), dataset.native, shadowed=shadowed
-            )
-    native = dataset.native
+            return Route(Substrate.POSTGRES, authority, (*steps,), native, shadowed=shadowed)
     return Route(
         Substrate.ICEBERG, authority, (*steps,), native, falls_back=not native, latent=native
     )
@@ -154,19 +146,15 @@ def route_without_port(declared: str, *, sealed: bool) -> Route:
     )
 
 
-def _caught_up(dataset: DatasetFacts, port: PortFacts) -> RouteStep:
+def _caught_up(dataset: DatasetFacts, port: PortFacts) -> tuple[bool, str]:
     if dataset.caught_up:
-        return RouteStep(_("caught up"), True, _("The latest transaction has a succeeded sync."))
+        return True, _("The latest transaction has a succeeded sync.")
     if not port.strict and dataset.has_identity is not None:
-        return RouteStep(_("caught up"), True, _("The copy lags, which this port accepts."))
-    return RouteStep(_("caught up"), False, _("The latest transaction has no succeeded sync."))
+        return True, _("The copy lags, which this port accepts.")
+    return False, _("The latest transaction has no succeeded sync.")
 
 
-def _has_identity(dataset: DatasetFacts) -> RouteStep:
+def _has_identity(dataset: DatasetFacts) -> tuple[bool, str]:
     if dataset.has_identity:
-        return RouteStep(
-            _("has identity"), True, _("The sync log says that row identity was kept.")
-        )
-    return RouteStep(
-        _("has identity"), False, _("The sync log does not say that row identity was kept.")
-    )
+        return True, _("The sync log says that row identity was kept.")
+    return False, _("The sync log does not say that row identity was kept.")

@@ -40,12 +40,8 @@ def create_with_rows(new: NewObject, reader: pa.RecordBatchReader, *, actor: Pri
     try:
         with transaction.atomic():
             dataset = create_object(new, actor=actor)
-            writes.write(
-                dataset.id,
-                writes.appending(lambda shape: reader),
-                transaction_id=uuid4(),
-                actor=actor,
-            )
+            append = writes.with_rows("append", lambda shape: reader)
+            writes.write(dataset.id, append, transaction_id=uuid4(), actor=actor)
             return Dataset.objects.with_related().get(id=dataset.id)
     except Exception:
         if dataset:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 from uuid import UUID
 
 from django.db import transaction
@@ -102,27 +103,12 @@ def _write_postgres(
     return changed.rows
 
 
-def appending(source: Source) -> WriteOperation:
+def with_rows(name: Literal["append", "upsert", "replace"], source: Source) -> WriteOperation:
+    """Both writers have a method of this name."""
     return WriteOperation(
-        "append",
-        lambda native: native.append(source),
-        lambda change: change.append(source(change.shape)),
-    )
-
-
-def replacing(source: Source) -> WriteOperation:
-    return WriteOperation(
-        "replace",
-        lambda native: native.replace(source),
-        lambda change: change.replace(source(change.shape)),
-    )
-
-
-def upserting(source: Source) -> WriteOperation:
-    return WriteOperation(
-        "upsert",
-        lambda native: native.upsert(source),
-        lambda change: change.upsert(source(change.shape)),
+        name,
+        lambda native: getattr(native, name)(source),
+        lambda change: getattr(change, name)(source(change.shape)),
     )
 
 

@@ -34,11 +34,8 @@ _FRACTION_BITS, _SPECIAL_EXPONENT, _SMALLEST_POWER = 52, 2047, 1074  # of an IEE
 
 class TooManyGroups(BadRequest):
     def __init__(self) -> None:
-        super().__init__(
-            _("There are more than {most:,} groups. Filter the rows, or stream them.").format(
-                most=MAX_GROUPS
-            )
-        )
+        why = _("There are more than {most:,} groups. Filter the rows, or stream them.")
+        super().__init__(why.format(most=MAX_GROUPS))
 
 
 class Aggregation:
@@ -48,8 +45,8 @@ class Aggregation:
         if not 0 < len(measures) <= MAX_MEASURES:
             raise BadRequest(_("Ask for 1 to {most} measures.").format(most=MAX_MEASURES))
         if clash := set(measures) & set(group_by):
-            why = _("{clash!r} would name both a group and a measure.")
-            raise BadRequest(why.format(clash=min(clash)))
+            why = _("{name!r} would name both a group and a measure.")
+            raise BadRequest(why.format(name=min(clash)))
         self._measures = [_parse_measure(text, shape) for text in dict.fromkeys(measures)]
         self._keys = list(shape.select(group_by).arrow) if group_by else []
         self._schema = shape.arrow

@@ -1,6 +1,6 @@
 """Casts any Arrow array to a column's type, and refuses a value that would change."""
 
-from datetime import date, datetime, timedelta
+from datetime import date
 
 import orjson
 import pyarrow as pa
@@ -10,15 +10,11 @@ from storage.errors import BadValue
 from storage.messages import _
 from storage.rows.arrays import ArrayConverter, build, stored_values
 from storage.rows.json_values import is_bytes, json_values, shortest_doubles
-from storage.rows.types import type_name
+from storage.rows.types import DAY, type_name
 from storage.rows.values import HOLDS_NUL, REPEATED_KEY, absent_values, parser
 
-_EPOCH = datetime.fromisoformat("1970-01-01")
-_DAYS = [(day - _EPOCH.date()).days for day in (date.min, date.max)]
-_MICROSECONDS = [
-    (datetime.combine(day, clock) - _EPOCH) // timedelta(microseconds=1)
-    for day, clock in ((date.min, _EPOCH.time().min), (date.max, _EPOCH.time().max))
-]
+_DAYS = [(day - date(1970, 1, 1)).days for day in (date.min, date.max)]
+_MICROSECONDS = [_DAYS[0] * DAY, (_DAYS[1] + 1) * DAY - 1]
 
 
 class LosslessCast(ArrayConverter):

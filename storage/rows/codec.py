@@ -20,6 +20,7 @@ from storage.rows.values import inside, load_json, parser
 
 BLOCK_BYTES = 4 * 2**20
 MAX_ROW_BYTES = 64 * 2**20
+LINE_TOO_LONG = _("A line is over {n} MiB. Send one row a line.").format(n=MAX_ROW_BYTES >> 20)
 
 
 def from_records(records: Sequence[Mapping[str, Any]], shape: Shape) -> pa.Table:
@@ -149,8 +150,7 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         while len(held) > searched:
             end = held.find(b"\n", searched) + 1
             if (end or len(held)) > BLOCK_BYTES + MAX_ROW_BYTES:
-                why = _("A line is over {most} MiB. Send one row a line.")
-                raise BadRequest(why.format(most=MAX_ROW_BYTES >> 20))
+                raise BadRequest(LINE_TOO_LONG)
             if end:
                 yield bytes(held[:end])
                 del held[:end]

@@ -72,12 +72,8 @@ def _header(lines: Iterator[str], shape: Shape) -> tuple[str, list[str]]:
     names = readings[delimiter]
     for name in filter(None, names):
         if name not in known:
-            raise BadRequest(
-                _("The CSV's first line must name the columns, and {name!r} is not one. ").format(
-                    name=name[:60]
-                )
-                + list_columns(shape.names)
-            )
+            why = _("The CSV's first line must name the columns, and {name!r} is not one.")
+            raise BadRequest(why.format(name=name[:60]) + " " + list_columns(shape.names))
         if names.count(name) > 1:
             raise BadRequest(_("The CSV's header names {name!r} twice.").format(name=name))
     filled = {*names, *absent_values(shape.arrow)}

@@ -21,18 +21,18 @@ def check_fields(
     """Only a column of the new identity may become required."""
     before = {field["name"]: field for field in old}
     if gone := before.keys() - {field["name"] for field in new}:
-        why = _("Column {parent!r} cannot be dropped or renamed.")
-        raise BadRequest(why.format(parent=parent + min(gone)))
+        why = _("Column {path!r} cannot be dropped or renamed.")
+        raise BadRequest(why.format(path=parent + min(gone)))
     for field in new:
         name, was = field["name"], before.get(field["name"])
         if was is None:
             if field["required"]:
-                why = _("The new column {parent!r} must be optional.")
-                raise BadRequest(why.format(parent=parent + name))
+                why = _("The new column {path!r} must be optional.")
+                raise BadRequest(why.format(path=parent + name))
             continue
         if field["required"] and not was["required"] and name not in identity:
-            why = _("Column {parent!r} is optional, and cannot become required.")
-            raise BadRequest(why.format(parent=parent + name))
+            why = _("Column {path!r} is optional, and cannot become required.")
+            raise BadRequest(why.format(path=parent + name))
         _check_type(was["type"], field["type"], parent + name)
 
 

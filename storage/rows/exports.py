@@ -48,30 +48,13 @@ def _whole_or_broken(kind: Format, schema: pa.Schema, batches: Batches) -> Itera
         raise
 
 
-class _Pipe(io.RawIOBase):
-    """A file to Arrow's writers, which holds only what has not been taken yet."""
-
-    def __init__(self) -> None:
-        self._held: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._held.append(piece := bytes(data))
-        return len(piece)
-
-    def take(self) -> bytes:
-        held, self._held = self._held, []
-        return b"".join(held)
-
-
 def _binary(open_writer: Callable[..., Any], schema: pa.Schema, rows: Batches) -> Iterator[bytes]:
-    with open_writer(pipe := _Pipe(), schema) as writer:
+    with open_writer(buffer := io.BytesIO(), schema) as writer:
         for batch in rebatch(rows):
             writer.write_batch(batch)
-            yield pipe.take()
-    yield pipe.take()
+            yield buffer.getvalue()
+            buffer.truncate(buffer.seek(0))  # Arrow counts its own position in the file.
+    yield buffer.getvalue()
 
 
 def _pieces(batches: Batches) -> Iterator[pa.RecordBatch]:

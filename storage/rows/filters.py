@@ -17,7 +17,7 @@ from sqlglot.errors import SqlglotError
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
 from storage.rows.arrays import build, stored_values
-from storage.rows.shape import Shape, list_columns
+from storage.rows.shape import Shape, no_such_column
 from storage.rows.values import parser
 
 MAX_FILTER_LENGTH = 8000
@@ -120,8 +120,7 @@ class _Column:
         self.name, self.type = ".".join(self.path), pa.struct(shape.arrow)
         for name in self.path:
             if not pa.types.is_struct(self.type) or name not in self.type.names:
-                why = _("There is no column {name!r}. {names}")
-                raise BadRequest(why.format(name=self.name, names=list_columns(shape.names)))
+                raise BadRequest(no_such_column(self.name, shape.names))
             self.type = self.type.field(name).type
         self.is_float = pa.types.is_floating(self.type)
 

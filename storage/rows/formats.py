@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from storage.errors import BadRequest
 from storage.messages import _
 from storage.rows.arrays import BATCH_ROWS
-from storage.rows.codec import MAX_ROW_BYTES, conform, from_json_lines
+from storage.rows.codec import LINE_TOO_LONG, MAX_ROW_BYTES, conform, from_json_lines
 from storage.rows.csv_reader import read_csv
 from storage.rows.shape import Shape
 
@@ -124,7 +124,7 @@ def encoding_of(start: bytes, charset: str | None) -> str:
 
 def _decoded(file: BinaryIO, charset: str | None) -> Iterator[str]:
     encoding = encoding_of(file.read(4), charset)
-    return decode(file, encoding, "as in 'text/csv; charset=windows-1252'")
+    return decode(file, encoding, _("as in 'text/csv; charset=windows-1252'"))
 
 
 def decode(file: BinaryIO, encoding: str, how_to_name_it: str) -> Iterator[str]:
@@ -139,9 +139,9 @@ def decode(file: BinaryIO, encoding: str, how_to_name_it: str) -> Iterator[str]:
         line += error.object[: error.start].count(b"\n")
         raise BadRequest(
             _(
-                "Line {line} is not {what} text. Save the file as UTF-8, or name its encoding, "
-                "{it}."
-            ).format(line=line, what=encoding.removesuffix("-sig").upper(), it=how_to_name_it)
+                "Line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding, "
+                "{how}."
+            ).format(line=line, encoding=encoding.removesuffix("-sig").upper(), how=how_to_name_it)
         ) from None
 
 
@@ -152,8 +152,7 @@ def split_lines(texts: Iterable[str]) -> Iterator[str]:
         *whole, last = io.StringIO(last + text, newline="").readlines() or [""]
         yield from whole
         if len(last) > MAX_ROW_BYTES:
-            why = _("A line is over {most} MiB. Send one row a line.")
-            raise BadRequest(why.format(most=MAX_ROW_BYTES >> 20))
+            raise BadRequest(LINE_TOO_LONG)
     if last:
         yield last
 

@@ -155,8 +155,7 @@ class Shape:
             raise BadRequest(_("Select at least one column."))
         for name in chosen:
             if name not in columns:
-                why = _("There is no column {name!r}. {names}")
-                raise BadRequest(why.format(name=name, names=list_columns(self.names)))
+                raise BadRequest(no_such_column(name, self.names))
         identity = self.identity if chosen.keys() >= set(self.identity) else ()
         return Shape(tuple(columns[name] for name in chosen), identity)
 
@@ -189,10 +188,14 @@ def current_schema(metadata: Json) -> Json:
 
 
 def list_columns(names: Sequence[str]) -> str:
-    more = _(" and {n} more").format(n=len(names) - 20) if len(names) > 20 else ""
-    return _("The columns are {repr}{more}.").format(
-        repr=", ".join(map(repr, names[:20])), more=more
-    )
+    text = _("The columns are {names}.")
+    if len(names) > 20:
+        text = _("The columns are {names} and {more} more.")
+    return text.format(names=", ".join(map(repr, names[:20])), more=len(names) - 20)
+
+
+def no_such_column(name: str, names: Sequence[str]) -> str:
+    return _("There is no column {name!r:.300}.").format(name=name) + " " + list_columns(names)
 
 
 def shape_for(schema: pa.Schema) -> Shape:

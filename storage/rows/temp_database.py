@@ -37,11 +37,8 @@ def temp_database(memory_limit: str = MEMORY_LIMIT) -> Iterator[duckdb.DuckDBPyC
 
 
 def _out_of_room(cause: str) -> OutOfRoom:
-    return OutOfRoom(
-        _("There is too little memory or temporary disk for these rows ({cause:.200})").format(
-            cause=cause
-        )
-    )
+    why = _("There is too little memory or temporary disk for these rows ({cause:.200})")
+    return OutOfRoom(why.format(cause=cause))
 
 
 @cache

@@ -14,6 +14,7 @@ from storage.messages import _, join
 
 IcebergType = str | Json
 
+DAY = 24 * 3600 * 10**6  # in microseconds, as Iceberg stores times
 MAX_DEPTH = 8
 MAX_FIELDS = 1000
 MAX_NESTED_FIELDS = 10_000
@@ -152,28 +153,18 @@ def _checked_primitive(name: str, path: str) -> str:
 
 
 def _unknown_type(given: Any, path: str) -> BadRequest:
-    problem = (
-        _("has no type")
-        if given is None
-        else _("has the unknown type {given!r:.60}").format(given=given)
-    )
-    return BadRequest(
-        _("Column {path!r} {problem}. Use one of: {types}.").format(
-            path=path, problem=problem, types=_GOOD_TYPES
-        )
-    )
+    why = _("Column {path!r} has the unknown type {given!r:.60}. Use one of: {types}.")
+    if given is None:
+        why = _("Column {path!r} has no type. Use one of: {types}.")
+    return BadRequest(why.format(path=path, given=given, types=_GOOD_TYPES))
 
 
 def _check_keys(given: Mapping[str, Any], kind: str, path: str) -> None:
     # "nullable": false, passed over, would give an optional column in silence.
     if unknown := given.keys() - _KEYS[kind]:
-        raise BadRequest(
-            _(
-                "Column {path!r} has the unknown key {unknown!r:.60}. A {kind} takes: {keys}."
-            ).format(
-                path=path, unknown=min(unknown), kind=kind, keys=", ".join(sorted(_KEYS[kind]))
-            )
-        )
+        why = _("Column {path!r} has the unknown key {key!r:.60}. A {kind} takes: {keys}.")
+        keys = ", ".join(sorted(_KEYS[kind]))
+        raise BadRequest(why.format(path=path, key=min(unknown), kind=kind, keys=keys))
 
 
 def _flag(given: Mapping[str, Any], key: str, path: str) -> bool:

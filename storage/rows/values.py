@@ -91,7 +91,11 @@ def inside(name: str, error: BadValue) -> BadValue:
 
 
 def expected(what: str, value: Any) -> BadValue:
-    return BadValue(_("expected {what}, found {value}").format(what=what, value=_shown(value)))
+    return _bad(_("expected {what}, found {value}"), value, what=what)
+
+
+def _bad(message: str, value: Any, **params: object) -> BadValue:
+    return BadValue(message.format(value=_shown(value), **params))
 
 
 def _shown(value: Any) -> str:
@@ -179,13 +183,11 @@ def _integer(name: str, bound: int, value: Any) -> int:
     if not _is_number(value) or value != value:
         raise expected(_("a whole number"), value)
     if not -bound <= value < bound:
-        why = _("{value} is out of range for {name}")
-        raise BadValue(why.format(value=_shown(value), name=name))
+        raise _bad(_("{value} is out of range for {name}"), value, name=name)
     if value != int(value):
         raise expected(_("a whole number"), value)
     if isinstance(value, float) and abs(value) >= EXACT_INTEGERS:
-        why = _("{value} may have been rounded; write it with no point or exponent")
-        raise BadValue(why.format(value=value))
+        raise _bad(_("{value} may have been rounded; write it with no point or exponent"), value)
     return int(value)
 
 
@@ -198,11 +200,10 @@ def _double(value: Any) -> float:
         raise expected(_("a number"), value)
     number = float(exact := Decimal(value))
     if math.isinf(number) or (value and not number):
-        raise BadValue(_("{value} is out of range for floating point").format(value=_shown(value)))
+        raise _bad(_("{value} is out of range for floating point"), value)
     # JSONB writes 1e300 as 301 digits: not the double's exact value, but its shortest name.
     if isinstance(value, int) and value != number and exact != Decimal(repr(number)):
-        why = _("{value} would be rounded; use a long or decimal column")
-        raise BadValue(why.format(value=_shown(value)))
+        raise _bad(_("{value} would be rounded; use a long or decimal column"), value)
     return number
 
 
@@ -211,12 +212,11 @@ def _float(value: Any) -> float:
     try:
         narrow: float = struct.unpack("<f", struct.pack("<f", number))[0]
     except OverflowError:
-        raise BadValue(_("{value} is out of range for float").format(value=_shown(value))) from None
+        raise _bad(_("{value} is out of range for float"), value) from None
     if narrow == number or math.isnan(number):
         return narrow
     if float(pa.scalar(narrow, pa.float32()).cast(pa.string()).as_py()) != number:
-        why = _("{value} has more digits than a float keeps; use a double column")
-        raise BadValue(why.format(value=_shown(value)))
+        raise _bad(_("{value} has more digits than a float keeps; use a double column"), value)
     return narrow
 
 
@@ -227,12 +227,13 @@ def _decimal(kind: pa.DataType, context: Context, unit: Decimal, value: Any) -> 
     if not number.is_finite():
         raise expected(_("a finite decimal"), value)
     if isinstance(value, float) and len(number.normalize().as_tuple().digits) > 15:
-        raise BadValue(_("{value} may have been rounded; send it as a string").format(value=value))
+        raise _bad(_("{value} may have been rounded; send it as a string"), value)
     try:
         return context.plus(context.quantize(number, unit))
     except ArithmeticError:
-        why = _("{value} has more digits than {kind} keeps")
-        raise BadValue(why.format(value=_shown(value), kind=type_name(kind))) from None
+        raise _bad(
+            _("{value} has more digits than {kind} keeps"), value, kind=type_name(kind)
+        ) from None
 
 
 def _from_iso(kind: Any, pattern: re.Pattern[str], example: str, value: Any) -> Any:
@@ -241,35 +242,30 @@ def _from_iso(kind: Any, pattern: re.Pattern[str], example: str, value: Any) -> 
     if not isinstance(value, str) or not pattern.fullmatch(value):
         raise expected(example, value)
     if _SUB_MICROSECOND.search(value):
-        raise BadValue(_("{value} is finer than a microsecond").format(value=_shown(value)))
+        raise _bad(_("{value} is finer than a microsecond"), value)
     try:
         return kind.fromisoformat(value)
     except ValueError:
-        raise BadValue(_("{value} is not on the calendar").format(value=_shown(value))) from None
+        raise _bad(_("{value} is not on the calendar"), value) from None
 
 
 def _timestamp(value: Any) -> datetime:
-    moment: datetime = _from_iso(
-        datetime, _TIMESTAMP, _("a time such as 2024-05-31T17:30:00"), value
-    )
+    example = _("a time such as 2024-05-31T17:30:00")
+    moment: datetime = _from_iso(datetime, _TIMESTAMP, example, value)
     if moment.tzinfo:
-        why = _("{value} has a time zone, which a timestamp column does not keep")
-        raise BadValue(why.format(value=_shown(value)))
+        raise _bad(_("{value} has a time zone, which a timestamp column does not keep"), value)
     return moment
 
 
 def _timestamptz(value: Any) -> datetime:
-    moment: datetime = _from_iso(
-        datetime, _TIMESTAMP, _("a time such as 2024-05-31T17:30:00Z"), value
-    )
+    example = _("a time such as 2024-05-31T17:30:00Z")
+    moment: datetime = _from_iso(datetime, _TIMESTAMP, example, value)
     if not moment.tzinfo:
-        why = _("{value} has no time zone; add Z or an offset such as +02:00")
-        raise BadValue(why.format(value=_shown(value)))
+        raise _bad(_("{value} has no time zone; add Z or an offset such as +02:00"), value)
     try:
         return moment.astimezone(UTC)
     except OverflowError:
-        why = _("{value} is outside the years 1 to 9999")
-        raise BadValue(why.format(value=_shown(value))) from None
+        raise _bad(_("{value} is outside the years 1 to 9999"), value) from None
 
 
 def _string(value: Any) -> str:

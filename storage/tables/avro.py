@@ -27,7 +27,7 @@ from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
 from storage.catalog import Json
 from storage.messages import _
-from storage.tables.files import CorruptFile
+from storage.tables.files import CorruptFile, unreadable
 
 MAGIC = b"Obj\x01"
 BLOCK_RECORDS = 1000
@@ -51,7 +51,7 @@ def read_records(data: bytes, path: str, record_type: RecordType) -> Iterator[An
         reader = _reader(header["avro.schema"], record_type)
         for length, block in blocks:
             decoder = new_decoder(block)
-            for __ in range(length):
+            for _record in range(length):
                 yield reader.read(decoder)
 
 
@@ -105,7 +105,7 @@ def _container(
             size, start = _varint(data, at)
             end = start + size // 2  # Avro's zigzag encoding doubles a positive number.
             if data[end : (at := end + _SYNC_BYTES)] != sync:
-                raise ValueError(_("a block is damaged or cut short"))
+                raise ValueError("a block is damaged or cut short")
             yield length // 2, decompress(data[start:end])
 
     if not data.startswith(MAGIC):
@@ -114,12 +114,11 @@ def _container(
         (stream := io.BytesIO(data)).seek(len(MAGIC))
         header: Any = schemaless_reader(stream, _HEADER)
         if len(sync := stream.read(_SYNC_BYTES)) < _SYNC_BYTES:
-            raise EOFError(_("its header is cut short"))
+            raise EOFError("its header is cut short")
         decompress = _CODECS[header.get("avro.codec", b"null")]
         yield header, sync, blocks(stream.tell())
     except Exception as error:  # Each codec and decoder has errors of its own.
-        why = _("Cannot read {path}: {error!r:.200}")
-        raise CorruptFile(why.format(path=path, error=error)) from error
+        raise unreadable(path, error) from error
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -129,7 +128,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
         number |= (byte & 0x7F) << (7 * place)
         if byte < 0x80:
             return number, at + place + 1
-    raise EOFError(_("a length is damaged or cut short"))
+    raise EOFError("a length is damaged or cut short")
 
 
 @lru_cache(maxsize=256)

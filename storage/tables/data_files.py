@@ -27,9 +27,8 @@ from pyiceberg.types import UUIDType
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
 from storage.rows.arrays import plain, stored_values
-from storage.rows.types import field_id
+from storage.rows.types import DAY, field_id
 from storage.tables.files import UnsupportedTable, file_io, store_errors
-from storage.tables.pruning import DAY
 
 Partition = tuple[Any, ...]
 

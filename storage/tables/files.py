@@ -30,6 +30,11 @@ class CorruptFile(StorageError):
     pass
 
 
+def unreadable(location: str, error: Exception) -> CorruptFile:
+    why = _("Cannot read {location}: {error}")
+    return CorruptFile(why.format(location=location, error=str(error)[:300]))
+
+
 class TryTwice(AwsStandardS3RetryStrategy):
     def __init__(self) -> None:
         super().__init__(max_attempts=2)
@@ -78,8 +83,7 @@ def store_errors(location: str) -> Iterator[None]:
         if code:
             why = _("The object store did not answer for {location}: {code}")
             raise StoreUnavailable(why.format(location=location, code=code)) from None
-        why = _("Cannot read {location}: {error}")
-        raise CorruptFile(why.format(location=location, error=error)) from error
+        raise unreadable(location, error) from error
 
 
 @contextmanager
@@ -89,5 +93,4 @@ def reading(location: str) -> Iterator[None]:
         with store_errors(location):
             yield
     except (pa.ArrowInvalid, ValueError, EOFError, zlib.error) as error:
-        why = _("Cannot read {location}: {error}")
-        raise CorruptFile(why.format(location=location, error=error)) from error
+        raise unreadable(location, error) from error

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from pyiceberg import types
 from pyiceberg.manifest import (
     DEFAULT_READ_VERSION,
     MANIFEST_ENTRY_SCHEMAS,
@@ -24,21 +25,10 @@ from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.typedef import Record
-from pyiceberg.types import (
-    DoubleType,
-    FloatType,
-    IcebergType,
-    IntegerType,
-    NestedField,
-    StructType,
-    UnknownType,
-    UUIDType,
-)
 
-from storage.messages import _
 from storage.objects import open_store
 from storage.tables.avro import RecordType, read_records, written_schema
-from storage.tables.files import CorruptFile, file_io, require_inside, store_errors
+from storage.tables.files import file_io, require_inside, store_errors, unreadable
 from storage.tables.referenced_files import canonical
 
 # The spec's field ids, which are the same in every version, wherever a writer puts the field.
@@ -47,7 +37,7 @@ _PATH, _PARTITION, _SIZE, _CONTENT = 100, 102, 104, 134
 _SUMMARIES = 13  # the position of `partitions` in a manifest list's record
 
 # Java sorts UUIDs as signed, and -0.0 below 0.0, so it would misread a summary of these types.
-_NO_AGREED_ORDER = UUIDType | FloatType | DoubleType
+_NO_AGREED_ORDER = types.UUIDType | types.FloatType | types.DoubleType
 
 
 _LIST_SCHEMA = MANIFEST_LIST_FILE_SCHEMAS[DEFAULT_READ_VERSION]
@@ -102,8 +92,7 @@ def _read_as_written(location: str) -> Iterator[tuple[Iterator[Any], dict[int, i
     try:
         yield read_records(data, location, _AS_WRITTEN), positions
     except (KeyError, TypeError) as error:  # It is Avro, but lacks a field that the spec requires.
-        why = _("Cannot read {location}: {error!r:.200}")
-        raise CorruptFile(why.format(location=location, error=error)) from error
+        raise unreadable(location, ValueError("it is not a manifest")) from error
 
 
 def manifests_of(snapshot: Snapshot, root: str) -> list[ManifestFile]:
@@ -141,9 +130,9 @@ def _fetch(location: str) -> bytes:
 class ManifestSpec(PartitionSpec):
     """A partition spec that knows its fields' types, even where their columns are gone."""
 
-    _type: StructType
+    _type: types.StructType
 
-    def partition_type(self, schema: Schema) -> StructType:
+    def partition_type(self, schema: Schema) -> types.StructType:
         return self._type
 
     def partition_to_path(self, data: Record, schema: Schema) -> str:
@@ -156,28 +145,28 @@ def manifest_spec(metadata: TableMetadata, replaced: ManifestFile | None = None)
     spec = metadata.specs()[replaced.partition_spec_id] if replaced else metadata.spec()
     fields = spec.partition_type(metadata.schema()).fields
     kinds = [field.field_type for field in fields]
-    if replaced and UnknownType() in kinds:
+    if replaced and types.UnknownType() in kinds:
         pairs = zip(kinds, _written_types(replaced.manifest_path), strict=True)
-        kinds = [written if kind == UnknownType() else kind for kind, written in pairs]
+        kinds = [written if kind == types.UnknownType() else kind for kind, written in pairs]
     typed = ManifestSpec.model_validate({"spec-id": spec.spec_id, "fields": spec.fields})
     # Optional even for a required column: `void` gives null, and so does a null struct around it.
-    typed._type = StructType(
+    typed._type = types.StructType(
         *(
-            NestedField(field.field_id, field.name, _storable(kind), required=False)
+            types.NestedField(field.field_id, field.name, _storable(kind), required=False)
             for field, kind in zip(fields, kinds, strict=True)
         )
     )
     return typed
 
 
-def _written_types(path: str) -> list[IcebergType]:
+def _written_types(path: str) -> list[types.IcebergType]:
     partition: Any = written_schema(_fetch(path), path).find_type(_PARTITION)
     return [field.field_type for field in partition.fields]
 
 
-def _storable(kind: IcebergType) -> IcebergType:
+def _storable(kind: types.IcebergType) -> types.IcebergType:
     """Any type will do for a field that holds only nulls."""
-    return kind if kind.is_primitive and kind != UnknownType() else IntegerType()
+    return kind if kind.is_primitive and kind != types.UnknownType() else types.IntegerType()
 
 
 def write_entries(

@@ -24,8 +24,9 @@ from pyiceberg.transforms import BucketTransform, IdentityTransform, TruncateTra
 from pyiceberg.types import FloatType, IcebergType, IntegerType
 from pyiceberg.utils.decimal import decimal_to_unscaled
 
-HOUR = 3600 * 10**6
-DAY = 24 * HOUR
+from storage.rows.types import DAY
+
+HOUR = DAY // 24
 
 FLOATS = types.FloatType | types.DoubleType
 _BYTES = types.StringType | types.BinaryType | types.FixedType | types.UUIDType

@@ -83,19 +83,13 @@ def _without_obsolete_deletes(manifests: list[ManifestFile]) -> list[ManifestFil
 
 def _require_readable(file: DataFile, root: str) -> None:
     require_inside(root, file.file_path)
-    if file.content == DataFileContent.EQUALITY_DELETES:
+    is_vector = file.file_format == FileFormat.PUFFIN
+    if is_vector or file.content == DataFileContent.EQUALITY_DELETES:
         raise UnsupportedTable(
             _(
-                "The table has equality deletes, which cannot be applied here. Compact it with the "
+                "The table has {deletes}, which cannot be applied here. Compact it with the "
                 "engine that wrote them."
-            )
-        )
-    if file.file_format == FileFormat.PUFFIN:
-        raise UnsupportedTable(
-            _(
-                "The table has deletion vectors, which cannot be applied here. Compact it with the "
-                "engine that wrote them."
-            )
+            ).format(deletes=_("deletion vectors") if is_vector else _("equality deletes"))
         )
     if file.file_format != FileFormat.PARQUET:
         why = _("Only Parquet can be read, and {file_path} is not.")

@@ -33,6 +33,7 @@ from storage.tables.engine_files import EngineFile, open_for_engine
 from storage.tables.files import UnsupportedTable
 from storage.tables.scan import FileScan, plan
 from storage.tables.snapshots import (
+    WRITE_ID,
     SnapshotWriter,
     discard,
     remove_files,
@@ -59,7 +60,10 @@ def table_definition(shape: Shape, properties: Mapping[str, str]) -> Json:
 
 
 class IcebergTable:
-    """The table as it was when loaded. Only its own writes move it on."""
+    """The table as it was when loaded. Only its own writes move it on.
+
+    A write takes its snapshot's summary. WRITE_ID there names its files, for `discard_write`.
+    """
 
     def __init__(self, catalog: Catalog, loaded: LoadedTable) -> None:
         self._catalog = catalog
@@ -164,30 +168,18 @@ class IcebergTable:
         )
         return pa.RecordBatchReader.from_batches(shape.arrow, batches)
 
-    def append(
-        self,
-        reader: pa.RecordBatchReader,
-        summary: Mapping[str, str],
-        *,
-        write_id: UUID | None = None,
-    ) -> int:
+    def append(self, reader: pa.RecordBatchReader, summary: Mapping[str, str]) -> int:
         """Adds one snapshot, even for no rows, so that its summary is always on record."""
-        with self._writing(write_id) as write:
+        with self._writing(summary) as write:
             added = self._add(write, conform(reader, self.shape))
             write.is_pure_append = True
             self._commit(write, summary)
         return added
 
-    def replace(
-        self,
-        reader: pa.RecordBatchReader,
-        summary: Mapping[str, str],
-        *,
-        write_id: UUID | None = None,
-    ) -> int:
+    def replace(self, reader: pa.RecordBatchReader, summary: Mapping[str, str]) -> int:
         """Counts the new rows. Like every write that removes rows, it adds one snapshot, or
         raises CommitConflict if the table has moved since it was loaded."""
-        with self._writing(write_id) as write:
+        with self._writing(summary) as write:
             added = self._add(write, conform(reader, self.shape))
             write.remove(lambda file: True)
             self._commit(write, summary)
@@ -199,14 +191,13 @@ class IcebergTable:
         deleted_keys: pa.RecordBatchReader | None,
         summary: Mapping[str, str],
         *,
-        write_id: UUID | None = None,
         unique: bool = False,
     ) -> int:
         """Removes every row whose key is in either, then adds the upserts and counts them.
 
         The upserts are read to their end first. `unique` refuses a key that they repeat.
         """
-        with self._writing(write_id) as write, temp_database() as db:
+        with self._writing(summary) as write, temp_database() as db:
             keys = KeySet(db, self.shape)
             added = self._add(write, keys.through(conform(upserts, self.shape)))
             if unique:
@@ -217,28 +208,16 @@ class IcebergTable:
             self._rewrite(write, rewrite, summary)
         return added
 
-    def delete(
-        self,
-        row_filter: str | BooleanExpression,
-        summary: Mapping[str, str],
-        *,
-        write_id: UUID | None = None,
-    ) -> int:
+    def delete(self, row_filter: str | BooleanExpression, summary: Mapping[str, str]) -> int:
         """Counts the rows removed."""
         test = self._filter(row_filter)
-        with self._writing(write_id) as write:
+        with self._writing(summary) as write:
             rewrite = Rewrite.of_matches(self._metadata, self._file_schema(), test)
             return self._rewrite(write, rewrite, summary)
 
-    def delete_keys(
-        self,
-        reader: pa.RecordBatchReader,
-        summary: Mapping[str, str],
-        *,
-        write_id: UUID | None = None,
-    ) -> int:
+    def delete_keys(self, reader: pa.RecordBatchReader, summary: Mapping[str, str]) -> int:
         """Counts the rows removed."""
-        with self._writing(write_id) as write, temp_database() as db:
+        with self._writing(summary) as write, temp_database() as db:
             keys = KeySet(db, self.shape)
             keys.add(conform(reader, keys.shape))
             rewrite = Rewrite.of_keys(self._metadata, self._file_schema(), keys)
@@ -265,9 +244,10 @@ class IcebergTable:
         self._reload()
         return discard(self._metadata, write_id)
 
-    def _writing(self, write_id: UUID | None) -> AbstractContextManager[SnapshotWriter]:
+    def _writing(self, summary: Mapping[str, str]) -> AbstractContextManager[SnapshotWriter]:
         self._require_writable()
-        return removed_on_failure(SnapshotWriter(self._metadata, write_id or uuid4()))
+        write_id = UUID(summary[WRITE_ID]) if WRITE_ID in summary else uuid4()
+        return removed_on_failure(SnapshotWriter(self._metadata, write_id))
 
     def _require_writable(self) -> None:
         if self._metadata.format_version > 2:

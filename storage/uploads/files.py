@@ -11,7 +11,7 @@ from storage.messages import _
 from storage.uploads import text_files
 from storage.uploads.grid import Grid
 from storage.uploads.json_records import SPACE, read_records
-from storage.uploads.options import MAX_FILE_BYTES, ExaminedFile, Options, OverLimit
+from storage.uploads.options import MAX_FILE_BYTES, ExaminedFile, Notes, Options, OverLimit
 from storage.uploads.parquet import read_parquet
 from storage.uploads.text_files import find_encoding
 from storage.uploads.type_inference import read_grid
@@ -53,12 +53,14 @@ def _read_workbook(file: BinaryIO, size: int, options: Options) -> ExaminedFile:
     from storage.uploads.workbook import Sheet  # openpyxl is slow to import
 
     sheet = Sheet(file, size, options.sheet)
-    reading = read_grid("xlsx", lambda: Grid(sheet.rows(), options, is_sheet=True), options, [])
+    reading = read_grid(
+        "xlsx", lambda: Grid(sheet.rows(), options, is_sheet=True), options, Notes()
+    )
     return replace(reading, notes=(*sheet.notes, *reading.notes))
 
 
 def _read_text(file: BinaryIO, options: Options) -> ExaminedFile:
-    notes: list[str] = []
+    notes = Notes()
     encoding = find_encoding(file, options, notes)
     texts = partial(text_files.texts_of, file, encoding)
     start = next(texts())

@@ -15,6 +15,7 @@ from storage.uploads.options import (
     MIB,
     ROWS_AT_ONCE,
     NeedsOption,
+    Notes,
     Options,
     cell_too_long,
     check_extent,
@@ -59,7 +60,7 @@ class Grid:
     """One pass over the rows. `notes` is whole once `blocks` has ended."""
 
     def __init__(self, rows: Iterator[Row], options: Options, *, is_sheet: bool) -> None:
-        self.notes: list[str] = []
+        self.notes = Notes()
         self._options = options
         rows = filter(_has_values, rows)
         if options.header_row:
@@ -72,10 +73,8 @@ class Grid:
             )
         at = _find_header(sample) if options.header_row is None else 0
         if at:
-            self.notes.append(
-                _("The header is line {sample}. What is above it was skipped.").format(
-                    sample=sample[at]
-                )
+            self.notes.add(
+                _("The header is line {row}. What is above it was skipped."), row=sample[at]
             )
         self.header = sample[at] if options.header_row != 0 else Row(0, [])
         body = sample[at + bool(self.header.line) :]
@@ -91,10 +90,10 @@ class Grid:
             raise NeedsOption(
                 "first_row",
                 _(
-                    "Line {body} may hold units, and not a row. Set first_row to {line} to skip "
+                    "Line {row} may hold units, and not a row. Set first_row to {line} to skip "
                     "it, or to {other} to keep it. If it names the columns, set header_row to "
                     "{other}."
-                ).format(body=body[0], line=body[1].line, other=body[0].line),
+                ).format(row=body[0], line=body[1].line, other=body[0].line),
             )
 
     def blocks(self) -> Iterator[list[Row]]:
@@ -125,16 +124,10 @@ class Grid:
             while name.lower() in taken or (name != title and name.lower() in written):
                 name = f"{base}_{next(suffixes)}"
             if name != title and self.header.line:
-                why = (
-                    _("repeats the name {title!r}").format(title=title)
-                    if title
-                    else _("has no name")
-                )
-                self.notes.append(
-                    _("Column {at} {why}, and was named {name!r}.").format(
-                        at=at + 1, why=why, name=name
-                    )
-                )
+                note = _("Column {at} has no name, and was named {name!r}.")
+                if title:
+                    note = _("Column {at} repeats the name {title!r}, and was named {name!r}.")
+                self.notes.add(note, at=at + 1, title=title, name=name)
             taken.add(name.lower())
             names[at] = name
         return names
@@ -159,8 +152,8 @@ class Grid:
                     short.add(row)
                 row.cells.extend([None] * missing)
             yield row
-        self.notes += short.note(_("Rows that end early were filled with nulls"))
-        self.notes += repeated.note(_("Repeats of the header were skipped"))
+        short.report(self.notes, _("Rows that end early were filled with nulls"))
+        repeated.report(self.notes, _("Repeats of the header were skipped"))
 
     def _without_footer(self) -> Iterator[Row]:
         held: deque[Row] = deque()
@@ -173,12 +166,8 @@ class Grid:
             footer = _count_footer(last) if len(self.header.filled) > 1 else 0
         end = max(len(last) - footer, 0)
         yield from last[:end]
-        self.notes += [
-            _("Line {row} was skipped as a total or a note. To keep it, set footer_rows.").format(
-                row=row
-            )
-            for row in last[end:]
-        ]
+        skipped = _("Line {row} was skipped as a total or a note. To keep it, set footer_rows.")
+        self.notes += [skipped.format(row=row) for row in last[end:]]
 
 
 class _RowCounter:
@@ -187,16 +176,10 @@ class _RowCounter:
     def add(self, row: Row) -> None:
         self.first, self.count = self.first or row.line, self.count + 1
 
-    def note(self, what: str) -> list[str]:
-        return (
-            [
-                _("{what}: {count:,}, first on line {first}.").format(
-                    what=what, count=self.count, first=self.first
-                )
-            ]
-            if self.count
-            else []
-        )
+    def report(self, notes: Notes, what: str) -> None:
+        if self.count:
+            text = _("{what}: {count:,}, first on line {line}.")
+            notes.add(text, what=what, count=self.count, line=self.first)
 
 
 def _tidy(title: str) -> str:
@@ -222,9 +205,9 @@ def _find_header(sample: list[Row]) -> int:
         raise NeedsOption(
             "header_row",
             _(
-                "Line {full} holds values, such as {figures!r:.40}, where names were expected. Set "
+                "Line {row} holds values, such as {value!r:.40}, where names were expected. Set "
                 "header_row to the line that names the columns, or to 0 if none does."
-            ).format(full=full, figures=full.figures[0]),
+            ).format(row=full, value=full.figures[0]),
         )
     if width == 1 and len(sample) > 2 and _is_title(*sample[:3]):
         _ask(*sample[:2])

@@ -18,8 +18,10 @@ from storage.uploads.options import (
     MIB,
     ROWS_AT_ONCE,
     ExaminedFile,
+    Notes,
     Options,
     OverLimit,
+    bad_line,
     cell_too_long,
     check_extent,
 )
@@ -35,7 +37,7 @@ _TEMPORAL_PARSERS = {
 }
 
 
-def read_records(texts: Texts, options: Options, notes: list[str]) -> ExaminedFile:
+def read_records(texts: Texts, options: Options, notes: Notes) -> ExaminedFile:
     root, row_count = _KeyProfile(), 0
     for block in _blocks(texts()):
         check_extent(rows=(row_count := row_count + len(block)))
@@ -51,12 +53,7 @@ def read_records(texts: Texts, options: Options, notes: list[str]) -> ExaminedFi
             try:
                 yield from from_records([_fit(each, row) for _, each in block], shape).to_batches()
             except BadValue as error:
-                line = block[(error.row or 1) - 1][0]
-                raise BadRequest(
-                    _("Line {line}, column {column!r}: {problem}.").format(
-                        line=line, column=error.column, problem=error.problem
-                    )
-                ) from None
+                raise bad_line(block[(error.row or 1) - 1][0], error) from None
 
     return ExaminedFile("json", shape, row_count, tuple(notes), batches)
 
@@ -100,18 +97,11 @@ class _KeyProfile:
             self.members[key].see(item, line, depth + 1)
         return "struct"
 
-    def type(self, path: str, notes: list[str]) -> IcebergType:
+    def type(self, path: str, notes: Notes) -> IcebergType:
         if len(self.kinds) > 1 and not self.kinds.keys() <= {"string", *_TEMPORAL_PARSERS}:
-            mixed = join(
-                _(" and "),
-                (
-                    _("a {kind} on line {line}").format(kind=kind, line=line)
-                    for kind, line in self.kinds.items()
-                ),
-            )
-            notes.append(
-                _("{path!r} is text, because it has {mixed}.").format(path=path, mixed=mixed)
-            )
+            seen = _("a {kind} on line {line}")
+            mixed = join(_(" and "), (seen.format(kind=k, line=n) for k, n in self.kinds.items()))
+            notes.add(_("{path!r} is text, because it has {mixed}."), path=path, mixed=mixed)
         match list(self.kinds):
             case ["struct"] if self.members:
                 fields = [
@@ -201,8 +191,7 @@ class _Scanner:
                 why = _("Line {line} is not valid JSON: {msg}.")
                 raise BadRequest(why.format(line=line, msg=error.msg)) from None
             except BadValue as error:
-                why = _("Line {line}: {problem}.")
-                raise BadRequest(why.format(line=line, problem=error.problem)) from None
+                raise bad_line(line, error) from None
             except (ValueError, ArithmeticError, RecursionError):
                 why = _("Line {line} has a number too long, or nests too deep.")
                 raise BadRequest(why.format(line=line)) from None
@@ -241,6 +230,6 @@ class _Scanner:
 
     def _expected(self, what: str) -> BadRequest:
         found = self._text[self._at : self._at + 20].partition("\n")[0]
-        return BadRequest(
-            f"Line {self._line}: expected {what}, found {repr(found) if found else 'the end'}."
-        )
+        why = _("Line {line}: expected {what}, found {found}.")
+        found = repr(found) if found else _("the end")
+        return BadRequest(why.format(line=self._line, what=what, found=found))

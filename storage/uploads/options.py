@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from storage.errors import BadRequest
+from storage.errors import BadRequest, BadValue
 from storage.messages import _
 from storage.rows.arrays import BATCH_ROWS
-from storage.rows.shape import Shape, list_columns
+from storage.rows.shape import Shape, no_such_column
 from storage.rows.types import MAX_FIELDS, IcebergType
 
 MIB = 2**20
@@ -46,10 +46,7 @@ class Options:
 
     def shape(self, inferred: Mapping[str, IcebergType]) -> Shape:
         if unknown := self.types.keys() - inferred.keys():
-            problem = _("There is no column {unknown!r:.60}. {inferred}").format(
-                unknown=min(unknown), inferred=list_columns(list(inferred))
-            )
-            raise NeedsOption("types", problem)
+            raise NeedsOption("types", no_such_column(min(unknown), list(inferred)))
         types = {**inferred, **self.types}
         return Shape.parse([{"name": name, "type": kind} for name, kind in types.items()])
 
@@ -67,6 +64,13 @@ class ExaminedFile:
     def rows(self) -> pa.RecordBatchReader:
         """Reads the file again, so it must still be open."""
         return pa.RecordBatchReader.from_batches(self.shape.arrow, self.batches())
+
+
+class Notes(list[str]):
+    """What was skipped, renamed or presumed, to be shown to the user."""
+
+    def add(self, message: str, /, **params: object) -> None:
+        self.append(message.format(**params))
 
 
 class NeedsOption(BadRequest):
@@ -108,3 +112,10 @@ def cell_too_long(place: str) -> OverLimit:
             place=place, most=MAX_CELL_LENGTH
         )
     )
+
+
+def bad_line(line: int, error: BadValue) -> BadRequest:
+    why = _("Line {line}: {problem}.")
+    if error.column:
+        why = _("Line {line}, column {column!r}: {problem}.")
+    return BadRequest(why.format(line=line, column=error.column, problem=error.problem))

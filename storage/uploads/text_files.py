@@ -14,7 +14,7 @@ from storage.messages import _, join
 from storage.rows.csv_reader import split_record
 from storage.rows.formats import decode, encoding_of, split_lines
 from storage.uploads.grid import SAMPLE_ROWS, Row
-from storage.uploads.options import DELIMITERS, MIB, NeedsOption, Options
+from storage.uploads.options import DELIMITERS, MIB, NeedsOption, Notes, Options, bad_line
 
 # By Python's name. With more candidates than these, chardet misreads short Spanish files.
 NAMES = {
@@ -40,7 +40,7 @@ _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
 _AMOUNT = re.compile(r"[-−+($€£\s]*\d[\d.'\s]*(?:,\d+)+(?:\.\d+)?[-%)€\s]*")
 
 
-def find_encoding(file: BinaryIO, options: Options, notes: list[str]) -> str:
+def find_encoding(file: BinaryIO, options: Options, notes: Notes) -> str:
     file.seek(0)
     if (marked := encoding_of(file.read(4), None)) != "utf-8":
         return marked
@@ -53,24 +53,18 @@ def find_encoding(file: BinaryIO, options: Options, notes: list[str]) -> str:
     encodings = _likely_encodings(text)
     if len(encodings) > 1 or sum(map(_is_utf8, words)) * 4 > len(words):
         word = next(word for word in words if not _is_utf8(word))
-        ways = join(
-            _(" or "),
-            (
-                _("{name!r:.40} in {other}").format(name=word.decode(name, "replace"), other=name)
-                for name in encodings
-            ),
-        )
+        way = _("{word!r:.40} in {encoding}")
+        ways = (way.format(word=word.decode(name, "replace"), encoding=name) for name in encodings)
         raise NeedsOption(
             "encoding",
             _(
-                "The file is not all UTF-8: line {words} may have {ways}. Set encoding, or save "
+                "The file is not all UTF-8: line {line} may have {ways}. Set encoding, or save "
                 "the file as UTF-8."
-            ).format(words=words[word], ways=ways),
+            ).format(line=words[word], ways=join(_(" or "), ways)),
         )
-    notes.append(
-        _("The file is not UTF-8, and was read as {encodings}. If it is not, set encoding.").format(
-            encodings=encodings[0]
-        )
+    notes.add(
+        _("The file is not UTF-8, and was read as {encoding}. If it is not, set encoding."),
+        encoding=encodings[0],
     )
     return encodings[0]
 
@@ -149,9 +143,9 @@ def find_delimiter(file: BinaryIO, encoding: str, options: Options) -> str:
         raise NeedsOption(
             "delimiter",
             _(
-                "{sample!r:.60} and the lines after it split as well on a {best} as on a {second}. "
+                "{line!r:.60} and the lines after it split as well on a {best} as on a {second}. "
                 "Set delimiter."
-            ).format(sample=sample[0].strip(), best=best, second=second),
+            ).format(line=sample[0].strip(), best=best, second=second),
         )
     return _padded(sample, DELIMITERS[best])
 
@@ -168,8 +162,8 @@ def _is_one_column_of_amounts(sample: list[str], options: Options) -> bool:
     if all(line.count(",") == 1 for line in with_comma):
         raise NeedsOption(
             "delimiter",
-            _("{sample!r:.60} may be one number or two. Set delimiter to none or comma.").format(
-                sample=sample[0].strip()
+            _("{line!r:.60} may be one number or two. Set delimiter to none or comma.").format(
+                line=sample[0].strip()
             ),
         )
     return False
@@ -220,8 +214,7 @@ def delimited_rows(
         try:
             cells = split_record(line, more, delimiter)
         except BadValue as error:
-            why = _("Line {number}: {problem}.")
-            raise BadRequest(why.format(number=number, problem=error.problem)) from None
+            raise bad_line(number, error) from None
         if '="' in line:
             cells = [c and (kept[1] if (kept := _KEPT_AS_TEXT.fullmatch(c)) else c) for c in cells]
         yield Row(number, cells)

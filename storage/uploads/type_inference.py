@@ -6,11 +6,19 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.errors import BadRequest, BadValue
+from storage.errors import BadValue
 from storage.messages import _, join
 from storage.rows.csv_reader import read_column
 from storage.uploads.grid import MISSING, Grid, Row
-from storage.uploads.options import DATES, DECIMALS, ExaminedFile, NeedsOption, Options
+from storage.uploads.options import (
+    DATES,
+    DECIMALS,
+    ExaminedFile,
+    NeedsOption,
+    Notes,
+    Options,
+    bad_line,
+)
 from storage.uploads.value_formats import (
     BooleanFormat,
     CodeDetector,
@@ -68,12 +76,12 @@ class ColumnProfile:
         self.is_stored = self.is_stored or WorkbookNumber in set(map(type, cells))
         self.code_detector.see(texts)
         misfits = []
-        for candidate in list(self.formats):
-            if (misfit := candidate.misfit(texts)) is not None:
-                self.formats.remove(candidate)
+        for fmt in list(self.formats):
+            if (misfit := fmt.misfit(texts)) is not None:
+                self.formats.remove(fmt)
                 misfits.append(example(misfit))
-            elif candidate.deciding_value and candidate not in self.deciding_values:
-                self.deciding_values[candidate] = example(candidate.deciding_value)
+            elif fmt.deciding_value and fmt not in self.deciding_values:
+                self.deciding_values[fmt] = example(fmt.deciding_value)
         if self.is_stored:
             self.formats = [each for each in self.formats if each.convention != "comma"]
         if not self.formats:
@@ -85,7 +93,7 @@ def _values(trimmed: pa.Array) -> pa.Array:
 
 
 def read_grid(
-    name: str, grid: Callable[[], Grid], options: Options, notes: list[str], *, commas: bool = False
+    name: str, grid: Callable[[], Grid], options: Options, notes: Notes, *, commas: bool = False
 ) -> ExaminedFile:
     """`commas` says that they separate the fields, which makes a decimal comma unlikely."""
     first = grid()
@@ -117,7 +125,7 @@ class _FormatChooser:
     """Settles a column that fits twin formats: by the option, or by the file's other columns."""
 
     def __init__(self, profiles: list[ColumnProfile], options: Options, commas: bool) -> None:
-        self.notes: list[str] = []
+        self.notes = Notes()
         self._options, self._commas = options, commas
         proofs = (s for s in profiles if len(s.formats) == 1 and not s.is_stored)
         self._proven = {
@@ -128,29 +136,30 @@ class _FormatChooser:
         if self._options.types.get(name) == "string" or not profile.first:
             return None
         if name not in self._options.types and (codes := profile.code_detector.codes):
-            self.notes.append(
+            self.notes.add(
                 _(
-                    "{name!r} is text, because it has both {codes} and {other}, as codes do. If "
+                    "{name!r} is text, because it has both {one} and {other}, as codes do. If "
                     "they are numbers, set its type."
-                ).format(name=name, codes=codes[0], other=codes[1])
+                ),
+                name=name,
+                one=codes[0],
+                other=codes[1],
             )
             return None
-        candidate = self._settle(name, profile) if profile.formats else None
-        if candidate and candidate.type == "string":
-            self.notes.append(
-                _("{name!r} is text: its numbers have too many digits.").format(name=name)
-            )
+        fmt = self._settle(name, profile) if profile.formats else None
+        if fmt and fmt.type == "string":
+            self.notes.add(_("{name!r} is text: its numbers have too many digits."), name=name)
             return None
-        if candidate and profile.missing:
-            self.notes.append(
-                _("In {name!r}, {missing}. Such values were read as null.").format(
-                    name=name, missing=profile.missing
-                )
+        if fmt and profile.missing:
+            self.notes.add(
+                _("In {name!r}, {missing}. Such values were read as null."),
+                name=name,
+                missing=profile.missing,
             )
         odd = profile.misfit
         if odd and name not in self._options.types and (odd != profile.first or _is_figure(odd)):
-            self.notes.append(_("{name!r} is text, because {odd}.").format(name=name, odd=odd))
-        return candidate
+            self.notes.add(_("{name!r} is text, because {odd}."), name=name, odd=odd)
+        return fmt
 
     def _settle(self, name: str, profile: ColumnProfile) -> ValueFormat:
         one, *twins = profile.formats
@@ -175,8 +184,8 @@ class _FormatChooser:
             return by_name[asked]
         if not twins:
             return one
-        either = _("Set {option} to {by_name}.").format(
-            option=one.option, by_name=join(_(" or "), by_name)
+        either = _("Set {option} to {choices}.").format(
+            option=one.option, choices=join(_(" or "), by_name)
         )
         proven = self._proven & by_name.keys()
         if len(proven) == 1:
@@ -191,10 +200,13 @@ class _FormatChooser:
                     name=name, seen=seen, readings=join(_(" or "), readings), either=either
                 ),
             )
-        self.notes.append(
-            _("In {name!r}, {seen}. It was read as {convention}, {why}. {either}").format(
-                name=name, seen=seen, convention=convention, why=why, either=either
-            )
+        self.notes.add(
+            _("In {name!r}, {seen}. It was read as {convention}, {why}. {either}"),
+            name=name,
+            seen=seen,
+            convention=convention,
+            why=why,
+            either=either,
         )
         return by_name[convention]
 
@@ -204,20 +216,18 @@ def _is_figure(seen: Example) -> bool:
 
 
 def _convert(
-    cells: Sequence[str | None], candidate: ValueFormat | None, field: pa.Field, block: list[Row]
+    cells: Sequence[str | None], fmt: ValueFormat | None, field: pa.Field, block: list[Row]
 ) -> pa.Array:
     if pa.types.is_string(field.type):
         texts = [cell or None for cell in cells]
     else:
         values = _values(pc.utf8_trim_whitespace(pa.array(cells, pa.string())))
-        if candidate and values.null_count < len(values):
-            values = candidate.plain(values)
-            if candidate.type == "date" and pa.types.is_timestamp(field.type):
+        if fmt and values.null_count < len(values):
+            values = fmt.plain(values)
+            if fmt.type == "date" and pa.types.is_timestamp(field.type):
                 values = pc.binary_join_element_wise(values, "T00:00:00", "")
         texts = values.to_pylist()
     try:
         return read_column(tuple(texts), field, 0)
     except BadValue as error:
-        line = block[(error.row or 1) - 1].line
-        why = _("Line {line}, column {field!r}: {problem}.")
-        raise BadRequest(why.format(line=line, field=field.name, problem=error.problem)) from None
+        raise bad_line(block[(error.row or 1) - 1].line, error) from None

@@ -26,7 +26,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from storage.errors import BadRequest, StorageError
 from storage.messages import _
 from storage.uploads.grid import Row
-from storage.uploads.options import MIB, NeedsOption, OverLimit, check_extent, check_packing
+from storage.uploads.options import MIB, NeedsOption, Notes, OverLimit, check_extent, check_packing
 from storage.uploads.type_inference import WorkbookNumber
 
 # All but the sheets is held in memory, the shared strings above all.
@@ -42,7 +42,7 @@ _is_date, _is_duration = lru_cache(is_date_format), lru_cache(is_timedelta_forma
 
 class Sheet:
     def __init__(self, file: BinaryIO, size: int, name: str | None) -> None:
-        self.notes: list[str] = []
+        self.notes = Notes()
         with _reading(), warnings.catch_warnings(action="ignore"):
             _check_archive(file, size)
             self._reader = _Reader(file, read_only=True, keep_links=False)
@@ -76,10 +76,8 @@ class Sheet:
             raise BadRequest(_("No visible sheet of the workbook has any rows."))
         [(title, sheet)] = filled.items()
         if len(sheets) > 1:
-            self.notes.append(
-                _("The sheet {title!r} was read. The others are empty or hidden.").format(
-                    title=title
-                )
+            self.notes.add(
+                _("The sheet {title!r} was read. The others are empty or hidden."), title=title
             )
         return sheet
 
@@ -98,10 +96,8 @@ class Sheet:
                     __, top, __, bottom = range_boundaries(element.get("ref"))
                     merged_down = element.get("ref") if top != bottom else None
         if merged_down:
-            self.notes.append(
-                _("Of merged cells, as in {down}, only the first has a value.").format(
-                    down=merged_down
-                )
+            self.notes.add(
+                _("Of merged cells, as in {down}, only the first has a value."), down=merged_down
             )
 
     def _cells(self, sheet: Any, row: Any) -> list[str | None]:

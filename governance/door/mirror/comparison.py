@@ -42,12 +42,12 @@ class SideComparison:
         }
 
     def __str__(self) -> str:
-        counts = self.counts
-        says = _("{equal} equal, {different} different, {absent} absent from Iceberg").format(
-            **counts
-        )
-        if counts["null_keys"] or counts["repeated_keys"]:
-            says += _("; {null_keys} null and {repeated_keys} repeated keys").format(**counts)
+        says = _("{equal} equal, {different} different, {absent} absent from Iceberg")
+        says = says.format(**self.counts)
+        if self.comparison.null_keys or self.comparison.repeated_keys:
+            says += "; " + _("{null_keys} null and {repeated_keys} repeated keys").format(
+                **self.counts
+            )
         return says
 
 
@@ -61,13 +61,12 @@ class UnreadableValue:
 
     def __str__(self) -> str:
         if self.in_iceberg:
-            return _(
-                "A value in the Iceberg table does not fit the dataset's column {column}"
-            ).format(column=self.column)
-        at = _(" at column {column}").format(column=self.column) if self.column else ""
-        return _("PostgreSQL row {row} does not fit the dataset's columns{at}").format(
-            row=self.row, at=at
-        )
+            text = _("A value in the Iceberg table does not fit the dataset's column {column}")
+        elif self.column:
+            text = _("PostgreSQL row {row} does not fit the dataset's columns at column {column}")
+        else:
+            text = _("PostgreSQL row {row} does not fit the dataset's columns")
+        return text.format(row=self.row, column=self.column)
 
 
 def compare_sides(

@@ -161,14 +161,12 @@ def _describe_misfit(dataset: Dataset, written_by: list[UUID] | None, error: Bad
     copied = dataset.rows.filter(transaction__in=written_by) if written_by else dataset.rows.all()
     place = (error.row or 1) - 1
     row_id = copied.order_by("position").values_list("id", flat=True)[place:].first()
-    column = (
-        _("column {column!r}").format(column=error.column)
-        if error.column
-        else _("the dataset's columns")
-    )
-    return _("Row {row_id} of dataset_rows has a value that does not fit {column}. Fix it.").format(
-        row_id=row_id, column=column
-    )
+    why = _("Row {row} of dataset_rows has a value that does not fit column {column!r}. Fix it.")
+    if not error.column:
+        why = _(
+            "Row {row} of dataset_rows has a value that does not fit the dataset's columns. Fix it."
+        )
+    return why.format(row=row_id, column=error.column)
 
 
 @dataclass(frozen=True)
@@ -181,16 +179,12 @@ class Loss:
     def __str__(self) -> str:
         """What an owner approves. A sync goes ahead only while it is still so."""
         if self.counted:
-            return _("{rows} rows of snapshot {snapshot}").format(
-                rows=self.rows, snapshot=self.snapshot_id
-            )
-        if self.rows is None:
-            return _("an unknown number of rows of the unreadable snapshot {snapshot}").format(
-                snapshot=self.snapshot_id
-            )
-        return _("up to {rows} rows of the unreadable snapshot {snapshot}").format(
-            rows=self.rows, snapshot=self.snapshot_id
-        )
+            text = _("{rows} rows of snapshot {snapshot}")
+        elif self.rows is None:
+            text = _("an unknown number of rows of the unreadable snapshot {snapshot}")
+        else:
+            text = _("up to {rows} rows of the unreadable snapshot {snapshot}")
+        return text.format(rows=self.rows, snapshot=self.snapshot_id)
 
 
 def loss_from_copy(dataset: Dataset, table: IcebergTable) -> Loss | None:

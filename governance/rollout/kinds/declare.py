@@ -101,7 +101,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
                 before = commit.table.snapshot_id
                 whole = as_table_rows(postgres, own, table.shape)
                 picked = pa.RecordBatchReader.from_batches(whole.schema, _pick(whole, absent))
-                merged = commit.table.append(picked, commit.summary, write_id=commit.id)
+                merged = commit.table.append(picked, commit.summary)
             outcome = {
                 "merged": merged,
                 "before": _text(before),

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from storage.catalog import Json
 from storage.messages import _
 from storage.tables.avro import AvroFile
-from storage.tables.files import reading
+from storage.tables.files import reading, unreadable
 from storage.tables.relocate.paths import CannotRelocate, Paths
 
 MAGIC = b"PFA1"
@@ -41,14 +41,13 @@ class PuffinFile:
             length, flags, magic = _TRAILER.unpack(data[-_TRAILER.size :])
             start = len(data) - _TRAILER.size - length
             if not (magic == data[start - len(MAGIC) : start] == MAGIC):
-                raise ValueError(_("it has no Puffin footer"))
+                raise ValueError("it has no Puffin footer")
             footer = data[start : start + length]
             if flags & _COMPRESSED:
                 footer = pa.input_stream(pa.py_buffer(footer), "lz4").read()
             return cls(data[: start - len(MAGIC)], orjson.loads(footer))
         except (struct.error, ValueError, OSError) as error:
-            why = _("{path} cannot be read: {error}")
-            raise CannotRelocate(why.format(path=path, error=error)) from None
+            raise unreadable(path, error) from None
 
     @property
     def vectors(self) -> list[Json]:

@@ -58,13 +58,11 @@ class CopyVerifier:
         needed = self._new.reached(copy)
         for path, size in needed:
             if path not in present or size not in (None, present[path]):
-                found = (
-                    _("has {present} bytes").format(present=present[path])
-                    if path in present
-                    else _("is missing")
-                )
-                why = _("{path} {found}, where the table expects {size}")
-                raise CannotRelocate(why.format(path=path, found=found, size=size or _("it")))
+                why = _("{path} is missing, where the table expects {size}")
+                if path in present:
+                    why = _("{path} has {found} bytes, where the table expects {size}")
+                why = why.format(path=path, found=present.get(path), size=size or _("it"))
+                raise CannotRelocate(why)
         return present.keys() - {path for path, _ in needed} - {copy_file}
 
 

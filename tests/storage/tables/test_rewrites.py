@@ -11,6 +11,7 @@ from storage.objects import open_store
 from storage.rows.compare import RunningDigest, digest
 from storage.rows.shape import Shape
 from storage.rows.temp_database import MEMORY_LIMIT, OutOfRoom, temp_database
+from storage.tables.snapshots import WRITE_ID
 from storage.tables.table import IcebergTable
 from tests.storage.rows.examples import (
     EVERY_ROW,
@@ -60,7 +61,9 @@ def table(request, create):
 def test_a_merge_rewrites_only_the_files_that_hold_its_keys(table):
     before, snapshot, write_id = live_files(table), table.snapshot_id, uuid4()
 
-    count = table.merge(rows([4, 7], "new"), arrow_reader(id=[5, 6]), {"a": "b"}, write_id=write_id)
+    count = table.merge(
+        rows([4, 7], "new"), arrow_reader(id=[5, 6]), {"a": "b", WRITE_ID: str(write_id)}
+    )
 
     assert count == 2
     assert content(table) == [

@@ -175,7 +175,7 @@ def test_a_write_that_landed_unheard_is_kept_even_when_discarded(create):
     table, write_id = create(IDS), uuid4()
     unheard = IcebergTable(Interrupted(CommitUnknown(), lands=True), table.loaded)
     with pytest.raises(CommitUnknown):
-        unheard.append(arrow_reader(id=[1]), {}, write_id=write_id)
+        unheard.append(arrow_reader(id=[1]), {snapshots.WRITE_ID: str(write_id)})
     assert table.discard_write(write_id) == 0
     assert ids(table) == [1]
 
@@ -184,8 +184,8 @@ def test_discarding_removes_only_the_try_that_crashed(create):
     table, write_id = create(IDS), uuid4()
     crashing = IcebergTable(Interrupted(SystemExit(), lands=False), table.loaded)
     with pytest.raises(SystemExit):
-        crashing.append(arrow_reader(id=[1]), {}, write_id=write_id)
-    table.append(arrow_reader(id=[2]), {}, write_id=write_id)
+        crashing.append(arrow_reader(id=[1]), {snapshots.WRITE_ID: str(write_id)})
+    table.append(arrow_reader(id=[2]), {snapshots.WRITE_ID: str(write_id)})
     assert table.discard_write(write_id) == 3
     assert ids(table) == [2]
 
