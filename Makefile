@@ -57,7 +57,7 @@ check: install .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/carbon ratchet check --strict
-	$(BIN)/python -m governance.language.catalogues --check
+	$(BIN)/carbon makemessages --check
 	$(BIN)/carbon makemigrations --check --dry-run
 
 lock: install
@@ -77,7 +77,7 @@ $(BIN)/pip:
 	|| { echo "Could not put pip in .venv. On Debian or Ubuntu: apt install python3-venv" >&2; exit 1; }
 
 .venv/carbon.installed: pyproject.toml .venv/run.installed .venv/build.installed \
-	$(wildcard governance/language/locale/*/*/*.po)
+	$(wildcard governance/locale/*/*/*.po)
 	@$(PIP) --no-build-isolation --editable .
 	@touch $@
 

@@ -11,7 +11,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class Translations(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        for source in sorted(Path(self.root).glob("governance/language/locale/*/*/*.po")):
+        for source in sorted(Path(self.root).glob("governance/locale/*/*/*.po")):
             try:
                 compiled = compile_catalogue(source)
             except (PoFileError, ValueError) as error:

@@ -19,7 +19,7 @@ STANDALONE = {
 
 # Django commands that need no database.
 OFFLINE = {"check", "collectstatic", "diffsettings", "findstatic", "makemigrations", "spectacular"}
-OFFLINE |= {"estate"}  # `check` needs none, and `attach` says itself which it needs.
+OFFLINE |= {"makemessages", "estate"}  # `estate attach` says itself which database it needs.
 
 HELP = {"help", "--help", "-h"}
 

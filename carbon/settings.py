@@ -75,7 +75,7 @@ MIDDLEWARE = [
     "governance.iceberg_rest.middleware.iceberg_rest_middleware",
     "carbon.middleware.security_headers",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "governance.language.middleware.language",
+    "governance.i18n.ConsoleLocaleMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -99,8 +99,8 @@ if CONSOLE_LANGUAGE not in ("", *dict(LANGUAGES)):
     raise environ.ImproperlyConfigured(f"CARBON_LANGUAGE is one of: {', '.join(dict(LANGUAGES))}.")
 LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
 LANGUAGE_COOKIE_SAMESITE = "Lax"
-LOCALE_PATHS = [PACKAGE.parent / "governance/language/locale"]
-FORMAT_MODULE_PATH = "governance.language.formats"
+LOCALE_PATHS = [PACKAGE.parent / "governance/locale"]
+FORMAT_MODULE_PATH = "governance.locale"
 
 # Templates sit beside the packages in a checkout, and inside this one in a wheel.
 TEMPLATES = [

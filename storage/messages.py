@@ -71,7 +71,8 @@ def join(separator: str, parts: Iterable[object]) -> str:
     if not any(isinstance(text, Message) for text in (separator, *texts)):
         return separator.join(texts)
     params = {str(at): text for at, text in enumerate(texts)}
-    return _("{s}".join(f"{{{at}}}" for at in params)).format(s=separator, **params)
+    template = "{separator}".join(f"{{{at}}}" for at in params)
+    return _(template).format(separator=separator, **params)
 
 
 def clause(sentence: object) -> str:

@@ -15,8 +15,6 @@ from governance.census.checks import CHECKS
 from governance.datasets.tenants import create_tenant
 from governance.decisions import proposals
 from governance.decisions.kind import KINDS, parse
-from governance.language.catalogues import DOMAINS, read
-from governance.language.prose import LOCALE
 from governance.models import (
     Dataset,
     Decision,
@@ -30,6 +28,7 @@ from governance.models import (
 from governance.templatetags.console import UNITS, badge
 from governance.templatetags.terms import explained
 from tests.admin.factories import client_of, furnish, says, url
+from tests.support.catalogue import spanish_messages
 from tests.support.estate import Estate
 
 SPANISH = {"Accept-Language": "es"}
@@ -88,8 +87,7 @@ def words_in(*texts):
 
 
 def spanish_words():
-    catalogues = [read(LOCALE / f"es/LC_MESSAGES/{domain}.po") for domain in DOMAINS]
-    ours = [each.string for catalogue in catalogues for each in catalogue if each.id]
+    ours = [each.string for each in spanish_messages()]
     djangos = [said for _, said in trans_real.translation("es")._catalog.items()]
     return words_in(*(SLOT.sub("", str(said)) for said in ours + djangos))
 

@@ -7,7 +7,7 @@ from django.template import Context, Template
 from django.template.loader import render_to_string
 from django.utils import timezone, translation
 
-from governance.language.english import time_since
+from governance.i18n import time_since
 from tests.admin.factories import client_of, url
 
 SPANISH = {"Accept-Language": "es-MX,es;q=0.9,en;q=0.8"}
@@ -55,7 +55,7 @@ def test_the_apis_answer_in_english_whatever_is_asked_for(estate, settings):
     api.client.defaults["HTTP_ACCEPT_LANGUAGE"] = "es"
     assert "This field is required" in api.post("/decisions", {}).text
     client_of(estate.viewer).get(url("phases"), headers=SPANISH)
-    assert translation.get_language() == "en"  # The Iceberg face may have this thread next.
+    assert translation.get_language() == "en"  # The Iceberg REST API may have this thread next.
 
 
 def test_a_duration_is_stored_in_english_whoever_caused_it():

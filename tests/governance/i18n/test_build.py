@@ -9,7 +9,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 ROOT = Path(__file__).parents[3]
-CATALOGUE = "governance/language/locale/es/LC_MESSAGES/django"
+CATALOGUE = "governance/locale/es/LC_MESSAGES/django"
 
 
 @pytest.fixture

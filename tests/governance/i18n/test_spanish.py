@@ -2,6 +2,7 @@
 
 import re
 from random import Random
+from string import Formatter
 
 import pytest
 from django.utils import translation
@@ -11,39 +12,37 @@ from governance.census.checks import CHECKS
 from governance.census.milestones.progress import PROGRAMMES
 from governance.census.planes import Planes
 from governance.decisions.kind import KINDS, kind_of
-from governance.language.catalogues import read
-from governance.language.phrasebook import Entry
-from governance.language.prose import LOCALE, label, phrasebook, translated
+from governance.i18n import label, translated
 from governance.models import Decision, Finding
 from governance.refusals import Refusal
 from governance.rollout.phases import STAGES
+from storage.messages import Message, pack, unpack
+from tests.support.catalogue import spanish_messages
 
-NAMES = ["año_2024", "a › b › c", "s3://lake/t/0.parquet", "'Ventas Q1'", "<i>{0}%s", "rows", "x-1"]
+NAMES = ["año_2024", "a › b › c", "s3://lake/t/0.parquet", "'Ventas Q1'", "<i>{0}%s", "3 tables"]
 ENGLISH = re.compile(
     r"(?i)(?<![\w/-])(the|is|are|of|and|to|it|with|from|will|objects?|tables?|rows?)(?![\w-])"
 )
 
 
-def value_for(holds, random):
-    if holds == "number":
-        return f"{random.randrange(10**5):,}"
-    return "state" if holds == "label" else random.choice(NAMES)
+def filled(template, values):
+    parts = Formatter().parse(template)
+    return "".join(text + values.get(name, "") for text, name, *_ in parts)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_every_message_finds_its_own_translation_and_keeps_its_values(seed):
-    random, book, wrong = Random(seed), phrasebook("es"), []
-    messages = [
-        each for each in read(LOCALE / "es/LC_MESSAGES/prose.po") if each.id and each.string
-    ]
-    assert len(messages) > 1000
+def test_every_stored_message_finds_its_own_translation_and_keeps_its_values(seed):
+    random, wrong = Random(seed), []
+    messages = [each for each in spanish_messages() if not each.pluralizable and "{" in each.id]
+    assert len(messages) > 500
     for message in messages:
-        entry = Entry.of(message.id, message.string)
-        values = [f"{value_for(holds, random)}{at}" for at, holds in enumerate(entry.holds)]
-        english = message.id.format(*values)
-        said = book.translate(english) if " " in english else book.label(english)
-        if said != (english if entry.only_links else entry.translation.format(*values)):
-            wrong.append((english, said))
+        names = [name for _, name, *_ in Formatter().parse(message.id) if name]
+        values = {name: random.choice(NAMES) for name in names}
+        stored = pack(Message(filled(message.id, values), message.id, values))
+        with translation.override("es"):
+            said = translated(unpack(stored))
+        if said != filled(message.string, values):
+            wrong.append((message.id, said))
     assert wrong == []
 
 

@@ -1,0 +1,1 @@
+"""Messages that `makemessages` cannot see where they are used."""

@@ -1,1 +1,0 @@
-"""Overrides of the formats that Django gives each language."""

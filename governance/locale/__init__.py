@@ -1,0 +1,1 @@
+"""Each language's catalogue of translations, and its formats."""
