@@ -32,7 +32,7 @@ class ConsoleLocaleMiddleware(LocaleMiddleware):
 
 
 def translated(text: object) -> str:
-    """A message in the active language. Any other text stays as it is."""
+    """Gives a message in the active language, and any other text as it is."""
     message = str(text)
     if not isinstance(message, Message):
         return message
@@ -45,13 +45,11 @@ def translated(text: object) -> str:
 
 
 def word(value: object) -> str:
-    """Carbon's own word, such as `rolled-back`: translated, or else spelled as in the API.
+    """Translates one of Carbon's own words, such as `rolled-back`, or spells it as the API does.
 
     Its message is in `labels`, or is the capitalized label of a choice.
     """
     name, spaced = str(value), _spaced(value)
-    if (said := translation.pgettext("label", spaced)) != spaced:
-        return said
     for english in (name, spaced, spaced.capitalize()):
         if (said := translation.gettext(english)) != english:
             return said if english in (name, spaced) else said[0].lower() + said[1:]
@@ -69,7 +67,7 @@ def _spaced(name: object) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    """Such as `3 tables`. The noun must be among `labels.NOUNS`."""
+    """Counts a noun, as in `3 tables`. The noun must be among `labels.NOUNS`."""
     one = "{n:,} " + noun
     return ngettext(one, f"{one}s", count)
 
@@ -82,5 +80,5 @@ def time_since(then: datetime, now: datetime | None = None) -> str:
 
 
 def as_json(dump: Any) -> Any:
-    """What Pydantic's `mode="json"` would make of a dump, but with its messages kept."""
+    """Makes JSON values of a Pydantic dump as `mode="json"` would, but keeps its messages."""
     return unpack(to_jsonable_python(pack(dump)))

@@ -1,1 +1,69 @@
-"""Messages that `makemessages` cannot see where they are used."""
+"""Lists for `makemessages` the text that is looked up through a variable, or by a library."""
+
+from django.utils.translation import gettext_noop as _
+from django.utils.translation import ngettext_lazy as ngettext
+
+# fmt: off
+
+# Audit actions, and the names of params, figures and facts. See `i18n.word`.
+WORDS = [
+    _("acceptance outgrown"), _("acceptance withdrawn"), _("access key id"), _("add"),
+    _("admitted"), _("adopt"), _("agrees"), _("altered"), _("answer"), _("append"), _("approve"),
+    _("because"), _("born"), _("borrowers"), _("branch"), _("changed"), _("claimant"), _("close"),
+    _("code"), _("collect"), _("comma"), _("committed"), _("copy"), _("count"), _("counts"),
+    _("current"), _("data bytes"), _("day first"), _("declare"), _("declared"), _("decline"),
+    _("delete"), _("deleted"), _("delivery"), _("demo begun"), _("denied"), _("deny"),
+    _("different"), _("disown"), _("disowned"), _("done"), _("drifted"), _("drop cancelled"),
+    _("email"), _("ending"), _("ends at"), _("equal"), _("every warehouse listed"), _("expired"),
+    _("expired snapshots"), _("expires at"), _("expose"), _("exposed"), _("failed test"),
+    _("fell back"), _("full"), _("gone"), _("grace hours"), _("granted"), _("grantees"),
+    _("harmless"), _("has postgres rows"), _("hold"), _("holds"), _("housekeeping"),
+    _("identified"), _("inactive"), _("installation"), _("keep"), _("key"), _("key reported"),
+    _("key withdrawn"), _("keys"), _("knows until"), _("lags"), _("latent"), _("later"),
+    _("latest transaction"), _("layout and retention"), _("lease ended"), _("lease opened"),
+    _("list"), _("live"), _("live tables"), _("match"), _("mend"), _("mended"), _("mends"),
+    _("merge"), _("metadata bytes"), _("mirror routes moved"), _("mirrored"), _("missing files"),
+    _("modified at"), _("month first"), _("move"), _("moved"), _("namespace"), _("new"),
+    _("object"), _("objects left"), _("older than"), _("only in iceberg"), _("only owner"),
+    _("options"), _("orphan object"), _("outside files"), _("password reset"), _("password set"),
+    _("pending since"), _("pending syncs"), _("phase"), _("phase set"), _("pin"), _("pipe"),
+    _("point"), _("policies"), _("ports returned"), _("positions"), _("proposed"), _("purge"),
+    _("purged"), _("purging"), _("quarantine days"), _("question"), _("recalled"), _("reclaimed"),
+    _("recommendation"), _("redirected"), _("refs"), _("register"), _("registered"), _("rekeyed"),
+    _("released"), _("relocated"), _("removals"), _("remove"), _("removed"), _("renamed"),
+    _("renew"), _("replace"), _("replayed"), _("reported at"), _("reported ratchets"),
+    _("reregistered"), _("reserved"), _("resolution"), _("restorable until"), _("restore"),
+    _("restores"), _("retention ran"), _("retention withdrawn"), _("retire"), _("retried"),
+    _("review"), _("revoked"), _("right"), _("row"), _("row group mib"), _("rows with extra keys"),
+    _("rule"), _("saw"), _("says created at"), _("schedule"), _("scheduler"), _("schema name"),
+    _("scope"), _("sealed"), _("semicolon"), _("served from"), _("services"), _("set"), _("share"),
+    _("snapshot days"), _("snapshots kept"), _("staged"), _("stamp"), _("stamped"), _("stepped"),
+    _("steps"), _("still quarantined"), _("successor"), _("such as"), _("sync rows written"),
+    _("tab"), _("tag"), _("target file mib"), _("tested"), _("tick"), _("to stamp"),
+    _("to unstamp"), _("token issued"), _("token revoked"), _("took over"), _("took over at"),
+    _("total bytes"), _("total objects"), _("undropped"), _("unlocked"), _("unmerge"),
+    _("unmirror"), _("unreferenced file"), _("unsealed writes"), _("unsent"), _("unstamp"),
+    _("unstamped"), _("updated"), _("updates"), _("was"), _("what"), _("works"), _("writer copes"),
+    _("apitoken"), _("ratchetreport"), _("reportedkey"),
+]
+
+# See `i18n.plural`.
+NOUNS = [
+    ngettext("{n:,} byte", "{n:,} bytes"), ngettext("{n:,} dataset", "{n:,} datasets"),
+    ngettext("{n:,} day", "{n:,} days"), ngettext("{n:,} finding", "{n:,} findings"),
+    ngettext("{n:,} hour", "{n:,} hours"), ngettext("{n:,} minute", "{n:,} minutes"),
+    ngettext("{n:,} month", "{n:,} months"), ngettext("{n:,} native", "{n:,} natives"),
+    ngettext("{n:,} object", "{n:,} objects"), ngettext("{n:,} pair", "{n:,} pairs"),
+    ngettext("{n:,} staged table", "{n:,} staged tables"), ngettext("{n:,} table", "{n:,} tables"),
+    ngettext("{n:,} view", "{n:,} views"), ngettext("{n:,} volume", "{n:,} volumes"),
+    ngettext("{n:,} week", "{n:,} weeks"), ngettext("{n:,} year", "{n:,} years"),
+]
+
+# Unfold ships no translations.
+UNFOLD = [
+    _("Apply Filters"), _("Dark"), _("Expand row"), _("False"), _("Go back"), _("Light"),
+    _("No results found"), _("Reset filters"), _("System"), _("Toggle password visibility"),
+    _("True"), _("Type to search"), _("Welcome back to"),
+    _("This page yielded into no results. Create a new item or reset your filters."),
+    ngettext("%(counter)s result", "%(counter)s results"),
+]

@@ -1,12 +1,14 @@
 """Fields that keep messages, and names to translate. Only the new table changes the schema."""
 
+from typing import Any
+
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import migrations, models
 
 from governance.models.base import Clock, MessageField, MessageJSONField
 
-OPTIONS = {
+OPTIONS: dict[str, dict[str, Any]] = {
     "comment": {"ordering": ["at"], "verbose_name": "comment", "verbose_name_plural": "comments"},
     "dataset": {"managed": False, "verbose_name": "dataset", "verbose_name_plural": "datasets"},
     "datasettransaction": {
@@ -35,7 +37,7 @@ OPTIONS = {
         "verbose_name_plural": "write flags",
     },
 }
-FIELDS = {
+FIELDS: dict[str, dict[str, Any]] = {
     "auditrecord": {
         "detail": MessageJSONField(default=dict, encoder=DjangoJSONEncoder),
         "subject": MessageField(help_text="The subject's name at the time."),

@@ -57,7 +57,7 @@ def _faults(file: Path) -> Iterator[str]:
             yield f"{'fuzzy' if message.fuzzy else 'missing'}: {message.id!r}"
         elif any(_placeholders(theirs) != _placeholders(ours) for ours, theirs in pairs):
             yield f"placeholders differ: {message.id!r}"
-    msgfmt = ["msgfmt", "--check", "--output-file=-", file]
+    msgfmt = ["msgfmt", "--check", "--output-file=-", str(file)]
     if (compiled := subprocess.run(msgfmt, capture_output=True)).returncode:
         yield compiled.stderr.decode()
 
