@@ -18,7 +18,7 @@ from governance.refusals import Conflict, Invalid
 
 
 def dump(file: Path) -> None:
-    """One snapshot of the database and the built-in catalog, taken while Carbon runs."""
+    """Writes one snapshot of the database and the built-in catalog, while Carbon runs."""
     if current_mode():
         raise Conflict("This estate is attached. Back it up with the tools of its own database.")
     if file.exists():
@@ -30,7 +30,7 @@ def dump(file: Path) -> None:
 
 
 def load(file: Path) -> None:
-    """All of it or none of it, and only into an empty database."""
+    """Restores a backup into an empty database, in one transaction."""
     if connection.introspection.table_names(include_views=True):
         raise Conflict("The database is not empty. Restore into a new one, before `migrate`.")
     if f" {Installation._meta.db_table} " not in _run("pg_restore", "--list", "--", str(file)):
@@ -40,7 +40,7 @@ def load(file: Path) -> None:
 
 
 def _database() -> list[str]:
-    """With no password: any user can read a command line."""
+    """Returns the connection's options, without the password: any user can read a command line."""
     parts = conninfo_to_dict(settings.DATABASE_URL)
     parts.pop("password", None)
     return [f"--dbname={make_conninfo('', **parts)}", "--no-password"]
@@ -61,7 +61,7 @@ def _run(tool: str, *arguments: str) -> str:
 
 
 def _find(tool: str) -> str:
-    """The one on the PATH, unless it is missing or too old for the server."""
+    """Finds the tool on the PATH, or installs it if that is missing or too old for the server."""
     if found := shutil.which(tool):
         said = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
         connection.ensure_connection()

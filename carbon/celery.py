@@ -18,13 +18,13 @@ app.set_default()
 
 @signals.celeryd_init.connect
 def _log_warnings(**details: Any) -> None:
-    """Celery warns before it sets up its logging, and those lines would not be JSON."""
+    """Sends warnings to the log. Celery gives some before it sets up logging, and not as JSON."""
     logging.captureWarnings(True)
 
 
 @signals.after_setup_logger.connect
 def _log_deaths(**details: Any) -> None:
-    """The pool reports a child's death through a handler of its own, which writes no JSON."""
+    """Sends the pool's reports of dead children to Carbon's log. Its own handler writes no JSON."""
     pool = logging.getLogger("multiprocessing")
     pool.handlers, pool.propagate = [], True
 
@@ -46,7 +46,7 @@ def _scheduler_lives(**details: Any) -> None:
 
 @signals.heartbeat_sent.connect
 def _worker_lives(**details: Any) -> None:
-    """Celery sends this from the main process, so it goes on while every child is busy."""
+    """Beats from the main process, so the heartbeat goes on while every child is busy."""
     _beat("worker")
 
 

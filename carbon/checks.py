@@ -27,7 +27,7 @@ CONFIDENTIAL = ("URL", "S3_ENDPOINT", "STS_ENDPOINT", "OIDC_ISSUER")
 
 @checks.register("settings")
 def check_retention(**options: Any) -> list[CheckMessage]:
-    """The settings must keep each record for as long as Carbon reads it."""
+    """Checks that the settings keep each record for as long as Carbon reads it."""
     shortest = {"KEEP_OBSERVATIONS": FRESH_FOR, "KEEP_HISTORY": COUNTS_FOR}
     if settings.KEEP_ACCESS_EVENTS:  # Zero keeps them for ever.
         shortest["KEEP_ACCESS_EVENTS"] = KEPT_AT_LEAST
@@ -61,20 +61,15 @@ def _weak() -> Iterator[CheckMessage]:
     for name in CONFIDENTIAL:
         address = urlsplit(getattr(settings, name))
         if address.geturl() and address.scheme != "https" and address.hostname not in LOOPBACK:
-            yield checks.Warning(
-                f"CARBON_{name} is not https, so secrets would cross the network in the clear.",
-                id="carbon.W001",
-            )
+            why = f"CARBON_{name} is not https, so secrets would cross the network in the clear."
+            yield checks.Warning(why, id="carbon.W001")
     if "*" in settings.ALLOWED_HOSTS:
         yield checks.Warning("CARBON_ALLOWED_HOSTS admits any host. Name them.", id="carbon.W002")
     if not settings.RATE_LIMIT:
         yield checks.Warning("CARBON_RATE_LIMIT is 0, which is no limit.", id="carbon.W003")
     if settings.SECRET_KEY_FALLBACKS:
-        yield checks.Warning(
-            "Earlier secret keys are still accepted.",
-            hint="Run `carbon rekey`, then empty CARBON_SECRET_KEY_FALLBACKS.",
-            id="carbon.W004",
-        )
+        hint = "Run `carbon rekey`, then empty CARBON_SECRET_KEY_FALLBACKS."
+        yield checks.Warning("Earlier secret keys are still accepted.", hint, id="carbon.W004")
     if urlsplit(settings.URL).scheme == "https" and not settings.PROXIES:
         yield checks.Warning(
             "CARBON_PROXIES is 0, so all who come through the proxy share one address, "
@@ -85,20 +80,13 @@ def _weak() -> Iterator[CheckMessage]:
 
 def _sign_on() -> Iterator[CheckMessage]:
     if not (settings.OIDC_RP_CLIENT_ID and settings.OIDC_RP_CLIENT_SECRET):
-        yield Error(
-            "Single sign-on needs CARBON_OIDC_CLIENT_ID and CARBON_OIDC_CLIENT_SECRET.",
-            id="carbon.E002",
-        )
+        why = "Single sign-on needs CARBON_OIDC_CLIENT_ID and CARBON_OIDC_CLIENT_SECRET."
+        yield Error(why, id="carbon.E002")
     for group, role in settings.OIDC_ROLES.items():
         if role not in PROVIDED_ROLES:
-            yield Error(
-                f"CARBON_OIDC_ROLES gives {group} the role {role}, which has no effect.",
-                hint="Give operator or viewer. Owners are appointed by a set-role decision.",
-                id="carbon.E003",
-            )
+            why = f"CARBON_OIDC_ROLES gives {group} the role {role}, which has no effect."
+            hint = "Give operator or viewer. Owners are appointed by a set-role decision."
+            yield Error(why, hint, id="carbon.E003")
     if settings.OIDC_AUDIENCE and settings.OIDC_AUDIENCE == settings.OIDC_RP_CLIENT_ID:
-        yield checks.Warning(
-            "CARBON_OIDC_AUDIENCE is the client's id, so an ID token would pass on the APIs.",
-            hint="Give the APIs an audience of their own.",
-            id="carbon.W006",
-        )
+        why = "CARBON_OIDC_AUDIENCE is the client's id, so an ID token would pass on the APIs."
+        yield checks.Warning(why, "Give the APIs an audience of their own.", id="carbon.W006")

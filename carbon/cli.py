@@ -89,14 +89,10 @@ def _overview() -> str:
             own[name] = management.load_command_class(app, name).help
         else:
             others.append(name)
-    return "\n".join(
-        [
-            "usage: carbon COMMAND [--help]\n\nCarbon's commands:",
-            *(f"  {name:12}{textwrap.shorten(summary, 100)}" for name, summary in own.items()),
-            "\nDjango's commands:",
-            textwrap.indent(textwrap.fill(", ".join(others), 90), "  ") + "\n",
-        ]
-    )
+    ours = "".join(f"  {name:12}{textwrap.shorten(about, 100)}\n" for name, about in own.items())
+    theirs = textwrap.indent(textwrap.fill(", ".join(others), 90), "  ")
+    usage = "usage: carbon COMMAND [--help]"
+    return f"{usage}\n\nCarbon's commands:\n{ours}\nDjango's commands:\n{theirs}\n"
 
 
 if __name__ == "__main__":

@@ -32,10 +32,8 @@ def readyz(request: HttpRequest) -> JsonResponse:
     }
     # Datasets in PostgreSQL can be served while the object store is away.
     ready = all(state == "ok" for state in needed.values())
-    return JsonResponse(
-        {"status": "ready" if ready else "not-ready", **needed, "object_store": _object_store()},
-        status=200 if ready else 503,
-    )
+    states = {"status": "ready" if ready else "not-ready", **needed, "object_store": _store()}
+    return JsonResponse(states, status=200 if ready else 503)
 
 
 def database_state() -> str:
@@ -65,7 +63,7 @@ def _broker() -> str:
     return "ok"
 
 
-def _object_store() -> str:
+def _store() -> str:
     try:
         store = open_store()
         store.exists(store.location("readyz"))

@@ -11,6 +11,7 @@ from governance.models import Heartbeat
 
 logger = logging.getLogger(__name__)
 
+_QUICKLY = "SET LOCAL statement_timeout = '2s'; SET LOCAL synchronous_commit = off"
 _BEAT = f"""
     INSERT INTO {settings.CARBON_SCHEMA}.{Heartbeat._meta.db_table} ("of") VALUES (%s)
     ON CONFLICT ("of") DO UPDATE SET at = excluded.at
@@ -29,9 +30,7 @@ def beat(of: str) -> None:
     parameters = {**connection.get_connection_params(), "connect_timeout": 2}
     try:
         with psycopg.connect(**parameters) as database:
-            database.execute(
-                "SET LOCAL statement_timeout = '2s'; SET LOCAL synchronous_commit = off"
-            )
+            database.execute(_QUICKLY)
             database.execute(_BEAT, [Heartbeat.Of(of).value])
     except psycopg.Error as error:
         logger.warning("The %s's heartbeat was not written: %s", of, type(error).__name__)

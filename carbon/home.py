@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +11,17 @@ from typing import Any, Self
 Logins = dict[str, dict[str, str]]
 
 
-@dataclass(frozen=True)
 class Home:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.secrets = path / "secrets.json"
+        self.logins = path / "logins.json"
+        # Held by `carbon up` for as long as it runs.
+        self.lock = path / "up.lock"
+        # The running stack's `CARBON_*` variables, for the other commands.
+        self.settings = path / "settings.json"
+        # Addresses and logins for outside programs. It exists only while all is ready.
+        self.local = path / "local.json"
 
     @classmethod
     def current(cls) -> Self:
@@ -24,31 +31,8 @@ class Home:
             return cls(Path.home() / "Library/Application Support/carbon")
         return cls(Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "carbon")
 
-    @property
-    def lock(self) -> Path:
-        """Held by `carbon up` for as long as it runs."""
-        return self.path / "up.lock"
-
-    @property
-    def secrets(self) -> Path:
-        return self.path / "secrets.json"
-
-    @property
-    def logins(self) -> Path:
-        return self.path / "logins.json"
-
-    @property
-    def settings(self) -> Path:
-        """The running stack's `CARBON_*` variables, for the other commands."""
-        return self.path / "settings.json"
-
-    @property
-    def local(self) -> Path:
-        """Addresses and logins for outside programs. It exists only while all is ready."""
-        return self.path / "local.json"
-
     def running_settings(self) -> dict[str, str]:
-        """Empty unless a stack is running: after a power cut, the file names strangers' ports."""
+        """Reads the settings only while a stack runs: a stale file names others' ports."""
         try:
             with self.lock.open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -61,7 +45,7 @@ class Home:
 
 
 def write_private(path: Path, document: Any) -> None:
-    """Write JSON that only its owner can read, and that nobody sees half of."""
+    """Writes JSON atomically, to a file that only its owner can read."""
     draft = path.with_suffix(".draft")
     draft.touch(mode=0o600)
     with draft.open("w") as file:

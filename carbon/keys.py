@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import sys
-from dataclasses import asdict, dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,7 +15,6 @@ from botocore.credentials import ConfigProvider, Credentials, EnvProvider, Share
 from botocore.exceptions import BotoCoreError, ClientError
 
 TOKEN = "CARBON_TOKEN"
-REPORTED, FAILED = 0, 1
 
 _DEAD = {
     *("InvalidAccessKeyId", "SignatureDoesNotMatch", "Unauthorized", "AccountProblem"),
@@ -26,14 +24,6 @@ _DEAD = {
 
 class Failure(Exception):
     """Nothing was reported."""
-
-
-@dataclass(frozen=True)
-class KeyReport:
-    service: str
-    fingerprint: str
-    scope: str
-    works: bool
 
 
 def main(arguments: list[str]) -> int:
@@ -46,14 +36,16 @@ def main(arguments: list[str]) -> int:
         parser.error("name the object store with --endpoint or AWS_ENDPOINT_URL")
     try:
         key = find_key(options.profile)
-        report = KeyReport(options.service, fingerprint(key.access_key), *try_key(key, options))
+        scope, works = try_key(key, options)
+        service, digest = options.service, fingerprint(key.access_key)
+        report = {"service": service, "fingerprint": digest, "scope": scope, "works": works}
         send(report, options.url, token)
     except Failure as failure:
         sys.stderr.write(f"{failure}\n")
-        return FAILED
-    verdict = f"works; its scope is {report.scope}" if report.works else "is dead"
-    sys.stdout.write(f"Reported that the key {report.fingerprint} of {report.service} {verdict}.\n")
-    return REPORTED
+        return 1
+    verdict = f"works; its scope is {scope}" if works else "is dead"
+    sys.stdout.write(f"Reported that the key {digest} of {service} {verdict}.\n")
+    return 0
 
 
 def fingerprint(access_key_id: str) -> str:
@@ -61,13 +53,12 @@ def fingerprint(access_key_id: str) -> str:
 
 
 def find_key(profile: str | None) -> Credentials:
-    """Only where a static key is kept: no role is assumed, and no metadata service is asked."""
+    """Looks only where a static key is kept. It assumes no role, and asks no metadata service."""
     variable, name = os.environ.get, profile or os.environ.get("AWS_PROFILE") or "default"
+    shared_file = variable("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")
     providers = [
         *([] if profile else [EnvProvider()]),
-        SharedCredentialProvider(
-            variable("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"), name
-        ),
+        SharedCredentialProvider(shared_file, name),
         ConfigProvider(variable("AWS_CONFIG_FILE", "~/.aws/config"), name),
     ]
     try:
@@ -81,22 +72,16 @@ def find_key(profile: str | None) -> Credentials:
 
 
 def try_key(key: Credentials, options: argparse.Namespace) -> tuple[str, bool]:
-    """Its scope, and whether it works. It only asks for the name of one object."""
+    """Returns the key's scope and whether it works, by asking for the name of one object."""
     folders = {"bucket": "", **({"prefix": options.prefix} if options.prefix else {})}
     session: Any = boto3.Session(key.access_key, key.secret_key, key.token, options.region)
+    retries: Any = {"total_max_attempts": 2}
+    mode: Any = "legacy"  # "auto" would ask the metadata service.
+    config = Config(connect_timeout=3, read_timeout=10, retries=retries, defaults_mode=mode)
     for scope, prefix in folders.items():
         try:
-            session.client(
-                "s3",
-                endpoint_url=options.endpoint,
-                config=Config(
-                    connect_timeout=3,
-                    read_timeout=10,
-                    retries={"total_max_attempts": 2},
-                    # "auto" would ask the metadata service.
-                    defaults_mode="legacy",  # type: ignore[arg-type]
-                ),
-            ).list_objects_v2(Bucket=options.bucket, Prefix=prefix, MaxKeys=1)
+            client = session.client("s3", endpoint_url=options.endpoint, config=config)
+            client.list_objects_v2(Bucket=options.bucket, Prefix=prefix, MaxKeys=1)
         except ClientError as error:
             # Only the code: a store's own message may quote the key id or the signature.
             code = error.response.get("Error", {}).get("Code")
@@ -112,12 +97,12 @@ def try_key(key: Credentials, options: argparse.Namespace) -> tuple[str, bool]:
     return "unknown", True  # The store knows the key, and allows it less than was tried.
 
 
-def send(report: KeyReport, url: str, token: str) -> None:
+def send(report: dict[str, object], url: str, token: str) -> None:
     try:
         answer = urllib3.request(
             "POST",
             f"{url.rstrip('/')}/api/v1/keys",
-            json=asdict(report),
+            json=report,
             headers={"Authorization": f"Bearer {token}"},
             retries=False,  # Nor is the token taken along a redirect.
             timeout=15,
@@ -151,14 +136,10 @@ def _parser() -> argparse.ArgumentParser:
         default=variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL") or None,
         help="the object store's address (default: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL)",
     )
-    parser.add_argument(
-        "--bucket",
-        default=variable("CARBON_S3_BUCKET", "lakehouse"),
-        help="default: CARBON_S3_BUCKET, or lakehouse",
-    )
-    parser.add_argument(
-        "--region", default=variable("AWS_REGION") or variable("AWS_DEFAULT_REGION") or "us-east-1"
-    )
+    bucket = variable("CARBON_S3_BUCKET", "lakehouse")
+    parser.add_argument("--bucket", default=bucket, help="default: CARBON_S3_BUCKET, or lakehouse")
+    region = variable("AWS_REGION") or variable("AWS_DEFAULT_REGION") or "us-east-1"
+    parser.add_argument("--region", default=region)
     parser.add_argument("--prefix", help="a folder to try if the key may not list the whole bucket")
     parser.add_argument("--profile", help="take the key from this AWS profile")
     return parser

@@ -52,7 +52,7 @@ def configuration(style: str, level: str) -> dict[str, Any]:
 
 
 class JsonFormatter(logging.Formatter):
-    """`extra={"fields": {...}}` adds to the object."""
+    """Writes a record as one JSON object, to which `extra={"fields": {...}}` adds."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -77,7 +77,7 @@ class TextFormatter(logging.Formatter):
 
 
 class SkipPeriodicSuccess(logging.Filter):
-    """A periodic task that went well is no news."""
+    """Leaves out the routine lines of periodic tasks."""
 
     def filter(self, record: logging.LogRecord) -> bool:
         return record.levelno > logging.INFO or not is_periodic(current_task)

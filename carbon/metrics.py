@@ -107,9 +107,8 @@ def _outbox() -> Iterator[Metric]:
     counts = {(name, str(state)): 0 for name in settings.NOTIFY for state in states}
     for name, state, n in unsent.values_list("destination", "state").annotate(Count("id")):
         counts[name, state] = n
-    yield _gauges(
-        "notices_unsent", "Deliveries that wait or failed.", ["destination", "state"], counts
-    )
+    labels = ["destination", "state"]
+    yield _gauges("notices_unsent", "Deliveries that wait or failed.", labels, counts)
     oldest = unsent.filter(state=Delivery.State.PENDING).aggregate(at=Min("notice__at"))["at"]
     yield _gauge("notice_wait_seconds", "The age of the oldest notice that waits.", _age(oldest))
 

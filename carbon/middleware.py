@@ -56,7 +56,7 @@ _SECONDS = Histogram(
 
 
 def traffic(get_response: View) -> View:
-    """The outermost: gives each request an id, a log line and a place in the metrics."""
+    """Gives each request an id, a log line and a place in the metrics. It must be the outermost."""
 
     def observe(request: HttpRequest) -> HttpResponse:
         started = perf_counter()
@@ -70,7 +70,7 @@ def traffic(get_response: View) -> View:
 
 
 def security_headers(get_response: View) -> View:
-    """Those that Django does not send by itself."""
+    """Adds the security headers that Django does not send by itself."""
 
     def secured(request: HttpRequest) -> HttpResponse:
         response = get_response(request)

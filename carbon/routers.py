@@ -6,7 +6,7 @@ from django.db.models import Model
 
 
 class CatalogRouter:
-    """An outside catalog could not join Carbon's own transaction, so this one does not either."""
+    """Routes the catalog's models outside Carbon's transaction, as an outside catalog would be."""
 
     def db_for_read(self, model: type[Model], **hints: Any) -> str:
         return "catalog" if model._meta.app_label == "catalog" else "default"

@@ -7,7 +7,7 @@ import sys
 from abc import abstractmethod
 from argparse import ArgumentTypeError
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
@@ -36,10 +36,6 @@ class Service:
         ours = {"CARBON_LOG_FORMAT": style, "CARBON_LOG_LEVEL": level, "CELERY_SKIP_CHECKS": "true"}
         return {**os.environ, **ours, **self.variables}
 
-    def become(self) -> NoReturn:
-        """Replaces this process, so that signals and the exit status are the service's own."""
-        os.execve(sys.executable, self.command, self.environment)
-
 
 class ServiceCommand(BaseCommand):
     """Refuses bad settings, but not a server that is down: the service waits for that."""
@@ -53,7 +49,9 @@ class ServiceCommand(BaseCommand):
         if missing := [variable for variable in NEEDED if not os.getenv(variable)]:
             raise CommandError(f"Set {' and '.join(missing)}.")
         try:
-            self.service(**options).become()
+            service = self.service(**options)
+            # In place of this process, so that signals and the exit status are the service's own.
+            os.execve(sys.executable, service.command, service.environment)
         except OSError as error:
             raise CommandError(f"Cannot start: {error}") from None
 
@@ -65,7 +63,7 @@ def positive(text: str) -> int:
 
 
 def web(host: str, port: int, *options: str) -> Service:
-    """Empties the folder in which this server's processes add up their metrics."""
+    """Describes the web server, and empties the folder where its processes add up their metrics."""
     folder = Home.current().path / "run" / f"web-{port}"
     shutil.rmtree(folder, ignore_errors=True)
     for each in (Home.current().path, folder):
@@ -84,7 +82,7 @@ def web(host: str, port: int, *options: str) -> Service:
 
 
 def worker(*, work: int, control: int = 1) -> Service:
-    """With this many processes for each queue."""
+    """Describes a worker with this many processes for each queue."""
     processes = {Queue.WORK: work, Queue.CONTROL: control}
     return Service(("carbon.worker", *(f"{queue}={n}" for queue, n in processes.items() if n)))
 
@@ -96,5 +94,5 @@ def scheduler() -> Service:
 
 
 def _logging() -> tuple[str, str]:
-    """A service says more than a command does, and says it to a machine."""
+    """Returns a service's log format and level: JSON, and more than a command logs."""
     return os.getenv("CARBON_LOG_FORMAT", "json"), os.getenv("CARBON_LOG_LEVEL", "INFO").upper()

@@ -185,10 +185,8 @@ CARBON_SCHEMA = "carbon"
 DATABASE_URL = env.str("DATABASE_URL", default="")
 budget.refuse_transaction_mode(DATABASE_URL)
 # An observer's every connection opens another to the estate, so the estate's limit binds it too.
-DATABASE_CONNECTIONS = env.int(
-    "DATABASE_CONNECTIONS",
-    default=budget.default_limit(DATABASE_URL, env.str("ESTATE_URL", default="")),
-)
+_known_limit = budget.default_limit(DATABASE_URL, env.str("ESTATE_URL", default=""))
+DATABASE_CONNECTIONS = env.int("DATABASE_CONNECTIONS", default=_known_limit)
 _budget = budget.Budget.divide(DATABASE_CONNECTIONS, web_processes=WORKERS, threads=THREADS)
 DATABASE_POOLS = _budget.web if env.str("SERVICE", default="") == "web" else _budget.other
 WORKER_PROCESSES = _budget.worker_processes
@@ -199,16 +197,13 @@ def _database(size: int, **test: str) -> dict[str, Any]:
         # Offline commands need PostgreSQL's dialect, and must not find some other local server.
         return {"ENGINE": "django.db.backends.postgresql", "NAME": "carbon", "HOST": os.devnull}
     database: dict[str, Any] = env.db_url_config(DATABASE_URL)
-    database["OPTIONS"] = {
-        **database.get("OPTIONS", {}),
-        "pool": {
-            "min_size": 1,
-            "max_size": size,
-            "max_idle": 60,
-            "timeout": 10,
-            # Its pauses double until this ends them. Then the next request tries at once.
-            "reconnect_timeout": 10,
-        },
+    database.setdefault("OPTIONS", {})["pool"] = {
+        "min_size": 1,
+        "max_size": size,
+        "max_idle": 60,
+        "timeout": 10,
+        # Its pauses double until this ends them. Then the next request tries at once.
+        "reconnect_timeout": 10,
     }
     return {**database, "ENGINE": "carbon.postgres", "TEST": test}
 

@@ -120,7 +120,7 @@ def _shown(figure: int | None, written: Callable[[int], str]) -> str:
 
 
 def _plain(text: str) -> str:
-    """Anyone who can write to the bucket chooses its keys, and a terminal obeys some of them."""
+    """Escapes control characters. Whoever writes to the bucket chooses its keys."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

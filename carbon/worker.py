@@ -52,14 +52,14 @@ class Supervisor:
         self.workers[process] = options
 
     def stop(self, number: int = signal.SIGTERM, frame: object = None) -> None:
-        """Ctrl-C reaches the workers too, and a second SIGINT would cut their tasks short."""
+        """Passes a signal on, SIGINT as SIGTERM: after Ctrl-C, a second would cut tasks short."""
         self.stopping = True
         for process in self.workers:
             if process.pid and process.is_alive():
                 os.kill(process.pid, number if number == signal.SIGQUIT else signal.SIGTERM)
 
     def watch(self) -> int:
-        """Returns the exit status, once every worker has ended."""
+        """Replaces killed workers, and returns the exit status once every worker has ended."""
         status = 0
         while self.workers:
             # With a time-out, because a worker's own children may hold its sentinel open.

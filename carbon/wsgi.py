@@ -21,7 +21,7 @@ MAX_REMAINDER = 1024 * 1024
 
 
 class _Body:
-    """Counts what is read of it."""
+    """A request's body, which counts what is read of it."""
 
     def __init__(self, stream: InputStream, length: int | None, *, on_its_way: bool) -> None:
         self._stream, self._unread, self._on_its_way = stream, length, on_its_way

@@ -5,6 +5,7 @@ comes last, in one transaction: until that commits there is no installation.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from django.apps import apps
 from django.conf import settings
@@ -37,20 +38,16 @@ from storage.tables.table import IcebergTable
 
 OWNERS = ("owner", "second-owner")
 READ = (Privilege.DESCRIBE, Privilege.TABLE_READ_DATA)
-SERVICES = {
-    **{
-        f"{tenant}-app": (tenant, tuple(Privilege))
-        for tenant in (plan.DATA_OWNER, "borealis", "eastlake", "fjord")
-    },
-    "eastlake-reader": ("eastlake", READ),
-}
+APPLICATIONS = (plan.DATA_OWNER, "borealis", "eastlake", "fjord")
+# By name: the service's tenant, and its privileges there.
+SERVICES = {f"{tenant}-app": (tenant, tuple(Privilege)) for tenant in APPLICATIONS}
+SERVICES["eastlake-reader"] = "eastlake", READ
 # By service: the key that it holds, and whether that works.
 KEYS = {
     "warehouse-writer": ("current", True),
     "duck-server": ("current", True),
     "local-env": ("rotated", False),
 }
-
 
 OUTSIDE_CARBONS_SCHEMA = """
     SELECT schemaname, tablename FROM pg_tables
@@ -59,7 +56,7 @@ OUTSIDE_CARBONS_SCHEMA = """
 
 
 def build(hand_over: Callable[[Logins], None]) -> None:
-    """The logins are handed over before the commit."""
+    """Builds the demo estate, and hands its logins over before the commit."""
     # The demo plants faults, so it is built only where nobody keeps anything.
     _require_empty_database()
     if not intent.is_recorded():
@@ -128,15 +125,9 @@ def _take_over(datasets: list[plan.DemoDataset], tables: dict[str, IcebergTable]
         if (table := tables.get(dataset.table_name))
     )
     Port.objects.bulk_create(Port(name=name, description=what) for name, (_, what) in PORTS.items())
-    ReportedKey.objects.bulk_create(
-        ReportedKey(
-            service=service,
-            fingerprint=fingerprint(key),
-            scope=ReportedKey.Scope.BUCKET,
-            works=works,
-        )
-        for service, (key, works) in KEYS.items()
-    )
+    report = partial(ReportedKey.objects.create, scope=ReportedKey.Scope.BUCKET)
+    for service, (key, works) in KEYS.items():
+        report(service=service, fingerprint=fingerprint(key), works=works)
 
 
 def _create_logins() -> Logins:
@@ -144,12 +135,9 @@ def _create_logins() -> Logins:
     passwords = {name: new_password() for name in (*OWNERS, "operator", "viewer")}
     people = create_first_owners({name: passwords[name] for name in OWNERS})
     owner = people[0]
-    people += [
-        create_principal(
-            role, Principal.Kind.PERSON, role=role, password=passwords[role], actor=owner
-        )
-        for role in (Role.OPERATOR.value, Role.VIEWER.value)
-    ]
+    for role in (Role.OPERATOR.value, Role.VIEWER.value):
+        kind, password = Principal.Kind.PERSON, passwords[role]
+        people.append(create_principal(role, kind, role=role, password=password, actor=owner))
     logins = {}
     for person in people:
         if person.is_operator:

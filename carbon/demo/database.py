@@ -34,7 +34,7 @@ PORTS = {
 
 
 class Inserts:
-    """Rows by table and by the columns that they give, sent with one COPY for each."""
+    """Collects rows by table and columns, to send each group with one COPY."""
 
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str], list[list[Any]]] = defaultdict(list)
@@ -44,7 +44,7 @@ class Inserts:
         self._rows[table, ", ".join(row)].append(values)
 
     def send(self) -> None:
-        """In the order of each table's first row, which puts parents first."""
+        """Copies the tables in the order of their first rows, which puts parents first."""
         with connection.cursor() as cursor:
             for (table, columns), rows in self._rows.items():
                 with cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:

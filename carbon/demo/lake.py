@@ -54,7 +54,7 @@ def create_warehouses() -> Warehouses:
 def write_tables(
     tables: Iterable[plan.DemoTable], warehouses: Warehouses, advance: Callable[[], None]
 ) -> dict[str, IcebergTable]:
-    """Returns the live ones, by name."""
+    """Writes the tables, and returns the live ones by name."""
     catalog, store = open_catalog_as_admin(), open_store()
     dropped = {table.ref.name: table for table in catalog.dropped_tables(warehouses.shared.id)}
     written = {}

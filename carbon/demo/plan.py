@@ -68,7 +68,7 @@ class DemoDataset:
 
     @property
     def rows(self) -> list[Json]:
-        """Those on the side that holds the truth."""
+        """The rows of the side that is authoritative."""
         writes = self.writes[-1:] if self.lives_in(Sink.NATIVE) else self.writes
         return [row for write in writes for row in write.rows]
 
@@ -87,7 +87,7 @@ class DemoTable:
 
 
 def datasets() -> list[DemoDataset]:
-    """Oldest first."""
+    """Lists the demo's datasets, oldest first."""
     mirrors = {mirror.name: mirror for mirror in _regional_mirrors()}
     return [*_special_cases(), *_uploads(), *mirrors.values(), *_archives(), *_derived(mirrors)]
 
@@ -117,9 +117,8 @@ def _special_cases() -> Iterator[DemoDataset]:
     jets = topics.JETS.rows("fighter_jets", 42)
     outdated = [{**jet, "flight_hours": jet["flight_hours"] - 120} for jet in jets[14:18]]
     left_behind = DemoWrite(Sink.POSTGRES, jets[:14] + outdated + jets[40:])
-    yield DemoDataset(
-        "fighter_jets", topics.JETS.shape, [left_behind, DemoWrite(Sink.NATIVE, jets[:40])]
-    )
+    writes = [left_behind, DemoWrite(Sink.NATIVE, jets[:40])]
+    yield DemoDataset("fighter_jets", topics.JETS.shape, writes)
 
     fleet = topics.FLEET.rows("fleet_register", 36)
     copies = [DemoWrite(Sink.POSTGRES, fleet), DemoWrite(Sink.NATIVE, fleet)]
@@ -159,7 +158,7 @@ def _archives() -> Iterator[DemoDataset]:
 
 
 def _derived(mirrors: dict[str, DemoDataset]) -> Iterator[DemoDataset]:
-    """The old application kept no lineage: only a satellite's settings, or a name, tells."""
+    """Yields derived datasets. Only a name or a satellite's settings shows their lineage."""
     for number, topic in enumerate(OPERATIONS):
         yield _sampled(f"gold_{topic}", mirrors[f"{topic}_nordic"], every=2)
         yield _sampled(f"{topic}_iberia_sample", mirrors[f"{topic}_iberia"], every=4)
@@ -183,7 +182,7 @@ def _filled(name: str, topic: Topic, sink: Sink, count: int, *, writes: int = 1)
 
 
 def _forgotten(group: str, count: int) -> Iterator[DemoTable]:
-    """Tables whose datasets are gone, or that never had one."""
+    """Yields tables whose datasets are gone, or that never had one."""
     for number in range(count):
         name = f"ds_{stable_id(group, number).hex}"
         topic = Random(name).choice(list(OPERATIONS.values()))

@@ -25,7 +25,7 @@ class Values:
 
 
 class Topic:
-    """The first column identifies a row."""
+    """A table's columns, of which the first identifies a row."""
 
     def __init__(self, **columns: Values) -> None:
         self.columns = columns

@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 
 def install(say: Callable[[str], None] = lambda message: None) -> Path:
-    """Return the folder of the programs, downloading them first if they are not there."""
+    """Returns the folder of the programs, downloading them first if they are not there."""
     digest = hashlib.sha256(LOCK.read_bytes()).hexdigest()[:12]
     prefix = cache_folder() / f"servers-{platform.machine()}-{digest}"
     if prefix.exists():
@@ -53,14 +53,10 @@ def install(say: Callable[[str], None] = lambda message: None) -> Path:
 def _download(prefix: Path, lease: int) -> None:
     staging = prefix.with_name("staging")
     shutil.rmtree(staging, ignore_errors=True)
+    command = [sys.executable, "-Pm", "carbon.local.conda", "install", str(staging), str(prefix)]
+    name, log = "the download of the servers", prefix.with_name("install.log")
     try:
-        Child(
-            "the download of the servers",
-            [sys.executable, "-Pm", "carbon.local.conda", "install", staging, prefix],
-            log=prefix.with_name("install.log"),
-            env=os.environ,
-            leases=[lease],
-        ).finish()
+        Child(name, command, log=log, env=os.environ, leases=[lease]).finish()
         (staging / "prefix").rename(prefix)
     except StackError as error:
         raise StackError(

@@ -28,7 +28,7 @@ kill -s KILL 0
 
 
 def after_exit(script: str, *arguments: object, leases: Sequence[int]) -> subprocess.Popen[bytes]:
-    """Start a shell script whose `read` returns when this process ends."""
+    """Starts a shell script whose `read` returns when this process ends."""
     return subprocess.Popen(
         ["/bin/sh", "-c", f"trap '' HUP INT TERM; {script}", "watchdog", *map(str, arguments)],
         stdin=subprocess.PIPE,
@@ -60,10 +60,8 @@ class Child:
         pass_fds: Sequence[int] = (),
         **options: Any,
     ) -> None:
-        self.name = name
-        self.log = log
-        self._stop_signal = stop_signal
-        self._grace = grace
+        self.name, self.log = name, log
+        self._stop_signal, self._grace = stop_signal, grace
         # The watchdog comes first, so that the program is never without one.
         signal_name = stop_signal.name.removeprefix("SIG")
         self._watchdog = after_exit(_WATCHDOG, signal_name, grace * 10, leases=leases)
@@ -89,7 +87,7 @@ class Child:
         return self._process.pid
 
     def check(self) -> None:
-        """Raise if the program has ended."""
+        """Raises if the program has ended."""
         if self._process.poll() is not None:
             raise self._failure(f"stopped unexpectedly ({self._ending()})")
 
@@ -108,7 +106,7 @@ class Child:
             time.sleep(POLL_SECONDS)
 
     def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """Wait for a program that does one job, and raise unless it succeeds."""
+        """Waits for a program that does one job, and raises unless it succeeds."""
         try:
             while self._process.poll() is None:
                 meanwhile()

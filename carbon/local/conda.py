@@ -27,19 +27,15 @@ async def lock() -> None:
         )
         for name, version in OLDEST_SYSTEM.items()
     ]
-    records = await rattler.solve(
-        [CHANNEL],
-        SPECS,
-        platforms=[rattler.Subdir(LOCKED_PLATFORM), "noarch"],
-        virtual_packages=system,
-    )
+    platforms: Any = [rattler.Subdir(LOCKED_PLATFORM), "noarch"]
+    records = await rattler.solve([CHANNEL], SPECS, platforms=platforms, virtual_packages=system)
     packages = [_pin(record) for record in sorted(records, key=lambda record: record.file_name)]
     document = {"channel": CHANNEL, "specs": SPECS, "platforms": {LOCKED_PLATFORM: packages}}
     LOCK.write_text(json.dumps(document, indent=2) + "\n")
 
 
 async def install(staging: Path, prefix: Path) -> None:
-    """Fill `staging`/prefix with programs that will work once it is renamed to `prefix`."""
+    """Fills `staging`/prefix with programs that will work once it is renamed to `prefix`."""
     locked = json.loads(LOCK.read_text())
     channel = rattler.Channel(os.environ.get("CARBON_CONDA_CHANNEL") or locked["channel"])
     if pins := locked["platforms"].get(str(rattler.Subdir.current())):

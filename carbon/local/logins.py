@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 
 from django.conf import settings
 from django.contrib.auth.hashers import check_password
@@ -10,7 +11,7 @@ from carbon.home import Home, Logins, write_private
 
 
 def still_valid(home: Home) -> Logins:
-    """Forgets each password that has been changed since, in the console or anywhere else."""
+    """Returns the logins, after forgetting each password that has been changed since."""
     from governance.models import Principal  # Late: Django is set up after this is imported.
 
     if not home.logins.exists():
@@ -19,20 +20,20 @@ def still_valid(home: Home) -> Logins:
     people = [name for name, login in logins.items() if "password" in login]
     hashes = dict(Principal.objects.filter(name__in=people).values_list("name", "password"))
 
-    def works(name: str) -> bool:
-        return name in hashes and check_password(logins[name]["password"], hashes[name])
+    def has_changed(name: str) -> bool:
+        return not (name in hashes and check_password(logins[name]["password"], hashes[name]))
 
     with ThreadPoolExecutor() as threads:  # A password's hash is slow on purpose.
-        verdicts = list(threads.map(works, people))
-    if changed := [name for name, valid in zip(people, verdicts, strict=True) if not valid]:
-        for name in changed:
-            del logins[name]["password"]
+        changed = list(compress(people, threads.map(has_changed, people)))
+    for name in changed:
+        del logins[name]["password"]
+    if changed:
         write_private(home.logins, logins)
     return logins
 
 
 def remember(home: Home, name: str, password: str) -> None:
-    """Only for one of the running stack's own logins."""
+    """Records a new password, if it is for one of the running stack's own logins."""
     if home.running_settings().get("CARBON_DATABASE_URL") != settings.DATABASE_URL:
         return
     logins = json.loads(home.logins.read_text()) if home.logins.exists() else {}

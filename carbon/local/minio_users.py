@@ -8,6 +8,7 @@ secrets. Every vended credential names its parent, so that is a user who is deni
 
 import io
 import json
+from contextlib import closing
 from http.client import HTTPConnection
 from typing import Any
 from zipfile import ZipFile
@@ -42,7 +43,7 @@ VENDING_POLICY = OWN_POLICY + [
 def make_users(
     port: int, region: str, *, root: Credentials, own: Credentials, vending: Credentials
 ) -> None:
-    """Creates both, or gives them these secrets and today's policies."""
+    """Creates both users, or resets their secrets and policies."""
     users = {"own": own, "vending": vending}
     files: dict[str, Any] = {
         "policies": {
@@ -61,13 +62,11 @@ def make_users(
             archive.writestr(f"iam-assets/{file}.json", json.dumps(content))
     request = AWSRequest("PUT", f"http://{LOOPBACK}:{port}{IMPORT}", data=body.getvalue())
     S3SigV4Auth(root, "s3", region).add_auth(request)
-    connection = HTTPConnection(LOOPBACK, port, timeout=60)
     try:
-        connection.request("PUT", IMPORT, body.getvalue(), dict(request.headers))
-        status = connection.getresponse().status
+        with closing(HTTPConnection(LOOPBACK, port, timeout=60)) as connection:
+            connection.request("PUT", IMPORT, body.getvalue(), dict(request.headers))
+            status = connection.getresponse().status
     except OSError as error:
         raise StackError(f"MinIO did not answer when asked to make its users: {error}") from None
-    finally:
-        connection.close()
     if status != 200:
         raise StackError(f"MinIO answered {status} when asked to make its users.")

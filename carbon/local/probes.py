@@ -30,7 +30,7 @@ def load_settings() -> None:
 
 
 def require_database() -> None:
-    """Say why it cannot be reached, where the pool would only report a timeout."""
+    """Says why the database cannot be reached, where the pool would only report a timeout."""
     try:
         psycopg.connect(**{"connect_timeout": 10, **connection.get_connection_params()}).close()
     except psycopg.OperationalError as error:
@@ -44,7 +44,7 @@ def is_migrated() -> bool:
 
 
 def is_set_up(*, demo: bool) -> bool:
-    """Never for an attached estate, whose views `carbon setup` checks at every start."""
+    """Whether `carbon setup` can be skipped. Never when attached, since it checks the views."""
     from carbon.demo import intent
     from governance.estate.attachment import current_mode
     from governance.models import Installation

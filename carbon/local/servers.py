@@ -8,6 +8,7 @@ import signal
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -34,13 +35,10 @@ NOBODY = 65534
 def answers(port: int, path: str, host: str = LOOPBACK) -> bool:
     """Whether a GET on loopback gives 200. Ignores any proxy in the environment."""
     connection = HTTPConnection(LOOPBACK, port, timeout=5)
-    try:
+    with suppress(OSError, HTTPException), closing(connection):
         connection.request("GET", path, headers={"Host": host})
         return connection.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
-    finally:
-        connection.close()
+    return False
 
 
 @dataclass
@@ -104,13 +102,11 @@ class Postgres(Server):
 
     def wait_until_ready(self) -> None:
         super().wait_until_ready()
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            if not connection.execute("SELECT FROM pg_database WHERE datname = 'carbon'").rowcount:
-                connection.execute("CREATE DATABASE carbon")
-            if not connection.execute(
-                "SELECT FROM pg_roles WHERE rolname = %s", [SQL_ROLE]
-            ).rowcount:
-                connection.execute(f"""
+        with psycopg.connect(self.url("postgres"), autocommit=True) as server:
+            if not server.execute("SELECT FROM pg_database WHERE datname = 'carbon'").rowcount:
+                server.execute("CREATE DATABASE carbon")
+            if not server.execute(f"SELECT FROM pg_roles WHERE rolname = '{SQL_ROLE}'").rowcount:
+                server.execute(f"""
                     CREATE ROLE {SQL_ROLE} LOGIN PASSWORD '{self._sql_password}';
                     ALTER ROLE {SQL_ROLE} SET temp_file_limit = '2GB'
                 """)
@@ -150,7 +146,7 @@ class Postgres(Server):
         }
 
     def _without_root(self, programs: Path, handle: int) -> tuple[Path, dict[str, Any]]:
-        """PostgreSQL refuses to run as root, so it runs as `nobody`.
+        """Returns the folder and options with which PostgreSQL runs as `nobody`: it refuses root.
 
         That user may be unable to walk to the folder. Linux lets it start from an inherited
         descriptor, so no folder above has to be opened up.
@@ -237,6 +233,10 @@ class Valkey(Server):
             return False
 
 
+def _random_key() -> Credentials:
+    return Credentials(secrets.token_hex(10), secrets.token_hex(20))
+
+
 @dataclass
 class Minio(Server):
     name = "MinIO"
@@ -245,10 +245,7 @@ class Minio(Server):
     bucket: str = field(default_factory=lambda: os.environ.get("CARBON_S3_BUCKET", "lakehouse"))
     region: str = "us-east-1"
     # Made anew at each start, and kept nowhere.
-    root: Credentials = field(
-        default_factory=lambda: Credentials(secrets.token_hex(10), secrets.token_hex(20)),
-        repr=False,
-    )
+    root: Credentials = field(default_factory=_random_key, repr=False)
 
     @property
     def own(self) -> Credentials:

@@ -34,16 +34,13 @@ OLD_LOGS = 3
 
 class Stack:
     def __init__(self, home: Home, *, port: int, lease: int, say: Callable[[str], None]) -> None:
-        self.home = home
-        self.port = port
+        self.home, self.port, self.lease, self.say = home, port, lease, say
         self.url = f"http://{LOOPBACK}:{port}"
-        self.lease = lease
-        self.say = say
         self.servers: list[Child] = []
         self.application: list[Child] = []
 
     def start(self, *, demo: bool, attach: Mapping[str, Path] = {}) -> dict[str, Any]:
-        """Bring everything up, and return what was written to local.json."""
+        """Starts everything, and returns what was written to local.json."""
         require_free(self.port)
         # From here on, this process and its children read the same settings.
         os.environ.update(self._start_servers(), CARBON_HOME=str(self.home.path))
@@ -73,7 +70,7 @@ class Stack:
         return local
 
     def watch(self) -> None:
-        """Raises when a child dies, and never returns."""
+        """Rotates the logs until a child dies, and then raises."""
         while True:
             self._check()
             rotate_logs(self.home.path / "logs")
@@ -131,9 +128,7 @@ class Stack:
         program = [sys.executable, "-P", "-m", "carbon.cli", command, *arguments]
         self._child(command, program, os.environ, **options).finish(meanwhile=self._check)
 
-    def _child(
-        self, name: str, command: list[str], env: Mapping[str, str], **options: Any
-    ) -> Child:
+    def _child(self, name: str, command: list[str], env: Mapping[str, str], **more: Any) -> Child:
         return Child(
             f"the {name} process",
             command,
@@ -142,7 +137,7 @@ class Stack:
             env={**env, "REMAP_SIGTERM": "SIGQUIT"},
             grace=APPLICATION_GRACE_SECONDS,
             leases=[self.lease],
-            **options,
+            **more,
         )
 
     def _start_application(self) -> None:
@@ -156,7 +151,6 @@ class Stack:
 
     def _wait_for_application(self) -> None:
         _, worker, web = self.application
-
         web.wait_until(lambda: probes.web_is_ready(self.port), meanwhile=self._check)
         worker.wait_until(probes.worker_answers, meanwhile=self._check)
         if not probes.census_has_ended():

@@ -64,7 +64,7 @@ def _run(home: Home, *, port: int, demo: bool, attach: dict[str, Path]) -> None:
 
 @contextmanager
 def _claim_home(home: Home) -> Iterator[int]:
-    """Take the home, and yield the lease for children to hold.
+    """Locks the home, and yields the lease for children to hold.
 
     The home's lock ends with this process. The lease ends with the last child, so that a start
     after a SIGKILL waits until the old servers have left their data.

@@ -42,7 +42,7 @@ class Budget:
 
     @classmethod
     def divide(cls, limit: int, *, web_processes: int, threads: int) -> Self:
-        """Among one web server, one worker and the scheduler. A limit of 0 is none."""
+        """Divides the limit among a web server, a worker and the scheduler. 0 means no limit."""
         if not limit:
             ample = Pools(main=threads, side=3 * threads)
             return cls(ample, ample, worker_processes=4)
@@ -68,7 +68,7 @@ def default_limit(*urls: str) -> int:
 
 
 def refuse_transaction_mode(url: str) -> None:
-    """Such a pooler would hand one of Carbon's session locks to another client."""
+    """Refuses a pooler in transaction mode, which would hand session locks to other clients."""
     host = urlsplit(url).netloc.rpartition("@")[2]
     if ".supabase." in host and host.endswith(SUPABASE_TRANSACTION_PORT):
         raise ImproperlyConfigured(

@@ -14,6 +14,7 @@ from django.db import connection
 from pyiceberg.expressions import AlwaysTrue
 
 from governance.estate import cursors, rows
+from governance.estate.raw_sql import execute
 from governance.models import Dataset, DatasetTransaction, DeletedKey, Mirror
 from governance.refusals import Invalid
 from storage.messages import _
@@ -60,10 +61,12 @@ UPSERT = """
     SELECT %(dataset)s, %(transaction)s, data FROM staged
     WHERE NOT EXISTS (SELECT FROM matches WHERE place = staged.place) ORDER BY place
 """
+STAGED = "staged (data)"
 ADD_MATCHES = """
     INSERT INTO matches
     SELECT * FROM unnest(%(ids)s::uuid[], %(places)s::bigint[], %(firsts)s::boolean[])
 """
+DELETE_ALL = "DELETE FROM dataset_rows WHERE dataset_id = %(dataset)s"
 DELETE_AT = """
     DELETE FROM dataset_rows WHERE dataset_id = %(dataset)s AND position = ANY (%(at)s::bigint[])
     RETURNING convert_to(data::text, 'UTF8')
@@ -88,14 +91,14 @@ class RowWriter:
         return Changed(count)
 
     def replace(self, reader: pa.RecordBatchReader) -> Changed:
-        self._run("DELETE FROM dataset_rows WHERE dataset_id = %(dataset)s")
+        self._run(DELETE_ALL)
         return Changed(self.append(reader).rows, recorded=False)
 
     def upsert(self, reader: pa.RecordBatchReader) -> Changed:
-        """Of the rows that have a key, the first is updated in its place and the rest go."""
+        """Updates the first stored row of each key, deletes its others, and inserts new keys."""
         with temp_database() as db, self._staging():
             keys = KeySet(db, self.shape)
-            self._stage(keys.through(conform(reader, self.shape)))
+            rows.copy_in(STAGED, keys.through(conform(reader, self.shape)))
             keys.refuse_repeats()
             self._match(keys)
             self._run(UPSERT)
@@ -104,17 +107,17 @@ class RowWriter:
     def delete_keys(self, reader: pa.RecordBatchReader) -> Changed:
         with temp_database() as db, self._staging():
             keys = KeySet(db, self.shape)
-            self._stage(keys.through(conform(reader, keys.shape)))
+            rows.copy_in(STAGED, keys.through(conform(reader, keys.shape)))
             self._match(keys)
             gone = self._run("DELETE FROM dataset_rows WHERE id IN (SELECT id FROM matches)")
             recorded = self._record_keys("staged WHERE place IN (SELECT place FROM matches)")
         return Changed(gone, recorded)
 
     def delete(self, where: str) -> Changed:
-        """Reads only the columns that the filter tests, so a misfit in another is no obstacle."""
-        tested = Selection(self.shape, None, where).tested
-        if not tested:
-            return self._delete_all_or_none(where)
+        """Deletes by a filter. It reads only the columns tested, so misfits in others pass."""
+        if not (tested := Selection(self.shape, None, where).tested):
+            is_all = isinstance(parse_filter(where, self.shape), AlwaysTrue)
+            return Changed(self._run(DELETE_ALL), recorded=False) if is_all else Changed(0)
         selection = Selection(self.shape, tested, where)
         with cursors.snapshot(self.dataset_id, self.shape, selection.needed) as found:
             return self.delete_at(selection.pick(*each)[1].to_pylist() for each in found)
@@ -127,16 +130,17 @@ class RowWriter:
             keys = KeySet(db, self.shape)
             for lines in filter(None, map(self._delete_at, positions)):
                 batch, misfits = read_block(b"\n".join(lines), keys.shape)
-                self._stage(keys.through([batch]))
+                rows.copy_in(STAGED, keys.through([batch]))
                 gone, readable = gone + len(lines), readable and not misfits
             # A sync would take every row of a recorded key, the ones that stay here too.
             recorded = readable and not self._match(keys) and self._record_keys("staged")
         return Changed(gone, recorded)
 
     def evolve(self, new: Shape) -> Changed:
-        """Iceberg widens the float 0.1 to the double 0.10000000149…, so the JSON must say that.
+        """Checks a change of columns, and rewrites the floats that become doubles.
 
-        The rows keep their transaction ids: no value changes, only its spelling.
+        Iceberg widens the float 0.1 to 0.10000000149…, so the JSON must say that. The rows keep
+        their transaction ids: no value changes, only its spelling.
         """
         self.shape.check_evolution(new)
         changed = Changed(0, recorded=not self._uncovers_values(new))
@@ -162,16 +166,11 @@ class RowWriter:
 
     @contextmanager
     def _staging(self) -> Iterator[None]:
-        """On a failure, the rollback drops the tables."""
-        self._run(
-            "CREATE TEMP TABLE staged (place bigint GENERATED ALWAYS AS IDENTITY, data jsonb)"
-        )
-        self._run("CREATE TEMP TABLE matches (id uuid, place bigint, is_first boolean)")
+        """Makes the temporary tables `staged` and `matches`. A rollback drops them too."""
+        execute("CREATE TEMP TABLE staged (place bigint GENERATED ALWAYS AS IDENTITY, data jsonb)")
+        execute("CREATE TEMP TABLE matches (id uuid, place bigint, is_first boolean)")
         yield
-        self._run("DROP TABLE pg_temp.staged, pg_temp.matches")
-
-    def _stage(self, batches: Iterable[pa.RecordBatch]) -> None:
-        rows.copy_in("staged (data)", batches)
+        execute("DROP TABLE pg_temp.staged, pg_temp.matches")
 
     def _match(self, keys: KeySet) -> int:
         """Pairs each staged row with the stored rows of its key, and counts the pairs.
@@ -189,20 +188,13 @@ class RowWriter:
                     seen.add(place)
                 if ids:
                     pairs += self._run(ADD_MATCHES, ids=ids, places=places, firsts=firsts)
-        self._run("ANALYZE staged, matches")
+        execute("ANALYZE staged, matches")
         return pairs
 
     def _delete_at(self, positions: list[int]) -> list[bytes]:
-        """Returns the rows as they were stored."""
-        with connection.cursor() as cursor:
-            cursor.execute(DELETE_AT, {"dataset": self.dataset_id, "at": positions})
-            return [bytes(line) for (line,) in cursor]
-
-    def _delete_all_or_none(self, constant: str) -> Changed:
-        if not isinstance(parse_filter(constant, self.shape), AlwaysTrue):
-            return Changed(0)
-        gone = self._run("DELETE FROM dataset_rows WHERE dataset_id = %(dataset)s")
-        return Changed(gone, recorded=False)
+        """Deletes the rows, and returns them as they were stored."""
+        deleted = execute(DELETE_AT, {"dataset": self.dataset_id, "at": positions})
+        return [bytes(line) for (line,) in deleted]
 
     def _uncovers_values(self, new: Shape) -> bool:
         """Whether a new column is named after an extra key. Its values must then fit."""
@@ -213,17 +205,15 @@ class RowWriter:
         with cursors.fetches(self.dataset_id, new, new.select(names)) as found:
             for position, error in (each for fetch in found for each in fetch.misfits):
                 if error.column:
-                    raise Invalid(
-                        _(
-                            "The row at position {position} already has a value for {column!r} "
-                            "that does not fit this type. Choose another, such as string."
-                        ).format(position=position, column=error.column),
-                        field="columns",
-                    )
+                    why = _(
+                        "The row at position {position} already has a value for {column!r} "
+                        "that does not fit this type. Choose another, such as string."
+                    ).format(position=position, column=error.column)
+                    raise Invalid(why, field="columns")
         return True
 
     def _record_keys(self, source: str) -> bool:
-        """Not for a dataset that has never been synced: its first sync copies everything."""
+        """Records deleted keys for the next sync, unless it is the first, which copies all."""
         if not Mirror.objects.filter(dataset=self.dataset_id).exists():
             return False
         self._run(
@@ -234,7 +224,7 @@ class RowWriter:
         return True
 
     def _run(self, statement: str, **params: Any) -> int:
-        """Counts the rows that it changed."""
+        """Runs a statement, and counts the rows that it changed."""
         ids = {"dataset": self.dataset_id, "transaction": self.transaction_id}
         with connection.cursor() as cursor:
             cursor.execute(statement, ids | params)
@@ -242,7 +232,7 @@ class RowWriter:
 
 
 def _floats(kind: pa.DataType, path: tuple[str, ...] = ()) -> set[tuple[str, ...]]:
-    """Where the type has a 32-bit float."""
+    """Returns the paths at which the type has a 32-bit float."""
     members = map(kind.field, range(kind.num_fields))
     inner = {found for member in members for found in _floats(member.type, (*path, member.name))}
     return {path} if kind == pa.float32() else inner

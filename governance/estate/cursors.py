@@ -10,6 +10,7 @@ import psycopg
 import pyarrow as pa
 from django.db import connection
 
+from governance.estate.raw_sql import execute
 from governance.refusals import StoredMisfit
 from storage.errors import BadValue
 from storage.messages import _
@@ -36,7 +37,7 @@ Placed = Iterator[tuple[pa.RecordBatch, pa.Array]]
 
 @dataclass(frozen=True)
 class Fetch:
-    """Some rows that have a reading, and the misfits among them. Each is known by its mark."""
+    """The readable rows of one fetch, and its misfits. A mark is a row's position or id."""
 
     rows: pa.RecordBatch
     marks: pa.Array
@@ -44,19 +45,8 @@ class Fetch:
 
 
 @contextmanager
-def snapshot(
-    dataset_id: UUID,
-    whole: Shape,
-    wanted: Shape,
-    *,
-    after: int = -LAST,
-    until: int = LAST,
-    enough: int = LAST,
-) -> Iterator[Placed]:
-    """The rows as they are on entry. Django's connection stays free for other queries.
-
-    No fetch reads on past the first `enough` rows; a further one may follow.
-    """
+def snapshot(dataset_id: UUID, whole: Shape, wanted: Shape, **bounds: Any) -> Iterator[Placed]:
+    """Like `fetches`, but it yields rows with their positions, and refuses at the first misfit."""
 
     def placed(found: Iterator[Fetch]) -> Placed:
         for fetch in found:
@@ -64,7 +54,7 @@ def snapshot(
                 raise refusal(*fetch.misfits[0])
             yield fetch.rows, fetch.marks
 
-    with fetches(dataset_id, whole, wanted, after=after, until=until, enough=enough) as found:
+    with fetches(dataset_id, whole, wanted, **bounds) as found:
         yield placed(found)
 
 
@@ -79,7 +69,10 @@ def fetches(
     until: int = LAST,
     enough: int = LAST,
 ) -> Iterator[Iterator[Fetch]]:
-    """As `snapshot`, but it goes on past a row that has no reading in the wanted columns."""
+    """Fetches the rows as they are on entry. Django's connection stays free for other queries.
+
+    No fetch reads on past the first `enough` rows; a further one may follow.
+    """
     unwanted = [name for name in whole.names if name not in wanted.names]
     query = ROWS.format(mark=mark, data=NARROWED if unwanted else "data")
     params = {"dataset": dataset_id, "after": after, "until": until, "unwanted": unwanted}
@@ -93,17 +86,13 @@ def fetches(
 
 
 def last_position(dataset_id: UUID) -> int:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT coalesce(max(position), 0) FROM dataset_rows WHERE dataset_id = %s",
-            [dataset_id],
-        )
-        return int(cursor.fetchone()[0])
+    query = "SELECT coalesce(max(position), 0) FROM dataset_rows WHERE dataset_id = %s"
+    return int(execute(query, [dataset_id])[0][0])
 
 
 @contextmanager
 def _in_transaction() -> Iterator[psycopg.Connection]:
-    """The caller's, if there is one. A long read otherwise has a connection to itself."""
+    """Yields the caller's transaction, or else one on a second connection."""
     if connection.in_atomic_block:
         yield connection.connection
         return
@@ -132,11 +121,9 @@ def _fetched(cursor: psycopg.ServerCursor[Any], shape: Shape, enough: int) -> It
 
 
 def refusal(position: int, error: BadValue) -> StoredMisfit:
-    at = _(" in column {column!r}").format(column=error.column) if error.column else ""
-    return StoredMisfit(
-        _(
-            "The PostgreSQL row at position {position} does not fit the dataset{at}: {problem}. "
-            "Correct it in PostgreSQL, or by an upsert if rows have keys; or delete it by its "
-            "position."
-        ).format(position=position, at=at, problem=error.problem)
+    in_column = _(" in column {column!r}").format(column=error.column) if error.column else ""
+    why = _(
+        "The PostgreSQL row at position {position} does not fit the dataset{in_column}: {problem}. "
+        "Correct it in PostgreSQL, or by an upsert if rows have keys; or delete it by its position."
     )
+    return StoredMisfit(why.format(position=position, in_column=in_column, problem=error.problem))

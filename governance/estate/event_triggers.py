@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from governance.estate.quoting import literal
+from governance.estate.raw_sql import literal
 
 CUTOFF = "carbon.events_kept_since"
 # The database holds to this whatever cutoff is declared.
@@ -10,7 +10,7 @@ KEPT_AT_LEAST = timedelta(days=30)
 
 
 def triggers(table: str, refuse: str) -> list[str]:
-    """`refuse` is a trigger function that raises."""
+    """Returns the SQL for the table's triggers. `refuse` is a trigger function that raises."""
     cutoff = f"nullif(current_setting({literal(CUTOFF)}, true), '')::timestamptz"
     floor = f"now() - interval '{KEPT_AT_LEAST.days} days'"
     guards = {

@@ -1,4 +1,4 @@
-"""A dataset's JSONB rows, to and from Arrow by COPY."""
+"""Reads and writes a dataset's JSONB rows in bulk, as Arrow, by COPY."""
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -8,6 +8,7 @@ import orjson
 import pyarrow as pa
 from django.db import connection
 
+from governance.estate.raw_sql import execute
 from governance.models import Dataset
 from storage.messages import _
 from storage.rows.arrays import rebatch
@@ -34,7 +35,7 @@ def reading(
     limit: int | None = None,
     written_by: list[UUID] | None = None,
 ) -> Iterator[pa.RecordBatchReader]:
-    """The rows in the order written. The connection is busy until they are read or this ends."""
+    """Reads the rows in the order written. The connection is busy until that ends."""
     only, ids = ("", []) if written_by is None else ("AND transaction_id = ANY (%s)", [written_by])
     query = (
         f"SELECT data FROM dataset_rows WHERE dataset_id = %s {only}"
@@ -50,7 +51,7 @@ def append(dataset_id: UUID, transaction_id: UUID, rows: pa.RecordBatchReader) -
 
 
 def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
-    """Each row as JSON, after the ids. One COPY a batch: they may come over this connection."""
+    """Copies rows in as JSON, after the ids. One COPY a batch: they may come by this connection."""
     prefix, count = "".join(f"{each}\x02" for each in ids).encode(), 0
     for batch in rebatch(batches):
         lines = to_json_lines(batch).rstrip(b"\n")
@@ -65,65 +66,49 @@ def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
 
 
 def set_shape(dataset_id: UUID, shape: Shape) -> None:
-    """Other writers may keep more in that JSON. A column keeps the type `array` or `object`."""
+    """Merges the columns into the dataset's JSON. Other keys, `array` and `object` stay."""
     stored = Dataset.objects.values_list("shape", flat=True).get(id=dataset_id)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "UPDATE datasets SET schema = coalesce(schema, '{}') || %s::jsonb WHERE id = %s",
-            [orjson.dumps(shape.declared_like(stored).declaration()).decode(), dataset_id],
-        )
+    merge = "UPDATE datasets SET schema = coalesce(schema, '{}') || %s::jsonb WHERE id = %s"
+    execute(merge, [orjson.dumps(shape.declared_like(stored).declaration()).decode(), dataset_id])
 
 
 def extra_keys(dataset_id: UUID, columns: Iterable[str]) -> tuple[int, list[str]]:
-    """How many rows hold a value under a key that is none of these columns, and those keys."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"SELECT count(DISTINCT id), array_agg(DISTINCT key) {_EXTRA_KEYS}",
-            {"dataset": dataset_id, "columns": list(columns)},
-        )
-        count, keys = cursor.fetchone()
+    """Counts the rows with a value under a key that is no column, and lists those keys."""
+    query = f"SELECT count(DISTINCT id), array_agg(DISTINCT key) {_EXTRA_KEYS}"
+    [(count, keys)] = execute(query, {"dataset": dataset_id, "columns": list(columns)})
     return count, sorted(keys or ())
 
 
 def with_extra_keys(dataset_id: UUID, columns: Iterable[str]) -> set[UUID]:
-    """The ids of the rows that `extra_keys` counts."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"SELECT id {_EXTRA_KEYS}", {"dataset": dataset_id, "columns": list(columns)}
-        )
-        return {row_id for (row_id,) in cursor}
+    """Returns the ids of the rows that `extra_keys` counts."""
+    found = execute(f"SELECT id {_EXTRA_KEYS}", {"dataset": dataset_id, "columns": list(columns)})
+    return {row_id for (row_id,) in found}
 
 
 def hand_on_extra_keys(dataset_id: UUID, heirs: dict[UUID, UUID]) -> None:
     """Gives each row's keys to another row, by id, wherever that one lacks them."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "UPDATE dataset_rows heir SET data = earlier.data || heir.data"
-            " FROM unnest(%s::uuid[], %s::uuid[]) AS pairs (earlier_id, heir_id)"
-            " JOIN dataset_rows earlier ON earlier.id = earlier_id"
-            " WHERE heir.id = heir_id AND heir.dataset_id = %s",
-            [list(heirs), list(heirs.values()), dataset_id],
-        )
+    execute(
+        "UPDATE dataset_rows heir SET data = earlier.data || heir.data"
+        " FROM unnest(%s::uuid[], %s::uuid[]) AS pairs (earlier_id, heir_id)"
+        " JOIN dataset_rows earlier ON earlier.id = earlier_id"
+        " WHERE heir.id = heir_id AND heir.dataset_id = %s",
+        [list(heirs), list(heirs.values()), dataset_id],
+    )
 
 
 def lock(dataset_id: UUID) -> None:
-    """Holds the rows still until the transaction ends, against writers other than Carbon too."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT count(*) FROM (SELECT FROM dataset_rows WHERE dataset_id = %s FOR UPDATE) rows",
-            [dataset_id],
-        )
+    """Locks the rows until the transaction ends, against writers other than Carbon too."""
+    rows = "SELECT FROM dataset_rows WHERE dataset_id = %s FOR UPDATE"
+    execute(f"SELECT count(*) FROM ({rows}) rows", [dataset_id])
 
 
 def fingerprint(dataset_id: UUID) -> str:
-    """Changes when any row does, and tells nothing of their content."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT count(*), md5(coalesce(sum(hashtextextended(id || data::text, 0)), 0)::text)"
-            " FROM dataset_rows WHERE dataset_id = %s",
-            [dataset_id],
-        )
-        count, checksum = cursor.fetchone()
+    """Returns text that changes when any row does, and tells nothing of their content."""
+    [(count, checksum)] = execute(
+        "SELECT count(*), md5(coalesce(sum(hashtextextended(id || data::text, 0)), 0)::text)"
+        " FROM dataset_rows WHERE dataset_id = %s",
+        [dataset_id],
+    )
     return _("{count} rows, checksum {checksum}").format(count=count, checksum=checksum[:12])
 
 

@@ -1,14 +1,13 @@
 """Names a new Iceberg table as an attached application would, and records it where that looks."""
 
-from typing import Any
 from uuid import UUID
 
-from django.db import connection
 from psycopg.types.json import Jsonb
 
 from governance.estate.attach.lookup import DatasetClues
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attachment import current_mode
+from governance.estate.raw_sql import execute
 from governance.models import Binding, Dataset
 
 # The views ignore a column that the application lacks.
@@ -20,7 +19,7 @@ _RECORD = """
 
 
 def name_for(dataset: Dataset, *, by_id: bool = False) -> tuple[str, ...] | None:
-    """The levels and name by the mapping's first template. None where there is no template.
+    """Names a table by the mapping's first template. Returns None where there is none.
 
     `by_id` is for a name that may be held and never used, and so must be this dataset's alone.
     """
@@ -28,15 +27,9 @@ def name_for(dataset: Dataset, *, by_id: bool = False) -> tuple[str, ...] | None
     if template is None or (by_id and "{id" not in template):
         return None
     schema, project = dataset.schema, dataset.project
-    entry = DatasetClues(
-        dataset.id,
-        project.id,
-        project.workspace_id,
-        dataset.name,
-        project.workspace.slug,
-        schema.catalog.name if schema else None,
-        schema.name if schema else None,
-    )
+    ids = dataset.id, project.id, project.workspace_id
+    catalog_name, schema_name = (schema.catalog.name, schema.name) if schema else (None, None)
+    entry = DatasetClues(*ids, dataset.name, project.workspace.slug, catalog_name, schema_name)
     return entry.named_by(template)
 
 
@@ -53,6 +46,5 @@ def record(dataset_id: UUID) -> None:
         "location": binding.location,
     }
     place = Jsonb(places[how.form]) if how.path else None
-    params: dict[str, Any] = {"namespace": namespace, "name": binding.name, "place": place}
-    with connection.cursor() as cursor:
-        cursor.execute(_RECORD, params | {"dataset": dataset_id, "path": how.path})
+    params = {"namespace": namespace, "name": binding.name, "place": place, "path": how.path}
+    execute(_RECORD, {**params, "dataset": dataset_id})

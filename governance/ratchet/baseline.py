@@ -35,7 +35,7 @@ class FileCount:
 
     @property
     def slack(self) -> bool:
-        """The baseline allows what is no longer there, so it could come back."""
+        """Whether the baseline allows what is no longer there, so that it could come back."""
         return len(self.places) < len(self.allowed) or self.renamed_from is not None
 
     @property
@@ -99,9 +99,8 @@ def judge(scan: ScanResult, baseline: Baseline) -> Verdict:
         for path, places in sorted(counted.items(), key=lambda item: -len(item[1])):
             former = None if path in allowed else _former_name(places, gone)
             gone.pop(former or path, None)
-            standings.append(
-                FileCount(ratchet, path, places, allowed.pop(former or path, []), former)
-            )
+            kept = allowed.pop(former or path, [])
+            standings.append(FileCount(ratchet, path, places, kept, former))
         standings += [FileCount(ratchet, path, [], kept) for path, kept in allowed.items()]
     return Verdict(scan, sorted(standings, key=lambda each: (each.path, each.ratchet)))
 
@@ -113,9 +112,7 @@ def load(root: Path) -> Baseline:
         written = json.loads(read_text(root / FILE) or "")
         baseline = {ratchet: written[ratchet] for ratchet in Ratchet}
         lists = [kept for files in baseline.values() for kept in files.values()]
-        if all(
-            isinstance(kept, list) and all(isinstance(each, str) for each in kept) for kept in lists
-        ):
+        if all(type(kept) is list and all(type(each) is str for each in kept) for kept in lists):
             return baseline
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         pass
@@ -123,7 +120,7 @@ def load(root: Path) -> Baseline:
 
 
 def save(root: Path, baseline: Baseline) -> None:
-    """One line a file, so that two branches that each lower a count merge cleanly."""
+    """Writes the baseline with one line a file, so that branches that lower it merge cleanly."""
     sections = []
     for ratchet, files in baseline.items():
         lines = (f"\n    {json.dumps(path)}: {json.dumps(files[path])}" for path in sorted(files))
@@ -146,7 +143,7 @@ def _fingerprints(places: list[Offence]) -> list[str]:
 
 
 def _former_name(places: list[Offence], gone: dict[str, Counter[str]]) -> str | None:
-    """A file that is gone, and had every one of these lines."""
+    """Finds a file that is gone and had every one of these lines."""
     lines = Counter(_fingerprints(places))
     fitting = (path for path, had in gone.items() if lines <= had)
     return min(fitting, key=lambda path: gone[path].total(), default=None)

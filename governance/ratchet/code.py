@@ -47,7 +47,7 @@ def _offences(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Matc
 
 
 def _unparsed(tree: Tree, source: str) -> Iterator[tuple[int, str]]:
-    """A syntax error swallows the sound statements after it, so each gets a second reading."""
+    """Yields each statement that a syntax error swallowed, to be parsed again by itself."""
     read_to = 0
     for error in tree.find("ERROR"):
         span = error.range()
@@ -78,7 +78,7 @@ def _in_sql(tree: Tree, config: Config) -> Iterator[Match | SourceComment]:
 
 
 def _interpolated(tree: Tree, expression: SgNode, config: Config) -> str:
-    """A constant's value if that is a name, or a model's table. Anything else is a hole."""
+    """Returns a constant's value if that is a name, a model's table, or else a hole."""
     *_, last = steps = tree.chain(expression)
     if last.arguments and len(last.arguments) == 1:  # `sql.identifier(TABLE)` and the like.
         expression = last.arguments[0]
@@ -112,12 +112,12 @@ def _credentials(tree: Tree, config: Config) -> Iterator[Match]:
 
 
 def _names_in(piece: str, *, whole: bool) -> list[re.Match[str]]:
-    """A string that is just a name names it. A sentence about one does not."""
+    """Finds a name that is the whole string, or variables in it, but no name in a sentence."""
     alone = re.fullmatch(r"\w+", piece) if whole else None
     return [alone] if alone else list(_VARIABLE.finditer(piece))
 
 
 def _is_documentation(string: SgNode) -> bool:
-    """A string that stands as a statement, such as a docstring, does nothing."""
+    """Whether the string stands as a statement, as a docstring does."""
     parent = string.parent()
     return parent is not None and parent.kind() == "expression_statement"

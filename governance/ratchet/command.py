@@ -17,6 +17,7 @@ from governance.ratchet.scan import scan
 
 ROUTE = "/api/v1/ratchet-reports"
 TIMEOUT_SECONDS = 30
+HOLDS, REGRESSION, MISUSE = 0, 1, 2
 
 
 def upload(url: str, report: dict[str, Any]) -> None:
@@ -41,9 +42,6 @@ def upload(url: str, report: dict[str, Any]) -> None:
         raise Misuse(f"The upload was refused with {answer.status_code}: {why}")
     if answer.status_code != 201:
         raise Misuse(f"{urlsplit(url).netloc} is not Carbon: it answered {answer.status_code}.")
-
-
-HOLDS, REGRESSION, MISUSE = 0, 1, 2
 
 
 def init(root: Path) -> tuple[Config, Verdict]:
@@ -96,11 +94,8 @@ def _say(message: str) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "carbon ratchet",
-        description=__doc__,
-        epilog="Exit 0: they hold. 1: a regression. 2: misuse.",
-    )
+    exits = "Exit 0: they hold. 1: a regression. 2: misuse."
+    parser = argparse.ArgumentParser("carbon ratchet", description=__doc__, epilog=exits)
     actions = parser.add_subparsers(required=True, metavar="init|check|update")
     for action in (init, check, update):
         each = actions.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
@@ -110,11 +105,9 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--json", dest="format", action="store_const", const="json", help="--format json"
         )
-        each.add_argument(
-            "--upload", metavar="URL", help="send Carbon the counts, with CARBON_TOKEN"
-        )
+        about = "send Carbon the counts, with CARBON_TOKEN"
+        each.add_argument("--upload", metavar="URL", help=about)
         if action is check:
-            each.add_argument(
-                "--strict", action="store_true", help="also fail if the baseline could be lowered"
-            )
+            about = "also fail if the baseline could be lowered"
+            each.add_argument("--strict", action="store_true", help=about)
     return parser

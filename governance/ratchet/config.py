@@ -18,16 +18,13 @@ def _folded(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _singular(table: str) -> str:
-    return re.sub(r"ies$", "y", table).removesuffix("s")
-
-
 class Tables:
     def __init__(self, tables: Iterable[str], models: Iterable[str] = ()) -> None:
         self.names = [table.lower() for table in tables]
         self._models = set(models)
         self._plurals = {_folded(table) for table in self.names}
-        self._singulars = {_folded(_singular(table)) for table in self.names}
+        singulars = (re.sub(r"ies$", "y", table).removesuffix("s") for table in self.names)
+        self._singulars = set(map(_folded, singulars))
         # One of these is in every spelling, in lower case.
         stems = {re.sub(r"(ie)?s$", "", table) for table in self.names}
         self._stems = {*stems, *map(_folded, stems), *map(str.lower, self._models)}
@@ -36,24 +33,24 @@ class Tables:
         return any(map(lowered.__contains__, self._stems))
 
     def named(self, text: str) -> bool:
-        """As a query builder takes it: `datasets`, `public."Datasets"` or `datasets as d`."""
+        """Matches a query builder's `datasets`, `public."Datasets"` or `datasets as d`."""
         name = re.sub(r"(?i)\s+as\s+\w+$", "", text.strip()).rpartition(".")[2]
         return name.strip('"`').lower() in self.names
 
     def is_class(self, identifier: str) -> bool:
-        """`Dataset` or `DatasetModel`."""
+        """Matches `Dataset` or `DatasetModel`."""
         return identifier in self._models or (
             identifier[:1].isupper() and self.is_delegate(identifier.removesuffix("Model"))
         )
 
     def is_model(self, identifier: str) -> bool:
-        """A class, or a table object such as `datasets` or `datasetsTable`. Not `dataset`."""
+        """Matches a class, or a table object such as `datasetsTable`, but not `dataset`."""
         folded = _folded(identifier)
         suffixed = folded.endswith("table") and self.is_delegate(folded.removesuffix("table"))
         return suffixed or folded in self._plurals or self.is_class(identifier)
 
     def is_delegate(self, identifier: str) -> bool:
-        """The `dataset` of `prisma.dataset`, or the `dataset_set` of a Django relation."""
+        """Matches the `dataset` of `prisma.dataset`, or a Django relation's `dataset_set`."""
         folded = _folded(identifier.removesuffix("_set"))
         return folded in self._singulars or folded in self._plurals or identifier in self._models
 
@@ -69,7 +66,7 @@ class Credentials:
         return any(map(lowered.__contains__, self._stems))
 
     def named(self, word: str) -> bool:
-        """Under any prefix too, as in `NEXT_PUBLIC_R2_SECRET`."""
+        """Matches a credential's name under any prefix too, as in `NEXT_PUBLIC_R2_SECRET`."""
         return len(word) < 200 and bool(self._whole.fullmatch(word))
 
 
@@ -111,11 +108,8 @@ credentials = {credentials}
 _TEST_FOLDERS = re.compile(r"(?<![^/])(?:tests?|__tests__|specs?)/")
 _TEST_AFFIXES = re.compile(r"(?<![^/])test_(?=[^/]*$)|[._](?:test|spec)(?=\.\w+$)")
 
-
-@dataclass(frozen=True)
-class Allowance:
-    paths: GitIgnoreSpec
-    reason: str
+# The paths that are excepted, and the reason.
+Allowance = tuple[GitIgnoreSpec, str]
 
 
 @dataclass(frozen=True)
@@ -159,9 +153,9 @@ class Config:
     def excuse(self, ratchet: Ratchet, path: str) -> str:
         """The reason why `path` may do what the ratchet counts, if it may."""
         paths = [path, *(_tested_by(path) if ratchet == Ratchet.PERIMETER else ())]
-        for allowance in self.allowances[ratchet]:
-            if any(map(allowance.paths.match_file, paths)):
-                return allowance.reason
+        for excepted, reason in self.allowances[ratchet]:
+            if any(map(excepted.match_file, paths)):
+                return reason
         return ""
 
 
@@ -175,7 +169,7 @@ def template(root: Path) -> str:
 
 
 def _tested_by(path: str) -> list[str]:
-    """Where the code that a test covers would be: the perimeter's tests are inside it."""
+    """Guesses where the code that a test covers is, since the perimeter's tests are inside it."""
     code = _TEST_AFFIXES.sub("", path)
     return [_TEST_FOLDERS.sub(folder, code, count=1) for folder in ("", "src/", "lib/")]
 
@@ -198,7 +192,7 @@ def _allowance(written: Any, where: str) -> Allowance:
         raise Misuse(f"{FILE}: an exception in {where} names no paths.")
     if not any(map(str.isalpha, allowance["reason"])):
         raise Misuse(f"{FILE}: the exception for {allowance['paths']} in {where} needs a reason.")
-    return Allowance(_patterns(allowance["paths"], where), allowance["reason"].strip())
+    return _patterns(allowance["paths"], where), allowance["reason"].strip()
 
 
 def _patterns(patterns: list[Any], where: str) -> GitIgnoreSpec:
@@ -217,7 +211,6 @@ def _names(section: dict[str, Any], key: str, least: int = 1) -> list[str]:
         raise Misuse(f"{FILE}: {key} is empty, so nothing would be counted.")
     for name in names:
         if not (isinstance(name, str) and re.fullmatch(shape, name)):
-            raise Misuse(
-                f"{FILE}: {name!r} in {key} must be a bare name, with no schema or quotes."
-            )
+            why = "must be a bare name, with no schema or quotes"
+            raise Misuse(f"{FILE}: {name!r} in {key} {why}.")
     return names

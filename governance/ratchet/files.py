@@ -4,7 +4,6 @@ import codecs
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -19,7 +18,7 @@ LANGUAGES = {
     "py": "python",
 }
 NEVER_READ = {".git", ".hg", "node_modules", "__pycache__"}
-LARGEST_READ = 256 * 2**20
+MAX_READ_BYTES = 256 * 2**20
 
 # UTF-32's mark starts with UTF-16's, so it comes first.
 _MARKS = {
@@ -29,13 +28,8 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 
-
-@dataclass(frozen=True)
-class _Ignores:
-    """One .gitignore, with the absolute path of its folder."""
-
-    folder: str
-    patterns: GitIgnoreSpec
+# The absolute path of a folder, and the patterns of its .gitignore.
+_Ignores = tuple[str, GitIgnoreSpec]
 
 
 def language_of(path: str) -> str | None:
@@ -44,7 +38,7 @@ def language_of(path: str) -> str | None:
 
 
 def sources(root: Path, exclude: GitIgnoreSpec) -> Iterator[str]:
-    """Relative to `root`. Links are not followed: what they lead to is counted where it lives."""
+    """Yields paths relative to `root`. It follows no link: a file is counted where it lives."""
     root = root.resolve()
     top = root.as_posix().rstrip("/") + "/"
     waiting = [(top, [each for folder in _above(root) for each in _ignores_in(folder)])]
@@ -72,12 +66,12 @@ def sources(root: Path, exclude: GitIgnoreSpec) -> Iterator[str]:
 
 
 def read_text(path: Path) -> str | None:
-    """With every line ending as a newline. None for a binary file."""
+    """Reads a file, with every line ending as a newline. Returns None for a binary file."""
     with path.open("rb") as file:
-        if os.fstat(file.fileno()).st_size > LARGEST_READ:
+        if os.fstat(file.fileno()).st_size > MAX_READ_BYTES:
             if _decode(file.read(8192)) is None:
                 return None
-            raise Misuse(f"{path} is over {LARGEST_READ >> 20} MiB. Name it in `exclude`.")
+            raise Misuse(f"{path} is over {MAX_READ_BYTES >> 20} MiB. Name it in `exclude`.")
         text = _decode(file.read())
     return text.replace("\r\n", "\n").replace("\r", "\n") if text and "\r" in text else text
 
@@ -113,12 +107,11 @@ def _ignores_in(folder: Path) -> list[_Ignores]:
     for line in (read_text(file) or "").splitlines():
         with suppress(ValueError):  # Git passes over a malformed pattern too.
             valid += GitIgnoreSpec.from_lines([line])
-    return [_Ignores(folder.as_posix().rstrip("/") + "/", valid)]
+    return [(folder.as_posix().rstrip("/") + "/", valid)]
 
 
 def _ignored(path: str, ignores: list[_Ignores]) -> bool:
-    for nearest in reversed(ignores):
-        verdict = nearest.patterns.check_file(path[len(nearest.folder) :]).include
-        if verdict is not None:
+    for folder, patterns in reversed(ignores):
+        if (verdict := patterns.check_file(path[len(folder) :]).include) is not None:
             return verdict
     return False

@@ -38,8 +38,10 @@ _NESTED = re.compile(r"(?:reate|reateMany|upsert)\s*[:,}]")
 _NO_TABLE = {"schema", "withSchema", "with"}
 _NOT_DATABASES = {"Array", "Buffer", "Object", "storage", "path", "console"}
 
-_BEARS = re.compile("|".join(["into", *(each.pattern for each in (_INSERT, _CREATE, _SAVE, _ADD))]))
-_TOUCHES = re.compile("|".join(each.pattern for each in (_BEARS, _QUERY, _TAKES_TABLE)))
+_BIRTHS = re.compile(
+    "|".join(["into", *(each.pattern for each in (_INSERT, _CREATE, _SAVE, _ADD))])
+)
+_TOUCHES = re.compile("|".join(each.pattern for each in (_BIRTHS, _QUERY, _TAKES_TABLE)))
 
 
 def scan_calls(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Match]:
@@ -47,12 +49,11 @@ def scan_calls(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Mat
     for call in tree.find(*CALLS):
         # Following a chain is the slow part, so its last two names decide whether to.
         holder, method = _last_names(call)
-        bears = Ratchet.BIRTHS in wanted and _BEARS.fullmatch(method)
-        touches = Ratchet.ROWS in wanted and (
-            _TOUCHES.fullmatch(method) or _MANAGER.fullmatch(holder)
-        )
-        steps = tree.chain(call) if bears or touches else []
-        if bears and births.creates(steps):
+        creates = Ratchet.BIRTHS in wanted and _BIRTHS.fullmatch(method)
+        may_touch = Ratchet.ROWS in wanted
+        touches = may_touch and (_TOUCHES.fullmatch(method) or _MANAGER.fullmatch(holder))
+        steps = tree.chain(call) if creates or touches else []
+        if creates and births.creates(steps):
             yield Match(Ratchet.BIRTHS, start(steps[-1].node), start(call))
         if touches and rows.touches(steps):
             yield Match(Ratchet.ROWS, start(steps[-1].node), start(call))
@@ -61,7 +62,7 @@ def scan_calls(tree: Tree, config: Config, wanted: set[Ratchet]) -> Iterator[Mat
 
 
 def _last_names(call: SgNode) -> tuple[str, str]:
-    """`objects` and `filter`, of `Row.objects.filter()`."""
+    """Returns `objects` and `filter`, for `Row.objects.filter()`."""
     callee = call.field("function")
     if callee and (method := callee.field("property")):  # Most calls in JavaScript.
         return "", method.text()
@@ -95,7 +96,7 @@ class _Uses:
         )
 
     def nested(self) -> Iterator[tuple[SgNode, SgNode]]:
-        """Prisma's `data: {datasets: {create: …}}`: each such key, with its call."""
+        """Yields each key of Prisma's `data: {datasets: {create: …}}`, with its call."""
         for pair in self.tree.find("pair"):
             key, value = pair.field("key"), pair.field("value")
             if key and value and self.tables.is_delegate(key.text()):
@@ -106,7 +107,7 @@ class _Uses:
                     yield key, call
 
     def _inserts(self, before: list[ChainLink], last: ChainLink) -> bool:
-        """Supabase, Knex, Kysely, Drizzle and SQLAlchemy's core."""
+        """Matches an insert by Supabase, Knex, Kysely, Drizzle or SQLAlchemy's core."""
         if last.name == "into":
             inserting = any(_INSERT.fullmatch(step.name) for step in before)
             return inserting and self._given_table([], last)
@@ -119,13 +120,13 @@ class _Uses:
         return on_table or self._given_table(before, last)
 
     def _makes(self, before: list[ChainLink], last: ChainLink) -> bool:
-        """Django, Sequelize and Prisma."""
+        """Matches a creation by Django, Sequelize or Prisma."""
         if not _CREATE.fullmatch(last.name):
             return False
         return self._owned(before, self.tables.is_class) or self._delegate(before, last)
 
     def _saves(self, before: list[ChainLink], last: ChainLink) -> bool:
-        """A new instance that saves itself, or is handed to a session."""
+        """Matches a new instance that saves itself, or is handed to a session."""
         if _SAVE.fullmatch(last.name) and before:
             forced = any(each.text() == "force_insert=True" for each in last.arguments or ())
             if self._constructs(before) or (forced and self.tables.is_delegate(before[-1].name)):
@@ -140,9 +141,8 @@ class _Uses:
         )
 
     def _constructs(self, steps: list[ChainLink]) -> bool:
-        return (
-            bool(steps) and steps[-1].arguments is not None and self.tables.is_class(steps[-1].name)
-        )
+        called = bool(steps) and steps[-1].arguments is not None
+        return called and self.tables.is_class(steps[-1].name)
 
     def _queries(self, before: list[ChainLink], last: ChainLink) -> bool:
         if not before or before[-1].arguments is not None:
@@ -151,11 +151,8 @@ class _Uses:
         core = self.tree.is_python and last.name in ("select", "insert", "update", "delete")
         if core and not last.arguments and self.tables.is_model(holder):
             return True
-        if (
-            _MANAGER.fullmatch(holder)
-            or _CREATE.fullmatch(last.name)
-            or _QUERY.fullmatch(last.name)
-        ):
+        is_query = _CREATE.fullmatch(last.name) or _QUERY.fullmatch(last.name)
+        if is_query or _MANAGER.fullmatch(holder):
             return self._owned(before, self.tables.is_class) or self._delegate(before, last)
         return False
 
@@ -170,7 +167,7 @@ class _Uses:
         return False
 
     def _delegate(self, before: list[ChainLink], last: ChainLink) -> bool:
-        """`prisma.dataset` or `project.datasets`, but not an API's `client.datasets`."""
+        """Matches `prisma.dataset` or `project.datasets`, but not an API's `client.datasets`."""
         if len(before) < 2 or before[-1].arguments is not None:
             return False
         *holders, delegate = (step.name for step in before)
@@ -181,11 +178,8 @@ class _Uses:
             return plural and not any(map(_REMOTE.fullmatch, holders))
         given = map(self.tree.value_of, last.arguments or ())
         keys = {_key(pair) for argument in given for pair in operands(argument)}
-        return (
-            any(map(_DATABASE.fullmatch, holders))
-            or "PrismaClient" in holders
-            or bool(keys & {"data", "create", "where"})
-        )
+        on_database = any(map(_DATABASE.fullmatch, holders)) or "PrismaClient" in holders
+        return on_database or bool(keys & {"data", "create", "where"})
 
     def _given_table(self, before: list[ChainLink], step: ChainLink) -> bool:
         if not step.arguments:
@@ -206,7 +200,7 @@ class _Uses:
         return self._owned(steps, self.tables.is_model)
 
     def _embeds(self, select: ChainLink) -> bool:
-        """Supabase's `select('*, dataset_rows(*)')`."""
+        """Matches Supabase's `select('*, dataset_rows(*)')`."""
         columns = self.tree.literal(select.arguments[0]) if select.arguments else None
         return any(map(self.tables.named, re.findall(r"(\w+)(?:!\w+)*\s*\(", columns or "")))
 

@@ -30,14 +30,13 @@ def as_text(verdict: Verdict) -> str:
     outcome = "The ratchets hold" if verdict.holds else "A count has risen"
     lines.append(f"{outcome}. Files read: {len(verdict.scan.files):,}.")
     if verdict.slack:
-        lines.append(
-            "Run `carbon ratchet update` and commit the baseline, to keep what was gained."
-        )
+        advice = "Run `carbon ratchet update` and commit the baseline, to keep what was gained."
+        lines.append(advice)
     return "\n".join(lines)
 
 
 def summary(verdict: Verdict) -> dict[str, Any]:
-    """All that an upload sends: no path and no code."""
+    """Returns all that an upload sends, which has no path and no code."""
     counts = {ratchet: verdict.count(ratchet) for ratchet in Ratchet}
     return {"holds": verdict.holds, "files": len(verdict.scan.files), "counts": counts}
 
@@ -101,12 +100,7 @@ def _shown(path: str) -> str:
 
 
 def _where(place: Offence) -> dict[str, Any]:
-    return {
-        "ratchet": place.ratchet,
-        "path": place.path,
-        "line": place.line,
-        "column": place.column,
-    }
+    return {name: getattr(place, name) for name in ("ratchet", "path", "line", "column")}
 
 
 def _result(place: Offence, level: str, message: str, **more: str) -> dict[str, Any]:

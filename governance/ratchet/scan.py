@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from hashlib import sha256
@@ -15,7 +15,7 @@ from governance.ratchet.files import language_of, read_text, sources
 from governance.ratchet.places import Match, Misuse, Offence, Ratchet, SourceComment
 from governance.ratchet.sql import scan_sql
 
-LARGEST_PARSED = 16 * 2**20
+MAX_PARSED = 16 * 2**20
 FILES_A_BATCH = 250
 
 # Every way to create a dataset has one of these in it.
@@ -32,16 +32,22 @@ class ScanResult:
 def scan(root: Path, config: Config) -> ScanResult:
     paths = sorted(sources(root, config.exclude))
     batches = [paths[n : n + FILES_A_BATCH] for n in range(0, len(paths), FILES_A_BATCH)]
-    found = _spread(partial(_scan_files, root, config), batches)
+    work = partial(_scan_files, root, config)
+    if (workers := min(os.cpu_count() or 1, len(batches) // 4, 8)) < 2:
+        return ScanResult(frozenset(paths), work(paths))
+    from concurrent.futures import ProcessPoolExecutor  # Slow to import, and seldom needed.
+
+    with ProcessPoolExecutor(workers) as pool:
+        found = list(pool.map(work, batches))
     return ScanResult(frozenset(paths), [place for batch in found for place in batch])
 
 
 def places_in(path: str, text: str, config: Config) -> list[Offence]:
     if not (wanted := _possible(text.lower(), config)):
         return []
-    if len(text) > LARGEST_PARSED:
+    if len(text) > MAX_PARSED:
         raise Misuse(
-            f"{path} may hold an offence, but is over {LARGEST_PARSED >> 20} MiB and too large "
+            f"{path} may hold an offence, but is over {MAX_PARSED >> 20} MiB and too large "
             "to parse. Split it, or name it in `exclude`."
         )
     if (language := language_of(path)) == "sql":
@@ -52,28 +58,15 @@ def places_in(path: str, text: str, config: Config) -> list[Offence]:
 
 
 def _scan_files(root: Path, config: Config, paths: list[str]) -> list[Offence]:
-    return [
-        each for path in paths for each in places_in(path, read_text(root / path) or "", config)
-    ]
-
-
-def _spread(
-    work: Callable[[list[str]], list[Offence]], batches: list[list[str]]
-) -> Iterable[list[Offence]]:
-    workers = min(os.cpu_count() or 1, len(batches) // 4, 8)
-    if workers < 2:
-        return map(work, batches)
-    from concurrent.futures import ProcessPoolExecutor  # Slow to import, and seldom needed.
-
-    with ProcessPoolExecutor(workers) as pool:
-        return list(pool.map(work, batches))
+    found = (places_in(path, read_text(root / path) or "", config) for path in paths)
+    return [place for places in found for place in places]
 
 
 def _possible(lowered: str, config: Config) -> set[Ratchet]:
-    """Most files have none of the words, and need no parsing."""
+    """Returns the ratchets whose words are in the text. Most files have none, and go unparsed."""
+    may_create = config.births.may_be_in(lowered) and any(w in lowered for w in _BIRTH_WORDS)
     possible = {
-        Ratchet.BIRTHS: config.births.may_be_in(lowered)
-        and any(w in lowered for w in _BIRTH_WORDS),
+        Ratchet.BIRTHS: may_create,
         Ratchet.ROWS: config.rows.may_be_in(lowered),
         Ratchet.PERIMETER: config.credentials.may_be_in(lowered),
     }
@@ -114,7 +107,6 @@ def _exception(written: re.Match[str], where: str) -> tuple[Ratchet, str]:
     if name not in list(Ratchet):
         raise Misuse(f"{where}: an exception names its ratchet: {', '.join(Ratchet)}.")
     if not any(map(str.isalpha, reason)):
-        raise Misuse(
-            f"{where}: an exception needs a reason: `carbon-ratchet: allow {name} -- why`."
-        )
+        example = f"carbon-ratchet: allow {name} -- why"
+        raise Misuse(f"{where}: an exception needs a reason: `{example}`.")
     return Ratchet(name), reason

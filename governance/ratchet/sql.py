@@ -34,7 +34,7 @@ class Token(NamedTuple):
 
 
 def tokenize(sql: str, offset: int = 0) -> Iterator[Token]:
-    """By PostgreSQL's rules. Unlike a parser's tokenizer, this takes half a statement or prose."""
+    """Splits SQL by PostgreSQL's rules. Unlike a parser, it takes half a statement, or prose."""
     position = 0
     while match := _TOKEN.search(sql, position):
         kind, text, (start, position) = str(match.lastgroup), match[0], match.span()
@@ -85,7 +85,7 @@ _SOURCES_OF_ROWS = _words("values value select default with overriding table set
 _BEFORE_CODE = _words("as do execute format := plpgsql")
 _ENGLISH = _words("a an the this that your you please failed was should must cannot")
 _END = Token("end", "", -1)
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 
 def scan_sql(
@@ -102,7 +102,7 @@ def scan_sql(
             if maybe_prose and statement.is_prose():
                 continue
             yield from statement.hits()
-            for body in statement.bodies() if depth < _DEEPEST else ():
+            for body in statement.bodies() if depth < _MAX_DEPTH else ():
                 yield from scan_sql(
                     body.text, config, maybe_prose=False, offset=body.at, depth=depth + 1
                 )
@@ -116,7 +116,7 @@ class _Statement:
         return self.tokens[index] if 0 <= index < len(self.tokens) else _END
 
     def word(self, index: int) -> str:
-        """A keyword or a symbol; never what is in quotes."""
+        """Returns the keyword or symbol there, and never what is in quotes."""
         return self[index].text if self[index].kind in ("word", "symbol") else ""
 
     def is_prose(self) -> bool:
@@ -148,7 +148,7 @@ class _Statement:
                     yield token
 
     def _qualifies(self, index: int) -> bool:
-        """The `datasets` of `datasets.id`."""
+        """Whether the name qualifies another, as the `datasets` of `datasets.id` does."""
         return self.word(index + 1) == "."
 
     def _before(self, index: int) -> int:

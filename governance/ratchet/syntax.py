@@ -46,7 +46,7 @@ def operands(node: SgNode | None) -> list[SgNode]:
 
 
 def bare(node: SgNode) -> SgNode:
-    """Without the parentheses, `await` and casts round it."""
+    """Strips the parentheses, `await` and casts round a node."""
     while node.kind() in WRAPPERS and (inner := operands(node)):
         node = inner[0]
     return node
@@ -114,14 +114,12 @@ class Tree:
         return bare(node)
 
     def chain(self, node: SgNode) -> list[ChainLink]:
-        """From the first link to the last, through variables that hold part of it."""
+        """Lists a chain's links from first to last, through variables that hold part of it."""
         steps: list[ChainLink] = []
         arguments, hops = None, 0
         while True:
             node = bare(node)
-            if node.kind() in CALLS and (
-                callee := node.field("function") or node.field("constructor")
-            ):
+            if node.kind() in CALLS and (callee := _callee(node)):
                 if arguments is None:
                     arguments = operands(node.field("arguments"))
                 node = callee
@@ -143,8 +141,7 @@ class Tree:
         if value.kind() in CALLS:
             # `const knex = connect()` says less than the name does; `db.from('t')` says more.
             given = operands(value.field("arguments"))
-            callee = value.field("function") or value.field("constructor")
-            made = callee is not None and callee.text()[:1].isupper()
+            made = (callee := _callee(value)) is not None and callee.text()[:1].isupper()
             return arguments is None and (made or bool(given) or "." in value.text())
         return value.kind() in ("identifier", "dotted_name", *MEMBERS)
 
@@ -169,7 +166,7 @@ def whole_of(string: SgNode) -> SgNode:
 
 
 def pieces_of(whole: SgNode) -> Iterator[tuple[str | SgNode, int]]:
-    """Its text, and the expressions between, each with where it starts."""
+    """Yields a string's text and the expressions between, each with where it starts."""
     waiting: list[SgNode | int] = [whole]
     while waiting:
         if isinstance(node := waiting.pop(), int):
@@ -185,13 +182,17 @@ def pieces_of(whole: SgNode) -> Iterator[tuple[str | SgNode, int]]:
             yield node, start(node)
 
 
+def _callee(call: SgNode) -> SgNode | None:
+    return call.field("function") or call.field("constructor")
+
+
 def _is_sum(node: SgNode) -> bool:
     operator = node.field("operator") if node.kind() in SUMS else None
     return node.kind() == "concatenated_string" or (operator is not None and operator.kind() == "+")
 
 
 def _is_joined(node: SgNode) -> bool:
-    """`[...].join(' ')`, or `' '.join([...])`."""
+    """Matches the list of `[...].join(' ')` or of `' '.join([...])`."""
     parent = node.parent() if node.kind() in LISTS else None
     if parent and parent.kind() == "argument_list" and (call := parent.parent()):
         parent = call.field("function")
@@ -207,7 +208,6 @@ def _pieces(string: SgNode) -> Iterator[tuple[str | SgNode, int]]:
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    """As long as the escape was, so that offsets hold."""
-    return {"n": " \n", "r": " \n", "t": "  ", "\n": "  ", '"': '" ', "'": " '"}.get(
-        escape[1], escape[0]
-    )
+    """Replaces an escape by text of the same length, so that offsets hold."""
+    meanings = {"n": " \n", "r": " \n", "t": "  ", "\n": "  ", '"': '" ', "'": " '"}
+    return meanings.get(escape[1], escape[0])

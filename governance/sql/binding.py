@@ -19,21 +19,13 @@ from governance.door.handle import Handle, handle_on
 from governance.door.reads import shape_of
 from governance.models import Dataset, Principal, Privilege, Schema
 from governance.refusals import Invalid, NotFound
-from governance.sql import pushdown
+from governance.sql import pushdown, statements
 from governance.sql.engines import Original, Source
-from governance.sql.statements import (
-    LONGEST,
-    Name,
-    Statement,
-    name_of,
-    parse_query,
-    quoted,
-    tables_in,
-)
+from governance.sql.statements import Name, Statement, invalid_sql, name_of, parse_query, quoted
 from governance.sql.views import definition_of
 from storage.messages import _
 
-DEEPEST = 32
+MAX_DEPTH = 32
 
 Find = Callable[[Name], Dataset | None]
 # Replaces the text from one offset up to another.
@@ -56,7 +48,7 @@ class Bound:
         return [handle.dataset for handle in self.tables.values()]
 
     def sources(self) -> list[Source]:
-        """Fresh ones, since each records how it was served."""
+        """Makes new sources each time, since each records how it was served."""
         sources, words = [], pushdown.words(self.sql)
         for schema, handle in self.tables.items():
             whole = shape_of(handle.dataset)
@@ -101,7 +93,7 @@ class _Binder:
         self, statement: Statement, find: Find, within: tuple[Dataset, ...]
     ) -> list[_Mention]:
         mentions, find = [], cache(find)
-        for table in tables_in(statement.tree):
+        for table in statements.tables_in(statement.tree):
             if not (dataset := find(name := name_of(table))):
                 raise self._absent(name, within)
             mentions.append(_Mention(table, dataset, self._relation(dataset, within)))
@@ -109,26 +101,19 @@ class _Binder:
 
     def _absent(self, name: Name, within: tuple[Dataset, ...]) -> NotFound:
         if within:
-            view = within[-1]
-            return NotFound(
-                _(
-                    "The view {view} reads something that is gone, or that {actor} may not see. A "
-                    "view runs with its reader's rights."
-                ).format(view=view, actor=self.actor),
-                field="sql",
+            why = _(
+                "The view {view} reads something that is gone, or that {actor} may not see. A "
+                "view runs with its reader's rights."
             )
-        return NotFound(
-            _("There is no table or view {name:.600} that {actor} may see here.").format(
-                name=".".join(name), actor=self.actor
-            ),
-            field="sql",
-        )
+            return NotFound(why.format(view=within[-1], actor=self.actor), field="sql")
+        why = _("There is no table or view {name:.600} that {actor} may see here.")
+        return NotFound(why.format(name=".".join(name), actor=self.actor), field="sql")
 
     def _relation(self, dataset: Dataset, within: tuple[Dataset, ...]) -> str:
         if dataset in within:
             cycle = " → ".join(map(str, (*within[within.index(dataset) :], dataset)))
             why = _("The views read each other: {cycle}. Redefine one.")
-            raise Invalid(why.format(cycle=cycle), field="sql")
+            raise invalid_sql(why.format(cycle=cycle))
         if dataset.id not in self.relations:
             self.relations[dataset.id] = (
                 self._view(dataset, (*within, dataset))
@@ -145,15 +130,15 @@ class _Binder:
 
     def _view(self, view: Dataset, within: tuple[Dataset, ...]) -> str:
         require(self.actor, Privilege.TABLE_READ_DATA, view)
-        if len(within) > DEEPEST:
-            why = _("Views nest at most {deepest} deep.")
-            raise Invalid(why.format(deepest=DEEPEST), field="sql")
+        if len(within) > MAX_DEPTH:
+            why = _("Views nest at most {limit} deep.")
+            raise invalid_sql(why.format(limit=MAX_DEPTH))
         try:
             text, find = definition_of(view, self.actor)
             statement = parse_query(text)
         except (Invalid, SqlglotError) as error:
             why = _("The view {view} cannot be run here. {error}")
-            raise Invalid(why.format(view=view, error=error), field="sql") from None
+            raise invalid_sql(why.format(view=view, error=error)) from None
         return f"({_rewrite(statement, self.resolve(statement, find, within))})"
 
 
@@ -182,9 +167,9 @@ def _rewrite(statement: Statement, mentions: list[_Mention]) -> str:
     unaliased = [each for each in mentions if not each.table.alias]
     for column in statement.tree.find_all(exp.Column):
         edits += _requalified(column, unaliased)
-    if sum(len(text) for *_, text in edits) > LONGEST:
-        why = _("The views expand to over {longest:,} characters.")
-        raise Invalid(why.format(longest=LONGEST), field="sql")
+    if sum(len(text) for *_, text in edits) > statements.MAX_LENGTH:
+        why = _("The views expand to over {limit:,} characters.")
+        raise invalid_sql(why.format(limit=statements.MAX_LENGTH))
     sql = statement.query
     for start, end, text in sorted(set(edits), reverse=True):
         sql = sql[:start] + text + sql[end:]
@@ -192,7 +177,7 @@ def _rewrite(statement: Statement, mentions: list[_Mention]) -> str:
 
 
 def _requalified(column: exp.Column, mentions: list[_Mention]) -> list[Edit]:
-    """`schema.table.column` must follow its table to its new name."""
+    """Rewrites `schema.table.column` to follow its table to its new name."""
     prefix = tuple(map(fold, name_of(column)[:-1]))
     if len(prefix) < 2:
         return []
@@ -203,15 +188,14 @@ def _requalified(column: exp.Column, mentions: list[_Mention]) -> list[Edit]:
     # An expanded view has no schema to tell it from another of its name.
     rivals = namesakes if meant[0].is_view else meant
     if len({each.dataset.id for each in rivals}) > 1:
-        name = meant[0].table.name
         why = _("The query reads two things called {name}. Give each an alias.")
-        raise Invalid(why.format(name=name), field="sql")
+        raise invalid_sql(why.format(name=meant[0].table.name))
     qualifier = quoted(meant[0].table.name) if meant[0].is_view else meant[0].relation
     return [_edit(column.parts[:-1], qualifier)]
 
 
 def _edit(parts: list[exp.Expr] | list[exp.Identifier | exp.Star], text: str) -> Edit:
     if "start" not in parts[0].meta or "end" not in parts[-1].meta:
-        why = _("Put the name {parts!r:.80} in double quotes.")
-        raise Invalid(why.format(parts=parts[-1].name), field="sql")
+        why = _("Put the name {name!r:.80} in double quotes.")
+        raise invalid_sql(why.format(name=parts[-1].name))
     return parts[0].meta["start"], parts[-1].meta["end"] + 1, text

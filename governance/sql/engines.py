@@ -48,7 +48,7 @@ class Source:
 
     @property
     def address(self) -> tuple[str, ...]:
-        """In the Iceberg REST API: its warehouse, the levels of its namespace, and its name."""
+        """Its place in the Iceberg REST API: warehouse, levels of namespace, and name."""
         schema = self.handle.dataset.schema
         assert schema
         levels = namespace_of(schema).levels
@@ -92,7 +92,7 @@ class Task:
 
 class Engine(Protocol):
     def run(self, task: Task) -> AbstractContextManager[pa.RecordBatchReader]:
-        """Leaving the context ends the work, however many rows were read.
+        """Runs the query. Leaving the context ends the work, however many rows were read.
 
         Raises QueryFailed for a fault in the SQL, and EngineUnable where another engine may do.
         """
@@ -123,8 +123,8 @@ def installed() -> dict[str, EntryPoint]:
 
 def check_engine(name: str, field: str = "engine") -> None:
     if name not in installed():
-        why = _("There is no such engine. Use one of: {installed}.")
-        raise Invalid(why.format(installed=", ".join(installed())), field=field)
+        why = _("There is no such engine. Use one of: {engines}.")
+        raise Invalid(why.format(engines=", ".join(installed())), field=field)
 
 
 def open_engine(name: str) -> Engine:

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -12,15 +12,8 @@ from django.conf import settings
 from django.db.models import QuerySet
 from sqlglot import exp
 
+from governance import refusals
 from governance.models import Dataset, Equivalence, Principal
-from governance.refusals import (
-    EngineUnable,
-    EngineUnavailable,
-    Invalid,
-    QueryCancelled,
-    Refusal,
-    as_refusal,
-)
 from governance.sql import gateway, history, results
 from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, check_engine
@@ -35,7 +28,10 @@ from storage.rows.types import IcebergType
 # For float and double columns. Everything else must be exact.
 RELATIVE, ABSOLUTE = 1e-9, 1e-12
 
+OLD_WAY = "postgres"
+
 Row = tuple[Any, ...]
+Verdict = Equivalence.Verdict
 
 
 def ordering(tree: exp.Expr, names: list[str]) -> list[int]:
@@ -54,27 +50,23 @@ def ordering(tree: exp.Expr, names: list[str]) -> list[int]:
 
 def difference(control: Result, candidate: Result, order: Sequence[int] = ()) -> str | None:
     if len(control.types) != len(candidate.types):
-        return _("The control has {n} columns, the candidate {m}.").format(
-            n=len(control.types), m=len(candidate.types)
-        )
+        why = _("The control has {control} columns, the candidate {candidate}.")
+        return why.format(control=len(control.types), candidate=len(candidate.types))
     for number, kinds in enumerate(zip(control.types, candidate.types, strict=True), 1):
         ours, theirs = map(_family, kinds)
         if ours != theirs and None not in kinds:
-            return _(
-                "Column {number} is {ours} on the control, and {theirs} on the candidate."
-            ).format(number=number, ours=ours, theirs=theirs)
+            why = _("Column {n} is {type} on the control, and {other_type} on the candidate.")
+            return why.format(n=number, type=ours, other_type=theirs)
     expected, found = _comparable(control), _comparable(candidate)
     if len(expected) != len(found):
-        return _("The control has {n:,} rows, the candidate {m:,}.").format(
-            n=len(expected), m=len(found)
-        )
-    if unmatched := _unmatched(expected, found):
-        return _("{unmatched:,} of {n:,} rows differ.").format(unmatched=unmatched, n=len(expected))
+        why = _("The control has {control:,} rows, the candidate {candidate:,}.")
+        return why.format(control=len(expected), candidate=len(found))
+    if count := _unmatched(expected, found):
+        return _("{count:,} of {total:,} rows differ.").format(count=count, total=len(expected))
     for number, pair in enumerate(zip(expected, found, strict=True) if order else (), 1):
         if not _close(*([row[key] for key in order] for row in pair)):
-            return _("The rows are the same, but their order differs from row {number:,}.").format(
-                number=number
-            )
+            why = _("The rows are the same, but their order differs from row {number:,}.")
+            return why.format(number=number)
     return None
 
 
@@ -89,14 +81,15 @@ def _position(key: exp.Expr, selected: list[exp.Expr], names: list[str]) -> int 
 
 
 def _family(kind: IcebergType | None) -> str:
-    """Engines differ in how wide they make a number, and no reader of JSON can tell."""
+    """Names a type without its width, on which engines differ and which JSON does not show."""
     if isinstance(kind, dict):
-        return f"a {kind['type']}"
+        return _("a {type}").format(type=kind["type"])
     if kind in ("int", "long"):
         return _("an integer")
     if kind in ("float", "double"):
         return _("floating point")
-    return _("a decimal") if kind and kind.startswith("decimal") else f"a {kind}"
+    is_decimal = kind and kind.startswith("decimal")
+    return _("a decimal") if is_decimal else _("a {type}").format(type=kind)
 
 
 def _comparable(result: Result) -> list[Row]:
@@ -106,12 +99,8 @@ def _comparable(result: Result) -> list[Row]:
         return {"floating point": _float, "a decimal": Decimal}.get(_family(kind), lambda v: v)
 
     readers = list(map(reading, result.types))
-    return [
-        tuple(
-            None if value is None else read(value) for read, value in zip(readers, row, strict=True)
-        )
-        for row in result.values()
-    ]
+    rows = (zip(readers, row, strict=True) for row in result.values())
+    return [tuple(None if value is None else read(value) for read, value in row) for row in rows]
 
 
 def _float(value: Any) -> float | str:
@@ -119,7 +108,7 @@ def _float(value: Any) -> float | str:
 
 
 def _unmatched(expected: list[Row], found: list[Row]) -> int:
-    """Rows that agree in every exact column are paired in the order of their floats."""
+    """Counts the rows with no match. Those equal in all exact columns pair up by their floats."""
     ours, theirs = Counter(expected), Counter(found)
     groups: dict[Row, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
     for side, rows in enumerate((ours - theirs, theirs - ours)):
@@ -133,7 +122,7 @@ def _unmatched(expected: list[Row], found: list[Row]) -> int:
 
 
 def _rounded(floats: Row) -> tuple[Row, Row]:
-    """Noise in one column must not decide an order that the next column should."""
+    """Returns a sort key in which noise in one column does not outweigh the next column."""
     return tuple(float(f"{value:.7g}") for value in floats), floats
 
 
@@ -144,10 +133,6 @@ def _close(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
         else a == b
         for a, b in zip(ours, theirs, strict=True)
     )
-
-
-OLD_WAY = "postgres"
-Verdict = Equivalence.Verdict
 
 
 @dataclass(frozen=True)
@@ -174,28 +159,28 @@ def controls_for(datasets: list[Dataset], candidate: str) -> list[str]:
     return [engine for engine in engines if engine != candidate]
 
 
-def compare(ask: QueryRequest, candidate: str, *, actor: Principal) -> Equivalence:
+def compare(asked: QueryRequest, candidate: str, *, actor: Principal) -> Equivalence:
     check_engine(candidate, "candidate")
-    workspace, home = gateway.admitted(ask, actor)
-    with history.recorded(ask.sql, workspace, ask.id, actor=actor) as watch:
-        bound = bind(parse_query(ask.sql), home, port=ask.port, actor=actor)
+    workspace, home = gateway.admitted(asked, actor)
+    with history.recorded(asked.sql, workspace, asked.id, actor=actor) as monitor:
+        bound = bind(parse_query(asked.sql), home, port=asked.port, actor=actor)
         if not (controls := controls_for(bound.datasets, candidate)):
             why = _("{candidate} is the control here. Name another engine.")
-            raise Invalid(why.format(candidate=candidate), field="candidate")
+            raise refusals.Invalid(why.format(candidate=candidate), field="candidate")
         for control in controls:
-            if not (expected := _run(control, bound, watch)).declined:
+            if not (expected := _run(control, bound, monitor)).declined:
                 break
-        found = _run(candidate, bound, watch)
+        found = _run(candidate, bound, monitor)
         verdict, because = _judge(bound, expected, found)
         if verdict == Verdict.DIFFERENT and found.result:
-            again = _run(control, bound, watch)
+            again = _run(control, bound, monitor)
             if _judge(bound, expected, again)[0] != Verdict.EQUAL:
                 verdict = Verdict.INCONCLUSIVE
                 because = _("The control gave another answer the second time.")
         return Equivalence.objects.create(
             principal=actor,
             workspace=workspace,
-            sql=ask.sql,
+            sql=asked.sql,
             datasets=[each.id for each in bound.datasets],
             control=control,
             candidate=candidate,
@@ -213,34 +198,29 @@ def visible_equivalences(principal: Principal) -> QuerySet[Equivalence]:
     return evidence if principal.role else evidence.filter(principal=principal)
 
 
-def _run(engine: str, bound: Bound, watch: QueryMonitor) -> _Outcome:
+def _run(engine: str, bound: Bound, monitor: QueryMonitor) -> _Outcome:
     started = time.perf_counter()
     try:
         result, sources = gateway.execute(
-            engine, bound, watch, lambda rows, _: results.collect(rows, settings.SQL_ROWS)
+            engine, bound, monitor, lambda rows, _: results.collect(rows, settings.SQL_ROWS)
         )
-    except QueryCancelled:
+    except refusals.QueryCancelled:
         raise
-    except (Refusal, StorageError) as error:
+    except (refusals.Refusal, StorageError) as error:
         # Only its code: the message may quote a row.
-        declined = isinstance(error, EngineUnable | EngineUnavailable)
-        return _Outcome(
-            None,
-            problem=_("failed with {code}").format(code=as_refusal(error).code),
-            declined=declined,
-        )
-    outcome = _Outcome(result, time.perf_counter() - started)
+        declined = isinstance(error, refusals.EngineUnable | refusals.EngineUnavailable)
+        problem = _("failed with {code}").format(code=refusals.as_refusal(error).code)
+        return _Outcome(None, problem=problem, declined=declined)
+    problem = ""
     if result.truncated:
-        return replace(
-            outcome, problem=_("gave over {sql_rows:,} rows").format(sql_rows=settings.SQL_ROWS)
-        )
-    if any(source.warning for source in sources):
-        return replace(outcome, problem=_("read a table that may lack rows"))
-    return outcome
+        problem = _("gave over {limit:,} rows").format(limit=settings.SQL_ROWS)
+    elif any(source.warning for source in sources):
+        problem = _("read a table that may lack rows")
+    return _Outcome(result, time.perf_counter() - started, problem)
 
 
 def _judge(bound: Bound, control: _Outcome, candidate: _Outcome) -> tuple[str, str]:
-    """Two errors are no match."""
+    """Returns the verdict and its reason. Two errors are no match."""
     if control.problem or not control.result:
         return Verdict.INCONCLUSIVE, _("The control {problem}.").format(problem=control.problem)
     if candidate.problem or not candidate.result:

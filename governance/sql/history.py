@@ -16,18 +16,11 @@ from django.utils import timezone
 
 from governance.access import audit
 from governance.models import Clock, Principal, Query, Workspace
-from governance.refusals import (
-    Conflict,
-    NotFound,
-    QueryCancelled,
-    QueryLimit,
-    Refusal,
-    as_refusal,
-)
+from governance.refusals import Conflict, NotFound, QueryCancelled, QueryLimit, Refusal, as_refusal
 from storage.errors import StorageError
 from storage.messages import _
 
-LOOKS_EVERY = 0.2  # seconds
+POLL_SECONDS = 0.2
 LOST_AFTER = timedelta(minutes=1)
 
 
@@ -40,15 +33,14 @@ class QueryMonitor:
     def seconds_left(self) -> float:
         return (self.query.deadline - timezone.now()).total_seconds()
 
-    def pulse(self) -> None:
+    def check_cancelled(self) -> None:
         if self.seconds_left <= 0:
-            raise QueryLimit(
-                _(
-                    "The query was stopped at the limit of {seconds} seconds. Filter it, or ask "
-                    "for less."
-                ).format(seconds=settings.SQL_SECONDS)
+            why = _(
+                "The query was stopped at the limit of {seconds} seconds. Filter it, or ask "
+                "for less."
             )
-        if time.monotonic() - self._looked >= LOOKS_EVERY:
+            raise QueryLimit(why.format(seconds=settings.SQL_SECONDS))
+        if time.monotonic() - self._looked >= POLL_SECONDS:
             self._looked = time.monotonic()
             if _journal().filter(id=self.query.id, cancel_requested=True).exists():
                 raise QueryCancelled(_("The query was cancelled, and changed nothing."))
@@ -91,14 +83,14 @@ def recorded(
 
 
 def visible_queries(principal: Principal) -> QuerySet[Query]:
-    """Its own. An operator or owner sees everyone's, though not their SQL."""
+    """Lists the principal's own. An operator or owner sees everyone's, though not their SQL."""
     queries = Query.objects.select_related("principal", "workspace").order_by("-started_at")
     return queries if principal.is_operator else queries.filter(principal=principal)
 
 
 @transaction.atomic
 def cancel(query_id: UUID, *, actor: Principal) -> Query:
-    """A query that has already ended stays as it is."""
+    """Asks a running query to stop. One that has already ended stays as it is."""
     if (query := visible_queries(actor).filter(id=query_id).first()) is None:
         why = _("There is no query {query_id} that {actor} may see.")
         raise NotFound(why.format(query_id=query_id, actor=actor))

@@ -1,4 +1,4 @@
-"""PostgreSQL over JSONB rows: the old way, kept as the control.
+"""The `postgres` engine, which queries JSONB rows. It is the control for other engines.
 
 The query never meets the estate's tables. The rows that the door serves are copied to temporary
 ones, on a connection that lasts for one query, under a role that has nothing else.
@@ -63,12 +63,11 @@ EXCESS = """
 
 def check_role(database: psycopg.Connection[Any]) -> None:
     if excess := ", ".join(each for (each,) in database.execute(EXCESS)):
-        raise EngineUnavailable(
-            _(
-                "The postgres engine runs only under a role with a temp_file_limit and no rights "
-                "but CONNECT and TEMP. The role of CARBON_SQL_POSTGRES_URL has: {excess}."
-            ).format(excess=excess)
+        why = _(
+            "The postgres engine runs only under a role with a temp_file_limit and no rights "
+            "but CONNECT and TEMP. The role of CARBON_SQL_POSTGRES_URL has: {excess}."
         )
+        raise EngineUnavailable(why.format(excess=excess))
 
 
 FETCH_ROWS = 4096
@@ -88,35 +87,34 @@ class PostgreSQL:
     @contextmanager
     def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
         if not settings.SQL_POSTGRES_URL:
-            raise EngineUnavailable(
-                _(
-                    "The postgres engine is off. To turn it on, set CARBON_SQL_POSTGRES_URL to a "
-                    "role that has nothing else."
-                )
+            why = _(
+                "The postgres engine is off. To turn it on, set CARBON_SQL_POSTGRES_URL to a "
+                "role that has nothing else."
             )
+            raise EngineUnavailable(why)
         if natives := [source.name for source in task.sources if source.route.native]:
-            why = _("PostgreSQL cannot serve {natives}, which is in Iceberg alone.")
-            raise EngineUnable(why.format(natives=natives[0]))
+            why = _("PostgreSQL cannot serve {table}, which is in Iceberg alone.")
+            raise EngineUnable(why.format(table=natives[0]))
         query = translate(task, DIALECT)
-        with _translated(task), closing(_connect()) as database:
+        with _as_refusals(task), closing(_connect()) as database:
             _prepare(database, task)
-
-            def wait(work: Callable[[], T]) -> T:
-                with _translated(task):
-                    return run_cancellable(work, task.pulse, database.cancel_safe)
-
             for source in task.sources:
-                _load(database, source, task.pulse, wait)
+                _load(database, source, task)
             database.execute("SET TRANSACTION READ ONLY")
             # A cursor takes one query and nothing else. It ends with the connection.
             with database.cursor("answer") as cursor:
-                wait(lambda: cursor.execute(query.sql.encode()))
+                _wait(task, database, lambda: cursor.execute(query.sql.encode()))
 
                 def batches() -> Iterator[pa.RecordBatch]:
-                    while rows := wait(lambda: _fetch(cursor, query.schema)):
+                    while rows := _wait(task, database, lambda: _fetch(cursor, query.schema)):
                         yield rows
 
                 yield pa.RecordBatchReader.from_batches(query.schema, batches())
+
+
+def _wait(task: Task, database: psycopg.Connection[Any], work: Callable[[], T]) -> T:
+    with _as_refusals(task):
+        return run_cancellable(work, task.pulse, database.cancel_safe)
 
 
 def _connect() -> psycopg.Connection[Any]:
@@ -138,28 +136,24 @@ def _prepare(database: psycopg.Connection[Any], task: Task) -> None:
         raise EngineUnavailable(_("The postgres engine needs a database whose encoding is UTF8."))
 
 
-def _load(
-    database: psycopg.Connection[Any],
-    source: Source,
-    pulse: Callable[[], None],
-    wait: Callable[[Callable[[], object]], object],
-) -> None:
+def _load(database: psycopg.Connection[Any], source: Source, task: Task) -> None:
     columns = SQL(", ").join(map(_typed, source.shape.names, columns_of(source)))
     database.execute("CREATE TEMP TABLE documents (data jsonb)")
     # With no port, the door serves a mirror from PostgreSQL.
     with source.stream(ported=False) as stream:
         if stream.served_from != Substrate.POSTGRES:
-            why = _("PostgreSQL cannot serve {source}, which was just promoted.")
-            raise EngineUnable(why.format(source=source.name))
+            why = _("PostgreSQL cannot serve {table}, which was just promoted.")
+            raise EngineUnable(why.format(table=source.name))
         with database.cursor().copy(f"COPY documents FROM STDIN {RAW_LINES}") as copy:
             for batch in stream:
-                pulse()
+                task.pulse()
                 # Without metadata, so that an `array` or `object` column stays its text.
                 copy.write(to_json_lines(pa.record_batch(batch.columns, batch.schema.names)))
     typed = SQL(
         "CREATE TEMP TABLE {0} AS SELECT {1} FROM documents; DROP TABLE documents; ANALYZE {0}"
     )
-    wait(lambda: database.execute(typed.format(Identifier(source.schema), columns)))
+    statement = typed.format(Identifier(source.schema), columns)
+    _wait(task, database, lambda: database.execute(statement))
 
 
 def _typed(name: str, column: Value) -> SQL:
@@ -182,14 +176,13 @@ def _fetch(cursor: psycopg.Cursor[Any], schema: pa.Schema) -> pa.RecordBatch | N
 
 
 @contextmanager
-def _translated(task: Task) -> Iterator[None]:
+def _as_refusals(task: Task) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
         task.pulse()
-        said = _("PostgreSQL says: {primary}.").format(
-            primary=error.diag.message_primary or type(error).__name__
-        )
+        cause = error.diag.message_primary or type(error).__name__
+        said = _("PostgreSQL says: {error}.").format(error=cause)
         if isinstance(error, EXHAUSTED):
             raise QueryLimit(said) from None
         if isinstance(error, psycopg.OperationalError):

@@ -21,13 +21,13 @@ PLAIN_NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?")
 
 
 def words(sql: str) -> set[str]:
-    """Every word of the text. The parser takes some columns for keywords, so it is not asked."""
+    """Returns every word of the text. The parser takes some columns for keywords, so is unused."""
     texts = [fold(token.text) for token in DUCKDB.tokenize(sql)]
     return {word for text in texts for word in (text, *text.split())}
 
 
 def columns(tree: exp.Expr, spoken: set[str], schema: str, shape: Shape) -> list[str]:
-    """Those whose name is among the query's words."""
+    """Lists the columns that the query can need: those whose name is among its words."""
     mentions = _mentions(tree, schema)
     rows = {fold(table.alias_or_name) for table in mentions}
     joins = list(_aliased_joins(tree))

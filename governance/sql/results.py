@@ -15,12 +15,12 @@ from storage.rows.json_values import json_values
 from storage.rows.shape import shape_for
 from storage.rows.types import IcebergType
 
-LARGEST_BYTES = 64 * 2**20
+MAX_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
 class Result:
-    """Names may repeat. A column of nothing but nulls may have no type."""
+    """A query's answer. Names may repeat, and a column of nothing but nulls may have no type."""
 
     rows: pa.Table
     types: list[IcebergType | None]
@@ -47,13 +47,12 @@ def collect(reader: pa.RecordBatchReader, limit: int) -> Result:
     for batch in reader:
         batches.append(batch := batch[: limit + 1 - count])
         count, size = count + batch.num_rows, size + batch.nbytes
-        if size > LARGEST_BYTES:
-            raise QueryLimit(
-                _(
-                    "The answer is over {bytes} MiB. Ask for fewer rows or columns, or save it "
-                    "with CREATE TABLE AS."
-                ).format(bytes=LARGEST_BYTES >> 20)
+        if size > MAX_BYTES:
+            why = _(
+                "The answer is over {limit} MiB. Ask for fewer rows or columns, or save it "
+                "with CREATE TABLE AS."
             )
+            raise QueryLimit(why.format(limit=MAX_BYTES >> 20))
         if count > limit:
             break
     given = pa.Table.from_batches(batches, reader.schema)[:limit]
@@ -73,7 +72,7 @@ def collect(reader: pa.RecordBatchReader, limit: int) -> Result:
 
 
 def _narrowed(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A decimal is text in JSON, and nobody expects that of a sum of integers."""
+    """Turns a sum of integers back into integers, since a decimal would be text in JSON."""
     if field.metadata == WHOLE:
         with suppress(pa.ArrowInvalid):
             return column.cast(pa.int64())

@@ -1,4 +1,4 @@
-"""Spark, by Spark Connect, for what outgrows one machine.
+"""The `spark` engine, by Spark Connect, for queries that outgrow one machine.
 
 Each query has a session of its own, which loads its tables by Iceberg REST as the caller.
 """
@@ -15,7 +15,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from governance.access.tokens import digest
-from governance.models import ApiToken, Principal, Substrate
+from governance.models import ApiToken, Substrate
 from governance.refusals import EngineUnable, EngineUnavailable
 from governance.sql.engines import Source, Task, run_cancellable
 from governance.sql.portable import dialects, types
@@ -44,15 +44,15 @@ class Spark:
     def run(self, task: Task) -> Iterator[pa.RecordBatchReader]:
         for source in task.sources:
             if source.route.substrate != Substrate.ICEBERG:
-                why = _("Spark cannot read {source}: it is served by PostgreSQL.")
-                raise EngineUnable(why.format(source=source.name))
+                why = _("Spark cannot read {table}: it is served by PostgreSQL.")
+                raise EngineUnable(why.format(table=source.name))
         query = translate(task, dialects.SparkDialect())
         # On this thread: another would take a pooled connection, and never give it back.
         addresses = [source.address for source in task.sources]
         with _session() as session, _token(task) as token:
 
             def wait(work: Callable[[], T]) -> T:
-                with _translated(token):
+                with _as_refusals(token):
                     return run_cancellable(work, task.pulse, session.interruptAll)
 
             def start() -> Iterator[Any]:
@@ -109,14 +109,9 @@ def _token(task: Task) -> Iterator[str]:
     secret = f"carbon_{secrets.token_urlsafe(32)}"
     tokens = ApiToken.objects.using("journal")
     if task.sources:
-        caller: Principal = task.sources[0].handle.actor
+        caller, name = task.sources[0].handle.actor, _("A query on Spark")
         until = timezone.now() + timedelta(seconds=task.seconds)
-        tokens.create(
-            principal_id=caller.id,
-            name=_("A query on Spark"),
-            digest=digest(secret),
-            expires_at=until,
-        )
+        tokens.create(principal_id=caller.id, name=name, digest=digest(secret), expires_at=until)
     try:
         yield secret
     finally:
@@ -152,15 +147,14 @@ def _quoted(name: str) -> str:
 
 
 @contextmanager
-def _translated(token: str) -> Iterator[None]:
+def _as_refusals(token: str) -> Iterator[None]:
     from pyspark.errors import AnalysisException, PySparkException
 
     try:
         yield
     except PySparkException as error:
-        said = _("Spark says: {token:.500}").format(
-            token=str(error).strip().splitlines()[0].replace(token, "…")
-        )
+        first_line = str(error).strip().splitlines()[0].replace(token, "…")
+        said = _("Spark says: {error:.500}").format(error=first_line)
         state = error.getSqlState() or ""
         # DuckDB may have an answer where Spark has none, as for a division by zero.
         if isinstance(error, AnalysisException) or state.startswith(("21", "22", "P0", "0A", "XX")):

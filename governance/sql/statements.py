@@ -15,7 +15,7 @@ from governance.models import Dataset, Substrate, Tier
 from governance.refusals import Invalid
 from storage.messages import _
 
-LONGEST = 100_000
+MAX_LENGTH = 100_000
 
 Name = tuple[str, ...]
 
@@ -55,34 +55,33 @@ def parse(sql: str) -> Statement:
         return Statement(query.query, query.tree, target)
     if not isinstance(tree, QUERIES) or tree.find(exp.DML, exp.DDL, exp.Into):
         why = _("The gateway runs a query, CREATE TABLE AS or CREATE VIEW, and no other SQL.")
-        raise _invalid(why)
+        raise invalid_sql(why)
     # Offsets in the tree must be offsets in the text.
     return parse(text) if tokens[0].start else Statement(text, tree)
 
 
 def parse_query(sql: str) -> Statement:
     if (statement := parse(sql)).creates:
-        raise _invalid(_("A query is needed here, and CREATE is not one."))
+        raise invalid_sql(_("A query is needed here, and CREATE is not one."))
     return statement
 
 
 def tables_in(tree: exp.Expr) -> list[exp.Table]:
-    """Each mention of a table or view."""
+    """Lists each mention of a table or view, and refuses files and the engine's settings."""
     for function in tree.find_all(exp.Anonymous):
         if function.name.lower() == "current_setting":
-            raise _invalid(_("SQL cannot read the engine's settings."))
+            raise invalid_sql(_("SQL cannot read the engine's settings."))
     named = []
     for table in tree.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier | exp.Dot):
             # By the gate's rule, so that a view reads what its provenance says.
             named += [] if find_cte(table) else [table]
         elif _called(table) not in TABLE_FUNCTIONS:
-            raise _invalid(
-                _(
-                    "SQL reads the workspace's tables and views, not {duckdb:.80}. Upload a file "
-                    "to query it."
-                ).format(duckdb=table.this.sql(DUCKDB))
+            why = _(
+                "SQL reads the workspace's tables and views, not {source:.80}. Upload a file "
+                "to query it."
             )
+            raise invalid_sql(why.format(source=table.this.sql(DUCKDB)))
     return named
 
 
@@ -99,48 +98,44 @@ def _called(table: exp.Table) -> str:
 
 
 def _one_statement(sql: str) -> tuple[exp.Expr, list[Token]]:
-    if len(sql) > LONGEST:
-        why = _("A statement has at most {longest:,} characters, with its views expanded.")
-        raise _invalid(why.format(longest=LONGEST))
+    if len(sql) > MAX_LENGTH:
+        why = _("A statement has at most {limit:,} characters, with its views expanded.")
+        raise invalid_sql(why.format(limit=MAX_LENGTH))
     if "\0" in sql:
-        raise _invalid(_("The SQL holds a NUL character."))
+        raise invalid_sql(_("The SQL holds a NUL character."))
     try:
         tokens = DUCKDB.tokenize(sql)
         while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
             tokens.pop()
         if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
-            raise _invalid(_("Send exactly one statement."))
+            raise invalid_sql(_("Send exactly one statement."))
         if tokens[0].token_type in DUCKDB.tokenizer_class.COMMANDS:
             return exp.Command(), tokens  # The parser would write it to the log.
         return next(iter(parse_duckdb(tokens, sql)), exp.Command()), tokens
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
-        place = _("line {line}, column {column}, near {text!r:.80}").format(
-            line=at.get("line"), column=at.get("col"), text=at.get("highlight")
-        )
-        raise _invalid(_("The SQL does not parse at {place}.").format(place=place)) from None
+        near = {"line": at.get("line"), "column": at.get("col"), "text": at.get("highlight")}
+        why = _("The SQL does not parse at line {line}, column {column}, near {text!r:.80}.")
+        raise invalid_sql(why.format(**near)) from None
     except (SqlglotError, RecursionError):
-        raise _invalid(_("The SQL does not parse. Check its quotes and nesting.")) from None
+        raise invalid_sql(_("The SQL does not parse. Check its quotes and nesting.")) from None
 
 
 def _target(create: exp.Create) -> CreateTarget:
     given = {key for key, value in create.args.items() if value}
-    if not (
-        given - {"properties"} == {"this", "kind", "expression"}
-        and isinstance(create.this, exp.Table)
-        and len(create.this.parts) <= 3
-    ):
-        raise _invalid(CREATE_FORM)
+    is_plain = given - {"properties"} == {"this", "kind", "expression"}
+    if not (is_plain and isinstance(create.this, exp.Table) and len(create.this.parts) <= 3):
+        raise invalid_sql(CREATE_FORM)
     options = {}
     for each in (create.args.get("properties") or exp.Properties()).expressions:
         if type(each) is not exp.Property or (key := each.name.lower()) not in OPTIONS:
-            raise _invalid(CREATE_FORM)
+            raise invalid_sql(CREATE_FORM)
         options[key] = each.text("value")
         if options[key] not in OPTIONS[key]:
             why = _("The {key} is one of: {names}.")
-            raise _invalid(why.format(key=key, names=", ".join(OPTIONS[key])))
+            raise invalid_sql(why.format(key=key, names=", ".join(OPTIONS[key])))
     return CreateTarget(Dataset.Kind(str(create.kind).lower()), name_of(create.this), options)
 
 
-def _invalid(detail: str) -> Invalid:
+def invalid_sql(detail: str) -> Invalid:
     return Invalid(detail, field="sql")

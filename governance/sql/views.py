@@ -16,7 +16,7 @@ from governance.datasets.placement import find_by_sql_name
 from governance.datasets.views import find_source, query_of
 from governance.models import Dataset, Principal, ViewMetadata
 from governance.refusals import Invalid
-from governance.sql.statements import LONGEST, Name, Statement, parse_query, quoted
+from governance.sql.statements import MAX_LENGTH, Name, parse_query, quoted
 from storage.catalog import Json
 from storage.catalog.metadata.views import current_version, view_schema
 from storage.messages import _
@@ -33,17 +33,8 @@ SAME = {
     *(exp.CurrentDate, exp.CurrentTimestamp, exp.TsOrDsToDate),
 }
 DATE_PARTS = {"YEAR", "QUARTER", "MONTH", "DAY", "HOUR", "MINUTE"}
-COMPARISONS = (
-    exp.EQ,
-    exp.NEQ,
-    exp.NullSafeEQ,
-    exp.LT,
-    exp.LTE,
-    exp.GT,
-    exp.GTE,
-    exp.Between,
-    exp.In,
-)
+COMPARISONS = exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.In
+CAST_TYPES = ("boolean", "float", "double", "date", "timestamp", "timestampntz", "timestamptz")
 
 IS_FLOAT = "typeof($x) IN ('FLOAT', 'DOUBLE')"
 # Engines print floats, times and nested values each in their own way.
@@ -67,42 +58,31 @@ SPARK_COMPARISON = "CASE WHEN typeof($x) = 'FLOAT' THEN $widened ELSE $test END"
 
 
 def to_duckdb(sql: str, dialect: str) -> str:
-    tree = sqlglot.parse_one(sql, dialect if Dialect.get(dialect) else "")
+    known = dialect if Dialect.get(dialect) else ""
+    tree = sqlglot.parse_one(sql, known)
     correct = CORRECTIONS.get(dialect, lambda node: None)
     for node in reversed(list(tree.walk())):
         if (corrected := correct(node)) is None:
             if not _is_same(node):
-                said = node.sql(dialect if Dialect.get(dialect) else "")
-                raise Invalid(
-                    _(
-                        "DuckDB may not give what {dialect} gives for {said:.80}. Add SQL in the "
-                        "dialect duckdb to the view."
-                    ).format(dialect=dialect, said=said)
+                why = _(
+                    "DuckDB may not give what {dialect} gives for {sql:.80}. Add SQL in the "
+                    "dialect duckdb to the view."
                 )
+                raise Invalid(why.format(dialect=dialect, sql=node.sql(known)))
         elif corrected is not node:
             # A correction may repeat its operand, so nesting them multiplies the text.
-            if sum(1 for _ in corrected.walk()) > LONGEST // 10:
+            if sum(1 for _ in corrected.walk()) > MAX_LENGTH // 10:
                 raise Invalid(_("Its casts and comparisons are nested too deep."))
             node.replace(corrected)
     return tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE)
 
 
 def _is_same(node: exp.Expr) -> bool:
-    """On every engine."""
+    """Whether the node means the same on every engine."""
     match node:
         case exp.Cast():
-            kinds = (
-                "boolean",
-                "float",
-                "double",
-                "date",
-                "timestamp",
-                "timestampntz",
-                "timestamptz",
-            )
-            return node.to.is_type(*kinds) or (
-                node.to.is_type("decimal") and bool(node.to.expressions)
-            )
+            is_sized_decimal = node.to.is_type("decimal") and bool(node.to.expressions)
+            return node.to.is_type(*CAST_TYPES) or is_sized_decimal
         case exp.Substring():
             counts = [each for key in ("start", "length") if (each := node.args.get(key))]
             return all(isinstance(n, exp.Literal) and n.is_int and int(n.name) > 0 for n in counts)
@@ -208,7 +188,7 @@ def definition_of(view: Dataset, actor: Principal) -> tuple[str, Callable[[Name]
 
 
 def _engines_metadata(view: Dataset) -> Json | None:
-    """None unless an engine wrote the view's current definition."""
+    """Returns the view's Iceberg metadata, if an engine wrote its current definition."""
     if not (stored := ViewMetadata.objects.filter(dataset=view).first()):
         return None
     document: Json = orjson.loads(stored.text)
@@ -223,15 +203,10 @@ def _with_columns(text: str, document: Json) -> str:
     statement, listed = parse_query(text), ", ".join(names)
     recorded = document["properties"].get(SPARK_COLUMNS, "").split(",")
     by_spark = query_of(document)[0] == "spark" and all(recorded)
-    if by_spark and len(set(recorded)) == len(names) and _stars_only(statement):
+    tree = statement.tree
+    stars_only = isinstance(tree, exp.Select) and all(each.is_star for each in tree.selects)
+    if by_spark and len(set(recorded)) == len(names) and stars_only:
         # The table's columns may have moved since.
-        pairs = (
-            f"defined.{quoted(old)} AS {new}" for old, new in zip(recorded, names, strict=False)
-        )
+        pairs = map("defined.{} AS {}".format, map(quoted, recorded), names)
         return f"SELECT {', '.join(pairs)} FROM ({statement.query}) AS defined"
     return f"SELECT {listed} FROM ({statement.query}) AS defined({listed})" if names else text
-
-
-def _stars_only(statement: Statement) -> bool:
-    tree = statement.tree
-    return isinstance(tree, exp.Select) and all(each.is_star for each in tree.selects)

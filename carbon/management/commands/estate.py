@@ -16,7 +16,7 @@ from governance.access import audit
 from governance.estate.attach.attaching import attach
 from governance.estate.attach.fit import Fit
 from governance.estate.attach.introspection import address_of
-from governance.estate.attach.mapping import LARGEST_FILE
+from governance.estate.attach.mapping import MAX_FILE_SIZE
 from governance.estate.attach.report import EstateReport, check, printed_sql
 from governance.estate.attach.sampling import Sample
 from governance.estate.attach.trial_writes import Trials
@@ -27,6 +27,7 @@ from governance.refusals import Invalid, Refusal
 from storage.errors import StorageError
 
 MISFIT, MISUSE = 1, 2
+EXITS = f"Exits 0 if it fits, {MISFIT} if not, and {MISUSE} if it cannot be checked."
 URL = "the estate's database; CARBON_ESTATE_URL keeps its password out of the process list"
 SQL_HEADINGS = {
     "observe": "To observe",
@@ -49,11 +50,8 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        checking = actions.add_parser(
-            "check",
-            help="report on a database, and change nothing",
-            epilog=f"Exits 0 if it fits, {MISFIT} if not, and {MISUSE} if it cannot be checked.",
-        )
+        checking = actions.add_parser("check", help="report on a database, and change nothing")
+        checking.epilog = EXITS
         checking.add_argument("--database-url", metavar="URL", help=URL)
         checking.add_argument("--mapping", type=Path, metavar="FILE", help="check this mapping")
         checking.add_argument("--suggest", type=Path, metavar="FILE", help="write a mapping here")
@@ -154,23 +152,20 @@ class Command(BaseCommand):
         figures = []
         if sample:
             self._list("These datasets cannot be read", sample.unreadable)
-            figures.append(
-                f"Datasets whose first rows can be read: {sample.readable} of {sample.sampled}."
-            )
+            share = f"{sample.readable} of {sample.sampled}"
+            figures.append(f"Datasets whose first rows can be read: {share}.")
         if trials:
             self._list("These writes were refused", trials.refused)
             self._list("These could then not be tried", trials.untried)
             tried = len(trials.passed) + len(trials.refused) + len(trials.untried)
-            figures.append(
-                f"Trial writes that worked, all rolled back: {len(trials.passed)} of {tried}."
-            )
+            share = f"{len(trials.passed)} of {tried}"
+            figures.append(f"Trial writes that worked, all rolled back: {share}.")
         if found:
             self._list("Worth a look, in the catalog and the bucket", found.warnings)
             self._list("These should have an Iceberg table, and found none", found.unmatched)
             self._list("The catalog or the bucket disagrees with the mapping", found.faults)
-            figures.append(
-                f"Datasets that found their Iceberg table: {found.matched} of {found.expected}."
-            )
+            share = f"{found.matched} of {found.expected}"
+            figures.append(f"Datasets that found their Iceberg table: {share}.")
         for line in figures:
             self.stdout.write(line)
 
@@ -193,6 +188,6 @@ def _url(given: str | None) -> str:
 def _read(mapping: Path) -> str:
     try:
         with mapping.open(encoding="utf-8-sig") as file:
-            return file.read(LARGEST_FILE + 1)
+            return file.read(MAX_FILE_SIZE + 1)
     except UnicodeDecodeError:
         raise Invalid(f"{mapping} is not UTF-8 text.") from None

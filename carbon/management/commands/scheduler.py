@@ -1,10 +1,9 @@
 from typing import Any
 
 from carbon import services
-from carbon.services import ServiceCommand
 
 
-class Command(ServiceCommand):
+class Command(services.ServiceCommand):
     help = "Send each periodic task to the workers, at its interval."
 
     def service(self, **options: Any) -> services.Service:

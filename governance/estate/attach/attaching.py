@@ -21,7 +21,7 @@ from governance.estate.attach.trial_writes import Trials, try_writes
 from governance.estate.attach.verification import misspelt_prefix
 from governance.estate.attach.views import DROP, Views
 from governance.estate.attachment import Mode, current_mode, mapping_text
-from governance.estate.quoting import identifier
+from governance.estate.raw_sql import identifier
 from governance.models import InheritedDataset, Installation, Phase
 from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
@@ -40,28 +40,6 @@ _SEQUENCES = """
     WHERE schemaname = 'carbon' AND last_value IS NOT NULL
 """
 _MIGRATIONS = "SELECT app, name FROM carbon.django_migrations"
-
-
-def copy_history(source: Session, target: Session) -> None:
-    """Copies all that Carbon recorded as an observer into the target's new, empty tables."""
-    tables, wanted = dict(source.execute(_TABLES)), dict(target.execute(_TABLES))
-    if tables.pop("estate_attachment", None) is None:
-        raise Conflict(_("The database in --history is not that of an attached Carbon."))
-    if set(source.execute(_MIGRATIONS)) != set(target.execute(_MIGRATIONS)):
-        raise Conflict(_("The observer is of another version. Run `carbon migrate` on it first."))
-    for name in tables.keys() & wanted.keys():
-        table, columns = identifier("carbon", name), ", ".join(map(identifier, tables[name]))
-        if target.execute(f"SELECT FROM {table} LIMIT 1").rowcount:  # What migrating put there.
-            target.execute(f"DELETE FROM {table}")
-        with (
-            source.cursor().copy(f"COPY {table} ({columns}) TO STDOUT") as rows,
-            target.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy,
-        ):
-            for block in rows:
-                copy.write(block)
-    for sequence, value in source.execute(_SEQUENCES):
-        target.execute("SELECT setval(to_regclass(%s), %s)", [sequence, value])
-
 
 # Raised whenever Carbon's code comes to need something new of the views.
 EDITION = 1
@@ -91,7 +69,7 @@ def attach(
     estate: Address | None = None,
     observer: Address | None = None,
 ) -> Attached:
-    """`estate` is the database to observe. `observer` is the one whose history to bring."""
+    """Attaches by a mapping. `estate` is the database to observe; `observer` has the history."""
     mapping, was = Mapping.parse(text), current_mode()
     _check_order(was, mode, estate, observer)
     earlier = Mapping.attached() if was else None
@@ -107,7 +85,7 @@ def attach(
             migrate()
             if observer:
                 with read_only(observer, at_length=True) as source:
-                    copy_history(source, own)
+                    _copy_history(source, own)
             is_new = not Installation.objects.exists()
     except psycopg.Error as error:
         why = _("Nothing was attached: {error}. See docs/how-to/attach-an-estate.md.")
@@ -115,10 +93,8 @@ def attach(
     if is_new:
         _take_over(mapping)
     for name in ports.follow(mapping, earlier):
-        says = _(
-            "{name} is no longer listed, but a canary has moved it. Propose remove-port."
-        ).format(name=name)
-        result.warnings.append(Note("ports", says))
+        says = _("{port} is no longer listed, but a canary has moved it. Propose remove-port.")
+        result.warnings.append(Note("ports", says.format(port=name)))
     for each in connections.all():  # A connection learns the mode as it opens.
         each.close()
     sample, trials = _prove(result, mode)
@@ -140,8 +116,31 @@ def renew_views() -> None:
         _remember(result)
 
 
+def _copy_history(source: Session, target: Session) -> None:
+    """Copies all that Carbon recorded as an observer into the target's new, empty tables."""
+    tables, wanted = dict(source.execute(_TABLES)), dict(target.execute(_TABLES))
+    if tables.pop("estate_attachment", None) is None:
+        raise Conflict(_("The database in --history is not that of an attached Carbon."))
+    if set(source.execute(_MIGRATIONS)) != set(target.execute(_MIGRATIONS)):
+        raise Conflict(_("The observer is of another version. Run `carbon migrate` on it first."))
+    for name in tables.keys() & wanted.keys():
+        table, columns = identifier("carbon", name), ", ".join(map(identifier, tables[name]))
+        if target.execute(f"SELECT FROM {table} LIMIT 1").rowcount:  # What migrating put there.
+            target.execute(f"DELETE FROM {table}")
+        with (
+            source.cursor().copy(f"COPY {table} ({columns}) TO STDOUT") as rows,
+            target.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy,
+        ):
+            for block in rows:
+                copy.write(block)
+    for sequence, value in source.execute(_SEQUENCES):
+        target.execute("SELECT setval(to_regclass(%s), %s)", [sequence, value])
+
+
 def _fit(mapping: Mapping, mode: Mode, estate: Address | None) -> Fit:
-    with read_only(estate or _own_address()) as session:
+    params = connection.get_connection_params()
+    own = {name: value for name, value in params.items() if isinstance(value, str | int)}
+    with read_only(estate or own) as session:
         result = fit(session, describe(session), mapping, mode)
         if estate and _identity(session) == _identity(connection.connection):
             raise Invalid(_("An observer needs a database of its own in CARBON_DATABASE_URL."))
@@ -175,20 +174,17 @@ def _check_order(
     was: Mode | None, mode: Mode, estate: Address | None, observer: Address | None
 ) -> None:
     if was is None and Installation._meta.db_table in connection.introspection.table_names():
-        raise Conflict(
-            _(
-                "This database holds a Carbon with an estate of its own. Attach from another "
-                "CARBON_HOME or CARBON_DATABASE_URL."
-            )
+        why = _(
+            "This database holds a Carbon with an estate of its own. Attach from another "
+            "CARBON_HOME or CARBON_DATABASE_URL."
         )
+        raise Conflict(why)
     if was and was != mode:
-        raise Conflict(
-            _(
-                "This database is attached in {was} mode. An observer has a database of its own; "
-                "to govern, set CARBON_DATABASE_URL to the estate's, and give the observer's as "
-                "--history."
-            ).format(was=was)
+        why = _(
+            "This database is attached in {mode} mode. An observer has a database of its own; to "
+            "govern, set CARBON_DATABASE_URL to the estate's, and give the observer's as --history."
         )
+        raise Conflict(why.format(mode=was))
     if mode == Mode.OBSERVE and not (was or estate):
         raise Invalid(_("Name the database to observe, in CARBON_ESTATE_URL or --database-url."))
     if mode == Mode.GOVERN and estate:
@@ -196,11 +192,6 @@ def _check_order(
         raise Invalid(why)
     if observer and (was or mode == Mode.OBSERVE):
         raise Invalid(_("A history can be brought only at the first attach in govern mode."))
-
-
-def _own_address() -> Address:
-    params = connection.get_connection_params()
-    return {name: value for name, value in params.items() if isinstance(value, str | int)}
 
 
 def _identity(session: Session) -> object:
@@ -219,24 +210,23 @@ def _create_views(own: Session, result: Fit, mode: Mode, estate: Address | None,
 
 
 def _take_over(mapping: Mapping) -> None:
-    """Before P0, with the owner's catalog as it is. Only the built-in one can be new and empty."""
+    """Creates the installation, before P0. Only an empty built-in catalog gets a warehouse."""
     catalog = open_catalog_as_admin()
     known = {warehouse.name: warehouse for warehouse in catalog.warehouses()}
     shared = known.get(settings.SHARED_WAREHOUSE)
     if not known and catalog.lists_every_warehouse:
         if "prefix" not in mapping.confirmed:  # It cannot be changed once the warehouse exists.
             for fault in misspelt_prefix(settings.SHARED_PREFIX, open_store()):
-                why = _("{says} Attach again with another CARBON_SHARED_PREFIX.")
-                raise Invalid(why.format(says=fault.says))
+                why = _("{fault} Attach again with another CARBON_SHARED_PREFIX.")
+                raise Invalid(why.format(fault=fault.says))
         shared = catalog.create_warehouse(settings.SHARED_WAREHOUSE, settings.SHARED_PREFIX)
         catalog.grant(shared.id, settings.CATALOG_IDENTITY)
     if shared is None:
-        raise Invalid(
-            _(
-                "The catalog has no warehouse {warehouse}. Attach again with "
-                "CARBON_SHARED_WAREHOUSE set to the shared one of: {names}."
-            ).format(warehouse=settings.SHARED_WAREHOUSE, names=", ".join(list(known)[:20]))
-        )
+        why = _(
+            "The catalog has no warehouse {warehouse}. Attach again with "
+            "CARBON_SHARED_WAREHOUSE set to the shared one of: {names}."
+        ).format(warehouse=settings.SHARED_WAREHOUSE, names=", ".join(list(known)[:20]))
+        raise Invalid(why)
     with transaction.atomic():
         Installation.objects.create(phase=Phase.BEFORE, shared_warehouse_id=shared.id)
         InheritedDataset.note_all()

@@ -16,6 +16,7 @@ from governance.estate.attach.lookup import DatasetClues, ListedTable, Listing
 from governance.estate.attach.mapping import Iceberg, Mapping
 from governance.estate.attach.verification import MappingVerification, verify
 from governance.estate.attach.views import Views
+from governance.estate.raw_sql import execute
 from governance.models import Binding, Dataset, Installation, Substrate
 from storage.catalog import LoadedTable, open_catalog_as_admin
 
@@ -35,7 +36,7 @@ class Discovery:
 
 
 def discover(*, afresh: bool = False) -> Discovery:
-    """Binds, and then verifies the mapping. `afresh` first forgets what an earlier one found."""
+    """Binds datasets, then verifies the mapping. `afresh` first forgets what was found before."""
     mapping = Mapping.attached()
     with locks.session_lock(locks.Lock.DISCOVERY, wait=True), connection.wrap_database_errors:
         views = Views(connection.connection)
@@ -45,9 +46,9 @@ def discover(*, afresh: bool = False) -> Discovery:
         theirs = Q(birth=None) | Q(storage_backend=Substrate.POSTGRES)
         datasets = Dataset.objects.tables().with_related().filter(theirs).in_bulk()
         listing = Listing.read(open_catalog_as_admin(), Installation.get().shared_warehouse_id)
-        with transaction.atomic(), connection.cursor() as cursor:
+        with transaction.atomic():
             if afresh:
-                cursor.execute(_FORGET)
+                execute(_FORGET)
             asking = {datasets[each.id]: each for each in entries if each.id in datasets}
             chosen, contested = _choose(asking, mapping.iceberg, listing, afresh)
             for dataset, table in chosen.items():
@@ -56,7 +57,7 @@ def discover(*, afresh: bool = False) -> Discovery:
                 str(dataset.id): {"found_at": table.location, "identity": table.identity}
                 for dataset, table in chosen.items()
             }
-            cursor.execute(_KEEP, [orjson.dumps(facts).decode()])
+            execute(_KEEP, [orjson.dumps(facts).decode()])
         bound = Binding.objects.values_list("dataset", "table_uuid")
         tables = {dataset_id: table_uuid for dataset_id, table_uuid in bound if table_uuid}
         verification = verify(views, mapping, entries, listing, tables)
@@ -94,7 +95,7 @@ def _choose(
 
 
 def _bind(dataset: Dataset, table: ListedTable) -> None:
-    """Only in place of the binding that was seen: Carbon may have made another since."""
+    """Replaces only the binding that was seen, since Carbon may have made another since."""
     if hasattr(dataset, "binding"):
         Binding.objects.filter(dataset=dataset, location=dataset.binding.location).delete()
     loaded = LoadedTable(table.ref, table.uuid, table.location, "", "")
@@ -102,7 +103,7 @@ def _bind(dataset: Dataset, table: ListedTable) -> None:
 
 
 def recorded_tables(views: Views) -> dict[UUID, UUID]:
-    """By dataset, the tables that a Carbon in the checked database made itself, if there is one."""
+    """Returns, by dataset, the tables that a Carbon in the checked database made itself."""
     readable = """
         SELECT array_agg(c.relname::text)
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace

@@ -6,7 +6,7 @@ from governance.estate.attach.expected import TABLES
 from governance.estate.attach.introspection import Session
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attachment import current_mode
-from governance.estate.quoting import identifier
+from governance.estate.raw_sql import execute, identifier
 from governance.refusals import Conflict
 from storage.messages import _
 
@@ -30,19 +30,19 @@ _REVOKES = """
 
 
 def revoke_from_public_roles() -> None:
-    """Supabase grants all that is made in `public` to roles that anyone with the project's public
-    key acts as. An attached estate's tables are its owner's, and keep their grants."""
-    with connection.cursor() as cursor:
-        # Not `current_mode`, which a connection learns as it opens: a first attach is under way.
-        cursor.execute("SELECT to_regclass('carbon.estate_attachment') IS NOT NULL")
-        tables = [] if cursor.fetchone()[0] else list(TABLES)
-        cursor.execute(_REVOKES, {"roles": PUBLIC_ROLES, "tables": tables})
-        for (statement,) in cursor.fetchall():
-            cursor.execute(statement)
+    """Revokes what Supabase grants, on all that is made in `public`, to anyone with its public key.
+
+    An attached estate's tables are its owner's, and keep their grants.
+    """
+    # Not `current_mode`, which a connection learns as it opens: a first attach is under way.
+    [(attached,)] = execute("SELECT to_regclass('carbon.estate_attachment') IS NOT NULL")
+    params = {"roles": PUBLIC_ROLES, "tables": [] if attached else list(TABLES)}
+    for (statement,) in execute(_REVOKES, params):
+        execute(statement)
 
 
 # Outside `public`, only the names that no unrelated application would have.
-_STRANGERS = """
+_UNATTACHED_TABLES = """
     SELECT format('%%I.%%I', schemaname, tablename) FROM pg_tables
     WHERE tablename = ANY (%s)
       AND (schemaname = 'public' OR tablename ~ 'dataset_|iceberg|lakehouse')
@@ -55,20 +55,17 @@ _STRANGERS = """
 
 
 def refuse_unattached_estate() -> None:
-    """Migrating would create the estate's tables, so a database that has some must be attached."""
-    with connection.cursor() as cursor:
-        cursor.execute(_STRANGERS, [list(TABLES)])
-        if tables := [name for (name,) in cursor.fetchall()]:
-            raise Conflict(
-                _(
-                    "This database has estate tables that Carbon did not make ({tables}), so "
-                    "nothing was changed. Start with `carbon estate check`, then attach."
-                ).format(tables=", ".join(tables))
-            )
+    """Refuses to migrate a database that has an estate's tables and is not attached."""
+    if tables := [name for (name,) in execute(_UNATTACHED_TABLES, [list(TABLES)])]:
+        why = _(
+            "This database has estate tables that Carbon did not make ({tables}), so "
+            "nothing was changed. Start with `carbon estate check`, then attach."
+        )
+        raise Conflict(why.format(tables=", ".join(tables)))
 
 
 def make_schema(own: Session) -> None:
-    """IF NOT EXISTS would still need the right to create one, which a governing role lacks."""
+    """Creates the schema if it is missing. IF NOT EXISTS needs a right that the role may lack."""
     if not own.execute("SELECT FROM pg_namespace WHERE nspname = 'carbon'").rowcount:
         own.execute("CREATE SCHEMA carbon")
 
@@ -83,7 +80,6 @@ def real_table(name: str) -> str:
 
 
 def has_every_view() -> bool:
-    """Where one has been dropped, the search path would lead to the owner's table unmapped."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT viewname FROM pg_views WHERE schemaname = 'carbon'")
-        return {name for (name,) in cursor.fetchall()} >= TABLES.keys()
+    """Whether no view is dropped. Without one, the search path leads to the unmapped table."""
+    views = execute("SELECT viewname FROM pg_views WHERE schemaname = 'carbon'")
+    return {name for (name,) in views} >= TABLES.keys()

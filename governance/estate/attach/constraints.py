@@ -1,13 +1,13 @@
 """Asks the live database's constraints, not the models, whether a value would be accepted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import psycopg
 
 from governance.estate.attach.introspection import Session
 from governance.estate.attach.mapping import Mapping
-from governance.estate.quoting import identifier, literal
+from governance.estate.raw_sql import identifier, literal
 from governance.models import Substrate
 from storage.messages import _
 
@@ -58,25 +58,18 @@ class Objection:
         return self.name + ": " + self.says
 
 
-def objections_to_iceberg(session: Session, mapping: Mapping) -> list[Objection]:
-    return objections_to_backends(session, mapping, Substrate.ICEBERG)
-
-
-def objections_to_backends(session: Session, mapping: Mapping, *backends: str) -> list[Objection]:
+def objections_to_iceberg(session: Session, mapping: Mapping, *others: str) -> list[Objection]:
+    """Lists what would refuse `iceberg`, or one of these others, as a dataset's substrate."""
+    backends = Substrate.ICEBERG, *others
     column = mapping.of("datasets").columns.get("storage_backend") or "storage_backend"
     values = [mapping.spellings("datasets", "storage_backend", each)[0] for each in backends]
     return list(objections(session, mapping.place("datasets"), column, values))
 
 
 def objections(
-    session: Session,
-    place: tuple[str, str],
-    column: str,
-    values: Sequence[str],
-    *,
-    alone: bool = False,
+    session: Session, place: tuple[str, str], column: str, values: list[str], *, alone: bool = False
 ) -> Iterator[Objection]:
-    """Each constraint or type that would refuse any of the values in that column. Writes nothing.
+    """Yields each constraint or type that would refuse one of the values there. Writes nothing.
 
     `alone` leaves out the checks that read other columns too.
     """
@@ -84,17 +77,15 @@ def objections(
     table, name, wanted = identifier(*place), identifier(column), list(map(literal, values))
     if longest and max(map(len, values)) > longest:
         widen = f"ALTER TABLE {table} ALTER COLUMN {name} TYPE text;"
-        yield Objection(
-            column, _("it holds at most {longest} characters").format(longest=longest), widen
-        )
+        says = _("it holds at most {limit} characters")
+        yield Objection(column, says.format(limit=longest), widen)
 
     types = session.execute(_TYPES, [type_id]).fetchall()
     base, __, labels, *__ = next(each for each in types if each[1] != "d")
     if labels and (absent := [value for value in values if value not in labels]):
         add = "\n".join(f"ALTER TYPE {base} ADD VALUE {literal(value)};" for value in absent)
-        yield Objection(
-            base, _("the enum has no value {absent}").format(absent=", ".join(absent)), add
-        )
+        says = _("the enum has no value {values}")
+        yield Objection(base, says.format(values=", ".join(absent)), add)
         return  # Until it has, no check can be asked about the value.
 
     def refused(check: str, subject: str, *others: str) -> str:
@@ -108,43 +99,32 @@ def objections(
     for domain, __, __, constraint, check in types:
         if check and (more := refused(check, "VALUE")):
             alter, named = f"ALTER DOMAIN {domain}", identifier(constraint)
-            widen = (
-                f"{alter} DROP CONSTRAINT {named};\n"
-                f"{alter} ADD CONSTRAINT {named} CHECK ({check}{more});"
-            )
-            yield Objection(
-                constraint,
-                _("CHECK {check} of the domain {domain}").format(check=check, domain=domain),
-                widen,
-            )
+            drop = f"{alter} DROP CONSTRAINT {named};"
+            widen = f"{drop}\n{alter} ADD CONSTRAINT {named} CHECK ({check}{more});"
+            says = _("CHECK {check} of the domain {domain}")
+            yield Objection(constraint, says.format(check=check, domain=domain), widen)
 
     ids = {"table": table_id, "column": number}
     for constraint, check, others in session.execute(_CHECKS, ids).fetchall():
         if not (alone and others) and (more := refused(check, name, *others)):
             named = identifier(constraint)
-            widen = (
-                f"ALTER TABLE {table} DROP CONSTRAINT {named},\n"
-                f"    ADD CONSTRAINT {named} CHECK ({check}{more});"
-            )
+            drop = f"ALTER TABLE {table} DROP CONSTRAINT {named}"
+            widen = f"{drop},\n    ADD CONSTRAINT {named} CHECK ({check}{more});"
             yield Objection(constraint, f"CHECK {check}", widen)
     for constraint, lookup, key in session.execute(_LOOKUPS, ids).fetchall():
         for value, quoted in zip(values, wanted, strict=True):
             if _holds(session, f"NOT EXISTS (SELECT FROM {lookup} WHERE {key}::text = {quoted})"):
                 add = f"INSERT INTO {lookup} ({key}) VALUES ({quoted});"
-                yield Objection(
-                    constraint,
-                    _("this role finds no {value} in {lookup}").format(value=value, lookup=lookup),
-                    add,
-                )
+                says = _("this role finds no {value} in {table}")
+                yield Objection(constraint, says.format(value=value, table=lookup), add)
 
 
 def _holds(session: Session, objection: str, *columns: str) -> bool:
-    """An objection that cannot be tried stands."""
+    """Evaluates the objection on a candidate row. One that cannot be tried stands."""
+    query = f"SELECT {objection} FROM (SELECT {', '.join(columns)}) AS candidate"
     try:
         with session.transaction():
-            [(held,)] = session.execute(
-                f"SELECT {objection} FROM (SELECT {', '.join(columns)}) AS candidate"
-            )
+            [(held,)] = session.execute(query)
     except (psycopg.DataError, psycopg.ProgrammingError, psycopg.InternalError):
         return True
     return bool(held)

@@ -2,19 +2,11 @@
 
 from dataclasses import dataclass
 
-from governance.models import (
-    Dataset,
-    DatasetTransaction,
-    ProjectFile,
-    ReadMode,
-    Substrate,
-    SyncLog,
-    Tier,
-    WriteMode,
-)
+from governance import models
 from storage.messages import _
 
 NULL = "NULL"
+UNKNOWN = _("It is unknown.")
 # The schema where Supabase keeps functions that defaults and triggers call unqualified.
 EXTENSIONS = "extensions"
 
@@ -56,12 +48,11 @@ class Table:
 
 
 def _id(derived: str | None = None) -> Column:
-    return Column(
-        "id", "uuid", "", derived, _("It is derived from the row, at no cost."), "gen_random_uuid()"
-    )
+    cost = _("It is derived from the row, at no cost.")
+    return Column("id", "uuid", "", derived, cost, "gen_random_uuid()")
 
 
-def _optional(name: str, kind: str, aliases: str = "", cost: str = _("It is unknown.")) -> Column:
+def _optional(name: str, kind: str, aliases: str = "", cost: str = UNKNOWN) -> Column:
     return Column(name, kind, aliases, NULL, cost)
 
 
@@ -85,9 +76,7 @@ _NAME = Column("name", "text", "display_name title label")
 _WORKSPACE = Column("workspace_id", "uuid", "tenant_id org_id organization_id")
 _PROJECT = Column("project_id", "uuid")
 _DATASET = Column("dataset_id", "uuid", "data_set_id")
-_CREATED = Column(
-    "created_at", "timestamptz", "inserted_at created", NULL, _("It is unknown."), "now()"
-)
+_CREATED = Column("created_at", "timestamptz", "inserted_at created", NULL, UNKNOWN, "now()")
 _AUTHOR = _extra("created_by", "text", "owner_id creator_id author_id user_id")
 _DESCRIPTION = _extra("description", "text", "comment")
 _JSON_NAMES = "meta properties attributes details"
@@ -119,7 +108,7 @@ _TABLES = (
         Column(
             "kind", "text", "type file_type node_type", "'file'",
             _("None of their nodes can be named as a parent folder."),
-            values=tuple(ProjectFile.Kind.values),
+            values=tuple(models.ProjectFile.Kind.values),
         ),
         _METADATA,
         _CREATED,
@@ -159,10 +148,9 @@ _TABLES = (
             "CASE WHEN {view_definition} IS NOT NULL THEN 'view'"
             " WHEN {storage_backend} = 's3' THEN 'volume' ELSE 'table' END",
             _("It follows from view_definition and storage_backend."), "'table'",
-            tuple(Dataset.Kind.values),
+            tuple(models.Dataset.Kind.values),
         ),
-        Column("tier", "text", "layer medallion", NULL, _("It is unknown."),
-               values=(*Tier.values,)),
+        Column("tier", "text", "layer medallion", NULL, UNKNOWN, values=tuple(models.Tier.values)),
         _optional(
             "schema", "jsonb", "columns schema_json column_defs fields",
             _("Their PostgreSQL rows can be compared with Iceberg, but not read or written."),
@@ -174,11 +162,11 @@ _TABLES = (
         Column(
             "status", "text", "state deleted_at", "'active'",
             _("All are active, and the application does not see what Carbon drops."), "'active'",
-            tuple(Dataset.Status.values),
+            tuple(models.Dataset.Status.values),
         ),
         Column(
             "storage_backend", "text", "backend storage substrate storage_type",
-            default="'postgres'", values=tuple(Substrate.values),
+            default="'postgres'", values=tuple(models.Substrate.values),
         ),
         _CREATED,
         _AUTHOR,
@@ -194,7 +182,7 @@ _TABLES = (
             "status", "text", "state",
             "CASE WHEN {committed_at} IS NULL THEN 'open' ELSE 'committed' END",
             _("One with a committed_at counts as committed."),
-            values=tuple(DatasetTransaction.Status.values),
+            values=tuple(models.DatasetTransaction.Status.values),
         ),
         Column("committed_at", "timestamptz", "finished_at completed_at closed_at"),
         Column("metadata", "jsonb", _JSON_NAMES, default="'{}'"),
@@ -222,7 +210,7 @@ _TABLES = (
         _id(),
         _DATASET,
         Column("transaction_id", "uuid", _TRANSACTION_NAMES),
-        Column("status", "text", "state", values=tuple(SyncLog.Status.values)),
+        Column("status", "text", "state", values=tuple(models.SyncLog.Status.values)),
         Column(
             "has_identity", "boolean", "has_row_identity row_identity identity_kept", "false",
             _("None of their syncs claims identity, so flags send reads to PostgreSQL."), "false",
@@ -236,11 +224,11 @@ _TABLES = (
         ),
     ), _("None of their mirrors counts as caught up."), privileges=_DELETES),
     _flags(
-        "lakehouse_read_flags", "read_flags", ReadMode.values,
+        "lakehouse_read_flags", "read_flags", models.ReadMode.values,
         _("Every port starts in mode off, and the application does not see Carbon's flags."),
     ),
     _flags(
-        "lakehouse_write_flags", "write_flags", WriteMode.values,
+        "lakehouse_write_flags", "write_flags", models.WriteMode.values,
         _("Every write mode starts off, and the application does not see Carbon's flags."),
     ),
     Table("tenant_warehouses", "workspace_warehouses warehouses", (

@@ -3,26 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from governance.estate.attach import introspection
 from governance.estate.attach.constraints import Objection, objections
-from governance.estate.attach.expected import (
-    EVENTS,
-    FLAGS,
-    ROWS,
-    TABLES,
-    Column,
-    Table,
-)
-from governance.estate.attach.introspection import (
-    Access,
-    Database,
-    LiveColumn,
-    LiveTable,
-    Session,
-    describe,
-)
+from governance.estate.attach.expected import EVENTS, FLAGS, ROWS, TABLES, Column, Table
+from governance.estate.attach.introspection import Access, Database, LiveColumn, LiveTable, Session
 from governance.estate.attach.mapping import Mapping, instead
 from governance.estate.attachment import Mode
-from governance.estate.quoting import identifier
+from governance.estate.raw_sql import identifier
 from storage.messages import _
 
 TEXT = ("text", "varchar", "citext")
@@ -50,6 +37,7 @@ class Note:
         return self.key + ": " + self.says
 
 
+UNFILLED = _("It is required and has no default. Unless a trigger fills it, give it a value.")
 NO_USER = Note(
     "created_by",
     _(
@@ -118,14 +106,8 @@ def _find(table: Table, database: Database, result: Fit) -> LiveTable | None:
     if named or table.cost is None:
         others = [other for place, other in database if place == schema]
         fix = instead(name, others) if others else _("That schema has no tables: set `schema`.")
-        result.problems.append(
-            Note(
-                f"{key}.name",
-                _("There is no table {schema}.{name}. {fix}").format(
-                    schema=schema, name=name, fix=fix
-                ),
-            )
-        )
+        says = _("There is no table {schema}.{name}. {fix}")
+        result.problems.append(Note(f"{key}.name", says.format(schema=schema, name=name, fix=fix)))
     else:
         result.missing.append(Note(key, table.cost))
     return None
@@ -164,40 +146,35 @@ def _find_column(table: Table, ours: Column, theirs: LiveTable, result: Fit) -> 
             result.warnings.append(Note(key, says))
         return found
     if found:
+        says = _("{table}.{column} is {type}, and Carbon needs {needed}. {fix}")
         fix = _("Name another column") + (_(", or say false.") if ours.derived else ".")
-        says = _("{theirs}.{name} is {type}, and Carbon needs {other}. {fix}").format(
-            theirs=theirs, name=name, type=found.type, other=ours.type, fix=fix
-        )
-        result.problems.append(Note(key, says))
+        says = says.format(table=theirs, column=name, type=found.type, needed=ours.type, fix=fix)
     elif ours.derived is None and not name:
-        says = _("Carbon cannot do without it. Name a column of {theirs} that is {type}.").format(
-            theirs=theirs, type=ours.type
-        )
-        result.problems.append(Note(key, says))
+        says = _("Carbon cannot do without it. Name a column of {table} that is {type}.")
+        says = says.format(table=theirs, type=ours.type)
     elif name and (ours.derived is None or ours.name in given):
-        says = _("{theirs} has no column {name}. {other}").format(
-            theirs=theirs, name=name, other=instead(name, theirs.columns)
-        )
-        result.problems.append(Note(key, says))
-    elif not ours.extra:
-        result.missing.append(Note(key, ours.cost))
+        says = _("{table} has no column {column}. {fix}")
+        says = says.format(table=theirs, column=name, fix=instead(name, theirs.columns))
+    else:
+        if not ours.extra:
+            result.missing.append(Note(key, ours.cost))
+        return None
+    result.problems.append(Note(key, says))
     return None
 
 
 def access_problems(match: Match, mode: Mode) -> Iterator[Note]:
     key, needed = f"tables.{match.ours.name}", privileges(match.ours, mode)
     if lacking := [each for each in needed if each not in match.access.held]:
-        says = _("Grant this role {lacking} on {theirs}, and USAGE on its schema.").format(
-            lacking=", ".join(lacking), theirs=match.theirs
-        )
-        yield Note(key, says)
+        says = _("Grant this role {privileges} on {table}, and USAGE on its schema.")
+        yield Note(key, says.format(privileges=", ".join(lacking), table=match.theirs))
     if set(needed) & set(match.access.limited):
         yield _hiding(key, match.theirs)
 
 
 def hidden_rows(session: Session, mapping: Mapping) -> list[Note]:
-    """The tables that row security has come to hide rows of since the attach."""
-    database, hidden = describe(session), []
+    """Lists the tables in which row security has hidden rows since the attach."""
+    database, hidden = introspection.describe(session), []
     for name in TABLES:
         theirs = database.get(mapping.place(name))
         is_read = name != EVENTS and mapping.of(name).name is not None
@@ -208,9 +185,9 @@ def hidden_rows(session: Session, mapping: Mapping) -> list[Note]:
 
 def _hiding(key: str, theirs: LiveTable) -> Note:
     says = _(
-        "Row security hides rows of {theirs} from this role. Run the SQL that `carbon estate "
+        "Row security hides rows of {table} from this role. Run the SQL that `carbon estate "
         "check` prints, which gives it a policy."
-    ).format(theirs=theirs)
+    ).format(table=theirs)
     return Note(key, says)
 
 
@@ -229,28 +206,25 @@ def _check_values(session: Session, match: Match, result: Fit) -> None:
         spellings = {ours: result.mapping.spellings(table, name, ours) for ours in values}
         if name != "storage_backend":
             written = {each[0] for ours, each in spellings.items() if ours not in NEVER_WRITTEN}
-            result.objections += objections(
-                session, place, theirs.name, sorted(written), alone=True
-            )
+            refusing = objections(session, place, theirs.name, sorted(written), alone=True)
+            result.objections += refusing
         if match.ours[name].extra or table == "project_files":
             continue
         known = {each for theirs in spellings.values() for each in theirs}
         seen = set(match.theirs.sample(session, theirs.name, 20))
-        strange = seen - known
-        if strange and "committed" in values and seen.isdisjoint(spellings["committed"]):
+        if not (strange := ", ".join(map(repr, sorted(seen - known)))):
+            continue
+        key = f"tables.{table}.values.{name}"
+        if "committed" in values and seen.isdisjoint(spellings["committed"]):
             # No seal would count, so every native would be read as an empty PostgreSQL dataset.
             says = _(
-                "No transaction counts as committed, and {theirs}.{name} holds {repr}. Map the one "
-                "that means committed."
-            ).format(
-                theirs=match.theirs, name=theirs.name, repr=", ".join(map(repr, sorted(strange)))
-            )
-            result.problems.append(Note(f"tables.{table}.values.{name}", says))
-        elif strange:
-            says = _(
-                "Carbon takes {repr} for none of {values}. Map any that means one of these."
-            ).format(repr=", ".join(map(repr, sorted(strange))), values=", ".join(values))
-            result.warnings.append(Note(f"tables.{table}.values.{name}", says))
+                "No transaction counts as committed, and {table}.{column} holds {found}. Map the "
+                "one that means committed."
+            ).format(table=match.theirs, column=theirs.name, found=strange)
+            result.problems.append(Note(key, says))
+        else:
+            says = _("Carbon takes {found} for none of {values}. Map any that means one of these.")
+            result.warnings.append(Note(key, says.format(found=strange, values=", ".join(values))))
 
 
 def _check_inserts(match: Match, result: Fit) -> None:
@@ -258,19 +232,15 @@ def _check_inserts(match: Match, result: Fit) -> None:
     mapped = {theirs.name for name, theirs in match.columns.items() if not match.ours[name].extra}
     others = {name: each for name, each in match.theirs.columns.items() if name not in mapped}
     for name in fill.keys() - others.keys():
-        says = _("{theirs} has no unmapped column {name}. {other}").format(
-            theirs=match.theirs, name=name, other=instead(name, others)
-        )
+        says = _("{table} has no unmapped column {column}. {fix}")
+        says = says.format(table=match.theirs, column=name, fix=instead(name, others))
         result.problems.append(Note(f"{key}.{name}", says))
     is_unwarned = result.mapping.created_by is None and NO_USER not in result.warnings
     for name, column in others.items():
         if not column.not_null or column.has_default or name in fill:
             continue
         if column not in match.columns.values():
-            says = _(
-                "It is required and has no default. Unless a trigger fills it, give it a value."
-            )
-            result.unfilled.append(Note(f"{key}.{name}", says))
+            result.unfilled.append(Note(f"{key}.{name}", UNFILLED))
         elif column == match.columns.get("created_by") and is_unwarned:
             result.warnings.append(NO_USER)
 
@@ -281,9 +251,9 @@ def _check_flags(match: Match, result: Fit) -> None:
     port, dataset = match.columns.get("port"), match.columns.get("dataset_id")
     if port and port.not_null and result.mapping.any_port is None:
         says = _(
-            "{theirs}.{port} is never null, so a flag for every port is written as {any_port}. If "
+            "{table}.{port} is never null, so a flag for every port is written as {any_port}. If "
             "the application has another word for that, set any_port."
-        ).format(theirs=match.theirs, port=port.name, any_port=ANY_PORT)
+        ).format(table=match.theirs, port=port.name, any_port=ANY_PORT)
         result.warnings.append(Note("any_port", says))
     if dataset and dataset.not_null:
         allow = f"ALTER TABLE {match.theirs.sql} ALTER {identifier(dataset.name)} DROP NOT NULL;"
@@ -292,7 +262,7 @@ def _check_flags(match: Match, result: Fit) -> None:
 
 
 def _check_positions(session: Session, rows: Match, result: Fit) -> None:
-    """Rows are deleted by position, so two in one place would go together."""
+    """Checks that no two rows share a position, since rows are deleted by it."""
     if (position := rows.columns.get("position")) is None or position.is_serial:
         return
     key = [rows.columns["dataset_id"].name, position.name]
@@ -301,7 +271,6 @@ def _check_positions(session: Session, rows: Match, result: Fit) -> None:
     dataset, place = identifier(rows.columns["dataset_id"].name), identifier(position.name)
     repeats = f"GROUP BY {dataset}, {place} HAVING count(*) > 1 OR {place} IS NULL LIMIT 1"
     if session.execute(f"SELECT FROM {rows.theirs.sql} {repeats}").rowcount:
-        says = _("{position} is null or repeats within a dataset. Say false.").format(
-            position=position.name
-        )
+        says = _("{column} is null or repeats within a dataset. Say false.")
+        says = says.format(column=position.name)
         result.problems.append(Note(f"tables.{ROWS}.columns.position", says))

@@ -11,7 +11,7 @@ from governance.estate.attach.introspection import Database, LiveTable, Session
 from governance.estate.attach.mapping import PORT
 from governance.estate.attach.seal_marks import likely_seal, walk
 from governance.estate.attach.translation import TYPES
-from governance.estate.quoting import identifier
+from governance.estate.raw_sql import identifier
 from governance.models import SEAL
 
 Json = dict[str, Any]
@@ -89,7 +89,7 @@ def guess(session: Session, database: Database) -> Json:
 
 
 def as_toml(section: Json, path: tuple[str, ...] = ()) -> str:
-    """A table of plain values is written inline, under its section."""
+    """Writes a mapping as TOML. A table of plain values goes inline, under its section."""
     lines, nested = [], []
     for key, value in section.items():
         if isinstance(value, dict) and (not path or path == ("tables",)):
@@ -109,7 +109,7 @@ def _toml(value: Any) -> str:
 
 
 def _plain(name: str) -> str:
-    """The same for `datasetRows`, `DatasetRow` and `dataset_rows`."""
+    """Folds a name, so that `datasetRows`, `DatasetRow` and `dataset_rows` are equal."""
     return re.sub(r"[^a-z0-9]", "", name.lower()).removesuffix("s")
 
 
@@ -121,9 +121,8 @@ def _ours(theirs: str) -> str | None:
 
 
 def _column(table: Table, ours: Column, theirs: LiveTable) -> str | None:
-    usable = {
-        _plain(name): name for name, each in theirs.columns.items() if accepts(table, ours, each)
-    }
+    accepted = (name for name, each in theirs.columns.items() if accepts(table, ours, each))
+    usable = {_plain(name): name for name in accepted}
     names = map(_plain, [ours.name, *ours.aliases.split()])
     found = next((usable[name] for name in names if name in usable), None)
     if found and ours.extra and found != ours.name:
@@ -150,9 +149,8 @@ def _section(
     session: Session, table: Table, theirs: LiveTable, columns: dict[str, str], schema: str
 ) -> Json:
     optional = [each for each in table.columns if each.derived and not each.extra]
-    renamed: Json = {
-        each.name: False for each in optional if each.name in theirs.columns.keys() - columns
-    }
+    unusable = theirs.columns.keys() - columns
+    renamed: Json = {each.name: False for each in optional if each.name in unusable}
     renamed |= {ours: name for ours, name in columns.items() if name != ours or ours == "operation"}
     values: Json = {}
     for ours, name in columns.items():
@@ -180,13 +178,13 @@ def _values(column: Column, seen: list[str]) -> Json:
 
 
 def _spellings(ours: str, seen: list[str]) -> list[str]:
-    """Closest first, since the first is the one written."""
+    """Lists the values seen that mean `ours`, closest first, since the first is written."""
     meanings = [ours, *_SYNONYMS.get(ours, "").split()]
     return [each for meaning in meanings for each in seen if each.lower() == meaning]
 
 
 def _seal(session: Session, theirs: LiveTable | None, columns: dict[str, str]) -> Json:
-    """Natives may be few among many transactions, so they are searched for and not sampled."""
+    """Guesses the seal. Natives may be few among many transactions, so it searches for them."""
     if theirs is None or "metadata" not in columns or "SELECT" not in theirs.access(session).held:
         return {}
     text = f"{identifier(columns['metadata'])}::text"
@@ -215,10 +213,8 @@ def _shapes(documents: list[Any]) -> Json:
         elif not isinstance(document, dict):
             continue
         elif key := next((k for k in ("columns", "fields") if type(document.get(k)) is list), None):
-            form, entries = (
-                ("carbon", "") if "identity" in document else ("list", key),
-                document[key],
-            )
+            form = ("carbon", "") if "identity" in document else ("list", key)
+            entries = document[key]
         else:
             form, entries = ("map", ""), list(document.values())
         forms[form] += 1

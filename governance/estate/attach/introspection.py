@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from governance.estate.quoting import identifier
+from governance.estate.raw_sql import identifier
 from governance.refusals import EstateUnreachable, Invalid
+from storage.messages import _
 
 Session = psycopg.Connection[Any]
 Address = dict[str, Any]
@@ -131,7 +132,7 @@ class LiveTable:
         return bool(session.execute(_UNIQUE, [self.sql, columns]).rowcount)
 
     def sample(self, session: Session, column: str, most: int = 200) -> list[str]:
-        """Its commonest values, as text, from a bounded part of the table."""
+        """Returns a column's commonest values, as text, from a bounded part of the table."""
         if "SELECT" not in self.access(session).held:
             return []
         values = f"SELECT {identifier(column)}::text AS value FROM {self.sql} LIMIT {SAMPLE}"
@@ -154,7 +155,7 @@ def describe(session: Session) -> Database:
 
 
 def address_of(url: str) -> Address:
-    """The driver's own complaint is dropped, because it quotes the URL."""
+    """Parses a database URL. It drops the driver's own complaint, which quotes the URL."""
     try:
         address = conninfo_to_dict(url) if url.startswith(("postgresql://", "postgres://")) else {}
     except (psycopg.Error, ValueError):
@@ -169,22 +170,16 @@ def address_of(url: str) -> Address:
     return address
 
 
-@contextmanager
-def read_only(address: Address, *, at_length: bool = False) -> Iterator[Session]:
-    """One read-only transaction, which gives way to the application's own locks and load."""
-    with _transaction(address, read_only=True, seconds=0 if at_length else 60) as session:
-        yield session
+def read_only(address: Address, *, at_length: bool = False) -> AbstractContextManager[Session]:
+    """Opens one read-only transaction, which gives way to the application's own locks and load."""
+    return rolled_back(address, read_only=True, seconds=0 if at_length else 60)
 
 
 @contextmanager
-def rolled_back(address: Address) -> Iterator[Session]:
-    """Like `read_only`, but it may write, and is always rolled back."""
-    with _transaction(address, read_only=None, seconds=60) as session:
-        yield session
-
-
-@contextmanager
-def _transaction(address: Address, *, read_only: bool | None, seconds: int) -> Iterator[Session]:
+def rolled_back(
+    address: Address, *, read_only: bool | None = None, seconds: int = 60
+) -> Iterator[Session]:
+    """Opens one transaction, which may write and is always rolled back."""
     try:
         with psycopg.connect(**{"connect_timeout": 10, **address}) as session:
             session.read_only = read_only
@@ -196,7 +191,8 @@ def _transaction(address: Address, *, read_only: bool | None, seconds: int) -> I
                 )
                 yield session
     except psycopg.Error as error:
-        raise EstateUnreachable(f"Cannot read the estate's database: {cause(error)}") from None
+        why = _("Cannot read the estate's database: {cause}")
+        raise EstateUnreachable(why.format(cause=cause(error))) from None
 
 
 def cause(error: psycopg.Error) -> str:

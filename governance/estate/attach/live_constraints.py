@@ -24,7 +24,7 @@ def estate_session() -> Iterator[Session]:
 
 
 def live_objections() -> list[Objection]:
-    """To `iceberg`, from the real table behind this installation's `datasets`."""
+    """Lists what would refuse `iceberg` in the real table behind this installation's `datasets`."""
     mapping = Mapping.attached()
     with estate_session() as session:
         return objections_to_iceberg(session, mapping)

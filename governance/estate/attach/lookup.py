@@ -20,7 +20,6 @@ MAX_NAMESAKES = 20
 
 _UUID = re.compile(r"(?=([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12}))")
 
-
 # A table's levels and name, its UUID, or its location.
 Clue = tuple[str, ...] | str
 
@@ -77,7 +76,7 @@ class DatasetClues:
         return tuple(PLACEHOLDER.sub(lambda at: words[at[1]], part) for part in template.split("."))
 
     def clues(self, how: Iceberg) -> Iterator[Clue]:
-        """Best first: what is recorded goes before what a template says."""
+        """Yields clues, best first: what is recorded goes before what a template says."""
         if clue := _recorded(self.recorded):
             yield clue
         named = [self.named_by(template) for template in how.names]
@@ -92,7 +91,7 @@ class DatasetClues:
 
 @dataclass(frozen=True)
 class ListedTable:
-    """The little that is held of each table: its metadata can be large."""
+    """What is kept of each table in a listing. Its whole metadata can be large."""
 
     ref: TableRef
     uuid: UUID
@@ -117,11 +116,10 @@ class Listing:
 
     @classmethod
     def read(cls, catalog: Catalog, shared: UUID | str) -> Self:
-        """`shared` is the id or the name of the shared warehouse."""
+        """Lists the catalog. `shared` is the id or the name of the shared warehouse."""
         warehouses = catalog.warehouses()
-        listing = cls(
-            warehouses, next((w.id for w in warehouses if shared in (w.id, w.name)), None)
-        )
+        shared_id = next((each.id for each in warehouses if shared in (each.id, each.name)), None)
+        listing = cls(warehouses, shared_id)
         for warehouse in warehouses:
             with suppress(NoSuchWarehouse):
                 for table in catalog.tables(warehouse.id):
@@ -132,7 +130,7 @@ class Listing:
         return listing
 
     def candidates(self, entry: DatasetClues, how: Iceberg) -> list[ListedTable]:
-        """Best first. Outside its tenant's homes, only a name with the dataset's id is trusted."""
+        """Lists its likely tables, best first. Beyond its warehouses, a name must hold its id."""
         homes, found = (entry.warehouse_id, self.shared_id), list[ListedTable]()
         for clue in entry.clues(how):
             tables = self.index.get(clue, [])
@@ -168,17 +166,14 @@ def _recorded(document: Any) -> Clue | None:
 def infer(
     entries: list[DatasetClues], tables: Iterable[ListedTable], listing: Listing
 ) -> dict[str, list[DatasetClues]]:
-    """Templates that lead these datasets to these tables, the most useful first, with whom."""
+    """Infers templates that lead these datasets to these tables. The most useful comes first."""
     free = set(tables)
     votes = Counter(_templates(entries, free))
-    reach = {
-        template: [
-            entry
-            for entry in entries
-            if free.intersection(listing.candidates(entry, Iceberg(names=[template])))
-        ]
-        for template, _ in sorted(votes.items(), key=lambda at: (-at[1], at[0]))[:MAX_TEMPLATES]
-    }
+    likeliest = sorted(votes, key=lambda template: (-votes[template], template))[:MAX_TEMPLATES]
+    reach = {}
+    for template in likeliest:
+        how = Iceberg(names=[template])
+        reach[template] = [e for e in entries if free.intersection(listing.candidates(e, how))]
     inferred: dict[str, list[DatasetClues]] = {}
     while any(reach.values()):
         best = max(reach, key=lambda template: len(reach[template]))

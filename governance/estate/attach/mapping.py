@@ -16,7 +16,7 @@ from storage.errors import BadRequest
 from storage.rows.shape import JSON_TYPES
 from storage.rows.types import checked_type
 
-LARGEST_FILE = 1024 * 1024
+MAX_FILE_SIZE = 1024 * 1024
 PORT = r"^[A-Za-z0-9][A-Za-z0-9._*-]{0,99}$"
 PRINTABLE = r"^[^\x00-\x1f]*$"
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -26,20 +26,12 @@ PLACEHOLDERS = (
     *(f"{name}{spelling}" for name in IDS for spelling in ("", "_hex", "_snake")),
 )
 
-
-def _false_is_none(value: Any) -> Any:
-    return None if value is False else value
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 Text = Annotated[str, Field(min_length=1, max_length=500, pattern=PRINTABLE)]
 Ports = list[Annotated[str, Field(pattern=PORT)]]
 # TOML has no null, so `false` says that the owner has no such thing.
-Name = Annotated[Text | None, BeforeValidator(_false_is_none)]
-Texts = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1, max_length=100)]
+Name = Annotated[Text | None, BeforeValidator(lambda value: None if value is False else value)]
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Texts = Annotated[list[Text], _ONE_OR_MANY, Field(min_length=1, max_length=100)]
 
 
 class MappingSection(BaseModel, frozen=True, extra="forbid"):
@@ -66,7 +58,7 @@ class ProvenanceMapping(MappingSection, frozen=True):
 
 
 class Shapes(MappingSection, frozen=True):
-    """Every form is read. This is the one that is written."""
+    """How Carbon writes a dataset's columns. It reads every form."""
 
     form: Literal["carbon", "list", "map"] = "carbon"
     path: Texts = []
@@ -102,7 +94,7 @@ class Mapping(MappingSection, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if len(text) > LARGEST_FILE:
+        if len(text) > MAX_FILE_SIZE:
             raise Invalid("The mapping is over 1 MiB. Is it the right file?")
         try:
             mapping = cls.model_validate(tomllib.loads(text))
@@ -118,7 +110,7 @@ class Mapping(MappingSection, frozen=True):
 
     @classmethod
     def attached(cls) -> Self:
-        """Where the estate's tables are Carbon's own, the mapping that changes nothing."""
+        """Returns the attached mapping, or, with no attachment, one that changes nothing."""
         return cls.parse(mapping_text() if current_mode() else "")
 
     def of(self, table: str) -> TableMapping:
@@ -155,9 +147,7 @@ class Mapping(MappingSection, frozen=True):
             yield from _unknown(f"{key}.values.{column}", given.values[column], valued[column])
             if table[column].extra:  # Never read, so one of theirs may stand for several.
                 continue
-            theirs = [
-                each for ours in valued[column] for each in self.spellings(name, column, ours)
-            ]
+            theirs = [one for ours in valued[column] for one in self.spellings(name, column, ours)]
             for twice in {each for each in theirs if theirs.count(each) > 1}:
                 yield f"{key}.values.{column}", f"{twice!r} stands for two values. Give it one."
 

@@ -9,14 +9,14 @@ from governance.estate.attach.expected import EXTENSIONS, TRANSACTIONS
 from governance.estate.attach.fit import Fit, privileges
 from governance.estate.attach.introspection import Session
 from governance.estate.attachment import Mode
-from governance.estate.quoting import identifier, literal
+from governance.estate.raw_sql import identifier, literal
 
 SYNCS = "iceberg_sync_log"
 _ALIASES = {"datasets": "d", TRANSACTIONS: "t", SYNCS: "s"}
 
 
 def facts_query(fit: Fit) -> str:
-    """It takes the dataset's id as `$1`."""
+    """Builds the query for a dataset's routing facts. It takes the dataset's id as `$1`."""
     names, seal = _Names(fit), fit.mapping.seal
     dataset, declared = (names.column("datasets", each) for each in ("id", "storage_backend"))
     txn, metadata, committed_at = (
@@ -65,7 +65,7 @@ class _Names:
         return f"{_ALIASES[table]}.{identifier(self.fit.matches[table].columns[name].name)}"
 
     def holds(self, table: str, name: str, value: str) -> str | None:
-        """None if the owner has no such column."""
+        """Builds a test that the column holds the value, or None if the owner lacks the column."""
         if name not in self.fit.matches[table].columns:
             return None
         spellings = ", ".join(map(literal, self.fit.mapping.spellings(table, name, value)))
@@ -92,7 +92,7 @@ _FACTS = """
 
 
 def grants(session: Session, fit: Fit, mode: Mode) -> Iterator[str]:
-    """For the owner of the tables to run. It can be run again."""
+    """Yields the SQL that the tables' owner runs to let Carbon in. It can be run again."""
     if not fit.matches:
         return
     role = ROLES[mode]

@@ -5,7 +5,7 @@ from governance.models import Canary, Decision, MovedMirror, Port
 
 
 def is_write_port(name: str) -> bool:
-    """Such a port has write flags, but no route, exposure or canary, and so no `Port` row."""
+    """Whether it is a write port: one with write flags, but no route, canary or `Port` row."""
     return name in Mapping.attached().write_ports
 
 

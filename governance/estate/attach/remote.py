@@ -5,7 +5,7 @@ import json
 from governance.estate.attach.expected import EVENTS
 from governance.estate.attach.fit import TEXT, Fit
 from governance.estate.attach.introspection import Address, Session
-from governance.estate.quoting import identifier, literal
+from governance.estate.raw_sql import identifier, literal
 
 REMOTE = "carbon_remote"
 _SECRETS = ("user", "password", "sslpassword")
@@ -56,7 +56,7 @@ def link(own: Session, address: Address, fit: Fit) -> None:
 
 
 def linked_address(own: Session) -> Address:
-    """Where the link leads, password and all. Empty if there is none."""
+    """Returns where the link leads, with the password. It is empty if there is no link."""
     address = dict(own.execute(_ADDRESS).fetchall())
     address.pop("options", None)
     return address

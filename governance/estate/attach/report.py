@@ -1,19 +1,15 @@
 """Builds the report of `carbon estate check`. It leaves the database as it was."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
-from uuid import UUID
 
 import psycopg
 from django.conf import settings
 from django.db import DatabaseError
 
 from governance.estate.attach.bindings import recorded_tables
-from governance.estate.attach.constraints import (
-    Objection,
-    objections_to_backends,
-    objections_to_iceberg,
-)
+from governance.estate.attach.constraints import Objection, objections_to_iceberg
 from governance.estate.attach.fit import NO_USER, Fit, Note, access_problems, fit
 from governance.estate.attach.guess import Json, as_toml, guess
 from governance.estate.attach.introspection import (
@@ -28,21 +24,19 @@ from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.owner_sql import facts_query, grants
 from governance.estate.attach.sampling import Sample, sample_rows, shared_names
 from governance.estate.attach.trial_writes import Trials, try_writes
-from governance.estate.attach.verification import (
-    MappingVerification,
-    verify,
-    wrong_shared_warehouse,
-)
+from governance.estate.attach.verification import MappingVerification, verify
 from governance.estate.attach.views import TEMPORARY, Views
 from governance.estate.attachment import Mode
 from governance.models import Substrate
 from governance.refusals import Invalid
 from storage.catalog import open_catalog_as_admin
 from storage.errors import StorageError
+from storage.messages import _
 
 _HEADING = "# Guessed from names, types and sample values. Read it before you attach.\n"
 _NO_NAMES = "# iceberg.names was not seen in the catalog: write the application's own templates.\n"
 _NO_USER = '# created_by = "<the id of a user of the application that stands for Carbon>"\n'
+_NO_VIEWS = "Rows, writes and tables are checked through temporary views. Allow this role them."
 _NO_CATALOG = Note(
     "catalog",
     "Set CARBON_CATALOG and CARBON_S3_*, so that the template, seal and prefix can be checked.",
@@ -118,7 +112,7 @@ class EstateReport:
 
 
 def check(address: Address, text: str | None = None, *, writes: bool = True) -> EstateReport:
-    """With the mapping given, or else with the one that it suggests."""
+    """Checks a database with the mapping given, or else with one that it guesses."""
     mapping, guessed = None if text is None else Mapping.parse(text), None
     with read_only(address) as session:
         database = describe(session)
@@ -152,7 +146,7 @@ def printed_sql(address: Address, text: str) -> dict[str, list[str]]:
 
 
 def _structural_problems(result: Fit) -> list[Note]:
-    """Those that no grant would solve."""
+    """Lists the problems that no grant would solve."""
     matches = result.matches.values()
     of_access = {each for match in matches for each in access_problems(match, Mode.OBSERVE)}
     return [each for each in result.problems if each not in of_access]
@@ -167,7 +161,7 @@ def _describe(session: Session, result: Fit, text: str) -> EstateReport:
     sql["admit_iceberg"] = []
     if declares:
         # Both at once, since a second widening of one constraint would undo the first.
-        refusing = objections_to_backends(session, result.mapping, Substrate.ICEBERG, Substrate.S3)
+        refusing = objections_to_iceberg(session, result.mapping, Substrate.S3)
         sql["admit_iceberg" if objections else "admit_values"] += [each.remedy for each in refusing]
     sql["facts"] = [] if _structural_problems(result) else [facts_query(result)]
     return EstateReport(result, text, objections, sql)
@@ -184,10 +178,7 @@ def _prove(address: Address, report: EstateReport, writes: bool, *, infers: bool
         try:
             views.create(result, Mode.GOVERN)
         except (psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.InsufficientPrivilege):
-            says = (
-                "Rows, writes and tables are checked through temporary views. Allow this role them."
-            )
-            report.unchecked.append(Note("TEMPORARY", says))
+            report.unchecked.append(Note("TEMPORARY", _NO_VIEWS))
             return []
         if not writes:
             session.execute("SET TRANSACTION READ ONLY")
@@ -219,7 +210,7 @@ def _read_catalog(report: EstateReport) -> Listing | None:
 
 
 def _inferred(entries: list[DatasetClues], listing: Listing, mapping: Mapping) -> list[str]:
-    """For the datasets that no recorded place leads to a table."""
+    """Infers templates for the datasets that no recorded place leads to a table."""
     by_path = mapping.iceberg.model_copy(update={"names": []})
     owned = {table: each for each in entries for table in listing.candidates(each, by_path)[:1]}
     owners = set(owned.values())
@@ -234,20 +225,24 @@ def _verify(
 ) -> None:
     mapping = report.fit.mapping
     if listing.shared_id is None and not _is_builtin():
-        report.fit.problems.append(
-            wrong_shared_warehouse(settings.SHARED_WAREHOUSE, entries, listing)
-        )
+        report.fit.problems.append(_wrong_shared_warehouse(entries, listing))
         return
-    tables: dict[UUID, UUID] = {
-        each.id: table.uuid
-        for each in entries
-        for table in listing.candidates(each, mapping.iceberg)[:1]
-    }
+    how = mapping.iceberg
+    tables = {each.id: best.uuid for each in entries for best in listing.candidates(each, how)[:1]}
     verification = verify(views, mapping, entries, listing, tables | recorded_tables(views))
     if _is_builtin() and verification.expected and not (verification.matched or listing.tables):
         report.unchecked.append(_NO_CATALOG)  # The application's tables are in some other one.
     else:
         report.verification = verification
+
+
+def _wrong_shared_warehouse(entries: list[DatasetClues], listing: Listing) -> Note:
+    registered = {entry.warehouse_id for entry in entries}
+    sizes = Counter(table.ref.warehouse_id for table in listing.tables)
+    likely = sorted(listing.warehouses, key=lambda w: (w.id in registered, -sizes[w.id]))
+    names = ", ".join(each.name for each in likely[:20])
+    says = _("The catalog has no warehouse {name}. Name the shared one of: {names}.")
+    return Note("CARBON_SHARED_WAREHOUSE", says.format(name=settings.SHARED_WAREHOUSE, names=names))
 
 
 def _is_builtin() -> bool:

@@ -54,19 +54,12 @@ def sample_rows(views: Views) -> Sample:
 
 
 def shared_names(views: Views) -> list[Note]:
-    return [
-        Note(
-            name,
-            _("{count} datasets of one schema have this name, so SQL refuses it.").format(
-                count=count
-            ),
-        )
-        for name, count in views.execute(_NAMESAKES)
-    ]
+    says = _("{count} datasets of one schema have this name, so SQL refuses it.")
+    return [Note(name, says.format(count=count)) for name, count in views.execute(_NAMESAKES)]
 
 
 def _obstacle(views: Views, dataset_id: UUID, shape: Any) -> str | None:
-    """It names no value: whoever sees the report may have no right to the rows."""
+    """Says why the rows cannot be read. It names no value, which the reader may not see."""
     lines = [line for (line,) in views.execute(_ROWS, [dataset_id, MAX_ROWS, MAX_BYTES])]
     if shape is None:
         says = _("Its columns are not listed, or have a type that `shapes.types` must name.")
@@ -75,9 +68,8 @@ def _obstacle(views: Views, dataset_id: UUID, shape: Any) -> str | None:
         read_stored(["\n".join(lines).encode()], Shape.from_json(shape)).read_all()
     except BadValue as error:
         if error.column:
-            return _("A row has a value that does not fit the column {column}.").format(
-                column=error.column
-            )
+            says = _("A row has a value that does not fit the column {column}.")
+            return says.format(column=error.column)
         return _("A row does not fit its columns.")
     except BadRequest as error:
         return _("Its columns cannot be used: {error}.").format(error=error)

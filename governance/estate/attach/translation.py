@@ -7,7 +7,7 @@ from string import Formatter
 from governance.estate.attach.expected import FLAGS, NULL
 from governance.estate.attach.fit import ANY_PORT, TIMES, Match
 from governance.estate.attach.mapping import Mapping
-from governance.estate.quoting import identifier, literal
+from governance.estate.raw_sql import identifier, literal
 from governance.models import SEAL
 from storage.rows.shape import JSON_TYPES
 from storage.rows.types import PRIMITIVES
@@ -33,7 +33,7 @@ SEALS, SHAPE = ("dataset_transactions", "metadata"), ("datasets", "schema")
 
 @dataclass(frozen=True)
 class ColumnTranslation:
-    """In every expression the owner's row is `t`."""
+    """Builds SQL for one table's columns. In every expression the owner's row is `t`."""
 
     match: Match
     mapping: Mapping

@@ -11,8 +11,9 @@ from governance.estate.attach.fit import Fit, Note
 from governance.estate.attach.views import Views
 from governance.estate.attachment import user_refusal
 from governance.models import SEAL, ReadMode, WriteMode
+from storage.messages import _
 
-DISCARDED = "A trigger or a rule changed or discarded the write."
+DISCARDED = _("A trigger or a rule changed or discarded the write.")
 
 _IDS = ("workspace", "project", "catalog", "schema", "file", "dataset", "write", "sync", "flag")
 _SHAPE = '{"columns": [{"name": "id", "type": "long", "required": true}], "identity": ["id"]}'
@@ -99,7 +100,7 @@ class Trials:
 
 
 def try_writes(views: Views, fit: Fit, *, admits_iceberg: bool) -> Trials:
-    """In the caller's transaction, which they leave as it was."""
+    """Runs every trial in the caller's transaction, and leaves that as it was."""
     params: dict[str, Any] = {name: uuid4() for name in _IDS}
     place = views.execute(_PLACE).fetchone()
     for name, value in zip(_IDS[:4], place or [params[each] for each in _IDS[:4]], strict=True):
@@ -121,7 +122,7 @@ def try_writes(views: Views, fit: Fit, *, admits_iceberg: bool) -> Trials:
 
 
 def _ports(fit: Fit) -> list[str]:
-    """One for read flags and one for write flags, which the application may hold to a list."""
+    """Picks a port for read flags and one for write flags: the application may allow only some."""
     ports, write_ports = fit.mapping.ports, fit.mapping.write_ports
     return [[*ports, "carbon-trial"][0], [*write_ports, *ports, "carbon-trial"][0]]
 
@@ -152,6 +153,7 @@ def _trials(fit: Fit, *, has_place: bool, admits_iceberg: bool) -> list[Trial]:
         f"{_INSERT_ROWS} UPDATE carbon.dataset_rows SET data = data || '{{\"id\": 3}}'"
         " WHERE dataset_id = %(dataset)s AND data -> 'id' = '2';"
     )
+    is_updated = f"SELECT max(data ->> 'id') = '3' {_ROWS}"
     delete, is_empty = f"{_INSERT_ROWS} DELETE {_ROWS};", f"SELECT count(*) = 0 {_ROWS}"
     drop = Trial("drop", _SET.format("status = 'deleted'"), birth, _IS.format("status = 'deleted'"))
     trials = [
@@ -161,9 +163,7 @@ def _trials(fit: Fit, *, has_place: bool, admits_iceberg: bool) -> list[Trial]:
         born("birth of a view", "view", "postgres", "NULL", "'SELECT 1'"),
         born("birth of a volume", "volume", "s3", "NULL"),
         append,
-        Trial(
-            "upsert", _write("upsert", upsert), birth, f"SELECT max(data ->> 'id') = '3' {_ROWS}"
-        ),
+        Trial("upsert", _write("upsert", upsert), birth, is_updated),
         Trial("delete", _write("delete", delete), birth, is_empty),
         Trial("replace", _write("replace", delete), birth, is_empty),
         Trial("rename", _SET.format("name = name || '-2'"), birth, _IS.format("name ~ '-2$'")),
@@ -188,7 +188,7 @@ def _trials(fit: Fit, *, has_place: bool, admits_iceberg: bool) -> list[Trial]:
 
 
 def _write(operation: str, changes: str) -> str:
-    """As the door writes: the transaction is opened, and committed after its rows."""
+    """Builds a write as the door makes it: the transaction is committed after its rows."""
     return f"""
         INSERT INTO carbon.dataset_transactions (id, dataset_id, status, metadata)
         VALUES (%(write)s, %(dataset)s, 'open', '{{"operation": "{operation}"}}');
@@ -200,7 +200,7 @@ def _write(operation: str, changes: str) -> str:
 
 
 def _flags(table: str, modes: list[str]) -> str:
-    """Each mode, for a dataset, a port, both and neither."""
+    """Builds statements that set each mode for a dataset, a port, both and neither."""
     statements = []
     for port in (f"%({table})s::text", "NULL::text"):
         for dataset in ("%(dataset)s::uuid", "NULL::uuid"):
@@ -236,9 +236,9 @@ def _run(views: Views, trial: Trial, params: dict[str, Any]) -> None:
 def _explained(error: psycopg.Error) -> str:
     if refusal := user_refusal(error):
         return refusal.detail
-    said = error.diag.message_primary
+    says = _("The database said: {error}.")
     if isinstance(error, psycopg.errors.NotNullViolation):
-        return f"The database said: {said}. Give that column a default, or a value in `fill`."
-    if isinstance(error, psycopg.errors.InsufficientPrivilege):
-        return f"The database said: {said}. Grant this role what the table's triggers need."
-    return f"The database said: {said}."
+        says = _("The database said: {error}. Give that column a default, or a value in `fill`.")
+    elif isinstance(error, psycopg.errors.InsufficientPrivilege):
+        says = _("The database said: {error}. Grant this role what the table's triggers need.")
+    return says.format(error=error.diag.message_primary)

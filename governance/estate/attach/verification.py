@@ -5,11 +5,9 @@ A wrong template, seal or prefix makes a healthy estate look broken, with remedi
 
 import json
 import posixpath
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -64,22 +62,21 @@ def verify(
     listing: Listing,
     tables: dict[UUID, UUID],
 ) -> MappingVerification:
-    """`tables` has the UUID of each dataset's table, even if that is no longer in the catalog."""
+    """Verifies a mapping. `tables` has each dataset's table's UUID, even if that is now gone."""
     evidence = _Evidence(views, entries, listing, tables)
     faults = [*_wrong_templates(evidence), *_wrong_seal(evidence, mapping)]
     warnings = []
     try:
         faults += _wrong_places(listing, open_store())
     except StorageError as error:
-        warnings.append(
-            Note("bucket", _("The prefixes are not checked: {error}.").format(error=error))
-        )
+        says = _("The prefixes are not checked: {error}.")
+        warnings.append(Note("bucket", says.format(error=error)))
     is_known = evidence.sealed_by_application or any(each.key == "seal" for each in faults)
     if evidence.latest and not is_known:
         says = _(
-            "No transaction has {mapping}, and no dataset looks like a native. If there are "
+            "No transaction has {seal}, and no dataset looks like a native. If there are "
             "natives, set path and value."
-        ).format(mapping=_written(_mark(mapping)))
+        ).format(seal=_written(_mark(mapping)))
         warnings.append(Note("seal", says))
     matched = sum(entry.id in evidence.found for entry in entries)
     lacking = [entry.name for entry in evidence.expected if entry.id not in evidence.found]
@@ -120,17 +117,18 @@ def _wrong_templates(evidence: _Evidence) -> Iterator[Note]:
     lost, expected = evidence.lost, len(evidence.expected)
     if inferred := infer(lost, evidence.unclaimed, evidence.listing):
         names = json.dumps(list(inferred), ensure_ascii=False)
+        found = sum(map(len, inferred.values()))
         says = _(
-            "The table-name template is wrong or incomplete: {n:,} of {expected:,} datasets find "
-            "no table, and {m:,} of those would with {names}."
-        ).format(n=len(lost), expected=expected, m=sum(map(len, inferred.values())), names=names)
+            "The table-name template is wrong or incomplete: {lost:,} of {expected:,} datasets "
+            "find no table, and {found:,} of those would with {templates}."
+        ).format(lost=len(lost), expected=expected, found=found, templates=names)
         yield Note("iceberg.names", says)
     elif lost and not evidence.found:
         says = _(
-            "{n:,} of {expected:,} datasets find no table, and the catalog shows {m:,} tables that "
-            "no dataset finds. Check the template, and that this is the application's catalog, "
-            "seen by a login that sees all of it."
-        ).format(n=len(lost), expected=expected, m=len(evidence.unclaimed))
+            "{lost:,} of {expected:,} datasets find no table, and the catalog shows {unclaimed:,} "
+            "tables that no dataset finds. Check the template, and that this is the application's "
+            "catalog, seen by a login that sees all of it."
+        ).format(lost=len(lost), expected=expected, unclaimed=len(evidence.unclaimed))
         yield Note("iceberg.names", says)
 
 
@@ -150,20 +148,17 @@ def _wrong_seal(evidence: _Evidence, mapping: Mapping) -> Iterator[Note]:
         missed = [e for e in suspects if other in marks_of(latest.get(e.id))] or lookalikes
         other = other or _distinguishing(lookalikes, unsealed, evidence)
         says = _(
-            "The seal is wrong: {n:,} datasets, such as {missed}, look like natives, but no "
-            "transaction of theirs has {given}."
-        ).format(n=len(missed), missed=missed[0].name, given=given)
-        yield Note(
-            "seal",
-            _("{says} Theirs have {other}.").format(says=says, other=_written(other))
-            if other
-            else says,
-        )
+            "The seal is wrong: {count:,} datasets, such as {dataset}, look like natives, but no "
+            "transaction of theirs has {seal}."
+        ).format(count=len(missed), dataset=missed[0].name, seal=given)
+        if other:
+            says = _("{fault} Theirs have {mark}.").format(fault=says, mark=_written(other))
+        yield Note("seal", says)
     elif found and len(plain := [e for e in tableless if e.id in with_rows]) > len(sealed) / 2:
         says = _(
-            "The seal is wrong: of {n:,} datasets with {given}, {m:,} have rows in PostgreSQL and "
-            "no table, such as {plain}."
-        ).format(n=len(sealed), given=given, m=len(plain), plain=plain[0].name)
+            "The seal is wrong: of {sealed:,} datasets with {seal}, {count:,} have rows in "
+            "PostgreSQL and no table, such as {dataset}."
+        ).format(sealed=len(sealed), seal=given, count=len(plain), dataset=plain[0].name)
         yield Note("seal", says)
 
 
@@ -205,42 +200,26 @@ def _wrong_places(listing: Listing, store: ObjectStore) -> Iterator[Note]:
 
 
 def misspelt_prefix(prefix: str, store: ObjectStore, taken: Collection[str] = ()) -> list[Note]:
-    """For the shared warehouse's, while the catalog has no table there to tell by."""
+    """Checks the shared prefix against the bucket, while the catalog has no table to tell by."""
     if any(store.list(store.location(prefix))):
         return []
-    return [
-        Note(
-            "prefix",
-            _(
-                "The shared prefix is wrong: Carbon has {prefix}, where the bucket has nothing, "
-                "and there are files under {actual}."
-            ).format(prefix=prefix, actual=actual),
-        )
-        for actual in get_close_matches(prefix, {*_folders(store)} - {*taken}, 1, cutoff=0.8)
-    ]
+    says = _(
+        "The shared prefix is wrong: Carbon has {prefix}, where the bucket has nothing, "
+        "and there are files under {actual}."
+    )
+    close = get_close_matches(prefix, {*_folders(store)} - {*taken}, 1, cutoff=0.8)
+    return [Note("prefix", says.format(prefix=prefix, actual=actual)) for actual in close]
 
 
 def _folders(store: ObjectStore) -> Iterator[str]:
-    """The first few at the top of the bucket."""
+    """Yields the first few folders at the top of the bucket."""
     after = ""
     for __ in range(MAX_FOLDERS):
-        for first in islice(store.between(after, None), 1):
-            name, slash, _ = first.key.partition("/")
-            after = f"{name}0" if slash else name  # `0` is the character after `/`.
-            yield name + slash
-            break
-        else:
+        if (first := next(iter(store.between(after, None)), None)) is None:
             return
-
-
-def wrong_shared_warehouse(name: str, entries: list[DatasetClues], listing: Listing) -> Note:
-    registered = {entry.warehouse_id for entry in entries}
-    sizes = Counter(table.ref.warehouse_id for table in listing.tables)
-    likely = sorted(listing.warehouses, key=lambda w: (w.id in registered, -sizes[w.id]))
-    says = _("The catalog has no warehouse {name}. Name the shared one of: {names}.").format(
-        name=name, names=", ".join(each.name for each in likely[:20])
-    )
-    return Note("CARBON_SHARED_WAREHOUSE", says)
+        name, slash, _key = first.key.partition("/")
+        after = f"{name}0" if slash else name  # `0` is the character after `/`.
+        yield name + slash
 
 
 def _mark(mapping: Mapping) -> Mark:
@@ -248,6 +227,5 @@ def _mark(mapping: Mapping) -> Mark:
 
 
 def _written(mark: Mark) -> str:
-    return _("{mark} at {names}").format(
-        mark=json.dumps(mark[1], ensure_ascii=False), names=".".join(mark[0])
-    )
+    path, value = ".".join(mark[0]), json.dumps(mark[1], ensure_ascii=False)
+    return _("{value} at {path}").format(value=value, path=path)

@@ -1,4 +1,4 @@
-"""Views under the names that Carbon's models use, first on the search path."""
+"""Makes the views that show the owner's tables under the names that Carbon's models use."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from governance.estate.attach.remote import REMOTE
 from governance.estate.attach.translation import OWN, ColumnTranslation
 from governance.estate.attach.write_triggers import write_trigger
 from governance.estate.attachment import Mode
-from governance.estate.quoting import identifier
+from governance.estate.raw_sql import identifier
 
 # Prefixed, since the application's triggers look among temporary tables before their own.
 TEMPORARY = "pg_temp.carbon_"
@@ -40,7 +40,7 @@ class Views:
     def execute(
         self, statement: str, params: Sequence[Any] | Mapping[str, Any] | None = None
     ) -> psycopg.ClientCursor[Any]:
-        """The statement names views as `carbon.datasets`, and has no word of the owner's in it."""
+        """Runs a statement that names views as `carbon.datasets`, and has no owner's text in it."""
         cursor = psycopg.ClientCursor(self.session)
         cursor.adapters.register_loader("jsonb", JsonbLoader)  # Django's leaves it as text.
         return cursor.execute(statement.replace(OWN, self.home), params)
@@ -64,7 +64,10 @@ def _statements(fit: Fit, mode: Mode, home: str) -> Iterator[str]:
             sources.append(f"SELECT {', '.join(columns)} FROM {source} t")
         yield f"CREATE VIEW {home}{name} AS {' UNION ALL '.join(sources)}"
         if mode == Mode.OBSERVE and not own_events:
-            yield _refusing(name, home)
+            yield (
+                "CREATE OR REPLACE TRIGGER refuse INSTEAD OF INSERT OR UPDATE OR DELETE"
+                f" ON {home}{name} FOR EACH ROW EXECUTE FUNCTION {home}estate_refuse()"
+            )
         elif match and not own_events:
             yield write_trigger(translation, fit)
 
@@ -81,10 +84,3 @@ def _own_table(table: Table, home: str) -> Iterator[str]:
         yield f"CREATE INDEX IF NOT EXISTS {name}_{column} ON {home}{name} ({column})"
     if table.name == EVENTS:
         yield from event_triggers.triggers(f"{home}{name}", f"{home}estate_refuse")
-
-
-def _refusing(view: str, home: str) -> str:
-    return (
-        f"CREATE OR REPLACE TRIGGER refuse INSTEAD OF INSERT OR UPDATE OR DELETE ON {home}{view}"
-        f" FOR EACH ROW EXECUTE FUNCTION {home}estate_refuse()"
-    )

@@ -17,7 +17,7 @@ from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.trial_writes import DISCARDED
 from governance.estate.attach.write_triggers import search_path
 from governance.estate.attachment import write_refusal
-from governance.estate.quoting import identifier, literal
+from governance.estate.raw_sql import execute, identifier, literal
 from governance.models import DatasetRow, QuarantinedRow
 from governance.refusals import EstateRefused
 
@@ -42,8 +42,7 @@ class WholeRows:
 
     def query(self) -> str:
         """SQL for the `id` and `original` of each row of the dataset `%(dataset)s`."""
-        with connection.cursor() as cursor:  # A server may be set to round floats as text.
-            cursor.execute("SET LOCAL extra_float_digits = 3")
+        execute("SET LOCAL extra_float_digits = 3")  # A server may be set to round floats as text.
         names = ", ".join(map(literal, self.table.columns))
         values = ", ".join(f"{identifier(name)}::text" for name in self.table.columns)
         rows = (
@@ -55,9 +54,7 @@ class WholeRows:
 
     def insert(self, rows: QuerySet[QuarantinedRow]) -> None:
         """Inserts the originals of one dataset's quarantined rows."""
-        with connection.cursor() as cursor:
-            cursor.execute(_WRITABLE, [self.table.sql])
-            columns = [name for (name,) in cursor]
+        columns = [name for (name,) in execute(_WRITABLE, [self.table.sql])]
         returning = self._returning(rows)
         while batch := list(islice(returning, BATCH)):
             self._insert(columns, batch)
@@ -71,15 +68,13 @@ class WholeRows:
         return self.mapping.of(ROWS).columns.get(name, name) or ""
 
     def _returning(self, rows: QuerySet[QuarantinedRow]) -> Iterator[WholeRow]:
-        """A row whose position has been taken goes after all the others."""
+        """Yields the rows to insert. One whose position is taken goes after all the others."""
         position = self.table.columns.get(self._theirs("position"))
         present = DatasetRow.objects.filter(dataset__in=rows.values("dataset"))
         last = max(each.aggregate(n=Max("position", default=0))["n"] for each in (present, rows))
         following = count(last + 1)
-        rivals = DatasetRow.objects.filter(
-            dataset=OuterRef("dataset"), position=OuterRef("position")
-        )
-        found = rows.annotate(is_taken=Exists(rivals), text=Cast("data", TextField()))
+        same = DatasetRow.objects.filter(dataset=OuterRef("dataset"), position=OuterRef("position"))
+        found = rows.annotate(is_taken=Exists(same), text=Cast("data", TextField()))
         for row in found.defer("data").order_by("position").iterator(BATCH):
             whole = self._for_new_columns(row, row.text) | (row.original or {})
             if position and row.is_taken:
@@ -108,17 +103,16 @@ class WholeRows:
             f"INSERT INTO {self.table.sql} ({', '.join(map(identifier, columns))})"
             f" OVERRIDING SYSTEM VALUE VALUES ({'), ('.join(values)})"
         )
+        [(own_path,)] = execute("SHOW search_path")
+        execute(_SET_PATH, [search_path(self.mapping, ROWS)])
         with connection.cursor() as cursor:
-            cursor.execute("SHOW search_path")
-            [own_path] = cursor.fetchone()
-            cursor.execute(_SET_PATH, [search_path(self.mapping, ROWS)])
             try:
                 cursor.execute(statement)
             except Error as error:
                 raise write_refusal(error.__cause__) or error from None
             if cursor.rowcount != len(rows):
                 raise EstateRefused(DISCARDED)
-            cursor.execute(_SET_PATH, [own_path])
+        execute(_SET_PATH, [own_path])
 
 
 def _value(row: WholeRow, column: str) -> str:

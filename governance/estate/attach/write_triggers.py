@@ -1,4 +1,4 @@
-"""The trigger through which a write to one of Carbon's views reaches the owner's table.
+"""Builds the trigger through which a write to one of Carbon's views reaches the owner's table.
 
 Its statements name only the columns that have something to say, so that the owner's defaults
 and `UPDATE OF` triggers act as they do for the application.
@@ -11,7 +11,7 @@ from governance.estate.attach.fit import Fit
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.translation import FIGURES, OWN, SHAPE, ColumnTranslation
 from governance.estate.attachment import USER_MISSING, USER_UNKNOWN, WRITE_FUNCTION
-from governance.estate.quoting import identifier, literal
+from governance.estate.raw_sql import identifier, literal
 
 # How each table's new row finds its `governance_birth`, which the gate inserts first.
 _BIRTHS = {
@@ -31,8 +31,8 @@ _OPERATION = """CASE
 _COLUMN_COUNT = "jsonb_array_length(NEW.schema -> 'columns')"
 
 
-def before_insert(translation: ColumnTranslation, *, has_carbon: bool) -> str:
-    """A check's views stand without Carbon's own tables, so its trial writes give each value."""
+def _before_insert(translation: ColumnTranslation, *, has_carbon: bool) -> str:
+    """Fills the application's extra columns. A check has none of Carbon's tables to read."""
     match, lines = translation.match, []
     for name in match.columns:
         if match.ours[name].extra and (sources := list(_sources(translation, name, has_carbon))):
@@ -41,7 +41,7 @@ def before_insert(translation: ColumnTranslation, *, has_carbon: bool) -> str:
 
 
 def _sources(translation: ColumnTranslation, name: str, has_carbon: bool) -> Iterator[str]:
-    """Where the value comes from, in order of preference."""
+    """Yields SQL for each source of the column's value, in order of preference."""
     table, mapping = translation.table, translation.mapping
     fill = mapping.of(table).fill.get(translation.match.columns[name].name)
     if has_carbon and name in ("created_by", "description") and table in _BIRTHS:
@@ -58,8 +58,8 @@ def _sources(translation: ColumnTranslation, name: str, has_carbon: bool) -> Ite
         yield literal(str(mapping.created_by))
 
 
-def explaining_user(translation: ColumnTranslation, insert: str) -> str:
-    """The insert, with an error of its own where the application's user is what it fails on."""
+def _explaining_user(translation: ColumnTranslation, insert: str) -> str:
+    """Wraps the insert, to raise a distinct error where it fails on the application's user."""
     column = translation.match.columns.get("created_by")
     if column is None or translation.table == ROWS:  # A subtransaction for each row is too slow.
         return insert
@@ -88,7 +88,7 @@ def explaining_user(translation: ColumnTranslation, insert: str) -> str:
     """
 
 
-def before_update(translation: ColumnTranslation, fit: Fit) -> str:
+def _before_update(translation: ColumnTranslation, fit: Fit) -> str:
     """Keeps a dataset's count of columns true, and its satellite as deleted as it is."""
     if translation.table != "datasets":
         return ""
@@ -144,9 +144,9 @@ def write_trigger(translation: ColumnTranslation, fit: Fit) -> str:
         relation=literal(name),
         old_row=_same_row(translation, "OLD"),
         home=home,
-        before_insert=before_insert(translation, has_carbon=home == OWN),
-        insert=explaining_user(translation, _insert(translation)),
-        before_update=before_update(translation, fit),
+        before_insert=_before_insert(translation, has_carbon=home == OWN),
+        insert=_explaining_user(translation, _insert(translation)),
+        before_update=_before_update(translation, fit),
         update=_update(translation),
         keep=_keep(translation),
         read_back="" if name == ROWS else read_back,
@@ -161,7 +161,7 @@ def write_trigger(translation: ColumnTranslation, fit: Fit) -> str:
 
 
 def search_path(mapping: Mapping, table: str) -> str:
-    """On Carbon's own path, the owner's triggers would find the views in place of their tables."""
+    """Returns the path for the owner's triggers, which on Carbon's would find the views."""
     usual = [mapping.place(table)[0], mapping.schema_name, "public", EXTENSIONS]
     return ", ".join(map(identifier, dict.fromkeys(mapping.search_path or usual)))
 
@@ -204,10 +204,8 @@ def _insert(translation: ColumnTranslation) -> str:
 def _value(translation: ColumnTranslation, name: str, row: str) -> str:
     match, value = translation.match, f"{row}.{identifier(name)}"
     if name == "position":
-        place, dataset = (
-            f"t.{identifier(match.columns[name].name)}",
-            translation.stored("dataset_id"),
-        )
+        place = f"t.{identifier(match.columns[name].name)}"
+        dataset = translation.stored("dataset_id")
         rows = f"FROM {match.theirs.sql} t WHERE {dataset} = {row}.dataset_id"
         # A row that returns from quarantine may find that the application has reused its number.
         is_free = f"{value} IS NOT NULL AND NOT EXISTS (SELECT {rows} AND {place} = {value})"
@@ -243,7 +241,7 @@ def _update(translation: ColumnTranslation) -> str:
 
 
 def _keep(translation: ColumnTranslation) -> str:
-    """On an insert OLD is null, so whatever was given counts as changed."""
+    """Stores the changed values that the owner has no column for. On an insert, OLD is null."""
     facts = {name: f"{literal(name)}, NEW.{identifier(name)}" for name in translation.kept}
     if _has_shape(translation):
         facts["schema"] = "'written', carbon_stored, 'meant', NEW.schema"
@@ -255,7 +253,7 @@ def _keep(translation: ColumnTranslation) -> str:
 
 
 def _writable(translation: ColumnTranslation) -> list[str]:
-    """Where two of Carbon's columns read one of theirs, the later is written."""
+    """Lists the columns to write. Where two of Carbon's read one of theirs, the later wins."""
     columns = translation.match.columns.items()
     return list({theirs.name: name for name, theirs in columns if not theirs.generated}.values())
 

@@ -33,9 +33,8 @@ class Command(BaseCommand):
             raise CommandError(f"The census failed: {census.error}", returncode=UNKNOWN)
         findings = Finding.objects.filter(state=Finding.State.OPEN).worst_first()
         if options["json"]:
-            listed = FindingSerializer(
-                findings.select_related("workspace", "accepted_by"), many=True
-            )
+            related = findings.select_related("workspace", "accepted_by")
+            listed = FindingSerializer(related, many=True)
             self.stdout.write(json.dumps(CensusSerializer(census).data | {"findings": listed.data}))
         else:
             self._print(census)
@@ -49,15 +48,12 @@ class Command(BaseCommand):
         census = queue(Census.Trigger.REQUEST, Principal.system(), send=False)
         with Progress(console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("Waiting for another census", total=None)
-            run_censuses(
-                wait=True,
-                progress=lambda at: bar.update(
-                    task,
-                    description=at.step or "planning",
-                    completed=at.steps_done,
-                    total=at.steps or None,
-                ),
-            )
+
+            def show(at: Census) -> None:
+                step = at.step or "planning"
+                bar.update(task, description=step, completed=at.steps_done, total=at.steps or None)
+
+            run_censuses(wait=True, progress=show)
         census.refresh_from_db()
         return census
 
@@ -71,10 +67,7 @@ class Command(BaseCommand):
         self.stdout.ending = ""
         console.print(table)
         if held := census.figures["storage"]:
-            console.print(
-                "The bucket holds {total_objects:,} objects of {total_bytes:,} bytes.".format(
-                    **held
-                )
-            )
+            objects, size = held["total_objects"], held["total_bytes"]
+            console.print(f"The bucket holds {objects:,} objects of {size:,} bytes.")
         for plane, reason in dict.fromkeys((u["plane"], u["reason"]) for u in census.unknowns):
             console.print(f"Could not read the {plane}: {reason}")

@@ -10,9 +10,9 @@ from functools import cache
 _lock = threading.Lock()
 
 
-def hand_over(lines: list[socket.socket]) -> None:
-    """The next sandbox takes these sockets."""
-    descriptors = [line.fileno() for line in lines]
+def hand_over(sockets: list[socket.socket]) -> None:
+    """Passes these sockets to the next sandbox, and starts another parent if that has died."""
+    descriptors = [each.fileno() for each in sockets]
     with _lock:
         try:
             socket.send_fds(_parent(os.getpid())[0], [b"+"], descriptors)

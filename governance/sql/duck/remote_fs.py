@@ -10,7 +10,6 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from governance.sql.duck import wire
-from storage.messages import _
 
 PROTOCOL = "lent"
 
@@ -26,7 +25,7 @@ class RemoteFileSystem(AbstractFileSystem):
     def __init__(self) -> None:
         super().__init__()
         self.sizes: list[int] = []
-        self.lines: SimpleQueue[socket.socket] = SimpleQueue()
+        self.sockets: SimpleQueue[socket.socket] = SimpleQueue()
 
     def info(self, path: str, **options: Any) -> dict[str, Any]:
         return {"name": path, "type": "file", "size": self.sizes[self._part(path)]}
@@ -39,23 +38,23 @@ class RemoteFileSystem(AbstractFileSystem):
 
     def open(self, path: str, mode: str = "rb", **options: Any) -> "_File":
         if mode != "rb":
-            raise PermissionError(_("Lent files are read-only."))
+            raise PermissionError("Lent files are read-only.")
         return _File(self, self._part(path))
 
     def fetch(self, part: int, offset: int, length: int) -> bytes:
-        line = self.lines.get()
+        sock = self.sockets.get()
         try:
-            wire.send(line, wire.READ, wire.RANGE.pack(part, offset, length))
-            return wire.receive(line, largest=sys.maxsize)[1]
+            wire.send(sock, wire.READ, wire.RANGE.pack(part, offset, length))
+            return wire.receive(sock, largest=sys.maxsize)[1]
         finally:
-            self.lines.put(line)
+            self.sockets.put(sock)
 
     def _part(self, path: str) -> int:
         return int(path.rpartition("/")[2])
 
 
 class _File(threading.local):
-    """DuckDB seeks and then reads from many threads, so each has a position of its own."""
+    """An open file with a position for each thread, since DuckDB seeks and reads from many."""
 
     def __init__(self, files: RemoteFileSystem, part: int) -> None:
         self._files, self._part, self._position = files, part, 0

@@ -20,7 +20,7 @@ import pyarrow.dataset  # DuckDB would import it in every sandbox.
 from governance.sql.duck import wire
 from governance.sql.duck.remote_fs import RemoteFileSystem, path_of
 
-MAX_LINES = 32
+MAX_SOCKETS = 32
 BATCH_ROWS = 16_384
 # DuckDB's own limit is soft, and leaves out much. The rest of the hard limit is room for that.
 SOFT_SHARE = 0.6
@@ -46,7 +46,7 @@ CONFIG: dict[str, Any] = {
 
 
 def main() -> None:
-    """Standard input is a socket, over which each query's own sockets arrive."""
+    """Forks sandboxes. Standard input is a socket, over which each query's own sockets arrive."""
     control = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -69,31 +69,31 @@ def _wait_and_serve(control: socket.socket, tell: int) -> None:
     database, files = duckdb.connect(config=CONFIG), RemoteFileSystem()
     database.register_filesystem(files)
     database.execute("SET TimeZone = 'UTC'; SET GLOBAL parquet_can_have_nan = true")
-    _, descriptors, *_ = socket.recv_fds(control, 1, MAX_LINES)
+    _, descriptors, *_ = socket.recv_fds(control, 1, MAX_SOCKETS)
     if not descriptors:
         return
     control.close()
-    line, *others = (socket.socket(fileno=each) for each in descriptors)
+    sock, *others = (socket.socket(fileno=each) for each in descriptors)
     for other in others:
-        files.lines.put(other)
+        files.sockets.put(other)
     try:
-        wire.send(line, wire.STARTED, str(os.getpid()).encode())
-        task = json.loads(wire.receive(line)[1])
-        deleted = pa.ipc.open_stream(wire.receive(line)[1]).read_all()
-        schemas = [pa.ipc.read_schema(pa.py_buffer(wire.receive(line)[1])) for _ in task["sources"]]
+        wire.send(sock, wire.STARTED, str(os.getpid()).encode())
+        task = json.loads(wire.receive(sock)[1])
+        deleted = pa.ipc.open_stream(wire.receive(sock)[1]).read_all()
+        schemas = [pa.ipc.read_schema(pa.py_buffer(wire.receive(sock)[1])) for _ in task["sources"]]
     finally:
         os.write(tell, b"+")
-    threading.Thread(target=_die_with, args=[line], daemon=True).start()
+    threading.Thread(target=_die_with, args=[sock], daemon=True).start()
     try:
         _confine(database, files, task)
         _register(database, task["sources"], schemas, deleted)
         _name_relations(database, task["names"])
-        _answer(database, task["sql"], line, runs=task["runs"])
+        _answer(database, task["sql"], sock, runs=task["runs"])
     except (duckdb.OutOfMemoryException, MemoryError):
-        wire.send(line, wire.EXHAUSTED)
+        wire.send(sock, wire.EXHAUSTED)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         exhausted = str(error).startswith("Out of Memory") or "bad_alloc" in str(error)
-        wire.send(line, wire.EXHAUSTED if exhausted else wire.FAULT, str(error)[:2000].encode())
+        wire.send(sock, wire.EXHAUSTED if exhausted else wire.FAULT, str(error)[:2000].encode())
     signal.pause()  # Until it is killed, its pid is not another's.
 
 
@@ -178,7 +178,7 @@ def _as(columns: list[tuple[str, str]], values: dict[str, str], otherwise: str) 
 
 
 def _answer(
-    database: duckdb.DuckDBPyConnection, sql: str, line: socket.socket, *, runs: bool
+    database: duckdb.DuckDBPyConnection, sql: str, sock: socket.socket, *, runs: bool
 ) -> None:
     # A PIVOT that finds its own columns is a MULTI.
     kinds = [statement.type.name for statement in database.extract_statements(sql)]
@@ -192,14 +192,14 @@ def _answer(
         )
     reader = (relation if runs else relation.limit(0)).to_arrow_reader(BATCH_ROWS)
     schema = pa.schema(map(_field, names, types, reader.schema.types))
-    wire.send(line, wire.SCHEMA, schema.serialize())
+    wire.send(sock, wire.SCHEMA, schema.serialize())
     for batch in reader:
         columns = list(map(_column, types, batch.columns))
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, schema) as writer:
             writer.write_batch(pa.record_batch(columns, schema))
-        wire.send(line, wire.BATCH, sink.getvalue())
-    wire.send(line, wire.END)
+        wire.send(sock, wire.BATCH, sink.getvalue())
+    wire.send(sock, wire.END)
 
 
 def _field(name: str, kind: str, given: pa.DataType) -> pa.Field:

@@ -4,7 +4,7 @@ import socket
 import struct
 from collections.abc import Callable
 
-LARGEST = 2**28
+MAX_BYTES = 2**28
 HEADER = struct.Struct("!cQ")
 # A request for bytes: which part, from where, and how many.
 RANGE = struct.Struct("!QQQ")
@@ -18,27 +18,27 @@ class Oversized(Exception):
     pass
 
 
-def send(line: socket.socket, kind: bytes, body: bytes = b"") -> None:
-    line.sendall(HEADER.pack(kind, len(body)))
+def send(sock: socket.socket, kind: bytes, body: bytes = b"") -> None:
+    sock.sendall(HEADER.pack(kind, len(body)))
     if len(body):
-        line.sendall(body)
+        sock.sendall(body)
 
 
 def receive(
-    line: socket.socket, waiting: Callable[[], None] = lambda: None, largest: int = LARGEST
+    sock: socket.socket, waiting: Callable[[], None] = lambda: None, largest: int = MAX_BYTES
 ) -> tuple[bytes, bytes]:
-    """Calls `waiting` whenever the socket times out. Raises EOFError once the other end is gone."""
-    kind, length = HEADER.unpack(_exactly(line, HEADER.size, waiting))
+    """Reads a message, and calls `waiting` at each timeout. Raises EOFError if the peer is gone."""
+    kind, length = HEADER.unpack(_exactly(sock, HEADER.size, waiting))
     if length > largest:
         raise Oversized
-    return kind, _exactly(line, length, waiting)
+    return kind, _exactly(sock, length, waiting)
 
 
-def _exactly(line: socket.socket, length: int, waiting: Callable[[], None]) -> bytes:
+def _exactly(sock: socket.socket, length: int, waiting: Callable[[], None]) -> bytes:
     pieces = []
     while length:
         try:
-            piece = line.recv(length, socket.MSG_WAITALL)
+            piece = sock.recv(length, socket.MSG_WAITALL)
         except TimeoutError:
             waiting()
             continue

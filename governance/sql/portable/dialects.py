@@ -6,10 +6,9 @@ from typing import ClassVar
 from sqlglot import exp
 
 from governance.sql.portable.types import TEXT, Type, Untranslatable, Value
-from storage.messages import _
 
 # Starts the message of an error that a translated query raises on purpose.
-GAVE_UP = _("Carbon cannot be sure of ")
+GAVE_UP = "Carbon cannot be sure of "
 
 
 class Dialect(ABC):

@@ -16,7 +16,7 @@ from governance.sql.portable.types import Untranslatable, Value, require
 
 @dataclass(frozen=True)
 class ScopedColumn:
-    """Its names are folded."""
+    """A column that a name can resolve to. Its names are folded."""
 
     table: str
     name: str
@@ -90,9 +90,8 @@ def only(node: exp.Expr, *clauses: str) -> None:
 
 
 def count_of(node: exp.Expr) -> int:
-    require(
-        isinstance(node, exp.Literal) and node.is_number and re.fullmatch("[0-9]{1,9}", node.name)
-    )
+    require(isinstance(node, exp.Literal) and node.is_number)
+    require(re.fullmatch("[0-9]{1,9}", node.name))
     return int(node.name)
 
 
@@ -127,7 +126,7 @@ class Expressions:
             return casts.cast(self.dialect, value, t.BOOLEAN)
 
     def key(self, node: exp.Expr) -> Value:
-        """Something to group or order by."""
+        """Translates something to group or order by."""
         with blaming(node):
             require((value := self.value(node)).type not in (t.NESTED, t.NULL))
             return value
@@ -232,9 +231,8 @@ class Expressions:
             for arm in arms
         ]
         results = [self.value(arm.args["true"]) for arm in arms]
-        *results, otherwise = casts.unified(
-            self.dialect, [*results, self.value(default or exp.Null())]
-        )
+        results.append(self.value(default or exp.Null()))
+        *results, otherwise = casts.unified(self.dialect, results)
         whens = " ".join(f"WHEN {a} THEN {b}" for a, b in zip(tests, results, strict=True))
         return Value(f"(CASE {whens} ELSE {otherwise} END)", otherwise.type)
 
@@ -245,7 +243,7 @@ class Expressions:
         return functions.shifted(self.dialect, self.value(moment), sign * int(count.name), name)
 
     def _call(self, node: exp.Expr) -> Value:
-        """DuckDB has already checked how many arguments each function has."""
+        """Translates a call. DuckDB has already checked how many arguments each function has."""
         dialect = self.dialect
         match node:
             case exp.Extract(this=exp.Var() | exp.Literal()):
@@ -258,9 +256,7 @@ class Expressions:
                 return functions.trimmed(side, dialect, *operands)
             case exp.Substring():
                 only(node, "this", "start", "length")
-                counts = [
-                    count_of(each) for key in ("start", "length") if (each := node.args.get(key))
-                ]
+                counts = map(count_of, filter(None, map(node.args.get, ("start", "length"))))
                 return functions.WITH_COUNTS["substring"](dialect, self.value(node.this), *counts)
             case exp.Anonymous() if scalar := functions.SCALARS.get(fold(node.name)):
                 return scalar(dialect, *map(self.value, node.expressions))
@@ -272,9 +268,8 @@ class Expressions:
         return self._aggregate(node, "")
 
     def _aggregate(self, node: exp.Expr, over: str) -> Value:
-        call, where = (
-            (node.this, node.expression.this) if isinstance(node, exp.Filter) else (node, None)
-        )
+        call = node.this if isinstance(node, exp.Filter) else node
+        where = node.expression.this if isinstance(node, exp.Filter) else None
         require(isinstance(call, exp.Anonymous))
         name, arguments = fold(call.name), call.expressions
         if name in functions.RANKS and not (where or arguments):
@@ -308,7 +303,7 @@ class Expressions:
 
 
 def qualifier(column: exp.Column) -> str:
-    """`source_1.orders.id` goes by its source, since two sources may share a name."""
+    """Returns a column's table, with its source if given, since two sources may share a name."""
     return f"{column.db}.{fold(column.table)}" if column.db else fold(column.table)
 
 

@@ -31,13 +31,8 @@ def aggregate(dialect: Dialect, name: str, value: Value, *, distinct: bool, over
     require(kind.is_number)
     if name in DEVIATIONS:
         return Value(call(DEVIATIONS[name], cast(dialect, value, t.DOUBLE)), t.DOUBLE)
-    wide = (
-        t.DOUBLE
-        if kind in t.FLOATS
-        else t.HUGE
-        if kind in t.INTEGERS
-        else t.decimal(t.MAX_PRECISION, kind.scale)
-    )
+    exact = t.HUGE if kind in t.INTEGERS else t.decimal(t.MAX_PRECISION, kind.scale)
+    wide = t.DOUBLE if kind in t.FLOATS else exact
     total = Value(call("SUM", cast(dialect, value, wide)), wide)
     if name == "sum":
         return total
@@ -75,15 +70,12 @@ def arithmetic(dialect: Dialect, operator: str, left: Value, right: Value) -> Va
         return dialect.cast(f"{dialect.cast(left, kind)} / {dialect.cast(right, kind)}", kind)
     if kind.kind == "decimal":
         a, b = left.type, right.type
-        product = operator == "*"
-        digits, scale = (
-            (a.digits + b.digits, a.scale + b.scale) if product else (kind.digits + 1, kind.scale)
-        )
+        product = a.digits + b.digits, a.scale + b.scale
+        digits, scale = product if operator == "*" else (kind.digits + 1, kind.scale)
         return dialect.cast(f"{left} {operator} {right}", t.decimal(digits, scale))
     require(operator != "%" or kind.is_exact)
-    return dialect.cast(
-        f"{cast(dialect, left, kind)} {operator} {cast(dialect, right, kind)}", kind
-    )
+    left, right = cast(dialect, left, kind), cast(dialect, right, kind)
+    return dialect.cast(f"{left} {operator} {right}", kind)
 
 
 def _days(dialect: Dialect, operator: str, left: Value, right: Value) -> Value:
@@ -118,7 +110,7 @@ def _abs(dialect: Dialect, number: Value) -> Value:
 
 
 def _whole(name: str, dialect: Dialect, number: Value) -> Value:
-    """CEIL or FLOOR. Spark's own make a double an integer."""
+    """Translates CEIL or FLOOR. Spark's own would make a double an integer."""
     require((kind := number.type).is_number)
     if kind.kind == "decimal":
         return dialect.cast(f"{name}({number})", t.decimal(kind.precision, 0))
@@ -130,7 +122,7 @@ def _whole(name: str, dialect: Dialect, number: Value) -> Value:
 
 
 def rounded(dialect: Dialect, number: Value, places: int = 0) -> Value:
-    """Halves go away from zero."""
+    """Translates ROUND, in which halves go away from zero."""
     require((kind := number.type).is_number)
     if kind.is_exact:
         if places >= kind.scale:
@@ -145,13 +137,11 @@ def rounded(dialect: Dialect, number: Value, places: int = 0) -> Value:
     return dialect.cast(f"CASE WHEN ABS({x}) > 1e290 THEN {x} ELSE {whole} / {shift} END", kind)
 
 
-def _of_positive(name: str, outside: str, dialect: Dialect, number: Value) -> Value:
+def _of_positive(name: str, outside: str, what: str, dialect: Dialect, number: Value) -> Value:
     require(number.type.is_number)
     x = cast(dialect, number, t.DOUBLE)
     result = Value(f"{name}({x})", t.DOUBLE)
-    return dialect.unless(
-        f"{x} {outside}", _("{name} of this number").format(name=name.lower()), x, result
-    )
+    return dialect.unless(f"{x} {outside}", what, x, result)
 
 
 def recased(old: str, new: str, dialect: Dialect, text: Value) -> Value:
@@ -165,7 +155,7 @@ lower = partial(recased, UPPER, UPPER.lower())
 
 
 def like(dialect: Dialect, text: Value, pattern: Value) -> Value:
-    """To DuckDB, a backslash in a pattern is an ordinary character."""
+    """Translates LIKE. To DuckDB, a backslash in a pattern is an ordinary character."""
     require(text.type == pattern.type == t.TEXT)
     return Value(dialect.like.format(text, pattern), t.BOOLEAN)
 
@@ -181,7 +171,7 @@ def _length(dialect: Dialect, text: Value) -> Value:
 
 
 def _substring(dialect: Dialect, text: Value, start: int, length: int | None = None) -> Value:
-    """Engines differ on a start before 1."""
+    """Translates SUBSTRING, but not with a start before 1, on which engines differ."""
     require(text.type == t.TEXT and start >= 1)
     rest = "" if length is None else f" FOR {length}"
     return Value(f"SUBSTRING({text} FROM {start}{rest})", t.TEXT)
@@ -194,11 +184,8 @@ def _end(name: str, dialect: Dialect, text: Value, count: int) -> Value:
 
 def _one_of(name: str, dialect: Dialect, *values: Value) -> Value:
     alike = unified(dialect, values)
-    return (
-        alike[0]
-        if len(alike) == 1
-        else Value(f"{name}({', '.join(map(str, alike))})", alike[0].type)
-    )
+    call = f"{name}({', '.join(map(str, alike))})"
+    return alike[0] if len(alike) == 1 else Value(call, alike[0].type)
 
 
 def _nullif(dialect: Dialect, value: Value, other: Value) -> Value:
@@ -211,8 +198,8 @@ SCALARS: dict[str, Callable[..., Value]] = {
     "ceil": partial(_whole, "CEIL"),
     "ceiling": partial(_whole, "CEIL"),
     "floor": partial(_whole, "FLOOR"),
-    "sqrt": partial(_of_positive, "SQRT", "< 0"),
-    "ln": partial(_of_positive, "LN", "<= 0"),
+    "sqrt": partial(_of_positive, "SQRT", "< 0", _("sqrt of this number")),
+    "ln": partial(_of_positive, "LN", "<= 0", _("ln of this number")),
     "lower": lower,
     "upper": partial(recased, UPPER.lower(), UPPER),
     "length": _length,
@@ -224,9 +211,7 @@ SCALARS: dict[str, Callable[..., Value]] = {
     "least": partial(_one_of, "LEAST"),
     "nullif": _nullif,
     "date_trunc": _date_trunc,
-    "date_part": lambda dialect, part, moment: date_part(
-        (part.text or "").lower(), dialect, moment
-    ),
+    "date_part": lambda dialect, part, at: date_part((part.text or "").lower(), dialect, at),
     **{part: partial(date_part, part) for part in TRUNCATIONS},
 }
 # After their first argument, these take only whole numbers that are written out, and not negative.

@@ -31,6 +31,8 @@ GROUPINGS: dict[type, str] = {
 }
 
 Named = list[tuple[str, Value]]
+# SQL, and the columns that it brings into scope.
+Scoped = tuple[str, list[ScopedColumn]]
 
 
 @dataclass
@@ -44,11 +46,8 @@ class QueryTranslator:
     def query(self, node: exp.Expr, outer: NameScope | None) -> Relation:
         with blaming(node):
             prefix = self._with(node.args.get("with_"), outer)
-            relation = (
-                self._select(node, outer)
-                if isinstance(node, exp.Select)
-                else self._compound(node, outer)
-            )
+            translate = self._select if isinstance(node, exp.Select) else self._compound
+            relation = translate(node, outer)
             return replace(relation, sql=prefix + relation.sql + _limits(node))
 
     def _name(self, kind: str) -> str:
@@ -103,13 +102,12 @@ class QueryTranslator:
         by_column = [self._stacked(column) for column in zip(*rows, strict=True)]
         columns = [Value(self._name("c"), column[0].type) for column in by_column]
         listed = ", ".join(f"({', '.join(map(str, row))})" for row in zip(*by_column, strict=True))
-        sql = (
-            f"SELECT * FROM (VALUES {listed}) AS {self._name('t')}({', '.join(map(str, columns))})"
-        )
+        alias = f"{self._name('t')}({', '.join(map(str, columns))})"
+        sql = f"SELECT * FROM (VALUES {listed}) AS {alias}"
         return Relation(sql, [f"col{n}" for n in range(len(columns))], columns)
 
     def _stacked(self, values: Sequence[Value]) -> list[Value]:
-        """In one column, where a string literal is text and nothing else."""
+        """Casts values to one column's type. A string literal is then text and nothing else."""
         return casts.unified(self.dialect, [replace(value, text=None) for value in values])
 
     def _set_operation(self, node: exp.Expr, outer: NameScope | None) -> Relation:
@@ -117,14 +115,12 @@ class QueryTranslator:
         only(node, "this", "expression", "distinct", *MODIFIERS)
         left, right = self.query(node.this, outer), self.query(node.expression, outer)
         pairs = [self._stacked(pair) for pair in zip(left.columns, right.columns, strict=True)]
-        left, right = (
-            self._over(left, [a for a, _ in pairs]),
-            self._over(right, [b for _, b in pairs]),
-        )
+        left = self._over(left, [a for a, _ in pairs])
+        right = self._over(right, [b for _, b in pairs])
         operator = node.key.upper() + ("" if node.args.get("distinct") else " ALL")
         return replace(left, sql=f"({left.sql}) {operator} ({right.sql})")
 
-    def _select(self, node: exp.Select, outer: NameScope | None) -> Relation:
+    def _select(self, node: exp.Expr, outer: NameScope | None) -> Relation:
         clauses = ("expressions", "distinct", "from_", "joins", "where", "group", "having")
         only(node, *clauses, *MODIFIERS)
         if distinct := node.args.get("distinct"):
@@ -162,9 +158,8 @@ class QueryTranslator:
         for node in nodes:
             if type(node) in GROUPINGS:
                 require(self.dialect.totals_nothing and node.expressions)
-                keys.append(
-                    f"{GROUPINGS[type(node)]} ({self._keys(node.expressions, selected, scope)})"
-                )
+                inner = self._keys(node.expressions, selected, scope)
+                keys.append(f"{GROUPINGS[type(node)]} ({inner})")
             elif isinstance(node, exp.Tuple):
                 keys.append(f"({self._keys(node.expressions, selected, scope)})")
             elif (position := _position(node, selected)) is None:
@@ -191,8 +186,8 @@ class QueryTranslator:
             keys.append(f"{value} {direction(key)}")
         return f" ORDER BY {', '.join(keys)}"
 
-    def _from(self, select: exp.Select, outer: NameScope | None) -> tuple[str, list[ScopedColumn]]:
-        """A comma binds more loosely than JOIN, which Spark would not know without parentheses."""
+    def _from(self, select: exp.Expr, outer: NameScope | None) -> Scoped:
+        """Translates FROM. Joins get parentheses: Spark would bind a comma as tightly as JOIN."""
         if not (first := select.args.get("from_")):
             return "", []
         finished: list[str] = []
@@ -200,9 +195,8 @@ class QueryTranslator:
         sql, columns = self._table(first.this, outer)
         for join in select.args.get("joins") or ():
             only(join, "this", "kind", "side", "method", "on", "using")
-            table, added = self._table(
-                join.this, NameScope([*before, *columns], outer, lateral=True)
-            )
+            earlier = NameScope([*before, *columns], outer, lateral=True)
+            table, added = self._table(join.this, earlier)
             if any(value for key, value in join.args.items() if key != "this"):
                 around = NameScope(before, outer, lateral=True)
                 with blaming(join):
@@ -213,13 +207,7 @@ class QueryTranslator:
                 sql, columns = table, added
         return f" FROM {', '.join([*finished, sql])}", [*before, *columns]
 
-    def _join(
-        self,
-        join: exp.Join,
-        first: tuple[str, list[ScopedColumn]],
-        second: tuple[str, list[ScopedColumn]],
-        outer: NameScope,
-    ) -> tuple[str, list[ScopedColumn]]:
+    def _join(self, join: exp.Join, first: Scoped, second: Scoped, outer: NameScope) -> Scoped:
         require(join.kind in ("", "INNER", "OUTER", "CROSS") and join.method in ("", "NATURAL"))
         require(join.side in ("", "LEFT", "RIGHT", "FULL"))
         (left_sql, left), (right_sql, right) = first, second
@@ -237,7 +225,7 @@ class QueryTranslator:
             condition, columns = _using(shared, join.side, left, right)
         return f"({left_sql} {join.side} JOIN {right_sql} ON {condition})", columns
 
-    def _table(self, node: exp.Expr, outer: NameScope | None) -> tuple[str, list[ScopedColumn]]:
+    def _table(self, node: exp.Expr, outer: NameScope | None) -> Scoped:
         also = None
         if isinstance(node, exp.Table):
             only(node, "this", "db", "alias")
@@ -260,8 +248,8 @@ class QueryTranslator:
 
 def _using(
     names: list[str], side: str, left: list[ScopedColumn], right: list[ScopedColumn]
-) -> tuple[str, list[ScopedColumn]]:
-    """DuckDB leaves a merged column where the left one was. Other engines move it to the front."""
+) -> Scoped:
+    """Translates USING. As in DuckDB, a merged column stays where the left one was."""
     require(names)
     tests, merged = [], {}
     for name in names:

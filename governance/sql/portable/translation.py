@@ -60,14 +60,10 @@ def columns_of(source: Source) -> list[Value]:
 def gave_up(message: str) -> EngineUnable | None:
     """The refusal that an engine's error stands for, if the translated query raised it."""
     found = re.search(f'{GAVE_UP}([A-Za-z0-9 -]+?)(?:"|$| SQLSTATE)', message, re.MULTILINE)
-    if not found:
-        return None
-    what = found[1]
-    return EngineUnable(
-        _("On this engine, Carbon cannot be sure of {what}. Use duckdb.").format(what=what)
-    )
+    why = _("On this engine, Carbon cannot be sure of {construct}. Use duckdb.")
+    return EngineUnable(why.format(construct=_(found[1]))) if found else None
 
 
 def _family(kind: Type) -> object:
-    """An exact number's width does not change its value."""
+    """Returns a type without an exact number's width, which does not change its value."""
     return kind.scale if kind.is_exact else kind

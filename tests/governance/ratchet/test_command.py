@@ -154,9 +154,9 @@ def test_how_a_file_was_saved_changes_nothing(repository, encoding, newline):
 
 
 def test_a_file_too_large_to_parse_is_refused_only_if_it_may_offend(repository):
-    repository.write("bundle.js", " " * scan.LARGEST_PARSED + "f()")
+    repository.write("bundle.js", " " * scan.MAX_PARSED + "f()")
     assert repository.run("check") == 0
-    repository.write("bundle.js", " " * scan.LARGEST_PARSED + BIRTH)
+    repository.write("bundle.js", " " * scan.MAX_PARSED + BIRTH)
     assert repository.run("check") == 2
     assert "bundle.js may hold an offence" in repository.err
 
