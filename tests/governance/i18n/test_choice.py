@@ -8,6 +8,7 @@ from django.template.loader import render_to_string
 from django.utils import timezone, translation
 
 from governance.i18n import time_since
+from storage.messages import _
 from tests.admin.factories import client_of, url
 
 SPANISH = {"Accept-Language": "es-MX,es;q=0.9,en;q=0.8"}
@@ -66,10 +67,14 @@ def test_a_duration_is_stored_in_english_whoever_caused_it():
 
 @pytest.mark.parametrize(
     ("language", "shown"),
-    [("en", "There is no port &lt;b&gt;."), ("es", "No existe el puerto &lt;b&gt;.")],
+    [
+        ("en", "There is no port &#x27;&lt;b&gt;&#x27;."),
+        ("es", "No existe el puerto &#x27;&lt;b&gt;&#x27;."),
+    ],
 )
 def test_a_page_escapes_translated_prose_and_writes_numbers_alike(language, shown):
     page = Template("{% load humanize prose %}{{ text|prose }} {{ x }} {{ n|intcomma }}")
+    text = _("There is no port {name!r}.").format(name="<b>")
     with translation.override(language):
-        said = page.render(Context({"text": "There is no port <b>.", "x": 12.5, "n": 12345}))
+        said = page.render(Context({"text": text, "x": 12.5, "n": 12345}))
     assert said == f"{shown} 12.5 12,345"
