@@ -40,6 +40,11 @@ class NoSuchWarehouse(NotFound):
 
     plane = "catalog"
 
+    @classmethod
+    def named(cls, warehouse: object) -> Self:
+        why = _("Warehouse {warehouse} does not exist, or is not granted")
+        return cls(why.format(warehouse=warehouse))
+
 
 class NoSuchTable(NotFound):
     plane = "catalog"
@@ -59,8 +64,9 @@ class AlreadyExists(StorageError):
         return cls(_("Table already exists: {ref}").format(ref=ref))
 
     @classmethod
-    def at(cls, place: str) -> Self:
-        return cls(_("The location {place} overlaps that of another table").format(place=place))
+    def at(cls, location: str) -> Self:
+        why = _("The location {location} overlaps that of another table")
+        return cls(why.format(location=location))
 
 
 class NotPermitted(StorageError):
@@ -91,6 +97,13 @@ class BadValue(BadRequest):
         place = [_("row {row}").format(row=row)] if row is not None else []
         place += [_("column {column!r}").format(column=column)] if column is not None else []
         super().__init__(join(", ", place) + ": " + problem if place else problem)
+
+    def in_row(self, row: int) -> "BadValue":
+        return BadValue(self.problem, row=row, column=self.column)
+
+    def inside(self, name: str) -> "BadValue":
+        """Puts the name of the enclosing field before the column's."""
+        return BadValue(self.problem, column=f"{name}.{self.column}" if self.column else name)
 
 
 class CommitConflict(StorageError):

@@ -1,5 +1,4 @@
-"""One switch that holds back every write of this process: to the catalog, to the bucket, and by
-a credential. Each of these asks here at its own edge, so no caller has to."""
+"""Blocks every write of this process: to the catalog, to the bucket, and through a credential."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -10,7 +9,7 @@ _refusal: Callable[[], Exception] | None = None
 
 
 def engage(refusal: Callable[[], Exception] | None) -> None:
-    """From now on a write raises this. None lets go."""
+    """Makes every later write raise this refusal. None allows writes again."""
     global _refusal
     _refusal = refusal
 

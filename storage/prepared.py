@@ -1,4 +1,4 @@
-"""Statements of an engine's every request, which would take longer to build and plan than to run.
+"""Runs prepared SQL, for the hot statements that take longer to build and plan than to run.
 
 The connections set `plan_cache_mode`: left to itself, PostgreSQL plans a join again on each call.
 """

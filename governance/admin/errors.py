@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from django.views import defaults
 
 from governance.refusals import is_index_lost
-from storage.uploads.options import MAX_FILE_BYTES
+from storage.uploads.limits import MAX_FILE_BYTES
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

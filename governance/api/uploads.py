@@ -25,7 +25,8 @@ from governance.gate.layout import Layout, Retention
 from governance.models import Dataset, Tier
 from governance.refusals import Invalid
 from storage.uploads.grid import MAX_FOOTER_ROWS
-from storage.uploads.options import DATES, DECIMALS, DELIMITERS, ENCODINGS, MAX_ROWS, Options
+from storage.uploads.limits import MAX_ROWS
+from storage.uploads.options import DATES, DECIMALS, DELIMITERS, ENCODINGS, Options
 
 
 class JsonPart(serializers.JSONField):

@@ -22,7 +22,8 @@ from storage.rows.codec import to_records
 from storage.rows.compare import count_key_faults
 from storage.rows.shape import Shape, shape_for
 from storage.uploads.files import examine
-from storage.uploads.options import ExaminedFile, NeedsOption, Options, OverLimit
+from storage.uploads.limits import OverLimit
+from storage.uploads.options import ExaminedFile, NeedsOption, Options
 
 PRODUCER = "upload"
 FIRST_ROWS = 20

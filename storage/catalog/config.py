@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Self
 from urllib.parse import urlsplit
 from uuid import UUID, uuid5
@@ -17,12 +18,12 @@ _WAREHOUSE_IDS = UUID("6f0b4c0e-52d7-4a56-9f0e-0c6b1d3f7a21")
 
 
 class Misconfigured(BadRequest, ValueError):
-    """A `ValueError`, as the fault of any other setting is."""
+    """The catalog's settings are wrong. It is a `ValueError`, as for any other setting."""
 
 
 @dataclass(frozen=True)
 class Login:
-    """A static token, or OAuth client credentials as `id:secret`. With neither, nobody."""
+    """A static token, or OAuth client credentials as `id:secret`. With neither, anonymous."""
 
     token: str = field(default="", repr=False)
     credential: str = field(default="", repr=False)
@@ -67,16 +68,16 @@ class Upstream:
         if self.kind == LAKEKEEPER and self.user and "~" not in self.user:
             raise BadRequest(_("Lakekeeper's id for a user has the form provider~subject"))
         if self.kind == REST and not self.warehouses:
-            raise BadRequest("Iceberg REST cannot list warehouses, so name them: name=key/prefix/")
-        for at, one in enumerate(self.warehouses):
-            for other in self.warehouses[:at]:
-                if one.id == other.id or names.clash(one.name, one.key_prefix, other):
-                    why = _("The warehouses {other} and {one} overlap")
-                    raise BadRequest(why.format(other=other.name, one=one.name))
+            why = _("Iceberg REST cannot list warehouses, so name them: name=key/prefix/")
+            raise BadRequest(why)
+        for first, second in combinations(self.warehouses, 2):
+            if first.id == second.id or names.clash(first.name, first.key_prefix, second):
+                why = _("The warehouses {first} and {second} overlap")
+                raise BadRequest(why.format(first=first.name, second=second.name))
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str], name: str) -> Self | None:
-        """From `name`, `name_URL` and so on. None stands for the built-in catalog."""
+        """Reads the variables `name`, `name_URL` and so on. None is the built-in catalog."""
 
         def read(suffix: str) -> str:
             return environment.get(f"{name}_{suffix}", "").strip()
@@ -116,12 +117,12 @@ def catalogs_in(environment: Mapping[str, str]) -> tuple[Upstream | None, ...]:
 
 
 def named_warehouse(name: str, key_prefix: str) -> Warehouse:
-    """Its id follows from its name, so that every process agrees on it."""
+    """Derives a warehouse's id from its name, so that every process agrees on it."""
     return Warehouse(uuid5(_WAREHOUSE_IDS, name), name, key_prefix)
 
 
 def parse_warehouses(text: str) -> tuple[Warehouse, ...]:
-    """`name=key/prefix/`, with commas between. `@<UUID>` after a prefix gives the id."""
+    """Parses a comma-separated list of `name=key/prefix/`, each with an optional `@<UUID>`."""
     found = []
     for entry in filter(None, map(str.strip, text.split(","))):
         name, __, rest = entry.partition("=")
@@ -133,8 +134,8 @@ def parse_warehouses(text: str) -> tuple[Warehouse, ...]:
     return tuple(found)
 
 
-def _check_url(url: str, what: str) -> None:
+def _check_url(url: str, subject: str) -> None:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
-        why = _("{what} must start with http:// or https://, and hold no password")
-        raise BadRequest(why.format(what=what))
+        why = _("{subject} must start with http:// or https://, and hold no password")
+        raise BadRequest(why.format(subject=subject))

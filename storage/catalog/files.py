@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from storage.catalog import metadata, names
-from storage.catalog.metadata.files import MAX_FILE_BYTES, decode_file
+from storage.catalog.metadata.files import check_size, decode_file
 from storage.catalog.metadata.json_input import refuse_nul
 from storage.errors import BadRequest, NoSuchObject
 from storage.messages import _
@@ -11,15 +11,13 @@ from storage.objects import ObjectStore, open_store
 
 
 def read_metadata_file(location: str, store: ObjectStore | None = None) -> str:
-    """Looks at the size first: whoever named the file may have written it, at any size."""
+    """Checks the file's size before reading it: whoever named it may have written any amount."""
     store = store or open_store()
     folder = store.list(location.rpartition("/")[0])
     size = next((each.size for each in folder if store.location(each.key) == location), None)
     if size is None:
         raise NoSuchObject(_("There is no metadata file at {location}").format(location=location))
-    if size > MAX_FILE_BYTES:
-        why = _("The metadata file holds more than {most} MiB")
-        raise BadRequest(why.format(most=MAX_FILE_BYTES >> 20))
+    check_size(size)
     text = decode_file(store.get(location))
     refuse_nul(text.encode(), _("The metadata file"))
     return text
@@ -28,7 +26,7 @@ def read_metadata_file(location: str, store: ObjectStore | None = None) -> str:
 def read_table_file(
     file: str, location: str, key_prefix: str, store: ObjectStore
 ) -> tuple[str, UUID]:
-    """The text and the UUID of a table that lies wholly at `location`, inside a warehouse."""
+    """Reads the metadata text and UUID of a table, which must lie wholly at `location`."""
     _check_place(file, location, key_prefix, store)  # Before the file is opened.
     text = read_metadata_file(file, store)
     return text, check_table_file(text, file, location, key_prefix, store)

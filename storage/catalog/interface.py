@@ -115,7 +115,7 @@ class TableChange:
     base: LoadedTable | None = field(default=None, compare=False, repr=False)
 
 
-# Is told of each table that a catalog lists and will not load. Without one, a listing raises.
+# Called for each table that a catalog lists but cannot load. Without one, the listing raises.
 Unreadable = Callable[[TableRef, StorageError], None]
 
 # The methods of a catalog that change nothing. While Carbon only observes, no other is allowed.
@@ -134,7 +134,7 @@ class Catalog(ABC):
     # Whether the administrator is known to be shown every warehouse.
     lists_every_warehouse = False
     makes_warehouses = False
-    # How long to leave between looks for what has expired, if nothing is known to have.
+    # How long to wait between searches for expired tables, when none is known to be due.
     rests_for = timedelta(0)
     is_admin = False
 
@@ -182,15 +182,14 @@ class Catalog(ABC):
         """Live, staged, dropped and half purged tables: all, or those that overlap a location."""
 
     def coverage(self, listed: Sequence[Warehouse], remembered: Collection[UUID]) -> Coverage:
-        """What is known once the `occupants` of the `listed` warehouses have been read.
+        """Says where the `occupants` of the `listed` warehouses are known to be complete.
 
         `remembered` are the ids of any warehouses that the caller has heard of before.
         """
         if self.lists_every_warehouse:
             return Coverage(("",))
-        return Coverage(
-            (), _("This catalog may hide warehouses, and their tables would look like orphans.")
-        )
+        reason = _("This catalog may hide warehouses, and their tables would look like orphans.")
+        return Coverage((), reason)
 
     def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
         """Whether the table is marked against deletion. Then no call drops, moves or purges it."""

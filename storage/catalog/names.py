@@ -1,6 +1,7 @@
 """Checks the names and key prefixes given to a catalog, and finds locations that overlap."""
 
 import re
+from itertools import accumulate
 
 from django.db.models import Q
 
@@ -8,18 +9,6 @@ from storage.catalog.interface import TableRef, Warehouse
 from storage.errors import BadRequest
 from storage.messages import _
 from storage.objects.locations import parse
-
-
-def overlapping(location: str, column: str = "location") -> Q:
-    """Matches the rows whose location holds this one, equals it or lies inside it."""
-    place = parse(location)
-    folders = [
-        "/".join([f"s3://{place.bucket}", *place.segments[:depth]])
-        for depth in range(len(place.segments) + 1)
-    ]
-    holding = [*folders, *(f"{folder}/" for folder in folders)]
-    return Q((f"{column}__in", holding)) | Q((f"{column}__startswith", f"{folders[-1]}/"))
-
 
 MAX_NAME_BYTES = 1024
 MAX_LEVELS = 32
@@ -30,13 +19,21 @@ _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _PREFIX = re.compile(r"([A-Za-z0-9_][A-Za-z0-9_.=-]*/)+")
 
 
-def check_name(name: str, what: str) -> None:
+def overlapping(location: str, column: str = "location") -> Q:
+    """Matches the rows whose location holds this one, equals it or lies inside it."""
+    place = parse(location)
+    folders = list(accumulate(place.segments, "{}/{}".format, initial=f"s3://{place.bucket}"))
+    holding = [*folders, *(f"{folder}/" for folder in folders)]
+    return Q((f"{column}__in", holding)) | Q((f"{column}__startswith", f"{folders[-1]}/"))
+
+
+def check_name(name: str, subject: str) -> None:
     if not name or _UNSTORABLE.search(name):
-        why = _("{what} must be text without control characters, not {name!r}")
-        raise BadRequest(why.format(what=what, name=name[:80]))
+        why = _("{subject} must be text without control characters, not {name!r}")
+        raise BadRequest(why.format(subject=subject, name=name[:80]))
     if len(name.encode()) > MAX_NAME_BYTES:
-        why = _("{what} may have at most {most} bytes")
-        raise BadRequest(why.format(what=what, most=MAX_NAME_BYTES))
+        why = _("{subject} may have at most {most} bytes")
+        raise BadRequest(why.format(subject=subject, most=MAX_NAME_BYTES))
 
 
 def check_ref(ref: TableRef) -> None:
@@ -53,12 +50,11 @@ def check_prefix(key_prefix: str) -> None:
         why = _("A key prefix may have at most {most} characters")
         raise BadRequest(why.format(most=MAX_PREFIX_LENGTH))
     if not _PREFIX.fullmatch(key_prefix):
-        raise BadRequest(
-            _(
-                "The key prefix {prefix!r} must be folder names of letters, digits and '_.=-', "
-                "each starting with a letter, digit or '_' and ending in '/'"
-            ).format(prefix=key_prefix)
+        why = _(
+            "The key prefix {prefix!r} must be folder names of letters, digits and '_.=-', "
+            "each starting with a letter, digit or '_' and ending in '/'"
         )
+        raise BadRequest(why.format(prefix=key_prefix))
 
 
 def clash(name: str, key_prefix: str, other: Warehouse) -> bool:

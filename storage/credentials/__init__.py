@@ -10,6 +10,7 @@ from storage.credentials.r2 import R2Issuer
 from storage.credentials.sts import StsIssuer
 from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest, SignRequest
 from storage.errors import StoreUnavailable
+from storage.messages import _
 from storage.objects.store import is_configured
 
 __all__ = ["Credential", "Issuer", "Scope", "SignRequest", "SignedRequest", "open_issuer"]
@@ -18,20 +19,16 @@ WAYS: dict[str, type[Issuer]] = {"sts": StsIssuer, "r2": R2Issuer, "signing": Is
 
 
 def open_issuer() -> Issuer:
-    """The way that the settings choose, with one issuer for each process."""
+    """Returns the issuer that the settings choose. Each process has one."""
     if not is_configured():
-        raise StoreUnavailable("Nothing can be vended until the object store is configured")
+        raise StoreUnavailable(_("Nothing can be vended until the object store is configured"))
     if settings.VENDING not in WAYS:
-        raise StoreUnavailable(
-            f"CARBON_VENDING is {settings.VENDING!r}; set it to one of {', '.join(WAYS)}"
-        )
+        why = _("CARBON_VENDING is {way!r}; set it to one of {ways}")
+        raise StoreUnavailable(why.format(way=settings.VENDING, ways=", ".join(WAYS)))
     key = Key(settings.VENDING_ACCESS_KEY_ID, settings.VENDING_SECRET_ACCESS_KEY)
-    return _shared_issuer(
-        settings.VENDING,
-        Bucket(settings.S3_BUCKET, settings.S3_ENDPOINT, settings.S3_REGION),
-        key if key.access_key_id else None,
-        settings.CREDENTIAL_SECONDS,
-    )
+    bucket = Bucket(settings.S3_BUCKET, settings.S3_ENDPOINT, settings.S3_REGION)
+    parent = key if key.access_key_id else None
+    return _shared_issuer(settings.VENDING, bucket, parent, settings.CREDENTIAL_SECONDS)
 
 
 @lru_cache(maxsize=4)

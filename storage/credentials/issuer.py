@@ -17,7 +17,13 @@ from botocore.exceptions import BotoCoreError, ClientError
 from storage.credentials.operations import S3Operation
 from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest
 from storage.errors import NotPermitted, StoreRefused, StoreUnavailable
+from storage.messages import _
 from storage.objects.store import NO_KEY
+
+LIFETIMES = range(900, 12 * 3600 + 1)  # in seconds, as STS accepts them
+MAX_REMEMBERED = 4096
+# Stores that are trusted to compare a body with its signed hash. On a bulk delete MinIO does not.
+CHECK_BODIES = (".amazonaws.com", ".r2.cloudflarestorage.com")
 
 
 class _Signer(S3SigV4Auth):
@@ -42,12 +48,6 @@ def sign(operation: S3Operation, bucket: Bucket, key: Key) -> SignedRequest:
     return SignedRequest(uri, {name: [value] for name, value in request.headers.items()})
 
 
-LIFETIMES = range(900, 12 * 3600 + 1)  # in seconds, as STS accepts them
-MAX_REMEMBERED = 4096
-# Stores that are trusted to compare a body with its signed hash. On a bulk delete MinIO does not.
-CHECK_BODIES = (".amazonaws.com", ".r2.cloudflarestorage.com")
-
-
 class Issuer:
     """Remote signing, which any store allows. The ways that also mint credentials extend it."""
 
@@ -56,10 +56,8 @@ class Issuer:
     def __init__(self, bucket: Bucket, parent: Key | None, seconds: int) -> None:
         """With no parent key, AWS's default chain gives one and renews it."""
         if seconds not in LIFETIMES:
-            raise StoreRefused(
-                f"CARBON_CREDENTIAL_SECONDS is {seconds}; "
-                f"set it between {LIFETIMES[0]} and {LIFETIMES[-1]}"
-            )
+            why = _("CARBON_CREDENTIAL_SECONDS is {seconds}; set it between {least} and {most}")
+            raise StoreRefused(why.format(seconds=seconds, least=LIFETIMES[0], most=LIFETIMES[-1]))
         self.bucket, self.seconds = bucket, seconds
         self._session = boto3.Session(*astuple(parent) if parent else ())
         self._remembered = lru_cache(MAX_REMEMBERED)(
@@ -67,16 +65,16 @@ class Issuer:
         )
 
     def credential(self, scope: Scope, holder: UUID) -> Credential:
-        """One with at least half of its life left. It is remembered in this process only."""
+        """Returns one with at least half of its life left. Only this process remembers it."""
         # Periods are staggered, so that not every table is minted for in the same instant.
         period = (int(time.time()) + hash(scope) % self.seconds) // (self.seconds // 2)
         return self._remembered(scope, holder, period)
 
     def mint(self, scope: Scope, holder: UUID) -> Credential:
-        raise StoreRefused("This store mints no credentials; its requests are signed one by one")
+        raise StoreRefused(_("This store mints no credentials; its requests are signed one by one"))
 
     def sign(self, operation: S3Operation, holder: UUID) -> SignedRequest:
-        """With the bucket's own key, so only the signature stands between it and other tables."""
+        """Signs with the bucket's own key, so only the signature keeps it from other tables."""
         if operation.name == "DeleteObjects" and not self.bucket.url.endswith(CHECK_BODIES):
             raise NotPermitted(
                 "A bulk delete is not signed with the bucket's key, as this store may not hold it "
@@ -90,8 +88,8 @@ class Issuer:
             found = self._session.get_credentials()
             current = found.get_frozen_credentials() if found else None
         except (BotoCoreError, ClientError) as error:
-            cause = type(error).__name__
-            raise StoreUnavailable(f"AWS's default chain failed: {cause}") from None
+            why = _("AWS's default chain failed: {cause}")
+            raise StoreUnavailable(why.format(cause=type(error).__name__)) from None
         if not (current and current.access_key and current.secret_key):
             raise StoreUnavailable(NO_KEY)
         return Key(current.access_key, current.secret_key, current.token)

@@ -14,6 +14,11 @@ from storage.objects.locations import parse
 from storage.objects.store import DELETE_BATCH
 
 MAX_HEADERS = 100
+MAX_URL_LENGTH = 8192
+MAX_BODY_BYTES = 2 * 1024 * 1024
+
+_URL = re.compile(r"(https?://[^/?#]+)(/[^?#]*)?(?:\?([^#]*))?")
+_WELL_ENCODED = re.compile(r"(?:[!-$&-~]|%[0-9A-Fa-f]{2})*")
 
 # Those that say how bytes travel and rest. Any other `x-amz-` header may grant access (ACLs,
 # tags), outlast a delete (object locks) or have a meaning of a store's own (user metadata).
@@ -30,7 +35,7 @@ _VENDORS = ("x-amz-", "x-minio-", "cf-")
 
 
 def signed_headers(headers: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """The rest, such as `Range`, stay unsigned: they cannot widen what a request reaches."""
+    """Picks the headers to sign. The rest, such as `Range`, cannot widen what is reached."""
     if len(headers) > MAX_HEADERS:
         raise BadRequest(f"A request to sign has at most {MAX_HEADERS} headers")
     signed: dict[str, str] = {}
@@ -47,14 +52,8 @@ def signed_headers(headers: Mapping[str, Sequence[str]]) -> dict[str, str]:
     return signed
 
 
-MAX_URL_LENGTH = 8192
-
-_URL = re.compile(r"(https?://[^/?#]+)(/[^?#]*)?(?:\?([^#]*))?")
-_WELL_ENCODED = re.compile(r"(?:[!-$&-~]|%[0-9A-Fa-f]{2})*")
-
-
 def read_url(url: str, bucket: Bucket) -> tuple[str, dict[str, str]]:
-    """The key is empty where the request is to the bucket itself."""
+    """Returns the key, which is empty for the bucket itself, and the query's parameters."""
     if len(url) > MAX_URL_LENGTH:
         raise BadRequest(f"A URL to sign has at most {MAX_URL_LENGTH} characters")
     if not (match := _URL.fullmatch(url)) or not _WELL_ENCODED.fullmatch(url):
@@ -97,9 +96,6 @@ def _parameters(query: str) -> dict[str, str]:
     return parameters
 
 
-MAX_BODY_BYTES = 2 * 1024 * 1024
-
-
 class Form(NamedTuple):
     name: str
     method: str
@@ -138,7 +134,7 @@ class S3Operation:
     query: dict[str, str]
     headers: dict[str, str]
     payload: str  # what the signature says of the body
-    reaches: tuple[str, ...]  # keys, or the prefix of a listing
+    reaches: Sequence[str]  # keys, or the prefix of a listing
 
     @property
     def writes(self) -> bool:
@@ -163,9 +159,7 @@ def check(request: SignRequest, scope: Scope, bucket: Bucket) -> S3Operation:
         reaches = [key or query.get("prefix", "")]
     if "x-amz-copy-source" in headers:
         reaches.append(_copy_source(headers["x-amz-copy-source"], bucket))
-    operation = S3Operation(
-        form.name, scope, form.method, key, query, headers, payload, (*reaches,)
-    )
+    operation = S3Operation(form.name, scope, form.method, key, query, headers, payload, reaches)
     if operation.writes and not scope.writable:
         raise NotPermitted(f"{form.name} writes, and this caller may only read {scope.location}")
     for each in reaches:
@@ -180,9 +174,8 @@ def _form(method: str, key: str, query: dict[str, str]) -> Form:
         if form.method == method and {*form.needs} <= query.keys() <= {*form.needs, *form.may_have}:
             return form
     parameters = f" with the parameters {str(sorted(query))[:200]}" if query else ""
-    raise NotPermitted(
-        f"{method[:10]!r} on {'an object' if key else 'the bucket'}{parameters} is never signed"
-    )
+    target = "an object" if key else "the bucket"
+    raise NotPermitted(f"{method[:10]!r} on {target}{parameters} is never signed")
 
 
 def _copy_source(header: str, bucket: Bucket) -> str:

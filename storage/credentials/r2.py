@@ -4,20 +4,17 @@ An R2 session token gives its secret away, so requests are never signed with one
 """
 
 import hashlib
-import hmac
 import time
-from base64 import b64encode, urlsafe_b64encode
+from base64 import b64encode
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 from uuid import UUID
 
-import orjson
+import jwt
 
 from storage.credentials.issuer import Issuer
 from storage.credentials.values import Bucket, Credential, Key, Scope
 from storage.errors import StoreRefused
-
-HEADER = orjson.dumps({"alg": "HS256", "typ": "JWT"})
 
 
 class R2Issuer(Issuer):
@@ -44,16 +41,7 @@ class R2Issuer(Issuer):
             "iat": now,
             "exp": now + self.seconds,
         }
-        signed = _segment(HEADER) + b"." + _segment(orjson.dumps(claims))
-        signature = hmac.digest(parent.secret_access_key.encode(), signed, "sha256")
-        jwt = signed + b"." + _segment(signature)
-        key = Key(
-            parent.access_key_id,
-            hashlib.sha256(jwt).hexdigest(),
-            b64encode(b"jwt/" + jwt).decode(),
-        )
+        token = jwt.encode(claims, parent.secret_access_key, "HS256").encode()
+        secret, session = hashlib.sha256(token).hexdigest(), b64encode(b"jwt/" + token).decode()
+        key = Key(parent.access_key_id, secret, session)
         return self._as_credential(key, scope, datetime.fromtimestamp(now + self.seconds, UTC))
-
-
-def _segment(data: bytes) -> bytes:
-    return urlsafe_b64encode(data).rstrip(b"=")

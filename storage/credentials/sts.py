@@ -13,6 +13,7 @@ from storage.credentials.issuer import Issuer
 from storage.credentials.operations import S3Operation
 from storage.credentials.values import Bucket, Credential, Key, Scope, SignedRequest
 from storage.errors import StoreRefused, StoreUnavailable
+from storage.messages import _
 
 READ = ["s3:GetObject"]
 WRITE = [*READ, "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"]
@@ -67,19 +68,21 @@ class StsIssuer(Issuer):
         except ClientError as error:
             code = error.response.get("Error", {}).get("Code", "")
             if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
-                raise StoreUnavailable(f"The store's STS failed: {code}") from None
-            raise StoreRefused(
-                f"The store's STS refused to mint a credential: {code}. Check "
+                why = _("The store's STS failed: {code}")
+                raise StoreUnavailable(why.format(code=code)) from None
+            why = _(
+                "The store's STS refused to mint a credential: {code}. Check "
                 "CARBON_STS_ROLE_ARN, or set CARBON_VENDING for a store that has no STS"
-            ) from None
+            )
+            raise StoreRefused(why.format(code=code)) from None
         except BotoCoreError as error:
-            cause = type(error).__name__
-            raise StoreUnavailable(f"The store's STS did not answer: {cause}") from None
+            why = _("The store's STS did not answer: {cause}")
+            raise StoreUnavailable(why.format(cause=type(error).__name__)) from None
         key = Key(minted["AccessKeyId"], minted["SecretAccessKey"], minted["SessionToken"])
         return self._as_credential(key, scope, minted["Expiration"])
 
     def sign(self, operation: S3Operation, holder: UUID) -> SignedRequest:
-        """With a key for this scope alone, so that the store holds the line as well."""
+        """Signs with a key for this scope alone, so that the store enforces the scope too."""
         narrow = self.credential(operation.scope, holder)
         key = Key(narrow.access_key_id, narrow.secret_access_key, narrow.session_token)
         return issuer.sign(operation, self.bucket, key)

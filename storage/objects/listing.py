@@ -22,14 +22,14 @@ class StoredObject:
 
 
 def take_objects(
-    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **__: Any
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **details: Any
 ) -> None:
-    """For botocore's `before-parse` event, which is left only the page's few other fields."""
+    """Handles botocore's `before-parse` event: takes the objects, and leaves it the rest."""
     if response_dict["status_code"] != 200:
         return
     try:
         page = ElementTree.fromstring(response_dict["body"])
-        namespace, root, _rest = page.tag.partition("ListBucketResult")
+        namespace, root, __ = page.tag.partition("ListBucketResult")
         if not root:
             raise ValueError(page.tag)
         contents, key, size, modified, etag = (

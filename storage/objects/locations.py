@@ -42,7 +42,7 @@ def parse(location: str) -> Location:
     bucket, key = split(location)
     segments = tuple(key.removesuffix("/").split("/")) if key else ()
     if found := _AMBIGUOUS.search(key):
-        problem = _("holds the character {found!r}").format(found=found[0])
+        problem = _("holds the character {character!r}").format(character=found[0])
     elif len(key.encode()) > MAX_KEY_BYTES:
         problem = _("has a key of more than {most} bytes").format(most=MAX_KEY_BYTES)
     elif "" in segments:

@@ -1,8 +1,9 @@
 """One bucket of an S3-compatible store."""
 
+import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,50 +20,15 @@ from botocore.utils import determine_content_length
 from django.conf import settings
 
 from storage import interlock
-from storage.errors import BadRequest, NoSuchObject, StoreRefused, StoreUnavailable
+from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
 from storage.messages import _
 from storage.objects.listing import OBJECTS, StoredObject, take_objects
 from storage.objects.locations import parse, split
 
-_R2_JURISDICTION = re.compile(r"[^.]+\.([a-z]+)\.r2\.cloudflarestorage\.com")
-
-
-@dataclass(frozen=True)
-class LifecycleRule:
-    """A lifecycle rule that deletes current objects by their age."""
-
-    name: str
-    prefix: str
-    when: str
-
-
-def expiries(rules: Iterable[Mapping[str, Any]]) -> Iterator[LifecycleRule]:
-    """Without rules that go by a tag: engines tag a file in order to have it deleted."""
-    for rule in rules:
-        chosen = rule.get("Filter", {})
-        chosen = chosen.get("And", chosen)
-        expiration = rule.get("Expiration", {})
-        if rule["Status"] != "Enabled" or chosen.get("Tag") or chosen.get("Tags"):
-            continue
-        if "Days" in expiration:
-            when = _("after {days} days").format(days=expiration["Days"])
-        elif "Date" in expiration:
-            when = _("from {date:%Y-%m-%d}").format(date=expiration["Date"])
-        else:
-            continue
-        yield LifecycleRule(
-            rule.get("ID", ""), chosen.get("Prefix") or rule.get("Prefix", ""), when
-        )
-
-
-def jurisdiction(endpoint: str) -> str | None:
-    """Only R2 guarantees one, and it is part of the host's name."""
-    match = _R2_JURISDICTION.fullmatch(urlsplit(endpoint).hostname or "")
-    return match[1] if match else None
-
-
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
+
+logger = logging.getLogger(__name__)
 
 DELETE_BATCH = 1000  # the most that S3 takes in one request
 LARGEST_COPY = 5 * 10**9  # and the most that it copies in one
@@ -78,6 +44,34 @@ NO_KEY = _(
 
 _BAD_KEY = {"KeyTooLongError", "XMinioInvalidObjectName", "XMinioInvalidResourceName"}
 _NO_RULES = {"NoSuchLifecycleConfiguration", "NotImplemented"}
+_R2_JURISDICTION = re.compile(r"[^.]+\.([a-z]+)\.r2\.cloudflarestorage\.com")
+
+
+@dataclass(frozen=True)
+class LifecycleRule:
+    """A lifecycle rule that deletes current objects by their age."""
+
+    name: str
+    prefix: str
+    when: str
+
+
+def _expiring(rules: Iterable[Mapping[str, Any]]) -> Iterator[LifecycleRule]:
+    """Picks the rules that delete by age alone. Engines tag a file in order to have it deleted."""
+    for rule in rules:
+        chosen = rule.get("Filter", {})
+        chosen = chosen.get("And", chosen)
+        expiration = rule.get("Expiration", {})
+        if rule["Status"] != "Enabled" or chosen.get("Tag") or chosen.get("Tags"):
+            continue
+        if "Days" in expiration:
+            when = _("after {days} days").format(days=expiration["Days"])
+        elif "Date" in expiration:
+            when = _("from {date:%Y-%m-%d}").format(date=expiration["Date"])
+        else:
+            continue
+        prefix = chosen.get("Prefix") or rule.get("Prefix", "")
+        yield LifecycleRule(rule.get("ID", ""), prefix, when)
 
 
 class ObjectStore:
@@ -87,7 +81,9 @@ class ObjectStore:
         self, *, endpoint: str, region: str, bucket: str, access_key_id: str, secret_access_key: str
     ) -> None:
         self.bucket = bucket
-        self.jurisdiction = jurisdiction(endpoint)
+        # Only R2 guarantees a jurisdiction, which is part of the host's name.
+        host = _R2_JURISDICTION.fullmatch(urlsplit(endpoint).hostname or "")
+        self.jurisdiction = host[1] if host else None
         properties = {
             "s3.region": region,  # without it PyArrow asks AWS where the bucket is
             "s3.access-key-id": access_key_id,
@@ -103,24 +99,24 @@ class ObjectStore:
         return f"s3://{self.bucket}/{key}"
 
     def get(self, location: str) -> bytes:
-        with _translated("read", location):
+        with _store_errors(_("read"), location):
             return self._s3.get_object(Bucket=self.bucket, Key=self._key(location))["Body"].read()
 
     def put(self, location: str, data: bytes) -> None:
         parse(location)
-        with _translated("write", location):
+        with _store_errors(_("write"), location):
             self._s3.put_object(Bucket=self.bucket, Key=self._key(location), Body=data)
 
     def tail(self, location: str, length: int) -> bytes:
-        with _translated("read", location):
+        with _store_errors(_("read"), location):
             key, last = self._key(location), f"bytes=-{length}"
             return self._s3.get_object(Bucket=self.bucket, Key=key, Range=last)["Body"].read()
 
     def copy(self, source: str, target: str, size: int) -> None:
-        """Within the store: the bytes do not come here."""
+        """Copies within the store, so that the bytes do not come here."""
         original = {"Bucket": self.bucket, "Key": self._key(source)}
         copy = {"Bucket": self.bucket, "Key": self._key(target)}
-        with _translated("copy", source):
+        with _store_errors(_("copy"), source):
             if size <= LARGEST_COPY:
                 self._copier.copy_object(CopySource=original, **copy)
             else:
@@ -128,11 +124,11 @@ class ObjectStore:
 
     def exists(self, location: str) -> bool:
         try:
-            with _translated(_("look for"), location):
+            with _store_errors(_("look for"), location):
                 self._s3.head_object(Bucket=self.bucket, Key=self._key(location))
         except NoSuchObject:
             # An answer to HEAD has no body, so an absent bucket looks like an absent key.
-            with _translated(_("look for"), location):
+            with _store_errors(_("look for"), location):
                 self._s3.list_objects_v2(Bucket=self.bucket, Prefix=self._key(location), MaxKeys=1)
             return False
         return True
@@ -155,18 +151,18 @@ class ObjectStore:
             yield stored
 
     def expiries(self) -> tuple[LifecycleRule, ...]:
-        with _translated(_("show the lifecycle rules of"), self.location("")):
+        with _store_errors(_("show the lifecycle rules of"), self.location("")):
             try:
                 answer = self._s3.get_bucket_lifecycle_configuration(Bucket=self.bucket)
             except ClientError as error:
                 if error.response.get("Error", {}).get("Code") in _NO_RULES:
                     return ()
                 raise
-        return tuple(expiries(answer.get("Rules", ())))
+        return tuple(_expiring(answer.get("Rules", ())))
 
     def region(self) -> str | None:
         """Where the store says that the bucket is: a hint, and no guarantee."""
-        with _translated("locate", self.location("")):
+        with _store_errors(_("locate"), self.location("")):
             return self._s3.get_bucket_location(Bucket=self.bucket).get("LocationConstraint")
 
     def delete(self, locations: Iterable[str]) -> None:
@@ -185,7 +181,7 @@ class ObjectStore:
 
     def _connect(self, *, read_timeout: int) -> "S3Client":
         given = self._file_io_properties.get
-        with _translated("open", self.location("")):
+        with _store_errors(_("open"), self.location("")):
             session = boto3.Session()
             if not (given("s3.access-key-id") or session.get_credentials()):
                 raise StoreUnavailable(NO_KEY)
@@ -213,7 +209,7 @@ class ObjectStore:
         return self._connect(read_timeout=COPY_SECONDS)
 
     def _copy_in_parts(self, original: dict[str, str], copy: dict[str, str]) -> None:
-        """boto3's own copy puts a condition on each part, which R2 lacks. This looks again last."""
+        """Copies, then checks the ETag. boto3's copy has a condition per part, which R2 lacks."""
         s3 = self._copier
         before = s3.head_object(**original)
         size = before["ContentLength"]
@@ -229,9 +225,8 @@ class ObjectStore:
                 )
                 parts.append({"PartNumber": number, "ETag": copied["CopyPartResult"]["ETag"]})
             if s3.head_object(**original)["ETag"] != before["ETag"]:
-                changed = self.location(original["Key"])
-                why = _("{changed} was overwritten while it was being copied")
-                raise StoreUnavailable(why.format(changed=changed))
+                why = _("{location} was overwritten while it was being copied")
+                raise StoreUnavailable(why.format(location=self.location(original["Key"])))
             s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
         except BaseException:
             with suppress(BotoCoreError, ClientError):  # The first failure is the one to report.
@@ -241,11 +236,11 @@ class ObjectStore:
     def _listing(
         self, location: str, until: str | None = None, **query: Any
     ) -> Iterator[StoredObject]:
+        query |= {"Bucket": self.bucket, "EncodingType": "url"}
+
         def fetch(**more: Any) -> Any:
-            with _translated("list", location):
-                return self._s3.list_objects_v2(
-                    Bucket=self.bucket, EncodingType="url", **query, **more
-                )
+            with _store_errors(_("list"), location):
+                return self._s3.list_objects_v2(**query, **more)
 
         page = fetch()
         # The store works on the next page while the caller works on this one.
@@ -260,23 +255,16 @@ class ObjectStore:
 
     def _delete_keys(self, keys: Iterator[str]) -> None:
         while batch := tuple(islice(keys, DELETE_BATCH)):
-            with _translated("delete", self.location(batch[0])):
-                answer = self._s3.delete_objects(
-                    Bucket=self.bucket,
-                    Delete={"Objects": [{"Key": key} for key in batch], "Quiet": True},
-                )
+            request: Any = {"Objects": [{"Key": key} for key in batch], "Quiet": True}
+            with _store_errors(_("delete"), self.location(batch[0])):
+                answer = self._s3.delete_objects(Bucket=self.bucket, Delete=request)
             # The request as a whole succeeds even when each of its keys fails.
             if failed := [e for e in answer.get("Errors", ()) if e["Code"] != "NoSuchKey"]:
-                raise StoreRefused(
-                    _(
-                        "The object store did not delete {n} of {m} objects, such as {key}: {code}"
-                    ).format(
-                        n=len(failed),
-                        m=len(batch),
-                        key=self.location(failed[0]["Key"]),
-                        code=failed[0]["Code"],
-                    )
+                why = _(
+                    "The object store did not delete {n} of {total} objects, such as {key}: {code}"
                 )
+                key, code = self.location(failed[0]["Key"]), failed[0]["Code"]
+                raise StoreRefused(why.format(n=len(failed), total=len(batch), key=key, code=code))
 
     def _key(self, location: str) -> str:
         bucket, key = split(location)
@@ -288,8 +276,8 @@ class ObjectStore:
 
     def _check_bucket(self, bucket: str) -> None:
         if bucket != self.bucket:
-            why = _("The bucket {bucket!r} is not this installation's, {other!r}")
-            raise BadRequest(why.format(bucket=bucket, other=self.bucket))
+            why = _("The bucket {bucket!r} is not this installation's, {own!r}")
+            raise BadRequest(why.format(bucket=bucket, own=self.bucket))
 
 
 def is_configured() -> bool:
@@ -301,12 +289,11 @@ def is_configured() -> bool:
 def open_store() -> ObjectStore:
     """The bucket that the settings name, with one client for each process."""
     if not is_configured():
-        raise StoreUnavailable(
-            _(
-                "No object store is configured: set CARBON_S3_BUCKET, and both or neither of "
-                "CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
-            )
+        why = _(
+            "No object store is configured: set CARBON_S3_BUCKET, and both or neither of "
+            "CARBON_S3_ACCESS_KEY_ID and CARBON_S3_SECRET_ACCESS_KEY"
         )
+        raise StoreUnavailable(why)
     return _shared_store(
         endpoint=settings.S3_ENDPOINT,
         region=settings.S3_REGION,
@@ -321,34 +308,40 @@ _shared_store = lru_cache(maxsize=4)(ObjectStore)
 os.register_at_fork(after_in_child=_shared_store.cache_clear)
 
 
+def delete_quietly(locations: Sequence[str]) -> None:
+    """Deletes unreferenced files. One that stays is harmless, so a failure is only logged."""
+    try:
+        if locations:
+            open_store().delete(locations)
+    except StorageError as error:
+        logger.warning("Left %d unreferenced files behind: %s", len(locations), error)
+
+
 def _send_at_once(request: AWSRequest, **details: Any) -> None:
-    """To ask first whether the store wants a small body costs each commit a round trip."""
+    """Drops `Expect: 100-continue` for a small body, since it costs each commit a round trip."""
     if (determine_content_length(request.data) or 0) <= SMALL_BODY:
         del request.headers["Expect"]
 
 
 @contextmanager
-def _translated(verb: str, location: str) -> Iterator[None]:
+def _store_errors(verb: str, location: str) -> Iterator[None]:
     # Only the code is passed on: a store's own message may quote the key id or the signature.
     try:
         yield
     except ClientError as error:
         code = error.response.get("Error", {}).get("Code", "")
         status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+        kind: type[StorageError]
         if code in ("NoSuchKey", "404"):
-            why = _("There is no object at {location}")
-            raise NoSuchObject(why.format(location=location)) from None
-        if code in _BAD_KEY:
-            why = _("The object store cannot {verb} {location}: {code}")
-            raise BadRequest(why.format(verb=_(verb), location=location, code=code)) from None
-        if status >= 500 or status in (408, 429):
-            why = _("The object store failed to {verb} {location}: {code}")
-            raise StoreUnavailable(why.format(verb=_(verb), location=location, code=code)) from None
-        why = _("The object store refused to {verb} {location}: {code}")
-        raise StoreRefused(why.format(verb=_(verb), location=location, code=code)) from None
+            kind, why = NoSuchObject, _("There is no object at {location}")
+        elif code in _BAD_KEY:
+            kind, why = BadRequest, _("The object store cannot {verb} {location}: {code}")
+        elif status >= 500 or status in (408, 429):
+            kind, why = StoreUnavailable, _("The object store failed to {verb} {location}: {code}")
+        else:
+            kind, why = StoreRefused, _("The object store refused to {verb} {location}: {code}")
+        raise kind(why.format(verb=verb, location=location, code=code)) from None
     except BotoCoreError as error:
-        raise StoreUnavailable(
-            _("The object store did not answer when asked to {verb} {location}: {name}").format(
-                verb=_(verb), location=location, name=type(error).__name__
-            )
-        ) from error
+        why = _("The object store did not answer when asked to {verb} {location}: {cause}")
+        cause = type(error).__name__
+        raise StoreUnavailable(why.format(verb=verb, location=location, cause=cause)) from error

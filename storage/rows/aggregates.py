@@ -185,10 +185,9 @@ class _Measure:
                 total += sign * fractions
         if not divisor:
             return None
+        divisor = (divisor if self.function == "avg" else 1) << _SMALLEST_POWER
         try:
-            return special or total / (
-                (divisor if self.function == "avg" else 1) << _SMALLEST_POWER
-            )
+            return special or total / divisor
         except OverflowError:
             return math.inf if total > 0 else -math.inf
 
@@ -197,12 +196,11 @@ def _parse_measure(text: str, shape: Shape) -> _Measure:
     if text in ("count", "count(*)"):
         return _Measure(text, "count", None, {}, (), 'sum("count(*)")::BIGINT')
     if not (match := _MEASURE.fullmatch(text)):
-        raise BadRequest(
-            _(
-                "Cannot measure {text!r}. Use count, or count, count_distinct, sum, min, max or "
-                "avg with a column in brackets, as in sum(price)."
-            ).format(text=text[:200])
+        why = _(
+            "Cannot measure {text!r}. Use count, or count, count_distinct, sum, min, max or "
+            "avg with a column in brackets, as in sum(price)."
         )
+        raise BadRequest(why.format(text=text[:200]))
     function, [column] = match[1], shape.select([match[2]]).arrow
     kind, n = column.type, shape.names.index(column.name)
     inputs: dict[str, Callable[[pa.Array], pa.Array]]
@@ -262,7 +260,7 @@ def _high_half(decimals: pa.Array) -> pa.Array:
 
 
 def _without_negative_zero(values: pa.Array) -> pa.Array:
-    """-0.0 equals 0.0, so `min` and `max` would return whichever came first."""
+    """Makes -0.0 into 0.0. They are equal, so `min` and `max` would return the first seen."""
     is_float = pa.types.is_floating(values.type)
     return pc.add(values, pa.scalar(0, values.type)) if is_float else stored_values(values)
 

@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from storage.errors import BadValue
 from storage.messages import _
-from storage.rows.values import REQUIRED, inside
+from storage.rows.values import REQUIRED
 
 BATCH_ROWS = 65_536
 BATCH_BYTES = 8 * 2**20
 
 
 def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """An array of parsed values. Arrow cannot build a nested UUID from Python directly."""
+    """Makes an array of parsed values. Arrow cannot build a nested UUID from Python directly."""
     return pa.array(values, _storage_type(kind)).view(kind)
 
 
@@ -157,5 +157,5 @@ class ArrayConverter:
                 array = self.absent(field, length) if source is None else arrays[source]
                 members.append(self.field(array, field))
             except BadValue as error:
-                raise inside(field.name, error) from None
+                raise error.inside(field.name) from None
         return members

@@ -102,8 +102,8 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         fitted = parse_each(array, kind)
         for exact, named in zip(array.to_pylist(), fitted.cast(pa.string()), strict=True):
             if exact is not None and exact != type(exact)(named.as_py()):
-                why = _("{exact} would be rounded; use a decimal column")
-                raise BadValue(why.format(exact=exact))
+                why = _("{value} would be rounded; use a decimal column")
+                raise BadValue(why.format(value=exact))
         return fitted
     # Arrow's casts between kinds of number round in places, even those that it calls safe.
     return parse_each(array, kind)

@@ -16,7 +16,7 @@ from storage.rows.casts import LosslessCast
 from storage.rows.fast_parsing import read_json_block
 from storage.rows.json_values import as_fragment, as_python, json_text, json_values
 from storage.rows.shape import HOLDS_JSON, Shape
-from storage.rows.values import inside, load_json, parser
+from storage.rows.values import load_json, parser
 
 BLOCK_BYTES = 4 * 2**20
 MAX_ROW_BYTES = 64 * 2**20
@@ -32,7 +32,7 @@ def from_records(records: Sequence[Mapping[str, Any]], shape: Shape) -> pa.Table
 
 
 def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
-    """One object a line, in chunks cut anywhere. A blank line is no row."""
+    """Parses one object a line, from chunks that are cut anywhere. A blank line is no row."""
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = 0
@@ -105,7 +105,7 @@ def _first_misfit(batch: pa.RecordBatch, shape: Shape, rows_before: int) -> BadV
         return length in errors
 
     row = bisect_left(range(batch.num_rows + 1), True, lo=1, key=fails)
-    return BadValue(errors[row].problem, row=rows_before + row, column=errors[row].column)
+    return errors[row].in_row(rows_before + row)
 
 
 def _parse_rows(
@@ -120,7 +120,7 @@ def _parse_rows(
             record = load(row) if load else row
             parsed.append(parse(_with_json_text(record, json_columns) if json_columns else record))
         except BadValue as error:
-            raise BadValue(error.problem, row=number, column=error.column) from None
+            raise error.in_row(number) from None
     return pa.RecordBatch.from_struct_array(build(parsed, kind))
 
 
@@ -130,7 +130,7 @@ def _with_json_text(record: Any, names: list[str]) -> Any:
             try:
                 record = {**record, name: json_text(record[name])}
             except BadValue as error:
-                raise inside(name, error) from None
+                raise error.inside(name) from None
     return record
 
 

@@ -7,8 +7,10 @@ database connection and their errors arrive as they were raised.
 
 import secrets
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import IO, Literal
 
@@ -141,15 +143,15 @@ def compare(
     `on_left` gets, in batches, a verdict and the positions of all left rows that have it,
     for every verdict but "equal".
     """
-    with temp_database() as db, _spool() as left_spool, _spool() as right_spool:
+    spool = partial(tempfile.SpooledTemporaryFile, BATCH_BYTES)
+    with temp_database() as db, spool() as left_spool, spool() as right_spool:
         matching = _Matching(db, shape)
-        for side, reader, spool in ((_LEFT, left, left_spool), (_RIGHT, right, right_spool)):
+        for side, reader, file in ((_LEFT, left, left_spool), (_RIGHT, right, right_spool)):
             batches = _batches(reader, shape)
-            matching.load(side, _spooled(batches, spool, shape) if sample else batches)
-        counts = matching.match()
-        null_keys, repeated_keys = counts.get("null_key", 0), counts.get("repeated_key", 0)
-        counts["bad_key"] = null_keys + repeated_keys
-        found = [verdict for verdict in VERDICTS if counts.get(verdict)]
+            matching.load(side, _spooled(batches, file, shape) if sample else batches)
+        counts = Counter(matching.match())
+        counts["bad_key"] = counts["null_key"] + counts["repeated_key"]
+        found = [verdict for verdict in VERDICTS if counts[verdict]]
         if on_left:
             for verdict in (v for v in found if v not in ("equal", "only_right")):
                 for positions in matching.left_positions(verdict):
@@ -158,12 +160,12 @@ def compare(
         lefts = _rows_at(left_spool, {pick[1] for pick in picks})
         rights = _rows_at(right_spool, {pick[2] for pick in picks})
     return Comparison(
-        equal=counts.get("equal", 0),
-        different=counts.get("different", 0),
-        only_left=counts.get("only_left", 0),
-        only_right=counts.get("only_right", 0),
-        null_keys=null_keys,
-        repeated_keys=repeated_keys,
+        equal=counts["equal"],
+        different=counts["different"],
+        only_left=counts["only_left"],
+        only_right=counts["only_right"],
+        null_keys=counts["null_key"],
+        repeated_keys=counts["repeated_key"],
         samples=tuple(_diff(v, lefts.get(a), rights.get(b), shape) for v, a, b in picks),
     )
 
@@ -201,14 +203,10 @@ def _diff(verdict: Verdict, left: Json | None, right: Json | None, shape: Shape)
 
 
 def _batches(reader: pa.RecordBatchReader, shape: Shape) -> Iterator[pa.RecordBatch]:
-    """Rows already in shape are taken as they are: a null key is a finding, not an error."""
+    """Conforms the rows to the shape, but allows nulls: a null key is a finding, not an error."""
     if tuple(reader.schema.names) == shape.names and reader.schema.types == shape.arrow.types:
         return rebatch(reader)
     return rebatch(conform(reader, shape.relaxed()))
-
-
-def _spool() -> IO[bytes]:
-    return tempfile.SpooledTemporaryFile(BATCH_BYTES)
 
 
 def _spooled(
@@ -243,10 +241,8 @@ class _Matching:
         self._db, self._identity = db, shape.identity
         self._keys = [f"key{i}" for i in range(len(shape.identity))] or ["hash", "occurrence"]
         # Nobody can prepare two rows with one hash when the salt is new each time.
-        self._select = "SELECT * EXCLUDE (bytes), md5_number($1 || bytes) AS hash FROM batch"
         self._salt = secrets.token_bytes(16)
-        empty = empty_batch(shape.arrow)
-        self._add("CREATE TEMP TABLE rows AS", _LEFT, 0, empty)
+        self._add("CREATE TEMP TABLE rows AS", _LEFT, 0, empty_batch(shape.arrow))
 
     def load(self, side: int, batches: Iterator[pa.RecordBatch]) -> None:
         start = 0
@@ -262,7 +258,8 @@ class _Matching:
             **{f"key{i}": stored_values(batch[name]) for i, name in enumerate(self._identity)},
         }
         self._db.register("batch", pa.table(columns))
-        self._db.execute(f"{statement} {self._select}", [self._salt])
+        select = "SELECT * EXCLUDE (bytes), md5_number($1 || bytes) AS hash FROM batch"
+        self._db.execute(f"{statement} {select}", [self._salt])
 
     def match(self) -> dict[str, int]:
         """Counts pairs by verdict, and rows by the fault of their key."""
@@ -323,9 +320,8 @@ class _Matching:
         )"""
 
     def left_positions(self, verdict: Verdict) -> Iterator[list[int]]:
-        self._db.execute(
-            f"SELECT left_pos FROM {self._having(verdict)} WHERE left_pos IS NOT NULL ORDER BY 1"
-        )
+        query = f"SELECT left_pos FROM {self._having(verdict)} WHERE left_pos IS NOT NULL"
+        self._db.execute(f"{query} ORDER BY 1")
         while rows := self._db.fetchmany(BATCH_ROWS):
             yield [position for (position,) in rows]
 

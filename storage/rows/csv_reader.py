@@ -19,15 +19,7 @@ from storage.rows.casts import LosslessCast, check_storable
 from storage.rows.codec import BLOCK_BYTES, MAX_ROW_BYTES
 from storage.rows.fast_parsing import from_text
 from storage.rows.shape import Shape, list_columns
-from storage.rows.values import (
-    NAMED_FLOATS,
-    NUMBER,
-    absent_values,
-    expected,
-    inside,
-    load_json,
-    parser,
-)
+from storage.rows.values import NAMED_FLOATS, NUMBER, absent_values, expected, load_json, parser
 
 Fields = list[str | None]
 
@@ -39,10 +31,8 @@ _BOOLEANS = {
     **dict.fromkeys((*TRUE_WORDS, "t", "yes", "sí", "si", "1"), True),
     **dict.fromkeys((*FALSE_WORDS, "f", "no", "0"), False),
 }
-_FLOAT_NAMES = {name.lower(): name for name in NAMED_FLOATS} | {
-    "inf": "Infinity",
-    "-inf": "-Infinity",
-}
+_FLOAT_NAMES = {name.lower(): name for name in NAMED_FLOATS}
+_FLOAT_NAMES |= {"inf": "Infinity", "-inf": "-Infinity"}
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _QUOTED_TEXT = re.compile('(?:[^"]++|"")*+')
 
@@ -139,10 +129,10 @@ def _batches(
                     continue  # a spreadsheet's empty row: it cannot be a row of this table
                 raise BadValue(_("every field is empty; remove the line, or send nulls as JSON"))
             if len(fields) != len(names):
-                why = _("found {n} fields where the header has {m}, separated by {delimiter!r}")
-                raise BadValue(why.format(n=len(fields), m=len(names), delimiter=delimiter))
+                why = _("found {n} fields where the header has {width}, separated by {delimiter!r}")
+                raise BadValue(why.format(n=len(fields), width=len(names), delimiter=delimiter))
         except BadValue as error:
-            raise BadValue(error.problem, row=done + len(rows) + 1) from None
+            raise error.in_row(done + len(rows) + 1) from None
         rows.append(fields)
         size += sum(map(len, filter(None, fields))) + len(fields)
         if len(rows) == BATCH_ROWS or size > BLOCK_BYTES:
@@ -164,7 +154,7 @@ def _batch(rows: list[Fields], names: list[str], shape: Shape, done: int) -> pa.
             try:
                 columns.append(LosslessCast().absent(field, len(rows)))
             except BadValue as error:
-                raise inside(field.name, error) from None
+                raise error.inside(field.name) from None
             continue
         try:
             columns.append(read_column(given.get(field.name, (None,) * len(rows)), field, done))
@@ -187,9 +177,7 @@ def read_column(texts: tuple[str | None, ...], field: pa.Field, done: int) -> pa
         try:
             values.append(parse(_json_value(text, field.type)))
         except BadValue as error:
-            raise BadValue(
-                error.problem, row=row, column=inside(field.name, error).column
-            ) from None
+            raise error.inside(field.name).in_row(row) from None
     return build(values, field.type)
 
 

@@ -18,7 +18,7 @@ _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 def check_fields(
     old: Sequence[Json], new: Sequence[Json], identity: Sequence[str] = (), parent: str = ""
 ) -> None:
-    """Only a column of the new identity may become required."""
+    """Refuses an unsafe change. Only a column of the new identity may become required."""
     before = {field["name"]: field for field in old}
     if gone := before.keys() - {field["name"] for field in new}:
         why = _("Column {path!r} cannot be dropped or renamed.")
@@ -39,12 +39,11 @@ def check_fields(
 def _check_type(old: IcebergType, new: IcebergType, path: str) -> None:
     if isinstance(old, str) or isinstance(new, str) or old["type"] != new["type"]:
         if old != new and not _widens(_name(old), _name(new)):
-            raise BadRequest(
-                _(
-                    "Column {path!r} cannot change from {old} to {new}. An int widens to long, a "
-                    "float to double, and a decimal to more digits of the same scale."
-                ).format(path=path, old=_name(old), new=_name(new))
+            why = _(
+                "Column {path!r} cannot change from {old} to {new}. An int widens to long, a "
+                "float to double, and a decimal to more digits of the same scale."
             )
+            raise BadRequest(why.format(path=path, old=_name(old), new=_name(new)))
     elif old.get("key") != new.get("key"):
         raise BadRequest(_("The keys of the map {path!r} cannot change.").format(path=path))
     else:
@@ -88,7 +87,7 @@ def schema_updates(metadata: Json, current: Json, shape: Json) -> list[Json]:
 
 
 def _spelling(fields: list[Json]) -> str:
-    """Catalogs differ on the space in `decimal(9, 2)`."""
+    """Spells fields in one way, since catalogs differ on the space in `decimal(9, 2)`."""
     return re.sub(r"(decimal\(\d+,) ", r"\1", json.dumps(fields, sort_keys=True))
 
 

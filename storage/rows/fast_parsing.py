@@ -61,19 +61,15 @@ def from_text(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 def _usual_pattern(kind: pa.DataType) -> str | None:
     if pa.types.is_timestamp(kind):
-        year = "(?:[1-9][0-9]{3})"
-        return f"{year}-[0-9]{{2}}-[0-9]{{2}}[T ]{CLOCK}{ZONE if kind.tz else ''}"
+        return f"[1-9][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}[T ]{CLOCK}{ZONE if kind.tz else ''}"
     if pa.types.is_decimal(kind):
         whole = kind.precision - kind.scale
         fraction = rf"(?:\.[0-9]{{1,{kind.scale}}})?" if kind.scale else ""
         return (f"-?[0-9]{{1,{whole}}}" if whole else "-?0") + fraction
     if pa.types.is_integer(kind):
         return "-?[0-9]{1,18}"
-    return {
-        pa.bool_(): "true|false",
-        pa.date32(): DATE,
-        pa.float64(): r"-?[0-9]{1,15}(?:\.[0-9]{1,30})?",
-    }.get(kind)
+    decimal = r"-?[0-9]{1,15}(?:\.[0-9]{1,30})?"
+    return {pa.bool_(): "true|false", pa.date32(): DATE, pa.float64(): decimal}.get(kind)
 
 
 def _has_struct(kind: pa.DataType) -> bool:

@@ -107,9 +107,8 @@ def _test(node: Any, shape: Shape) -> ice.BooleanExpression:
 
 
 def _unsupported(node: Any) -> BadRequest:
-    return BadRequest(
-        _("Cannot filter by {node:.200}. {grammar}").format(node=node.sql(), grammar=_GRAMMAR)
-    )
+    why = _("Cannot filter by {sql:.200}. {grammar}")
+    return BadRequest(why.format(sql=node.sql(), grammar=_GRAMMAR))
 
 
 class _Column:
@@ -125,7 +124,7 @@ class _Column:
         self.is_float = pa.types.is_floating(self.type)
 
     def value(self, node: Any) -> Any:
-        """As Iceberg stores it. One that the column could not hold is refused, never rounded."""
+        """Parses a literal as Iceberg stores it. One that does not fit is refused, not rounded."""
         if pa.types.is_nested(self.type):
             why = _("Column {name!r} is nested, so it takes only IS NULL.")
             raise BadRequest(why.format(name=self.name))
@@ -146,8 +145,8 @@ def _literal(node: Any) -> Any:
     number = node.this if isinstance(node, exp.Neg) else node
     if isinstance(number, exp.Literal) and not number.is_string:
         return Decimal(number.this if number is node else f"-{number.this}")
-    why = _("{node:.200} is not a value. Put text in single quotes; use IS NULL.")
-    raise BadRequest(why.format(node=node.sql()))
+    why = _("{sql:.200} is not a value. Put text in single quotes; use IS NULL.")
+    raise BadRequest(why.format(sql=node.sql()))
 
 
 class RowFilter:

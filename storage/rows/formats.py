@@ -29,9 +29,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
 }
 _CHARSETS = {
-    "utf-8": "utf-8",
-    "utf8": "utf-8",
-    "us-ascii": "utf-8",
+    **dict.fromkeys(("utf-8", "utf8", "us-ascii"), "utf-8"),
     "utf-16": "utf-16-le",
     "utf-16le": "utf-16-le",
     "utf-16be": "utf-16-be",
@@ -41,7 +39,7 @@ _CHARSETS = {
 
 
 def read_body(file: BinaryIO, media_type: str, shape: Shape) -> pa.RecordBatchReader:
-    """The media type may carry parameters. The file stays open, and is read as the rows are."""
+    """Streams the file, which must stay open. The media type may carry parameters."""
     header = Message()
     header["Content-Type"] = media_type
     if (kind := header.get_content_type()) not in _READERS:
@@ -106,8 +104,8 @@ def reading_as(name: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, ArithmeticError, MemoryError) as error:
-        why = _("The body is not valid {name}: {error!s:.200}")
-        raise BadRequest(why.format(name=name, error=error)) from None
+        why = _("The body is not valid {format}: {error!s:.200}")
+        raise BadRequest(why.format(format=name, error=error)) from None
 
 
 def encoding_of(start: bytes, charset: str | None) -> str:
@@ -127,7 +125,8 @@ def _decoded(file: BinaryIO, charset: str | None) -> Iterator[str]:
     return decode(file, encoding, _("as in 'text/csv; charset=windows-1252'"))
 
 
-def decode(file: BinaryIO, encoding: str, how_to_name_it: str) -> Iterator[str]:
+def decode(file: BinaryIO, encoding: str, how: str) -> Iterator[str]:
+    """Decodes the file a piece at a time. `how` tells a user how to name another encoding."""
     file.seek(0)
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     try:
@@ -137,12 +136,12 @@ def decode(file: BinaryIO, encoding: str, how_to_name_it: str) -> Iterator[str]:
         yield decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
         line += error.object[: error.start].count(b"\n")
-        raise BadRequest(
-            _(
-                "Line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding, "
-                "{how}."
-            ).format(line=line, encoding=encoding.removesuffix("-sig").upper(), how=how_to_name_it)
-        ) from None
+        why = _(
+            "Line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding, "
+            "{how}."
+        )
+        name = encoding.removesuffix("-sig").upper()
+        raise BadRequest(why.format(line=line, encoding=name, how=how)) from None
 
 
 def split_lines(texts: Iterable[str]) -> Iterator[str]:
@@ -158,7 +157,7 @@ def split_lines(texts: Iterable[str]) -> Iterator[str]:
 
 
 def open_parquet(file: BinaryIO, *, as_dictionary: Sequence[str] = ()) -> pq.ParquetFile:
-    """INT96 times are read as microseconds: as nanoseconds, those past 2262 would wrap round."""
+    """Reads INT96 times as microseconds: as nanoseconds, those past 2262 would wrap round."""
     return _open(file, "us", read_dictionary=list(as_dictionary))
 
 
@@ -189,8 +188,7 @@ def _open(file: BinaryIO, int96_unit: str, **options: Any) -> pq.ParquetFile:
 
 def _times(source: pq.ParquetFile, path: str) -> Iterator[pa.Array]:
     for batch in source.iter_batches(columns=[path], use_threads=False):
-        for column in batch.columns:
-            yield from _leaves(column)
+        yield from _leaves(batch.to_struct_array())
 
 
 def _leaves(array: pa.Array) -> Iterator[pa.Array]:

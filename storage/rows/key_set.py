@@ -29,9 +29,8 @@ class KeySet:
         self._keys = ", ".join(self._columns)
         self._extremes: list[pa.Table] = []
         self.count = 0
-        empty = empty_batch(self.shape.arrow)
         for table in ("keys", "candidates"):
-            self._load(f"CREATE TEMP TABLE {table} AS", empty, 0, 0)
+            self._load(f"CREATE TEMP TABLE {table} AS", empty_batch(self.shape.arrow), 0, 0)
 
     def add(self, batches: Iterable[pa.RecordBatch]) -> None:
         for __ in self.through(batches):
@@ -41,9 +40,8 @@ class KeySet:
         """Adds the keys of rows as they pass."""
         for batch in rebatch(batches):
             keys = self._load("INSERT INTO keys", batch, 0, self.count)
-            self._extremes.append(
-                pa.table({k: pc.min_max(keys[k]).values() for k in self._columns})
-            )
+            extremes = {key: pc.min_max(keys[key]).values() for key in self._columns}
+            self._extremes.append(pa.table(extremes))
             self.count += batch.num_rows
             yield batch
 
@@ -72,9 +70,8 @@ class KeySet:
         """For each of its rows that has one of the keys, in order: the row's index, and the key's
         place among those added. Both count from 0."""
         self._load("CREATE OR REPLACE TEMP TABLE given AS", batch, 0, 0)
-        return self._db.execute(
-            f"SELECT given.place, keys.place FROM given JOIN keys USING ({self._keys}) ORDER BY ALL"
-        ).fetchall()
+        query = f"SELECT given.place, keys.place FROM given JOIN keys USING ({self._keys})"
+        return self._db.execute(f"{query} ORDER BY ALL").fetchall()
 
     def find(self, files: Iterable[Iterable[pa.RecordBatch]]) -> list[int]:
         """Which of the files, counting from 0, hold any of the keys."""
@@ -96,14 +93,10 @@ class KeySet:
         return self._db.sql(query, params=[file, start, end]).to_arrow_table()[0].combine_chunks()
 
     def _load(self, statement: str, batch: pa.RecordBatch, file: int, start: int) -> pa.Table:
+        files = pa.repeat(pa.scalar(file, pa.int32()), batch.num_rows)
+        places = pa.arange(start, start + batch.num_rows)
         keys = (stored_values(batch[name]) for name in self.shape.names)
-        table = pa.table(
-            {
-                "file": pa.repeat(pa.scalar(file, pa.int32()), batch.num_rows),
-                "place": pa.arange(start, start + batch.num_rows),
-                **dict(zip(self._columns, keys, strict=True)),
-            }
-        )
+        table = pa.table([files, places, *keys], ["file", "place", *self._columns])
         self._db.register("batch", table)
         self._db.execute(f"{statement} FROM batch")
         return table

@@ -106,13 +106,11 @@ class Shape:
         schema = current_schema(metadata)
         names = {field["id"]: field["name"] for field in schema["fields"]}
         ids = schema.get("identifier-field-ids") or ()
-        return cls(
-            tuple(
-                Column(field["name"], field["type"], field["required"], field.get("doc") or None)
-                for field in schema["fields"]
-            ),
-            tuple(names[i] for i in ids) if names.keys() >= set(ids) else (),
+        columns = tuple(
+            Column(field["name"], field["type"], field["required"], field.get("doc") or None)
+            for field in schema["fields"]
         )
+        return cls(columns, tuple(names[i] for i in ids) if names.keys() >= set(ids) else ())
 
     def to_json(self) -> Json:
         return {"columns": [c.to_json() for c in self.columns], "identity": list(self.identity)}
@@ -180,7 +178,7 @@ def _is_json(column: object) -> bool:
 
 
 def current_schema(metadata: Json) -> Json:
-    """Format version 1 may have a single `schema` in place of the list."""
+    """Finds the schema in force. Format version 1 may have one `schema` in place of the list."""
     current = metadata.get("current-schema-id")
     schemas = [s for s in metadata.get("schemas", ()) if s.get("schema-id") == current]
     schema: Json = schemas[0] if schemas else metadata["schema"]
@@ -228,9 +226,8 @@ def _type(kind: pa.DataType, path: str) -> IcebergType:
         return {"type": "map", "key": key, "value": value}
     if is_listlike(kind):
         return {"type": "list", "element": _type(kind.value_type, path)}
-    raise BadRequest(
-        _(
-            "Column {path!r} is of type {kind}, which a table cannot hold. Make it a number or "
-            "text first."
-        ).format(path=path, kind=kind)
+    why = _(
+        "Column {path!r} is of type {kind}, which a table cannot hold. Make it a number or "
+        "text first."
     )
+    raise BadRequest(why.format(path=path, kind=kind))

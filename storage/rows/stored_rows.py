@@ -28,7 +28,7 @@ from storage.rows.fast_parsing import from_text, read_json_block
 from storage.rows.json_values import is_bytes, json_text, json_values, plain_json, structure_in
 from storage.rows.shape import Shape
 from storage.rows.types import type_name
-from storage.rows.values import DATE, NUMBER, Parser, expected, inside, parser
+from storage.rows.values import DATE, NUMBER, Parser, expected, parser
 
 UTC_ZONE = "(?:Z|[+-]00(?::?00)?)"
 MIDNIGHT = rf"[T ]00:00(?::00(?:\.0+)?)?{UTC_ZONE}?"
@@ -64,8 +64,7 @@ def read_stored(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
         for block in whole_lines(chunks):
             batch, misfits = read_block(block, shape)
             if misfits:
-                first = misfits[index := min(misfits)]
-                raise BadValue(first.problem, row=rows + index + 1, column=first.column)
+                raise misfits[index := min(misfits)].in_row(rows + index + 1)
             rows += batch.num_rows
             yield batch
 
@@ -91,10 +90,8 @@ def read_as(batch: pa.RecordBatch, shape: Shape) -> pa.RecordBatch:
     the rows lack is null."""
     if batch.schema == shape.arrow:
         return _with_plain_json(batch, shape)
-    columns, names = [], set(batch.schema.names)
-    for field in shape.arrow:
-        present = field.name in names
-        columns.append(_retyped(batch[field.name] if present else pa.nulls(len(batch)), field))
+    names, nulls = set(batch.schema.names), pa.nulls(len(batch))
+    columns = [_retyped(batch[f.name] if f.name in names else nulls, f) for f in shape.arrow]
     return _with_plain_json(pa.RecordBatch.from_arrays(columns, schema=shape.arrow), shape)
 
 
@@ -133,7 +130,7 @@ def _column(values: list[Any], field: pa.Field, misfits: Misfits) -> pa.Array:
         try:
             parsed.append(parse(value))
         except BadValue as error:
-            misfits.setdefault(index, inside(field.name, error))
+            misfits.setdefault(index, error.inside(field.name))
             parsed.append(None)
     return build(parsed, field.type)
 
@@ -217,7 +214,7 @@ def _integer(text: str) -> Any:
 
 
 def _double(text: str) -> Any:
-    """Only if the double, printed to as many digits, gives the same number back."""
+    """Reads a double only if, printed to as many digits, it gives the same number back."""
     if not NUMBER.fullmatch(text):
         return text
     exact = Decimal(text)
@@ -241,7 +238,7 @@ def _instant(text: str) -> str:
 
 
 def _timestamp(text: str) -> str:
-    """With another offset, the local time and the time in UTC would be two readings."""
+    """Drops a UTC offset. With any other, local time and UTC would be two readings."""
     return _UTC.sub("", _instant(text))
 
 

@@ -23,7 +23,7 @@ class OutOfRoom(StorageError):
 
 @contextmanager
 def temp_database(memory_limit: str = MEMORY_LIMIT) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A session with temporary tables of its own. Starting a database costs far more."""
+    """Opens a session with temporary tables of its own. A new database would cost far more."""
     try:
         with _database(os.getpid(), memory_limit).cursor() as session:
             yield session

@@ -41,9 +41,8 @@ PRIMITIVES = {
 }
 _DECIMAL = re.compile(r"decimal\( *([0-9]{1,9}) *, *([0-9]{1,9}) *\)")
 _FIXED = re.compile(r"fixed\[ *([0-9]{1,9}) *\]")
-_GOOD_TYPES = join(
-    ", ", [*PRIMITIVES, "decimal(P,S)", "fixed[N]", _("or a struct, list or map object")]
-)
+_NESTED_TYPES = _("or a struct, list or map object")
+_GOOD_TYPES = join(", ", [*PRIMITIVES, "decimal(P,S)", "fixed[N]", _NESTED_TYPES])
 _KEYS = {
     "field": {"name", "type", "required", "doc", "id", "initial-default", "write-default"},
     "struct": {"type", "fields"},
@@ -64,19 +63,18 @@ def checked_fields(fields: Any, parent: str = "", depth: int = 0) -> list[Json]:
     for field in (_checked_field(field, parent, depth) for field in fields):
         name = field["name"]
         if (first := checked.setdefault(name.lower(), field)) is not field:
-            raise BadRequest(
-                _(
-                    "Duplicate column names {name!r} and {other!r}: names must differ by more than "
-                    "case."
-                ).format(name=first["name"], other=name)
+            why = _(
+                "Duplicate column names {first!r} and {second!r}: names must differ by more than "
+                "case."
             )
+            raise BadRequest(why.format(first=first["name"], second=name))
     if not depth:
         _refuse_defaults(fields)
     return list(checked.values())
 
 
 def _refuse_defaults(node: Any) -> None:
-    """In a declaration, where one would be passed over. An engine's table may have them."""
+    """Refuses a default in a declaration, which would ignore it. Engines' tables may have them."""
     if isinstance(node, Mapping):
         if node.get("initial-default") is not None or node.get("write-default") is not None:
             why = _("Column {name!r} cannot be given a default here. Write its values instead.")
@@ -138,11 +136,10 @@ def _checked_primitive(name: str, path: str) -> str:
     if match := _DECIMAL.fullmatch(name):
         precision, scale = map(int, match.groups())
         if not 1 <= precision <= 38 or scale > precision:
-            raise BadRequest(
-                _(
-                    "Column {path!r}: a decimal's precision is 1 to 38, and its scale at most that."
-                ).format(path=path)
+            why = _(
+                "Column {path!r}: a decimal's precision is 1 to 38, and its scale at most that."
             )
+            raise BadRequest(why.format(path=path))
         return f"decimal({precision},{scale})"
     if match := _FIXED.fullmatch(name):
         if not 1 <= int(match[1]) <= MAX_FIXED_LENGTH:
@@ -180,7 +177,7 @@ def _is_storable(text: str) -> bool:
 
 
 def check_paths(fields: list[Json]) -> None:
-    """Engines name a nested field by its dotted path, so no two may share one."""
+    """Refuses two fields with one dotted path, by which engines name them, and too many."""
     paths = Counter(path for field in fields for path in _paths(field["name"], field["type"]))
     if paths.total() > MAX_NESTED_FIELDS:
         why = _("A table takes at most {most:,} fields, nested included.")
@@ -217,18 +214,17 @@ def field_id(field: pa.Field) -> int | None:
 
 
 def arrow_schema(fields: list[Json]) -> pa.Schema:
-    """Fields that have an id carry it as Parquet expects it, and any defaults as JSON."""
-    return pa.schema(_field(f["name"], f["type"], f["required"], f.get("id"), f) for f in fields)
+    """Makes the Arrow schema. Fields carry their id as Parquet expects it, and defaults as JSON."""
+    return pa.schema(map(_field, fields))
 
 
-def _field(
-    name: str, kind: IcebergType, required: bool, field_id: int | None, whole: Json | None = None
-) -> pa.Field:
-    metadata = {} if field_id is None else {FIELD_ID: str(field_id)}
+def _field(field: Json) -> pa.Field:
+    metadata = {} if field.get("id") is None else {FIELD_ID: str(field["id"])}
     for key, which in _DEFAULTS.items():
-        if whole and whole.get(which) is not None:
-            metadata[key] = json.dumps(whole[which])
-    return pa.field(name, _arrow_type(kind), nullable=not required, metadata=metadata or None)
+        if field.get(which) is not None:
+            metadata[key] = json.dumps(field[which])
+    kind, nullable = _arrow_type(field["type"]), not field["required"]
+    return pa.field(field["name"], kind, nullable, metadata or None)
 
 
 def _arrow_type(kind: IcebergType) -> pa.DataType:
@@ -242,8 +238,8 @@ def _arrow_type(kind: IcebergType) -> pa.DataType:
         return pa.struct(arrow_schema(kind["fields"]))
 
     def part(name: str) -> pa.Field:
-        required = name == "key" or kind[f"{name}-required"]
-        return _field(name, kind[name], required, kind.get(f"{name}-id"))
+        field = {"id": kind.get(f"{name}-id"), "name": name, "type": kind[name]}
+        return _field(field | {"required": name == "key" or kind[f"{name}-required"]})
 
     if kind["type"] == "list":
         return pa.list_(part("element"))

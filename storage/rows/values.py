@@ -39,6 +39,8 @@ _TIMESTAMP = re.compile(f"{DATE}[T ]{CLOCK}{ZONE}?")
 _SUB_MICROSECOND = re.compile(r"\.[0-9]{6}0*[1-9]")
 _UUID = re.compile("[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_A_TIMESTAMP = _("a time such as 2024-05-31T17:30:00")
+_A_TIMESTAMPTZ = _("a time such as 2024-05-31T17:30:00Z")
 
 
 def parser(field: pa.Field, normalizer: Normalizer | None = None) -> Parser:
@@ -70,8 +72,8 @@ def load_json(text: str) -> Any:
     try:
         return JSON_DECODER.decode(text)
     except json.JSONDecodeError as error:
-        why = _("not valid JSON: {msg} (character {pos})")
-        raise BadValue(why.format(msg=error.msg, pos=error.pos + 1)) from None
+        why = _("not valid JSON: {problem} (character {position})")
+        raise BadValue(why.format(problem=error.msg, position=error.pos + 1)) from None
     except (ValueError, ArithmeticError, RecursionError):
         raise BadValue(_("the JSON holds a number too long, or is nested too deep")) from None
 
@@ -85,13 +87,8 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 JSON_DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_unique_keys)
 
 
-def inside(name: str, error: BadValue) -> BadValue:
-    """Puts the name of the enclosing field before the error's column."""
-    return BadValue(error.problem, column=f"{name}.{error.column}" if error.column else name)
-
-
-def expected(what: str, value: Any) -> BadValue:
-    return _bad(_("expected {what}, found {value}"), value, what=what)
+def expected(wanted: str, value: Any) -> BadValue:
+    return _bad(_("expected {wanted}, found {value}"), value, wanted=wanted)
 
 
 def _bad(message: str, value: Any, **params: object) -> BadValue:
@@ -136,7 +133,7 @@ def _struct(fields: dict[str, Parser], value: Any) -> dict[str, Any]:
         try:
             parsed[name] = parse(value.get(name))
         except BadValue as error:
-            raise inside(name, error) from None
+            raise error.inside(name) from None
     return parsed
 
 
@@ -183,7 +180,7 @@ def _integer(name: str, bound: int, value: Any) -> int:
     if not _is_number(value) or value != value:
         raise expected(_("a whole number"), value)
     if not -bound <= value < bound:
-        raise _bad(_("{value} is out of range for {name}"), value, name=name)
+        raise _bad(_("{value} is out of range for {kind}"), value, kind=name)
     if value != int(value):
         raise expected(_("a whole number"), value)
     if isinstance(value, float) and abs(value) >= EXACT_INTEGERS:
@@ -231,9 +228,8 @@ def _decimal(kind: pa.DataType, context: Context, unit: Decimal, value: Any) -> 
     try:
         return context.plus(context.quantize(number, unit))
     except ArithmeticError:
-        raise _bad(
-            _("{value} has more digits than {kind} keeps"), value, kind=type_name(kind)
-        ) from None
+        why = _("{value} has more digits than {kind} keeps")
+        raise _bad(why, value, kind=type_name(kind)) from None
 
 
 def _from_iso(kind: Any, pattern: re.Pattern[str], example: str, value: Any) -> Any:
@@ -250,16 +246,14 @@ def _from_iso(kind: Any, pattern: re.Pattern[str], example: str, value: Any) -> 
 
 
 def _timestamp(value: Any) -> datetime:
-    example = _("a time such as 2024-05-31T17:30:00")
-    moment: datetime = _from_iso(datetime, _TIMESTAMP, example, value)
+    moment: datetime = _from_iso(datetime, _TIMESTAMP, _A_TIMESTAMP, value)
     if moment.tzinfo:
         raise _bad(_("{value} has a time zone, which a timestamp column does not keep"), value)
     return moment
 
 
 def _timestamptz(value: Any) -> datetime:
-    example = _("a time such as 2024-05-31T17:30:00Z")
-    moment: datetime = _from_iso(datetime, _TIMESTAMP, example, value)
+    moment: datetime = _from_iso(datetime, _TIMESTAMP, _A_TIMESTAMPTZ, value)
     if not moment.tzinfo:
         raise _bad(_("{value} has no time zone; add Z or an offset such as +02:00"), value)
     try:

@@ -46,7 +46,7 @@ class RecordType:
 
 
 def read_records(data: bytes, path: str, record_type: RecordType) -> Iterator[Any]:
-    """PyIceberg's own loop takes a file that was cut short for a whole one with fewer records."""
+    """Yields the records. PyIceberg's own loop takes a file that was cut short for a whole one."""
     with _container(data, path) as (header, _, blocks):
         reader = _reader(header["avro.schema"], record_type)
         for length, block in blocks:
@@ -78,7 +78,7 @@ class AvroFile:
             return cls(header, sync, records)
 
     def to_bytes(self) -> bytes:
-        """The same records always give the same bytes."""
+        """Writes the file. The same records always give the same bytes."""
         schema, file = _physical_schema(self.header["avro.schema"]), io.BytesIO()
         file.write(MAGIC)
         schemaless_writer(file, _HEADER, self.header | {"avro.codec": b"deflate"})
@@ -138,16 +138,14 @@ def _iceberg_schema(text: bytes) -> Schema:
 
 @lru_cache(maxsize=256)
 def _reader(written: bytes, wanted: RecordType) -> Reader:
-    """Making one takes longer than reading a small manifest with it."""
-    resolver = _ExactResolver(wanted.classes, wanted.enums)
-    schema = _iceberg_schema(written)
-    partner: Any = wanted.schema or schema
-    reader: Reader = visit_with_partner(schema, partner, resolver, SchemaPartnerAccessor())
-    return reader
+    """Makes a reader. It is cached, since that takes longer than reading a small manifest."""
+    schema, resolver = _iceberg_schema(written), _ExactResolver(wanted.classes, wanted.enums)
+    visit: Callable[..., Reader] = visit_with_partner
+    return visit(schema, wanted.schema or schema, resolver, SchemaPartnerAccessor())
 
 
 class _ExactResolver(ReadSchemaResolver):
-    """PyIceberg's compiled decoder rounds each double to a float, partition values included."""
+    """Reads doubles exactly. PyIceberg's compiled decoder rounds each to a float."""
 
     def visit_double(self, double_type: Any, partner: Any) -> Reader:
         return _ExactDouble()
@@ -160,7 +158,7 @@ class _ExactDouble(DoubleReader):
 
 @lru_cache(maxsize=64)
 def _physical_schema(text: bytes) -> Any:
-    """Without logical types: Python's dates cannot hold every value that a partition can."""
+    """Parses a schema without logical types: Python's dates cannot hold every partition value."""
     return parse_schema(_physical(orjson.loads(text), set(), count()))
 
 

@@ -46,9 +46,8 @@ class Rewrite:
             return pc.is_in(pa.arange(start, end), keys.places(number, start, end))
 
         rewrite = cls(metadata, schema, deletes)
-        tasks = plan(
-            metadata, metadata.current_snapshot(), RowFilter(keys.bounds(), metadata.schema())
-        )
+        bounds = RowFilter(keys.bounds(), metadata.schema())
+        tasks = plan(metadata, metadata.current_snapshot(), bounds)
         found = keys.find(rewrite._read(task, set(keys.shape.names)) for task in tasks)
         rewrite._tasks = {number: tasks[number] for number in found}
         return rewrite

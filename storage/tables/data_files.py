@@ -52,10 +52,8 @@ class FileMetrics:
         self._ids = parquet_path_to_id_mapping(schema)
         self._plan = compute_statistics_plan(schema, metadata.properties)
         uuids = {key: plan for key, plan in self._plan.items() if plan.iceberg_type == UUIDType()}
-        self._plan |= {
-            key: replace(plan, mode=MetricsMode(MetricModeTypes.NONE))
-            for key, plan in uuids.items()
-        }
+        no_metrics = MetricsMode(MetricModeTypes.NONE)
+        self._plan |= {key: replace(plan, mode=no_metrics) for key, plan in uuids.items()}
         self._uuid_ends: dict[int | None, list[bytes]] = {
             key: [] for key, plan in uuids.items() if plan.mode.type == MetricModeTypes.FULL
         }
@@ -72,7 +70,7 @@ class FileMetrics:
                 self._uuid_ends[key] += filter(None, ends)
 
     def for_manifest(self, footer: pq.FileMetaData) -> dict[str, Any]:
-        """As fields of a `DataFile`."""
+        """Returns the metrics as fields of a `DataFile`."""
         statistics = data_file_statistics_from_parquet_metadata(footer, self._plan, self._ids)
         for path in _unbounded_columns(footer):
             statistics.column_aggregates.pop(self._ids[path], None)
@@ -92,7 +90,7 @@ class FileMetrics:
 
 
 def _uuid_bounds(least: bytes, greatest: bytes) -> tuple[bytes, bytes] | None:
-    """Java compares each half as a signed long, so the first halves alone must decide."""
+    """Widens bounds until their first halves decide: Java compares each half as a signed long."""
     lower, upper = int.from_bytes(least[:8]) - 1, int.from_bytes(greatest[:8]) + 1
     if lower >> 63 != upper >> 63:
         return None
@@ -100,7 +98,7 @@ def _uuid_bounds(least: bytes, greatest: bytes) -> tuple[bytes, bytes] | None:
 
 
 def _unbounded_columns(footer: pq.FileMetaData) -> Iterator[str]:
-    """Parquet keeps no bounds beside a very long value, and the other groups' would mislead."""
+    """Finds columns with a row group that lacks bounds, as one with a very long value does."""
     for group in map(footer.row_group, range(footer.num_row_groups)):
         for column in map(group.column, range(footer.num_columns)):
             known = column.statistics
@@ -128,21 +126,25 @@ def _values(rows: pa.StructArray, part: PartitionField, schema: Schema) -> pa.Ar
     if isinstance(part.transform, VoidTransform):
         return pa.nulls(len(rows), pa.int32())
     if (path := _path(rows.type, part.source_id)) is None:
-        why = _("Partition field {part!r} has no source column.")
-        raise UnsupportedTable(why.format(part=part.name))
+        why = _("Partition field {name!r} has no source column.")
+        raise UnsupportedTable(why.format(name=part.name))
     if isinstance(part.transform, UnknownTransform):
-        why = _("Partition field {part!r} has a transform that is not known.")
-        raise UnsupportedTable(why.format(part=part.name))
+        why = _("Partition field {name!r} has a transform that is not known.")
+        raise UnsupportedTable(why.format(name=part.name))
     source = plain(pc.struct_field(rows, path))
     if isinstance(part.transform, IdentityTransform):
         return stored_values(source)
     if isinstance(part.transform, DayTransform) and pa.types.is_timestamp(source.type):
         return _days(stored_values(source))
-    values = stored_values(
-        part.transform.pyarrow_transform(schema.find_type(part.source_id))(source)
-    )
+    transform = part.transform.pyarrow_transform(schema.find_type(part.source_id))
+    values = stored_values(transform(source))
     if pa.types.is_decimal(source.type):
-        _require_fit(values, part, schema)
+        try:  # Truncating a negative decimal can add a digit, for which a manifest has no room.
+            values.validate(full=True)
+        except pa.ArrowInvalid:
+            why = _("the value is too low for partition field {name!r}; widen the decimal")
+            column = schema.find_column_name(part.source_id)
+            raise BadValue(why.format(name=part.name), column=column) from None
     return values
 
 
@@ -153,19 +155,6 @@ def _days(microseconds: pa.Array) -> pa.Array:
     return pc.subtract(days, rounded_up.cast(pa.int64())).cast(pa.int32())
 
 
-def _require_fit(values: pa.Array, part: PartitionField, schema: Schema) -> None:
-    """Truncating a negative decimal can add a digit, for which a manifest has no room."""
-    try:
-        values.validate(full=True)
-    except pa.ArrowInvalid:
-        raise BadValue(
-            _("the value is too low for partition field {part!r}; widen the decimal").format(
-                part=part.name
-            ),
-            column=schema.find_column_name(part.source_id),
-        ) from None
-
-
 def _path(struct: pa.StructType, wanted: int) -> list[int] | None:
     for position, field in enumerate(struct):
         if field_id(field) == wanted:
@@ -173,6 +162,11 @@ def _path(struct: pa.StructType, wanted: int) -> list[int] | None:
         if pa.types.is_struct(field.type) and (inner := _path(field.type, wanted)):
             return [position, *inner]
     return None
+
+
+class _ParquetWriter(pq.ParquetWriter):
+    def __del__(self) -> None:
+        """Does nothing. PyArrow's would try a failed `close` again, and raise in the collector."""
 
 
 @dataclass
@@ -194,9 +188,8 @@ class DataFileWriter:
         self._metadata, self._schema, self._new_location = metadata, schema, new_location
         self._file_size = self._setting(TARGET_FILE, 512 * 2**20)
         self._group_rows = self._setting("write.parquet.row-group-limit", 2**20)
-        self._group_size = min(
-            self._setting(ROW_GROUP, MAX_BUFFER_BYTES), self._file_size, MAX_BUFFER_BYTES
-        )
+        group_size = self._setting(ROW_GROUP, MAX_BUFFER_BYTES)
+        self._group_size = min(group_size, self._file_size, MAX_BUFFER_BYTES)
         codec = metadata.properties.get("write.parquet.compression-codec", "zstd")
         self._codec = _CODECS.get(codec.lower(), "zstd")
         # By the partition's `repr`, in which -0.0 is not 0.0, and NaN is NaN.
@@ -217,9 +210,6 @@ class DataFileWriter:
                 for part in (file.writer, file.stream):
                     with suppress(OSError, pa.ArrowException):
                         part.close()
-                # A writer whose `close` failed tries again when it is collected, and raises there.
-                # PyArrow documents no way to abandon one.
-                file.writer.is_open = False
         return self._written
 
     def _setting(self, name: str, default: int) -> int:
@@ -253,7 +243,7 @@ class DataFileWriter:
             metrics, footers = FileMetrics(self._metadata), list[pq.FileMetaData]()
             with store_errors(location := self._new_location()):
                 stream = file_io().new_output(location).create(overwrite=True)
-                writer = pq.ParquetWriter(
+                writer = _ParquetWriter(
                     stream,
                     self._schema,
                     compression=self._codec,
@@ -278,14 +268,13 @@ class DataFileWriter:
             size = file.stream.tell()
             file.stream.close()
         del self._open[key]
-        self._written.append(
-            DataFile.from_args(
-                content=DataFileContent.DATA,
-                file_path=file.location,
-                file_format=FileFormat.PARQUET,
-                partition=Record(*file.partition),
-                file_size_in_bytes=size,
-                spec_id=self._metadata.default_spec_id,
-                **file.metrics.for_manifest(file.footers[0]),
-            )
+        entry = DataFile.from_args(
+            content=DataFileContent.DATA,
+            file_path=file.location,
+            file_format=FileFormat.PARQUET,
+            partition=Record(*file.partition),
+            file_size_in_bytes=size,
+            spec_id=self._metadata.default_spec_id,
+            **file.metrics.for_manifest(file.footers[0]),
         )
+        self._written.append(entry)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -18,12 +19,21 @@ import pyarrow as pa
 from storage.errors import BadValue
 from storage.messages import _
 from storage.rows.arrays import build
-from storage.rows.json_values import json_values
+from storage.rows.json_values import is_bytes, json_values
 from storage.rows.shape import Shape
 from storage.rows.stored_rows import read_as
 from storage.rows.types import FIELD_ID, WRITE_DEFAULT
 from storage.rows.values import IF_ABSENT
 from storage.tables.files import UnsupportedTable
+
+_PARSERS = (
+    (pa.types.is_floating, float),
+    (pa.types.is_decimal, Decimal),
+    (pa.types.is_date, date.fromisoformat),
+    (pa.types.is_time, time.fromisoformat),
+    (pa.types.is_timestamp, datetime.fromisoformat),
+    (is_bytes, bytes.fromhex),
+)
 
 
 def has_default(field: pa.Field, which: bytes) -> bool:
@@ -37,8 +47,8 @@ def default_value(field: pa.Field, which: bytes) -> pa.Array:
         return build([_value(_declared(field, which), field.type, which)], field.type)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         kind = which.decode().removeprefix("iceberg:")
-        why = _("The {kind} of column {field!r} is not a value of its type.")
-        raise UnsupportedTable(why.format(kind=kind, field=field.name)) from None
+        why = _("The {kind} of column {name!r} is not a value of its type.")
+        raise UnsupportedTable(why.format(kind=kind, name=field.name)) from None
 
 
 def _declared(field: pa.Field, which: bytes) -> Any:
@@ -46,42 +56,21 @@ def _declared(field: pa.Field, which: bytes) -> Any:
 
 
 def _value(given: Any, kind: pa.DataType, which: bytes) -> Any:
-    """From the spec's JSON single-value serialization."""
+    """Parses a value in the spec's JSON single-value serialization."""
     if given is None:
         return None
+    inner = partial(_value, which=which)
     if pa.types.is_struct(kind):
-        return {
-            f.name: _value(
-                given.get(f.metadata[FIELD_ID].decode(), _declared(f, which)), f.type, which
-            )
-            for f in kind
-        }
+        members = ((f, given.get(f.metadata[FIELD_ID].decode(), _declared(f, which))) for f in kind)
+        return {field.name: inner(member, field.type) for field, member in members}
     if pa.types.is_map(kind):
         pairs = zip(given["keys"], given["values"], strict=True)
-        return [
-            (_value(key, kind.key_type, which), _value(item, kind.item_type, which))
-            for key, item in pairs
-        ]
+        return [(inner(key, kind.key_type), inner(item, kind.item_type)) for key, item in pairs]
     if pa.types.is_list(kind):
-        return [_value(element, kind.value_type, which) for element in given]
-    return _primitive(given, kind)
-
-
-def _primitive(given: Any, kind: pa.DataType) -> Any:
+        return [inner(element, kind.value_type) for element in given]
     if kind == pa.uuid():
         return UUID(given).bytes
-    for is_kind, parse in (
-        (pa.types.is_floating, float),
-        (pa.types.is_decimal, Decimal),
-        (pa.types.is_date, date.fromisoformat),
-        (pa.types.is_time, time.fromisoformat),
-        (pa.types.is_timestamp, datetime.fromisoformat),
-        (pa.types.is_binary, bytes.fromhex),
-        (pa.types.is_fixed_size_binary, bytes.fromhex),
-    ):
-        if is_kind(kind):
-            return parse(given)
-    return given
+    return next((parse(given) for is_kind, parse in _PARSERS if is_kind(kind)), given)
 
 
 def with_write_defaults(shape: Shape, table: pa.Schema) -> Shape:
@@ -119,11 +108,9 @@ def _marked(field: pa.Field, held: pa.Field) -> pa.Field:
     elif pa.types.is_list(kind):
         kind = pa.list_(_marked(kind.value_field, source.value_field))
     field = field.with_type(kind)
-    return (
-        _if_absent(field, default_value(held, WRITE_DEFAULT))
-        if has_default(held, WRITE_DEFAULT)
-        else field
-    )
+    if has_default(held, WRITE_DEFAULT):
+        return _if_absent(field, default_value(held, WRITE_DEFAULT))
+    return field
 
 
 def _if_absent(field: pa.Field, value: pa.Array) -> pa.Field:

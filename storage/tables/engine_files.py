@@ -66,11 +66,8 @@ def open_for_engine(
         layout = written.remove_metadata().serialize().hex().decode()
         return EngineFile(size, partial(read, path, size), names, layout, deleted_positions(task))
 
-    threads = ThreadPoolExecutor(FOOTERS_AT_ONCE)
-    try:
+    with ThreadPoolExecutor(FOOTERS_AT_ONCE) as threads:
         yield from threads.map(open_file, tasks)
-    finally:
-        threads.shutdown(cancel_futures=True)
 
 
 def spool(schema: pa.Schema, batches: Iterable[pa.RecordBatch], held: ExitStack) -> EngineFile:

@@ -33,13 +33,13 @@ class SnapshotExpiry:
 
 
 def collects_garbage(metadata: Json) -> bool:
-    """A table says no when it shares its files. As in Java, all but "true" is no."""
+    """Whether `gc.enabled` is on. A table that shares files says no. Java takes only "true"."""
     setting: str = (metadata.get("properties") or {}).get("gc.enabled", "true")
     return setting.lower() == "true"
 
 
 def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) -> SnapshotExpiry:
-    """A ref's own limits come before the table's. Raises if a limit is no usable number.
+    """Applies a ref's own limits, or else the table's. Raises if a limit is no usable number.
 
     A snapshot's age counts from when it stopped being current, so the table can be read as it was
     at any time within the limit. A ref's age is that of the snapshot's making, as in the spec.
@@ -79,17 +79,15 @@ def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) 
 
 def refs_unmoved(metadata: Json) -> list[Json]:
     """The requirements under which an expiry worked out from this metadata is still right."""
-    return [
-        {"type": "assert-table-uuid", "uuid": metadata["table-uuid"]},
-        *(
-            {"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": ref["snapshot-id"]}
-            for name, ref in _refs(metadata).items()
-        ),
+    uuid = {"type": "assert-table-uuid", "uuid": metadata["table-uuid"]}
+    return [uuid] + [
+        {"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": ref["snapshot-id"]}
+        for name, ref in _refs(metadata).items()
     ]
 
 
 def _refs(metadata: Json) -> dict[str, Json]:
-    """Older writers state only the current snapshot."""
+    """Returns the refs, with `main` even where an older writer gave only the current snapshot."""
     current = metadata.get("current-snapshot-id")
     main = {} if current in (None, -1) else {"main": {"snapshot-id": current, "type": "branch"}}
     return main | (metadata.get("refs") or {})
@@ -102,7 +100,7 @@ def _left_main_at(metadata: Json) -> dict[int, int]:
 
 
 def _replaced_at(snapshots: dict[int, Json], left_main: dict[int, int]) -> dict[int, int]:
-    """Only `main` has a log. On any branch, a snapshot is current until its child is made."""
+    """When each snapshot stopped being current: by `main`'s log, or when its child was made."""
     times = {each: max(s["timestamp-ms"], left_main.get(each, 0)) for each, s in snapshots.items()}
     for child in snapshots.values():
         if (parent := child.get("parent-snapshot-id")) in times:

@@ -56,8 +56,8 @@ def _shared_io(pid: int, properties: tuple[tuple[str, str], ...]) -> FileIO:
 
 
 def require_inside(root: str, path: str) -> None:
-    """Engines write their own manifests, and Carbon reads with a key to the whole bucket. A path
-    that leads out of the table could name another tenant's file, or a local one."""
+    """Refuses a path outside the table. Engines write their own manifests, and Carbon reads with
+    a key to the whole bucket, so it could name another tenant's file, or a local one."""
     if not contains(root, path):
         why = _("The table refers to {path:.300}, which lies outside its location.")
         raise UnsupportedTable(why.format(path=path))
@@ -75,8 +75,8 @@ def store_errors(location: str) -> Iterator[None]:
         code = match[1] if (match := re.search(r"AWS Error (\w+)", str(error))) else None
         if isinstance(error, FileNotFoundError) or code in _MISSING:
             named = re.search(r"s3://\S+", str(error))
-            why = _("There is no object at {named}")
-            raise NoSuchObject(why.format(named=named[0] if named else location)) from None
+            why = _("There is no object at {location}")
+            raise NoSuchObject(why.format(location=named[0] if named else location)) from None
         if isinstance(error, PermissionError) or code in _REFUSED:
             why = _("The object store refused access to {location}")
             raise StoreRefused(why.format(location=location)) from None

@@ -39,7 +39,6 @@ _SUMMARIES = 13  # the position of `partitions` in a manifest list's record
 # Java sorts UUIDs as signed, and -0.0 below 0.0, so it would misread a summary of these types.
 _NO_AGREED_ORDER = types.UUIDType | types.FloatType | types.DoubleType
 
-
 _LIST_SCHEMA = MANIFEST_LIST_FILE_SCHEMAS[DEFAULT_READ_VERSION]
 _ENTRY_SCHEMA = MANIFEST_ENTRY_SCHEMAS[DEFAULT_READ_VERSION]
 # The numbers are the spec's field ids, and -1 is the record itself.
@@ -122,7 +121,7 @@ def live_entries(manifest: ManifestFile) -> list[ManifestEntry]:
 
 
 def _fetch(location: str) -> bytes:
-    """With the short time-outs of `file_io`, since a reader or a writer is waiting."""
+    """Reads a file with the short time-outs of `file_io`, since a reader or a writer waits."""
     with store_errors(location), file_io().new_input(location).open() as file:
         return file.read()
 
@@ -177,12 +176,10 @@ def write_entries(
     entries: Iterable[ManifestEntry],
 ) -> ManifestFile:
     """Writes a manifest, and returns its record for the manifest list."""
-    schema = metadata.schema()
+    schema, version = metadata.schema(), metadata.format_version
     with store_errors(location):
         output = file_io().new_output(location)
-        with write_manifest(
-            metadata.format_version, spec, schema, output, snapshot_id, "deflate"
-        ) as writer:
+        with write_manifest(version, spec, schema, output, snapshot_id, "deflate") as writer:
             for entry in entries:
                 if entry.status == ManifestEntryStatus.DELETED:
                     writer.delete(entry)

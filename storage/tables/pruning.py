@@ -47,9 +47,8 @@ class ValueRange:
     values: bool = True
 
     def covers(self, value: Any) -> bool:
-        return (self.lower is None or self.lower <= value) and (
-            self.upper is None or value <= self.upper
-        )
+        is_above_lower = self.lower is None or self.lower <= value
+        return is_above_lower and (self.upper is None or value <= self.upper)
 
 
 def comparable(value: Any) -> Any:
@@ -83,18 +82,18 @@ def _range_of_partition(value: Any) -> ValueRange:
     return ValueRange(comparable(value), comparable(value), nulls=False, nans=False)
 
 
-def _range_of_summary(summary: PartitionFieldSummary, kind: types.IcebergType) -> ValueRange:
-    """The partition values of all of a manifest's files. `kind` is the partition field's."""
+def _range_of_summary(
+    summary: PartitionFieldSummary, part: PartitionField, source: IcebergType
+) -> ValueRange:
+    """The partition values of all of a manifest's files. `source` is the column's type."""
+    keeps_type = isinstance(part.transform, IdentityTransform | TruncateTransform)
+    kind = source if keeps_type else IntegerType()
     ends = summary.lower_bound, summary.upper_bound
     # Writers differ on the order of UUIDs.
     lower, upper = (None, None) if isinstance(kind, types.UUIDType) else _decoded(*ends, kind)
-    return ValueRange(
-        lower,
-        upper,
-        nulls=summary.contains_null,
-        nans=summary.contains_nan is not False,
-        values=ends != (None, None) or not (summary.contains_null or summary.contains_nan),
-    )
+    has_values = ends != (None, None) or not (summary.contains_null or summary.contains_nan)
+    nulls, nans = summary.contains_null, summary.contains_nan is not False
+    return ValueRange(lower, upper, nulls=nulls, nans=nans, values=has_values)
 
 
 def _range_of_source(
@@ -132,7 +131,7 @@ def _decoded(lower: bytes | None, upper: bytes | None, kind: types.IcebergType) 
 
 
 def _value(data: bytes, kind: types.IcebergType) -> Any:
-    """The length tells which type the column had, if it has been promoted since."""
+    """Decodes a bound. Its length tells which type the column had, if it was promoted since."""
     if isinstance(kind, _BYTES):
         return data
     if isinstance(kind, FLOATS):
@@ -179,9 +178,7 @@ class Pruner:
 
         def admits(test: _Predicate) -> bool:
             return all(
-                test.admits_partition(
-                    part, _range_of_summary(summary, _partition_type(part, test.kind))
-                )
+                test.admits_partition(part, _range_of_summary(summary, part, test.kind))
                 for part, summary in self._parts(test, manifest.partition_spec_id, summaries)
             )
 
@@ -275,8 +272,3 @@ def _compiled(node: Any) -> Callable[[Callable[[_Predicate], bool]], bool]:
         test = _Predicate(node)
         return lambda admits: admits(test)
     return lambda admits: not isinstance(node, ice.AlwaysFalse)
-
-
-def _partition_type(part: PartitionField, source: IcebergType) -> IcebergType:
-    keeps_type = isinstance(part.transform, IdentityTransform | TruncateTransform)
-    return source if keeps_type else IntegerType()

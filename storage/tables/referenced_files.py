@@ -17,7 +17,7 @@ class SnapshotFiles:
 
 
 def canonical(location: str) -> str:
-    """Hadoop has two more names for the same scheme."""
+    """Spells Hadoop's `s3a://` and `s3n://` as `s3://`."""
     return re.sub(r"^s3[an]?://", "s3://", location, flags=re.IGNORECASE)
 
 
@@ -28,17 +28,15 @@ def normalized(location: str) -> str:
 
 
 def snapshots(metadata: Json) -> list[SnapshotFiles]:
-    """All that have not expired, which takes in every branch and tag."""
+    """Lists all that have not expired, which takes in every branch and tag."""
     main = (metadata.get("refs") or {}).get("main", {})
     current = main.get("snapshot-id", metadata.get("current-snapshot-id"))
-    return [
-        SnapshotFiles(each["snapshot-id"] == current, canonical(each["manifest-list"]), [])
-        if "manifest-list" in each
-        else SnapshotFiles(
-            each["snapshot-id"] == current, None, list(map(canonical, each["manifests"]))
-        )
-        for each in metadata.get("snapshots") or ()
-    ]
+    found = []
+    for each in metadata.get("snapshots") or ():
+        listing = canonical(each["manifest-list"]) if "manifest-list" in each else None
+        manifests = list(map(canonical, each["manifests"])) if listing is None else []
+        found.append(SnapshotFiles(each["snapshot-id"] == current, listing, manifests))
+    return found
 
 
 def statistics_files(metadata: Json) -> list[Json]:

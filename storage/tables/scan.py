@@ -71,7 +71,7 @@ def plan(
 
 
 def _without_obsolete_deletes(manifests: list[ManifestFile]) -> list[ManifestFile]:
-    """Deletes apply to no data that is newer than they are."""
+    """Leaves out the delete manifests that are older than all data, and so apply to none."""
     data = [each for each in manifests if each.content == ManifestContent.DATA]
     oldest = min((each.min_sequence_number or 0 for each in data), default=0)
     return [
@@ -85,15 +85,15 @@ def _require_readable(file: DataFile, root: str) -> None:
     require_inside(root, file.file_path)
     is_vector = file.file_format == FileFormat.PUFFIN
     if is_vector or file.content == DataFileContent.EQUALITY_DELETES:
-        raise UnsupportedTable(
-            _(
-                "The table has {deletes}, which cannot be applied here. Compact it with the "
-                "engine that wrote them."
-            ).format(deletes=_("deletion vectors") if is_vector else _("equality deletes"))
+        why = _(
+            "The table has {deletes}, which cannot be applied here. Compact it with the "
+            "engine that wrote them."
         )
+        deletes = _("deletion vectors") if is_vector else _("equality deletes")
+        raise UnsupportedTable(why.format(deletes=deletes))
     if file.file_format != FileFormat.PARQUET:
-        why = _("Only Parquet can be read, and {file_path} is not.")
-        raise UnsupportedTable(why.format(file_path=file.file_path))
+        why = _("Only Parquet can be read, and {path} is not.")
+        raise UnsupportedTable(why.format(path=file.file_path))
 
 
 def _partition_key(file: DataFile) -> Record:
@@ -144,15 +144,13 @@ class FileScan:
         for index in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(index)
             position, end = end, end + group.num_rows
-            gone = deleted.filter(
-                pc.and_(pc.greater_equal(deleted, position), pc.less(deleted, end))
-            )
+            is_here = pc.and_(pc.greater_equal(deleted, position), pc.less(deleted, end))
+            gone = deleted.filter(is_here)
             if self._skips(group.num_rows - len(gone)):
                 continue
             rows = BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
-            for batch in parquet.iter_batches(
-                max(1, min(rows, BATCH_ROWS)), [index], [f.name for f in fields], use_threads=False
-            ):
+            rows, names = max(1, min(rows, BATCH_ROWS)), [field.name for field in fields]
+            for batch in parquet.iter_batches(rows, [index], names, use_threads=False):
                 start, position = position, position + batch.num_rows
                 batch = self._project(batch, fields, file)
                 if len(gone):
@@ -169,8 +167,8 @@ class FileScan:
             return list(written)
         if mapping := self._metadata.properties.get("schema.name-mapping.default"):
             return with_mapped_ids(list(written), orjson.loads(mapping))
-        why = _("{file_path} has no field ids, and the table no name mapping.")
-        raise UnsupportedTable(why.format(file_path=file.file_path))
+        why = _("{path} has no field ids, and the table no name mapping.")
+        raise UnsupportedTable(why.format(path=file.file_path))
 
     def _project(
         self, batch: pa.RecordBatch, fields: list[pa.Field], file: DataFile
@@ -180,8 +178,8 @@ class FileScan:
         try:
             return Projection(identity_values(self._metadata, file)).batch(batch, self._schema)
         except BadValue as error:
-            why = _("{file_path} does not fit the table: {error}")
-            raise CorruptFile(why.format(file_path=file.file_path, error=error)) from None
+            why = _("{path} does not fit the table: {error}")
+            raise CorruptFile(why.format(path=file.file_path, error=error)) from None
 
 
 def _open(file: DataFile) -> pa.NativeFile:
@@ -199,13 +197,11 @@ def _parquet(source: pa.NativeFile) -> pq.ParquetFile:
 
 
 def deleted_positions(task: FileScanTask) -> pa.Array:
-    positions = []
+    positions, path = [], task.file.file_path
     for file in task.delete_files:
         with reading(file.file_path), closing(_open(file)) as source:
             for batch in _parquet(source).iter_batches(columns=["file_path", "pos"]):
-                positions.append(
-                    batch["pos"].filter(pc.equal(batch["file_path"], task.file.file_path))
-                )
+                positions.append(batch["pos"].filter(pc.equal(batch["file_path"], path)))
     return pa.chunked_array(positions, pa.int64()).unique()
 
 

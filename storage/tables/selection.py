@@ -80,7 +80,7 @@ class Selection:
             yield from [each] if isinstance(each, EngineFile) else each
 
     def _same_in(self, table: IcebergTable, names: Iterable[str]) -> bool:
-        """JSON text, which only metadata positions, is respelled as it is read."""
+        """Whether the table has these columns as wanted. JSON text never is: it is respelled."""
         known = table.shape.arrow
         return all(
             name in known.names

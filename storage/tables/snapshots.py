@@ -1,10 +1,9 @@
 """Writes a snapshot's manifests and builds its commit, or deletes its files if it fails."""
 
-import logging
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count, takewhile
+from typing import Self
 from uuid import UUID
 
 from pyiceberg.manifest import (
@@ -26,8 +25,9 @@ from pyiceberg.table.snapshots import (
 
 from storage.catalog.interface import Json, TableChange, TableRef
 from storage.clock import now_ms
-from storage.errors import CommitUnknown, StorageError, StoreUnavailable
+from storage.errors import CommitUnknown, StoreUnavailable
 from storage.objects import open_store
+from storage.objects.store import delete_quietly
 from storage.tables.files import file_io, store_errors
 from storage.tables.manifests import (
     ManifestSpec,
@@ -36,8 +36,6 @@ from storage.tables.manifests import (
     manifests_of,
     write_entries,
 )
-
-logger = logging.getLogger(__name__)
 
 WRITE_ID = "carbon.write-id"
 MERGE_AT = 32
@@ -56,7 +54,10 @@ def unchanged(metadata: TableMetadata) -> list[Json]:
 
 
 class SnapshotWriter:
-    """Every file is directly under data/ or metadata/, and its name starts with the write's id."""
+    """Writes the files of one snapshot. As a context manager, it deletes them after a failure.
+
+    Every file is directly under data/ or metadata/, and its name starts with the write's id.
+    """
 
     def __init__(self, metadata: TableMetadata, write_id: UUID) -> None:
         self.id = write_id
@@ -71,6 +72,14 @@ class SnapshotWriter:
         self._changes = SnapshotSummaryCollector()
         self._operation = Operation.APPEND
         self._kept: list[ManifestFile] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # An unknown commit may need the files. With the store down, `discard` can do it later.
+        if isinstance(error, Exception) and not isinstance(error, CommitUnknown | StoreUnavailable):
+            delete_quietly(self.locations)
 
     def new_data_location(self) -> str:
         return self._new_location("data", ".parquet")
@@ -95,7 +104,7 @@ class SnapshotWriter:
         self._manifests.append(self._write_manifest(self._base, entries, spec))
 
     def remove(self, goes: Callable[[DataFile], bool]) -> None:
-        """Call once, after `add`. The write then holds only for the snapshot that it began on."""
+        """Removes files. Call once, after `add`. The write then holds only for its own base."""
         self._operation = Operation.OVERWRITE if self._manifests else Operation.DELETE
         self._kept = []
         if parent := self._base.current_snapshot():
@@ -155,22 +164,17 @@ class SnapshotWriter:
             kept = manifests_of(parent, self._base.location) if self._kept is None else self._kept
             manifests += self._merged(metadata, kept)
         location = self._new_location("metadata", "-snap.avro")
-        with (
-            store_errors(location),
-            write_manifest_list(
-                metadata.format_version,
-                file_io().new_output(location),
-                self.snapshot_id,
-                parent_id,
-                sequence_number,
-                "deflate",
-            ) as listing,
-        ):
-            listing.add_manifests(manifests)
+        version, own_id = metadata.format_version, self.snapshot_id
+        with store_errors(location):
+            output = file_io().new_output(location)
+            with write_manifest_list(
+                version, output, own_id, parent_id, sequence_number, "deflate"
+            ) as listing:
+                listing.add_manifests(manifests)
         snapshot = {
-            "snapshot-id": self.snapshot_id,
+            "snapshot-id": own_id,
             **({"parent-snapshot-id": parent_id} if parent else {}),
-            **({"sequence-number": sequence_number} if metadata.format_version > 1 else {}),
+            **({"sequence-number": sequence_number} if version > 1 else {}),
             "timestamp-ms": max(now_ms(), parent.timestamp_ms if parent else 0),
             "manifest-list": location,
             "schema-id": metadata.current_schema_id,
@@ -178,20 +182,12 @@ class SnapshotWriter:
         }
         main = metadata.refs.get("main")
         retention = main.model_dump(mode="json") if main else {}
-        return TableChange(
-            ref,
-            requirements=unchanged(metadata),
-            updates=[
-                {"action": "add-snapshot", "snapshot": snapshot},
-                {
-                    **retention,
-                    "action": "set-snapshot-ref",
-                    "ref-name": "main",
-                    "type": "branch",
-                    "snapshot-id": self.snapshot_id,
-                },
-            ],
-        )
+        move = {"action": "set-snapshot-ref", "ref-name": "main", "type": "branch"}
+        updates: list[Json] = [
+            {"action": "add-snapshot", "snapshot": snapshot},
+            retention | move | {"snapshot-id": own_id},
+        ]
+        return TableChange(ref, unchanged(metadata), updates)
 
     def _summary(self, parent: Snapshot | None, properties: Mapping[str, str]) -> Summary:
         own = {**properties, **self._changes.build(), WRITE_ID: str(self.id)}
@@ -201,42 +197,18 @@ class SnapshotWriter:
         return update_snapshot_summaries(summary, parent.summary if parent else None)
 
 
-@contextmanager
-def removed_on_failure(write: SnapshotWriter) -> Iterator[SnapshotWriter]:
-    try:
-        yield write
-    except CommitUnknown:
-        raise
-    except StoreUnavailable:
-        raise  # deleting would only wait out a second timeout; `discard` can do it later
-    except Exception:
-        remove_files(write.locations)
-        raise
-
-
-def remove_files(locations: list[str]) -> None:
-    try:
-        open_store().delete(locations)
-    except StorageError as error:
-        logger.warning("Left %d uncommitted files behind: %s", len(locations), error)
-
-
 def discard(metadata: TableMetadata, write_id: UUID) -> int:
     store, root = open_store(), metadata.location.rstrip("/")
-    found = {
-        location
-        for stored in store.list(root)
-        for location in [store.location(stored.key)]
-        if location.startswith((f"{root}/data/{write_id}", f"{root}/metadata/{write_id}"))
-    }
-    if found:
+    own = (f"{root}/data/{write_id}", f"{root}/metadata/{write_id}")
+    stored = (store.location(each.key) for each in store.list(root))
+    if found := {location for location in stored if location.startswith(own)}:
         found -= _referenced(metadata, write_id)
         store.delete(found)
     return len(found)
 
 
 def _referenced(metadata: TableMetadata, write_id: UUID) -> set[str]:
-    """Files outlive the snapshot that added them, so the oldest snapshots are read too."""
+    """Lists the files of the write's snapshots and of the oldest, which inherit older files."""
     locations = set()
     for snapshot in metadata.snapshots:
         is_own = snapshot.summary and snapshot.summary[WRITE_ID] == str(write_id)

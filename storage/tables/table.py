@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -19,6 +18,7 @@ from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 from storage.catalog.interface import Catalog, Json, LoadedTable, TableChange, TableRef
 from storage.errors import BadRequest, CommitConflict, NoSuchTable, NotFound, StorageError
 from storage.messages import _
+from storage.objects.store import delete_quietly
 from storage.rows.codec import conform
 from storage.rows.evolution import schema_updates
 from storage.rows.filters import RowFilter, parse_filter
@@ -32,14 +32,7 @@ from storage.tables.defaults import default_value, with_write_defaults
 from storage.tables.engine_files import EngineFile, open_for_engine
 from storage.tables.files import UnsupportedTable
 from storage.tables.scan import FileScan, plan
-from storage.tables.snapshots import (
-    WRITE_ID,
-    SnapshotWriter,
-    discard,
-    remove_files,
-    removed_on_failure,
-    unchanged,
-)
+from storage.tables.snapshots import WRITE_ID, SnapshotWriter, discard, unchanged
 
 # Rows are read and written without these, and PyIceberg refuses some that engines write.
 _NOT_NEEDED = (
@@ -177,7 +170,7 @@ class IcebergTable:
         return added
 
     def replace(self, reader: pa.RecordBatchReader, summary: Mapping[str, str]) -> int:
-        """Counts the new rows. Like every write that removes rows, it adds one snapshot, or
+        """Replaces all rows, and counts the new ones. Like every write that removes rows, it
         raises CommitConflict if the table has moved since it was loaded."""
         with self._writing(summary) as write:
             added = self._add(write, conform(reader, self.shape))
@@ -209,14 +202,14 @@ class IcebergTable:
         return added
 
     def delete(self, row_filter: str | BooleanExpression, summary: Mapping[str, str]) -> int:
-        """Counts the rows removed."""
+        """Deletes the rows that pass the filter, and counts them."""
         test = self._filter(row_filter)
         with self._writing(summary) as write:
             rewrite = Rewrite.of_matches(self._metadata, self._file_schema(), test)
             return self._rewrite(write, rewrite, summary)
 
     def delete_keys(self, reader: pa.RecordBatchReader, summary: Mapping[str, str]) -> int:
-        """Counts the rows removed."""
+        """Deletes the rows that have these keys, and counts them."""
         with self._writing(summary) as write, temp_database() as db:
             keys = KeySet(db, self.shape)
             keys.add(conform(reader, keys.shape))
@@ -231,11 +224,10 @@ class IcebergTable:
         for column in self.shape.columns:
             tightened = column.name in shape.identity and not column.required
             if tightened and any(batch[0].null_count for batch in self.scan(columns=[column.name])):
-                why = _("Column {column!r} holds nulls, so it cannot be a key.")
-                raise BadRequest(why.format(column=column.name))
-        updates = schema_updates(
-            self.loaded.metadata, current_schema(self.loaded.metadata), shape.to_json()
-        )
+                why = _("Column {name!r} holds nulls, so it cannot be a key.")
+                raise BadRequest(why.format(name=column.name))
+        document = self.loaded.metadata
+        updates = schema_updates(document, current_schema(document), shape.to_json())
         change = TableChange(self.loaded.ref, unchanged(self._metadata), updates)
         self._move_to(*self._catalog.commit([change]))
 
@@ -244,10 +236,10 @@ class IcebergTable:
         self._reload()
         return discard(self._metadata, write_id)
 
-    def _writing(self, summary: Mapping[str, str]) -> AbstractContextManager[SnapshotWriter]:
+    def _writing(self, summary: Mapping[str, str]) -> SnapshotWriter:
         self._require_writable()
         write_id = UUID(summary[WRITE_ID]) if WRITE_ID in summary else uuid4()
-        return removed_on_failure(SnapshotWriter(self._metadata, write_id))
+        return SnapshotWriter(self._metadata, write_id)
 
     def _require_writable(self) -> None:
         if self._metadata.format_version > 2:
@@ -287,7 +279,7 @@ class IcebergTable:
             else:
                 self._move_to(committed)
                 return
-            remove_files(write.locations[lasting:])
+            delete_quietly(write.locations[lasting:])
             del write.locations[lasting:]
             time.sleep(random.uniform(0, min(1, 0.01 * 2**attempt)))
             self._reload()
@@ -337,7 +329,7 @@ def parse_metadata(text: str) -> TableMetadata:
 
 
 def _without_defaults(node: Any) -> Any:
-    """PyIceberg cannot parse those of nested types. Rows get theirs from the document itself."""
+    """Strips defaults, as PyIceberg cannot parse nested ones. Rows get theirs from the JSON."""
     if isinstance(node, list):
         return list(map(_without_defaults, node))
     if not isinstance(node, dict):

@@ -11,7 +11,8 @@ from storage.messages import _
 from storage.uploads import text_files
 from storage.uploads.grid import Grid
 from storage.uploads.json_records import SPACE, read_records
-from storage.uploads.options import MAX_FILE_BYTES, ExaminedFile, Notes, Options, OverLimit
+from storage.uploads.limits import MAX_FILE_BYTES, OverLimit
+from storage.uploads.options import ExaminedFile, Notes, Options
 from storage.uploads.parquet import read_parquet
 from storage.uploads.text_files import find_encoding
 from storage.uploads.type_inference import read_grid
@@ -32,7 +33,7 @@ _MARKUP = re.compile(r"(?i)\s*<(?:\?xml|!doctype|html|table)")
 
 
 def examine(file: BinaryIO, options: Options) -> ExaminedFile:
-    """The first pass. It looks at every row, and holds only a block of them at a time."""
+    """Makes the first pass. It looks at every row, and holds only a block of them at a time."""
     size = file.seek(0, io.SEEK_END)
     if size > MAX_FILE_BYTES:
         why = _("A file is at most {most:,} MiB. Append the rest later.")
@@ -43,9 +44,9 @@ def examine(file: BinaryIO, options: Options) -> ExaminedFile:
         return read_parquet(file, size, options)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _read_workbook(file, size, options)
-    for magic, what in _UNREAD.items():
+    for magic, kind in _UNREAD.items():
         if start.startswith(magic):
-            raise _unread(what)
+            raise _unread(kind)
     return _read_text(file, options)
 
 
@@ -78,9 +79,6 @@ def _read_text(file: BinaryIO, options: Options) -> ExaminedFile:
     return read_grid(name, grid, options, notes, commas=delimiter[0] == ",")
 
 
-def _unread(what: str) -> BadRequest:
-    return BadRequest(
-        _("The file is {what}. Save it as CSV, JSON Lines, Parquet or plain xlsx.").format(
-            what=what
-        )
-    )
+def _unread(kind: str) -> BadRequest:
+    why = _("The file is {kind}. Save it as CSV, JSON Lines, Parquet or plain xlsx.")
+    return BadRequest(why.format(kind=kind))

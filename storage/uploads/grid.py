@@ -5,21 +5,13 @@ import unicodedata
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from storage.errors import BadRequest
 from storage.messages import _
 from storage.rows.types import MAX_NAME_LENGTH
-from storage.uploads.options import (
-    MAX_CELL_LENGTH,
-    MIB,
-    ROWS_AT_ONCE,
-    NeedsOption,
-    Notes,
-    Options,
-    cell_too_long,
-    check_extent,
-)
+from storage.uploads.limits import MAX_CELL_LENGTH, MIB, ROWS_AT_ONCE, cell_too_long, check_extent
+from storage.uploads.options import NeedsOption, Notes, Options
 
 SAMPLE_ROWS = 100
 MAX_FOOTER_ROWS = 50
@@ -68,14 +60,11 @@ class Grid:
         if not (sample := list(islice(rows, SAMPLE_ROWS))):
             raise BadRequest(_("The file has no rows. It needs at least the columns' names."))
         if options.header_row and sample[0].line != options.header_row:
-            raise NeedsOption(
-                "header_row", _("Line {row} is empty.").format(row=options.header_row)
-            )
+            raise NeedsOption("header_row", _("Line {line} is empty."), line=options.header_row)
         at = _find_header(sample) if options.header_row is None else 0
         if at:
-            self.notes.add(
-                _("The header is line {row}. What is above it was skipped."), row=sample[at]
-            )
+            note = _("The header is line {row}. What is above it was skipped.")
+            self.notes.add(note, row=sample[at])
         self.header = sample[at] if options.header_row != 0 else Row(0, [])
         body = sample[at + bool(self.header.line) :]
         # In text, more fields than names means a stray delimiter. A sheet's cells cannot shift.
@@ -87,14 +76,11 @@ class Grid:
         if first := options.first_row:
             self._rows = (row for row in self._rows if row.line >= first)
         elif self.header.line and _holds_units(body):
-            raise NeedsOption(
-                "first_row",
-                _(
-                    "Line {row} may hold units, and not a row. Set first_row to {line} to skip "
-                    "it, or to {other} to keep it. If it names the columns, set header_row to "
-                    "{other}."
-                ).format(row=body[0], line=body[1].line, other=body[0].line),
+            why = _(
+                "Line {row} may hold units, and not a row. Set first_row to {below} to skip "
+                "it, or to {line} to keep it. If it names the columns, set header_row to {line}."
             )
+            raise NeedsOption("first_row", why, row=body[0], line=body[0].line, below=body[1].line)
 
     def blocks(self) -> Iterator[list[Row]]:
         block, size = [], 0
@@ -111,7 +97,7 @@ class Grid:
             yield block
 
     def names(self, used: Sequence[bool]) -> dict[int, str]:
-        """By position. A column with neither a name nor a value is no column."""
+        """Names the columns, by position. One with neither a name nor a value is left out."""
         cells = self.header.cells + [None] * (self.width - len(self.header.cells))
         titles = [_tidy(cell or "") for cell in cells]
         names: dict[int, str] = {}
@@ -140,12 +126,11 @@ class Grid:
                 continue
             if len(row.cells) > self.width:
                 if Row(0, row.cells[self.width :]).filled:
-                    raise BadRequest(
-                        _(
-                            "Line {row} has {n} values where the header has {width}. Name every "
-                            "column, and quote a value that holds the delimiter."
-                        ).format(row=row, n=len(row.cells), width=self.width)
+                    why = _(
+                        "Line {row} has {n} values where the header has {width}. Name every "
+                        "column, and quote a value that holds the delimiter."
                     )
+                    raise BadRequest(why.format(row=row, n=len(row.cells), width=self.width))
                 del row.cells[self.width :]
             elif missing := self.width - len(row.cells):
                 if not self._is_sheet and any(self.header.cells[-missing:]):
@@ -176,14 +161,14 @@ class _RowCounter:
     def add(self, row: Row) -> None:
         self.first, self.count = self.first or row.line, self.count + 1
 
-    def report(self, notes: Notes, what: str) -> None:
+    def report(self, notes: Notes, summary: str) -> None:
         if self.count:
-            text = _("{what}: {count:,}, first on line {line}.")
-            notes.add(text, what=what, count=self.count, line=self.first)
+            text = _("{summary}: {count:,}, first on line {line}.")
+            notes.add(text, summary=summary, count=self.count, line=self.first)
 
 
 def _tidy(title: str) -> str:
-    """As it would be typed in a query, with room for a suffix."""
+    """Spells a title as it would be typed in a query, and leaves room for a suffix."""
     return unicodedata.normalize("NFC", " ".join(title.split()))[: MAX_NAME_LENGTH - 5]
 
 
@@ -202,13 +187,11 @@ def _find_header(sample: list[Row]) -> int:
     if not all(map(_YEAR.fullmatch, full.figures)) or (full.figures and rivals):
         if rivals or (above and not above[-1].cells[0] and not above[-1].figures):
             return above.index((rivals or above)[-1]) if len(rivals) < 2 else _ask(*rivals[:2])
-        raise NeedsOption(
-            "header_row",
-            _(
-                "Line {row} holds values, such as {value!r:.40}, where names were expected. Set "
-                "header_row to the line that names the columns, or to 0 if none does."
-            ).format(row=full, value=full.figures[0]),
+        why = _(
+            "Line {row} holds values, such as {value!r:.40}, where names were expected. Set "
+            "header_row to the line that names the columns, or to 0 if none does."
         )
+        raise NeedsOption("header_row", why, row=full, value=full.figures[0])
     if width == 1 and len(sample) > 2 and _is_title(*sample[:3]):
         _ask(*sample[:2])
     stands_out = any(row.figures for row in sample[at + 1 :]) and not full.figures
@@ -252,12 +235,8 @@ def _holds_units(body: list[Row]) -> bool:
 
 
 def _with_words(row: Row) -> list[int]:
-    cells = [(cell or "").strip() for cell in row.cells]
-    return [
-        at
-        for at, cell in enumerate(cells)
-        if cell and not (MISSING.fullmatch(cell) or _FIGURE.fullmatch(cell))
-    ]
+    cells = ((at, (cell or "").strip()) for at, cell in enumerate(row.cells))
+    return [at for at, c in cells if c and not (MISSING.fullmatch(c) or _FIGURE.fullmatch(c))]
 
 
 def _are_figures(rows: list[Row], column: int) -> bool:
@@ -265,17 +244,13 @@ def _are_figures(rows: list[Row], column: int) -> bool:
     return 0 < len(cells.figures) == len(cells.filled)
 
 
-def _ask(one: Row, other: Row) -> int:
-    raise NeedsOption(
-        "header_row",
-        _("The header may be line {one} or line {other}. Set header_row to one.").format(
-            one=one, other=other
-        ),
-    )
+def _ask(first: Row, second: Row) -> NoReturn:
+    why = _("The header may be line {first} or line {second}. Set header_row to one.")
+    raise NeedsOption("header_row", why, first=first, second=second)
 
 
 def _count_footer(last: list[Row]) -> int:
-    """A row is dropped only on two signs. On one, the user is asked."""
+    """Counts the last rows that are totals or notes. That takes two signs; on one, it asks."""
     start = len(last)
     while start > 1 and _may_be_footer(last[start - 1]):
         start -= 1
@@ -295,13 +270,11 @@ def _count_footer(last: list[Row]) -> int:
         if signs > 1:
             return len(last) - at
         if signs:
-            raise NeedsOption(
-                "footer_rows",
-                _(
-                    "Line {row} may be a total or a note, and not a row. Set footer_rows to {n} to "
-                    "skip from there on, or to 0 to keep it."
-                ).format(row=row, n=len(last) - at),
+            why = _(
+                "Line {row} may be a total or a note, and not a row. Set footer_rows to {n} to "
+                "skip from there on, or to 0 to keep it."
             )
+            raise NeedsOption("footer_rows", why, row=row, n=len(last) - at)
     return 0
 
 

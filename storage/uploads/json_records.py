@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -13,18 +14,8 @@ from storage.messages import _, join
 from storage.rows.codec import MAX_ROW_BYTES, from_records
 from storage.rows.types import MAX_DEPTH, PRIMITIVES, IcebergType
 from storage.rows.values import DATE, JSON_DECODER, parser
-from storage.uploads.options import (
-    MAX_CELL_LENGTH,
-    MIB,
-    ROWS_AT_ONCE,
-    ExaminedFile,
-    Notes,
-    Options,
-    OverLimit,
-    bad_line,
-    cell_too_long,
-    check_extent,
-)
+from storage.uploads import limits
+from storage.uploads.options import ExaminedFile, Notes, Options, bad_line
 from storage.uploads.value_formats import Digits
 
 Texts = Callable[[], Iterator[str]]
@@ -40,7 +31,7 @@ _TEMPORAL_PARSERS = {
 def read_records(texts: Texts, options: Options, notes: Notes) -> ExaminedFile:
     root, row_count = _KeyProfile(), 0
     for block in _blocks(texts()):
-        check_extent(rows=(row_count := row_count + len(block)))
+        limits.check_extent(rows=(row_count := row_count + len(block)))
         for line, record in block:
             root.see(record, line, -1)
     if not root.members:
@@ -51,7 +42,7 @@ def read_records(texts: Texts, options: Options, notes: Notes) -> ExaminedFile:
     def batches() -> Iterator[pa.RecordBatch]:
         for block in _blocks(texts()):
             try:
-                yield from from_records([_fit(each, row) for _, each in block], shape).to_batches()
+                yield from from_records([_fit(each, row) for __, each in block], shape).to_batches()
             except BadValue as error:
                 raise bad_line(block[(error.row or 1) - 1][0], error) from None
 
@@ -73,8 +64,8 @@ class _KeyProfile:
 
     def _kind(self, value: Any, line: int, depth: int) -> str:
         if isinstance(value, str):
-            if len(value) > MAX_CELL_LENGTH:
-                raise cell_too_long(_("Line {line}").format(line=line))
+            if len(value) > limits.MAX_CELL_LENGTH:
+                raise limits.cell_too_long(_("Line {line}").format(line=line))
             return _temporal_type(value) if _DATE.match(value) else "string"
         if isinstance(value, bool):
             return "boolean"
@@ -84,7 +75,7 @@ class _KeyProfile:
             return "number"
         if depth >= MAX_DEPTH:
             why = _("Line {line} is nested more than {most} levels deep.")
-            raise OverLimit(why.format(line=line, most=MAX_DEPTH))
+            raise limits.OverLimit(why.format(line=line, most=MAX_DEPTH))
         if isinstance(value, list):
             self.element = self.element or _KeyProfile()
             for item in value:
@@ -92,7 +83,7 @@ class _KeyProfile:
             return "list"
         for key, item in value.items():
             if key not in self.members:
-                check_extent(columns=len(self.members) + 1)
+                limits.check_extent(columns=len(self.members) + 1)
                 self.members[key] = _KeyProfile()
             self.members[key].see(item, line, depth + 1)
         return "struct"
@@ -101,7 +92,7 @@ class _KeyProfile:
         if len(self.kinds) > 1 and not self.kinds.keys() <= {"string", *_TEMPORAL_PARSERS}:
             seen = _("a {kind} on line {line}")
             mixed = join(_(" and "), (seen.format(kind=k, line=n) for k, n in self.kinds.items()))
-            notes.add(_("{path!r} is text, because it has {mixed}."), path=path, mixed=mixed)
+            notes.add(_("{path!r} is text, because it has {kinds}."), path=path, kinds=mixed)
         match list(self.kinds):
             case ["struct"] if self.members:
                 fields = [
@@ -120,11 +111,9 @@ class _KeyProfile:
 
 def _temporal_type(text: str) -> str:
     for name, parse in _TEMPORAL_PARSERS.items():
-        try:
+        with suppress(BadValue):
             parse(text)
-        except BadValue:
-            continue
-        return name
+            return name
     return "string"
 
 
@@ -140,7 +129,7 @@ def _fit(value: Any, kind: IcebergType) -> Any:
 
 
 def _as_json(value: Any) -> str:
-    """Neither json nor orjson writes both a Decimal and an integer of any size."""
+    """Dumps a value. Neither json nor orjson writes both a Decimal and an integer of any size."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{_as_json(k)}:{_as_json(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
@@ -152,7 +141,7 @@ def _blocks(texts: Iterator[str]) -> Iterator[list[tuple[int, Any]]]:
     scanner, block, start = _Scanner(texts), [], 0
     for record in scanner.records():
         block.append(record)
-        if len(block) == ROWS_AT_ONCE or scanner.taken - start > 2 * MIB:
+        if len(block) == limits.ROWS_AT_ONCE or scanner.taken - start > 2 * limits.MIB:
             yield block
             block, start = [], scanner.taken
     if block:
@@ -188,8 +177,8 @@ class _Scanner:
                 if "\n" not in self._text[error.pos :] and self._read_more():
                     continue
                 line += self._text.count("\n", self._at, error.pos)
-                why = _("Line {line} is not valid JSON: {msg}.")
-                raise BadRequest(why.format(line=line, msg=error.msg)) from None
+                why = _("Line {line} is not valid JSON: {problem}.")
+                raise BadRequest(why.format(line=line, problem=error.msg)) from None
             except BadValue as error:
                 raise bad_line(line, error) from None
             except (ValueError, ArithmeticError, RecursionError):
@@ -220,7 +209,7 @@ class _Scanner:
         held = self._text[self._at :]
         if len(held) > MAX_ROW_BYTES:
             why = _("The row on line {line} is over {most} MiB.")
-            raise OverLimit(why.format(line=self._line, most=MAX_ROW_BYTES >> 20))
+            raise limits.OverLimit(why.format(line=self._line, most=MAX_ROW_BYTES >> 20))
         more = ""
         while len(more) <= len(held) and (text := next(self._texts, None)) is not None:
             more += text
@@ -228,8 +217,8 @@ class _Scanner:
             self._text, self._at = held + more, 0
         return bool(more)
 
-    def _expected(self, what: str) -> BadRequest:
+    def _expected(self, wanted: str) -> BadRequest:
         found = self._text[self._at : self._at + 20].partition("\n")[0]
-        why = _("Line {line}: expected {what}, found {found}.")
+        why = _("Line {line}: expected {wanted}, found {found}.")
         found = repr(found) if found else _("the end")
-        return BadRequest(why.format(line=self._line, what=what, found=found))
+        return BadRequest(why.format(line=self._line, wanted=wanted, found=found))

@@ -1,4 +1,4 @@
-"""Defines an upload's options, its result and its limits."""
+"""Defines the options that say how to read an upload, and the result of reading it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,19 +7,8 @@ import pyarrow as pa
 
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
-from storage.rows.arrays import BATCH_ROWS
 from storage.rows.shape import Shape, no_such_column
-from storage.rows.types import MAX_FIELDS, IcebergType
-
-MIB = 2**20
-MAX_FILE_BYTES = 1000 * MIB
-MAX_ROWS = 100_000_000
-MAX_CELL_LENGTH = MIB
-MAX_UNPACKED_BYTES = 16 * 1024 * MIB
-MAX_RATIO = 200
-# A small file may pack as well as it likes.
-RATIO_FREE_BYTES = 32 * MIB
-ROWS_AT_ONCE = BATCH_ROWS // 8
+from storage.rows.types import IcebergType
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "none": "\0"}
 ENCODINGS = (
@@ -76,42 +65,9 @@ class Notes(list[str]):
 class NeedsOption(BadRequest):
     """The file can be read in more than one way, or not in the way that was asked."""
 
-    def __init__(self, option: str, problem: str) -> None:
-        super().__init__(problem)
+    def __init__(self, option: str, problem: str, /, **params: object) -> None:
+        super().__init__(problem.format(**params) if params else problem)
         self.option = option
-
-
-class OverLimit(BadRequest):
-    pass
-
-
-def check_packing(packed: int, unpacked: int) -> None:
-    if unpacked > min(MAX_UNPACKED_BYTES, max(RATIO_FREE_BYTES, packed * MAX_RATIO)):
-        raise OverLimit(
-            _(
-                "The file's {packed:,} bytes unpack to {unpacked:,}. The limit is {most} times its "
-                "size, and {other} GiB. Split it, or save it as CSV."
-            ).format(
-                packed=packed, unpacked=unpacked, most=MAX_RATIO, other=MAX_UNPACKED_BYTES >> 30
-            )
-        )
-
-
-def check_extent(*, rows: int = 0, columns: int = 0) -> None:
-    if rows > MAX_ROWS:
-        why = _("An upload has at most {most:,} rows. Append the rest afterwards.")
-        raise OverLimit(why.format(most=MAX_ROWS))
-    if columns > MAX_FIELDS:
-        why = _("A table takes at most {most:,} columns, not {columns:,}.")
-        raise OverLimit(why.format(most=MAX_FIELDS, columns=columns))
-
-
-def cell_too_long(place: str) -> OverLimit:
-    return OverLimit(
-        _("{place} has a value of over {most:,} characters. Shorten it.").format(
-            place=place, most=MAX_CELL_LENGTH
-        )
-    )
 
 
 def bad_line(line: int, error: BadValue) -> BadRequest:

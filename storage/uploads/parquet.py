@@ -11,37 +11,27 @@ from storage.rows.arrays import BATCH_BYTES, plain
 from storage.rows.codec import conform
 from storage.rows.formats import open_parquet, reading_as, refuse_nanoseconds
 from storage.rows.shape import shape_for
-from storage.uploads.options import (
-    MAX_CELL_LENGTH,
-    MAX_UNPACKED_BYTES,
-    MIB,
-    ROWS_AT_ONCE,
-    ExaminedFile,
-    Options,
-    OverLimit,
-    cell_too_long,
-    check_extent,
-    check_packing,
-)
+from storage.uploads import limits
+from storage.uploads.options import ExaminedFile, Options
 
 
 def read_parquet(file: BinaryIO, size: int, options: Options) -> ExaminedFile:
     with reading_as("Parquet"):
         footer = open_parquet(file)
         metadata, schema = footer.metadata, footer.schema_arrow
-        check_extent(rows=metadata.num_rows, columns=len(schema))
+        limits.check_extent(rows=metadata.num_rows, columns=len(schema))
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
         chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-        check_packing(size, sum(chunk.total_uncompressed_size for chunk in chunks))
+        limits.check_packing(size, sum(chunk.total_uncompressed_size for chunk in chunks))
         refuse_nanoseconds(file)
         shape = options.shape({column.name: column.type for column in shape_for(schema).columns})
     # A long value that is repeated is small in the file, and must stay so until it is measured.
-    large = {c.path_in_schema for c in chunks if c.total_uncompressed_size > 16 * MIB}
+    large = {c.path_in_schema for c in chunks if c.total_uncompressed_size > 16 * limits.MIB}
     coded = {c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY"} - large
     # Arrow cannot read these encodings into a dictionary.
     coded -= {c.path_in_schema for c in chunks if any("DELTA" in way for way in c.encodings)}
     widest = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
-    at_once = max(1, min(ROWS_AT_ONCE, BATCH_BYTES // (widest + 1)))
+    at_once = max(1, min(limits.ROWS_AT_ONCE, BATCH_BYTES // (widest + 1)))
 
     def batches() -> Iterator[pa.RecordBatch]:
         with reading_as("Parquet"):
@@ -63,9 +53,9 @@ def _unpacked(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[
             columns = zip(batch.slice(start, step).columns, schema.types, strict=True)
             arrays = [each if each.type == kind else plain(each) for each, kind in columns]
             piece = pa.RecordBatch.from_arrays(arrays, schema=schema)
-            if (total := total + piece.nbytes) > MAX_UNPACKED_BYTES:
+            if (total := total + piece.nbytes) > limits.MAX_UNPACKED_BYTES:
                 why = _("The rows unpack to over {most} GiB.")
-                raise OverLimit(why.format(most=MAX_UNPACKED_BYTES >> 30))
+                raise limits.OverLimit(why.format(most=limits.MAX_UNPACKED_BYTES >> 30))
             yield piece
 
 
@@ -75,8 +65,8 @@ def _longest(array: Any, name: str) -> int:
         return 0
     is_bytes = values.type in (pa.binary(), pa.large_binary())
     longest: int = pc.max((pc.binary_length if is_bytes else pc.utf8_length)(values)).as_py() or 0
-    if longest > MAX_CELL_LENGTH:
-        raise cell_too_long(_("Column {name!r}").format(name=name))
+    if longest > limits.MAX_CELL_LENGTH:
+        raise limits.cell_too_long(_("Column {name!r}").format(name=name))
     return longest
 
 

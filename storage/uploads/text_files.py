@@ -14,7 +14,8 @@ from storage.messages import _, join
 from storage.rows.csv_reader import split_record
 from storage.rows.formats import decode, encoding_of, split_lines
 from storage.uploads.grid import SAMPLE_ROWS, Row
-from storage.uploads.options import DELIMITERS, MIB, NeedsOption, Notes, Options, bad_line
+from storage.uploads.limits import MIB
+from storage.uploads.options import DELIMITERS, NeedsOption, Notes, Options, bad_line
 
 # By Python's name. With more candidates than these, chardet misreads short Spanish files.
 NAMES = {
@@ -55,17 +56,13 @@ def find_encoding(file: BinaryIO, options: Options, notes: Notes) -> str:
         word = next(word for word in words if not _is_utf8(word))
         way = _("{word!r:.40} in {encoding}")
         ways = (way.format(word=word.decode(name, "replace"), encoding=name) for name in encodings)
-        raise NeedsOption(
-            "encoding",
-            _(
-                "The file is not all UTF-8: line {line} may have {ways}. Set encoding, or save "
-                "the file as UTF-8."
-            ).format(line=words[word], ways=join(_(" or "), ways)),
+        why = _(
+            "The file is not all UTF-8: line {line} may have {readings}. Set encoding, or save "
+            "the file as UTF-8."
         )
-    notes.add(
-        _("The file is not UTF-8, and was read as {encoding}. If it is not, set encoding."),
-        encoding=encodings[0],
-    )
+        raise NeedsOption("encoding", why, line=words[word], readings=join(_(" or "), ways))
+    note = _("The file is not UTF-8, and was read as {encoding}. If it is not, set encoding.")
+    notes.add(note, encoding=encodings[0])
     return encodings[0]
 
 
@@ -94,7 +91,8 @@ def _sample(file: BinaryIO) -> dict[bytes, int]:
     """The first words that are not ASCII, each with its line. Other text says nothing."""
     words: dict[bytes, int] = {}
     size, line = 0, 1
-    for chunk in _chunks(file):
+    file.seek(0)
+    while chunk := file.read(MIB) + file.readline(MIB):
         counted = 0
         for found in () if chunk.isascii() else _WORD.finditer(chunk):
             if found[0] not in words:
@@ -104,12 +102,6 @@ def _sample(file: BinaryIO) -> dict[bytes, int]:
                     return words
         line += chunk.count(b"\n", counted)
     return words
-
-
-def _chunks(file: BinaryIO) -> Iterator[bytes]:
-    file.seek(0)
-    while chunk := file.read(MIB):
-        yield chunk + file.readline(MIB)
 
 
 def _is_utf8(word: bytes) -> bool:
@@ -122,7 +114,7 @@ def texts_of(file: BinaryIO, encoding: str) -> Iterator[str]:
 
 
 def find_delimiter(file: BinaryIO, encoding: str, options: Options) -> str:
-    """With a space after it, if the file puts one after each."""
+    """Returns the delimiter, with a space after it if the file puts one after each."""
     lines = split_lines(texts_of(file, encoding))
     hint = _HINT.fullmatch(first := next(lines, ""))
     lines = islice(chain(["" if hint else first], lines), _above_header(options), None)
@@ -140,13 +132,11 @@ def find_delimiter(file: BinaryIO, encoding: str, options: Options) -> str:
     if not any(scores[best]):
         return DELIMITERS["none"]
     if scores[best] == scores[second]:
-        raise NeedsOption(
-            "delimiter",
-            _(
-                "{line!r:.60} and the lines after it split as well on a {best} as on a {second}. "
-                "Set delimiter."
-            ).format(line=sample[0].strip(), best=best, second=second),
+        why = _(
+            "{line!r:.60} and the lines after it split as well on a {best} as on a {second}. "
+            "Set delimiter."
         )
+        raise NeedsOption("delimiter", why, line=sample[0].strip(), best=best, second=second)
     return _padded(sample, DELIMITERS[best])
 
 
@@ -160,25 +150,17 @@ def _is_one_column_of_amounts(sample: list[str], options: Options) -> bool:
     if "," not in sample[0] or options.decimal == "comma":
         return True
     if all(line.count(",") == 1 for line in with_comma):
-        raise NeedsOption(
-            "delimiter",
-            _("{line!r:.60} may be one number or two. Set delimiter to none or comma.").format(
-                line=sample[0].strip()
-            ),
-        )
+        why = _("{line!r:.60} may be one number or two. Set delimiter to none or comma.")
+        raise NeedsOption("delimiter", why, line=sample[0].strip())
     return False
-
-
-def _sampled(sample: list[str], delimiter: str) -> Iterator[list[str | None]]:
-    lines = iter(sample)
-    for line in lines:
-        with suppress(BadValue):  # It is reported when the rows are read.
-            yield split_record(line, lines, delimiter)
 
 
 def _score(sample: list[str], delimiter: str) -> tuple[int, int]:
     """How many lines it splits and how evenly, then into how many fields."""
-    widths = [len(fields) for fields in _sampled(sample, f"{delimiter} ")]
+    lines, widths = iter(sample), []
+    for line in lines:
+        with suppress(BadValue):  # It is reported when the rows are read.
+            widths.append(len(split_record(line, lines, f"{delimiter} ")))
     split = Counter(width for width in widths if width > 1)
     if not split or (split.total() == 1 and widths[0] == 1):
         return 0, 0
@@ -201,7 +183,7 @@ def delimited_rows(
     file: BinaryIO, encoding: str, delimiter: str, options: Options
 ) -> Iterator[Row]:
     numbered = enumerate(split_lines(texts_of(file, encoding)), 1)
-    more, is_fenced = (line for _, line in numbered), False
+    more, is_fenced = (line for __, line in numbered), False
     for number, line in islice(numbered, _above_header(options), None):
         is_fenced = is_fenced or (number == 1 and line.startswith("```"))
         if (is_fenced and line.startswith("```")) or (number == 1 and _HINT.fullmatch(line)):
@@ -209,8 +191,8 @@ def delimited_rows(
         if line == "\x1a":  # how DOS ends a file
             continue
         if "\0" in line:
-            why = _("Line {number} holds a NUL character, so this is not a text file.")
-            raise BadRequest(why.format(number=number))
+            why = _("Line {line} holds a NUL character, so this is not a text file.")
+            raise BadRequest(why.format(line=number))
         try:
             cells = split_record(line, more, delimiter)
         except BadValue as error:

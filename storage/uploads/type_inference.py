@@ -9,24 +9,10 @@ import pyarrow.compute as pc
 from storage.errors import BadValue
 from storage.messages import _, join
 from storage.rows.csv_reader import read_column
+from storage.uploads import value_formats
 from storage.uploads.grid import MISSING, Grid, Row
-from storage.uploads.options import (
-    DATES,
-    DECIMALS,
-    ExaminedFile,
-    NeedsOption,
-    Notes,
-    Options,
-    bad_line,
-)
-from storage.uploads.value_formats import (
-    BooleanFormat,
-    CodeDetector,
-    DateFormat,
-    NumberFormat,
-    ValueFormat,
-    matches,
-)
+from storage.uploads.options import ExaminedFile, NeedsOption, Notes, Options, bad_line
+from storage.uploads.value_formats import CodeDetector, ValueFormat, matches
 
 
 class WorkbookNumber(str):
@@ -48,11 +34,7 @@ class ColumnProfile:
     """The formats that every value of one column fits."""
 
     def __init__(self) -> None:
-        self.formats: list[ValueFormat] = [
-            BooleanFormat(),
-            *map(NumberFormat, DECIMALS),
-            *map(DateFormat, DATES),
-        ]
+        self.formats = value_formats.every_format()
         self.used = self.is_stored = False
         self.code_detector = CodeDetector()
         self.deciding_values: dict[ValueFormat, Example] = {}
@@ -95,9 +77,9 @@ def _values(trimmed: pa.Array) -> pa.Array:
 def read_grid(
     name: str, grid: Callable[[], Grid], options: Options, notes: Notes, *, commas: bool = False
 ) -> ExaminedFile:
-    """`commas` says that they separate the fields, which makes a decimal comma unlikely."""
+    """Infers a shape. `commas` says that they part the fields, so a decimal comma is unlikely."""
     first = grid()
-    profiles, row_count = [ColumnProfile() for _ in range(first.width)], 0
+    profiles, row_count = [ColumnProfile() for __ in range(first.width)], 0
     for block in first.blocks():
         row_count += len(block)
         for profile, cells in zip(profiles, _columns(block), strict=True):
@@ -127,38 +109,29 @@ class _FormatChooser:
     def __init__(self, profiles: list[ColumnProfile], options: Options, commas: bool) -> None:
         self.notes = Notes()
         self._options, self._commas = options, commas
-        proofs = (s for s in profiles if len(s.formats) == 1 and not s.is_stored)
-        self._proven = {
-            each.convention for s in proofs for each in s.formats if each.deciding_value
-        }
+        proofs = (p.formats[0] for p in profiles if len(p.formats) == 1 and not p.is_stored)
+        self._proven = {each.convention for each in proofs if each.deciding_value}
 
     def choose(self, name: str, profile: ColumnProfile) -> ValueFormat | None:
         if self._options.types.get(name) == "string" or not profile.first:
             return None
         if name not in self._options.types and (codes := profile.code_detector.codes):
-            self.notes.add(
-                _(
-                    "{name!r} is text, because it has both {one} and {other}, as codes do. If "
-                    "they are numbers, set its type."
-                ),
-                name=name,
-                one=codes[0],
-                other=codes[1],
+            note = _(
+                "{name!r} is text, because it has both {short} and {padded}, as codes do. If "
+                "they are numbers, set its type."
             )
+            self.notes.add(note, name=name, short=codes[0], padded=codes[1])
             return None
         fmt = self._settle(name, profile) if profile.formats else None
         if fmt and fmt.type == "string":
             self.notes.add(_("{name!r} is text: its numbers have too many digits."), name=name)
             return None
         if fmt and profile.missing:
-            self.notes.add(
-                _("In {name!r}, {missing}. Such values were read as null."),
-                name=name,
-                missing=profile.missing,
-            )
+            note = _("In {name!r}, {example}. Such values were read as null.")
+            self.notes.add(note, name=name, example=profile.missing)
         odd = profile.misfit
         if odd and name not in self._options.types and (odd != profile.first or _is_figure(odd)):
-            self.notes.add(_("{name!r} is text, because {odd}."), name=name, odd=odd)
+            self.notes.add(_("{name!r} is text, because {example}."), name=name, example=odd)
         return fmt
 
     def _settle(self, name: str, profile: ColumnProfile) -> ValueFormat:
@@ -166,48 +139,30 @@ class _FormatChooser:
         if not one.deciding_value or (profile.is_stored and not twins):
             return one
         seen, by_name = profile.deciding_values[one], {s.convention: s for s in profile.formats}
-        if asked := getattr(self._options, one.option):
+        option, about = one.option, {"name": name, "example": seen, "option": one.option}
+        if asked := getattr(self._options, option):
             if asked not in by_name:
-                raise NeedsOption(
-                    one.option,
-                    _(
-                        "{option} is {asked}, but {name!r} can be read only as {convention} "
-                        "({seen}). Change the option, or give the column the type string."
-                    ).format(
-                        option=one.option,
-                        asked=asked,
-                        name=name,
-                        convention=one.convention,
-                        seen=seen,
-                    ),
+                why = _(
+                    "{option} is {asked}, but {name!r} can be read only as {convention} "
+                    "({example}). Change the option, or give the column the type string."
                 )
+                raise NeedsOption(option, why, asked=asked, convention=one.convention, **about)
             return by_name[asked]
         if not twins:
             return one
-        either = _("Set {option} to {choices}.").format(
-            option=one.option, choices=join(_(" or "), by_name)
-        )
+        choices = join(_(" or "), by_name)
+        about["advice"] = _("Set {option} to {choices}.").format(option=option, choices=choices)
         proven = self._proven & by_name.keys()
         if len(proven) == 1:
-            convention, why = proven.pop(), _("as the file's other columns are")
-        elif not proven and "." in seen.text[:5] and (self._commas or one.option == "dates"):
-            convention, why = one.convention, _("as is usual in such a file")
+            convention, reason = proven.pop(), _("as the file's other columns are")
+        elif not proven and "." in seen.text[:5] and (self._commas or option == "dates"):
+            convention, reason = one.convention, _("as is usual in such a file")
         else:
             readings = (each.plain(pa.array([seen.text]))[0].as_py() for each in by_name.values())
-            raise NeedsOption(
-                one.option,
-                _("In {name!r}, {seen}, which may be {readings}. {either}").format(
-                    name=name, seen=seen, readings=join(_(" or "), readings), either=either
-                ),
-            )
-        self.notes.add(
-            _("In {name!r}, {seen}. It was read as {convention}, {why}. {either}"),
-            name=name,
-            seen=seen,
-            convention=convention,
-            why=why,
-            either=either,
-        )
+            why = _("In {name!r}, {example}, which may be {readings}. {advice}")
+            raise NeedsOption(option, why, readings=join(_(" or "), readings), **about)
+        note = _("In {name!r}, {example}. It was read as {convention}, {reason}. {advice}")
+        self.notes.add(note, convention=convention, reason=reason, **about)
         return by_name[convention]
 
 

@@ -16,6 +16,7 @@ from storage.rows.csv_reader import FALSE_WORDS, TRUE_WORDS
 from storage.rows.fast_parsing import from_text
 from storage.rows.types import PRIMITIVES
 from storage.rows.values import ZONE
+from storage.uploads.options import DATES, DECIMALS
 
 DOUBLE_DIGITS = 15
 DECIMAL_DIGITS = 38
@@ -141,9 +142,8 @@ class NumberFormat(ValueFormat):
             return odd
         if not self.deciding_value and pc.all(matches(texts, _IP_ADDRESS)).as_py():
             return str(texts[0].as_py())
-        self.deciding_value = self.deciding_value or _first(
-            texts, pc.match_substring_regex(texts, "[.,]")
-        )
+        if not self.deciding_value:
+            self.deciding_value = _first(texts, pc.match_substring_regex(texts, "[.,]"))
         plain = self.plain(texts)
         is_short = pc.and_(matches(plain, r"[-.\d]+"), pc.less(pc.binary_length(plain), 16))
         for text in pc.unique(plain.filter(pc.invert(is_short))).to_pylist():
@@ -250,6 +250,10 @@ class DateFormat(ValueFormat):
             return datetime.fromisoformat(f"{day}T{_clock(parts)}{zone}")
         except ValueError:
             return None
+
+
+def every_format() -> list[ValueFormat]:
+    return [BooleanFormat(), *map(NumberFormat, DECIMALS), *map(DateFormat, DATES)]
 
 
 def _iso_type(texts: pa.Array) -> str | None:

@@ -2,6 +2,7 @@
 
 openpyxl reads the workbook's structure and styles, but not its rows: its public reader keeps every
 row's height in memory, and takes a formula that was never calculated for an empty cell.
+`ExcelReader` and `ReadOnlyCell` are undocumented, so pyproject.toml bounds openpyxl's version.
 """
 
 import re
@@ -26,7 +27,8 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from storage.errors import BadRequest, StorageError
 from storage.messages import _
 from storage.uploads.grid import Row
-from storage.uploads.options import MIB, NeedsOption, Notes, OverLimit, check_extent, check_packing
+from storage.uploads.limits import MIB, OverLimit, check_extent, check_packing
+from storage.uploads.options import NeedsOption, Notes
 from storage.uploads.type_inference import WorkbookNumber
 
 # All but the sheets is held in memory, the shared strings above all.
@@ -58,27 +60,20 @@ class Sheet:
         sheets = {sheet.title: sheet for sheet in self._book.worksheets}
         if name is not None:
             if name not in sheets:
-                raise NeedsOption(
-                    "sheet",
-                    _("There is no sheet {name!r}, only {sheets}.").format(
-                        name=name, sheets=_listed(sheets)
-                    ),
-                )
+                why = _("There is no sheet {name!r}, only {sheets}.")
+                raise NeedsOption("sheet", why, name=name, sheets=_listed(sheets))
             return sheets[name]
         visible = (sheet for sheet in sheets.values() if sheet.sheet_state == "visible")
         filled = {s.title: s for s in visible if any(row.filled for row in self._rows(s))}
         if len(filled) > 1:
-            raise NeedsOption(
-                "sheet",
-                _("The workbook has {filled}. Set sheet to one.").format(filled=_listed(filled)),
-            )
+            why = _("The workbook has {sheets}. Set sheet to one.")
+            raise NeedsOption("sheet", why, sheets=_listed(filled))
         if not filled:
             raise BadRequest(_("No visible sheet of the workbook has any rows."))
         [(title, sheet)] = filled.items()
         if len(sheets) > 1:
-            self.notes.add(
-                _("The sheet {title!r} was read. The others are empty or hidden."), title=title
-            )
+            note = _("The sheet {title!r} was read. The others are empty or hidden.")
+            self.notes.add(note, title=title)
         return sheet
 
     def _rows(self, sheet: Any) -> Iterator[Row]:
@@ -96,9 +91,8 @@ class Sheet:
                     __, top, __, bottom = range_boundaries(element.get("ref"))
                     merged_down = element.get("ref") if top != bottom else None
         if merged_down:
-            self.notes.add(
-                _("Of merged cells, as in {down}, only the first has a value."), down=merged_down
-            )
+            note = _("Of merged cells, as in {cells}, only the first has a value.")
+            self.notes.add(note, cells=merged_down)
 
     def _cells(self, sheet: Any, row: Any) -> list[str | None]:
         texts, column = {}, 0
@@ -113,12 +107,11 @@ class Sheet:
     def _value(self, cell: Any) -> Any:
         kind, text = cell.get("t", "n"), cell.findtext(_VALUE)
         if not text and kind != "str" and cell.find(_FORMULA) is not None:
-            raise BadRequest(
-                _(
-                    "Cell {what} has a formula that was never calculated. Open the workbook in a "
-                    "spreadsheet program, and save it again."
-                ).format(what=cell.get("r"))
+            why = _(
+                "Cell {cell} has a formula that was never calculated. Open the workbook in a "
+                "spreadsheet program, and save it again."
             )
+            raise BadRequest(why.format(cell=cell.get("r")))
         match kind:
             case "inlineStr":
                 inline = cell.find(_INLINE_TEXT)
@@ -167,16 +160,15 @@ def _text(cell: Any, epoch: datetime) -> str:
         case timedelta():
             minutes, seconds = divmod(abs(value).total_seconds(), 60)
             sign = "-" if value.days < 0 else ""
-            return f"{sign}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(
-                ".000"
-            )
+            clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+            return sign + clock.removesuffix(".000")
     # An escape is a unit of UTF-16, so two may make one character.
     text: str = unescape(str(value))
     return text.encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _check_archive(file: BinaryIO, size: int) -> None:
-    """The stated sizes can be trusted: zipfile reads no further than they say."""
+    """Checks the sizes that the archive states. zipfile reads no further than they say."""
     with zipfile.ZipFile(file) as archive:
         parts = {part.filename: part.file_size for part in archive.infolist()}
     if not any(name.endswith("workbook.xml") for name in parts):

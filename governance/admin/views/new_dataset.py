@@ -29,7 +29,7 @@ from governance.refusals import Invalid, as_refusal
 from storage.errors import BadRequest
 from storage.rows.shape import Shape
 from storage.rows.types import PRIMITIVES
-from storage.uploads import options
+from storage.uploads import limits, options
 from storage.uploads.grid import MAX_FOOTER_ROWS
 from storage.uploads.options import ExaminedFile, Options
 
@@ -66,8 +66,8 @@ class UploadForm(forms.Form):
     delimiter = _option(_("Delimiter"), options.DELIMITERS)
     encoding = _option(_("Encoding"), options.ENCODINGS)
     sheet = forms.CharField(label=_("Sheet"), required=False, strip=False)
-    header_row = _count(_("Header row"), 0, options.MAX_ROWS)
-    first_row = _count(_("First row"), 1, options.MAX_ROWS)
+    header_row = _count(_("Header row"), 0, limits.MAX_ROWS)
+    first_row = _count(_("First row"), 1, limits.MAX_ROWS)
     footer_rows = _count(_("Footer rows"), 0, MAX_FOOTER_ROWS)
 
 
@@ -85,7 +85,7 @@ def upload(request: Request) -> HttpResponse:
             place=[field for field in form if field.name not in OPTIONS],
             reading=[field for field in form if field.name in OPTIONS],
             has_schema=Schema.objects.exists(),
-            largest=options.MAX_FILE_BYTES,
+            largest=limits.MAX_FILE_BYTES,
         )
     if not form.is_valid():
         raise Invalid.of(form.errors)

@@ -20,7 +20,7 @@ class CatalogConfig(AppConfig):
 
 
 def _compress_quickly(using: str, **details: Any) -> None:
-    """The default method takes most of a large commit's time. Not every server has this one."""
+    """Turns on LZ4 where the server has it: the default takes most of a large commit's time."""
     with connections[using].cursor() as cursor:
         cursor.execute(_CAN_GAIN_LZ4)
         if cursor.rowcount:

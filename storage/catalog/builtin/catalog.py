@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import starmap
 from typing import Any
 from uuid import UUID
 
@@ -50,7 +51,7 @@ class BuiltinCatalog(Catalog):
     lists_every_warehouse = makes_warehouses = True
 
     def __init__(self, identity: str | None) -> None:
-        """With no identity, the administrator's view."""
+        """Sees what the identity is granted. With None it is the administrator, and sees all."""
         self._identity, self.is_admin = identity, identity is None
 
     @reaching_database()
@@ -59,11 +60,9 @@ class BuiltinCatalog(Catalog):
 
     @reaching_database()
     def warehouse(self, warehouse_id: UUID) -> Warehouse:
-        row = self._visible().filter(pk=warehouse_id).first()
-        if row is None:
-            why = _("Warehouse {warehouse} does not exist, or is not granted")
-            raise NoSuchWarehouse(why.format(warehouse=warehouse_id))
-        return _warehouse(row)
+        if row := self._visible().filter(pk=warehouse_id).first():
+            return _warehouse(row)
+        raise NoSuchWarehouse.named(warehouse_id)
 
     @reaching_database()
     def create_warehouse(self, name: str, key_prefix: str) -> Warehouse:
@@ -77,10 +76,10 @@ class BuiltinCatalog(Catalog):
             if name in taken:
                 why = _("A warehouse named {name!r} already exists")
                 raise AlreadyExists(why.format(name=name))
-            for other, prefix in taken.items():
-                if prefix.startswith(key_prefix) or key_prefix.startswith(prefix):
-                    why = _("The key prefix {prefix!r} overlaps {other!r} of warehouse {name!r}")
-                    raise AlreadyExists(why.format(prefix=key_prefix, other=prefix, name=other))
+            for other, theirs in taken.items():
+                if theirs.startswith(key_prefix) or key_prefix.startswith(theirs):
+                    why = _("The key prefix {prefix!r} overlaps {taken!r} of warehouse {name!r}")
+                    raise AlreadyExists(why.format(prefix=key_prefix, taken=theirs, name=other))
             return _warehouse(models.Warehouse.objects.create(name=name, key_prefix=key_prefix))
 
     @reaching_database()
@@ -106,29 +105,24 @@ class BuiltinCatalog(Catalog):
 
     @reaching_database()
     def grant(self, warehouse_id: UUID, identity: str) -> None:
-        self._require_admin(_("change grants"))
-        names.check_name(identity, _("An identity"))
-        self.warehouse(warehouse_id)
+        self._check_grant(warehouse_id, identity)
         Grant.objects.get_or_create(warehouse_id=warehouse_id, identity=identity)
 
     @reaching_database()
     def revoke(self, warehouse_id: UUID, identity: str) -> None:
-        self._require_admin(_("change grants"))
-        names.check_name(identity, _("An identity"))
-        self.warehouse(warehouse_id)
+        self._check_grant(warehouse_id, identity)
         Grant.objects.filter(warehouse_id=warehouse_id, identity=identity).delete()
 
     def tables(
         self, warehouse_id: UUID, *, unreadable: Unreadable | None = None
     ) -> Iterator[LoadedTable]:
         self.warehouse(warehouse_id)
-        rows = _paged(warehouse_id, State.LIVE, "metadata_text")
-        return (LoadedTable(*row) for row in rows)
+        return starmap(LoadedTable, _paged(warehouse_id, State.LIVE, "metadata_text"))
 
     def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
         self.warehouse(warehouse_id)
         rows = _paged(warehouse_id, State.DROPPED, "dropped_at", "expires_at")
-        return (DroppedTable(*row) for row in rows)
+        return starmap(DroppedTable, rows)
 
     @reaching_database()
     def occupants(
@@ -140,34 +134,28 @@ class BuiltinCatalog(Catalog):
 
     @reaching_database()
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
-        names.check_ref(ref)
-        return lifecycle.create(ref, self.warehouse(ref.warehouse_id).key_prefix, definition)
+        return lifecycle.create(ref, self._check(ref).key_prefix, definition)
 
     @reaching_database()
     def stage_table(self, ref: TableRef, definition: Json) -> LoadedTable:
-        names.check_ref(ref)
-        staged = lifecycle.stage(ref, self.warehouse(ref.warehouse_id).key_prefix, definition)
+        staged = lifecycle.stage(ref, self._check(ref).key_prefix, definition)
         return replace(staged, metadata_location="")
 
     @reaching_database()
     def commit_staged(self, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
-        names.check_ref(ref)
-        self.warehouse(ref.warehouse_id)
+        self._check(ref)
         return lifecycle.commit_staged(ref, updates)
 
     @reaching_database()
     def register_table(self, ref: TableRef, metadata_location: str, location: str) -> LoadedTable:
-        names.check_ref(ref)
-        key_prefix = self.warehouse(ref.warehouse_id).key_prefix
-        return registration.register(ref, key_prefix, metadata_location, location)
+        return registration.register(ref, self._check(ref).key_prefix, metadata_location, location)
 
     @reaching_database()
     def move_table(
         self, table: LoadedTable, ref: TableRef, metadata_location: str, location: str
     ) -> LoadedTable:
         self._require_admin(_("move a table"))
-        names.check_ref(ref)
-        key_prefix = self.warehouse(ref.warehouse_id).key_prefix
+        key_prefix = self._check(ref).key_prefix
         return registration.move(table, ref, key_prefix, metadata_location, location)
 
     @reaching_database()
@@ -203,32 +191,38 @@ class BuiltinCatalog(Catalog):
     def drop_table(
         self, ref: TableRef, *, purge: bool, until: datetime | None = None, keep_files: bool = False
     ) -> None:
-        names.check_ref(ref)
-        self.warehouse(ref.warehouse_id)
+        self._check(ref)
         named = Table.objects.named(ref)
         if purge:
             found = lifecycle.purge(named.exclude(state=State.DROPPED))
         else:
             now = timezone.now()
+            until = until or now + RESTORABLE_FOR
             found = named.filter(state=State.LIVE).update(
-                state=State.DROPPED,
-                dropped_at=now,
-                expires_at=until or now + RESTORABLE_FOR,
-                keep_files=keep_files,
+                state=State.DROPPED, dropped_at=now, expires_at=until, keep_files=keep_files
             )
         if not found:
             raise NoSuchTable.named(ref)
 
     @reaching_database()
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
-        names.check_ref(ref)
-        self.warehouse(ref.warehouse_id)
+        self._check(ref)
         registration.undrop(ref, uuid)
 
     @reaching_database()
     def purge_expired(self) -> int:
         visible = Table.objects.filter(warehouse__in=self._visible())
         return lifecycle.purge(visible.filter(expires_at__lte=timezone.now()))
+
+    def _check(self, ref: TableRef) -> Warehouse:
+        """Refuses a malformed name, and a warehouse that this identity cannot see."""
+        names.check_ref(ref)
+        return self.warehouse(ref.warehouse_id)
+
+    def _check_grant(self, warehouse_id: UUID, identity: str) -> None:
+        self._require_admin(_("change grants"))
+        names.check_name(identity, _("An identity"))
+        self.warehouse(warehouse_id)
 
     def _visible(self) -> QuerySet[models.Warehouse]:
         if self._identity is None:
@@ -241,7 +235,7 @@ def _warehouse(row: models.Warehouse) -> Warehouse:
 
 
 def _paged(warehouse_id: UUID, state: State, *more: str) -> Iterator[tuple[Any, ...]]:
-    """A page at a time: no cursor stays open, and a warehouse's metadata is never all in memory."""
+    """Reads a page at a time, so no cursor stays open and little metadata is in memory."""
     tables = Table.objects.filter(warehouse_id=warehouse_id, state=state).order_by("pk")
     columns = ("pk", "namespace", "name", "uuid", "location", "metadata_location", *more)
     after = 0

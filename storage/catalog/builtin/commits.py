@@ -1,6 +1,5 @@
 """Commits to tables: writes new metadata files, then moves the pointers by compare-and-swap."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,19 +12,12 @@ from storage.catalog.builtin import metadata_cache
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import Table
 from storage.catalog.interface import LoadedTable, TableChange, TableRef
-from storage.clock import now_ms
-from storage.errors import (
-    BadRequest,
-    CatalogUnavailable,
-    CommitConflict,
-    CommitUnknown,
-    StorageError,
-)
+from storage.catalog.metadata.commits import apply_change
+from storage.errors import BadRequest, CommitConflict, CommitUnknown, StorageError, Unavailable
 from storage.messages import _
 from storage.objects import contains, open_store
+from storage.objects.store import delete_quietly
 from storage.prepared import fetch_row
-
-logger = logging.getLogger(__name__)
 
 _SWAP = f"""
     UPDATE catalog_table SET metadata_location = %(file)s, metadata_text = %(text)s
@@ -70,9 +62,9 @@ class _Attempt:
                 self._write_and_swap(queue=queue)
         except StorageError:
             if not (self.commit_sent and self._landed()):
-                _discard(self.written)
+                delete_quietly(self.written)
                 raise
-        _discard([file for move in self.moves for file in move.expired_files])
+        delete_quietly([file for move in self.moves for file in move.expired_files])
         return [move.new for move in self.moves]
 
     def _write_and_swap(self, *, queue: bool) -> None:
@@ -105,14 +97,14 @@ class _Attempt:
             new = {"file": move.new.metadata_location, "text": move.new.metadata_text}
             swapped = fetch_row(_SWAP, old | new, using=ALIAS)
             if not swapped:
-                why = _("Table {ref} changed during the commit")
-                raise _LostRace(why.format(ref=move.old.ref.name))
+                why = _("Table {name} changed during the commit")
+                raise _LostRace(why.format(name=move.old.ref.name))
             metadata_cache.remember(move.new.ref, swapped[0], move.new.metadata_text)
 
     def _landed(self) -> bool:
         """Whether the pointers moved, after the answer to COMMIT was lost."""
         move = next(move for move in self.moves if move.new is not move.old)
-        with suppress(CatalogUnavailable), reaching_database(), transaction.atomic(using=ALIAS):
+        with suppress(Unavailable), reaching_database(), transaction.atomic(using=ALIAS):
             with connections[ALIAS].cursor() as cursor:
                 cursor.execute("SET LOCAL lock_timeout = '5s'")
             # The lock waits for the lost transaction to end, one way or the other.
@@ -124,23 +116,15 @@ class _Attempt:
                     return True
                 if move.old.metadata_location in history:
                     return False
-        raise CommitUnknown(
-            _(
-                "The catalog's database failed during the commit, which may have landed: load the "
-                "table to find out"
-            )
+        why = _(
+            "The catalog's database failed during the commit, which may have landed: load the "
+            "table to find out"
         )
+        raise CommitUnknown(why)
 
 
 def _plan(change: TableChange, old: LoadedTable) -> _Move:
-    document = metadata.apply_commit(
-        old.metadata_text,
-        change.requirements,
-        change.updates,
-        metadata_location=old.metadata_location,
-        root=old.location,
-        now_ms=now_ms(),
-    )
+    document = apply_change(change, old)
     if document is None:
         return _Move(old, old)
     file = metadata.next_file(document, old.metadata_location, uuid4())
@@ -154,13 +138,3 @@ def _lock(tables: Sequence[LoadedTable]) -> None:
     # Always in the same order, so that two commits cannot deadlock.
     rows = Table.objects.filter(location__in=[table.location for table in tables])
     list(rows.order_by("pk").select_for_update().values_list("pk"))
-
-
-def _discard(files: Sequence[str]) -> None:
-    """A file that stays behind is harmless, so failing here must not change the outcome."""
-    if not files:
-        return
-    try:
-        open_store().delete(files)
-    except StorageError as error:
-        logger.warning("Unreferenced metadata files were left behind: %s", error)

@@ -13,7 +13,7 @@ ALIAS = "catalog"
 
 @contextmanager
 def reaching_database() -> Iterator[None]:
-    """Goes outside any transaction. Also a decorator."""
+    """Turns a database error into `CatalogUnavailable`. Use it outside any transaction."""
     try:
         yield
     except Error as error:

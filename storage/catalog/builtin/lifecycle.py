@@ -8,20 +8,12 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from storage import errors
 from storage.catalog import metadata
 from storage.catalog.builtin.database import ALIAS, reaching_database
 from storage.catalog.builtin.models import State, Table, Warehouse
 from storage.catalog.interface import RESERVED_FOR, Json, LoadedTable, TableRef
 from storage.clock import now_ms
-from storage.errors import (
-    AlreadyExists,
-    CatalogUnavailable,
-    CommitConflict,
-    CommitUnknown,
-    NoSuchTable,
-    NoSuchWarehouse,
-    StorageError,
-)
 from storage.messages import _
 from storage.objects import open_store
 
@@ -37,11 +29,11 @@ def stage(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
 
 
 def commit_staged(ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
-    """A failure leaves the table staged, with the files that its writer has put there."""
+    """Makes a staged table live. A failure leaves it staged, with its writer's files."""
     now = timezone.now()
     row = Table.objects.named(ref).filter(state=State.RESERVED, expires_at__gt=now).first()
     if row is None:
-        raise NoSuchTable(_("Table is not staged: {ref}").format(ref=ref))
+        raise errors.NoSuchTable(_("Table is not staged: {ref}").format(ref=ref))
     document = metadata.staged_table(updates, uuid=row.uuid, location=row.location, now_ms=now_ms())
     first_file = metadata.next_file(document, None, uuid4())
     table = LoadedTable(ref, row.uuid, row.location, first_file, metadata.dump(document))
@@ -54,18 +46,18 @@ def create(ref: TableRef, key_prefix: str, definition: Json) -> LoadedTable:
     try:
         with reaching_database():
             _publish(table)
-    except StorageError:
+    except errors.StorageError:
         if _abandon(table):
             raise
     return table
 
 
 def purge(tables: QuerySet[Table]) -> int:
-    """If the store fails, the tables stay hidden and a later purge finishes the work."""
+    """Deletes files, then rows. If the store fails, a later purge finishes the hidden tables."""
     with transaction.atomic(using=ALIAS):
         locked = tables.select_for_update(of=["self"]).order_by("pk")
         doomed = list(locked.values_list("pk", "location", "keep_files"))
-        _hide(Table.objects.filter(pk__in=[pk for pk, _, _ in doomed]))
+        _hide(Table.objects.filter(pk__in=[pk for pk, *__ in doomed]))
     for pk, location, keep_files in doomed:
         if not keep_files:
             open_store().delete_prefix(location)
@@ -94,8 +86,8 @@ def _reserve(table: LoadedTable) -> None:
     except IntegrityError:
         if not Warehouse.objects.filter(pk=ref.warehouse_id).exists():
             why = _("Warehouse {warehouse} was just deleted")
-            raise NoSuchWarehouse(why.format(warehouse=ref.warehouse_id)) from None
-        raise AlreadyExists.named(ref) from None
+            raise errors.NoSuchWarehouse(why.format(warehouse=ref.warehouse_id)) from None
+        raise errors.AlreadyExists.named(ref) from None
 
 
 def _publish(table: LoadedTable) -> None:
@@ -107,17 +99,17 @@ def _publish(table: LoadedTable) -> None:
             state=State.LIVE, expires_at=None, metadata_location=file, metadata_text=text
         ):
             why = _("Table {ref} was purged while it was created")
-            raise CommitConflict(why.format(ref=table.ref))
+            raise errors.CommitConflict(why.format(ref=table.ref))
         open_store().put(file, metadata.encode_file(text, file))
 
 
 def _abandon(table: LoadedTable) -> bool:
     """Frees the name after a failure. False if only the answer was lost, and the table lives."""
-    with suppress(CatalogUnavailable), reaching_database(), transaction.atomic(using=ALIAS):
+    with suppress(errors.CatalogUnavailable), reaching_database(), transaction.atomic(using=ALIAS):
         row = Table.objects.filter(location=table.location)
         if row.select_for_update().values_list("state", flat=True).first() == State.LIVE:
             return False
         _hide(row.filter(state=State.RESERVED))
         return True
     why = _("The catalog's database failed while {ref} was created: it may exist")
-    raise CommitUnknown(why.format(ref=table.ref))
+    raise errors.CommitUnknown(why.format(ref=table.ref))

@@ -14,7 +14,7 @@ _texts: dict[TableRef, tuple[str, str]] = {}
 
 
 def recall(ref: TableRef) -> tuple[str, str]:
-    """A version and its text, or two empty strings."""
+    """Returns the cached version and its text, or two empty strings."""
     return _texts.get(ref, ("", ""))
 
 

@@ -7,7 +7,6 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from storage.catalog.interface import Occupant, TableRef
-from storage.messages import _
 
 
 class Warehouse(models.Model):
@@ -30,9 +29,7 @@ class Grant(models.Model):
         ]
 
     def __str__(self) -> str:
-        return _("{identity} on {warehouse}").format(
-            identity=self.identity, warehouse=self.warehouse_id
-        )
+        return f"{self.identity} on {self.warehouse_id}"
 
 
 class State(models.TextChoices):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from storage.catalog.interface import Json
+from storage import clock
+from storage.catalog.interface import Json, LoadedTable, TableChange
 from storage.catalog.metadata import documents, layouts, properties, schemas
 from storage.catalog.metadata.definition_updates import LAST_ADDED, check_definitions_agree
 from storage.catalog.metadata.documents import Draft
@@ -17,7 +18,7 @@ DEFAULT_PROPERTIES = {"write.parquet.compression-codec": "zstd"}
 
 
 def new_table(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Json:
-    """From a `CreateTableRequest`. Its name and location are ignored, and its ids replaced."""
+    """Builds metadata from a `CreateTableRequest`, with fresh ids. Its location is ignored."""
     request = JsonObject(copied(definition, "request"), "request")
     asked = request.text_map("properties") if "properties" in request else {}
     version = properties.integer(asked, "format-version", DEFAULT_VERSION)
@@ -51,13 +52,10 @@ def new_table(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Js
 
 
 def staged_table(updates: Sequence[Json], *, uuid: UUID, location: str, now_ms: int) -> Json:
-    """From the commit that ends a staged create, whose updates describe the whole table."""
+    """Builds metadata from the updates that end a staged create, which describe it all."""
     given = json_objects(copied(updates, "updates"), "updates")
-    versions = (
-        update.integer("format-version")
-        for update in given
-        if update.json.get("action") == "upgrade-format-version"
-    )
+    upgrades = (each for each in given if each.json.get("action") == "upgrade-format-version")
+    versions = (upgrade.integer("format-version") for upgrade in upgrades)
     empty = documents.empty(next(versions, DEFAULT_VERSION), str(uuid), location)
     draft = Draft(empty, location, now_ms)
     for update in given:
@@ -90,6 +88,18 @@ def apply_commit(
     log.append({"timestamp-ms": last_updated, "metadata-file": metadata_location})
     del log[: -properties.previous_versions_max(document["properties"])]
     return _finish(draft)
+
+
+def apply_change(change: TableChange, table: LoadedTable) -> Json | None:
+    """Calls `apply_commit` for a loaded table, at the present time."""
+    return apply_commit(
+        table.metadata_text,
+        change.requirements,
+        change.updates,
+        metadata_location=table.metadata_location,
+        root=table.location,
+        now_ms=clock.now_ms(),
+    )
 
 
 def _fields(request: JsonObject, key: str) -> list[JsonObject]:

@@ -1,4 +1,4 @@
-"""Updates to schemas, partition specs and sort orders. The catalog chooses their ids."""
+"""Applies updates to schemas, partition specs and sort orders. The catalog chooses their ids."""
 
 from storage.catalog.interface import Json
 from storage.catalog.metadata import layouts, schemas
@@ -45,28 +45,28 @@ def add_sort_order(draft: Draft, update: JsonObject) -> None:
         _append(draft, ORDERS, order.json, layouts.UNSORTED)
 
 
-def set_current_schema(draft: Draft, update: JsonObject) -> None:
-    _choose(draft, SCHEMAS, update.integer("schema-id"), "schema")
+def choose(kind: Definitions, key: str, draft: Draft, update: JsonObject) -> None:
+    """Puts in force the definition whose id is under `key` in the update."""
+    items, id_key, pointer = kind
+    wanted, name = update.integer(key), key.removesuffix("-id").replace("-", " ")
+    chosen = draft.last_added.get(kind) if wanted == LAST_ADDED else wanted
+    if chosen is None:
+        raise BadRequest(f"Cannot set last added {name}: no {name} has been added")
+    if all(known[id_key] != chosen for known in draft.document[items]):
+        raise BadRequest(f"Cannot set current {name} to unknown {name}: {chosen}")
+    draft.put(pointer, chosen)
 
 
-def set_default_spec(draft: Draft, update: JsonObject) -> None:
-    _choose(draft, SPECS, update.integer("spec-id"), "spec")
-
-
-def set_default_sort_order(draft: Draft, update: JsonObject) -> None:
-    _choose(draft, ORDERS, update.integer("sort-order-id"), "sort order")
-
-
-def remove_schemas(draft: Draft, update: JsonObject) -> None:
-    _remove(draft, SCHEMAS, set(update.integers("schema-ids")), "the current schema")
-
-
-def remove_partition_specs(draft: Draft, update: JsonObject) -> None:
-    _remove(draft, SPECS, set(update.integers("spec-ids")), "the default partition spec")
+def remove(kind: Definitions, name_in_force: str, draft: Draft, update: JsonObject) -> None:
+    items, id_key, pointer = kind
+    ids = set(update.integers(f"{id_key}s"))
+    if draft.document[pointer] in ids:
+        raise BadRequest(f"Cannot remove the {name_in_force}")
+    draft.put(items, [known for known in draft.document[items] if known[id_key] not in ids])
 
 
 def check_definitions_agree(draft: Draft) -> None:
-    """Between two updates of a commit they need not: a column may go before its partition."""
+    """Checks specs and orders against the schema. Until a commit ends, they may disagree."""
     columns = _current_columns(draft)
     layouts.check_sources(in_force(draft.document, SPECS)["fields"], columns, "partition")
     layouts.check_sources(in_force(draft.document, ORDERS)["fields"], columns, "sort")
@@ -97,20 +97,3 @@ def _append(draft: Draft, kind: Definitions, new: Json, new_id: int) -> None:
     draft.added_ids.setdefault(kind, set()).add(new_id)
     draft.last_added[kind] = new_id
     draft.changed = True
-
-
-def _choose(draft: Draft, kind: Definitions, wanted: int, name: str) -> None:
-    items, id_key, pointer = kind
-    chosen = draft.last_added.get(kind) if wanted == LAST_ADDED else wanted
-    if chosen is None:
-        raise BadRequest(f"Cannot set last added {name}: no {name} has been added")
-    if all(known[id_key] != chosen for known in draft.document[items]):
-        raise BadRequest(f"Cannot set current {name} to unknown {name}: {chosen}")
-    draft.put(pointer, chosen)
-
-
-def _remove(draft: Draft, kind: Definitions, ids: set[int], name_in_force: str) -> None:
-    items, id_key, pointer = kind
-    if draft.document[pointer] in ids:
-        raise BadRequest(f"Cannot remove {name_in_force}")
-    draft.put(items, [known for known in draft.document[items] if known[id_key] not in ids])

@@ -60,13 +60,12 @@ def dump(document: Json) -> str:
 
 def check_version(version: int) -> None:
     if not 1 <= version <= LATEST_VERSION:
-        raise BadRequest(
-            f"Unsupported format version: v{version} (supported: v1 to v{LATEST_VERSION})"
-        )
+        supported = f"v1 to v{LATEST_VERSION}"
+        raise BadRequest(f"Unsupported format version: v{version} (supported: {supported})")
 
 
 def empty(version: int, uuid: str, location: str) -> Json:
-    """What updates are applied to when they create the table."""
+    """Returns the blank document to which a new table's updates are applied."""
     check_version(version)
     return {
         "format-version": version,
@@ -134,10 +133,8 @@ def _fill_optional(metadata: JsonObject) -> None:
             metadata.refuse(key, "a list")
     document["properties"] = metadata.text_map("properties") if "properties" in metadata else {}
     document["refs"] = metadata.child("refs").json if "refs" in metadata else {}
-    if (
-        "current-snapshot-id" in metadata
-        and (current := metadata.long("current-snapshot-id")) != -1
-    ):
+    current = metadata.long("current-snapshot-id") if "current-snapshot-id" in metadata else -1
+    if current != -1:
         document["refs"].setdefault(MAIN, {"snapshot-id": current, "type": "branch"})
 
 

@@ -10,6 +10,7 @@ from storage.catalog.interface import Json
 from storage.catalog.metadata import properties
 from storage.catalog.metadata.documents import parse
 from storage.errors import BadRequest
+from storage.messages import _
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -28,11 +29,16 @@ def next_file(document: Json, previous: str | None, unique: UUID) -> str:
 
 
 def encode_file(text: str, location: str) -> bytes:
-    """Engines go by the name to tell whether a file is gzipped."""
-    data = text.encode()
-    return (
-        gzip.compress(data, compresslevel=1, mtime=0) if location.endswith(_GZIP_SUFFIX) else data
-    )
+    """Gzips the text if the file's name says so, since engines go by the name."""
+    if location.endswith(_GZIP_SUFFIX):
+        return gzip.compress(text.encode(), compresslevel=1, mtime=0)
+    return text.encode()
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        why = _("The metadata file holds more than {most} MiB")
+        raise BadRequest(why.format(most=MAX_FILE_BYTES >> 20))
 
 
 def decode_file(data: bytes) -> str:
@@ -41,8 +47,7 @@ def decode_file(data: bytes) -> str:
         if data.startswith(_GZIP_MAGIC):
             with gzip.open(io.BytesIO(data)) as file:
                 data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise BadRequest(f"The metadata file holds more than {MAX_FILE_BYTES >> 20} MiB")
+        check_size(len(data))
         return data.decode()
     except (EOFError, OSError, UnicodeDecodeError, zlib.error) as error:
         raise BadRequest(f"The metadata file is damaged: {error}") from None

@@ -12,9 +12,13 @@ from storage.errors import BadRequest
 _NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
 
 
+def holds_nul(json: bytes) -> bool:
+    return rb"\u0000" in json and bool(_NUL.search(json))
+
+
 def refuse_nul(json: bytes, what: str) -> None:
-    """Names and properties end up in PostgreSQL, which cannot hold this character."""
-    if rb"\u0000" in json and _NUL.search(json):
+    """Refuses JSON with a NUL: names and properties go to PostgreSQL, which cannot hold one."""
+    if holds_nul(json):
         raise BadRequest(f"{what} holds a NUL character")
 
 

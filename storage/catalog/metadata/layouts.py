@@ -1,4 +1,4 @@
-"""Partition specs and sort orders: fields that each transform one column."""
+"""Checks partition specs and sort orders, whose fields each transform one column."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ UNSORTED = 0
 
 
 def read_partition_fields(fields: list[JsonObject]) -> list[Json]:
-    """A field without an id takes the next one, as in format version 1."""
+    """Checks the fields. One without an id takes the next, as in format version 1."""
     last_id = FIRST_PARTITION_ID - 1
     for field in fields:
         _read_source(field)
@@ -44,13 +44,11 @@ def check_sources(fields: list[Json], columns: Mapping[int, SchemaField], kind: 
         if transform == "void":  # what version 1 leaves of a field, whose column may be gone too
             continue
         if column is None:
-            raise BadRequest(
-                f"Cannot find source column for {kind} field: {transform}({field['source-id']})"
-            )
+            source = f"{transform}({field['source-id']})"
+            raise BadRequest(f"Cannot find source column for {kind} field: {source}")
         if not can_transform(transform, column.type):
-            raise BadRequest(
-                f"Invalid source type {column.type} of {column.name} for transform: {transform}"
-            )
+            source = f"{column.type} of {column.name}"
+            raise BadRequest(f"Invalid source type {source} for transform: {transform}")
         if column.repeated and kind == "partition":
             raise BadRequest(f"Cannot partition by {column.name}: it is inside a list or a map")
 

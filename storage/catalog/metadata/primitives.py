@@ -1,4 +1,4 @@
-"""Iceberg's types that have no fields: their names, their defaults and their transforms."""
+"""Checks Iceberg's primitive types: their names, their defaults and their transforms."""
 
 import re
 from collections.abc import Callable
@@ -33,9 +33,7 @@ _SOURCES = {
     "identity": _BUCKETABLE | {"boolean", "float", "double", "unknown"},
     "bucket": _BUCKETABLE,
     "truncate": _TRUNCATABLE,
-    "year": TIMESTAMPS | {"date"},
-    "month": TIMESTAMPS | {"date"},
-    "day": TIMESTAMPS | {"date"},
+    **dict.fromkeys(("year", "month", "day"), TIMESTAMPS | {"date"}),
     "hour": TIMESTAMPS,
 }
 
@@ -46,7 +44,7 @@ def family(name: str) -> str:
 
 
 def read_primitive(holder: JsonObject, key: str) -> str:
-    """Spelled as Java writes it, so that equal types compare equal."""
+    """Returns a type's name as Java spells it, so that equal types compare equal."""
     written = holder.text(key)
     name = written.lower()
     if _PLAIN.fullmatch(name):
@@ -64,9 +62,8 @@ def read_primitive(holder: JsonObject, key: str) -> str:
 def read_transform(field: JsonObject) -> str:
     transform = field.text("transform").lower()
     if not _TRANSFORM.fullmatch(transform):
-        field.refuse(
-            "transform", "identity, bucket[N], truncate[N], year, month, day, hour or void"
-        )
+        known = "identity, bucket[N], truncate[N], year, month, day, hour or void"
+        field.refuse("transform", known)
     return transform
 
 

@@ -4,27 +4,15 @@ from storage.catalog.interface import Json
 from storage.catalog.metadata.json_input import JsonObject
 from storage.errors import CommitConflict
 
-# By type: the requirement's field, the metadata's field, and its name in the message.
-_UNCHANGED_IDS = {
-    "assert-last-assigned-field-id": (
-        "last-assigned-field-id",
-        "last-column-id",
-        "last assigned field id",
-    ),
-    "assert-current-schema-id": ("current-schema-id", "current-schema-id", "current schema"),
-    "assert-last-assigned-partition-id": (
-        "last-assigned-partition-id",
-        "last-partition-id",
-        "last assigned partition id",
-    ),
-    "assert-default-spec-id": ("default-spec-id", "default-spec-id", "default partition spec"),
-    "assert-default-sort-order-id": (
-        "default-sort-order-id",
-        "default-sort-order-id",
-        "default sort order",
-    ),
+# By the requirement's field, which also names its type: the metadata's field, and Java's word.
+_IDS = {
+    "last-assigned-field-id": ("last-column-id", "last assigned field id"),
+    "current-schema-id": ("current-schema-id", "current schema"),
+    "last-assigned-partition-id": ("last-partition-id", "last assigned partition id"),
+    "default-spec-id": ("default-spec-id", "default partition spec"),
+    "default-sort-order-id": ("default-sort-order-id", "default sort order"),
 }
-TYPES = ("assert-create", "assert-table-uuid", "assert-ref-snapshot-id", *_UNCHANGED_IDS)
+TYPES = tuple(f"assert-{name}" for name in ("create", "table-uuid", "ref-snapshot-id", *_IDS))
 
 
 def check_requirements(document: Json, requirements: list[JsonObject]) -> None:
@@ -45,7 +33,7 @@ def _failure(document: Json, requirement: JsonObject) -> str | None:
         case "assert-ref-snapshot-id":
             return _ref_failure(document, requirement)
         case kind:
-            asked, held, name = _UNCHANGED_IDS[kind]
+            held, name = _IDS[asked := kind.removeprefix("assert-")]
             if (expected := requirement.integer(asked)) != document[held]:
                 return f"{name} changed: expected id {expected} != {document[held]}"
     return None

@@ -5,14 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from storage.catalog.interface import Json
+from storage.catalog.metadata import primitives
 from storage.catalog.metadata.json_input import JsonObject
-from storage.catalog.metadata.primitives import (
-    NESTED,
-    SINCE_V3,
-    family,
-    is_value_of,
-    read_primitive,
-)
 from storage.errors import BadRequest
 
 MAX_DEPTH = 50
@@ -36,14 +30,13 @@ def read_schema(schema: JsonObject) -> Json:
     schema.choice("type", ("struct",))
     _read_nested(schema, depth=1)
     by_id = columns(schema.json)
-    identifiers = (
-        schema.integers("identifier-field-ids") if "identifier-field-ids" in schema else []
-    )
+    key = "identifier-field-ids"
+    identifiers = schema.integers(key) if key in schema else []
     for field_id in identifiers:
         _check_identifier(field_id, by_id.get(field_id))
-    schema.json.pop("identifier-field-ids", None)
+    schema.json.pop(key, None)
     if identifiers:
-        schema.json["identifier-field-ids"] = list(dict.fromkeys(identifiers))
+        schema.json[key] = list(dict.fromkeys(identifiers))
     return schema.json
 
 
@@ -51,10 +44,8 @@ def columns(schema: Json) -> dict[int, SchemaField]:
     by_id: dict[int, SchemaField] = {}
     names = set()
     for column in _walk(schema, "", present=True, repeated=False):
-        if column.id in by_id:
-            raise BadRequest(
-                f"Invalid schema: {by_id[column.id].name} and {column.name} share id {column.id}"
-            )
+        if first := by_id.get(column.id):
+            raise BadRequest(f"Invalid schema: {first.name} and {column.name} share id {column.id}")
         if column.name in names:
             raise BadRequest(f"Invalid schema: multiple fields for name {column.name}")
         by_id[column.id] = column
@@ -66,7 +57,7 @@ def check_format_version(schema: Json, version: int) -> None:
     if version >= 3:
         return
     for column in columns(schema).values():
-        if family(column.type) in SINCE_V3:
+        if primitives.family(column.type) in primitives.SINCE_V3:
             problem = f"Invalid type for {column.name}: {column.type}"
         elif column.has_initial_default:
             problem = f"Invalid initial default for {column.name}: a non-null default"
@@ -76,9 +67,8 @@ def check_format_version(schema: Json, version: int) -> None:
 
 
 def same_schema(one: Json, other: Json) -> bool:
-    return bool(one["fields"] == other["fields"]) and (
-        set(one.get("identifier-field-ids", ())) == set(other.get("identifier-field-ids", ()))
-    )
+    ours, theirs = (set(each.get("identifier-field-ids", ())) for each in (one, other))
+    return bool(one["fields"] == other["fields"]) and ours == theirs
 
 
 def assign_fresh_ids(schema: Json) -> dict[int, int]:
@@ -125,19 +115,11 @@ def _parts(kind: str) -> tuple[str, ...]:
 def _walk(nested: Json, path: str, *, present: bool, repeated: bool) -> Iterator[SchemaField]:
     repeated = repeated or nested["type"] != "struct"
     for member in _members(nested):
-        column = SchemaField(
-            id=member.holder[member.id_key],
-            name=path + member.name,
-            type=_type_name(member.type),
-            always_present=present and member.required,
-            repeated=repeated,
-            has_initial_default="initial-default" in member.holder,
-        )
-        yield column
+        holder, name, always = member.holder, path + member.name, present and member.required
+        kind, has_default = _type_name(member.type), "initial-default" in holder
+        yield SchemaField(holder[member.id_key], name, kind, always, repeated, has_default)
         if isinstance(member.type, dict):
-            yield from _walk(
-                member.type, f"{column.name}.", present=column.always_present, repeated=repeated
-            )
+            yield from _walk(member.type, f"{name}.", present=always, repeated=repeated)
 
 
 def _type_name(type_json: Any) -> str:
@@ -147,7 +129,7 @@ def _type_name(type_json: Any) -> str:
 def _read_nested(nested: JsonObject, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise BadRequest(f"Invalid schema: types are nested more than {MAX_DEPTH} deep")
-    kind = nested.json["type"] = nested.choice("type", sorted(NESTED))
+    kind = nested.json["type"] = nested.choice("type", sorted(primitives.NESTED))
     if kind == "struct":
         for field in nested.children("fields"):
             _read_field(field, depth)
@@ -170,7 +152,7 @@ def _read_field(field: JsonObject, depth: int) -> None:
             field.json.pop(key, None)
         elif key == "doc":
             field.text(key)
-        elif not is_value_of(type_name, field.json[key]):
+        elif not primitives.is_value_of(type_name, field.json[key]):
             field.refuse(key, f"a default for the type {type_name}")
 
 
@@ -178,7 +160,7 @@ def _read_type(holder: JsonObject, key: str, depth: int) -> str:
     if isinstance(holder.json.get(key), dict):
         _read_nested(holder.child(key), depth + 1)
     else:
-        holder.json[key] = read_primitive(holder, key)
+        holder.json[key] = primitives.read_primitive(holder, key)
     return _type_name(holder.json[key])
 
 
@@ -189,10 +171,9 @@ def _read_id(holder: JsonObject, key: str) -> None:
 
 def _check_identifier(field_id: int, column: SchemaField | None) -> None:
     if column is None:
-        raise BadRequest(
-            f"Cannot add fieldId {field_id} as an identifier field: field does not exist"
-        )
-    if column.type in NESTED | {"variant"}:
+        problem = "field does not exist"
+        raise BadRequest(f"Cannot add fieldId {field_id} as an identifier field: {problem}")
+    if column.type in primitives.NESTED | {"variant"}:
         problem = "not a primitive type field"
     elif column.type in ("float", "double"):
         problem = "must not be float or double field"

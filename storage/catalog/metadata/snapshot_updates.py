@@ -1,4 +1,4 @@
-"""Updates to snapshots, and to the refs, statistics and log that point at them."""
+"""Applies updates to snapshots, and to the refs, statistics and log that point at them."""
 
 from collections.abc import Container
 
@@ -83,16 +83,12 @@ def set_partition_statistics(draft: Draft, update: JsonObject) -> None:
     _set_file(draft, "partition-statistics", update.child("partition-statistics"))
 
 
-def remove_statistics(draft: Draft, update: JsonObject) -> None:
-    _forget(draft, "statistics", {update.long("snapshot-id")})
-
-
-def remove_partition_statistics(draft: Draft, update: JsonObject) -> None:
-    _forget(draft, "partition-statistics", {update.long("snapshot-id")})
+def remove_statistics(key: str, draft: Draft, update: JsonObject) -> None:
+    _forget(draft, key, {update.long("snapshot-id")})
 
 
 def settle_snapshots(draft: Draft) -> None:
-    """Leaves in the log only what time travel can rely on."""
+    """Writes the snapshots back, and leaves in their log only what time travel can rely on."""
     if not (draft.added_snapshots or draft.removed_snapshots):
         return
     document = draft.document
@@ -142,19 +138,16 @@ def _advance_sequence_number(draft: Draft, snapshot: JsonObject) -> None:
     number = snapshot.json.get("sequence-number", 0)
     last = draft.document.get("last-sequence-number", 0)
     if number <= last and "parent-snapshot-id" in snapshot:
-        raise _stale(
-            f"Cannot add snapshot with sequence number {number} "
-            f"older than last sequence number {last}"
-        )
+        older = f"sequence number {number} older than last sequence number {last}"
+        raise _stale(f"Cannot add snapshot with {older}")
     draft.document["last-sequence-number"] = max(number, last)
 
 
 def _advance_row_id(draft: Draft, snapshot: JsonObject) -> None:
     first, next_id = snapshot.long("first-row-id"), draft.document.get("next-row-id", 0)
     if first < next_id:
-        raise _stale(
-            f"Cannot add a snapshot, first-row-id is behind table next-row-id: {first} < {next_id}"
-        )
+        behind = f"first-row-id is behind table next-row-id: {first} < {next_id}"
+        raise _stale(f"Cannot add a snapshot, {behind}")
     end = first + snapshot.long("added-rows")
     if end >= 1 << 63:
         snapshot.refuse("added-rows", "small enough for row ids to fit in 64 bits")
@@ -181,17 +174,14 @@ def _log_current(draft: Draft, snapshot_id: int) -> None:
     log = draft.document["snapshot-log"]
     is_new = snapshot_id in draft.added_snapshots
     at = draft.snapshots[snapshot_id]["timestamp-ms"] if is_new else draft.now_ms
-    if at - draft.now_ms >= CLOCK_SKEW_MS:
-        raise BadRequest(
-            f"Snapshot {snapshot_id} is dated {(at - draft.now_ms) // 1000} s in the future: "
-            "check the writer's clock"
-        )
-    if log and log[-1]["timestamp-ms"] - at >= CLOCK_SKEW_MS:
-        raise BadRequest(
-            f"Snapshot {snapshot_id} is dated {(log[-1]['timestamp-ms'] - at) // 1000} s before "
-            "the last entry of the snapshot log: check the writer's clock"
-        )
-    log.append({"timestamp-ms": at, "snapshot-id": snapshot_id})
+    if (ahead := at - draft.now_ms) >= CLOCK_SKEW_MS:
+        when = f"{ahead // 1000} s in the future"
+    elif log and (behind := log[-1]["timestamp-ms"] - at) >= CLOCK_SKEW_MS:
+        when = f"{behind // 1000} s before the last entry of the snapshot log"
+    else:
+        log.append({"timestamp-ms": at, "snapshot-id": snapshot_id})
+        return
+    raise BadRequest(f"Snapshot {snapshot_id} is dated {when}: check the writer's clock")
 
 
 def _set_file(draft: Draft, key: str, file: JsonObject) -> None:
@@ -202,10 +192,8 @@ def _set_file(draft: Draft, key: str, file: JsonObject) -> None:
     draft.put(key, [*others, file.json])
 
 
-def _forget(draft: Draft, key: str, snapshot_ids: Container[int]) -> None:
-    draft.put(
-        key, [file for file in draft.document[key] if file["snapshot-id"] not in snapshot_ids]
-    )
+def _forget(draft: Draft, key: str, ids: Container[int]) -> None:
+    draft.put(key, [file for file in draft.document[key] if file["snapshot-id"] not in ids])
 
 
 def _drop_nulls(shape: JsonObject, *keys: str) -> None:

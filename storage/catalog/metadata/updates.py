@@ -1,23 +1,24 @@
-"""Every table update of the REST spec, by its action."""
+"""Applies each table update of the Iceberg REST spec, chosen by its action."""
 
 from base64 import b64decode
 from collections.abc import Callable
+from functools import partial
 
 from storage.catalog.metadata import definition_updates, properties, snapshot_updates
-from storage.catalog.metadata.documents import LATEST_VERSION, Draft
+from storage.catalog.metadata.documents import LATEST_VERSION, ORDERS, SCHEMAS, SPECS, Draft
 from storage.catalog.metadata.json_input import JsonObject
+from storage.catalog.metadata.snapshot_updates import remove_statistics
 from storage.errors import BadRequest
 
 
 def apply_update(draft: Draft, update: JsonObject) -> None:
-    apply = ACTIONS.get(update.text("action"))
-    if apply is None:
-        update.refuse("action", "a table update of the Iceberg REST spec")
+    unknown = "a table update of the Iceberg REST spec"
+    apply = ACTIONS.get(update.text("action")) or update.refuse("action", unknown)
     apply(draft, update)
 
 
 def assign_uuid(draft: Draft, update: JsonObject) -> None:
-    # The index knows a table by its UUID, so a new one would cut it from its dataset.
+    # The database knows a table by its UUID, so a new one would cut it from its dataset.
     current = draft.document.get("table-uuid") or ""
     if update.text("uuid").lower() != current.lower():
         raise BadRequest(f"Cannot reassign the UUID of table {current}")
@@ -26,10 +27,8 @@ def assign_uuid(draft: Draft, update: JsonObject) -> None:
 def upgrade_format_version(draft: Draft, update: JsonObject) -> None:
     version = update.integer("format-version")
     if version > LATEST_VERSION:
-        raise BadRequest(
-            f"Cannot upgrade table to unsupported format version: v{version} "
-            f"(supported: v{LATEST_VERSION})"
-        )
+        versions = f"v{version} (supported: v{LATEST_VERSION})"
+        raise BadRequest(f"Cannot upgrade table to unsupported format version: {versions}")
     if version < draft.version:
         raise BadRequest(f"Cannot downgrade v{draft.version} table to v{version}")
     draft.put("format-version", version)
@@ -86,19 +85,19 @@ ACTIONS: dict[str, Callable[[Draft, JsonObject], None]] = {
     "add-encryption-key": add_encryption_key,
     "remove-encryption-key": remove_encryption_key,
     "add-schema": definition_updates.add_schema,
-    "set-current-schema": definition_updates.set_current_schema,
-    "remove-schemas": definition_updates.remove_schemas,
+    "set-current-schema": partial(definition_updates.choose, SCHEMAS, "schema-id"),
+    "remove-schemas": partial(definition_updates.remove, SCHEMAS, "current schema"),
     "add-spec": definition_updates.add_spec,
-    "set-default-spec": definition_updates.set_default_spec,
-    "remove-partition-specs": definition_updates.remove_partition_specs,
+    "set-default-spec": partial(definition_updates.choose, SPECS, "spec-id"),
+    "remove-partition-specs": partial(definition_updates.remove, SPECS, "default partition spec"),
     "add-sort-order": definition_updates.add_sort_order,
-    "set-default-sort-order": definition_updates.set_default_sort_order,
+    "set-default-sort-order": partial(definition_updates.choose, ORDERS, "sort-order-id"),
     "add-snapshot": snapshot_updates.add_snapshot,
     "remove-snapshots": snapshot_updates.remove_snapshots,
     "set-snapshot-ref": snapshot_updates.set_snapshot_ref,
     "remove-snapshot-ref": snapshot_updates.remove_snapshot_ref,
     "set-statistics": snapshot_updates.set_statistics,
-    "remove-statistics": snapshot_updates.remove_statistics,
+    "remove-statistics": partial(remove_statistics, "statistics"),
     "set-partition-statistics": snapshot_updates.set_partition_statistics,
-    "remove-partition-statistics": snapshot_updates.remove_partition_statistics,
+    "remove-partition-statistics": partial(remove_statistics, "partition-statistics"),
 }

@@ -22,23 +22,15 @@ _MEANING = ("summary", "representations", "default-catalog", "default-namespace"
 
 
 class InvalidVersion(BadRequest):
-    """Java's clients expect this one under a name of its own."""
+    """A view's version is invalid. Java's clients expect this error under a name of its own."""
 
 
 def new_view(definition: Json, *, uuid: UUID, location: str, now_ms: int) -> Json:
-    """From a `CreateViewRequest`. Its name and location are ignored."""
+    """Builds metadata from a `CreateViewRequest`. Its name and location are ignored."""
     request = JsonObject(copied(definition, "request"), "request")
-    draft = _Draft(
-        {
-            "view-uuid": str(uuid),
-            "format-version": 1,
-            "location": location,
-            "current-version-id": -1,
-            **{key: [] for key in ("schemas", "versions", "version-log")},
-            "properties": {},
-        },
-        now_ms,
-    )
+    view: Json = {"view-uuid": str(uuid), "format-version": 1, "location": location}
+    view |= {"current-version-id": -1, "schemas": [], "versions": [], "version-log": []}
+    draft = _Draft(view | {"properties": {}}, now_ms)
     draft.add_schema(request.child("schema"))
     version = request.child("view-version")
     version.json["schema-id"] = LAST_ADDED
@@ -56,17 +48,14 @@ def apply_view_commit(
     for requirement in json_objects(requirements, "requirements"):
         requirement.choice("type", ("assert-view-uuid",))
         if (asserted := requirement.text("uuid")).lower() != uuid.lower():
-            raise CommitConflict(
-                f"Requirement failed: view UUID does not match: expected {uuid} != {asserted}"
-            )
+            mismatch = f"view UUID does not match: expected {uuid} != {asserted}"
+            raise CommitConflict(f"Requirement failed: {mismatch}")
     for update in json_objects(copied(updates, "updates"), "updates"):
         draft.apply(update)
     lost = dialects - queries(draft.document).keys()
     if lost and draft.document["properties"].get(DROP_DIALECT, "").lower() != "true":
-        raise BadRequest(
-            f"Cannot replace view due to loss of view dialects ({DROP_DIALECT}=false): "
-            f"{', '.join(sorted(lost))}"
-        )
+        loss = f"({DROP_DIALECT}=false): {', '.join(sorted(lost))}"
+        raise BadRequest(f"Cannot replace view due to loss of view dialects {loss}")
     return draft.finish()
 
 
@@ -96,9 +85,8 @@ def adopted_view(text: str, *, location: str) -> Json:
 
 
 def current_version(view: Json) -> Json:
-    version: Json = next(
-        each for each in view["versions"] if each["version-id"] == view["current-version-id"]
-    )
+    wanted = view["current-version-id"]
+    version: Json = next(each for each in view["versions"] if each["version-id"] == wanted)
     return version
 
 
@@ -148,11 +136,9 @@ class _Draft:
                 update.refuse("action", "a view update of the Iceberg REST spec")
 
     def set_properties(self, changes: dict[str, str]) -> None:
-        folder, location = changes.get(properties.METADATA_PATH), self.document["location"]
-        if folder is not None and not contains(location, folder):
-            raise BadRequest(
-                f"{properties.METADATA_PATH} must lie inside the view's location: {folder}"
-            )
+        folder = changes.get(name := properties.METADATA_PATH)
+        if folder is not None and not contains(self.document["location"], folder):
+            raise BadRequest(f"{name} must lie inside the view's location: {folder}")
         self.document["properties"] |= changes
 
     def add_schema(self, given: JsonObject) -> None:
@@ -195,17 +181,16 @@ class _Draft:
         size = properties.integer(view["properties"], HISTORY_SIZE, 10)
         if size < 1:
             raise BadRequest(f"{HISTORY_SIZE} must be positive but was {size}")
+        log = view["version-log"]
         if self.log_entry:
-            view["version-log"].append(self.log_entry)
+            log.append(self.log_entry)
         kept = self.added_versions | {view["current-version-id"]}
         older = sorted({each["version-id"] for each in view["versions"]} - kept, reverse=True)
         kept |= set(older[: max(0, size - len(kept))])
         view["versions"] = [each for each in view["versions"] if each["version-id"] in kept]
         # With a gap, the entry before it would seem current for too long.
-        gaps = [
-            at for at, entry in enumerate(view["version-log"]) if entry["version-id"] not in kept
-        ]
-        del view["version-log"][: max(gaps, default=-1) + 1]
+        gaps = [at for at, entry in enumerate(log) if entry["version-id"] not in kept]
+        del log[: max(gaps, default=-1) + 1]
         return view
 
 
@@ -224,9 +209,8 @@ def _read_version(version: JsonObject) -> Json:
         if representation.text("type") == "sql":
             representation.name("sql")
             if (dialect := representation.name("dialect").lower()) in dialects:
-                raise InvalidVersion(
-                    f"Invalid view version: Cannot add multiple queries for dialect {dialect}"
-                )
+                problem = f"Cannot add multiple queries for dialect {dialect}"
+                raise InvalidVersion(f"Invalid view version: {problem}")
             dialects.add(dialect)
     if not dialects:
         version.refuse("representations", "a list with at least one SQL query")

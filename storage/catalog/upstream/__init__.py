@@ -12,6 +12,6 @@ from storage.objects import ObjectStore, open_store
 def connect(
     config: Upstream, store: Callable[[], ObjectStore] = open_store, *, admin: bool = True
 ) -> Catalog:
-    """Given a store, it needs no Django settings. It sends nothing until it is asked."""
+    """Makes a client, and sends nothing yet. Given a store, it needs no Django settings."""
     kind = Lakekeeper if config.kind == LAKEKEEPER else PlainCatalog
     return kind(config, store, admin=admin)

@@ -8,20 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from storage.catalog import metadata
+from storage import errors
 from storage.catalog.interface import Json, LoadedTable, TableChange, TableRef
+from storage.catalog.metadata.commits import apply_change
 from storage.catalog.upstream.connection import DatabaseFailed, pause
 from storage.catalog.upstream.routes import Routes
-from storage.clock import now_ms
-from storage.errors import (
-    AlreadyExists,
-    BadRequest,
-    CommitConflict,
-    CommitUnknown,
-    NotFound,
-    StorageError,
-    Unsupported,
-)
 from storage.messages import _
 
 ATTEMPTS = 8
@@ -33,7 +24,7 @@ def commit(changes: Sequence[TableChange], routes: Routes, load: Load) -> list[L
     bases = [change.base or load(change.ref) for change in changes]
     try:
         changing = list(compress(changes, list(map(_changes, changes, bases))))
-    except (BadRequest, CommitConflict):
+    except (errors.BadRequest, errors.CommitConflict):
         if not any(change.base for change in changes):
             raise
         return commit([replace(change, base=None) for change in changes], routes, load)
@@ -42,7 +33,7 @@ def commit(changes: Sequence[TableChange], routes: Routes, load: Load) -> list[L
 
 @dataclass
 class _Commit:
-    """The tables are looked at before a 409, or a transaction's 204, is believed.
+    """Sends a commit, and reloads the tables before it believes a 409 or a transaction's 204.
 
     A proxy may have sent the commit twice. And when RESTCatalogServer's transaction loses a race
     for one table, it leaves that table out and still answers 204. Lakekeeper answers 503 to
@@ -58,18 +49,15 @@ class _Commit:
     def land(self, bases: list[LoadedTable]) -> list[LoadedTable]:
         try:
             return self._persist(bases)
-        except StorageError as error:
-            if self.in_doubt and not isinstance(error, CommitUnknown):
+        except errors.StorageError as error:
+            if self.in_doubt and not isinstance(error, errors.CommitUnknown):
                 why = _("{error}, and the commit may have landed in part")
-                raise CommitUnknown(why.format(error=error)) from None
+                raise errors.CommitUnknown(why.format(error=error)) from None
             raise
 
     def _persist(self, bases: list[LoadedTable]) -> list[LoadedTable]:
-        failure: StorageError = CommitConflict(
-            _("Other writers changed the table at each of {attempts} attempts").format(
-                attempts=ATTEMPTS
-            )
-        )
+        why = _("Other writers changed the table at each of {attempts} attempts")
+        failure: errors.StorageError = errors.CommitConflict(why.format(attempts=ATTEMPTS))
         for attempt in range(1, ATTEMPTS + 1):
             first, *others = map(_pinned, self.changes, bases)
             try:
@@ -77,16 +65,15 @@ class _Commit:
                     return [self.routes.commit(first)]
                 self.routes.transact([first, *others])
                 accepted = True
-            except AlreadyExists:
+            except errors.AlreadyExists:
                 accepted = False
             except DatabaseFailed as error:
-                accepted, failure = (
-                    False,
-                    CommitUnknown(_("{error}, and may have made the change").format(error=error)),
-                )
-            except NotFound:
+                why = _("{reason}, and may have made the change")
+                accepted, failure = False, errors.CommitUnknown(why.format(reason=error))
+            except errors.NotFound:
                 self._load()
-                raise CommitConflict(_("The table has moved, and takes no commit here")) from None
+                why = _("The table has moved, and takes no commit here")
+                raise errors.CommitConflict(why) from None
 
             was_in_doubt, self.in_doubt = self.in_doubt, True
             now = self._load()
@@ -105,28 +92,20 @@ class _Commit:
 
 
 def require_in_place(document: Json, location: str) -> None:
-    """Only the metadata says where an upstream's table is, so its old files would be lost."""
+    """Refuses a new location: nothing else records the old one, so its files would be lost."""
     if document["location"].rstrip("/") != location:
         why = _("In an upstream catalog a table's location must stay {location}")
-        raise Unsupported(why.format(location=location))
+        raise errors.Unsupported(why.format(location=location))
 
 
 def _changes(change: TableChange, table: LoadedTable) -> bool:
-    document = metadata.apply_commit(
-        table.metadata_text,
-        change.requirements,
-        change.updates,
-        metadata_location=table.metadata_location,
-        root=table.location,
-        now_ms=now_ms(),
-    )
-    if document:
+    if document := apply_change(change, table):
         require_in_place(document, table.location)
     return document is not None
 
 
 def _pinned(change: TableChange, checked: LoadedTable) -> TableChange:
-    """Another table may take the name between the check and the commit."""
+    """Requires the checked table's UUID, since another may take the name before the commit."""
     others = [each for each in change.requirements if each["type"] != "assert-table-uuid"]
     same = {"type": "assert-table-uuid", "uuid": str(checked.uuid)}
     return replace(change, requirements=[same, *others])
@@ -147,5 +126,5 @@ def _shows(change: TableChange, table: LoadedTable, *, accepted: bool) -> bool:
         return not added.isdisjoint(map(_identity, table.metadata["snapshots"]))
     try:
         return not _changes(replace(change, requirements=[]), table)
-    except (BadRequest, CommitConflict):
+    except (errors.BadRequest, errors.CommitConflict):
         return accepted

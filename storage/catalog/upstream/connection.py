@@ -1,4 +1,4 @@
-"""HTTP to an upstream catalog: its token, its time-outs, and what may be sent a second time."""
+"""Sends HTTP requests to an upstream catalog, with its token, time-outs and safe retries."""
 
 import random
 import threading
@@ -12,18 +12,9 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError, MaxRetryError, ProxyError
 
+from storage import errors
 from storage.catalog.config import Login, Upstream
 from storage.catalog.interface import Json
-from storage.errors import (
-    AlreadyExists,
-    BadRequest,
-    CatalogUnavailable,
-    CommitUnknown,
-    NotFound,
-    NotPermitted,
-    StorageError,
-    Unsupported,
-)
 from storage.messages import _
 
 ATTEMPTS = 3
@@ -32,11 +23,11 @@ FIRST_PAUSE, MAX_PAUSE = 0.1, 2.0
 EXPIRED = (401, 419)
 
 
-class NoSuchRoute(CatalogUnavailable):
+class NoSuchRoute(errors.CatalogUnavailable):
     """A 404 that is not the spec's error. It may be a proxy's, so it does not mean "absent"."""
 
 
-class DatabaseFailed(CommitUnknown):
+class DatabaseFailed(errors.CommitUnknown):
     """The catalog has finished with a write, and says that its own database failed."""
 
 
@@ -52,7 +43,7 @@ class Connection:
 
     HEADERS: ClassVar[Mapping[str, str]] = {}
     # The errors, by status and type, whose status alone would mislead.
-    ERRORS: ClassVar[Mapping[tuple[int, str], type[StorageError]]] = {}
+    ERRORS: ClassVar[Mapping[tuple[int, str], type[errors.StorageError]]] = {}
 
     def __init__(self, config: Upstream, login: Login) -> None:
         self._config, self._login = config, login
@@ -68,18 +59,18 @@ class Connection:
     def call(
         self, method: str, url: str, body: Json | None = None, query: Json | None = None
     ) -> Json:
-        """A write that may have been acted on is never sent again: it is `CommitUnknown`."""
+        """Retries only what is safe. A write that may have been acted on is `CommitUnknown`."""
         attempt = 1
         while True:
             try:
                 return self._attempt(method, url, body, query)
             except _NotNow as failure:
                 if attempt == ATTEMPTS or failure.seconds > MAX_PAUSE:
-                    raise CatalogUnavailable(failure.reason) from None
+                    raise errors.CatalogUnavailable(failure.reason) from None
                 time.sleep(failure.seconds or pause(attempt))
                 attempt += 1
-            except StorageError as error:
-                error.plane = CatalogUnavailable.plane
+            except errors.StorageError as error:
+                error.plane = errors.CatalogUnavailable.plane
                 raise
 
     def encode(self, body: Json) -> bytes:
@@ -87,13 +78,14 @@ class Connection:
             return orjson.dumps(body)
         except orjson.JSONEncodeError as error:
             why = _("The request cannot be written as JSON: {error}")
-            raise BadRequest(why.format(error=error)) from None
+            raise errors.BadRequest(why.format(error=error)) from None
 
     def _attempt(self, method: str, url: str, body: Json | None, query: Json | None) -> Json:
         def doubt(reason: str, seconds: float = 0) -> Exception:
             if method == "GET":
                 return _NotNow(reason, seconds)
-            return CommitUnknown(_("{reason}, and may have made the change").format(reason=reason))
+            why = _("{reason}, and may have made the change")
+            return errors.CommitUnknown(why.format(reason=reason))
 
         token, route = self._bearer(), f"{method} {urlsplit(url).path}"
         try:
@@ -103,11 +95,10 @@ class Connection:
             if _never_sent(error):
                 why = _("The catalog at {url} cannot be reached")
                 raise _NotNow(why.format(url=self._config.url)) from None
-            reason = _("The catalog did not answer {route}: {name}").format(
-                route=route, name=type(error).__name__
-            )
+            why = _("The catalog did not answer {route}: {cause}")
+            reason = why.format(route=route, cause=type(error).__name__)
             if method == "GET" and isinstance(error, requests.Timeout):
-                raise CatalogUnavailable(reason) from None  # The caller has waited long enough.
+                raise errors.CatalogUnavailable(reason) from None  # It has waited long enough.
             raise doubt(reason) from None
 
         status, document = answer.status_code, _document(answer)
@@ -118,12 +109,11 @@ class Connection:
             return document or {}
         said = (document or {}).get("error")
         kind = str(said.get("type") or "") if isinstance(said, dict) else ""
-        reason = _("The catalog answered {status} to {route}{answer}").format(
-            status=status, route=route, answer=self._words(answer, kind, said)
-        )
+        why = _("The catalog answered {status} to {route}{answer}")
+        reason = why.format(status=status, route=route, answer=self._words(answer, kind, said))
         wait = answer.headers.get("Retry-After", "")
         known = self.ERRORS.get((status, kind))
-        if known and not (method == "GET" and issubclass(known, CommitUnknown)):
+        if known and not (method == "GET" and issubclass(known, errors.CommitUnknown)):
             raise known(reason)
         if status in EXPIRED and self._login.credential:
             self._discard(token)
@@ -177,15 +167,14 @@ class Connection:
         try:
             answer = self._send("POST", url, "", form, "application/x-www-form-urlencoded", {})
         except requests.RequestException as error:
-            why = _("{url} gave no token: {name}")
-            raise _NotNow(why.format(url=url, name=type(error).__name__)) from None
+            why = _("{url} gave no token: {cause}")
+            raise _NotNow(why.format(url=url, cause=type(error).__name__)) from None
         grant = _document(answer) or {}
         token, seconds = grant.get("access_token"), str(grant.get("expires_in"))
         if not (answer.ok and token and isinstance(token, str) and token.isprintable()):
-            reason = _("{url} gave the client {client} no token: it answered {code}").format(
-                url=url, client=client, code=answer.status_code
-            )
-            raise _NotNow(reason) if answer.status_code >= 500 else CatalogUnavailable(reason)
+            why = _("{url} gave the client {client} no token: it answered {status}")
+            reason = why.format(url=url, client=client, status=answer.status_code)
+            raise (_NotNow if answer.status_code >= 500 else errors.CatalogUnavailable)(reason)
         lasts = int(seconds) if seconds.isdecimal() else 3600
         self._token, self._renew_at = token, time.monotonic() + 0.8 * lasts
 
@@ -222,22 +211,19 @@ def _document(answer: requests.Response) -> Json | None:
     return document if isinstance(document, dict) else None
 
 
-def _refusal(status: int, reason: str, *, is_spec_error: bool) -> StorageError:
+def _refusal(status: int, reason: str, *, is_spec_error: bool) -> errors.StorageError:
     match status:
         case 400 | 413 | 422:
-            return BadRequest(reason)
+            return errors.BadRequest(reason)
         case 403:
-            return NotPermitted(reason)
+            return errors.NotPermitted(reason)
         case 404 if is_spec_error:
-            return NotFound(reason)
+            return errors.NotFound(reason)
         case 404:
-            return NoSuchRoute(
-                _("{reason}, and not as an Iceberg catalog does. Check its URL").format(
-                    reason=reason
-                )
-            )
+            why = _("{reason}, and not as an Iceberg catalog does. Check its URL")
+            return NoSuchRoute(why.format(reason=reason))
         case 405 | 406 | 501:
-            return Unsupported(reason)
+            return errors.Unsupported(reason)
         case 409:
-            return AlreadyExists(reason)
-    return CatalogUnavailable(reason)
+            return errors.AlreadyExists(reason)
+    return errors.CatalogUnavailable(reason)

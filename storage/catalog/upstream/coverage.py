@@ -46,10 +46,8 @@ class CoverageReader:
             others += self._located(routes.warehouse, views)
 
         if DESCRIBES_THE_PROJECT not in self._api.project_actions():
-            reason = _(
-                "Lakekeeper may hide warehouses from Carbon. Grant it describe on the project."
-            )
-            return Coverage((), reason, tuple(others))
+            why = _("Lakekeeper may hide warehouses from Carbon. Grant it describe on the project.")
+            return Coverage((), why, tuple(others))
         reason = _(
             "Lakekeeper's listing is known to be whole only inside an active warehouse that has no "
             "soft-deleted generic table."
@@ -83,36 +81,30 @@ class CoverageReader:
 
     def _views(self, routes: Routes, namespace: Namespace) -> list[OtherOccupant]:
         root = f"{self._api.catalog_url}/v1/{routes.warehouse.id}"
-        loaded = self._load_each(f"{root}/{routes.namespace_path(namespace)}/views")
+        loaded = self._load_each(f"{root}/{routes.namespace_path(namespace)}/views", namespace)
         with understood():
-            return [
-                OtherOccupant("view", ".".join([*namespace, name]), view["metadata"]["location"])
-                for name, view in loaded.items()
-            ]
+            return [OtherOccupant("view", name, v["metadata"]["location"]) for name, v in loaded]
 
     def _generic_tables(self, routes: Routes, namespace: Namespace) -> list[OtherOccupant]:
         """Tables of other formats, such as Lance and Delta."""
         root = f"{self._api.server_url}/lakekeeper/v1/{routes.warehouse.id}"
-        loaded = self._load_each(f"{root}/{routes.namespace_path(namespace)}/generic-tables")
+        url, kind = f"{root}/{routes.namespace_path(namespace)}/generic-tables", _("generic table")
+        loaded = self._load_each(url, namespace)
         with understood():
-            return [
-                OtherOccupant(
-                    _("generic table"), ".".join([*namespace, name]), each["table"]["base-location"]
-                )
-                for name, each in loaded.items()
-            ]
+            return [OtherOccupant(kind, name, t["table"]["base-location"]) for name, t in loaded]
 
-    def _load_each(self, url: str) -> dict[str, Json]:
-        """By name. What is dropped meanwhile is among the soft deletes, which are read later."""
+    def _load_each(self, url: str, namespace: Namespace) -> list[tuple[str, Json]]:
+        """Loads a listing's items, with their full names. One that is dropped meanwhile is among
+        the soft deletes, which are read later."""
         listed, loaded = [], {}
         with suppress(NotFound):
             listed = list(paged(self._api.connection, url, "identifiers", {}, token=None))
         with understood():
-            names = [each["name"] for each in listed]
-        for name in names:
+            names = {".".join([*namespace, each["name"]]): each["name"] for each in listed}
+        for full_name, name in names.items():
             with suppress(NotFound):
-                loaded[name] = self._api.connection.call("GET", f"{url}/{segment(name)}")
-        return loaded
+                loaded[full_name] = self._api.connection.call("GET", f"{url}/{segment(name)}")
+        return list(loaded.items())
 
     def _located(self, warehouse: Warehouse, deleted_views: list[Json]) -> list[OtherOccupant]:
         with understood():
@@ -129,7 +121,7 @@ def _is_in_the_bucket(warehouse: Warehouse) -> bool:
 
 
 def _created_at(warehouse: Warehouse) -> datetime:
-    """Only its id tells, which is a UUID of version 1. Any other may have been made just now."""
+    """Reads the time from a version 1 UUID. With any other id, it may have been made just now."""
     if warehouse.id.version != 1:
         return datetime.now(UTC)
     return UUID_EPOCH + timedelta(microseconds=warehouse.id.time // 10)

@@ -19,12 +19,7 @@ _DEFINING = ("schema", "partition-spec", "write-order", "properties")
 
 
 def create(
-    contents: WarehouseTables,
-    store: ObjectStore,
-    ref: TableRef,
-    definition: Json,
-    *,
-    staged: bool = False,
+    contents: WarehouseTables, store: ObjectStore, ref: TableRef, definition: Json, staged: bool
 ) -> LoadedTable:
     folder, uuid = store.location(contents.warehouse.key_prefix), uuid4()
     location = f"{folder}{uuid}"
@@ -32,10 +27,9 @@ def create(
     metadata.new_table(definition, uuid=uuid, location=location, now_ms=now_ms())
     contents.require_free(ref, HoldState.STAGED, HoldState.MOVED)
     request = {key: definition[key] for key in _DEFINING if definition.get(key)}
+    request |= {"location": location, "stage-create": staged}
     try:
-        table = contents.routes.create(
-            ref, request | {"location": location, "stage-create": staged}
-        )
+        table = contents.routes.create(ref, request)
     except AlreadyExists:
         with suppress(StorageError):  # The loser of a race may have written its file.
             if contents.routes.load(ref).location != location:
@@ -44,28 +38,20 @@ def create(
     if not lies_below(folder, table.location):
         if not staged:
             contents.routes.forget(ref)
-        raise Unsupported(
-            _(
-                "The catalog put the table at {location}, which is not below {folder}. Give Carbon "
-                "the warehouse's true key prefix"
-            ).format(location=table.location, folder=folder)
+        why = _(
+            "The catalog put the table at {location}, which is not below {folder}. Give Carbon "
+            "the warehouse's true key prefix"
         )
-    return table
-
-
-def stage(
-    contents: WarehouseTables, store: ObjectStore, ref: TableRef, definition: Json
-) -> LoadedTable:
-    table = replace(create(contents, store, ref, definition, staged=True), metadata_location="")
-    contents.holds.open(table, HoldState.STAGED, RESERVED_FOR)
+        raise Unsupported(why.format(location=table.location, folder=folder))
+    if staged:
+        table = replace(table, metadata_location="")
+        contents.holds.open(table, HoldState.STAGED, RESERVED_FOR)
     return table
 
 
 def commit_staged(contents: WarehouseTables, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
-    hold = next(
-        (each for each in contents.holds.of(ref, HoldState.STAGED) if not each.expired), None
-    )
-    if hold is None:
+    staged = (each for each in contents.holds.of(ref, HoldState.STAGED) if not each.expired)
+    if (hold := next(staged, None)) is None:
         raise NoSuchTable(_("Table is not staged: {ref}").format(ref=ref))
     whole = metadata.staged_table(updates, uuid=hold.uuid, location=hold.location, now_ms=now_ms())
     require_in_place(whole, hold.location)

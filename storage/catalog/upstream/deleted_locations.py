@@ -1,4 +1,4 @@
-"""Finds in the bucket where Lakekeeper's soft-deleted tables and views are. It does not say."""
+"""Searches the bucket for Lakekeeper's soft-deleted tables and views, whose place it omits."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,9 +14,11 @@ from storage.objects import ObjectStore
 Deletion = tuple[UUID, datetime]
 Place = tuple[str, str]  # A table's location, and its newest metadata file.
 
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+
 
 class DeletedLocations:
-    """Each deletion is looked for once, since a deleted table stays where it is."""
+    """Remembers what it finds, since a deleted table stays where it is."""
 
     def __init__(self, store: Callable[[], ObjectStore]) -> None:
         self._store = store
@@ -39,10 +41,8 @@ class DeletedLocations:
         # A folder is usually named after its table, so those files are opened first.
         names = tuple(map(str, wanted))
         files = sorted(self._newest(key_prefix), key=lambda place: not place[0].endswith(names))
-        for _, file in files:
-            with suppress(
-                BadRequest, NoSuchObject, AttributeError, KeyError, TypeError, ValueError
-            ):
+        for __, file in files:
+            with suppress(BadRequest, NoSuchObject, *_MALFORMED):
                 document = orjson.loads(read_metadata_file(file, store))
                 uuid = UUID(document.get("view-uuid") or document["table-uuid"])
                 if uuid in wanted and uuid not in found:

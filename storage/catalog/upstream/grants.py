@@ -1,6 +1,5 @@
 """Reads and changes who may serve from a Lakekeeper warehouse."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from uuid import UUID
 
@@ -26,7 +25,7 @@ class WarehouseGrants:
         self._identity, self._user = config.identity, config.user
 
     def grantees(self, warehouse_id: UUID) -> frozenset[str] | None:
-        """Where the assignments cannot be read, Carbon's own grant may still be known."""
+        """Reads the assignments. Where it cannot, Carbon's own grant may still be known."""
         try:
             held = self._relations(warehouse_id)
         except (Unsupported, NotPermitted):
@@ -42,23 +41,18 @@ class WarehouseGrants:
 
     def grant(self, warehouse_id: UUID, identity: str) -> None:
         if identity != self._identity or not self._own_actions(warehouse_id) >= SERVING_ACTIONS:
-            self._assign(warehouse_id, identity, "writes", SERVING.difference)
+            self._assign(warehouse_id, identity, "writes")
 
     def revoke(self, warehouse_id: UUID, identity: str) -> None:
-        self._assign(warehouse_id, identity, "deletes", SERVING.intersection)
+        self._assign(warehouse_id, identity, "deletes")
 
-    def _assign(
-        self,
-        warehouse_id: UUID,
-        identity: str,
-        verb: str,
-        choose: Callable[[set[str]], frozenset[str]],
-    ) -> None:
-        """Lakekeeper refuses to write an assignment twice, and to delete one that is absent."""
+    def _assign(self, warehouse_id: UUID, identity: str, verb: str) -> None:
+        """Sends only what changes: Lakekeeper refuses to write twice or delete what is absent."""
         names.check_name(identity, _("An identity"))
         held = self._relations(warehouse_id)
         user = self._own_user(warehouse_id) if identity == self._identity else identity
-        if relations := choose(held.get(user, set())):
+        has = held.get(user, set())
+        if relations := SERVING - has if verb == "writes" else SERVING & has:
             change = {verb: [{"type": each, "user": user} for each in sorted(relations)]}
             self._admin.call("POST", f"permissions/warehouse/{warehouse_id}/assignments", change)
 
@@ -75,7 +69,7 @@ class WarehouseGrants:
         return held
 
     def _own_actions(self, warehouse_id: UUID) -> set[str]:
-        """These count grants through a role or the project, which the assignments do not show."""
+        """Asks what Carbon may do, which counts grants through a role or the project too."""
         try:
             return self._serving.actions(warehouse_id)
         except NoSuchWarehouse:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from uuid import UUID
 
+from storage import errors
 from storage.catalog import names
 from storage.catalog.config import Upstream
 from storage.catalog.interface import (
@@ -26,15 +27,6 @@ from storage.catalog.upstream.routes import Routes, understood
 from storage.catalog.upstream.soft_delete import HoldState
 from storage.catalog.upstream.tables import InactiveWarehouse, UpstreamCatalog
 from storage.catalog.upstream.warehouse_tables import WarehouseTables
-from storage.errors import (
-    AlreadyExists,
-    BadRequest,
-    CatalogUnavailable,
-    NoSuchTable,
-    NotFound,
-    NotPermitted,
-    Unsupported,
-)
 from storage.messages import _
 from storage.objects import ObjectStore
 
@@ -58,12 +50,12 @@ class Lakekeeper(UpstreamCatalog):
     # Warehouses
 
     def warehouses(self) -> list[Warehouse]:
-        """The active ones. Lakekeeper has a parameter for the others, and refuses any value."""
+        """Lists the active ones. Lakekeeper has a parameter for the rest, but refuses any value."""
         try:
             return self._api.warehouses()
-        except (NotFound, NotPermitted) as error:  # This login holds no grant in the project.
+        except (errors.NotFound, errors.NotPermitted) as error:  # No grant in the project.
             if self.is_admin:
-                raise CatalogUnavailable(str(error)) from None
+                raise errors.CatalogUnavailable(str(error)) from None
             return []
 
     def warehouse(self, warehouse_id: UUID) -> Warehouse:
@@ -79,13 +71,14 @@ class Lakekeeper(UpstreamCatalog):
         names.check_name(name, _("A warehouse's name"))
         names.check_prefix(key_prefix)
         if not self.makes_warehouses:
-            raise Unsupported(
-                _(
-                    "Lakekeeper needs a key to the bucket for a new warehouse: set the catalog's "
-                    "STORAGE_KEY, or create the warehouse there"
-                )
+            why = _(
+                "Lakekeeper needs a key to the bucket for a new warehouse: set the catalog's "
+                "STORAGE_KEY, or create the warehouse there"
             )
-        self._require_no_clash(name, key_prefix)
+            raise errors.Unsupported(why)
+        for other in self.warehouses():
+            if names.clash(name, key_prefix, other):
+                raise _taken(name, key_prefix, other)
         request = self._new_warehouse(name, key_prefix)
         created = self._api.as_warehouse(self._api.call("POST", "warehouse", request))
         self._withdraw_if_overlapping(created)
@@ -97,25 +90,20 @@ class Lakekeeper(UpstreamCatalog):
         name = contents.warehouse.name
         if self._api.describe(warehouse_id).get("protected"):
             why = _("The catalog protects the warehouse {name!r} against deletion")
-            raise BadRequest(why.format(name=name))
+            raise errors.BadRequest(why.format(name=name))
         self._purge_expired(contents)
         moved = [hold for hold in contents.standing() if hold.state == HoldState.MOVED]
         self._purge(contents, list(filter(self._has_arrived, moved)))
         if count := len(self._all_occupants(warehouse_id)):
             why = _("Warehouse {name!r} still holds live or restorable tables: {count}")
-            raise BadRequest(why.format(name=name, count=count))
+            raise errors.BadRequest(why.format(name=name, count=count))
         # Lakekeeper wants even the empty ones gone, and itself refuses one that holds a view.
         for namespace in reversed(list(contents.routes.descendants())):
             contents.routes.drop_namespace(namespace)
         self._api.call("DELETE", f"warehouse/{warehouse_id}")
 
-    def _require_no_clash(self, name: str, key_prefix: str) -> None:
-        for other in self.warehouses():
-            if names.clash(name, key_prefix, other):
-                raise _taken(name, key_prefix, other)
-
     def _withdraw_if_overlapping(self, created: Warehouse) -> None:
-        """Lakekeeper lets racing creations overlap. The lowest id waits for the others to go."""
+        """Settles a race for a prefix, which Lakekeeper allows: all but the lowest id withdraw."""
         name, key_prefix = created.name, created.key_prefix
         for attempt in range(1, LOOKS_AFTER_A_RACE + 1):
             others = (each for each in self.warehouses() if each.id != created.id)
@@ -130,7 +118,7 @@ class Lakekeeper(UpstreamCatalog):
 
     def _new_warehouse(self, name: str, key_prefix: str) -> Json:
         store = self._store()
-        key_id, _, secret = self._config.storage_key.partition(":")
+        key_id, __, secret = self._config.storage_key.partition(":")
         endpoint = store.file_io_properties().get("s3.endpoint")
         seconds = int(RESTORABLE_FOR.total_seconds())
         return {
@@ -173,14 +161,13 @@ class Lakekeeper(UpstreamCatalog):
         return warehouse
 
     def _require_whole_listing(self, warehouse: Warehouse) -> None:
-        """A grant on one namespace or table shows its warehouse, and nothing else in it."""
+        """Refuses a partial view: a grant on one table shows its warehouse, and no other table."""
         if self.is_admin and "list_everything" not in self._api.actions(warehouse.id):
-            raise NotPermitted(
-                _(
-                    "The catalog shows Carbon only a part of the warehouse {warehouse!r}. Grant it "
-                    "describe on that warehouse, or on the project"
-                ).format(warehouse=warehouse.name)
+            why = _(
+                "The catalog shows Carbon only a part of the warehouse {warehouse!r}. Grant it "
+                "describe on that warehouse, or on the project"
             )
+            raise errors.NotPermitted(why.format(warehouse=warehouse.name))
 
     # Grants
 
@@ -199,10 +186,10 @@ class Lakekeeper(UpstreamCatalog):
     # Protection
 
     def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
-        """Lakekeeper enforces it on neither a rename nor a forced drop, which Carbon uses."""
+        """Asks Lakekeeper, which does not enforce it on Carbon's renames and forced drops."""
         try:
             answer = self._api.call("GET", f"warehouse/{ref.warehouse_id}/table/{uuid}/protection")
-        except NotFound:
+        except errors.NotFound:
             self._active(ref.warehouse_id)
             return False
         with understood():
@@ -211,15 +198,15 @@ class Lakekeeper(UpstreamCatalog):
     # The soft deletes of those who go straight to Lakekeeper
 
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
-        with suppress(NoSuchTable):
+        with suppress(errors.NoSuchTable):
             return super().undrop_table(ref, uuid)
         for table in self._deleted(ref.warehouse_id):
             if (table.ref, table.uuid) == (ref, uuid) and table.expires_at > datetime.now(UTC):
                 return self._undelete(ref, uuid)
-        raise NoSuchTable.to_restore(ref)
+        raise errors.NoSuchTable.to_restore(ref)
 
     def _revive(self, table: Occupant, ref: TableRef) -> None:
-        with suppress(NoSuchTable):
+        with suppress(errors.NoSuchTable):
             return super()._revive(table, ref)
         self._undelete(table.ref, table.uuid)
         if ref != table.ref:
@@ -243,19 +230,18 @@ class Lakekeeper(UpstreamCatalog):
                 for each in listed
                 if each["typ"] == "table"
             }
-        places = self._deleted_locations.find(
-            prefix, {(uuid, at) for uuid, (_, at, _) in tables.items()}
-        )
+        deletions = {(uuid, at) for uuid, (ref, at, until) in tables.items()}
+        places = self._deleted_locations.find(prefix, deletions)
         return [
             DroppedTable(ref, uuid, *places[uuid, at], at, until)
             for uuid, (ref, at, until) in tables.items()
         ]
 
 
-def _taken(name: str, key_prefix: str, other: Warehouse) -> AlreadyExists:
-    return AlreadyExists(
-        _(
-            "The name {name!r} or the key prefix {prefix!r} is taken by the warehouse {other!r} at "
-            "{key_prefix!r}"
-        ).format(name=name, prefix=key_prefix, other=other.name, key_prefix=other.key_prefix)
+def _taken(name: str, key_prefix: str, other: Warehouse) -> errors.AlreadyExists:
+    why = _(
+        "The name {name!r} or the key prefix {prefix!r} is taken by the warehouse {owner!r} at "
+        "{taken!r}"
     )
+    why = why.format(name=name, prefix=key_prefix, owner=other.name, taken=other.key_prefix)
+    return errors.AlreadyExists(why)

@@ -1,52 +1,42 @@
 """Lakekeeper's management API, and how its answers differ from the Iceberg REST spec's."""
 
-import re
 from collections.abc import Callable
 from uuid import UUID
 
+from storage import errors
 from storage.catalog.interface import Json, Warehouse
+from storage.catalog.metadata.json_input import holds_nul
 from storage.catalog.upstream.connection import Connection, DatabaseFailed
 from storage.catalog.upstream.routes import paged, understood
-from storage.errors import (
-    AlreadyExists,
-    BadRequest,
-    NoSuchWarehouse,
-    NotFound,
-    NotPermitted,
-    Unsupported,
-)
 from storage.messages import _
 from storage.objects import ObjectStore
 
-# In JSON text, and not after a backslash that is itself escaped.
-_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
-
 
 class LakekeeperConnection(Connection):
-    # Or each load of a table mints a credential, which on R2 is a call to Cloudflare.
+    # Without it each load of a table mints a credential, which on R2 is a call to Cloudflare.
     HEADERS = {"X-Iceberg-Access-Delegation": "client-managed"}
     ERRORS = {
-        (400, "CreateWarehouseStorageProfileOverlap"): AlreadyExists,
-        (401, "Unauthorized"): NotPermitted,  # The token is good, and lacks a grant.
-        (409, "FailedToSetProperties"): Unsupported,
-        (409, "NamespaceNotEmptyException"): BadRequest,
-        (409, "NamespaceProtected"): BadRequest,
-        (409, "WarehouseHasUnfinishedTasks"): BadRequest,
-        (409, "WarehouseNotEmpty"): BadRequest,
-        (409, "WarehouseProtected"): BadRequest,
+        (400, "CreateWarehouseStorageProfileOverlap"): errors.AlreadyExists,
+        (401, "Unauthorized"): errors.NotPermitted,  # The token is good, and lacks a grant.
+        (409, "FailedToSetProperties"): errors.Unsupported,
+        (409, "NamespaceNotEmptyException"): errors.BadRequest,
+        (409, "NamespaceProtected"): errors.BadRequest,
+        (409, "WarehouseHasUnfinishedTasks"): errors.BadRequest,
+        (409, "WarehouseNotEmpty"): errors.BadRequest,
+        (409, "WarehouseProtected"): errors.BadRequest,
         (503, "CatalogBackendError"): DatabaseFailed,
     }
 
     def encode(self, body: Json) -> bytes:
-        """Lakekeeper would answer a NUL with 503, as if it were down."""
+        """Refuses a NUL, which Lakekeeper would answer with 503, as if it were down."""
         data = super().encode(body)
-        if _NUL.search(data):
-            raise Unsupported(_("Lakekeeper cannot store text that holds a NUL character"))
+        if holds_nul(data):
+            raise errors.Unsupported(_("Lakekeeper cannot store text that holds a NUL character"))
         return data
 
 
 class Management:
-    """As one login."""
+    """Calls the management API as one login."""
 
     def __init__(self, connection: Connection, url: str, store: Callable[[], ObjectStore]) -> None:
         self.connection, self._store = connection, store
@@ -89,9 +79,9 @@ class Management:
     def _about(self, warehouse_id: UUID, route: str) -> Json:
         try:
             return self.call("GET", f"warehouse/{warehouse_id}{route}")
-        except (NotFound, NotPermitted) as error:
+        except (errors.NotFound, errors.NotPermitted) as error:
             why = _("Warehouse {warehouse} does not exist, or is not granted. {error}")
-            raise NoSuchWarehouse(why.format(warehouse=warehouse_id, error=error)) from None
+            raise errors.NoSuchWarehouse(why.format(warehouse=warehouse_id, error=error)) from None
 
     def _url(self, path: str) -> str:
         return f"{self.server_url}/management/v1/{path}"

@@ -16,7 +16,7 @@ from storage.messages import _
 
 class PlainCatalog(UpstreamCatalog):
     def warehouses(self) -> list[Warehouse]:
-        """The administrator is refused none in silence: all its files would look like orphans."""
+        """Lists those granted. An administrator's refusal raises: files would look orphaned."""
         found = []
         for warehouse in sorted(self._config.warehouses, key=lambda each: each.name):
             try:

@@ -9,21 +9,10 @@ from uuid import UUID
 
 import orjson
 
+from storage import errors
 from storage.catalog import metadata, names
 from storage.catalog.interface import Json, LoadedTable, TableChange, TableRef, Warehouse
 from storage.catalog.upstream.connection import Connection
-from storage.errors import (
-    AlreadyExists,
-    BadRequest,
-    CatalogUnavailable,
-    CommitUnknown,
-    NoSuchTable,
-    NoSuchWarehouse,
-    NotFound,
-    NotPermitted,
-    StorageError,
-    Unsupported,
-)
 from storage.messages import _
 
 PAGE_SIZE = 500
@@ -47,9 +36,9 @@ class Routes:
         root = f"{url.rstrip('/')}/v1"
         try:
             config = connection.call("GET", f"{root}/config", query={"warehouse": warehouse.name})
-        except (NotFound, NotPermitted, BadRequest) as error:
-            why = _("Warehouse {warehouse!r} does not exist, or is not granted. {error}")
-            raise NoSuchWarehouse(why.format(warehouse=warehouse.name, error=error)) from None
+        except (errors.NotFound, errors.NotPermitted, errors.BadRequest) as error:
+            why = _("Warehouse {name!r} does not exist, or is not granted. {error}")
+            raise errors.NoSuchWarehouse(why.format(name=warehouse.name, error=error)) from None
         with understood():
             # Its `uri` is not followed: the token goes only where the settings say.
             said = config["defaults"] | config["overrides"]
@@ -71,7 +60,7 @@ class Routes:
         """The namespaces below one, each before its children."""
         if len(parent) > names.MAX_LEVELS:
             why = _("The catalog's namespaces nest over {most} deep")
-            raise CatalogUnavailable(why.format(most=names.MAX_LEVELS))
+            raise errors.CatalogUnavailable(why.format(most=names.MAX_LEVELS))
         for namespace in self.children(parent):
             if not (skip and skip(namespace)):
                 yield namespace
@@ -81,38 +70,35 @@ class Routes:
         return f"namespaces/{segment(self._joined(namespace))}"
 
     def create_namespace(self, namespace: Namespace, properties: dict[str, str]) -> None:
-        def create() -> None:
-            self._call("POST", "namespaces", {"namespace": namespace, "properties": properties})
-
+        request = {"namespace": namespace, "properties": properties}
         try:
-            create()
-        except (NotFound, BadRequest):  # Catalogs disagree on how to say that a parent is absent.
+            self._call("POST", "namespaces", request)
+        except (errors.NotFound, errors.BadRequest):  # Either may mean that a parent is absent.
             if len(namespace) == 1:
                 raise
             self.ensure(namespace[:-1])
-            create()
+            self._call("POST", "namespaces", request)
 
     def ensure(self, namespace: Namespace) -> None:
-        with suppress(NotFound):
+        with suppress(errors.NotFound):
             self.properties(namespace)
             return
         # Whoever loses a race to make it may be answered in any way. The next request will tell.
-        with suppress(AlreadyExists, CommitUnknown):
+        with suppress(errors.AlreadyExists, errors.CommitUnknown):
             self.create_namespace(namespace, {})
 
     def properties(self, namespace: Namespace) -> dict[str, str]:
         return self._call("GET", self.namespace_path(namespace)).get("properties") or {}
 
     def drop_namespace(self, namespace: Namespace) -> None:
-        with suppress(NotFound):
+        with suppress(errors.NotFound):
             self._call("DELETE", self.namespace_path(namespace))
 
     # Tables
 
     def names(self, namespace: Namespace) -> list[TableRef]:
-        listed = self._listing(
-            f"{self.namespace_path(namespace)}/tables", "identifiers", {}, namespace
-        )
+        path = f"{self.namespace_path(namespace)}/tables"
+        listed = self._listing(path, "identifiers", {}, namespace)
         with understood():
             return [TableRef(self.warehouse.id, namespace, each["name"]) for each in listed]
 
@@ -132,12 +118,12 @@ class Routes:
     def commit(self, change: TableChange) -> LoadedTable:
         """A 409 is `AlreadyExists`."""
         answer = self._call("POST", self._table(change.ref), _commit_request(change))
-        with understood(CommitUnknown):
+        with understood(errors.CommitUnknown):
             return _loaded(change.ref, answer)
 
     def transact(self, changes: Sequence[TableChange]) -> None:
         if not self._transacts:
-            raise Unsupported(_("The catalog cannot commit to several tables at once"))
+            raise errors.Unsupported(_("The catalog cannot commit to several tables at once"))
         # Lakekeeper locks the tables in the order given, so two orders would deadlock.
         ordered = sorted(changes, key=lambda change: (change.ref.namespace, change.ref.name))
         requests = [_commit_request(change) for change in ordered]
@@ -149,15 +135,15 @@ class Routes:
         with _naming(source, target):
             try:
                 self._post_into(target.namespace, "tables/rename", request)
-            except NotFound:
+            except errors.NotFound:
                 # Lakekeeper answers 404 as well when it is the target that exists.
                 if source not in self.names(source.namespace):
                     raise
                 why = _("A live, staged or soft-deleted table has that name")
-                raise AlreadyExists(why) from None
+                raise errors.AlreadyExists(why) from None
 
     def forget(self, ref: TableRef) -> None:
-        """Deletes no file. Left unsaid, `purgeRequested` is true to some catalogs."""
+        """Drops a table but no file. Some catalogs purge unless `purgeRequested` says not to."""
         with _naming(ref):
             self._call("DELETE", self._table(ref), query={"purgeRequested": "false"} | self._drop)
 
@@ -166,24 +152,24 @@ class Routes:
         path = f"{self.namespace_path(ref.namespace)}/{route}"
         with _naming(ref):
             answer = self._post_into(ref.namespace, path, request | {"name": ref.name})
-        with understood(CommitUnknown):
+        with understood(errors.CommitUnknown):
             return _loaded(ref, answer)
 
     def _post_into(self, namespace: Namespace, path: str, request: Json) -> Json:
         try:
             return self._call("POST", path, request)
-        except NotFound:
+        except errors.NotFound:
             self.ensure(namespace)
             return self._call("POST", path, request)
 
     def _listing(self, path: str, key: str, query: Json, within: Namespace) -> list[Any]:
         try:
             return list(paged(self._connection, f"{self._root}/{path}", key, query))
-        except NotFound as error:
+        except errors.NotFound as error:
             if within:
                 return []
-            why = _("Warehouse {warehouse!r} is gone. {error}")
-            raise NoSuchWarehouse(why.format(warehouse=self.warehouse.name, error=error)) from None
+            why, name = _("Warehouse {name!r} is gone. {error}"), self.warehouse.name
+            raise errors.NoSuchWarehouse(why.format(name=name, error=error)) from None
 
     def _call(
         self, method: str, path: str, body: Json | None = None, query: Json | None = None
@@ -197,7 +183,7 @@ class Routes:
     def _joined(self, namespace: Namespace) -> str:
         if not namespace or any(self._separator in level for level in namespace):
             why = _("This catalog needs a namespace, with no {separator!r} inside a level")
-            raise Unsupported(why.format(separator=self._separator))
+            raise errors.Unsupported(why.format(separator=self._separator))
         return self._separator.join(namespace)
 
 
@@ -209,21 +195,21 @@ def paged(
     seen = set()
     while token not in seen:
         seen.add(token)
-        page = connection.call(
-            "GET", url, None, query | {"pageToken": token, "pageSize": PAGE_SIZE}
-        )
+        paging = {"pageToken": token, "pageSize": PAGE_SIZE}
+        page = connection.call("GET", url, query=query | paging)
         yield from page.get(key) or ()
         if not (token := page.get("next-page-token") or ""):
             return
     why = _("The catalog's listing at {path} goes in a circle")
-    raise CatalogUnavailable(why.format(path=urlsplit(url).path))
+    raise errors.CatalogUnavailable(why.format(path=urlsplit(url).path))
 
 
 @contextmanager
-def understood(failure: type[StorageError] = CatalogUnavailable) -> Iterator[None]:
+def understood(failure: type[errors.StorageError] = errors.CatalogUnavailable) -> Iterator[None]:
+    """Turns an error in reading a malformed answer into a failure of the catalog."""
     try:
         yield
-    except (AttributeError, BadRequest, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, errors.BadRequest, LookupError, TypeError, ValueError) as error:
         why = _("The catalog's answer is not as its spec says: {error!r}")
         raise failure(why.format(error=error)) from None
 
@@ -232,16 +218,16 @@ def understood(failure: type[StorageError] = CatalogUnavailable) -> Iterator[Non
 def _naming(ref: TableRef, taken: TableRef | None = None) -> Iterator[None]:
     try:
         yield
-    except NotFound:
-        raise NoSuchTable.named(ref) from None
-    except AlreadyExists as error:
-        why = _("Table already exists: {taken}. {error}")
-        raise AlreadyExists(why.format(taken=taken or ref, error=error)) from None
+    except errors.NotFound:
+        raise errors.NoSuchTable.named(ref) from None
+    except errors.AlreadyExists as error:
+        why = _("Table already exists: {ref}. {error}")
+        raise errors.AlreadyExists(why.format(ref=taken or ref, error=error)) from None
 
 
 def segment(name: str) -> str:
     if name in (".", ".."):
-        raise Unsupported(_("The name {name!r} cannot be part of a URL").format(name=name))
+        raise errors.Unsupported(_("The name {name!r} cannot be part of a URL").format(name=name))
     return quote(name, safe="")
 
 
@@ -254,11 +240,8 @@ def _identifier(ref: TableRef) -> Json:
 
 
 def _commit_request(change: TableChange) -> Json:
-    return {
-        "identifier": _identifier(change.ref),
-        "requirements": change.requirements,
-        "updates": change.updates,
-    }
+    body = {"requirements": change.requirements, "updates": change.updates}
+    return {"identifier": _identifier(change.ref), **body}
 
 
 def _loaded(ref: TableRef, answer: Json) -> LoadedTable:
@@ -270,7 +253,7 @@ def _loaded(ref: TableRef, answer: Json) -> LoadedTable:
 
 
 def _put_in_order(document: Json) -> None:
-    """Lakekeeper keeps these in hash maps, so each load of a table has them in another order."""
+    """Sorts the lists that Lakekeeper keeps in hash maps, and so reorders on each load."""
     document["snapshots"].sort(
         key=lambda each: (each.get("sequence-number", 0), each["timestamp-ms"], each["snapshot-id"])
     )

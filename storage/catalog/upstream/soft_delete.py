@@ -62,7 +62,7 @@ class Hold:
 
 
 class Holds:
-    """Those of one warehouse."""
+    """Reads and changes the holds of one warehouse."""
 
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
@@ -79,7 +79,7 @@ class Holds:
         return [hold for hold in named if hold.state in states and self.stands(hold)]
 
     def stands(self, hold: Hold) -> bool:
-        """Asks for a listing, since a table whose files are gone may not load."""
+        """Whether the hold has its table. It lists, since a table with no files may not load."""
         return hold.state == HoldState.STAGED or bool(self._routes.names(hold.namespace))
 
     def open(
@@ -146,7 +146,7 @@ class Holds:
         self._routes.drop_namespace(hold.namespace)
 
     def close_if_possible(self, hold: Hold) -> None:
-        """An empty hold goes when it expires, so failing here must not change the outcome."""
+        """Closes a hold, and ignores a failure: an empty hold also goes when it expires."""
         with suppress(StorageError):
             self.close(hold)
 
@@ -163,17 +163,14 @@ def is_hold(namespace: Namespace) -> bool:
 
 
 def _digest(ref: TableRef) -> str:
-    """So that one listing finds the holds of a name."""
+    """Starts a hold's name, so that one listing finds the holds of a table."""
     return hashlib.sha256(ascii((ref.namespace, ref.name)).encode()).hexdigest()[:16]
 
 
 def _hold(namespace: Namespace, properties: dict[str, str]) -> Hold:
     with understood():
-        facts = {
-            key.removeprefix("carbon."): orjson.loads(text)
-            for key, text in properties.items()
-            if key.startswith("carbon.")
-        }
+        own = filter(lambda key: key.startswith("carbon."), properties)
+        facts = {key.removeprefix("carbon."): orjson.loads(properties[key]) for key in own}
         (warehouse_id, levels, name), to = facts["table"], facts["bound-for"]
         return Hold(
             namespace,

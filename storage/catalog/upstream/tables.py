@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
+from storage import errors
 from storage.catalog import metadata, names
 from storage.catalog.config import Upstream
 from storage.catalog.files import read_table_file
@@ -27,25 +28,13 @@ from storage.catalog.upstream import commits, creation
 from storage.catalog.upstream.connection import Connection
 from storage.catalog.upstream.soft_delete import Hold, HoldState
 from storage.catalog.upstream.warehouse_tables import WarehouseTables, lies_below, occupant, overlap
-from storage.errors import (
-    AlreadyExists,
-    BadRequest,
-    CommitUnknown,
-    NoSuchTable,
-    NoSuchWarehouse,
-    NotFound,
-    NotPermitted,
-    ProtectedTable,
-    StorageError,
-    Unsupported,
-)
 from storage.messages import _
 from storage.objects import ObjectStore
 
 logger = logging.getLogger(__name__)
 
 
-class InactiveWarehouse(NotPermitted):
+class InactiveWarehouse(errors.NotPermitted):
     """It is described, but nothing in it can be read or purged for now."""
 
 
@@ -89,15 +78,16 @@ class UpstreamCatalog(Catalog):
         with self._at(ref) as contents:
             try:
                 return contents.load(ref)
-            except NoSuchTable:
+            except errors.NoSuchTable:
                 self._require_whole_listing(contents.warehouse)  # Or it may only be hidden.
                 raise
 
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
         if len({change.ref for change in changes}) < len(changes):
-            raise BadRequest(_("A commit may name each table only once"))
+            raise errors.BadRequest(_("A commit may name each table only once"))
         if len({change.ref.warehouse_id for change in changes}) > 1:
-            raise Unsupported(_("An upstream catalog cannot commit to two warehouses at once"))
+            why = _("An upstream catalog cannot commit to two warehouses at once")
+            raise errors.Unsupported(why)
         if not changes:
             return []
         with self._at(changes[0].ref) as contents:
@@ -105,11 +95,11 @@ class UpstreamCatalog(Catalog):
 
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
         with self._at(ref) as contents:
-            return creation.create(contents, self._store(), ref, definition)
+            return creation.create(contents, self._store(), ref, definition, staged=False)
 
     def stage_table(self, ref: TableRef, definition: Json) -> LoadedTable:
         with self._at(ref) as contents:
-            return creation.stage(contents, self._store(), ref, definition)
+            return creation.create(contents, self._store(), ref, definition, staged=True)
 
     def commit_staged(self, ref: TableRef, updates: Sequence[Json]) -> LoadedTable:
         with self._at(ref) as contents:
@@ -123,7 +113,7 @@ class UpstreamCatalog(Catalog):
             contents.require_free(ref, HoldState.STAGED)
             neighbours = self._neighbours(contents, location)
             if not all(each.yields_to(ref, location, uuid) for each in neighbours):
-                raise AlreadyExists.at(location)
+                raise errors.AlreadyExists.at(location)
             if not neighbours:
                 return contents.routes.register(ref, metadata_location)
             if all(each.dropped or each.moved for each in neighbours):
@@ -132,7 +122,7 @@ class UpstreamCatalog(Catalog):
             if table.metadata_location == metadata_location:
                 return table
             self._require_unprotected(table)  # To overwrite a table is to drop it first.
-            with suppress(AlreadyExists, Unsupported):
+            with suppress(errors.AlreadyExists, errors.Unsupported):
                 return contents.routes.register(ref, metadata_location, overwrite=True)
             return self._replace(table, ref, metadata_location, location)
 
@@ -142,10 +132,10 @@ class UpstreamCatalog(Catalog):
         self._require_admin(_("move a table"))
         with self._at(ref) as contents:
             if self._read(contents, metadata_location, location) != table.uuid:
-                why = _("{location} describes another table")
-                raise BadRequest(why.format(location=metadata_location))
+                why = _("{file} describes another table")
+                raise errors.BadRequest(why.format(file=metadata_location))
             if self._neighbours(contents, location):
-                raise AlreadyExists.at(location)
+                raise errors.AlreadyExists.at(location)
             for earlier in contents.holds.of(ref, HoldState.MOVED):  # It is moving back.
                 if earlier.location != table.location:
                     contents.holds.forget(earlier)
@@ -156,7 +146,7 @@ class UpstreamCatalog(Catalog):
         self._set_aside(table, None)
 
     def _replace(self, old: LoadedTable, ref: TableRef, file: str, location: str) -> LoadedTable:
-        """The old table is stopped first, so no commit is lost. After a crash, it comes back."""
+        """Holds the old table, so no commit is lost, then registers the new. A crash undoes it."""
         holds = self._tables_of(old.ref.warehouse_id).holds
         for cut_short in holds.of(old.ref, HoldState.MOVED):
             if cut_short.location == old.location and not self._has_arrived(cut_short):
@@ -164,13 +154,13 @@ class UpstreamCatalog(Catalog):
         hold = self._set_aside(old, (ref.warehouse_id, location))
         try:
             table = self._tables_of(ref.warehouse_id).routes.register(ref, file)
-        except CommitUnknown:
+        except errors.CommitUnknown:
             raise
-        except StorageError:
+        except errors.StorageError:
             holds.restore(hold, old.ref)
             raise
         if location == old.location:
-            with suppress(StorageError):
+            with suppress(errors.StorageError):
                 holds.forget(hold)
         return table
 
@@ -189,7 +179,7 @@ class UpstreamCatalog(Catalog):
         warehouse_id, location = hold.bound_for
         try:
             there = self.occupants(warehouse_id, near=location)
-        except NoSuchWarehouse:
+        except errors.NoSuchWarehouse:
             return False
         return any(each != hold.occupant for each in there)
 
@@ -203,7 +193,7 @@ class UpstreamCatalog(Catalog):
         for hold in holds.of(table.ref, HoldState.DROPPED, HoldState.MOVED):
             if hold.location == table.location:
                 return holds.restore(hold, ref)
-        raise NoSuchTable.to_restore(table.ref)
+        raise errors.NoSuchTable.to_restore(table.ref)
 
     # Drops
 
@@ -216,16 +206,15 @@ class UpstreamCatalog(Catalog):
                 self._require_unprotected(table)
                 hold = contents.holds.open(table, HoldState.DROPPED, end, keep_files=keep_files)
                 return contents.holds.take(table, hold)
-            with suppress(NoSuchTable):
+            with suppress(errors.NoSuchTable):
                 table = contents.routes.load(ref)
                 self._require_unprotected(table)
                 # Not due at once, or a sweep could close the hold while it is still empty.
                 hold = contents.holds.open(table, HoldState.PURGING, READABLE_FOR)
                 contents.holds.take(table, hold)
-            if not self._purge(
-                contents, contents.holds.of(ref, HoldState.PURGING, HoldState.STAGED)
-            ):
-                raise NoSuchTable.named(ref)
+            doomed = contents.holds.of(ref, HoldState.PURGING, HoldState.STAGED)
+            if not self._purge(contents, doomed):
+                raise errors.NoSuchTable.named(ref)
             return None
 
     def undrop_table(self, ref: TableRef, uuid: UUID) -> None:
@@ -234,12 +223,12 @@ class UpstreamCatalog(Catalog):
                 if hold.uuid == uuid and not hold.expired:
                     contents.require_free(ref, HoldState.STAGED, HoldState.MOVED)
                     return contents.holds.restore(hold, ref)
-            raise NoSuchTable.to_restore(ref)
+            raise errors.NoSuchTable.to_restore(ref)
 
     def purge_expired(self) -> int:
         purged = 0
         for warehouse in self.warehouses():
-            with suppress(NoSuchWarehouse, InactiveWarehouse):
+            with suppress(errors.NoSuchWarehouse, InactiveWarehouse):
                 purged += self._purge_expired(self._tables_of(warehouse.id))
         return purged
 
@@ -256,7 +245,7 @@ class UpstreamCatalog(Catalog):
         return self._purge(contents, due)
 
     def _purge(self, contents: WarehouseTables, holds: Sequence[Hold]) -> int:
-        """The files go first, so that a crash leaves none that the catalog cannot find."""
+        """Deletes the files and then the holds, so a crash leaves no file unaccounted for."""
         # A table can be given protection while it is held. It then waits until that is lifted.
         holds = [hold for hold in holds if not self.is_protected(hold.ref, hold.uuid)]
         doomed = [hold for hold in holds if not hold.keep_files]
@@ -275,12 +264,11 @@ class UpstreamCatalog(Catalog):
 
     def _require_unprotected(self, table: LoadedTable) -> None:
         if self.is_protected(table.ref, table.uuid):
-            raise ProtectedTable(
-                _(
-                    "The catalog protects the table {ref} against deletion. Lift the protection "
-                    "there first"
-                ).format(ref=table.ref)
+            why = _(
+                "The catalog protects the table {ref} against deletion. Lift the protection "
+                "there first"
             )
+            raise errors.ProtectedTable(why.format(ref=table.ref))
 
     # Warehouses
 
@@ -313,7 +301,7 @@ class UpstreamCatalog(Catalog):
         return contents
 
     def _reloaded(self, warehouse_id: UUID) -> WarehouseTables:
-        """Or a warehouse whose grant has been revoked would look empty."""
+        """Checks the grant again first: once it is revoked, the warehouse would look empty."""
         self.warehouse(warehouse_id)
         return self._tables_of(warehouse_id)
 
@@ -322,8 +310,8 @@ class UpstreamCatalog(Catalog):
         names.check_ref(ref)
         try:
             contents = self._tables_of(ref.warehouse_id)
-            contents.doubt(ref)
+            contents.forget_location(ref)
             yield contents
-        except (NotFound, NotPermitted):
+        except (errors.NotFound, errors.NotPermitted):
             self._reloaded(ref.warehouse_id)  # It may be the warehouse that cannot be found.
             raise

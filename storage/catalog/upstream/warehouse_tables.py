@@ -36,8 +36,8 @@ class WarehouseTables:
         if self.holds.of(ref, *states):
             raise AlreadyExists.named(ref)
 
-    def doubt(self, ref: TableRef) -> None:
-        """The name may be about to stand for another table."""
+    def forget_location(self, ref: TableRef) -> None:
+        """Forgets where a table was seen, since its name may be about to stand for another."""
         self._seen.pop(ref, None)
 
     def tables(self, unreadable: Unreadable | None = None) -> Iterator[LoadedTable]:
@@ -53,7 +53,7 @@ class WarehouseTables:
         return _together(list(map(occupant, self.tables(unreadable))), self.standing())
 
     def near(self, location: str) -> list[Occupant]:
-        """Passes over the names just seen elsewhere, or registering n tables would load n²."""
+        """Finds what overlaps. It skips names just seen elsewhere, or n calls would load n²."""
         lately = time.monotonic() - TRUSTED_SECONDS
         self._seen = {ref: seen for ref, seen in self._seen.copy().items() if seen[1] > lately}
         far = {ref for ref, (at, __) in self._seen.copy().items() if not overlap(at, location)}
@@ -62,7 +62,7 @@ class WarehouseTables:
         return _together(live, self.standing(location))
 
     def occupant_at(self, location: str) -> Occupant | None:
-        """A short cut past loading every table. None proves nothing."""
+        """Looks for a location's table without loading them all. None proves nothing."""
         for ref in (ref for ref, (at, __) in self._seen.copy().items() if at == location):
             with suppress(NoSuchTable):
                 table = self.routes.load(ref)
@@ -74,7 +74,7 @@ class WarehouseTables:
     def _load_each(
         self, refs: Iterator[TableRef], unreadable: Unreadable | None = None
     ) -> Iterator[LoadedTable]:
-        """A few at a time, so that a warehouse's metadata is never all in memory."""
+        """Loads a few at a time, so that a warehouse's metadata is never all in memory."""
         with ThreadPoolExecutor(THREADS) as threads:
             while batch := list(islice(refs, 4 * THREADS)):
                 loads = [(ref, threads.submit(self.routes.load, ref)) for ref in batch]
@@ -109,14 +109,14 @@ def occupant(table: LoadedTable | DroppedTable) -> Occupant:
 
 
 def _together(live: list[Occupant], holds: list[Hold]) -> list[Occupant]:
-    """A crash may have left the hold of a staged table that has been committed."""
+    """Joins both, without any hold that a crash left of a staged table that is now live."""
     born = {each.location for each in live}
     stale = [hold for hold in holds if hold.state == HoldState.STAGED and hold.location in born]
     return [*live, *(hold.occupant for hold in holds if hold not in stale)]
 
 
 def overlap(one: str, other: str) -> bool:
-    """By the text alone: an upstream's table may lie where Carbon would put none."""
+    """Compares the text alone: an upstream's table may lie where Carbon would put none."""
     one, other = (f"{each.partition('://')[2].rstrip('/')}/" for each in (one, other))
     return one.startswith(other) or other.startswith(one)
 

@@ -37,7 +37,7 @@ class FolderCopy:
         self._copied = files
 
     def verify(self) -> Versions:
-        """Returns what `follow` starts from."""
+        """Checks each copy's size, and returns the versions that `follow` starts from."""
         files, copies = self._copied or {}, self._list(self._target)
         for name, file in files.items():
             if name not in copies or copies[name].size != file.size:
@@ -66,16 +66,11 @@ class FolderCopy:
         self._copy(written)
         self._store.delete(f"{self._target}/{name}" for name in deleted)
         copies = self._list(self._target) if written else {}
-        return before | {
-            name: [
-                _version(files.get(name)),
-                _version(copies.get(name) if name in written else None),
-            ]
-            for name in changed
-        }
+        copies = {name: copies[name] for name in copies.keys() & written}
+        return before | {n: [_version(files.get(n)), _version(copies.get(n))] for n in changed}
 
     def versions_as_of(self, source_at: datetime, target_at: datetime) -> Versions:
-        """For a copy of which only the times are known."""
+        """Works out the versions for a copy of which only the times are known."""
         files, copies = self._list(self._source), self._list(self._target)
         old = {name: _version(f) for name, f in files.items() if f.modified_at <= source_at}
         copied = {name: _version(f) for name, f in copies.items() if f.modified_at <= target_at}
@@ -95,5 +90,5 @@ class FolderCopy:
 
 
 def _version(file: StoredObject | None) -> str:
-    """Time and size would not do: S3 dates to the second, and a multipart upload by its start."""
+    """Names a version. Time would not do: S3 dates to the second, and an upload by its start."""
     return f"{file.etag} {file.size} {file.modified_at.timestamp()}" if file else ABSENT

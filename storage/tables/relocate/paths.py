@@ -30,17 +30,39 @@ class Paths:
     target: str
 
     def moved(self, path: str) -> str:
-        """A path from elsewhere stays as it is."""
+        """Returns the new path. One from elsewhere stays as it is."""
         inside = path == self.source or path.startswith(f"{self.source}/")
         return self.target + path.removeprefix(self.source) if inside else path
 
     def of_own(self, path: str) -> str:
-        """For a file that is to be read. A writer can put any path in a manifest, and the copy
-        is made with a key that reads every tenant's bytes."""
+        """As `moved`, but refuses a path from elsewhere. A writer can put any path in a manifest,
+        and the copy is made with a key that reads every tenant's bytes."""
         if not (path.startswith(f"{self.source}/") and contains(self.source, path)):
             why = _("It refers to {path:.300}, which lies outside its location")
             raise CannotRelocate(why.format(path=path))
         return self.moved(path)
+
+    def moved_document(self, text: str, *, history: set[str]) -> Json:
+        """Moves the fields that the spec says are paths. The log keeps the files in `history`."""
+        document: Json = orjson.loads(text)
+        document["location"] = self.moved(document["location"])
+        properties = document.get("properties") or {}
+        for name in properties.keys() & LOCATIONS:
+            properties[name] = self.moved(properties[name])
+        for snapshot in document.get("snapshots") or ():
+            if snapshot.get("manifest-list"):
+                snapshot["manifest-list"] = self.moved(snapshot["manifest-list"])
+            if snapshot.get("manifests"):
+                snapshot["manifests"] = list(map(self.moved, snapshot["manifests"]))
+        for file in statistics_files(document):
+            file["statistics-path"] = self.moved(file["statistics-path"])
+        if log := document.get("metadata-log"):
+            document["metadata-log"] = [
+                entry | {"metadata-file": self.moved(entry["metadata-file"])}
+                for entry in log
+                if entry["metadata-file"] in history
+            ]
+        return document
 
 
 def sizes_under(location: str) -> dict[str, int]:
@@ -48,8 +70,8 @@ def sizes_under(location: str) -> dict[str, int]:
     return {store.location(each.key): each.size for each in store.list(location)}
 
 
-def a_few_at_a_time(paths: Iterable[str]) -> list[list[str]]:
-    """Enough to keep the threads busy, and few enough to hold in memory."""
+def batched(paths: Iterable[str]) -> list[list[str]]:
+    """Groups the paths: enough to keep the threads busy, and few enough to hold in memory."""
     ordered, size = sorted(paths), 4 * THREADS
     return [ordered[start : start + size] for start in range(0, len(ordered), size)]
 
@@ -57,31 +79,5 @@ def a_few_at_a_time(paths: Iterable[str]) -> list[list[str]]:
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if len(items := list(items)) < 2:
         return list(map(work, items))
-    threads = ThreadPoolExecutor(THREADS)
-    try:
+    with ThreadPoolExecutor(THREADS) as threads:
         return list(threads.map(work, items))
-    finally:
-        threads.shutdown(cancel_futures=True)
-
-
-def moved_document(text: str, paths: Paths, *, history: set[str]) -> Json:
-    """Only the fields that the spec says are paths change. Its log keeps the files in `history`."""
-    document: Json = orjson.loads(text)
-    document["location"] = paths.moved(document["location"])
-    properties = document.get("properties") or {}
-    for name in properties.keys() & LOCATIONS:
-        properties[name] = paths.moved(properties[name])
-    for snapshot in document.get("snapshots") or ():
-        if snapshot.get("manifest-list"):
-            snapshot["manifest-list"] = paths.moved(snapshot["manifest-list"])
-        if snapshot.get("manifests"):
-            snapshot["manifests"] = list(map(paths.moved, snapshot["manifests"]))
-    for file in statistics_files(document):
-        file["statistics-path"] = paths.moved(file["statistics-path"])
-    if log := document.get("metadata-log"):
-        document["metadata-log"] = [
-            entry | {"metadata-file": paths.moved(entry["metadata-file"])}
-            for entry in log
-            if entry["metadata-file"] in history
-        ]
-    return document

@@ -84,12 +84,11 @@ class Rewritten:
 def rewrite(data: bytes, file: Json, paths: Paths) -> tuple[bytes, Rewritten]:
     path, kind = file["file_path"], file["file_format"].lower()
     if kind not in _REWRITERS or file.get("key_metadata"):
-        raise CannotRelocate(
-            _(
-                "The delete file {path} is encrypted, or not Parquet, Avro or Puffin. Compact the "
-                "table with the engine that wrote it"
-            ).format(path=path)
+        why = _(
+            "The delete file {path} is encrypted, or not Parquet, Avro or Puffin. Compact the "
+            "table with the engine that wrote it"
         )
+        raise CannotRelocate(why.format(path=path))
     with reading(path):
         return _REWRITERS[kind](data, path, paths)
 
@@ -106,19 +105,16 @@ def _parquet(data: bytes, path: str, paths: Paths) -> tuple[bytes, Rewritten]:
             values = pa.array(moved).take(encoded.indices).cast(schema.field(column).type)
             writer.write_batch(batch.set_column(column, schema.field(column), values))
         writer.add_key_value_metadata(source.metadata.metadata or {})
-    written = pq.read_metadata(pa.BufferReader(sink.getvalue()))
+    written = pq.read_metadata(pa.BufferReader(data := sink.getvalue()))
     groups = [written.row_group(index) for index in range(written.num_row_groups)]
     chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
     firsts = [group.column(0) for group in groups]
-    return sink.getvalue(), Rewritten(
-        len(sink.getvalue()),
-        tuple(named),
-        [first.dictionary_page_offset or first.data_page_offset for first in firsts],
-        {
-            number: sum(c.total_compressed_size for c in chunks if c.path_in_schema == name)
-            for name, number in FIELD_IDS.items()
-        },
-    )
+    offsets = [first.dictionary_page_offset or first.data_page_offset for first in firsts]
+    sizes = {
+        number: sum(c.total_compressed_size for c in chunks if c.path_in_schema == name)
+        for name, number in FIELD_IDS.items()
+    }
+    return data, Rewritten(len(data), tuple(named), offsets, sizes)
 
 
 def _avro(data: bytes, path: str, paths: Paths) -> tuple[bytes, Rewritten]:

@@ -9,20 +9,12 @@ from storage.tables.avro import AvroFile
 from storage.tables.files import CorruptFile
 from storage.tables.referenced_files import statistics_files
 from storage.tables.relocate import position_deletes
-from storage.tables.relocate.paths import (
-    CannotRelocate,
-    Paths,
-    a_few_at_a_time,
-    in_threads,
-    moved_document,
-    sizes_under,
-)
+from storage.tables.relocate.paths import CannotRelocate, Paths, batched, in_threads, sizes_under
 from storage.tables.relocate.verification import CopyVerifier
 
 
 class TableCopy:
-    """A table's files never change. So what an earlier run left is used, and what this one has
-    done is not done again."""
+    """Copies a table. Its files never change, so what any earlier run copied is used again."""
 
     def __init__(self, source: str, target: str) -> None:
         self._paths = Paths(source.removesuffix("/"), target)
@@ -42,7 +34,7 @@ class TableCopy:
         lists = {path for each in snapshots if (path := each.get("manifest-list"))}
         try:
             self._copy_manifests([path for s in snapshots for path in s.get("manifests") or ()])
-            for some in a_few_at_a_time(lists - self._lists):
+            for some in batched(lists - self._lists):
                 self._copy_lists(some)
             for each in statistics_files(document):
                 self._copy_object(each["statistics-path"], each["file-size-in-bytes"])
@@ -111,7 +103,7 @@ class TableCopy:
             self._copies[target] = size
 
     def _copy_history(self, log: set[str]) -> None:
-        """Earlier metadata files may have been deleted, as a table can ask for."""
+        """Copies the earlier metadata files that remain. A table can ask to have them deleted."""
         if not (new := log - self._history):
             return
         folders = {p.rpartition("/")[0] for p in new if contains(self._paths.source, p)}
@@ -126,7 +118,7 @@ class TableCopy:
 
     def _write_document(self, path: str, text: str, history: set[str]) -> str:
         target = self._paths.of_own(path)
-        document = moved_document(text, self._paths, history=history)
+        document = self._paths.moved_document(text, history=history)
         self._store.put(target, metadata.encode_file(metadata.dump(document), target))
         return target
 

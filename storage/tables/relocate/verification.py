@@ -22,19 +22,9 @@ from storage.messages import _
 from storage.objects import open_store
 from storage.tables.avro import AvroFile
 from storage.tables.referenced_files import statistics_files
-from storage.tables.relocate.paths import (
-    CannotRelocate,
-    Paths,
-    a_few_at_a_time,
-    in_threads,
-    sizes_under,
-)
-from storage.tables.relocate.position_deletes import (
-    PATH_ID,
-    POSITION_DELETES,
-    REFERENCED_FILE,
-    PuffinFile,
-)
+from storage.tables.relocate import position_deletes
+from storage.tables.relocate.paths import CannotRelocate, Paths, batched, in_threads, sizes_under
+from storage.tables.relocate.position_deletes import PATH_ID, POSITION_DELETES, REFERENCED_FILE
 
 TAIL_BYTES = 64 * 1024
 
@@ -53,8 +43,8 @@ class CopyVerifier:
         copy = orjson.loads(metadata.decode_file(open_store().get(copy_file)))
         before, after = self._old.snapshots(original), self._new.snapshots(copy)
         if differing := [each for each in before | after if before.get(each) != after.get(each)]:
-            why = _("The copy of snapshot {differing} does not read the same")
-            raise CannotRelocate(why.format(differing=differing[0]))
+            why = _("The copy of snapshot {snapshot} does not read the same")
+            raise CannotRelocate(why.format(snapshot=differing[0]))
         needed = self._new.reached(copy)
         for path, size in needed:
             if path not in present or size not in (None, present[path]):
@@ -63,7 +53,7 @@ class CopyVerifier:
                     why = _("{path} has {found} bytes, where the table expects {size}")
                 why = why.format(path=path, found=present.get(path), size=size or _("it"))
                 raise CannotRelocate(why)
-        return present.keys() - {path for path, _ in needed} - {copy_file}
+        return present.keys() - {path for path, __ in needed} - {copy_file}
 
 
 Reference = tuple[str, int | None]  # A path, and the size that is stated for it.
@@ -83,12 +73,12 @@ class _TableDigests:
 
     def snapshots(self, document: Json) -> dict[int, str]:
         lists = {path for each in _snapshots(document) if (path := each.get("manifest-list"))}
-        for some in a_few_at_a_time(lists - self._files.keys()):
+        for some in batched(lists - self._files.keys()):
             self._read_lists(some)
         return {each["snapshot-id"]: self._snapshot(each) for each in _snapshots(document)}
 
     def reached(self, document: Json) -> set[Reference]:
-        """After `snapshots`."""
+        """Lists every file that the document refers to. Call `snapshots` first."""
         found: set[Reference] = {
             *((e["metadata-file"], None) for e in document.get("metadata-log") or ()),
             *((f["statistics-path"], f["file-size-in-bytes"]) for f in statistics_files(document)),
@@ -123,11 +113,7 @@ class _TableDigests:
 
     def _manifest(self, path: str) -> _FileDigest:
         entries = self._records(path)
-        live = [
-            entry["data_file"]
-            for entry in entries
-            if entry["status"] != ManifestEntryStatus.DELETED
-        ]
+        live = [e["data_file"] for e in entries if e["status"] != ManifestEntryStatus.DELETED]
         files = [(file["file_path"], file["file_size_in_bytes"]) for file in live]
         unread = {f["file_path"]: f for f in live if f["file_path"] not in self._files}
         in_threads(lambda p: self._once(partial(self._content, unread[p]), p), unread)
@@ -150,7 +136,7 @@ class _TableDigests:
         data = self._store.get(path)
         match file["file_format"].lower():
             case "puffin":
-                puffin = PuffinFile.parse(data, path)
+                puffin = position_deletes.PuffinFile.parse(data, path)
                 for vector in puffin.vectors:
                     named = vector["properties"][REFERENCED_FILE]
                     vector["properties"][REFERENCED_FILE] = named.removeprefix(self.root)

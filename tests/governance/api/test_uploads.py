@@ -12,7 +12,7 @@ from governance.door.uploads import create_with_rows
 from governance.gate.births import NewObject
 from governance.gate.new_tables import sweep_new_tables
 from governance.models import Dataset, PendingCommit, Privilege
-from storage.uploads.options import ROWS_AT_ONCE
+from storage.uploads.limits import ROWS_AT_ONCE
 from tests.support.estate import everything, refusal
 
 FILE = "Prices\n\nid;price;day\n1;1.234,5;01/02/2024\n"

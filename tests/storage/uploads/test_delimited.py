@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from storage.errors import BadRequest
-from storage.uploads.options import MAX_CELL_LENGTH, ROWS_AT_ONCE, NeedsOption, OverLimit
+from storage.uploads.limits import MAX_CELL_LENGTH, ROWS_AT_ONCE, OverLimit
+from storage.uploads.options import NeedsOption
 from tests.storage.uploads.reading import read
 
 CLEAN = "id,name,zip,price,day\n1,Zoë,01234,1234.5,2024-01-31\n2,Ann,99501,-0.25,2024-02-01\n"

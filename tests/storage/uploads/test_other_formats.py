@@ -10,7 +10,8 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from storage.errors import BadRequest
-from storage.uploads.options import MAX_CELL_LENGTH, MIB, NeedsOption, OverLimit
+from storage.uploads.limits import MAX_CELL_LENGTH, MIB, OverLimit
+from storage.uploads.options import NeedsOption
 from tests.storage.uploads.reading import read
 
 RECORDS = [
