@@ -1,4 +1,4 @@
-"""An instant, as a form or a filter takes it."""
+"""A form field and a filter that take an ISO 8601 time."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -11,7 +11,7 @@ from storage.messages import _
 
 
 class InstantField(IsoDateTimeField):
-    """In UTC, since ISO 8601 has offsets that PostgreSQL does not take."""
+    """Converts the time to UTC, since ISO 8601 has offsets that PostgreSQL does not take."""
 
     def to_python(self, value: Any) -> datetime | None:
         instant: datetime | None = super().to_python(value)

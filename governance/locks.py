@@ -69,7 +69,7 @@ def transaction_lock(lock: Lock, *key: object) -> None:
 
 
 def shared_transaction_lock(lock: Lock, *key: object) -> None:
-    """Keeps out whoever wants it exclusively, until the transaction ends, if there is one."""
+    """Takes the lock in shared mode until the transaction ends, if there is one."""
     _call("pg_advisory_xact_lock_shared", lock, key)
 
 
@@ -80,7 +80,7 @@ def try_transaction_lock(lock: Lock, *key: object) -> bool:
 
 @contextmanager
 def session_lock(lock: Lock, *key: object, wait: bool = False) -> Iterator[bool]:
-    """For long work of many transactions. Yields whether the lock was taken."""
+    """Holds the lock over many transactions. Yields whether it was taken."""
     taken = _call("pg_advisory_lock" if wait else "pg_try_advisory_lock", lock, key)
     try:
         yield taken

@@ -10,7 +10,7 @@ from storage.messages import _, join
 
 
 class Refusal(Exception):
-    """`code` is stable. `detail` names the cause and the next step."""
+    """A refused request. `code` is stable, and `detail` names the cause and the next step."""
 
     status: int
     code: str
@@ -213,8 +213,8 @@ class SubstrateUnavailable(Refusal):
     status, code = 503, "substrate-unavailable"
 
 
-def is_index_lost(error: BaseException) -> bool:
-    """The driver's errors count too: COPY and named cursors go round Django's."""
+def is_database_lost(error: BaseException) -> bool:
+    """Whether PostgreSQL is away. COPY and named cursors raise the driver's own errors."""
     ours = db.OperationalError | db.InterfaceError
     return isinstance(error, ours | psycopg.OperationalError | psycopg.InterfaceError)
 
@@ -224,11 +224,11 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, errors.StoreRefused):
         return False
     passing = errors.Unavailable | errors.CommitUnknown | SubstrateUnavailable | OutcomeUnknown
-    return isinstance(error, passing) or is_index_lost(error)
+    return isinstance(error, passing) or is_database_lost(error)
 
 
 def as_refusal(error: Refusal | errors.StorageError) -> Refusal:
-    """The refusal that a caller is given for an error of storage."""
+    """Converts an error of storage to the refusal that a caller is given."""
     match error:
         case Refusal():
             return error

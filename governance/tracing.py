@@ -12,7 +12,7 @@ _current: ContextVar[str] = ContextVar("request_id", default="")
 
 
 def begin(offered: object = None) -> str:
-    """It holds until the thread's next request or task, and so covers a body that is streamed."""
+    """Sets the id until the thread's next request or task, so that it covers a streamed body."""
     chosen = offered if isinstance(offered, str) and _ACCEPTABLE.fullmatch(offered) else None
     _current.set(chosen or token_hex(16))
     return _current.get()

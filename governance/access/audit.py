@@ -15,20 +15,18 @@ def record(action: str, subject: Model, *, actor: Principal, **detail: Any) -> N
 
 def record_each(action: str, subjects: Iterable[Model], *, actor: Principal, **detail: Any) -> None:
     assert connection.in_atomic_block, "A change and its record commit together."
-    AuditRecord.objects.bulk_create(
-        (
-            AuditRecord(
-                actor=actor,
-                action=action,
-                subject_type=subject._meta.model_name or "",
-                subject_id=str(subject.pk),
-                subject=str(subject),
-                detail=detail,
-            )
-            for subject in subjects
-        ),
-        batch_size=1000,
+    records = (
+        AuditRecord(
+            actor=actor,
+            action=action,
+            subject_type=subject._meta.model_name or "",
+            subject_id=str(subject.pk),
+            subject=str(subject),
+            detail=detail,
+        )
+        for subject in subjects
     )
+    AuditRecord.objects.bulk_create(records, batch_size=1000)
 
 
 def timeline(subject: Model) -> QuerySet[AuditRecord]:

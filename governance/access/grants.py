@@ -41,35 +41,28 @@ def grant(
 
 @transaction.atomic
 def revoke(grant: Grant, *, actor: Principal) -> None:
-    on = securable_of(grant)
+    on = SECURABLES[grant.scope].objects.filter(id=grant.scope_id).first() or grant.workspace
     require_manager(actor, on)
     grant.delete()
-    audit.record(
-        "revoked", on, actor=actor, principal=str(grant.principal), privilege=grant.privilege
-    )
+    holder = grant.principal.name
+    audit.record("revoked", on, actor=actor, principal=holder, privilege=grant.privilege)
 
 
 def require_manager(actor: Principal, on: Securable) -> None:
-    """An owner grants anywhere; a holder of MANAGE grants where they hold it."""
+    """Refuses all but an owner, or a holder of MANAGE there."""
     if not actor.is_owner:
         require(actor, Privilege.MANAGE, on)
 
 
-def securable_of(grant: Grant) -> Securable:
-    """What the grant is on; its workspace, once that is gone."""
-    return SECURABLES[grant.scope].objects.filter(id=grant.scope_id).first() or grant.workspace
-
-
 def visible_grants(principal: Principal) -> QuerySet[Grant]:
-    """A role sees all. Anyone else sees what they hold, and what they could revoke."""
+    """Lists all grants for a role. Anyone else sees what they hold, and what they could revoke."""
     if principal.role:
         return Grant.objects.all()
     managing = grants_of(principal).filter(privilege=Privilege.MANAGE)
     managed = managing.values("scope_id")
     schemas = Schema.objects.filter(schemas_under(managed))
-    datasets = Dataset.objects.filter(
-        Exists(managing.filter(reaching_dataset())), schema__in=schemas
-    )
+    is_managed = Exists(managing.filter(reaching_dataset()))
+    datasets = Dataset.objects.filter(is_managed, schema__in=schemas)
     beneath = (
         Q(workspace__in=managed)
         | Q(scope_id__in=managed)
@@ -101,7 +94,7 @@ class Holder:
 
 
 def who_can(privilege: Privilege, dataset: Dataset) -> list[Holder]:
-    """Who holds the privilege and why, by name, groups included. In a fixed number of queries."""
+    """Lists who holds the privilege and why, groups included, in a fixed number of queries."""
     above = (dataset.schema, dataset.schema.catalog) if dataset.schema else ()
     places: list[Securable] = [dataset, *above, dataset.project.workspace]
     scopes = {place.id: place for place in places}

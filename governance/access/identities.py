@@ -24,11 +24,11 @@ MAX_SUBJECT_LENGTH = 255
 
 @transaction.atomic
 def admit(claims: Claims) -> Principal:
-    """The principal of verified claims. It is created at first sight, never found by its name."""
+    """Returns the principal of verified claims, creating it if new. It is never found by name."""
     issuer, subject = claims["iss"], subject_of(claims)
     if not (0 < len(subject) <= MAX_SUBJECT_LENGTH and subject.isprintable()):
-        why = _("A token's subject has 1 to {most} printable characters.")
-        raise Unauthenticated(why.format(most=MAX_SUBJECT_LENGTH))
+        why = _("A token's subject has 1 to {limit} printable characters.")
+        raise Unauthenticated(why.format(limit=MAX_SUBJECT_LENGTH))
     theirs = groups_of(claims)
     roles = {settings.OIDC_ROLES.get(group) for group in theirs}
     role = next((role.value for role in PROVIDED_ROLES if role in roles), "")
@@ -38,21 +38,17 @@ def admit(claims: Claims) -> Principal:
     locks.transaction_lock(locks.Lock.IDENTITY, issuer, subject)
     identity = _find(issuer, subject, claims["sub"])
     if omits_groups(claims) and not (identity and identity.principal.role == Role.OWNER):
-        raise Unauthenticated(
-            _(
-                "The identity provider left your groups out of the token, as it does when they are "
-                "too many. Ask its administrator to send only the groups that are assigned to "
-                "Carbon."
-            )
+        why = _(
+            "The identity provider left your groups out of the token, as it does when they are too "
+            "many. Ask its administrator to send only the groups that are assigned to Carbon."
         )
+        raise Unauthenticated(why)
     if identity is None:
         if not (role or groups or client_of(claims)):
-            raise Unauthenticated(
-                _(
-                    "None of your groups at the identity provider has access to Carbon. Ask an "
-                    "owner."
-                )
+            why = _(
+                "None of your groups at the identity provider has access to Carbon. Ask an owner."
             )
+            raise Unauthenticated(why)
         identity = _enrol(claims, issued_at)
     if not identity.principal.is_active:
         why = _("{principal} is deactivated in Carbon. Ask an owner.")
@@ -66,7 +62,7 @@ def admit(claims: Claims) -> Principal:
 
 
 def _find(issuer: str, subject: str, sub: str) -> Identity | None:
-    """One that is stored under the token's `sub` takes the stable subject, if that is free."""
+    """Locks an identity. One stored under `sub` moves to the subject, if that is free."""
     known = Identity.objects.select_related("principal").select_for_update(no_key=True)
     found = {each.subject: each for each in known.filter(issuer=issuer, subject__in={subject, sub})}
     if sub in found and subject not in found:
@@ -99,7 +95,7 @@ def _free_name(claims: Claims) -> str:
 
 
 def _update_membership(identity: Identity, role: str, groups: list[str]) -> None:
-    """Groups that the provider has no say in are left as an owner set them."""
+    """Sets the role and groups. Those that the provider does not govern stay as they are."""
     principal = identity.principal
     role = principal.role if principal.role == Role.OWNER else role
     governed = {*settings.OIDC_GROUPS.values(), *identity.groups}
@@ -111,24 +107,18 @@ def _update_membership(identity: Identity, role: str, groups: list[str]) -> None
     was, principal.role = principal.role, role
     principal.save(update_fields=["role"])
     principal.groups.set(after)
-    audit.record(
-        "changed",
-        principal,
-        actor=Principal.system(),
-        role=role,
-        was=was,
-        groups=sorted(group.name for group in after),
-        by=identity.issuer,
-    )
+    names = sorted(group.name for group in after)
+    detail = {"role": role, "was": was, "groups": names, "by": identity.issuer}
+    audit.record("changed", principal, actor=Principal.system(), **detail)
 
 
 def subject_of(claims: Claims) -> str:
-    """Entra ID gives a person another `sub` in each application, and the same `oid` in all."""
+    """Returns the stable subject. In Entra ID that is `oid`: `sub` differs by application."""
     return str(claims["oid" if _is_entra(claims) else "sub"])
 
 
 def client_of(claims: Claims) -> str | None:
-    """The id of a client that asked for itself. None if the token is a person's."""
+    """Returns the id of a client that asked for itself, or None if the token is a person's."""
     if _is_entra(claims):
         is_application = claims.get("idtyp") == "app" or claims["oid"] == claims["sub"]
         client = claims.get("azp") or claims.get("appid") or claims["oid"]
@@ -144,7 +134,7 @@ def client_of(claims: Claims) -> str | None:
 
 
 def groups_of(claims: Claims) -> set[str]:
-    """Some providers leave an empty claim out, so no claim means no groups."""
+    """Returns the token's groups. Some providers leave an empty claim out."""
     named = claims.get(settings.OIDC_GROUPS_CLAIM)
     named = named if isinstance(named, list) else [named]
     return {each for each in named if isinstance(each, str)}
@@ -160,6 +150,6 @@ def omits_groups(claims: Claims) -> bool:
 
 
 def _is_entra(claims: Claims) -> bool:
-    """Each of its issuers, in whatever cloud, has the tenant's id in its path."""
+    """Whether Entra ID issued it: in every cloud, its issuer has the tenant's id in its path."""
     tenant = claims.get("tid")
     return bool(claims.get("oid") and tenant and f"/{tenant}/" in claims["iss"])

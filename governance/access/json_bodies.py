@@ -21,8 +21,8 @@ def read_json(body: bytes) -> Any:
     else:
         if body.count(b"[") + body.count(b"{") <= MAX_JSON_DEPTH or _is_shallow(document):
             return document
-    why = _("JSON nests at most {most} deep. Send something flatter.")
-    raise Invalid(why.format(most=MAX_JSON_DEPTH))
+    why = _("JSON nests at most {limit} deep. Send something flatter.")
+    raise Invalid(why.format(limit=MAX_JSON_DEPTH))
 
 
 def _is_shallow(document: Any) -> bool:

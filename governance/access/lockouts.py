@@ -16,7 +16,7 @@ from storage.messages import _
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """Each proxy appends its peer to X-Forwarded-For. What is further left, the client wrote."""
+    """Returns the address that the outermost proxy saw. What is left of it, the client wrote."""
     peer = request.META.get("REMOTE_ADDR", "")
     hops = [*request.headers.get("X-Forwarded-For", "").split(","), peer]
     outermost = hops[-1 - settings.PROXIES] if len(hops) > settings.PROXIES else peer
@@ -24,13 +24,13 @@ def client_address(request: HttpRequest) -> str | None:
 
 
 def guesses_no_password(request: HttpRequest, credentials: Mapping[str, Any] | None) -> bool:
-    """A login at the provider is the provider's to throttle."""
+    """Whether this is a login at the identity provider, which throttles its own."""
     return "code_verifier" in (credentials or {})
 
 
 @transaction.atomic
 def unlock(name: str) -> int:
-    """Returns how many clients had failures. It asks for no actor: its callers authorize."""
+    """Lifts a lockout, and returns how many clients had failures. Its callers authorize."""
     principal = Principal.objects.filter(name=name).first()
     if principal is None:
         raise NotFound(_("There is nobody named {name!r}.").format(name=name))

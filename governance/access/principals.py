@@ -30,13 +30,13 @@ def active_owners() -> QuerySet[Principal]:
 
 
 def visible_principals(actor: Principal) -> QuerySet[Principal]:
-    """A role sees all. Anyone else sees only themselves: names would give other tenants away."""
+    """Lists all for a role. Anyone else sees only themselves: names give other tenants away."""
     principals = Principal.objects.exclude(kind=Principal.Kind.SYSTEM)
     return principals if actor.role else principals.filter(id=actor.id)
 
 
 def find_principal(name: str, field: str = "principal") -> Principal:
-    """Authorize first: the refusal tells that a name is free."""
+    """Finds a principal by name. Authorize first: the refusal tells that a name is free."""
     if found := Principal.objects.filter(name=name).first():
         return found
     raise Invalid(_("There is no principal named {name!r}.").format(name=name), field=field)
@@ -91,12 +91,10 @@ def change_principal(
             raise Forbidden(BY_DECISION)
         _check_role(principal.kind, role)
     if role != principal.role and _has_identity(principal):
-        raise Invalid(
-            _(
-                "The role of {principal} follows its groups at the identity provider. Change those."
-            ).format(principal=principal),
-            field="role",
+        why = _(
+            "The role of {principal} follows its groups at the identity provider. Change those."
         )
+        raise Invalid(why.format(principal=principal), field="role")
     if groups and principal.kind == Principal.Kind.GROUP:
         raise Invalid(_("Groups do not nest."), field="groups")
     if any(group.kind != Principal.Kind.GROUP for group in groups):
@@ -120,8 +118,10 @@ def set_password(principal: Principal, password: str, *, actor: Principal) -> No
 
 @transaction.atomic
 def reset_password(name: str) -> str:
-    """The way back in for a locked-out owner. It asks for no actor, so only the command line may
-    offer it: whoever runs that holds the database already."""
+    """Gives a locked-out person a new password, and returns it.
+
+    It asks for no actor, so only a command may offer it: whoever runs that holds the database.
+    """
     principal = Principal.objects.select_for_update().filter(name=name).first()
     if principal is None:
         raise NotFound(_("There is nobody named {name!r}.").format(name=name))
@@ -139,12 +139,12 @@ def reset_password(name: str) -> str:
 
 
 def require_steward(actor: Principal, principal: Principal, to: str) -> None:
-    """People look after their own secrets, and owners after those of all but other owners."""
+    """Refuses all but the person themselves, or an owner acting for somebody who is no owner."""
     if actor == principal and actor.kind == Principal.Kind.PERSON:
         return
-    require_owner(actor, _("{to} of another principal").format(to=to))
+    require_owner(actor, _("{action} of another principal").format(action=to))
     if principal.role == Role.OWNER:
-        raise Forbidden(_("Nobody may {to} of another owner.").format(to=to))
+        raise Forbidden(_("Nobody may {action} of another owner.").format(action=to))
 
 
 def _has_identity(principal: Principal) -> bool:
@@ -152,7 +152,7 @@ def _has_identity(principal: Principal) -> bool:
 
 
 def _require_no_identity(principal: Principal) -> None:
-    """With a password, they could still log in after the provider has removed them."""
+    """Refuses a provider's user, who could log in by password after the provider removed them."""
     if _has_identity(principal):
         why = _("{principal} logs in at the identity provider.")
         raise Invalid(why.format(principal=principal), field="password")

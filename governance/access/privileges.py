@@ -1,4 +1,4 @@
-"""What a principal may do. Roles govern the installation; grants govern objects and rows."""
+"""Checks what a principal may do and see. Roles govern the installation, and grants the data."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -35,21 +35,21 @@ SATISFIED_BY = {privilege: [privilege] for privilege in Privilege} | {
 
 def require_owner(actor: Principal, to: str) -> None:
     if not actor.is_owner:
-        raise Forbidden(_("Only an owner may {to}. Ask one.").format(to=to))
+        raise Forbidden(_("Only an owner may {action}. Ask one.").format(action=to))
 
 
 def require_operator(actor: Principal, to: str) -> None:
     if not actor.is_operator:
-        raise Forbidden(_("Only an operator or an owner may {to}. Ask one.").format(to=to))
+        raise Forbidden(_("Only an operator or an owner may {action}. Ask one.").format(action=to))
 
 
 def require_role(actor: Principal, to: str) -> None:
     if not actor.role:
-        raise Forbidden(_("Only a viewer, an operator or an owner may {to}.").format(to=to))
+        raise Forbidden(_("Only a viewer, an operator or an owner may {action}.").format(action=to))
 
 
 def ancestry(securable: Securable) -> list[UUID]:
-    """The ids of what it lies in, from its own up to its workspace's."""
+    """Lists the ids of what it lies in, from its own up to its workspace's."""
     match securable:
         case Workspace():
             return [securable.id]
@@ -87,16 +87,15 @@ def require(principal: Principal, privilege: Privilege, securable: Securable) ->
 
 
 def not_held(principal: Principal, privilege: Privilege, name: str) -> Forbidden:
-    return Forbidden(
-        _(
-            "{principal} does not hold {privilege} on {name}. An owner, or a holder of MANAGE, can "
-            "grant it."
-        ).format(principal=principal, privilege=privilege, name=name)
+    why = _(
+        "{principal} does not hold {privilege} on {name}. An owner, or a holder of MANAGE, can "
+        "grant it."
     )
+    return Forbidden(why.format(principal=principal, privilege=privilege, name=name))
 
 
 def _full_name(securable: Securable) -> str:
-    """With its tenant, since every tenant has a `main` and a `default`."""
+    """Names it with its tenant, since every tenant has a `main` and a `default`."""
     match securable:
         case Catalog():
             return f"{securable.workspace}/{securable}"
@@ -116,7 +115,7 @@ def visible_datasets(principal: Principal) -> DatasetQuerySet:
 
 
 def describable_datasets(principal: Principal) -> DatasetQuerySet:
-    """Those that it may describe, dropped ones included."""
+    """Lists the datasets that it may describe, dropped ones included."""
     datasets = Dataset.objects.all()
     if principal.role:
         return datasets
@@ -131,7 +130,7 @@ def describable_datasets(principal: Principal) -> DatasetQuerySet:
 
 
 def visible_schemas(principal: Principal, catalog: Catalog) -> QuerySet[Schema]:
-    """Those that it may describe, and those on the way to something that it may."""
+    """Lists the schemas that it may describe, and those on the way to something that it may."""
     if holds(principal, Privilege.DESCRIBE, catalog):
         return catalog.schemas.all()
     scopes = grants_of(principal).values("scope_id")
@@ -151,7 +150,7 @@ def schemas_under(scopes: QuerySet[Grant, Any]) -> Q:
 
 
 def visible_dataset(principal: Principal, dataset_id: UUID) -> Dataset:
-    """One that may not be described is as absent as one that never was."""
+    """Finds a dataset. One that the principal may not describe is refused as absent."""
     try:
         return visible_datasets(principal).with_related().get(id=dataset_id)
     except Dataset.DoesNotExist:

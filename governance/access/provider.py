@@ -1,4 +1,4 @@
-"""The OpenID provider: discovers its endpoints and keys, and verifies its tokens."""
+"""Discovers the OpenID provider's endpoints and keys, and verifies its tokens."""
 
 import logging
 import threading
@@ -61,12 +61,10 @@ class Provider:
             # One thread asks. The others wait for it only if they have nothing to go on with.
             self._refresh(wait=afresh or known is None or known.age > USABLE_SECONDS)
         if self._published is None or self._published.age > USABLE_SECONDS:
-            raise ProviderUnavailable(
-                _(
-                    "The identity provider's keys could not be read. Try again; Carbon's log says "
-                    "why."
-                )
+            why = _(
+                "The identity provider's keys could not be read. Try again; Carbon's log says why."
             )
+            raise ProviderUnavailable(why)
         return self._published
 
     def verify(self, token: str, *, audience: str) -> Claims:

@@ -63,11 +63,9 @@ class Meter:
             known = max(known, total)
         if known > limit:
             wait = WINDOW_SECONDS - elapsed
+            why = _("{principal} may make {limit} requests a minute. Try again in {wait} seconds.")
             raise RateLimited(
-                _(
-                    "{principal} may make {limit} requests a minute. Try again in {wait} seconds."
-                ).format(principal=principal, limit=limit, wait=wait),
-                retry_after=wait,
+                why.format(principal=principal, limit=limit, wait=wait), retry_after=wait
             )
 
     def _report(self, principal: Principal, window: int, batch: int) -> int | None:

@@ -1,17 +1,17 @@
-"""Which grants reach a dataset, and whose they are. Every surface asks this one definition."""
+"""Defines which grants reach a dataset, and whose they are. Every access check is built on it."""
 
 from typing import Any
 from uuid import UUID
 
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db.models import BooleanField, Expression, F, Func, OuterRef, Q, QuerySet, UUIDField
+from django.db.models import BooleanField, Expression, Func, OuterRef, Q, QuerySet, UUIDField
 
 from governance.models import Grant, Principal, compiled
 from storage.prepared import fetch_row
 
 
 def grants_of(holder: Principal | Expression | OuterRef) -> QuerySet[Grant]:
-    """A principal's own grants, and those of its active groups."""
+    """Lists a principal's own grants, and those of its active groups."""
     member: Any = OuterRef(holder) if isinstance(holder, OuterRef) else holder
     groups = Principal.objects.filter(members=member, is_active=True)
     return Grant.objects.filter(Q(principal=holder) | Q(principal__in=groups))
@@ -35,14 +35,12 @@ def reaching_dataset(path: str = "") -> Q:
         output_field=UUIDField(),
     )
     among = Func(scopes, template="ANY(%(expressions)s)", output_field=UUIDField())
-    is_scope = Func(
-        F("scope_id"), among, arg_joiner=" = ", function="", output_field=BooleanField()
-    )
+    is_scope = Func("scope_id", among, arg_joiner=" = ", function="", output_field=BooleanField())
     return Q(is_scope, workspace=its("project__workspace"))
 
 
 def privileges_sql(principal_column: str, dataset_column: str) -> str:
-    """The array of privileges that are granted to that principal on that dataset."""
+    """Returns SQL for the array of privileges that are granted to a principal on a dataset."""
     grants = grants_of(compiled.outer(principal_column)).filter(reaching_dataset())
     privileges = ArraySubquery(grants.values("privilege"))
     return compiled.subquery(compiled.dataset_at(dataset_column).values_list(privileges))

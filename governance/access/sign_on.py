@@ -21,8 +21,10 @@ logger = logging.getLogger(__name__)
 
 
 class SignOnBackend(ModelBackend):
-    """Django makes one for every request of a session, so it asks the provider nothing until a
-    login; and by its signature, Django never offers it a password."""
+    """Logs a person in from the provider's code. By its signature, it is offered no password.
+
+    Django makes one for every request of a session, so it asks the provider nothing until a login.
+    """
 
     def authenticate(  # type: ignore[override]
         self, request: HttpRequest, *, nonce: str, code_verifier: str
@@ -34,12 +36,11 @@ class SignOnBackend(ModelBackend):
             why = _("The identity provider did not complete the login. Try again.")
             raise ProviderUnavailable(why) from None
         if found and not found.is_staff:
-            raise Forbidden(
-                _(
-                    "None of your groups at the identity provider gives a role in the console. Ask "
-                    "an owner."
-                )
+            why = _(
+                "None of your groups at the identity provider gives a role in the console. Ask an "
+                "owner."
             )
+            raise Forbidden(why)
         return found if isinstance(found, Principal) else None
 
 
@@ -62,7 +63,7 @@ class _CodeFlow(OIDCAuthenticationBackend):
         return super().get_token(payload)
 
     def verify_token(self, token: str | None, *, nonce: str | None = None) -> Claims:
-        """The library's own check looks at neither the issuer nor the audience."""
+        """Verifies the issuer and the audience too, which the library's own check does not."""
         claims = current_provider().verify(token or "", audience=settings.OIDC_RP_CLIENT_ID)
         if not (nonce and constant_time_compare(nonce, str(claims.get("nonce")))):
             raise Unauthenticated(_("The provider's answer belongs to another login. Try again."))

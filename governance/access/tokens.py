@@ -1,4 +1,4 @@
-"""Bearer tokens: Carbon's own, and the identity provider's.
+"""Issues, revokes and checks bearer tokens: Carbon's own, and the identity provider's.
 
 Of Carbon's only a digest is stored; the secret is random enough to need no slow hash.
 """
@@ -55,7 +55,7 @@ BEARER_WIDTH = len(_PRINCIPAL) + 2
 def issue_token(
     principal: Principal, name: str, *, lifetime: timedelta = DEFAULT_LIFETIME, actor: Principal
 ) -> str:
-    """Returns the secret, which cannot be shown again."""
+    """Creates an API token. Returns its secret, which cannot be shown again."""
     # Locked, so that no token is issued for somebody who is just being appointed an owner.
     principal = Principal.objects.select_for_update(no_key=True).get(id=principal.id)
     require_steward(actor, principal, _("issue a token"))
@@ -84,7 +84,7 @@ def revoke_token(token: ApiToken, *, actor: Principal) -> None:
 
 
 def bearer_secret(authorization: str) -> str:
-    """The token in an `Authorization` header."""
+    """Takes the token from an `Authorization` header."""
     scheme, _space, secret = authorization.partition(" ")
     if scheme.lower() != "bearer":
         raise Unauthenticated(_("Send the header `Authorization: Bearer TOKEN`."))
@@ -96,7 +96,7 @@ def authenticate(secret: str) -> Principal:
 
 
 def exchange(name: str, secret: str) -> tuple[str, timedelta]:
-    """A short-lived token and its lifetime. It only names the API token, and so dies with it."""
+    """Returns a short-lived token and its lifetime. It names the API token, and dies with it."""
     if secret.startswith((_SHORT_LIVED, _JWT)):
         raise Unauthenticated(_("The client secret must be an API token."))
     if authenticate(secret).name != name:
@@ -119,7 +119,7 @@ def bearer_parameters(secret: str) -> dict[str, Any]:
 
 
 def bearer(row: Sequence[Any] | None) -> Principal:
-    """From a row that starts with the columns of `BEARER`."""
+    """Returns the principal of a row that starts with the columns of `BEARER`, or refuses it."""
     if row is None:
         raise Unauthenticated(_UNKNOWN)
     principal = Principal.from_db("default", _PRINCIPAL, row[: len(_PRINCIPAL)])
@@ -148,7 +148,7 @@ def _exchanged(secret: str) -> UUID:
 
 @lru_cache(1024)
 def _verify_provider_token(secret: str, period: int) -> tuple[UUID, int]:
-    """Its principal, and when it expires."""
+    """Returns its principal's id and its expiry. `period` makes the cached answer lapse."""
     claims = current_provider().verify(secret, audience=settings.OIDC_AUDIENCE)
     return admit(claims).id, int(claims["exp"])
 

@@ -10,12 +10,12 @@ from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 from django.views import defaults
 
-from governance.refusals import is_index_lost
 from storage.uploads.limits import MAX_FILE_BYTES
+from governance.refusals import is_database_lost
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if (error := sys.exception()) and is_index_lost(error):
+    if (error := sys.exception()) and is_database_lost(error):
         return HttpResponse(render_to_string("503.html"), status=503)
     return defaults.server_error(request)
 

@@ -17,7 +17,7 @@ from governance.refusals import (
     NotFound,
     Refusal,
     as_refusal,
-    is_index_lost,
+    is_database_lost,
 )
 from governance.tracing import request_id
 from storage.errors import StorageError
@@ -71,7 +71,7 @@ def render(error: Exception) -> HttpResponse:
         case exceptions.APIException():
             return problem(error.status_code, error.default_code.replace("_", "-"), str(error))
     logger.error("The request failed.", exc_info=error)
-    if is_index_lost(error):
+    if is_database_lost(error):
         # It may have been lost between a commit and the answer to it.
         again = "The database did not answer. Repeat the request with the same Idempotency-Key."
         return problem(503, "index-unavailable", again)

@@ -19,7 +19,7 @@ def is_row_id(name: str) -> bool:
 
 
 def private_columns(dataset: Dataset, names: Iterable[str]) -> set[str]:
-    """Those of its table's columns that the application keeps for itself, such as `__row_id`."""
+    """Picks the table's columns that the application keeps for itself, such as `__row_id`."""
     declared = _declared_types(dataset)
     return {
         name
@@ -31,7 +31,7 @@ def private_columns(dataset: Dataset, names: Iterable[str]) -> set[str]:
 
 
 def redeclared(dataset: Dataset, metadata: Json) -> Json:
-    """The table's columns without the private ones.
+    """Returns what the dataset should declare: its table's columns, without the private ones.
 
     Where an application declares a type that its table never had for that column, such as `array`
     for JSON text, the declaration stays.
@@ -53,7 +53,7 @@ def redeclared(dataset: Dataset, metadata: Json) -> Json:
 
 
 def columns_of(schema: Json) -> Json:
-    """An identity inside a struct counts as none."""
+    """Converts an Iceberg schema. An identity inside a struct counts as none."""
     names = {field["id"]: field["name"] for field in schema["fields"]}
     ids = schema.get("identifier-field-ids") or ()
     return {

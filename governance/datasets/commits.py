@@ -159,7 +159,7 @@ def lock_live(dataset_id: UUID) -> Dataset:
 
 @contextmanager
 def _committing(commits: Sequence[Commit], actor: Principal) -> Iterator[None]:
-    """Steps 2 to 5. The block is step 4, and leaves each `Commit.table` up to date."""
+    """Runs steps 2 to 5. The block is step 4, and leaves each `Commit.table` up to date."""
     for commit in commits:
         intent = vars(commit) | {"dataset": commit.dataset.id, "actor": actor.name}
         fetch_row(_INSERT_INTENT, intent, using="journal")
@@ -215,7 +215,7 @@ def commit_changes(
     """
     datasets = {change.dataset.id: change.dataset for change in changes}
     if not 0 < len(datasets) == len(changes) <= MAX_TABLES:
-        raise Invalid(_("A commit names 1 to {most} tables, each once.").format(most=MAX_TABLES))
+        raise Invalid(_("A commit names 1 to {limit} tables, each once.").format(limit=MAX_TABLES))
     catalog, ids = open_catalog(), {each: uuid5(effect_id, str(each)) for each in datasets}
     locked = {each: _lock_native(datasets[each], ids[each]) for each in sorted(datasets)}
     bases = [catalog.load_table(locked[each][0]) for each in datasets]
@@ -252,7 +252,7 @@ def commit_changes(
 
 
 def _lock_native(dataset: Dataset, commit_id: UUID) -> tuple[TableRef, bool]:
-    """`lock_for_write` in two short queries. Returns the table, and whether this commit landed."""
+    """Runs step 1 in two short queries. Returns the table, and whether this commit has landed."""
     locks.lock_dataset(dataset.id)
     # A query of its own, so that it sees what the previous writer committed.
     state = fetch_row(_STATE, {"dataset": dataset.id, "transaction": commit_id})
@@ -298,7 +298,7 @@ def refresh_table_stats(dataset_id: UUID, table: IcebergTable, *, columns: bool)
 
 
 def _as_bigint(read: Callable[[], int | None]) -> int | None:
-    """An engine's summary may claim any number. One that no column can hold is unknown."""
+    """Reads a figure of an engine's summary, or None if no column could hold it."""
     with suppress(ValueError):
         if (number := read()) is not None and number < 1 << 63:
             return number

@@ -31,19 +31,9 @@ from governance.models import (
     Substrate,
     ViewMetadata,
 )
-from governance.refusals import (
-    BytesGone,
-    Conflict,
-    Invalid,
-    NotFound,
-)
+from governance.refusals import BytesGone, Conflict, Invalid, NotFound
 from storage import errors
-from storage.catalog import (
-    Json,
-    Occupant,
-    metadata,
-    open_catalog_as_admin,
-)
+from storage.catalog import Json, Occupant, metadata, open_catalog_as_admin
 from storage.messages import _
 from storage.objects import contains, open_store
 from storage.tables.manifests import read_manifest, read_manifest_list
@@ -53,7 +43,7 @@ logger = logging.getLogger(__name__)
 
 @transaction.atomic
 def drop_object(dataset_id: UUID, *, purge: bool, actor: Principal) -> Drop:
-    """Frees the name at once. Only with `purge` do the bytes go, and only when it expires."""
+    """Soft-deletes an object and frees its name. With `purge`, its bytes go when that expires."""
     dataset = lock_live(dataset_id)
     require(actor, Privilege.MANAGE, dataset)
     if purge and dataset.storage_backend == Substrate.SUPABASE_STORAGE:
@@ -116,7 +106,7 @@ def disown(dataset: Dataset, *, decision: Decision, actor: Principal) -> None:
 
 
 def unsettle(drop: Drop) -> None:
-    """Call it before the catalog restores the table: after a crash, the sweep drops it again."""
+    """Marks a drop before the catalog restores its table, so that a crash drops it again."""
     Drop.objects.using("journal").filter(pk=drop.pk).update(settled=False)
 
 
@@ -137,17 +127,21 @@ def sweep_drops() -> None:
 
 
 def _require_unprotected(dataset: Dataset) -> None:
-    """If the catalog cannot be asked, the drop goes on. It then keeps a protected table itself."""
-    if binding := Binding.objects.filter(dataset=dataset, table_uuid__isnull=False).first():
-        assert binding.table_uuid
-        with suppress(errors.StorageError):
-            if open_catalog_as_admin().is_protected(binding.ref, binding.table_uuid):
-                raise Conflict(
-                    _(
-                        "The catalog protects the table of {dataset} against deletion. Lift the "
-                        "protection there first."
-                    ).format(dataset=dataset)
-                )
+    """Refuses a protected table. If the catalog cannot be asked, it keeps such a table itself."""
+    with suppress(errors.StorageError):
+        if _is_protected(dataset.id):
+            why = _(
+                "The catalog protects the table of {dataset} against deletion. Lift the "
+                "protection there first."
+            )
+            raise Conflict(why.format(dataset=dataset))
+
+
+def _is_protected(dataset_id: UUID) -> bool:
+    binding = Binding.objects.filter(dataset=dataset_id).first()
+    if binding and binding.table_uuid:
+        return open_catalog_as_admin().is_protected(binding.ref, binding.table_uuid)
+    return False
 
 
 def _try(step: Callable[[Drop], None], dataset_id: UUID) -> None:
@@ -170,12 +164,9 @@ def _settle(drop: Drop) -> None:
 
 
 def _expire(drop: Drop) -> None:
-    """Files that are kept keep their binding too, so that no other tenant can register them."""
-    if not drop.settled:
+    """Ends a drop. Files that stay keep their binding, so no other tenant can register them."""
+    if not drop.settled or _is_protected(drop.pk):
         return
-    for table in Binding.objects.filter(dataset=drop.pk):
-        if table.table_uuid and open_catalog_as_admin().is_protected(table.ref, table.table_uuid):
-            return
     if drop.purge:
         bindings = Binding.objects.filter(dataset=drop.pk)
         views = ViewMetadata.objects.filter(dataset=drop.pk)
@@ -210,16 +201,19 @@ def _table_of(dataset: Dataset) -> Occupant | None:
 
 
 def _count_held(dataset: Dataset) -> int:
-    """What an object that has no manifest holds: a volume's files, or rows in PostgreSQL."""
+    """Counts what no manifest lists: a volume's files, or rows in PostgreSQL."""
     if dataset.kind == Dataset.Kind.VOLUME and hasattr(dataset, "binding"):
-        return sum(1 for _ in open_store().list(dataset.binding.location))
+        return sum(1 for __ in open_store().list(dataset.binding.location))
     return 0 if dataset.native else dataset.rows.count()
 
 
 def _missing_bytes(dataset: Dataset, table: Occupant | None, *, held: int) -> str | None:
-    """What is gone, in words. A mirror needs only its rows: its table can be copied again."""
+    """Says what is gone. A mirror needs only its rows: its table can be copied again."""
     if dataset.native:
-        return _missing_file(table) if table else _("the catalog no longer has its table")
+        if table is None:
+            return _("the catalog no longer has its table")
+        absent = _first_absent(table)
+        return absent and _("{location} is missing").format(location=absent)
     if (left := _count_held(dataset)) < held:
         if dataset.kind == Dataset.Kind.VOLUME:
             return _("{left:,} of its {held:,} files are left").format(left=left, held=held)
@@ -227,18 +221,13 @@ def _missing_bytes(dataset: Dataset, table: Occupant | None, *, held: int) -> st
     return None
 
 
-def _missing_file(table: Occupant) -> str | None:
-    """Looks for all that the current snapshot needs."""
+def _first_absent(table: Occupant) -> str | None:
+    """Finds a file that the current snapshot needs and the bucket lacks."""
     store = open_store()
     present = {store.location(each.key) for each in store.list(table.location)}
     if table.metadata_location not in present:
-        return _("{location} is missing").format(location=table.metadata_location)
+        return table.metadata_location
     document = metadata.parse(metadata.decode_file(store.get(table.metadata_location)))
-    absent = _first_absent(document, table.location, present)
-    return absent and _("{location} is missing").format(location=absent)
-
-
-def _first_absent(document: Json, root: str, present: set[str]) -> str | None:
     current = document["refs"].get("main", {}).get("snapshot-id")
     snapshot: Json = next((s for s in document["snapshots"] if s["snapshot-id"] == current), {})
     manifest_list: str | None = snapshot.get("manifest-list")
@@ -250,6 +239,6 @@ def _first_absent(document: Json, root: str, present: set[str]) -> str | None:
         if manifest not in present:
             return manifest
         for path in read_manifest(manifest).files:
-            if path not in present and contains(root, path):
+            if path not in present and contains(table.location, path):
                 return path
     return None

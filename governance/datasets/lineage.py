@@ -1,4 +1,4 @@
-"""Lineage: what a new object inherits from its sources, and tracing provenance both ways.
+"""Works out the tier and provenance that a new object inherits, and traces lineage both ways.
 
 A trace makes one query for each level. It stays in the object's own workspace, and stops at what
 the caller may not describe.
@@ -17,6 +17,10 @@ from governance.refusals import Invalid
 from storage.messages import _
 
 DERIVING_PRODUCERS = frozenset({"checkpoint", "split", "join", "transform"})
+DIRECTIONS = ("both", "upstream", "downstream")
+DEFAULT_DEPTH = 3
+MAX_DEPTH = 10
+MAX_NODES = 500  # in each direction, the hidden ones included
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def provenance_for(producer: str, sources: Sequence[SourceDataset]) -> Provenanc
 def nameable_ancestors(
     datasets: Iterable[Dataset], *, actor: Principal
 ) -> dict[UUID, dict[UUID, Dataset]]:
-    """For each dataset, the ancestors in its own workspace that the actor may describe.
+    """Finds each dataset's ancestors in its own workspace that the actor may describe.
 
     The gate allows no other workspace, but an application may have written anything.
     """
@@ -73,12 +77,6 @@ def nameable_ancestors(
         }
         for dataset, ids in recorded.items()
     }
-
-
-DIRECTIONS = ("both", "upstream", "downstream")
-DEFAULT_DEPTH = 3
-MAX_DEPTH = 10
-MAX_NODES = 500  # in each direction, the hidden ones included
 
 
 @dataclass(frozen=True)
@@ -129,7 +127,7 @@ class Lineage:
 def trace(
     root: Dataset, *, direction: str = "both", depth: int = DEFAULT_DEPTH, actor: Principal
 ) -> Lineage:
-    """The caller has found `root` among what the actor may describe."""
+    """Finds the sources and products of `root`, which the actor may describe."""
     describable = Exists(describable_datasets(actor).filter(id=OuterRef("id")))
     tenant = Dataset.objects.filter(project__workspace=root.workspace_id)
     candidates = tenant.with_related().select_related("file").annotate(describable=describable)
@@ -144,7 +142,7 @@ def trace(
 
 
 def dependents(dataset: Dataset, *, actor: Principal) -> Relatives:
-    """The live objects that were made from it, directly or not."""
+    """Finds the live objects that were made from it, directly or not."""
     relatives = trace(dataset, direction="downstream", depth=MAX_DEPTH, actor=actor).downstream
     relatives.nodes = [node for node in relatives.nodes if not node.dropped]
     relatives.truncated |= relatives.deeper
@@ -164,9 +162,7 @@ def _walk(root: Dataset, candidates: DatasetQuerySet, step: Step, levels: range)
         frontier = [each for each in found if each.describable]  # type: ignore[attr-defined]
         relatives.nodes += [Node(each, level) for each in frontier]
         hidden = set(found) - set(frontier)
-        relatives.hidden += sum(
-            level < 0 or each.status != Dataset.Status.DELETED for each in hidden
-        )
+        relatives.hidden += sum(level < 0 or d.status != Dataset.Status.DELETED for d in hidden)
         if relatives.truncated or not frontier:
             return relatives
     relatives.deeper = bool(step(frontier, candidates.exclude(id__in=seen)))
@@ -189,7 +185,7 @@ def _made_from(frontier: Collection[Dataset], candidates: DatasetQuerySet) -> li
 
 
 def _first(datasets: DatasetQuerySet) -> list[Dataset]:
-    """With room for stale satellites, so that a level that is cut is seen to be."""
+    """Loads one level, with room for stale satellites, so that a cut can still be detected."""
     return list(datasets.order_by("name", "id")[: 2 * MAX_NODES])
 
 

@@ -61,7 +61,7 @@ def draw(keys: Sequence[Key], edges: Sequence[tuple[Key, Key]]) -> Drawing[Key]:
 
 
 def _ranks(keys: Sequence[Key], edges: Sequence[tuple[Key, Key]]) -> dict[Key, int]:
-    """Each stands right of its sources. A cycle is cut at whichever of it comes first."""
+    """Gives each key a column, right of its sources. A cycle is cut at its first key."""
     sources = {key: {a for a, b in edges if b == key and a != b} for key in keys}
     rank: dict[Key, int] = {}
     while waiting := [key for key in keys if key not in rank]:
@@ -83,7 +83,7 @@ def _forward(points: list[tuple[int, int]]) -> str:
 
 
 def _back(from_x: int, from_y: int, to_x: int, to_y: int) -> str:
-    """From under one box to under the other."""
+    """Draws an arrow from under one box to under the other."""
     start, end, under = from_x + WIDTH * 2 // 3, to_x + WIDTH // 3, HEIGHT // 2
     low = max(from_y, to_y) + under + MARGIN
     return f"M{start},{from_y + under}C{start},{low} {end},{low} {end},{to_y + under}"

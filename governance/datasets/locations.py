@@ -1,4 +1,4 @@
-"""Who owns a location in the bucket.
+"""Says who owns a location in the bucket.
 
 The database records most owners, and the catalog knows of the tables that have no dataset. The
 census, purges, registration and adoption all ask here, so that they cannot disagree.
@@ -79,7 +79,7 @@ def claims_locations(source: ClaimSource) -> ClaimSource:
 
 
 def recorded_claims(near: str | None = None) -> list[Claim]:
-    """The claims in the database: all, or those that overlap a location.
+    """Lists the claims in the database: all, or those that overlap a location.
 
     A move hands a claim from its relocation to the binding, and from the binding to a former
     location. They are read in that order, so none is missed.
@@ -101,7 +101,7 @@ def recorded_claims(near: str | None = None) -> list[Claim]:
 
 
 def claims_on(location: str, warehouse: Warehouse) -> list[Claim]:
-    """Every claim that holds a location in this warehouse, equals it or lies inside it."""
+    """Lists every claim that holds a location in this warehouse, equals it or lies inside it."""
     folders = [open_store().location(f"{warehouse.key_prefix}{name}") for name in (VIEWS, VOLUMES)]
     return [
         *recorded_claims(location),
@@ -139,7 +139,7 @@ def _of_views(where: Q) -> Iterator[Claim]:
 
 
 def pending_births() -> set[TableRef]:
-    """Read it before `recorded_claims`: a birth hands its claim to a binding as it ends."""
+    """Lists the tables being born. Call it before `recorded_claims`, where each goes next."""
     return {pending.ref for pending in PendingTable.objects.all()}
 
 
@@ -173,11 +173,11 @@ class ClaimMap:
             self.tables.append(claim)
 
     def claimant(self, location: str) -> Claim | None:
-        """The nearest claim at or above a location."""
+        """Finds the nearest claim at or above a location."""
         return next(self.claimants(location), None)
 
     def claimants(self, location: str) -> Iterator[Claim]:
-        """Nearest first."""
+        """Yields the claims at or above a location, nearest first."""
         while location:
             if claim := self._by_location.get(location):
                 yield claim
@@ -201,7 +201,7 @@ class TableOwners:
 
 
 def occupant_of(location: str) -> Occupant | None:
-    """The catalog's table at a location. Two warehouses hold one while it is re-registered."""
+    """Finds the catalog's table at a location. Two hold it while it is being re-registered."""
     catalog, found = open_catalog_as_admin(), []
     for warehouse in catalog.warehouses():
         if contains(open_store().location(warehouse.key_prefix), location):

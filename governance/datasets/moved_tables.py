@@ -25,9 +25,8 @@ def refuse_files_left_behind(table: LoadedTable, updates: Sequence[Json]) -> Non
     if not added or not fetch_row(_HAS_MOVED, {"location": table.location}):
         return
     try:
-        current = {
-            m for each in snapshots(table.metadata) if each.current for m in _manifests(each)
-        }
+        heads = (each for each in snapshots(table.metadata) if each.current)
+        current = {m for each in heads for m in _manifests(each)}
         outside = _outside(table, {m for each in added for m in _manifests(each)} - current)
         if outside:  # What the table names already must not stop the commits that remove it.
             outside -= _outside(table, current)
@@ -35,20 +34,19 @@ def refuse_files_left_behind(table: LoadedTable, updates: Sequence[Json]) -> Non
         why = _("The manifests of this commit cannot be checked: {error}.")
         raise Invalid(why.format(error=error)) from None
     if outside:
-        raise Invalid(
-            _(
-                "The table has moved to {location}, and its readers cannot get {outside:.300}. "
-                "Load the table and write the files again."
-            ).format(location=table.location, outside=min(outside))
+        why = _(
+            "The table has moved to {location}, and its readers cannot get {file:.300}. Load the "
+            "table and write the files again."
         )
+        raise Invalid(why.format(location=table.location, file=min(outside)))
 
 
 def _added_snapshots(table: LoadedTable, updates: Sequence[Json]) -> Iterator[SnapshotFiles]:
-    """Those that can be read. The catalog refuses one that is malformed or lies elsewhere."""
+    """Yields the added snapshots, except those that the catalog will refuse or are encrypted."""
     for update in updates:
         match update:
             case {"action": "add-snapshot", "snapshot": {"key-id": str()}}:
-                continue  # Its manifests are encrypted.
+                continue
             case {"action": "add-snapshot", "snapshot": {"manifest-list": str(path)}}:
                 if contains(table.location, path):
                     yield SnapshotFiles(False, path, [])
@@ -62,7 +60,7 @@ def _manifests(snapshot: SnapshotFiles) -> list[str]:
 
 
 def _outside(table: LoadedTable, manifests: set[str]) -> set[str]:
-    """A manifest that lies outside the table is not opened: it may be another tenant's."""
+    """Lists the files outside the table. It opens no manifest there: it may be another's."""
     own = [each for each in manifests if contains(table.location, each)]
     named = manifests.union(*(read_manifest(each).files for each in own))
     return {each for each in named if not contains(table.location, each)}

@@ -32,10 +32,10 @@ def find_schema(catalog: Catalog, levels: Sequence[str]) -> Schema | None:
 def create_namespace(
     catalog: Catalog, levels: Sequence[str], properties: Mapping[str, str], *, actor: Principal
 ) -> Schema:
-    """Creates the missing ones above it too."""
+    """Creates a namespace, and any missing ones above it."""
     if not 0 < len(levels) <= MAX_LEVELS:
-        why = _("A namespace has 1 to {most} levels.")
-        raise Invalid(why.format(most=MAX_LEVELS), field="namespace")
+        why = _("A namespace has 1 to {limit} levels.")
+        raise Invalid(why.format(limit=MAX_LEVELS), field="namespace")
     check_name(levels[-1], "namespace")
     locks.transaction_lock(locks.Lock.CHILDREN, catalog.id)
     parent = None
@@ -55,7 +55,7 @@ def create_namespace(
 def change_properties(
     schema: Schema, updates: Mapping[str, str], removals: Collection[str], *, actor: Principal
 ) -> list[str]:
-    """Returns the removals that were there to remove."""
+    """Sets and removes properties. Returns the removals that were there to remove."""
     namespace = namespace_of(_locked(schema, actor))
     removed = [name for name in removals if namespace.properties.pop(name, None) is not None]
     namespace.properties |= updates
@@ -66,7 +66,7 @@ def change_properties(
 
 @transaction.atomic
 def drop_namespace(schema: Schema, *, actor: Principal) -> None:
-    """What was dropped from it can still be undropped, into a new one of the same name."""
+    """Drops an empty namespace. Its dropped objects can be restored to a new one of its name."""
     schema = _locked(schema, actor)
     nested = Namespace.objects.filter(ancestors__contains=[schema.id])
     if schema.datasets.live().exists() or nested.exists():
@@ -84,7 +84,7 @@ def drop_namespace(schema: Schema, *, actor: Principal) -> None:
 
 
 def _locked(schema: Schema, actor: Principal) -> Schema:
-    """The lock on the row waits for births into the schema."""
+    """Authorizes a change and locks the schema's row, which waits for births into it."""
     require(actor, Privilege.MANAGE, schema)
     locks.transaction_lock(locks.Lock.CHILDREN, schema.catalog_id)
     if current := Schema.objects.filter(id=schema.id).select_for_update().first():

@@ -1,4 +1,4 @@
-"""Where a dataset is and what it is called: finds places by name, claims names, and renames."""
+"""Finds workspaces, schemas and datasets by name, keeps names unique, and renames datasets."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -42,14 +42,14 @@ class Placement:
 
 def check_name(name: str, field: str = "name") -> None:
     if not name or len(name) > MAX_NAME_LENGTH:
-        why = _("A name has 1 to {most} characters.")
-        raise Invalid(why.format(most=MAX_NAME_LENGTH), field=field)
+        why = _("A name has 1 to {limit} characters.")
+        raise Invalid(why.format(limit=MAX_NAME_LENGTH), field=field)
     if name != name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise Invalid(_("A name has no control character and no space at either end."), field=field)
 
 
 def lock_name(schema: Schema, name: str) -> None:
-    """Names that differ only in case are one name, as they are to SQL engines."""
+    """Locks a name. Names that differ only in case are one name, as they are to SQL engines."""
     locks.transaction_lock(locks.Lock.NAME, schema.id, name.upper().casefold())
 
 
@@ -63,7 +63,7 @@ def claim_name(schema: Schema, name: str, *, but: UUID | None = None) -> None:
 
 @transaction.atomic
 def rename_object(dataset_id: UUID, schema: Schema, name: str, *, actor: Principal) -> None:
-    """Changes only the database: the catalog knows the table by a name of its own."""
+    """Renames or moves an object in the database. The catalog knows its table by another name."""
     check_name(name)
     dataset = lock_live(dataset_id)
     require(actor, Privilege.MANAGE, dataset)
@@ -99,7 +99,7 @@ def find_place(
     project: str | None = None,
     parent: UUID | None = None,
 ) -> Placement:
-    """Each part is a name or an id. What is left out is the workspace's default."""
+    """Resolves each part from a name or an id. What is left out is the workspace's default."""
     home = _find_schema(workspace, catalog, schema)
     folder = None
     if parent:
@@ -123,8 +123,8 @@ def find_sources(ids: Sequence[UUID], workspace: Workspace, actor: Principal) ->
         raise _crossing("source", "provenance")
     found = visible_datasets(actor).select_related("file").in_bulk(ids)
     if absent := [str(each) for each in ids if each not in found]:
-        why = _("There is no source {absent}.")
-        raise Invalid(why.format(absent=", ".join(absent)), field="provenance")
+        why = _("There is no source {ids}.")
+        raise Invalid(why.format(ids=", ".join(absent)), field="provenance")
     return [found[each] for each in ids]
 
 
@@ -195,13 +195,9 @@ def _refuse_foreign(
         raise _crossing(field, field)
 
 
-def _crossing(what: str, field: str) -> CrossWorkspace:
-    return CrossWorkspace(
-        _("The {what} belongs to another workspace. Name one in this workspace.").format(
-            what=_(what)
-        ),
-        field=field,
-    )
+def _crossing(kind: str, field: str) -> CrossWorkspace:
+    why = _("The {kind} belongs to another workspace. Name one in this workspace.")
+    return CrossWorkspace(why.format(kind=_(kind)), field=field)
 
 
 def _as_id(reference: str) -> UUID | None:

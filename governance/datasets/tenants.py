@@ -1,8 +1,7 @@
 """Creates the installation, tenants, catalogs and schemas."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from django.conf import settings
 from django.db import transaction
@@ -25,7 +24,7 @@ from governance.models import (
     Workspace,
 )
 from governance.refusals import Invalid, NameTaken
-from storage.catalog import Warehouse, open_catalog_as_admin
+from storage.catalog import open_catalog_as_admin
 from storage.errors import StorageError
 from storage.messages import _
 
@@ -39,13 +38,11 @@ def take_over(phase: Phase) -> Installation:
     known = {warehouse.name: warehouse for warehouse in catalog.warehouses()}
     name = settings.SHARED_WAREHOUSE
     if name not in known and not catalog.makes_warehouses:
-        raise Invalid(
-            _(
-                "The catalog shows no warehouse {name}, and Carbon cannot create one there. Set "
-                "CARBON_SHARED_WAREHOUSE to one that it has: see "
-                "docs/reference/upstream-catalogs.md."
-            ).format(name=name)
+        why = _(
+            "The catalog shows no warehouse {name}, and Carbon cannot create one there. Set "
+            "CARBON_SHARED_WAREHOUSE to one that it has: see docs/reference/upstream-catalogs.md."
         )
+        raise Invalid(why.format(name=name))
     shared = known.get(name) or catalog.create_warehouse(name, settings.SHARED_PREFIX)
     serve_from(shared, catalog)
     installation = Installation.objects.create(phase=phase, shared_warehouse_id=shared.id)
@@ -56,7 +53,7 @@ def take_over(phase: Phase) -> Installation:
 
 @transaction.atomic
 def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Principal) -> Workspace:
-    """A workspace with its warehouse, registry row, catalog grant, project and default schema."""
+    """Creates a workspace, with its warehouse, registry row, project and default schema."""
     require_owner(actor, _("create a tenant"))
     if not SLUG.fullmatch(slug):
         raise Invalid(_("Use up to 63 of a-z, 0-9 and -, starting with a letter."), field="slug")
@@ -68,18 +65,21 @@ def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Princi
     Project.objects.create(workspace=workspace, name="Default")
     main = Catalog.objects.create(workspace=workspace, name="main", is_default=True)
     Schema.objects.create(catalog=main, name="default", is_default=True)
-    if not open_catalog_as_admin().makes_warehouses:
+    catalog = open_catalog_as_admin()
+    if not catalog.makes_warehouses:
         if dedicated:
-            raise Invalid(
-                _(
-                    "Carbon cannot create a warehouse in this catalog, so a new tenant must keep "
-                    "its bytes in the shared one."
-                ),
-                field="dedicated",
+            why = _(
+                "Carbon cannot create a warehouse in this catalog, so a new tenant must keep "
+                "its bytes in the shared one."
             )
+            raise Invalid(why, field="dedicated")
         audit.record("created", workspace, actor=actor)
         return workspace
-    with _new_warehouse(f"w_{workspace.id.hex}") as warehouse:
+    # A crash from here on leaves an empty warehouse, which the census reports as unregistered.
+    folder = f"w_{workspace.id.hex}"
+    warehouse = catalog.create_warehouse(folder, f"{settings.TENANT_PREFIX}{folder}/")
+    try:
+        serve_from(warehouse, catalog)
         TenantWarehouse.objects.create(
             workspace=workspace,
             warehouse_id=warehouse.id,
@@ -88,6 +88,10 @@ def create_tenant(slug: str, name: str, *, dedicated: bool = True, actor: Princi
             dedicated_storage=dedicated,
         )
         audit.record("created", workspace, actor=actor, key_prefix=warehouse.key_prefix)
+    except Exception:
+        with suppress(StorageError):
+            catalog.delete_warehouse(warehouse.id)
+        raise
     return workspace
 
 
@@ -106,7 +110,7 @@ def create_catalog(workspace: Workspace, name: str, *, actor: Principal) -> Cata
 def create_schema(
     catalog: Catalog, name: str, *, parent: Schema | None = None, actor: Principal
 ) -> Schema:
-    """Beneath a parent, it is CREATE on the parent that is needed."""
+    """Creates a schema. Beneath a parent, it is CREATE on the parent that is needed."""
     locks.transaction_lock(locks.Lock.CHILDREN, catalog.id)
     _claim(name, parent or catalog, actor)
     if catalog.schemas.filter(name__iexact=name).exists():
@@ -122,17 +126,3 @@ def _claim(name: str, parent: Securable, actor: Principal) -> None:
         require(actor, Privilege.CREATE, parent)
     check_name(name)
     locks.transaction_lock(locks.Lock.CHILDREN, parent.id)
-
-
-@contextmanager
-def _new_warehouse(name: str) -> Iterator[Warehouse]:
-    """A crash in here leaves an empty warehouse, which the census reports as unregistered."""
-    catalog = open_catalog_as_admin()
-    warehouse = catalog.create_warehouse(name, f"{settings.TENANT_PREFIX}{name}/")
-    try:
-        serve_from(warehouse, catalog)
-        yield warehouse
-    except Exception:
-        with suppress(StorageError):
-            catalog.delete_warehouse(warehouse.id)
-        raise

@@ -31,11 +31,11 @@ class _LiteralParser(DuckDBParser):
     }
 
     def _warn_unsupported(self) -> None:
-        """The stock parser writes the user's SQL to the log."""
+        """Does nothing: the stock parser writes the user's SQL to the log."""
 
 
 def parse_duckdb(tokens: list[Token], sql: str) -> list[exp.Expr]:
-    """The statements, grouped as DuckDB groups them."""
+    """Parses statements, with set operations grouped as DuckDB groups them."""
     trees = _LiteralParser(dialect=DUCKDB).parse(tokens, sql)
     return [intersect_first(tree) for tree in trees if tree]
 
@@ -55,14 +55,14 @@ def intersect_first(tree: exp.Expr) -> exp.Expr:
 
 
 def fold(name: str) -> str:
-    """A name as DuckDB compares it: only ASCII letters have a case."""
+    """Lowers a name as DuckDB does to compare it: only ASCII letters have a case."""
     return name.translate(_ASCII_LOWER)
 
 
 def tables_of(
     sql: str, dialect: str = "duckdb", *, only_tables: bool = False
 ) -> list[tuple[str, ...]]:
-    """Each as written, in parts. Common table expressions are left out.
+    """Lists the tables that a query reads, each in parts. Common table expressions are left out.
 
     So are table functions, which may read anything; `only_tables` refuses them instead.
     """
@@ -74,9 +74,8 @@ def tables_of(
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
         why = _("The SQL does not parse at line {line}, near {text!r}.")
-        raise Invalid(
-            why.format(line=at.get("line"), text=at.get("highlight")), field=FIELD
-        ) from None
+        why = why.format(line=at.get("line"), text=at.get("highlight"))
+        raise Invalid(why, field=FIELD) from None
     except (SqlglotError, RecursionError):
         why = _("The SQL does not parse. Check its quotes and nesting.")
         raise Invalid(why, field=FIELD) from None
@@ -94,7 +93,7 @@ def tables_of(
 
 
 def find_cte(table: exp.Table) -> exp.CTE | None:
-    """The common table expression that a name refers to, or None if it means a table.
+    """Finds the common table expression that a name refers to, or None if it means a table.
 
     A CTE is visible after its definition. A recursive one is also visible in its own recursive
     term, but not in its anchor and not in the CTEs before it.

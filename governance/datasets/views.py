@@ -1,4 +1,4 @@
-"""An Iceberg view's metadata: reading it, changing it, and finding the datasets that it reads.
+"""Reads and changes an Iceberg view's metadata, and finds the datasets that the view reads.
 
 The metadata is kept in the database, and copied to the bucket afterwards.
 """
@@ -22,14 +22,7 @@ from governance.datasets.lineage import SourceDataset, provenance_for
 from governance.datasets.placement import only_one
 from governance.datasets.view_sql import tables_of
 from governance.datasets.warehouses import VIEWS, warehouse_for_birth
-from governance.models import (
-    Catalog,
-    Dataset,
-    Principal,
-    Privilege,
-    ViewMetadata,
-    Workspace,
-)
+from governance.models import Catalog, Dataset, Principal, Privilege, ViewMetadata, Workspace
 from governance.refusals import Conflict, Invalid
 from storage.catalog import Json, metadata
 from storage.catalog.metadata import views
@@ -39,17 +32,14 @@ from storage.errors import StorageError
 from storage.objects import open_store
 from storage.rows.shape import Shape
 
-MAX_PARSED_LENGTH = 1 << 20
-
-
 logger = logging.getLogger(__name__)
 
-
+MAX_PARSED_LENGTH = 1 << 20
 DIALECT = "duckdb"  # that of a view which was born from SQL alone
 
 
 def view_of(dataset: Dataset) -> ViewMetadata:
-    """The view's metadata. One that was defined by SQL alone gets it at the first request."""
+    """Returns the view's metadata. One defined by SQL alone gets it at the first request."""
     stored = ViewMetadata.objects.filter(dataset=dataset)
     if (view := stored.first()) and _is_current(view, dataset):
         return view
@@ -57,12 +47,10 @@ def view_of(dataset: Dataset) -> ViewMetadata:
         dataset = lock_live(dataset.id)
         if (view := stored.first()) and _is_current(view, dataset):
             return view
-        location = (
-            view.location if view else new_view_location(dataset.project.workspace, dataset.id)
-        )
-        document = views.new_view(
-            _request_for(dataset), uuid=dataset.id, location=location, now_ms=now_ms()
-        )
+        workspace = dataset.project.workspace
+        location = view.location if view else new_view_location(workspace, dataset.id)
+        request = _request_for(dataset)
+        document = views.new_view(request, uuid=dataset.id, location=location, now_ms=now_ms())
         return save_view(dataset, document, view.metadata_location if view else None)
 
 
@@ -136,7 +124,7 @@ def new_view_location(workspace: Workspace, dataset_id: UUID) -> str:
 
 
 def query_of(view: Json) -> tuple[str, str]:
-    """The dialect and text of the SQL that Carbon goes by: DuckDB's, or else the first."""
+    """Returns the dialect and text of the SQL that Carbon uses: DuckDB's, or else the first."""
     written = queries(view)
     dialect = DIALECT if DIALECT in written else next(iter(written))
     return dialect, written[dialect]
@@ -147,7 +135,7 @@ def definition_of(view: Json) -> str:
 
 
 def sources_of(view: Json, catalog: Catalog, actor: Principal) -> list[Dataset] | None:
-    """The datasets that it reads. None unless all are known: half a lineage would be false."""
+    """Finds the datasets that it reads. None unless all are known: half a lineage is false."""
     dialect, sql = query_of(view)
     if len(sql) > MAX_PARSED_LENGTH:
         return None
@@ -185,14 +173,13 @@ def _is_current(view: ViewMetadata, dataset: Dataset) -> bool:
 def _request_for(dataset: Dataset) -> Json:
     assert dataset.schema
     shape = Shape.from_json(dataset.shape) if dataset.shape else Shape(())
+    query = {"type": "sql", "sql": dataset.view_definition, "dialect": DIALECT}
     return {
         "schema": shape.iceberg_json(),
         "view-version": {
             "version-id": 1,
             "timestamp-ms": now_ms(),
             "default-namespace": dataset.schema.name.split("."),
-            "representations": [
-                {"type": "sql", "sql": dataset.view_definition, "dialect": DIALECT}
-            ],
+            "representations": [query],
         },
     }

@@ -1,4 +1,4 @@
-"""Which warehouse a tenant's bytes go to, and whether the registry agrees with the catalog."""
+"""Chooses the warehouse for a tenant's new objects, and checks the registry for drift."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,30 +35,26 @@ class Registration:
 
     @property
     def prefix_drift(self) -> str | None:
-        believed = self.row.key_prefix
+        registered = self.row.key_prefix
         if self.warehouse is None:
-            return _("The registry says {believed}, but the catalog has no such warehouse.").format(
-                believed=believed
-            )
-        if believed.rstrip("/") != self.warehouse.key_prefix.rstrip("/"):
-            return _("The registry says {believed}, but the catalog says {prefix}.").format(
-                believed=believed, prefix=self.warehouse.key_prefix
-            )
+            why = _("The registry says {registered}, but the catalog has no such warehouse.")
+            return why.format(registered=registered)
+        if registered.rstrip("/") != self.warehouse.key_prefix.rstrip("/"):
+            why = _("The registry says {registered}, but the catalog says {actual}.")
+            return why.format(registered=registered, actual=self.warehouse.key_prefix)
         return None
 
     @property
     def missing_grant(self) -> str | None:
         if self.grantees is None or settings.CATALOG_IDENTITY in self.grantees:
             return None
-        return _("The catalog identity {identity} has no grant on the warehouse.").format(
-            identity=settings.CATALOG_IDENTITY
-        )
+        why = _("The catalog identity {identity} has no grant on the warehouse.")
+        return why.format(identity=settings.CATALOG_IDENTITY)
 
     def bounds(self, shared_prefix: str | None) -> Bounds:
         row, actual = self.row, self.warehouse.key_prefix if self.warehouse else None
-        return Bounds(
-            settings.S3_BUCKET, row.dedicated_storage, row.key_prefix, shared_prefix, actual
-        )
+        bucket = settings.S3_BUCKET
+        return Bounds(bucket, row.dedicated_storage, row.key_prefix, shared_prefix, actual)
 
 
 def serve_from(warehouse: Warehouse, catalog: Catalog) -> None:

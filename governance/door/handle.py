@@ -1,4 +1,4 @@
-"""Opens a dataset for one caller and port, and authorizes each read and write on it."""
+"""`Handle`, the object through which a caller reads and writes a dataset, with its privileges."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -15,7 +15,7 @@ from governance.door.observations import RoutedRead
 from governance.door.reads import Answer, Files, Page, Stream
 from governance.door.routing import Route
 from governance.door.routing_facts import route_for
-from governance.door.writes import WriteOperation, Written
+from governance.door.writes import WriteRequest, Written
 from governance.models import Dataset, Principal, Privilege, Substrate
 from governance.refusals import Invalid, NoRows, NotFound
 from storage.catalog import Json
@@ -40,7 +40,7 @@ def open_dataset(dataset_id: UUID, *, port: str | None = None, actor: Principal)
 
 
 def handle_on(dataset: Dataset, *, port: str | None, actor: Principal) -> "Handle":
-    """As `open_dataset`, for a caller that has just found it among those that the actor may see."""
+    """Opens a dataset that the caller has just found among those that the actor may see."""
     if why := WHY_NO_ROWS.get(dataset.kind) or WHY_NO_ROWS.get(dataset.storage_backend):
         raise NoRows(why.format(dataset=dataset))
     return Handle(dataset, port, actor)
@@ -48,7 +48,7 @@ def handle_on(dataset: Dataset, *, port: str | None, actor: Principal) -> "Handl
 
 @dataclass(frozen=True)
 class Handle:
-    """Safe to keep: each call looks again at the dataset, its route and the actor's grants.
+    """An open dataset. Each call looks again at the dataset, its route and the actor's grants.
 
     A write is whole or absent, and one repeated with its `transaction_id` is not made twice.
     """
@@ -62,7 +62,7 @@ class Handle:
         return route_for(self._current(), self.port)
 
     def refuse_if_exposed(self) -> None:
-        """Every read does so by itself. This is for an engine that reads the table's own files."""
+        """Makes the check that every read makes, for an engine that reads the table's files."""
         if self.port:
             dataset = self._readable()
             reads.refuse_if_exposed(RoutedRead(dataset, self.port, route_for(dataset, self.port)))
@@ -91,7 +91,7 @@ class Handle:
         where: str | None = None,
         pulse: Callable[[], None] = lambda: None,
     ) -> Files:
-        """As Parquet, readable until `kept` closes. `pulse` is called often, and may raise."""
+        """Returns Parquet files that last until `kept` closes. `pulse` may raise, to cancel."""
         return self._read(reads.FilesRequest(columns, where, kept, pulse))
 
     def aggregate(
@@ -100,13 +100,13 @@ class Handle:
         return self._read(reads.AggregateRequest(group_by, where, measures))
 
     def append(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
-        return self._write(writes.with_rows("append", _source(rows)), transaction_id)
+        return self._write(WriteRequest("append", _source(rows)), transaction_id)
 
     def upsert(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
-        return self._write(writes.with_rows("upsert", _source(rows)), transaction_id)
+        return self._write(WriteRequest("upsert", _source(rows)), transaction_id)
 
     def replace(self, rows: Rows, *, transaction_id: UUID | None = None) -> Written:
-        return self._write(writes.with_rows("replace", _source(rows)), transaction_id)
+        return self._write(WriteRequest("replace", _source(rows)), transaction_id)
 
     def delete(
         self,
@@ -116,33 +116,26 @@ class Handle:
         positions: Sequence[int] | None = None,
         transaction_id: UUID | None = None,
     ) -> Written:
-        """`positions` names PostgreSQL rows as `stored-misfit` does."""
-        if positions is not None:
-            if keys is not None or where is not None:
-                raise Invalid(_("A delete by positions takes no keys and no filter."))
-            return self._write(writes.deleting_at(positions), transaction_id)
-        if keys is not None and where is None:
-            return self._write(writes.deleting_keys(_source(keys)), transaction_id)
-        if where is not None and keys is None:
-            return self._write(writes.deleting(where), transaction_id)
-        raise Invalid(_("A delete takes either keys or a filter. The filter `true` deletes all."))
+        """Deletes rows by key, by filter, or by the positions that `stored-misfit` reports."""
+        if positions is not None and (keys is not None or where is not None):
+            raise Invalid(_("A delete by positions takes no keys and no filter."))
+        if positions is None and (keys is None) == (where is None):
+            why = _("A delete takes either keys or a filter. The filter `true` deletes all.")
+            raise Invalid(why)
+        source = None if keys is None else _source(keys)
+        return self._write(WriteRequest("delete", source, where, positions), transaction_id)
 
     def evolve(self, columns: Sequence[Json], *, transaction_id: UUID | None = None) -> Written:
         """Adds the columns that are new, and widens or relaxes those that are not."""
-        return self._write(writes.evolving(columns), transaction_id)
+        return self._write(WriteRequest("evolve", columns=columns), transaction_id)
 
     def _read(self, request: reads.ReadRequest[T]) -> T:
         return reads.serve(request, self._readable, self.port)
 
-    def _write(self, operation: WriteOperation, transaction_id: UUID | None) -> Written:
+    def _write(self, request: WriteRequest, transaction_id: UUID | None) -> Written:
         require(self.actor, Privilege.TABLE_WRITE_DATA, self._current())
-        return writes.write(
-            self.dataset.id,
-            operation,
-            port=self.port,
-            transaction_id=transaction_id or uuid4(),
-            actor=self.actor,
-        )
+        id_ = transaction_id or uuid4()
+        return writes.write(self.dataset.id, request, self.port, id_, actor=self.actor)
 
     def _readable(self) -> Dataset:
         require(self.actor, Privilege.TABLE_READ_DATA, dataset := self._current())

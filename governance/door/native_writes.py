@@ -1,4 +1,4 @@
-"""Writes rows to a native's Iceberg table, which may have private columns and other types."""
+"""Writes rows to a dataset that lives in Iceberg, converting them to its table's columns."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -22,7 +22,7 @@ Source = Callable[[Shape], pa.RecordBatchReader]
 
 
 class NativeWriter:
-    """Each method makes the one commit, and counts rows as the table's method does."""
+    """Makes one commit to a native's table. Each method counts rows as the table's does."""
 
     def __init__(self, dataset: Dataset, commit: Commit) -> None:
         self.dataset, self.table, self._summary = dataset, commit.table, commit.summary
@@ -65,12 +65,12 @@ class NativeWriter:
         return self.shape.identity != self.table.shape.identity
 
     def _given(self, source: Source) -> pa.RecordBatchReader:
-        """The writer's rows, with the table's defaults for what they leave out."""
+        """Returns the caller's rows, with the table's defaults for what they leave out."""
         shape = self.table.with_write_defaults(self.shape)
         return source(shape) if shape.defaulted is None else conform(source(shape), shape)
 
     def _rows(self, source: Source, *, keeping: bool = False) -> pa.RecordBatchReader:
-        """`keeping`: a row takes the private values of the one that has its key now."""
+        """Converts rows for the table. With `keeping`, a key keeps its private columns' values."""
         reader = self._given(source)
         if self.shape == self.table.shape:
             return reader
@@ -84,7 +84,7 @@ class NativeWriter:
     def _table_keys(
         self, given: pa.RecordBatchReader, *, unique: bool = False
     ) -> pa.RecordBatchReader:
-        """The table's identity for each of its rows that has one of these keys of the dataset."""
+        """Translates keys of the dataset into the table's own keys for the same rows."""
         if not self.table.shape.identity:
             raise BadRequest(_("Its Iceberg table names no identity columns, so it takes no keys."))
         wanted = key_shape(self.table.shape)
@@ -93,11 +93,8 @@ class NativeWriter:
             keys.add(given)
             if unique:
                 keys.refuse_repeats()
-            others = [c for c in wanted.columns if c.name not in keys.shape.names]
-            found = [
-                batch.select(wanted.names).take(
-                    pa.array([row for row, _ in keys.matches(batch)], pa.int64())
-                )
-                for batch in rebatch(scan_as(self.table, Shape((*keys.shape.columns, *others))))
-            ]
+            others, found = [c for c in wanted.columns if c.name not in keys.shape.names], []
+            for batch in rebatch(scan_as(self.table, Shape((*keys.shape.columns, *others)))):
+                matches = pa.array([row for row, __ in keys.matches(batch)], pa.int64())
+                found.append(batch.select(wanted.names).take(matches))
         return pa.RecordBatchReader.from_batches(wanted.relaxed().arrow, found)

@@ -1,4 +1,4 @@
-"""Records each read through a port, as evidence for canaries. A worker judges it later."""
+"""Records where each read was served from, how long it took and whether it failed."""
 
 import logging
 from contextvars import ContextVar
@@ -31,7 +31,7 @@ class RoutedRead:
         self.error = error.__cause__ or error
 
     def record(self) -> None:
-        """Never raises: a read that was served does not fail because it could not be recorded."""
+        """Saves an `Observation` for canaries. If it cannot be saved, the read still succeeds."""
         if self.port is None:
             return
         declared_iceberg = self.dataset.storage_backend == Substrate.ICEBERG

@@ -21,27 +21,24 @@ class Cursor:
     filter_digest: str = ""
 
     def sign(self, scope: tuple[object, ...]) -> str:
-        return signing.Signer(salt=_salt(scope)).sign_object(astuple(self), compress=True)
+        return _signer(scope).sign_object(astuple(self), compress=True)
 
     @classmethod
     def verify(cls, text: str, scope: tuple[object, ...]) -> "Cursor":
         try:
-            return cls(*signing.Signer(salt=_salt(scope)).unsign_object(text))
+            return cls(*_signer(scope).unsign_object(text))
         except (signing.BadSignature, UnicodeError):
-            raise Invalid(
-                _(
-                    "This cursor is not from a read of this dataset with this port, these columns "
-                    "and this filter. Use `next` as it was given."
-                ),
-                field="cursor",
-            ) from None
+            why = _(
+                "This cursor is not from a read of this dataset with this port, these columns and "
+                "this filter. Use `next` as it was given."
+            )
+            raise Invalid(why, field="cursor") from None
 
 
-def expired(why: str) -> CursorExpired:
-    return CursorExpired(
-        _("This read cannot go on: since its first page, {why}. Start it again.").format(why=why)
-    )
+def expired(change: str) -> CursorExpired:
+    why = _("This read cannot go on: since its first page, {change}. Start it again.")
+    return CursorExpired(why.format(change=change))
 
 
-def _salt(scope: tuple[object, ...]) -> str:
-    return f"door.v1.cursor:{scope!a}"
+def _signer(scope: tuple[object, ...]) -> signing.Signer:
+    return signing.Signer(salt=f"door.v1.cursor:{scope!a}")

@@ -1,4 +1,4 @@
-"""Warns a reader when another writer has left rows on the substrate that does not serve the read.
+"""Warns a reader when rows may be missing from its answer, because the other store has them.
 
 A native whose seal is not recognised looks like a mirror, and PostgreSQL would serve it short.
 The first read after each write or sync looks at the table, and later ones reuse its answer.
@@ -22,9 +22,6 @@ KIND = "gaps"
 MAX_COMPARED_ROWS = 2_000
 RETRY_AFTER = timedelta(minutes=1)
 
-# Each is named for the finding that explains it.
-UNSEALED_WRITE, MIRROR_MISMATCH = "unsealed-write", "mirror-mismatch"
-
 
 @dataclass(frozen=True)
 class MissingRows:
@@ -38,19 +35,19 @@ class MissingRows:
 
 
 def warning_for(dataset: Dataset, served_from: str, *, native: bool, fell_back: bool) -> str | None:
-    """The dataset must have been loaded `for_reading`."""
+    """Names the finding that explains missing rows, if any. Load the dataset `for_reading`."""
     if native:
-        return UNSEALED_WRITE if _has_unsealed_rows(dataset) else None
+        return "unsealed-write" if _has_unsealed_rows(dataset) else None
     if not hasattr(dataset, "binding"):
         return None
     missing = _missing_rows(dataset, iceberg_is_up=not fell_back)
     from_postgres = served_from == Substrate.POSTGRES
     short = missing.postgres_lacks_rows if from_postgres else missing.iceberg_lacks_rows
-    return MIRROR_MISMATCH if short else None
+    return "mirror-mismatch" if short else None
 
 
 def _has_unsealed_rows(native: Dataset) -> bool:
-    if not native.has_postgres_rows:  # type: ignore[attr-defined]
+    if not native.has_postgres_rows:
         return False
     writes = native.unsealed_writes()
     theirs = Q(transaction__in=writes.values("id")) | Q(transaction=None)
@@ -58,7 +55,7 @@ def _has_unsealed_rows(native: Dataset) -> bool:
 
 
 def _missing_rows(mirror: Dataset, *, iceberg_is_up: bool) -> MissingRows:
-    """While the mirror's table cannot be read, the last answer stands."""
+    """Says which side lacks rows, adding the census's finding if they were only counted."""
     missing = _stored_or_measured(mirror, iceberg_is_up)
     if missing.compared:
         return missing
@@ -73,6 +70,7 @@ def _missing_rows(mirror: Dataset, *, iceberg_is_up: bool) -> MissingRows:
 
 
 def _stored_or_measured(mirror: Dataset, iceberg_is_up: bool) -> MissingRows:
+    """Measures once after each change. While the table cannot be read, the last answer stands."""
     basis, now = _last_change(mirror), timezone.now()
     stored = RowCheck.objects.filter(dataset=mirror, kind=KIND).first()
     missing = MissingRows(**stored.sighting) if stored and stored.sighting else MissingRows()
@@ -84,24 +82,16 @@ def _stored_or_measured(mirror: Dataset, iceberg_is_up: bool) -> MissingRows:
     except StorageError:
         basis = ""
     if not connection.in_atomic_block:  # Other readers would wait for the caller's transaction.
-        check = RowCheck(
-            dataset=mirror, kind=KIND, basis=basis, sighting=asdict(missing), checked_at=now
-        )
-        RowCheck.objects.bulk_create(
-            [check],
-            update_conflicts=True,
-            unique_fields=["dataset", "kind"],
-            update_fields=["basis", "sighting", "checked_at"],
-        )
+        result = {"basis": basis, "sighting": asdict(missing), "checked_at": now}
+        RowCheck.objects.update_or_create(result, dataset=mirror, kind=KIND)
     return missing
 
 
 def _last_change(mirror: Dataset) -> str:
-    """Changes with each write and each sync."""
+    """Returns a text that changes with each write and each sync."""
     syncs = mirror.syncs.filter(status=SyncLog.Status.SUCCEEDED)
     newest = syncs.order_by(F("finished_at").desc(nulls_last=True)).values_list("id", "finished_at")
-    written_at = mirror.written_at  # type: ignore[attr-defined]
-    return f"{written_at} {newest.first()} {mirror.binding.table_uuid}"
+    return f"{mirror.written_at} {newest.first()} {mirror.binding.table_uuid}"
 
 
 def _measure(mirror: Dataset, before: MissingRows) -> MissingRows:
@@ -117,18 +107,11 @@ def _measure(mirror: Dataset, before: MissingRows) -> MissingRows:
     in_postgres, in_iceberg = mirror.rows.count(), table.row_count
     if in_iceberg is None:
         return MissingRows(snapshot_id=snapshot_id)
-    sides = (
-        compare_sides(mirror, table) if max(in_postgres, in_iceberg) <= MAX_COMPARED_ROWS else None
-    )
+    is_small = max(in_postgres, in_iceberg) <= MAX_COMPARED_ROWS
+    sides = compare_sides(mirror, table) if is_small else None
     if isinstance(sides, SideComparison):
         only_postgres, only_iceberg = sides.comparison.only_left, sides.comparison.only_right
     else:
         only_postgres, only_iceberg = in_postgres - in_iceberg, in_iceberg - in_postgres
-    return MissingRows(
-        postgres_lacks_rows=only_iceberg > 0,
-        iceberg_lacks_rows=only_postgres > 0
-        and current.caught_up
-        and not current.written_since_loaded(),
-        snapshot_id=snapshot_id,
-        compared=isinstance(sides, SideComparison),
-    )
+    short = only_postgres > 0 and current.caught_up and not current.written_since_loaded()
+    return MissingRows(only_iceberg > 0, short, snapshot_id, isinstance(sides, SideComparison))

@@ -1,12 +1,13 @@
-"""Serves a read: routes it, opens PostgreSQL or Iceberg, and records what happened.
+"""Reads rows as a page, a stream, an aggregate or files, from PostgreSQL or from Iceberg.
 
 `serve` is the whole path. The four kinds of request differ only in what they make of the rows.
 """
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Generic, Self, TypeAlias, TypeVar
 
@@ -51,32 +52,33 @@ class DatasetChanged(Exception):
 
 
 def serve(request: "ReadRequest[T]", load: Callable[[], Dataset], port: str | None) -> T:
-    """`load` authorizes the caller, and returns the dataset as it is now, `for_reading`."""
+    """Answers a read. `load` authorizes it, and returns the dataset as it is now, `for_reading`."""
     for _attempt in range(ATTEMPTS):
         dataset = load()
-        read = RoutedRead(dataset, port, route := route_for(dataset, port))
-        selection = request.selection(shape_of(dataset))
-        if (cursor := request.resume_from(read)) is None:
-            refuse_if_exposed(read)
-        elif cursor.native != route.native or (
-            route.native and cursor.substrate == Substrate.POSTGRES
-        ):
-            raise expired(_("the dataset has changed substrate"))
-        substrate = Substrate(cursor.substrate) if cursor else route.substrate
-        try:
-            try:
-                return _read_from(substrate, request, read, selection, cursor)
-            except SubstrateUnavailable as error:
-                _require_unchanged(dataset)
-                read.failed(error)
-                if cursor or not route.falls_back:
-                    read.record()
-                    raise
-                return _read_from(Substrate.POSTGRES, request, read, selection, None)
-        except DatasetChanged:
-            continue
+        with suppress(DatasetChanged):
+            return _route_and_read(request, dataset, port)
     why = _("{dataset} kept changing its columns or its substrate. Try again.")
     raise Conflict(why.format(dataset=dataset))
+
+
+def _route_and_read(request: "ReadRequest[T]", dataset: Dataset, port: str | None) -> T:
+    route = route_for(dataset, port)
+    read = RoutedRead(dataset, port, route)
+    selection = request.selection(shape_of(dataset))
+    if (cursor := request.resume_from(read)) is None:
+        refuse_if_exposed(read)
+    elif cursor.native != route.native or (route.native and cursor.substrate == Substrate.POSTGRES):
+        raise expired(_("the dataset has changed substrate"))
+    substrate = Substrate(cursor.substrate) if cursor else route.substrate
+    try:
+        return _read_from(substrate, request, read, selection, cursor)
+    except SubstrateUnavailable as error:
+        _require_unchanged(dataset)
+        read.failed(error)
+        if cursor or not route.falls_back:
+            read.record()
+            raise
+        return _read_from(Substrate.POSTGRES, request, read, selection, None)
 
 
 def _read_from(
@@ -104,19 +106,19 @@ def _read_from(
 
 
 def refuse_if_exposed(read: RoutedRead) -> None:
-    """The refused read is still a sample for the port's canary, and no error."""
+    """Refuses a native's read that is routed to PostgreSQL, and records it for the canary."""
     if not read.route.exposed:
         return
     read.record()
     remedy = _("Propose port-authority, from phase P3, to put the port under the column")
     if read.route.authority == Authority.COLUMN:
         remedy = _("Propose declare-substrate for it")
-    raise Exposed(
-        _(
-            "{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
-            "its rows. {why} {remedy}, or read it with no port."
-        ).format(dataset=read.dataset, port=read.port, why=read.route.steps[-1].says, remedy=remedy)
+    why = _(
+        "{dataset} lives in Iceberg, but the port {port} routes it to PostgreSQL, which lacks "
+        "its rows. {cause} {remedy}, or read it with no port."
     )
+    cause = read.route.steps[-1].says
+    raise Exposed(why.format(dataset=read.dataset, port=read.port, cause=cause, remedy=remedy))
 
 
 class IcebergRows:
@@ -154,10 +156,9 @@ class IcebergRows:
         except NoSuchSnapshot:
             raise expired(_("its snapshot has expired")) from None
         except StorageError as error:
-            # A table that uses what Carbon cannot read says what to do, and waiting is not it.
             why = _("Iceberg cannot serve {dataset}: {cause}.")
             why = why.format(dataset=self._dataset, cause=clause(error))
-            if not isinstance(error, BadRequest):
+            if not isinstance(error, BadRequest):  # Waiting does not make a table readable.
                 why += " " + _("Try again; if it lasts, run a census.")
             raise SubstrateUnavailable(why) from error
 
@@ -176,7 +177,7 @@ class PostgresRows:
         held: ExitStack,
     ) -> None:
         self._dataset, self.selection, self._cursor = dataset, selection, cursor
-        written_at = dataset.written_at  # type: ignore[attr-defined]
+        written_at = dataset.written_at
         self._since = cursor.since if cursor else written_at and written_at.isoformat()
         span = {"after": cursor.after, "until": cursor.pin} if cursor else {}
         self._found = held.enter_context(
@@ -194,7 +195,7 @@ class PostgresRows:
         return (self.selection.pick(*each) for each in self._found)
 
     def files(self) -> Iterator[EngineFile | pa.RecordBatch]:
-        return (batch for batch, _ in self.batches())
+        return (batch for batch, __ in self.batches())
 
     def cursor(self, native: bool, after: int) -> Cursor:
         pin = self._cursor.pin if self._cursor else cursors.last_position(self._dataset.id)
@@ -226,7 +227,7 @@ class Page(Answer):
 
 @dataclass(frozen=True)
 class Files:
-    """Every wanted row, and perhaps others: the reader applies its filter again."""
+    """Parquet files with every wanted row, and perhaps others: the reader filters them again."""
 
     parts: list[EngineFile]
     served_from: Substrate
@@ -239,7 +240,7 @@ class Stream:
     def __init__(self, read: RoutedRead, source: RowSource, held: ExitStack) -> None:
         self.shape, self.served_from = source.selection.shape, source.substrate
         self.warning = read.warning
-        rest = (batch for batch, _ in source.batches() if batch.num_rows)
+        rest = (batch for batch, __ in source.batches() if batch.num_rows)
         # Up to its first row, a read can still be refused or sent to the other substrate.
         first = next(rest, None)
         self._batches = chain([] if first is None else [first], rest)
@@ -262,7 +263,7 @@ class Stream:
         return pa.RecordBatchReader.from_batches(self.shape.arrow, iter(self))
 
     def encode(self, name: str) -> Iterator[bytes]:
-        """As a file: `arrow`, `csv`, `raw-csv`, `jsonl` or `parquet`."""
+        """Encodes the rows as a file: `arrow`, `csv`, `raw-csv`, `jsonl` or `parquet`."""
         return export(self.shape.arrow, self, name)
 
     def close(self) -> None:
@@ -335,7 +336,7 @@ class StreamRequest(ReadRequest[Stream]):
 
 @dataclass
 class AggregateRequest(ReadRequest[Answer]):
-    """`columns` are those to group by."""
+    """Computes `measures`, grouped by `columns`."""
 
     measures: Sequence[str]
 
@@ -344,13 +345,13 @@ class AggregateRequest(ReadRequest[Answer]):
         return Selection(shape, self._aggregation.columns, self.where)
 
     def answer(self, read: RoutedRead, source: RowSource, held: ExitStack) -> Answer:
-        rows = self._aggregation.over(batch for batch, _ in source.batches())
+        rows = self._aggregation.over(batch for batch, __ in source.batches())
         return Answer(rows, source.substrate, read.warning)
 
 
 @dataclass
 class FilesRequest(ReadRequest[Files]):
-    """Rows that are in no usable Parquet file are written to one, which lasts as long as `kept`."""
+    """Lists Parquet files. Rows that are in none are written to one, which lasts with `kept`."""
 
     kept: ExitStack
     check_cancelled: Callable[[], None]
@@ -388,10 +389,10 @@ def shape_of(dataset: Dataset) -> Shape:
 
 def probe(dataset: Dataset, port: str | None, limit: int) -> Page:
     """Reads the first rows with no check of privileges. They are evidence: show them to nobody."""
+    return serve(PageRequest(None, None, limit), partial(_reload, dataset), port)
 
-    def load() -> Dataset:
-        if found := for_reading(Dataset.objects.tables()).filter(id=dataset.id).first():
-            return found
-        raise NotFound(_("{dataset} is no longer a table with rows.").format(dataset=dataset))
 
-    return serve(PageRequest(None, None, limit), load, port)
+def _reload(dataset: Dataset) -> Dataset:
+    if found := for_reading(Dataset.objects.tables()).filter(id=dataset.id).first():
+        return found
+    raise NotFound(_("{dataset} is no longer a table with rows.").format(dataset=dataset))

@@ -1,4 +1,4 @@
-"""Decides which substrate serves a read, and why, in pure functions that previews use too."""
+"""Decides whether PostgreSQL or Iceberg serves a read, and says why. It makes no query."""
 
 import hashlib
 from collections.abc import Mapping
@@ -77,7 +77,7 @@ BY_COLUMN = Route(
 
 
 def percentile(port: str, dataset_id: UUID) -> int:
-    """A dataset's fixed place, 0 to 99, in a port's canaries: a growing share loses nobody."""
+    """Gives a dataset a fixed place, 0 to 99, for a port, so that a growing share loses nobody."""
     digest = hashlib.sha256(f"{port}:{dataset_id}".encode()).digest()
     return int.from_bytes(digest[:4]) % 100
 
@@ -88,7 +88,7 @@ def authority_of(port: PortFacts, dataset_id: UUID) -> Authority:
 
 
 def mode_of(flags: Flags, dataset_id: UUID | None, port: str | None) -> tuple[str, str]:
-    """The most specific flag's mode, and where it was set."""
+    """Returns the most specific flag's mode, and where it was set."""
     for key, where in (
         ((dataset_id, port), _("for this dataset and port")),
         ((dataset_id, None), _("for this dataset")),
@@ -101,20 +101,15 @@ def mode_of(flags: Flags, dataset_id: UUID | None, port: str | None) -> tuple[st
 
 
 def route(dataset: DatasetFacts, port: PortFacts, flags: Flags) -> Route:
-    return route_under(authority_of(port, dataset.id), dataset, port, flags)
-
-
-def route_under(
-    authority: Authority, dataset: DatasetFacts, port: PortFacts, flags: Flags
-) -> Route:
+    authority = authority_of(port, dataset.id)
     steps, native = list[RouteStep](), dataset.native
     if authority == Authority.COLUMN:
         if dataset.declared == Substrate.ICEBERG:
             return BY_COLUMN
         says = _("The dataset is declared postgres, so flags apply.")
         steps.append(RouteStep("column", True, says))
-    mode, where = mode_of(flags, dataset.id, port.name)
-    says = _("The mode is {mode}, {where}.").format(mode=mode, where=where)
+    mode, scope = mode_of(flags, dataset.id, port.name)
+    says = _("The mode is {mode}, {scope}.").format(mode=mode, scope=scope)
     for step in (
         RouteStep("mode", mode == ReadMode.ICEBERG, says),
         RouteStep(_("caught up"), *_caught_up(dataset, port)),
@@ -132,18 +127,13 @@ def route_under(
 def route_without_port(declared: str, *, sealed: bool) -> Route:
     if declared == Substrate.ICEBERG:
         return BY_COLUMN
-    says = (
-        _("The dataset is sealed, so its rows are in Iceberg alone.")
-        if sealed
-        else _("The dataset is not sealed, so its rows live in PostgreSQL.")
-    )
-    steps = (
-        RouteStep("column", not sealed, _("The dataset is declared postgres.")),
-        RouteStep("seal", True, says),
-    )
-    return Route(
-        Substrate.ICEBERG if sealed else Substrate.POSTGRES, Authority.COLUMN, steps, sealed
-    )
+    substrate = Substrate.POSTGRES
+    says = _("The dataset is not sealed, so its rows live in PostgreSQL.")
+    if sealed:
+        substrate = Substrate.ICEBERG
+        says = _("The dataset is sealed, so its rows are in Iceberg alone.")
+    column = RouteStep("column", not sealed, _("The dataset is declared postgres."))
+    return Route(substrate, Authority.COLUMN, (column, RouteStep("seal", True, says)), sealed)
 
 
 def _caught_up(dataset: DatasetFacts, port: PortFacts) -> tuple[bool, str]:

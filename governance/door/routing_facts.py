@@ -1,4 +1,4 @@
-"""Loads the ports, flags and sync state that routing decides on, and no more than it needs."""
+"""Loads from the database the ports, flags and sync state that `routing` decides on."""
 
 from django.db.models import Q
 
@@ -10,7 +10,7 @@ from storage.messages import _
 
 
 def dataset_facts(dataset: Dataset) -> DatasetFacts:
-    """The dataset must have been loaded `with_oracle`."""
+    """Takes the facts from a dataset that was loaded `with_oracle`."""
     return DatasetFacts(
         dataset.id,
         dataset.storage_backend,
@@ -38,6 +38,7 @@ def find_port(name: str) -> Port:
 
 
 def route_for(dataset: Dataset, port_name: str | None) -> Route:
+    """Routes a read, loading no more than the answer depends on."""
     port = port_facts(find_port(port_name)) if port_name else None
     by_column = port is None or routing.authority_of(port, dataset.id) == Authority.COLUMN
     if by_column and dataset.storage_backend == Substrate.ICEBERG:

@@ -1,4 +1,4 @@
-"""Lists the ports and read flags for an application that caches them and routes its own reads.
+"""Exports the ports and read flags, for an application that caches them and routes by itself.
 
 A dataset's own facts are left out. The next write can end a mirror's being caught up, or seal a
 native, so a copy of them would send a strict port to the wrong side, however young the copy.
@@ -31,7 +31,7 @@ class Hash(Func):
 
 @dataclass(frozen=True)
 class FlagGroup:
-    """None stands for every port, or every dataset."""
+    """The flags that share a port and a mode. None stands for every port, or every dataset."""
 
     port: str | None
     mode: str
@@ -85,7 +85,6 @@ class RoutingSnapshot:
 @contextmanager
 def routing_snapshot(actor: Principal) -> Iterator[RoutingSnapshot]:
     """Reads the version and the content from one snapshot of the database."""
-    with transaction.atomic():
-        with connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         yield RoutingSnapshot(actor)

@@ -1,4 +1,4 @@
-"""Creates a table together with its rows, from an uploaded file or a query's result."""
+"""Creates a new table and fills it, from an uploaded file or a query's result."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,12 +25,11 @@ from storage.uploads.files import examine
 from storage.uploads.limits import OverLimit
 from storage.uploads.options import ExaminedFile, NeedsOption, Options
 
-PRODUCER = "upload"
 FIRST_ROWS = 20
 
 
 def create_with_rows(new: NewObject, reader: pa.RecordBatchReader, *, actor: Principal) -> Dataset:
-    """Nobody sees the table before its last row is in, and a failure leaves nothing.
+    """Creates a table that nobody sees before its last row is in. A failure leaves nothing.
 
     With no `shape` the columns are the reader's. CREATE is enough: the rows are part of the birth.
     """
@@ -41,8 +40,8 @@ def create_with_rows(new: NewObject, reader: pa.RecordBatchReader, *, actor: Pri
     try:
         with transaction.atomic():
             dataset = create_object(new, actor=actor)
-            append = writes.with_rows("append", lambda shape: reader)
-            writes.write(dataset.id, append, transaction_id=uuid4(), actor=actor)
+            append = writes.WriteRequest("append", lambda shape: reader)
+            writes.write(dataset.id, append, None, uuid4(), actor=actor)
             return Dataset.objects.with_related().get(id=dataset.id)
     except Exception:
         if dataset:
@@ -59,41 +58,36 @@ def upload(
     identity: Sequence[str] = (),
     actor: Principal,
 ) -> tuple[Dataset, ExaminedFile]:
-    """The table exists with all of the file's rows afterwards, or not at all."""
+    """Creates a table with all of the file's rows, or creates nothing."""
     placement.check_name(new.name)
-    reading = preview(file, new, options, actor=actor)
+    examined = preview(file, new, options, actor=actor)
     try:
-        shape = Shape.parse(reading.shape.to_json()["columns"], identity)
+        shape = Shape.parse(examined.shape.to_json()["columns"], identity)
     except BadRequest as error:
         raise Invalid(str(error), field="identity") from None
     with _as_refusals():
-        _require_unique(reading, shape)
-        born = replace(new, shape=shape, producer=PRODUCER)
-        return create_with_rows(born, reading.rows(), actor=actor), reading
+        if shape.identity and (repeated := count_key_faults(examined.rows(), shape)[1]):
+            why = _(
+                "{repeated:,} rows share their {identity} with another row. Remove the repeats, or "
+                "choose columns that tell every row apart."
+            )
+            why = why.format(repeated=repeated, identity=", ".join(shape.identity))
+            raise Invalid(why, field="identity")
+        born = replace(new, shape=shape, producer="upload")
+        return create_with_rows(born, examined.rows(), actor=actor), examined
 
 
 def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principal) -> ExaminedFile:
-    """Reads the whole file, so only for one who could create the table. The name is not used."""
+    """Examines the whole file, for an actor who could create the table. The name is not used."""
     authorize_birth(new, actor=actor)
     with _as_refusals():
         return examine(file, options)
 
 
-def first_rows(reading: ExaminedFile) -> list[Json]:
+def first_rows(examined: ExaminedFile) -> list[Json]:
     with _as_refusals():
-        first = next(reading.batches(), None)
+        first = next(examined.batches(), None)
     return [] if first is None else to_records(first.slice(0, FIRST_ROWS))
-
-
-def _require_unique(reading: ExaminedFile, shape: Shape) -> None:
-    if shape.identity and (repeated := count_key_faults(reading.rows(), shape)[1]):
-        raise Invalid(
-            _(
-                "{repeated:,} rows share their {identity} with another row. Remove the repeats, or "
-                "choose columns that tell every row apart."
-            ).format(repeated=repeated, identity=", ".join(shape.identity)),
-            field="identity",
-        )
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The door's public Python API. Names and arguments may be added here, and never changed."""
+"""The public Python API for reading and writing rows. It may grow, but never changes."""
 
 from governance.door.handle import Handle, Rows, open_dataset
 from governance.door.reads import Answer, Page, Stream

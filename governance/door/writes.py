@@ -1,6 +1,6 @@
-"""Writes rows under the dataset's lock: to Iceberg for a native, and otherwise to PostgreSQL."""
+"""Writes rows under the dataset's lock: to Iceberg if it lives there, else to PostgreSQL."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -35,123 +35,99 @@ class Written:
 
 
 @dataclass(frozen=True)
-class WriteOperation:
-    """A write's name, and how to make it on each substrate."""
+class WriteRequest:
+    """One write. A delete has one of `rows` (the keys), `where` and `positions`."""
 
-    name: str
-    in_iceberg: Callable[[NativeWriter], int]
-    in_postgres: Callable[[RowWriter], Changed]
+    operation: Literal["append", "upsert", "replace", "delete", "evolve"]
+    rows: Source | None = None
+    where: str | None = None
+    positions: Sequence[int] | None = None
+    columns: Sequence[Json] = ()
 
 
 @transaction.atomic
 def write(
-    dataset_id: UUID,
-    operation: WriteOperation,
-    *,
-    port: str | None = None,
-    transaction_id: UUID,
-    actor: Principal,
+    dataset_id: UUID, request: WriteRequest, port: str | None, id_: UUID, *, actor: Principal
 ) -> Written:
-    """Makes the write once: a transaction id that has committed already is not written again."""
+    """Makes the write as the transaction `id_`, unless that has committed already."""
     if port is not None and not is_write_port(port):
         routing_facts.find_port(port)
-    dataset = lock_live(dataset_id)
-    if dataset.transactions.filter(id=transaction_id).exists():
+    dataset, operation = lock_live(dataset_id), request.operation
+    if dataset.transactions.filter(id=id_).exists():
         count = None
-        if dataset.native and operation.name == "evolve":
+        if dataset.native and operation == "evolve":
             _adopt_table_shape(dataset, table_of(dataset).shape)
     elif dataset.native:
-        tagged = operation.name != "evolve"  # which adds no snapshot
+        tagged = operation != "evolve"  # which adds no snapshot
         with sealed_commit(
-            dataset, operation.name, transaction_id=transaction_id, tagged=tagged, actor=actor
+            dataset, operation, transaction_id=id_, tagged=tagged, actor=actor
         ) as commit:
-            count = operation.in_iceberg(NativeWriter(dataset, commit))
+            count = _change_table(NativeWriter(dataset, commit), request)
             if tagged:
                 _adopt_table_shape(dataset, commit.table.shape)
     else:
-        count = _write_postgres(dataset, operation, port, transaction_id, actor)
-    substrate = Substrate.ICEBERG if dataset.native else Substrate.POSTGRES
-    return Written(transaction_id, substrate, count)
+        count = _write_postgres(dataset, request, port, id_, actor)
+    return Written(id_, Substrate.ICEBERG if dataset.native else Substrate.POSTGRES, count)
+
+
+def _change_table(writer: NativeWriter, request: WriteRequest) -> int:
+    if request.positions is not None:
+        why = _("Only rows in PostgreSQL have positions, and this is a native.")
+        raise Invalid(why, field="positions")
+    if request.where is not None:
+        return writer.delete(request.where)
+    if request.rows and request.operation == "delete":
+        return writer.delete_keys(request.rows)
+    if request.rows:
+        methods = {"append": writer.append, "upsert": writer.upsert, "replace": writer.replace}
+        return methods[request.operation](request.rows)
+    held, shape = writer.table.shape, _with_columns(writer.shape, request.columns)
+    writer.shape.check_evolution(shape)
+    writer.table.evolve(shape if writer.shape == held else synced_shape(shape, held))
+    rows.set_shape(writer.dataset.id, shape)
+    return 0
 
 
 def _write_postgres(
-    dataset: Dataset,
-    operation: WriteOperation,
-    port: str | None,
-    transaction_id: UUID,
-    actor: Principal,
+    dataset: Dataset, request: WriteRequest, port: str | None, id_: UUID, actor: Principal
 ) -> int:
-    mode, where = routing.mode_of(routing_facts.flags(WriteFlag, dataset), dataset.id, port)
+    mode, scope = routing.mode_of(routing_facts.flags(WriteFlag, dataset), dataset.id, port)
     if mode == WriteMode.NATIVE:
-        raise PromotionRequired(
-            _(
-                "The write mode is native, {where}, but {dataset} lives in PostgreSQL. Propose a "
-                "`promote` decision, or another mode."
-            ).format(where=where, dataset=dataset)
+        why = _(
+            "The write mode is native, {scope}, but {dataset} lives in PostgreSQL. Propose a "
+            "`promote` decision, or another mode."
         )
-    about = {"operation": operation.name, "actor": actor.name}
-    with recording(dataset, transaction_id, about) as metadata:
-        changed = operation.in_postgres(RowWriter(dataset.id, transaction_id, shape_of(dataset)))
+        raise PromotionRequired(why.format(scope=scope, dataset=dataset))
+    with recording(dataset, id_, {"operation": request.operation, "actor": actor.name}) as metadata:
+        changed = _change_rows(RowWriter(dataset.id, id_, shape_of(dataset)), request)
         if changed.recorded:
             metadata["changes"] = "recorded"
     # Only an append costs less than counting, and trusts the figure that it finds.
-    adds = operation.name == "append" and dataset.row_count is not None
+    adds = request.operation == "append" and dataset.row_count is not None
     row_count = F("row_count") + changed.rows if adds else dataset.rows.count()
     Dataset.objects.filter(id=dataset.id).update(row_count=row_count)
     if mode == WriteMode.MIRROR:
-        request_sync(Dataset.objects.with_related().with_seal().get(id=dataset.id))
+        request_sync(dataset)
     return changed.rows
 
 
-def with_rows(name: Literal["append", "upsert", "replace"], source: Source) -> WriteOperation:
-    """Both writers have a method of this name."""
-    return WriteOperation(
-        name,
-        lambda native: getattr(native, name)(source),
-        lambda change: getattr(change, name)(source(change.shape)),
-    )
-
-
-def deleting_keys(keys: Source) -> WriteOperation:
-    return WriteOperation(
-        "delete",
-        lambda native: native.delete_keys(keys),
-        lambda change: change.delete_keys(keys(key_shape(change.shape))),
-    )
-
-
-def deleting(where: str) -> WriteOperation:
-    return WriteOperation(
-        "delete", lambda native: native.delete(where), lambda change: change.delete(where)
-    )
-
-
-def deleting_at(positions: Sequence[int]) -> WriteOperation:
-    def in_iceberg(native: NativeWriter) -> int:
-        why = _("Only rows in PostgreSQL have positions, and this is a native.")
-        raise Invalid(why, field="positions")
-
-    return WriteOperation("delete", in_iceberg, lambda change: change.delete_at([list(positions)]))
-
-
-def evolving(columns: Sequence[Json]) -> WriteOperation:
-    def in_iceberg(native: NativeWriter) -> int:
-        held, shape = native.table.shape, _with_columns(native.shape, columns)
-        native.shape.check_evolution(shape)
-        native.table.evolve(shape if native.shape == held else synced_shape(shape, held))
-        rows.set_shape(native.dataset.id, shape)
-        return 0
-
-    def in_postgres(change: RowWriter) -> Changed:
-        changed = change.evolve(shape := _with_columns(change.shape, columns))
-        rows.set_shape(change.dataset_id, shape)
-        return changed
-
-    return WriteOperation("evolve", in_iceberg, in_postgres)
+def _change_rows(writer: RowWriter, request: WriteRequest) -> Changed:
+    if request.positions is not None:
+        return writer.delete_at([list(request.positions)])
+    if request.where is not None:
+        return writer.delete(request.where)
+    if request.rows and request.operation == "delete":
+        return writer.delete_keys(request.rows(key_shape(writer.shape)))
+    if request.rows:
+        methods = {"append": writer.append, "upsert": writer.upsert, "replace": writer.replace}
+        return methods[request.operation](request.rows(writer.shape))
+    changed = writer.evolve(shape := _with_columns(writer.shape, request.columns))
+    rows.set_shape(writer.dataset_id, shape)
+    return changed
 
 
 def _with_columns(shape: Shape, given: Sequence[Json]) -> Shape:
-    """A column that exists keeps whatever is not said of it."""
+    """Adds the given columns to the shape. One that exists keeps whatever is not said of it."""
     names = [each.get("name") if isinstance(each, Mapping) else None for each in given]
     if not names or not all(isinstance(name, str) for name in names):
         raise Invalid(_("Give at least one column, and each its name."), field="columns")

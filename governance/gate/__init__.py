@@ -1,1 +1,1 @@
-"""The one place where objects are born, and where their substrate is stamped."""
+"""Creates every table, view and volume, and declares its substrate."""

@@ -43,8 +43,6 @@ from storage.rows.shape import Shape
 from storage.tables.table import IcebergTable, table_definition
 
 MAX_METADATA_BYTES = 256 * 1024
-
-
 # The first of each is the default.
 SUBSTRATES = {
     Dataset.Kind.TABLE: (Substrate.ICEBERG, Substrate.POSTGRES),
@@ -152,13 +150,10 @@ def check_birth(new: NewObject, *, actor: Principal) -> Placement:
     _check_metadata(new.satellite_metadata, "satellite_metadata")
     if new.substrate == Substrate.ICEBERG and not Installation.current_phase().reached(Phase.P0):
         interlock.before_write()  # In observe mode neither piece of advice would help.
-        raise PhaseRequired(
-            _(
-                "The database accepts iceberg only from phase P0. Enter P0, or create this on "
-                "postgres."
-            ),
-            field="storage_backend",
+        why = _(
+            "The database accepts iceberg only from phase P0. Enter P0, or create this on postgres."
         )
+        raise PhaseRequired(why, field="storage_backend")
     return authorize_birth(new, actor=actor)
 
 
@@ -186,12 +181,9 @@ def _find_sources(new: NewObject, place: Placement, actor: Principal) -> list[So
 def _read_by_view(name: tuple[str, ...], place: Placement, actor: Principal) -> Dataset:
     if dataset := placement.find_by_sql_name(name, place.schema, actor):
         return dataset
-    raise Invalid(
-        _("The view reads {name}, but {workspace} has no such table or view.").format(
-            name=".".join(name), workspace=place.workspace
-        ),
-        field="view_definition",
-    )
+    why = _("The view reads {name}, but {workspace} has no such table or view.")
+    why = why.format(name=".".join(name), workspace=place.workspace)
+    raise Invalid(why, field="view_definition")
 
 
 def _build_dataset(new: NewObject, place: Placement, sources: list[SourceDataset]) -> Dataset:
@@ -243,8 +235,8 @@ def _check_metadata(metadata: Json, field: str) -> None:
         return
     text = orjson.dumps(metadata)
     if len(text) > MAX_METADATA_BYTES:
-        why = _("Metadata is at most {most} KiB of JSON.")
-        raise Invalid(why.format(most=MAX_METADATA_BYTES // 1024), field=field)
+        why = _("Metadata is at most {limit} KiB of JSON.")
+        raise Invalid(why.format(limit=MAX_METADATA_BYTES // 1024), field=field)
     if b"\\u0000" in text.replace(b"\\\\", b""):
         raise Invalid(_("Metadata cannot hold a NUL character."), field=field)
     for path in reserved_paths():
@@ -254,11 +246,10 @@ def _check_metadata(metadata: Json, field: str) -> None:
 
 
 def reserved_paths() -> list[list[str]]:
-    """Where the gate records provenance and, on an attached estate, the dataset's table."""
+    """Lists the metadata keys that the gate writes: provenance, and an attached estate's table."""
     mapping = Mapping.attached()
-    return [
-        path for path in (["provenance"], mapping.provenance.path, mapping.iceberg.path) if path
-    ]
+    paths = (["provenance"], mapping.provenance.path, mapping.iceberg.path)
+    return [path for path in paths if path]
 
 
 def _occupies(document: Any, path: Sequence[str]) -> bool:

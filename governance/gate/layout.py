@@ -35,7 +35,7 @@ POLICIES = {"layout": tuple(Layout().properties), "retention": tuple(Retention()
 
 
 def undeclared(table: LoadedTable) -> list[str]:
-    """The policies with no property set. Completing a partial one would change its meaning."""
+    """Names the policies with no property set. Completing a partial one would change it."""
     stated = table.metadata.get("properties") or {}
     return [policy for policy, names in POLICIES.items() if not stated.keys() & names]
 

@@ -95,7 +95,7 @@ def create_mirror_table(dataset: Dataset) -> None:
 
 @contextmanager
 def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Iterator[LoadedTable]:
-    """Yields the table inside a transaction, which must save its binding."""
+    """Creates the table, and yields it inside a transaction that must save its binding."""
     ref = ref_for(dataset, warehouse)
     with pending_table(dataset.id, ref) as intent:
         if table_names.name_for(dataset):
@@ -104,19 +104,17 @@ def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Itera
         try:
             table = open_catalog().create_table(ref, definition)
         except AlreadyExists:
-            raise NameTaken(
-                _(
-                    "The application would look for this table at {ref!s}, where the catalog has "
-                    "another. Choose another name; if it is this dataset's, run a census."
-                ).format(ref=ref),
-                field="name",
-            ) from None
+            why = _(
+                "The application would look for this table at {table}, where the catalog has "
+                "another. Choose another name; if it is this dataset's, run a census."
+            )
+            raise NameTaken(why.format(table=ref), field="name") from None
         yield table
 
 
 @contextmanager
 def pending_table(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
-    """A transaction in which the caller creates the table `ref` and saves its binding."""
+    """Opens a transaction in which the caller creates the table `ref` and saves its binding."""
     intent = PendingTable(
         dataset_id=dataset_id,
         warehouse_id=ref.warehouse_id,
@@ -137,13 +135,13 @@ def pending_table(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
 
 
 def ref_for(dataset: Dataset, warehouse: Warehouse, *, staged: bool = False) -> TableRef:
-    """The table's name in the catalog: by an attached application's template, or else random."""
+    """Names the table in the catalog: by an attached application's template, or else at random."""
     *namespace, name = table_names.name_for(dataset, by_id=staged) or (*NAMESPACE, opaque_name())
     return TableRef(warehouse.id, tuple(namespace), name)
 
 
 def opaque_name() -> str:
-    """A random name, so that a rename changes only the database and tenants share a warehouse."""
+    """Makes a random name, so that renames skip the catalog and tenants can share a warehouse."""
     return f"t_{uuid4().hex}"
 
 

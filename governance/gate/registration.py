@@ -1,4 +1,4 @@
-"""Births from files or tables that exist already, without taking anybody else's."""
+"""Creates a dataset from files or a table that exist already, unless another dataset has them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,9 +87,8 @@ class Adopted(Origin):
         self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
     ) -> Iterator[LoadedTable]:
         table = open_catalog().load_table(self.ref)
-        scope_within_bounds(
-            AccessTarget(dataset.workspace_id, table.location), Privilege.TABLE_READ_DATA
-        )
+        target = AccessTarget(dataset.workspace_id, table.location)
+        scope_within_bounds(target, Privilege.TABLE_READ_DATA)
         if recorded_claims(table.location):
             why = _("{location} belongs to a dataset already.")
             raise LocationTaken(why.format(location=table.location))
@@ -149,7 +148,7 @@ def _warehouse_holding(location: str, workspace_id: UUID) -> Warehouse:
 
 
 def _dropped_binding(file: str, workspace_id: UUID, actor: Principal) -> Binding | None:
-    """The dropped table that holds the file, if the actor could also undrop it."""
+    """Finds the dropped table that holds the file. Refuses unless the actor could undrop it."""
     holder = next(iter(recorded_claims(file)), None)
     if holder is None:
         return None
@@ -163,7 +162,7 @@ def _dropped_binding(file: str, workspace_id: UUID, actor: Principal) -> Binding
 
 
 def _free_location(file: str, warehouse: Warehouse, dataset: Dataset) -> str:
-    """The location of the table that the file describes. Its path is checked before it is read."""
+    """Returns the location of the file's table, if unclaimed. The file's path is checked first."""
     # A dropped table that no dataset claims is the tenant's only in the tenant's own warehouse.
     if warehouse.id != Installation.get().shared_warehouse_id:
         match claims_on(file, warehouse):
@@ -185,14 +184,12 @@ def _require_unclaimed(location: str, warehouse: Warehouse) -> None:
 
 
 def _taken(location: str) -> LocationTaken:
-    """The same words whoever holds it."""
-    return LocationTaken(
-        _(
-            "{location} overlaps the location of another table, view or volume. Only unclaimed "
-            "files, and a dropped table that you manage, can be registered."
-        ).format(location=location),
-        field=FIELD,
+    """Builds a refusal that does not tell who holds the location."""
+    why = _(
+        "{location} overlaps the location of another table, view or volume. Only unclaimed files, "
+        "and a dropped table that you manage, can be registered."
     )
+    return LocationTaken(why.format(location=location), field=FIELD)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from storage.messages import _
 
 @transaction.atomic
 def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
-    """Refuses what the birth would. The catalog purges a table that is never committed."""
+    """Reserves a location, if the birth would be allowed. The catalog purges one left unused."""
     assert isinstance(new.origin, Defined)
     place = check_birth(new, actor=actor)
     claim_name(place.schema, new.name)

@@ -1,7 +1,6 @@
-"""Births of the views that engines create or register, in Iceberg's format."""
+"""Creates the views that engines define or register in Iceberg's format."""
 
-from collections.abc import Callable
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.db import transaction
 
@@ -16,34 +15,31 @@ from storage.catalog.metadata import views
 from storage.clock import now_ms
 
 
+@transaction.atomic
 def create_view(schema: Schema, name: str, request: Json, *, actor: Principal) -> Dataset:
     """Creates a view from the spec's `CreateViewRequest`."""
-
-    def metadata_at(location: str) -> Json:
-        return views.new_view(request, uuid=uuid4(), location=location, now_ms=now_ms())
-
-    return _create(schema, name, metadata_at, actor)
-
-
-def register_view(schema: Schema, name: str, file: str, *, actor: Principal) -> Dataset:
-    """Creates a view from a metadata file. The file is copied, and stays where it is."""
-
-    def metadata_at(location: str) -> Json:
-        text = read_view_file(file, schema.catalog.workspace_id, actor)
-        return views.adopted_view(text, location=location)
-
-    return _create(schema, name, metadata_at, actor)
+    dataset_id, location = _reserve(schema, name, actor)
+    view = views.new_view(request, uuid=uuid4(), location=location, now_ms=now_ms())
+    return _create(schema, name, dataset_id, view, actor)
 
 
 @transaction.atomic
-def _create(
-    schema: Schema, name: str, metadata_at: Callable[[str], Json], actor: Principal
-) -> Dataset:
+def register_view(schema: Schema, name: str, file: str, *, actor: Principal) -> Dataset:
+    """Creates a view from a metadata file. The file is copied, and stays where it is."""
+    dataset_id, location = _reserve(schema, name, actor)
+    text = read_view_file(file, schema.catalog.workspace_id, actor)
+    return _create(schema, name, dataset_id, views.adopted_view(text, location=location), actor)
+
+
+def _reserve(schema: Schema, name: str, actor: Principal) -> tuple[UUID, str]:
     require(actor, Privilege.CREATE, schema)
     check_name(name)
     lock_name(schema, name)  # Before choosing the warehouse, which takes a later lock.
     dataset_id = uuid4()
-    view = metadata_at(new_view_location(schema.catalog.workspace, dataset_id))
+    return dataset_id, new_view_location(schema.catalog.workspace, dataset_id)
+
+
+def _create(schema: Schema, name: str, dataset_id: UUID, view: Json, actor: Principal) -> Dataset:
     sources = sources_of(view, schema.catalog, actor)
     new = NewObject.within(
         schema,

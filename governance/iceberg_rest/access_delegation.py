@@ -133,7 +133,7 @@ def _authorize(call: CatalogRequest, action: str) -> tuple[TableAccess, Privileg
     found = lookup.search_by_id(call, by_id) if by_id else lookup.search(call, call.name)
     if found and found.kind == TABLE:
         access = TableAccess.of_table(found)
-        with events.refusals_recorded(access.target, READ, actor=call.actor, action=action):
+        with events.AccessRequest(access.target, READ, call.actor, action).refusals_recorded():
             found.readable_ref()
     elif by_id and action == "sign" and (dropped := _just_dropped(call, UUID(by_id))):
         access = dropped
@@ -170,15 +170,14 @@ def _record_hidden(call: CatalogRequest, refusal: NotFound, action: str) -> None
     else:
         hidden = hidden.live().filter(schema__name=".".join(call.levels), name=call.name.name)
     if dataset := hidden.first():
-        events.record_refusal(
-            AccessTarget.of(dataset), READ, refusal, actor=call.actor, action=action
-        )
+        target = AccessTarget.of(dataset)
+        events.AccessRequest(target, READ, call.actor, action).record_refusal(refusal)
 
 
 def _refuse(call: CatalogRequest, access: TableAccess, action: str) -> Forbidden:
     needed = READ if access.target.dataset_id else WRITE
     refusal = not_held(call.actor, needed, "this table")
-    events.record_refusal(access.target, needed, refusal, actor=call.actor, action=action)
+    events.AccessRequest(access.target, needed, call.actor, action).record_refusal(refusal)
     return refusal
 
 

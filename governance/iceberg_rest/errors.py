@@ -95,6 +95,6 @@ def _as_refusal(error: Exception, writing: bool) -> Refusal:
             f"Carbon failed (request {request_id()}), and the change may have landed. "
             "Repeat the request with the same Idempotency-Key, or load the table."
         )
-    if refusals.is_index_lost(error):
+    if refusals.is_database_lost(error):
         return refusals.SubstrateUnavailable("The database did not answer. Try again.")
     return InternalError(f"Carbon failed. Its log has the cause, under {request_id()}.")

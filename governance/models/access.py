@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, BaseModel, Clock, Identified
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 from storage import messages
@@ -109,9 +109,8 @@ class Grant(Identified):
         ]
 
     def __str__(self) -> str:
-        return messages._("{privilege} to {who}").format(
-            privilege=self.privilege, who=self.principal
-        )
+        name = messages._("{privilege} to {principal}")
+        return name.format(privilege=self.privilege, principal=self.principal)
 
 
 class ApiToken(Identified):
@@ -126,10 +125,12 @@ class ApiToken(Identified):
         verbose_name = "API token"
 
     def __str__(self) -> str:
-        return messages._("{token} of {who}").format(token=self.name, who=self.principal)
+        return messages._("{token} of {principal}").format(
+            token=self.name, principal=self.principal
+        )
 
 
-class IdempotentRequest(models.Model):
+class IdempotentRequest(BaseModel):
     """The answer that a repeated POST is given."""
 
     KEPT_FOR = timedelta(hours=24)
@@ -145,12 +146,9 @@ class IdempotentRequest(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(name="one_answer", fields=["principal", "key"])]
 
-    def __str__(self) -> str:
-        return self.key
-
 
 class Identity(models.Model):
-    """An issuer and a subject. A name or an address can be reused, and so identifies nobody."""
+    """A principal at the identity provider, known by issuer and subject: names can be reused."""
 
     principal = models.OneToOneField(Principal, models.CASCADE, related_name="identity")
     issuer = models.TextField()
@@ -169,7 +167,7 @@ class Identity(models.Model):
 
 
 class Lease(Identified):
-    LONGEST = timedelta(days=30)
+    MAX_TERM = timedelta(days=30)
     MAX_OBJECTS = 100
 
     class Ending(models.TextChoices):
@@ -191,7 +189,7 @@ class Lease(Identified):
         return f"{self.privilege} for {self.holder}"
 
 
-class LeasedObject(models.Model):
+class LeasedObject(BaseModel):
     lease = models.ForeignKey(Lease, models.CASCADE, related_name="leased")
     dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
     ciphertext = models.TextField(blank=True, help_text="The waiting credential, encrypted.")
@@ -202,6 +200,3 @@ class LeasedObject(models.Model):
     class Meta:
         ordering = ["id"]
         constraints = [models.UniqueConstraint(name="leased_once", fields=["lease", "dataset"])]
-
-    def __str__(self) -> str:
-        return str(self.dataset_id)

@@ -71,14 +71,14 @@ class EstateMessage(models.Model):
 
     @classmethod
     def keep(cls, text: str, using: str = "default") -> None:
-        row = cls(uuid5(NAMESPACE_OID, text), text)
-        cls.objects.using(using).bulk_create(
+        row = EstateMessage(uuid5(NAMESPACE_OID, text), text)
+        EstateMessage.objects.using(using).bulk_create(
             [row], update_conflicts=True, unique_fields=["id"], update_fields=["text", "at"]
         )
 
     @classmethod
     def find(cls, english: str) -> str:
-        """The message, or the same text if another writer wrote it."""
+        """Returns the message with this English, or the same text if another writer wrote it."""
         return cls.find_all([english])[english]
 
     @classmethod

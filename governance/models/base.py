@@ -29,7 +29,7 @@ class MessageField(models.TextField[str, str]):
         return unpack(value)
 
     def get_lookup(self, lookup_name: str) -> Any:
-        """Django's lookups see the English alone. Those in a trigger's condition see it all."""
+        """Makes Django's lookups see the English alone. A trigger's condition sees it all."""
         lookup = super().get_lookup(lookup_name)
         if lookup and issubclass(lookup, BuiltinLookup):
             return lambda stored, wanted: lookup(English(stored), wanted)
@@ -51,7 +51,17 @@ class MessageJSONField(models.JSONField[Any, Any]):
         return unpack(super().from_db_value(value, expression, connection))
 
 
-class Identified(models.Model):
+class BaseModel(models.Model):
+    """A model that is named by its primary key, unless it says otherwise."""
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class Identified(BaseModel):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
 
     class Meta:

@@ -6,12 +6,12 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, BaseModel, Clock, Identified
 from governance.models.datasets import Dataset, Substrate
 from storage.catalog import LoadedTable, TableRef
 
 
-class Birth(models.Model):
+class Birth(BaseModel):
     """Says that an object came through the gate, and keeps what the estate has no column for."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="birth", **LOOSE)
@@ -25,9 +25,6 @@ class Birth(models.Model):
         blank=True, db_default="", help_text="The application's own user, as the caller named them."
     )
     description = models.TextField(blank=True, db_default="")
-
-    def __str__(self) -> str:
-        return str(self.dataset_id)
 
 
 class NamesTable(models.Model):
@@ -65,18 +62,15 @@ class Binding(NamesTable):
         )
 
 
-class PendingTable(Identified, NamesTable):
-    """Recorded before a table is created, and deleted with the commit of its binding."""
+class PendingTable(NamesTable, Identified):
+    """A table being created. Recorded first, and deleted with the commit of its binding."""
 
     dataset_id = models.UUIDField()
     started_at = models.DateTimeField(db_default=Clock())
 
 
 class PendingCommit(Identified):
-    """Recorded before a commit to a native, and deleted with the commit of its transaction.
-
-    Its id is that transaction's.
-    """
+    """A commit to a native. Recorded first, and deleted with the transaction of the same id."""
 
     dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
     actor_name = models.TextField()
@@ -85,9 +79,6 @@ class PendingCommit(Identified):
         blank=True, help_text="The pointer before a commit that adds no snapshot of Carbon's."
     )
     started_at = models.DateTimeField(db_default=Clock())
-
-    def __str__(self) -> str:
-        return str(self.id)
 
 
 class Stamp(Identified):
@@ -102,6 +93,3 @@ class Stamp(Identified):
     postgres_rows = models.TextField(blank=True, help_text="Their fingerprint at that moment.")
     only_in_iceberg = models.BigIntegerField(default=0)
     stamped_at = models.DateTimeField(db_default=Clock())
-
-    def __str__(self) -> str:
-        return str(self.dataset_id)

@@ -10,7 +10,14 @@ from django.db.models.functions import Left
 from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified, MessageField, MessageJSONField
+from governance.models.base import (
+    LOOSE,
+    BaseModel,
+    Clock,
+    Identified,
+    MessageField,
+    MessageJSONField,
+)
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 from storage import messages
@@ -109,7 +116,7 @@ class FindingQuerySet(models.QuerySet["Finding"]):
 
 class FindingManager(models.Manager["Finding"]):
     def get_queryset(self) -> models.QuerySet["Finding"]:
-        """A finding can stand for millions of objects."""
+        """Defers `members`, since a finding can stand for millions of objects."""
         return super().get_queryset().defer("members")
 
 
@@ -173,7 +180,7 @@ class Finding(Identified):
         return f"{self.kind}: {self.subject}"
 
 
-class CensusPart(models.Model):
+class CensusPart(BaseModel):
     """A share of a running census. Whoever holds its lock is working on it."""
 
     class Scope(models.TextChoices):
@@ -187,11 +194,8 @@ class CensusPart(models.Model):
     attempts = models.PositiveSmallIntegerField(default=0)
     result = MessageJSONField(null=True)
 
-    def __str__(self) -> str:
-        return f"{self.scope} {self.pk}"
 
-
-class Manifest(models.Model):
+class Manifest(BaseModel):
     """The files in a manifest or a manifest list. Neither ever changes, so each is read once."""
 
     table = models.TextField(help_text="The location of the table that it was read for.")
@@ -206,11 +210,8 @@ class Manifest(models.Model):
         constraints = [models.UniqueConstraint(name="one_manifest", fields=["location", "table"])]
         indexes = [models.Index(name="borrowers", fields=["id"], condition=~Q(borrowed=[]))]
 
-    def __str__(self) -> str:
-        return self.location
 
-
-class RowCheck(models.Model):
+class RowCheck(BaseModel):
     """What a check saw in a dataset's rows. It stands until either side changes."""
 
     dataset = models.ForeignKey(Dataset, related_name="+", db_index=False, **LOOSE)
@@ -222,17 +223,11 @@ class RowCheck(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(name="one_row_check", fields=["dataset", "kind"])]
 
-    def __str__(self) -> str:
-        return f"{self.kind}: {self.dataset_id}"
 
-
-class FindingChange(models.Model):
+class FindingChange(BaseModel):
     census = models.ForeignKey(Census, models.CASCADE, related_name="changes")
     finding = models.ForeignKey(Finding, models.CASCADE, related_name="changes")
     opened = models.BooleanField(help_text="Otherwise closed.")
-
-    def __str__(self) -> str:
-        return f"{'opened' if self.opened else 'closed'} {self.finding_id}"
 
 
 class Usage(models.Model):

@@ -1,4 +1,4 @@
-"""Rules that querysets define, as SQL for the statements that an engine's every request runs."""
+"""Compiles querysets to SQL, so that prepared statements share the ORM's definition of a rule."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from governance.models.datasets import NATIVE, Dataset, DatasetQuerySet
 
 
 def subquery(queryset: QuerySet[Any, Any]) -> str:
-    """Its SQL in brackets, with its constants written in."""
+    """Returns its SQL in brackets, with its constants written in."""
     statement, constants = queryset.query.sql_with_params()
     return f"({statement % tuple(map(quote, constants))})"
 
@@ -25,6 +25,6 @@ def dataset_at(id_column: str) -> DatasetQuerySet:
 
 
 def native(id_column: str) -> str:
-    """Whether the dataset with that id is a native."""
+    """Returns SQL for whether the dataset with that id is a native."""
     answer = ExpressionWrapper(NATIVE, BooleanField())
     return subquery(dataset_at(id_column).with_seal().values_list(answer))

@@ -15,9 +15,6 @@ from django.utils.translation import gettext_lazy as _
 from governance.models.base import LOOSE, Clock, Identified
 from governance.models.tenants import Project, ProjectFile, Schema
 
-if TYPE_CHECKING:
-    from django.db.models.expressions import Combinable
-
 SEAL = "iceberg_native"
 # Two values of a transaction's `metadata.operation`. The first ends a dataset's being a native.
 # The second settles every unsealed write before it.
@@ -56,7 +53,7 @@ class Provenance:
 
     @classmethod
     def read(cls, metadata: Any) -> Self | None:
-        """None where nothing usable was recorded: other writers own this JSON too."""
+        """Reads it from metadata, which other writers own too. None if nothing there is usable."""
         try:
             recorded = metadata["provenance"]
             sources = tuple(map(UUID, recorded.get("sourceDatasetIds", ())))
@@ -85,11 +82,11 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
         return self.live().filter(kind=Dataset.Kind.TABLE, storage_backend__in=substrates)
 
     def with_related(self) -> Self:
-        """With all that is needed to name, locate and authorize each one."""
+        """Joins all that is needed to name, locate and authorize each one."""
         return self.select_related("project__workspace", "schema__catalog", "binding")
 
     def with_seal(self) -> Self:
-        """With its latest transaction, and whether it is `sealed`.
+        """Adds its latest transaction, and whether it is `sealed`.
 
         A dataset is sealed from its first sealed transaction until it is demoted. Other
         transactions, with no seal, change nothing of that.
@@ -105,16 +102,15 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
         )
 
     def natives(self) -> Self:
-        """Of those loaded `with_seal`."""
+        """Keeps the natives, of those loaded `with_seal`."""
         return self.filter(NATIVE)
 
     def with_oracle(self) -> Self:
-        """The seal, and what the sync log claims. An older success does not count as caught up."""
+        """Adds the seal, and what the sync log claims. An older success is not `caught_up`."""
         succeeded = SyncLog.objects.filter(status=SyncLog.Status.SUCCEEDED)
-        newest = succeeded.filter(dataset=OuterRef("pk")).order_by(
-            F("finished_at").desc(nulls_last=True)
-        )
-        claims: dict[str, Combinable] = {
+        own = succeeded.filter(dataset=OuterRef("pk"))
+        newest = own.order_by(F("finished_at").desc(nulls_last=True))
+        claims: dict[str, Any] = {
             "caught_up": Exists(succeeded.filter(transaction=OuterRef("latest_transaction_id"))),
             "claims_identity": Subquery(newest.values("has_identity")[:1]),
         }
@@ -154,11 +150,13 @@ class Dataset(Identified):
 
     objects = DatasetQuerySet.as_manager()
 
-    if TYPE_CHECKING:  # Set by `with_seal` and `with_oracle`.
+    if TYPE_CHECKING:  # Set by `with_seal`, `with_oracle` and the door's `for_reading`.
         latest_transaction_id: UUID | None
         sealed: bool
         caught_up: bool
         claims_identity: bool | None
+        written_at: datetime | None
+        has_postgres_rows: bool
 
     class Meta:
         verbose_name, verbose_name_plural = _("dataset"), _("datasets")
@@ -199,9 +197,8 @@ class Dataset(Identified):
 class TransactionQuerySet(models.QuerySet["DatasetTransaction"]):
     def committed(self) -> Self:
         """Newest first."""
-        return self.filter(status=DatasetTransaction.Status.COMMITTED).order_by(
-            "-committed_at", "-id"
-        )
+        committed = self.filter(status=DatasetTransaction.Status.COMMITTED)
+        return committed.order_by("-committed_at", "-id")
 
     def sealed(self) -> Self:
         return self.committed().alias(sink=KT("metadata__sink")).filter(sink=SEAL)
@@ -266,9 +263,6 @@ class DatasetTransaction(Identified):
         managed = False
         db_table = "dataset_transactions"
 
-    def __str__(self) -> str:
-        return str(self.id)
-
 
 class DatasetRow(Identified):
     dataset = models.ForeignKey(Dataset, related_name="rows", **LOOSE)
@@ -279,9 +273,6 @@ class DatasetRow(Identified):
     class Meta:
         managed = False
         db_table = "dataset_rows"
-
-    def __str__(self) -> str:
-        return str(self.id)
 
 
 class SyncLog(Identified):
@@ -304,6 +295,3 @@ class SyncLog(Identified):
         verbose_name, verbose_name_plural = _("sync"), _("syncs")
         managed = False
         db_table = "iceberg_sync_log"
-
-    def __str__(self) -> str:
-        return str(self.id)

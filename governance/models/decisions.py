@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from governance.models.access import Principal
 from governance.models.base import (
     LOOSE,
+    BaseModel,
     Clock,
     Identified,
     MessageField,
@@ -92,7 +93,7 @@ class Decision(Identified):
 
     @cached_property
     def harmless(self) -> bool:
-        """A list annotates it, and so need not load the preview."""
+        """Whether the preview says so. A list annotates it, and so need not load the preview."""
         return bool(self.preview["harmless"])
 
 
@@ -115,7 +116,7 @@ class Comment(Identified):
         return f"{self.author} on {self.decision}"
 
 
-class QuarantinedRow(models.Model):
+class QuarantinedRow(BaseModel):
     """A row taken out of `dataset_rows` by a decision, exactly as it was."""
 
     id = models.UUIDField(primary_key=True)
@@ -127,6 +128,3 @@ class QuarantinedRow(models.Model):
     data = models.JSONField()
     # On an attached estate, every column of the application's row, as text.
     original = models.JSONField(null=True)
-
-    def __str__(self) -> str:
-        return str(self.id)

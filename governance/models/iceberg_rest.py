@@ -7,13 +7,13 @@ from django.db import models
 from django.db.models import Q
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, BaseModel, Clock, Identified
 from governance.models.births import NamesTable
 from governance.models.datasets import Dataset
 from governance.models.tenants import Catalog, Schema
 
 
-class Namespace(models.Model):
+class Namespace(BaseModel):
     """A schema's place among nested ones. Its name in the estate is its levels, joined by dots.
 
     A schema without this row is a namespace of one level and no properties.
@@ -24,11 +24,8 @@ class Namespace(models.Model):
     ancestors = ArrayField(models.UUIDField(), default=list, help_text="Schemas, nearest first.")
     properties = models.JSONField(default=dict)
 
-    def __str__(self) -> str:
-        return ".".join(self.levels)
 
-
-class StagedTable(Identified, NamesTable):
+class StagedTable(NamesTable, Identified):
     """A reserved location that only its creator knows of. Its id will be the dataset's."""
 
     # The catalog purges the files after a day. The last credential must have expired by then.
@@ -43,7 +40,7 @@ class StagedTable(Identified, NamesTable):
     expires_at = models.DateTimeField(db_index=True)
 
 
-class ViewMetadata(models.Model):
+class ViewMetadata(BaseModel):
     """A view in Iceberg's format. This row is the truth; the file is a copy, written after it."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="view_metadata", **LOOSE)
@@ -55,11 +52,8 @@ class ViewMetadata(models.Model):
     class Meta:
         indexes = [models.Index(name="unfiled_views", fields=["dataset"], condition=Q(filed=False))]
 
-    def __str__(self) -> str:
-        return self.metadata_location
 
-
-class Drop(models.Model):
+class Drop(BaseModel):
     """A soft delete that can still be undone."""
 
     KEPT_FOR = timedelta(days=7)
@@ -74,6 +68,3 @@ class Drop(models.Model):
     settled = models.BooleanField(default=False, help_text="The catalog has dropped its table.")
     dropped_at = models.DateTimeField(db_default=Clock())
     expires_at = models.DateTimeField(db_index=True)
-
-    def __str__(self) -> str:
-        return str(self.dataset_id)

@@ -5,25 +5,22 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, BaseModel, Clock, Identified
 from governance.models.census import Census
 from governance.models.datasets import Dataset
 from governance.models.decisions import Decision
 from governance.models.tenants import Workspace
 
 
-class RelocatedTenant(models.Model):
+class RelocatedTenant(BaseModel):
     """Says that a tenant's births go to its own warehouse, though it may not be dedicated yet."""
 
     workspace = models.OneToOneField(Workspace, primary_key=True, related_name="relocated", **LOOSE)
     started_at = models.DateTimeField(db_default=Clock())
 
-    def __str__(self) -> str:
-        return str(self.workspace_id)
-
 
 class Relocation(Identified):
-    """Recorded before the first byte is copied, and deleted with the commit of the new binding."""
+    """A move under way. Recorded before the first byte is copied, and deleted once it is bound."""
 
     decision = models.ForeignKey(Decision, models.PROTECT, related_name="relocations")
     dataset = models.ForeignKey(Dataset, null=True, related_name="+", **LOOSE)
@@ -58,7 +55,7 @@ class FormerLocation(Identified):
 
 
 class PurgedObject(Identified):
-    """Recorded before it is touched, and kept as the record of what became of it."""
+    """An object chosen for a purge. Recorded before it is touched, and kept with its outcome."""
 
     class Reason(models.TextChoices):
         ORPHAN = "orphan-object", _("Orphan")
@@ -100,15 +97,12 @@ class PurgedObject(Identified):
         return self.location
 
 
-class ExpiredFile(models.Model):
-    """Recorded before the commit that stops referring to it, so that no crash leaves it behind."""
+class ExpiredFile(BaseModel):
+    """A file to delete. Recorded before the commit that expires it, so that no crash leaves it."""
 
     table = models.TextField(db_index=True)
     location = models.TextField(unique=True)
     expired_at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return self.location
 
 
 class RetentionRun(Identified):

@@ -3,17 +3,14 @@
 from django.db import connection, models
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified
+from governance.models.base import LOOSE, BaseModel, Clock, Identified
 from governance.models.datasets import Dataset
 
 
-class InheritedDataset(models.Model):
-    """It was there when Carbon took over. `created_at` cannot say so: any writer sets it."""
+class InheritedDataset(BaseModel):
+    """A dataset that was there when Carbon took over. Any writer can set `created_at`."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="inherited", **LOOSE)
-
-    def __str__(self) -> str:
-        return str(self.dataset_id)
 
     @classmethod
     def note_all(cls) -> None:

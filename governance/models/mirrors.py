@@ -2,11 +2,11 @@
 
 from django.db import models
 
-from governance.models.base import LOOSE, Clock
+from governance.models.base import LOOSE, BaseModel, Clock
 from governance.models.datasets import Dataset
 
 
-class SyncRequest(models.Model):
+class SyncRequest(BaseModel):
     """Says that a sync is Carbon's to run, and to run again if its worker dies."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="+", **LOOSE)
@@ -16,11 +16,8 @@ class SyncRequest(models.Model):
     recopy_asked_at = models.DateTimeField(null=True)
     failures = models.PositiveIntegerField(default=0)
 
-    def __str__(self) -> str:
-        return str(self.dataset_id)
 
-
-class Mirror(models.Model):
+class Mirror(BaseModel):
     """How Carbon's last verified sync left the table. An incremental sync starts here."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="mirror", **LOOSE)
@@ -29,16 +26,10 @@ class Mirror(models.Model):
     rows_copied = models.BigIntegerField()
     synced_at = models.DateTimeField()
 
-    def __str__(self) -> str:
-        return str(self.dataset_id)
 
-
-class DeletedKey(models.Model):
+class DeletedKey(BaseModel):
     """The identity of a PostgreSQL row that a write deleted, kept until a sync has copied that."""
 
     dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
     transaction_id = models.UUIDField()
     key = models.JSONField()
-
-    def __str__(self) -> str:
-        return str(self.transaction_id)

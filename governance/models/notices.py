@@ -9,7 +9,7 @@ from governance.models.base import Clock, Identified, MessageField
 
 
 class Notice(Identified):
-    """Its id is the same at every destination and in every attempt."""
+    """One event to tell. Its id is the same at every destination and in every attempt."""
 
     class Kind(models.TextChoices):
         DECISION_WAITING = "decision.waiting"

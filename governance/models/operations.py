@@ -6,10 +6,10 @@ from typing import Self
 from django.db import models
 from django.db.models import F, Q
 
-from governance.models.base import Clock, Identified
+from governance.models.base import BaseModel, Clock, Identified
 
 
-class Heartbeat(models.Model):
+class Heartbeat(BaseModel):
     """The last sign of life from any process that plays this part."""
 
     class Of(models.TextChoices):
@@ -24,17 +24,14 @@ class Heartbeat(models.Model):
     of = models.TextField(primary_key=True, choices=Of)
     at = models.DateTimeField(db_default=Clock())
 
-    def __str__(self) -> str:
-        return self.of
-
     @classmethod
     def ages(cls) -> dict[str, timedelta]:
-        """By the database's clock alone. What has never been heard is absent."""
+        """Returns each heartbeat's age by the database's clock. One never heard is absent."""
         return dict(cls.objects.annotate(age=Clock() - F("at")).values_list("of", "age"))
 
     @classmethod
     def silent(cls) -> dict[str, timedelta | None]:
-        """For how long, or None if never heard. The tick is named only if nothing explains it."""
+        """Returns the silent parts' ages, or None if never heard. The tick is blamed last."""
         ages = cls.ages()
 
         def among(*parts: str) -> dict[str, timedelta | None]:

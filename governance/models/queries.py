@@ -8,7 +8,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, Clock, Identified, MessageField
+from governance.models.base import LOOSE, BaseModel, Clock, Identified, MessageField
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 from storage import messages
@@ -45,9 +45,6 @@ class Query(Identified):
             ),
         ]
 
-    def __str__(self) -> str:
-        return str(self.id)
-
     @property
     def seconds(self) -> float | None:
         return (self.finished_at - self.started_at).total_seconds() if self.finished_at else None
@@ -79,14 +76,12 @@ class Equivalence(Identified):
         indexes = [GinIndex(name="equivalences_of_dataset", fields=["datasets"])]
 
     def __str__(self) -> str:
-        return messages._("{one} against {other}").format(one=self.candidate, other=self.control)
+        name = messages._("{candidate} against {control}")
+        return name.format(candidate=self.candidate, control=self.control)
 
 
-class EngineChoice(models.Model):
+class EngineChoice(BaseModel):
     """The engine for a table's SQL, where a decision has moved it from the default."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="+", **LOOSE)
     engine = models.TextField()
-
-    def __str__(self) -> str:
-        return self.engine

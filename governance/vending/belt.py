@@ -27,7 +27,7 @@ class AccessTarget:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        """The location is empty if the dataset has no bytes in the bucket."""
+        """Targets a dataset. The location is empty if it has no bytes in the bucket."""
         location = dataset.binding.location if hasattr(dataset, "binding") else ""
         return cls(dataset.workspace_id, location, dataset.id)
 
@@ -54,14 +54,11 @@ class Bounds:
     @property
     def prefixes(self) -> tuple[str, ...]:
         own, actual = _folder(self.registry_prefix), _folder(self.catalog_prefix)
-        if self.dedicated:
-            allowed = [own]
-        else:
-            allowed = [_folder(self.shared_prefix), own if own == actual else None]
-        return tuple(filter(None, allowed))
+        shared = [_folder(self.shared_prefix), own if own == actual else None]
+        return tuple(filter(None, [own] if self.dedicated else shared))
 
     def admit(self, location: str) -> bool:
-        """Only what lies strictly below a bound: the bound itself holds other tables too."""
+        """Whether the location lies strictly below a bound, which itself holds other tables too."""
         try:
             place = parse(location)
         except BadRequest:
@@ -73,17 +70,16 @@ class Bounds:
 
 
 def scope_within_bounds(target: AccessTarget, privilege: Privilege) -> Scope:
-    """The only way to a `Scope`, so nothing is minted or signed without passing the belt."""
+    """Checks the bounds and returns a `Scope`, without which nothing is minted or signed."""
     if privilege not in DATA_PRIVILEGES:
         why = _("Ask for {privileges}.")
         raise Invalid(why.format(privileges=join(_(" or "), DATA_PRIVILEGES)), field="privilege")
     if not _admitted(target):
-        raise OutOfTenant(
-            _(
-                "The location {location} is outside its tenant's bounds, so no access is given to "
-                "it. An owner must relocate the tenant or repair its registry row."
-            ).format(location=target.location)
+        why = _(
+            "The location {location} is outside its tenant's bounds, so no access is given to it. "
+            "An owner must relocate the tenant or repair its registry row."
         )
+        raise OutOfTenant(why.format(location=target.location))
     return Scope.of(target.location, writable=privilege == Privilege.TABLE_WRITE_DATA)
 
 
@@ -103,7 +99,7 @@ def _admitted(target: AccessTarget) -> bool:
 
 @lru_cache(maxsize=1)
 def _shared_prefix(warehouse_id: UUID) -> str:
-    """A warehouse keeps its prefix for life."""
+    """Looks the prefix up once: a warehouse keeps it for life."""
     return open_catalog_as_admin().warehouse(warehouse_id).key_prefix
 
 
@@ -115,6 +111,6 @@ def _prefix_of(warehouse_id: UUID) -> str | None:
 
 
 def _folder(prefix: str | None) -> str | None:
-    """An empty prefix would be the whole bucket, and is no bound."""
+    """Ends a prefix with one slash. An empty one would be the whole bucket, and is no bound."""
     name = (prefix or "").rstrip("/")
     return f"{name}/" if name else None

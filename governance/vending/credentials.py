@@ -14,8 +14,9 @@ from governance.refusals import (
     NotFound,
     SigningOnly,
 )
-from governance.vending import belt, events
+from governance.vending import belt
 from governance.vending.belt import AccessTarget
+from governance.vending.events import GRANTED, AccessRequest
 from storage.credentials import Credential, SignedRequest, SignRequest, open_issuer
 from storage.credentials.operations import check
 from storage.errors import NotPermitted
@@ -35,20 +36,17 @@ def authorize(
         dataset = visible_dataset(actor, dataset_id)
     except NotFound as refusal:
         if hidden := Dataset.objects.with_related().filter(id=dataset_id).first():
-            events.record_refusal(
-                AccessTarget.of(hidden), privilege, refusal, actor=actor, action=action
-            )
+            AccessRequest(AccessTarget.of(hidden), privilege, actor, action).record_refusal(refusal)
         raise
     target = AccessTarget.of(dataset)
-    with events.refusals_recorded(target, privilege, actor=actor, action=action):
+    with AccessRequest(target, privilege, actor, action).refusals_recorded():
         require(actor, privilege, dataset)
         if not target.location or dataset.storage_backend == Substrate.SUPABASE_STORAGE:
-            raise NoBytes(
-                _(
-                    "The {kind} {dataset} has no bytes in the bucket. Credentials are for Iceberg "
-                    "tables and volumes."
-                ).format(kind=_(dataset.kind), dataset=dataset)
+            why = _(
+                "The {kind} {dataset} has no bytes in the bucket. Credentials are for Iceberg "
+                "tables and volumes."
             )
+            raise NoBytes(why.format(kind=_(dataset.kind), dataset=dataset))
         if dataset.storage_backend == Substrate.POSTGRES:
             _check_mirror(Dataset.objects.with_oracle().get(id=dataset.id), privilege)
     return target
@@ -58,23 +56,21 @@ def _check_mirror(dataset: Dataset, privilege: Privilege) -> None:
     if dataset.native:
         return
     if privilege == Privilege.TABLE_WRITE_DATA:
-        raise MirrorReadOnly(
-            _(
-                "{dataset} lives in PostgreSQL, and its Iceberg table only follows. Write its rows "
-                "through the API, or have it promoted."
-            ).format(dataset=dataset)
+        why = _(
+            "{dataset} lives in PostgreSQL, and its Iceberg table only follows. Write its rows "
+            "through the API, or have it promoted."
         )
+        raise MirrorReadOnly(why.format(dataset=dataset))
     if dataset.latest_transaction_id and not dataset.caught_up:
-        raise MirrorLags(
-            _(
-                "The Iceberg copy of {dataset} lacks its latest transaction. Try again after the "
-                "next sync, or read its rows through the API."
-            ).format(dataset=dataset)
+        why = _(
+            "The Iceberg copy of {dataset} lacks its latest transaction. Try again after the next "
+            "sync, or read its rows through the API."
         )
+        raise MirrorLags(why.format(dataset=dataset))
 
 
 def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
-    """The most that may be vended to the actor on that dataset."""
+    """Returns the most that may be vended to the actor on that dataset."""
     row = fetch_row(_HELD, {"actor": actor.id, "dataset": dataset.id})
     assert row
     writable = row[1] or dataset.storage_backend != Substrate.POSTGRES
@@ -82,7 +78,7 @@ def data_privilege(actor: Principal, dataset: Dataset) -> Privilege | None:
 
 
 def most_vendable(actor: Principal, granted: Sequence[str], *, writable: bool) -> Privilege | None:
-    """A mirror is never writable."""
+    """Returns the strongest data privilege that the grants allow. A mirror is not `writable`."""
     if writable and allows(actor, granted, Privilege.TABLE_WRITE_DATA):
         return Privilege.TABLE_WRITE_DATA
     return Privilege.TABLE_READ_DATA if allows(actor, granted, Privilege.TABLE_READ_DATA) else None
@@ -91,12 +87,13 @@ def most_vendable(actor: Principal, granted: Sequence[str], *, writable: bool) -
 def vend(
     target: AccessTarget, privilege: Privilege, *, actor: Principal, action: str = "vend"
 ) -> Credential:
-    """The caller has authorized the actor. If the event cannot be written, nothing leaves here."""
-    with events.refusals_recorded(target, privilege, actor=actor, action=action):
+    """Mints a credential for an authorized actor, and returns it only once it is recorded."""
+    access = AccessRequest(target, privilege, actor, action)
+    with access.refusals_recorded():
         scope = belt.scope_within_bounds(target, privilege)
         require_minting()
         credential = open_issuer().credential(scope, actor.id)
-    record_hand_out(target, privilege, credential, actor=actor, action=action)
+    access.record_credential(credential)
     return credential
 
 
@@ -106,29 +103,11 @@ def require_minting() -> None:
         raise SigningOnly(why)
 
 
-def record_hand_out(
-    target: AccessTarget,
-    privilege: Privilege,
-    credential: Credential,
-    *,
-    actor: Principal,
-    action: str,
-) -> None:
-    events.record(
-        target,
-        privilege,
-        actor=actor,
-        action=action,
-        expires_at=credential.expires_at,
-        access_key_id=credential.access_key_id,  # what the store's own log calls it
-    )
-
-
 def sign(
     target: AccessTarget, privilege: Privilege, request: SignRequest, *, actor: Principal
 ) -> SignedRequest:
-    """`privilege` is the most that the actor holds. The event has the one that was needed."""
-    with events.refusals_recorded(target, privilege, actor=actor, action="sign"):
+    """Signs one request. `privilege` is the most that the actor holds."""
+    with AccessRequest(target, privilege, actor, "sign").refusals_recorded():
         scope = belt.scope_within_bounds(target, privilege)
         issuer = open_issuer()
         try:
@@ -136,12 +115,8 @@ def sign(
             signed = issuer.sign(operation, actor.id)
         except NotPermitted as error:
             raise Forbidden(str(error) + ".") from None
-    events.record(
-        target,
-        Privilege.TABLE_WRITE_DATA if operation.writes else Privilege.TABLE_READ_DATA,
-        actor=actor,
-        action="sign",
-        operation=operation.name,
-        keys=[key.removeprefix(scope.prefix) for key in operation.reaches],
-    )
+    needed = Privilege.TABLE_WRITE_DATA if operation.writes else Privilege.TABLE_READ_DATA
+    keys = [key.removeprefix(scope.prefix) for key in operation.reaches]
+    access = AccessRequest(target, needed, actor, "sign")
+    access.record(GRANTED, operation=operation.name, keys=keys)
     return signed

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 from uuid import uuid4
@@ -12,6 +13,7 @@ from django.db import connections
 from governance.models import Principal, Privilege
 from governance.refusals import Refusal, as_refusal
 from governance.vending.belt import AccessTarget
+from storage.credentials import Credential
 from storage.errors import StorageError
 
 GRANTED, REFUSED = "granted", "refused"
@@ -23,39 +25,35 @@ _INSERT = """
 """
 
 
-def record(
-    target: AccessTarget,
-    privilege: Privilege,
-    *,
-    actor: Principal,
-    action: str,
-    outcome: str = GRANTED,
-    expires_at: datetime | None = None,
-    **detail: Any,
-) -> None:
-    who = (uuid4(), actor.name, target.workspace_id, target.dataset_id)
-    what = (action, str(privilege), outcome, target.location, expires_at)
-    with connections["journal"].cursor() as cursor:
-        cursor.execute(_INSERT, [*who, *what, orjson.dumps(detail).decode()])
+@dataclass(frozen=True, slots=True)
+class AccessRequest:
+    """Who asks for which access to a location, and by what action."""
 
+    target: AccessTarget
+    privilege: Privilege
+    actor: Principal
+    action: str
 
-def record_refusal(
-    target: AccessTarget, privilege: Privilege, refusal: Refusal, *, actor: Principal, action: str
-) -> None:
-    # A refusal may quote its request, and PostgreSQL's JSON takes no NUL or half a character.
-    reason = refusal.detail.replace("\0", "").encode(errors="replace").decode()
-    why: dict[str, Any] = {"code": refusal.code, "reason": reason}
-    record(target, privilege, actor=actor, action=action, outcome=REFUSED, **why)
+    def record(self, outcome: str, expires_at: datetime | None = None, **detail: Any) -> None:
+        who = (uuid4(), self.actor.name, self.target.workspace_id, self.target.dataset_id)
+        what = (self.action, str(self.privilege), outcome, self.target.location, expires_at)
+        with connections["journal"].cursor() as cursor:
+            cursor.execute(_INSERT, [*who, *what, orjson.dumps(detail).decode()])
 
+    def record_credential(self, credential: Credential) -> None:
+        """Records a credential under its key id, which is what the store's own log calls it."""
+        self.record(GRANTED, credential.expires_at, access_key_id=credential.access_key_id)
 
-@contextmanager
-def refusals_recorded(
-    target: AccessTarget, privilege: Privilege, *, actor: Principal, action: str
-) -> Iterator[None]:
-    """Raises each as a Refusal, once it is on the record."""
-    try:
-        yield
-    except (Refusal, StorageError) as error:
-        refusal = as_refusal(error)
-        record_refusal(target, privilege, refusal, actor=actor, action=action)
-        raise refusal from None
+    def record_refusal(self, refusal: Refusal) -> None:
+        # A refusal may quote its request, and PostgreSQL's JSON takes no NUL or half a character.
+        reason = refusal.detail.replace("\0", "").encode(errors="replace").decode()
+        self.record(REFUSED, code=refusal.code, reason=reason)
+
+    @contextmanager
+    def refusals_recorded(self) -> Iterator[None]:
+        """Records a refusal or an error of storage, and raises it as a Refusal."""
+        try:
+            yield
+        except (Refusal, StorageError) as error:
+            self.record_refusal(refusal := as_refusal(error))
+            raise refusal from None

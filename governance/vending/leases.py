@@ -16,15 +16,14 @@ from governance.access.privileges import SATISFIED_BY
 from governance.access.reach import grants_of, reaching_dataset
 from governance.models import Dataset, Lease, LeasedObject, Principal, Privilege
 from governance.refusals import Forbidden, Invalid, LeaseEnded, NotFound, Refusal
-from governance.vending import belt, events, vault
+from governance.vending import belt, vault
 from governance.vending.belt import AccessTarget
-from governance.vending.credentials import authorize, record_hand_out, require_minting, vend
+from governance.vending.credentials import authorize, require_minting, vend
+from governance.vending.events import AccessRequest
 from storage.credentials import Credential
 from storage.messages import _
 
 RETRY_AFTER = timedelta(seconds=30)
-
-
 DEFAULT_TERM = timedelta(days=1)
 MIN_LIFE = timedelta(minutes=5)  # An engine asks again at once for one that has less.
 
@@ -34,7 +33,7 @@ ENTITLEMENT_LOST = (Forbidden, NotFound)
 
 @dataclass(frozen=True)
 class Collection:
-    """By dataset id. One object that cannot be served does not hold back the rest."""
+    """A lease's credentials and refusals, by dataset id. One refusal holds no other back."""
 
     credentials: dict[UUID, Credential] = field(default_factory=dict)
     refused: dict[UUID, Refusal] = field(default_factory=dict)
@@ -54,15 +53,15 @@ def open_lease(
 ) -> Lease:
     now, ids = timezone.now(), list(dict.fromkeys(dataset_ids))
     ends_at = ends_at or now + DEFAULT_TERM
-    if not now < ends_at <= now + Lease.LONGEST:
+    if not now < ends_at <= now + Lease.MAX_TERM:
         why = _("A lease ends within the next {days} days.")
-        raise Invalid(why.format(days=Lease.LONGEST.days), field="ends_at")
+        raise Invalid(why.format(days=Lease.MAX_TERM.days), field="ends_at")
     if not 0 < len(ids) <= Lease.MAX_OBJECTS:
-        why = _("A lease covers 1 to {most} objects.")
-        raise Invalid(why.format(most=Lease.MAX_OBJECTS), field="objects")
+        why = _("A lease covers 1 to {limit} objects.")
+        raise Invalid(why.format(limit=Lease.MAX_OBJECTS), field="objects")
     for dataset_id in ids:
         target = authorize(dataset_id, privilege, actor=actor, action="lease")
-        with events.refusals_recorded(target, privilege, actor=actor, action="lease"):
+        with AccessRequest(target, privilege, actor, "lease").refusals_recorded():
             belt.scope_within_bounds(target, privilege)
             require_minting()
     lease = Lease.objects.create(holder=actor, privilege=privilege, ends_at=ends_at)
@@ -82,7 +81,7 @@ def collect(lease: Lease, *, actor: Principal) -> Collection:
     if refusal := _not_held(lease, actor) or _ended(lease):
         for leased in lease.leased.select_related("dataset__project", "dataset__binding"):
             target = AccessTarget.of(leased.dataset)
-            events.record_refusal(target, privilege, refusal, actor=actor, action="collect")
+            AccessRequest(target, privilege, actor, "collect").record_refusal(refusal)
         raise refusal
     targets = {}
     for leased in lease.leased.all():
@@ -110,7 +109,7 @@ def release(lease: Lease, *, actor: Principal) -> None:
 
 @transaction.atomic
 def end(lease: Lease, ending: Lease.Ending, *, actor: Principal) -> None:
-    """Only the first ending counts. What was collected already lives out its time."""
+    """Ends a lease, unless it has ended. Credentials handed out last until they expire."""
     live = Lease.objects.filter(id=lease.id, ended_at=None)
     if live.update(ended_at=timezone.now(), ending=ending):
         LeasedObject.objects.filter(lease=lease).update(ciphertext="", expires_at=None)
@@ -123,10 +122,11 @@ def _hand_out(
 ) -> Credential:
     waiting = vault.decrypt(leased.ciphertext)
     if waiting and waiting.expires_at - timezone.now() >= MIN_LIFE:
-        with events.refusals_recorded(target, privilege, actor=actor, action="collect"):
+        access = AccessRequest(target, privilege, actor, "collect")
+        with access.refusals_recorded():
             scope = belt.scope_within_bounds(target, privilege)
         if waiting.prefix == scope.location:
-            record_hand_out(target, privilege, waiting, actor=actor, action="collect")
+            access.record_credential(waiting)
             return waiting
     # The worker is behind, the key was retired or the table has moved. The holder need not care.
     return vend(target, privilege, actor=actor, action="collect")
@@ -191,7 +191,7 @@ def _renewed(leased: LeasedObject, lease: Lease) -> dict[str, Any]:
 
 
 def _without_entitlement() -> QuerySet[LeasedObject]:
-    """The leased objects that their holders may no longer have, in one query."""
+    """Finds the leased objects that their holders may no longer have, in one query."""
     grants = grants_of(OuterRef("lease__holder")).filter(reaching_dataset("dataset__"))
     lost = Q(lease__holder__is_active=False) | Q(dataset__status=Dataset.Status.DELETED)
     for privilege in belt.DATA_PRIVILEGES:

@@ -26,7 +26,7 @@ def encrypt(credential: Credential) -> str:
 
 
 def decrypt(ciphertext: str) -> Credential | None:
-    """None if it is empty, was altered, or was written under a key that is now retired."""
+    """Returns None if the text is empty, was altered, or was written under a retired key."""
     try:
         fields = orjson.loads(_keys().decrypt(ciphertext.encode()))
     except InvalidToken:
@@ -36,8 +36,7 @@ def decrypt(ciphertext: str) -> Credential | None:
 
 @transaction.atomic
 def rekey() -> Rekeyed:
-    """Puts every secret under the current key. What no key opens is left as it is, so that the
-    right fallback can still be found."""
+    """Puts every secret under the current key. One that no key opens is left for a fallback."""
     keys, moved, unreadable = _keys(), [], 0
     for leased in LeasedObject.objects.exclude(ciphertext="").select_for_update():
         try:

@@ -1,1 +1,1 @@
-"""Copies and compares a dataset's rows between its two sides, PostgreSQL and Iceberg."""
+"""Copies and compares a dataset's rows between PostgreSQL and Iceberg."""

@@ -22,18 +22,21 @@ class TableMisfit(BadValue):
 
 
 def shared_shape(dataset: Dataset, table: Shape) -> Shape:
-    """The columns in which the two sides are compared: the dataset's."""
+    """Returns the columns in which the two sides are compared: the dataset's."""
     declared, held = _declared(dataset, table), _by_name(table)
     columns = (
         held[c.name] if c.json_type and c.name in held and _is_nested(held[c.name]) else c
         for c in declared.columns
     )
-    return Shape(tuple(columns), _identity(declared, table))
+    is_shared = table.identity and set(table.identity) <= set(declared.names)
+    return Shape(tuple(columns), table.identity if is_shared else declared.identity)
 
 
 def native_shape(dataset: Dataset, table: Shape) -> Shape:
-    """The columns of a native's rows as writers give them: the table's, without its private ones,
-    and as declared where the table keeps them as an unrelated type."""
+    """Returns the columns that a native's writers give: the table's, without its private ones.
+
+    Where the table keeps a column as an unrelated type, it is as the dataset declares it.
+    """
     declared = _declared(dataset, table)
     known, private = _by_name(declared), private_columns(dataset, table.names)
     columns = (
@@ -50,7 +53,7 @@ def native_shape(dataset: Dataset, table: Shape) -> Shape:
 
 
 def synced_shape(declared: Shape, table: Shape) -> Shape:
-    """The table with the dataset's new and wider columns, and all that is the application's."""
+    """Adds the dataset's new and wider columns to the table's, and keeps the application's own."""
     keeps_identity = not set(table.identity) <= set(declared.names)
     identity = table.identity if keeps_identity else declared.identity
     columns = _by_name(table)
@@ -66,7 +69,7 @@ def synced_shape(declared: Shape, table: Shape) -> Shape:
 
 
 def row_key(table: Shape) -> tuple[str, ...]:
-    """What tells the table's rows apart: its identity, or else the application's row id."""
+    """Names what tells the table's rows apart: its identity, or else the application's row id."""
     return table.identity or tuple(filter(is_row_id, table.names))[:1]
 
 
@@ -99,11 +102,6 @@ def _declared(dataset: Dataset, table: Shape) -> Shape:
     except BadRequest:
         private = private_columns(dataset, table.names)
         return table.select([name for name in table.names if name not in private] or table.names)
-
-
-def _identity(declared: Shape, table: Shape) -> tuple[str, ...]:
-    is_shared = table.identity and set(table.identity) <= set(declared.names)
-    return table.identity if is_shared else declared.identity
 
 
 def _widens(old: Column, new: Column) -> bool:

@@ -31,7 +31,7 @@ class SideComparison:
 
     @property
     def counts(self) -> dict[str, int]:
-        """These tell nothing of the rows' content, so anyone who may describe may see them."""
+        """Counts only, which tell nothing of the rows, so anyone who may describe may see them."""
         return {
             "equal": self.comparison.equal,
             "different": self.comparison.different,
@@ -45,9 +45,8 @@ class SideComparison:
         says = _("{equal} equal, {different} different, {absent} absent from Iceberg")
         says = says.format(**self.counts)
         if self.comparison.null_keys or self.comparison.repeated_keys:
-            says += "; " + _("{null_keys} null and {repeated_keys} repeated keys").format(
-                **self.counts
-            )
+            keys = _("{null_keys} null and {repeated_keys} repeated keys")
+            says += "; " + keys.format(**self.counts)
         return says
 
 
@@ -96,8 +95,10 @@ def compare_sides(
 def compare_native(
     dataset: Dataset, table: IcebergTable, *, sample: int = 0
 ) -> SideComparison | UnreadableValue:
-    """Rows left behind by a stamp are compared with the snapshot that they then equalled, so that
-    later writes do not make them look stranded."""
+    """Compares a native's leftover rows with the snapshot that they equalled at its stamp.
+
+    Against the current one, later writes would make them look stranded.
+    """
     stamp = dataset.stamps.order_by("-stamped_at").first()
     proven = stamp.snapshot_id if stamp else None
     kept = proven if proven and table.has_snapshot(proven) else None
@@ -114,7 +115,7 @@ def compare_native(
 
 
 def rows_to_merge(native: Dataset, table: IcebergTable, sides: SideComparison) -> list[int]:
-    """Where the rows to merge are, in the order written. `sides` is from `compare_native`.
+    """Returns the places of the rows to merge, in order. `sides` is from `compare_native`.
 
     That compares with the table as it was when it was stamped, or as it is once that snapshot has
     expired. Neither may double a key written since, or bring back a row deleted since.

@@ -1,4 +1,4 @@
-"""Copies a mirror's PostgreSQL rows to its Iceberg table, and reads them back to check.
+"""Copies a dataset's PostgreSQL rows to its Iceberg table, and reads them back to check.
 
 A copy is incremental only from the snapshot that the last verified copy left. Anything else
 (a worker killed halfway, another writer's commit) has moved the table, and it is replaced. That
@@ -38,12 +38,11 @@ from storage.tables.table import IcebergTable
 
 # The snapshot summary property of each commit that a sync makes.
 SYNCED = "carbon.sync"
-
 SUMMARY = {SYNCED: "true"}
 
 
 class SyncStopped(Exception):
-    """Trying again will not help until somebody fixes the cause."""
+    """A sync failed, and trying again will not help until somebody fixes the cause."""
 
 
 class Method(StrEnum):
@@ -61,7 +60,7 @@ class Copied:
 
 
 def method_for(window: Sequence[object], *, keyed: bool) -> Method:
-    """From the metadata of the transactions to copy."""
+    """Chooses how to copy transactions, from their metadata."""
     operations = set()
     for metadata in window:
         if not isinstance(metadata, dict) or metadata.get("changes") != "recorded":
@@ -75,7 +74,7 @@ def method_for(window: Sequence[object], *, keyed: bool) -> Method:
 def copy(
     dataset: Dataset, window: list[DatasetTransaction], *, everything: bool, approved: str | None
 ) -> Copied | None:
-    """None if there was nothing to copy. `approved` is the loss that an owner has agreed to."""
+    """Copies the transactions, if there is need. `approved` is a loss that an owner agreed to."""
     declared, table = Shape.from_json(dataset.shape), table_of(dataset)
     verified = hasattr(dataset, "mirror") and dataset.mirror.snapshot_id == table.snapshot_id
     if verified and not everything and not window:
@@ -83,12 +82,11 @@ def copy(
     with _stopping_at_misfits(dataset, None):
         loss = loss_from_copy(dataset, table)
     if loss and str(loss) != approved:
-        raise SyncStopped(
-            _(
-                "A copy would remove {loss}, which PostgreSQL lacks or holds differently. Nothing "
-                "was removed. If they should go, propose recopy-mirror."
-            ).format(loss=loss)
+        why = _(
+            "A copy would remove {loss}, which PostgreSQL lacks or holds differently. Nothing was "
+            "removed. If they should go, propose recopy-mirror."
         )
+        raise SyncStopped(why.format(loss=loss))
     wanted, method = synced_shape(declared, table.shape), Method.REPLACE
     if verified and not everything and not private_names(wanted, declared):
         method = method_for([each.metadata for each in window], keyed=bool(declared.identity))
@@ -107,17 +105,16 @@ def has_identity(table: IcebergTable) -> bool:
 
 
 def count_bad_keys(table: IcebergTable) -> tuple[int, int]:
-    """How many of its rows have a null key, and how many share theirs."""
+    """Counts the rows that have a null key, and those that share theirs."""
     names = row_key(table.shape)
-    return count_key_faults(
-        table.scan(columns=names), Shape(table.shape.select(names).columns, names)
-    )
+    shape = Shape(table.shape.select(names).columns, names)
+    return count_key_faults(table.scan(columns=names), shape)
 
 
 def _write_and_verify(
     method: Method, dataset: Dataset, table: IcebergTable, shape: Shape, window: list[UUID]
 ) -> int | None:
-    """How many rows were written, or None if the table did not then read back right."""
+    """Returns how many rows were written, or None if the table did not then read back right."""
     written_by = None if method == Method.REPLACE else window
     sent = RunningDigest(shape)
     with _stopping_at_misfits(dataset, written_by):
@@ -129,10 +126,10 @@ def _write_and_verify(
                 table.merge(changed, deleted, SUMMARY)
             else:
                 (table.append if method == Method.APPEND else table.replace)(changed, SUMMARY)
-    right = table.row_count == dataset.rows.count() and (
-        digest(retyped(table.read_back(), shape), shape) == sent.digest
-    )
-    return sent.digest.count if right else None
+    if table.row_count != dataset.rows.count():
+        return None
+    read_back = digest(retyped(table.read_back(), shape), shape)
+    return sent.digest.count if read_back == sent.digest else None
 
 
 def _deleted(dataset: Dataset, shape: Shape, window: list[UUID]) -> pa.RecordBatchReader:
@@ -146,12 +143,11 @@ def _stopping_at_misfits(dataset: Dataset, written_by: list[UUID] | None) -> Ite
     try:
         yield
     except TableMisfit as error:
-        raise SyncStopped(
-            _(
-                "The table and the dataset give column {column!r} different types, and a value "
-                "does not fit both."
-            ).format(column=error.column)
-        ) from None
+        why = _(
+            "The table and the dataset give column {column!r} different types, and a value does "
+            "not fit both."
+        )
+        raise SyncStopped(why.format(column=error.column)) from None
     except BadValue as error:
         raise SyncStopped(_describe_misfit(dataset, written_by, error)) from None
 
@@ -177,7 +173,7 @@ class Loss:
     counted: bool = True
 
     def __str__(self) -> str:
-        """What an owner approves. A sync goes ahead only while it is still so."""
+        """The text that an owner approves. A sync goes ahead only while it is unchanged."""
         if self.counted:
             text = _("{rows} rows of snapshot {snapshot}")
         elif self.rows is None:
@@ -188,7 +184,7 @@ class Loss:
 
 
 def loss_from_copy(dataset: Dataset, table: IcebergTable) -> Loss | None:
-    """A row counts if PostgreSQL has no equal, so one that it holds differently does too.
+    """Counts the table's rows that a copy would remove: those with no equal in PostgreSQL.
 
     Rows that Carbon itself copied from PostgreSQL may go, since they were deleted or changed
     there. Once another writer has added a row that is not PostgreSQL's, that is no longer safe

@@ -1,4 +1,4 @@
-"""Copies a native's table back into PostgreSQL, to undo a promotion."""
+"""Copies a dataset's Iceberg table back into PostgreSQL, to undo a promotion."""
 
 from uuid import UUID, uuid4
 
@@ -16,9 +16,9 @@ from storage.tables.table import IcebergTable
 
 
 def copy_back(dataset: Dataset, *, actor: Principal) -> None:
-    """The caller holds the write lock, and has seen that no PostgreSQL row is stranded.
+    """Replaces the PostgreSQL rows with the table's. A row's extra keys go to its replacement.
 
-    A leftover row's extra keys go to the row that takes its place.
+    The caller holds the write lock, and has seen that no PostgreSQL row is stranded.
     """
     table, transaction_id = table_of(dataset), uuid4()
     shape = _copied_shape(dataset, table)
@@ -30,11 +30,8 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
         committed_at=DatasetTransaction.objects.next_commit_time(dataset.id),
         metadata={"operation": DEMOTE, "actor": actor.name},
     )
-    matches = {
-        row: place
-        for row, place in _matches_for_extra_keys(dataset, table).items()
-        if place is not None
-    }
+    places = _matches_for_extra_keys(dataset, table)
+    matches = {row: place for row, place in places.items() if place is not None}
     dataset.rows.exclude(id__in=matches).delete()
     count = rows.append(dataset.id, transaction_id, sent.through(scan_as(table, shape)))
     if matches:
@@ -51,14 +48,14 @@ def copy_back(dataset: Dataset, *, actor: Principal) -> None:
 
 
 def extra_keys_lost(dataset: Dataset) -> int:
-    """How many leftover rows have extra keys, and no row in the table to give them to."""
+    """Counts the leftover rows that have extra keys, and no row in the table to give them to."""
     if not dataset.native or not dataset.rows.exists():
         return 0
     return list(_matches_for_extra_keys(dataset, table_of(dataset)).values()).count(None)
 
 
 def _matches_for_extra_keys(dataset: Dataset, table: IcebergTable) -> dict[UUID, int | None]:
-    """For each row with extra keys, where its equal, or the row with its key, is in the table."""
+    """Finds the place in the table of each row that has extra keys, by its key or its values."""
     with_extra_keys = rows.with_extra_keys(dataset.id, _copied_shape(dataset, table).names)
     if not with_extra_keys:
         return {}
@@ -66,13 +63,12 @@ def _matches_for_extra_keys(dataset: Dataset, table: IcebergTable) -> dict[UUID,
     shape = shape.select(shape.identity or shape.names).relaxed()
     with rows.reading(dataset.id, shape) as leftovers:
         places = pair(leftovers, scan_as(table, shape), shape).to_pylist()
-    return {
-        row: at for row, at in zip(_row_ids(dataset), places, strict=True) if row in with_extra_keys
-    }
+    paired = zip(_row_ids(dataset), places, strict=True)
+    return {row: place for row, place in paired if row in with_extra_keys}
 
 
 def _copied_shape(dataset: Dataset, table: IcebergTable) -> Shape:
-    """The dataset's columns, and any others of the table that are not private."""
+    """Returns the dataset's columns, and any others of the table that are not private."""
     shared, whole = shared_shape(dataset, table.shape), native_shape(dataset, table.shape)
     return Shape((*shared.columns, *(c for c in whole.columns if c.name not in shared.names)))
 

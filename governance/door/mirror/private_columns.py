@@ -1,4 +1,4 @@
-"""Fills in the columns that a table has and its dataset does not, such as `__row_id`.
+"""Fills in the columns that an Iceberg table has and its dataset lacks, such as `__row_id`.
 
 A row that the table already holds keeps its values. These columns are held in memory.
 """
@@ -29,7 +29,7 @@ def private_names(table: Shape, shape: Shape) -> list[str]:
 
 
 def for_postgres_rows(dataset: Dataset, table: IcebergTable, shape: Shape) -> Values:
-    """For each of the dataset's PostgreSQL rows, in order.
+    """Returns the private columns' values for the dataset's PostgreSQL rows, in order.
 
     A column that is seen to repeat `dataset_rows`' id, transaction or position goes on doing so,
     and one that the rows have as an extra key takes that value.
@@ -69,12 +69,12 @@ def for_postgres_rows(dataset: Dataset, table: IcebergTable, shape: Shape) -> Va
 def for_new_rows(
     table: IcebergTable, shape: Shape, given: pa.Table, *, replace_by_key: bool
 ) -> Values:
-    """For each of these rows, which are about to be written to a native."""
+    """Returns the private columns' values for rows that are about to be written to a native."""
     held, pairs = _stored_values(table, shape), pa.nulls(len(given), pa.int64())
     if replace_by_key:
         keys = shape.select(shape.identity)
         pairs = pair(given.select(keys.names).to_reader(), scan_as(table, keys), keys)
-    fresh = pa.array((str(uuid4()) for _ in range(len(given))), pa.string())
+    fresh = pa.array((str(uuid4()) for __ in range(len(given))), pa.string())
     return {
         name: _with_row_ids(table.shape, name, _inherited(table, name, array, pairs), array, fresh)
         for name, array in held.items()
@@ -84,7 +84,7 @@ def for_new_rows(
 def as_table_rows(
     reader: pa.RecordBatchReader, values: Values, table: Shape
 ) -> pa.RecordBatchReader:
-    """The rows in the table's own types, each with its values."""
+    """Adds the private columns to the rows, and converts them to the table's types."""
 
     def batches() -> Iterator[pa.RecordBatch]:
         start = 0
@@ -103,7 +103,7 @@ def _stored_values(table: IcebergTable, shape: Shape) -> Values:
 
 
 def _inherited(table: IcebergTable, name: str, held: pa.Array, pairs: pa.Array) -> pa.Array:
-    """For each row, the value of the one that it replaces, or else the column's default."""
+    """Gives each row the value of the one that it replaces, or else the column's default."""
     if _identifies(table.shape, name) or (default := table.write_default(name)).null_count:
         return held.take(pairs)
     return pa.concat_arrays([held, default]).take(pairs.fill_null(len(held)))
@@ -127,13 +127,11 @@ def _with_row_ids(
         following = pc.add(pc.cumulative_sum(known.is_null().cast(pa.int64())), last)
         return _coalesce(known, parse_each(following, known.type))
     if not table.arrow.field(name).nullable:
-        raise BadRequest(
-            _(
-                "The table requires the column {name!r}, which the dataset does not have, and "
-                "Carbon cannot tell its value for a new row. Make it optional, or add it to the "
-                "dataset."
-            ).format(name=name)
+        why = _(
+            "The table requires the column {name!r}, which the dataset does not have, and Carbon "
+            "cannot tell its value for a new row. Make it optional, or add it to the dataset."
         )
+        raise BadRequest(why.format(name=name))
     return known
 
 
@@ -142,7 +140,7 @@ def _takes_uuids(array: pa.Array) -> bool:
 
 
 def _coalesce(preferred: pa.Array, otherwise: pa.Array) -> pa.Array:
-    """Arrow's `coalesce` does not take UUIDs."""
+    """Does what Arrow's `coalesce` does, which does not take UUIDs."""
     count = len(preferred)
     picks = pc.if_else(preferred.is_valid(), pa.arange(0, count), pa.arange(count, 2 * count))
     return pa.concat_arrays([preferred, otherwise]).take(picks)

@@ -1,4 +1,4 @@
-"""Queues and runs the syncs of mirrors, and keeps Carbon's entries in the sync log.
+"""Queues and runs the syncs that keep an Iceberg copy up to date, and writes the sync log.
 
 An entry succeeds only once the copy has been read back. Another application may write the log too.
 """
@@ -29,16 +29,15 @@ from governance.refusals import Refusal, is_outage
 from storage.errors import BadRequest, CommitConflict, CommitUnknown, StorageError, Unavailable
 from storage.messages import _
 
-Status = SyncLog.Status
-
 logger = logging.getLogger(__name__)
 
+Status = SyncLog.Status
 MAX_PAUSE = timedelta(minutes=5)
 
 
 def request_sync(dataset: Dataset) -> None:
-    """Call it in the transaction of the write, so that neither commits without the other."""
-    open_entry(dataset)
+    """Queues a sync. Call it in the write's transaction, so that both commit or neither does."""
+    _open_entry(dataset)
     SyncRequest.objects.bulk_create(
         [SyncRequest(dataset=dataset)],
         update_conflicts=True,
@@ -49,7 +48,7 @@ def request_sync(dataset: Dataset) -> None:
 
 
 def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = None) -> None:
-    """For a decision, which must know how its sync ended. An outage is raised as it is."""
+    """Syncs at once, for a decision that must know how it ended. An outage is raised as it is."""
     with locks.session_lock(locks.Lock.SYNC, dataset.id, wait=True):
         try:
             sync(dataset.id, recopy=recopy, approved=approved)
@@ -57,8 +56,8 @@ def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = N
             if is_outage(error):
                 raise
             with transaction.atomic():
-                open_entry(dataset)
-                fail_entries(dataset.id, str(error))
+                _open_entry(dataset)
+                _fail_entries(dataset.id, str(error))
             raise SyncStopped(str(error)) from None
 
 
@@ -72,7 +71,7 @@ def send_due() -> None:
 
 
 def run_requested(dataset_id: UUID) -> None:
-    """Runs on the worker. A write during a sync renews the request, and is copied next."""
+    """Runs a queued sync. A write meanwhile renews the request, and is copied next."""
     requests = SyncRequest.objects.filter(dataset=dataset_id)
     with locks.session_lock(locks.Lock.SYNC, dataset_id) as ours:
         while ours and (request := requests.first()):
@@ -84,13 +83,13 @@ def run_requested(dataset_id: UUID) -> None:
                 requests.update(failures=request.failures + 1, not_before=timezone.now() + pause)
                 return
             except (SyncStopped, Refusal, StorageError) as error:
-                fail_entries(dataset_id, str(error))
+                _fail_entries(dataset_id, str(error))
             requests.filter(recopy_asked_at=request.recopy_asked_at).update(recopy_asked_at=None)
             requests.filter(requested_at=request.requested_at).delete()
 
 
 def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None) -> None:
-    """The caller holds the lock `sync`. Writers are not held up, unless the caller holds them.
+    """Copies what is new to the table, without holding writers up. The caller holds `Lock.SYNC`.
 
     `recopy` copies every row, whatever the log says has been copied. Rows that exist only in
     Iceberg stop it, unless they are the loss that an owner `approved`.
@@ -109,23 +108,24 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
         try:
             copied = copy(dataset, window, everything=recopy, approved=approved)
         except BadRequest as error:
-            message = _("The table cannot take the dataset's columns: {error}")
-            raise SyncStopped(message.format(error=error)) from None
+            why = _("The table cannot take the dataset's columns: {error}")
+            raise SyncStopped(why.format(error=error)) from None
     if copied:
         record(dataset, [each.id for each in window], copied)
 
 
 def obstacle(dataset: Dataset) -> str | None:
-    if pending_elsewhere(dataset).exists():
+    pending = dataset.syncs.filter(status=Status.PENDING)
+    if pending.exclude(id__in=_carbon_entry_ids(pending)).exists():
         return _("Another writer has a sync pending. If it is dead, propose close-sync.")
     return None
 
 
 @transaction.atomic
 def record(dataset: Dataset, transaction_ids: list[UUID], copied: Copied) -> None:
-    """The dataset is as it was loaded, `with_seal`, when its rows were read."""
+    """Logs a verified copy. The dataset was loaded, `with_seal`, when its rows were read."""
     latest = [dataset.latest_transaction_id] if dataset.latest_transaction_id else []
-    succeed_entries(dataset, {*transaction_ids, *latest}, has_identity=copied.has_identity)
+    _succeed_entries(dataset, {*transaction_ids, *latest}, has_identity=copied.has_identity)
     DeletedKey.objects.filter(dataset=dataset, transaction_id__in=transaction_ids).delete()
     Mirror.objects.update_or_create(
         dataset=dataset,
@@ -150,24 +150,18 @@ def _consistent_reads() -> Iterator[None]:
 
 
 def entry_id(transaction_id: UUID) -> UUID:
-    """The log has no column for who wrote an entry, so Carbon's are known by their ids."""
+    """Derives the id of Carbon's entry, since the log has no column for who wrote one."""
     return uuid5(transaction_id, "carbon")
 
 
 def uncopied_transactions(dataset: Dataset) -> list[DatasetTransaction]:
-    """Every committed transaction that no sync has copied. There is no watermark, so one that
-    committed late is not passed over."""
+    """Lists the committed transactions that no sync has copied, however late they committed."""
     copied = SyncLog.objects.filter(transaction=OuterRef("pk"), status=Status.SUCCEEDED)
     committed = dataset.transactions.filter(status=DatasetTransaction.Status.COMMITTED)
     return list(committed.exclude(Exists(copied)).order_by("committed_at", "id"))
 
 
-def pending_elsewhere(dataset: Dataset) -> QuerySet[SyncLog]:
-    pending = dataset.syncs.filter(status=Status.PENDING)
-    return pending.exclude(id__in=_carbon_entry_ids(pending))
-
-
-def open_entry(dataset: Dataset) -> None:
+def _open_entry(dataset: Dataset) -> None:
     """Marks the latest transaction as pending, unless Carbon has copied it."""
     if latest := Dataset.objects.with_seal().get(id=dataset.id).latest_transaction_id:
         entry = SyncLog.objects.filter(id=entry_id(latest))
@@ -176,7 +170,7 @@ def open_entry(dataset: Dataset) -> None:
             dataset.syncs.create(id=entry_id(latest), transaction_id=latest, status=Status.PENDING)
 
 
-def succeed_entries(dataset: Dataset, transactions: Iterable[UUID], *, has_identity: bool) -> None:
+def _succeed_entries(dataset: Dataset, transactions: Iterable[UUID], *, has_identity: bool) -> None:
     outcome = {"status": Status.SUCCEEDED, "has_identity": has_identity, "finished_at": Clock()}
     wanted = {entry_id(each): each for each in transactions}
     # Not an upsert, which a view over an owner's table may not allow.
@@ -188,7 +182,7 @@ def succeed_entries(dataset: Dataset, transactions: Iterable[UUID], *, has_ident
     )
 
 
-def fail_entries(dataset_id: UUID, error: str) -> None:
+def _fail_entries(dataset_id: UUID, error: str) -> None:
     pending = SyncLog.objects.filter(dataset=dataset_id, status=Status.PENDING)
     own = pending.filter(id__in=_carbon_entry_ids(pending))
     own.update(status=Status.FAILED, error=error, finished_at=Clock())
