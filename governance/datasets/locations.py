@@ -119,9 +119,8 @@ def _of_moves(kind: str, rows: Iterable[tuple[str, str, UUID, UUID]]) -> Iterato
 
 
 def _of_bindings(where: Q) -> Iterator[Claim]:
-    rows = Binding.objects.filter(where).values_list(
-        "warehouse_id", "namespace", "name", "table_uuid", *_STATE, "location", *_OWNER
-    )
+    table = ("warehouse_id", "namespace", "name", "table_uuid")
+    rows = Binding.objects.filter(where).values_list(*table, *_STATE, "location", *_OWNER)
     for warehouse_id, namespace, name, uuid, status, drop, *whose in rows:
         is_dropped = status == Dataset.Status.DELETED
         yield replace(

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Generic, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 from django.db import transaction
@@ -22,14 +22,8 @@ from governance.door.read_warnings import warning_for
 from governance.door.routing import Authority
 from governance.door.routing_facts import route_for
 from governance.estate import cursors
-from governance.models import (
-    SEAL,
-    Dataset,
-    DatasetQuerySet,
-    DatasetRow,
-    DatasetTransaction,
-    Substrate,
-)
+from governance.models import Dataset, DatasetQuerySet, DatasetRow, DatasetTransaction, Substrate
+from governance.models.datasets import SEAL
 from governance.refusals import Conflict, Exposed, Invalid, NoRows, NotFound, SubstrateUnavailable
 from storage.errors import BadRequest, StorageError
 from storage.messages import _, clause
@@ -177,8 +171,8 @@ class PostgresRows:
         held: ExitStack,
     ) -> None:
         self._dataset, self.selection, self._cursor = dataset, selection, cursor
-        written_at = dataset.written_at
-        self._since = cursor.since if cursor else written_at and written_at.isoformat()
+        written_at = dataset.written_at.isoformat() if dataset.written_at else None
+        self._since = cursor.since if cursor else written_at
         span = {"after": cursor.after, "until": cursor.pin} if cursor else {}
         self._found = held.enter_context(
             cursors.snapshot(dataset.id, selection.whole, selection.needed, enough=enough, **span)
@@ -374,10 +368,11 @@ class FilesRequest(ReadRequest[Files]):
 
 def for_reading(datasets: DatasetQuerySet) -> DatasetQuerySet:
     """Adds the time of the latest commit, by which a read can tell what has happened since."""
-    return datasets.with_related().annotate(
-        written_at=Subquery(COMMITTED.filter(dataset=OuterRef("pk")).values("committed_at")[:1]),
-        has_postgres_rows=Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
-    )
+    facts: dict[str, Any] = {
+        "written_at": Subquery(COMMITTED.filter(dataset=OuterRef("pk")).values("committed_at")[:1]),
+        "has_postgres_rows": Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
+    }
+    return datasets.with_related().annotate(**facts)
 
 
 def shape_of(dataset: Dataset) -> Shape:

@@ -108,7 +108,7 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
             origin.lock(place.workspace.id)
         placement.claim_name(place.schema, new.name)
         if origin:
-            with origin.table(dataset, new.table_properties, actor=actor) as table:
+            with origin.table(dataset, new.table_properties) as table:
                 _insert(dataset, new, place, actor)
                 Binding.to(table, dataset).save(force_insert=True)
                 seal(dataset, "birth", actor_name=actor.name, transaction_id=uuid4())

@@ -8,6 +8,7 @@ from storage.tables.data_files import ROW_GROUP, TARGET_FILE
 from storage.tables.expiry import SNAPSHOT_AGE, SNAPSHOTS_KEPT
 
 MIB = 1024 * 1024
+Properties = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Layout:
     row_group_bytes: int = 128 * MIB
 
     @property
-    def properties(self) -> dict[str, str]:
+    def properties(self) -> Properties:
         return {TARGET_FILE: str(self.target_file_bytes), ROW_GROUP: str(self.row_group_bytes)}
 
 
@@ -26,7 +27,7 @@ class Retention:
     snapshots_kept: int = 10
 
     @property
-    def properties(self) -> dict[str, str]:
+    def properties(self) -> Properties:
         age = timedelta(days=self.snapshot_days) // timedelta(milliseconds=1)
         return {SNAPSHOT_AGE: str(age), SNAPSHOTS_KEPT: str(self.snapshots_kept)}
 
@@ -40,7 +41,7 @@ def undeclared(table: LoadedTable) -> list[str]:
     return [policy for policy, names in POLICIES.items() if not stated.keys() & names]
 
 
-def declare_layout(table: LoadedTable, defaults: dict[str, str]) -> LoadedTable:
+def declare_layout(table: LoadedTable, defaults: Properties) -> LoadedTable:
     """Gives a registered or adopted table a layout. It keeps its own retention, or has none."""
     if "layout" not in undeclared(table):
         return table

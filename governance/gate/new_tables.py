@@ -21,7 +21,7 @@ from governance import locks
 from governance.access import audit
 from governance.datasets.warehouses import warehouse_for_birth
 from governance.estate import table_names
-from governance.gate.layout import Layout, Retention
+from governance.gate.layout import Layout, Properties, Retention
 from governance.models import Binding, Dataset, PendingCommit, PendingTable, Principal, StagedTable
 from governance.refusals import NameTaken
 from storage.catalog import (
@@ -56,9 +56,7 @@ class Origin(ABC):
         """Takes any lock that comes before the lock on the new object's name."""
 
     @abstractmethod
-    def table(
-        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
-    ) -> AbstractContextManager[LoadedTable]:
+    def table(self, dataset: Dataset, defaults: Properties) -> AbstractContextManager[LoadedTable]:
         """Yields the table inside a transaction, which must save its binding.
 
         `defaults` are the properties that it must have unless it states its own.
@@ -71,13 +69,24 @@ class Defined(Origin):
 
     request: Json
 
-    def table(
-        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
-    ) -> AbstractContextManager[LoadedTable]:
+    @contextmanager
+    def table(self, dataset: Dataset, defaults: Properties) -> Iterator[LoadedTable]:
         warehouse = warehouse_for_birth(dataset.project.workspace)
-        return new_table(dataset, warehouse, self.with_defaults(defaults))
+        definition, ref = self.with_defaults(defaults), ref_for(dataset, warehouse)
+        with pending_table(dataset.id, ref) as intent:
+            if table_names.name_for(dataset):
+                definition["properties"][CREATION] = str(intent.id)
+            try:
+                table = open_catalog().create_table(ref, definition)
+            except AlreadyExists:
+                why = _(
+                    "The application would look for this table at {table}, where the catalog has "
+                    "another. Choose another name; if it is this dataset's, run a census."
+                )
+                raise NameTaken(why.format(table=ref), field="name") from None
+            yield table
 
-    def with_defaults(self, defaults: dict[str, str]) -> Json:
+    def with_defaults(self, defaults: Properties) -> Json:
         request = JsonObject(self.request, "request")
         own = request.text_map("properties") if "properties" in request else {}
         return self.request | {"properties": defaults | own}
@@ -85,42 +94,16 @@ class Defined(Origin):
 
 def create_mirror_table(dataset: Dataset) -> None:
     """Gives a dataset that lives in PostgreSQL the Iceberg table that will follow it."""
-    properties = Layout().properties | Retention().properties
-    definition = table_definition(Shape.from_json(dataset.shape), properties)
-    warehouse = warehouse_for_birth(dataset.project.workspace)
-    with new_table(dataset, warehouse, definition) as table:
+    origin = Defined(table_definition(Shape.from_json(dataset.shape), {}))
+    with origin.table(dataset, Layout().properties | Retention().properties) as table:
         Binding.to(table, dataset).save(force_insert=True)
         audit.record("mirrored", dataset, actor=Principal.system(), location=table.location)
 
 
 @contextmanager
-def new_table(dataset: Dataset, warehouse: Warehouse, definition: Json) -> Iterator[LoadedTable]:
-    """Creates the table, and yields it inside a transaction that must save its binding."""
-    ref = ref_for(dataset, warehouse)
-    with pending_table(dataset.id, ref) as intent:
-        if table_names.name_for(dataset):
-            marked = definition.get("properties", {}) | {CREATION: str(intent.id)}
-            definition = definition | {"properties": marked}
-        try:
-            table = open_catalog().create_table(ref, definition)
-        except AlreadyExists:
-            why = _(
-                "The application would look for this table at {table}, where the catalog has "
-                "another. Choose another name; if it is this dataset's, run a census."
-            )
-            raise NameTaken(why.format(table=ref), field="name") from None
-        yield table
-
-
-@contextmanager
 def pending_table(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
     """Opens a transaction in which the caller creates the table `ref` and saves its binding."""
-    intent = PendingTable(
-        dataset_id=dataset_id,
-        warehouse_id=ref.warehouse_id,
-        namespace=list(ref.namespace),
-        name=ref.name,
-    )
+    intent = PendingTable(dataset_id=dataset_id, ref=ref)
     try:
         with transaction.atomic():
             locks.transaction_lock(locks.Lock.NEW_TABLE, ref.name)

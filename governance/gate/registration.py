@@ -14,7 +14,7 @@ from governance.datasets.commits import ALTER, lock_live, sealed_commit
 from governance.datasets.drops import unsettle
 from governance.datasets.locations import DATASET, DROPPED, VIEW, claims_on, recorded_claims
 from governance.estate import table_names
-from governance.gate.layout import declare_layout
+from governance.gate.layout import Properties, declare_layout
 from governance.gate.new_tables import ADOPTED, Origin, opaque_name, pending_table
 from governance.models import (
     Binding,
@@ -42,6 +42,7 @@ class Registered(Origin):
     """A metadata file in the bucket, from the spec's `RegisterTableRequest`."""
 
     metadata_location: str
+    actor: Principal
 
     def lock(self, workspace_id: UUID) -> None:
         """Locks the dropped dataset whose files these may be, as an undrop of it would."""
@@ -50,10 +51,8 @@ class Registered(Origin):
                 locks.lock_dataset(claim.dataset_id)
 
     @contextmanager
-    def table(
-        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
-    ) -> Iterator[LoadedTable]:
-        file, catalog = self.metadata_location, open_catalog()
+    def table(self, dataset: Dataset, defaults: Properties) -> Iterator[LoadedTable]:
+        file, actor, catalog = self.metadata_location, self.actor, open_catalog()
         warehouse = _warehouse_holding(file, dataset.workspace_id)
         locks.transaction_lock(locks.Lock.REGISTER, warehouse.id)
         former = _dropped_binding(file, dataset.workspace_id, actor)
@@ -83,9 +82,7 @@ class Adopted(Origin):
     ref: TableRef
 
     @contextmanager
-    def table(
-        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
-    ) -> Iterator[LoadedTable]:
+    def table(self, dataset: Dataset, defaults: Properties) -> Iterator[LoadedTable]:
         table = open_catalog().load_table(self.ref)
         target = AccessTarget(dataset.workspace_id, table.location)
         scope_within_bounds(target, Privilege.TABLE_READ_DATA)

@@ -11,6 +11,7 @@ from governance.access import audit
 from governance.datasets.placement import claim_name
 from governance.datasets.warehouses import warehouse_for_birth
 from governance.gate.births import NewObject, check_birth
+from governance.gate.layout import Properties
 from governance.gate.new_tables import Defined, Origin, pending_table, ref_for
 from governance.models import Dataset, Principal, StagedTable
 from governance.refusals import Conflict
@@ -33,9 +34,7 @@ def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
         principal=actor,
         schema=place.schema,
         dataset_name=new.name,
-        warehouse_id=ref.warehouse_id,
-        namespace=list(ref.namespace),
-        name=ref.name,
+        ref=ref,
         table_uuid=table.uuid,
         location=table.location,
         metadata_text=table.metadata_text,
@@ -51,9 +50,7 @@ class Staged(Origin):
     updates: Sequence[Json]
 
     @contextmanager
-    def table(
-        self, dataset: Dataset, defaults: dict[str, str], *, actor: Principal
-    ) -> Iterator[LoadedTable]:
+    def table(self, dataset: Dataset, defaults: Properties) -> Iterator[LoadedTable]:
         ref = self.staged.ref
         if warehouse_for_birth(dataset.project.workspace).id != ref.warehouse_id:
             raise Conflict(_("The tenant has moved since this table was staged. Create it again."))

@@ -83,7 +83,7 @@ def register_table(call: CatalogRequest) -> HttpResponse:
             found.require_changeable(Privilege.MANAGE)
             register_over(found.id, file, transaction_id=effect_id, actor=call.actor)
             return found.id
-        new = NewObject.within(schema, name, origin=Registered(file))
+        new = NewObject.within(schema, name, origin=Registered(file, call.actor))
         with lookup.claiming_name(schema, name, TABLE):
             return create_object(new, actor=call.actor).id
 

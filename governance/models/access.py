@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from governance.models.base import LOOSE, BaseModel, Clock, Identified
+from governance.models.base import LOOSE, Base, Clock, Identified
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 from storage import messages
@@ -130,7 +130,7 @@ class ApiToken(Identified):
         )
 
 
-class IdempotentRequest(BaseModel):
+class IdempotentRequest(Base):
     """The answer that a repeated POST is given."""
 
     KEPT_FOR = timedelta(hours=24)
@@ -186,10 +186,11 @@ class Lease(Identified):
         indexes = [models.Index(name="live_leases", fields=["ends_at"], condition=Q(ended_at=None))]
 
     def __str__(self) -> str:
-        return f"{self.privilege} for {self.holder}"
+        name = messages._("{privilege} for {holder}")
+        return name.format(privilege=self.privilege, holder=self.holder)
 
 
-class LeasedObject(BaseModel):
+class LeasedObject(Base):
     lease = models.ForeignKey(Lease, models.CASCADE, related_name="leased")
     dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)
     ciphertext = models.TextField(blank=True, help_text="The waiting credential, encrypted.")

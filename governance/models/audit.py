@@ -18,6 +18,7 @@ from governance.models.base import (
 )
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
+from storage.messages import Message
 
 
 class AuditRecord(Identified):
@@ -70,11 +71,15 @@ class EstateMessage(models.Model):
         return self.text
 
     @classmethod
-    def keep(cls, text: str, using: str = "default") -> None:
-        row = EstateMessage(uuid5(NAMESPACE_OID, text), text)
-        EstateMessage.objects.using(using).bulk_create(
-            [row], update_conflicts=True, unique_fields=["id"], update_fields=["text", "at"]
-        )
+    def keep(cls, text: str) -> None:
+        """Stores a message's id and params at once, so that no transaction holds its row."""
+        if isinstance(text, Message):
+            EstateMessage.objects.using("journal").bulk_create(
+                [EstateMessage(uuid5(NAMESPACE_OID, text), text)],
+                update_conflicts=True,
+                unique_fields=["id"],
+                update_fields=["text", "at"],
+            )
 
     @classmethod
     def find(cls, english: str) -> str:

@@ -51,7 +51,7 @@ class MessageJSONField(models.JSONField[Any, Any]):
         return unpack(super().from_db_value(value, expression, connection))
 
 
-class BaseModel(models.Model):
+class Base(models.Model):
     """A model that is named by its primary key, unless it says otherwise."""
 
     class Meta:
@@ -61,7 +61,7 @@ class BaseModel(models.Model):
         return str(self.pk)
 
 
-class Identified(BaseModel):
+class Identified(Base):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
 
     class Meta:

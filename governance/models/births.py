@@ -6,12 +6,12 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, BaseModel, Clock, Identified
+from governance.models.base import LOOSE, Base, Clock, Identified
 from governance.models.datasets import Dataset, Substrate
 from storage.catalog import LoadedTable, TableRef
 
 
-class Birth(BaseModel):
+class Birth(Base):
     """Says that an object came through the gate, and keeps what the estate has no column for."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="birth", **LOOSE)
@@ -42,6 +42,11 @@ class NamesTable(models.Model):
     def ref(self) -> TableRef:
         return TableRef(self.warehouse_id, tuple(self.namespace), self.name)
 
+    @ref.setter
+    def ref(self, ref: TableRef) -> None:
+        self.warehouse_id, self.name = ref.warehouse_id, ref.name
+        self.namespace = list(ref.namespace)
+
 
 class Binding(NamesTable):
     """Ties a dataset to its table in the technical catalog. A volume has only the location."""
@@ -52,14 +57,7 @@ class Binding(NamesTable):
 
     @classmethod
     def to(cls, table: LoadedTable, dataset: Dataset) -> Self:
-        return cls(
-            dataset=dataset,
-            warehouse_id=table.ref.warehouse_id,
-            namespace=list(table.ref.namespace),
-            name=table.ref.name,
-            table_uuid=table.uuid,
-            location=table.location,
-        )
+        return cls(dataset=dataset, ref=table.ref, table_uuid=table.uuid, location=table.location)
 
 
 class PendingTable(NamesTable, Identified):

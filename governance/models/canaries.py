@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, BaseModel, Clock, Identified, MessageField
+from governance.models.base import LOOSE, Base, Clock, Identified, MessageField
 from governance.models.census import Census
 from governance.models.datasets import Dataset, Substrate
 from governance.models.decisions import Decision
@@ -124,7 +124,7 @@ class Canary(Identified):
         return messages._("{moves} canary of {port}").format(moves=moves, port=self.port)
 
 
-class MovedMirror(BaseModel):
+class MovedMirror(Base):
     """A mirror whose flag for a port was set by a mode canary, which may therefore unset it."""
 
     port = models.TextField()

@@ -10,14 +10,7 @@ from django.db.models.functions import Left
 from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import (
-    LOOSE,
-    BaseModel,
-    Clock,
-    Identified,
-    MessageField,
-    MessageJSONField,
-)
+from governance.models.base import LOOSE, Base, Clock, Identified, MessageField, MessageJSONField
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 from storage import messages
@@ -180,7 +173,7 @@ class Finding(Identified):
         return f"{self.kind}: {self.subject}"
 
 
-class CensusPart(BaseModel):
+class CensusPart(Base):
     """A share of a running census. Whoever holds its lock is working on it."""
 
     class Scope(models.TextChoices):
@@ -195,7 +188,7 @@ class CensusPart(BaseModel):
     result = MessageJSONField(null=True)
 
 
-class Manifest(BaseModel):
+class Manifest(Base):
     """The files in a manifest or a manifest list. Neither ever changes, so each is read once."""
 
     table = models.TextField(help_text="The location of the table that it was read for.")
@@ -211,7 +204,7 @@ class Manifest(BaseModel):
         indexes = [models.Index(name="borrowers", fields=["id"], condition=~Q(borrowed=[]))]
 
 
-class RowCheck(BaseModel):
+class RowCheck(Base):
     """What a check saw in a dataset's rows. It stands until either side changes."""
 
     dataset = models.ForeignKey(Dataset, related_name="+", db_index=False, **LOOSE)
@@ -224,7 +217,7 @@ class RowCheck(BaseModel):
         constraints = [models.UniqueConstraint(name="one_row_check", fields=["dataset", "kind"])]
 
 
-class FindingChange(BaseModel):
+class FindingChange(Base):
     census = models.ForeignKey(Census, models.CASCADE, related_name="changes")
     finding = models.ForeignKey(Finding, models.CASCADE, related_name="changes")
     opened = models.BooleanField(help_text="Otherwise closed.")

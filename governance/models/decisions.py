@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from governance.models.access import Principal
 from governance.models.base import (
     LOOSE,
-    BaseModel,
+    Base,
     Clock,
     Identified,
     MessageField,
@@ -116,7 +116,7 @@ class Comment(Identified):
         return f"{self.author} on {self.decision}"
 
 
-class QuarantinedRow(BaseModel):
+class QuarantinedRow(Base):
     """A row taken out of `dataset_rows` by a decision, exactly as it was."""
 
     id = models.UUIDField(primary_key=True)

@@ -7,13 +7,13 @@ from django.db import models
 from django.db.models import Q
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, BaseModel, Clock, Identified
+from governance.models.base import LOOSE, Base, Clock, Identified
 from governance.models.births import NamesTable
 from governance.models.datasets import Dataset
 from governance.models.tenants import Catalog, Schema
 
 
-class Namespace(BaseModel):
+class Namespace(Base):
     """A schema's place among nested ones. Its name in the estate is its levels, joined by dots.
 
     A schema without this row is a namespace of one level and no properties.
@@ -40,7 +40,7 @@ class StagedTable(NamesTable, Identified):
     expires_at = models.DateTimeField(db_index=True)
 
 
-class ViewMetadata(BaseModel):
+class ViewMetadata(Base):
     """A view in Iceberg's format. This row is the truth; the file is a copy, written after it."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="view_metadata", **LOOSE)
@@ -53,7 +53,7 @@ class ViewMetadata(BaseModel):
         indexes = [models.Index(name="unfiled_views", fields=["dataset"], condition=Q(filed=False))]
 
 
-class Drop(BaseModel):
+class Drop(Base):
     """A soft delete that can still be undone."""
 
     KEPT_FOR = timedelta(days=7)

@@ -5,14 +5,15 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, BaseModel, Clock, Identified
+from governance.models.base import LOOSE, Base, Clock, Identified
 from governance.models.census import Census
 from governance.models.datasets import Dataset
 from governance.models.decisions import Decision
 from governance.models.tenants import Workspace
+from storage import messages
 
 
-class RelocatedTenant(BaseModel):
+class RelocatedTenant(Base):
     """Says that a tenant's births go to its own warehouse, though it may not be dedicated yet."""
 
     workspace = models.OneToOneField(Workspace, primary_key=True, related_name="relocated", **LOOSE)
@@ -97,7 +98,7 @@ class PurgedObject(Identified):
         return self.location
 
 
-class ExpiredFile(BaseModel):
+class ExpiredFile(Base):
     """A file to delete. Recorded before the commit that expires it, so that no crash leaves it."""
 
     table = models.TextField(db_index=True)
@@ -116,4 +117,4 @@ class RetentionRun(Identified):
     error = models.TextField(blank=True)
 
     def __str__(self) -> str:
-        return f"Retention of {self.requested_at:%Y-%m-%d %H:%M:%S}"
+        return messages._("Retention of {at:%Y-%m-%d %H:%M:%S}").format(at=self.requested_at)

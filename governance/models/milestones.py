@@ -3,11 +3,11 @@
 from django.db import connection, models
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, BaseModel, Clock, Identified
+from governance.models.base import LOOSE, Base, Clock, Identified
 from governance.models.datasets import Dataset
 
 
-class InheritedDataset(BaseModel):
+class InheritedDataset(Base):
     """A dataset that was there when Carbon took over. Any writer can set `created_at`."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="inherited", **LOOSE)

@@ -2,11 +2,11 @@
 
 from django.db import models
 
-from governance.models.base import LOOSE, BaseModel, Clock
+from governance.models.base import LOOSE, Base, Clock
 from governance.models.datasets import Dataset
 
 
-class SyncRequest(BaseModel):
+class SyncRequest(Base):
     """Says that a sync is Carbon's to run, and to run again if its worker dies."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="+", **LOOSE)
@@ -17,7 +17,7 @@ class SyncRequest(BaseModel):
     failures = models.PositiveIntegerField(default=0)
 
 
-class Mirror(BaseModel):
+class Mirror(Base):
     """How Carbon's last verified sync left the table. An incremental sync starts here."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="mirror", **LOOSE)
@@ -27,7 +27,7 @@ class Mirror(BaseModel):
     synced_at = models.DateTimeField()
 
 
-class DeletedKey(BaseModel):
+class DeletedKey(Base):
     """The identity of a PostgreSQL row that a write deleted, kept until a sync has copied that."""
 
     dataset = models.ForeignKey(Dataset, related_name="+", **LOOSE)

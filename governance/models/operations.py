@@ -6,10 +6,11 @@ from typing import Self
 from django.db import models
 from django.db.models import F, Q
 
-from governance.models.base import BaseModel, Clock, Identified
+from governance.models.base import Base, Clock, Identified
+from storage import messages
 
 
-class Heartbeat(BaseModel):
+class Heartbeat(Base):
     """The last sign of life from any process that plays this part."""
 
     class Of(models.TextChoices):
@@ -63,4 +64,4 @@ class Restore(Identified):
     objects = RestoreQuerySet.as_manager()
 
     def __str__(self) -> str:
-        return f"Restore of {self.at:%Y-%m-%d %H:%M:%S}"
+        return messages._("Restore of {at:%Y-%m-%d %H:%M:%S}").format(at=self.at)

@@ -8,7 +8,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from governance.models.access import Principal
-from governance.models.base import LOOSE, BaseModel, Clock, Identified, MessageField
+from governance.models.base import LOOSE, Base, Clock, Identified, MessageField
 from governance.models.datasets import Dataset
 from governance.models.tenants import Workspace
 from storage import messages
@@ -80,7 +80,7 @@ class Equivalence(Identified):
         return name.format(candidate=self.candidate, control=self.control)
 
 
-class EngineChoice(BaseModel):
+class EngineChoice(Base):
     """The engine for a table's SQL, where a decision has moved it from the default."""
 
     dataset = models.OneToOneField(Dataset, primary_key=True, related_name="+", **LOOSE)

@@ -10,7 +10,7 @@ from uuid import uuid4
 import orjson
 from django.db import connections
 
-from governance.models import Principal, Privilege
+from governance.models import EstateMessage, Principal, Privilege
 from governance.refusals import Refusal, as_refusal
 from governance.vending.belt import AccessTarget
 from storage.credentials import Credential
@@ -48,6 +48,8 @@ class AccessRequest:
         # A refusal may quote its request, and PostgreSQL's JSON takes no NUL or half a character.
         reason = refusal.detail.replace("\0", "").encode(errors="replace").decode()
         self.record(REFUSED, code=refusal.code, reason=reason)
+        if reason == refusal.detail:
+            EstateMessage.keep(refusal.detail)
 
     @contextmanager
     def refusals_recorded(self) -> Iterator[None]:

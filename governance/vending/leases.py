@@ -89,8 +89,8 @@ def collect(lease: Lease, *, actor: Principal) -> Collection:
             targets[leased] = authorize(leased.dataset_id, privilege, actor=actor, action="collect")
         except ENTITLEMENT_LOST as lost:
             end(lease, Lease.Ending.REVOKED, actor=Principal.system())
-            why = _("This lease has ended. {detail}")
-            raise LeaseEnded(why.format(detail=lost.detail)) from None
+            why = _("This lease has ended. {cause}")
+            raise LeaseEnded(why.format(cause=lost.detail)) from None
         except Refusal as passing:
             collection.refused[leased.dataset_id] = passing
     for leased, target in targets.items():

@@ -1,7 +1,6 @@
 """Encrypts the secrets that are kept in the database, and moves them to a new key."""
 
 from base64 import urlsafe_b64encode
-from dataclasses import dataclass
 from datetime import datetime
 
 import orjson
@@ -13,12 +12,6 @@ from django.utils.crypto import salted_hmac
 from governance.access import audit
 from governance.models import Installation, LeasedObject, Principal
 from storage.credentials import Credential
-
-
-@dataclass(frozen=True)
-class Rekeyed:
-    moved: int
-    unreadable: int
 
 
 def encrypt(credential: Credential) -> str:
@@ -35,8 +28,11 @@ def decrypt(ciphertext: str) -> Credential | None:
 
 
 @transaction.atomic
-def rekey() -> Rekeyed:
-    """Puts every secret under the current key. One that no key opens is left for a fallback."""
+def rekey() -> tuple[int, int]:
+    """Puts every secret under the current key. Counts those moved, and those that no key opens.
+
+    Those stay as they are, so that the right fallback can still be found.
+    """
     keys, moved, unreadable = _keys(), [], 0
     for leased in LeasedObject.objects.exclude(ciphertext="").select_for_update():
         try:
@@ -48,7 +44,7 @@ def rekey() -> Rekeyed:
     LeasedObject.objects.bulk_update(moved, ["ciphertext"], batch_size=500)
     counts = {"moved": len(moved), "unreadable": unreadable}
     audit.record("rekeyed", Installation.get(), actor=Principal.system(), **counts)
-    return Rekeyed(**counts)
+    return len(moved), unreadable
 
 
 def _keys() -> MultiFernet:

@@ -10,10 +10,10 @@ class Command(CarbonCommand):
     help = "Encrypt every stored secret again under CARBON_SECRET_KEY, so that old keys can go."
 
     def handle(self, **options: Any) -> None:
-        rekeyed = rekey()
-        self.stdout.write(f"Secrets now under the current key: {rekeyed.moved}.")
-        if rekeyed.unreadable:
+        moved, unreadable = rekey()
+        self.stdout.write(f"Secrets now under the current key: {moved}.")
+        if unreadable:
             raise CommandError(
-                f"Secrets that no key opens: {rekeyed.unreadable}. "
+                f"Secrets that no key opens: {unreadable}. "
                 "Add their key to CARBON_SECRET_KEY_FALLBACKS, and run this again."
             )

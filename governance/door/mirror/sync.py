@@ -21,6 +21,7 @@ from governance.models import (
     Dataset,
     DatasetTransaction,
     DeletedKey,
+    EstateMessage,
     Mirror,
     SyncLog,
     SyncRequest,
@@ -186,6 +187,7 @@ def _fail_entries(dataset_id: UUID, error: str) -> None:
     pending = SyncLog.objects.filter(dataset=dataset_id, status=Status.PENDING)
     own = pending.filter(id__in=_carbon_entry_ids(pending))
     own.update(status=Status.FAILED, error=error, finished_at=Clock())
+    EstateMessage.keep(error)
 
 
 def _carbon_entry_ids(entries: QuerySet[SyncLog]) -> list[UUID]:

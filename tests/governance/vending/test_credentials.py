@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
+from governance.models import EstateMessage
 from governance.refusals import Invalid, OutOfTenant, SigningOnly, SubstrateUnavailable
 from governance.vending.belt import AccessTarget
 from governance.vending.credentials import vend
@@ -60,6 +61,15 @@ def test_each_hand_out_is_recorded_and_outlives_a_rollback(estate):
     assert credential.prefix == f"{target.location}/"
     for secret in (credential.secret_access_key, credential.session_token):
         assert secret not in f"{credential!r} {events('detail')}"
+
+
+def test_the_reason_of_a_refusal_is_kept_for_translation(estate):
+    outside = AccessTarget(estate.east.id, "s3://lakehouse/elsewhere")
+    with pytest.raises(OutOfTenant):
+        vend(outside, READ, actor=estate.app)
+
+    [(detail,)] = events("detail")
+    assert EstateMessage.find(detail["reason"]).params == {"location": outside.location}
 
 
 def test_without_an_event_there_is_no_credential(estate):

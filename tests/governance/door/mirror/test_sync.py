@@ -9,7 +9,15 @@ from django.utils import timezone
 
 from governance.datasets.commits import table_of
 from governance.door.mirror import sync
-from governance.models import Dataset, DeletedKey, Installation, Mirror, SyncRequest, WriteFlag
+from governance.models import (
+    Dataset,
+    DeletedKey,
+    EstateMessage,
+    Installation,
+    Mirror,
+    SyncRequest,
+    WriteFlag,
+)
 from governance.refusals import GuardFailed
 from storage.rows.codec import to_records
 from storage.rows.shape import Shape
@@ -142,7 +150,9 @@ def test_a_copy_that_reads_back_wrong_is_never_called_a_success(estate, mirror, 
     estate.append(mirror, [row(3)])
     queue.drain()
 
-    assert "read back" in mirror.syncs.get(status="failed").error
+    error = mirror.syncs.get(status="failed").error
+    assert "read back" in error
+    assert EstateMessage.find(error).id == error  # So the console can translate it.
     assert not oracle(mirror)[0]
 
 
