@@ -103,7 +103,7 @@ def create_mirror_table(dataset: Dataset) -> None:
 @contextmanager
 def pending_table(dataset_id: UUID, ref: TableRef) -> Iterator[PendingTable]:
     """Opens a transaction in which the caller creates the table `ref` and saves its binding."""
-    intent = PendingTable(dataset_id=dataset_id, ref=ref)
+    intent = PendingTable(dataset_id=dataset_id, **PendingTable.fields_for(ref))
     try:
         with transaction.atomic():
             locks.transaction_lock(locks.Lock.NEW_TABLE, ref.name)

@@ -34,11 +34,11 @@ def stage_table(new: NewObject, *, actor: Principal) -> StagedTable:
         principal=actor,
         schema=place.schema,
         dataset_name=new.name,
-        ref=ref,
         table_uuid=table.uuid,
         location=table.location,
         metadata_text=table.metadata_text,
         expires_at=timezone.now() + StagedTable.KEPT_FOR,
+        **StagedTable.fields_for(ref),
     )
 
 

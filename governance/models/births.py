@@ -1,6 +1,6 @@
 """Births, the binding of a dataset to its table, and records of work that a crash may cut short."""
 
-from typing import Self
+from typing import Any, Self
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -42,10 +42,9 @@ class NamesTable(models.Model):
     def ref(self) -> TableRef:
         return TableRef(self.warehouse_id, tuple(self.namespace), self.name)
 
-    @ref.setter
-    def ref(self, ref: TableRef) -> None:
-        self.warehouse_id, self.name = ref.warehouse_id, ref.name
-        self.namespace = list(ref.namespace)
+    @staticmethod
+    def fields_for(ref: TableRef) -> dict[str, Any]:
+        return {"warehouse_id": ref.warehouse_id, "namespace": [*ref.namespace], "name": ref.name}
 
 
 class Binding(NamesTable):
@@ -57,7 +56,8 @@ class Binding(NamesTable):
 
     @classmethod
     def to(cls, table: LoadedTable, dataset: Dataset) -> Self:
-        return cls(dataset=dataset, ref=table.ref, table_uuid=table.uuid, location=table.location)
+        named = cls.fields_for(table.ref)
+        return cls(dataset=dataset, table_uuid=table.uuid, location=table.location, **named)
 
 
 class PendingTable(NamesTable, Identified):
