@@ -57,7 +57,7 @@ def check_every_filter(table):
     for test in table.filters():
         where, wanted = test.for_door(table.column), table.passing(test)
         row_filter = RowFilter(parse_filter(where, stored.shape), metadata.schema())
-        assert sorted(row_filter.apply(rows)["id"].to_pylist()) == wanted, where
+        assert sorted(rows.filter(row_filter.mask(rows))["id"].to_pylist()) == wanted, where
         pruner = Pruner(metadata, row_filter.expression)
         for manifest, file, keys in files:
             if not set(keys).isdisjoint(wanted):
