@@ -33,13 +33,12 @@ def covers(accepted: Finding, seen: Finding) -> bool:
 
 def fingerprint_of(finding: Finding) -> str:
     """Changes when the finding does, so that an owner can accept just what they have read."""
-    return sha256(
-        json.dumps([str(finding.id), sorted(_facts(finding).items())]).encode()
-    ).hexdigest()
+    facts = json.dumps([str(finding.id), sorted(_facts(finding).items())])
+    return sha256(facts.encode()).hexdigest()
 
 
 def members_of(finding: Finding) -> list[int]:
-    """A finding that an earlier release recorded names at most one object, in its evidence."""
+    """The hashes of its objects. An earlier release named at most one, in the evidence."""
     only = named_object(finding)
     return [object_hash(only)] if only and not finding.members else finding.members
 
@@ -55,8 +54,7 @@ def named_object(finding: Finding) -> StoredObject | None:
 class AcceptedObjects:
     """The stray objects that an owner wants kept, as they were when the owner saw them."""
 
-    # By member, the key of the finding that was accepted.
-    keys: dict[int, str] = field(default_factory=dict)
+    keys: dict[int, str] = field(default_factory=dict)  # By member, its accepted finding's key.
 
     @cached_property
     def findings(self) -> set[str]:
@@ -64,10 +62,8 @@ class AcceptedObjects:
 
     @classmethod
     def load(cls, *kinds: str) -> Self:
-        accepted = Finding.objects.filter(
-            state=Finding.State.ACCEPTED, kind__in=kinds or STRAY_KINDS
-        )
-        findings = accepted.with_members()
+        accepted = Finding.objects.filter(state=Finding.State.ACCEPTED)
+        findings = accepted.filter(kind__in=kinds or STRAY_KINDS).with_members()
         return cls({member: each.key for each in findings for member in members_of(each)})
 
     def key_of(self, stored: StoredObject) -> str | None:
@@ -75,7 +71,7 @@ class AcceptedObjects:
 
 
 def _facts(finding: Finding) -> dict[str, Any]:
-    """As the database holds them."""
+    """Its evidence as the database would hold it, flattened and without the incidental facts."""
     encoder = Finding._meta.get_field("evidence").encoder
     incidental = INCIDENTAL | INCIDENTAL_BY_KIND.get(finding.kind, set())
     return {

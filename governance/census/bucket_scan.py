@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import itemgetter
 from uuid import UUID
@@ -25,6 +25,7 @@ CLOCK_SKEW = timedelta(seconds=30)
 NO_WAREHOUSE = ""  # The prefix of all that lies in no warehouse.
 
 PrefixAndTenant = tuple[str, UUID | None]
+Counts = dict[PrefixAndTenant, ObjectCounts]
 
 
 @dataclass
@@ -61,7 +62,7 @@ class ScannedTable:
         }
 
     def read_metadata(self, planes: Planes) -> None:
-        """Before the listing, so that every file that it references was there to be listed."""
+        """Reads which files it references. Call it before listing, so that all can be listed."""
         table = self.claim.table
         assert table
         try:
@@ -111,7 +112,7 @@ class ScannedTable:
             self.error = error
 
     def _unnamed(self, listing: Iterable[StoredObject]) -> Iterator[StoredObject]:
-        """Walks the listing and the table's files side by side: both are in order."""
+        """Yields the objects that the table does not reference, by merging two sorted lists."""
         locate = open_store().location
         with ExitStack() as stack:
             files = stack.enter_context(closing(self.files.in_order())) if self.files else iter(())
@@ -152,23 +153,26 @@ class ScannedTable:
 
 @dataclass
 class BucketScan:
+    """What a listing found. Its orphans are by prefix."""
+
     tables: list[ScannedTable] = field(default_factory=list)
-    # By prefix.
-    orphans: dict[str, StrayObjects] = field(default_factory=lambda: defaultdict(StrayObjects))
-    counts: dict[PrefixAndTenant, ObjectCounts] = field(
-        default_factory=lambda: defaultdict(ObjectCounts)
-    )
+    orphans: dict[str, StrayObjects] = field(default_factory=partial(defaultdict, StrayObjects))
+    counts: Counts = field(default_factory=partial(defaultdict, ObjectCounts))
     stopped_at: str | None = None
 
 
 def scan_bucket(planes: Planes) -> BucketScan:
-    """Scans these planes' range of keys. However many checks ask, it is listed once."""
-    return planes.once(_scan)
-
-
-def _scan(planes: Planes) -> BucketScan:
-    keys = planes.share.keys if planes.share else KeyRange()
-    return planes.fetch(lambda: _Scanner(planes, keys).scan()) if keys else BucketScan()
+    """Scans these planes' range of keys once, however many checks ask, even if that fails."""
+    if not (keys := planes.share.keys if planes.share else KeyRange()):
+        return BucketScan()
+    if planes.scan is None:
+        try:
+            planes.scan = planes.fetch(lambda: _Scanner(planes, keys).scan())
+        except StorageError as error:
+            planes.scan = error
+    if isinstance(planes.scan, BucketScan):
+        return planes.scan
+    raise planes.scan
 
 
 class _Scanner:
@@ -243,13 +247,13 @@ class _Scanner:
             yield claim, stored
 
     def _find_owner(self, folder: str) -> Claim | None:
-        """A table comes first, so that its objects stay together whatever lies inside it."""
+        """Finds the folder's claim. A table's comes first, so that its objects stay together."""
         claims = list(self._claims.claimants(self._root + folder))
         tables = (claim for claim in reversed(claims) if claim.table)
         return next(tables, claims[0] if claims else None)
 
     def _find_orphans(self) -> None:
-        """By claims read after the objects were listed: a table may have been born meanwhile."""
+        """Sorts the unclaimed objects by fresh claims, as a table may have been born meanwhile."""
         if not self._unclaimed:
             return
         claims, _coverage = self._planes.read_claims()
@@ -268,7 +272,7 @@ class _Scanner:
         self._unclaimed.clear()
 
     def _forget_short_lived(self) -> None:
-        """A table that was born and purged during the scan was in neither reading of the claims."""
+        """Drops new orphans that are gone: their table was born and purged during the scan."""
         for prefix, orphans in self._scan.orphans.items():
             for stored in [] if orphans.too_many_to_name else list(orphans.first):
                 is_new = stored.modified_at > self._planes.now - CLOCK_SKEW

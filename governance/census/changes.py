@@ -12,7 +12,7 @@ COMPARED = ("total_objects", "total_bytes", "data_bytes", "metadata_bytes", "orp
 
 @dataclass(frozen=True)
 class CountChange:
-    """None is unknown."""
+    """The count of one kind of finding in each census. None is unknown."""
 
     kind: str
     before: int | None
@@ -21,7 +21,7 @@ class CountChange:
 
 @dataclass(frozen=True)
 class UsageChange:
-    """None is a subject that was not there."""
+    """The storage of one subject in each census. None means that it was not there."""
 
     before: Usage | None
     after: Usage | None
@@ -51,7 +51,7 @@ class Difference:
 
 
 def diff(older: Census, newer: Census) -> Difference:
-    """A finding that came and went between the two is no difference."""
+    """Compares them. A finding that came and went between the two is no difference."""
     measured = Census.objects.measured()
     if measured.filter(id__in=[older.id, newer.id]).count() != len({older.id, newer.id}):
         raise Invalid(_("Only complete and partial censuses can be compared."))

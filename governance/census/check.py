@@ -143,23 +143,10 @@ def check(
 def each_dataset(
     datasets: Iterable[Dataset], examine: Callable[[Dataset], CheckResult | None]
 ) -> Iterator[CheckResult | Unknown]:
-    """A dataset that cannot be read is unknown, and does not hide the others."""
+    """Examines each dataset. One that cannot be read is unknown, and does not hide the others."""
     for dataset in datasets:
         try:
             if result := examine(dataset):
                 yield result
         except StorageError as error:
             yield Unknown.because(error, Subject.dataset(dataset))
-
-
-def table_facts(claim: Claim) -> Facts:
-    """Enough to find the table again."""
-    assert claim.table
-    ref = claim.table.ref
-    return {
-        "warehouse_id": str(ref.warehouse_id),
-        "namespace": list(ref.namespace),
-        "name": ref.name,
-        "uuid": str(claim.table.uuid),
-        "location": claim.location,
-    }

@@ -24,6 +24,8 @@ from storage.errors import StorageError
 from storage.messages import _
 from storage.objects import open_store
 
+State = models.Census.State
+
 MAX_UNKNOWNS_KEPT = 200
 HEADLINES = ("total_objects", "total_bytes", "data_bytes", "metadata_bytes", "tables")
 
@@ -53,9 +55,7 @@ def conclude(census: models.Census) -> None:
         census.counts = {kind: report.count for kind, report in reports.items()}
         census.seen = {kind: report.seen for kind, report in reports.items()}
         census.unknowns = distinct_unknowns(reports, census.outages)[:MAX_UNKNOWNS_KEPT]
-        census.state = (
-            models.Census.State.PARTIAL if census.unknowns else models.Census.State.COMPLETE
-        )
+        census.state = State.PARTIAL if census.unknowns else State.COMPLETE
         census.finished_at, census.step = timezone.now(), ""
         census.save()
         progress.measure()
@@ -70,20 +70,15 @@ def conclude(census: models.Census) -> None:
 def distinct_unknowns(
     reports: dict[str, CheckReport], outages: dict[str, str]
 ) -> list[dict[str, Any]]:
-    """One for each thing that could not be read, however many checks wanted it."""
+    """Lists each thing that could not be read once, however many checks wanted it."""
     entries: dict[tuple[str, object], dict[str, Any]] = {}
     met = [(kind, unknown) for kind, report in reports.items() for unknown in report.unknowns]
     for kind, unknown in met + [("", Unknown(None, *outage)) for outage in outages.items()]:
         plane, subject = unknown.plane, None if unknown.plane in outages else unknown.subject
+        name, reason = subject and subject.name, outages.get(plane, unknown.reason)
         entry = entries.setdefault(
             (plane, subject and (subject.dataset_id or subject.key)),
-            {
-                "kind": kind,
-                "kinds": [],
-                "subject": subject and subject.name,
-                "plane": plane,
-                "reason": outages.get(plane, unknown.reason),
-            },
+            {"kind": kind, "kinds": [], "subject": name, "plane": plane, "reason": reason},
         )
         if kind and kind not in entry["kinds"]:
             entry["kinds"].append(kind)
@@ -100,11 +95,9 @@ def bucket_residency(planes: Planes) -> dict[str, str | None]:
 
 def _figures(planes: Planes, bucket: models.Usage | None) -> dict[str, Any]:
     """Numbers that are kept with each census, and are no fault in themselves."""
-    by_substrate = (
-        models.Dataset.objects.live().values_list("storage_backend").annotate(Count("id"))
-    )
+    substrates = models.Dataset.objects.live().values_list("storage_backend")
     return {
-        "datasets_by_substrate": dict(by_substrate),
+        "datasets_by_substrate": dict(substrates.annotate(Count("id"))),
         "natives": len(planes.natives),
         "mirrors": len(planes.mirrors),
         "latent_pairs": sum(route.latent for *_pair, route in native_routes(planes)),
@@ -125,10 +118,8 @@ def _moved_during(census: models.Census) -> Iterator[Unknown]:
     moves += under_way.values_list("target_location", "dataset", "dataset__name")
     ended = models.FormerLocation.objects.filter(left_at__gte=census.started_at)
     moves += ended.values_list("moved_to", "dataset", "dataset__name")
-    reregistered = models.AuditRecord.objects.filter(
-        action="reregistered", at__gte=census.started_at
-    )
-    for location in reregistered.values_list("detail__location", flat=True):
+    records = models.AuditRecord.objects.filter(action="reregistered", at__gte=census.started_at)
+    for location in records.values_list("detail__location", flat=True):
         bound = models.Binding.objects.filter(location=location)
         moves += bound.values_list("location", "dataset", "dataset__name") or [(location, None, "")]
     reason = _("It was moved while the census ran. The next census will read it.")

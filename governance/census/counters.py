@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(slots=True)
 class ObjectCounts:
-    """What is neither data, metadata nor an orphan is in a volume, a move or the quarantine."""
+    """Objects and bytes by role. The rest of the total is in volumes, moves or the quarantine."""
 
     total_objects: int = 0
     total_bytes: int = 0
@@ -61,7 +61,7 @@ def storable_key(stored: StoredObject) -> str:
 
 
 def object_hash(stored: StoredObject) -> int:
-    """It changes when the object is written again."""
+    """Identifies one version of an object: it changes when the object is written again."""
     return member_hash(storable_key(stored), stored.size, stored.modified_at.timestamp())
 
 

@@ -17,10 +17,7 @@ from governance.refusals import Conflict, Invalid, Stale
 from storage.messages import _
 
 MAX_ACCEPTANCE = timedelta(days=366)
-UPDATED = (
-    *("subject", "workspace", "dataset", "severity"),
-    *("summary", "evidence", "members", "last_seen"),
-)
+UPDATED = ("subject", "workspace", "dataset", "severity", "summary", "evidence", "members")
 UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None}
 
 
@@ -46,7 +43,7 @@ def reconcile(check: Check, report: CheckReport, census: Census) -> None:
         batch_size=1000,
         update_conflicts=True,
         unique_fields=["kind", "key"],
-        update_fields=UPDATED,
+        update_fields=(*UPDATED, "last_seen"),
     )
     if outgrown:
         reopened = findings.filter(id__in=[each.id for each in outgrown])
@@ -99,7 +96,7 @@ def _still_there(unseen: list[Finding], report: CheckReport) -> set[str]:
 
 
 def _lies_under(key: str, subjects: set[str]) -> bool:
-    """The key of a file's finding starts with that of its table."""
+    """Whether it is one of the subjects or inside one: a file's key starts with its table's."""
     while key and key not in subjects:
         key = key.rpartition("/")[0]
     return bool(key)
@@ -129,12 +126,8 @@ def accept(
     current = unclosed.first()
     if current and fingerprint_of(current) != (fingerprint or fingerprint_of(finding)):
         raise Stale(_("A census has changed this finding since you read it. Read it again."))
-    if not unclosed.update(
-        state=Finding.State.ACCEPTED,
-        accepted_by=actor,
-        accepted_reason=reason,
-        accepted_until=until,
-    ):
+    acceptance = {"accepted_by": actor, "accepted_reason": reason, "accepted_until": until}
+    if not unclosed.update(state=Finding.State.ACCEPTED, **acceptance):
         raise Conflict(_("This finding is closed, so there is nothing to accept."))
     audit.record("accepted", finding, actor=actor, reason=reason, until=until, saw=finding.summary)
     finding.refresh_from_db()

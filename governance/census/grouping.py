@@ -16,7 +16,7 @@ MAX_NAMED_OF_A_KIND = 1000
 def results(
     strays: StrayObjects, folder: Subject, summary: str, catalog: Facts, accepted: AcceptedObjects
 ) -> Iterator[CheckResult]:
-    """`folder` is the table or prefix that holds the objects, and its key is its location.
+    """Yields the results for one table or prefix, `folder`, whose key is its location.
 
     What an owner has accepted stays the finding that it was, and nothing joins it.
     """
@@ -47,7 +47,7 @@ def is_group_key(key: str) -> bool:
 
 
 def regroup(results: list[CheckResult]) -> list[CheckResult]:
-    """For the results of several parts, which together may be too many to name."""
+    """Groups the results of several parts again, since together they may be too many to name."""
     groups: dict[Subject | None, list[CheckResult]] = defaultdict(list)
     for result in results:
         groups[result.group].append(result)
@@ -67,15 +67,8 @@ def regroup(results: list[CheckResult]) -> list[CheckResult]:
 
 def _of_many(group: Subject, members: list[int], size: int, catalog: Facts) -> CheckResult:
     prefix = group.key.removeprefix(open_store().location("")).rstrip("*")
-    objects = len(members)
-    return CheckResult(
-        group,
-        _("{objects:,} such objects of {size:,} bytes in all: too many to name one by one.").format(
-            objects=objects, size=size
-        ),
-        catalog=catalog,
-        bucket={"prefix": prefix, "objects": objects, "size": size},
-        group=group,
-        weight=objects,
-        members=members,
-    )
+    count = len(members)
+    summary = _("{n:,} such objects of {size:,} bytes in all: too many to name one by one.")
+    summary = summary.format(n=count, size=size)
+    facts = {"prefix": prefix, "objects": count, "size": size}
+    return CheckResult(group, summary, {}, catalog, facts, group, weight=count, members=members)

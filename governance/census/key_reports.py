@@ -28,7 +28,7 @@ def report_key(
 
 @transaction.atomic
 def withdraw_report(key: ReportedKey, *, actor: Principal) -> None:
-    """It closes findings on no evidence, as accepting one does, so it is an owner's to do."""
+    """Deletes a report. That closes findings on no evidence, so only an owner may."""
     require_owner(actor, _("withdraw a key's report"))
     if ReportedKey.objects.filter(id=key.id).delete()[0]:
         audit.record("key-withdrawn", key, actor=actor, fingerprint=key.fingerprint)

@@ -37,14 +37,14 @@ CachedManifests = dict[str, dict[str, Any]]  # By location.
 
 
 class DatabaseCache:
-    """Lasts from one census to the next."""
+    """The cache in Carbon's database, which lasts from one census to the next."""
 
     def add(self, manifests: Iterable[Manifest]) -> None:
         # On its own connection: a caller's long transaction must not hold up other readers.
         Manifest.objects.using("journal").bulk_create(manifests, ignore_conflicts=True)
 
     def get(self, table: str, locations: set[str], fields: Sequence[str]) -> CachedManifests:
-        """Those that it has, each with its `id` and at least these fields."""
+        """Returns the cached manifests, each with its `id` and at least these fields."""
         now = timezone.now()
         cached = Manifest.objects.filter(table=table, location__in=locations)
         columns = ("id", "location", "used_at", *fields)

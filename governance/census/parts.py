@@ -75,7 +75,7 @@ def plan(census: Census) -> None:
 
 
 def run(part: CensusPart) -> None:
-    """The caller holds the part's lock."""
+    """Runs the part's checks and records the result. The caller holds the part's lock."""
     census, share = part.census, _SHARE.validate_python(part.share or None)
     checks = [check for check in CHECKS.values() if part.scope in (check.scopes or [Scope.ESTATE])]
     if part.attempts >= MAX_ATTEMPTS:
@@ -143,14 +143,13 @@ def _by_prefix(tables: list[Claim]) -> Iterator[KeyRange]:
 
 
 def _part(census: Census, scope: Scope, share: Share | None) -> CensusPart:
-    return CensusPart(
-        census=census, scope=scope, share=_SHARE.dump_python(share, mode="json") or {}
-    )
+    dumped = _SHARE.dump_python(share, mode="json")
+    return CensusPart(census=census, scope=scope, share=dumped or {})
 
 
 def _step_name(part: CensusPart, share: Share | None) -> str:
     if share and share.keys and (after := share.keys.after):
-        return _("the bucket after {after}").format(after=after)
+        return _("the bucket after {key}").format(key=after)
     names = {Scope.PREFIX: _("the bucket"), Scope.TABLES: _("tables")}
     return names.get(Scope(part.scope), _("the estate"))
 
@@ -170,7 +169,7 @@ def _given_up(part: CensusPart, checks: list[Check]) -> PartResult:
 
 @transaction.atomic
 def _record(part: CensusPart, result: PartResult) -> bool:
-    """False if another worker was first, which had lost its lock and kept running."""
+    """Saves the result. Returns False if a worker that had lost its lock saved one first."""
     census = Census.objects.select_for_update().get(id=part.census_id)
     undone = CensusPart.objects.filter(id=part.id, result__isnull=True)
     if not undone.update(result=as_json(_RESULT.dump_python(result))):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -17,12 +17,7 @@ from governance.census.table_files import AnyTable, TableFiles
 from governance.datasets.locations import TABLE, Claim, ClaimMap, pending_births, recorded_claims
 from governance.datasets.warehouses import Registration
 from governance.door import routing_facts
-from governance.door.mirror.comparison import (
-    SideComparison,
-    UnreadableValue,
-    compare_native,
-    compare_sides,
-)
+from governance.door.mirror import comparison
 from governance.door.routing import Flags, PortFacts
 from storage import errors
 from storage.catalog import (
@@ -37,6 +32,7 @@ from storage.objects import open_store
 from storage.tables.table import IcebergTable
 
 T = TypeVar("T")
+Sides = comparison.SideComparison | comparison.UnreadableValue
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class Share:
 
 
 class Planes:
-    """Sees everything, or with a `share`, only that part of it."""
+    """Reads and caches what checks ask for: of everything, or with a `share`, of that part."""
 
     has_database = True
     manifests: ManifestCache = MANIFESTS
@@ -76,24 +72,13 @@ class Planes:
         self.now: datetime = timezone.now()
         # As the administrator, since a catalog hides from others what they have no grant on.
         self.catalog = open_catalog_as_admin()
-        self.compared: dict[UUID, SideComparison | UnreadableValue] = {}
+        self.compared: dict[UUID, Sides] = {}
         self.fingerprints: dict[UUID, str] = {}
         # With no database: the tables that will not load, so that nothing says where they lie.
         self.unplaced: dict[TableRef, errors.StorageError] = {}
         self._expiries: dict[UUID, dict[str, datetime]] = {}
         self.accepted = cache(AcceptedObjects.load)  # Given a kind of finding.
-        self._results: dict[object, Any] = {}
-
-    def once(self, read: Callable[["Planes"], T]) -> T:
-        """Calls `read` only the first time. A failure is kept too, and raised again."""
-        if read not in self._results:
-            try:
-                self._results[read] = read(self)
-            except errors.StorageError as error:
-                self._results[read] = error
-        if isinstance(self._results[read], errors.StorageError):
-            raise self._results[read]
-        return cast("T", self._results[read])
+        self.scan: Any = None  # What `scan_bucket` found, or the error that it met.
 
     # The database
 
@@ -122,10 +107,8 @@ class Planes:
 
     @cached_property
     def with_postgres_rows(self) -> frozenset[UUID]:
-        holding = self._datasets.filter(
-            Exists(models.DatasetRow.objects.filter(dataset=OuterRef("pk")))
-        )
-        return frozenset(holding.values_list("id", flat=True))
+        has_rows = Exists(models.DatasetRow.objects.filter(dataset=OuterRef("pk")))
+        return frozenset(self._datasets.filter(has_rows).values_list("id", flat=True))
 
     @cached_property
     def ports(self) -> list[PortFacts]:
@@ -136,7 +119,7 @@ class Planes:
         return routing_facts.flags(models.ReadFlag)
 
     def changed_since_loaded(self, dataset: models.Dataset) -> bool:
-        """Dropped, or bound to another table: either explains why its table is not there."""
+        """Whether it was dropped or bound to another table, which explains a missing table."""
         now = models.Dataset.objects.live().filter(id=dataset.id)
         bound = now.values_list("binding__table_uuid", "binding__location").first()
         binding = getattr(dataset, "binding", None)
@@ -150,10 +133,9 @@ class Planes:
 
     @cached_property
     def registrations(self) -> list[Registration]:
-        registry = models.TenantWarehouse.objects.select_related("workspace").order_by(
-            "workspace__slug"
-        )
-        return self.ask(lambda: [Registration.read(row, self.catalog) for row in registry])
+        registry = models.TenantWarehouse.objects.select_related("workspace")
+        rows = registry.order_by("workspace__slug")
+        return self.ask(lambda: [Registration.read(row, self.catalog) for row in rows])
 
     @cached_property
     def governed_warehouses(self) -> set[UUID]:
@@ -192,7 +174,7 @@ class Planes:
 
     @cached_property
     def prefixes(self) -> dict[UUID, str]:
-        """By warehouse."""
+        """Each warehouse's key prefix, by its id."""
         return {each.id: f"{each.key_prefix.rstrip('/')}/" for each in self.warehouses}
 
     @cached_property
@@ -215,7 +197,7 @@ class Planes:
         return claim.workspace_id or self.tenants_by_prefix.get(self.prefix_of(claim))
 
     def table(self, dataset: models.Dataset) -> LoadedTable | None:
-        """Not kept: a table's metadata can be large, and there can be very many."""
+        """Loads its table, uncached: metadata can be large, and there can be very many tables."""
         if not hasattr(dataset, "binding"):
             return None
         return self._load(dataset.binding.ref, dataset.binding.table_uuid)
@@ -241,7 +223,7 @@ class Planes:
         found: list[Occupant] = []
 
         def use_its_binding(ref: TableRef, error: errors.StorageError) -> None:
-            """Then only that table is unknown. With no binding, any object might be its own."""
+            """Places a table that will not load. With no binding, any object might be its own."""
             if not self.has_database:
                 self.unplaced[ref] = error
                 return
@@ -266,10 +248,9 @@ class Planes:
         try:
             table = self.ask(lambda: self.catalog.load_table(ref))
         except errors.NotFound as error:
+            # Such a warehouse may be hidden or misnamed, and not gone.
             if isinstance(error, errors.NoSuchWarehouse) and not self.catalog.lists_every_warehouse:
-                raise errors.CatalogUnavailable(
-                    str(error)
-                ) from None  # Hidden, or misnamed: not gone.
+                raise errors.CatalogUnavailable(str(error)) from None
             return None
         return table if table.uuid == uuid else None
 
@@ -280,11 +261,9 @@ class Planes:
             lambda: TableFiles.of(table, current_only=current_only, cache=self.manifests)
         )
 
-    def sides(
-        self, dataset: models.Dataset, table: LoadedTable
-    ) -> SideComparison | UnreadableValue:
+    def sides(self, dataset: models.Dataset, table: LoadedTable) -> Sides:
         if dataset.id not in self.compared:
-            compare = compare_native if dataset.native else compare_sides
+            compare = comparison.compare_native if dataset.native else comparison.compare_sides
             self.compared[dataset.id] = self.read(table, lambda opened: compare(dataset, opened))
         return self.compared[dataset.id]
 
@@ -296,13 +275,9 @@ class Planes:
         return self._unless_down(errors.StoreUnavailable, reading, probe=probe_store)
 
     def _unless_down(
-        self,
-        failure: type[errors.Unavailable],
-        work: Callable[[], T],
-        *,
-        probe: Callable[[], object],
+        self, failure: type[errors.Unavailable], work: Callable[[], T], probe: Callable[[], object]
     ) -> T:
-        """Once a whole plane is known to be down, no more time is spent waiting for it."""
+        """Does the work, or fails at once if its whole plane is known to be down."""
         if failure.plane in self.outages:
             raise failure(self.outages[failure.plane])
         try:
@@ -313,8 +288,21 @@ class Planes:
             raise
 
 
+def table_facts(claim: Claim) -> dict[str, Any]:
+    """The catalog's evidence for a finding about a table: enough to find it again."""
+    assert claim.table
+    ref = claim.table.ref
+    return {
+        "warehouse_id": str(ref.warehouse_id),
+        "namespace": list(ref.namespace),
+        "name": ref.name,
+        "uuid": str(claim.table.uuid),
+        "location": claim.location,
+    }
+
+
 def _warehouses_on_record() -> set[UUID]:
-    """A catalog that leaves an inactive warehouse out of its listing may still describe it."""
+    """Every warehouse that the database names. A catalog may describe one that it does not list."""
     unregistered = models.Finding.objects.filter(kind="unregistered-warehouse")
     return {
         *models.TenantWarehouse.objects.values_list("warehouse_id", flat=True),

@@ -36,7 +36,7 @@ def request_census(*, actor: Principal) -> Census:
 
 @transaction.atomic
 def queue(trigger: Census.Trigger, requester: Principal, *, send: bool = True) -> Census:
-    """A census that has not started yet will do for everyone who asks meanwhile."""
+    """Queues a census, or returns the one that is queued already."""
     locks.transaction_lock(locks.Lock.CENSUS_QUEUE)
     waiting = Census.objects.filter(state=Census.State.QUEUED).select_for_update().first()
     if send:
@@ -57,7 +57,7 @@ def schedule_census() -> None:
 
 
 def run_censuses(*, wait: bool = False, progress: ProgressCallback = lambda census: None) -> None:
-    """In this process. With `wait`, until none is left, even if others hold its last parts."""
+    """Runs them in this process. With `wait`, until none is left, even if others hold parts."""
     while census := _current():
         progress(census)
         if not _step(census):
@@ -67,7 +67,7 @@ def run_censuses(*, wait: bool = False, progress: ProgressCallback = lambda cens
 
 
 def run_step() -> None:
-    """For a worker. The slots keep a census from taking every worker there is."""
+    """Takes one step in a worker. The slots keep a census from taking every worker there is."""
     for slot in _slots():
         with locks.session_lock(locks.Lock.CENSUS_SLOT, slot) as ours:
             if not ours:
@@ -140,8 +140,7 @@ def _plan_or_conclude(census: Census) -> int:
 @transaction.atomic
 def _fail(census: Census, error: str) -> None:
     unfinished = Census.objects.filter(id=census.id, state__in=Census.UNFINISHED)
-    if unfinished.update(
-        state=Census.State.FAILED, finished_at=timezone.now(), step="", error=error
-    ):
+    now = timezone.now()
+    if unfinished.update(state=Census.State.FAILED, finished_at=now, step="", error=error):
         census.parts.all().delete()
         census.usage.all().delete()

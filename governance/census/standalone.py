@@ -29,7 +29,7 @@ ATTRIBUTED = (
 
 
 class StandalonePlanes(Planes):
-    """No table is a dataset's, and no warehouse a tenant's."""
+    """Planes with no database: no table is a dataset's, and no warehouse a tenant's."""
 
     has_database = False
 
@@ -44,10 +44,8 @@ class StandalonePlanes(Planes):
 
 
 def take_census() -> dict[str, Any]:
-    """As JSON would hold it. A count or a figure that is not known is None."""
-    not_checked = {
-        kind: "It needs Carbon's index." for kind in CHECKS if CHECKS[kind].needs_database
-    }
+    """Runs the checks, and returns JSON. A count or a figure that is not known is None."""
+    not_checked = {k: "It needs Carbon's index." for k in CHECKS if CHECKS[k].needs_database}
     if any(upstream and upstream.kind == REST for upstream in settings.CATALOGS):
         not_checked[bucket.unrecoverable_drop.kind] = "This catalog does not list dropped tables."
     with closing(TemporaryCache()) as manifests:

@@ -104,7 +104,7 @@ class TableFiles:
                 self.scan_bytes += manifest["data_bytes"]
 
     def _load(self, locations: set[str], read: ManifestReader, *fields: str) -> CachedManifests:
-        """From the cache, after reading those that it lacks."""
+        """Returns the manifests from the cache, after reading those that it lacks."""
         self.named.update(dict.fromkeys(locations, FileRole.METADATA))
         cached = self.cache.get(self.location, locations, fields)
         if unread := sorted(locations - cached.keys()):
@@ -137,7 +137,7 @@ class TableFiles:
 
 
 def reachable(table: AnyTable) -> set[str]:
-    """From any snapshot, the metadata log or the statistics. Raises unless all could be read."""
+    """Every file that its snapshots, metadata log or statistics name. Raises if any is unread."""
     files = TableFiles.of(table)
     if files.lost:
         raise files.lost_error()
@@ -189,7 +189,7 @@ class LostFiles:
 
 
 def _absent(locations: Collection[str], table: str) -> Iterator[str]:
-    """By one listing for those in the table, and one for each folder elsewhere in the bucket."""
+    """Yields those that are missing, by one listing for the table and one for each other folder."""
     store = open_store()
     root, keys_by_folder = store.location(""), defaultdict(set)
     for location in locations:

@@ -63,7 +63,7 @@ def totals(
     of_each_table: Iterable[Usage],
     slugs: Mapping[UUID, str],
 ) -> list[Usage]:
-    """The bucket first, and then each prefix and tenant."""
+    """Sums the figures of the bucket, which comes first, and of each prefix and tenant."""
     groups: list[tuple[Level, Any]] = [(Level.BUCKET, ""), *((Level.PREFIX, at) for at in prefixes)]
     groups += [(Level.TENANT, tenant) for tenant in slugs]
     sums = defaultdict(ObjectCounts, {group: ObjectCounts() for group in groups})
@@ -112,7 +112,7 @@ def _groups(place: PrefixAndTenant) -> list[tuple[Level, Any]]:
 
 
 def _table_totals(tables: list[Usage]) -> dict[str, Any]:
-    """A figure that is unknown for one table is unknown for all together."""
+    """Sums the tables' figures. One that is unknown for any table is unknown for all."""
 
     def known(name: str) -> list[Any] | None:
         values = [getattr(table, name) for table in tables]

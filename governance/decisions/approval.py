@@ -1,4 +1,4 @@
-"""Approves a decision and applies it: once, and only on evidence read at that moment."""
+"""Approves a decision, checks its guards again, and applies it once."""
 
 import logging
 from datetime import datetime, timedelta
@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from governance import jobs, locks
+from governance import jobs, locks, refusals
 from governance.access.principals import active_owners
 from governance.access.privileges import require_owner
 from governance.census.runs import queue
@@ -16,15 +16,7 @@ from governance.decisions.kind import Kind, kind_of
 from governance.decisions.plan import Plan, differences, some_of
 from governance.decisions.proposals import lock, move
 from governance.models import Census, Decision, Principal
-from governance.refusals import (
-    GuardFailed,
-    Invalid,
-    Refusal,
-    SelfApproval,
-    Stale,
-    as_refusal,
-    is_outage,
-)
+from governance.refusals import GuardFailed, Invalid, SelfApproval, Stale
 from storage import interlock
 from storage.errors import StorageError
 from storage.messages import _, clause, join
@@ -79,7 +71,7 @@ def changed_since_proposal(decision: Decision, plan: Plan) -> list[str]:
 
 
 def expire_overtaken(decisions: QuerySet[Decision]) -> None:
-    """Marks as stale, without waiting for an approver to find out, those that now are."""
+    """Marks as stale those waiting decisions whose evidence has changed."""
     waiting = decisions.filter(state__in=[State.PENDING, State.SCHEDULED])
     for decision in waiting.select_for_update():
         try:
@@ -91,7 +83,7 @@ def expire_overtaken(decisions: QuerySet[Decision]) -> None:
 
 
 def send_due() -> None:
-    """Those whose time has come, and long ones whose worker may have died."""
+    """Sends a task for each decision that is due, and each long one whose worker has died."""
     now = timezone.now()
     due = Q(state=State.SCHEDULED, scheduled_for__lte=now) | Q(state=State.APPLYING)
     decisions = Decision.objects.filter(due).exclude(resume_at__gt=now)
@@ -101,7 +93,7 @@ def send_due() -> None:
 
 
 def carry_out(decision_id: UUID) -> None:
-    """The worker's part. A message that comes twice, early, or after a cancel does nothing."""
+    """Applies it in the worker. A message that comes twice, early or too late does nothing."""
     with locks.session_lock(locks.Lock.DECISION, decision_id) as ours:
         if not ours:
             return
@@ -115,24 +107,23 @@ def carry_out(decision_id: UUID) -> None:
         except Stale as stale:
             _end(decision_id, State.STALE, stale.detail)
         except Exception as error:
-            if not (is_outage(error) and _pause(decision_id)):
+            if not (refusals.is_outage(error) and _pause(decision_id)):
                 _end(decision_id, State.FAILED, _cause(decision_id, error))
 
 
 def _pause(decision_id: UUID) -> bool:
     """Leaves it for `send_due` to send again, unless it has met too many outages already."""
-    patient = Decision.objects.filter(id=decision_id, state__in=Decision.OPEN)
-    decision = patient.filter(outages__lt=MAX_OUTAGES).first()
-    if decision:
+    unended = Decision.objects.filter(id=decision_id, state__in=Decision.OPEN)
+    if decision := unended.filter(outages__lt=MAX_OUTAGES).first():
         pause = min(timedelta(seconds=2**decision.outages), MAX_PAUSE)
         note = _("A server did not answer. Carbon will try again.")
-        patient.update(outages=F("outages") + 1, resume_at=timezone.now() + pause, note=note)
+        unended.update(outages=F("outages") + 1, resume_at=timezone.now() + pause, note=note)
     return decision is not None
 
 
 def _cause(decision_id: UUID, error: Exception) -> str:
-    if isinstance(error, Refusal | StorageError):
-        return as_refusal(error).detail
+    if isinstance(error, refusals.Refusal | StorageError):
+        return refusals.as_refusal(error).detail
     logger.error("Decision %s failed.", decision_id, exc_info=error)
     return _("{name}; see the worker's log.").format(name=type(error).__name__)
 
@@ -166,11 +157,9 @@ def _recheck(decision: Decision, kind: Kind) -> Plan:
         raise _stale([clause(gone.detail)]) from None
     if changed := changed_since_proposal(decision, plan):
         raise _stale(changed)
-    if plan.failed:
-        fails = _("“{name}” fails. {detail}")
-        raise GuardFailed(
-            join(" ", (fails.format(name=g.name, detail=g.detail) for g in plan.failed))
-        )
+    why = _("“{name}” fails. {detail}")
+    if failures := [why.format(name=each.name, detail=each.detail) for each in plan.failed]:
+        raise GuardFailed(join(" ", failures))
     return plan
 
 

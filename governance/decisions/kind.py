@@ -35,7 +35,7 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
         """Refuses params that make no sense, so that they are never filed."""
 
     def is_long(self) -> bool:
-        """Asked once, when it is about to be applied."""
+        """Whether the worker applies it. Asked once, when it is about to be applied."""
         return self.long
 
     def lock(self) -> None:
@@ -43,7 +43,7 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
 
     @abstractmethod
     def plan(self) -> Plan:
-        """Guards and preview, from evidence read now. Changes nothing."""
+        """Returns its guards and preview, from evidence read now. Changes nothing."""
 
     @abstractmethod
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any] | None:

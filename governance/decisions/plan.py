@@ -1,7 +1,7 @@
 """The guards and the preview of a decision: what it would do if it were applied now."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -29,36 +29,33 @@ class Guard(BaseModel, frozen=True):
     )
 
     @classmethod
-    def that(cls, name: str, passed: bool, *, yes: str, no: str) -> "Guard":
+    def that(cls, name: str, passed: bool, *, yes: str, no: str) -> Self:
         return cls(name=name, passed=passed, detail=yes if passed else no)
 
     @classmethod
-    def failing(cls, name: str, detail: str) -> "Guard":
+    def failing(cls, name: str, detail: str) -> Self:
         return cls(name=name, passed=False, detail=detail)
 
     @classmethod
-    def clear_of(cls, name: str, obstacles: list[str], *, yes: str, no: str) -> "Guard":
-        """`no` is followed by the first few obstacles."""
-        if not obstacles:
-            return cls(name=name, passed=True, detail=yes)
-        detail = no + ": " + some_of(obstacles) + "."
-        return cls(name=name, passed=False, detail=detail, obstacles=obstacles[:MAX_NAMED])
+    def clear_of(cls, name: str, obstacles: list[str], *, yes: str, no: str) -> Self:
+        """Passes if there is no obstacle. Otherwise `no` is followed by the first few."""
+        detail = no + ": " + some_of(obstacles) + "." if obstacles else yes
+        return cls(name=name, passed=not obstacles, detail=detail, obstacles=obstacles[:MAX_NAMED])
 
     @classmethod
-    def clear_of_rows(cls, name: str, rows: QuerySet[Any, Any], *, yes: str, no: str) -> "Guard":
-        """For obstacles that may be very many: it reads no more of their names than it keeps."""
+    def clear_of_rows(cls, name: str, rows: QuerySet[Any, Any], *, yes: str, no: str) -> Self:
+        """As `clear_of`, but reads no more names from the database than it keeps."""
         obstacles = list(rows[: MAX_NAMED + 1])
         if len(obstacles) <= MAX_NAMED:
             return cls.clear_of(name, obstacles, yes=yes, no=no)
-        some = _("{names}; and over {most} more").format(
-            names=join("; ", obstacles[:FEW]), most=MAX_NAMED - FEW
-        )
+        some = _("{names}; and over {n} more")
+        some = some.format(names=join("; ", obstacles[:FEW]), n=MAX_NAMED - FEW)
         return cls(name=name, passed=False, detail=no + ": " + some + ".", obstacles=obstacles[:-1])
 
     @classmethod
-    def none_found(cls, kind: str, report: CheckReport) -> "Guard":
-        """From a check run just now. What could not be read does not pass."""
-        name = _("No {kind}").format(kind=_(kind))
+    def none_found(cls, kind: str, report: CheckReport, *, name: str = "") -> Self:
+        """Passes if a check that was run just now could read everything, and found nothing."""
+        name = name or _("No {kind}").format(kind=_(kind))
         if report.unknowns and not report.results:
             return cls.failing(name, report.unknowns[0].summary)
         found = [result.subject.name for result in report.results]
@@ -77,7 +74,7 @@ class Change(BaseModel, frozen=True):
     note: Translatable = ""
 
     @classmethod
-    def to(cls, dataset: Dataset, action: str, **how: str) -> "Change":
+    def to(cls, dataset: Dataset, action: str, **how: str) -> Self:
         return cls(action=action, subject=dataset.name, object=dataset.id, **how)
 
 
@@ -93,6 +90,22 @@ class Preview(BaseModel, frozen=True):
     evidence: dict[Translatable, Translatable] = {}
     # A stop or a rollback that exposes nothing, and so needs no second owner.
     harmless: bool = False
+
+    def rejected(self, advice: str) -> Self:
+        return self.model_copy(update={"recommendation": "reject", "advice": advice})
+
+    def warning_of(
+        self, harms: list[str], *, figures: dict[str, int], evidence: dict[str, str], advice: str
+    ) -> Self:
+        """A copy with these added, which is no longer recommended."""
+        update = {
+            "harms": [*harms, *self.harms],
+            "figures": self.figures | figures,
+            "evidence": self.evidence | evidence,
+            "recommendation": "reject" if self.recommendation == "reject" else "review",
+            "advice": advice,
+        }
+        return self.model_copy(update=update)
 
 
 class Plan(BaseModel, frozen=True):
@@ -113,6 +126,7 @@ def differences(then: dict[str, str], now: dict[str, str]) -> list[str]:
     ]
 
 
-def some_of(names: list[str], most: int = FEW) -> str:
-    some, rest = join("; ", names[:most]), len(names) - most
+def some_of(names: list[str]) -> str:
+    """Joins the first few, and counts the rest."""
+    some, rest = join("; ", names[:FEW]), len(names) - FEW
     return _("{names}; and {n} more").format(names=some, n=rest) if rest > 0 else some

@@ -20,14 +20,13 @@ State = Decision.State
 
 
 def preview(kind: Kind) -> Plan:
-    """What a proposal made now would hold."""
+    """Returns the guards and preview that a proposal made now would have."""
     kind.validate_proposal()
     plan = kind.plan()
     if not plan.failed:
         return plan
     advice = _("It cannot be approved yet. {detail}").format(detail=plan.failed[0].detail)
-    refused = plan.preview.model_copy(update={"recommendation": "reject", "advice": advice})
-    return Plan(guards=plan.guards, preview=refused)
+    return Plan(guards=plan.guards, preview=plan.preview.rejected(advice))
 
 
 def propose(
@@ -110,5 +109,5 @@ def move(
 
 def _check_text(text: str, field: str) -> None:
     if not text.strip() or len(text) > MAX_TEXT_LENGTH:
-        why = _("Write the {field}, in up to {most:,} characters.")
-        raise Invalid(why.format(field=_(field), most=MAX_TEXT_LENGTH), field=field)
+        why = _("Write the {field}, in up to {limit:,} characters.")
+        raise Invalid(why.format(field=_(field), limit=MAX_TEXT_LENGTH), field=field)

@@ -1,4 +1,4 @@
-"""Base classes for kinds of decision that choose tables, act on a tenant, or undo a decision."""
+"""Base classes for the decisions in `kinds/`: on some tables, on a tenant, or undoing another."""
 
 from abc import ABC
 from collections.abc import Iterator
@@ -23,17 +23,15 @@ class OnTables(Kind, ABC, frozen=True):
 
     long = True
 
-    tables: Annotated[
-        list[Text],
-        Field(max_length=1000, description=_("A table's UUID or location on each line.")),
-    ] = []
-    warehouse: Annotated[
-        Text | None,
-        Field(description=_("The name of a warehouse, to choose from all of its tables.")),
-    ] = None
+    tables: list[Text] = Field(
+        default=[], max_length=1000, description=_("A table's UUID or location on each line.")
+    )
+    warehouse: Text | None = Field(
+        default=None, description=_("The name of a warehouse, to choose from all of its tables.")
+    )
 
     def chosen(self) -> Iterator[LoadedTable]:
-        """With neither param, every live table."""
+        """Yields the tables that the params name. With neither param, every live table."""
         asked = {each.removesuffix("/") for each in self.tables}
         absent = set(asked)
         for table in live_tables(find_warehouse(self.warehouse) if self.warehouse else None):
@@ -68,7 +66,7 @@ class Undo(Kind, ABC, frozen=True):
     decision: Annotated[UUID, Field(description=_("Start from that decision's Undo button."))]
 
     def original(self) -> Decision:
-        """One that failed may have done a part of its work."""
+        """Finds the decision to undo. One that failed counts: it may have done some of its work."""
         ended = (Decision.State.APPLIED, Decision.State.FAILED)
         decisions = Decision.objects.filter(kind=self.takes_back, state__in=ended)
         if found := decisions.filter(id=self.decision).first():
@@ -89,7 +87,7 @@ def find_warehouse(name: str) -> Warehouse:
 
 
 def live_tables(warehouse: Warehouse | None = None) -> Iterator[LoadedTable]:
-    """Those of one warehouse, or of all. They are not all held in memory at once."""
+    """Yields the tables of one warehouse, or of all, without holding them all in memory."""
     catalog = open_catalog_as_admin()
     for each in [warehouse] if warehouse else catalog.warehouses():
         yield from catalog.tables(each.id)

@@ -1,7 +1,7 @@
-"""Removes the retention policy that Carbon's first release added to registered and adopted tables.
+"""Removes the retention policy that Carbon's first release wrongly put on tables it took over.
 
-The upgrade marks every such table. Each is looked at once, before any of its snapshots can expire.
-Where it cannot be told who stated the policy, the history is kept.
+The upgrade marks every registered or adopted table. Each is looked at once, before any of its
+snapshots can expire. Where it cannot be told who stated the policy, the history is kept.
 """
 
 from collections import Counter
@@ -48,7 +48,10 @@ def withdraw_legacy_policy(seen: LoadedTable) -> Counter[str]:
 
 
 def _came_with_one(table: LoadedTable, born_at: datetime) -> bool:
-    """The last metadata file from before the birth may be Carbon's, so the one before it tells."""
+    """Whether it had a policy before Carbon took it over.
+
+    The last metadata file from before the birth may be Carbon's, so it reads the one before that.
+    """
     document = table.metadata
     files = [(e["timestamp-ms"], e["metadata-file"]) for e in document.get("metadata-log") or ()]
     files.append((document["last-updated-ms"], table.metadata_location))

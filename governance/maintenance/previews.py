@@ -1,4 +1,4 @@
-"""Guards, preview lines and phrases that several kinds of decision share."""
+"""Builds the guards and preview lines that several maintenance decisions show to their approver."""
 
 from django.db.models import QuerySet
 
@@ -18,7 +18,8 @@ def count_by_kind(datasets: list[Dataset]) -> str:
 
 
 def objects_and_bytes(objects: int, size: int) -> str:
-    return _("{n} of {size}").format(n=plural(objects, "object"), size=plural(size, "byte"))
+    amount = _("{objects} of {size}")
+    return amount.format(objects=plural(objects, "object"), size=plural(size, "byte"))
 
 
 def table_name(table: LoadedTable, owners: TableOwners) -> str:
@@ -27,7 +28,7 @@ def table_name(table: LoadedTable, owners: TableOwners) -> str:
 
 
 def table_change(action: str, table: LoadedTable, owners: TableOwners, **how: str) -> Change:
-    """Links to the table's dataset, if it has one."""
+    """A preview line that links to the table's dataset, if it has one."""
     owner, name = owners.owner_of(table), table_name(table, owners)
     return Change(action=action, subject=name, object=owner.dataset_id if owner else None, **how)
 
@@ -38,11 +39,12 @@ def warehouse_evidence(warehouse: Warehouse) -> dict[str, str]:
 
 
 def none_denied(denied: list[Dataset], *, remedy: str) -> Guard:
+    no = _("{datasets} would be denied. {remedy}")
     return Guard.clear_of(
         _("Nothing would be denied"),
         [each.name for each in denied],
         yes=_("No table or volume would be put outside the tenant's bounds."),
-        no=_("{what} would be denied. {remedy}").format(what=count_by_kind(denied), remedy=remedy),
+        no=no.format(datasets=count_by_kind(denied), remedy=remedy),
     )
 
 
@@ -51,8 +53,8 @@ def denied_changes(denied: list[Dataset]) -> list[Change]:
 
 
 def denied_harms(denied: list[Dataset]) -> list[str]:
-    harm = _("No credential would be given for {what}.").format(what=count_by_kind(denied))
-    return [harm] if denied else []
+    harm = _("No credential would be given for {datasets}.")
+    return [harm.format(datasets=count_by_kind(denied))] if denied else []
 
 
 def staged_harms(staged: QuerySet[StagedTable]) -> list[str]:

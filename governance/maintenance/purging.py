@@ -1,4 +1,4 @@
-"""Chooses the objects that a purge takes, checks each again, and moves them into the quarantine.
+"""Carries out a purge: checks that nothing needs each file, and moves it into the quarantine.
 
 Each is copied, checked once more under a lock, and only then deleted. So a crash at any point
 leaves it in its place, in the quarantine, or in both.
@@ -58,8 +58,7 @@ class Candidate:
     size: int
     table: str = ""
     only: StoredObject | None = None
-    # Why it stays for now.
-    wait: str = ""
+    wait: str = ""  # Why it stays for now.
 
     @classmethod
     def of_finding(cls, finding: Finding, grace: timedelta) -> Self:
@@ -89,13 +88,12 @@ class Candidate:
     @property
     def contents(self) -> str:
         if self.only:
-            return _("{bytes}, written {modified}").format(
-                bytes=plural(self.size, "byte"), modified=self.only.modified_at.isoformat()
-            )
+            size, written = plural(self.size, "byte"), self.only.modified_at.isoformat()
+            return _("{size}, written {time}").format(size=size, time=written)
         return objects_and_bytes(self.objects, self.size)
 
     def members(self, planes: Planes, written_before: datetime) -> Iterator[StoredObject]:
-        """Of a folder, those that the census saw. Each is checked once more before it goes."""
+        """Yields its objects: in a folder, only those that the census saw and nothing needs."""
         if self.only:
             yield self.only
             return
@@ -117,11 +115,8 @@ class Candidate:
             # For the orphans that lie in no warehouse, the folder is the whole bucket.
             warehouses = map(open_store().location, planes.prefixes.values())
             others = tuple(each for each in warehouses if each != self.folder)
-            return {
-                each
-                for each in locations - MANIFESTS.referenced_by_other_tables(locations)
-                if not each.startswith(others)
-            }
+            unused = locations - MANIFESTS.referenced_by_other_tables(locations)
+            return {each for each in unused if not each.startswith(others)}
         try:
             return locations - files_in_use(load_for_cleanup(self.table), locations)
         except TableSkipped:
@@ -129,7 +124,7 @@ class Candidate:
 
 
 def grace_for(reason: str, asked: timedelta) -> timedelta:
-    """Inside a table a new file may be a write that has yet to commit, so there is a floor."""
+    """The grace period. Inside a table it has a floor: a new file may have yet to be committed."""
     return max(asked, bucket_scan.GRACE) if reason == Reason.UNREFERENCED else asked
 
 
@@ -144,12 +139,9 @@ def former_locations(formers: Iterable[FormerLocation], grace: timedelta) -> lis
         return [candidate for candidate in threads.map(measure, list(formers)) if candidate.objects]
 
 
-def _wait(since: datetime, grace: timedelta, what: str) -> str:
-    if since + grace <= timezone.now():
-        return ""
-    return _("{what} within the grace period, which ends {end:%Y-%m-%d %H:%M} UTC.").format(
-        what=what, end=since + grace
-    )
+def _wait(since: datetime, grace: timedelta, event: str) -> str:
+    why = _("{event} within the grace period, which ends {end:%Y-%m-%d %H:%M} UTC.")
+    return why.format(event=event, end=since + grace) if since + grace > timezone.now() else ""
 
 
 def quarantine_chosen(decision: Decision) -> None:
@@ -190,7 +182,7 @@ def _copy(purged: PurgedObject) -> Objections:
 
 @contextmanager
 def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
-    """Says which are in use. None of the others can come into use until the block ends."""
+    """Yields those that are in use. None of the others can come into use until the block ends."""
     locations = [each.location for each in objects]
     if table:
         with lock_table(table) as dataset:
@@ -199,7 +191,7 @@ def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
         return
     with transaction.atomic():
         planes = Planes()
-        # Registering is the one way in which old bytes come by a claim.
+        # Only registering a table can give old files an owner.
         for warehouse_id, prefix in sorted(planes.prefixes.items()):
             if any(each.startswith(open_store().location(prefix)) for each in locations):
                 locks.transaction_lock(locks.Lock.REGISTER, warehouse_id)
@@ -219,7 +211,7 @@ def _lock_and_check(objects: Objects, table: str) -> Iterator[Objections]:
 
 
 def _accepted(objects: Objects) -> Objections:
-    """None of the others can be accepted until the transaction ends."""
+    """Finds those that an owner accepted. No other can be accepted until the transaction ends."""
     locks.transaction_lock(locks.Lock.FINDINGS)
     accepted, root = AcceptedObjects.load(), open_store().location("")
     stored = {
@@ -230,7 +222,7 @@ def _accepted(objects: Objects) -> Objections:
 
 
 def _changed(objects: Objects) -> Objections:
-    """From a listing, whose times are finer than those that a HEAD gives."""
+    """Finds those that are gone or rewritten. It lists them, since a HEAD's times are coarser."""
     store, objections = open_store(), {}
     root = store.location("")
     by_folder = attrgetter("folder")
@@ -264,5 +256,4 @@ def _in_unlisted_tables(objects: Objects, coverage: Coverage) -> list[str]:
         since = [coverage.since[folder] for folder in folders if folder in coverage.since]
         return any(orphan.modified_at < each for each in since) and any(map(is_a_table, folders))
 
-    orphans = (each for each in objects if each.reason == Reason.ORPHAN)
-    return [each.location for each in orphans if is_in_one(each)]
+    return [each.location for each in objects if each.reason == Reason.ORPHAN and is_in_one(each)]

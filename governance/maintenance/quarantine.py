@@ -1,4 +1,4 @@
-"""Keeps purged objects in the quarantine, and later puts them back or deletes them for good."""
+"""Holds purged files in a quarantine folder, and later restores them or deletes them for good."""
 
 import logging
 from collections import defaultdict
@@ -42,7 +42,7 @@ def quarantined() -> Purged:
 
 
 def copy_of(purged: PurgedObject) -> str:
-    """By id: the object's own key may be too long, or too odd, to put anything before."""
+    """Its place in the quarantine. That is by id, since its key may be too long to add to."""
     return f"{_folder_of(purged.decision_id)}/{purged.id}"
 
 
@@ -79,7 +79,7 @@ def spare(purged: PurgedObject, why: str) -> None:
 
 @transaction.atomic
 def put_back(purged: PurgedObject, why: str) -> bool:
-    """Never over another object. What cannot go back stays, with a note."""
+    """Restores it, unless another object has taken its place. What cannot go back gets a note."""
     if not quarantined().filter(id=purged.id).select_for_update():
         return False
     store, copy = open_store(), copy_of(purged)
@@ -115,7 +115,7 @@ def sweep_quarantine() -> None:
 
 
 def empty(due: Purged) -> None:
-    """Deletes them, but for those that a table needs, or may need for all that is known."""
+    """Deletes them for good, except those that a table needs or may need."""
     read_every_manifest()
     for table in set(due.values_list("table", flat=True)):
         for ids in batches(due.filter(table=table).values_list("id", flat=True), BATCH):
@@ -125,7 +125,7 @@ def empty(due: Purged) -> None:
 
 
 def read_every_manifest() -> None:
-    """So that the cache of manifests also knows of what was committed since the last census."""
+    """Fills the cache of manifests with what was committed since the last census."""
     for claim in Planes().claims.tables:
         if claim.table and claim.location.startswith(open_store().location("")):
             TableFiles.of(claim.table)
@@ -161,15 +161,14 @@ def _put_back_each(objects: Purged) -> int:
     for purged in objects:
         with transaction.atomic():
             if put_back(purged, _("A table came to need it.")):
-                audit.record(
-                    "recalled", purged.decision, actor=Principal.system(), file=purged.location
-                )
+                system = Principal.system()
+                audit.record("recalled", purged.decision, actor=system, file=purged.location)
                 count += 1
     return count
 
 
 def _by_table(objects: Purged) -> Iterator[tuple[Occupant, Purged]]:
-    """By the table that holds their place now, which for an orphan may have been registered."""
+    """Groups them by the table that holds their place now, which may be newly registered."""
     folders = set(objects.values_list("folder", flat=True).distinct())
     if not folders:
         return

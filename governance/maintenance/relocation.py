@@ -1,4 +1,4 @@
-"""Moves one table, volume or view to another warehouse. A crash anywhere loses nothing.
+"""Moves the files of one table, volume or view to another warehouse, safely across a crash.
 
 The intent is recorded, the bytes are copied and verified, the catalog moves, and then the binding
 does. Between the last two the old name is still readable and takes no commit, and whoever next
@@ -50,7 +50,7 @@ def moves_of(decision: models.Decision) -> QuerySet[models.FormerLocation]:
 
 
 def move_dataset(dataset_id: UUID, to: Warehouse, decision: models.Decision) -> None:
-    """Does nothing if it is there already, or has been dropped."""
+    """Moves a table or volume, unless it is there already or has been dropped."""
     away = models.Binding.objects.filter(dataset=dataset_id).exclude(warehouse_id=to.id)
     away = away.exclude(dataset__status=models.Dataset.Status.DELETED)
     while binding := away.first():
@@ -65,13 +65,13 @@ def move_dataset(dataset_id: UUID, to: Warehouse, decision: models.Decision) -> 
 
 
 def move_unlinked_table(table: Occupant, to: Warehouse, decision: models.Decision) -> None:
-    """A table that has no dataset. The caller has locked its location."""
+    """Moves a table that has no dataset. The caller has locked its location."""
     _move(table.location, table.ref, None, to, decision)
 
 
 @transaction.atomic
 def move_view(dataset_id: UUID, to: Warehouse, decision: models.Decision) -> None:
-    """The database holds a view's metadata, so its file is simply written anew."""
+    """Writes a view's metadata file anew in the other warehouse, from the database's copy."""
     dataset = lock_for_write(dataset_id)
     view = models.ViewMetadata.objects.get(dataset=dataset)
     location = open_store().location(f"{to.key_prefix}{VIEWS}/{uuid4()}")
@@ -90,15 +90,10 @@ def sweep_relocations() -> None:
                 if ended and left.started_at < now - RESUMABLE_FOR:
                     _abandon(left)
     expired = now - timedelta(seconds=settings.CREDENTIAL_SECONDS)
-    followed = models.FormerLocation.objects.filter(copied_through__isnull=False).order_by(
-        "left_at"
-    )
-    due = (
-        Q(left_at__lt=expired)
-        | Q(copied_through__lt=now - FOLLOWED_EVERY)
-        | Q(versions__isnull=True)
-    )
-    for location in followed.filter(due).values_list("location", flat=True):
+    followed = models.FormerLocation.objects.filter(copied_through__isnull=False)
+    due = Q(left_at__lt=expired) | Q(copied_through__lt=now - FOLLOWED_EVERY)
+    due |= Q(versions__isnull=True)
+    for location in followed.filter(due).order_by("left_at").values_list("location", flat=True):
         with _log_failure(location), lock_location(location, wait=False) as ours:
             if ours and (former := followed.filter(location=location).first()):
                 # What is still to arrive from an earlier move has to be passed on.
@@ -175,7 +170,7 @@ def _catch_up(
 
 
 def _swap(table: LoadedTable, file: str, relocation: models.Relocation) -> LoadedTable:
-    """It keeps its name in the catalog, unless a table in the new warehouse has that too."""
+    """Points the catalog at the copy. The table keeps its name, unless that is taken there."""
     catalog, location = open_catalog_as_admin(), relocation.target_location
     ref = replace(table.ref, warehouse_id=relocation.target_warehouse_id)
     try:
@@ -246,14 +241,12 @@ def _record(
         copied_through=None if versions is None else timezone.now(),
         versions=versions,
     )
-    actor = decision.decider or models.Principal.system()
-    audit.record(
-        "relocated", dataset or former, actor=actor, was=source, now=target, decision=decision.id
-    )
+    actor, subject = decision.decider or models.Principal.system(), dataset or former
+    audit.record("relocated", subject, actor=actor, was=source, now=target, decision=decision.id)
 
 
 def _abandon(relocation: models.Relocation) -> None:
-    """Only once the catalog has said that it does not point at the copy."""
+    """Deletes the copy. Call it only once the catalog has said that it does not point there."""
     if not _may_be_in_use(relocation):
         open_store().delete_prefix(relocation.target_location)
     models.Relocation.objects.filter(id=relocation.id).delete()

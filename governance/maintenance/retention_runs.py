@@ -1,4 +1,4 @@
-"""Schedules snapshot expiry, and runs it over every table. Only one run goes on at a time."""
+"""Schedules retention runs, each of which expires the old snapshots of every table."""
 
 import logging
 from collections import Counter
@@ -8,7 +8,6 @@ from datetime import timedelta
 from functools import partial
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
@@ -32,16 +31,14 @@ State = Census.State
 EVERY = timedelta(hours=6)
 RETRY_AFTER = timedelta(minutes=10)
 MAX_NAMED = 200
-FIGURES = (
-    *("tables", "no_policy", "gc_disabled", "left_alone"),
-    *("tables_expired", "snapshots_expired", "refs_expired", "files_removed"),
-    "policies_withdrawn",
-)
+RECOUNTED = ("tables", "no_policy", "gc_disabled", "left_alone")  # From 0, if a run is resumed.
+SUMMED = ("tables_expired", "snapshots_expired", "refs_expired", "files_removed")
+FIGURES = (*RECOUNTED, *SUMMED, "policies_withdrawn")
 
 
 @transaction.atomic
 def request_run(*, actor: Principal) -> RetentionRun:
-    """A run that has not started yet will do for everyone who asks meanwhile."""
+    """Queues a run, or returns the one that is queued already."""
     require_operator(actor, _("run retention"))
     interlock.before_write()
     if Restore.objects.unsettled().exists():
@@ -54,13 +51,13 @@ def request_run(*, actor: Principal) -> RetentionRun:
 
 
 def schedule_retention() -> None:
-    """Sends for a run when one is due, or when its message or worker was lost."""
+    """Sends the task when a run is due, or when its message or worker was lost."""
     if _is_due() and locks.is_free(locks.Lock.RETENTION):
         jobs.enqueue("run_retention")
 
 
 def run_if_due() -> None:
-    """The worker's part. A message that comes twice does nothing."""
+    """Runs in the worker, one at a time. A message that comes twice does nothing."""
     with locks.session_lock(locks.Lock.RETENTION) as ours:
         if ours and _is_due():
             run_retention()
@@ -70,9 +67,10 @@ def run_retention() -> RetentionRun:
     """Takes up the oldest unfinished run, or a new one. What it did is not done twice."""
     interlock.before_write()
     with locks.session_lock(locks.Lock.RETENTION, wait=True):
-        run = _unfinished().first() or RetentionRun.objects.create()
-        recounted = dict.fromkeys(("tables", "no_policy", "gc_disabled", "left_alone"), 0)
-        run.figures, run.left_alone = dict.fromkeys(FIGURES, 0) | run.figures | recounted, {}
+        unfinished = RetentionRun.objects.filter(finished_at=None).order_by("requested_at")
+        run = unfinished.first() or RetentionRun.objects.create()
+        run.figures = dict.fromkeys(FIGURES, 0) | run.figures | dict.fromkeys(RECOUNTED, 0)
+        run.left_alone = {}
         run.state, run.started_at = State.RUNNING, run.started_at or timezone.now()
         run.save()
         try:
@@ -89,12 +87,8 @@ def run_retention() -> RetentionRun:
     return run
 
 
-def _unfinished() -> QuerySet[RetentionRun]:
-    return RetentionRun.objects.filter(finished_at=None).order_by("requested_at")
-
-
 def _is_due() -> bool:
-    """The first run waits too, so that a new owner sees a census before anything expires."""
+    """Even the first run waits, so that a new owner sees a census before anything expires."""
     if interlock.engaged() or Restore.objects.unsettled().exists():
         return False
     now = timezone.now()
@@ -136,7 +130,7 @@ def _expire(table: LoadedTable, in_doubt: bool) -> Counter[str]:
 
 
 def _attempt(run: RetentionRun, location: str, work: Callable[[], Counter[str]]) -> None:
-    """One table's trouble stops no other. The next run tries it again."""
+    """Does one table's work. If that fails, it is skipped until the next run."""
     try:
         done = work()
     except Exception as error:

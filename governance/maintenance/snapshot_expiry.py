@@ -30,11 +30,10 @@ def due(table: LoadedTable, now: datetime, *, pinned: int | None = None) -> Snap
 
 
 def expire_snapshots(seen: LoadedTable) -> Counter[str]:
-    """Waits its turn behind the table's writers, and works from the table as they left it."""
+    """Locks the table against writers, loads it again, and expires what is due."""
     reachable(seen)  # Reads the manifests now, so that no writer waits for that.
-    table_locks.require_undamaged(
-        TableFiles.of(seen, current_only=True)
-    )  # Or its history is the way back.
+    # If the current snapshot is damaged, an older one may be the way back.
+    table_locks.require_undamaged(TableFiles.of(seen, current_only=True))
     with table_locks.lock_table(seen.location) as dataset:
         if dataset is None:
             # No requirement in the spec would notice a tag that was made meanwhile.
@@ -65,9 +64,8 @@ def remove_files(location: str) -> Counter[str]:
         with table_locks.lock_table(location) as dataset:
             batch = waited.filter(id__in=ids)
             locations = set(batch.values_list("location", flat=True))
-            going = locations - table_locks.files_in_use(
-                table_locks.load_for_cleanup(location, dataset), locations
-            )
+            table = table_locks.load_for_cleanup(location, dataset)
+            going = locations - table_locks.files_in_use(table, locations)
             open_store().delete(going)
             batch.delete()
         removed += len(going)
@@ -87,12 +85,9 @@ def _record_files(table: LoadedTable, expiry: SnapshotExpiry, now: datetime) -> 
     released = reachable(table) - reachable(replace(table, metadata_text=metadata.dump(after)))
     # On its own connection, so that it outlives this transaction. If the commit does not land,
     # the files are found to be needed after all.
+    inside = (file for file in released if contains(table.location, file))
     ExpiredFile.objects.using("journal").bulk_create(
-        (
-            ExpiredFile(table=table.location, location=file, expired_at=now)
-            for file in released
-            if contains(table.location, file)
-        ),
+        (ExpiredFile(table=table.location, location=file, expired_at=now) for file in inside),
         batch_size=1000,
         update_conflicts=True,
         unique_fields=["location"],

@@ -1,4 +1,4 @@
-"""Locks a table against moves and commits, and tells which of its files may then be deleted."""
+"""Locks a table against commits and moves, and checks which of its files are safe to delete."""
 
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -25,7 +25,7 @@ class TableSkipped(Conflict):
 
 
 def lock_location(location: str, *, wait: bool = True) -> AbstractContextManager[bool]:
-    """Whoever moves, adopts or drops what is at a location holds this."""
+    """Locks a location. Whoever moves, adopts or drops what is there holds this."""
     return locks.session_lock(locks.Lock.LOCATION, location, wait=wait)
 
 

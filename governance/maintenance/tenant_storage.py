@@ -1,4 +1,4 @@
-"""Reads a tenant's registry row, its bounds, and the datasets that it has in the bucket."""
+"""Looks up a tenant's warehouse, the prefixes it may use, and the datasets that it stores there."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,9 +71,8 @@ class TenantStorage:
             no = (fault or "") + " " + _("Propose repair-registry.")
             return Guard.that(name, not fault, yes=yes, no=no)
 
-        agreed = _("The registry and the catalog both say {prefix}.").format(
-            prefix=self.row.key_prefix
-        )
+        agreed = _("The registry and the catalog both say {prefix}.")
+        agreed = agreed.format(prefix=self.row.key_prefix)
         granted = _("No grant is known to be missing.")
         return [
             guard(_("No prefix drift"), self.registration.prefix_drift, agreed),

@@ -17,19 +17,8 @@ from governance.census.planes import Planes
 from governance.decisions.approval import expire_overtaken
 from governance.decisions.plan import Guard
 from governance.door.routing import Authority, percentile
-from governance.models import (
-    Canary,
-    Clock,
-    Dataset,
-    Decision,
-    Finding,
-    MovedMirror,
-    Observation,
-    Port,
-    Principal,
-    ReadFlag,
-    ReadMode,
-)
+from governance.models import Clock, Dataset, Decision, Finding, Port, Principal, ReadFlag, ReadMode
+from governance.models.canaries import Canary, MovedMirror, Observation
 from governance.notices import events
 from governance.rollout.verdict import Samples, judge
 from storage.messages import _
@@ -47,8 +36,7 @@ def running(port: str | None = None) -> QuerySet[Canary]:
 
 
 def no_discrepancy(planes: Planes) -> Guard:
-    guard = Guard.none_found("discrepancy", substrate_divergence.run(planes))
-    return guard.model_copy(update={"name": NO_DISCREPANCY})
+    return Guard.none_found("discrepancy", substrate_divergence.run(planes), name=NO_DISCREPANCY)
 
 
 def fresh(port: str, since: datetime | None = None) -> QuerySet[Observation]:
@@ -61,7 +49,7 @@ def count(observations: QuerySet[Observation], moves: Canary.Moves) -> Samples:
 
 
 def samples_of(canary: Canary) -> Samples:
-    """Reads of its members since its last step."""
+    """Counts the reads of its members since its last step."""
     seen = fresh(canary.port, canary.stepped_at)
     if canary.moves == Moves.AUTHORITY:
         return count(seen.filter(authority=Authority.COLUMN), Moves.AUTHORITY)
@@ -78,7 +66,7 @@ def members(canary: Canary, datasets: Iterable[Dataset]) -> list[Dataset]:
 def start(
     port: str, moves: Canary.Moves, steps: list[int], decision: Decision, actor: Principal
 ) -> Canary:
-    """Takes over from one that is running, whose members stay members."""
+    """Starts a canary. It replaces any that is running, whose members stay members."""
     stop(running(port), _("Succeeded by: {decision}.").format(decision=decision), actor)
     canary = Canary.objects.create(port=port, moves=moves, decision=decision, steps=steps, share=0)
     _step(canary, steps[0], actor)
@@ -88,6 +76,10 @@ def start(
 def stop(canaries: QuerySet[Canary], because: str, actor: Principal) -> None:
     for canary in canaries:
         _end(canary, State.STOPPED, because, actor)
+
+
+def stop_authority(port: str | None, decision: Decision, actor: Principal) -> None:
+    stop(running(port).filter(moves=Moves.AUTHORITY), decision.reason, actor)
 
 
 def step_canaries() -> None:
@@ -106,9 +98,8 @@ def _step_if_free(canary_id: UUID) -> None:
     with connection.cursor() as cursor:
         cursor.execute("SELECT set_config('lock_timeout', %s, true)", [LOCK_TIMEOUT])
     # A canary changes what decisions preview, so it takes its turn with them.
-    if locks.try_transaction_lock(locks.Lock.DECISIONS) and (
-        canary := running().filter(id=canary_id).first()
-    ):
+    is_ours = locks.try_transaction_lock(locks.Lock.DECISIONS)
+    if is_ours and (canary := running().filter(id=canary_id).first()):
         _decide(canary, Principal.system())
 
 
@@ -165,7 +156,7 @@ def _end(canary: Canary, state: Canary.State, because: str, actor: Principal) ->
 
 
 def movable_mirrors(port: str, share: int, planes: Planes) -> list[Dataset]:
-    """Those within the share that follow the port's mode. One with its own flag stays put."""
+    """The mirrors within the share that follow the port's mode, having no flag of their own."""
     flagged = {dataset for dataset, flagged_port in planes.flags if flagged_port in (port, None)}
     return [m for m in planes.mirrors if m.id not in flagged and percentile(port, m.id) < share]
 
@@ -182,7 +173,7 @@ def move_mirrors(port: str, share: int) -> None:
 
 
 def move_mirrors_back(port: str) -> None:
-    """A member that has been promoted since keeps its flag: PostgreSQL would now be wrong."""
+    """Deletes the members' flags. One that was promoted keeps its own: PostgreSQL is now wrong."""
     moved = Dataset.objects.filter(id__in=_moved(port).values("dataset"))
     list(moved.select_for_update().order_by("id").values("id"))  # No promotion meanwhile.
     mirrors = [each.id for each in moved.with_seal() if not each.native]
@@ -191,7 +182,7 @@ def move_mirrors_back(port: str) -> None:
 
 
 def set_port_mode(port: str, mode: ReadMode) -> None:
-    """One flag for the port takes the place of those for its members."""
+    """Replaces the members' flags with one for the whole port."""
     ReadFlag.objects.update_or_create(port=port, dataset=None, defaults={"mode": mode})
     ReadFlag.objects.filter(port=port, dataset__in=_moved(port).values("dataset")).delete()
     _moved(port).delete()

@@ -1,6 +1,5 @@
 """Previews which reads of natives a change to ports or flags would expose or fix."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
@@ -20,9 +19,9 @@ class Rerouting:
     """Pairs of dataset and port, by what happens to them."""
 
     exposed: list[Pair] = field(default_factory=list)
-    mended: list[Pair] = field(default_factory=list)
+    fixed: list[Pair] = field(default_factory=list)
     latent: list[Pair] = field(default_factory=list)
-    unfailing: list[Pair] = field(default_factory=list)
+    iceberg_only: list[Pair] = field(default_factory=list)
     mirrors_moved: int = 0
 
     @property
@@ -32,55 +31,47 @@ class Rerouting:
     @property
     def changes(self) -> list[Change]:
         return [
-            *_lines("expose", self.exposed, before="iceberg", after="postgres"),
-            *_lines("mend", self.mended, before="postgres", after="iceberg"),
+            *(pair_change("expose", *p, before="iceberg", after="postgres") for p in self.exposed),
+            *(pair_change("mend", *p, before="postgres", after="iceberg") for p in self.fixed),
         ]
 
     @property
     def harms(self) -> list[str]:
-        exposed, latent, unfailing = len(self.exposed), len(self.latent), len(self.unfailing)
         harms = [
             ngettext(
                 "{n} pair will be exposed: a native routed to PostgreSQL, and so refused.",
                 "{n} pairs will be exposed: a native routed to PostgreSQL, and so refused.",
-                exposed,
+                len(self.exposed),
             ),
             ngettext(
                 "{n} pair will be latent: refused whenever the sync log lacks the latest write.",
                 "{n} pairs will be latent: refused whenever the sync log lacks the latest write.",
-                latent,
+                len(self.latent),
             ),
             ngettext(
                 "{n} pair will be read from Iceberg alone, so an outage of it is an error.",
                 "{n} pairs will be read from Iceberg alone, so an outage of it is an error.",
-                unfailing,
+                len(self.iceberg_only),
             ),
         ]
-        return list(compress(harms, (exposed, latent, unfailing)))
-
-    @property
-    def figures(self) -> dict[str, int]:
-        return {
-            "exposed": len(self.exposed),
-            "mended": len(self.mended),
-            "mirror_routes_moved": self.mirrors_moved,
-        }
+        return list(compress(harms, (self.exposed, self.latent, self.iceberg_only)))
 
     @property
     def evidence(self) -> dict[str, str]:
-        """A pair that the approver was not shown must not be exposed on their word."""
+        """The exposed pairs, so that one which the approver was not shown makes it stale."""
         return {
             _("{dataset} via {port}").format(dataset=dataset.handle, port=port): _("to be exposed")
             for dataset, port in self.exposed
         }
 
     def preview(self, summary: str, *changes: Change, **more: Any) -> Preview:
-        """Of a decision that makes these changes. `more` overrides any field."""
+        """The preview of a decision that makes these changes. `more` overrides any field."""
+        exposed, fixed, moved = len(self.exposed), len(self.fixed), self.mirrors_moved
         fields: dict[str, Any] = {
             "changes": [*changes, *self.changes],
             "harms": self.harms,
-            "figures": self.figures,
-            "recommendation": "review" if self.exposed else "approve",
+            "figures": {"exposed": exposed, "mended": fixed, "mirror_routes_moved": moved},
+            "recommendation": "review" if exposed else "approve",
             "evidence": self.evidence,
         }
         return Preview(summary=summary, **(fields | more))
@@ -93,7 +84,7 @@ def reroute(
     flags: Flags | None = None,
     added: PortFacts | None = None,
 ) -> Rerouting:
-    """Against today's routes: with these ports at other shares, other flags, or one more port."""
+    """Compares today's routes with those under other shares, other flags, or one more port."""
     result, moved = Rerouting(), 0
     for dataset in planes.datasets:
         facts = dataset_facts(dataset)
@@ -113,15 +104,12 @@ def _sort(pair: Pair, old: Route | None, new: Route, into: Rerouting) -> None:
     if new.exposed and not was_exposed:
         into.exposed.append(pair)
     if was_exposed and not new.exposed:
-        into.mended.append(pair)
+        into.fixed.append(pair)
     if new.latent and not (was_exposed or was_latent):
         into.latent.append(pair)
     if (was_exposed or was_latent) and not (new.exposed or new.latent):
-        into.unfailing.append(pair)
+        into.iceberg_only.append(pair)
 
 
-def _lines(action: str, pairs: Iterable[Pair], **how: str) -> list[Change]:
-    return [
-        Change.to(dataset, action, note=_("via {port}").format(port=port), **how)
-        for dataset, port in pairs
-    ]
+def pair_change(action: str, dataset: Dataset, port: str, **how: str) -> Change:
+    return Change.to(dataset, action, note=_("via {port}").format(port=port), **how)

@@ -34,7 +34,7 @@ def send_unjudged() -> None:
 
 
 def judge_observations(*, wait: bool = False) -> None:
-    """One batch at a time, and each dataset once a batch, however often it was read."""
+    """Judges one batch, and each dataset in it once, however often it was read."""
     with locks.session_lock(locks.Lock.JUDGING, wait=wait) as ours:
         batch = list(unjudged().order_by("id").values_list("id", "dataset")[:BATCH]) if ours else []
         by_dataset = defaultdict(list)
@@ -92,17 +92,14 @@ def _weigh_reported_differences(mirror: Dataset, differing: QuerySet[Observation
     caught_up_by_then = mirror.syncs.filter(
         transaction=mirror.latest_transaction_id, status=SyncLog.Status.SUCCEEDED
     ).alias(ended=Coalesce("finished_at", "started_at"))
-    differing.filter(Exists(caught_up_by_then.filter(ended__lte=OuterRef("at")))).update(
-        outcome=Outcome.MISMATCH,
-        detail=_(
-            "The application got two different answers, though both sides hold the same rows."
-        ),
-    )
+    unexplained = differing.filter(Exists(caught_up_by_then.filter(ended__lte=OuterRef("at"))))
+    why = _("The application got two different answers, though both sides hold the same rows.")
+    unexplained.update(outcome=Outcome.MISMATCH, detail=why)
     differing.update(outcome=Outcome.LAGS)
 
 
 def _time_first_rows(dataset: Dataset, table: IcebergTable) -> tuple[float, float]:
-    """For the side that did not serve the read."""
+    """Times a short read of each side, to stand in for the one that did not serve the read."""
     started = time.perf_counter()
     with rows.reading(dataset.id, shared_shape(dataset, table.shape), limit=TIMED_ROWS) as postgres:
         postgres.read_all()

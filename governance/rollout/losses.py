@@ -16,20 +16,14 @@ from storage.messages import _, clause, join
 
 
 def with_iceberg_losses(preview: Preview, datasets: Iterable[Dataset]) -> Preview:
-    """For a decision that copies these datasets from PostgreSQL over their tables."""
+    """Warns of the rows that are lost if these datasets are copied over their Iceberg tables."""
     losses = {dataset: loss for dataset in datasets if (loss := _loss(dataset))}
     if not losses:
         return preview
-    harms = [
-        _("{dataset} loses {loss}, which PostgreSQL lacks or holds differently.").format(
-            dataset=dataset, loss=loss
-        )
-        for dataset, loss in losses.items()
-    ]
+    harm = _("{dataset} loses {loss}, which PostgreSQL lacks or holds differently.")
     counts = [loss.rows for loss in losses.values() if loss.rows is not None]
-    return with_warning(
-        preview,
-        harms=harms,
+    return preview.warning_of(
+        [harm.format(dataset=dataset, loss=loss) for dataset, loss in losses.items()],
         figures={"only_in_iceberg": sum(counts)} if len(counts) == len(losses) else {},
         evidence={_evidence_name(dataset): str(loss) for dataset, loss in losses.items()},
         advice=_(
@@ -71,25 +65,6 @@ def left_behind(dataset: Dataset) -> tuple[int, list[str]]:
 
 def some_keys(keys: list[str]) -> str:
     return some_of([f"{key!r:.60}" for key in keys])
-
-
-def with_warning(
-    preview: Preview,
-    *,
-    harms: list[str],
-    figures: dict[str, int],
-    evidence: dict[str, str],
-    advice: str,
-) -> Preview:
-    """The preview with these added. It is no longer recommended."""
-    update = {
-        "harms": [*harms, *preview.harms],
-        "figures": preview.figures | figures,
-        "evidence": preview.evidence | evidence,
-        "recommendation": "reject" if preview.recommendation == "reject" else "review",
-        "advice": advice,
-    }
-    return preview.model_copy(update=update)
 
 
 def _loss(dataset: Dataset) -> Loss | None:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar
 
-from django.db.models import QuerySet
-
 from governance.census.check import Check
 from governance.census.checks.mirrors import stuck_sync
 from governance.census.checks.natives import substrate_divergence
@@ -18,18 +16,8 @@ from governance.estate.attach.live_constraints import live_objections
 from governance.estate.attachment import current_mode
 from governance.gate.stamps import stamp, unstamp
 from governance.i18n import time_since
-from governance.models import (
-    Canary,
-    Census,
-    Dataset,
-    Decision,
-    Finding,
-    Phase,
-    Port,
-    Principal,
-    Stamp,
-    Substrate,
-)
+from governance.models import Census, Dataset, Decision, Finding, Principal, Stamp, Substrate
+from governance.models.routing import Phase, Port
 from governance.refusals import EstateUnreachable
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
@@ -46,12 +34,13 @@ class Stage(ABC):
     title: ClassVar[str]
     decision_title: ClassVar[str]
     summary: ClassVar[str]
+    summary_back: ClassVar[str]
 
     @abstractmethod
     def guards(self, planes: Planes) -> list[Guard]: ...
 
     def cached_guards(self, planes: Planes) -> list[Guard]:
-        """For a page, never a decision: slow guards may be taken from the latest census."""
+        """The guards for a page, never a decision: slow ones may come from the latest census."""
         return self.guards(planes)
 
     def preview(self, planes: Planes) -> Preview:
@@ -63,8 +52,9 @@ class Stage(ABC):
     def guards_back(self, planes: Planes) -> list[Guard]:
         return []
 
-    @abstractmethod
-    def preview_back(self, planes: Planes) -> Preview: ...
+    def preview_back(self, planes: Planes) -> Preview:
+        """A phase that can expose something when it is left must override this."""
+        return Preview(summary=self.summary_back, harmless=True)
 
     def leave(self, decision: Decision, actor: Principal) -> dict[str, Any] | None:
         return None
@@ -75,38 +65,26 @@ class AcceptIceberg(Stage):
     title = _("Accept iceberg")
     decision_title = _("Enter P0: accept iceberg")
     summary = _("The gate may declare a new table iceberg. No port reads the column yet.")
+    summary_back = _("The gate refuses births on Iceberg again.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         name = _("The column admits iceberg")
         try:
-            objections = live_objections()
+            objections = [str(each) for each in live_objections()]
         except EstateUnreachable as error:
             return [Guard.failing(name, _("Unknown. {error}").format(error=error))]
-        return [
-            Guard.clear_of(
-                name,
-                [str(each) for each in objections],
-                yes=_("No constraint of the live database refuses the value."),
-                no=_("The database refuses the value; widen this first"),
-            )
-        ]
+        yes = _("No constraint of the live database refuses the value.")
+        no = _("The database refuses the value; widen this first")
+        return [Guard.clear_of(name, objections, yes=yes, no=no)]
 
     def guards_back(self, planes: Planes) -> list[Guard]:
-        return [
-            Guard.clear_of(
-                _("Nothing is declared iceberg"),
-                [each.name for each in planes.natives if each.storage_backend == Substrate.ICEBERG],
-                yes=_("No dataset uses the value."),
-                no=_("These datasets are declared iceberg"),
-            )
-        ]
-
-    def preview_back(self, planes: Planes) -> Preview:
-        return Preview(summary=_("The gate refuses births on Iceberg again."), harmless=True)
+        declared = [one.name for one in planes.natives if one.storage_backend == Substrate.ICEBERG]
+        yes, no = _("No dataset uses the value."), _("These datasets are declared iceberg")
+        return [Guard.clear_of(_("Nothing is declared iceberg"), declared, yes=yes, no=no)]
 
 
 def attestation(*, writer_copes: bool) -> list[Guard]:
-    """No query can tell what another application does with a value that it has never seen."""
+    """The owner's word that the application copes with the new value, which no query can tell."""
     guard = Guard.that(
         _("The application copes with iceberg"),
         writer_copes,
@@ -129,9 +107,8 @@ class Candidate:
     def change(self) -> Change:
         if self.held_because:
             return Change.to(self.dataset, "hold", note=self.held_because)
-        return Change.to(
-            self.dataset, "stamp", before=self.dataset.storage_backend, after="iceberg"
-        )
+        was = self.dataset.storage_backend
+        return Change.to(self.dataset, "stamp", before=was, after="iceberg")
 
 
 class StampNatives(Stage):
@@ -139,28 +116,27 @@ class StampNatives(Stage):
     title = _("Stamp the natives")
     decision_title = _("Enter P1: stamp the natives")
     summary = _("Sealed natives are declared iceberg. No row moves and no read changes.")
+    summary_back = _("{n} stamped by P1 get their old value back. No read changes.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         census = Census.objects.measured().first()
         name = _("A fresh, complete census")
         if census is None or census.started_at is None:
             return [Guard.failing(name, _("No census has finished. Run one."))]
-        says = _("The latest is {state}, from {started} ago.").format(
-            state=_(census.state), started=time_since(census.started_at)
-        )
+        says = _("The latest is {state}, from {age} ago.")
+        says = says.format(state=_(census.state), age=time_since(census.started_at))
         passed = census.read_every_plane and planes.now - census.started_at < FRESH_FOR
         return [Guard.that(name, passed, yes=says, no=says + " " + _("Run another."))]
 
     def preview(self, planes: Planes) -> Preview:
         candidates = sorted(_candidates(planes), key=lambda each: not each.held_because)
-        held = [each.dataset.name for each in candidates if each.held_because]
-        count = len(candidates) - len(held)
+        held = sum(bool(each.held_because) for each in candidates)
+        ready = len(candidates) - held
+        summary = _("{ready} to stamp iceberg, {held} held. No row moves; no read changes.")
         return Preview(
-            summary=_("{count} to stamp iceberg, {n} held. No row moves; no read changes.").format(
-                count=count, n=len(held)
-            ),
+            summary=summary.format(ready=ready, held=held),
             changes=[each.change for each in candidates],
-            figures={"to_stamp": count, "held": len(held)},
+            figures={"to_stamp": ready, "held": held},
             advice=_("Each held dataset needs a decision of its own before P2.") if held else "",
             evidence={
                 each.dataset.handle: _("held") if each.held_because else _("to be stamped")
@@ -187,32 +163,29 @@ class StampNatives(Stage):
         return {"stamped": len(ready)}
 
     def preview_back(self, planes: Planes) -> Preview:
-        stamps = list(self._stamps())
+        stamps = self._stamps()
+        advice = _("Datasets born on Iceberg, or declared by their own decision, keep their value.")
         return Preview(
-            summary=_("{n} stamped by P1 get their old value back. No read changes.").format(
-                n=len(stamps)
-            ),
+            summary=self.summary_back.format(n=len(stamps)),
             changes=[
                 Change.to(each.dataset, "unstamp", before="iceberg", after=each.previous)
                 for each in stamps
             ],
             figures={"to_unstamp": len(stamps)},
-            advice=_(
-                "Datasets born on Iceberg, or declared by their own decision, keep their value."
-            ),
+            advice=advice,
             evidence={each.dataset.handle: _("stamped by P1") for each in stamps},
             harmless=True,
         )
 
     def leave(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        stamps = list(self._stamps())
+        stamps = self._stamps()
         for each in stamps:
             unstamp(each, decision=decision, actor=actor)
         return {"unstamped": len(stamps)}
 
-    def _stamps(self) -> QuerySet[Stamp]:
+    def _stamps(self) -> list[Stamp]:
         by_phase = Stamp.objects.filter(decision__kind="set-phase")
-        return by_phase.select_related("dataset").order_by("dataset__name")
+        return list(by_phase.select_related("dataset").order_by("dataset__name"))
 
 
 def _candidates(planes: Planes) -> list[Candidate]:
@@ -228,9 +201,7 @@ def _judge(dataset: Dataset, planes: Planes) -> Candidate:
     sides = planes.sides(dataset, table)
     if isinstance(sides, UnreadableValue) or sides.stranded:
         return Candidate(dataset, _("It has stranded rows: {sides}.").format(sides=sides))
-    return Candidate(
-        dataset, snapshot_id=sides.snapshot_id, only_in_iceberg=sides.comparison.only_right
-    )
+    return Candidate(dataset, "", sides.snapshot_id, sides.comparison.only_right)
 
 
 class ObserveRoutes(Stage):
@@ -238,6 +209,7 @@ class ObserveRoutes(Stage):
     title = _("Observe both routes")
     decision_title = _("Enter P2: observe both routes")
     summary = _("The door works out the old route and the new one. It still serves the old.")
+    summary_back = _("The door stops observing. No read changes.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [Guard.none_found(substrate_divergence.kind, substrate_divergence.run(planes))]
@@ -248,15 +220,13 @@ class ObserveRoutes(Stage):
             return [_last_seen(substrate_divergence, name)]
         return self.guards(planes)
 
-    def preview_back(self, planes: Planes) -> Preview:
-        return Preview(summary=_("The door stops observing. No read changes."), harmless=True)
-
 
 class ColumnRules(Stage):
     phase = Phase.P3
     title = _("Let the column rule")
     decision_title = _("Enter P3: let the column rule")
     summary = _("Ports may be put under the column, one by one and by canary.")
+    summary_back = _("{ports} ports return to flags. That exposes {pairs} pairs.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [canaries.no_discrepancy(planes)]
@@ -276,24 +246,18 @@ class ColumnRules(Stage):
     def preview_back(self, planes: Planes) -> Preview:
         moved = [port for port in planes.ports if port.column_share]
         rerouting = reroute(planes, shares={port.name: 0 for port in moved})
+        share, flags = _("{share}% column"), _("flags")
         returns = [
             Change(
-                action="set",
-                subject=p.name,
-                before=_("{n}% column").format(n=p.column_share),
-                after=_("flags"),
+                action="set", subject=p.name, before=share.format(share=p.column_share), after=flags
             )
             for p in moved
         ]
-        summary = _("{n} ports return to flags. That exposes {m} pairs.").format(
-            n=len(moved), m=len(rerouting.exposed)
-        )
+        summary = self.summary_back.format(ports=len(moved), pairs=len(rerouting.exposed))
         return rerouting.preview(summary, *returns, harmless=rerouting.harmless)
 
     def leave(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        canaries.stop(
-            canaries.running().filter(moves=Canary.Moves.AUTHORITY), decision.reason, actor
-        )
+        canaries.stop_authority(None, decision, actor)
         return {"ports_returned": Port.objects.exclude(column_share=0).update(column_share=0)}
 
 
@@ -302,34 +266,24 @@ class StopFabricating(Stage):
     title = _("Stop fabricating sync rows")
     decision_title = _("Enter P4: stop fabricating sync rows")
     summary = _("A native write no longer records a sync that never happened.")
+    summary_back = _(
+        "Native writers record sync rows again, after {n} that the oracle would miss are "
+        "written. No read changes."
+    )
 
     def guards(self, planes: Planes) -> list[Guard]:
-        return [
-            Guard.clear_of(
-                _("Every port is wholly under the column"),
-                [
-                    _("{port} at {share}%").format(port=p.name, share=p.column_share)
-                    for p in planes.ports
-                    if p.column_share < 100
-                ],
-                yes=_("No port asks the oracle about a native."),
-                no=_("These still ask the oracle"),
-            )
+        behind = [
+            _("{port} at {share}%").format(port=port.name, share=port.column_share)
+            for port in planes.ports
+            if port.column_share < 100
         ]
+        yes, no = _("No port asks the oracle about a native."), _("These still ask the oracle")
+        return [Guard.clear_of(_("Every port is wholly under the column"), behind, yes=yes, no=no)]
 
     def preview_back(self, planes: Planes) -> Preview:
-        missed = _missed(planes)
-        return Preview(
-            summary=_(
-                "Native writers record sync rows again, after {n} that the oracle would miss are "
-                "written. No read changes."
-            ).format(n=len(missed)),
-            changes=[
-                Change.to(each, "add", note=_("A sync row for its latest write."))
-                for each in missed
-            ],
-            harmless=True,
-        )
+        note = _("A sync row for its latest write.")
+        added = [Change.to(each, "add", note=note) for each in _missed(planes)]
+        return Preview(summary=self.summary_back.format(n=len(added)), changes=added, harmless=True)
 
     def leave(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         # Waits for writes in flight, which read the phase before it changed.
@@ -347,14 +301,10 @@ class MirrorsOnly(Stage):
     title = _("Keep flags for mirrors only")
     decision_title = _("Enter P5: keep flags for mirrors only")
     summary = _("The oracle, identity and flags apply to postgres datasets alone.")
+    summary_back = _("Flags may be set on natives again. No read changes.")
 
     def guards(self, planes: Planes) -> list[Guard]:
         return [Guard.none_found(stuck_sync.kind, stuck_sync.run(planes))]
-
-    def preview_back(self, planes: Planes) -> Preview:
-        return Preview(
-            summary=_("Flags may be set on natives again. No read changes."), harmless=True
-        )
 
 
 def _missed(planes: Planes) -> list[Dataset]:
@@ -378,12 +328,11 @@ def _last_seen(check: Check, name: str) -> Guard:
             name,
             seen.worst_first().values_list("subject", flat=True) if count else seen.none(),
             yes=_("None was found."),
-            no=_("{count} {kind} still open").format(count=count, kind=_(check.kind)),
+            no=_("{n} {kind} still open").format(n=count, kind=_(check.kind)),
         )
-    age = _("That is from the census of {started} ago; a preview looks afresh.").format(
-        started=time_since(census.started_at)
-    )
-    return guard.model_copy(update={"detail": guard.detail + " " + age, "as_of": census.started_at})
+    source = _("That is from the census of {age} ago; a preview looks afresh.")
+    detail = guard.detail + " " + source.format(age=time_since(census.started_at))
+    return guard.model_copy(update={"detail": detail, "as_of": census.started_at})
 
 
 STAGES: dict[str, Stage] = {stage.phase: stage() for stage in Stage.__subclasses__()}

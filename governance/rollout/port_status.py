@@ -1,4 +1,4 @@
-"""Each port's mode, canary and last day of reads, in a fixed number of queries."""
+"""Reports each port's mode, canary and last day of reads, in a fixed number of queries."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -72,13 +72,13 @@ def port_statuses(ports: list[Port]) -> list[PortStatus]:
     newest = Canary.objects.filter(port__in=names).order_by("port", "-started_at").distinct("port")
     canaries, flags = {canary.port: canary for canary in newest}, routing_facts.flags(ReadFlag)
 
-    def status(port: Port) -> PortStatus:
-        return PortStatus(
+    return [
+        PortStatus(
             port=port,
             mode=mode_of(flags, None, port.name)[0],
             **measured.get(port.name, {}),
             trend=[Hour(hour, *by_hour.get((port.name, hour), (0, 0))) for hour in hours],
             canary=canaries.get(port.name),
         )
-
-    return [status(port) for port in ports]
+        for port in ports
+    ]

@@ -1,4 +1,4 @@
-"""Replays: real reads through the door, made by the worker, for a port whose traffic is thin."""
+"""Replays a port: reads through the door in the worker, so that a quiet port has samples too."""
 
 import logging
 from collections import deque
@@ -15,17 +15,8 @@ from governance.access.privileges import require_operator
 from governance.census.planes import Planes
 from governance.door import observations
 from governance.door.reads import probe
-from governance.models import (
-    Canary,
-    Census,
-    Dataset,
-    Installation,
-    Observation,
-    Phase,
-    Port,
-    Principal,
-    Replay,
-)
+from governance.models import Census, Dataset, Installation, Phase, Port, Principal
+from governance.models.canaries import Canary, Observation, Replay
 from governance.refusals import Exposed, PhaseRequired, Refusal, SubstrateUnavailable
 from governance.rollout import canaries
 from governance.rollout.judging import judge_observations
@@ -107,7 +98,7 @@ def _gather_samples(port: str, replays: QuerySet[Replay]) -> int:
 
 
 def _datasets(port: str) -> list[Dataset]:
-    """Natives first. While a canary runs only its members count, so only they are read."""
+    """What to read, natives first. While a canary runs only its members count."""
     datasets = sorted(Planes().datasets, key=lambda each: not each.native)
     if canary := canaries.running(port).first():
         datasets = canaries.members(canary, datasets)

@@ -53,8 +53,13 @@ class Receipt:
 
 @transaction.atomic
 def report_reads(reads: Sequence[Read], *, actor: Principal) -> Receipt:
-    """A read that cannot be evidence is refused alone. Each one that is kept names its reporter."""
-    _require_reporter(actor)
+    """Records each read under its reporter. One that cannot be evidence is refused alone."""
+    # A canary spans tenants, so no grant is enough. Nor may a person vouch for their own proposal.
+    if not (actor.is_operator and actor.kind == Principal.Kind.SERVICE):
+        raise Forbidden(
+            "Observations decide canaries, so only a service with the operator role may report "
+            "them. An owner can give the application's service that role."
+        )
     locks.transaction_lock(locks.Lock.INTAKE, actor.id)
     kept = Observation.objects.filter(reporter=actor, reported_id__in=[read.id for read in reads])
     known = set(kept.values_list("reported_id", flat=True))
@@ -79,16 +84,6 @@ def report_reads(reads: Sequence[Read], *, actor: Principal) -> Receipt:
     return receipt
 
 
-def _require_reporter(actor: Principal) -> None:
-    """A canary spans tenants, so no grant on one is enough. Nor may a person vouch for a change
-    that they proposed."""
-    if not (actor.is_operator and actor.kind == Principal.Kind.SERVICE):
-        raise Forbidden(
-            "Observations decide canaries, so only a service with the operator role may report "
-            "them. An owner can give the application's service that role."
-        )
-
-
 def _objection(read: Read, port: PortFacts | None, declared: str | None) -> tuple[str, str] | None:
     if port is None:
         return "unknown-port", f"There is no port {read.port!r}."
@@ -108,9 +103,7 @@ def _observation(read: Read, declared: str, reporter: Principal, *, native: bool
     fault = read.error
     refused_as_exposed = native and read.routed_to == Substrate.POSTGRES and not read.served_from
     if not (fault or refused_as_exposed) and read.served_from != read.routed_to:
-        fault = _("It was routed to {routed_to}, which did not serve it.").format(
-            routed_to=read.routed_to
-        )
+        fault = _("It was routed to {side}, which did not serve it.").format(side=read.routed_to)
     return Observation(
         at=Clock() - timedelta(milliseconds=read.age_ms),
         port=read.port,

@@ -34,20 +34,16 @@ def check_retirement() -> RetirementCheck:
         Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))),
         ~Exists(remaining.filter(id=OuterRef("pk"))),
     )
-    return RetirementCheck(
-        [
-            phase_guard(Phase.P5),
-            Guard.clear_of_rows(
-                _("No table declares postgres"),
-                remaining.order_by("name").values_list("name", flat=True),
-                yes=_("Every table lives in Iceberg."),
-                no=_("Promote these"),
-            ),
-            Guard.clear_of_rows(
-                _("No other dataset has rows in PostgreSQL"),
-                holding.order_by("name").values_list("name", flat=True),
-                yes=_("Nothing would be lost."),
-                no=_("Reclaim or settle the rows of these"),
-            ),
-        ]
+    promoted = Guard.clear_of_rows(
+        _("No table declares postgres"),
+        remaining.order_by("name").values_list("name", flat=True),
+        yes=_("Every table lives in Iceberg."),
+        no=_("Promote these"),
     )
+    reclaimed = Guard.clear_of_rows(
+        _("No other dataset has rows in PostgreSQL"),
+        holding.order_by("name").values_list("name", flat=True),
+        yes=_("Nothing would be lost."),
+        no=_("Reclaim or settle the rows of these"),
+    )
+    return RetirementCheck([phase_guard(Phase.P5), promoted, reclaimed])

@@ -42,7 +42,7 @@ PUT_BACK = f"""
 
 
 def take(dataset_id: UUID, strays: dict[str, list[int]], decision: Decision) -> int:
-    """`strays` holds places in the order written, by verdict. The caller has locked the rows."""
+    """Quarantines the rows at these places in the order written. The caller has locked them."""
     params: dict[str, Any] = {
         "dataset": dataset_id,
         "places": [place for places in strays.values() for place in places],
@@ -56,7 +56,7 @@ def take(dataset_id: UUID, strays: dict[str, list[int]], decision: Decision) -> 
 
 
 def put_back(decision: Decision) -> int:
-    """Rows with no original are from Carbon's own table, or an earlier release took them."""
+    """Restores them. One with no original is from Carbon's own table, or an earlier release."""
     whole, restored = decision.quarantined_rows.filter(original__isnull=False), 0
     if whole.exists():
         WholeRows().insert(whole)

@@ -9,7 +9,7 @@ from storage.messages import _
 
 Outcome, Verdict = Observation.Outcome, Canary.Verdict
 
-# One error in a hundred reads is an outage's blip; more is the route's fault.
+# Up to one error in a hundred reads is put down to outages, and not to the route.
 TOLERATED_ERRORS = 0.01
 
 

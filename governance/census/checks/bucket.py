@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from governance.census import grouping
 from governance.census.bucket_scan import scan_bucket
-from governance.census.check import CheckResult, Scope, Subject, Unknown, check, table_facts
-from governance.census.planes import Planes
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check
+from governance.census.planes import Planes, table_facts
 from governance.datasets.locations import DROPPED
 from governance.models import Severity
 from storage.messages import _
@@ -47,9 +47,8 @@ def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if table.unreferenced_error and table.claim.kind != DROPPED:
             yield Unknown.because(table.unreferenced_error, subject)
         else:
-            summary = _("No snapshot or metadata log of {table} reaches it.").format(
-                table=subject.name
-            )
+            summary = _("No snapshot or metadata log of {table} reaches it.")
+            summary = summary.format(table=subject.name)
             facts, accepted = table_facts(table.claim), planes.accepted("unreferenced-file")
             if table.lost:
                 summary = _("Its table is damaged, and may need it under another name.")
@@ -98,18 +97,13 @@ def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
 def lifecycle_conflict(planes: Planes) -> Iterator[CheckResult]:
     for rule in planes.fetch(lambda: open_store().expiries()):
         expiring = open_store().location(rule.prefix)
-        under = (
-            claim
-            for claim in planes.tables
-            if f"{claim.location}/".startswith(expiring)
-            or expiring.startswith(f"{claim.location}/")
-        )
+        folders = ((claim, f"{claim.location}/") for claim in planes.tables)
+        under = (each for each, at in folders if at.startswith(expiring) or expiring.startswith(at))
         if names := [claim.name for claim in under if planes.load(claim)]:
+            summary = _("It deletes all under {folder} {when}. Live tables there: {n:,}.")
             yield CheckResult(
                 Subject(f"{rule.name} {expiring}", rule.name or expiring),
-                _("It deletes all under {folder} {when}. Live tables there: {n:,}.").format(
-                    folder=expiring, when=rule.when, n=len(names)
-                ),
+                summary.format(folder=expiring, when=rule.when, n=len(names)),
                 catalog={"live_tables": len(names), "such_as": names[:5]},
                 bucket={"rule": rule.name, "prefix": rule.prefix, "expires": rule.when},
             )

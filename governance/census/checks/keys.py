@@ -20,11 +20,10 @@ def shared_key(planes: Planes) -> Iterator[CheckResult]:
     reports = ReportedKey.objects.order_by("fingerprint", "service")
     for fingerprint, holders in groupby(reports, lambda key: key.fingerprint):
         if len(services := [key.service for key in holders]) > 1:
+            summary = _("{n} services hold the key {fingerprint}.")
             yield CheckResult(
                 Subject(fingerprint, ", ".join(services)),
-                _("{n} services hold the key {fingerprint}.").format(
-                    n=len(services), fingerprint=fingerprint
-                ),
+                summary.format(n=len(services), fingerprint=fingerprint),
                 index={"fingerprint": fingerprint, "services": services},
             )
 
@@ -54,9 +53,6 @@ def static_key(planes: Planes) -> Iterator[CheckResult]:
 
 
 def _key_result(key: ReportedKey, summary: str) -> CheckResult:
-    return CheckResult(
-        Subject(key.service, key.service),
-        summary,
-        index={"fingerprint": key.fingerprint, "reported_at": key.reported_at},
-        bucket={"works": key.works, "scope": key.scope},
-    )
+    index = {"fingerprint": key.fingerprint, "reported_at": key.reported_at}
+    bucket = {"works": key.works, "scope": key.scope}
+    return CheckResult(Subject(key.service, key.service), summary, index=index, bucket=bucket)

@@ -1,9 +1,9 @@
 """Checks that each mirror's Iceberg table is what the sync log says it is."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from django.db.models import Count, Min
+from django.db.models import Count, Min, QuerySet
 
 from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
 from governance.census.checks.natives import comparison_result
@@ -30,24 +30,21 @@ STUCK_AFTER = timedelta(hours=1)
     needs_mapping=False,
 )
 def stuck_sync(planes: Planes) -> Iterator[CheckResult]:
-    pending = SyncLog.objects.filter(
-        status=SyncLog.Status.PENDING, started_at__lt=planes.now - STUCK_AFTER
-    )
-    by_dataset = pending.values("dataset").annotate(since=Min("started_at"), syncs=Count("id"))
+    pending = stuck_syncs(planes.now).values("dataset")
+    by_dataset = pending.annotate(since=Min("started_at"), syncs=Count("id"))
     stuck = {row["dataset"]: row for row in by_dataset}
     tables = Dataset.objects.tables().filter(id__in=stuck).with_related().with_oracle()
     for dataset in tables.order_by("name", "id"):
-        row = stuck[dataset.id]
-        age = time_since(row["since"], planes.now)
+        since, syncs = stuck[dataset.id]["since"], stuck[dataset.id]["syncs"]
         yield CheckResult(
             Subject.dataset(dataset),
-            _("A sync has been pending for {age}.").format(age=age),
-            index={
-                "pending_since": row["since"],
-                "pending_syncs": row["syncs"],
-                "caught_up": dataset.caught_up,
-            },
+            _("A sync has been pending for {age}.").format(age=time_since(since, planes.now)),
+            index={"pending_since": since, "pending_syncs": syncs, "caught_up": dataset.caught_up},
         )
+
+
+def stuck_syncs(now: datetime) -> QuerySet[SyncLog]:
+    return SyncLog.objects.filter(status=SyncLog.Status.PENDING, started_at__lt=now - STUCK_AFTER)
 
 
 @check(
@@ -72,9 +69,8 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
         if not identity:
             fault = _("Its Iceberg table names no identity columns.")
         elif null or repeated:
-            fault = _("Its Iceberg table has {null} null and {repeated} repeated keys.").format(
-                null=null, repeated=repeated
-            )
+            fault = _("Its Iceberg table has {null} null and {repeated} repeated keys.")
+            fault = fault.format(null=null, repeated=repeated)
         else:
             return None
         return CheckResult(
@@ -113,14 +109,10 @@ def mismatch_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
     if isinstance(sides, UnreadableValue):
         summary = str(sides) + "."
     elif not sides.comparison.identical:
-        summary = _("Its rows: {sides}; {n} only in Iceberg.").format(
-            sides=sides, n=sides.comparison.only_right
-        )
+        summary = _("Its rows: {sides}; {n} only in Iceberg.")
+        summary = summary.format(sides=sides, n=sides.comparison.only_right)
     else:
         return None
-    # A write during the comparison leaves a mirror that lags, not one that is wrong.
-    return (
-        None
-        if dataset.written_since_loaded()
-        else comparison_result(dataset, table, sides, summary)
-    )
+    if dataset.written_since_loaded():
+        return None  # A write during the comparison leaves a mirror that lags, not a wrong one.
+    return comparison_result(dataset, table, sides, summary)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from django.db.models import Exists, OuterRef
 
 from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
-from governance.census.planes import Planes
+from governance.census.planes import Planes, Sides
 from governance.census.row_checks import cached
-from governance.door.mirror.comparison import SideComparison, UnreadableValue
+from governance.door.mirror.comparison import UnreadableValue
 from governance.door.routing import PortFacts, Route, route
 from governance.door.routing_facts import dataset_facts
 from governance.models import Dataset, DatasetTransaction, Severity, Substrate
@@ -35,10 +35,10 @@ def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
     for dataset, port, chosen in native_routes(planes):
         if chosen.exposed:
             name = _("{dataset} via {port}").format(dataset=dataset.name, port=port.name)
-            summary = _("{port} routes it to PostgreSQL. {why}")
+            summary = _("{port} routes it to PostgreSQL. {reason}")
             yield CheckResult(
                 replace(Subject.dataset(dataset), key=f"{dataset.id}/{port.name}", name=name),
-                summary.format(port=port.name, why=chosen.steps[-1].says),
+                summary.format(port=port.name, reason=chosen.steps[-1].says),
                 index={
                     "port": port.name,
                     "authority": chosen.authority,
@@ -65,9 +65,8 @@ def divergence_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
     if table is None and planes.changed_since_loaded(dataset):
         return None
     if dataset.storage_backend != Substrate.ICEBERG:
-        fault = _("Sealed as a native, but declared {backend}.").format(
-            backend=dataset.storage_backend
-        )
+        fault = _("Sealed as a native, but declared {substrate}.")
+        fault = fault.format(substrate=dataset.storage_backend)
     elif table is None:
         fault = _("Declared iceberg, but the catalog has no table for it.")
     elif not dataset.sealed:
@@ -157,29 +156,24 @@ def _left_in_postgres(planes: Planes, *, stranded: bool) -> Iterator[CheckResult
     return each_dataset(with_rows, cached(kind, planes, examine))
 
 
-def _diagnosis(sides: SideComparison | UnreadableValue) -> str:
+def _diagnosis(sides: Sides) -> str:
     if isinstance(sides, UnreadableValue):
         return str(sides) + "."
     summary = _("Of its PostgreSQL rows: {sides}.").format(sides=sides)
     if sides.comparison.only_left:
         summary += " " + _("Absent rows point to an incident, such as half a sync.")
     if sides.comparison.different:
-        summary += " " + _(
-            "Different rows point to a structural fault: updates that are not replicated."
-        )
+        hint = _("Different rows point to a structural fault: updates that are not replicated.")
+        summary += " " + hint
     return summary
 
 
-def comparison_result(
-    dataset: Dataset, table: LoadedTable, sides: SideComparison | UnreadableValue, summary: str
-) -> CheckResult:
+def comparison_result(dataset: Dataset, table: LoadedTable, sides: Sides, says: str) -> CheckResult:
     catalog: dict[str, object] = {"location": table.location}
     if isinstance(sides, UnreadableValue):
         index = {"row": sides.row, "column": sides.column}
-        return CheckResult(Subject.dataset(dataset), summary, index=index, catalog=catalog)
+        return CheckResult(Subject.dataset(dataset), says, index, catalog)
     counts = sides.counts
     in_bucket = {"only_in_iceberg": counts.pop("only_in_iceberg")}
     catalog["snapshot"] = sides.snapshot_id and str(sides.snapshot_id)
-    return CheckResult(
-        Subject.dataset(dataset), summary, index=counts, catalog=catalog, bucket=in_bucket
-    )
+    return CheckResult(Subject.dataset(dataset), says, counts, catalog, in_bucket)

@@ -6,16 +6,8 @@ from dataclasses import replace
 from django.conf import settings
 
 from governance.census.bucket_scan import scan_bucket
-from governance.census.check import (
-    CheckResult,
-    Scope,
-    Subject,
-    Unknown,
-    check,
-    each_dataset,
-    table_facts,
-)
-from governance.census.planes import Planes
+from governance.census.check import CheckResult, Scope, Subject, Unknown, check, each_dataset
+from governance.census.planes import Planes, table_facts
 from governance.datasets.locations import DROPPED, FORMER, Claim, recorded_claims
 from governance.gate.layout import undeclared
 from governance.models import Dataset, Severity
@@ -43,9 +35,7 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     shared = planes.prefixes.get(planes.installation.shared_warehouse_id)
     bounds = {each.row.workspace_id: each.bounds(shared) for each in planes.registrations}
     unregistered = Bounds(settings.S3_BUCKET, False, None, shared)
-    left_by = {
-        each.location: each.workspace_id for each in recorded_claims() if each.kind == FORMER
-    }
+    left_by = {one.location: one.workspace_id for one in recorded_claims() if one.kind == FORMER}
 
     def fault(claim: Claim) -> str | None:
         assert claim.table
@@ -64,7 +54,7 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
             return _("It lies outside its tenant's bounds: {prefixes}.").format(prefixes=prefixes)
         return None
 
-    return _each_table(planes, filter(fault, tables), lambda claim, table: fault(claim))
+    return each_table(planes, filter(fault, tables), lambda claim, table: fault(claim))
 
 
 @check(
@@ -80,7 +70,7 @@ def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     unlinked = [claim for claim in planes.tables if not (claim.dataset_id or claim.in_transit)]
     governed = planes.governed_warehouses
     ours = (each for each in unlinked if each.table and each.table.ref.warehouse_id in governed)
-    return _each_table(planes, ours, lambda claim, table: _("No dataset is bound to it."))
+    return each_table(planes, ours, lambda claim, table: _("No dataset is bound to it."))
 
 
 @check(
@@ -102,14 +92,11 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     def examine(dataset: Dataset) -> CheckResult | None:
         if planes.table(dataset) or planes.changed_since_loaded(dataset):
             return None
-        binding = getattr(dataset, "binding", None)
+        bound = getattr(dataset, "binding", None)
         return CheckResult(
             Subject.dataset(dataset),
             _("The catalog has no table for it."),
-            index={
-                "uuid": binding and binding.table_uuid,
-                "location": binding and binding.location,
-            },
+            index={"uuid": bound and bound.table_uuid, "location": bound and bound.location},
             catalog={"uuid": None, "location": None},
         )
 
@@ -161,15 +148,15 @@ def undeclared_retention(planes: Planes) -> Iterator[CheckResult | Unknown]:
 
 def _lacking(policy: str, planes: Planes, summary: str) -> Iterator[CheckResult | Unknown]:
     settled = (claim for claim in planes.tables if not claim.in_transit)
-    return _each_table(
+    return each_table(
         planes, settled, lambda claim, table: summary if policy in undeclared(table) else None
     )
 
 
-def _each_table(
+def each_table(
     planes: Planes, claims: Iterable[Claim], fault: Callable[[Claim, LoadedTable], str | None]
 ) -> Iterator[CheckResult | Unknown]:
-    """Skips those that are no longer live: their claims were read earlier."""
+    """Asks each table for its `fault`, unless it is no longer live. An unread one is unknown."""
     for claim in claims:
         try:
             if (table := planes.load(claim)) and (summary := fault(claim, table)):

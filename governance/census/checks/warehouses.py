@@ -19,20 +19,14 @@ from storage.messages import _
 def prefix_drift(planes: Planes) -> Iterator[CheckResult]:
     for registration in planes.registrations:
         if fault := registration.prefix_drift:
-            row, warehouse = registration.row, registration.warehouse
-            yield CheckResult(
-                Subject.tenant(row.workspace),
-                fault,
-                index={
-                    "warehouse": row.warehouse_name,
-                    "key_prefix": row.key_prefix,
-                    "dedicated_storage": row.dedicated_storage,
-                },
-                catalog={
-                    "warehouse": warehouse and warehouse.name,
-                    "key_prefix": warehouse and warehouse.key_prefix,
-                },
-            )
+            row, found = registration.row, registration.warehouse
+            index = {
+                "warehouse": row.warehouse_name,
+                "key_prefix": row.key_prefix,
+                "dedicated_storage": row.dedicated_storage,
+            }
+            catalog = {"warehouse": found and found.name, "key_prefix": found and found.key_prefix}
+            yield CheckResult(Subject.tenant(row.workspace), fault, index, catalog)
 
 
 @check(
@@ -67,11 +61,10 @@ def unregistered_warehouse(planes: Planes) -> Iterator[CheckResult]:
     governed = planes.governed_warehouses
     for warehouse in warehouses:
         if warehouse.id not in governed:
+            summary = _("No registry row names it. It holds the prefix {prefix}.")
             yield CheckResult(
                 Subject(str(warehouse.id), warehouse.name),
-                _("No registry row names it. It holds the prefix {prefix}.").format(
-                    prefix=warehouse.key_prefix
-                ),
+                summary.format(prefix=warehouse.key_prefix),
                 index={"warehouse": None},
                 catalog={"warehouse": warehouse.name, "key_prefix": warehouse.key_prefix},
             )

@@ -1,1 +1,1 @@
-"""Two programmes that are measured, not switched: births and unification."""
+"""Measures the progress of two programmes: births through the gate, and reads through the door."""

@@ -10,20 +10,9 @@ from django.db.models import Exists, Func, OuterRef, Q, QuerySet, UUIDField
 from django.utils import timezone
 
 from governance.datasets.lineage import SourceDataset, tier_for
-from governance.models import (
-    AccessEvent,
-    Dataset,
-    DatasetQuerySet,
-    Installation,
-    Observation,
-    Phase,
-    Port,
-    Provenance,
-    Query,
-    RatchetReport,
-    ReportedKey,
-)
-from governance.models.datasets import NATIVE
+from governance.models import AccessEvent, Observation, Query, RatchetReport, ReportedKey
+from governance.models.datasets import NATIVE, Dataset, DatasetQuerySet, Provenance
+from governance.models.routing import Installation, Phase, Port
 from governance.ratchet.places import Ratchet
 from governance.vending.events import GRANTED
 from storage.messages import _
@@ -32,9 +21,8 @@ LATELY = settings.KEEP_OBSERVATIONS
 DAYS = LATELY.days
 # After this a repository has been renamed, retired, or has lost its ratchet.
 COUNTS_FOR = timedelta(days=30)
-NO_REPORT = _("No ratchet counts were uploaded in the last {days} days.").format(
-    days=COUNTS_FOR.days
-)
+NO_REPORT = _("No ratchet counts were uploaded in the last {days} days.")
+NO_REPORT = NO_REPORT.format(days=COUNTS_FOR.days)
 
 
 class Figure(NamedTuple):
@@ -54,7 +42,7 @@ class Figure(NamedTuple):
 
 
 def share(value: int, total: int) -> Figure | None:
-    """With no total the share is unknown, and not complete."""
+    """So many of a total. With a total of 0 the share is unknown, and not complete."""
     return Figure(value, total) if total else None
 
 
@@ -78,11 +66,12 @@ class Programme:
     milestones: list[Milestone] = field(default_factory=list)
 
     def milestone(
-        self, key: str, title: str, *, meaning: str, unknown: str = ""
+        self, title: str, *, meaning: str, unknown: str = ""
     ) -> Callable[[Measure], Milestone]:
-        """Registers a function that gives a figure, or None where nothing was measured."""
+        """Registers a function that gives a figure or None. Its name is the milestone's key."""
 
         def register(measure: Measure) -> Milestone:
+            key = measure.__name__.replace("_", "-")
             self.milestones.append(Milestone(key, title, meaning, unknown, measure))
             return self.milestones[-1]
 
@@ -115,7 +104,6 @@ def ungoverned() -> DatasetQuerySet:
 
 
 @BIRTHS.milestone(
-    "ratchet-in-place",
     _("Ratchet in place"),
     meaning=_("Repositories whose ratchets held when they last reported."),
     unknown=NO_REPORT,
@@ -126,7 +114,6 @@ def ratchet_in_place() -> Figure | None:
 
 
 @BIRTHS.milestone(
-    "births-in-code",
     _("Births outside the gate, in code"),
     meaning=_("Places in the applications that create a dataset by themselves."),
     unknown=NO_REPORT,
@@ -136,7 +123,6 @@ def births_in_code() -> Figure | None:
 
 
 @BIRTHS.milestone(
-    "births-in-database",
     _("Births outside the gate, in the database"),
     meaning=_("Live datasets that appeared after Carbon took over, and not through the gate."),
 )
@@ -145,25 +131,22 @@ def births_in_database() -> Figure:
 
 
 @BIRTHS.milestone(
-    "tier-kept",
     _("Derived objects that kept their tier"),
     meaning=_("Of those whose recorded sources have a tier, the ones that have a tier too."),
     unknown=_("No object records a source that has a tier."),
 )
 def tier_kept() -> Figure | None:
-    known = {
-        each[0]: SourceDataset(*each) for each in Dataset.objects.values_list("id", "name", "tier")
-    }
+    tiers = Dataset.objects.values_list("id", "name", "tier")
+    known = {each[0]: SourceDataset(*each) for each in tiers}
     derived = [
         tier
-        for tier, provenance, _ in _recorded()
+        for tier, provenance, __ in _recorded()
         if tier_for("", None, (known[each] for each in provenance.sources if each in known))
     ]
     return share(sum(map(bool, derived)), len(derived))
 
 
 @BIRTHS.milestone(
-    "provenance-in-dataset",
     _("Provenance in the dataset"),
     meaning=_(
         "Of objects with provenance, those that hold it themselves, not only in a satellite."
@@ -176,7 +159,6 @@ def provenance_in_dataset() -> Figure | None:
 
 
 @BIRTHS.milestone(
-    "with-provenance",
     _("Objects with provenance"),
     meaning=_("It is never filled in backwards, so this rises as old objects give way to new."),
     unknown=_("There is no object."),
@@ -196,7 +178,6 @@ def _recorded() -> Iterator[tuple[str | None, Provenance, bool]]:
 
 
 @UNIFICATION.milestone(
-    "one-door",
     _("One door"),
     meaning=_("Places in the applications that touch a dataset's rows by themselves."),
     unknown=NO_REPORT,
@@ -206,7 +187,6 @@ def one_door() -> Figure | None:
 
 
 @UNIFICATION.milestone(
-    "reachable-by-rest",
     _("Tables reachable by Iceberg REST"),
     meaning=_("Natives, and mirrors that have caught up, that have a coordinate and a table."),
     unknown=_("There is no table."),
@@ -220,7 +200,6 @@ def reachable_by_rest() -> Figure | None:
 
 
 @UNIFICATION.milestone(
-    "ports-through-door",
     _("Ports through the door"),
     meaning=_("Ports whose own traffic the door saw in the last {days} days.").format(days=DAYS),
     unknown=_("There is no port, or the door does not record reads yet: it starts at P2."),
@@ -235,7 +214,6 @@ def ports_through_door() -> Figure | None:
 
 
 @UNIFICATION.milestone(
-    "sql-through-gateway",
     _("SQL through the gateway"),
     meaning=_("Tables that a query read through the gateway in the last {days} days.").format(
         days=DAYS
@@ -251,7 +229,6 @@ def sql_through_gateway() -> Figure | None:
 
 
 @UNIFICATION.milestone(
-    "engines-behind-door",
     _("Engines behind the door"),
     meaning=_(
         "Of the gateway's engines and all who were vended access in the last {days} days, and "

@@ -1,4 +1,1 @@
-"""The kinds of decision about who governs, and on what record.
-
-`governance.decisions` says how to add one.
-"""
+"""The kinds of decision about roles, restores from a backup, and open questions."""

@@ -14,7 +14,6 @@ class OpenQuestion(Kind, frozen=True):
     __doc__ = _(
         "A choice to put on record. Approving it adopts the recommended option, and does no more."
     )
-
     kind = "open-question"
     touches_estate = False
 
@@ -32,18 +31,15 @@ class OpenQuestion(Kind, frozen=True):
         return self.question
 
     def plan(self) -> Plan:
+        changes = [
+            Change(action="adopt" if option == self.recommendation else "decline", subject=option)
+            for option in self.options
+        ]
         preview = Preview(
             summary=_("Approving records the recommended answer. Nothing else changes."),
-            changes=[
-                Change(
-                    action="adopt" if option == self.recommendation else "decline", subject=option
-                )
-                for option in self.options
-            ],
+            changes=changes,
             recommendation="review",
-            advice=_("The proposer recommends: {recommendation}").format(
-                recommendation=self.recommendation
-            ),
+            advice=_("The proposer recommends: {option}").format(option=self.recommendation),
         )
         return Plan(guards=[], preview=preview)
 

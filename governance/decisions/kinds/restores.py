@@ -10,21 +10,12 @@ from governance.access import audit
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.decisions.proposals import move
-from governance.models import (
-    AuditRecord,
-    Census,
-    Clock,
-    Decision,
-    Finding,
-    Heartbeat,
-    Installation,
-    Principal,
-    Restore,
-)
+from governance.models import AuditRecord, Census, Clock, Decision, Finding, Installation, Principal
+from governance.models.operations import Heartbeat, Restore
 from governance.refusals import Conflict
 from storage.messages import _
 
-# What later writes look like to a database that has not heard of them.
+# The kinds of finding that writes made after the backup show up as.
 STRAYS = ("orphan-object", "unreferenced-file", "unlinked-table")
 
 
@@ -48,7 +39,6 @@ class SettleRestore(Kind, frozen=True):
     __doc__ = _(
         "Says that all that was written after a restored backup has been recovered, or given up."
     )
-
     kind = "settle-restore"
     touches_estate = False
 
@@ -59,40 +49,31 @@ class SettleRestore(Kind, frozen=True):
         restores = list(Restore.objects.unsettled())
         last = max((restore.at for restore in restores), default=None)
         census = next((each for each in Census.objects.measured() if each.read_every_plane), None)
-        guards = [
-            Guard.that(
-                _("A restore is unsettled"),
-                bool(restores),
-                yes=_("Purges and expiry are held back."),
-                no=_("There is none to settle."),
-            ),
-            Guard.that(
-                _("A complete census has run since"),
-                bool(last and census and census.started_at and census.started_at > last),
-                yes=_("It has held the restored database against the bucket."),
-                no=_("Run a census, and read what it finds."),
-            ),
-        ]
-        strays = Finding.objects.filter(kind__in=STRAYS).exclude(state=Finding.State.CLOSED).count()
+        yes, no = _("Purges and expiry are held back."), _("There is none to settle.")
+        unsettled = Guard.that(_("A restore is unsettled"), bool(restores), yes=yes, no=no)
+        compared = Guard.that(
+            _("A complete census has run since"),
+            bool(last and census and census.started_at and census.started_at > last),
+            yes=_("It has held the restored database against the bucket."),
+            no=_("Run a census, and read what it finds."),
+        )
+        strays = Finding.objects.filter(kind__in=STRAYS).exclude(state=Finding.State.CLOSED)
+        changes = [Change(action="set", subject=str(each), after=_("settled")) for each in restores]
+        harm = _("What was written after the backup, and is not recovered, may then be deleted.")
+        advice = _("Files that were added to a live table become findings only after three days.")
         preview = Preview(
             summary=_(
                 "Purges will be possible again, and dropped tables, abandoned births and old "
                 "snapshots will expire again."
             ),
-            changes=[
-                Change(action="set", subject=str(each), after=_("settled")) for each in restores
-            ],
-            harms=[
-                _("What was written after the backup, and is not recovered, may then be deleted.")
-            ],
-            figures={"findings of stray files or tables": strays},
+            changes=changes,
+            harms=[harm],
+            figures={"findings of stray files or tables": strays.count()},
             recommendation="review",
-            advice=_(
-                "Files that were added to a live table become findings only after three days."
-            ),
+            advice=advice,
             evidence={str(each): _("unsettled") for each in restores},
         )
-        return Plan(guards=guards, preview=preview)
+        return Plan(guards=[unsettled, compared], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         restores = list(Restore.objects.unsettled())

@@ -16,7 +16,6 @@ from storage.messages import _
 
 class SetRole(Kind, frozen=True):
     __doc__ = _("Appoints or removes an owner.")
-
     kind = "set-role"
     touches_estate = False
 
@@ -29,12 +28,10 @@ class SetRole(Kind, frozen=True):
     def plan(self) -> Plan:
         person = self._person()
         was = person.role or "none"
-        remains = active_owners().exclude(id=person.id).exists() or (
-            self.role == "owner" and person.is_active
-        )
+        others = active_owners().exclude(id=person.id)
         guard = Guard.that(
             _("An owner remains"),
-            remains,
+            others.exists() or (self.role == "owner" and person.is_active),
             yes=_("There will still be an active owner."),
             no=_("Nobody would be left to approve anything. Appoint another owner first."),
         )
@@ -43,10 +40,14 @@ class SetRole(Kind, frozen=True):
         else:
             summary = _("Afterwards {person} cannot approve decisions.")
         subject = _("role of {person}").format(person=person)
+        harm = _(
+            "Every API token of {person} is revoked, since another owner may have issued it. "
+            "They can issue new ones in the console."
+        )
         preview = Preview(
             summary=summary.format(person=person),
             changes=[Change(action="set", subject=subject, before=_(was), after=_(self.role))],
-            harms=self._harms(person),
+            harms=[harm.format(person=person)] if self._appoints(person) else [],
             recommendation="review",
             evidence={_("The role of {person}").format(person=person): _(was)},
         )
@@ -69,16 +70,6 @@ class SetRole(Kind, frozen=True):
 
     def _appoints(self, person: Principal) -> bool:
         return self.role == "owner" and not person.is_owner
-
-    def _harms(self, person: Principal) -> list[str]:
-        if not self._appoints(person):
-            return []
-        return [
-            _(
-                "Every API token of {person} is revoked, since another owner may have issued it. "
-                "They can issue new ones in the console."
-            ).format(person=person)
-        ]
 
     def _person(self) -> Principal:
         if person := Principal.objects.filter(kind=Principal.Kind.PERSON, name=self.person).first():

@@ -1,1 +1,1 @@
-"""The kinds of decision that fix what a census finds. A new module here is found at start-up."""
+"""The maintenance decisions that an owner can approve, each with the decision that undoes it."""

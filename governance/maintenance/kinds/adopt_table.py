@@ -1,4 +1,4 @@
-"""adopt-table and disown-table: give a tenant tables that are unlinked or misplaced."""
+"""Decisions that make ownerless or misplaced catalog tables a tenant's datasets, or undo that."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,22 +26,13 @@ from governance.gate.layout import undeclared
 from governance.gate.registration import Adopted
 from governance.i18n import plural
 from governance.maintenance.base_kinds import OnTables, Slug, Undo
+from governance.maintenance.parallel_steps import Step, run_steps
 from governance.maintenance.relocation import move_dataset, move_unlinked_table, moves_of
-from governance.maintenance.steps import Step, run_steps
 from governance.maintenance.table_locks import dataset_id_at, lock_location
 from governance.maintenance.tenant_storage import TenantStorage
-from governance.models import (
-    AuditRecord,
-    Dataset,
-    Decision,
-    Installation,
-    Phase,
-    Principal,
-    Schema,
-    Substrate,
-    TenantWarehouse,
-    Workspace,
-)
+from governance.models import AuditRecord, Dataset, Decision, Phase, Principal, Substrate
+from governance.models.routing import Installation
+from governance.models.tenants import Schema, TenantWarehouse, Workspace
 from governance.refusals import Conflict, Invalid, WarehouseDrift
 from storage.catalog import LoadedTable, TableRef
 from storage.messages import _
@@ -62,7 +53,6 @@ class AdoptTable(OnTables, frozen=True):
     __doc__ = _(
         "Makes unlinked or misplaced tables datasets of a tenant, moving them into its bounds."
     )
-
     kind = "adopt-table"
 
     workspace: Slug
@@ -71,9 +61,9 @@ class AdoptTable(OnTables, frozen=True):
     schema_name: Annotated[Text | None, Field(description=_("By default, the catalog's."))] = None
 
     def title(self) -> str:
-        what = _("the tables of {warehouse}").format(warehouse=self.warehouse)
-        what = self.name or (plural(len(self.tables), "table") if self.tables else what)
-        return _("Adopt {what} into {workspace}").format(what=what, workspace=self.workspace)
+        tables = _("the tables of {warehouse}").format(warehouse=self.warehouse)
+        tables = self.name or (plural(len(self.tables), "table") if self.tables else tables)
+        return _("Adopt {tables} into {workspace}").format(tables=tables, workspace=self.workspace)
 
     def validate_proposal(self) -> None:
         self.require_a_choice()
@@ -98,22 +88,19 @@ class AdoptTable(OnTables, frozen=True):
                 if owner and owner.workspace_id:
                     other = Workspace.objects.get(id=owner.workspace_id)
                     whose = _("{name} in {workspace}").format(name=owner.name, workspace=other)
-                why = _("{table} is the table of {whose}.")
-                raise Invalid(why.format(table=str(table.ref), whose=whose), field="params.tables")
+                why = _("{table} is the table of {owner}.")
+                raise Invalid(why.format(table=str(table.ref), owner=whose), field="params.tables")
         return adoptees
 
-    def target_schema(self, tenant: TenantStorage) -> Schema:
-        place = placement.find_place(
-            tenant.workspace, catalog=self.catalog, schema=self.schema_name
-        )
-        return place.schema
+    def target_schema(self, workspace: Workspace) -> Schema:
+        return placement.find_place(workspace, catalog=self.catalog, schema=self.schema_name).schema
 
     def plan(self) -> Plan:
         tenant = TenantStorage.find(self.workspace)
-        adoptees, schema = self.adoptees(tenant), self.target_schema(tenant)
+        adoptees, schema = self.adoptees(tenant), self.target_schema(tenant.workspace)
         born = [each for each in adoptees if each.dataset_id is None]
         exposed, latent = _exposure(born)
-        phase = Installation.current_phase()
+        phase, free = Installation.current_phase(), _("{catalog}.{schema} has none of them.")
         guards = [
             Guard.that(
                 _("Phase P0"),
@@ -125,9 +112,7 @@ class AdoptTable(OnTables, frozen=True):
             Guard.clear_of(
                 _("The names are free"),
                 _taken([each.name for each in born], schema),
-                yes=_("{catalog}.{schema} has none of them.").format(
-                    catalog=schema.catalog, schema=schema
-                ),
+                yes=free.format(catalog=schema.catalog, schema=schema),
                 no=_("Adopt these one at a time, each with another name"),
             ),
         ]
@@ -138,17 +123,15 @@ class AdoptTable(OnTables, frozen=True):
             note = _("via {port}").format(port=port)
             changes.append(Change(action="expose", subject=name, note=note))
             evidence[_("{dataset} via {port}").format(dataset=name, port=port)] = EXPOSED
+        summary = _(
+            "{natives} will be born in {workspace}, and {tables} moved into its bounds. Old "
+            "bytes stay until a purge."
+        )
+        natives, tables = plural(len(born), "native"), plural(moving, "table")
         preview = Preview(
-            summary=_(
-                "{natives} will be born in {workspace}, and {tables} moved into its bounds. Old "
-                "bytes stay until a purge."
-            ).format(
-                natives=plural(len(born), "native"),
-                workspace=self.workspace,
-                tables=plural(moving, "table"),
-            ),
+            summary=summary.format(natives=natives, workspace=self.workspace, tables=tables),
             changes=changes,
-            harms=list(_harms(tenant, born, exposed, latent)),
+            harms=list(_harms(tenant, born, len(exposed), latent)),
             figures={"adopted": len(born), "moved": moving, "exposed": len(exposed)},
             recommendation="review" if exposed else "approve",
             advice=_("Put those ports under the column first.") if exposed else "",
@@ -184,12 +167,9 @@ class AdoptTable(OnTables, frozen=True):
                     return
                 if (arrived := occupant_of(now)) is None or arrived.dropped or arrived.moved:
                     raise Conflict(_("It has been dropped or moved since the approval."))
-                new = NewObject.within(
-                    self.target_schema(tenant),
-                    _name_shown(decision, location),
-                    id=_new_id(arrived.uuid),
-                    origin=Adopted(arrived.ref),
-                )
+                schema, name = self.target_schema(tenant.workspace), _name_shown(decision, location)
+                new_id, origin = _new_id(arrived.uuid), Adopted(arrived.ref)
+                new = NewObject.within(schema, name, id=new_id, origin=origin)
                 dataset = create_object(new, actor=actor)
                 audit.record("adopted", dataset, actor=actor, was=location, decision=decision.id)
 
@@ -198,7 +178,7 @@ class AdoptTable(OnTables, frozen=True):
 
 
 def _misplaced(ref: TableRef, location: str, tenant: TenantStorage) -> bool:
-    """A tenant that is leaving the shared warehouse takes nothing more there."""
+    """Whether it must move. A tenant that is leaving the shared warehouse takes no more there."""
     homes = {tenant.row.warehouse_id}
     if not tenant.is_relocated:
         homes.add(tenant.shared.id)
@@ -212,7 +192,7 @@ def _name_shown(decision: Decision, location: str) -> str:
 
 
 def _new_id(table_uuid: UUID) -> UUID:
-    """Known beforehand, since a canary routes by it and the preview must be exact."""
+    """Derives the dataset's id, which the preview must know since a canary routes by it."""
     ids = (uuid5(table_uuid, str(number)) for number in count())
     return next(each for each in ids if not Dataset.objects.filter(id=each).exists())
 
@@ -222,7 +202,7 @@ def _warehouse_guard(tenant: TenantStorage) -> Guard:
     try:
         prefix = warehouse_for_birth(tenant.workspace).key_prefix
     except WarehouseDrift as drift:
-        return Guard(name=name, passed=False, detail=drift.detail)
+        return Guard.failing(name, drift.detail)
     detail = _("What has to move goes to {prefix}.").format(prefix=prefix)
     return Guard(name=name, passed=True, detail=detail)
 
@@ -247,27 +227,18 @@ def _exposure(born: list[Adoptee]) -> tuple[list[tuple[str, str]], int]:
 
 
 def _changes(adoptee: Adoptee, schema: Schema) -> Iterator[Change]:
-    location, dataset_id = adoptee.table.location, adoptee.dataset_id
+    line = partial(Change, subject=adoptee.name, before=adoptee.table.location)
     if adoptee.moves:
-        yield Change(action="move", subject=adoptee.name, object=dataset_id, before=location)
-    if dataset_id is None:
-        lacks_layout = "layout" in undeclared(adoptee.table)
-        yield Change(
-            action="adopt",
-            subject=adoptee.name,
-            before=location,
-            after=f"{schema.catalog}.{schema}",
-            note=_("It gets the default layout.") if lacks_layout else "",
-        )
+        yield line(action="move", object=adoptee.dataset_id)
+    if adoptee.dataset_id is None:
+        note = _("It gets the default layout.") if "layout" in undeclared(adoptee.table) else ""
+        yield line(action="adopt", after=f"{schema.catalog}.{schema}", note=note)
 
 
-def _harms(
-    tenant: TenantStorage, born: list[Adoptee], exposed: list[tuple[str, str]], latent: int
-) -> Iterator[str]:
+def _harms(tenant: TenantStorage, born: list[Adoptee], exposed: int, latent: int) -> Iterator[str]:
     if born:
-        yield _("Whoever may read {workspace}'s rows can read these, whoever wrote them.").format(
-            workspace=tenant.workspace
-        )
+        harm = _("Whoever may read {workspace}'s rows can read these, whoever wrote them.")
+        yield harm.format(workspace=tenant.workspace)
     sources = {each.table.ref.warehouse_id for each in born} - {tenant.row.warehouse_id}
     for other in TenantWarehouse.objects.filter(warehouse_id__in=sources):
         yield _("Some are taken from the warehouse of {tenant}.").format(tenant=other.workspace)
@@ -275,18 +246,16 @@ def _harms(
         yield _(
             "{pairs} will be exposed: a port under flags will route the new native to "
             "PostgreSQL, and its reads will be refused."
-        ).format(pairs=plural(len(exposed), "pair"))
+        ).format(pairs=plural(exposed, "pair"))
     if latent:
-        yield _("{pairs} will be latent: an outage of Iceberg will be an error.").format(
-            pairs=plural(latent, "pair")
-        )
+        harm = _("{pairs} will be latent: an outage of Iceberg will be an error.")
+        yield harm.format(pairs=plural(latent, "pair"))
 
 
 class DisownTable(Undo, frozen=True):
     __doc__ = _(
         "Takes back an adopt-table: its datasets are deleted, and their tables stay as nobody's."
     )
-
     kind = "disown-table"
     takes_back = AdoptTable.kind
 

@@ -1,4 +1,4 @@
-"""declare-policy and withdraw-policy: set a layout and a retention on tables that have none."""
+"""Decisions that set file sizes and snapshot retention on tables that have none, or unset them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -16,8 +16,8 @@ from governance.decisions.plan import Guard, Plan, Preview
 from governance.gate.layout import MIB, Layout, Retention, undeclared
 from governance.i18n import plural
 from governance.maintenance.base_kinds import OnTables, Undo, live_tables
+from governance.maintenance.parallel_steps import Step, run_steps
 from governance.maintenance.previews import table_change
-from governance.maintenance.steps import Step, run_steps
 from governance.models import Binding, Decision, Principal
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable, TableChange, TableRef, open_catalog_as_admin
@@ -32,7 +32,6 @@ Edit = Callable[[LoadedTable], Json | None]
 
 class DeclarePolicy(OnTables, frozen=True):
     __doc__ = _("Declares a layout and a retention on tables that lack them: those named, or all.")
-
     kind = "declare-policy"
 
     policies: Literal["both", "layout", "retention"] = "both"
@@ -53,8 +52,9 @@ class DeclarePolicy(OnTables, frozen=True):
         return [policy for policy in undeclared(table) if policy in self.declared]
 
     def title(self) -> str:
-        where = plural(len(self.tables), "table") if self.tables else _("the tables that lack it")
-        return _("Declare {what} on {where}").format(what=_named(self.declared), where=where)
+        tables = plural(len(self.tables), "table") if self.tables else _("the tables that lack it")
+        title = _("Declare {policies} on {tables}")
+        return title.format(policies=_named(self.declared), tables=tables)
 
     def validate_proposal(self) -> None:
         if not [table.uuid for table in self.chosen() if self.lacking(table)]:
@@ -72,32 +72,27 @@ class DeclarePolicy(OnTables, frozen=True):
             elif self.tables:
                 changes.append(table_change("keep", table, owners, note=_("It declares its own.")))
         sizes = {"file": self.target_file_mib, "row_group": self.row_group_mib}
-        guard = Guard.that(
-            _("A row group fits in a file"),
-            self.row_group_mib <= self.target_file_mib,
-            yes=_("It does."),
-            no=_("{row_group} MiB is more than the target of {file} MiB.").format(**sizes),
-        )
+        fits = self.row_group_mib <= self.target_file_mib
+        no = _("{row_group} MiB is more than the target of {file} MiB.").format(**sizes)
+        guard = Guard.that(_("A row group fits in a file"), fits, yes=_("It does."), no=no)
+        retention = _("snapshots kept for {days}, and always the last {n}")
+        days = plural(self.snapshot_days, "day")
         words = {
             "layout": _("files of {file} MiB with row groups of {row_group} MiB").format(**sizes),
-            "retention": _("snapshots kept for {days}, and always the last {kept}").format(
-                days=plural(self.snapshot_days, "day"), kept=self.snapshots_kept
-            ),
+            "retention": retention.format(days=days, n=self.snapshots_kept),
         }
+        policies = join("; ", (words[each] for each in self.declared))
+        summary = _(
+            "{tables} will declare {policies}. What a table declares already stays, and no file "
+            "is rewritten."
+        )
         harm = _("{tables} can lose old snapshots when retention next runs.")
+        figures = {name: sum(name in each for each in evidence.values()) for name in self.declared}
         preview = Preview(
-            summary=_(
-                "{tables} will declare {names}. What a table declares already stays, and no file "
-                "is rewritten."
-            ).format(
-                tables=plural(len(evidence), "table"),
-                names=join("; ", (words[each] for each in self.declared)),
-            ),
+            summary=summary.format(tables=plural(len(evidence), "table"), policies=policies),
             changes=changes,
             harms=[harm.format(tables=plural(with_history, "table"))] if with_history else [],
-            figures={
-                name: sum(name in each for each in evidence.values()) for name in self.declared
-            },
+            figures=figures,
             evidence=evidence,
         )
         return Plan(guards=[guard] if "layout" in self.declared else [], preview=preview)
@@ -118,7 +113,6 @@ class DeclarePolicy(OnTables, frozen=True):
 
 class WithdrawPolicy(Undo, frozen=True):
     __doc__ = _("Takes back a declare-policy, on the tables where nobody has changed it since.")
-
     kind = "withdraw-policy"
     takes_back = DeclarePolicy.kind
     long = True
@@ -132,14 +126,10 @@ class WithdrawPolicy(Undo, frozen=True):
             else:
                 note = _("It has been changed since.")
                 changes.append(table_change("keep", table, owners, note=note))
-        preview = Preview(
-            summary=_(
-                "{tables} will no longer declare it. Snapshots that have expired do not come back."
-            ).format(tables=plural(len(evidence), "table")),
-            changes=changes,
-            evidence=evidence,
-        )
-        return Plan(guards=[], preview=preview)
+        summary = _(
+            "{tables} will no longer declare it. Snapshots that have expired do not come back."
+        ).format(tables=plural(len(evidence), "table"))
+        return Plan(guards=[], preview=Preview(summary=summary, changes=changes, evidence=evidence))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         original = self.original()
@@ -166,7 +156,7 @@ def _still_declared(declaration: Decision, table: LoadedTable) -> dict[str, dict
 
 
 def _tables_shown(decision: Decision) -> Iterator[LoadedTable]:
-    """By UUID, which a table keeps when it moves."""
+    """Finds the preview's tables by UUID, which a table keeps when it moves."""
     return (table for table in live_tables() if str(table.uuid) in decision.preview["evidence"])
 
 

@@ -1,4 +1,4 @@
-"""dedicate-storage and share-storage: confine a tenant's credentials to its prefix, or not."""
+"""Decisions that confine a tenant's credentials to its own prefix, and that lift that limit."""
 
 from abc import ABC
 from dataclasses import replace
@@ -37,18 +37,14 @@ class SetDedication(OnTenant, ABC, frozen=True):
                 "relocate-tenant is applied again."
             )
             harms.append(harm.format(dropped=count_by_kind(dropped)))
+        change = Change(action="set", subject="dedicated_storage", before=before, after=after)
+        prefix = tenant.row.key_prefix
         return Preview(
             summary=summary,
-            changes=[
-                Change(action="set", subject="dedicated_storage", before=before, after=after),
-                *denied_changes(denied),
-            ],
+            changes=[change, *denied_changes(denied)],
             harms=harms,
             figures={"denied": len(denied), "admitted": len(tenant.datasets) - len(denied)},
-            evidence={
-                _("Dedicated storage"): before,
-                _("The registry's prefix"): tenant.row.key_prefix,
-            },
+            evidence={_("Dedicated storage"): before, _("The registry's prefix"): prefix},
         )
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -62,7 +58,6 @@ class DedicateStorage(SetDedication, frozen=True):
     __doc__ = _(
         "Confines a tenant's credentials to its own prefix, once all of its bytes are there."
     )
-
     kind = "dedicate-storage"
     dedicated = True
 
@@ -72,11 +67,8 @@ class DedicateStorage(SetDedication, frozen=True):
     def plan(self) -> Plan:
         tenant = self.tenant()
         denied = tenant.outside(replace(tenant.bounds, dedicated=True))
-        guards = [
-            none_denied(denied, remedy=_("Mend any drift, then propose relocate-tenant for")),
-            *tenant.registry_guards(),
-            tenant.not_moving(),
-        ]
+        guard = none_denied(denied, remedy=_("Mend any drift, then propose relocate-tenant for"))
+        guards = [guard, *tenant.registry_guards(), tenant.not_moving()]
         prefix = tenant.row.key_prefix
         summary = _("Credentials will be given only below {prefix}.").format(prefix=prefix)
         return Plan(guards=guards, preview=self.preview(tenant, denied, summary))
@@ -89,7 +81,6 @@ class ShareStorage(SetDedication, frozen=True):
     __doc__ = _(
         "Turns dedicated storage off: the shared prefix is within the tenant's bounds again."
     )
-
     kind = "share-storage"
     dedicated = False
 

@@ -1,4 +1,4 @@
-"""drop-table and undrop-table: drop tables that have no dataset and that nobody wants."""
+"""Decisions that soft-delete catalog tables which belong to no dataset, and that restore them."""
 
 from functools import partial
 from typing import Any
@@ -12,8 +12,8 @@ from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.i18n import plural
 from governance.maintenance.base_kinds import OnTables, Undo
+from governance.maintenance.parallel_steps import run_steps
 from governance.maintenance.previews import table_name
-from governance.maintenance.steps import run_steps
 from governance.maintenance.table_locks import dataset_id_at, lock_location
 from governance.models import Decision, Drop, Principal
 from governance.refusals import Conflict, Invalid
@@ -25,7 +25,6 @@ from storage.tables.table import IcebergTable
 
 class DropTable(OnTables, frozen=True):
     __doc__ = _("Drops unlinked or misplaced tables softly: they can be restored for a week.")
-
     kind = "drop-table"
 
     def title(self) -> str:
@@ -56,11 +55,12 @@ class DropTable(OnTables, frozen=True):
             no=_("The catalog protects these against deletion"),
         )
         days = Drop.KEPT_FOR.days
+        summary = _(
+            "{tables} will be dropped, and can be restored for {days} days. Until then the "
+            "warehouse cannot be retired."
+        )
         preview = Preview(
-            summary=_(
-                "{tables} will be dropped, and can be restored for {days} days. Until then the "
-                "warehouse cannot be retired."
-            ).format(tables=plural(len(tables), "table"), days=days),
+            summary=summary.format(tables=plural(len(tables), "table"), days=days),
             changes=[_drop_change(table) for table in tables],
             harms=[
                 _("After {days} days the files are deleted for good.").format(days=days),
@@ -105,7 +105,6 @@ def _drop(location: str, file: str, decision: Decision, actor: Principal) -> Non
 
 class UndropTable(Undo, frozen=True):
     __doc__ = _("Takes back a drop-table, while its tables can still be restored.")
-
     kind = "undrop-table"
     takes_back = DropTable.kind
     long = True
@@ -121,27 +120,17 @@ class UndropTable(Undo, frozen=True):
 
     def plan(self) -> Plan:
         store, tables = open_store(), self.dropped()
-        guards = [
-            Guard.that(
-                _("There is something to restore"),
-                bool(tables),
-                yes=_("The drop has not expired."),
-                no=_("The drop has expired, or has been taken back already."),
-            ),
-            Guard.clear_of(
-                _("The bytes are there"),
-                [each.location for each in tables if not store.exists(each.metadata_location)],
-                yes=_("Each table's metadata file was found."),
-                no=_("The bytes are gone from"),
-            ),
-        ]
+        yes = _("The drop has not expired.")
+        no = _("The drop has expired, or has been taken back already.")
+        restorable = Guard.that(_("There is something to restore"), bool(tables), yes=yes, no=no)
+        gone = [each.location for each in tables if not store.exists(each.metadata_location)]
+        yes, no = _("Each table's metadata file was found."), _("The bytes are gone from")
+        guards = [restorable, Guard.clear_of(_("The bytes are there"), gone, yes=yes, no=no)]
+        summary = _("{tables} will be live again, with no dataset.")
+        changes = [Change(action="restore", subject=t.ref.name, after=t.location) for t in tables]
         preview = Preview(
-            summary=_("{tables} will be live again, with no dataset.").format(
-                tables=plural(len(tables), "table")
-            ),
-            changes=[
-                Change(action="restore", subject=t.ref.name, after=t.location) for t in tables
-            ],
+            summary=summary.format(tables=plural(len(tables), "table")),
+            changes=changes,
             evidence={each.location: _("dropped") for each in tables},
             harmless=True,
         )

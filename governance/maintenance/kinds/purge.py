@@ -1,9 +1,9 @@
-"""purge, restore-purge and empty-quarantine: remove the files that nothing needs."""
+"""Decisions that quarantine the files that nothing needs, restore them, or delete them for good."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 from uuid import UUID
 
 from django.db import transaction
@@ -17,26 +17,13 @@ from governance.decisions import progress
 from governance.decisions.kind import Kind
 from governance.decisions.plan import MAX_NAMED, Change, Guard, Plan, Preview
 from governance.i18n import plural
-from governance.maintenance import quarantine
+from governance.maintenance import purging, quarantine
 from governance.maintenance.base_kinds import Undo
 from governance.maintenance.previews import objects_and_bytes
-from governance.maintenance.purging import (
-    Candidate,
-    Reason,
-    former_locations,
-    grace_for,
-    quarantine_chosen,
-)
+from governance.maintenance.purging import Candidate, Reason
 from governance.maintenance.quarantine import Purged, State, objects_of, quarantined, totals
-from governance.models import (
-    Census,
-    Decision,
-    Finding,
-    FormerLocation,
-    Principal,
-    PurgedObject,
-    Restore,
-)
+from governance.models import Census, Decision, Finding, Principal, Restore
+from governance.models.maintenance import FormerLocation, PurgedObject
 from governance.refusals import GuardFailed, Invalid, Stale
 from storage.catalog import Coverage
 from storage.messages import _
@@ -49,26 +36,24 @@ class Purge(Kind, frozen=True):
     __doc__ = _(
         "Moves orphans, unreferenced files or the bytes that relocations left to the quarantine."
     )
-
     kind = "purge"
     long = True
 
     what: Literal["findings", "former-locations"] = "findings"
-    findings: Annotated[
-        list[UUID],
-        Field(max_length=2000, description=_("An id on each line. With none, all that are open.")),
-    ] = []
-    grace_hours: Annotated[
-        int,
-        Field(
-            ge=0,
-            le=24 * 366,
-            description=_("What is newer stays. Inside a live table it is never under 72 hours."),
-        ),
-    ] = GRACE_HOURS
-    quarantine_days: Annotated[
-        int, Field(ge=1, le=366, description=_("How long the quarantine cannot be emptied."))
-    ] = 7
+    findings: list[UUID] = Field(
+        default=[],
+        max_length=2000,
+        description=_("An id on each line. With none, all that are open."),
+    )
+    grace_hours: int = Field(
+        default=GRACE_HOURS,
+        ge=0,
+        le=24 * 366,
+        description=_("What is newer stays. Inside a live table it is never under 72 hours."),
+    )
+    quarantine_days: int = Field(
+        default=7, ge=1, le=366, description=_("How long the quarantine cannot be emptied.")
+    )
 
     def title(self) -> str:
         if self.what == "former-locations":
@@ -83,7 +68,7 @@ class Purge(Kind, frozen=True):
             raise Invalid(_("Former locations have no findings to name."), field="params.findings")
 
     def candidates(self, coverage: Coverage) -> list[Candidate]:
-        """What lies where the catalog may have left a table out has to wait."""
+        """Lists what could go. What lies where the catalog may have left a table out must wait."""
         return [
             each if coverage.covers(each.key) else replace(each, wait=coverage.reason)
             for each in self._all_candidates()
@@ -92,7 +77,7 @@ class Purge(Kind, frozen=True):
     def _all_candidates(self) -> list[Candidate]:
         grace = timedelta(hours=self.grace_hours)
         if self.what == "former-locations":
-            return former_locations(FormerLocation.objects.order_by("location"), grace)
+            return purging.former_locations(FormerLocation.objects.order_by("location"), grace)
         found = Finding.objects.filter(state=Finding.State.OPEN, kind__in=Reason.values)
         if self.findings:
             found = found.filter(id__in=self.findings)
@@ -106,14 +91,10 @@ class Purge(Kind, frozen=True):
             raise Invalid(why, field="params.findings")
         going = [each for each in candidates if not each.wait]
         figures = {"objects": sum(p.objects for p in going), "bytes": sum(p.size for p in going)}
-        something = Guard.that(
-            _("There is something to purge"),
-            bool(going),
-            yes=_("There is."),
-            no=_("All of it must wait. {wait}").format(wait=candidates[0].wait)
-            if candidates
-            else _("Nothing is left to purge."),
-        )
+        no = _("Nothing is left to purge.")
+        if candidates:
+            no = _("All of it must wait. {reason}").format(reason=candidates[0].wait)
+        guard = Guard.that(_("There is something to purge"), bool(going), yes=_("There is."), no=no)
         harms = list(self._harms(going))
         preview = Preview(
             summary=_(
@@ -136,14 +117,14 @@ class Purge(Kind, frozen=True):
             advice=_("Find out who wrote them, and who reads them.") if harms else "",
             evidence={each.key: each.contents for each in going},
         )
-        return Plan(guards=[*_all_was_seen(coverage), something], preview=preview)
+        return Plan(guards=[*_all_was_seen(coverage), guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         _require_all_seen()
         quarantine.read_every_manifest()
         if not objects_of(decision).exists():
             self._choose(decision)
-        quarantine_chosen(decision)
+        purging.quarantine_chosen(decision)
         objects = objects_of(decision)
         spared = objects.filter(state=State.SPARED)
         return totals(objects.exclude(state=State.SPARED)) | {"spared": spared.count()}
@@ -164,7 +145,7 @@ class Purge(Kind, frozen=True):
 
     @transaction.atomic
     def _choose(self, decision: Decision) -> None:
-        """No more than the owner was shown."""
+        """Records the objects to purge, which are no more than the owner was shown."""
         shown, planes, now = decision.preview["evidence"], Planes(), timezone.now()
         kept_until = now + timedelta(days=self.quarantine_days)
         for each in self.candidates(planes.coverage):
@@ -172,7 +153,7 @@ class Purge(Kind, frozen=True):
                 continue
             # A former location's grace runs from the move, and not from each file's writing.
             hours = 0 if each.reason == Reason.FORMER else self.grace_hours
-            grace, count = grace_for(each.reason, timedelta(hours=hours)), 0
+            grace, count = purging.grace_for(each.reason, timedelta(hours=hours)), 0
             for batch in batches(each.members(planes, min(now - grace, decision.proposed_at))):
                 if (count := count + len(batch)) > each.objects:
                     why = _("{key} holds more than was shown. Run a census.")
@@ -194,7 +175,6 @@ class Purge(Kind, frozen=True):
 
 class RestorePurge(Undo, frozen=True):
     __doc__ = _("Puts a purge's objects back from the quarantine, and overwrites nothing.")
-
     kind = "restore-purge"
     takes_back = Purge.kind
     long = True
@@ -202,21 +182,13 @@ class RestorePurge(Undo, frozen=True):
     def plan(self) -> Plan:
         held = quarantined().filter(decision=self.original())
         figures = totals(held)
-        guard = Guard.that(
-            _("There is something to restore"),
-            bool(figures["objects"]),
-            yes=_("They are in the quarantine."),
-            no=_("Nothing of that purge is in the quarantine."),
-        )
-        preview = Preview(
-            summary=_(
-                "{amount} will go back. One whose place has been taken since stays in the "
-                "quarantine."
-            ).format(amount=_amount(figures)),
-            changes=_changes("restore", held),
-            figures=figures,
-            harmless=True,
-        )
+        yes, no = _("They are in the quarantine."), _("Nothing of that purge is in the quarantine.")
+        guard = Guard.that(_("There is something to restore"), held.exists(), yes=yes, no=no)
+        summary = _(
+            "{amount} will go back. One whose place has been taken since stays in the quarantine."
+        ).format(amount=_amount(figures))
+        changes = _changes("restore", held)
+        preview = Preview(summary=summary, changes=changes, figures=figures, harmless=True)
         return Plan(guards=[guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
@@ -231,18 +203,15 @@ class RestorePurge(Undo, frozen=True):
 
 class EmptyQuarantine(Kind, frozen=True):
     __doc__ = _("Deletes for good the purged objects that have waited their time.")
-
     kind = "empty-quarantine"
     long = True
 
-    decision: Annotated[UUID | None, Field(description=_("A purge. With none, every purge."))] = (
-        None
-    )
+    decision: UUID | None = Field(default=None, description=_("A purge. With none, every purge."))
 
     def title(self) -> str:
-        return (
-            _("Empty the quarantine of one purge") if self.decision else _("Empty the quarantine")
-        )
+        if self.decision:
+            return _("Empty the quarantine of one purge")
+        return _("Empty the quarantine")
 
     def plan(self) -> Plan:
         coverage = Planes().coverage
@@ -251,18 +220,16 @@ class EmptyQuarantine(Kind, frozen=True):
         waited = held.filter(kept_until__lte=timezone.now())
         due = _covered(waited, coverage)
         figures, first = totals(due), held.aggregate(at=Min("kept_until"))["at"]
+        kept = _("They are kept until {until:%Y-%m-%d %H:%M} UTC.")
         guard = Guard.that(
             _("They have waited their time"),
             waited.exists(),
             yes=_("Each has been kept for as long as its purge promised."),
-            no=_("They are kept until {first:%Y-%m-%d %H:%M} UTC.").format(first=first)
-            if first
-            else _("It is empty."),
+            no=kept.format(until=first) if first else _("It is empty."),
         )
         guards = [*_all_was_seen(coverage), guard]
         if guard.passed and not figures["objects"]:
-            name = _("Their places are still listed")
-            guards.append(Guard(name=name, passed=False, detail=coverage.reason))
+            guards.append(Guard.failing(_("Their places are still listed"), coverage.reason))
         purges = due.values_list("decision", flat=True).distinct()
         preview = Preview(
             summary=_(
@@ -318,7 +285,7 @@ def _all_was_seen(coverage: Coverage) -> list[Guard]:
 
 
 def _require_all_seen() -> Coverage:
-    """Again in the worker, which may start or resume long after the approval."""
+    """Runs those guards again in the worker, which may start or resume long after the approval."""
     coverage = Planes().coverage
     for guard in _all_was_seen(coverage):
         if not guard.passed:
@@ -327,7 +294,7 @@ def _require_all_seen() -> Coverage:
 
 
 def _forget_vacated() -> None:
-    """A former location keeps its claim for as long as anything could be restored to it."""
+    """Deletes the record of each former location that is empty and can have nothing restored."""
     for former in FormerLocation.objects.filter(copied_through=None):
         may_return = quarantined().filter(location__startswith=f"{former.location}/").exists()
         if not may_return and next(open_store().list(former.location), None) is None:

@@ -1,4 +1,4 @@
-"""relocate-tenant and return-tenant: move a tenant's files to its own warehouse, or back."""
+"""Decisions that move all of a tenant's files to its own warehouse, or back to the shared one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,9 +11,9 @@ from django.db import transaction
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.maintenance.base_kinds import OnTenant
+from governance.maintenance.parallel_steps import run_steps
 from governance.maintenance.previews import count_by_kind, staged_harms
 from governance.maintenance.relocation import move_dataset, move_view, moves_of
-from governance.maintenance.steps import Step, run_steps
 from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Dataset, Decision, Principal, RelocatedTenant, StagedTable
 from governance.refusals import GuardFailed
@@ -42,16 +42,13 @@ class MoveTenant(OnTenant, ABC, frozen=True):
         prefix = to.key_prefix if to else _("absent")
         staying = [one for one in tenant.restorable if to and one.binding.warehouse_id != to.id]
         note = _("Dropped, so it does not move.")
-        guards = [
-            *self.guards(tenant),
-            Guard.clear_of(
-                _("The catalog has every table"),
-                [each.name for each in _without_table(moving)],
-                yes=_("Each table that is to move was found."),
-                no=_("Restore the tables of these, or drop them"),
-            ),
-            tenant.not_moving(),
-        ]
+        found = Guard.clear_of(
+            _("The catalog has every table"),
+            [each.name for each in _without_table(moving)],
+            yes=_("Each table that is to move was found."),
+            no=_("Restore the tables of these, or drop them"),
+        )
+        kinds = [each.kind for each in moving]
         preview = Preview(
             summary=_(
                 "Moves {moving} to {prefix}, with whatever is born before it starts. From then on "
@@ -63,14 +60,11 @@ class MoveTenant(OnTenant, ABC, frozen=True):
                 *(Change.to(one, "keep", note=note) for one in staying),
             ],
             harms=list(_harms(tenant, moving, to)),
-            figures={
-                f"{kind}s": sum(each.kind == kind for each in moving)
-                for kind in Dataset.Kind.values
-            },
+            figures={f"{kind}s": kinds.count(kind) for kind in Dataset.Kind.values},
             # Not the tables: a tenant at work would make every proposal stale.
             evidence={_("The destination"): prefix},
         )
-        return Plan(guards=guards, preview=preview)
+        return Plan(guards=[*self.guards(tenant), found, tenant.not_moving()], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         tenant = self.tenant()
@@ -81,19 +75,13 @@ class MoveTenant(OnTenant, ABC, frozen=True):
             self.redirect_births(tenant)
         # Until none is left: a dropped table may be restored meanwhile.
         while moving := _to_move(self.tenant(), to):
-            steps: dict[str, Step] = {
-                each.handle: partial(
-                    move_dataset if hasattr(each, "binding") else move_view, each.id, to, decision
-                )
-                for each in moving
-            }
+            steps = {each.handle: partial(_move, each, to, decision) for each in moving}
             run_steps(decision, steps, done=moves_of(decision).count())
         return {"moved": moves_of(decision).count(), "to": to.key_prefix}
 
 
 class RelocateTenant(MoveTenant, frozen=True):
     __doc__ = _("Moves a tenant's tables, volumes and views to its own warehouse, history and all.")
-
     kind = "relocate-tenant"
 
     def title(self) -> str:
@@ -114,7 +102,6 @@ class RelocateTenant(MoveTenant, frozen=True):
 
 class ReturnTenant(MoveTenant, frozen=True):
     __doc__ = _("Moves a tenant's tables, volumes and views back to the shared warehouse.")
-
     kind = "return-tenant"
 
     def title(self) -> str:
@@ -137,6 +124,11 @@ class ReturnTenant(MoveTenant, frozen=True):
 
     def inverse(self, decision: Decision) -> Kind:
         return RelocateTenant(workspace=self.workspace)
+
+
+def _move(dataset: Dataset, to: Warehouse, decision: Decision) -> None:
+    move = move_dataset if hasattr(dataset, "binding") else move_view
+    move(dataset.id, to, decision)
 
 
 def _to_move(tenant: TenantStorage, to: Warehouse) -> list[Dataset]:

@@ -1,4 +1,4 @@
-"""repair-registry and restore-registry: make a tenant's registry row agree with the catalog."""
+"""Decisions that correct Carbon's record of a tenant's warehouse from the catalog, or revert it."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,12 +18,9 @@ from governance.refusals import Invalid
 from storage.catalog import Warehouse, open_catalog_as_admin
 from storage.messages import _
 
-REPAIRED = ("warehouse_id", "warehouse_name", "key_prefix")
-
 
 class RepairRegistry(OnTenant, frozen=True):
     __doc__ = _("Gives a tenant's registry row the catalog's prefix, and makes the missing grant.")
-
     kind = "repair-registry"
 
     def title(self) -> str:
@@ -43,9 +40,8 @@ class RepairRegistry(OnTenant, frozen=True):
             note = _("The catalog has lost the tenant's warehouse. This one starts empty.")
             changes.append(Change(action="create", subject=warehouse.name, after=prefix, note=note))
         if registration.prefix_drift:
-            changes.append(
-                Change(action="repair", subject="key_prefix", before=row.key_prefix, after=prefix)
-            )
+            was = row.key_prefix
+            changes.append(Change(action="repair", subject="key_prefix", before=was, after=prefix))
         if registration.missing_grant or registration.warehouse is None:
             identity = settings.CATALOG_IDENTITY
             changes.append(Change(action="grant", subject=warehouse.name, after=identity))
@@ -53,15 +49,13 @@ class RepairRegistry(OnTenant, frozen=True):
         denied = tenant.newly_outside(after)
         others = TenantWarehouse.objects.filter(warehouse_id=warehouse.id).exclude(id=row.id)
         sharers = [_("the registry row of {name}").format(name=each.workspace) for each in others]
-        guards = [
-            Guard.clear_of(
-                _("The warehouse is this tenant's alone"),
-                [_("the shared warehouse")] if warehouse == tenant.shared else sharers,
-                yes=_("Nobody else is registered for {name}.").format(name=warehouse.name),
-                no=_("Its bounds would take in the bytes of others, as it is also"),
-            ),
-            none_denied(denied, remedy=_("Propose relocate-tenant first")),
-        ]
+        alone = Guard.clear_of(
+            _("The warehouse is this tenant's alone"),
+            [_("the shared warehouse")] if warehouse == tenant.shared else sharers,
+            yes=_("Nobody else is registered for {name}.").format(name=warehouse.name),
+            no=_("Its bounds would take in the bytes of others, as it is also"),
+        )
+        guards = [alone, none_denied(denied, remedy=_("Propose relocate-tenant first"))]
         preview = Preview(
             summary=_(
                 "The registry will say {prefix}, as the catalog does, and Carbon will hold a grant "
@@ -84,9 +78,13 @@ class RepairRegistry(OnTenant, frozen=True):
             catalog.grant(warehouse.id, settings.CATALOG_IDENTITY)
         else:
             serve_from(warehouse, catalog)
-        was = {name: str(getattr(tenant.row, name)) for name in REPAIRED}
-        now = (str(warehouse.id), warehouse.name, warehouse.key_prefix)
-        _write(tenant, dict(zip(REPAIRED, now, strict=True)), decision, actor)
+        now = {
+            "warehouse_id": str(warehouse.id),
+            "warehouse_name": warehouse.name,
+            "key_prefix": warehouse.key_prefix,
+        }
+        was = {name: str(getattr(tenant.row, name)) for name in now}
+        _write(tenant, now, decision, actor)
         granted = bool(tenant.registration.missing_grant)
         return {"key_prefix": warehouse.key_prefix, "granted": granted, "was": was}
 
@@ -96,7 +94,6 @@ class RepairRegistry(OnTenant, frozen=True):
 
 class RestoreRegistry(Undo, frozen=True):
     __doc__ = _("Takes back a repair-registry: the old prefix returns, and its grant is revoked.")
-
     kind = "restore-registry"
     takes_back = RepairRegistry.kind
 

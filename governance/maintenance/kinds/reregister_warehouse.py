@@ -1,6 +1,5 @@
-"""reregister-warehouse: hand a warehouse's tables to another catalog, moving no file."""
+"""The decision that moves a warehouse's tables to another Iceberg catalog, copying no file."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,22 +17,15 @@ from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.i18n import plural
 from governance.maintenance import previews
+from governance.maintenance.parallel_steps import Step, run_steps
 from governance.maintenance.relocation import ATTEMPTS, KEEPS_CHANGING
-from governance.maintenance.steps import Step, run_steps
 from governance.maintenance.table_locks import dataset_id_at, lock_location, lock_writers
 from governance.maintenance.tenant_storage import MOVES
 from governance.refusals import Conflict, Invalid
-from storage.catalog import (
-    Catalog,
-    LoadedTable,
-    Occupant,
-    TableRef,
-    Warehouse,
-    metadata,
-    names,
-    open_each_catalog,
-)
+from storage.catalog import Catalog, LoadedTable, Occupant, TableRef, Warehouse, open_each_catalog
 from storage.catalog.files import check_table_file
+from storage.catalog.metadata import file_history
+from storage.catalog.names import clash
 from storage.errors import BadRequest, CommitConflict, NoSuchTable, StorageError, Unavailable
 from storage.messages import _
 from storage.objects import open_store
@@ -43,7 +35,6 @@ class ReregisterWarehouse(Kind, frozen=True):
     __doc__ = _(
         "Registers a warehouse's tables in the other catalog, and has the first forget them."
     )
-
     kind = "reregister-warehouse"
     long = True
 
@@ -60,13 +51,13 @@ class ReregisterWarehouse(Kind, frozen=True):
         warehouse, counterpart = transfer.warehouse, transfer.counterpart
         changes, obstacles = transfer.examine_tables()
         dropped = list(transfer.source.dropped_tables(warehouse.id))
+        found = _("It is {name}.").format(name=counterpart.name) if counterpart else ""
+        moves = self._moves(warehouse)
         guards = [
             Guard.clear_of(
                 _("The other catalog has a warehouse for it"),
                 transfer.why_no_counterpart(),
-                yes=_("It is {name}.").format(name=counterpart.name)
-                if counterpart
-                else _("One will be created."),
+                yes=found or _("One will be created."),
                 no=_("It needs one with the same key prefix, but"),
             ),
             Guard.clear_of(
@@ -75,10 +66,13 @@ class ReregisterWarehouse(Kind, frozen=True):
                 yes=_("Each lies wholly inside its own location, and nothing is in its way."),
                 no=_("Mend or drop"),
             ),
-            previews.no_move_under_way(
-                self._moves(warehouse), yes=_("Nothing else is moving its tables.")
-            ),
+            previews.no_move_under_way(moves, yes=_("Nothing else is moving its tables.")),
         ]
+        harm = _(
+            "Whoever uses these tables straight from their catalog loses them, and must turn to "
+            "the other one afterwards. Grants there are not copied."
+        )
+        staged = models.StagedTable.objects.filter(warehouse_id=warehouse.id)
         note = _("Dropped, so it stays, and can be restored while Carbon knows both catalogs.")
         preview = Preview(
             summary=_(
@@ -91,7 +85,7 @@ class ReregisterWarehouse(Kind, frozen=True):
                 *changes,
                 *(Change(action="keep", subject=str(t.ref), note=note) for t in dropped),
             ],
-            harms=list(_harms(warehouse)),
+            harms=[harm, *previews.staged_harms(staged)],
             figures={"tables": len(changes), "dropped": len(dropped)},
             # Not the tables: a warehouse at work would make every proposal stale.
             evidence=previews.warehouse_evidence(warehouse),
@@ -99,7 +93,8 @@ class ReregisterWarehouse(Kind, frozen=True):
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: models.Decision, actor: models.Principal) -> dict[str, Any]:
-        transfer = Transfer.find(_source_of(decision))
+        # By id, since its name may by now be that of the new warehouse too.
+        transfer = Transfer.find(decision.preview["evidence"]["The warehouse"].partition(" ")[0])
         old, target = transfer.warehouse, transfer.target
         counterpart = transfer.counterpart or target.create_warehouse(old.name, old.key_prefix)
         serve_from(counterpart, target)
@@ -137,13 +132,11 @@ class Transfer:
     def find(cls, name: str) -> "Transfer":
         catalogs = open_each_catalog()
         if len(catalogs) < 2:
-            raise Invalid(
-                _(
-                    "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: see "
-                    "docs/how-to/change-catalogs.md."
-                ),
-                field="params.warehouse",
+            why = _(
+                "Carbon knows one catalog. Set CARBON_OTHER_CATALOG first: see "
+                "docs/how-to/change-catalogs.md."
             )
+            raise Invalid(why, field="params.warehouse")
         for source, target in (catalogs[::-1], catalogs):
             for warehouse in source.warehouses():
                 if name in (warehouse.name, str(warehouse.id)):
@@ -163,7 +156,7 @@ class Transfer:
             why = _("it has none at {prefix}, and Carbon cannot create one there")
             return [why.format(prefix=prefix)]
         if found is None:
-            others = (each for each in self.target.warehouses() if names.clash(name, prefix, each))
+            others = (each for each in self.target.warehouses() if clash(name, prefix, each))
             return [_("{name} is in the way").format(name=each.name) for each in others]
         if found.id == self.warehouse.id:
             return [_("both warehouses have one id")]
@@ -196,11 +189,8 @@ class Transfer:
     def steps(self, handover: "Handover") -> dict[str, Step]:
         """What is left to do. The table of an abandoned birth is left to the sweep."""
         here, steps = self.source.occupants(self.warehouse.id), dict[str, Step]()
-        unborn = {
-            each.ref
-            for model in (models.PendingTable, models.StagedTable)
-            for each in model.objects.all()
-        }
+        unborn = {each.ref for each in models.PendingTable.objects.all()}
+        unborn |= {each.ref for each in models.StagedTable.objects.all()}
         for table in _live(here):
             if table.ref not in unborn and table.metadata_location:
                 steps[str(table.ref)] = partial(handover.hand_over, table)
@@ -228,7 +218,7 @@ class Handover:
     actor: models.Principal
 
     def hand_over(self, table: Occupant) -> None:
-        """Does nothing if it has been dropped meanwhile."""
+        """Moves one table to the other catalog, unless it has been dropped meanwhile."""
         there = replace(table.ref, warehouse_id=self.to.id)
         with lock_location(table.location), lock_writers(dataset_id_at(table.location)):
             try:
@@ -264,7 +254,7 @@ class Handover:
         raise Conflict(KEEPS_CHANGING)
 
     def _take_back(self, table: Occupant, there: TableRef) -> None:
-        """Only if the old catalog is seen to have kept it, and the new one has added nothing."""
+        """Unregisters the copy, if the old catalog kept the table and the new one added nothing."""
         copy = self.target.load_table(there)
         for kept in self.source.occupants(table.ref.warehouse_id, near=table.location):
             is_kept = kept.uuid == copy.uuid and not kept.moved
@@ -283,19 +273,11 @@ def _obstacle(name: str, error: StorageError) -> str:
 
 
 def _follows(table: LoadedTable, earlier: LoadedTable) -> bool:
-    return earlier.metadata_location in metadata.file_history(
-        table.metadata, table.metadata_location
-    )
+    return earlier.metadata_location in file_history(table.metadata, table.metadata_location)
 
 
 def _history(table: LoadedTable) -> set[int]:
     return {snapshot["snapshot-id"] for snapshot in table.metadata.get("snapshots") or ()}
-
-
-def _source_of(decision: models.Decision) -> str:
-    """By id, since its name may by now be that of the new warehouse too."""
-    shown: str = decision.preview["evidence"]["The warehouse"]
-    return shown.partition(" ")[0]
 
 
 @transaction.atomic
@@ -321,11 +303,3 @@ def _serves(warehouse: Warehouse) -> bool:
 
 def _live(tables: list[Occupant]) -> list[Occupant]:
     return [each for each in tables if not (each.dropped or each.moved)]
-
-
-def _harms(warehouse: Warehouse) -> Iterator[str]:
-    yield _(
-        "Whoever uses these tables straight from their catalog loses them, and must turn to "
-        "the other one afterwards. Grants there are not copied."
-    )
-    yield from previews.staged_harms(models.StagedTable.objects.filter(warehouse_id=warehouse.id))

@@ -1,4 +1,4 @@
-"""retire-warehouse and restore-warehouse: remove an empty, unregistered warehouse."""
+"""Decisions that remove an empty, unused warehouse from the catalog, and that create it again."""
 
 from typing import Annotated, Any
 
@@ -18,7 +18,6 @@ from storage.messages import _
 
 class RetireWarehouse(Kind, frozen=True):
     __doc__ = _("Removes an unregistered warehouse that holds no live or restorable table.")
-
     kind = "retire-warehouse"
 
     warehouse: Annotated[Text, Field(description=_("Its name in the catalog."))]
@@ -32,20 +31,14 @@ class RetireWarehouse(Kind, frozen=True):
         served = [str(row.workspace) for row in rows]
         if warehouse.id == models.Installation.get().shared_warehouse_id:
             served = [_("every tenant that is not dedicated")]
-        guards = [
-            Guard.clear_of(
-                _("It is unregistered"),
-                served,
-                yes=_("It is not the shared warehouse, and no registry row names it."),
-                no=_("It serves"),
-            ),
-            Guard.clear_of(
-                _("It holds no live or restorable table"),
-                _held(warehouse),
-                yes=_("It is empty."),
-                no=_("Adopt its tables, or drop them and wait until the drops expire"),
-            ),
-        ]
+        yes, no = _("It is not the shared warehouse, and no registry row names it."), _("It serves")
+        unregistered = Guard.clear_of(_("It is unregistered"), served, yes=yes, no=no)
+        empty = Guard.clear_of(
+            _("It holds no live or restorable table"),
+            _held(warehouse),
+            yes=_("It is empty."),
+            no=_("Adopt its tables, or drop them and wait until the drops expire"),
+        )
         preview = Preview(
             summary=_(
                 "The catalog will forget the warehouse and its grants. No byte is deleted: what "
@@ -55,7 +48,7 @@ class RetireWarehouse(Kind, frozen=True):
             harms=[_("Whoever creates tables there, straight in the catalog, no longer can.")],
             evidence=warehouse_evidence(warehouse),
         )
-        return Plan(guards=guards, preview=preview)
+        return Plan(guards=[unregistered, empty], preview=preview)
 
     def apply(self, decision: models.Decision, actor: models.Principal) -> dict[str, Any]:
         catalog, warehouse = open_catalog_as_admin(), find_warehouse(self.warehouse)
@@ -86,7 +79,6 @@ def _held(warehouse: Warehouse) -> list[str]:
 
 class RestoreWarehouse(Undo, frozen=True):
     __doc__ = _("Takes back a retire-warehouse: the same name, prefix and grants, under a new id.")
-
     kind = "restore-warehouse"
     takes_back = RetireWarehouse.kind
 
@@ -97,13 +89,9 @@ class RestoreWarehouse(Undo, frozen=True):
     def plan(self) -> Plan:
         was = self.original().outcome
         name, prefix = was["name"], was["key_prefix"]
-        others = open_catalog_as_admin().warehouses()
-        guard = Guard.clear_of(
-            _("Its name and prefix are free"),
-            [other.name for other in others if clash(name, prefix, other)],
-            yes=_("No warehouse has taken them."),
-            no=_("They are taken by"),
-        )
+        rivals = [w.name for w in open_catalog_as_admin().warehouses() if clash(name, prefix, w)]
+        yes, no = _("No warehouse has taken them."), _("They are taken by")
+        guard = Guard.clear_of(_("Its name and prefix are free"), rivals, yes=yes, no=no)
         preview = Preview(
             summary=_("The warehouse will be in the catalog again, empty and unregistered."),
             changes=[

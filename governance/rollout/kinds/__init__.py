@@ -1,4 +1,1 @@
-"""The kinds of decision that move datasets, ports and phases.
-
-`governance.decisions` says how to add one.
-"""
+"""The kinds of decision that move datasets, ports and phases."""

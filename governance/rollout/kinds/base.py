@@ -34,13 +34,10 @@ def lock_both_sides(dataset_id: UUID) -> Dataset:
 
 def phase_guard(needed: Phase) -> Guard:
     phase = Installation.current_phase()
-    says = _("The phase is {phase}.").format(phase=phase)
-    return Guard.that(
-        _("Phase {needed}").format(needed=needed),
-        phase.reached(needed),
-        yes=says,
-        no=_("{says} Enter {needed} first.").format(says=says, needed=needed),
-    )
+    name = _("Phase {phase}").format(phase=needed)
+    yes = _("The phase is {phase}.").format(phase=phase)
+    no = _("{current} Enter {phase} first.").format(current=yes, phase=needed)
+    return Guard.that(name, phase.reached(needed), yes=yes, no=no)
 
 
 class OnDataset(Kind, ABC, frozen=True):
@@ -51,6 +48,10 @@ class OnDataset(Kind, ABC, frozen=True):
 
     def lock(self) -> None:
         lock_both_sides(self.dataset().id)
+
+    def invalid(self, why: str, field: str = "params.object") -> Invalid:
+        """A refusal of the proposal, with the dataset's name for `{dataset}` in `why`."""
+        return Invalid(why.format(dataset=self.dataset()), field=field)
 
 
 class OnPort(Kind, ABC, frozen=True):

@@ -10,13 +10,7 @@ import pyarrow as pa
 from governance.datasets.commits import seal, sealed_commit, table_of
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.door.mirror.comparison import (
-    ABSENT,
-    SideComparison,
-    UnreadableValue,
-    compare_native,
-    rows_to_merge,
-)
+from governance.door.mirror.comparison import ABSENT, SideComparison, compare_native, rows_to_merge
 from governance.door.mirror.private_columns import as_table_rows, for_postgres_rows
 from governance.estate import rows
 from governance.gate.stamps import stamp, unstamp
@@ -39,7 +33,6 @@ class DeclareSubstrate(OnDataset, frozen=True):
     __doc__ = _(
         "Settles a disputed native: keep-catalog leaves its table, merge-rows adds what it lacks."
     )
-
     kind = "declare-substrate"
 
     resolution: Resolution
@@ -50,8 +43,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
 
     def validate_proposal(self) -> None:
         if not self.dataset().native:
-            why = _("{dataset} lives in PostgreSQL, so it has nothing to declare.")
-            raise Invalid(why.format(dataset=self.dataset()), field="params.object")
+            raise self.invalid(_("{dataset} lives in PostgreSQL, so it has nothing to declare."))
 
     def plan(self) -> Plan:
         dataset = self.dataset()
@@ -61,30 +53,30 @@ class DeclareSubstrate(OnDataset, frozen=True):
             _("Its seal"): _("present") if dataset.sealed else _("absent"),
             _("Its PostgreSQL side"): rows.fingerprint(dataset.id),
         }
-        sides = _compare(dataset)
+        try:
+            table = table_of(dataset)
+        except (NotFound, SubstrateUnavailable):
+            sides: object = _("The catalog has no table for it")
+        else:
+            sides = compare_native(dataset, table)
         says, compared = str(sides) + ".", isinstance(sides, SideComparison)
-        guards.append(Guard.that(_("Both sides can be compared"), compared, yes=says, no=says))
-        if isinstance(sides, SideComparison) and self._merges and sides.strays.get(ABSENT):
-            held = table_of(dataset).shape.names
-            lacking = [name for name in sides.shape.names if name not in held]
-            yes, no = _("It has every column of the dataset."), _("It lacks these columns")
-            guards.append(Guard.clear_of(_("The table can take the rows"), lacking, yes=yes, no=no))
+        guards.append(Guard(name=_("Both sides can be compared"), passed=compared, detail=says))
         if not isinstance(sides, SideComparison):
             return Plan(guards=guards, preview=Preview(summary=says, evidence=evidence))
-        guards.append(
-            Guard.that(
-                _("There is something to settle"),
-                bool(sides.stranded)
-                or dataset.storage_backend != Substrate.ICEBERG
-                or not dataset.sealed
-                or dataset.unsealed_writes().exists(),
-                yes=_("Its column, seal or rows disagree with its table."),
-                no=_("It is declared and sealed, and has no stranded rows."),
-            )
+        if self._merges and sides.strays.get(ABSENT):
+            lacking = [name for name in sides.shape.names if name not in table.shape.names]
+            yes, no = _("It has every column of the dataset."), _("It lacks these columns")
+            guards.append(Guard.clear_of(_("The table can take the rows"), lacking, yes=yes, no=no))
+        is_declared = dataset.storage_backend == Substrate.ICEBERG
+        unsettled = Guard.that(
+            _("There is something to settle"),
+            bool(sides.stranded) or not is_declared or _needs_seal(dataset),
+            yes=_("Its column, seal or rows disagree with its table."),
+            no=_("It is declared and sealed, and has no stranded rows."),
         )
         evidence[_("The comparison")] = str(sides)
         evidence[_("Its Iceberg snapshot")] = str(sides.snapshot_id)
-        return Plan(guards=guards, preview=self._preview(dataset, sides, evidence))
+        return Plan(guards=[*guards, unsettled], preview=self._preview(dataset, sides, evidence))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()
@@ -102,12 +94,9 @@ class DeclareSubstrate(OnDataset, frozen=True):
                 whole = as_table_rows(postgres, own, table.shape)
                 picked = pa.RecordBatchReader.from_batches(whole.schema, _pick(whole, absent))
                 merged = commit.table.append(picked, commit.summary)
-            outcome = {
-                "merged": merged,
-                "before": _text(before),
-                "after": _text(commit.table.snapshot_id),
-            }
-        if not dataset.sealed or dataset.unsealed_writes().exists():
+            after = commit.table.snapshot_id
+            outcome = {"merged": merged, "before": _text(before), "after": _text(after)}
+        if _needs_seal(dataset):
             seal(dataset, DECLARE, actor_name=actor.name, transaction_id=uuid4())
         outcome["quarantined"] = stranded_rows.take(dataset.id, sides.strays, decision)
         stamp(
@@ -142,28 +131,25 @@ class DeclareSubstrate(OnDataset, frozen=True):
             )
             changes.append(Change.to(dataset, "merge", note=note))
             if added < absent:
-                harms.append(
-                    _(
-                        "{absent} of the absent rows are not added, since their keys have been "
-                        "written or deleted in Iceberg."
-                    ).format(absent=absent - added)
+                harm = _(
+                    "{n} of the absent rows are not added, since their keys have been "
+                    "written or deleted in Iceberg."
                 )
+                harms.append(harm.format(n=absent - added))
         elif absent:
-            harms.append(
-                ngettext(
-                    "{n} row that exists only in PostgreSQL will not be in the table.",
-                    "{n} rows that exist only in PostgreSQL will not be in the table.",
-                    absent,
-                )
+            harm = ngettext(
+                "{n} row that exists only in PostgreSQL will not be in the table.",
+                "{n} rows that exist only in PostgreSQL will not be in the table.",
+                absent,
             )
+            harms.append(harm)
         if different:
-            harms.append(
-                ngettext(
-                    "Where the sides differ, in {n} row, Iceberg's values stand.",
-                    "Where the sides differ, in {n} rows, Iceberg's values stand.",
-                    different,
-                )
+            harm = ngettext(
+                "Where the sides differ, in {n} row, Iceberg's values stand.",
+                "Where the sides differ, in {n} rows, Iceberg's values stand.",
+                different,
             )
+            harms.append(harm)
         if sides.stranded:
             note = ngettext(
                 "{n} stranded row moves from PostgreSQL to quarantine.",
@@ -171,9 +157,8 @@ class DeclareSubstrate(OnDataset, frozen=True):
                 sides.stranded,
             )
             changes.append(Change.to(dataset, "quarantine", note=note))
-            harms.append(
-                _("A port that still reads this dataset from PostgreSQL will miss those rows.")
-            )
+            harm = _("A port that still reads this dataset from PostgreSQL will miss those rows.")
+            harms.append(harm)
         if equal := sides.comparison.equal:
             note = ngettext(
                 "{n} equal row stays in PostgreSQL as a leftover, until reclaimed.",
@@ -197,7 +182,6 @@ class DeclareSubstrate(OnDataset, frozen=True):
 
 class UndeclareSubstrate(OnDataset, frozen=True):
     __doc__ = _("Takes a declaration back. Start from that decision's Undo button.")
-
     kind = "undeclare-substrate"
 
     decision: UUID
@@ -217,17 +201,12 @@ class UndeclareSubstrate(OnDataset, frozen=True):
         if declared is None:
             return Plan(guards=[], preview=Preview(summary=_("It has been taken back already.")))
         phase, original = Installation.current_phase(), declared.decision
-        guard = Guard.that(
-            _("No phase relies on the column"),
-            declared.previous == Substrate.ICEBERG or not phase.reached(Phase.P2),
-            yes=_("No port is routed by this declaration."),
-            no=_("{phase} assumes that no dataset diverges. Go back to P1 first.").format(
-                phase=phase
-            ),
-        )
-        restored = _("{n} rows return from quarantine to PostgreSQL.").format(
-            n=original.quarantined_rows.count()
-        )
+        is_free = declared.previous == Substrate.ICEBERG or not phase.reached(Phase.P2)
+        yes = _("No port is routed by this declaration.")
+        no = _("{phase} assumes that no dataset diverges. Go back to P1 first.").format(phase=phase)
+        guard = Guard.that(_("No phase relies on the column"), is_free, yes=yes, no=no)
+        quarantined = original.quarantined_rows.count()
+        restored = _("{n} rows return from quarantine to PostgreSQL.").format(n=quarantined)
         changes = [
             Change.to(dataset, "unstamp", before=dataset.storage_backend, after=declared.previous),
             Change.to(dataset, "restore", note=restored),
@@ -240,9 +219,8 @@ class UndeclareSubstrate(OnDataset, frozen=True):
                 note = _("{n} merged rows stay in Iceberg, which has been written to since.")
             changes.append(Change.to(dataset, action, note=note.format(n=merged)))
             evidence[_("What happens to the merged rows")] = _(action)
-        return Plan(
-            guards=[guard], preview=Preview(summary=restored, changes=changes, evidence=evidence)
-        )
+        preview = Preview(summary=restored, changes=changes, evidence=evidence)
+        return Plan(guards=[guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()
@@ -264,27 +242,16 @@ class UndeclareSubstrate(OnDataset, frozen=True):
         return untouched and (before is None or table.has_snapshot(int(before)))
 
 
-def _compare(dataset: Dataset) -> SideComparison | UnreadableValue | str:
-    try:
-        table = table_of(dataset)
-    except (NotFound, SubstrateUnavailable):
-        return _("The catalog has no table for it")
-    return compare_native(dataset, table)
+def _needs_seal(dataset: Dataset) -> bool:
+    return not dataset.sealed or dataset.unsealed_writes().exists()
 
 
 def _rolling_back(ref: TableRef, merge: dict[str, Any]) -> TableChange:
-    untouched = {
-        "type": "assert-ref-snapshot-id",
-        "ref": "main",
-        "snapshot-id": int(merge["after"]),
-    }
+    before, after = merge["before"], merge["after"]
+    untouched = {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": int(after)}
     update: dict[str, Any] = {"action": "remove-snapshot-ref", "ref-name": "main"}
-    if merge["before"]:
-        update |= {
-            "action": "set-snapshot-ref",
-            "type": "branch",
-            "snapshot-id": int(merge["before"]),
-        }
+    if before:
+        update |= {"action": "set-snapshot-ref", "type": "branch", "snapshot-id": int(before)}
     return TableChange(ref, [untouched], [update])
 
 

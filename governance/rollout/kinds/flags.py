@@ -13,17 +13,8 @@ from governance.door import routing_facts
 from governance.door.mirror.sync import request_sync
 from governance.door.routing import Flags, mode_of
 from governance.estate.attach.ports import is_write_port
-from governance.models import (
-    Dataset,
-    Decision,
-    Installation,
-    MovedMirror,
-    Phase,
-    Principal,
-    ReadFlag,
-    WriteFlag,
-    WriteMode,
-)
+from governance.models import Dataset, Decision, MovedMirror, Principal
+from governance.models.routing import Installation, Phase, ReadFlag, WriteFlag, WriteMode
 from governance.refusals import Invalid, PromotionRequired
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
@@ -35,7 +26,7 @@ UNSET = "unset"
 
 
 class SetFlag(Kind, ABC, frozen=True):
-    """For a port, a dataset, both, or with neither, everything."""
+    """Sets a flag for a port, a dataset or both. With neither, it is for everything."""
 
     port: Text | None = None
     object: UUID | None = None
@@ -74,7 +65,6 @@ class SetFlag(Kind, ABC, frozen=True):
 
 class SetReadFlag(SetFlag, frozen=True):
     __doc__ = _("Sets the read mode of a port, a dataset or both; with neither, of everything.")
-
     kind = "set-read-flag"
 
     mode: Literal["off", "shadow", "iceberg", "unset"]
@@ -96,7 +86,6 @@ class SetReadFlag(SetFlag, frozen=True):
 
 class SetWriteFlag(SetFlag, frozen=True):
     __doc__ = _("Starts or stops mirroring the writes of a port, a dataset, both, or everything.")
-
     kind = "set-write-flag"
 
     mode: Literal["off", "mirror", "native", "unset"]
@@ -107,30 +96,26 @@ class SetWriteFlag(SetFlag, frozen=True):
     def validate_proposal(self) -> None:
         super().validate_proposal()
         if self.mode == "native" and not (self.object and find_table(self.object).native):
-            raise PromotionRequired(
-                _(
-                    "A flag cannot make a dataset native. Propose promote, which proves both sides "
-                    "equal first."
-                ),
-                field="params.mode",
+            why = _(
+                "A flag cannot make a dataset native. Propose promote, which proves both sides "
+                "equal first."
             )
+            raise PromotionRequired(why, field="params.mode")
 
     def plan(self) -> Plan:
         flags = routing_facts.flags(WriteFlag)
         starting, stopping = self._moving(flags)
         was = flags.get(self.key, UNSET)
+        summary = _("{starting} datasets start to be mirrored, and {stopping} stop.")
+        harm = _("{n} mirrors will lag from their next write.")
         preview = Preview(
-            summary=_("{n} datasets start to be mirrored, and {m} stop.").format(
-                n=len(starting), m=len(stopping)
-            ),
+            summary=summary.format(starting=len(starting), stopping=len(stopping)),
             changes=[
                 Change(action="set", subject=self.scope, before=was, after=self.mode),
                 *(Change.to(each, "mirror") for each in starting),
                 *(Change.to(each, "unmirror") for each in stopping),
             ],
-            harms=[_("{n} mirrors will lag from their next write.").format(n=len(stopping))]
-            if stopping
-            else [],
+            harms=[harm.format(n=len(stopping))] if stopping else [],
             evidence={_("The flag"): was},
         )
         return Plan(guards=[], preview=with_iceberg_losses(preview, starting))
@@ -142,7 +127,7 @@ class SetWriteFlag(SetFlag, frozen=True):
         """The flag is set only once each new mirror has been copied."""
         if "was" in decision.outcome:  # An earlier attempt got this far.
             return dict(decision.outcome)
-        starting, _ = self._moving(routing_facts.flags(WriteFlag))
+        starting, __ = self._moving(routing_facts.flags(WriteFlag))
         copy_each(starting, decision)
         with transaction.atomic():
             outcome = self.store(WriteFlag, self.mode)
@@ -164,7 +149,6 @@ class Pin(OnDataset, frozen=True):
     __doc__ = _(
         "Holds one dataset's reads to a side, in place of any flags that it has for single ports."
     )
-
     kind = "pin"
 
     substrate: Literal["postgres", "iceberg", "unset"]
@@ -172,9 +156,8 @@ class Pin(OnDataset, frozen=True):
     def title(self) -> str:
         if self.substrate == UNSET:
             return _("Unpin {dataset}").format(dataset=self.dataset())
-        return _("Pin the reads of {dataset} to {substrate}").format(
-            dataset=self.dataset(), substrate=self.substrate
-        )
+        title = _("Pin the reads of {dataset} to {substrate}")
+        return title.format(dataset=self.dataset(), substrate=self.substrate)
 
     def validate_proposal(self) -> None:
         _refuse_if_flags_are_moot(self.dataset())
@@ -229,20 +212,16 @@ def _refuse_if_flags_are_moot(dataset: Dataset) -> None:
 
 def _plan_reads(planes: Planes, flags: Flags, change: Change, port: str | None) -> Plan:
     rerouting = reroute(planes, flags=flags)
-    guard = Guard.clear_of(
-        _("No canary is moving this mode"),
-        [str(each) for each in canaries.running(port).filter(moves="mode") if not change.object],
-        yes=_("No mode canary is in the way."),
-        no=_("Stop these first"),
-    )
-    preview = rerouting.preview(
-        _("{moved} routes of mirrors change side. {n} pairs are exposed, and {m} mended.").format(
-            moved=rerouting.mirrors_moved, n=len(rerouting.exposed), m=len(rerouting.mended)
-        ),
-        change,
-        evidence={_("The flag"): change.before, **rerouting.evidence},
-    )
-    if rerouting.exposed:
+    moving = [str(one) for one in canaries.running(port).filter(moves="mode") if not change.object]
+    yes, no = _("No mode canary is in the way."), _("Stop these first")
+    guard = Guard.clear_of(_("No canary is moving this mode"), moving, yes=yes, no=no)
+    exposed, fixed = len(rerouting.exposed), len(rerouting.fixed)
+    summary = _(
+        "{moved} routes of mirrors change side. {exposed} pairs are exposed, and {fixed} mended."
+    ).format(moved=rerouting.mirrors_moved, exposed=exposed, fixed=fixed)
+    evidence = {_("The flag"): change.before, **rerouting.evidence}
+    preview = rerouting.preview(summary, change, evidence=evidence)
+    if exposed:
         advice = _("This routes natives to PostgreSQL, so their reads will be refused.")
-        preview = preview.model_copy(update={"recommendation": "reject", "advice": advice})
+        preview = preview.rejected(advice)
     return Plan(guards=[guard], preview=preview)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from governance import locks
 from governance.access import audit
-from governance.census.checks.mirrors import STUCK_AFTER
+from governance.census.checks.mirrors import stuck_syncs
 from governance.census.planes import Planes
 from governance.datasets.commits import table_of
 from governance.decisions.kind import Kind, Text
@@ -22,14 +22,8 @@ from governance.door.routing_facts import dataset_facts
 from governance.estate import rows
 from governance.models import Clock, Dataset, Decision, Principal, Substrate, SyncLog
 from governance.refusals import GuardFailed, Invalid
+from governance.rollout import losses
 from governance.rollout.kinds.base import OnDataset, lock_both_sides
-from governance.rollout.losses import (
-    copy_each,
-    left_behind,
-    some_keys,
-    with_iceberg_losses,
-    with_warning,
-)
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
 from storage.rows.compare import count_key_faults
@@ -41,49 +35,38 @@ class OnMirror(OnDataset, ABC, frozen=True):
 
     def validate_proposal(self) -> None:
         if self.dataset().native:
-            why = _("{dataset} is a native, not a mirror.")
-            raise Invalid(why.format(dataset=self.dataset()), field="params.object")
+            raise self.invalid(_("{dataset} is a native, not a mirror."))
 
     def can_be_copied(self) -> Guard:
-        dataset = self.dataset()
-        why = (
-            _("{dataset} is a native now.").format(dataset=dataset)
-            if dataset.native
-            else sync.obstacle(dataset)
-        )
-        return Guard.that(
-            _("It can be copied"), not why, yes=_("No other writer is copying it."), no=why or ""
-        )
+        dataset, native = self.dataset(), _("{dataset} is a native now.")
+        why = native.format(dataset=dataset) if dataset.native else sync.obstacle(dataset)
+        yes = _("No other writer is copying it.")
+        return Guard.that(_("It can be copied"), not why, yes=yes, no=why or "")
 
     def recopy(self) -> Change:
-        return Change.to(
-            self.dataset(), "copy", note=_("Its table's rows are replaced by PostgreSQL's.")
-        )
+        note = _("Its table's rows are replaced by PostgreSQL's.")
+        return Change.to(self.dataset(), "copy", note=note)
 
 
 class RecopyMirror(OnMirror, frozen=True):
     __doc__ = _("Replaces the Iceberg copy of a mirror with its PostgreSQL rows.")
-
     kind = "recopy-mirror"
 
     def title(self) -> str:
         return _("Copy {dataset} to Iceberg again").format(dataset=self.dataset())
 
     def plan(self) -> Plan:
-        preview = Preview(
-            summary=_("PostgreSQL is taken as the truth. The table's rows stay in its history."),
-            changes=[self.recopy()],
-        )
-        preview = with_iceberg_losses(preview, [self.dataset()])
+        summary = _("PostgreSQL is taken as the truth. The table's rows stay in its history.")
+        preview = Preview(summary=summary, changes=[self.recopy()])
+        preview = losses.with_iceberg_losses(preview, [self.dataset()])
         return Plan(guards=[self.can_be_copied()], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
-        copy_each([self.dataset()], decision, recopy=True)
+        losses.copy_each([self.dataset()], decision, recopy=True)
 
 
 class CloseSync(OnDataset, frozen=True):
     __doc__ = _("Fails a sync that has been pending for over an hour, and copies the mirror again.")
-
     kind = "close-sync"
     long = True
 
@@ -111,48 +94,37 @@ class CloseSync(OnDataset, frozen=True):
             advice=_("Make sure first that the writer which started it is no longer running."),
             evidence=dict.fromkeys(names, _("pending")),
         )
-        return Plan(guards=[guard], preview=with_iceberg_losses(preview, [dataset]))
+        return Plan(guards=[guard], preview=losses.with_iceberg_losses(preview, [dataset]))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()
         why = _("Closed by decision {id}.").format(id=decision.id)
-        seen = [
-            name.removeprefix("Sync ")
-            for name, state in decision.preview["evidence"].items()
-            if state == "pending"
-        ]
+        shown = decision.preview["evidence"]
+        seen = [name.removeprefix("Sync ") for name in shown if shown[name] == "pending"]
         stuck = self._stuck().filter(id__in=seen)
         stuck.update(status=SyncLog.Status.FAILED, error=why, finished_at=Clock())
         if not dataset.native:
-            copy_each([dataset], decision, recopy=True)
+            losses.copy_each([dataset], decision, recopy=True)
         return {"closed": len(seen)}
 
     def _stuck(self) -> QuerySet[SyncLog]:
-        pending = SyncLog.objects.filter(dataset=self.object, status=SyncLog.Status.PENDING)
-        return pending.filter(started_at__lt=timezone.now() - STUCK_AFTER)
+        return stuck_syncs(timezone.now()).filter(dataset=self.object)
 
 
 class RepairIdentity(OnMirror, frozen=True):
     __doc__ = _("Names the columns that tell a mirror's rows apart, and copies it again.")
-
     kind = "repair-identity"
 
-    columns: Annotated[list[Text], Field(description="Together unique, and never null.")]
+    columns: Annotated[list[Text], Field(description=_("Together unique, and never null."))]
 
     def title(self) -> str:
-        return _("Identify the rows of {dataset} by {columns}").format(
-            dataset=self.dataset(), columns=", ".join(self.columns) or _("nothing")
-        )
+        title = _("Identify the rows of {dataset} by {columns}")
+        return title.format(dataset=self.dataset(), columns=", ".join(self.columns) or _("nothing"))
 
     def plan(self) -> Plan:
         dataset, was = self.dataset(), ", ".join(self._identity()) or _("none")
-        change = Change.to(
-            dataset,
-            "set",
-            before=was,
-            after=", ".join(self.columns) or _("none"),
-            note=_("Identity"),
-        )
+        now = ", ".join(self.columns) or _("none")
+        change = Change.to(dataset, "set", before=was, after=now, note=_("Identity"))
         preview = Preview(
             summary=_("The columns become the dataset's identity, and its rows are copied again."),
             changes=[change, self.recopy()],
@@ -160,7 +132,7 @@ class RepairIdentity(OnMirror, frozen=True):
             evidence={_("Its identity"): was},
         )
         guards = [self._are_a_key(dataset), self.can_be_copied()]
-        return Plan(guards=guards, preview=with_iceberg_losses(preview, [dataset]))
+        return Plan(guards=guards, preview=losses.with_iceberg_losses(preview, [dataset]))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         """Writers wait for the copy, so that a failed one leaves the identity as it was."""
@@ -175,7 +147,7 @@ class RepairIdentity(OnMirror, frozen=True):
             audit.record(
                 "identified", dataset, actor=actor, columns=self.columns, decision=decision.id
             )
-            copy_each([dataset], decision, recopy=True)
+            losses.copy_each([dataset], decision, recopy=True)
             Decision.objects.filter(id=decision.id).update(outcome=outcome)
         return outcome
 
@@ -197,18 +169,15 @@ class RepairIdentity(OnMirror, frozen=True):
             with rows.reading(dataset.id, shape.relaxed()) as reader:
                 null, repeated = count_key_faults(reader, shape)
         except BadValue as error:
-            return Guard.failing(
-                name, _("Row {row} does not fit its columns.").format(row=error.row)
-            )
-        says = _("{null} rows have a null key, and {repeated} share theirs.").format(
-            null=null, repeated=repeated
-        )
-        return Guard.that(name, not (null or repeated), yes=says, no=says)
+            why = _("Row {row} does not fit its columns.")
+            return Guard.failing(name, why.format(row=error.row))
+        says = _("{null} rows have a null key, and {repeated} share theirs.")
+        says = says.format(null=null, repeated=repeated)
+        return Guard(name=name, passed=not (null or repeated), detail=says)
 
 
 class ReclaimRows(OnDataset, frozen=True):
     __doc__ = _("Deletes the rows that a native left behind in PostgreSQL.")
-
     kind = "reclaim-rows"
 
     def title(self) -> str:
@@ -216,61 +185,47 @@ class ReclaimRows(OnDataset, frozen=True):
 
     def validate_proposal(self) -> None:
         if not self.dataset().native:
-            why = _("The rows of {dataset} live in PostgreSQL.")
-            raise Invalid(why.format(dataset=self.dataset()), field="params.object")
+            raise self.invalid(_("The rows of {dataset} live in PostgreSQL."))
 
     def plan(self) -> Plan:
         planes, dataset = Planes(), self.dataset()
-        declared = dataset.storage_backend == Substrate.ICEBERG and dataset.sealed
+        is_settled = dataset.storage_backend == Substrate.ICEBERG and dataset.sealed
+        yes, no = _("It is."), _("Declare it first.")
+        declared = Guard.that(_("It is declared and sealed"), is_settled, yes=yes, no=no)
         sides = compare_native(dataset, table_of(dataset))
-        guards = [
-            Guard.that(
-                _("It is declared and sealed"), declared, yes=_("It is."), no=_("Declare it first.")
-            ),
-            Guard.that(
-                _("Every row is a leftover"),
-                isinstance(sides, SideComparison) and not sides.stranded,
-                yes=str(sides) + ".",
-                no=_("{sides}. Propose declare-substrate first.").format(sides=sides),
-            ),
-        ]
+        leftover = Guard.that(
+            _("Every row is a leftover"),
+            isinstance(sides, SideComparison) and not sides.stranded,
+            yes=str(sides) + ".",
+            no=_("{sides}. Propose declare-substrate first.").format(sides=sides),
+        )
         facts = dataset_facts(dataset)
         readers = [port.name for port in planes.ports if route(facts, port, planes.flags).exposed]
         count = dataset.rows.count()
+        summary = _("{n} rows are deleted from PostgreSQL. A demotion copies rows back.")
+        note = _("{n} rows of dataset_rows").format(n=count)
+        harm = _("{port} still reads them, and will get no rows at all.")
         preview = Preview(
-            summary=_(
-                "{count} rows are deleted from PostgreSQL. A demotion copies rows back."
-            ).format(count=count),
-            changes=[
-                Change.to(
-                    dataset, "delete", note=_("{count} rows of dataset_rows").format(count=count)
-                )
-            ],
-            harms=[
-                _("{port} still reads them, and will get no rows at all.").format(port=port)
-                for port in readers
-            ],
+            summary=summary.format(n=count),
+            changes=[Change.to(dataset, "delete", note=note)],
+            harms=[harm.format(port=port) for port in readers],
             figures={"rows": count},
             recommendation="review" if readers else "approve",
             evidence={_("Its PostgreSQL side"): rows.fingerprint(dataset.id)},
         )
-        holding, keys = left_behind(dataset)
+        holding, keys = losses.left_behind(dataset)
         if holding:
-            preview = with_warning(
-                preview,
-                harms=[
-                    _("{holding} rows have values that exist nowhere else, under {keys}.").format(
-                        holding=holding, keys=some_keys(keys)
-                    )
-                ],
+            harm = _("{n} rows have values that exist nowhere else, under {keys}.")
+            preview = preview.warning_of(
+                [harm.format(n=holding, keys=losses.some_keys(keys))],
                 figures={"rows_with_extra_keys": holding},
                 evidence={},
                 advice=_("To keep those values, demote it, add the columns, and promote it again."),
             )
-        return Plan(guards=guards, preview=preview)
+        return Plan(guards=[declared, leftover], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()
-        count, _ = dataset.rows.all().delete()
+        count, __ = dataset.rows.all().delete()
         audit.record("reclaimed", dataset, actor=actor, rows=count, decision=decision.id)
         return {"deleted": count}

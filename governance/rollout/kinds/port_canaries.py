@@ -44,27 +44,17 @@ class StartCanary(OnPort, ABC, frozen=True):
         return {"canary": canary.id, "was": was}
 
     def shared_guards(self, share: int) -> list[Guard]:
-        running = canaries.running(self.port).first()
-        return [
-            Guard.that(
-                _("Membership only grows"),
-                self.steps[0] >= share,
-                yes=_("The port is at {share}%.").format(share=share),
-                no=_("The port is at {share}% already. Start from there.").format(share=share),
-            ),
-            Guard.that(
-                _("No step is being judged"),
-                running is None,
-                yes=_("The port has no running canary."),
-                no=_(
-                    "Its {running} has not passed its last step. Wait for its verdict, or stop it."
-                ).format(running=running),
-            ),
-        ]
+        yes = _("The port is at {share}%.").format(share=share)
+        no = _("The port is at {share}% already. Start from there.").format(share=share)
+        grows = Guard.that(_("Membership only grows"), self.steps[0] >= share, yes=yes, no=no)
+        running, yes = canaries.running(self.port).first(), _("The port has no running canary.")
+        no = _("Its {canary} has not passed its last step. Wait for its verdict, or stop it.")
+        no = no.format(canary=running)
+        return [grows, Guard.that(_("No step is being judged"), running is None, yes=yes, no=no)]
 
     @property
     def history(self) -> dict[str, str]:
-        """A request for the next step goes stale if the one before it fails."""
+        """Evidence by which a request for the next step goes stale if the one before fails."""
         ended_badly = (Canary.State.HELD, Canary.State.ROLLED_BACK, Canary.State.STOPPED)
         failures = Canary.objects.filter(port=self.port, state__in=ended_badly).count()
         return {_("The count of this port's failed or stopped canaries"): str(failures)}
@@ -76,7 +66,6 @@ class StartCanary(OnPort, ABC, frozen=True):
 
 class PortAuthority(StartCanary, frozen=True):
     __doc__ = _("Starts a canary that puts a port under the column, which mends its exposed pairs.")
-
     kind = "port-authority"
     moves = Moves.AUTHORITY
 
@@ -84,24 +73,22 @@ class PortAuthority(StartCanary, frozen=True):
         return _("Put {port} under the column: {path}").format(port=self.port, path=self.path)
 
     def plan(self) -> Plan:
-        planes, port = Planes(), self.target()
+        planes, now = Planes(), self.target().column_share
         rerouting = reroute(planes, shares={self.port: self.steps[-1]})
         guards = [
             phase_guard(Phase.P3),
             canaries.no_discrepancy(planes),
             self._off_ports_first(planes),
             self._observed(),
-            *self.shared_guards(port.column_share),
+            *self.shared_guards(now),
         ]
-        share = Change(
-            action="set", subject=self.port, before=f"{port.column_share}%", after=self.path
-        )
+        share = Change(action="set", subject=self.port, before=f"{now}%", after=self.path)
         summary = ngettext(
             "The column rules {port}, a step at a time as each passes. "
             "That mends {n} exposed pair.",
             "The column rules {port}, a step at a time as each passes. "
             "That mends {n} exposed pairs.",
-            len(rerouting.mended),
+            len(rerouting.fixed),
         ).format(port=self.port)
         preview = rerouting.preview(summary, share, recommendation="approve", evidence=self.history)
         return Plan(guards=guards, preview=preview)
@@ -124,29 +111,21 @@ class PortAuthority(StartCanary, frozen=True):
     def _observed(self) -> Guard:
         seen = canaries.count(canaries.fresh(self.port), self.moves).good
         needed = settings.CANARY_SAMPLES
-        says = _("{seen} good reads in the last day, of {needed} needed.").format(
-            seen=seen, needed=needed
-        )
-        return Guard.that(
-            _("Enough fresh observations"),
-            seen >= needed,
-            yes=says,
-            no=says + " " + _("Replay the port."),
-        )
+        yes = _("{n} good reads in the last day, of {needed} needed.").format(n=seen, needed=needed)
+        no = yes + " " + _("Replay the port.")
+        return Guard.that(_("Enough fresh observations"), seen >= needed, yes=yes, no=no)
 
 
 class PortMode(StartCanary, frozen=True):
     __doc__ = _(
         "Starts a canary that serves a port's mirrors from Iceberg, and rolls back on a mismatch."
     )
-
     kind = "port-mode"
     moves = Moves.MODE
 
     def title(self) -> str:
-        return _("Serve the mirrors of {port} from Iceberg: {path}").format(
-            port=self.port, path=self.path
-        )
+        title = _("Serve the mirrors of {port} from Iceberg: {path}")
+        return title.format(port=self.port, path=self.path)
 
     def plan(self) -> Plan:
         planes = Planes()
@@ -154,18 +133,14 @@ class PortMode(StartCanary, frozen=True):
         moving = canaries.movable_mirrors(self.port, self.steps[-1], planes)
         moved = MovedMirror.objects.filter(port=self.port).values_list("dataset", flat=True)
         share = max((percentile(self.port, each) + 1 for each in moved), default=0)
-        guards = [
-            phase_guard(Phase.P2),
-            Guard.that(
-                _("There is something to move"),
-                mode != ReadMode.ICEBERG and bool(moving or moved),
-                yes=_("The mode is {mode}.").format(mode=mode),
-                no=_("No mirror of {port} follows a mode other than iceberg.").format(
-                    port=self.port
-                ),
-            ),
-            *self.shared_guards(share),
-        ]
+        no = _("No mirror of {port} follows a mode other than iceberg.")
+        something = Guard.that(
+            _("There is something to move"),
+            mode != ReadMode.ICEBERG and bool(moving or moved),
+            yes=_("The mode is {mode}.").format(mode=mode),
+            no=no.format(port=self.port),
+        )
+        guards = [phase_guard(Phase.P2), something, *self.shared_guards(share)]
         whole = {**planes.flags, (None, self.port): ReadMode.ICEBERG}
         rerouting = reroute(planes, flags=whole if self.steps[-1] == 100 else planes.flags)
         preview = Preview(
@@ -177,7 +152,7 @@ class PortMode(StartCanary, frozen=True):
                 *(Change.to(each, "set", before=mode, after="iceberg") for each in moving),
                 *rerouting.changes,
             ],
-            figures={"mirrors": len(moving), "mended": len(rerouting.mended)},
+            figures={"mirrors": len(moving), "mended": len(rerouting.fixed)},
             advice=_("Once 100% passes, the port's own mode becomes iceberg."),
             evidence={_("The port's mode"): mode, **self.history},
         )
@@ -191,7 +166,6 @@ class PortMode(StartCanary, frozen=True):
 
 class StopCanary(OnPort, frozen=True):
     __doc__ = _("Stops a canary. Authority stays at its share, and mirrors moved by mode go back.")
-
     kind = "stop-canary"
 
     def title(self) -> str:
@@ -200,12 +174,9 @@ class StopCanary(OnPort, frozen=True):
     def plan(self) -> Plan:
         running = canaries.running(self.target().name).first()
         moved = MovedMirror.objects.filter(port=self.port).count()
-        guard = Guard.that(
-            _("There is something to stop"),
-            bool(running or moved),
-            yes=_("A canary is running, or has moved mirrors."),
-            no=_("{port} has no running canary.").format(port=self.port),
-        )
+        yes = _("A canary is running, or has moved mirrors.")
+        no = _("{port} has no running canary.").format(port=self.port)
+        guard = Guard.that(_("There is something to stop"), bool(running or moved), yes=yes, no=no)
         summary = _("It takes no further step, and no native changes its route.")
         if moved:
             back = _("The {n} mirrors that it moved follow the port's mode again.")
@@ -219,7 +190,6 @@ class StopCanary(OnPort, frozen=True):
 
 class ReturnToFlags(OnPort, frozen=True):
     __doc__ = _("Lowers a port's share under the column, which can expose natives again.")
-
     kind = "return-to-flags"
 
     share: Annotated[int, Field(ge=0, le=99, description=_("Per cent left under the column."))] = 0
@@ -233,22 +203,12 @@ class ReturnToFlags(OnPort, frozen=True):
     def plan(self) -> Plan:
         planes, now = Planes(), self.target().column_share
         rerouting = reroute(planes, shares={self.port: self.share})
-        guards = [
-            Guard.that(
-                _("The oracle is still kept"),
-                not Phase(planes.installation.phase).reached(Phase.P4),
-                yes=_("Native writers still record the sync rows that flags ask for."),
-                no=_(
-                    "From P4 natives have no sync rows, and flags would expose them. Go back to P3."
-                ),
-            ),
-            Guard.that(
-                _("The share falls"),
-                self.share < now,
-                yes=_("It is {now}%.").format(now=now),
-                no=_("It is {now}% already.").format(now=now),
-            ),
-        ]
+        is_kept = not Phase(planes.installation.phase).reached(Phase.P4)
+        yes = _("Native writers still record the sync rows that flags ask for.")
+        no = _("From P4 natives have no sync rows, and flags would expose them. Go back to P3.")
+        oracle_kept = Guard.that(_("The oracle is still kept"), is_kept, yes=yes, no=no)
+        yes, no = _("It is {share}%.").format(share=now), _("It is {share}% already.")
+        falls = Guard.that(_("The share falls"), self.share < now, yes=yes, no=no.format(share=now))
         share = Change(action="set", subject=self.port, before=f"{now}%", after=f"{self.share}%")
         summary = ngettext(
             "Flags rule {port} again. That exposes {n} pair.",
@@ -256,13 +216,11 @@ class ReturnToFlags(OnPort, frozen=True):
             len(rerouting.exposed),
         ).format(port=self.port)
         preview = rerouting.preview(summary, share, harmless=rerouting.harmless)
-        return Plan(guards=guards, preview=preview)
+        return Plan(guards=[oracle_kept, falls], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         was = self.target().column_share
-        canaries.stop(
-            canaries.running(self.port).filter(moves=Moves.AUTHORITY), decision.reason, actor
-        )
+        canaries.stop_authority(self.port, decision, actor)
         Port.objects.filter(name=self.port).update(column_share=self.share)
         return {"was": was}
 

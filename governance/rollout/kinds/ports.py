@@ -18,7 +18,6 @@ from storage.messages import _
 
 class AddPort(Kind, frozen=True):
     __doc__ = _("Registers a consumer of rows. A strict port is never served a mirror that lags.")
-
     kind = "add-port"
 
     name: Annotated[str, Field(pattern=PORT)]
@@ -30,19 +29,12 @@ class AddPort(Kind, frozen=True):
 
     def plan(self) -> Plan:
         rerouting = reroute(Planes(), added=self._facts())
-        guard = Guard.that(
-            _("The name is free"),
-            not Port.objects.filter(name=self.name).exists(),
-            yes=_("No port has it."),
-            no=_("There is already a port {name}.").format(name=self.name),
-        )
+        is_free = not Port.objects.filter(name=self.name).exists()
+        no = _("There is already a port {name}.").format(name=self.name)
+        guard = Guard.that(_("The name is free"), is_free, yes=_("No port has it."), no=no)
         authority = _("the column") if self._facts().column_share else _("flags")
-        added = Change(action="add", subject=self.name)
-        preview = rerouting.preview(
-            _("{name} starts under {authority}.").format(name=self.name, authority=authority),
-            added,
-            figures={},
-        )
+        summary = _("{name} starts under {authority}.").format(name=self.name, authority=authority)
+        preview = rerouting.preview(summary, Change(action="add", subject=self.name), figures={})
         return Plan(guards=[guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
@@ -52,15 +44,13 @@ class AddPort(Kind, frozen=True):
         return RemovePort(port=self.name)
 
     def _facts(self) -> PortFacts:
-        """From P4 flags would expose every native, so a port is born under the column."""
-        return PortFacts(
-            self.name, self.strict, 100 * Installation.current_phase().reached(Phase.P4)
-        )
+        """From P4 flags would expose every native, so a new port starts under the column."""
+        share = 100 if Installation.current_phase().reached(Phase.P4) else 0
+        return PortFacts(self.name, self.strict, share)
 
 
 class RemovePort(OnPort, frozen=True):
     __doc__ = _("Removes a port, so that reads which name it are refused.")
-
     kind = "remove-port"
 
     def title(self) -> str:
@@ -68,14 +58,12 @@ class RemovePort(OnPort, frozen=True):
 
     def plan(self) -> Plan:
         reads = canaries.fresh(self.target().name).exclude(source="replay").count()
+        summary = _("A read that names {port} is refused. Its flags are kept.")
+        harm = _("It was seen to serve {n} reads in the last day.")
         preview = Preview(
-            summary=_("A read that names {port} is refused. Its flags are kept.").format(
-                port=self.port
-            ),
+            summary=summary.format(port=self.port),
             changes=[Change(action="remove", subject=self.port)],
-            harms=[_("It was seen to serve {reads} reads in the last day.").format(reads=reads)]
-            if reads
-            else [],
+            harms=[harm.format(n=reads)] if reads else [],
             recommendation="review",
         )
         return Plan(guards=[], preview=preview)

@@ -26,20 +26,14 @@ from governance.door.routing_facts import dataset_facts
 from governance.gate.stamps import release, stamp
 from governance.models import Dataset, Decision, Phase, Principal, Substrate, WriteFlag, WriteMode
 from governance.refusals import GuardFailed, Invalid, WarehouseDrift
+from governance.rollout import losses
+from governance.rollout.exposure import pair_change
 from governance.rollout.kinds.base import find_table, lock_both_sides, phase_guard
-from governance.rollout.losses import (
-    approved_loss,
-    left_behind,
-    some_keys,
-    with_iceberg_losses,
-    with_warning,
-)
 from storage.messages import _, join
 
 
 class MoveDatasets(Kind, ABC, frozen=True):
-    """One dataset or a selection. Each moves in a transaction of its own, so that a run which is
-    cut short goes on from the next."""
+    """Moves each dataset in its own transaction, so a run that is cut short can go on."""
 
     long = True
 
@@ -72,12 +66,9 @@ class MoveDatasets(Kind, ABC, frozen=True):
                 with locks.session_lock(locks.Lock.SYNC, dataset_id, wait=True):
                     self.move(dataset_id, decision, actor)
             except SyncStopped as stop:
+                dataset, why = find_table(dataset_id), _("{dataset} has not moved. {reason}{moved}")
                 moved = " " + _("The {n} before it have moved.").format(n=done) if done else ""
-                raise GuardFailed(
-                    _("{dataset} has not moved. {stop}{moved}").format(
-                        dataset=find_table(dataset_id), stop=stop, moved=moved
-                    )
-                ) from None
+                raise GuardFailed(why.format(dataset=dataset, reason=stop, moved=moved)) from None
         return {"moved": len(self.ids)}
 
     @abstractmethod
@@ -85,27 +76,26 @@ class MoveDatasets(Kind, ABC, frozen=True):
 
 
 def _sides(datasets: list[Dataset]) -> dict[str, str]:
-    """Writes do not make it stale: the rows are proved under the lock, whatever they are then."""
+    """Where each lives. A write does not make it stale: rows are compared under the lock."""
     return {each.handle: _("a native") if each.native else _("in PostgreSQL") for each in datasets}
 
 
 class Promote(MoveDatasets, frozen=True):
     __doc__ = _("Makes PostgreSQL datasets natives, once both sides are proved equal.")
-
     kind = "promote"
 
     def title(self) -> str:
-        return _("Promote {named} to Iceberg").format(named=self.named)
+        return _("Promote {datasets} to Iceberg").format(datasets=self.named)
 
     def validate_proposal(self) -> None:
         if natives := [each.name for each in self.datasets() if each.native]:
-            why = _("Already native: {natives}.")
-            raise Invalid(why.format(natives=", ".join(natives)), field="params.object")
+            why = _("Already native: {datasets}.")
+            raise Invalid(why.format(datasets=", ".join(natives)), field="params.object")
 
     def plan(self) -> Plan:
         planes, datasets = Planes(), self.datasets()
         exposed = [
-            Change.to(dataset, "expose", note=_("via {port}").format(port=port.name))
+            pair_change("expose", dataset, port.name)
             for dataset in datasets
             for port in planes.ports
             if route(dataset_facts(dataset).promoted(), port, planes.flags).exposed
@@ -115,50 +105,35 @@ class Promote(MoveDatasets, frozen=True):
             join(": ", [seen.subject and seen.subject.name, seen.summary])
             for seen in each_dataset(comparable, lambda one: mismatch_of(one, planes))
         ]
-        guards = [
-            phase_guard(Phase.P0),
-            Guard.clear_of(
-                _("Each can be synced"),
-                [join(": ", [one, why]) for one in datasets if (why := _obstacle(one))],
-                yes=_("Nothing stands in the way of a last copy."),
-                no=_("Not yet"),
-            ),
-            Guard.clear_of(
-                _("No caught-up mirror differs"),
-                differing,
-                yes=_("Those that are caught up are equal on both sides."),
-                no=_("Find out why, then propose recopy-mirror"),
-            ),
-        ]
+        blocked = [join(": ", [one, why]) for one in datasets if (why := _obstacle(one))]
+        yes, no = _("Nothing stands in the way of a last copy."), _("Not yet")
+        syncable = Guard.clear_of(_("Each can be synced"), blocked, yes=yes, no=no)
+        yes = _("Those that are caught up are equal on both sides.")
+        no = _("Find out why, then propose recopy-mirror")
+        equal = Guard.clear_of(_("No caught-up mirror differs"), differing, yes=yes, no=no)
+        stamps = [Change.to(one, "stamp", before="postgres", after="iceberg") for one in datasets]
+        harm = _("{n} pairs will be exposed, and go stale from the next write.")
+        pairs = {each.subject + " " + each.note: _("to be exposed") for each in exposed}
         preview = Preview(
             summary=_(
                 "Writes wait while the last changes are copied and both sides are proved equal. "
                 "From then on rows are written to Iceberg alone. Those in PostgreSQL stay until an "
                 "owner reclaims them."
             ),
-            changes=[
-                *(Change.to(one, "stamp", before="postgres", after="iceberg") for one in datasets),
-                *exposed,
-            ],
-            harms=[
-                _("{n} pairs will be exposed, and go stale from the next write.").format(
-                    n=len(exposed)
-                )
-            ]
-            if exposed
-            else [],
+            changes=stamps + exposed,
+            harms=[harm.format(n=len(exposed))] if exposed else [],
             figures={"datasets": len(datasets), "exposed": len(exposed)},
             recommendation="review" if exposed else "approve",
             advice=_("Put those ports under the column first.") if exposed else "",
-            evidence=_sides(datasets)
-            | {c.subject + " " + c.note: _("to be exposed") for c in exposed},
+            evidence=_sides(datasets) | pairs,
         )
-        preview = with_iceberg_losses(_with_extra_keys(preview, datasets), datasets)
-        return Plan(guards=guards, preview=preview)
+        preview = losses.with_iceberg_losses(_with_extra_keys(preview, datasets), datasets)
+        return Plan(guards=[phase_guard(Phase.P0), syncable, equal], preview=preview)
 
     def move(self, dataset_id: UUID, decision: Decision, actor: Principal) -> None:
-        # The bulk of it, before writers are made to wait.
-        sync.sync(dataset_id, approved=approved_loss(decision, find_table(dataset_id)))
+        shown = decision.preview["evidence"]
+        # Copies the bulk of it before writers are made to wait.
+        sync.sync(dataset_id, approved=losses.approved_loss(decision, find_table(dataset_id)))
         with transaction.atomic():
             if lock_both_sides(dataset_id).native:
                 return
@@ -167,40 +142,30 @@ class Promote(MoveDatasets, frozen=True):
             sides = compare_sides(dataset, table_of(dataset))
             if isinstance(sides, UnreadableValue) or not sides.comparison.identical:
                 raise SyncStopped(_("Its sides are not identical: {sides}.").format(sides=sides))
-            __, keys = left_behind(dataset)
-            if (
-                keys
-                and _keys_evidence(dataset, keys).items() - decision.preview["evidence"].items()
-            ):
+            __, keys = losses.left_behind(dataset)
+            if keys and _keys_evidence(dataset, keys).items() - shown.items():
                 why = _("Its rows now have the extra keys {keys}. Propose anew.")
-                raise SyncStopped(why.format(keys=some_keys(keys)))
+                raise SyncStopped(why.format(keys=losses.some_keys(keys)))
             seal(dataset, "promote", actor_name=actor.name, transaction_id=uuid4())
-            stamp(
-                dataset,
-                Substrate.ICEBERG,
-                snapshot_id=sides.snapshot_id,
-                decision=decision,
-                actor=actor,
-            )
+            snapshot = sides.snapshot_id
+            stamp(dataset, Substrate.ICEBERG, snapshot_id=snapshot, decision=decision, actor=actor)
 
     def inverse(self, decision: Decision) -> Kind:
         return Demote(object=self.object, objects=self.objects)
 
 
 def _with_extra_keys(preview: Preview, datasets: list[Dataset]) -> Preview:
+    harm = _(
+        "{n} rows of {dataset} have extra keys, which are no columns and will be left behind in "
+        "PostgreSQL: {keys}."
+    )
     total = 0
     for dataset in datasets:
-        holding, keys = left_behind(dataset)
+        holding, keys = losses.left_behind(dataset)
         if holding:
             total += holding
-            preview = with_warning(
-                preview,
-                harms=[
-                    _(
-                        "{holding} rows of {dataset} have extra keys, which are no columns and "
-                        "will be left behind in PostgreSQL: {keys}."
-                    ).format(holding=holding, dataset=dataset, keys=some_keys(keys))
-                ],
+            preview = preview.warning_of(
+                [harm.format(n=holding, dataset=dataset, keys=losses.some_keys(keys))],
                 figures={"rows_with_extra_keys": total},
                 evidence=_keys_evidence(dataset, keys),
                 advice=_("To take those keys along, first add them to the dataset as columns."),
@@ -225,16 +190,15 @@ def _obstacle(dataset: Dataset) -> str | None:
 
 class Demote(MoveDatasets, frozen=True):
     __doc__ = _("Copies natives back to PostgreSQL, and keeps their tables as mirrors.")
-
     kind = "demote"
 
     def title(self) -> str:
-        return _("Move {named} back to PostgreSQL").format(named=self.named)
+        return _("Move {datasets} back to PostgreSQL").format(datasets=self.named)
 
     def validate_proposal(self) -> None:
         if others := [each.name for each in self.datasets() if not each.native]:
-            why = _("Already in PostgreSQL: {others}.")
-            raise Invalid(why.format(others=", ".join(others)), field="params.object")
+            why = _("Already in PostgreSQL: {datasets}.")
+            raise Invalid(why.format(datasets=", ".join(others)), field="params.object")
 
     def plan(self) -> Plan:
         datasets = self.datasets()
@@ -258,15 +222,12 @@ class Demote(MoveDatasets, frozen=True):
         )
         lost = {one: n for one in datasets if guard.passed and (n := extra_keys_lost(one))}
         if lost:
-            preview = with_warning(
-                preview,
-                harms=[
-                    _(
-                        "{count} leftover rows of {one} were deleted or changed in Iceberg, and "
-                        "the values of their extra keys will be lost."
-                    ).format(count=count, one=one)
-                    for one, count in lost.items()
-                ],
+            harm = _(
+                "{n} leftover rows of {dataset} were deleted or changed in Iceberg, and the values "
+                "of their extra keys will be lost."
+            )
+            preview = preview.warning_of(
+                [harm.format(n=count, dataset=one) for one, count in lost.items()],
                 figures={"rows_with_extra_keys": sum(lost.values())},
                 evidence={_lost_keys(one): str(count) for one, count in lost.items()},
                 advice=_("Those values exist nowhere else. Save them from dataset_rows first."),
@@ -278,17 +239,16 @@ class Demote(MoveDatasets, frozen=True):
         dataset = lock_both_sides(dataset_id)
         if not dataset.native:
             return
-        if why := _stranded(dataset):
-            raise SyncStopped(_("It has stranded rows: {why}.").format(why=why))
+        if sides := _stranded(dataset):
+            raise SyncStopped(_("It has stranded rows: {sides}.").format(sides=sides))
         lost = extra_keys_lost(dataset)
         if lost > int(decision.preview["evidence"].get(_lost_keys(dataset), 0)):
-            message = _("Now {lost} rows would lose their extra keys. Propose anew.")
-            raise SyncStopped(message.format(lost=lost))
+            why = _("Now {n} rows would lose their extra keys. Propose anew.")
+            raise SyncStopped(why.format(n=lost))
         copy_back(dataset, actor=actor)
         release(dataset, decision=decision, actor=actor)
-        WriteFlag.objects.filter(dataset=dataset, mode=WriteMode.NATIVE).update(
-            mode=WriteMode.MIRROR
-        )
+        native_flags = WriteFlag.objects.filter(dataset=dataset, mode=WriteMode.NATIVE)
+        native_flags.update(mode=WriteMode.MIRROR)
 
     def inverse(self, decision: Decision) -> Kind:
         return Promote(object=self.object, objects=self.objects)

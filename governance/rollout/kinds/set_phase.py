@@ -17,7 +17,6 @@ from storage.messages import _, join
 
 class SetPhase(Kind, frozen=True):
     __doc__ = _("Moves the migration one phase on, or one back.")
-
     kind = "set-phase"
 
     phase: Phase
@@ -91,9 +90,6 @@ def standings(*, with_guards: bool = True) -> list[PhaseStatus]:
     for stage in STAGES.values():
         ahead = stage.phase.rank - current.rank
         state = "done" if ahead < 0 else {0: "current", 1: "next"}.get(ahead, "later")
-        result.append(
-            PhaseStatus(
-                stage, state, stage.cached_guards(planes) if ahead > 0 and with_guards else []
-            )
-        )
+        guards = stage.cached_guards(planes) if ahead > 0 and with_guards else []
+        result.append(PhaseStatus(stage, state, guards))
     return result

@@ -9,7 +9,6 @@ from governance.datasets.commits import lock_for_write
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.models import Dataset, Decision, EngineChoice, Equivalence, Principal
-from governance.refusals import Invalid
 from governance.rollout.kinds.base import OnDataset
 from governance.sql.engines import DEFAULT, check_engine
 from governance.sql.equivalence import OLD_WAY
@@ -23,25 +22,21 @@ class MoveSql(OnDataset, frozen=True):
     __doc__ = _(
         "Moves a table's SQL to another engine, once comparisons show that it answers the same."
     )
-
     kind = "move-sql"
 
     engine: Text
 
     def title(self) -> str:
-        return _("Move the SQL of {dataset} to {engine}").format(
-            dataset=self.dataset(), engine=self.engine
-        )
+        title = _("Move the SQL of {dataset} to {engine}")
+        return title.format(dataset=self.dataset(), engine=self.engine)
 
     def validate_proposal(self) -> None:
         check_engine(self.engine, "params.engine")
         dataset = self.dataset()
         if engine_of([dataset]) == self.engine:
-            why = _("The SQL of {dataset} runs there already.")
-            raise Invalid(why.format(dataset=dataset), field="params.engine")
+            raise self.invalid(_("The SQL of {dataset} runs there already."), "params.engine")
         if dataset.native and self.engine == OLD_WAY:
-            why = _("{dataset} has no rows in PostgreSQL.")
-            raise Invalid(why.format(dataset=dataset), field="params.engine")
+            raise self.invalid(_("{dataset} has no rows in PostgreSQL."), "params.engine")
 
     def lock(self) -> None:
         lock_for_write(self.dataset().id)
@@ -51,28 +46,24 @@ class MoveSql(OnDataset, frozen=True):
         now, evidence = engine_of([dataset]), self._evidence(dataset)
         equal = [each for each in evidence if each.verdict == Equivalence.Verdict.EQUAL]
         different = [each for each in evidence if each.verdict == Equivalence.Verdict.DIFFERENT]
-        guards = [
-            Guard.that(
-                _("Shown equivalent"),
-                any(each.control_rows for each in equal),
-                yes=_("Queries on {dataset} that gave the same on {engine}: {n}.").format(
-                    dataset=dataset, engine=self.engine, n=len(equal)
-                ),
-                no=_(
-                    "No query that returns rows of {dataset} has given the same on {engine} in the "
-                    "last {days} days. Compare one in the SQL editor."
-                ).format(dataset=dataset, engine=self.engine, days=FRESH_FOR.days),
-            ),
-            Guard.clear_of(
-                _("No difference"),
-                [
-                    _("comparison {id} ({what})").format(id=each.id, what=clause(each.because))
-                    for each in different
-                ],
-                yes=_("No query differed when it was last compared."),
-                no=_("Mend the cause, and compare these again"),
-            ),
-        ]
+        yes = _("Queries on {dataset} that gave the same on {engine}: {n}.")
+        no = _(
+            "No query that returns rows of {dataset} has given the same on {engine} in the "
+            "last {days} days. Compare one in the SQL editor."
+        )
+        equivalent = Guard.that(
+            _("Shown equivalent"),
+            any(each.control_rows for each in equal),
+            yes=yes.format(dataset=dataset, engine=self.engine, n=len(equal)),
+            no=no.format(dataset=dataset, engine=self.engine, days=FRESH_FOR.days),
+        )
+        comparison = _("comparison {id} ({reason})")
+        no_difference = Guard.clear_of(
+            _("No difference"),
+            [comparison.format(id=each.id, reason=clause(each.because)) for each in different],
+            yes=_("No query differed when it was last compared."),
+            no=_("Mend the cause, and compare these again"),
+        )
         # Every query falls back to the default, so the way back must not depend on a broken engine.
         retreat = self.engine == DEFAULT
         preview = Preview(
@@ -85,13 +76,11 @@ class MoveSql(OnDataset, frozen=True):
             recommendation="approve" if not different else "review" if retreat else "reject",
             evidence={_("The engine"): now},
         )
-        return Plan(guards=[] if retreat else guards, preview=preview)
+        return Plan(guards=[] if retreat else [equivalent, no_difference], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         was = engine_of([self.dataset()])
-        EngineChoice.objects.update_or_create(
-            dataset_id=self.object, defaults={"engine": self.engine}
-        )
+        EngineChoice.objects.update_or_create({"engine": self.engine}, dataset_id=self.object)
         return {"was": was}
 
     def inverse(self, decision: Decision) -> Kind:
@@ -99,9 +88,8 @@ class MoveSql(OnDataset, frozen=True):
 
     def _evidence(self, dataset: Dataset) -> list[Equivalence]:
         """The last verdict on each query. One that was inconclusive overturns nothing."""
+        since = timezone.now() - FRESH_FOR
         fresh = Equivalence.objects.filter(
-            datasets__contains=[dataset.id],
-            candidate=self.engine,
-            at__gt=timezone.now() - FRESH_FOR,
+            datasets__contains=[dataset.id], candidate=self.engine, at__gt=since
         ).exclude(verdict=Equivalence.Verdict.INCONCLUSIVE)
         return list(fresh.order_by("sql", "datasets", "-at").distinct("sql", "datasets"))

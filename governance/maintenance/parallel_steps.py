@@ -1,4 +1,4 @@
-"""Runs a long decision's steps, one a table, a few at a time. One that fails stops no other."""
+"""Runs a long decision's work on many tables in a few threads, reporting progress and failures."""
 
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -20,7 +20,7 @@ Step = Callable[[], object]
 
 
 def run_steps(decision: Decision, steps: Mapping[str, Step], *, done: int = 0) -> None:
-    """Steps are by the name of their subject. What would stop them all ends the run at once."""
+    """Runs the steps, which are keyed by table. One that fails stops no other; an outage does."""
     total, failures = done + len(steps), []
     progress.report(decision, done, total)
     with closing(_started(steps)) as started:
