@@ -37,7 +37,7 @@ WHEN = column(_("When (UTC)"), "at", timestamp, "quiet nowrap", sortable=True)
 
 
 class AboutFilter(FieldFilter):
-    """All that an object's timeline would show."""
+    """Keeps the records that an object's timeline would show."""
 
     title = _("About (id)")
     parameter_name = "about"

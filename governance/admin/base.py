@@ -108,9 +108,10 @@ class ResultTable:
 
 
 class ReadOnlyAdmin(ModelAdmin):
-    """Only shows: `Principal.has_perm` grants no other permission. An action leads to a proposal.
+    """A list that cannot edit, since `Principal.has_perm` grants only viewing.
 
-    A list's own text and buttons are in `templates/admin/governance/MODEL/change_list.html`.
+    Its actions lead to proposals. Its own text and buttons are in
+    `templates/admin/governance/MODEL/change_list.html`.
     """
 
     title: StrOrPromise
@@ -137,7 +138,7 @@ class ReadOnlyAdmin(ModelAdmin):
         return ConsoleChangeList
 
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
-        """A field's name stands for a filter by its choices."""
+        """Turns each field's name into a filter by that field's choices."""
         return [
             filter_of(self.opts, each) if isinstance(each, str) else each
             for each in self.list_filter
@@ -177,7 +178,7 @@ class ReadOnlyAdmin(ModelAdmin):
         )
 
     def get_inline_table(self, rows: QuerySet[Any]) -> ResultTable:
-        """The list's own columns and order, for some of its rows on another object's page."""
+        """Makes a table of some of the list's rows, for another object's page."""
         related = rows.select_related(*self.list_select_related)
         return self.get_table(related.order_by(*self.ordering))
 
@@ -237,7 +238,7 @@ def one_row_action(name: str, title: StrOrPromise, url_of: Callable[[Any], str])
 
 
 def proposal_action(kind: str, title: StrOrPromise, **params: str) -> Any:
-    """The same, for a kind of decision. Each param is the path of a value of the row."""
+    """Makes a `one_row_action` that proposes this kind. Each param is a path into the row."""
 
     def url_of(row: Any) -> str:
         return propose_url(kind, **{name: value_at(row, path) for name, path in params.items()})

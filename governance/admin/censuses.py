@@ -42,7 +42,7 @@ class CensusStatus:
 
     @property
     def overdue(self) -> bool:
-        """A whole turn of the schedule has been missed."""
+        """Whether a whole turn of the schedule has been missed."""
         since = self.ended.finished_at if self.ended else None
         return since is not None and timezone.now() - since > 2 * settings.CENSUS_EVERY
 
@@ -114,18 +114,13 @@ def show(request: Request, census: str) -> HttpResponse:
     found = get_object_or_404(Census, id=census)
     checks = sorted(CHECKS.values(), key=lambda check: Severity.worst_first(check.severity))
     counts = [(check, found.counts.get(check.kind)) for check in checks]
-    return render(
-        request,
-        "censuses/show",
-        translated(found),
-        census=found,
-        seen=[(check, count) for check, count in counts if count != 0],
-        clear=[check.kind for check, count in counts if count == 0],
-    )
+    seen = [(check, count) for check, count in counts if count != 0]
+    clear = [check.kind for check, count in counts if count == 0]
+    return render(request, "censuses/show", translated(found), census=found, seen=seen, clear=clear)
 
 
 def changes(request: Request, census: str) -> HttpResponse:
-    """Since the census that the URL names, or else the one before."""
+    """Shows what changed since the census that the URL names, or else the one before."""
     newer, asked = get_object_or_404(Census, id=census), SinceForm(request.GET)
     if not asked.is_valid():
         raise Invalid(str(_("There is no such census to compare with.")), field="since")

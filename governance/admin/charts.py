@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from governance.rollout.port_status import Hour
 
 WIDTH, HEIGHT, MARGIN = 132, 32, 4
+BAR_HEIGHT, PITCH = 22, 4
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Sparkline:
 
 
 def draw(levels: Sequence[float | None], top: float) -> Sparkline:
-    """From zero, so that a small change looks small."""
+    """Draws the levels on a scale from zero, so that a small change looks small."""
     step = (WIDTH - 2 * MARGIN) / max(len(levels) - 1, 1)
     spots = [
         ""
@@ -32,14 +33,11 @@ def draw(levels: Sequence[float | None], top: float) -> Sparkline:
     return Sparkline("".join(f"M{run}h0" for run in runs), f"M{spots[-1]}h0" if spots[-1] else "")
 
 
-BAR_HEIGHT, PITCH = 22, 4
-
-
 def hourly_bars(hours: list[Hour]) -> str:
     most = max(hour.samples for hour in hours)
 
     def top(count: int) -> int:
-        """One read in a million still shows."""
+        """At least 2 pixels high, so that one read in a million still shows."""
         return BAR_HEIGHT - max(2, round(BAR_HEIGHT * count / most))
 
     chart = {

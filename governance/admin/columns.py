@@ -12,11 +12,10 @@ from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import Func, IntegerField, QuerySet, Subquery
 from django.urls import reverse
 from django.utils.html import format_html
-from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
-from governance.models import Dataset
+from governance.models import Dataset, Workspace
 
 DASH = "—"
 
@@ -52,11 +51,10 @@ def column(
 def link_column(
     title: StrOrPromise, path: str, route: str, pk: str = "pk", css: str = "", sortable: bool = True
 ) -> Cell:
-    @display(title, css, path if sortable else None)
-    def cell(row: Any) -> object:
+    def show(row: Any) -> str:
         return link(value_at(row, path), reverse(f"console:{route}", args=[value_at(row, pk)]))
 
-    return cell
+    return display(title, css, path if sortable else None)(show)
 
 
 def template_column(
@@ -87,7 +85,7 @@ def dataset_column(tab: str, if_none: StrOrPromise = DASH, css: str = "") -> Cel
 
 
 def csv_columns(*same: str, **others: str | Cell) -> CsvColumns:
-    """The first are headed by their attribute's own name."""
+    """Names a CSV file's columns. Those in `same` are headed by their attribute's name."""
     return {name: name for name in same} | others
 
 
@@ -95,8 +93,11 @@ def link(text: object, url: str) -> str:
     return format_html('<a href="{}">{}</a>', url, text)
 
 
-def findings_link(count: int, **filters: Any) -> str:
-    url = f"{reverse('console:findings')}?{urlencode(filters)}"
+@display(_("Open findings"), "number", "open_findings")
+def open_findings(row: Dataset | Workspace) -> str:
+    """For rows annotated with `open_findings`."""
+    query = {"dataset": str(row.id)} if isinstance(row, Dataset) else {"tenant": row.slug}
+    count, url = vars(row)["open_findings"], reverse("console:findings", query=query)
     return link(format_html('<span class="badge warn">{}</span>', count), url) if count else DASH
 
 

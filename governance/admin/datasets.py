@@ -1,6 +1,5 @@
 """The lists of datasets and of drops, and the forms that drop and restore a dataset."""
 
-from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -26,15 +25,14 @@ from governance.admin.columns import (
     count_of,
     csv_columns,
     display,
-    findings_link,
     link_column,
+    open_findings,
     template_column,
 )
 from governance.admin.filters import NativeOrMirrorFilter, choice_filter, tenant_filter
 from governance.admin.forms import raw_choices
 from governance.admin.shortcuts import (
     Request,
-    bound_form,
     cleaned_post,
     form_page,
     propose_url,
@@ -61,7 +59,7 @@ class DatasetAdmin(ReadOnlyAdmin):
         column(_("Lives as"), "", lambda dataset: badge(nature(dataset))),
         column(_("Tier"), "tier", sortable=True),
         "rows_held",
-        "findings_open",
+        open_findings,
     )
     list_filter = (
         tenant_filter("project__workspace"),
@@ -97,10 +95,6 @@ class DatasetAdmin(ReadOnlyAdmin):
     @display(_("Rows"), "number", F("row_count").asc(nulls_first=True))
     def rows_held(self, dataset: Dataset) -> str:
         return figure(dataset.row_count) if dataset.kind == Dataset.Kind.TABLE else DASH
-
-    @display(_("Open findings"), "number", "open_findings")
-    def findings_open(self, dataset: Any) -> str:
-        return findings_link(dataset.open_findings, dataset=dataset.id)
 
     def is_selectable(self, row: Dataset) -> bool:
         in_postgres = row.storage_backend == Substrate.POSTGRES and not row.sealed
@@ -155,7 +149,6 @@ class DropForm(forms.Form):
 
 def drop(request: Request, dataset: UUID) -> HttpResponse:
     found = visible_dataset(request.user, dataset)
-    form = bound_form(request, DropForm)
 
     def act(purge: bool) -> HttpResponse:
         drop_object(found.id, purge=purge, actor=request.user)
@@ -163,9 +156,9 @@ def drop(request: Request, dataset: UUID) -> HttpResponse:
 
     return form_page(
         request,
-        form,
-        act,
         _("Drop %(name)s") % {"name": found.name},
+        DropForm,
+        act,
         "datasets/drop",
         dataset=found,
         reach=dependents(found, actor=request.user),

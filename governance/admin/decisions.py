@@ -26,13 +26,12 @@ State = Decision.State
 
 
 def why_not_approver(user: Principal, decision: Decision) -> str:
-    return why_refused(require_owner, user, "approve a decision") or why_refused(
-        approval.waiver_for, decision, user
-    )
+    not_owner = why_refused(require_owner, user, _("approve a decision"))
+    return not_owner or why_refused(approval.waiver_for, decision, user)
 
 
 def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision]:
-    """Those that this user may approve. Asked once for all that are alike, as it takes a query."""
+    """Returns those that the user may approve, with one query for all that are alike."""
     answers: dict[tuple[bool, bool], bool] = {}
 
     def may_approve(decision: Decision) -> bool:
@@ -45,7 +44,7 @@ def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision
 
 
 def without_plans(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
-    """For a list. A plan may name every dataset, and run to megabytes."""
+    """Leaves out the plans, for a list. One may name every dataset, and run to megabytes."""
     return decisions.defer("preview", "guards").annotate(  # type: ignore[no-redef]
         harmless=F("preview__harmless"), recommendation=F("preview__recommendation")
     )

@@ -13,14 +13,13 @@ from django.views import defaults
 from storage.uploads.limits import MAX_FILE_BYTES
 from governance.refusals import is_database_lost
 
+View = Callable[[HttpRequest], HttpResponse]
+
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if (error := sys.exception()) and is_database_lost(error):
         return HttpResponse(render_to_string("503.html"), status=503)
     return defaults.server_error(request)
-
-
-View = Callable[[HttpRequest], HttpResponse]
 
 
 def limit_bodies(rest: View) -> View:
@@ -30,10 +29,8 @@ def limit_bodies(rest: View) -> View:
     """
 
     def limited(request: HttpRequest) -> HttpResponse:
-        length, form = (
-            request.headers.get("Content-Length", ""),
-            settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
-        )
+        length = request.headers.get("Content-Length", "")
+        form = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         # The REST API has limits of its own, and its own way to say so.
         if request.path_info.startswith("/api/"):
             return rest(request)

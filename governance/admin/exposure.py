@@ -37,7 +37,7 @@ class Cell:
 
     @property
     def word(self) -> str:
-        """Either side may rightly serve a table that is no native."""
+        """The cell's text. Only a native can be routed wrongly, so others show their side."""
         return self.standing if self.route.native else self.route.substrate.value
 
 
@@ -55,11 +55,8 @@ class ExposureAdmin(ReadOnlyAdmin):
         return visible_datasets(request.user).tables().with_oracle().with_related()
 
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
-        ports, flags, tables = (
-            _ports(),
-            routing_facts.flags(models.ReadFlag),
-            self.get_queryset(request),
-        )
+        ports, flags = _ports(), routing_facts.flags(models.ReadFlag)
+        tables = self.get_queryset(request)
         return {
             "ports": [(port, mode_of(flags, None, port.name)[0]) for port in ports],
             "pairs": _pairs_last_seen() if too_many_to_read() else _pairs(tables, ports, flags),
@@ -77,20 +74,23 @@ class ExposureAdmin(ReadOnlyAdmin):
 
 
 def why(request: Request, dataset: str) -> HttpResponse:
-    """One read's route. With the privilege, also the read itself, made as that port makes it."""
+    """Explains a port's route to a table, and reads through it if the user may read rows."""
     found = get_object_or_404(visible_datasets(request.user).tables().with_related(), id=dataset)
     port = request.GET.get("port") or None
     cell = Cell(port or "", routing_facts.route_for(found, port))
-    served = _served(found, port, request.user)
+    served: dict[str, Any] = {}
+    if holds(request.user, models.Privilege.TABLE_READ_DATA, found):
+        try:
+            served = first_rows(open_dataset(found.id, port=port, actor=request.user), FIRST_ROWS)
+        except REFUSALS as error:  # The route explains a refusal too.
+            served = {"refusal": as_refusal(error)}
     return fragment(request, "datasets/_why", dataset=found, cell=cell, **served)
 
 
 def routing_of(dataset: models.Dataset) -> dict[str, Any]:
     """The context of a table's tab, for one loaded `with_related` and `with_oracle`."""
-    reads, writes = (
-        routing_facts.flags(models.ReadFlag, dataset),
-        routing_facts.flags(models.WriteFlag, dataset),
-    )
+    reads = routing_facts.flags(models.ReadFlag, dataset)
+    writes = routing_facts.flags(models.WriteFlag, dataset)
     mirrored = mode_of(writes, dataset.id, None)[0] == models.WriteMode.MIRROR
     return {
         "cells": _cells(dataset, _ports(), reads),
@@ -134,17 +134,8 @@ def _cells(dataset: models.Dataset, ports: list[PortFacts], flags: Flags) -> lis
     return [Cell(port.name, route(known, port, flags)) for port in ports]
 
 
-def _served(dataset: models.Dataset, port: str | None, user: models.Principal) -> dict[str, Any]:
-    if not holds(user, models.Privilege.TABLE_READ_DATA, dataset):
-        return {}
-    try:
-        return first_rows(open_dataset(dataset.id, port=port, actor=user), FIRST_ROWS)
-    except REFUSALS as error:  # The route explains a refusal too.
-        return {"refusal": as_refusal(error)}
-
-
 def _listed(of: object, flags: Flags) -> list[dict[str, Any]]:
-    """The most specific first."""
+    """Lists the flags, the most specific first."""
     keys = sorted(flags, key=lambda key: (key[0] is None, key[1] is None, key[1] or ""))
     return [{"of": of, "own": bool(key[0]), "port": key[1], "mode": flags[key]} for key in keys]
 

@@ -6,7 +6,8 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 from uuid import UUID
 
@@ -54,22 +55,6 @@ class DatasetFilter(FieldFilter):
             return queryset.filter(dataset__name__icontains=self.value())
 
 
-class NativeOrMirrorFilter(admin.SimpleListFilter):
-    """For datasets loaded `with_seal`."""
-
-    title = _("Lives as")
-    parameter_name = "lives"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
-        return translated_choices(["native", "mirror"])
-
-    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-        tables = queryset.filter(kind=Dataset.Kind.TABLE)
-        if self.value() == "native":
-            return tables.natives()
-        return tables.filter(binding__isnull=False).exclude(NATIVE)
-
-
 def field_filter(
     name: str, title: StrOrPromise, lookup: str = "", field: Any = forms.CharField, **options: Any
 ) -> type[FieldFilter]:
@@ -83,8 +68,22 @@ def choice_filter(name: str, title: StrOrPromise, choices: Choices, lookup: str 
     return field_filter(name, title, lookup, forms.ChoiceField, choices=[("", _("any")), *choices])
 
 
+def condition_filter(name: str, title: StrOrPromise, **conditions: Q) -> Any:
+    """Makes a filter with a choice for each of the conditions."""
+
+    class Filter(admin.SimpleListFilter):
+        def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
+            return translated_choices(conditions)
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            return queryset.filter(conditions[self.value() or ""])
+
+    Filter.parameter_name, Filter.title = name, title
+    return Filter
+
+
 def filter_of(opts: Any, name: str) -> Any:
-    """Its title is the field's name, translated as the column of that name is."""
+    """Makes a filter by the choices of a model's field."""
     values = [value for value, _label in opts.get_field(name).choices]
     return choice_filter(name, _(name.capitalize()), translated_choices(values))
 
@@ -115,4 +114,11 @@ def by_name_or_id(text: str, fields: Iterable[str], has_uuid: bool) -> Q:
     tests = [Q((f"{field}__icontains", text)) for field in fields]
     if has_uuid and ID.fullmatch(digits := text.lower().replace("-", "")):
         tests.append(Q(pk__range=[UUID(digits.ljust(32, pad)) for pad in "0f"]))
-    return Q(*tests, _connector=Q.OR)
+    return reduce(or_, tests)
+
+
+TABLE = Q(kind=Dataset.Kind.TABLE)
+# For datasets loaded `with_seal`.
+NativeOrMirrorFilter = condition_filter(
+    "lives", _("Lives as"), native=TABLE & NATIVE, mirror=TABLE & ~NATIVE & Q(binding__isnull=False)
+)

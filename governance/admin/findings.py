@@ -13,7 +13,6 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
@@ -23,7 +22,7 @@ from governance.admin.columns import column, csv_columns, display, template_colu
 from governance.admin.filters import DatasetFilter, choice_filter, tenant_filter
 from governance.admin.forms import raw_choices, textarea_field, translated_choices
 from governance.admin.remedies import gathered, offers_for
-from governance.admin.shortcuts import Request, bound_form, form_page, render, succeed, why_refused
+from governance.admin.shortcuts import Request, form_page, render, succeed, why_refused
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
 from governance.census import findings
@@ -90,8 +89,7 @@ class FindingAdmin(ReadOnlyAdmin):
 
     @admin.action(description=_("Mend the selected"))
     def propose_remedies(self, request: Request, selected: QuerySet[Finding]) -> HttpResponse:
-        query = urlencode([("finding", str(each.id)) for each in selected])
-        return redirect(f"{reverse('console:mend')}?{query}")
+        return redirect(reverse("console:mend", query=[("finding", each.id) for each in selected]))
 
 
 def count_by_kind(found: QuerySet[Finding]) -> list[tuple[str, str, int]]:
@@ -101,6 +99,7 @@ def count_by_kind(found: QuerySet[Finding]) -> list[tuple[str, str, int]]:
 
 
 class AcceptanceForm(forms.Form):
+    button = _("Accept")
     reason = textarea_field(_("Why it can be lived with"), max_length=10_000)
     until = InstantField(
         label=_("Until (UTC)"),
@@ -111,7 +110,6 @@ class AcceptanceForm(forms.Form):
 
 class FindingAcceptanceForm(AcceptanceForm):
     purpose = _("It leaves the overview until the date that you give. A guard still counts it.")
-    button = _("Accept")
     fingerprint = forms.CharField(widget=forms.HiddenInput, required=False)
 
 
@@ -120,7 +118,6 @@ class KindAcceptanceForm(AcceptanceForm):
         "They leave the overview until the date that you give. A guard still counts them, "
         "and one that is found later is open."
     )
-    button = _("Accept")
     shown = forms.CharField(widget=forms.HiddenInput)
 
 
@@ -169,12 +166,10 @@ def accept(request: Request, finding: str) -> HttpResponse:
         findings.accept(found, **terms, actor=request.user)
         return succeed(request, _("Accepted."), "console:finding", finding)
 
-    form = bound_form(
-        request, FindingAcceptanceForm, initial={"fingerprint": fingerprint_of(found)}
-    )
     title = _("Accept %(finding)s") % {"finding": found}
-    why_not = why_refused(require_owner, request.user, "accept a finding")
-    return form_page(request, form, act, title, why_not=why_not)
+    initial = {"fingerprint": fingerprint_of(found)}
+    why_not = why_refused(require_owner, request.user, _("accept a finding"))
+    return form_page(request, title, FindingAcceptanceForm, act, initial=initial, why_not=why_not)
 
 
 def accept_kind(request: Request, check: str) -> HttpResponse:
@@ -182,10 +177,8 @@ def accept_kind(request: Request, check: str) -> HttpResponse:
         raise Http404
     alike = list(_open(request, check)[: MAX_AT_ONCE + 1])
     if len(alike) > MAX_AT_ONCE:
-        raise Conflict(
-            _("Over %d are open, too many to accept at once. Mend them, or accept each.")
-            % MAX_AT_ONCE
-        )
+        why = _("Over %d are open, too many to accept at once. Mend them, or accept each.")
+        raise Conflict(why % MAX_AT_ONCE)
     digest = sha256("".join(sorted(map(fingerprint_of, alike))).encode()).hexdigest()
 
     @transaction.atomic
@@ -196,20 +189,17 @@ def accept_kind(request: Request, check: str) -> HttpResponse:
             findings.accept(each, **terms, actor=request.user)
         return succeed(request, _("Accepted %d.") % len(alike), "console:findings")
 
-    form = bound_form(request, KindAcceptanceForm, initial={"shown": digest})
-    title = _("Accept every open %(kind)s") % {"kind": check}
-    why_not = why_refused(require_owner, request.user, "accept a finding") or (
-        "" if alike else _("None is open.")
-    )
+    not_owner = why_refused(require_owner, request.user, _("accept a finding"))
     return form_page(
         request,
-        form,
+        _("Accept every open %(kind)s") % {"kind": check},
+        KindAcceptanceForm,
         act,
-        title,
         "findings/accept_kind",
+        initial={"shown": digest},
         check=CHECKS[check],
         findings=alike,
-        why_not=why_not,
+        why_not=not_owner or ("" if alike else _("None is open.")),
     )
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
-from django.db.models import Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
@@ -20,25 +20,13 @@ from governance.access.grants import SECURABLES
 from governance.access.tokens import DEFAULT_LIFETIME, MAX_LIFETIME, issue_token, revoke_token
 from governance.admin.base import ReadOnlyAdmin
 from governance.admin.columns import column, csv_columns, link_column, template_column
-from governance.admin.filters import Choices, tenant_filter
-from governance.admin.forms import translated_choices
-from governance.admin.shortcuts import Request, bound_form, form_page, referer, render, succeed
+from governance.admin.filters import condition_filter, tenant_filter
+from governance.admin.shortcuts import Request, form_page, referer, render, succeed
 from governance.admin.site import site
-from governance.models import (
-    ApiToken,
-    Catalog,
-    Dataset,
-    Grant,
-    Principal,
-    Privilege,
-    Schema,
-    Workspace,
-)
+from governance.models import ApiToken, Catalog, Dataset, Grant, Principal, Privilege, Workspace
 from governance.templatetags.console import ago, badge, standing
 
 HOLDERS = (Principal.Kind.PERSON, Principal.Kind.SERVICE)
-
-
 PRIVILEGES = {
     Privilege.DESCRIBE: _("DESCRIBE: see that it exists, and its columns"),
     Privilege.TABLE_READ_DATA: _("TABLE_READ_DATA: read its rows"),
@@ -116,8 +104,7 @@ def create_grant(request: Request) -> HttpResponse:
         grants.grant(principal, map(Privilege, privileges), on, actor=request.user)
         return succeed(request, _("Granted."), "console:principal", principal.id)
 
-    form = bound_form(request, GrantForm)
-    return form_page(request, form, act, _("Grant privileges"))
+    return form_page(request, _("Grant privileges"), GrantForm, act)
 
 
 @require_POST
@@ -129,35 +116,24 @@ def revoke_grant(request: Request, grant: str) -> HttpResponse:
 
 
 def _places(chosen: str) -> dict[str, tuple[str, Any]]:
-    """Every tenant, catalog and schema by id, with its name; of datasets, only the chosen one."""
+    """Returns every tenant, catalog and schema, and the chosen dataset, by id with its name."""
     places: list[tuple[str, Any]] = [(each.slug, each) for each in Workspace.objects.all()]
-    places += [
-        (f"{each.workspace} › {each}", each) for each in Catalog.objects.select_related("workspace")
-    ]
-    places += [
-        (f"{each.catalog.workspace} › {each.catalog} › {each}", each)
-        for each in Schema.objects.select_related("catalog__workspace")
-    ]
+    for catalog in Catalog.objects.select_related("workspace").prefetch_related("schemas"):
+        name = f"{catalog.workspace} › {catalog}"
+        places += [(name, catalog), *((f"{name} › {each}", each) for each in catalog.schemas.all())]
     with suppress(ValidationError):
-        places += [
-            (f"{each.project.workspace} › … › {each}", each)
-            for each in Dataset.objects.live().with_related().filter(id=chosen)
-        ]
+        datasets = Dataset.objects.live().with_related().filter(id=chosen)
+        places += [(f"{each.project.workspace} › … › {each}", each) for each in datasets]
     return {str(place.id): (name, place) for name, place in places}
 
 
-class TokenStateFilter(admin.SimpleListFilter):
-    title = _("State")
-    parameter_name = "state"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
-        return translated_choices(["active", "expired", "revoked"])
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        if self.value() == "revoked":
-            return queryset.exclude(revoked_at=None)
-        expired = Q(expires_at__lte=timezone.now())
-        return queryset.filter(expired if self.value() == "expired" else ~expired, revoked_at=None)
+TokenStateFilter = condition_filter(
+    "state",
+    _("State"),
+    active=Q(revoked_at=None, expires_at__gt=Now()),
+    expired=Q(revoked_at=None, expires_at__lte=Now()),
+    revoked=Q(revoked_at__isnull=False),
+)
 
 
 @admin.register(ApiToken, site=site)
@@ -202,22 +178,18 @@ def issue_api_token(request: Request) -> HttpResponse:
         secret = issue_token(principal, name, lifetime=timedelta(lifetime), actor=request.user)
         return reveal(request, principal, secret)
 
-    form = bound_form(request, TokenForm, initial={"principal": request.user.name})
-    return form_page(request, form, act, _("Issue a token"))
+    initial = {"principal": request.user.name}
+    return form_page(request, _("Issue a token"), TokenForm, act, initial=initial)
 
 
 def reveal(
     request: Request, principal: Principal, secret: str, tenant: Workspace | None = None
 ) -> HttpResponse:
     """Shows a secret in this one response, and in no session, message or redirect."""
+    title = _("Token for %(name)s") % {"name": principal}
+    shown = {"principal": principal, "secret": secret, "tenant": tenant}
     return render(
-        request,
-        "access/secret",
-        _("Token for %(name)s") % {"name": principal},
-        principal=principal,
-        secret=secret,
-        tenant=tenant,
-        api=request.build_absolute_uri("/api/v1"),
+        request, "access/secret", title, **shown, api=request.build_absolute_uri("/api/v1")
     )
 
 

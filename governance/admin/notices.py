@@ -72,9 +72,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
 @require_POST
 def send_test(request: Request) -> HttpResponse:
     outbox.send_test(request.POST.get("destination", ""), actor=request.user)
-    return succeed(
-        request, _("A test is in the outbox. The worker sends it next."), "console:notices"
-    )
+    message = _("A test is in the outbox. The worker sends it next.")
+    return succeed(request, message, "console:notices")
 
 
 @require_POST

@@ -9,8 +9,8 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib import admin
-from django.db.models import Count, Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Count, Q
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import floatformat
 from django.urls import reverse
@@ -29,8 +29,7 @@ from governance.admin.base import (
 )
 from governance.admin.charts import hourly_bars
 from governance.admin.columns import column, csv_columns, template_column
-from governance.admin.filters import Choices
-from governance.admin.forms import translated_choices
+from governance.admin.filters import condition_filter
 from governance.admin.shortcuts import Offer, Request, fragment, propose_url, referer, render
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
@@ -56,6 +55,7 @@ Outcome = Observation.Outcome
 
 MAX_SHOWN = 50
 STEPS = (10, 50, 100)
+WHOLE = Q(column_share=100)
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class PortLine:
 
     @property
     def others(self) -> list[Offer]:
-        """What else the guards allow now."""
+        """The other proposals that the guards allow now."""
         name, canary, offers = self.port.name, self.status.canary, []
         moved = 0
         if canary and canary.moves == Canary.Moves.MODE and canary.state == Canary.State.PASSED:
@@ -164,17 +164,17 @@ class PortLine:
 
 
 def steps_from(share: int) -> list[int]:
-    """Membership only grows, so a canary starts no lower than the port already is."""
+    """Returns a new canary's steps. Its share only grows, so none is below the port's own."""
     return [step for step in STEPS if step >= share]
 
 
 def is_held(canary: Canary, port: Port) -> bool:
-    """Returning the port to flags answers a hold too."""
+    """Whether the canary still holds the port. Returning the port to flags ends a hold too."""
     return canary.state == Canary.State.HELD and port.column_share >= canary.share
 
 
 def port_lines() -> list[PortLine]:
-    """Ports in mode off first, as they move first."""
+    """Returns a line for every port. Those in mode off come first, as they move first."""
     statuses = port_statuses(list(Port.objects.order_by("name")))
     fresh = Observation.objects.filter(at__gte=timezone.now() - FRESH_FOR)
     outcomes: dict[str, dict[str, int]] = defaultdict(dict)
@@ -186,26 +186,11 @@ def port_lines() -> list[PortLine]:
     decisions = {each.params["port"]: each for each in undecided.order_by("proposed_at")}
     ahead = [s.port.name for s in statuses if s.mode == ReadMode.OFF and s.port.column_share < 100]
     phase = Installation.current_phase()
-
-    def line(status: PortStatus) -> PortLine:
-        name = status.port.name
-        return PortLine(
-            status, phase, outcomes[name], replays.get(name), decisions.get(name), ahead
-        )
-
-    return [line(each) for each in sorted(statuses, key=lambda each: each.mode != ReadMode.OFF)]
-
-
-class AuthorityFilter(admin.SimpleListFilter):
-    title = _("Authority")
-    parameter_name = "authority"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
-        return translated_choices(["flags", "column"])
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Port]) -> QuerySet[Port]:
-        whole = Q(column_share=100)
-        return queryset.filter(whole if self.value() == "column" else ~whole)
+    in_order = {s.port.name: s for s in sorted(statuses, key=lambda s: s.mode != ReadMode.OFF)}
+    return [
+        PortLine(status, phase, outcomes[name], replays.get(name), decisions.get(name), ahead)
+        for name, status in in_order.items()
+    ]
 
 
 def _faults(count: int | None) -> str:
@@ -233,7 +218,7 @@ class PortAdmin(ReadOnlyAdmin):
         column(_("Last 24 hours"), "line__status__trend", hourly_bars),
     )
     row_template = "admin/governance/port/next_step.html"
-    list_filter = (AuthorityFilter,)
+    list_filter = (condition_filter("authority", _("Authority"), flags=~WHOLE, column=WHOLE),)
     search_fields = ("name",)
     ordering = ("name",)
     actions = (

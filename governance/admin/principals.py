@@ -1,5 +1,6 @@
 """The list of people, groups and services, a principal's page, and the forms that change one."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -23,15 +24,7 @@ from governance.admin.base import ReadOnlyAdmin, admin_of
 from governance.admin.columns import DASH, column, csv_columns, link_column
 from governance.admin.filters import choice_filter
 from governance.admin.forms import translated_choices
-from governance.admin.shortcuts import (
-    Request,
-    bound_form,
-    form_page,
-    propose_url,
-    render,
-    succeed,
-    why_refused,
-)
+from governance.admin.shortcuts import Request, form_page, propose_url, render, succeed, why_refused
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
 from governance.i18n import word
@@ -140,7 +133,7 @@ def show(request: Request, principal: str) -> HttpResponse:
         principal=found,
         grants=admin_of(Grant).get_inline_table(grants_of(found)),
         tokens=admin_of(ApiToken).get_inline_table(found.tokens.all()),
-        is_steward=not why_refused(require_steward, request.user, found, "set the password"),
+        is_steward=not why_refused(require_steward, request.user, found, _("set the password")),
         set_role=propose_url("set-role", person=found.name, role=role),
         timeline=timeline_of(found),
     )
@@ -152,9 +145,8 @@ def create(request: Request) -> HttpResponse:
         principal = create_principal(**described, actor=request.user)
         return succeed(request, _("Created."), "console:principal", principal.id)
 
-    form = bound_form(request, PrincipalForm)
-    why_not = why_refused(require_owner, request.user, "create a principal")
-    return form_page(request, form, act, _("New principal"), why_not=why_not)
+    why_not = why_refused(require_owner, request.user, _("create a principal"))
+    return form_page(request, _("New principal"), PrincipalForm, act, why_not=why_not)
 
 
 def change(request: Request, principal: str) -> HttpResponse:
@@ -165,10 +157,9 @@ def change(request: Request, principal: str) -> HttpResponse:
         change_principal(found, **changes, actor=request.user)
         return succeed(request, _("Saved."), "console:principal", principal)
 
-    form = bound_form(request, ChangeForm, initial=now)
     title = _("Change %(name)s") % {"name": found}
-    why_not = why_refused(require_owner, request.user, "change a principal")
-    return form_page(request, form, act, title, why_not=why_not)
+    why_not = why_refused(require_owner, request.user, _("change a principal"))
+    return form_page(request, title, ChangeForm, act, initial=now, why_not=why_not)
 
 
 @sensitive_post_parameters()
@@ -182,7 +173,6 @@ def password(request: Request, principal: str) -> HttpResponse:
             update_session_auth_hash(request, own)
         return succeed(request, _("The password is set."), "console:principal", principal)
 
-    form = bound_form(request, PasswordForm, own=own)
     title = _("Password of %(name)s") % {"name": found}
-    why_not = why_refused(require_steward, request.user, found, "set the password")
-    return form_page(request, form, act, title, why_not=why_not)
+    why_not = why_refused(require_steward, request.user, found, _("set the password"))
+    return form_page(request, title, partial(PasswordForm, own=own), act, why_not=why_not)

@@ -13,12 +13,12 @@ from django.utils.translation import ngettext
 
 from governance.access.privileges import require_operator, visible_findings
 from governance.admin.base import selected_ids
+from governance.admin.columns import value_at
 from governance.admin.forms import ReasonForm
 from governance.admin.ports import steps_from
 from governance.admin.shortcuts import (
     Offer,
     Request,
-    bound_form,
     form_page,
     fragment,
     propose_url,
@@ -52,7 +52,7 @@ class Remedy:
 
     @cached_property
     def proposal(self) -> Kind | None:
-        """None where somebody has a choice to make first."""
+        """The parsed proposal, or None where somebody has to choose a param first."""
         with suppress(Invalid):
             return parse(self.kind, self.params)
         return None
@@ -62,26 +62,19 @@ class Remedy:
         """The same proposal, if it is filed and open."""
         if self.proposal is None:
             return None
-        params = self.proposal.model_dump(mode="json")
-        return Decision.objects.filter(
-            state__in=Decision.OPEN, kind=self.kind, params=params
-        ).first()
+        alike = Decision.objects.filter(state__in=Decision.OPEN, kind=self.kind)
+        return alike.filter(params=self.proposal.model_dump(mode="json")).first()
 
 
-def _declare(finding: Finding) -> Remedy:
-    return Remedy("declare-substrate", {"object": finding.dataset_id, "resolution": "keep-catalog"})
+def _on_dataset(kind: str, **params: str) -> Callable[[Finding], Remedy]:
+    return lambda finding: Remedy(kind, {"object": finding.dataset_id, **params})
 
 
-def _merge(finding: Finding) -> Remedy:
-    return Remedy("declare-substrate", {"object": finding.dataset_id, "resolution": "merge-rows"})
-
-
-def _on_dataset(kind: str) -> Callable[[Finding], Remedy]:
-    return lambda finding: Remedy(kind, {"object": finding.dataset_id})
+_declare = _on_dataset("declare-substrate", resolution="keep-catalog")
 
 
 def _reroute(finding: Finding) -> Remedy:
-    """A pair that is exposed under the column has a wrong column."""
+    """Puts an exposed pair's port under the column. If it is already, the column is wrong."""
     pair = finding.evidence["index"]
     port = Port.objects.filter(name=pair["port"]).first()
     if port is None or pair["authority"] != "flags":
@@ -90,15 +83,12 @@ def _reroute(finding: Finding) -> Remedy:
 
 
 def _repair(finding: Finding) -> Remedy:
-    return Remedy("repair-registry", {"workspace": _slug(finding)})
-
-
-def _retire(finding: Finding) -> Remedy:
-    return Remedy("retire-warehouse", {"warehouse": finding.subject})
+    return Remedy("repair-registry", {"workspace": value_at(finding, "workspace__slug")})
 
 
 def _adopt(finding: Finding) -> Remedy:
-    return Remedy("adopt-table", {"workspace": _slug(finding), "tables": [finding.key]})
+    tenant = value_at(finding, "workspace__slug")
+    return Remedy("adopt-table", {"workspace": tenant, "tables": [finding.key]})
 
 
 def _declare_policy(finding: Finding) -> Remedy:
@@ -109,14 +99,10 @@ def _purge(finding: Finding) -> Remedy:
     return Remedy("purge", {"findings": [str(finding.id)]})
 
 
-def _slug(finding: Finding) -> str | None:
-    return finding.workspace.slug if finding.workspace else None
-
-
 # From a kind of finding to the proposal that fixes one.
 REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
     "substrate-divergence": _declare,
-    "unsealed-write": _merge,
+    "unsealed-write": _on_dataset("declare-substrate", resolution="merge-rows"),
     "stranded-rows": _declare,
     "exposed-pair": _reroute,
     "leftover-rows": _on_dataset("reclaim-rows"),
@@ -125,7 +111,7 @@ REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
     "mirror-mismatch": _on_dataset("recopy-mirror"),
     "prefix-drift": _repair,
     "ungranted-warehouse": _repair,
-    "unregistered-warehouse": _retire,
+    "unregistered-warehouse": lambda each: Remedy("retire-warehouse", {"warehouse": each.subject}),
     "unlinked-table": _adopt,
     "misplaced-table": _adopt,
     "undeclared-layout": _declare_policy,
@@ -136,7 +122,7 @@ REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
 
 
 def gathered(findings: list[Finding]) -> list[Remedy]:
-    """The fewest proposals for just these: remedies that differ only in what they list are one."""
+    """Returns the findings' remedies, with those that differ only in what they list merged."""
     remedies: dict[tuple[str, str], Remedy] = {}
     for finding in (each for each in findings if each.kind in REMEDIES):
         own = REMEDIES[finding.kind](finding)
@@ -149,7 +135,7 @@ def gathered(findings: list[Finding]) -> list[Remedy]:
 
 
 def offers_for(kind: str, findings: list[Finding], total: int) -> list[Offer]:
-    """The fewest proposals that fix these: the first of the `total` open ones of their kind."""
+    """Returns buttons that fix the findings, which are the first of `total` of their kind."""
     if not findings or kind not in REMEDIES:
         return []
     return list(_together(kind, findings, total))[:MAX_OFFERED]
@@ -205,11 +191,10 @@ def propose(request: Request) -> HttpResponse:
     ticked = _ticked(request)
     remedies = gathered(ticked)
     ready = [each.proposal for each in remedies if each.proposal and not each.decision]
-    form = bound_form(request, ReasonForm)
 
     @transaction.atomic
     def file(reason: str) -> HttpResponse:
-        require_operator(request.user, "propose a decision")
+        require_operator(request.user, _("propose a decision"))
         if not ready:
             raise Conflict(_("None of these is left to propose."))
         filed = [proposals.propose(each, reason, actor=request.user) for each in ready]
@@ -224,20 +209,20 @@ def propose(request: Request) -> HttpResponse:
 
     return form_page(
         request,
-        form,
-        file,
         _("Mend the selected findings"),
+        ReasonForm,
+        file,
         "findings/mend",
         remedies=remedies,
         ready=len(ready),
         by_hand=[(each, CHECKS.get(each.kind)) for each in ticked if each.kind not in REMEDIES],
         button=ngettext("File %d proposal", "File %d proposals", len(ready)) % len(ready),
-        why_not=why_refused(require_operator, request.user, "propose a decision"),
+        why_not=why_refused(require_operator, request.user, _("propose a decision")),
     )
 
 
 def preview(request: Request) -> HttpResponse:
-    """Of the one proposal that these findings share."""
+    """Previews the one proposal that the ticked findings share."""
     match gathered(_ticked(request)):
         case [remedy] if remedy.proposal:
             return fragment(request, "findings/_remedy", plan=proposals.preview(remedy.proposal))
@@ -245,7 +230,7 @@ def preview(request: Request) -> HttpResponse:
 
 
 def _ticked(request: Request) -> list[Finding]:
-    """Without those that have closed since."""
+    """Returns the ticked findings, without those that have closed since."""
     ids = selected_ids(request.GET.getlist("finding"))
     unclosed = visible_findings(request.user).exclude(state=Finding.State.CLOSED)
     return list(unclosed.filter(id__in=ids).select_related("workspace").worst_first())

@@ -1,11 +1,10 @@
 """Shortcuts for views: the login, rendering, forms, refusals, and links to proposals."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar
-from urllib.parse import urlencode
 
 from django import forms, shortcuts
 from django.contrib import messages
@@ -29,7 +28,7 @@ REFUSALS = (Refusal, StorageError)
 
 
 class Request(HttpRequest):
-    """As a view gets it: from somebody who is logged in and has a role."""
+    """A request from somebody who is logged in and has a role."""
 
     user: Principal
     htmx: HtmxDetails
@@ -76,7 +75,7 @@ def fragment(request: Request, template: str, **context: Any) -> HttpResponse:
 
 
 def bound_form(request: Request, form: Callable[..., F], **options: Any) -> F:
-    """With what was posted; until then, prefilled from the URL."""
+    """Makes the form, bound to a POST's data, or else prefilled from the URL."""
     asked = {name: "\n".join(values) for name, values in request.GET.lists()}
     initial = options.pop("initial", {}) | asked
     return form(request.POST if request.method == "POST" else None, initial=initial, **options)
@@ -98,19 +97,21 @@ def submit(form: forms.Form, act: Act) -> HttpResponse | None:
 
 def form_page(
     request: Request,
-    form: forms.Form,
-    act: Act,
     title: object,
+    form_class: Callable[..., forms.Form],
+    act: Act,
     template: str = "form",
+    initial: Mapping[str, Any] | None = None,
     **context: Any,
 ) -> HttpResponse:
-    """Shows the form until `act` accepts it. The form may have a `purpose` and a `button`."""
+    """Shows a form until `act` accepts its values. The form may have a `purpose` and a `button`."""
+    form = bound_form(request, form_class, initial=dict(initial or {}))
     own = {name: getattr(form, name, "") for name in ("purpose", "button")} | {"form": form}
     return submit(form, act) or render(request, template, title, **own | context)
 
 
 def cleaned_post(request: Request, form: type[forms.Form]) -> dict[str, Any]:
-    """The values of a small form that has no page of its own to show errors on."""
+    """Returns the values of a form that has no page of its own to show errors on."""
     filled = form(request.POST)
     if not filled.is_valid():
         raise Invalid.of(filled.errors)
@@ -124,7 +125,7 @@ def succeed(request: Request, message: StrOrPromise, route: str, *args: object) 
 
 
 def why_refused(check: Callable[..., object], *args: Any) -> str:
-    """What an action's own check would answer, so that a page can say so beforehand."""
+    """Returns why an action's own check refuses, or "", so that a page can say so beforehand."""
     try:
         check(*args)
     except Refusal as refusal:
@@ -134,12 +135,12 @@ def why_refused(check: Callable[..., object], *args: Any) -> str:
 
 def propose_url(kind: str, /, **params: Any) -> str:
     """The address of a proposal's form and preview, filled in with these params."""
-    query = urlencode({name: as_text(value) for name, value in params.items()})
-    return f"{reverse('console:propose', args=[kind])}?{query}"
+    query = {name: as_text(value) for name, value in params.items()}
+    return reverse("console:propose", args=[kind], query=query)
 
 
 def as_text(value: Any) -> str:
-    """A param as its field holds it."""
+    """Writes a param as the text that its form field takes."""
     if isinstance(value, list) and all(isinstance(each, str | int | float) for each in value):
         return "\n".join(map(str, value))
     if isinstance(value, dict | list | bool):

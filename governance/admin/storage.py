@@ -37,8 +37,11 @@ from governance.templatetags.console import ago, badge, size, timestamp
 
 Level = Usage.Level
 
+LEVELS = (Level.TENANT, Level.PREFIX, Level.TABLE)
 TREND_FOR = timedelta(days=30)
 TREND_POINTS = 40
+
+_strong = partial(format_html, "<strong>{}</strong>")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class UsageTrend:
 
     @property
     def other_bytes(self) -> int:
-        """In volumes, the quarantine, and the places that moves have left."""
+        """The bytes in volumes, in the quarantine, and in former locations."""
         usage = self.usage
         return usage.total_bytes - usage.data_bytes - usage.metadata_bytes - usage.orphan_bytes
 
@@ -71,12 +74,7 @@ class UsageAdmin(ReadOnlyAdmin):
 
     title = _("Storage")
     list_filter = (
-        field_filter(
-            "level",
-            _("By"),
-            field=forms.ChoiceField,
-            choices=translated_choices([Level.TENANT, Level.PREFIX, Level.TABLE]),
-        ),
+        field_filter("level", _("By"), field=forms.ChoiceField, choices=translated_choices(LEVELS)),
         tenant_filter("workspace"),
         field_filter("prefix", _("Tables under prefix"), "prefix__startswith"),
     )
@@ -146,13 +144,7 @@ class RetentionRunAdmin(ReadOnlyAdmin):
 class ReportedKeyAdmin(ReadOnlyAdmin):
     title = _("Storage keys")
     list_display = (
-        column(
-            _("Service"),
-            "service",
-            partial(format_html, "<strong>{}</strong>"),
-            "name",
-            sortable=True,
-        ),
+        column(_("Service"), "service", _strong, "name", sortable=True),
         template_column(_("Fingerprint"), "reportedkey/fingerprint", "long", "fingerprint"),
         template_column(_("Opens"), "reportedkey/scope"),
         column(_("State"), "works", lambda works: badge("active" if works else "refused")),
@@ -199,27 +191,20 @@ def with_trends(usage: Iterable[Usage], census: Census | None) -> list[UsageTren
         level__in={each.level for each in subjects},
         key__in={each.key for each in subjects},
     )
-    sizes = {
-        (level, key, census_id): size
-        for level, key, census_id, size in history.values_list(
-            "level", "key", "census", "total_bytes"
-        )
-    }
+    rows = history.values_list("level", "key", "census", "total_bytes")
+    sizes = {(level, key, census_id): size for level, key, census_id, size in rows}
 
     def line(subject: Usage) -> UsageTrend:
-        levels = [sizes.get((subject.level, subject.key, each)) for each in moments]
-        known = [
-            (at, size)
-            for at, size in zip(moments.values(), levels, strict=True)
-            if size is not None
-        ]
-        return UsageTrend(subject, draw(levels, max(size for _at, size in known)), *known[0])
+        levels = [(at, sizes.get((subject.level, subject.key, pk))) for pk, at in moments.items()]
+        known = [(at, size) for at, size in levels if size is not None]
+        trend = draw([size for _at, size in levels], max(size for _at, size in known))
+        return UsageTrend(subject, trend, *known[0])
 
     return [line(each) for each in subjects]
 
 
 def _moments(last: Census) -> dict[Any, datetime]:
-    """Censuses evenly spread in time, oldest first. One that could not list the bucket is a gap."""
+    """Picks censuses evenly in time, oldest first. One that could not list the bucket is a gap."""
     assert last.finished_at
     end = last.finished_at
     kept = Exists(Usage.objects.filter(census=OuterRef("pk"), level=Level.BUCKET))

@@ -34,7 +34,7 @@ class WriteHistoryAdmin(ReadOnlyAdmin):
     search_fields = ("dataset__name",)
 
     def get_queryset(self, request: Request) -> Any:
-        """A join would be made for every row of a long table, before the sort picks a page."""
+        """Prefetches: a join would be made for every row, before the sort picks a page."""
         return self.model.objects.prefetch_related("dataset")
 
 

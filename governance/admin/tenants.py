@@ -1,5 +1,6 @@
 """The lists of tenants and of their warehouses, a tenant's page, and the forms that create."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -15,18 +16,11 @@ from governance.access.principals import create_principal
 from governance.access.privileges import require_owner, visible_workspaces
 from governance.access.tokens import issue_token
 from governance.admin.base import ReadOnlyAdmin, admin_of, proposal_action
-from governance.admin.columns import (
-    column,
-    count_of,
-    csv_columns,
-    display,
-    findings_link,
-    link_column,
-)
+from governance.admin.columns import column, count_of, csv_columns, link_column, open_findings
 from governance.admin.filters import choice_filter
 from governance.admin.findings import count_by_kind
 from governance.admin.grants import reveal
-from governance.admin.shortcuts import Request, bound_form, form_page, render, succeed, why_refused
+from governance.admin.shortcuts import Request, form_page, render, succeed, why_refused
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
 from governance.datasets.tenants import SLUG, create_catalog, create_schema, create_tenant
@@ -61,7 +55,7 @@ class TenantAdmin(ReadOnlyAdmin):
         column(_("Storage"), "registry__dedicated_storage", _storage, sortable=True),
         column(_("Prefix in the registry"), "registry__key_prefix", css="mono breaks long"),
         column(_("Datasets"), "dataset_count", figure, "number", sortable=True),
-        "findings_open",
+        open_findings,
     )
     list_select_related = ("registry",)
     search_fields = ("slug", "name")
@@ -79,10 +73,6 @@ class TenantAdmin(ReadOnlyAdmin):
         findings = Finding.objects.filter(workspace=OuterRef("pk"), state=Finding.State.OPEN)
         tenants = visible_workspaces(request.user)
         return tenants.annotate(dataset_count=count_of(datasets), open_findings=count_of(findings))
-
-    @display(_("Open findings"), "number", "open_findings")
-    def findings_open(self, tenant: Any) -> str:
-        return findings_link(tenant.open_findings, tenant=tenant.slug)
 
 
 @admin.register(TenantWarehouse, site=site)
@@ -143,6 +133,7 @@ class CatalogForm(forms.Form):
 
 
 class SchemaForm(forms.Form):
+    button = _("Create schema")
     catalog = forms.ModelChoiceField(Catalog.objects.none(), label=_("Catalog"), empty_label=None)
     name = forms.CharField(label=_("Name"))
 
@@ -182,9 +173,8 @@ def create(request: Request) -> HttpResponse:
         grant(service, Privilege, tenant, actor=actor)
         return reveal(request, service, issue_token(service, "first", actor=actor), tenant=tenant)
 
-    form = bound_form(request, TenantForm)
-    why_not = why_refused(require_owner, actor, "create a tenant")
-    return form_page(request, form, act, _("Create a tenant"), why_not=why_not)
+    why_not = why_refused(require_owner, actor, _("create a tenant"))
+    return form_page(request, _("Create a tenant"), TenantForm, act, why_not=why_not)
 
 
 def add_catalog(request: Request, tenant: str) -> HttpResponse:
@@ -195,9 +185,7 @@ def add_catalog(request: Request, tenant: str) -> HttpResponse:
         return succeed(request, _("Created."), "console:tenant", tenant)
 
     title = _("New catalog in %(tenant)s") % {"tenant": found}
-    return form_page(
-        request, bound_form(request, CatalogForm), act, title, button=_("Create catalog")
-    )
+    return form_page(request, title, CatalogForm, act, button=_("Create catalog"))
 
 
 def add_schema(request: Request, tenant: str) -> HttpResponse:
@@ -208,8 +196,7 @@ def add_schema(request: Request, tenant: str) -> HttpResponse:
         return succeed(request, _("Created."), "console:tenant", tenant)
 
     title = _("New schema in %(tenant)s") % {"tenant": found}
-    form = bound_form(request, SchemaForm, tenant=found)
-    return form_page(request, form, act, title, button=_("Create schema"))
+    return form_page(request, title, partial(SchemaForm, tenant=found), act)
 
 
 def _service_for(slug: str, actor: Principal) -> Principal:

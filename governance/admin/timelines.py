@@ -115,20 +115,13 @@ def _event(record: AuditRecord, subject: Model) -> Event:
 
 
 def _unaudited(subject: Model) -> list[Event]:
-    match subject:
-        case Decision():
-            comments = subject.comments.select_related("author")
-            return [
-                Event(each.at, each.author, _("commented"), text=each.text) for each in comments
-            ]
-        case Finding():
-            return _census_events(subject)
-    return []
-
-
-def _census_events(finding: Finding) -> list[Event]:
+    """Returns the events that have no audit record: comments, and what censuses saw."""
+    if isinstance(subject, Decision):
+        comments = subject.comments.select_related("author")
+        return [Event(each.at, each.author, _("commented"), text=each.text) for each in comments]
+    if not isinstance(subject, Finding):
+        return []
     carbon = Principal.system()
-    changes = finding.changes.select_related("census").order_by("-id")[: MAX_SHOWN + 1]
     return [
         Event(
             change.census.finished_at or change.census.requested_at,
@@ -137,5 +130,5 @@ def _census_events(finding: Finding) -> list[Event]:
             subject=translated(change.census),
             url=reverse("console:census", args=[change.census_id]),
         )
-        for change in changes
+        for change in subject.changes.select_related("census").order_by("-id")[: MAX_SHOWN + 1]
     ]

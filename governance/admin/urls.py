@@ -52,12 +52,8 @@ def changelist(route: str, model: type[Model], name: str) -> URLPattern:
 
 def detail(route: str, model: type[Model], name: str) -> URLPattern:
     """The admin's own page for one object, with its inlines. The route's parameter is `name`."""
-    view, title = admin_of(model).change_view, admin_of(model).title
-    return page(
-        route,
-        lambda request, **path: view(request, str(path[name]), extra_context={"title": title}),
-        name,
-    )
+    view, context = admin_of(model).change_view, {"title": admin_of(model).title}
+    return page(route, lambda request, **path: view(request, str(path[name]), "", context), name)
 
 
 PAGES = [

@@ -21,7 +21,7 @@ from governance.census.checks import CHECKS
 from governance.census.key_reports import report_key, withdraw_report
 from governance.census.runs import request_census
 from governance.instants import InstantFilter
-from governance.models import Census, Finding, Principal, ReportedKey, Severity, Usage
+from governance.models import Census, Finding, ReportedKey, Severity, Usage
 from governance.refusals import NotFound
 
 
@@ -171,21 +171,6 @@ class UsageFilter(FilterSet):
     since = InstantFilter("census__finished_at", "gte")
 
 
-class StorageViewSet(ListModelMixin, BaseViewSet[Usage]):
-    """Largest first, from the named census or the latest that could list the bucket."""
-
-    queryset = Usage.objects.none()
-    serializer_class = UsageSerializer
-    filterset_class = UsageFilter
-
-    def get_queryset(self) -> QuerySet[Usage]:
-        usage = _visible_usage(self.actor).order_by("-total_bytes", "id")
-        if self.request.query_params.get("census"):
-            return usage
-        listed = Census.objects.measured().filter(usage__level=Usage.Level.BUCKET)
-        return usage.filter(census=listed.first())
-
-
 class StorageHistoryViewSet(ListModelMixin, BaseViewSet[Usage]):
     """The same figures from every census that is kept, newest first."""
 
@@ -194,28 +179,29 @@ class StorageHistoryViewSet(ListModelMixin, BaseViewSet[Usage]):
     filterset_class = UsageFilter
 
     def get_queryset(self) -> QuerySet[Usage]:
-        return _visible_usage(self.actor).order_by("-census__finished_at", "id")
+        usage = Usage.objects.filter(census__finished_at__isnull=False)
+        usage = usage.select_related("census", "workspace").order_by("-census__finished_at", "id")
+        usage = usage.defer("census__counts", "census__seen", "census__figures", "census__unknowns")
+        # A sum takes in tables that the caller may not describe, so only a role sees sums.
+        return usage if self.actor.role else usage.filter(dataset__in=visible_datasets(self.actor))
 
 
-def _visible_usage(actor: Principal) -> QuerySet[Usage]:
-    """A sum takes in tables that the caller may not describe, so only a role sees sums."""
-    usage = Usage.objects.filter(census__finished_at__isnull=False)
-    usage = usage.select_related("census", "workspace")
-    usage = usage.defer("census__counts", "census__seen", "census__figures", "census__unknowns")
-    return usage if actor.role else usage.filter(dataset__in=visible_datasets(actor))
+class StorageViewSet(StorageHistoryViewSet):
+    """Largest first, from the named census or the latest that could list the bucket."""
+
+    def get_queryset(self) -> QuerySet[Usage]:
+        usage = super().get_queryset().order_by("-total_bytes", "id")
+        if self.request.query_params.get("census"):
+            return usage
+        listed = Census.objects.measured().filter(usage__level=Usage.Level.BUCKET)
+        return usage.filter(census=listed.first())
 
 
 class KeySerializer(serializers.ModelSerializer[ReportedKey]):
     class Meta:
         model = ReportedKey
-        fields = read_only_fields = (
-            "id",
-            "service",
-            "fingerprint",
-            "scope",
-            "works",
-            "reported_at",
-        )
+        fields = ("id", "service", "fingerprint", "scope", "works", "reported_at")
+        read_only_fields = fields
 
 
 class KeyReportInput(Input):

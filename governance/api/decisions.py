@@ -96,10 +96,8 @@ class DecisionViewSet(RolesOnly[Decision], ReadOnlyViewSet[Decision]):
         kind = parse(asked["kind"], asked["params"])
         for name in ("findings", "tables"):  # A program's empty selection must not choose all.
             if asked["params"].get(name) == []:
-                raise Invalid(
-                    "The list is empty. Name at least one, or leave it out to choose all.",
-                    field=f"params.{name}",
-                )
+                why = "The list is empty. Name at least one, or leave it out to choose all."
+                raise Invalid(why, field=f"params.{name}")
         return self._show(proposals.propose(kind, asked["reason"], actor=self.actor), 201)
 
     @extend_schema(request=ApprovalInput)

@@ -15,13 +15,7 @@ from rest_framework.response import Response
 from governance.access import grants
 from governance.access.principals import find_principal
 from governance.access.privileges import Securable, holds
-from governance.api.base import (
-    OPTIONAL,
-    Input,
-    ReadOnlyViewSet,
-    is_id,
-    named,
-)
+from governance.api.base import OPTIONAL, Input, ReadOnlyViewSet, is_id, named
 from governance.datasets.placement import find_workspace
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema
 from governance.refusals import Invalid
@@ -108,7 +102,7 @@ class GrantViewSet(ReadOnlyViewSet[Grant]):
 
 
 def _find_securable(asked: dict[str, Any], actor: Principal) -> Securable:
-    """A level that is left out above a name is the default; above an id it is any."""
+    """Finds what to grant on. A level left out is the default above a name, any above an id."""
     workspace = find_workspace(asked["workspace"], actor)
     given = [level for level in LEVELS if asked.get(level)]
     if not given:

@@ -36,7 +36,10 @@ class ShownOnce(Response):
 def idempotent(
     request: Request, actor: Principal, answer: Callable[[], HttpResponse]
 ) -> HttpResponse:
-    """The effect and the kept answer commit together. A refusal is not kept: it may be retried."""
+    """Answers once for each key, and replays that answer to a repeat.
+
+    The effect and the kept answer commit together. A refusal is not kept, so it may be retried.
+    """
     key = request.headers.get(HEADER)
     if key is None:
         return answer()
@@ -47,9 +50,8 @@ def idempotent(
         locks.transaction_lock(locks.Lock.IDEMPOTENCY, actor.id, key)
         if kept := IdempotentRequest.objects.filter(principal=actor, key=key).first():
             if kept.fingerprint != fingerprint:
-                raise KeyReused(
-                    "This key was sent with another request. Use a new key.", field=HEADER
-                )
+                why = "This key was sent with another request. Use a new key."
+                raise KeyReused(why, field=HEADER)
             if kept.status == NOT_KEPT:
                 return answer()
             headers = {"Idempotent-Replayed": "true"}
@@ -70,8 +72,10 @@ def idempotent(
 
 
 def effect_id(request: Request, actor: Principal) -> UUID:
-    """The same for a repeated request. A write to Iceberg can outlive a crash that loses the kept
-    answer, and is recognised by this."""
+    """Returns an id that is the same for a repeated request.
+
+    A write to Iceberg can outlive a crash that loses the kept answer, and is recognised by it.
+    """
     key = request.headers.get(HEADER)
     return uuid5(actor.id, f"{key}\n{_fingerprint(request)}") if key else uuid4()
 

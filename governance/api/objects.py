@@ -32,8 +32,6 @@ from storage.rows.shape import Shape
 
 TEXT: dict[str, Any] = {"allow_blank": True, "trim_whitespace": False, **OPTIONAL}
 BY_NAME_OR_ID = "A name or an id. Left out, it is the workspace's default."
-
-
 # What an application kept there before Carbon was not written for everyone who may describe it.
 GATE_ONLY = "Null for an object that was not born through the gate."
 
@@ -178,7 +176,7 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
 
 
 def _without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
-    """Returns the caller's part. Provenance names objects that a reader may not be able to see."""
+    """Removes Carbon's own keys, since provenance names objects that a reader may not see."""
     kept = {}
     for key, value in metadata.items() if isinstance(metadata, dict) else ():
         below = [path[1:] for path in paths if path[0] == key]

@@ -57,10 +57,8 @@ class PrincipalSerializer(serializers.ModelSerializer[Principal]):
 
     class Meta:
         model = Principal
-        fields = read_only_fields = (
-            *("id", "name", "kind", "role"),
-            *("is_active", "groups", "created_at"),
-        )
+        fields = ("id", "name", "kind", "role", "is_active", "groups", "created_at")
+        read_only_fields = fields
 
     def get_role(self, principal: Principal) -> str | None:
         return principal.role or None
@@ -95,10 +93,8 @@ class PrincipalViewSet(ReadOnlyViewSet[Principal]):
     def create(self, request: Request) -> Response:
         """Creates a person, a service or a group. A person has no password yet."""
         asked = PrincipalInput.read(request.data)
-        principal = create_principal(
-            asked["name"], asked["kind"], role=asked.get("role") or "", actor=self.actor
-        )
-        return self.created(principal)
+        asked["role"] = asked.get("role") or ""
+        return self.created(create_principal(**asked, actor=self.actor))
 
     @extend_schema(request=PrincipalChangeInput, responses=PrincipalSerializer)
     def partial_update(self, request: Request, **kwargs: Any) -> Response:
@@ -131,10 +127,8 @@ class TokenSerializer(serializers.ModelSerializer[ApiToken]):
 
     class Meta:
         model = ApiToken
-        fields = read_only_fields = (
-            *("id", "principal", "name"),
-            *("created_at", "expires_at", "revoked_at"),
-        )
+        fields = ("id", "principal", "name", "created_at", "expires_at", "revoked_at")
+        read_only_fields = fields
 
 
 class IssuedTokenSerializer(TokenSerializer):

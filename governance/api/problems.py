@@ -39,7 +39,9 @@ class ProblemSerializer(serializers.Serializer[Any]):
     request_id = serializers.CharField(help_text="Finds the request in Carbon's logs.")
 
 
-def problem(status: int, code: str, detail: str, fields: Any = None) -> HttpResponse:
+def problem(
+    status: int, code: str, detail: str, fields: Any = None, **headers: str
+) -> HttpResponse:
     body = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
@@ -49,17 +51,14 @@ def problem(status: int, code: str, detail: str, fields: Any = None) -> HttpResp
         "fields": fields or {},
         "request_id": request_id(),
     }
-    headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    headers |= {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
     return HttpResponse(orjson.dumps(body), MEDIA_TYPE, status, headers=headers)
 
 
 def render(error: Exception) -> HttpResponse:
     match error:
         case Refusal():
-            response = problem(error.status, error.code, error.detail, error.fields)
-            for name, value in error.headers.items():
-                response[name] = value
-            return response
+            return problem(error.status, error.code, error.detail, error.fields, **error.headers)
         case StorageError():
             return render(as_refusal(error))
         case exceptions.ValidationError():

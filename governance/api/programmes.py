@@ -8,11 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.access.privileges import require_role
-from governance.api.base import (
-    BaseViewSet,
-    Input,
-    SummaryViewSet,
-)
+from governance.api.base import BaseViewSet, Input, SummaryViewSet
 from governance.census.milestones.programmes import latest_reports
 from governance.census.milestones.progress import progress, report_ratchets
 from governance.models import RatchetReport

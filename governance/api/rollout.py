@@ -51,14 +51,8 @@ class ReplaySerializer(serializers.ModelSerializer[Replay]):
     class Meta:
         model = Replay
         fields = (
-            "id",
-            "port",
-            "state",
-            "planned",
-            "reads",
-            "errors",
-            "requested_at",
-            "finished_at",
+            *("id", "port", "state", "planned", "reads", "errors"),
+            *("requested_at", "finished_at"),
         )
 
 

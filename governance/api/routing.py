@@ -13,12 +13,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.api.base import (
-    OPTIONAL,
-    BaseViewSet,
-    Input,
-    SummaryViewSet,
-)
+from governance.api.base import OPTIONAL, BaseViewSet, Input, SummaryViewSet
 from governance.door.routing import Authority
 from governance.door.routing_snapshot import routing_snapshot
 from governance.models import Observation, ReadMode, Substrate
@@ -77,13 +72,11 @@ class ObservationBatchInput(Input):
     observations = serializers.ListField(child=ObservationInput(), max_length=MAX_BATCH)
 
     def to_internal_value(self, data: Any) -> Any:
-        """A list's own limit is checked only after every item has been."""
+        """Checks the length first: DRF would validate every item before it."""
         sent = data.get("observations") if isinstance(data, dict) else None
         if isinstance(sent, list) and len(sent) > MAX_BATCH:
-            raise TooLarge(
-                f"A batch holds at most {MAX_BATCH} observations. Split it.",
-                field="observations",
-            )
+            why = f"A batch holds at most {MAX_BATCH} observations. Split it."
+            raise TooLarge(why, field="observations")
         return super().to_internal_value(data)
 
 

@@ -35,8 +35,6 @@ from storage.rows.shape import Shape
 
 JSON_LINES = ("application/x-ndjson", "application/jsonl")
 _MAY_BE_ROUNDED = re.compile(rb"[:,\[]\s*-?(?:[0-9.]{17}|[0-9.]+[eE]-0*[0-9]{3})")
-
-
 MAX_ROWS = 10_000
 _REPEATED = "Repeat the parameter, or put commas between the names."
 
@@ -249,7 +247,7 @@ def _answer(answer: Answer) -> dict[str, Any]:
 
 
 def _columns(handle: Handle, given: list[str] | None) -> list[str] | None:
-    """A comma parts two names, unless a column has it in its own."""
+    """Splits the names at commas, except where a column's own name has one."""
     if not given or not any("," in text for text in given):
         return given or None
     known = handle.schema().names
@@ -281,7 +279,7 @@ def _write(handle: Handle, mode: str, request: Request) -> dict[str, Any]:
 
 
 def _at_least_one_row(read: Callable[[Shape], pa.RecordBatchReader], shape: Shape) -> Any:
-    """Every other format needs a header to say "no rows"; a program that failed writes none."""
+    """Refuses empty JSON Lines, which is also what a program that failed would send."""
     batches = iter(read(shape))
     if (first := next(batches, None)) is None:
         raise Invalid(

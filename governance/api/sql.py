@@ -135,5 +135,4 @@ class EquivalenceViewSet(ReadOnlyViewSet[Equivalence]):
         """Runs a query on the control and on a candidate, and compares types and rows."""
         asked = EquivalenceInput.read(request.data)
         candidate = asked.pop("candidate")
-        evidence = equivalence.compare(QueryRequest(**asked), candidate, actor=self.actor)
-        return self.created(evidence)
+        return self.created(equivalence.compare(QueryRequest(**asked), candidate, actor=self.actor))

@@ -1,4 +1,4 @@
-"""A table born from a file, and a preview of it."""
+"""Creating a table from a file, and previewing it."""
 
 from dataclasses import fields
 from typing import Any, BinaryIO
@@ -122,7 +122,7 @@ class UploadViewSet(BaseViewSet[Dataset]):
 
 
 def _parts(request: Request) -> dict[str, Any]:
-    """A part that is empty was left out, as a form leaves it."""
+    """Returns the multipart body's parts, without the empty ones that a form sends."""
     parts: Any = request.data
     for name in parts:
         if len(parts.getlist(name)) > 1:

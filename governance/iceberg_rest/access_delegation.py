@@ -54,7 +54,7 @@ class TableAccess:
 def requested_delegation(
     call: CatalogRequest, default: AccessDelegation | None = None
 ) -> AccessDelegation | None:
-    """Credentials, unless the engine asks only for signing or the installation mints none."""
+    """Chooses credentials, unless the engine asks only for signing or none can be minted."""
     asked = {each.strip() for each in call.header("X_ICEBERG_ACCESS_DELEGATION").split(",")}
     way = next((way for way in AccessDelegation if way in asked), default)
     return AccessDelegation.SIGNED if way and not open_issuer().mints else way
@@ -111,7 +111,7 @@ def sign_request(call: CatalogRequest) -> HttpResponse:
 
 
 def staged_by(call: CatalogRequest) -> QuerySet[StagedTable]:
-    """Those of the caller's that the URL names, newest first."""
+    """Returns the caller's staged tables that the URL names, newest first."""
     own = StagedTable.objects.filter(principal=call.actor, expires_at__gt=timezone.now())
     own = own.select_related("schema__catalog").order_by("-expires_at")
     if "id" in call.path:
@@ -145,7 +145,7 @@ def _authorize(call: CatalogRequest, action: str) -> tuple[TableAccess, Privileg
 
 
 def _just_dropped(call: CatalogRequest, dataset_id: UUID) -> TableAccess | None:
-    """Only for the one who dropped it, who is left what a vended credential would leave them."""
+    """Returns a table that the caller has just dropped, as a vended credential would allow."""
     since = timezone.now() - SIGNED_AFTER_DROP
     drops = Drop.objects.filter(actor=call.actor, catalog=call.catalog_id, dropped_at__gt=since)
     tables = Dataset.objects.with_related().filter(id=dataset_id, kind=TABLE, drop__in=drops)
@@ -163,7 +163,7 @@ def _staged_access(call: CatalogRequest, action: str) -> TableAccess:
 
 
 def _record_hidden(call: CatalogRequest, refusal: NotFound, action: str) -> None:
-    """The caller learns nothing, but the owner of a table that was asked for does."""
+    """Records the refusal for the table's owner, if a table that the caller cannot see exists."""
     hidden = Dataset.objects.with_related().filter(schema__catalog=call.catalog_id)
     if "id" in call.path:
         hidden = hidden.filter(id=UUID(call.path["id"]))

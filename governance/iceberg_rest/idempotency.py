@@ -44,7 +44,7 @@ class StoredRefusal(Exception):
 
 
 def idempotent(call: CatalogRequest, effect: Callable[[UUID], Note]) -> Note:
-    """The effect and its note, which must be JSON, commit together.
+    """Runs the effect once for each key. It commits together with its note, which must be JSON.
 
     The effect is given an id that is the same for a repeated request: a commit to the catalog
     can outlive a crash that loses the note.
@@ -61,9 +61,8 @@ def idempotent(call: CatalogRequest, effect: Callable[[UUID], Note]) -> Note:
         if kept := fetch_row(_RECALL, request):
             same, status, body = kept
             if not same:
-                raise KeyReused(
-                    "This Idempotency-Key was sent with another request. Use a new key."
-                )
+                why = "This Idempotency-Key was sent with another request. Use a new key."
+                raise KeyReused(why)
         else:
             status, body = _attempt(effect, uuid5(actor.id, f"{key}\n{fingerprint}"))
             fetch_row(_KEEP, request | {"status": status, "body": body})

@@ -86,7 +86,7 @@ class ResolvedTable:
 
     @property
     def data_privilege(self) -> Privilege | None:
-        """The most that may be vended."""
+        """The highest privilege that may be vended."""
         writable = self.native and not interlock.engaged()
         return most_vendable(self.actor, self.granted, writable=writable)
 
@@ -143,7 +143,7 @@ def search_by_id(call: CatalogRequest, dataset_id: UUID | str) -> ResolvedTable 
 
 
 def find_by_id(call: CatalogRequest, dataset_id: UUID, kind: str) -> ResolvedTable:
-    """For the answer to a change. It may be a replay, to a caller who has lost the grant since."""
+    """Finds what a change returned. In a replay, the caller may have lost the grant since."""
     if found := search_by_id(call, dataset_id):
         return found
     raise absent(dataset_id, kind)
@@ -170,7 +170,7 @@ def check_addressable(*names: str) -> None:
 def claiming_name(
     schema: Schema, name: str, kind: str, *, renamed: Name | None = None
 ) -> Iterator[None]:
-    """Words a taken name as Java does: its clients match on the text."""
+    """Refuses a taken name in Java's words, since its clients match on the text."""
     check_addressable(name)
     try:
         yield
@@ -186,7 +186,7 @@ def claiming_name(
 
 
 def _spellings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """Older Java clients send a space as `+`. The name as it was sent comes first."""
+    """Returns the name as sent, then with `+` as a space, which older Java clients send."""
     return list(dict.fromkeys([parts, tuple(part.replace("+", " ") for part in parts)]))
 
 

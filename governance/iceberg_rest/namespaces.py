@@ -5,14 +5,14 @@ from uuid import UUID
 from django.db.models import Q
 from django.http import HttpResponse
 
-from governance.access.privileges import holds, visible_schemas, visible_workspaces
+from governance.access.privileges import holds, visible_schemas
 from governance.datasets import namespaces
 from governance.datasets.namespaces import namespace_of
 from governance.iceberg_rest import lookup
-from governance.iceberg_rest.errors import NoSuchWarehouseException, Unprocessable
+from governance.iceberg_rest.errors import Unprocessable
 from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.request import SEPARATOR, CatalogRequest, answer, no_content, page
-from governance.models import Catalog, Privilege
+from governance.models import Privilege
 from governance.refusals import NameTaken
 
 
@@ -21,7 +21,7 @@ def list_namespaces(call: CatalogRequest) -> HttpResponse:
     if parent := call.query("parent"):
         above = lookup.find_namespace(call, tuple(parent.split(SEPARATOR)))
         children = Q(namespace__ancestors__0=above.id)
-    schemas = visible_schemas(call.actor, _catalog(call)).filter(children)
+    schemas = visible_schemas(call.actor, call.catalog).filter(children)
     found, token = page(call, schemas.select_related("namespace"))
     levels = [namespace_of(schema).levels for schema in found]
     return answer({"namespaces": levels, "next-page-token": token})
@@ -34,7 +34,7 @@ def create_namespace(call: CatalogRequest) -> HttpResponse:
 
     def create(_: UUID) -> None:
         try:
-            namespaces.create_namespace(_catalog(call), levels, properties, actor=call.actor)
+            namespaces.create_namespace(call.catalog, levels, properties, actor=call.actor)
         except NameTaken as taken:
             raise NameTaken(f"Namespace already exists: {taken.detail}") from None
 
@@ -76,10 +76,3 @@ def drop_namespace(call: CatalogRequest) -> HttpResponse:
 
     idempotent(call, drop)
     return no_content()
-
-
-def _catalog(call: CatalogRequest) -> Catalog:
-    visible = Catalog.objects.filter(workspace__in=visible_workspaces(call.actor))
-    if catalog := visible.filter(id=call.catalog_id).first():
-        return catalog
-    raise NoSuchWarehouseException("There is no such prefix. Take it from /v1/config.")

@@ -45,7 +45,5 @@ def _basic(call: CatalogRequest) -> tuple[str, str] | None:
 
 
 def _refuse(status: int, error: str, description: str) -> HttpResponse:
-    """In OAuth's form, which is not the catalog's."""
-    response = answer({"error": error, "error_description": description})
-    response.status_code = status
-    return response
+    """Answers with an error in OAuth's form, which is not the catalog's."""
+    return answer({"error": error, "error_description": description}, status)

@@ -13,18 +13,18 @@ from django.http import HttpRequest, HttpResponse
 
 from governance.access import tokens
 from governance.access.json_bodies import MAX_JSON_BYTES, read_json
+from governance.access.privileges import visible_workspaces
 from governance.access.rate_limits import meter
 from governance.iceberg_rest.errors import NoSuchWarehouseException
-from governance.models import Principal
+from governance.models import Catalog, Principal
 from governance.refusals import Invalid, TooLarge
 from storage.catalog.metadata.json_input import JsonObject, refuse_nul
 
 MAX_PAGE_SIZE = 1000
+SEPARATOR = "\x1f"
+NO_SUCH_PREFIX = "There is no such prefix. Take it from /v1/config."
 
 Named = TypeVar("Named", bound=Model)
-
-
-SEPARATOR = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class CatalogRequest:
         return self._actor or self.admit(tokens.authenticate(self.secret))
 
     def admit(self, principal: Principal) -> Principal:
-        """A request counts once against its sender's rate, however often it is looked up."""
+        """Takes the principal as the caller, and counts the request once against their rate."""
         if self._actor is None:
             meter.count(principal)
         self._actor = principal
@@ -69,9 +69,7 @@ class CatalogRequest:
         try:
             return UUID(self.path["prefix"])
         except ValueError:
-            raise NoSuchWarehouseException(
-                "There is no such prefix. Take it from /v1/config."
-            ) from None
+            raise NoSuchWarehouseException(NO_SUCH_PREFIX) from None
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -102,6 +100,13 @@ class CatalogRequest:
         refuse_nul(self.raw_body, "The body")
         return JsonObject(read_json(self.raw_body), "request")
 
+    @cached_property
+    def catalog(self) -> Catalog:
+        visible = Catalog.objects.filter(workspace__in=visible_workspaces(self.actor))
+        if catalog := visible.filter(id=self.catalog_id).first():
+            return catalog
+        raise NoSuchWarehouseException(NO_SUCH_PREFIX)
+
     def header(self, name: str) -> str:
         return str(self.request.META.get(f"HTTP_{name}", ""))
 
@@ -112,15 +117,15 @@ class CatalogRequest:
         return value
 
     def choice(self, name: str, choices: Sequence[str]) -> str:
-        """The first choice is the default."""
+        """Returns a query parameter that must be one of the choices. The first is the default."""
         value = (self.query(name) or choices[0]).lower()
         if value not in choices:
             raise Invalid(f"The parameter {name} is {' or '.join(choices)}.")
         return value
 
 
-def answer(body: Any) -> HttpResponse:
-    return HttpResponse(orjson.dumps(body), "application/json")
+def answer(body: Any, status: int = 200, **headers: str) -> HttpResponse:
+    return HttpResponse(orjson.dumps(body), "application/json", status, headers=headers)
 
 
 def no_content() -> HttpResponse:

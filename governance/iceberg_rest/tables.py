@@ -124,13 +124,12 @@ def update_table(call: CatalogRequest) -> HttpResponse:
         found = lookup.find_by_id(call, dataset_id, TABLE)
         table = open_catalog().load_table(found.readable_ref())
     text = orjson.Fragment(table.metadata_text)
-    response = answer({"metadata-location": table.metadata_location, "metadata": text})
-    response["ETag"] = f'"{_version(table, found)}"'
-    return response
+    body = {"metadata-location": table.metadata_location, "metadata": text}
+    return answer(body, ETag=f'"{_version(table, found)}"')
 
 
 def _commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
-    """The commit that asserts creation. It names its staged table by the UUID that it assigns."""
+    """Creates the staged table that has the UUID which the commit assigns."""
     candidates = staged_by(call)
     for update in json_objects(updates, "request.updates"):
         if update.json.get("action") == "assign-uuid":
@@ -242,12 +241,9 @@ def _load_table_result(
         return HttpResponse(status=304, headers={"ETag": tag})
     access, credential = delegate(call, TableAccess.of_table(found), way)
     text = table.metadata_text if snapshots == "all" else _only_referenced(table)
-    response = answer(
-        {"metadata-location": table.metadata_location, "metadata": orjson.Fragment(text), **access}
-    )
+    body = {"metadata-location": table.metadata_location, "metadata": orjson.Fragment(text)}
     expiry = f"-{int(credential.expires_at.timestamp())}" if credential else ""
-    response["ETag"] = f'"{version}{expiry}"'
-    return response
+    return answer(body | access, ETag=f'"{version}{expiry}"')
 
 
 def _version(

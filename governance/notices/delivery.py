@@ -32,7 +32,7 @@ def send_due() -> None:
 
 
 def deliver_due() -> None:
-    """One worker at a time, so that a receiver that hangs cannot take them all."""
+    """Sends what is due, on one worker only, so that a receiver that hangs cannot hold them all."""
     with locks.session_lock(locks.Lock.NOTICES) as ours:
         ends, failing = time.monotonic() + TURN_SECONDS, set[str]()
         while ours and time.monotonic() < ends:

@@ -44,7 +44,7 @@ class Channel(Protocol):
 
 
 def in_console_language(text: str) -> str:
-    """For email and chat. A webhook is read by a program, and stays English."""
+    """Translates text for email and chat. A webhook is read by a program, and stays English."""
     with translation.override(settings.CONSOLE_LANGUAGE or "en"):
         return translated(text)
 
@@ -157,11 +157,9 @@ class Chat:
                 return
             # Apprise's messages may quote the URL, so only the status is taken from them.
             status = re.search(r"error=(\d{3})\b", " ".join(each.message for each in result.logs()))
-        raise Undelivered(
-            _("The service answered {status}.").format(status=status[1])
-            if status
-            else _("The service did not take it.")
-        )
+        if status:
+            raise Undelivered(_("The service answered {status}.").format(status=status[1]))
+        raise Undelivered(_("The service did not take it."))
 
 
 def inert(text: str) -> str:
@@ -187,14 +185,8 @@ class Webhook:
             raise Undelivered(_("A webhook's URL needs a valid host and port."))
 
     def send(self, notice: Notice) -> None:
-        body = orjson.dumps(
-            {
-                "type": notice.kind,
-                "timestamp": notice.at,
-                "data": notice.data
-                | {"title": notice.title, "text": notice.text, "url": link_to(notice)},
-            }
-        )
+        data = notice.data | {"title": notice.title, "text": notice.text, "url": link_to(notice)}
+        body = orjson.dumps({"type": notice.kind, "timestamp": notice.at, "data": data})
         message_id, now = f"msg_{notice.id.hex}", int(time.time())
         headers = {
             "content-type": "application/json",
@@ -236,11 +228,8 @@ def key_of(secret: str) -> bytes:
     except ValueError:
         key = b""
     if not (secret.startswith(SECRET_PREFIX) and 24 <= len(key) <= 64):
-        raise Undelivered(
-            _("A webhook's URL must end in #{prefix} and 24 to 64 random bytes in base64.").format(
-                prefix=SECRET_PREFIX
-            )
-        )
+        why = _("A webhook's URL must end in #{prefix} and 24 to 64 random bytes in base64.")
+        raise Undelivered(why.format(prefix=SECRET_PREFIX))
     return key
 
 

@@ -1,4 +1,4 @@
-"""Words the notice of each event. Each line starts with Carbon's words, not a user's."""
+"""Writes the notice of each event. Each line starts with Carbon's words, not a user's."""
 
 from datetime import datetime
 
@@ -95,7 +95,7 @@ def findings_opened(census: Census) -> None:
 
 @transaction.atomic
 def census_overdue(now: datetime) -> None:
-    """Once for each gap in which a whole turn of the schedule gave no findings."""
+    """Posts one notice for each gap in which a whole turn of the schedule gave no findings."""
     if not settings.NOTIFY:
         return
     last = Census.objects.measured().values_list("finished_at", flat=True).first()

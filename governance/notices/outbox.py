@@ -27,7 +27,7 @@ def post(
     data: dict[str, Any],
     to: Iterable[str] | None = None,
 ) -> Notice | None:
-    """To every destination, unless `to` names some. With none, nothing is kept."""
+    """Queues a notice for every destination, or those in `to`. With none, nothing is kept."""
     assert connection.in_atomic_block, "A notice and its event commit together."
     names = list(settings.NOTIFY if to is None else to)
     if not names:
@@ -41,7 +41,7 @@ def post(
 
 
 def quoted(text: object) -> str:
-    """A user's text as part of one short line, so that it can forge no header and no line."""
+    """Cuts a user's text to one short line, so that it can forge no header and no line."""
     line = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
     if len(line) > MAX_QUOTE_LENGTH:
         return f"{line[: MAX_QUOTE_LENGTH - 1]}…"
@@ -67,7 +67,7 @@ def send_test(destination: str, *, actor: Principal) -> None:
 
 @transaction.atomic
 def retry(delivery: Delivery, *, actor: Principal) -> None:
-    """At once, and with a full round of attempts again."""
+    """Sends a delivery again at once, with a full round of attempts."""
     require_operator(actor, _("retry a notice"))
     unsent = Delivery.objects.filter(id=delivery.id).exclude(state=Delivery.State.SENT)
     if not unsent.update(state=Delivery.State.PENDING, attempts=0, not_before=Clock()):

@@ -37,7 +37,7 @@ BATCH = 5000
 
 
 def delete_expired_records(now: datetime) -> None:
-    """Does nothing until an hour after it last finished."""
+    """Deletes every expired record, unless that was done within the last hour."""
     done = Heartbeat.objects.filter(of=Heartbeat.Of.HOUSEKEEPING, at__gt=now - EVERY)
     if done.exists() or not Installation.objects.exists():
         return
@@ -50,7 +50,7 @@ def delete_expired_records(now: datetime) -> None:
 
 
 def delete_batch(now: datetime) -> bool:
-    """Returns whether that was all."""
+    """Deletes one batch of each kind of record, and returns whether that was all."""
     # Whole days go at once, so the audit log has an entry a day and not one an hour.
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     deleted = [_delete_observations(today - settings.KEEP_OBSERVATIONS)]

@@ -68,7 +68,7 @@ def moment(value: object) -> object:
 
 @register.filter
 def figure(number: object) -> str:
-    """What was not measured is unknown, never zero."""
+    """Formats a number. What was not measured is unknown, never zero."""
     if isinstance(number, int | float):
         return str(intcomma(int(number) if number % 1 == 0 else number))
     return format_html('<span class="unknown">{}</span>', _("unknown"))
@@ -113,7 +113,7 @@ def breakable(name: object) -> SafeString:
 
 @register.filter
 def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """`mapping.items` in a template would find a key named "items" first."""
+    """Lists a mapping's items. In a template, `.items` would find a key of that name first."""
     return list(mapping.items())
 
 

@@ -1,6 +1,6 @@
 """A native's PostgreSQL rows beside Iceberg's. Counts are for every role; content needs a grant."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -59,8 +59,7 @@ def compared_by(kind: Kind) -> UUID | None:
 def show(request: Request, dataset: str) -> HttpResponse:
     found = get_object_or_404(visible_datasets(request.user).with_related(), id=dataset)
     may_read = holds(request.user, Privilege.TABLE_READ_DATA, found)
-    table = table_of(found)
-    sides = compare_native(found, table, sample=SAMPLE if may_read else 0)
+    sides = compare_native(found, table_of(found), sample=SAMPLE if may_read else 0)
     if isinstance(sides, UnreadableValue):
         return fragment(request, "datasets/_comparison", misfit=sides)
     return fragment(
@@ -70,7 +69,7 @@ def show(request: Request, dataset: str) -> HttpResponse:
         counts=sides.counts,
         may_read=may_read,
         columns=sides.shape.names,
-        groups=_groups(sides, sides.shape.names),
+        groups=list(_groups(sides)),
     )
 
 
@@ -95,16 +94,12 @@ def quarantined(user: Principal, rows: QuerySet[QuarantinedRow]) -> dict[str, An
     }
 
 
-def _groups(sides: SideComparison, columns: tuple[str, ...]) -> list[VerdictSample]:
-    groups = []
+def _groups(sides: SideComparison) -> Iterator[VerdictSample]:
     for verdict, title in VERDICTS.items():
         count = sides.comparison.equal if verdict == "equal" else len(sides.strays.get(verdict, ()))
         diffs = [diff for diff in sides.comparison.samples if diff.verdict == verdict]
-        if diffs:
-            groups.append(
-                VerdictSample(verdict, title, count, [_lines(each, columns) for each in diffs])
-            )
-    return groups
+        if rows := [_lines(diff, sides.shape.names) for diff in diffs]:
+            yield VerdictSample(verdict, title, count, rows)
 
 
 def _lines(diff: RowDiff, columns: Iterable[str]) -> list[SideRow]:

@@ -32,10 +32,8 @@ from governance.door.handle import open_dataset
 from governance.models import AccessEvent, Dataset, Finding, Privilege, QuarantinedRow, Substrate
 from governance.refusals import Invalid, as_refusal
 
-# Past these a drawing is a tangle, and the table is shown instead.
+# Past these a drawing is unreadable, and the table is shown instead.
 MAX_BOXES, MAX_ARROWS = 100, 300
-
-
 MAX_SHOWN = 50
 
 Context = dict[str, Any]
@@ -58,9 +56,8 @@ SECTIONS: dict[str, Tab] = {}
 
 
 def show(request: Request, dataset: str, section: str = "summary") -> HttpResponse:
-    found = get_object_or_404(
-        visible_datasets(request.user).with_related().with_oracle(), id=dataset
-    )
+    datasets = visible_datasets(request.user).with_related().with_oracle()
+    found = get_object_or_404(datasets, id=dataset)
     sections = {slug: each for slug, each in SECTIONS.items() if each.applies(found)}
     if section not in sections:
         raise Http404
@@ -68,15 +65,8 @@ def show(request: Request, dataset: str, section: str = "summary") -> HttpRespon
         content = sections[section].read(request, found)
     except REFUSALS as error:  # The rest of the page still stands.
         content = {"refusal": as_refusal(error)}
-    return render(
-        request,
-        "datasets/show",
-        found.name,
-        dataset=found,
-        sections=sections.values(),
-        section=sections[section],
-        **content,
-    )
+    tabs = {"sections": sections.values(), "section": sections[section]}
+    return render(request, "datasets/show", found.name, dataset=found, **tabs, **content)
 
 
 def section(
@@ -168,11 +158,8 @@ def lineage(request: Request, dataset: Dataset) -> Context:
     if asked["view"] == "graph" and len(nodes) <= MAX_BOXES and len(edges) <= MAX_ARROWS:
         drawn = lineage_diagram.draw(list(nodes), edges)
         boxes = [(node, *drawn.corners[key]) for key, node in nodes.items()]
-        return shown | {
-            "drawing": drawn,
-            "boxes": boxes,
-            "box": (lineage_diagram.WIDTH, lineage_diagram.HEIGHT),
-        }
+        box = (lineage_diagram.WIDTH, lineage_diagram.HEIGHT)
+        return shown | {"drawing": drawn, "boxes": boxes, "box": box}
     rows = [(node, [nodes[a] for a, b in edges if b == key]) for key, node in nodes.items()]
     return shown | {"rows": rows, "too_many": asked["view"] == "graph"}
 

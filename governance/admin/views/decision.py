@@ -53,7 +53,7 @@ def show(request: Request, decision: str) -> HttpResponse:
 
 
 def live(request: Request, decision: str) -> HttpResponse:
-    """The guards and the evidence as they are now, and with them whether it can be approved."""
+    """Shows the guards as they stand now, and whether the user can approve the decision."""
     found = _find(decision)
     if found.state == State.APPLYING:
         return fragment(request, "decisions/_applying", decision=found)
@@ -80,12 +80,8 @@ def live(request: Request, decision: str) -> HttpResponse:
 def approve(request: Request, decision: str) -> HttpResponse:
     at = cleaned_post(request, ApprovalForm)["at"]
     approval.approve(_find(decision), at=at, actor=request.user)
-    return succeed(
-        request,
-        _("Approved, and scheduled.") if at else _("Approved."),
-        "console:decision",
-        decision,
-    )
+    message = _("Approved, and scheduled.") if at else _("Approved.")
+    return succeed(request, message, "console:decision", decision)
 
 
 @require_POST

@@ -16,6 +16,7 @@ from governance.models import Dataset
 from storage.catalog import Json
 from storage.rows.shape import current_schema
 
+MAX_SNAPSHOTS = 50
 SPARK_PACKAGES = (
     "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.11.0",
     "org.apache.iceberg:iceberg-aws-bundle:1.11.0",
@@ -28,9 +29,6 @@ class Address:
     warehouse: str
     namespace: tuple[str, ...]
     table: str
-
-
-MAX_SNAPSHOTS = 50
 
 
 def has_table(dataset: Dataset) -> bool:
@@ -84,6 +82,7 @@ def _snapshot(snapshot: Json, current: int | None) -> dict[str, Any]:
 
     # Writers leave a change of zero out of a summary that has totals.
     unsaid = None if count("total-records") is None else 0
+    changed = [count(name) or unsaid for name in ("added-records", "deleted-records")]
     try:
         at = datetime.fromtimestamp(snapshot["timestamp-ms"] / 1000, UTC)
     except (OverflowError, ValueError):  # An engine may send any number.
@@ -93,12 +92,7 @@ def _snapshot(snapshot: Json, current: int | None) -> dict[str, Any]:
         "current": snapshot["snapshot-id"] == current,
         "at": at,
         "operation": summary.get("operation"),
-        "counts": [
-            count("added-records") or unsaid,
-            count("deleted-records") or unsaid,
-            count("total-records"),
-            count("total-data-files"),
-        ],
+        "counts": [*changed, count("total-records"), count("total-data-files")],
     }
 
 

@@ -17,17 +17,11 @@ from governance.rollout.retirement import check_retirement
 
 
 def attachment(request: Request) -> HttpResponse:
-    if (mode := current_mode()) is None:
-        return render(request, "attachment/show", _("Attachment"))
-    seen = recall()
-    return render(
-        request,
-        "attachment/show",
-        _("Attachment"),
-        mapping=mapping_text(),
-        next_step=_next_step(mode, seen),
-        **seen,
-    )
+    seen: dict[str, Any] = {}
+    if (mode := current_mode()) is not None:
+        seen = recall()
+        seen = seen | {"mapping": mapping_text(), "next_step": _next_step(mode, seen)}
+    return render(request, "attachment/show", _("Attachment"), **seen)
 
 
 def _next_step(mode: Mode, seen: dict[str, Any]) -> NextStep:

@@ -33,6 +33,7 @@ from storage.uploads import limits, options
 from storage.uploads.grid import MAX_FOOTER_ROWS
 from storage.uploads.options import ExaminedFile, Options
 
+TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
 OPTIONS = [each.name for each in fields(Options) if each.name != "types"]
 TYPES = [*PRIMITIVES, "decimal(18,2)", "decimal(38,9)"]
 
@@ -42,8 +43,13 @@ def _option(label: StrOrPromise, values: Any) -> forms.ChoiceField:
     return forms.ChoiceField(label=label, choices=choices, required=False)
 
 
-def _count(label: StrOrPromise, least: int, most: int, **more: Any) -> forms.IntegerField:
-    return forms.IntegerField(label=label, min_value=least, max_value=most, required=False, **more)
+def _tier(if_empty: StrOrPromise) -> forms.ChoiceField:
+    choices = [("", if_empty), *raw_choices(Tier.values)]
+    return forms.ChoiceField(label=_("Tier"), choices=choices, required=False)
+
+
+def _count(label: StrOrPromise, least: int, most: int) -> forms.IntegerField:
+    return forms.IntegerField(label=label, min_value=least, max_value=most, required=False)
 
 
 class UploadForm(forms.Form):
@@ -53,13 +59,9 @@ class UploadForm(forms.Form):
     schema = SchemaField(label=_("Schema"), empty_label=None)
     name = forms.CharField(label=_("Name"), required=False)
     storage_backend = forms.ChoiceField(
-        label=_("Substrate"), choices=raw_choices(SUBSTRATES[Dataset.Kind.TABLE])
+        label=_("Substrate"), choices=raw_choices(SUBSTRATES[TABLE])
     )
-    tier = forms.ChoiceField(
-        label=_("Tier"),
-        choices=[("", _("from its name")), *raw_choices(Tier.values)],
-        required=False,
-    )
+    tier = _tier(_("from its name"))
 
     dates = _option(_("Dates"), options.DATES)
     decimal = _option(_("Decimal"), options.DECIMALS)
@@ -72,7 +74,7 @@ class UploadForm(forms.Form):
 
 
 def upload(request: Request) -> HttpResponse:
-    """A POST answers with the preview, unless it asks for the table and gets it.
+    """Shows the upload form. A POST creates the table if it asks to, or else previews it.
 
     The file stays in the browser, and is sent again with each change.
     """
@@ -131,7 +133,7 @@ def _preview(asked: dict[str, Any], chosen: dict[str, str], user: Principal) -> 
 
 
 def _type_choices(column: str) -> list[tuple[str, str]]:
-    """As JSON, since a form would alter the line breaks and quotes in a name."""
+    """Each value is JSON, since a form would alter the line breaks and quotes in a name."""
     return [(json.dumps([column, kind]), kind) for kind in TYPES]
 
 
@@ -146,9 +148,6 @@ def _chosen_types(request: Request) -> dict[str, str]:
 def _created(request: Request, dataset: Dataset, reading: ExaminedFile) -> HttpResponse:
     messages.success(request, _("Created, with %(n)s rows.") % {"n": f"{reading.row_count:,}"})
     return HttpResponseClientRedirect(reverse("console:dataset", args=[dataset.id]))
-
-
-TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
 
 
 class BirthForm(forms.Form):
@@ -170,11 +169,7 @@ class BirthForm(forms.Form):
         help_text=_("The columns that tell one row from another, with commas between."),
     )
     view_definition = textarea_field(_("SQL"), rows=5, required=False, max_length=100_000)
-    tier = forms.ChoiceField(
-        label=_("Tier"),
-        choices=[("", _("from its sources or its name")), *raw_choices(Tier.values)],
-        required=False,
-    )
+    tier = _tier(_("from its sources or its name"))
 
     # The page shows these only for the kind that has them.
     ONLY_FOR = {
@@ -183,6 +178,9 @@ class BirthForm(forms.Form):
         "identity": TABLE,
         "view_definition": VIEW,
     }
+
+    def fields_with_kind(self) -> list[tuple[forms.BoundField, str | None]]:
+        return [(field, self.ONLY_FOR.get(field.name)) for field in self]
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
@@ -197,23 +195,14 @@ class BirthForm(forms.Form):
 
 
 def create(request: Request) -> HttpResponse:
-    form = bound_form(request, BirthForm)
-
     def act(schema: Schema, **asked: Any) -> HttpResponse:
         given = {name: value for name, value in asked.items() if value}
         new = NewObject(workspace=str(schema.catalog.workspace_id), schema=str(schema.id), **given)
         dataset = create_object(new, actor=request.user)
         return succeed(request, _("Created."), "console:dataset", dataset.id)
 
-    return form_page(
-        request,
-        form,
-        act,
-        _("New dataset"),
-        "datasets/new",
-        fields=[(field, form.ONLY_FOR.get(field.name)) for field in form],
-        has_schema=Schema.objects.exists(),
-    )
+    title, has_schema = _("New dataset"), Schema.objects.exists()
+    return form_page(request, title, BirthForm, act, "datasets/new", has_schema=has_schema)
 
 
 def _shape(columns: str, identity: str) -> Shape | None:

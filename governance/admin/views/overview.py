@@ -9,7 +9,6 @@ from django.http import HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from governance import models
 from governance.access.principals import active_owners
 from governance.admin.censuses import census_status
 from governance.admin.decisions import waiting_for, without_plans
@@ -17,6 +16,23 @@ from governance.admin.ports import is_held
 from governance.admin.shortcuts import Request, render
 from governance.census.check import Check
 from governance.census.checks import CHECKS
+from governance.models import (
+    Canary,
+    Census,
+    Dataset,
+    Decision,
+    Delivery,
+    Finding,
+    Heartbeat,
+    Installation,
+    Phase,
+    Port,
+    Restore,
+    Severity,
+    SyncLog,
+    SyncRequest,
+    Workspace,
+)
 from governance.rollout.kinds.set_phase import standings
 
 
@@ -31,21 +47,19 @@ class CheckCount:
 def show(request: Request) -> HttpResponse:
     status = census_status()
     tallies = _tallies(status.measured)
-    pending = models.Decision.objects.filter(state=models.Decision.State.PENDING).select_related(
-        "proposer"
-    )
+    pending = Decision.objects.filter(state=Decision.State.PENDING).select_related("proposer")
     waiting = waiting_for(request.user, without_plans(pending).order_by("proposed_at"))
-    approved = models.Decision.objects.filter(state__in=models.Decision.OPEN).exclude(decider=None)
-    counted = models.Dataset.objects.live().values_list("storage_backend").annotate(n=Count("*"))
+    approved = Decision.objects.filter(state__in=Decision.OPEN).exclude(decider=None)
+    counted = Dataset.objects.live().values_list("storage_backend").annotate(n=Count("*"))
     substrates = dict(counted.order_by("-n"))
-    phase = models.Installation.current_phase()
+    phase = Installation.current_phase()
     return render(
         request,
         "overview",
         _("Overview"),
         status=status,
         silent=silent_processes(),
-        restore=models.Restore.objects.unsettled().first(),
+        restore=Restore.objects.unsettled().first(),
         failed_canaries=failed_canaries(),
         failed_mirrors=failed_mirrors(),
         failing_destinations=failing_destinations(),
@@ -55,78 +69,63 @@ def show(request: Request) -> HttpResponse:
         troubles=[tally for tally in tallies if tally.open or not tally.measured],
         clear=[tally for tally in tallies if tally.measured and not tally.open],
         open_findings=sum(tally.open for tally in tallies) if status.measured else None,
-        accepted=models.Finding.objects.filter(state=models.Finding.State.ACCEPTED).count(),
+        accepted=Finding.objects.filter(state=Finding.State.ACCEPTED).count(),
         exposed_pairs=status.measured and status.measured.counts.get("exposed-pair"),
         substrates=substrates,
         datasets=sum(substrates.values()),
         phase=phase,
-        migrating=phase != models.Phase.P5,
+        migrating=phase != Phase.P5,
         upcoming=next((s.stage for s in standings(with_guards=False) if s.state == "next"), None),
-        has_tenant=models.Workspace.objects.exists(),
+        has_tenant=Workspace.objects.exists(),
         has_second_owner=active_owners().count() > 1,
     )
 
 
-def _tallies(census: models.Census | None) -> list[CheckCount]:
-    found = models.Finding.objects.filter(state=models.Finding.State.OPEN).values_list("kind")
+def _tallies(census: Census | None) -> list[CheckCount]:
+    found = Finding.objects.filter(state=Finding.State.OPEN).values_list("kind")
     counts = dict(found.annotate(n=Count("*")))
     seen = census.counts if census else {}
     tallies = [
         CheckCount(check, counts.get(kind, 0), seen.get(kind) is not None)
         for kind, check in CHECKS.items()
     ]
-    return sorted(tallies, key=lambda tally: models.Severity.worst_first(tally.check.severity))
+    return sorted(tallies, key=lambda tally: Severity.worst_first(tally.check.severity))
 
 
 def silent_processes() -> list[tuple[str, datetime | None]]:
-    """Each with when it was last heard, if ever."""
+    """Returns each process that has gone silent, with when it was last heard, if ever."""
     now = timezone.now()
-    return [(of, now - age if age else None) for of, age in models.Heartbeat.silent().items()]
+    return [(of, now - age if age else None) for of, age in Heartbeat.silent().items()]
 
 
-def failing_destinations() -> list[models.Delivery]:
-    """The latest attempt of each, where it failed and was not the notice's first."""
-    tried = models.Delivery.objects.filter(
-        destination__in=settings.NOTIFY, attempted_at__isnull=False
-    )
+def failing_destinations() -> list[Delivery]:
+    """Returns each destination's latest attempt, where that was a retry and failed."""
+    tried = Delivery.objects.filter(destination__in=settings.NOTIFY, attempted_at__isnull=False)
     latest = tried.order_by("destination", "-attempted_at").distinct("destination")
     return [each for each in latest if each.error and each.attempts > 1]
 
 
-def failed_canaries() -> list[tuple[models.Port, models.Canary]]:
-    """Until the port's next canary. A rollback, for as long as its evidence is kept."""
-    ports = models.Port.objects.in_bulk(field_name="name")
-    latest = (
-        models.Canary.objects.filter(port__in=ports)
-        .order_by("port", "-started_at")
-        .distinct("port")
-    )
+def failed_canaries() -> list[tuple[Port, Canary]]:
+    """Returns each port's latest canary, if it is held or was lately rolled back."""
+    ports = Port.objects.in_bulk(field_name="name")
+    latest = Canary.objects.filter(port__in=ports).order_by("port", "-started_at").distinct("port")
     since = timezone.now() - settings.KEEP_OBSERVATIONS
     return [
         (ports[canary.port], canary)
         for canary in latest
         if is_held(canary, ports[canary.port])
-        or (canary.state == models.Canary.State.ROLLED_BACK and canary.stepped_at > since)
+        or (canary.state == Canary.State.ROLLED_BACK and canary.stepped_at > since)
     ]
 
 
-def failed_mirrors() -> list[models.Dataset]:
-    """Those whose newest sync failed, with its `sync_error`, and those that wait out an outage."""
-    newest = models.SyncLog.objects.filter(dataset=OuterRef("pk")).order_by("-started_at")[:1]
-    failed = models.SyncLog.objects.filter(status=models.SyncLog.Status.FAILED).values("dataset")
-    retrying = models.SyncRequest.objects.filter(failures__gt=0).values("dataset")
-    tables = (
-        models.Dataset.objects.tables()
-        .filter(id__in=failed.union(retrying))
-        .with_oracle()
-        .annotate(
-            sync_status=Subquery(newest.values("status")),
-            sync_error=Subquery(newest.values("error")),
-        )
+def failed_mirrors() -> list[Dataset]:
+    """Returns mirrors whose last sync failed, with its `sync_error`, or is being retried."""
+    newest = SyncLog.objects.filter(dataset=OuterRef("pk")).order_by("-started_at")[:1]
+    failed = SyncLog.objects.filter(status=SyncLog.Status.FAILED).values("dataset")
+    retrying = SyncRequest.objects.filter(failures__gt=0).values("dataset")
+    tables = Dataset.objects.tables().filter(id__in=failed.union(retrying)).with_oracle()
+    synced = tables.annotate(
+        sync_status=Subquery(newest.values("status")), sync_error=Subquery(newest.values("error"))
     )
-    stopped = Q(sync_status=models.SyncLog.Status.FAILED, caught_up=False)
-    return [
-        each
-        for each in tables.filter(stopped | Q(id__in=retrying)).order_by("name")
-        if not each.native
-    ]
+    stopped = Q(sync_status=SyncLog.Status.FAILED, caught_up=False) | Q(id__in=retrying)
+    return [each for each in synced.filter(stopped).order_by("name") if not each.native]

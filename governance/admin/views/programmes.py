@@ -14,17 +14,9 @@ def show(request: Request) -> HttpResponse:
         programme: [(each, sparkline(each.trend), _first(each.trend)) for each in milestones]
         for programme, milestones in progress().items()
     }
-    return render(
-        request,
-        "programmes",
-        _("Programmes"),
-        programmes=programmes,
-        latest=next(
-            (each.trend[-1] for rows in programmes.values() for each, line, _at in rows if line),
-            None,
-        ),
-        reports=latest_reports(),
-    )
+    measured = (each.trend[-1] for rows in programmes.values() for each, line, _at in rows if line)
+    context = {"programmes": programmes, "latest": next(measured, None)}
+    return render(request, "programmes", _("Programmes"), **context, reports=latest_reports())
 
 
 def sparkline(trend: list[Point]) -> Sparkline | None:

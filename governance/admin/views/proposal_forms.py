@@ -71,7 +71,6 @@ class ParamsForm(forms.Form):
             both = f"{initial.get('object', '')}\n{initial.get('objects', '')}"
             initial = initial | {"objects": both.strip()}
         super().__init__(data, initial={PREFIX + name: text for name, text in initial.items()})
-        self.kind = kind
         chosen = {
             name: data.getlist(PREFIX + name) if data else [initial.get(name, "")]
             for name in ("object", "objects")
@@ -90,14 +89,6 @@ class ParamsForm(forms.Form):
             field = _offered(name, chosen, options) or _field(param, items, options)
             self.fields[PREFIX + name] = field
 
-    def proposal(self) -> Kind:
-        params = {
-            name.removeprefix(PREFIX): value
-            for name, value in self.cleaned_data.items()
-            if name.startswith(PREFIX) and value not in ("", None)
-        }
-        return parse(self.kind.kind, params)
-
 
 class ProposalForm(ParamsForm, ReasonForm):
     def __init__(self, data: Any, **options: Any) -> None:
@@ -105,8 +96,14 @@ class ProposalForm(ParamsForm, ReasonForm):
         self.fields["reason"] = self.fields.pop("reason")  # Last, after the params.
 
 
+def proposal_of(kind: str, values: dict[str, Any]) -> Kind:
+    """Makes the proposal from the values of a `ParamsForm`."""
+    given = {name: value for name, value in values.items() if value not in ("", None)}
+    return parse(kind, {name.removeprefix(PREFIX): value for name, value in given.items()})
+
+
 def _resolved(param: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """Without the reference to an enum, or the null of an optional param."""
+    """Follows a param's reference to an enum, and drops the null of an optional one."""
     choices = [each for each in param.get("anyOf", ()) if each.get("type") != "null"]
     if len(choices) == 1:
         param = choices[0] | param
@@ -143,7 +140,7 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
 def _offered(
     name: str, chosen: dict[str, list[str]], options: dict[str, Any]
 ) -> forms.Field | None:
-    """A param that names something which exists is picked, not typed."""
+    """Makes a field with choices, for a param that names something which exists."""
     match name:
         case "port":
             return _select(raw_choices(Port.objects.order_by("name")), options)
@@ -170,7 +167,7 @@ def _ticks(choices: list[tuple[str, str]], options: dict[str, Any]) -> forms.Fie
 
 
 def _datasets(chosen: list[str], options: dict[str, Any]) -> list[tuple[str, str]]:
-    """Those that were chosen on another page, or else all."""
+    """Returns the datasets to offer: those that were chosen on another page, or else all."""
     datasets, ids = Dataset.objects.live().with_related().order_by("name"), _ids(chosen)
     offered = list((datasets.filter(id__in=ids) if ids else datasets)[:MAX_DATASETS])
     if not ids and len(offered) == MAX_DATASETS:

@@ -1,5 +1,6 @@
 """The pages that propose a decision of any kind, with its preview in sight."""
 
+from functools import partial
 from typing import Any
 
 from django.http import Http404, HttpResponse
@@ -20,7 +21,7 @@ from governance.admin.shortcuts import (
     why_refused,
 )
 from governance.admin.views.comparison import compared_by
-from governance.admin.views.proposal_forms import ParamsForm, ProposalForm
+from governance.admin.views.proposal_forms import ParamsForm, ProposalForm, proposal_of
 from governance.decisions import proposals
 from governance.decisions.kind import KINDS, Kind
 from governance.i18n import translated
@@ -51,21 +52,13 @@ def kinds(request: Request) -> HttpResponse:
 
 
 def propose(request: Request, kind: str) -> HttpResponse:
-    form = bound_form(request, ProposalForm, kind=_kind(kind))
-
     def file(reason: str, **params: Any) -> HttpResponse:
-        return _filed(request, proposals.propose(form.proposal(), reason, actor=request.user))
+        proposal = proposal_of(kind, params)
+        return _filed(request, proposals.propose(proposal, reason, actor=request.user))
 
-    return form_page(
-        request,
-        form,
-        file,
-        _("Propose %(kind)s") % {"kind": kind},
-        "decisions/propose",
-        kind=kind,
-        purpose=translated(form.kind.__doc__),
-        why_not=why_refused(require_operator, request.user, "propose a decision"),
-    )
+    title = _("Propose %(kind)s") % {"kind": kind}
+    form, purpose = partial(ProposalForm, kind=_kind(kind)), translated(_kind(kind).__doc__)
+    return _proposal_page(request, title, form, file, kind=kind, purpose=purpose)
 
 
 @require_POST
@@ -73,28 +66,26 @@ def preview(request: Request, kind: str) -> HttpResponse:
     form = bound_form(request, ParamsForm, kind=_kind(kind))
 
     def show(**params: Any) -> HttpResponse:
-        return fragment(request, "decisions/_preview", **_previewed(form.proposal()))
+        return fragment(request, "decisions/_preview", **_previewed(proposal_of(kind, params)))
 
     return submit(form, show) or fragment(request, "decisions/_preview", form=form)
 
 
 def undo(request: Request, decision: str) -> HttpResponse:
     original = get_object_or_404(Decision, id=decision)
-    form = bound_form(request, ReasonForm)
 
     def file(reason: str) -> HttpResponse:
         return _filed(request, proposals.propose_undo(original, reason, actor=request.user))
 
-    return form_page(
-        request,
-        form,
-        file,
-        _("Undo: %(title)s") % {"title": translated(original.title)},
-        "decisions/propose",
-        purpose=_("An undo is a decision of its own, with its own guards and approval."),
-        why_not=why_refused(require_operator, request.user, "propose a decision"),
-        **_previewed(proposals.inverse_of(original)),
-    )
+    title = _("Undo: %(title)s") % {"title": translated(original.title)}
+    purpose = _("An undo is a decision of its own, with its own guards and approval.")
+    previewed = _previewed(proposals.inverse_of(original))
+    return _proposal_page(request, title, ReasonForm, file, purpose=purpose, **previewed)
+
+
+def _proposal_page(request: Request, title: str, form: Any, file: Any, **more: Any) -> HttpResponse:
+    why_not = why_refused(require_operator, request.user, _("propose a decision"))
+    return form_page(request, title, form, file, "decisions/propose", why_not=why_not, **more)
 
 
 def _previewed(proposal: Kind) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from django.db.models.functions import Length
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
@@ -49,7 +48,7 @@ class Searchable:
     """A model that the search covers, by the rows and `search_fields` of its list."""
 
     model: type[Model]
-    # Of one's page. Its list's is the plural.
+    # The route of an object's page. The list's route is its plural.
     route: str
     # Gives a few words about one, and its state.
     describe: Callable[[Any], tuple[str, str]]
@@ -64,7 +63,7 @@ class Searchable:
         # Chosen before anything is joined to them, since every row may match.
         found = list(rows.filter(pk__in=best.values("pk")[: MAX_OF_A_KIND + 1]).order_by(*order))
         hits = [self._hit(each, name) for each in found[:MAX_OF_A_KIND]]
-        whole = f"{reverse(f'console:{self.route}s')}?{urlencode({'q': text, 'state': ''})}"
+        whole = reverse(f"console:{self.route}s", query={"q": text, "state": ""})
         return SearchGroup(listed.title, hits, whole if len(found) > len(hits) else "")
 
     def _hit(self, row: Any, field: str) -> SearchHit:

@@ -66,10 +66,8 @@ def editor(request: Request) -> HttpResponse:
         return _export(request, ask)
     shown = replace(ask, limit=min(SHOWN_ROWS, settings.SQL_ROWS))
     answer = gateway.run(shown, actor=request.user)
-    columns, values = answer.result.columns, answer.result.values()
-    return fragment(
-        request, "sql/_answer", answer=answer, ask=request.POST, columns=columns, values=values
-    )
+    result = {"columns": answer.result.columns, "values": answer.result.values()}
+    return fragment(request, "sql/_answer", answer=answer, ask=request.POST, **result)
 
 
 def tables(request: Request) -> HttpResponse:
@@ -85,7 +83,7 @@ def tables(request: Request) -> HttpResponse:
 
 
 def queries(request: Request) -> HttpResponse:
-    """A POST cancels one of them."""
+    """Lists the user's own queries. A POST cancels one of them."""
     if request.method == "POST":
         history.cancel(cleaned_post(request, CancelForm)["query"], actor=request.user)
     own = history.visible_queries(request.user).filter(principal=request.user)
@@ -104,7 +102,7 @@ def _ask(values: dict[str, Any]) -> QueryRequest:
 
 
 def _export(request: Request, ask: QueryRequest) -> HttpResponse:
-    """A file carries no warning, so it is whole and right or it is refused."""
+    """Sends the answer as CSV. A file carries no warning, so one that may lack rows is refused."""
     parse_query(ask.sql)
     answer = gateway.run(replace(ask, limit=settings.SQL_ROWS), actor=request.user)
     if answer.result.truncated:
@@ -125,7 +123,7 @@ def _export(request: Request, ask: QueryRequest) -> HttpResponse:
 
 
 def _columns(dataset: Dataset) -> list[tuple[str, str, Any]]:
-    """Other writers own this JSON too."""
+    """Lists a dataset's columns, or none if another writer has left other JSON there."""
     try:
         pairs = [(each["name"], each["type"]) for each in dataset.shape["columns"]]
         return [

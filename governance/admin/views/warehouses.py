@@ -82,7 +82,7 @@ def dedication(request: Request, tenant: str) -> HttpResponse:
 
 
 def drift(request: Request) -> HttpResponse:
-    """Reads the catalog now, rather than take the last census's word."""
+    """Compares the registry with the catalog as it is now, not as the last census saw it."""
     planes = Planes()
     registrations = sorted(
         planes.registrations, key=lambda each: not (each.prefix_drift or each.missing_grant)

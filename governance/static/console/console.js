@@ -64,11 +64,6 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-// The theme hides a page until its scripts have run, and a hidden field loses its autofocus.
-addEventListener("load", () => {
-  if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
-});
-
 // "/" goes to the search box, and the arrows go from it through the results.
 document.addEventListener("keydown", (event) => {
   const box = [...document.querySelectorAll("[data-search]")].at(-1);
@@ -86,9 +81,10 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-// The page is hidden until its theme is known, which is too late for the browser's own autofocus.
+// The theme hides a page until its scripts have run, and a hidden field loses its autofocus.
 addEventListener("load", () => {
   const box = document.querySelector("[data-search][autofocus]");
+  if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
   box?.focus();
   box?.setSelectionRange(box.value.length, box.value.length);
 });
