@@ -144,12 +144,12 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
 
     def get_metadata(self, dataset: Dataset) -> dict[str, Any] | None:
         if hasattr(dataset, "birth"):
-            return _without_paths(dataset.metadata, self._reserved)
+            return without_paths(dataset.metadata, self._reserved)
         return None
 
     def get_satellite_metadata(self, dataset: Dataset) -> dict[str, Any] | None:
         if hasattr(dataset, "birth") and dataset.file:
-            return _without_paths(dataset.file.metadata, self._reserved)
+            return without_paths(dataset.file.metadata, self._reserved)
         return None
 
     @cached_property
@@ -175,14 +175,14 @@ class ObjectSerializer(serializers.ModelSerializer[Dataset]):
         }
 
 
-def _without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
+def without_paths(metadata: Any, paths: Sequence[Sequence[str]]) -> Json:
     """Removes Carbon's own keys, since provenance names objects that a reader may not see."""
     kept = {}
     for key, value in metadata.items() if isinstance(metadata, dict) else ():
         below = [path[1:] for path in paths if path[0] == key]
         if not below:
             kept[key] = value
-        elif all(below) and (rest := _without_paths(value, below)):
+        elif all(below) and (rest := without_paths(value, below)):
             kept[key] = rest
     return kept
 

@@ -20,6 +20,7 @@ from governance.admin.storage import storage_of
 from governance.admin.timelines import timeline_of
 from governance.admin.views.comparison import quarantined
 from governance.admin.views.iceberg import has_table, metadata_of
+from governance.api.objects import without_paths
 from governance.datasets import lineage_diagram
 from governance.datasets.lineage import (
     DEFAULT_DEPTH,
@@ -29,6 +30,7 @@ from governance.datasets.lineage import (
     trace,
 )
 from governance.door.handle import open_dataset
+from governance.gate.births import reserved_paths
 from governance.models import AccessEvent, Dataset, Finding, Privilege, QuarantinedRow, Substrate
 from governance.refusals import Invalid, as_refusal
 
@@ -95,6 +97,7 @@ def summary(request: Request, dataset: Dataset) -> Context:
     return {
         "findings": Finding.objects.filter(dataset=dataset, state=Finding.State.OPEN).worst_first(),
         "provenance": provenance,
+        "metadata": without_paths(dataset.metadata, reserved_paths()),
         "sources": [known[source] for source in ids if source in known],
         "unnamed": sum(source not in known for source in ids),
     }
