@@ -90,7 +90,7 @@ class TransactionAdmin(WriteHistoryAdmin):
         column(_("Started (UTC)"), "created_at", timestamp, "quiet nowrap", sortable=True),
         column(_("Status"), "status", badge),
         column(_("Committed"), "committed_at", ago, "quiet"),
-        column(_("Metadata"), "metadata", cell, "mono breaks long"),
+        column(_("Metadata"), "metadata", lambda it: cell(it or DASH), "mono breaks long"),
     )
     list_filter = ("status", DatasetFilter, *period_filters("created_at"))
     ordering = ("-created_at",)

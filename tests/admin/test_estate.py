@@ -17,6 +17,11 @@ def secret_in(response):
     return re.search(r'id="secret"[^>]*>([^<]+)<', response.text)[1]
 
 
+def test_a_form_says_wholly_in_spanish_why_it_would_be_refused(estate):
+    page = client_of(estate.viewer).get(url("new-tenant"), headers={"Accept-Language": "es"})
+    assert "Solo un propietario puede crear un inquilino." in page.text
+
+
 def test_a_tenant_comes_with_a_service_whose_token_is_kept_nowhere(estate):
     response = client_of(estate.owner).post(url("new-tenant"), TENANT)
     secret = secret_in(response)

@@ -82,6 +82,7 @@ def show(request: Request) -> HttpResponse:
 
 
 def _tallies(census: Census | None) -> list[CheckCount]:
+    """Counts each check's open findings: the worst first, and then the most numerous."""
     found = Finding.objects.filter(state=Finding.State.OPEN).values_list("kind")
     counts = dict(found.annotate(n=Count("*")))
     seen = census.counts if census else {}
@@ -89,7 +90,7 @@ def _tallies(census: Census | None) -> list[CheckCount]:
         CheckCount(check, counts.get(kind, 0), seen.get(kind) is not None)
         for kind, check in CHECKS.items()
     ]
-    return sorted(tallies, key=lambda tally: Severity.worst_first(tally.check.severity))
+    return sorted(tallies, key=lambda each: (Severity.worst_first(each.check.severity), -each.open))
 
 
 def silent_processes() -> list[tuple[str, datetime | None]]:
