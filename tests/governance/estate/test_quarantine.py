@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 from django.test import Client
 from django.urls import reverse
+from django.utils.html import strip_tags
 
 from governance.estate.attach import whole_rows
 from governance.models import DatasetRow, Installation, QuarantinedRow
@@ -91,7 +92,7 @@ def test_columns_of_every_kind_come_back_exactly(owner, gliders):
     console = Client()
     console.force_login(estate.owner)
     page = console.get(reverse("console:decision", args=[declared.id])).text
-    assert "Rows in quarantine" in page
+    assert "Rows in quarantine" in strip_tags(page)
     assert "THEIRS" not in page
 
     assert undo(estate, declared).outcome == {"restored": 3}
