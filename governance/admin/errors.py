@@ -10,8 +10,8 @@ from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 from django.views import defaults
 
-from storage.uploads.limits import MAX_FILE_BYTES
 from governance.refusals import is_database_lost
+from storage.uploads.limits import MAX_FILE_BYTES
 
 View = Callable[[HttpRequest], HttpResponse]
 

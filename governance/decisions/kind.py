@@ -15,6 +15,23 @@ KINDS: dict[str, type["Kind"]] = {}
 # One line that PostgreSQL can store.
 Text = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f]*$")]
 
+# Pydantic's messages have no translation. These replace its commonest, by the error's type.
+PARAM_ERRORS = {
+    "extra_forbidden": _("This kind of decision takes no such param."),
+    "missing": _("This field is required."),
+    "literal_error": _("Use one of {expected}."),
+    "enum": _("Use one of {expected}."),
+    "uuid_parsing": _("Enter a valid UUID."),
+    "int_parsing": _("Enter a whole number."),
+    "greater_than_equal": _("The least is {ge}."),
+    "less_than_equal": _("The most is {le}."),
+    "too_short": _("Give {min_length} or more."),
+    "too_long": _("Give {max_length} or fewer."),
+    "string_too_long": _("Use {max_length} characters or fewer."),
+    "string_pattern_mismatch": _("It must match {pattern}."),
+    "value_error": _("{error}."),
+}
+
 
 class Kind(BaseModel, frozen=True, extra="forbid"):
     kind: ClassVar[str]  # Its name in the API. Setting one registers the class in `KINDS`.
@@ -64,7 +81,9 @@ def parse(kind: str, params: Any) -> Kind:
         fields: dict[str, list[str]] = {}
         for fault in error.errors():
             name = ".".join(map(str, ("params", *fault["loc"])))
-            fields.setdefault(name, []).append(f"{fault['msg']}.")
+            known = PARAM_ERRORS.get(fault["type"])
+            why = known.format(**fault.get("ctx", {})) if known else f"{fault['msg']}."
+            fields.setdefault(name, []).append(why)
         raise Invalid.of(fields) from None
 
 
