@@ -19,9 +19,7 @@ from governance.maintenance.retention_runs import run_retention
 from governance.models import Dataset, Drop, PurgedObject
 from storage.errors import BadRequest
 from storage.objects import open_store
-from tests.governance.iceberg_rest.conftest import (
-    uri,  # noqa: F401
-)
+from tests.governance.iceberg_rest.conftest import engine, uri  # noqa: F401
 from tests.support.cleanup import SlowAppend, commit, finish, history, loaded, put, set_ref
 from tests.support.estate import source
 from tests.support.legacy import census, decide

@@ -16,7 +16,7 @@ from tests.security.matrix.scene import build_scene
 from tests.support.planes import Snapshot, digests, listing
 
 # A refused request may leave a record of itself, and nothing else.
-TRACES = re.compile(r"access_events|governance_query|django_session|axes_")
+TRACES = re.compile(r"access_events|estatemessage|governance_query|django_session|axes_")
 
 
 def django_routes(patterns, above="/"):
