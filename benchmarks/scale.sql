@@ -1,4 +1,4 @@
--- Grows the index by datasets numbered %(first)s to %(last)s, a thousand to a tenant.
+-- Grows the database by datasets numbered %(first)s to %(last)s, a thousand to a tenant.
 -- One in ten is a sealed native, so that findings and exposed pairs grow too.
 
 CREATE TEMP TABLE new_tenants AS

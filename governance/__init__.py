@@ -1,1 +1,1 @@
-"""The index: who and what is governed, and every rule that Carbon keeps."""
+"""The Django app: what is governed, who may touch it, and every rule that Carbon keeps."""

@@ -87,9 +87,9 @@ class FindingAdmin(ReadOnlyAdmin):
     def is_selectable(self, row: Finding) -> bool:
         return row.state != Finding.State.CLOSED
 
-    @admin.action(description=_("Mend the selected"))
+    @admin.action(description=_("Fix the selected"))
     def propose_remedies(self, request: Request, selected: QuerySet[Finding]) -> HttpResponse:
-        return redirect(reverse("console:mend", query=[("finding", each.id) for each in selected]))
+        return redirect(reverse("console:fix", query=[("finding", each.id) for each in selected]))
 
 
 def count_by_kind(found: QuerySet[Finding]) -> list[tuple[str, str, int]]:
@@ -177,7 +177,7 @@ def accept_kind(request: Request, check: str) -> HttpResponse:
         raise Http404
     alike = list(_open(request, check)[: MAX_AT_ONCE + 1])
     if len(alike) > MAX_AT_ONCE:
-        why = _("Over %d are open, too many to accept at once. Mend them, or accept each.")
+        why = _("Over %d are open, too many to accept at once. Fix them, or accept each.")
         raise Conflict(why % MAX_AT_ONCE)
     digest = sha256("".join(sorted(map(fingerprint_of, alike))).encode()).hexdigest()
 

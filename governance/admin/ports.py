@@ -157,7 +157,7 @@ class PortLine:
         if not self.phase.reached(Phase.P3):
             phases = Offer(_("Go to phases"), reverse("console:phases"))
             return NextStep(_("It has enough reads, and can move from phase P3."), phases)
-        why = _("Mend the cause, then start again.") if self._held else _("It is ready to move.")
+        why = _("Fix the cause, then start again.") if self._held else _("It is ready to move.")
         steps = steps_from(self.port.column_share)
         url = propose_url("port-authority", port=self.port.name, steps=steps)
         return NextStep(why, Offer(_("Put under the column"), url))

@@ -142,7 +142,7 @@ def offers_for(kind: str, findings: list[Finding], total: int) -> list[Offer]:
 
 
 def _together(kind: str, findings: list[Finding], total: int) -> Iterator[Offer]:
-    every = _("Mend all %(count)d") % {"count": total}
+    every = _("Fix all %(count)d") % {"count": total}
     whole = len(findings) == total
     match kind:
         case "undeclared-layout" | "undeclared-retention":
@@ -158,7 +158,7 @@ def _together(kind: str, findings: list[Finding], total: int) -> Iterator[Offer]
                 yield Offer(_some(pairs, _("via %s") % port, whole=whole), _reroute(pairs[0]).url)
         case _:
             for finding in findings[:MAX_OFFERED]:
-                yield Offer(_("Mend %s") % finding.subject, REMEDIES[kind](finding).url)
+                yield Offer(_("Fix %s") % finding.subject, REMEDIES[kind](finding).url)
 
 
 def _adoptions(findings: list[Finding], *, whole: bool) -> Iterator[Offer]:
@@ -183,8 +183,8 @@ def _grouped(findings: list[Finding], plane: str, fact: str) -> Iterable[tuple[s
 
 def _some(findings: list[Finding], which: str, *, whole: bool) -> str:
     if not whole:  # There may be more like them among those that were not read.
-        return _("Mend those %(which)s") % {"which": which}
-    return _("Mend the %(count)d %(which)s") % {"count": len(findings), "which": which}
+        return _("Fix those %(which)s") % {"which": which}
+    return _("Fix the %(count)d %(which)s") % {"count": len(findings), "which": which}
 
 
 def propose(request: Request) -> HttpResponse:
@@ -209,10 +209,10 @@ def propose(request: Request) -> HttpResponse:
 
     return form_page(
         request,
-        _("Mend the selected findings"),
+        _("Fix the selected findings"),
         ReasonForm,
         file,
-        "findings/mend",
+        "findings/fix",
         remedies=remedies,
         ready=len(ready),
         by_hand=[(each, CHECKS.get(each.kind)) for each in ticked if each.kind not in REMEDIES],

@@ -35,7 +35,7 @@ def run_steps(decision: Decision, steps: Mapping[str, Step], *, done: int = 0) -
                 done += 1
                 progress.report(decision, done, total)
     if failures:
-        why = _("{done} of {total} are done. Mend the rest, and propose it again. {failures}.")
+        why = _("{done} of {total} are done. Fix the rest, and propose it again. {failures}.")
         raise Conflict(why.format(done=done, total=total, failures=some_of(sorted(failures))))
 
 

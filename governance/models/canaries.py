@@ -19,7 +19,7 @@ class Observation(models.Model):
     class Outcome(models.TextChoices):
         UNJUDGED = "unjudged", _("Unjudged")
         AGREES = "agrees", _("Both routes agree")
-        MENDS = "mends", _("The column fixes an exposed pair")
+        FIXES = "mends", _("The column fixes an exposed pair")
         MATCH = "match", _("Both sides hold the same rows")
         LAGS = "lags", _("The mirror lags, so its sides were not compared")
         MISMATCH = "mismatch", _("The sides differ")

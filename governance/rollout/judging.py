@@ -66,7 +66,7 @@ def _judge(dataset: Dataset, seen: QuerySet[Observation], planes: Planes) -> Non
         failed = seen if dataset.native else to_compare
         failed.update(outcome=Outcome.ERROR, detail=type(error).__name__)
     agrees = When(served_from=F("by_column"), then=Value(Outcome.AGREES))
-    seen.update(outcome=Case(agrees, default=Value(Outcome.MENDS)))
+    seen.update(outcome=Case(agrees, default=Value(Outcome.FIXES)))
 
 
 def _compare(

@@ -240,7 +240,7 @@ class ColumnRules(Stage):
         return Preview(
             summary=self.summary + " " + _("Entering the phase moves no port."),
             harms=[_("Under the column a native has no other side: outages will now be errors.")],
-            advice=_("Start with the ports in mode off, where the column mends exposed pairs."),
+            advice=_("Start with the ports in mode off, where the column fixes exposed pairs."),
         )
 
     def preview_back(self, planes: Planes) -> Preview:

@@ -24,7 +24,7 @@ TERMS = {
     _("native"): _("A table whose rows live in Iceberg alone."),
     _("mirror"): _("A table that lives in PostgreSQL, with a copy in Iceberg that follows it."),
     _("seal"): _("The mark on a transaction that says it was written to Iceberg alone."),
-    _("substrate"): _("Where the index declares that a dataset's bytes live."),
+    _("substrate"): _("Where the database declares that a dataset's bytes live."),
     _("port"): _("One consumer of rows in the application, such as an export or a dashboard."),
     _("authority"): _(
         "What routes a port's reads: the old flags, or the column that declares each dataset's "
@@ -41,11 +41,11 @@ TERMS = {
     _("replay"): _("Reads of a port's datasets that the worker makes. Nobody sees their rows."),
     _("snapshot"): _("An Iceberg table's rows as one commit left them."),
     _("census"): _(
-        "A reading of the index, the catalog and the bucket, each held against the others. "
+        "A reading of the database, the catalog and the bucket, each held against the others. "
         "It changes none of them."
     ),
     _("guard"): _("A condition that is tested on fresh evidence when a decision is applied."),
-    _("registry"): _("The index's record of each tenant's warehouse and key prefix."),
+    _("registry"): _("The database's record of each tenant's warehouse and key prefix."),
     _("warehouse"): _("A group of tables in the catalog, under one key prefix of the bucket."),
     _("scan size"): _(
         "The data files of the current snapshot: what an engine reads. "
@@ -61,7 +61,7 @@ TERMS = {
     ),
     _("provenance"): _("What produced a dataset, and from which sources. Recorded only at birth."),
     _("plane"): _(
-        "One of the three places that each hold part of the truth: the index, the catalog "
+        "One of the three places that each hold part of the truth: the database, the catalog "
         "and the bucket."
     ),
     _("gate"): _("The one way in which a dataset is created. It declares the substrate."),
@@ -73,7 +73,7 @@ TERMS = {
 }
 # Their plurals are ordinary words.
 SINGULAR_TERMS = {
-    _("the column"): _("The index's storage_backend, which declares each dataset's substrate.")
+    _("the column"): _("The database's storage_backend, which declares each dataset's substrate.")
 }
 
 

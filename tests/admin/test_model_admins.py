@@ -91,7 +91,7 @@ def test_an_action_leads_to_its_proposal_with_the_params_filled_in(estate, furni
     finding = furnished.finding
     assert (
         act(client, "findings", "propose_remedies", finding).url
-        == f"{url('mend')}?finding={finding.id}"
+        == f"{url('fix')}?finding={finding.id}"
     )
 
 

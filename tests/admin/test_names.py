@@ -57,8 +57,8 @@ def test_names_from_every_plane_stay_text(estate, furnished):
         for _name, address in replace(furnished, dataset=dataset, census=census).addresses()
     }
     addresses |= {url("finding", each) for each in findings}
-    addresses |= {f"{url('mend-preview')}?finding={each.id}" for each in findings}
-    addresses |= {f"{url('mend')}?{'&'.join(f'finding={each.id}' for each in findings)}"}
+    addresses |= {f"{url('fix-preview')}?finding={each.id}" for each in findings}
+    addresses |= {f"{url('fix')}?{'&'.join(f'finding={each.id}' for each in findings)}"}
     addresses |= {f"{url('sql-tables')}?schema={table.schema_id}", f"{url('storage')}?level=table"}
     pages = {address: client.get(address).text for address in addresses} | {"answer": ran.text}
 

@@ -108,8 +108,8 @@ def addresses(demo, furnished):
     for decision in Decision.objects.order_by("kind", "state").distinct("kind", "state"):
         yield from (url("decision", decision), url("decision-live", decision))
     for finding in Finding.objects.order_by("kind").distinct("kind"):
-        yield from (url("finding", finding), f"{url('mend-preview')}?finding={finding.id}")
-        yield f"{url('mend')}?finding={finding.id}"
+        yield from (url("finding", finding), f"{url('fix-preview')}?finding={finding.id}")
+        yield f"{url('fix')}?finding={finding.id}"
     for dataset in (demo.fighter_jets, demo.mirror, demo.stuck, demo.gold):
         yield from (url("dataset-section", dataset, each) for each in ("route", "timeline"))
         yield from (f"{url('why', dataset)}?port={port}" for port in Port.objects.all())

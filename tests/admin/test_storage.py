@@ -26,7 +26,7 @@ UNKNOWN = 'Stored</dt><dd><span class="unknown">'
 def file_proposal(client, address):
     """As the form would be posted, with what the address prefills."""
     form = client.get(address).context["form"]
-    values = {field.name: field.value() or "" for field in form} | {"reason": "Mend."}
+    values = {field.name: field.value() or "" for field in form} | {"reason": "Fix."}
     assert client.post(urlsplit(address).path, values).status_code == 302, address
     return Decision.objects.latest("proposed_at")
 

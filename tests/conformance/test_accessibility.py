@@ -96,7 +96,7 @@ def test_no_page_has_a_serious_fault(estate, furnished, axe):
     addresses = [
         *(address for _name, address in furnished.addresses()),
         f"{url('search')}?q=t",
-        f"{url('mend')}?{ticked}",
+        f"{url('fix')}?{ticked}",
         url("census-changes", later),
         "/nowhere/",
     ]
@@ -128,9 +128,9 @@ def test_the_keyboard_goes_from_a_search_to_a_proposal(estate, furnished):
         keys.press("ArrowDown")
         keys.press("Enter")
         page.wait_for_url("**/findings/")
-        expect(operator.settle().button("Mend the selected")).to_be_disabled()
+        expect(operator.settle().button("Fix the selected")).to_be_disabled()
         page.get_by_label("Select all on this page").press("Space")
-        operator.button("Mend the selected").press("Enter")
+        operator.button("Fix the selected").press("Enter")
         expect(page.get_by_label("Reason")).to_be_visible()  # Typing does not wait for that.
         page.get_by_label("Reason").press_sequentially("a/b")
         expect(page.get_by_label("Reason")).to_have_value("a/b")

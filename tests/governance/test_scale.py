@@ -143,7 +143,7 @@ def test_pages_that_show_a_part_say_so(estate):
     exposure = console.get("/exposure/")
     assert "Counted by the latest census" in exposure.text
     assert exposure.context["pairs"]["exposed"] == 9
-    assert "Mend those via export" in console.get("/findings/?kind=exposed-pair").text
+    assert "Fix those via export" in console.get("/findings/?kind=exposed-pair").text
 
     address = f"/decisions/{proposal(estate, 'set-phase', phase='P1').id}/"
     part, whole = (console.get(address + query).text for query in ("", "?changes=all"))

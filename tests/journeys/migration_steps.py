@@ -165,7 +165,7 @@ class MigrationSteps:
         expect(replay).to_be_visible()  # It has ended, so none of its reads will judge a step.
         operator.follow("dashboards.data").follow("Put under the column")
         expect(operator.page.get_by_label("Steps")).to_have_value("10, 50, 100")
-        operator.sees("That mends 15 exposed pairs")
+        operator.sees("That fixes 15 exposed pairs")
         self.owner.approve(operator.propose("Dashboards show nothing for natives."))
 
         operator.follow("Ports")

@@ -138,18 +138,18 @@ def test_requests_are_counted_by_route_and_no_name_becomes_a_label(estate):
     assert "private" not in str(after).lower()
 
 
-def test_every_route_of_the_face_has_its_own_label():
+def test_every_route_of_the_iceberg_api_has_its_own_label():
     for route in routes.CATALOG_ROUTES:
         path = route.format(prefix="p", namespace="n", table="t", view="v")
         assert routes.template_of(path) == route
 
 
 def test_the_request_id_is_in_the_header_each_kind_of_error_and_the_log(estate, client, logged):
-    api, face, page = (client.get(at) for at in ("/api/v1/objects", "/iceberg/v1/config", "/no/"))
-    ids = [response[tracing.HEADER] for response in (api, face, page)]
+    api, iceberg, page = (client.get(at) for at in ("/api/v1/objects", "/iceberg/v1/config", "/no/"))
+    ids = [response[tracing.HEADER] for response in (api, iceberg, page)]
 
     assert len(set(ids)) == 3
-    assert [api.json()["request_id"], face.json()["error"]["request_id"]] == ids[:2]
+    assert [api.json()["request_id"], iceberg.json()["error"]["request_id"]] == ids[:2]
     assert ids[2] in page.text
     lines = [line for line in logged() if line["logger"] == "carbon.request"]
     assert [(line["request_id"], line["status"]) for line in lines] == list(

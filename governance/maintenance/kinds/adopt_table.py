@@ -106,7 +106,7 @@ class AdoptTable(OnTables, frozen=True):
                 _("Phase P0"),
                 not born or phase.reached(Phase.P0),
                 yes=_("The phase is {phase}.").format(phase=phase),
-                no=_("The index accepts iceberg only from P0. Enter it first."),
+                no=_("The database accepts iceberg only from P0. Enter it first."),
             ),
             _warehouse_guard(tenant),
             Guard.clear_of(

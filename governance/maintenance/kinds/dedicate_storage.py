@@ -67,7 +67,7 @@ class DedicateStorage(SetDedication, frozen=True):
     def plan(self) -> Plan:
         tenant = self.tenant()
         denied = tenant.outside(replace(tenant.bounds, dedicated=True))
-        guard = none_denied(denied, remedy=_("Mend any drift, then propose relocate-tenant for"))
+        guard = none_denied(denied, remedy=_("Fix any drift, then propose relocate-tenant for"))
         guards = [guard, *tenant.registry_guards(), tenant.not_moving()]
         prefix = tenant.row.key_prefix
         summary = _("Credentials will be given only below {prefix}.").format(prefix=prefix)

@@ -64,7 +64,7 @@ class ReregisterWarehouse(Kind, frozen=True):
                 _("Every table can be registered"),
                 obstacles,
                 yes=_("Each lies wholly inside its own location, and nothing is in its way."),
-                no=_("Mend or drop"),
+                no=_("Fix or drop"),
             ),
             previews.no_move_under_way(moves, yes=_("Nothing else is moving its tables.")),
         ]

@@ -217,7 +217,7 @@ def _plan_reads(planes: Planes, flags: Flags, change: Change, port: str | None) 
     guard = Guard.clear_of(_("No canary is moving this mode"), moving, yes=yes, no=no)
     exposed, fixed = len(rerouting.exposed), len(rerouting.fixed)
     summary = _(
-        "{moved} routes of mirrors change side. {exposed} pairs are exposed, and {fixed} mended."
+        "{moved} routes of mirrors change side. {exposed} pairs are exposed, and {fixed} fixed."
     ).format(moved=rerouting.mirrors_moved, exposed=exposed, fixed=fixed)
     evidence = {_("The flag"): change.before, **rerouting.evidence}
     preview = rerouting.preview(summary, change, evidence=evidence)

@@ -65,7 +65,7 @@ class StartCanary(OnPort, ABC, frozen=True):
 
 
 class PortAuthority(StartCanary, frozen=True):
-    __doc__ = _("Starts a canary that puts a port under the column, which mends its exposed pairs.")
+    __doc__ = _("Starts a canary that puts a port under the column, which fixes its exposed pairs.")
     kind = "port-authority"
     moves = Moves.AUTHORITY
 
@@ -85,9 +85,9 @@ class PortAuthority(StartCanary, frozen=True):
         share = Change(action="set", subject=self.port, before=f"{now}%", after=self.path)
         summary = ngettext(
             "The column rules {port}, a step at a time as each passes. "
-            "That mends {n} exposed pair.",
+            "That fixes {n} exposed pair.",
             "The column rules {port}, a step at a time as each passes. "
-            "That mends {n} exposed pairs.",
+            "That fixes {n} exposed pairs.",
             len(rerouting.fixed),
         ).format(port=self.port)
         preview = rerouting.preview(summary, share, recommendation="approve", evidence=self.history)
@@ -105,7 +105,7 @@ class PortAuthority(StartCanary, frozen=True):
             _("Ports in mode off go first"),
             waiting if mode[self.port] == ReadMode.ICEBERG else [],
             yes=_("No port with more to gain is waiting."),
-            no=_("The column mends something on these, so put them wholly under it first"),
+            no=_("The column fixes something on these, so put them wholly under it first"),
         )
 
     def _observed(self) -> Guard:

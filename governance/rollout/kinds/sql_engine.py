@@ -62,7 +62,7 @@ class MoveSql(OnDataset, frozen=True):
             _("No difference"),
             [comparison.format(id=each.id, reason=clause(each.because)) for each in different],
             yes=_("No query differed when it was last compared."),
-            no=_("Mend the cause, and compare these again"),
+            no=_("Fix the cause, and compare these again"),
         )
         # Every query falls back to the default, so the way back must not depend on a broken engine.
         retreat = self.engine == DEFAULT

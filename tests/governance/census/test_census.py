@@ -20,7 +20,7 @@ from tests.support.queue import tick
 
 ROWS = [{"id": 1, "tail": "a"}, {"id": 2, "tail": "b"}]
 DRIFT = "UPDATE tenant_warehouses SET key_prefix = 'test/' || key_prefix WHERE workspace_id = %s"
-MEND = "UPDATE tenant_warehouses SET key_prefix = replace(key_prefix, 'test/', '')"
+FIX = "UPDATE tenant_warehouses SET key_prefix = replace(key_prefix, 'test/', '')"
 
 
 def test_a_sound_estate_has_no_finding_and_a_census_changes_nothing(estate):
@@ -47,7 +47,7 @@ def test_a_finding_is_kept_closed_and_reopened(estate):
     assert (again.id, again.first_seen) == (first.id, first.first_seen)
     assert again.last_seen > first.last_seen
 
-    sql(MEND)
+    sql(FIX)
     census()
     assert Finding.objects.get().state == "closed"
 

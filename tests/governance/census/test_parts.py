@@ -23,7 +23,7 @@ ROWS = [{"id": 1, "tail": "a"}]
 
 @contextmanager
 def catalog_outage():
-    """The built-in catalog shares the index's server, so only its tables can be taken away."""
+    """The built-in catalog shares the database's server, so only its tables can be taken away."""
     for table in ("catalog_warehouse", "catalog_table"):
         sql(f"ALTER TABLE {table} RENAME TO {table}_away")
     try:

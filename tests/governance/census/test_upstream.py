@@ -1,4 +1,4 @@
-"""The gate, the face and the census over the stand-in for Lakekeeper."""
+"""The gate, the Iceberg REST API and the census over the stand-in for Lakekeeper."""
 
 import pytest
 

@@ -15,7 +15,7 @@ def engine(estate):
 
 @pytest.fixture
 def uri(planes, settings):
-    """The face over real HTTP, served from this process."""
+    """The Iceberg REST API over real HTTP, served from this process."""
     settings.ALLOWED_HOSTS = ["127.0.0.1", "testserver"]
     with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
         server.set_app(WSGIHandler())

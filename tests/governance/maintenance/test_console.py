@@ -24,7 +24,7 @@ def test_a_remedy_is_proposed_from_its_form_and_shows_its_progress(estate):
         address = reverse("console:propose", args=[kind])
         assert browser.get(address).status_code == 200
         filled = {f"params.{name}": value for name, value in params.items()}
-        assert browser.post(address, filled | {"reason": "Mend."}).status_code == 302, kind
+        assert browser.post(address, filled | {"reason": "Fix."}).status_code == 302, kind
 
     decision = Decision.objects.get(kind="adopt-table")
     browser.force_login(estate.owner)

@@ -9,7 +9,7 @@ from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store
 from tests.support.demo import take_census
 
-MENDED_HERE = (
+FIXED_HERE = (
     *("prefix-drift", "ungranted-warehouse", "unregistered-warehouse", "misplaced-table"),
     *("unlinked-table", "undeclared-layout", "undeclared-retention"),
 )
@@ -35,12 +35,12 @@ def vended(api, dataset):
     return {f"s3.{name.replace('_', '-')}": credential[name] for name in names}
 
 
-def test_the_demos_storage_is_mended_and_reads_the_same(demo):
+def test_the_demos_storage_is_fixed_and_reads_the_same(demo):
     operator, owner = demo.api("operator"), demo.api("owner")
 
     def propose(kind, **params):
         return operator.post(
-            "/decisions", {"kind": kind, "params": params, "reason": "Mend."}
+            "/decisions", {"kind": kind, "params": params, "reason": "Fix."}
         ).json()
 
     def decide(kind, **params):
@@ -82,7 +82,7 @@ def test_the_demos_storage_is_mended_and_reads_the_same(demo):
     decide("declare-policy")
 
     assert take_census().state == "complete"
-    assert not Finding.objects.filter(state="open", kind__in=MENDED_HERE).exists()
+    assert not Finding.objects.filter(state="open", kind__in=FIXED_HERE).exists()
     assert Finding.objects.filter(state="open", kind="orphan-object").count() <= 4
     live = [table for each in catalog.warehouses() for table in catalog.tables(each.id)]
     assert {each.location for each in live} == {each.binding.location for each in tables()}

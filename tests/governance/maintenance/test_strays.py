@@ -95,8 +95,8 @@ def test_a_datasets_table_outside_its_bounds_is_brought_in(sharing, carry_out):
     TenantWarehouse.objects.update(dedicated_storage=True)
     vend = f"/objects/{mirror.id}/credentials", {"privilege": "TABLE_READ_DATA"}
     assert sharing.api().post(*vend).json()["code"] == "out-of-tenant"
-    mended = carry_out(sharing, "adopt-table", tables=[mirror.binding.location], **EAST)
-    assert mended.outcome == {"adopted": 0, "moved": 1}
+    fixed = carry_out(sharing, "adopt-table", tables=[mirror.binding.location], **EAST)
+    assert fixed.outcome == {"adopted": 0, "moved": 1}
     assert "/prod/" in sharing.api().post(*vend).json()["prefix"]
     assert not named("mirror").native
 

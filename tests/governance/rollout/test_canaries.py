@@ -50,7 +50,7 @@ def canary():
     return Canary.objects.order_by("started_at").last()
 
 
-def test_authority_moves_in_steps_on_fresh_samples_and_mends_the_exposed(
+def test_authority_moves_in_steps_on_fresh_samples_and_fixes_the_exposed(
     estate, native, replay, queue
 ):
     first = percentile("dark", native.id) + 1
@@ -116,7 +116,7 @@ def test_a_port_in_mode_iceberg_waits_for_the_off_ports(estate, native, replay):
     assert decide(estate, "port-authority", port="lit").state == "applied"
 
 
-def test_a_discrepancy_stops_the_programme_until_it_is_mended(estate, native, replay):
+def test_a_discrepancy_stops_the_programme_until_it_is_fixed(estate, native, replay):
     replay("dark")
     decide(estate, "port-authority", port="dark", steps=[100])
     native.transactions.update(metadata={})

@@ -60,7 +60,7 @@ class Walk:
 
     def upsert(self):
         batch, attempt = self.batch(), uuid4()
-        if self.sometimes():  # A crash after Iceberg's commit and before the index's; a retry.
+        if self.sometimes():  # A crash after Iceberg's commit and before the database's; a retry.
             with transaction.atomic():
                 self.handle.upsert(records(batch), transaction_id=attempt)
                 transaction.set_rollback(True)

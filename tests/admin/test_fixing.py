@@ -14,7 +14,7 @@ from tests.support.demo import take_census
 REASON = {"reason": "Tidying up"}
 
 
-def ticking(findings, route="mend"):
+def ticking(findings, route="fix"):
     return f"{url(route)}?{urlencode({'finding': [each.id for each in findings]}, doseq=True)}"
 
 
@@ -42,7 +42,7 @@ def test_ticked_findings_become_the_fewest_proposals_and_only_once(estate, orpha
     assert "Already proposed" in page.text
     assert MARKUP not in page.text
     assert [finding for finding, _check in page.context["by_hand"]] == by_hand != []
-    assert "The plan" in client.get(ticking(orphans[:2], "mend-preview")).text
+    assert "The plan" in client.get(ticking(orphans[:2], "fix-preview")).text
 
     assert client.post(address, REASON).url == url("decisions")
     assert "None of these is left to propose" in client.post(address, REASON).text
@@ -74,4 +74,4 @@ def test_if_one_proposal_is_refused_none_is_filed(estate):
 
 def test_a_bad_selection_is_refused(estate):
     for ticked in (["no-id"], [uuid4() for _ in range(51)]):
-        assert client_of(estate.operator).get(url("mend"), {"finding": ticked}).status_code == 400
+        assert client_of(estate.operator).get(url("fix"), {"finding": ticked}).status_code == 400

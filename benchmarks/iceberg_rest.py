@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.face_clients import Engine, Table, Trial
+from benchmarks.iceberg_rest_clients import Engine, Table, Trial
 from benchmarks.harness import installation, ratio
 from carbon.local.ports import LOOPBACK, free_ports
 
@@ -129,7 +129,7 @@ def main(seconds: float, *, alone: bool) -> None:
                 CREATE TABLE public.floor AS SELECT 1 AS id, metadata_text AS metadata
                 FROM catalog_table ORDER BY length(metadata_text) LIMIT 1
             """)
-        floor = start(granian(FLOOR, "benchmarks.face_floor:application", "/load"))
+        floor = start(granian(FLOOR, "benchmarks.iceberg_rest_floor:application", "/load"))
         script = [f"GET /load HTTP/1.1\r\nHost: {LOOPBACK}\r\n\r\n".encode()] * LOADS[1]
         trials["Loads at 1 snapshot"][FLOOR] = Trial(floor, lambda: [script] * CLIENTS)
         measure(trials, seconds)
