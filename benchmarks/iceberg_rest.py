@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.iceberg_rest_clients import Engine, Table, Trial
 from benchmarks.harness import installation, ratio
+from benchmarks.iceberg_rest_clients import Engine, Table, Trial
 from carbon.local.ports import LOOPBACK, free_ports
 
 CLIENTS = 8

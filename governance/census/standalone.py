@@ -45,7 +45,7 @@ class StandalonePlanes(Planes):
 
 def take_census() -> dict[str, Any]:
     """Runs the checks, and returns JSON. A count or a figure that is not known is None."""
-    not_checked = {k: "It needs Carbon's index." for k in CHECKS if CHECKS[k].needs_database}
+    not_checked = {k: "It needs Carbon's database." for k in CHECKS if CHECKS[k].needs_database}
     if any(upstream and upstream.kind == REST for upstream in settings.CATALOGS):
         not_checked[bucket.unrecoverable_drop.kind] = "This catalog does not list dropped tables."
     with closing(TemporaryCache()) as manifests:

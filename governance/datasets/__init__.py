@@ -1,1 +1,1 @@
-"""A dataset after its birth: commits, drops and renames, and the tenant and schema it is in."""
+"""Commits to, renames and drops datasets; creates tenants and schemas. `gate` creates datasets."""

@@ -11,6 +11,8 @@ the database's transaction, so every commit follows one protocol:
 
 An intent whose dataset is not locked belongs to a writer that died. The next writer, or the sweep,
 looks at the table to see whether its commit landed.
+
+Engines enter by `commit_changes`. Carbon's own writes call `lock_for_write`, then `sealed_commit`.
 """
 
 import logging
@@ -172,19 +174,24 @@ def _committing(commits: Sequence[Commit], actor: Principal) -> Iterator[None]:
 
 @contextmanager
 def sealed_commit(
-    dataset: Dataset, operation: str, *, transaction_id: UUID, tagged: bool = True, actor: Principal
+    dataset: Dataset,
+    operation: str,
+    *,
+    transaction_id: UUID,
+    adds_snapshot: bool = True,
+    actor: Principal,
 ) -> Iterator[Commit]:
     """Yields the table for one commit of Carbon's own. The caller holds `lock_for_write`.
 
-    A commit is `tagged` if it puts `Commit.summary` on a snapshot.
+    One that adds a snapshot must put `Commit.summary` on it.
     """
     table = table_of(dataset)
-    base_location = "" if tagged else table.loaded.metadata_location
+    base_location = "" if adds_snapshot else table.loaded.metadata_location
     commit = Commit(transaction_id, dataset, operation, table, base_location)
     try:
         with transaction.atomic(), _committing([commit], actor):
             yield commit
-            if not tagged:
+            if not adds_snapshot:
                 commit.table = table_of(dataset)
     except errors.CommitUnknown:
         raise
@@ -198,7 +205,7 @@ def sealed_commit(
 def alter_table(dataset: Dataset | None, change: TableChange, *, actor: Principal) -> None:
     """Commits a change of Carbon's own that adds no snapshot. The caller holds `lock_for_write`."""
     with (
-        sealed_commit(dataset, ALTER, transaction_id=uuid4(), tagged=False, actor=actor)
+        sealed_commit(dataset, ALTER, transaction_id=uuid4(), adds_snapshot=False, actor=actor)
         if dataset and dataset.native
         else nullcontext()
     ):
@@ -211,15 +218,17 @@ def commit_changes(
 ) -> list[LoadedTable]:
     """Commits an engine's changes to one or more tables, all or none.
 
-    The caller has authorized the actor. An effect that has landed is not applied again.
+    The caller has authorized the actor. What has landed under `effect_id` is not applied again.
     """
     datasets = {change.dataset.id: change.dataset for change in changes}
     if not 0 < len(datasets) == len(changes) <= MAX_TABLES:
         raise Invalid(_("A commit names 1 to {limit} tables, each once.").format(limit=MAX_TABLES))
-    catalog, ids = open_catalog(), {each: uuid5(effect_id, str(each)) for each in datasets}
-    locked = {each: _lock_native(datasets[each], ids[each]) for each in sorted(datasets)}
-    bases = [catalog.load_table(locked[each][0]) for each in datasets]
-    if any(landed for _ref, landed in locked.values()):
+    commit_ids = {each: uuid5(effect_id, str(each)) for each in datasets}
+    catalog, refs, landed = open_catalog(), {}, {}
+    for each in sorted(datasets):
+        refs[each], landed[each] = _lock_native(datasets[each], commit_ids[each])
+    bases = [catalog.load_table(refs[each]) for each in datasets]
+    if any(landed.values()):
         return bases
 
     requests, commits = [], {}
@@ -230,7 +239,7 @@ def commit_changes(
             dataset, table = change.dataset, IcebergTable(catalog, base)
             operation = ALTER if change.alterations else WRITE
             commits[dataset.id] = Commit(
-                ids[dataset.id], dataset, operation, table, base.metadata_location
+                commit_ids[dataset.id], dataset, operation, table, base.metadata_location
             )
 
     with _committing(list(commits.values()), actor):
@@ -240,7 +249,7 @@ def commit_changes(
             raise
         except errors.StorageError:  # The catalog says that nothing landed.
             with suppress(DatabaseError):  # The sweep would find the same.
-                _delete_intents(list(ids.values()), using="journal")
+                _delete_intents(list(commit_ids.values()), using="journal")
             raise
         for change, loaded in zip(changes, tables, strict=True):
             if commit := commits.get(change.dataset.id):
@@ -270,6 +279,7 @@ def _lock_native(dataset: Dataset, commit_id: UUID) -> tuple[TableRef, bool]:
 
 
 def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:
+    """Inserts a committed transaction with the seal, and before P4 its sync row."""
     metadata = Jsonb({"sink": SEAL, "operation": operation, "actor": actor_name})
     row = fetch_row(_SEAL, {"id": transaction_id, "dataset": dataset.id, "metadata": metadata})
     assert row

@@ -1,4 +1,4 @@
-"""Records where each read was served from, how long it took and whether it failed."""
+"""`RoutedRead`, the state of one read, which is saved for canaries from P2 or in shadow mode."""
 
 import logging
 from contextvars import ContextVar

@@ -1,6 +1,8 @@
 """Reads rows as a page, a stream, an aggregate or files, from PostgreSQL or from Iceberg.
 
-`serve` is the whole path. The four kinds of request differ only in what they make of the rows.
+`Handle` calls `serve`, which routes the read, opens `IcebergRows` or `PostgresRows`, and passes
+them to the request's `answer`. A read is recorded when it is refused, fails or is answered; a
+stream, when it closes.
 """
 
 import time
@@ -63,6 +65,7 @@ def _route_and_read(request: "ReadRequest[T]", dataset: Dataset, port: str | Non
         refuse_if_exposed(read)
     elif cursor.native != route.native or (route.native and cursor.substrate == Substrate.POSTGRES):
         raise expired(_("the dataset has changed substrate"))
+    # Later pages come from the first page's substrate.
     substrate = Substrate(cursor.substrate) if cursor else route.substrate
     try:
         return _read_from(substrate, request, read, selection, cursor)
@@ -180,10 +183,15 @@ class PostgresRows:
         # The snapshot is taken, so if the dataset is unchanged now, it was for these rows.
         _require_unchanged(dataset)
         # Asks the history, not the present: a promotion may have been made and undone.
-        moves = Q(metadata__sink=SEAL) | (Q(metadata__operation="replace") if cursor else Q())
+        sealed, replaced = Q(metadata__sink=SEAL), Q(metadata__operation="replace")
+        if cursor and self._committed_since(sealed | replaced):
+            raise expired(_("its rows were replaced or moved"))
+        if not cursor and self._committed_since(sealed):
+            raise DatasetChanged
+
+    def _committed_since(self, kind: Q) -> bool:
         later = Q(committed_at__gt=self._since) if self._since else Q()
-        if COMMITTED.filter(later, moves, dataset=dataset).exists():
-            raise expired(_("its rows were replaced or moved")) if cursor else DatasetChanged()
+        return COMMITTED.filter(later, kind, dataset=self._dataset).exists()
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
         return (self.selection.pick(*each) for each in self._found)

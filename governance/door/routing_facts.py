@@ -1,4 +1,4 @@
-"""Loads from the database the ports, flags and sync state that `routing` decides on."""
+"""`route_for` routes a read: it loads the port, flags and sync state, and asks `routing`."""
 
 from django.db.models import Q
 

@@ -58,12 +58,12 @@ def write(
         if dataset.native and operation == "evolve":
             _adopt_table_shape(dataset, table_of(dataset).shape)
     elif dataset.native:
-        tagged = operation != "evolve"  # which adds no snapshot
+        adds_snapshot = operation != "evolve"
         with sealed_commit(
-            dataset, operation, transaction_id=id_, tagged=tagged, actor=actor
+            dataset, operation, transaction_id=id_, adds_snapshot=adds_snapshot, actor=actor
         ) as commit:
             count = _change_table(NativeWriter(dataset, commit), request)
-            if tagged:
+            if adds_snapshot:
                 _adopt_table_shape(dataset, commit.table.shape)
     else:
         count = _write_postgres(dataset, request, port, id_, actor)

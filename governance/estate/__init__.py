@@ -1,1 +1,1 @@
-"""The estate's tables in plain SQL, where the ORM does not reach."""
+"""Reads and writes datasets' rows in PostgreSQL, and attaches an application's database."""

@@ -1,4 +1,4 @@
-"""The gate: `create_object` creates every table, view and volume, whatever the surface."""
+"""The gate: `create_object` creates every table, view and volume, for the APIs and the console."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -108,11 +108,12 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
             origin.lock(place.workspace.id)
         placement.claim_name(place.schema, new.name)
         if origin:
+            # Creates the table in the catalog, and removes it if this block fails.
             with origin.table(dataset, new.table_properties) as table:
                 _insert(dataset, new, place, actor)
                 Binding.to(table, dataset).save(force_insert=True)
                 seal(dataset, "birth", actor_name=actor.name, transaction_id=uuid4())
-                if new.origin:  # It may have rows and columns of its own.
+                if new.origin:  # An engine's or an adopted table may have rows and columns already.
                     opened = IcebergTable(open_catalog(), table)
                     refresh_table_stats(dataset.id, opened, columns=True)
         else:

@@ -139,6 +139,7 @@ def sweep_new_tables(of: UUID | None = None) -> None:
 
 @transaction.atomic
 def _settle(intent: PendingTable) -> None:
+    """Deletes a dead process's intent, and its table unless a dataset is bound to it."""
     if not locks.try_transaction_lock(locks.Lock.NEW_TABLE, intent.name):
         return
     bindings = Binding.objects.filter(warehouse_id=intent.warehouse_id, name=intent.name)

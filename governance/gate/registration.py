@@ -105,7 +105,7 @@ def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: P
     if dataset.transactions.filter(id=transaction_id).exists():
         return
     with sealed_commit(
-        dataset, ALTER, transaction_id=transaction_id, tagged=False, actor=actor
+        dataset, ALTER, transaction_id=transaction_id, adds_snapshot=False, actor=actor
     ) as commit:
         table = commit.table.loaded
         if not contains(table.location, file):

@@ -1,4 +1,4 @@
-"""Base classes for the decisions in `kinds/`: on some tables, on a tenant, or undoing another."""
+"""Base classes for the decisions in `kinds/`, and lookups of the tables that they name."""
 
 from abc import ABC
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Removes the retention policy that Carbon's first release wrongly put on tables it took over.
+"""Upgrade step from 0.1.0: removes the default retention from registered and adopted tables.
 
 The upgrade marks every registered or adopted table. Each is looked at once, before any of its
 snapshots can expire. Where it cannot be told who stated the policy, the history is kept.

@@ -1,4 +1,4 @@
-"""Carries out a purge: checks that nothing needs each file, and moves it into the quarantine.
+"""Chooses the files that a purge may take, checks each again, and moves it to the quarantine.
 
 Each is copied, checked once more under a lock, and only then deleted. So a crash at any point
 leaves it in its place, in the quarantine, or in both.

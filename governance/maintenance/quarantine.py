@@ -1,4 +1,4 @@
-"""Holds purged files in a quarantine folder, and later restores them or deletes them for good."""
+"""Restores or deletes quarantined files, and puts back any that a late commit needs."""
 
 import logging
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Schedules retention runs, each of which expires the old snapshots of every table."""
+"""Schedules and performs retention runs, which expire every table's old snapshots."""
 
 import logging
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Looks up a tenant's warehouse, the prefixes it may use, and the datasets that it stores there."""
+"""A tenant's warehouse, prefixes and datasets, with the lock and guards for changing them."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -145,7 +145,9 @@ def test_every_route_of_the_iceberg_api_has_its_own_label():
 
 
 def test_the_request_id_is_in_the_header_each_kind_of_error_and_the_log(estate, client, logged):
-    api, iceberg, page = (client.get(at) for at in ("/api/v1/objects", "/iceberg/v1/config", "/no/"))
+    api, iceberg, page = (
+        client.get(at) for at in ("/api/v1/objects", "/iceberg/v1/config", "/no/")
+    )
     ids = [response[tracing.HEADER] for response in (api, iceberg, page)]
 
     assert len(set(ids)) == 3

@@ -1,1 +1,1 @@
-"""The kinds of decision about roles, restores from a backup, and open questions."""
+"""Decisions about roles, restores and open questions. `rollout` and `maintenance` have others."""

@@ -1,4 +1,4 @@
-"""Compares a dataset's PostgreSQL rows with its Iceberg table, row by row."""
+"""Compares a mirror's or a native's PostgreSQL rows with Iceberg, and picks the rows to merge."""
 
 from collections import defaultdict
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""The maintenance decisions that an owner can approve, each with the decision that undoes it."""
+"""The kinds of decision about storage and the catalog. Most modules also hold their undo."""

@@ -230,7 +230,7 @@ class UndeclareSubstrate(OnDataset, frozen=True):
         restored = stranded_rows.put_back(original)
         if original.outcome["merged"] and self._can_unmerge(dataset, original):
             with sealed_commit(
-                dataset, "unmerge", transaction_id=uuid4(), tagged=False, actor=actor
+                dataset, "unmerge", transaction_id=uuid4(), adds_snapshot=False, actor=actor
             ) as commit:
                 open_catalog().commit([_rolling_back(commit.table.loaded.ref, original.outcome)])
         unstamp(declared, decision=decision, actor=actor)
