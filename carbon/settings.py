@@ -267,6 +267,7 @@ CELERY_TASK_ACKS_LATE = True  # So that a busy worker holds no message that anot
 # Periodic tasks send lost work again. So no request waits for the broker to come back, and the
 # broker does not track who has a message: where it does, its restart takes a busy worker down.
 CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "ack_emulation": False}
+CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_CONSUMER = "carbon.worker:Consumer"
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

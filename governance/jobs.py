@@ -51,7 +51,7 @@ def enqueue(task: str, *ids: UUID) -> None:
         name, arguments = f"carbon.{task}", [str(each) for each in ids]
         try:
             if not _may_be_waiting(name, arguments):
-                current_app.send_task(name, arguments, retry=False)
+                current_app.send_task(name, arguments)
         except OperationalError:
             logger.warning("The broker did not take %s; it will be sent again.", task)
 

@@ -76,8 +76,8 @@ def test_after_a_restore_rows_read_the_same_and_the_census_is_as_before(estate, 
     destroy()
     carbon("restore", backup)
 
-    [(records,)] = planes["index"]["governance_auditrecord"]
-    planes["index"]["governance_auditrecord"] = [(records + 1,)]
+    [(records,)] = planes["database"]["governance_auditrecord"]
+    planes["database"]["governance_auditrecord"] = [(records + 1,)]
     assert everything() == planes
     assert [estate.read(each) for each in datasets] == rows
     assert api.get(f"/objects/{datasets[0].id}/rows").json()["rows"] == ROWS

@@ -162,7 +162,7 @@ def test_a_worker_for_one_queue_leaves_the_other_and_replaces_a_killed_process(e
     control.stop()
 
     jobs.enqueue("tick")
-    app.send_task("carbon.tick", queue="celery", retry=False)  # As an earlier release left one.
+    app.send_task("carbon.tick", queue="celery")  # As an earlier release left one.
     work = start("worker", "--queue=work")
     work.wait_until(lambda: logged(work, "judge_observations") and not waiting(jobs.Queue.WORK))
     work.wait_until(lambda: "worker" in Heartbeat.ages())

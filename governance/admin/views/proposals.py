@@ -28,25 +28,26 @@ from governance.i18n import translated
 from governance.models import Decision
 
 # By a kind's name, or else by the package that defines it.
-GROUPS = {
-    _("Phases"): ("set-phase", "declare-substrate", "undeclare-substrate"),
-    _("Ports and canaries"): (
-        *("add-port", "remove-port", "port-authority", "port-mode"),
-        *("stop-canary", "return-to-flags"),
+GROUPS = [
+    (_("Phases"), {"set-phase", "declare-substrate", "undeclare-substrate"}),
+    (
+        _("Ports and canaries"),
+        {"add-port", "remove-port", "port-authority", "port-mode"}
+        | {"stop-canary", "return-to-flags"},
     ),
-    _("Flags"): ("set-read-flag", "set-write-flag", "pin"),
-    _("Mirrors and promotion"): ("rollout",),
-    _("Storage and the catalog"): ("maintenance",),
-    _("Stewardship"): ("decisions",),
-}
+    (_("Flags"), {"set-read-flag", "set-write-flag", "pin"}),
+    (_("Mirrors and promotion"), {"rollout"}),
+    (_("Storage and the catalog"), {"maintenance"}),
+    (_("Stewardship"), {"decisions"}),
+]
 
 
 def kinds(request: Request) -> HttpResponse:
-    groups: dict[object, list[tuple[str, str]]] = {heading: [] for heading in GROUPS}
+    groups: dict[str, list[tuple[str, str]]] = {str(heading): [] for heading, __ in GROUPS}
     for name, kind in sorted(KINDS.items()):
         known_by = {name, *kind.__module__.split(".")}
-        heading = next((each for each in GROUPS if known_by & {*GROUPS[each]}), [*GROUPS][-1])
-        groups[heading].append((name, translated(kind.__doc__)))
+        heading = next((each for each, names in GROUPS if known_by & names), GROUPS[-1][0])
+        groups[str(heading)].append((name, translated(kind.__doc__)))
     filled = [(heading, purposes) for heading, purposes in groups.items() if purposes]
     return render(request, "decisions/kinds", _("Propose a decision"), groups=filled)
 

@@ -75,10 +75,9 @@ def prose_of_the_estate():
     for milestone in (each for programme in PROGRAMMES for each in programme.milestones):
         yield from (milestone.title, milestone.meaning, milestone.unknown_because)
     for kind in KINDS.values():
-        schema = kind.model_json_schema()
-        yield from (
-            each.get("description", "") for each in (schema, *schema["properties"].values())
-        )
+        yield kind.__doc__
+        params = kind.model_json_schema()["properties"]
+        yield from (each.get("description", "") for each in params.values())
 
 
 @pytest.mark.slow

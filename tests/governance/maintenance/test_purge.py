@@ -18,6 +18,7 @@ from tests.support.cleanup import SlowAppend, commit, finish, history, loaded, p
 from tests.support.estate import Crash, everything
 from tests.support.legacy import census, decide, open_findings, proposal, undo
 from tests.support.queue import tick
+from tests.support.threads import apart
 
 NOW = {"grace_hours": 0}
 
@@ -187,7 +188,7 @@ def test_a_killed_worker_is_resumed(estate, worker):
     finding.evidence["bucket"]["modified_at"] = f"2020{written[4:]}"
     finding.save()
     with lock_location(dataset.binding.location):  # So that it cannot end before the kill.
-        purge = decide(estate, "purge", **NOW)
+        purge = apart(lambda: decide(estate, "purge", **NOW)).result()
         state = Decision.objects.filter(id=purge.id)
         worker.wait_until(lambda: state.get().outcome.get("done"))
         worker.kill()

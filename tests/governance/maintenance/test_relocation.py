@@ -175,7 +175,7 @@ def test_a_killed_worker_is_resumed(sharing, worker):
     for number, table in enumerate(tables):
         sharing.append(table, rows(number))
     with lock_location(tables[-1].binding.location):  # So that it cannot end before the kill.
-        decision = decide(sharing, "relocate-tenant", **EAST)
+        decision = apart(lambda: decide(sharing, "relocate-tenant", **EAST)).result()
         state = Decision.objects.filter(id=decision.id)
         worker.wait_until(lambda: state.get().outcome.get("done"))
         worker.kill()
