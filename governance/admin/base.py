@@ -25,6 +25,7 @@ from governance.admin.columns import CsvColumns, value_at
 from governance.admin.filters import by_name_or_id, filter_of, form_field_of
 from governance.admin.shortcuts import Request, propose_url
 from governance.admin.site import site
+from governance.i18n import translated
 from governance.refusals import Invalid
 
 PAGE_SIZE = 50
@@ -204,6 +205,12 @@ class ReadOnlyAdmin(ModelAdmin):
     def response_action(self, request: HttpRequest, queryset: QuerySet[Any]) -> Any:
         ids = selected_ids(request.POST.getlist(ACTION_CHECKBOX_NAME))
         return super().response_action(request, queryset.filter(pk__in=ids))
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        named = {"subtitle": translated(context["original"])}
+        return super().render_change_form(request, context | named, *args, **kwargs)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
         return get_object_or_404(self.get_queryset(request), pk=object_id)

@@ -79,7 +79,8 @@ def dataset_column(tab: str, if_none: StrOrPromise = DASH, css: str = "") -> Cel
         if dataset and dataset.status == Dataset.Status.ACTIVE:
             name = tab if dataset.kind == Dataset.Kind.TABLE else "summary"
             return link(dataset, reverse("console:dataset-section", args=[dataset.id, name]))
-        return f"{dataset or ''} {_('(gone)')}" if row.dataset_id else if_none
+        gone = _("(gone)")
+        return f"{dataset or ''} {gone}" if row.dataset_id else if_none
 
     return cell
 

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.contrib import admin
 from django.urls import reverse
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from unfold.admin import TabularInline
 
@@ -24,6 +25,10 @@ SYNC_COLUMNS = (
     column(_("Row identity"), "has_identity", lambda kept: _("kept") if kept else DASH),
     column(_("Finished"), "finished_at", ago, "quiet"),
 )
+
+
+def _as_code(metadata: object) -> str:
+    return format_html("<code>{}</code>", cell(metadata)) if metadata else DASH
 
 
 def _transaction_link(pk: UUID) -> str:
@@ -90,7 +95,7 @@ class TransactionAdmin(WriteHistoryAdmin):
         column(_("Started (UTC)"), "created_at", timestamp, "quiet nowrap", sortable=True),
         column(_("Status"), "status", badge),
         column(_("Committed"), "committed_at", ago, "quiet"),
-        column(_("Metadata"), "metadata", lambda it: cell(it or DASH), "mono breaks long"),
+        column(_("Metadata"), "metadata", _as_code, "breaks long"),
     )
     list_filter = ("status", DatasetFilter, *period_filters("created_at"))
     ordering = ("-created_at",)

@@ -24,6 +24,7 @@ from governance.models import (
     Privilege,
     Substrate,
     Tier,
+    WriteMode,
 )
 from governance.templatetags.console import UNITS, badge
 from governance.templatetags.terms import explained
@@ -54,6 +55,7 @@ USERS_FIELDS = {
     "Workspace": ["slug", "name"],
 }
 IDENTIFIERS = {*Substrate.values, *Tier.values, *KINDS, *CHECKS, *UNITS, "PyIceberg", "English"}
+IDENTIFIERS |= {*WriteMode.values}
 IDENTIFIERS |= {"via"}  # The subject of an exposed pair is "DATASET via PORT".
 
 

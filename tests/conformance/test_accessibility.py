@@ -172,6 +172,7 @@ def test_a_refresh_of_the_ports_keeps_the_scroll_and_the_ticks(estate, furnished
                 tick.check()
             box = page.locator(".scrolls").first
             box.evaluate("box => { box.scrollLeft = 30; scrollTo(0, 60) }")
+            assert box.evaluate("box => box.scrollLeft") == 30, f"{address} is too narrow to scroll"
             page.locator(fragment).evaluate(REFRESH, address)
             expect(page.locator("[data-old]")).to_have_count(0)
             assert box.evaluate("box => [box.scrollLeft, scrollY]") == [30, 60]

@@ -277,7 +277,9 @@ export interface components {
             readonly identity: string[];
             readonly view_definition: string | null;
             readonly provenance: components["schemas"]["Provenance"] | null;
+            /** Rows */
             readonly row_count: number | null;
+            /** Size */
             readonly size_bytes: number | null;
             /** Format: date-time */
             readonly created_at: string;

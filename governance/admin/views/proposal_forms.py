@@ -128,7 +128,7 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
         case {"type": "string" | "number"}:
             return forms.CharField(**options)
         case {"type": "array"} if items.get("type") in ("integer", "number"):
-            options["help_text"] = f"{options['help_text']} {_('Separate them with commas.')}"
+            options["help_text"] += " " + str(_("Separate them with commas."))
             return Numbers(**options)
         case {"type": "array"} if items.get("type") == "string":
             options["help_text"] = options["help_text"] or _("One on each line.")

@@ -92,7 +92,7 @@ addEventListener("load", () => {
 // A fragment that refreshes itself stays scrolled to where it was.
 document.addEventListener("htmx:beforeSwap", ({ detail: { target } }) => {
   if (!target.matches("[id][hx-trigger^=every]")) return;
-  const boxes = () => [...document.querySelectorAll(`#${target.id} :is(.scrolls, .timeline)`)];
+  const boxes = () => [...document.querySelectorAll(`#${target.id} :is(.scrolls, .timeline), .scrolls:has(#${target.id})`)];
   const places = boxes().map((box) => [box.scrollLeft, box.scrollTop]);
   const restore = () => boxes().forEach((box, n) => box.scrollTo(...(places[n] ?? [0, 0])));
   document.addEventListener("htmx:afterSwap", restore, { once: true });

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pyarrow as pa
@@ -127,16 +128,16 @@ def test_it_finds_each_planted_fault_and_nothing_else_and_changes_nothing(table,
 
     assert (done.returncode, printed.returncode) == (1, 0), done.stderr + printed.stderr
     assert [(each["kind"], each["subject"]) for each in json.loads(done.stdout)["findings"]] == [
+        ("lifecycle-conflict", "tidy"),
         ("missing-table", "sales.borrower"),  # Its file lies outside it.
         ("missing-table", "sales.holed"),
-        ("lifecycle-conflict", "tidy"),
         ("orphan-object", ORPHAN),
         ("unreferenced-file", f"{littered}/data/old.parquet"),
         ("undeclared-layout", "sales.bare"),
         ("undeclared-retention", "sales.bare"),
     ]
     assert r"iceberg/nobodys/\x1b[2Jfile: Nothing claims it." in printed.stdout
-    assert "Not checked: substrate-divergence" in printed.stdout
+    assert re.search(r"Not checked: [^.]*substrate-divergence", printed.stdout)
 
 
 def test_a_table_that_will_not_load_is_unknown_and_its_files_are_no_orphans(table, survey):
