@@ -1,6 +1,7 @@
 from datetime import timedelta
 from typing import Literal
 
+import pytest
 from django.utils import timezone
 
 from governance.admin.shortcuts import propose_url
@@ -13,6 +14,7 @@ from tests.admin.factories import HTMX, IN_POSTGRES, client_of, says, url
 QUESTION = {"params.question": "Which?", "params.options": "a\n\nb\n", "params.recommendation": "a"}
 
 
+@pytest.mark.slow
 def test_a_new_kind_gets_its_form_from_its_fields(estate, monkeypatch):
     class Elaborate(OpenQuestion, frozen=True):
         """Has one param of each sort."""
@@ -62,6 +64,7 @@ def test_a_refusal_lands_on_the_field_that_it_names(estate):
     assert "Hurry" in page.text
 
 
+@pytest.mark.slow
 def test_the_page_says_why_somebody_cannot_approve(estate, furnished):
     own = Decision.objects.get(proposer=estate.owner)
     for person, decision, why in [
@@ -117,6 +120,7 @@ def test_the_comparison_gives_counts_to_a_role_and_marked_cells_to_a_reader(esta
     assert by_grant.text.count("<mark>") == 2
 
 
+@pytest.mark.slow
 def test_quarantined_rows_need_a_grant_and_come_back_by_undo(estate, furnished):
     decision = approval.approve(furnished.decision, actor=estate.owner)
     comparison = url("dataset-section", furnished.dataset, "comparison")

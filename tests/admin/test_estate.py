@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from django.contrib.sessions.models import Session
 
 from governance.access.grants import grant
@@ -108,6 +109,7 @@ def test_a_person_needs_their_password_to_change_it_and_stays_logged_in(estate):
     assert Principal.objects.get(name="ana").check_password(PASSWORD * 2)
 
 
+@pytest.mark.exhaustive
 def test_the_demo_is_filtered_to_its_known_counts(demo):
     client = client_of(demo.principal("viewer"))
 

@@ -60,6 +60,7 @@ def test_markup_in_rows_stays_text_for_one_who_may_read_them(furnished):
         assert MARKUP not in page
 
 
+@pytest.mark.slow
 def test_without_a_role_every_page_leads_to_the_login(estate, furnished):
     stranger = create_principal("stranger", "person", actor=estate.owner)
     addresses = [address for _, address in furnished.addresses()]
@@ -70,6 +71,7 @@ def test_without_a_role_every_page_leads_to_the_login(estate, furnished):
                 assert response.url.startswith("/login/?next="), address
 
 
+@pytest.mark.slow
 def test_a_viewer_changes_nothing_by_pressing_any_button(estate, furnished):
     client, before = client_of(estate.viewer), AuditRecord.objects.count()
     for name, address in furnished.addresses():
@@ -79,6 +81,7 @@ def test_a_viewer_changes_nothing_by_pressing_any_button(estate, furnished):
     assert AuditRecord.objects.count() == before
 
 
+@pytest.mark.slow
 def test_lists_make_as_many_queries_however_long_they_are(estate, furnished):
     client = client_of(estate.owner)
     addresses = [url(name) for name in LISTS]
@@ -93,6 +96,7 @@ def test_lists_make_as_many_queries_however_long_they_are(estate, furnished):
     assert {address: queries(address) for address in addresses} == few
 
 
+@pytest.mark.slow
 def test_a_bad_filter_is_named_and_lists_nothing(estate, furnished):
     client = client_of(estate.viewer)
     page = says(client.get(url("findings"), {"severity": "dire", "page": "x"}))

@@ -31,6 +31,7 @@ def orphans(furnished):
     return findings("orphan-object")
 
 
+@pytest.mark.slow
 def test_ticked_findings_become_the_fewest_proposals_and_only_once(estate, orphans):
     client, by_hand = client_of(estate.operator), findings("static-key")
     # The stranded rows have an open decision already.

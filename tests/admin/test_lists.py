@@ -33,6 +33,7 @@ def log_events(count):
     AccessEvent.objects.bulk_create(events)
 
 
+@pytest.mark.slow
 def test_every_list_exports_its_rows_and_no_formula(estate):
     furnish(estate, FORMULA)
     drop_object(estate.create(FORMULA).id, purge=False, actor=estate.app)
@@ -98,6 +99,7 @@ def test_tokens_are_filtered_by_state(estate):
         assert [(row["name"], row["state"]) for row in rows] == [(state, state)]
 
 
+@pytest.mark.slow
 def test_markup_in_a_filter_stays_text(estate):
     client = client_of(estate.viewer)
     for address in [*dict(lists(client)), url("search")]:
@@ -106,6 +108,7 @@ def test_markup_in_a_filter_stays_text(estate):
         assert (page.status_code, MARKUP in page.text) == (200, False), address
 
 
+@pytest.mark.slow
 def test_every_heading_that_is_a_link_sorts_both_ways(estate, furnished):
     drop_object(estate.create("gone").id, purge=False, actor=estate.app)
     client = client_of(estate.owner)

@@ -46,6 +46,7 @@ def file(client, address):
     return Decision.objects.latest("proposed_at")
 
 
+@pytest.mark.slow
 def test_following_each_ports_next_step_passes_every_guard(estate, native, queue):
     client = client_of(estate.operator)
 
@@ -102,6 +103,7 @@ def test_the_matrix_leads_to_why_and_to_the_rows_as_a_port_gets_them(estate, nat
     assert (lit["values"], lit["first"].warning) == ([[1, "a"]], None)
 
 
+@pytest.mark.slow
 def test_a_rollback_a_hold_and_a_failed_sync_are_plain_on_the_overview(estate, native, queue):
     client = client_of(estate.operator)
     Installation.objects.update(phase="P3")
@@ -130,6 +132,7 @@ def test_a_rollback_a_hold_and_a_failed_sync_are_plain_on_the_overview(estate, n
     assert "Row 7" not in client.get("/").text
 
 
+@pytest.mark.slow
 def test_a_selection_is_promoted_while_its_page_waits(estate, native, queue):
     client = client_of(estate.operator)
     mirrors = [mirror_of(estate, ROWS, name=name) for name in ("one", "two")]

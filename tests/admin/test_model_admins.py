@@ -3,6 +3,7 @@
 from urllib.parse import parse_qsl, urlsplit
 from uuid import uuid4
 
+import pytest
 from django.forms.models import model_to_dict
 from django.urls import reverse
 
@@ -36,6 +37,7 @@ def test_each_registered_admin_passes_djangos_checks_and_has_a_list(estate):
     assert site.check(None) == []
 
 
+@pytest.mark.slow
 def test_no_admin_form_or_action_changes_a_record(estate, furnished):
     client, before = client_of(estate.owner), everything()
     changes = {"storage_backend": "postgres", "phase": "P5", "mode": "iceberg", "column_share": 100}

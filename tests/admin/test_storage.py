@@ -91,6 +91,7 @@ def test_a_long_history_is_thinned_and_ends_at_the_latest_census(estate):
     assert (line.usage.census, line.trend.end) == (latest, "M128.0 28.0h0")
 
 
+@pytest.mark.slow
 def test_storage_findings_lead_to_proposals_one_by_one_and_all_together(estate, furnished):
     catalog, store, client = open_catalog_as_admin(), open_store(), client_of(estate.operator)
     old = catalog.create_warehouse("old", "test/old/")

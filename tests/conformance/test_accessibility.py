@@ -90,6 +90,7 @@ def test_axe_sees_a_fault_that_is_put_there(estate, axe):
     assert found == [["light", "image-alt:"], ["dark", "color-contrast:"], ["dark", "image-alt:"]]
 
 
+@pytest.mark.exhaustive
 def test_no_page_has_a_serious_fault(estate, furnished, axe):
     later = take_census()
     ticked = "&".join(f"finding={each.id}" for each in Finding.objects.all())
@@ -151,6 +152,7 @@ def test_a_decision_is_read_and_approved_on_a_phone(estate, furnished, axe):
         expect(page.get_by_role("link", name="Decisions")).to_be_visible()
 
 
+@pytest.mark.exhaustive
 def test_every_list_fits_a_phone(estate, furnished, axe):
     addresses = [address for address, _changelist in lists(client_of(estate.owner))]
     with window(estate.owner, viewport=PHONE) as owner:

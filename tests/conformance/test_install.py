@@ -41,7 +41,7 @@ def git_url(folder):
     return f"git+{CHECKOUT.as_uri()}"
 
 
-@pytest.fixture(scope="module", params=[wheel, git_url])
+@pytest.fixture(scope="module", params=[wheel, pytest.param(git_url, marks=pytest.mark.exhaustive)])
 def installed(request, away):
     pip(away, "install", "--no-deps", "--force-reinstall", request.param(away))
     pip(away, "check")

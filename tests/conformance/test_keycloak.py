@@ -12,6 +12,8 @@ from tests.conformance.tenants import make_tenant
 from tests.support.browser import Visitor
 from tests.support.stack import running
 
+pytestmark = pytest.mark.exhaustive
+
 GRANT = """
 from governance.access.grants import grant
 from governance.models import Principal, Privilege, Workspace

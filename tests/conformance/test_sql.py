@@ -74,6 +74,7 @@ def test_all_22_on_duckdb(load, differences, natives):
     assert differences(range(1, 23), "duckdb") == {}
 
 
+@pytest.mark.exhaustive
 def test_all_22_on_jsonb_rows(load, differences):
     load(())
     assert differences(range(1, 23), "duckdb") == {}
@@ -92,6 +93,7 @@ def catalog_url(estate, spark, settings):
         server.shutdown()
 
 
+@pytest.mark.exhaustive
 def test_a_sample_on_spark(catalog_url, load, differences):
     load(tpch.TABLES)
     assert differences(ON_SPARK, "spark") == {}

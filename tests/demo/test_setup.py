@@ -113,7 +113,7 @@ def test_the_demo_is_refused_in_another_applications_database(planes):
         sql("DROP TABLE public.orders")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_build_cut_short_is_finished_by_the_next_start(planes, logins):
     with subprocess.Popen([*CARBON, "setup", "--demo", f"--logins={logins}"]) as builder:
         while count("catalog_table") < 12:

@@ -37,6 +37,7 @@ REQUESTS = [
     *DATABASE_ONLY,
 ]
 TASKS = [operations.syncing, operations.promotion]
+IN_CI = [operations.birth, operations.native_append, operations.engine_commit]
 
 TRY_AGAIN = {
     (503, "index-unavailable"),
@@ -55,6 +56,10 @@ pytestmark = [
 def on_each_server(work):
     cases = [("database", each) for each in work]
     cases += [("store", each) for each in work if each not in DATABASE_ONLY]
+    cases = [
+        pytest.param(*case, marks=() if case[1] in IN_CI else pytest.mark.exhaustive)
+        for case in cases
+    ]
     return pytest.mark.parametrize(("proxy", "ready"), cases, indirect=["proxy"])
 
 

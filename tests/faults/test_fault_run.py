@@ -15,7 +15,7 @@ from tests.faults.load import PATIENCE_SECONDS, Load
 FAULTS = int(os.environ.get("FAULTS", "10"))
 SEED = int(os.environ.get("SEED", "1"))
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900 + 30 * FAULTS)]
+pytestmark = [pytest.mark.exhaustive, pytest.mark.timeout(900 + 30 * FAULTS)]
 
 
 def faults(chance):

@@ -66,6 +66,7 @@ def guard_of(estate, phase):
     return guard
 
 
+@pytest.mark.slow
 def test_pages_make_as_many_queries_and_load_as_many_rows_in_a_larger_estate(estate):
     Port.objects.create(name="export")
     console, api = client_of(estate.owner).get, estate.api(estate.owner).get

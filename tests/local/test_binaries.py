@@ -33,6 +33,7 @@ def installed():
     return [path for path in binaries.cache_folder().iterdir() if path.is_dir()]
 
 
+@pytest.mark.slow
 def test_a_failed_download_is_a_plain_message_and_installs_nothing(mirror, tmp_path):
     stack = Stack(tmp_path / "home").launch()
 

@@ -15,6 +15,7 @@ def stopped(tmp_path):
     return Stack(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_command_that_needs_the_stack_says_that_it_is_not_running(stopped):
     result = stopped.carbon("migrate")
 
@@ -22,6 +23,7 @@ def test_a_command_that_needs_the_stack_says_that_it_is_not_running(stopped):
     assert result.stderr.startswith(f"Carbon is not running on {stopped.home}.")
 
 
+@pytest.mark.slow
 def test_settings_come_from_the_running_stack_and_the_environment_wins(stopped):
     with (stopped.home / "up.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -31,6 +33,7 @@ def test_settings_come_from_the_running_stack_and_the_environment_wins(stopped):
     assert "THREADS = 5" in shown
 
 
+@pytest.mark.slow
 def test_help_needs_no_stack_and_lists_carbons_commands_first(stopped):
     shown = stopped.carbon("--help").stdout
 

@@ -75,7 +75,7 @@ def test_it_serves_guards_its_secrets_and_stops_on_ctrl_c(stack):
     assert "Carbon is not running" in stack.carbon("migrate").stderr
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_start_right_after_sigkill_finds_the_data_and_no_strays(stack):
     before = stack.start().local
     with psycopg.connect(before["database_url"]) as database:
@@ -95,7 +95,7 @@ def test_a_start_right_after_sigkill_finds_the_data_and_no_strays(stack):
         assert again.processes() == {}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_never_prints_a_password_that_no_longer_works(stack):
     first = stack.start().local["logins"]["owner"]
     second = stack.carbon("password", "owner").stdout.strip()
@@ -148,6 +148,7 @@ def test_a_child_that_dies_stops_the_rest_and_shows_its_log(stack):
     assert_failed_plainly(stack, "Valkey stopped unexpectedly", "valkey.log", "Ready to accept")
 
 
+@pytest.mark.slow
 def test_a_first_start_that_is_interrupted_stops_cleanly(tmp_path):
     with Stack(tmp_path / "home") as stack:
         stack.launch().wait_for("Starting PostgreSQL")
@@ -157,7 +158,7 @@ def test_a_first_start_that_is_interrupted_stops_cleanly(tmp_path):
         stack.launch().wait_for("Preparing the database")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_servers_that_the_settings_name_are_not_started(tmp_path, planes):
     named = postgres.settings | valkey.settings | minio.settings
     with Stack(tmp_path / "home", **named) as stack:
@@ -165,6 +166,7 @@ def test_servers_that_the_settings_name_are_not_started(tmp_path, planes):
         assert {path.name for path in stack.home.iterdir() if path.is_dir()} == {"logs", "run"}
 
 
+@pytest.mark.slow
 def test_a_named_database_that_is_down_is_a_plain_failure(tmp_path):
     nowhere = f"postgresql://carbon:hunter2@{LOOPBACK}:{free_ports(1)[0]}/carbon"
     with Stack(tmp_path / "home", CARBON_DATABASE_URL=nowhere) as stack:
@@ -172,6 +174,7 @@ def test_a_named_database_that_is_down_is_a_plain_failure(tmp_path):
         assert "hunter2" not in stack.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [

@@ -17,6 +17,8 @@ from governance.models import Dataset, IdempotentRequest, Principal
 from tests.admin.factories import client_of
 from tests.support.estate import SHAPE, everything, refusal
 
+pytestmark = pytest.mark.slow
+
 BEFORE = [{"id": 0, "tail": "kept"}]
 ROWS = [{"id": n, "tail": "123456"} for n in (1, 2)]
 FRAMINGS = ("length", "chunks")

@@ -95,6 +95,7 @@ def test_an_observer_forgets_its_own_events_too(owner):  # noqa: F811
         sql("DELETE FROM access_events")
 
 
+@pytest.mark.slow
 def test_old_records_go_and_those_still_needed_stay(estate, settings):
     settings.KEEP_OBSERVATIONS = timedelta(days=3)
     dataset = legacy_native(estate, [{"id": 1}], [])

@@ -168,6 +168,7 @@ def test_each_failure_is_named_and_no_secret_is_stored_shown_or_logged(
         assert secret not in f"{stored}{page}{caplog.text}"
 
 
+@pytest.mark.slow
 def test_a_census_tells_of_all_its_serious_findings_once(estate, hook):
     census()
     assert told(hook, "findings.opened") == []

@@ -14,6 +14,7 @@ from tests.support.estate import SHAPE, sql
 from tests.support.servers import postgres, stopped
 
 
+@pytest.mark.slow
 def test_a_pool_full_of_ended_sessions_fails_no_query(planes):
     connection.close()
     with ExitStack() as held:

@@ -40,6 +40,7 @@ def public(settings, monkeypatch):
     return settings
 
 
+@pytest.mark.slow
 def test_the_deploy_check_is_clean_with_production_settings(tmp_path):
     checked = subprocess.run(
         [sys.executable, "-m", "carbon.cli", "check", "--deploy", "--fail-level=WARNING"],

@@ -1,7 +1,7 @@
 """Sorts the tests into tiers, and says which of them must share a process.
 
-A test with no mark is quick, and `make test` runs it. CI also runs those marked `slow`, and only
-`make verify` runs those marked `exhaustive`.
+A test with no mark takes under a second, and `make test` runs it. CI also runs those marked `slow`,
+and only `make verify` runs those marked `exhaustive`.
 """
 
 import pytest

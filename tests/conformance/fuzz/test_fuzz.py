@@ -14,6 +14,8 @@ from tests.conformance.fuzz.scene import Scene
 from tests.storage.catalog.upstream.spec import published
 from tests.support.stack import running
 
+pytestmark = pytest.mark.exhaustive
+
 AS_DOCUMENTED = [status_code_conformance, content_type_conformance, response_schema_conformance]
 
 

@@ -49,6 +49,7 @@ def states():
     return sorted(Finding.objects.exclude(state="closed").values_list("state", flat=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [100, 101], ids=["named", "as one finding"])
 def test_one_more_orphan_is_purged_without_those_that_were_accepted(estate, count):
     wanted = backups(count)
@@ -141,6 +142,7 @@ def test_an_accepted_file_is_not_purged_with_the_folder_that_its_table_left(esta
     assert files(old) == {wanted}
 
 
+@pytest.mark.slow
 def test_a_loss_that_grows_or_changes_is_open_again(estate):
     store, dataset = open_store(), estate.create()
     for number in range(4):
@@ -165,6 +167,7 @@ def test_a_loss_that_grows_or_changes_is_open_again(estate):
     assert diff(before, census()).opened == [Finding.objects.get()]
 
 
+@pytest.mark.slow
 def test_more_stranded_rows_are_open_again_and_a_write_to_the_table_is_not(estate):
     dataset = legacy_native(estate, [{"id": 1}], [{"id": 2}])
     census()

@@ -159,6 +159,7 @@ def test_identity_is_checked_against_the_table_not_the_log(estate):
     assert "claims otherwise" in Finding.objects.get(kind="missing-identity").summary
 
 
+@pytest.mark.slow
 def test_one_unreadable_table_is_unknown_and_its_finding_stays_open(estate):
     mirrors = [mirror_of(estate, ROWS, name=name) for name in "abc"]
     for mirror in mirrors:

@@ -125,6 +125,7 @@ def leave_unfinished_as_the_first_release_did(estate):
         part.save()
 
 
+@pytest.mark.slow
 def test_a_census_that_an_upgrade_interrupted_starts_again_and_misses_nothing(estate, monkeypatch):
     monkeypatch.setattr(parts, "OBJECTS_IN_A_PART", 1)
     estate.create()

@@ -47,6 +47,7 @@ def test_a_survey_asks_nothing_of_a_database(name_warehouses, django_assert_num_
     assert survey["figures"]["storage"][0]["tables"] == 1
 
 
+@pytest.mark.slow
 def test_a_census_finds_where_the_serving_login_is_refused(server, estate, name_warehouses):
     assert (census().state, Finding.objects.count()) == ("complete", 0)
 

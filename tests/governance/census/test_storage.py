@@ -52,6 +52,7 @@ def totals(taken):
     return taken.figures["storage"]["total_objects"], taken.figures["storage"]["total_bytes"]
 
 
+@pytest.mark.slow
 def test_an_object_put_or_deleted_behind_carbons_back_moves_the_next_census(estate):
     dataset, api = filled(estate), estate.api(estate.viewer)
     first = census()
@@ -111,6 +112,7 @@ def test_a_tables_figures_tell_what_is_scanned_from_what_is_stored(estate):
     assert estate.api(estate.west_app).get("/storage").json()["count"] == 0
 
 
+@pytest.mark.slow
 def test_a_flood_is_one_finding_with_true_totals_however_it_is_split(estate, monkeypatch):
     for module in (counters, grouping):
         monkeypatch.setattr(module, "MAX_NAMED", 5)
@@ -215,6 +217,7 @@ def test_a_key_that_may_not_read_lifecycle_rules_bars_no_phase(estate, tap, sett
     assert not census().read_every_plane
 
 
+@pytest.mark.slow
 def test_a_repeated_census_reads_only_the_manifests_that_are_new(estate, tap, settings):
     native = filled(estate)
     mirror_of(estate, ROWS)
@@ -236,6 +239,7 @@ def test_a_repeated_census_reads_only_the_manifests_that_are_new(estate, tap, se
     assert open_findings() == {("mirror-mismatch", "mirror")}
 
 
+@pytest.mark.slow
 def test_one_table_that_answers_403_is_one_unknown(estate, tap, settings, no_grace):
     mirrors = [mirror_of(estate, ROWS, name=name) for name in "abc"]
     for mirror in mirrors:
@@ -258,6 +262,7 @@ def test_one_table_that_answers_403_is_one_unknown(estate, tap, settings, no_gra
     assert totals(taken) == listed()
 
 
+@pytest.mark.slow
 def test_what_happens_between_the_catalog_and_the_listing_is_no_finding(
     estate, tap, settings, no_grace
 ):

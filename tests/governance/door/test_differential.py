@@ -16,6 +16,8 @@ from storage.tables.table import parse_metadata
 from tests.support.evolving import EvolvingTable
 from tests.support.extremes import VALUES, family, one_of_each, parsed, quoted
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def send(estate):

@@ -27,6 +27,7 @@ EVENTS = {
 }
 
 
+@pytest.mark.slow
 def test_every_history_has_one_answer_in_the_model_the_prepared_sql_and_the_guide(estate):
     facts_query = re.search(r"-- facts\n(.*?)```", GUIDE.read_text(), re.S)[1].replace("$1", "%s")
     project = estate.create("first").project
@@ -53,6 +54,7 @@ def test_every_history_has_one_answer_in_the_model_the_prepared_sql_and_the_guid
         assert dataset.unsealed_writes().count() == unsealed_writes, history
 
 
+@pytest.mark.slow
 def test_an_unsealed_write_opens_a_critical_finding_and_closes_no_other(estate):
     Port.objects.create(name="browse")
     native = legacy_native(estate, ROWS, [{"id": 9, "tail": "stranded"}])
@@ -68,6 +70,7 @@ def test_an_unsealed_write_opens_a_critical_finding_and_closes_no_other(estate):
     assert ("unsealed-write", "native") in open_findings()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "after"), [(ROWS[2:], "0 s"), (ROWS[2:], "1 h"), ([], "0 s")])
 def test_the_remedy_brings_in_the_rows_and_holds_until_the_next_unsealed_write(estate, rows, after):
     native = estate.create()

@@ -91,6 +91,7 @@ def test_any_rows_give_the_same_reads_and_aggregates(estate):
     assert sum(answered) > 5
 
 
+@pytest.mark.slow
 def test_every_type_is_read_filtered_and_measured_alike(estate):
     handles = both(estate, EVERY_SHAPE)
     for handle in handles:

@@ -98,6 +98,7 @@ def test_an_absent_column_takes_its_default_and_a_null_stays(estate, form):
     assert zones() == ["north"]
 
 
+@pytest.mark.slow
 def test_every_type_and_depth_takes_its_default_in_every_form(estate):
     def point(number):
         return struct(field(number, "x", "int", None), field(number + 1, "y", "int", 7))

@@ -49,6 +49,7 @@ def test_the_command_needs_no_carbon_and_keeps_the_password_to_itself(owner, tmp
     assert carbon(owner.observer_url.replace("theirs", "absent")).returncode == 2
 
 
+@pytest.mark.slow
 def test_each_way_of_refusing_iceberg_is_named_with_sql_that_fixes_it(owner):
     address = address_of(owner.observer_url)
     owner.sql("ALTER TABLE data_sets DROP CONSTRAINT backend_is_known, ALTER backend DROP DEFAULT")

@@ -155,6 +155,7 @@ def test_an_observer_takes_a_true_census_and_changes_nothing(owner, ids):
     assert Binding.objects.get(dataset=late).table_uuid == table.uuid
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

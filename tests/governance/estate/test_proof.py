@@ -22,6 +22,7 @@ def said(notes):
     return {each.key: each.says for each in notes}
 
 
+@pytest.mark.slow
 def test_the_suggested_mapping_is_proved_and_nothing_is_left_behind(supabase):
     before = run("theirs", CONTENT)
     report = supabase.check()
@@ -46,6 +47,7 @@ def test_the_suggested_mapping_is_proved_and_nothing_is_left_behind(supabase):
     assert json.loads(json.dumps(report.to_json()))["iceberg"]["matched"] == 3
 
 
+@pytest.mark.slow
 def test_each_write_that_the_database_refuses_is_named(supabase):
     mapping = supabase.mapping()
     supabase.sql(
@@ -74,6 +76,7 @@ def test_each_write_that_the_database_refuses_is_named(supabase):
         assert "would refuse" in report.verdict
 
 
+@pytest.mark.slow
 def test_values_that_a_constraint_refuses_are_admitted_by_the_printed_sql(supabase):
     supabase.sql(
         "ALTER TABLE datasets DROP deleted_at; DELETE FROM lakehouse_write_flags;"
@@ -90,6 +93,7 @@ def test_values_that_a_constraint_refuses_are_admitted_by_the_printed_sql(supaba
     assert check(address_of(supabase.governor_url), mapping).fits
 
 
+@pytest.mark.slow
 def test_an_observer_sees_every_row_by_its_policies_and_tries_no_write(supabase):
     mapping, observer = supabase.mapping(), address_of(url("carbon_observer", "theirs"))
     supabase.admit("observe", mapping)
@@ -118,6 +122,7 @@ def test_unreadable_datasets_and_shared_names_are_listed_without_their_values(su
     assert "2 datasets" in said(report.fit.warnings)["clientes"]
 
 
+@pytest.mark.slow
 def test_a_wrong_template_or_seal_is_named_with_the_right_one(supabase):
     mapping = supabase.mapping()
 
@@ -146,6 +151,7 @@ def test_a_seal_in_other_words_is_told_from_what_natives_have_in_common(supabase
     assert supabase.check(f'confirmed = ["seal"]\n{report.mapping}').faults == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "template",
     ["datasets.t_{id_hex}", "lago.{workspace}.{name}", "p_{project_id_snake}.{id}"],
@@ -172,6 +178,7 @@ def test_a_wrong_prefix_is_named(supabase):
     assert "Carbon has warehuose/, but its tables lie under warehouse/" in fault.says
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("admitted", ["'postgres'", "'postgres', 'iceberg'"])
 def test_the_printed_sql_admits_every_backend_that_carbon_writes(supabase, admitted):
     mapping = supabase.mapping()

@@ -100,6 +100,7 @@ def test_columns_of_every_kind_come_back_exactly(owner, gliders):
     assert not QuarantinedRow.objects.exists()
 
 
+@pytest.mark.exhaustive
 def test_rows_fit_a_table_that_has_changed_meanwhile(owner, gliders):
     owner.sql("ALTER TABLE dataset_rows ADD gone text DEFAULT 'x'")
     estate = govern(owner)
@@ -125,6 +126,7 @@ def test_rows_fit_a_table_that_has_changed_meanwhile(owner, gliders):
     ]
 
 
+@pytest.mark.exhaustive
 def test_rows_keep_what_carbon_holds_for_columns_that_the_mapping_lacks(owner, gliders):
     estate = govern(owner, MAPPING.replace('transaction_id = "txn_id", position = "seq", ', ""))
     DatasetRow.objects.update(transaction_id=(transaction := uuid4()))
@@ -145,6 +147,7 @@ def test_rows_that_an_earlier_release_took_return_with_defaults(owner, gliders):
     assert owner.sql("SELECT DISTINCT note FROM dataset_rows") == [(None,)]
 
 
+@pytest.mark.exhaustive
 def test_only_a_row_whose_number_was_taken_gets_another(supabase, pedidos):
     estate = supabase.govern()
     rows = "SELECT row_index, id, data, created_at FROM dataset_rows WHERE dataset_id = %s"
@@ -156,6 +159,7 @@ def test_only_a_row_whose_number_was_taken_gets_another(supabase, pedidos):
     assert sorted(supabase.sql(rows, pedidos)) == [newcomer, *others, (3, *first[1:])]
 
 
+@pytest.mark.exhaustive
 def test_a_refused_undo_changes_nothing_and_can_be_tried_again(supabase, pedidos):
     estate, before = supabase.govern(), supabase.sql(EVERY_ROW)
     declared = declare(estate, pedidos, "merge-rows")

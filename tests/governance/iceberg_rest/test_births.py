@@ -109,6 +109,7 @@ def test_register_is_a_birth_that_declares_what_the_file_does_not(engine):
     assert error(engine.register(foreign, overwrite=True)) == (400, "BadRequest")
 
 
+@pytest.mark.slow
 def test_register_adopts_nothing_that_is_not_the_tenants_to_take(estate, engine):
     west = Engine(estate, estate.west_app, estate.west)
     dedicated = ok(west.create("dedicated"))

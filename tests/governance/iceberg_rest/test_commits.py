@@ -79,6 +79,7 @@ def test_a_count_that_no_column_can_hold_is_unknown(engine):
     assert Dataset.objects.values_list("row_count", "size_bytes").get() == (None, None)
 
 
+@pytest.mark.slow
 def test_eight_writers_lose_no_commit_and_leave_no_stray_file(engine):
     ok(engine.create())
 

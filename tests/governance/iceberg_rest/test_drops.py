@@ -1,3 +1,4 @@
+import pytest
 from django.db import transaction
 
 from governance.access.grants import revoke
@@ -28,6 +29,7 @@ def one_of_each(estate, engine):
     return native, rows, volume, Dataset.objects.get(name="report")
 
 
+@pytest.mark.slow
 def test_every_kind_is_dropped_softly_undropped_and_purged_at_expiry(estate, engine, queue):
     api, objects = estate.api(), one_of_each(estate, engine)
     bucket = files(open_store().location(""))

@@ -3,6 +3,8 @@
 from copy import deepcopy
 from urllib.parse import quote
 
+import pytest
+
 from governance.access.json_bodies import MAX_JSON_BYTES
 from governance.datasets.tenants import create_catalog
 from governance.models import Dataset, Grant, Privilege, Schema
@@ -116,6 +118,7 @@ def damaged(value):
             yield copy
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused_and_is_never_a_5xx(engine):
     ok(engine.create())
     ok(create_view(engine, "SELECT 1"))

@@ -18,6 +18,7 @@ def connect(uri, engine, way=VENDED):
     return RestCatalog("east", uri=uri, token=engine.token, warehouse="east", **headers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("way", "other"), [(VENDED, SIGNED), (SIGNED, VENDED)])
 def test_it_creates_appends_evolves_and_travels_in_time(estate, engine, uri, way, other):
     catalog = connect(uri, engine, way)

@@ -34,6 +34,7 @@ def orphans():
     return {name for kind, name in open_findings() if kind == "orphan-object"}
 
 
+@pytest.mark.slow
 def test_orphans_are_purged_inside_a_warehouse_and_nowhere_else(shared, estate, refused):
     estate.append(flights := estate.create(), ROWS)
     inside, outside = put(f"{shared.key_prefix}litter"), put("elsewhere/litter")
@@ -51,6 +52,7 @@ def test_orphans_are_purged_inside_a_warehouse_and_nowhere_else(shared, estate, 
     assert (open_store().exists(outside), estate.read(flights)) == (True, ROWS)
 
 
+@pytest.mark.slow
 def test_views_and_soft_deletes_of_others_are_no_orphans(lakekeeper, shared):
     table = stray(shared)
     views = [TableRef(shared.id, ("old",), name) for name in ("live", "deleted")]
@@ -62,6 +64,7 @@ def test_views_and_soft_deletes_of_others_are_no_orphans(lakekeeper, shared):
     assert all(map(open_store().exists, files))
 
 
+@pytest.mark.slow
 def test_nothing_goes_from_a_warehouse_that_is_deactivated_meanwhile(
     lakekeeper, shared, estate, refused
 ):
@@ -81,6 +84,7 @@ def test_nothing_goes_from_a_warehouse_that_is_deactivated_meanwhile(
     assert refused(estate, "empty-quarantine") == {"Their places are still listed": []}
 
 
+@pytest.mark.slow
 def test_an_inactive_warehouse_keeps_its_files_when_another_takes_its_prefix(lakekeeper, shared):
     catalog = open_catalog_as_admin()
     stray(old := catalog.create_warehouse("old", "reused/old/"))
@@ -92,6 +96,7 @@ def test_an_inactive_warehouse_keeps_its_files_when_another_takes_its_prefix(lak
     assert (census().state, orphans()) == ("complete", {"reused/litter"})
 
 
+@pytest.mark.slow
 def test_so_does_one_that_was_inactive_before_carbon_ever_looked(lakekeeper, shared, estate):
     catalog = open_catalog_as_admin()
     table = stray(old := catalog.create_warehouse("old", "reused/"))
@@ -128,6 +133,7 @@ def test_nothing_is_purged_while_warehouses_may_be_hidden(
     assert "The catalog's listing is whole" in refused(estate, "purge", **NOW)
 
 
+@pytest.mark.slow
 def test_an_observer_with_only_describe_misses_nothing_but_grants(
     lakekeeper, shared, estate, settings
 ):

@@ -14,7 +14,7 @@ FIXED_HERE = (
     *("unlinked-table", "undeclared-layout", "undeclared-retention"),
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 
 def tables():

@@ -104,6 +104,7 @@ def test_a_move_resumed_after_a_restore_deletes_nothing_from_its_first_copy(shar
     assert "/prod/" in location_of(dataset)
 
 
+@pytest.mark.slow
 def test_a_census_that_overlaps_a_move_is_partial_and_closes_nothing_of_it(sharing, monkeypatch):
     monkeypatch.setattr(parts, "TABLES_IN_A_RANGE", 1)
     for name in "abc":

@@ -80,6 +80,7 @@ def test_nothing_goes_unless_everything_was_seen(estate, refused, monkeypatch):
     assert everything()["bucket"] == before
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("impatient")
 def test_a_slow_writers_files_are_spared_or_put_back(estate, monkeypatch):
     monkeypatch.setattr(counters, "MAX_NAMED", 3)  # So that they are one finding.
@@ -200,6 +201,7 @@ def test_a_killed_worker_is_resumed(estate, worker):
     assert fates(purge) == {loose: "quarantined", litter: "It has been written again."}
 
 
+@pytest.mark.slow
 def test_what_a_relocation_left_goes_once_nobody_can_load_it(sharing, refused):
     dataset = sharing.create()
     sharing.append(dataset, [{"id": 1}])

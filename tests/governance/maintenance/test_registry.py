@@ -19,6 +19,7 @@ def registry(**changes):
     return row.get()
 
 
+@pytest.mark.slow
 def test_a_repair_takes_the_catalogs_prefix_and_can_be_undone(estate, carry_out, refused):
     catalog, sound = open_catalog_as_admin(), registry()
     with pytest.raises(Invalid, match="agrees with the catalog already"):

@@ -53,6 +53,7 @@ def names_under(location):
     return sorted(each.key.rpartition("/")[2] for each in open_store().list(location))
 
 
+@pytest.mark.slow
 def test_a_tenant_moves_out_is_dedicated_and_comes_back(sharing, carry_out, refused, queue):
     estate, store = sharing, open_store()
     native, mirror = estate.create("native"), estate.create("mirror", storage_backend="postgres")
@@ -94,6 +95,7 @@ def test_a_tenant_moves_out_is_dedicated_and_comes_back(sharing, carry_out, refu
     assert ids(estate, native) == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_promotions_snapshot_still_vouches_for_its_leftover_rows(sharing, carry_out):
     table = sharing.create(storage_backend="postgres")
     sharing.append(table, rows(1))
@@ -103,6 +105,7 @@ def test_a_promotions_snapshot_still_vouches_for_its_leftover_rows(sharing, carr
     assert open_findings() == {("leftover-rows", "flights")}
 
 
+@pytest.mark.slow
 def test_no_row_is_lost_and_no_read_fails_while_a_table_moves(sharing, carry_out):
     table, stop = sharing.create(), Event()
     sharing.append(table, rows(0))
@@ -129,6 +132,7 @@ def test_no_row_is_lost_and_no_read_fails_while_a_table_moves(sharing, carry_out
     assert ids(sharing, table) == list(range(written + 1))
 
 
+@pytest.mark.slow
 def test_it_gives_way_to_a_writer_and_in_the_end_makes_it_wait(sharing, carry_out, monkeypatch):
     table, catch_up, writes = sharing.create(), TableCopy.catch_up, []
 

@@ -50,6 +50,7 @@ def counts(warehouse_name):
     ]
 
 
+@pytest.mark.slow
 def test_a_warehouse_goes_upstream_and_back_and_no_byte_moves(estate, flights, carry_out):
     volume = estate.create("files", kind="volume", shape=None)
     was, before = east(estate), files()

@@ -26,6 +26,8 @@ from tests.support.estate import Crash, everything, source
 from tests.support.legacy import census, decide, open_findings, proposal
 from tests.support.queue import tick
 
+pytestmark = pytest.mark.slow
+
 
 def rewritten(estate, name="flights", times=3):
     dataset = estate.create(name, retention=Retention(snapshot_days=0, snapshots_kept=1))

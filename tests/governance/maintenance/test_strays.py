@@ -52,6 +52,7 @@ def alter(ref, **update):
     open_catalog_as_admin().commit([TableChange(ref, [], [update])])
 
 
+@pytest.mark.slow
 def test_adopted_tables_are_natives_within_bounds(estate, catalog, stray, carry_out, refused):
     own = estate.east.registry.warehouse_id
     unlinked, misplaced = stray("orders", own), stray("orders")
@@ -112,6 +113,7 @@ def test_adoption_needs_p0_a_sound_warehouse_and_a_table(estate, stray, refused)
     assert list(failed) == ["Phase P0", "The tenant's warehouse is sound"]
 
 
+@pytest.mark.slow
 def test_a_warehouse_that_holds_a_live_or_restorable_table_cannot_be_retired(
     estate, catalog, old, stray, carry_out, refused
 ):
@@ -160,6 +162,7 @@ def test_a_retention_alone_is_not_guarded_by_the_layout(estate, stray, carry_out
     assert declared.guards == []
 
 
+@pytest.mark.slow
 def test_a_policy_fills_only_what_is_lacking(estate, catalog, stray, carry_out, refused):
     native, mirror = estate.create("native"), mirror_of(estate, ROWS)
     refs = [native.binding.ref, mirror.binding.ref, stray("own", **{SNAPSHOT_AGE: "5"}).ref]

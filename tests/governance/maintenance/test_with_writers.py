@@ -24,7 +24,7 @@ from tests.support.cleanup import SlowAppend, commit, finish, history, loaded, p
 from tests.support.estate import source
 from tests.support.legacy import census, decide
 
-pytestmark = pytest.mark.usefixtures("impatient")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("impatient")]
 
 
 class Lake:

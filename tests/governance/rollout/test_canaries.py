@@ -50,6 +50,7 @@ def canary():
     return Canary.objects.order_by("started_at").last()
 
 
+@pytest.mark.slow
 def test_authority_moves_in_steps_on_fresh_samples_and_fixes_the_exposed(
     estate, native, replay, queue
 ):
@@ -116,6 +117,7 @@ def test_a_port_in_mode_iceberg_waits_for_the_off_ports(estate, native, replay):
     assert decide(estate, "port-authority", port="lit").state == "applied"
 
 
+@pytest.mark.slow
 def test_a_discrepancy_stops_the_programme_until_it_is_fixed(estate, native, replay):
     replay("dark")
     decide(estate, "port-authority", port="dark", steps=[100])
@@ -176,6 +178,7 @@ class TestMode:
     def served(self, estate, datasets):
         return [estate.open(each, "dark").read(limit=1).served_from for each in datasets]
 
+    @pytest.mark.slow
     def test_a_shadow_serves_postgres_and_is_compared_afterwards(self, estate, mirrors, queue):
         Installation.objects.update(phase="P0")
         decide(estate, "set-read-flag", port="dark", mode="shadow")
@@ -189,6 +192,7 @@ class TestMode:
         assert (match.outcome, mismatch.outcome) == ("match", "mismatch")
         assert min(match.postgres_seconds, match.iceberg_seconds) > 0
 
+    @pytest.mark.slow
     def test_passing_at_100_makes_it_the_ports_mode(self, estate, mirrors, replay):
         decision = decide(estate, "port-mode", port="dark", steps=[100])
         replay("dark")
@@ -199,6 +203,7 @@ class TestMode:
         assert undo(estate, decision).preview["figures"]["exposed"] == 1
         assert self.served(estate, mirrors) == ["postgres", "postgres"]
 
+    @pytest.mark.slow
     def test_a_mismatch_rolls_back_mirrors_only_and_the_next_request_goes_stale(
         self, estate, mirrors, replay, queue
     ):
@@ -215,6 +220,7 @@ class TestMode:
         assert (canary().state, waiting.state) == ("rolled-back", "stale")
         assert self.served(estate, mirrors) == ["iceberg", "postgres"]
 
+    @pytest.mark.slow
     def test_a_request_about_a_dropped_table_does_not_hold_up_a_rollback(
         self, estate, mirrors, replay
     ):

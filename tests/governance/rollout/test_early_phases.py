@@ -49,6 +49,7 @@ def test_p0_cannot_be_left_while_a_dataset_is_declared_iceberg(estate):
         decide(estate, "set-phase", phase="before-P0")
 
 
+@pytest.mark.slow
 def test_p1_stamps_clean_natives_holds_the_stranded_and_takes_back_only_its_own(estate, stranded):
     legacy_native(estate, ICEBERG, [], name="clean")
     legacy_native(estate, ICEBERG, ICEBERG, name="leftover")

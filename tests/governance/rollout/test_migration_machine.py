@@ -21,6 +21,8 @@ from storage.rows.codec import to_records
 from tests.support.estate import Crash
 from tests.support.legacy import decide
 
+pytestmark = pytest.mark.slow
+
 PORTS = ("dark", "lit")
 STEPS = 60
 

@@ -32,6 +32,7 @@ def state(decision):
     return Decision.objects.get(id=decision.id).state
 
 
+@pytest.mark.slow
 def test_a_dataset_goes_to_iceberg_is_reclaimed_and_comes_back_whole(estate, table, queue):
     promotion = decide(estate, "promote", object=table.id)
     assert promotion.state == "applying"
@@ -64,6 +65,7 @@ def test_a_promotion_that_stops_half_way_says_how_far_it_got(estate, table, queu
     assert (promotion.state, promotion.outcome) == ("failed", {"done": 1, "total": 2})
 
 
+@pytest.mark.slow
 def test_leftover_rows_stay_leftover_when_the_tables_columns_change(estate, queue):
     table = estate.create(
         storage_backend="postgres", shape=Shape.parse([{"name": "x", "type": "float"}], [])
@@ -79,6 +81,7 @@ def test_leftover_rows_stay_leftover_when_the_tables_columns_change(estate, queu
     assert open_findings() == {("stranded-rows", "flights")}
 
 
+@pytest.mark.slow
 def test_a_promotion_under_concurrent_writers_loses_no_row(estate, table, queue):
     keys, acknowledged, promoted = count(10), [], Event()
 
@@ -113,6 +116,7 @@ def test_a_mirror_whose_sides_differ_is_not_promoted(estate):
         decide(estate, "promote", object=mirror.id)
 
 
+@pytest.mark.slow
 def test_the_proof_under_the_lock_catches_what_changed_after_approval(estate, table, queue):
     decide(estate, "set-write-flag", mode="mirror")
     queue.drain()
@@ -162,6 +166,7 @@ def test_stranded_rows_are_never_overwritten_or_reclaimed(estate, kind):
         decide(estate, kind, object=native.id)
 
 
+@pytest.mark.slow
 def test_retirement_shows_its_sql_only_once_nothing_lives_in_postgres(estate, table, queue):
     def retirement():
         return estate.api(estate.viewer).get("/retirement").json()

@@ -142,6 +142,7 @@ def ports(estate):
     ReadFlag.objects.create(port="lit", mode="iceberg")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WALKS", 3))))
 def test_no_recommended_decision_loses_a_row_and_no_read_is_short_in_silence(
     estate, ports, queue, seed

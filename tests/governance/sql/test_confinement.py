@@ -32,6 +32,7 @@ def unparsed(sql):
         return reader.read_all()
 
 
+@pytest.mark.slow
 def test_sql_reaches_no_file_setting_network_or_second_statement(tables, ask, tmp_path):
     (private := tmp_path / "private.csv").write_text("word\nswordfish\n")
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -69,6 +70,7 @@ def test_sql_reaches_no_file_setting_network_or_second_statement(tables, ask, tm
         assert refusal(ask(statement)) == (400, "invalid")
 
 
+@pytest.mark.slow
 def test_a_sandbox_has_no_secret_keeps_nothing_and_is_replaced_if_it_dies(tables, rows):
     rows("FROM flights")
     assert not unparsed("FROM duckdb_views() WHERE NOT internal")
@@ -82,6 +84,7 @@ def test_a_sandbox_has_no_secret_keeps_nothing_and_is_replaced_if_it_dies(tables
     assert rows("SELECT count(*) FROM flights") == [[3]]
 
 
+@pytest.mark.slow
 def test_a_runaway_is_stopped_and_the_server_goes_on(ask, rows, settings):
     settings.SQL_MEMORY_MB = 256
     for greedy in (

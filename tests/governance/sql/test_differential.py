@@ -1,7 +1,11 @@
 """Generated queries give what bare DuckDB gives. `tests/conformance` does the same for Spark."""
 
+import pytest
+
 from tests.support.sql_generator import generate
 from tests.support.sql_oracle import SEED, TIMES, Oracle
+
+pytestmark = pytest.mark.slow
 
 
 def test_duckdb_answers_as_it_does_with_no_gateway(estate):

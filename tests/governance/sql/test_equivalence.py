@@ -44,6 +44,7 @@ def compare(ask):
     return verdict
 
 
+@pytest.mark.slow
 def test_a_third_engine_plugs_in_and_a_planted_difference_blocks_the_move(
     estate, tables, third_engine, ask, compare
 ):
@@ -85,6 +86,7 @@ def test_a_third_engine_plugs_in_and_a_planted_difference_blocks_the_move(
     assert old.id in Equivalence.objects.latest("at").datasets
 
 
+@pytest.mark.slow
 def test_postgres_answers_as_duckdb_does(estate, tables, ask, compare):
     values = {"Price": "12.50", "day": "2024-05-31", "ratio": 0.1, "raw": "AP8=", "a%b": "é'\\"}
     types = ["decimal(9,2)", "date", "double", "binary", "string"]
@@ -107,6 +109,7 @@ def test_postgres_answers_as_duckdb_does(estate, tables, ask, compare):
     assert refusal(ask("SELECT tail::INT FROM old", engine="postgres")) == (409, "engine-unable")
 
 
+@pytest.mark.slow
 def test_postgres_runs_nothing_that_is_not_listed(tables, ask, rows):
     for query in (
         "SELECT pg_read_file('PG_VERSION')",

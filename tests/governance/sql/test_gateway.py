@@ -22,6 +22,7 @@ def test_a_query_joins_both_substrates_and_says_how_each_was_served(tables, ask,
     assert not ask("FROM flights", limit=3).json()["truncated"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["flights", "old"])
 def test_names_and_pushdown_never_change_the_answer(tables, rows, table):
     for query, expected in {
@@ -83,6 +84,7 @@ def test_a_misspelt_column_is_answered_with_the_one_that_was_meant(tables, ask):
         assert '"tail"' in ask(query).json()["detail"], query
 
 
+@pytest.mark.slow
 def test_a_view_runs_with_its_readers_rights(estate, tables, ask, rows):
     flights, _ = tables
     view = ask("CREATE VIEW low AS SELECT * FROM flights WHERE id < 3 -- the first").json()
@@ -108,6 +110,7 @@ def test_a_view_runs_with_its_readers_rights(estate, tables, ask, rows):
     assert "low → lower → low" in ask("FROM low").json()["detail"]
 
 
+@pytest.mark.slow
 def test_a_saved_answer_is_a_birth_with_provenance_and_tier(estate, tables, ask, rows):
     flights, old = tables
     statement = "CREATE TABLE kept AS SELECT id, o.tail FROM flights JOIN old o USING (id)"

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.typedef import Record
 
@@ -41,6 +42,7 @@ def add_deletes(dataset, rows, content, file_format=FileFormat.PARQUET):
     open_catalog().commit([write.append_to(loaded.ref, metadata, {})])
 
 
+@pytest.mark.slow
 def test_position_deletes_are_applied_and_other_kinds_refused(estate, tables, ask, rows):
     flights, _ = tables
     estate.append(flights, [{"id": n} for n in (4, 5, 6)])

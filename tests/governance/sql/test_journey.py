@@ -7,7 +7,7 @@ ENDLESS = "SELECT sum(a.range * b.range) FROM range(100000000) a, range(10000000
 SAVE = """CREATE TABLE fares WITH (storage_backend = 'postgres') AS
 SELECT range AS id, '=N' || range AS tail, (range * 9.5)::DECIMAL(9, 2) AS fare FROM range(6)"""
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 
 def test_an_owner_saves_browses_exports_compares_and_cancels(empty_stack, visit):

@@ -54,6 +54,7 @@ def test_a_filter_is_pushed_only_to_the_column_that_it_names(table, rows):
     assert rows("SELECT count(*) FROM a JOIN b USING (code) WHERE code = '1'") == [[1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", ["spark", "trino", "duckdb"])
 def test_an_engines_view_names_its_columns(estate, table, rows, dialect):
     t = table("t", PAIR, (1, 9))
@@ -131,6 +132,7 @@ def test_a_table_that_shares_a_recursive_ctes_name_is_read(table, ask, rows, que
     assert Dataset.objects.get(name="v").provenance.sources == (t.id,)
 
 
+@pytest.mark.slow
 def test_things_of_one_name_in_two_schemas_are_told_apart(table, other, ask, rows):
     table("t", PAIR, (1, 9))
     table("t", PAIR, (2, 8), schema="other")
@@ -161,6 +163,7 @@ def test_a_name_that_two_datasets_share_is_refused_everywhere(estate, table, ask
         assert all(str(twin.id) in response.text for twin in twins)
 
 
+@pytest.mark.slow
 def test_postgres_gives_duckdbs_value_or_refuses(table, ask, rows):
     table("t", {"f": "float", "s": "string", "n": "int"}, (0.1, "a\\bc", 0))
 

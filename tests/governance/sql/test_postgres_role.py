@@ -21,6 +21,7 @@ def role(tables, settings):
     sql(f"DROP OWNED BY {name}; DROP ROLE {name}")
 
 
+@pytest.mark.slow
 def test_a_role_with_anything_more_is_refused(role, ask, rows):
     definer = "FUNCTION public.more() RETURNS int SECURITY DEFINER RETURN 1"
     for give, take, said in [

@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 from unittest.mock import ANY
 
+import pytest
 import redis
 import time_machine
 from django.utils import timezone
@@ -161,6 +162,7 @@ def test_collecting_outlives_an_outage_and_a_new_key_but_not_the_belt(estate, se
     assert (answer["credentials"], answer["refused"][0]["code"]) == ([], "out-of-tenant")
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_the_broker_the_workers_log_or_the_database(estate, settings, tmp_path):
     api, worker = estate.api(), Worker(tmp_path / "worker.log")
     broker = redis.Redis.from_url(settings.CELERY_BROKER_URL)

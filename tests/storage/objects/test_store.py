@@ -47,6 +47,7 @@ def test_an_object_is_written_read_listed_and_deleted(store, key):
         store.get(location)
 
 
+@pytest.mark.slow
 def test_deleting_a_prefix_takes_every_page_and_marker_and_spares_siblings(store):
     inside = [f"t/{n}" for n in range(1001)] + ["t/empty/"]
     with ThreadPoolExecutor(4) as threads:

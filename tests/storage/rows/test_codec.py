@@ -155,6 +155,7 @@ def test_everyday_rows_take_the_quick_path():
     assert to_records(read_json_block(json.dumps(row).encode(), shape.arrow)) == [row]
 
 
+@pytest.mark.slow
 @seeded(200)
 @given(tables())
 def test_any_rows_round_trip_by_every_path(table):
@@ -179,6 +180,7 @@ NEAR_MISSES = st.one_of(
 )
 
 
+@pytest.mark.slow
 @seeded(300)
 @given(NEAR_MISSES)
 def test_what_the_quick_path_accepts_the_slow_path_reads_the_same(text):

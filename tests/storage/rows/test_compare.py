@@ -54,6 +54,7 @@ def verdicts(left, right):
     return [verdict(row) for row in left]
 
 
+@pytest.mark.slow
 @seeded(100)
 @given(rows, rows)
 def test_matching_by_key_agrees_with_a_plain_model(left, right):
@@ -75,6 +76,7 @@ def test_matching_by_key_agrees_with_a_plain_model(left, right):
     assert count_key_faults(reader_of(left, KEYED), KEYED) == (alone["null"], alone["repeated"])
 
 
+@pytest.mark.slow
 @seeded(60)
 @given(rows, rows)
 def test_rows_with_no_identity_are_compared_as_multisets(left, extra):

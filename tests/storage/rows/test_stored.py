@@ -32,6 +32,7 @@ def readings(lines, shape):
     return [REFUSED if index in misfits else next(values) for index in range(len(lines))]
 
 
+@pytest.mark.slow
 def test_what_node_and_its_libraries_store_is_read_as_what_it_stood_for():
     written = subprocess.run(
         ["node", "write.mjs"],

@@ -72,6 +72,7 @@ def test_every_type_reads_back_here_and_in_pyiceberg(create):
     assert to_records(theirs) == [{name: row[name] for name in names} for row in EVERY_ROW]
 
 
+@pytest.mark.slow
 @seeded(30)
 @given(example=tables())
 def test_any_rows_read_back(create, example):

@@ -111,6 +111,7 @@ def test_keyed_writes_find_a_key_however_it_is_spelled_and_keep_extra_keys(estat
     assert [column["type"] for column in schema["columns"]] == [*TYPES.values(), "int"]
 
 
+@pytest.mark.slow
 def test_a_column_named_after_an_extra_key_takes_its_values_to_the_mirror(estate, sales, queue):
     decide(estate, "set-write-flag", object=sales.id, mode="mirror")
     queue.drain()
@@ -123,6 +124,7 @@ def test_a_column_named_after_an_extra_key_takes_its_values_to_the_mirror(estate
     assert [row["note"] for row in in_table(sales)] == [None, "mine"]
 
 
+@pytest.mark.slow
 def test_a_misfit_is_refused_found_and_can_be_deleted_or_replaced(estate, sales):
     handle = estate.open(sales)
     bad = [{"id": key, "price": "secret"} for key in (3, 4, 5)]
@@ -148,6 +150,7 @@ def test_a_misfit_is_refused_found_and_can_be_deleted_or_replaced(estate, sales)
     assert (handle.delete(where="false").rows, handle.delete(where="true").rows) == (0, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("identity", [["id"], []])
 def test_extra_keys_are_named_by_a_promotion_and_survive_a_demotion(estate, queue, identity):
     sales = estate.create("sales", storage_backend="postgres")
@@ -179,6 +182,7 @@ def test_a_promotion_fails_on_an_extra_key_that_its_owner_never_saw(estate, sale
     assert "'later'" in promotion.note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("identity", [["id"], []])
 def test_a_sync_keeps_the_applications_own_columns_as_it_fills_them(estate, queue, identity):
     own = {"__row_id": "string", "__loaded_by": "string"}
@@ -251,6 +255,7 @@ def test_a_required_column_that_carbon_cannot_fill_stops_the_sync(estate, queue)
     assert len(in_table(mirror)) == 2
 
 
+@pytest.mark.slow
 def test_a_promoted_table_of_the_applications_is_written_without_its_own_columns(estate, queue):
     native, ids = their_mirror(estate, {"__row_id": "string"}, lambda n, id_: {"__row_id": id_})
     assert carried_out(decide(estate, "promote", object=native.id), queue) == "applied"

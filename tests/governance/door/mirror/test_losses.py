@@ -61,6 +61,7 @@ def verified(estate, queue):
     return dataset
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", COPYING)
 def test_a_decision_counts_the_rows_and_removes_only_what_was_approved(estate, queue, kind):
     dataset = mistaken_native(estate, [row(0), row(1, "stale")])
@@ -103,6 +104,7 @@ def test_the_sync_after_a_write_stops_at_rows_that_postgres_never_had(estate, qu
     assert "would remove 10 rows" in dataset.syncs.get(status="failed").error
 
 
+@pytest.mark.slow
 def test_rows_deleted_in_postgres_after_a_verified_copy_still_sync(estate, verified, queue):
     sql("DELETE FROM dataset_rows WHERE (data ->> 'id')::int > 1")
     foreign_write(verified, row(20), committed_at=timezone.now())

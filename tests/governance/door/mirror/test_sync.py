@@ -66,6 +66,7 @@ def mirror(estate, queue):
     return dataset
 
 
+@pytest.mark.slow
 def test_a_mirror_follows_each_kind_of_write_copying_only_what_changed(estate, mirror, queue):
     handle = estate.open(mirror)
     assert (in_iceberg(mirror), oracle(mirror)) == ([row(1), row(2)], (True, True))
@@ -94,6 +95,7 @@ def test_a_mirror_follows_each_kind_of_write_copying_only_what_changed(estate, m
     assert open_findings() == set()
 
 
+@pytest.mark.slow
 def test_added_and_widened_columns_are_followed(estate, mirror, queue):
     handle = estate.open(mirror)
     handle.evolve([{"name": "seats", "type": "int"}])
@@ -117,6 +119,7 @@ def test_a_transaction_that_committed_late_is_not_passed_over(estate, mirror, qu
     assert late.syncs.get().status == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_value_that_does_not_fit_stops_the_sync_and_names_its_row(estate, mirror, queue):
     foreign_write(mirror, {"id": 1.5}, committed_at=timezone.now())
     [(row_id,)] = sql("SELECT id FROM dataset_rows WHERE data ->> 'id' = '1.5'")
@@ -183,6 +186,7 @@ def test_a_worker_killed_between_the_commit_and_the_log_copies_once(estate, mirr
     assert in_iceberg(mirror) == [row(1), row(2), row(3)]
 
 
+@pytest.mark.slow
 def test_another_writers_sync_is_left_alone_until_a_decision_closes_it(estate, queue):
     dataset = mirror_of(estate, [row(1)])
     WriteFlag.objects.create(mode="mirror")
@@ -216,6 +220,7 @@ def test_a_native_that_lost_its_seal_is_not_overwritten_as_a_mirror(estate, queu
     assert in_iceberg(dataset) == [row(1), row(2)]
 
 
+@pytest.mark.slow
 def test_identity_is_repaired_only_with_a_true_key_and_the_log_tells_the_truth(estate, queue):
     dataset = mirror_of(estate, [row(1), row(2)], shape=Shape.parse(COLUMNS, []))
     assert open_findings() == {("missing-identity", "mirror")}
