@@ -182,7 +182,7 @@ def test_every_kind_is_listed_and_says_what_it_is_for(estate):
     headings = {kind: heading for heading, kinds in page.context["groups"] for kind, _ in kinds}
     assert [
         headings[kind] for kind in ("set-phase", "port-mode", "pin", "promote", "purge", "set-role")
-    ] == [*GROUPS]
+    ] == [heading for heading, _ in GROUPS]
 
 
 def test_the_retirement_shows_its_sql_only_once_nothing_would_be_lost(estate, native):
