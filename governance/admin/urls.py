@@ -3,6 +3,7 @@
 from importlib import import_module
 
 from django.db.models import Model
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, include, path
 
 from governance import models
@@ -52,8 +53,12 @@ def changelist(route: str, model: type[Model], name: str) -> URLPattern:
 
 def detail(route: str, model: type[Model], name: str) -> URLPattern:
     """The admin's own page for one object, with its inlines. The route's parameter is `name`."""
-    view, context = admin_of(model).change_view, {"title": admin_of(model).title}
-    return page(route, lambda request, **path: view(request, str(path[name]), "", context), name)
+    admin = admin_of(model)
+
+    def view(request: HttpRequest, **path: object) -> HttpResponseBase:
+        return admin.change_view(request, str(path[name]), extra_context={"title": admin.title})
+
+    return page(route, view, name)
 
 
 PAGES = [

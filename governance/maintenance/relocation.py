@@ -90,10 +90,12 @@ def sweep_relocations() -> None:
                 if ended and left.started_at < now - RESUMABLE_FOR:
                     _abandon(left)
     expired = now - timedelta(seconds=settings.CREDENTIAL_SECONDS)
-    followed = models.FormerLocation.objects.filter(copied_through__isnull=False)
+    followed = models.FormerLocation.objects.filter(copied_through__isnull=False).order_by(
+        "left_at"
+    )
     due = Q(left_at__lt=expired) | Q(copied_through__lt=now - FOLLOWED_EVERY)
     due |= Q(versions__isnull=True)
-    for location in followed.filter(due).order_by("left_at").values_list("location", flat=True):
+    for location in followed.filter(due).values_list("location", flat=True):
         with _log_failure(location), lock_location(location, wait=False) as ours:
             if ours and (former := followed.filter(location=location).first()):
                 # What is still to arrive from an earlier move has to be passed on.

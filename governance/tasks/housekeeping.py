@@ -18,6 +18,7 @@ from governance.models import (
     Census,
     Clock,
     Delivery,
+    EstateMessage,
     FindingChange,
     Heartbeat,
     Installation,
@@ -55,7 +56,8 @@ def delete_batch(now: datetime) -> bool:
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     deleted = [_delete_observations(today - settings.KEEP_OBSERVATIONS)]
     if settings.KEEP_ACCESS_EVENTS:
-        deleted.append(_delete_events(today - settings.KEEP_ACCESS_EVENTS))
+        before = today - settings.KEEP_ACCESS_EVENTS
+        deleted += [_delete_events(before), _delete(EstateMessage.objects.filter(at__lt=before))]
     deleted.append(_delete(Session.objects.filter(expire_date__lt=now)))
     deleted += map(_delete, _history(today - settings.KEEP_HISTORY))
     return max(deleted) < BATCH

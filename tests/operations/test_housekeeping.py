@@ -1,4 +1,5 @@
 from datetime import timedelta
+from uuid import NAMESPACE_OID, uuid5
 
 import pytest
 from django.contrib.sessions.models import Session
@@ -12,12 +13,14 @@ from governance.models import (
     AuditRecord,
     Census,
     Delivery,
+    EstateMessage,
     Heartbeat,
     Measurement,
     Notice,
     Observation,
 )
 from governance.tasks import housekeeping
+from storage.messages import _
 from tests.support.attached import owner  # noqa: F401
 from tests.support.estate import sql
 from tests.support.legacy import census, legacy_native
@@ -51,6 +54,16 @@ def test_events_past_their_retention_go_in_batches_and_the_audit_log_says_so(est
     audited = AuditRecord.objects.filter(action="expired-access-events").order_by("at")
     assert [record.detail["count"] for record in audited] == [2, 1]
     assert Heartbeat.objects.filter(of="housekeeping").exists()
+
+
+def test_a_refusals_message_goes_with_its_events(estate):
+    for text, days in {"Old.": 402, "Recent.": 399}.items():
+        EstateMessage.keep(_(text))
+        EstateMessage.objects.filter(id=uuid5(NAMESPACE_OID, text)).update(at=ago(days))
+
+    housekeeping.delete_batch(timezone.now())
+
+    assert [each.text for each in EstateMessage.objects.all()] == ["Recent."]
 
 
 def test_zero_keeps_events_for_ever(estate, settings):

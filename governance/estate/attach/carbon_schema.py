@@ -55,7 +55,7 @@ _UNATTACHED_TABLES = """
 
 
 def refuse_unattached_estate() -> None:
-    """Refuses to migrate a database that has an estate's tables and is not attached."""
+    """Refuses a database with an unattached estate's tables, which migrating would create."""
     if tables := [name for (name,) in execute(_UNATTACHED_TABLES, [list(TABLES)])]:
         why = _(
             "This database has estate tables that Carbon did not make ({tables}), so "
