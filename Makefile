@@ -41,7 +41,7 @@ conformance: install-conformance
 
 verify: check test test-slow conformance
 
-# `make test-slow` runs the same with 10 faults.
+# `make verify` runs the same with 10 faults.
 faults: install .venv/dev.installed
 	FAULTS=100 $(BIN)/pytest tests/faults -s $(ARGS)
 

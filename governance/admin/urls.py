@@ -1,9 +1,10 @@
 """The console's addresses."""
 
 from importlib import import_module
+from typing import Any
 
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest
 from django.urls import URLPattern, include, path
 
 from governance import models
@@ -55,7 +56,7 @@ def detail(route: str, model: type[Model], name: str) -> URLPattern:
     """The admin's own page for one object, with its inlines. The route's parameter is `name`."""
     admin = admin_of(model)
 
-    def view(request: HttpRequest, **path: object) -> HttpResponseBase:
+    def view(request: HttpRequest, **path: object) -> Any:
         return admin.change_view(request, str(path[name]), extra_context={"title": admin.title})
 
     return page(route, view, name)
