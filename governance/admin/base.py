@@ -119,6 +119,8 @@ class ReadOnlyAdmin(ModelAdmin):
     csv_columns: CsvColumns
     # By parameter. Each applies until the URL says otherwise.
     default_filters: dict[str, str] = {}
+    # The id that the list shows, and that a search matches by its first digits.
+    search_id = "pk"
     # Shown under each row, across every column.
     row_template = ""
 
@@ -159,8 +161,8 @@ class ReadOnlyAdmin(ModelAdmin):
     ) -> tuple[QuerySet[Any], bool]:
         """Matches the whole text, not each word of it, or else the start of an id."""
         if search_term and self.search_fields:
-            has_uuid = not isinstance(self.opts.pk, AutoField)
-            queryset = queryset.filter(by_name_or_id(search_term, self.search_fields, has_uuid))
+            uuid_field = None if isinstance(self.opts.pk, AutoField) else self.search_id
+            queryset = queryset.filter(by_name_or_id(search_term, self.search_fields, uuid_field))
         return queryset, False
 
     def get_table(self, objects: Iterable[Any]) -> ResultTable:

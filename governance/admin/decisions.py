@@ -51,7 +51,7 @@ def without_plans(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
 
 
 def propose_anew_url(decision: Decision) -> str:
-    if decision.undoes_id:
+    if decision.undoes_id and decision.state != Decision.State.APPLIED:
         return reverse("console:undo", args=[decision.undoes_id])
     return propose_url(decision.kind, **decision.params)
 
@@ -63,7 +63,7 @@ class DecisionAdmin(ReadOnlyAdmin):
         template_column(_("Decision"), "decision/title", "name"),
         template_column(_("State"), "decision/state", "nowrap", "state"),
         column(_("Kind"), "kind", css="nowrap", sortable=True),
-        column(_("Carbon's advice"), "recommendation", word),
+        column(_("Advice when proposed"), "recommendation", word),
         "proposed",
     )
     list_filter = (
@@ -72,7 +72,7 @@ class DecisionAdmin(ReadOnlyAdmin):
         field_filter("proposer", _("Proposed by"), "proposer__name__icontains"),
     )
     list_select_related = ("proposer", "decider")
-    search_fields = ("title", "kind")
+    search_fields = ("title", "kind", "reason")
     ordering = (Case(When(state__in=Decision.OPEN, then=0), default=1), "-proposed_at")
     actions = (
         one_row_action("undo", _("Undo"), lambda row: reverse("console:undo", args=[row.id])),

@@ -110,10 +110,10 @@ def form_field_of(spec: admin.SimpleListFilter) -> forms.Field:
     return forms.ChoiceField(label=spec.title, choices=choices, required=False)
 
 
-def by_name_or_id(text: str, fields: Iterable[str], has_uuid: bool) -> Q:
+def by_name_or_id(text: str, fields: Iterable[str], uuid_field: str | None) -> Q:
     tests = [Q((f"{field}__icontains", text)) for field in fields]
-    if has_uuid and ID.fullmatch(digits := text.lower().replace("-", "")):
-        tests.append(Q(pk__range=[UUID(digits.ljust(32, pad)) for pad in "0f"]))
+    if uuid_field and ID.fullmatch(digits := text.lower().replace("-", "")):
+        tests.append(Q((f"{uuid_field}__range", [UUID(digits.ljust(32, pad)) for pad in "0f"])))
     return reduce(or_, tests)
 
 

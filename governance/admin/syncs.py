@@ -46,6 +46,7 @@ class WriteHistoryAdmin(ReadOnlyAdmin):
 @admin.register(SyncLog, site=site)
 class SyncLogAdmin(WriteHistoryAdmin):
     title = _("Sync log")
+    search_id = "transaction__id"
     list_display = (
         dataset_column("route", css="name"),
         column(_("Transaction"), "transaction_id", _transaction_link, "mono"),

@@ -88,7 +88,7 @@ class TenantWarehouseAdmin(ReadOnlyAdmin):
     )
     list_filter = (choice_filter("dedicated", _("Storage"), STORAGE.items(), "dedicated_storage"),)
     list_select_related = ("workspace__relocated",)
-    search_fields = ("workspace__slug", "warehouse_name", "key_prefix")
+    search_fields = ("workspace__slug", "warehouse_name", "key_prefix", "warehouse_id")
     ordering = ("workspace__slug",)
     actions = (
         proposal_action("repair-registry", _("Repair the registry"), workspace="workspace__slug"),

@@ -181,7 +181,7 @@ class ObjectStore:
 
     def _connect(self, *, read_timeout: int) -> "S3Client":
         given = self._file_io_properties.get
-        with _store_errors(_("open"), self.location("")):
+        with _store_errors(_("connect to"), self.location("")):
             session = boto3.Session()
             if not (given("s3.access-key-id") or session.get_credentials()):
                 raise StoreUnavailable(NO_KEY)

@@ -6,10 +6,12 @@ from uuid import uuid4
 import pytest
 from django.forms.models import model_to_dict
 from django.urls import reverse
+from django.utils.html import escape
 
 from governance.admin.base import PAGE_SIZE
 from governance.admin.site import site
 from governance.decisions import approval
+from governance.decisions.proposals import propose_undo
 from governance.models import (
     ApiToken,
     DatasetRow,
@@ -20,6 +22,7 @@ from governance.models import (
     ReadFlag,
     StagedTable,
     SyncLog,
+    TenantWarehouse,
     WriteFlag,
 )
 from tests.admin.factories import IN_POSTGRES, MARKUP, client_of, lists, says, url
@@ -106,6 +109,31 @@ def test_a_settled_decision_is_undone_or_proposed_anew_from_the_list(estate, fur
     anew = act(client, "decisions", "propose_anew", applied).url
     assert dict(parse_qsl(urlsplit(anew).query)) == applied.params
     assert Decision.objects.count() == 2
+
+    undone = approval.approve(
+        propose_undo(applied, "Undo it.", actor=estate.operator), actor=estate.owner
+    )
+    assert client.get(act(client, "decisions", "propose_anew", undone).url).status_code == 200
+
+
+def test_a_search_finds_what_the_list_shows(estate, furnished):
+    sync, decision = SyncLog.objects.first(), furnished.decision
+    searches = [
+        ("syncs", str(sync.transaction_id)[:8], sync),
+        ("decisions", decision.reason, decision),
+    ]
+    warehouse = TenantWarehouse.objects.first()
+    searches.append(("warehouses", str(warehouse.warehouse_id)[:8], warehouse))
+    for route, text, row in searches:
+        assert (
+            row in client_of(estate.viewer).get(url(route), {"q": text}).context["cl"].result_list
+        )
+
+
+def test_a_datasets_page_shows_its_description_as_text(estate):
+    dataset = estate.create("described", description=f"Ventas {MARKUP}")
+    page = client_of(estate.viewer).get(url("dataset", dataset), follow=True).text
+    assert f"Ventas {escape(MARKUP)}" in page
 
 
 def test_a_bad_selection_is_refused_with_its_cause(estate):

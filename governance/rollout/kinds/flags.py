@@ -20,7 +20,7 @@ from governance.rollout import canaries
 from governance.rollout.exposure import reroute
 from governance.rollout.kinds.base import OnDataset, find_port, find_table
 from governance.rollout.losses import copy_each, with_iceberg_losses
-from storage.messages import _
+from storage.messages import _, ngettext
 
 UNSET = "unset"
 
@@ -106,8 +106,12 @@ class SetWriteFlag(SetFlag, frozen=True):
         flags = routing_facts.flags(WriteFlag)
         starting, stopping = self._moving(flags)
         was = flags.get(self.key, UNSET)
-        summary = _("{starting} datasets start to be mirrored, and {stopping} stop.")
-        harm = _("{n} mirrors will lag from their next write.")
+        summary = _("Datasets that start to be mirrored: {starting}. That stop: {stopping}.")
+        harm = ngettext(
+            "{n} mirror will lag from its next write.",
+            "{n} mirrors will lag from their next write.",
+            len(stopping),
+        )
         preview = Preview(
             summary=summary.format(starting=len(starting), stopping=len(stopping)),
             changes=[
@@ -115,7 +119,7 @@ class SetWriteFlag(SetFlag, frozen=True):
                 *(Change.to(each, "mirror") for each in starting),
                 *(Change.to(each, "unmirror") for each in stopping),
             ],
-            harms=[harm.format(n=len(stopping))] if stopping else [],
+            harms=[harm] if stopping else [],
             evidence={_("The flag"): was},
         )
         return Plan(guards=[], preview=with_iceberg_losses(preview, starting))

@@ -20,7 +20,7 @@ from governance.door.mirror.comparison import SideComparison, compare_native
 from governance.door.routing import route
 from governance.door.routing_facts import dataset_facts
 from governance.estate import rows
-from governance.models import Clock, Dataset, Decision, Principal, Substrate, SyncLog
+from governance.models import Clock, Dataset, Decision, EstateMessage, Principal, Substrate, SyncLog
 from governance.refusals import GuardFailed, Invalid
 from governance.rollout import losses
 from governance.rollout.kinds.base import OnDataset, lock_both_sides
@@ -99,6 +99,7 @@ class CloseSync(OnDataset, frozen=True):
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()
         why = _("Closed by decision {id}.").format(id=decision.id)
+        EstateMessage.keep(why)
         shown = decision.preview["evidence"]
         seen = [name.removeprefix("Sync ") for name in shown if shown[name] == "pending"]
         stuck = self._stuck().filter(id__in=seen)

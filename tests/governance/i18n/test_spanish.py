@@ -5,6 +5,7 @@ from random import Random
 from string import Formatter
 
 import pytest
+from django.apps import apps
 from django.utils import translation
 
 from governance.admin.remedies import gathered
@@ -12,7 +13,7 @@ from governance.census.checks import CHECKS
 from governance.census.milestones.progress import PROGRAMMES
 from governance.census.planes import Planes
 from governance.decisions.kind import KINDS, kind_of
-from governance.i18n import label, translated
+from governance.i18n import label, translated, word
 from governance.models import Decision, Finding
 from governance.refusals import Refusal
 from governance.rollout.phases import STAGES
@@ -44,6 +45,20 @@ def test_every_stored_message_finds_its_own_translation_and_keeps_its_values(see
         if said != filled(message.string, values):
             wrong.append((message.id, said))
     assert wrong == []
+
+
+def test_no_state_takes_the_translation_of_one_of_storages_verbs():
+    fields = [field for model in apps.get_models() for field in model._meta.fields]
+    choices = {value for field in fields for value, _ in field.choices or ()}
+    verbs = {
+        each.id
+        for each in spanish_messages()
+        if {path for path, _ in each.locations} == {"storage/objects/store.py"}
+    }
+    assert "look for" in verbs
+    assert not choices & verbs
+    with translation.override("es"):
+        assert word("open") == "abierto"
 
 
 def plans():
