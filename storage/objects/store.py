@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,15 +14,15 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import boto3
-from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from botocore.utils import determine_content_length
 from django.conf import settings
+from obstore.store import S3Store
 
 from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
 from storage.messages import _
+from storage.objects import quick_client
 from storage.objects.listing import OBJECTS, StoredObject, take_objects
 from storage.objects.locations import parse, split
 
@@ -35,7 +36,8 @@ LARGEST_COPY = 5 * 10**9  # and the most that it copies in one
 COPY_PART = 256 * 2**20
 MAX_PARTS = 10_000
 COPY_SECONDS = 300  # a store may say nothing until it has copied
-SMALL_BODY = 256 * 2**10
+CONNECT_SECONDS, READ_SECONDS = 1, 10
+SMALL_BODY = 2 * 2**20  # obstore counts the time to send a body against READ_SECONDS
 
 NO_KEY = _(
     "AWS's default chain has no credentials for the object store: give this process a role, or set "
@@ -91,8 +93,12 @@ class ObjectStore:
             "s3.endpoint": endpoint,
         }
         self._file_io_properties = {name: value for name, value in properties.items() if value}
-        self._s3 = self._connect(read_timeout=10)
-        self._s3.meta.events.register("before-sign.s3.PutObject", _send_at_once)
+        with _store_errors(_("connect to"), self.location("")):
+            self._session = boto3.Session(
+                access_key_id or None, secret_access_key or None, region_name=region or None
+            )
+        self._session_lock = threading.Lock()
+        self._s3 = self._connect(read_timeout=READ_SECONDS)
         self._s3.meta.events.register("before-parse.s3.ListObjectsV2", take_objects)
 
     def location(self, key: str) -> str:
@@ -104,8 +110,13 @@ class ObjectStore:
 
     def put(self, location: str, data: bytes) -> None:
         parse(location)
+        key = self._key(location)
+        interlock.before_write()
         with _store_errors(_("write"), location):
-            self._s3.put_object(Bucket=self.bucket, Key=self._key(location), Body=data)
+            if len(data) <= SMALL_BODY and not key.endswith("/") and self._quick:
+                self._quick.put(key, data, use_multipart=False)
+            else:
+                self._s3.put_object(Bucket=self.bucket, Key=key, Body=data)
 
     def tail(self, location: str, length: int) -> bytes:
         with _store_errors(_("read"), location):
@@ -180,19 +191,14 @@ class ObjectStore:
         return dict(self._file_io_properties)
 
     def _connect(self, *, read_timeout: int) -> "S3Client":
-        given = self._file_io_properties.get
-        with _store_errors(_("connect to"), self.location("")):
-            session = boto3.Session()
-            if not (given("s3.access-key-id") or session.get_credentials()):
+        with _store_errors(_("connect to"), self.location("")), self._session_lock:
+            if not self._session.get_credentials():
                 raise StoreUnavailable(NO_KEY)
-            client = session.client(
+            client = self._session.client(
                 "s3",
-                endpoint_url=given("s3.endpoint"),
-                region_name=given("s3.region"),
-                aws_access_key_id=given("s3.access-key-id"),
-                aws_secret_access_key=given("s3.secret-access-key"),
+                endpoint_url=self._file_io_properties.get("s3.endpoint"),
                 config=Config(
-                    connect_timeout=1,
+                    connect_timeout=CONNECT_SECONDS,
                     read_timeout=read_timeout,
                     retries={"mode": "standard", "total_max_attempts": 2},
                     max_pool_connections=32,
@@ -203,6 +209,16 @@ class ObjectStore:
             )
         client.meta.events.register("before-call.s3", interlock.before_s3_call)
         return client
+
+    @cached_property
+    def _quick(self) -> S3Store | None:
+        return quick_client.connect(
+            self._session,
+            self.bucket,
+            self._s3.meta.endpoint_url,
+            connect_seconds=CONNECT_SECONDS,
+            read_seconds=READ_SECONDS,
+        )
 
     @cached_property
     def _copier(self) -> Any:
@@ -317,12 +333,6 @@ def delete_quietly(locations: Sequence[str]) -> None:
         logger.warning("Left %d unreferenced files behind: %s", len(locations), error)
 
 
-def _send_at_once(request: AWSRequest, **details: Any) -> None:
-    """Drops `Expect: 100-continue` for a small body, since it costs each commit a round trip."""
-    if (determine_content_length(request.data) or 0) <= SMALL_BODY:
-        del request.headers["Expect"]
-
-
 @contextmanager
 def _store_errors(verb: str, location: str) -> Iterator[None]:
     # Only the code is passed on: a store's own message may quote the key id or the signature.
@@ -331,17 +341,23 @@ def _store_errors(verb: str, location: str) -> Iterator[None]:
     except ClientError as error:
         code = error.response.get("Error", {}).get("Code", "")
         status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-        kind: type[StorageError]
-        if code in ("NoSuchKey", "404"):
-            kind, why = NoSuchObject, _("There is no object at {location}")
-        elif code in _BAD_KEY:
-            kind, why = BadRequest, _("The object store cannot {verb} {location}: {code}")
-        elif status >= 500 or status in (408, 429):
-            kind, why = StoreUnavailable, _("The object store failed to {verb} {location}: {code}")
-        else:
-            kind, why = StoreRefused, _("The object store refused to {verb} {location}: {code}")
-        raise kind(why.format(verb=verb, location=location, code=code)) from None
-    except BotoCoreError as error:
+        raise _refusal(status, code, verb, location) from None
+    except (BotoCoreError, *quick_client.ERRORS) as error:
+        if answer := quick_client.answer_in(error):
+            raise _refusal(*answer, verb, location) from None
         why = _("The object store did not answer when asked to {verb} {location}: {cause}")
         cause = type(error).__name__
         raise StoreUnavailable(why.format(verb=verb, location=location, cause=cause)) from error
+
+
+def _refusal(status: int, code: str, verb: str, location: str) -> StorageError:
+    kind: type[StorageError]
+    if code in ("NoSuchKey", "404"):
+        kind, why = NoSuchObject, _("There is no object at {location}")
+    elif code in _BAD_KEY:
+        kind, why = BadRequest, _("The object store cannot {verb} {location}: {code}")
+    elif status >= 500 or status in (408, 429):
+        kind, why = StoreUnavailable, _("The object store failed to {verb} {location}: {code}")
+    else:
+        kind, why = StoreRefused, _("The object store refused to {verb} {location}: {code}")
+    return kind(why.format(verb=verb, location=location, code=code))

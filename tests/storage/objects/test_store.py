@@ -65,20 +65,19 @@ def test_a_listed_key_can_be_deleted_though_it_could_not_be_written(store):
     assert keys(store) == []
 
 
-def test_only_a_large_body_waits_for_the_stores_leave(store):
-    asked = []
+@pytest.mark.parametrize("size", [0, SMALL_BODY, SMALL_BODY + 1])
+def test_either_client_writes_the_key_as_it_is_given(store, size):
+    given = ["t/a*[b]~^|{}%41", "t/folder/"] if size == 0 else ["t/a*[b]~^|{}%41"]
+    for key in given:
+        store.put(store.location(key), b"x" * size)
 
-    def note(request, **details):
-        asked.append("Expect" in request.headers)
+    assert keys(store) == given
+    assert store.get(store.location(given[0])) == b"x" * size
 
-    store._s3.meta.events.register("before-send.s3.PutObject", note)
-    try:
-        for size in (SMALL_BODY, SMALL_BODY + 1):
-            store.put(store.location("a"), b"x" * size)
-            assert store.get(store.location("a")) == b"x" * size
-    finally:
-        store._s3.meta.events.unregister("before-send.s3.PutObject", note)
-    assert asked == [False, True]
+
+def test_a_key_that_the_store_cannot_hold_is_a_bad_request(store):
+    with pytest.raises(BadRequest, match="XMinioInvalidObjectName"):
+        store.put(store.location("x" * 300), b"")
 
 
 def test_a_bad_request_deletes_nothing(store):
@@ -124,11 +123,13 @@ def test_a_store_without_a_key_names_the_setting(settings):
 
 def test_a_process_shares_one_client_and_a_forked_child_makes_its_own(store):
     def exit_with_0_if_new():
+        open_store().put(store.location("child"), b"")
         raise SystemExit(int(open_store() is store))
 
+    store.put(store.location("parent"), b"")
     child = multiprocessing.get_context("fork").Process(target=exit_with_0_if_new)
     child.start()
     child.join()
 
-    assert child.exitcode == 0
+    assert (child.exitcode, keys(store)) == (0, ["child", "parent"])
     assert open_store() is store
