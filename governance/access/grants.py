@@ -8,7 +8,7 @@ from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
 from django.db.models import Exists, Func, Prefetch, Q, QuerySet
 
-from governance.access import audit
+from governance.access import audit, places
 from governance.access.privileges import SATISFIED_BY, Securable, ancestry, require, schemas_under
 from governance.access.reach import grants_of, reaching_dataset
 from governance.models import Catalog, Dataset, Grant, Principal, Privilege, Schema, Workspace
@@ -43,7 +43,8 @@ def grant(
 def revoke(grant: Grant, *, actor: Principal) -> None:
     on = SECURABLES[grant.scope].objects.filter(id=grant.scope_id).first() or grant.workspace
     require_manager(actor, on)
-    grant.delete()
+    if not grant.delete()[0]:  # Somebody else revoked it meanwhile.
+        return
     holder = grant.principal.name
     audit.record("revoked", on, actor=actor, principal=holder, privilege=grant.privilege)
 
@@ -52,6 +53,24 @@ def require_manager(actor: Principal, on: Securable) -> None:
     """Refuses all but an owner, or a holder of MANAGE there."""
     if not actor.is_owner:
         require(actor, Privilege.MANAGE, on)
+
+
+def managed_places(actor: Principal) -> list[Securable]:
+    """Lists the tenants, catalogs and schemas on which the actor may grant."""
+    tenants, catalogs, schemas = (
+        Workspace.objects.all(),
+        Catalog.objects.all(),
+        Schema.objects.all(),
+    )
+    if not actor.is_owner:
+        tenants = tenants.filter(id__in=places.scopes_held(actor, Privilege.MANAGE))
+        catalogs = places.catalogs_held(actor, Privilege.MANAGE)
+        schemas = places.schemas_held(actor, Privilege.MANAGE)
+    return [
+        *tenants,
+        *catalogs.select_related("workspace"),
+        *schemas.select_related("catalog__workspace"),
+    ]
 
 
 def visible_grants(principal: Principal) -> QuerySet[Grant]:

@@ -20,6 +20,7 @@ from storage.messages import _
 
 PROVIDED_ROLES = (Role.OPERATOR, Role.VIEWER)  # The first that applies.
 MAX_SUBJECT_LENGTH = 255
+NO_ACCESS = _("None of your groups at the identity provider has access to Carbon. Ask an owner.")
 
 
 @transaction.atomic
@@ -45,10 +46,7 @@ def admit(claims: Claims) -> Principal:
         raise Unauthenticated(why)
     if identity is None:
         if not (role or groups or client_of(claims)):
-            why = _(
-                "None of your groups at the identity provider has access to Carbon. Ask an owner."
-            )
-            raise Unauthenticated(why)
+            raise Unauthenticated(NO_ACCESS)
         identity = _enrol(claims, issued_at)
     if not identity.principal.is_active:
         why = _("{principal} is deactivated in Carbon. Ask an owner.")

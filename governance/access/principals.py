@@ -147,6 +147,12 @@ def require_steward(actor: Principal, principal: Principal, to: str) -> None:
         raise Forbidden(_("Nobody may {action} of another owner.").format(action=to))
 
 
+def stewarded_by(actor: Principal) -> QuerySet[Principal]:
+    """Lists those for whom `require_steward` lets the actor act."""
+    own = Principal.objects.filter(id=actor.id, kind=Principal.Kind.PERSON)
+    return own | Principal.objects.exclude(role=Role.OWNER) if actor.is_owner else own
+
+
 def _has_identity(principal: Principal) -> bool:
     return Identity.objects.filter(principal=principal).exists()
 

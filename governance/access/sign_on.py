@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from django.utils.crypto import constant_time_compare
 from mozilla_django_oidc.auth import OIDCAuthenticationBackend
 
-from governance.access.identities import admit
+from governance.access.identities import NO_ACCESS, admit
 from governance.access.provider import Claims, current_provider
 from governance.models import Principal
 from governance.refusals import Forbidden, ProviderUnavailable, Unauthenticated
@@ -35,13 +35,11 @@ class SignOnBackend(ModelBackend):
             logger.warning("The identity provider did not complete a login: %.500s", error)
             why = _("The identity provider did not complete the login. Try again.")
             raise ProviderUnavailable(why) from None
-        if found and not found.is_staff:
-            why = _(
-                "None of your groups at the identity provider gives a role in the console. Ask an "
-                "owner."
-            )
-            raise Forbidden(why)
-        return found if isinstance(found, Principal) else None
+        if not isinstance(found, Principal):
+            return None
+        if not (found.is_staff and (found.role or found.groups.exists() or found.grants.exists())):
+            raise Forbidden(NO_ACCESS)
+        return found
 
 
 class _CodeFlow(OIDCAuthenticationBackend):

@@ -21,8 +21,9 @@ from django_stubs_ext import StrOrPromise
 from unfold.admin import ModelAdmin
 
 from governance.admin import exports
-from governance.admin.columns import CsvColumns, value_at
+from governance.admin.columns import CsvColumns, open_findings, value_at
 from governance.admin.filters import by_name_or_id, filter_of, form_field_of
+from governance.admin.forms import offered_to
 from governance.admin.shortcuts import Request, propose_url
 from governance.admin.site import site
 from governance.i18n import translated
@@ -54,7 +55,7 @@ class ConsoleChangeList(ChangeList):
 
     model_admin: "ReadOnlyAdmin"
 
-    def get_filters(self, request: HttpRequest) -> Any:
+    def get_filters(self, request: Any) -> Any:
         if lookup := next((name for name in request.GET if "__" in name), None):
             raise Invalid(_("This list has no filter named %s.") % lookup)
         defaults = self.model_admin.default_filters
@@ -76,7 +77,7 @@ class ConsoleChangeList(ChangeList):
 
     @cached_property
     def table(self) -> "ResultTable":
-        table = self.model_admin.get_table(self.result_list)
+        table = self.model_admin.get_table(self.result_list, self.list_display)
         table.has_checkboxes = "action_checkbox" in self.list_display
         for number, column in enumerate(table.columns, start=table.has_checkboxes):
             if self.get_ordering_field(column.field):
@@ -140,6 +141,13 @@ class ReadOnlyAdmin(ModelAdmin):
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
         return ConsoleChangeList
 
+    def get_list_display(self, request: Request) -> list[Any]:
+        """Findings are for those who have a role."""
+        return [each for each in self.list_display if request.user.role or each != open_findings]
+
+    def get_actions(self, request: Request) -> Any:
+        return super().get_actions(request) if request.user.role else {}
+
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
         """Turns each field's name into a filter by that field's choices."""
         return [
@@ -147,14 +155,14 @@ class ReadOnlyAdmin(ModelAdmin):
             for each in self.list_filter
         ]
 
-    def get_filter_form(self, request: HttpRequest, data: Mapping[str, str] | None) -> forms.Form:
+    def get_filter_form(self, request: Request, data: Mapping[str, str] | None) -> forms.Form:
         form = forms.Form(data)
         if self.search_fields:
             search = forms.CharField(label=_("Search"), widget=forms.SearchInput, required=False)
             form.fields["q"] = search
         for each in self.get_list_filter(request):
             form.fields[each.parameter_name] = form_field_of(each(request, {}, self.model, self))
-        return form
+        return offered_to(request.user, form)
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
@@ -165,9 +173,9 @@ class ReadOnlyAdmin(ModelAdmin):
             queryset = queryset.filter(by_name_or_id(search_term, self.search_fields, uuid_field))
         return queryset, False
 
-    def get_table(self, objects: Iterable[Any]) -> ResultTable:
+    def get_table(self, objects: Iterable[Any], fields: Iterable[Any] = ()) -> ResultTable:
         columns = []
-        for field in self.list_display:
+        for field in (each for each in fields or self.list_display if each != "action_checkbox"):
             title, shown_by = label_for_field(field, self.model, self, return_attr=True)
             css, template = (getattr(shown_by, name, "") for name in ("css", "template"))
             columns.append(ResultColumn(field, title, css, template))

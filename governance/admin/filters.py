@@ -18,9 +18,10 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
-from governance.admin.forms import translated_choices
+from governance.access.privileges import visible_workspaces
+from governance.admin.forms import OwnChoiceField, translated_choices
 from governance.instants import InstantField
-from governance.models import Dataset, Workspace
+from governance.models import Dataset
 from governance.models.datasets import NATIVE
 
 # At least the eight digits that a dataset's handle shows.
@@ -89,9 +90,9 @@ def filter_of(opts: Any, name: str) -> Any:
 
 
 def tenant_filter(lookup: str) -> Any:
-    tenants = {"queryset": Workspace.objects.order_by("slug"), "to_field_name": "slug"}
+    tenants = partial(OwnChoiceField, lambda user: visible_workspaces(user).order_by("slug"))
     return field_filter(
-        "tenant", _("Tenant"), lookup, forms.ModelChoiceField, **tenants, empty_label=_("any")
+        "tenant", _("Tenant"), lookup, tenants, to_field_name="slug", empty_label=_("any")
     )
 
 

@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -16,14 +17,18 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from governance.access import grants
-from governance.access.grants import SECURABLES
+from governance.access.grants import require_manager
+from governance.access.places import find_places, full_name, scopes_held
+from governance.access.principals import stewarded_by, visible_principals
+from governance.access.privileges import visible_datasets
 from governance.access.tokens import DEFAULT_LIFETIME, MAX_LIFETIME, issue_token, revoke_token
-from governance.admin.base import ReadOnlyAdmin
+from governance.admin.base import ReadOnlyAdmin, admin_of
 from governance.admin.columns import column, csv_columns, link_column, template_column
 from governance.admin.filters import condition_filter, tenant_filter
-from governance.admin.shortcuts import Request, form_page, referer, render, succeed
+from governance.admin.forms import NOT_OFFERED, OwnChoiceField
+from governance.admin.shortcuts import Request, form_page, referer, render, succeed, why_refused
 from governance.admin.site import site
-from governance.models import ApiToken, Catalog, Dataset, Grant, Principal, Privilege, Workspace
+from governance.models import ApiToken, Grant, Principal, Privilege, Workspace
 from governance.templatetags.console import ago, badge, standing
 
 HOLDERS = (Principal.Kind.PERSON, Principal.Kind.SERVICE)
@@ -60,15 +65,11 @@ class GrantAdmin(ReadOnlyAdmin):
     )
 
     def with_details(self, objects: list[Any]) -> list[Any]:
-        """Gives each grant its `target`, which is None once that is gone."""
-        ids = [each.scope_id for each in objects]
-        targets = {
-            each.id: each
-            for kind in SECURABLES.values()
-            for each in kind.objects.filter(id__in=ids)
-        }
+        """Gives each grant its `target` and that one's full name. Both are None once it is gone."""
+        targets = find_places(each.scope_id for each in objects)
         for each in objects:
             each.target = targets.get(each.scope_id)
+            each.place = each.target and full_name(each.target)
         return objects
 
 
@@ -82,21 +83,26 @@ class GrantForm(forms.Form):
         empty_label="—",
     )
     on = forms.ChoiceField(
-        label=_("On"), help_text=_("Inherited downward. For one dataset, start from its page.")
+        label=_("On"),
+        help_text=_("Inherited downward. For one dataset, start from its page."),
+        error_messages={"invalid_choice": NOT_OFFERED},
     )
     privileges = forms.MultipleChoiceField(
         label=_("Privileges"), choices=list(PRIVILEGES.items()), widget=forms.CheckboxSelectMultiple
     )
 
-    def __init__(self, *args: Any, **options: Any) -> None:
+    def __init__(self, *args: Any, user: Principal, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.places = _places(self.data.get("on") or self.initial.get("on", ""))
+        places = grants.managed_places(user)
+        with suppress(ValidationError):
+            chosen = visible_datasets(user).filter(id=self.data.get("on", self.initial.get("on")))
+            places += [each for each in chosen if not why_refused(require_manager, user, each)]
+        self.places = {str(place.id): place for place in sorted(places, key=full_name)}
         field: Any = self.fields["on"]
-        named = sorted(self.places.items(), key=lambda place: place[1][0])
-        field.choices = [("", "—"), *((key, name) for key, (name, _place) in named)]
+        field.choices = [("", "—"), *((key, full_name(each)) for key, each in self.places.items())]
 
     def clean_on(self) -> Any:
-        return self.places[self.cleaned_data["on"]][1]
+        return self.places[self.cleaned_data["on"]]
 
 
 def create_grant(request: Request) -> HttpResponse:
@@ -104,7 +110,10 @@ def create_grant(request: Request) -> HttpResponse:
         grants.grant(principal, map(Privilege, privileges), on, actor=request.user)
         return succeed(request, _("Granted."), "console:principal", principal.id)
 
-    return form_page(request, _("Grant privileges"), GrantForm, act)
+    may_grant = request.user.is_owner or scopes_held(request.user, Privilege.MANAGE).exists()
+    why_not = "" if may_grant else _("You hold MANAGE nowhere. Ask an owner.")
+    form = partial(GrantForm, user=request.user)
+    return form_page(request, _("Grant privileges"), form, act, why_not=why_not)
 
 
 @require_POST
@@ -113,18 +122,6 @@ def revoke_grant(request: Request, grant: str) -> HttpResponse:
     grants.revoke(found, actor=request.user)
     holder = reverse("console:principal", args=[found.principal_id])
     return succeed(request, _("Revoked."), referer(request) or holder)
-
-
-def _places(chosen: str) -> dict[str, tuple[str, Any]]:
-    """Returns every tenant, catalog and schema, and the chosen dataset, by id with its name."""
-    places: list[tuple[str, Any]] = [(each.slug, each) for each in Workspace.objects.all()]
-    for catalog in Catalog.objects.select_related("workspace").prefetch_related("schemas"):
-        name = f"{catalog.workspace} › {catalog}"
-        places += [(name, catalog), *((f"{name} › {each}", each) for each in catalog.schemas.all())]
-    with suppress(ValidationError):
-        datasets = Dataset.objects.live().with_related().filter(id=chosen)
-        places += [(f"{each.project.workspace} › … › {each}", each) for each in datasets]
-    return {str(place.id): (name, place) for name, place in places}
 
 
 TokenStateFilter = condition_filter(
@@ -155,14 +152,18 @@ class ApiTokenAdmin(ReadOnlyAdmin):
         "id", "principal", "name", "created_at", "expires_at", "revoked_at", state=standing
     )
 
+    def get_queryset(self, request: Request) -> QuerySet[ApiToken]:
+        return ApiToken.objects.filter(principal__in=visible_principals(request.user))
+
 
 class TokenForm(forms.Form):
     purpose = _("A token acts on the API with its principal's role and grants.")
     button = _("Issue token")
-    principal = forms.ModelChoiceField(
-        Principal.objects.filter(kind__in=HOLDERS, is_active=True).order_by("name"),
+    principal = OwnChoiceField(
+        lambda user: stewarded_by(user).filter(kind__in=HOLDERS, is_active=True).order_by("name"),
         label=_("For"),
         to_field_name="name",
+        empty_label=None,
     )
     name = forms.CharField(label=_("Name"), max_length=150, help_text=_("What will use it."))
     lifetime = forms.IntegerField(
@@ -195,7 +196,7 @@ def reveal(
 
 @require_POST
 def revoke_api_token(request: Request, token: str) -> HttpResponse:
-    found = get_object_or_404(ApiToken, id=token)
+    found = get_object_or_404(admin_of(ApiToken).get_queryset(request), id=token)
     revoke_token(found, actor=request.user)
     holder = reverse("console:principal", args=[found.principal_id])
     return succeed(request, _("The token no longer works."), referer(request) or holder)

@@ -13,10 +13,12 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 
 from governance.access.principals import (
+    BY_DECISION,
     change_principal,
     create_principal,
     require_steward,
     set_password,
+    visible_principals,
 )
 from governance.access.privileges import require_owner
 from governance.access.reach import grants_of
@@ -27,7 +29,7 @@ from governance.admin.forms import translated_choices
 from governance.admin.shortcuts import Request, form_page, propose_url, render, succeed, why_refused
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
-from governance.i18n import word
+from governance.i18n import translated, word
 from governance.models import ApiToken, Grant, Principal, Role
 from governance.templatetags.console import ago, badge
 
@@ -35,8 +37,8 @@ Kind = Principal.Kind
 KINDS = [Kind.PERSON, Kind.SERVICE, Kind.GROUP]
 ROLES = [("", _("none")), *translated_choices([Role.VIEWER, Role.OPERATOR])]
 ABOUT_ROLES = _(
-    "A viewer sees the console; an operator also proposes. No role reads rows. "
-    "Owners are appointed by a set-role decision."
+    "With no role, a person sees only what is granted to them. A viewer sees every tenant, and "
+    "an operator also proposes. No role reads rows. Owners are appointed by a set-role decision."
 )
 
 
@@ -63,7 +65,7 @@ class PrincipalAdmin(ReadOnlyAdmin):
     )
 
     def get_queryset(self, request: Request) -> QuerySet[Principal]:
-        return Principal.objects.exclude(kind=Kind.SYSTEM).prefetch_related("groups")
+        return visible_principals(request.user).prefetch_related("groups")
 
 
 def _new_password(label: Any, **options: Any) -> forms.CharField:
@@ -95,12 +97,16 @@ class ChangeForm(forms.Form):
         required=False,
     )
 
-    def __init__(self, *args: Any, **options: Any) -> None:
+    def __init__(self, *args: Any, principal: Principal, **options: Any) -> None:
+        """Leaves out what cannot be changed here."""
         super().__init__(*args, **options)
-        if self.initial["role"] == Role.OWNER:
-            self.fields["role"] = forms.ChoiceField(
-                label=_("Role"), choices=translated_choices([Role.OWNER]), help_text=ABOUT_ROLES
-            )
+        if principal.kind == Kind.GROUP:
+            del self.fields["role"], self.fields["groups"]
+        elif principal.role == Role.OWNER:
+            del self.fields["role"], self.fields["is_active"]
+            self.purpose = translated(BY_DECISION)
+        elif hasattr(principal, "identity"):
+            del self.fields["role"]
 
 
 class PasswordForm(forms.Form):
@@ -123,8 +129,14 @@ class PasswordForm(forms.Form):
             self.add_error("again", _("The two passwords differ."))
 
 
+def _find(request: Request, principal: str) -> Principal:
+    """Carbon's own principal has a page too, since the audit log links to it."""
+    known = Principal.objects.all() if request.user.role else visible_principals(request.user)
+    return get_object_or_404(known, id=principal)
+
+
 def show(request: Request, principal: str) -> HttpResponse:
-    found = get_object_or_404(Principal, id=principal)
+    found = _find(request, principal)
     role = Role.OPERATOR if found.role == Role.OWNER else Role.OWNER
     return render(
         request,
@@ -150,7 +162,7 @@ def create(request: Request) -> HttpResponse:
 
 
 def change(request: Request, principal: str) -> HttpResponse:
-    found = get_object_or_404(Principal, id=principal)
+    found = _find(request, principal)
     now = {"role": found.role, "is_active": found.is_active, "groups": found.groups.all()}
 
     def act(**changes: Any) -> HttpResponse:
@@ -159,12 +171,14 @@ def change(request: Request, principal: str) -> HttpResponse:
 
     title = _("Change %(name)s") % {"name": found}
     why_not = why_refused(require_owner, request.user, _("change a principal"))
-    return form_page(request, title, ChangeForm, act, initial=now, why_not=why_not)
+    return form_page(
+        request, title, partial(ChangeForm, principal=found), act, initial=now, why_not=why_not
+    )
 
 
 @sensitive_post_parameters()
 def password(request: Request, principal: str) -> HttpResponse:
-    found = get_object_or_404(Principal, id=principal)
+    found = _find(request, principal)
     own = found if found == request.user else None
 
     def act(password: str, **confirmations: str) -> HttpResponse:

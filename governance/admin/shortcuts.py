@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from django import forms, shortcuts
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
@@ -18,17 +18,18 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 from django_stubs_ext import StrOrPromise
 
-from governance.admin.site import site
+from governance.admin.forms import offered_to
+from governance.admin.site import may_open, site
 from governance.i18n import translated
 from governance.models import Principal
-from governance.refusals import Invalid, Refusal, as_refusal
+from governance.refusals import Forbidden, Invalid, NotFound, Refusal, as_refusal
 from storage.errors import StorageError
 
 REFUSALS = (Refusal, StorageError)
 
 
 class Request(HttpRequest):
-    """A request from somebody who is logged in and has a role."""
+    """A request from somebody who is logged in."""
 
     user: Principal
     htmx: HtmxDetails
@@ -48,19 +49,27 @@ class Offer:
 
 
 def console_view(view: View) -> View:
-    """Requires a login with a role, and shows a refusal as a page, a fragment or a message."""
+    """Admits who may open the page, and shows a refusal as a page, a fragment or a message."""
 
     @never_cache
     @wraps(view)
     def guarded(request: Request, **path: Any) -> HttpResponseBase:
         if not site.has_permission(request):
             return _to_login(request)
+        assert request.resolver_match
+        route = request.resolver_match.url_name
+        if route == "overview" and not request.user.role:
+            return shortcuts.redirect("console:datasets")
         try:
+            if not may_open(request.user, route):
+                raise Http404 if path else Forbidden(_("This page needs a role. Ask an owner."))
             if any("\x00" in value for _name, values in request.GET.lists() for value in values):
                 raise Invalid(_("The address holds a NUL character."))
             return view(request, **path)
         except REFUSALS as error:
             return _refused(request, as_refusal(error))
+        except Http404:
+            return _refused(request, _absent(request))
 
     return guarded
 
@@ -78,7 +87,8 @@ def bound_form(request: Request, form: Callable[..., F], **options: Any) -> F:
     """Makes the form, bound to a POST's data, or else prefilled from the URL."""
     asked = {name: "\n".join(values) for name, values in request.GET.lists()}
     initial = options.pop("initial", {}) | asked
-    return form(request.POST if request.method == "POST" else None, initial=initial, **options)
+    sent = request.POST if request.method == "POST" else None
+    return offered_to(request.user, form(sent, initial=initial, **options))
 
 
 def submit(form: forms.Form, act: Act) -> HttpResponse | None:
@@ -112,7 +122,7 @@ def form_page(
 
 def cleaned_post(request: Request, form: type[forms.Form]) -> dict[str, Any]:
     """Returns the values of a form that has no page of its own to show errors on."""
-    filled = form(request.POST)
+    filled = offered_to(request.user, form(request.POST))
     if not filled.is_valid():
         raise Invalid.of(filled.errors)
     return filled.cleaned_data
@@ -154,6 +164,12 @@ def referer(request: Request) -> str:
     return page if url_has_allowed_host_and_scheme(page, {request.get_host()}) else ""
 
 
+def _absent(request: Request) -> NotFound:
+    if request.method == "POST":
+        return NotFound(_("That is gone: it was removed, or it expired. Nothing was changed."))
+    return NotFound(_("There is nothing at this address. It may have been removed."))
+
+
 def _refused(request: Request, refusal: Refusal) -> HttpResponse:
     if request.htmx:
         response = fragment(request, "parts/refusal", refusal=refusal)
@@ -161,7 +177,8 @@ def _refused(request: Request, refusal: Refusal) -> HttpResponse:
         messages.error(request, translated(refusal.detail))
         return shortcuts.redirect(referer(request))
     else:
-        response = render(request, "refused", _("Refused"), refusal=refusal)
+        title = _("Not found") if isinstance(refusal, NotFound) else _("Refused")
+        response = render(request, "refused", title, refusal=refusal)
     response.status_code = refusal.status
     return response
 

@@ -76,6 +76,26 @@ TABS = [
 ]
 TAB_LINKS = [[Link(title, route) for route, title in group.items()] for group in TABS]
 
+# The only routes that are open to a person with no role. Each shows just what they may describe.
+WITHOUT_ROLE = {
+    *("search", "datasets", "dataset", "dataset-section", "connect"),
+    *("new-dataset", "upload", "drop", "drops", "undrop"),
+    *("sql", "sql-tables", "sql-history"),
+    *("tokens", "new-token", "revoke-token", "principal", "password"),
+}
+
+
+def may_open(user: Any, route: str | None) -> bool:
+    return user.is_staff and (bool(user.role) or route in WITHOUT_ROLE)
+
+
+def navigation_of(user: Any) -> dict[StrOrPromise, list[Link]]:
+    return {
+        heading: opened
+        for heading, links in NAVIGATION.items()
+        if (opened := [link for link in links if may_open(user, link.route)])
+    }
+
 
 class LoginForm(AuthenticationForm):
     """Django would label the name field in English in every language."""
@@ -116,9 +136,9 @@ class ConsoleSite(UnfoldAdminSite):
             "styles": [static("console/console.css")],
             "scripts": [static("console/console.js")],
             "estate_mode": current_mode(),
-            "navigation": NAVIGATION,
+            "navigation": navigation_of(request.user),
             "here": max(above, key=lambda link: len(link.url)),
-            "list_tabs": tabs,
+            "list_tabs": [tab for tab in tabs if may_open(request.user, tab.route)],
             "pending_decisions": Decision.objects.filter(state=Decision.State.PENDING).count,
         }
 

@@ -12,6 +12,7 @@ from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 
 from governance.access.grants import grant
+from governance.access.places import catalogs_held
 from governance.access.principals import create_principal
 from governance.access.privileges import require_owner, visible_workspaces
 from governance.access.tokens import issue_token
@@ -137,10 +138,10 @@ class SchemaForm(forms.Form):
     catalog = forms.ModelChoiceField(Catalog.objects.none(), label=_("Catalog"), empty_label=None)
     name = forms.CharField(label=_("Name"))
 
-    def __init__(self, *args: Any, tenant: Workspace, **options: Any) -> None:
+    def __init__(self, *args: Any, catalogs: QuerySet[Catalog], **options: Any) -> None:
         super().__init__(*args, **options)
         field: Any = self.fields["catalog"]
-        field.queryset = tenant.catalogs.order_by("name")
+        field.queryset = catalogs.order_by("name")
 
 
 def show(request: Request, tenant: str) -> HttpResponse:
@@ -196,7 +197,11 @@ def add_schema(request: Request, tenant: str) -> HttpResponse:
         return succeed(request, _("Created."), "console:tenant", tenant)
 
     title = _("New schema in %(tenant)s") % {"tenant": found}
-    return form_page(request, title, partial(SchemaForm, tenant=found), act)
+    catalogs = found.catalogs.all()
+    if not request.user.is_owner:
+        catalogs &= catalogs_held(request.user, Privilege.CREATE)
+    why_not = "" if catalogs else _("You hold CREATE on none of its catalogs. Ask an owner.")
+    return form_page(request, title, partial(SchemaForm, catalogs=catalogs), act, why_not=why_not)
 
 
 def _service_for(slug: str, actor: Principal) -> Principal:

@@ -73,12 +73,12 @@ class Principal(Identified, AbstractBaseUser):
         """An owner is an operator too."""
         return self.is_active and self.role in (Role.OWNER, Role.OPERATOR)
 
-    # What the Django admin asks of a user. A role may view everything, and changes are made by
-    # actions that authorize for themselves.
+    # What the Django admin asks of a user. Any person may log in. The console decides which pages
+    # they see, and changes are made by actions that authorize for themselves.
 
     @property
     def is_staff(self) -> bool:
-        return self.is_active and self.kind == self.Kind.PERSON and bool(self.role)
+        return self.is_active and self.kind == self.Kind.PERSON
 
     def has_module_perms(self, app_label: str) -> bool:
         return self.is_staff

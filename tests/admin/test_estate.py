@@ -59,7 +59,7 @@ def test_a_table_a_view_and_a_volume_are_born_in_a_new_schema(estate):
         asked = form | {"kind": kind, "name": f"{kind}1"} | changes
         return client.post(url("new-dataset"), asked, follow=True)
 
-    assert "does not hold CREATE on east/lab.trials" in create("table").text
+    assert "You hold CREATE on no schema" in create("table").text
     grant(estate.owner, [Privilege.CREATE], schema, actor=estate.owner)
     assert list(create("table", columns="id wide").context["form"].errors) == ["columns"]
     assert "not recorded" in create("table").text
@@ -72,7 +72,7 @@ def test_a_table_a_view_and_a_volume_are_born_in_a_new_schema(estate):
 def test_a_grant_is_made_on_one_dataset_and_revoked(estate):
     client, dataset = client_of(estate.owner), estate.create()
     form = {"principal": "viewer", "on": dataset.id, "privileges": ["TABLE_READ_DATA"]}
-    assert "does not hold MANAGE" in client_of(estate.viewer).post(url("new-grant"), form).text
+    assert "not yours to choose" in client_of(estate.viewer).post(url("new-grant"), form).text
     client.post(url("new-grant"), form)
     assert holds(estate.viewer, Privilege.TABLE_READ_DATA, dataset)
     client.post(url("revoke-grant", Grant.objects.get(principal=estate.viewer)))
@@ -81,7 +81,7 @@ def test_a_grant_is_made_on_one_dataset_and_revoked(estate):
 
 def test_a_token_is_issued_for_oneself_and_revoked(estate):
     client, form = client_of(estate.viewer), {"name": "laptop", "lifetime": 7}
-    assert "Only an owner" in client.post(url("new-token"), form | {"principal": "owner"}).text
+    assert "not yours to" in client.post(url("new-token"), form | {"principal": "owner"}).text
     api = Api(secret_in(client.post(url("new-token"), form | {"principal": "viewer"})))
     assert api.get("/objects").status_code == 200
     client.post(url("revoke-token", estate.viewer.tokens.get()))

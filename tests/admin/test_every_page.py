@@ -4,7 +4,6 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from governance.access.principals import create_principal
 from governance.models import ApiToken, AuditRecord, Principal
 from tests.admin.factories import (
     HTMX,
@@ -61,10 +60,9 @@ def test_markup_in_rows_stays_text_for_one_who_may_read_them(furnished):
 
 
 @pytest.mark.slow
-def test_without_a_role_every_page_leads_to_the_login(estate, furnished):
-    stranger = create_principal("stranger", "person", actor=estate.owner)
+def test_nobody_and_a_service_are_sent_from_every_page_to_the_login(estate, furnished):
     addresses = [address for _, address in furnished.addresses()]
-    for client in (client_of(None), client_of(stranger)):
+    for client in (client_of(None), client_of(estate.app)):
         for address in addresses:
             for response in (client.get(address), client.post(address)):
                 assert response.status_code == 302, address

@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from django.test import Client
 
+from governance.access.principals import create_principal
 from governance.models import Identity
 from tests.security.issuer import CLIENT
 
@@ -38,11 +39,18 @@ def test_an_answer_that_is_wrong_in_any_one_way_logs_nobody_in_and_locks_nobody_
         ({"iss": "https://other.test"}, "Its issuer is not"),
         ({"exp": 1}, "expired"),
         ({"groups": ["strangers"]}, "has access to Carbon"),
-        ({"groups": ["east-analysts"]}, "gives a role in the console"),
     ]:
         response = log_in(issuer, client=client, **wrong)
         assert (response.status_code, why in response.text, is_in(client)) == (403, True, False)
     assert log_in(issuer, client=client).status_code == 302
+
+
+def test_a_group_with_no_role_opens_ones_own_pages_until_the_provider_takes_it_away(issuer, estate):
+    create_principal("analysts", "group", actor=estate.owner)
+    client = log_in(issuer, groups=["east-analysts"]).client
+    assert [client.get(page).status_code for page in ("/datasets/", "/findings/")] == [200, 403]
+    again = log_in(issuer, groups=[])
+    assert (again.status_code, "has access to Carbon" in again.text) == (403, True)
 
 
 def test_groups_may_come_from_userinfo_but_only_the_same_subjects(issuer):

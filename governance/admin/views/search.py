@@ -14,7 +14,7 @@ from django_stubs_ext import StrOrPromise
 
 from governance.admin.base import admin_of
 from governance.admin.shortcuts import Request, render
-from governance.admin.site import NAVIGATION, TAB_LINKS, Link
+from governance.admin.site import NAVIGATION, TAB_LINKS, Link, may_open
 from governance.i18n import translated, word
 from governance.models import Dataset, Decision, Finding, Port, Principal, Severity, Workspace
 from governance.refusals import Invalid
@@ -103,7 +103,8 @@ def _search(request: Request, text: str) -> list[SearchGroup]:
     pages = [
         SearchHit(link.title, link.url, within)
         for link, within in places
-        if text.casefold() in link.title.casefold()
+        if text.casefold() in link.title.casefold() and may_open(request.user, link.route)
     ]
-    groups = [SearchGroup(_("Pages"), pages), *(each.search(request, text) for each in SEARCHED)]
+    searched = (each for each in SEARCHED if may_open(request.user, f"{each.route}s"))
+    groups = [SearchGroup(_("Pages"), pages), *(each.search(request, text) for each in searched)]
     return [group for group in groups if group.hits]
