@@ -1,5 +1,6 @@
 """The lists of datasets and of drops, and the forms that drop and restore a dataset."""
 
+from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -12,13 +13,14 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
+from governance.access.places import schemas_held
 from governance.access.privileges import (
     describable_datasets,
     require,
     visible_dataset,
     visible_datasets,
 )
-from governance.admin.base import ReadOnlyAdmin
+from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
 from governance.admin.columns import (
     DASH,
     column,
@@ -84,6 +86,10 @@ class DatasetAdmin(ReadOnlyAdmin):
         findings = Finding.objects.filter(dataset=OuterRef("pk"), state=Finding.State.OPEN)
         datasets = visible_datasets(request.user).with_related().with_seal()
         return datasets.annotate(open_findings=count_of(findings))
+
+    def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
+        user = request.user
+        return {"offers_new": user.role or schemas_held(user, Privilege.CREATE).exists()}
 
     @display(_("Declared substrate"), ordering="storage_backend")
     def substrate(self, dataset: Dataset) -> str:

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
 from governance.access.grants import who_can
-from governance.access.privileges import visible_datasets
+from governance.access.privileges import holds, visible_datasets
 from governance.admin.base import admin_of
 from governance.admin.exposure import first_rows, routing_of
 from governance.admin.forms import raw_choices, translated_choices
@@ -55,12 +55,17 @@ class Tab:
 
 
 SECTIONS: dict[str, Tab] = {}
+# The only tabs that are open to a person with no role.
+WITHOUT_ROLE = {"summary", "rows", "iceberg", "lineage"}
 
 
 def show(request: Request, dataset: str, section: str = "summary") -> HttpResponse:
     datasets = visible_datasets(request.user).with_related().with_oracle()
     found = get_object_or_404(datasets, id=dataset)
-    sections = {slug: each for slug, each in SECTIONS.items() if each.applies(found)}
+    opened = SECTIONS.keys() if request.user.role else WITHOUT_ROLE
+    sections = {
+        slug: tab for slug, tab in SECTIONS.items() if slug in opened and tab.applies(found)
+    }
     if section not in sections:
         raise Http404
     try:
@@ -68,6 +73,7 @@ def show(request: Request, dataset: str, section: str = "summary") -> HttpRespon
     except REFUSALS as error:  # The rest of the page still stands.
         content = {"refusal": as_refusal(error)}
     tabs = {"sections": sections.values(), "section": sections[section]}
+    content["offers_drop"] = request.user.role or holds(request.user, Privilege.MANAGE, found)
     return render(request, "datasets/show", found.name, dataset=found, **tabs, **content)
 
 

@@ -24,7 +24,7 @@ from governance.admin.shortcuts import (
 )
 from governance.door import uploads
 from governance.gate.births import SUBSTRATES, NewObject, create_object
-from governance.models import Dataset, Principal, Schema, Tier
+from governance.models import Dataset, Principal, Privilege, Schema, Tier
 from governance.refusals import Invalid, as_refusal
 from storage.errors import BadRequest
 from storage.rows.shape import Shape
@@ -56,7 +56,7 @@ class UploadForm(forms.Form):
     file = forms.FileField(
         label=_("File"), help_text=_("CSV, TSV, JSON Lines, a JSON array, Parquet or xlsx.")
     )
-    schema = SchemaField(label=_("Schema"), empty_label=None)
+    schema = SchemaField(Privilege.CREATE, label=_("Schema"), empty_label=None)
     name = forms.CharField(label=_("Name"), required=False)
     storage_backend = forms.ChoiceField(
         label=_("Substrate"), choices=raw_choices(SUBSTRATES[TABLE])
@@ -84,6 +84,7 @@ def upload(request: Request) -> HttpResponse:
             request,
             "uploads/new",
             _("Upload a file"),
+            form=form,
             place=[field for field in form if field.name not in OPTIONS],
             reading=[field for field in form if field.name in OPTIONS],
             has_schema=Schema.objects.exists(),
@@ -151,7 +152,7 @@ def _created(request: Request, dataset: Dataset, reading: ExaminedFile) -> HttpR
 
 
 class BirthForm(forms.Form):
-    schema = SchemaField(label=_("Schema"), empty_label=None)
+    schema = SchemaField(Privilege.CREATE, label=_("Schema"), empty_label=None)
     name = forms.CharField(label=_("Name"))
     kind = forms.ChoiceField(label=_("Kind"), choices=translated_choices(Dataset.Kind.values))
     storage_backend = forms.ChoiceField(

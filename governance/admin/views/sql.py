@@ -9,10 +9,11 @@ from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
 
+from governance.access.places import schemas_seen
 from governance.access.privileges import visible_datasets
-from governance.admin.forms import SchemaField, raw_choices
+from governance.admin.forms import SchemaField, offered_to, raw_choices
 from governance.admin.shortcuts import Request, bound_form, cleaned_post, fragment, render
-from governance.models import Dataset, Port, Schema
+from governance.models import Dataset, Port
 from governance.refusals import Conflict, QueryLimit
 from governance.sql import equivalence, gateway, history
 from governance.sql.engines import DEFAULT, installed
@@ -55,7 +56,8 @@ class CancelForm(forms.Form):
 def editor(request: Request) -> HttpResponse:
     if request.method != "POST":
         form = bound_form(request, SqlForm)
-        return render(request, "sql/editor", _("SQL"), form=form, ready=Schema.objects.exists())
+        ready = schemas_seen(request.user).exists()
+        return render(request, "sql/editor", _("SQL"), form=form, ready=ready)
     ask = _ask(cleaned_post(request, SqlForm))
     if "compare" in request.POST:
         evidence = equivalence.compare(ask, ask.engine or DEFAULT, actor=request.user)
@@ -71,7 +73,7 @@ def editor(request: Request) -> HttpResponse:
 
 
 def tables(request: Request) -> HttpResponse:
-    place, search = PlaceForm(request.GET), request.GET.get("search", "")
+    place, search = offered_to(request.user, PlaceForm(request.GET)), request.GET.get("search", "")
     found = visible_datasets(request.user).filter(
         schema=place.cleaned_data["schema"] if place.is_valid() else None,
         schema__isnull=False,

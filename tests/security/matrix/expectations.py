@@ -19,6 +19,7 @@ from tests.security.matrix.rules import (
     iceberg_rest,
     page,
     public,
+    without_role,
 )
 from tests.support.estate import COLUMNS
 
@@ -173,15 +174,17 @@ ICEBERG = [
 
 IN_EAST = {"schema": "{schema}", "name": "new"}
 UPLOAD_FORM = UPLOAD | IN_EAST | {"create": "", "storage_backend": "iceberg"}
+BIRTH_FORM = IN_EAST | {"kind": "table", "columns": "id long"}
+TOKEN = {"principal": "east-app", "name": "new", "lifetime": 1}
 SET_ROLE = {"params.person": "viewer", "params.role": "operator"}
 PASSWORD = dict.fromkeys(("password", "again"), "a long enough password")
 PROMOTE = {"action": "promote", "index": 0, "_selected_action": "{table}"}
 GRANT = {"principal": "viewer", "on": "{east}", "privileges": "DESCRIBE"}
 
-# No role gives a privilege on a tenant, so NOBODY here creates, drops or reads in one.
+# No role gives a privilege on a tenant, so only the member creates, drops or reads in one.
 CONSOLE = [
-    *page("/"),
-    *page("/search/?q=eastern"),
+    *without_role(page("/"), ROLES, outside=302, hidden=True),
+    *without_role(page("/search/?q=eastern"), outside=200),
     *page("/audit/"),
     *page("/syncs/"),
     *page("/transactions/"),
@@ -232,20 +235,20 @@ CONSOLE = [
     *page("/attachment/"),
     *page("/keys/"),
     *button("/keys/{key}/withdraw/", OWNER),
-    *browser("/datasets/", post=(ROLES, 302), body=PROMOTE),
-    *form("/datasets/new/", NOBODY, IN_EAST | {"kind": "table", "columns": "id long"}),
-    *form("/datasets/upload/", NOBODY, UPLOAD_FORM),
-    *page("/datasets/dropped/"),
-    *form("/datasets/{table}/drop/", NOBODY, {}),
-    *button("/datasets/{dropped}/undrop/", NOBODY),
-    *page("/datasets/{dataset}/"),
-    *page("/datasets/{dataset}/{section}/"),
+    *without_role(browser("/datasets/", post=(ROLES, 302), body=PROMOTE, refused=200), outside=200),
+    *without_role(form("/datasets/new/", MEMBER, BIRTH_FORM), outside=200),
+    *without_role(form("/datasets/upload/", MEMBER, UPLOAD_FORM, 200, refused=400), outside=400),
+    *without_role(page("/datasets/dropped/"), outside=200),
+    *without_role(form("/datasets/{table}/drop/", MEMBER, {}), DESCRIBERS),
+    *without_role(button("/datasets/{dropped}/undrop/", MEMBER)),
+    *without_role(page("/datasets/{dataset}/"), DESCRIBERS),
+    *without_role(page("/datasets/{dataset}/{section}/"), DESCRIBERS),
     *page("/comparisons/{dataset}/"),
     *page("/routes/{dataset}/"),
-    *page("/snippets/{dataset}/"),
-    *form("/sql/", NOBODY, IN_EAST | QUERY, refused=403),
-    *page("/sql/tables/"),
-    *form("/sql/history/", OPERATORS, {"query": "{query}"}, 200, refused=404),
+    *without_role(page("/snippets/{dataset}/"), DESCRIBERS),
+    *without_role(form("/sql/", MEMBER, IN_EAST | QUERY, 200, refused=403), outside=400),
+    *without_role(page("/sql/tables/"), outside=200),
+    *without_role(form("/sql/history/", OPERATORS | MEMBER, {"query": "{query}"}, 200, 404)),
     *page("/access-events/"),
     *page("/tenants/"),
     *form("/tenants/new/", OWNER, {"slug": "new", "name": "New"}),
@@ -261,9 +264,9 @@ CONSOLE = [
     *page("/grants/"),
     *form("/grants/new/", OWNER, GRANT),
     *button("/grants/{grant}/revoke/", OWNER),
-    *page("/tokens/"),
-    *form("/tokens/new/", OWNER, {"principal": "east-app", "name": "new", "lifetime": 1}, 200),
-    *button("/tokens/{token}/revoke/", OWNER),
+    *without_role(page("/tokens/"), outside=200),
+    *without_role(form("/tokens/new/", OWNER, TOKEN, 200), outside=200),
+    *without_role(button("/tokens/{token}/revoke/", OWNER), hidden=True),
 ]
 
 OTHERS = [
@@ -274,9 +277,9 @@ OTHERS = [
     *public("/language/", 302, 302),
     *public("/oidc/start", 404),
     *public("/oidc/callback", 404),
-    *browser("/login/", get=(ROLES, 302), refused=200, outside=200),
-    *browser("/logout/", get=(ROLES, 405), post=(ROLES, LOGIN), outside=302),
-    *page("/password_change/", 302),
+    *browser("/login/", get=(KNOWN, 302), refused=200, outside=200, anonymous=200),
+    *browser("/logout/", get=(KNOWN, 405), post=(KNOWN, LOGIN), anonymous=302),
+    *without_role(page("/password_change/", 302), outside=302),
 ]
 
 SURFACES = {

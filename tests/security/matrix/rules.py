@@ -56,9 +56,10 @@ def _under(root):
 bearer, api, iceberg_rest = _under(""), _under("/api/v1"), _under("/iceberg/v1")
 
 
-def browser(path, *, get=(ROLES, 200), post=(NOBODY, None), body=None, refused=403, outside=LOGIN):
-    """Without a role there is no console. A view in Django takes any method, so two are tried."""
-    roleless = {"outside": outside, "anonymous": outside, "hidden": True, "session": True}
+def browser(path, *, get=(ROLES, 200), post=(NOBODY, None), body=None, refused=403, **others):
+    """Closed to those with no role. A view in Django takes any method, so two are tried."""
+    closed = 404 if "{" in path.partition("?")[0] else 403
+    roleless = {"outside": closed, "anonymous": LOGIN, "hidden": True, "session": True} | others
     return [
         Rule("GET", path, *get, **roleless),
         Rule("POST", path, *post, body, refused, form=True, **roleless),
@@ -77,6 +78,12 @@ def button(path, who, body=None, ok=302):
 def form(path, who, body, ok=302, refused=200):
     """One who is refused is shown the form again, with the reason."""
     return browser(path, post=(who, ok), body=body, refused=refused)
+
+
+def without_role(rules, see=KNOWN, outside=404, hidden=False):
+    """Opens a route to people with no role. One who is not of its tenant gets `outside`."""
+    get, post = (replace(rule, outside=outside, hidden=hidden) for rule in rules)
+    return [replace(get, who=see), post]
 
 
 def public(path, get=200, post=405):
