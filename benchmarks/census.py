@@ -38,8 +38,11 @@ def main(objects: int = 200_000) -> None:
         for name, seconds in times.items():
             harness.figure(name, listed["count"] / seconds, "objects/s")
         speed = times["rclone"] / times["A whole census"]
-        harness.ratio("A whole census against rclone size --fast-list", speed, at_least=0.8)
+        harness.ratio("A whole census against rclone size --fast-list", speed, at_least=0.9)
         harness.figure("Manifests read by a repeated census", _manifests_read(), "requests")
+        for name, trigger in {"A whole census": "request", "A recheck": "schedule"}.items():
+            pages = _requests("ListObjectsV2", trigger)
+            harness.figure(f"{name} lists", len(pages), "pages")
 
 
 def _table() -> str:
@@ -76,11 +79,11 @@ def _put(table: str, numbers: range) -> None:
         (path / "xl.meta").write_bytes(seed)
 
 
-def _census() -> Any:
+def _census(trigger: str = "request") -> Any:
     from governance.census import runs
     from governance.models import Census, Principal
 
-    census = runs.queue(Census.Trigger.REQUEST, Principal.system(), send=False)
+    census = runs.queue(Census.Trigger(trigger), Principal.system(), send=False)
     runs.run_censuses(wait=True)
     census.refresh_from_db()
     assert census.state == Census.State.COMPLETE, (census.error, census.unknowns)
@@ -88,14 +91,19 @@ def _census() -> Any:
 
 
 def _manifests_read() -> int:
+    return sum(url.endswith(".avro") for url in _requests("GetObject", "request"))
+
+
+def _requests(operation: str, trigger: str) -> list[str]:
+    """The addresses that one census asks the store for."""
     from storage.objects import open_store
 
-    reads: list[str] = []
+    urls: list[str] = []
     open_store()._s3.meta.events.register(
-        "before-send.s3.GetObject", lambda request, **_: reads.append(request.url)
+        f"before-send.s3.{operation}", lambda request, **_: urls.append(request.url)
     )
-    _census()
-    return sum(url.endswith(".avro") for url in reads)
+    _census(trigger)
+    return urls
 
 
 def _size(rclone: str) -> dict[str, int]:

@@ -256,6 +256,7 @@ SPARK_CATALOG_URL = env.str("SPARK_CATALOG_URL", default="")
 # Background work
 
 CENSUS_EVERY = timedelta(seconds=env.int("CENSUS_EVERY", default=900))
+CENSUS_LIST_EVERY = timedelta(seconds=env.int("CENSUS_LIST_EVERY", default=6 * 3600))
 CENSUS_WORKERS = env.int("CENSUS_WORKERS", default=2 if WORKER_PROCESSES > 2 else 1)
 CANARY_SAMPLES = env.int("CANARY_SAMPLES", default=100)
 

@@ -30,6 +30,7 @@ class CensusSerializer(serializers.ModelSerializer[Census]):
         model = Census
         fields = read_only_fields = (
             *("id", "state", "trigger", "requested_at", "started_at", "finished_at"),
+            "lists_bucket",
             *("step", "steps_done", "steps", "counts", "seen", "figures", "unknowns", "error"),
         )
 
@@ -60,6 +61,7 @@ class UsageSerializer(serializers.ModelSerializer[Usage]):
     at = serializers.DateTimeField(source="census.finished_at")
     workspace = serializers.CharField(source="workspace.slug", allow_null=True)
     object = serializers.UUIDField(source="dataset_id", allow_null=True)
+    current_bytes = serializers.IntegerField()
     mean_file_bytes = serializers.IntegerField(allow_null=True)
 
     class Meta:
@@ -68,6 +70,7 @@ class UsageSerializer(serializers.ModelSerializer[Usage]):
             *("census", "at", "level", "key", "name", "prefix", "workspace", "object"),
             *("total_objects", "total_bytes", "data_objects", "data_bytes"),
             *("metadata_objects", "metadata_bytes", "orphan_objects", "orphan_bytes"),
+            *("former_objects", "former_bytes", "current_bytes"),
             *("tables", "manifests", "snapshots", "scan_files", "scan_bytes"),
             *("mean_file_bytes", "target_file_bytes"),
         )
@@ -193,8 +196,7 @@ class StorageViewSet(StorageHistoryViewSet):
         usage = super().get_queryset().order_by("-total_bytes", "id")
         if self.request.query_params.get("census"):
             return usage
-        listed = Census.objects.measured().filter(usage__level=Usage.Level.BUCKET)
-        return usage.filter(census=listed.first())
+        return usage.filter(census=Census.objects.listings().first())
 
 
 class KeySerializer(serializers.ModelSerializer[ReportedKey]):

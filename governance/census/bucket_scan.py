@@ -1,5 +1,6 @@
 """Lists a range of the bucket once, and finds its orphans, unreferenced files and lost files."""
 
+import time
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,8 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
-from itertools import groupby
-from operator import itemgetter
+from itertools import chain, groupby
 from uuid import UUID
 
 from governance.census.counters import BATCH_SIZE, ObjectCounts, StrayObjects, batches
@@ -22,6 +22,7 @@ from storage.tables.data_files import TARGET_FILE
 
 GRACE = timedelta(days=3)  # A newer file may belong to a write that has yet to commit.
 CLOCK_SKEW = timedelta(seconds=30)
+SECONDS_IN_A_PART = 10
 NO_WAREHOUSE = ""  # The prefix of all that lies in no warehouse.
 
 PrefixAndTenant = tuple[str, UUID | None]
@@ -189,8 +190,8 @@ class _Scanner:
 
     def scan(self) -> BucketScan:
         self._read_tables()
-        for claim, group in groupby(self._listing(), itemgetter(0)):
-            objects = map(itemgetter(1), group)
+        for claim, folders in groupby(self._folders(), lambda folder: folder[0]):
+            objects = chain.from_iterable(in_folder for _claim, in_folder in folders)
             if claim is None:
                 for stored in objects:
                     self._unclaimed.append(stored)
@@ -208,6 +209,8 @@ class _Scanner:
 
     def _read_tables(self) -> None:
         for claim in self._claims.tables:
+            if self._keys.tables is not None and claim.location not in self._keys.tables:
+                continue
             folder = claim.location.removeprefix(self._root)
             if folder == claim.location:
                 if not self._keys.after:
@@ -232,19 +235,31 @@ class _Scanner:
                     table.compare_with((), self._planes)
                 table.confirm(self._planes)
                 self._scan.tables.append(table)
-                self._counts(prefix, table.claim).add(table.counts)
+                counts = self._counts(prefix, table.claim)
+                if table.claim.is_former:
+                    counts.count_former(table.counts.total_bytes, table.counts.total_objects)
+                else:
+                    counts.add(table.counts)
 
-    def _listing(self) -> Iterator[tuple[Claim | None, StoredObject]]:
-        limit, previous, key = self._keys.max_objects, None, self._keys.after
-        for count, stored in enumerate(self._store.between(key, self._keys.until)):
-            claim = self._owner(stored.key.rpartition("/")[0])
-            if limit and count >= limit and "\0" not in key:
-                in_table = claim and claim is previous and claim.location in self._tables
-                if not in_table:
-                    self._scan.stopped_at = key
-                    return
-            previous, key = claim, stored.key
-            yield claim, stored
+    def _listing(self) -> Iterable[StoredObject]:
+        if self._keys.tables is None:
+            return self._store.between(self._keys.after, self._keys.until)
+        return chain.from_iterable(map(self._store.list, self._tables))
+
+    def _folders(self) -> Iterator[tuple[Claim | None, list[StoredObject]]]:
+        """Yields runs of objects in one folder, until the range ends or the part has had enough."""
+        limit, deadline = self._keys.max_objects, time.monotonic() + SECONDS_IN_A_PART
+        count, previous, key = 0, None, self._keys.after
+        for folder, in_folder in groupby(self._listing(), _folder_of):
+            claim = self._owner(folder)
+            for objects in batches(in_folder, min(limit or BATCH_SIZE, BATCH_SIZE)):
+                if limit and count and (count >= limit or time.monotonic() > deadline):
+                    in_table = claim and claim is previous and claim.location in self._tables
+                    if not in_table and "\0" not in key:
+                        self._scan.stopped_at = key
+                        return
+                count, previous, key = count + len(objects), claim, objects[-1].key
+                yield claim, objects
 
     def _find_owner(self, folder: str) -> Claim | None:
         """Finds the folder's claim. A table's comes first, so that its objects stay together."""
@@ -260,15 +275,23 @@ class _Scanner:
         locations = [self._root + stored.key for stored in self._unclaimed]
         storable = [each for each in locations if "\0" not in each]
         in_use = self._planes.manifests.referenced_by_other_tables(storable)
-        for stored, location in zip(self._unclaimed, locations, strict=True):
-            if claim := claims.claimant(location):
-                self._count(stored, claim)
-            elif location in in_use:
-                self._counts(stored.key, None).count_file(stored.size, is_metadata=False)
-            else:
-                self._counts(stored.key, None).count_orphan(stored.size)
-                accepted = self._planes.accepted("orphan-object").key_of(stored)
-                self._scan.orphans[self._prefix_of(stored.key)].add(stored, accepted)
+        accepted = self._planes.accepted("orphan-object")
+        for folder, in_folder in groupby(self._unclaimed, _folder_of):
+            folders_claim, prefix = (
+                claims.claimant(self._root + folder),
+                self._prefix_of(folder + "/"),
+            )
+            for stored in in_folder:
+                location = self._root + stored.key
+                if claim := claims.at(location) or folders_claim:
+                    self._count(stored, claim)
+                    continue
+                counts = self._scan.counts[prefix, self._planes.tenants_by_prefix.get(prefix)]
+                if location in in_use:
+                    counts.count_file(stored.size, is_metadata=False)
+                else:
+                    counts.count_orphan(stored.size)
+                    self._scan.orphans[prefix].add(stored, accepted.key_of(stored))
         self._unclaimed.clear()
 
     def _forget_short_lived(self) -> None:
@@ -290,7 +313,9 @@ class _Scanner:
 
     def _count(self, stored: StoredObject, claim: Claim) -> None:
         counts = self._counts(stored.key, claim)
-        if claim.table or claim.kind in (DATASET, VIEW):
+        if claim.is_former:
+            counts.count_former(stored.size)
+        elif claim.table or claim.kind in (DATASET, VIEW):
             counts.count_file(stored.size, is_metadata=_looks_like_metadata(stored.key))
         else:
             counts.count(stored.size)
@@ -305,6 +330,10 @@ class _Scanner:
         at = bisect_right(self._prefixes, key)
         prefix = self._prefixes[at - 1] if at else NO_WAREHOUSE
         return prefix if key.startswith(prefix) else NO_WAREHOUSE
+
+
+def _folder_of(stored: StoredObject) -> str:
+    return stored.key.rpartition("/")[0]
 
 
 def _looks_like_metadata(key: str) -> bool:

@@ -7,7 +7,14 @@ from governance.models import Census, Finding, FindingChange, Usage
 from governance.refusals import Invalid
 from storage.messages import _
 
-COMPARED = ("total_objects", "total_bytes", "data_bytes", "metadata_bytes", "orphan_bytes")
+COMPARED = (
+    "total_objects",
+    "total_bytes",
+    "current_bytes",
+    "data_bytes",
+    "metadata_bytes",
+    "orphan_bytes",
+)
 
 
 @dataclass(frozen=True)
@@ -83,10 +90,16 @@ def diff(older: Census, newer: Census) -> Difference:
     )
 
 
+def _listing_behind(census: Census) -> Census:
+    """The census whose storage figures it gives: itself, or for a recheck the last listing."""
+    earlier = Census.objects.listings().filter(finished_at__lte=census.finished_at)
+    return census if census.lists_bucket else earlier.first() or census
+
+
 def _storage(older: Census, newer: Census) -> list[UsageChange] | None:
     before, after = (
         {(usage.level, usage.key): usage for usage in census.usage.select_related("workspace")}
-        for census in (older, newer)
+        for census in map(_listing_behind, (older, newer))
     )
     bucket = Usage.Level.BUCKET.value, ""
     if bucket not in before or bucket not in after:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import UUID
 
+from governance.census.counters import Hashes
 from governance.census.planes import Planes
 from governance.datasets.locations import Claim
 from governance.i18n import Translatable
@@ -51,7 +52,7 @@ class CheckResult:
     group: Subject | None = None
     weight: int = 1
     # A hash of each object or lost file, where it stands for those.
-    members: list[int] = field(default_factory=list)
+    members: Hashes = field(default_factory=list)
 
     @property
     def evidence(self) -> dict[str, Facts]:

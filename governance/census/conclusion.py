@@ -5,20 +5,24 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Count
 from django.utils import timezone
 
 from governance import models
-from governance.census import findings, grouping, parts, row_checks, usage
+from governance.census import findings, grouping, parts, rechecks, row_checks, usage
 from governance.census.bucket_scan import PrefixAndTenant
-from governance.census.check import CheckReport, Subject, Unknown
+from governance.census.check import CheckReport, Scope, Subject, Unknown
 from governance.census.checks import CHECKS
+from governance.census.checks.bucket import orphan_object
 from governance.census.checks.natives import native_routes
 from governance.census.counters import ObjectCounts
 from governance.census.manifest_cache import MANIFESTS
 from governance.census.milestones import progress
 from governance.census.planes import Planes
+from governance.datasets.locations import Claim
+from governance.i18n import as_json
 from governance.notices import events
 from storage.errors import StorageError
 from storage.messages import _
@@ -33,7 +37,8 @@ HEADLINES = ("total_objects", "total_bytes", "data_bytes", "metadata_bytes", "ta
 def conclude(census: models.Census) -> None:
     reports = {kind: CheckReport([], []) for kind in CHECKS}
     counts: list[tuple[PrefixAndTenant, ObjectCounts]] = []
-    prefixes, all_listed = set[str](), True
+    listed: list[rechecks.ListedTable] = []
+    prefixes, all_listed = set[str](), census.lists_bucket
     for part in parts.results(census):
         for kind, report in part.reports.items():
             so_far = reports[kind]
@@ -42,18 +47,28 @@ def conclude(census: models.Census) -> None:
         all_listed = all_listed and part.counts is not None
         counts += part.counts or ()
         prefixes.update(part.prefixes)
+        listed += part.listed
     moved = list(_moved_during(census))
     for check in CHECKS.values():
         if check.reads_tables or check.scopes:
             reports[check.kind].unknowns.extend(moved)
+    planes = Planes(outages=census.outages)
+    tables = [] if census.lists_bucket else _tables_now(planes, reports)
+    unlisted = {kind: set[str]() for kind in CHECKS}
+    if not census.lists_bucket:
+        unlisted |= _unlisted(rechecks.unlisted_keys(listed, tables))
 
     with transaction.atomic():
         bucket = usage.record_totals(census, counts, prefixes) if all_listed and not moved else None
-        census.figures = _figures(Planes(outages=census.outages), bucket)
+        census.figures = _figures(planes) | {"storage": _storage(census, bucket)}
         for kind, report in reports.items():
-            findings.reconcile(CHECKS[kind], report, census)
-        census.counts = {kind: report.count for kind, report in reports.items()}
-        census.seen = {kind: report.seen for kind, report in reports.items()}
+            findings.reconcile(CHECKS[kind], report, census, unlisted[kind])
+            census.seen[kind] = report.seen
+            if unlisted[kind]:
+                census.seen[kind] += findings.count_standing(CHECKS[kind], census, unlisted[kind])
+            census.counts[kind] = None if report.unknowns else census.seen[kind]
+        if not census.outages:
+            rechecks.remember(census, listed, tables)
         census.unknowns = distinct_unknowns(reports, census.outages)[:MAX_UNKNOWNS_KEPT]
         census.state = State.PARTIAL if census.unknowns else State.COMPLETE
         census.finished_at, census.step = timezone.now(), ""
@@ -93,7 +108,33 @@ def bucket_residency(planes: Planes) -> dict[str, str | None]:
     return known
 
 
-def _figures(planes: Planes, bucket: models.Usage | None) -> dict[str, Any]:
+def _tables_now(planes: Planes, reports: dict[str, CheckReport]) -> list[Claim]:
+    """The catalog's tables. Without them, which findings of the bucket still stand is unknown."""
+    try:
+        return planes.claims.tables
+    except StorageError as error:
+        for kind in _unlisted(set()):
+            reports[kind].unknowns.append(Unknown.because(error))
+        return []
+
+
+def _unlisted(tables: set[str]) -> dict[str, set[str]]:
+    """By kind, the keys at and under which a recheck has not looked. It looks for no orphan."""
+    keys = {check.kind: tables for check in CHECKS.values() if Scope.PREFIX in check.scopes}
+    return keys | {orphan_object.kind: {f"s3://{settings.S3_BUCKET}"}}
+
+
+def _storage(census: models.Census, bucket: models.Usage | None) -> dict[str, Any] | None:
+    """The bucket's main figures, and when it was listed. A recheck repeats the last listing's."""
+    if not census.lists_bucket and (last := models.Census.objects.listings().first()):
+        bucket = last.usage.get(level=models.Usage.Level.BUCKET)
+    if bucket is None:
+        return None
+    listed_at = as_json(bucket.census.started_at)
+    return {name: getattr(bucket, name) for name in HEADLINES} | {"listed_at": listed_at}
+
+
+def _figures(planes: Planes) -> dict[str, Any]:
     """Numbers that are kept with each census, and are no fault in themselves."""
     substrates = models.Dataset.objects.live().values_list("storage_backend")
     return {
@@ -101,7 +142,6 @@ def _figures(planes: Planes, bucket: models.Usage | None) -> dict[str, Any]:
         "natives": len(planes.natives),
         "mirrors": len(planes.mirrors),
         "latent_pairs": sum(route.latent for *_pair, route in native_routes(planes)),
-        "storage": bucket and {name: getattr(bucket, name) for name in HEADLINES},
         "bucket": bucket_residency(planes),
     }
 

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from hashlib import blake2b
 from itertools import islice
-from typing import TypeVar
+from typing import Annotated, TypeVar
+
+from pydantic import BeforeValidator, PlainSerializer
 
 from storage.objects import StoredObject
 
@@ -13,6 +15,12 @@ MAX_NAMED = 100  # In one table or prefix.
 BATCH_SIZE = 5000
 
 T = TypeVar("T")
+# A part's result holds its hashes as one text, since there can be millions.
+Hashes = Annotated[
+    list[int],
+    PlainSerializer(lambda hashes: " ".join(map(str, hashes))),
+    BeforeValidator(lambda text: text.split() if isinstance(text, str) else text),
+]
 
 
 @dataclass(slots=True)
@@ -27,6 +35,8 @@ class ObjectCounts:
     metadata_bytes: int = 0
     orphan_objects: int = 0
     orphan_bytes: int = 0
+    former_objects: int = 0
+    former_bytes: int = 0
 
     def count(self, size: int) -> None:
         self.total_objects += 1
@@ -36,6 +46,12 @@ class ObjectCounts:
         self.count(size)
         self.orphan_objects += 1
         self.orphan_bytes += size
+
+    def count_former(self, size: int, objects: int = 1) -> None:
+        self.total_objects += objects
+        self.total_bytes += size
+        self.former_objects += objects
+        self.former_bytes += size
 
     def count_file(self, size: int, *, is_metadata: bool) -> None:
         self.count(size)
@@ -53,7 +69,11 @@ class ObjectCounts:
 
 def member_hash(*facts: object) -> int:
     """An entry of `Finding.members`, by which a finding remembers each thing that it stands for."""
-    return int.from_bytes(blake2b(json.dumps(facts).encode(), digest_size=8).digest(), signed=True)
+    return _hash(json.dumps(facts))
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
 def storable_key(stored: StoredObject) -> str:
@@ -62,7 +82,9 @@ def storable_key(stored: StoredObject) -> str:
 
 def object_hash(stored: StoredObject) -> int:
     """Identifies one version of an object: it changes when the object is written again."""
-    return member_hash(storable_key(stored), stored.size, stored.modified_at.timestamp())
+    # The JSON that `member_hash` would make of these, in a third of the time.
+    key = json.dumps(storable_key(stored))
+    return _hash(f"[{key}, {stored.size}, {stored.modified_at.timestamp()}]")
 
 
 @dataclass(slots=True)

@@ -22,8 +22,8 @@ UNACCEPTED = {"accepted_by": None, "accepted_reason": "", "accepted_until": None
 
 
 @transaction.atomic
-def reconcile(check: Check, report: CheckReport, census: Census) -> None:
-    """Brings the findings of one kind up to date. What could not be read stays as it was."""
+def reconcile(check: Check, report: CheckReport, census: Census, unlisted: set[str]) -> None:
+    """Brings the findings of one kind up to date. What was not read or listed stays as it was."""
     locks.transaction_lock(locks.Lock.FINDINGS)
     now = census.started_at
     assert now
@@ -55,7 +55,7 @@ def reconcile(check: Check, report: CheckReport, census: Census) -> None:
     back.update(state=Finding.State.OPEN, closed_at=None, reopened=F("reopened") + 1)
     if census.outages or not all(unknown.subject for unknown in report.unknowns):
         return
-    unread = {unknown.subject.key for unknown in report.unknowns if unknown.subject}
+    unread = unlisted | {unknown.subject.key for unknown in report.unknowns if unknown.subject}
     unseen = findings.exclude(last_seen=now).exclude(state=Finding.State.CLOSED)
     if check.kind in STRAY_KINDS:
         unread |= _still_there([each for key, each in accepted.items() if key not in seen], report)
@@ -64,6 +64,14 @@ def reconcile(check: Check, report: CheckReport, census: Census) -> None:
         gone = findings.filter(id__in=ids)
         _record_change(census, gone, opened=False)
         gone.update(state=Finding.State.CLOSED, closed_at=now, **UNACCEPTED)
+
+
+def count_standing(check: Check, census: Census, unlisted: set[str]) -> int:
+    """Counts what earlier censuses found in the places that this one did not list."""
+    unseen = Finding.objects.filter(kind=check.kind).exclude(last_seen=census.started_at)
+    unseen = unseen.exclude(state=Finding.State.CLOSED)
+    rows = unseen.values_list("key", "evidence__bucket__objects")
+    return sum(objects or 1 for key, objects in rows if _lies_under(key, unlisted))
 
 
 def _finding(check: Check, result: CheckResult, now: datetime) -> Finding:

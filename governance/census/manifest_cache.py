@@ -65,6 +65,8 @@ class DatabaseCache:
 
     def referenced_by_other_tables(self, locations: Collection[str]) -> set[str]:
         """Those that a cached manifest names from outside its own table's location."""
+        if not Manifest.objects.exclude(borrowed=[]).exists():  # As is usual.
+            return set()
         with connection.cursor() as cursor:
             cursor.execute(_BORROWED, [list(locations)])
             return {location for (location,) in cursor}

@@ -14,7 +14,7 @@ from django.db.models import F
 from django.utils import timezone
 from pydantic import TypeAdapter
 
-from governance.census import usage
+from governance.census import rechecks, usage
 from governance.census.bucket_scan import PrefixAndTenant, scan_bucket
 from governance.census.check import Check, CheckReport, Scope, Unknown
 from governance.census.checks import CHECKS
@@ -30,7 +30,7 @@ from storage.messages import _, join
 
 TABLES_IN_A_PART = 24
 TABLES_IN_A_RANGE = 100
-OBJECTS_IN_A_PART = 50_000
+OBJECTS_IN_A_PART = 500_000
 MAX_ATTEMPTS = 3
 
 # An attached estate's mapping counts as a plane. While it is wrong, most checks are unknown.
@@ -44,6 +44,7 @@ class PartResult:
     counts: list[tuple[PrefixAndTenant, ObjectCounts]] | None = field(default_factory=list)
     prefixes: list[str] = field(default_factory=list)
     outages: dict[str, Translatable] = field(default_factory=dict)
+    listed: list[rechecks.ListedTable] = field(default_factory=list)
 
 
 _SHARE: TypeAdapter[Share | None] = TypeAdapter(Share | None)
@@ -62,15 +63,21 @@ def plan(census: Census) -> None:
             planes.outages["catalog"] = str(error)
     with suppress(StorageError):  # Each check that needs the claims will meet this error again.
         tables = planes.claims.tables
+    changed = None if census.lists_bucket or tables is None else rechecks.tables_to_list(tables)
+    ranges = _by_prefix(tables or []) if changed is None else _by_location(changed)
     shares = [
         *((Scope.TABLES, share) for share in _by_table(tables)),
         (Scope.ESTATE, None),
-        *((Scope.PREFIX, Share(keys=keys)) for keys in _by_prefix(tables or [])),
+        *((Scope.PREFIX, Share(keys=keys)) for keys in ranges),
     ]
     with transaction.atomic():
         CensusPart.objects.bulk_create(_part(census, scope, share) for scope, share in shares)
         Census.objects.filter(id=census.id).update(
-            steps=len(shares), steps_done=0, outages=planes.outages, progressed_at=timezone.now()
+            lists_bucket=changed is None,
+            steps=len(shares),
+            steps_done=0,
+            outages=planes.outages,
+            progressed_at=timezone.now(),
         )
 
 
@@ -95,10 +102,10 @@ def run(part: CensusPart) -> None:
     except StorageError:
         _record(part, PartResult(reports, None, outages=planes.outages))
         return
-    prefixes = list(planes.tenants_by_prefix)
-    result = PartResult(reports, list(scan.counts.items()), prefixes, planes.outages)
+    prefixes, listed = list(planes.tenants_by_prefix), rechecks.listed(scan.tables)
+    result = PartResult(reports, list(scan.counts.items()), prefixes, planes.outages, listed)
     with transaction.atomic():
-        if _record(part, result):
+        if _record(part, result) and census.lists_bucket:
             # A table that is moved during the census can be met at both of its locations.
             Usage.objects.bulk_create(usage.of_tables(census, planes), ignore_conflicts=True)
             if scan.stopped_at:
@@ -140,6 +147,11 @@ def _by_prefix(tables: list[Claim]) -> Iterator[KeyRange]:
             yield KeyRange(after, until, OBJECTS_IN_A_PART)
             after = until
     yield KeyRange(after, None, OBJECTS_IN_A_PART)
+
+
+def _by_location(tables: list[Claim]) -> Iterator[KeyRange]:
+    for some in batches(tables, TABLES_IN_A_RANGE):
+        yield KeyRange(tables=[claim.location for claim in some])
 
 
 def _part(census: Census, scope: Scope, share: Share | None) -> CensusPart:

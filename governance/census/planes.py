@@ -41,6 +41,8 @@ class KeyRange:
     until: str | None = None
     # Past this many objects a scan stops, as soon as it is not inside a table.
     max_objects: int | None = None
+    # In a recheck, the locations of the only tables to list.
+    tables: list[str] | None = None
 
     def holds(self, folder: str) -> bool:
         return self.after < f"{folder}/" and (self.until is None or end_of(folder) <= self.until)

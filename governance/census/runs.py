@@ -36,12 +36,23 @@ def request_census(*, actor: Principal) -> Census:
 
 @transaction.atomic
 def queue(trigger: Census.Trigger, requester: Principal, *, send: bool = True) -> Census:
-    """Queues a census, or returns the one that is queued already."""
+    """Queues a census, or returns the one that is queued. One on request lists the whole bucket."""
     locks.transaction_lock(locks.Lock.CENSUS_QUEUE)
     waiting = Census.objects.filter(state=Census.State.QUEUED).select_for_update().first()
     if send:
         jobs.enqueue("run_censuses")
-    return waiting or Census.objects.create(trigger=trigger, requester=requester)
+    census = waiting or Census(trigger=trigger, requester=requester, lists_bucket=False)
+    census.lists_bucket |= trigger == Census.Trigger.REQUEST
+    census.save()
+    return census
+
+
+def list_bucket_unless_recent() -> None:
+    """Runs a census that lists the whole bucket, unless one has just done so. Waits for it."""
+    recent = timezone.now() - settings.CENSUS_EVERY
+    if not Census.objects.listings().filter(started_at__gte=recent).exists():
+        queue(Census.Trigger.REQUEST, Principal.system())
+        run_censuses(wait=True)
 
 
 def schedule_census() -> None:
@@ -133,6 +144,7 @@ def _plan_or_conclude(census: Census) -> int:
     if planned:
         conclude(census)
         return 1
+    census.refresh_from_db()  # Until it was running, a request could join it.
     parts.plan(census)
     return len(_slots())
 

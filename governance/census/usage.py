@@ -98,7 +98,7 @@ def totals(
 def thin_out() -> None:
     now = timezone.now()
     old = Census.objects.measured().filter(finished_at__lt=now - EVERY_CENSUS_FOR)
-    counted = old.filter(usage__level=Level.BUCKET).values_list("id", "finished_at")
+    counted = old.listings().values_list("id", "finished_at")
     last_of_day = {at.date(): pk for pk, at in counted.reverse() if at}
     outdated = Q(level=Level.TABLE, census__finished_at__lt=now - TABLES_FOR)
     surplus = Q(census__in=old.exclude(id__in=last_of_day.values()))

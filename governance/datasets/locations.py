@@ -60,6 +60,8 @@ class Claim:
     bound_to: tuple[TableRef, UUID | None] | None = None
     # Its drop has expired. An owner may purge the files, but no other tenant may have them.
     expired: bool = False
+    # A relocation left these bytes behind. The catalog may still have the old table there.
+    is_former: bool = False
 
     def __str__(self) -> str:
         return self.kind + " " + (self.name or self.location)
@@ -115,7 +117,7 @@ def claims_on(location: str, warehouse: Warehouse) -> list[Claim]:
 
 def _of_moves(kind: str, rows: Iterable[tuple[str, str, UUID, UUID]]) -> Iterator[Claim]:
     for location, name, workspace_id, dataset_id in rows:
-        yield Claim(kind, location, name or "", workspace_id, dataset_id)
+        yield Claim(kind, location, name or "", workspace_id, dataset_id, is_former=kind == FORMER)
 
 
 def _of_bindings(where: Q) -> Iterator[Claim]:
@@ -152,7 +154,7 @@ class ClaimMap:
     def __init__(
         self, tables: Iterable[Occupant], births: set[TableRef], recorded: list[Claim]
     ) -> None:
-        moving = {_folder(each.location) for each in recorded if each.kind in (RELOCATION, FORMER)}
+        moving = {_folder(c.location): c for c in recorded if c.kind in (RELOCATION, FORMER)}
         datasets = {claim.bound_to: claim for claim in recorded if claim.bound_to}
         # A dataset keeps its claim when the catalog loses its table: the files can be registered.
         self._by_location = {_folder(c.location): c for c in (*recorded, *datasets.values())}
@@ -160,6 +162,10 @@ class ClaimMap:
         for table in sorted(tables, key=lambda table: f"{_folder(table.location)}/"):
             location = _folder(table.location)
             nameless = Claim("", "", ".".join([*table.ref.namespace, table.ref.name]))
+            if move := moving.get(location):
+                nameless = replace(
+                    nameless, workspace_id=move.workspace_id, is_former=move.is_former
+                )
             dataset = datasets.get((table.ref, table.uuid), nameless)
             is_birth = table.ref in births
             self._by_location[location] = claim = replace(
@@ -170,6 +176,9 @@ class ClaimMap:
                 in_transit=dataset.in_transit or is_birth or location in moving,
             )
             self.tables.append(claim)
+
+    def at(self, location: str) -> Claim | None:
+        return self._by_location.get(location)
 
     def claimant(self, location: str) -> Claim | None:
         """Finds the nearest claim at or above a location."""

@@ -27,6 +27,7 @@ from governance.models.census import (
     Manifest,
     RowCheck,
     Severity,
+    TableListing,
     Usage,
 )
 from governance.models.datasets import (

@@ -1,6 +1,6 @@
 """Censuses and their parts, findings, what is cached between censuses, and storage usage."""
 
-from typing import Self
+from typing import Any, Self
 
 from django.contrib.postgres.fields import ArrayField
 from django.core.serializers.json import DjangoJSONEncoder
@@ -40,6 +40,10 @@ class CensusQuerySet(models.QuerySet["Census"]):
         states = (Census.State.COMPLETE, Census.State.PARTIAL)
         return self.filter(state__in=states).order_by("-finished_at")
 
+    def listings(self) -> Self:
+        """Those that listed the whole bucket, newest first."""
+        return self.measured().filter(usage__level=Usage.Level.BUCKET)
+
 
 class Census(Identified):
     class State(models.TextChoices):
@@ -59,6 +63,9 @@ class Census(Identified):
     state = models.TextField(choices=State, default=State.QUEUED)
     trigger = models.TextField(choices=Trigger)
     requester = models.ForeignKey(Principal, models.PROTECT, related_name="+")
+    lists_bucket = models.BooleanField(
+        default=True, db_default=True, help_text="Otherwise only the tables that have changed."
+    )
     requested_at = models.DateTimeField(db_default=Clock(), db_index=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
@@ -113,6 +120,13 @@ class FindingManager(models.Manager["Finding"]):
         return super().get_queryset().defer("members")
 
 
+class HashesField(ArrayField):  # type: ignore[type-arg]
+    """An array of integers, sent as one literal: Django takes microseconds over each item."""
+
+    def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> Any:
+        return "{" + ",".join(map(str, value)) + "}" if isinstance(value, list) else value
+
+
 class Finding(Identified):
     class State(models.TextChoices):
         OPEN = "open", _("Open")
@@ -131,7 +145,7 @@ class Finding(Identified):
     severity = models.TextField(_("severity"), choices=Severity)
     summary = MessageField(_("summary"))
     evidence = models.JSONField(encoder=DjangoJSONEncoder, help_text="Facts by plane.")
-    members = ArrayField(
+    members = HashesField(
         models.BigIntegerField(),
         default=list,
         db_default=[],
@@ -204,6 +218,15 @@ class Manifest(Base):
         indexes = [models.Index(name="borrowers", fields=["id"], condition=~Q(borrowed=[]))]
 
 
+class TableListing(Base):
+    """When a table's objects were last listed, so that a recheck can tell which have changed."""
+
+    location = models.TextField(primary_key=True)
+    version = models.TextField()
+    total_objects = models.BigIntegerField()
+    listed_at = models.DateTimeField()
+
+
 class RowCheck(Base):
     """What a check saw in a dataset's rows. It stands until either side changes."""
 
@@ -248,6 +271,8 @@ class Usage(models.Model):
     metadata_bytes = models.BigIntegerField()
     orphan_objects = models.BigIntegerField()
     orphan_bytes = models.BigIntegerField()
+    former_objects = models.BigIntegerField(null=True, help_text="What relocations left behind.")
+    former_bytes = models.BigIntegerField(null=True)
 
     tables = models.IntegerField(default=0)
     manifests = models.BigIntegerField(null=True)
@@ -264,6 +289,11 @@ class Usage(models.Model):
 
     def __str__(self) -> str:
         return f"{self.level} {self.name}"
+
+    @property
+    def current_bytes(self) -> int:
+        """All but what relocations left behind, which is a second copy and no growth."""
+        return self.total_bytes - (self.former_bytes or 0)
 
     @property
     def mean_file_bytes(self) -> int | None:

@@ -1,5 +1,8 @@
-"""Reads a page of a listing several times faster than botocore's general parser does."""
+"""Reads the pages of a listing: ahead of their reader, and faster than botocore's parser."""
 
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,14 +14,29 @@ from botocore.exceptions import HTTPClientError
 from storage.messages import _
 
 OBJECTS = "StoredObjects"
+MAX_PAGES_AHEAD = 8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # A frozen one takes three times as long to make.
 class StoredObject:
     key: str
     size: int
     modified_at: datetime
     etag: str = field(default="", compare=False)
+
+
+def read_ahead(pages: Iterator[Sequence[StoredObject]]) -> Iterator[Sequence[StoredObject]]:
+    """Yields the pages while a thread fetches later ones, further ahead as more are read."""
+    yield next(pages)
+    thread = ThreadPoolExecutor(1)
+    try:
+        coming = deque([thread.submit(next, pages, None)])
+        while (page := coming.popleft().result()) is not None:
+            for __ in range(min(2, MAX_PAGES_AHEAD - len(coming))):
+                coming.append(thread.submit(next, pages, None))
+            yield page
+    finally:
+        thread.shutdown(cancel_futures=True)
 
 
 def take_objects(

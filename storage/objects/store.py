@@ -5,11 +5,10 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -23,7 +22,7 @@ from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
 from storage.messages import _
 from storage.objects import quick_client
-from storage.objects.listing import OBJECTS, StoredObject, take_objects
+from storage.objects.listing import OBJECTS, StoredObject, read_ahead, take_objects
 from storage.objects.locations import parse, split
 
 if TYPE_CHECKING:
@@ -258,16 +257,16 @@ class ObjectStore:
             with _store_errors(_("list"), location):
                 return self._s3.list_objects_v2(**query, **more)
 
-        page = fetch()
-        # The store works on the next page while the caller works on this one.
-        with ThreadPoolExecutor(1) as ahead:
+        def pages() -> Iterator[Sequence[StoredObject]]:
+            page = fetch()
+            yield page[OBJECTS]
             while page["IsTruncated"]:
                 if until is not None and page[OBJECTS] and page[OBJECTS][-1].key >= until:
-                    break
-                following = ahead.submit(fetch, ContinuationToken=page["NextContinuationToken"])
-                yield from page[OBJECTS]
-                page = following.result()
-        yield from page[OBJECTS]
+                    return
+                page = fetch(ContinuationToken=page["NextContinuationToken"])
+                yield page[OBJECTS]
+
+        return chain.from_iterable(read_ahead(pages()))
 
     def _delete_keys(self, keys: Iterator[str]) -> None:
         while batch := tuple(islice(keys, DELETE_BATCH)):

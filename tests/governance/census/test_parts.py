@@ -3,6 +3,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import time_machine
@@ -141,7 +142,7 @@ def test_a_census_that_an_upgrade_interrupted_starts_again_and_misses_nothing(es
 
     after = Census.objects.exclude(id=before.id).get()
     assert (after.state, after.counts["orphan-object"]) == ("complete", 2)
-    assert after.figures["storage"] == before.figures["storage"]
+    assert after.figures["storage"] == before.figures["storage"] | {"listed_at": ANY}
     assert before.usage.count() == after.usage.count() > 0
 
 

@@ -2,6 +2,7 @@ from datetime import timedelta
 from threading import Event
 
 import pytest
+import time_machine
 from django.utils import timezone
 
 from governance import tasks
@@ -93,6 +94,27 @@ def test_a_tenant_moves_out_is_dedicated_and_comes_back(sharing, carry_out, refu
     carry_out(estate, moved)
     assert {place(one) for one in (native, mirror, volume, estate.create("last"))} == {"warehouse"}
     assert ids(estate, native) == [1, 2]
+
+
+@pytest.mark.slow
+def test_what_a_move_leaves_behind_stays_its_tenants_and_is_no_growth(sharing, carry_out):
+    table = sharing.create()
+    sharing.append(table, rows(1, 2))
+    before = census().usage.get(level="tenant", name="east")
+
+    carry_out(sharing, "relocate-tenant", **EAST)
+
+    for hours in (0, 24 * 60):  # The catalog forgets the old table in between.
+        with time_machine.travel(timezone.now() + timedelta(hours=hours)):
+            open_catalog_as_admin().purge_expired()
+        taken = census()
+        after = taken.usage.get(level="tenant", name="east")
+        assert (after.former_objects, after.former_bytes) == (
+            before.total_objects,
+            before.total_bytes,
+        )
+        assert after.data_bytes == before.data_bytes
+        assert after.total_bytes == taken.figures["storage"]["total_bytes"]
 
 
 @pytest.mark.slow
