@@ -20,7 +20,7 @@ from governance.models import Dataset, Principal, Privilege, Substrate
 from governance.refusals import Invalid, NoRows, NotFound
 from storage.catalog import Json
 from storage.messages import _
-from storage.rows.codec import from_records
+from storage.rows.codec import read_records
 from storage.rows.shape import Shape
 
 WHY_NO_ROWS: dict[str, str] = {
@@ -156,4 +156,4 @@ def _source(rows: Rows) -> Source:
         return lambda shape: rows
     if isinstance(rows, pa.Table):
         return lambda shape: rows.to_reader()
-    return lambda shape: from_records(rows, shape).to_reader()
+    return lambda shape: read_records(rows, shape)

@@ -11,7 +11,7 @@ from governance.door.mirror.private_columns import as_table_rows, for_new_rows, 
 from governance.models import Dataset
 from storage.errors import BadRequest
 from storage.messages import _
-from storage.rows.arrays import rebatch
+from storage.rows.batches import rebatch
 from storage.rows.codec import conform
 from storage.rows.key_set import KeySet, key_shape
 from storage.rows.shape import Shape

@@ -17,7 +17,8 @@ class Cursor:
     # When the latest transaction then was committed.
     since: str | None
     after: int
-    # In Iceberg, `after` counts the rows that a filter passed. See `Selection.filter_digest`.
+    # In Iceberg, `after` counts the rows of the files that a filter may match.
+    # See `Selection.filter_digest`.
     filter_digest: str = ""
 
     def sign(self, scope: tuple[object, ...]) -> str:

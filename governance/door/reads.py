@@ -30,6 +30,7 @@ from governance.refusals import Conflict, Exposed, Invalid, NoRows, NotFound, Su
 from storage.errors import BadRequest, StorageError
 from storage.messages import _, clause
 from storage.rows.aggregates import Aggregation
+from storage.rows.batches import MIB, leading_rows
 from storage.rows.exports import export
 from storage.rows.shape import Shape
 from storage.tables.engine_files import EngineFile, spool
@@ -37,6 +38,7 @@ from storage.tables.selection import Selection
 from storage.tables.table import NoSuchSnapshot
 
 ATTEMPTS = 5
+MAX_PAGE_BYTES = 16 * MIB
 COMMITTED = DatasetTransaction.objects.committed()
 
 T = TypeVar("T")
@@ -314,16 +316,21 @@ class PageRequest(ReadRequest[Page]):
         return None if self.cursor is None else Cursor.verify(self.cursor, self._scope(read))
 
     def answer(self, read: RoutedRead, source: RowSource, held: ExitStack) -> Page:
-        batches, positions, seen, following = [], [], 0, None
-        for batch, beside in source.batches():
-            batches.append(batch)
-            positions.append(beside)
-            if (seen := seen + batch.num_rows) > self.limit:
-                last = pa.chunked_array(positions, pa.int64())[self.limit - 1].as_py()
+        """Ends the page at `limit` rows or MAX_PAGE_BYTES, but not before its first row."""
+        batches: list[pa.RecordBatch] = []
+        rows_left, room, last, following = self.limit, MAX_PAGE_BYTES, 0, None
+        for batch, positions in source.batches():
+            taken, size = leading_rows(batch[:rows_left], room)
+            if not batches and not taken and batch.num_rows:
+                taken, size = 1, room
+            if taken:
+                batches.append(batch[:taken])
+                rows_left, room, last = rows_left - taken, room - size, positions[taken - 1].as_py()
+            if taken < batch.num_rows:
                 following = source.cursor(read.route.native, last).sign(self._scope(read))
                 break
         rows = pa.Table.from_batches(batches, source.selection.shape.arrow)
-        return Page(rows[: self.limit], source.substrate, read.warning, following)
+        return Page(rows, source.substrate, read.warning, following)
 
     def _scope(self, read: RoutedRead) -> tuple[object, ...]:
         return read.dataset.id, read.port, self.columns and tuple(self.columns), self.where

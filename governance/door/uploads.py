@@ -16,13 +16,12 @@ from governance.gate.new_tables import sweep_new_tables
 from governance.models import Dataset, Principal
 from governance.refusals import Invalid, TooLarge
 from storage.catalog import Json
-from storage.errors import BadRequest
+from storage.errors import BadRequest, OverLimit
 from storage.messages import _
 from storage.rows.codec import to_records
 from storage.rows.compare import count_key_faults
 from storage.rows.shape import Shape, shape_for
 from storage.uploads.files import examine
-from storage.uploads.limits import OverLimit
 from storage.uploads.options import ExaminedFile, NeedsOption, Options
 
 FIRST_ROWS = 20

@@ -14,25 +14,29 @@ from governance.estate.raw_sql import execute
 from governance.refusals import StoredMisfit
 from storage.errors import BadValue
 from storage.messages import _
-from storage.rows.arrays import BATCH_ROWS
+from storage.rows.batches import BATCH_ROWS, rows_that_fit
 from storage.rows.codec import BLOCK_BYTES
 from storage.rows.shape import Shape
 from storage.rows.stored_rows import read_block
+from storage.tables.scan import Placed
 
 LAST = 2**63 - 1
-FIRST_FETCH = 64  # until the rows' size is known
+# A row comes in pieces, so that a fetch is bounded in bytes whatever the rows hold.
+PIECE_BYTES = 4096
+PIECES_A_FETCH = 2048
 # An open snapshot holds back vacuum, so a reader that stalls does not keep it for ever.
 MAX_PAUSE = "10min"
 
-ROWS = """
-    SELECT {mark}, convert_to(({data})::text, 'UTF8') FROM dataset_rows
-    WHERE dataset_id = %(dataset)s AND position > %(after)s AND position <= %(until)s
-    ORDER BY position
+ROWS = f"""
+    SELECT mark, substr(line, generate_series(1, length(line), {PIECE_BYTES}), {PIECE_BYTES})
+    FROM (
+        SELECT {{mark}} AS mark, convert_to(({{data}})::text || e'\\n', 'UTF8') AS line
+        FROM dataset_rows
+        WHERE dataset_id = %(dataset)s AND position > %(after)s AND position <= %(until)s
+        ORDER BY position OFFSET 0
+    ) AS lines
 """
 NARROWED = "CASE WHEN jsonb_typeof(data) = 'object' THEN data - %(unwanted)s::text[] ELSE data END"
-
-# Rows, and beside them their positions.
-Placed = Iterator[tuple[pa.RecordBatch, pa.Array]]
 
 
 @dataclass(frozen=True)
@@ -102,22 +106,33 @@ def _in_transaction() -> Iterator[psycopg.Connection]:
 
 
 def _fetched(cursor: psycopg.ServerCursor[Any], shape: Shape, enough: int) -> Iterator[Fetch]:
-    size = min(FIRST_FETCH, enough)
-    while True:
-        with connection.wrap_database_errors:
-            rows = cursor.fetchmany(size)
-        if not rows:
-            return
-        marks = pa.array([row[0] for row in rows])
-        block = b"\n".join([row[1] for row in rows])
+    for marks, block in _blocks(cursor, min(BATCH_ROWS, rows_that_fit(shape.arrow)), enough):
         batch, misfits = read_block(block, shape)
-        if misfits:
-            marks = marks.filter([index not in misfits for index in range(len(rows))])
-        yield Fetch(batch, marks, [(rows[index][0], misfits[index]) for index in sorted(misfits)])
-        if len(rows) < size:
-            return
-        enough = enough - size if enough > size else LAST
-        size = max(1, min(BLOCK_BYTES * size // len(block), BATCH_ROWS, enough))
+        fitting = [m for index, m in enumerate(marks) if index not in misfits] if misfits else marks
+        faults = [(marks[index], misfits[index]) for index in sorted(misfits)]
+        yield Fetch(batch, pa.array(fitting, pa.scalar(marks[0]).type), faults)
+
+
+def _blocks(
+    cursor: psycopg.ServerCursor[Any], max_rows: int, enough: int
+) -> Iterator[tuple[list[Any], bytes]]:
+    """Puts the pieces together as whole lines, and gives the mark of each."""
+    marks: list[Any] = []
+    held, is_last = bytearray(), False
+    while not is_last:
+        asked = min(PIECES_A_FETCH, min(max_rows, enough) - len(marks))
+        if not held.endswith(b"\n") and len(held) > PIECE_BYTES:
+            asked = min(PIECES_A_FETCH, max(asked, len(held) // PIECE_BYTES))  # a long row
+        with connection.wrap_database_errors:
+            pieces = cursor.fetchmany(asked)
+        marks += [mark for mark, piece in pieces if piece[-1:] == b"\n"]
+        held += b"".join([piece for __, piece in pieces])
+        is_last = len(pieces) < asked
+        if marks and (is_last or len(marks) >= min(max_rows, enough) or len(held) >= BLOCK_BYTES):
+            end = held.rindex(b"\n") + 1
+            yield marks, bytes(held[:end])
+            del held[:end]
+            marks, enough = [], enough - len(marks) if enough > len(marks) else LAST
 
 
 def refusal(position: int, error: BadValue) -> StoredMisfit:

@@ -11,7 +11,7 @@ from django.db import connection
 from governance.estate.raw_sql import execute
 from governance.models import Dataset
 from storage.messages import _
-from storage.rows.arrays import rebatch
+from storage.rows.batches import rebatch
 from storage.rows.codec import to_json_lines
 from storage.rows.shape import Shape
 from storage.rows.stored_rows import read_stored

@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 
 from storage.errors import BadRequest
 from storage.messages import _
-from storage.rows.arrays import empty_batch, plain, rebatch, stored_values
+from storage.rows.arrays import empty_batch, plain, stored_values
+from storage.rows.batches import rebatch
 from storage.rows.compare import row_bytes
 from storage.rows.shape import Shape
 from storage.rows.temp_database import temp_database

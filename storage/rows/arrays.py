@@ -1,6 +1,6 @@
-"""Builds, unwraps and rebatches Arrow arrays, at any depth of nesting."""
+"""Builds, unwraps and converts Arrow arrays, at any depth of nesting."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,9 +9,6 @@ import pyarrow.compute as pc
 from storage.errors import BadValue
 from storage.messages import _
 from storage.rows.values import REQUIRED
-
-BATCH_ROWS = 65_536
-BATCH_BYTES = 8 * 2**20
 
 
 def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
@@ -72,21 +69,17 @@ def unnest(array: pa.Array) -> tuple[pa.Array, pa.Array]:
     return offsets, array.flatten() if offsets[-1].as_py() else array.values[:0]
 
 
-def rebatch(
-    batches: Iterable[pa.RecordBatch], max_rows: int = BATCH_ROWS
-) -> Iterator[pa.RecordBatch]:
-    """Joins small batches and cuts large ones, so that work per batch is bounded both ways."""
-    held: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        for start in range(0, batch.num_rows, max_rows):
-            held.append(piece := batch.slice(start, max_rows))
-            rows, size = rows + piece.num_rows, size + piece.nbytes
-            if rows >= max_rows // 2 or size >= BATCH_BYTES:
-                yield pa.concat_batches(held) if len(held) > 1 else piece
-                held, rows, size = [], 0, 0
-    if held:
-        yield pa.concat_batches(held)
+def leaves(array: pa.Array) -> Iterator[pa.Array]:
+    """The values of each member that is not nested."""
+    if isinstance(array, pa.ExtensionArray):
+        yield from leaves(array.storage)
+    elif pa.types.is_struct(array.type):
+        for member in array.flatten():
+            yield from leaves(member)
+    elif pa.types.is_map(array.type) or is_listlike(array.type):
+        yield from leaves(unnest(array)[1])
+    else:
+        yield array
 
 
 class ArrayConverter:

@@ -1,17 +1,20 @@
 """Converts rows between JSON and Arrow. A value that does not fit is refused, never altered."""
 
+import io
 from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import orjson
 import pyarrow as pa
 
 from storage.catalog.interface import Json
-from storage.errors import BadRequest, BadValue
+from storage.errors import BadValue, OverLimit
 from storage.messages import _
-from storage.rows.arrays import BATCH_ROWS, build, rebatch
+from storage.rows.arrays import build
+from storage.rows.batches import BATCH_ROWS, MAX_ROW_BYTES, rebatch, rows_that_fit
 from storage.rows.casts import LosslessCast
 from storage.rows.fast_parsing import read_json_block
 from storage.rows.json_values import as_fragment, as_python, json_text, json_values
@@ -19,16 +22,20 @@ from storage.rows.shape import HOLDS_JSON, Shape
 from storage.rows.values import load_json, parser
 
 BLOCK_BYTES = 4 * 2**20
-MAX_ROW_BYTES = 64 * 2**20
 LINE_TOO_LONG = _("A line is over {n} MiB. Send one row a line.").format(n=MAX_ROW_BYTES >> 20)
 
 
 def from_records(records: Sequence[Mapping[str, Any]], shape: Shape) -> pa.Table:
+    return read_records(records, shape).read_all()
+
+
+def read_records(records: Sequence[Mapping[str, Any]], shape: Shape) -> pa.RecordBatchReader:
+    step = min(BATCH_ROWS, rows_that_fit(shape.arrow))
     batches = (
-        _parse_rows(records[start : start + BATCH_ROWS], shape, start)
-        for start in range(0, len(records), BATCH_ROWS)
+        _parse_rows(records[start : start + step], shape, start)
+        for start in range(0, len(records), step)
     )
-    return pa.Table.from_batches(batches, shape.arrow)
+    return pa.RecordBatchReader.from_batches(shape.arrow, batches)
 
 
 def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
@@ -36,7 +43,7 @@ def from_json_lines(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchRead
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = 0
-        for block in whole_lines(chunks):
+        for block in whole_lines(chunks, rows_that_fit(shape.arrow)):
             if not rows:
                 block = block.removeprefix(BOM_UTF8)
             # Arrow's reader cannot tell an absent key from a null.
@@ -83,7 +90,7 @@ def conform(reader: pa.RecordBatchReader, shape: Shape) -> pa.RecordBatchReader:
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = 0
-        for batch in rebatch(reader):
+        for batch in rebatch(reader, min(BATCH_ROWS, rows_that_fit(shape.arrow))):
             try:
                 fitted = cast.batch(batch, shape.arrow)
             except BadValue:
@@ -141,16 +148,27 @@ def _load_line(line: bytes) -> Any:
         raise BadValue(_("the line is not UTF-8")) from None
 
 
-def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Blocks of about BLOCK_BYTES that end where a line does."""
+def whole_lines(chunks: Iterable[bytes], max_lines: int) -> Iterator[bytes]:
+    """Blocks of about BLOCK_BYTES at most, that end where a line does."""
+    for block in _blocks(chunks):
+        if block.count(b"\n") <= max_lines:
+            yield block
+            continue
+        lines = io.BytesIO(block)
+        while some := b"".join(islice(lines, max_lines)):
+            yield some
+
+
+def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     held = bytearray()
     searched = BLOCK_BYTES
     for chunk in chunks:
         held += chunk
         while len(held) > searched:
             end = held.find(b"\n", searched) + 1
-            if (end or len(held)) > BLOCK_BYTES + MAX_ROW_BYTES:
-                raise BadRequest(LINE_TOO_LONG)
+            start = held.rfind(b"\n", 0, BLOCK_BYTES) + 1
+            if (end - 1 if end else len(held)) - start > MAX_ROW_BYTES:
+                raise OverLimit(LINE_TOO_LONG)
             if end:
                 yield bytes(held[:end])
                 del held[:end]

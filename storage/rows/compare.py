@@ -20,7 +20,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.catalog.interface import Json
-from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, empty_batch, rebatch, stored_values
+from storage.rows.arrays import empty_batch, stored_values
+from storage.rows.batches import BATCH_BYTES, BATCH_ROWS, rebatch
 from storage.rows.codec import conform, to_records
 from storage.rows.json_values import is_bytes, json_values
 from storage.rows.shape import Shape

@@ -14,9 +14,10 @@ import pyarrow as pa
 
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
-from storage.rows.arrays import BATCH_ROWS, build
+from storage.rows.arrays import build
+from storage.rows.batches import BATCH_ROWS, MAX_ROW_BYTES, rows_that_fit
 from storage.rows.casts import LosslessCast, check_storable
-from storage.rows.codec import BLOCK_BYTES, MAX_ROW_BYTES
+from storage.rows.codec import BLOCK_BYTES
 from storage.rows.fast_parsing import from_text
 from storage.rows.shape import Shape, list_columns
 from storage.rows.values import NAMED_FLOATS, NUMBER, absent_values, expected, load_json, parser
@@ -119,6 +120,7 @@ def _batches(
 ) -> Iterator[pa.RecordBatch]:
     rows: list[Fields] = []
     done = size = 0
+    most = min(BATCH_ROWS, rows_that_fit(shape.arrow))
     for line in lines:
         if line.isspace():
             continue
@@ -135,7 +137,7 @@ def _batches(
             raise error.in_row(done + len(rows) + 1) from None
         rows.append(fields)
         size += sum(map(len, filter(None, fields))) + len(fields)
-        if len(rows) == BATCH_ROWS or size > BLOCK_BYTES:
+        if len(rows) == most or size > BLOCK_BYTES:
             yield _batch(rows, names, shape, done)
             rows, done, size = [], done + len(rows), 0
     if rows:

@@ -13,11 +13,14 @@ import pyarrow.parquet as pq
 
 from storage.errors import BadRequest
 from storage.messages import _
-from storage.rows.arrays import rebatch
+from storage.rows.batches import MIB, rebatch
 from storage.rows.codec import to_json_lines
 from storage.rows.json_values import json_values
 
-TEXT_ROWS = 8192  # rows take many times their size on the way to text
+# Rows take many times their size on the way to text.
+TEXT_ROWS, TEXT_BYTES = 8192, MIB
+# The web server queues several chunks for a reader that has paused.
+CHUNK_BYTES = MIB
 
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
@@ -42,7 +45,8 @@ def export(schema: pa.Schema, batches: Batches, name: str) -> Iterator[bytes]:
 
 def _whole_or_broken(kind: Format, schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
     try:
-        yield from filter(None, kind.write(schema, batches))
+        for data in kind.write(schema, batches):
+            yield from (data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
     except Exception:
         yield kind.broken_end
         raise
@@ -52,26 +56,21 @@ def _binary(open_writer: Callable[..., Any], schema: pa.Schema, rows: Batches) -
     with open_writer(buffer := io.BytesIO(), schema) as writer:
         for batch in rebatch(rows):
             writer.write_batch(batch)
-            yield buffer.getvalue()
+            data = buffer.getvalue()
             buffer.truncate(buffer.seek(0))  # Arrow counts its own position in the file.
+            yield data
     yield buffer.getvalue()
 
 
-def _pieces(batches: Batches) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        for start in range(0, batch.num_rows, TEXT_ROWS):
-            yield batch.slice(start, TEXT_ROWS)
-
-
 def _json_lines(schema: pa.Schema, batches: Batches) -> Iterator[bytes]:
-    return map(to_json_lines, _pieces(batches))
+    return map(to_json_lines, rebatch(batches, TEXT_ROWS, TEXT_BYTES))
 
 
 def _csv(schema: pa.Schema, batches: Batches, *, raw: bool) -> Iterator[bytes]:
     yield (",".join(_quoted(pa.array(schema.names), raw).to_pylist()) + "\r\n").encode()
     # A blank line would be no row at all.
     null = '""' if len(schema) == 1 else ""
-    for batch in _pieces(batches):
+    for batch in rebatch(batches, TEXT_ROWS, TEXT_BYTES):
         cells = [_cells(column, raw).fill_null(null) for column in batch.columns]
         yield "\r\n".join([*pc.binary_join_element_wise(*cells, ",").to_pylist(), ""]).encode()
 

@@ -2,23 +2,23 @@
 
 import codecs
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from email.message import Message
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from storage.errors import BadRequest
+from storage.errors import BadRequest, OverLimit
 from storage.messages import _
-from storage.rows.arrays import BATCH_ROWS
-from storage.rows.codec import LINE_TOO_LONG, MAX_ROW_BYTES, conform, from_json_lines
+from storage.rows.arrays import leaves
+from storage.rows.arrow_messages import MAGIC, refuse_large_batches
+from storage.rows.batches import MAX_ROW_BYTES, within_limits
+from storage.rows.codec import LINE_TOO_LONG, conform, from_json_lines
 from storage.rows.csv_reader import read_csv
+from storage.rows.parquet_reader import ParquetReader
 from storage.rows.shape import Shape
-
-BUFFER_BYTES = 2**20
 
 _CHUNK_BYTES = 2**20
 _BYTE_ORDER_MARKS = {
@@ -60,15 +60,15 @@ def _json_lines(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordB
 def _parquet(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
     with reading_as("Parquet"):
         refuse_nanoseconds(file)
-        source = open_parquet(file)
-        batches = source.iter_batches(BATCH_ROWS // 8, use_threads=False)
-        return _conformed("Parquet", source.schema_arrow, batches, shape)
+        source = ParquetReader(file)
+        return _conformed("Parquet", source.schema, source.batches(), shape)
 
 
 def _arrow(file: BinaryIO, charset: str | None, shape: Shape) -> pa.RecordBatchReader:
-    is_file = file.read(6) == b"ARROW1"
-    file.seek(0)
+    is_file = file.read(len(MAGIC)) == MAGIC
     with reading_as("Arrow"):
+        refuse_large_batches(file, is_file=is_file)
+        file.seek(0)
         if is_file:
             source = pa.ipc.open_file(file)
             batches = map(source.get_batch, range(source.num_record_batches))
@@ -86,17 +86,23 @@ def _whole_stream(stream: pa.RecordBatchReader, file: BinaryIO) -> Iterator[pa.R
 def _conformed(
     name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], shape: Shape
 ) -> pa.RecordBatchReader:
+    def guarded(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        with reading_as(name):  # damage in the schema shows only once its values are cast
+            yield from rows
+
+    rows = conform(pa.RecordBatchReader.from_batches(schema, checked(batches)), shape)
+    return pa.RecordBatchReader.from_batches(shape.arrow, guarded(rows))
+
+
+def checked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Validates the batches of a user's file, and cuts them to size."""
+
     def validated() -> Iterator[pa.RecordBatch]:
         for batch in batches:
             batch.validate(full=True)  # Arrow trusts offsets and UTF-8 until asked
             yield batch
 
-    def guarded(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-        with reading_as(name):  # damage in the schema shows only once its values are cast
-            yield from rows
-
-    rows = conform(pa.RecordBatchReader.from_batches(schema, validated()), shape)
-    return pa.RecordBatchReader.from_batches(shape.arrow, guarded(rows))
+    return within_limits(validated())
 
 
 @contextmanager
@@ -146,28 +152,35 @@ def decode(file: BinaryIO, encoding: str, how: str) -> Iterator[str]:
 
 def split_lines(texts: Iterable[str]) -> Iterator[str]:
     """Lines with their endings, which may be LF, CRLF or CR."""
-    last = ""
-    for text in texts:
-        *whole, last = io.StringIO(last + text, newline="").readlines() or [""]
-        yield from whole
-        if len(last) > MAX_ROW_BYTES:
-            raise BadRequest(LINE_TOO_LONG)
-    if last:
-        yield last
-
-
-def open_parquet(file: BinaryIO, *, as_dictionary: Sequence[str] = ()) -> pq.ParquetFile:
-    """Reads INT96 times as microseconds: as nanoseconds, those past 2262 would wrap round."""
-    return _open(file, "us", read_dictionary=list(as_dictionary))
+    begun: list[str] = []
+    length = 0
+    for text in filter(None, texts):
+        lines = io.StringIO(text, newline="").readlines()
+        if begun and begun[-1].endswith(("\r", "\n")):
+            # Only now is it known whether a CR was the whole ending.
+            if begun[-1].endswith("\r") and lines[0] == "\n":
+                begun.append(lines.pop(0))
+            yield "".join(begun)
+            begun, length = [], 0
+        if lines:
+            begun.append(lines[0])
+            if (length := length + len(lines[0].rstrip("\r\n"))) > MAX_ROW_BYTES:
+                raise OverLimit(LINE_TOO_LONG)
+        if len(lines) > 1:
+            yield "".join(begun)
+            yield from lines[1:-1]
+            begun, length = [lines[-1]], len(lines[-1])
+    if begun:
+        yield "".join(begun)
 
 
 def refuse_nanoseconds(file: BinaryIO) -> None:
-    """Refuses an INT96 time that `open_parquet` would cut short."""
-    coarse, fine = _open(file, "us"), _open(file, "ns")
-    for column in coarse.schema:
+    """Refuses an INT96 time that would be cut short, as it is read in microseconds."""
+    coarse = ParquetReader(file)
+    for leaf, column in enumerate(coarse.columns):
         if column.physical_type != "INT96":
             continue
-        times = (_times(each, column.path) for each in (coarse, fine))
+        times = (_times(each, leaf) for each in (coarse, ParquetReader(file, int96_unit="ns")))
         for micros, nanos in zip(*times, strict=True):
             # Unchecked, so that it wraps round as the nanoseconds did.
             if not pc.multiply(micros, 1000).equals(nanos):
@@ -175,30 +188,9 @@ def refuse_nanoseconds(file: BinaryIO) -> None:
                 raise BadRequest(why.format(path=column.path))
 
 
-def _open(file: BinaryIO, int96_unit: str, **options: Any) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        file,
-        buffer_size=BUFFER_BYTES,
-        pre_buffer=False,
-        page_checksum_verification=True,
-        coerce_int96_timestamp_unit=int96_unit,
-        **options,
-    )
-
-
-def _times(source: pq.ParquetFile, path: str) -> Iterator[pa.Array]:
-    for batch in source.iter_batches(columns=[path], use_threads=False):
-        yield from _leaves(batch.to_struct_array())
-
-
-def _leaves(array: pa.Array) -> Iterator[pa.Array]:
-    if pa.types.is_struct(array.type):
-        for field in array.flatten():
-            yield from _leaves(field)
-    elif pa.types.is_nested(array.type):
-        yield from _leaves(array.values)
-    elif pa.types.is_timestamp(array.type):
-        yield array.cast(pa.int64())
+def _times(source: ParquetReader, leaf: int) -> Iterator[pa.Array]:
+    for batch in source.batches([leaf]):
+        yield from (times.cast(pa.int64()) for times in leaves(batch[0]))
 
 
 _READERS: dict[str, Callable[[BinaryIO, str | None, Shape], pa.RecordBatchReader]] = {

@@ -9,7 +9,8 @@ from pyiceberg import expressions as ice
 
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
-from storage.rows.arrays import empty_batch, rebatch, stored_values
+from storage.rows.arrays import empty_batch, stored_values
+from storage.rows.batches import rebatch
 from storage.rows.shape import Shape
 
 _AT_LEAST: Callable[..., ice.BooleanExpression] = ice.GreaterThanOrEqual

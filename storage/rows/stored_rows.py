@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 from storage.errors import BadValue
 from storage.messages import _
 from storage.rows.arrays import build
+from storage.rows.batches import rows_that_fit
 from storage.rows.casts import LosslessCast
 from storage.rows.codec import whole_lines
 from storage.rows.fast_parsing import from_text, read_json_block
@@ -61,7 +62,7 @@ def read_stored(chunks: Iterable[bytes], shape: Shape) -> pa.RecordBatchReader:
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = 0
-        for block in whole_lines(chunks):
+        for block in whole_lines(chunks, rows_that_fit(shape.arrow)):
             batch, misfits = read_block(block, shape)
             if misfits:
                 raise misfits[index := min(misfits)].in_row(rows + index + 1)

@@ -63,4 +63,4 @@ class Rewrite:
 
     def _read(self, task: FileScanTask, names: set[str]) -> Iterator[pa.RecordBatch]:
         fields = [f for f in self.schema if f.name in names] or [self.schema.field(0)]
-        return FileScan(self.metadata, pa.schema(fields), None, 0).batches([task])
+        return FileScan(self.metadata, pa.schema(fields)).batches([task])

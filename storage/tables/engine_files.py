@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata
 
-from storage.rows.arrays import rebatch
+from storage.rows.batches import rebatch
 from storage.rows.types import INITIAL_DEFAULT, field_id
 from storage.tables.defaults import has_default
 from storage.tables.files import file_io, reading

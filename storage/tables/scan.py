@@ -1,14 +1,13 @@
 """Plans which data files a read needs, and reads them one batch at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.manifest import (
     DataFile,
@@ -29,8 +28,10 @@ from pyiceberg.utils.concurrent import ExecutorFactory
 from storage.catalog.interface import Json
 from storage.errors import BadValue
 from storage.messages import _
-from storage.rows.arrays import BATCH_BYTES, BATCH_ROWS, ArrayConverter, build, is_listlike
+from storage.rows.arrays import ArrayConverter, build, is_listlike
+from storage.rows.batches import BATCH_ROWS, rows_that_fit
 from storage.rows.filters import RowFilter
+from storage.rows.parquet_reader import ParquetReader
 from storage.rows.types import FIELD_ID, INITIAL_DEFAULT, field_id
 from storage.tables.defaults import default_value
 from storage.tables.files import CorruptFile, UnsupportedTable, file_io, reading, require_inside
@@ -38,7 +39,9 @@ from storage.tables.manifests import live_entries, manifests_of
 from storage.tables.pruning import Pruner
 
 SMALL_FILE_BYTES = 4 * 2**20  # fetched in one request, not in one for each column
-READ_BUFFER_BYTES = 2**20
+
+# Rows, and beside them their positions.
+Placed = Iterator[tuple[pa.RecordBatch, pa.Array]]
 
 
 def plan(
@@ -116,51 +119,54 @@ class FileScan:
     """Reads planned files as `schema`, whose fields carry their ids."""
 
     def __init__(
-        self, metadata: TableMetadata, schema: pa.Schema, row_filter: RowFilter | None, offset: int
+        self, metadata: TableMetadata, schema: pa.Schema, row_filter: RowFilter | None = None
     ) -> None:
         self._metadata, self._schema, self._filter = metadata, schema, row_filter
-        self._to_skip = offset
 
     def batches(self, tasks: list[FileScanTask]) -> Iterator[pa.RecordBatch]:
-        for task in tasks:
-            deleted = deleted_positions(task)
-            if not self._skips(task.file.record_count - len(deleted)):
-                with reading(task.file.file_path), closing(_open(task.file)) as source:
-                    yield from self._read(task.file, _parquet(source), deleted)
+        return (batch for batch, __ in self.placed(tasks, 0))
 
-    def _skips(self, rows: int) -> bool:
-        """Passes over rows unread, where the offset covers them and no filter thins them."""
-        if self._filter or rows > self._to_skip:
-            return False
-        self._to_skip -= rows
-        return True
+    def placed(self, tasks: list[FileScanTask], after: int) -> Placed:
+        """Gives the rows after a position, and opens no file or row group that ends before it.
 
-    def _read(
-        self, file: DataFile, parquet: pq.ParquetFile, deleted: pa.Array
-    ) -> Iterator[pa.RecordBatch]:
-        wanted = set(map(field_id, self._schema))
-        fields = [f for f in self._fields(file, parquet.schema_arrow) if field_id(f) in wanted]
+        Positions count every row of the files from 1, whether or not it is deleted or filtered.
+        """
         end = 0
-        for index in range(parquet.num_row_groups):
-            group = parquet.metadata.row_group(index)
-            position, end = end, end + group.num_rows
-            is_here = pc.and_(pc.greater_equal(deleted, position), pc.less(deleted, end))
-            gone = deleted.filter(is_here)
-            if self._skips(group.num_rows - len(gone)):
+        for task in tasks:
+            before, end = end, end + task.file.record_count
+            if end > after:
+                deleted = deleted_positions(task)
+                with reading(task.file.file_path), _open(task.file) as source:
+                    for batch, places in self._read(task.file, source, after - before, deleted):
+                        yield batch, pc.add(places, before + 1)
+
+    def _read(self, file: DataFile, source: ParquetReader, first: int, deleted: pa.Array) -> Placed:
+        """Gives the rows from `first` on, with their places in the file. Both count from 0."""
+        wanted = set(map(field_id, self._schema))
+        fields = [f for f in self._fields(file, source.schema) if field_id(f) in wanted]
+        leaves = source.leaves_of({field.name for field in fields})
+        # The file may lack most of the columns.
+        most = min(BATCH_ROWS, rows_that_fit(self._schema))
+        end = 0
+        for group in range(source.metadata.num_row_groups):
+            at, end = end, end + source.metadata.row_group(group).num_rows
+            if end <= first:
                 continue
-            rows = BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
-            rows, names = max(1, min(rows, BATCH_ROWS)), [field.name for field in fields]
-            for batch in parquet.iter_batches(rows, [index], names, use_threads=False):
-                start, position = position, position + batch.num_rows
-                batch = self._project(batch, fields, file)
+            gone = deleted.filter(pc.and_(pc.greater_equal(deleted, at), pc.less(deleted, end)))
+            for batch in source.row_group(group, leaves, most):
+                start, at = at, at + batch.num_rows
+                if at <= first:
+                    continue
+                places = pa.arange(max(start, first), at)
+                batch = self._project(batch.slice(batch.num_rows - len(places)), fields, file)
                 if len(gone):
-                    batch = batch.filter(pc.invert(pc.is_in(pa.arange(start, position), gone)))
+                    stays = pc.invert(pc.is_in(places, gone))
+                    batch, places = batch.filter(stays), places.filter(stays)
                 if self._filter:
-                    batch = batch.filter(self._filter.mask(batch))
-                skipped = min(self._to_skip, batch.num_rows)
-                self._to_skip -= skipped
-                if skipped < batch.num_rows:
-                    yield batch.slice(skipped)
+                    passes = self._filter.mask(batch)
+                    batch, places = batch.filter(passes), places.filter(passes)
+                if batch.num_rows:
+                    yield batch, places
 
     def _fields(self, file: DataFile, written: pa.Schema) -> list[pa.Field]:
         if any(field_id(field) is not None for field in written):
@@ -182,25 +188,20 @@ class FileScan:
             raise CorruptFile(why.format(path=file.file_path, error=error)) from None
 
 
-def _open(file: DataFile) -> pa.NativeFile:
-    source = file_io().new_input(file.file_path).open()
-    if file.file_size_in_bytes > SMALL_FILE_BYTES:
-        return source
-    with source:
-        return pa.BufferReader(source.read())
-
-
-def _parquet(source: pa.NativeFile) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        source, pre_buffer=False, buffer_size=READ_BUFFER_BYTES, coerce_int96_timestamp_unit="us"
-    )
+@contextmanager
+def _open(file: DataFile) -> Iterator[ParquetReader]:
+    with cast(pa.NativeFile, file_io().new_input(file.file_path).open()) as source:
+        if source.size() > SMALL_FILE_BYTES:
+            yield ParquetReader(source, remote=True)
+        else:
+            yield ParquetReader(pa.BufferReader(source.read()))
 
 
 def deleted_positions(task: FileScanTask) -> pa.Array:
     positions, path = [], task.file.file_path
     for file in task.delete_files:
-        with reading(file.file_path), closing(_open(file)) as source:
-            for batch in _parquet(source).iter_batches(columns=["file_path", "pos"]):
+        with reading(file.file_path), _open(file) as source:
+            for batch in source.batches(source.leaves_of({"file_path", "pos"})):
                 positions.append(batch["pos"].filter(pc.equal(batch["file_path"], path)))
     return pa.chunked_array(positions, pa.int64()).unique()
 

@@ -43,31 +43,24 @@ class Selection:
         pushed = self._filter if self._same_in(table, self.tested) else None
         shape = self.shape if pushed else self.needed
         present = [name for name in shape.names if name in table.shape.names]
-        for batch in table.scan(
-            columns=present or table.shape.names[:1],
-            row_filter=pushed.expression if pushed else None,
-            snapshot_id=snapshot_id,
-            offset=after,
-        ):
-            positions = pa.arange(after + 1, after + 1 + batch.num_rows)
-            after += batch.num_rows
+        held = table.shape.select(present or table.shape.names[:1])
+        test = pushed.expression if pushed else None
+        for batch, positions in table.scan_after(after, held, test, snapshot_id):
             batch = read_as(batch, shape)
             yield (batch, positions) if pushed else self.pick(batch, positions)
 
     def filter_digest(self, table: IcebergTable) -> str:
-        """A digest of the filter's columns, here and in the table. Empty with no filter.
+        """A digest of the filter's columns, here and in the table.
 
         The positions of one `scan` hold for another only while this stays the same. Once such a
-        column is widened, renamed or replaced, other rows may pass the filter, or be counted.
+        column is widened, renamed or replaced, other files may be pruned, and rows counted.
         """
-        if self._filter is None:
-            return ""
         fields = {field["name"]: field for field in current_schema(table.loaded.metadata)["fields"]}
         columns = [
             (self.whole.arrow.field(name), fields.get(name, {}) | {"doc": None})
-            for name in sorted(self._filter.columns)
+            for name in self.tested
         ]
-        described = orjson.dumps(columns, str, orjson.OPT_SORT_KEYS)
+        described = orjson.dumps({"rows of files": columns}, str, orjson.OPT_SORT_KEYS)
         return hashlib.sha256(described).hexdigest()[:16]
 
     def files(self, table: IcebergTable) -> Iterator[EngineFile | pa.RecordBatch]:

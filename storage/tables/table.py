@@ -31,7 +31,7 @@ from storage.tables.data_files import DataFileWriter
 from storage.tables.defaults import default_value, with_write_defaults
 from storage.tables.engine_files import EngineFile, open_for_engine
 from storage.tables.files import UnsupportedTable
-from storage.tables.scan import FileScan, plan
+from storage.tables.scan import FileScan, Placed, plan
 from storage.tables.snapshots import WRITE_ID, SnapshotWriter, discard, unchanged
 
 # Rows are read and written without these, and PyIceberg refuses some that engines write.
@@ -113,20 +113,27 @@ class IcebergTable:
         columns: Sequence[str] | None = None,
         row_filter: str | BooleanExpression | None = None,
         snapshot_id: int | None = None,
-        offset: int = 0,
     ) -> pa.RecordBatchReader:
-        """Oldest data first, in today's shape. The offset counts rows that pass the filter."""
-        if offset < 0:
-            raise BadRequest(_("The offset cannot be negative."))
+        """Oldest data first, in today's shape."""
+        shape = self.shape if columns is None else self.shape.select(columns)
+        return _reader(shape, self.scan_after(0, shape, row_filter, snapshot_id))
+
+    def scan_after(
+        self,
+        position: int,
+        shape: Shape,
+        row_filter: str | BooleanExpression | None,
+        snapshot_id: int | None,
+    ) -> Placed:
+        """Resumes a scan of some of its columns. Positions hold for one snapshot and filter."""
         if snapshot_id is not None and not self.has_snapshot(snapshot_id):
             why = _("The table has no snapshot {snapshot}. It may have expired.")
             raise NoSuchSnapshot(why.format(snapshot=snapshot_id))
-        shape = self.shape if columns is None else self.shape.select(columns)
         metadata = self._metadata
         test = None if row_filter is None else self._filter(row_filter)
         at = self.snapshot_id if snapshot_id is None else snapshot_id
         snapshot = None if at is None else metadata.snapshot_by_id(at)
-        return self._read(plan(metadata, snapshot, test), shape, test, offset)
+        return self._read(plan(metadata, snapshot, test), shape, test, position)
 
     def engine_files(
         self, shape: Shape, pruning: RowFilter | None
@@ -135,12 +142,15 @@ class IcebergTable:
         tasks = plan(self._metadata, self._metadata.current_snapshot(), pruning)
         wanted = pa.schema(map(self._file_schema().field, shape.names))
         for each in open_for_engine(self._metadata, tasks, wanted):
-            yield each if isinstance(each, EngineFile) else self._read([each], shape)
+            yield (
+                each if isinstance(each, EngineFile) else _reader(shape, self._read([each], shape))
+            )
 
     def read_back(self) -> pa.RecordBatchReader:
         """The rows that the last write through this object was given, as the table now has them."""
         tasks = plan(self._metadata, self._metadata.current_snapshot(), None)
-        return self._read([t for t in tasks if t.file.file_path in self._last_input], self.shape)
+        written = [task for task in tasks if task.file.file_path in self._last_input]
+        return _reader(self.shape, self._read(written, self.shape))
 
     def _filter(self, given: str | BooleanExpression) -> RowFilter:
         expression = parse_filter(given, self.shape) if isinstance(given, str) else given
@@ -151,15 +161,14 @@ class IcebergTable:
         tasks: list[FileScanTask],
         shape: Shape,
         test: RowFilter | None = None,
-        offset: int = 0,
-    ) -> pa.RecordBatchReader:
+        after: int = 0,
+    ) -> Placed:
         names = {*shape.names, *(test.columns if test else ())}
         needed = pa.schema(f for f in self._file_schema() if f.name in names)
-        batches = (
-            pa.record_batch([batch[f.name].view(f.type) for f in shape.arrow], shape.arrow)
-            for batch in FileScan(self._metadata, needed, test, offset).batches(tasks)
+        return (
+            (pa.record_batch([batch[f.name].view(f.type) for f in shape.arrow], shape.arrow), at)
+            for batch, at in FileScan(self._metadata, needed, test).placed(tasks, after)
         )
-        return pa.RecordBatchReader.from_batches(shape.arrow, batches)
 
     def append(self, reader: pa.RecordBatchReader, summary: Mapping[str, str]) -> int:
         """Adds one snapshot, even for no rows, so that its summary is always on record."""
@@ -311,6 +320,10 @@ class IcebergTable:
             return 0
         text = self._snapshots()[self.snapshot_id].get("summary", {}).get(name, "")
         return int(text) if text.isdecimal() else None
+
+
+def _reader(shape: Shape, placed: Placed) -> pa.RecordBatchReader:
+    return pa.RecordBatchReader.from_batches(shape.arrow, (batch for batch, __ in placed))
 
 
 def parse_metadata(text: str) -> TableMetadata:

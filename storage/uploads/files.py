@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
-from storage.errors import BadRequest
+from storage.errors import BadRequest, OverLimit
 from storage.messages import _
 from storage.uploads import text_files
 from storage.uploads.grid import Grid
 from storage.uploads.json_records import SPACE, read_records
-from storage.uploads.limits import MAX_FILE_BYTES, OverLimit
+from storage.uploads.limits import MAX_FILE_BYTES
 from storage.uploads.options import ExaminedFile, Notes, Options
 from storage.uploads.parquet import read_parquet
 from storage.uploads.text_files import find_encoding

@@ -9,9 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from storage.errors import BadRequest, BadValue
+from storage.errors import BadRequest, BadValue, OverLimit
 from storage.messages import _, join
-from storage.rows.codec import MAX_ROW_BYTES, from_records
+from storage.rows.batches import MAX_ROW_BYTES
+from storage.rows.codec import from_records
 from storage.rows.types import MAX_DEPTH, PRIMITIVES, IcebergType
 from storage.rows.values import DATE, JSON_DECODER, parser
 from storage.uploads import limits
@@ -75,7 +76,7 @@ class _KeyProfile:
             return "number"
         if depth >= MAX_DEPTH:
             why = _("Line {line} is nested more than {most} levels deep.")
-            raise limits.OverLimit(why.format(line=line, most=MAX_DEPTH))
+            raise OverLimit(why.format(line=line, most=MAX_DEPTH))
         if isinstance(value, list):
             self.element = self.element or _KeyProfile()
             for item in value:
@@ -209,7 +210,7 @@ class _Scanner:
         held = self._text[self._at :]
         if len(held) > MAX_ROW_BYTES:
             why = _("The row on line {line} is over {most} MiB.")
-            raise limits.OverLimit(why.format(line=self._line, most=MAX_ROW_BYTES >> 20))
+            raise OverLimit(why.format(line=self._line, most=MAX_ROW_BYTES >> 20))
         more = ""
         while len(more) <= len(held) and (text := next(self._texts, None)) is not None:
             more += text

@@ -1,22 +1,17 @@
 """Sets and checks the limits on the size of an upload."""
 
-from storage.errors import BadRequest
+from storage.errors import OverLimit
 from storage.messages import _
-from storage.rows.arrays import BATCH_ROWS
+from storage.rows.batches import BATCH_ROWS, MAX_UNPACKED_BYTES
 from storage.rows.types import MAX_FIELDS
 
 MIB = 2**20
 MAX_FILE_BYTES = 1000 * MIB
 MAX_ROWS = 100_000_000
 MAX_CELL_LENGTH = MIB
-MAX_UNPACKED_BYTES = 16 * 1024 * MIB
 MAX_RATIO = 200
 RATIO_FREE_BYTES = 32 * MIB  # A small file may pack as well as it likes.
 ROWS_AT_ONCE = BATCH_ROWS // 8
-
-
-class OverLimit(BadRequest):
-    pass
 
 
 def check_packing(packed: int, unpacked: int) -> None:

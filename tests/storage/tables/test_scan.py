@@ -1,6 +1,7 @@
 import json
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from pyiceberg.manifest import DataFileContent
 
@@ -39,15 +40,26 @@ def table(create):
     return table
 
 
-def test_an_offset_skips_exactly_that_many_rows(table):
-    for offset in (0, 1, 4, 10, 13, 20, 21):
-        assert ids(table, offset=offset) == list(range(offset, 20))
-    assert ids(table, row_filter="id > 6", offset=5) == list(range(12, 20))
+def ids_after(table, position, row_filter=None):
+    placed = list(table.scan_after(position, table.shape, row_filter, None))
+    assert all(pc.add(batch["id"], 1).equals(positions) for batch, positions in placed)
+    return [each for batch, __ in placed for each in batch["id"].to_pylist()]
+
+
+def test_a_scan_resumes_exactly_after_a_position(table):
+    for position in (0, 1, 4, 10, 13, 20, 21):
+        assert ids_after(table, position) == list(range(position, 20))
+    assert ids_after(table, 12, "id > 6 AND id != 15") == [12, 13, 14, 16, 17, 18, 19]
 
 
 def test_a_skipped_file_is_not_opened_and_a_missing_one_is_named(table):
     open_store().delete([first := data_files(table)[0]])
-    assert ids(table, offset=10) == ids(table, row_filter="id >= 10") == list(range(10, 20))
+    assert (
+        ids_after(table, 10)
+        == ids_after(table, 10, "id != 3")
+        == ids(table, row_filter="id >= 10")
+        == list(range(10, 20))
+    )
     with pytest.raises(NoSuchObject, match=first):
         ids(table)
 
@@ -102,19 +114,17 @@ def test_a_bad_request_is_refused_before_reading(table):
     for wanted in ("nope = 1", "id =", "id = 1.5", "id IN (1.5, 2.5)", "id = 'x'"):
         with pytest.raises(BadRequest, match=r"Cannot (read the )?filter|no column"):
             table.scan(row_filter=wanted)
-    with pytest.raises(BadRequest, match="negative"):
-        table.scan(offset=-1)
     with pytest.raises(NoSuchSnapshot):
         table.scan(snapshot_id=1)
 
 
-def test_position_deletes_are_applied_before_the_offset(table, add_file):
+def test_deleted_rows_are_left_out_and_keep_their_positions(table, add_file):
     first, second = data_files(table)
     deletes = pa.table({"file_path": [first, first, first, second], "pos": [0, 5, 5, 9]})
     table = add_file(table, deletes, DataFileContent.POSITION_DELETES)
     left = [i for i in range(20) if i not in (0, 5, 19)]
-    for offset in (0, 1, 5, 8, 9):
-        assert ids(table, offset=offset) == left[offset:]
+    for position in (0, 1, 5, 8, 9):
+        assert ids_after(table, position) == [i for i in left if i >= position]
     assert table.row_count is None
 
 

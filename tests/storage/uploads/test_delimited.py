@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from storage.errors import BadRequest
-from storage.uploads.limits import MAX_CELL_LENGTH, ROWS_AT_ONCE, OverLimit
+from storage.errors import BadRequest, OverLimit
+from storage.uploads.limits import MAX_CELL_LENGTH, ROWS_AT_ONCE
 from storage.uploads.options import NeedsOption
 from tests.storage.uploads.reading import read
 

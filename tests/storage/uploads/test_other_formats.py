@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from storage.errors import BadRequest
-from storage.uploads.limits import MAX_CELL_LENGTH, MIB, OverLimit
+from storage.errors import BadRequest, OverLimit
+from storage.uploads.limits import MAX_CELL_LENGTH, MIB
 from storage.uploads.options import NeedsOption
 from tests.storage.uploads.reading import read
 
