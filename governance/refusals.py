@@ -235,6 +235,8 @@ def as_refusal(error: Refusal | errors.StorageError) -> Refusal:
         case errors.BadValue():
             why = _("{error}. Nothing was written.")
             return Invalid(why.format(error=error), field=error.column or "rows")
+        case errors.OverLimit():
+            return TooLarge(str(error))
         case errors.BadRequest():
             return Invalid(str(error))
         case errors.CommitConflict() | errors.AlreadyExists():

@@ -79,6 +79,10 @@ class BadRequest(StorageError):
     """The request can never succeed as it stands."""
 
 
+class OverLimit(BadRequest):
+    """The input is larger than a stated limit."""
+
+
 class Unsupported(BadRequest):
     """This kind of catalog cannot do it."""
 
