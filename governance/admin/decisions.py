@@ -6,6 +6,7 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Case, F, QuerySet, When
 from django.urls import reverse
+from django.utils.functional import lazy
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
@@ -13,16 +14,20 @@ from governance.access.privileges import require_owner
 from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin, one_row_action
 from governance.admin.columns import column, csv_columns, display, template_column
 from governance.admin.filters import choice_filter, field_filter
-from governance.admin.forms import raw_choices
 from governance.admin.shortcuts import Request, propose_url, why_refused
 from governance.admin.site import site
 from governance.decisions import approval
 from governance.decisions.kind import KINDS
-from governance.i18n import word
+from governance.i18n import translated, word
 from governance.models import Decision, Principal
 from governance.templatetags.console import ago
 
 State = Decision.State
+
+
+def label_of(kind: str) -> str:
+    """A kind's name for people. One that this release no longer has keeps its identifier."""
+    return translated(KINDS[kind].label) if kind in KINDS else kind
 
 
 def why_not_approver(user: Principal, decision: Decision) -> str:
@@ -45,7 +50,7 @@ def waiting_for(user: Principal, decisions: Iterable[Decision]) -> list[Decision
 
 def without_plans(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
     """Leaves out the plans, for a list. One may name every dataset, and run to megabytes."""
-    return decisions.defer("preview", "guards").annotate(  # type: ignore[no-redef]
+    return decisions.defer("preview", "guards", "latest_guards").annotate(  # type: ignore[no-redef]
         harmless=F("preview__harmless"), recommendation=F("preview__recommendation")
     )
 
@@ -62,13 +67,15 @@ class DecisionAdmin(ReadOnlyAdmin):
     list_display = (
         template_column(_("Decision"), "decision/title", "name"),
         template_column(_("State"), "decision/state", "nowrap", "state"),
-        column(_("Kind"), "kind", css="nowrap", sortable=True),
+        "kind_label",
         column(_("Advice when proposed"), "recommendation", word),
         "proposed",
     )
     list_filter = (
         "state",
-        choice_filter("kind", _("Kind"), raw_choices(sorted(KINDS))),
+        choice_filter(
+            "kind", _("Kind"), [(name, lazy(label_of, str)(name)) for name in sorted(KINDS)]
+        ),
         field_filter("proposer", _("Proposed by"), "proposer__name__icontains"),
     )
     list_select_related = ("proposer", "decider")
@@ -91,6 +98,11 @@ class DecisionAdmin(ReadOnlyAdmin):
 
     def is_selectable(self, row: Decision) -> bool:
         return row.state not in Decision.OPEN
+
+    @display(_("Kind"), "", "kind")
+    def kind_label(self, decision: Decision) -> str:
+        shown = '{}<div class="quiet"><code>{}</code></div>'
+        return format_html(shown, label_of(decision.kind), decision.kind)
 
     @display(_("Proposed"), "quiet", "proposed_at")
     def proposed(self, decision: Decision) -> str:

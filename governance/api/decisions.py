@@ -1,5 +1,6 @@
 """Decisions: proposing, approving, rejecting, cancelling and undoing them."""
 
+from functools import partial
 from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_field
@@ -10,7 +11,7 @@ from rest_framework.response import Response
 
 from governance.access.privileges import require_operator
 from governance.api.base import Input, ReadOnlyViewSet, RolesOnly
-from governance.decisions import approval, proposals
+from governance.decisions import guard_runs, proposals
 from governance.decisions.kind import KINDS, parse
 from governance.decisions.plan import Guard, Preview
 from governance.models import Comment, Decision
@@ -98,14 +99,16 @@ class DecisionViewSet(RolesOnly[Decision], ReadOnlyViewSet[Decision]):
             if asked["params"].get(name) == []:
                 why = "The list is empty. Name at least one, or leave it out to choose all."
                 raise Invalid(why, field=f"params.{name}")
-        return self._show(proposals.propose(kind, asked["reason"], actor=self.actor), 201)
+        plan = partial(guard_runs.plan_for, actor=self.actor)
+        filed = proposals.propose(kind, asked["reason"], plan=plan, actor=self.actor)
+        return self._show(filed, 201)
 
     @extend_schema(request=ApprovalInput)
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, **kwargs: Any) -> Response:
-        """Runs the guards afresh, and applies or schedules the decision."""
+        """Runs the guards afresh, and applies it. If its target is busy, it is `scheduled`."""
         at = ApprovalInput.read(request.data)["at"]
-        return self._show(approval.approve(self.get_object(), at=at, actor=self.actor))
+        return self._show(guard_runs.approve(self.get_object(), at=at, actor=self.actor))
 
     @extend_schema(request=NoteInput)
     @action(detail=True, methods=["post"])
@@ -126,7 +129,9 @@ class DecisionViewSet(RolesOnly[Decision], ReadOnlyViewSet[Decision]):
     def undo(self, request: Request, **kwargs: Any) -> Response:
         """Proposes the decision that takes this one back."""
         reason = ReasonInput.read(request.data)["reason"]
-        return self._show(proposals.propose_undo(self.get_object(), reason, actor=self.actor), 201)
+        plan = partial(guard_runs.plan_for, actor=self.actor)
+        filed = proposals.propose_undo(self.get_object(), reason, plan=plan, actor=self.actor)
+        return self._show(filed, 201)
 
     @extend_schema(request=CommentInput, responses={201: CommentSerializer})
     @action(detail=True, methods=["post"])

@@ -113,7 +113,9 @@ class PhaseViewSet(SummaryViewSet):
                 "state": standing.state,
                 "guards": [guard.model_dump() for guard in standing.guards],
             }
-            for standing in standings(with_guards=bool(self.actor.role))
+            for standing in standings(
+                with_guards=bool(self.actor.role), may_scan=self.actor.is_operator
+            )
         ]
         return Response({"current": Installation.current_phase(), "phases": phases})
 

@@ -1,22 +1,27 @@
 """Approves a decision, checks its guards again, and applies it once."""
 
 import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q
 from django.utils import timezone
 
 from governance import jobs, locks, refusals
 from governance.access.principals import active_owners
 from governance.access.privileges import require_owner
 from governance.census.runs import queue
+from governance.decisions import progress, staleness, targets
 from governance.decisions.kind import Kind, kind_of
-from governance.decisions.plan import Plan, differences, some_of
-from governance.decisions.proposals import lock, move
+from governance.decisions.plan import Plan
+from governance.decisions.proposals import lock, move, require_state
+from governance.decisions.targets import TargetBusy
 from governance.models import Census, Decision, Principal
-from governance.refusals import GuardFailed, Invalid, SelfApproval, Stale
+from governance.refusals import AlreadyDecided, GuardFailed, Invalid, SelfApproval, Stale
 from storage import interlock
 from storage.errors import StorageError
 from storage.messages import _, clause, join
@@ -28,31 +33,39 @@ State = Decision.State
 # Together, about an hour of waiting.
 MAX_OUTAGES = 20
 MAX_PAUSE = timedelta(minutes=5)
+BUSY_PAUSE = timedelta(seconds=3)
+BUSY = _("Other work is using what it changes. It goes on as soon as that has ended.")
 
 
 def approve(decision: Decision, *, at: datetime | None = None, actor: Principal) -> Decision:
-    """Applies it now, or schedules it for `at`."""
+    """Applies it now, or schedules it: for `at`, or for as soon as a busy target is free."""
+    check_approval(decision, at, actor)
+    kind = kind_of(decision)
+    try:
+        if at is None:
+            with suppress(TargetBusy):
+                return _start(decision, kind, lambda plan: _sign(decision, plan, actor), actor)
+        plan = _recheck(decision, kind)
+        with transaction.atomic():
+            signed = _sign(decision, plan, actor)
+            signed.scheduled_for = at or timezone.now()
+            return move(signed, State.SCHEDULED, note="" if at else BUSY, actor=actor)
+    except Stale as stale:
+        with transaction.atomic():
+            move(_lock_pending(decision), State.STALE, note=stale.detail, actor=actor)
+        raise
+    except GuardFailed:
+        _require_pending(decision)  # Another owner's approval may be why it fails.
+        raise
+
+
+def check_approval(decision: Decision, at: datetime | None, actor: Principal) -> None:
+    """Refuses an approval that no run of the guards could allow."""
     require_owner(actor, _("approve a decision"))
     if at and at <= timezone.now():
         raise Invalid(_("Schedule it for a time in the future."), field="at")
-    with transaction.atomic():
-        locks.transaction_lock(locks.Lock.DECISIONS)
-        decision = lock(decision, [State.PENDING])
-        waiver = waiver_for(decision, actor)
-        kind = kind_of(decision)
-        try:
-            plan = _recheck(decision, kind)
-        except Stale as stale:
-            move(decision, State.STALE, note=stale.detail, actor=actor)
-        else:
-            if waiver == Decision.Waiver.HARMLESS and not plan.preview.harmless:
-                raise SelfApproval(_("This would now expose something. Ask another owner."))
-            decision.decider, decision.decided_at = actor, timezone.now()
-            decision.waiver, decision.scheduled_for = waiver, at
-            if at:
-                return move(decision, State.SCHEDULED, actor=actor)
-            return _start(decision, kind, actor)
-    raise Stale(decision.note)  # Out here, so that the state is kept.
+    _require_pending(decision)
+    waiver_for(decision, actor)
 
 
 def waiver_for(decision: Decision, approver: Principal) -> str:
@@ -66,22 +79,6 @@ def waiver_for(decision: Decision, approver: Principal) -> str:
     raise SelfApproval(_("You proposed this decision, so another owner must approve it."))
 
 
-def changed_since_proposal(decision: Decision, plan: Plan) -> list[str]:
-    return differences(decision.preview["evidence"], plan.preview.evidence)
-
-
-def expire_overtaken(decisions: QuerySet[Decision]) -> None:
-    """Marks as stale those waiting decisions whose evidence has changed."""
-    waiting = decisions.filter(state__in=[State.PENDING, State.SCHEDULED])
-    for decision in waiting.select_for_update():
-        try:
-            changed = changed_since_proposal(decision, kind_of(decision).plan())
-        except Invalid as gone:
-            changed = [clause(gone.detail)]
-        if changed:
-            move(decision, State.STALE, note=_stale(changed).detail, actor=Principal.system())
-
-
 def send_due() -> None:
     """Sends a task for each decision that is due, and each long one whose worker has died."""
     now = timezone.now()
@@ -92,32 +89,48 @@ def send_due() -> None:
             jobs.enqueue("carry_out_decision", decision_id)
 
 
-def carry_out(decision_id: UUID) -> None:
-    """Applies it in the worker. A message that comes twice, early or too late does nothing."""
-    with locks.session_lock(locks.Lock.DECISION, decision_id) as ours:
-        if not ours:
-            return
-        try:
-            _start_if_due(decision_id)
-            if decision := Decision.objects.filter(id=decision_id, state=State.APPLYING).first():
-                assert decision.decider
+def carry_out(decision_id: UUID, *, turn: float = math.inf) -> None:
+    """Applies it in the worker. A message that comes twice, early or too late does nothing.
+
+    After `turn` seconds it stops between two steps, and goes to the back of the queue.
+    """
+    try:
+        with locks.session_lock(locks.Lock.DECISION, decision_id) as ours:
+            if ours:
+                _carry_out(decision_id, turn)
+    except progress.TurnOver:
+        jobs.enqueue("carry_out_decision", decision_id)
+
+
+def _carry_out(decision_id: UUID, turn: float) -> None:
+    try:
+        _start_if_due(decision_id)
+        if decision := Decision.objects.filter(id=decision_id, state=State.APPLYING).first():
+            assert decision.decider
+            Decision.objects.filter(id=decision_id, note=BUSY).update(note="")
+            with progress.one_turn(decision, turn):
                 outcome = kind_of(decision).apply(decision, decision.decider)
-                with transaction.atomic():
-                    _finish(decision, outcome, decision.decider)
-        except Stale as stale:
-            _end(decision_id, State.STALE, stale.detail)
-        except Exception as error:
-            if not (refusals.is_outage(error) and _pause(decision_id)):
-                _end(decision_id, State.FAILED, _cause(decision_id, error))
+            with transaction.atomic():
+                _finish(decision, outcome, decision.decider)
+    except progress.TurnOver:
+        raise
+    except TargetBusy:
+        unended = Decision.objects.filter(id=decision_id, state__in=Decision.OPEN)
+        unended.update(resume_at=timezone.now() + BUSY_PAUSE, note=BUSY)
+    except Stale as stale:
+        _end(decision_id, State.STALE, stale.detail)
+    except Exception as error:
+        if not (refusals.is_outage(error) and _pause(decision_id)):
+            _end(decision_id, State.FAILED, _cause(decision_id, error))
 
 
 def _pause(decision_id: UUID) -> bool:
     """Leaves it for `send_due` to send again, unless it has met too many outages already."""
     unended = Decision.objects.filter(id=decision_id, state__in=Decision.OPEN)
     if decision := unended.filter(outages__lt=MAX_OUTAGES).first():
-        pause = min(timedelta(seconds=2**decision.outages), MAX_PAUSE)
-        note = _("A server did not answer. Carbon will try again.")
-        unended.update(outages=F("outages") + 1, resume_at=timezone.now() + pause, note=note)
+        until = timezone.now() + min(timedelta(seconds=2**decision.outages), MAX_PAUSE)
+        note = _("A server did not answer. Carbon will try again at {at:%H:%M:%S} UTC.")
+        unended.update(outages=F("outages") + 1, resume_at=until, note=note.format(at=until))
     return decision is not None
 
 
@@ -128,52 +141,82 @@ def _cause(decision_id: UUID, error: Exception) -> str:
     return _("{name}; see the worker's log.").format(name=type(error).__name__)
 
 
-@transaction.atomic
 def _start_if_due(decision_id: UUID) -> None:
-    locks.transaction_lock(locks.Lock.DECISIONS)
     due = Decision.objects.filter(state=State.SCHEDULED, scheduled_for__lte=timezone.now())
-    if decision := due.select_for_update().filter(id=decision_id).first():
+    if decision := due.filter(id=decision_id).first():
         assert decision.decider
         if not decision.decider.is_owner:
             why = _("{decider}, who approved it, is no longer an owner.")
             raise Stale(why.format(decider=decision.decider))
-        kind = kind_of(decision)
-        _recheck(decision, kind)
-        _start(decision, kind, decision.decider)
+        with suppress(AlreadyDecided):  # It was cancelled while its guards ran.
+            kind = kind_of(decision)
+            _start(decision, kind, lambda plan: lock(decision, [State.SCHEDULED]), decision.decider)
 
 
-def _stale(changed: list[str]) -> Stale:
-    why = _("The evidence has changed since the proposal: {changed}. Propose anew.")
-    return Stale(why.format(changed=some_of(changed)))
+@transaction.atomic
+def _start(
+    decision: Decision, kind: Kind, claim: Callable[[Plan], Decision], actor: Principal
+) -> Decision:
+    """Runs the guards with the target locked, and applies it or leaves it to the worker.
+
+    `claim` locks the decision itself, but after the guards, so that it can be cancelled meanwhile.
+    """
+    with targets.locked(kind.targets()):
+        is_long = kind.is_long()
+        decision = claim(_recheck(decision, kind, locking=not is_long))
+        if is_long:
+            jobs.enqueue("carry_out_decision", decision.id)
+            return move(decision, State.APPLYING, actor=actor)
+        outcome = kind.apply(decision, actor)
+    return _finish(decision, outcome, actor)
 
 
-def _recheck(decision: Decision, kind: Kind) -> Plan:
+def _recheck(decision: Decision, kind: Kind, *, locking: bool = False) -> Plan:
     if kind.touches_estate:
         interlock.before_write()
     try:
-        kind.lock()
-        plan = kind.plan()
-    except Invalid as gone:  # Its params made sense when it was filed.
-        raise _stale([clause(gone.detail)]) from None
-    if changed := changed_since_proposal(decision, plan):
-        raise _stale(changed)
+        if locking:
+            kind.lock()
+    except Invalid as gone:
+        raise staleness.stale_for([clause(gone.detail)]) from None
+    plan = staleness.plan_unless_stale(decision, kind)
     why = _("“{name}” fails. {detail}")
     if failures := [why.format(name=each.name, detail=each.detail) for each in plan.failed]:
         raise GuardFailed(join(" ", failures))
     return plan
 
 
-def _start(decision: Decision, kind: Kind, actor: Principal) -> Decision:
-    if kind.is_long():
-        jobs.enqueue("carry_out_decision", decision.id)
-        return move(decision, State.APPLYING, actor=actor)
-    return _finish(decision, kind.apply(decision, actor), actor)
+def _sign(decision: Decision, plan: Plan, actor: Principal) -> Decision:
+    """Locks it and names its approver, who may have lost that role while the guards ran."""
+    decision = _lock_pending(decision)
+    require_owner(Principal.objects.get(id=actor.id), _("approve a decision"))
+    decision.waiver = waiver_for(decision, actor)
+    if decision.waiver == Decision.Waiver.HARMLESS and not plan.preview.harmless:
+        raise SelfApproval(_("This would now expose something. Ask another owner."))
+    decision.decider, decision.decided_at = actor, timezone.now()
+    return decision
+
+
+def _lock_pending(decision: Decision) -> Decision:
+    decision = lock(decision, State.values)
+    _require_pending(decision)
+    return decision
+
+
+def _require_pending(decision: Decision) -> None:
+    """One that went stale by itself is refused as it would have been by this approval."""
+    now = Decision.objects.only("state", "note").get(id=decision.id)
+    if now.state == State.STALE:
+        raise Stale(now.note)
+    require_state(now, [State.PENDING])
 
 
 def _finish(decision: Decision, outcome: dict[str, object] | None, actor: Principal) -> Decision:
     decision.outcome, decision.applied_at = outcome or {}, timezone.now()
+    move(decision, State.APPLIED, actor=actor)
+    staleness.expire_twins(decision)
     queue(Census.Trigger.DECISION, actor)  # So that the findings catch up with the change.
-    return move(decision, State.APPLIED, actor=actor)
+    return decision
 
 
 @transaction.atomic
@@ -181,3 +224,4 @@ def _end(decision_id: UUID, state: Decision.State, note: str) -> None:
     unended = Decision.objects.select_for_update().filter(id=decision_id, state__in=Decision.OPEN)
     if decision := unended.first():
         move(decision, state, note=note, actor=Principal.system())
+        queue(Census.Trigger.DECISION, Principal.system())  # It may have done some of its work.

@@ -5,7 +5,9 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from governance.decisions import costs
 from governance.decisions.plan import Plan
+from governance.decisions.targets import Target
 from governance.models import Decision, Principal
 from governance.refusals import Invalid
 from storage.messages import _
@@ -35,6 +37,7 @@ PARAM_ERRORS = {
 
 class Kind(BaseModel, frozen=True, extra="forbid"):
     kind: ClassVar[str]  # Its name in the API. Setting one registers the class in `KINDS`.
+    label: ClassVar[str]  # Its name for people.
     # A long one is applied by the worker, and must be able to start again after a crash.
     long: ClassVar[bool] = False
     # One that is only about who governs, and on what record, is open to an observer too.
@@ -55,8 +58,26 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
         """Whether the worker applies it. Asked once, when it is about to be applied."""
         return self.long
 
+    def cost(self) -> int:
+        """About how many rows `plan` reads: see `costs`. It is 0 if that opens no table."""
+        return 0
+
+    def is_heavy(self) -> bool:
+        return self.cost() > costs.MAX_IN_REQUEST
+
+    def may_run_for(self, user: Principal) -> bool:
+        """Whether a page may run its guards itself. A viewer's visit opens no table."""
+        return self.cost() <= (costs.MAX_IN_REQUEST if user.is_operator else 0)
+
+    def targets(self) -> list[Target]:
+        """What its guards rely on and it changes. Approvals with one in common take turns."""
+        return [Target(self.kind)]
+
     def lock(self) -> None:
-        """Locks the target, from the last run of the guards until the change commits."""
+        """Holds back writers, from the last run of the guards until the change commits.
+
+        It is not called for a long one, which takes its own locks as it goes.
+        """
 
     @abstractmethod
     def plan(self) -> Plan:

@@ -78,6 +78,18 @@ class Change(BaseModel, frozen=True):
         return cls(action=action, subject=dataset.name, object=dataset.id, **how)
 
 
+class Step(BaseModel, frozen=True):
+    """One decision of a plan, as it is expected to be when its turn comes."""
+
+    title: Translatable
+    summary: Translatable
+    changes: list[Change] = []
+    harms: list[Translatable] = []
+    recommendation: Literal["approve", "review", "reject"] = "approve"
+    advice: Translatable = ""
+    evidence: dict[Translatable, Translatable] = {}
+
+
 class Preview(BaseModel, frozen=True):
     summary: Translatable
     changes: list[Change] = []
@@ -90,6 +102,7 @@ class Preview(BaseModel, frozen=True):
     evidence: dict[Translatable, Translatable] = {}
     # A stop or a rollback that exposes nothing, and so needs no second owner.
     harmless: bool = False
+    steps: list[Step] = Field(default=[], exclude_if=lambda steps: not steps)
 
     def rejected(self, advice: str) -> Self:
         return self.model_copy(update={"recommendation": "reject", "advice": advice})

@@ -1,6 +1,6 @@
 """Proposes, rejects, cancels and comments on a decision."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from django.db import transaction
 from django.utils import timezone
@@ -30,24 +30,32 @@ def preview(kind: Kind) -> Plan:
 
 
 def propose(
-    kind: Kind, reason: str, *, undoes: Decision | None = None, actor: Principal
+    kind: Kind,
+    reason: str,
+    *,
+    plan: Callable[[Kind], Plan] = preview,
+    undoes: Decision | None = None,
+    notify: bool = True,
+    actor: Principal,
 ) -> Decision:
+    """Files it. A web request gives a `plan` that leaves heavy guards to the worker."""
     require_operator(actor, _("propose a decision"))
     _check_text(reason, "reason")
-    plan = as_json(preview(kind).model_dump())
+    planned = as_json(plan(kind).model_dump())
     with transaction.atomic():
         decision = Decision.objects.create(
             kind=kind.kind,
             params=kind.model_dump(mode="json"),
             title=kind.title(),
             reason=reason,
-            guards=plan["guards"],
-            preview=plan["preview"],
+            guards=planned["guards"],
+            preview=planned["preview"],
             proposer=actor,
             undoes=undoes,
         )
         audit.record("proposed", decision, actor=actor)
-        events.decision_waits(decision)
+        if notify:
+            events.decision_waits(decision)
     return decision
 
 
@@ -62,9 +70,11 @@ def inverse_of(decision: Decision) -> Kind:
     raise Conflict(_("This decision changed nothing that can be taken back."))
 
 
-def propose_undo(decision: Decision, reason: str, *, actor: Principal) -> Decision:
+def propose_undo(
+    decision: Decision, reason: str, *, plan: Callable[[Kind], Plan] = preview, actor: Principal
+) -> Decision:
     require_operator(actor, _("propose a decision"))
-    return propose(inverse_of(decision), reason, undoes=decision, actor=actor)
+    return propose(inverse_of(decision), reason, plan=plan, undoes=decision, actor=actor)
 
 
 @transaction.atomic
@@ -79,7 +89,7 @@ def reject(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
 def cancel(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
     if actor != decision.proposer:
         require_owner(actor, _("cancel another's proposal"))
-    decision = lock(decision, [State.PENDING, State.SCHEDULED])
+    decision = lock(decision, Decision.WAITING)
     return move(decision, State.CANCELLED, note=note, actor=actor)
 
 
@@ -90,11 +100,15 @@ def comment(decision: Decision, text: str, *, actor: Principal) -> Comment:
 
 
 def lock(decision: Decision, expected: Container[str]) -> Decision:
-    decision = Decision.objects.select_for_update().get(id=decision.id)
+    decision = Decision.objects.select_for_update(no_key=True).get(id=decision.id)
+    require_state(decision, expected)
+    return decision
+
+
+def require_state(decision: Decision, expected: Container[str]) -> None:
     if decision.state not in expected:
         why = _("This decision is already {state}. Propose a new one.")
         raise AlreadyDecided(why.format(state=_(decision.state)))
-    return decision
 
 
 def move(

@@ -7,8 +7,10 @@ from uuid import UUID
 
 from pydantic import Field
 
+from governance.decisions import costs
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import some_of
+from governance.decisions.targets import WAREHOUSES, Target
 from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Decision
 from governance.refusals import Invalid
@@ -29,6 +31,9 @@ class OnTables(Kind, ABC, frozen=True):
     warehouse: Text | None = Field(
         default=None, description=_("The name of a warehouse, to choose from all of its tables.")
     )
+
+    def cost(self) -> int:
+        return costs.of_every_table()
 
     def chosen(self) -> Iterator[LoadedTable]:
         """Yields the tables that the params name. With neither param, every live table."""
@@ -53,6 +58,9 @@ class OnTenant(Kind, ABC, frozen=True):
 
     def tenant(self) -> TenantStorage:
         return TenantStorage.find(self.workspace)
+
+    def targets(self) -> list[Target]:
+        return [WAREHOUSES.shared, Target.of("tenant", self.workspace)]
 
     def lock(self) -> None:
         self.tenant().lock_births()

@@ -136,7 +136,9 @@ def former_locations(formers: Iterable[FormerLocation], grace: timedelta) -> lis
         return Candidate.of_former(former, grace, is_loadable=is_loadable)
 
     with ThreadPoolExecutor(THREADS) as threads:
-        return [candidate for candidate in threads.map(measure, list(formers)) if candidate.objects]
+        measuring = [threads.submit(measure, former) for former in formers]
+        candidates = [each.result() for each in progress.counted(measuring)]
+    return [candidate for candidate in candidates if candidate.objects]
 
 
 def _wait(since: datetime, grace: timedelta, event: str) -> str:

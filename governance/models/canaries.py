@@ -108,6 +108,7 @@ class Canary(Identified):
     state = models.TextField(choices=State, default=State.RUNNING)
     verdict = models.TextField(choices=Verdict, default=Verdict.INCONCLUSIVE)
     because = MessageField(blank=True)
+    samples = models.JSONField(default=dict, db_default={}, help_text="Its counts, by step.")
     started_at = models.DateTimeField(db_default=Clock())
     stepped_at = models.DateTimeField(db_default=Clock())
 

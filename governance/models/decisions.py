@@ -1,4 +1,4 @@
-"""Decisions, their comments, and the rows that a decision has set aside."""
+"""Decisions, their comments and runs of guards, and the rows that a decision has set aside."""
 
 from functools import cached_property
 
@@ -40,7 +40,8 @@ class Decision(Identified):
         ONLY_OWNER = "only-owner", _("The proposer was the only active owner")
         HARMLESS = "harmless", _("A stop or a rollback that exposes nothing")
 
-    OPEN = (State.PENDING, State.SCHEDULED, State.APPLYING)
+    WAITING = (State.PENDING, State.SCHEDULED)
+    OPEN = (*WAITING, State.APPLYING)
 
     kind = models.TextField(_("kind"))
     params = models.JSONField()
@@ -65,7 +66,12 @@ class Decision(Identified):
     scheduled_for = models.DateTimeField(_("scheduled for"), null=True)
     applied_at = models.DateTimeField(_("applied at"), null=True)
     outages = models.PositiveIntegerField(db_default=0, default=0)
-    resume_at = models.DateTimeField(null=True, help_text="When it goes on after an outage.")
+    resume_at = models.DateTimeField(null=True, help_text="When it goes on after a pause.")
+    reviewed_at = models.DateTimeField(
+        db_default=Clock(), help_text="When Carbon last looked whether it has gone stale."
+    )
+    latest_guards = MessageJSONField(null=True, help_text="As a review found them.")
+    guards_at = models.DateTimeField(null=True, help_text="When that review was.")
     note = MessageField(_("note"), blank=True, help_text="Why it waits, or ended as it did.")
     outcome = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
 
@@ -95,6 +101,24 @@ class Decision(Identified):
     def harmless(self) -> bool:
         """Whether the preview says so. A list annotates it, and so need not load the preview."""
         return bool(self.preview["harmless"])
+
+
+class GuardRun(Identified):
+    """Heavy guards that the worker runs for a request: of a preview, or of an approval."""
+
+    kind = models.TextField()
+    params = models.JSONField()
+    # No constraints: checking one would wait for a transaction that has locked the other row.
+    requester = models.ForeignKey(Principal, related_name="+", **LOOSE)
+    decision = models.ForeignKey(Decision, null=True, related_name="guard_runs", **LOOSE)
+    at = models.DateTimeField(null=True, help_text="When the approval is for, if not for now.")
+    requested_at = models.DateTimeField(db_default=Clock())
+    attempts = models.PositiveSmallIntegerField(default=0)
+    done = models.PositiveIntegerField(default=0)
+    total = models.PositiveIntegerField(default=0)
+    finished_at = models.DateTimeField(null=True)
+    plan = MessageJSONField(null=True)
+    refusal = MessageJSONField(null=True)
 
 
 class Comment(Identified):

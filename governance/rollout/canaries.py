@@ -1,24 +1,25 @@
 """Starts a port's canary, and steps, holds or rolls it back on its verdicts."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
 from datetime import datetime, timedelta
-from uuid import UUID
 
 from django.conf import settings
-from django.db import OperationalError, connection, transaction
 from django.db.models import Count, QuerySet
 from django.utils import timezone
-from psycopg.errors import LockNotAvailable
 
-from governance import locks
 from governance.access import audit
-from governance.census.checks.natives import substrate_divergence
+from governance.census.check import CheckReport, Unknown, each_dataset
+from governance.census.checks.natives import divergence_of, substrate_divergence
 from governance.census.planes import Planes
-from governance.decisions.approval import expire_overtaken
+from governance.census.runs import queue
+from governance.decisions import progress, staleness, targets
 from governance.decisions.plan import Guard
 from governance.door.routing import Authority, percentile
 from governance.models import Clock, Dataset, Decision, Finding, Port, Principal, ReadFlag, ReadMode
 from governance.models.canaries import Canary, MovedMirror, Observation
+from governance.models.census import Census
 from governance.notices import events
 from governance.rollout.verdict import Samples, judge
 from storage.messages import _
@@ -27,7 +28,7 @@ Moves, State, Verdict = Canary.Moves, Canary.State, Canary.Verdict
 
 FRESH_FOR = timedelta(hours=24)
 NO_DISCREPANCY = _("The column agrees with every seal and table")
-LOCK_TIMEOUT = "3s"
+STARTED_BY = ("port-authority", "port-mode")
 
 
 def running(port: str | None = None) -> QuerySet[Canary]:
@@ -36,7 +37,15 @@ def running(port: str | None = None) -> QuerySet[Canary]:
 
 
 def no_discrepancy(planes: Planes) -> Guard:
-    return Guard.none_found("discrepancy", substrate_divergence.run(planes), name=NO_DISCREPANCY)
+    return Guard.none_found("discrepancy", divergences(planes), name=NO_DISCREPANCY)
+
+
+def divergences(planes: Planes) -> CheckReport:
+    """The census's check of every native, with progress."""
+    natives = progress.counted(planes.natives)
+    seen = list(each_dataset(natives, lambda native: divergence_of(native, planes)))
+    unknowns = [each for each in seen if isinstance(each, Unknown)]
+    return CheckReport([each for each in seen if not isinstance(each, Unknown)], unknowns)
 
 
 def fresh(port: str, since: datetime | None = None) -> QuerySet[Observation]:
@@ -74,7 +83,7 @@ def start(
 
 
 def stop(canaries: QuerySet[Canary], because: str, actor: Principal) -> None:
-    for canary in canaries:
+    for canary in canaries.select_for_update():
         _end(canary, State.STOPPED, because, actor)
 
 
@@ -84,47 +93,46 @@ def stop_authority(port: str | None, decision: Decision, actor: Principal) -> No
 
 def step_canaries() -> None:
     """Steps, holds or rolls back each running canary, as its verdict says."""
-    for canary_id in running().values_list("id", flat=True):
-        try:
-            _step_if_free(canary_id)
-        except OperationalError as error:
-            if not isinstance(error.__cause__, LockNotAvailable):
-                raise
-
-
-@transaction.atomic
-def _step_if_free(canary_id: UUID) -> None:
-    # A promotion locks its dataset for as long as it takes, and the control queue must go on.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT set_config('lock_timeout', %s, true)", [LOCK_TIMEOUT])
-    # A canary changes what decisions preview, so it takes its turn with them.
-    is_ours = locks.try_transaction_lock(locks.Lock.DECISIONS)
-    if is_ours and (canary := running().filter(id=canary_id).first()):
-        _decide(canary, Principal.system())
+    # Mode canaries first: only they roll back, and their verdicts read no table.
+    for canary in running().order_by("-moves"):
+        samples = samples_of(canary)
+        canary.verdict, canary.because = _verdict(canary, samples)
+        canary.samples[str(canary.share)] = asdict(samples)
+        with suppress(targets.TargetBusy), targets.locked([targets.ROUTES]):
+            if running().filter(id=canary.id, share=canary.share).select_for_update():
+                _decide(canary, Principal.system())
 
 
 def _decide(canary: Canary, carbon: Principal) -> None:
-    canary.verdict, canary.because = _verdict(canary)
-    canary.save(update_fields=["verdict", "because"])
+    canary.save(update_fields=["verdict", "because", "samples"])
     later = [step for step in canary.steps if step > canary.share]
+    if canary.verdict == Verdict.INCONCLUSIVE:
+        return
     if canary.verdict == Verdict.FAIL:
-        if canary.moves == Moves.MODE:
-            move_mirrors_back(canary.port)
-            _end(canary, State.ROLLED_BACK, canary.because, carbon)
-        else:  # Going back to flags could expose natives, so that is left to the owners.
-            _end(canary, State.HELD, canary.because, carbon)
-        events.canary_failed(canary)
-        expire_overtaken(Decision.objects.filter(params__port=canary.port))
-    elif canary.verdict == Verdict.PASS and later:
+        _fail(canary, carbon)
+    elif later:
         _step(canary, later[0], carbon)
-    elif canary.verdict == Verdict.PASS:
+    else:
         if canary.moves == Moves.MODE and canary.share == 100:
             set_port_mode(canary.port, ReadMode.ICEBERG)
         _end(canary, State.PASSED, canary.because, carbon)
+    queue(Census.Trigger.DECISION, carbon)  # So that the findings catch up with the new routes.
 
 
-def _verdict(canary: Canary) -> tuple[Canary.Verdict, str]:
-    samples, planes = samples_of(canary), Planes()
+def _fail(canary: Canary, carbon: Principal) -> None:
+    if canary.moves == Moves.MODE:
+        move_mirrors_back(canary.port)
+        _end(canary, State.ROLLED_BACK, canary.because, carbon)
+    else:  # Going back to flags could expose natives, so that is left to the owners.
+        _end(canary, State.HELD, canary.because, carbon)
+    events.canary_failed(canary)
+    next_steps = Decision.objects.filter(kind__in=STARTED_BY, params__port=canary.port)
+    why = _("The {canary} has failed since the proposal. Propose anew.")
+    staleness.expire(next_steps, why.format(canary=canary))
+
+
+def _verdict(canary: Canary, samples: Samples) -> tuple[Canary.Verdict, str]:
+    planes = Planes()
     verdict, because = judge(samples, settings.CANARY_SAMPLES)
     if not samples.total and canary.share < 100 and not members(canary, planes.datasets):
         verdict = Verdict.PASS
@@ -175,7 +183,8 @@ def move_mirrors(port: str, share: int) -> None:
 def move_mirrors_back(port: str) -> None:
     """Deletes the members' flags. One that was promoted keeps its own: PostgreSQL is now wrong."""
     moved = Dataset.objects.filter(id__in=_moved(port).values("dataset"))
-    list(moved.select_for_update().order_by("id").values("id"))  # No promotion meanwhile.
+    # Not the datasets, which a writer may hold for long. A promotion takes this as it commits.
+    list(_moved(port).select_for_update().order_by("id").values("id"))
     mirrors = [each.id for each in moved.with_seal() if not each.native]
     ReadFlag.objects.filter(port=port, dataset__in=mirrors).delete()
     _moved(port).delete()

@@ -1,6 +1,5 @@
 """Previews the rows and values that a decision would lose, and holds it to what was approved."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from governance.datasets.commits import table_of
@@ -15,9 +14,9 @@ from storage.errors import BadValue, NotFound
 from storage.messages import _, clause, join
 
 
-def with_iceberg_losses(preview: Preview, datasets: Iterable[Dataset]) -> Preview:
+def with_iceberg_losses(preview: Preview, datasets: list[Dataset]) -> Preview:
     """Warns of the rows that are lost if these datasets are copied over their Iceberg tables."""
-    losses = {dataset: loss for dataset in datasets if (loss := _loss(dataset))}
+    losses = {dataset: loss for dataset in progress.counted(datasets) if (loss := _loss(dataset))}
     if not losses:
         return preview
     harm = _("{dataset} loses {loss}, which PostgreSQL lacks or holds differently.")
@@ -44,7 +43,7 @@ def copy_each(datasets: list[Dataset], decision: Decision, *, recopy: bool = Fal
     """Syncs them, removing only what the owner approved. If any stops, the decision fails."""
     stopped = []
     for done, dataset in enumerate(datasets):
-        progress.report(decision, done, len(datasets))
+        progress.report(decision, done, len(datasets), may_stop=not stopped)
         try:
             sync_now(dataset, recopy=recopy, approved=approved_loss(decision, dataset))
         except SyncStopped as stop:

@@ -5,18 +5,30 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar
 
+from django.db.models import Exists, OuterRef, QuerySet
+
 from governance.census.check import Check
 from governance.census.checks.mirrors import stuck_sync
 from governance.census.checks.natives import substrate_divergence
 from governance.census.planes import Planes
 from governance.datasets.commits import fabricate_sync
+from governance.decisions import costs, progress
 from governance.decisions.plan import Change, Guard, Preview
 from governance.door.mirror.comparison import UnreadableValue
 from governance.estate.attach.live_constraints import live_objections
 from governance.estate.attachment import current_mode
 from governance.gate.stamps import stamp, unstamp
 from governance.i18n import time_since
-from governance.models import Census, Dataset, Decision, Finding, Principal, Stamp, Substrate
+from governance.models import (
+    Census,
+    Dataset,
+    DatasetRow,
+    Decision,
+    Finding,
+    Principal,
+    Stamp,
+    Substrate,
+)
 from governance.models.routing import Phase, Port
 from governance.refusals import EstateUnreachable
 from governance.rollout import canaries
@@ -36,10 +48,14 @@ class Stage(ABC):
     summary: ClassVar[str]
     summary_back: ClassVar[str]
 
+    def cost(self) -> int:
+        """Of the guards and the preview for entering it: see `Kind.cost`."""
+        return 0
+
     @abstractmethod
     def guards(self, planes: Planes) -> list[Guard]: ...
 
-    def cached_guards(self, planes: Planes) -> list[Guard]:
+    def cached_guards(self, planes: Planes, *, may_scan: bool) -> list[Guard]:
         """The guards for a page, never a decision: slow ones may come from the latest census."""
         return self.guards(planes)
 
@@ -118,6 +134,11 @@ class StampNatives(Stage):
     summary = _("Sealed natives are declared iceberg. No row moves and no read changes.")
     summary_back = _("{n} stamped by P1 get their old value back. No read changes.")
 
+    def cost(self) -> int:
+        unstamped = _natives().exclude(storage_backend=Substrate.ICEBERG)
+        with_rows = unstamped.filter(Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))))
+        return costs.of_tables(unstamped) + costs.of_rows(with_rows)
+
     def guards(self, planes: Planes) -> list[Guard]:
         census = Census.objects.measured().first()
         name = _("A fresh, complete census")
@@ -189,8 +210,8 @@ class StampNatives(Stage):
 
 
 def _candidates(planes: Planes) -> list[Candidate]:
-    unstamped = (each for each in planes.natives if each.storage_backend != Substrate.ICEBERG)
-    return [_judge(dataset, planes) for dataset in unstamped]
+    unstamped = [each for each in planes.natives if each.storage_backend != Substrate.ICEBERG]
+    return [_judge(dataset, planes) for dataset in progress.counted(unstamped)]
 
 
 def _judge(dataset: Dataset, planes: Planes) -> Candidate:
@@ -211,11 +232,14 @@ class ObserveRoutes(Stage):
     summary = _("The door works out the old route and the new one. It still serves the old.")
     summary_back = _("The door stops observing. No read changes.")
 
-    def guards(self, planes: Planes) -> list[Guard]:
-        return [Guard.none_found(substrate_divergence.kind, substrate_divergence.run(planes))]
+    def cost(self) -> int:
+        return cost_of_natives()
 
-    def cached_guards(self, planes: Planes) -> list[Guard]:
-        if too_many_to_read():
+    def guards(self, planes: Planes) -> list[Guard]:
+        return [Guard.none_found(substrate_divergence.kind, canaries.divergences(planes))]
+
+    def cached_guards(self, planes: Planes, *, may_scan: bool) -> list[Guard]:
+        if not may_scan or too_many_to_read() or self.cost() > costs.MAX_IN_REQUEST:
             name = _("No {kind}").format(kind=_(substrate_divergence.kind))
             return [_last_seen(substrate_divergence, name)]
         return self.guards(planes)
@@ -228,11 +252,14 @@ class ColumnRules(Stage):
     summary = _("Ports may be put under the column, one by one and by canary.")
     summary_back = _("{ports} ports return to flags. That exposes {pairs} pairs.")
 
+    def cost(self) -> int:
+        return cost_of_natives()
+
     def guards(self, planes: Planes) -> list[Guard]:
         return [canaries.no_discrepancy(planes)]
 
-    def cached_guards(self, planes: Planes) -> list[Guard]:
-        if too_many_to_read():
+    def cached_guards(self, planes: Planes, *, may_scan: bool) -> list[Guard]:
+        if not may_scan or too_many_to_read() or self.cost() > costs.MAX_IN_REQUEST:
             return [_last_seen(substrate_divergence, canaries.NO_DISCREPANCY)]
         return self.guards(planes)
 
@@ -309,6 +336,14 @@ class MirrorsOnly(Stage):
 
 def _missed(planes: Planes) -> list[Dataset]:
     return [each for each in planes.natives if each.latest_transaction_id and not each.caught_up]
+
+
+def cost_of_natives() -> int:
+    return costs.of_tables(_natives())
+
+
+def _natives() -> QuerySet[Dataset]:
+    return Dataset.objects.tables().with_seal().natives()
 
 
 def too_many_to_read() -> bool:

@@ -176,10 +176,10 @@ def test_the_remedy_of_each_migration_finding_can_be_filed(demo):
 
 def test_every_kind_is_listed_and_says_what_it_is_for(estate):
     page = client_of(estate.viewer).get(url("kinds"))
-    listed = {kind: says for _, kinds in page.context["groups"] for kind, says in kinds}
+    listed = {kind: says for _, kinds in page.context["groups"] for kind, _, says in kinds}
     assert listed.keys() == KINDS.keys()
     assert [kind for kind, purpose in listed.items() if not purpose] == []
-    headings = {kind: heading for heading, kinds in page.context["groups"] for kind, _ in kinds}
+    headings = {kind: heading for heading, kinds in page.context["groups"] for kind, *_ in kinds}
     assert [
         headings[kind] for kind in ("set-phase", "port-mode", "pin", "promote", "purge", "set-role")
     ] == [heading for heading, _ in GROUPS]

@@ -6,12 +6,14 @@ from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
+from django_stubs_ext import StrOrPromise
 
-from governance.admin.decisions import propose_anew_url, why_not_approver
+from governance.admin.decisions import label_of, propose_anew_url, why_not_approver
 from governance.admin.shortcuts import Request, cleaned_post, fragment, render, succeed, why_refused
 from governance.admin.timelines import timeline_of
-from governance.admin.views.comparison import compared_by, quarantined
-from governance.decisions import approval, proposals
+from governance.admin.views.comparison import quarantined
+from governance.admin.views.proposals import compared_for
+from governance.decisions import approval, guard_runs, proposals, staleness
 from governance.decisions.kind import kind_of
 from governance.i18n import translated
 from governance.instants import InstantField
@@ -20,6 +22,10 @@ from governance.models import Decision
 State = Decision.State
 
 MAX_CHANGES = 500
+APPROVED: dict[str, StrOrPromise] = {
+    State.PENDING: _("Approved, if its guards pass."),
+    State.SCHEDULED: _("Approved, and scheduled."),
+}
 
 
 class ApprovalForm(forms.Form):
@@ -43,7 +49,8 @@ def show(request: Request, decision: str) -> HttpResponse:
         preview=found.preview | {"changes": listed},
         unlisted=len(changes) - len(listed),
         is_open=is_open,
-        compared=compared_by(kind_of(found)) if is_open else None,
+        kind_label=label_of(found.kind),
+        compared=compared_for(request.user, kind_of(found)) if is_open else None,
         quarantine=quarantined(request.user, found.quarantined_rows.all()),
         timeline=timeline_of(found),
         undoable=not why_refused(proposals.inverse_of, found),
@@ -53,13 +60,22 @@ def show(request: Request, decision: str) -> HttpResponse:
 
 
 def live(request: Request, decision: str) -> HttpResponse:
-    """Shows the guards as they stand now, and whether the user can approve the decision."""
+    """Shows its guards or its progress. A page that shows another `state` is loaded again."""
     found = _find(decision)
+    if found.state not in Decision.OPEN or request.GET.get("state", found.state) != found.state:
+        return HttpResponseClientRefresh()
+    if "watch" in request.GET:
+        return HttpResponse(status=204)
     if found.state == State.APPLYING:
         return fragment(request, "decisions/_applying", decision=found)
-    if found.state not in Decision.OPEN:
-        return HttpResponseClientRefresh()
-    plan = kind_of(found).plan()
+    run = guard_runs.latest_approval(found) if found.state == State.PENDING else None
+    if run and run.finished_at is None:
+        return fragment(request, "decisions/_approving", decision=found, run=run)
+    guards, as_of = found.latest_guards or found.guards, found.guards_at or found.proposed_at
+    if is_live := kind_of(found).may_run_for(request.user):
+        if (plan := staleness.review(found)) is None:
+            return HttpResponseClientRefresh()
+        guards = [guard.model_dump() for guard in plan.guards]
     why_not = why_not_approver(request.user, found)
     waiver = "" if why_not else approval.waiver_for(found, request.user)
     as_proposed = {guard["name"]: guard for guard in found.guards}
@@ -67,20 +83,20 @@ def live(request: Request, decision: str) -> HttpResponse:
         request,
         "decisions/_live",
         decision=found,
-        guards=[(guard, as_proposed.get(guard.name)) for guard in plan.guards],
-        failed=plan.failed,
-        changed=approval.changed_since_proposal(found, plan),
+        run=run,
+        guards=[(guard, as_proposed.get(guard["name"])) for guard in guards],
+        as_of=None if is_live else as_of,
+        failed=is_live and not all(guard["passed"] for guard in guards),
         why_not=why_not,
         waiver=waiver and Decision.Waiver(waiver).label,
-        again=propose_anew_url(found),
     )
 
 
 @require_POST
 def approve(request: Request, decision: str) -> HttpResponse:
     at = cleaned_post(request, ApprovalForm)["at"]
-    approval.approve(_find(decision), at=at, actor=request.user)
-    message = _("Approved, and scheduled.") if at else _("Approved.")
+    approved = guard_runs.approve(_find(decision), at=at, wait=False, actor=request.user)
+    message = APPROVED.get(approved.state, _("Approved."))
     return succeed(request, message, "console:decision", decision)
 
 

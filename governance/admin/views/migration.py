@@ -63,4 +63,5 @@ def retirement(request: Request) -> HttpResponse:
 def phase_guards(request: Request, phase: str) -> HttpResponse:
     if phase not in STAGES:
         raise Http404
-    return fragment(request, "parts/guards", guards=STAGES[phase].cached_guards(Planes()))
+    guards = STAGES[phase].cached_guards(Planes(), may_scan=request.user.is_operator)
+    return fragment(request, "parts/guards", guards=guards)

@@ -15,6 +15,7 @@ class OpenQuestion(Kind, frozen=True):
         "A choice to put on record. Approving it adopts the recommended option, and does no more."
     )
     kind = "open-question"
+    label = _("Put a choice on record")
     touches_estate = False
 
     question: Text

@@ -11,6 +11,7 @@ from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.decisions.proposals import move
 from governance.models import AuditRecord, Census, Clock, Decision, Finding, Installation, Principal
+from governance.models.decisions import GuardRun
 from governance.models.operations import Heartbeat, Restore
 from governance.refusals import Conflict
 from storage.messages import _
@@ -28,6 +29,7 @@ def record_restore() -> Restore:
     knows_until = max(filter(None, [*signs, Installation.get().took_over_at]))
     restore = Restore.objects.create(knows_until=knows_until)
     Session.objects.all().delete()  # Some were logged out of since.
+    GuardRun.objects.all().delete()
     for decision in Decision.objects.filter(state=Decision.State.SCHEDULED).select_for_update():
         note = _("A backup was restored, and this may have been cancelled since. Propose it again.")
         move(decision, Decision.State.CANCELLED, note=note, actor=actor)
@@ -40,6 +42,7 @@ class SettleRestore(Kind, frozen=True):
         "Says that all that was written after a restored backup has been recovered, or given up."
     )
     kind = "settle-restore"
+    label = _("Settle a restore from a backup")
     touches_estate = False
 
     def title(self) -> str:

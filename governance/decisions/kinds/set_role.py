@@ -17,6 +17,7 @@ from storage.messages import _
 class SetRole(Kind, frozen=True):
     __doc__ = _("Appoints or removes an owner.")
     kind = "set-role"
+    label = _("Change a person's role")
     touches_estate = False
 
     person: Text

@@ -54,6 +54,7 @@ class AdoptTable(OnTables, frozen=True):
         "Makes unlinked or misplaced tables datasets of a tenant, moving them into its bounds."
     )
     kind = "adopt-table"
+    label = _("Make stray tables a tenant's datasets")
 
     workspace: Slug
     name: Annotated[Text | None, Field(description=_("For one table. By default, its own."))] = None
@@ -257,6 +258,7 @@ class DisownTable(Undo, frozen=True):
         "Takes back an adopt-table: its datasets are deleted, and their tables stay as nobody's."
     )
     kind = "disown-table"
+    label = _("Take back an adoption of tables")
     takes_back = AdoptTable.kind
 
     def lock(self) -> None:

@@ -11,6 +11,7 @@ from pydantic import Field
 from governance.access import audit
 from governance.datasets.commits import alter_table, lock_for_write
 from governance.datasets.locations import TableOwners
+from governance.decisions import costs
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Guard, Plan, Preview
 from governance.gate.layout import MIB, Layout, Retention, undeclared
@@ -33,6 +34,7 @@ Edit = Callable[[LoadedTable], Json | None]
 class DeclarePolicy(OnTables, frozen=True):
     __doc__ = _("Declares a layout and a retention on tables that lack them: those named, or all.")
     kind = "declare-policy"
+    label = _("Set file sizes and snapshot retention")
 
     policies: Literal["both", "layout", "retention"] = "both"
     target_file_mib: Mebibytes = Layout().target_file_bytes // MIB
@@ -114,8 +116,12 @@ class DeclarePolicy(OnTables, frozen=True):
 class WithdrawPolicy(Undo, frozen=True):
     __doc__ = _("Takes back a declare-policy, on the tables where nobody has changed it since.")
     kind = "withdraw-policy"
+    label = _("Take back file sizes and snapshot retention")
     takes_back = DeclarePolicy.kind
     long = True
+
+    def cost(self) -> int:
+        return costs.of_every_table()
 
     def plan(self) -> Plan:
         original, owners, changes, evidence = self.original(), TableOwners(), [], {}
@@ -161,12 +167,14 @@ def _tables_shown(decision: Decision) -> Iterator[LoadedTable]:
 
 
 def _edit_each(decision: Decision, edit: Edit, actor: Principal) -> dict[str, Any]:
-    steps: dict[str, Step] = {
-        table.location: partial(_edit, table.ref, table.uuid, edit, decision, actor)
-        for table in _tables_shown(decision)
-    }
-    run_steps(decision, steps)
-    return {"tables": len(steps)}
+    steps, done = dict[str, Step](), 0
+    for table in _tables_shown(decision):
+        if edit(table):
+            steps[table.location] = partial(_edit, table.ref, table.uuid, edit, decision, actor)
+        else:  # In an earlier turn.
+            done += 1
+    run_steps(decision, steps, done=done)
+    return {"tables": done + len(steps)}
 
 
 @transaction.atomic

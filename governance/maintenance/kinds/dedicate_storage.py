@@ -59,6 +59,7 @@ class DedicateStorage(SetDedication, frozen=True):
         "Confines a tenant's credentials to its own prefix, once all of its bytes are there."
     )
     kind = "dedicate-storage"
+    label = _("Confine a tenant to its own storage")
     dedicated = True
 
     def title(self) -> str:
@@ -82,6 +83,7 @@ class ShareStorage(SetDedication, frozen=True):
         "Turns dedicated storage off: the shared prefix is within the tenant's bounds again."
     )
     kind = "share-storage"
+    label = _("Let a tenant use shared storage")
     dedicated = False
 
     def title(self) -> str:

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from governance.access import audit
 from governance.datasets.locations import TableOwners, occupant_of
+from governance.decisions import costs
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.i18n import plural
@@ -26,6 +27,7 @@ from storage.tables.table import IcebergTable
 class DropTable(OnTables, frozen=True):
     __doc__ = _("Drops unlinked or misplaced tables softly: they can be restored for a week.")
     kind = "drop-table"
+    label = _("Drop tables that have no dataset")
 
     def title(self) -> str:
         title = _("Drop the tables of {warehouse} that have no dataset")
@@ -106,8 +108,12 @@ def _drop(location: str, file: str, decision: Decision, actor: Principal) -> Non
 class UndropTable(Undo, frozen=True):
     __doc__ = _("Takes back a drop-table, while its tables can still be restored.")
     kind = "undrop-table"
+    label = _("Restore dropped tables")
     takes_back = DropTable.kind
     long = True
+
+    def cost(self) -> int:
+        return costs.TABLE * len(self.original().preview["evidence"])
 
     def dropped(self) -> list[DroppedTable]:
         catalog, locations = open_catalog_as_admin(), self.original().preview["evidence"]
@@ -138,5 +144,7 @@ class UndropTable(Undo, frozen=True):
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         undrop = open_catalog_as_admin().undrop_table
-        run_steps(decision, {t.location: partial(undrop, t.ref, t.uuid) for t in self.dropped()})
-        return {"restored": len(decision.preview["evidence"])}
+        shown = decision.preview["evidence"]
+        steps = {t.location: partial(undrop, t.ref, t.uuid) for t in self.dropped()}
+        run_steps(decision, steps, done=len(shown) - len(steps))
+        return {"restored": len(shown)}

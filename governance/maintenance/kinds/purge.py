@@ -13,7 +13,7 @@ from pydantic import Field
 
 from governance.census.counters import batches
 from governance.census.planes import Planes
-from governance.decisions import progress
+from governance.decisions import costs, progress
 from governance.decisions.kind import Kind
 from governance.decisions.plan import MAX_NAMED, Change, Guard, Plan, Preview
 from governance.i18n import plural
@@ -37,6 +37,7 @@ class Purge(Kind, frozen=True):
         "Moves orphans, unreferenced files or the bytes that relocations left to the quarantine."
     )
     kind = "purge"
+    label = _("Set unused files aside")
     long = True
 
     what: Literal["findings", "former-locations"] = "findings"
@@ -66,6 +67,10 @@ class Purge(Kind, frozen=True):
     def validate_proposal(self) -> None:
         if self.findings and self.what != "findings":
             raise Invalid(_("Former locations have no findings to name."), field="params.findings")
+
+    def cost(self) -> int:
+        lists_the_bucket = self.what == "former-locations" and FormerLocation.objects.exists()
+        return costs.UNBOUNDED if lists_the_bucket else costs.of_every_table()
 
     def candidates(self, coverage: Coverage) -> list[Candidate]:
         """Lists what could go. What lies where the catalog may have left a table out must wait."""
@@ -176,6 +181,7 @@ class Purge(Kind, frozen=True):
 class RestorePurge(Undo, frozen=True):
     __doc__ = _("Puts a purge's objects back from the quarantine, and overwrites nothing.")
     kind = "restore-purge"
+    label = _("Put purged files back")
     takes_back = Purge.kind
     long = True
 
@@ -194,8 +200,9 @@ class RestorePurge(Undo, frozen=True):
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         objects = objects_of(self.original())
         held = objects.filter(state=State.QUARANTINED)
-        total = held.count()
-        for done, purged in enumerate(held.iterator()):
+        restored = objects.filter(state=State.RESTORED).count()
+        total = restored + held.count()
+        for done, purged in enumerate(held.order_by("note").iterator(), restored):
             progress.report(decision, done, total)
             quarantine.put_back(purged, _("The purge was undone."))
         return totals(objects.filter(state=State.RESTORED)) | {"still_quarantined": held.count()}
@@ -204,6 +211,7 @@ class RestorePurge(Undo, frozen=True):
 class EmptyQuarantine(Kind, frozen=True):
     __doc__ = _("Deletes for good the purged objects that have waited their time.")
     kind = "empty-quarantine"
+    label = _("Delete purged files for good")
     long = True
 
     decision: UUID | None = Field(default=None, description=_("A purge. With none, every purge."))
@@ -212,6 +220,9 @@ class EmptyQuarantine(Kind, frozen=True):
         if self.decision:
             return _("Empty the quarantine of one purge")
         return _("Empty the quarantine")
+
+    def cost(self) -> int:
+        return costs.of_every_table()
 
     def plan(self) -> Plan:
         coverage = Planes().coverage

@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from django.db import transaction
-
+from governance.decisions import targets
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.maintenance.base_kinds import OnTenant
@@ -70,9 +69,10 @@ class MoveTenant(OnTenant, ABC, frozen=True):
         tenant = self.tenant()
         if (to := self.destination(tenant)) is None:
             raise GuardFailed(_("The tenant's warehouse is gone. Propose repair-registry."))
-        with transaction.atomic():
-            self.lock()
-            self.redirect_births(tenant)
+        if not decision.outcome:  # Once there is progress, an earlier turn has done this.
+            with targets.locked():
+                self.lock()
+                self.redirect_births(tenant)
         # Until none is left: a dropped table may be restored meanwhile.
         while moving := _to_move(self.tenant(), to):
             steps = {each.handle: partial(_move, each, to, decision) for each in moving}
@@ -83,6 +83,7 @@ class MoveTenant(OnTenant, ABC, frozen=True):
 class RelocateTenant(MoveTenant, frozen=True):
     __doc__ = _("Moves a tenant's tables, volumes and views to its own warehouse, history and all.")
     kind = "relocate-tenant"
+    label = _("Move a tenant to its own warehouse")
 
     def title(self) -> str:
         return _("Relocate {workspace} to its own warehouse").format(workspace=self.workspace)
@@ -103,6 +104,7 @@ class RelocateTenant(MoveTenant, frozen=True):
 class ReturnTenant(MoveTenant, frozen=True):
     __doc__ = _("Moves a tenant's tables, volumes and views back to the shared warehouse.")
     kind = "return-tenant"
+    label = _("Move a tenant back to the shared warehouse")
 
     def title(self) -> str:
         return _("Return {workspace} to the shared warehouse").format(workspace=self.workspace)

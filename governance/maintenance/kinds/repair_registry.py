@@ -10,6 +10,7 @@ from governance.access import audit
 from governance.datasets.warehouses import serve_from
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.targets import Target
 from governance.maintenance.base_kinds import OnTenant, Undo
 from governance.maintenance.previews import denied_changes, denied_harms, none_denied
 from governance.maintenance.tenant_storage import TenantStorage
@@ -22,6 +23,7 @@ from storage.messages import _
 class RepairRegistry(OnTenant, frozen=True):
     __doc__ = _("Gives a tenant's registry row the catalog's prefix, and makes the missing grant.")
     kind = "repair-registry"
+    label = _("Correct the record of a tenant's warehouse")
 
     def title(self) -> str:
         return _("Repair the registry of {workspace}").format(workspace=self.workspace)
@@ -95,6 +97,7 @@ class RepairRegistry(OnTenant, frozen=True):
 class RestoreRegistry(Undo, frozen=True):
     __doc__ = _("Takes back a repair-registry: the old prefix returns, and its grant is revoked.")
     kind = "restore-registry"
+    label = _("Take back a correction of a tenant's warehouse")
     takes_back = RepairRegistry.kind
 
     def tenant(self) -> TenantStorage:
@@ -103,6 +106,9 @@ class RestoreRegistry(Undo, frozen=True):
     def validate_proposal(self) -> None:
         if not self.original().outcome:
             raise Invalid(_("That repair changed nothing."), field="params.decision")
+
+    def targets(self) -> list[Target]:
+        return RepairRegistry(workspace=self.original().params["workspace"]).targets()
 
     def lock(self) -> None:
         self.tenant().lock_births()

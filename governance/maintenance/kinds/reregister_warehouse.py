@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any
 
-from django.db import transaction
 from django.db.models import Q
 from pydantic import Field
 
@@ -13,8 +12,10 @@ from governance import locks, models
 from governance.access import audit
 from governance.datasets.locations import TableOwners
 from governance.datasets.warehouses import serve_from
+from governance.decisions import costs, targets
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.targets import WAREHOUSES, Target
 from governance.i18n import plural
 from governance.maintenance import previews
 from governance.maintenance.parallel_steps import Step, run_steps
@@ -36,6 +37,7 @@ class ReregisterWarehouse(Kind, frozen=True):
         "Registers a warehouse's tables in the other catalog, and has the first forget them."
     )
     kind = "reregister-warehouse"
+    label = _("Move a warehouse to the other catalog")
     long = True
 
     warehouse: Annotated[
@@ -45,6 +47,12 @@ class ReregisterWarehouse(Kind, frozen=True):
     def title(self) -> str:
         name = Transfer.find(self.warehouse).warehouse.name
         return _("Re-register {warehouse} in the other catalog").format(warehouse=name)
+
+    def cost(self) -> int:
+        return costs.of_every_table()
+
+    def targets(self) -> list[Target]:
+        return [WAREHOUSES]
 
     def plan(self) -> Plan:
         transfer = Transfer.find(self.warehouse)
@@ -98,7 +106,8 @@ class ReregisterWarehouse(Kind, frozen=True):
         old, target = transfer.warehouse, transfer.target
         counterpart = transfer.counterpart or target.create_warehouse(old.name, old.key_prefix)
         serve_from(counterpart, target)
-        _redirect(old, counterpart, decision, actor)
+        if not decision.outcome:  # Once there is progress, an earlier turn has done this.
+            _redirect(old, counterpart, decision, actor)
         handover = Handover(transfer.source, target, counterpart, decision, actor)
         done = audit.timeline(decision).filter(action="reregistered")
         while steps := transfer.steps(handover):  # A dropped table may be restored meanwhile.
@@ -280,7 +289,7 @@ def _history(table: LoadedTable) -> set[int]:
     return {snapshot["snapshot-id"] for snapshot in table.metadata.get("snapshots") or ()}
 
 
-@transaction.atomic
+@targets.locked()
 def _redirect(
     old: Warehouse, new: Warehouse, decision: models.Decision, actor: models.Principal
 ) -> None:

@@ -8,6 +8,7 @@ from pydantic import Field
 from governance import models
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.targets import WAREHOUSES, Target
 from governance.maintenance.base_kinds import Undo, find_warehouse
 from governance.maintenance.previews import warehouse_evidence
 from governance.refusals import Invalid
@@ -19,11 +20,15 @@ from storage.messages import _
 class RetireWarehouse(Kind, frozen=True):
     __doc__ = _("Removes an unregistered warehouse that holds no live or restorable table.")
     kind = "retire-warehouse"
+    label = _("Remove an empty warehouse")
 
     warehouse: Annotated[Text, Field(description=_("Its name in the catalog."))]
 
     def title(self) -> str:
         return _("Retire the warehouse {name}").format(name=find_warehouse(self.warehouse).name)
+
+    def targets(self) -> list[Target]:
+        return [WAREHOUSES]
 
     def plan(self) -> Plan:
         warehouse = find_warehouse(self.warehouse)
@@ -80,11 +85,15 @@ def _held(warehouse: Warehouse) -> list[str]:
 class RestoreWarehouse(Undo, frozen=True):
     __doc__ = _("Takes back a retire-warehouse: the same name, prefix and grants, under a new id.")
     kind = "restore-warehouse"
+    label = _("Bring back a removed warehouse")
     takes_back = RetireWarehouse.kind
 
     def validate_proposal(self) -> None:
         if not self.original().outcome:
             raise Invalid(_("That decision retired nothing."), field="params.decision")
+
+    def targets(self) -> list[Target]:
+        return [WAREHOUSES]
 
     def plan(self) -> Plan:
         was = self.original().outcome

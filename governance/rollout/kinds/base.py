@@ -4,8 +4,10 @@ from abc import ABC
 from uuid import UUID
 
 from governance.datasets.commits import lock_for_write
+from governance.decisions import costs
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Guard
+from governance.decisions.targets import PHASE, ROUTES, Target
 from governance.estate import rows
 from governance.models import Dataset, Installation, Phase, Port
 from governance.refusals import Invalid
@@ -46,6 +48,12 @@ class OnDataset(Kind, ABC, frozen=True):
     def dataset(self) -> Dataset:
         return find_table(self.object)
 
+    def cost(self) -> int:
+        return costs.of_rows(Dataset.objects.filter(id=self.object))
+
+    def targets(self) -> list[Target]:
+        return [PHASE.shared, Target.of("dataset", self.object)]
+
     def lock(self) -> None:
         lock_both_sides(self.dataset().id)
 
@@ -59,3 +67,6 @@ class OnPort(Kind, ABC, frozen=True):
 
     def target(self) -> Port:
         return find_port(self.port)
+
+    def targets(self) -> list[Target]:
+        return [PHASE.shared, ROUTES, Target.of("port", self.port)]

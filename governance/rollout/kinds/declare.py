@@ -34,6 +34,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
         "Settles a disputed native: keep-catalog leaves its table, merge-rows adds what it lacks."
     )
     kind = "declare-substrate"
+    label = _("Settle where a dataset's rows live")
 
     resolution: Resolution
 
@@ -183,6 +184,7 @@ class DeclareSubstrate(OnDataset, frozen=True):
 class UndeclareSubstrate(OnDataset, frozen=True):
     __doc__ = _("Takes a declaration back. Start from that decision's Undo button.")
     kind = "undeclare-substrate"
+    label = _("Take back where a dataset's rows live")
 
     decision: UUID
 

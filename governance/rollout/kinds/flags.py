@@ -7,8 +7,11 @@ from uuid import UUID
 from django.db import transaction
 
 from governance.census.planes import Planes
+from governance.datasets.commits import lock_for_write
+from governance.decisions import costs
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.targets import PHASE, ROUTES, Target
 from governance.door import routing_facts
 from governance.door.mirror.sync import request_sync
 from governance.door.routing import Flags, mode_of
@@ -66,11 +69,15 @@ class SetFlag(Kind, ABC, frozen=True):
 class SetReadFlag(SetFlag, frozen=True):
     __doc__ = _("Sets the read mode of a port, a dataset or both; with neither, of everything.")
     kind = "set-read-flag"
+    label = _("Choose which side reads come from")
 
     mode: Literal["off", "shadow", "iceberg", "unset"]
 
     def title(self) -> str:
         return _("Set the read mode of {scope} to {mode}").format(scope=self.scope, mode=self.mode)
+
+    def targets(self) -> list[Target]:
+        return [PHASE.shared, ROUTES]
 
     def plan(self) -> Plan:
         planes = Planes()
@@ -87,6 +94,7 @@ class SetReadFlag(SetFlag, frozen=True):
 class SetWriteFlag(SetFlag, frozen=True):
     __doc__ = _("Starts or stops mirroring the writes of a port, a dataset, both, or everything.")
     kind = "set-write-flag"
+    label = _("Start or stop copying writes to Iceberg")
 
     mode: Literal["off", "mirror", "native", "unset"]
 
@@ -124,6 +132,12 @@ class SetWriteFlag(SetFlag, frozen=True):
         )
         return Plan(guards=[], preview=with_iceberg_losses(preview, starting))
 
+    def cost(self) -> int:
+        if self.mode == WriteMode.OFF:  # No mirror starts, so none is compared.
+            return 0
+        mirrors = Dataset.objects.tables().filter(storage_backend="postgres", binding__isnull=False)
+        return costs.of_rows(mirrors.filter(id=self.object) if self.object else mirrors)
+
     def is_long(self) -> bool:
         return bool(self._moving(routing_facts.flags(WriteFlag))[0])
 
@@ -154,6 +168,7 @@ class Pin(OnDataset, frozen=True):
         "Holds one dataset's reads to a side, in place of any flags that it has for single ports."
     )
     kind = "pin"
+    label = _("Hold a dataset's reads to one side")
 
     substrate: Literal["postgres", "iceberg", "unset"]
 
@@ -167,6 +182,15 @@ class Pin(OnDataset, frozen=True):
         _refuse_if_flags_are_moot(self.dataset())
         if not (guard := self._side_has_its_rows()).passed:
             raise Invalid(guard.detail, field="params.substrate")
+
+    def cost(self) -> int:
+        return 0
+
+    def targets(self) -> list[Target]:
+        return [*super().targets(), ROUTES]
+
+    def lock(self) -> None:
+        lock_for_write(self.dataset().id)
 
     def plan(self) -> Plan:
         planes = Planes()

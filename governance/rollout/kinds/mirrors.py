@@ -51,6 +51,7 @@ class OnMirror(OnDataset, ABC, frozen=True):
 class RecopyMirror(OnMirror, frozen=True):
     __doc__ = _("Replaces the Iceberg copy of a mirror with its PostgreSQL rows.")
     kind = "recopy-mirror"
+    label = _("Copy a dataset to Iceberg again")
 
     def title(self) -> str:
         return _("Copy {dataset} to Iceberg again").format(dataset=self.dataset())
@@ -68,6 +69,7 @@ class RecopyMirror(OnMirror, frozen=True):
 class CloseSync(OnDataset, frozen=True):
     __doc__ = _("Fails a sync that has been pending for over an hour, and copies the mirror again.")
     kind = "close-sync"
+    label = _("Close a stuck copy to Iceberg")
     long = True
 
     def title(self) -> str:
@@ -115,6 +117,7 @@ class CloseSync(OnDataset, frozen=True):
 class RepairIdentity(OnMirror, frozen=True):
     __doc__ = _("Names the columns that tell a mirror's rows apart, and copies it again.")
     kind = "repair-identity"
+    label = _("Choose a dataset's key columns")
 
     columns: Annotated[list[Text], Field(description=_("Together unique, and never null."))]
 
@@ -180,6 +183,7 @@ class RepairIdentity(OnMirror, frozen=True):
 class ReclaimRows(OnDataset, frozen=True):
     __doc__ = _("Deletes the rows that a native left behind in PostgreSQL.")
     kind = "reclaim-rows"
+    label = _("Delete leftover rows from PostgreSQL")
 
     def title(self) -> str:
         return _("Reclaim the leftover rows of {dataset}").format(dataset=self.dataset())

@@ -9,12 +9,14 @@ from pydantic import AfterValidator, Field
 from governance.census.planes import Planes
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.targets import PHASE, ROUTES, Target
 from governance.door.routing import mode_of, percentile
 from governance.models import Canary, Decision, MovedMirror, Phase, Port, Principal, ReadMode
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
 from governance.rollout.kinds.base import OnPort, phase_guard
 from governance.rollout.kinds.flags import SetReadFlag
+from governance.rollout.phases import cost_of_natives
 from storage.messages import _, ngettext
 
 Moves = Canary.Moves
@@ -67,21 +69,33 @@ class StartCanary(OnPort, ABC, frozen=True):
 class PortAuthority(StartCanary, frozen=True):
     __doc__ = _("Starts a canary that puts a port under the column, which fixes its exposed pairs.")
     kind = "port-authority"
+    label = _("Let a port read each dataset where it lives")
     moves = Moves.AUTHORITY
 
     def title(self) -> str:
         return _("Put {port} under the column: {path}").format(port=self.port, path=self.path)
 
+    def cost(self) -> int:
+        return cost_of_natives()
+
+    def targets(self) -> list[Target]:
+        """Not the routes: the column exposes nothing, and the guard may take long."""
+        return [PHASE.shared, Target.of("port", self.port)]
+
     def plan(self) -> Plan:
-        planes, now = Planes(), self.target().column_share
-        rerouting = reroute(planes, shares={self.port: self.steps[-1]})
+        planes = Planes()
         guards = [
             phase_guard(Phase.P3),
             canaries.no_discrepancy(planes),
             self._off_ports_first(planes),
             self._observed(),
-            *self.shared_guards(now),
+            *self.shared_guards(self.target().column_share),
         ]
+        return Plan(guards=guards, preview=self.preview(planes))
+
+    def preview(self, planes: Planes) -> Preview:
+        now = self.target().column_share
+        rerouting = reroute(planes, shares={self.port: self.steps[-1]})
         share = Change(action="set", subject=self.port, before=f"{now}%", after=self.path)
         summary = ngettext(
             "The column rules {port}, a step at a time as each passes. "
@@ -90,8 +104,7 @@ class PortAuthority(StartCanary, frozen=True):
             "That fixes {n} exposed pairs.",
             len(rerouting.fixed),
         ).format(port=self.port)
-        preview = rerouting.preview(summary, share, recommendation="approve", evidence=self.history)
-        return Plan(guards=guards, preview=preview)
+        return rerouting.preview(summary, share, recommendation="approve", evidence=self.history)
 
     def inverse(self, decision: Decision) -> Kind:
         return ReturnToFlags(port=self.port, share=decision.outcome["was"])
@@ -121,6 +134,7 @@ class PortMode(StartCanary, frozen=True):
         "Starts a canary that serves a port's mirrors from Iceberg, and rolls back on a mismatch."
     )
     kind = "port-mode"
+    label = _("Let a port read mirrors from Iceberg")
     moves = Moves.MODE
 
     def title(self) -> str:
@@ -167,9 +181,14 @@ class PortMode(StartCanary, frozen=True):
 class StopCanary(OnPort, frozen=True):
     __doc__ = _("Stops a canary. Authority stays at its share, and mirrors moved by mode go back.")
     kind = "stop-canary"
+    label = _("Stop a canary")
 
     def title(self) -> str:
         return _("Stop the canary of {port}").format(port=self.port)
+
+    def targets(self) -> list[Target]:
+        """Nothing that a scan may hold: a stop must not wait."""
+        return [ROUTES]
 
     def plan(self) -> Plan:
         running = canaries.running(self.target().name).first()
@@ -191,6 +210,7 @@ class StopCanary(OnPort, frozen=True):
 class ReturnToFlags(OnPort, frozen=True):
     __doc__ = _("Lowers a port's share under the column, which can expose natives again.")
     kind = "return-to-flags"
+    label = _("Return a port to its flags")
 
     share: Annotated[int, Field(ge=0, le=99, description=_("Per cent left under the column."))] = 0
 

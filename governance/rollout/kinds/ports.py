@@ -7,6 +7,7 @@ from pydantic import Field
 from governance.census.planes import Planes
 from governance.decisions.kind import Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.targets import PHASE, ROUTES, Target
 from governance.door.routing import PortFacts
 from governance.estate.attach.mapping import PORT
 from governance.models import Decision, Installation, Phase, Port, Principal
@@ -19,6 +20,7 @@ from storage.messages import _
 class AddPort(Kind, frozen=True):
     __doc__ = _("Registers a consumer of rows. A strict port is never served a mirror that lags.")
     kind = "add-port"
+    label = _("Add a port")
 
     name: Annotated[str, Field(pattern=PORT)]
     description: Text | None = None
@@ -26,6 +28,9 @@ class AddPort(Kind, frozen=True):
 
     def title(self) -> str:
         return _("Add the port {name}").format(name=self.name)
+
+    def targets(self) -> list[Target]:
+        return [PHASE.shared, ROUTES, Target.of("port", self.name)]
 
     def plan(self) -> Plan:
         rerouting = reroute(Planes(), added=self._facts())
@@ -52,6 +57,7 @@ class AddPort(Kind, frozen=True):
 class RemovePort(OnPort, frozen=True):
     __doc__ = _("Removes a port, so that reads which name it are refused.")
     kind = "remove-port"
+    label = _("Remove a port")
 
     def title(self) -> str:
         return _("Remove the port {port}").format(port=self.port)

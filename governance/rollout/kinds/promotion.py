@@ -1,6 +1,7 @@
 """Decisions that move datasets from PostgreSQL to Iceberg, and back."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from hashlib import sha256
 from typing import Annotated, Any, Self
 from uuid import UUID, uuid4
@@ -14,9 +15,10 @@ from governance.census.checks.mirrors import mismatch_of
 from governance.census.planes import Planes
 from governance.datasets.commits import seal, table_of
 from governance.datasets.warehouses import warehouse_for_birth
-from governance.decisions import progress
+from governance.decisions import costs, progress
 from governance.decisions.kind import Kind
-from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.plan import Change, Guard, Plan, Preview, some_of
+from governance.decisions.targets import PHASE, Target
 from governance.door.mirror import sync
 from governance.door.mirror.comparison import UnreadableValue, compare_native, compare_sides
 from governance.door.mirror.copy_to_iceberg import SyncStopped
@@ -24,7 +26,16 @@ from governance.door.mirror.copy_to_postgres import copy_back, extra_keys_lost
 from governance.door.routing import route
 from governance.door.routing_facts import dataset_facts
 from governance.gate.stamps import release, stamp
-from governance.models import Dataset, Decision, Phase, Principal, Substrate, WriteFlag, WriteMode
+from governance.models import (
+    Dataset,
+    Decision,
+    MovedMirror,
+    Phase,
+    Principal,
+    Substrate,
+    WriteFlag,
+    WriteMode,
+)
 from governance.refusals import GuardFailed, Invalid, WarehouseDrift
 from governance.rollout import losses
 from governance.rollout.exposure import pair_change
@@ -59,8 +70,15 @@ class MoveDatasets(Kind, ABC, frozen=True):
     def datasets(self) -> list[Dataset]:
         return [find_table(each) for each in self.ids]
 
+    def cost(self) -> int:
+        return costs.of_rows(Dataset.objects.filter(id__in=self.ids))
+
+    def targets(self) -> list[Target]:
+        return [PHASE.shared, *(Target.of("dataset", each) for each in self.ids)]
+
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        for done, dataset_id in enumerate(self.ids):
+        start = decision.outcome.get("done", 0)
+        for done, dataset_id in enumerate(self.ids[start:], start):
             progress.report(decision, done, len(self.ids))
             try:
                 with locks.session_lock(locks.Lock.SYNC, dataset_id, wait=True):
@@ -83,6 +101,7 @@ def _sides(datasets: list[Dataset]) -> dict[str, str]:
 class Promote(MoveDatasets, frozen=True):
     __doc__ = _("Makes PostgreSQL datasets natives, once both sides are proved equal.")
     kind = "promote"
+    label = _("Move datasets to Iceberg")
 
     def title(self) -> str:
         return _("Promote {datasets} to Iceberg").format(datasets=self.named)
@@ -94,16 +113,11 @@ class Promote(MoveDatasets, frozen=True):
 
     def plan(self) -> Plan:
         planes, datasets = Planes(), self.datasets()
-        exposed = [
-            pair_change("expose", dataset, port.name)
-            for dataset in datasets
-            for port in planes.ports
-            if route(dataset_facts(dataset).promoted(), port, planes.flags).exposed
-        ]
+        exposed = _exposed(datasets, planes)
         comparable = [one for one in datasets if one.caught_up and not one.native]
+        mismatches = each_dataset(progress.counted(comparable), partial(mismatch_of, planes=planes))
         differing = [
-            join(": ", [seen.subject and seen.subject.name, seen.summary])
-            for seen in each_dataset(comparable, lambda one: mismatch_of(one, planes))
+            join(": ", [seen.subject and seen.subject.name, seen.summary]) for seen in mismatches
         ]
         blocked = [join(": ", [one, why]) for one in datasets if (why := _obstacle(one))]
         yes, no = _("Nothing stands in the way of a last copy."), _("Not yet")
@@ -113,7 +127,6 @@ class Promote(MoveDatasets, frozen=True):
         equal = Guard.clear_of(_("No caught-up mirror differs"), differing, yes=yes, no=no)
         stamps = [Change.to(one, "stamp", before="postgres", after="iceberg") for one in datasets]
         harm = _("{n} pairs will be exposed, and go stale from the next write.")
-        pairs = {each.subject + " " + each.note: _("to be exposed") for each in exposed}
         preview = Preview(
             summary=_(
                 "Writes wait while the last changes are copied and both sides are proved equal. "
@@ -125,7 +138,7 @@ class Promote(MoveDatasets, frozen=True):
             figures={"datasets": len(datasets), "exposed": len(exposed)},
             recommendation="review" if exposed else "approve",
             advice=_("Put those ports under the column first.") if exposed else "",
-            evidence=_sides(datasets) | pairs,
+            evidence=_sides(datasets) | _pairs(exposed),
         )
         preview = losses.with_iceberg_losses(_with_extra_keys(preview, datasets), datasets)
         return Plan(guards=[phase_guard(Phase.P0), syncable, equal], preview=preview)
@@ -146,6 +159,11 @@ class Promote(MoveDatasets, frozen=True):
             if keys and _keys_evidence(dataset, keys).items() - shown.items():
                 why = _("Its rows now have the extra keys {keys}. Propose anew.")
                 raise SyncStopped(why.format(keys=losses.some_keys(keys)))
+            # A canary's rollback has either taken its flag by now, or will find a native.
+            list(MovedMirror.objects.filter(dataset=dataset).select_for_update().order_by("id"))
+            if unseen := _pairs(_exposed([dataset], Planes())).keys() - shown.keys():
+                why = _("It would now expose {pairs}. Propose anew.")
+                raise SyncStopped(why.format(pairs=some_of(sorted(unseen))))
             seal(dataset, "promote", actor_name=actor.name, transaction_id=uuid4())
             snapshot = sides.snapshot_id
             stamp(dataset, Substrate.ICEBERG, snapshot_id=snapshot, decision=decision, actor=actor)
@@ -154,13 +172,26 @@ class Promote(MoveDatasets, frozen=True):
         return Demote(object=self.object, objects=self.objects)
 
 
+def _exposed(datasets: list[Dataset], planes: Planes) -> list[Change]:
+    return [
+        pair_change("expose", dataset, port.name)
+        for dataset in datasets
+        for port in planes.ports
+        if route(dataset_facts(dataset).promoted(), port, planes.flags).exposed
+    ]
+
+
+def _pairs(exposed: list[Change]) -> dict[str, str]:
+    return {each.subject + " " + each.note: _("to be exposed") for each in exposed}
+
+
 def _with_extra_keys(preview: Preview, datasets: list[Dataset]) -> Preview:
     harm = _(
         "{n} rows of {dataset} have extra keys, which are no columns and will be left behind in "
         "PostgreSQL: {keys}."
     )
     total = 0
-    for dataset in datasets:
+    for dataset in progress.counted(datasets):
         holding, keys = losses.left_behind(dataset)
         if holding:
             total += holding
@@ -191,6 +222,7 @@ def _obstacle(dataset: Dataset) -> str | None:
 class Demote(MoveDatasets, frozen=True):
     __doc__ = _("Copies natives back to PostgreSQL, and keeps their tables as mirrors.")
     kind = "demote"
+    label = _("Move datasets back to PostgreSQL")
 
     def title(self) -> str:
         return _("Move {datasets} back to PostgreSQL").format(datasets=self.named)
@@ -204,7 +236,11 @@ class Demote(MoveDatasets, frozen=True):
         datasets = self.datasets()
         guard = Guard.clear_of(
             _("No row is stranded"),
-            [join(": ", [one, why]) for one in datasets if one.native and (why := _stranded(one))],
+            [
+                join(": ", [one, why])
+                for one in progress.counted(datasets)
+                if one.native and (why := _stranded(one))
+            ],
             yes=_("What PostgreSQL holds now, Iceberg has held too."),
             no=_("These would be overwritten, so propose declare-substrate first"),
         )

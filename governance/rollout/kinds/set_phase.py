@@ -9,6 +9,7 @@ from governance.access import audit
 from governance.census.planes import Planes
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.targets import PHASE, Target
 from governance.models import Decision, Installation, Phase, Principal
 from governance.refusals import Invalid
 from governance.rollout.phases import STAGES, Stage, attestation
@@ -18,6 +19,7 @@ from storage.messages import _, join
 class SetPhase(Kind, frozen=True):
     __doc__ = _("Moves the migration one phase on, or one back.")
     kind = "set-phase"
+    label = _("Change the migration's phase")
 
     phase: Phase
     writer_copes: bool = Field(
@@ -38,24 +40,42 @@ class SetPhase(Kind, frozen=True):
             why = _("The phase is {current}, and moves one at a time. Propose {choices}.")
             raise Invalid(why.format(current=current, choices=choices), field="params.phase")
 
+    def cost(self) -> int:
+        return STAGES[self.phase].cost() if self._goes_on(Installation.current_phase()) else 0
+
+    def targets(self) -> list[Target]:
+        return [PHASE]
+
     def plan(self) -> Plan:
         planes = Planes()
         current = Phase(planes.installation.phase)
+        return Plan(guards=self._guards(planes, current), preview=self.preview(planes, current))
+
+    def preview(self, planes: Planes, current: Phase) -> Preview:
+        """What it would do if the phase were `current`."""
         if self.phase not in neighbours(current):
-            guards, preview = [], Preview(summary=_("The phase is {phase}.").format(phase=current))
-        elif self.phase.reached(current):
-            guards, preview = STAGES[self.phase].guards(planes), STAGES[self.phase].preview(planes)
-            if self.phase == Phase.P0:
-                guards += attestation(writer_copes=self.writer_copes)
+            preview = Preview(summary=_("The phase is {phase}.").format(phase=current))
+        elif self._goes_on(current):
+            preview = STAGES[self.phase].preview(planes)
         else:
-            stage = STAGES[current]
-            guards, preview = stage.guards_back(planes), stage.preview_back(planes)
-        move = Change(action="set", subject="phase", before=current, after=self.phase)
+            preview = STAGES[current].preview_back(planes)
+        move = Change(action="set", subject=_("phase"), before=current, after=self.phase)
         whole = {
             "changes": [move, *preview.changes],
             "evidence": {_("The phase"): current.value, **preview.evidence},
         }
-        return Plan(guards=guards, preview=preview.model_copy(update=whole))
+        return preview.model_copy(update=whole)
+
+    def _guards(self, planes: Planes, current: Phase) -> list[Guard]:
+        if self.phase not in neighbours(current):
+            return []
+        if not self._goes_on(current):
+            return STAGES[current].guards_back(planes)
+        attested = attestation(writer_copes=self.writer_copes) if self.phase == Phase.P0 else []
+        return STAGES[self.phase].guards(planes) + attested
+
+    def _goes_on(self, current: Phase) -> bool:
+        return self.phase.rank == current.rank + 1
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         installation = Installation.objects.select_for_update().get()
@@ -82,7 +102,7 @@ class PhaseStatus:
     guards: list[Guard]
 
 
-def standings(*, with_guards: bool = True) -> list[PhaseStatus]:
+def standings(*, with_guards: bool = True, may_scan: bool = True) -> list[PhaseStatus]:
     """Every phase, with the cached guards of those still ahead."""
     planes = Planes()
     current = Phase(planes.installation.phase)
@@ -90,6 +110,7 @@ def standings(*, with_guards: bool = True) -> list[PhaseStatus]:
     for stage in STAGES.values():
         ahead = stage.phase.rank - current.rank
         state = "done" if ahead < 0 else {0: "current", 1: "next"}.get(ahead, "later")
-        guards = stage.cached_guards(planes) if ahead > 0 and with_guards else []
+        shown = ahead > 0 and with_guards
+        guards = stage.cached_guards(planes, may_scan=may_scan) if shown else []
         result.append(PhaseStatus(stage, state, guards))
     return result

@@ -23,6 +23,7 @@ class MoveSql(OnDataset, frozen=True):
         "Moves a table's SQL to another engine, once comparisons show that it answers the same."
     )
     kind = "move-sql"
+    label = _("Run a table's SQL on another engine")
 
     engine: Text
 
@@ -37,6 +38,9 @@ class MoveSql(OnDataset, frozen=True):
             raise self.invalid(_("The SQL of {dataset} runs there already."), "params.engine")
         if dataset.native and self.engine == OLD_WAY:
             raise self.invalid(_("{dataset} has no rows in PostgreSQL."), "params.engine")
+
+    def cost(self) -> int:
+        return 0
 
     def lock(self) -> None:
         lock_for_write(self.dataset().id)

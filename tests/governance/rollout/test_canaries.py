@@ -1,16 +1,26 @@
-import psycopg
 import pytest
 
+from governance import locks
 from governance.decisions.approval import approve
+from governance.decisions.targets import PHASE
 from governance.door.routing import percentile
 from governance.door.routing_facts import route_for
-from governance.models import Canary, Dataset, Installation, Observation, Port, ReadFlag, SyncLog
+from governance.models import (
+    Canary,
+    Census,
+    Dataset,
+    Installation,
+    Observation,
+    Port,
+    ReadFlag,
+    SyncLog,
+)
 from governance.refusals import Exposed, GuardFailed, Invalid, PromotionRequired, SelfApproval
 from governance.rollout import canaries
 from tests.support.estate import sql
 from tests.support.legacy import census, decide, mirror_of, open_findings, proposal, undo
 from tests.support.queue import tick
-from tests.support.servers import postgres
+from tests.support.threads import holding
 
 ROWS = [{"id": 1, "tail": "a"}]
 TAMPER = """UPDATE dataset_rows SET data = data || '{"tail": "x"}' WHERE dataset_id = %s"""
@@ -222,7 +232,7 @@ class TestMode:
 
     @pytest.mark.slow
     def test_a_request_about_a_dropped_table_does_not_hold_up_a_rollback(
-        self, estate, mirrors, replay
+        self, estate, mirrors, replay, queue
     ):
         decide(estate, "port-mode", port="dark", steps=[100])
         waiting = proposal(estate, "set-read-flag", port="dark", object=mirrors[0].id, mode="off")
@@ -230,25 +240,42 @@ class TestMode:
         sql(TAMPER, mirrors[1].id)
 
         replay("dark")
+        assert canary().state == "rolled-back"
+        tick_and_drain(queue)
 
         waiting.refresh_from_db()
-        assert (canary().state, waiting.state) == ("rolled-back", "stale")
+        assert waiting.state == "stale"
 
-    def test_a_rollback_that_meets_a_locked_mirror_gives_way_and_is_made_next_time(
-        self, estate, mirrors, store_outage, monkeypatch
-    ):
-        monkeypatch.setattr(canaries, "LOCK_TIMEOUT", "10ms")
+    def test_a_rollback_waits_for_no_writer_and_for_no_scan(self, estate, mirrors, store_outage):
+        def be_busy():
+            locks.transaction_lock(locks.Lock.DECISIONS, PHASE.name)
+            locks.transaction_lock(locks.Lock.DECISIONS, "port/dark")
+            for mirror in mirrors:
+                locks.lock_dataset(mirror.id)
+
         decide(estate, "port-mode", port="dark", steps=[100])
         with store_outage():
             self.served(estate, mirrors[:1])
+        census()
 
-        with psycopg.connect(postgres.url()) as promotion:
-            promotion.execute("SELECT FROM datasets WHERE id = %s FOR UPDATE", [mirrors[1].id])
+        with holding(be_busy):
             canaries.step_canaries()
-        assert canary().state == "running"
 
-        canaries.step_canaries()
-        assert canary().state == "rolled-back"
+        assert (canary().state, canary().samples["100"]["errors"]) == ("rolled-back", 1)
+        assert self.served(estate, mirrors) == ["postgres", "postgres"]
+        assert Census.objects.filter(state="queued").exists()
+
+    @pytest.mark.slow
+    def test_a_promotion_that_a_rollback_overtook_exposes_nothing(self, estate, mirrors, queue):
+        decide(estate, "port-mode", port="dark", steps=[100])
+        promotion = decide(estate, "promote", object=mirrors[0].id)
+        decide(estate, "stop-canary", port="dark")
+
+        queue.drain()
+
+        promotion.refresh_from_db()
+        assert "It would now expose a via dark" in promotion.note
+        assert self.served(estate, mirrors) == ["postgres", "postgres"]
 
     def test_a_pinned_mirror_stays_where_it_is_and_a_stop_needs_one_owner(self, estate, mirrors):
         decide(estate, "pin", object=mirrors[0].id, substrate="postgres")
