@@ -30,7 +30,7 @@ class Lock(StrEnum):
     LEASE = "lease"  # (lease) renewing its credentials
     QUARANTINE = "quarantine"  # sweeping the quarantine
     RETENTION = "retention"  # a retention run
-    DECISION = "decision"  # (decision) applying it
+    DECISION = "decision"  # (decision, run of guards, or "review") carrying it out
     REPLAY = "replay"  # (replay) running it
     JUDGING = "judging"  # judging observations
     CENSUS_SLOT = "census-slot"  # (number) one of the workers that a census may use
@@ -38,7 +38,7 @@ class Lock(StrEnum):
     CENSUS_PART = "census-part"  # (part) running it
     DISCOVERY = "discovery"  # binding an attached estate's datasets to their tables
 
-    DECISIONS = "decisions"  # what guards have seen, until the decision is applied
+    DECISIONS = "decisions"  # (target) what guards have seen, until the decision is applied
     OWNERS = "owners"  # the creation of the first owners
     IDENTITY = "identity"  # (issuer, subject) its principal, role and groups
     PRINCIPAL_NAME = "principal-name"  # (name) its uniqueness

@@ -87,6 +87,10 @@ class GuardFailed(Refusal):
     status, code = 409, "guard-failed"
 
 
+class GuardsUnfinished(Refusal):
+    status, code = 503, "guards-unfinished"
+
+
 class Stale(Refusal):
     status, code = 409, "stale"
 

@@ -41,7 +41,7 @@ from governance.models.datasets import (
     SyncLog,
     Tier,
 )
-from governance.models.decisions import Comment, Decision, QuarantinedRow
+from governance.models.decisions import Comment, Decision, GuardRun, QuarantinedRow
 from governance.models.iceberg_rest import Drop, Namespace, StagedTable, ViewMetadata
 from governance.models.maintenance import (
     ExpiredFile,

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from governance.census import findings, runs
 from governance.datasets import commits, drops, views
-from governance.decisions import approval
+from governance.decisions import approval, guard_runs, staleness
 from governance.door.mirror import sync
 from governance.gate import new_tables, staging
 from governance.jobs import Priority, Queue
@@ -25,6 +25,8 @@ from governance.tasks import housekeeping
 from governance.tasks.schedule import periodic
 from governance.vending import leases
 
+TURN_SECONDS = 5
+
 # Sent when there is work
 
 
@@ -35,7 +37,17 @@ def run_censuses() -> None:
 
 @shared_task(name="carbon.carry_out_decision")
 def carry_out_decision(decision_id: str) -> None:
-    approval.carry_out(UUID(decision_id))
+    approval.carry_out(UUID(decision_id), turn=TURN_SECONDS)
+
+
+@shared_task(name="carbon.run_guards")
+def run_guards(run_id: str) -> None:
+    guard_runs.carry_out(UUID(run_id))
+
+
+@shared_task(name="carbon.review_decisions")
+def review_decisions() -> None:
+    staleness.review_due(turn=TURN_SECONDS)
 
 
 @shared_task(name="carbon.deliver_notices")
@@ -85,6 +97,8 @@ def schedule_census() -> None:
 @periodic(seconds=3)
 def send_due_decisions() -> None:
     approval.send_due()
+    guard_runs.send_due()
+    staleness.send_due()
 
 
 @periodic(seconds=5)

@@ -1,9 +1,11 @@
 """Doing something on another connection, as another process would."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
-from django.db import connections
+from django.db import connections, transaction
 
 from tests.support.estate import sql
 
@@ -19,6 +21,26 @@ def apart(work, *args):
     result = thread.submit(run)
     thread.shutdown(wait=False)
     return result
+
+
+@contextmanager
+def holding(take):
+    """Another connection keeps a transaction open, with the locks that `take` takes."""
+    taken, done = threading.Event(), threading.Event()
+
+    @transaction.atomic
+    def hold():
+        take()
+        taken.set()
+        done.wait(120)
+
+    holder = apart(hold)
+    assert taken.wait(60)
+    try:
+        yield
+    finally:
+        done.set()
+        holder.result()
 
 
 def wait_for_a_blocked_query():
