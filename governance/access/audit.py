@@ -6,7 +6,8 @@ from typing import Any
 from django.db import connection
 from django.db.models import Model, QuerySet
 
-from governance.models import AuditRecord, Principal
+from governance.access.places import full_name
+from governance.models import AuditRecord, Principal, Schema
 
 
 def record(action: str, subject: Model, *, actor: Principal, **detail: Any) -> None:
@@ -22,7 +23,10 @@ def record_each(action: str, subjects: Iterable[Model], *, actor: Principal, **d
             subject_type=subject._meta.model_name or "",
             subject_id=str(subject.pk),
             subject=str(subject),
-            detail=detail,
+            # A schema's row goes when it is dropped, and nothing else would say where it lay.
+            detail=detail | {"place": full_name(subject)}
+            if isinstance(subject, Schema)
+            else detail,
         )
         for subject in subjects
     )

@@ -32,21 +32,24 @@ def grant(
         raise Invalid(_("Carbon's own principal holds no grants."), field="principal")
     place = {"scope": on._meta.model_name, "workspace_id": ancestry(on)[-1]}
     for privilege in privileges:
-        __, created = Grant.objects.get_or_create(
+        held, created = Grant.objects.get_or_create(
             principal=principal, privilege=privilege, scope_id=on.id, defaults=place
         )
         if created:
-            audit.record("granted", on, actor=actor, principal=principal.name, privilege=privilege)
+            _record("granted", held, on, actor)
 
 
 @transaction.atomic
 def revoke(grant: Grant, *, actor: Principal) -> None:
     on = SECURABLES[grant.scope].objects.filter(id=grant.scope_id).first() or grant.workspace
     require_manager(actor, on)
-    if not grant.delete()[0]:  # Somebody else revoked it meanwhile.
-        return
-    holder = grant.principal.name
-    audit.record("revoked", on, actor=actor, principal=holder, privilege=grant.privilege)
+    if grant.delete()[0]:  # Or else somebody has just revoked it.
+        _record("revoked", grant, on, actor)
+
+
+def _record(action: str, grant: Grant, on: Securable, actor: Principal) -> None:
+    held = {"principal": grant.principal.name, "privilege": grant.privilege}
+    audit.record(action, on, actor=actor, **held, place=places.full_name(on))
 
 
 def require_manager(actor: Principal, on: Securable) -> None:
@@ -98,6 +101,10 @@ class ByGrant:
     on: Securable  # the object itself, or what it inherits from
     group: Principal | None = None
 
+    @property
+    def place(self) -> str:
+        return places.full_name(self.on)
+
 
 @dataclass(frozen=True)
 class ByRole:
@@ -115,8 +122,8 @@ class Holder:
 def who_can(privilege: Privilege, dataset: Dataset) -> list[Holder]:
     """Lists who holds the privilege and why, groups included, in a fixed number of queries."""
     above = (dataset.schema, dataset.schema.catalog) if dataset.schema else ()
-    places: list[Securable] = [dataset, *above, dataset.project.workspace]
-    scopes = {place.id: place for place in places}
+    within: list[Securable] = [dataset, *above, dataset.project.workspace]
+    scopes = {place.id: place for place in within}
     scopes |= Schema.objects.in_bulk(set(ancestry(dataset)) - scopes.keys())  # Outer namespaces.
     active = Principal.objects.filter(is_active=True)
     reaching = ArraySubquery(Grant.objects.filter(reaching_dataset()).values("id"))

@@ -4,14 +4,18 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Any
 
+from axes.models import AccessAttempt
 from axes.utils import reset
 from django.conf import settings
 from django.db import transaction
+from django.db.models import F, QuerySet
 from django.http import HttpRequest
+from django.utils import timezone
 
 from governance.access import audit
+from governance.access.privileges import require_owner
 from governance.models import Principal
-from governance.refusals import NotFound
+from governance.refusals import Conflict, NotFound
 from storage.messages import _
 
 
@@ -28,14 +32,28 @@ def guesses_no_password(request: HttpRequest, credentials: Mapping[str, Any] | N
     return "code_verifier" in (credentials or {})
 
 
+def lockouts() -> QuerySet[AccessAttempt]:
+    """Lists each name and address that cannot log in now, with `until` when."""
+    failed = AccessAttempt.objects.filter(failures_since_start__gte=settings.AXES_FAILURE_LIMIT)
+    ending = failed.annotate(until=F("attempt_time") + settings.AXES_COOLOFF_TIME)
+    return ending.filter(until__gt=timezone.now())
+
+
+def lift_lockout(principal: Principal, *, actor: Principal) -> None:
+    require_owner(actor, _("lift a lockout"))
+    if not lockouts().filter(username=principal.name).exists():
+        raise Conflict(_("{name} is no longer locked out.").format(name=principal))
+    unlock(principal.name, actor=actor)
+
+
 @transaction.atomic
-def unlock(name: str) -> int:
+def unlock(name: str, *, actor: Principal | None = None) -> int:
     """Lifts a lockout, and returns how many clients had failures. Its callers authorize."""
     principal = Principal.objects.filter(name=name).first()
     if principal is None:
         raise NotFound(_("There is nobody named {name!r}.").format(name=name))
     if forgotten := int(reset(username=name)):
-        audit.record("unlocked", principal, actor=Principal.system())
+        audit.record("unlocked", principal, actor=actor or Principal.system())
     return forgotten
 
 

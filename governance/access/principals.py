@@ -113,7 +113,7 @@ def set_password(principal: Principal, password: str, *, actor: Principal) -> No
     _set_password(principal, password)
     principal.save(update_fields=["password"])
     audit.record("password-set", principal, actor=actor)
-    unlock(principal.name)
+    unlock(principal.name, actor=actor)
 
 
 @transaction.atomic

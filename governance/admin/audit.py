@@ -9,8 +9,11 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from unfold.admin import TabularInline
 
+from governance.access.access_history import changing_access_to, datasets_called
+from governance.access.audit_sentences import tell
+from governance.access.places import full_name
 from governance.admin import timelines
-from governance.admin.base import ReadOnlyAdmin
+from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
 from governance.admin.columns import (
     DASH,
     column,
@@ -22,17 +25,20 @@ from governance.admin.columns import (
 from governance.admin.filters import (
     DatasetFilter,
     FieldFilter,
+    by_name_or_id,
     choice_filter,
     field_filter,
     period_filters,
     tenant_filter,
 )
 from governance.admin.forms import translated_choices
+from governance.admin.shortcuts import Request
 from governance.admin.site import site
-from governance.i18n import label, translated
+from governance.i18n import translated
 from governance.models import AccessEvent, AuditRecord, EstateMessage, Lease, LeasedObject
 from governance.templatetags.console import ago, badge, timestamp
 
+MAX_NAMED = 5
 WHEN = column(_("When (UTC)"), "at", timestamp, "quiet nowrap", sortable=True)
 
 
@@ -50,27 +56,57 @@ class AboutFilter(FieldFilter):
         return queryset.filter(subject_id=str(self.value()))
 
 
+class AccessFilter(FieldFilter):
+    title = _("Access to the dataset")
+    parameter_name = "access"
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(changing_access_to(datasets_called(str(self.value()))))
+
+
 @admin.register(AuditRecord, site=site)
 class AuditRecordAdmin(ReadOnlyAdmin):
     title = _("Audit log")
     list_display = (
         WHEN,
+        template_column(
+            _("What happened"), "auditrecord/subject", "name breaks", value=timelines.url_of
+        ),
         link_column(_("Actor"), "actor", "principal", "actor_id", "nowrap", sortable=False),
-        column(_("Action"), "action", label, "nowrap"),
-        template_column(_("Subject"), "auditrecord/subject", "name", value=timelines.url_of),
     )
     list_filter = (
-        field_filter("actor", _("Actor"), "actor__name__iexact"),
+        AccessFilter,
+        field_filter("actor", _("Actor"), "actor__name"),
         field_filter("action", _("Action"), "action__icontains"),
         AboutFilter,
         *period_filters("at"),
     )
     list_select_related = ("actor",)
-    search_fields = ("subject",)
+    search_fields = ("subject", "detail__place", "detail__principal")
     ordering = ("-at", "id")
     csv_columns = csv_columns(
-        "at", "actor", "action", "subject_type", "subject", "subject_id", "detail"
+        "at", "actor", "action", "subject_type", "subject", "subject_id", "detail", "sentence"
     )
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        """A dataset's name also finds what changed access to it from elsewhere."""
+        if not search_term:
+            return queryset, False
+        named = by_name_or_id(search_term, self.search_fields, "pk")
+        return queryset.filter(named | changing_access_to(datasets_called(search_term))), False
+
+    def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
+        asked = changelist.form.cleaned_data.get("access")
+        found = list(datasets_called(asked).with_related()[: MAX_NAMED + 1]) if asked else []
+        return {
+            "accessed": sorted(map(full_name, found[:MAX_NAMED])),
+            "more": len(found) > MAX_NAMED,
+        }
+
+    def with_details(self, objects: list[AuditRecord]) -> list[AuditRecord]:
+        return tell(objects)
 
 
 @admin.register(AccessEvent, site=site)
@@ -87,7 +123,7 @@ class AccessEventAdmin(ReadOnlyAdmin):
     list_filter = (
         tenant_filter("workspace"),
         DatasetFilter,
-        field_filter("principal", _("Principal"), "principal__icontains"),
+        field_filter("principal", _("Principal")),
         choice_filter(
             "action", _("Action"), translated_choices(["vend", "sign", "lease", "renew", "collect"])
         ),

@@ -7,15 +7,17 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.utils import label_for_field, lookup_field
 from django.contrib.admin.views.main import ORDER_VAR, ChangeList
 from django.core.paginator import Paginator
-from django.db.models import AutoField, Model, QuerySet
+from django.db.models import AutoField, Model, Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
+from django.utils.translation import get_language
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 from unfold.admin import ModelAdmin
@@ -135,6 +137,9 @@ class ReadOnlyAdmin(ModelAdmin):
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
         return {}
 
+    def get_heading(self, row: Any) -> str:
+        return translated(row)
+
     def get_csv_columns(self) -> CsvColumns:
         return self.csv_columns
 
@@ -170,8 +175,17 @@ class ReadOnlyAdmin(ModelAdmin):
         """Matches the whole text, not each word of it, or else the start of an id."""
         if search_term and self.search_fields:
             uuid_field = None if isinstance(self.opts.pk, AutoField) else self.search_id
-            queryset = queryset.filter(by_name_or_id(search_term, self.search_fields, uuid_field))
+            found = by_name_or_id(search_term, self.search_fields, uuid_field)
+            queryset = queryset.filter(found | self._as_translated(queryset, search_term))
         return queryset, False
+
+    def _as_translated(self, queryset: QuerySet[Any], text: str) -> Q:
+        """The database holds only the English of a title, so the others are made here."""
+        titles = [each for each in self.search_fields if each.split("__")[-1] == "title"]
+        if not titles or get_language() == settings.LANGUAGE_CODE:
+            return Q()
+        rows, wanted = queryset.values_list("pk", titles[0]).iterator(), text.casefold()
+        return Q(pk__in=[pk for pk, title in rows if wanted in translated(title).casefold()])
 
     def get_table(self, objects: Iterable[Any], fields: Iterable[Any] = ()) -> ResultTable:
         columns = []
@@ -219,7 +233,7 @@ class ReadOnlyAdmin(ModelAdmin):
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
-        named = {"subtitle": translated(context["original"])}
+        named = {"subtitle": self.get_heading(context["original"])}
         return super().render_change_form(request, context | named, *args, **kwargs)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:

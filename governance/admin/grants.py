@@ -28,6 +28,7 @@ from governance.admin.filters import condition_filter, tenant_filter
 from governance.admin.forms import NOT_OFFERED, OwnChoiceField
 from governance.admin.shortcuts import Request, form_page, referer, render, succeed, why_refused
 from governance.admin.site import site
+from governance.admin.submissions import SecretPage
 from governance.models import ApiToken, Grant, Principal, Privilege, Workspace
 from governance.templatetags.console import ago, badge, standing
 
@@ -186,12 +187,11 @@ def issue_api_token(request: Request) -> HttpResponse:
 def reveal(
     request: Request, principal: Principal, secret: str, tenant: Workspace | None = None
 ) -> HttpResponse:
-    """Shows a secret in this one response, and in no session, message or redirect."""
+    """Shows a secret in this response, and in no session, message or redirect."""
     title = _("Token for %(name)s") % {"name": principal}
     shown = {"principal": principal, "secret": secret, "tenant": tenant}
-    return render(
-        request, "access/secret", title, **shown, api=request.build_absolute_uri("/api/v1")
-    )
+    api = request.build_absolute_uri("/api/v1")
+    return SecretPage(render(request, "access/secret", title, **shown, api=api).content)
 
 
 @require_POST

@@ -6,12 +6,15 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.contrib.auth import update_session_auth_hash
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST
 
+from governance.access.lockouts import lift_lockout, lockouts
 from governance.access.principals import (
     BY_DECISION,
     change_principal,
@@ -24,7 +27,7 @@ from governance.access.privileges import require_owner
 from governance.access.reach import grants_of
 from governance.admin.base import ReadOnlyAdmin, admin_of
 from governance.admin.columns import DASH, column, csv_columns, link_column
-from governance.admin.filters import choice_filter
+from governance.admin.filters import choice_filter, condition_filter
 from governance.admin.forms import translated_choices
 from governance.admin.shortcuts import Request, form_page, propose_url, render, succeed, why_refused
 from governance.admin.site import site
@@ -46,6 +49,21 @@ def _groups(principal: Principal) -> str:
     return ", ".join(map(str, principal.groups.all()))
 
 
+def _state(principal: Any) -> str:
+    if principal.is_locked_out:
+        return format_html('<span class="badge warn">{}</span>', _("locked out"))
+    return badge("active" if principal.is_active else "inactive")
+
+
+StateFilter = condition_filter(
+    "state",
+    _("State"),
+    active=Q(is_active=True),
+    inactive=Q(is_active=False),
+    **{"locked out": Q(is_locked_out=True)},
+)
+
+
 @admin.register(Principal, site=site)
 class PrincipalAdmin(ReadOnlyAdmin):
     title = _("Principals")
@@ -54,10 +72,10 @@ class PrincipalAdmin(ReadOnlyAdmin):
         column(_("Kind"), "kind", word, sortable=True),
         column(_("Role"), "role", badge, sortable=True),
         column(_("Groups"), "", lambda principal: _groups(principal) or DASH),
-        column(_("State"), "is_active", lambda active: badge("active" if active else "inactive")),
+        column(_("State"), "", _state),
         column(_("Last login"), "last_login", ago, "quiet", sortable=True),
     )
-    list_filter = (choice_filter("kind", _("Kind"), translated_choices(KINDS)), "role")
+    list_filter = (choice_filter("kind", _("Kind"), translated_choices(KINDS)), "role", StateFilter)
     search_fields = ("name",)
     ordering = ("name",)
     csv_columns = csv_columns(
@@ -65,7 +83,9 @@ class PrincipalAdmin(ReadOnlyAdmin):
     )
 
     def get_queryset(self, request: Request) -> QuerySet[Principal]:
-        return visible_principals(request.user).prefetch_related("groups")
+        is_locked_out = Exists(lockouts().filter(username=OuterRef("name")))
+        principals = visible_principals(request.user).annotate(is_locked_out=is_locked_out)
+        return principals.prefetch_related("groups")
 
 
 def _new_password(label: Any, **options: Any) -> forms.CharField:
@@ -147,8 +167,15 @@ def show(request: Request, principal: str) -> HttpResponse:
         tokens=admin_of(ApiToken).get_inline_table(found.tokens.all()),
         is_steward=not why_refused(require_steward, request.user, found, _("set the password")),
         set_role=propose_url("set-role", person=found.name, role=role),
+        lockouts=lockouts().filter(username=found.name),
         timeline=timeline_of(found),
     )
+
+
+@require_POST
+def unlock(request: Request, principal: str) -> HttpResponse:
+    lift_lockout(_find(request, principal), actor=request.user)
+    return succeed(request, _("The lockout is lifted."), "console:principal", principal)
 
 
 @sensitive_post_parameters()

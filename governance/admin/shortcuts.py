@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import wraps
+from datetime import datetime
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 from django import forms, shortcuts
@@ -14,15 +15,16 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
-from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 from django_stubs_ext import StrOrPromise
 
 from governance.admin.forms import offered_to
 from governance.admin.site import may_open, site
+from governance.admin.submissions import answer_once, database_time
 from governance.i18n import translated
 from governance.models import Principal
-from governance.refusals import Forbidden, Invalid, NotFound, Refusal, as_refusal
+from governance.refusals import Forbidden, Invalid, NotFound, Refusal, Stale, as_refusal
 from storage.errors import StorageError
 
 REFUSALS = (Refusal, StorageError)
@@ -33,6 +35,8 @@ class Request(HttpRequest):
 
     user: Principal
     htmx: HtmxDetails
+    # Before anything was read for its page. Each form sends it back.
+    drawn: datetime
 
 
 View = Callable[..., HttpResponseBase]
@@ -49,7 +53,7 @@ class Offer:
 
 
 def console_view(view: View) -> View:
-    """Admits who may open the page, and shows a refusal as a page, a fragment or a message."""
+    """Admits who may open the page, guards its forms, and shows what it refuses."""
 
     @never_cache
     @wraps(view)
@@ -65,6 +69,9 @@ def console_view(view: View) -> View:
                 raise Http404 if path else Forbidden(_("This page needs a role. Ask an owner."))
             if any("\x00" in value for _name, values in request.GET.lists() for value in values):
                 raise Invalid(_("The address holds a NUL character."))
+            request.drawn = database_time()
+            if request.method == "POST":
+                return answer_once(request, partial(view, request, **path))
             return view(request, **path)
         except REFUSALS as error:
             return _refused(request, as_refusal(error))
@@ -171,6 +178,9 @@ def _absent(request: Request) -> NotFound:
 
 
 def _refused(request: Request, refusal: Refusal) -> HttpResponse:
+    if request.htmx and isinstance(refusal, Stale):  # The whole page is out of date.
+        messages.error(request, translated(refusal.detail))
+        return HttpResponseClientRefresh()
     if request.htmx:
         response = fragment(request, "parts/refusal", refusal=refusal)
     elif request.method == "POST" and referer(request):
@@ -184,7 +194,12 @@ def _refused(request: Request, refusal: Refusal) -> HttpResponse:
 
 
 def _to_login(request: Request) -> HttpResponse:
+    if request.method == "POST" and referer(request):
+        why = _("Your session had ended, so nothing was done. Log in, and send it again.")
+        messages.warning(request, why)
     if request.htmx:  # A plain redirect would put the login page inside the fragment's place.
         page = request.htmx.current_url_abs_path or "/"
         return HttpResponseClientRedirect(redirect_to_login(page).url)
-    return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+    return redirect_to_login(
+        request.get_full_path() if request.method == "GET" else referer(request) or "/"
+    )

@@ -134,7 +134,7 @@ class ConsoleSite(UnfoldAdminSite):
             "site_favicons": [{"rel": "icon", "href": static("console/carbon.svg")}],
             "single_sign_on": bool(settings.OIDC_ISSUER),
             "styles": [static("console/console.css")],
-            "scripts": [static("console/console.js")],
+            "scripts": [static("console/console.js"), static("console/drafts.js")],
             "estate_mode": current_mode(),
             "navigation": navigation_of(request.user),
             "here": max(above, key=lambda link: len(link.url)),

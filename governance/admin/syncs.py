@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.admin import TabularInline
 
 from governance.admin.base import ReadOnlyAdmin, proposal_action
-from governance.admin.columns import DASH, column, csv_columns, dataset_column, link
+from governance.admin.columns import DASH, column, csv_columns, dataset_column, link, value_at
 from governance.admin.filters import DatasetFilter, choice_filter, period_filters, tenant_filter
 from governance.admin.shortcuts import Request
 from governance.admin.site import site
@@ -105,3 +105,10 @@ class TransactionAdmin(WriteHistoryAdmin):
         *("id", "dataset_id", "status", "created_at", "committed_at", "metadata"),
         dataset="dataset__name",
     )
+
+    def get_heading(self, row: DatasetTransaction) -> str:
+        names = {
+            "dataset": value_at(row, "dataset") or _("(gone)"),
+            "at": timestamp(row.created_at),
+        }
+        return _("Write to %(dataset)s at %(at)s UTC") % names

@@ -30,6 +30,8 @@ class AuditRecord(Identified):
     subject = MessageField(help_text="The subject's name at the time.")
     detail = MessageJSONField(default=dict, encoder=DjangoJSONEncoder)
 
+    sentence: str  # Set by `access.audit_sentences.tell`.
+
     class Meta:
         indexes = [models.Index(name="audit_timeline", fields=["subject_id", "at"])]
         triggers = append_only()

@@ -20,7 +20,7 @@ from tests.support.estate import everything
 BUTTONS = {"preview", "approve", "reject", "cancel", "comment", "withdraw", "run-census"}
 BUTTONS |= {"revoke-grant", "revoke-token", "replay"}
 BUTTONS |= {"test-notice", "retry-notice"}
-BUTTONS |= {"withdraw-key", "undrop"}
+BUTTONS |= {"withdraw-key", "undrop", "unlock"}
 # The decision is pending, so it has no undo yet.
 STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409}
 LISTS = ["overview", "decisions", "findings", "censuses", "datasets", "tenants"]
@@ -125,7 +125,7 @@ def test_a_refusal_is_a_fragment_a_message_or_a_page(estate):
 
 def test_a_post_without_its_csrf_token_is_explained(estate):
     response = client_of(estate.owner, enforce_csrf_checks=True).post(url("run-census"))
-    assert (response.status_code, "Reload the page" in response.text) == (403, True)
+    assert (response.status_code, "what you typed is kept" in response.text) == (403, True)
 
 
 @pytest.mark.parametrize("address", ["/nowhere/", "/decisions/new/no-kind/", "/phases/P9/guards/"])

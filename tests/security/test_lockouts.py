@@ -9,8 +9,9 @@ from django.test import Client, RequestFactory
 from django.utils import timezone
 
 from governance.access import audit
-from governance.access.lockouts import client_address
+from governance.access.lockouts import client_address, lockouts
 from governance.access.principals import reset_password, set_password
+from tests.admin.factories import client_of, url
 
 RIGHT, WRONG = "the right password", "a wrong password"
 
@@ -51,6 +52,27 @@ def test_a_command_unlocks_on_the_record(estate, locked):
     assert audit.timeline(estate.viewer).first().action == "unlocked"
     with pytest.raises(CommandError, match="nobody named"):
         call_command("unlock", "nobody")
+
+
+def test_the_console_shows_a_lockout_and_an_owner_lifts_it_on_the_record(estate, locked):
+    owner, page = client_of(estate.owner), url("principal", estate.viewer)
+    listed = owner.get(url("principals"), {"state": "locked out"})
+    assert listed.context["cl"].result_list == [estate.viewer]
+    assert "it cannot log in from 192.0.2.1 until" in owner.get(page).text
+    assert client_of(estate.operator).post(url("unlock", estate.viewer)).status_code == 403
+    assert log_in(RIGHT).status_code == 429
+
+    assert "cannot log in" not in owner.post(url("unlock", estate.viewer), follow=True).text
+    assert log_in(RIGHT).status_code == 302
+    assert "owner lifted the lockout of viewer." in owner.get(url("audit")).text
+    assert "no longer locked out" in owner.post(url("unlock", estate.viewer)).text
+
+
+def test_a_lockout_that_has_lapsed_or_not_begun_is_not_shown(locked):
+    log_in(WRONG, name="operator")
+    assert [each.username for each in lockouts()] == ["viewer"]
+    with time_machine.travel(timezone.now() + timedelta(minutes=16)):
+        assert not lockouts()
 
 
 def test_a_new_password_unlocks(locked):

@@ -30,6 +30,20 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// The server would answer a double click only once, but the browser would drop that answer's cookies.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  if (event.detail > 1 && button?.form && button.type === "submit") event.preventDefault();
+});
+
+// On a narrow screen, the current tab may lie beyond the edge.
+addEventListener("load", () => {
+  for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
+    const [own, all] = [tab, tab.parentElement].map((each) => each.getBoundingClientRect());
+    tab.parentElement.scrollLeft += own.left - all.left - (all.width - own.width) / 2;
+  }
+});
+
 // A proposal's reason has no bearing on its preview.
 document.addEventListener("change", ({ target }) => {
   if (target.form?.matches("#proposal") && target.name !== "reason") htmx.trigger(target.form, "reread");
