@@ -109,11 +109,12 @@ TEMPLATES = [
         "DIRS": [PACKAGE / "templates", PACKAGE.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["governance.templatetags.forms"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
         },
     }
 ]

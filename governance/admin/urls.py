@@ -141,6 +141,7 @@ PAGES = [
     page("principals/<uuid:principal>/", principals.show, "principal"),
     page("principals/<uuid:principal>/change/", principals.change, "change-principal"),
     page("principals/<uuid:principal>/password/", principals.password, "password"),
+    page("principals/<uuid:principal>/unlock/", principals.unlock, "unlock"),
     changelist("grants/", models.Grant, "grants"),
     page("grants/new/", grants.create_grant, "new-grant"),
     page("grants/<uuid:grant>/revoke/", grants.revoke_grant, "revoke-grant"),

@@ -73,7 +73,8 @@ def retry(delivery: Delivery, *, actor: Principal) -> None:
     if not unsent.update(state=Delivery.State.PENDING, attempts=0, not_before=Clock()):
         raise Conflict(_("This notice has been sent, so there is nothing to retry."))
     _require_known(delivery.destination)
-    audit.record("retried", delivery.notice, actor=actor, destination=delivery.destination)
+    detail = {"destination": delivery.destination, "delivery": delivery.id}
+    audit.record("retried", delivery.notice, actor=actor, **detail)
     jobs.enqueue("deliver_notices")
 
 

@@ -15,8 +15,7 @@ def test_a_file_is_previewed_uploaded_traced_dropped_and_undropped(empty_stack, 
     headers = {"Authorization": f"Bearer {page.locator('#secret').inner_text()}"}
     owner.follow("Datasets").follow("Upload a file")
     file = {"name": "prices.csv", "mimeType": "text/csv", "buffer": FILE.encode("cp1252")}
-    page.get_by_label("File", exact=True).set_input_files(file)
-    owner.sees("does not hold CREATE").follow("Grant it")
+    owner.sees("You hold CREATE on no schema").follow("Grant it")
     page.get_by_label("MANAGE").check()
     page.get_by_label("TABLE_READ_DATA").check()
     page.locator("[name=on]").select_option(index=1)

@@ -261,6 +261,7 @@ CONSOLE = [
     *page("/principals/{principal}/"),
     *form("/principals/{principal}/change/", OWNER, {"role": "operator"}),
     *form("/principals/{principal}/password/", OWNER, PASSWORD),
+    *button("/principals/{principal}/unlock/", OWNER),
     *page("/grants/"),
     *form("/grants/new/", OWNER, GRANT),
     *button("/grants/{grant}/revoke/", OWNER),

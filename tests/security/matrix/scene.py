@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from hashlib import sha256
 
+from axes.models import AccessAttempt
 from django.utils import timezone
 
 from governance.access.grants import grant
@@ -91,6 +92,7 @@ def things_of(estate, member):
         for name in (furniture.principal.name, "second-owner")
     )
     approval.approve(applied, actor=estate.owner)
+    AccessAttempt.objects.create(username=furniture.principal.name, failures_since_start=5)
     census = take_census()
     Installation.objects.update(phase=Phase.P2)  # From which a port can be replayed.
     catalog = estate.east.catalogs.get(is_default=True)
