@@ -42,8 +42,8 @@ from governance.admin.shortcuts import (
     why_refused,
 )
 from governance.admin.site import site
+from governance.datasets.dependents import dependents
 from governance.datasets.drops import drop_object, undrop_object
-from governance.datasets.lineage import dependents
 from governance.datasets.placement import check_name
 from governance.i18n import word
 from governance.models import Dataset, Drop, Finding, Privilege, Substrate

@@ -19,13 +19,15 @@ from governance.api.base import OPTIONAL, BaseViewSet, Input, ReadOnlyViewSet
 from governance.api.credentials import CredentialActions
 from governance.api.lineage import DependentsSerializer, LineageActions
 from governance.api.rows import RowActions
+from governance.datasets.dependents import dependents
 from governance.datasets.drops import drop_object, undrop_object
-from governance.datasets.lineage import dependents, nameable_ancestors
+from governance.datasets.lineage import nameable_ancestors
 from governance.datasets.placement import check_name
-from governance.gate.births import NewObject, create_object, reserved_paths
+from governance.gate.births import NewObject, reserved_paths
 from governance.gate.layout import MIB, Layout, Retention
 from governance.models import Dataset, Drop, Substrate, Tier
 from governance.refusals import Invalid
+from governance.sql.saving import create_checked
 from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.rows.shape import Shape
@@ -224,7 +226,7 @@ class ObjectViewSet(CredentialActions, LineageActions, RowActions, ReadOnlyViewS
     @extend_schema(request=BirthInput, responses={201: ObjectSerializer})
     def create(self, request: Request) -> Response:
         """The gate: creates a table, view or volume, whole or not at all."""
-        return self.created(create_object(_new_object(request.data), actor=self.actor))
+        return self.created(create_checked(_new_object(request.data), actor=self.actor))
 
     @extend_schema(parameters=[DropQuery], responses={200: DependentsSerializer})
     def destroy(self, request: Request, **kwargs: Any) -> Response:

@@ -19,6 +19,7 @@ from governance.api.objects import (
     ObjectSerializer,
     RetentionInput,
 )
+from governance.datasets.lineage import nameable_ancestors
 from governance.door import uploads
 from governance.gate.births import SUBSTRATES, NewObject
 from governance.gate.layout import Layout, Retention
@@ -55,6 +56,10 @@ class UploadInput(Input):
     layout = JsonPart(LayoutInput(), "As in a birth.")
     retention = JsonPart(RetentionInput(), "As in a birth.")
 
+    replace = serializers.BooleanField(
+        required=False, help_text="If the table exists, replace its rows."
+    )
+
     encoding = serializers.ChoiceField(ENCODINGS, required=False)
     delimiter = serializers.ChoiceField(list(DELIMITERS), required=False)
     sheet = serializers.CharField(required=False, trim_whitespace=False)
@@ -69,7 +74,7 @@ class UploadInput(Input):
 
 
 class PreviewInput(UploadInput):
-    name = serializers.CharField(default="", help_text="Not used.")
+    name = serializers.CharField(default="", help_text="Used only with `replace`.")
 
 
 class UploadedSerializer(ObjectSerializer):
@@ -92,16 +97,23 @@ class UploadViewSet(BaseViewSet[Dataset]):
     queryset = Dataset.objects.none()
     parser_classes = [MultiPartParser]  # type: ignore[list-item]
 
-    @extend_schema(request=UploadInput, responses={201: UploadedSerializer})
+    @extend_schema(request=UploadInput, responses=dict.fromkeys((200, 201), UploadedSerializer))
     def create(self, request: Request) -> Response:
         """Creates a table with the file's rows, whole or not at all. `notes` says what was
         skipped, renamed or presumed."""
         asked = UploadInput.read(_parts(request))
-        identity = asked.pop("identity", ())
-        dataset, reading = uploads.upload(*_upload(asked), identity=identity, actor=self.actor)
-        born = ObjectSerializer(dataset, context={"nameable": {}}).data
+        identity, replaces = asked.pop("identity", ()), asked.pop("replace", False)
+        file, new, options = _upload(asked)
+        if existing := replaces and uploads.existing_table(new, actor=self.actor):
+            dataset, reading = uploads.upload_into(file, existing, options, actor=self.actor)
+        else:
+            dataset, reading = uploads.upload(
+                file, new, options, identity=identity, actor=self.actor
+            )
+        nameable = nameable_ancestors([dataset], actor=self.actor)
+        born = ObjectSerializer(dataset, context={"nameable": nameable}).data
         headers = {"Location": reverse("api:object-detail", args=[dataset.id])}
-        return Response({**born, "notes": reading.notes}, 201, headers=headers)
+        return Response({**born, "notes": reading.notes}, 200 if existing else 201, headers=headers)
 
     @extend_schema(request=PreviewInput, responses=UploadPreviewSerializer)
     @action(["POST"], detail=False)
@@ -109,7 +121,12 @@ class UploadViewSet(BaseViewSet[Dataset]):
         """Says how the file would be read, and creates nothing."""
         asked = PreviewInput.read(_parts(request))
         asked.pop("identity", None)
-        reading = uploads.preview(*_upload(asked), actor=self.actor)
+        replaces = asked.pop("replace", False)
+        file, new, options = _upload(asked)
+        if existing := replaces and uploads.existing_table(new, actor=self.actor):
+            reading = uploads.preview_into(file, existing, options, actor=self.actor)
+        else:
+            reading = uploads.preview(file, new, options, actor=self.actor)
         return Response(
             {
                 "format": reading.format,

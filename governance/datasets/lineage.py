@@ -4,12 +4,14 @@ A trace makes one query for each level. It stays in the object's own workspace, 
 the caller may not describe.
 """
 
+import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, JSONField, OuterRef, Q
+from django.db.models.expressions import RawSQL
 
 from governance.access.privileges import describable_datasets, visible_datasets
 from governance.models import Dataset, DatasetQuerySet, Principal, Provenance, Tier
@@ -53,6 +55,16 @@ def provenance_for(producer: str, sources: Sequence[SourceDataset]) -> Provenanc
     direct = tuple(dict.fromkeys(source.id for source in sources))
     above = (ancestor for source in sources for ancestor in source.upstream)
     return Provenance(producer, direct, tuple(dict.fromkeys((*direct, *above))))
+
+
+def record_provenance(dataset: Dataset, producer: str, sources: Sequence[Dataset] | None) -> None:
+    """Rewrites it for a dataset that has been made again. None says that they are not known."""
+    recorded = {}
+    if sources is not None:
+        recorded = provenance_for(producer, list(map(SourceDataset.of, sources))).as_metadata()
+    # Other writers own the rest of this JSON.
+    merged = RawSQL("(metadata - 'provenance') || %s::jsonb", [json.dumps(recorded)], JSONField())
+    Dataset.objects.filter(id=dataset.id).update(metadata=merged)
 
 
 def nameable_ancestors(
@@ -128,31 +140,28 @@ def trace(
     root: Dataset, *, direction: str = "both", depth: int = DEFAULT_DEPTH, actor: Principal
 ) -> Lineage:
     """Finds the sources and products of `root`, which the actor may describe."""
-    describable = Exists(describable_datasets(actor).filter(id=OuterRef("id")))
-    tenant = Dataset.objects.filter(project__workspace=root.workspace_id)
-    candidates = tenant.with_related().select_related("file").annotate(describable=describable)
+    candidates = in_tenant(root, actor)
     up, down, missing = Relatives(), Relatives(), 0
     if direction != "downstream":
-        up = _walk(root, candidates, _sources_of, range(-1, -depth - 1, -1))
+        up = walk(root, candidates, _sources_of, range(-1, -depth - 1, -1))
         named = {s for each in (root, *(n.dataset for n in up.nodes)) for s in _sources(each)}
         missing = len(named) - Dataset.objects.filter(id__in=named).count()
     if direction != "upstream":
-        down = _walk(root, candidates, _made_from, range(1, depth + 1))
+        down = walk(root, candidates, made_from, range(1, depth + 1))
     return Lineage(root, up, down, missing)
 
 
-def dependents(dataset: Dataset, *, actor: Principal) -> Relatives:
-    """Finds the live objects that were made from it, directly or not."""
-    relatives = trace(dataset, direction="downstream", depth=MAX_DEPTH, actor=actor).downstream
-    relatives.nodes = [node for node in relatives.nodes if not node.dropped]
-    relatives.truncated |= relatives.deeper
-    return relatives
+def in_tenant(root: Dataset, actor: Principal) -> DatasetQuerySet:
+    """The datasets that a walk from `root` can meet, each marked as `describable` or not."""
+    describable = Exists(describable_datasets(actor).filter(id=OuterRef("id")))
+    tenant = Dataset.objects.filter(project__workspace=root.workspace_id)
+    return tenant.with_related().select_related("file").annotate(describable=describable)
 
 
 Step = Callable[[Collection[Dataset], DatasetQuerySet], list[Dataset]]
 
 
-def _walk(root: Dataset, candidates: DatasetQuerySet, step: Step, levels: range) -> Relatives:
+def walk(root: Dataset, candidates: DatasetQuerySet, step: Step, levels: range) -> Relatives:
     relatives, seen, frontier = Relatives(), {root.id}, [root]
     for level in levels:
         found = step(frontier, candidates.exclude(id__in=seen))
@@ -173,7 +182,7 @@ def _sources_of(frontier: Collection[Dataset], candidates: DatasetQuerySet) -> l
     return _first(candidates.filter(id__in={s for each in frontier for s in _sources(each)}))
 
 
-def _made_from(frontier: Collection[Dataset], candidates: DatasetQuerySet) -> list[Dataset]:
+def made_from(frontier: Collection[Dataset], candidates: DatasetQuerySet) -> list[Dataset]:
     ids = {each.id for each in frontier}
     written = [spelt for each in ids for spelt in (str(each), str(each).upper(), each.hex)]
     naming = candidates.filter(

@@ -10,15 +10,14 @@ from uuid import UUID, uuid4
 
 import orjson
 from django.db import transaction
-from django.db.models import JSONField, Q
-from django.db.models.expressions import RawSQL
+from django.db.models import Q
 from sqlglot import Dialect
 
 from governance.access import audit
 from governance.access.privileges import require, visible_datasets
 from governance.datasets.columns import columns_of
 from governance.datasets.commits import lock_live
-from governance.datasets.lineage import SourceDataset, provenance_for
+from governance.datasets.lineage import record_provenance
 from governance.datasets.placement import only_one
 from governance.datasets.view_sql import tables_of
 from governance.datasets.warehouses import VIEWS, warehouse_for_birth
@@ -47,11 +46,7 @@ def view_of(dataset: Dataset) -> ViewMetadata:
         dataset = lock_live(dataset.id)
         if (view := stored.first()) and _is_current(view, dataset):
             return view
-        workspace = dataset.project.workspace
-        location = view.location if view else new_view_location(workspace, dataset.id)
-        request = _request_for(dataset)
-        document = views.new_view(request, uuid=dataset.id, location=location, now_ms=now_ms())
-        return save_view(dataset, document, view.metadata_location if view else None)
+        return _describe(dataset, view)
 
 
 @transaction.atomic
@@ -73,19 +68,31 @@ def change_view(
 
 def _redefine(dataset: Dataset, view: Json, actor: Principal) -> None:
     assert dataset.schema
-    recorded: Json = {}
-    if (found := sources_of(view, dataset.schema.catalog, actor)) is not None:
-        recorded = provenance_for("view", [SourceDataset.of(each) for each in found]).as_metadata()
+    record_provenance(dataset, "view", sources_of(view, dataset.schema.catalog, actor))
     Dataset.objects.filter(id=dataset.id).update(
-        view_definition=definition_of(view),
-        shape=columns_of(views.view_schema(view)),
-        # Other writers own the rest of this JSON.
-        metadata=RawSQL(
-            "(metadata - 'provenance') || %s::jsonb",
-            [orjson.dumps(recorded).decode()],
-            output_field=JSONField(),
-        ),
+        view_definition=definition_of(view), shape=columns_of(views.view_schema(view))
     )
+
+
+@transaction.atomic
+def redefine_view(dataset_id: UUID, sql: str, shape: Shape, *, actor: Principal) -> None:
+    """Gives a view another query, in DuckDB's dialect. What engines wrote for it is replaced."""
+    dataset = lock_live(dataset_id)
+    require(actor, Privilege.MANAGE, dataset)
+    dataset.view_definition, dataset.shape = sql, shape.to_json()
+    dataset.save(update_fields=["view_definition", "shape"])
+    if view := ViewMetadata.objects.filter(dataset=dataset).first():
+        _describe(dataset, view)
+    audit.record("altered", dataset, actor=actor, changes=["add-view-version"])
+
+
+def _describe(dataset: Dataset, before: ViewMetadata | None) -> ViewMetadata:
+    """Writes the metadata of a view that is defined by its SQL alone."""
+    workspace = dataset.project.workspace
+    location = before.location if before else new_view_location(workspace, dataset.id)
+    request = _request_for(dataset)
+    document = views.new_view(request, uuid=dataset.id, location=location, now_ms=now_ms())
+    return save_view(dataset, document, before.metadata_location if before else None)
 
 
 def save_view(dataset: Dataset, document: Json, previous: str | None = None) -> ViewMetadata:

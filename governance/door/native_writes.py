@@ -34,6 +34,18 @@ class NativeWriter:
     def append(self, source: Source) -> int:
         return self.table.append(self._rows(source), self._summary)
 
+    def redefine(self, shape: Shape, source: Source) -> int:
+        """Replaces the rows, and gives the table these columns."""
+        if shape == self.shape:
+            return self.replace(source)
+        if self.shape != self.table.shape:
+            why = _(
+                "The application keeps columns of its own in this table, so the new rows must have "
+                "the columns that it has now."
+            )
+            raise BadRequest(why)
+        return self.table.redefine(shape, source(shape), self._summary)
+
     def replace(self, source: Source) -> int:
         rows = self._rows(source, keeping=bool(self.shape.identity))
         return self.table.replace(rows, self._summary)

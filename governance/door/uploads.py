@@ -1,4 +1,4 @@
-"""Creates a new table and fills it, from an uploaded file or a query's result."""
+"""Creates a table with the rows of a file or a query, or gives a table those of a file."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,7 +10,7 @@ import pyarrow as pa
 from django.db import DatabaseError, transaction
 
 from governance.datasets import placement
-from governance.door import writes
+from governance.door import replacing, writes
 from governance.gate.births import NewObject, authorize_birth, create_object
 from governance.gate.new_tables import sweep_new_tables
 from governance.models import Dataset, Principal
@@ -65,13 +65,7 @@ def upload(
     except BadRequest as error:
         raise Invalid(str(error), field="identity") from None
     with _as_refusals():
-        if shape.identity and (repeated := count_key_faults(examined.rows(), shape)[1]):
-            why = _(
-                "{repeated:,} rows share their {identity} with another row. Remove the repeats, or "
-                "choose columns that tell every row apart."
-            )
-            why = why.format(repeated=repeated, identity=", ".join(shape.identity))
-            raise Invalid(why, field="identity")
+        _refuse_repeats(examined, shape)
         born = replace(new, shape=shape, producer="upload")
         return create_with_rows(born, examined.rows(), actor=actor), examined
 
@@ -83,10 +77,56 @@ def preview(file: BinaryIO, new: NewObject, options: Options, *, actor: Principa
         return examine(file, options)
 
 
+def existing_table(new: NewObject, *, actor: Principal) -> Dataset | None:
+    """Finds the dataset that has the place and name which an upload asks for."""
+    workspace = placement.find_workspace(new.workspace, actor)
+    place = placement.find_place(workspace, catalog=new.catalog, schema=new.schema)
+    return placement.find_by_sql_name([new.name], place.schema, actor)
+
+
+def upload_into(
+    file: BinaryIO, dataset: Dataset, options: Options, *, actor: Principal
+) -> tuple[Dataset, ExaminedFile]:
+    """Replaces all of the table's rows with the file's, or changes nothing."""
+    examined = preview_into(file, dataset, options, actor=actor)
+    held = replacing.replaceable_shape(dataset, actor=actor)
+    names = dict.fromkeys([*held.names, *examined.shape.names])
+    shape = replacing.shape_after(held, examined.shape.select(names).columns)
+    with _as_refusals():
+        _refuse_repeats(examined, shape)
+        return replacing.replace_rows(dataset, shape, examined.rows(), actor=actor), examined
+
+
+def preview_into(
+    file: BinaryIO, dataset: Dataset, options: Options, *, actor: Principal
+) -> ExaminedFile:
+    """Examines the file in the table's types. It may add columns, and may leave none out."""
+    held = replacing.replaceable_shape(dataset, actor=actor)
+    types = {**{column.name: column.type for column in held.columns}, **options.types}
+    with _as_refusals():
+        examined = examine(file, replace(options, types=types, optional=frozenset(held.names)))
+    if lacking := [name for name in held.names if name not in examined.shape.names]:
+        why = _("The file lacks columns that {dataset} has: {names}. Nothing was replaced.")
+        raise Invalid(why.format(dataset=dataset, names=", ".join(lacking)), field="file")
+    note = _("The column {name!r} is added to the table.")
+    added = (note.format(name=name) for name in examined.shape.names if name not in held.names)
+    return replace(examined, notes=(*examined.notes, *added))
+
+
 def first_rows(examined: ExaminedFile) -> list[Json]:
     with _as_refusals():
         first = next(examined.batches(), None)
     return [] if first is None else to_records(first.slice(0, FIRST_ROWS))
+
+
+def _refuse_repeats(examined: ExaminedFile, shape: Shape) -> None:
+    if shape.identity and (repeated := count_key_faults(examined.rows(), shape)[1]):
+        why = _(
+            "{repeated:,} rows share their {identity} with another row. Remove the repeats, or "
+            "choose columns that tell every row apart."
+        )
+        why = why.format(repeated=repeated, identity=", ".join(shape.identity))
+        raise Invalid(why, field="identity")
 
 
 @contextmanager

@@ -43,6 +43,8 @@ class WriteRequest:
     where: str | None = None
     positions: Sequence[int] | None = None
     columns: Sequence[Json] = ()
+    # For a replace, the columns that the table has afterwards.
+    shape: Shape | None = None
 
 
 @transaction.atomic
@@ -63,7 +65,9 @@ def write(
             dataset, operation, transaction_id=id_, adds_snapshot=adds_snapshot, actor=actor
         ) as commit:
             count = _change_table(NativeWriter(dataset, commit), request)
-            if adds_snapshot:
+            if request.shape:
+                rows.set_shape(dataset.id, native_shape(dataset, commit.table.shape))
+            elif adds_snapshot:
                 _adopt_table_shape(dataset, commit.table.shape)
     else:
         count = _write_postgres(dataset, request, port, id_, actor)
@@ -78,6 +82,8 @@ def _change_table(writer: NativeWriter, request: WriteRequest) -> int:
         return writer.delete(request.where)
     if request.rows and request.operation == "delete":
         return writer.delete_keys(request.rows)
+    if request.rows and request.shape:
+        return writer.redefine(request.shape, request.rows)
     if request.rows:
         methods = {"append": writer.append, "upsert": writer.upsert, "replace": writer.replace}
         return methods[request.operation](request.rows)
@@ -99,7 +105,8 @@ def _write_postgres(
         )
         raise PromotionRequired(why.format(scope=scope, dataset=dataset))
     with recording(dataset, id_, {"operation": request.operation, "actor": actor.name}) as metadata:
-        changed = _change_rows(RowWriter(dataset.id, id_, shape_of(dataset)), request)
+        shape = _redeclare(dataset, request.shape) if request.shape else shape_of(dataset)
+        changed = _change_rows(RowWriter(dataset.id, id_, shape), request)
         if changed.recorded:
             metadata["changes"] = "recorded"
     # Only an append costs less than counting, and trusts the figure that it finds.
@@ -109,6 +116,15 @@ def _write_postgres(
     if mode == WriteMode.MIRROR:
         request_sync(dataset)
     return changed.rows
+
+
+def _redeclare(dataset: Dataset, shape: Shape) -> Shape:
+    """Declares the columns of the rows that replace all others. A sync can only evolve them."""
+    if shape != (held := shape_of(dataset)):
+        if hasattr(dataset, "binding"):
+            held.check_evolution(shape)
+        rows.set_shape(dataset.id, shape)
+    return shape
 
 
 def _change_rows(writer: RowWriter, request: WriteRequest) -> Changed:

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from governance.models.access import Principal
 from governance.models.base import LOOSE, Base, Clock, Identified, MessageField
 from governance.models.datasets import Dataset
-from governance.models.tenants import Workspace
+from governance.models.tenants import Schema, Workspace
 from storage import messages
 
 
@@ -25,6 +25,7 @@ class Query(Identified):
 
     principal = models.ForeignKey(Principal, models.CASCADE, related_name="+")
     workspace = models.ForeignKey(Workspace, related_name="+", **LOOSE)
+    schema = models.ForeignKey(Schema, null=True, related_name="+", db_index=False, **LOOSE)
     sql = models.TextField()
     engine = models.TextField(blank=True)
     datasets = ArrayField(models.UUIDField(), default=list, help_text="The tables that it read.")

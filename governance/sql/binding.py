@@ -42,6 +42,8 @@ class Bound:
     tables: dict[str, Handle]
     # The tables and views that the statement itself names.
     named: list[Dataset]
+    # The ids of those, and of all that its views read.
+    reached: set[UUID]
 
     @property
     def datasets(self) -> list[Dataset]:
@@ -58,8 +60,15 @@ class Bound:
         return sources
 
 
-def bind(statement: Statement, home: Schema, *, port: str | None, actor: Principal) -> Bound:
-    binder = _Binder(port, actor)
+def bind(
+    statement: Statement,
+    home: Schema,
+    *,
+    port: str | None,
+    actor: Principal,
+    needs: Privilege = Privilege.TABLE_READ_DATA,
+) -> Bound:
+    binder = _Binder(port, actor, needs)
     mentions = binder.resolve(statement, partial(find_by_sql_name, home=home, actor=actor), ())
     sql = _rewrite(statement, mentions)
     tree = parse_query(sql).tree if mentions else statement.tree
@@ -67,7 +76,7 @@ def bind(statement: Statement, home: Schema, *, port: str | None, actor: Princip
     names = {fold(each.table.name): each.relation for each in mentions if each not in inlined}
     named = list({each.dataset.id: each.dataset for each in mentions}.values())
     text = _rewrite(statement, [each for each in mentions if each in inlined])
-    return Bound(sql, tree, Original(text, names), binder.tables, named)
+    return Bound(sql, tree, Original(text, names), binder.tables, named, set(binder.relations))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +95,7 @@ class _Mention:
 class _Binder:
     port: str | None
     actor: Principal
+    needs: Privilege
     tables: dict[str, Handle] = field(default_factory=dict)
     relations: dict[UUID, str] = field(default_factory=dict)
 
@@ -124,12 +134,12 @@ class _Binder:
 
     def _table(self, dataset: Dataset) -> str:
         handle = handle_on(dataset, port=self.port, actor=self.actor)
-        require(self.actor, Privilege.TABLE_READ_DATA, dataset)
+        require(self.actor, self.needs, dataset)
         self.tables[schema := f"source_{len(self.tables) + 1}"] = handle
         return f"{quoted(schema)}.{quoted(dataset.name)}"
 
     def _view(self, view: Dataset, within: tuple[Dataset, ...]) -> str:
-        require(self.actor, Privilege.TABLE_READ_DATA, view)
+        require(self.actor, self.needs, view)
         if len(within) > MAX_DEPTH:
             why = _("Views nest at most {limit} deep.")
             raise invalid_sql(why.format(limit=MAX_DEPTH))

@@ -13,18 +13,16 @@ from django.conf import settings
 
 from governance.datasets import placement
 from governance.door.routing_facts import find_port
-from governance.door.uploads import create_with_rows
-from governance.gate.births import NewObject, check_birth, create_object
 from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
-from governance.refusals import Conflict, EngineUnable, EngineUnavailable, Invalid
+from governance.refusals import EngineUnable, EngineUnavailable, Invalid
 from governance.sql import history
 from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_engine
 from governance.sql.history import QueryMonitor
 from governance.sql.results import NOTHING, Result, collect
-from governance.sql.statements import MAX_LENGTH, Statement, parse, parse_query
+from governance.sql.saving import Target
+from governance.sql.statements import MAX_LENGTH, Statement, parse
 from storage.messages import _
-from storage.rows.shape import Shape, shape_for
 
 FELL_BACK = "fell-back"
 DEFAULT_ROWS = 10_000
@@ -55,11 +53,13 @@ class QueryAnswer:
     sources: list[Source]
     warnings: list[str] = field(default_factory=list)
     created: Dataset | None = None
+    replaced: bool = False
 
 
 def run(asked: QueryRequest, *, actor: Principal) -> QueryAnswer:
     workspace, home = admitted(asked, actor)
     with history.recorded(asked.sql, workspace, asked.id, actor=actor) as monitor:
+        monitor.query.schema_id = home.id
         statement = parse(asked.sql)
         if statement.creates:
             return _create(asked, statement, home, monitor, actor)
@@ -129,47 +129,16 @@ def _served(
 def _create(
     asked: QueryRequest, statement: Statement, home: Schema, monitor: QueryMonitor, actor: Principal
 ) -> QueryAnswer:
-    target = statement.creates
-    assert target
-    catalog, schema, name = (home.catalog.name, home.name)[: 3 - len(target.name)] + target.name
-    is_view = target.kind == Dataset.Kind.VIEW
-    new = NewObject(
-        workspace=asked.workspace,
-        catalog=catalog,
-        schema=schema,
-        name=name,
-        kind=target.kind,
-        shape=Shape(()),
-        view_definition=statement.query if is_view else None,
-        tier=target.options.get("tier"),
-        storage_backend=target.options.get("storage_backend"),
-    )
-    place = check_birth(new, actor=actor)
-    if is_view:
-        # It will be read from its own schema. It is run for no rows, to learn its columns.
-        empty = parse_query(f"SELECT * FROM ({statement.query}) AS defined LIMIT 0")
-        bound = bind(empty, place.schema, port=None, actor=actor)
+    target = Target.of(statement, home, actor)
+    query = Statement(statement.query, statement.tree)
+    if target.new.kind == Dataset.Kind.VIEW:
+        dataset = target.save_view(query, actor)
+        answer = QueryAnswer(monitor.query.id, DEFAULT, NOTHING, [])
     else:
-        bound = bind(statement, home, port=asked.port, actor=actor)
-        new = replace(new, producer="sql", sources=tuple(each.id for each in bound.named))
-    dataset, answer = _served(asked, bound, monitor, partial(_save, new, actor))
+        bound = bind(query, home, port=asked.port, actor=actor)
+        dataset, answer = _served(asked, bound, monitor, partial(target.save_table, bound, actor))
     monitor.query.row_count = dataset.row_count
-    return replace(answer, created=dataset)
-
-
-def _save(
-    new: NewObject, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
-) -> Dataset:
-    if new.kind == Dataset.Kind.VIEW:
-        return create_object(replace(new, shape=shape_for(rows.schema)), actor=actor)
-    for source in sources:
-        if source.warning:  # The new table would not carry it.
-            why = _(
-                "{table} may lack rows, so the answer is not saved. Settle its {kind} finding "
-                "first."
-            )
-            raise Conflict(why.format(table=source.name, kind=source.warning))
-    return create_with_rows(replace(new, shape=None), rows, actor=actor)
+    return replace(answer, created=dataset, replaced=target.existing is not None)
 
 
 def _cancellable(reader: pa.RecordBatchReader, monitor: QueryMonitor) -> Iterator[pa.RecordBatch]:

@@ -75,6 +75,7 @@ def recorded(
         _journal().filter(id=query.id).update(
             state=state,
             error=code,
+            schema=query.schema_id,
             engine=query.engine,
             datasets=query.datasets,
             row_count=query.row_count,

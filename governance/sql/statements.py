@@ -26,8 +26,8 @@ OPTIONS: dict[str, list[str]] = {
     "storage_backend": [Substrate.ICEBERG, Substrate.POSTGRES],
 }
 CREATE_FORM = _(
-    "Write CREATE TABLE name [WITH (tier = '…', storage_backend = '…')] AS query, or the same with "
-    "VIEW. Nothing is replaced, and columns are named in the query."
+    "Write CREATE [OR REPLACE] TABLE name [WITH (tier = '…', storage_backend = '…')] AS query, or "
+    "the same with VIEW. Columns are named in the query."
 )
 
 
@@ -36,6 +36,7 @@ class CreateTarget:
     kind: Dataset.Kind
     name: Name
     options: dict[str, str]
+    replaces: bool
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _one_statement(sql: str) -> tuple[exp.Expr, list[Token]]:
 
 def _target(create: exp.Create) -> CreateTarget:
     given = {key for key, value in create.args.items() if value}
-    is_plain = given - {"properties"} == {"this", "kind", "expression"}
+    is_plain = given - {"properties", "replace"} == {"this", "kind", "expression"}
     if not (is_plain and isinstance(create.this, exp.Table) and len(create.this.parts) <= 3):
         raise invalid_sql(CREATE_FORM)
     options = {}
@@ -134,7 +135,8 @@ def _target(create: exp.Create) -> CreateTarget:
         if options[key] not in OPTIONS[key]:
             why = _("The {key} is one of: {names}.")
             raise invalid_sql(why.format(key=key, names=", ".join(OPTIONS[key])))
-    return CreateTarget(Dataset.Kind(str(create.kind).lower()), name_of(create.this), options)
+    kind = Dataset.Kind(str(create.kind).lower())
+    return CreateTarget(kind, name_of(create.this), options, "replace" in given)
 
 
 def invalid_sql(detail: str) -> Invalid:

@@ -9,7 +9,7 @@ from typing import Any
 from storage.catalog.interface import Json
 from storage.errors import BadRequest
 from storage.messages import _
-from storage.rows.types import IcebergType, with_ids
+from storage.rows.types import IcebergType, checked_type, with_ids
 
 _WIDER = {("int", "long"), ("float", "double")}
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
@@ -34,6 +34,15 @@ def check_fields(
             why = _("Column {path!r} is optional, and cannot become required.")
             raise BadRequest(why.format(path=parent + name))
         _check_type(was["type"], field["type"], parent + name)
+
+
+def fits(narrow: IcebergType, wide: IcebergType) -> bool:
+    """Whether a column of the first type can become one of the second."""
+    try:
+        _check_type(narrow, wide, "")
+    except BadRequest:
+        return False
+    return True
 
 
 def _check_type(old: IcebergType, new: IcebergType, path: str) -> None:
@@ -84,6 +93,27 @@ def schema_updates(metadata: Json, current: Json, shape: Json) -> list[Json]:
         {"action": "add-schema", "schema": schema},
         {"action": "set-current-schema", "schema-id": -1},
     ]
+
+
+def redefining_updates(metadata: Json, current: Json, shape: Json) -> list[Json]:
+    """The same for any columns. One that cannot evolve is dropped, and added again as a new one."""
+    types = {column["name"]: column["type"] for column in shape["columns"]}
+    named = (field for field in current["fields"] if field["name"] in types)
+    kept = [f for f in named if fits(checked_type(f["type"], f["name"]), types[f["name"]])]
+    layouts = [*metadata.get("partition-specs", ()), *metadata.get("sort-orders", ())]
+    used = {each.get("source-id") for layout in layouts for each in layout["fields"]}
+    for field in current["fields"]:
+        if field not in kept and not used.isdisjoint(_ids_in(field)):
+            why = _("The table is partitioned or sorted by {name!r}, so that column must stay.")
+            raise BadRequest(why.format(name=field["name"]))
+    return schema_updates(metadata, current | {"fields": kept}, shape)
+
+
+def _ids_in(field: Json) -> Iterator[int]:
+    yield field["id"]
+    if isinstance(field["type"], dict):
+        for member in field["type"].get("fields", ()):
+            yield from _ids_in(member)
 
 
 def _spelling(fields: list[Json]) -> str:

@@ -1,5 +1,6 @@
 """Reads and writes an Iceberg table as a stream of Arrow batches."""
 
+import dataclasses
 import random
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,11 +17,12 @@ from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 
 from storage.catalog.interface import Catalog, Json, LoadedTable, TableChange, TableRef
+from storage.catalog.metadata.commits import apply_change
 from storage.errors import BadRequest, CommitConflict, NoSuchTable, NotFound, StorageError
 from storage.messages import _
 from storage.objects.store import delete_quietly
 from storage.rows.codec import conform
-from storage.rows.evolution import schema_updates
+from storage.rows.evolution import redefining_updates, schema_updates
 from storage.rows.filters import RowFilter, parse_filter
 from storage.rows.key_set import KeySet
 from storage.rows.shape import Shape, current_schema
@@ -187,6 +189,23 @@ class IcebergTable:
             self._commit(write, summary)
         return added
 
+    def redefine(self, shape: Shape, rows: pa.RecordBatchReader, summary: Mapping[str, str]) -> int:
+        """Replaces the columns and all rows in one commit. Older snapshots keep their columns."""
+        before, document = self.loaded, self.loaded.metadata
+        updates = redefining_updates(document, current_schema(document), shape.to_json())
+        first = TableChange(before.ref, unchanged(self._metadata), updates)
+        staged = apply_change(first, before) or document
+        self._move_to(dataclasses.replace(before, metadata_text=orjson.dumps(staged).decode()))
+        try:
+            with self._writing(summary) as write:
+                added = self._add(write, conform(rows, self.shape))
+                write.remove(lambda file: True)
+                self._commit(write, summary, first)
+        except BaseException:
+            self._move_to(before)
+            raise
+        return added
+
     def merge(
         self,
         upserts: pa.RecordBatchReader,
@@ -271,10 +290,14 @@ class IcebergTable:
         self._commit(write, summary)
         return rewrite.removed_rows
 
-    def _commit(self, write: SnapshotWriter, summary: Mapping[str, str]) -> None:
+    def _commit(
+        self, write: SnapshotWriter, summary: Mapping[str, str], first: TableChange | None = None
+    ) -> None:
         lasting = len(write.locations)
         for attempt in count(1):
             change = write.append_to(self.loaded.ref, self._metadata, summary)
+            if first:
+                change = dataclasses.replace(first, updates=[*first.updates, *change.updates])
             try:
                 [committed] = self._catalog.commit([change])
             except CommitConflict:

@@ -32,11 +32,13 @@ class Options:
     decimal: str | None = None
     dates: str | None = None
     types: Mapping[str, IcebergType] = field(default_factory=dict)
+    # The names in `types` that the file need not have.
+    optional: frozenset[str] = frozenset()
 
     def shape(self, inferred: Mapping[str, IcebergType]) -> Shape:
-        if unknown := self.types.keys() - inferred.keys():
+        if unknown := self.types.keys() - inferred.keys() - self.optional:
             raise NeedsOption("types", no_such_column(min(unknown), list(inferred)))
-        types = {**inferred, **self.types}
+        types = {name: self.types.get(name, kind) for name, kind in inferred.items()}
         return Shape.parse([{"name": name, "type": kind} for name, kind in types.items()])
 
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from governance.access.grants import grant
 from governance.access.principals import create_principal
 from governance.datasets import lineage_diagram
-from governance.datasets.lineage import MAX_NODES, dependents
+from governance.datasets.dependents import dependents
+from governance.datasets.lineage import MAX_NODES
 from governance.models import Dataset, Privilege, ProjectFile
 from tests.support.estate import refusal
 
