@@ -79,7 +79,7 @@ TAB_LINKS = [[Link(title, route) for route, title in group.items()] for group in
 # The only routes that are open to a person with no role. Each shows just what they may describe.
 WITHOUT_ROLE = {
     *("search", "datasets", "dataset", "dataset-section", "connect"),
-    *("new-dataset", "upload", "drop", "drops", "undrop"),
+    *("new-dataset", "upload", "replace-rows", "drop", "drops", "undrop"),
     *("sql", "sql-tables", "sql-history"),
     *("tokens", "new-token", "revoke-token", "principal", "password"),
 }

@@ -36,6 +36,7 @@ from governance.admin.views import (
     proposals,
     search,
     sql,
+    upload,
     warehouses,
 )
 
@@ -114,9 +115,10 @@ PAGES = [
     page("keys/<uuid:key>/withdraw/", storage.withdraw_key, "withdraw-key"),
     changelist("datasets/", models.Dataset, "datasets"),
     page("datasets/new/", new_dataset.create, "new-dataset"),
-    page("datasets/upload/", new_dataset.upload, "upload"),
+    page("datasets/upload/", upload.create, "upload"),
     changelist("datasets/dropped/", models.Drop, "drops"),
     page("datasets/<uuid:dataset>/drop/", datasets.drop, "drop"),
+    page("datasets/<uuid:dataset>/replace/", upload.replace, "replace-rows"),
     page("datasets/<uuid:dataset>/undrop/", datasets.undrop, "undrop"),
     page("datasets/<uuid:dataset>/", dataset.show, "dataset"),
     page("datasets/<uuid:dataset>/<slug:section>/", dataset.show, "dataset-section"),

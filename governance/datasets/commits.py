@@ -57,11 +57,13 @@ from storage.tables.table import IcebergTable
 
 logger = logging.getLogger(__name__)
 
+
 MAX_TABLES = 100
 # The snapshot summary property by which a commit is recognised after a crash.
 TRANSACTION = "carbon.transaction-id"
 # The operations of an engine's commit that changes only data, and of any that changes more.
 WRITE, ALTER = "write", "alter"
+REDEFINE = "redefine"  # The door replaces a table's rows and columns at once.
 
 # Every commit runs these, so they are prepared statements.
 _STATE = f"""
@@ -112,6 +114,7 @@ class Commit:
 
     def refresh_stats(self) -> None:
         may_change_columns = bool(self.base_location) and self.operation != WRITE
+        may_change_columns |= self.operation == REDEFINE
         refresh_table_stats(self.dataset.id, self.table, columns=may_change_columns)
 
 

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import F
 
-from governance.datasets.commits import lock_live, sealed_commit, table_of
+from governance.datasets.commits import REDEFINE, lock_live, sealed_commit, table_of
 from governance.door import routing, routing_facts
 from governance.door.mirror.column_mapping import native_shape, synced_shape
 from governance.door.mirror.sync import request_sync
@@ -61,13 +61,16 @@ def write(
             _adopt_table_shape(dataset, table_of(dataset).shape)
     elif dataset.native:
         adds_snapshot = operation != "evolve"
+        redefines = request.shape and request.shape != shape_of(dataset)
         with sealed_commit(
-            dataset, operation, transaction_id=id_, adds_snapshot=adds_snapshot, actor=actor
+            dataset,
+            REDEFINE if redefines else operation,
+            transaction_id=id_,
+            adds_snapshot=adds_snapshot,
+            actor=actor,
         ) as commit:
             count = _change_table(NativeWriter(dataset, commit), request)
-            if request.shape:
-                rows.set_shape(dataset.id, native_shape(dataset, commit.table.shape))
-            elif adds_snapshot:
+            if adds_snapshot and not redefines:
                 _adopt_table_shape(dataset, commit.table.shape)
     else:
         count = _write_postgres(dataset, request, port, id_, actor)

@@ -59,7 +59,8 @@ def compared_by(kind: Kind) -> UUID | None:
 def show(request: Request, dataset: str) -> HttpResponse:
     found = get_object_or_404(visible_datasets(request.user).with_related(), id=dataset)
     may_read = holds(request.user, Privilege.TABLE_READ_DATA, found)
-    sides = compare_native(found, table_of(found), sample=SAMPLE if may_read else 0)
+    table = table_of(found)
+    sides = compare_native(found, table, sample=SAMPLE if may_read else 0)
     if isinstance(sides, UnreadableValue):
         return fragment(request, "datasets/_comparison", misfit=sides)
     return fragment(
@@ -67,6 +68,7 @@ def show(request: Request, dataset: str) -> HttpResponse:
         "datasets/_comparison",
         dataset=found,
         counts=sides.counts,
+        stamp=sides.snapshot_id != table.snapshot_id and found.stamps.order_by("stamped_at").last(),
         may_read=may_read,
         columns=sides.shape.names,
         groups=list(_groups(sides)),

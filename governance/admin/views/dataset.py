@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 
 from governance.access.grants import who_can
-from governance.access.privileges import holds, visible_datasets
+from governance.access.privileges import holds, require, visible_datasets
 from governance.admin.base import admin_of
 from governance.admin.exposure import first_rows, routing_of
 from governance.admin.forms import raw_choices, translated_choices
@@ -33,6 +33,7 @@ from governance.door.handle import open_dataset
 from governance.gate.births import reserved_paths
 from governance.models import AccessEvent, Dataset, Finding, Privilege, QuarantinedRow, Substrate
 from governance.refusals import Invalid, as_refusal
+from governance.sql.statements import quoted
 
 # Past these a drawing is unreadable, and the table is shown instead.
 MAX_BOXES, MAX_ARROWS = 100, 300
@@ -73,6 +74,8 @@ def show(request: Request, dataset: str, section: str = "summary") -> HttpRespon
     except REFUSALS as error:  # The rest of the page still stands.
         content = {"refusal": as_refusal(error)}
     tabs = {"sections": sections.values(), "section": sections[section]}
+    may_write = holds(request.user, Privilege.TABLE_WRITE_DATA, found)
+    content["offers_replace"] = may_write and _is_routed(found)
     content["offers_drop"] = request.user.role or holds(request.user, Privilege.MANAGE, found)
     return render(request, "datasets/show", found.name, dataset=found, **tabs, **content)
 
@@ -109,9 +112,12 @@ def summary(request: Request, dataset: Dataset) -> Context:
     }
 
 
-@section(_("Rows"), _is_table)
+@section(_("Rows"), lambda dataset: dataset.kind != Dataset.Kind.VOLUME)
 def rows(request: Request, dataset: Dataset) -> Context:
-    return first_rows(open_dataset(dataset.id, actor=request.user), MAX_SHOWN)
+    if _is_table(dataset):
+        return first_rows(open_dataset(dataset.id, actor=request.user), MAX_SHOWN)
+    require(request.user, Privilege.TABLE_READ_DATA, dataset)
+    return {"query": {"schema": dataset.schema_id, "sql": f"FROM {quoted(dataset.name)}"}}
 
 
 @section(_("Route"), _is_routed)

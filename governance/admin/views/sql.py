@@ -1,5 +1,6 @@
 """The SQL editor: run, compare, export, and the caller's own history."""
 
+from codecs import BOM_UTF8
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
 
-from governance.access.places import schemas_seen
+from governance.access.places import full_name, schemas_seen
 from governance.access.privileges import visible_datasets
 from governance.admin.forms import SchemaField, offered_to, raw_choices
 from governance.admin.shortcuts import Request, bound_form, cleaned_post, fragment, render
@@ -24,6 +25,12 @@ from storage.rows.exports import FORMATS, export
 SHOWN_ROWS = 500
 LISTED_TABLES = 200
 LISTED_QUERIES = 15
+EXPORTS = {
+    "csv": _("CSV for spreadsheets: ' before =, + and -"),
+    "raw-csv": _("CSV, exactly as it is"),
+    "jsonl": "JSON Lines",
+    "parquet": "Parquet",
+}
 
 
 class PlaceForm(forms.Form):
@@ -69,7 +76,9 @@ def editor(request: Request) -> HttpResponse:
     shown = replace(ask, limit=min(SHOWN_ROWS, settings.SQL_ROWS))
     answer = gateway.run(shown, actor=request.user)
     result = {"columns": answer.result.columns, "values": answer.result.values()}
-    return fragment(request, "sql/_answer", answer=answer, ask=request.POST, **result)
+    return fragment(
+        request, "sql/_answer", answer=answer, ask=request.POST, exports=EXPORTS, **result
+    )
 
 
 def tables(request: Request) -> HttpResponse:
@@ -89,7 +98,11 @@ def queries(request: Request) -> HttpResponse:
     if request.method == "POST":
         history.cancel(cleaned_post(request, CancelForm)["query"], actor=request.user)
     own = history.visible_queries(request.user).filter(principal=request.user)
-    return fragment(request, "sql/_history", queries=own[:LISTED_QUERIES])
+    listed = list(own[:LISTED_QUERIES])
+    schemas = schemas_seen(request.user).select_related("catalog__workspace")
+    places = schemas.in_bulk({each.schema_id for each in listed})
+    lines = [(q, full_name(places[q.schema_id]) if q.schema_id in places else "") for q in listed]
+    return fragment(request, "sql/_history", queries=lines)
 
 
 def _ask(values: dict[str, Any]) -> QueryRequest:
@@ -104,7 +117,7 @@ def _ask(values: dict[str, Any]) -> QueryRequest:
 
 
 def _export(request: Request, ask: QueryRequest) -> HttpResponse:
-    """Sends the answer as CSV. A file carries no warning, so one that may lack rows is refused."""
+    """Sends the answer as a file. That carries no warning, so one that may lack rows is refused."""
     parse_query(ask.sql)
     answer = gateway.run(replace(ask, limit=settings.SQL_ROWS), actor=request.user)
     if answer.result.truncated:
@@ -118,10 +131,13 @@ def _export(request: Request, ask: QueryRequest) -> HttpResponse:
             "%(table)s may lack rows, so it is not exported. Settle its %(kind)s finding first."
         )
         raise Conflict(advice % {"table": warned.name, "kind": warned.warning})
-    rows = answer.result.rows
-    headers = {"Content-Disposition": content_disposition_header(True, "answer.csv")}
-    body = export(rows.schema, rows.to_batches(), "csv")
-    return HttpResponse(body, FORMATS["csv"].media_type, headers=headers)
+    rows, name = answer.result.rows, request.POST["export"] or "csv"
+    body = list(export(rows.schema, rows.to_batches(), name))
+    if name == "csv":
+        body.insert(0, BOM_UTF8)  # Excel needs the mark to read UTF-8.
+    file = FORMATS[name]
+    headers = {"Content-Disposition": content_disposition_header(True, f"answer.{file.extension}")}
+    return HttpResponse(body, file.media_type, headers=headers)
 
 
 def _columns(dataset: Dataset) -> list[tuple[str, str, Any]]:

@@ -127,8 +127,8 @@ document.addEventListener("change", ({ target }) => {
   const { file, name } = form.elements;
   const [chosen] = file.files;
   if (!chosen) return;
-  if (target === file && name.value === name.defaultValue) {
-    name.value = name.defaultValue = chosen.name.replace(/\.[^.]*$/, "");
+  if (target === file && name && ["", name.dataset.suggested].includes(name.value)) {
+    name.value = name.dataset.suggested = chosen.name.replace(/\.[^.]*$/, "");
   }
   file.setCustomValidity(chosen.size > form.dataset.largest ? form.dataset.tooLarge : "");
   if (form.reportValidity()) htmx.trigger(form, "reread");

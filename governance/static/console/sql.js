@@ -1,5 +1,5 @@
 const editor = document.getElementById("editor");
-const { sql, run, compare, cancel, id: queryId } = editor.elements;
+const { sql, schema, run, compare, cancel, id: queryId } = editor.elements;
 
 function setRunning(running) {
   run.disabled = compare.disabled = running;
@@ -35,27 +35,23 @@ sql.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("click", (event) => {
-  const { insert, recall } = event.target.dataset;
-  if (recall) sql.value = recall;
+  const { insert, recall, schema: place } = event.target.dataset;
+  if (recall) show({ text: recall, place });
   else if (insert) sql.setRangeText(insert, sql.selectionStart, sql.selectionEnd, "end");
   else return;
   event.preventDefault();
   sql.focus();
 });
 
-// Fetched, so that a refusal does not take the page and its statement away.
-document.addEventListener("submit", async (event) => {
-  const form = event.target;
-  if (form.id !== "export") return;
-  event.preventDefault();
-  const request = { method: "POST", body: new FormData(form), headers: { "HX-Request": "true" } };
-  const response = await fetch(form.action, request).catch(() => null);
-  if (response?.headers.has("Content-Disposition")) {
-    const href = URL.createObjectURL(await response.blob());
-    Object.assign(document.createElement("a"), { href, download: "answer.csv" }).click();
-    return URL.revokeObjectURL(href);
-  }
-  const said = (await response?.text()) ?? "";
-  const notice = said.includes("data-problem") ? said : document.getElementById("no-answer").innerHTML;
-  document.getElementById("answer").insertAdjacentHTML("afterbegin", notice);
-});
+function show({ text, place }) {
+  sql.value = text;
+  if (place === schema.value || ![...schema.options].some((each) => each.value === place)) return;
+  schema.value = place;
+  schema.dispatchEvent(new Event("change", { bubbles: true }));
+}
+
+// The statement and its schema stay in this tab, unless the address brings others.
+const KEPT = `carbon-sql ${document.querySelector("main[data-user]").dataset.user}`;
+addEventListener("pagehide", () => sessionStorage.setItem(KEPT, JSON.stringify({ text: sql.value, place: schema.value })));
+const kept = JSON.parse(sessionStorage.getItem(KEPT));
+if (kept && (!location.search || performance.getEntriesByType("navigation")[0]?.type === "reload")) show(kept);

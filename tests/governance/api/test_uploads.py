@@ -129,3 +129,38 @@ def test_a_file_that_repeats_a_key_of_its_identity_is_refused_whole(estate, subs
     assert refusal(answer) == (400, "invalid")
     assert "2 rows share their id" in answer.json()["detail"]
     assert everything() == before
+
+
+@substrates
+def test_a_file_replaces_a_tables_rows_in_the_tables_own_types(estate, substrate):
+    api, parts = estate.api(), {"replace": "true", "storage_backend": substrate}
+    born = send(api, "id,zip\n1,007\n2,08\n", identity='["id"]', **parts)
+
+    again = send(api, "zip,id,city\n1200,3,Lugo\n", **parts)
+
+    assert (born.status_code, again.status_code) == (201, 200)
+    assert (again.json()["id"], again.json()["identity"]) == (born.json()["id"], ["id"])
+    assert again.json()["notes"] == ["The column 'city' is added to the table."]
+    rows = api.client.get(f"{born['Location']}/rows").json()["rows"]
+    assert rows == [{"id": 3, "zip": "1200", "city": "Lugo"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        ("id\n1\n", "lacks columns that prices has: zip"),
+        ("id,zip\n1,a\n1,b\n", "share their id"),
+        ("id,zip\n1,a\nx,b\n", "Line 3"),
+        ("id,zip\n,a\n", "id"),
+        ("", "empty"),
+    ],
+)
+def test_a_file_that_does_not_fit_replaces_nothing(estate, content, why):
+    api = estate.api()
+    born, before = send(api, "id,zip\n1,007\n", identity='["id"]'), everything()
+
+    refused = send(api, content, replace="true")
+
+    assert (refused.status_code, why in refused.json()["detail"]) == (400, True), refused.json()
+    assert everything() == before
+    assert api.client.get(f"{born['Location']}/rows").json()["rows"] == [{"id": 1, "zip": "007"}]

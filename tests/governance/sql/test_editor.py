@@ -20,7 +20,9 @@ def test_the_editor_runs_compares_and_exports_text_as_text(estate, tables, setti
     assert "<td>&lt;b&gt;</td>" in shown
     assert "<b>" not in shown
     assert "<i>" not in shown
-    assert post(risky, "export").text == '"<i>","\'@a","n","n"\r\n"<b>","\'=1+1",1,2\r\n'
+    assert post(risky, "export").text == '\ufeff"<i>","\'@a","n","n"\r\n"<b>","\'=1+1",1,2\r\n'
+    assert post("SELECT '+34 600' AS tel", export="raw-csv").text == '"tel"\r\n"+34 600"\r\n'
+    assert "east › main › default" in client.get(url("sql-history")).text
     assert "The types and rows agree" in post("FROM old", "compare").text
     assert post("CREATE VIEW v AS SELECT 1", "export").status_code == 400
 

@@ -29,7 +29,7 @@ def test_an_owner_saves_browses_exports_compares_and_cancels(empty_stack, visit)
     expect(editor).to_have_value('FROM "fares"')
     owner.press("Run").sees("6 rows", "fares from postgres", "47.50", within="#answer")
     with page.expect_download() as download:
-        owner.press("Export CSV")
+        owner.press("Export")
     assert download.value.path().read_text().splitlines()[1] == '0,"\'=N0",0.00'
 
     editor.fill(ENDLESS)

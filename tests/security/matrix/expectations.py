@@ -173,6 +173,7 @@ ICEBERG = [
 ]
 
 IN_EAST = {"schema": "{schema}", "name": "new"}
+REPLACE_FORM = {"file": b"id,tail\n7,N7\n", "create": ""}
 UPLOAD_FORM = UPLOAD | IN_EAST | {"create": "", "storage_backend": "iceberg"}
 BIRTH_FORM = IN_EAST | {"kind": "table", "columns": "id long"}
 TOKEN = {"principal": "east-app", "name": "new", "lifetime": 1}
@@ -237,6 +238,7 @@ CONSOLE = [
     *button("/keys/{key}/withdraw/", OWNER),
     *without_role(browser("/datasets/", post=(ROLES, 302), body=PROMOTE, refused=200), outside=200),
     *without_role(form("/datasets/new/", MEMBER, BIRTH_FORM), outside=200),
+    *without_role(form("/datasets/{table}/replace/", MEMBER, REPLACE_FORM, 200), DESCRIBERS),
     *without_role(form("/datasets/upload/", MEMBER, UPLOAD_FORM, 200, refused=400), outside=400),
     *without_role(page("/datasets/dropped/"), outside=200),
     *without_role(form("/datasets/{table}/drop/", MEMBER, {}), DESCRIBERS),
