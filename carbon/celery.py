@@ -39,6 +39,14 @@ def _take_up_request_id(task: Any, **details: Any) -> None:
     tracing.begin((task.request.headers or {}).get("request_id"))
 
 
+@signals.task_prerun.connect
+def _no_longer_waits(task: Any, task_id: str, args: list[str], **details: Any) -> None:
+    from governance import jobs  # Late: Celery imports this module before Django is set up.
+
+    if not jobs.is_periodic(task):
+        jobs.note_started(task.name, args, task_id)
+
+
 @signals.after_task_publish.connect(sender="carbon.tick")
 def _scheduler_lives(**details: Any) -> None:
     _beat("scheduler")

@@ -13,6 +13,7 @@ from typing import Any
 from django.conf import settings
 from django.db import DatabaseError
 from django.db.models import Count, Min
+from django.db.models.functions import Least
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
@@ -94,7 +95,9 @@ def _work() -> Iterator[Metric]:
     yield _gauges("heartbeat_age_seconds", "Since the last sign of life.", ["of"], ages)
     pending = Decision.objects.filter(state=Decision.State.PENDING).count()
     yield _gauge("decisions_pending", "Decisions that wait for an owner.", pending)
-    syncs = SyncRequest.objects.aggregate(n=Count("pk"), since=Min("requested_at"))
+    syncs = SyncRequest.objects.aggregate(
+        n=Count("pk"), since=Min(Least("requested_at", "not_before"))
+    )
     yield _gauge("syncs_pending", "Mirrors that wait for Carbon to sync them.", syncs["n"])
     yield _gauge("sync_wait_seconds", "The longest wait among them.", _age(syncs["since"]))
     unsettled = Restore.objects.unsettled().exists()

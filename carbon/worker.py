@@ -23,6 +23,8 @@ from governance.jobs import Queue
 logger = logging.getLogger("carbon.worker")
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+# Where the CPU is short, requests and the control queue get nine times as much of it.
+WORK_NICE = 10
 
 
 class Consumer(consumer.Consumer):
@@ -81,6 +83,8 @@ def _serve(options: list[str]) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     set_pdeathsig("SIGKILL")  # Ends with the supervisor, as Celery's own children do with it.
+    if f"--queues={Queue.WORK}" in options:
+        os.nice(WORK_NICE)
     level = logging.getLevelName(logging.getLogger().level)
     ours = [f"--loglevel={level}", f"--hostname={os.getpid()}@%h"]
     app.worker_main(["--quiet", "worker", "--without-mingle", "--without-gossip", *ours, *options])

@@ -25,6 +25,7 @@ class Lock(StrEnum):
     IDEMPOTENCY = "idempotency"  # (principal, key) the stored answer to a request
 
     # Each is held by the one worker that is running the job.
+    TURN = "turn"  # (key, number) one of the processes that a tenant's long work may use
     HOUSEKEEPING = "housekeeping"  # deleting expired records
     NOTICES = "notices"  # delivering notices
     LEASE = "lease"  # (lease) renewing its credentials

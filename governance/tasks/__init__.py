@@ -60,9 +60,9 @@ def run_retention() -> None:
     retention.run_if_due()
 
 
-@shared_task(name="carbon.sync_mirror")
-def sync_mirror(dataset_id: str) -> None:
-    sync.run_requested(UUID(dataset_id))
+@shared_task(name="carbon.sync_mirrors")
+def sync_mirrors(workspace_id: str) -> None:
+    sync.take_turn(UUID(workspace_id))
 
 
 @shared_task(name="carbon.renew_lease")

@@ -1,6 +1,9 @@
 """Queues and runs the syncs that keep an Iceberg copy up to date, and writes the sync log.
 
 An entry succeeds only once the copy has been read back. Another application may write the log too.
+
+Syncs take turns. A tenant has one message in the queue, which syncs its mirror that has waited
+longest, once. So steady writers hold neither the worker nor a mirror's lock.
 """
 
 import logging
@@ -10,7 +13,7 @@ from datetime import timedelta
 from uuid import UUID, uuid5
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
@@ -43,9 +46,11 @@ def request_sync(dataset: Dataset) -> None:
         [SyncRequest(dataset=dataset)],
         update_conflicts=True,
         unique_fields=["dataset"],
-        update_fields=["requested_at", "not_before", "failures"],
+        update_fields=["requested_at", "failures"],
     )
-    jobs.enqueue("sync_mirror", dataset.id)
+    # It keeps its place in the line, and ends a pause.
+    SyncRequest.objects.filter(dataset=dataset, not_before__gt=Clock()).update(not_before=Clock())
+    jobs.enqueue_once("sync_mirrors", dataset.workspace_id)
 
 
 def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = None) -> None:
@@ -63,30 +68,46 @@ def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = N
 
 
 def send_due() -> None:
-    due = SyncRequest.objects.filter(not_before__lte=timezone.now())
-    for dataset_id in due.values_list("dataset", flat=True):
-        if locks.is_free(locks.Lock.SYNC, dataset_id):
-            # A busy worker's queue is not filled with one request again and again.
-            due.filter(dataset=dataset_id).update(not_before=timezone.now() + timedelta(seconds=30))
-            jobs.enqueue("sync_mirror", dataset_id)
+    dropped = ~Exists(Dataset.objects.filter(id=OuterRef("dataset")))
+    SyncRequest.objects.filter(dropped).delete()
+    for workspace_id in set(_due().values_list("dataset__project__workspace", flat=True)):
+        jobs.enqueue("sync_mirrors", workspace_id)
 
 
-def run_requested(dataset_id: UUID) -> None:
-    """Runs a queued sync. A write meanwhile renews the request, and is copied next."""
+def take_turn(workspace_id: UUID) -> None:
+    """Syncs one of the tenant's mirrors, and queues again if any still waits."""
+    own = _due().filter(dataset__project__workspace=workspace_id)
+    waiting = own.values_list("dataset", flat=True)
+    with jobs.turn("sync", workspace_id) as turn:
+        synced = turn and any(map(run_requested, waiting.order_by("not_before")))
+    if synced and waiting.exists():
+        jobs.enqueue_once("sync_mirrors", workspace_id)
+
+
+def run_requested(dataset_id: UUID) -> bool:
+    """Runs a queued sync, and returns whether it did. A write meanwhile renews the request."""
     requests = SyncRequest.objects.filter(dataset=dataset_id)
     with locks.session_lock(locks.Lock.SYNC, dataset_id) as ours:
-        while ours and (request := requests.first()):
-            try:
-                sync(dataset_id, recopy=request.recopy_asked_at is not None)
-            except (Unavailable, CommitConflict, CommitUnknown) as error:
-                logger.warning("The sync of %s will be tried again: %s", dataset_id, error)
-                pause = min(timedelta(seconds=2 ** min(request.failures, 10)), MAX_PAUSE)
-                requests.update(failures=request.failures + 1, not_before=timezone.now() + pause)
-                return
-            except (SyncStopped, Refusal, StorageError) as error:
-                _fail_entries(dataset_id, str(error))
-            requests.filter(recopy_asked_at=request.recopy_asked_at).update(recopy_asked_at=None)
-            requests.filter(requested_at=request.requested_at).delete()
+        if not (ours and (request := requests.first())):
+            return False
+        # To the back of the line first, so that a sync that kills its worker holds up no other.
+        requests.update(not_before=Clock())
+        try:
+            sync(dataset_id, recopy=request.recopy_asked_at is not None)
+        except (Unavailable, CommitConflict, CommitUnknown) as error:
+            logger.warning("The sync of %s will be tried again: %s", dataset_id, error)
+            pause = min(timedelta(seconds=2 ** min(request.failures, 10)), MAX_PAUSE)
+            requests.update(failures=request.failures + 1, not_before=timezone.now() + pause)
+            return True
+        except (SyncStopped, Refusal, StorageError) as error:
+            _fail_entries(dataset_id, str(error))
+        requests.filter(recopy_asked_at=request.recopy_asked_at).update(recopy_asked_at=None)
+        requests.filter(requested_at=request.requested_at).delete()
+    return True
+
+
+def _due() -> QuerySet[SyncRequest]:
+    return SyncRequest.objects.filter(Q(failures=0) | Q(not_before__lte=timezone.now()))
 
 
 def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None) -> None:

@@ -59,11 +59,11 @@ def test_other_tasks_run_between_parts_and_the_next_census_waits_its_turn(estate
     first = runs.queue("request", estate.owner, send=False)
     tasks.run_censuses()
     second = runs.queue("request", estate.owner, send=False)
-    jobs.enqueue("sync_mirror", first.id)
+    jobs.enqueue("sync_mirrors", first.workspace_id)
 
     ran = queue.drain()
 
-    assert 0 < ran.index("carbon.sync_mirror") < 3
+    assert 0 < ran.index("carbon.sync_mirrors") < 3
     first, second = (Census.objects.get(id=each.id) for each in (first, second))
     assert (first.state, first.steps, first.steps_done) == ("complete", 3, 3)
     assert first.finished_at < second.started_at

@@ -167,7 +167,7 @@ def test_an_outage_is_waited_out(estate, mirror, queue, store_outage):
 
     with time_machine.travel(timezone.now() + timedelta(minutes=1)):
         sync.send_due()
-    queue.drain()
+        queue.drain()
 
     assert (len(in_iceberg(mirror)), oracle(mirror)[0]) == (3, True)
 
@@ -237,8 +237,8 @@ def test_identity_is_repaired_only_with_a_true_key_and_the_log_tells_the_truth(e
 
 
 def test_a_request_for_a_dataset_that_is_gone_is_dropped(estate):
-    SyncRequest.objects.create(dataset_id=(gone := uuid4()))
+    SyncRequest.objects.create(dataset_id=uuid4())
 
-    sync.run_requested(gone)
+    sync.send_due()
 
     assert not SyncRequest.objects.exists()
