@@ -6,17 +6,22 @@ import shutil
 import sys
 from abc import abstractmethod
 from argparse import ArgumentTypeError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import psycopg
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
+from django.db import connection
 
 from carbon import logs
 from carbon.home import Home
 from governance.jobs import Queue
 
 NEEDED = ("CARBON_SECRET_KEY", "CARBON_BROKER_URL")
+MAX_CONNECTIONS = 1024  # of clients, in each web process
+USUAL_DATABASE_CONNECTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -74,11 +79,26 @@ def web(host: str, port: int, *options: str) -> Service:
         (
             *("granian", "carbon.wsgi:application", "--interface=wsgi", "--no-ws"),
             *(f"--host={host}", f"--port={port}", f"--log-config={log_config}"),
-            *(f"--workers={settings.WORKERS}", f"--blocking-threads={settings.THREADS}"),
+            *(f"--workers={_web_processes()}", f"--blocking-threads={settings.SERVER_THREADS}"),
+            # Else the processes divide one backlog, and idle connections soon fill a process.
+            f"--backpressure={MAX_CONNECTIONS}",
+            "--http2-keep-alive-interval=10000",
             *options,
         ),
         {"PROMETHEUS_MULTIPROC_DIR": str(folder), "CARBON_SERVICE": "web"},
     )
+
+
+def _web_processes() -> int:
+    """Where nothing is set, starts no more than the database has connections for."""
+    if "CARBON_WORKERS" in os.environ or settings.DATABASE_CONNECTIONS:
+        return settings.WORKERS
+    most = USUAL_DATABASE_CONNECTIONS
+    parameters = {**connection.get_connection_params(), "connect_timeout": 2}
+    with suppress(psycopg.Error), psycopg.connect(**parameters) as database:
+        [(most,)] = database.execute("SELECT current_setting('max_connections')::int")
+    # A busy process holds two connections for each request that it works on.
+    return max(min(settings.WORKERS, most // (2 * settings.THREADS)), 1)
 
 
 def worker(*, work: int, control: int = 1) -> Service:

@@ -1,77 +1,61 @@
-"""The WSGI application. It counts a request's body as it is read, for two gaps in granian.
+"""The WSGI application. It fills the gaps in how granian treats slow and careless clients.
 
-The server ends a body whose sender has gone as if it were whole, so reading a short one raises.
-
-It hangs up, unannounced, on a connection whose body was left unread. The client has by then put
-that connection back in its pool, so a refusal would make its next request fail.
+granian hangs up, unannounced, on a connection whose body was left unread. The client has by then
+put that connection back in its pool, so a refusal would make its next request fail. It also waits
+for ever for a sender that stalls, and for a reader that pauses.
 """
 
 import logging
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+import socket
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
-from wsgiref.types import InputStream, StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIEnvironment
 
-from django.core.exceptions import BadRequest
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
-# More than this is not worth waiting for: the answer goes at once, and says `Connection: close`.
-MAX_REMAINDER = 1024 * 1024
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "carbon.settings")
+logging.captureWarnings(True)
+django = get_wsgi_application()
+
+from carbon.request_bodies import Body  # noqa: E402
+from governance.access import shares  # noqa: E402
+
+PIECE = 256 * 1024
+FLUSH_SECONDS = 0.2
 
 
-class _Body:
-    """A request's body, which counts what is read of it."""
-
-    def __init__(self, stream: InputStream, length: int | None, *, on_its_way: bool) -> None:
-        self._stream, self._unread, self._on_its_way = stream, length, on_its_way
-
-    def read(self, size: int = -1) -> bytes:
-        chunk = self._stream.read(size) if size >= 0 else self._stream.read()
-        return self._count(chunk, is_last=size < 0 or len(chunk) < size)
-
-    def readline(self, size: int = -1) -> bytes:
-        line = self._stream.readline(size)
-        return self._count(line, is_last=size != 0 and not line)
-
-    def finish(self) -> bool:
-        """Reads a short remainder. False if some of the body is left."""
-        with suppress(BadRequest):
-            if self._on_its_way and self._unread and self._unread <= MAX_REMAINDER:
-                self.read(self._unread)
-        return self._unread == 0
-
-    def _count(self, chunk: bytes, *, is_last: bool) -> bytes:
-        self._on_its_way = True
-        if self._unread is None:
-            self._unread = 0 if is_last else None
-        elif self._unread:
-            self._unread = max(0, self._unread - len(chunk))
-        if is_last and self._unread:
-            # Not an OSError: after one, Django's CSRF check lets the view see an empty form.
-            raise BadRequest(
-                f"The body ended {self._unread} bytes before its Content-Length, "
-                "so nothing was done. Send it again."
-            )
-        return chunk
+class BrokenOff(Exception):
+    """Raised in an answer, which is the only way to make granian close a connection at once."""
 
 
-def keep_alive(application: WSGIApplication) -> WSGIApplication:
-    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        length = _length(environ)
-        if length == 0:
-            return application(environ, start_response)
-        # With `Expect: 100-continue`, the client sends nothing until the body is asked for.
-        body = _Body(environ["wsgi.input"], length, on_its_way="HTTP_EXPECT" not in environ)
-        environ["wsgi.input"] = body
+logging.getLogger("_granian.utils").addFilter(lambda line: "BrokenOff" not in line.getMessage())
 
-        def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
-            closing = [] if body.finish() else [("Connection", "close")]
-            return start_response(status, headers + closing, *error)
 
-        return application(environ, start)
+def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    _limit_pauses(environ["SERVER_PORT"])
+    if (length := _length(environ)) == 0:
+        return _paced(django(environ, start_response))
+    body = environ["wsgi.input"] = Body(environ, length)
 
-    return serve
+    def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
+        # An answer with no content cannot be broken off.
+        has_content = environ["REQUEST_METHOD"] != "HEAD" and status[:3] not in ("204", "304")
+        if not body.finish(may_wait=has_content):
+            headers = [*headers, ("Connection", "close")]
+        if body.is_stuck:
+            headers = [each for each in headers if each[0] != "Content-Length"]
+        return start_response(status, headers, *error)
+
+    with closing(body):
+        response = django(environ, start)
+    return _broken_off(response) if body.is_stuck else _paced(response)
 
 
 def _length(environ: WSGIEnvironment) -> int | None:
@@ -80,7 +64,52 @@ def _length(environ: WSGIEnvironment) -> int | None:
     return int(declared) if declared.isdecimal() and not chunked else None
 
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "carbon.settings")
-logging.captureWarnings(True)
+def _paced(response: Any) -> Iterable[bytes]:
+    """Makes a long request keep its place, and no connection, until its answer has been read."""
+    taken = shares.taken()
+    if not response.streaming and not (taken and len(response.content) > PIECE):
+        with closing(response):
+            return [response.content]  # granian sends a list in one step, and all else in several.
+    if not response.streaming or shares.Share.DOWNLOAD in taken:
+        shares.release_connections()
+    return _in_pieces(response)
 
-application = keep_alive(get_wsgi_application())
+
+def _in_pieces(response: Any) -> Iterator[bytes]:
+    """granian takes five chunks ahead of the reader, however large, and then counts them sent."""
+    with closing(response):
+        for chunk in response:
+            for start in range(0, len(chunk), PIECE):
+                yield chunk[start : start + PIECE]
+
+
+def _broken_off(response: Any) -> Iterator[bytes]:
+    with closing(response):
+        content = b"" if response.streaming else response.content
+    yield content
+    time.sleep(FLUSH_SECONDS)
+    raise BrokenOff
+
+
+@cache
+def _limit_pauses(port: str) -> None:
+    """Has Linux end each connection whose reader takes nothing for `STALL_SECONDS`.
+
+    granian has no option for it, so it is set on the listening socket, which passes it on. The
+    second time is for connections that were still waiting to be accepted.
+    """
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        _set_user_timeout(int(port))
+        threading.Timer(1, _set_user_timeout, [int(port)]).start()
+
+
+def _set_user_timeout(port: int) -> None:
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            sock = socket.socket(fileno=int(descriptor.name))
+            try:
+                if sock.family != socket.AF_UNIX and sock.getsockname()[1] == port:
+                    milliseconds = settings.STALL_SECONDS * 1000
+                    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+            finally:
+                sock.detach()

@@ -32,8 +32,7 @@ SESSION = f"""
     SET extra_float_digits = 3
 """
 
-# Long reads leave one of the side pool to the journal and the catalog.
-_long_reads = BoundedSemaphore(settings.DATABASE_POOLS.side - 1)
+_long_reads = BoundedSemaphore(settings.DATABASE_POOLS.for_long_reads)
 _configured: WeakSet[Connection] = WeakSet()
 
 

@@ -1,6 +1,10 @@
 """Divides a limit on database connections among Carbon's processes."""
 
+import math
+import os
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -30,6 +34,16 @@ class Pools:
     def total(self) -> int:
         return self.main + self.side
 
+    @property
+    def for_long_requests(self) -> int:
+        """A quarter of the main pool is kept for the catalog, the console and other short ones."""
+        return max(self.main * 3 // 4, 1)
+
+    @property
+    def for_long_reads(self) -> int:
+        """One of the side pool is kept for the journal and the catalog."""
+        return self.side - 1
+
 
 SMALLEST = Pools(main=1, side=2)
 
@@ -46,7 +60,7 @@ class Budget:
         if not limit:
             ample = Pools(main=threads, side=3 * threads)
             return cls(ample, ample, worker_processes=4)
-        workers = min(max(limit // 8, 2), 4)
+        workers = _workers(limit)
         if limit >= RESERVED + (workers + 1) * SMALLEST.total + web_processes * WEB_NEEDS:
             workers += 1
         others = RESERVED + workers * SMALLEST.total
@@ -59,6 +73,27 @@ class Budget:
             )
         side = max(each * 3 // 7, SMALLEST.side)
         return cls(Pools(min(each - side, threads), side), SMALLEST, workers - 1)
+
+
+def default_web_processes(limit: int) -> int:
+    """One for each core, or as many as the limit has room for beside a full worker."""
+    if not limit:
+        return _cores()
+    others = RESERVED + (_workers(limit) + 1) * SMALLEST.total
+    return max(min(_cores(), (limit - others) // WEB_NEEDS), 1)
+
+
+def _workers(limit: int) -> int:
+    return min(max(limit // 8, 2), 4)
+
+
+def _cores() -> int:
+    """Counts the cores that this process may use, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
 
 
 def default_limit(*urls: str) -> int:

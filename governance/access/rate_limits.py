@@ -1,7 +1,7 @@
-"""Limits each principal's requests in a minute, over all web processes.
+"""Limits the requests of each principal, or else of each address, in a minute.
 
 A process counts by itself, and adds to the broker's total only once in a hundredth of the limit.
-So a request costs no round trip, and each process may let a principal overshoot by that much.
+So a request costs no round trip, and each process may let a caller overshoot by that much.
 """
 
 import logging
@@ -9,14 +9,11 @@ import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
-from uuid import UUID
 
 from django.conf import settings
-from redis import Redis, RedisError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis import RedisError
 
+from governance import jobs
 from governance.models import Principal
 from governance.refusals import RateLimited
 from storage.messages import _
@@ -25,7 +22,6 @@ logger = logging.getLogger(__name__)
 
 WINDOW_SECONDS = 60
 REPORTS_IN_A_LIMIT = 100
-TIMEOUT_SECONDS = 0.5
 
 
 @dataclass(slots=True)
@@ -40,24 +36,34 @@ class Meter:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._window = 0
-        self._tallies: dict[UUID, _Tally] = defaultdict(_Tally)
+        self._tallies: dict[object, _Tally] = defaultdict(_Tally)
         self._broker_failed_in: int | None = None
 
     def count(self, principal: Principal) -> None:
-        if not (limit := settings.RATE_LIMIT):
+        """Counts a request to either API."""
+        self._count(principal.id, principal, settings.RATE_LIMIT)
+
+    def count_page(self, person: Principal) -> None:
+        self._count(f"console:{person.id}", person, settings.CONSOLE_RATE_LIMIT)
+
+    def count_anonymous(self, address: str) -> None:
+        self._count(address, address, settings.ANONYMOUS_RATE_LIMIT)
+
+    def _count(self, key: object, caller: object, limit: int) -> None:
+        if not limit:
             return
         window, elapsed = divmod(int(time.time()), WINDOW_SECONDS)
         with self._lock:
             if window != self._window:
                 self._window = window
                 self._tallies.clear()
-            tally, batch = self._tallies[principal.id], 0
+            tally, batch = self._tallies[key], 0
             tally.known += 1
             tally.unreported += 1
             if tally.known <= limit and tally.unreported * REPORTS_IN_A_LIMIT >= limit:
                 batch, tally.unreported = tally.unreported, 0
             known = tally.known
-        if batch and (total := self._report(principal, window, batch)):
+        if batch and (total := self._report(key, window, batch)):
             with self._lock:
                 tally.known = max(tally.known, total + tally.unreported)
             known = max(known, total)
@@ -65,15 +71,15 @@ class Meter:
             wait = WINDOW_SECONDS - elapsed
             why = _("{principal} may make {limit} requests a minute. Try again in {wait} seconds.")
             raise RateLimited(
-                why.format(principal=principal, limit=limit, wait=wait), retry_after=wait
+                why.format(principal=caller, limit=limit, wait=wait), retry_after=wait
             )
 
-    def _report(self, principal: Principal, window: int, batch: int) -> int | None:
+    def _report(self, caller: object, window: int, batch: int) -> int | None:
         if self._broker_failed_in == window:
             return None
-        key = f"carbon:rate:{principal.id}:{window}"
+        key = f"carbon:rate:{caller}:{window}"
         try:
-            commands = _broker(settings.CELERY_BROKER_URL).pipeline()
+            commands = jobs.broker().pipeline()
             commands.incrby(key, batch)
             commands.expire(key, 2 * WINDOW_SECONDS)
             return int(commands.execute()[0])
@@ -81,16 +87,6 @@ class Meter:
             self._broker_failed_in = window
             logger.warning("For this minute, rates are counted in each process alone: %s", error)
             return None
-
-
-@cache
-def _broker(url: str) -> Redis:
-    return Redis.from_url(
-        url,
-        socket_connect_timeout=TIMEOUT_SECONDS,
-        socket_timeout=TIMEOUT_SECONDS,
-        retry=Retry(NoBackoff(), 0),
-    )
 
 
 meter = Meter()

@@ -23,11 +23,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
-from governance.access import tokens
+from governance.access import shares, tokens
 from governance.access.rate_limits import meter
 from governance.api import idempotency, problems
 from governance.api.bodies import JsonParser, SpooledRequest, body_of, spool
 from governance.api.openapi import CarbonSchema
+from governance.api.shares import take_share
 from governance.models import Principal
 from governance.refusals import Invalid
 
@@ -42,6 +43,7 @@ class BearerAuthentication(BaseAuthentication):
         secret = tokens.bearer_secret(request.headers.get("Authorization", ""))
         principal = tokens.authenticate(secret)
         meter.count(principal)
+        request.META[shares.CALLER] = principal
         return principal, None
 
 
@@ -161,6 +163,8 @@ class BaseViewSet(GenericViewSet[M]):
         if request.method == "POST" and hasattr(self, "post"):
             self.receive_body(request)
             self.post: Callable[..., HttpResponse] = partial(self._post_once, self.post)
+        if hasattr(self, str(request.method).lower()):
+            take_share(request, self.actor)
 
     def receive_body(self, request: Request) -> None:
         spool(request)

@@ -1,10 +1,8 @@
 """Runs one statement for one caller."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from typing import TypeVar
 from uuid import UUID
 
@@ -101,13 +99,11 @@ def execute(
     sources = bound.sources()
     for source in sources:  # Whatever the engine, and however it would reach the rows.
         source.handle.refuse_if_exposed()
-    with _turn(monitor):
-        memory = settings.SQL_MEMORY_MB * 2**20
-        pulse = monitor.check_cancelled
-        task = Task(bound.sql, sources, monitor.seconds_left, memory, pulse, bound.original)
-        with open_engine(engine).run(task) as reader:
-            batches = _cancellable(reader, monitor)
-            return take(pa.RecordBatchReader.from_batches(reader.schema, batches), sources), sources
+    memory, pulse = settings.SQL_MEMORY_MB * 2**20, monitor.check_cancelled
+    task = Task(bound.sql, sources, monitor.seconds_left, memory, pulse, bound.original)
+    with open_engine(engine).run(task) as reader:
+        batches = _cancellable(reader, monitor)
+        return take(pa.RecordBatchReader.from_batches(reader.schema, batches), sources), sources
 
 
 def _served(
@@ -145,18 +141,3 @@ def _cancellable(reader: pa.RecordBatchReader, monitor: QueryMonitor) -> Iterato
     for batch in reader:
         monitor.check_cancelled()
         yield batch
-
-
-@contextmanager
-def _turn(monitor: QueryMonitor) -> Iterator[None]:
-    while not _turns().acquire(timeout=history.POLL_SECONDS):
-        monitor.check_cancelled()
-    try:
-        yield
-    finally:
-        _turns().release()
-
-
-@cache
-def _turns() -> threading.Semaphore:
-    return threading.Semaphore(settings.SQL_AT_ONCE)

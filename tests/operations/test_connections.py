@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 
-from carbon.wsgi import MAX_REMAINDER
+from carbon.request_bodies import MAX_REMAINDER
 from governance.access.tokens import issue_token
 
 UNREAD = {"/api/v1/nothing": 404, "/api/v1/objects": 401, "/iceberg/v1/p/namespaces": 401}

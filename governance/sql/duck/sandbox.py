@@ -10,7 +10,10 @@ import resource
 import signal
 import socket
 import threading
+import time
+from contextlib import suppress
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -22,6 +25,8 @@ from governance.sql.duck.remote_fs import RemoteFileSystem, path_of
 
 MAX_SOCKETS = 32
 BATCH_ROWS = 16_384
+SHORT_SECONDS = 0.2
+NICE = 19
 # DuckDB's own limit is soft, and leaves out much. The rest of the hard limit is room for that.
 SOFT_SHARE = 0.6
 # Stacks count against the hard limit, though they are hardly touched.
@@ -83,6 +88,7 @@ def _wait_and_serve(control: socket.socket, tell: int) -> None:
         schemas = [pa.ipc.read_schema(pa.py_buffer(wire.receive(sock)[1])) for _ in task["sources"]]
     finally:
         os.write(tell, b"+")
+    threading.Thread(target=_give_way_if_long, daemon=True).start()
     threading.Thread(target=_die_with, args=[sock], daemon=True).start()
     try:
         _confine(database, files, task)
@@ -102,6 +108,18 @@ def _die_with(gateway: socket.socket) -> None:
         gateway.recv(1)
     finally:
         os._exit(0)
+
+
+def _give_way_if_long() -> None:
+    """Lowers the priority of a query that has used `SHORT_SECONDS` of CPU."""
+    long_from = time.process_time() + SHORT_SECONDS
+    while time.process_time() < long_from:
+        time.sleep(SHORT_SECONDS / 4)
+    with suppress(OSError):
+        os.setsid()
+        os.setpriority(os.PRIO_PGRP, 0, NICE)
+        # Outside a cgroup, Linux first divides the CPU among sessions, by this number.
+        Path("/proc/self/autogroup").write_text(str(NICE))
 
 
 def _confine(database: duckdb.DuckDBPyConnection, files: RemoteFileSystem, task: Any) -> None:

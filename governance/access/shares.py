@@ -1,0 +1,202 @@
+"""Gives each tenant a share of a web server's room for long requests.
+
+There is one rule: a tenant may take a place while it holds fewer than are free. So one tenant gets
+half of the room, a second gets half of the rest, and a newcomer finds a place. A request past the
+share waits briefly, holding no database connection, and is then refused.
+"""
+
+import os
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from enum import StrEnum
+from typing import Any
+from uuid import UUID, uuid4
+from weakref import WeakValueDictionary
+
+from django.conf import settings
+from django.core.signals import request_finished, request_started
+from django.db import connection, connections
+from django.dispatch import receiver
+
+from governance.access import share_file
+from governance.access.privileges import visible_workspaces
+from governance.access.share_file import Place
+from governance.models import Dataset, Principal
+from governance.refusals import Busy, OverShare, Refusal
+from storage.messages import _
+
+# The key of `request.META` at which authentication leaves the principal.
+CALLER = "carbon.caller"
+
+MAX_BODIES = 32
+MAX_ANONYMOUS_BODIES = 16
+MAX_WAITING = 64
+POLL_SECONDS = 0.02
+# Drawn at random, so that requests that were refused together do not come back together.
+RETRY_SECONDS = (1, 5)
+
+
+class Share(StrEnum):
+    QUERY = "query"
+    WORK = "work"  # pages, aggregates and writes of rows; uploads; creating and dropping
+    DOWNLOAD = "download"
+    BODY = "body"  # while it arrives
+    ANONYMOUS_BODY = "anonymous-body"
+
+
+# Most work is short, so a queue for it moves.
+WAIT_SECONDS = {Share.QUERY: 2, Share.WORK: 10, Share.DOWNLOAD: 2, Share.BODY: 2}
+HOLD_A_CONNECTION = (Share.QUERY, Share.WORK)
+
+OVER_SHARE = {
+    Share.QUERY: _("This tenant runs as many queries as it may. Cancel one, or try again."),
+    Share.WORK: _("This tenant has as many long requests under way as it may. Try again."),
+    Share.DOWNLOAD: _("This tenant has as many downloads open as it may. Close one, or try again."),
+    Share.BODY: _("This tenant is sending as many bodies as it may. Finish one, or try again."),
+    Share.ANONYMOUS_BODY: _("This address is sending as many bodies as it may. Try again."),
+}
+
+
+class _Request(threading.local):
+    def __init__(self) -> None:
+        self.held, self.shares = ExitStack(), set[Share]()
+
+
+_request = _Request()
+_changed = threading.Condition()
+_waiting = Counter[str]()
+_lines = WeakValueDictionary[tuple[Share, str], threading.Lock]()
+
+
+def take(share: Share, tenant: object) -> None:
+    """Holds a place until this thread's request has been answered to its last byte."""
+    _request.held.enter_context(place(share, tenant))
+    _request.shares.add(share)
+
+
+def taken() -> set[Share]:
+    return _request.shares
+
+
+@receiver([request_started, request_finished])
+def _give_back(**details: Any) -> None:
+    if _request.shares:
+        _request.shares.clear()
+        _request.held.close()
+
+
+@contextmanager
+def place(share: Share, tenant: object, *, wait: bool = True) -> Iterator[None]:
+    """Holds one of the tenant's places. Raises OverShare, or Busy if others hold them all."""
+    wanted = Place(uuid4().hex, os.getpid(), share, str(tenant), waits=True)
+    try:
+        # Not ahead of those that are waiting already.
+        if (share, wanted.tenant) in _lines or not _claim(wanted):
+            _wait_in_line(wanted, WAIT_SECONDS.get(share, 0) if wait else 0)
+        yield
+    finally:
+        _leave(wanted)
+
+
+def tenant_of(principal: Principal, dataset_id: UUID | None = None) -> UUID:
+    """Whose share a request uses: the dataset's tenant's, or else the caller's own tenant's.
+
+    A person with a role has no tenant, and is a share of their own.
+    """
+    workspaces = visible_workspaces(principal)
+    if dataset_id:
+        found = Dataset.objects.filter(id=dataset_id, project__workspace__in=workspaces)
+        if tenant := found.values_list("project__workspace", flat=True).first():
+            return tenant
+    own = None if principal.role else workspaces.order_by("id").values_list("id", flat=True).first()
+    return own or principal.id
+
+
+def release_connections() -> None:
+    """Gives this thread's connections back to their pools, before it waits for long."""
+    if not connection.in_atomic_block:
+        connections.close_all()
+
+
+def _claim(wanted: Place) -> bool:
+    """Takes the place, or else leaves it listed as waiting."""
+    with share_file.editing() as listed:
+        if wanted not in listed:
+            listed.append(wanted)
+        position = listed.index(wanted)
+        for size, rivals in _rooms(wanted, listed, position):
+            if sum(each.tenant == wanted.tenant for each in rivals) >= size - len(rivals):
+                return False
+        listed[position] = wanted._replace(waits=False)
+    return True
+
+
+def _rooms(wanted: Place, listed: list[Place], position: int) -> Iterator[tuple[int, list[Place]]]:
+    """Gives the size of each room that the request needs a place in, and who is there."""
+    share, pools = Share(wanted.kind), settings.DATABASE_POOLS
+    held = [each for each in listed if not each.waits]
+    here = [each for each in held if each.pid == wanted.pid]
+    if share in HOLD_A_CONNECTION:
+        yield pools.for_long_requests, [each for each in here if each.kind in HOLD_A_CONNECTION]
+    if share == Share.DOWNLOAD:
+        yield pools.for_long_reads, [each for each in here if each.kind == share]
+    in_server = {
+        Share.QUERY: settings.SQL_AT_ONCE,
+        Share.DOWNLOAD: settings.DOWNLOADS_AT_ONCE,
+        Share.BODY: MAX_BODIES,
+        Share.ANONYMOUS_BODY: MAX_ANONYMOUS_BODIES,
+    }
+    if share in in_server:
+        # The tenant's requests that wait in other processes go first.
+        ahead = [each for each in listed[:position] if each.waits and each.tenant == wanted.tenant]
+        yield in_server[share], [each for each in held + ahead if each.kind == share]
+
+
+def _wait_in_line(wanted: Place, seconds: float) -> None:
+    """Only the first of a tenant's line looks for a place, so a long line costs nothing."""
+    deadline = time.monotonic() + seconds
+    with _changed:
+        if not seconds or _waiting[wanted.tenant] >= MAX_WAITING - _waiting.total():
+            raise _refusal(wanted)
+        _waiting[wanted.tenant] += 1
+        line = _lines.setdefault((Share(wanted.kind), wanted.tenant), threading.Lock())
+    with ExitStack() as waiting:
+        waiting.callback(_stop_waiting, wanted.tenant)
+        release_connections()
+        if not line.acquire(timeout=seconds):
+            raise _refusal(wanted)
+        waiting.callback(line.release)
+        while not _claim(wanted):
+            if time.monotonic() > deadline:
+                raise _refusal(wanted)
+            with _changed:
+                _changed.wait(POLL_SECONDS)  # Another process cannot tell this one.
+
+
+def _stop_waiting(tenant: str) -> None:
+    with _changed:
+        _waiting[tenant] -= 1
+        if not _waiting[tenant]:
+            del _waiting[tenant]
+
+
+def _leave(wanted: Place) -> None:
+    with share_file.editing() as listed:
+        listed[:] = [each for each in listed if each.id != wanted.id]
+    with _changed:
+        _changed.notify_all()
+
+
+def _refusal(wanted: Place) -> Refusal:
+    share, retry_after = Share(wanted.kind), random.randint(*RETRY_SECONDS)
+    alike = HOLD_A_CONNECTION if share in HOLD_A_CONNECTION else (share,)
+    with share_file.editing() as listed:
+        holders = {each.tenant for each in listed if each.kind in alike and not each.waits}
+    if wanted.tenant in holders:
+        return OverShare(OVER_SHARE[share], retry_after=retry_after)
+    why = _("Carbon has no room for another long request just now. Try again.")
+    return Busy(why, retry_after=retry_after)
