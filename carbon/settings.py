@@ -46,6 +46,12 @@ SECURE_HSTS_INCLUDE_SUBDOMAINS = True
 SILENCED_SYSTEM_CHECKS = ["security.W021"]  # HSTS preloading is for a whole domain to choose.
 SESSION_COOKIE_AGE = 12 * 3600
 RATE_LIMIT = env.int("RATE_LIMIT", default=300_000)
+CONSOLE_RATE_LIMIT = env.int("CONSOLE_RATE_LIMIT", default=1200)
+ANONYMOUS_RATE_LIMIT = env.int("ANONYMOUS_RATE_LIMIT", default=1200)
+DOWNLOADS_AT_ONCE = env.int("DOWNLOADS_AT_ONCE", default=8)
+STALL_SECONDS = env.int("STALL_SECONDS", default=30)
+# Where the processes of one web server keep what they share. `carbon.services` sets it.
+WEB_FOLDER = os.getenv("PROMETHEUS_MULTIPROC_DIR", "")
 
 INSTALLED_APPS = [
     "unfold.apps.BasicAppConfig",
@@ -72,6 +78,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "carbon.middleware.traffic",
     "django.middleware.security.SecurityMiddleware",
+    "carbon.limits.limit_callers",
     "governance.iceberg_rest.middleware.iceberg_rest_middleware",
     "carbon.middleware.security_headers",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -80,6 +87,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "carbon.limits.LimitConsole",
     "governance.admin.errors.limit_bodies",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -180,14 +188,16 @@ WHITENOISE_USE_FINDERS = True
 
 # Databases
 
-WORKERS = env.int("WORKERS", default=1)
 THREADS = env.int("THREADS", default=16)
+# The others only wait: for a place in a share, for a body, or for a reader.
+SERVER_THREADS = THREADS + 240
 CARBON_SCHEMA = "carbon"
 DATABASE_URL = env.str("DATABASE_URL", default="")
 budget.refuse_transaction_mode(DATABASE_URL)
 # An observer's every connection opens another to the estate, so the estate's limit binds it too.
 _known_limit = budget.default_limit(DATABASE_URL, env.str("ESTATE_URL", default=""))
 DATABASE_CONNECTIONS = env.int("DATABASE_CONNECTIONS", default=_known_limit)
+WORKERS = env.int("WORKERS", default=budget.default_web_processes(DATABASE_CONNECTIONS))
 _budget = budget.Budget.divide(DATABASE_CONNECTIONS, web_processes=WORKERS, threads=THREADS)
 DATABASE_POOLS = _budget.web if env.str("SERVICE", default="") == "web" else _budget.other
 WORKER_PROCESSES = _budget.worker_processes
@@ -249,7 +259,7 @@ TENANT_PREFIX = env.str("TENANT_PREFIX", default="prod/")
 SQL_SECONDS = env.int("SQL_SECONDS", default=120)
 SQL_MEMORY_MB = env.int("SQL_MEMORY_MB", default=2048)
 SQL_ROWS = env.int("SQL_ROWS", default=100_000)
-SQL_AT_ONCE = env.int("SQL_AT_ONCE", default=min(4, max(_budget.web.main // 2, 1)))
+SQL_AT_ONCE = env.int("SQL_AT_ONCE", default=8)
 SQL_POSTGRES_URL = env.str("SQL_POSTGRES_URL", default="")
 SPARK_URL = env.str("SPARK_URL", default="")
 SPARK_CATALOG_URL = env.str("SPARK_CATALOG_URL", default="")
@@ -259,6 +269,7 @@ SPARK_CATALOG_URL = env.str("SPARK_CATALOG_URL", default="")
 CENSUS_EVERY = timedelta(seconds=env.int("CENSUS_EVERY", default=900))
 CENSUS_LIST_EVERY = timedelta(seconds=env.int("CENSUS_LIST_EVERY", default=6 * 3600))
 CENSUS_WORKERS = env.int("CENSUS_WORKERS", default=2 if WORKER_PROCESSES > 2 else 1)
+WORK_AT_ONCE = env.int("WORK_AT_ONCE", default=2 if WORKER_PROCESSES > 2 else 1)
 CANARY_SAMPLES = env.int("CANARY_SAMPLES", default=100)
 
 CELERY_BROKER_URL = env.str("BROKER_URL", default="")

@@ -151,12 +151,28 @@ class TooLarge(Refusal):
     status, code = 413, "too-large"
 
 
-class RateLimited(Refusal):
-    status, code = 429, "rate-limited"
+class BodyStalled(Refusal):
+    status, code = 408, "body-stalled"
+
+
+class TryLater(Refusal):
+    """Nothing was done, and the same request may succeed after `Retry-After`."""
 
     def __init__(self, detail: str, *, retry_after: int) -> None:
         super().__init__(detail)
         self.headers["Retry-After"] = str(retry_after)
+
+
+class RateLimited(TryLater):
+    status, code = 429, "rate-limited"
+
+
+class OverShare(TryLater):
+    status, code = 429, "over-share"
+
+
+class Busy(TryLater):
+    status, code = 503, "busy"
 
 
 class ProviderUnavailable(Refusal):

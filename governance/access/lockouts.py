@@ -1,7 +1,7 @@
 """Login lockouts: the hooks that django-axes calls, and lifting a lockout."""
 
 from collections.abc import Mapping
-from ipaddress import ip_address
+from ipaddress import IPv6Address, ip_address, ip_network
 from typing import Any
 
 from axes.models import AccessAttempt
@@ -20,11 +20,14 @@ from storage.messages import _
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """Returns the address that the outermost proxy saw. What is left of it, the client wrote."""
-    peer = request.META.get("REMOTE_ADDR", "")
-    hops = [*request.headers.get("X-Forwarded-For", "").split(","), peer]
-    outermost = hops[-1 - settings.PROXIES] if len(hops) > settings.PROXIES else peer
-    return _address(outermost) or _address(peer)
+    return _outermost_address(request.META)
+
+
+def client_network(environ: Mapping[str, Any]) -> str:
+    """The client's address, or with IPv6 its /64, since one client has all of those."""
+    address = _outermost_address(environ) or ""
+    is_ipv6 = ":" in address and not IPv6Address(address).ipv4_mapped
+    return str(ip_network(f"{address}/64", strict=False)) if is_ipv6 else address
 
 
 def guesses_no_password(request: HttpRequest, credentials: Mapping[str, Any] | None) -> bool:
@@ -55,6 +58,14 @@ def unlock(name: str, *, actor: Principal | None = None) -> int:
     if forgotten := int(reset(username=name)):
         audit.record("unlocked", principal, actor=actor or Principal.system())
     return forgotten
+
+
+def _outermost_address(environ: Mapping[str, Any]) -> str | None:
+    """Returns the address that the outermost proxy saw. What is left of it, the client wrote."""
+    peer = environ.get("REMOTE_ADDR", "")
+    hops = [*environ.get("HTTP_X_FORWARDED_FOR", "").split(","), peer]
+    outermost = hops[-1 - settings.PROXIES] if len(hops) > settings.PROXIES else peer
+    return _address(outermost) or _address(peer)
 
 
 def _address(hop: str) -> str | None:

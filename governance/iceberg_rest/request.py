@@ -11,7 +11,7 @@ import orjson
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from governance.access import tokens
+from governance.access import shares, tokens
 from governance.access.json_bodies import MAX_JSON_BYTES, read_json
 from governance.access.privileges import visible_workspaces
 from governance.access.rate_limits import meter
@@ -61,6 +61,7 @@ class CatalogRequest:
         """Takes the principal as the caller, and counts the request once against their rate."""
         if self._actor is None:
             meter.count(principal)
+            self.request.META[shares.CALLER] = principal
         self._actor = principal
         return principal
 
