@@ -1,7 +1,7 @@
 """Commits to a native's table, by the door, by Carbon itself or by an engine.
 
-Each is recorded as a sealed transaction in the database, whatever crashes. The catalog cannot join
-the database's transaction, so every commit follows one protocol:
+Each is recorded as a sealed transaction in the database, whatever crashes. Every commit follows one
+protocol:
 
 1. Lock the dataset, and settle whatever an earlier writer left unfinished.
 2. Record an intent, a `PendingCommit`, on the `journal` connection, which commits at once.
@@ -12,7 +12,9 @@ the database's transaction, so every commit follows one protocol:
 An intent whose dataset is not locked belongs to a writer that died. The next writer, or the sweep,
 looks at the table to see whether its commit landed.
 
-Engines enter by `commit_changes`. Carbon's own writes call `lock_for_write`, then `sealed_commit`.
+Engines enter by `commit_changes`. They need no intent with the built-in catalog, whose pointer
+moves in the transaction of step 3. Carbon's own writes always do, to find their data files by.
+They call `lock_for_write`, then `sealed_commit`.
 """
 
 import logging
@@ -21,13 +23,14 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from uuid import UUID, uuid4, uuid5
 
+from django.conf import settings
 from django.db import DatabaseError, transaction
 from psycopg.types.json import Jsonb
 
 from governance import locks
 from governance.access import audit
 from governance.datasets.columns import redeclared
-from governance.datasets.moved_tables import refuse_files_left_behind
+from governance.datasets.moved_tables import HAS_MOVED, refuse_files_left_behind
 from governance.models import (
     SEAL,
     Binding,
@@ -43,6 +46,7 @@ from governance.models import (
 from governance.refusals import Invalid, MirrorReadOnly, NotFound, SubstrateUnavailable
 from storage import errors
 from storage.catalog import (
+    Catalog,
     Json,
     LoadedTable,
     TableChange,
@@ -50,6 +54,8 @@ from storage.catalog import (
     open_catalog,
     open_catalog_as_admin,
 )
+from storage.catalog.builtin.loads import version_sql
+from storage.catalog.metadata.commits import in_order
 from storage.messages import _
 from storage.prepared import fetch_row
 from storage.tables.snapshots import WRITE_ID
@@ -67,7 +73,7 @@ REDEFINE = "redefine"  # The door replaces a table's rows and columns at once.
 
 # Every commit runs these, so they are prepared statements.
 _STATE = f"""
-    SELECT b.warehouse_id, b.namespace, b.name,
+    SELECT b.warehouse_id, b.namespace, b.name, {version_sql("b")}, {HAS_MOVED},
            {compiled.native("d.id")},
            EXISTS (SELECT FROM governance_pendingcommit WHERE dataset_id = d.id),
            EXISTS (SELECT FROM dataset_transactions WHERE id = %(transaction)s)
@@ -126,17 +132,16 @@ class EngineChange:
     requirements: Sequence[Json]
     updates: Sequence[Json]
 
-    @property
-    def alterations(self) -> list[str]:
-        """The actions of its updates, except those that only write data."""
-        added = [u.get("snapshot") for u in self.updates if u.get("action") == "add-snapshot"]
-        ids = [snapshot.get("snapshot-id") for snapshot in added if isinstance(snapshot, dict)]
-        return [
-            str(action)
-            for update in self.updates
-            if (action := update.get("action")) != "add-snapshot"
-            and not (action == "set-snapshot-ref" and update.get("snapshot-id") in ids)
-        ]
+
+@dataclass(frozen=True)
+class _Locked:
+    """A native that this transaction alone may write, as it was when the lock was taken."""
+
+    dataset: Dataset
+    table: LoadedTable
+    has_moved: bool
+    commit_id: UUID
+    has_landed: bool
 
 
 def table_of(dataset: Dataset) -> IcebergTable:
@@ -163,16 +168,20 @@ def lock_live(dataset_id: UUID) -> Dataset:
 
 
 @contextmanager
-def _committing(commits: Sequence[Commit], actor: Principal) -> Iterator[None]:
+def _committing(
+    commits: Sequence[Commit], actor: Principal, *, intents: bool = True
+) -> Iterator[None]:
     """Runs steps 2 to 5. The block is step 4, and leaves each `Commit.table` up to date."""
     for commit in commits:
-        intent = vars(commit) | {"dataset": commit.dataset.id, "actor": actor.name}
-        fetch_row(_INSERT_INTENT, intent, using="journal")
+        if intents:
+            intent = vars(commit) | {"dataset": commit.dataset.id, "actor": actor.name}
+            fetch_row(_INSERT_INTENT, intent, using="journal")
         seal(commit.dataset, commit.operation, actor_name=actor.name, transaction_id=commit.id)
     yield
     for commit in commits:
         commit.refresh_stats()
-    _delete_intents([commit.id for commit in commits])
+    if intents:
+        _delete_intents([commit.id for commit in commits])
 
 
 @contextmanager
@@ -219,66 +228,91 @@ def alter_table(dataset: Dataset | None, change: TableChange, *, actor: Principa
 def commit_changes(
     changes: Sequence[EngineChange], *, effect_id: UUID, actor: Principal
 ) -> list[LoadedTable]:
-    """Commits an engine's changes to one or more tables, all or none.
+    """Commits an engine's changes, all or none. Returns each table once, in their order.
 
     The caller has authorized the actor. What has landed under `effect_id` is not applied again.
     """
-    datasets = {change.dataset.id: change.dataset for change in changes}
-    if not 0 < len(datasets) == len(changes) <= MAX_TABLES:
-        raise Invalid(_("A commit names 1 to {limit} tables, each once.").format(limit=MAX_TABLES))
-    commit_ids = {each: uuid5(effect_id, str(each)) for each in datasets}
-    catalog, refs, landed = open_catalog(), {}, {}
-    for each in sorted(datasets):
-        refs[each], landed[each] = _lock_native(datasets[each], commit_ids[each])
-    bases = [catalog.load_table(refs[each]) for each in datasets]
-    if any(landed.values()):
-        return bases
+    if not 0 < len(changes) <= MAX_TABLES:
+        raise Invalid(_("A commit holds 1 to {limit} changes.").format(limit=MAX_TABLES))
+    catalog, datasets = open_catalog(), {change.dataset.id: change.dataset for change in changes}
+    by_id = {each: _lock_native(catalog, datasets[each], effect_id) for each in sorted(datasets)}
+    natives = [by_id[each] for each in datasets]
+    if any(native.has_landed for native in natives):
+        return [native.table for native in natives]
 
-    requests, commits = [], {}
-    for change, base in zip(changes, bases, strict=True):
-        refuse_files_left_behind(base, change.updates)
-        requests.append(TableChange(base.ref, change.requirements, change.updates, base))
-        if change.updates:
-            dataset, table = change.dataset, IcebergTable(catalog, base)
-            operation = ALTER if change.alterations else WRITE
-            commits[dataset.id] = Commit(
-                commit_ids[dataset.id], dataset, operation, table, base.metadata_location
-            )
+    requests, commits = [_request(native, changes) for native in natives], {}
+    for native, request in zip(natives, requests, strict=True):
+        if request.updates:
+            operation, base = ALTER if _alterations(request) else WRITE, native.table
+            table, file = IcebergTable(catalog, base), base.metadata_location
+            commits[base.ref] = Commit(native.commit_id, native.dataset, operation, table, file)
 
-    with _committing(list(commits.values()), actor):
-        try:
-            tables = catalog.commit(requests)
-        except errors.CommitUnknown:
-            raise
-        except errors.StorageError:  # The catalog says that nothing landed.
-            with suppress(DatabaseError):  # The sweep would find the same.
-                _delete_intents(list(commit_ids.values()), using="journal")
-            raise
-        for change, loaded in zip(changes, tables, strict=True):
-            if commit := commits.get(change.dataset.id):
+    with _committing(list(commits.values()), actor, intents=not catalog.joins_transactions):
+        tables = _send(catalog, requests, [native.commit_id for native in natives])
+        for request, loaded in zip(requests, tables, strict=True):
+            if commit := commits.get(request.ref):
                 commit.table = IcebergTable(catalog, loaded)
                 if commit.operation == ALTER and commit.has_landed():
-                    actions, file = change.alterations, loaded.metadata_location
+                    actions, file = _alterations(request), loaded.metadata_location
                     audit.record("altered", commit.dataset, actor=actor, changes=actions, file=file)
     return tables
 
 
-def _lock_native(dataset: Dataset, commit_id: UUID) -> tuple[TableRef, bool]:
-    """Runs step 1 in two short queries. Returns the table, and whether this commit has landed."""
+def _lock_native(catalog: Catalog, dataset: Dataset, effect_id: UUID) -> _Locked:
+    """Runs step 1 in two short queries."""
     locks.lock_dataset(dataset.id)
+    commit_id = uuid5(effect_id, str(dataset.id))
     # A query of its own, so that it sees what the previous writer committed.
-    state = fetch_row(_STATE, {"dataset": dataset.id, "transaction": commit_id})
+    asked = {"dataset": dataset.id, "transaction": commit_id, "identity": settings.CATALOG_IDENTITY}
+    state = fetch_row(_STATE, asked)
     if state is None:
         why = _("Table does not exist: {dataset} was just dropped")
         raise errors.NoSuchTable(why.format(dataset=dataset))
-    warehouse_id, namespace, name, native, has_intents, landed = state
+    warehouse_id, namespace, name, version, has_moved, native, has_intents, landed = state
     if not native:
         why = _("{dataset} lives in PostgreSQL, so engines may only read it.")
         raise MirrorReadOnly(why.format(dataset=dataset))
     if has_intents:
         _settle_intents(dataset.id)
         landed = dataset.transactions.filter(id=commit_id).exists()
-    return TableRef(warehouse_id, tuple(namespace), name), landed
+    table = catalog.load_version(TableRef(warehouse_id, tuple(namespace), name), version)
+    return _Locked(dataset, table, has_moved, commit_id, landed)
+
+
+def _request(native: _Locked, changes: Sequence[EngineChange]) -> TableChange:
+    """Joins those of the changes that name this native."""
+    own = (each for each in changes if each.dataset.id == native.dataset.id)
+    table = native.table
+    request = in_order([TableChange(table.ref, c.requirements, c.updates) for c in own], table)
+    if native.has_moved:
+        refuse_files_left_behind(table, request.updates)
+    return request
+
+
+def _alterations(change: TableChange) -> list[str]:
+    """The actions of its updates, except those that only write data."""
+    added = [u.get("snapshot") for u in change.updates if u.get("action") == "add-snapshot"]
+    ids = [snapshot.get("snapshot-id") for snapshot in added if isinstance(snapshot, dict)]
+    return [
+        str(action)
+        for update in change.updates
+        if (action := update.get("action")) != "add-snapshot"
+        and not (action == "set-snapshot-ref" and update.get("snapshot-id") in ids)
+    ]
+
+
+def _send(catalog: Catalog, requests: list[TableChange], ids: list[UUID]) -> list[LoadedTable]:
+    """Runs step 4. If the catalog says that nothing landed, it deletes the intents at once."""
+    if catalog.joins_transactions:
+        return catalog.commit_in_transaction(requests)
+    try:
+        return catalog.commit(requests)
+    except errors.CommitUnknown:
+        raise
+    except errors.StorageError:
+        with suppress(DatabaseError):  # The sweep would find the same.
+            _delete_intents(ids, using="journal")
+        raise
 
 
 def seal(dataset: Dataset, operation: str, *, actor_name: str, transaction_id: UUID) -> None:

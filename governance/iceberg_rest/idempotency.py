@@ -55,32 +55,33 @@ def idempotent(call: CatalogRequest, effect: Callable[[UUID], Note]) -> Note:
     if not (len(key) <= MAX_KEY_LENGTH and key.isprintable()):
         raise Invalid(f"An Idempotency-Key has 1 to {MAX_KEY_LENGTH} printable characters.")
     fingerprint = _fingerprint(call)
-    with transaction.atomic():
-        locks.transaction_lock(locks.Lock.IDEMPOTENCY, actor.id, key)
-        request = {"principal": actor.id, "key": key, "fingerprint": fingerprint}
-        if kept := fetch_row(_RECALL, request):
-            same, status, body = kept
-            if not same:
-                why = "This Idempotency-Key was sent with another request. Use a new key."
-                raise KeyReused(why)
-        else:
-            status, body = _attempt(effect, uuid5(actor.id, f"{key}\n{fingerprint}"))
-            fetch_row(_KEEP, request | {"status": status, "body": body})
+    request = {"principal": actor.id, "key": key, "fingerprint": fingerprint}
+    effect_id = uuid5(actor.id, f"{key}\n{fingerprint}")
+    try:
+        status, body = _once(request, lambda: (200, orjson.dumps(effect(effect_id))))
+    except (Refusal, StorageError) as error:
+        refusal = errors.render(error, writing=True)
+        if refusal.status_code not in FINAL_REFUSALS:
+            raise
+        status, body = _once(request, lambda: (refusal.status_code, refusal.content))
     if status != 200:
         raise StoredRefusal(status, body)
     note: Note = orjson.loads(body)
     return note
 
 
-def _attempt(effect: Callable[[UUID], Any], effect_id: UUID) -> tuple[int, bytes]:
-    try:
-        with transaction.atomic():
-            return 200, orjson.dumps(effect(effect_id))
-    except (Refusal, StorageError) as error:
-        response = errors.render(error, writing=True)
-        if response.status_code not in FINAL_REFUSALS:
-            raise
-        return response.status_code, response.content
+@transaction.atomic
+def _once(request: dict[str, Any], outcome: Callable[[], tuple[int, bytes]]) -> tuple[int, bytes]:
+    """Returns the status and the body that are kept for the key. If none are, it keeps these."""
+    locks.transaction_lock(locks.Lock.IDEMPOTENCY, request["principal"], request["key"])
+    if kept := fetch_row(_RECALL, request):
+        same, status, body = kept
+        if not same:
+            raise KeyReused("This Idempotency-Key was sent with another request. Use a new key.")
+    else:
+        status, body = outcome()
+        fetch_row(_KEEP, request | {"status": status, "body": body})
+    return status, body
 
 
 def _fingerprint(call: CatalogRequest) -> str:

@@ -1,7 +1,7 @@
 """Finds the table, view or namespace that a request names.
 
-One query finds a table together with the caller and their privileges. Nothing is cached, so a
-revoked token or grant stops working at once.
+One query finds a table together with its version, the caller and their privileges. It is always
+run, so a revoked token or grant stops working at once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 from uuid import UUID
+
+from django.conf import settings
 
 from governance.access import tokens
 from governance.access.privileges import allows, not_held, visible_datasets, visible_schemas
@@ -27,7 +29,8 @@ from governance.refusals import Invalid, MirrorLags, MirrorReadOnly, NameTaken, 
 from governance.vending.belt import AccessTarget
 from governance.vending.credentials import most_vendable
 from storage import interlock
-from storage.catalog import TableRef
+from storage.catalog import LoadedTable, TableRef, open_catalog
+from storage.catalog.builtin.loads import version_sql
 from storage.prepared import fetch_row
 
 TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
@@ -39,6 +42,7 @@ _FIND = f"""
                {compiled.native("d.id")},
                latest.synced IS NOT FALSE,
                {privileges_sql("caller.id", "d.id")},
+               {version_sql("b")},
                array_agg(d.id) OVER ()
         FROM catalogs c
         JOIN schemas s ON s.catalog_id = c.id
@@ -79,6 +83,7 @@ class ResolvedTable:
     caught_up: bool
     actor: Principal
     granted: Sequence[str]
+    version: str | None
 
     @property
     def target(self) -> AccessTarget:
@@ -100,6 +105,9 @@ class ResolvedTable:
             )
         return self.ref
 
+    def load(self) -> LoadedTable:
+        return open_catalog().load_version(self.readable_ref(), self.version)
+
     def require_changeable(self, privilege: Privilege) -> None:
         if not allows(self.actor, self.granted, privilege):
             raise not_held(self.actor, privilege, self.name)
@@ -113,7 +121,10 @@ class ResolvedTable:
 
 
 def find(call: CatalogRequest, name: Name, kind: str) -> ResolvedTable:
-    found = search(call, name)
+    return of_kind(search(call, name), name, kind)
+
+
+def of_kind(found: ResolvedTable | None, name: Name, kind: str) -> ResolvedTable:
     if found is None or found.kind != kind:
         raise absent(name, kind)
     return found
@@ -191,13 +202,14 @@ def _spellings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
 
 
 def _fetch(call: CatalogRequest, statement: str, wanted: dict[str, Any]) -> ResolvedTable | None:
-    parameters = tokens.bearer_parameters(call.secret) | wanted | {"catalog": call.catalog_id}
+    parameters = tokens.bearer_parameters(call.secret) | wanted
+    parameters |= {"catalog": call.catalog_id, "identity": settings.CATALOG_IDENTITY}
     row = fetch_row(statement, parameters)
     call.admit(tokens.bearer(row))
     assert row
     found = row[tokens.BEARER_WIDTH :]
     dataset_id, name, kind, workspace_id, warehouse_id, namespace, table = found[:7]
-    location, native, caught_up, granted, namesakes = found[7:]
+    location, native, caught_up, granted, version, namesakes = found[7:]
     if dataset_id and len(namesakes) > 1:
         meant = only_one(list(visible_datasets(call.actor).filter(id__in=namesakes)), name)
         return search_by_id(call, meant.id) if meant else None
@@ -205,5 +217,6 @@ def _fetch(call: CatalogRequest, statement: str, wanted: dict[str, Any]) -> Reso
         return None
     ref = TableRef(warehouse_id, tuple(namespace), table) if warehouse_id else None
     return ResolvedTable(
-        dataset_id, name, kind, workspace_id, ref, location, native, caught_up, call.actor, granted
+        *(dataset_id, name, kind, workspace_id, ref, location, native, caught_up),
+        *(call.actor, granted, version),
     )

@@ -12,6 +12,10 @@ from governance.refusals import NotFound
 
 ROOT = "/iceberg"
 
+# The others' callers are authenticated before a body is read. So are those of a load and a commit,
+# but by the query that finds their table.
+_AUTHENTICATE_THEMSELVES = (tables.load_table, tables.update_table, oauth.issue_token)
+
 View = Callable[[HttpRequest], HttpResponse]
 
 
@@ -34,16 +38,14 @@ def iceberg_rest_middleware(get_response: View) -> View:
 
 
 def serve(request: HttpRequest) -> HttpResponse:
-    method, writing = request.method or "", False
+    call = CatalogRequest(request, {})
     try:
-        handler, path = routes.resolve(method, request.path_info.removeprefix(ROOT))
-        call = CatalogRequest(request, path)
-        # Before a body is read. A load does it in the query that finds its table.
-        if handler not in (tables.load_table, oauth.issue_token):
+        path = request.path_info.removeprefix(ROOT)
+        handler, call.path = routes.resolve(request.method or "", path)
+        if handler not in _AUTHENTICATE_THEMSELVES:
             call.admit(tokens.authenticate(call.secret))
-            writing = method in ("POST", "DELETE")
         return handler(call)
     except StoredRefusal as refused:
         return refused.response
     except Exception as error:
-        return errors.render(error, writing=writing)
+        return errors.render(error, writing=call.may_have_written)

@@ -57,6 +57,10 @@ class CatalogRequest:
     def actor(self) -> Principal:
         return self._actor or self.admit(tokens.authenticate(self.secret))
 
+    @property
+    def may_have_written(self) -> bool:
+        return self._actor is not None and self.request.method in ("POST", "DELETE")
+
     def admit(self, principal: Principal) -> Principal:
         """Takes the principal as the caller, and counts the request once against their rate."""
         if self._actor is None:

@@ -33,7 +33,7 @@ from governance.iceberg_rest.lookup import TABLE, VIEW, ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest, Name, answer, no_content, page
 from governance.models import Dataset, Privilege, StagedTable
 from governance.refusals import Conflict, Invalid, NameTaken
-from storage.catalog import Json, LoadedTable, metadata, open_catalog
+from storage.catalog import Json, LoadedTable, metadata
 from storage.catalog.metadata.json_input import JsonObject, json_objects
 from storage.catalog.metadata.registration import read_uuid
 
@@ -102,6 +102,7 @@ def exists(kind: str, call: CatalogRequest) -> HttpResponse:
 
 
 def update_table(call: CatalogRequest) -> HttpResponse:
+    named = lookup.search(call, call.name)  # First, since it authenticates.
     requirements, updates = read_commit(call.body)
     creates = _asserts_create(requirements)
     if creates and len(requirements) > 1:
@@ -112,8 +113,8 @@ def update_table(call: CatalogRequest) -> HttpResponse:
         nonlocal committed
         if creates:
             return _commit_staged(call, updates)
-        found = _find_changeable(call, call.name, TABLE, Privilege.TABLE_WRITE_DATA)
-        change = EngineChange(Dataset(id=found.id, name=found.name), requirements, updates)
+        found = lookup.of_kind(named, call.name, TABLE)
+        change = _engine_change(found, requirements, updates)
         committed = found, commit_changes([change], effect_id=effect_id, actor=call.actor)[0]
         return found.id
 
@@ -122,7 +123,7 @@ def update_table(call: CatalogRequest) -> HttpResponse:
         found, table = committed
     else:  # A create, or a replay.
         found = lookup.find_by_id(call, dataset_id, TABLE)
-        table = open_catalog().load_table(found.readable_ref())
+        table = found.load()
     text = orjson.Fragment(table.metadata_text)
     body = {"metadata-location": table.metadata_location, "metadata": text}
     return answer(body, ETag=f'"{_version(table, found)}"')
@@ -160,16 +161,15 @@ def commit_transaction(call: CatalogRequest) -> HttpResponse:
         for change in call.body.children("table-changes")
     ]
     if len(asked) > MAX_TABLES:
-        raise Invalid(f"A transaction changes at most {MAX_TABLES} tables.")
+        raise Invalid(f"A transaction holds at most {MAX_TABLES} changes.")
     if any(_asserts_create(requirements) for _, requirements, _ in asked):
         raise Invalid("A transaction cannot create a table. Commit a staged table on its own.")
 
     def commit(effect_id: UUID) -> None:
-        changes = []
-        for name, requirements, updates in asked:
-            found = _find_changeable(call, name, TABLE, Privilege.TABLE_WRITE_DATA)
-            dataset = Dataset(id=found.id, name=found.name)
-            changes.append(EngineChange(dataset, requirements, updates))
+        changes = [
+            _engine_change(lookup.find(call, name, TABLE), requirements, updates)
+            for name, requirements, updates in asked
+        ]
         commit_changes(changes, effect_id=effect_id, actor=call.actor)
 
     idempotent(call, commit)
@@ -222,6 +222,13 @@ def _asserts_create(requirements: Sequence[Json]) -> bool:
     return any(each.get("type") == "assert-create" for each in requirements)
 
 
+def _engine_change(
+    found: ResolvedTable, requirements: Sequence[Json], updates: Sequence[Json]
+) -> EngineChange:
+    found.require_changeable(Privilege.TABLE_WRITE_DATA)
+    return EngineChange(Dataset(id=found.id, name=found.name), requirements, updates)
+
+
 def _find_changeable(
     call: CatalogRequest, name: Name, kind: str, privilege: Privilege
 ) -> ResolvedTable:
@@ -234,7 +241,7 @@ def _load_table_result(
     call: CatalogRequest, found: ResolvedTable, *, snapshots: str = "all", held: str = ""
 ) -> HttpResponse:
     """A `LoadTableResult`, or 304 if one of the ETags that the client holds still stands for it."""
-    table = open_catalog().load_table(found.readable_ref())
+    table = found.load()
     way = requested_delegation(call)
     version = _version(table, found, way, snapshots)
     if held and (tag := _matching_etag(held, version)):

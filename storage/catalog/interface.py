@@ -20,6 +20,9 @@ RESERVED_FOR = timedelta(days=1)
 RESTORABLE_FOR = timedelta(days=7)
 READABLE_FOR = timedelta(minutes=15)
 
+# The memory that metadata takes as text and parsed, against its text alone.
+PARSED_TIMES_LARGER = 5
+
 
 @dataclass(frozen=True)
 class Warehouse:
@@ -48,8 +51,13 @@ class LoadedTable:
 
     @cached_property
     def metadata(self) -> Json:
+        """Never change it: other loads of the table may share it."""
         document: Json = orjson.loads(self.metadata_text)
         return document
+
+    @property
+    def is_parsed(self) -> bool:
+        return "metadata" in vars(self)
 
 
 @dataclass(frozen=True)
@@ -121,19 +129,22 @@ Unreadable = Callable[[TableRef, StorageError], None]
 # The methods of a catalog that change nothing. While Carbon only observes, no other is allowed.
 READS = frozenset(
     {"warehouses", "warehouse", "grantees", "coverage"}
-    | {"tables", "dropped_tables", "occupants", "load_table", "is_protected"}
+    | {"tables", "dropped_tables", "occupants", "load_table", "load_version", "is_protected"}
 )
 
 
 class Catalog(ABC):
     """A catalog as one identity sees it. A warehouse without a grant looks absent.
 
-    No call joins the caller's database transaction. What a catalog cannot do is `Unsupported`.
+    Only `commit_in_transaction` joins the caller's database transaction. What a catalog cannot do
+    is `Unsupported`.
     """
 
     # Whether the administrator is known to be shown every warehouse.
     lists_every_warehouse = False
     makes_warehouses = False
+    # Whether its pointers are in Carbon's database, so that it has `commit_in_transaction`.
+    joins_transactions = False
     # How long to wait between searches for expired tables, when none is known to be due.
     rests_for = timedelta(0)
     is_admin = False
@@ -233,9 +244,20 @@ class Catalog(ABC):
     @abstractmethod
     def load_table(self, ref: TableRef) -> LoadedTable: ...
 
+    def load_version(self, ref: TableRef, version: str | None) -> LoadedTable:
+        """Loads a table for a caller that has just read its `version_sql`, often with no query."""
+        return self.load_table(ref)
+
     @abstractmethod
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
         """Applies all of the changes or none, by compare-and-swap."""
+
+    def commit_in_transaction(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
+        """Commits with the caller's transaction, which must roll back if this raises.
+
+        The caller keeps other writers out, and gives each change its `base`.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def drop_table(

@@ -43,6 +43,7 @@ class CatalogPair(Catalog):
     commit_staged = _routed("commit_staged")
     register_table = _routed("register_table")
     load_table = _routed("load_table")
+    load_version = _routed("load_version")
     drop_table = _routed("drop_table")
     undrop_table = _routed("undrop_table")
 

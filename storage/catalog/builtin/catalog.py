@@ -7,14 +7,14 @@ from itertools import starmap
 from typing import Any
 from uuid import UUID
 
-from django.db import connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from storage.catalog import names
-from storage.catalog.builtin import commits, lifecycle, metadata_cache, models, registration
+from storage.catalog.builtin import commits, lifecycle, loads, metadata_cache, models, registration
 from storage.catalog.builtin.database import ALIAS, reaching_database
-from storage.catalog.builtin.models import Grant, State, Table
+from storage.catalog.builtin.models import Grant, State, Table, stored_text
 from storage.catalog.interface import (
     RESTORABLE_FOR,
     Catalog,
@@ -30,25 +30,12 @@ from storage.catalog.interface import (
 from storage.catalog.names import overlapping
 from storage.errors import AlreadyExists, BadRequest, NoSuchTable, NoSuchWarehouse
 from storage.messages import _
-from storage.prepared import fetch_row
 
 PAGE_SIZE = 100
 
-# The hottest path: building this with the ORM would take longer than running it.
-_LOAD = f"""
-    SELECT uuid, location, metadata_location, {metadata_cache.VERSION},
-           CASE WHEN {metadata_cache.VERSION} <> %(known)s THEN metadata_text END
-    FROM catalog_table t
-    WHERE warehouse_id = %(warehouse)s AND namespace = %(namespace)s::text[] AND name = %(name)s
-      AND state IN ('live', 'moved')
-      AND (%(identity)s::text IS NULL OR EXISTS (
-        SELECT FROM catalog_grant WHERE warehouse_id = t.warehouse_id AND identity = %(identity)s
-      ))
-"""
-
 
 class BuiltinCatalog(Catalog):
-    lists_every_warehouse = makes_warehouses = True
+    lists_every_warehouse = makes_warehouses = joins_transactions = True
 
     def __init__(self, identity: str | None) -> None:
         """Sees what the identity is granted. With None it is the administrator, and sees all."""
@@ -117,7 +104,11 @@ class BuiltinCatalog(Catalog):
         self, warehouse_id: UUID, *, unreadable: Unreadable | None = None
     ) -> Iterator[LoadedTable]:
         self.warehouse(warehouse_id)
-        return starmap(LoadedTable, _paged(warehouse_id, State.LIVE, "metadata_text"))
+        rows = _paged(warehouse_id, State.LIVE, "metadata_text", "metadata_gzip")
+        return (
+            LoadedTable(ref, uuid, location, file, stored_text(*stored))
+            for ref, uuid, location, file, *stored in rows
+        )
 
     def dropped_tables(self, warehouse_id: UUID) -> Iterator[DroppedTable]:
         self.warehouse(warehouse_id)
@@ -129,7 +120,8 @@ class BuiltinCatalog(Catalog):
         self, warehouse_id: UUID, *, near: str | None = None, unreadable: Unreadable | None = None
     ) -> list[Occupant]:
         self.warehouse(warehouse_id)
-        rows = Table.objects.filter(warehouse_id=warehouse_id).defer("metadata_text")
+        rows = Table.objects.filter(warehouse_id=warehouse_id)
+        rows = rows.defer("metadata_text", "metadata_gzip")
         return [row.occupant for row in (rows.filter(overlapping(near)) if near else rows)]
 
     @reaching_database()
@@ -165,27 +157,17 @@ class BuiltinCatalog(Catalog):
 
     @reaching_database()
     def load_table(self, ref: TableRef) -> LoadedTable:
-        names.check_ref(ref)
-        known, known_text = metadata_cache.recall(ref)
-        parameters = {
-            "known": known,
-            "warehouse": ref.warehouse_id,
-            "namespace": list(ref.namespace),
-            "name": ref.name,
-            "identity": self._identity,
-        }
-        row = fetch_row(_LOAD, parameters, using=ALIAS)
-        if row is None:
-            self.warehouse(ref.warehouse_id)
-            raise NoSuchTable.named(ref)
-        uuid, location, file, version, text = row
-        if text is None:
-            return LoadedTable(ref, uuid, location, file, known_text)
-        metadata_cache.remember(ref, version, text)
-        return LoadedTable(ref, uuid, location, file, text)
+        return self._load(ref, using=ALIAS)
+
+    def load_version(self, ref: TableRef, version: str | None) -> LoadedTable:
+        known, kept = metadata_cache.recall(ref)
+        return kept if kept and known == version else self._load(ref, using=DEFAULT_DB_ALIAS)
 
     def commit(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
         return commits.commit(changes, self.load_table)
+
+    def commit_in_transaction(self, changes: Sequence[TableChange]) -> list[LoadedTable]:
+        return commits.commit_in_transaction(changes, self.load_table)
 
     @reaching_database()
     def drop_table(
@@ -213,6 +195,13 @@ class BuiltinCatalog(Catalog):
     def purge_expired(self) -> int:
         visible = Table.objects.filter(warehouse__in=self._visible())
         return lifecycle.purge(visible.filter(expires_at__lte=timezone.now()))
+
+    def _load(self, ref: TableRef, *, using: str) -> LoadedTable:
+        names.check_ref(ref)
+        if table := loads.load(ref, self._identity, using=using):
+            return table
+        self.warehouse(ref.warehouse_id)
+        raise NoSuchTable.named(ref)
 
     def _check(self, ref: TableRef) -> Warehouse:
         """Refuses a malformed name, and a warehouse that this identity cannot see."""

@@ -66,7 +66,8 @@ def purge(tables: QuerySet[Table]) -> int:
 
 
 def _hide(tables: QuerySet[Table]) -> None:
-    tables.update(state=State.PURGING, expires_at=timezone.now(), metadata_text="")
+    now = timezone.now()
+    tables.update(state=State.PURGING, expires_at=now, metadata_text="", metadata_gzip=b"")
 
 
 def _reserve(table: LoadedTable) -> None:

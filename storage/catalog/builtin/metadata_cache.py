@@ -1,26 +1,38 @@
-"""Caches large metadata in this process, so that PostgreSQL need not unpack and send it again.
+"""Keeps tables in this process, so that PostgreSQL need not send their metadata again.
 
-It is never stale: each load still reads the row, and the text is used only if the row is the same.
+It is never stale: each load reads the row's version, and a table is used only if that is the same.
 """
 
-from storage.catalog.interface import TableRef
+from copy import copy
+from threading import Lock
+
+from cachetools import LRUCache
+
+from storage.catalog.interface import PARSED_TIMES_LARGER, LoadedTable, TableRef
 
 # As SQL. Any write to a row changes its xmin.
 VERSION = "xmin::text || ' ' || metadata_location"
-SMALLEST = 32 << 10
 BUDGET = 64 << 20
 
-_texts: dict[TableRef, tuple[str, str]] = {}
+
+def _bytes(entry: tuple[str, LoadedTable]) -> int:
+    table = entry[1]  # One that comes from a commit is parsed, which spares the next one.
+    return len(table.metadata_text) * (PARSED_TIMES_LARGER if table.is_parsed else 1) + 1000
 
 
-def recall(ref: TableRef) -> tuple[str, str]:
-    """Returns the cached version and its text, or two empty strings."""
-    return _texts.get(ref, ("", ""))
+_tables: LRUCache[TableRef, tuple[str, LoadedTable]] = LRUCache(BUDGET, _bytes)
+_lock = Lock()
 
 
-def remember(ref: TableRef, version: str, text: str) -> None:
-    if SMALLEST <= len(text) <= BUDGET:
-        _texts.pop(ref, None)
-        if sum(len(held) for _, held in _texts.copy().values()) + len(text) > BUDGET:
-            _texts.clear()
-        _texts[ref] = version, text
+def recall(ref: TableRef) -> tuple[str, LoadedTable | None]:
+    """Returns the version that is kept and its table, or an empty string and None."""
+    with _lock:
+        version, table = _tables.get(ref, ("", None))
+    return version, copy(table)  # What the caller parses stays out of the cache.
+
+
+def remember(version: str, table: LoadedTable) -> None:
+    entry = version, copy(table)
+    if _bytes(entry) <= BUDGET:
+        with _lock:
+            _tables[table.ref] = entry

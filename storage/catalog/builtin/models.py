@@ -1,3 +1,4 @@
+import gzip
 import uuid
 from typing import Self
 
@@ -40,6 +41,10 @@ class State(models.TextChoices):
     PURGING = "purging"  # remembers the location until its last file is gone
 
 
+def stored_text(text: str, gzipped: bytes | memoryview) -> str:
+    return text or gzip.decompress(gzipped).decode()
+
+
 class TableQuerySet(models.QuerySet["Table"]):
     def named(self, ref: TableRef) -> Self:
         return self.filter(
@@ -59,6 +64,8 @@ class Table(models.Model):
     metadata_location = models.TextField()
     # Text and not jsonb: a load returns the file's own bytes, and parses nothing.
     metadata_text = models.TextField()
+    # In its place, where a commit wrote a gzipped file. Read the two with `stored_text`.
+    metadata_gzip = models.BinaryField(db_default=b"")
     created_at = models.DateTimeField(db_default=Now())
     dropped_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)

@@ -65,7 +65,8 @@ def _placing(table: LoadedTable) -> Iterator[tuple[LoadedTable, QuerySet[Table]]
     """Yields the rows that overlap the table. Unless the body objects, the table is then live."""
     ref, file, text = table.ref, table.metadata_location, table.metadata_text
     name = {"warehouse_id": ref.warehouse_id, "namespace": list(ref.namespace), "name": ref.name}
-    row = name | {"uuid": table.uuid, "metadata_location": file, "metadata_text": text} | _ALIVE
+    stored = {"metadata_location": file, "metadata_text": text, "metadata_gzip": b""}
+    row = name | {"uuid": table.uuid} | stored | _ALIVE
     try:
         with transaction.atomic(using=ALIAS):
             # No constraint can see an overlap, so those who register or move take turns.

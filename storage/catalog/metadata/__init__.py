@@ -7,8 +7,10 @@ from storage.catalog.metadata.files import (
     encode_file,
     expired_files,
     file_history,
+    names_gzip,
     next_file,
 )
+from storage.catalog.metadata.packing import pack
 from storage.catalog.metadata.registration import check_adopted
 
 __all__ = [
@@ -19,8 +21,10 @@ __all__ = [
     "encode_file",
     "expired_files",
     "file_history",
+    "names_gzip",
     "new_table",
     "next_file",
+    "pack",
     "parse",
     "staged_table",
 ]

@@ -64,7 +64,7 @@ def staged_table(updates: Sequence[Json], *, uuid: UUID, location: str, now_ms: 
 
 
 def apply_commit(
-    text: str,
+    before: str | Json,
     requirements: Sequence[Json],
     updates: Sequence[Json],
     *,
@@ -72,11 +72,11 @@ def apply_commit(
     root: str,
     now_ms: int,
 ) -> Json | None:
-    """The document that follows `text`, or None if the updates change nothing.
+    """The document that follows `before`, or None if the updates change nothing.
 
-    `text` is stored at `metadata_location`. Each location in the updates must lie inside `root`.
+    `before` is stored at `metadata_location`. Each location in the updates must lie inside `root`.
     """
-    document = documents.parse(text)
+    document = documents.parse(before) if isinstance(before, str) else documents.editable(before)
     check_requirements(document, json_objects(copied(requirements, "requirements"), "requirements"))
     last_updated = document["last-updated-ms"]
     draft = Draft(document, root, max(now_ms, last_updated))  # servers' clocks differ
@@ -84,22 +84,44 @@ def apply_commit(
         apply_update(draft, update)
     if not draft.changed:
         return None
-    log = document["metadata-log"]
-    log.append({"timestamp-ms": last_updated, "metadata-file": metadata_location})
-    del log[: -properties.previous_versions_max(document["properties"])]
+    _log_previous(document, {"timestamp-ms": last_updated, "metadata-file": metadata_location})
     return _finish(draft)
 
 
 def apply_change(change: TableChange, table: LoadedTable) -> Json | None:
     """Calls `apply_commit` for a loaded table, at the present time."""
     return apply_commit(
-        table.metadata_text,
+        table.metadata,
         change.requirements,
         change.updates,
         metadata_location=table.metadata_location,
         root=table.location,
         now_ms=clock.now_ms(),
     )
+
+
+def in_order(changes: Sequence[TableChange], base: LoadedTable) -> TableChange:
+    """Joins changes to one table into one, for a caller who keeps other writers out.
+
+    The requirements of each are checked here, against what those before it would leave.
+    """
+    first, *others = changes
+    updates = list(first.updates)
+    for change in others:
+        so_far = apply_change(TableChange(base.ref, first.requirements, updates), base)
+        requirements = json_objects(list(change.requirements), "requirements")
+        check_requirements(so_far or documents.editable(base.metadata), requirements)
+        updates += change.updates
+    return TableChange(base.ref, first.requirements, updates, base)
+
+
+def _log_previous(document: Json, entry: Json) -> None:
+    log, settings = document["metadata-log"], document["properties"]
+    log.append(entry)
+    if len(log) > (kept := properties.previous_versions_max(settings)):
+        if properties.deletes_after_commit(settings):
+            kept -= kept // 5  # So that one request to the store deletes many commits' files.
+        del log[:-kept]
 
 
 def _fields(request: JsonObject, key: str) -> list[JsonObject]:

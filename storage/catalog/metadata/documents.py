@@ -6,7 +6,7 @@ from functools import cached_property
 import orjson
 
 from storage.catalog.interface import Json
-from storage.catalog.metadata.json_input import JsonObject
+from storage.catalog.metadata.json_input import JsonObject, copied
 from storage.catalog.metadata.layouts import FIRST_PARTITION_ID, UNSORTED, read_partition_fields
 from storage.catalog.metadata.schemas import read_schema
 from storage.errors import BadRequest
@@ -27,9 +27,20 @@ _LISTS = ("snapshots", "statistics", "partition-statistics", "snapshot-log", "me
 def parse(text: str | bytes) -> Json:
     """Checks the outline and fills in what is optional. It does not visit each snapshot."""
     try:
-        metadata = JsonObject(orjson.loads(text), "metadata")
+        return _completed(orjson.loads(text))
     except orjson.JSONDecodeError as error:
         raise BadRequest(f"The table metadata is not JSON: {error}") from None
+
+
+def editable(document: Json) -> Json:
+    """As `parse`, but copies a document. The entries of its long lists are shared with the copy,
+    since an update only ever adds or removes one."""
+    lists = {key: list(document[key]) for key in _LISTS if isinstance(document.get(key), list)}
+    return _completed(copied(document | dict.fromkeys(lists), "metadata") | lists)
+
+
+def _completed(document: object) -> Json:
+    metadata = JsonObject(document, "metadata")
     version = metadata.integer("format-version")
     check_version(version)
     if version == 1:
@@ -52,8 +63,12 @@ def parse(text: str | bytes) -> Json:
 
 
 def dump(document: Json) -> str:
+    return encode(document).decode()
+
+
+def encode(value: object) -> bytes:
     try:
-        return orjson.dumps(document).decode()
+        return orjson.dumps(value)
     except orjson.JSONEncodeError as error:
         raise BadRequest(f"The table metadata cannot be written as JSON: {error}") from None
 

@@ -8,11 +8,12 @@ from uuid import UUID
 
 from storage.catalog.interface import Json
 from storage.catalog.metadata import properties
-from storage.catalog.metadata.documents import parse
 from storage.errors import BadRequest
 from storage.messages import _
 
 MAX_FILE_BYTES = 256 << 20
+# Unless the table states a codec, its files are gzipped once it has this many snapshots.
+GZIP_FROM_SNAPSHOTS = 100
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_SUFFIX = ".gz.metadata.json"
@@ -24,13 +25,18 @@ def next_file(document: Json, previous: str | None, unique: UUID) -> str:
     number = int(numbered[1]) + 1 if numbered else 0
     settings = document["properties"]
     folder = settings.get(properties.METADATA_PATH) or f"{document['location']}/metadata"
-    suffix = _GZIP_SUFFIX if properties.is_gzipped(settings) else ".metadata.json"
+    is_long = len(document.get("snapshots", ())) >= GZIP_FROM_SNAPSHOTS
+    suffix = _GZIP_SUFFIX if properties.is_gzipped(settings, unstated=is_long) else ".metadata.json"
     return f"{folder.removesuffix('/')}/{number:05d}-{unique}{suffix}"
 
 
+def names_gzip(location: str) -> bool:
+    """Whether the file must be gzipped: engines go by its name."""
+    return location.endswith(_GZIP_SUFFIX)
+
+
 def encode_file(text: str, location: str) -> bytes:
-    """Gzips the text if the file's name says so, since engines go by the name."""
-    if location.endswith(_GZIP_SUFFIX):
+    if names_gzip(location):
         return gzip.compress(text.encode(), compresslevel=1, mtime=0)
     return text.encode()
 
@@ -58,10 +64,19 @@ def file_history(document: Json, location: str) -> list[str]:
     return [*(entry["metadata-file"] for entry in document.get("metadata-log", ())), location]
 
 
-def expired_files(previous_text: str, document: Json) -> list[str]:
-    """The files that fell out of the log with this commit, if the table wants them deleted."""
-    if document["properties"].get(properties.DELETE_AFTER_COMMIT, "").lower() != "true":
+def expired_files(previous: Json, document: Json, *, since_ms: int = 0) -> list[str]:
+    """The files that fell out of the log with this commit, unless the table keeps them.
+
+    One from before the table came to this catalog, at `since_ms`, goes only if the table asks:
+    another catalog may still point at it.
+    """
+    settings = document["properties"]
+    if not properties.deletes_after_commit(settings):
         return []
+    asked = properties.DELETE_AFTER_COMMIT in settings
     kept = {entry["metadata-file"] for entry in document["metadata-log"]}
-    before = (entry["metadata-file"] for entry in parse(previous_text)["metadata-log"])
-    return [file for file in before if file not in kept]
+    return [
+        entry["metadata-file"]
+        for entry in previous.get("metadata-log") or ()
+        if entry["metadata-file"] not in kept and (asked or entry["timestamp-ms"] > since_ms)
+    ]

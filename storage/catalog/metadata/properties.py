@@ -44,8 +44,8 @@ def integer(properties: Mapping[str, str], name: str, default: int) -> int:
     return int(value)
 
 
-def is_gzipped(properties: Mapping[str, str]) -> bool:
-    codec = properties.get(CODEC, "none")
+def is_gzipped(properties: Mapping[str, str], *, unstated: bool = False) -> bool:
+    codec = properties.get(CODEC, "gzip" if unstated else "none")
     if codec.lower() not in ("none", "gzip"):
         raise BadRequest(f"Table property {CODEC} must be none or gzip, not {codec[:80]!r}")
     return codec.lower() == "gzip"
@@ -53,6 +53,17 @@ def is_gzipped(properties: Mapping[str, str]) -> bool:
 
 def previous_versions_max(properties: Mapping[str, str]) -> int:
     return max(1, integer(properties, PREVIOUS_VERSIONS_MAX, 100))
+
+
+def collects_garbage(properties: Mapping[str, str]) -> bool:
+    """Whether `gc.enabled` is on. A table that shares files says no. Java takes only "true"."""
+    return properties.get("gc.enabled", "true").lower() == "true"
+
+
+def deletes_after_commit(properties: Mapping[str, str]) -> bool:
+    if DELETE_AFTER_COMMIT in properties:
+        return properties[DELETE_AFTER_COMMIT].lower() == "true"
+    return collects_garbage(properties)
 
 
 def check(properties: Mapping[str, str]) -> None:

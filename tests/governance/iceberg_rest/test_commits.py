@@ -29,6 +29,13 @@ def actions(dataset):
     return [record.action for record in audit.timeline(dataset)][::-1]
 
 
+@pytest.fixture(params=["in one transaction", "by intent"])
+def either_protocol(request, monkeypatch):
+    """The second is that of an upstream catalog."""
+    monkeypatch.setattr(BuiltinCatalog, "joins_transactions", request.param != "by intent")
+
+
+@pytest.mark.usefixtures("either_protocol")
 def test_a_commit_is_a_sealed_transaction_and_keeps_the_index_true(engine):
     properties = {"format-version": "3", "write.target-file-size-bytes": "1024"}
     metadata = ok(engine.create(properties=properties))["metadata"]
@@ -61,15 +68,35 @@ def test_a_commit_is_a_sealed_transaction_and_keeps_the_index_true(engine):
     assert not PendingCommit.objects.exists()
 
 
-def test_a_commit_of_data_makes_few_queries(engine):
-    budget = {"default": 11, "journal": 1, "catalog": 4}
-    requires, updates = appending(ok(engine.create())["metadata"])
-
+@contextmanager
+def queries_by_connection():
+    counts = {}
     with ExitStack() as stack:
         made = {c.alias: stack.enter_context(CaptureQueriesContext(c)) for c in connections.all()}
+        yield counts
+    counts |= {alias: len(queries) for alias, queries in made.items() if queries}
+
+
+def test_a_load_is_one_query_and_a_commit_is_one_transaction(engine):
+    ok(engine.create())
+    with queries_by_connection() as load:
+        requires, updates = appending(ok(engine.load())["metadata"])
+    with queries_by_connection() as commit:
         ok(engine.commit(*updates, requires=requires))
 
-    assert {alias: len(queries) for alias, queries in made.items()} == budget
+    assert (load, commit) == ({"default": 1}, {"default": 9})
+
+
+def test_a_load_sees_at_once_what_another_process_has_done(engine):
+    ok(engine.create(properties={"a": "old"}))
+    ok(engine.load())
+
+    sql("UPDATE catalog_table SET metadata_text = replace(metadata_text, '\"old\"', '\"new\"')")
+    assert ok(engine.load())["metadata"]["properties"]["a"] == "new"
+    assert ok(engine.commit(set_property("b")))["metadata"]["properties"]["a"] == "new"
+    sql("DELETE FROM catalog_grant")
+    assert engine.load().status_code >= 400
+    assert engine.commit(set_property("c")).status_code >= 400
 
 
 def test_a_count_that_no_column_can_hold_is_unknown(engine):
@@ -104,6 +131,7 @@ def test_eight_writers_lose_no_commit_and_leave_no_stray_file(engine):
     assert not PendingCommit.objects.exists()
 
 
+@pytest.mark.usefixtures("either_protocol")
 def test_a_commit_that_loses_the_race_is_409_and_leaves_no_file(engine):
     metadata = ok(engine.create())["metadata"]
     (requires, first), (_, second) = appending(metadata), appending(metadata)
@@ -140,6 +168,34 @@ def test_a_transaction_changes_both_tables_or_neither(engine):
     assert counts == [(1, 3), (2, 3)]
 
 
+@pytest.mark.usefixtures("either_protocol")
+def test_a_transaction_that_names_a_table_twice_applies_both_changes_in_order(engine):
+    metadata = ok(engine.create("t"))["metadata"]
+    requires, updates = appending(metadata)
+    added = updates[0]["snapshot"]
+    after = {"snapshots": [added], "current-snapshot-id": added["snapshot-id"]}
+    after |= {"last-sequence-number": 1, "refs": {"main": {"snapshot-id": added["snapshot-id"]}}}
+
+    def transact(*changes):
+        named = [
+            {"identifier": identifier("t"), "requirements": requires, "updates": updates}
+            for requires, updates in changes
+        ]
+        return engine.send("POST", "transactions/commit", {"table-changes": named})
+
+    assert error(transact((requires, updates), appending(metadata))) == (409, "CommitFailed")
+    assert ok(engine.load("t"))["metadata"] == metadata
+
+    ok(transact((requires, updates), appending(metadata | after), ([], [set_property("x")])))
+    loaded = ok(engine.load("t"))["metadata"]
+    first, second = loaded["snapshots"]
+    assert first["snapshot-id"] == second["parent-snapshot-id"] == added["snapshot-id"]
+    assert loaded["current-snapshot-id"] == second["snapshot-id"]
+    assert len(loaded["metadata-log"]) == 1
+    assert "x" in loaded["properties"]
+    assert Dataset.objects.get().transactions.count() == 2
+
+
 def test_a_key_replays_its_own_request_and_no_other(estate, engine):
     created = ok(engine.create(key="create", way=VENDED))
     assert ok(engine.create(key="create"))["metadata"] == created["metadata"]
@@ -164,8 +220,8 @@ def test_a_key_replays_its_own_request_and_no_other(estate, engine):
 
 
 @contextmanager
-def index_lost_after_the_pointer_moved(monkeypatch):
-    commit = BuiltinCatalog.commit
+def index_lost_after(method, monkeypatch):
+    commit = getattr(BuiltinCatalog, method)
 
     def commit_then_lose_the_index(catalog, changes):
         tables = commit(catalog, changes)
@@ -175,13 +231,31 @@ def index_lost_after_the_pointer_moved(monkeypatch):
         return tables
 
     with monkeypatch.context() as patch:
-        patch.setattr(BuiltinCatalog, "commit", commit_then_lose_the_index)
+        patch.setattr(BuiltinCatalog, method, commit_then_lose_the_index)
         yield
     connection.close()
 
 
+def test_the_pointer_the_seal_and_the_key_are_lost_together(engine, monkeypatch):
+    created = ok(engine.create())
+    requires, updates = appending(created["metadata"], 3)
+
+    with index_lost_after("commit_in_transaction", monkeypatch):
+        answer = engine.commit(*updates, requires=requires, key="k")
+
+    assert error(answer) == (500, "CommitStateUnknown")
+    assert ok(engine.load())["metadata"] == created["metadata"]
+    assert not IdempotentRequest.objects.exists()
+    for _ in range(2):
+        retried = ok(engine.commit(*updates, requires=requires, key="k"))
+        assert len(retried["metadata"]["snapshots"]) == 1
+    dataset = Dataset.objects.get()
+    assert (dataset.row_count, dataset.transactions.count()) == (3, 2)
+
+
 @pytest.mark.parametrize("key", ["k", None])
-def test_a_connection_lost_after_the_pointer_moved_is_never_a_409(engine, monkeypatch, key):
+def test_a_connection_lost_after_an_upstream_pointer_moved_is_never_a_409(engine, monkeypatch, key):
+    monkeypatch.setattr(BuiltinCatalog, "joins_transactions", False)
     metadata = ok(engine.create())["metadata"]
     requires, updates = appending(metadata, 3)
     updates += [
@@ -189,7 +263,7 @@ def test_a_connection_lost_after_the_pointer_moved_is_never_a_409(engine, monkey
         {"action": "set-current-schema", "schema-id": -1},
     ]
 
-    with index_lost_after_the_pointer_moved(monkeypatch):
+    with index_lost_after("commit", monkeypatch):
         answer = engine.commit(*updates, requires=requires, key=key)
 
     assert error(answer) == (500, "CommitStateUnknown")

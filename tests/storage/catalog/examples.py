@@ -111,9 +111,11 @@ class Table:
         return self.document[key]
 
     def apply(self, updates, requirements=()):
-        return metadata.apply_commit(
-            self.text, requirements, updates, metadata_location=self.file, root=ROOT, now_ms=NOW
-        )
+        place = {"metadata_location": self.file, "root": ROOT, "now_ms": NOW}
+        try:
+            return metadata.apply_commit(self.document, requirements, updates, **place)
+        finally:
+            assert metadata.dump(self.document) == self.text, "Other loads share the document."
 
     def commit(self, *updates):
         """Returns whether anything changed."""

@@ -1,5 +1,6 @@
 """The built-in catalog's own promises: what a load costs, and what failures leave."""
 
+import gzip
 from dataclasses import replace
 from datetime import timedelta
 
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from storage.catalog import TableChange
 from storage.catalog.builtin import catalog as builtin
+from storage.catalog.builtin import metadata_cache
 from storage.catalog.builtin.models import Table
 from storage.errors import (
     CatalogUnavailable,
@@ -224,3 +226,37 @@ def test_a_commit_during_a_store_outage_changes_nothing(catalog, table, store_ou
 def test_a_load_gives_the_files_own_text(catalog, table):
     [after] = catalog.commit([TableChange(table.ref, [], [set_properties({"a": "\0é"})])])
     assert open_store().get(after.metadata_location).decode() == after.metadata_text
+
+
+def snapshots(table, count):
+    manifests = f"{table.location}/metadata/list.avro"
+    each = {"timestamp-ms": 1, "manifest-list": manifests}
+    return [update("add-snapshot", snapshot=each | {"snapshot-id": n}) for n in range(count)]
+
+
+def test_a_long_history_is_gzipped_unless_the_table_says_otherwise(catalog, table):
+    [long] = catalog.commit([TableChange(table.ref, [], snapshots(table, 100))])
+
+    assert long.metadata_location.endswith(".gz.metadata.json")
+    assert gzip.decompress(open_store().get(long.metadata_location)).decode() == long.metadata_text
+    metadata_cache._tables.clear()
+    assert [catalog.load_table(table.ref)] == list(catalog.tables(table.ref.warehouse_id)) == [long]
+
+    plain = set_properties({"write.metadata.compression-codec": "none"})
+    [after] = catalog.commit([TableChange(table.ref, [], [plain])])
+    assert open_store().get(after.metadata_location).decode() == after.metadata_text
+    assert Table.objects.values_list("metadata_gzip", flat=True).get() == b""
+
+
+@pytest.mark.parametrize(("collects", "left"), [("true", 1 + 9 + 1), ("false", 16)])
+def test_files_that_leave_the_log_are_deleted_but_not_the_one_that_the_table_came_with(
+    catalog, table, collects, left
+):
+    asked = {"write.metadata.previous-versions-max": "10", "gc.enabled": collects}
+    catalog.commit([TableChange(table.ref, [], [set_properties(asked)])])
+    for number in range(14):
+        last = commit(catalog, table, str(number))
+
+    log = {entry["metadata-file"] for entry in last.metadata["metadata-log"]}
+    assert files() >= {table.metadata_location, *log, last.metadata_location}
+    assert len(files()) == left

@@ -222,7 +222,7 @@ def _check_properties(properties):
 
 def _following(document, old):
     gzipped = document | {"properties": {CODEC: "gzip"} | document["properties"]}
-    expired = metadata.expired_files(metadata.dump(old.document), document) if old else []
+    expired = metadata.expired_files(old.document, document) if old else []
     return Table(metadata.next_file(gzipped, old and old.file, uuid4()), document, expired)
 
 
