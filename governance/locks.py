@@ -108,6 +108,5 @@ def lock_dataset(dataset_id: UUID, *, wait: bool = True) -> bool:
 
 def _call(function: str, lock: Lock, key: tuple[object, ...]) -> bool:
     name = "/".join(map(str, (lock, *key)))
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [name])
-        return cursor.fetchone()[0] is not False
+    row = fetch_row(f"SELECT {function}(hashtextextended(%(name)s, 0))", {"name": name})
+    return row != (False,)

@@ -5,11 +5,13 @@ connection only for a statement or a transaction. A request that waits for a loc
 nothing that the lock's holder needs.
 """
 
+import select
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import BoundedSemaphore
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import psycopg
 from django.conf import settings
@@ -34,6 +36,9 @@ SESSION = f"""
 
 _long_reads = BoundedSemaphore(settings.DATABASE_POOLS.for_long_reads)
 _configured: WeakSet[Connection] = WeakSet()
+# A connection that answered this lately is taken to be alive, unless the server has hung up.
+TRUSTED_SECONDS = 1
+_answered_at: WeakKeyDictionary[Connection, float] = WeakKeyDictionary()
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -132,7 +137,16 @@ class _ReleasingCursor(CursorWrapper):
 
 def _answers(connection: Connection) -> bool:
     try:
-        ConnectionPool.check_connection(connection)
+        is_trusted = time.monotonic() < _answered_at.get(connection, 0) + TRUSTED_SECONDS
+        if not is_trusted or _is_readable(connection):
+            ConnectionPool.check_connection(connection)
+            _answered_at[connection] = time.monotonic()
     except psycopg.Error:
         return False
     return True
+
+
+def _is_readable(connection: Connection) -> bool:
+    events = select.poll()
+    events.register(connection, select.POLLIN)
+    return bool(events.poll(0))

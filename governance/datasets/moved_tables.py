@@ -11,18 +11,17 @@ from storage.catalog import Json, LoadedTable
 from storage.errors import NoSuchObject
 from storage.messages import _
 from storage.objects import contains
-from storage.prepared import fetch_row
 from storage.tables.files import CorruptFile
 from storage.tables.manifests import read_manifest, read_manifest_list
 from storage.tables.referenced_files import SnapshotFiles, snapshots
 
-# Asked on every commit of data.
-_HAS_MOVED = "SELECT 1 FROM governance_formerlocation WHERE moved_to = %(location)s LIMIT 1"
+# As SQL, of the binding `b`. Only then need a commit be checked.
+HAS_MOVED = "EXISTS (SELECT FROM governance_formerlocation WHERE moved_to = b.location)"
 
 
 def refuse_files_left_behind(table: LoadedTable, updates: Sequence[Json]) -> None:
     added = list(_added_snapshots(table, updates))
-    if not added or not fetch_row(_HAS_MOVED, {"location": table.location}):
+    if not added:
         return
     try:
         heads = (each for each in snapshots(table.metadata) if each.current)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from math import inf
 
 from storage.catalog.interface import Json
+from storage.catalog.metadata import properties
 from storage.errors import BadRequest
 from storage.messages import _
 
@@ -33,9 +34,7 @@ class SnapshotExpiry:
 
 
 def collects_garbage(metadata: Json) -> bool:
-    """Whether `gc.enabled` is on. A table that shares files says no. Java takes only "true"."""
-    setting: str = (metadata.get("properties") or {}).get("gc.enabled", "true")
-    return setting.lower() == "true"
+    return properties.collects_garbage(metadata.get("properties") or {})
 
 
 def expire(metadata: Json, now_ms: int, *, pinned: Collection[int | None] = ()) -> SnapshotExpiry:
