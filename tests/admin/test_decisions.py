@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 
 from governance.admin.shortcuts import propose_url
-from governance.decisions import approval
+from governance.decisions import approval, costs
 from governance.decisions.kind import KINDS
 from governance.decisions.kinds.open_question import OpenQuestion
 from governance.models import Decision, Phase
@@ -134,3 +134,15 @@ def test_quarantined_rows_need_a_grant_and_come_back_by_undo(estate, furnished):
     assert "2 rows return from quarantine" in client.get(url("undo", decision)).text
     client.post(url("undo", decision), {"reason": "They were right"})
     assert decision.undone_by.get().state == "pending"
+
+
+def test_a_visit_starts_no_comparison_of_a_large_dataset(estate, furnished, monkeypatch):
+    monkeypatch.setattr(costs, "MAX_IN_REQUEST", 0)
+    address = url("comparison", furnished.dataset)
+
+    def compares(user, query=""):
+        return "Only in Iceberg" in client_of(user).get(address + query).text
+
+    assert not compares(estate.operator)
+    assert not compares(estate.viewer, "?now")
+    assert compares(estate.operator, "?now")

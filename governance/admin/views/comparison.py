@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from governance.access.privileges import holds, visible_datasets
 from governance.admin.shortcuts import Request, fragment
 from governance.datasets.commits import table_of
+from governance.decisions import costs
 from governance.decisions.kind import Kind
 from governance.door.mirror.comparison import (
     ABSENT,
@@ -22,7 +23,7 @@ from governance.door.mirror.comparison import (
     UnreadableValue,
     compare_native,
 )
-from governance.models import Principal, Privilege, QuarantinedRow
+from governance.models import Dataset, Principal, Privilege, QuarantinedRow
 from governance.rollout.kinds.declare import DeclareSubstrate
 from storage.rows.compare import RowDiff
 
@@ -59,6 +60,10 @@ def compared_by(kind: Kind) -> UUID | None:
 def show(request: Request, dataset: str) -> HttpResponse:
     found = get_object_or_404(visible_datasets(request.user).with_related(), id=dataset)
     may_read = holds(request.user, Privilege.TABLE_READ_DATA, found)
+    if costs.of_rows(Dataset.objects.filter(id=found.id)) > costs.MAX_IN_REQUEST:
+        may_ask = may_read or request.user.is_operator
+        if not (may_ask and "now" in request.GET):  # A visit alone starts no long scan.
+            return fragment(request, "datasets/_comparison_offer", may_ask=may_ask)
     table = table_of(found)
     sides = compare_native(found, table, sample=SAMPLE if may_read else 0)
     if isinstance(sides, UnreadableValue):
