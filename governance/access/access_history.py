@@ -64,7 +64,7 @@ def _moves(renames: QuerySet[AuditRecord]) -> Iterator[tuple[AuditRecord, Schema
     """Yields each rename that changed the schema, with the schema that it left."""
     for record in renames:
         was, now = record.detail["was"], record.detail["now"]
-        siblings = Schema.objects.filter(catalog__schemas__datasets=record.subject_id)
+        siblings = Schema.objects.filter(catalog__schemas__datasets=UUID(record.subject_id))
         former = [each for each in siblings if was.startswith(f"{each}.")]
         left = max(former, key=lambda schema: len(schema.name), default=None)
         if left and now != f"{left}.{record.subject}":

@@ -96,6 +96,8 @@ def test_they_log_in_with_a_password_and_land_on_their_datasets(estate, ana, set
     assert page.redirect_chain[-1] == (url("datasets"), 302)
     assert [each.name for each in page.context["cl"].result_list] == ["orders"]
     assert "1–1 of 1" in says(page)
+    summary = page.client.get(url("dataset", Dataset.objects.get(name="orders")))
+    assert "none that you may see" in summary.text
     links = page.context["navigation"].values()
     assert [link.route for group in links for link in group] == ["datasets", "sql", "tokens"]
 
