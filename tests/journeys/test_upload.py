@@ -18,10 +18,13 @@ def test_a_file_is_previewed_uploaded_traced_dropped_and_undropped(empty_stack, 
     owner.sees("You hold CREATE on no schema").follow("Grant it")
     page.get_by_label("MANAGE").check()
     page.get_by_label("TABLE_READ_DATA").check()
+    page.get_by_label("TABLE_WRITE_DATA").check()
     page.locator("[name=on]").select_option(index=1)
     owner.press("Grant").follow("Datasets").follow("Upload a file")
 
+    page.get_by_label("File", exact=True).set_input_files(file | {"name": "mistake.csv"})
     page.get_by_label("File", exact=True).set_input_files(file)
+    expect(page.get_by_label("Name", exact=True)).to_have_value("prices")
     owner.sees("line 4 has '01/02/2024'").fill(Dates="day-first")
     owner.sees("2024-02-01", "<b>Zoë</b>", "was skipped as a total")
     page.get_by_label("price", exact=True).select_option(label="long")
@@ -40,3 +43,10 @@ def test_a_file_is_previewed_uploaded_traced_dropped_and_undropped(empty_stack, 
 
     owner.follow("Drop").sees("dear", "directly").press("Drop it").sees("Dropped prices")
     owner.press("Undrop").sees("Restored").follow("Rows").sees("1234.50")
+
+    owner.follow("Replace its rows")
+    newer = b"id,name,price,day\n2,Ana,7.25,2024-03-01\n"
+    page.get_by_label("File", exact=True).set_input_files(file | {"buffer": newer})
+    expect(page.get_by_label("Sheet")).to_have_value("")
+    owner.press("Replace its 1 row").sees("Replaced").follow("Datasets").follow("dear")
+    owner.follow("Rows").sees("7.25")

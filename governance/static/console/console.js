@@ -121,8 +121,10 @@ function letScroll() {
 for (const moment of ["load", "resize", "htmx:afterSettle"]) addEventListener(moment, letScroll);
 
 // An upload is read again whenever something that bears on its preview changes.
-document.addEventListener("change", ({ target }) => {
+document.addEventListener("change", (event) => {
+  const { target } = event;
   const form = target.closest("[data-upload]");
+  if (form && target.type === "file") event.stopPropagation(); // Unfold would put its name in the nearest text field.
   if (!form || ["name", "tier", "storage_backend"].includes(target.name)) return;
   const { file, name } = form.elements;
   const [chosen] = file.files;
@@ -132,7 +134,7 @@ document.addEventListener("change", ({ target }) => {
   }
   file.setCustomValidity(chosen.size > form.dataset.largest ? form.dataset.tooLarge : "");
   if (form.reportValidity()) htmx.trigger(form, "reread");
-});
+}, { capture: true });
 
 // Plain HTTP has no clipboard, so the text is selected too.
 document.addEventListener("click", async ({ target }) => {
