@@ -7,7 +7,6 @@ from typing import Literal
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F
 
 from governance.datasets.commits import REDEFINE, lock_live, sealed_commit, table_of
 from governance.door import routing, routing_facts
@@ -18,6 +17,7 @@ from governance.door.reads import shape_of
 from governance.estate import rows
 from governance.estate.attach.ports import is_write_port
 from governance.estate.changes import Changed, RowWriter, recording
+from governance.estate.key_indexes import INDEXED_FROM_ROWS
 from governance.models import Dataset, Principal, Substrate, WriteFlag, WriteMode
 from governance.refusals import Invalid, PromotionRequired
 from storage.catalog import Json
@@ -112,10 +112,7 @@ def _write_postgres(
         changed = _change_rows(RowWriter(dataset.id, id_, shape), request)
         if changed.recorded:
             metadata["changes"] = "recorded"
-    # Only an append costs less than counting, and trusts the figure that it finds.
-    adds = request.operation == "append" and dataset.row_count is not None
-    row_count = F("row_count") + changed.rows if adds else dataset.rows.count()
-    Dataset.objects.filter(id=dataset.id).update(row_count=row_count)
+    Dataset.objects.filter(id=dataset.id).update(row_count=_row_count(dataset, request, changed))
     if mode == WriteMode.MIRROR:
         request_sync(dataset)
     return changed.rows
@@ -128,6 +125,16 @@ def _redeclare(dataset: Dataset, shape: Shape) -> Shape:
             held.check_evolution(shape)
         rows.set_shape(dataset.id, shape)
     return shape
+
+
+def _row_count(dataset: Dataset, request: WriteRequest, changed: Changed) -> int:
+    """Trusts the figure that it finds, wherever counting would cost more than the write."""
+    if dataset.row_count is None or changed.growth is None:
+        return dataset.rows.count()
+    trusted = dataset.row_count + changed.growth
+    if request.operation == "append" or trusted >= INDEXED_FROM_ROWS:
+        return trusted
+    return dataset.rows.count()
 
 
 def _change_rows(writer: RowWriter, request: WriteRequest) -> Changed:

@@ -31,7 +31,7 @@ ROWS = f"""
     SELECT mark, substr(line, generate_series(1, length(line), {PIECE_BYTES}), {PIECE_BYTES})
     FROM (
         SELECT {{mark}} AS mark, convert_to(({{data}})::text || e'\\n', 'UTF8') AS line
-        FROM dataset_rows
+        FROM {{source}}
         WHERE dataset_id = %(dataset)s AND position > %(after)s AND position <= %(until)s
         ORDER BY position OFFSET 0
     ) AS lines
@@ -69,16 +69,19 @@ def fetches(
     wanted: Shape,
     *,
     mark: Literal["position", "id::text"] = "position",
+    among: str | None = None,
     after: int = -LAST,
     until: int = LAST,
     enough: int = LAST,
 ) -> Iterator[Iterator[Fetch]]:
     """Fetches the rows as they are on entry. Django's connection stays free for other queries.
 
-    No fetch reads on past the first `enough` rows; a further one may follow.
+    No fetch reads on past the first `enough` rows; a further one may follow. `among` is a query
+    for the rows to look at, in place of all.
     """
     unwanted = [name for name in whole.names if name not in wanted.names]
-    query = ROWS.format(mark=mark, data=NARROWED if unwanted else "data")
+    source = f"({among.replace('%', '%%')}) AS among" if among else "dataset_rows"
+    query = ROWS.format(source=source, mark=mark, data=NARROWED if unwanted else "data")
     params = {"dataset": dataset_id, "after": after, "until": until, "unwanted": unwanted}
     with (
         connection.wrap_database_errors,

@@ -148,12 +148,12 @@ class FileScan:
         # The file may lack most of the columns.
         most = min(BATCH_ROWS, rows_that_fit(self._schema))
         end = 0
-        for group in range(source.metadata.num_row_groups):
-            at, end = end, end + source.metadata.row_group(group).num_rows
+        for group in source.row_groups():
+            at, end = end, end + group.rows
             if end <= first:
                 continue
             gone = deleted.filter(pc.and_(pc.greater_equal(deleted, at), pc.less(deleted, end)))
-            for batch in source.row_group(group, leaves, most):
+            for batch in source.read(group, leaves, most):
                 start, at = at, at + batch.num_rows
                 if at <= first:
                     continue

@@ -98,11 +98,12 @@ class IcebergTable:
         return self._total("total-files-size")
 
     def has_snapshot(self, snapshot_id: int) -> bool:
-        return snapshot_id in self._snapshots()
+        return self._snapshot(snapshot_id) is not None
 
     def find_snapshot(self, key: str, value: str) -> int | None:
         """The newest with this summary property. One that was rolled back does not count."""
-        snapshots, at = self._snapshots(), self.snapshot_id
+        snapshots = {each["snapshot-id"]: each for each in self._snapshots}
+        at = self.snapshot_id
         while snapshot := snapshots.pop(at, None):
             if snapshot.get("summary", {}).get(key) == value:
                 return at
@@ -133,8 +134,9 @@ class IcebergTable:
             raise NoSuchSnapshot(why.format(snapshot=snapshot_id))
         metadata = self._metadata
         test = None if row_filter is None else self._filter(row_filter)
-        at = self.snapshot_id if snapshot_id is None else snapshot_id
-        snapshot = None if at is None else metadata.snapshot_by_id(at)
+        snapshot = metadata.current_snapshot()
+        if snapshot_id != self.snapshot_id and (earlier := self._snapshot(snapshot_id)):
+            [snapshot] = parse_metadata(self.loaded.metadata | {"snapshots": [earlier]}).snapshots
         return self._read(plan(metadata, snapshot, test), shape, test, position)
 
     def engine_files(
@@ -262,7 +264,7 @@ class IcebergTable:
     def discard_write(self, write_id: UUID) -> int:
         """Deletes the files of a dead write, and counts them. What it did commit is kept."""
         self._reload()
-        return discard(self._metadata, write_id)
+        return discard(parse_metadata(self.loaded.metadata), write_id)
 
     def _writing(self, summary: Mapping[str, str]) -> SnapshotWriter:
         self._require_writable()
@@ -298,6 +300,7 @@ class IcebergTable:
             change = write.append_to(self.loaded.ref, self._metadata, summary)
             if first:
                 change = dataclasses.replace(first, updates=[*first.updates, *change.updates])
+            change = dataclasses.replace(change, base=self.loaded)
             try:
                 [committed] = self._catalog.commit([change])
             except CommitConflict:
@@ -330,18 +333,25 @@ class IcebergTable:
 
     @cached_property
     def _metadata(self) -> TableMetadata:
-        return parse_metadata(self.loaded.metadata_text)
+        """Has no snapshot but the current one, so a long history makes no read or write slower."""
+        current = self._snapshot(self.snapshot_id)
+        return parse_metadata(self.loaded.metadata | {"snapshots": [current] if current else []})
 
     def _file_schema(self) -> pa.Schema:
         return arrow_schema(current_schema(self.loaded.metadata)["fields"])
 
-    def _snapshots(self) -> dict[int | None, Json]:
-        return {s["snapshot-id"]: s for s in self.loaded.metadata.get("snapshots", ())}
+    @property
+    def _snapshots(self) -> list[Json]:
+        return self.loaded.metadata.get("snapshots") or []
+
+    def _snapshot(self, snapshot_id: int | None) -> Json | None:
+        newest_first = reversed(self._snapshots) if snapshot_id is not None else ()
+        return next((s for s in newest_first if s["snapshot-id"] == snapshot_id), None)
 
     def _total(self, name: str) -> int | None:
         if self.snapshot_id is None:
             return 0
-        text = self._snapshots()[self.snapshot_id].get("summary", {}).get(name, "")
+        text = (self._snapshot(self.snapshot_id) or {}).get("summary", {}).get(name, "")
         return int(text) if text.isdecimal() else None
 
 
@@ -349,11 +359,9 @@ def _reader(shape: Shape, placed: Placed) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(shape.arrow, (batch for batch, __ in placed))
 
 
-def parse_metadata(text: str) -> TableMetadata:
+def parse_metadata(whole: Json) -> TableMetadata:
     """Parses what PyIceberg needs of a metadata document to scan and write the table."""
-    document = orjson.loads(text)
-    for key in _NOT_NEEDED:
-        document.pop(key, None)
+    document = {key: value for key, value in whole.items() if key not in _NOT_NEEDED}
     schema = _without_defaults(current_schema(document))
     document |= {"schemas": [schema]} if "schemas" in document else {}
     document |= {"schema": schema} if "schema" in document else {}

@@ -21,9 +21,8 @@ def read_parquet(file: BinaryIO, size: int, options: Options) -> ExaminedFile:
         source = ParquetReader(file)
         metadata, schema = source.metadata, source.schema
         limits.check_extent(rows=metadata.num_rows, columns=len(schema))
-        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
-        chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-        limits.check_packing(size, sum(chunk.total_uncompressed_size for chunk in chunks))
+        chunks = (chunk for group in source.row_groups() for chunk in group.chunks)
+        limits.check_packing(size, sum(chunk.unpacked_bytes for chunk in chunks))
         refuse_nanoseconds(file)
         shape = options.shape({column.name: column.type for column in shape_for(schema).columns})
 

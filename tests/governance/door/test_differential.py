@@ -44,7 +44,7 @@ def literal(value, kind):
 def check_every_filter(table):
     """Reads each file once, and holds every filter's pruning and mask against its rows."""
     stored = table_of(Dataset.objects.get(id=table.id))
-    metadata = parse_metadata(stored.loaded.metadata_text)
+    metadata = parse_metadata(stored.loaded.metadata)
     snapshot = metadata.current_snapshot()
     read = {
         task.file.file_path: stored._read([task], stored.shape).read_all()

@@ -26,7 +26,7 @@ def data_files(dataset):
 
 def add_deletes(dataset, rows, content, file_format=FileFormat.PARQUET):
     loaded = table_of(dataset).loaded
-    write = SnapshotWriter(metadata := parse_metadata(loaded.metadata_text), uuid4())
+    write = SnapshotWriter(metadata := parse_metadata(loaded.metadata), uuid4())
     pq.write_table(pa.table(rows), sink := io.BytesIO())
     open_store().put(location := write.new_data_location(), sink.getvalue())
     file = DataFile.from_args(

@@ -41,7 +41,7 @@ def partitioned(create):
 
 
 def files(table, where=None):
-    metadata = parse_metadata(table.loaded.metadata_text)
+    metadata = parse_metadata(table.loaded.metadata)
     test = where and RowFilter(parse_filter(where, table.shape), metadata.schema())
     return [task.file for task in plan(metadata, metadata.current_snapshot(), test)]
 
@@ -52,7 +52,7 @@ def ids(table, where=None):
 
 def partition_values(table):
     """Of the live files, as another Avro reader finds them."""
-    metadata = parse_metadata(table.loaded.metadata_text)
+    metadata = parse_metadata(table.loaded.metadata)
     return [
         entry["data_file"]["partition"]["part"]
         for manifest in manifests_of(metadata.current_snapshot(), metadata.location)
@@ -134,7 +134,7 @@ def test_partitions_alone_rule_files_out(partitioned, kind, transform, values, w
 
 def test_a_manifest_that_its_summary_rules_out_is_not_opened(partitioned):
     table = partitioned("date", "month", ["2024-05-31"])
-    metadata = parse_metadata(table.loaded.metadata_text)
+    metadata = parse_metadata(table.loaded.metadata)
     [first] = manifests_of(metadata.current_snapshot(), metadata.location)
     table.append(reader_of([{"id": 1, "v": "2024-06-01"}], table.shape), {})
     open_store().delete([first.manifest_path])
@@ -154,7 +154,7 @@ def test_a_required_column_may_have_a_void_partition(partitioned):
 def test_metrics_keep_an_engine_from_deleting_nan_with_the_numbers_beside_it(partitioned):
     def drops_whole_file(values):
         table = partitioned("double", "void", values)
-        schema, [file] = parse_metadata(table.loaded.metadata_text).schema(), files(table)
+        schema, [file] = parse_metadata(table.loaded.metadata).schema(), files(table)
         return _StrictMetricsEvaluator(schema, LessThan("v", 5.0)).eval(file)
 
     assert drops_whole_file([1.0, 2.0])
