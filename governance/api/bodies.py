@@ -8,12 +8,15 @@ from rest_framework.request import Request
 
 from governance.access.json_bodies import MAX_JSON_BYTES, read_json
 from governance.refusals import Invalid, TooLarge
+from storage.rows.arrow_messages import marks_its_end
 
 MIB = 1024 * 1024
 MAX_FILE_BYTES = 1024 * MIB
+MAX_ONE_READ_BYTES = 128 * MIB
 
 _MAX_EPILOGUE_BYTES = 4096
-_MARKS_ITS_END = ("application/json", "application/vnd.apache.parquet", "application/x-parquet")
+_ARROW = "application/vnd.apache.arrow."
+_LINES = ("text/csv", "application/x-ndjson", "application/jsonl")
 
 
 class SpooledRequest(Request):
@@ -35,6 +38,12 @@ def spool(request: Request, *, in_one_read: bool = False) -> None:
     """
     limit = MAX_JSON_BYTES if media_type(request) == "application/json" else MAX_FILE_BYTES
     too_large = TooLarge(f"A body of this type is at most {limit // MIB} MiB. Send it in parts.")
+    if in_one_read:
+        limit = MAX_ONE_READ_BYTES
+        too_large = TooLarge(
+            f"In chunks, a body of this type is at most {limit // MIB} MiB. Send it with a "
+            "Content-Length, or as Parquet or Arrow."
+        )
     length = request.META.get("CONTENT_LENGTH")
     if int(length or 0) > limit:
         raise too_large
@@ -55,6 +64,11 @@ def spool(request: Request, *, in_one_read: bool = False) -> None:
     request.META["CONTENT_LENGTH"] = str(body.tell())
     if media_type(request) == "multipart/form-data":
         _check_closing_boundary(body, (request.content_params or {}).get("boundary", ""))
+    is_chunked_arrow = _is_chunked(request) and media_type(request).startswith(_ARROW)
+    if is_chunked_arrow and not marks_its_end(cast(BinaryIO, body)):
+        raise Invalid(
+            "The chunked Arrow stream lacks its end-of-stream mark. Send all of it again."
+        )
     body.seek(0)
     cast(SpooledRequest, request).spooled = cast(BinaryIO, body)
 
@@ -66,7 +80,7 @@ def needs_one_read(request: Request) -> bool:
     `read()` it gives nothing at all of a cut one. That call has no bound, so it is kept for
     formats that do not mark their own end, and for callers who may write.
     """
-    return _is_chunked(request) and media_type(request) not in _MARKS_ITS_END
+    return _is_chunked(request) and media_type(request) in _LINES
 
 
 def _is_chunked(request: Request) -> bool:

@@ -11,11 +11,13 @@ from governance.door.mirror.private_columns import as_table_rows, for_new_rows, 
 from governance.models import Dataset
 from storage.errors import BadRequest
 from storage.messages import _
-from storage.rows.batches import rebatch
+from storage.rows.batches import MIB, read_at_most, rebatch
 from storage.rows.codec import conform
 from storage.rows.key_set import KeySet, key_shape
 from storage.rows.shape import Shape
 from storage.rows.temp_database import temp_database
+
+MAX_HELD_BYTES = 128 * MIB
 
 # Rows are read against the columns that the dataset has once it is locked.
 Source = Callable[[Shape], pa.RecordBatchReader]
@@ -53,7 +55,7 @@ class NativeWriter:
     def upsert(self, source: Source) -> int:
         keys, replaced = key_shape(self.shape), None
         if self._table_has_other_keys:
-            given = conform(self._given(source), self.shape).read_all()
+            given = _held(conform(self._given(source), self.shape))
             replaced = self._table_keys(given.select(keys.names).to_reader(), unique=True)
             rows = self._rows(lambda shape: given.to_reader(), keeping=True)
         else:
@@ -88,7 +90,7 @@ class NativeWriter:
             return reader
         reader, own = conform(reader, self.shape), {}
         if private_names(self.table.shape, self.shape):
-            given = reader.read_all()
+            given = _held(reader)
             own = for_new_rows(self.table, self.shape, given, replace_by_key=keeping)
             reader = given.to_reader()
         return as_table_rows(reader, own, self.table.shape)
@@ -110,3 +112,11 @@ class NativeWriter:
                 matches = pa.array([row for row, __ in keys.matches(batch)], pa.int64())
                 found.append(batch.select(wanted.names).take(matches))
         return pa.RecordBatchReader.from_batches(wanted.relaxed().arrow, found)
+
+
+def _held(rows: pa.RecordBatchReader) -> pa.Table:
+    why = _(
+        "This table has columns or keys that its dataset lacks, so one write takes at most "
+        "{most} MiB of rows. Send them in parts."
+    )
+    return read_at_most(rows, MAX_HELD_BYTES, why)

@@ -16,10 +16,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.errors import BadRequest
+from storage.errors import BadRequest, OverLimit
 from storage.messages import _
 from storage.rows.arrays import empty_batch, plain, stored_values
-from storage.rows.batches import rebatch
+from storage.rows.batches import MIB, read_at_most, rebatch
 from storage.rows.compare import row_bytes
 from storage.rows.shape import Shape
 from storage.rows.temp_database import temp_database
@@ -27,10 +27,14 @@ from storage.rows.types import type_name
 
 MAX_GROUPS = 10_000
 MAX_MEASURES = 50
+MAX_ANSWER_BYTES = 16 * MIB
 ROWS_PER_QUERY = 2**20
 
 _MEASURE = re.compile(r"(count|count_distinct|sum|min|max|avg)\((.+)\)", re.DOTALL)
 _FRACTION_BITS, _SPECIAL_EXPONENT, _SMALLEST_POWER = 52, 2047, 1074  # of an IEEE 754 double
+
+
+_TOO_LARGE = _("The answer is over {most} MiB. Ask for less, or stream the rows.")
 
 
 class TooManyGroups(BadRequest):
@@ -68,13 +72,26 @@ class Aggregation:
                 columns = {name: how(batch[m.column.name]) for name, (m, how) in inputs.items()}
                 columns |= {name: key.encode(batch[key.field.name]) for name, key in keys.items()}
                 tables.add(pa.table(columns or {"row": pa.nulls(batch.num_rows)}))
-            groups = tables.select("0", *keys, "count(*)").limit(MAX_GROUPS + 1).to_arrow_table()
+            groups = _fetch(tables.select("0", *keys, "count(*)").limit(MAX_GROUPS + 1))
             if len(groups) > MAX_GROUPS:
                 raise TooManyGroups
-            return pa.table(
-                {k.field.name: k.decode(groups[name].combine_chunks()) for name, k in keys.items()}
-                | {m.name: m.result(tables.select(m.split_by, m.total)) for m in self._measures}
-            )
+            answer = {k.field.name: k.decode(groups[n].combine_chunks()) for n, k in keys.items()}
+            for measure in self._measures:
+                answer[measure.name] = measure.result(
+                    tables.select(measure.split_by, measure.total)
+                )
+                _check_size(*answer.values())
+            return pa.table(answer)
+
+
+def _fetch(relation: duckdb.DuckDBPyRelation) -> pa.Table:
+    # A few rows at a time, since each may hold a long text.
+    return read_at_most(relation.to_arrow_reader(64), MAX_ANSWER_BYTES, _TOO_LARGE)
+
+
+def _check_size(*columns: pa.Array) -> None:
+    if sum(column.nbytes for column in columns) > MAX_ANSWER_BYTES:
+        raise OverLimit(_TOO_LARGE.format(most=MAX_ANSWER_BYTES // MIB))
 
 
 class _PartialResults:
@@ -127,6 +144,7 @@ class _GroupKey:
                 raise TooManyGroups
             examples = values.take(pc.index_in(new, encoded))
             self._examples = pa.concat_arrays([self._examples, examples])
+            _check_size(self._examples)
         return encoded
 
     def decode(self, encoded: pa.Array) -> pa.Array:
@@ -155,7 +173,7 @@ class _Measure:
 
     def result(self, totals: duckdb.DuckDBPyRelation) -> pa.Array:
         if self.function not in ("sum", "avg"):
-            values = totals.to_arrow_table()[0].combine_chunks()
+            values = _fetch(totals)[0].combine_chunks()
             is_count = self.function.startswith("count")
             return values.fill_null(0) if is_count else _as_type(values, self.column.type)
         kind, rows = self.column.type, [total for (total,) in totals.fetchall()]

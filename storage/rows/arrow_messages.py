@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from storage.errors import OverLimit
@@ -44,6 +45,21 @@ def refuse_large_batches(file: BinaryIO, *, is_file: bool) -> None:
         raise ValueError("a message is damaged or cut short") from None
 
 
+def marks_its_end(file: BinaryIO) -> bool:
+    """Whether it is a file, which has a footer, or a stream with the mark that is optional."""
+    file.seek(0)
+    if file.read(len(MAGIC)) == MAGIC:
+        return True
+    with suppress(struct.error):
+        return _message(file, max(map(_end_of, _of_stream(file)), default=0)) is None
+    return False
+
+
+def _end_of(found: tuple["_Table", int]) -> int:
+    message, body = found
+    return body + max(0, message.number(_BODY_LENGTH, "q"))
+
+
 def _unpacked(batch: "_Table", file: BinaryIO, body: int) -> int:
     """Values that take no bytes, such as nulls, count as one byte each."""
     size = 0
@@ -58,7 +74,7 @@ def _of_stream(file: BinaryIO) -> Iterator[tuple["_Table", int]]:
     at, end = 0, file.seek(0, io.SEEK_END)
     while at < end and (found := _message(file, at)):
         yield found
-        at = found[1] + max(0, found[0].number(_BODY_LENGTH, "q"))
+        at = _end_of(found)
 
 
 def _of_file(file: BinaryIO) -> Iterator[tuple["_Table", int]]:

@@ -66,6 +66,16 @@ def within_limits(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]
             yield piece
 
 
+def read_at_most(reader: pa.RecordBatchReader, most: int, why: str) -> pa.Table:
+    """Reads rows into memory. `why` refuses too many bytes, and may name `{most}` in MiB."""
+    batches, size = [], 0
+    for batch in reader:
+        batches.append(batch)
+        if (size := size + batch.nbytes) > most:
+            raise OverLimit(why.format(most=most // MIB))
+    return pa.Table.from_batches(batches, reader.schema)
+
+
 def rows_that_fit(schema: pa.Schema) -> int:
     """How many rows fill a batch even if all their values are null."""
     return max(1, BATCH_BYTES // max(1, sum(map(_least_bytes, schema.types))))

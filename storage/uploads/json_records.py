@@ -185,6 +185,7 @@ class _Scanner:
             except (ValueError, ArithmeticError, RecursionError):
                 why = _("Line {line} has a number too long, or nests too deep.")
                 raise BadRequest(why.format(line=line)) from None
+            self._check_length(end - self._at)
             self._advance(end)
             return line, record
 
@@ -208,15 +209,18 @@ class _Scanner:
     def _read_more(self) -> bool:
         """At least doubles what is held, so that a long row is not parsed over and over."""
         held = self._text[self._at :]
-        if len(held) > MAX_ROW_BYTES:
-            why = _("The row on line {line} is over {most} MiB.")
-            raise OverLimit(why.format(line=self._line, most=MAX_ROW_BYTES >> 20))
+        self._check_length(len(held))
         more = ""
         while len(more) <= len(held) and (text := next(self._texts, None)) is not None:
             more += text
         if more:
             self._text, self._at = held + more, 0
         return bool(more)
+
+    def _check_length(self, of_row: int) -> None:
+        if of_row > MAX_ROW_BYTES:
+            why = _("The row on line {line} is over {most} MiB.")
+            raise OverLimit(why.format(line=self._line, most=MAX_ROW_BYTES >> 20))
 
     def _expected(self, wanted: str) -> BadRequest:
         found = self._text[self._at : self._at + 20].partition("\n")[0]

@@ -24,10 +24,10 @@ from openpyxl.utils.datetime import from_excel, from_ISO8601
 from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-from storage.errors import BadRequest, StorageError
+from storage.errors import BadRequest, OverLimit, StorageError
 from storage.messages import _
 from storage.uploads.grid import Row
-from storage.uploads.limits import MIB, OverLimit, check_extent, check_packing
+from storage.uploads.limits import MIB, check_extent, check_packing
 from storage.uploads.options import NeedsOption, Notes
 from storage.uploads.type_inference import WorkbookNumber
 
