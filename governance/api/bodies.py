@@ -39,11 +39,7 @@ def spool(request: Request, *, in_one_read: bool = False) -> None:
     limit = MAX_JSON_BYTES if media_type(request) == "application/json" else MAX_FILE_BYTES
     too_large = TooLarge(f"A body of this type is at most {limit // MIB} MiB. Send it in parts.")
     if in_one_read:
-        limit = MAX_ONE_READ_BYTES
-        too_large = TooLarge(
-            f"In chunks, a body of this type is at most {limit // MIB} MiB. Send it with a "
-            "Content-Length, or as Parquet or Arrow."
-        )
+        limit, too_large = MAX_ONE_READ_BYTES, too_large_for_one_read()
     length = request.META.get("CONTENT_LENGTH")
     if int(length or 0) > limit:
         raise too_large
@@ -77,10 +73,17 @@ def needs_one_read(request: Request) -> bool:
     """Whether the body can be known to be whole only by reading it into memory in one call.
 
     To `read(size)`, granian ends a chunked body that was cut just as it ends a whole one. To
-    `read()` it gives nothing at all of a cut one. That call has no bound, so it is kept for
+    `read()` it gives nothing at all of a cut one. That call takes no size, so it is kept for
     formats that do not mark their own end, and for callers who may write.
     """
     return _is_chunked(request) and media_type(request) in _LINES
+
+
+def too_large_for_one_read() -> TooLarge:
+    return TooLarge(
+        f"In chunks, a body of this type is at most {MAX_ONE_READ_BYTES // MIB} MiB. Send it with "
+        "a Content-Length, or as Parquet or Arrow."
+    )
 
 
 def _is_chunked(request: Request) -> bool:

@@ -33,6 +33,7 @@ from storage.tables.data_files import DataFileWriter
 from storage.tables.defaults import default_value, with_write_defaults
 from storage.tables.engine_files import EngineFile, open_for_engine
 from storage.tables.files import UnsupportedTable
+from storage.tables.metadata_log import deleting_old_files
 from storage.tables.scan import FileScan, Placed, plan
 from storage.tables.snapshots import WRITE_ID, SnapshotWriter, discard, unchanged
 
@@ -300,7 +301,9 @@ class IcebergTable:
             change = write.append_to(self.loaded.ref, self._metadata, summary)
             if first:
                 change = dataclasses.replace(first, updates=[*first.updates, *change.updates])
-            change = dataclasses.replace(change, base=self.loaded)
+            else:
+                updates = [*change.updates, *self._log_updates()]
+                change = dataclasses.replace(change, updates=updates, base=self.loaded)
             try:
                 [committed] = self._catalog.commit([change])
             except CommitConflict:
@@ -319,6 +322,11 @@ class IcebergTable:
             time.sleep(random.uniform(0, min(1, 0.01 * 2**attempt)))
             self._reload()
             self._require_writable()
+
+    def _log_updates(self) -> list[Json]:
+        return (
+            [] if self._catalog.deletes_old_metadata else deleting_old_files(self.loaded.metadata)
+        )
 
     def _reload(self) -> None:
         loaded = self._catalog.load_table(self.loaded.ref)

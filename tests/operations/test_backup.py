@@ -8,11 +8,14 @@ from django.core.management import CommandError
 from django.db import connections
 from django.utils import timezone
 
+from governance.census.table_files import read_metadata
 from governance.datasets.drops import drop_object, undrop_object
 from governance.decisions.approval import approve
 from governance.maintenance import retention_runs as retention
 from governance.models import AuditRecord, Finding, Restore, RetentionRun
 from governance.refusals import GuardFailed
+from storage.catalog import TableChange, open_catalog
+from storage.errors import NoSuchObject
 from tests.admin.factories import client_of, says
 from tests.governance.iceberg_rest.engine import age, files
 from tests.support.attached import carbon, run
@@ -134,6 +137,25 @@ def test_when_the_bucket_has_moved_on_nothing_is_deleted_until_an_owner_settles(
     assert not files(dropped.binding.location)
     assert RetentionRun.objects.count() == 2
     assert AuditRecord.objects.filter(action__in=["restored", "settled"]).count() == 2
+
+
+def test_a_restore_writes_again_the_metadata_file_that_later_commits_deleted(estate, backup):
+    estate.append(dataset := estate.create(), ROWS)
+    short_log = {"write.metadata.previous-versions-max": "1"}
+    update = {"action": "set-properties", "updates": short_log}
+    [backed_up] = open_catalog().commit([TableChange(dataset.binding.ref, [], [update])])
+    carbon("backup", backup)
+    for n in range(3):
+        estate.append(dataset, [{"id": 10 + n}])
+    with pytest.raises(NoSuchObject):
+        read_metadata(backed_up.metadata_location)
+    destroy()
+    carbon("restore", backup)
+
+    assert read_metadata(backed_up.metadata_location) == backed_up.metadata
+    assert estate.read(dataset) == ROWS
+    census()
+    assert "missing-table" not in {kind for _, kind, _ in findings()}
 
 
 def test_nothing_is_overwritten_and_a_damaged_backup_restores_nothing(backup, tmp_path):

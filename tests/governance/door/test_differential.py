@@ -47,7 +47,9 @@ def check_every_filter(table):
     metadata = parse_metadata(stored.loaded.metadata)
     snapshot = metadata.current_snapshot()
     read = {
-        task.file.file_path: stored._read([task], stored.shape).read_all()
+        task.file.file_path: pa.Table.from_batches(
+            [batch for batch, _ in stored._read([task], stored.shape)], stored.shape.arrow
+        )
         for task in plan(metadata, snapshot, None)
     }
     [rows] = pa.concat_tables(read.values()).combine_chunks().to_batches()
