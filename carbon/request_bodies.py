@@ -5,11 +5,13 @@ have no time limit and cannot be interrupted, so a second thread makes them whil
 own thread watches. A read that was given up ends when `carbon.wsgi` breaks the connection off.
 """
 
+import mmap
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 from wsgiref.types import WSGIEnvironment
 
@@ -19,6 +21,7 @@ from django.core.exceptions import BadRequest
 from governance.access import shares
 from governance.access.lockouts import client_network
 from governance.access.shares import Share
+from governance.api.bodies import MAX_ONE_READ_BYTES, too_large_for_one_read
 from governance.refusals import BodyStalled, Refusal
 from storage.messages import _
 
@@ -34,6 +37,9 @@ PROMPT_SECONDS = 0.02
 GRACE_SECONDS = 0.5
 # A read of everything shows no progress, so it gets this many times as long.
 WHOLE_READ_PATIENCE = 20
+# Nor has it a size, so it is watched through the process's memory. It is copied twice as it ends.
+WHOLE_READ_GROWTH = 4 * MAX_ONE_READ_BYTES
+WATCH_SECONDS = 0.05
 
 STALLED = _("The body stalled for {seconds} seconds, so nothing was done. Send it again.")
 
@@ -54,7 +60,7 @@ class Body:
 
     def read(self, size: int = -1) -> bytes:
         if size < 0:
-            chunk = self._receive(self._stream.read, WHOLE_READ_PATIENCE)
+            chunk = self._receive(self._stream.read, whole=True)
         else:
             chunk = self._receive(partial(self._read_pieces, size))
         return self._count(chunk, is_last=size < 0 or len(chunk) < size)
@@ -75,7 +81,7 @@ class Body:
         if self._place:
             self._place.close()
 
-    def _receive(self, read: Callable[[], bytes], patience: int = 1) -> bytes:
+    def _receive(self, read: Callable[[], bytes], *, whole: bool = False) -> bytes:
         if self.is_stuck or REFUSAL in self._environ:
             raise BadRequest("The body was given up.")
         if self._unread == 0:
@@ -83,6 +89,7 @@ class Body:
         if not self._is_small and (refusal := self._take_place()):
             self._give_up(refusal)
         self._progressed = time.monotonic()
+        patience, before = (WHOLE_READ_PATIENCE, _resident_bytes()) if whole else (1, 0)
         reading = _readers.submit(read)
         with suppress(TimeoutError):
             return reading.result(PROMPT_SECONDS)
@@ -90,7 +97,9 @@ class Body:
         refusal = self._take_place()
         shares.release_connections()
         seconds = GRACE_SECONDS if refusal else settings.STALL_SECONDS * patience
-        while not wait([reading], self._progressed + seconds - time.monotonic()).done:
+        while not wait([reading], WATCH_SECONDS).done:
+            if whole and _resident_bytes() > before + WHOLE_READ_GROWTH:
+                self._give_up(too_large_for_one_read())
             if time.monotonic() >= self._progressed + seconds:
                 self._give_up(refusal or BodyStalled(STALLED.format(seconds=seconds)))
         self.is_stuck = False
@@ -138,3 +147,10 @@ class Body:
         if self._unread == 0:
             self.close()
         return chunk
+
+
+def _resident_bytes() -> int:
+    """The memory that this process uses. Only Linux says; elsewhere it is 0."""
+    with suppress(OSError):
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    return 0

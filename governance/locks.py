@@ -30,6 +30,7 @@ class Lock(StrEnum):
     NOTICES = "notices"  # delivering notices
     LEASE = "lease"  # (lease) renewing its credentials
     QUARANTINE = "quarantine"  # sweeping the quarantine
+    KEY_INDEXES = "key-indexes"  # building and dropping them
     RETENTION = "retention"  # a retention run
     DECISION = "decision"  # (decision, run of guards, or "review") carrying it out
     REPLAY = "replay"  # (replay) running it

@@ -14,6 +14,7 @@ from django.db import connection
 from pyiceberg.expressions import AlwaysTrue
 
 from governance.estate import cursors, rows
+from governance.estate.key_indexes import KeyIndex
 from governance.estate.raw_sql import execute
 from governance.models import Dataset, DatasetTransaction, DeletedKey, Mirror
 from governance.refusals import Invalid
@@ -78,6 +79,8 @@ class Changed:
     rows: int
     # Whether the rows' transaction ids and the deleted keys tell all that changed.
     recorded: bool = True
+    # By how many rows the dataset grew or shrank. None if it must be counted.
+    growth: int | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class RowWriter:
 
     def append(self, reader: pa.RecordBatchReader) -> Changed:
         count = rows.append(self.dataset_id, self.transaction_id, conform(reader, self.shape))
-        return Changed(count)
+        return Changed(count, growth=count)
 
     def replace(self, reader: pa.RecordBatchReader) -> Changed:
         self._run(DELETE_ALL)
@@ -100,9 +103,9 @@ class RowWriter:
             keys = KeySet(db, self.shape)
             rows.copy_in(STAGED, keys.through(conform(reader, self.shape)))
             keys.refuse_repeats()
-            self._match(keys)
+            matched = self._match(keys)
             self._run(UPSERT)
-        return Changed(keys.count)
+        return Changed(keys.count, growth=keys.count - matched)
 
     def delete_keys(self, reader: pa.RecordBatchReader) -> Changed:
         with temp_database() as db, self._staging():
@@ -111,7 +114,7 @@ class RowWriter:
             self._match(keys)
             gone = self._run("DELETE FROM dataset_rows WHERE id IN (SELECT id FROM matches)")
             recorded = self._record_keys("staged WHERE place IN (SELECT place FROM matches)")
-        return Changed(gone, recorded)
+        return Changed(gone, recorded, -gone)
 
     def delete(self, where: str) -> Changed:
         """Deletes by a filter. It reads only the columns tested, so misfits in others pass."""
@@ -134,7 +137,7 @@ class RowWriter:
                 gone, readable = gone + len(lines), readable and not misfits
             # A sync would take every row of a recorded key, the ones that stay here too.
             recorded = readable and not self._match(keys) and self._record_keys("staged")
-        return Changed(gone, recorded)
+        return Changed(gone, recorded, -gone)
 
     def evolve(self, new: Shape) -> Changed:
         """Checks a change of columns, and rewrites the floats that become doubles.
@@ -178,7 +181,12 @@ class RowWriter:
         A stored key that has no reading matches nothing.
         """
         pairs, seen = 0, set[int]()
-        with cursors.fetches(self.dataset_id, self.shape, keys.shape, mark="id::text") as found:
+        # A partial index's rows are overestimated, and the query would be compiled for that.
+        execute("ANALYZE staged; SET LOCAL jit = off")
+        among = KeyIndex(self.dataset_id, self.shape).candidates("staged")
+        with cursors.fetches(
+            self.dataset_id, self.shape, keys.shape, mark="id::text", among=among
+        ) as found:
             for fetch in found if keys.count else ():
                 ids, places, firsts = [], [], []
                 for row, place in keys.matches(fetch.rows):
@@ -188,7 +196,7 @@ class RowWriter:
                     seen.add(place)
                 if ids:
                     pairs += self._run(ADD_MATCHES, ids=ids, places=places, firsts=firsts)
-        execute("ANALYZE staged, matches")
+        execute("ANALYZE matches")
         return pairs
 
     def _delete_at(self, positions: list[int]) -> list[bytes]:

@@ -4,7 +4,8 @@ The query never meets the estate's tables. The rows that the door serves are cop
 ones, on a connection that lasts for one query, under a role that has nothing else.
 """
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from governance.sql.portable.dialects import PostgresDialect
 from governance.sql.portable.translation import columns_of, gave_up, translate
 from governance.sql.portable.types import BINARY, NESTED, Value
 from storage.messages import _
+from storage.rows.batches import BATCH_BYTES
 from storage.rows.codec import to_json_lines
 
 # Each thing that the connected role has, and must not. Rights that come from PUBLIC count.
@@ -102,11 +104,11 @@ class PostgreSQL:
                 _load(database, source, task)
             database.execute("SET TRANSACTION READ ONLY")
             # A cursor takes one query and nothing else. It ends with the connection.
-            with database.cursor("answer") as cursor:
+            with database.cursor("answer") as cursor, closing(_rows(database)) as found:
                 _wait(task, database, lambda: cursor.execute(query.sql.encode()))
 
                 def batches() -> Iterator[pa.RecordBatch]:
-                    while rows := _wait(task, database, lambda: _fetch(cursor, query.schema)):
+                    while rows := _wait(task, database, lambda: _fetch(found, query.schema)):
                         yield rows
 
                 yield pa.RecordBatchReader.from_batches(query.schema, batches())
@@ -165,8 +167,23 @@ def _typed(name: str, column: Value) -> SQL:
     return SQL(f"{DIALECT.cast(value, column.type)} AS {column}")
 
 
-def _fetch(cursor: psycopg.Cursor[Any], schema: pa.Schema) -> pa.RecordBatch | None:
-    if not (rows := cursor.fetchmany(FETCH_ROWS)):
+def _rows(database: psycopg.Connection[Any]) -> Generator[tuple[Any, ...]]:
+    """Takes the cursor's rows one at a time, since each may be long."""
+    fetched = FETCH_ROWS
+    while fetched == FETCH_ROWS:
+        fetched = 0
+        with closing(database.cursor().stream(f"FETCH {FETCH_ROWS} FROM answer")) as rows:
+            for row in rows:
+                fetched += 1
+                yield row
+
+
+def _fetch(found: Iterator[tuple[Any, ...]], schema: pa.Schema) -> pa.RecordBatch | None:
+    rows, size = [], 0
+    while len(rows) < FETCH_ROWS and size < BATCH_BYTES and (row := next(found, None)):
+        rows.append(row)
+        size += sum(map(sys.getsizeof, row))
+    if not rows:
         return None
     try:
         return pa.record_batch(list(map(pa.array, zip(*rows, strict=True), schema.types)), schema)

@@ -13,6 +13,7 @@ from governance.census import findings, runs
 from governance.datasets import commits, drops, views
 from governance.decisions import approval, guard_runs, staleness
 from governance.door.mirror import sync
+from governance.estate import key_indexes
 from governance.gate import new_tables, staging
 from governance.jobs import Priority, Queue
 from governance.maintenance import quarantine, relocation
@@ -53,6 +54,11 @@ def review_decisions() -> None:
 @shared_task(name="carbon.deliver_notices")
 def deliver_notices() -> None:
     delivery.deliver_due()
+
+
+@shared_task(name="carbon.index_keys")
+def index_keys(dataset_id: str) -> None:
+    key_indexes.index_keys(UUID(dataset_id))
 
 
 @shared_task(name="carbon.run_retention")

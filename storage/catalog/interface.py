@@ -145,6 +145,8 @@ class Catalog(ABC):
     makes_warehouses = False
     # Whether its pointers are in Carbon's database, so that it has `commit_in_transaction`.
     joins_transactions = False
+    # Whether it is known to delete the files that leave a table's metadata log, unasked.
+    deletes_old_metadata = False
     # How long to wait between searches for expired tables, when none is known to be due.
     rests_for = timedelta(0)
     is_admin = False

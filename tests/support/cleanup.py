@@ -68,14 +68,14 @@ class SlowAppend:
 
     def __init__(self, estate, dataset, row_id):
         self.estate, self.dataset, table = estate, dataset, table_of(dataset)
-        self.write = SnapshotWriter(parse_metadata(table.loaded.metadata_text), uuid4())
+        self.write = SnapshotWriter(parse_metadata(table.loaded.metadata), uuid4())
         table._add(self.write, from_records([{"id": row_id}], table.shape).to_batches())
         self.files = list(self.write.locations)
 
     def commit(self):
         while True:
             table = loaded(self.dataset)
-            self.write._base = metadata = parse_metadata(table.metadata_text)  # It may have moved.
+            self.write._base = metadata = parse_metadata(table.metadata)  # It may have moved.
             change = self.write.append_to(table.ref, metadata, {})
             try:
                 return commit(
@@ -88,7 +88,7 @@ class SlowAppend:
 def add_file(estate, dataset, path):
     """Commits a data file of one row under any path, as an engine's `add_files` does."""
     table = loaded(dataset)
-    metadata = parse_metadata(table.metadata_text)
+    metadata = parse_metadata(table.metadata)
     file = DataFile.from_args(
         content=DataFileContent.DATA,
         file_path=path,

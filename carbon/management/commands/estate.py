@@ -34,6 +34,7 @@ SQL_HEADINGS = {
     "govern": "To govern",
     "admit_values": "To admit the values that Carbon writes",
     "admit_iceberg": "To admit iceberg, before P0",
+    "indexes": "To spare an upsert or a delete from reading a whole dataset",
     "facts": "For the application, to read a dataset's facts",
 }
 # What `carbon estate sql` prints for each purpose.

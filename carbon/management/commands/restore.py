@@ -8,6 +8,8 @@ from carbon import backups
 from carbon.management.base import CarbonCommand
 from governance.decisions.kinds.restores import record_restore
 from governance.estate.attach.carbon_schema import revoke_from_public_roles
+from governance.maintenance.restored_tables import rewrite_metadata_files
+from storage.errors import StorageError
 
 
 class Command(CarbonCommand):
@@ -27,6 +29,10 @@ class Command(CarbonCommand):
             self.stdout.write("Loaded. If this stops now, run it with --already-loaded.")
         call_command("migrate", verbosity=0)  # The backup may be of an earlier version.
         restore = record_restore()
+        try:
+            rewrite_metadata_files()
+        except StorageError as error:
+            self.stderr.write(f"{error}. Once the bucket answers, run it with --already-loaded.")
         self.stdout.write(
             f"Restored. The database knows nothing after {restore.knows_until:%Y-%m-%d %H:%M} UTC: "
             "revoke again any token or grant that was revoked since.\n"

@@ -22,7 +22,7 @@ from governance.estate.attach.introspection import (
 from governance.estate.attach.lookup import DatasetClues, Listing, infer
 from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.owner_sql import facts_query, grants
-from governance.estate.attach.sampling import Sample, sample_rows, shared_names
+from governance.estate.attach.sampling import Sample, missing_key_indexes, sample_rows, shared_names
 from governance.estate.attach.trial_writes import Trials, try_writes
 from governance.estate.attach.verification import MappingVerification, verify
 from governance.estate.attach.views import TEMPORARY, Views
@@ -164,6 +164,7 @@ def _describe(session: Session, result: Fit, text: str) -> EstateReport:
         refusing = objections_to_iceberg(session, result.mapping, Substrate.S3)
         sql["admit_iceberg" if objections else "admit_values"] += [each.remedy for each in refusing]
     sql["facts"] = [] if _structural_problems(result) else [facts_query(result)]
+    sql["indexes"] = []  # Known only once the rows can be read.
     return EstateReport(result, text, objections, sql)
 
 
@@ -184,6 +185,7 @@ def _prove(address: Address, report: EstateReport, writes: bool, *, infers: bool
             session.execute("SET TRANSACTION READ ONLY")
         result.warnings += shared_names(views)
         report.sample = sample_rows(views)
+        report.sql["indexes"] = list(missing_key_indexes(views, result))
         if listing:
             entries = DatasetClues.read_all(views, result.mapping.iceberg)
             if infers:

@@ -1,11 +1,19 @@
-"""Reads the first rows of PostgreSQL datasets as the door would, to see which can be read."""
+"""Reads the first rows of PostgreSQL datasets as the door would, to see which can be read.
 
+It also finds the large datasets whose keys have no index.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from governance.estate.attach.fit import Note
+from governance.estate.attach.expected import ROWS
+from governance.estate.attach.fit import Fit, Note
+from governance.estate.attach.translation import ColumnTranslation
 from governance.estate.attach.views import Views
+from governance.estate.key_indexes import INDEXED_FROM_ROWS, INDEXES, MAX_INDEXES, KeyIndex
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
 from storage.rows.shape import Shape
@@ -25,6 +33,13 @@ _ROWS = """
         SELECT line, sum(length(line)) OVER (ROWS UNBOUNDED PRECEDING) - length(line) AS before
         FROM (SELECT data::text AS line FROM carbon.dataset_rows WHERE dataset_id = %s LIMIT %s) r
     ) counted WHERE before < %s
+"""
+_LARGE_WITH_KEYS = """
+    SELECT id, schema FROM carbon.datasets d
+    WHERE status <> 'deleted' AND kind = 'table' AND storage_backend = 'postgres'
+      AND schema -> 'identity' <> '[]'
+      AND EXISTS (SELECT FROM carbon.dataset_rows WHERE dataset_id = d.id OFFSET %s)
+    ORDER BY id LIMIT %s
 """
 _NAMESAKES = """
     SELECT min(name), count(*) FROM carbon.datasets
@@ -56,6 +71,19 @@ def sample_rows(views: Views) -> Sample:
 def shared_names(views: Views) -> list[Note]:
     says = _("{count} datasets of one schema have this name, so SQL refuses it.")
     return [Note(name, says.format(count=count)) for name, count in views.execute(_NAMESAKES)]
+
+
+def missing_key_indexes(views: Views, fit: Fit) -> Iterator[str]:
+    """Yields SQL for the owner to run, since Carbon adds no index to the owner's table."""
+    match = fit.matches[ROWS]
+    # An index names the table's columns with no alias.
+    columns = map(ColumnTranslation(match, fit.mapping).read, ("data", "dataset_id"))
+    data, dataset = (each.replace('(t."', '("', 1) for each in columns)
+    for dataset_id, shape in views.execute(_LARGE_WITH_KEYS, [INDEXED_FROM_ROWS - 1, MAX_INDEXES]):
+        with suppress(BadRequest):  # `sample_rows` reports such columns.
+            index = KeyIndex(dataset_id, Shape.from_json(shape))
+            if not dict(views.execute(INDEXES, {"prefix": index.name})).get(index.name):
+                yield index.definition(match.theirs.sql, data, dataset)
 
 
 def _obstacle(views: Views, dataset_id: UUID, shape: Any) -> str | None:

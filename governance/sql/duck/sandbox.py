@@ -22,6 +22,7 @@ import pyarrow.dataset  # DuckDB would import it in every sandbox.
 
 from governance.sql.duck import wire
 from governance.sql.duck.remote_fs import RemoteFileSystem, path_of
+from storage.rows.batches import rebatch
 
 MAX_SOCKETS = 32
 BATCH_ROWS = 16_384
@@ -211,7 +212,7 @@ def _answer(
     reader = (relation if runs else relation.limit(0)).to_arrow_reader(BATCH_ROWS)
     schema = pa.schema(map(_field, names, types, reader.schema.types))
     wire.send(sock, wire.SCHEMA, schema.serialize())
-    for batch in reader:
+    for batch in (piece for whole in reader for piece in rebatch([whole])):
         columns = list(map(_column, types, batch.columns))
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, schema) as writer:

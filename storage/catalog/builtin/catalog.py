@@ -35,7 +35,7 @@ PAGE_SIZE = 100
 
 
 class BuiltinCatalog(Catalog):
-    lists_every_warehouse = makes_warehouses = joins_transactions = True
+    lists_every_warehouse = makes_warehouses = joins_transactions = deletes_old_metadata = True
 
     def __init__(self, identity: str | None) -> None:
         """Sees what the identity is granted. With None it is the administrator, and sees all."""
