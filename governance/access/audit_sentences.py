@@ -40,6 +40,7 @@ SENTENCES = {
     "staged": _("{actor} began to create the table {name} in {place}."),
     "schema changed": _("{actor} changed the properties of {subject}."),
     "altered": _("{actor} changed the definition of {subject}."),
+    "rows-replaced": _("{actor} replaced all the rows of {subject}."),
     "renamed": _("{actor} renamed {subject}, from {was} to {now}."),
     "dropped": _("{actor} dropped {place}."),
     "undropped": _("{actor} restored {place}."),
