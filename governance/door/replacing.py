@@ -5,7 +5,9 @@ from dataclasses import replace
 from uuid import uuid4
 
 import pyarrow as pa
+from django.db import transaction
 
+from governance.access import audit
 from governance.access.privileges import require
 from governance.door import writes
 from governance.door.handle import handle_on
@@ -34,6 +36,7 @@ def shape_after(held: Shape, columns: Iterable[Column]) -> Shape:
     return Shape(tuple(after), held.identity if is_kept else ())
 
 
+@transaction.atomic
 def replace_rows(
     dataset: Dataset, shape: Shape, reader: pa.RecordBatchReader, *, actor: Principal
 ) -> Dataset:
@@ -41,4 +44,5 @@ def replace_rows(
     require(actor, Privilege.TABLE_WRITE_DATA, dataset)
     request = writes.WriteRequest("replace", lambda shape: reader, shape=shape)
     writes.write(dataset.id, request, None, uuid4(), actor=actor)
+    audit.record("rows-replaced", dataset, actor=actor)
     return Dataset.objects.with_related().get(id=dataset.id)
