@@ -20,6 +20,7 @@ from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
 from governance.admin.columns import DASH, column, csv_columns, display, link
 from governance.admin.filters import choice_filter
 from governance.admin.forms import translated_choices
+from governance.admin.pictures import findings_over_time
 from governance.admin.shortcuts import Request, fragment, render
 from governance.admin.site import site
 from governance.census.changes import COMPARED, Difference, diff
@@ -39,6 +40,7 @@ class CensusStatus:
     unfinished: Census | None
     ended: Census | None
     measured: Census | None
+    listed: Census | None
 
     @property
     def overdue(self) -> bool:
@@ -58,6 +60,7 @@ def census_status() -> CensusStatus:
         Census.objects.filter(state__in=Census.UNFINISHED).order_by("requested_at").first(),
         Census.objects.exclude(finished_at=None).order_by("-finished_at").first(),
         Census.objects.measured().first(),
+        Census.objects.listings().first(),
     )
 
 
@@ -73,6 +76,7 @@ class CensusAdmin(ReadOnlyAdmin):
         "requested",
         column(_("State"), "state", badge),
         "started_by",
+        column(_("Bucket"), "lists_bucket", lambda whole: _("listed") if whole else _("rechecked")),
         column(_("Findings seen"), "", lambda census: figure(_total(census)), "number"),
         "unread",
         column(_("Finished"), "finished_at", ago, "quiet"),
@@ -89,7 +93,7 @@ class CensusAdmin(ReadOnlyAdmin):
     )
 
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
-        return {"status": census_status()}
+        return {"status": census_status(), "over_time": findings_over_time()}
 
     @display(_("Requested (UTC)"), "name nowrap", "requested_at")
     def requested(self, census: Census) -> str:

@@ -13,6 +13,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
@@ -20,8 +21,8 @@ from governance.access.privileges import require_owner, visible_findings
 from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
 from governance.admin.columns import column, csv_columns, display, template_column
 from governance.admin.filters import DatasetFilter, choice_filter, tenant_filter
-from governance.admin.forms import raw_choices, textarea_field, translated_choices
-from governance.admin.remedies import gathered, offers_for
+from governance.admin.forms import textarea_field, translated_choices
+from governance.admin.remedies import MAX_AT_ONCE, offers_for, url_of
 from governance.admin.shortcuts import Request, form_page, render, succeed, why_refused
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
@@ -31,12 +32,12 @@ from governance.census.checks import CHECKS
 from governance.instants import InstantField
 from governance.models import Census, Finding, Severity
 from governance.models.census import RANK, WORST_FIRST
+from governance.planning.remedies import gathered
 from governance.refusals import Conflict
-from governance.templatetags.console import ago, badge
+from governance.templatetags.console import ago, badge, finding_kind, finding_name, finding_title
 
 PLANES = ("index", "catalog", "bucket")
 WITH_COMPARISON = {"stranded-rows", "leftover-rows"}
-MAX_AT_ONCE = 1000
 
 
 @admin.register(Finding, site=site)
@@ -44,14 +45,14 @@ class FindingAdmin(ReadOnlyAdmin):
     title = _("Findings")
     list_display = (
         display(_("Severity"), ordering=RANK)(lambda finding: badge(finding.severity)),
-        column(_("Kind"), "kind", css="nowrap", sortable=True),
+        column(_("Kind"), "kind", finding_kind, "kind", sortable=True),
         template_column(_("Subject"), "finding/subject", "name", "subject"),
         column(_("Tenant"), "workspace__slug", sortable=True),
         column(_("State"), "state", badge),
         column(_("First seen"), "first_seen", ago, "quiet", sortable=True),
     )
     list_filter = (
-        choice_filter("kind", _("Kind"), raw_choices(sorted(CHECKS))),
+        choice_filter("kind", _("Kind"), [(k, lazy(finding_title, str)(k)) for k in CHECKS]),
         "state",
         choice_filter("severity", _("Severity"), translated_choices(reversed(Severity))),
         tenant_filter("workspace"),
@@ -72,14 +73,15 @@ class FindingAdmin(ReadOnlyAdmin):
         return visible_findings(request.user)
 
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
-        kind = request.GET.get("kind", "")
+        kind, tenant = request.GET.get("kind", ""), request.GET.get("tenant", "")
         alike = _open(request, kind) if kind in CHECKS else Finding.objects.none()
         total = alike.count()
         return {
             "check": CHECKS.get(kind),
             "alike": total,
             "acceptable": total <= MAX_AT_ONCE,
-            "offers": offers_for(kind, list(alike[:MAX_AT_ONCE]), total),
+            "offers": offers_for(kind, list(alike[:MAX_AT_ONCE]), total, narrowed=bool(tenant)),
+            "tenant": tenant,
             "kinds": count_by_kind(changelist.queryset),
             "census": Census.objects.measured().first(),
         }
@@ -148,11 +150,11 @@ def show(request: Request, finding: str) -> HttpResponse:
     return render(
         request,
         "findings/show",
-        found,
+        finding_name(found),
         finding=found,
         check=CHECKS.get(found.kind),
         facts=aligned(found.evidence),
-        remedy=remedy and remedy.url,
+        remedy=remedy and url_of(remedy),
         decision=remedy and remedy.decision,
         compared=found.dataset_id if unclosed and found.kind in WITH_COMPARISON else None,
         timeline=timeline_of(found),
@@ -166,7 +168,7 @@ def accept(request: Request, finding: str) -> HttpResponse:
         findings.accept(found, **terms, actor=request.user)
         return succeed(request, _("Accepted."), "console:finding", finding)
 
-    title = _("Accept %(finding)s") % {"finding": found}
+    title = _("Accept %(finding)s") % {"finding": finding_name(found)}
     initial = {"fingerprint": fingerprint_of(found)}
     why_not = why_refused(require_owner, request.user, _("accept a finding"))
     return form_page(request, title, FindingAcceptanceForm, act, initial=initial, why_not=why_not)
@@ -192,7 +194,7 @@ def accept_kind(request: Request, check: str) -> HttpResponse:
     not_owner = why_refused(require_owner, request.user, _("accept a finding"))
     return form_page(
         request,
-        _("Accept every open %(kind)s") % {"kind": check},
+        _("Accept all of this kind: %(kind)s") % {"kind": finding_title(check)},
         KindAcceptanceForm,
         act,
         "findings/accept_kind",
@@ -210,7 +212,10 @@ def withdraw(request: Request, finding: str) -> HttpResponse:
 
 
 def _open(request: Request, kind: str) -> QuerySet[Finding]:
+    """Those of the tenant that the address names, or of all."""
     alike = visible_findings(request.user).filter(kind=kind, state=Finding.State.OPEN)
+    if tenant := request.GET.get("tenant"):
+        alike = alike.filter(workspace__slug=tenant)
     return alike.select_related("workspace").worst_first()
 
 

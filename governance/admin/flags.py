@@ -22,7 +22,7 @@ def _flag_actions(kind: str) -> tuple[Any, ...]:
         return propose_url(kind, port=flag.port, object=flag.dataset_id, mode=mode)
 
     return (
-        one_row_action("change_mode", _("Change its mode"), lambda flag: proposal(flag, flag.mode)),
+        one_row_action("change_mode", _("Change its mode"), lambda flag: proposal(flag, "")),
         one_row_action("unset", _("Unset it"), lambda flag: proposal(flag, "unset")),
     )
 

@@ -4,6 +4,7 @@ A next step is only advice: the guards themselves are run in the proposal's prev
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +29,9 @@ from governance.admin.base import (
     proposal_action,
 )
 from governance.admin.charts import hourly_bars
-from governance.admin.columns import column, csv_columns, template_column
+from governance.admin.columns import DASH, column, csv_columns, template_column
 from governance.admin.filters import condition_filter
+from governance.admin.pictures import canary_by_step
 from governance.admin.shortcuts import Offer, Request, fragment, propose_url, referer, render
 from governance.admin.site import site
 from governance.admin.timelines import timeline_of
@@ -45,6 +47,7 @@ from governance.models import (
     ReadMode,
     Replay,
 )
+from governance.planning.remedies import steps_from
 from governance.rollout.canaries import FRESH_FOR
 from governance.rollout.port_status import FAULTS, PortStatus, port_statuses
 from governance.rollout.replays import request_replay
@@ -54,7 +57,6 @@ from governance.templatetags.console import figure
 Outcome = Observation.Outcome
 
 MAX_SHOWN = 50
-STEPS = (10, 50, 100)
 WHOLE = Q(column_share=100)
 
 
@@ -163,11 +165,6 @@ class PortLine:
         return NextStep(why, Offer(_("Put under the column"), url))
 
 
-def steps_from(share: int) -> list[int]:
-    """Returns a new canary's steps. Its share only grows, so none is below the port's own."""
-    return [step for step in STEPS if step >= share]
-
-
 def is_held(canary: Canary, port: Port) -> bool:
     """Whether the canary still holds the port. Returning the port to flags ends a hold too."""
     return canary.state == Canary.State.HELD and port.column_share >= canary.share
@@ -194,12 +191,12 @@ def port_lines() -> list[PortLine]:
 
 
 def _faults(count: int | None) -> str:
-    shown = figure(count)
+    shown = DASH if count is None else figure(count)
     return format_html('<span class="badge bad">{}</span>', shown) if count else shown
 
 
 def _latency(ms: float | None) -> str:
-    return figure(None) if ms is None else f"{floatformat(ms, '1g')} ms"
+    return DASH if ms is None else f"{floatformat(ms, '1g')} ms"
 
 
 @admin.register(Port, site=site)
@@ -244,6 +241,15 @@ class PortAdmin(ReadOnlyAdmin):
             vars(line.port)["line"] = line
         return [line.port for line in lines]
 
+    def get_table(self, objects: Iterable[Port], fields: Iterable[Any] = ()) -> ResultTable:
+        """Leaves out the columns in which nothing was measured."""
+        table = super().get_table(objects, fields)
+        filled = [each for *_row, cells in table.rows for each, value in cells if value != DASH]
+        table.columns = [each for each in table.columns if each in filled]
+        for *_row, cells in table.rows:
+            cells[:] = [(each, value) for each, value in cells if each in filled]
+        return table
+
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
         return {"busy": _is_busy(changelist.table)}
 
@@ -258,6 +264,7 @@ def show(request: Request, port: str) -> HttpResponse:
         "table": table,
         "busy": _is_busy(table),
         "timeline": timeline_of(found),
+        "by_step": canary_by_step(canaries.order_by("started_at").last()),
         "canaries": canaries.order_by("-started_at")[:MAX_SHOWN],
         "faults": faults.prefetch_related("dataset").order_by("-at")[:MAX_SHOWN],
     }

@@ -1,21 +1,18 @@
-"""The proposals that fix findings: for one, for those that are ticked, or for all of a kind."""
+"""The buttons and the page that fix findings: those that are ticked, or all of a kind."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import partial
 
 from django.db import transaction
 from django.http import HttpResponse
+from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from governance.access.privileges import require_operator, visible_findings
 from governance.admin.base import selected_ids
-from governance.admin.columns import value_at
 from governance.admin.forms import ReasonForm
-from governance.admin.ports import steps_from
 from governance.admin.shortcuts import (
     Offer,
     Request,
@@ -25,140 +22,58 @@ from governance.admin.shortcuts import (
     succeed,
     why_refused,
 )
+from governance.admin.views.proposals import preview_fragment
+from governance.census.acceptances import STRAY_KINDS
 from governance.census.checks import CHECKS
-from governance.decisions import proposals
-from governance.decisions.kind import Kind, parse
-from governance.models import Decision, Finding, Installation, Phase, Port
-from governance.refusals import Conflict, Invalid
+from governance.decisions import guard_runs, proposals
+from governance.decisions.kind import Kind
+from governance.models import Finding, Installation, Phase
+from governance.planning.remedies import POLICIES, REMEDIES, Remedy, gathered
+from governance.refusals import Conflict
 from storage.catalog import open_catalog_as_admin
 from storage.errors import StorageError
 
 MAX_OFFERED = 12
-POLICIES = {"undeclared-layout": "layout", "undeclared-retention": "retention"}
-LISTED = {"tables", "findings"}
+MAX_AT_ONCE = 1000
+UNOWNED = ("unlinked-table", "misplaced-table")
 
 
-@dataclass(frozen=True)
-class Remedy:
-    """A proposal that is not filed yet, and the findings that it would fix."""
-
-    kind: str
-    params: dict[str, Any]
-    findings: list[Finding] = field(default_factory=list)
-
-    @property
-    def url(self) -> str:
-        return propose_url(self.kind, **self.params)
-
-    @cached_property
-    def proposal(self) -> Kind | None:
-        """The parsed proposal, or None where somebody has to choose a param first."""
-        with suppress(Invalid):
-            return parse(self.kind, self.params)
-        return None
-
-    @cached_property
-    def decision(self) -> Decision | None:
-        """The same proposal, if it is filed and open."""
-        if self.proposal is None:
-            return None
-        alike = Decision.objects.filter(state__in=Decision.OPEN, kind=self.kind)
-        return alike.filter(params=self.proposal.model_dump(mode="json")).first()
+def url_of(remedy: Remedy) -> str:
+    return propose_url(remedy.kind, **remedy.params)
 
 
-def _on_dataset(kind: str, **params: str) -> Callable[[Finding], Remedy]:
-    return lambda finding: Remedy(kind, {"object": finding.dataset_id, **params})
+def offers_for(kind: str, findings: list[Finding], total: int, *, narrowed: bool) -> list[Offer]:
+    """Returns buttons that fix the findings, which are the first of `total` of their kind.
 
-
-_declare = _on_dataset("declare-substrate", resolution="keep-catalog")
-
-
-def _reroute(finding: Finding) -> Remedy:
-    """Puts an exposed pair's port under the column. If it is already, the column is wrong."""
-    pair = finding.evidence["index"]
-    port = Port.objects.filter(name=pair["port"]).first()
-    if port is None or pair["authority"] != "flags":
-        return _declare(finding)
-    return Remedy("port-authority", {"port": port.name, "steps": steps_from(port.column_share)})
-
-
-def _repair(finding: Finding) -> Remedy:
-    return Remedy("repair-registry", {"workspace": value_at(finding, "workspace__slug")})
-
-
-def _adopt(finding: Finding) -> Remedy:
-    tenant = value_at(finding, "workspace__slug")
-    return Remedy("adopt-table", {"workspace": tenant, "tables": [finding.key]})
-
-
-def _declare_policy(finding: Finding) -> Remedy:
-    return Remedy("declare-policy", {"policies": POLICIES[finding.kind], "tables": [finding.key]})
-
-
-def _purge(finding: Finding) -> Remedy:
-    return Remedy("purge", {"findings": [str(finding.id)]})
-
-
-# From a kind of finding to the proposal that fixes one.
-REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
-    "substrate-divergence": _declare,
-    "unsealed-write": _on_dataset("declare-substrate", resolution="merge-rows"),
-    "stranded-rows": _declare,
-    "exposed-pair": _reroute,
-    "leftover-rows": _on_dataset("reclaim-rows"),
-    "stuck-sync": _on_dataset("close-sync"),
-    "missing-identity": _on_dataset("repair-identity"),
-    "mirror-mismatch": _on_dataset("recopy-mirror"),
-    "prefix-drift": _repair,
-    "ungranted-warehouse": _repair,
-    "unregistered-warehouse": lambda each: Remedy("retire-warehouse", {"warehouse": each.subject}),
-    "unlinked-table": _adopt,
-    "misplaced-table": _adopt,
-    "undeclared-layout": _declare_policy,
-    "undeclared-retention": _declare_policy,
-    "orphan-object": _purge,
-    "unreferenced-file": _purge,
-}
-
-
-def gathered(findings: list[Finding]) -> list[Remedy]:
-    """Returns the findings' remedies, with those that differ only in what they list merged."""
-    remedies: dict[tuple[str, str], Remedy] = {}
-    for finding in (each for each in findings if each.kind in REMEDIES):
-        own = REMEDIES[finding.kind](finding)
-        fixed = {name: value for name, value in own.params.items() if name not in LISTED}
-        shared = remedies.setdefault((own.kind, repr(fixed)), own)
-        shared.findings.append(finding)
-        for name in own.params.keys() & LISTED:
-            shared.params[name] = sorted({*shared.params[name], *own.params[name]})
-    return list(remedies.values())
-
-
-def offers_for(kind: str, findings: list[Finding], total: int) -> list[Offer]:
-    """Returns buttons that fix the findings, which are the first of `total` of their kind."""
+    If they are `narrowed` to a tenant, no button reaches further than they do.
+    """
     if not findings or kind not in REMEDIES:
         return []
-    return list(_together(kind, findings, total))[:MAX_OFFERED]
+    return list(_together(kind, findings, total, narrowed=narrowed))[:MAX_OFFERED]
 
 
-def _together(kind: str, findings: list[Finding], total: int) -> Iterator[Offer]:
+def _together(kind: str, findings: list[Finding], total: int, *, narrowed: bool) -> Iterator[Offer]:
     every = _("Fix all %(count)d") % {"count": total}
     whole = len(findings) == total
-    match kind:
-        case "undeclared-layout" | "undeclared-retention":
-            yield Offer(every, propose_url("declare-policy", policies=POLICIES[kind]))
-        case "orphan-object" | "unreferenced-file":
-            yield Offer(every, propose_url("purge"))
-        case "substrate-divergence" if Installation.current_phase() == Phase.P0:
-            yield Offer(_("Preview P1"), propose_url("set-phase", phase=Phase.P1.value))
-        case "unlinked-table" | "misplaced-table":
-            yield from _adoptions(findings, whole=whole)
-        case "exposed-pair":
-            for port, pairs in _grouped(findings, "index", "port"):
-                yield Offer(_some(pairs, _("via %s") % port, whole=whole), _reroute(pairs[0]).url)
-        case _:
-            for finding in findings[:MAX_OFFERED]:
-                yield Offer(_("Fix %s") % finding.subject, REMEDIES[kind](finding).url)
+    if narrowed and kind in (*POLICIES, *STRAY_KINDS, *UNOWNED):
+        label = every if whole else _("Fix the first %(count)d") % {"count": len(findings)}
+        query = {"kind": kind, "tenant": str(findings[0].workspace_id)}
+        yield Offer(label, reverse("console:fix", query=query))
+    elif kind in POLICIES:
+        yield Offer(every, propose_url("declare-policy", policies=POLICIES[kind]))
+    elif kind in STRAY_KINDS:
+        yield Offer(every, propose_url("purge"))
+    elif kind in UNOWNED:
+        yield from _adoptions(findings, whole=whole)
+    elif kind == "substrate-divergence" and not narrowed and Installation.get().phase == Phase.P0:
+        yield Offer(_("Preview P1"), propose_url("set-phase", phase=Phase.P1.value))
+    elif kind == "exposed-pair":  # A port moves for every tenant, and its button names no count.
+        for port, pairs in _grouped(findings, "index", "port"):
+            label = _some(pairs, _("via %s") % port, whole=whole and not narrowed)
+            yield Offer(label, url_of(REMEDIES[kind](pairs[0])))
+    else:
+        for finding in findings[:MAX_OFFERED]:
+            yield Offer(_("Fix %s") % finding.subject, url_of(REMEDIES[kind](finding)))
 
 
 def _adoptions(findings: list[Finding], *, whole: bool) -> Iterator[Offer]:
@@ -197,7 +112,8 @@ def propose(request: Request) -> HttpResponse:
         require_operator(request.user, _("propose a decision"))
         if not ready:
             raise Conflict(_("None of these is left to propose."))
-        filed = [proposals.propose(each, reason, actor=request.user) for each in ready]
+        plan = partial(guard_runs.plan_seen, actor=request.user)
+        filed = [proposals.propose(each, reason, plan=plan, actor=request.user) for each in ready]
         message = ngettext(
             "Proposed %d decision. Nothing changes until an owner approves it.",
             "Proposed %d decisions. Nothing changes until an owner approves them.",
@@ -213,7 +129,7 @@ def propose(request: Request) -> HttpResponse:
         ReasonForm,
         file,
         "findings/fix",
-        remedies=remedies,
+        remedies=[(each, url_of(each), _preview_url(request, each)) for each in remedies],
         ready=len(ready),
         by_hand=[(each, CHECKS.get(each.kind)) for each in ticked if each.kind not in REMEDIES],
         button=ngettext("File %d proposal", "File %d proposals", len(ready)) % len(ready),
@@ -224,13 +140,24 @@ def propose(request: Request) -> HttpResponse:
 def preview(request: Request) -> HttpResponse:
     """Previews the one proposal that the ticked findings share."""
     match gathered(_ticked(request)):
+        case [Remedy(proposal=Kind() as heavy)] if not heavy.may_run_for(request.user):
+            return preview_fragment(request, heavy)
         case [remedy] if remedy.proposal:
             return fragment(request, "findings/_remedy", plan=proposals.preview(remedy.proposal))
     return fragment(request, "findings/_remedy")
 
 
+def _preview_url(request: Request, remedy: Remedy) -> str:
+    query = [("finding", each.id) for each in remedy.findings]
+    return reverse("console:fix-preview", query=request.GET if "kind" in request.GET else query)
+
+
 def _ticked(request: Request) -> list[Finding]:
-    """Returns the ticked findings, without those that have closed since."""
+    """Returns the ticked findings that have not closed since, or a tenant's open ones of a kind."""
+    found = visible_findings(request.user).select_related("workspace").worst_first()
+    if kind := request.GET.get("kind"):
+        tenant = selected_ids(request.GET.getlist("tenant"))
+        alike = found.filter(kind=kind, workspace__in=tenant, state=Finding.State.OPEN)
+        return list(alike[:MAX_AT_ONCE])
     ids = selected_ids(request.GET.getlist("finding"))
-    unclosed = visible_findings(request.user).exclude(state=Finding.State.CLOSED)
-    return list(unclosed.filter(id__in=ids).select_related("workspace").worst_first())
+    return list(found.exclude(state=Finding.State.CLOSED).filter(id__in=ids))

@@ -12,11 +12,12 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.html import format_html
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from governance.admin.base import ConsoleChangeList, ReadOnlyAdmin
-from governance.admin.charts import Sparkline, draw
+from governance.admin.charts import Axis, Bar, Sparkline, bars, draw, evenly, lines
 from governance.admin.columns import DASH, column, csv_columns, link_column, template_column
 from governance.admin.filters import choice_filter, field_filter, tenant_filter
 from governance.admin.forms import raw_choices, translated_choices
@@ -39,7 +40,14 @@ Level = Usage.Level
 
 LEVELS = (Level.TENANT, Level.PREFIX, Level.TABLE)
 TREND_FOR = timedelta(days=30)
-TREND_POINTS = 40
+MAX_BARS = 10
+PARTS = {
+    "data": _("Data"),
+    "metadata": _("Metadata"),
+    "orphans": _("Orphans"),
+    "former": _("Left by moves"),
+    "other": _("Other"),
+}
 
 _strong = partial(format_html, "<strong>{}</strong>")
 
@@ -47,25 +55,25 @@ _strong = partial(format_html, "<strong>{}</strong>")
 @dataclass(frozen=True)
 class UsageTrend:
     usage: Usage
-    trend: Sparkline
+    # Its bytes at each listing that could tell, without those that moves have left.
+    history: dict[datetime, int | None]
     # Where the trend starts.
     since: datetime | None
     first_bytes: int
 
     @property
-    def other_bytes(self) -> int:
-        """The bytes in volumes, in the quarantine, and in former locations."""
-        usage = self.usage
-        return usage.total_bytes - usage.data_bytes - usage.metadata_bytes - usage.orphan_bytes
+    def trend(self) -> Sparkline | None:
+        levels = list(self.history.values())
+        return draw(levels, max(filter(None, levels), default=0))
+
+    @property
+    def chart(self) -> str:
+        sizes, stored = {"data": list(self.history.values())}, gettext("Stored")
+        return lines(list(self.history), sizes, Axis(stored, size), {"data": stored})
 
     @property
     def parts(self) -> dict[str, int]:
-        return {
-            "data": self.usage.data_bytes,
-            "metadata": self.usage.metadata_bytes,
-            "orphans": self.usage.orphan_bytes,
-            "other": self.other_bytes,
-        }
+        return _parts(self.usage)
 
 
 @admin.register(Usage, site=site)
@@ -95,15 +103,42 @@ class UsageAdmin(ReadOnlyAdmin):
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
         page = changelist.result_list
         census = page[0].census if page else last_listing()  # Another may have ended meanwhile.
-        bucket = Usage.objects.filter(census=census, level=Level.BUCKET)
-        lines = with_trends([*bucket, *page], census)
+        tenant = changelist.form.cleaned_data.get("tenant")
+        usage = Usage.objects.filter(census=census)
+        level = {"level": Level.TENANT, "workspace": tenant} if tenant else {"level": Level.BUCKET}
+        whole = list(usage.filter(**level))
+        trends = with_trends([*whole, *page], census)
+        context = _source(census) | {
+            "tenant": tenant,
+            "whole": trends[0] if whole else None,
+            "lines": trends[len(whole) :],
+        }
+        if tenant:  # What follows is about the whole bucket.
+            return context
+        largest = usage.filter(level=Level.TENANT, total_bytes__gt=0).order_by("-total_bytes")
         quarantined = PurgedObject.objects.filter(state=PurgedObject.State.QUARANTINED)
-        return _source(census) | {
-            "bucket": lines[0] if lines else None,
-            "lines": lines[1:],
+        return context | {
+            "by_tenant": _by_tenant(largest[:MAX_BARS]),
             "former_locations": FormerLocation.objects.count(),
             "quarantined": quarantined.count(),
         }
+
+
+def _by_tenant(usage: Iterable[Usage]) -> str:
+    rows = [Bar(translated(each.name), _parts(each), size(each.total_bytes)) for each in usage]
+
+    return bars(rows, Axis(gettext("Stored"), size), PARTS)
+
+
+def _parts(usage: Usage) -> dict[str, int]:
+    """Other bytes are in volumes and in the quarantine."""
+    known = {
+        "data": usage.data_bytes,
+        "metadata": usage.metadata_bytes,
+        "orphans": usage.orphan_bytes,
+        "former": usage.former_bytes or 0,
+    }
+    return known | {"other": usage.total_bytes - sum(known.values())}
 
 
 @admin.register(PurgedObject, site=site)
@@ -179,7 +214,7 @@ def storage_of(dataset: Dataset) -> dict[str, Any]:
 
 def last_listing() -> Census | None:
     """The latest census that could list the whole bucket."""
-    return Census.objects.measured().filter(usage__level=Level.BUCKET).first()
+    return Census.objects.listings().first()
 
 
 def with_trends(usage: Iterable[Usage], census: Census | None) -> list[UsageTrend]:
@@ -191,14 +226,13 @@ def with_trends(usage: Iterable[Usage], census: Census | None) -> list[UsageTren
         level__in={each.level for each in subjects},
         key__in={each.key for each in subjects},
     )
-    rows = history.values_list("level", "key", "census", "total_bytes")
-    sizes = {(level, key, census_id): size for level, key, census_id, size in rows}
+    rows = history.only("level", "key", "census", "total_bytes", "former_bytes")
+    sizes = {(each.level, each.key, each.census_id): each.current_bytes for each in rows}
 
     def line(subject: Usage) -> UsageTrend:
         levels = [(at, sizes.get((subject.level, subject.key, pk))) for pk, at in moments.items()]
         known = [(at, size) for at, size in levels if size is not None]
-        trend = draw([size for _at, size in levels], max(size for _at, size in known))
-        return UsageTrend(subject, trend, *known[0])
+        return UsageTrend(subject, dict(levels), *known[0])
 
     return [line(each) for each in subjects]
 
@@ -209,13 +243,10 @@ def _moments(last: Census) -> dict[Any, datetime]:
     end = last.finished_at
     kept = Exists(Usage.objects.filter(census=OuterRef("pk"), level=Level.BUCKET))
     recent = Census.objects.measured().filter(finished_at__range=(end - TREND_FOR, end))
-    ended = recent.filter(kept | Q(figures__storage=None)).reverse()
-    moments = [(pk, at) for pk, at in ended.values_list("id", "finished_at") if at]
-    if len(moments) <= TREND_POINTS:
-        return dict(moments)
-    slot = (end - moments[0][1]) / TREND_POINTS
-    return dict({(end - at) // slot: (pk, at) for pk, at in moments}.values())
+    ended = recent.filter(kept | Q(figures__storage=None, lists_bucket=True)).reverse()
+    return evenly([(pk, at) for pk, at in ended.values_list("id", "finished_at") if at])
 
 
 def _source(census: Census | None) -> dict[str, Any]:
-    return {"census": census, "outdated": census != Census.objects.measured().first()}
+    tried = Census.objects.measured().filter(lists_bucket=True).first()
+    return {"census": census, "outdated": census != tried}

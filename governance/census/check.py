@@ -97,6 +97,8 @@ class CheckReport:
 class Check:
     kind: str
     severity: Severity
+    # What people call one such finding.
+    title: str
     meaning: str
     remedy: str
     function: CheckFunction
@@ -126,7 +128,13 @@ REGISTERED: list[Check] = []
 
 
 def check(
-    kind: str, severity: Severity, *scopes: Scope, meaning: str, remedy: str, **options: bool
+    kind: str,
+    severity: Severity,
+    *scopes: Scope,
+    title: str = "",
+    meaning: str,
+    remedy: str,
+    **options: bool,
 ) -> Callable[[CheckFunction], Check]:
     """Registers a function that yields the findings of one kind. `Check` has the options.
 
@@ -135,7 +143,8 @@ def check(
     """
 
     def register(function: CheckFunction) -> Check:
-        REGISTERED.append(Check(kind, severity, meaning, remedy, function, scopes, **options))
+        words = title or kind, meaning, remedy
+        REGISTERED.append(Check(kind, severity, *words, function, scopes, **options))
         return REGISTERED[-1]
 
     return register

@@ -13,8 +13,9 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
+from governance.census.checks import title_of
 from governance.i18n import translated, word
-from governance.models import ApiToken, Dataset, Principal
+from governance.models import ApiToken, Dataset, Finding, Principal
 
 register = template.Library()
 
@@ -26,7 +27,7 @@ TONES = {
         "held rolled-back fail mismatch discrepancy error "
         "critical high failed reject refused revoked quarantine absent drifted",
         "warn": "latent inconclusive "
-        "medium partial stale review hold pending different unknown expired",
+        "stopped medium partial stale review hold pending different unknown expired",
         "good": "right pass granted sent "
         "complete applied approve passed succeeded committed done active equal",
         "info": "open scheduled applying running queued current native owner stamp set merge",
@@ -40,6 +41,22 @@ def badge(state: str) -> str:
     if not state:
         return "—"
     return format_html('<span class="badge {}">{}</span>', TONES.get(state, ""), word(state))
+
+
+@register.filter
+def finding_title(kind: str) -> str:
+    return translated(title_of(kind))
+
+
+@register.filter
+def finding_kind(kind: str) -> str:
+    """A kind's title, with its identifier below."""
+    return format_html('{}<code class="identifier">{}</code>', finding_title(kind), kind)
+
+
+@register.filter
+def finding_name(finding: Finding) -> str:
+    return f"{finding_title(finding.kind)}: {finding.subject}"
 
 
 @register.filter

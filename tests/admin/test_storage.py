@@ -5,8 +5,8 @@ import pytest
 from django.utils import timezone
 
 from governance import tasks
+from governance.admin.charts import MAX_POINTS
 from governance.admin.remedies import REMEDIES
-from governance.admin.storage import TREND_POINTS
 from governance.census.checks import CHECKS
 from governance.census.key_reports import report_key
 from governance.decisions import progress
@@ -19,6 +19,7 @@ from storage.tables.table import table_definition
 from tests.admin.factories import HTMX, client_of, says, url
 from tests.support.demo import take_census
 from tests.support.estate import SHAPE
+from tests.support.legacy import census
 
 UNKNOWN = 'Stored</dt><dd><span class="unknown">'
 
@@ -49,7 +50,8 @@ def test_storage_is_unknown_until_listed_and_then_follows_the_bucket(estate, sto
     client, store, dataset = client_of(estate.viewer), open_store(), estate.create()
     estate.append(dataset, [{"id": 1, "tail": "EC-A"}])
     tab = url("dataset-section", dataset, "storage")
-    assert all(UNKNOWN in client.get(address).text for address in (url("storage"), tab))
+    assert "what it holds is unknown" in client.get(url("storage")).text
+    assert "No census has measured this table" in client.get(tab).text
 
     first = take_census()
     listed = [each.size for each in store.list(dataset.binding.location)]
@@ -60,14 +62,14 @@ def test_storage_is_unknown_until_listed_and_then_follows_the_bucket(estate, sto
     assert "no earlier census" in client.get(url("census-changes", first)).text
 
     with store_outage():
-        blind = take_census()
+        blind = census()
     page = client.get(url("storage"))
     assert ("could not list the bucket" in page.text, page.context["census"]) == (True, first)
     assert UNKNOWN in client.get(url("census-changes", blind)).text
 
     store.put(store.location("loose.bin"), bytes(2048))
-    last = take_census()
-    assert client.get(url("storage")).context["bucket"].trend.line.count("M") == 2  # A gap.
+    last = census()
+    assert client.get(url("storage")).context["whole"].trend.line.count("M") == 2  # A gap.
     changes = client.get(url("census-changes", last), {"since": first.id})
     assert "+2 KiB" in says(changes)
     assert "loose.bin" in changes.text
@@ -86,8 +88,8 @@ def test_a_long_history_is_thinned_and_ends_at_the_latest_census(estate):
             finished_at=latest.finished_at - timedelta(hours=hours),
         )
         bucket.save()
-    line = client_of(estate.viewer).get(url("storage")).context["bucket"]
-    assert line.trend.line.count("L") in (TREND_POINTS - 1, TREND_POINTS)
+    line = client_of(estate.viewer).get(url("storage")).context["whole"]
+    assert line.trend.line.count("L") in (MAX_POINTS - 1, MAX_POINTS)
     assert (line.usage.census, line.trend.end) == (latest, "M128.0 28.0h0")
 
 

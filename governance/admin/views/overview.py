@@ -1,4 +1,4 @@
-"""The overview: alarms about what has stopped, and what needs an owner now."""
+"""The overview: alarms, the next step, and the problems behind the findings."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,11 +9,14 @@ from django.http import HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from governance import jobs
 from governance.access.principals import active_owners
 from governance.admin.censuses import census_status
 from governance.admin.decisions import waiting_for, without_plans
+from governance.admin.pictures import findings_over_time, migration_progress
 from governance.admin.ports import is_held
 from governance.admin.shortcuts import Request, render
+from governance.admin.views.plans import standing, with_buttons
 from governance.census.check import Check
 from governance.census.checks import CHECKS
 from governance.models import (
@@ -33,7 +36,13 @@ from governance.models import (
     SyncRequest,
     Workspace,
 )
-from governance.rollout.kinds.set_phase import standings
+from governance.planning.exposure import current_exposure
+from governance.planning.goals import current_goals
+from governance.planning.kinds.run_plan import RunPlan
+from governance.planning.problems import current_problems
+
+# How many problems are in sight.
+LEADING = 4
 
 
 @dataclass(frozen=True)
@@ -47,35 +56,46 @@ class CheckCount:
 def show(request: Request) -> HttpResponse:
     status = census_status()
     tallies = _tallies(status.measured)
-    pending = Decision.objects.filter(state=Decision.State.PENDING).select_related("proposer")
-    waiting = waiting_for(request.user, without_plans(pending).order_by("proposed_at"))
+    pending = Decision.objects.filter(state=Decision.State.PENDING, step=None)
+    oldest_first = without_plans(pending).select_related("proposer").order_by("proposed_at")
+    waiting = waiting_for(request.user, oldest_first)
     approved = Decision.objects.filter(state__in=Decision.OPEN).exclude(decider=None)
     counted = Dataset.objects.live().values_list("storage_backend").annotate(n=Count("*"))
     substrates = dict(counted.order_by("-n"))
-    phase = Installation.current_phase()
+    phase, exposure = Installation.current_phase(), current_exposure()
+    goals, problems = current_goals(exposure), current_problems(exposure)
+    broker_answers = jobs.broker_answers()
     return render(
         request,
         "overview",
         _("Overview"),
         status=status,
-        silent=silent_processes(),
+        broker_answers=broker_answers,
+        # Without the broker they cannot be heard, whether they run or not.
+        silent=silent_processes() if broker_answers else [],
+        standing=standing(request.user, goals),
+        problems=with_buttons(problems[:LEADING], goals),
+        lesser=with_buttons(problems[LEADING:], goals),
+        exposure=exposure,
+        progress=migration_progress() if phase != Phase.P5 else "",
+        over_time=findings_over_time(),
         restore=Restore.objects.unsettled().first(),
         failed_canaries=failed_canaries(),
         failed_mirrors=failed_mirrors(),
         failing_destinations=failing_destinations(),
         waiting=waiting,
+        # A plan has a place of its own at the top.
+        is_awaited=any(each.kind != RunPlan.kind for each in waiting),
         underway=approved.order_by("state", "scheduled_for")[:10],
         waiting_for_others=pending.count() - len(waiting),
         troubles=[tally for tally in tallies if tally.open or not tally.measured],
         clear=[tally for tally in tallies if tally.measured and not tally.open],
         open_findings=sum(tally.open for tally in tallies) if status.measured else None,
         accepted=Finding.objects.filter(state=Finding.State.ACCEPTED).count(),
-        exposed_pairs=status.measured and status.measured.counts.get("exposed-pair"),
         substrates=substrates,
         datasets=sum(substrates.values()),
         phase=phase,
         migrating=phase != Phase.P5,
-        upcoming=next((s.stage for s in standings(with_guards=False) if s.state == "next"), None),
         has_tenant=Workspace.objects.exists(),
         has_second_owner=active_owners().count() > 1,
     )

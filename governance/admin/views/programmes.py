@@ -14,7 +14,7 @@ def show(request: Request) -> HttpResponse:
         programme: [(each, sparkline(each.trend), _first(each.trend)) for each in milestones]
         for programme, milestones in progress().items()
     }
-    measured = (each.trend[-1] for rows in programmes.values() for each, line, _at in rows if line)
+    measured = (each.trend[-1] for rows in programmes.values() for each, _line, at in rows if at)
     context = {"programmes": programmes, "latest": next(measured, None)}
     return render(request, "programmes", _("Programmes"), **context, reports=latest_reports())
 

@@ -14,3 +14,8 @@ CHECKS = {
     check.kind: check
     for check in sorted(REGISTERED, key=lambda check: Severity.worst_first(check.severity))
 }
+
+
+def title_of(kind: str) -> str:
+    """What people call a kind of finding. One that this version does not know keeps its name."""
+    return CHECKS[kind].title if kind in CHECKS else kind

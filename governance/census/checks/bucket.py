@@ -16,6 +16,7 @@ from storage.objects import open_store
     "orphan-object",
     Severity.LOW,
     Scope.PREFIX,
+    title=_("File that belongs to nothing"),
     meaning=_("An object lies under no table, view, volume, birth, relocation or quarantine."),
     remedy=_("Find out who wrote it. If nobody needs it, propose purge."),
     needs_database=False,
@@ -37,6 +38,7 @@ def orphan_object(planes: Planes) -> Iterator[CheckResult]:
     "unreferenced-file",
     Severity.LOW,
     Scope.PREFIX,
+    title=_("File that its table does not use"),
     meaning=_("A file has lain in a table for over three days, and nothing in the table names it."),
     remedy=_("Propose purge. A write that failed most often leaves these."),
     needs_database=False,
@@ -60,6 +62,7 @@ def unreferenced_file(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "unrecoverable-drop",
     Severity.HIGH,
     Scope.PREFIX,
+    title=_("Dropped table that cannot be restored"),
     meaning=_("A dropped table is promised to be restorable, but files that it needs are gone."),
     remedy=_(
         "Put the files back from a backup, or accept the loss. It closes when the drop expires."
@@ -89,6 +92,7 @@ def unrecoverable_drop(planes: Planes) -> Iterator[CheckResult | Unknown]:
 @check(
     "lifecycle-conflict",
     Severity.CRITICAL,
+    title=_("Bucket rule that deletes live files"),
     meaning=_("A lifecycle rule of the bucket deletes files by age, and live tables lie under it."),
     remedy=_("Remove or narrow the rule at the store. Expire snapshots with declare-policy."),
     needs_database=False,

@@ -22,6 +22,7 @@ MAX_POSITIONS = 20
     "stored-misfit",
     Severity.HIGH,
     Scope.TABLES,
+    title=_("Rows that do not fit their columns"),
     meaning=_(
         "A PostgreSQL row has a value with no lossless reading as its column's type, so reads of "
         "that column are refused and the dataset cannot be synced."
@@ -69,6 +70,7 @@ def _column(path: str | None, shape: Shape) -> str | None:
 @check(
     "ungoverned-birth",
     Severity.MEDIUM,
+    title=_("Dataset created outside Carbon"),
     meaning=_("A dataset appeared after Carbon took over, and not through the gate."),
     remedy=_(
         "Find the code that made it with `carbon ratchet check --json`, and have it use the "

@@ -12,6 +12,7 @@ from storage.messages import _
 @check(
     "shared-key",
     Severity.HIGH,
+    title=_("Key shared by services"),
     meaning=_("Services hold one key, so the store cannot tell them apart or shut out only one."),
     remedy=_("Give each its own key or a vended credential, then run carbon keys report for each."),
     needs_mapping=False,
@@ -31,6 +32,7 @@ def shared_key(planes: Planes) -> Iterator[CheckResult]:
 @check(
     "dead-key",
     Severity.MEDIUM,
+    title=_("Key that no longer works"),
     meaning=_("A service holds a key that the store no longer accepts."),
     remedy=_("Replace the key and run carbon keys report, or withdraw a retired service's report."),
     needs_mapping=False,
@@ -43,6 +45,7 @@ def dead_key(planes: Planes) -> Iterator[CheckResult]:
 @check(
     "static-key",
     Severity.MEDIUM,
+    title=_("Key to the whole bucket"),
     meaning=_("A service holds a working key to the whole bucket, so it can reach every tenant."),
     remedy=_("Have it ask Carbon for credentials, take its key away, and withdraw its report."),
     needs_mapping=False,

@@ -23,6 +23,7 @@ STUCK_AFTER = timedelta(hours=1)
 @check(
     "stuck-sync",
     Severity.MEDIUM,
+    title=_("Copy to Iceberg that is stuck"),
     meaning=_(
         "A copy to Iceberg has been pending for over an hour, so the mirror is falling behind."
     ),
@@ -51,6 +52,7 @@ def stuck_syncs(now: datetime) -> QuerySet[SyncLog]:
     "missing-identity",
     Severity.MEDIUM,
     Scope.TABLES,
+    title=_("Copy whose rows have no key"),
     meaning=_(
         "A mirror's Iceberg rows cannot be told apart by a key, whatever the sync log claims."
     ),
@@ -88,6 +90,7 @@ def missing_identity(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "mirror-mismatch",
     Severity.HIGH,
     Scope.TABLES,
+    title=_("Copy that differs from its original"),
     meaning=_(
         "The sync log says that a mirror is caught up, but its two sides hold different rows."
     ),

@@ -26,6 +26,7 @@ def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
 @check(
     "exposed-pair",
     Severity.HIGH,
+    title=_("Dataset that a port cannot read"),
     meaning=_(
         "A port routes a native to PostgreSQL, which lacks its rows, so its reads are refused."
     ),
@@ -34,7 +35,7 @@ def native_routes(planes: Planes) -> Iterator[tuple[Dataset, PortFacts, Route]]:
 def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
     for dataset, port, chosen in native_routes(planes):
         if chosen.exposed:
-            name = _("{dataset} via {port}").format(dataset=dataset.name, port=port.name)
+            name = f"{dataset.name} → {port.name}"
             summary = _("{port} routes it to PostgreSQL. {reason}")
             yield CheckResult(
                 replace(Subject.dataset(dataset), key=f"{dataset.id}/{port.name}", name=name),
@@ -53,6 +54,7 @@ def exposed_pair(planes: Planes) -> Iterator[CheckResult]:
     "substrate-divergence",
     Severity.HIGH,
     Scope.TABLES,
+    title=_("Dataset recorded in the wrong place"),
     meaning=_("The column that says where a dataset's rows live disagrees with its seal or table."),
     remedy=_("Enter P1, which stamps sealed natives, or propose declare-substrate for this one."),
 )
@@ -88,6 +90,7 @@ def divergence_of(dataset: Dataset, planes: Planes) -> CheckResult | None:
 @check(
     "unsealed-write",
     Severity.CRITICAL,
+    title=_("Write to the old side"),
     meaning=_("Something still writes a native's PostgreSQL side, and no read returns those rows."),
     remedy=_(
         "Stop that writer, then propose declare-substrate with merge-rows, which loses no row."
@@ -120,6 +123,7 @@ def unsealed_write(planes: Planes) -> Iterator[CheckResult]:
     "stranded-rows",
     Severity.CRITICAL,
     Scope.TABLES,
+    title=_("Rows left out of Iceberg"),
     meaning=_("A native has rows in PostgreSQL that its Iceberg table lacks or holds differently."),
     remedy=_(
         "Read the comparison, then propose declare-substrate to keep the table or merge rows."
@@ -133,6 +137,7 @@ def stranded_rows(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "leftover-rows",
     Severity.LOW,
     Scope.TABLES,
+    title=_("Spare copy of rows"),
     meaning=_(
         "A native has rows in PostgreSQL, and its Iceberg table holds every one of them too."
     ),

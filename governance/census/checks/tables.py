@@ -20,6 +20,7 @@ from storage.messages import _
 @check(
     "misplaced-table",
     Severity.HIGH,
+    title=_("Table in the wrong warehouse"),
     meaning=_(
         "A table lies in a warehouse that nobody registered, or outside its tenant's bounds."
     ),
@@ -60,6 +61,7 @@ def misplaced_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
 @check(
     "unlinked-table",
     Severity.LOW,
+    title=_("Table with no dataset"),
     meaning=_(
         "A table in a governed warehouse belongs to no dataset, so nobody can be granted it."
     ),
@@ -78,6 +80,7 @@ def unlinked_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     Severity.CRITICAL,
     Scope.TABLES,
     Scope.PREFIX,
+    title=_("Table or files missing"),
     meaning=_(
         "A dataset's table is gone from the catalog, or a table names files that its readers "
         "cannot get."
@@ -126,6 +129,7 @@ def missing_table(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "undeclared-layout",
     Severity.INFO,
     Scope.TABLES,
+    title=_("Table with no file size set"),
     meaning=_("A table states no file or row group size, so each engine writes what it likes."),
     remedy=_("Propose declare-policy."),
     needs_database=False,
@@ -138,6 +142,7 @@ def undeclared_layout(planes: Planes) -> Iterator[CheckResult | Unknown]:
     "undeclared-retention",
     Severity.INFO,
     Scope.TABLES,
+    title=_("Table with no retention set"),
     meaning=_("A table does not state how long snapshots are kept, so none is ever expired."),
     remedy=_("Propose declare-policy."),
     needs_database=False,

@@ -13,6 +13,7 @@ from storage.messages import _
 @check(
     "prefix-drift",
     Severity.HIGH,
+    title=_("Wrong address for a tenant's storage"),
     meaning=_("The registry and the catalog disagree about where a tenant's bytes go."),
     remedy=_("Propose repair-registry. Until then a dedicated tenant has no births."),
 )
@@ -32,6 +33,7 @@ def prefix_drift(planes: Planes) -> Iterator[CheckResult]:
 @check(
     "ungranted-warehouse",
     Severity.HIGH,
+    title=_("Warehouse that Carbon may not use"),
     meaning=_("A tenant's warehouse exists, but the identity that serves it has no grant there."),
     remedy=_("Propose repair-registry. Until then the catalog answers it with 404."),
 )
@@ -53,6 +55,7 @@ def ungranted_warehouse(planes: Planes) -> Iterator[CheckResult | Unknown]:
 @check(
     "unregistered-warehouse",
     Severity.MEDIUM,
+    title=_("Warehouse with no tenant"),
     meaning=_("The catalog has a warehouse that no tenant's registry row names."),
     remedy=_("Propose adopt-table or drop-table for its tables, then retire-warehouse."),
 )

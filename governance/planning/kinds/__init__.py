@@ -1,0 +1,1 @@
+"""The kind of decision that starts a plan."""
