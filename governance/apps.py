@@ -12,6 +12,7 @@ KIND_PACKAGES = (
     "governance.decisions.kinds",
     "governance.rollout.kinds",
     "governance.maintenance.kinds",
+    "governance.planning.kinds",
 )
 
 

@@ -116,6 +116,12 @@ def broker() -> Redis:
     return _connect(settings.CELERY_BROKER_URL)
 
 
+def broker_answers() -> bool:
+    with suppress(RedisError):
+        return bool(broker().ping())
+    return False
+
+
 @lru_cache
 def _connect(url: str) -> Redis:
     return Redis.from_url(

@@ -47,7 +47,8 @@ WORDS = [
     _("took over at"), _("total bytes"), _("total objects"), _("undropped"), _("unlocked"),
     _("unmerge"), _("unmirror"), _("unreferenced file"), _("unsealed writes"), _("unsent"),
     _("unstamp"), _("unstamped"), _("updated"), _("updates"), _("was"), _("what"), _("works"),
-    _("writer copes"),
+    _("writer copes"), _("apply"), _("step"), _("plan stepped"), _("plan done"), _("plan stopped"),
+    _("plan cancelled"),
 ]
 
 # See `i18n.plural`.

@@ -32,6 +32,7 @@ class Lock(StrEnum):
     QUARANTINE = "quarantine"  # sweeping the quarantine
     KEY_INDEXES = "key-indexes"  # building and dropping them
     RETENTION = "retention"  # a retention run
+    PLAN = "plan"  # (decision) taking the steps of its plan
     DECISION = "decision"  # (decision, run of guards, or "review") carrying it out
     REPLAY = "replay"  # (replay) running it
     JUDGING = "judging"  # judging observations

@@ -53,6 +53,11 @@ SENTENCES = {
     "identified": _("{actor} chose the columns that identify the rows of {subject}."),
     "reclaimed": _("{actor} deleted the rows that {subject} had left in PostgreSQL."),
     "query cancelled": _("{actor} cancelled an SQL query."),
+    # Plans
+    "plan-stepped": _("The plan filed its step {step}."),
+    "plan-done": _("The plan took all of its steps."),
+    "plan-stopped": _("The plan stopped. {note}"),
+    "plan-cancelled": _("{actor} cancelled the rest of the plan."),
     # Storage
     "adopted": _("{actor} adopted the table at {was} as {subject}."),
     "disowned": _("{actor} took back the adoption of {subject}."),

@@ -32,6 +32,7 @@ class Link:
 NAVIGATION = {
     _("Govern"): [
         Link(_("Overview"), "overview", "space_dashboard"),
+        Link(_("Plan"), "plan", "checklist"),
         Link(_("Decisions"), "decisions", "gavel"),
         Link(_("Phases"), "phases", "stairs"),
         Link(_("Programmes"), "programmes", "trending_up"),

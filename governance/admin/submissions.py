@@ -31,7 +31,7 @@ from governance.refusals import Conflict, Invalid, Refusal, Stale
 from storage.errors import StorageError
 
 # Routes that overwrite nothing, whatever has happened to the object in their address.
-NEVER_STALE = {"comment", "new-catalog", "new-schema"}
+NEVER_STALE = {"comment", "new-catalog", "new-schema", "cancel-plan"}
 # Audit actions that leave their subject itself as it was.
 HARMLESS = ("granted", "revoked", "token-issued", "token-revoked", "unlocked", "expired-snapshots")
 MAX_TOLD = 5

@@ -32,6 +32,7 @@ from governance.admin.views import (
     migration,
     new_dataset,
     overview,
+    plans,
     programmes,
     proposals,
     search,
@@ -65,6 +66,9 @@ def detail(route: str, model: type[Model], name: str) -> URLPattern:
 
 PAGES = [
     page("", overview.show, "overview"),
+    page("plan/", plans.guide, "plan"),
+    page("plan/<uuid:plan>/", plans.show, "plan-run"),
+    page("plan/<uuid:plan>/cancel/", plans.cancel, "cancel-plan"),
     page("search/", search.show, "search"),
     changelist("audit/", models.AuditRecord, "audit"),
     changelist("syncs/", models.SyncLog, "syncs"),

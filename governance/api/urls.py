@@ -11,6 +11,7 @@ from governance.api import (
     decisions,
     grants,
     objects,
+    plans,
     principals,
     programmes,
     retention,
@@ -36,6 +37,8 @@ router.register("storage", census.StorageViewSet, "storage")
 router.register("storage-history", census.StorageHistoryViewSet, "storage-history")
 router.register("keys", census.KeyViewSet, "key")
 router.register("decisions", decisions.DecisionViewSet, "decision")
+router.register("goals", plans.GoalViewSet, "goal")
+router.register("plans", plans.PlanViewSet, "plan")
 router.register("phases", rollout.PhaseViewSet, "phase")
 router.register("retirement", rollout.RetirementViewSet, "retirement")
 router.register("ports", rollout.PortViewSet, "port")

@@ -55,6 +55,7 @@ from governance.models.milestones import InheritedDataset, Measurement, RatchetR
 from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.notices import Delivery, Notice
 from governance.models.operations import Heartbeat, Restore
+from governance.models.plans import PlanRun, PlanStep
 from governance.models.queries import EngineChoice, Equivalence, Query
 from governance.models.routing import (
     Flag,

@@ -20,6 +20,7 @@ from governance.maintenance import quarantine, relocation
 from governance.maintenance import retention_runs as retention
 from governance.models import Clock, Heartbeat, IdempotentRequest, Restore
 from governance.notices import delivery, events
+from governance.planning import runs as plans
 from governance.rollout import canaries, judging, replays
 from governance.sql import history
 from governance.tasks import housekeeping
@@ -49,6 +50,11 @@ def run_guards(run_id: str) -> None:
 @shared_task(name="carbon.review_decisions")
 def review_decisions() -> None:
     staleness.review_due(turn=TURN_SECONDS)
+
+
+@shared_task(name="carbon.advance_plan")
+def advance_plan(run_id: str) -> None:
+    plans.advance(UUID(run_id))
 
 
 @shared_task(name="carbon.deliver_notices")
@@ -105,6 +111,11 @@ def send_due_decisions() -> None:
     approval.send_due()
     guard_runs.send_due()
     staleness.send_due()
+
+
+@periodic(seconds=3)
+def send_running_plans() -> None:
+    plans.send_running()
 
 
 @periodic(seconds=5)

@@ -18,6 +18,7 @@ from governance.census.findings import accept
 from governance.census.key_reports import report_key
 from governance.datasets.tenants import create_catalog, create_schema, create_tenant
 from governance.decisions import proposals
+from governance.decisions.approval import approve
 from governance.decisions.kind import KINDS, parse
 from governance.models import (
     Canary,
@@ -35,6 +36,7 @@ from governance.models import (
     TenantWarehouse,
     WriteFlag,
 )
+from governance.planning import runs
 from governance.rollout.phases import STAGES
 from governance.vending.belt import AccessTarget
 from governance.vending.credentials import vend
@@ -77,6 +79,7 @@ class Furniture:
     delivery: object
     transaction: object
     lease: object
+    plan: object
 
     def addresses(self):
         """(name, address) of every route. A new kind of parameter fails here until it is added."""
@@ -88,6 +91,12 @@ class Furniture:
             for page in PAGES
             for args in product(*(values[name] for name in page.pattern.converters))
         ]
+
+
+def running_plan(estate, port, text="Why"):
+    steps = [{"kind": "add-port", "params": {"name": port, "description": text}}]
+    plan = proposals.propose(parse("run-plan", {"steps": steps}), text, actor=estate.operator)
+    return approve(plan, actor=estate.owner).run
 
 
 def furnish(estate, text=MARKUP):
@@ -108,6 +117,8 @@ def furnish(estate, text=MARKUP):
     vend(AccessTarget.of(dataset), Privilege.TABLE_READ_DATA, actor=principal)
     TenantWarehouse.objects.filter(workspace=tenant).update(key_prefix=name)
     key = report_key(name, fingerprint=unique, scope="bucket", works=True, actor=owner)
+    plan = running_plan(estate, f"port{unique}", text)
+    runs.cancel(plan, actor=owner)
     census = take_census()
 
     drift = Finding.objects.get(kind="prefix-drift", workspace=tenant)
@@ -149,6 +160,7 @@ def furnish(estate, text=MARKUP):
         key=key,
         transaction=transaction,
         lease=lease,
+        plan=plan,
         delivery=Delivery.objects.create(notice=notice, destination=name, error=text),
     )
 

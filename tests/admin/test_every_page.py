@@ -20,14 +20,14 @@ from tests.support.estate import everything
 BUTTONS = {"preview", "approve", "reject", "cancel", "comment", "withdraw", "run-census"}
 BUTTONS |= {"revoke-grant", "revoke-token", "replay"}
 BUTTONS |= {"test-notice", "retry-notice"}
-BUTTONS |= {"withdraw-key", "undrop", "unlock"}
+BUTTONS |= {"withdraw-key", "undrop", "unlock", "cancel-plan"}
 # The decision is pending, so it has no undo yet.
 STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409}
 LISTS = ["overview", "decisions", "findings", "censuses", "datasets", "tenants"]
 LISTS += ["notices", "principals", "grants", "tokens", "new-grant", "new-dataset"]
 LISTS += ["ports", "exposure", "access-events", "retirement", "storage", "keys", "audit"]
 LISTS += ["read-flags", "write-flags", "syncs", "transactions", "warehouses", "leases"]
-LISTS += ["purged", "retention-runs"]
+LISTS += ["plan", "purged", "retention-runs"]
 
 
 @pytest.mark.slow

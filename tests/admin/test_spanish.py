@@ -56,7 +56,6 @@ USERS_FIELDS = {
 }
 IDENTIFIERS = {*Substrate.values, *Tier.values, *KINDS, *CHECKS, *UNITS, "PyIceberg", "English"}
 IDENTIFIERS |= {*WriteMode.values}
-IDENTIFIERS |= {"via"}  # The subject of an exposed pair is "DATASET via PORT".
 
 
 class Page(HTMLParser):

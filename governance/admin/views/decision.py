@@ -2,7 +2,7 @@
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
@@ -18,6 +18,7 @@ from governance.decisions.kind import kind_of
 from governance.i18n import translated
 from governance.instants import InstantField
 from governance.models import Decision
+from governance.planning.kinds.run_plan import RunPlan
 
 State = Decision.State
 
@@ -38,6 +39,8 @@ class NoteForm(forms.Form):
 
 def show(request: Request, decision: str) -> HttpResponse:
     found = _find(decision)
+    if found.kind == RunPlan.kind:
+        return redirect("console:plan-run", decision)
     is_open = found.state in Decision.OPEN
     changes = found.preview["changes"]
     listed = changes if request.GET.get("changes") == "all" else changes[:MAX_CHANGES]

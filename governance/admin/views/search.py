@@ -18,7 +18,7 @@ from governance.admin.site import NAVIGATION, TAB_LINKS, Link, may_open
 from governance.i18n import translated, word
 from governance.models import Dataset, Decision, Finding, Port, Principal, Severity, Workspace
 from governance.refusals import Invalid
-from governance.templatetags.console import place_of
+from governance.templatetags.console import finding_title, place_of
 
 MAX_LENGTH = 200
 MAX_OF_A_KIND = 8
@@ -72,7 +72,8 @@ class Searchable:
 
 
 def _trouble(finding: Finding) -> tuple[str, str]:
-    return finding.kind, finding.severity if finding.state == Finding.State.OPEN else finding.state
+    state = finding.severity if finding.state == Finding.State.OPEN else finding.state
+    return finding_title(finding.kind), state
 
 
 SEARCHED = [

@@ -102,12 +102,12 @@ def test_a_native_is_exposed_where_a_port_fails_any_of_the_three_tests(estate):
         [Port(name="on"), Port(name="off"), Port(name="new", column_share=100)]
     )
     sql("INSERT INTO lakehouse_read_flags (port, mode) VALUES ('on', 'iceberg')")
-    assert open_findings() == {("exposed-pair", "flights via off")}
+    assert open_findings() == {("exposed-pair", "flights → off")}
     assert Census.objects.get().figures["latent_pairs"] == 1
 
     written = estate.append(native, ROWS)
     sql("DELETE FROM iceberg_sync_log WHERE transaction_id = %s", written.transaction_id)
-    assert {name for _, name in open_findings()} == {"flights via off", "flights via on"}
+    assert {name for _, name in open_findings()} == {"flights → off", "flights → on"}
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ def test_returning_to_flags_announces_the_exposed_and_needs_a_second_owner(estat
         approve(own, actor=estate.owner)
     back = decide(estate, "set-phase", phase="P2")
     assert back.preview["figures"]["exposed"] == 1
-    assert open_findings() == {("exposed-pair", "flights via dark")}
+    assert open_findings() == {("exposed-pair", "flights → dark")}
 
 
 class TestMode:

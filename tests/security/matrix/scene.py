@@ -28,7 +28,7 @@ from governance.models import (
     RetentionRun,
 )
 from governance.vending.leases import open_lease
-from tests.admin.factories import client_of, furnish
+from tests.admin.factories import client_of, furnish, running_plan
 from tests.governance.iceberg_rest.engine import Engine, ok
 from tests.governance.iceberg_rest.views import create_view
 from tests.support.demo import take_census
@@ -93,6 +93,7 @@ def things_of(estate, member):
     )
     approval.approve(applied, actor=estate.owner)
     AccessAttempt.objects.create(username=furniture.principal.name, failures_since_start=5)
+    plan = running_plan(estate, "planned")
     census = take_census()
     Installation.objects.update(phase=Phase.P2)  # From which a port can be replayed.
     catalog = estate.east.catalogs.get(is_default=True)
@@ -116,6 +117,7 @@ def things_of(estate, member):
         "lease": open_lease([table.id], Privilege.TABLE_READ_DATA, actor=member),
         "port_name": "export",
         "replay": Replay.objects.create(port="export", requester=estate.operator, state="complete"),
+        "plan": plan,
         "pending": pending,
         "applied": applied,
         "accepted": Finding.objects.get(kind="prefix-drift"),

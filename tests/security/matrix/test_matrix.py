@@ -105,7 +105,7 @@ def filled(template, things):
         case str():
             return template.format_map(things)
         case dict():
-            return {name: filled(value, things) for name, value in template.items()}
+            return {filled(name, things): filled(value, things) for name, value in template.items()}
         case list():
             return [filled(value, things) for value in template]
     return template

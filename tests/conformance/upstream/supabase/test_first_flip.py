@@ -235,7 +235,7 @@ def serious(findings):
 
 
 def exposed_pairs(natives, *ports):
-    return {("exposed-pair", f"{name} via {port}") for name in natives for port in ports}
+    return {("exposed-pair", f"{name} → {port}") for name in natives for port in ports}
 
 
 def by_id(rows):
