@@ -107,7 +107,7 @@ def nessie(folder: Path, settings: Settings) -> Iterator[Served]:
     file = folder / "nessie.properties"
     file.touch(mode=0o600)
     file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-    command = [_java(21), *JVM, f"-Dquarkus.config.locations={file}", "-jar", runner]
+    command = [java(21), *JVM, f"-Dquarkus.config.locations={file}", "-jar", runner]
     with serving("Nessie", command, port, folder, {}, root="/iceberg") as served:
         yield served
 
@@ -179,7 +179,7 @@ def _listening(pid: int) -> set[str]:
     }
 
 
-def _java(least: int) -> str:
+def java(least: int) -> str:
     """That of JAVA_HOME or the PATH, or else another that the system has."""
     on_path = Path(shutil.which("java") or "/").resolve().parent.parent
     for home in (Path(os.environ.get("JAVA_HOME", on_path)), *Path("/usr/lib/jvm").glob("*")):

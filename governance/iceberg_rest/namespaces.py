@@ -12,6 +12,7 @@ from governance.iceberg_rest import lookup
 from governance.iceberg_rest.errors import Unprocessable
 from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.request import SEPARATOR, CatalogRequest, answer, no_content, page
+from governance.iceberg_rest.workarounds import namespace_location
 from governance.models import Privilege
 from governance.refusals import NameTaken
 
@@ -46,7 +47,8 @@ def load_namespace(call: CatalogRequest) -> HttpResponse:
     schema = lookup.find_namespace(call, call.levels)
     namespace = namespace_of(schema)
     # One that is only on the way to something that the caller may see shows nothing of its own.
-    properties = namespace.properties if holds(call.actor, Privilege.DESCRIBE, schema) else {}
+    is_shown = holds(call.actor, Privilege.DESCRIBE, schema)
+    properties = namespace_location(schema) | namespace.properties if is_shown else {}
     return answer({"namespace": namespace.levels, "properties": properties})
 
 

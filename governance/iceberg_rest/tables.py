@@ -31,6 +31,7 @@ from governance.iceberg_rest.access_delegation import (
 from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.lookup import TABLE, VIEW, ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest, Name, answer, no_content, page
+from governance.iceberg_rest.workarounds import for_duckdb, hidden_from_duckdb, is_duckdb
 from governance.models import Dataset, Privilege, StagedTable
 from governance.refusals import Conflict, Invalid, NameTaken
 from storage.catalog import Json, LoadedTable, metadata
@@ -68,7 +69,7 @@ def create_table(call: CatalogRequest) -> HttpResponse:
     if staging and (staged := StagedTable.objects.filter(id=created).first()):
         way = requested_delegation(call, default=AccessDelegation.VENDED)
         access, _ = delegate(call, TableAccess.of_staged(staged, call), way)
-        return answer({"metadata": orjson.Fragment(staged.metadata_text), **access})
+        return answer({"metadata": _shown(call, staged.metadata_text), **access})
     return _load_table_result(call, lookup.find_by_id(call, created, TABLE))
 
 
@@ -124,9 +125,9 @@ def update_table(call: CatalogRequest) -> HttpResponse:
     else:  # A create, or a replay.
         found = lookup.find_by_id(call, dataset_id, TABLE)
         table = found.load()
-    text = orjson.Fragment(table.metadata_text)
-    body = {"metadata-location": table.metadata_location, "metadata": text}
-    return answer(body, ETag=f'"{_version(table, found)}"')
+    shown = _shown(call, table.metadata_text)
+    body = {"metadata-location": table.metadata_location, "metadata": shown}
+    return answer(body, ETag=f'"{_version(call, table, found)}"')
 
 
 def _commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
@@ -146,6 +147,9 @@ def _commit_staged(call: CatalogRequest, updates: Sequence[Json]) -> UUID:
         raise exists
     if any(update.get("action") == "add-snapshot" for update in updates):
         require(call.actor, Privilege.TABLE_WRITE_DATA, staged.schema)
+    if is_duckdb(call):  # It sends back only the properties that it was shown.
+        hidden = hidden_from_duckdb(metadata.parse(staged.metadata_text))
+        updates = [{"action": "set-properties", "updates": hidden}, *updates]
     name, origin = staged.dataset_name, Staged(staged, updates)
     try:
         with lookup.claiming_name(staged.schema, name, TABLE):
@@ -243,17 +247,18 @@ def _load_table_result(
     """A `LoadTableResult`, or 304 if one of the ETags that the client holds still stands for it."""
     table = found.load()
     way = requested_delegation(call)
-    version = _version(table, found, way, snapshots)
+    version = _version(call, table, found, way, snapshots)
     if held and (tag := _matching_etag(held, version)):
         return HttpResponse(status=304, headers={"ETag": tag})
     access, credential = delegate(call, TableAccess.of_table(found), way)
-    text = table.metadata_text if snapshots == "all" else _only_referenced(table)
-    body = {"metadata-location": table.metadata_location, "metadata": orjson.Fragment(text)}
+    shown = _shown(call, table.metadata_text, snapshots)
+    body = {"metadata-location": table.metadata_location, "metadata": shown}
     expiry = f"-{int(credential.expires_at.timestamp())}" if credential else ""
     return answer(body | access, ETag=f'"{version}{expiry}"')
 
 
 def _version(
+    call: CatalogRequest,
     table: LoadedTable,
     found: ResolvedTable,
     way: AccessDelegation | None = None,
@@ -261,7 +266,7 @@ def _version(
 ) -> str:
     """A hash of all that an answer depends on, except the age of its credential."""
     facts = f"{table.metadata_location} {found.actor.id} {found.data_privilege} {way} {snapshots}"
-    return hashlib.sha256(facts.encode()).hexdigest()[:32]
+    return hashlib.sha256(f"{facts} {is_duckdb(call)}".encode()).hexdigest()[:32]
 
 
 def _matching_etag(held: str, version: str) -> str | None:
@@ -274,8 +279,12 @@ def _matching_etag(held: str, version: str) -> str | None:
     return None
 
 
-def _only_referenced(table: LoadedTable) -> str:
-    document = metadata.parse(table.metadata_text)
-    kept = {ref["snapshot-id"] for ref in document["refs"].values()}
-    snapshots = [each for each in document["snapshots"] if each["snapshot-id"] in kept]
-    return metadata.dump(document | {"snapshots": snapshots})
+def _shown(call: CatalogRequest, text: str, snapshots: str = "all") -> Json | orjson.Fragment:
+    """The metadata for an answer. It is parsed only if something must be left out."""
+    if snapshots == "all" and not is_duckdb(call):
+        return orjson.Fragment(text)
+    document = metadata.parse(text)
+    if snapshots == "refs":
+        kept = {ref["snapshot-id"] for ref in document["refs"].values()}
+        document["snapshots"] = [s for s in document["snapshots"] if s["snapshot-id"] in kept]
+    return for_duckdb(document) if is_duckdb(call) else document

@@ -67,7 +67,7 @@ def remove(kind: Definitions, name_in_force: str, draft: Draft, update: JsonObje
 
 def check_definitions_agree(draft: Draft) -> None:
     """Checks specs and orders against the schema. Until a commit ends, they may disagree."""
-    columns = _current_columns(draft)
+    columns = schemas.columns(in_force(draft.document, SCHEMAS))
     layouts.check_sources(in_force(draft.document, SPECS)["fields"], columns, "partition")
     layouts.check_sources(in_force(draft.document, ORDERS)["fields"], columns, "sort")
     # Java binds even retired specs to the current schema, and cannot load a table where that fails.
@@ -78,6 +78,10 @@ def check_definitions_agree(draft: Draft) -> None:
 
 
 def _current_columns(draft: Draft) -> dict[int, schemas.SchemaField]:
+    """DuckDB gives a new table its spec and order before it makes its schema the current one."""
+    document = draft.document
+    if document["current-schema-id"] == -1 and document["schemas"]:
+        return schemas.columns(document["schemas"][-1])
     return schemas.columns(in_force(draft.document, SCHEMAS))
 
 

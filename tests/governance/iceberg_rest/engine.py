@@ -26,6 +26,8 @@ _client = Client()  # One for all: each new one loads the middleware again.
 
 
 class Engine:
+    user_agent = None
+
     def __init__(self, estate, principal=None, workspace=None):
         self.principal = principal or estate.app
         steward = self.principal if self.principal.kind == "person" else estate.owner
@@ -45,6 +47,7 @@ class Engine:
             "Idempotency-Key": key,
             "X-Iceberg-Access-Delegation": way,
             "If-None-Match": etag,
+            "User-Agent": self.user_agent,
         }
         return _client.generic(
             method,

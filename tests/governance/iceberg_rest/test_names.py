@@ -1,6 +1,7 @@
 """Config, namespaces, lists, renames, and requests that make no sense."""
 
 from copy import deepcopy
+from unittest.mock import ANY
 from urllib.parse import quote
 
 import pytest
@@ -49,7 +50,8 @@ def test_namespaces_nest_keep_properties_and_go_only_when_empty(estate, engine):
     route = "namespaces/ops%1Feu/properties"
     changed = ok(engine.send("POST", route, {"updates": {"a": ""}, "removals": ["owner", "x"]}))
     assert changed == {"updated": ["a"], "removed": ["owner"], "missing": ["x"]}
-    assert ok(engine.send("GET", "namespaces/ops%1Feu"))["properties"] == {"a": ""}
+    properties = ok(engine.send("GET", "namespaces/ops%1Feu"))["properties"]
+    assert properties == {"a": "", "location": ANY}
     assert engine.send("POST", route, {"updates": {"a": "1"}, "removals": ["a"]}).status_code == 422
 
     ok(engine.create("t", "ops%1Feu"))

@@ -1,0 +1,33 @@
+"""What stock engines need in an answer, beyond the spec. None of it is stored."""
+
+from django.conf import settings
+
+from governance.iceberg_rest.request import CatalogRequest
+from governance.models import Schema
+from storage.catalog import Json
+from storage.catalog.metadata.documents import SPECS, in_force
+from storage.tables.data_files import ROW_GROUP, TARGET_FILE
+
+
+def is_duckdb(call: CatalogRequest) -> bool:
+    return call.header("USER_AGENT").startswith("duckdb/")
+
+
+def hidden_from_duckdb(document: Json) -> dict[str, str]:
+    """The properties of the layout on which DuckDB 1.5 refuses to write."""
+    refused = (ROW_GROUP, TARGET_FILE) if in_force(document, SPECS)["fields"] else (ROW_GROUP,)
+    return {name: value for name, value in document["properties"].items() if name in refused}
+
+
+def for_duckdb(document: Json) -> Json:
+    hidden = hidden_from_duckdb(document)
+    shown = {name: value for name, value in document["properties"].items() if name not in hidden}
+    return document | {"properties": shown}
+
+
+def namespace_location(schema: Schema) -> dict[str, str]:
+    """Without one, Trino does not stage a new table, and then refuses its folder as not empty.
+
+    Carbon assigns each table's location, so nothing is ever written here.
+    """
+    return {"location": f"s3://{settings.S3_BUCKET}/assigned-by-carbon/{schema.id}"}

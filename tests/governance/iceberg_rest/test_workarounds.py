@@ -1,0 +1,58 @@
+"""The requests of DuckDB and Trino. tests/conformance/test_engines.py runs the engines."""
+
+import pytest
+
+from storage.tables.data_files import ROW_GROUP, TARGET_FILE
+from tests.governance.iceberg_rest.engine import SCHEMA, Engine, error, ok, set_property
+
+BY_ID = {"fields": [{"source-id": 1, "field-id": 1000, "name": "id", "transform": "identity"}]}
+
+
+@pytest.fixture
+def duckdb(estate):
+    engine = Engine(estate)
+    engine.user_agent = "duckdb/v1.5.5(linux_amd64) python/3.11"
+    return engine
+
+
+def layout(result):
+    return result["metadata"]["properties"].keys() & {ROW_GROUP, TARGET_FILE}
+
+
+@pytest.mark.parametrize(("spec", "shown"), [({"fields": []}, {TARGET_FILE}), (BY_ID, set())])
+def test_duckdb_alone_is_not_shown_the_layout_that_it_would_refuse(engine, duckdb, spec, shown):
+    ok(engine.create(**{"partition-spec": spec}))
+
+    assert layout(ok(duckdb.commit(set_property("x")))) == layout(ok(duckdb.load())) == shown
+    etag, duckdb.user_agent = duckdb.load()["ETag"], None
+    assert layout(ok(duckdb.load(etag=etag))) == {ROW_GROUP, TARGET_FILE}
+
+
+def test_a_new_table_may_get_its_spec_before_its_schema_is_current(engine, duckdb):
+    staged = duckdb.stage(properties={ROW_GROUP: "1024"})["metadata"]
+    updates = [
+        {"action": "assign-uuid", "uuid": staged["table-uuid"]},
+        {"action": "add-schema", "schema": SCHEMA},
+        {"action": "add-spec", "spec": BY_ID},
+        {"action": "set-default-spec", "spec-id": 0},
+        {"action": "add-sort-order", "sort-order": {"fields": []}},
+        {"action": "set-default-sort-order", "sort-order-id": 0},
+        {"action": "set-properties", "updates": staged["properties"]},
+    ]
+    creating = {"requires": [{"type": "assert-create"}]}
+
+    assert error(duckdb.commit(*updates, **creating)) == (400, "BadRequest")
+    ok(duckdb.commit(*updates, {"action": "set-current-schema", "schema-id": 0}, **creating))
+
+    assert ROW_GROUP not in staged["properties"]
+    assert ok(engine.load())["metadata"]["properties"][ROW_GROUP] == "1024"
+
+
+def test_a_namespace_shows_its_own_location_or_one_that_holds_no_table(engine):
+    ok(engine.create_namespace("own", location="s3://theirs/own"))
+    table = ok(engine.create())["metadata"]["location"]
+
+    own, default = (ok(engine.send("GET", f"namespaces/{name}")) for name in ("own", "default"))
+
+    assert own["properties"] == {"location": "s3://theirs/own"}
+    assert not table.startswith(default["properties"]["location"])
