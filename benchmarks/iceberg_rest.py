@@ -27,7 +27,8 @@ CARBON, FLOOR = "Carbon", "Bare Django view"
 WORK = """\
 What each server does for a request:
   Carbon             Checks the token and the grants in PostgreSQL, uncached. A commit, which has
-                     an Idempotency-Key, also records its intent, a sealed transaction and the key.
+                     an Idempotency-Key, also records a sealed transaction and the key.
+                     At 1,000 snapshots its metadata files are gzipped, as is its default.
                      "Vending" adds the belt, a reused credential and a durable access event.
   Nessie             No authentication, audit or vending, and is sent no key. Caches in memory.
                      Serves only the current snapshot, so its tables do not grow.
@@ -38,17 +39,25 @@ Trials = dict[str, dict[str, Trial]]
 
 
 @contextmanager
-def granian(name: str, application: str, probe: str, root: str = "") -> Iterator[peers.Served]:
-    """With a process for each core, and no log of requests."""
+def carbon(folder: Path) -> Iterator[peers.Served]:
+    """With its defaults, except that like the peers it logs no requests."""
+    [port] = free_ports(1)
+    command = [sys.executable, "-m", "carbon.cli", "web", f"--port={port}"]
+    settings = {**os.environ, "CARBON_LOG_LEVEL": "WARNING"}
+    with peers.serving(CARBON, command, port, folder, settings, probe="/healthz") as served:
+        yield peers.Served(CARBON, port, "/iceberg", served.pid)
+
+
+@contextmanager
+def bare_view(folder: Path) -> Iterator[peers.Served]:
     from django.conf import settings
 
     [port] = free_ports(1)
-    command = [sys.executable, "-m", "granian", application, "--interface=wsgi", "--no-ws"]
-    command += [f"--host={LOOPBACK}", f"--port={port}", f"--blocking-threads={settings.THREADS}"]
-    command += [f"--workers={len(os.sched_getaffinity(0))}"]
-    folder = Path(os.environ["CARBON_HOME"])
-    with peers.serving(name, command, port, folder, os.environ, probe=probe) as served:
-        yield peers.Served(name, port, root, served.pid)
+    command = [sys.executable, "-m", "granian", "benchmarks.iceberg_rest_floor:application"]
+    command += ["--interface=wsgi", "--no-ws", f"--host={LOOPBACK}", f"--port={port}"]
+    command += [f"--workers={settings.WORKERS}", f"--blocking-threads={settings.THREADS}"]
+    with peers.serving(FLOOR, command, port, folder, os.environ, probe="/load") as served:
+        yield served
 
 
 def loads(tables: list[Table], count: int, *headers: str) -> list[list[bytes]]:
@@ -106,7 +115,7 @@ def report(trials: Trials) -> None:
         rates = {name: trial.rate for name, trial in contenders.items()}
         for name in rates:
             if not name.startswith(CARBON):
-                target = 0.33 if name == FLOOR else 1
+                target = 0.33 if name == FLOOR else 1.25
                 ratio(f"  Carbon against {name}", rates[CARBON] / rates[name], at_least=target)
 
 
@@ -120,16 +129,17 @@ def main(seconds: float, *, alone: bool) -> None:
     token, folder = issue_token(app, "bench", actor=owner), Path(os.environ["CARBON_HOME"])
     with ExitStack() as running:
         start = running.enter_context
-        servers = [start(granian(CARBON, "carbon.wsgi:application", "/healthz", "/iceberg"))]
+        servers = [start(carbon(folder))]
         for peer in () if alone else (peers.nessie, peers.iceberg_server):
             servers.append(start(peer(folder, os.environ)))
         trials = plan([Engine(server, token) for server in servers])
         with connection.cursor() as cursor:
             cursor.execute("""
                 CREATE TABLE public.floor AS SELECT 1 AS id, metadata_text AS metadata
-                FROM catalog_table ORDER BY length(metadata_text) LIMIT 1
+                FROM catalog_table WHERE metadata_text <> ''
+                ORDER BY length(metadata_text) LIMIT 1
             """)
-        floor = start(granian(FLOOR, "benchmarks.iceberg_rest_floor:application", "/load"))
+        floor = start(bare_view(folder))
         script = [f"GET /load HTTP/1.1\r\nHost: {LOOPBACK}\r\n\r\n".encode()] * LOADS[1]
         trials["Loads at 1 snapshot"][FLOOR] = Trial(floor, lambda: [script] * CLIENTS)
         measure(trials, seconds)
