@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db.models import Model, Q, QuerySet
 from django.urls import reverse
-from django.utils.translation import gettext as _
 
+from governance.access.audit_sentences import tell
 from governance.i18n import translated
 from governance.models import (
     AuditRecord,
@@ -20,6 +20,7 @@ from governance.models import (
     Schema,
     Workspace,
 )
+from storage.messages import _
 
 MAX_SHOWN = 50
 # A decision's work can leave a record for each table, which would crowd these out.
@@ -40,6 +41,7 @@ class Event:
     at: datetime
     actor: Principal
     action: str
+    sentence: str
     # What it was done to, unless that is the timeline's own subject.
     subject: str = ""
     url: str = ""
@@ -60,7 +62,8 @@ def timeline_of(subject: Model) -> Timeline:
     records = about(subject, AuditRecord.objects.select_related("actor").order_by("-at"))
     if isinstance(subject, Decision):
         records = records.filter(action__in=STEPS)
-    events = [_event(record, subject) for record in records[: MAX_SHOWN + 1]] + _unaudited(subject)
+    events = [_event(record, subject) for record in tell(records[: MAX_SHOWN + 1])]
+    events += _unaudited(subject)
     events.sort(key=lambda event: event.at, reverse=True)
     if isinstance(subject, Decision):  # Its comments can be read nowhere else.
         return Timeline(subject, events, has_more=False)
@@ -69,6 +72,8 @@ def timeline_of(subject: Model) -> Timeline:
 
 def about(subject: Model, records: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
     ids = [pk for rows in _related(subject) for pk in rows.values_list("pk", flat=True)]
+    # An undo may name nothing but the decision that it takes back.
+    ids += Decision.objects.filter(undoes__in=ids).values_list("pk", flat=True)
     return records.filter(subject_id__in=[str(pk) for pk in (subject.pk, *ids)])
 
 
@@ -106,7 +111,8 @@ def _event(record: AuditRecord, subject: Model) -> Event:
     return Event(
         record.at,
         record.actor,
-        _("started applying") if record.action == Decision.State.APPLYING else record.action,
+        record.action,
+        record.sentence,
         subject="" if own else translated(record.subject),
         url="" if own else url_of(record),
         text=translated(detail.pop("note", "")),
@@ -118,7 +124,11 @@ def _unaudited(subject: Model) -> list[Event]:
     """Returns the events that have no audit record: comments, and what censuses saw."""
     if isinstance(subject, Decision):
         comments = subject.comments.select_related("author")
-        return [Event(each.at, each.author, _("commented"), text=each.text) for each in comments]
+        said = _("{actor} commented.")
+        return [
+            Event(each.at, each.author, "commented", said.format(actor=each.author), text=each.text)
+            for each in comments
+        ]
     if not isinstance(subject, Finding):
         return []
     carbon = Principal.system()
@@ -126,7 +136,8 @@ def _unaudited(subject: Model) -> list[Event]:
         Event(
             change.census.finished_at or change.census.requested_at,
             carbon,
-            _("found it") if change.opened else _("no longer found it"),
+            "found it" if change.opened else "no longer found it",
+            _("A census found it.") if change.opened else _("A census no longer found it."),
             subject=translated(change.census),
             url=reverse("console:census", args=[change.census_id]),
         )

@@ -1,9 +1,8 @@
 """Approves a decision, checks its guards again, and applies it once."""
 
 import logging
-import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -89,26 +88,26 @@ def send_due() -> None:
             jobs.enqueue("carry_out_decision", decision_id)
 
 
-def carry_out(decision_id: UUID, *, turn: float = math.inf) -> None:
+def carry_out(decision_id: UUID, *, in_turns: bool = False) -> None:
     """Applies it in the worker. A message that comes twice, early or too late does nothing.
 
-    After `turn` seconds it stops between two steps, and goes to the back of the queue.
+    `in_turns`, it stops between two steps when other work waits, and goes to the back of the queue.
     """
     try:
         with locks.session_lock(locks.Lock.DECISION, decision_id) as ours:
             if ours:
-                _carry_out(decision_id, turn)
+                _carry_out(decision_id, in_turns=in_turns)
     except progress.TurnOver:
-        jobs.enqueue("carry_out_decision", decision_id)
+        jobs.enqueue_once("carry_out_decision", decision_id)
 
 
-def _carry_out(decision_id: UUID, turn: float) -> None:
+def _carry_out(decision_id: UUID, *, in_turns: bool) -> None:
     try:
         _start_if_due(decision_id)
         if decision := Decision.objects.filter(id=decision_id, state=State.APPLYING).first():
             assert decision.decider
             Decision.objects.filter(id=decision_id, note=BUSY).update(note="")
-            with progress.one_turn(decision, turn):
+            with progress.one_turn(decision) if in_turns else nullcontext():
                 outcome = kind_of(decision).apply(decision, decision.decider)
             with transaction.atomic():
                 _finish(decision, outcome, decision.decider)
@@ -213,7 +212,7 @@ def _require_pending(decision: Decision) -> None:
 
 def _finish(decision: Decision, outcome: dict[str, object] | None, actor: Principal) -> Decision:
     decision.outcome, decision.applied_at = outcome or {}, timezone.now()
-    move(decision, State.APPLIED, actor=actor)
+    move(decision, State.APPLIED, note=decision.outcome.pop("note", ""), actor=actor)
     staleness.expire_twins(decision)
     queue(Census.Trigger.DECISION, actor)  # So that the findings catch up with the change.
     return decision

@@ -9,6 +9,8 @@ MAX_IN_REQUEST = 100_000
 UNBOUNDED = MAX_IN_REQUEST + 1
 # Loading one table from the catalog.
 TABLE = 500
+# Looking for one object in the bucket.
+OBJECT = 100
 # Of a dataset's size, what counts as one row. A few rows can be very wide.
 ROW_BYTES = 200
 

@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from governance import jobs, locks, refusals
 from governance.access.privileges import require_operator
+from governance.access.shares import release_connections
 from governance.decisions import approval, progress, proposals
 from governance.decisions.kind import Kind, kind_of, parse
 from governance.decisions.plan import Plan
@@ -98,7 +99,7 @@ def send_due() -> None:
     runs().filter(finished_at__lt=timezone.now() - KEPT_FOR).delete()
     for run_id in runs().filter(finished_at=None).values_list("id", flat=True):
         if locks.is_free(locks.Lock.DECISION, run_id):
-            jobs.enqueue("run_guards", run_id)
+            jobs.enqueue_once("run_guards", run_id)
 
 
 def carry_out(run_id: UUID) -> None:
@@ -139,6 +140,7 @@ def _wait(run: GuardRun) -> GuardRun:
     own, deadline = runs().filter(id=run.id), time.monotonic() + MAX_QUEUED_SECONDS
     unfinished = own.filter(finished_at=None)
     while unfinished.exists():
+        release_connections()
         time.sleep(POLL_SECONDS)
         if time.monotonic() > deadline:
             deadline += MAX_QUEUED_SECONDS
@@ -160,7 +162,7 @@ def _as_refusal(error: Exception) -> Refusal:
 
 def _raise_refusal(run: GuardRun) -> None:
     if said := run.refusal:
-        by_code = {each.code: each for each in Refusal.__subclasses__()}
+        by_code = {getattr(each, "code", None): each for each in Refusal.__subclasses__()}
         refusal = by_code.get(said["code"], GuardsUnfinished)(said["detail"])
         refusal.fields = said["fields"]
         raise refusal

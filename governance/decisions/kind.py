@@ -1,6 +1,7 @@
 """`Kind`, the base of every kind of decision. The package's docstring says how to add one."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field, ValidationError
@@ -14,6 +15,9 @@ from storage.messages import _
 
 KINDS: dict[str, type["Kind"]] = {}
 
+# By param: datasets or decisions, as a queryset, or else names.
+Choices = dict[str, Iterable[Any]]
+
 # One line that PostgreSQL can store.
 Text = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00-\x1f]*$")]
 
@@ -25,6 +29,9 @@ PARAM_ERRORS = {
     "enum": _("Use one of {expected}."),
     "uuid_parsing": _("Enter a valid UUID."),
     "int_parsing": _("Enter a whole number."),
+    "int_type": _("Enter a whole number."),
+    "int_from_float": _("Enter a whole number."),
+    "less_than": _("It must be less than {lt}."),
     "greater_than_equal": _("The least is {ge}."),
     "less_than_equal": _("The most is {le}."),
     "too_short": _("Give {min_length} or more."),
@@ -40,6 +47,8 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
     label: ClassVar[str]  # Its name for people.
     # A long one is applied by the worker, and must be able to start again after a crash.
     long: ClassVar[bool] = False
+    # `inverse` takes back whatever part of it stands, so even one that failed may be undone.
+    undone_in_parts: ClassVar[bool] = False
     # One that is only about who governs, and on what record, is open to an observer too.
     touches_estate: ClassVar[bool] = True
 
@@ -47,6 +56,11 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         if "kind" in vars(cls):
             KINDS[cls.kind] = cls
+
+    @classmethod
+    def choices(cls) -> Choices:
+        """What a form offers for its params: only what a proposal could name now."""
+        return {}
 
     @abstractmethod
     def title(self) -> str: ...
@@ -85,10 +99,13 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
 
     @abstractmethod
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any] | None:
-        """Makes the change, in the transaction that records it. Returns what is worth keeping."""
+        """Makes the change, in the transaction that records it. Returns what is worth keeping.
+
+        A `note` in that becomes the decision's note: say there what it left undone.
+        """
 
     def inverse(self, decision: Decision) -> "Kind | None":
-        """The decision that would undo this one."""
+        """The decision that would undo this one, if that changed anything. See `undo`."""
         return None
 
 

@@ -107,6 +107,11 @@ class Preview(BaseModel, frozen=True):
     def rejected(self, advice: str) -> Self:
         return self.model_copy(update={"recommendation": "reject", "advice": advice})
 
+    def unless_idle(self) -> Self:
+        """Advises against one that would change nothing."""
+        is_idle = all(change.action in ("keep", "hold") for change in self.changes)
+        return self.rejected(_("It would change nothing.")) if is_idle else self
+
     def warning_of(
         self, harms: list[str], *, figures: dict[str, int], evidence: dict[str, str], advice: str
     ) -> Self:

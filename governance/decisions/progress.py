@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
+from governance import jobs
 from governance.models import Decision, GuardRun
 
 T = TypeVar("T")
@@ -20,16 +21,15 @@ class TurnOver(Exception):
 
 @dataclass
 class Turn:
-    seconds: float
     done_before: int
-    ends_at: float | None = None
+    clock: jobs.Turn | None = None
 
     def is_over(self, done: int) -> bool:
         """Going over what earlier turns did takes none of its time, so every turn gets further."""
         if done <= self.done_before:
             return False
-        self.ends_at = self.ends_at or time.monotonic() + self.seconds
-        return time.monotonic() >= self.ends_at
+        self.clock = self.clock or jobs.Turn()
+        return self.clock.is_over
 
 
 _turn: ContextVar[Turn | None] = ContextVar("turn", default=None)
@@ -37,8 +37,8 @@ _run: ContextVar[GuardRun | None] = ContextVar("run", default=None)
 
 
 @contextmanager
-def one_turn(decision: Decision, seconds: float) -> Iterator[None]:
-    token = _turn.set(Turn(seconds, decision.outcome.get("done", 0)))
+def one_turn(decision: Decision) -> Iterator[None]:
+    token = _turn.set(Turn(decision.outcome.get("done", 0)))
     try:
         yield
     finally:

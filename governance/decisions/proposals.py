@@ -60,14 +60,20 @@ def propose(
 
 
 def inverse_of(decision: Decision) -> Kind:
-    if decision.state != State.APPLIED:
+    kind = kind_of(decision)
+    if not (
+        decision.state == State.APPLIED or (decision.state == State.FAILED and kind.undone_in_parts)
+    ):
         why = _("Only an applied decision can be undone, and this one is {state}.")
         raise Conflict(why.format(state=_(decision.state)))
-    if decision.undone_by.filter(state=State.APPLIED).exists():
-        raise Conflict(_("This decision has been undone already."))
-    if inverse := kind_of(decision).inverse(decision):
+    if type(kind).inverse is Kind.inverse:
+        raise Conflict(_("This kind of decision has no undo."))
+    is_undone = decision.undone_by.filter(state=State.APPLIED).exists()
+    if (kind.undone_in_parts or not is_undone) and (inverse := kind.inverse(decision)):
         return inverse
-    raise Conflict(_("This decision changed nothing that can be taken back."))
+    if is_undone:
+        raise Conflict(_("This decision has been undone already."))
+    raise Conflict(_("Nothing that this decision changed is left to take back."))
 
 
 def propose_undo(

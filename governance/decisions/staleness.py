@@ -1,6 +1,5 @@
 """Ends as stale the waiting decisions whose evidence has changed, without waiting for an owner."""
 
-import time
 from contextlib import suppress
 from datetime import timedelta
 
@@ -66,14 +65,14 @@ def review(decision: Decision) -> Plan | None:
 
 def send_due() -> None:
     if _next_due() and locks.is_free(locks.Lock.DECISION, "review"):
-        jobs.enqueue("review_decisions")
+        jobs.enqueue_once("review_decisions")
 
 
-def review_due(*, turn: float) -> None:
+def review_due() -> None:
     """Reviews each that was last checked before a decision was applied or a census ended."""
-    ends_at = time.monotonic() + turn
+    turn = jobs.Turn()
     with locks.session_lock(locks.Lock.DECISION, "review") as ours:
-        while ours and time.monotonic() < ends_at and (decision := _next_due()):
+        while ours and not turn.is_over and (decision := _next_due()):
             # First, so that one which cannot be read does not keep the others waiting.
             unsettled = waiting().filter(id=decision.id)
             unsettled.update(reviewed_at=(now := timezone.now()))

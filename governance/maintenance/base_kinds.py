@@ -1,18 +1,17 @@
 """Base classes for the decisions in `kinds/`, and lookups of the tables that they name."""
 
 from abc import ABC
-from collections.abc import Iterator
-from typing import Annotated, ClassVar
-from uuid import UUID
+from collections.abc import Callable, Iterator
+from typing import Annotated
 
 from pydantic import Field
 
 from governance.decisions import costs
-from governance.decisions.kind import Kind, Text
+from governance.decisions.kind import Choices, Kind, Text
 from governance.decisions.plan import some_of
 from governance.decisions.targets import WAREHOUSES, Target
 from governance.maintenance.tenant_storage import TenantStorage
-from governance.models import Decision
+from governance.models import TenantWarehouse
 from governance.refusals import Invalid
 from storage.catalog import LoadedTable, Warehouse, open_catalog_as_admin
 from storage.messages import _
@@ -31,6 +30,10 @@ class OnTables(Kind, ABC, frozen=True):
     warehouse: Text | None = Field(
         default=None, description=_("The name of a warehouse, to choose from all of its tables.")
     )
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"warehouse": warehouse_names()}
 
     def cost(self) -> int:
         return costs.of_every_table()
@@ -56,6 +59,10 @@ class OnTables(Kind, ABC, frozen=True):
 class OnTenant(Kind, ABC, frozen=True):
     workspace: Slug
 
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"workspace": tenant_slugs()}
+
     def tenant(self) -> TenantStorage:
         return TenantStorage.find(self.workspace)
 
@@ -66,24 +73,13 @@ class OnTenant(Kind, ABC, frozen=True):
         self.tenant().lock_births()
 
 
-class Undo(Kind, ABC, frozen=True):
-    """Names the decision that it takes back, and so can restore only what that one changed."""
+def tenant_slugs(**filters: object) -> list[str]:
+    rows = TenantWarehouse.objects.filter(**filters)
+    return sorted(rows.values_list("workspace__slug", flat=True))
 
-    takes_back: ClassVar[str]
 
-    decision: Annotated[UUID, Field(description=_("Start from that decision's Undo button."))]
-
-    def original(self) -> Decision:
-        """Finds the decision to undo. One that failed counts: it may have done some of its work."""
-        ended = (Decision.State.APPLIED, Decision.State.FAILED)
-        decisions = Decision.objects.filter(kind=self.takes_back, state__in=ended)
-        if found := decisions.filter(id=self.decision).first():
-            return found
-        why = _("That is no {kind} that was applied.")
-        raise Invalid(why.format(kind=self.takes_back), field="params.decision")
-
-    def title(self) -> str:
-        return _("Undo: {title}").format(title=self.original().title)
+def warehouse_names(wanted: Callable[[Warehouse], bool] = lambda each: True) -> list[str]:
+    return sorted(each.name for each in open_catalog_as_admin().warehouses() if wanted(each))
 
 
 def find_warehouse(name: str) -> Warehouse:

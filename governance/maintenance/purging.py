@@ -7,13 +7,13 @@ leaves it in its place, in the quarantine, or in both.
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import accumulate, groupby
-from operator import attrgetter
+from itertools import accumulate
 from typing import Self
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -27,7 +27,15 @@ from governance.datasets.locations import FORMER
 from governance.decisions import progress
 from governance.i18n import plural
 from governance.maintenance.previews import objects_and_bytes
-from governance.maintenance.quarantine import BATCH, State, copy_of, mark, objects_of, spare
+from governance.maintenance.quarantine import (
+    BATCH,
+    State,
+    copy_of,
+    in_place,
+    mark,
+    objects_of,
+    spare,
+)
 from governance.maintenance.table_locks import (
     TableSkipped,
     files_in_use,
@@ -36,6 +44,7 @@ from governance.maintenance.table_locks import (
 )
 from governance.models import Decision, Finding, FormerLocation, PurgedObject
 from storage.catalog import Coverage
+from storage.catalog.interface import READABLE_FOR
 from storage.errors import BadRequest, NoSuchObject
 from storage.messages import _
 from storage.objects import StoredObject, open_store
@@ -43,6 +52,14 @@ from storage.objects import StoredObject, open_store
 Reason = PurgedObject.Reason
 
 THREADS = 8
+SWEPT_WITHIN = timedelta(minutes=1)
+
+NEW = _("Written within the grace period, which ends {end:%Y-%m-%d %H:%M} UTC.")
+JUST_LEFT = _("Left within the grace period, which ends {end:%Y-%m-%d %H:%M} UTC.")
+IN_USE = _(
+    "It has only just moved, and may be in use at its old place. "
+    "Wait until {end:%Y-%m-%d %H:%M} UTC."
+)
 
 Objects = Sequence[PurgedObject]
 Objections = dict[str, str]  # Why each object must stay, by location.
@@ -59,27 +76,66 @@ class Candidate:
     table: str = ""
     only: StoredObject | None = None
     wait: str = ""  # Why it stays for now.
+    until: datetime | None = None  # When that ends, if time alone ends it.
 
     @classmethod
     def of_finding(cls, finding: Finding, grace: timedelta) -> Self:
         facts, table = finding.evidence["bucket"], finding.evidence["catalog"]
-        only, wait = named_object(finding), ""
+        only, location, count = (
+            named_object(finding),
+            table.get("location", ""),
+            facts.get("objects", 1),
+        )
+        found = cls(finding.kind, finding.key, count, facts["size"], location, only)
         if table.get("damaged"):
-            wait = _("Its table is damaged, so what the table needs is not known.")
-        elif only:
-            wait = _wait(only.modified_at, grace_for(finding.kind, grace), _("Written"))
-        location, count = table.get("location", ""), facts.get("objects", 1)
-        return cls(finding.kind, finding.key, count, facts["size"], location, only, wait)
+            return replace(
+                found, wait=_("Its table is damaged, so what the table needs is not known.")
+            )
+        return (
+            found.waiting(only.modified_at + grace_for(finding.kind, grace), NEW) if only else found
+        )
 
     @classmethod
     def of_former(cls, former: FormerLocation, grace: timedelta, *, is_loadable: bool) -> Self:
         objects = size = 0
         for stored in open_store().list(former.location):
             objects, size = objects + 1, size + stored.size
-        wait = _wait(former.left_at, grace, _("Left"))
-        if is_loadable or former.copied_through:
-            wait = _("It has only just moved, and may still be in use at its old place.")
-        return cls(Reason.FORMER, f"{former.location}/*", objects, size, wait=wait)
+        found, until = (
+            cls(Reason.FORMER, f"{former.location}/*", objects, size),
+            former.left_at + grace,
+        )
+        if not (is_loadable or former.copied_through):
+            return found.waiting(until, JUST_LEFT)
+        in_use_for = (
+            timedelta(seconds=settings.CREDENTIAL_SECONDS)
+            if former.copied_through
+            else READABLE_FOR
+        )
+        # A sweep ends the wait, soon after that.
+        return found.waiting(
+            max(until, former.left_at + in_use_for, timezone.now() + SWEPT_WITHIN), IN_USE
+        )
+
+    def waiting(self, until: datetime, why: str) -> Self:
+        is_over = until <= timezone.now()
+        return self if is_over else replace(self, wait=why.format(end=until), until=until)
+
+    def measured(self, planes: Planes, grace: timedelta) -> list[Self]:
+        """Parts a finding's folder into what can go now, and what is still too new. It lists it."""
+        if self.only or self.wait or self.reason == Reason.FORMER:
+            return [self]
+        now, grace = timezone.now(), grace_for(self.reason, grace)
+        old = new = replace(self, objects=0, size=0)
+        newest = now - grace
+        for stored in self.members(planes, datetime.max.replace(tzinfo=UTC)):
+            if stored.modified_at < now - grace:
+                old = replace(old, objects=old.objects + 1, size=old.size + stored.size)
+            else:
+                new = replace(new, objects=new.objects + 1, size=new.size + stored.size)
+                newest = max(newest, stored.modified_at)
+        new = replace(new, wait=NEW.format(end=newest + grace), until=newest + grace)
+        unneeded = [each for each in (old, new) if each.objects]
+        return unneeded or [replace(self, wait=_("All of it is gone, changed or in use by now."))]
 
     @property
     def folder(self) -> str:
@@ -139,11 +195,6 @@ def former_locations(formers: Iterable[FormerLocation], grace: timedelta) -> lis
         measuring = [threads.submit(measure, former) for former in formers]
         candidates = [each.result() for each in progress.counted(measuring)]
     return [candidate for candidate in candidates if candidate.objects]
-
-
-def _wait(since: datetime, grace: timedelta, event: str) -> str:
-    why = _("{event} within the grace period, which ends {end:%Y-%m-%d %H:%M} UTC.")
-    return why.format(event=event, end=since + grace) if since + grace > timezone.now() else ""
 
 
 def quarantine_chosen(decision: Decision) -> None:
@@ -224,19 +275,13 @@ def _accepted(objects: Objects) -> Objections:
 
 
 def _changed(objects: Objects) -> Objections:
-    """Finds those that are gone or rewritten. It lists them, since a HEAD's times are coarser."""
-    store, objections = open_store(), {}
-    root = store.location("")
-    by_folder = attrgetter("folder")
-    for _folder, neighbours in groupby(sorted(objects, key=by_folder), by_folder):
-        by_key = {each.location.removeprefix(root): each for each in neighbours}
-        listing = store.between(min(by_key)[:-1], max(by_key))
-        found = {stored.key: stored for stored in listing if stored.key in by_key}
-        for key, each in by_key.items():
-            if key not in found:
-                objections[each.location] = _("It is gone already.")
-            elif (found[key].size, found[key].modified_at) != (each.size, each.modified_at):
-                objections[each.location] = _("It has been written again.")
+    """Finds those that are gone or rewritten."""
+    found, objections = in_place(objects), {}
+    for each in objects:
+        if (stored := found.get(each.location)) is None:
+            objections[each.location] = _("It is gone already.")
+        elif (stored.size, stored.modified_at) != (each.size, each.modified_at):
+            objections[each.location] = _("It has been written again.")
     return objections
 
 

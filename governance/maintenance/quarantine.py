@@ -4,6 +4,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
+from itertools import groupby
+from operator import attrgetter
 from uuid import UUID
 
 from django.db import transaction
@@ -22,7 +24,7 @@ from storage import interlock
 from storage.catalog import Occupant, open_catalog_as_admin
 from storage.errors import NoSuchWarehouse, StorageError
 from storage.messages import _
-from storage.objects import open_store
+from storage.objects import StoredObject, open_store
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ Purged = QuerySet[PurgedObject]
 
 PREFIX = "_quarantine/"
 BATCH = 500
+DISPLACED = _("Another object has taken its place.")
 
 
 def objects_of(decision: Decision) -> Purged:
@@ -66,6 +69,17 @@ def totals(objects: Purged) -> dict[str, int]:
     return {name: int(value) for name, value in sums.items()}
 
 
+def in_place(objects: Iterable[PurgedObject]) -> dict[str, StoredObject]:
+    """What now lies at their locations. It lists them, since a HEAD's times are coarser."""
+    store, found, by_folder = open_store(), {}, attrgetter("folder")
+    root = store.location("")
+    for _folder, neighbours in groupby(sorted(objects, key=by_folder), by_folder):
+        keys = {each.location.removeprefix(root) for each in neighbours}
+        listing = store.between(min(keys)[:-1], max(keys))
+        found |= {root + stored.key: stored for stored in listing if stored.key in keys}
+    return found
+
+
 def spare(purged: PurgedObject, why: str) -> None:
     """Spares a chosen object, unless an attempt that was cut short has moved it already."""
     store, copy = open_store(), copy_of(purged)
@@ -85,7 +99,7 @@ def put_back(purged: PurgedObject, why: str) -> bool:
     store, copy = open_store(), copy_of(purged)
     match store.exists(copy), store.exists(purged.location):
         case True, True:
-            mark([purged], State.QUARANTINED, _("Another object has taken its place."))
+            mark([purged], State.QUARANTINED, DISPLACED)
             return False
         case False, False:
             mark([purged], State.DELETED, _("Its copy is missing from the quarantine."))

@@ -15,8 +15,8 @@ from governance.census.checks.natives import divergence_of, substrate_divergence
 from governance.census.planes import Planes
 from governance.census.runs import queue
 from governance.decisions import progress, staleness, targets
-from governance.decisions.plan import Guard
-from governance.door.routing import Authority, percentile
+from governance.decisions.plan import Change, Guard
+from governance.door.routing import Authority, mode_of, percentile
 from governance.models import Clock, Dataset, Decision, Finding, Port, Principal, ReadFlag, ReadMode
 from governance.models.canaries import Canary, MovedMirror, Observation
 from governance.models.census import Census
@@ -85,6 +85,11 @@ def start(
 def stop(canaries: QuerySet[Canary], because: str, actor: Principal) -> None:
     for canary in canaries.select_for_update():
         _end(canary, State.STOPPED, because, actor)
+
+
+def stops(canaries: QuerySet[Canary]) -> list[Change]:
+    """The lines of a preview for `stop`."""
+    return [Change(action="stop", subject=str(canary)) for canary in canaries]
 
 
 def stop_authority(port: str | None, decision: Decision, actor: Principal) -> None:
@@ -178,6 +183,16 @@ def move_mirrors(port: str, share: int) -> None:
     ReadFlag.objects.bulk_create(
         ReadFlag(port=port, dataset=each, mode=ReadMode.ICEBERG) for each in joining
     )
+
+
+def moves_back(port: str, planes: Planes) -> list[Change]:
+    """The lines of a preview for `move_mirrors_back`."""
+    moved, mode = (
+        set(_moved(port).values_list("dataset", flat=True)),
+        mode_of(planes.flags, None, port)[0],
+    )
+    mirrors = (each for each in planes.datasets if each.id in moved and not each.native)
+    return [Change.to(each, "set", before=ReadMode.ICEBERG.value, after=mode) for each in mirrors]
 
 
 def move_mirrors_back(port: str) -> None:

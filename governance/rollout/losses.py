@@ -39,6 +39,13 @@ def approved_loss(decision: Decision, dataset: Dataset) -> str | None:
     return approved
 
 
+def require_approved(decision: Decision, dataset: Dataset) -> None:
+    """Refuses to go on if its table holds rows of its own that the owner was not shown."""
+    if (loss := _loss(dataset)) and str(loss) != approved_loss(decision, dataset):
+        why = _("{dataset} would now lose {loss}. Nothing was removed. Propose anew.")
+        raise GuardFailed(why.format(dataset=dataset, loss=loss))
+
+
 def copy_each(datasets: list[Dataset], decision: Decision, *, recopy: bool = False) -> None:
     """Syncs them, removing only what the owner approved. If any stops, the decision fails."""
     stopped = []

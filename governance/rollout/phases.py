@@ -20,6 +20,7 @@ from governance.estate.attachment import current_mode
 from governance.gate.stamps import stamp, unstamp
 from governance.i18n import time_since
 from governance.models import (
+    Canary,
     Census,
     Dataset,
     DatasetRow,
@@ -188,10 +189,7 @@ class StampNatives(Stage):
         advice = _("Datasets born on Iceberg, or declared by their own decision, keep their value.")
         return Preview(
             summary=self.summary_back.format(n=len(stamps)),
-            changes=[
-                Change.to(each.dataset, "unstamp", before="iceberg", after=each.previous)
-                for each in stamps
-            ],
+            changes=[unstamping(each) for each in stamps],
             figures={"to_unstamp": len(stamps)},
             advice=advice,
             evidence={each.dataset.handle: _("stamped by P1") for each in stamps},
@@ -207,6 +205,15 @@ class StampNatives(Stage):
     def _stamps(self) -> list[Stamp]:
         by_phase = Stamp.objects.filter(decision__kind="set-phase")
         return list(by_phase.select_related("dataset").order_by("dataset__name"))
+
+
+def unstamping(stamp: Stamp) -> Change:
+    dataset = stamp.dataset
+    if stamp.previous == dataset.storage_backend:
+        return Change.to(dataset, "keep", note=_("It was declared iceberg already."))
+    if dataset.stamps.filter(stamped_at__gt=stamp.stamped_at).exists():
+        return Change.to(dataset, "keep", note=_("A later decision has declared it too."))
+    return Change.to(dataset, "unstamp", before=dataset.storage_backend, after=stamp.previous)
 
 
 def _candidates(planes: Planes) -> list[Candidate]:
@@ -281,7 +288,11 @@ class ColumnRules(Stage):
             for p in moved
         ]
         summary = self.summary_back.format(ports=len(moved), pairs=len(rerouting.exposed))
-        return rerouting.preview(summary, *returns, harmless=rerouting.harmless)
+        stops = canaries.stops(canaries.running().filter(moves=Canary.Moves.AUTHORITY))
+        advice = _("Entering P3 again moves no port: each will need a new canary.") if moved else ""
+        return rerouting.preview(
+            summary, *returns, *stops, advice=advice, harmless=rerouting.harmless
+        )
 
     def leave(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         canaries.stop_authority(None, decision, actor)

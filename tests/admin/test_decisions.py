@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import timedelta
 from typing import Literal
 
@@ -5,11 +6,13 @@ import pytest
 from django.utils import timezone
 
 from governance.admin.shortcuts import propose_url
-from governance.decisions import approval, costs
-from governance.decisions.kind import KINDS
+from governance.decisions import approval, costs, proposals
+from governance.decisions.kind import KINDS, parse
 from governance.decisions.kinds.open_question import OpenQuestion
-from governance.models import Decision, Phase
+from governance.models import Decision, Phase, Port
 from tests.admin.factories import HTMX, IN_POSTGRES, client_of, says, url
+from tests.governance.decisions.scenarios import routed
+from tests.support.legacy import decide
 
 QUESTION = {"params.question": "Which?", "params.options": "a\n\nb\n", "params.recommendation": "a"}
 
@@ -49,6 +52,67 @@ def test_a_box_is_ticked_only_where_its_param_is_true(estate):
     assert ticked("set-phase", "writer_copes", writer_copes=True)
     assert ticked("add-port", "strict")
     assert not ticked("add-port", "strict", strict=False)
+
+
+@pytest.mark.parametrize("typed", ["10%, 50%", "10 % 50 %", "10;50", " 10,50, "])
+def test_steps_are_taken_as_people_write_them(estate, typed):
+    Port.objects.create(name="maps")
+    form = {"params.port": "maps", "params.steps": typed, "reason": "Slowly"}
+
+    client_of(estate.operator).post(url("propose", "port-mode"), form)
+
+    assert Decision.objects.get().params["steps"] == [10, 50]
+
+
+@pytest.mark.parametrize(
+    ("typed", "why"),
+    [
+        ("10, half", "“half” is not a whole number"),
+        ("12.5%", "“12.5” is not a whole number"),
+        ("50%, 10%", "larger than the one before"),
+        ("10%, 150%", "The most is 100"),
+    ],
+)
+def test_steps_that_make_no_sense_are_refused_in_words(estate, typed, why):
+    form = {"params.port": "maps", "params.steps": typed, "reason": "Slowly"}
+
+    page = client_of(estate.operator).post(url("propose", "port-mode"), form)
+
+    assert why in page.context["form"].errors["params.steps"][0]
+
+
+@pytest.mark.slow
+def test_every_choice_that_a_form_offers_can_be_proposed(estate):
+    routed(estate, "P4")
+    estate.create("files", kind="volume", shape=None)
+    estate.create("plain", storage_backend="postgres")
+    decide(estate, "share-storage", workspace="west")
+    rest = {"resolution": "merge-rows", "mode": "off", "substrate": "unset", "role": "none"}
+    rest |= {"columns": ["id"]}
+    client, tried = client_of(estate.operator), set()
+    for name, kind in KINDS.items():
+        others = {param: rest[param] for param in rest.keys() & kind.model_fields.keys()}
+        offered = {
+            field.name.removeprefix("params."): [
+                value for value, _ in field.field.widget.choices if value
+            ]
+            for field in client.get(url("propose", name)).context["form"]
+            if field.name.removeprefix("params.") in kind.choices()
+        }
+        for param in offered.keys() - {"engine", "warehouse"}:
+            for value in offered[param] if len(offered) == 1 or "flag" in name else ():
+                chosen = {param: [value] if param == "objects" else value}
+                proposals.preview(parse(name, others | chosen))
+                tried.add((name, value))
+
+    assert {value for name, value in tried if name == "set-phase"} == {"P3", "P5"}
+    assert {value for name, value in tried if name == "dedicate-storage"} == {"west"}
+    assert Counter(name for name, _ in tried).items() >= {"promote": 2, "demote": 1}.items()
+
+
+def test_a_form_with_nothing_to_choose_says_so(estate):
+    page = client_of(estate.operator).get(url("propose", "stop-canary"))
+    assert "There is nothing now that this could be proposed for." in page.text
 
 
 def test_a_preview_files_nothing(estate):

@@ -7,7 +7,7 @@ from governance.access import audit
 from governance.admin import timelines
 from governance.decisions import approval, proposals
 from governance.decisions.kind import parse
-from governance.models import Finding, Port
+from governance.models import Decision, Finding, Port
 from tests.admin.factories import client_of, says, url
 
 
@@ -62,3 +62,15 @@ def test_a_scheduled_decision_is_in_sight_until_it_is_applied(estate, furnished)
     approval.approve(furnished.decision, at=at, actor=estate.owner)
     for address in (url("overview"), url("decisions")):
         assert f"for {at:%Y-%m-%d %H:%M} UTC" in says(client_of(estate.viewer).get(address))
+
+
+def test_a_timeline_is_told_in_sentences(estate, furnished):
+    twin = Decision.objects.get(proposer=estate.owner)
+    approval.approve(furnished.decision, actor=estate.owner)
+
+    events = client_of(estate.viewer).get(url("decision", twin)).context["timeline"].events
+
+    assert [event.sentence for event in events] == [
+        f"The decision “{twin.title}” went stale.",
+        f"owner proposed “{twin.title}”.",
+    ]

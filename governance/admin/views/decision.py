@@ -56,7 +56,7 @@ def show(request: Request, decision: str) -> HttpResponse:
         compared=compared_for(request.user, kind_of(found)) if is_open else None,
         quarantine=quarantined(request.user, found.quarantined_rows.all()),
         timeline=timeline_of(found),
-        undoable=not why_refused(proposals.inverse_of, found),
+        why_no_undo=why_refused(proposals.inverse_of, found),
         undone_by=found.undone_by.order_by("proposed_at"),
         again=propose_anew_url(found),
     )

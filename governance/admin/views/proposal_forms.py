@@ -1,21 +1,25 @@
 """Makes the form for any kind of decision from the JSON schema of its params."""
 
+import re
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
 
 from governance.admin.forms import ReasonForm, raw_choices
 from governance.admin.shortcuts import as_text
-from governance.decisions.kind import Kind, parse
+from governance.decisions.kind import Choices, Kind, parse
 from governance.i18n import label, translated
-from governance.models import Dataset, Port, Workspace
+from governance.models import Dataset, Decision
+from storage.errors import StorageError
 from storage.rows.shape import Shape
 
 # As refusals name them, which puts each error on its field.
 PREFIX = "params."
-MAX_DATASETS = 500
+MAX_OFFERED = 500
 LABELS = {
     "target_file_mib": _("Target file size, in MiB"),
     "row_group_mib": _("Row group size, in MiB"),
@@ -53,7 +57,12 @@ class Numbers(forms.CharField):
         return value and value.replace("\n", ", ")
 
     def clean(self, value: Any) -> list[str] | None:
-        return super().clean(value).replace(",", " ").split() or None
+        """Takes them as people and titles write them, such as `10%, 50 %`."""
+        numbers = re.findall(r"[^\s,;%]+", super().clean(value))
+        if wrong := [each for each in numbers if not re.fullmatch("-?[0-9]{1,9}", each)]:
+            why = _("“%(text)s” is not a whole number. Write them as in 10, 50, 100.")
+            raise forms.ValidationError(why, params={"text": wrong[0]})
+        return numbers or None
 
 
 class JsonText(forms.JSONField):
@@ -73,8 +82,11 @@ class ParamsForm(forms.Form):
         super().__init__(data, initial={PREFIX + name: text for name, text in initial.items()})
         chosen = {
             name: data.getlist(PREFIX + name) if data else [initial.get(name, "")]
-            for name in ("object", "objects")
+            for name in ("object", *params)
         }
+        choices: Choices = {}
+        with suppress(StorageError):  # With the catalog away, names can still be typed.
+            choices = kind.choices()
         for name, described in params.items():
             param = _resolved(described, schema)
             called = LABELS.get(name, label(name).capitalize())
@@ -86,7 +98,7 @@ class ParamsForm(forms.Form):
                 "initial": as_text(param["default"]) if "default" in param else None,
             }
             items = _resolved(param.get("items", {}), schema)
-            field = _offered(name, chosen, options) or _field(param, items, options)
+            field = _offered(name, choices, chosen, options) or _field(param, items, options)
             self.fields[PREFIX + name] = field
 
 
@@ -127,7 +139,7 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
             return forms.IntegerField(**options)
         case {"type": "string" | "number"}:
             return forms.CharField(**options)
-        case {"type": "array"} if items.get("type") in ("integer", "number"):
+        case {"type": "array"} if items.get("type") == "integer":
             options["help_text"] += " " + str(_("Separate them with commas."))
             return Numbers(**options)
         case {"type": "array"} if items.get("type") == "string":
@@ -138,24 +150,27 @@ def _field(param: dict[str, Any], items: dict[str, Any], options: dict[str, Any]
 
 
 def _offered(
-    name: str, chosen: dict[str, list[str]], options: dict[str, Any]
+    name: str, choices: Choices, chosen: dict[str, list[str]], options: dict[str, Any]
 ) -> forms.Field | None:
-    """Makes a field with choices, for a param that names something which exists."""
-    match name:
-        case "port":
-            return _select(raw_choices(Port.objects.order_by("name")), options)
-        case "workspace":
-            tenants = Workspace.objects.order_by("slug").values_list("slug", flat=True)
-            return _select(raw_choices(tenants), options)
-        case "object":
-            return _select(_datasets(chosen["object"], options), options)
-        case "objects":
-            return _ticks(_datasets(chosen["objects"], options), options | {"required": True})
-        case "columns" if ids := _ids(chosen["object"]):
-            dataset = Dataset.objects.filter(id__in=ids).first()
-            if dataset and dataset.shape:
-                return _ticks(raw_choices(Shape.from_json(dataset.shape).names), options)
-    return None
+    """Makes a field with the kind's choices. What a link has chosen stays, to be told why not."""
+    if name == "columns" and (ids := _ids(chosen["object"])):
+        dataset = Dataset.objects.filter(id__in=ids).first()
+        if dataset and dataset.shape:
+            return _ticks(raw_choices(Shape.from_json(dataset.shape).names), options)
+    if name not in choices:
+        return None
+    possible: Any = choices[name]
+    if name in ("object", "objects"):
+        offered = _datasets(possible, chosen[name], options)
+    elif name == "decision":
+        offered = _decisions(possible, chosen[name])
+    else:
+        offered = raw_choices(dict.fromkeys([*possible, *filter(None, chosen[name])]))
+    if not offered:
+        options["help_text"] = _("There is nothing now that this could be proposed for.")
+    if name == "objects":
+        return _ticks(offered, options | {"required": True})
+    return _select(offered, options)
 
 
 def _select(choices: list[tuple[str, str]], options: dict[str, Any]) -> forms.Field:
@@ -166,13 +181,24 @@ def _ticks(choices: list[tuple[str, str]], options: dict[str, Any]) -> forms.Fie
     return Ticks(widget=forms.CheckboxSelectMultiple(choices=choices), **options)
 
 
-def _datasets(chosen: list[str], options: dict[str, Any]) -> list[tuple[str, str]]:
-    """Returns the datasets to offer: those that were chosen on another page, or else all."""
-    datasets, ids = Dataset.objects.live().with_related().order_by("name"), _ids(chosen)
-    offered = list((datasets.filter(id__in=ids) if ids else datasets)[:MAX_DATASETS])
-    if not ids and len(offered) == MAX_DATASETS:
+def _datasets(
+    possible: QuerySet[Dataset], chosen: list[str], options: dict[str, Any]
+) -> list[tuple[str, str]]:
+    """Returns those that were chosen on another page, or else the possible ones."""
+    datasets = Dataset.objects.live().filter(id__in=ids) if (ids := _ids(chosen)) else possible
+    offered = list(datasets.select_related("project__workspace").order_by("name")[:MAX_OFFERED])
+    if not ids and len(offered) == MAX_OFFERED:
         options["help_text"] = _("If it is not listed, start from its finding or its page.")
     return [(str(each.id), f"{each} ({each.project.workspace})") for each in offered]
+
+
+def _decisions(possible: QuerySet[Decision], chosen: list[str]) -> list[tuple[str, str]]:
+    decisions = Decision.objects.filter(id__in=ids) if (ids := _ids(chosen)) else possible
+    latest = decisions.only("title", "proposed_at").order_by("-proposed_at")[:MAX_OFFERED]
+    return [
+        (str(one.id), f"{translated(one.title)} ({one.proposed_at:%Y-%m-%d %H:%M})")
+        for one in latest
+    ]
 
 
 def _ids(texts: list[str]) -> list[UUID]:

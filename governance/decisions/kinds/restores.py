@@ -51,7 +51,7 @@ class SettleRestore(Kind, frozen=True):
     def plan(self) -> Plan:
         restores = list(Restore.objects.unsettled())
         last = max((restore.at for restore in restores), default=None)
-        census = next((each for each in Census.objects.measured() if each.read_every_plane), None)
+        census = next((each for each in Census.objects.listings() if each.read_every_plane), None)
         yes, no = _("Purges and expiry are held back."), _("There is none to settle.")
         unsettled = Guard.that(_("A restore is unsettled"), bool(restores), yes=yes, no=no)
         compared = Guard.that(

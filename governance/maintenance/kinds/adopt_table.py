@@ -18,14 +18,15 @@ from governance.datasets.commits import lock_for_write
 from governance.datasets.drops import disown
 from governance.datasets.locations import TableOwners, occupant_of
 from governance.datasets.warehouses import warehouse_for_birth
-from governance.decisions.kind import Kind, Text
+from governance.decisions.kind import Choices, Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.undo import Undo
 from governance.door.routing import DatasetFacts, route
 from governance.gate.births import NewObject, create_object
 from governance.gate.layout import undeclared
 from governance.gate.registration import Adopted
 from governance.i18n import plural
-from governance.maintenance.base_kinds import OnTables, Slug, Undo
+from governance.maintenance.base_kinds import OnTables, Slug, tenant_slugs
 from governance.maintenance.parallel_steps import Step, run_steps
 from governance.maintenance.relocation import move_dataset, move_unlinked_table, moves_of
 from governance.maintenance.table_locks import dataset_id_at, lock_location
@@ -55,11 +56,16 @@ class AdoptTable(OnTables, frozen=True):
     )
     kind = "adopt-table"
     label = _("Make stray tables a tenant's datasets")
+    undone_in_parts = True
 
     workspace: Slug
     name: Annotated[Text | None, Field(description=_("For one table. By default, its own."))] = None
     catalog: Annotated[Text | None, Field(description=_("By default, the tenant's."))] = None
     schema_name: Annotated[Text | None, Field(description=_("By default, the catalog's."))] = None
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return super().choices() | {"workspace": tenant_slugs()}
 
     def title(self) -> str:
         tables = _("the tables of {warehouse}").format(warehouse=self.warehouse)
@@ -282,7 +288,7 @@ class DisownTable(Undo, frozen=True):
             harms=[_("Whoever reads them will get 404.")] if datasets else [],
             evidence={each.handle: _("adopted") for each in datasets},
         )
-        return Plan(guards=[guard], preview=preview)
+        return Plan(guards=[guard], preview=preview.unless_idle())
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         datasets = _adopted_by(self.original())

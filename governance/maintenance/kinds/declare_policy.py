@@ -14,9 +14,10 @@ from governance.datasets.locations import TableOwners
 from governance.decisions import costs
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Guard, Plan, Preview
+from governance.decisions.undo import Undo
 from governance.gate.layout import MIB, Layout, Retention, undeclared
 from governance.i18n import plural
-from governance.maintenance.base_kinds import OnTables, Undo, live_tables
+from governance.maintenance.base_kinds import OnTables, live_tables
 from governance.maintenance.parallel_steps import Step, run_steps
 from governance.maintenance.previews import table_change
 from governance.models import Binding, Decision, Principal
@@ -35,6 +36,7 @@ class DeclarePolicy(OnTables, frozen=True):
     __doc__ = _("Declares a layout and a retention on tables that lack them: those named, or all.")
     kind = "declare-policy"
     label = _("Set file sizes and snapshot retention")
+    undone_in_parts = True
 
     policies: Literal["both", "layout", "retention"] = "both"
     target_file_mib: Mebibytes = Layout().target_file_bytes // MIB
@@ -109,8 +111,8 @@ class DeclarePolicy(OnTables, frozen=True):
 
         return _edit_each(decision, declare, actor)
 
-    def inverse(self, decision: Decision) -> Kind:
-        return WithdrawPolicy(decision=decision.id)
+    def inverse(self, decision: Decision) -> Kind | None:
+        return WithdrawPolicy.unless_done(decision)
 
 
 class WithdrawPolicy(Undo, frozen=True):
@@ -135,7 +137,8 @@ class WithdrawPolicy(Undo, frozen=True):
         summary = _(
             "{tables} will no longer declare it. Snapshots that have expired do not come back."
         ).format(tables=plural(len(evidence), "table"))
-        return Plan(guards=[], preview=Preview(summary=summary, changes=changes, evidence=evidence))
+        preview = Preview(summary=summary, changes=changes, evidence=evidence)
+        return Plan(guards=[], preview=preview.unless_idle())
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         original = self.original()

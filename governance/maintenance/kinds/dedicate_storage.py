@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import ClassVar
 
 from governance.access import audit
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import Change, Plan, Preview
-from governance.maintenance.base_kinds import OnTenant
+from governance.decisions.undo import require_unchanged
+from governance.maintenance.base_kinds import OnTenant, tenant_slugs
 from governance.maintenance.previews import count_by_kind, denied_changes, denied_harms, none_denied
 from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Dataset, Decision, Principal, TenantWarehouse
@@ -19,6 +20,10 @@ WORDS = {True: _("on"), False: _("off")}
 
 class SetDedication(OnTenant, ABC, frozen=True):
     dedicated: ClassVar[bool]
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"workspace": tenant_slugs(dedicated_storage=not cls.dedicated)}
 
     def validate_proposal(self) -> None:
         if self.tenant().row.dedicated_storage == self.dedicated:
@@ -53,6 +58,11 @@ class SetDedication(OnTenant, ABC, frozen=True):
         action = "dedicated" if self.dedicated else "undedicated"
         audit.record(action, tenant.workspace, actor=actor, decision=decision.id)
 
+    def inverse(self, decision: Decision) -> Kind:
+        now = self.workspace in tenant_slugs(dedicated_storage=True)
+        require_unchanged(_("Dedicated storage"), left=WORDS[self.dedicated], now=WORDS[now])
+        return (ShareStorage if self.dedicated else DedicateStorage)(workspace=self.workspace)
+
 
 class DedicateStorage(SetDedication, frozen=True):
     __doc__ = _(
@@ -73,9 +83,6 @@ class DedicateStorage(SetDedication, frozen=True):
         prefix = tenant.row.key_prefix
         summary = _("Credentials will be given only below {prefix}.").format(prefix=prefix)
         return Plan(guards=guards, preview=self.preview(tenant, denied, summary))
-
-    def inverse(self, decision: Decision) -> Kind:
-        return ShareStorage(workspace=self.workspace)
 
 
 class ShareStorage(SetDedication, frozen=True):
@@ -99,6 +106,3 @@ class ShareStorage(SetDedication, frozen=True):
         ).format(prefix=tenant.shared.key_prefix, births=births)
         guard = none_denied(denied, remedy=_("Propose repair-registry first"))
         return Plan(guards=[guard], preview=self.preview(tenant, denied, summary))
-
-    def inverse(self, decision: Decision) -> Kind:
-        return DedicateStorage(workspace=self.workspace)

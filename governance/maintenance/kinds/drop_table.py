@@ -11,8 +11,9 @@ from governance.datasets.locations import TableOwners, occupant_of
 from governance.decisions import costs
 from governance.decisions.kind import Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.undo import Undo
 from governance.i18n import plural
-from governance.maintenance.base_kinds import OnTables, Undo
+from governance.maintenance.base_kinds import OnTables
 from governance.maintenance.parallel_steps import run_steps
 from governance.maintenance.previews import table_name
 from governance.maintenance.table_locks import dataset_id_at, lock_location
@@ -28,6 +29,7 @@ class DropTable(OnTables, frozen=True):
     __doc__ = _("Drops unlinked or misplaced tables softly: they can be restored for a week.")
     kind = "drop-table"
     label = _("Drop tables that have no dataset")
+    undone_in_parts = True
 
     def title(self) -> str:
         title = _("Drop the tables of {warehouse} that have no dataset")
@@ -81,8 +83,8 @@ class DropTable(OnTables, frozen=True):
         run_steps(decision, {at: partial(_drop, at, shown[at], decision, actor) for at in shown})
         return {"dropped": len(shown)}
 
-    def inverse(self, decision: Decision) -> Kind:
-        return UndropTable(decision=decision.id)
+    def inverse(self, decision: Decision) -> Kind | None:
+        return UndropTable.unless_done(decision)
 
 
 def _drop_change(table: LoadedTable) -> Change:
@@ -133,10 +135,13 @@ class UndropTable(Undo, frozen=True):
         yes, no = _("Each table's metadata file was found."), _("The bytes are gone from")
         guards = [restorable, Guard.clear_of(_("The bytes are there"), gone, yes=yes, no=no)]
         summary = _("{tables} will be live again, with no dataset.")
-        changes = [Change(action="restore", subject=t.ref.name, after=t.location) for t in tables]
+        changes = [Change(action="restore", subject=str(t.ref), after=t.location) for t in tables]
+        others = self.original().preview["evidence"].keys() - {each.location for each in tables}
+        note = _("It is live, or its drop has expired.")
         preview = Preview(
             summary=summary.format(tables=plural(len(tables), "table")),
-            changes=changes,
+            changes=changes
+            + [Change(action="keep", subject=at, note=note) for at in sorted(others)],
             evidence={each.location: _("dropped") for each in tables},
             harmless=True,
         )

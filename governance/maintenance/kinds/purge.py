@@ -7,29 +7,31 @@ from typing import Any, Literal
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Min
+from django.db.models import Count, Min, QuerySet
 from django.utils import timezone
 from pydantic import Field
 
 from governance.census.counters import batches
 from governance.census.planes import Planes
+from governance.census.runs import list_bucket_unless_recent
 from governance.decisions import costs, progress
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import MAX_NAMED, Change, Guard, Plan, Preview
+from governance.decisions.undo import Undo
 from governance.i18n import plural
 from governance.maintenance import purging, quarantine
-from governance.maintenance.base_kinds import Undo
 from governance.maintenance.previews import objects_and_bytes
 from governance.maintenance.purging import Candidate, Reason
-from governance.maintenance.quarantine import Purged, State, objects_of, quarantined, totals
+from governance.maintenance.quarantine import BATCH, Purged, State, objects_of, quarantined, totals
 from governance.models import Census, Decision, Finding, Principal, Restore
 from governance.models.maintenance import FormerLocation, PurgedObject
 from governance.refusals import GuardFailed, Invalid, Stale
 from storage.catalog import Coverage
-from storage.messages import _
+from storage.messages import _, clause, join, ngettext
 from storage.objects import open_store
 
 GRACE_HOURS = 72
+MAX_IN_NOTE = 20
 
 
 class Purge(Kind, frozen=True):
@@ -38,6 +40,7 @@ class Purge(Kind, frozen=True):
     )
     kind = "purge"
     label = _("Set unused files aside")
+    undone_in_parts = True
     long = True
 
     what: Literal["findings", "former-locations"] = "findings"
@@ -69,7 +72,10 @@ class Purge(Kind, frozen=True):
             raise Invalid(_("Former locations have no findings to name."), field="params.findings")
 
     def cost(self) -> int:
-        lists_the_bucket = self.what == "former-locations" and FormerLocation.objects.exists()
+        if self.what == "former-locations":
+            lists_the_bucket = FormerLocation.objects.exists()
+        else:
+            lists_the_bucket = self._findings().exclude(evidence__bucket__has_key="key").exists()
         return costs.UNBOUNDED if lists_the_bucket else costs.of_every_table()
 
     def candidates(self, coverage: Coverage) -> list[Candidate]:
@@ -83,22 +89,29 @@ class Purge(Kind, frozen=True):
         grace = timedelta(hours=self.grace_hours)
         if self.what == "former-locations":
             return purging.former_locations(FormerLocation.objects.order_by("location"), grace)
+        return [
+            Candidate.of_finding(finding, grace) for finding in self._findings().order_by("key")
+        ]
+
+    def _findings(self) -> QuerySet[Finding]:
         found = Finding.objects.filter(state=Finding.State.OPEN, kind__in=Reason.values)
-        if self.findings:
-            found = found.filter(id__in=self.findings)
-        return [Candidate.of_finding(finding, grace) for finding in found.order_by("key")]
+        return found.filter(id__in=self.findings) if self.findings else found
 
     def plan(self) -> Plan:
-        coverage = Planes().coverage
-        candidates = self.candidates(coverage)
-        if self.findings and len(candidates) < len(set(self.findings)):
+        planes, grace = Planes(), timedelta(hours=self.grace_hours)
+        found = self.candidates(planes.coverage)
+        if self.findings and len(found) < len(set(self.findings)):
             why = _("Each must be an open orphan-object or unreferenced-file.")
             raise Invalid(why, field="params.findings")
+        candidates = [
+            part for each in progress.counted(found) for part in each.measured(planes, grace)
+        ]
         going = [each for each in candidates if not each.wait]
         figures = {"objects": sum(p.objects for p in going), "bytes": sum(p.size for p in going)}
         no = _("Nothing is left to purge.")
         if candidates:
-            no = _("All of it must wait. {reason}").format(reason=candidates[0].wait)
+            first = min(candidates, key=lambda each: (each.until is None, each.until))
+            no = _("All of it must wait. {reason}").format(reason=first.wait)
         guard = Guard.that(_("There is something to purge"), bool(going), yes=_("There is."), no=no)
         harms = list(self._harms(going))
         preview = Preview(
@@ -120,19 +133,30 @@ class Purge(Kind, frozen=True):
             figures=figures,
             recommendation="review" if harms else "approve",
             advice=_("Find out who wrote them, and who reads them.") if harms else "",
-            evidence={each.key: each.contents for each in going},
+            evidence=_evidence(found, candidates),
         )
-        return Plan(guards=[*_all_was_seen(coverage), guard], preview=preview)
+        return Plan(guards=[*_all_was_seen(planes.coverage), guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        _require_all_seen()
+        _require_all_seen(decision)
         quarantine.read_every_manifest()
         if not objects_of(decision).exists():
             self._choose(decision)
         purging.quarantine_chosen(decision)
         objects = objects_of(decision)
         spared = objects.filter(state=State.SPARED)
-        return totals(objects.exclude(state=State.SPARED)) | {"spared": spared.count()}
+        note = _stayed(spared, _("These stayed where they were: {objects}."))
+        if (fewer := decision.preview["figures"]["objects"] - objects.count()) > 0:
+            unchosen = ngettext(
+                "{n} object of the preview had gone, changed or come into use.",
+                "{n} objects of the preview had gone, changed or come into use.",
+                fewer,
+            )
+            note = join(" ", filter(None, [note, unchosen]))
+        return totals(objects.exclude(state=State.SPARED)) | {
+            "spared": spared.count(),
+            "note": note,
+        }
 
     def inverse(self, decision: Decision) -> Kind | None:
         is_held = quarantined().filter(decision=decision).exists()
@@ -159,7 +183,7 @@ class Purge(Kind, frozen=True):
             # A former location's grace runs from the move, and not from each file's writing.
             hours = 0 if each.reason == Reason.FORMER else self.grace_hours
             grace, count = purging.grace_for(each.reason, timedelta(hours=hours)), 0
-            for batch in batches(each.members(planes, min(now - grace, decision.proposed_at))):
+            for batch in batches(each.members(planes, decision.proposed_at - grace)):
                 if (count := count + len(batch)) > each.objects:
                     why = _("{key} holds more than was shown. Run a census.")
                     raise Stale(why.format(key=each.key))
@@ -176,6 +200,10 @@ class Purge(Kind, frozen=True):
                     )
                     for stored in batch
                 )
+        if not objects_of(decision).exists():
+            raise Stale(
+                _("All that it would purge has gone, changed or come into use. Nothing was moved.")
+            )
 
 
 class RestorePurge(Undo, frozen=True):
@@ -185,17 +213,28 @@ class RestorePurge(Undo, frozen=True):
     takes_back = Purge.kind
     long = True
 
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"decision": _purges_held()}
+
+    def cost(self) -> int:
+        return costs.OBJECT * quarantined().filter(decision=self.decision).count()
+
     def plan(self) -> Plan:
         held = quarantined().filter(decision=self.original())
-        figures = totals(held)
+        taken = [
+            at for batch in batches(held.iterator(), BATCH) for at in quarantine.in_place(batch)
+        ]
+        free, displaced = held.exclude(location__in=taken), held.filter(location__in=taken)
+        figures = totals(free)
         yes, no = _("They are in the quarantine."), _("Nothing of that purge is in the quarantine.")
         guard = Guard.that(_("There is something to restore"), held.exists(), yes=yes, no=no)
         summary = _(
             "{amount} will go back. One whose place has been taken since stays in the quarantine."
         ).format(amount=_amount(figures))
-        changes = _changes("restore", held)
+        changes = _changes("keep", displaced, quarantine.DISPLACED) + _changes("restore", free)
         preview = Preview(summary=summary, changes=changes, figures=figures, harmless=True)
-        return Plan(guards=[guard], preview=preview)
+        return Plan(guards=[guard], preview=preview.unless_idle())
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         objects = objects_of(self.original())
@@ -205,7 +244,12 @@ class RestorePurge(Undo, frozen=True):
         for done, purged in enumerate(held.order_by("note").iterator(), restored):
             progress.report(decision, done, total)
             quarantine.put_back(purged, _("The purge was undone."))
-        return totals(objects.filter(state=State.RESTORED)) | {"still_quarantined": held.count()}
+        lost = objects.filter(state=State.DELETED, changed_at__gt=decision.decided_at)
+        note = _stayed(held | lost, _("These did not go back: {objects}."))
+        return totals(objects.filter(state=State.RESTORED)) | {
+            "still_quarantined": held.count(),
+            "note": note,
+        }
 
 
 class EmptyQuarantine(Kind, frozen=True):
@@ -215,6 +259,10 @@ class EmptyQuarantine(Kind, frozen=True):
     long = True
 
     decision: UUID | None = Field(default=None, description=_("A purge. With none, every purge."))
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"decision": _purges_held()}
 
     def title(self) -> str:
         if self.decision:
@@ -246,7 +294,7 @@ class EmptyQuarantine(Kind, frozen=True):
             summary=_(
                 "{amount} will be deleted. One that a table has come to need is put back instead."
             ).format(amount=_amount(figures)),
-            changes=_changes("delete", due),
+            changes=_changes("delete", due) + _waits(held.filter(kept_until__gt=timezone.now())),
             harms=[_("This cannot be undone.")],
             figures=figures,
             evidence={str(purge): _("due") for purge in purges},
@@ -254,13 +302,18 @@ class EmptyQuarantine(Kind, frozen=True):
         return Plan(guards=guards, preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        coverage = _require_all_seen()
+        coverage = _require_all_seen(decision)
         objects = PurgedObject.objects.filter(decision__in=list(decision.preview["evidence"]))
         held = objects.filter(state=State.QUARANTINED)
         quarantine.empty(_covered(held, coverage))
         if objects.filter(reason=Reason.FORMER).exists():
             _forget_vacated()
-        return totals(objects.filter(state=State.DELETED)) | {"still_quarantined": held.count()}
+        recalled = objects.filter(state=State.RESTORED, changed_at__gt=decision.decided_at)
+        note = _stayed(held | recalled, _("These were not deleted: {objects}."))
+        return totals(objects.filter(state=State.DELETED)) | {
+            "still_quarantined": held.count(),
+            "note": note,
+        }
 
 
 def _covered(objects: Purged, coverage: Coverage) -> Purged:
@@ -269,11 +322,11 @@ def _covered(objects: Purged, coverage: Coverage) -> Purged:
 
 
 def _all_was_seen(coverage: Coverage) -> list[Guard]:
-    census = Census.objects.measured().first()
+    latest = [Census.objects.measured().first(), Census.objects.listings().first()]
     return [
         Guard.that(
             _("The last census is complete"),
-            census is not None and census.read_every_plane,
+            all(census and census.read_every_plane for census in latest),
             yes=_("It read all three planes."),
             no=_("What a census could not read may need these bytes. Run a complete one."),
         ),
@@ -295,8 +348,10 @@ def _all_was_seen(coverage: Coverage) -> list[Guard]:
     ]
 
 
-def _require_all_seen() -> Coverage:
+def _require_all_seen(decision: Decision) -> Coverage:
     """Runs those guards again in the worker, which may start or resume long after the approval."""
+    if not decision.outcome:  # Once there is progress, an earlier turn has listed it.
+        list_bucket_unless_recent()
     coverage = Planes().coverage
     for guard in _all_was_seen(coverage):
         if not guard.passed:
@@ -316,8 +371,48 @@ def _amount(figures: dict[str, int]) -> str:
     return objects_and_bytes(figures["objects"], figures["bytes"])
 
 
-def _changes(action: str, objects: Purged) -> list[Change]:
-    return [
-        Change(action=action, subject=each.location, before=plural(each.size, "byte"))
+def _evidence(found: list[Candidate], measured: list[Candidate]) -> dict[str, str]:
+    """What may go, as the census saw it, and how much of that is held back as too new."""
+    going = {each.key for each in measured if not each.wait}
+    too_new = _("What must wait in {folder}")
+    return {each.key: each.contents for each in found if each.key in going} | {
+        too_new.format(folder=each.key): each.contents
+        for each in measured
+        if each.wait and each.key in going
+    }
+
+
+def _purges_held() -> QuerySet[Decision]:
+    return Decision.objects.filter(id__in=quarantined().values("decision"))
+
+
+def _changes(action: str, objects: Purged, note: str = "") -> list[Change]:
+    changes = [
+        Change(action=action, subject=each.location, before=plural(each.size, "byte"), note=note)
         for each in objects.order_by("location")[:MAX_NAMED]
     ]
+    if more := objects.count() - len(changes):
+        changes.append(Change(action=action, subject=_("and {n:,} more").format(n=more), note=note))
+    return changes
+
+
+def _waits(objects: Purged) -> list[Change]:
+    kept = _("They are kept until {until:%Y-%m-%d %H:%M} UTC.")
+    return [
+        Change(action="keep", subject=plural(count, "object"), note=kept.format(until=until))
+        for until, count in objects.values_list("kept_until")
+        .annotate(Count("id"))
+        .order_by("kept_until")
+    ]
+
+
+def _stayed(objects: Purged, sentence: str) -> str:
+    """Names them, each with its reason, for a decision's note."""
+    unknown = _("A table that is damaged or being moved may need it.")
+    named = [
+        each.location + " (" + clause(_(each.note or unknown)) + ")"
+        for each in objects.order_by("location")[:MAX_IN_NOTE]
+    ]
+    if more := objects.count() - len(named):
+        named.append(_("and {n:,} more").format(n=more))
+    return sentence.format(objects=join("; ", named)) if named else ""

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from governance.decisions import targets
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
-from governance.maintenance.base_kinds import OnTenant
+from governance.maintenance.base_kinds import OnTenant, tenant_slugs
 from governance.maintenance.parallel_steps import run_steps
 from governance.maintenance.previews import count_by_kind, staged_harms
 from governance.maintenance.relocation import move_dataset, move_view, moves_of
@@ -24,15 +24,14 @@ from storage.objects import open_store
 
 class MoveTenant(OnTenant, ABC, frozen=True):
     long = True
+    undone_in_parts = True
+    relocates: ClassVar[bool]
 
     @abstractmethod
     def destination(self, tenant: TenantStorage) -> Warehouse | None: ...
 
     @abstractmethod
     def guards(self, tenant: TenantStorage) -> list[Guard]: ...
-
-    @abstractmethod
-    def redirect_births(self, tenant: TenantStorage) -> None: ...
 
     def plan(self) -> Plan:
         tenant = self.tenant()
@@ -47,6 +46,7 @@ class MoveTenant(OnTenant, ABC, frozen=True):
             yes=_("Each table that is to move was found."),
             no=_("Restore the tables of these, or drop them"),
         )
+        births = Change(action="set", subject=_("where births go"), after=prefix)
         kinds = [each.kind for each in moving]
         preview = Preview(
             summary=_(
@@ -57,13 +57,16 @@ class MoveTenant(OnTenant, ABC, frozen=True):
             changes=[
                 *(Change.to(one, "move", before=_location(one), after=prefix) for one in moving),
                 *(Change.to(one, "keep", note=note) for one in staying),
+                *([births] if tenant.is_relocated != self.relocates else []),
             ],
             harms=list(_harms(tenant, moving, to)),
             figures={f"{kind}s": kinds.count(kind) for kind in Dataset.Kind.values},
             # Not the tables: a tenant at work would make every proposal stale.
             evidence={_("The destination"): prefix},
         )
-        return Plan(guards=[*self.guards(tenant), found, tenant.not_moving()], preview=preview)
+        return Plan(
+            guards=[*self.guards(tenant), found, tenant.not_moving()], preview=preview.unless_idle()
+        )
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         tenant = self.tenant()
@@ -72,18 +75,31 @@ class MoveTenant(OnTenant, ABC, frozen=True):
         if not decision.outcome:  # Once there is progress, an earlier turn has done this.
             with targets.locked():
                 self.lock()
-                self.redirect_births(tenant)
+                self._redirect_births(tenant)
         # Until none is left: a dropped table may be restored meanwhile.
         while moving := _to_move(self.tenant(), to):
             steps = {each.handle: partial(_move, each, to, decision) for each in moving}
             run_steps(decision, steps, done=moves_of(decision).count())
         return {"moved": moves_of(decision).count(), "to": to.key_prefix}
 
+    def inverse(self, decision: Decision) -> Kind | None:
+        is_relocated = RelocatedTenant.objects.filter(workspace__slug=self.workspace).exists()
+        if is_relocated != self.relocates:
+            return None
+        return (ReturnTenant if self.relocates else RelocateTenant)(workspace=self.workspace)
+
+    def _redirect_births(self, tenant: TenantStorage) -> None:
+        if self.relocates:
+            RelocatedTenant.objects.get_or_create(workspace=tenant.workspace)
+        else:
+            RelocatedTenant.objects.filter(workspace=tenant.workspace).delete()
+
 
 class RelocateTenant(MoveTenant, frozen=True):
     __doc__ = _("Moves a tenant's tables, volumes and views to its own warehouse, history and all.")
     kind = "relocate-tenant"
     label = _("Move a tenant to its own warehouse")
+    relocates = True
 
     def title(self) -> str:
         return _("Relocate {workspace} to its own warehouse").format(workspace=self.workspace)
@@ -94,17 +110,16 @@ class RelocateTenant(MoveTenant, frozen=True):
     def guards(self, tenant: TenantStorage) -> list[Guard]:
         return tenant.registry_guards()
 
-    def redirect_births(self, tenant: TenantStorage) -> None:
-        RelocatedTenant.objects.get_or_create(workspace=tenant.workspace)
-
-    def inverse(self, decision: Decision) -> Kind:
-        return ReturnTenant(workspace=self.workspace)
-
 
 class ReturnTenant(MoveTenant, frozen=True):
     __doc__ = _("Moves a tenant's tables, volumes and views back to the shared warehouse.")
     kind = "return-tenant"
     label = _("Move a tenant back to the shared warehouse")
+    relocates = False
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"workspace": tenant_slugs(dedicated_storage=False)}
 
     def title(self) -> str:
         return _("Return {workspace} to the shared warehouse").format(workspace=self.workspace)
@@ -120,12 +135,6 @@ class ReturnTenant(MoveTenant, frozen=True):
             no=_("Each table would be denied as it arrived. Propose share-storage first."),
         )
         return [guard]
-
-    def redirect_births(self, tenant: TenantStorage) -> None:
-        RelocatedTenant.objects.filter(workspace=tenant.workspace).delete()
-
-    def inverse(self, decision: Decision) -> Kind:
-        return RelocateTenant(workspace=self.workspace)
 
 
 def _move(dataset: Dataset, to: Warehouse, decision: Decision) -> None:

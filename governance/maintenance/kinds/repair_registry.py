@@ -7,11 +7,13 @@ from uuid import UUID
 from django.conf import settings
 
 from governance.access import audit
+from governance.census.planes import Planes
 from governance.datasets.warehouses import serve_from
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.decisions.targets import Target
-from governance.maintenance.base_kinds import OnTenant, Undo
+from governance.decisions.undo import Undo, require_unchanged
+from governance.maintenance.base_kinds import OnTenant
 from governance.maintenance.previews import denied_changes, denied_harms, none_denied
 from governance.maintenance.tenant_storage import TenantStorage
 from governance.models import Decision, Principal, TenantWarehouse
@@ -24,6 +26,13 @@ class RepairRegistry(OnTenant, frozen=True):
     __doc__ = _("Gives a tenant's registry row the catalog's prefix, and makes the missing grant.")
     kind = "repair-registry"
     label = _("Correct the record of a tenant's warehouse")
+
+    @classmethod
+    def choices(cls) -> Choices:
+        drifted = (
+            each for each in Planes().registrations if each.prefix_drift or each.missing_grant
+        )
+        return {"workspace": [each.row.workspace.slug for each in drifted]}
 
     def title(self) -> str:
         return _("Repair the registry of {workspace}").format(workspace=self.workspace)
@@ -91,6 +100,7 @@ class RepairRegistry(OnTenant, frozen=True):
         return {"key_prefix": warehouse.key_prefix, "granted": granted, "was": was}
 
     def inverse(self, decision: Decision) -> Kind:
+        _require_prefix(self.workspace, decision.outcome["key_prefix"])
         return RestoreRegistry(decision=decision.id)
 
 
@@ -118,7 +128,9 @@ class RestoreRegistry(Undo, frozen=True):
         row, prefix = tenant.row, repair["was"]["key_prefix"]
         lost = set(tenant.newly_outside(replace(tenant.bounds, registry_prefix=prefix)))
         changes = [
-            Change(action="restore", subject="key_prefix", before=row.key_prefix, after=prefix)
+            Change(action="restore", subject=name, before=str(getattr(row, name)), after=was)
+            for name, was in sorted(repair["was"].items())
+            if was != str(getattr(row, name))
         ]
         if repair["granted"] or repair["was"]["warehouse_id"] != str(row.warehouse_id):
             lost |= {one for one in tenant.datasets if one.binding.warehouse_id == row.warehouse_id}
@@ -146,7 +158,16 @@ class RestoreRegistry(Undo, frozen=True):
             open_catalog_as_admin().revoke(tenant.row.warehouse_id, settings.CATALOG_IDENTITY)
 
     def inverse(self, decision: Decision) -> Kind:
-        return RepairRegistry(workspace=self.original().params["workspace"])
+        repair = self.original()
+        _require_prefix(repair.params["workspace"], repair.outcome["was"]["key_prefix"])
+        return RepairRegistry(workspace=repair.params["workspace"])
+
+
+def _require_prefix(workspace: str, left: str) -> None:
+    row = TenantWarehouse.objects.filter(workspace__slug=workspace).first()
+    require_unchanged(
+        _("The registry's prefix"), left=left, now=row.key_prefix if row else _("absent")
+    )
 
 
 def _replacement(tenant: TenantStorage) -> Warehouse:

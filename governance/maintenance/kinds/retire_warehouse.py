@@ -6,10 +6,11 @@ from django.utils import timezone
 from pydantic import Field
 
 from governance import models
-from governance.decisions.kind import Kind, Text
+from governance.decisions.kind import Choices, Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.decisions.targets import WAREHOUSES, Target
-from governance.maintenance.base_kinds import Undo, find_warehouse
+from governance.decisions.undo import Undo
+from governance.maintenance.base_kinds import find_warehouse, warehouse_names
 from governance.maintenance.previews import warehouse_evidence
 from governance.refusals import Invalid
 from storage.catalog import Warehouse, open_catalog_as_admin
@@ -23,6 +24,12 @@ class RetireWarehouse(Kind, frozen=True):
     label = _("Remove an empty warehouse")
 
     warehouse: Annotated[Text, Field(description=_("Its name in the catalog."))]
+
+    @classmethod
+    def choices(cls) -> Choices:
+        registered = models.TenantWarehouse.objects.values_list("warehouse_id", flat=True)
+        serving = {*registered, models.Installation.get().shared_warehouse_id}
+        return {"warehouse": warehouse_names(lambda each: each.id not in serving)}
 
     def title(self) -> str:
         return _("Retire the warehouse {name}").format(name=find_warehouse(self.warehouse).name)
@@ -67,13 +74,13 @@ class RetireWarehouse(Kind, frozen=True):
 
 def _held(warehouse: Warehouse) -> list[str]:
     catalog, now = open_catalog_as_admin(), timezone.now()
-    expired = {t.location for t in catalog.dropped_tables(warehouse.id) if t.expires_at <= now}
-    dropped = _("{name} (dropped)")
     held = {
-        table.location: dropped.format(name=str(table.ref)) if table.dropped else str(table.ref)
-        for table in catalog.occupants(warehouse.id)
-        if not table.moved and table.location not in expired
+        each.location: str(each.ref) for each in catalog.occupants(warehouse.id) if not each.moved
     }
+    dropped = _("{name} (dropped, until {until:%Y-%m-%d %H:%M} UTC)")
+    for table in catalog.dropped_tables(warehouse.id):
+        if (name := held.pop(table.location, None)) and table.expires_at > now:
+            held[table.location] = dropped.format(name=name, until=table.expires_at)
     # The catalog knows nothing of volumes, nor of a move that the database has yet to finish.
     bindings = models.Binding.objects.filter(warehouse_id=warehouse.id).select_related("dataset")
     for binding in bindings.exclude(dataset__status=models.Dataset.Status.DELETED):

@@ -3,20 +3,28 @@
 from abc import ABC
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from governance.datasets.commits import lock_for_write
 from governance.decisions import costs
-from governance.decisions.kind import Kind, Text
+from governance.decisions.kind import Choices, Kind, Text
 from governance.decisions.plan import Guard
 from governance.decisions.targets import PHASE, ROUTES, Target
 from governance.estate import rows
-from governance.models import Dataset, Installation, Phase, Port
+from governance.models import Dataset, DatasetQuerySet, Installation, Phase, Port
+from governance.models.datasets import NATIVE
 from governance.refusals import Invalid
 from storage.messages import _
 
 
 def find_table(dataset_id: UUID) -> Dataset:
-    tables = Dataset.objects.tables().with_related().with_oracle()
-    if dataset := tables.filter(id=dataset_id).first():
+    if (
+        dataset := Dataset.objects.tables()
+        .with_related()
+        .with_oracle()
+        .filter(id=dataset_id)
+        .first()
+    ):
         return dataset
     why = _("There is no table {dataset} on postgres or iceberg.")
     raise Invalid(why.format(dataset=dataset_id), field="params.object")
@@ -26,6 +34,18 @@ def find_port(name: str) -> Port:
     if port := Port.objects.filter(name=name).first():
         return port
     raise Invalid(_("There is no port {name!r}.").format(name=name), field="params.port")
+
+
+def tables() -> DatasetQuerySet:
+    return Dataset.objects.tables().with_seal()
+
+
+def in_postgres() -> DatasetQuerySet:
+    return tables().exclude(NATIVE)
+
+
+def port_names(ports: QuerySet[Port] | None = None) -> list[str]:
+    return sorted(port.name for port in (Port.objects.all() if ports is None else ports))
 
 
 def lock_both_sides(dataset_id: UUID) -> Dataset:
@@ -44,6 +64,10 @@ def phase_guard(needed: Phase) -> Guard:
 
 class OnDataset(Kind, ABC, frozen=True):
     object: UUID
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"object": tables()}
 
     def dataset(self) -> Dataset:
         return find_table(self.object)
@@ -64,6 +88,10 @@ class OnDataset(Kind, ABC, frozen=True):
 
 class OnPort(Kind, ABC, frozen=True):
     port: Text
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"port": port_names()}
 
     def target(self) -> Port:
         return find_port(self.port)

@@ -8,17 +8,18 @@ from uuid import UUID, uuid4
 import pyarrow as pa
 
 from governance.datasets.commits import seal, sealed_commit, table_of
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind, kind_of
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.door.mirror.comparison import ABSENT, SideComparison, compare_native, rows_to_merge
 from governance.door.mirror.private_columns import as_table_rows, for_postgres_rows
 from governance.estate import rows
 from governance.gate.stamps import stamp, unstamp
-from governance.models import Dataset, Decision, Installation, Phase, Principal, Substrate
+from governance.models import Dataset, Decision, Installation, Phase, Principal, Stamp, Substrate
 from governance.models.datasets import DECLARE
 from governance.refusals import Invalid, SubstrateUnavailable
 from governance.rollout import stranded_rows
-from governance.rollout.kinds.base import OnDataset, phase_guard
+from governance.rollout.kinds.base import OnDataset, phase_guard, tables
+from governance.rollout.phases import unstamping
 from storage.catalog import TableChange, TableRef, open_catalog
 from storage.errors import NotFound
 from storage.messages import _, ngettext
@@ -37,6 +38,10 @@ class DeclareSubstrate(OnDataset, frozen=True):
     label = _("Settle where a dataset's rows live")
 
     resolution: Resolution
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"object": tables().natives()}
 
     def title(self) -> str:
         how = _("merging its absent rows") if self._merges else _("keeping the catalog's rows")
@@ -110,7 +115,11 @@ class DeclareSubstrate(OnDataset, frozen=True):
         )
         return outcome
 
-    def inverse(self, decision: Decision) -> Kind:
+    def inverse(self, decision: Decision) -> Kind | None:
+        own = Stamp.objects.filter(decision=decision, dataset__in=Dataset.objects.tables()).first()
+        moved_rows = decision.outcome["merged"] or decision.outcome["quarantined"]
+        if own is None or not (moved_rows or own.previous != Substrate.ICEBERG):
+            return None
         return UndeclareSubstrate(object=self.object, decision=decision.id)
 
     @property
@@ -121,7 +130,12 @@ class DeclareSubstrate(OnDataset, frozen=True):
         self, dataset: Dataset, sides: SideComparison, evidence: dict[str, str]
     ) -> Preview:
         absent, different = sides.comparison.only_left, sides.comparison.different
-        changes = [Change.to(dataset, "stamp", before=dataset.storage_backend, after="iceberg")]
+        changes = []
+        if (declared := dataset.storage_backend) != Substrate.ICEBERG:
+            changes.append(Change.to(dataset, "stamp", before=declared, after="iceberg"))
+        if _needs_seal(dataset):
+            note = _("It is sealed as a native, which an undo does not take back.")
+            changes.append(Change.to(dataset, "seal", note=note))
         harms = []
         if absent and self._merges:
             added = len(rows_to_merge(dataset, table_of(dataset), sides))
@@ -188,6 +202,14 @@ class UndeclareSubstrate(OnDataset, frozen=True):
 
     decision: UUID
 
+    @classmethod
+    def choices(cls) -> Choices:
+        standing = Stamp.objects.filter(decision__kind=DeclareSubstrate.kind)
+        return {
+            "object": tables().filter(id__in=standing.values("dataset")),
+            "decision": Decision.objects.filter(id__in=standing.values("decision")),
+        }
+
     def title(self) -> str:
         return _("Take back the declaration of {dataset}").format(dataset=self.dataset())
 
@@ -209,10 +231,9 @@ class UndeclareSubstrate(OnDataset, frozen=True):
         guard = Guard.that(_("No phase relies on the column"), is_free, yes=yes, no=no)
         quarantined = original.quarantined_rows.count()
         restored = _("{n} rows return from quarantine to PostgreSQL.").format(n=quarantined)
-        changes = [
-            Change.to(dataset, "unstamp", before=dataset.storage_backend, after=declared.previous),
-            Change.to(dataset, "restore", note=restored),
-        ]
+        changes = [unstamping(declared)]
+        if quarantined:
+            changes.append(Change.to(dataset, "restore", note=restored))
         evidence = {_("The declaration"): _("standing")}
         if merged := original.outcome["merged"]:
             action, note = "unmerge", _("{n} merged rows leave Iceberg.")
@@ -237,6 +258,10 @@ class UndeclareSubstrate(OnDataset, frozen=True):
                 open_catalog().commit([_rolling_back(commit.table.loaded.ref, original.outcome)])
         unstamp(declared, decision=decision, actor=actor)
         return {"restored": restored}
+
+    def inverse(self, decision: Decision) -> Kind | None:
+        is_declared = self.dataset().stamps.filter(stamped_at__gt=decision.applied_at).exists()
+        return None if is_declared else kind_of(Decision.objects.get(id=self.decision))
 
     def _can_unmerge(self, dataset: Dataset, original: Decision) -> bool:
         table, before = table_of(dataset), original.outcome["before"]

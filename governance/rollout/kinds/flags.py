@@ -1,27 +1,34 @@
-"""Decisions that set a flag, or pin one dataset to a side."""
+"""Decisions that set a read flag or a write flag."""
 
 from abc import ABC
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 from uuid import UUID
 
 from django.db import transaction
 
 from governance.census.planes import Planes
-from governance.datasets.commits import lock_for_write
 from governance.decisions import costs
-from governance.decisions.kind import Kind, Text
+from governance.decisions.kind import Choices, Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.decisions.targets import PHASE, ROUTES, Target
+from governance.decisions.undo import require_unchanged
 from governance.door import routing_facts
 from governance.door.mirror.sync import request_sync
 from governance.door.routing import Flags, mode_of
+from governance.estate.attach.mapping import Mapping
 from governance.estate.attach.ports import is_write_port
-from governance.models import Dataset, Decision, MovedMirror, Principal
+from governance.models import Dataset, DatasetQuerySet, Decision, MovedMirror, Principal
 from governance.models.routing import Installation, Phase, ReadFlag, WriteFlag, WriteMode
 from governance.refusals import Invalid, PromotionRequired
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
-from governance.rollout.kinds.base import OnDataset, find_port, find_table
+from governance.rollout.kinds.base import (
+    find_port,
+    find_table,
+    in_postgres,
+    port_names,
+    tables,
+)
 from governance.rollout.losses import copy_each, with_iceberg_losses
 from storage.messages import _, ngettext
 
@@ -31,8 +38,14 @@ UNSET = "unset"
 class SetFlag(Kind, ABC, frozen=True):
     """Sets a flag for a port, a dataset or both. With neither, it is for everything."""
 
+    flags: ClassVar[type[ReadFlag | WriteFlag]]
+
     port: Text | None = None
     object: UUID | None = None
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"port": port_names(), "object": flaggable()}
 
     @property
     def key(self) -> tuple[UUID | None, str | None]:
@@ -47,29 +60,40 @@ class SetFlag(Kind, ABC, frozen=True):
         if self.port and not (self.kind == "set-write-flag" and is_write_port(self.port)):
             find_port(self.port)
         if self.object:
-            _refuse_if_flags_are_moot(find_table(self.object))
+            refuse_if_flags_are_moot(find_table(self.object))
 
     def with_mode(self, flags: Flags, mode: str) -> Flags:
         others = {key: other for key, other in flags.items() if key != self.key}
         return others if mode == UNSET else {**others, self.key: mode}
 
-    def store(self, model: type[ReadFlag | WriteFlag], mode: str) -> dict[str, Any]:
-        flag = model.objects.filter(port=self.port, dataset=self.object)
-        was = flag.values_list("mode", flat=True).first()
+    def current(self) -> str:
+        flag = self.flags.objects.filter(port=self.port, dataset=self.object)
+        return flag.values_list("mode", flat=True).first() or UNSET
+
+    def changes(self, mode: str) -> list[Change]:
+        was = self.current()
+        return [Change(action="set", subject=self.scope, before=was, after=mode)] * (was != mode)
+
+    def store(self, mode: str) -> dict[str, Any]:
+        flag = self.flags.objects.filter(port=self.port, dataset=self.object)
+        was = self.current()
         if mode == UNSET:
             flag.delete()
         elif not flag.update(mode=mode):
-            model.objects.create(port=self.port, dataset_id=self.object, mode=mode)
-        return {"was": was or UNSET}
+            self.flags.objects.create(port=self.port, dataset_id=self.object, mode=mode)
+        return {"was": was}
 
-    def inverse(self, decision: Decision) -> Kind:
-        return self.model_copy(update={"mode": decision.outcome["was"]})
+    def inverse(self, decision: Decision) -> Kind | None:
+        was, left = decision.outcome["was"], decision.params["mode"]
+        require_unchanged(_("The flag"), left=left, now=self.current())
+        return self.model_copy(update={"mode": was}) if was != left else None
 
 
 class SetReadFlag(SetFlag, frozen=True):
     __doc__ = _("Sets the read mode of a port, a dataset or both; with neither, of everything.")
     kind = "set-read-flag"
     label = _("Choose which side reads come from")
+    flags = ReadFlag
 
     mode: Literal["off", "shadow", "iceberg", "unset"]
 
@@ -81,22 +105,37 @@ class SetReadFlag(SetFlag, frozen=True):
 
     def plan(self) -> Plan:
         planes = Planes()
-        was = planes.flags.get(self.key, UNSET)
-        change = Change(action="set", subject=self.scope, before=was, after=self.mode)
-        return _plan_reads(planes, self.with_mode(planes.flags, self.mode), change, self.port)
+        flags, evidence = self.with_mode(planes.flags, self.mode), {_("The flag"): self.current()}
+        moving = [] if self.object else canaries.running(self.port).filter(moves="mode")
+        guard = Guard.clear_of(
+            _("No canary is moving this mode"),
+            [str(canary) for canary in moving],
+            yes=_("No mode canary is in the way."),
+            no=_("Stop these first"),
+        )
+        return Plan(
+            guards=[guard], preview=preview_reads(planes, flags, self.changes(self.mode), evidence)
+        )
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         # The flag is now the owner's, and no canary may unset it.
         MovedMirror.objects.filter(port=self.port or "", dataset=self.object).delete()
-        return self.store(ReadFlag, self.mode)
+        return self.store(self.mode)
 
 
 class SetWriteFlag(SetFlag, frozen=True):
     __doc__ = _("Starts or stops mirroring the writes of a port, a dataset, both, or everything.")
     kind = "set-write-flag"
     label = _("Start or stop copying writes to Iceberg")
+    flags = WriteFlag
 
     mode: Literal["off", "mirror", "native", "unset"]
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return super().choices() | {
+            "port": sorted({*port_names(), *Mapping.attached().write_ports})
+        }
 
     def title(self) -> str:
         return _("Set the write mode of {scope} to {mode}").format(scope=self.scope, mode=self.mode)
@@ -123,14 +162,14 @@ class SetWriteFlag(SetFlag, frozen=True):
         preview = Preview(
             summary=summary.format(starting=len(starting), stopping=len(stopping)),
             changes=[
-                Change(action="set", subject=self.scope, before=was, after=self.mode),
+                *self.changes(self.mode),
                 *(Change.to(each, "mirror") for each in starting),
                 *(Change.to(each, "unmirror") for each in stopping),
             ],
             harms=[harm] if stopping else [],
             evidence={_("The flag"): was},
         )
-        return Plan(guards=[], preview=with_iceberg_losses(preview, starting))
+        return Plan(guards=[], preview=with_iceberg_losses(preview, starting).unless_idle())
 
     def cost(self) -> int:
         if self.mode == WriteMode.OFF:  # No mirror starts, so none is compared.
@@ -148,7 +187,7 @@ class SetWriteFlag(SetFlag, frozen=True):
         starting, __ = self._moving(routing_facts.flags(WriteFlag))
         copy_each(starting, decision)
         with transaction.atomic():
-            outcome = self.store(WriteFlag, self.mode)
+            outcome = self.store(self.mode)
             for dataset in starting:
                 request_sync(dataset)  # For what was written meanwhile.
             Decision.objects.filter(id=decision.id).update(outcome=outcome)
@@ -156,100 +195,34 @@ class SetWriteFlag(SetFlag, frozen=True):
 
     def _moving(self, flags: Flags) -> tuple[list[Dataset], list[Dataset]]:
         def mirrored(under: Flags) -> set[Dataset]:
-            return {d for d in tables if mode_of(under, d.id, self.port)[0] == WriteMode.MIRROR}
+            return {d for d in datasets if mode_of(under, d.id, self.port)[0] == WriteMode.MIRROR}
 
-        tables = [each for each in Planes().datasets if not each.native]
+        datasets = [each for each in Planes().datasets if not each.native]
         before, after = mirrored(flags), mirrored(self.with_mode(flags, self.mode))
         return sorted(after - before, key=str), sorted(before - after, key=str)
 
 
-class Pin(OnDataset, frozen=True):
-    __doc__ = _(
-        "Holds one dataset's reads to a side, in place of any flags that it has for single ports."
-    )
-    kind = "pin"
-    label = _("Hold a dataset's reads to one side")
-
-    substrate: Literal["postgres", "iceberg", "unset"]
-
-    def title(self) -> str:
-        if self.substrate == UNSET:
-            return _("Unpin {dataset}").format(dataset=self.dataset())
-        title = _("Pin the reads of {dataset} to {substrate}")
-        return title.format(dataset=self.dataset(), substrate=self.substrate)
-
-    def validate_proposal(self) -> None:
-        _refuse_if_flags_are_moot(self.dataset())
-        if not (guard := self._side_has_its_rows()).passed:
-            raise Invalid(guard.detail, field="params.substrate")
-
-    def cost(self) -> int:
-        return 0
-
-    def targets(self) -> list[Target]:
-        return [*super().targets(), ROUTES]
-
-    def lock(self) -> None:
-        lock_for_write(self.dataset().id)
-
-    def plan(self) -> Plan:
-        planes = Planes()
-        flags = {key: mode for key, mode in planes.flags.items() if key[0] != self.object}
-        flags |= {(self.object, None): self._mode} if self._mode else {}
-        change = Change.to(self.dataset(), "pin", before=self._pinned(), after=self.substrate)
-        plan = _plan_reads(planes, flags, change, None)
-        return Plan(guards=[self._side_has_its_rows(), *plan.guards], preview=plan.preview)
-
-    def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        was = self._pinned()
-        ReadFlag.objects.filter(dataset=self.object).delete()
-        MovedMirror.objects.filter(dataset=self.object).delete()
-        if self._mode:
-            ReadFlag.objects.create(dataset_id=self.object, mode=self._mode)
-        return {"was": was}
-
-    def inverse(self, decision: Decision) -> Kind:
-        return Pin(object=self.object, substrate=decision.outcome["was"])
-
-    def _side_has_its_rows(self) -> Guard:
-        dataset = self.dataset()
-        return Guard.that(
-            _("No native is pinned to PostgreSQL"),
-            not (dataset.native and self.substrate == "postgres"),
-            yes=_("This pins no native there."),
-            no=_(
-                "{dataset} is a native, and PostgreSQL lacks its rows. To move them there, propose "
-                "demote."
-            ).format(dataset=dataset),
-        )
-
-    @property
-    def _mode(self) -> str | None:
-        return {"postgres": "off", "iceberg": "iceberg"}.get(self.substrate)
-
-    def _pinned(self) -> str:
-        flag = ReadFlag.objects.filter(dataset=self.object, port=None).first()
-        return UNSET if flag is None else "iceberg" if flag.mode == "iceberg" else "postgres"
+def flaggable() -> DatasetQuerySet:
+    return in_postgres() if Installation.current_phase().reached(Phase.P5) else tables()
 
 
-def _refuse_if_flags_are_moot(dataset: Dataset) -> None:
+def refuse_if_flags_are_moot(dataset: Dataset) -> None:
     if dataset.native and Installation.current_phase().reached(Phase.P5):
         why = _("{dataset} is a native, and from P5 flags apply to postgres datasets only.")
         raise Invalid(why.format(dataset=dataset), field="params.object")
 
 
-def _plan_reads(planes: Planes, flags: Flags, change: Change, port: str | None) -> Plan:
+def preview_reads(
+    planes: Planes, flags: Flags, changes: list[Change], evidence: dict[str, str]
+) -> Preview:
+    """Previews these changes, after which the read flags are `flags`."""
     rerouting = reroute(planes, flags=flags)
-    moving = [str(one) for one in canaries.running(port).filter(moves="mode") if not change.object]
-    yes, no = _("No mode canary is in the way."), _("Stop these first")
-    guard = Guard.clear_of(_("No canary is moving this mode"), moving, yes=yes, no=no)
     exposed, fixed = len(rerouting.exposed), len(rerouting.fixed)
     summary = _(
         "{moved} routes of mirrors change side. {exposed} pairs are exposed, and {fixed} fixed."
     ).format(moved=rerouting.mirrors_moved, exposed=exposed, fixed=fixed)
-    evidence = {_("The flag"): change.before, **rerouting.evidence}
-    preview = rerouting.preview(summary, change, evidence=evidence)
+    preview = rerouting.preview(summary, *changes, evidence=evidence | rerouting.evidence)
     if exposed:
         advice = _("This routes natives to PostgreSQL, so their reads will be refused.")
         preview = preview.rejected(advice)
-    return Plan(guards=[guard], preview=preview)
+    return preview.unless_idle()

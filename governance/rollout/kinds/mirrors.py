@@ -4,7 +4,7 @@ from abc import ABC
 from typing import Annotated, Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from pydantic import Field
 
@@ -13,33 +13,51 @@ from governance.access import audit
 from governance.census.checks.mirrors import stuck_syncs
 from governance.census.planes import Planes
 from governance.datasets.commits import table_of
-from governance.decisions.kind import Kind, Text
+from governance.decisions.kind import Choices, Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.undo import require_unchanged
 from governance.door.mirror import sync
 from governance.door.mirror.comparison import SideComparison, compare_native
 from governance.door.routing import route
 from governance.door.routing_facts import dataset_facts
 from governance.estate import rows
-from governance.models import Clock, Dataset, Decision, EstateMessage, Principal, Substrate, SyncLog
+from governance.models import (
+    Clock,
+    Dataset,
+    DatasetRow,
+    Decision,
+    EstateMessage,
+    Principal,
+    Substrate,
+    SyncLog,
+)
 from governance.refusals import GuardFailed, Invalid
-from governance.rollout import losses
-from governance.rollout.kinds.base import OnDataset, lock_both_sides
+from governance.rollout import broken_mirrors, losses
+from governance.rollout.kinds.base import OnDataset, in_postgres, lock_both_sides, tables
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
 from storage.rows.compare import count_key_faults
 from storage.rows.shape import Shape
 
+ITS_TABLE = _("Its table")
+
 
 class OnMirror(OnDataset, ABC, frozen=True):
     long = True
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"object": in_postgres()}
 
     def validate_proposal(self) -> None:
         if self.dataset().native:
             raise self.invalid(_("{dataset} is a native, not a mirror."))
 
-    def can_be_copied(self) -> Guard:
+    def can_be_copied(self, obstacle: str | None = None) -> Guard:
         dataset, native = self.dataset(), _("{dataset} is a native now.")
-        why = native.format(dataset=dataset) if dataset.native else sync.obstacle(dataset)
+        why = (
+            native.format(dataset=dataset) if dataset.native else sync.obstacle(dataset) or obstacle
+        )
         yes = _("No other writer is copying it.")
         return Guard.that(_("It can be copied"), not why, yes=yes, no=why or "")
 
@@ -57,13 +75,27 @@ class RecopyMirror(OnMirror, frozen=True):
         return _("Copy {dataset} to Iceberg again").format(dataset=self.dataset())
 
     def plan(self) -> Plan:
+        dataset = self.dataset()
         summary = _("PostgreSQL is taken as the truth. The table's rows stay in its history.")
         preview = Preview(summary=summary, changes=[self.recopy()])
-        preview = losses.with_iceberg_losses(preview, [self.dataset()])
+        if fault := broken_mirrors.fault_of(dataset):
+            preview = Preview(
+                summary=_(
+                    "PostgreSQL is taken as the truth, and writes wait for the copy. What is left "
+                    "of the old table stays in the bucket until a purge."
+                ),
+                changes=[broken_mirrors.replacement(dataset, fault), self.recopy()],
+                harms=[_("The old table's snapshots, tags and branches can no longer be read.")],
+                evidence={ITS_TABLE: fault},
+            )
+        preview = losses.with_iceberg_losses(preview, [dataset])
         return Plan(guards=[self.can_be_copied()], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
-        losses.copy_each([self.dataset()], decision, recopy=True)
+        if ITS_TABLE in decision.preview["evidence"]:
+            broken_mirrors.replace_table(self.dataset(), decision)
+        else:
+            losses.copy_each([self.dataset()], decision, recopy=True)
 
 
 class CloseSync(OnDataset, frozen=True):
@@ -71,6 +103,10 @@ class CloseSync(OnDataset, frozen=True):
     kind = "close-sync"
     label = _("Close a stuck copy to Iceberg")
     long = True
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"object": tables().filter(id__in=stuck_syncs(timezone.now()).values("dataset"))}
 
     def title(self) -> str:
         return _("Close the stuck sync of {dataset}").format(dataset=self.dataset())
@@ -120,22 +156,27 @@ class RepairIdentity(OnMirror, frozen=True):
     label = _("Choose a dataset's key columns")
 
     columns: Annotated[list[Text], Field(description=_("Together unique, and never null."))]
+    nullable: list[Text] = Field(
+        default=[],
+        description=_("Columns that an earlier key made required, and that may be null again."),
+        exclude_if=lambda names: not names,
+    )
 
     def title(self) -> str:
         title = _("Identify the rows of {dataset} by {columns}")
         return title.format(dataset=self.dataset(), columns=", ".join(self.columns) or _("nothing"))
 
     def plan(self) -> Plan:
-        dataset, was = self.dataset(), ", ".join(self._identity()) or _("none")
-        now = ", ".join(self.columns) or _("none")
+        dataset, was = self.dataset(), _listed(self._identity())
+        now = _listed(self.columns)
         change = Change.to(dataset, "set", before=was, after=now, note=_("Identity"))
         preview = Preview(
             summary=_("The columns become the dataset's identity, and its rows are copied again."),
-            changes=[change, self.recopy()],
+            changes=[change, *self._null_changes(dataset), self.recopy()],
             harms=[_("A write must now give these columns a value.")] if self.columns else [],
             evidence={_("Its identity"): was},
         )
-        guards = [self._are_a_key(dataset), self.can_be_copied()]
+        guards = [self._are_a_key(dataset), self.can_be_copied(broken_mirrors.obstacle(dataset))]
         return Plan(guards=guards, preview=losses.with_iceberg_losses(preview, [dataset]))
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
@@ -143,7 +184,11 @@ class RepairIdentity(OnMirror, frozen=True):
         if "was" in decision.outcome:  # An earlier attempt got this far.
             return dict(decision.outcome)
         with locks.session_lock(locks.Lock.SYNC, self.object, wait=True), transaction.atomic():
-            dataset, outcome = lock_both_sides(self.object), {"was": self._identity()}
+            dataset = lock_both_sides(self.object)
+            outcome = {
+                "was": self._identity(),
+                "made_required": self._newly(dataset, required=True),
+            }
             for guard in (self.can_be_copied(), self._are_a_key(dataset)):
                 if not guard.passed:
                     raise GuardFailed(guard.detail)
@@ -155,17 +200,48 @@ class RepairIdentity(OnMirror, frozen=True):
             Decision.objects.filter(id=decision.id).update(outcome=outcome)
         return outcome
 
-    def inverse(self, decision: Decision) -> Kind:
-        return RepairIdentity(object=self.object, columns=decision.outcome["was"])
+    def inverse(self, decision: Decision) -> Kind | None:
+        require_unchanged(
+            _("Its identity"), left=_listed(self.columns), now=_listed(self._identity())
+        )
+        was, required = decision.outcome["was"], decision.outcome.get("made_required", [])
+        inverse = RepairIdentity(object=self.object, columns=was, nullable=required)
+        return inverse if was != self.columns else None
 
     def _identity(self) -> list[str]:
         return list(Shape.from_json(self.dataset().shape).identity)
 
     def _shape(self, dataset: Dataset) -> Shape:
         try:
-            return Shape.parse(Shape.from_json(dataset.shape).to_json()["columns"], self.columns)
+            declared = Shape.from_json(dataset.shape)
+            if unknown := sorted(set(self.nullable) - set(declared.names)):
+                why = _("There is no column {name!r}.")
+                raise Invalid(why.format(name=unknown[0]), field="params.nullable")
+            columns = [
+                column | {"required": False} if column["name"] in self.nullable else column
+                for column in declared.to_json()["columns"]
+            ]
+            return Shape.parse(columns, self.columns)
         except BadRequest as error:
             raise Invalid(str(error), field="params.columns") from None
+
+    def _newly(self, dataset: Dataset, *, required: bool) -> list[str]:
+        """The columns that become required, or that cease to be."""
+        pairs = zip(
+            self._shape(dataset).columns, Shape.from_json(dataset.shape).columns, strict=True
+        )
+        return [new.name for new, old in pairs if required == new.required != old.required]
+
+    def _null_changes(self, dataset: Dataset) -> list[Change]:
+        notes = {
+            True: _("These may no longer be null: {columns}."),
+            False: _("These may be null again: {columns}."),
+        }
+        return [
+            Change.to(dataset, "set", note=note.format(columns=_listed(names)))
+            for required, note in notes.items()
+            if (names := self._newly(dataset, required=required))
+        ]
 
     def _are_a_key(self, dataset: Dataset) -> Guard:
         name, shape = _("The columns are a key"), self._shape(dataset)
@@ -180,10 +256,19 @@ class RepairIdentity(OnMirror, frozen=True):
         return Guard(name=name, passed=not (null or repeated), detail=says)
 
 
+def _listed(columns: list[str]) -> str:
+    return ", ".join(columns) or _("none")
+
+
 class ReclaimRows(OnDataset, frozen=True):
     __doc__ = _("Deletes the rows that a native left behind in PostgreSQL.")
     kind = "reclaim-rows"
     label = _("Delete leftover rows from PostgreSQL")
+
+    @classmethod
+    def choices(cls) -> Choices:
+        has_rows = Exists(DatasetRow.objects.filter(dataset=OuterRef("pk")))
+        return {"object": tables().natives().filter(has_rows)}
 
     def title(self) -> str:
         return _("Reclaim the leftover rows of {dataset}").format(dataset=self.dataset())
@@ -212,7 +297,7 @@ class ReclaimRows(OnDataset, frozen=True):
         harm = _("{port} still reads them, and will get no rows at all.")
         preview = Preview(
             summary=summary.format(n=count),
-            changes=[Change.to(dataset, "delete", note=note)],
+            changes=[Change.to(dataset, "delete", note=note)] if count else [],
             harms=[harm.format(port=port) for port in readers],
             figures={"rows": count},
             recommendation="review" if readers else "approve",
@@ -227,7 +312,7 @@ class ReclaimRows(OnDataset, frozen=True):
                 evidence={},
                 advice=_("To keep those values, demote it, add the columns, and promote it again."),
             )
-        return Plan(guards=[declared, leftover], preview=preview)
+        return Plan(guards=[declared, leftover], preview=preview.unless_idle())
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         dataset = self.dataset()

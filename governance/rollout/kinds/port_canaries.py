@@ -1,20 +1,22 @@
 """Decisions that start a port's canary, stop it, or take back what it moved."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from typing import Annotated, Any, ClassVar
 
 from django.conf import settings
+from django.db.models import Q
 from pydantic import AfterValidator, Field
 
 from governance.census.planes import Planes
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.decisions.targets import PHASE, ROUTES, Target
+from governance.decisions.undo import require_unchanged
 from governance.door.routing import mode_of, percentile
 from governance.models import Canary, Decision, MovedMirror, Phase, Port, Principal, ReadMode
 from governance.rollout import canaries
 from governance.rollout.exposure import reroute
-from governance.rollout.kinds.base import OnPort, phase_guard
+from governance.rollout.kinds.base import OnPort, phase_guard, port_names
 from governance.rollout.kinds.flags import SetReadFlag
 from governance.rollout.phases import cost_of_natives
 from storage.messages import _, ngettext
@@ -41,9 +43,13 @@ class StartCanary(OnPort, ABC, frozen=True):
     steps: Steps = [10, 50, 100]
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
-        was = self.target().column_share
+        was = self.current()
         canary = canaries.start(self.port, self.moves, self.steps, decision, actor)
         return {"canary": canary.id, "was": was}
+
+    @abstractmethod
+    def current(self) -> int | str:
+        """What the canary moves, as it is now."""
 
     def shared_guards(self, share: int) -> list[Guard]:
         yes = _("The port is at {share}%.").format(share=share)
@@ -71,6 +77,11 @@ class PortAuthority(StartCanary, frozen=True):
     kind = "port-authority"
     label = _("Let a port read each dataset where it lives")
     moves = Moves.AUTHORITY
+
+    @classmethod
+    def choices(cls) -> Choices:
+        held = Canary.objects.filter(state=Canary.State.HELD).values("port")
+        return {"port": port_names(Port.objects.filter(Q(column_share__lt=100) | Q(name__in=held)))}
 
     def title(self) -> str:
         return _("Put {port} under the column: {path}").format(port=self.port, path=self.path)
@@ -106,8 +117,16 @@ class PortAuthority(StartCanary, frozen=True):
         ).format(port=self.port)
         return rerouting.preview(summary, share, recommendation="approve", evidence=self.history)
 
-    def inverse(self, decision: Decision) -> Kind:
-        return ReturnToFlags(port=self.port, share=decision.outcome["was"])
+    def inverse(self, decision: Decision) -> Kind | None:
+        was, now, canary = decision.outcome["was"], self.current(), decision.canaries.get()
+        if now > canary.share:
+            require_unchanged(_("The port's share"), left=f"{canary.share}%", now=f"{now}%")
+        if now > was:
+            return ReturnToFlags(port=self.port, share=was)
+        return StopCanary(port=self.port) if canary.state == Canary.State.RUNNING else None
+
+    def current(self) -> int:
+        return self.target().column_share
 
     def _off_ports_first(self, planes: Planes) -> Guard:
         mode = {port.name: mode_of(planes.flags, None, port.name)[0] for port in planes.ports}
@@ -137,6 +156,12 @@ class PortMode(StartCanary, frozen=True):
     label = _("Let a port read mirrors from Iceberg")
     moves = Moves.MODE
 
+    @classmethod
+    def choices(cls) -> Choices:
+        flags = Planes().flags
+        modes = {name: mode_of(flags, None, name)[0] for name in port_names()}
+        return {"port": [name for name, mode in modes.items() if mode != ReadMode.ICEBERG]}
+
     def title(self) -> str:
         title = _("Serve the mirrors of {port} from Iceberg: {path}")
         return title.format(port=self.port, path=self.path)
@@ -157,6 +182,7 @@ class PortMode(StartCanary, frozen=True):
         guards = [phase_guard(Phase.P2), something, *self.shared_guards(share)]
         whole = {**planes.flags, (None, self.port): ReadMode.ICEBERG}
         rerouting = reroute(planes, flags=whole if self.steps[-1] == 100 else planes.flags)
+        last = SetReadFlag(port=self.port, mode="iceberg").changes(ReadMode.ICEBERG.value)
         preview = Preview(
             summary=_(
                 "{n} mirrors are read from Iceberg, a step at a time, and compared with "
@@ -164,6 +190,7 @@ class PortMode(StartCanary, frozen=True):
             ).format(n=len(moving)),
             changes=[
                 *(Change.to(each, "set", before=mode, after="iceberg") for each in moving),
+                *(last if self.steps[-1] == 100 else []),
                 *rerouting.changes,
             ],
             figures={"mirrors": len(moving), "mended": len(rerouting.fixed)},
@@ -172,16 +199,34 @@ class PortMode(StartCanary, frozen=True):
         )
         return Plan(guards=guards, preview=preview)
 
-    def inverse(self, decision: Decision) -> Kind:
-        if decision.canaries.filter(state=Canary.State.PASSED, share=100).exists():
-            return SetReadFlag(port=self.port, mode=decision.preview["evidence"]["The port's mode"])
-        return StopCanary(port=self.port)
+    def inverse(self, decision: Decision) -> Kind | None:
+        canary, was = decision.canaries.get(), decision.outcome["was"]
+        if canary.state == Canary.State.PASSED and canary.share == 100:
+            require_unchanged(_("The port's mode"), left=ReadMode.ICEBERG.value, now=self.current())
+            if isinstance(was, int):  # An earlier release kept the port's share here.
+                was = decision.preview["evidence"]["The port's mode"]
+            return SetReadFlag(port=self.port, mode=was)
+        has_moved = MovedMirror.objects.filter(port=self.port).exists()
+        stands = canary.state == Canary.State.RUNNING or has_moved
+        return StopCanary(port=self.port) if stands and canary == _latest(self.port) else None
+
+    def current(self) -> str:
+        return SetReadFlag(port=self.port, mode="iceberg").current()
+
+
+def _latest(port: str) -> Canary | None:
+    return Canary.objects.filter(port=port).order_by("started_at").last()
 
 
 class StopCanary(OnPort, frozen=True):
     __doc__ = _("Stops a canary. Authority stays at its share, and mirrors moved by mode go back.")
     kind = "stop-canary"
     label = _("Stop a canary")
+
+    @classmethod
+    def choices(cls) -> Choices:
+        moved = MovedMirror.objects.values_list("port", flat=True).distinct()
+        return {"port": sorted({*canaries.running().values_list("port", flat=True), *moved})}
 
     def title(self) -> str:
         return _("Stop the canary of {port}").format(port=self.port)
@@ -200,7 +245,14 @@ class StopCanary(OnPort, frozen=True):
         if moved:
             back = _("The {n} mirrors that it moved follow the port's mode again.")
             summary += " " + back.format(n=moved)
-        return Plan(guards=[guard], preview=Preview(summary=summary, harmless=True))
+        changes = canaries.stops(canaries.running(self.port)) + canaries.moves_back(
+            self.port, Planes()
+        )
+        # A later canary is not the one that the proposer meant.
+        count = Canary.objects.filter(port=self.port).count()
+        evidence = {_("The count of this port's canaries"): str(count)}
+        preview = Preview(summary=summary, changes=changes, evidence=evidence, harmless=True)
+        return Plan(guards=[guard], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> None:
         canaries.stop(canaries.running(self.port), decision.reason, actor)
@@ -213,6 +265,10 @@ class ReturnToFlags(OnPort, frozen=True):
     label = _("Return a port to its flags")
 
     share: Annotated[int, Field(ge=0, le=99, description=_("Per cent left under the column."))] = 0
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"port": port_names(Port.objects.exclude(column_share=0))}
 
     def title(self) -> str:
         if self.share:
@@ -235,7 +291,8 @@ class ReturnToFlags(OnPort, frozen=True):
             "Flags rule {port} again. That exposes {n} pairs.",
             len(rerouting.exposed),
         ).format(port=self.port)
-        preview = rerouting.preview(summary, share, harmless=rerouting.harmless)
+        stops = canaries.stops(canaries.running(self.port).filter(moves=Moves.AUTHORITY))
+        preview = rerouting.preview(summary, share, *stops, harmless=rerouting.harmless)
         return Plan(guards=[oracle_kept, falls], preview=preview)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
@@ -245,4 +302,6 @@ class ReturnToFlags(OnPort, frozen=True):
         return {"was": was}
 
     def inverse(self, decision: Decision) -> Kind:
+        now = self.target().column_share
+        require_unchanged(_("The port's share"), left=f"{self.share}%", now=f"{now}%")
         return PortAuthority(port=self.port, steps=[decision.outcome["was"]])

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from django.db.models import QuerySet
 from pydantic import Field, model_validator
 
 from governance import locks
@@ -16,7 +17,7 @@ from governance.census.planes import Planes
 from governance.datasets.commits import seal, table_of
 from governance.datasets.warehouses import warehouse_for_birth
 from governance.decisions import costs, progress
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview, some_of
 from governance.decisions.targets import PHASE, Target
 from governance.door.mirror import sync
@@ -27,19 +28,27 @@ from governance.door.routing import route
 from governance.door.routing_facts import dataset_facts
 from governance.gate.stamps import release, stamp
 from governance.models import (
+    AuditRecord,
     Dataset,
     Decision,
     MovedMirror,
     Phase,
     Principal,
+    Stamp,
     Substrate,
     WriteFlag,
     WriteMode,
 )
 from governance.refusals import GuardFailed, Invalid, WarehouseDrift
-from governance.rollout import losses
+from governance.rollout import broken_mirrors, losses
 from governance.rollout.exposure import pair_change
-from governance.rollout.kinds.base import find_table, lock_both_sides, phase_guard
+from governance.rollout.kinds.base import (
+    find_table,
+    in_postgres,
+    lock_both_sides,
+    phase_guard,
+    tables,
+)
 from storage.messages import _, join
 
 
@@ -47,6 +56,7 @@ class MoveDatasets(Kind, ABC, frozen=True):
     """Moves each dataset in its own transaction, so a run that is cut short can go on."""
 
     long = True
+    undone_in_parts = True
 
     object: UUID | None = None
     objects: Annotated[list[UUID], Field(max_length=500)] = []
@@ -89,6 +99,13 @@ class MoveDatasets(Kind, ABC, frozen=True):
                 raise GuardFailed(why.format(dataset=dataset, reason=stop, moved=moved)) from None
         return {"moved": len(self.ids)}
 
+    def reversed_by(self, kind: type["MoveDatasets"], standing: QuerySet[Dataset]) -> Kind | None:
+        """The decision of that kind, for those of its datasets that are still where it put them."""
+        found = set(standing.filter(id__in=self.ids).values_list("id", flat=True))
+        if len(found) == len(self.ids):
+            return kind(object=self.object, objects=self.objects)
+        return kind(objects=[each for each in self.ids if each in found]) if found else None
+
     @abstractmethod
     def move(self, dataset_id: UUID, decision: Decision, actor: Principal) -> None: ...
 
@@ -102,6 +119,10 @@ class Promote(MoveDatasets, frozen=True):
     __doc__ = _("Makes PostgreSQL datasets natives, once both sides are proved equal.")
     kind = "promote"
     label = _("Move datasets to Iceberg")
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"objects": in_postgres()}
 
     def title(self) -> str:
         return _("Promote {datasets} to Iceberg").format(datasets=self.named)
@@ -126,6 +147,12 @@ class Promote(MoveDatasets, frozen=True):
         no = _("Find out why, then propose recopy-mirror")
         equal = Guard.clear_of(_("No caught-up mirror differs"), differing, yes=yes, no=no)
         stamps = [Change.to(one, "stamp", before="postgres", after="iceberg") for one in datasets]
+        note = _("Its rows are copied to Iceberg first.")
+        copies = [
+            Change.to(one, "copy", note=note)
+            for one in datasets
+            if not (one.caught_up and hasattr(one, "mirror"))
+        ]
         harm = _("{n} pairs will be exposed, and go stale from the next write.")
         preview = Preview(
             summary=_(
@@ -133,7 +160,7 @@ class Promote(MoveDatasets, frozen=True):
                 "From then on rows are written to Iceberg alone. Those in PostgreSQL stay until an "
                 "owner reclaims them."
             ),
-            changes=stamps + exposed,
+            changes=stamps + copies + exposed,
             harms=[harm.format(n=len(exposed))] if exposed else [],
             figures={"datasets": len(datasets), "exposed": len(exposed)},
             recommendation="review" if exposed else "approve",
@@ -168,8 +195,9 @@ class Promote(MoveDatasets, frozen=True):
             snapshot = sides.snapshot_id
             stamp(dataset, Substrate.ICEBERG, snapshot_id=snapshot, decision=decision, actor=actor)
 
-    def inverse(self, decision: Decision) -> Kind:
-        return Demote(object=self.object, objects=self.objects)
+    def inverse(self, decision: Decision) -> Kind | None:
+        stamped = Stamp.objects.filter(decision=decision).values("dataset")
+        return self.reversed_by(Demote, tables().filter(id__in=stamped))
 
 
 def _exposed(datasets: list[Dataset], planes: Planes) -> list[Change]:
@@ -216,13 +244,17 @@ def _obstacle(dataset: Dataset) -> str | None:
             warehouse_for_birth(dataset.project.workspace)
         except WarehouseDrift as drift:
             return drift.detail
-    return sync.obstacle(dataset)
+    return sync.obstacle(dataset) or broken_mirrors.obstacle(dataset)
 
 
 class Demote(MoveDatasets, frozen=True):
     __doc__ = _("Copies natives back to PostgreSQL, and keeps their tables as mirrors.")
     kind = "demote"
     label = _("Move datasets back to PostgreSQL")
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"objects": tables().natives()}
 
     def title(self) -> str:
         return _("Move {datasets} back to PostgreSQL").format(datasets=self.named)
@@ -249,10 +281,7 @@ class Demote(MoveDatasets, frozen=True):
                 "Writes wait while every row is copied back and read back. From then on rows are "
                 "written to PostgreSQL, and the table is a mirror."
             ),
-            changes=[
-                Change.to(one, "stamp", before=one.storage_backend, after="postgres")
-                for one in datasets
-            ],
+            changes=[change for one in datasets for change in _demotion(one)],
             harms=[_("Engines can no longer write to it.")],
             evidence=_sides(datasets),
         )
@@ -283,11 +312,28 @@ class Demote(MoveDatasets, frozen=True):
             raise SyncStopped(why.format(n=lost))
         copy_back(dataset, actor=actor)
         release(dataset, decision=decision, actor=actor)
-        native_flags = WriteFlag.objects.filter(dataset=dataset, mode=WriteMode.NATIVE)
-        native_flags.update(mode=WriteMode.MIRROR)
+        _native_flags(dataset).update(mode=WriteMode.MIRROR)
 
-    def inverse(self, decision: Decision) -> Kind:
-        return Promote(object=self.object, objects=self.objects)
+    def inverse(self, decision: Decision) -> Kind | None:
+        demotions = AuditRecord.objects.filter(action="demoted", subject_id__in=map(str, self.ids))
+        latest = dict(demotions.order_by("at").values_list("subject_id", "detail__decision"))
+        own = [dataset_id for dataset_id, by in latest.items() if by == str(decision.id)]
+        return self.reversed_by(Promote, in_postgres().filter(id__in=own))
+
+
+def _demotion(dataset: Dataset) -> list[Change]:
+    changes = [
+        Change.to(dataset, "stamp", before=dataset.storage_backend, after="postgres"),
+        Change.to(dataset, "copy", note=_("Its rows in PostgreSQL are replaced by Iceberg's.")),
+    ]
+    if _native_flags(dataset).exists():
+        note = _("Its write flags")
+        changes.append(Change.to(dataset, "set", before="native", after="mirror", note=note))
+    return changes
+
+
+def _native_flags(dataset: Dataset) -> QuerySet[WriteFlag]:
+    return WriteFlag.objects.filter(dataset=dataset, mode=WriteMode.NATIVE)
 
 
 def _lost_keys(dataset: Dataset) -> str:

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from governance.access import audit
 from governance.census.planes import Planes
-from governance.decisions.kind import Kind
+from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview
 from governance.decisions.targets import PHASE, Target
+from governance.decisions.undo import require_unchanged
 from governance.models import Decision, Installation, Phase, Principal
 from governance.refusals import Invalid
 from governance.rollout.phases import STAGES, Stage, attestation
@@ -27,6 +28,10 @@ class SetPhase(Kind, frozen=True):
         description=_("For P0 on an attached estate: the application's writer copes with iceberg."),
         exclude_if=lambda attested: not attested,
     )
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return {"phase": [phase.value for phase in neighbours(Installation.current_phase())]}
 
     def title(self) -> str:
         if self.phase.reached(Installation.current_phase()):
@@ -88,6 +93,7 @@ class SetPhase(Kind, frozen=True):
         return {"was": was, **outcome}
 
     def inverse(self, decision: Decision) -> Kind:
+        require_unchanged(_("The phase"), left=self.phase, now=Installation.current_phase())
         return SetPhase(phase=decision.outcome["was"])
 
 

@@ -6,11 +6,12 @@ from typing import Any
 from django.utils import timezone
 
 from governance.datasets.commits import lock_for_write
-from governance.decisions.kind import Kind, Text
+from governance.decisions.kind import Choices, Kind, Text
 from governance.decisions.plan import Change, Guard, Plan, Preview
+from governance.decisions.undo import require_unchanged
 from governance.models import Dataset, Decision, EngineChoice, Equivalence, Principal
 from governance.rollout.kinds.base import OnDataset
-from governance.sql.engines import DEFAULT, check_engine
+from governance.sql.engines import DEFAULT, check_engine, installed
 from governance.sql.equivalence import OLD_WAY
 from governance.sql.gateway import engine_of
 from storage.messages import _, clause
@@ -26,6 +27,10 @@ class MoveSql(OnDataset, frozen=True):
     label = _("Run a table's SQL on another engine")
 
     engine: Text
+
+    @classmethod
+    def choices(cls) -> Choices:
+        return super().choices() | {"engine": list(installed())}
 
     def title(self) -> str:
         title = _("Move the SQL of {dataset} to {engine}")
@@ -84,10 +89,13 @@ class MoveSql(OnDataset, frozen=True):
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         was = engine_of([self.dataset()])
-        EngineChoice.objects.update_or_create({"engine": self.engine}, dataset_id=self.object)
+        EngineChoice.objects.filter(dataset=self.object).delete()
+        if self.engine != DEFAULT:
+            EngineChoice.objects.create(dataset_id=self.object, engine=self.engine)
         return {"was": was}
 
     def inverse(self, decision: Decision) -> Kind:
+        require_unchanged(_("The engine"), left=self.engine, now=engine_of([self.dataset()]))
         return MoveSql(object=self.object, engine=decision.outcome["was"])
 
     def _evidence(self, dataset: Dataset) -> list[Equivalence]:

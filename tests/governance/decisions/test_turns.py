@@ -8,15 +8,16 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from governance import locks
+from governance import jobs, locks, tasks
 from governance.datasets.warehouses import warehouse_for_birth
 from governance.decisions import approval, costs, guard_runs, proposals, targets
 from governance.decisions.kind import kind_of
 from governance.models import Dataset, Decision, GuardRun, TenantWarehouse
 from governance.rollout.kinds import declare
 from tests.admin.factories import HTMX, client_of, says, url
+from tests.support.cleanup import finish
 from tests.support.estate import Crash, refusal, sql
-from tests.support.legacy import decide, legacy_native, proposal
+from tests.support.legacy import decide, legacy_native, mirror_of, proposal
 from tests.support.queue import tick
 from tests.support.threads import apart, holding
 
@@ -84,6 +85,46 @@ class TestBusyTargets:
             does_not = decide(estate, "set-role", person="viewer", role="operator")
 
         assert (relies_on_the_phase.state, does_not.state) == ("scheduled", "applied")
+
+
+@pytest.mark.slow
+def test_a_long_decision_lets_other_work_in_between_its_tables(estate, queue, monkeypatch):
+    monkeypatch.setattr(jobs, "TURN_SECONDS", 0)
+    ids = [mirror_of(estate, ROWS, name=name).id for name in "abc"]
+    promotion = decide(estate, "promote", objects=ids)
+    jobs.enqueue("deliver_notices")
+
+    tasks.carry_out_decision(str(promotion.id))
+
+    promotion.refresh_from_db()
+    assert (promotion.state, promotion.outcome) == ("applying", {"done": 1, "total": 3})
+    ran = queue.drain()
+    assert "carbon.carry_out_decision" in ran[ran.index("carbon.deliver_notices") :]
+    assert Dataset.objects.filter(storage_backend="iceberg").count() == 3
+
+
+@pytest.mark.slow
+def test_a_mirror_with_a_steady_writer_is_promoted_and_loses_no_row(estate, worker):
+    mirror, stop = estate.create(storage_backend="postgres"), threading.Event()
+    finish(decide(estate, "set-write-flag", object=mirror.id, mode="mirror"))
+
+    def write():
+        written = 0
+        while not stop.is_set():
+            estate.append(mirror, [{"id": written}])
+            written += 1
+        return written
+
+    writer = apart(write)
+    try:
+        worker.wait_until(lambda: mirror.syncs.filter(status="succeeded").count() > 5)
+        promotion = decide(estate, "promote", object=mirror.id)
+        worker.wait_until(lambda: state_of(promotion) != "applying", seconds=60)
+    finally:
+        stop.set()
+
+    assert state_of(promotion) == "applied"
+    assert list(range(writer.result())) == sorted(row["id"] for row in estate.read(mirror))
 
 
 class TestHeavyGuards:

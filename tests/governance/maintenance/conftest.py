@@ -1,6 +1,8 @@
 import pytest
 
+from governance.decisions.approval import approve
 from governance.models import TenantWarehouse
+from governance.refusals import GuardFailed
 from tests.support import legacy
 
 
@@ -32,8 +34,8 @@ def refused():
 
     def refused(estate, kind, **params):
         decision = legacy.proposal(estate, kind, **params)
-        response = estate.api(estate.owner).post(f"/decisions/{decision.id}/approve")
-        assert (response.status_code, response.json()["code"]) == (409, "guard-failed")
+        with pytest.raises(GuardFailed):
+            approve(decision, actor=estate.owner)
         return {each["name"]: each["obstacles"] for each in decision.guards if not each["passed"]}
 
     return refused

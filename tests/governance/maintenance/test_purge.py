@@ -1,16 +1,19 @@
+import time
 from datetime import timedelta
 
 import pytest
 from django.db.models import F
+from django.utils import timezone
 
 from carbon.demo.lake import leave_loose_objects
 from governance.census import counters
 from governance.datasets.drops import drop_object, sweep_drops
+from governance.decisions.approval import approve
 from governance.maintenance import purging
 from governance.maintenance.quarantine import sweep_quarantine
 from governance.maintenance.table_locks import lock_location
 from governance.models import AuditRecord, Census, Decision, Finding, FormerLocation, PurgedObject
-from governance.refusals import Invalid
+from governance.refusals import GuardFailed, Invalid
 from storage.catalog.builtin.catalog import BuiltinCatalog
 from storage.objects import open_store
 from tests.governance.iceberg_rest.engine import Engine, age, files, ok, set_property
@@ -53,12 +56,74 @@ def test_orphans_wait_out_the_grace_are_quarantined_restored_and_only_then_delet
     assert refused(estate, "empty-quarantine") == {"They have waited their time": []}
 
     put(a, b"newer")
-    assert finish(undo(estate, purge)).outcome == {"objects": 1, "bytes": 3, "still_quarantined": 1}
+    restore = finish(undo(estate, purge))
+    assert restore.outcome == {"objects": 1, "bytes": 3, "still_quarantined": 1}
+    listed = [(each["action"], each["subject"]) for each in restore.preview["changes"]]
+    assert (listed, restore.preview["figures"]["objects"]) == ([("keep", a), ("restore", b)], 1)
+    assert restore.note == f"These did not go back: {a} (Another object has taken its place)."
+    assert f"{c} (It has been written again)" in purge.note
     assert (store.get(a), store.get(b)) == (b"newer", b"abc")
 
     wait_out_the_quarantine()
     assert finish(decide(estate, "empty-quarantine")).outcome["objects"] == 1
     assert files(store.location("")) == {a, b, c}
+
+
+class TestManyOrphans:
+    """So many that they are one finding."""
+
+    @pytest.fixture(autouse=True)
+    def orphans(self, estate, monkeypatch):
+        monkeypatch.setattr(counters, "MAX_NAMED", 3)
+        for n in range(5):
+            put(f"loose/{n}")
+
+    def test_new_ones_must_all_wait_and_it_says_until_when(self, estate):
+        census()
+
+        purge = proposal(estate, "purge")
+
+        newest = max(each.modified_at for each in open_store().list(open_store().location("loose")))
+        until = f"{newest + timedelta(hours=72):%Y-%m-%d %H:%M} UTC"
+        assert purge.preview["figures"] == {"objects": 0, "bytes": 0}
+        assert purge.guards[-1]["detail"].endswith(f"grace period, which ends {until}.")
+        with pytest.raises(GuardFailed, match="All of it must wait"):
+            approve(purge, actor=estate.owner)
+
+    @pytest.mark.slow
+    def test_the_old_ones_go_and_the_new_ones_are_counted_apart(self, estate, monkeypatch):
+        time.sleep(0.01)
+        between = timezone.now()
+        time.sleep(0.01)
+        late = {put("loose/late"), put("loose/later")}
+        census()
+        monkeypatch.setattr(purging, "grace_for", lambda *asked: timezone.now() - between)
+
+        purge = decide(estate, "purge")
+        monkeypatch.setattr(purging, "grace_for", lambda *asked: purge.proposed_at - between)
+
+        assert [(each["action"], each["before"]) for each in purge.preview["changes"]] == [
+            ("quarantine", "5 objects of 15 bytes"),
+            ("keep", "2 objects of 6 bytes"),
+        ]
+        assert finish(purge).outcome["objects"] == 5
+        assert files(open_store().location("loose")) == late
+
+    def test_a_purge_that_finds_none_of_them_is_not_applied(self, estate):
+        census()
+        purge = decide(estate, "purge", **NOW)
+        open_store().delete_prefix(open_store().location("loose"))
+
+        assert "Nothing was moved" in finish(purge, "stale").note
+
+
+def test_the_whole_bucket_is_listed_before_a_purge(estate, settings):
+    put("loose")
+    census()
+    purge = decide(estate, "purge", **NOW)
+    Census.objects.update(started_at=F("started_at") - 2 * settings.CENSUS_EVERY)
+
+    assert (finish(purge).outcome["objects"], Census.objects.listings().count()) == (1, 2)
 
 
 def test_nothing_goes_unless_everything_was_seen(estate, refused, monkeypatch):

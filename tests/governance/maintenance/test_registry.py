@@ -4,10 +4,11 @@ import pytest
 from django.conf import settings
 
 from governance.decisions.approval import approve
-from governance.models import Installation, TenantWarehouse
+from governance.models import Finding, Installation, TenantWarehouse
 from governance.refusals import Invalid, Stale, WarehouseDrift
 from storage.catalog import open_catalog_as_admin
-from tests.support.legacy import proposal
+from tests.governance.decisions.scenarios import stray
+from tests.support.legacy import census, decide, proposal
 
 EAST = {"workspace": "east"}
 
@@ -74,3 +75,14 @@ def test_a_warehouse_that_the_catalog_has_lost_is_made_again(estate, carry_out):
     open_catalog_as_admin().delete_warehouse(sound.warehouse_id)
     carry_out(estate, "repair-registry", **EAST)
     assert sound.key_prefix in estate.create().binding.location
+
+
+@pytest.mark.slow
+def test_tables_under_the_old_prefix_are_still_the_tenants_after_a_repair(estate):
+    stray("orders", open_catalog_as_admin().create_warehouse("old", "test/old/").id)
+    registry(key_prefix="test/old/")
+
+    decide(estate, "repair-registry", **EAST)
+    census()
+
+    assert Finding.objects.get(kind="misplaced-table").workspace == estate.east

@@ -128,7 +128,8 @@ def test_a_warehouse_that_holds_a_live_or_restorable_table_cannot_be_retired(
     with pytest.raises(Stale):
         approve(early, actor=estate.owner)
     dropped = carry_out(estate, "drop-table", warehouse="old")
-    restorable = {holds: ["legacy.orders (dropped)"]}
+    [until] = [each.expires_at for each in catalog.dropped_tables(table.ref.warehouse_id)]
+    restorable = {holds: [f"legacy.orders (dropped, until {until:%Y-%m-%d %H:%M} UTC)"]}
     assert refused(estate, "retire-warehouse", warehouse="old") == restorable
     carry_out(estate, dropped)
     assert IcebergTable.open(catalog, table.ref).scan().read_all().to_pylist() == ROWS
