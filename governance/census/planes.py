@@ -181,9 +181,10 @@ class Planes:
 
     @cached_property
     def tenants_by_prefix(self) -> dict[str, UUID | None]:
-        """Each warehouse's tenant: the one whose registry row names it, or else its prefix."""
+        """Each warehouse's tenant: the one whose registry row names it, its prefix, or once did."""
         rows = models.TenantWarehouse.objects.values_list("workspace", "warehouse_id", "key_prefix")
-        believed = {f"{prefix.rstrip('/')}/": tenant for tenant, _, prefix in rows}
+        claimed = [*_prefixes_before_repairs(), *((tenant, prefix) for tenant, _, prefix in rows)]
+        believed = {f"{prefix.rstrip('/')}/": tenant for tenant, prefix in claimed}
         named = {warehouse: tenant for tenant, warehouse, _ in rows}
         shared = self.installation.shared_warehouse_id
         return {
@@ -312,6 +313,16 @@ def _warehouses_on_record() -> set[UUID]:
         *models.Binding.objects.values_list("warehouse_id", flat=True).distinct(),
         *map(UUID, unregistered.values_list("key", flat=True)),
     }
+
+
+def _prefixes_before_repairs() -> list[tuple[UUID, str]]:
+    """Each prefix that a repair took from a tenant's registry row, where tables may still lie."""
+    repairs = models.Decision.objects.filter(kind="repair-registry", state="applied")
+    before = repairs.order_by("applied_at").values_list(
+        "params__workspace", "outcome__was__key_prefix"
+    )
+    tenants = dict(models.Workspace.objects.values_list("slug", "id")) if before else {}
+    return [(tenants[slug], prefix) for slug, prefix in before if slug in tenants]
 
 
 def probe_store() -> None:

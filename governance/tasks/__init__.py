@@ -27,8 +27,6 @@ from governance.tasks import housekeeping
 from governance.tasks.schedule import periodic
 from governance.vending import leases
 
-TURN_SECONDS = 5
-
 # Sent when there is work
 
 
@@ -39,7 +37,7 @@ def run_censuses() -> None:
 
 @shared_task(name="carbon.carry_out_decision")
 def carry_out_decision(decision_id: str) -> None:
-    approval.carry_out(UUID(decision_id), turn=TURN_SECONDS)
+    approval.carry_out(UUID(decision_id), in_turns=True)
 
 
 @shared_task(name="carbon.run_guards")
@@ -49,7 +47,7 @@ def run_guards(run_id: str) -> None:
 
 @shared_task(name="carbon.review_decisions")
 def review_decisions() -> None:
-    staleness.review_due(turn=TURN_SECONDS)
+    staleness.review_due()
 
 
 @shared_task(name="carbon.advance_plan")
