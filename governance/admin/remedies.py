@@ -70,10 +70,10 @@ def _together(kind: str, findings: list[Finding], total: int, *, narrowed: bool)
     elif kind == "exposed-pair":  # A port moves for every tenant, and its button names no count.
         for port, pairs in _grouped(findings, "index", "port"):
             label = _some(pairs, _("via %s") % port, whole=whole and not narrowed)
-            yield Offer(label, url_of(REMEDIES[kind](pairs[0])))
+            yield Offer(label, url_of(gathered(pairs[:1])[0]))
     else:
-        for finding in findings[:MAX_OFFERED]:
-            yield Offer(_("Fix %s") % finding.subject, url_of(REMEDIES[kind](finding)))
+        for remedy in gathered(findings[:MAX_OFFERED]):
+            yield Offer(_("Fix %s") % remedy.findings[0].subject, url_of(remedy))
 
 
 def _adoptions(findings: list[Finding], *, whole: bool) -> Iterator[Offer]:
@@ -105,6 +105,7 @@ def _some(findings: list[Finding], which: str, *, whole: bool) -> str:
 def propose(request: Request) -> HttpResponse:
     ticked = _ticked(request)
     remedies = gathered(ticked)
+    covered = {finding for remedy in remedies for finding in remedy.findings}
     ready = [each.proposal for each in remedies if each.proposal and not each.decision]
 
     @transaction.atomic
@@ -131,7 +132,7 @@ def propose(request: Request) -> HttpResponse:
         "findings/fix",
         remedies=[(each, url_of(each), _preview_url(request, each)) for each in remedies],
         ready=len(ready),
-        by_hand=[(each, CHECKS.get(each.kind)) for each in ticked if each.kind not in REMEDIES],
+        by_hand=[(each, CHECKS.get(each.kind)) for each in ticked if each not in covered],
         button=ngettext("File %d proposal", "File %d proposals", len(ready)) % len(ready),
         why_not=why_refused(require_operator, request.user, _("propose a decision")),
     )

@@ -143,9 +143,9 @@ def check(
     """
 
     def register(function: CheckFunction) -> Check:
-        words = title or kind, meaning, remedy
-        REGISTERED.append(Check(kind, severity, *words, function, scopes, **options))
-        return REGISTERED[-1]
+        named = Check(kind, severity, title or kind, meaning, remedy, function, scopes, **options)
+        REGISTERED.append(named)
+        return named
 
     return register
 

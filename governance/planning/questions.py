@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from uuid import UUID
 
 from governance.decisions.kind import Kind
 from governance.models import Finding, Phase
@@ -40,7 +41,7 @@ def about_rows(finding: Finding) -> Question:
     absent, different = (finding.evidence["index"][name] for name in ("absent", "different"))
 
     def answer(resolution: Resolution, label: str, effect: str) -> Answer:
-        step = DeclareSubstrate(object=finding.key, resolution=resolution)
+        step = DeclareSubstrate(object=UUID(finding.key), resolution=resolution)
         return Answer(resolution, label, effect, step, resolution == Resolution.MERGE_ROWS)
 
     merge = answer(

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from governance.decisions.kind import Kind, parse
-from governance.models import Decision, Finding, Port
+from governance.models import Dataset, Decision, Finding, Port
 from governance.refusals import Invalid
 
 STEPS = (10, 50, 100)
@@ -60,6 +60,14 @@ def _reroute(finding: Finding) -> Remedy:
     return Remedy("port-authority", {"port": port.name, "steps": steps_from(port.column_share)})
 
 
+def _recopy(finding: Finding) -> Remedy | None:
+    """Only a mirror has its rows elsewhere too."""
+    dataset = Dataset.objects.tables().with_seal().filter(findings=finding).first()
+    return (
+        Remedy("recopy-mirror", {"object": dataset.id}) if dataset and not dataset.native else None
+    )
+
+
 def _tenant(finding: Finding) -> str | None:
     return finding.workspace.slug if finding.workspace else None
 
@@ -82,7 +90,7 @@ def _purge(finding: Finding) -> Remedy:
 
 
 # From a kind of finding to the proposal that fixes one.
-REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
+REMEDIES: dict[str, Callable[[Finding], Remedy | None]] = {
     "substrate-divergence": _declare,
     "unsealed-write": _on_dataset("declare-substrate", resolution="merge-rows"),
     "stranded-rows": _declare,
@@ -91,6 +99,7 @@ REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
     "stuck-sync": _on_dataset("close-sync"),
     "missing-identity": _on_dataset("repair-identity"),
     "mirror-mismatch": _on_dataset("recopy-mirror"),
+    "missing-table": _recopy,
     "prefix-drift": _repair,
     "ungranted-warehouse": _repair,
     "unregistered-warehouse": lambda each: Remedy("retire-warehouse", {"warehouse": each.subject}),
@@ -106,8 +115,9 @@ REMEDIES: dict[str, Callable[[Finding], Remedy]] = {
 def gathered(findings: list[Finding]) -> list[Remedy]:
     """Returns the findings' remedies, with those that differ only in what they list merged."""
     remedies: dict[tuple[str, str], Remedy] = {}
-    for finding in (each for each in findings if each.kind in REMEDIES):
-        own = REMEDIES[finding.kind](finding)
+    for finding in findings:
+        if finding.kind not in REMEDIES or (own := REMEDIES[finding.kind](finding)) is None:
+            continue
         fixed = {name: value for name, value in own.params.items() if name not in LISTED}
         shared = remedies.setdefault((own.kind, repr(fixed)), own)
         shared.findings.append(finding)

@@ -87,8 +87,9 @@ def standing(reader: Principal, goals: list[Goal]) -> Standing:
     if plan := open_plan():
         return Standing(PlanStatus.of(plan, reader), None, [])
     last = PlanRun.objects.order_by("started_at").last()
-    stopped = last.decision if last and last.state == PlanRun.State.STOPPED else None
-    return Standing(None, stopped and PlanStatus.of(stopped, reader), suggested(goals))
+    if last and last.state == PlanRun.State.STOPPED:
+        return Standing(None, PlanStatus.of(last.decision, reader), suggested(goals))
+    return Standing(None, None, suggested(goals))
 
 
 def with_buttons(problems: list[Problem], goals: list[Goal]) -> list[tuple[Problem, Offer]]:

@@ -11,10 +11,11 @@ from governance.planning import exposure, problems
 from governance.planning.exposure import current_exposure
 from governance.planning.goals import Obstacle, current_goals, plan_for, propose_plan, suggested
 from governance.planning.problems import current_problems
+from governance.planning.remedies import gathered
 from governance.refusals import Conflict, Invalid
 from storage.catalog import open_catalog_as_admin
 from tests.governance.planning.conftest import A, B
-from tests.support.legacy import census, decide, legacy_native, open_findings
+from tests.support.legacy import census, decide, legacy_native, mirror_of, open_findings
 from tests.support.queue import tick
 
 
@@ -151,3 +152,15 @@ def test_any_small_estate_is_taken_to_p5_with_no_finding(estate, queue, settings
             run_to_its_end(estate, queue, goals().keys(), answers)
 
     assert (Installation.current_phase(), open_findings()) == ("P5", set())
+
+
+def test_a_missing_table_has_a_remedy_only_if_it_is_a_mirrors(estate):
+    mirror, native = mirror_of(estate, [A]), estate.create()
+    for each in (mirror, native):
+        open_catalog_as_admin().drop_table(each.binding.ref, purge=False)
+    census()
+
+    missing = list(Finding.objects.filter(kind="missing-table"))
+    assert len(missing) == 2
+    [remedy] = gathered(missing)
+    assert (remedy.kind, remedy.params) == ("recopy-mirror", {"object": mirror.id})
