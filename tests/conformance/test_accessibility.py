@@ -121,6 +121,23 @@ def test_nor_has_a_page_that_only_a_form_leads_to(estate, furnished, axe):
     assert not found, "\n".join(found)
 
 
+@pytest.mark.exhaustive
+def test_nor_has_a_plan_from_its_goals_until_it_runs(estate, furnished, axe):
+    take_census()  # A second, so that there are lines to draw.
+    with window(estate.operator) as operator:
+        found = [
+            fault
+            for each in ("/", url("storage"), url("plan"))
+            for fault in faults(operator.open(each), axe)
+        ]
+        operator.page.get_by_label("Keep Iceberg as it is").check()
+        found += faults(operator.press("Propose the ticked goals").sees("The plan waits"), axe)
+    with window(estate.owner) as owner:
+        found += faults(owner.open("/").follow("Review the plan"), axe)
+        found += faults(owner.press("Approve and apply").sees("The plan is running"), axe)
+    assert not found, "\n".join(found)
+
+
 def test_the_keyboard_goes_from_a_search_to_a_proposal(estate, furnished):
     with window(estate.operator) as operator:
         page, keys = operator.open("/").page, operator.page.keyboard

@@ -12,6 +12,7 @@ from governance.census.findings import accept
 from governance.decisions import plan
 from governance.decisions.approval import approve
 from governance.models import Census, Dataset, Finding, Installation, Port
+from governance.planning import goals
 from governance.refusals import GuardFailed
 from governance.rollout import phases
 from tests.admin.factories import client_of
@@ -28,6 +29,7 @@ def low_limits(monkeypatch):
     monkeypatch.setattr(plan, "MAX_NAMED", FEW)
     monkeypatch.setattr(base, "PAGE_SIZE", FEW)
     monkeypatch.setattr(findings, "MAX_AT_ONCE", FEW)
+    monkeypatch.setattr(goals, "MAX_FINDINGS", FEW)
     monkeypatch.setattr(decision, "MAX_CHANGES", FEW)
 
 
@@ -77,6 +79,7 @@ def test_pages_make_as_many_queries_and_load_as_many_rows_in_a_larger_estate(est
 
     def costs():
         grow(estate, 2 * FEW)
+        Census.objects.update(finished_at=timezone.now() - timedelta(days=31))  # Off the chart.
         census()
         api("/ports")  # A token's first use is noted.
         return {address: cost(get, address) for get, address in visits}

@@ -122,7 +122,7 @@ class MigrationSteps:
         owner.cannot_approve(p2, "1 substrate-divergence still open: fighter_jets")
 
         # The owner reads the rows, and may not approve their own remedy.
-        owner.follow("Overview").follow("stranded-rows").follow("fighter_jets")
+        owner.follow("Overview").follow("Rows left out of Iceberg").follow("fighter_jets")
         for verdict, rows in {"equal": 14, "different": 4, "only_left": 2}.items():
             expect(owner.page.locator(f"[data-verdict={verdict}] tbody")).to_have_count(rows)
         remedy = owner.follow("Propose the remedy").propose("Iceberg has the corrections.")
