@@ -29,7 +29,6 @@ from carbon.local.servers import answers
 
 MIRRORS = 30
 LARGE_ROWS = 2_000_000
-SETTLE_SECONDS = 3
 LOADS_IN_A_ROUND = 10
 TARGET = 3
 COLUMNS = [{"name": "id", "type": "long", "required": True}, {"name": "text", "type": "string"}]
@@ -161,7 +160,7 @@ def busy(name: str, tenants: Tenants) -> Iterator[None]:
     process.start()
     try:
         ours.recv()
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(fairness_loads.START_SECONDS)
         yield
         ours.send("stop")
         sys.stdout.write(f"  Its finished requests, by status: {ours.recv()}\n")

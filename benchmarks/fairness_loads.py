@@ -12,7 +12,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection, HTTPException
@@ -23,6 +23,7 @@ from carbon.local.ports import LOOPBACK
 
 ENDLESS = "SELECT sum(hash(n)) AS total FROM range(1000000000000) AS numbers(n)"
 WRITE_EVERY_SECONDS = 1
+START_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -110,11 +111,10 @@ def long_creations(scene: Scene) -> list[Step]:
     select_rows = "SELECT n FROM range(1000000000000) AS numbers(n) WHERE n < 2e6 OR hash(n) = 1"
 
     def approve(_: Client) -> int:
+        time.sleep(2 * START_SECONDS)  # Until the creations hold their locks.
         owner = Client(scene.port, scene.owner)
-        with closing(owner.connection), suppress(RuntimeError):
-            owner.send("POST", owner.propose("dedicate-storage", workspace="bench"))
-        time.sleep(5)
-        return owner.response.status
+        with closing(owner.connection):
+            return owner.send("POST", owner.propose("share-storage", workspace="bench"))[0]
 
     creations = [partial(_sql, f"CREATE TABLE copy_{n} AS {select_rows}") for n in range(10)]
     return [*creations, *[approve] * 10]
@@ -140,7 +140,7 @@ def run(name: str, scene: Scene, parent: Connection) -> None:
 
     def repeat(step: Step) -> None:
         client = Client(scene.port, scene.app)
-        time.sleep(random.random())
+        time.sleep(random.uniform(0, START_SECONDS))
         while True:
             try:
                 answers[step(client)] += 1

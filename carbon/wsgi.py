@@ -8,6 +8,7 @@ for ever for a sender that stalls, and for a reader that pauses.
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -17,11 +18,14 @@ from pathlib import Path
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+import pyarrow as pa
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "carbon.settings")
 logging.captureWarnings(True)
+# A short request needs the interpreter many times, and would wait 5 ms for a busy thread at each.
+sys.setswitchinterval(0.001)
 django = get_wsgi_application()
 
 from carbon.request_bodies import Body  # noqa: E402
@@ -77,10 +81,16 @@ def _paced(response: Any) -> Iterable[bytes]:
 
 def _in_pieces(response: Any) -> Iterator[bytes]:
     """granian takes five chunks ahead of the reader, however large, and then counts them sent."""
-    with closing(response):
+    try:
         for chunk in response:
             for start in range(0, len(chunk), PIECE):
                 yield chunk[start : start + PIECE]
+    finally:
+        response.close()
+        if response.streaming:
+            # The response is in a cycle, which would keep the rows that were read ahead for long.
+            response.streaming_content = ()
+            pa.default_memory_pool().release_unused()
 
 
 def _broken_off(response: Any) -> Iterator[bytes]:

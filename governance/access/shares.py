@@ -6,7 +6,6 @@ share waits briefly, holding no database connection, and is then refused.
 """
 
 import os
-import random
 import threading
 import time
 from collections import Counter
@@ -23,6 +22,7 @@ from django.db import connection, connections
 from django.dispatch import receiver
 
 from governance.access import share_file
+from governance.access.pacing import pacer
 from governance.access.privileges import visible_workspaces
 from governance.access.share_file import Place
 from governance.models import Dataset, Principal
@@ -36,8 +36,6 @@ MAX_BODIES = 32
 MAX_ANONYMOUS_BODIES = 16
 MAX_WAITING = 64
 POLL_SECONDS = 0.02
-# Drawn at random, so that requests that were refused together do not come back together.
-RETRY_SECONDS = (1, 5)
 
 
 class Share(StrEnum):
@@ -64,6 +62,7 @@ OVER_SHARE = {
 class _Request(threading.local):
     def __init__(self) -> None:
         self.held, self.shares = ExitStack(), set[Share]()
+        self.tenant = ""  # Short requests all count as one.
 
 
 _request = _Request()
@@ -74,6 +73,7 @@ _lines = WeakValueDictionary[tuple[Share, str], threading.Lock]()
 
 def take(share: Share, tenant: object) -> None:
     """Holds a place until this thread's request has been answered to its last byte."""
+    _request.tenant = str(tenant)
     _request.held.enter_context(place(share, tenant))
     _request.shares.add(share)
 
@@ -82,8 +82,15 @@ def taken() -> set[Share]:
     return _request.shares
 
 
-@receiver([request_started, request_finished])
+@receiver(request_finished)
+def _finish(**details: Any) -> None:
+    pacer.served(_request.tenant)
+    _give_back()
+
+
+@receiver(request_started)
 def _give_back(**details: Any) -> None:
+    _request.tenant = ""
     if _request.shares:
         _request.shares.clear()
         _request.held.close()
@@ -97,7 +104,10 @@ def place(share: Share, tenant: object, *, wait: bool = True) -> Iterator[None]:
         # Not ahead of those that are waiting already.
         if (share, wanted.tenant) in _lines or not _claim(wanted):
             _wait_in_line(wanted, WAIT_SECONDS.get(share, 0) if wait else 0)
+        began = time.thread_time()
         yield
+        if share == Share.WORK:
+            pacer.served(wanted.tenant, time.thread_time() - began)
     finally:
         _leave(wanted)
 
@@ -127,12 +137,22 @@ def _claim(wanted: Place) -> bool:
     with share_file.editing() as listed:
         if wanted not in listed:
             listed.append(wanted)
+        if wanted.kind == Share.WORK and _is_too_soon(wanted, listed):
+            return False
         position = listed.index(wanted)
         for size, rivals in _rooms(wanted, listed, position):
             if sum(each.tenant == wanted.tenant for each in rivals) >= size - len(rivals):
                 return False
         listed[position] = wanted._replace(waits=False)
+    if wanted.kind == Share.WORK:
+        pacer.started(wanted.tenant)
     return True
+
+
+def _is_too_soon(wanted: Place, listed: list[Place]) -> bool:
+    """A client that sends one request at a time is never made to pause."""
+    own = [each for each in listed if (each.kind, each.tenant) == (wanted.kind, wanted.tenant)]
+    return max(len(own), _waiting[wanted.tenant]) > 1 and pacer.pause(wanted.tenant) > 0
 
 
 def _rooms(wanted: Place, listed: list[Place], position: int) -> Iterator[tuple[int, list[Place]]]:
@@ -192,11 +212,11 @@ def _leave(wanted: Place) -> None:
 
 
 def _refusal(wanted: Place) -> Refusal:
-    share, retry_after = Share(wanted.kind), random.randint(*RETRY_SECONDS)
+    share, retry_after = Share(wanted.kind), pacer.retry_after(wanted.tenant)
     alike = HOLD_A_CONNECTION if share in HOLD_A_CONNECTION else (share,)
     with share_file.editing() as listed:
         holders = {each.tenant for each in listed if each.kind in alike and not each.waits}
-    if wanted.tenant in holders:
+    if wanted.tenant in holders or not holders:
         return OverShare(OVER_SHARE[share], retry_after=retry_after)
     why = _("Carbon has no room for another long request just now. Try again.")
     return Busy(why, retry_after=retry_after)

@@ -41,7 +41,7 @@ class Client:
             try:
                 url = path if path.startswith("http") else f"{self.url}/api/v1{path}"
                 answer = requests.request(method, url, json=body, headers=headers, timeout=120)
-                if answer.status_code < 500:
+                if answer.status_code < 500 and answer.status_code != 429:
                     assert answer.ok or answer.json()["code"] in refusals, (path, answer.text)
                     return answer.json()
                 cause = answer.json()["code"] if answer.text.startswith("{") else answer.text

@@ -1,5 +1,6 @@
 """One tenant's slow clients and long queries leave the real web server to the others."""
 
+import gc
 import os
 import random
 import signal
@@ -10,7 +11,9 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from django.test import RequestFactory
 
+from carbon import wsgi
 from governance.models import Query
 from tests.admin.factories import client_of
 from tests.operations.slow_clients import answer, eventually, serving
@@ -63,7 +66,7 @@ def test_a_tenants_downloads_and_queries_stop_at_its_share_over_all_processes(es
         paused = [web.begin("GET", path, web.bearer(estate.app)) for _ in range(40)]
         answers = [answer(each) for each in paused]
         assert Counter(each.status for each in answers) == {200: 4, 429: 36}
-        assert all(1 <= int(a.headers["Retry-After"]) <= 5 for a in answers if a.status == 429)
+        assert all(1 <= int(a.headers["Retry-After"]) <= 60 for a in answers if a.status == 429)
         download = f"/api/v1/objects/{theirs.id}/stream"
         assert answer(web.begin("GET", download, web.bearer(estate.west_app))).status == 200
 
@@ -142,6 +145,22 @@ def test_stalled_bodies_and_paused_readers_are_given_up_and_slow_ones_are_not(es
         steady.sendall(last)
         assert answer(steady).status == 201
     assert "Traceback" not in (tmp_path / "web.log").read_text()
+
+
+def test_a_download_that_is_left_frees_its_rows_without_the_garbage_collector(estate):
+    path = f"/api/v1/objects/{large_table(estate).id}/stream"
+    request = RequestFactory(headers=estate.api().client.headers).get(path)
+    gc.collect()
+    gc.disable()
+    try:
+        before = pa.total_allocated_bytes()
+        pieces = wsgi.application(request.environ, lambda *head: None)
+        assert all(len(next(pieces)) <= wsgi.PIECE for _ in range(5))
+        assert pa.total_allocated_bytes() > before
+        pieces.close()
+        assert pa.total_allocated_bytes() <= before
+    finally:
+        gc.enable()
 
 
 @pytest.mark.exhaustive
