@@ -31,6 +31,7 @@ OPEN_API_ROUTES = ("/api/v1/schema", "/api/v1/docs")
 LONG_PAGES = {
     ("POST", "sql"): Share.QUERY,
     ("POST", "upload"): Share.WORK,
+    ("POST", "replace-rows"): Share.WORK,
     ("POST", "new-dataset"): Share.WORK,
     ("POST", "drop"): Share.WORK,
     ("GET", "dataset-section"): Share.WORK,

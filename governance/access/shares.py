@@ -100,10 +100,11 @@ def _give_back(**details: Any) -> None:
 def place(share: Share, tenant: object, *, wait: bool = True) -> Iterator[None]:
     """Holds one of the tenant's places. Raises OverShare, or Busy if others hold them all."""
     wanted = Place(uuid4().hex, os.getpid(), share, str(tenant), waits=True)
+    seconds = WAIT_SECONDS.get(share, 0) if wait else 0
     try:
         # Not ahead of those that are waiting already.
-        if (share, wanted.tenant) in _lines or not _claim(wanted):
-            _wait_in_line(wanted, WAIT_SECONDS.get(share, 0) if wait else 0)
+        if (share, wanted.tenant) in _lines or not _claim(wanted, may_pause=seconds > 0):
+            _wait_in_line(wanted, seconds)
         began = time.thread_time()
         yield
         if share == Share.WORK:
@@ -132,12 +133,12 @@ def release_connections() -> None:
         connections.close_all()
 
 
-def _claim(wanted: Place) -> bool:
+def _claim(wanted: Place, *, may_pause: bool) -> bool:
     """Takes the place, or else leaves it listed as waiting."""
     with share_file.editing() as listed:
         if wanted not in listed:
             listed.append(wanted)
-        if wanted.kind == Share.WORK and _is_too_soon(wanted, listed):
+        if may_pause and wanted.kind == Share.WORK and _is_too_soon(wanted, listed):
             return False
         position = listed.index(wanted)
         for size, rivals in _rooms(wanted, listed, position):
@@ -190,7 +191,8 @@ def _wait_in_line(wanted: Place, seconds: float) -> None:
         if not line.acquire(timeout=seconds):
             raise _refusal(wanted)
         waiting.callback(line.release)
-        while not _claim(wanted):
+        # A pause never makes a request late.
+        while not _claim(wanted, may_pause=time.monotonic() < deadline - seconds / 2):
             if time.monotonic() > deadline:
                 raise _refusal(wanted)
             with _changed:

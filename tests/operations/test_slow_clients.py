@@ -149,7 +149,7 @@ def test_stalled_bodies_and_paused_readers_are_given_up_and_slow_ones_are_not(es
 
 def test_a_download_that_is_left_frees_its_rows_without_the_garbage_collector(estate):
     path = f"/api/v1/objects/{large_table(estate).id}/stream"
-    request = RequestFactory(headers=estate.api().client.headers).get(path)
+    request = RequestFactory(**estate.api().client.defaults).get(path)
     gc.collect()
     gc.disable()
     try:

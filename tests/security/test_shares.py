@@ -9,9 +9,12 @@ import time_machine
 from django.test import Client
 from django.utils import timezone
 
+from carbon.limits import LONG_PAGES
 from carbon.postgres import budget
 from governance.access import pacing, shares
 from governance.access.shares import Share
+from governance.admin.urls import PAGES
+from governance.models import Query
 from governance.refusals import Busy, OverShare, TryLater
 from tests.admin.factories import client_of
 from tests.support.estate import refusal
@@ -113,6 +116,26 @@ def test_the_api_and_the_console_use_the_share_of_the_tenant_that_they_name(esta
     assert refusal(estate.api(estate.west_app).get(f"{objects}/rows")) == (404, "not-found")
 
 
+def test_an_owner_sees_and_stops_a_busy_tenants_queries_in_the_console(estate, fill):
+    query = Query.objects.create(
+        principal=estate.app, workspace=estate.east, sql="SELECT 'secret'", deadline=timezone.now()
+    )
+    for tenant in "abcde":
+        fill(Share.QUERY, tenant)
+        fill(Share.WORK, tenant)
+    console = client_of(estate.owner)
+
+    listed = console.get("/sql/history/").text
+    assert ("east-app" in listed, str(query.id) in listed, "secret" in listed) == (
+        True,
+        True,
+        False,
+    )
+    assert str(query.id) not in client_of(estate.viewer).get("/sql/history/").text
+    console.post("/sql/history/", {"query": query.id})
+    assert Query.objects.get().cancel_requested
+
+
 def test_an_exported_list_holds_a_place_until_it_has_been_sent(estate, fill):
     console = client_of(estate.owner)
     export = console.get("/audit/", {"export": "csv"})
@@ -133,6 +156,10 @@ def test_a_tenant_is_paced_only_while_others_are_served_and_stays_away_longer_wh
     waits = [pacer.retry_after("busy") for _ in range(200)]
     assert waits[0] == pacer.retry_after("calm") == 1
     assert 30 < max(waits) <= 60
+
+
+def test_each_long_route_of_the_console_exists():
+    assert {name for _, name in LONG_PAGES} <= {page.name for page in PAGES}
 
 
 def test_a_person_has_a_rate_in_the_console(estate, settings, clock):
