@@ -43,7 +43,7 @@ verify: check test test-slow conformance
 
 # `make verify` runs the same with 10 faults.
 faults: install .venv/dev.installed
-	FAULTS=100 $(BIN)/pytest tests/faults -s $(ARGS)
+	FAULTS=$${FAULTS:-300} $(BIN)/pytest tests/faults -s $(ARGS)
 
 # One at a time, so that none disturbs another's figures.
 bench: install .venv/tpch.installed

@@ -94,7 +94,7 @@ def tables(request: Request) -> HttpResponse:
 
 
 def queries(request: Request) -> HttpResponse:
-    """Lists the user's own queries. A POST cancels one of them."""
+    """Lists the user's own queries, and others' that they may stop. A POST cancels one."""
     if request.method == "POST":
         history.cancel(cleaned_post(request, CancelForm)["query"], actor=request.user)
     own = history.visible_queries(request.user).filter(principal=request.user)
@@ -102,7 +102,9 @@ def queries(request: Request) -> HttpResponse:
     schemas = schemas_seen(request.user).select_related("catalog__workspace")
     places = schemas.in_bulk({each.schema_id for each in listed})
     lines = [(q, full_name(places[q.schema_id]) if q.schema_id in places else "") for q in listed]
-    return fragment(request, "sql/_history", queries=lines)
+    running = history.visible_queries(request.user).filter(state="running")
+    others = running.exclude(principal=request.user)
+    return fragment(request, "sql/_history", queries=lines, others=others)
 
 
 def _ask(values: dict[str, Any]) -> QueryRequest:
