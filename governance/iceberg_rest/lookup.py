@@ -4,7 +4,8 @@ One query finds a table together with its version, the caller and their privileg
 run, so a revoked token or grant stops working at once.
 """
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -34,6 +35,7 @@ from storage.catalog.builtin.loads import version_sql
 from storage.prepared import fetch_row
 
 TABLE, VIEW = Dataset.Kind.TABLE, Dataset.Kind.VIEW
+FRESH_SECONDS = 0.05
 
 _FIND = f"""
     SELECT caller.*, found.* FROM ({tokens.BEARER}) caller LEFT JOIN LATERAL (
@@ -121,13 +123,25 @@ class ResolvedTable:
 
 
 def find(call: CatalogRequest, name: Name, kind: str) -> ResolvedTable:
-    return of_kind(search(call, name), name, kind)
-
-
-def of_kind(found: ResolvedTable | None, name: Name, kind: str) -> ResolvedTable:
+    found = search(call, name)
     if found is None or found.kind != kind:
         raise absent(name, kind)
     return found
+
+
+def find_ahead(call: CatalogRequest, name: Name, kind: str) -> Callable[[], ResolvedTable]:
+    """Authenticates the caller by searching now, and returns a `find` that can use the result.
+
+    After a slow body or a wait it searches again, since a grant may have been revoked meanwhile.
+    """
+    found, fresh_until = search(call, name), time.monotonic() + FRESH_SECONDS
+
+    def finish() -> ResolvedTable:
+        if found and found.kind == kind and time.monotonic() < fresh_until:
+            return found
+        return find(call, name, kind)
+
+    return finish
 
 
 def absent(name: object, kind: str) -> NoSuchTableException | NoSuchViewException:

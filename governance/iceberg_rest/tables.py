@@ -103,7 +103,7 @@ def exists(kind: str, call: CatalogRequest) -> HttpResponse:
 
 
 def update_table(call: CatalogRequest) -> HttpResponse:
-    named = lookup.search(call, call.name)  # First, since it authenticates.
+    find = lookup.find_ahead(call, call.name, TABLE)
     requirements, updates = read_commit(call.body)
     creates = _asserts_create(requirements)
     if creates and len(requirements) > 1:
@@ -114,7 +114,7 @@ def update_table(call: CatalogRequest) -> HttpResponse:
         nonlocal committed
         if creates:
             return _commit_staged(call, updates)
-        found = lookup.of_kind(named, call.name, TABLE)
+        found = find()
         change = _engine_change(found, requirements, updates)
         committed = found, commit_changes([change], effect_id=effect_id, actor=call.actor)[0]
         return found.id

@@ -81,9 +81,11 @@ def _list_blocks(entries: list[Json], key: tuple[str, str]) -> list[_Block]:
     for start, end in pairwise(sorted({0, *starts, len(entries)})):
         own = entries[start:end]
         block = earlier.get(own[0]["snapshot-id"])
-        if block is None or block.entries != own:
-            block = _Block.of(encode(own)[1:-1], own)
-        blocks.append(block)
+        if block and block.entries == own:
+            # With these very entries, since comparing an object with itself takes no time.
+            blocks.append(_Block(own, block.text, block.deflated))
+        else:
+            blocks.append(_Block.of(encode(own)[1:-1], own))
     if _bytes(blocks) <= BUDGET:
         with _lock:
             _written[key] = blocks

@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -7,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from governance.access import audit
 from governance.datasets.commits import sweep_commits
+from governance.iceberg_rest import lookup, tables
 from governance.models import Dataset, IdempotentRequest, PendingCommit
 from storage.catalog.builtin.catalog import BuiltinCatalog
 from tests.governance.iceberg_rest.engine import (
@@ -77,7 +79,8 @@ def queries_by_connection():
     counts |= {alias: len(queries) for alias, queries in made.items() if queries}
 
 
-def test_a_load_is_one_query_and_a_commit_is_one_transaction(engine):
+def test_a_load_is_one_query_and_a_commit_is_one_transaction(engine, monkeypatch):
+    monkeypatch.setattr(lookup, "FRESH_SECONDS", 60)
     ok(engine.create())
     with queries_by_connection() as load:
         requires, updates = appending(ok(engine.load())["metadata"])
@@ -97,6 +100,28 @@ def test_a_load_sees_at_once_what_another_process_has_done(engine):
     sql("DELETE FROM catalog_grant")
     assert engine.load().status_code >= 400
     assert engine.commit(set_property("c")).status_code >= 400
+
+
+@pytest.mark.parametrize(
+    ("revocation", "status"),
+    [
+        ("DELETE FROM governance_grant", 404),
+        ("UPDATE governance_apitoken SET revoked_at = now()", 401),
+    ],
+)
+def test_access_that_ends_while_a_body_is_on_its_way_stops_the_commit(
+    engine, monkeypatch, revocation, status
+):
+    def read_slowly(body, read=tables.read_commit):
+        sql(revocation)
+        time.sleep(lookup.FRESH_SECONDS)
+        return read(body)
+
+    ok(engine.create())
+    monkeypatch.setattr(tables, "read_commit", read_slowly)
+
+    assert engine.commit(set_property("x"), key="k").status_code == status
+    assert Dataset.objects.get().transactions.count() == 1
 
 
 def test_a_count_that_no_column_can_hold_is_unknown(engine):
@@ -224,11 +249,11 @@ def index_lost_after(method, monkeypatch):
     commit = getattr(BuiltinCatalog, method)
 
     def commit_then_lose_the_index(catalog, changes):
-        tables = commit(catalog, changes)
+        committed = commit(catalog, changes)
         with connections["journal"].cursor() as cursor:
             backend = connection.connection.info.backend_pid
             cursor.execute("SELECT pg_terminate_backend(%s, 5000)", [backend])
-        return tables
+        return committed
 
     with monkeypatch.context() as patch:
         patch.setattr(BuiltinCatalog, method, commit_then_lose_the_index)
