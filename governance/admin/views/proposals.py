@@ -37,10 +37,10 @@ GROUPS = [
     (_("Phases"), {"set-phase", "declare-substrate", "undeclare-substrate"}),
     (
         _("Ports and canaries"),
-        {"add-port", "remove-port", "port-authority", "port-mode"}
+        {"add-port", "remove-port", "restore-port", "port-authority", "port-mode"}
         | {"stop-canary", "return-to-flags"},
     ),
-    (_("Flags"), {"set-read-flag", "set-write-flag", "pin"}),
+    (_("Flags"), {"set-read-flag", "set-write-flag", "pin", "restore-flags"}),
     (_("Mirrors and promotion"), {"rollout"}),
     (_("Storage and the catalog"), {"maintenance"}),
     (_("Stewardship"), {"decisions"}),

@@ -230,7 +230,7 @@ def a_port_to_return(estate):
     return {"port": "dark"}
 
 
-@scenario("promote", "demote", stays=("iceberg rows", "caught up"), in_ci=True)
+@scenario("promote", "demote", stays=("iceberg rows", "caught up", "served"), in_ci=True)
 def two_mirrors_of_which_one_lags(estate):
     __, mirror = routed(estate)
     lagging = mirror_of(estate, ROWS, name="gates")
