@@ -62,6 +62,8 @@ def test_one_approval_takes_the_demo_to_p3_with_no_exposed_pair_and_no_drift(
     second.open("/").follow(words["review"])
     assert fits(second)
     second.press(words["approve"])
+    for step in owner.page.locator("#steps .steps > li").all():  # Each may take its time.
+        expect(step).to_have_class("good")
     owner.sees(words["done"]).follow(words["back"]).counts({words["exposed"]: 0})
 
     api = RestClient.of(demo_stack, "owner")
