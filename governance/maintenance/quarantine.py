@@ -71,7 +71,7 @@ def totals(objects: Purged) -> dict[str, int]:
 
 def in_place(objects: Iterable[PurgedObject]) -> dict[str, StoredObject]:
     """What now lies at their locations. It lists them, since a HEAD's times are coarser."""
-    store, found, by_folder = open_store(), {}, attrgetter("folder")
+    store, found, by_folder = open_store(), dict[str, StoredObject](), attrgetter("folder")
     root = store.location("")
     for _folder, neighbours in groupby(sorted(objects, key=by_folder), by_folder):
         keys = {each.location.removeprefix(root) for each in neighbours}

@@ -48,7 +48,7 @@ def require_approved(decision: Decision, dataset: Dataset) -> None:
 
 def copy_each(datasets: list[Dataset], decision: Decision, *, recopy: bool = False) -> None:
     """Syncs them, removing only what the owner approved. If any stops, the decision fails."""
-    stopped = []
+    stopped: list[str] = []
     for done, dataset in enumerate(datasets):
         progress.report(decision, done, len(datasets), may_stop=not stopped)
         try:

@@ -172,7 +172,7 @@ class SetWriteFlag(SetFlag, frozen=True):
         return Plan(guards=[], preview=with_iceberg_losses(preview, starting).unless_idle())
 
     def cost(self) -> int:
-        if self.mode == WriteMode.OFF:  # No mirror starts, so none is compared.
+        if self.mode == "off":  # No mirror starts, so none is compared.
             return 0
         mirrors = Dataset.objects.tables().filter(storage_backend="postgres", binding__isnull=False)
         return costs.of_rows(mirrors.filter(id=self.object) if self.object else mirrors)

@@ -32,7 +32,8 @@ from governance.models import (
     SyncLog,
 )
 from governance.refusals import GuardFailed, Invalid
-from governance.rollout import broken_mirrors, losses
+from governance.rollout import losses
+from governance.rollout.kinds import broken_mirrors
 from governance.rollout.kinds.base import OnDataset, in_postgres, lock_both_sides, tables
 from storage.errors import BadRequest, BadValue
 from storage.messages import _

@@ -40,8 +40,9 @@ from governance.models import (
     WriteMode,
 )
 from governance.refusals import GuardFailed, Invalid, WarehouseDrift
-from governance.rollout import broken_mirrors, losses
+from governance.rollout import losses
 from governance.rollout.exposure import pair_change
+from governance.rollout.kinds import broken_mirrors
 from governance.rollout.kinds.base import (
     find_table,
     in_postgres,
