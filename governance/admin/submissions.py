@@ -14,7 +14,7 @@ from uuid import UUID, uuid4
 
 from cryptography.fernet import Fernet
 from django.contrib import messages
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import connection
 from django.db.models import F, Q
 from django.http import Http404, HttpResponse, HttpResponseBase
@@ -117,7 +117,7 @@ class Submission:
         self.rows.create(principal=self.request.user, key=self.key, status=UNFINISHED, body=b"")
         try:
             response = view()
-        except (Refusal, StorageError, Http404):
+        except (Refusal, StorageError, Http404, PermissionDenied):
             self.rows.delete()
             raise
         if isinstance(response, HttpResponse) and self._says_done(response):

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Model
 from django.http import HttpRequest
 from django.urls import URLPattern, include, path
+from django.views.decorators.http import require_GET
 
 from governance import models
 from governance.admin import (
@@ -106,7 +107,7 @@ PAGES = [
     page("drift/", warehouses.drift, "drift"),
     changelist("censuses/", models.Census, "censuses"),
     page("censuses/run/", censuses.run, "run-census"),
-    page("censuses/progress/", censuses.progress, "census-progress"),
+    page("censuses/progress/", require_GET(censuses.progress), "census-progress"),
     page("censuses/<uuid:census>/", censuses.show, "census"),
     page("censuses/<uuid:census>/changes/", censuses.changes, "census-changes"),
     changelist("storage/", models.Usage, "storage"),

@@ -128,7 +128,7 @@ def _create(
     target = Target.of(statement, home, actor)
     query = Statement(statement.query, statement.tree)
     if target.new.kind == Dataset.Kind.VIEW:
-        dataset = target.save_view(query, actor)
+        dataset = target.save_view(query, monitor.check_cancelled, actor)
         answer = QueryAnswer(monitor.query.id, DEFAULT, NOTHING, [])
     else:
         bound = bind(query, home, port=asked.port, actor=actor)

@@ -1,11 +1,13 @@
 """Saves a query as a view, or its answer as a table: a new one, or in the place of another."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 from django.conf import settings
 from django.db import transaction
+from sqlglot import exp
 
 from governance.datasets.lineage import record_provenance
 from governance.datasets.placement import find_by_sql_name
@@ -14,7 +16,7 @@ from governance.door import replacing
 from governance.door.uploads import create_with_rows
 from governance.gate.births import NewObject, check_birth, create_object
 from governance.models import Dataset, Principal, Privilege, Schema
-from governance.refusals import Conflict, Invalid, NoRows, NotFound, QueryFailed
+from governance.refusals import Conflict, Forbidden, Invalid, NoRows, NotFound, QueryFailed
 from governance.sql.binding import Bound, bind
 from governance.sql.duck.engine import DuckDB
 from governance.sql.engines import Source, Task
@@ -24,7 +26,6 @@ from storage.messages import _
 from storage.rows.shape import Shape, shape_for
 
 VIEW = Dataset.Kind.VIEW
-DESCRIBE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,11 @@ class Target:
             _check_replaceable(existing, asked, actor)
         return cls(new, place.schema, existing)
 
-    def save_view(self, statement: Statement, actor: Principal) -> Dataset:
+    def save_view(
+        self, statement: Statement, pulse: Callable[[], None], actor: Principal
+    ) -> Dataset:
         bound = bind(statement, self.schema, port=None, actor=actor)  # It is read from there.
-        shape = _columns_of(bound)
+        shape = _columns_of(bound, pulse)
         if self.existing is None:
             return create_object(replace(self.new, shape=shape), actor=actor)
         if self.existing.id in bound.reached:
@@ -108,7 +111,7 @@ def create_checked(new: NewObject, *, actor: Principal) -> Dataset:
         schema = check_birth(new, actor=actor).schema
         try:
             # The gate has its own words for a missing table, and some tables cannot be described.
-            with suppress(BadRequest, Invalid, NoRows, NotFound):
+            with suppress(BadRequest, Forbidden, Invalid, NoRows, NotFound):
                 statement = parse_query(new.view_definition)
                 bound = bind(statement, schema, port=None, actor=actor, needs=Privilege.DESCRIBE)
                 new = replace(new, shape=new.shape or _columns_of(bound))
@@ -117,11 +120,15 @@ def create_checked(new: NewObject, *, actor: Principal) -> Dataset:
     return create_object(new, actor=actor)
 
 
-def _columns_of(bound: Bound) -> Shape:
-    """Reads no row. A name that the query repeats is numbered, as a subquery's would be."""
-    memory, sql = settings.SQL_MEMORY_MB * 2**20, f"SELECT * FROM ({bound.sql}\n) AS defined"
-    task = Task(sql, bound.sources(), DESCRIBE_SECONDS, memory, lambda: None)
-    return shape_for(DuckDB().describe(task))
+def _columns_of(bound: Bound, pulse: Callable[[], None] = lambda: None) -> Shape:
+    """Reads rows only for a PIVOT, whose columns are values. A repeated name is numbered."""
+    sql = f"SELECT * FROM ({bound.sql}\n) AS defined LIMIT 0"
+    memory = settings.SQL_MEMORY_MB * 2**20
+    task = Task(sql, bound.sources(), settings.SQL_SECONDS, memory, pulse)
+    if not bound.tree.find(exp.Pivot):
+        return shape_for(DuckDB().describe(task))
+    with DuckDB().run(task) as rows:
+        return shape_for(rows.schema)
 
 
 def _check_replaceable(existing: Dataset, asked: CreateTarget, actor: Principal) -> None:

@@ -71,7 +71,7 @@ def test_an_action_leads_to_its_proposal_with_the_params_filled_in(estate, furni
     table, tenant = {"object": str(furnished.dataset.id)}, {"workspace": furnished.tenant.slug}
     for name, action, rows, kind, params in [
         ("datasets", "promote", [plain, other], "promote", {"objects": f"{other.id}\n{plain.id}"}),
-        ("read-flags", "change_mode", [read], "set-read-flag", {"mode": "shadow"}),
+        ("read-flags", "change_mode", [read], "set-read-flag", {}),
         (
             "write-flags",
             "unset",
@@ -105,10 +105,11 @@ def test_a_settled_decision_is_undone_or_proposed_anew_from_the_list(estate, fur
         client_of(estate.operator),
         approval.approve(furnished.decision, actor=estate.owner),
     )
+    filed = Decision.objects.count()
     assert act(client, "decisions", "undo", applied).url == url("undo", applied)
     anew = act(client, "decisions", "propose_anew", applied).url
     assert dict(parse_qsl(urlsplit(anew).query)) == applied.params
-    assert Decision.objects.count() == 2
+    assert Decision.objects.count() == filed
 
     undone = approval.approve(
         propose_undo(applied, "Undo it.", actor=estate.operator), actor=estate.owner

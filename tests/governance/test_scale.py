@@ -62,8 +62,8 @@ def cost(get, address):
     return rows
 
 
-def guard_of(estate, phase):
-    phases = estate.api(estate.viewer).get("/phases").json()["phases"]
+def guard_of(estate, phase, by="operator"):
+    phases = estate.api(getattr(estate, by)).get("/phases").json()["phases"]
     [guard] = next(each["guards"] for each in phases if each["phase"] == phase)
     return guard
 
@@ -92,6 +92,7 @@ def test_a_guard_is_shown_live_until_the_tables_are_many_and_then_dated(estate, 
     grow(estate, FEW)
     assert len(guard_of(estate, phase)["obstacles"]) == FEW
     assert "as_of" not in guard_of(estate, phase)
+    assert guard_of(estate, phase, by="viewer")["detail"] == "No census has finished. Run one."
 
     grow(estate, 3)
     assert guard_of(estate, phase)["detail"] == "No census has finished. Run one."

@@ -59,7 +59,7 @@ def test_other_tasks_run_between_parts_and_the_next_census_waits_its_turn(estate
     first = runs.queue("request", estate.owner, send=False)
     tasks.run_censuses()
     second = runs.queue("request", estate.owner, send=False)
-    jobs.enqueue("sync_mirrors", first.workspace_id)
+    jobs.enqueue("sync_mirrors", estate.east.id)
 
     ran = queue.drain()
 

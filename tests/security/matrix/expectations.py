@@ -233,7 +233,7 @@ CONSOLE = [
     *page("/drift/"),
     *page("/censuses/"),
     *button("/censuses/run/", OPERATORS),
-    *page("/censuses/progress/"),
+    *browser("/censuses/progress/", refused=405),
     *page("/censuses/{census}/"),
     *page("/censuses/{census}/changes/"),
     *page("/storage/"),
@@ -245,7 +245,9 @@ CONSOLE = [
     *button("/keys/{key}/withdraw/", OWNER),
     *without_role(browser("/datasets/", post=(ROLES, 302), body=PROMOTE, refused=200), outside=200),
     *without_role(form("/datasets/new/", MEMBER, BIRTH_FORM), outside=200),
-    *without_role(form("/datasets/{table}/replace/", MEMBER, REPLACE_FORM, 200), DESCRIBERS),
+    *without_role(
+        form("/datasets/{table}/replace/", MEMBER, REPLACE_FORM, 200, refused=403), MEMBER
+    ),
     *without_role(form("/datasets/upload/", MEMBER, UPLOAD_FORM, 200, refused=400), outside=400),
     *without_role(page("/datasets/dropped/"), outside=200),
     *without_role(form("/datasets/{table}/drop/", MEMBER, {}), DESCRIBERS),
