@@ -104,7 +104,7 @@ def _take(request: HttpRequest, share: Share, dataset_id: UUID | None) -> HttpRe
 def _tenant_of_schema(schema: str, person: Principal) -> UUID | None:
     if not is_id(schema):
         return None
-    tenants = visible_workspaces(person).filter(catalogs__schemas=schema)
+    tenants = visible_workspaces(person).filter(catalogs__schemas=UUID(schema))
     return tenants.values_list("id", flat=True).first()
 
 

@@ -98,7 +98,7 @@ def _web_processes() -> int:
     with suppress(psycopg.Error), psycopg.connect(**parameters) as database:
         [(most,)] = database.execute("SELECT current_setting('max_connections')::int")
     # A busy process holds two connections for each request that it works on.
-    return max(min(settings.WORKERS, most // (2 * settings.THREADS)), 1)
+    return max(min(settings.WORKERS, int(most) // (2 * settings.THREADS)), 1)
 
 
 def worker(*, work: int, control: int = 1) -> Service:

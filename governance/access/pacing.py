@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 # While others are being served, a tenant's queue gets this part of the process's time.
 CPU_SHARE = 1 / 3
-OTHERS_WITHIN_SECONDS = 0.5
+OTHERS_WITHIN_SECONDS = 1
 MAX_COST_SECONDS = 0.1
 # Refusing has a cost too, so each refusal asks the next to stay away this much longer.
 RETRY_STEP_SECONDS = 1

@@ -152,6 +152,9 @@ def _claim(wanted: Place, *, may_pause: bool) -> bool:
 
 def _is_too_soon(wanted: Place, listed: list[Place]) -> bool:
     """A client that sends one request at a time is never made to pause."""
+    for each in listed:  # Only the list shows whom the other processes are serving.
+        if each.kind in HOLD_A_CONNECTION and each.tenant != wanted.tenant:
+            pacer.served(each.tenant)
     own = [each for each in listed if (each.kind, each.tenant) == (wanted.kind, wanted.tenant)]
     return max(len(own), _waiting[wanted.tenant]) > 1 and pacer.pause(wanted.tenant) > 0
 
@@ -192,7 +195,7 @@ def _wait_in_line(wanted: Place, seconds: float) -> None:
             raise _refusal(wanted)
         waiting.callback(line.release)
         # A pause never makes a request late.
-        while not _claim(wanted, may_pause=time.monotonic() < deadline - seconds / 2):
+        while not _claim(wanted, may_pause=time.monotonic() < deadline - 1):
             if time.monotonic() > deadline:
                 raise _refusal(wanted)
             with _changed:

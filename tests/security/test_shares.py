@@ -158,6 +158,21 @@ def test_a_tenant_is_paced_only_while_others_are_served_and_stays_away_longer_wh
     assert 30 < max(waits) <= 60
 
 
+def test_concurrent_requests_pause_while_another_tenants_query_runs(monkeypatch):
+    monkeypatch.setattr(shares, "pacer", pacer := pacing.Pacer())
+    monkeypatch.setattr(pacing, "CPU_SHARE", 1e-6)
+    monkeypatch.setitem(shares.WAIT_SECONDS, Share.WORK, 1.2)
+    pacer.served("busy", cpu_seconds=1)
+
+    def write():
+        with shares.place(Share.WORK, "busy"):
+            return time.monotonic()
+
+    with shares.place(Share.QUERY, "calm"), shares.place(Share.WORK, "busy"):
+        asked = time.monotonic()
+        assert apart(write).result() - asked >= 0.2  # As late as it may be, and not refused.
+
+
 def test_each_long_route_of_the_console_exists():
     assert {name for _, name in LONG_PAGES} <= {page.name for page in PAGES}
 
