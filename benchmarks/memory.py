@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPConnection
+from http.client import HTTPConnection, IncompleteRead
 from tempfile import TemporaryFile
 from typing import IO, Any
 from uuid import uuid4
@@ -30,8 +30,8 @@ from benchmarks.stream import LOOPBACK, worker_peak_megabytes
 from carbon.local.ports import free_ports
 
 MIB = 2**20
-# On all that the process has allocated, touched or not. Once warm, it takes about half of this.
-CAP_BYTES = 1536 * MIB
+# On all that the process has allocated, touched or not. Threads' stacks take much of it.
+CAP_BYTES = 2048 * MIB
 CSV, JSON_LINES, JSON = "text/csv", "application/jsonl", "application/json"
 PARQUET, ARROW = "application/vnd.apache.parquet", "application/vnd.apache.arrow.stream"
 
@@ -69,7 +69,11 @@ class Server:
             with suppress(ConnectionError):  # A refusal does not wait for the body's end.
                 client.request("GET" if body is None else "POST", path, body, headers)
             response = client.getresponse()
-            start = response.read(32 * MIB)
+            try:
+                start = response.read(32 * MIB)
+            except IncompleteRead as error:  # After such a refusal, the server breaks off.
+                assert response.status >= 400
+                return Answer(response.status, error.partial)
             while response.read(MIB):  # raises if a stream is broken off
                 pass
             return Answer(response.status, start)
@@ -90,12 +94,14 @@ class Server:
             return self.send(f"/api/v1/uploads{path}", body, "multipart/form-data; boundary=part")
 
     def sql(self, text: str) -> Answer:
-        body = json.dumps({"workspace": self.workspace, "sql": text}).encode()
+        body = json.dumps({"workspace": self.workspace, "sql": text, "limit": 100_000}).encode()
         return self.send("/api/v1/sql", body)
 
 
 @contextmanager
-def capped_server(token: str, workspace: str, **settings: str) -> Iterator[Server]:
+def capped_server(
+    token: str, workspace: str, cap: int = CAP_BYTES, **settings: str
+) -> Iterator[Server]:
     [port] = free_ports(1)
     options = ["--interface=wsgi", "--no-ws", f"--host={LOOPBACK}", f"--port={port}"]
     options += ["--blocking-threads=1", "--log-level=error"]
@@ -103,7 +109,7 @@ def capped_server(token: str, workspace: str, **settings: str) -> Iterator[Serve
     # Arrow's allocator would reserve a whole GiB at once, and the cap counts that.
     environment = os.environ | {"MIMALLOC_ARENA_RESERVE": "32768"} | settings
     with subprocess.Popen(command, env=environment) as process:
-        resource.prlimit(process.pid, resource.RLIMIT_DATA, (CAP_BYTES, resource.RLIM_INFINITY))
+        resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))
         try:
             while process.poll() is None:
                 with suppress(OSError), socket.create_connection((LOOPBACK, port)):

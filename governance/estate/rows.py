@@ -54,13 +54,14 @@ def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
     """Copies rows in as JSON, after the ids. One COPY a batch: they may come by this connection."""
     prefix, count = "".join(f"{each}\x02" for each in ids).encode(), 0
     for batch in rebatch(batches):
-        lines = to_json_lines(batch).rstrip(b"\n")
+        lines = to_json_lines(batch).replace(b"\n", b"\n" + prefix, batch.num_rows - 1)
         with (
             connection.cursor() as cursor,
             connection.wrap_database_errors,
             cursor.copy(f"COPY {target} FROM STDIN {RAW_LINES}") as copy,
         ):
-            copy.write(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
+            copy.write(prefix)
+            copy.write(memoryview(lines))
         count += batch.num_rows
     return count
 

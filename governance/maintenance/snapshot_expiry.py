@@ -18,6 +18,7 @@ from storage.catalog import LoadedTable, TableChange, metadata
 from storage.messages import _
 from storage.objects import contains, open_store
 from storage.tables.expiry import SnapshotExpiry, expire, refs_unmoved
+from storage.tables.referenced_files import canonical
 
 # For a query that began, or a write that was built, on a snapshot just before it expired.
 FILES_LINGER = timedelta(hours=1)
@@ -33,7 +34,9 @@ def expire_snapshots(seen: LoadedTable) -> Counter[str]:
     """Locks the table against writers, loads it again, and expires what is due."""
     reachable(seen)  # Reads the manifests now, so that no writer waits for that.
     # If the current snapshot is damaged, an older one may be the way back.
-    table_locks.require_undamaged(TableFiles.of(seen, current_only=True))
+    current = TableFiles.of(seen, current_only=True)
+    del current.named[canonical(seen.metadata_location)]  # Later commits may have deleted it.
+    table_locks.require_undamaged(current)
     with table_locks.lock_table(seen.location) as dataset:
         if dataset is None:
             # No requirement in the spec would notice a tag that was made meanwhile.

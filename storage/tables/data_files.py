@@ -36,6 +36,8 @@ TARGET_FILE = "write.target-file-size-bytes"
 ROW_GROUP = "write.parquet.row-group-size-bytes"
 MAX_BUFFER_BYTES = 32 * 2**20  # a row group is held in memory, so this also caps its size
 MAX_OPEN_FILES = 32
+# Statistics and a dictionary take ten copies of a value. Rows this wide get files with neither.
+WIDE_ROW_BYTES = 4 * 2**20
 
 _CODECS = {"uncompressed": "none", **{c: c for c in ("zstd", "snappy", "gzip", "brotli", "lz4")}}
 
@@ -47,18 +49,19 @@ class FileMetrics:
     a wanted one. They get no statistics in the file, and only bounds that hold in both orders.
     """
 
-    def __init__(self, metadata: TableMetadata) -> None:
+    def __init__(self, metadata: TableMetadata, *, is_wide: bool = False) -> None:
         schema = metadata.schema()
         self._ids = parquet_path_to_id_mapping(schema)
         self._plan = compute_statistics_plan(schema, metadata.properties)
         uuids = {key: plan for key, plan in self._plan.items() if plan.iceberg_type == UUIDType()}
         no_metrics = MetricsMode(MetricModeTypes.NONE)
-        self._plan |= {key: replace(plan, mode=no_metrics) for key, plan in uuids.items()}
+        skipped = dict(self._plan) if is_wide else uuids
+        self._plan |= {key: replace(plan, mode=no_metrics) for key, plan in skipped.items()}
         self._uuid_ends: dict[int | None, list[bytes]] = {
             key: [] for key, plan in uuids.items() if plan.mode.type == MetricModeTypes.FULL
         }
         self._nans: Counter[int | None] = Counter()
-        self.parquet_statistics = [path for path, key in self._ids.items() if key not in uuids]
+        self.parquet_statistics = [path for path, key in self._ids.items() if key not in skipped]
 
     def add(self, rows: pa.Table) -> None:
         for column, values in zip(rows.schema, rows.columns, strict=True):
@@ -175,6 +178,7 @@ class _OpenFile:
     stream: pa.NativeFile
     writer: pq.ParquetWriter
     partition: Partition
+    is_wide: bool
     metrics: FileMetrics
     footers: list[pq.FileMetaData]  # The writer adds its footer when it is closed.
 
@@ -208,7 +212,7 @@ class DataFileWriter:
             # Left open, an upload would finish on garbage collection, after the clean-up.
             for file in self._open.values():
                 for part in (file.writer, file.stream):
-                    with suppress(OSError, pa.ArrowException):
+                    with suppress(OSError, RuntimeError, pa.ArrowException):
                         part.close()
         return self._written
 
@@ -237,10 +241,13 @@ class DataFileWriter:
             yield pa.Table.from_batches(held)
 
     def _add(self, partition: Partition, rows: pa.Table) -> None:
-        if (key := repr(partition)) not in self._open:
+        key, is_wide = repr(partition), rows.nbytes > WIDE_ROW_BYTES * rows.num_rows
+        if key in self._open and self._open[key].is_wide != is_wide:
+            self._close(key)
+        if key not in self._open:
             if len(self._open) == MAX_OPEN_FILES:
                 self._close(next(iter(self._open)))
-            metrics, footers = FileMetrics(self._metadata), list[pq.FileMetaData]()
+            metrics, footers = FileMetrics(self._metadata, is_wide=is_wide), list[pq.FileMetaData]()
             with store_errors(location := self._new_location()):
                 stream = file_io().new_output(location).create(overwrite=True)
                 writer = _ParquetWriter(
@@ -249,10 +256,13 @@ class DataFileWriter:
                     compression=self._codec,
                     store_decimal_as_integer=True,
                     data_page_version="1.0",  # Spark cannot read the booleans of version 2 pages.
+                    use_dictionary=not is_wide,
                     write_statistics=metrics.parquet_statistics,
                     metadata_collector=footers,
                 )
-            self._open[key] = _OpenFile(location, stream, writer, partition, metrics, footers)
+            self._open[key] = _OpenFile(
+                location, stream, writer, partition, is_wide, metrics, footers
+            )
         file = self._open[key]
         file.metrics.add(rows)
         with store_errors(file.location):

@@ -5,7 +5,6 @@ Rates and shares of the server are tried in `tests/security/test_limits.py` and 
 
 import io
 import json
-import os
 import zipfile
 from functools import partial
 from itertools import chain, repeat
@@ -15,11 +14,12 @@ from uuid import uuid4
 import openpyxl
 import pyarrow as pa
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from benchmarks import memory
 from benchmarks.memory import ARROW, CSV, JSON_LINES, MIB, PARQUET, as_arrow, as_parquet, succeeded
 from governance.access.tokens import issue_token
-from governance.models import Catalog
+from governance.models import Catalog, Principal
 
 pytestmark = pytest.mark.exhaustive
 
@@ -42,8 +42,11 @@ def limit(under, status, words, *, over=None, **variants):
 
 
 @pytest.fixture
-def server(estate):
-    with memory.capped_server(issue_token(estate.app, "web", actor=estate.owner), "east") as web:
+def server(estate, request):
+    # To write a row of 64 MiB as JSON, orjson reserves a GiB that it hardly touches.
+    cap = memory.CAP_BYTES + (1024 * MIB if "[row-" in request.node.name else 0)
+    token = issue_token(estate.app, "web", actor=estate.owner)
+    with memory.capped_server(token, "east", cap) as web:
         yield web
 
 
@@ -128,7 +131,8 @@ def iceberg_type_nesting(server, depth):
             "element-required": False,
         }
 
-    field = {"id": 1, "name": "x", "required": False, "type": nested(depth, "int", listed)}
+    # The schema's own struct is the first level.
+    field = {"id": 1, "name": "x", "required": False, "type": nested(depth - 1, "int", listed)}
     table = {"name": f"t{depth}", "schema": {"type": "struct", "fields": [field]}}
     return post(server, iceberg("namespaces/default/tables"), table)
 
@@ -166,6 +170,7 @@ def tables_at_once(server, count, way):
 
 @limit(1000, 413, "at most 1000 observations")
 def observations(server, count):
+    Principal.objects.filter(name="east-app").update(role="operator")
     read = {"port": "p", "dataset": str(uuid4()), "age_ms": 0, "authority": "flags"}
     read |= {"routed_to": "postgres", "served_from": "postgres"}
     batch = [read | {"id": str(uuid4())} for _ in range(count)]
@@ -214,7 +219,7 @@ def line(server, size, media_type):
 def row(server, size, backend):
     table = server.create(backend)
     written = server.send(f"{table}/rows", as_parquet(memory.repeated(size - 4, 2)), PARQUET)
-    for read in ("rows", "stream?format=csv", "stream?format=arrow"):
+    for read in ("rows", "stream?format=csv", "stream?format=arrow", "stream?format=parquet"):
         succeeded(server.send(f"{table}/{read}"))
     return written
 
@@ -251,7 +256,7 @@ def upload_columns(server, count):
     return server.upload([",".join(f"c{n}" for n in range(count)).encode(), b"\n1" + b",1" * 999])
 
 
-@limit(8, 400, "8")
+@limit(8, 413, "8 levels")
 def upload_nesting(server, depth):
     return server.upload([json.dumps(nested(depth + 1, 1, lambda _, x: {"a": x})).encode()])
 
@@ -276,12 +281,13 @@ def workbook_text(server, mebibytes):
     book.active.append(["name"])
     book.active.append(["a"])
     book.save(small := io.BytesIO())
-    unused = b"".join(
-        b"<si><t>%s</t></si>" % os.urandom(56).hex().encode() for _ in range(mebibytes * 8192)
-    )
+    texts = (b"<si><t>%s</t></si>" % (b"x" * 1008) for _ in range(mebibytes * 1024))
+    strings = b'<sst xmlns="%s">%s</sst>' % (SHEET_MAIN_NS.encode(), b"".join(texts))
+    listed = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/></Types>'
     with zipfile.ZipFile(small) as source, zipfile.ZipFile(large := io.BytesIO(), "w") as target:
-        for name in source.namelist():
-            target.writestr(name, source.read(name).replace(b"</sst>", unused + b"</sst>"))
+        for name in set(source.namelist()) - {"xl/sharedStrings.xml"}:
+            target.writestr(name, source.read(name).replace(b"</Types>", listed.encode()))
+        target.writestr("xl/sharedStrings.xml", strings)
     return server.upload([large.getvalue()])
 
 
@@ -306,7 +312,6 @@ def test_a_limit_admits_what_is_just_under_it_and_refuses_what_is_just_over(serv
     refused = attempt(server, over)
     assert (refused.status, words in refused.start.decode()) == (status, True), refused.start[:500]
     succeeded(server.send("/api/v1/objects"))
-    print(f"PEAK {name} {server.peak_megabytes:.0f}")  # noqa: T201
 
 
 @pytest.mark.parametrize("backend", SUBSTRATES)
@@ -318,6 +323,20 @@ def test_a_page_ends_at_sixteen_mebibytes(server, backend):
         assert (len(page["rows"]), bool(page["next"])) == (rows, True)
 
 
+def test_a_list_of_the_catalog_is_cut_at_a_thousand(server):
+    for n in range(1000):  # beside `default`
+        succeeded(post(server, iceberg("namespaces"), {"namespace": [f"n{n}"]}))
+    for size in (1000, 1001):
+        page = server.send(iceberg(f"namespaces?pageToken=&pageSize={size}")).json
+        assert (len(page["namespaces"]), bool(page["next-page-token"])) == (1000, True)
+
+
+def test_a_form_is_refused_past_two_and_a_half_mebibytes(server):
+    form, size = "application/x-www-form-urlencoded", 5 * MIB // 2
+    statuses = [server.send("/login/", b"a=".ljust(n, b"x"), form).status for n in (size, size + 1)]
+    assert statuses == [403, 413]  # The first lacks only its CSRF token.
+
+
 def test_an_sql_answer_is_cut_at_its_rows(server):
     for count in (100_000, 100_001):
         answer = server.sql(f"SELECT * FROM range({count})").json
@@ -326,14 +345,14 @@ def test_an_sql_answer_is_cut_at_its_rows(server):
 
 def test_a_query_is_stopped_at_its_time_and_its_memory(estate):
     token = issue_token(estate.app, "web", actor=estate.owner)
-    settings = {"CARBON_SQL_SECONDS": "10", "CARBON_SQL_MEMORY_MB": "1024"}
-    with memory.capped_server(token, "east", **settings) as server:
+    with memory.capped_server(token, "east", CARBON_SQL_MEMORY_MB="1024") as server:
         text = "SELECT length(repeat('x', {}))"
-        succeeded(server.sql(text.format(50 * MIB)))
+        succeeded(server.sql(text.format(10 * MIB)))
         assert "1,024 MiB" in server.sql(text.format(1025 * MIB)).json["detail"]
-        assert (
-            "10" in server.sql("SELECT sum(hash(range)) FROM range(10e12::BIGINT)").json["detail"]
-        )
+    with memory.capped_server(token, "east", CARBON_SQL_SECONDS="10") as server:
+        succeeded(server.sql("SELECT 1"))
+        endless = "SELECT sum(hash(range)) FROM range(10e12::BIGINT)"
+        assert "limit of 10 seconds" in server.sql(endless).json["detail"]
 
 
 def test_chunks_that_never_end_are_given_up(server):

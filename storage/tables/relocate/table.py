@@ -103,18 +103,22 @@ class TableCopy:
             self._copies[target] = size
 
     def _copy_history(self, log: set[str]) -> None:
-        """Copies the earlier metadata files that remain. A table can ask to have them deleted."""
+        """Copies the earlier metadata files that remain. Commits delete the oldest."""
         if not (new := log - self._history):
             return
         folders = {p.rpartition("/")[0] for p in new if contains(self._paths.source, p)}
         new &= {path for folder in folders for path in sizes_under(folder)}
         known = self._history | new
 
-        def copy(path: str) -> None:
-            self._write_document(path, metadata.decode_file(self._store.get(path)), known)
+        def copy(path: str) -> str | None:
+            try:
+                text = metadata.decode_file(self._store.get(path))
+            except NoSuchObject:  # A commit has deleted it since the listing.
+                return None
+            self._write_document(path, text, known)
+            return path
 
-        in_threads(copy, new)
-        self._history = known
+        self._history |= set(filter(None, in_threads(copy, new)))
 
     def _write_document(self, path: str, text: str, history: set[str]) -> str:
         target = self._paths.of_own(path)

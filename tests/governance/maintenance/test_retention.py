@@ -41,6 +41,14 @@ def is_tidy(dataset):
     return files(table.location) <= reachable(table)
 
 
+def test_a_table_expires_though_its_writers_have_deleted_the_file_that_the_run_saw(estate):
+    seen = loaded(dataset := rewritten(estate))
+    commit(estate, dataset, set_property("write.metadata.previous-versions-max", "1"))
+    estate.append(dataset, [{"id": 9}])
+    assert seen.metadata_location not in files(seen.location)
+    assert snapshot_expiry.expire_snapshots(seen)["snapshots_expired"] == 3
+
+
 def test_the_worker_expires_on_schedule_and_removes_the_files_a_run_later(estate, queue):
     def tick_after(hours):
         ago = timedelta(hours=hours)

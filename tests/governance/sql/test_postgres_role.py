@@ -6,6 +6,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from governance.models import EngineChoice
+from governance.sql import postgres as engine
 from tests.support.estate import refusal, sql
 from tests.support.servers import postgres
 
@@ -46,6 +47,20 @@ def test_a_role_with_anything_more_is_refused(role, ask, rows):
 
     sql(f"ALTER ROLE {role} NOLOGIN")
     assert refusal(ask("FROM old", engine="postgres")) == (503, "engine-unavailable")
+
+
+def test_long_rows_are_fetched_by_their_bytes_and_a_cut_answer_ends_its_query(
+    role, ask, monkeypatch
+):
+    monkeypatch.setattr(engine, "BATCH_BYTES", 10_000)
+    fetch, batches = engine._fetch, []
+    monkeypatch.setattr(engine, "_fetch", lambda *a: batches.append(fetch(*a)) or batches[-1])
+    digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))"
+    many = ", ".join(f"{digits} t{n}(n{n})" for n in range(4))
+
+    cut = ask(f"SELECT '{'x' * 5000}' AS x FROM {many}", engine="postgres", limit=5).json()
+    assert (len(cut["rows"]), cut["truncated"], list(map(len, batches))) == (5, True, [2, 2, 2])
+    assert len(ask(f"SELECT n0 FROM {many}", engine="postgres").json()["rows"]) == 10_000
 
 
 def test_a_query_stops_at_the_cap_on_temporary_files(role, ask):

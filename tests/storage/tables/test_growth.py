@@ -5,6 +5,7 @@ import pytest
 from storage.catalog.metadata.properties import DELETE_AFTER_COMMIT, PREVIOUS_VERSIONS_MAX
 from storage.objects import open_store
 from storage.tables import table as tables
+from storage.tables.data_files import WIDE_ROW_BYTES
 from tests.storage.rows.examples import arrow_reader, shape_of
 
 SHAPE = shape_of(id="long")
@@ -31,6 +32,14 @@ def test_twice_the_appends_leave_about_twice_the_metadata_and_every_snapshot(cre
     assert len(stored(table, ".metadata.json")) <= 101
     assert len(table.loaded.metadata["snapshots"]) == 600
     assert len(table.scan(snapshot_id=first).read_all()) == 1
+
+
+def test_very_wide_rows_get_files_of_their_own_and_keep_their_order(create):
+    table = create(shape_of(id="long", text="string"), {"write.parquet.row-group-size-bytes": "99"})
+    table.append(arrow_reader(id=[1, 2, 3], text=["a", "b" * 2 * WIDE_ROW_BYTES, "c"]), {})
+    assert table.loaded.metadata["snapshots"][0]["summary"]["added-data-files"] == "3"
+    assert table.scan().read_all()["id"].to_pylist() == [1, 2, 3]
+    assert table.scan(row_filter="id = 2 AND text > 'b'").read_all()["id"].to_pylist() == [2]
 
 
 def test_an_append_parses_no_snapshot_but_the_current_one(create, monkeypatch):

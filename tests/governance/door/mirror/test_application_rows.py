@@ -6,9 +6,10 @@ from uuid import UUID
 import pytest
 
 from governance.datasets.commits import table_of
+from governance.door import native_writes
 from governance.models import SEAL, Dataset, Finding, WriteFlag
 from governance.refusals import Invalid, StoredMisfit
-from storage.errors import BadValue
+from storage.errors import BadValue, OverLimit
 from storage.rows.codec import from_records, to_records
 from storage.rows.shape import Shape
 from tests.governance.door.mirror.test_losses import carried_out
@@ -276,6 +277,15 @@ def test_a_promoted_table_of_the_applications_is_written_without_its_own_columns
     assert (declared["columns"][4]["type"], declared["identity"]) == ("array", ["id"])
     assert carried_out(decide(estate, "demote", object=native.id), queue) == "applied"
     assert sorted(stored(native), key=lambda row: row["id"])[0] == READ[0] | {"_seats": 4}
+
+
+def test_a_write_that_must_be_held_in_memory_is_refused_past_its_limit(estate, monkeypatch):
+    native, _ = their_mirror(estate, {"__row_id": "string"}, lambda n, id_: {"__row_id": id_})
+    native.transactions.update(metadata={"sink": SEAL})
+    monkeypatch.setattr(native_writes, "MAX_HELD_BYTES", 1000)
+    assert estate.append(native, [{"id": n} for n in range(10)]).rows == 10
+    with pytest.raises(OverLimit, match="Send them in parts"):
+        estate.append(native, [{"id": n} for n in range(200)])
 
 
 def test_stranded_rows_are_merged_into_the_applications_table_with_a_row_id(estate):
