@@ -5,6 +5,7 @@ A batch's own `nbytes` will not do: a dictionary, a run or a view holds a repeat
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,7 +28,7 @@ _CODED = (pa.DictionaryType, pa.RunEndEncodedType, pa.ListViewType, pa.LargeList
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 # The bytes of each value, or one number if all have the same.
-Sizes = pa.Array | int
+Sizes: TypeAlias = pa.Array | int
 
 
 def rebatch(
