@@ -7,7 +7,7 @@ ones, on a connection that lasts for one query, under a role that has nothing el
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import psycopg
 import pyarrow as pa
@@ -172,14 +172,16 @@ def _rows(database: psycopg.Connection[Any]) -> Generator[tuple[Any, ...]]:
     fetched = FETCH_ROWS
     while fetched == FETCH_ROWS:
         fetched = 0
-        with closing(database.cursor().stream(f"FETCH {FETCH_ROWS} FROM answer")) as rows:
+        stream = database.cursor().stream(f"FETCH {FETCH_ROWS} FROM answer")
+        with closing(cast(Generator[tuple[Any, ...]], stream)) as rows:
             for row in rows:
                 fetched += 1
                 yield row
 
 
 def _fetch(found: Iterator[tuple[Any, ...]], schema: pa.Schema) -> pa.RecordBatch | None:
-    rows, size = [], 0
+    rows: list[tuple[Any, ...]] = []
+    size = 0
     while len(rows) < FETCH_ROWS and size < BATCH_BYTES and (row := next(found, None)):
         rows.append(row)
         size += sum(map(sys.getsizeof, row))
