@@ -4,7 +4,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("governance", "0014_census_listings"),
+        ("governance", "0010_census_listings"),
     ]
 
     operations = [

@@ -5,7 +5,7 @@ import governance.models.census
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("governance", "0013_commit_records"),
+        ("governance", "0009_plans"),
     ]
 
     operations = [
