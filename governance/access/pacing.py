@@ -9,6 +9,8 @@ from dataclasses import dataclass
 CPU_SHARE = 1 / 3
 OTHERS_WITHIN_SECONDS = 1
 MAX_COST_SECONDS = 0.1
+# Where the CPU is short, requests last longer than they cost. So each runs alone for this long.
+ALONE_SECONDS = 0.5
 # Refusing has a cost too, so each refusal asks the next to stay away this much longer.
 RETRY_STEP_SECONDS = 1
 MAX_RETRY_SECONDS = 60
@@ -38,12 +40,13 @@ class Pacer:
         if cpu_seconds is not None:
             record.cost = min(cpu_seconds, MAX_COST_SECONDS)
 
-    def pause(self, tenant: str) -> float:
+    def pause(self, tenant: str, *, is_running: bool = False) -> float:
         """How long the tenant's next queued request should wait, by what its last one cost."""
         own, now = self._of(tenant), time.monotonic()
         others = (each for each in list(self._tenants.values()) if each is not own)
         if any(each.served_at > now - OTHERS_WITHIN_SECONDS for each in others):
-            return max(own.started_at + own.cost / CPU_SHARE - now, 0)
+            gap = max(own.cost / CPU_SHARE, ALONE_SECONDS if is_running else 0)
+            return max(own.started_at + gap - now, 0)
         return 0
 
     def retry_after(self, tenant: str) -> int:

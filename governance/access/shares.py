@@ -156,7 +156,9 @@ def _is_too_soon(wanted: Place, listed: list[Place]) -> bool:
         if each.kind in HOLD_A_CONNECTION and each.tenant != wanted.tenant:
             pacer.served(each.tenant)
     own = [each for each in listed if (each.kind, each.tenant) == (wanted.kind, wanted.tenant)]
-    return max(len(own), _waiting[wanted.tenant]) > 1 and pacer.pause(wanted.tenant) > 0
+    is_running = any(each.pid == wanted.pid and not each.waits for each in own)
+    is_one_of_many = max(len(own), _waiting[wanted.tenant]) > 1
+    return is_one_of_many and pacer.pause(wanted.tenant, is_running=is_running) > 0
 
 
 def _rooms(wanted: Place, listed: list[Place], position: int) -> Iterator[tuple[int, list[Place]]]:

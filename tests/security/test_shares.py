@@ -152,6 +152,7 @@ def test_a_tenant_is_paced_only_while_others_are_served_and_stays_away_longer_wh
     assert pacer.pause("busy") == 0
     pacer.served("calm", cpu_seconds=0)
     assert pacer.pause("calm") == 0 < pacer.pause("busy") <= 0.31
+    assert 0.31 < pacer.pause("busy", is_running=True) <= 0.51
 
     waits = [pacer.retry_after("busy") for _ in range(200)]
     assert waits[0] == pacer.retry_after("calm") == 1
