@@ -92,7 +92,7 @@ def web(host: str, port: int, *options: str) -> Service:
 def _web_processes() -> int:
     """Where nothing is set, starts no more than the database has connections for."""
     if "CARBON_WORKERS" in os.environ or settings.DATABASE_CONNECTIONS:
-        return settings.WORKERS
+        return int(settings.WORKERS)
     most = USUAL_DATABASE_CONNECTIONS
     parameters = {**connection.get_connection_params(), "connect_timeout": 2}
     with suppress(psycopg.Error), psycopg.connect(**parameters) as database:

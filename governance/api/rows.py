@@ -119,7 +119,7 @@ class ShapeSerializer(serializers.Serializer[Any]):
     identity = serializers.ListField(child=serializers.CharField())
 
 
-class StepSerializer(serializers.Serializer[Any]):
+class RouteStepSerializer(serializers.Serializer[Any]):
     test = serializers.CharField()
     passed = serializers.BooleanField()
     says = serializers.CharField()
@@ -128,7 +128,7 @@ class StepSerializer(serializers.Serializer[Any]):
 class RouteSerializer(serializers.Serializer[Any]):
     substrate = serializers.ChoiceField([Substrate.POSTGRES.value, Substrate.ICEBERG.value])
     authority = serializers.ChoiceField([each.value for each in Authority])
-    steps = StepSerializer(many=True)
+    steps = RouteStepSerializer(many=True)
     native = serializers.BooleanField()
     falls_back = serializers.BooleanField(help_text="PostgreSQL is served if Iceberg fails.")
     shadowed = serializers.BooleanField(help_text="PostgreSQL is served, and compared.")

@@ -68,6 +68,7 @@ def reconcile(check: Check, report: CheckReport, census: Census, unlisted: set[s
 
 def count_standing(check: Check, census: Census, unlisted: set[str]) -> int:
     """Counts what earlier censuses found in the places that this one did not list."""
+    assert census.started_at
     unseen = Finding.objects.filter(kind=check.kind).exclude(last_seen=census.started_at)
     unseen = unseen.exclude(state=Finding.State.CLOSED)
     rows = unseen.values_list("key", "evidence__bucket__objects")

@@ -7,7 +7,6 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from governance import models
@@ -19,6 +18,7 @@ from governance.datasets.warehouses import Registration
 from governance.door import routing_facts
 from governance.door.mirror import comparison
 from governance.door.routing import Flags, PortFacts
+from governance.estate.rows import has_rows
 from storage import errors
 from storage.catalog import (
     Coverage,
@@ -109,8 +109,7 @@ class Planes:
 
     @cached_property
     def with_postgres_rows(self) -> frozenset[UUID]:
-        has_rows = Exists(models.DatasetRow.objects.filter(dataset=OuterRef("pk")))
-        return frozenset(self._datasets.filter(has_rows).values_list("id", flat=True))
+        return frozenset(self._datasets.filter(has_rows()).values_list("id", flat=True))
 
     @cached_property
     def ports(self) -> list[PortFacts]:

@@ -38,6 +38,7 @@ def listed(tables: Iterable[ScannedTable]) -> list[ListedTable]:
 
 def remember(census: Census, tables: list[ListedTable], current: list[Claim]) -> None:
     """Records the version at which each table was listed. Of the others, keeps the `current`."""
+    assert census.started_at
     rows = {
         location: TableListing(location, version, total_objects, census.started_at)
         for location, version, total_objects in tables

@@ -2,7 +2,8 @@
 
 from django.db.models import QuerySet, Sum
 
-from governance.models import Binding, Dataset, DatasetRow
+from governance.estate.rows import count_up_to
+from governance.models import Binding, Dataset
 
 # Guards that cost more than this, which is about a second, run in the worker.
 MAX_IN_REQUEST = 100_000
@@ -26,7 +27,7 @@ def of_every_table() -> int:
 
 def of_rows(datasets: QuerySet[Dataset]) -> int:
     """Reading both sides of each. Another writer may not keep `row_count`, so rows are counted."""
-    in_postgres = DatasetRow.objects.filter(dataset__in=datasets.values("id"))[:UNBOUNDED].count()
+    in_postgres = count_up_to(UNBOUNDED, datasets)
     stated = datasets.aggregate(rows=Sum("row_count", default=0), size=Sum("size_bytes", default=0))
     in_iceberg = max(stated["rows"], stated["size"] // ROW_BYTES)
     return of_tables(datasets) + in_postgres + int(in_iceberg)

@@ -7,9 +7,10 @@ from uuid import UUID
 import orjson
 import pyarrow as pa
 from django.db import connection
+from django.db.models import Exists, OuterRef, QuerySet
 
 from governance.estate.raw_sql import execute
-from governance.models import Dataset
+from governance.models import Dataset, DatasetRow
 from storage.messages import _
 from storage.rows.batches import rebatch
 from storage.rows.codec import to_json_lines
@@ -64,6 +65,15 @@ def copy_in(target: str, batches: Iterable[pa.RecordBatch], *ids: UUID) -> int:
             copy.write(memoryview(lines))
         count += batch.num_rows
     return count
+
+
+def has_rows() -> Exists:
+    """A condition on datasets: that one has any row in PostgreSQL."""
+    return Exists(DatasetRow.objects.filter(dataset=OuterRef("pk")))
+
+
+def count_up_to(limit: int, datasets: QuerySet[Dataset]) -> int:
+    return DatasetRow.objects.filter(dataset__in=datasets.values("id"))[:limit].count()
 
 
 def set_shape(dataset_id: UUID, shape: Shape) -> None:

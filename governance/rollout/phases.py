@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import QuerySet
 
 from governance.census.check import Check
 from governance.census.checks.mirrors import stuck_sync
@@ -17,13 +17,13 @@ from governance.decisions.plan import Change, Guard, Preview
 from governance.door.mirror.comparison import UnreadableValue
 from governance.estate.attach.live_constraints import live_objections
 from governance.estate.attachment import current_mode
+from governance.estate.rows import has_rows
 from governance.gate.stamps import stamp, unstamp
 from governance.i18n import time_since
 from governance.models import (
     Canary,
     Census,
     Dataset,
-    DatasetRow,
     Decision,
     Finding,
     Principal,
@@ -137,7 +137,7 @@ class StampNatives(Stage):
 
     def cost(self) -> int:
         unstamped = _natives().exclude(storage_backend=Substrate.ICEBERG)
-        with_rows = unstamped.filter(Exists(DatasetRow.objects.filter(dataset=OuterRef("pk"))))
+        with_rows = unstamped.filter(has_rows())
         return costs.of_tables(unstamped) + costs.of_rows(with_rows)
 
     def guards(self, planes: Planes) -> list[Guard]:

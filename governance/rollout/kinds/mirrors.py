@@ -4,7 +4,7 @@ from abc import ABC
 from typing import Annotated, Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import Field
 
@@ -24,7 +24,6 @@ from governance.estate import rows
 from governance.models import (
     Clock,
     Dataset,
-    DatasetRow,
     Decision,
     EstateMessage,
     Principal,
@@ -268,8 +267,7 @@ class ReclaimRows(OnDataset, frozen=True):
 
     @classmethod
     def choices(cls) -> Choices:
-        has_rows = Exists(DatasetRow.objects.filter(dataset=OuterRef("pk")))
-        return {"object": tables().natives().filter(has_rows)}
+        return {"object": tables().natives().filter(rows.has_rows())}
 
     def title(self) -> str:
         return _("Reclaim the leftover rows of {dataset}").format(dataset=self.dataset())
