@@ -119,7 +119,7 @@ class ShapeSerializer(serializers.Serializer[Any]):
     identity = serializers.ListField(child=serializers.CharField())
 
 
-class RouteStepSerializer(serializers.Serializer[Any]):
+class StepSerializer(serializers.Serializer[Any]):
     test = serializers.CharField()
     passed = serializers.BooleanField()
     says = serializers.CharField()
@@ -128,7 +128,7 @@ class RouteStepSerializer(serializers.Serializer[Any]):
 class RouteSerializer(serializers.Serializer[Any]):
     substrate = serializers.ChoiceField([Substrate.POSTGRES.value, Substrate.ICEBERG.value])
     authority = serializers.ChoiceField([each.value for each in Authority])
-    steps = RouteStepSerializer(many=True)
+    steps = StepSerializer(many=True)
     native = serializers.BooleanField()
     falls_back = serializers.BooleanField(help_text="PostgreSQL is served if Iceberg fails.")
     shadowed = serializers.BooleanField(help_text="PostgreSQL is served, and compared.")

@@ -78,7 +78,7 @@ class Change(BaseModel, frozen=True):
         return cls(action=action, subject=dataset.name, object=dataset.id, **how)
 
 
-class Step(BaseModel, frozen=True):
+class ForecastStep(BaseModel, frozen=True):
     """One decision of a plan, as it is expected to be when its turn comes."""
 
     title: Translatable
@@ -102,7 +102,7 @@ class Preview(BaseModel, frozen=True):
     evidence: dict[Translatable, Translatable] = {}
     # A stop or a rollback that exposes nothing, and so needs no second owner.
     harmless: bool = False
-    steps: list[Step] = Field(default=[], exclude_if=lambda steps: not steps)
+    steps: list[ForecastStep] = Field(default=[], exclude_if=lambda steps: not steps)
 
     def rejected(self, advice: str) -> Self:
         return self.model_copy(update={"recommendation": "reject", "advice": advice})

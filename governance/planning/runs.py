@@ -17,7 +17,7 @@ from governance.access import audit
 from governance.access.privileges import require_owner
 from governance.decisions import approval, proposals
 from governance.decisions.kind import Kind, parse
-from governance.decisions.plan import Preview, Step, some_of
+from governance.decisions.plan import ForecastStep, Preview, some_of
 from governance.models import Census, Decision, PlanRun, PlanStep, Principal
 from governance.planning import waits
 from governance.planning.surprises import surprises
@@ -103,7 +103,7 @@ def _take(step: PlanStep) -> str:
             return why
         step.decision = _propose(step, kind)
     if step.decision.state == Decision.State.PENDING:
-        _require_as_reviewed(step.decision, Step(**plan.preview["steps"][step.number - 1]))
+        _require_as_reviewed(step.decision, ForecastStep(**plan.preview["steps"][step.number - 1]))
         with suppress(AlreadyDecided):  # An owner was quicker.
             approval.approve(step.decision, actor=plan.decider)
         step.decision.refresh_from_db()
@@ -134,7 +134,7 @@ def _propose(step: PlanStep, kind: Kind) -> Decision:
     return decision
 
 
-def _require_as_reviewed(decision: Decision, reviewed: Step) -> None:
+def _require_as_reviewed(decision: Decision, reviewed: ForecastStep) -> None:
     for guard in decision.guards:
         if not guard["passed"]:
             raise GuardFailed(_("“{name}” fails. {detail}").format(**guard))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from governance.decisions.plan import Change, Preview, Step, differences
+from governance.decisions.plan import Change, ForecastStep, Preview, differences
 from storage.messages import _
 
 Recommendation = Literal["approve", "review", "reject"]
@@ -17,7 +17,7 @@ def worst(recommendations: Iterable[Recommendation]) -> Recommendation:
     return max(recommendations, key=BEST_FIRST.index)
 
 
-def surprises(reviewed: Step, now: Preview) -> list[str]:
+def surprises(reviewed: ForecastStep, now: Preview) -> list[str]:
     """Says in what the step would differ. None, and it is what was approved."""
     if changed := differences(reviewed.evidence, now.evidence):
         return changed

@@ -342,73 +342,10 @@ export interface components {
             exposed: boolean;
             latent: boolean;
         };
-        /**
-         * Step
-         * @description One decision of a plan, as it is expected to be when its turn comes.
-         */
         Step: {
-            /** Title */
-            title: string;
-            /** Summary */
-            summary: string;
-            /**
-             * Changes
-             * @default []
-             */
-            changes?: components["schemas"]["Change"][];
-            /**
-             * Harms
-             * @default []
-             */
-            harms?: string[];
-            /**
-             * Recommendation
-             * @default approve
-             * @enum {string}
-             */
-            recommendation?: "approve" | "review" | "reject";
-            /**
-             * Advice
-             * @default
-             */
-            advice?: string;
-            /**
-             * Evidence
-             * @default {}
-             */
-            evidence?: {
-                [key: string]: string;
-            };
-        };
-        /**
-         * Change
-         * @description One line of a preview. `hold` and `keep` say what is left alone on purpose.
-         */
-        Change: {
-            /** Action */
-            action: string;
-            /** Subject */
-            subject: string;
-            /**
-             * Object
-             * @default null
-             */
-            object?: string | null;
-            /**
-             * Before
-             * @default
-             */
-            before?: string;
-            /**
-             * After
-             * @default
-             */
-            after?: string;
-            /**
-             * Note
-             * @default
-             */
-            note?: string;
+            test: string;
+            passed: boolean;
+            says: string;
         };
         Page: {
             rows: {

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from governance.census.planes import Planes
 from governance.decisions.kind import Kind, Text, parse
-from governance.decisions.plan import Change, Guard, Plan, Preview, Step
+from governance.decisions.plan import Change, ForecastStep, Guard, Plan, Preview
 from governance.models import Decision, Phase, Principal, Substrate
 from governance.planning import runs
 from governance.planning.surprises import worst
@@ -48,7 +48,7 @@ class RunPlan(Kind, frozen=True):
     def plan(self) -> Plan:
         yes, no = _("No other plan is running."), _("Another is running. Wait, or cancel it.")
         guards = [Guard.that(_("One plan at a time"), not runs.running().exists(), yes=yes, no=no)]
-        kinds, estate, steps = self._kinds(), AssumedEstate(), list[Step]()
+        kinds, estate, steps = self._kinds(), AssumedEstate(), list[ForecastStep]()
         for index, kind in enumerate(kinds):
             with _about_step(index):
                 forecast = estate.after(kind, is_first=index == 0)
@@ -140,9 +140,9 @@ class AssumedEstate:
         return kind.preview(self.planes, before)
 
 
-def _step(kind: Kind, forecast: Plan) -> Step:
-    shown = {name: value for name, value in forecast.preview if name in Step.model_fields}
+def _step(kind: Kind, forecast: Plan) -> ForecastStep:
+    shown = {name: value for name, value in forecast.preview if name in ForecastStep.model_fields}
     if forecast.failed:
         advice = _("The plan will stop here, unless an earlier step changes this: {detail}")
         shown["advice"] = advice.format(detail=forecast.failed[0].detail)
-    return Step(title=kind.title(), **shown)
+    return ForecastStep(title=kind.title(), **shown)
