@@ -21,8 +21,8 @@ BUTTONS = {"preview", "approve", "reject", "cancel", "comment", "withdraw", "run
 BUTTONS |= {"revoke-grant", "revoke-token", "replay"}
 BUTTONS |= {"test-notice", "retry-notice"}
 BUTTONS |= {"withdraw-key", "undrop", "unlock", "cancel-plan"}
-# The decision is pending, so it has no undo yet.
-STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409}
+# The decision is pending, so it has no undo yet. No role lets anyone write rows.
+STATUS = dict.fromkeys(BUTTONS, 405) | {"undo": 409, "replace-rows": 403}
 LISTS = ["overview", "decisions", "findings", "censuses", "datasets", "tenants"]
 LISTS += ["notices", "principals", "grants", "tokens", "new-grant", "new-dataset"]
 LISTS += ["ports", "exposure", "access-events", "retirement", "storage", "keys", "audit"]

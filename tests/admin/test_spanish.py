@@ -55,7 +55,7 @@ USERS_FIELDS = {
     "Workspace": ["slug", "name"],
 }
 IDENTIFIERS = {*Substrate.values, *Tier.values, *KINDS, *CHECKS, *UNITS, "PyIceberg", "English"}
-IDENTIFIERS |= {*WriteMode.values}
+IDENTIFIERS |= {*WriteMode.values, "lakehouse"}  # The shared warehouse is offered by its name.
 
 
 class Page(HTMLParser):

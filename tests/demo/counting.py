@@ -1,5 +1,6 @@
 """Looks at the planes with plain SQL and boto3, and none of the builder's code."""
 
+import gzip
 import json
 from collections import Counter
 
@@ -26,8 +27,8 @@ def keys():
 
 
 def live_tables():
-    rows = sql("SELECT metadata_text FROM catalog_table WHERE state = 'live'")
-    return [json.loads(text) for (text,) in rows]
+    rows = sql("SELECT metadata_text, metadata_gzip FROM catalog_table WHERE state = 'live'")
+    return [json.loads(text or gzip.decompress(packed)) for text, packed in rows]
 
 
 def keys_under_no_live_table():

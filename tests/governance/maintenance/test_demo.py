@@ -47,8 +47,8 @@ def test_the_demos_storage_is_fixed_and_reads_the_same(demo):
         path = f"/decisions/{propose(kind, **params)['id']}"
         answer = owner.post(f"{path}/approve")
         assert answer.status_code == 200, answer.json()
-        tasks.carry_out_decision(answer.json()["id"])
-        decision = owner.get(path).json()
+        while (decision := owner.get(path).json())["state"] == "applying":
+            tasks.carry_out_decision(decision["id"])  # One turn.
         assert decision["state"] == "applied", decision["note"]
         return decision
 
