@@ -14,7 +14,6 @@ from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from typing import Any
 from uuid import UUID, uuid4
-from weakref import WeakValueDictionary
 
 from django.conf import settings
 from django.core.signals import request_finished, request_started
@@ -68,7 +67,7 @@ class _Request(threading.local):
 _request = _Request()
 _changed = threading.Condition()
 _waiting = Counter[str]()
-_lines = WeakValueDictionary[tuple[Share, str], threading.Lock]()
+_lines: dict[tuple[Share, str], threading.Lock] = {}
 
 
 def take(share: Share, tenant: object) -> None:
@@ -103,7 +102,8 @@ def place(share: Share, tenant: object, *, wait: bool = True) -> Iterator[None]:
     seconds = WAIT_SECONDS.get(share, 0) if wait else 0
     try:
         # Not ahead of those that are waiting already.
-        if (share, wanted.tenant) in _lines or not _claim(wanted, may_pause=seconds > 0):
+        is_behind = seconds and (share, wanted.tenant) in _lines
+        if is_behind or not _claim(wanted, may_pause=seconds > 0):
             _wait_in_line(wanted, seconds)
         began = time.thread_time()
         yield
@@ -209,6 +209,8 @@ def _stop_waiting(tenant: str) -> None:
         _waiting[tenant] -= 1
         if not _waiting[tenant]:
             del _waiting[tenant]
+            for share in Share:
+                _lines.pop((share, tenant), None)
 
 
 def _leave(wanted: Place) -> None:

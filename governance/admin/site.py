@@ -106,8 +106,7 @@ class LoginForm(AuthenticationForm):
         self.fields["username"].label = _("Name")
 
     def get_invalid_login_error(self) -> ValidationError:
-        called = {"username": _("Name").lower()}
-        return ValidationError(self.error_messages["invalid_login"], "invalid_login", called)
+        return ValidationError(_("That name and password do not match."), "invalid_login")
 
 
 class ConsoleSite(UnfoldAdminSite):

@@ -24,7 +24,7 @@ from storage.messages import _
 
 MAX_SHOWN = 50
 # A decision's work can leave a record for each table, which would crowd these out.
-STEPS = ("proposed", *Decision.State)
+STEPS = ("proposed", *Decision.State, "plan-done", "plan-stopped", "plan-cancelled")
 # The kinds of subject that have a page, with its route.
 ROUTES = {
     Dataset: "console:dataset",

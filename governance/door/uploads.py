@@ -20,7 +20,7 @@ from storage.errors import BadRequest, OverLimit
 from storage.messages import _
 from storage.rows.codec import to_records
 from storage.rows.compare import count_key_faults
-from storage.rows.shape import Shape, shape_for
+from storage.rows.shape import Column, Shape, shape_for
 from storage.uploads.files import examine
 from storage.uploads.options import ExaminedFile, NeedsOption, Options
 
@@ -102,15 +102,33 @@ def preview_into(
 ) -> ExaminedFile:
     """Examines the file in the table's types. It may add columns, and may leave none out."""
     held = replacing.replaceable_shape(dataset, actor=actor)
-    types = {**{column.name: column.type for column in held.columns}, **options.types}
-    with _as_refusals():
-        examined = examine(file, replace(options, types=types, optional=frozenset(held.names)))
+    by_case = {column.name.lower(): column for column in held.columns}
+
+    def read_as(columns: dict[str, Column]) -> ExaminedFile:
+        types = {**{name: column.type for name, column in columns.items()}, **options.types}
+        with _as_refusals():
+            return examine(file, replace(options, types=types, optional=frozenset(columns)))
+
+    examined = read_as({column.name: column for column in held.columns})
+    same = {name: by_case[name.lower()] for name in examined.shape.names if name.lower() in by_case}
+    names = [same[name].name if name in same else name for name in examined.shape.names]
+    if names != list(examined.shape.names) and len(set(names)) == len(names):
+        examined = _renamed(read_as(same), names)  # Its header differs only in case.
     if lacking := [name for name in held.names if name not in examined.shape.names]:
         why = _("The file lacks columns that {dataset} has: {names}. Nothing was replaced.")
         raise Invalid(why.format(dataset=dataset, names=", ".join(lacking)), field="file")
     note = _("The column {name!r} is added to the table.")
     added = (note.format(name=name) for name in examined.shape.names if name not in held.names)
     return replace(examined, notes=(*examined.notes, *added))
+
+
+def _renamed(examined: ExaminedFile, names: list[str]) -> ExaminedFile:
+    columns = zip(examined.shape.columns, names, strict=True)
+    return replace(
+        examined,
+        shape=Shape(tuple(replace(column, name=name) for column, name in columns)),
+        batches=lambda: (batch.rename_columns(names) for batch in examined.batches()),
+    )
 
 
 def first_rows(examined: ExaminedFile) -> list[Json]:

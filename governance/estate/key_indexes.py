@@ -75,13 +75,15 @@ class KeyIndex:
         """SQL for the rows that may have a key of the table `wanted`, which has a column `data`."""
         hashed = self._hash("data")
         hashes = f"SELECT {hashed} AS wanted_hash FROM {wanted} UNION SELECT 0"
-        rows = f"SELECT * FROM dataset_rows WHERE dataset_id = '{self.dataset_id}' AND {hashed}"
+        rows = f"SELECT * FROM dataset_rows WHERE dataset_id = '{self.dataset_id}'"
         if not self.exists():
             if current_mode() is None and _is_large(self.dataset_id):
                 jobs.enqueue("index_keys", self.dataset_id)
-            return f"{rows} IN ({hashes})"
+            # All of them: after a load, the planner would hash each row once for every key.
+            return rows
         # The planner has no statistics for a partial index, so it is left no other choice.
-        return f"SELECT found.* FROM ({hashes}) h, LATERAL ({rows} = wanted_hash OFFSET 0) found"
+        found = f"{rows} AND {hashed} = wanted_hash OFFSET 0"
+        return f"SELECT found.* FROM ({hashes}) h, LATERAL ({found}) found"
 
     def _hash(self, data: str) -> str:
         parts = (_plain(column, data) for column in self.shape.select(self.shape.identity).columns)

@@ -22,7 +22,7 @@ from governance.sql.saving import Target
 from governance.sql.statements import MAX_LENGTH, Statement, parse
 from storage.messages import _
 
-FELL_BACK = "fell-back"
+FELL_BACK, VIEWS_MAY_BREAK = "fell-back", "views-may-break"
 DEFAULT_ROWS = 10_000
 
 T = TypeVar("T")
@@ -52,6 +52,7 @@ class QueryAnswer:
     warnings: list[str] = field(default_factory=list)
     created: Dataset | None = None
     replaced: bool = False
+    at_risk: list[Dataset] = field(default_factory=list)
 
 
 def run(asked: QueryRequest, *, actor: Principal) -> QueryAnswer:
@@ -134,7 +135,9 @@ def _create(
         bound = bind(query, home, port=asked.port, actor=actor)
         dataset, answer = _served(asked, bound, monitor, partial(target.save_table, bound, actor))
     monitor.query.row_count = dataset.row_count
-    return replace(answer, created=dataset, replaced=target.existing is not None)
+    if at_risk := target.views_at_risk(dataset, actor):
+        answer.warnings.append(VIEWS_MAY_BREAK)
+    return replace(answer, created=dataset, replaced=bool(target.existing), at_risk=at_risk)
 
 
 def _cancellable(reader: pa.RecordBatchReader, monitor: QueryMonitor) -> Iterator[pa.RecordBatch]:

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import transaction
 from sqlglot import exp
 
+from governance.datasets.dependents import dependents
 from governance.datasets.lineage import record_provenance
 from governance.datasets.placement import find_by_sql_name
 from governance.datasets.views import redefine_view
@@ -92,6 +93,13 @@ class Target:
             replacing.replace_rows(self.existing, shape, rows, actor=actor)
             return self._rederive("sql", bound)
 
+    def views_at_risk(self, saved: Dataset, actor: Principal) -> list[Dataset]:
+        """The views that read what was replaced, if it has lost a column or a column's type."""
+        if self.existing is None or all(each in _types(saved) for each in _types(self.existing)):
+            return []
+        depending = (node.dataset for node in dependents(saved, actor=actor).nodes)
+        return [each for each in depending if each.kind == VIEW]
+
     def _rederive(self, producer: str, bound: Bound) -> Dataset:
         """Records the new sources. A table that is made from itself keeps those that it had."""
         assert self.existing
@@ -129,6 +137,10 @@ def _columns_of(bound: Bound, pulse: Callable[[], None] = lambda: None) -> Shape
         return shape_for(DuckDB().describe(task))
     with DuckDB().run(task) as rows:
         return shape_for(rows.schema)
+
+
+def _types(dataset: Dataset) -> list[tuple[str, object]]:
+    return [(each["name"], each["type"]) for each in (dataset.shape or {}).get("columns", ())]
 
 
 def _check_replaceable(existing: Dataset, asked: CreateTarget, actor: Principal) -> None:

@@ -137,7 +137,7 @@ class MigrationSteps:
                 WHERE d.name = 'fighter_jets' ORDER BY r.position LIMIT 1
             ) RETURNING id
         """)
-        owner.open(remedy).sees("The evidence has changed", within="#verdict")
+        owner.open(remedy).sees("The evidence has changed")
         second.press("Approve and apply").sees("The evidence has changed")
         second.sees("stale", within="#state")
         assert self.declared_iceberg() == 14

@@ -12,7 +12,7 @@ class RepairSteps:
 
     def findings(self, kind, visitor=None):
         visitor = (visitor or self.operator).follow("Findings")
-        visitor.page.locator(".tallies a", has_text=kind).click()
+        visitor.page.locator(f".tallies a[href*='kind={kind}']").click()
         return visitor.settle()
 
     def decide(self, *previewed):

@@ -52,6 +52,18 @@ def test_each_tenant_gets_half_of_what_is_left(fill):
         pass
 
 
+def test_a_refusal_leaves_no_line_behind_for_the_next_request(fill, monkeypatch):
+    with ExitStack() as held:
+        for __ in range(shares.MAX_BODIES // 2):
+            held.enter_context(shares.place(Share.BODY, "a"))
+        monkeypatch.setattr(shares, "WAIT_SECONDS", {Share.BODY: 0.01})
+        with pytest.raises(OverShare) as refused, shares.place(Share.BODY, "a"):
+            pass
+
+    with shares.place(Share.BODY, "a", wait=False):
+        assert refused.value.__traceback__  # It still holds the frames that waited.
+
+
 def test_in_any_order_of_requests_no_room_overflows_and_one_tenant_never_shuts_out_another(
     settings,
 ):

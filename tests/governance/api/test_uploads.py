@@ -136,7 +136,7 @@ def test_a_file_replaces_a_tables_rows_in_the_tables_own_types(estate, substrate
     api, parts = estate.api(), {"replace": "true", "storage_backend": substrate}
     born = send(api, "id,zip\n1,007\n2,08\n", identity='["id"]', **parts)
 
-    again = send(api, "zip,id,city\n1200,3,Lugo\n", **parts)
+    again = send(api, "ZIP,id,city\n1200,3,Lugo\n", **parts)
 
     assert (born.status_code, again.status_code) == (201, 200)
     assert (again.json()["id"], again.json()["identity"]) == (born.json()["id"], ["id"])

@@ -89,6 +89,16 @@ def test_a_key_is_found_however_it_was_stored_with_and_without_the_index(estate,
         assert estate.read(dataset) == [kept]
 
 
+def test_without_an_index_no_plan_joins_the_rows_to_the_keys(estate):
+    dataset = estate.create(storage_backend="postgres")
+    among = KeyIndex(dataset.id, SHAPE).candidates("dataset_rows")
+
+    plan = " ".join(line for (line,) in sql(f"EXPLAIN {among}"))
+
+    assert "Join" not in plan
+    assert "Nested Loop" not in plan
+
+
 @pytest.mark.slow
 def test_a_large_dataset_is_indexed_by_its_first_keyed_write(estate, queue):
     handle = estate.open(dataset := large(estate))

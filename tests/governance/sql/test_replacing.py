@@ -47,6 +47,18 @@ def test_a_replaced_table_has_the_querys_columns_and_sources(tables, rows, name)
     assert named(name).provenance.sources == (other.id,)
 
 
+def test_a_replacement_warns_when_views_may_have_lost_a_column(tables, ask, rows):
+    rows("CREATE VIEW tails AS SELECT tail FROM flights")
+
+    def warnings(columns):
+        return ask(f"CREATE OR REPLACE TABLE flights AS SELECT {columns} FROM old").json()[
+            "warnings"
+        ]
+
+    assert warnings("*, 1 AS more") == []
+    assert warnings("id") == ["views-may-break"]
+
+
 def test_a_natives_old_snapshot_keeps_its_old_columns(tables, rows):
     before = table_of(named("flights"))
 
