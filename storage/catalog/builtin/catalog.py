@@ -160,6 +160,8 @@ class BuiltinCatalog(Catalog):
         return self._load(ref, using=ALIAS)
 
     def load_version(self, ref: TableRef, version: str | None) -> LoadedTable:
+        if version is None:
+            return self.load_table(ref)
         known, kept = metadata_cache.recall(ref)
         return kept if kept and known == version else self._load(ref, using=DEFAULT_DB_ALIAS)
 

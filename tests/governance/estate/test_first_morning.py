@@ -112,7 +112,8 @@ def test_an_observer_takes_a_true_census_and_changes_nothing(owner, ids):
     ]
     jets = f"/iceberg/v1/{prefix}/namespaces/base/tables/jets"
     delegated = {"X-Iceberg-Access-Delegation": "vended-credentials"}
-    assert api.client.get(jets, headers=delegated).status_code == 200
+    loaded = api.client.get(jets, headers=delegated)
+    assert loaded.status_code == 200, loaded.text
     commit = {"requirements": [], "updates": [{"action": "set-properties", "updates": {"a": "b"}}]}
     for answer in (
         api.post("/objects", birth),

@@ -78,7 +78,8 @@ def test_nothing_goes_from_a_warehouse_that_is_deactivated_meanwhile(
 
     lakekeeper.deactivate(idle.id)
 
-    assert (finish(purge).outcome["objects"], open_store().exists(second)) == (0, True)
+    assert "Nothing was moved" in finish(purge, ends="stale").note
+    assert open_store().exists(second)
     assert (census().state, orphans()) == ("complete", set())
     wait_out_the_quarantine()
     assert refused(estate, "empty-quarantine") == {"Their places are still listed": []}
