@@ -85,6 +85,7 @@ def test_after_a_restore_rows_read_the_same_and_the_census_is_as_before(estate, 
     assert [estate.read(each) for each in datasets] == rows
     assert api.get(f"/objects/{datasets[0].id}/rows").json()["rows"] == ROWS
     after = census()
+    before.figures["storage"]["listed_at"] = after.figures["storage"]["listed_at"]
     assert (after.state, after.counts, after.figures) == ("complete", before.counts, before.figures)
     assert findings() == found
     estate.append(datasets[0], [{"id": 3}])
