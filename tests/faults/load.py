@@ -152,13 +152,14 @@ class Load:
             decision = self.owner.call(
                 "POST", f"{path}/approve", refusals=("guard-failed", "stale", "already-decided")
             )
-            while (state := self.owner.call("GET", path)["state"]) == "applying":
-                assert time.monotonic() < deadline, f"{kind} is still applying."
+            # One whose target is busy is scheduled for the worker.
+            while (state := self.owner.call("GET", path)["state"]) in ("scheduled", "applying"):
+                assert time.monotonic() < deadline, f"{kind} is still {state}."
                 time.sleep(0.3)
-            if "state" in decision:
+            if decision.get("state", "scheduled") != "scheduled":
                 assert state == "applied", self.owner.call("GET", path)
             if state == "applied":
                 return self.ledger.approved.append(path.rpartition("/")[2])
             assert time.monotonic() < deadline, (kind, decision)
-            self.ledger.retries[decision["code"]] += 1
+            self.ledger.retries[decision.get("code", state)] += 1
             time.sleep(1)

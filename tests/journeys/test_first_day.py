@@ -34,7 +34,7 @@ def test_a_refused_fragment_and_an_expired_login_are_not_silent(empty_stack, vis
     owner = visit(empty_stack, "owner").open("/decisions/new/set-role/")
 
     owner.context.clear_cookies(name="csrftoken")
-    owner.fill(Role="viewer").sees("Reload the page", within="#preview")
+    owner.fill(Role="viewer").sees("Nothing was changed", within="#preview")
     assert all("403" in fault for fault in owner.faults)
     owner.faults.clear()
 
