@@ -60,7 +60,9 @@ def test_a_person_signs_on_and_has_the_role_of_their_groups_each_time(provider, 
 
     provider.knows("1001", "ana", "alumni")
     sign_on("1001").sees("None of your groups")
-    expect(ana.open("/findings/").page).to_have_url(f"{stack.url}/login/?next=/findings/")
+    ana.open("/findings/").sees("This page needs a role")
+    assert all("403" in fault for fault in ana.faults)
+    ana.faults.clear()
 
 
 def test_the_name_of_the_owner_does_not_make_one_the_owner(provider, sign_on):
