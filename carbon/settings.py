@@ -190,7 +190,7 @@ WHITENOISE_USE_FINDERS = True
 
 THREADS = env.int("THREADS", default=16)
 # The others only wait: for a place in a share, for a body, or for a reader.
-SERVER_THREADS = THREADS + 240
+SERVER_THREADS = THREADS + 432
 CARBON_SCHEMA = "carbon"
 DATABASE_URL = env.str("DATABASE_URL", default="")
 budget.refuse_transaction_mode(DATABASE_URL)

@@ -34,6 +34,9 @@ class Pacer:
     def started(self, tenant: str) -> None:
         self._of(tenant).started_at = time.monotonic()
 
+    def started_at(self, tenant: str) -> float:
+        return self._of(tenant).started_at
+
     def served(self, tenant: str, cpu_seconds: float | None = None) -> None:
         record = self._of(tenant)
         record.served_at = time.monotonic()

@@ -33,7 +33,9 @@ CALLER = "carbon.caller"
 
 MAX_BODIES = 32
 MAX_ANONYMOUS_BODIES = 16
-MAX_WAITING = 64
+MAX_WAITING = 256
+# While its line moves, a request waits up to this many times as long.
+PATIENCE = 6
 POLL_SECONDS = 0.02
 
 
@@ -184,7 +186,12 @@ def _rooms(wanted: Place, listed: list[Place], position: int) -> Iterator[tuple[
 
 def _wait_in_line(wanted: Place, seconds: float) -> None:
     """Only the first of a tenant's line looks for a place, so a long line costs nothing."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
+
+    def seconds_left() -> float:
+        moved = pacer.started_at(wanted.tenant) if wanted.kind == Share.WORK else began
+        return min(max(began, moved) + seconds, began + PATIENCE * seconds) - time.monotonic()
+
     with _changed:
         if not seconds or _waiting[wanted.tenant] >= MAX_WAITING - _waiting.total():
             raise _refusal(wanted)
@@ -193,12 +200,13 @@ def _wait_in_line(wanted: Place, seconds: float) -> None:
     with ExitStack() as waiting:
         waiting.callback(_stop_waiting, wanted.tenant)
         release_connections()
-        if not line.acquire(timeout=seconds):
-            raise _refusal(wanted)
+        while not line.acquire(timeout=max(seconds_left(), 0)):
+            if seconds_left() <= 0:
+                raise _refusal(wanted)
         waiting.callback(line.release)
         # A pause never makes a request late.
-        while not _claim(wanted, may_pause=time.monotonic() < deadline - 1):
-            if time.monotonic() > deadline:
+        while not _claim(wanted, may_pause=seconds_left() > 1):
+            if seconds_left() < 0:
                 raise _refusal(wanted)
             with _changed:
                 _changed.wait(POLL_SECONDS)  # Another process cannot tell this one.
