@@ -97,6 +97,16 @@ class Scene:
         asked = {"kind": "add-port", "params": {"name": new_name()}, "reason": "To fuzz."}
         return self.post("/decisions", asked, as_service=True)["id"]
 
+    def plan(self):
+        """A running one, which only adds ports. One runs at a time."""
+        for each in self.call("GET", "/api/v1/plans")["results"]:
+            if each["state"] == "running":
+                self.send(requests.Request("POST", f"{self.url}/api/v1/plans/{each['id']}/cancel"))
+        steps = [{"kind": "add-port", "params": {"name": new_name()}}]
+        asked = {"kind": "run-plan", "params": {"steps": steps}, "reason": "To fuzz."}
+        filed = self.post("/decisions", asked, as_service=True)["id"]
+        return self.post(f"/decisions/{filed}/approve")["id"]
+
     def lease(self):
         return self.post("/leases", {"objects": [self.tables["iceberg"]["id"]]})["id"]
 
