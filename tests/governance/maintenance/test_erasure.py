@@ -1,7 +1,6 @@
 """`erase-rows`, held against a search of the bucket and the database that is not Carbon's."""
 
 import io
-import json
 from random import Random
 from uuid import uuid4
 
@@ -10,83 +9,49 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.manifest import DataFileContent, FileFormat
-from pyiceberg.table import StaticTable
 from pyiceberg.typedef import Record
 
 from governance.datasets.commits import table_of
 from governance.datasets.drops import drop_object, undrop_object
 from governance.datasets.policies import set_policy
-from governance.decisions import approval, proposals
-from governance.decisions.kind import parse
-from governance.maintenance.erasure import copies, records, rows
 from governance.maintenance.kinds.purge import Purge
 from governance.models import (
     Dataset,
-    Decision,
     DeletedKey,
     Finding,
     Mirror,
     Privilege,
     QuarantinedRow,
     ScanPlan,
-    WithheldFilter,
 )
-from governance.refusals import Invalid, Stale
 from governance.vending import policy_files
 from storage.catalog import open_catalog_as_admin
-from storage.objects import open_store
 from storage.rows.shape import Shape
 from storage.tables.entries import ContentFile
 from storage.tables.snapshots import SnapshotWriter
-from tests.admin.factories import client_of, url
 from tests.governance.iceberg_rest.conftest import engine, uri  # noqa: F401
 from tests.governance.iceberg_rest.engine import Engine, ok
 from tests.governance.iceberg_rest.test_scan_planning import plan
 from tests.storage.catalog.upstream.real import lakekeeper  # noqa: F401
-from tests.support.cleanup import SlowAppend, add_file, commit, finish, loaded, put, set_ref
-from tests.support.estate import COLUMNS, Crash, refusal, source, sql
+from tests.support.cleanup import commit, finish, loaded, put, set_ref
+from tests.support.erasure import (
+    EARLIER,
+    KEPT,
+    SECRET,
+    WHERE,
+    as_stock_reads,
+    by_id,
+    erase,
+    stock,
+    write_history,
+)
+from tests.support.estate import COLUMNS, refusal, source
 from tests.support.legacy import census, decide, legacy_native, mirror_of, open_findings, proposal
-from tests.support.threads import apart, wait_for_a_blocked_query
 from tests.support.traces import traces
 
 # ruff: noqa: F811
 
-# Short enough to be whole in a column's bounds, and each the greatest of its file.
-SECRET, EARLIER = "zz-secret", "zz-earlier"
-WHERE = f"tail = '{SECRET}'"
 RARELY = pytest.mark.exhaustive
-KEPT = [{"id": 1, "tail": "a"}, {"id": 3, "tail": "c"}]
-
-
-def erase(estate, dataset, where=WHERE):
-    return finish(decide(estate, "erase-rows", object=dataset.id, filter=where))
-
-
-def write_history(estate, dataset):
-    """Row 2 comes in the second write, and matches only from the third."""
-    estate.append(dataset, KEPT[:1])
-    estate.append(dataset, [{"id": 2, "tail": EARLIER}, KEPT[1]])
-    estate.open(dataset).upsert(source([{"id": 2, "tail": SECRET}]))
-    return dataset
-
-
-def by_id(found):
-    return sorted(found, key=lambda row: row["id"])
-
-
-def stock(dataset):
-    file, properties = loaded(dataset).metadata_location, open_store().file_io_properties()
-    return StaticTable.from_metadata(file, properties)
-
-
-def as_stock_reads(dataset):
-    """The rows of each branch and tag. Every other snapshot is read too."""
-    table = stock(dataset)
-    found = {
-        each.snapshot_id: by_id(table.scan(snapshot_id=each.snapshot_id).to_arrow().to_pylist())
-        for each in table.snapshots()
-    }
-    return {name: found[ref.snapshot_id] for name, ref in table.refs().items()}
 
 
 @pytest.mark.slow
@@ -178,19 +143,6 @@ def test_no_file_and_no_table_holds_an_erased_value(request, monkeypatch, upstre
 
 def _unreferenced():
     return Finding.objects.filter(kind="unreferenced-file").values_list("id", flat=True)
-
-
-def test_the_preview_names_the_snapshots_that_are_lost(estate):
-    dataset = write_history(estate, estate.create())
-    first, *lost = (each.snapshot_id for each in stock(dataset).snapshots())
-
-    erased = erase(estate, dataset)
-
-    notes = [each["note"] for each in erased.preview["changes"] if each["action"] == "expire"]
-    assert [int(note.split()[1].rstrip(",")) for note in notes] == lost
-    assert "Time travel and rollback lose 2 of 3 snapshots." in erased.preview["harms"]
-    assert [each.snapshot_id for each in stock(dataset).snapshots()][:-1] == [first]
-    assert (by_id(estate.read(dataset)), traces(SECRET, EARLIER)) == (KEPT, set())
 
 
 def test_a_row_that_no_longer_matches_stays(estate):
@@ -379,149 +331,3 @@ def test_a_dropped_dataset_is_erased_and_can_still_be_restored(estate, substrate
     assert len(list(live)) == 1
     undrop_object(dropped.id, name="restored", actor=estate.app)
     assert by_id(estate.read(dropped)) == KEPT
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("module", "step"),
-    [(rows, "alter_table"), (rows, "_delete_unreached"), (records, "forget_statements")],
-)
-def test_it_goes_on_after_a_crash(estate, monkeypatch, module, step):
-    dataset = legacy_native(
-        estate, [*KEPT, {"id": 2, "tail": SECRET}], [{"id": 2, "tail": EARLIER}]
-    )
-    decision = decide(estate, "erase-rows", object=dataset.id, filter=WHERE)
-
-    def crash(*args, **options):
-        raise Crash
-
-    with monkeypatch.context() as patch:
-        patch.setattr(module, step, crash)
-        with pytest.raises(Crash):
-            approval.carry_out(decision.id)
-
-    assert finish(decision).outcome["rows"] == 1
-    assert (by_id(estate.read(dataset)), traces(SECRET, EARLIER)) == (KEPT, set())
-    assert Dataset.objects.get(id=dataset.id).row_count == 2
-
-
-@pytest.mark.parametrize(("module", "step"), [(rows, "alter_table"), (rows, "delete_rows")])
-def test_it_is_not_applied_while_a_second_search_finds_a_row(estate, monkeypatch, module, step):
-    mirror = mirror_of(estate, [{"id": 2, "tail": SECRET}])
-    monkeypatch.setattr(module, step, lambda *args, **options: None)
-    decision = decide(estate, "erase-rows", object=mirror.id, filter=WHERE)
-    assert "second search" in finish(decision, "failed").note
-
-
-def test_a_write_that_began_before_does_not_land_without_its_files(estate):
-    dataset = write_history(estate, estate.create())
-    slow, lost = SlowAppend(estate, dataset, 7), SlowAppend(estate, dataset, 8)
-    manifests = {at: open_store().get(at) for at in lost.write.locations if at.endswith(".avro")}
-
-    erase(estate, dataset)
-
-    for location, body in manifests.items():  # So that only its data file is missing.
-        put(location, body)
-    for write in (slow, lost):
-        with pytest.raises(Invalid, match="An erasure has deleted"):
-            write.commit()
-    SlowAppend(estate, dataset, 9).commit()
-    assert [row["id"] for row in as_stock_reads(dataset)["main"]] == [1, 3, 9]
-
-
-def test_a_writer_waits_and_loses_nothing(estate, monkeypatch):
-    dataset, writes = write_history(estate, estate.create()), []
-
-    def write_meanwhile(folders):
-        writes.append(apart(estate.append, dataset, [{"id": 4, "tail": "d"}]))
-        wait_for_a_blocked_query()
-
-    monkeypatch.setattr(copies, "delete_quarantined", write_meanwhile)
-    erase(estate, dataset)
-
-    writes[0].result()
-    assert [row["id"] for row in as_stock_reads(dataset)["main"]] == [1, 3, 4]
-
-
-def test_it_is_stale_once_more_rows_match_and_not_before(estate):
-    dataset = write_history(estate, estate.create())
-    first, second = (proposal(estate, "erase-rows", object=dataset.id, filter=WHERE) for __ in "12")
-    estate.append(dataset, [{"id": 4, "tail": "d"}])
-    assert approval.approve(first, actor=estate.owner).state == "applying"
-    estate.append(dataset, [{"id": 5, "tail": SECRET}])
-    with pytest.raises(Stale, match="was 1, and is now 2"):
-        approval.approve(second, actor=estate.owner)
-    assert finish(first).outcome["rows"] == 2
-
-
-@pytest.mark.slow
-def test_its_guards_refuse_what_it_cannot_erase(estate, refused):
-    shared, borrower = write_history(estate, estate.create()), estate.create("borrower")
-    for task in stock(shared).scan().plan_files():
-        add_file(estate, borrower, task.file.file_path)
-    census()
-    assert refused(estate, "erase-rows", object=shared.id, filter=WHERE) == {
-        "No other table needs its files": [borrower.binding.location]
-    }
-    keeping = write_history(estate, estate.create("keeping"))
-    commit(estate, keeping, {"action": "set-properties", "updates": {"gc.enabled": "false"}})
-    misfit = estate.create("misfit", storage_backend="postgres")
-    row = json.dumps({"id": SECRET})
-    sql("INSERT INTO dataset_rows (dataset_id, data) VALUES (%s, %s)", misfit.id, row)
-    causes = {borrower: "outside its location", keeping: "gc.enabled", misfit: "does not fit"}
-    for dataset, cause in causes.items():
-        failed, *__ = proposal(estate, "erase-rows", object=dataset.id, filter=WHERE).guards
-        assert (failed["passed"], cause in failed["detail"]) == (False, True), failed
-    assert "governance_decision" not in traces(SECRET)
-
-
-def test_a_table_that_came_to_need_its_files_stops_it(estate):
-    shared, borrower = write_history(estate, estate.create()), estate.create("borrower")
-    decision = decide(estate, "erase-rows", object=shared.id, filter=WHERE)
-    for task in stock(shared).scan().plan_files():
-        add_file(estate, borrower, task.file.file_path)
-    assert borrower.binding.location in finish(decision, "failed").note
-    assert len(estate.read(shared)) == 3
-
-
-@pytest.mark.parametrize("end", [proposals.reject, proposals.cancel])
-def test_one_that_is_not_applied_leaves_no_value_either(estate, end):
-    dataset = estate.create()
-    kind = parse("erase-rows", {"object": dataset.id, "filter": f"{WHERE} OR id = 42"})
-    decision = proposals.propose(kind, f"Ticket 1428, of {SECRET} (42).", actor=estate.operator)
-    assert decision.reason == "Ticket 1428, of [withheld] ([withheld])."
-    people = (estate.owner, estate.operator, estate.viewer)
-    shown = [SECRET in client_of(each).get(url("decision", decision)).text for each in people]
-    assert (shown, traces(SECRET)) == ([True, True, False], set())
-
-    with pytest.raises(Invalid, match="Write it again"):
-        proposal(estate, "erase-rows", **decision.params)
-
-    end(decision, f"Not {SECRET}.", actor=estate.owner)
-
-    assert (WithheldFilter.objects.count(), traces(SECRET)) == (0, set())
-
-
-def test_a_bad_filter_or_a_plan_is_refused_and_not_stored(estate):
-    params, api = {"object": str(estate.create().id)}, estate.api(estate.operator)
-    step = {"kind": "erase-rows", "params": params | {"filter": WHERE}}
-    bad = [{"filter": f"id = '{SECRET}'"}, {"filter": f'tail = "{SECRET}"'}, {"filter": "\0"}]
-    bad.append({"object": str(uuid4()), "filter": WHERE})
-    asked = [step | {"params": params | each} for each in bad]
-    for each in (*asked, {"kind": "run-plan", "params": {"steps": [step]}}):
-        assert refusal(api.post("/decisions", each | {"reason": "Why."})) == (400, "invalid")
-    assert (Decision.objects.count(), WithheldFilter.objects.count()) == (0, 0)
-
-
-def test_a_view_is_refused_with_what_to_do_instead(estate):
-    view = estate.create()
-    Dataset.objects.filter(id=view.id).update(kind=Dataset.Kind.VIEW)
-    asked = {"kind": "erase-rows", "params": {"object": str(view.id), "filter": WHERE}}
-    answer = estate.api(estate.operator).post("/decisions", asked | {"reason": "Why."})
-    assert "is a view" in answer.json()["detail"]
-
-
-def test_only_a_reader_of_the_rows_counts_them_off_the_record(estate):
-    form = {"params.object": write_history(estate, estate.create()).id, "params.filter": WHERE}
-    page = client_of(estate.operator).post(url("preview", "erase-rows"), form).text
-    assert ("once you propose" in page, "current row" in page) == (True, False)
