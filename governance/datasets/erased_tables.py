@@ -5,15 +5,13 @@ An erasure deletes every file that the table does not reach, so also those of a 
 
 from collections.abc import Sequence
 
-from governance.datasets.moved_tables import added_snapshots, manifests_in
+from governance.datasets.commit_files import files_in, new_manifests
 from governance.refusals import Invalid
 from storage.catalog import Json, LoadedTable
 from storage.errors import NoSuchObject
 from storage.messages import _
 from storage.objects import contains, open_store
 from storage.tables.files import CorruptFile
-from storage.tables.manifests import read_manifest
-from storage.tables.referenced_files import snapshots
 
 # As SQL, of the dataset `d`. Only then need a commit be checked.
 ERASED_LATELY = """EXISTS (
@@ -24,15 +22,8 @@ MAX_LOOKED_UP = 200
 
 
 def refuse_deleted_files(table: LoadedTable, updates: Sequence[Json]) -> None:
-    added = list(added_snapshots(table, updates))
-    if not added:
-        return
     try:
-        heads = (each for each in snapshots(table.metadata) if each.current)
-        current = {m for each in heads for m in manifests_in(each)}
-        new = {m for each in added for m in manifests_in(each)} - current
-        own = (each for each in new if contains(table.location, each))
-        named = {file for each in own for file in read_manifest(each).files}
+        named = files_in(table, new_manifests(table, updates))
         is_whole = _all_exist({each for each in named if contains(table.location, each)}, table)
     except (CorruptFile, NoSuchObject):
         is_whole = False
