@@ -16,7 +16,7 @@ from governance.admin.columns import column, csv_columns, display, template_colu
 from governance.admin.filters import choice_filter, field_filter
 from governance.admin.shortcuts import Request, propose_url, why_refused
 from governance.admin.site import site
-from governance.decisions import approval
+from governance.decisions import approval, bound_readers
 from governance.decisions.kind import KINDS
 from governance.i18n import translated, word
 from governance.models import Decision, Principal
@@ -61,6 +61,12 @@ def propose_anew_url(decision: Decision) -> str:
     return propose_url(decision.kind, **decision.params)
 
 
+def _withheld(row: Decision) -> Decision:
+    shown: Any = bound_readers.withheld(row)
+    shown.recommendation = shown.preview["recommendation"]
+    return shown  # type: ignore[no-any-return]
+
+
 @admin.register(Decision, site=site)
 class DecisionAdmin(ReadOnlyAdmin):
     title = _("Decisions")
@@ -91,7 +97,11 @@ class DecisionAdmin(ReadOnlyAdmin):
     )
 
     def get_queryset(self, request: Request) -> QuerySet[Decision]:
-        return without_plans(Decision.objects.all())
+        binds = Case(When(bound_readers.binding(request.user), then=True), default=False)
+        return without_plans(Decision.objects.annotate(is_withheld=binds))  # type: ignore[no-redef]
+
+    def with_details(self, objects: list[Any]) -> list[Any]:
+        return [_withheld(each) if each.is_withheld else each for each in objects]
 
     def get_list_context(self, request: Request, changelist: ConsoleChangeList) -> dict[str, Any]:
         return {"waiting": waiting_for(request.user, changelist.result_list)}

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from governance.access.privileges import require_operator
 from governance.api.base import Input, ReadOnlyViewSet, RolesOnly
-from governance.decisions import guard_runs, proposals
+from governance.decisions import bound_readers, guard_runs, proposals
 from governance.decisions.kind import KINDS, parse
 from governance.decisions.plan import Guard, Preview
 from governance.models import Comment, Decision
@@ -43,14 +43,23 @@ class DecisionSerializer(serializers.ModelSerializer[Decision]):
     decider = serializers.CharField(source="decider.name", allow_null=True)
     waiver = serializers.ChoiceField(Decision.Waiver.choices, allow_blank=True, read_only=True)
     comments = CommentSerializer(many=True)
+    withheld = serializers.BooleanField(
+        source="is_withheld",
+        read_only=True,
+        help_text="A policy binds the caller on its table, so all that tells of rows is left out.",
+    )
 
     class Meta:
         model = Decision
         fields = read_only_fields = (
             *("id", "kind", "params", "title", "reason", "state", "guards", "preview"),
             *("proposer", "proposed_at", "decider", "decided_at", "waiver", "scheduled_for"),
-            *("applied_at", "note", "outcome", "undoes", "comments"),
+            *("applied_at", "note", "outcome", "undoes", "comments", "withheld"),
         )
+
+    def to_representation(self, instance: Decision) -> dict[str, Any]:
+        reader = self.context["view"].actor
+        return super().to_representation(bound_readers.shown_to(reader, instance))
 
 
 class ReasonInput(Input):
@@ -142,4 +151,4 @@ class DecisionViewSet(RolesOnly[Decision], ReadOnlyViewSet[Decision]):
         return Response(CommentSerializer(comment).data, 201)
 
     def _show(self, decision: Decision, status: int = 200) -> Response:
-        return Response(DecisionSerializer(decision).data, status)
+        return Response(self.get_serializer(decision).data, status)

@@ -16,7 +16,7 @@ from django.utils import timezone
 from governance import jobs, locks, refusals
 from governance.access.privileges import require_operator
 from governance.access.shares import release_connections
-from governance.decisions import approval, progress, proposals, withheld_filters
+from governance.decisions import approval, bound_readers, progress, proposals, withheld_filters
 from governance.decisions.kind import Kind, kind_of, parse
 from governance.decisions.plan import Plan
 from governance.i18n import as_json
@@ -78,20 +78,25 @@ def approve(
     decision: Decision, *, at: datetime | None = None, wait: bool = True, actor: Principal
 ) -> Decision:
     """As `approval.approve`. Without `wait`, one that is left to the worker is still pending."""
-    approval.check_approval(decision, at, actor)
-    kind = kind_of(decision)
-    if not kind.is_heavy():
-        return approval.approve(decision, at=at, actor=actor)
-    # One that has started is joined: it holds the target, and its verdict is this one's too.
-    started = runs().filter(decision=decision.id, requester=actor.id, at=at, finished_at=None)
-    run = started.first() or _start(kind, actor, decision_id=decision.id, at=at)
-    if wait:
-        _raise_refusal(_wait(run))
+    with bound_readers.without_causes(actor, decision):
+        approval.check_approval(decision, at, actor)
+        kind = kind_of(decision)
+        if not kind.is_heavy():
+            return approval.approve(decision, at=at, actor=actor)
+        # One that has started is joined: it holds the target, and its verdict is this one's too.
+        started = runs().filter(decision=decision.id, requester=actor.id, at=at, finished_at=None)
+        run = started.first() or _start(kind, actor, decision_id=decision.id, at=at)
+        if wait:
+            _raise_refusal(_wait(run))
     return Decision.objects.get(id=decision.id)
 
 
 def latest_approval(decision: Decision) -> GuardRun | None:
-    return decision.guard_runs.select_related("requester").order_by("-requested_at").first()
+    run = decision.guard_runs.select_related("requester").order_by("-requested_at").first()
+    if run and decision.is_withheld:
+        run.done = run.total = 0
+        run.refusal = run.refusal and {"detail": bound_readers.CAUSE_WITHHELD}
+    return run
 
 
 def send_due() -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BaseModel, Field, ValidationError
 
 from governance.decisions import costs
-from governance.decisions.plan import Plan
+from governance.decisions.plan import Plan, differences
 from governance.decisions.targets import Target
 from governance.models import Decision, Principal
 from governance.refusals import Invalid
@@ -57,6 +57,10 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
     touches_estate: ClassVar[bool] = True
     # One that needs an approval of its own is never a step of a plan.
     may_be_a_step: ClassVar[bool] = True
+    # It counts rows of the table `object`. Those whom a policy binds there are not shown its
+    # figures, its outcome, or the guards of these names. Nor may it be a step, which shows them.
+    counts_rows: ClassVar[bool] = False
+    row_guards: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -113,6 +117,10 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
     @abstractmethod
     def plan(self) -> Plan:
         """Returns its guards and preview, from evidence read now. Changes nothing."""
+
+    def changed_since(self, decision: Decision, plan: Plan) -> list[str]:
+        """Says how the evidence differs from the proposal's. Any difference makes that stale."""
+        return differences(decision.preview["evidence"], plan.preview.evidence)
 
     @abstractmethod
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from governance.access import audit
 from governance.access.privileges import require_operator, require_owner, require_role
-from governance.decisions import withheld_filters
+from governance.decisions import bound_readers, withheld_filters
 from governance.decisions.kind import Kind, kind_of
 from governance.decisions.plan import Plan
 from governance.i18n import as_json
@@ -44,21 +44,23 @@ def propose(
     _check_text(reason, "reason")
     withheld_filters.refuse_reference(kind.model_dump())
     planned = as_json(plan(kind).model_dump())
-    params = kind.stored_params()
+    decision = Decision(
+        kind=kind.kind,
+        params=kind.stored_params(),
+        title=kind.title(),
+        guards=planned["guards"],
+        preview=planned["preview"],
+        proposer=actor,
+        undoes=undoes,
+    )
+    if bound_readers.is_bound(actor, decision):
+        decision.params = withheld_filters.set_apart(decision.params)
+    decision.reason = withheld_filters.redact(reason, decision, author=actor)
     with transaction.atomic():
-        decision = Decision.objects.create(
-            kind=kind.kind,
-            params=params,
-            title=kind.title(),
-            reason=withheld_filters.redact(reason, params),
-            guards=planned["guards"],
-            preview=planned["preview"],
-            proposer=actor,
-            undoes=undoes,
-        )
+        decision.save(force_insert=True)
         audit.record("proposed", decision, actor=actor)
         if notify:
-            events.decision_waits(decision)
+            events.decision_waits(bound_readers.shown_to_anybody(decision))
     return decision
 
 
@@ -91,7 +93,7 @@ def reject(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
     require_owner(actor, _("reject a decision"))
     decision = lock(decision, [State.PENDING])
     decision.decider, decision.decided_at = actor, timezone.now()
-    note = withheld_filters.redact(note, decision.params)
+    note = withheld_filters.redact(note, decision, author=actor)
     return move(decision, State.REJECTED, note=note, actor=actor)
 
 
@@ -100,14 +102,14 @@ def cancel(decision: Decision, note: str = "", *, actor: Principal) -> Decision:
     if actor != decision.proposer:
         require_owner(actor, _("cancel another's proposal"))
     decision = lock(decision, Decision.WAITING)
-    note = withheld_filters.redact(note, decision.params)
+    note = withheld_filters.redact(note, decision, author=actor)
     return move(decision, State.CANCELLED, note=note, actor=actor)
 
 
 def comment(decision: Decision, text: str, *, actor: Principal) -> Comment:
     require_role(actor, _("comment on a decision"))
     _check_text(text, "text")
-    text = withheld_filters.redact(text, decision.params)
+    text = withheld_filters.redact(text, decision, author=actor)
     return Comment.objects.create(decision=decision, author=actor, text=text)
 
 
@@ -130,6 +132,8 @@ def move(
     decision.save()
     if state not in Decision.OPEN:
         withheld_filters.forget(decision)
+    if bound_readers.note_tells_of_rows(decision):
+        note = ""  # Every role reads the audit log.
     detail = {"note": note, "waiver": decision.waiver, "scheduled_for": decision.scheduled_for}
     audit.record(state, decision, actor=actor, **{k: v for k, v in detail.items() if v})
     return decision

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from governance import jobs, locks
 from governance.decisions.kind import Kind, kind_of
-from governance.decisions.plan import Plan, differences, some_of
+from governance.decisions.plan import Plan, some_of
 from governance.decisions.proposals import move
 from governance.i18n import as_json
 from governance.models import Census, Decision, Principal
@@ -31,7 +31,7 @@ def plan_unless_stale(decision: Decision, kind: Kind) -> Plan:
         plan = kind.plan()
     except Invalid as gone:  # Its params made sense when it was filed.
         raise stale_for([clause(gone.detail)]) from None
-    if changed := differences(decision.preview["evidence"], plan.preview.evidence):
+    if changed := kind.changed_since(decision, plan):
         raise stale_for(changed)
     return plan
 

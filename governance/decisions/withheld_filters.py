@@ -14,7 +14,8 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from sqlglot import Dialect, TokenType
 
-from governance.models import Clock, Decision, WithheldFilter
+from governance.decisions.bound_readers import is_bound
+from governance.models import Clock, Decision, Principal, WithheldFilter
 from governance.refusals import Invalid
 from governance.vending import vault
 from storage.messages import _
@@ -25,7 +26,10 @@ WRITE_AGAIN = _("A decision's record does not keep its filter. Write it again.")
 UNUSED_KEPT_FOR = timedelta(hours=1)
 # A shorter value is redacted only where it is a whole word.
 DISTINCTIVE_LENGTH = 5
+# In place of the digest, for the filter of a bound proposer.
+APART = ""
 
+_LITERALS = (TokenType.STRING, TokenType.NUMBER)
 _REFERENCE = re.compile(r"withheld:([0-9a-f]{32})")
 
 
@@ -49,6 +53,16 @@ def withhold(text: str) -> str:
     return f"withheld:{kept.id.hex}"
 
 
+def set_apart(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives a bound proposer's filter a reference of its own. A shared one would confirm a guess."""
+    filters, shared = WithheldFilter.objects.using("journal"), _id_in(params.get("filter"))
+    if shared is None:
+        return dict(params)
+    own = filters.create(digest=APART, ciphertext=filters.get(id=shared).ciphertext)
+    _unneeded().using("journal").filter(id=shared).delete()
+    return {**params, "filter": f"withheld:{own.id.hex}"}
+
+
 def reveal(params: Mapping[str, Any]) -> str | None:
     """Returns the filter that the params refer to, unless it has been forgotten."""
     filter_id = _id_in(params.get("filter"))
@@ -56,16 +70,38 @@ def reveal(params: Mapping[str, Any]) -> str | None:
     return vault.decrypt_text(kept.ciphertext) if kept else None
 
 
-def redact(text: str, params: Mapping[str, Any]) -> str:
-    """Removes the values of the withheld filter from what somebody wrote about its decision."""
-    pattern = values_pattern(reveal(params) or "")
+def shown_to(reader: Principal, decision: Decision) -> str | None:
+    """Returns an open decision's filter for its proposer or an owner, who may get no values."""
+    is_party = reader.is_owner or reader == decision.proposer
+    where = reveal(decision.params) if is_party and decision.state in Decision.OPEN else None
+    if where and _is_kept_from(reader, decision):
+        return " ".join(
+            REDACTED if token.token_type in _LITERALS else where[token.start : token.end + 1]
+            for token in Dialect().tokenize(where)
+        )
+    return where
+
+
+def redact(text: str, decision: Decision, *, author: Principal) -> str:
+    """Removes the values of the withheld filter from what somebody wrote about its decision.
+
+    Not if those are kept from the author, who would see which of their guesses was removed.
+    """
+    where = None if _is_kept_from(author, decision) else reveal(decision.params)
+    pattern = values_pattern(where or "")
     return re.sub(pattern, REDACTED, text, flags=re.IGNORECASE) if pattern else text
+
+
+def _is_kept_from(reader: Principal, decision: Decision) -> bool:
+    """A bound proposer took no value from the table, and an approver needs to see theirs."""
+    if reader == decision.proposer or not is_bound(reader, decision):
+        return False
+    return not WithheldFilter.objects.filter(id=_id_in(decision.params.get("filter")), digest=APART)
 
 
 def values_pattern(where: str) -> str:
     """A regular expression, for Python or PostgreSQL, that finds the filter's literals."""
-    literals = (TokenType.STRING, TokenType.NUMBER)
-    values = {token.text for token in Dialect().tokenize(where) if token.token_type in literals}
+    values = {token.text for token in Dialect().tokenize(where) if token.token_type in _LITERALS}
     values |= {value.replace("'", "''") for value in values}
     return "|".join(
         re.escape(value)

@@ -75,6 +75,9 @@ class Decision(Identified):
     note = MessageField(_("note"), blank=True, help_text="Why it waits, or ended as it did.")
     outcome = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
 
+    # True of a copy for a reader whom a policy binds. See `bound_readers`.
+    is_withheld = False
+
     class Meta:
         verbose_name, verbose_name_plural = _("decision"), _("decisions")
         constraints = [

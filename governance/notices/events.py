@@ -42,7 +42,7 @@ def decision_waits(decision: Decision) -> None:
             "decision": decision.id,
             "kind": decision.kind,
             "proposer": decision.proposer.name,
-            "guards_pass": not failed,
+            "guards_pass": None if decision.is_withheld and not failed else not failed,
         },
     )
 

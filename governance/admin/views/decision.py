@@ -13,7 +13,7 @@ from governance.admin.shortcuts import Request, cleaned_post, fragment, render, 
 from governance.admin.timelines import timeline_of
 from governance.admin.views.comparison import quarantined
 from governance.admin.views.proposals import compared_for
-from governance.decisions import approval, guard_runs, proposals, staleness, withheld_filters
+from governance.decisions import approval, bound_readers, guard_runs, proposals, staleness, withheld_filters
 from governance.decisions.kind import kind_of
 from governance.i18n import translated
 from governance.instants import InstantField
@@ -38,11 +38,10 @@ class NoteForm(forms.Form):
 
 
 def show(request: Request, decision: str) -> HttpResponse:
-    found = _find(decision)
+    found = bound_readers.shown_to(request.user, recorded := _find(decision))
     if found.kind == RunPlan.kind:
         return redirect("console:plan-run", decision)
     is_open = found.state in Decision.OPEN
-    is_party = request.user.is_owner or request.user == found.proposer
     changes = found.preview["changes"]
     listed = changes if request.GET.get("changes") == "all" else changes[:MAX_CHANGES]
     return render(
@@ -51,14 +50,14 @@ def show(request: Request, decision: str) -> HttpResponse:
         translated(found.title),
         decision=found,
         preview=found.preview | {"changes": listed},
-        withheld=withheld_filters.reveal(found.params) if is_open and is_party else None,
+        filter=withheld_filters.shown_to(request.user, found),
         unlisted=len(changes) - len(listed),
         is_open=is_open,
         kind_label=label_of(found.kind),
         compared=compared_for(request.user, kind_of(found)) if is_open else None,
         quarantine=quarantined(request.user, found.quarantined_rows.all()),
         timeline=timeline_of(found),
-        why_no_undo=why_refused(proposals.inverse_of, found),
+        why_no_undo=why_refused(proposals.inverse_of, recorded),
         undone_by=found.undone_by.order_by("proposed_at"),
         again=propose_anew_url(found),
     )
@@ -66,7 +65,7 @@ def show(request: Request, decision: str) -> HttpResponse:
 
 def live(request: Request, decision: str) -> HttpResponse:
     """Shows its guards or its progress. A page that shows another `state` is loaded again."""
-    found = _find(decision)
+    found = bound_readers.shown_to(request.user, recorded := _find(decision))
     if found.state not in Decision.OPEN or request.GET.get("state", found.state) != found.state:
         return HttpResponseClientRefresh()
     if "watch" in request.GET:
@@ -78,9 +77,10 @@ def live(request: Request, decision: str) -> HttpResponse:
         return fragment(request, "decisions/_approving", decision=found, run=run)
     guards, as_of = found.latest_guards or found.guards, found.guards_at or found.proposed_at
     if is_live := kind_of(found).may_run_for(request.user):
-        if (plan := staleness.review(found)) is None:
+        if (plan := staleness.review(recorded)) is None:
             return HttpResponseClientRefresh()
         guards = [guard.model_dump() for guard in plan.guards]
+        guards = bound_readers.open_guards(found, guards) if found.is_withheld else guards
     why_not = why_not_approver(request.user, found)
     waiver = "" if why_not else approval.waiver_for(found, request.user)
     waits = kind_of(found).waiting_period()

@@ -105,7 +105,7 @@ class Traces:
 @contextmanager
 def searched(dataset: Dataset, where: str) -> Iterator[Traces]:
     """Reads the dataset, and changes nothing. Raises if any part of it cannot be erased."""
-    table, shape = _erasable_table(dataset), shape_of(dataset)
+    table, shape = erasable_table(dataset), shape_of(dataset)
     if table and not shape.identity and set(table.shape.identity) <= set(shape.names):
         shape = replace(shape, identity=table.shape.identity)
     with erased_rows(shape, where) as rows:
@@ -232,7 +232,7 @@ def _locked(dataset: Dataset) -> Iterator[Dataset]:
         drops.sweep_drops()
 
 
-def _erasable_table(dataset: Dataset) -> IcebergTable | None:
+def erasable_table(dataset: Dataset) -> IcebergTable | None:
     if Restore.objects.unsettled().exists():
         raise Conflict(_("No file is deleted while a restore is unsettled. Settle it first."))
     if (location := location_of(dataset)) is None:

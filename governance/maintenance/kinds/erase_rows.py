@@ -11,24 +11,26 @@ from pydantic import Field
 from governance.access.policies import policy_names
 from governance.access.privileges import holds
 from governance.datasets import lineage
-from governance.decisions import costs, withheld_filters
+from governance.decisions import bound_readers, costs, withheld_filters
 from governance.decisions.kind import Choices, Kind
 from governance.decisions.plan import Change, Guard, Plan, Preview, some_of
 from governance.decisions.targets import Target
 from governance.door.reads import shape_of
 from governance.estate.rows import has_rows
 from governance.i18n import plural
-from governance.maintenance.erasure.rows import MAIN, Traces, erase, searched
+from governance.maintenance.erasure.rows import MAIN, Traces, erasable_table, erase, searched
 from governance.maintenance.previews import no_move_under_way
 from governance.models import Dataset, Decision, Principal, Privilege, Relocation, Substrate
-from governance.refusals import Conflict, Forbidden, Invalid, Refusal, as_refusal, is_outage
+from governance.refusals import Conflict, Forbidden, Invalid, PolicyBound, Refusal, as_refusal, is_outage
 from storage.errors import BadRequest, BadValue, StorageError
 from storage.messages import _, join, ngettext
 from storage.objects.locations import without_partition_values
 from storage.rows.filters import MAX_FILTER_LENGTH
 from storage.tables.selection import Selection
 
+ALLOWED = _("Its table allows an erasure")
 ERASABLE = _("All of it can be searched and erased")
+UNSHARED = _("No other table needs its files")
 
 
 class EraseRows(Kind, frozen=True):
@@ -37,6 +39,8 @@ class EraseRows(Kind, frozen=True):
     label = _("Erase rows")
     long = True
     may_be_a_step = False
+    counts_rows = True
+    row_guards = (ERASABLE, UNSHARED)
 
     object: UUID
     filter: Annotated[
@@ -92,9 +96,12 @@ class EraseRows(Kind, frozen=True):
         return params | {"filter": withheld_filters.withhold(self.filter)}
 
     def check_previewer(self, user: Principal) -> None:
-        """How many rows match tells of their values, so others learn it only on the record."""
+        """How many rows match tells of their values. With no grant, one learns it on the record."""
         dataset = self.dataset()
-        if not holds(user, Privilege.TABLE_READ_DATA, dataset) or policy_names(dataset.id, user):
+        if policies := policy_names(dataset.id, user):
+            why = _("A policy binds you on this table, so there is no preview. You may propose it.")
+            raise PolicyBound(why, policies)
+        if not holds(user, Privilege.TABLE_READ_DATA, dataset):
             why = _("You may not read all of these rows, so the preview is shown once you propose.")
             raise Forbidden(why)
 
@@ -113,22 +120,31 @@ class EraseRows(Kind, frozen=True):
         dataset, tested = self.dataset(), self.tested_columns()
         moves = [str(each.decision) for each in Relocation.objects.filter(dataset=dataset)]
         still = no_move_under_way(moves, yes=_("Nothing is moving this table."))
+        guards, holders = list[Guard](), list(_may_hold_copies(dataset))
         try:
+            erasable_table(dataset)
+            guards.append(Guard(name=ALLOWED, passed=True, detail=_("It does.")))
             with searched(dataset, self.where()) as traces:
-                preview, borrowers = _preview(traces, tested), traces.borrowers()
+                preview, borrowers = _preview(traces, tested, holders), traces.borrowers()
         except (Refusal, StorageError) as error:
             if is_outage(error):
                 raise
-            unknown = Preview(summary=_("What would be erased is not known."))
-            return Plan(guards=[Guard.failing(ERASABLE, _said(error)), still], preview=unknown)
+            unknown = Preview(summary=_("What would be erased is not known."), changes=holders)
+            failed = Guard.failing(ERASABLE if guards else ALLOWED, _said(error))
+            return Plan(guards=[*guards, failed, still], preview=unknown)
         erasable = Guard(name=ERASABLE, passed=True, detail=_("It has been searched."))
         unshared = Guard.clear_of(
-            _("No other table needs its files"),
+            UNSHARED,
             borrowers,
             yes=_("No other table is known to reference a file that would be deleted."),
             no=_("These tables reference files that would be deleted"),
         )
-        return Plan(guards=[erasable, unshared, still], preview=preview)
+        return Plan(guards=[*guards, erasable, unshared, still], preview=preview)
+
+    def changed_since(self, decision: Decision, plan: Plan) -> list[str]:
+        """Going stale would tell a bound proposer that a row which matches has come or gone."""
+        is_bound = bound_readers.is_bound(decision.proposer, decision)
+        return [] if is_bound else super().changed_since(decision, plan)
 
     def apply(self, decision: Decision, actor: Principal) -> dict[str, Any]:
         self.tested_columns()
@@ -148,7 +164,7 @@ def _said(error: Refusal | StorageError) -> str:
     return without_partition_values(as_refusal(error).detail)
 
 
-def _preview(traces: Traces, tested: list[str]) -> Preview:
+def _preview(traces: Traces, tested: list[str], holders: list[Change]) -> Preview:
     dataset, figures = traces.dataset, traces.figures
     summary = ngettext(
         "{n:,} current row of {dataset} will be erased, with every earlier version and every "
@@ -157,7 +173,6 @@ def _preview(traces: Traces, tested: list[str]) -> Preview:
         "deleted row that matches. The filter tests {columns}. This cannot be undone.",
         figures["rows"],
     ).format(dataset=dataset, columns=join(", ", tested) or _("nothing"))
-    holders = list(_may_hold_copies(dataset))
     harms = [*_harms(traces)]
     if holders:
         harm = _("These datasets may hold copies, and need erasures of their own: {names}.")

@@ -36,6 +36,7 @@ from storage.tables.rollback import layout_columns_lost, misfit_columns, rolling
 from storage.tables.table import IcebergTable
 
 LAST_CHANGE, ITS_SCHEMA = _("The last snapshot that changed its rows"), _("Its Iceberg schema")
+WHOLE = _("The snapshot is whole")
 
 SnapshotId = Annotated[
     str,
@@ -48,6 +49,9 @@ class Rollback(OnDataset, frozen=True):
     __doc__ = _("Makes an earlier snapshot of a native its current one. No file is deleted.")
     kind = "rollback"
     label = _("Roll a table back")
+    may_be_a_step = False
+    counts_rows = True
+    row_guards = (WHOLE,)  # A file's path may hold its partition's values.
 
     snapshot: SnapshotId
     schema_id: int | None = Field(
@@ -205,7 +209,7 @@ class _Move:
         files = TableFiles.of(self.history.table_at(self.snapshot_id), current_only=True)
         del files.named[canonical(self.table.loaded.metadata_location)]  # Commits may delete it.
         yield Guard.clear_of(
-            _("The snapshot is whole"),
+            WHOLE,
             LostFiles.of(files).examples,
             yes=_("All of its files are in the bucket."),
             no=_("Its readers cannot get these files"),
