@@ -6,7 +6,7 @@ from uuid import UUID
 
 import orjson
 from django.contrib.postgres.expressions import ArraySubquery
-from django.db.models import Func, JSONField, OuterRef, QuerySet, Subquery, TextField, Value
+from django.db.models import Exists, Func, JSONField, OuterRef, QuerySet, Subquery, TextField, Value
 
 from governance.access.policies import policies_binding
 from governance.access.reach import reaching_dataset
@@ -16,8 +16,10 @@ from governance.models import (
     HashKey,
     Policy,
     Principal,
+    SavedColumn,
     Tag,
     TrackedColumn,
+    Writer,
     compiled,
 )
 from storage.catalog import Json
@@ -38,6 +40,8 @@ _COLUMN = _object(name="column__name", field_id="column__field_id", dropped="col
 _COVERED = CoveredColumn.objects.filter(coverage=OuterRef("id"))
 _BINDING = policies_binding(compiled.outer("%%(principal)s")).order_by("name")
 _KEY = HashKey.objects.filter(workspace=OuterRef("project__workspace"))
+_SAVED = SavedColumn.objects.filter(column__dataset=OuterRef("id"), column__dropped=False)
+_OWN = Writer.objects.filter(dataset=OuterRef("id"), principal=compiled.outer("%%(principal)s"))
 _FACTS = _object(
     binding=_as_json(_BINDING, "id", "name", "tag", "column", "mask", "filter"),
     coverages=_as_json(
@@ -46,6 +50,8 @@ _FACTS = _object(
         columns=_as_json(_COVERED, "use", "name", column=_COLUMN),
     ),
     tags=_as_json(Tag.objects.filter(reaching_dataset()), "name", "scope_id", column=_COLUMN),
+    saved=_as_json(_SAVED, "is_intact", column=_COLUMN),
+    is_writer=Exists(_OWN),
     key=Subquery(
         _KEY.values_list(Func("secret", Value("hex"), function="encode", output_field=TextField()))
     ),
@@ -63,6 +69,9 @@ class PolicyFacts:
     coverages: dict[UUID, tuple[str, list[CoveredColumn]]]
     # Those of the table, of its columns and of the schemas that it lies in.
     tags: list[Tag]
+    saved: list[SavedColumn]
+    # Whether the principal may have chosen some of the table's values.
+    is_writer: bool
     hash_key: bytes = field(repr=False)
 
 
@@ -81,6 +90,8 @@ def policy_facts(dataset_id: UUID, principal: Principal | None = None) -> Policy
             for each in facts["coverages"]
         },
         [Tag(**_tied(each) | {"scope_id": UUID(each["scope_id"])}) for each in facts["tags"]],
+        [SavedColumn(**_tied(each)) for each in facts["saved"]],
+        facts["is_writer"],
         bytes.fromhex(facts["key"] or ""),
     )
 

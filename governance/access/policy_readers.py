@@ -81,13 +81,14 @@ class EffectiveAccess:
     principal: Principal
     grants: list[ByGrant]
     policies: list[AppliedPolicy]
+    is_writer: bool
     # A filter's values are for those who have a role.
     shows_filters: bool
 
     @property
     def restriction(self) -> Restriction:
         binding = [each.rule for each in self.policies if not each.exempt_as]
-        return Restriction(self.dataset, binding)
+        return Restriction(self.dataset, binding, self.is_writer)
 
     @property
     def is_bound(self) -> bool:
@@ -123,11 +124,11 @@ def effective_access(
         for each in held
     ]
     theirs = [principal, *principal.groups.filter(is_active=True).order_by("name")]
-    tags, applied = policy_facts(dataset.id).tags, []
+    facts, applied = policy_facts(dataset.id, principal), []
     for rule in rules_on(dataset, policies_on(dataset.id).prefetch_related("exempt")):
         exempt_as = next((each for each in theirs if each in rule.policy.exempt.all()), None)
-        applied.append(AppliedPolicy(rule, _because(rule, tags, dataset), exempt_as))
-    return EffectiveAccess(dataset, principal, grants, applied, bool(actor.role))
+        applied.append(AppliedPolicy(rule, _because(rule, facts.tags, dataset), exempt_as))
+    return EffectiveAccess(dataset, principal, grants, applied, facts.is_writer, bool(actor.role))
 
 
 def require_may_explain(name: str, *, actor: Principal) -> None:

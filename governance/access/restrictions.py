@@ -14,6 +14,7 @@ from governance.models import (
     Dataset,
     Policy,
     Principal,
+    SavedColumn,
     Tag,
     TrackedColumn,
 )
@@ -44,6 +45,12 @@ class Rule:
     # Why it cannot be applied. Those whom it binds then read nothing.
     fault: str = ""
     tracked: list[TrackedColumn] = field(default_factory=list)
+    # The columns that it hashes, and whose values are hashes already.
+    saved: set[str] = field(default_factory=set)
+
+    @property
+    def hashed(self) -> set[str]:
+        return {name for name, mask in self.masks.items() if mask == masks.HASH} - self.saved
 
     def mask(self, name: str, mask: str, shape: Shape) -> None:
         if name in shape.names:
@@ -57,6 +64,8 @@ class Restriction:
 
     dataset: Dataset
     rules: Sequence[Rule]
+    # Whether the principal may have chosen some of the table's values.
+    is_writer: bool
     hash_key: bytes = field(default=b"", repr=False)
 
     @property
@@ -68,8 +77,19 @@ class Restriction:
         found: dict[str, str] = {}
         for rule in self.rules:
             for name, mask in rule.masks.items():
-                _add_mask(found, name, mask)
-        return found
+                _add_mask(found, name, masks.SAVED if name in rule.saved else mask)
+        return found | dict.fromkeys(self.own_columns, masks.NULL)
+
+    @property
+    def own_columns(self) -> set[str]:
+        """Those where a hash would tell the principal that of a value which it chose.
+
+        A policy that names its column is left out, since that took a decision.
+        """
+        named = {
+            n for rule in self.rules if rule.origin == Coverage.Origin.NAMED for n in rule.masks
+        }
+        return {name for rule in self.rules if self.is_writer for name in rule.hashed} - named
 
     @property
     def filters(self) -> list[str]:
@@ -111,7 +131,7 @@ def restriction_on(dataset: Dataset, principal: Principal) -> Restriction | None
         return None
     facts = policy_facts(dataset.id, principal)
     rules = rules_on(dataset, facts.binding, facts)
-    return Restriction(dataset, rules, facts.hash_key) if rules else None
+    return Restriction(dataset, rules, facts.is_writer, facts.hash_key) if rules else None
 
 
 def rules_on(
@@ -135,6 +155,7 @@ def _rule(policy: Policy, facts: PolicyFacts, dataset: Dataset, shape: Shape) ->
                 # A column that takes the name of a dropped one is masked in its place.
                 rule.mask(each.column.name if each.column else each.name, mask, shape)
         _mask_tagged(rule, [tag for tag in facts.tags if tag.name == policy.tag], shape)
+        _mask_saved(rule, facts.saved)
     if policy.filter:
         rule.tested = {name: name for name in columns_in(policy.filter)}
         if policy.id in facts.coverages:
@@ -170,6 +191,17 @@ def _mask_tagged(rule: Rule, tags: list[Tag], shape: Shape) -> None:
             rule.tracked.append(tag.column)
         for name in names:
             rule.mask(name, rule.policy.mask, shape)
+
+
+def _mask_saved(rule: Rule, saved: list[SavedColumn]) -> None:
+    """A hash of a hash, or another mask of one, would look right and match nothing."""
+    for each in saved:
+        if mask := rule.masks.get(name := each.column.name):
+            rule.tracked.append(each.column)
+            if each.is_intact and mask == masks.HASH:
+                rule.saved.add(name)
+            elif each.is_intact or mask == masks.HASH:
+                rule.masks[name] = masks.NULL
 
 
 def _set_filter(rule: Rule, dataset: Dataset, shape: Shape) -> None:

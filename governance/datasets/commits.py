@@ -32,6 +32,7 @@ from governance.access import audit
 from governance.datasets.columns import redeclared
 from governance.datasets.descriptions import follow_comment
 from governance.datasets.erased_tables import ERASED_LATELY, refuse_deleted_files
+from governance.datasets.hashed_values import admit_write
 from governance.datasets.moved_tables import HAS_MOVED, refuse_files_left_behind
 from governance.datasets.policies import track_tag_policies
 from governance.datasets.tracked_columns import follow_table
@@ -254,6 +255,8 @@ def commit_changes(
 
     requests, commits = [_request(native, changes) for native in natives], {}
     for native, request in zip(natives, requests, strict=True):
+        if any(each.get("action") in ("add-snapshot", "add-schema") for each in request.updates):
+            admit_write(native.dataset.id, adds_rows=_adds_rows(request), actor=actor)
         if request.updates:
             operation, base = ALTER if _alterations(request) else WRITE, native.table
             table, file = IcebergTable(catalog, base), base.metadata_location
@@ -301,6 +304,17 @@ def _request(native: _Locked, changes: Sequence[EngineChange]) -> TableChange:
     if native.erased_lately:
         refuse_deleted_files(table, request.updates)
     return request
+
+
+def _adds_rows(change: TableChange) -> bool:
+    """Whether it adds a snapshot that does more than delete or compact."""
+    for update in change.updates:
+        match update:
+            case {"snapshot": {"summary": {"operation": "delete" | "replace"}}}:
+                continue
+            case {"action": "add-snapshot"}:
+                return True
+    return False
 
 
 def _alterations(change: TableChange) -> list[str]:
@@ -391,6 +405,8 @@ def _settle_intents(dataset_id: UUID) -> None:
             if commit.has_landed():
                 seal(dataset, commit.operation, actor_name=actor_name, transaction_id=commit.id)
                 commit.refresh_stats()
+                for writer in Principal.objects.filter(name=actor_name):
+                    admit_write(dataset_id, adds_rows=False, actor=writer)
                 if commit.operation == ALTER:
                     audit.record("altered", dataset, actor=Principal.system(), by=actor_name)
                 _delete_intents([commit.id])

@@ -12,7 +12,7 @@ from governance.datasets.policies import Origin, Use, cover, same
 from governance.models import Dataset, Policy, Principal
 from governance.refusals import PolicyBound
 from storage.messages import _
-from storage.rows.masks import HASH, NULL
+from storage.rows.masks import NULL
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,6 @@ def policies_by_column_name(
         )
 
     return inherited_policies(map(by_name, through_views(sources)))
-
-
-def is_hashed_twice(table: Dataset, sources: Iterable[Dataset], author: Principal) -> bool:
-    """Whether the author read hashes, and a tag that passed to the table hashes them again."""
-    hashing = policies_on(table.id).filter(~exempts(author), mask=HASH).exclude(tag="")
-    ids = list(hashing.values_list("id", flat=True))
-    return bool(ids) and any(policies_on(each.id).filter(id__in=ids).exists() for each in sources)
 
 
 def require_kept(dataset: Dataset, inherited: Iterable[InheritedPolicy]) -> None:

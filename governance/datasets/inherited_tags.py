@@ -9,6 +9,7 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 
 from governance.datasets.columns import declared_names
+from governance.datasets.hashed_values import carry_origins
 from governance.datasets.policies import carry_policies
 from governance.datasets.tags import add_tags, tags_reaching
 from governance.datasets.tracked_columns import track_columns, tracked_in
@@ -66,6 +67,7 @@ def through_views(datasets: Iterable[Dataset]) -> set[Dataset]:
 def carry_over(former: Dataset, successor: Dataset) -> None:
     """Gives a dataset the description, tags and policies of the one whose table it takes."""
     _copy(tags_reaching(former), [successor.id], successor.workspace_id)
+    carry_origins(former, successor)
     tracked_in(former).update(dataset_id=successor.id)
     Tag.objects.filter(scope_id=former.id, column__isnull=False).update(scope_id=successor.id)
     Description.objects.filter(scope_id=former.id).update(scope_id=successor.id)

@@ -54,7 +54,7 @@ def withhold(text: str) -> str:
 
 
 def set_apart(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Gives a bound proposer's filter a reference of its own. A shared one would confirm a guess."""
+    """Gives a bound proposer's filter its own reference. A shared one would confirm a guess."""
     filters, shared = WithheldFilter.objects.using("journal"), _id_in(params.get("filter"))
     if shared is None:
         return dict(params)
@@ -96,7 +96,8 @@ def _is_kept_from(reader: Principal, decision: Decision) -> bool:
     """A bound proposer took no value from the table, and an approver needs to see theirs."""
     if reader == decision.proposer or not is_bound(reader, decision):
         return False
-    return not WithheldFilter.objects.filter(id=_id_in(decision.params.get("filter")), digest=APART)
+    filter_id = _id_in(decision.params.get("filter"))
+    return not (filter_id and WithheldFilter.objects.filter(id=filter_id, digest=APART).exists())
 
 
 def values_pattern(where: str) -> str:

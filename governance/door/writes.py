@@ -11,6 +11,7 @@ from django.db import transaction
 from governance.access.policies import bound_refusal
 from governance.access.restrictions import restriction_on
 from governance.datasets.commits import REDEFINE, lock_live, sealed_commit, table_of
+from governance.datasets.hashed_values import admit_write
 from governance.datasets.tracked_columns import follow_declaration
 from governance.door import routing, routing_facts
 from governance.door.mirror.column_mapping import native_shape, synced_shape
@@ -27,7 +28,6 @@ from storage.catalog import Json
 from storage.errors import BadRequest
 from storage.messages import _
 from storage.rows.key_set import key_shape
-from storage.rows.masks import HASH
 from storage.rows.shape import Shape
 
 
@@ -63,6 +63,8 @@ def write(
     dataset, operation = lock_live(dataset_id), request.operation
     if not request.is_birth:
         _refuse_if_restricted(dataset, operation, actor)
+    adds_rows = operation not in ("delete", "evolve") and not request.is_birth
+    admit_write(dataset_id, adds_rows=adds_rows, actor=actor)
     if dataset.transactions.filter(id=id_).exists():
         count = None
         if dataset.native and operation == "evolve":
@@ -90,7 +92,7 @@ def _refuse_if_restricted(dataset: Dataset, operation: str, actor: Principal) ->
     restriction = restriction_on(dataset, actor)
     if restriction and operation != "append":
         raise bound_refusal(actor, dataset, restriction.policies, _("change rows or columns"))
-    if restriction and HASH in restriction.masks.values():
+    if restriction and any(rule.hashed for rule in restriction.rules):
         raise bound_refusal(actor, dataset, restriction.policies, _("write to a hashed column"))
 
 

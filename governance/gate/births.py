@@ -14,8 +14,14 @@ from governance.datasets import placement
 from governance.datasets.columns import columns_of, declared_names
 from governance.datasets.commits import refresh_table_stats, seal
 from governance.datasets.descriptions import COMMENT, follow_comment, save_description
+from governance.datasets.hashed_values import (
+    admit_write,
+    inherit_writers,
+    mark_saved,
+    saved_columns,
+)
 from governance.datasets.inherited_policies import InheritedPolicy, policies_by_column_name
-from governance.datasets.inherited_tags import NewTags, tags_by_column_name
+from governance.datasets.inherited_tags import NewTags, tags_by_column_name, through_views
 from governance.datasets.lineage import SourceDataset, provenance_for, tier_for
 from governance.datasets.placement import Placement
 from governance.datasets.view_sql import tables_of
@@ -80,6 +86,7 @@ class NewObject:
     # The tags that it takes from its sources, where more is known than their columns' names.
     inherited: NewTags | None = None
     policies: Sequence[InheritedPolicy] | None = None  # Likewise.
+    saved: dict[str, bool] | None = None  # Likewise: see `mark_saved`.
     metadata: Json = field(default_factory=dict)
     satellite_metadata: Json = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
@@ -136,13 +143,10 @@ def create_object(new: NewObject, *, actor: Principal) -> Dataset:
             location = open_store().location(f"{warehouse.key_prefix}{VOLUMES}/{dataset.id}")
             Binding.objects.create(dataset=dataset, warehouse_id=warehouse.id, location=location)
         new.tags.put_on(dataset.id, actor=actor)
+        if new.origin and not new.origin.approved:
+            admit_write(dataset.id, adds_rows=False, actor=actor)
         if new.kind == Dataset.Kind.TABLE and sources:
-            inherited = new.inherited or tags_by_column_name(sources, declared_names(dataset))
-            inherited.put_on(dataset.id, actor=actor)
-            if (policies := new.policies) is None:
-                policies = policies_by_column_name(sources, declared_names(dataset))
-            for policy in policies:
-                policy.put_on(dataset.id)
+            _inherit(dataset, new, sources, actor)
         # Read again: an attached estate's triggers and defaults may have changed the row.
         return Dataset.objects.with_related().get(id=dataset.id)
 
@@ -186,6 +190,19 @@ def authorize_birth(new: NewObject, *, actor: Principal) -> Placement:
     if not (new.origin and new.origin.approved):
         require(actor, Privilege.CREATE, place.schema)
     return place
+
+
+def _inherit(dataset: Dataset, new: NewObject, sources: list[Dataset], actor: Principal) -> None:
+    """Gives a table what its sources pass on. Unless `new` knows better, that goes by name."""
+    names, read = declared_names(dataset), through_views(sources)
+    (new.inherited or tags_by_column_name(sources, names)).put_on(dataset.id, actor=actor)
+    for policy in policies_by_column_name(sources, names) if new.policies is None else new.policies:
+        policy.put_on(dataset.id)
+    inherit_writers(dataset.id, [each.id for each in read])
+    if (saved := new.saved) is None:
+        theirs = {name.casefold() for __, name in saved_columns(read)}
+        saved = {name: False for name in names if name.casefold() in theirs}
+    mark_saved(dataset.id, saved)
 
 
 def _find_sources(new: NewObject, place: Placement, actor: Principal) -> list[Dataset]:

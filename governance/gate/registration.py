@@ -13,6 +13,7 @@ from governance.access.policies import policies_on
 from governance.access.privileges import holds, require
 from governance.datasets.commits import ALTER, lock_live, sealed_commit
 from governance.datasets.drops import unsettle
+from governance.datasets.hashed_values import admit_write
 from governance.datasets.inherited_tags import carry_over, disowned_at
 from governance.datasets.locations import DATASET, DROPPED, VIEW, claims_on, recorded_claims
 from governance.estate import table_names
@@ -111,6 +112,7 @@ def register_over(dataset_id: UUID, file: str, *, transaction_id: UUID, actor: P
         raise MirrorReadOnly(why.format(dataset=dataset))
     if dataset.transactions.filter(id=transaction_id).exists():
         return
+    admit_write(dataset_id, adds_rows=True, actor=actor)
     with sealed_commit(
         dataset, ALTER, transaction_id=transaction_id, adds_snapshot=False, actor=actor
     ) as commit:

@@ -59,7 +59,15 @@ from governance.models.mirrors import DeletedKey, Mirror, SyncRequest
 from governance.models.notices import Delivery, Notice
 from governance.models.operations import Heartbeat, Restore
 from governance.models.plans import PlanRun, PlanStep
-from governance.models.policies import Coverage, CoveredColumn, HashKey, Policy, SecretPermit
+from governance.models.policies import (
+    Coverage,
+    CoveredColumn,
+    HashKey,
+    Policy,
+    SavedColumn,
+    SecretPermit,
+    Writer,
+)
 from governance.models.queries import EngineChoice, Equivalence, Query
 from governance.models.routing import (
     Flag,

@@ -77,6 +77,21 @@ class HashKey(Base):
     secret = models.BinaryField()
 
 
+class Writer(Base):
+    """Somebody who may have chosen a table's values, there or in a table that it came from."""
+
+    pk = models.CompositePrimaryKey("dataset", "principal")
+    dataset = models.ForeignKey(Dataset, related_name="writers", db_index=False, **LOOSE)
+    principal = models.ForeignKey(Principal, related_name="+", db_index=False, **LOOSE)
+
+
+class SavedColumn(Base):
+    """A column that a query made from hashes."""
+
+    column = models.OneToOneField(TrackedColumn, models.CASCADE, primary_key=True, related_name="+")
+    is_intact = models.BooleanField(help_text="It holds only hashes, in every snapshot.")
+
+
 class SecretPermit(Base):
     """Lets an owner issue one token, or set one password, for a principal that is exempt."""
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 from django.conf import settings
 
 from governance.datasets import placement
-from governance.datasets.inherited_policies import is_hashed_twice
 from governance.door.routing_facts import find_port
 from governance.models import Dataset, EngineChoice, Principal, Schema, Workspace
 from governance.refusals import EngineUnable, EngineUnavailable, Invalid
@@ -19,12 +18,12 @@ from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_engine
 from governance.sql.history import QueryMonitor
 from governance.sql.results import NOTHING, Result, collect
+from governance.sql.saved_hashes import hashed_sources
 from governance.sql.saving import Target
 from governance.sql.statements import MAX_LENGTH, Statement, parse
 from storage.messages import _
 
 FELL_BACK, VIEWS_MAY_BREAK = "fell-back", "views-may-break"
-HASHED_TWICE = "hashed-twice"
 DEFAULT_ROWS = 10_000
 
 T = TypeVar("T")
@@ -135,9 +134,8 @@ def _create(
         answer = QueryAnswer(monitor.query.id, DEFAULT, NOTHING, [])
     else:
         bound = bind(query, home, port=asked.port, actor=actor)
-        dataset, answer = _served(asked, bound, monitor, partial(target.save_table, bound, actor))
-        if is_hashed_twice(dataset, bound.datasets, actor):
-            answer.warnings.append(HASHED_TWICE)
+        save = partial(target.save_table, bound, hashed_sources(bound), actor)
+        dataset, answer = _served(asked, bound, monitor, save)
     monitor.query.row_count = dataset.row_count
     if at_risk := target.views_at_risk(dataset, actor):
         answer.warnings.append(VIEWS_MAY_BREAK)

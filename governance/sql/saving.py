@@ -9,24 +9,38 @@ from django.conf import settings
 from django.db import transaction
 from sqlglot import exp
 
+from governance.access.policies import policies_on
 from governance.datasets.dependents import dependents
+from governance.datasets.hashed_values import inherit_writers, mark_saved
 from governance.datasets.inherited_policies import inherited_policies, require_kept
+from governance.datasets.inherited_tags import NewTags
 from governance.datasets.lineage import record_provenance
 from governance.datasets.placement import find_by_sql_name
+from governance.datasets.tags import policies_on_tags
 from governance.datasets.views import redefine_view
 from governance.door import replacing
 from governance.door.uploads import create_with_rows
 from governance.gate.births import NewObject, check_birth, create_object
 from governance.models import Dataset, Principal, Privilege, Schema
-from governance.refusals import Conflict, Forbidden, Invalid, NoRows, NotFound, QueryFailed
+from governance.refusals import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    NoRows,
+    NotFound,
+    PolicyBound,
+    QueryFailed,
+)
 from governance.sql.binding import Bound, bind
 from governance.sql.column_sources import inherited_tags
 from governance.sql.derivations import derivations
 from governance.sql.duck.engine import DuckDB
 from governance.sql.engines import Source, Task
+from governance.sql.saved_hashes import Hashed, saved_hashes
 from governance.sql.statements import CreateTarget, Statement, invalid_sql, parse_query
 from storage.errors import BadRequest
 from storage.messages import _
+from storage.rows.masks import HASH
 from storage.rows.shape import Shape, shape_for
 
 VIEW = Dataset.Kind.VIEW
@@ -77,7 +91,12 @@ class Target:
             return self._rederive("view", bound)
 
     def save_table(
-        self, bound: Bound, actor: Principal, rows: pa.RecordBatchReader, sources: list[Source]
+        self,
+        bound: Bound,
+        hashed: Hashed,
+        actor: Principal,
+        rows: pa.RecordBatchReader,
+        sources: list[Source],
     ) -> Dataset:
         for source in sources:
             if source.warning:  # The new table would not carry it.
@@ -88,16 +107,20 @@ class Target:
                 raise Conflict(why.format(table=source.name, kind=source.warning))
         tags = inherited_tags(bound, rows.schema.names)
         policies = inherited_policies(derivations(bound, rows.schema.names), read_by=actor)
+        saved = saved_hashes(bound, rows.schema.names, hashed)
         if self.existing is None:
             named = tuple(each.id for each in bound.named)
             new = replace(self.new, shape=None, producer="sql", sources=named, inherited=tags)
-            return create_with_rows(replace(new, policies=policies), rows, actor=actor)
+            return create_with_rows(replace(new, policies=policies, saved=saved), rows, actor=actor)
         held = replacing.replaceable_shape(self.existing, actor=actor)
         require_kept(self.existing, policies)
+        _refuse_hashes(self.existing, [name for name in saved if saved[name]], tags)
         shape = replacing.shape_after(held, shape_for(rows.schema).columns)
         with transaction.atomic():
             replacing.replace_rows(self.existing, shape, rows, actor=actor)
             tags.put_on(self.existing.id, actor=actor)
+            inherit_writers(self.existing.id, bound.reached)
+            mark_saved(self.existing.id, dict.fromkeys(saved, False))
             return self._rederive("sql", bound)
 
     def views_at_risk(self, saved: Dataset, actor: Principal) -> list[Dataset]:
@@ -144,6 +167,18 @@ def _columns_of(bound: Bound, pulse: Callable[[], None] = lambda: None) -> Shape
         return shape_for(DuckDB().describe(task))
     with DuckDB().run(task) as rows:
         return shape_for(rows.schema)
+
+
+def _refuse_hashes(existing: Dataset, names: list[str], tags: NewTags) -> None:
+    """Only a new table can show saved hashes under a policy: an old one's history holds values."""
+    passing = {tag for name in names for tag in (*tags.whole, *tags.columns[name])}
+    policies = [*policies_on_tags(existing.workspace_id, passing), *policies_on(existing.id)]
+    if names and (hashing := [each.name for each in policies if each.mask == HASH]):
+        why = _(
+            "These rows hold hashes in {columns}, which cannot replace the rows of {dataset}. Drop "
+            "it first, or create a new table."
+        )
+        raise PolicyBound(why.format(columns=", ".join(names), dataset=existing), hashing)
 
 
 def _types(dataset: Dataset) -> list[tuple[str, object]]:

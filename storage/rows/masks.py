@@ -13,6 +13,8 @@ from storage.rows.keyed_hash import BLOCK, KeyedHash
 from storage.rows.shape import Column, Shape
 
 NULL, HASH, YEAR, LAST = "null", "hash", "year", "last"
+# Stands for `hash` on a column whose values are hashes already.
+SAVED = "saved-hash"
 PATTERN = r"^(null|hash|year|last([1-9]|1[0-6]))$"
 STARS = "****"
 
@@ -57,6 +59,8 @@ class Masks:
             return pa.nulls(len(values), values.type)
         if mask == YEAR:
             return _year(values)
+        if mask == SAVED:
+            return _saved(values)
         if mask == HASH:
             return _hash(values, self._keyed)
         return _last(values, int(mask.removeprefix(LAST)))
@@ -64,6 +68,13 @@ class Masks:
     @cached_property
     def _keyed(self) -> KeyedHash:
         return KeyedHash(self.key)
+
+
+def _saved(values: pa.Array) -> pa.Array:
+    """Text that is no hash was written behind Carbon's back, and is null."""
+    if values.type != pa.string():
+        return values
+    return pc.if_else(pc.match_substring_regex(values, "^[0-9a-f]{32}$"), values, None)
 
 
 def _last(values: pa.Array, count: int) -> pa.Array:

@@ -13,7 +13,14 @@ from governance.admin.shortcuts import Request, cleaned_post, fragment, render, 
 from governance.admin.timelines import timeline_of
 from governance.admin.views.comparison import quarantined
 from governance.admin.views.proposals import compared_for
-from governance.decisions import approval, bound_readers, guard_runs, proposals, staleness, withheld_filters
+from governance.decisions import (
+    approval,
+    bound_readers,
+    guard_runs,
+    proposals,
+    staleness,
+    withheld_filters,
+)
 from governance.decisions.kind import kind_of
 from governance.i18n import translated
 from governance.instants import InstantField

@@ -18,7 +18,7 @@ from governance.decisions.plan import MAX_NAMED, Change, Guard, Plan, some_of
 from governance.decisions.policy_previews import Effect, preview_of, tokens_harm
 from governance.decisions.targets import Target
 from governance.decisions.undo import require_unchanged
-from governance.models import Dataset, Decision, Policy, Principal, Workspace
+from governance.models import Dataset, Decision, Policy, Principal, Workspace, Writer
 from governance.refusals import Invalid
 from storage.errors import BadRequest
 from storage.messages import _
@@ -125,7 +125,7 @@ class SetPolicy(PolicyKind, frozen=True):
         preview = preview_of(self.name, before, after)
         newly_exempt = covered_by(after.named).exclude(id__in=covered_by(before.named))
         harms = [*self._surprises(existing, after.tables), *self._unreached(after.tables)]
-        if harms := [*harms, *tokens_harm(newly_exempt)]:
+        if harms := [*harms, *self._writers_harm(after), *tokens_harm(newly_exempt)]:
             preview = preview.warning_of(harms, figures={}, evidence={}, advice="")
         return Plan(guards=[guard], preview=preview.unless_idle() if self.tag else preview)
 
@@ -207,6 +207,20 @@ class SetPolicy(PolicyKind, frozen=True):
                 "These views have the tag, but a policy covers only tables. Check that what they "
                 "read has it too: {names}."
             )
+            yield harm.format(names=some_of(names))
+
+    def _writers_harm(self, after: Effect) -> Iterator[str]:
+        """Names the bound readers who may have chosen values that it would hash."""
+        if self.mask != masks.HASH:
+            return
+        wrote = set(
+            Writer.objects.filter(dataset__in=after.tables).values_list("principal", "dataset")
+        )
+        bound = after.bound().items()
+        if names := [r.name for r, tables in bound if any((r.id, t.id) in wrote for t in tables)]:
+            harm = _("These have written there, so they get null in place of hashes: {names}.")
+            if self.object:
+                harm = _("These have written there, and will learn their values' hashes: {names}.")
             yield harm.format(names=some_of(names))
 
     def _surprises(self, existing: Policy | None, tables: QuerySet[Dataset]) -> Iterator[str]:

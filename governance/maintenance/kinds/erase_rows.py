@@ -21,7 +21,15 @@ from governance.i18n import plural
 from governance.maintenance.erasure.rows import MAIN, Traces, erasable_table, erase, searched
 from governance.maintenance.previews import no_move_under_way
 from governance.models import Dataset, Decision, Principal, Privilege, Relocation, Substrate
-from governance.refusals import Conflict, Forbidden, Invalid, PolicyBound, Refusal, as_refusal, is_outage
+from governance.refusals import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    PolicyBound,
+    Refusal,
+    as_refusal,
+    is_outage,
+)
 from storage.errors import BadRequest, BadValue, StorageError
 from storage.messages import _, join, ngettext
 from storage.objects.locations import without_partition_values

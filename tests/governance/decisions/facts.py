@@ -66,7 +66,7 @@ RECORDS = """
     auditrecord decision notice delivery census censuspart finding findingchange usage measurement
     manifest rowcheck tablelisting heartbeat observation replay estatemessage stamp mirror birth
     erasure withheldfilter purgedobject formerlocation binding syncrequest
-    coverage coveredcolumn hashkey trackedcolumn
+    coverage coveredcolumn hashkey trackedcolumn writer savedcolumn
 """
 
 

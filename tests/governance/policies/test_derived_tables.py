@@ -78,20 +78,6 @@ def test_a_bound_principals_own_table_is_not_masked_twice(estate):
     assert seen(analyst, made) == seen(analyst, table, columns=["ssn"])
 
 
-@pytest.mark.slow
-def test_an_author_is_warned_when_a_tag_hashes_their_hashes_again(estate):
-    table, analyst = people(estate), reader(estate)
-    tag(estate, table, "pii", "ssn")
-    protect(estate, tag="pii", mask="hash")
-
-    def warnings(author, name, column):
-        made = query(estate, author, f"CREATE TABLE {name} AS SELECT {column} FROM people")
-        return made.json()["warnings"]
-
-    assert warnings(analyst, "a", "ssn") == ["hashed-twice"]
-    assert warnings(analyst, "b", "id") == warnings(estate.app, "c", "ssn") == []
-
-
 def test_a_table_that_names_its_sources_takes_their_policies_until_a_decision(estate):
     table, analyst = people(estate), reader(estate)
     protect(estate, dataset=table, column="ssn", mask="null", filter="id = 1")

@@ -16,7 +16,7 @@ from tests.support.legacy import proposal
 
 REAL, WRONG = ROWS[0]["ssn"], "secret-0009"
 VARYING = re.compile(
-    r"<time.*?</time>|[0-9a-f]{8}-[0-9a-f-]{27}|withheld(:|%3A)\w{32}|secret-000\d"
+    r"<time.*?</time>|term-\w+|[0-9a-f]{8}-[0-9a-f-]{27}|withheld(:|%3A)\w{32}|secret-000\d"
     r"|\d{4}-\d\d-\d\d[T ][\d:.]+|\d\d:\d\d(:\d\d)?|value=\"[^\"]{32,}\"|\w{64}|nonce=\"[^\"]*\""
 )
 
@@ -52,7 +52,7 @@ def told(estate, reader, decision):
         next(each.partition("</tr>")[0] for each in rows if id_ in each and "<td" in each),
         next(each for each in lines if id_ in each),
     ]
-    return [VARYING.sub("", str(each)) for each in answers]
+    return VARYING.sub("", "\n".join(map(str, answers))).splitlines()
 
 
 def assert_alike_only_when_bound(estate, one, other):

@@ -1,0 +1,81 @@
+"""Records where a table's values came from, as far as a `hash` mask needs to know.
+
+Whoever chose values is not shown their hashes, and hashes that a query saved are not hashed again.
+"""
+
+from collections.abc import Iterable, Mapping
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from governance.access.policies import policies_on
+from governance.access.restrictions import rules_on
+from governance.datasets.tracked_columns import track_columns
+from governance.models import Dataset, Principal, SavedColumn, Writer
+from governance.refusals import PolicyBound
+from storage.messages import _
+from storage.prepared import fetch_row
+
+# Every write runs it, so it is one prepared statement.
+_RECORD = """
+    WITH recorded AS (
+        INSERT INTO governance_writer (dataset_id, principal_id) VALUES (%(dataset)s, %(actor)s)
+        ON CONFLICT DO NOTHING
+    )
+    SELECT FROM governance_savedcolumn s JOIN governance_trackedcolumn c ON c.id = s.column_id
+    WHERE c.dataset_id = %(dataset)s AND s.is_intact LIMIT 1
+"""
+
+
+def admit_write(dataset_id: UUID, *, adds_rows: bool, actor: Principal) -> None:
+    """Records the writer, and keeps new rows from passing for saved hashes. Hold the lock."""
+    has_saved = fetch_row(_RECORD, {"dataset": dataset_id, "actor": actor.id}) is not None
+    if not (has_saved and adds_rows):
+        return
+    dataset, saved = Dataset.objects.get(id=dataset_id), _saved_in([dataset_id])
+    intact = saved.filter(is_intact=True, column__dropped=False)
+    names = set(intact.values_list("column__name", flat=True))
+    for rule in rules_on(dataset, policies_on(dataset_id)):
+        if masked := sorted(names & rule.masks.keys()):
+            why = _(
+                "{dataset} holds saved hashes in {columns}, so it takes no new rows: their values "
+                "would be shown unmasked. Save the rows as a new table."
+            )
+            why = why.format(dataset=dataset, columns=", ".join(masked))
+            raise PolicyBound(why, [rule.policy.name])
+    # At once, since the write may land though this transaction does not.
+    saved.using("journal").update(is_intact=False)
+
+
+def inherit_writers(dataset_id: UUID, sources: Iterable[UUID]) -> None:
+    writers = Writer.objects.filter(dataset__in=sources).values_list("principal", flat=True)
+    rows = (Writer(dataset_id=dataset_id, principal_id=each) for each in set(writers))
+    Writer.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def saved_columns(datasets: Iterable[Dataset]) -> dict[tuple[UUID, str], bool]:
+    """Says of each present one, by its dataset's id and its name, whether it is intact."""
+    saved = _saved_in([each.id for each in datasets]).filter(column__dropped=False)
+    found = saved.values_list("column__dataset", "column__name", "is_intact")
+    return {(dataset_id, name): is_intact for dataset_id, name, is_intact in found}
+
+
+def mark_saved(dataset_id: UUID, columns: Mapping[str, bool]) -> None:
+    """Makes these its saved columns, each intact or not. The caller holds its lock."""
+    _saved_in([dataset_id]).delete()
+    if columns:
+        dataset = Dataset.objects.with_related().with_seal().get(id=dataset_id)
+        SavedColumn.objects.bulk_create(
+            SavedColumn(column=column, is_intact=columns[name])
+            for name, column in track_columns(dataset, columns).items()
+        )
+
+
+def carry_origins(former: Dataset, successor: Dataset) -> None:
+    """For files that another dataset takes. Anybody may have written to them meanwhile."""
+    inherit_writers(successor.id, [former.id])
+    _saved_in([former.id]).update(is_intact=False)
+
+
+def _saved_in(dataset_ids: Iterable[UUID]) -> QuerySet[SavedColumn]:
+    return SavedColumn.objects.filter(column__dataset__in=dataset_ids)
