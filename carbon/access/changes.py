@@ -32,7 +32,7 @@ class State(Enum):
     TO_MAKE = "to make"
     MADE = "made"
     WAITING = "waiting for an owner"
-    HELD = "held back until a policy is approved"
+    HELD = "held back until a policy is in force"
     KEPT = "to remove with --prune"
     BLOCKED = "that apply cannot make"
     REFUSED = "refused"
@@ -51,6 +51,8 @@ class Change:
     decision: tuple[str, Json] | None = None
     state: State = State.TO_MAKE
     note: str = ""
+    # The tenant and name of the policy that it sets, or that it is held back for.
+    policy: tuple[str, str] | None = None
 
     def as_(self, state: State, note: str = "") -> "Change":
         return replace(self, state=state, note=note)
@@ -197,6 +199,7 @@ class Planner:
                 what + (f" (was {_terms(held)})" if held else ""),
                 self.file.lines[name, policy],
                 decision=("set-policy", params),
+                policy=(slug, name),
             )
             place = (*policy.dataset, policy.column) if policy.column else policy.dataset
             change = self._on(place, change) if policy.dataset else change
@@ -231,7 +234,7 @@ class Planner:
                     Member(group, principal) in self.file.members for group in policy.exempt
                 )
                 if privilege in READING and reaches and not is_exempt:
-                    return change.as_(State.HELD, f"apply again once the policy {name} is approved")
+                    return replace(change, state=State.HELD, policy=(slug, name))
         return change
 
     def _may_reach(self, place: Place, slug: str, policy: Policy) -> bool:

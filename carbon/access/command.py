@@ -27,10 +27,17 @@ def main(arguments: list[str]) -> int:
             return _export(options.file, _connect(options))
         file, client = _read(options.file or DEFAULT_FILE), _connect(options)
         changes = Planner(file, read_live(client), client, options.prune).changes()
-        states = Counter[State]()
-        for planned in changes:
+        states, policies = Counter[State](), {}
+        # What is held back comes last, when it is known what became of its policy.
+        for planned in sorted(changes, key=lambda each: each.state == State.HELD):
             is_due = options.action == "apply" and planned.state == State.TO_MAKE
             change = _make(planned, client, options.reason) if is_due else planned
+            if change.policy and change.state == State.HELD:
+                change = change.as_(
+                    State.HELD, _why_held(change.policy[1], policies[change.policy])
+                )
+            elif change.policy:
+                policies[change.policy] = change.state
             states[change.state] += 1
             _say(_line(change, file))
     except Failure as failure:
@@ -104,6 +111,12 @@ def _make(change: Change, client: Client, reason: str) -> Change:
     if failed := [guard["detail"] for guard in filed["guards"] if not guard["passed"]]:
         return change.as_(State.REFUSED, f"{note}, but it cannot be approved. {failed[0]}")
     return change.as_(State.WAITING, note)
+
+
+def _why_held(policy: str, its: State) -> str:
+    if its in (State.TO_MAKE, State.WAITING):
+        return f"apply again once the policy {policy} is approved"
+    return f"held back, since the policy {policy} cannot be set; see its line above"
 
 
 def _line(change: Change, file: AccessFile) -> str:

@@ -11,7 +11,7 @@ from django.db.models.lookups import Exact
 from governance.access.reach import reaching_dataset
 from governance.models import Coverage, Dataset, Policy, Principal, Tag, compiled
 from governance.refusals import PolicyBound
-from storage.messages import _, join
+from storage.messages import _, join, ngettext
 from storage.prepared import fetch_row
 
 Exemption = Policy.exempt.through
@@ -70,14 +70,19 @@ def tables_under(policy: Policy) -> QuerySet[Dataset]:
     return Dataset.objects.live().filter(covered, project__workspace=policy.workspace_id)
 
 
+def the_policies(names: Sequence[str]) -> str:
+    named = ngettext("the policy {names}", "the policies {names}", len(names))
+    return named.format(names=join(", ", names))
+
+
 def bound_refusal(
     principal: Principal, table: object, policies: Sequence[str], to: str
 ) -> PolicyBound:
     why = _(
-        "{principal} may not {action}: on {table} it is bound by the policy {policies}. Ask "
+        "{principal} may not {action}: on {table} it is bound by {policies}. Ask "
         "somebody who is exempt, or propose `set-policy` to exempt it."
     )
-    named = join(", ", policies)
+    named = the_policies(policies)
     return PolicyBound(
         why.format(principal=principal, action=to, table=table, policies=named), policies
     )

@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from governance.access.policies import exempts
+from governance.access.policies import exempts, the_policies
 from governance.models import Policy, Principal, Role, SecretPermit
 from governance.refusals import DecisionRequired
-from storage.messages import _, join
+from storage.messages import _
 
 
 def refuse_exempt_groups(principal: Principal, joined: Iterable[Principal]) -> None:
     for group in joined:
         if policies := sorted(each.name for each in Policy.objects.filter(exempt=group)):
             why = _(
-                "The group {group} is exempt from the policy {policies}, so adding {principal} to "
+                "The group {group} is exempt from {policies}, so adding {principal} to "
                 "it is a decision. Propose `join-group`."
             )
-            why = why.format(group=group, policies=join(", ", policies), principal=principal)
+            why = why.format(group=group, policies=the_policies(policies), principal=principal)
             raise DecisionRequired(why, field="groups")
 
 
@@ -42,8 +42,8 @@ def require_permit(principal: Principal, *, actor: Principal) -> None:
     permits = SecretPermit.objects.filter(principal=principal, owner=actor)
     if not permits.filter(expires_at__gt=timezone.now()).delete()[0]:
         why = _(
-            "{principal} is exempt from the policy {policies}, and {actor} is not. Propose "
+            "{principal} is exempt from {policies}, and {actor} is not. Propose "
             "`permit-secret`, and try again once it is applied."
         )
-        why = why.format(principal=principal, policies=join(", ", policies), actor=actor)
+        why = why.format(principal=principal, policies=the_policies(policies), actor=actor)
         raise DecisionRequired(why, field="principal")

@@ -77,14 +77,25 @@ class ColumnSerializer(serializers.Serializer[Json]):
     tags = serializers.ListField(child=serializers.CharField())
 
 
+class ChangedColumnSerializer(ColumnSerializer):
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+def tagging_warnings(dataset: Dataset, tags: object) -> list[str]:
+    """For the answer to a request that gave it, or its columns, these tags."""
+    why = "Policies cover tables, so a tag on a view hides nothing. Tag the tables that it reads."
+    return [why] if tags and dataset.kind == Dataset.Kind.VIEW else []
+
+
 @transaction.atomic
 def change_object(dataset: Dataset, body: Any, *, actor: Principal) -> Renamed:
     """Makes all of a PATCH's changes, or none. Tags come first, so that a move can rely on them."""
     asked = ObjectChangeInput.read(body)
     name, catalog, named = (asked.pop(each, None) for each in ("name", "catalog", "schema"))
     schema = find_schema_in(dataset, catalog, named) if catalog or named else None
-    describe_dataset(dataset.id, tags=asked.pop("tags", None), actor=actor)
+    describe_dataset(dataset.id, tags=(tags := asked.pop("tags", None)), actor=actor)
     renamed = rename_dataset(dataset.id, schema=schema, name=name, actor=actor)
+    renamed.warnings.extend(tagging_warnings(dataset, tags))
     # Last, because a commit to the catalog cannot be taken back.
     describe_dataset(dataset.id, **asked, actor=actor)
     return renamed

@@ -22,11 +22,12 @@ from governance.api.credentials import CredentialActions
 from governance.api.descriptions import (
     OWNER,
     TEXT,
+    ChangedColumnSerializer,
     ColumnChangeInput,
-    ColumnSerializer,
     DescribedSerializer,
     ObjectChangeInput,
     change_object,
+    tagging_warnings,
     tags_field,
 )
 from governance.api.lineage import DependentsSerializer, LineageActions, NodeSerializer
@@ -212,8 +213,19 @@ class ObjectSerializer(DescribedSerializer, serializers.ModelSerializer[Dataset]
         }
 
 
+class BornObjectSerializer(ObjectSerializer):
+    warnings = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Only if there is one."
+    )
+
+    class Meta(ObjectSerializer.Meta):
+        fields = (*ObjectSerializer.Meta.fields, "warnings")  # type: ignore[assignment]
+
+
 class ChangedObjectSerializer(ObjectSerializer):
-    warnings = serializers.SerializerMethodField(help_text="What its new name or schema breaks.")
+    warnings = serializers.SerializerMethodField(
+        help_text="What its new name or schema breaks, and tags that hide nothing."
+    )
     broken_views = serializers.SerializerMethodField()
 
     class Meta(ObjectSerializer.Meta):
@@ -293,10 +305,14 @@ class ObjectViewSet(
         context = {"nameable": nameable, "described": described(datasets)}
         return ObjectSerializer(*shown, many=many, context=context)
 
-    @extend_schema(request=BirthInput, responses={201: ObjectSerializer})
+    @extend_schema(request=BirthInput, responses={201: BornObjectSerializer})
     def create(self, request: Request) -> Response:
         """The gate: creates a table, view or volume, whole or not at all."""
-        return self.created(create_checked(_new_object(request.data), actor=self.actor))
+        new = _new_object(request.data)
+        answer = self.created(dataset := create_checked(new, actor=self.actor))
+        if warnings := tagging_warnings(dataset, new.tags.whole or any(new.tags.columns.values())):
+            answer.data["warnings"] = warnings
+        return answer
 
     @extend_schema(request=ObjectChangeInput, responses=ChangedObjectSerializer)
     def partial_update(self, request: Request, **kwargs: Any) -> Response:
@@ -308,16 +324,18 @@ class ObjectViewSet(
         context = {**self.get_serializer(changed).context, "renamed": renamed}
         return Response(ChangedObjectSerializer(changed, context=context).data)
 
-    @extend_schema(request=ColumnChangeInput, responses=ColumnSerializer)
+    @extend_schema(request=ColumnChangeInput, responses=ChangedColumnSerializer)
     @action(["PATCH"], detail=True, url_path="columns/<path:name>")
     def column(self, request: Request, name: str, **kwargs: Any) -> Response:
         """Changes a column's description, which is its `doc` in Iceberg, and its tags."""
         dataset = visible_dataset(self.actor, kwargs["id"])
-        describe_column(dataset.id, name, **ColumnChangeInput.read(request.data), actor=self.actor)
+        asked = ColumnChangeInput.read(request.data)
+        describe_column(dataset.id, name, **asked, actor=self.actor)
         dataset.refresh_from_db(fields=["shape"])
         column = next(each for each in declared_columns(dataset.shape) if each["name"] == name)
         tags = described([dataset])[dataset.id].column_tags.get(name, [])
-        return Response(ColumnSerializer(column | {"tags": tags}).data)
+        more = {"tags": tags, "warnings": tagging_warnings(dataset, asked.get("tags"))}
+        return Response(ChangedColumnSerializer(column | more).data)
 
     @extend_schema(parameters=[DropQuery], responses={200: DependentsSerializer})
     def destroy(self, request: Request, **kwargs: Any) -> Response:

@@ -5,6 +5,7 @@ import re
 from pyiceberg.manifest import DataFileContent
 from pyiceberg.table.metadata import TableMetadata
 
+from governance.access.policies import the_policies
 from governance.iceberg_rest.lookup import ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest
 from governance.iceberg_rest.restricted_tables import is_bound_in
@@ -41,7 +42,7 @@ def require_server_planning(call: CatalogRequest, found: ResolvedTable) -> None:
     """Refuses a bound principal's load, if its engine is known to plan scans by itself."""
     if obstacle := _obstacle(call):
         refusal = PolicyBound(
-            f"On {found.name}, {call.actor} is bound by the policy {', '.join(found.policies)}, "
+            f"On {found.name}, {call.actor} is bound by {the_policies(found.policies)}, "
             f"so its scans must be planned on the server. {obstacle}",
             found.policies,
         )

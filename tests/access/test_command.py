@@ -107,6 +107,14 @@ def test_with_the_same_datasets_another_installation_exports_the_same_text(
     assert access.exported() == text
 
 
+def test_what_is_held_back_for_a_refused_policy_awaits_no_approval(access, orders):
+    assert access("apply", text=WANTED.replace("country =", "missing =")) == 1
+
+    held = [line for line in access.said.splitlines() if "support" in line and "[" in line]
+    assert any("cannot be set" in line for line in held), access.said
+    assert "is approved" not in "".join(held)
+
+
 def test_rows_are_granted_only_once_their_policies_are_in_force(estate, access, orders):
     assert access("plan", text=WANTED) == 1
     assert not Principal.objects.filter(name="ana").exists()

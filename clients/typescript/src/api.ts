@@ -263,7 +263,7 @@ export interface components {
             snapshot_days?: number;
             snapshots_kept?: number;
         };
-        Object: {
+        BornObject: {
             /** Format: uuid */
             readonly id: string;
             workspace: string;
@@ -322,6 +322,8 @@ export interface components {
             readonly satellite_metadata: {
                 [key: string]: unknown;
             } | null;
+            /** @description Only if there is one. */
+            warnings?: string[];
         };
         Provenance: {
             producer: string;
@@ -617,7 +619,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Object"];
+                    "application/json": components["schemas"]["BornObject"];
                 };
             };
             /** @description A refusal. */

@@ -248,3 +248,17 @@ def test_the_decisions_say_who_may_see_more_and_then_free_the_rows(estate, api):
     assert "will fail: report" in harms
     decide(estate, "remove-tag", tag="PII", workspace="east", schema_name="hr")
     assert estate.read(staying) == ROWS
+
+
+def test_tagging_a_view_warns_that_policies_cover_tables(estate):
+    api, table = estate.api(), estate.create()
+    asked = {"workspace": "east", "name": "v", "kind": "view", "view_definition": "FROM flights"}
+    born = api.post("/objects", asked | {"tags": ["pii"]}).json()
+
+    def warnings(object_id, path="", **body):
+        return api.patch(f"/objects/{object_id}{path}", **body).json()["warnings"]
+
+    assert "Policies cover tables" in born["warnings"][0]
+    for path in ("", "/columns/tail"):
+        assert warnings(born["id"], path, tags=["pii"]) == born["warnings"]
+        assert warnings(born["id"], path, tags=[]) == warnings(table.id, path, tags=["pii"]) == []

@@ -318,3 +318,12 @@ def test_what_a_principal_sees_is_explained(estate):
     assert "exempt through hr" in page
     assert "region = " in page
     assert "region = " not in says(client_of(analyst).get(tab))
+
+
+def test_a_refusal_names_several_policies_as_several(estate):
+    table, analyst = people(estate), reader(estate)
+    for name in "ab":
+        protect(estate, name, dataset=table, column="ssn", mask="null")
+
+    with pytest.raises(PolicyBound, match="bound by the policies a, b"):
+        open_dataset(table.id, actor=analyst).replace(ROWS)
