@@ -51,8 +51,8 @@ class Change:
     decision: tuple[str, Json] | None = None
     state: State = State.TO_MAKE
     note: str = ""
-    # The tenant and name of the policy that it sets, or that it is held back for.
-    policy: tuple[str, str] | None = None
+    # By tenant and name: the policy that it sets, or those that it is held back for.
+    policies: tuple[tuple[str, str], ...] = ()
 
     def as_(self, state: State, note: str = "") -> "Change":
         return replace(self, state=state, note=note)
@@ -199,7 +199,7 @@ class Planner:
                 what + (f" (was {_terms(held)})" if held else ""),
                 self.file.lines[name, policy],
                 decision=("set-policy", params),
-                policy=(slug, name),
+                policies=((slug, name),),
             )
             place = (*policy.dataset, policy.column) if policy.column else policy.dataset
             change = self._on(place, change) if policy.dataset else change
@@ -222,6 +222,7 @@ class Planner:
 
     def _held_back(self, change: Change, grants: list[Grant]) -> Change:
         """Holds back what would show somebody rows before a policy that binds them is in force."""
+        awaited = []
         for (slug, name), policy in self._policies_to_set.items():
             has_rows = (
                 policy.dataset in self.live.ids if policy.dataset else slug in self._with_datasets
@@ -234,8 +235,8 @@ class Planner:
                     Member(group, principal) in self.file.members for group in policy.exempt
                 )
                 if privilege in READING and reaches and not is_exempt:
-                    return replace(change, state=State.HELD, policy=(slug, name))
-        return change
+                    awaited.append((slug, name))
+        return replace(change, state=State.HELD, policies=tuple(awaited)) if awaited else change
 
     def _may_reach(self, place: Place, slug: str, policy: Policy) -> bool:
         """A tag may be anywhere in the tenant, and a schema's grant reaches the nested ones."""

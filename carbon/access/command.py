@@ -27,17 +27,15 @@ def main(arguments: list[str]) -> int:
             return _export(options.file, _connect(options))
         file, client = _read(options.file or DEFAULT_FILE), _connect(options)
         changes = Planner(file, read_live(client), client, options.prune).changes()
-        states, policies = Counter[State](), {}
+        states, policies = Counter[State](), dict[tuple[str, str], State]()
         # What is held back comes last, when it is known what became of its policy.
         for planned in sorted(changes, key=lambda each: each.state == State.HELD):
             is_due = options.action == "apply" and planned.state == State.TO_MAKE
             change = _make(planned, client, options.reason) if is_due else planned
-            if change.policy and change.state == State.HELD:
-                change = change.as_(
-                    State.HELD, _why_held(change.policy[1], policies[change.policy])
-                )
-            elif change.policy:
-                policies[change.policy] = change.state
+            if change.state == State.HELD:
+                change = change.as_(State.HELD, _why_held(change, policies))
+            else:
+                policies |= dict.fromkeys(change.policies, change.state)
             states[change.state] += 1
             _say(_line(change, file))
     except Failure as failure:
@@ -113,10 +111,11 @@ def _make(change: Change, client: Client, reason: str) -> Change:
     return change.as_(State.WAITING, note)
 
 
-def _why_held(policy: str, its: State) -> str:
-    if its in (State.TO_MAKE, State.WAITING):
-        return f"apply again once the policy {policy} is approved"
-    return f"held back, since the policy {policy} cannot be set; see its line above"
+def _why_held(change: Change, states: dict[tuple[str, str], State]) -> str:
+    for slug, name in change.policies:
+        if states[slug, name] not in (State.TO_MAKE, State.WAITING):
+            return f"held back, since the policy {name} cannot be set; see its line above"
+    return f"apply again once the policy {change.policies[0][1]} is approved"
 
 
 def _line(change: Change, file: AccessFile) -> str:

@@ -20,6 +20,8 @@ from governance.admin.views.dataset import SECTIONS
 from governance.datasets.commits import table_of
 from governance.datasets.policies import set_policy
 from governance.datasets.tags import set_tags
+from governance.decisions.kind import parse
+from governance.decisions.proposals import propose
 from governance.models import Dataset, Privilege
 from storage.rows.exports import FORMATS
 from tests.admin.factories import IN_ICEBERG, IN_POSTGRES
@@ -61,6 +63,10 @@ def plant(estate, things):
         grant(person, Privilege, estate.east, actor=estate.owner)
     terms = {"column": "tail", "mask": "last1", "filter": "id < 100", "exempt": [estate.operator]}
     set_policy(estate.east, "private", tag="private", **terms, actor=estate.owner)
+    # So is an exempt principal's erasure, whose filter and reason quote the values.
+    where = f"tail = '{MASKED}' OR id = {HIDDEN}"
+    erasure = parse("erase-rows", {"object": native.id, "filter": where})
+    things["erasure"] = propose(erasure, f"For {MASKED}.", actor=estate.operator).id
     return tables
 
 
@@ -69,6 +75,8 @@ def variants(rule, snapshot):
     paths = [rule.path]
     if "{section}" in rule.path:
         paths = [rule.path.replace("{section}", slug) for slug in SECTIONS]
+    elif "{decision}" in rule.path:
+        paths += [rule.path.replace("{decision}", "{erasure}")]
     elif rule.path.endswith("/stream"):
         paths = [f"{rule.path}?format={name}" for name in FORMATS]
     elif rule.method == "GET" and rule.path.endswith("/rows"):
@@ -117,9 +125,8 @@ def test_no_answer_shows_a_marker_to_the_bound_and_many_do_to_the_exempt(estate,
 
     for (rule, path, body), caller in product(requests(rules, scene.things, tables), shown):
         is_read = rule.method == "GET" or "sql" in str(body)
-        if caller == "operator" and not (
-            is_read and NAMES_A_TABLE.search(f"{rule.path} {rule.body}")
-        ):
+        is_aimed = NAMES_A_TABLE.search(f"{rule.path} {rule.body}") or "{erasure}" in rule.path
+        if caller == "operator" and not (is_read and is_aimed):
             continue
         response = walk.send(rule, path, body, caller)
         assert response.status_code != 500, (path, caller)
@@ -134,5 +141,5 @@ def test_no_answer_shows_a_marker_to_the_bound_and_many_do_to_the_exempt(estate,
         "/api/v1/objects/{table}/rows",
         "/api/v1/objects/{table}/aggregate?measure=max(id)&group_by=tail",
         *("/api/v1/sql", "/sql/", "/comparisons/{dataset}/", "/routes/{dataset}/"),
-        *("/datasets/{dataset}/rows/", "/datasets/{dataset}/comparison/"),
+        *("/datasets/{dataset}/rows/", "/datasets/{dataset}/comparison/", "/decisions/{erasure}/"),
     }

@@ -61,8 +61,8 @@ def test_its_guards_refuse_what_it_cannot_erase(estate, refused):
     sql("INSERT INTO dataset_rows (dataset_id, data) VALUES (%s, %s)", misfit.id, row)
     causes = {borrower: "outside its location", keeping: "gc.enabled", misfit: "does not fit"}
     for dataset, cause in causes.items():
-        failed, *__ = proposal(estate, "erase-rows", object=dataset.id, filter=WHERE).guards
-        assert (failed["passed"], cause in failed["detail"]) == (False, True), failed
+        guards = proposal(estate, "erase-rows", object=dataset.id, filter=WHERE).guards
+        assert [cause in each["detail"] for each in guards if not each["passed"]] == [True], guards
     assert "governance_decision" not in traces(SECRET)
 
 

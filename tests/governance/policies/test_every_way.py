@@ -167,11 +167,17 @@ def test_every_way_gives_the_policies_applied_to_the_whole_table(estate, uri, su
         assert by_sql(joined, engine=engine) == expected(joined)
     by_sql("CREATE TABLE copied AS FROM whole", estate.app)
     assert paged(api, Dataset.objects.get(name="copied")) == everything
+    for name, source in [("own", "whole"), ("own_copy", "own")]:
+        by_sql(f"CREATE TABLE {name} AS FROM {source}")
+        assert paged(api, Dataset.objects.get(name=name)) == everything
+    assert by_sql(joined.replace("people a", "own_copy a")) == expected(joined)
     if snapshot:
         stock = RestCatalog(
             "carbon", uri=uri, warehouse="east", token=Engine(estate, analyst).token
         )
         planned = stock.load_table("default.people").scan().to_arrow()
+        assert as_set(planned.cast(SHAPE.relaxed().arrow)) == everything
+        planned = stock.load_table("default.own").scan().to_arrow()
         assert as_set(planned.cast(SHAPE.relaxed().arrow)) == everything
         then = open_dataset(table.id, actor=analyst).at(snapshot=snapshot).read().rows
         assert as_set(then) == oracle(first, *policies, key)("FROM people")
