@@ -32,7 +32,7 @@ from governance.access import audit
 from governance.datasets.columns import redeclared
 from governance.datasets.descriptions import follow_comment
 from governance.datasets.erased_tables import ERASED_LATELY, refuse_deleted_files
-from governance.datasets.hashed_values import admit_write
+from governance.datasets.hashed_values import NEEDS_ADMITTING, admit_write
 from governance.datasets.moved_tables import HAS_MOVED, refuse_files_left_behind
 from governance.datasets.policies import track_tag_policies
 from governance.datasets.tracked_columns import follow_table
@@ -80,7 +80,7 @@ COMPACT = "compact"  # Carbon rewrites files, and changes no row.
 # Every commit runs these, so they are prepared statements.
 _STATE = f"""
     SELECT b.warehouse_id, b.namespace, b.name, {version_sql("b")}, {HAS_MOVED}, {ERASED_LATELY},
-           {compiled.native("d.id")},
+           {NEEDS_ADMITTING}, {compiled.native("d.id")},
            EXISTS (SELECT FROM governance_pendingcommit WHERE dataset_id = d.id),
            EXISTS (SELECT FROM dataset_transactions WHERE id = %(transaction)s)
     FROM datasets d JOIN governance_binding b ON b.dataset_id = d.id
@@ -147,6 +147,7 @@ class _Locked:
     table: LoadedTable
     has_moved: bool
     erased_lately: bool
+    needs_admitting: bool
     commit_id: UUID
     has_landed: bool
 
@@ -248,14 +249,17 @@ def commit_changes(
     if not 0 < len(changes) <= MAX_TABLES:
         raise Invalid(_("A commit holds 1 to {limit} changes.").format(limit=MAX_TABLES))
     catalog, datasets = open_catalog(), {change.dataset.id: change.dataset for change in changes}
-    by_id = {each: _lock_native(catalog, datasets[each], effect_id) for each in sorted(datasets)}
+    by_id = {
+        id_: _lock_native(catalog, datasets[id_], effect_id, actor) for id_ in sorted(datasets)
+    }
     natives = [by_id[each] for each in datasets]
     if any(native.has_landed for native in natives):
         return [native.table for native in natives]
 
     requests, commits = [_request(native, changes) for native in natives], {}
     for native, request in zip(natives, requests, strict=True):
-        if any(each.get("action") in ("add-snapshot", "add-schema") for each in request.updates):
+        adds = (each.get("action") in ("add-snapshot", "add-schema") for each in request.updates)
+        if native.needs_admitting and any(adds):
             admit_write(native.dataset.id, adds_rows=_adds_rows(request), actor=actor)
         if request.updates:
             operation, base = ALTER if _alterations(request) else WRITE, native.table
@@ -273,17 +277,18 @@ def commit_changes(
     return tables
 
 
-def _lock_native(catalog: Catalog, dataset: Dataset, effect_id: UUID) -> _Locked:
+def _lock_native(catalog: Catalog, dataset: Dataset, effect_id: UUID, actor: Principal) -> _Locked:
     """Runs step 1 in two short queries."""
     locks.lock_dataset(dataset.id)
     commit_id = uuid5(effect_id, str(dataset.id))
     # A query of its own, so that it sees what the previous writer committed.
     asked = {"dataset": dataset.id, "transaction": commit_id, "identity": settings.CATALOG_IDENTITY}
-    state = fetch_row(_STATE, asked)
+    state = fetch_row(_STATE, asked | {"actor": actor.id})
     if state is None:
         why = _("Table does not exist: {dataset} was just dropped")
         raise errors.NoSuchTable(why.format(dataset=dataset))
-    warehouse_id, namespace, name, version, has_moved, erased, native, has_intents, landed = state
+    warehouse_id, namespace, name, version, has_moved, erased = state[:6]
+    needs_admitting, native, has_intents, landed = state[6:]
     if not native:
         why = _("{dataset} lives in PostgreSQL, so engines may only read it.")
         raise MirrorReadOnly(why.format(dataset=dataset))
@@ -291,7 +296,7 @@ def _lock_native(catalog: Catalog, dataset: Dataset, effect_id: UUID) -> _Locked
         _settle_intents(dataset.id)
         landed = dataset.transactions.filter(id=commit_id).exists()
     table = catalog.load_version(TableRef(warehouse_id, tuple(namespace), name), version)
-    return _Locked(dataset, table, has_moved, erased, commit_id, landed)
+    return _Locked(dataset, table, has_moved, erased, needs_admitting, commit_id, landed)
 
 
 def _request(native: _Locked, changes: Sequence[EngineChange]) -> TableChange:

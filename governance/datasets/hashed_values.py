@@ -16,14 +16,20 @@ from governance.refusals import PolicyBound
 from storage.messages import _
 from storage.prepared import fetch_row
 
-# Every write runs it, so it is one prepared statement.
-_RECORD = """
+_HAS_SAVED = """EXISTS (
+    SELECT FROM governance_savedcolumn s JOIN governance_trackedcolumn c ON c.id = s.column_id
+    WHERE c.dataset_id = %(dataset)s AND s.is_intact
+)"""
+# Whether `admit_write` would do anything. Asked within another query, it saves a commit one.
+NEEDS_ADMITTING = f"""{_HAS_SAVED} OR NOT EXISTS (
+    SELECT FROM governance_writer WHERE dataset_id = %(dataset)s AND principal_id = %(actor)s
+)"""
+_RECORD = f"""
     WITH recorded AS (
         INSERT INTO governance_writer (dataset_id, principal_id) VALUES (%(dataset)s, %(actor)s)
         ON CONFLICT DO NOTHING
     )
-    SELECT FROM governance_savedcolumn s JOIN governance_trackedcolumn c ON c.id = s.column_id
-    WHERE c.dataset_id = %(dataset)s AND s.is_intact LIMIT 1
+    SELECT WHERE {_HAS_SAVED}
 """
 
 

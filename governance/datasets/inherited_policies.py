@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from governance.access.policies import exempts, policies_on
-from governance.access.restrictions import Rule, rules_on
+from governance.access.restrictions import Rule, restriction_on, rules_on
 from governance.datasets.columns import declared_names
 from governance.datasets.inherited_tags import through_views
 from governance.datasets.policies import Origin, Use, cover, same
@@ -61,6 +61,8 @@ def inherited_policies(
                 new.tested = new.tested if new.tested == other.tested else {}
                 new.origin = new.origin if new.origin == other.origin else Origin.DERIVED
             found[rule.policy.id] = new
+        for policy in _testing_masked(derivation.source, read_by) if read_by else ():
+            found[policy.id] = InheritedPolicy(policy, Origin.TAGGED, {}, {})
     return [each for each in found.values() if each.masks or each.policy.filter]
 
 
@@ -88,6 +90,15 @@ def require_kept(dataset: Dataset, inherited: Iterable[InheritedPolicy]) -> None
                 "same columns. Create a new table, which takes the policy with it."
             )
             raise PolicyBound(why.format(policy=each.policy, dataset=dataset), [each.policy.name])
+
+
+def _testing_masked(source: Dataset, author: Principal) -> list[Policy]:
+    """Lists the tags' filters that would test what the author saved masked, and so lose rows."""
+    if (restriction := restriction_on(source, author)) is None:
+        return []
+    masked = restriction.masks.keys()
+    ids = [rule.policy.id for rule in restriction.rules if masked & rule.tested.values()]
+    return list(Policy.objects.filter(id__in=ids).exclude(tag=""))
 
 
 def _inherited(rule: Rule, derivation: Derivation) -> InheritedPolicy:

@@ -78,9 +78,13 @@ def _saved(values: pa.Array) -> pa.Array:
 
 
 def _last(values: pa.Array, count: int) -> pa.Array:
-    """A value that has no more characters than would be shown shows none."""
+    """A value that has no more characters than would be shown shows none.
+
+    Masking twice changes nothing, since a tag masks again what a bound author has saved.
+    """
     ends = pc.utf8_slice_codeunits(values, -count)
     is_longer = pc.greater(pc.binary_length(values), pc.binary_length(ends))
+    is_longer = pc.and_(is_longer, pc.not_equal(values, STARS))
     return pc.binary_join_element_wise(STARS, pc.if_else(is_longer, ends, ""), "")
 
 

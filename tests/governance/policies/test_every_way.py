@@ -19,10 +19,12 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from governance.datasets.commits import table_of
 from governance.door.v1 import Shape, open_dataset, to_records
-from governance.models import Dataset, HashKey
+from governance.models import Dataset, HashKey, Policy
+from storage.rows.filter_columns import columns_in
 from tests.governance.iceberg_rest.conftest import uri  # noqa: F401
 from tests.governance.iceberg_rest.engine import Engine
 from tests.governance.policies.people import SUBSTRATES, protect, query, reader, tag
+from tests.support.estate import refusal
 
 SEED = os.environ.get("POLICY_SEED", "0")
 TYPES = {"id": "long", "name": "string", "code": "string", "born": "date", "n": "long"}
@@ -167,18 +169,21 @@ def test_every_way_gives_the_policies_applied_to_the_whole_table(estate, uri, su
         assert by_sql(joined, engine=engine) == expected(joined)
     by_sql("CREATE TABLE copied AS FROM whole", estate.app)
     assert paged(api, Dataset.objects.get(name="copied")) == everything
-    for name, source in [("own", "whole"), ("own_copy", "own")]:
-        by_sql(f"CREATE TABLE {name} AS FROM {source}")
-        assert paged(api, Dataset.objects.get(name=name)) == everything
-    assert by_sql(joined.replace("people a", "own_copy a")) == expected(joined)
+    by_sql("CREATE TABLE own AS FROM whole")
+    by_tag = Policy.objects.exclude(tag="").exclude(filter="")
+    if is_closed := any(policies[0][name] for p in by_tag for name in columns_in(p.filter)):
+        assert refusal(query(estate, analyst, "FROM own")) == (403, "policy-bound")
+    else:
+        by_sql("CREATE TABLE own_copy AS FROM own")
+        assert paged(api, Dataset.objects.get(name="own_copy")) == everything
+        assert by_sql(joined.replace("people a", "own a")) == expected(joined)
     if snapshot:
         stock = RestCatalog(
             "carbon", uri=uri, warehouse="east", token=Engine(estate, analyst).token
         )
-        planned = stock.load_table("default.people").scan().to_arrow()
-        assert as_set(planned.cast(SHAPE.relaxed().arrow)) == everything
-        planned = stock.load_table("default.own").scan().to_arrow()
-        assert as_set(planned.cast(SHAPE.relaxed().arrow)) == everything
+        for name in ["people"] if is_closed else ["people", "own"]:
+            planned = stock.load_table(f"default.{name}").scan().to_arrow()
+            assert as_set(planned.cast(SHAPE.relaxed().arrow)) == everything
         then = open_dataset(table.id, actor=analyst).at(snapshot=snapshot).read().rows
         assert as_set(then) == oracle(first, *policies, key)("FROM people")
         assert by_sql(f"FROM people AT (VERSION => {snapshot})") == as_set(then)
