@@ -155,6 +155,7 @@ class DataFileWriter:
         spec, schema = self._spec, self._metadata.schema()
         try:
             for group in self._row_groups(batches):
+                self._wait_for_uploads()
                 for partition, rows in split(group, spec, schema):
                     self._add(partition, self._stored.of(rows))
             for key in list(self._open):
@@ -183,6 +184,12 @@ class DataFileWriter:
                 size += piece.nbytes
         if held:
             yield pa.Table.from_batches(held)
+
+    def _wait_for_uploads(self) -> None:
+        """Arrow uploads in the background, and holds without limit what the store has not taken."""
+        for file in self._open.values():
+            with store_errors(file.location):
+                file.stream.flush()
 
     def _add(self, partition: Partition, rows: pa.Table) -> None:
         key, is_wide = repr(partition), rows.nbytes > WIDE_ROW_BYTES * rows.num_rows

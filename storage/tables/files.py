@@ -10,7 +10,7 @@ from functools import lru_cache
 import pyarrow as pa
 from pyarrow.fs import AwsStandardS3RetryStrategy
 from pyiceberg.io import FileIO
-from pyiceberg.io.pyarrow import PyArrowFileIO
+from pyiceberg.io.pyarrow import BUFFER_SIZE, PyArrowFileIO
 
 from storage import interlock
 from storage.errors import BadRequest, NoSuchObject, StorageError, StoreRefused, StoreUnavailable
@@ -52,7 +52,8 @@ def _shared_io(pid: int, properties: tuple[tuple[str, str], ...]) -> FileIO:
         "s3.request-timeout": "3",  # of silence, not of the whole transfer
         "s3.retry-strategy-impl": f"{__name__}.{TryTwice.__name__}",
     }
-    return PyArrowFileIO(impatience | dict(properties))
+    # Arrow gathers the parts of an upload itself. Through a second buffer, `flush` would not wait.
+    return PyArrowFileIO(impatience | {BUFFER_SIZE: "0"} | dict(properties))
 
 
 def require_inside(root: str, path: str) -> None:

@@ -370,5 +370,4 @@ def test_a_table_can_be_made_from_more_text_than_a_query_may_answer(server):
 @pytest.mark.parametrize("name", memory.LOADS)
 def test_memory_is_flat_at_ten_times_the_usual_size(server, name):
     usual, large = memory.peaks(name, server, 80)
-    # A chunked body's peak varies between runs, from 1.1 to 1.4 times. Held whole, it would be 2.6.
-    assert large < usual * (1.6 if name == "chunked-arrow" else memory.FLAT)
+    assert large < usual * memory.FLAT
