@@ -20,7 +20,7 @@ from governance.decisions.plan import Plan
 from governance.decisions.proposals import lock, move, require_state
 from governance.decisions.targets import TargetBusy
 from governance.models import Census, Decision, Principal
-from governance.refusals import AlreadyDecided, GuardFailed, Invalid, SelfApproval, Stale
+from governance.refusals import AlreadyDecided, Conflict, GuardFailed, Invalid, SelfApproval, Stale
 from storage import interlock
 from storage.errors import StorageError
 from storage.messages import _, clause, join
@@ -48,6 +48,8 @@ def approve(decision: Decision, *, at: datetime | None = None, actor: Principal)
                 return _start(decision, kind, lambda plan: _sign(decision, plan, actor), actor)
         plan = _recheck(decision, kind)
         with transaction.atomic():
+            if wait:
+                _refuse_second(decision)
             signed = _sign(decision, plan, actor)
             signed.scheduled_for = at or timezone.now()
             return move(signed, State.SCHEDULED, note="" if at else BUSY, actor=actor)
@@ -185,6 +187,18 @@ def _recheck(decision: Decision, kind: Kind, *, locking: bool = False) -> Plan:
     if failures := [why.format(name=each.name, detail=each.detail) for each in plan.failed]:
         raise GuardFailed(join(" ", failures))
     return plan
+
+
+def _refuse_second(decision: Decision) -> None:
+    """Refuses a change that is approved already: cancelling one of two would not stop it."""
+    twins = Decision.objects.filter(kind=decision.kind, params=decision.params)
+    for each in twins.filter(state__in=Decision.OPEN).order_by("id").select_for_update(no_key=True):
+        if each != decision and each.state != State.PENDING:
+            why = _(
+                "The same change is already approved for {at:%Y-%m-%d %H:%M} UTC, as the decision "
+                "{id}. Reject this one, or cancel that one first."
+            )
+            raise Conflict(why.format(at=each.scheduled_for, id=each.id))
 
 
 def _sign(decision: Decision, plan: Plan, actor: Principal) -> Decision:

@@ -1,8 +1,9 @@
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from django.apps import apps
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from governance.datasets.drops import drop_object
@@ -12,6 +13,7 @@ from governance.datasets.views import view_of
 from governance.decisions import approval, proposals
 from governance.maintenance.erasure import tenant
 from governance.models import Binding, Dataset, Decision, TenantWarehouse, Workspace
+from governance.refusals import Conflict
 from storage.catalog import open_catalog_as_admin
 from storage.objects import open_store
 from tests.admin.factories import client_of, url
@@ -21,6 +23,7 @@ from tests.storage.catalog.upstream.real import lakekeeper  # noqa: F401
 from tests.support.cleanup import add_file, finish, loaded, put
 from tests.support.estate import Crash, everything, source
 from tests.support.legacy import census, decide, legacy_native, open_findings, proposal
+from tests.support.threads import apart, wait_for_a_blocked_query
 from tests.support.traces import traces
 
 EAST, SECRET = {"workspace": "east"}, "zz-of-east"
@@ -135,6 +138,22 @@ def test_it_waits_and_can_be_cancelled_meanwhile(estate):
         proposals.cancel(waiting, actor=estate.owner)
 
     assert estate.read(dataset) == ROWS
+
+
+def test_a_second_is_not_scheduled_beside_the_first(estate):
+    first, second = (proposal(estate, "delete-tenant", **EAST) for __ in range(2))
+    approve = partial(approval.approve, actor=estate.owner)
+
+    with transaction.atomic():
+        approve(first)
+        meanwhile = apart(approve, second)
+        wait_for_a_blocked_query()
+
+    with pytest.raises(Conflict, match=f"already approved .* {first.id}"):
+        meanwhile.result()
+    assert decide(estate, "delete-tenant", workspace="west").state == "scheduled"
+    proposals.cancel(first, actor=estate.owner)
+    assert approve(second).state == "scheduled"
 
 
 @pytest.mark.parametrize("ends", ["applied", "stale"])
