@@ -57,9 +57,9 @@ def take_step(compaction: Compaction, location: str) -> bool:
     most = min(most, budget.max_group_bytes()) if is_automatic else most
     manifests = inventory.manifests(table.metadata)
     plan = plan_compaction(table.metadata, manifests, most)
-    compaction.before = compaction.before or asdict(plan.before)
-    compaction.after = asdict(plan.before)
-    compaction.save(update_fields=["before", "after"])
+    if compaction.before is None:
+        compaction.before = compaction.after = asdict(plan.before)
+        compaction.save(update_fields=["before", "after"])
     if not plan.has_work:
         return True
     groups = list(

@@ -15,7 +15,7 @@ from governance.maintenance import compaction_steps, compactions
 from governance.maintenance.compaction_cleanup import discard_abandoned, sweep_compactions
 from governance.maintenance.retention_runs import run_retention
 from governance.maintenance.table_locks import lock_location
-from governance.models import Compaction
+from governance.models import AuditRecord, Compaction
 from storage.tables.compact.replacement import Replacement
 from storage.tables.data_files import TARGET_FILE
 from storage.tables.table import IcebergTable
@@ -92,13 +92,15 @@ def test_a_delete_that_is_rolled_back_meanwhile_is_not_applied(estate, flights, 
 
 @pytest.mark.slow
 def test_it_gives_way_to_a_writer_that_never_lets_go(estate, flights, meanwhile):
-    meanwhile += [lambda: estate.open(flights).upsert(source(rows(4)))] * 10
+    new = count(100)
+    meanwhile += [lambda: estate.open(flights).upsert(source(rows(4, next(new))))] * 10
 
     assert "Other writers" in compact(estate, flights, "partial").note
 
     end_pauses()
     sweep_compactions()
-    assert (len(tasks(flights)), unreferenced(flights)) == (3, set())
+    assert (len(tasks(flights)), unreferenced(flights)) == (8, set())
+    assert not AuditRecord.objects.filter(action__endswith="compacted").exists()
 
 
 def test_whoever_locks_the_table_finds_no_file_of_a_dead_step(estate, flights, meanwhile):
