@@ -3,10 +3,7 @@
 Each step can be repeated, and the row that names a place is deleted only after what lies there.
 """
 
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from django.apps import apps
@@ -17,7 +14,7 @@ from governance import locks, models
 from governance.access import audit
 from governance.census.counters import batches
 from governance.census.planes import Planes
-from governance.datasets.locations import Claim, occupant_of, recorded_claims
+from governance.datasets.locations import occupant_of
 from governance.decisions import progress
 from governance.decisions.targets import TargetBusy
 from governance.estate.attach.expected import TABLES
@@ -25,11 +22,11 @@ from governance.estate.attachment import current_mode
 from governance.maintenance import quarantine, table_locks
 from governance.maintenance.compaction_cleanup import discard_abandoned
 from governance.maintenance.erasure import copies, records
+from governance.maintenance.erasure.holdings import Holdings
 from governance.models import Dataset, Decision, Principal, Workspace
 from governance.refusals import Conflict
 from governance.vending import leases, policy_files
 from storage.catalog import Occupant, Warehouse, open_catalog_as_admin
-from storage.catalog.names import clash
 from storage.errors import NotFound
 from storage.messages import _
 from storage.objects import open_store
@@ -44,79 +41,6 @@ PARTS: dict[type[Model], str] = {
     models.Project: "workspace",
     Workspace: "id",
 }
-
-
-@dataclass(frozen=True)
-class Holdings:
-    """What a tenant has in the three planes."""
-
-    workspace: Workspace
-
-    @property
-    def datasets(self) -> models.DatasetQuerySet:
-        """Dropped ones too."""
-        return Dataset.objects.filter(project__workspace=self.workspace).order_by("name", "id")
-
-    @property
-    def staged(self) -> QuerySet[models.StagedTable]:
-        return models.StagedTable.objects.filter(schema__catalog__workspace=self.workspace)
-
-    @cached_property
-    def registry(self) -> models.TenantWarehouse | None:
-        return models.TenantWarehouse.objects.filter(workspace=self.workspace).first()
-
-    @cached_property
-    def warehouse(self) -> Warehouse | None:
-        """Its own, which the shared one never is."""
-        shared = models.Installation.get().shared_warehouse_id
-        if self.registry and self.registry.warehouse_id != shared:
-            with suppress(NotFound):
-                return open_catalog_as_admin().warehouse(self.registry.warehouse_id)
-        return None
-
-    @property
-    def prefix(self) -> str | None:
-        return open_store().location(self.warehouse.key_prefix) if self.warehouse else None
-
-    @cached_property
-    def folders(self) -> set[str]:
-        claimed = {c.location for c in recorded_claims() if c.workspace_id == self.workspace.id}
-        return {each.rstrip("/") for each in (*claimed, self.prefix) if each}
-
-    def occupants(self) -> list[Occupant]:
-        return open_catalog_as_admin().occupants(self.warehouse.id) if self.warehouse else []
-
-    def of_others(self) -> list[str]:
-        """Names what is not the tenant's, and would be deleted or damaged with it."""
-        own, others = self.workspace.id, list[str]()
-        folders = tuple(f"{each}/" for each in self.folders)
-        for claim in recorded_claims():
-            is_inside = f"{claim.location}/".startswith(folders)
-            if is_inside and claim.workspace_id not in (None, own) and not _is_purged(claim):
-                others.append(str(claim))
-        borrowing = models.Manifest.objects.exclude(borrowed=[])
-        for table, files in borrowing.values_list("table", "borrowed"):
-            if not f"{table}/".startswith(folders) and any(f.startswith(folders) for f in files):
-                others.append(_("the table at {location}").format(location=table))
-        if self.warehouse:
-            others += self._sharing(self.warehouse)
-        return sorted(set(others))
-
-    def protected(self) -> list[str]:
-        bound = models.Binding.objects.filter(dataset__in=self.datasets).exclude(table_uuid=None)
-        tables: set[Any] = {(each.ref, each.table_uuid) for each in bound}
-        tables |= {(each.ref, each.uuid) for each in self.occupants()}
-        return sorted(str(ref) for ref, uuid in tables if _is_protected(ref, uuid))
-
-    def _sharing(self, warehouse: Warehouse) -> Iterator[str]:
-        rows = models.TenantWarehouse.objects.filter(warehouse_id=warehouse.id)
-        for row in rows.exclude(workspace=self.workspace):
-            yield _("the tenant {name}").format(name=row.workspace)
-        staged = models.StagedTable.objects.filter(warehouse_id=warehouse.id)
-        yield from staged.exclude(id__in=self.staged).values_list("location", flat=True)
-        for other in open_catalog_as_admin().warehouses():
-            if other.id != warehouse.id and clash(warehouse.name, warehouse.key_prefix, other):
-                yield _("the warehouse {name}").format(name=other.name)
 
 
 def delete_tenant(workspace: Workspace, decision: Decision, *, actor: Principal) -> dict[str, Any]:
@@ -228,16 +152,6 @@ def _purge(table: Occupant) -> None:
             return
     with suppress(NotFound):
         catalog.drop_table(table.ref, purge=True)
-
-
-def _is_purged(claim: Claim) -> bool:
-    return (claim.is_former or claim.expired) and not any(open_store().list(claim.location))
-
-
-def _is_protected(*table: Any) -> bool:
-    with suppress(NotFound):
-        return open_catalog_as_admin().is_protected(*table)
-    return False
 
 
 def _delete_with_dependents(rows: QuerySet[Any]) -> None:

@@ -14,8 +14,9 @@ from governance.decisions.plan import Change, Guard, Plan, Preview, some_of
 from governance.decisions.targets import WAREHOUSES, Target
 from governance.i18n import plural
 from governance.maintenance.base_kinds import Slug
+from governance.maintenance.erasure.holdings import Holdings
 from governance.maintenance.erasure.rows import location_of
-from governance.maintenance.erasure.tenant import Holdings, delete_tenant, may_delete_from
+from governance.maintenance.erasure.tenant import delete_tenant, may_delete_from
 from governance.maintenance.previews import count_by_kind, no_move_under_way
 from governance.models import (
     Dataset,
