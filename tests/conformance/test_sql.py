@@ -1,6 +1,7 @@
 """TPC-H through the gateway, on every engine, against bare DuckDB on the generated files."""
 
 import threading
+from uuid import uuid4
 
 import duckdb
 import pytest
@@ -23,8 +24,10 @@ from tests.governance.policies.people import people, protect, query, reader, see
 from tests.support.estate import refusal
 from tests.support.history import current, now
 from tests.support.legacy import decide
+from tests.support.rest import eventually
 from tests.support.sql_generator import generate
 from tests.support.sql_oracle import SEED, TIMES, Oracle
+from tests.support.threads import apart
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -235,11 +238,24 @@ def test_what_spark_has_changed_reads_the_same_on_both_engines(estate, spark, ca
     assert refusal(unlisted) == (409, "engine-unable")
 
 
-def test_a_runaway_on_spark_is_stopped(estate, catalog_url, settings):
-    digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))"
-    endless = "SELECT count(*) FROM " + ", ".join(f"{digits} t{n}(n)" for n in range(13))
-    body = {"workspace": "east", "engine": "spark"}
-    settings.SQL_SECONDS = 10
-    assert refusal(estate.api().post("/sql", body | {"sql": endless})) == (422, "query-limit")
-    settings.SQL_SECONDS = 300
-    assert estate.api().post("/sql", body | {"sql": "SELECT 1"}).json()["rows"] == [[1]]
+def joining(spark):
+    """Whether a thread of the JVM is in a task's generated code for an aggregate."""
+    stacks = spark.session._jvm.org.apache.spark.util.Utils.getThreadDump()
+    return any("doAggregate" in each.stackTrace().toString() for each in stacks)
+
+
+def test_a_runaway_on_spark_is_stopped(estate, catalog_url, spark):
+    """A task ends when it next reads. A join of literals never reads, so it would run on."""
+    api, query, body = estate.api(), uuid4(), {"workspace": "east"}
+    for name, rows in (("many", 5_000_000), ("few", 20_000)):
+        made = f"CREATE TABLE {name} AS SELECT range AS n FROM range({rows})"
+        assert api.post("/sql", body | {"sql": made}).status_code == 200
+    body["engine"], joined = "spark", "SELECT sum(many.n * few.n % 7) FROM many, few"
+
+    running = apart(api.post, "/sql", body | {"sql": joined, "id": str(query)})
+    eventually(lambda: running.done() or joining(spark))
+    api.post(f"/queries/{query}/cancel")
+
+    assert refusal(running.result()) == (409, "query-cancelled")
+    eventually(lambda: not joining(spark))
+    assert api.post("/sql", body | {"sql": "SELECT 1"}).json()["rows"] == [[1]]
