@@ -11,6 +11,7 @@ from pyiceberg.exceptions import BadRequestError
 from tests.conformance.jvm import require_java
 from tests.conformance.matrix import column_types
 from tests.conformance.matrix.abilities import ENGINES, Ability
+from tests.conformance.matrix.clients import options
 from tests.conformance.matrix.first_release import fill_home
 from tests.conformance.matrix.running import Engines
 from tests.conformance.matrix.tables import Steps, Table, delete_files
@@ -30,6 +31,10 @@ WRITERS = ("Door", *ENGINES)
 READERS = ("SQL", *WRITERS)
 MARKS = {Ability.DOT: ".", Ability.DOLLAR: "$", Ability.PERCENT: "%"}
 
+NO_FOLDERS = {
+    "write.object-storage.enabled": "true",
+    "write.object-storage.partitioned-paths": "false",
+}
 # Their partitions have no space, which makes DuckDB miss equality deletes.
 UPSERTS = {"keyed": True, "bases": ("AMS", "São/GRU+1")}
 # Each table's maker and settings, and the kinds of delete that its maker must leave in it.
@@ -207,16 +212,23 @@ def test_the_door_and_sql_read_its_nanoseconds(engines, engine, kind):
     assert engines["Door"].read(table) == engines["SQL"].read(table) == rows
 
 
-def test_duckdb_misses_an_equality_delete_in_a_partition_whose_value_has_a_space(engines):
-    table = Table("spaced", keyed=True, bases=("A B", "A B"))
+@pytest.mark.parametrize(
+    ("name", "base", "has_folders"),
+    [("spaced", "A B", True), ("named_null", "null", True), ("no_folders", "A B", False)],
+)
+def test_duckdb_takes_an_equality_deletes_value_from_its_folder(engines, name, base, has_folders):
+    table = Table(name, keyed=True, bases=(base, base))
     flink = Steps(engines, "Flink", table)
     flink.create()
+    if not has_folders:
+        flink.client.alter(table, f"SET ({options(NO_FOLDERS)})")
     flink.insert(2)
 
     flink.delete()
 
     check_readers(engines, table, set(READERS) - {"DuckDB"})
-    assert sorted(row["id"] for row in engines["DuckDB"].read(table)) == [0, 1]
+    ids = sorted(row["id"] for row in engines["DuckDB"].read(table))
+    assert ids == ([0, 1] if has_folders else [1])
 
 
 def test_pyiceberg_is_stopped_from_bringing_back_a_row_that_flink_deleted(engines):
