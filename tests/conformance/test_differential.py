@@ -68,7 +68,7 @@ def test_spark_finds_the_same_rows_as_a_table_evolves(spark, schema, send, tenan
     table = EvolvingTable(send, tenant.warehouse, kind)
     name = f"{schema}.{table.name}"
 
-    # Java 1.11 reads a manifest's fixed values as if they had a length in front.
+    # Java 1.12 reads a manifest's fixed values as if they had a length in front.
     table.fill(without=["identity"] if family(kind) == "fixed" else [])
 
     cases = " ".join(
