@@ -69,9 +69,9 @@ class DeleteTenant(Kind, frozen=True):
         datasets = list(holdings.datasets.with_related())
         changes = list(_changes(holdings, datasets))
         summary = _(
-            "After a wait of {wait} from its approval, {tenant} will be deleted with {datasets}, "
-            "their history and files, and its grants. Until then it can be cancelled. After that "
-            "it cannot be undone."
+            "After a wait of {wait} from its approval, {tenant} will be deleted with its files, "
+            "history and grants. Until then this can be cancelled. After that it cannot be "
+            "undone. The tenant holds {datasets}."
         ).format(
             wait=plural(self.waiting_period().days, "day"),
             tenant=holdings.workspace,
