@@ -1,4 +1,4 @@
-"""A masked read through the door against a plain one, and what looking for policies costs.
+"""A masked read against a plain one, and what looking for policies costs a read and a load.
 
 python -m benchmarks.policies [--rows ROWS] [--rounds ROUNDS]
 """
@@ -31,6 +31,7 @@ POLICIES = {
     "year": {"column": "born", "mask": "year"},
     "filter": {"filter": "id >= 0"},  # It hides nothing, so both answers are as long.
 }
+LOADS_IN_A_ROUND = 20
 
 
 def rows_of(count: int) -> pa.Table:
@@ -71,16 +72,44 @@ def without_lookup(read: Callable[[], None]) -> None:
         read()
 
 
+def time_loads(path: str, token: str, rounds: int) -> None:
+    """Calls the WSGI application itself: the test client would take longer than the load."""
+    from django.test import RequestFactory
+
+    from carbon.wsgi import application
+    from governance.iceberg_rest import lookup
+
+    headers = {"Authorization": f"Bearer {token}", "Host": "127.0.0.1"}
+    environ = RequestFactory(headers=headers).get(path).environ
+
+    def start_response(status: str, *headers: Any) -> Any:
+        assert status == "200 OK", status
+
+    def load(statement: str) -> None:
+        with patch.object(lookup, "_BY_NAME", statement):
+            for _ in range(LOADS_IN_A_ROUND):
+                application(dict(environ), start_response)
+
+    whole, bare = lookup._BY_NAME, lookup._BY_NAME.replace(lookup._MAY_BE_COVERED, "false")
+    assert bare != whole
+    times = medians({"with": partial(load, whole), "without": partial(load, bare)}, rounds)
+    figure("Loading a table with no policy", times["with"] * 1000 / LOADS_IN_A_ROUND, "ms")
+    ratio("  to the same with no lookup", times["with"] / times["without"], at_most=1.05)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     with installation():
+        from django.db import transaction
+
         from governance.access.grants import grant
         from governance.access.principals import create_principal
         from governance.access.tokens import issue_token
         from governance.datasets.policies import set_policy
+        from governance.datasets.tags import set_tags
         from governance.door.v1 import Shape, open_dataset
         from governance.gate.births import NewObject, create_object
         from governance.models import Principal, Privilege, Workspace
@@ -89,7 +118,8 @@ def main() -> None:
         tenant = Workspace.objects.get(slug="bench")
         analyst = create_principal("analyst", Principal.Kind.SERVICE, actor=owner)
         grant(analyst, [Privilege.TABLE_READ_DATA], tenant, actor=owner)
-        plain, masked = (getter(issue_token(p, "bench", actor=owner)) for p in (app, analyst))
+        tokens = [issue_token(each, "bench", actor=owner) for each in (app, analyst)]
+        plain, masked = map(getter, tokens)
         shape = Shape.parse([{"name": name, "type": kind} for name, kind in COLUMNS.items()])
         table, small = (
             create_object(NewObject(workspace="bench", name=name, shape=shape), actor=app)
@@ -112,7 +142,12 @@ def main() -> None:
                 figure(f"Reading {name}, under {policy}", times["masked"] * 1000, "ms")
                 ratio("  to a plain read", times["masked"] / times["plain"], at_most=1.3)
 
-        # The shortest read, on which the lookup weighs most, in a tenant that has a policy.
+        # The shortest requests, on which the lookup weighs most, beside policies of both sorts.
+        with transaction.atomic():
+            set_tags(table, ["pii"], "email", actor=app)
+        set_policy(tenant, "personal", tag="pii", mask="null", exempt=[app], actor=owner)
+        tables = f"/iceberg/v1/{tenant.catalogs.get().id}/namespaces/default/tables"
+        time_loads(f"{tables}/small", tokens[1], 100 * options.rounds)
         read = partial(masked, f"/api/v1/objects/{small.id}/rows")
         times = medians(
             {"with": read, "without": partial(without_lookup, read)}, 40 * options.rounds
