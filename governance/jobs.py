@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum, StrEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -64,9 +64,9 @@ def enqueue(task: str, *ids: UUID) -> None:
     _on_commit(_send, task, ids)
 
 
-def enqueue_once(task: str, *ids: UUID) -> None:
+def enqueue_once(task: str, *ids: UUID, countdown: float | None = None) -> None:
     """Like `enqueue`, but sends nothing while the same message waits in the queue."""
-    _on_commit(_send_once, task, ids)
+    _on_commit(partial(_send_once, countdown=countdown), task, ids)
 
 
 def note_started(name: str, arguments: list[str], task_id: str) -> None:
@@ -100,6 +100,14 @@ def turn(*whose: object) -> Iterator[Turn | None]:
                 yield Turn()
                 return
     yield None
+
+
+def is_first_in(seconds: float, *key: object) -> bool:
+    """Is true for this key once in that time, over all processes. With no broker it always is."""
+    with suppress(RedisError, ValueError):
+        mark = ":".join(["carbon:paced", *map(str, key)])
+        return bool(broker().set(mark, "", px=round(seconds * 1000), nx=True))
+    return True
 
 
 def route(name: str, *message: object, **options: object) -> dict[str, Any]:
@@ -148,12 +156,12 @@ def _send(name: str, arguments: list[str]) -> None:
         current_app.send_task(name, arguments)
 
 
-def _send_once(name: str, arguments: list[str]) -> None:
+def _send_once(name: str, arguments: list[str], countdown: float | None) -> None:
     task_id = str(uuid4())
     with suppress(RedisError, ValueError):
         if not broker().set(_mark(name, arguments), task_id, ex=RESEND_AFTER_SECONDS, nx=True):
             return
-    current_app.send_task(name, arguments, task_id=task_id)
+    current_app.send_task(name, arguments, task_id=task_id, countdown=countdown)
 
 
 def _mark(name: str, arguments: list[str]) -> str:

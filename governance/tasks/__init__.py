@@ -12,7 +12,7 @@ from django.utils import timezone
 from governance.census import findings, runs
 from governance.datasets import commits, drops, search, views
 from governance.decisions import approval, guard_runs, staleness
-from governance.door.mirror import sync
+from governance.door.mirror import turns
 from governance.estate import key_indexes
 from governance.gate import new_tables, staging
 from governance.jobs import Priority, Queue
@@ -72,7 +72,7 @@ def run_retention() -> None:
 
 @shared_task(name="carbon.sync_mirrors")
 def sync_mirrors(workspace_id: str) -> None:
-    sync.take_turn(UUID(workspace_id))
+    turns.take_turn(UUID(workspace_id))
 
 
 @shared_task(name="carbon.compact_tables")
@@ -123,7 +123,7 @@ def send_running_plans() -> None:
 
 @periodic(seconds=5)
 def send_due_syncs() -> None:
-    sync.send_due()
+    turns.send_due()
 
 
 @periodic(seconds=10)

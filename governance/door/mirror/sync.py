@@ -1,9 +1,6 @@
 """Queues and runs the syncs that keep an Iceberg copy up to date, and writes the sync log.
 
 An entry succeeds only once the copy has been read back. Another application may write the log too.
-
-Syncs take turns. A tenant has one message in the queue, which syncs its mirror that has waited
-longest, once. So steady writers hold neither the worker nor a mirror's lock.
 """
 
 import logging
@@ -13,7 +10,7 @@ from datetime import timedelta
 from uuid import UUID, uuid5
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from governance import jobs, locks
@@ -67,23 +64,6 @@ def sync_now(dataset: Dataset, *, recopy: bool = False, approved: str | None = N
             raise SyncStopped(str(error)) from None
 
 
-def send_due() -> None:
-    dropped = ~Exists(Dataset.objects.filter(id=OuterRef("dataset")))
-    SyncRequest.objects.filter(dropped).delete()
-    for workspace_id in set(_due().values_list("dataset__project__workspace", flat=True)):
-        jobs.enqueue("sync_mirrors", workspace_id)
-
-
-def take_turn(workspace_id: UUID) -> None:
-    """Syncs one of the tenant's mirrors, and queues again if any still waits."""
-    own = _due().filter(dataset__project__workspace=workspace_id)
-    waiting = own.values_list("dataset", flat=True)
-    with jobs.turn("sync", workspace_id) as turn:
-        synced = turn and any(map(run_requested, waiting.order_by("not_before")))
-    if synced and waiting.exists():
-        jobs.enqueue_once("sync_mirrors", workspace_id)
-
-
 def run_requested(dataset_id: UUID) -> bool:
     """Runs a queued sync, and returns whether it did. A write meanwhile renews the request."""
     requests = SyncRequest.objects.filter(dataset=dataset_id)
@@ -104,10 +84,6 @@ def run_requested(dataset_id: UUID) -> bool:
         requests.filter(recopy_asked_at=request.recopy_asked_at).update(recopy_asked_at=None)
         requests.filter(requested_at=request.requested_at).delete()
     return True
-
-
-def _due() -> QuerySet[SyncRequest]:
-    return SyncRequest.objects.filter(Q(failures=0) | Q(not_before__lte=timezone.now()))
 
 
 def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None) -> None:

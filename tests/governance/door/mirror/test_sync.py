@@ -8,7 +8,7 @@ import time_machine
 from django.utils import timezone
 
 from governance.datasets.commits import table_of
-from governance.door.mirror import sync
+from governance.door.mirror import sync, turns
 from governance.models import (
     Dataset,
     DeletedKey,
@@ -166,7 +166,7 @@ def test_an_outage_is_waited_out(estate, mirror, queue, store_outage):
     assert mirror.syncs.filter(status="pending").count() == 1
 
     with time_machine.travel(timezone.now() + timedelta(minutes=1)):
-        sync.send_due()
+        turns.send_due()
         queue.drain()
 
     assert (len(in_iceberg(mirror)), oracle(mirror)[0]) == (3, True)
@@ -181,7 +181,7 @@ def test_a_worker_killed_between_the_commit_and_the_log_copies_once(estate, mirr
     assert not oracle(mirror)[0]
 
     worker.start()
-    worker.wait_until(lambda: sync.send_due() or oracle(mirror)[0])
+    worker.wait_until(lambda: turns.send_due() or oracle(mirror)[0])
 
     assert in_iceberg(mirror) == [row(1), row(2), row(3)]
 
@@ -239,6 +239,6 @@ def test_identity_is_repaired_only_with_a_true_key_and_the_log_tells_the_truth(e
 def test_a_request_for_a_dataset_that_is_gone_is_dropped(estate):
     SyncRequest.objects.create(dataset_id=uuid4())
 
-    sync.send_due()
+    turns.send_due()
 
     assert not SyncRequest.objects.exists()

@@ -1,11 +1,13 @@
 """Syncs take turns, however steadily their mirrors are written to."""
 
+from datetime import timedelta
+
 import pytest
 
 from governance import jobs, locks
 from governance.door.handle import open_dataset
-from governance.door.mirror import sync
-from governance.models import Dataset, SyncRequest, WriteFlag
+from governance.door.mirror import sync, turns
+from governance.models import Dataset, Mirror, SyncRequest, WriteFlag
 from tests.operations.test_queues import waiting
 from tests.support.threads import apart
 
@@ -48,6 +50,37 @@ def test_tenants_take_turns_and_so_do_the_mirrors_of_each(write, queue, monkeypa
     assert all(each.caught_up for each in Dataset.objects.with_oracle())
 
 
+def test_many_steadily_written_mirrors_are_paced_until_the_writes_stop(
+    estate, write, queue, monkeypatch
+):
+    monkeypatch.setattr(turns, "MAX_UNPACED", 1)
+    monkeypatch.setattr(turns, "PAUSE_SECONDS", 600)
+    monkeypatch.setattr(turns, "SYNCED_WITHIN", timedelta(hours=1))
+    monkeypatch.setattr(turns, "WRITTEN_WITHIN", timedelta(hours=1))
+    steady = ["east1", "east2", "east3"]
+
+    def left_after_turns():
+        for _ in range(5):
+            turns.take_turn(estate.east.id)
+        return sorted(SyncRequest.objects.values_list("dataset__name", flat=True))
+
+    for name in steady:
+        write(name)
+    assert left_after_turns() == []
+
+    for name in [*steady, "east4"]:
+        write(name)
+    assert left_after_turns() == ["east2", "east3"]
+
+    write("east1")
+    Mirror.objects.filter(dataset__name="east3").update(synced_at="2020-01-01T00:00Z")
+    assert left_after_turns() == ["east1", "east2"]
+
+    monkeypatch.setattr(turns, "WRITTEN_WITHIN", timedelta())
+    queue.drain()
+    assert all(each.caught_up for each in Dataset.objects.with_oracle())
+
+
 def test_a_tenant_has_only_its_share_of_the_workers_processes(estate, write, queue, settings):
     settings.WORK_AT_ONCE = 1
     write("east1")
@@ -57,7 +90,7 @@ def test_a_tenant_has_only_its_share_of_the_workers_processes(estate, write, que
         apart(queue.drain).result()
     assert [each.dataset.name for each in SyncRequest.objects.all()] == ["east1"]
 
-    sync.send_due()
+    turns.send_due()
     queue.drain()
     assert not SyncRequest.objects.exists()
 
