@@ -86,12 +86,12 @@ class Tenants:
         self.scene = Scene(port, tokens[0], tokens[2], large, mirrors)
         self._modes = itertools.cycle(["off", "unset"])
 
-    def time_requests(self, duration: float) -> Times:
-        calm, owner, ends = self._client["calm"](), self._client["owner"](), time.time() + duration
+    def time_requests(self, rounds: int) -> Times:
+        calm, owner = self._client["calm"](), self._client["owner"]()
         load = partial(calm.ok, "GET", self.small)
         query = {"workspace": "calm", "sql": "SELECT count(*) FROM small WHERE id > 5"}
         times: Times = {"Catalog loads": [], "Small queries": [], "Approvals": []}
-        while time.time() < ends:
+        for _ in range(rounds):
             times["Catalog loads"] += [seconds(load) for _ in range(LOADS_IN_A_ROUND)]
             times["Small queries"].append(seconds(partial(calm.ok, "POST", "/api/v1/sql", query)))
             path = owner.propose("set-write-flag", object=self.plain, mode=next(self._modes))
@@ -190,22 +190,22 @@ def megabytes(parent: int) -> float:
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
-def main(names: list[str], duration: float) -> None:
+def main(names: list[str], rounds: int) -> None:
     from governance.models import SyncRequest
 
     with carbon() as (port, web):
         tenants = Tenants(port)
         wait_until(lambda: not SyncRequest.objects.exists())
         for _ in range(8):  # On new connections, so that each web process is warm.
-            tenants.time_requests(0.3)
+            tenants.time_requests(2)
         sys.stdout.write("Quiet\n")
-        report(quiet := tenants.time_requests(duration))
+        report(quiet := tenants.time_requests(rounds))
         figure("  The web server's memory", megabytes(web.pid), "MB")
         for name in names:
             sys.stdout.write(f"{LOADS[name][0]}\n")
             tenants.start_canary(name)
             with busy(name, tenants):
-                report(tenants.time_requests(duration), quiet)
+                report(tenants.time_requests(rounds), quiet)
                 figure("  The web server's memory", megabytes(web.pid), "MB")
                 took = seconds(partial(tenants.fail_canary, name))
                 figure("  A failed canary rolled back after", took, "s")
@@ -214,7 +214,7 @@ def main(names: list[str], duration: float) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--load", action="append", choices=LOADS, help="only this one (all)")
-    parser.add_argument("--seconds", type=float, default=20, help="to measure each load for")
+    parser.add_argument("--rounds", type=int, default=100, help="to measure under each load")
     options = parser.parse_args()
     with installation("P3"):
-        main(options.load or list(LOADS), options.seconds)
+        main(options.load or list(LOADS), options.rounds)

@@ -3,7 +3,9 @@
 import math
 import random
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 # While others are being served, a tenant's queue gets this part of the process's time.
 CPU_SHARE = 1 / 3
@@ -15,6 +17,17 @@ ALONE_SECONDS = 0.5
 RETRY_STEP_SECONDS = 1
 MAX_RETRY_SECONDS = 60
 MAX_REMEMBERED = 1000
+
+
+def thread_seconds() -> float:
+    """Counts the time that this thread has run, and on Linux has waited for a core.
+
+    So a request costs more, and its tenant pauses longer, while the machine has no core to spare.
+    """
+    waited = 0
+    with suppress(OSError):
+        waited = int(Path("/proc/thread-self/schedstat").read_bytes().split()[1])
+    return time.thread_time() + waited / 1e9
 
 
 @dataclass
@@ -37,11 +50,11 @@ class Pacer:
     def started_at(self, tenant: str) -> float:
         return self._of(tenant).started_at
 
-    def served(self, tenant: str, cpu_seconds: float | None = None) -> None:
+    def served(self, tenant: str, cost_seconds: float | None = None) -> None:
         record = self._of(tenant)
         record.served_at = time.monotonic()
-        if cpu_seconds is not None:
-            record.cost = min(cpu_seconds, MAX_COST_SECONDS)
+        if cost_seconds is not None:
+            record.cost = min(cost_seconds, MAX_COST_SECONDS)
 
     def pause(self, tenant: str, *, is_running: bool = False) -> float:
         """How long the tenant's next queued request should wait, by what its last one cost."""

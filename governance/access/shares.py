@@ -21,7 +21,7 @@ from django.db import connection, connections
 from django.dispatch import receiver
 
 from governance.access import share_file
-from governance.access.pacing import pacer
+from governance.access.pacing import pacer, thread_seconds
 from governance.access.reach import grants_of
 from governance.access.share_file import Place
 from governance.models import Principal, compiled
@@ -108,10 +108,10 @@ def place(share: Share, tenant: object, *, wait: bool = True) -> Iterator[None]:
         is_behind = seconds and (share, wanted.tenant) in _lines
         if is_behind or not _claim(wanted, may_pause=seconds > 0):
             _wait_in_line(wanted, seconds)
-        began = time.thread_time()
+        began = thread_seconds()
         yield
         if share == Share.WORK:
-            pacer.served(wanted.tenant, time.thread_time() - began)
+            pacer.served(wanted.tenant, thread_seconds() - began)
     finally:
         _leave(wanted)
 

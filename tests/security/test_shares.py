@@ -1,6 +1,8 @@
 """Each tenant's share of long requests, and the rates of the console and of strangers."""
 
+import os
 import random
+import subprocess
 import time
 from contextlib import ExitStack, suppress
 
@@ -159,10 +161,10 @@ def test_an_exported_list_holds_a_place_until_it_has_been_sent(estate, fill):
 
 def test_a_tenant_is_paced_only_while_others_are_served_and_stays_away_longer_when_refused():
     pacer = pacing.Pacer()
-    pacer.served("busy", cpu_seconds=5)
+    pacer.served("busy", cost_seconds=5)
     pacer.started("busy")
     assert pacer.pause("busy") == 0
-    pacer.served("calm", cpu_seconds=0)
+    pacer.served("calm", cost_seconds=0)
     assert pacer.pause("calm") == 0 < pacer.pause("busy") <= 0.31
     assert 0.31 < pacer.pause("busy", is_running=True) <= 0.51
 
@@ -171,11 +173,24 @@ def test_a_tenant_is_paced_only_while_others_are_served_and_stays_away_longer_wh
     assert 30 < max(waits) <= 60
 
 
+def test_a_request_costs_more_while_it_must_share_its_core():
+    def waited():
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # This thread, and its child.
+        with subprocess.Popen(["yes"], stdout=subprocess.DEVNULL) as rival:
+            before, ends = pacing.thread_seconds(), time.thread_time() + 0.1
+            while time.thread_time() < ends:
+                pass
+            rival.kill()
+        return pacing.thread_seconds() - before - 0.1
+
+    assert apart(waited).result() > 0.01
+
+
 def test_concurrent_requests_pause_while_another_tenants_query_runs(monkeypatch):
     monkeypatch.setattr(shares, "pacer", pacer := pacing.Pacer())
     monkeypatch.setattr(pacing, "CPU_SHARE", 1e-6)
     monkeypatch.setitem(shares.WAIT_SECONDS, Share.WORK, 1.2)
-    pacer.served("busy", cpu_seconds=1)
+    pacer.served("busy", cost_seconds=1)
 
     def write():
         with shares.place(Share.WORK, "busy"):
