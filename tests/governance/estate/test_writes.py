@@ -9,7 +9,15 @@ from governance.datasets.commits import lock_for_write
 from governance.datasets.drops import drop_object, undrop_object
 from governance.datasets.placement import rename_object
 from governance.datasets.tenants import create_tenant
-from governance.models import AccessEvent, Binding, Dataset, DatasetRow, Installation, Workspace
+from governance.models import (
+    AccessEvent,
+    Binding,
+    Dataset,
+    DatasetRow,
+    Installation,
+    Workspace,
+    Writer,
+)
 from governance.refusals import EstateRefused
 from governance.rollout.retirement import RetirementCheck
 from tests.support.attached import COLUMNS, MAPPING, OLD_NAMESPACE, SEALED, TENANT, carbon
@@ -60,6 +68,17 @@ def sparse_mapping():
 
 def by_id(rows):
     return sorted(rows, key=lambda row: row["id"])
+
+
+def test_an_upgrade_finds_who_has_written_to_the_owners_tables(owner):
+    owner.dataset("old", ROWS)
+    estate = govern(owner)
+    estate.append(born := estate.create("born", workspace=TENANT), ROWS)
+
+    carbon("migrate", "governance", "0016", "--skip-checks")
+    carbon("migrate", "--skip-checks")
+
+    assert list(Writer.objects.values_list("dataset", "principal")) == [(born.id, estate.app.id)]
 
 
 def test_births_and_changes_are_written_in_the_owners_terms(owner):
