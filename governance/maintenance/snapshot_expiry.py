@@ -53,7 +53,8 @@ def expire_snapshots(seen: LoadedTable) -> Counter[str]:
         if not (expiry := due(table, now, pinned=pinned)):
             return Counter()
         _record_files(table, expiry, now)
-        change = TableChange(table.ref, refs_unmoved(table.metadata), expiry.updates, table)
+        updates = expiry.updates(table.metadata)
+        change = TableChange(table.ref, refs_unmoved(table.metadata), updates, table)
         alter_table(dataset, change, actor=system)
         count, refs = len(expiry.snapshot_ids), sorted(expiry.refs)
         audit.record("expired-snapshots", dataset, actor=system, snapshots=count, refs=refs)
@@ -84,7 +85,7 @@ def _record_files(table: LoadedTable, expiry: SnapshotExpiry, now: datetime) -> 
     after = metadata.apply_commit(
         table.metadata_text,
         [],
-        expiry.updates,
+        expiry.updates(table.metadata),
         metadata_location=table.metadata_location,
         root=table.location,
         now_ms=_ms(now),

@@ -27,12 +27,23 @@ class SnapshotExpiry:
     def __bool__(self) -> bool:
         return bool(self.snapshot_ids or self.refs)
 
-    @property
-    def updates(self) -> list[Json]:
+    def updates(self, metadata: Json) -> list[Json]:
+        """Names the statistics too, or Lakekeeper would leave them in the metadata file."""
         return [
+            *removing_statistics(metadata, self.snapshot_ids),
             *({"action": "remove-snapshot-ref", "ref-name": name} for name in sorted(self.refs)),
             {"action": "remove-snapshots", "snapshot-ids": sorted(self.snapshot_ids)},
         ]
+
+
+def removing_statistics(metadata: Json, of: Collection[int] | None = None) -> list[Json]:
+    """The updates that remove the statistics of these snapshots, or of all."""
+    return [
+        {"action": f"remove-{key}", "snapshot-id": file["snapshot-id"]}
+        for key in ("statistics", "partition-statistics")
+        for file in metadata.get(key) or ()
+        if of is None or file["snapshot-id"] in of
+    ]
 
 
 def collects_garbage(metadata: Json) -> bool:

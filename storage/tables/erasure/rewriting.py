@@ -18,7 +18,7 @@ from storage.tables.data_files import DataFileWriter
 from storage.tables.delete_index import ScanTask
 from storage.tables.entries import ContentFile, Entry, Manifest
 from storage.tables.erasure.search import Found, TableSearch
-from storage.tables.expiry import refs_of, refs_unmoved
+from storage.tables.expiry import refs_of, refs_unmoved, removing_statistics
 from storage.tables.lineage import with_lineage
 from storage.tables.manifest_writer import (
     manifest_spec,
@@ -31,9 +31,6 @@ from storage.tables.scan import FileScan, plan
 from storage.tables.snapshots import WRITE_ID
 from storage.tables.summaries import summary_counts
 
-# Statistics may describe a partition or a value long after its rows have gone.
-STATISTICS = ("statistics", "partition-statistics")
-
 
 def erasing_change(search: TableSearch, found: Found, summary: Mapping[str, str]) -> TableChange:
     """Writes the new snapshots' files. `summary` goes on each of them."""
@@ -41,19 +38,18 @@ def erasing_change(search: TableSearch, found: Found, summary: Mapping[str, str]
     document, refs = table.metadata, refs_of(table.metadata)
     heads = {each.snapshot_id: each for each in found.refs.values()}
     successors = {at: writer.replace(head) for at, head in heads.items()}
+    # One time for all: Lakekeeper refuses a commit whose snapshots are over a minute apart.
+    dated = {"timestamp-ms": max([now_ms(), *(each.timestamp_ms for each in heads.values())])}
     updates: list[Json] = [
-        *({"action": "add-snapshot", "snapshot": each} for each in successors.values()),
+        *({"action": "add-snapshot", "snapshot": each | dated} for each in successors.values()),
         *(
             refs[name]
             | {"action": "set-snapshot-ref", "ref-name": name}
             | {"snapshot-id": successors[head.snapshot_id]["snapshot-id"]}
             for name, head in found.refs.items()
         ),
-        *(
-            {"action": f"remove-{key}", "snapshot-id": file["snapshot-id"]}
-            for key in STATISTICS
-            for file in document.get(key) or ()
-        ),
+        # Statistics may describe a partition or a value long after its rows have gone.
+        *removing_statistics(document),
         {"action": "remove-snapshots", "snapshot-ids": [s.snapshot_id for s in found.snapshots]},
     ]
     schema_id = search.metadata.current_schema_id
@@ -77,7 +73,7 @@ class _HeadWriter:
         self._scan = FileScan(self._metadata, self._schema)
 
     def replace(self, head: Snapshot) -> Json:
-        """Returns a snapshot with the head's rows, less the erased ones."""
+        """Returns a snapshot with the head's rows, less the erased ones. It has no time yet."""
         snapshot_id, version = self._metadata.new_snapshot_id(), self._metadata.format_version
         tasks = plan(self._metadata, head, None)
         going = [task for task in tasks if self._must_be_rewritten(task)]
@@ -92,7 +88,6 @@ class _HeadWriter:
             "snapshot-id": snapshot_id,
             **({"sequence-number": next(self._sequence_numbers)} if version > 1 else {}),
             **({"first-row-id": self._next_row_id} if version > 2 else {}),
-            "timestamp-ms": max(now_ms(), head.timestamp_ms),
             "manifest-list": self._new_location("metadata", "-snap.avro"),
             "schema-id": self._metadata.current_schema_id,
             "summary": {"operation": "overwrite", **self._summary, **_totals(files)},
