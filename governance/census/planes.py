@@ -161,7 +161,7 @@ class Planes:
         warehouses = self.ask(self.catalog.warehouses)
         tables = self.ask(lambda: self._occupants(warehouses))
         may_hide = self.has_database and not self.catalog.lists_every_warehouse
-        on_record = _warehouses_on_record() if may_hide else set()
+        on_record = warehouses_on_record() if may_hide else set()
         coverage = self.ask(lambda: self.catalog.coverage(warehouses, on_record))
         births = pending_births() if self.has_database else set()
         recorded = recorded_claims() if self.has_database else []
@@ -303,7 +303,7 @@ def table_facts(claim: Claim) -> dict[str, Any]:
     }
 
 
-def _warehouses_on_record() -> set[UUID]:
+def warehouses_on_record() -> set[UUID]:
     """Every warehouse that the database names. A catalog may describe one that it does not list."""
     unregistered = models.Finding.objects.filter(kind="unregistered-warehouse")
     return {

@@ -128,8 +128,9 @@ Unreadable = Callable[[TableRef, StorageError], None]
 
 # The methods of a catalog that change nothing. While Carbon only observes, no other is allowed.
 READS = frozenset(
-    {"warehouses", "warehouse", "grantees", "coverage"}
+    {"warehouses", "warehouse", "is_warehouse_protected", "grantees", "coverage"}
     | {"tables", "dropped_tables", "occupants", "load_table", "load_version", "is_protected"}
+    | {"check_storable"}
 )
 
 
@@ -170,6 +171,10 @@ class Catalog(ABC):
     def delete_warehouse(self, warehouse_id: UUID) -> None:
         """Refuses while it holds a live or restorable table."""
 
+    def is_warehouse_protected(self, warehouse_id: UUID) -> bool:
+        """Whether the warehouse is marked against deletion."""
+        return False
+
     @abstractmethod
     def grantees(self, warehouse_id: UUID) -> frozenset[str] | None:
         """The identities with a grant, or None where the catalog cannot tell."""
@@ -207,6 +212,9 @@ class Catalog(ABC):
     def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
         """Whether the table is marked against deletion. Then no call drops, moves or purges it."""
         return False
+
+    def check_storable(self, document: Json) -> None:  # noqa: B027
+        """Refuses a table's metadata if the catalog would lose a part of it."""
 
     @abstractmethod
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
@@ -268,8 +276,8 @@ class Catalog(ABC):
         """A soft drop frees the name, and can be undone `until` it expires. Then its files go,
         unless it is to `keep_files`. A purge leaves no record and no file, at once.
 
-        A purge also clears what an interrupted create or purge of this name left. It spares
-        earlier tables of the name that were dropped softly.
+        A purge also clears what a move, or an interrupted create or purge, left under this name.
+        It spares a moved table's old files, and tables of the name that were dropped softly.
         """
 
     @abstractmethod

@@ -31,6 +31,7 @@ class CatalogPair(Catalog):
 
     warehouse = _routed("warehouse")
     delete_warehouse = _routed("delete_warehouse")
+    is_warehouse_protected = _routed("is_warehouse_protected")
     grantees = _routed("grantees")
     grant = _routed("grant")
     revoke = _routed("revoke")

@@ -10,13 +10,14 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from governance import models
+from governance.census.planes import warehouses_on_record
 from governance.datasets.locations import Claim, recorded_claims
 from governance.models import Dataset, Workspace
 from storage.catalog import Occupant, TableRef, Warehouse, open_catalog_as_admin
 from storage.catalog.names import clash
 from storage.errors import NotFound
 from storage.messages import _
-from storage.objects import open_store
+from storage.objects import open_store, overlaps
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,10 @@ class Holdings:
         bound = models.Binding.objects.filter(dataset__in=self.datasets).exclude(table_uuid=None)
         tables: set[Any] = {(each.ref, each.table_uuid) for each in bound}
         tables |= {(each.ref, each.uuid) for each in self.occupants()}
-        return sorted(str(ref) for ref, uuid in tables if _is_protected(ref, uuid))
+        found = sorted(str(ref) for ref, uuid in tables if _is_protected(ref, uuid))
+        if self.warehouse and open_catalog_as_admin().is_warehouse_protected(self.warehouse.id):
+            found.append(_("the warehouse {name}").format(name=self.warehouse.name))
+        return found
 
     def _sharing(self, warehouse: Warehouse) -> Iterator[str]:
         rows = models.TenantWarehouse.objects.filter(warehouse_id=warehouse.id)
@@ -87,9 +91,13 @@ class Holdings:
             yield _("the tenant {name}").format(name=row.workspace)
         staged = models.StagedTable.objects.filter(warehouse_id=warehouse.id)
         yield from staged.exclude(id__in=self.staged).values_list("location", flat=True)
-        for other in open_catalog_as_admin().warehouses():
+        catalog, prefix = open_catalog_as_admin(), open_store().location(warehouse.key_prefix)
+        for other in (listed := catalog.warehouses()):
             if other.id != warehouse.id and clash(warehouse.name, warehouse.key_prefix, other):
                 yield _("the warehouse {name}").format(name=other.name)
+        for each in catalog.coverage(listed, warehouses_on_record()).others:
+            if overlaps(each.location, prefix):
+                yield str(Claim(each.kind, each.location, each.name))
 
 
 def _is_purged(claim: Claim) -> bool:

@@ -191,6 +191,7 @@ class Transfer:
                     raise BadRequest(_("another table has its name or its location there"))
                 file, prefix = table.metadata_location, self.warehouse.key_prefix
                 check_table_file(table.metadata_text, file, at, prefix, store)
+                self.target.check_storable(table.metadata)
             except BadRequest as error:
                 obstacles.append(_obstacle(previews.table_name(table, owners), error))
         return changes, obstacles

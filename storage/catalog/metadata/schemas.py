@@ -22,7 +22,7 @@ class SchemaField:
     type: str
     always_present: bool
     repeated: bool
-    has_initial_default: bool
+    holder: Json  # The struct's field, or else the list or the map.
 
 
 def read_schema(schema: JsonObject) -> Json:
@@ -59,7 +59,7 @@ def check_format_version(schema: Json, version: int) -> None:
     for column in columns(schema).values():
         if primitives.family(column.type) in primitives.SINCE_V3:
             problem = f"Invalid type for {column.name}: {column.type}"
-        elif column.has_initial_default:
+        elif "initial-default" in column.holder:
             problem = f"Invalid initial default for {column.name}: a non-null default"
         else:
             continue
@@ -116,8 +116,8 @@ def _walk(nested: Json, path: str, *, present: bool, repeated: bool) -> Iterator
     repeated = repeated or nested["type"] != "struct"
     for member in _members(nested):
         holder, name, always = member.holder, path + member.name, present and member.required
-        kind, has_default = _type_name(member.type), "initial-default" in holder
-        yield SchemaField(holder[member.id_key], name, kind, always, repeated, has_default)
+        kind = _type_name(member.type)
+        yield SchemaField(holder[member.id_key], name, kind, always, repeated, holder)
         if isinstance(member.type, dict):
             yield from _walk(member.type, f"{name}.", present=always, repeated=repeated)
 

@@ -12,7 +12,7 @@ CLOCK_SKEW_MS = 60_000
 
 _OPERATIONS = ("append", "replace", "overwrite", "delete")
 _BRANCH_RETENTION = {"min-snapshots-to-keep": 32, "max-snapshot-age-ms": 64}
-_RETENTION = {**_BRANCH_RETENTION, "max-ref-age-ms": 64}
+RETENTION = {**_BRANCH_RETENTION, "max-ref-age-ms": 64}
 
 
 def add_snapshot(draft: Draft, update: JsonObject) -> None:
@@ -162,7 +162,7 @@ def _stale(problem: str) -> CommitConflict:
 def read_ref(update: JsonObject) -> Json:
     kind = update.choice("type", ("branch", "tag"))
     ref: Json = {"snapshot-id": update.long("snapshot-id"), "type": kind}
-    for key, bits in _RETENTION.items():
+    for key, bits in RETENTION.items():
         if key in update:
             if kind == "tag" and key in _BRANCH_RETENTION:
                 raise BadRequest(f"Tags do not support setting {key}")

@@ -20,14 +20,20 @@ ATTEMPTS = 8
 Load = Callable[[TableRef], LoadedTable]
 
 
-def commit(changes: Sequence[TableChange], routes: Routes, load: Load) -> list[LoadedTable]:
+def commit(
+    changes: Sequence[TableChange], routes: Routes, load: Load, check: Callable[[Json], None]
+) -> list[LoadedTable]:
+    """`check` is shown the metadata that each change would leave."""
     bases = [change.base or load(change.ref) for change in changes]
     try:
-        changing = list(compress(changes, list(map(_changes, changes, bases))))
+        results = list(map(_result, changes, bases))
     except (errors.BadRequest, errors.CommitConflict):
         if not any(change.base for change in changes):
             raise
-        return commit([replace(change, base=None) for change in changes], routes, load)
+        return commit([replace(change, base=None) for change in changes], routes, load, check)
+    for document in filter(None, results):
+        check(document)
+    changing = list(compress(changes, results))
     return _Commit(changes, changing, routes, load).land(bases) if changing else bases
 
 
@@ -65,8 +71,11 @@ class _Commit:
                     return [self.routes.commit(first)]
                 self.routes.transact([first, *others])
                 accepted = True
-            except errors.AlreadyExists:
+            except errors.AlreadyExists as error:  # Only its words tell a race from a refusal.
                 accepted = False
+                if isinstance(failure, errors.CommitConflict):
+                    why = _("The commit failed at each of {attempts} attempts. {error}")
+                    failure = errors.CommitConflict(why.format(attempts=ATTEMPTS, error=error))
             except DatabaseFailed as error:
                 why = _("{reason}, and may have made the change")
                 accepted, failure = False, errors.CommitUnknown(why.format(reason=error))
@@ -82,7 +91,7 @@ class _Commit:
             if all(landed) and (accepted or all(map(_snapshots_added, self.changing))):
                 return bases
             self.in_doubt = was_in_doubt or any(landed)
-            if not any(list(map(_changes, self.changes, bases))):  # If they pass, a race was lost.
+            if not any(list(map(_result, self.changes, bases))):  # If they pass, a race was lost.
                 return bases
             time.sleep(pause(attempt) / 2)
         raise failure
@@ -98,10 +107,11 @@ def require_in_place(document: Json, location: str) -> None:
         raise errors.Unsupported(why.format(location=location))
 
 
-def _changes(change: TableChange, table: LoadedTable) -> bool:
+def _result(change: TableChange, table: LoadedTable) -> Json | None:
+    """The metadata that the change would leave, or None if it changes nothing."""
     if document := apply_change(change, table):
         require_in_place(document, table.location)
-    return document is not None
+    return document
 
 
 def _pinned(change: TableChange, checked: LoadedTable) -> TableChange:
@@ -125,6 +135,6 @@ def _shows(change: TableChange, table: LoadedTable, *, accepted: bool) -> bool:
     if added := _snapshots_added(change):
         return not added.isdisjoint(map(_identity, table.metadata["snapshots"]))
     try:
-        return not _changes(replace(change, requirements=[]), table)
+        return not _result(replace(change, requirements=[]), table)
     except (errors.BadRequest, errors.CommitConflict):
         return accepted

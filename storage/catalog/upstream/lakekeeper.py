@@ -22,6 +22,7 @@ from storage.catalog.upstream.connection import pause
 from storage.catalog.upstream.coverage import CoverageReader
 from storage.catalog.upstream.deleted_locations import DeletedLocations
 from storage.catalog.upstream.grants import WarehouseGrants
+from storage.catalog.upstream.lakekeeper_limits import check_defaults, check_refs
 from storage.catalog.upstream.management import LakekeeperConnection, Management
 from storage.catalog.upstream.routes import Routes, understood
 from storage.catalog.upstream.soft_delete import HoldState
@@ -88,7 +89,7 @@ class Lakekeeper(UpstreamCatalog):
         self._require_admin(_("delete a warehouse"))
         contents = self._reloaded(warehouse_id)
         name = contents.warehouse.name
-        if self._api.describe(warehouse_id).get("protected"):
+        if self.is_warehouse_protected(warehouse_id):
             why = _("The catalog protects the warehouse {name!r} against deletion")
             raise errors.BadRequest(why.format(name=name))
         self._purge_expired(contents)
@@ -169,6 +170,15 @@ class Lakekeeper(UpstreamCatalog):
             )
             raise errors.NotPermitted(why.format(warehouse=warehouse.name))
 
+    # Tables
+
+    def check_storable(self, document: Json) -> None:
+        check_defaults(document)
+        check_refs(document)
+
+    def _check_commit(self, document: Json) -> None:
+        check_refs(document)  # The connection checks the schemas that are sent.
+
     # Grants
 
     def grantees(self, warehouse_id: UUID) -> frozenset[str] | None:
@@ -184,6 +194,9 @@ class Lakekeeper(UpstreamCatalog):
         self._grants.revoke(warehouse_id, identity)
 
     # Protection
+
+    def is_warehouse_protected(self, warehouse_id: UUID) -> bool:
+        return bool(self._api.describe(warehouse_id).get("protected"))
 
     def is_protected(self, ref: TableRef, uuid: UUID) -> bool:
         """Asks Lakekeeper, which does not enforce it on Carbon's renames and forced drops."""

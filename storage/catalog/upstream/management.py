@@ -7,6 +7,7 @@ from storage import errors
 from storage.catalog.interface import Json, Warehouse
 from storage.catalog.metadata.json_input import holds_nul
 from storage.catalog.upstream.connection import Connection, DatabaseFailed
+from storage.catalog.upstream.lakekeeper_limits import check_defaults, check_types
 from storage.catalog.upstream.routes import paged, understood
 from storage.messages import _
 from storage.objects import ObjectStore
@@ -26,6 +27,16 @@ class LakekeeperConnection(Connection):
         (409, "WarehouseProtected"): errors.BadRequest,
         (503, "CatalogBackendError"): DatabaseFailed,
     }
+
+    def call(
+        self, method: str, url: str, body: Json | None = None, query: Json | None = None
+    ) -> Json:
+        check_defaults(body or {})
+        try:
+            return super().call(method, url, body, query)
+        except errors.BadRequest:
+            check_types(body or {})  # Only now, since a later Lakekeeper may have them.
+            raise
 
     def encode(self, body: Json) -> bytes:
         """Refuses a NUL, which Lakekeeper would answer with 503, as if it were down."""

@@ -91,7 +91,10 @@ class UpstreamCatalog(Catalog):
         if not changes:
             return []
         with self._at(changes[0].ref) as contents:
-            return commits.commit(changes, contents.routes, contents.load)
+            return commits.commit(changes, contents.routes, contents.load, self._check_commit)
+
+    def _check_commit(self, document: Json) -> None:
+        """Raises if the catalog would accept the commit that leaves this, and lose a part of it."""
 
     def create_table(self, ref: TableRef, definition: Json) -> LoadedTable:
         with self._at(ref) as contents:
@@ -185,7 +188,8 @@ class UpstreamCatalog(Catalog):
 
     def _read(self, contents: WarehouseTables, file: str, location: str) -> UUID:
         text, uuid = read_table_file(file, location, contents.warehouse.key_prefix, self._store())
-        commits.require_in_place(metadata.parse(text), location)
+        commits.require_in_place(document := metadata.parse(text), location)
+        self.check_storable(document)
         return uuid
 
     def _revive(self, table: Occupant, ref: TableRef) -> None:
@@ -212,7 +216,7 @@ class UpstreamCatalog(Catalog):
                 # Not due at once, or a sweep could close the hold while it is still empty.
                 hold = contents.holds.open(table, HoldState.PURGING, READABLE_FOR)
                 contents.holds.take(table, hold)
-            doomed = contents.holds.of(ref, HoldState.PURGING, HoldState.STAGED)
+            doomed = contents.holds.of(ref, HoldState.PURGING, HoldState.STAGED, HoldState.MOVED)
             if not self._purge(contents, doomed):
                 raise errors.NoSuchTable.named(ref)
             return None

@@ -12,8 +12,10 @@ from governance.refusals import Conflict, Invalid
 from storage.catalog import TableChange, TableRef, open_catalog_as_admin, open_each_catalog
 from storage.catalog.builtin.catalog import BuiltinCatalog
 from storage.errors import CatalogUnavailable
-from tests.storage.catalog.examples import definition, files, set_properties
+from tests.governance.iceberg_rest.engine import FIELDS
+from tests.storage.catalog.examples import column, definition, files, set_properties, struct, update
 from tests.storage.catalog.upstream.stand_in import standing_in
+from tests.support.cleanup import commit
 from tests.support.estate import Crash
 from tests.support.legacy import census, decide, proposal
 
@@ -155,6 +157,19 @@ def test_each_guard_refuses(estate, lakekeeper, flights, refused, settings):
     settings.CATALOGS = (None,)
     with pytest.raises(Invalid, match="CARBON_OTHER_CATALOG"):
         proposal(estate, KIND, warehouse=row.warehouse_name)
+
+
+@pytest.mark.slow
+def test_a_table_stays_if_lakekeeper_would_lose_a_part_of_it(estate, flights, refused):
+    new = column(3, "blob", "binary", write_default="00")
+    commit(
+        estate,
+        flights,
+        update("add-schema", schema=struct(*FIELDS, new, identifier_field_ids=[1])),
+        update("set-current-schema", schema_id=-1),
+    )
+    [[obstacle]] = refused(estate, KIND, warehouse=east(estate).warehouse_name).values()
+    assert "would lose the default of the column 'blob'" in obstacle
 
 
 def test_one_catalog_purges_while_the_other_is_down(estate, lakekeeper, flights):

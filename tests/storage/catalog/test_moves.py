@@ -61,6 +61,15 @@ def test_a_released_table_is_forgotten_and_its_files_stay(admin, table):
     assert files() == {table.metadata_location}
 
 
+def test_a_purge_forgets_a_moved_table_at_once_and_its_files_stay(admin, table, second_warehouse):
+    moved = admin.move_table(table, *copy_of(table, second_warehouse))
+
+    admin.drop_table(table.ref, purge=True)
+
+    assert (admin.occupants(table.ref.warehouse_id), admin.load_table(moved.ref)) == ([], moved)
+    assert files() == {table.metadata_location, moved.metadata_location}
+
+
 def test_a_released_table_can_be_registered_again_at_once(admin, table):
     admin.release_table(table)
     assert admin.register_table(table.ref, table.metadata_location, table.location) == table

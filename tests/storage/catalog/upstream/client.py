@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 import requests
 
+from storage.catalog.upstream import connect
 from tests.storage.catalog.examples import definition
 
 ADMIN, SERVER = "oidc~admin", "oidc~server"
@@ -43,6 +44,20 @@ class Client:
 
     def drop(self, ref, kind="tables"):
         self.do("DELETE", f"{namespace_path(ref)}/{kind}/{ref.name}", purgeRequested="false")
+
+    def metadata(self, ref):
+        return self.do("GET", f"{namespace_path(ref)}/tables/{ref.name}")["metadata"]
+
+    def every_table(self):
+        """The metadata of each table in the project, including those that Carbon holds aside."""
+        catalog = connect(self.config())
+        return [
+            self.metadata(ref)
+            for warehouse in catalog.warehouses()
+            for routes in [catalog._tables_of(warehouse.id).routes]
+            for namespace in routes.descendants()
+            for ref in routes.names(namespace)
+        ]
 
     def create_view(self, ref):
         """Returns the location of its metadata file."""

@@ -4,25 +4,20 @@ test_answers.py holds it to what the real one answers.
 """
 
 import random
+import re
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from uuid import UUID, uuid4
 
 from storage.catalog import metadata
-from storage.catalog.metadata.properties import CODEC
+from storage.catalog.metadata.properties import CODEC, DELETE_AFTER_COMMIT, PREVIOUS_VERSIONS_MAX
 from storage.objects import open_store, overlaps
+from tests.storage.catalog.upstream.fake_lakekeeper_schemas import Refused, as_stored
 
 PAGE = 3  # A page may be shorter than was asked for, and so every listing has several.
 UNORDERED = ("snapshots", "schemas", "partition-specs", "sort-orders")
-
-
-class Refused(Exception):
-    """With no `kind`, it is answered in plain text."""
-
-    def __init__(self, status, kind, message):
-        super().__init__(message)
-        self.status, self.kind = status, kind
+STATISTICS = ("statistics", "partition-statistics")
 
 
 @dataclass
@@ -30,6 +25,7 @@ class Table:
     file: str
     document: dict
     expired_files: list = field(default_factory=list)
+    only_in_file: dict = field(default_factory=dict)
 
     @property
     def uuid(self):
@@ -149,6 +145,7 @@ def _in_namespace(warehouse, namespace, method, path, query, body, shown):
             _check_properties(body.get("properties", {}))
             name, uuid = _free(warehouse, namespace, body["name"]), uuid4()
             location = body.get("location") or f"{base(warehouse.described)}/{uuid}"
+            body = body | {"schema": as_stored(body["schema"])}
             document = metadata.new_table(body, uuid=uuid, location=location, now_ms=_now_ms())
             if body.get("stage-create"):
                 return 200, {"metadata": document}
@@ -173,6 +170,8 @@ def _register(warehouse, name, body):
         _free(warehouse, *name)
     file = body["metadata-location"]
     table = Table(file, metadata.parse(metadata.decode_file(open_store().get(file))))
+    table.document = _without_refs_in_format_1(table.document)
+    table.document["schemas"] = list(map(as_stored, table.document["schemas"]))
     live = [each for key, each in warehouse.tables.items() if key != name]
     for other in [*live, *(each for _, each in warehouse.deleted.values())]:
         if other.uuid == table.uuid:
@@ -188,9 +187,8 @@ def _register(warehouse, name, body):
 def _commit(warehouse, changes):
     planned = {}
     for change in changes:
-        name, updates = _identifier(change["identifier"]), change["updates"]
-        for update in updates:
-            _check_properties(update.get("updates", {}))
+        name, updates = _identifier(change["identifier"]), list(map(_read, change["updates"]))
+        _check_times(updates)
         if {"type": "assert-create"} in change["requirements"]:
             said = {key: value for update in updates for key, value in update.items()}
             document = metadata.staged_table(
@@ -208,26 +206,71 @@ def _commit(warehouse, changes):
             now_ms=_now_ms(),
         )
         planned[name] = _following(document, old) if document else old
+        if document:
+            planned[name].only_in_file = _statistics_left(old.document, document, updates)
     warehouse.tables |= {name: _written(table) for name, table in planned.items()}
     return planned
 
 
+def _read(update):
+    _check_properties(update.get("updates", {}))
+    return update | {"schema": as_stored(update["schema"])} if "schema" in update else update
+
+
+def _check_times(updates):
+    """A commit is dated by the last new snapshot that it names, and main's may not be far later."""
+    added = [each["snapshot"] for each in updates if each["action"] == "add-snapshot"]
+    times = {each["snapshot-id"]: each["timestamp-ms"] for each in added}
+    moves = (each for each in updates if each["action"] == "set-snapshot-ref")
+    refs = {m["ref-name"]: times[m["snapshot-id"]] for m in moves if m["snapshot-id"] in times}
+    if "main" in refs and refs["main"] - [*refs.values()][-1] > 60_000:
+        says = "Invalid update timestamp: before last snapshot log entry"
+        raise Refused(409, "CommitFailedException", says)
+
+
+def _statistics_left(old, new, updates):
+    """Those of a removed snapshot go from its database, but not from the file that it writes."""
+    kept = {each["snapshot-id"] for each in new["snapshots"]}
+    removed = {(each["action"], each.get("snapshot-id")) for each in updates}
+    return {
+        key: new[key] + left
+        for key in STATISTICS
+        if (
+            left := [
+                each
+                for each in old[key]
+                if each["snapshot-id"] not in kept
+                and (f"remove-{key}", each["snapshot-id"]) not in removed
+            ]
+        )
+    }
+
+
 def _check_properties(properties):
-    if "write.data.path" in properties:
-        says = "Properties contain unsupported property: 'write.data.path'"
-        raise Refused(409, "FailedToSetProperties", says)
+    for name in properties.keys() - {CODEC, DELETE_AFTER_COMMIT, PREVIOUS_VERSIONS_MAX}:
+        if re.match(r"write\.(data\.path|metadata(?!\.metrics\.))", name):
+            says = f"Properties contain unsupported property: '{name}'"
+            raise Refused(409, "FailedToSetProperties", says)
     if any("\0" in key + value for key, value in properties.items()):
         raise Refused(503, "CatalogBackendError", "invalid byte sequence for encoding UTF8: 0x00")
 
 
+def _without_refs_in_format_1(document):
+    return document | {"refs": {}} if document["format-version"] == 1 else document
+
+
 def _following(document, old):
+    document = _without_refs_in_format_1(document)
     gzipped = document | {"properties": {CODEC: "gzip"} | document["properties"]}
-    expired = metadata.expired_files(old.document, document) if old else []
+    # It deletes them unless it is told not to, whatever gc.enabled says.
+    deleting = document | {"properties": {DELETE_AFTER_COMMIT: "true"} | document["properties"]}
+    expired = metadata.expired_files(old.document, deleting) if old else []
     return Table(metadata.next_file(gzipped, old and old.file, uuid4()), document, expired)
 
 
 def _written(table):
-    open_store().put(table.file, metadata.encode_file(metadata.dump(table.document), table.file))
+    text = metadata.dump(table.document | table.only_in_file)
+    open_store().put(table.file, metadata.encode_file(text, table.file))
     open_store().delete(table.expired_files)
     return table
 

@@ -18,8 +18,8 @@ import orjson
 from storage import errors
 from storage.catalog.config import Login, Upstream
 from tests.storage.catalog.upstream.client import ADMIN, SERVER, Client
-from tests.storage.catalog.upstream.fake_lakekeeper import Refused
 from tests.storage.catalog.upstream.fake_lakekeeper_management import PROJECT, Keeper
+from tests.storage.catalog.upstream.fake_lakekeeper_schemas import Refused
 from tests.storage.catalog.upstream.spec import published
 
 SECRETS = {ADMIN: "admin-secret", SERVER: "server-secret"}

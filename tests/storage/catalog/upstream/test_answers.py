@@ -4,22 +4,37 @@ These run on the real one and on the stand-in alike, which is what keeps the sta
 """
 
 from dataclasses import replace
+from uuid import uuid4
 
+import orjson
 import pytest
 from django.utils import timezone
 
-from storage.catalog import TableChange
-from storage.catalog.upstream import connect
+from storage.catalog import TableChange, metadata
+from storage.catalog.upstream import connect, connection
 from storage.errors import (
     AlreadyExists,
     BadRequest,
     CatalogUnavailable,
+    CommitConflict,
     NotPermitted,
     ProtectedTable,
     Unsupported,
 )
 from storage.objects import open_store
-from tests.storage.catalog.examples import add_snapshot, definition, files, set_properties
+from storage.rows.shape import current_schema
+from tests.storage.catalog.examples import (
+    COLUMNS,
+    add_snapshot,
+    column,
+    definition,
+    files,
+    set_properties,
+    set_ref,
+    statistics,
+    struct,
+    update,
+)
 from tests.storage.catalog.test_moves import copy_of, touch
 from tests.storage.catalog.upstream.client import SERVER, namespace_path
 from tests.storage.catalog.upstream.real import lakekeeper  # noqa: F401
@@ -27,6 +42,8 @@ from tests.storage.catalog.upstream.real import lakekeeper  # noqa: F401
 # ruff: noqa: F811
 
 MANAGEMENT = "/management/v1"
+INSTANTS = {"type": "list", "element-id": 9, "element": "timestamptz", "element-required": False}
+POINT = struct(column(9, "x", "int", initial_default=0))
 
 
 def said(answer):
@@ -48,9 +65,25 @@ def rename(lakekeeper, source, target):
     return said(lakekeeper.ask("POST", f"/catalog/v1/{source.warehouse_id}/tables/rename", request))
 
 
+def commit_straight(lakekeeper, ref, *updates):
+    request = {"identifier": identifier(ref), "requirements": [], "updates": updates}
+    return said(lakekeeper.ask("POST", path_of(ref), request))
+
+
 def set_straight(lakekeeper, ref, properties):
-    request = {"requirements": [], "updates": [set_properties(properties)]}
-    return said(lakekeeper.ask("POST", path_of(ref), request | {"identifier": identifier(ref)}))
+    return commit_straight(lakekeeper, ref, set_properties(properties))
+
+
+def adding(*columns):
+    return [
+        update("upgrade-format-version", format_version=3),
+        update("add-schema", schema=struct(*COLUMNS, *columns)),
+        update("set-current-schema", schema_id=-1),
+    ]
+
+
+def last_column(lakekeeper, ref):
+    return current_schema(lakekeeper.metadata(ref))["fields"][-1]
 
 
 def observer(lakekeeper):
@@ -213,7 +246,8 @@ def test_a_name_that_is_taken_is_no_missing_table(lakekeeper, admin, table, is_s
 
 def test_properties_that_it_cannot_take_are_refused_by_name(lakekeeper, admin, table):
     path = {"write.data.path": f"{table.location}/elsewhere"}
-    assert set_straight(lakekeeper, table.ref, path) == (409, "FailedToSetProperties")
+    for refused in (path, {"write.metadata.path": f"{table.location}/elsewhere"}):
+        assert set_straight(lakekeeper, table.ref, refused) == (409, "FailedToSetProperties")
     assert set_straight(lakekeeper, table.ref, {"a": "\0"}) == (503, "CatalogBackendError")
 
     for properties, says in [(path, r"write\.data\.path"), ({"a": "\\\0"}, "NUL")]:
@@ -221,6 +255,115 @@ def test_properties_that_it_cannot_take_are_refused_by_name(lakekeeper, admin, t
             admin.commit([TableChange(table.ref, [], [set_properties(properties)])])
     [after] = admin.commit([TableChange(table.ref, [], [set_properties({"a": r"\u0000"})])])
     assert after.metadata["properties"]["a"] == r"\u0000"
+
+
+@pytest.mark.parametrize(
+    ("kind", "default", "status", "stored"),
+    [
+        ("timestamp_ns", "2024-05-31T17:30:00", 200, None),
+        ("timestamptz", "2024-05-31T17:30:00Z", 200, None),
+        ("time", "17:30", 200, None),
+        (INSTANTS, ["2024-05-31T17:30:00Z"], 200, None),
+        (POINT, {}, 200, {"9": None}),
+        ("binary", "00FF", 500, None),
+        ("fixed[1]", "FF", 500, None),
+    ],
+)
+def test_a_default_that_it_would_lose_is_refused(
+    lakekeeper, admin, table, kind, default, status, stored
+):
+    new, other = column(3, "new", kind, initial_default=default), replace(table.ref, name="other")
+    v3 = definition(schema=struct(*COLUMNS, new), properties={"format-version": "3"})
+    place = open_store().location("prod/main/other")
+    document = metadata.new_table(v3, uuid=uuid4(), location=place, now_ms=1)
+    open_store().put(file := f"{place}/metadata/00000-x.metadata.json", orjson.dumps(document))
+    for call in (
+        lambda: admin.commit([TableChange(table.ref, [], adding(new))]),
+        lambda: admin.create_table(other, v3),
+        lambda: admin.register_table(other, file, place),
+    ):
+        with pytest.raises(Unsupported, match="lose the default of the column 'new'"):
+            call()
+    assert list(admin.tables(table.ref.warehouse_id)) == [table]
+
+    assert commit_straight(lakekeeper, table.ref, *adding(new))[0] == status
+    assert last_column(lakekeeper, table.ref).get("initial-default") == stored
+
+
+def test_other_defaults_are_kept(lakekeeper, admin, table):
+    kept = [
+        ("time", "17:30:00.250"),
+        ("timestamp", "0001-01-01T00:00:00"),
+        (INSTANTS, ["2024-05-31T17:30:00+00:00", None]),
+        (POINT, {"9": None}),
+        ("decimal(9, 2)", "-14.20"),
+    ]
+    for number, (kind, default) in enumerate(kept, 10):
+        new = column(number, "new", kind, initial_default=default)
+        admin.commit([TableChange(table.ref, [], adding(new))])
+        assert last_column(lakekeeper, table.ref)["initial-default"] == default
+
+
+def test_a_type_that_it_lacks_is_named(lakekeeper, admin, table):
+    for kind in ("unknown", "variant", "geometry", "geography"):
+        updates = adding(column(3, "new", INSTANTS | {"element": kind}))
+        assert commit_straight(lakekeeper, table.ref, *updates) == (422, None)
+        with pytest.raises(Unsupported, match=rf"no type {kind}.*'new\.element'"):
+            admin.commit([TableChange(table.ref, [], updates)])
+
+
+def test_a_tag_that_it_would_lose_in_format_1_is_refused(lakekeeper, admin, ref):
+    table = admin.create_table(ref, definition(properties={"format-version": "1"}))
+    at, tag = table.metadata["last-updated-ms"], set_ref(1, "audit", "tag")
+    added = add_snapshot(1, table.location, sequence_number=0, timestamp_ms=at)
+    [table] = admin.commit([TableChange(ref, [], [added, set_ref(1)])])
+    tagged = table.metadata | {"refs": {"audit": {"snapshot-id": 1, "type": "tag"}}}
+    open_store().put(file := f"{table.location}/metadata/x.metadata.json", orjson.dumps(tagged))
+    for call in (
+        lambda: admin.commit([TableChange(ref, [], [tag])]),
+        lambda: admin.commit([TableChange(ref, [], [set_ref(1, min_snapshots_to_keep=9)])]),
+        lambda: admin.register_table(ref, file, table.location),
+    ):
+        with pytest.raises(Unsupported, match="Upgrade the table"):
+            call()
+
+    assert commit_straight(lakekeeper, ref, tag) == (200, None)
+    assert "refs" not in lakekeeper.metadata(ref)
+    upgrade = update("upgrade-format-version", format_version=2)
+    admin.commit([TableChange(ref, [], [upgrade, tag])])
+    assert admin.load_table(ref).metadata["refs"].keys() == {"main", "audit"}
+
+
+def test_snapshots_over_a_minute_apart_are_refused_in_its_words(admin, table, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_PAUSE", 0)
+    at = table.metadata["last-updated-ms"]
+    updates = [
+        add_snapshot(1, table.location, timestamp_ms=at - 40_000),
+        add_snapshot(2, table.location, timestamp_ms=at + 40_000),
+        set_ref(2),
+        set_ref(1, "audit", "tag"),
+    ]
+    with pytest.raises(CommitConflict, match="Invalid update timestamp"):
+        admin.commit([TableChange(table.ref, [], updates)])
+
+
+def test_a_removed_snapshots_statistics_stay_in_the_file_alone(admin, table):
+    added = add_snapshot(1, table.location, timestamp_ms=table.metadata["last-updated-ms"])
+    file = statistics(1, f"{table.location}/metadata/a.stats")
+    measured = update("set-statistics", snapshot_id=1, statistics=file)
+    for updates in ([added, measured], [update("remove-snapshots", snapshot_ids=[1])]):
+        admin.commit([TableChange(table.ref, [], updates)])
+
+    after = admin.load_table(table.ref)
+    assert after.metadata["statistics"] == []
+    assert "a.stats" in metadata.decode_file(open_store().get(after.metadata_location))
+
+
+def test_it_deletes_old_metadata_files_even_with_gc_disabled(admin, table):
+    settings = {"gc.enabled": "false", "write.metadata.previous-versions-max": "1"}
+    for each in (settings, {"a": "1"}):
+        admin.commit([TableChange(table.ref, [], [set_properties(each)])])
+    assert table.metadata_location not in files()
 
 
 def test_a_warehouse_is_deleted_with_its_empty_namespaces(lakekeeper, admin, warehouse, table):
