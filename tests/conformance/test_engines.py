@@ -231,6 +231,19 @@ def test_duckdb_takes_an_equality_deletes_value_from_its_folder(engines, name, b
     assert ids == ([0, 1] if has_folders else [1])
 
 
+def test_duckdb_applies_an_equality_delete_to_other_partitions_too(engines):
+    flink, table = engines["Flink"], Table("overreached", keyed=True)
+    columns = f"{flink.columns(table)}, PRIMARY KEY (id) NOT ENFORCED"
+    flink.sql(f"CREATE TABLE {flink.name(table)} ({columns}) PARTITIONED BY (base)")
+    gone, kept = (table.row(0) | {"base": base} for base in ("AMS", "GRU"))
+    flink.insert(table, [gone, kept])
+
+    flink.delete(table, gone)
+
+    assert engines["Door"].read(table) == flink.read(table) == [kept]
+    assert engines["DuckDB"].read(table) == []
+
+
 def test_pyiceberg_is_stopped_from_bringing_back_a_row_that_flink_deleted(engines):
     table = Table("revived", keyed=True)
     engines["Door"].create(table)
