@@ -5,7 +5,7 @@ import type { WriteOptions } from "./retries.js";
 import type { Transport } from "./transport.js";
 
 export type Birth = components["schemas"]["BirthInput"];
-export type GovernedObject = components["schemas"]["Object"];
+export type GovernedObject = components["schemas"]["BornObject"];
 export type BirthOptions = WriteOptions;
 
 export async function createObject(
