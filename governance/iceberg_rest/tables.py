@@ -29,12 +29,12 @@ from governance.iceberg_rest.access_delegation import (
     staged_by,
 )
 from governance.iceberg_rest.clients import is_pyiceberg, require_server_planning
+from governance.iceberg_rest.equality_deletes import check_duckdb_read, check_pyiceberg_rewrite
 from governance.iceberg_rest.idempotency import idempotent
 from governance.iceberg_rest.lookup import TABLE, VIEW, ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest, Name, answer, no_content, page
 from governance.iceberg_rest.restricted_tables import RestrictedTable
 from governance.iceberg_rest.workarounds import (
-    check_pyiceberg_rewrite,
     for_duckdb,
     hidden_from_duckdb,
     is_duckdb,
@@ -103,6 +103,8 @@ def load_table(call: CatalogRequest) -> HttpResponse:
     found = lookup.find(call, call.name, TABLE)
     if found.policies:
         require_server_planning(call, found)
+    elif is_duckdb(call):
+        check_duckdb_read(found)
     snapshots = call.choice("snapshots", ("all", "refs"))
     return _load_table_result(call, found, snapshots=snapshots, held=call.header("IF_NONE_MATCH"))
 

@@ -3,18 +3,13 @@
 from collections.abc import Sequence
 
 from django.conf import settings
-from pyiceberg.manifest import DataFileContent, ManifestContent
-from pyiceberg.table.snapshots import Snapshot
 
 from governance.iceberg_rest.lookup import ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest
 from governance.models import Schema
-from governance.refusals import Invalid
 from storage.catalog import Json
 from storage.catalog.metadata.documents import SCHEMAS, SPECS, in_force
-from storage.catalog.metadata.json_input import JsonObject
 from storage.tables.data_files import ROW_GROUP, TARGET_FILE
-from storage.tables.manifests import live_entries, manifests_of
 
 IDENTITY = "identifier-field-ids"
 
@@ -51,41 +46,6 @@ def keeping_identity(updates: Sequence[Json], table: ResolvedTable) -> list[Json
         return update | {"schema": schema | {IDENTITY: identity}}
 
     return [kept(update) for update in updates]
-
-
-def check_pyiceberg_rewrite(updates: Sequence[Json], table: ResolvedTable) -> None:
-    """Refuses PyIceberg's rewrite of data files, on a branch that has equality deletes.
-
-    PyIceberg 0.12 cannot apply them. It says so only if one's bounds match its filter, and
-    otherwise copies the deleted rows into a newer file, where they are live again.
-    """
-    added = [
-        JsonObject(update, "update").child("snapshot")
-        for update in updates
-        if update.get("action") == "add-snapshot"
-    ]
-    if not any(map(_overwrites, added)):
-        return
-    loaded, parents = table.load(), [each.json.get("parent-snapshot-id") for each in added]
-    for snapshot in loaded.metadata.get("snapshots", ()):
-        if snapshot["snapshot-id"] in parents and _has_equality_deletes(snapshot, loaded.location):
-            raise Invalid(
-                f"{table.name} has equality deletes, which PyIceberg cannot apply, so this change "
-                "could bring back deleted rows. Compact the table first."
-            )
-
-
-def _overwrites(snapshot: JsonObject) -> bool:
-    return "summary" in snapshot and snapshot.child("summary").json.get("operation") == "overwrite"
-
-
-def _has_equality_deletes(snapshot: Json, root: str) -> bool:
-    return any(
-        entry.data_file.content == DataFileContent.EQUALITY_DELETES
-        for manifest in manifests_of(Snapshot.model_validate(snapshot), root)
-        if manifest.content == ManifestContent.DELETES
-        for entry in live_entries(manifest)
-    )
 
 
 def namespace_location(schema: Schema) -> dict[str, str]:

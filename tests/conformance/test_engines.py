@@ -4,10 +4,13 @@ It runs on an installation that the first release made. The tests of one table b
 other's changes, and each also passes alone.
 """
 
+from uuid import uuid4
+
 import pyarrow as pa
 import pytest
 from pyiceberg.exceptions import BadRequestError
 
+from tests.conformance.engines import EngineError
 from tests.conformance.jvm import require_java
 from tests.conformance.matrix import column_types
 from tests.conformance.matrix.abilities import ENGINES, Ability
@@ -35,7 +38,7 @@ NO_FOLDERS = {
     "write.object-storage.enabled": "true",
     "write.object-storage.partitioned-paths": "false",
 }
-# Their partitions have no space, which makes DuckDB miss equality deletes.
+# Their partitions have no space, for which DuckDB would be refused the table.
 UPSERTS = {"keyed": True, "bases": ("AMS", "São/GRU+1")}
 # Each table's maker and settings, and the kinds of delete that its maker must leave in it.
 OWN_TABLES = {
@@ -212,26 +215,49 @@ def test_the_door_and_sql_read_its_nanoseconds(engines, engine, kind):
     assert engines["Door"].read(table) == engines["SQL"].read(table) == rows
 
 
+def upserted_by_flink(flink, kind, value, properties=()):
+    """A partitioned table whose one row replaced another."""
+    table = Table(f"upserted_{uuid4().hex}")
+    settings = options({"write.upsert.enabled": "true", **dict(properties)})
+    flink.sql(f"""
+        CREATE TABLE {flink.name(table)} (
+            id int, base {kind}, s string, PRIMARY KEY (id, base) NOT ENFORCED
+        ) PARTITIONED BY (base) WITH ({settings})
+    """)
+    for text in ("old", "new"):
+        flink.sql(f"INSERT INTO {flink.name(table)} SELECT 1, CAST('{value}' AS {kind}), '{text}'")
+    return table
+
+
 @pytest.mark.parametrize(
-    ("name", "base", "has_folders"),
-    [("spaced", "A B", True), ("named_null", "null", True), ("no_folders", "A B", False)],
+    ("kind", "value", "properties"),
+    [
+        ("bigint", "12", {}),
+        ("date", "2024-05-31", {}),
+        ("string", "007", {}),
+        ("string", "A B", NO_FOLDERS),
+        ("int", "12", NO_FOLDERS),
+    ],
 )
-def test_duckdb_takes_an_equality_deletes_value_from_its_folder(engines, name, base, has_folders):
-    table = Table(name, keyed=True, bases=(base, base))
-    flink = Steps(engines, "Flink", table)
-    flink.create()
-    if not has_folders:
-        flink.client.alter(table, f"SET ({options(NO_FOLDERS)})")
-    flink.insert(2)
+def test_duckdb_applies_these_equality_deletes(engines, kind, value, properties):
+    table = upserted_by_flink(engines["Flink"], kind, value, properties)
 
-    flink.delete()
-
-    check_readers(engines, table, set(READERS) - {"DuckDB"})
-    ids = sorted(row["id"] for row in engines["DuckDB"].read(table))
-    assert ids == ([0, 1] if has_folders else [1])
+    duckdb = engines["DuckDB"]
+    assert duckdb.sql(f"SELECT s FROM {duckdb.name(table)}") == [{"s": "new"}]
 
 
-def test_duckdb_applies_an_equality_delete_to_other_partitions_too(engines):
+@pytest.mark.parametrize(("kind", "value"), [("string", "A B"), ("string", "null"), ("int", "12")])
+def test_duckdb_is_refused_deletes_that_it_would_misread_until_a_compaction(engines, kind, value):
+    table, door = upserted_by_flink(engines["Flink"], kind, value), engines["Door"]
+
+    with pytest.raises(EngineError, match="Compact the table first"):
+        engines["DuckDB"].read(table)
+
+    assert door.api.finished(f"/objects/{door.id(table)}/compactions")["state"] == "complete"
+    assert [row["s"] for row in engines["DuckDB"].read(table)] == ["new"]
+
+
+def test_duckdb_is_refused_a_delete_that_it_would_apply_to_other_partitions(engines):
     flink, table = engines["Flink"], Table("overreached", keyed=True)
     columns = f"{flink.columns(table)}, PRIMARY KEY (id) NOT ENFORCED"
     flink.sql(f"CREATE TABLE {flink.name(table)} ({columns}) PARTITIONED BY (base)")
@@ -241,7 +267,8 @@ def test_duckdb_applies_an_equality_delete_to_other_partitions_too(engines):
     flink.delete(table, gone)
 
     assert engines["Door"].read(table) == flink.read(table) == [kept]
-    assert engines["DuckDB"].read(table) == []
+    with pytest.raises(EngineError, match="Compact the table first"):
+        engines["DuckDB"].read(table)
 
 
 def test_pyiceberg_is_stopped_from_bringing_back_a_row_that_flink_deleted(engines):

@@ -2,10 +2,11 @@
 
 import pytest
 
+from governance.models import Dataset
 from storage.catalog.metadata.documents import SCHEMAS, in_force
 from storage.tables.data_files import ROW_GROUP, TARGET_FILE
 from tests.governance.iceberg_rest.engine import SCHEMA, Engine, appending, error, ok, set_property
-from tests.support.compaction import delete_by_equality, delete_by_position
+from tests.support.compaction import compact, delete_by_equality, delete_by_position
 
 BY_ID = {"fields": [{"source-id": 1, "field-id": 1000, "name": "id", "transform": "identity"}]}
 
@@ -70,6 +71,22 @@ def test_pyiceberg_may_not_rewrite_files_past_equality_deletes(estate, engine):
     ok(commit("append"))
     engine.user_agent = None
     ok(commit("overwrite"))
+
+
+@pytest.mark.parametrize(("source", "status"), [(1, 200), (2, 400)])
+def test_duckdb_is_refused_equality_deletes_whose_key_lacks_the_partitions_column(
+    estate, engine, duckdb, source, status
+):
+    field = {"source-id": source, "field-id": 1000, "name": "part", "transform": "bucket[1]"}
+    ok(engine.create(**{"partition-spec": {"fields": [field]}}))
+    estate.append(dataset := Dataset.objects.get(), [{"id": 1}, {"id": 2}])
+    ok(duckdb.load())
+
+    delete_by_equality(estate, dataset, [1])
+
+    assert (duckdb.load().status_code, engine.load().status_code) == (status, 200)
+    compact(estate, dataset)
+    ok(duckdb.load())
 
 
 def test_a_new_table_may_get_its_spec_before_its_schema_is_current(engine, duckdb):
