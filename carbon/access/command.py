@@ -122,6 +122,8 @@ def _line(change: Change, file: AccessFile) -> str:
     note = change.note
     if change.state == State.TO_MAKE and not change.request:
         note = "by a decision"
+    elif change.state == State.TO_MAKE and change.decision:
+        note = "by a decision, if a policy requires one"
     elif change.state == State.KEPT:
         note = "only with --prune"
     elif change.state == State.REFUSED:

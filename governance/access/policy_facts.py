@@ -50,7 +50,7 @@ _FACTS = _object(
         columns=_as_json(_COVERED, "use", "name", column=_COLUMN),
     ),
     tags=_as_json(Tag.objects.filter(reaching_dataset()), "name", "scope_id", column=_COLUMN),
-    saved=_as_json(_SAVED, "is_intact", column=_COLUMN),
+    saved=_as_json(_SAVED, "is_intact", "chosen_by", column=_COLUMN),
     is_writer=Exists(_OWN),
     key=Subquery(
         _KEY.values_list(Func("secret", Value("hex"), function="encode", output_field=TextField()))
@@ -58,6 +58,15 @@ _FACTS = _object(
 )
 _TABLE = compiled.dataset_at("%%(dataset)s")
 _STATEMENT = f"SELECT {compiled.subquery(_TABLE.values_list(_FACTS))}::text"
+
+
+@dataclass(frozen=True)
+class OwnValues:
+    """Where a principal may have chosen the table's values."""
+
+    is_writer: bool
+    # The columns of saved hashes whose sources it wrote to.
+    saved: set[str]
 
 
 @dataclass(frozen=True)
@@ -70,8 +79,7 @@ class PolicyFacts:
     # Those of the table, of its columns and of the schemas that it lies in.
     tags: list[Tag]
     saved: list[SavedColumn]
-    # Whether the principal may have chosen some of the table's values.
-    is_writer: bool
+    own: OwnValues
     hash_key: bytes = field(repr=False)
 
 
@@ -80,6 +88,7 @@ def policy_facts(dataset_id: UUID, principal: Principal | None = None) -> Policy
     row = fetch_row(_STATEMENT, {"dataset": dataset_id, "principal": principal and principal.id})
     assert row
     facts = orjson.loads(row[0])
+    own = (each for each in facts["saved"] if principal and str(principal.id) in each["chosen_by"])
     return PolicyFacts(
         [Policy(**each | {"id": UUID(each["id"])}) for each in facts["binding"]],
         {
@@ -91,7 +100,7 @@ def policy_facts(dataset_id: UUID, principal: Principal | None = None) -> Policy
         },
         [Tag(**_tied(each) | {"scope_id": UUID(each["scope_id"])}) for each in facts["tags"]],
         [SavedColumn(**_tied(each)) for each in facts["saved"]],
-        facts["is_writer"],
+        OwnValues(facts["is_writer"], {each["column"]["name"] for each in own}),
         bytes.fromhex(facts["key"] or ""),
     )
 

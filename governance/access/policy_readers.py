@@ -11,7 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from governance.access import places
 from governance.access.grants import ByGrant
 from governance.access.policies import policies_covering, policies_on
-from governance.access.policy_facts import policy_facts
+from governance.access.policy_facts import OwnValues, policy_facts
 from governance.access.privileges import SATISFIED_BY, allows
 from governance.access.reach import grants_of, reaching_dataset
 from governance.access.restrictions import Restriction, Rule, rules_on
@@ -81,14 +81,14 @@ class EffectiveAccess:
     principal: Principal
     grants: list[ByGrant]
     policies: list[AppliedPolicy]
-    is_writer: bool
+    own: OwnValues
     # A filter's values are for those who have a role.
     shows_filters: bool
 
     @property
     def restriction(self) -> Restriction:
         binding = [each.rule for each in self.policies if not each.exempt_as]
-        return Restriction(self.dataset, binding, self.is_writer)
+        return Restriction(self.dataset, binding, self.own)
 
     @property
     def is_bound(self) -> bool:
@@ -128,7 +128,7 @@ def effective_access(
     for rule in rules_on(dataset, policies_on(dataset.id).prefetch_related("exempt")):
         exempt_as = next((each for each in theirs if each in rule.policy.exempt.all()), None)
         applied.append(AppliedPolicy(rule, _because(rule, facts.tags, dataset), exempt_as))
-    return EffectiveAccess(dataset, principal, grants, applied, facts.is_writer, bool(actor.role))
+    return EffectiveAccess(dataset, principal, grants, applied, facts.own, bool(actor.role))
 
 
 def require_may_explain(name: str, *, actor: Principal) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from governance.access.policies import policy_names
-from governance.access.policy_facts import PolicyFacts, policy_facts
+from governance.access.policy_facts import OwnValues, PolicyFacts, policy_facts
 from governance.models import (
     Coverage,
     CoveredColumn,
@@ -64,8 +64,7 @@ class Restriction:
 
     dataset: Dataset
     rules: Sequence[Rule]
-    # Whether the principal may have chosen some of the table's values.
-    is_writer: bool
+    own: OwnValues
     hash_key: bytes = field(default=b"", repr=False)
 
     @property
@@ -82,14 +81,16 @@ class Restriction:
 
     @property
     def own_columns(self) -> set[str]:
-        """Those where a hash would tell the principal that of a value which it chose.
+        """Those where the principal would learn the hash of a value that it chose."""
+        hashed = {name for rule in self.rules if self.own.is_writer for name in rule.hashed}
+        saved = {name for rule in self.rules for name in rule.saved & self.own.saved}
+        return (hashed | saved) - self.named_columns
 
-        A policy that names its column is left out, since that took a decision.
-        """
-        named = {
-            n for rule in self.rules if rule.origin == Coverage.Origin.NAMED for n in rule.masks
-        }
-        return {name for rule in self.rules if self.is_writer for name in rule.hashed} - named
+    @property
+    def named_columns(self) -> set[str]:
+        """Those that a policy names. Their hashes are shown to writers: that took a decision."""
+        named = (rule for rule in self.rules if rule.origin == Coverage.Origin.NAMED)
+        return {name for rule in named for name in rule.masks}
 
     @property
     def filters(self) -> list[str]:
@@ -131,7 +132,7 @@ def restriction_on(dataset: Dataset, principal: Principal) -> Restriction | None
         return None
     facts = policy_facts(dataset.id, principal)
     rules = rules_on(dataset, facts.binding, facts)
-    return Restriction(dataset, rules, facts.is_writer, facts.hash_key) if rules else None
+    return Restriction(dataset, rules, facts.own, facts.hash_key) if rules else None
 
 
 def rules_on(

@@ -90,9 +90,15 @@ class EffectiveAccessSerializer(serializers.Serializer[EffectiveAccess]):
     principal = serializers.CharField()
     rows = serializers.ChoiceField(["all", "filtered", "none"])
     masks = serializers.DictField(source="restriction.masks", child=serializers.CharField())
+    own_columns = serializers.SerializerMethodField(
+        help_text="Null in place of hashes, because it wrote to the table or to a source."
+    )
     bound = serializers.BooleanField(source="is_bound", help_text="Then it gets no key.")
     grants = HeldGrantSerializer(many=True)
     policies = AppliedPolicySerializer(many=True)
+
+    def get_own_columns(self, access: EffectiveAccess) -> list[str]:
+        return sorted(access.restriction.own_columns)
 
 
 class AccessActions(BaseViewSet[Dataset]):

@@ -3,7 +3,8 @@
 Whoever chose values is not shown their hashes, and hashes that a query saved are not hashed again.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -33,6 +34,14 @@ _RECORD = f"""
 """
 
 
+@dataclass(frozen=True)
+class Saved:
+    """What a column that comes from hashes holds. See `SavedColumn`."""
+
+    is_intact: bool = False
+    chosen_by: Set[UUID] = frozenset()
+
+
 def admit_write(dataset_id: UUID, *, adds_rows: bool, actor: Principal) -> None:
     """Records the writer, and keeps new rows from passing for saved hashes. Hold the lock."""
     has_saved = fetch_row(_RECORD, {"dataset": dataset_id, "actor": actor.id}) is not None
@@ -53,26 +62,33 @@ def admit_write(dataset_id: UUID, *, adds_rows: bool, actor: Principal) -> None:
     saved.using("journal").update(is_intact=False)
 
 
+def writers_of(dataset_ids: Iterable[UUID]) -> set[UUID]:
+    return set(Writer.objects.filter(dataset__in=dataset_ids).values_list("principal", flat=True))
+
+
 def inherit_writers(dataset_id: UUID, sources: Iterable[UUID]) -> None:
-    writers = Writer.objects.filter(dataset__in=sources).values_list("principal", flat=True)
-    rows = (Writer(dataset_id=dataset_id, principal_id=each) for each in set(writers))
+    rows = (Writer(dataset_id=dataset_id, principal_id=each) for each in writers_of(sources))
     Writer.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-def saved_columns(datasets: Iterable[Dataset]) -> dict[tuple[UUID, str], bool]:
-    """Says of each present one, by its dataset's id and its name, whether it is intact."""
+def saved_columns(datasets: Iterable[Dataset]) -> dict[tuple[UUID, str], Saved]:
+    """Lists the present ones, by their dataset's id and their name."""
     saved = _saved_in([each.id for each in datasets]).filter(column__dropped=False)
-    found = saved.values_list("column__dataset", "column__name", "is_intact")
-    return {(dataset_id, name): is_intact for dataset_id, name, is_intact in found}
+    found = saved.values_list("column__dataset", "column__name", "is_intact", "chosen_by")
+    return {(id_, name): Saved(is_intact, {*by}) for id_, name, is_intact, by in found}
 
 
-def mark_saved(dataset_id: UUID, columns: Mapping[str, bool]) -> None:
-    """Makes these its saved columns, each intact or not. The caller holds its lock."""
+def mark_saved(dataset_id: UUID, columns: Mapping[str, Saved]) -> None:
+    """Makes these its saved columns. The caller holds its lock."""
     _saved_in([dataset_id]).delete()
     if columns:
         dataset = Dataset.objects.with_related().with_seal().get(id=dataset_id)
         SavedColumn.objects.bulk_create(
-            SavedColumn(column=column, is_intact=columns[name])
+            SavedColumn(
+                column=column,
+                is_intact=columns[name].is_intact,
+                chosen_by=[*columns[name].chosen_by],
+            )
             for name, column in track_columns(dataset, columns).items()
         )
 

@@ -1,18 +1,19 @@
 """Passes the policies of a table's sources on to the table, so that deriving it frees nothing."""
 
-from collections.abc import Collection, Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
-from governance.access.policies import exempts, policies_on
+from governance.access.policies import exempts, policies_on, policy_names
 from governance.access.restrictions import Rule, restriction_on, rules_on
 from governance.datasets.columns import declared_names
+from governance.datasets.hashed_values import writers_of
 from governance.datasets.inherited_tags import through_views
 from governance.datasets.policies import Origin, Use, cover, same
 from governance.models import Dataset, Policy, Principal
 from governance.refusals import PolicyBound
 from storage.messages import _
-from storage.rows.masks import NULL
+from storage.rows.masks import HASH, NULL
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def inherited_policies(
     for derivation in derivations:
         policies = policies_on(derivation.source.id)
         policies = policies.filter(exempts(read_by)) if read_by else policies
-        for rule in rules_on(derivation.source, policies):
+        rules = rules_on(derivation.source, policies)
+        for rule in [*rules, *(_kept_from_writers(derivation.source, read_by) if read_by else ())]:
             new = _inherited(rule, derivation)
             if (other := found.get(rule.policy.id)) is not None:
                 new.masks |= other.masks
@@ -90,6 +92,18 @@ def require_kept(dataset: Dataset, inherited: Iterable[InheritedPolicy]) -> None
                 "same columns. Create a new table, which takes the policy with it."
             )
             raise PolicyBound(why.format(policy=each.policy, dataset=dataset), [each.policy.name])
+
+
+def _kept_from_writers(source: Dataset, author: Principal) -> Iterator[Rule]:
+    """Yields the inherited hashes that must pass on, or the source's writers could read them."""
+    if (restriction := restriction_on(source, author)) is None:
+        return
+    writers = Principal.objects.filter(id__in=writers_of([source.id])).exclude(id=author.id)
+    for rule in restriction.rules:
+        hashes = rule.origin == Origin.DERIVED and HASH in rule.masks.values()
+        if hashes and any(rule.policy.name in policy_names(source.id, each) for each in writers):
+            tests_masked = restriction.masks.keys() & rule.tested.values()
+            yield replace(rule, tested={}) if tests_masked else rule
 
 
 def _testing_masked(source: Dataset, author: Principal) -> list[Policy]:

@@ -22,7 +22,7 @@ def replaceable_shape(dataset: Dataset, *, actor: Principal) -> Shape:
     """Returns the table's columns, if it has rows and the actor may replace them."""
     handle = handle_on(dataset, port=None, actor=actor)
     require(actor, Privilege.TABLE_WRITE_DATA, dataset)
-    refuse_if_bound(actor, dataset, _("change rows or columns"))
+    refuse_if_bound(actor, dataset, _("replace a table unless it drops it first"))
     return handle.schema()
 
 

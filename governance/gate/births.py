@@ -15,6 +15,7 @@ from governance.datasets.columns import columns_of, declared_names
 from governance.datasets.commits import refresh_table_stats, seal
 from governance.datasets.descriptions import COMMENT, follow_comment, save_description
 from governance.datasets.hashed_values import (
+    Saved,
     admit_write,
     inherit_writers,
     mark_saved,
@@ -86,7 +87,7 @@ class NewObject:
     # The tags that it takes from its sources, where more is known than their columns' names.
     inherited: NewTags | None = None
     policies: Sequence[InheritedPolicy] | None = None  # Likewise.
-    saved: dict[str, bool] | None = None  # Likewise: see `mark_saved`.
+    saved: dict[str, Saved] | None = None  # Likewise: see `mark_saved`.
     metadata: Json = field(default_factory=dict)
     satellite_metadata: Json = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
@@ -201,7 +202,7 @@ def _inherit(dataset: Dataset, new: NewObject, sources: list[Dataset], actor: Pr
     inherit_writers(dataset.id, [each.id for each in read])
     if (saved := new.saved) is None:
         theirs = {name.casefold() for __, name in saved_columns(read)}
-        saved = {name: False for name in names if name.casefold() in theirs}
+        saved = {name: Saved() for name in names if name.casefold() in theirs}
     mark_saved(dataset.id, saved)
 
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+import django.contrib.postgres.fields
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
@@ -42,6 +43,14 @@ class Migration(migrations.Migration):
                 (
                     "is_intact",
                     models.BooleanField(help_text="It holds only hashes, in every snapshot."),
+                ),
+                (
+                    "chosen_by",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.UUIDField(),
+                        help_text="The principals who may have chosen the hashed values.",
+                        size=None,
+                    ),
                 ),
             ],
             options={

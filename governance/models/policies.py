@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
@@ -90,6 +91,9 @@ class SavedColumn(Base):
 
     column = models.OneToOneField(TrackedColumn, models.CASCADE, primary_key=True, related_name="+")
     is_intact = models.BooleanField(help_text="It holds only hashes, in every snapshot.")
+    chosen_by = ArrayField(
+        models.UUIDField(), help_text="The principals who may have chosen the hashed values."
+    )
 
 
 class SecretPermit(Base):

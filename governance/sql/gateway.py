@@ -18,12 +18,13 @@ from governance.sql.binding import Bound, bind
 from governance.sql.engines import DEFAULT, Source, Task, check_engine, open_engine
 from governance.sql.history import QueryMonitor
 from governance.sql.results import NOTHING, Result, collect
-from governance.sql.saved_hashes import hashed_sources
+from governance.sql.saved_hashes import hashed_sources, hides_computed_columns
 from governance.sql.saving import Target
 from governance.sql.statements import MAX_LENGTH, Statement, parse
 from storage.messages import _
 
 FELL_BACK, VIEWS_MAY_BREAK = "fell-back", "views-may-break"
+SAVED_AS_NULL = "saved-as-null"
 DEFAULT_ROWS = 10_000
 
 T = TypeVar("T")
@@ -136,6 +137,8 @@ def _create(
         bound = bind(query, home, port=asked.port, actor=actor)
         save = partial(target.save_table, bound, hashed_sources(bound), actor)
         dataset, answer = _served(asked, bound, monitor, save)
+        if hides_computed_columns(dataset, actor):
+            answer.warnings.append(SAVED_AS_NULL)
     monitor.query.row_count = dataset.row_count
     if at_risk := target.views_at_risk(dataset, actor):
         answer.warnings.append(VIEWS_MAY_BREAK)

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from governance.access.policies import policies_on
 from governance.datasets.dependents import dependents
-from governance.datasets.hashed_values import inherit_writers, mark_saved
+from governance.datasets.hashed_values import Saved, inherit_writers, mark_saved
 from governance.datasets.inherited_policies import inherited_policies, require_kept
 from governance.datasets.inherited_tags import NewTags
 from governance.datasets.lineage import record_provenance
@@ -114,13 +114,13 @@ class Target:
             return create_with_rows(replace(new, policies=policies, saved=saved), rows, actor=actor)
         held = replacing.replaceable_shape(self.existing, actor=actor)
         require_kept(self.existing, policies)
-        _refuse_hashes(self.existing, [name for name in saved if saved[name]], tags)
+        _refuse_hashes(self.existing, [name for name in saved if saved[name].is_intact], tags)
         shape = replacing.shape_after(held, shape_for(rows.schema).columns)
         with transaction.atomic():
             replacing.replace_rows(self.existing, shape, rows, actor=actor)
             tags.put_on(self.existing.id, actor=actor)
             inherit_writers(self.existing.id, bound.reached)
-            mark_saved(self.existing.id, dict.fromkeys(saved, False))
+            mark_saved(self.existing.id, dict.fromkeys(saved, Saved()))
             return self._rederive("sql", bound)
 
     def views_at_risk(self, saved: Dataset, actor: Principal) -> list[Dataset]:

@@ -140,7 +140,7 @@ class _Column:
             why = _("Column {name!r} is a {kind}, so it takes only IS NULL.")
             raise BadRequest(why.format(name=self.name, kind=self.opaque))
         try:
-            parsed = parser(pa.field("", self.type))(_literal(node))
+            parsed = parser(pa.field("", self.type))(read_literal(node))
         except BadValue as error:
             why = _("Cannot filter on {name!r}: {problem}.")
             raise BadRequest(why.format(name=self.name, problem=error.problem)) from None
@@ -150,7 +150,7 @@ class _Column:
         return stored_values(build([parsed], self.type))[0].as_py()
 
 
-def _literal(node: Any) -> Any:
+def read_literal(node: Any) -> Any:
     if isinstance(node, exp.Boolean) or node.is_string:
         return node.this
     number = node.this if isinstance(node, exp.Neg) else node

@@ -18,6 +18,7 @@ from governance.decisions.targets import Target
 from governance.door.reads import shape_of
 from governance.estate.rows import has_rows
 from governance.i18n import plural
+from governance.maintenance.erasure.hashed_filters import with_saved_hashes
 from governance.maintenance.erasure.rows import MAIN, Traces, erasable_table, erase, searched
 from governance.maintenance.previews import no_move_under_way
 from governance.models import Dataset, Decision, Principal, Privilege, Relocation, Substrate
@@ -79,11 +80,11 @@ class EraseRows(Kind, frozen=True):
         raise Invalid(why, field="params.object")
 
     def where(self) -> str:
-        if not withheld_filters.is_reference(self.filter):
-            return self.filter
-        if where := withheld_filters.reveal({"filter": self.filter}):
-            return where
-        raise Invalid(withheld_filters.WRITE_AGAIN, field="params.filter")
+        dataset, is_withheld = self.dataset(), withheld_filters.is_reference(self.filter)
+        where = withheld_filters.reveal({"filter": self.filter}) if is_withheld else self.filter
+        if not where:
+            raise Invalid(withheld_filters.WRITE_AGAIN, field="params.filter")
+        return with_saved_hashes(where, dataset, shape_of(dataset))
 
     def tested_columns(self) -> list[str]:
         try:

@@ -14,7 +14,7 @@ from governance.door.uploads import upload
 from governance.door.v1 import open_dataset
 from governance.gate.births import NewObject
 from governance.models import Dataset, Schema, Tag, Writer
-from governance.refusals import PolicyBound
+from governance.refusals import Invalid, PolicyBound
 from governance.sql import gateway
 from storage.uploads.options import Options
 from tests.governance.iceberg_rest.engine import Engine, appending, ok
@@ -31,6 +31,7 @@ from tests.governance.policies.people import (
     tag,
 )
 from tests.governance.policies.test_derived_tables import derive
+from tests.support.erasure import erase
 from tests.support.estate import refusal, sql
 from tests.support.legacy import decide, proposal
 
@@ -242,6 +243,61 @@ def test_whoever_may_have_chosen_the_values_gets_null_for_their_hashes(estate, t
     }
     with pytest.raises(PolicyBound, match="hashed column"):
         open_dataset(guesses.id, actor=analyst).append([{"id": 5}])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("by_tag", [True, False])
+def test_nor_do_they_get_them_from_a_colleagues_copy(estate, table, analyst, by_tag):
+    colleague = reader(estate, "colleague")
+    if by_tag:
+        tag(estate, guesses := appended(estate, analyst), "pii", "ssn")
+    else:
+        protect(
+            estate, "named", dataset=(source := people(estate, "source")), column="ssn", mask="hash"
+        )
+        guesses = derive(estate, f"SELECT '{GUESS}' AS ssn", analyst, "CREATE TABLE first")
+        new = {"shape": SHAPE, "producer": "transform", "sources": (guesses.id, source.id)}
+        estate.append(guesses := estate.create("guesses", **new), ROWS[:1])
+
+    copy = derive(estate, "SELECT ssn FROM guesses", colleague, "CREATE TABLE copy")
+    again = derive(estate, "FROM copy", colleague, "CREATE TABLE again")
+
+    for each in (copy, again, derive(estate, "FROM copy")):
+        assert values(colleague, each) == values(colleague, guesses) != [None]
+        assert values(analyst, each) == [None]
+        assert estate.api(analyst).get(f"/objects/{each.id}/access").json()["own_columns"] == [
+            "ssn"
+        ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("where", "left"),
+    [
+        (f"ssn = '{GUESS}'", [2, 3, 4]),
+        (f"ssn IN ('it''s', '{GUESS}') OR code = 2", [3, 4]),
+        ("code != 2 AND NOT code IN (3) AND ssn IS NOT NULL", [2, 3]),
+        ("code NOT IN (1, -7)", [1]),
+    ],
+)
+def test_an_erasure_finds_a_value_among_saved_hashes(estate, table, analyst, where, left):
+    coded = derive(estate, "SELECT id, ssn, id AS code FROM people", create="CREATE TABLE coded")
+    tag(estate, coded, "pii", "code")
+    made = derive(estate, "FROM coded", analyst)
+
+    erase(estate, made, where)
+
+    assert values(analyst, made, "id") == left
+    with pytest.raises(Invalid, match="holds saved hashes"):
+        erase(estate, made, "ssn > 'a'")
+
+
+def test_an_author_is_warned_that_what_they_computed_from_hashes_is_null(estate, table, analyst):
+    def warnings(name, value):
+        sql = f"CREATE TABLE {name} AS SELECT {value} AS v FROM people"
+        return query(estate, analyst, sql).json()["warnings"]
+
+    assert (warnings("a", "count(ssn)"), warnings("b", "ssn")) == (["saved-as-null"], [])
 
 
 @pytest.mark.slow
