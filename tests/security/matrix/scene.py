@@ -96,6 +96,8 @@ def things_of(estate, member):
     )
     approval.approve(applied, actor=estate.owner)
     AccessAttempt.objects.create(username=furniture.principal.name, failures_since_start=5)
+    # A lockout lasts 15 minutes, and on a slow machine the tests of one scene take longer.
+    AccessAttempt.objects.update(attempt_time=timezone.now() + timedelta(days=1))
     plan = running_plan(estate, "planned")
     census = take_census()
     Installation.objects.update(phase=Phase.P2)  # From which a port can be replayed.
