@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from operator import itemgetter
 
+import orjson
 from pyiceberg.manifest import DataFileContent, ManifestContent
 from pyiceberg.table.snapshots import Snapshot
 
@@ -10,8 +14,14 @@ from governance.iceberg_rest.lookup import ResolvedTable
 from governance.refusals import Invalid
 from storage.catalog import Json
 from storage.catalog.metadata.json_input import JsonObject
+from storage.errors import StorageError
 from storage.tables.entries import ContentFile
 from storage.tables.manifests import live_entries, manifests_of
+
+MAX_CHECKED = 32  # of a table's snapshots, beside the current one
+TOTALS = ("total-equality-deletes", "total-delete-files")
+# DuckDB's error quotes this name.
+REASON = "duckdb-may-misapply-the-equality-deletes-of-this-snapshot--use-carbon-sql"
 
 # In a folder's name, DuckDB misreads a space, and takes the rest for a null, a number or a date.
 _MISREAD_TEXT = re.compile(
@@ -44,27 +54,77 @@ def check_pyiceberg_rewrite(updates: Sequence[Json], table: ResolvedTable) -> No
 
 def check_duckdb_read(table: ResolvedTable) -> None:
     """Refuses DuckDB 1.5 a partitioned table whose current equality deletes it would get wrong."""
-    loaded = table.load()
-    document = loaded.metadata
-    specs = {each["spec-id"]: each["fields"] for each in document.get("partition-specs", ())}
-    types = {f["id"]: f["type"] for each in document.get("schemas", ()) for f in each["fields"]}
-    for snapshot in document.get("snapshots", ()) if any(specs.values()) else ():
-        has_none = snapshot.get("summary", {}).get("total-equality-deletes") == "0"
-        if has_none or snapshot["snapshot-id"] != document.get("current-snapshot-id"):
-            continue
-        for file in _deletes(snapshot, loaded.location):
-            has_folders = "=" in file.file_path.removeprefix(loaded.location)
-            if _misleads_duckdb(file, specs[file.spec_id], types, has_folders=has_folders):
-                raise Invalid(
-                    f"{table.name} has equality deletes that DuckDB would apply to the wrong rows. "
-                    "Compact the table first, or read it through Carbon's SQL."
-                )
+    document = table.load().metadata
+    for snapshot in _suspects(document):
+        is_current = snapshot["snapshot-id"] == document.get("current-snapshot-id")
+        if is_current and _is_misread(snapshot, document):
+            raise Invalid(
+                f"{table.name} has equality deletes that DuckDB would apply to the wrong rows. "
+                "Compact the table first, or read it through Carbon's SQL."
+            )
+
+
+def snapshots_for_duckdb(document: Json) -> list[Json]:
+    """Points each other snapshot that DuckDB may misread at a file that does not exist.
+
+    Leaving it out would not do: travelling to its time would read an earlier one.
+    """
+    others = [
+        each
+        for each in _suspects(document)
+        if each["snapshot-id"] != document.get("current-snapshot-id")
+    ]
+    others.sort(key=itemgetter("timestamp-ms"), reverse=True)
+    closed = [each for each in others[:MAX_CHECKED] if not _is_known_right(each, document)]
+    if closed or any(map(_states_deletes, document.get("snapshots", ()))):
+        closed += others[MAX_CHECKED:]
+    ids = {each["snapshot-id"] for each in closed}
+    missing = {"manifest-list": f"{document['location'].rstrip('/')}/metadata/{REASON}"}
+    snapshots = document.get("snapshots", ())
+    return [each | missing if each["snapshot-id"] in ids else each for each in snapshots]
+
+
+def _suspects(document: Json) -> list[Json]:
+    """Lists the snapshots of a partitioned table that may have equality deletes."""
+    if not any(each["fields"] for each in document.get("partition-specs", ())):
+        return []
+    return [
+        each
+        for each in document.get("snapshots", ())
+        if "0" not in map(each.get("summary", {}).get, TOTALS)
+    ]
+
+
+def _states_deletes(snapshot: Json) -> bool:
+    summary = snapshot.get("summary", {})
+    return any(summary.get(f"{each}-equality-deletes", "0") != "0" for each in ("total", "added"))
+
+
+def _is_known_right(snapshot: Json, document: Json) -> bool:
+    with suppress(StorageError):  # A fault in the history must not stop a load.
+        return not _is_misread(snapshot, document)
+    return False
+
+
+def _is_misread(snapshot: Json, document: Json) -> bool:
+    specs = [(each["spec-id"], each["fields"]) for each in document["partition-specs"]]
+    types = [(f["id"], f["type"]) for each in document.get("schemas", ()) for f in each["fields"]]
+    return _has_misread_file(orjson.dumps([snapshot, document["location"], specs, types]))
+
+
+@lru_cache(maxsize=1024)
+def _has_misread_file(facts: bytes) -> bool:
+    """Takes JSON, so that the answer can be kept: manifests never change."""
+    snapshot, root, specs, types = orjson.loads(facts)
+    specs, types = dict(specs), dict(types)
+    return any(_misleads_duckdb(f, root, specs[f.spec_id], types) for f in _deletes(snapshot, root))
 
 
 def _misleads_duckdb(
-    file: ContentFile, fields: Sequence[Json], types: dict[int, object], *, has_folders: bool
+    file: ContentFile, root: str, fields: Sequence[Json], types: dict[int, object]
 ) -> bool:
     """DuckDB applies it to every partition, and takes a key's value from a `name=value` folder."""
+    has_folders = "=" in file.file_path.removeprefix(root)
     for position, field in enumerate(fields):
         if field["transform"] != "void" and field.get("source-id") not in (file.equality_ids or ()):
             return True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from django.conf import settings
 
+from governance.iceberg_rest.equality_deletes import snapshots_for_duckdb
 from governance.iceberg_rest.lookup import ResolvedTable
 from governance.iceberg_rest.request import CatalogRequest
 from governance.models import Schema
@@ -27,7 +28,7 @@ def hidden_from_duckdb(document: Json) -> dict[str, str]:
 def for_duckdb(document: Json) -> Json:
     hidden = hidden_from_duckdb(document)
     shown = {name: value for name, value in document["properties"].items() if name not in hidden}
-    return document | {"properties": shown}
+    return document | {"properties": shown, "snapshots": snapshots_for_duckdb(document)}
 
 
 def keeping_identity(updates: Sequence[Json], table: ResolvedTable) -> list[Json]:

@@ -249,12 +249,18 @@ def test_duckdb_applies_these_equality_deletes(engines, kind, value, properties)
 @pytest.mark.parametrize(("kind", "value"), [("string", "A B"), ("string", "null"), ("int", "12")])
 def test_duckdb_is_refused_deletes_that_it_would_misread_until_a_compaction(engines, kind, value):
     table, door = upserted_by_flink(engines["Flink"], kind, value), engines["Door"]
+    duckdb = engines["DuckDB"]
 
     with pytest.raises(EngineError, match="Compact the table first"):
-        engines["DuckDB"].read(table)
+        duckdb.read(table)
 
+    upserted = engines["PyIceberg"].load(table).current_snapshot()
     assert door.api.finished(f"/objects/{door.id(table)}/compactions")["state"] == "complete"
-    assert [row["s"] for row in engines["DuckDB"].read(table)] == ["new"]
+    assert [row["s"] for row in duckdb.read(table)] == ["new"]
+    then = f"TIMESTAMP => epoch_ms({upserted.timestamp_ms})"
+    for at in (f"VERSION => {upserted.snapshot_id}", then):
+        with pytest.raises(EngineError, match="duckdb-may-misapply-the-equality-deletes"):
+            duckdb.sql(f"SELECT s FROM {duckdb.name(table)} AT ({at})")
 
 
 def test_duckdb_is_refused_a_delete_that_it_would_apply_to_other_partitions(engines):

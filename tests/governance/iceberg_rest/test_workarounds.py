@@ -2,6 +2,7 @@
 
 import pytest
 
+from governance.iceberg_rest import equality_deletes
 from governance.models import Dataset
 from storage.catalog.metadata.documents import SCHEMAS, in_force
 from storage.tables.data_files import ROW_GROUP, TARGET_FILE
@@ -87,6 +88,28 @@ def test_duckdb_is_refused_equality_deletes_whose_key_lacks_the_partitions_colum
     assert (duckdb.load().status_code, engine.load().status_code) == (status, 200)
     compact(estate, dataset)
     ok(duckdb.load())
+
+
+@pytest.mark.parametrize(
+    ("source", "checked", "closed"),
+    [(1, 32, []), (2, 32, [1, 2]), (1, 1, [1])],
+    ids=["right", "wrong", "unchecked"],
+)
+def test_duckdb_cannot_travel_to_a_snapshot_that_it_may_misread(
+    estate, engine, duckdb, monkeypatch, source, checked, closed
+):
+    monkeypatch.setattr(equality_deletes, "MAX_CHECKED", checked)
+    field = {"source-id": source, "field-id": 1000, "name": "part", "transform": "bucket[1]"}
+    ok(engine.create(**{"partition-spec": {"fields": [field]}}))
+    estate.append(dataset := Dataset.objects.get(), [{"id": 1}, {"id": 2}])
+    delete_by_equality(estate, dataset, [1])
+    estate.append(dataset, [{"id": 3}])
+    compact(estate, dataset)
+
+    real, shown = (ok(each.load())["metadata"]["snapshots"] for each in (engine, duckdb))
+
+    assert [n for n, each in enumerate(real) if each != shown[n]] == closed
+    assert all(shown[n]["manifest-list"].endswith(equality_deletes.REASON) for n in closed)
 
 
 def test_a_new_table_may_get_its_spec_before_its_schema_is_current(engine, duckdb):
