@@ -17,6 +17,7 @@ NULL, HASH, YEAR, LAST = "null", "hash", "year", "last"
 SAVED = "saved-hash"
 PATTERN = r"^(null|hash|year|last([1-9]|1[0-6]))$"
 STARS = "****"
+HASHED_TEXT = "^[0-9a-f]{32}$"
 
 _FITS = {
     HASH: re.compile("string|binary|uuid|int|long"),
@@ -30,6 +31,18 @@ def fits(mask: str, column: Column) -> bool:
         return True
     is_plain = isinstance(column.type, str) and not column.json_type
     return is_plain and bool(_FITS[mask.rstrip("0123456789")].fullmatch(str(column.type)))
+
+
+def shows(mask: str, values: pa.Array) -> bool:
+    """Whether they all look masked by one that fits. Only as text can a hash be told."""
+    if not (values := values.drop_null()):
+        return True
+    if mask == YEAR:
+        return bool(_year(values).equals(values))
+    if mask == NULL or values.type != pa.string():
+        return False
+    pattern = HASHED_TEXT if mask == HASH else f"^{re.escape(STARS)}"
+    return bool(pc.all(pc.match_substring_regex(values, pattern)).as_py())
 
 
 @dataclass(frozen=True)
@@ -74,7 +87,7 @@ def _saved(values: pa.Array) -> pa.Array:
     """Text that is no hash was written behind Carbon's back, and is null."""
     if values.type != pa.string():
         return values
-    return pc.if_else(pc.match_substring_regex(values, "^[0-9a-f]{32}$"), values, None)
+    return pc.if_else(pc.match_substring_regex(values, HASHED_TEXT), values, None)
 
 
 def _last(values: pa.Array, count: int) -> pa.Array:

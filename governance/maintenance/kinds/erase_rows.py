@@ -19,6 +19,7 @@ from governance.door.reads import shape_of
 from governance.estate.rows import has_rows
 from governance.i18n import plural
 from governance.maintenance.erasure.hashed_filters import with_saved_hashes
+from governance.maintenance.erasure.masked_columns import masked_columns
 from governance.maintenance.erasure.rows import MAIN, Traces, erasable_table, erase, searched
 from governance.maintenance.previews import no_move_under_way
 from governance.models import Dataset, Decision, Principal, Privilege, Relocation, Substrate
@@ -134,6 +135,7 @@ class EraseRows(Kind, frozen=True):
             erasable_table(dataset)
             guards.append(Guard(name=ALLOWED, passed=True, detail=_("It does.")))
             with searched(dataset, self.where()) as traces:
+                _refuse_masked(traces)
                 preview, borrowers = _preview(traces, tested, holders), traces.borrowers()
         except (Refusal, StorageError) as error:
             if is_outage(error):
@@ -165,6 +167,16 @@ class EraseRows(Kind, frozen=True):
             raise Conflict(_said(error)) from None
 
 
+def _refuse_masked(traces: Traces) -> None:
+    """The erasure would be recorded as applied, and leave the person's rows where they are."""
+    if not traces.has_match and (names := masked_columns(traces)):
+        why = _(
+            "No row matches, and all values of {columns} are null or look masked, as in a copy "
+            "that was made under a policy. Filter by a column that was not masked."
+        )
+        raise Conflict(why.format(columns=join(", ", names)))
+
+
 def _said(error: Refusal | StorageError) -> str:
     """Tells an error without the value or the partition that it may quote."""
     if isinstance(error, BadValue):
@@ -186,9 +198,8 @@ def _preview(traces: Traces, tested: list[str], holders: list[Change]) -> Previe
     if holders:
         harm = _("These datasets may hold copies, and need erasures of their own: {names}.")
         harms.append(harm.format(names=some_of([each.subject for each in holders])))
-    is_found = traces.in_table or any(traces.in_postgres.values())
     advice = _("Check the number of rows. Nothing brings them back.")
-    if not is_found:
+    if not traces.has_match:
         advice = _("No row matches. Check the filter: only files that are not read could hold one.")
     losses = {name: count for name, count in traces.by_ref.items() if name != MAIN and count}
     return Preview(
