@@ -18,7 +18,7 @@ from sqlglot.errors import SqlglotError
 
 from storage.errors import BadRequest, BadValue
 from storage.messages import _
-from storage.rows.arrays import build, stored_values
+from storage.rows.arrays import build, plain, stored_values
 from storage.rows.shape import Shape, no_such_column
 from storage.rows.types import opaque_type
 from storage.rows.values import parser
@@ -170,11 +170,22 @@ class RowFilter:
         except (ValueError, TypeError, ArithmeticError) as error:
             why = _("Cannot filter by {expression!s:.200}: {error!s:.200}")
             raise BadRequest(why.format(expression=expression, error=error)) from None
-        self.columns = {self._path(term)[0] for term in _terms(self._bound)}
+        self.columns = {self._path(test.term)[0] for test in _tests(self._bound)}
 
     def mask(self, batch: pa.RecordBatch) -> pa.Array:
         """True for the rows that pass, and never null."""
         return self._mask(self._bound, batch).fill_null(False)
+
+    def values_of(self, name: str, kind: pa.DataType) -> pa.Array:
+        """The values with which =, != and IN compare a top-level column of this type."""
+        literals: list[Any] = []
+        for test in (each for each in _tests(self._bound) if self._path(each.term) == [name]):
+            if isinstance(test, ice.BoundEqualTo | ice.BoundNotEqualTo):
+                literals.append(test.literal)
+            elif isinstance(test, ice.BoundIn | ice.BoundNotIn):
+                literals += test.literals
+        none = plain(pa.nulls(0, kind))
+        return _literals(literals, stored_values(none).type).view(none.type) if literals else none
 
     def _path(self, term: Any) -> list[str]:
         """The names from a column down through its structs to the field."""
@@ -210,10 +221,10 @@ class RowFilter:
         return pc.invert(mask) if isinstance(node, negated) else mask
 
 
-def _terms(node: Any) -> list[Any]:
+def _tests(node: Any) -> list[Any]:
     if isinstance(node, ice.And | ice.Or):
-        return _terms(node.left) + _terms(node.right)
-    return [node.term] if isinstance(node, ice.BoundPredicate) else []
+        return _tests(node.left) + _tests(node.right)
+    return [node] if isinstance(node, ice.BoundPredicate) else []
 
 
 def _member(struct: pa.Array, name: str) -> pa.Array:

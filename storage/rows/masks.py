@@ -33,16 +33,18 @@ def fits(mask: str, column: Column) -> bool:
     return is_plain and bool(_FITS[mask.rstrip("0123456789")].fullmatch(str(column.type)))
 
 
-def shows(mask: str, values: pa.Array) -> bool:
-    """Whether they all look masked by one that fits. Only as text can a hash be told."""
-    if not (values := values.drop_null()):
-        return True
+def count_masked(mask: str, values: pa.Array) -> int:
+    """Counts those that look masked. Only as text or as a long can a hash be told."""
     if mask == YEAR:
-        return bool(_year(values).equals(values))
-    if mask == NULL or values.type != pa.string():
-        return False
-    pattern = HASHED_TEXT if mask == HASH else f"^{re.escape(STARS)}"
-    return bool(pc.all(pc.match_substring_regex(values, pattern)).as_py())
+        looks = pc.equal(_year(values), values)
+    elif mask == HASH and values.type == pa.int64():
+        looks = pc.or_(pc.greater(values, 2**53), pc.less(values, -(2**53)))
+    elif mask != NULL and values.type == pa.string():
+        pattern = HASHED_TEXT if mask == HASH else f"^{re.escape(STARS)}"
+        looks = pc.match_substring_regex(values, pattern)
+    else:
+        return 0
+    return int(looks.true_count)
 
 
 @dataclass(frozen=True)

@@ -66,10 +66,6 @@ class Traces:
     def in_table(self) -> Found:
         return self.table.find() if self.table else Found()
 
-    @property
-    def has_match(self) -> bool:
-        return bool(self.in_table) or any(self.in_postgres.values())
-
     @cached_property
     def by_ref(self) -> dict[str, int]:
         """How many rows each branch or tag loses, of those that get a new snapshot."""

@@ -8,7 +8,6 @@ from uuid import UUID
 from django.db.models import Q, Value
 from pydantic import Field
 
-from governance.access.policies import policy_names
 from governance.access.privileges import holds
 from governance.datasets import lineage
 from governance.decisions import bound_readers, costs, withheld_filters
@@ -108,7 +107,7 @@ class EraseRows(Kind, frozen=True):
     def check_previewer(self, user: Principal) -> None:
         """How many rows match tells of their values. With no grant, one learns it on the record."""
         dataset = self.dataset()
-        if policies := policy_names(dataset.id, user):
+        if policies := bound_readers.withholding(dataset.id, user):
             why = _("A policy binds you on this table, so there is no preview. You may propose it.")
             raise PolicyBound(why, policies)
         if not holds(user, Privilege.TABLE_READ_DATA, dataset):
@@ -169,10 +168,11 @@ class EraseRows(Kind, frozen=True):
 
 def _refuse_masked(traces: Traces) -> None:
     """The erasure would be recorded as applied, and leave the person's rows where they are."""
-    if not traces.has_match and (names := masked_columns(traces)):
+    if names := list(masked_columns(traces)):
         why = _(
-            "No row matches, and all values of {columns} are null or look masked, as in a copy "
-            "that was made under a policy. Filter by a column that was not masked."
+            "The values of {columns} are null or look masked, as in a copy that was made under a "
+            "policy, and one that the filter names is not among them. Filter by a column that was "
+            "not masked."
         )
         raise Conflict(why.format(columns=join(", ", names)))
 
@@ -199,7 +199,7 @@ def _preview(traces: Traces, tested: list[str], holders: list[Change]) -> Previe
         harm = _("These datasets may hold copies, and need erasures of their own: {names}.")
         harms.append(harm.format(names=some_of([each.subject for each in holders])))
     advice = _("Check the number of rows. Nothing brings them back.")
-    if not traces.has_match:
+    if not (traces.in_table or any(traces.in_postgres.values())):
         advice = _("No row matches. Check the filter: only files that are not read could hold one.")
     losses = {name: count for name, count in traces.by_ref.items() if name != MAIN and count}
     return Preview(
