@@ -60,9 +60,7 @@ def test_each_acknowledged_birth_exists_once_and_no_other(run):
 
 def test_each_acknowledged_write_is_there_once_and_no_refused_one(run):
     for table in run.ledger.births:
-        found = Counter(row["id"] for row in run.app.every(f"/objects/{table}/rows", "rows"))
-        assert [number for number, times in found.items() if times > 1] == []
-        assert found.keys() - run.ledger.doubtful[table] == run.ledger.rows[table]
+        check_rows(run, table)
 
 
 def test_no_decision_was_applied_twice(run):
@@ -85,11 +83,31 @@ def test_the_mirror_catches_up(run):
     assert sorted(eventually(copied)) == sorted(run.ledger.rows[run.mirror])
 
 
-def test_the_census_is_clean(run):
-    path = f"/censuses/{run.owner.call('POST', '/censuses')['id']}"
-    eventually(lambda: run.owner.call("GET", path)["state"] not in ("queued", "running"))
-    assert run.owner.call("GET", path)["state"] == "complete"
-    assert list(run.owner.every("/findings?state=open")) == []
+def test_the_census_is_clean_once_small_files_are_compacted(run):
+    """One-row appends outrun the hourly compaction."""
+    found = open_findings(run)
+    assert [each for each in found if each["kind"] != "small-files"] == []
+    for table in {run.native, *(each["object"] for each in found)}:
+        finish(run.app, f"/objects/{table}/compactions")
+        check_rows(run, table)
+    assert open_findings(run) == []
+
+
+def check_rows(run, table):
+    found = Counter(row["id"] for row in run.app.every(f"/objects/{table}/rows", "rows"))
+    assert [number for number, times in found.items() if times > 1] == []
+    assert found.keys() - run.ledger.doubtful[table] == run.ledger.rows[table]
+
+
+def open_findings(run):
+    finish(run.owner, "/censuses")
+    return list(run.owner.every("/findings?state=open"))
+
+
+def finish(client, path):
+    path = f"{path}/{client.call('POST', path)['id']}"
+    eventually(lambda: client.call("GET", path)["state"] not in ("queued", "running"))
+    assert client.call("GET", path)["state"] == "complete", client.call("GET", path)
 
 
 def eventually(result):
