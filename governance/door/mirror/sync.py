@@ -113,8 +113,9 @@ def sync(dataset_id: UUID, *, recopy: bool = False, approved: str | None = None)
 
 
 def obstacle(dataset: Dataset) -> str | None:
-    pending = dataset.syncs.filter(status=Status.PENDING)
-    if pending.exclude(id__in=_carbon_entry_ids(pending)).exists():
+    # One query: between two, a write could add an entry that would pass for another writer's.
+    pending = dataset.syncs.filter(status=Status.PENDING).values_list("id", "transaction")
+    if any(id_ != entry_id(transaction_id) for id_, transaction_id in pending):
         return _("Another writer has a sync pending. If it is dead, propose close-sync.")
     return None
 
