@@ -1,10 +1,12 @@
 import json
 from datetime import timedelta
+from itertools import count
 from uuid import uuid4
 
 import psycopg
 import pytest
 import time_machine
+from django.db import connection
 from django.utils import timezone
 
 from governance.datasets.commits import table_of
@@ -242,3 +244,19 @@ def test_a_request_for_a_dataset_that_is_gone_is_dropped(estate):
     turns.send_due()
 
     assert not SyncRequest.objects.exists()
+
+
+def test_a_write_between_any_two_queries_is_not_taken_for_another_writers(estate, mirror):
+    estate.append(mirror, [row(1)])
+    keys = count(2)
+
+    def then_write(execute, *query):
+        result = execute(*query)
+        connection.execute_wrappers.remove(then_write)
+        estate.append(mirror, [row(next(keys))])
+        connection.execute_wrappers.append(then_write)
+        return result
+
+    with connection.execute_wrapper(then_write):
+        assert sync.obstacle(mirror) is None
+    assert mirror.syncs.filter(status="pending").count() > 1
