@@ -39,7 +39,7 @@ def masked_columns(traces: Traces) -> Iterator[str]:
 
 
 def _mask_of(traces: Traces, column: Column, in_use: Sequence[str]) -> str | None:
-    """The mask that at least half of its values look to have passed through, or that all have."""
+    """Finds the mask that at least half of its values look like, or `null` if all are null."""
     counts = {mask: 0 for mask in in_use if masks.fits(mask, column)}
     rows = values = 0
     for batch in _current_rows(traces):

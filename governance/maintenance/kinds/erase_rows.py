@@ -167,7 +167,7 @@ class EraseRows(Kind, frozen=True):
 
 
 def _refuse_masked(traces: Traces) -> None:
-    """The erasure would be recorded as applied, and leave the person's rows where they are."""
+    """Refuses a filter that a mask would make miss, though the erasure would count as applied."""
     if names := list(masked_columns(traces)):
         why = _(
             "The values of {columns} are null or look masked, as in a copy that was made under a "
